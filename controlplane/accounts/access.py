@@ -1,0 +1,57 @@
+"""Who may see and do what. Every page and route gets its rows through here."""
+
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, QuerySet
+from django.shortcuts import get_object_or_404
+
+from controlplane.accounts.models import Membership, Role, Team, User
+from controlplane.refusals import Refusal
+
+Row = TypeVar("Row", bound=Model)
+
+
+def visible_to(user: User, rows: QuerySet[Row]) -> QuerySet[Row]:
+    """The rows of the user's teams; for an operator, all. A row is a team, or has a `team`."""
+    if user.is_operator:
+        return rows
+    teams = Membership.objects.filter(user=user).values("team")
+    return rows.filter(**{"pk__in" if rows.model is Team else "team__in": teams})
+
+
+def may(user: User, role: Role, team_id: UUID | None) -> bool:
+    if user.is_operator:
+        return True
+    held = Membership.objects.filter(user=user, team=team_id).values_list("role", flat=True).first()
+    return held is not None and Role(held).includes(role)
+
+
+def require(user: User, role: Role, row: Any) -> None:
+    if not may(user, role, row.pk if isinstance(row, Team) else row.team_id):
+        raise PermissionDenied(f"This needs the {role} role in the team. Ask one of its owners.")
+
+
+def require_operator(user: User) -> None:
+    if not user.is_operator:
+        raise PermissionDenied("Only operators can do this.")
+
+
+def fetch(user: User, rows: QuerySet[Row], pk: Any, role: Role = Role.VIEWER) -> Row:
+    """One row: 404 if it is another team's, 403 if the user's role is too low."""
+    row = get_object_or_404(visible_to(user, rows), pk=pk)
+    require(user, role, row)
+    return row
+
+
+def acting_team(user: User, team_id: UUID | None, role: Role = Role.MEMBER) -> Team:
+    """The team in which something new is made. It has to be named only by a user who has several."""
+    if team_id:
+        return fetch(user, Team.objects.all(), team_id, role)
+    teams = list(Team.objects.filter(memberships__user=user)[:2])
+    if len(teams) != 1:
+        cause = "You belong to several teams; name one." if teams else "You belong to no team; create one."
+        raise Refusal("team_required", cause, field="team")
+    require(user, role, teams[0])
+    return teams[0]

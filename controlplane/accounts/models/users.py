@@ -1,0 +1,13 @@
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.db import models
+
+
+class User(AbstractBaseUser):
+    email = models.EmailField(unique=True)
+    is_operator = models.BooleanField(default=False, help_text="Staff: sees and drives the whole fleet.")
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(auto_now_add=True)
+
+    objects = BaseUserManager["User"]()
+
+    USERNAME_FIELD = EMAIL_FIELD = "email"

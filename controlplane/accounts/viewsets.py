@@ -1,0 +1,31 @@
+"""The base of every API route that serves a team's rows."""
+
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+from rest_framework.viewsets import GenericViewSet
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role, User
+
+
+class TeamViewSet(GenericViewSet):
+    """Another team's id is a 404. Reading takes a viewer and writing a member, unless `roles` differs."""
+
+    roles: dict[str, Role] = {}
+
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    def get_queryset(self) -> QuerySet:
+        rows = super().get_queryset()
+        return (
+            rows.none() if getattr(self, "swagger_fake_view", False) else access.visible_to(self.user, rows)
+        )
+
+    def check_object_permissions(self, request: Request, obj: Any) -> None:
+        default = Role.VIEWER if request.method in SAFE_METHODS else Role.MEMBER
+        access.require(self.user, self.roles.get(self.action, default), obj)

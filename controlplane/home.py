@@ -1,0 +1,73 @@
+"""The folder that holds all of one installation's state, programs and data."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from controlplane.files import write_atomically
+from controlplane.refusals import Refusal
+
+
+@dataclass(frozen=True)
+class Home:
+    root: Path
+
+    @classmethod
+    def from_environment(cls) -> "Home":
+        default = "/var/lib/changeover" if os.geteuid() == 0 else platformdirs.user_data_dir("changeover")
+        return cls(Path(os.environ.get("CHANGEOVER_HOME") or default).expanduser().resolve())
+
+    @property
+    def private(self) -> Path:
+        """What members, which run as another user, must not read."""
+        return self.root / "private"
+
+    @property
+    def programs(self) -> Path:
+        return self.root / "programs"
+
+    @property
+    def members(self) -> Path:
+        return self.root / "members"
+
+    @property
+    def run(self) -> Path:
+        """Locks and process records."""
+        return self.private / "run"
+
+    @property
+    def jobs(self) -> Path:
+        return self.private / "jobs"
+
+    @property
+    def mail(self) -> Path:
+        return self.private / "mail"
+
+    @property
+    def redis_socket(self) -> Path:
+        return self.private / "redis.sock"
+
+    def create(self) -> None:
+        try:
+            self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (self.programs, self.members, self.run, self.jobs):
+                folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise Refusal(
+                "home_unusable",
+                f"Cannot use {self.root} as the home: {error.strerror}. "
+                "Set CHANGEOVER_HOME to a folder that you can write to.",
+            ) from error
+
+    def secret(self, name: str, size: int = 32) -> str:
+        """A random value, in hexadecimal, that is made on first use and then kept."""
+        path = self.private / name
+        if not path.exists():
+            with FileLock(self.run / "secrets.lock"):
+                if not path.exists():
+                    write_atomically(path, secrets.token_hex(size), durable=True)
+        return path.read_text().strip()

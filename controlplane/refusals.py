@@ -1,0 +1,18 @@
+"""Reasons to say no, raised anywhere and shown by pages, the API and the command alike."""
+
+
+class Refusal(Exception):
+    """The request cannot work. The message names the cause and the way out; the code is stable."""
+
+    status = 400
+
+    def __init__(self, code: str, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.field = field
+
+
+class Conflict(Refusal):
+    """The request could work, but not in the present state."""
+
+    status = 409

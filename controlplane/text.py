@@ -1,0 +1,18 @@
+"""Text as people type or paste it."""
+
+import re
+import unicodedata
+
+# Zero-width spaces, direction overrides and controls ride along with text copied from pages and chats.
+_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_QUOTES = "\"'`\u2018\u2019\u201c\u201d"
+
+
+def one_line(text: str) -> str:
+    """A name: every run of white space becomes one space, and what cannot be seen goes."""
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
+
+
+def bare(text: str) -> str:
+    """A pasted value, such as a version or a key, without the spaces and quotes around it."""
+    return _INVISIBLE.sub("", text).strip().strip(_QUOTES).strip()

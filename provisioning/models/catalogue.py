@@ -1,0 +1,58 @@
+"""What can be ordered: versions and plans."""
+
+from django.db import models
+
+from provisioning.models.deployments import Topology
+
+
+class Channel(models.TextChoices):
+    STABLE = "stable"
+    EXPERIMENTAL = "experimental"
+    WITHDRAWN = "withdrawn"
+
+
+class Source(models.TextChoices):
+    CONDA_FORGE = "conda-forge", "conda-forge"
+    TARBALL = "tarball"
+    FOLDER = "folder"
+
+
+class Version(models.Model):
+    version = models.CharField(max_length=40, unique=True)
+    # Sorts as releases do: 8.0.9 before 8.0.23, and a release candidate before its release.
+    sort_key = models.CharField(max_length=40, editable=False)
+    channel = models.CharField(max_length=20, choices=Channel, default=Channel.STABLE)
+    is_default = models.BooleanField(default=False)
+    warning = models.CharField(max_length=300, blank=True)
+    source = models.CharField(max_length=20, choices=Source, default=Source.CONDA_FORGE)
+    url = models.URLField(max_length=500, blank=True)
+    sha256 = models.CharField(max_length=64, blank=True)
+    folder = models.CharField(max_length=500, blank=True)
+
+    class Meta:
+        ordering = ["sort_key"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["is_default"], condition=models.Q(is_default=True), name="one_default_version"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.version
+
+
+class Plan(models.Model):
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=80)
+    description = models.CharField(max_length=300)
+    topology = models.CharField(max_length=20, choices=Topology)
+    # MongoDB's own member fields, one object per member.
+    members = models.JSONField()
+    memory_mb = models.PositiveIntegerField(help_text="Per member. It sizes the cache and is not enforced.")
+    storage_gb = models.PositiveIntegerField(help_text="Included. It is not enforced.")
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,52 @@
+"""What a team owns."""
+
+import uuid
+
+from django.db import models
+
+from controlplane.accounts.models import Team
+from controlplane.encryption import EncryptedTextField
+from provisioning.models.catalogue import Plan
+from provisioning.models.deployments import Deployment
+
+
+class DatabaseQuerySet(models.QuerySet["Database"]):
+    def live(self) -> "DatabaseQuerySet":
+        return self.filter(deleted_at=None)
+
+
+class Database(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="databases")
+    name = models.CharField(max_length=64)
+    namespace = models.CharField(max_length=64, help_text="Its name inside MongoDB.")
+    # A watched database has no plan.
+    plan = models.ForeignKey(Plan, models.PROTECT, null=True, related_name="+")
+    deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="databases")
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    # The row stays, so that its operations and events keep their subject.
+    deleted_at = models.DateTimeField(null=True)
+
+    objects = DatabaseQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["team", "name"], condition=models.Q(deleted_at=None), name="one_name_per_team"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class DatabaseUser(models.Model):
+    database = models.ForeignKey(Database, models.CASCADE, related_name="users")
+    username = models.CharField(max_length=64)
+    password = EncryptedTextField()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.username

@@ -1,0 +1,140 @@
+"""The processes that serve databases, and the hosts that they run on."""
+
+import uuid
+from datetime import datetime
+
+from django.db import models
+
+from controlplane.accounts.models import Team
+from controlplane.encryption import EncryptedTextField
+from provisioning.rules.layout import Seat
+from provisioning.rules.observation import MemberRole
+from provisioning.rules.spec import Spec
+
+
+class Topology(models.TextChoices):
+    STANDALONE = "standalone", "Standalone"
+    REPLICA_SET = "replica_set", "Replica set"
+
+
+class DeploymentState(models.TextChoices):
+    CREATING = "creating"
+    READY = "ready"
+    FAILED = "failed", "Could not be created"
+    DELETING = "deleting"
+    DELETED = "deleted"
+
+
+class Host(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    name = models.CharField(max_length=255)
+    address = models.CharField(max_length=255, default="127.0.0.1")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def queue(self) -> str:
+        return f"host.{self.id}"
+
+
+class Deployment(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="deployments")
+    topology = models.CharField(max_length=20, choices=Topology)
+    state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.CREATING)
+    # False for a deployment that is only watched: it has no operations, and its members have no host.
+    managed = models.BooleanField(default=True)
+    replica_set = models.CharField(max_length=255, blank=True)
+    key = EncryptedTextField(blank=True)
+    memory_mb = models.PositiveIntegerField(default=0)
+    # What the last finished roll left on every member.
+    version = models.CharField(max_length=40)
+    options = models.JSONField(default=dict)
+    previous_version = models.CharField(max_length=40, blank=True)
+    # As last observed: for pages, never for a decision.
+    fcv = models.CharField(max_length=10, blank=True)
+    term = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.version, self.options)
+
+
+class Member(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="members")
+    number = models.PositiveSmallIntegerField()
+    host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="members")
+    # "host:port"; empty until the host has picked a port.
+    address = models.CharField(max_length=270, blank=True)
+    # MongoDB's own member fields.
+    config = models.JSONField(default=dict)
+
+    # Stored before the process is stopped, so that whoever starts it next starts this.
+    wanted_version = models.CharField(max_length=40, blank=True)
+    wanted_options = models.JSONField(default=dict)
+    generation = models.PositiveIntegerField(default=0)
+    should_run = models.BooleanField(default=False)
+    # Set from the moment that an operation stops the member until it is verified.
+    planned_restart_at = models.DateTimeField(null=True)
+
+    # Starts in a row that did not last, for the back-off.
+    restarts = models.PositiveIntegerField(default=0)
+    restarted_at = models.DateTimeField(null=True)
+
+    # As last observed: for pages, never for a decision.
+    role = models.CharField(
+        max_length=20, choices=[(role.value, role.value) for role in MemberRole], default="starting"
+    )
+    version = models.CharField(max_length=40, blank=True)
+    seen_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [
+            models.UniqueConstraint(fields=["deployment", "number"], name="one_member_per_number"),
+            models.UniqueConstraint(
+                fields=["host", "address"], condition=~models.Q(address=""), name="one_member_per_port"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.address
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.wanted_version, self.wanted_options, self.generation)
+
+    @property
+    def seat(self) -> Seat:
+        return Seat.from_mongo(self.config)
+
+    def record_sighting(self, role: MemberRole, version: str, at: datetime) -> None:
+        """Ignored if something newer is stored. A member that does not answer keeps its last version."""
+        self.role, self.version, self.seen_at = role, version or self.version, at
+        changes = {"role": role, "seen_at": at} | ({"version": version} if version else {})
+        Member.objects.filter(pk=self.pk).exclude(seen_at__gt=at).update(**changes)
+
+
+class Loan(models.Model):
+    """Something that an operation borrowed, recorded before it is taken and deleted once it is back."""
+
+    class Kind(models.TextChoices):
+        FREEZE = "freeze"
+        HEARTBEATS = "heartbeats"
+        CANARY = "canary"
+
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="loans")
+    kind = models.CharField(max_length=20, choices=Kind)
+    details = models.JSONField(default=dict)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["deployment", "kind"], name="one_loan_per_kind")]
+
+    def __str__(self) -> str:
+        return self.kind

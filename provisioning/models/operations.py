@@ -1,0 +1,155 @@
+"""Durable pieces of work, and their timelines."""
+
+import uuid
+from typing import Any
+
+from django.db import models
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, Team, User
+from provisioning.models.databases import Database
+from provisioning.models.deployments import Deployment
+
+
+class OperationKind(models.TextChoices):
+    CREATE = "create", "Create"
+    CHANGE_VERSION = "change_version", "Change version"
+    FINALIZE_VERSION = "finalize_version", "Finalize version"
+    RESTART = "restart", "Restart"
+    STEP_DOWN = "step_down", "Step down"
+    DELETE = "delete", "Delete"
+
+
+class OperationState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    PAUSED = "paused"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled_back", "Rolled back"
+    CANCELLED = "cancelled"
+
+
+ACTIVE = (OperationState.RUNNING, OperationState.PAUSED)
+UNFINISHED = (OperationState.QUEUED, *ACTIVE)
+ROLLS = (OperationKind.CHANGE_VERSION, OperationKind.RESTART, OperationKind.STEP_DOWN)
+
+
+class OperationQuerySet(models.QuerySet["Operation"]):
+    def active(self) -> "OperationQuerySet":
+        return self.filter(state__in=ACTIVE)
+
+    def unfinished(self) -> "OperationQuerySet":
+        return self.filter(state__in=UNFINISHED)
+
+
+class Operation(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="operations")
+    database = models.ForeignKey(Database, models.PROTECT, related_name="operations")
+    deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="operations")
+    kind = models.CharField(max_length=30, choices=OperationKind)
+    title = models.CharField(max_length=200)
+    params = models.JSONField(default=dict)
+    requested_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    state = models.CharField(max_length=20, choices=OperationState, default=OperationState.QUEUED)
+    reason = models.TextField(blank=True, help_text="Why it is waiting, or why it ended as it did.")
+    checks = models.JSONField(default=list)
+    impact = models.JSONField(null=True)
+    pause_requested = models.BooleanField(default=False)
+    cancel_requested = models.BooleanField(default=False)
+
+    # The engine's own: the step to run, what earlier steps left for it, and where and when to run it.
+    step = models.CharField(max_length=60)
+    memory = models.JSONField(default=dict)
+    queue = models.CharField(max_length=60, default="operations")
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+    deadline_at = models.DateTimeField(null=True)
+    lease = models.UUIDField(null=True)
+
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    objects = OperationQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["deployment"], condition=models.Q(state__in=ACTIVE), name="one_active_operation"
+            ),
+            models.UniqueConstraint(
+                fields=["deployment"],
+                condition=models.Q(state__in=UNFINISHED, kind=OperationKind.CHANGE_VERSION),
+                name="one_unfinished_version_change",
+            ),
+            models.UniqueConstraint(
+                fields=["requested_by", "idempotency_key"],
+                condition=~models.Q(idempotency_key=""),
+                name="one_operation_per_idempotency_key",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def can_pause(self) -> bool:
+        return self.kind in ROLLS and self.can_cancel and not self.pause_requested
+
+    @property
+    def can_resume(self) -> bool:
+        return self.pause_requested and not self.is_finished
+
+    @property
+    def can_cancel(self) -> bool:
+        if self.is_finished or self.cancel_requested or self.memory.get("ending"):
+            return False
+        return self.kind in ROLLS or (self.kind == OperationKind.FINALIZE_VERSION and not self.started_at)
+
+    def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
+        Event.objects.create(
+            team_id=self.team_id,
+            actor=actor,
+            kind=kind,
+            message=message,
+            database_id=self.database_id,
+            operation_id=self.id,
+            data={"operation_kind": self.kind, **data},
+        )
+
+
+class StepState(models.TextChoices):
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Step(models.Model):
+    """One line of an operation's timeline."""
+
+    operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
+    name = models.CharField(max_length=60, help_text="The kind of step; `wait` for a wait between two.")
+    title = models.TextField()
+    member = models.CharField(max_length=270, blank=True, help_text="The address of the member concerned.")
+    state = models.CharField(max_length=10, choices=StepState, default=StepState.RUNNING)
+    detail = models.TextField(blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    @property
+    def seconds(self) -> float:
+        return ((self.finished_at or timezone.now()) - self.started_at).total_seconds()

@@ -1,0 +1,111 @@
+"""What the members say about themselves now."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from provisioning.rules.layout import Seat
+from provisioning.rules.spec import Stamp
+
+CAUGHT_UP_SECONDS = 2
+# An idle primary writes only every 10 s, so a delayed member trails its delay by that much.
+IDLE_WRITE_SECONDS = 10
+
+
+class MemberRole(StrEnum):
+    PRIMARY = "primary"
+    SECONDARY = "secondary"
+    ARBITER = "arbiter"
+    STANDALONE = "standalone"
+    STARTING = "starting"
+    RECOVERING = "recovering"
+    DOWN = "down"
+
+    @classmethod
+    def of_state(cls, state: int) -> "MemberRole":
+        """From the number that replSetGetStatus gives."""
+        known = {0: cls.STARTING, 1: cls.PRIMARY, 2: cls.SECONDARY, 5: cls.STARTING, 7: cls.ARBITER}
+        return known.get(state, cls.DOWN if state in (6, 8) else cls.RECOVERING)
+
+
+def lag_behind(primary_time: float, member_time: float, delay: float) -> float:
+    """Members are not read at one instant, so a secondary can seem to be ahead."""
+    return max(0.0, primary_time - member_time - delay)
+
+
+@dataclass(frozen=True)
+class MemberView:
+    address: str
+    role: MemberRole
+    seat: Seat = field(default_factory=Seat)
+    writable: bool = False
+    version: str = ""
+    stamp: Stamp | None = None
+    pid: int | None = None
+    uptime: float = 0
+    # None for an arbiter, which reports its binary's and not the set's.
+    fcv: str | None = None
+    fcv_target: str | None = None
+    # Beyond its configured delay.
+    lag: float = 0
+    sync_source: str = ""
+    # An arbiter that is too old calls itself healthy while the primary cannot reach it.
+    role_seen_by_primary: MemberRole | None = None
+
+    @property
+    def answers(self) -> bool:
+        return self.role != MemberRole.DOWN
+
+    @property
+    def leads(self) -> bool:
+        return self.role in (MemberRole.PRIMARY, MemberRole.STANDALONE)
+
+    @property
+    def why_not_serving(self) -> str | None:
+        if not self.answers:
+            return f"{self.address} does not answer"
+        if self.leads:
+            return None if self.writable else f"{self.address} does not take writes yet"
+        if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER):
+            return f"{self.address} is {self.role}"
+        if self.role_seen_by_primary not in (None, self.role):
+            return f"the primary does not see {self.address} as {self.role}"
+        return None
+
+    @property
+    def why_unsettled(self) -> str | None:
+        allowed = CAUGHT_UP_SECONDS + (IDLE_WRITE_SECONDS if self.seat.delay else 0)
+        return self.why_not_serving or (f"{self.address} is catching up" if self.lag > allowed else None)
+
+
+@dataclass(frozen=True)
+class Observation:
+    members: tuple[MemberView, ...]
+    term: int = 0
+    # Namespaces on which an index is being built.
+    index_builds: tuple[str, ...] = ()
+    # None until the oplog is full: before that, its window is only the set's age.
+    oplog_window: float | None = None
+
+    def __getitem__(self, address: str) -> MemberView:
+        return next(member for member in self.members if member.address == address)
+
+    @property
+    def primary(self) -> MemberView | None:
+        leaders = [member for member in self.members if member.leads]
+        return leaders[0] if len(leaders) == 1 else None
+
+    @property
+    def fcv(self) -> str | None:
+        return self.primary.fcv if self.primary else None
+
+    @property
+    def why_unsettled(self) -> str | None:
+        problems = (member.why_unsettled for member in self.members)
+        return next(filter(None, problems), None if self.primary else "there is no primary")
+
+    def is_majority(self, members: Iterable[MemberView]) -> bool:
+        return 2 * sum(m.seat.votes for m in members) > sum(m.seat.votes for m in self.members)
+
+    def others(self, member: MemberView) -> list[MemberView]:
+        return [other for other in self.members if other.address != member.address]
