@@ -7,6 +7,9 @@ from controlplane.health import healthz
 api = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path("", include("controlplane.accounts.api.urls")),
+    path("", include("alerts.api.urls")),
+    path("", include("insights.api.urls")),
     path("", include("provisioning.api.urls")),
 ]
 
@@ -14,5 +17,8 @@ urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("api/v1/", include((api, "api"))),
     re_path(r"^api/", NoSuchRoute.as_view()),
+    path("", include("controlplane.accounts.views.urls")),
+    path("", include("alerts.views.urls")),
+    path("", include("insights.views.urls")),
     path("", include("provisioning.views.urls")),
 ]

@@ -1,0 +1,93 @@
+"""Processes that outlive whoever started them, and how to find them again."""
+
+import os
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+# The shell writes the record, so the process is on file even if its starter is killed in the meantime.
+# It then exits, which leaves no child for the starter to reap.
+DETACH = f'"$@" >&2 </dev/null & cat /proc/$!/stat {BOOT_ID}'
+
+
+@dataclass(frozen=True)
+class Process:
+    """A pid is reused; together with its start time and the boot it names one process for good."""
+
+    pid: int
+    started: int
+
+    @classmethod
+    def with_pid(cls, pid: int) -> "Process | None":
+        try:
+            fields = _after_name(Path(f"/proc/{pid}/stat").read_text())
+        except (FileNotFoundError, ProcessLookupError):
+            return None
+        # The main thread can be a zombie while others still hold the process's port and file locks.
+        ended = fields[0] in "ZX" and fields[17] == "1"
+        return None if ended else cls(pid, int(fields[19]))
+
+    @classmethod
+    def recorded_in(cls, record: Path) -> "Process | None":
+        """The process that `record` names, if it still runs."""
+        try:
+            stat, boot_id = record.read_text().splitlines()
+        except (FileNotFoundError, ValueError):
+            return None
+        process = cls(int(stat.split()[0]), int(_after_name(stat)[19]))
+        return process if boot_id == BOOT_ID.read_text().strip() and process.is_running else None
+
+    @property
+    def is_running(self) -> bool:
+        return Process.with_pid(self.pid) == self
+
+    @property
+    def age(self) -> float:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.started / os.sysconf("SC_CLK_TCK")
+
+    @property
+    def arguments(self) -> list[str]:
+        try:
+            return Path(f"/proc/{self.pid}/cmdline").read_text().split("\0")
+        except (FileNotFoundError, ProcessLookupError):
+            return []
+
+    def send(self, number: signal.Signals) -> None:
+        with suppress(ProcessLookupError):
+            if self.is_running:
+                os.kill(self.pid, number)
+
+    def ends_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while self.is_running and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return not self.is_running
+
+
+def _after_name(stat: str) -> list[str]:
+    return stat.rpartition(")")[2].split()
+
+
+def start_detached(command: Sequence[str | Path], *, record: Path, output: Path, **popen: Any) -> None:
+    """Call this under a lock, after `Process.recorded_in(record)` has found nothing."""
+    with record.open("w") as record_file, output.open("a") as output_file:
+        subprocess.run(
+            ["/bin/sh", "-c", DETACH, "sh", *command],
+            stdin=subprocess.DEVNULL,
+            stdout=record_file,
+            stderr=output_file,
+            cwd="/",
+            start_new_session=True,
+            timeout=30,
+            **popen,
+        )
+
+
+def record_this_process(record: Path) -> None:
+    record.write_text(Path("/proc/self/stat").read_text() + BOOT_ID.read_text())

@@ -1,0 +1,12 @@
+"""Django and Celery settings. docs/settings.md lists what the environment can change."""
+
+from controlplane.settings.accounts import *  # noqa: F403
+from controlplane.settings.alerts import *  # noqa: F403
+from controlplane.settings.api import *  # noqa: F403
+from controlplane.settings.base import *  # noqa: F403
+from controlplane.settings.mail import *  # noqa: F403
+from controlplane.settings.monitoring import *  # noqa: F403
+from controlplane.settings.operations import *  # noqa: F403
+from controlplane.settings.sql import *  # noqa: F403
+from controlplane.settings.tasks import *  # noqa: F403
+from controlplane.settings.web import *  # noqa: F403

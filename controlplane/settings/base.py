@@ -1,0 +1,28 @@
+"""The home, and what identifies this installation."""
+
+import hashlib
+
+import django_stubs_ext
+import environ
+
+from controlplane.home import Home
+
+django_stubs_ext.monkeypatch()
+env = environ.Env()
+
+HOME = Home.from_environment()
+HOME.create()
+SECRET_KEY = HOME.secret("secret.key")
+ENCRYPTION_KEY = HOME.secret("encryption.key")
+HOST_ID = HOME.secret("host.id", size=6)
+# Keeps installations apart where they share a Redis, or a browser's cookies.
+INSTALLATION = "changeover-" + hashlib.sha256(SECRET_KEY.encode()).hexdigest()[:8]
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}, "provisioning": {"level": "INFO"}},
+}

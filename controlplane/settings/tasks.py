@@ -1,0 +1,46 @@
+"""Redis, Celery, the workers and what they do periodically."""
+
+from controlplane.settings.alerts import EVALUATE_SECONDS
+from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
+from controlplane.settings.monitoring import SAMPLE_SECONDS
+
+PRIVATE_REDIS = not env.str("REDIS_URL", "")
+REDIS_URL = f"unix://{HOME.redis_socket}" if PRIVATE_REDIS else env.str("REDIS_URL")
+CELERY_BROKER_URL = CELERY_RESULT_BACKEND = REDIS_URL.replace("unix://", "redis+socket://", 1)
+CELERY_BROKER_TRANSPORT_OPTIONS = {
+    "global_keyprefix": f"{INSTALLATION}:",
+    "socket_timeout": 5,
+    "socket_connect_timeout": 5,
+    "max_retries": 1,
+}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_REDIS_SOCKET_TIMEOUT = 5
+CELERY_RESULT_BACKEND_TRANSPORT_OPTIONS = {"retry_policy": {"max_retries": 1}}
+CELERY_RESULT_EXPIRES = 60
+CELERY_TASK_IGNORE_RESULT = True
+# A message that is lost is sent again by a sweeper, so none is retried or acknowledged late.
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_TASK_DEFAULT_QUEUE = "operations"
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+
+# One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
+WORKERS = {
+    "operations": (["operations", f"host.{HOST_ID}"], 16),
+    "sampling": (["sampling", f"sampling.{HOST_ID}"], 4),
+    "alerts": (["alerts", "deliveries"], 8),
+}
+
+
+def every(seconds: float, task: str, queue: str) -> dict[str, object]:
+    # Ticks expire, so that a worker that was away does not come back to a backlog of them.
+    return {"task": task, "schedule": seconds, "options": {"queue": queue, "expires": max(seconds, 5)}}
+
+
+CELERY_BEAT_SCHEDULE = {
+    "sweep": every(3, "provisioning.tasks.sweep", "operations"),
+    "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
+    "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
+    "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
+}

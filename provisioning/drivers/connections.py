@@ -1,0 +1,117 @@
+"""Direct connections to single members, kept for reuse, and with a timeout on every call."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import pymongo
+from pymongo.errors import ConnectionFailure, NotPrimaryError
+from pymongo.uri_parser_shared import parse_host
+
+APP_NAME = "changeover"
+TIMEOUT_SECONDS = 2.0
+IDLE_SECONDS = 60
+
+Document = dict[str, Any]
+Client = pymongo.MongoClient[Document]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    address: str
+    # MongoClient's keyword arguments for logging in and for TLS.
+    login: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
+
+    @classmethod
+    def of_member(cls, address: str, key: str) -> "Endpoint":
+        """Logs in as the members do with each other, which also works on an arbiter: it holds no users."""
+        login = {"username": "__system", "password": key, "authSource": "local"}
+        return cls(address, (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
+
+
+_clients: dict[Endpoint, tuple[Client, float]] = {}
+_lock = threading.Lock()
+
+
+@contextmanager
+def connected(endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> Iterator[Client]:
+    """Everything in the block shares the timeout. Failures are raised as pymongo's errors."""
+    client = _client_for(endpoint, timeout)
+    try:
+        with pymongo.timeout(timeout):
+            if not client.topology_description.has_known_servers:
+                _knock(endpoint.address, timeout)
+            yield client
+    except ConnectionFailure as error:
+        if not isinstance(error, NotPrimaryError):
+            _forget(endpoint, client)
+        raise
+
+
+def command(endpoint: Endpoint, body: Document, timeout: float = TIMEOUT_SECONDS) -> Document:
+    with connected(endpoint, timeout) as client:
+        return client.admin.command(body)
+
+
+def close_idle() -> None:
+    with _lock:
+        idle = [(key, client) for key, (client, used) in _clients.items() if _is_idle(used)]
+    for endpoint, client in idle:
+        _forget(endpoint, client)
+
+
+def _is_idle(used_at: float) -> bool:
+    return time.monotonic() - used_at > IDLE_SECONDS
+
+
+def _client_for(endpoint: Endpoint, timeout: float) -> Client:
+    close_idle()
+    if endpoint not in _clients:
+        _knock(endpoint.address, timeout)
+    with _lock:
+        client = _clients[endpoint][0] if endpoint in _clients else _new_client(endpoint)
+        _clients[endpoint] = (client, time.monotonic())
+    return client
+
+
+def _new_client(endpoint: Endpoint) -> Client:
+    return pymongo.MongoClient(
+        *parse_host(endpoint.address),
+        directConnection=True,
+        appname=APP_NAME,
+        retryReads=False,
+        retryWrites=False,
+        tz_aware=True,
+        connectTimeoutMS=5000,
+        # A direct connection needs no news of the member's role, and watching for it costs CPU.
+        serverMonitoringMode="poll",
+        heartbeatFrequencyMS=3_600_000,
+        **dict(endpoint.login),
+    )
+
+
+def _knock(address: str, timeout: float) -> None:
+    """pymongo tries a closed port again every 0.5 s until its timeout; this says so at once."""
+    try:
+        socket.create_connection(parse_host(address), timeout).close()
+    except OSError as error:
+        raise ConnectionFailure(f"{address}: {error.strerror or error}") from error
+
+
+def _forget(endpoint: Endpoint, client: Client) -> None:
+    with _lock:
+        if endpoint in _clients and _clients[endpoint][0] is client:
+            del _clients[endpoint]
+    # Another thread may be in the middle of a call, and closing talks to a member that may be hung.
+    closer = threading.Timer(IDLE_SECONDS / 4, _close, [client])
+    closer.daemon = True
+    closer.start()
+
+
+def _close(client: Client) -> None:
+    with pymongo.timeout(1):
+        client.close()

@@ -1,0 +1,68 @@
+"""Work too long for a step: a detached process that reports through a file."""
+
+import json
+import shutil
+import signal
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from controlplane.files import write_atomically
+from controlplane.processes import Process, start_detached
+
+
+@dataclass(frozen=True)
+class Job:
+    """Runs as `python -m MODULE FOLDER`. Its orders are in a file, so that no secret is in its argv."""
+
+    folder: Path
+
+    @property
+    def process(self) -> Process | None:
+        return Process.recorded_in(self.folder / "process")
+
+    @property
+    def orders(self) -> dict[str, Any]:
+        return json.loads((self.folder / "orders.json").read_text())
+
+    @property
+    def progress(self) -> dict[str, Any]:
+        """What it last reported. Read `process` first: a job that had ended by then has said all."""
+        try:
+            return json.loads((self.folder / "progress.json").read_text())
+        except FileNotFoundError:
+            return {}
+
+    def report(self, **progress: Any) -> None:
+        write_atomically(self.folder / "progress.json", json.dumps(progress))
+
+    def start(self, module: str, **orders: Any) -> None:
+        """Does nothing if the job is running."""
+        with FileLock(self.folder.parent / ".lock", timeout=30):
+            if self.process:
+                return
+            self.folder.mkdir(exist_ok=True)
+            write_atomically(self.folder / "orders.json", json.dumps(orders))
+            start_detached(
+                [sys.executable, "-m", module, self.folder],
+                record=self.folder / "process",
+                output=self.folder / "output.log",
+            )
+
+    def stop(self, grace: float = 5) -> None:
+        if process := self.process:
+            process.send(signal.SIGTERM)
+            if not process.ends_within(grace):
+                process.send(signal.SIGKILL)
+                process.ends_within(grace)
+
+    def discard(self) -> None:
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def jobs_in(folder: Path) -> list[Job]:
+    return [Job(path) for path in folder.iterdir() if path.is_dir()]

@@ -1,0 +1,56 @@
+"""Version numbers, as MongoDB writes them and as people type them."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from controlplane.text import bare
+
+_NUMBER = re.compile(r"(\d{1,4})\.(\d{1,4})(?:\.(\d{1,4})(?:-rc(\d{1,3}))?)?", re.ASCII)
+_FINAL = 9999
+
+
+@dataclass(frozen=True, order=True)
+class Series:
+    """Such as 8.0. A feature compatibility version (FCV) is always a series."""
+
+    major: int
+    minor: int
+
+    @classmethod
+    def of(cls, version: str) -> "Series":
+        major, minor, *_ = version.split(".")
+        return cls(int(major), int(minor))
+
+    def __str__(self) -> str:
+        return f"{self.major}.{self.minor}"
+
+    def reads(self, fcv: "Series") -> bool:
+        """Whether a binary of this series starts on data at that FCV. Otherwise it exits with 62."""
+        if self.minor == 0:
+            return fcv in (self, Series(self.major - 1, 0), Series(self.major - 1, 3))
+        return fcv in (self, Series(self.major, 0), Series(self.major, self.minor - 1))
+
+
+def tidy(typed: str) -> str | None:
+    """`v8.0.23`, `MongoDB 8.0` and the like as a plain release or series; None if it is neither."""
+    text = bare(unicodedata.normalize("NFKC", typed)).lower()
+    text = re.sub(r"^(?:(?:mongodb|db|version)\s*)*[vr]?|\.x$|[.,;]$", "", text)
+    return text if _NUMBER.fullmatch(text) else None
+
+
+def is_release(version: str) -> bool:
+    return bool(_NUMBER.fullmatch(version)) and version.count(".") == 2
+
+
+def is_candidate(version: str) -> bool:
+    return "-rc" in version
+
+
+def sort_key(version: str) -> str:
+    """8.0.9 before 8.0.23, and a release candidate before its release."""
+    match = _NUMBER.fullmatch(version)
+    if not match:
+        raise ValueError(f"{version} is not a version")
+    major, minor, patch, candidate = match.groups()
+    return ".".join(f"{int(part):04}" for part in (major, minor, patch or 0, candidate or _FINAL))
