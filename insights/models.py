@@ -1,0 +1,50 @@
+from django.db import models
+
+from controlplane.encryption import EncryptedTextField
+from provisioning.models import Deployment
+
+
+class Series(models.Model):
+    """One member's samples or one deployment's sizes: the latest in full, and `points` for charts."""
+
+    # The member's id, or for sizes the deployment's. No foreign key, so that a member that is
+    # removed in the middle of a round cannot fail the write of the others' samples.
+    id = models.UUIDField(primary_key=True)
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="+")
+    sampled_at = models.DateTimeField()
+    latest = models.JSONField()
+    # Unix time. Every period that ended by then has its point in the coarser tiers.
+    rolled_up_to = models.BigIntegerField(default=0)
+
+    class Meta:
+        verbose_name_plural = "series"
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class Point(models.Model):
+    pk = models.CompositePrimaryKey("series", "step", "at")
+    series = models.ForeignKey(Series, models.CASCADE, related_name="points", db_index=False)
+    # The seconds that it covers; 0 for a single sample.
+    step = models.IntegerField()
+    # Unix time of its start.
+    at = models.BigIntegerField()
+    # See insights.history.figures.
+    figures = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"{self.series_id} at {self.at}"
+
+
+class Watch(models.Model):
+    """How to reach a deployment that Changeover watches and does not manage."""
+
+    deployment = models.OneToOneField(Deployment, models.CASCADE, primary_key=True, related_name="+")
+    uri = EncryptedTextField()
+
+    class Meta:
+        verbose_name_plural = "watches"
+
+    def __str__(self) -> str:
+        return str(self.deployment_id)
