@@ -44,6 +44,10 @@ class Home:
         return self.private / "jobs"
 
     @property
+    def downloads(self) -> Path:
+        return self.private / "downloads"
+
+    @property
     def mail(self) -> Path:
         return self.private / "mail"
 
@@ -56,12 +60,20 @@ class Home:
             self.private.mkdir(mode=0o700, parents=True, exist_ok=True)
             for folder in (self.programs, self.members, self.run, self.jobs):
                 folder.mkdir(exist_ok=True)
+            if os.geteuid() == 0:
+                self._let_members_in()
         except OSError as error:
             raise Refusal(
                 "home_unusable",
                 f"Cannot use {self.root} as the home: {error.strerror}. "
                 "Set CHANGEOVER_HOME to a folder that you can write to.",
             ) from error
+
+    def _let_members_in(self) -> None:
+        """They run as another user, whom a strict umask or `mktemp -d` would shut out."""
+        for folder in (self.root, self.programs, self.members):
+            if (mode := folder.stat().st_mode) & 0o011 != 0o011:
+                folder.chmod(mode | 0o011)
 
     def secret(self, name: str, size: int = 32) -> str:
         """A random value, in hexadecimal, that is made on first use and then kept."""

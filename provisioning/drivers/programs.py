@@ -1,0 +1,124 @@
+"""MongoDB's binaries on this host."""
+
+import re
+import signal
+import subprocess
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from controlplane.builds import Build
+from controlplane.home import Home
+from provisioning.drivers.jobs import Job
+
+MAX_STARTS = 3
+# A failure that nobody came for belongs to an attempt that has been given up.
+FAILURE_KEPT_SECONDS = 30
+ANSWER_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str
+    source: str = "conda-forge"
+    url: str = ""
+    sha256: str = ""
+    folder: str = ""
+
+
+@dataclass(frozen=True)
+class Installation:
+    done: bool = False
+    progress: str = ""
+    error: str = ""
+
+
+def mongod_path(home: Home, version: str) -> Path:
+    return home.programs / f"mongodb-{version}" / "bin" / "mongod"
+
+
+def mongod_in(folder: Path) -> Path | None:
+    return next(filter(Path.is_file, [folder / "bin" / "mongod", folder / "mongod"]), None)
+
+
+def build_of(home: Home, release: Release) -> Build:
+    return Build(home, f"mongodb-{release.version}", f"{release.source} {release.sha256}{release.folder}")
+
+
+def job_of(home: Home, release: Release) -> Job:
+    return Job(home.jobs / f"install-{build_of(home, release).folder.name}")
+
+
+def is_installed(home: Home, release: Release) -> bool:
+    return build_of(home, release).is_installed
+
+
+def install(home: Home, release: Release) -> Installation:
+    """Poll this until it is done or has an error. An error is told once; the next call starts afresh."""
+    job = job_of(home, release)
+    with FileLock(home.run / f"{job.folder.name}.lock", timeout=30):
+        running = job.process
+        if is_installed(home, release):
+            job.discard()
+            return Installation(done=True, progress=f"MongoDB {release.version} is installed.")
+        if not running and (cause := _start_unless_failed(job, home, release)):
+            job.discard()
+            return Installation(error=f"MongoDB {release.version} could not be installed. {cause}")
+        doing = job.progress.get("doing", "starting")
+        return Installation(progress=f"Installing MongoDB {release.version}: {doing}.")
+
+
+def uninstall(home: Home, release: Release) -> None:
+    """Only for a release that no member runs."""
+    job = job_of(home, release)
+    with FileLock(home.run / f"{job.folder.name}.lock", timeout=30):
+        job.discard()
+        build_of(home, release).remove()
+
+
+def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
+    """Returns the cause of the failure, if there was one."""
+    report = job.progress
+    if "ended_at" in report:
+        if report["error"] and time.time() - report["ended_at"] < FAILURE_KEPT_SECONDS:
+            return report["error"]
+        job.discard()
+    starts = job.orders["starts"] if (job.folder / "orders.json").exists() else 0
+    if starts >= MAX_STARTS:
+        return f"The installer was killed {starts} times. The host may be short of memory."
+    job.start("provisioning.jobs.install", home=str(home.root), release=asdict(release), starts=starts + 1)
+    return None
+
+
+def why_unrunnable(home: Home, version: str, **popen: Any) -> str | None:
+    """`popen` goes to subprocess, and names the user that members run as."""
+    try:
+        answer = subprocess.run(
+            [mongod_path(home, version), "--version"],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=ANSWER_SECONDS,
+            **{"cwd": "/", "stdin": subprocess.DEVNULL} | popen,
+        )
+    except subprocess.TimeoutExpired:
+        return f"MongoDB {version} did not answer `mongod --version` within {ANSWER_SECONDS} seconds."
+    except OSError as error:
+        return f"MongoDB {version} cannot be started on this host: {error.strerror}."
+    if answer.returncode:
+        return f"MongoDB {version} does not run on this host: {_how_it_ended(answer)}."
+    found = re.search(r"^db version v(\S+)", answer.stdout, re.MULTILINE)
+    if not found or found[1] != version:
+        actual = f"is version {found[1]}" if found else "does not say its version"
+        return f"The program installed as MongoDB {version} {actual}."
+    return None
+
+
+def _how_it_ended(answer: subprocess.CompletedProcess[str]) -> str:
+    if answer.returncode == -signal.SIGILL:
+        return "the processor lacks instructions that it needs (AVX on x86-64, ARMv8.2-A on Arm)"
+    last_line = (answer.stderr.strip() or answer.stdout.strip()).rpartition("\n")[2]
+    return last_line[:300].rstrip(".") or f"it ended with status {answer.returncode}"

@@ -1,0 +1,66 @@
+"""Programs that the product's own installer fetches once, for all test runs of one user."""
+
+import os
+from pathlib import Path
+
+from controlplane import conda
+from controlplane.builds import Build
+from controlplane.home import Home
+from provisioning.drivers.programs import Release, build_of, mongod_path
+from provisioning.jobs.install import install_now
+
+VERSIONS = ("6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7")
+CACHE = Home(Path(f"/var/tmp/changeover-test-programs-{os.geteuid()}"))
+
+
+def quietly(_):
+    pass
+
+
+def shared_mongod(version):
+    CACHE.create()
+    install_now(CACHE, Release(version), quietly)
+    return mongod_path(CACHE, version)
+
+
+def shared_redis():
+    return _shared_binaries(conda.redis_build(CACHE)) / "redis-server"
+
+
+def shared_package(name):
+    """The bin folder of any other conda-forge package."""
+    return _shared_binaries(Build(CACHE, name, name))
+
+
+def _shared_binaries(build):
+    CACHE.create()
+    conda.install_build(build, quietly)
+    return build.link / "bin"
+
+
+def link_programs(home_path, versions=VERSIONS, *, redis=True):
+    """Makes the home count these versions, and Redis, as installed."""
+    home = Home(Path(home_path))
+    home.create()
+    for version in versions:
+        shared_mongod(version)
+        _link(build_of(home, Release(version)), build_of(CACHE, Release(version)))
+    if redis:
+        shared_redis()
+        _link(conda.redis_build(home), conda.redis_build(CACHE))
+
+
+def _link(build, shared):
+    if not build.is_installed:
+        build.folder.parent.mkdir(exist_ok=True)
+        build.folder.parent.chmod(0o755)
+        build.folder.symlink_to(shared.folder)
+        build.link.symlink_to(build.folder)
+
+
+if __name__ == "__main__":
+    shared_redis()
+    for number in VERSIONS:
+        if not build_of(CACHE, Release(number)).is_installed:
+            print(f"Installing MongoDB {number} for the tests", flush=True)
+            shared_mongod(number)
