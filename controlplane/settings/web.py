@@ -1,5 +1,7 @@
 from urllib.parse import urlsplit
 
+from django.contrib.messages import constants as messages
+
 from controlplane.settings.base import INSTALLATION, env
 
 PUBLIC_URL = env.str("CHANGEOVER_URL", "http://127.0.0.1:8000").rstrip("/")
@@ -66,3 +68,5 @@ TEMPLATES = [
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+# The tones of site.css.
+MESSAGE_TAGS = {messages.INFO: "neutral", messages.SUCCESS: "good", messages.ERROR: "bad"}
