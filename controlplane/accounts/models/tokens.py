@@ -1,0 +1,15 @@
+import uuid
+
+from django.db import models
+from knox.models import AbstractAuthToken
+
+
+class ApiToken(AbstractAuthToken):
+    """Acts as its user. SQL holds a hash, and the first characters by which to recognise it."""
+
+    # The primary key is the hash, which has no place in an address.
+    id = models.UUIDField(unique=True, default=uuid.uuid4, editable=False)
+    name = models.CharField(max_length=80)
+
+    def __str__(self) -> str:
+        return self.name

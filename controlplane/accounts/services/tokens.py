@@ -1,0 +1,28 @@
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.accounts.models import ApiToken, Event, User
+from controlplane.accounts.services.names import clean_name
+
+DEFAULT_DAYS = 90
+
+
+def live_tokens(user: User) -> QuerySet[ApiToken]:
+    return ApiToken.objects.filter(user=user, expiry__gt=timezone.now()).order_by("-created")
+
+
+@transaction.atomic
+def create_token(user: User, name: str, days: int = DEFAULT_DAYS) -> str:
+    """The token itself, which cannot be had again."""
+    token, secret = ApiToken.objects.create(user=user, expiry=timedelta(days=days), name=clean_name(name))
+    Event.objects.create(actor=user, kind="token.created", message=f"Created the API token {token}.")
+    return secret
+
+
+@transaction.atomic
+def revoke_token(token: ApiToken) -> None:
+    Event.objects.create(actor=token.user, kind="token.revoked", message=f"Revoked the API token {token}.")
+    token.delete()
