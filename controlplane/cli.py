@@ -1,6 +1,7 @@
 """The `changeover` command, which is also `manage.py`."""
 
 import os
+import signal
 import sys
 
 from django.core.management import execute_from_command_line
@@ -14,3 +15,5 @@ def main() -> None:
         execute_from_command_line(["changeover", *sys.argv[1:]])
     except Refusal as refusal:
         sys.exit(f"changeover: {refusal}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

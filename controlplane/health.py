@@ -1,5 +1,6 @@
 """Whether web, SQL, Redis and a worker all work."""
 
+import logging
 from functools import cache
 
 import redis
@@ -12,6 +13,11 @@ from django.views.decorators.http import require_safe
 PULSE_KEY = f"{settings.INSTALLATION}:pulse"
 PULSE_SECONDS = 12
 
+# Django logs every 503 as an error. This one is an answer, and usual while starting.
+logging.getLogger("django.request").addFilter(
+    lambda record: record.args != ("Service Unavailable", "/healthz")
+)
+
 
 @cache
 def redis_client() -> redis.Redis:
@@ -21,6 +27,10 @@ def redis_client() -> redis.Redis:
 def record_pulse() -> None:
     """Called by a periodic task, so it proves beat, Redis and the worker together."""
     redis_client().set(PULSE_KEY, "1", ex=PULSE_SECONDS)
+
+
+def forget_pulse() -> None:
+    redis_client().delete(PULSE_KEY)
 
 
 @login_not_required

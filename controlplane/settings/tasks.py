@@ -22,6 +22,7 @@ CELERY_TASK_IGNORE_RESULT = True
 # A message that is lost is sent again by a sweeper, so none is retried or acknowledged late.
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_TASK_DEFAULT_QUEUE = "operations"
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
@@ -35,9 +36,12 @@ WORKERS = {
 
 def every(seconds: float, task: str, queue: str) -> dict[str, object]:
     # Ticks expire, so that a worker that was away does not come back to a backlog of them.
-    return {"task": task, "schedule": seconds, "options": {"queue": queue, "expires": max(seconds, 5)}}
+    options = {"queue": queue, "expires": max(seconds, 5), "ignore_result": True}
+    return {"task": task, "schedule": seconds, "options": options}
 
 
+# In memory, so there is no file for a crash to corrupt. Each period starts anew with the process.
+CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     "sweep": every(3, "provisioning.tasks.sweep", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),

@@ -1,0 +1,49 @@
+"""The processes that make up the control plane, and their command lines."""
+
+import sys
+
+from django.conf import settings
+
+from controlplane.conda import redis_build
+
+PYTHON = [sys.executable, "-P", "-m"]
+CELERY = [*PYTHON, "celery", "--quiet", "--app=controlplane.celery"]
+
+
+def commands(listen: str) -> dict[str, list[str]]:
+    return {
+        **({"redis": _redis()} if settings.PRIVATE_REDIS else {}),
+        "web": [*PYTHON, "gunicorn", "--config=python:controlplane.webserver", f"--bind={listen}"],
+        **{name: _worker(name, queues, threads) for name, (queues, threads) in settings.WORKERS.items()},
+        "beat": [*CELERY, "beat"],
+    }
+
+
+def _redis() -> list[str]:
+    """It keeps nothing: SQL is the only truth."""
+    options = {
+        "port": "0",
+        "unixsocket": str(settings.HOME.redis_socket),
+        "unixsocketperm": "600",
+        "save": "",
+        "appendonly": "no",
+        "locale-collate": "C",
+        "loglevel": "warning",
+        "logfile": str(settings.HOME.private / "redis.log"),
+    }
+    server = redis_build(settings.HOME).link / "bin" / "redis-server"
+    return [str(server), *(word for name, value in options.items() for word in (f"--{name}", value))]
+
+
+def _worker(name: str, queues: list[str], threads: int) -> list[str]:
+    return [
+        *CELERY,
+        "worker",
+        f"--hostname={name}@{settings.HOST_ID}",
+        f"--queues={','.join(queues)}",
+        "--pool=threads",
+        f"--concurrency={threads}",
+        "--without-gossip",
+        "--without-mingle",
+        "--without-heartbeat",
+    ]

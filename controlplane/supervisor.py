@@ -1,0 +1,174 @@
+"""Keeps the control plane's processes running. It imports no Django, so that it stays small."""
+
+import ctypes
+import http.client
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from controlplane.processes import record_this_process
+
+PR_SET_PDEATHSIG = 1
+STEADY_SECONDS = 10
+MAX_PAUSE_SECONDS = 15
+GRACE_SECONDS = 3
+PATIENCE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Plan:
+    # By name. The others need the first, so it is the last to be stopped.
+    parts: dict[str, list[str]]
+    records: str
+    host: str
+    port: int
+    ready_message: str
+
+
+def record_of(records: Path, part: str) -> Path:
+    return records / f"part-{part}.process"
+
+
+def become_supervisor(plan: Plan) -> NoReturn:
+    """The plan travels in memory, because its message can hold a password."""
+    descriptor = os.memfd_create("plan", flags=0)
+    os.pwrite(descriptor, json.dumps(asdict(plan)).encode(), 0)
+    sys.stdout.flush()
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "controlplane.supervisor", str(descriptor)])
+
+
+def die_with_parent(parent: int) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def say(line: str) -> None:
+    # A closed terminal or pipe is no reason to stop serving.
+    with suppress(OSError):
+        print(line, flush=True)
+
+
+def pause_after(early_ends: int) -> float:
+    """Only a part that keeps ending soon after its start has to wait."""
+    return 0 if early_ends < 2 else min(2 ** (early_ends - 2), MAX_PAUSE_SECONDS)
+
+
+@dataclass
+class Part:
+    name: str
+    command: list[str]
+    record: Path
+    process: subprocess.Popen[bytes] | None = None
+    starts_at: float = 0
+    early_ends: int = 0
+
+    def tend(self) -> None:
+        if self.process and self.process.poll() is not None:
+            self._book_restart(self.process.returncode)
+        if not self.process and time.monotonic() >= self.starts_at:
+            self._start()
+
+    def _book_restart(self, status: int) -> None:
+        self.kill()
+        now = time.monotonic()
+        self.early_ends = self.early_ends + 1 if now - self.starts_at < STEADY_SECONDS else 0
+        pause = pause_after(self.early_ends)
+        self.starts_at = now + pause
+        how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
+        say(f"{self.name} {how}; starting it again{f' in {pause} s' if pause else ''}.")
+
+    def _start(self) -> None:
+        supervisor = os.getpid()
+
+        def prepare() -> None:
+            die_with_parent(supervisor)
+            signal.pthread_sigmask(signal.SIG_SETMASK, [])
+            # A full disk must not keep the control plane from starting.
+            with suppress(OSError):
+                record_this_process(self.record)
+
+        self.starts_at = time.monotonic()
+        try:
+            # In a session of its own, so that Ctrl-C reaches only the supervisor, which stops it in order.
+            self.process = subprocess.Popen(
+                self.command,
+                stdin=subprocess.DEVNULL,
+                cwd=self.record.parent,
+                start_new_session=True,
+                preexec_fn=prepare,
+            )
+        except OSError as error:
+            say(f"{self.name} could not be started: {error}")
+            self._book_restart(127)
+
+    def kill(self) -> None:
+        """Also what it forked. Members and jobs have their own sessions and are not touched."""
+        if self.process:
+            with suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+            self.process = None
+
+
+def stop(parts: list[Part]) -> None:
+    """A step that is cut short is repeated after the next start."""
+    processes = [part.process for part in parts if part.process]
+    for process in processes:
+        process.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for process in processes:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(max(0, deadline - time.monotonic()))
+    for part in parts:
+        part.kill()
+
+
+def why_unhealthy(plan: Plan) -> str | None:
+    try:
+        with closing(http.client.HTTPConnection(plan.host, plan.port, timeout=2)) as connection:
+            connection.request("GET", "/healthz", headers={"Host": "localhost"})
+            response = connection.getresponse()
+            body = response.read(200).decode(errors="replace")
+    except (OSError, http.client.HTTPException) as error:
+        return f"the web server does not answer ({error})"
+    return None if response.status == 200 else f"/healthz answers {response.status} {body}"
+
+
+def supervise(plan: Plan) -> None:
+    stop_signals = {signal.SIGINT, signal.SIGTERM}
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        stop_signals.add(signal.SIGHUP)
+    awaited = {*stop_signals, signal.SIGCHLD}
+    signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    parts = [Part(name, command, record_of(Path(plan.records), name)) for name, command in plan.parts.items()]
+    ready, complain_at = False, time.monotonic() + PATIENCE_SECONDS
+    while True:
+        for part in parts:
+            part.tend()
+        if not ready:
+            problem = why_unhealthy(plan)
+            if ready := not problem:
+                say(plan.ready_message)
+            elif time.monotonic() > complain_at:
+                say(f"Still starting: {problem}.")
+                complain_at += PATIENCE_SECONDS
+        received = signal.sigtimedwait(awaited, 1 if ready else 0.2)
+        if received and received.si_signo in stop_signals:
+            break
+    stop(parts[1:])
+    stop(parts[:1])
+    say("The control plane has stopped. Databases keep running; `changeover down` stops them too.")
+
+
+if __name__ == "__main__":
+    with os.fdopen(int(sys.argv[1])) as plan_file:
+        received_plan = Plan(**json.load(plan_file))
+    supervise(received_plan)

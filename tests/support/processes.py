@@ -1,0 +1,42 @@
+import os
+import socket
+from contextlib import suppress
+
+import psutil
+
+from tests.support.waiting import until
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def is_alive(process):
+    try:
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+def processes_in(home):
+    """Those whose command line names something inside this home, which one test made for itself."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline"])
+        if process.pid != os.getpid() and any(f"{home}/" in word for word in process.info["cmdline"] or [])
+    ]
+
+
+def kill_all(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    until(lambda: not any(map(is_alive, processes)), interval=0.02)
+
+
+def kill_processes_in(home):
+    while found := processes_in(home):
+        kill_all(found)

@@ -1,0 +1,215 @@
+"""A real `changeover up` in a home of its own."""
+
+import os
+import pwd
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+
+import httpx
+import psutil
+import redis
+
+from controlplane.home import Home
+from controlplane.processes import Process
+from controlplane.supervisor import die_with_parent, record_of
+from tests.support.processes import free_port, kill_all, kill_processes_in
+from tests.support.programs import VERSIONS, link_programs
+from tests.support.waiting import until
+
+CHECKOUT = Path(__file__).parents[2]
+FINAL_STATES = {"succeeded", "failed", "rolled_back", "cancelled"}
+OWN_SETTINGS = (
+    "CHANGEOVER_",
+    "DATABASE_URL",
+    "REDIS_URL",
+    "EMAIL_URL",
+    "PAGERDUTY_",
+    "DJANGO_SETTINGS_MODULE",
+)
+
+
+class Stack:
+    """`with Stack() as stack:` starts it, and removes every trace afterwards.
+
+    `versions` and Redis count as installed; with `versions=None` nothing does.
+    """
+
+    def __init__(self, env=None, versions=VERSIONS, *, program=None, autostart=True):
+        self.home = Path(tempfile.mkdtemp(prefix="changeover-", dir="/var/tmp"))
+        self.home.chmod(0o755)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.program = program or Path(sys.executable).with_name("changeover")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(OWN_SETTINGS)}
+        self.env["CHANGEOVER_HOME"] = str(self.home)
+        # Nothing listens here, so no test can page anyone by leaving the setting out.
+        self.env["PAGERDUTY_EVENTS_URL"] = f"{self.url}/no-pagerduty"
+        if not program:
+            self.env["PYTHONPATH"] = str(CHECKOUT)
+        self.env |= {name: str(value) for name, value in (env or {}).items()}
+        self.process = None
+        self._versions, self._autostart = versions, autostart
+        self._clients = {}
+        self._log_path = self.home / "up.log"
+        self._log_path.touch()
+
+    def __enter__(self):
+        try:
+            if self._versions is not None:
+                link_programs(self.home, self._versions)
+            if self._autostart:
+                self.start()
+        except BaseException:
+            self._remove()
+            raise
+        return self
+
+    def __exit__(self, kind, *_):
+        if kind:
+            print(self._tail())
+        self._remove()
+
+    def start(self, timeout=180):
+        earlier = len(self.log)
+        with self._log_path.open("a") as log:
+            self.process = subprocess.Popen(
+                [self.program, "up", "--port", str(self.port)],
+                env=self.env,
+                cwd=self.home,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                # Ends with a test run that is killed. Linux ties this to the thread that calls `start`.
+                preexec_fn=partial(die_with_parent, os.getpid()),
+            )
+        deadline = time.monotonic() + timeout
+        while "Changeover is ready" not in self.log[earlier:]:
+            assert self.process.poll() is None, f"`changeover up` ended.\n{self._tail()}"
+            assert time.monotonic() < deadline, f"`changeover up` did not get ready.\n{self._tail()}"
+            time.sleep(0.1)
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+    def down(self):
+        output = self.manage("down")
+        if self.process:
+            self.process.wait(60)
+        return output
+
+    def run(self, *args):
+        command = [self.program, *map(str, args)]
+        return subprocess.run(
+            command, env=self.env, cwd=self.home, capture_output=True, text=True, timeout=180
+        )
+
+    def manage(self, *args):
+        result = self.run(*args)
+        assert result.returncode == 0, f"`changeover {args[0]}` failed:\n{result.stdout}{result.stderr}"
+        return result.stdout.strip()
+
+    @property
+    def log(self):
+        return self._log_path.read_text(errors="replace")
+
+    @property
+    def login(self):
+        return re.search(r"Email: +(\S+)\s+Password: +(\S+)", self.log).groups()
+
+    @cached_property
+    def api(self):
+        """As the first operator."""
+        return self.api_as(self.login[0])
+
+    def api_as(self, email):
+        """A user who is new gets a team of their own."""
+        if email not in self._clients:
+            self._clients[email] = httpx.Client(
+                base_url=f"{self.url}/api/v1/",
+                headers={"Authorization": f"Bearer {self.manage('token', email)}"},
+                timeout=60,
+                # A kept connection could be closed by the server just as it is used again.
+                limits=httpx.Limits(max_keepalive_connections=0),
+                trust_env=False,
+            )
+        return self._clients[email]
+
+    def health(self):
+        """What /healthz says; empty if it does not answer."""
+        try:
+            return httpx.get(f"{self.url}/healthz", timeout=10, trust_env=False).json()
+        except httpx.TransportError:
+            return {}
+
+    def wait(self, operation, timeout=180):
+        """Takes an operation, its id or the response that started it, and returns it in its final state."""
+        if isinstance(operation, httpx.Response):
+            assert operation.is_success, operation.text
+            operation = operation.json()
+        route = f"operations/{operation['id'] if isinstance(operation, dict) else operation}/"
+        deadline = time.monotonic() + timeout
+        while True:
+            response = self.api.get(route)
+            assert response.status_code == 200, f"{response.text}\n{self._tail()}"
+            if response.json()["state"] in FINAL_STATES:
+                return response.json()
+            assert time.monotonic() < deadline, (
+                f"Unfinished after {timeout} s: {response.text}\n{self._tail()}"
+            )
+            time.sleep(0.1)
+
+    def worker_pid(self, name="operations"):
+        """Also of "web", "beat" and "redis". Waits for one that is being started again."""
+        return self._part(name).pid
+
+    def kill_worker(self, name="operations"):
+        process = self._part(name)
+        process.send(signal.SIGKILL)
+        assert process.ends_within(60)
+
+    def flush_redis(self):
+        url = self.env.get("REDIS_URL") or f"unix://{Home(self.home).redis_socket}"
+        with redis.Redis.from_url(url, socket_timeout=10) as client:
+            client.flushall()
+
+    def kill_redis(self):
+        self.kill_worker("redis")
+
+    def control_plane(self):
+        """The supervisor and all below it. Members and jobs are detached, and so not among them."""
+        supervisor = psutil.Process(self.process.pid)
+        return [supervisor, *supervisor.children(recursive=True)]
+
+    def _part(self, name):
+        return until(lambda: Process.recorded_in(record_of(Home(self.home).run, name)), interval=0.02)
+
+    def _tail(self):
+        return "The log ends:\n" + "\n".join(self.log.splitlines()[-60:])
+
+    def _remove(self):
+        for client in self._clients.values():
+            client.close()
+        if self.process and self.process.poll() is None:
+            kill_all(self.control_plane())
+            self.process.wait()
+        kill_processes_in(self.home)
+        remove_unix_user(self.home)
+        shutil.rmtree(self.home)
+
+
+def remove_unix_user(home):
+    with suppress(FileNotFoundError, KeyError):
+        user = pwd.getpwnam("changeover-" + (Home(home).private / "host.id").read_text().strip())
+        # It fails while another test holds the lock on /etc/passwd.
+        until(
+            lambda: subprocess.run(["userdel", "--force", user.pw_name], capture_output=True).returncode == 0
+        )
