@@ -20,3 +20,14 @@ def log_in(page, base_url, email, password):
 
 def scrolls_sideways(page):
     return page.evaluate("document.documentElement.scrollWidth > document.documentElement.clientWidth")
+
+
+def tab_to(page, target):
+    """Presses Tab until `target` has the focus, and fails if the keyboard cannot reach it."""
+    target.wait_for()
+    page.wait_for_load_state()
+    for _ in range(80):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab does not reach {target}")

@@ -6,6 +6,10 @@ class User(AbstractBaseUser):
     email = models.EmailField(unique=True)
     is_operator = models.BooleanField(default=False, help_text="Staff: sees and drives the whole fleet.")
     is_active = models.BooleanField(default=True)
+    address_unproven = models.BooleanField(
+        default=False,
+        help_text="Signed up with this address, and has not yet followed a reset link sent to it.",
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = BaseUserManager["User"]()

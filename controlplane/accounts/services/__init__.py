@@ -1,4 +1,4 @@
-"""What pages, the API and commands all call. Callers check the role first, through `access`."""
+"""What pages, the API and commands all call. A function that takes an `actor` checks their role."""
 
 from controlplane.accounts.services.users import first_operator
 

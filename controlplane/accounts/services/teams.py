@@ -1,7 +1,21 @@
 from django.db import transaction
+from django.db.models import OuterRef, QuerySet, Subquery
+from django.shortcuts import get_object_or_404
 
-from controlplane.accounts.models import Event, Membership, Role, Team, User
+from controlplane.accounts import access
+from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.names import clean_name
+from controlplane.refusals import Conflict
+
+
+def teams_for(user: User) -> QuerySet[Team]:
+    return with_role_of(user, access.visible_to(user, Team.objects.all()))
+
+
+def with_role_of(user: User, teams: QuerySet[Team]) -> QuerySet[Team]:
+    """Each has the user's `role`, which is None where an operator looks at another's team."""
+    role = Membership.objects.filter(user=user, team=OuterRef("pk")).values("role")
+    return teams.annotate(role=Subquery(role))
 
 
 @transaction.atomic
@@ -14,3 +28,62 @@ def create_team(actor: User, name: str) -> Team:
 
 def create_own_team(user: User) -> Team:
     return create_team(user, f"{user.email.partition('@')[0][:64]}'s team")
+
+
+def lock(team: Team) -> None:
+    """Changes to one team's people take turns, until the transaction ends."""
+    Team.objects.select_for_update().get(pk=team.pk)
+
+
+@transaction.atomic
+def rename_team(actor: User, team: Team, name: str) -> None:
+    access.require(actor, Role.OWNER, team)
+    before, team.name = team.name, clean_name(name)
+    if team.name != before:
+        team.save(update_fields=["name"])
+        message = f"Renamed the team {before} to {team}."
+        Event.objects.create(team=team, actor=actor, kind="team.renamed", message=message)
+
+
+@transaction.atomic
+def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership:
+    lock(team)
+    access.require(actor, Role.OWNER, team)
+    membership = _membership(team, user_id)
+    if membership.role != role:
+        _give_up_ownership(membership)
+        message = f"Changed the role of {membership.user} from {membership.role} to {role}."
+        membership.role = role
+        membership.save(update_fields=["role"])
+        Event.objects.create(team=team, actor=actor, kind="team.role_changed", message=message)
+    return membership
+
+
+@transaction.atomic
+def remove_member(actor: User, team: Team, user_id: int) -> None:
+    """Owners remove anyone, and anyone can leave."""
+    lock(team)
+    leaves = user_id == actor.pk
+    access.require(actor, Role.VIEWER if leaves else Role.OWNER, team)
+    membership = _membership(team, user_id)
+    _give_up_ownership(membership)
+    membership.delete()
+    message = "Left the team." if leaves else f"Removed {membership.user} from the team."
+    Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
+
+
+def _membership(team: Team, user_id: int) -> Membership:
+    # A lookup by primary key copes with a number too large for SQL; one by foreign key does not.
+    return get_object_or_404(team.memberships, user__in=User.objects.filter(pk=user_id))
+
+
+def _give_up_ownership(membership: Membership) -> None:
+    if membership.role != Role.OWNER:
+        return
+    if not membership.team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk).exists():
+        raise Conflict(
+            "last_owner",
+            f"{membership.user} is the only owner of {membership.team}. Make someone else an owner first.",
+        )
+    # They have seen these links, and could come back through one.
+    Invitation.objects.filter(team=membership.team, invited_by=membership.user).delete()

@@ -4,8 +4,9 @@ from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.db import transaction
 
 from controlplane.accounts.addresses import clean_address
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import ApiToken, Event, Invitation, User
 from controlplane.accounts.services.teams import create_own_team
+from controlplane.refusals import Conflict
 
 FIRST_OPERATOR = "admin@localhost"
 
@@ -19,10 +20,20 @@ def ensure_user(email: str, *, operator: bool = False) -> User:
     if is_new:
         create_own_team(user)
     if operator and not user.is_operator:
-        user.is_operator = True
-        user.save(update_fields=["is_operator"])
-        Event.objects.create(kind="operator.appointed", message=f"Made {user.email} an operator.")
+        _appoint(user)
     return user
+
+
+def _appoint(user: User) -> None:
+    if user.address_unproven:
+        raise Conflict(
+            "address_unproven",
+            f"Someone signed up as {user.email} without proving that the address is theirs. "
+            "Its holder can prove it with “Forgot your password?”; then try again.",
+        )
+    user.is_operator = True
+    user.save(update_fields=["is_operator"])
+    Event.objects.create(kind="operator.appointed", message=f"Made {user.email} an operator.")
 
 
 @transaction.atomic
@@ -31,9 +42,48 @@ def first_operator() -> tuple[str, str] | None:
     operators = User.objects.filter(is_operator=True, is_active=True)
     if operators.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exclude(password="").exists():
         return None
-    user = ensure_user(FIRST_OPERATOR, operator=True)
+    user = ensure_user(FIRST_OPERATOR)
     password = secrets.token_hex(10)
+    if user.address_unproven:
+        reset_password(user, password)
     user.set_password(password)
     user.is_active = True
     user.save(update_fields=["password", "is_active"])
+    ensure_user(FIRST_OPERATOR, operator=True)
     return user.email, password
+
+
+def register(email: str, password: str, *, vouched_for: bool = False) -> User:
+    """A new user. An existing one is never changed, not even one who has no password."""
+    user, is_new = User.objects.get_or_create(
+        email=email, defaults={"password": make_password(password), "address_unproven": not vouched_for}
+    )
+    if not is_new:
+        raise Conflict("email_taken", f"{email} already has an account. Log in, or reset its password.")
+    return user
+
+
+@transaction.atomic
+def sign_up(email: str, password: str) -> User:
+    user = register(email, password)
+    create_own_team(user)
+    return user
+
+
+@transaction.atomic
+def change_password(user: User, password: str) -> None:
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    Event.objects.create(actor=user, kind="password.changed", message="Changed their password.")
+
+
+@transaction.atomic
+def reset_password(user: User, password: str) -> None:
+    """For the holder of the address. Whoever had the account before is left with no way into it."""
+    ApiToken.objects.filter(user=user).delete()
+    Invitation.objects.filter(invited_by=user).delete()
+    user.set_password(password)
+    user.address_unproven = False
+    user.save(update_fields=["password", "address_unproven"])
+    message = "Reset their password, which revoked their API tokens and open invitations."
+    Event.objects.create(actor=user, kind="password.reset", message=message)

@@ -1,1 +1,50 @@
-urlpatterns: list = []
+from allauth.account import views as allauth
+from django.urls import include, path, re_path
+from django.views.generic import RedirectView
+
+from controlplane.accounts.views import activity, entrance, joining, teams, tokens
+
+# allauth finds these by name. Its pages for adding and changing addresses are left out on purpose:
+# an address is an identity here, which invitations are bound to.
+logins = [
+    path("login/", entrance.Login.as_view(), name="account_login"),
+    path("logout/", allauth.logout, name="account_logout"),
+    path("inactive/", allauth.account_inactive, name="account_inactive"),
+    path("signup/", entrance.Signup.as_view(), name="account_signup"),
+    path("password/change/", entrance.ChangePassword.as_view(), name="account_change_password"),
+    path(
+        "password/set/",
+        RedirectView.as_view(pattern_name="account_reset_password"),
+        name="account_set_password",
+    ),
+    path("password/reset/", entrance.RequestReset.as_view(), name="account_reset_password"),
+    path("password/reset/done/", entrance.reset_requested, name="account_reset_password_done"),
+    path(
+        "password/reset/key/done/", RedirectView.as_view(url="/"), name="account_reset_password_from_key_done"
+    ),
+    re_path(
+        r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
+        entrance.Reset.as_view(),
+        name="account_reset_password_from_key",
+    ),
+]
+
+team = [
+    path("", teams.team_detail, name="team"),
+    path("rename/", teams.rename, name="rename_team"),
+    path("members/<int:user_id>/role/", teams.change_role, name="change_role"),
+    path("members/<int:user_id>/remove/", teams.remove_member, name="remove_member"),
+    path("invitations/", teams.invite, name="invite"),
+    path("invitations/<uuid:invitation_id>/revoke/", teams.revoke_invitation, name="revoke_invitation"),
+]
+
+pages = [
+    path("activity/", activity.activity, name="activity"),
+    path("invitations/<slug:secret>/", joining.invitation, name="invitation"),
+    path("teams/", teams.team_list, name="teams"),
+    path("teams/<uuid:team_id>/", include(team)),
+    path("tokens/", tokens.token_list, name="tokens"),
+    path("tokens/<uuid:token_id>/revoke/", tokens.revoke_token, name="revoke_token"),
+]
+
+urlpatterns = [path("accounts/", include(logins)), path("", include((pages, "accounts")))]

@@ -1,0 +1,98 @@
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema
+from rest_framework import status
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts import access
+from controlplane.accounts.api import serializers
+from controlplane.accounts.models import Invitation, Membership, Role, Team
+from controlplane.accounts.services import invitations, teams
+from controlplane.accounts.viewsets import TeamViewSet
+
+
+class AccountsViewSet(ListModelMixin, TeamViewSet):
+    def submitted(self) -> dict[str, Any]:
+        serializer = self.get_serializer(data=self.request.data)
+        serializer.is_valid(raise_exception=True)
+        return serializer.validated_data
+
+
+class TeamsViewSet(RetrieveModelMixin, AccountsViewSet):
+    """Your teams. Operators see all."""
+
+    queryset = Team.objects.all()
+    serializer_class = serializers.TeamSerializer
+    roles = {"partial_update": Role.OWNER}
+
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        return teams.with_role_of(self.user, queryset)
+
+    def create(self, request: Request) -> Response:
+        """Create a team, with you as its owner."""
+        team = teams.create_team(self.user, self.submitted()["name"])
+        body = self.get_serializer(teams.teams_for(self.user).get(pk=team.pk)).data
+        return Response(body, status.HTTP_201_CREATED)
+
+    def partial_update(self, request: Request, pk: UUID) -> Response:
+        """Rename a team. For owners."""
+        team = self.get_object()
+        teams.rename_team(self.user, team, self.submitted()["name"])
+        return Response(self.get_serializer(team).data)
+
+
+class InsideTeamViewSet(AccountsViewSet):
+    """Rows below teams/{team_id}/."""
+
+    @cached_property
+    def team(self) -> Team:
+        role = self.roles.get(self.action, Role.OWNER)
+        return access.fetch(self.user, Team.objects.all(), self.kwargs["team_id"], role)
+
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(team=self.team)
+
+
+class MembersViewSet(InsideTeamViewSet):
+    """The people in a team."""
+
+    queryset = Membership.objects.select_related("user")
+    serializer_class = serializers.TeamMemberSerializer
+    roles = {"list": Role.VIEWER, "destroy": Role.VIEWER}
+
+    def partial_update(self, request: Request, team_id: UUID, user_id: int) -> Response:
+        """Change someone's role. For owners. The last owner stays one: 409 `last_owner`."""
+        membership = teams.change_role(self.user, self.team, user_id, self.submitted()["role"])
+        return Response(self.get_serializer(membership).data)
+
+    def destroy(self, request: Request, team_id: UUID, user_id: int) -> Response:
+        """Remove someone (for owners), or leave. The last owner stays: 409 `last_owner`."""
+        teams.remove_member(self.user, self.team, user_id)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class InvitationsViewSet(InsideTeamViewSet):
+    """A team's open invitations. For owners."""
+
+    queryset = Invitation.objects.all()
+    serializer_class = serializers.InvitationSerializer
+
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        return invitations.open_invitations() & super().filter_queryset(queryset)
+
+    @extend_schema(responses={201: serializers.IssuedInvitationSerializer})
+    def create(self, request: Request, team_id: UUID) -> Response:
+        """Invite an address, in place of any earlier invitation of it. For owners."""
+        issued = invitations.invite(self.user, self.team, **self.submitted())
+        body = {**self.get_serializer(issued.invitation).data, "link": issued.link, "mail": issued.mail}
+        return Response(body, status.HTTP_201_CREATED)
+
+    def destroy(self, request: Request, team_id: UUID, pk: UUID) -> Response:
+        """Revoke an invitation. For owners."""
+        invitations.revoke(self.user, self.team, pk)
+        return Response(status=status.HTTP_204_NO_CONTENT)

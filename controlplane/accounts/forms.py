@@ -1,0 +1,106 @@
+from typing import Any
+
+from allauth.account import forms as allauth
+from django import forms
+from django.contrib.auth.password_validation import validate_password
+from django.http import HttpRequest
+
+from controlplane.accounts.addresses import clean_address
+from controlplane.accounts.models import Role, User
+from controlplane.accounts.services import tokens, users
+from controlplane.refusals import Refusal
+
+PASSWORD_HELP = "At least 10 characters, and not a common password."
+
+
+class AddressField(forms.CharField):
+    """Not type=email, with which the browser would refuse a pasted `Name <address>`."""
+
+    def __init__(self, autocomplete: str = "username") -> None:
+        hints = {"inputmode": "email", "autocomplete": autocomplete, "autocapitalize": "none"}
+        super().__init__(label="Email", widget=forms.TextInput(hints | {"spellcheck": "false"}))
+
+    def clean(self, value: Any) -> str:
+        try:
+            return clean_address(super().clean(value))
+        except Refusal as refusal:
+            raise forms.ValidationError(str(refusal), refusal.code) from None
+
+
+class Restyled(forms.Form):
+    """allauth's forms, with this product's address field and wording."""
+
+    labels = {
+        "oldpassword": "Current password",
+        "password1": "New password",
+        "password2": "New password, again",
+    }
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items():
+            field.widget.attrs.pop("placeholder", None)
+            field.label = self.labels.get(name, field.label)
+            field.help_text = PASSWORD_HELP if name == "password1" else ""
+        for name in self.fields.keys() & {"login", "email"}:
+            self.fields[name] = AddressField()
+
+
+class LoginForm(Restyled, allauth.LoginForm):
+    pass
+
+
+class ChangePasswordForm(Restyled, allauth.ChangePasswordForm):
+    pass
+
+
+class ResetRequestForm(Restyled, allauth.ResetPasswordForm):
+    pass
+
+
+class ResetForm(Restyled, allauth.ResetPasswordKeyForm):
+    def save(self) -> None:
+        users.reset_password(self.user, self.cleaned_data["password1"])
+
+
+class SignupForm(Restyled, allauth.SignupForm):
+    def save(self, request: HttpRequest) -> User:
+        return users.sign_up(self.cleaned_data["email"], self.cleaned_data["password1"])
+
+
+class JoinForm(Restyled):
+    password1 = forms.CharField(
+        strip=False,
+        validators=[validate_password],
+        widget=forms.PasswordInput({"autocomplete": "new-password"}),
+    )
+    password2 = forms.CharField(strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"}))
+
+    def clean(self) -> dict[str, Any]:
+        if self.data.get("password1") != self.data.get("password2"):
+            self.add_error("password2", "You must type the same password each time.")
+        return self.cleaned_data
+
+
+class TeamForm(forms.Form):
+    name = forms.CharField(label="Team name", max_length=80)
+
+
+class RoleForm(forms.Form):
+    role = forms.TypedChoiceField(choices=Role.choices, coerce=Role, initial=Role.MEMBER)
+
+
+class InvitationForm(RoleForm):
+    email = AddressField(autocomplete="off")
+
+    field_order = ["email"]
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(label="Token name", max_length=80)
+    days = forms.TypedChoiceField(
+        label="Expires after",
+        choices=[(days, f"{days} days") for days in (7, 30, tokens.DEFAULT_DAYS, 365)],
+        coerce=int,
+        initial=tokens.DEFAULT_DAYS,
+    )

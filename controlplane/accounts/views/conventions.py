@@ -1,0 +1,35 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
+
+from django.contrib import messages
+from django.forms import Form
+from django.http import HttpRequest, QueryDict
+
+from controlplane.accounts.models import User
+from controlplane.refusals import Refusal
+
+
+def user_of(request: HttpRequest) -> User:
+    """Middleware has turned away whoever is not logged in."""
+    return cast(User, request.user)
+
+
+def posted(request: HttpRequest) -> QueryDict | None:
+    return request.POST if request.method == "POST" else None
+
+
+@contextmanager
+def refusals_in(form: Form) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        form.add_error(refusal.field if refusal.field in form.fields else None, str(refusal))
+
+
+@contextmanager
+def refusals_as_messages(request: HttpRequest) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        messages.error(request, str(refusal))

@@ -1,0 +1,103 @@
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Count
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from controlplane.accounts import access
+from controlplane.accounts.forms import InvitationForm, RoleForm, TeamForm
+from controlplane.accounts.models import Role, Team
+from controlplane.accounts.services import invitations, teams
+from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def team_list(request: HttpRequest) -> HttpResponse:
+    user, form = user_of(request), TeamForm(posted(request))
+    if form.is_valid():
+        with refusals_in(form):
+            return redirect("accounts:team", teams.create_team(user, form.cleaned_data["name"]).pk)
+    rows = teams.teams_for(user).annotate(size=Count("memberships")).order_by("name", "pk")
+    page = Paginator(rows, 50).get_page(request.GET.get("page"))
+    return render(request, "accounts/teams.html", {"page": page, "form": form})
+
+
+@require_safe
+def team_detail(request: HttpRequest, team_id: UUID) -> HttpResponse:
+    return _team_page(request, _team(request, team_id, Role.VIEWER))
+
+
+@require_POST
+def rename(request: HttpRequest, team_id: UUID) -> HttpResponse:
+    team, form = _team(request, team_id, Role.OWNER), TeamForm(request.POST)
+    if form.is_valid():
+        with refusals_in(form):
+            teams.rename_team(user_of(request), team, form.cleaned_data["name"])
+            messages.success(request, f"The team is now called {team}.")
+            return redirect("accounts:team", team.pk)
+    return _team_page(request, team, rename_form=form)
+
+
+@require_POST
+def change_role(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResponse:
+    team, form = _team(request, team_id, Role.OWNER), RoleForm(request.POST)
+    if not form.is_valid():
+        messages.error(request, "Choose viewer, member or owner.")
+    else:
+        with refusals_as_messages(request):
+            membership = teams.change_role(user_of(request), team, user_id, form.cleaned_data["role"])
+            messages.success(request, f"The role of {membership.user} is now {membership.role}.")
+    return redirect("accounts:team", team.pk)
+
+
+@require_POST
+def remove_member(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResponse:
+    user, team = user_of(request), _team(request, team_id, Role.VIEWER)
+    with refusals_as_messages(request):
+        teams.remove_member(user, team, user_id)
+        if user_id == user.pk:
+            messages.success(request, f"You have left {team}.")
+            return redirect("accounts:teams")
+        messages.success(request, "Removed. Database passwords that they have seen still work.")
+    return redirect("accounts:team", team.pk)
+
+
+@never_cache
+@require_POST
+def invite(request: HttpRequest, team_id: UUID) -> HttpResponse:
+    team, form = _team(request, team_id, Role.OWNER), InvitationForm(request.POST)
+    if form.is_valid():
+        with refusals_in(form):
+            # No redirect: the link would have to be stored on the way.
+            issued = invitations.invite(user_of(request), team, **form.cleaned_data)
+            return _team_page(request, team, issued=issued)
+    return _team_page(request, team, invitation_form=form)
+
+
+@require_POST
+def revoke_invitation(request: HttpRequest, team_id: UUID, invitation_id: UUID) -> HttpResponse:
+    invitations.revoke(user_of(request), _team(request, team_id, Role.OWNER), invitation_id)
+    messages.success(request, "The invitation is revoked.")
+    return redirect("accounts:team", team_id)
+
+
+def _team(request: HttpRequest, team_id: UUID, role: Role) -> Team:
+    return access.fetch(user_of(request), teams.teams_for(user_of(request)), team_id, role)
+
+
+def _team_page(request: HttpRequest, team: Team, **context: Any) -> HttpResponse:
+    defaults = {
+        "team": team,
+        "manages": access.may(user_of(request), Role.OWNER, team.pk),
+        "memberships": team.memberships.select_related("user").order_by("user__email"),
+        "invitations": invitations.open_invitations().filter(team=team).order_by("email"),
+        "roles": Role.choices,
+        "rename_form": TeamForm(initial={"name": team.name}),
+        "invitation_form": InvitationForm(),
+    }
+    return render(request, "accounts/team.html", defaults | context)
