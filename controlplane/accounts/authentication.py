@@ -1,5 +1,6 @@
 from typing import Any
 
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
 from knox.auth import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
@@ -16,3 +17,13 @@ class BearerToken(TokenAuthentication):
         except AuthenticationFailed:
             message = "This token is wrong, expired or revoked. Make a new one on the API tokens page."
             raise AuthenticationFailed(message) from None
+
+
+class BearerTokenScheme(OpenApiAuthenticationExtension):
+    """Defining it is what tells the schema, so the reference adds "Bearer" to a pasted token."""
+
+    target_class = BearerToken
+    name = "token"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}
