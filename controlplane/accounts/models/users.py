@@ -2,7 +2,7 @@ from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
 
 
-class User(AbstractBaseUser):
+class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox ships no types
     email = models.EmailField(unique=True)
     is_operator = models.BooleanField(default=False, help_text="Staff: sees and drives the whole fleet.")
     is_active = models.BooleanField(default=True)

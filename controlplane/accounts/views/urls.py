@@ -1,5 +1,5 @@
 from allauth.account import views as allauth
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.views.generic import RedirectView
 
 from controlplane.accounts.views import activity, entrance, joining, teams, tokens
@@ -38,7 +38,7 @@ team = [
     path("invitations/<uuid:invitation_id>/revoke/", teams.revoke_invitation, name="revoke_invitation"),
 ]
 
-pages = [
+pages: list[URLPattern | URLResolver] = [
     path("activity/", activity.activity, name="activity"),
     path("invitations/<slug:secret>/", joining.invitation, name="invitation"),
     path("teams/", teams.team_list, name="teams"),

@@ -5,7 +5,9 @@ import time_machine
 from django.core import serializers
 from django.test import Client
 from django.utils import timezone
+from rest_framework.exceptions import AuthenticationFailed
 
+from controlplane.accounts.authentication import BearerToken
 from controlplane.accounts.models import ApiToken, Event
 from controlplane.accounts.services.tokens import create_token
 
@@ -57,3 +59,13 @@ def test_a_garbled_token_is_a_401(db, secret):
 
 def test_a_session_does_not_open_the_api(browse_as, owner):
     assert browse_as(owner).get("/api/v1/me/").status_code == 401
+
+
+def test_a_token_pasted_with_its_quotes_works(owner):
+    pasted = f"\u201c{create_token(owner, 'Pasted')}\u201d"
+    assert BearerToken().authenticate_credentials(pasted.encode())[0] == owner
+
+
+def test_a_token_that_is_not_text_is_refused_with_the_way_out(db):
+    with pytest.raises(AuthenticationFailed, match="Make a new one"):
+        BearerToken().authenticate_credentials(b"\xe9\x00" * 32)
