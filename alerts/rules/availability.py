@@ -1,0 +1,69 @@
+"""The rules that answer yes or no."""
+
+from collections.abc import Iterator, Sequence
+
+from alerts.rules.catalogue import Kind
+from alerts.rules.situation import Finding, MemberSituation, Situation
+from provisioning.rules.observation import MemberRole
+
+# MongoDB waits this long for a lost primary before it holds an election.
+ELECTION_SECONDS = 10
+RECOVERY_SECONDS = 600
+NOT_SERVING = (MemberRole.STARTING, MemberRole.RECOVERING)
+
+
+def findings(seen: Situation) -> Iterator[Finding]:
+    for member in seen.members:
+        yield _member_down(member, seen)
+    if seen.is_replica_set:
+        yield _no_primary(seen)
+    yield _version_withdrawn(seen)
+    yield _blind(seen)
+
+
+def _member_down(member: MemberSituation, seen: Situation) -> Finding:
+    reading = member.reading
+    if reading is None:
+        return Finding(Kind.MEMBER_DOWN, member.address, seen.now)
+    if not reading.is_down and reading.role not in NOT_SERVING:
+        return Finding(Kind.MEMBER_DOWN, member.address, reading.sampled_at, 0)
+    state = "does not answer" if reading.is_down else f"is still {reading.role}"
+    sentence = f"{member.address} {state}{', and its planned restart has overrun' if member.overran else ''}."
+    patience = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
+    return Finding(Kind.MEMBER_DOWN, member.address, reading.sampled_at, 1, sentence, patience=patience)
+
+
+def _no_primary(seen: Situation) -> Finding:
+    def answer(value: float | None, sentence: str = "", patience: float = 0) -> Finding:
+        return Finding(Kind.NO_PRIMARY, "", seen.read_at, value, sentence, patience=patience)
+
+    # A member that is restarting or unseen has the benefit of the doubt.
+    standing = [member for member in seen.members if not member.is_down]
+    votes, all_votes = _votes(standing), _votes(seen.members)
+    if all_votes and 2 * votes <= all_votes:
+        # Whatever a primary still says of itself, it is about to step down.
+        return answer(1, f"The set cannot keep a primary: {votes} of its {all_votes} voting members answer.")
+    if any(member.reading and member.reading.leads for member in standing):
+        return answer(0)
+    if not any(member.seat.electable for member in standing):
+        return answer(1, "The set has no primary, and no member that answers may become one.")
+    if any(member.reading is None for member in standing):
+        return answer(None)
+    return answer(1, "The set has no primary, though a majority answers.", ELECTION_SECONDS)
+
+
+def _votes(members: Sequence[MemberSituation]) -> int:
+    return sum(member.seat.votes for member in members)
+
+
+def _version_withdrawn(seen: Situation) -> Finding:
+    value = float(bool(seen.withdrawn_versions)) if seen.in_service else None
+    sentence = f"It runs MongoDB {' and '.join(seen.withdrawn_versions)}, which has been withdrawn."
+    return Finding(Kind.VERSION_WITHDRAWN, "", seen.now, value, sentence)
+
+
+def _blind(seen: Situation) -> Finding:
+    reason = next((member.why_unseen for member in seen.members if member.why_unseen), "")
+    value = float(bool(reason)) if seen.in_service else None
+    # After a start of the control plane, the first samples are up to one round away.
+    return Finding(Kind.MONITORING_BLIND, "", seen.now, value, reason, patience=seen.sample_seconds)

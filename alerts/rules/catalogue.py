@@ -1,0 +1,224 @@
+"""The rules, their defaults, and what to do when each fires."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+MINUTE = 60
+HOUR = 3600
+
+
+class Severity(StrEnum):
+    WARNING = "warning"
+    CRITICAL = "critical"
+
+    def reaches(self, minimum: "Severity") -> bool:
+        return self == Severity.CRITICAL or minimum == Severity.WARNING
+
+
+class Kind(StrEnum):
+    MEMBER_DOWN = "member_down"
+    NO_PRIMARY = "no_primary"
+    REPLICATION_LAG = "replication_lag"
+    OPLOG_WINDOW = "oplog_window"
+    DISK_FULL = "disk_full"
+    QUOTA_FULL = "quota_full"
+    CONNECTIONS = "connections"
+    CPU = "cpu"
+    INDEX_SIZE = "index_size"
+    QUERY_TARGETING = "query_targeting"
+    QUEUED_OPERATIONS = "queued_operations"
+    OPERATION_FAILED = "operation_failed"
+    OPERATION_ROLLED_BACK = "operation_rolled_back"
+    VERSION_WITHDRAWN = "version_withdrawn"
+    MONITORING_BLIND = "monitoring_blind"
+    CHANNEL_FAILING = "channel_failing"
+
+
+# These report something that happened. The others report a condition, which is measured again and again.
+OPERATION_KINDS = (Kind.OPERATION_FAILED, Kind.OPERATION_ROLLED_BACK)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A rule that measures has thresholds; one that answers yes or no has a severity."""
+
+    hold_seconds: int
+    clear_seconds: int
+    severity: Severity | None = None
+    warning: float | None = None
+    critical: float | None = None
+    enabled: bool = True
+
+    @property
+    def thresholds(self) -> dict[Severity, float]:
+        """The most severe first. A yes is the value 1."""
+        if not self.enabled:
+            return {}
+        if self.severity:
+            return {self.severity: 1}
+        given = {Severity.CRITICAL: self.critical, Severity.WARNING: self.warning}
+        return {severity: limit for severity, limit in given.items() if limit is not None}
+
+
+@dataclass(frozen=True)
+class Rule:
+    kind: Kind
+    title: str
+    description: str
+    advice: str
+    defaults: Tuning
+    unit: str = ""
+    lower_is_worse: bool = False
+    # The highest value that a measurement can have, and so the highest threshold that makes sense.
+    ceiling: float = 1e9
+
+    @property
+    def measures(self) -> bool:
+        return self.defaults.severity is None
+
+    @property
+    def has_hold(self) -> bool:
+        return self.kind not in OPERATION_KINDS
+
+    def crosses(self, value: float, threshold: float) -> bool:
+        return value <= threshold if self.lower_is_worse else value >= threshold
+
+    def quantity(self, value: float) -> str:
+        number = f"{value:,.2f}".rstrip("0").rstrip(".")
+        return f"{number}%" if self.unit == "%" else f"{number} {self.unit}"
+
+
+_RULES = (
+    Rule(
+        Kind.MEMBER_DOWN,
+        "Member down",
+        "A member does not answer, or is stuck starting or recovering.",
+        "Check the member's host and its log. Changeover restarts a managed member that has crashed, "
+        "but leaves one that hangs for you to look at.",
+        Tuning(15, 45, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.NO_PRIMARY,
+        "No primary",
+        "A replica set has no primary, or its primary has lost the majority.",
+        "Writes fail until a primary is elected. Bring back enough voting members to make a majority, "
+        "with at least one whose priority is above 0.",
+        Tuning(5, 45, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.REPLICATION_LAG,
+        "Replication lag",
+        "How far a secondary is behind the primary, beyond its configured delay.",
+        "Look for a burst of writes, a slow disk or a slow network on that member, and spread bulk writes "
+        "out. A member that falls behind the oplog window has to be copied afresh.",
+        Tuning(MINUTE, 2 * MINUTE, warning=60, critical=600),
+        unit="seconds",
+    ),
+    Rule(
+        Kind.OPLOG_WINDOW,
+        "Short oplog window",
+        "How much history a full oplog holds.",
+        "A member that is away for longer than the window cannot catch up. Find what writes so much, "
+        "or have the oplog enlarged.",
+        Tuning(5 * MINUTE, 10 * MINUTE, warning=24, critical=1),
+        unit="hours",
+        lower_is_worse=True,
+    ),
+    Rule(
+        Kind.DISK_FULL,
+        "Disk nearly full",
+        "The used share of the fullest disk under a member.",
+        "MongoDB stops when its disk is full. Free space on the host, or drop data that you do not need.",
+        Tuning(MINUTE, 5 * MINUTE, warning=85, critical=95),
+        unit="%",
+        ceiling=100,
+    ),
+    Rule(
+        Kind.QUOTA_FULL,
+        "Quota nearly full",
+        "Data and indexes on disk, as a share of the storage that the plan includes.",
+        "Drop collections or indexes that you do not need, or move to a plan with more storage.",
+        Tuning(MINUTE, 5 * MINUTE, warning=80, critical=95),
+        unit="%",
+    ),
+    Rule(
+        Kind.CONNECTIONS,
+        "Many connections",
+        "A member's open connections, as a share of its limit.",
+        "New connections are refused at the limit. Share one client per process, and lower maxPoolSize.",
+        Tuning(MINUTE, 2 * MINUTE, warning=80, critical=95),
+        unit="%",
+        ceiling=100,
+    ),
+    Rule(
+        Kind.CPU,
+        "High CPU",
+        "A member's share of the cores that it may use.",
+        "Look for queries that scan whole collections or sort in memory, and index them.",
+        Tuning(10 * MINUTE, 5 * MINUTE, warning=85),
+        unit="%",
+        ceiling=100,
+    ),
+    Rule(
+        Kind.INDEX_SIZE,
+        "Indexes larger than memory",
+        "All indexes, as a share of the plan's memory (of the cache, where there is no plan).",
+        "Queries slow down when indexes are read from disk. Drop unused indexes, or add memory.",
+        Tuning(10 * MINUTE, 10 * MINUTE, warning=100),
+        unit="%",
+    ),
+    Rule(
+        Kind.QUERY_TARGETING,
+        "Poor query targeting",
+        "Documents or index keys that a member scans for each document that it returns.",
+        "A frequent query has no fitting index. Find it among the slow queries in the log, and add one.",
+        Tuning(5 * MINUTE, 10 * MINUTE, warning=1000),
+        unit="scanned per returned",
+    ),
+    Rule(
+        Kind.QUEUED_OPERATIONS,
+        "Queued operations",
+        "Reads and writes that wait their turn on a member.",
+        "Look with db.currentOp() for a long operation that holds the others up, and check the disk.",
+        Tuning(MINUTE, 2 * MINUTE, warning=50, critical=500),
+        unit="operations",
+    ),
+    Rule(
+        Kind.OPERATION_FAILED,
+        "Operation failed",
+        "An operation, such as a version change, ended in failure.",
+        "Read the operation's timeline to see where it stopped, check the members, and try again.",
+        Tuning(0, 6 * HOUR, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.OPERATION_ROLLED_BACK,
+        "Operation rolled back",
+        "An operation could not finish, and was undone.",
+        "The database is as it was before. Read the operation's timeline, mend the cause, and try again.",
+        Tuning(0, 6 * HOUR, Severity.WARNING),
+    ),
+    Rule(
+        Kind.VERSION_WITHDRAWN,
+        "Version withdrawn",
+        "The database runs a version that the operators have withdrawn.",
+        "Change to a stable version.",
+        Tuning(0, 0, Severity.WARNING),
+    ),
+    Rule(
+        Kind.MONITORING_BLIND,
+        "Monitoring is blind",
+        "Samples are late or refused, so other rules can neither fire nor resolve.",
+        "The database may be well. An operator should check the sampling worker and, for a watched "
+        "deployment, its login and the network on the way to it.",
+        Tuning(30, 45, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.CHANNEL_FAILING,
+        "Channel failing",
+        "Deliveries on a channel keep failing.",
+        "Alerts are not reaching it. Read the answer in the delivery log, mend the cause, and send a test.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
+)
+RULES = {rule.kind: rule for rule in _RULES}
+DATABASE_RULES = {kind: rule for kind, rule in RULES.items() if kind != Kind.CHANNEL_FAILING}

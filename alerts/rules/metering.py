@@ -1,0 +1,96 @@
+"""The meter: what one channel is owed about one unique alert."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+WINDOW = timedelta(hours=12)
+# Repeating a refused message cannot help, but whoever refused it may have been put right since.
+AFTER_REFUSAL = timedelta(hours=1)
+BACK_OFF_SECONDS = (1, 5, 15, 30, 30, 60, 120, 300)
+
+
+class Action(StrEnum):
+    TRIGGER = "trigger"
+    ACKNOWLEDGE = "acknowledge"
+    RESOLVE = "resolve"
+
+
+class Incident(StrEnum):
+    """What the far side has, on a channel that keeps incidents."""
+
+    NONE = "none"
+    OPEN = "open"
+    ACKNOWLEDGED = "acknowledged"
+
+
+class Why(StrEnum):
+    WINDOW = "window"
+    SNOOZE = "snooze"
+    REFUSAL = "refusal"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Of the alert's latest occurrence, on one channel."""
+
+    firing: bool
+    acknowledged: bool = False
+    snoozed_until: datetime | None = None
+    # The channel still exists, still has this destination, and takes this severity.
+    wanted: bool = True
+    sent_at: datetime | None = None
+    # What was sent then was an earlier occurrence.
+    came_back: bool = False
+    # The alert is critical, and the channel has opted in.
+    pages_on_return: bool = False
+    refused_at: datetime | None = None
+    incident: Incident = Incident.NONE
+    # The occurrence that opened the incident has resolved.
+    incident_is_over: bool = False
+
+
+@dataclass(frozen=True)
+class Hold:
+    until: datetime
+    why: Why
+
+
+def next_move(standing: Standing, now: datetime) -> Action | Hold | None:
+    if standing.incident != Incident.NONE and standing.incident_is_over:
+        return Action.RESOLVE
+    if standing.incident == Incident.OPEN and standing.acknowledged:
+        return Action.ACKNOWLEDGE
+    if not (standing.firing and standing.wanted):
+        return None
+    holds = [hold for hold in _holds(standing) if hold.until > now]
+    return max(holds, key=lambda hold: hold.until) if holds else Action.TRIGGER
+
+
+def _holds(standing: Standing) -> list[Hold]:
+    holds = []
+    if standing.sent_at and not (standing.came_back and standing.pages_on_return):
+        holds.append(Hold(standing.sent_at + WINDOW, Why.WINDOW))
+    if standing.snoozed_until:
+        holds.append(Hold(standing.snoozed_until, Why.SNOOZE))
+    if standing.refused_at:
+        holds.append(Hold(standing.refused_at + AFTER_REFUSAL, Why.REFUSAL))
+    return holds
+
+
+def why_withdrawn(standing: Standing, queued_at: datetime, now: datetime) -> str | None:
+    """Why a trigger that is still waiting should no longer go. Trouble that is over is told late."""
+    if not standing.wanted:
+        return "the channel was changed or deleted"
+    if standing.acknowledged:
+        return "the alert was acknowledged"
+    if standing.snoozed_until and standing.snoozed_until > now:
+        return "the alert was snoozed"
+    already_told = standing.sent_at is not None and not standing.came_back
+    if not standing.firing and (already_told or now - queued_at > WINDOW):
+        return "the alert has resolved"
+    return None
+
+
+def back_off(failed_attempts: int) -> timedelta:
+    return timedelta(seconds=BACK_OFF_SECONDS[min(failed_attempts, len(BACK_OFF_SECONDS)) - 1])

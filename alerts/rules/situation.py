@@ -1,0 +1,61 @@
+"""What the rules are given about one database, and what they answer."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from alerts.rules.catalogue import Kind
+from insights.readings import DatabaseSize, MemberReading
+from provisioning.rules.layout import Seat
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind
+    # A member's address, or empty for the database as a whole.
+    subject: str
+    at: datetime
+    # 1 or 0 for yes or no. None if nothing can be said: an alert then neither fires nor resolves.
+    value: float | None = None
+    sentence: str = ""
+    # The true value may be worse, so this one can fire an alert but not clear it.
+    partial: bool = False
+    # Added to the rule's hold time.
+    patience: float = 0
+
+
+@dataclass(frozen=True)
+class MemberSituation:
+    address: str
+    seat: Seat = field(default_factory=Seat)
+    # Only a reading that can be trusted. There is none during a planned restart.
+    reading: MemberReading | None = None
+    # Why there is none, where that is monitoring's own fault.
+    why_unseen: str | None = None
+    # Its planned restart has outlasted the allowance.
+    overran: bool = False
+
+    @property
+    def is_down(self) -> bool:
+        return self.reading is not None and self.reading.is_down
+
+    @property
+    def figures(self) -> MemberReading | None:
+        return None if self.is_down else self.reading
+
+
+@dataclass(frozen=True)
+class Situation:
+    now: datetime
+    members: tuple[MemberSituation, ...]
+    # False while it is being created or deleted.
+    in_service: bool = True
+    is_replica_set: bool = True
+    sizes: tuple[DatabaseSize, ...] | None = None
+    quota: int | None = None
+    memory: int | None = None
+    withdrawn_versions: tuple[str, ...] = ()
+    sample_seconds: float = 10
+
+    @property
+    def read_at(self) -> datetime:
+        return max((m.reading.sampled_at for m in self.members if m.reading), default=self.now)
