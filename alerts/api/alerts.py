@@ -1,0 +1,66 @@
+from django_filters import rest_framework as filters
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from alerts.models import Alert
+from alerts.services import responding
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
+
+
+class AlertSerializer(serializers.ModelSerializer):
+    title = serializers.CharField(source="__str__")
+    advice = serializers.CharField(source="rule.advice")
+    unit = serializers.CharField(source="rule.unit")
+    acknowledged_by = serializers.EmailField(source="acknowledged_by.email", allow_null=True)
+
+    class Meta:
+        model = Alert
+        fields = [
+            *("id", "kind", "severity", "state", "team", "database", "operation", "subject"),
+            *("title", "summary", "advice", "value", "threshold", "unit", "since", "created_at"),
+            *("acknowledged_at", "acknowledged_by", "snoozed_until", "resolved_at", "resolution"),
+        ]
+
+
+class SnoozeSerializer(StrictSerializer):
+    minutes = serializers.IntegerField(help_text="At most 7 days. 0 ends a snooze.")
+
+
+class AlertFilter(filters.FilterSet):
+    # Plain ids: a model choice would tell another team's id from one that does not exist.
+    database = filters.UUIDFilter()
+    team = filters.UUIDFilter()
+
+    class Meta:
+        model = Alert
+        fields = ["state", "kind", "severity"]
+
+
+class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):
+    """Every alert, newest first, whatever the meter did with it."""
+
+    queryset = Alert.objects.select_related("database", "acknowledged_by")
+    serializer_class = AlertSerializer
+    filterset_class = AlertFilter
+
+    @extend_schema(request=None)
+    @action(["post"], detail=True)
+    def acknowledge(self, request: Request, pk: str) -> Response:
+        """Stops reminders of this occurrence, and acknowledges it in PagerDuty."""
+        alert = self.get_object()
+        StrictSerializer(data=request.data).is_valid(raise_exception=True)
+        responding.acknowledge(alert, self.user)
+        return Response(AlertSerializer(alert).data)
+
+    @extend_schema(request=SnoozeSerializer)
+    @action(["post"], detail=True)
+    def snooze(self, request: Request, pk: str) -> Response:
+        """Holds this unique alert back from every channel for a while."""
+        alert, asked = self.get_object(), SnoozeSerializer(data=request.data)
+        asked.is_valid(raise_exception=True)
+        responding.snooze(alert, asked.validated_data["minutes"], self.user)
+        return Response(AlertSerializer(alert).data)

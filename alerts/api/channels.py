@@ -1,0 +1,105 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import mixins, serializers, status
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from alerts.api.deliveries import DeliverySerializer
+from alerts.models import AlertChannel, ChannelKind
+from alerts.models.alerts import SEVERITIES
+from alerts.services import channels
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
+from controlplane.refusals import Refusal
+
+
+class AlertChannelSerializer(serializers.ModelSerializer):
+    fleet = serializers.SerializerMethodField()
+    address = serializers.SerializerMethodField()
+    routing_key = serializers.SerializerMethodField(help_text="Only its last four characters.")
+
+    class Meta:
+        model = AlertChannel
+        fields = [
+            *("id", "kind", "team", "fleet", "address", "routing_key", "min_severity", "page_on_return"),
+            *("keeps_failing", "last_error", "created_at"),
+        ]
+
+    def get_fleet(self, channel: AlertChannel) -> bool:
+        return channel.team_id is None
+
+    def get_address(self, channel: AlertChannel) -> str | None:
+        return channel.label if channel.kind == ChannelKind.EMAIL else None
+
+    def get_routing_key(self, channel: AlertChannel) -> str | None:
+        return channel.label if channel.kind == ChannelKind.PAGERDUTY else None
+
+
+class AlertChannelChangeSerializer(StrictSerializer):
+    address = serializers.CharField(required=False, max_length=1000, help_text="For an email channel.")
+    routing_key = serializers.CharField(required=False, max_length=1000, help_text="For a PagerDuty channel.")
+    min_severity = serializers.ChoiceField(SEVERITIES, required=False)
+    page_on_return = serializers.BooleanField(required=False)
+
+
+class NewAlertChannelSerializer(AlertChannelChangeSerializer):
+    kind = serializers.ChoiceField(ChannelKind.choices)
+    team = serializers.UUIDField(required=False, help_text="Needed only if you belong to several.")
+    fleet = serializers.BooleanField(default=False, help_text="For operators: hear of every team's alerts.")
+
+
+class AlertChannelsViewSet(
+    mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, TeamViewSet
+):
+    """Where alerts are delivered."""
+
+    queryset = AlertChannel.objects.live().defer("destination")
+    serializer_class = AlertChannelSerializer
+
+    @extend_schema(request=NewAlertChannelSerializer, responses={201: AlertChannelSerializer})
+    def create(self, request: Request) -> Response:
+        asked = _validated(NewAlertChannelSerializer(data=request.data))
+        team = channels.owning_team(self.user, asked.pop("team", None), asked.pop("fleet"))
+        kind = asked["kind"]
+        if (destination := _pop_destination(asked, kind)) is None:
+            field = channels.DESTINATION_FIELDS[kind]
+            raise Refusal("required", f"A channel of kind {kind} needs `{field}`.", field=field)
+        channel = channels.add(self.user, team, destination=destination, **asked)
+        return Response(AlertChannelSerializer(channel).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=AlertChannelChangeSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        channel = self.get_object()
+        asked = _validated(AlertChannelChangeSerializer(data=request.data))
+        channels.change(self.user, channel, _pop_destination(asked, channel.kind), **asked)
+        return Response(AlertChannelSerializer(channel).data)
+
+    def perform_destroy(self, instance: Any) -> None:
+        channels.delete(self.user, instance)
+
+    @extend_schema(request=None, responses={202: DeliverySerializer})
+    @action(["post"], detail=True)
+    def test(self, request: Request, pk: str) -> Response:
+        """Queues a test message. Its delivery shows how it went."""
+        channel = self.get_object()
+        _validated(StrictSerializer(data=request.data))
+        return Response(
+            DeliverySerializer(channels.send_test(self.user, channel)).data, status.HTTP_202_ACCEPTED
+        )
+
+
+def _validated(serializer: serializers.Serializer) -> dict[str, Any]:
+    serializer.is_valid(raise_exception=True)
+    return serializer.validated_data
+
+
+def _pop_destination(asked: dict[str, Any], kind: str) -> str | None:
+    own = channels.DESTINATION_FIELDS[kind]
+    for field in channels.DESTINATION_FIELDS.values():
+        if field != own and field in asked:
+            raise Refusal(
+                "wrong_destination", f"A channel of kind {kind} takes `{own}`, not `{field}`.", field=field
+            )
+    return asked.pop(own, None)

@@ -1,0 +1,79 @@
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from alerts.models.alerts import SEVERITIES
+from alerts.rules.catalogue import DATABASE_RULES, Kind, Rule
+from alerts.services import tuning
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
+from controlplane.refusals import Refusal
+from provisioning.models import Database
+
+
+class AlertRuleSerializer(serializers.Serializer):
+    kind = serializers.CharField(source="rule.kind")
+    title = serializers.CharField(source="rule.title")
+    description = serializers.CharField(source="rule.description")
+    unit = serializers.CharField(source="rule.unit")
+    enabled = serializers.BooleanField(source="tuning.enabled")
+    severity = serializers.ChoiceField(SEVERITIES, source="tuning.severity", allow_null=True)
+    warning = serializers.FloatField(source="tuning.warning", allow_null=True)
+    critical = serializers.FloatField(source="tuning.critical", allow_null=True)
+    hold_seconds = serializers.IntegerField(source="tuning.hold_seconds")
+    clear_seconds = serializers.IntegerField(source="tuning.clear_seconds")
+    is_default = serializers.BooleanField()
+
+
+class AlertRuleChangeSerializer(StrictSerializer):
+    enabled = serializers.BooleanField()
+    severity = serializers.ChoiceField(SEVERITIES, help_text="Of a rule that measures nothing.")
+    warning = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
+    critical = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
+    hold_seconds = serializers.IntegerField(help_text="How long it must hold before it fires.")
+    clear_seconds = serializers.IntegerField(help_text="How long it must be clear before it resolves.")
+
+
+class NoSuchRule(Refusal):
+    status = 404
+
+
+class AlertRulesViewSet(TeamViewSet):
+    """How the alert rules are set for one database."""
+
+    queryset = Database.objects.live()
+    serializer_class = AlertRuleSerializer
+
+    @extend_schema(responses=AlertRuleSerializer(many=True))
+    def list(self, request: Request, pk: str) -> Response:
+        rules = AlertRuleSerializer(list(tuning.rules_of(self.get_object()).values()), many=True)
+        return Response({"next": None, "previous": None, "results": rules.data})
+
+    def retrieve(self, request: Request, pk: str, kind: str) -> Response:
+        return _shown(self.get_object(), _rule(kind))
+
+    @extend_schema(request=AlertRuleChangeSerializer)
+    def partial_update(self, request: Request, pk: str, kind: str) -> Response:
+        database, rule = self.get_object(), _rule(kind)
+        asked = AlertRuleChangeSerializer(data=request.data, partial=True)
+        asked.is_valid(raise_exception=True)
+        tuning.tune(self.user, database, rule, asked.validated_data)
+        return _shown(database, rule)
+
+    def destroy(self, request: Request, pk: str, kind: str) -> Response:
+        """Returns the rule to its defaults."""
+        tuning.reset(self.user, self.get_object(), _rule(kind))
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+def _rule(kind: str) -> Rule:
+    if kind not in DATABASE_RULES:
+        raise NoSuchRule(
+            "no_such_rule", f"There is no such rule. The rules are: {', '.join(DATABASE_RULES)}."
+        )
+    return DATABASE_RULES[Kind(kind)]
+
+
+def _shown(database: Database, rule: Rule) -> Response:
+    return Response(AlertRuleSerializer(tuning.rules_of(database)[rule.kind]).data)

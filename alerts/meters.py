@@ -1,0 +1,133 @@
+"""Applies the meter's decisions to SQL. All but `release_holds` are called inside `exclusively()`."""
+
+from datetime import datetime
+
+from django.db.models import Q, QuerySet
+from django.utils import timezone
+
+from alerts.locking import exclusively
+from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
+from alerts.rules.metering import Action, Hold, Incident, Why, next_move, why_withdrawn
+from alerts.transports import TRANSPORTS
+
+
+def attach_alert(alert: Alert) -> None:
+    for channel in AlertChannel.objects.live().filter(Q(team=None) | Q(team=alert.team_id)):
+        _attach(channel, alert)
+    review(alert.meters.all())
+
+
+def attach_channel(channel: AlertChannel) -> None:
+    """A channel that is new or has changed hears of what is already firing."""
+    alerts = Alert.objects.open()
+    for alert in alerts.filter(team=channel.team_id) if channel.team_id else alerts:
+        _attach(channel, alert)
+    review(_unsettled(channel))
+
+
+def retire(channel: AlertChannel) -> None:
+    channel.meters.update(retired=True)
+    review(_unsettled(channel))
+    channel.meters.filter(incident=Incident.NONE).exclude(deliveries__state=DeliveryState.PENDING).update(
+        destination=""
+    )
+
+
+def forgive_refusals(channel: AlertChannel) -> None:
+    refused = list(channel.meters.filter(held_why=Why.REFUSAL).values_list("pk", flat=True))
+    channel.meters.exclude(refused_at=None).update(refused_at=None)
+    review(Meter.objects.filter(pk__in=refused))
+
+
+def release_holds() -> None:
+    ended = Meter.objects.filter(held_until__lte=timezone.now())
+    if ended.exists():
+        with exclusively():
+            review(ended)
+
+
+def review(meters: QuerySet[Meter]) -> None:
+    now = timezone.now()
+    for meter in meters.select_related("alert", "channel"):
+        pending = meter.deliveries.filter(state=DeliveryState.PENDING).first()
+        # A delivery in flight is left alone. The meter is reviewed again when its outcome is recorded.
+        if pending and (pending.is_in_flight(now) or _stands(pending, meter, now)):
+            continue
+        _make_move(meter, next_move(meter.standing, now), now)
+
+
+def queue(meter: Meter, action: Action, now: datetime) -> Delivery:
+    alert_id = meter.alert_id if action == Action.TRIGGER else meter.incident_alert_id
+    return _log(meter, action=action, alert_id=alert_id, due_at=now)
+
+
+def note_incident(meter: Meter, trigger: Delivery) -> None:
+    if TRANSPORTS[meter.channel.kind].keeps_incidents:
+        meter.incident, meter.incident_alert_id = Incident.OPEN, trigger.alert_id
+
+
+def _attach(channel: AlertChannel, alert: Alert) -> None:
+    meter = Meter.objects.filter(channel=channel, key=alert.key, retired=False)
+    if not meter.update(alert=alert, refused_at=None) and channel.takes(alert):
+        Meter.objects.create(
+            channel=channel, key=alert.key, alert=alert, destination=channel.destination, label=channel.label
+        )
+
+
+def _unsettled(channel: AlertChannel) -> QuerySet[Meter]:
+    waiting = channel.deliveries.exclude(due_at=None).values("meter")
+    return channel.meters.filter(Q(alert__in=Alert.objects.open()) | Q(pk__in=waiting))
+
+
+def _stands(pending: Delivery, meter: Meter, now: datetime) -> bool:
+    """Whether a waiting delivery is still to go. If it is not, it is closed here."""
+    if pending.action != Action.TRIGGER or pending.is_test:
+        return True
+    if reason := why_withdrawn(meter.standing, pending.created_at, now):
+        _withdraw(pending, meter, reason)
+        return False
+    if pending.alert_id != meter.alert_id:
+        # The alert came back before its last occurrence got through: one message tells of the present one.
+        pending.alert_id = meter.alert_id
+        pending.save(update_fields=["alert"])
+    return True
+
+
+def _withdraw(trigger: Delivery, meter: Meter, reason: str) -> None:
+    if trigger.in_doubt or trigger.lease:
+        note_incident(meter, trigger)
+    trigger.state = DeliveryState.FAILED if trigger.attempts else DeliveryState.METERED
+    trigger.answer = f"{'Given up' if trigger.attempts else 'Not sent'}, because {reason}."
+    trigger.due_at = trigger.lease = None
+    trigger.save()
+
+
+def _make_move(meter: Meter, move: Action | Hold | None, now: datetime) -> None:
+    meter.held_until, meter.held_why = (move.until, move.why) if isinstance(move, Hold) else (None, "")
+    if isinstance(move, Action):
+        queue(meter, move, now)
+    elif isinstance(move, Hold):
+        _log_hold(meter, move)
+    elif meter.retired and meter.incident == Incident.NONE:
+        meter.destination = ""
+    meter.save()
+
+
+def _log_hold(meter: Meter, hold: Hold) -> None:
+    """Each occurrence leaves one line in the log. One that was sent, or tried, already has it."""
+    if not meter.deliveries.filter(alert=meter.alert_id, action=Action.TRIGGER).exists():
+        answer = f"Held until {hold.until:%Y-%m-%d %H:%M} UTC, because {meter.hold_reason}."
+        _log(
+            meter,
+            action=Action.TRIGGER,
+            alert_id=meter.alert_id,
+            state=DeliveryState.METERED,
+            held_until=hold.until,
+            answer=answer,
+        )
+
+
+def _log(meter: Meter, **fields: object) -> Delivery:
+    return Delivery.objects.create(
+        meter=meter, channel=meter.channel, team_id=meter.channel.team_id, **fields
+    )

@@ -1,0 +1,17 @@
+from alerts.models.alerts import Alert, AlertState, Condition, NoticedEvent, Resolution, RuleSetting
+from alerts.models.channels import AlertChannel, ChannelKind
+from alerts.models.deliveries import Delivery, DeliveryState, Meter
+
+__all__ = [
+    "Alert",
+    "AlertChannel",
+    "AlertState",
+    "ChannelKind",
+    "Condition",
+    "Delivery",
+    "DeliveryState",
+    "Meter",
+    "NoticedEvent",
+    "Resolution",
+    "RuleSetting",
+]

@@ -1,0 +1,171 @@
+"""Alerts, the conditions behind them, and a database's own tuning of the rules."""
+
+import uuid
+from dataclasses import fields
+from typing import Any
+
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Rule, Severity, Tuning
+from alerts.rules.streaks import Streak
+from controlplane.accounts.models import Event, Team, User
+from provisioning.models import Database, Operation
+
+KINDS = [(kind.value, rule.title) for kind, rule in RULES.items()]
+SEVERITIES = [(severity.value, severity.capitalize()) for severity in Severity]
+KEY_LENGTH = 400
+
+
+class AlertState(models.TextChoices):
+    FIRING = "firing"
+    ACKNOWLEDGED = "acknowledged"
+    RESOLVED = "resolved"
+
+
+class Resolution(models.TextChoices):
+    CLEARED = "cleared", "The condition cleared."
+    ESCALATED = "escalated", "It turned critical, which is a new alert."
+    RULE_CHANGED = "rule_changed", "Its rule was changed or turned off."
+    GONE = "gone", "What it was about has been deleted or removed."
+    SUCCEEDED = "succeeded", "A later operation of the same kind succeeded."
+    EXPIRED = "expired", "It has not happened again."
+
+
+OPEN = (AlertState.FIRING, AlertState.ACKNOWLEDGED)
+
+
+class AlertQuerySet(models.QuerySet["Alert"]):
+    def open(self) -> "AlertQuerySet":
+        return self.filter(state__in=OPEN)
+
+
+class Alert(models.Model):
+    """One occurrence. Those that share a key are the same unique alert."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+    # An alert about a channel has no database and, if the channel is the fleet's, no team.
+    team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="alerts")
+    database = models.ForeignKey(Database, models.CASCADE, null=True, related_name="alerts")
+    operation = models.ForeignKey(Operation, models.SET_NULL, null=True, related_name="+")
+    kind = models.CharField(max_length=30, choices=KINDS)
+    subject = models.CharField(
+        max_length=270, blank=True, help_text="A member's address, a kind of operation or a channel's id."
+    )
+    severity = models.CharField(max_length=10, choices=SEVERITIES)
+    state = models.CharField(max_length=20, choices=AlertState, default=AlertState.FIRING, db_index=True)
+    summary = models.TextField(help_text="What is wrong, as last seen.")
+    value = models.FloatField(null=True, help_text="In the rule's unit, for a rule that measures.")
+    threshold = models.FloatField(null=True)
+    since = models.DateTimeField(help_text="When the condition began.")
+    created_at = models.DateTimeField(default=timezone.now, db_index=True, help_text="When it fired.")
+    acknowledged_at = models.DateTimeField(null=True)
+    acknowledged_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    snoozed_until = models.DateTimeField(null=True)
+    resolved_at = models.DateTimeField(null=True)
+    resolution = models.CharField(max_length=20, choices=Resolution, blank=True)
+
+    objects = AlertQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["team", "-created_at"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["key"], condition=models.Q(resolved_at=None), name="one_open_alert"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.rule.title} on {self.database}" if self.database else self.rule.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("alerts:alert", args=[self.pk])
+
+    @staticmethod
+    def key_of(database_id: uuid.UUID | None, kind: Kind, subject: str, severity: Severity) -> str:
+        return f"{database_id or ''}/{kind}/{subject}/{severity}"
+
+    @property
+    def rule(self) -> Rule:
+        return RULES[Kind(self.kind)]
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN
+
+    @property
+    def is_critical(self) -> bool:
+        return self.severity == Severity.CRITICAL
+
+    @property
+    def is_snoozed(self) -> bool:
+        return self.snoozed_until is not None and self.snoozed_until > timezone.now()
+
+    @property
+    def is_about_an_operation(self) -> bool:
+        return self.kind in OPERATION_KINDS
+
+    @property
+    def measurement(self) -> str:
+        if self.value is None or self.threshold is None:
+            return ""
+        return f"{self.rule.quantity(self.value)} (threshold: {self.rule.quantity(self.threshold)})"
+
+    def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
+        Event.objects.create(
+            team_id=self.team_id,
+            actor=actor,
+            kind=kind,
+            message=message,
+            database_id=self.database_id,
+            data={"alert": str(self.pk), "alert_kind": self.kind, "severity": self.severity, **data},
+        )
+
+
+class Condition(models.Model):
+    """A stored `Streak`, so that hold and clear times carry across workers and restarts."""
+
+    key = models.CharField(primary_key=True, max_length=KEY_LENGTH)
+    since = models.DateTimeField()
+    read_at = models.DateTimeField()
+    holds = models.BooleanField(null=True)
+    held_seconds = models.FloatField()
+    ripe = models.BooleanField()
+    clear_since = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def streak(self) -> Streak:
+        return Streak(**{field.name: getattr(self, field.name) for field in fields(Streak)})
+
+
+class NoticedEvent(models.Model):
+    """A receipt for each event read. A highest-id mark would miss events that commit out of order."""
+
+    event = models.OneToOneField(Event, models.CASCADE, primary_key=True, related_name="alert_receipt")
+
+    def __str__(self) -> str:
+        return str(self.event_id)
+
+
+class RuleSetting(models.Model):
+    """Only what differs from the rule's defaults, so that the rest follows them."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="+")
+    kind = models.CharField(max_length=30, choices=KINDS)
+    changes = models.JSONField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["database", "kind"], name="one_setting_per_rule")]
+
+    def __str__(self) -> str:
+        return self.kind
+
+    @property
+    def tuning(self) -> Tuning:
+        values = vars(RULES[Kind(self.kind)].defaults) | self.changes
+        return Tuning(**values | {"severity": values["severity"] and Severity(values["severity"])})

@@ -1,0 +1,50 @@
+import uuid
+
+from django.db import models
+
+from alerts.models.alerts import SEVERITIES, Alert
+from alerts.rules.catalogue import Kind, Severity
+from controlplane.accounts.models import Team
+from controlplane.encryption import EncryptedTextField
+
+
+class ChannelKind(models.TextChoices):
+    EMAIL = "email", "Email"
+    PAGERDUTY = "pagerduty", "PagerDuty"
+
+
+class AlertChannelQuerySet(models.QuerySet["AlertChannel"]):
+    def live(self) -> "AlertChannelQuerySet":
+        return self.filter(deleted_at=None)
+
+
+class AlertChannel(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    # Without a team it is the operators', and hears of the whole fleet.
+    team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="alert_channels")
+    kind = models.CharField(max_length=20, choices=ChannelKind)
+    # The address or the routing key, and as much of it as may be shown.
+    destination = EncryptedTextField(blank=True)
+    label = models.CharField(max_length=254)
+    min_severity = models.CharField(max_length=10, choices=SEVERITIES, default=Severity.WARNING.value)
+    page_on_return = models.BooleanField(
+        default=False, help_text="Deliver a critical alert that comes back at once, even inside the 12 hours."
+    )
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    # The row stays for the delivery log, and for the incidents that still have to be resolved.
+    deleted_at = models.DateTimeField(null=True)
+
+    # Since the last success.
+    keeps_failing = models.BooleanField(default=False)
+    last_error = models.TextField(blank=True)
+    # While the far side's rate limit is used up.
+    paused_until = models.DateTimeField(null=True)
+
+    objects = AlertChannelQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.label if self.kind == ChannelKind.EMAIL else f"{self.get_kind_display()} {self.label}"
+
+    def takes(self, alert: Alert) -> bool:
+        is_about_itself = alert.kind == Kind.CHANNEL_FAILING and alert.subject == str(self.pk)
+        return not is_about_itself and Severity(alert.severity).reaches(Severity(self.min_severity))

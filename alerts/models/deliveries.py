@@ -1,0 +1,137 @@
+"""What each channel has been told, and what it is owed."""
+
+import hashlib
+import uuid
+from datetime import datetime
+
+from django.db import models
+from django.utils import timezone
+
+from alerts.models.alerts import KEY_LENGTH, Alert, AlertState
+from alerts.models.channels import AlertChannel
+from alerts.rules.metering import Action, Incident, Standing, Why
+from controlplane.accounts.models import Team
+from controlplane.encryption import EncryptedTextField
+
+ACTIONS = [(action.value, action.capitalize()) for action in Action]
+
+
+class Meter(models.Model):
+    """One unique alert on one channel. It has one pending delivery at most, which keeps them in order."""
+
+    channel = models.ForeignKey(AlertChannel, models.CASCADE, related_name="meters")
+    key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+    # The latest occurrence; none for a test.
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="meters")
+    # Its own copy: an incident can be resolved only with the routing key that opened it.
+    destination = EncryptedTextField(blank=True)
+    label = models.CharField(max_length=254)
+    # The channel is deleted or points elsewhere. All that is left to do is to follow up an incident.
+    retired = models.BooleanField(default=False)
+
+    sent_at = models.DateTimeField(null=True)
+    sent_alert = models.ForeignKey(Alert, models.SET_NULL, null=True, related_name="+")
+    refused_at = models.DateTimeField(null=True)
+    incident = models.CharField(max_length=20, default=Incident.NONE.value)
+    incident_alert = models.ForeignKey(Alert, models.SET_NULL, null=True, related_name="+")
+    held_until = models.DateTimeField(null=True, db_index=True)
+    held_why = models.CharField(max_length=10, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["channel", "key"], condition=models.Q(retired=False), name="one_meter_per_alert"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.key
+
+    @property
+    def dedup_key(self) -> str:
+        return "changeover-" + hashlib.sha256(self.key.encode()).hexdigest()[:32]
+
+    @property
+    def hold_reason(self) -> str:
+        return {
+            Why.WINDOW: "it was sent less than 12 hours ago",
+            Why.SNOOZE: "the alert is snoozed",
+            Why.REFUSAL: "the last delivery was refused",
+        }[Why(self.held_why)]
+
+    @property
+    def standing(self) -> Standing:
+        alert, incident = self.alert, Incident(self.incident)
+        if alert is None:
+            return Standing(firing=False, incident=incident, incident_is_over=True)
+        return Standing(
+            firing=alert.state == AlertState.FIRING,
+            acknowledged=alert.state == AlertState.ACKNOWLEDGED,
+            snoozed_until=alert.snoozed_until,
+            wanted=not self.retired and self.channel.takes(alert),
+            sent_at=self.sent_at,
+            came_back=self.sent_alert_id != alert.pk,
+            pages_on_return=alert.is_critical and self.channel.page_on_return,
+            refused_at=self.refused_at,
+            incident=incident,
+            incident_is_over=self.incident_alert_id != alert.pk or not alert.is_open,
+        )
+
+
+class DeliveryState(models.TextChoices):
+    PENDING = "pending"
+    SENT = "sent"
+    METERED = "metered"
+    FAILED = "failed"
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def due(self, now: datetime) -> "DeliveryQuerySet":
+        return self.filter(due_at__lte=now).exclude(channel__paused_until__gt=now)
+
+    def for_display(self) -> "DeliveryQuerySet":
+        rows = self.select_related("meter", "channel", "alert__database").order_by("-created_at")
+        return rows.defer("meter__destination", "channel__destination")
+
+
+class Delivery(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    meter = models.ForeignKey(Meter, models.CASCADE, related_name="deliveries")
+    channel = models.ForeignKey(AlertChannel, models.CASCADE, related_name="deliveries")
+    # The channel's, so that a team does not see what went to the operators.
+    team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="+")
+    alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="deliveries")
+    action = models.CharField(max_length=20, choices=ACTIONS)
+    state = models.CharField(max_length=10, choices=DeliveryState, default=DeliveryState.PENDING)
+    answer = models.TextField(blank=True, help_text="The far side's last answer, or why nothing was sent.")
+    last_error = models.TextField(blank=True, help_text="Of the last attempt that failed.")
+    attempts = models.PositiveIntegerField(default=0)
+    held_until = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    sent_at = models.DateTimeField(null=True)
+
+    # Set exactly while it is pending. Under a lease, it is when the lease runs out.
+    due_at = models.DateTimeField(null=True, db_index=True, help_text="When it is next tried.")
+    lease = models.UUIDField(null=True)
+    # An attempt ended with no answer, so the far side may have the message.
+    in_doubt = models.BooleanField(default=False)
+
+    objects = DeliveryQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["team", "-created_at"]), models.Index(fields=["channel", "sent_at"])]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["meter"], condition=models.Q(state="pending"), name="one_pending_delivery"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.state}"
+
+    @property
+    def is_test(self) -> bool:
+        return self.alert_id is None
+
+    def is_in_flight(self, now: datetime) -> bool:
+        return self.lease is not None and self.due_at is not None and self.due_at > now

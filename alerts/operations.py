@@ -1,0 +1,84 @@
+"""Alerts for operations that failed or were rolled back, read from the events."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from alerts import lifecycle
+from alerts.locking import exclusively
+from alerts.models import Alert, NoticedEvent, Resolution, RuleSetting
+from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity
+from alerts.tunings import Tunings
+from controlplane.accounts.models import Event
+from provisioning.models import Operation, OperationState
+
+KIND_OF_EVENT = {
+    "operation.failed": Kind.OPERATION_FAILED,
+    "operation.rolled_back": Kind.OPERATION_ROLLED_BACK,
+}
+RECENT = timedelta(hours=1)
+
+
+def notice_failures(*, all_history: bool = False) -> None:
+    """The frequent look covers recent events only, so that its cost does not grow with their number."""
+    unread = Event.objects.filter(kind__in=KIND_OF_EVENT, alert_receipt=None).order_by("created_at")
+    if not all_history:
+        unread = unread.filter(created_at__gte=timezone.now() - RECENT)
+    if unread.exists():
+        with exclusively():
+            for event in unread:
+                NoticedEvent.objects.create(event=event)
+                if operation := Operation.objects.filter(pk=event.operation_id).first():
+                    _report(operation, KIND_OF_EVENT[event.kind], event.created_at)
+
+
+def settle() -> None:
+    if _settled():
+        with exclusively():
+            for alert, resolution in _settled():
+                lifecycle.resolve(alert, resolution)
+
+
+def _report(operation: Operation, kind: Kind, at: datetime) -> None:
+    ending = "failed" if kind == Kind.OPERATION_FAILED else "was rolled back"
+    report = {"operation": operation, "summary": f"“{operation.title}” {ending}. {operation.reason}".strip()}
+    tunings = Tunings(RuleSetting.objects.filter(database=operation.database_id))
+    for severity in tunings.of(operation.database_id, kind).thresholds:
+        key = Alert.key_of(operation.database_id, kind, operation.kind, severity)
+        if not Alert.objects.open().filter(key=key).update(**report):
+            owners = {"team_id": operation.team_id, "database_id": operation.database_id}
+            lifecycle.fire(
+                Alert(
+                    key=key,
+                    kind=kind,
+                    subject=operation.kind,
+                    severity=severity,
+                    since=at,
+                    **owners,
+                    **report,
+                )
+            )
+
+
+def _settled() -> list[tuple[Alert, Resolution]]:
+    alerts = list(
+        Alert.objects.open().filter(kind__in=OPERATION_KINDS).select_related("database", "operation")
+    )
+    if not alerts:
+        return []
+    tunings = Tunings(RuleSetting.objects.filter(kind__in=OPERATION_KINDS))
+    return [(alert, resolution) for alert in alerts if (resolution := _resolution(alert, tunings))]
+
+
+def _resolution(alert: Alert, tunings: Tunings) -> Resolution | None:
+    tuning = tunings.of(alert.database_id, Kind(alert.kind))
+    if alert.database is None or alert.database.deleted_at or alert.operation is None:
+        return Resolution.GONE
+    if Severity(alert.severity) not in tuning.thresholds:
+        return Resolution.RULE_CHANGED
+    failed_at = alert.operation.finished_at or alert.since
+    later = alert.database.operations.filter(kind=alert.subject, finished_at__gt=failed_at)
+    if later.filter(state=OperationState.SUCCEEDED).exists():
+        return Resolution.SUCCEEDED
+    quiet = timezone.now() - max(failed_at, alert.created_at)
+    return Resolution.EXPIRED if quiet.total_seconds() >= tuning.clear_seconds else None

@@ -1,0 +1,28 @@
+from datetime import timedelta
+
+from django.db.models import Exists, OuterRef
+from django.utils import timezone
+
+from alerts.locking import exclusively
+from alerts.models import Alert, AlertChannel, Delivery, Meter
+
+KEPT = timedelta(days=180)
+BATCH = 2000
+
+
+def forget_old() -> None:
+    """Whatever a channel is still owed stays, however old."""
+    horizon = timezone.now() - KEPT
+    owed = Delivery.objects.exclude(due_at=None)
+    old_rows = (
+        Delivery.objects.filter(created_at__lt=horizon, due_at=None),
+        Alert.objects.filter(resolved_at__lt=horizon).exclude(
+            Exists(owed.filter(meter__key=OuterRef("key")))
+        ),
+        Meter.objects.filter(alert=None, deliveries=None),
+        AlertChannel.objects.filter(deleted_at__lt=horizon, meters=None),
+    )
+    for rows in old_rows:
+        if rows.exists():
+            with exclusively():
+                rows.filter(pk__in=list(rows.values_list("pk", flat=True)[:BATCH])).delete()

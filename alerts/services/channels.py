@@ -1,0 +1,142 @@
+"""Adding, changing, testing and deleting channels."""
+
+import uuid
+from datetime import timedelta
+
+from django.utils import timezone
+
+from alerts import meters
+from alerts.locking import exclusively
+from alerts.models import AlertChannel, Delivery
+from alerts.rules.catalogue import Severity
+from alerts.rules.metering import Action
+from alerts.transports import TRANSPORTS
+from controlplane.accounts import access
+from controlplane.accounts.models import Event, Team, User
+from controlplane.refusals import Conflict, Refusal
+
+MOST_CHANNELS = 20
+MOST_TESTS = 5
+TEST_PERIOD_MINUTES = 10
+# What a destination is called in requests and forms.
+DESTINATION_FIELDS = {"email": "address", "pagerduty": "routing_key"}
+
+
+class TooManyTests(Refusal):
+    status = 429
+
+
+def owning_team(user: User, team_id: uuid.UUID | None, fleet: bool) -> Team | None:
+    if not fleet:
+        return access.acting_team(user, team_id)
+    access.require_operator(user)
+    if team_id:
+        raise Refusal(
+            "fleet_has_no_team", "A channel is for one team or for the fleet, not both.", field="team"
+        )
+    return None
+
+
+def add(
+    actor: User,
+    team: Team | None,
+    kind: str,
+    destination: str,
+    min_severity: str = Severity.WARNING,
+    page_on_return: bool = False,
+) -> AlertChannel:
+    """Adding the very same channel again returns the first, so that a repeated request pages nobody twice."""
+    channel = AlertChannel(team=team, kind=kind, min_severity=min_severity, page_on_return=page_on_return)
+    _point(channel, TRANSPORTS[kind].clean(destination))
+    with exclusively():
+        twin = _twin(channel)
+        if twin and (twin.min_severity, twin.page_on_return) == (min_severity, page_on_return):
+            return twin
+        _refuse_twin(channel)
+        if AlertChannel.objects.live().filter(team=team).count() >= MOST_CHANNELS:
+            raise Conflict("too_many_channels", f"There can be {MOST_CHANNELS} channels. Delete one first.")
+        channel.save()
+        _tell(channel, "added", f"Added the alert channel {channel}.", actor)
+        meters.attach_channel(channel)
+    return channel
+
+
+def change(
+    actor: User,
+    channel: AlertChannel,
+    destination: str | None = None,
+    min_severity: str | None = None,
+    page_on_return: bool | None = None,
+) -> None:
+    destination = None if destination is None else TRANSPORTS[channel.kind].clean(destination)
+    with exclusively():
+        _require_live(channel)
+        if destination and destination != channel.destination:
+            meters.retire(channel)
+            _point(channel, destination)
+            _refuse_twin(channel)
+        channel.min_severity = min_severity or channel.min_severity
+        channel.page_on_return = channel.page_on_return if page_on_return is None else page_on_return
+        channel.save()
+        _tell(channel, "changed", f"Changed the alert channel {channel}.", actor)
+        meters.attach_channel(channel)
+
+
+def delete(actor: User, channel: AlertChannel) -> None:
+    with exclusively():
+        _require_live(channel)
+        channel.deleted_at, channel.destination = timezone.now(), ""
+        channel.save()
+        _tell(channel, "deleted", f"Deleted the alert channel {channel}.", actor)
+        meters.retire(channel)
+
+
+def send_test(actor: User, channel: AlertChannel) -> Delivery:
+    with exclusively():
+        _require_live(channel)
+        now = timezone.now()
+        # Counted by team, since a limit for each channel would start afresh with every new one.
+        tests = Delivery.objects.filter(team=channel.team_id, alert=None, action=Action.TRIGGER)
+        if tests.filter(created_at__gt=now - timedelta(minutes=TEST_PERIOD_MINUTES)).count() >= MOST_TESTS:
+            cause = f"A team can send {MOST_TESTS} tests in {TEST_PERIOD_MINUTES} minutes. Try again later."
+            raise TooManyTests("too_many_tests", cause)
+        meter = channel.meters.create(
+            key=f"test/{uuid.uuid4()}", destination=channel.destination, label=channel.label, retired=True
+        )
+        _tell(channel, "tested", f"Asked for a test of the alert channel {channel}.", actor)
+        return meters.queue(meter, Action.TRIGGER, now)
+
+
+def _point(channel: AlertChannel, destination: str) -> None:
+    channel.destination, channel.label = destination, TRANSPORTS[channel.kind].label(destination)
+    channel.keeps_failing, channel.last_error, channel.paused_until = False, "", None
+
+
+def _twin(channel: AlertChannel) -> AlertChannel | None:
+    others = (
+        AlertChannel.objects.live().filter(team=channel.team_id, label=channel.label).exclude(pk=channel.pk)
+    )
+    return next((other for other in others if other.destination == channel.destination), None)
+
+
+def _refuse_twin(channel: AlertChannel) -> None:
+    if _twin(channel):
+        cause = f"{channel.label} is already a channel. Change that one instead."
+        raise Conflict("channel_exists", cause, field=DESTINATION_FIELDS[channel.kind])
+
+
+def _require_live(channel: AlertChannel) -> None:
+    channel.refresh_from_db()
+    if channel.deleted_at:
+        raise Conflict("channel_deleted", "This channel has been deleted.")
+
+
+def _tell(channel: AlertChannel, what: str, message: str, actor: User) -> None:
+    data = {
+        "channel": str(channel.pk),
+        "min_severity": channel.min_severity,
+        "page_on_return": channel.page_on_return,
+    }
+    Event.objects.create(
+        team_id=channel.team_id, actor=actor, kind=f"alert_channel.{what}", message=message, data=data
+    )

@@ -1,0 +1,105 @@
+"""A database's own settings of the rules."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from alerts.locking import exclusively
+from alerts.models import RuleSetting
+from alerts.rules.catalogue import DATABASE_RULES, HOUR, Rule, Tuning
+from alerts.tunings import Tunings
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Refusal
+from provisioning.models import Database
+
+LONGEST_SECONDS = 24 * HOUR
+
+
+@dataclass(frozen=True)
+class TunedRule:
+    rule: Rule
+    tuning: Tuning
+
+    @property
+    def is_default(self) -> bool:
+        return self.tuning == self.rule.defaults
+
+    @property
+    def levels(self) -> list[tuple[str, str]]:
+        """Each severity, the least first, with the measurement that reaches it."""
+        side = "or less" if self.rule.lower_is_worse else "or more"
+        return [
+            (severity, f"{self.rule.quantity(limit)} {side}" if self.rule.measures else "")
+            for severity, limit in reversed(self.tuning.thresholds.items())
+        ]
+
+
+def rules_of(database: Database) -> dict[str, TunedRule]:
+    tunings = Tunings(RuleSetting.objects.filter(database=database))
+    return {kind: TunedRule(rule, tunings.of(database.pk, kind)) for kind, rule in DATABASE_RULES.items()}
+
+
+def tune(actor: User, database: Database, rule: Rule, changes: dict[str, Any]) -> None:
+    with exclusively():
+        before = rules_of(database)[rule.kind].tuning
+        tuning = replace(before, **changes)
+        _check(rule, tuning)
+        if tuning == before:
+            return
+        own = {name: value for name, value in vars(tuning).items() if value != getattr(rule.defaults, name)}
+        RuleSetting.objects.filter(database=database, kind=rule.kind).delete()
+        if own:
+            RuleSetting.objects.create(database=database, kind=rule.kind, changes=own)
+        verb = (
+            "Changed" if tuning.enabled == before.enabled else "Turned on" if tuning.enabled else "Turned off"
+        )
+        Event.objects.create(
+            team_id=database.team_id,
+            actor=actor,
+            kind="alert_rule.changed",
+            message=f"{verb} the alert rule “{rule.title}” on {database}.",
+            database_id=database.pk,
+            data={"alert_kind": rule.kind, **vars(tuning)},
+        )
+
+
+def reset(actor: User, database: Database, rule: Rule) -> None:
+    tune(actor, database, rule, vars(rule.defaults))
+
+
+def _check(rule: Rule, tuning: Tuning) -> None:
+    for name in ("hold_seconds", "clear_seconds"):
+        if not 0 <= getattr(tuning, name) <= LONGEST_SECONDS:
+            raise _invalid(name, f"Give a time from 0 to {LONGEST_SECONDS:,} seconds (one day).")
+    if tuning.hold_seconds and not rule.has_hold:
+        raise _invalid("hold_seconds", f"“{rule.title}” fires at once, so it has no hold time.")
+    if rule.measures:
+        _check_thresholds(rule, tuning)
+    elif tuning.warning is not None or tuning.critical is not None:
+        name = "warning" if tuning.warning is not None else "critical"
+        raise _invalid(name, f"“{rule.title}” measures nothing, so it has a severity and no thresholds.")
+
+
+def _check_thresholds(rule: Rule, tuning: Tuning) -> None:
+    if tuning.severity:
+        raise _invalid(
+            "severity", f"“{rule.title}” takes its severity from its warning and critical thresholds."
+        )
+    if tuning.warning is None and tuning.critical is None:
+        raise _invalid(
+            "warning", "Give at least one threshold, or turn the rule off and leave them as they were."
+        )
+    for name, limit in (("warning", tuning.warning), ("critical", tuning.critical)):
+        if limit is not None and not 0 < limit <= rule.ceiling:
+            raise _invalid(name, f"Give a threshold above 0 and at most {rule.quantity(rule.ceiling)}.")
+    if (
+        tuning.warning is not None
+        and tuning.critical is not None
+        and rule.crosses(tuning.warning, tuning.critical)
+    ):
+        side = "below" if rule.lower_is_worse else "above"
+        cause = f"The critical threshold must be {side} the warning one ({rule.quantity(tuning.warning)})."
+        raise _invalid("critical", cause)
+
+
+def _invalid(field: str, cause: str) -> Refusal:
+    return Refusal("invalid_rule", cause, field=field)

@@ -1,0 +1,90 @@
+"""Reads what the rules need about every live database, and decides which readings can be trusted."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+
+from alerts.rules.measures import GIGABYTE
+from alerts.rules.situation import MemberSituation, Situation
+from insights.latest import latest_readings
+from insights.readings import DeploymentReading, MemberReading
+from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
+from provisioning.rules.layout import Seat
+from provisioning.rules.observation import MemberRole
+
+# Sizes are measured less often than members are sampled.
+SIZES_STALE_SECONDS = 3600
+
+# A named tuple from `values_list`. Model instances would cost several times as much, every few seconds.
+Row = Any
+DATABASE_COLUMNS = (
+    *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
+    *("plan__storage_gb", "plan__memory_mb"),
+)
+MEMBER_COLUMNS = ("deployment_id", "address", "config", "planned_restart_at", "role", "seen_at", "version")
+
+
+def situations(now: datetime) -> Iterator[tuple[UUID, UUID, Situation]]:
+    """With the id of each database and of its team."""
+    databases = list(Database.objects.live().values_list(*DATABASE_COLUMNS, named=True))
+    if not databases:
+        return
+    deployments = {database.deployment_id for database in databases}
+    # Readings first: whatever restart one of them saw is then also in the member's row.
+    readings = latest_readings(deployments)
+    members = defaultdict(list)
+    for row in Member.objects.filter(deployment__in=deployments).values_list(*MEMBER_COLUMNS, named=True):
+        members[row.deployment_id].append(row)
+    withdrawn = set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True))
+    for database in databases:
+        own = members[database.deployment_id], readings.get(database.deployment_id)
+        yield database.id, database.team_id, _situation(database, *own, withdrawn, now)
+
+
+def _situation(
+    database: Row, rows: Sequence[Row], reading: DeploymentReading | None, withdrawn: set[str], now: datetime
+) -> Situation:
+    is_replica_set = database.deployment__topology == Topology.REPLICA_SET
+    if database.deployment__state != DeploymentState.READY:
+        unread = tuple(MemberSituation(row.address) for row in rows)
+        return Situation(now, unread, in_service=False, is_replica_set=is_replica_set)
+    samples = {sample.address: sample for sample in reading.members} if reading else {}
+    members = tuple(_member(row, samples.get(row.address), now) for row in rows)
+    versions = {database.deployment__version, *(row.version for row in rows)}
+    return Situation(
+        now,
+        members,
+        is_replica_set=is_replica_set,
+        sizes=reading.sizes if reading and _sizes_are_current(reading, members, now) else None,
+        quota=(database.plan__storage_gb or 0) * GIGABYTE,
+        memory=(database.plan__memory_mb or 0) * 1024**2,
+        withdrawn_versions=tuple(sorted(versions & withdrawn)),
+        sample_seconds=settings.SAMPLE_SECONDS,
+    )
+
+
+def _sizes_are_current(reading: DeploymentReading, members: Sequence[MemberSituation], now: datetime) -> bool:
+    is_recent = (
+        reading.sizes_at is not None and (now - reading.sizes_at).total_seconds() < SIZES_STALE_SECONDS
+    )
+    return is_recent and any(member.figures for member in members)
+
+
+def _member(row: Row, sample: MemberReading | None, now: datetime) -> MemberSituation:
+    address, seat, planned_at = row.address, Seat.from_mongo(row.config), row.planned_restart_at
+    if planned_at and (now - planned_at).total_seconds() < settings.RESTART_ALLOWANCE_SECONDS:
+        return MemberSituation(address, seat)
+    if sample is None:
+        return MemberSituation(address, seat, why_unseen=f"{address} has not been sampled yet.")
+    if reason := DeploymentReading((sample,), sample.sampled_at).why_blind(
+        now, settings.SAMPLE_STALE_SECONDS
+    ):
+        return MemberSituation(address, seat, why_unseen=reason)
+    if sample.is_down and row.role != MemberRole.DOWN and row.seen_at and row.seen_at > sample.sampled_at:
+        # Taken during a restart: an operation has seen the member up since.
+        return MemberSituation(address, seat)
+    return MemberSituation(address, seat, sample, overran=planned_at is not None)

@@ -1,0 +1,68 @@
+"""What a transport is given, and how it fails."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Protocol
+
+from alerts.rules.metering import Action
+
+
+@dataclass(frozen=True)
+class Message:
+    action: Action
+    dedup_key: str
+    severity: str
+    kind: str
+    # Each of these two is a single line.
+    headline: str
+    summary: str
+    advice: str
+    since: datetime
+    url: str
+    source: str = "Changeover"
+    # Label and text, in the order shown.
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+class SendError(Exception):
+    """It may work later. `in_doubt` means that the message may have arrived all the same."""
+
+    def __init__(self, answer: str, *, in_doubt: bool = False) -> None:
+        super().__init__(answer)
+        self.in_doubt = in_doubt
+
+
+class Refused(SendError):
+    """Sending the same again cannot help."""
+
+
+class Throttled(SendError):
+    """The destination takes nothing for now, this message or any other."""
+
+    def __init__(self, answer: str, seconds: float | None) -> None:
+        super().__init__(answer)
+        self.seconds = seconds
+
+
+class Transport(Protocol):
+    # The far side holds an incident open until it is told otherwise.
+    keeps_incidents: bool
+    # The most that one destination takes in a minute.
+    per_minute: int | None
+
+    def clean(self, typed: str) -> str:
+        """A destination as it was pasted, tidied; or a Refusal."""
+
+    def label(self, destination: str) -> str:
+        """As much of the destination as may be shown."""
+
+    def send(self, destination: str, message: Message) -> str:
+        """The far side's answer; or a SendError."""
+
+
+def shortened(text: str, most_bytes: int) -> str:
+    """Counted in UTF-8, which also keeps within a limit that is counted in characters."""
+    encoded = text.encode(errors="replace")
+    if len(encoded) <= most_bytes:
+        return encoded.decode()
+    return encoded[: most_bytes - len("…".encode())].decode(errors="ignore") + "…"

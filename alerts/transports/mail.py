@@ -1,0 +1,67 @@
+import smtplib
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.mail import EmailMessage, make_msgid
+
+from alerts.transports.base import Message, Refused, SendError, shortened
+from controlplane.accounts.addresses import clean_address
+
+SUBJECT_LIMIT = 200
+SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+FOOTER = "Changeover sends each alert to this address at most once in 12 hours, unless its settings differ."
+
+
+def has_mail_server() -> bool:
+    return settings.EMAIL_BACKEND == SMTP_BACKEND
+
+
+class Mail:
+    keeps_incidents = False
+    per_minute: int | None = None
+
+    def clean(self, typed: str) -> str:
+        return clean_address(typed, "address")
+
+    def label(self, destination: str) -> str:
+        return destination
+
+    def send(self, destination: str, message: Message) -> str:
+        try:
+            _email(destination, message).send()
+        except smtplib.SMTPRecipientsRefused as error:
+            raise _judged(*next(iter(error.recipients.values()))) from None
+        except smtplib.SMTPDataError as error:
+            raise _judged(error.smtp_code, error.smtp_error) from None
+        except smtplib.SMTPResponseException as error:
+            # A refused login or sender is the server's set-up, which may be put right at any moment.
+            raise SendError(_answer(error.smtp_code, error.smtp_error)) from None
+        except OSError as error:
+            raise SendError(f"The mail server did not take it: {error}") from None
+        if not has_mail_server():
+            raise Refused("Not sent: no mail server is configured (EMAIL_URL). It was written to the home.")
+        return "Accepted by the mail server."
+
+
+def _email(address: str, message: Message) -> EmailMessage:
+    facts = "\n".join(f"{name}: {text}" for name, text in message.facts.items())
+    paragraphs = [message.headline, message.summary, facts, f"What to do: {message.advice}", message.url]
+    subject = f"[{message.severity.capitalize()}] {message.headline}: {message.summary}"
+    return EmailMessage(
+        # Mail programs would decode a name that looks like an encoded word, line breaks and all.
+        subject=shortened(subject.replace("=?", "= ?"), SUBJECT_LIMIT),
+        body="\n\n".join([*paragraphs, FOOTER]) + "\n",
+        to=[address],
+        headers={
+            "Auto-Submitted": "auto-generated",
+            "Message-ID": make_msgid(domain=urlsplit(settings.PUBLIC_URL).hostname),
+        },
+    )
+
+
+def _judged(code: int, reply: bytes | str) -> SendError:
+    return (Refused if code >= 500 else SendError)(_answer(code, reply))
+
+
+def _answer(code: int, reply: bytes | str) -> str:
+    return f"SMTP {code} {reply.decode(errors='replace') if isinstance(reply, bytes) else reply}"

@@ -1,0 +1,106 @@
+"""PagerDuty's Events API v2."""
+
+import re
+import ssl
+import time
+from functools import cache
+from typing import Any
+
+import httpx
+from django.conf import settings
+
+from alerts.rules.metering import Action
+from alerts.transports.base import Message, Refused, SendError, Throttled, shortened
+from controlplane.refusals import Refusal
+from controlplane.text import one_line
+
+TIMEOUT_SECONDS = 10
+SUMMARY_LIMIT = 1024
+# With a dozen details at most, this keeps an event far below PagerDuty's 512 KB.
+DETAIL_LIMIT = 8000
+ANSWER_LIMIT = 4096
+LONGEST_PAUSE_SECONDS = 600
+# It may stand among other words: after its caption, or inside an integration URL.
+_KEY = re.compile(r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{31}(?![\w-])")
+
+
+class PagerDuty:
+    keeps_incidents = True
+    # PagerDuty allows about 120.
+    per_minute: int | None = 110
+
+    def clean(self, typed: str) -> str:
+        keys = set(_KEY.findall(one_line(typed)))
+        if len(keys) == 1:
+            return keys.pop()
+        # What was typed is not repeated: it may be another secret.
+        cause = (
+            "Give one routing key at a time."
+            if keys
+            else "A routing key has 32 letters and digits. In PagerDuty it is the Integration Key of a "
+            "service's Events API v2 integration, not a REST API key."
+        )
+        raise Refusal("invalid_routing_key", cause, field="routing_key")
+
+    def label(self, destination: str) -> str:
+        return f"••••{destination[-4:]}"
+
+    def send(self, destination: str, message: Message) -> str:
+        try:
+            response, body = _post(_event(destination, message))
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+            raise SendError(f"PagerDuty could not be reached: {error}") from None
+        except httpx.HTTPError as error:
+            raise SendError(f"PagerDuty did not answer ({type(error).__name__}).", in_doubt=True) from None
+        body = re.sub(re.escape(destination), self.label(destination), body, flags=re.IGNORECASE)
+        answer = f"HTTP {response.status_code} {body}".strip()
+        if response.is_success:
+            return answer
+        if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+            raise Throttled(answer, _retry_after(response))
+        if response.status_code == httpx.codes.BAD_REQUEST:
+            raise Refused(answer)
+        # Any other status is PagerDuty's own trouble, or comes from something on the way. Both pass.
+        raise SendError(answer, in_doubt=response.is_server_error)
+
+
+def _event(routing_key: str, message: Message) -> dict[str, Any]:
+    event = {"routing_key": routing_key, "event_action": message.action, "dedup_key": message.dedup_key}
+    if message.action != Action.TRIGGER:
+        return event
+    details = {"What is wrong": message.summary, **message.facts, "What to do": message.advice}
+    return event | {
+        "payload": {
+            "summary": shortened(f"{message.headline}: {message.summary}", SUMMARY_LIMIT),
+            "source": shortened(message.source, 255),
+            "severity": message.severity,
+            "timestamp": message.since.isoformat(timespec="milliseconds"),
+            "class": message.kind,
+            "custom_details": {name: shortened(text, DETAIL_LIMIT) for name, text in details.items()},
+        },
+        "client": "Changeover",
+        "client_url": message.url,
+        "links": [{"href": message.url, "text": "Open in Changeover"}],
+    }
+
+
+def _post(event: dict[str, Any]) -> tuple[httpx.Response, str]:
+    deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
+    url = settings.PAGERDUTY_EVENTS_URL
+    with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=_trust()) as response:
+        for chunk in response.iter_bytes():
+            body += chunk
+            if len(body) > ANSWER_LIMIT or time.monotonic() > deadline:
+                break
+    return response, body[:ANSWER_LIMIT].decode(errors="replace")
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the certificates costs more than a whole delivery."""
+    return httpx.create_ssl_context()
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    seconds = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", ""))
+    return min(int(seconds[0]), LONGEST_PAUSE_SECONDS) if seconds else None

@@ -1,0 +1,115 @@
+"""The list of alerts, one alert, and what can be done about it."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import BadRequest
+from django.core.paginator import Paginator
+from django.db.models import Prefetch, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from alerts.models import Alert, AlertChannel, Delivery, Meter
+from alerts.services import responding
+from alerts.views.forms import SnoozeForm
+from controlplane.accounts import access
+from controlplane.accounts.models import Role, User
+from controlplane.accounts.views.conventions import refusals_as_messages, user_of
+
+PAGE_SIZE = 30
+SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responding.LONGEST_SNOOZE_MINUTES: "7 days"}
+
+
+def shown_to(user: User) -> QuerySet[Alert]:
+    """Each has `holds`: the meters that hold it back, on those channels that the user may see."""
+    channels = access.visible_to(user, AlertChannel.objects.live())
+    holds = Meter.objects.filter(channel__in=channels, held_until__isnull=False).order_by("held_until")
+    alerts = access.visible_to(user, Alert.objects.select_related("database", "team", "acknowledged_by"))
+    return alerts.prefetch_related(Prefetch("meters", holds.defer("destination"), to_attr="holds"))
+
+
+def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:
+    user = user_of(request)
+    page = Paginator(alerts, PAGE_SIZE).get_page(request.GET.get("page"))
+    teams = {alert.team_id for alert in page}
+    return {"page": page, "actable_teams": {team for team in teams if access.may(user, Role.MEMBER, team)}}
+
+
+def most_pressing_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
+    # Firing before acknowledged, and critical before warning.
+    return alerts.filter(resolved_at=None).order_by("-state", "severity", "-created_at")
+
+
+@require_safe
+def open_alerts(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    context = listing(request, most_pressing_first(shown_to(user)))
+    context["has_channels"] = access.visible_to(user, AlertChannel.objects.live()).exists()
+    return render(request, "alerts/open.html", context)
+
+
+@require_safe
+def history(request: HttpRequest) -> HttpResponse:
+    alerts = shown_to(user_of(request)).exclude(resolved_at=None).order_by("-created_at")
+    if "database" in request.GET:
+        try:
+            alerts = alerts.filter(database=UUID(request.GET["database"]))
+        except ValueError:
+            raise BadRequest("`database` is not an id.") from None
+    return render(request, "alerts/history.html", listing(request, alerts))
+
+
+@require_safe
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = user_of(request)
+    alert = access.fetch(user, shown_to(user), pk)
+    deliveries = access.visible_to(user, Delivery.objects.for_display())
+    context = {
+        "alert": alert,
+        "may_act": access.may(user, Role.MEMBER, alert.team_id),
+        "snoozes": SNOOZES,
+        "deliveries": deliveries.filter(alert=alert)[:PAGE_SIZE],
+        "others": Alert.objects.filter(key=alert.key).exclude(pk=pk).order_by("-created_at")[:10],
+    }
+    return render(request, "alerts/detail.html", context)
+
+
+@require_POST
+def acknowledge(request: HttpRequest, pk: UUID) -> HttpResponse:
+    alert = access.fetch(user_of(request), Alert.objects.all(), pk, Role.MEMBER)
+    with refusals_as_messages(request):
+        responding.acknowledge(alert, user_of(request))
+        messages.success(request, f"Acknowledged: {alert}.")
+    return _back(request, alert)
+
+
+@require_POST
+def snooze(request: HttpRequest, pk: UUID) -> HttpResponse:
+    alert = access.fetch(user_of(request), Alert.objects.all(), pk, Role.MEMBER)
+    form = SnoozeForm(request.POST)
+    if not form.is_valid():
+        raise BadRequest("`minutes` is not a number.")
+    with refusals_as_messages(request):
+        responding.snooze(alert, form.cleaned_data["minutes"], user_of(request))
+        messages.success(request, f"{'Snoozed' if alert.is_snoozed else 'No longer snoozed'}: {alert}.")
+    return _back(request, alert)
+
+
+@login_not_required
+@require_safe
+def bell(request: HttpRequest) -> HttpResponse:
+    # A page left open past its session goes to the login, and does not keep an old count.
+    if not request.user.is_authenticated:
+        return HttpResponseClientRefresh()
+    return render(request, "alerts/bell_count.html")
+
+
+def _back(request: HttpRequest, alert: Alert) -> HttpResponse:
+    target = request.POST.get("next", "")
+    is_ours = target.startswith("/") and url_has_allowed_host_and_scheme(target, None)
+    return redirect(target if is_ours else alert)

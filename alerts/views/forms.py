@@ -1,0 +1,93 @@
+from typing import Any
+
+from django import forms
+
+from alerts.models import ChannelKind
+from alerts.models.alerts import SEVERITIES
+from alerts.rules.catalogue import Rule, Severity
+from alerts.services.channels import DESTINATION_FIELDS
+
+FLEET = "fleet"
+PASTED = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "none"}
+
+
+class ChannelForm(forms.Form):
+    """With `owners` it adds a channel. Without, it changes one, and an empty destination stays as it is."""
+
+    min_severity = forms.ChoiceField(
+        label="Deliver",
+        choices=[
+            (Severity.WARNING.value, "Warnings and critical alerts"),
+            (Severity.CRITICAL.value, "Only critical alerts"),
+        ],
+    )
+    page_on_return = forms.BooleanField(
+        label="Page at once when a resolved critical alert returns",
+        required=False,
+        help_text="Off: each alert comes at most once in 12 hours, so a second outage in that time shows "
+        "only on the web until they end. On: every critical outage reaches you, and so does one that "
+        "keeps coming back.",
+    )
+
+    def __init__(
+        self, *args: Any, kind: str, owners: list[tuple[str, str]] | None = None, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.destination_name = DESTINATION_FIELDS[kind]
+        self.fields[self.destination_name] = _destination_field(kind, is_new=owners is not None)
+        if owners is not None:
+            widget = forms.Select if len(owners) > 1 else forms.HiddenInput
+            initial = owners[0][0] if owners else None
+            self.fields["owner"] = forms.ChoiceField(
+                label="For", choices=owners, widget=widget, initial=initial
+            )
+        self.order_fields([self.destination_name, "owner"])
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        chosen = {name: self.cleaned_data[name] for name in ("min_severity", "page_on_return")}
+        return chosen | {"destination": self.cleaned_data[self.destination_name] or None}
+
+
+def _destination_field(kind: str, is_new: bool) -> forms.CharField:
+    if kind == ChannelKind.EMAIL:
+        # Not type=email: the browser would refuse an address that is pasted with its name.
+        widget = forms.TextInput(PASTED | {"inputmode": "email"})
+        return forms.CharField(label="Email address", max_length=1000, widget=widget)
+    return forms.CharField(
+        label="Routing key" if is_new else "New routing key",
+        max_length=1000,
+        required=is_new,
+        # Never written back into the page.
+        widget=forms.PasswordInput(PASTED | {"autocomplete": "new-password"}),
+        help_text="The 32-character Integration Key of a service's Events API v2 integration."
+        if is_new
+        else "Leave it empty to keep the present one. Incidents that are open are resolved with the old key.",
+    )
+
+
+class RuleForm(forms.Form):
+    enabled = forms.BooleanField(label="This rule is on", required=False)
+    severity = forms.ChoiceField(choices=SEVERITIES)
+    warning = forms.FloatField(required=False, help_text="Empty for no warning.")
+    critical = forms.FloatField(required=False, help_text="Empty if it is never critical.")
+    hold_seconds = forms.IntegerField(
+        label="Fires after (seconds)", min_value=0, help_text="How long the condition must hold."
+    )
+    clear_seconds = forms.IntegerField(
+        label="Resolves after (seconds)",
+        min_value=0,
+        help_text="How long it must stay away. If it returns sooner, it is still the same alert.",
+    )
+
+    def __init__(self, *args: Any, rule: Rule, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name in ("warning", "critical"):
+            self.fields[name].label = f"{name.capitalize()} at ({rule.unit})"
+        unused = ["severity"] if rule.measures else ["warning", "critical"]
+        for name in unused if rule.has_hold else [*unused, "hold_seconds"]:
+            del self.fields[name]
+
+
+class SnoozeForm(forms.Form):
+    minutes = forms.IntegerField()

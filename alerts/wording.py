@@ -1,0 +1,64 @@
+"""What a delivery says."""
+
+from datetime import datetime
+
+from django.conf import settings
+from django.urls import reverse
+
+from alerts.models import Alert, Delivery
+from alerts.rules.metering import Action
+from alerts.transports.base import Message
+from controlplane.text import one_line
+
+
+def message_of(delivery: Delivery) -> Message:
+    alert = delivery.alert
+    if alert is None:
+        return _test_message(delivery)
+    return Message(
+        action=Action(delivery.action),
+        dedup_key=delivery.meter.dedup_key,
+        severity=alert.severity,
+        kind=alert.kind,
+        headline=one_line(f"{alert}{'' if alert.is_open else ' (since resolved)'}"),
+        summary=one_line(alert.summary),
+        advice=alert.rule.advice,
+        since=alert.since,
+        url=settings.PUBLIC_URL + alert.get_absolute_url(),
+        source=one_line(str(alert.database or "")) or "Changeover",
+        facts={name: one_line(text) for name, text in _facts(alert).items() if text},
+    )
+
+
+def _facts(alert: Alert) -> dict[str, str]:
+    return {
+        "Database": str(alert.database or ""),
+        "Team": str(alert.team or ""),
+        "Severity": alert.severity,
+        "Value": alert.measurement,
+        "Since": _moment(alert.since),
+        "Resolved": _moment(alert.resolved_at) if alert.resolved_at else "",
+    }
+
+
+def _test_message(delivery: Delivery) -> Message:
+    return Message(
+        action=Action(delivery.action),
+        dedup_key=delivery.meter.dedup_key,
+        # As an alert on this channel would be, so that it takes the same way to the same people.
+        severity=delivery.channel.min_severity,
+        kind="test",
+        headline="Test from Changeover",
+        summary="Nothing is wrong. This channel works.",
+        advice="Nothing.",
+        since=delivery.created_at,
+        url=settings.PUBLIC_URL + reverse("alerts:settings"),
+        facts={
+            "Team": one_line(str(delivery.team or "The whole fleet")),
+            "Asked for": _moment(delivery.created_at),
+        },
+    )
+
+
+def _moment(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S} UTC"

@@ -1,0 +1,127 @@
+"""Databases that exist only as rows and samples, evaluated and delivered in the test's own process."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from alerts import sending, tasks
+from alerts.models import Alert, Delivery
+from alerts.rules.catalogue import RULES
+from alerts.services import channels, tuning
+from alerts.transports import TRANSPORTS
+from insights.latest import member_series, save_latest
+from insights.readings import MemberReading, Trouble
+from provisioning.models import Database, Deployment, Member, Operation, Plan
+from provisioning.rules.observation import MemberRole
+from tests.support.pagerduty import KEY
+
+DOWN = {"role": "down", "trouble": Trouble.NO_ANSWER}
+HOUR = 3600
+
+
+class Scene:
+    def __init__(self, user, team, clock=None):
+        self.user, self.team, self.clock = user, team, clock
+        # Member -> what its samples say.
+        self.states = {}
+        self.database = self.add_database("shop")
+        self.members = list(self.states)
+        self.primary, self.secondary, self.third = self.members
+
+    def add_database(self, name, team=None, layout=({}, {}, {}), topology="replica_set"):
+        team = team or self.team
+        deployment = Deployment.objects.create(team=team, topology=topology, state="ready", version="8.0.23")
+        for number, config in enumerate(layout):
+            address = f"db{len(self.states)}.example.com:27017"
+            member = Member.objects.create(
+                deployment=deployment, number=number, address=address, config=config
+            )
+            self.heal(member)
+        plan, _ = Plan.objects.get_or_create({"members": []}, slug="alerting", memory_mb=1024, storage_gb=4)
+        return Database.objects.create(
+            team=team, name=name, namespace="app", plan=plan, deployment=deployment
+        )
+
+    def set(self, member, **fields):
+        self.states[member] |= fields
+
+    def heal(self, *members):
+        for member in members or list(self.states):
+            self.states[member] = {"role": "secondary", "lag": 0} if member.number else {"role": "primary"}
+
+    def sample(self):
+        readings = {
+            member: MemberReading(
+                member.address, timezone.now(), **state | {"role": MemberRole(state["role"])}
+            )
+            for member, state in self.states.items()
+        }
+        save_latest([member_series(m.deployment_id, m.pk, reading) for m, reading in readings.items()])
+
+    def evaluate(self):
+        for part in tasks.EVALUATION:
+            part()
+
+    def deliver(self):
+        for kind in TRANSPORTS:
+            sending.send_due(kind)
+
+    def tick(self, seconds=10, *, sample=True, deliver=True):
+        self.clock.shift(timedelta(seconds=seconds))
+        if sample:
+            self.sample()
+        self.evaluate()
+        if deliver:
+            self.deliver()
+
+    def run(self, seconds, step=10, **options):
+        for _ in range(seconds // step):
+            self.tick(step, **options)
+
+    def fire(self, **options):
+        """A secondary stays down for just long enough."""
+        self.set(self.secondary, **DOWN)
+        self.tick(1, **options)
+        self.tick(15, **options)
+        return Alert.objects.open().get(kind="member_down", subject=self.secondary.address)
+
+    def clear(self, **options):
+        self.heal()
+        self.tick(1, **options)
+        self.tick(45, **options)
+
+    def tune(self, kind, **changes):
+        tuning.tune(self.user, self.database, RULES[kind], changes)
+
+    def page(self, key=KEY, **settings):
+        return channels.add(self.user, self.team, "pagerduty", key, **settings)
+
+    def mail(self, address="oncall@example.com", **settings):
+        return channels.add(self.user, self.team, "email", address, **settings)
+
+    def end_operation(self, state, kind="change_version", reason="", database=None):
+        database = database or self.database
+        operation = Operation.objects.create(
+            team=database.team,
+            database=database,
+            deployment=database.deployment,
+            kind=kind,
+            title="Change version to 8.3.7",
+            state=state,
+            reason=reason,
+            due_at=None,
+            finished_at=timezone.now(),
+        )
+        operation.tell(f"operation.{state}", "It ended.")
+        return operation
+
+    @property
+    def open(self):
+        return sorted(Alert.objects.open().values_list("kind", "severity"))
+
+    @property
+    def log(self):
+        """Rows made at one instant of the standing clock are in the order of their actions."""
+        rows = Delivery.objects.values_list("created_at", "action", "state")
+        order = ["trigger", "acknowledge", "resolve"]
+        return [row[1:] for row in sorted(rows, key=lambda row: (row[0], order.index(row[1])))]
