@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,14 @@ class Job:
             return json.loads((self.folder / "progress.json").read_text())
         except FileNotFoundError:
             return {}
+
+    def attend(self) -> None:
+        """Tells the job that someone still waits for it."""
+        (self.folder / "orders.json").touch()
+
+    @property
+    def unattended_for(self) -> float:
+        return time.time() - (self.folder / "orders.json").stat().st_mtime
 
     def report(self, **progress: Any) -> None:
         write_atomically(self.folder / "progress.json", json.dumps(progress))

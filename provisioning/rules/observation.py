@@ -40,7 +40,9 @@ class MemberView:
     seat: Seat = field(default_factory=Seat)
     writable: bool = False
     version: str = ""
+    # What it runs, and what it would be started with if it stopped now.
     stamp: Stamp | None = None
+    assigned: Stamp | None = None
     pid: int | None = None
     uptime: float = 0
     # None for an arbiter, which reports its binary's and not the set's.
@@ -55,6 +57,11 @@ class MemberView:
     @property
     def answers(self) -> bool:
         return self.role != MemberRole.DOWN
+
+    @property
+    def is_lost(self) -> bool:
+        """A member that is only slow to answer us still votes and replicates."""
+        return not self.answers and self.role_seen_by_primary in (None, MemberRole.DOWN)
 
     @property
     def leads(self) -> bool:
@@ -86,6 +93,8 @@ class Observation:
     index_builds: tuple[str, ...] = ()
     # None until the oplog is full: before that, its window is only the set's age.
     oplog_window: float | None = None
+    # In the set's configuration, but not ours.
+    strangers: tuple[str, ...] = ()
 
     def __getitem__(self, address: str) -> MemberView:
         return next(member for member in self.members if member.address == address)
@@ -106,6 +115,17 @@ class Observation:
 
     def is_majority(self, members: Iterable[MemberView]) -> bool:
         return 2 * sum(m.seat.votes for m in members) > sum(m.seat.votes for m in self.members)
+
+    def can_spare(self, member: MemberView) -> bool:
+        """Whether the layout, when healthy, has a majority without this member."""
+        return self.is_majority(self.others(member))
+
+    @property
+    def whereabouts(self) -> str:
+        return "; ".join(
+            f"{m.address} is {m.role} on {m.version}" if m.answers else f"{m.address} does not answer"
+            for m in self.members
+        )
 
     def others(self, member: MemberView) -> list[MemberView]:
         return [other for other in self.members if other.address != member.address]

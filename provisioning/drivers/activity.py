@@ -1,0 +1,35 @@
+"""The application's work on a member that a stop or a stepdown would break."""
+
+from collections import Counter
+
+from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
+
+# Anything shorter is a plain read or write, which drivers retry.
+LONG_MICROSECONDS = 250_000
+
+
+def open_work(endpoint: Endpoint, cursors: bool) -> str:
+    """Such as "1 transaction, 2 cursors"; empty if there is none. Cursors survive a stepdown."""
+    pipeline: list[Document] = [
+        {"$currentOp": {"allUsers": True, "idleCursors": cursors, "idleSessions": True}},
+        {"$match": {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}},
+    ]
+    with connected(endpoint) as client:
+        kinds = Counter(filter(None, map(_kind, client.admin.aggregate(pipeline))))
+    return ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in sorted(kinds.items()))
+
+
+def _kind(op: Document) -> str | None:
+    # A retryable write also has a `transaction` field, without `autocommit`.
+    if op.get("transaction", {}).get("parameters", {}).get("autocommit") is False:
+        return "transaction"
+    if cursor := op.get("cursor"):
+        # A change stream or a tailable cursor never ends, and is resumed by its client.
+        internal = op.get("ns", "").startswith(("local.", "config."))
+        return None if cursor.get("tailable") or internal else "cursor"
+    command = op.get("command", {})
+    if not (op.get("active") and op.get("effectiveUsers")) or "maxAwaitTimeMS" in command:
+        return None
+    # These are not retried, and an interrupted one stays partly applied.
+    writes_many = command.get("multi") or (op.get("op") == "remove" and command.get("limit") == 0)
+    return "operation" if writes_many or op.get("microsecs_running", 0) >= LONG_MICROSECONDS else None

@@ -1,0 +1,139 @@
+"""Asks every member about itself, all at once."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pymongo.errors import OperationFailure, PyMongoError
+
+from provisioning.drivers.connections import Client, Document, Endpoint, connected
+from provisioning.drivers.mongod import stamp_of
+from provisioning.rules.layout import Seat
+from provisioning.rules.observation import MemberRole, MemberView, Observation, lag_behind
+from provisioning.rules.spec import Stamp
+
+# NotYetInitialized, and InvalidReplicaSetConfig, which a member gives until it has found itself in it.
+NO_CONFIGURATION = (94, 93)
+BRIEF_STATUS = {"serverStatus": 1} | dict.fromkeys(
+    ("metrics", "wiredTiger", "tcmalloc", "locks", "network", "opLatencies", "transactions", "repl"), 0
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    endpoint: Endpoint
+    seat: Seat
+    assigned: Stamp
+
+
+@dataclass
+class _Answer:
+    view: MemberView
+    applied_at: float | None = None
+    # From the primary alone.
+    peers: dict[str, MemberRole] = field(default_factory=dict)
+    seats: dict[str, Seat] = field(default_factory=dict)
+    set_facts: dict[str, Any] = field(default_factory=dict)
+
+
+def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = False) -> Observation:
+    """`thorough` adds index builds and the oplog window."""
+    with ThreadPoolExecutor(len(subjects)) as pool:
+        answers = list(pool.map(lambda subject: _ask(subject, replicated, thorough), subjects))
+    leaders = [answer for answer in answers if answer.view.leads]
+    if len(leaders) != 1:
+        return Observation(tuple(answer.view for answer in answers))
+    leader = leaders[0]
+    return Observation(
+        tuple(_beside(leader, answer) for answer in answers),
+        strangers=tuple(sorted(leader.seats.keys() - {answer.view.address for answer in answers})),
+        **leader.set_facts,
+    )
+
+
+def _beside(leader: _Answer, answer: _Answer) -> MemberView:
+    view = answer.view
+    seat = leader.seats.get(view.address, view.seat)
+    lag = 0.0
+    if leader.applied_at and answer.applied_at and view.role == MemberRole.SECONDARY:
+        lag = lag_behind(leader.applied_at, answer.applied_at, seat.delay)
+    return replace(view, seat=seat, lag=lag, role_seen_by_primary=leader.peers.get(view.address))
+
+
+def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
+    silent = MemberView(subject.endpoint.address, MemberRole.DOWN, subject.seat, assigned=subject.assigned)
+    try:
+        with connected(subject.endpoint) as client:
+            answer = _Answer(_identity(client, silent))
+            if replicated:
+                _add_replication(client, answer)
+            if answer.view.role in (MemberRole.PRIMARY, MemberRole.SECONDARY, MemberRole.STANDALONE):
+                _add_fcv(client, answer)
+            if thorough and answer.view.leads:
+                answer.set_facts["index_builds"] = _index_builds(client)
+                answer.set_facts["oplog_window"] = _oplog_window(client) if replicated else None
+            return answer
+    except PyMongoError:
+        return _Answer(silent)
+
+
+def _identity(client: Client, view: MemberView) -> MemberView:
+    status = client.admin.command(BRIEF_STATUS)
+    return replace(
+        view,
+        role=MemberRole.STANDALONE,
+        # replSetGetStatus reports PRIMARY before the member takes writes.
+        writable=client.admin.command("hello")["isWritablePrimary"],
+        version=status["version"],
+        pid=int(status["pid"]),
+        uptime=status["uptimeMillis"] / 1000,
+        stamp=stamp_of(client.admin.command("getCmdLineOpts")["parsed"].get("config", "")),
+    )
+
+
+def _add_replication(client: Client, answer: _Answer) -> None:
+    try:
+        status = client.admin.command("replSetGetStatus")
+    except OperationFailure as error:
+        if error.code not in NO_CONFIGURATION:
+            raise
+        answer.view = replace(answer.view, role=MemberRole.STARTING)
+        return
+    role = MemberRole.of_state(status["myState"])
+    answer.view = replace(answer.view, role=role, sync_source=status.get("syncSourceHost", ""))
+    if applied := status.get("optimes", {}).get("lastAppliedWallTime"):
+        answer.applied_at = applied.timestamp()
+    if role == MemberRole.PRIMARY:
+        config = client.admin.command("replSetGetConfig")["config"]
+        answer.peers = {peer["name"]: MemberRole.of_state(peer["state"]) for peer in status["members"]}
+        answer.seats = {member["host"]: Seat.from_mongo(member) for member in config["members"]}
+        answer.set_facts["term"] = int(status["term"])
+
+
+def _add_fcv(client: Client, answer: _Answer) -> None:
+    # A member that is still syncing for the first time has none.
+    with suppress(OperationFailure):
+        reply = client.admin.command({"getParameter": 1, "featureCompatibilityVersion": 1})
+        fcv = reply["featureCompatibilityVersion"]
+        answer.view = replace(answer.view, fcv=fcv["version"], fcv_target=fcv.get("targetVersion"))
+
+
+def _index_builds(client: Client) -> tuple[str, ...]:
+    pipeline: list[Document] = [
+        {"$currentOp": {"allUsers": True, "idleConnections": True}},
+        {"$match": {"command.createIndexes": {"$exists": True}, "ns": {"$not": {"$regex": r"^config\."}}}},
+    ]
+    builds = client.admin.aggregate(pipeline)
+    return tuple(sorted({f"{op['ns'].partition('.')[0]}.{op['command']['createIndexes']}" for op in builds}))
+
+
+def _oplog_window(client: Client) -> float | None:
+    oplog = client.local["oplog.rs"]
+    first, last = (oplog.find_one({}, {"ts": 1}, sort=[("$natural", way)]) for way in (1, -1))
+    stats = next(oplog.aggregate([{"$collStats": {"storageStats": {}}}]))["storageStats"]
+    # The server trims it in chunks, so a full oplog can be somewhat below its limit.
+    if not (first and last) or stats["size"] < 0.8 * stats["maxSize"]:
+        return None
+    return float(last["ts"].time - first["ts"].time)

@@ -1,0 +1,37 @@
+"""Messages are only hints to look at a row. What they fail to start, the sweeper does."""
+
+import logging
+from typing import Any
+
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from controlplane.celery import app
+from provisioning.models import Operation
+
+logger = logging.getLogger(__name__)
+EXPIRES_SECONDS = 10
+
+
+def send(task: str, queue: str, *args: Any, after: float = 0) -> None:
+    try:
+        app.send_task(
+            f"provisioning.tasks.{task}",
+            args,
+            queue=queue,
+            countdown=after or None,
+            expires=after + EXPIRES_SECONDS,
+            ignore_result=True,
+        )
+    except (OperationalError, RedisError) as error:
+        logger.warning("Redis did not take a message; the sweeper will send it again: %s", error)
+
+
+def wake(operation: Operation, after: float = 0) -> None:
+    send("advance", operation.queue, str(operation.pk), after=after)
+
+
+def wake_due(**filters: Any) -> None:
+    for operation in Operation.objects.filter(due_at__lte=timezone.now(), **filters).only("queue"):
+        wake(operation)

@@ -1,0 +1,139 @@
+"""Runs an operation's steps for as long as they are this worker's to run."""
+
+import logging
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import DatabaseError
+from django.utils import timezone
+
+from provisioning.engine import dispatch, leases
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Pause, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import STEPS
+from provisioning.models import OperationState
+from provisioning.rules.wording import sentence
+
+logger = logging.getLogger(__name__)
+
+# A wait this short is slept in place: a trip through Redis would cost more than it frees.
+SHORT_WAIT_SECONDS = 1
+# After this long an operation goes to the back of its queue at its next wait.
+TURN_SECONDS = 60
+# A wait shows on the timeline, and as the operation's reason, once it has lasted this long.
+NOTABLE_WAIT_SECONDS = 0.3
+
+
+def advance(operation_id: UUID | str, queues: Collection[str]) -> None:
+    if not (lease := leases.take(operation_id, queues)):
+        return
+    with suppress(leases.LeaseLost), lease.kept():
+        if operation := lease.row.select_related("deployment", "database").first():
+            _Turn(Run(lease, operation), queues).play()
+
+
+class _Turn:
+    def __init__(self, run: Run, queues: Collection[str]) -> None:
+        self.run, self.operation, self.queues = run, run.operation, queues
+        self.ends_at = time.monotonic() + TURN_SECONDS
+
+    def play(self) -> None:
+        while self._apply(self._attempt()):
+            pass
+
+    def _attempt(self) -> Outcome:
+        self.run.read_requests()
+        definition = STEPS[self.operation.step]
+        if not self.operation.deadline_at:
+            self._store(deadline_at=self._deadline(self.operation.step))
+        try:
+            outcome = definition.action(self.run)
+        except (leases.LeaseLost, DatabaseError):
+            raise
+        except Exception as error:
+            # Steps are safe to repeat, so an error is a reason to wait, as far as the deadline.
+            logger.warning("%s, in %s", error, self.operation.step, exc_info=self.run.waited < 1)
+            outcome = Wait(str(error).partition(", full error")[0][:300] or type(error).__name__, 0.5)
+        if isinstance(outcome, Wait) and timezone.now() > (self.operation.deadline_at or timezone.now()):
+            return definition.overdue(self.run, outcome.reason)
+        return outcome
+
+    def _apply(self, outcome: Outcome) -> bool:
+        """Whether to go on."""
+        match outcome:
+            case Next():
+                return self._move_on(outcome)
+            case Wait():
+                return self._wait(outcome)
+            case Pause():
+                return self._pause()
+            case Fail(reason):
+                self._finish(Done(OperationState.FAILED, reason))
+            case Done():
+                self._finish(outcome)
+        return False
+
+    def _move_on(self, outcome: Next) -> bool:
+        with self.run.fenced():
+            if self.run.line and self.run.line.name == "wait":
+                self.run.end()
+            deadline = self._deadline(outcome.step)
+            self._store(step=outcome.step, queue=outcome.queue, deadline_at=deadline, reason="")
+        self.run.enter_step()
+        return outcome.queue in self.queues or self._hand_back(0)
+
+    def _wait(self, outcome: Wait) -> bool:
+        # What has already taken long is looked at less often.
+        seconds = max(outcome.seconds, min(self.run.waited / 40, SHORT_WAIT_SECONDS))
+        reason = f"Waiting: {outcome.reason}"
+        if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
+            self._store(reason=reason)
+            if not self.run.line:
+                self.run.begin("wait", reason)
+        if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
+            return self._hand_back(seconds)
+        time.sleep(seconds)
+        return True
+
+    def _pause(self) -> bool:
+        with self.run.fenced():
+            if self.operation.cancel_requested or not self.operation.pause_requested:
+                return True
+            self.run.begin("wait", "Paused")
+            self._release(state=OperationState.PAUSED, due_at=None, deadline_at=None, reason="")
+        return False
+
+    def _finish(self, outcome: Done) -> None:
+        with self.run.fenced():
+            self.run.end(failed=outcome.state == OperationState.FAILED)
+            self._release(
+                state=outcome.state,
+                reason=outcome.reason,
+                finished_at=timezone.now(),
+                due_at=None,
+                deadline_at=None,
+            )
+            ending = sentence(f"{self.operation.title}: {outcome.state.label.lower()}")
+            self.operation.tell(f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
+        dispatch.wake_due(deployment=self.operation.deployment_id)
+
+    def _hand_back(self, seconds: float) -> bool:
+        self._release(due_at=timezone.now() + timedelta(seconds=seconds))
+        dispatch.wake(self.operation, seconds)
+        return False
+
+    def _deadline(self, step: str) -> datetime:
+        return timezone.now() + timedelta(seconds=STEPS[step].deadline(self.run))
+
+    def _release(self, **fields: Any) -> None:
+        self._store(lease=None, **fields)
+
+    def _store(self, **fields: Any) -> None:
+        if not self.run.lease.row.update(memory=self.run.memory, **fields):
+            raise leases.LeaseLost
+        for name, value in fields.items():
+            setattr(self.operation, name, value)

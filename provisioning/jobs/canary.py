@@ -1,0 +1,95 @@
+"""Writes with w:majority throughout a roll, as an application would, and records what it meets."""
+
+import signal
+import sys
+import threading
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import pymongo
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers.connections import APP_NAME, Client, Endpoint
+from provisioning.drivers.jobs import Job
+from provisioning.rules.impact import Watch
+from provisioning.rules.naming import CANARY_NAMESPACE
+
+WRITE_EVERY_SECONDS = 0.02
+REPORT_EVERY_SECONDS = 0.25
+MAX_ERROR_SAMPLES = 5
+
+
+class Canary:
+    def __init__(self, client: Client) -> None:
+        self.client = client
+        self.stopping = threading.Event()
+        self.watching = threading.Event()
+        self.began_at = self.acknowledged_at = self.longest_gap = 0.0
+        self.writes = self.errors = 0
+        self.error_samples: list[str] = []
+
+    def keep_writing(self) -> None:
+        while not self.stopping.wait(WRITE_EVERY_SECONDS):
+            try:
+                self.client[CANARY_NAMESPACE].beats.update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
+            except PyMongoError as error:
+                self._count(error)
+            else:
+                self._acknowledge()
+
+    def _acknowledge(self) -> None:
+        now = time.monotonic()
+        if self.watching.is_set():
+            self.longest_gap = max(self.longest_gap, now - self.acknowledged_at)
+        else:
+            # The first write logs in and makes the collection, which is no gap.
+            self.began_at = time.time()
+        self.acknowledged_at = now
+        self.writes += 1
+        self.watching.set()
+
+    def _count(self, error: PyMongoError) -> None:
+        if self.watching.is_set():
+            self.errors += 1
+            if len(self.error_samples) < MAX_ERROR_SAMPLES:
+                self.error_samples.append(f"{type(error).__name__}: {str(error).partition(' (')[0][:160]}")
+
+    def watch(self) -> Watch:
+        # A gap that is still open counts as far as it has got.
+        gap = max(self.longest_gap, time.monotonic() - self.acknowledged_at)
+        return Watch(self.began_at, time.time(), self.writes, gap, self.errors, self.error_samples)
+
+
+def main(job: Job) -> None:
+    orders = job.orders
+    # A driver's default settings, so that it meets what an application meets.
+    client: Client = pymongo.MongoClient(
+        orders["addresses"],
+        replicaSet=orders["replica_set"] or None,
+        w="majority",
+        appname=APP_NAME,
+        socketTimeoutMS=30_000,
+        **dict(Endpoint.of_member("", orders["key"]).login),
+    )
+    canary = Canary(client)
+    signal.signal(signal.SIGTERM, lambda *_: canary.stopping.set())
+    writer = threading.Thread(target=canary.keep_writing, daemon=True)
+    writer.start()
+    while not canary.stopping.is_set() and job.unattended_for < orders["patience"]:
+        if canary.watching.wait(REPORT_EVERY_SECONDS):
+            job.report(**asdict(canary.watch()))
+            canary.stopping.wait(REPORT_EVERY_SECONDS)
+    abandoned = not canary.stopping.is_set()
+    canary.stopping.set()
+    if canary.watching.is_set():
+        job.report(**asdict(canary.watch()))
+    # A write that is still under way would bring the collection back after it was dropped.
+    writer.join(3)
+    if abandoned:
+        with pymongo.timeout(30):
+            client.drop_database(CANARY_NAMESPACE)
+
+
+if __name__ == "__main__":
+    main(Job(Path(sys.argv[1])))

@@ -1,0 +1,179 @@
+"""Pre-flight checks. A failure says how to mend it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from provisioning.rules.observation import Observation
+from provisioning.rules.route import Hop, final_fcv, given_up
+from provisioning.rules.wording import duration, listed
+
+MAX_LAG_SECONDS = 30
+COMFORTABLE_OPLOG_SECONDS = 3600
+
+TITLES = {
+    "path": "Upgrade path",
+    "fcv": "Compatibility version",
+    "binary": "Program installed and able to run",
+    "trial_start": "Options accepted in a trial start",
+    "health": "All members healthy",
+    "lag": "Replication lag",
+    "oplog_window": "Oplog window",
+    "disk": "Free disk",
+    "index_builds": "Index builds",
+    "majority": "A majority at every step",
+    "write_pause": "Writes carry on",
+}
+
+
+class Result(StrEnum):
+    PASSED = "passed"
+    WARNING = "warning"
+    FAILED = "failed"
+    # It cannot be run yet, and is run before any member is stopped.
+    DEFERRED = "deferred"
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    result: Result
+    detail: str
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.name]
+
+    def as_json(self) -> dict[str, str]:
+        return {"name": self.name, "title": self.title, "result": self.result, "detail": self.detail}
+
+
+def first_failure(checks: Iterable[Check]) -> Check | None:
+    return next((check for check in checks if check.result == Result.FAILED), None)
+
+
+def live_checks(seen: Observation, member_deadline: float) -> list[Check]:
+    """Those that the members can answer, and that can change during a roll."""
+    return [
+        health(seen),
+        compatibility(seen),
+        lag(seen),
+        oplog_window(seen, member_deadline),
+        index_builds(seen),
+        majority(seen),
+        write_pause(seen),
+    ]
+
+
+def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool) -> Check:
+    way = " to ".join([current, *(hop.version for hop in hops)])
+    if not (lost := given_up(fcv, hops)):
+        return Check("path", Result.PASSED, f"{way}. The compatibility version stays at {fcv}.")
+    cost = (
+        f"{hops[-1].version} cannot read data at compatibility version {fcv}, so the change goes {way} and "
+        f"raises it to {final_fcv(fcv, hops)}. After that you cannot return to {listed(lost, 'or')}."
+    )
+    if accept_irreversible:
+        return Check("path", Result.WARNING, cost)
+    return Check(
+        "path", Result.FAILED, f"{cost} Accept that (accept_irreversible), or go one series at a time."
+    )
+
+
+def health(seen: Observation) -> Check:
+    problems = [member.why_not_serving for member in seen.members if member.why_not_serving]
+    problems += [f"{address} is in the set but not managed here" for address in seen.strangers]
+    if not (problems or seen.primary):
+        problems = ["there is no primary"]
+    if not problems:
+        return Check("health", Result.PASSED, "Every member answers and is in its role.")
+    cure = "A member that crashed is started again by itself; if it stays so, restart the database."
+    return Check("health", Result.FAILED, f"Not all is well: {listed(problems)}. {cure}")
+
+
+def compatibility(seen: Observation) -> Check:
+    if not (seen.primary and seen.fcv):
+        return Check("fcv", Result.DEFERRED, "It is read from the primary, and there is none now.")
+    if seen.primary.fcv_target:
+        detail = f"A change to {seen.primary.fcv_target} was begun and not finished. Finalize to finish it."
+        return Check("fcv", Result.FAILED, detail)
+    if behind := [member.address for member in seen.members if member.fcv not in (None, seen.fcv)]:
+        detail = f"It is {seen.fcv}, which has not reached {listed(behind)} yet. The change waits for that."
+        return Check("fcv", Result.WARNING, detail)
+    return Check("fcv", Result.PASSED, f"The servers report {seen.fcv}.")
+
+
+def lag(seen: Observation) -> Check:
+    worst = max(seen.members, key=lambda member: member.lag)
+    if worst.lag <= MAX_LAG_SECONDS:
+        return Check("lag", Result.PASSED, f"No member is more than {duration(max(worst.lag, 1))} behind.")
+    detail = (
+        f"{worst.address} is {duration(worst.lag)} behind; the limit is {duration(MAX_LAG_SECONDS)}. "
+        "Let it catch up, or write less for a while."
+    )
+    return Check("lag", Result.FAILED, detail)
+
+
+def oplog_window(seen: Observation, member_deadline: float) -> Check:
+    if seen.oplog_window is None or len(seen.members) == 1:
+        return Check("oplog_window", Result.PASSED, "No member can fall off the oplog during a restart.")
+    needed = member_deadline + max(member.seat.delay for member in seen.members)
+    holds = f"The oplog holds {duration(seen.oplog_window)} of writes"
+    if seen.oplog_window < needed:
+        detail = (
+            f"{holds}, and a restarted member may need {duration(needed)} of them to catch up. "
+            "Wait for a quieter time, or ask an operator to enlarge the oplog."
+        )
+        return Check("oplog_window", Result.FAILED, detail)
+    if seen.oplog_window < COMFORTABLE_OPLOG_SECONDS:
+        return Check("oplog_window", Result.WARNING, f"{holds}: enough, but avoid bulk loads meanwhile.")
+    return Check("oplog_window", Result.PASSED, f"{holds}.")
+
+
+def index_builds(seen: Observation) -> Check:
+    if not seen.index_builds:
+        return Check("index_builds", Result.PASSED, "No index is being built.")
+    detail = (
+        f"An index is being built on {listed(seen.index_builds)}, and a stepdown would fail the command "
+        "that waits for it. Let it finish, or drop the index."
+    )
+    return Check("index_builds", Result.FAILED, detail)
+
+
+def majority(seen: Observation) -> Check:
+    serving = [member for member in seen.members if not member.why_not_serving]
+    for member in serving:
+        if seen.can_spare(member) and not seen.is_majority(m for m in serving if m != member):
+            votes = f"{sum(m.seat.votes for m in serving)} of {sum(m.seat.votes for m in seen.members)}"
+            detail = (
+                f"Only {votes} votes are up, so stopping {member.address} would leave no majority. "
+                "Bring the missing voters back first."
+            )
+            return Check("majority", Result.FAILED, detail)
+    if all(map(seen.can_spare, seen.members)):
+        return Check("majority", Result.PASSED, "The others keep a majority of votes during each restart.")
+    return Check("majority", Result.WARNING, "This layout has no majority while a voter restarts.")
+
+
+def write_pause(seen: Observation) -> Check:
+    seats = [member.seat for member in seen.members]
+    voters = sum(seat.votes for seat in seats)
+    data_voters = sum(seat.votes for seat in seats if not seat.arbiter)
+    if len(seats) == 1:
+        pause = "There is one server: reads and writes pause for the few seconds of its restart."
+    elif sum(seat.electable for seat in seats) == 1:
+        pause = "Only one member can be primary: writes pause for the few seconds of its restart."
+    elif voters == 2:
+        pause = "With two voters, w:majority writes pause while each of them restarts."
+    elif data_voters - 1 <= voters // 2:
+        pause = "An arbiter confirms no writes, so w:majority writes pause while each data member restarts."
+    else:
+        return Check("write_pause", Result.PASSED, "Writes wait only for the moment of the handover.")
+    return Check("write_pause", Result.WARNING, f"{pause} Three voting data members avoid this.")
+
+
+def disk(free_mb: float, needed_mb: float) -> Check:
+    if free_mb >= needed_mb:
+        return Check("disk", Result.PASSED, f"{free_mb:,.0f} MB are free.")
+    detail = f"{free_mb:,.0f} MB are free and a restart needs {needed_mb:,.0f}. Ask an operator to make room."
+    return Check("disk", Result.FAILED, detail)

@@ -1,0 +1,15 @@
+"""A database's name inside MongoDB."""
+
+import re
+import unicodedata
+
+CANARY_NAMESPACE = "changeover_canary"
+RESERVED = ("admin", "config", "local", CANARY_NAMESPACE)
+# MongoDB allows 63 bytes; some hosted services, to which a customer may move, allow 38.
+MAX_LENGTH = 38
+
+
+def namespace_for(name: str) -> str:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    namespace = re.sub(r"[^a-z0-9_-]+", "_", plain)[:MAX_LENGTH].strip("_-") or "app"
+    return f"{namespace}_db" if namespace in RESERVED else namespace

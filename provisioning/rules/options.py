@@ -1,0 +1,77 @@
+"""mongod's configuration: what Changeover sets, and what an operator may add."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from controlplane.refusals import Refusal
+
+MAX_OPTIONS = 100
+_NAME = re.compile(r"[A-Za-z]\w{0,80}(\.[A-Za-z]\w{0,80}){1,5}", re.ASCII)
+# Changeover finds, reaches and protects a member through these.
+RESERVED = (
+    "net.bindIp",
+    "net.bindIpAll",
+    "net.port",
+    "net.tls",
+    "net.unixDomainSocket",
+    "processManagement",
+    "replication.replSet",
+    "replication.replSetName",
+    "security.authorization",
+    "security.clusterAuthMode",
+    "security.keyFile",
+    "security.transitionToAuth",
+    "setParameter.enableLocalhostAuthBypass",
+    "sharding",
+    "storage.dbPath",
+    "systemLog.destination",
+    "systemLog.logAppend",
+    "systemLog.path",
+)
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Whether mongod knows an option is left to a trial start."""
+    if len(options) > MAX_OPTIONS:
+        raise Refusal("invalid_options", f"At most {MAX_OPTIONS} options can be set.", field="options")
+    for name, value in options.items():
+        if fault := _fault(name, value, options):
+            raise Refusal("invalid_options", f"{name[:100]!r} {fault}.", field="options")
+    return dict(options)
+
+
+def _fault(name: str, value: Any, options: Mapping[str, Any]) -> str | None:
+    if not _NAME.fullmatch(name) or not isinstance(value, str | int | float):
+        return 'must be a dotted name with a plain value, such as "net.maxIncomingConnections": 500'
+    if any(_within(name, reserved) or _within(reserved, name) for reserved in RESERVED):
+        return "is set by Changeover itself"
+    if any(other != name and _within(other, name) for other in (*options, *defaults(0, True))):
+        return "is a section, not an option"
+    return None
+
+
+def _within(name: str, section: str) -> bool:
+    return f"{name}.".startswith(f"{section}.")
+
+
+def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
+    options = {
+        # mongod's own rule, applied to the plan's memory and not the host's.
+        "storage.wiredTiger.engineConfig.cacheSizeGB": max(0.25, (memory_mb - 1024) / 2048),
+        # The 15 s that a signalled member waits by default saves no cursor. The roll drains beforehand.
+        "setParameter.shutdownTimeoutMillisForSignaledShutdown": 0,
+    }
+    # The default is a twentieth of the host's free disk, for each member.
+    return options | ({"replication.oplogSizeMB": max(1024, memory_mb)} if replicated else {})
+
+
+def nested(options: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in options.items():
+        *sections, leaf = name.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[leaf] = value
+    return tree

@@ -1,0 +1,89 @@
+"""The one rolling procedure: from what is seen and what is wanted to the next move."""
+
+from dataclasses import dataclass
+
+from provisioning.rules.observation import MemberView, Observation
+from provisioning.rules.spec import Spec
+
+
+@dataclass(frozen=True)
+class Goal:
+    spec: Spec
+    # A member that must not be primary afterwards.
+    vacate: str = ""
+    # Going forward, a member in trouble stops the roll. Going back, it is the first to be restarted.
+    mending: bool = False
+
+    def needs_restart(self, member: MemberView) -> bool:
+        stamps = (member.assigned, member.stamp) if member.answers else (member.assigned,)
+        return not all(map(self.spec.is_met_by, stamps))
+
+
+@dataclass(frozen=True)
+class Restart:
+    address: str
+
+
+@dataclass(frozen=True)
+class HandOver:
+    primary: str
+    successor: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    pass
+
+
+Move = Restart | HandOver | Hold | Finished
+
+
+def next_move(seen: Observation, goal: Goal) -> Move:
+    stale = [member for member in seen.members if goal.needs_restart(member)]
+    if goal.mending and (ailing := [member for member in stale if _can_mend(seen, member)]):
+        return Restart(ailing[0].address)
+    primary = seen.primary
+    if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
+        return Finished()
+    if seen.why_unsettled or not primary:
+        return Hold(seen.why_unsettled or "there is no primary")
+    successor = _successor(seen, primary, stale)
+    # One that outranks the primary would soon call an election itself, perhaps while another is stopped.
+    if successor and successor.seat.priority > primary.seat.priority:
+        return HandOver(primary.address, successor.address)
+    if followers := [member for member in stale if not member.leads]:
+        return Restart(min(followers, key=_rank).address)
+    if successor:
+        return HandOver(primary.address, successor.address)
+    return Restart(primary.address) if stale else Hold("no other member can become primary")
+
+
+def _rank(member: MemberView) -> tuple[float, bool]:
+    """The successor goes first, so that drivers have found it again by the time that it takes over.
+
+    Ties keep the order of the configuration, which is also how a primary picks whom to hand over to.
+    """
+    return -member.seat.priority, member.seat.arbiter
+
+
+def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) -> MemberView | None:
+    ready = [member for member in seen.others(primary) if member.seat.electable and member not in stale]
+    return min(ready, key=_rank, default=None)
+
+
+def _outranking(seen: Observation, primary: MemberView) -> bool:
+    return any(member.answers and member.seat.priority > primary.seat.priority for member in seen.members)
+
+
+def _can_mend(seen: Observation, member: MemberView) -> bool:
+    if member.is_lost:
+        return True
+    if not member.answers or member.leads or not member.why_unsettled:
+        return False
+    # It still votes, so it is stopped only as a healthy one would be: while all the others serve.
+    return not any(other.why_not_serving for other in seen.others(member))
