@@ -1,0 +1,48 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.viewsets import TeamViewSet
+from provisioning.api.requests import NewDatabaseSerializer
+from provisioning.api.responses import ConnectionSerializer, DatabaseSerializer
+from provisioning.api.starting import start, starts_work, validated
+from provisioning.models import Database, Operation
+from provisioning.services import databases
+from provisioning.services.operations import Requester
+
+
+class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+    """Your teams' databases."""
+
+    queryset = Database.objects.live().select_related("plan", "deployment")
+    serializer_class = DatabaseSerializer
+    filterset_fields = ["name"]
+    roles = {"connection": Role.MEMBER, "destroy": Role.OWNER}
+
+    @starts_work(NewDatabaseSerializer)
+    def create(self, request: Request) -> Response:
+        """Create a database with a deployment of its own."""
+
+        def create(by: Requester) -> Operation:
+            given = validated(request, NewDatabaseSerializer)
+            return databases.create_database(by, access.acting_team(by.user, given.pop("team", None)), **given)
+
+        return start(request, create)
+
+    @starts_work()
+    def destroy(self, request: Request, **_: Any) -> Response:
+        """Delete a database and all its data, for good. Owners only."""
+        return start(request, lambda by: databases.delete_database(by, self.get_object()))
+
+    @extend_schema(responses=ConnectionSerializer)
+    @action(detail=True)
+    def connection(self, request: Request, **_: Any) -> Response:
+        """The connection string, with its password. Not for viewers."""
+        uri = databases.connection_uri(self.get_object())
+        return Response({"uri": uri}, headers={"Cache-Control": "no-store"})

@@ -1,0 +1,53 @@
+from typing import Any
+
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts.viewsets import TeamViewSet
+from provisioning.api.requests import ChangeVersionSerializer, NothingSerializer, RestartSerializer
+from provisioning.api.responses import DeploymentSerializer, PreviewSerializer
+from provisioning.api.starting import start, starts_work, validated
+from provisioning.models import Deployment, DeploymentState
+from provisioning.services import previews, rolls
+
+
+class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+    """The processes that serve your databases, as last observed."""
+
+    queryset = Deployment.objects.exclude(state=DeploymentState.DELETED).prefetch_related("members")
+    serializer_class = DeploymentSerializer
+    filterset_fields = ["version"]
+
+    @starts_work(ChangeVersionSerializer, or_200=PreviewSerializer)
+    @action(detail=True, methods=["post"], url_path="change-version")
+    def change_version(self, request: Request, **_: Any) -> Response:
+        """Roll to another version. With `dry_run`, answer 200 with the plan and change nothing."""
+        deployment, given = self.get_object(), validated(request, ChangeVersionSerializer)
+        if given.pop("dry_run"):
+            return Response(PreviewSerializer(previews.preview_change(deployment, **given)).data)
+        return start(request, lambda by: rolls.change_version(by, deployment, **given))
+
+    @starts_work()
+    @action(detail=True, methods=["post"], url_path="finalize-version")
+    def finalize_version(self, request: Request, **_: Any) -> Response:
+        """Raise the compatibility version to the running series. There is no way back afterwards."""
+        deployment = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: rolls.finalize_version(by, deployment))
+
+    @starts_work(RestartSerializer)
+    @action(detail=True, methods=["post"])
+    def restart(self, request: Request, **_: Any) -> Response:
+        """Restart every member, one at a time, starting with any that is in trouble."""
+        deployment, given = self.get_object(), validated(request, RestartSerializer)
+        return start(request, lambda by: rolls.restart(by, deployment, **given))
+
+    @starts_work()
+    @action(detail=True, methods=["post"], url_path="step-down")
+    def step_down(self, request: Request, **_: Any) -> Response:
+        """Hand the primary over to another member."""
+        deployment = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: rolls.step_down(by, deployment))

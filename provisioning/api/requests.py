@@ -1,0 +1,52 @@
+"""What the API takes."""
+
+from rest_framework import serializers
+
+from controlplane.api.serializers import StrictSerializer
+from provisioning.rules.layout import MAX_MEMBERS
+
+YEAR_SECONDS = 366 * 24 * 3600
+OPTIONS_HELP = 'Operators only. mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}.'
+
+
+class NothingSerializer(StrictSerializer):
+    pass
+
+
+class SeatSerializer(StrictSerializer):
+    """MongoDB's own member fields. One that is left out gets the value that the others allow."""
+
+    priority = serializers.FloatField(required=False, min_value=0, max_value=1000)
+    votes = serializers.IntegerField(required=False, min_value=0, max_value=1)
+    hidden = serializers.BooleanField(required=False)
+    arbiterOnly = serializers.BooleanField(required=False)
+    secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=YEAR_SECONDS)
+
+
+class NewDatabaseSerializer(StrictSerializer):
+    name = serializers.CharField(max_length=200, help_text="Up to 64 characters; unique in the team.")
+    plan = serializers.CharField(max_length=80, help_text="A plan's slug.")
+    version = serializers.CharField(
+        max_length=80, required=False, allow_blank=True, allow_null=True, help_text="The default if left out."
+    )
+    members = serializers.ListField(
+        child=SeatSerializer(),
+        required=False,
+        allow_null=True,
+        max_length=MAX_MEMBERS,
+        help_text="Replaces a replica-set plan's layout.",
+    )
+    team = serializers.UUIDField(required=False, allow_null=True, help_text="Needed only with several.")
+    options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
+
+
+class ChangeVersionSerializer(StrictSerializer):
+    version = serializers.CharField(max_length=80, help_text="A release, or a series for its newest stable.")
+    dry_run = serializers.BooleanField(default=False, help_text="Answer with the plan, and change nothing.")
+    accept_irreversible = serializers.BooleanField(
+        default=False, help_text="Needed when the compatibility version has to rise on the way."
+    )
+
+
+class RestartSerializer(StrictSerializer):
+    options = serializers.DictField(required=False, help_text=f"{OPTIONS_HELP} They replace the present ones.")

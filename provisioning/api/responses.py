@@ -1,0 +1,124 @@
+"""What the API gives."""
+
+from rest_framework import serializers
+
+from provisioning.models import Database, Deployment, Member, Operation, Step
+from provisioning.rules.checks import TITLES, Result
+
+
+class DatabaseSerializer(serializers.ModelSerializer):
+    plan = serializers.SlugRelatedField(slug_field="slug", read_only=True, allow_null=True)  # type: ignore[var-annotated]
+    state = serializers.CharField(source="deployment.state")
+    version = serializers.CharField(source="deployment.version")
+
+    class Meta:
+        model = Database
+        fields = ["id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"]
+
+
+class ConnectionSerializer(serializers.Serializer):
+    uri = serializers.CharField()
+
+
+class MemberSerializer(serializers.ModelSerializer):
+    role = serializers.CharField(help_text="primary, secondary, arbiter, standalone, starting, recovering, down")
+
+    class Meta:
+        model = Member
+        fields = ["address", "role", "version", "seen_at", "config"]
+
+
+class DeploymentSerializer(serializers.ModelSerializer):
+    members = MemberSerializer(many=True)
+    state = serializers.CharField(help_text="creating, ready, failed or deleting")
+
+    class Meta:
+        model = Deployment
+        fields = [
+            *("id", "team", "topology", "state", "managed", "replica_set"),
+            *("version", "previous_version", "fcv", "options", "members", "created_at"),
+        ]
+
+
+class CheckSerializer(serializers.Serializer):
+    name = serializers.CharField(help_text=", ".join(TITLES))
+    title = serializers.CharField()
+    result = serializers.ChoiceField([result.value for result in Result])
+    detail = serializers.CharField()
+
+
+class StepSerializer(serializers.ModelSerializer):
+    state = serializers.CharField(help_text="running, done or failed")
+
+    class Meta:
+        model = Step
+        fields = ["name", "title", "member", "state", "detail", "started_at", "finished_at"]
+
+
+class MemberTimeSerializer(serializers.Serializer):
+    address = serializers.CharField()
+    seconds = serializers.FloatField(help_text="From its stop until it was verified.")
+
+
+class ImpactSerializer(serializers.Serializer):
+    """Measured by a canary that writes with w:majority. What was not measured is null."""
+
+    longest_write_gap_seconds = serializers.FloatField(allow_null=True)
+    writes = serializers.IntegerField()
+    error_samples = serializers.ListField(child=serializers.CharField())
+    elections = serializers.IntegerField(allow_null=True)
+    covered_seconds = serializers.FloatField()
+    uncovered_seconds = serializers.FloatField(help_text="Time in which the canary was not writing.")
+    members = MemberTimeSerializer(many=True)
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        # A declared field of this name would hide Serializer.errors.
+        return super().get_fields() | {"errors": serializers.IntegerField(allow_null=True)}
+
+
+class OperationSerializer(serializers.ModelSerializer):
+    kind = serializers.CharField(help_text="create, change_version, finalize_version, restart, step_down, delete")
+    state = serializers.CharField(
+        help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
+    )
+    requested_by = serializers.EmailField(source="requested_by.email", allow_null=True)
+    steps = StepSerializer(many=True)
+    checks = CheckSerializer(many=True)
+    impact = ImpactSerializer(allow_null=True)
+
+    class Meta:
+        model = Operation
+        fields = [
+            *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
+            *("pause_requested", "cancel_requested", "steps", "checks", "impact"),
+            *("created_at", "started_at", "finished_at"),
+        ]
+
+
+class HopSerializer(serializers.Serializer):
+    version = serializers.CharField()
+    raise_fcv = serializers.CharField(allow_null=True, help_text="Set before this hop, for good.")
+
+
+class PlannedStepSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    title = serializers.CharField()
+    version = serializers.CharField(help_text="Of the hop that it belongs to.")
+    member = serializers.CharField()
+    seconds = serializers.FloatField(help_text="Expected.")
+    undoable = serializers.BooleanField()
+
+
+class PreviewSerializer(serializers.Serializer):
+    ok = serializers.BooleanField(help_text="No check failed.")
+    from_version = serializers.CharField()
+    version = serializers.CharField()
+    fcv = serializers.CharField()
+    fcv_after = serializers.CharField()
+    irreversible = serializers.BooleanField()
+    no_return_to = serializers.ListField(child=serializers.CharField())
+    undo = serializers.CharField()
+    expected_seconds = serializers.IntegerField()
+    checks = CheckSerializer(many=True)
+    hops = HopSerializer(many=True)
+    steps = PlannedStepSerializer(many=True)

@@ -1,0 +1,59 @@
+"""Routes that start an operation: 202, and the same operation again for the same Idempotency-Key."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from typing import Any, cast
+
+from django.urls import reverse
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+
+from controlplane.accounts.models import User
+from controlplane.refusals import Refusal
+from provisioning.api.responses import OperationSerializer
+from provisioning.models import Operation
+from provisioning.services.operations import Requester
+
+MAX_KEY_LENGTH = 255
+KEY = OpenApiParameter(
+    "Idempotency-Key", location="header", description="The same request with the same key starts nothing new."
+)
+
+
+def starts_work(request: type[Serializer] | None = None, **responses: Any) -> Callable:
+    others = {int(name.removeprefix("or_")): value for name, value in responses.items()}
+    return extend_schema(request=request, responses={202: OperationSerializer} | others, parameters=[KEY])
+
+
+def validated(request: Request, serializer: type[Serializer]) -> dict[str, Any]:
+    given = serializer(data=request.data)
+    given.is_valid(raise_exception=True)
+    return dict(given.validated_data)
+
+
+def accepted(operation: Operation) -> Response:
+    location = reverse("api:operation-detail", args=[operation.pk])
+    return Response(OperationSerializer(operation).data, 202, headers={"Location": location})
+
+
+def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
+    by = _requester(request)
+    try:
+        return accepted(by.earlier_operation() or work(by))
+    except Refusal:
+        # Perhaps refused because its twin, sent at the same moment, has just been accepted.
+        if twin := by.earlier_operation():
+            return accepted(twin)
+        raise
+
+
+def _requester(request: Request) -> Requester:
+    key = request.headers.get("Idempotency-Key", "").strip()
+    if len(key) > MAX_KEY_LENGTH or not key.isprintable():
+        cause = f"An Idempotency-Key has at most {MAX_KEY_LENGTH} printable characters."
+        raise Refusal("invalid_idempotency_key", cause)
+    content = json.dumps([request.method, request.path, request.data], sort_keys=True)
+    return Requester(cast(User, request.user), key, hashlib.sha256(content.encode()).hexdigest())

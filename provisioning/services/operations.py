@@ -1,0 +1,146 @@
+"""Starting operations, and steering those that run."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.utils import timezone
+
+from controlplane.accounts import access
+from controlplane.accounts.models import User
+from controlplane.refusals import Conflict
+from provisioning.engine import dispatch
+from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState, StepState
+
+
+@dataclass(frozen=True)
+class Requester:
+    user: User
+    idempotency_key: str = ""
+    # Of the whole request, so that a key that is used for another one is refused.
+    digest: str = ""
+
+    def earlier_operation(self) -> Operation | None:
+        if not self.idempotency_key:
+            return None
+        own = Operation.objects.filter(requested_by=self.user, idempotency_key=self.idempotency_key)
+        operation = access.visible_to(self.user, own).first()
+        if operation and operation.request_digest != self.digest:
+            raise Conflict(
+                "idempotency_key_reused",
+                f"This Idempotency-Key was used for another request (operation {operation.pk}). "
+                "Send a new key with each new request.",
+            )
+        return operation
+
+
+def enqueue(
+    by: Requester, database: Database, kind: OperationKind, title: str, step: str, **params: Any
+) -> Operation:
+    """Call it in the transaction that makes whatever else the operation needs."""
+    try:
+        with transaction.atomic():
+            operation = Operation.objects.create(
+                team_id=database.team_id,
+                database=database,
+                deployment_id=database.deployment_id,
+                kind=kind,
+                title=title,
+                step=step,
+                params=params,
+                requested_by=by.user,
+                idempotency_key=by.idempotency_key,
+                request_digest=by.digest,
+            )
+    except IntegrityError as error:
+        if kind == OperationKind.CHANGE_VERSION:
+            refuse_second_change(database.deployment)
+        raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
+    operation.tell("operation.requested", f"Requested: {title}.", by.user)
+    transaction.on_commit(lambda: dispatch.wake(operation))
+    return operation
+
+
+def refuse_second_change(deployment: Deployment) -> None:
+    changes = Operation.objects.unfinished().filter(kind=OperationKind.CHANGE_VERSION)
+    if first := changes.filter(deployment=deployment).first():
+        raise Conflict(
+            "change_in_progress",
+            f"Operation {first.pk} is already changing this deployment to {first.params['version']}. "
+            "Wait for it, or cancel it.",
+        )
+
+
+def _locked(operation: Operation) -> Operation:
+    return Operation.objects.select_for_update().get(pk=operation.pk)
+
+
+def _refusal(operation: Operation, verb: str) -> Conflict:
+    if operation.is_finished:
+        cause = f"it has ended ({operation.get_state_display().lower()})"
+    elif operation.cancel_requested or operation.memory.get("ending"):
+        cause = "it is already rolling back or ending"
+    elif verb == "resume":
+        cause = "it is not paused"
+    else:
+        cause = f"“{operation.get_kind_display()}” is one short piece of work"
+    return Conflict(f"cannot_{verb}", f"Cannot {verb} this operation: {cause}.")
+
+
+@transaction.atomic
+def pause(user: User, operation: Operation) -> Operation:
+    """It pauses once the member in hand is back, never with one stopped."""
+    operation = _locked(operation)
+    if operation.can_resume:
+        return operation
+    if not operation.can_pause:
+        raise _refusal(operation, "pause")
+    operation.pause_requested = True
+    operation.save(update_fields=["pause_requested"])
+    operation.tell("operation.paused", f"Paused: {operation.title}.", user)
+    return operation
+
+
+@transaction.atomic
+def resume(user: User, operation: Operation) -> Operation:
+    operation = _locked(operation)
+    if not operation.can_resume:
+        raise _refusal(operation, "resume")
+    _unpause(operation)
+    operation.tell("operation.resumed", f"Resumed: {operation.title}.", user)
+    return operation
+
+
+@transaction.atomic
+def cancel(user: User, operation: Operation) -> Operation:
+    """One that has begun is rolled back."""
+    operation = _locked(operation)
+    if operation.cancel_requested and not operation.is_finished:
+        return operation
+    if not operation.can_cancel:
+        raise _refusal(operation, "cancel")
+    operation.tell("operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
+    if operation.state == OperationState.QUEUED:
+        abort(operation, "It had not started.")
+    else:
+        operation.cancel_requested = True
+        _unpause(operation)
+    return operation
+
+
+def _unpause(operation: Operation) -> None:
+    operation.pause_requested = False
+    if operation.state == OperationState.PAUSED:
+        operation.state, operation.due_at = OperationState.RUNNING, timezone.now()
+        transaction.on_commit(lambda: dispatch.wake(operation))
+    operation.save(update_fields=["pause_requested", "cancel_requested", "state", "due_at"])
+
+
+def abort(operation: Operation, reason: str) -> None:
+    """Ends a locked operation at once. A worker that holds it loses its lease."""
+    now = timezone.now()
+    operation.state, operation.reason, operation.finished_at = OperationState.CANCELLED, reason, now
+    operation.lease = operation.due_at = None
+    operation.save(update_fields=["state", "reason", "finished_at", "lease", "due_at"])
+    operation.steps.filter(state=StepState.RUNNING).update(state=StepState.FAILED, finished_at=now)
+    operation.tell("operation.cancelled", f"{operation.title}: cancelled. {reason}")

@@ -1,0 +1,114 @@
+"""The plan of a version change. Making it changes nothing."""
+
+from dataclasses import dataclass, field
+from statistics import mean
+
+from celery.exceptions import CeleryError
+from django.conf import settings
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from controlplane.celery import app
+from controlplane.refusals import Refusal
+from provisioning.drivers.trial import TRIAL_SECONDS
+from provisioning.models import Deployment, Host, OperationKind, OperationState
+from provisioning.rules import forecast
+from provisioning.rules.checks import TITLES, Check, Result, first_failure
+from provisioning.rules.forecast import Pace, PlannedStep
+from provisioning.rules.route import Hop, final_fcv, given_up
+from provisioning.rules.versions import Series
+from provisioning.rules.wording import listed
+from provisioning.services import operations, rolls
+from provisioning.workflows import hosts, members
+from provisioning.workflows.roll.itineraries import fcv_of, itinerary
+
+HOST_ANSWER_SECONDS = TRIAL_SECONDS + 10
+WORST_FIRST = [Result.FAILED, Result.DEFERRED, Result.WARNING, Result.PASSED]
+
+
+@dataclass(frozen=True)
+class Preview:
+    from_version: str
+    version: str
+    fcv: str
+    checks: list[Check]
+    hops: list[Hop] = field(default_factory=list)
+    steps: list[PlannedStep] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return first_failure(self.checks) is None
+
+    @property
+    def expected_seconds(self) -> int:
+        return round(sum(step.seconds for step in self.steps))
+
+    @property
+    def fcv_after(self) -> str:
+        return final_fcv(self.fcv, self.hops)
+
+    @property
+    def no_return_to(self) -> list[str]:
+        return given_up(self.fcv, self.hops)
+
+    @property
+    def irreversible(self) -> bool:
+        return bool(self.no_return_to)
+
+    @property
+    def undo(self) -> str:
+        if not self.hops:
+            return ""
+        if self.irreversible:
+            lost = listed(self.no_return_to, "or")
+            return f"You cannot return to {lost} afterwards. The oldest series left is {self.fcv_after}."
+        way_back = f"Cancel rolls back, and afterwards you can go back to {self.from_version}"
+        newer = Series.of(self.version) > Series.of(self.from_version)
+        return f"{way_back} until you finalize." if newer else f"{way_back}."
+
+
+def preview_change(deployment: Deployment, version: str, accept_irreversible: bool = False) -> Preview:
+    target = rolls.target_version(version)
+    rolls.require_changeable(deployment)
+    operations.refuse_second_change(deployment)
+    seen = members.observe(deployment, thorough=True)
+    about = (deployment.version, target, fcv_of(deployment, seen))
+    try:
+        params = {"version": target, "accept_irreversible": accept_irreversible}
+        plan = itinerary(deployment, OperationKind.CHANGE_VERSION, params, seen)
+    except Refusal as refusal:
+        return Preview(*about, [Check("path", Result.FAILED, str(refusal))])
+    versions = [hop.version for hop in plan.hops]
+    missing = [version for version in versions if not hosts.is_installed(version)]
+    steps = forecast.forecast(seen, plan.hops, missing, _pace(deployment))
+    found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
+    return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps)
+
+
+def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
+    try:
+        answer = app.send_task(
+            "provisioning.tasks.check_host",
+            (str(deployment.pk), versions),
+            queue=host.queue,
+            expires=HOST_ANSWER_SECONDS,
+        ).get(timeout=HOST_ANSWER_SECONDS)
+    except (CeleryError, OperationalError, RedisError, OSError):
+        detail = "The host did not answer in time. This is checked before any member is stopped."
+        return [Check(name, Result.DEFERRED, detail) for name in ("binary", "trial_start", "disk")]
+    return [Check(check["name"], Result(check["result"]), check["detail"]) for check in answer]
+
+
+def _worst_of_each(checks: list[Check]) -> list[Check]:
+    return [
+        min((check for check in checks if check.name == name), key=lambda c: WORST_FIRST.index(c.result))
+        for name in TITLES
+    ]
+
+
+def _pace(deployment: Deployment) -> Pace:
+    """By this deployment's last restarts, if it had any."""
+    good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
+    last = good.order_by("-created_at").first()
+    seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
+    return Pace(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)

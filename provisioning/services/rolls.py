@@ -1,0 +1,98 @@
+"""Asking for a roll. What cannot work is refused here, before there is an operation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db import transaction
+
+from controlplane.accounts import access
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import bare
+from provisioning.models import Database, Deployment, DeploymentState, Operation, OperationKind
+from provisioning.rules.checks import first_failure
+from provisioning.rules.options import checked_options
+from provisioning.rules.versions import Series
+from provisioning.services import catalogue, operations
+from provisioning.services.operations import Requester
+from provisioning.workflows import members
+from provisioning.workflows.roll.itineraries import itinerary
+
+
+def change_version(
+    by: Requester, deployment: Deployment, version: str, accept_irreversible: bool = False
+) -> Operation:
+    target = target_version(version)
+    operations.refuse_second_change(deployment)
+    title = f"Change {database_of(deployment)} from {deployment.version} to {target}"
+    params = {"version": target, "from": deployment.version, "accept_irreversible": accept_irreversible}
+    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+
+
+def finalize_version(by: Requester, deployment: Deployment) -> Operation:
+    changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
+    if change := changes.first():
+        # Queued behind it, this would make final a version that nobody has tried yet.
+        cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
+        raise Conflict("change_in_progress", cause)
+    title = f"Finalize {database_of(deployment)} on {Series.of(deployment.version)}"
+    return _request(by, deployment, OperationKind.FINALIZE_VERSION, title, {})
+
+
+def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
+    """`options`, which only operators give, replace the deployment's."""
+    params = {}
+    if options is not None:
+        access.require_operator(by.user)
+        params["options"] = checked_options(options)
+    title = f"Restart {database_of(deployment)}{' with other options' if params else ''}"
+    return _request(by, deployment, OperationKind.RESTART, title, params)
+
+
+def step_down(by: Requester, deployment: Deployment) -> Operation:
+    title = f"Step down the primary of {database_of(deployment)}"
+    return _request(by, deployment, OperationKind.STEP_DOWN, title, {})
+
+
+def target_version(typed: str) -> str:
+    # Blank means the default when a database is created. Here that would be a surprise.
+    if not bare(typed):
+        raise Refusal("required", "Name the version to change to.", field="version")
+    return catalogue.resolve(typed).version
+
+
+def database_of(deployment: Deployment) -> Database:
+    require_changeable(deployment)
+    return deployment.databases.all()[0]
+
+
+def require_changeable(deployment: Deployment) -> None:
+    if not deployment.managed:
+        raise Conflict("not_managed", "This deployment is only watched, so Changeover does not change it.")
+    if deployment.state != DeploymentState.READY:
+        state = deployment.get_state_display().lower()
+        raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
+
+
+def _request(
+    by: Requester, deployment: Deployment, kind: OperationKind, title: str, params: dict[str, Any]
+) -> Operation:
+    try:
+        _refuse_what_cannot_work(deployment, kind, params)
+    except Refusal:
+        # A change that began while we were looking explains the trouble better.
+        if kind == OperationKind.CHANGE_VERSION:
+            operations.refuse_second_change(deployment)
+        raise
+    with transaction.atomic():
+        locked = Deployment.objects.select_for_update().get(pk=deployment.pk)
+        return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
+
+
+def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
+    # Behind another operation, how the members are now says nothing. The checks run when this one starts.
+    if Operation.objects.unfinished().filter(deployment=deployment).exists():
+        return
+    seen = members.observe(deployment, thorough=True)
+    if failure := first_failure(itinerary(deployment, kind, params, seen).checks):
+        code = "irreversible_not_accepted" if failure.name == "path" else f"check_failed_{failure.name}"
+        raise Refusal(code, failure.detail)

@@ -1,0 +1,150 @@
+"""Create: install, start, form the set, make the customer's login."""
+
+import signal
+
+from django.conf import settings
+from django.utils import timezone
+
+from provisioning.drivers import customers, programs, replication
+from provisioning.drivers.mongod import free_port
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Deployment, DeploymentState, Host, Member, Topology
+from provisioning.rules.observation import MemberRole, Observation
+from provisioning.rules.wording import sentence
+from provisioning.workflows import host_checks, hosts, members
+
+MAX_STARTS = 3
+
+
+def give_up(run: Run, reason: str) -> Outcome:
+    run.end(failed=True)
+    run.memory["failure"] = f"{sentence(reason)} Delete this database, and create it again."
+    return Next("create_abandon")
+
+
+def _observe(run: Run) -> Observation:
+    deployment, at = run.operation.deployment, timezone.now()
+    seen = members.observe(deployment)
+    members.record(list(deployment.members.all()), seen, at)
+    return seen
+
+
+@step(give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
+def create_install(run: Run) -> Outcome:
+    version = run.operation.deployment.version
+
+    def prepare(host: Host) -> Outcome | None:
+        if outcome := hosts.install(run, version):
+            return outcome
+        if (disk := host_checks.disk()).result == "failed":
+            return Fail(disk.detail)
+        fault = programs.why_unrunnable(settings.HOME, version, **members.member_user().popen)
+        return Fail(fault) if fault else None
+
+    outcome = hosts.on_each_host(run, prepare) or Next("create_start")
+    return give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
+
+
+@step(give_up)
+def create_start(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    run.begin("start", f"Start MongoDB {deployment.version}")
+
+    def start_all(host: Host) -> Outcome | None:
+        here = list(deployment.members.filter(host=host))
+        for member in here:
+            if fault := _start(run, host, member):
+                return give_up(run, f"MongoDB did not start: {fault}")
+        seen = members.observe(deployment)
+        silent = [member.address for member in here if not seen[member.address].answers]
+        return Wait(f"{silent[0]} is starting") if silent else None
+
+    replicated = deployment.topology == Topology.REPLICA_SET
+    return hosts.on_each_host(run, start_all) or Next("create_initiate" if replicated else "create_login")
+
+
+def _start(run: Run, host: Host, member: Member) -> str | None:
+    """Returns the server's last words once it has failed too often."""
+    mongod = members.mongod_of(member)
+    with mongod.lock():
+        if mongod.process:
+            return None
+        starts = run.memory.setdefault("starts", {})
+        if starts.get(str(member.number), 0) >= MAX_STARTS:
+            return mongod.last_words() or "it ended without a word"
+        # A new port at every try, in case another program took the last one first.
+        address = free_port(host.address, set(host.members.values_list("address", flat=True)))
+        with run.fenced():
+            Member.objects.filter(pk=member.pk).update(address=address, should_run=True)
+            starts[str(member.number)] = starts.get(str(member.number), 0) + 1
+        member.address = address
+        members.start(member)
+    return None
+
+
+@step(give_up)
+def create_initiate(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    run.begin("initiate", "Form the replica set")
+    seats = [(member.address, member.seat) for member in deployment.members.all()]
+    first = max(seats, key=lambda seated: seated[1].priority)[0]
+    replication.initiate(members.endpoint(deployment, first), deployment.replica_set, seats)
+    return Next("create_elect")
+
+
+@step(give_up)
+def create_elect(run: Run) -> Outcome:
+    run.begin("elect", "Elect a primary")
+    seen = _observe(run)
+    if seen.primary:
+        return Next("create_login") if seen.primary.writable else Wait("the primary takes no writes yet")
+    favourite = max(seen.members, key=lambda member: member.seat.priority)
+    # An election that is lost still raises the term, so wait until a majority knows the configuration.
+    informed = [member for member in seen.members if member.role in (MemberRole.SECONDARY, MemberRole.ARBITER)]
+    if favourite in informed and seen.is_majority(informed):
+        replication.step_up(members.endpoint(run.operation.deployment, favourite.address))
+    return Wait("the members are finding each other")
+
+
+@step(give_up)
+def create_login(run: Run) -> Outcome:
+    deployment, database = run.operation.deployment, run.operation.database
+    run.begin("login", "Create the database's user")
+    if not (primary := _observe(run).primary):
+        return Wait("there is no primary")
+    for user in database.users.all():
+        endpoint = members.endpoint(deployment, primary.address)
+        customers.create_user(endpoint, database.namespace, user.username, user.password)
+    return Next("create_verify")
+
+
+@step(give_up)
+def create_verify(run: Run) -> Outcome:
+    run.begin("verify", "Verify every member")
+    seen = _observe(run)
+    if problem := seen.why_unsettled:
+        return Wait(problem)
+    with run.fenced():
+        Deployment.objects.filter(pk=run.operation.deployment_id).update(
+            state=DeploymentState.READY, fcv=seen.fcv or "", term=seen.term
+        )
+    return Done()
+
+
+@step(lambda run, reason: Fail(run.memory["failure"]))
+def create_abandon(run: Run) -> Outcome:
+    """Stops what was started. The files stay, with the logs, until the database is deleted."""
+    deployment = run.operation.deployment
+    with run.fenced():
+        Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.FAILED)
+        deployment.members.update(should_run=False, role=MemberRole.DOWN)
+
+    def stop_all(host: Host) -> None:
+        for mongod in map(members.mongod_of, deployment.members.filter(host=host)):
+            with mongod.lock():
+                if process := mongod.process:
+                    process.send(signal.SIGKILL)
+
+    return hosts.on_each_host(run, stop_all) or Fail(run.memory["failure"])

@@ -1,0 +1,115 @@
+"""What a roll borrows: recorded before it is taken, and given back on every ending."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from django.conf import settings
+from filelock import FileLock
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers import replication
+from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers.jobs import Job
+from provisioning.engine.run import Run
+from provisioning.models import Deployment, Loan
+from provisioning.rules.naming import CANARY_NAMESPACE
+from provisioning.workflows import members
+
+# Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
+FREEZE_SECONDS = 20
+# With the default 2 s, members take 0.5 s to find a sync source after about a third of stepdowns.
+FAST_HEARTBEAT_MILLISECONDS = 200
+
+
+class NotReturned(Exception):
+    """The set is in no state to take a loan back. Asking again later is safe."""
+
+
+def lock(deployment: Deployment, timeout: float = 30) -> FileLock:
+    """Keeps upkeep from giving back what the next operation is just borrowing."""
+    return FileLock(settings.HOME.run / f"loans-{deployment.pk}.lock", timeout=timeout)
+
+
+def _loan(deployment: Deployment, kind: Loan.Kind) -> Loan | None:
+    return Loan.objects.filter(deployment=deployment, kind=kind).first()
+
+
+def _record(run: Run, kind: Loan.Kind, **details: Any) -> None:
+    with run.fenced():
+        Loan.objects.update_or_create(
+            deployment=run.operation.deployment, kind=kind, defaults={"details": details}
+        )
+
+
+def frozen(deployment: Deployment) -> set[str]:
+    loan = _loan(deployment, Loan.Kind.FREEZE)
+    return set(loan.details["addresses"]) if loan else set()
+
+
+def freeze(run: Run, addresses: Iterable[str]) -> None:
+    deployment, addresses = run.operation.deployment, set(addresses)
+    if not addresses <= (already := frozen(deployment)):
+        _record(run, Loan.Kind.FREEZE, addresses=sorted(already | addresses))
+    for address in addresses:
+        replication.freeze(members.endpoint(deployment, address), FREEZE_SECONDS)
+
+
+def thaw(deployment: Deployment, addresses: Iterable[str]) -> None:
+    for address in addresses:
+        # A primary is not frozen, a restart ends a freeze, and one that we cannot reach runs out.
+        with suppress(PyMongoError):
+            replication.freeze(members.endpoint(deployment, address), 0)
+
+
+def thaw_all(deployment: Deployment) -> None:
+    thaw(deployment, frozen(deployment))
+    Loan.objects.filter(deployment=deployment, kind=Loan.Kind.FREEZE).delete()
+
+
+def quicken_heartbeats(run: Run, primary: str) -> None:
+    deployment = run.operation.deployment
+    endpoint = members.endpoint(deployment, primary)
+    if not _loan(deployment, Loan.Kind.HEARTBEATS):
+        _record(run, Loan.Kind.HEARTBEATS, milliseconds=replication.heartbeat_interval(endpoint))
+    replication.set_heartbeat_interval(endpoint, FAST_HEARTBEAT_MILLISECONDS)
+
+
+def canary_of(deployment: Deployment) -> Job:
+    """It runs on the host of the deployment's first member."""
+    return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
+
+
+def start_canary(run: Run, addresses: list[str]) -> None:
+    deployment = run.operation.deployment
+    _record(run, Loan.Kind.CANARY)
+    canary_of(deployment).discard()
+    canary_of(deployment).start(
+        "provisioning.jobs.canary",
+        addresses=addresses,
+        replica_set=deployment.replica_set,
+        key=deployment.key,
+        # Longer than any one move, after which the roll looks at it again.
+        patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
+    )
+
+
+def give_back(deployment: Deployment) -> None:
+    thaw_all(deployment)
+    canary_of(deployment).discard()
+    if not (loans := list(Loan.objects.filter(deployment=deployment))):
+        return
+    if not (primary := members.observe(deployment).primary):
+        raise NotReturned("there is no primary")
+    endpoint = members.endpoint(deployment, primary.address)
+    for loan in sorted(loans, key=lambda loan: loan.kind != Loan.Kind.HEARTBEATS):
+        if loan.kind == Loan.Kind.HEARTBEATS:
+            replication.set_heartbeat_interval(endpoint, loan.details["milliseconds"])
+        else:
+            _drop_canary_data(endpoint)
+        loan.delete()
+
+
+def _drop_canary_data(primary: Endpoint) -> None:
+    with connected(primary, 5) as client:
+        client.drop_database(CANARY_NAMESPACE)

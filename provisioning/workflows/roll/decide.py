@@ -1,0 +1,93 @@
+"""Look afresh, then make at most one move."""
+
+from django.conf import settings
+
+from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import OperationState
+from provisioning.rules import checks
+from provisioning.rules.observation import Observation
+from provisioning.rules.roll import Finished, HandOver, Hold, Restart, next_move
+from provisioning.workflows import loans
+from provisioning.workflows.roll import hops, watching
+from provisioning.workflows.roll.state import Roll, turn_back
+
+INDEX_BUILD_DEADLINE_SECONDS = 24 * 3600
+# An undisturbed hop takes one move per member and two handovers.
+MOVES_PER_MEMBER = 10
+
+
+def _overdue(run: Run, reason: str) -> Outcome:
+    roll = Roll(run)
+    seen, goal = roll.observe(), roll.goal
+    if goal.vacate or any(map(goal.needs_restart, seen.members)):
+        return turn_back(run, reason)
+    # Every member was restarted and verified; what ails the set since is not this roll's doing.
+    return _finish(roll)
+
+
+@step(_overdue)
+def roll_decide(run: Run) -> Outcome:
+    roll = Roll(run)
+    if "verdict" in run.memory:
+        return roll.go("roll_end")
+    if not roll.is_going_back:
+        if roll.operation.cancel_requested:
+            return roll.turn_back(OperationState.CANCELLED, "It was cancelled")
+        if roll.operation.pause_requested:
+            watching.rest(roll)
+            return Pause()
+    seen = roll.observe(thorough=True)
+    match move := next_move(seen, roll.goal):
+        case Finished():
+            return _finish(roll)
+        case Hold(reason):
+            if not seen.primary:
+                loans.thaw_all(roll.deployment)
+            return Wait(reason)
+    return obstacle(roll, seen, move) or watching.watch(roll, seen) or _begin(roll, move)
+
+
+def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome | None:
+    """The checks that can change, beyond what `next_move` looks at."""
+    if isinstance(move, Restart) and seen[move.address].why_unsettled:
+        return None  # Mending it disturbs nobody, and an index build may be waiting for its vote.
+    if seen.index_builds:
+        return roll.go("roll_await_index_builds")
+    if roll.goal.mending:
+        return None
+    failure = checks.first_failure(checks.live_checks(seen, settings.MEMBER_DEADLINE_SECONDS))
+    return Wait(failure.detail, 0.5) if failure else None
+
+
+def _begin(roll: Roll, move: Restart | HandOver) -> Next:
+    roll.memory["moves"] += 1
+    if roll.memory["moves"] > MOVES_PER_MEMBER * len(roll.members):
+        return roll.turn_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")
+    if isinstance(move, HandOver):
+        roll.memory["move"] = {"primary": move.primary, "successor": move.successor}
+        return roll.go("roll_prepare_hand_over")
+    roll.memory["move"] = {"address": move.address}
+    return roll.go("roll_reroute", move.address)
+
+
+def _finish(roll: Roll) -> Next:
+    if not roll.is_going_back:
+        return hops.finish_hop(roll)
+    turned = roll.memory["turned"]
+    where = f"Every member runs {roll.deployment.version}."
+    if problem := roll.observe().why_unsettled:
+        where = f"No member is left on anything but {roll.deployment.version}, but {problem}."
+    return roll.end(OperationState(turned["state"]), f"{turned['reason']} {where}")
+
+
+@step(lambda run, reason: Roll(run).give_up(reason), lambda run: INDEX_BUILD_DEADLINE_SECONDS)
+def roll_await_index_builds(run: Run) -> Outcome:
+    roll = Roll(run)
+    seen = roll.observe(thorough=True)
+    if seen.index_builds and not seen.why_unsettled and not roll.is_interrupted:
+        if run.waited > watching.CANARY_START_SECONDS:
+            watching.rest(roll)
+        return Wait(f"an index is being built on {seen.index_builds[0]}", 0.5)
+    return roll.go(run.memory.pop("after_index_builds", "roll_decide"))

@@ -1,0 +1,22 @@
+"""A bounded grace for the application's open work, and none if there is no such work."""
+
+import time
+
+from django.conf import settings
+
+from provisioning.drivers import activity
+from provisioning.engine.outcomes import Wait
+from provisioning.workflows import members
+from provisioning.workflows.roll.state import Roll
+
+
+def drain(roll: Roll, address: str, cursors: bool) -> Wait | None:
+    move = roll.memory["move"]
+    work = activity.open_work(members.endpoint(roll.deployment, address), cursors)
+    if work and time.time() - move.setdefault("draining_since", time.time()) < settings.DRAIN_SECONDS:
+        return Wait(f"the application has {work} open on {address}")
+    if work:
+        move["note"] = f"Went ahead after {settings.DRAIN_SECONDS:g} s with {work} still open."
+    elif "draining_since" in move:
+        move["note"] = f"Waited {time.time() - move['draining_since']:.1f} s for the application's open work."
+    return None

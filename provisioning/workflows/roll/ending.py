@@ -1,0 +1,38 @@
+"""Every ending: give back what was borrowed, and report."""
+
+from django.conf import settings
+from pymongo.errors import PyMongoError
+
+from provisioning.engine.outcomes import Done, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Deployment, OperationState
+from provisioning.workflows import loans
+from provisioning.workflows.roll import watching
+from provisioning.workflows.roll.state import Roll
+
+# After this, upkeep gives back the rest as soon as the set can take it.
+RETURN_SECONDS = 20
+
+
+def _conclude(run: Run, unreturned: str = "") -> Done:
+    roll = Roll(run)
+    seen = roll.observe()
+    with run.fenced():
+        run.lease.row.update(impact=watching.report(roll, seen))
+        roll.deployment.members.update(planned_restart_at=None)
+        if seen.fcv:
+            Deployment.objects.filter(pk=roll.deployment.pk).update(fcv=seen.fcv)
+    verdict = run.memory["verdict"]
+    return Done(OperationState(verdict["state"]), verdict["reason"])
+
+
+@step(_conclude, lambda run: min(RETURN_SECONDS, settings.MEMBER_DEADLINE_SECONDS))
+def roll_end(run: Run) -> Outcome:
+    if "began_at" in run.memory:
+        run.begin("give_back", "Restore the set's own settings and remove the canary")
+    try:
+        watching.give_back(Roll(run))
+    except (PyMongoError, loans.NotReturned):
+        return Wait("the set has no primary that takes its settings back", 0.25)
+    return _conclude(run)

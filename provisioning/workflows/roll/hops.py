@@ -1,0 +1,112 @@
+"""Between two hops: the point of no return."""
+
+from django.conf import settings
+
+from provisioning.drivers import replication
+from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Deployment, OperationKind, OperationState
+from provisioning.rules.forecast import raise_fcv_title
+from provisioning.rules.versions import Series
+from provisioning.rules.wording import sentence
+from provisioning.workflows import members
+from provisioning.workflows.roll import watching
+from provisioning.workflows.roll.state import Roll
+
+
+def stop_here(run: Run, reason: str) -> Next:
+    """Between hops there is nothing to undo."""
+    run.end(failed=True)
+    where = f"Every member runs {run.operation.deployment.version}."
+    return Roll(run).end(OperationState.FAILED, f"{sentence(f'The deadline passed: {reason}')} {where}")
+
+
+def _interruption(roll: Roll) -> Outcome | None:
+    if roll.operation.cancel_requested:
+        return roll.end(OperationState.CANCELLED, f"Every member runs {roll.deployment.version}.")
+    if roll.operation.pause_requested:
+        watching.rest(roll)
+        return Pause()
+    return None
+
+
+@step(stop_here)
+def roll_next_hop(run: Run) -> Outcome:
+    roll = Roll(run)
+    if interruption := _interruption(roll):
+        return interruption
+    if not roll.hops[0].raise_fcv:
+        return roll.go("roll_await_fcv")
+    seen = roll.observe(thorough=True)
+    if problem := seen.why_unsettled:
+        return Wait(problem)
+    if seen.index_builds:
+        run.memory["after_index_builds"] = "roll_next_hop"
+        return roll.go("roll_await_index_builds")
+    if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := watching.watch(roll, seen)):
+        return wait
+    return roll.go("roll_raise_fcv")
+
+
+@step(stop_here)
+def roll_raise_fcv(run: Run) -> Outcome:
+    roll = Roll(run)
+    fcv = str(roll.hops[0].raise_fcv)
+    run.begin("raise_fcv", raise_fcv_title(fcv))
+    if not (primary := roll.observe().primary):
+        return Wait("there is no primary")
+    # It goes ahead only while the lease is held: this cannot be undone.
+    run.lease.renew()
+    replication.set_fcv(members.endpoint(roll.deployment, primary.address), fcv, Series.of(primary.version))
+    with run.fenced():
+        if Deployment.objects.filter(pk=roll.deployment.pk).exclude(fcv=fcv).update(fcv=fcv):
+            message = f"Raised the compatibility version of {roll.operation.database} to {fcv}."
+            roll.operation.tell("version.finalized", message, fcv=fcv)
+    if roll.operation.kind == OperationKind.FINALIZE_VERSION:
+        return roll.end(OperationState.SUCCEEDED)
+    return roll.go("roll_await_fcv")
+
+
+def _longest_delay(run: Run) -> float:
+    return max(member.seat.delay for member in Roll(run).members)
+
+
+@step(stop_here, lambda run: settings.MEMBER_DEADLINE_SECONDS + _longest_delay(run))
+def roll_await_fcv(run: Run) -> Outcome:
+    """A delayed member keeps the old FCV for its delay, and would not start on the new binary."""
+    roll = Roll(run)
+    if interruption := _interruption(roll):
+        return interruption
+    seen, series = roll.observe(), Series.of(roll.hops[0].version)
+    for member in seen.members:
+        if member.seat.arbiter or roll.goal.mending:
+            continue
+        if not member.fcv:
+            return Wait(f"{member.address} does not say its compatibility version")
+        if member.fcv_target or not series.reads(Series.of(member.fcv)):
+            if member.seat.delay:
+                watching.rest(roll)
+            return Wait(f"the raised compatibility version has not reached {member.address}")
+    run.end()
+    run.memory["moves"] = 0
+    return roll.go("roll_decide")
+
+
+def finish_hop(roll: Roll) -> Next:
+    spec, deployment = roll.goal.spec, roll.deployment
+    with roll.run.fenced():
+        # A cancel that was accepted is honoured, however late it came.
+        if roll.operation.cancel_requested:
+            return roll.go("roll_decide")
+        if spec.version != deployment.version:
+            deployment.previous_version = deployment.version
+        deployment.version, deployment.options = spec.version, spec.options
+        deployment.save(update_fields=["version", "options", "previous_version"])
+        if len(roll.hops) == 1:
+            return roll.end(OperationState.SUCCEEDED)
+        # Stored with the step to come, so that a crash here cannot skip raising the FCV.
+        roll.memory["hops"].pop(0)
+        outcome = roll.go("roll_next_hop")
+        roll.run.lease.row.update(step=outcome.step)
+    return outcome

@@ -1,0 +1,96 @@
+"""What each kind of roll would do to the set as it is seen. Asked at the request, and again at the start."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+
+from controlplane.refusals import Refusal
+from provisioning.models import Channel, Deployment, OperationKind, Topology, Version
+from provisioning.rules import checks
+from provisioning.rules.checks import Check
+from provisioning.rules.observation import Observation
+from provisioning.rules.route import Hop, route
+from provisioning.rules.versions import Series
+
+
+@dataclass(frozen=True)
+class Itinerary:
+    hops: list[Hop]
+    checks: list[Check]
+    restarts: bool = True
+    generation: int = 0
+    vacate: str = ""
+    mending: bool = False
+
+
+def itinerary(
+    deployment: Deployment, kind: OperationKind, params: Mapping[str, Any], seen: Observation
+) -> Itinerary:
+    match kind:
+        case OperationKind.CHANGE_VERSION:
+            return _change(deployment, seen, params["version"], params["accept_irreversible"])
+        case OperationKind.FINALIZE_VERSION:
+            return _finalize(deployment, seen)
+        case OperationKind.STEP_DOWN:
+            return _step_down(deployment, seen)
+    return _restart(deployment, seen)
+
+
+def fcv_of(deployment: Deployment, seen: Observation) -> str:
+    """Without a primary the health check fails, so the stored FCV only ever words a preview."""
+    return seen.fcv or deployment.fcv or str(Series.of(deployment.version))
+
+
+def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> Itinerary:
+    if target == deployment.version:
+        raise Refusal("same_version", f"The database already runs {target}.", field="version")
+    stones = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
+    fcv = fcv_of(deployment, seen)
+    hops = route(deployment.version, fcv, target, list(stones))
+    if hops[0].raise_fcv:
+        _require_one_version(deployment, seen)
+    path = checks.path(deployment.version, fcv, hops, accepted)
+    return Itinerary(hops, [path, *checks.live_checks(seen, settings.MEMBER_DEADLINE_SECONDS)])
+
+
+def _finalize(deployment: Deployment, seen: Observation) -> Itinerary:
+    series = str(Series.of(deployment.version))
+    if seen.primary and seen.fcv == series and not seen.primary.fcv_target:
+        raise Refusal("already_final", f"The compatibility version is {series} already.")
+    _require_one_version(deployment, seen)
+    found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]
+    return Itinerary([Hop(deployment.version, series)], found, restarts=False)
+
+
+def _step_down(deployment: Deployment, seen: Observation) -> Itinerary:
+    if deployment.topology == Topology.STANDALONE:
+        raise Refusal("no_successor", "A standalone has no other member to hand over to.")
+    if primary := seen.primary:
+        best = max((member.seat.priority for member in seen.others(primary)), default=0)
+        if not best:
+            raise Refusal("no_successor", "No other member can become primary.")
+        if best < primary.seat.priority:
+            cause = f"{primary.address} has the highest priority, and would take the primary back at once."
+            raise Refusal("preferred_primary", cause)
+    _require_one_version(deployment, seen)
+    found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]
+    vacate = primary.address if primary else ""
+    return Itinerary([Hop(deployment.version)], found, restarts=False, vacate=vacate)
+
+
+def _restart(deployment: Deployment, seen: Observation) -> Itinerary:
+    """It is the cure for a member in trouble, so such a member does not refuse it, and goes first."""
+    generation = max(member.assigned.generation for member in seen.members if member.assigned) + 1
+    found = [checks.index_builds(seen), checks.write_pause(seen)]
+    return Itinerary([Hop(deployment.version)], found, generation=generation, mending=True)
+
+
+def _require_one_version(deployment: Deployment, seen: Observation) -> None:
+    if not all(deployment.spec.is_met_by(m.stamp or m.assigned) for m in seen.members):
+        raise Refusal(
+            "members_differ",
+            f"An earlier operation left the members different ({seen.whereabouts}). "
+            f"Restart the database first, which brings them all to {deployment.version}.",
+        )

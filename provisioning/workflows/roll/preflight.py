@@ -1,0 +1,89 @@
+"""Before anything is touched: the live checks, the programs, and a trial start."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from django.conf import settings
+
+from controlplane.refusals import Refusal
+from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import DeploymentState, Host, OperationKind, OperationState
+from provisioning.rules.checks import Check, Result, first_failure
+from provisioning.workflows import host_checks, hosts
+from provisioning.workflows.roll.itineraries import itinerary
+from provisioning.workflows.roll.state import Roll
+
+CHECK_TITLE = "Run the pre-flight checks"
+# Long enough for an election, or for a crashed member to be started again.
+PATIENCE_SECONDS = 30
+
+
+def refuse(run: Run, reason: str) -> Next:
+    return Roll(run).refuse(reason)
+
+
+def _cancelled(roll: Roll) -> Next | None:
+    if roll.operation.cancel_requested:
+        return roll.end(OperationState.CANCELLED, "No member was touched.")
+    return None
+
+
+def _keep(run: Run, checks: Sequence[Check]) -> None:
+    kept = {check["name"]: check for check in run.operation.checks}
+    run.operation.checks = list((kept | {check.name: check.as_json() for check in checks}).values())
+    with run.fenced():
+        run.lease.row.update(checks=run.operation.checks)
+
+
+@step(refuse, lambda run: min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS))
+def roll_check(run: Run) -> Outcome:
+    roll = Roll(run)
+    if roll.deployment.state != DeploymentState.READY:
+        return Fail("The database could not be created.")
+    if cancelled := _cancelled(roll):
+        return cancelled
+    run.begin("check", CHECK_TITLE)
+    seen = roll.observe(thorough=True)
+    try:
+        plan = itinerary(roll.deployment, OperationKind(roll.operation.kind), roll.operation.params, seen)
+    except Refusal as refusal:
+        return roll.refuse(str(refusal))
+    _keep(run, plan.checks)
+    if failure := first_failure(plan.checks):
+        return roll.refuse(failure.detail) if failure.name == "path" else Wait(failure.detail, 0.5)
+    run.memory.update(
+        hops=[asdict(hop) for hop in plan.hops],
+        generation=plan.generation,
+        vacate=plan.vacate,
+        mending=plan.mending,
+    )
+    return roll.go("roll_install" if plan.restarts else "roll_next_hop")
+
+
+@step(refuse, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
+def roll_install(run: Run) -> Outcome:
+    roll = Roll(run)
+
+    def install_all(host: Host) -> Outcome | None:
+        # The present version too: a rollback starts it.
+        versions = [*(hop.version for hop in roll.hops), roll.deployment.version]
+        return next(filter(None, (hosts.install(run, version) for version in versions)), None)
+
+    outcome = _cancelled(roll) or hosts.on_each_host(run, install_all) or roll.go("roll_trial")
+    return roll.refuse(outcome.reason) if isinstance(outcome, Fail) else outcome
+
+
+@step(refuse)
+def roll_trial(run: Run) -> Outcome:
+    roll = Roll(run)
+
+    def try_all(host: Host) -> Outcome | None:
+        run.begin("check", CHECK_TITLE)
+        checks = host_checks.host_checks(roll.deployment, [roll.spec_of(hop) for hop in roll.hops])
+        _keep(run, checks)
+        failure = next((check for check in checks if check.result != Result.PASSED), None)
+        return roll.refuse(failure.detail) if failure else None
+
+    return _cancelled(roll) or hosts.on_each_host(run, try_all) or roll.go("roll_next_hop")

@@ -1,0 +1,202 @@
+"""Restart one member: reroute replication around it, stop it, start it, verify it."""
+
+import signal
+import time
+from contextlib import suppress
+
+from django.conf import settings
+from django.utils import timezone
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers import replication
+from provisioning.drivers.mongod import Mongod
+from provisioning.engine.outcomes import Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Member, OperationState
+from provisioning.rules.checks import Result
+from provisioning.rules.forecast import restart_title
+from provisioning.rules.observation import MemberRole, MemberView, Observation
+from provisioning.rules.roll import Restart, next_move
+from provisioning.workflows import host_checks, loans, members
+from provisioning.workflows.roll import decide, draining
+from provisioning.workflows.roll.state import Roll, turn_back
+
+REROUTE_SECONDS = 3
+MAX_STARTS = 3
+# What mongod says when it does not accept the FCV in its data folder.
+WRONG_FCV = "log id 20573"
+
+
+def _silence_limit() -> float:
+    """For a process that neither answers nor logs. One that shows signs of life has the whole deadline."""
+    return settings.MEMBER_DEADLINE_SECONDS / 5
+
+
+def _member(roll: Roll) -> Member:
+    return roll.member(roll.memory["move"]["address"])
+
+
+def _to_stop(run: Run, reason: str = "") -> Next:
+    roll = Roll(run)
+    return roll.go("roll_stop", _member(roll).address)
+
+
+@step(_to_stop, lambda run: REROUTE_SECONDS)
+def roll_reroute(run: Run) -> Outcome:
+    """A voter that loses its sync source takes a second to find another, and majority writes wait for it."""
+    roll = Roll(run)
+    seen, address = roll.observe(), _member(roll).address
+    if not seen.primary or seen.primary.address == address or seen.why_unsettled:
+        return _to_stop(run)
+    asked = run.memory["move"].setdefault("rerouted", [])
+    voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.seat.votes]
+    astray = [member for member in voters if member.sync_source != seen.primary.address]
+    for member in astray:
+        if member.address not in asked:
+            replication.sync_from(members.endpoint(roll.deployment, member.address), seen.primary.address)
+            asked.append(member.address)
+    return Wait(f"{astray[0].address} is turning to the primary", 0.02) if astray else _to_stop(run)
+
+
+@step(turn_back, lambda run: settings.MEMBER_DEADLINE_SECONDS + settings.DRAIN_SECONDS)
+def roll_stop(run: Run) -> Outcome:
+    roll = Roll(run)
+    member, goal = _member(roll), roll.goal
+    mongod = members.mongod_of(member)
+    seen = roll.observe(thorough=True)
+    view = seen[member.address]
+    if "stopped_at" in run.memory["move"] and (not view.answers or goal.spec.is_met_by(mongod.stamp)):
+        return roll.go("roll_start", member.address)  # A worker died just after the signal.
+    move = Restart(member.address)
+    if roll.is_interrupted or next_move(seen, goal) != move or decide.obstacle(roll, seen, move):
+        run.end("Put off, because the set changed or someone asked to.")
+        return roll.go("roll_decide")
+    if not goal.mending and (disk := host_checks.disk()).result == Result.FAILED:
+        return Wait(disk.detail, 1)
+    run.begin("restart", restart_title(view, goal.spec.version), member.address)
+    if not view.why_not_serving and (wait := draining.drain(roll, member.address, cursors=True)):
+        return wait
+    return _stop(roll, member, mongod, view)
+
+
+def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outcome:
+    spec = roll.goal.spec
+    with mongod.lock():
+        process = mongod.process
+        if view.answers and (not process or process.pid != view.pid):
+            return Wait(f"{member} is not the process that was observed")
+        if view.role == MemberRole.SECONDARY and view.seat.electable:
+            # A primary refuses this, and a frozen member cannot become one before the signal arrives.
+            loans.freeze(roll.run, [member.address])
+        with roll.run.fenced():
+            Member.objects.filter(pk=member.pk).update(
+                wanted_version=spec.version,
+                wanted_options=spec.options,
+                generation=spec.generation,
+                planned_restart_at=timezone.now(),
+                restarts=0,
+            )
+            roll.memory["move"].update(stopped_at=time.time(), led=view.leads, was_lost=not view.answers)
+        if process and not spec.is_met_by(mongod.stamp):
+            process.send(signal.SIGTERM)
+    return roll.go("roll_start", member.address)
+
+
+@step(turn_back)
+def roll_start(run: Run) -> Outcome:
+    roll = Roll(run)
+    member, move = _member(roll), run.memory["move"]
+    mongod = members.mongod_of(member)
+    with mongod.lock():
+        if (process := mongod.process) and not member.spec.is_met_by(mongod.stamp):
+            patience = min(_silence_limit(), 5) if move["was_lost"] else _silence_limit()
+            run.lease.renew()
+            # The journal makes a kill safe; it only costs a longer start.
+            process.send(signal.SIGKILL if time.time() - move["stopped_at"] > patience else signal.SIGTERM)
+            if member.role != MemberRole.DOWN:
+                member.record_sighting(MemberRole.DOWN, "", timezone.now())
+            if not process.ends_within(0.5):
+                return Wait(f"{member} is shutting down", 0)
+        members.start(member)
+    move.update(starts=move.get("starts", 0) + 1, log_size=0, heard_at=time.time())
+    return roll.go("roll_verify", member.address)
+
+
+def _not_back(run: Run, reason: str) -> Next:
+    roll = Roll(run)
+    member = _member(roll)
+    cause = f"{member} did not come back on {member.wanted_version}: {reason}"
+    if not roll.is_going_back and member.spec.stamp.digest == roll.deployment.spec.stamp.digest:
+        run.end(cause, failed=True)
+        return roll.give_up(cause)  # A plain restart has no older spec to go back to.
+    return roll.turn_back(OperationState.ROLLED_BACK, cause)
+
+
+@step(lambda run, reason: _not_back(run, f"at its deadline, {reason}"))
+def roll_verify(run: Run) -> Outcome:
+    roll = Roll(run)
+    member = _member(roll)
+    mongod = members.mongod_of(member)
+    if not mongod.process:
+        return _start_again(roll, member, mongod)
+    seen = roll.observe()
+    view = seen[member.address]
+    if not view.answers:
+        return _await_answer(roll, member, mongod)
+    run.memory["move"]["heard_at"] = time.time()
+    if view.version != member.wanted_version:
+        return _not_back(run, f"it reports {view.version}")
+    if view.role == MemberRole.SECONDARY:
+        _receive_secondary(roll, seen, view)
+    if problem := view.why_unsettled:
+        return Wait(problem)
+    # Going back, the next member to mend may be what keeps the set from having a primary.
+    if not seen.primary and not (roll.goal.mending and any(other.is_lost for other in seen.members)):
+        return Wait("there is no primary")
+    return _verified(roll, member, view)
+
+
+def _start_again(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
+    """More than one try, so that a member which was killed from outside does not undo the change."""
+    with mongod.lock():
+        words = mongod.last_words()
+        if mongod.process:
+            return Wait(f"{member} is starting")
+        if roll.memory["move"]["starts"] >= MAX_STARTS:
+            return _not_back(roll.run, words or "it ended without a word")
+        if member.seat.arbiter and WRONG_FCV in words:
+            # An arbiter keeps the FCV that it was first started with, and holds no data.
+            mongod.set_data_aside()
+    return roll.go("roll_start", member.address)
+
+
+def _await_answer(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
+    move = roll.memory["move"]
+    if (size := mongod.log_size) != move["log_size"]:
+        move.update(log_size=size, heard_at=time.time())
+    if min(time.time() - move["heard_at"], roll.run.waited) > _silence_limit():
+        return _not_back(roll.run, f"it neither answered nor logged anything for {_silence_limit():g} s")
+    return Wait(f"{member} is starting")
+
+
+def _receive_secondary(roll: Roll, seen: Observation, view: MemberView) -> None:
+    move = roll.memory["move"]
+    move.setdefault("back_at", time.time())
+    if not seen.primary and move["led"]:
+        replication.step_up(members.endpoint(roll.deployment, view.address))
+    elif seen.primary and view.seat.priority > seen.primary.seat.priority:
+        # It would take the primary back by itself, before drivers have found it again.
+        with suppress(PyMongoError):
+            loans.freeze(roll.run, [view.address])
+
+
+def _verified(roll: Roll, member: Member, view: MemberView) -> Next:
+    move, now = roll.memory["move"], time.time()
+    with roll.run.fenced():
+        Member.objects.filter(pk=member.pk).update(planned_restart_at=None)
+        roll.run.end(f"Verified: {view.role} on {view.version}. {move.get('note', '')}".strip())
+    roll.memory.setdefault("back_at", {})[member.address] = move.get("back_at", now)
+    seconds = roll.memory.setdefault("member_seconds", {})
+    seconds[member.address] = seconds.get(member.address, 0) + now - move["stopped_at"]
+    return roll.go("roll_decide")

@@ -1,0 +1,96 @@
+"""What a roll remembers between steps."""
+
+import time
+from functools import cached_property
+
+from django.utils import timezone
+
+from provisioning.engine.outcomes import Next
+from provisioning.engine.run import Run
+from provisioning.models import Host, Member, OperationState
+from provisioning.rules.observation import Observation
+from provisioning.rules.roll import Goal
+from provisioning.rules.route import Hop
+from provisioning.rules.spec import Spec
+from provisioning.rules.wording import sentence
+from provisioning.workflows import members
+
+
+class Roll:
+    def __init__(self, run: Run) -> None:
+        self.run, self.memory = run, run.memory
+        self.operation, self.deployment = run.operation, run.operation.deployment
+
+    @cached_property
+    def members(self) -> list[Member]:
+        return list(self.deployment.members.select_related("host"))
+
+    def member(self, address: str) -> Member:
+        return next(member for member in self.members if member.address == address)
+
+    def observe(self, thorough: bool = False) -> Observation:
+        at = timezone.now()
+        seen = members.observe(self.deployment, thorough)
+        members.record(self.members, seen, at)
+        return seen
+
+    def go(self, step: str, address: str = "") -> Next:
+        """On that member's host; otherwise on the first member's, where the canary runs."""
+        host = (self.member(address) if address else self.members[0]).host
+        assert isinstance(host, Host)
+        return Next(step, host.queue)
+
+    @property
+    def hops(self) -> list[Hop]:
+        """Those that are not finished."""
+        return [Hop(**hop) for hop in self.memory["hops"]]
+
+    def spec_of(self, hop: Hop) -> Spec:
+        options = self.operation.params.get("options", self.deployment.options)
+        return Spec(hop.version, options, self.memory.get("generation", 0))
+
+    @property
+    def is_going_back(self) -> bool:
+        return "turned" in self.memory
+
+    @property
+    def is_interrupted(self) -> bool:
+        """A rollback is neither paused nor cancelled."""
+        return not self.is_going_back and (self.operation.cancel_requested or self.operation.pause_requested)
+
+    @property
+    def goal(self) -> Goal:
+        if self.is_going_back:
+            # The deployment's spec changes only when a hop has finished.
+            return Goal(self.deployment.spec, mending=True)
+        vacate, mending = self.memory.get("vacate", ""), self.memory.get("mending", False)
+        return Goal(self.spec_of(self.hops[0]), vacate, mending)
+
+    def turn_back(self, state: OperationState, reason: str) -> Next:
+        """The same roll, towards the old spec. Trouble on the way back ends it."""
+        self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)
+        if self.is_going_back:
+            return self.give_up(reason)
+        self.memory.update(turned={"state": state, "reason": sentence(reason)}, moves=0, ending=True)
+        return self.go("roll_decide")
+
+    def give_up(self, reason: str) -> Next:
+        turned = self.memory.get("turned")
+        cause = f"{turned['reason']} The rollback could not finish: {reason}" if turned else reason
+        return self.end(
+            OperationState.FAILED,
+            f"{sentence(cause)} Nothing more was touched. Now: {self.observe().whereabouts}. Once the cause "
+            f"is mended, a restart brings every member to {self.deployment.version}.",
+        )
+
+    def end(self, state: OperationState, reason: str = "") -> Next:
+        self.memory.update(verdict={"state": state, "reason": reason}, ending=True, ended_at=time.time())
+        return self.go("roll_end")
+
+    def refuse(self, reason: str) -> Next:
+        self.run.end(failed=True)
+        return self.end(OperationState.FAILED, f"{sentence(reason)} No member was touched.")
+
+
+def turn_back(run: Run, reason: str) -> Next:
+    return Roll(run).turn_back(OperationState.ROLLED_BACK, f"The deadline passed: {reason}")

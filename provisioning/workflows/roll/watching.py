@@ -1,0 +1,90 @@
+"""The canary and the other loans, from the first move to the last."""
+
+import logging
+import time
+from typing import Any
+
+from django.conf import settings
+from pymongo.errors import PyMongoError
+
+from provisioning.engine.outcomes import Wait
+from provisioning.rules.impact import Watch, impact
+from provisioning.rules.observation import Observation
+from provisioning.workflows import loans
+from provisioning.workflows.roll.state import Roll
+
+logger = logging.getLogger(__name__)
+
+# A roll goes ahead without its canary after this long; the report then shows the time as not covered.
+CANARY_START_SECONDS = 10
+
+
+def watch(roll: Roll, seen: Observation) -> Wait | None:
+    """Before each move. None once everything is in place."""
+    canary = loans.canary_of(roll.deployment)
+    with loans.lock(roll.deployment):
+        if not (canary.process and roll.memory.get("canary_started_at")):
+            _collect(roll)
+            roll.memory["canary_started_at"] = time.time()
+            loans.start_canary(roll.run, [member.address for member in seen.members])
+            roll.memory.pop("quickened", None)
+        canary.attend()
+        _quicken_heartbeats(roll, seen)
+    starting = time.time() - roll.memory["canary_started_at"] < CANARY_START_SECONDS
+    if not canary.progress and starting and not seen.why_unsettled:
+        roll.run.begin("canary", "Start the canary, which measures what writers see")
+        return Wait("the canary is starting", 0.02)
+    roll.memory.setdefault("began_at", time.time())
+    if seen.primary:
+        roll.memory.setdefault("first_term", seen.term)
+    return None
+
+
+def _quicken_heartbeats(roll: Roll, seen: Observation) -> None:
+    if roll.memory.get("quickened") or not settings.FAST_HEARTBEATS or len(seen.members) == 1:
+        return
+    if seen.primary and not seen.why_unsettled:
+        try:
+            loans.quicken_heartbeats(roll.run, seen.primary.address)
+            roll.memory["quickened"] = True
+        except PyMongoError as error:
+            logger.info("Going on with the usual heartbeats: %s", error)
+
+
+def _collect(roll: Roll) -> None:
+    """Ends this operation's canary, and keeps what it saw."""
+    if not roll.memory.get("canary_started_at"):
+        return
+    canary = loans.canary_of(roll.deployment)
+    canary.stop()
+    with roll.run.fenced():
+        if report := canary.progress:
+            roll.memory.setdefault("watches", []).append(report)
+        del roll.memory["canary_started_at"]
+
+
+def give_back(roll: Roll) -> None:
+    _collect(roll)
+    loans.give_back(roll.deployment)
+
+
+def rest(roll: Roll) -> None:
+    """Before a wait that may last hours. What cannot be given back now is left to upkeep, or the end."""
+    try:
+        give_back(roll)
+    except (PyMongoError, loans.NotReturned) as error:
+        logger.info("Could not give everything back yet: %s", error)
+
+
+def report(roll: Roll, seen: Observation) -> dict[str, Any] | None:
+    """None if the operation never got as far as a move."""
+    if "began_at" not in roll.memory:
+        return None
+    first_term = roll.memory.get("first_term")
+    return impact(
+        [Watch(**watch) for watch in roll.memory.get("watches", [])],
+        roll.memory["began_at"],
+        roll.memory["ended_at"],
+        seen.term - first_term if seen.primary and first_term is not None else None,
+        roll.memory.get("member_seconds", {}),
+    )

@@ -1,0 +1,93 @@
+"""What a host does outside operations. It starts members and never stops one: a hang is for alerts."""
+
+import logging
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from filelock import Timeout
+from pymongo.errors import PyMongoError
+
+from controlplane.accounts.models import Event
+from provisioning.drivers import connections
+from provisioning.models import Deployment, DeploymentState, Member, Operation, OperationState
+from provisioning.rules.observation import MemberRole
+from provisioning.workflows import loans, members
+
+logger = logging.getLogger(__name__)
+
+MAX_BACK_OFF_SECONDS = 300
+# A member that has run for this long starts its back-off afresh.
+STABLE_SECONDS = 60
+
+
+def back_off(restarts: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(restarts, 20), MAX_BACK_OFF_SECONDS) if restarts else 0)
+
+
+def keep_members_running() -> None:
+    kept = Member.objects.filter(host=settings.HOST_ID, should_run=True)
+    for member in kept.filter(deployment__state=DeploymentState.READY):
+        try:
+            _keep_running(member)
+        except Timeout:
+            pass  # An operation is at it.
+        except OSError as error:
+            logger.error("Could not start %s: %s", member, error)
+    connections.close_idle()
+
+
+def _keep_running(member: Member) -> None:
+    mongod = members.mongod_of(member)
+    if process := mongod.process:
+        if member.restarts and process.age > STABLE_SECONDS:
+            Member.objects.filter(pk=member.pk).update(restarts=0)
+        return
+    with mongod.lock(timeout=0):
+        row = Member.objects.filter(pk=member.pk).first()
+        if row and not mongod.process and not _is_being_restarted(row):
+            _restart(row, mongod.last_words(), timezone.now())
+
+
+def _is_being_restarted(member: Member) -> bool:
+    """By an operation whose worker is alive, and which wants to see for itself how the start goes."""
+    held = Operation.objects.filter(
+        deployment=member.deployment_id, lease__isnull=False, due_at__gt=timezone.now()
+    )
+    return member.planned_restart_at is not None and held.exists()
+
+
+def _restart(member: Member, last_words: str, now: datetime) -> None:
+    if member.role != MemberRole.DOWN:
+        member.record_sighting(MemberRole.DOWN, "", now)
+    if member.restarted_at and now < member.restarted_at + back_off(member.restarts):
+        return
+    with transaction.atomic():
+        Member.objects.filter(pk=member.pk).update(restarts=member.restarts + 1, restarted_at=now)
+        if not (member.restarts or member.planned_restart_at):
+            _tell_restarted(member, last_words)
+    members.start(member)
+
+
+def _tell_restarted(member: Member, last_words: str) -> None:
+    words = f" Its last words: {last_words}" if last_words else ""
+    for database in member.deployment.databases.filter(deleted_at=None):
+        Event.objects.create(
+            team_id=database.team_id,
+            kind="member.restarted",
+            message=f"Started {member} of {database} again: it was not running.{words}",
+            database_id=database.pk,
+        )
+
+
+def return_forgotten_loans() -> None:
+    """Those that an operation could not give back when it ended or paused, such as without a primary."""
+    idle = Deployment.objects.filter(
+        state=DeploymentState.READY, loans__isnull=False, members__number=0, members__host=settings.HOST_ID
+    ).exclude(operations__state=OperationState.RUNNING)
+    for deployment in idle.distinct():
+        with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
+            if not deployment.operations.filter(state=OperationState.RUNNING).exists():
+                loans.give_back(deployment)
