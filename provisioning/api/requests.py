@@ -49,4 +49,6 @@ class ChangeVersionSerializer(StrictSerializer):
 
 
 class RestartSerializer(StrictSerializer):
-    options = serializers.DictField(required=False, help_text=f"{OPTIONS_HELP} They replace the present ones.")
+    options = serializers.DictField(
+        required=False, help_text=f"{OPTIONS_HELP} They replace the present ones."
+    )

@@ -21,7 +21,9 @@ class ConnectionSerializer(serializers.Serializer):
 
 
 class MemberSerializer(serializers.ModelSerializer):
-    role = serializers.CharField(help_text="primary, secondary, arbiter, standalone, starting, recovering, down")
+    role = serializers.CharField(
+        help_text="primary, secondary, arbiter, standalone, starting, recovering, down"
+    )
 
     class Meta:
         model = Member
@@ -77,7 +79,9 @@ class ImpactSerializer(serializers.Serializer):
 
 
 class OperationSerializer(serializers.ModelSerializer):
-    kind = serializers.CharField(help_text="create, change_version, finalize_version, restart, step_down, delete")
+    kind = serializers.CharField(
+        help_text="create, change_version, finalize_version, restart, step_down, delete"
+    )
     state = serializers.CharField(
         help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
     )

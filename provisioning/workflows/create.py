@@ -102,7 +102,9 @@ def create_elect(run: Run) -> Outcome:
         return Next("create_login") if seen.primary.writable else Wait("the primary takes no writes yet")
     favourite = max(seen.members, key=lambda member: member.seat.priority)
     # An election that is lost still raises the term, so wait until a majority knows the configuration.
-    informed = [member for member in seen.members if member.role in (MemberRole.SECONDARY, MemberRole.ARBITER)]
+    informed = [
+        member for member in seen.members if member.role in (MemberRole.SECONDARY, MemberRole.ARBITER)
+    ]
     if favourite in informed and seen.is_majority(informed):
         replication.step_up(members.endpoint(run.operation.deployment, favourite.address))
     return Wait("the members are finding each other")

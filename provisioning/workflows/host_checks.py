@@ -58,4 +58,6 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequenc
             return Check("trial_start", Result.FAILED, detail)
     if missing:
         return Check("trial_start", Result.DEFERRED, f"It follows the installation of {listed(missing)}.")
-    return Check("trial_start", Result.PASSED, "A server with the members' options started on an empty folder.")
+    return Check(
+        "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."
+    )
