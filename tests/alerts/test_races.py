@@ -1,0 +1,61 @@
+"""Many workers that evaluate and deliver at once, on SQLite in a file and on PostgreSQL."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+
+import pytest
+
+from tests.alerts.racers import DATABASES
+from tests.support.processes import free_port
+from tests.support.programs import shared_package
+
+pytestmark = pytest.mark.real
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    if request.param == "sqlite":
+        yield ""
+        return
+    programs, port = shared_package("postgresql"), free_port()
+    # PostgreSQL refuses to run as root.
+    user = "nobody" if os.geteuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", f"{folder}/data", *arguments]
+            subprocess.run(command, user=user, cwd=folder, check=True, timeout=120)
+
+        if user:
+            shutil.chown(folder, user)
+        run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k {folder} -F")
+        yield f"postgres://postgres@127.0.0.1:{port}/postgres"
+        run("pg_ctl", "stop", "-m", "immediate")
+
+
+def test_racing_workers_send_each_message_once_and_in_order(database_url, pagerduty, tmp_path, pytestconfig):
+    environment = os.environ | {
+        "CHANGEOVER_HOME": str(tmp_path),
+        "CHANGEOVER_SAMPLE_SECONDS": "600",
+        "DJANGO_SETTINGS_MODULE": "controlplane.settings",
+        "DATABASE_URL": database_url,
+        "PAGERDUTY_EVENTS_URL": pagerduty.url,
+    }
+    for arguments in (["migrate"], ["shell", "-v0", "-c", "from tests.alerts.racers import main; main()"]):
+        command = [sys.executable, "manage.py", *arguments]
+        result = subprocess.run(
+            command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True, timeout=300
+        )
+        assert result.returncode == 0, result.stderr
+
+    told = defaultdict(list)
+    for event in pagerduty.events:
+        told[event["routing_key"], event["dedup_key"]].append(event["event_action"])
+    # Every database and one operation, on two channels. The second outage is held on both.
+    assert list(told.values()) == [["trigger", "acknowledge", "resolve"]] * 2 * (DATABASES + 1)
+    assert result.stdout.split() == [str(2 * DATABASES + 1), str(2 * DATABASES)]
