@@ -1,0 +1,20 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from controlplane.occupancy import occupy, stop_control_plane
+from provisioning.services.hosts import stop_everything
+
+
+class Command(BaseCommand):
+    help = "Stops the control plane and every member on this host. The next `up` starts them again."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        if stop_control_plane(settings.HOME):
+            self.stdout.write("Stopped the control plane.")
+        # No `up` may start members while they are being stopped.
+        occupy(settings.HOME)
+        stop_everything(self.stdout.write)
+        self.stdout.write(f"Changeover is down in {settings.HOME.root}.")

@@ -1,0 +1,91 @@
+import ipaddress
+import os
+import socket
+from argparse import ArgumentParser, ArgumentTypeError
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+from django.db import connections
+
+from controlplane import conda, parts, preconditions
+from controlplane.accounts.services import first_operator
+from controlplane.occupancy import occupy_as_control_plane
+from controlplane.schema_state import ensure_migrated
+from controlplane.supervisor import Plan, become_supervisor, say
+from controlplane.text import bare
+from provisioning.services.hosts import prepare_host
+
+LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Command(BaseCommand):
+    help = "Runs the control plane in the foreground. Stopping it leaves the databases running."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=_port, default=8000, metavar="N", help="default: 8000")
+        parser.add_argument(
+            "--bind", type=_address, default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1"
+        )
+
+    def handle(self, *, port: int, bind: str, **options: Any) -> None:
+        occupy_as_control_plane(settings.HOME)
+        preconditions.require_free_port(bind, port)
+        preconditions.require_redis()
+        preconditions.require_sql()
+        say(f"Starting Changeover in {settings.HOME.root}")
+        _install_redis()
+        ensure_migrated()
+        prepare_host()
+        login = _first_login()
+        connections.close_all()
+
+        url = os.environ.get("CHANGEOVER_URL") or _served_url(bind, port)
+        os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
+        become_supervisor(
+            Plan(
+                parts=parts.commands(_joined(bind, port)),
+                records=str(settings.HOME.run),
+                host=LOOPBACK_OF.get(bind, bind),
+                port=port,
+                ready_message=f"\nChangeover is ready at {url}\n{login}",
+            )
+        )
+
+
+def _install_redis() -> None:
+    build = conda.redis_build(settings.HOME)
+    if settings.PRIVATE_REDIS and not build.is_installed:
+        conda.install_build(build, lambda doing: say(f"Installing Redis: {doing}"))
+
+
+def _first_login() -> str:
+    """Shown at once, so that a later failure cannot lose it."""
+    if not (login := first_operator()):
+        return ""
+    lines = "  Email:    {}\n  Password: {}\n".format(*login)
+    say(f"Created the first operator. Keep the password: later runs do not show it.\n{lines}")
+    return lines
+
+
+def _served_url(bind: str, port: int) -> str:
+    return f"http://{_joined(socket.gethostname() if bind in LOOPBACK_OF else bind, port)}"
+
+
+def _joined(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _port(typed: str) -> int:
+    text = bare(typed)
+    if not (text.isdecimal() and len(text) < 6 and 0 < int(text) < 65536):
+        raise ArgumentTypeError(f"{typed!r} is not a port from 1 to 65535")
+    return int(text)
+
+
+def _address(typed: str) -> str:
+    text = bare(typed).strip("[]").lower()
+    try:
+        return str(ipaddress.ip_address("127.0.0.1" if text == "localhost" else text))
+    except ValueError:
+        raise ArgumentTypeError(f"{typed!r} is not an IP address, such as 127.0.0.1 or 0.0.0.0") from None
