@@ -1,5 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
+from provisioning.api import catalogue
 from provisioning.api.databases import DatabaseViewSet
 from provisioning.api.deployments import DeploymentViewSet
 from provisioning.api.operations import OperationViewSet
@@ -9,4 +10,4 @@ router.register("databases", DatabaseViewSet)
 router.register("deployments", DeploymentViewSet)
 router.register("operations", OperationViewSet)
 
-urlpatterns = [*router.urls]
+urlpatterns = [*router.urls, *catalogue.urlpatterns]

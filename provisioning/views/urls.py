@@ -1,6 +1,6 @@
 from django.urls import path
 
-from provisioning.views import admin, databases, operations
+from provisioning.views import admin, catalogue, databases, operations
 
 app_name = "provisioning"
 urlpatterns = [
@@ -8,4 +8,5 @@ urlpatterns = [
     path("databases/<uuid:pk>/", databases.overview, name="database"),
     path("databases/<uuid:pk>/admin/", admin.tab, name="admin"),
     path("operations/<uuid:pk>/", operations.detail, name="operation"),
+    *catalogue.urlpatterns,
 ]
