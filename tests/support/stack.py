@@ -74,7 +74,7 @@ class Stack:
 
     def __exit__(self, kind, *_):
         if kind:
-            print(self._tail())
+            print(self.tail())
         self._remove()
 
     def start(self, timeout=180):
@@ -92,8 +92,8 @@ class Stack:
             )
         deadline = time.monotonic() + timeout
         while "Changeover is ready" not in self.log[earlier:]:
-            assert self.process.poll() is None, f"`changeover up` ended.\n{self._tail()}"
-            assert time.monotonic() < deadline, f"`changeover up` did not get ready.\n{self._tail()}"
+            assert self.process.poll() is None, f"`changeover up` ended.\n{self.tail()}"
+            assert time.monotonic() < deadline, f"`changeover up` did not get ready.\n{self.tail()}"
             time.sleep(0.1)
 
     def stop(self, number=signal.SIGTERM):
@@ -159,11 +159,11 @@ class Stack:
         deadline = time.monotonic() + timeout
         while True:
             response = self.api.get(route)
-            assert response.status_code == 200, f"{response.text}\n{self._tail()}"
+            assert response.status_code == 200, f"{response.text}\n{self.tail()}"
             if response.json()["state"] in FINAL_STATES:
                 return response.json()
             assert time.monotonic() < deadline, (
-                f"Unfinished after {timeout} s: {response.text}\n{self._tail()}"
+                f"Unfinished after {timeout} s: {response.text}\n{self.tail()}"
             )
             time.sleep(0.1)
 
@@ -192,7 +192,7 @@ class Stack:
     def _part(self, name):
         return until(lambda: Process.recorded_in(record_of(Home(self.home).run, name)), interval=0.02)
 
-    def _tail(self):
+    def tail(self):
         return "The log ends:\n" + "\n".join(self.log.splitlines()[-60:])
 
     def _remove(self):

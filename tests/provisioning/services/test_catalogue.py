@@ -11,7 +11,18 @@ pytestmark = pytest.mark.django_db
 
 @pytest.mark.parametrize(
     "typed",
-    [None, "", " \u00a0", "8.0", "v8.0.23", " 8.0.23 ", "MongoDB 8.0", '"8.0.23"', "8.0.x", "8.0.23\u200b\r\n"],
+    [
+        None,
+        "",
+        " \u00a0",
+        "8.0",
+        "v8.0.23",
+        " 8.0.23 ",
+        "MongoDB 8.0",
+        '"8.0.23"',
+        "8.0.x",
+        "8.0.23\u200b\r\n",
+    ],
 )
 def test_a_version_is_understood_as_people_type_it(typed):
     assert resolve(typed).version == "8.0.23"
