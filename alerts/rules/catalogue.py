@@ -85,7 +85,8 @@ class Rule:
 
     def quantity(self, value: float) -> str:
         number = f"{value:,.2f}".rstrip("0").rstrip(".")
-        return f"{number}%" if self.unit == "%" else f"{number} {self.unit}"
+        unit = self.unit.removesuffix("s") if number == "1" else self.unit
+        return f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
 _RULES = (

@@ -9,7 +9,7 @@ from controlplane.accounts.addresses import clean_address
 
 SUBJECT_LIMIT = 200
 SMTP_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
-FOOTER = "Changeover sends each alert to this address at most once in 12 hours, unless its settings differ."
+FOOTER = "An alert is sent again after 12 hours if it is still firing and nobody has acknowledged it."
 
 
 def has_mail_server() -> bool:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.test import RequestFactory
 from django.utils import timezone
@@ -76,9 +78,9 @@ def test_the_bell_counts_open_alerts_on_every_page(scene, browser, browse_as, ou
     alert = scene.fire()
     scene.end_operation("rolled_back")
     scene.tick()
-    assert '<span class="badge bad">2</span>' in browser.get("/teams/").text
+    assert re.search('<b class="bad"[^>]*>2</b>', browser.get("/teams/").text)
     responding.acknowledge(alert, scene.user)
-    assert '<span class="badge warning">2</span>' in browser.get("/alerts/count/").text
+    assert re.search('<b class="warning"[^>]*>2</b>', browser.get("/alerts/count/").text)
     assert words(browse_as(outsider).get("/alerts/count/")) == "none open"
     assert browse_as(None).get("/alerts/count/")["HX-Refresh"] == "true"
 
