@@ -1,7 +1,13 @@
+import json
+from typing import Any
+
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
 from provisioning.models import Deployment
+
+# MongoClient's keyword arguments, as `Endpoint` takes them.
+Login = tuple[tuple[str, Any], ...]
 
 
 class Series(models.Model):
@@ -40,11 +46,20 @@ class Point(models.Model):
 class Watch(models.Model):
     """How to reach a deployment that Changeover watches and does not manage."""
 
-    deployment = models.OneToOneField(Deployment, models.CASCADE, primary_key=True, related_name="+")
-    uri = EncryptedTextField()
+    deployment = models.OneToOneField(Deployment, models.CASCADE, primary_key=True, related_name="watch")
+    # What its connection string said about logging in and TLS; the hosts are its members.
+    login = EncryptedTextField()
 
     class Meta:
         verbose_name_plural = "watches"
 
     def __str__(self) -> str:
         return str(self.deployment_id)
+
+    @staticmethod
+    def pack(login: Login) -> str:
+        return json.dumps(dict(login))
+
+    @staticmethod
+    def unpack(stored: str | None) -> Login:
+        return tuple(json.loads(stored or "{}").items())

@@ -61,6 +61,7 @@ class MemberReading:
     lock_waits: float | None = None
     # Index keys or documents examined, whichever is more.
     scanned: float | None = None
+    # Documents returned, updated or deleted.
     returned: float | None = None
 
     @property
@@ -71,6 +72,12 @@ class MemberReading:
     def is_hidden_from_us(self) -> bool:
         """Monitoring is blind to this member, which may be perfectly well."""
         return self.trouble not in (None, Trouble.NO_ANSWER)
+
+    @property
+    def up(self) -> bool | None:
+        if self.role == MemberRole.DOWN:
+            return None if self.is_hidden_from_us else False
+        return True
 
     @property
     def leads(self) -> bool:

@@ -3,3 +3,5 @@ from controlplane.settings.base import env
 SAMPLE_SECONDS = env.float("CHANGEOVER_SAMPLE_SECONDS", 10)
 # A sample older than this says nothing about the present: monitoring is blind.
 SAMPLE_STALE_SECONDS = 3 * SAMPLE_SECONDS + 15
+# Sizes, and what else changes slowly.
+SURVEY_SECONDS = 6 * SAMPLE_SECONDS

@@ -14,6 +14,8 @@ from urllib.parse import quote
 import pymongo
 from pymongo.errors import PyMongoError
 
+from tests.support.processes import free_port
+
 # Every character here needs escaping in a connection string.
 PASSWORD = "p@ss:w/rd%#?"
 
@@ -29,11 +31,6 @@ def eventually(check, seconds=60):
             error = raised
         time.sleep(0.1)
     raise AssertionError(f"{check} was not true within {seconds} s") from error
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 class PlainMember:

@@ -1,0 +1,11 @@
+from django.apps import AppConfig
+
+
+class InsightsConfig(AppConfig):
+    name = "insights"
+
+    def ready(self) -> None:
+        from insights import metrics, prometheus
+
+        prometheus.register(metrics.of_fleet)
+        prometheus.register(metrics.of_control_plane)

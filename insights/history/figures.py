@@ -1,0 +1,88 @@
+"""What a point holds, and its bytes.
+
+A sample is one little-endian 32-bit float per figure, NaN where it is unknown. A rolled-up point is
+three such rows: the means, the peaks, and how many samples stand behind each mean.
+"""
+
+import struct
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from math import nan
+
+from insights.readings import DatabaseSize, MemberReading
+
+# A figure's place is its name in stored points: add new ones at the end, and remove none.
+MEMBER_FIGURES = (
+    "up",
+    "leads",
+    "inserts",
+    "queries",
+    "updates",
+    "deletes",
+    "getmores",
+    "commands",
+    "connections",
+    "connections_created",
+    "resident_memory",
+    "cache_size",
+    "cache_used",
+    "cache_dirty",
+    "page_faults",
+    "queued_operations",
+    "lock_waits",
+    "scanned",
+    "returned",
+    "lag",
+    "oplog_window",
+    "cpu_share",
+    "disk_used",
+    "disk_total",
+)
+SIZE_FIGURES = ("data", "storage", "index")
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    means: Sequence[float]
+    peaks: Sequence[float]
+    counts: Sequence[float]
+
+    @classmethod
+    def unpack(cls, step: int, packed: bytes | memoryview) -> "Summary":
+        numbers = struct.unpack(f"<{len(packed) // 4}f", packed)
+        if not step:
+            # Only NaN differs from itself.
+            return cls(numbers, numbers, [number == number for number in numbers])
+        width = len(numbers) // 3
+        return cls(numbers[:width], numbers[width : 2 * width], numbers[2 * width :])
+
+    @classmethod
+    def of(cls, parts: Sequence["Summary"]) -> "Summary":
+        if len(parts) == 1:
+            return parts[0]
+        columns = zip_longest(*(zip(p.means, p.peaks, p.counts, strict=True) for p in parts), fillvalue=None)
+        return cls(*zip(*map(_combine, columns), strict=True))
+
+    def pack(self) -> bytes:
+        return _pack([*self.means, *self.peaks, *self.counts])
+
+
+def _combine(column: Iterable[tuple[float, float, float] | None]) -> tuple[float, float, float]:
+    known = [cell for cell in column if cell and cell[2]]
+    if not known:
+        return nan, nan, 0
+    samples = sum(count for _, _, count in known)
+    return sum(mean * count for mean, _, count in known) / samples, max(peak for _, peak, _ in known), samples
+
+
+def pack_reading(reading: MemberReading) -> bytes:
+    return _pack([getattr(reading, name) for name in MEMBER_FIGURES])
+
+
+def pack_sizes(sizes: Sequence[DatabaseSize]) -> bytes:
+    return _pack([sum(getattr(size, name) for size in sizes) for name in SIZE_FIGURES])
+
+
+def _pack(numbers: Sequence[float | None]) -> bytes:
+    return struct.pack(f"<{len(numbers)}f", *(nan if number is None else number for number in numbers))

@@ -1,0 +1,60 @@
+"""Rolls samples up into coarser tiers, and drops what has expired or has no subject any more."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import F
+
+from insights.history.figures import Summary
+from insights.history.tiers import MINUTES, TIERS, Tier
+from insights.models import Point, Series, Watch
+from provisioning.models import DeploymentState, Member
+
+# A sample is dated by its beginning, and written up to this much later.
+SETTLING_SECONDS = 60
+SERIES_PER_TRANSACTION = 20
+
+
+def tidy(now: float) -> None:
+    forget_the_departed()
+    until = MINUTES.start_of(now - SETTLING_SECONDS)
+    behind = defaultdict(list)
+    for pk, since in Series.objects.filter(rolled_up_to__lt=until).values_list("id", "rolled_up_to"):
+        behind[since].append(pk)
+    for since, ids in behind.items():
+        for start in range(0, len(ids), SERIES_PER_TRANSACTION):
+            _advance(ids[start : start + SERIES_PER_TRANSACTION], since, until, now)
+
+
+def forget_the_departed() -> None:
+    Watch.objects.filter(deployment__state=DeploymentState.DELETED).delete()
+    of_deleted = Series.objects.filter(deployment__state=DeploymentState.DELETED)
+    of_removed = Series.objects.exclude(id=F("deployment")).exclude(id__in=Member.objects.values("id"))
+    for series in (of_deleted | of_removed).only("id"):
+        series.delete()
+
+
+def _advance(ids: Sequence[UUID], since: int, until: int, now: float) -> None:
+    """Safe to repeat: nothing expires until the tier above it has been written."""
+    for finer, tier in pairwise(TIERS):
+        start, end = tier.start_of(since), tier.start_of(until)
+        if start < end:
+            Point.objects.bulk_create(_rolled_up(ids, finer, tier, start, end), ignore_conflicts=True)
+    with transaction.atomic():
+        Series.objects.filter(id__in=ids).update(rolled_up_to=until)
+        for tier in TIERS:
+            Point.objects.filter(series__in=ids, step=tier.step, at__lt=now - tier.keep).delete()
+
+
+def _rolled_up(ids: Sequence[UUID], finer: Tier, tier: Tier, start: int, end: int) -> list[Point]:
+    rows = Point.objects.filter(series__in=ids, step=finer.step, at__gte=start, at__lt=end)
+    periods = defaultdict(list)
+    for pk, at, packed in rows.values_list("series", "at", "figures"):
+        periods[pk, tier.start_of(at)].append(Summary.unpack(finer.step, packed))
+    return [
+        Point(series_id=pk, step=tier.step, at=at, figures=Summary.of(parts).pack())
+        for (pk, at), parts in periods.items()
+    ]

@@ -1,0 +1,29 @@
+"""How fine the history is, and for how long."""
+
+import math
+from dataclasses import dataclass
+
+MINUTE, HOUR, DAY = 60, 3600, 86400
+
+
+@dataclass(frozen=True)
+class Tier:
+    # The seconds that a point covers. Each tier's is a multiple of the one before.
+    step: int
+    keep: int
+
+    def start_of(self, moment: float) -> int:
+        """Of the period that holds the moment."""
+        return int(moment // self.step * self.step) if self.step else int(moment)
+
+
+RAW = Tier(step=0, keep=2 * HOUR)
+MINUTES = Tier(step=2 * MINUTE, keep=25 * HOUR)
+HOURS = Tier(step=HOUR, keep=31 * DAY)
+DAYS = Tier(step=DAY, keep=367 * DAY)
+TIERS = (RAW, MINUTES, HOURS, DAYS)
+
+
+def most_points(sample_seconds: float) -> int:
+    """That one series holds after a tidy, however old it is."""
+    return sum(math.ceil(tier.keep / (tier.step or max(1, sample_seconds))) + 1 for tier in TIERS)

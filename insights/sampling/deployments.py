@@ -1,0 +1,75 @@
+"""Keeps a deployment's own row in step with what its primary says."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q
+
+from controlplane.accounts.models import Event
+from insights.sampling.samples import KnownDeployment, Sample
+from insights.watching.members import set_members
+from provisioning.models import Database, Deployment, Member, Operation
+from provisioning.models.operations import ACTIVE
+from provisioning.rules.observation import MemberRole
+
+ELECTION = "deployment.election"
+VERSION_SEEN = "deployment.version_seen"
+
+
+def keep_in_step(samples: Sequence[Sample]) -> None:
+    for sample in samples:
+        known = sample.target.deployment
+        # A primary that is cut off goes on calling itself one for a while, in its old term.
+        if not sample.reading.leads or 0 < sample.term < known.term:
+            continue
+        if sample.term > known.term:
+            _note_term(sample)
+        if sample.fcv not in ("", known.fcv):
+            _note_fcv(sample)
+        if not known.managed and sample.seats and sample.seats != known.seats:
+            set_members(known.id, sample.seats)
+        if not known.managed and sample.reading.version not in ("", known.version):
+            _note_version(known, sample.reading.version)
+
+
+@transaction.atomic
+def _note_term(sample: Sample) -> None:
+    known, address = sample.target.deployment, sample.reading.address
+    # The first term that is seen is no news.
+    if Deployment.objects.filter(pk=known.id, term__lt=sample.term).update(term=sample.term) and known.term:
+        _tell(
+            known.id,
+            ELECTION,
+            f"{address} was elected primary.",
+            created_at=sample.reading.sampled_at,
+            data={"primary": address, "term": sample.term},
+        )
+
+
+@transaction.atomic
+def _note_fcv(sample: Sample) -> None:
+    """An operation that was at work since the sample began knows better."""
+    pk = sample.target.deployment.id
+    at_work = Q(state__in=ACTIVE) | Q(finished_at__gte=sample.reading.sampled_at)
+    busy = Operation.objects.filter(at_work, deployment=pk).values("deployment")
+    Deployment.objects.filter(pk=pk).exclude(pk__in=busy).update(fcv=sample.fcv)
+
+
+@transaction.atomic
+def _note_version(known: KnownDeployment, version: str) -> None:
+    """Someone else upgrades a watched deployment. It has changed once every member that answers has."""
+    answering = Member.objects.filter(deployment=known.id).exclude(role=MemberRole.DOWN)
+    if answering.exclude(version__in=("", version)).exists():
+        return
+    unchanged = Deployment.objects.filter(pk=known.id, version=known.version)
+    if unchanged.update(version=version, previous_version=known.version):
+        message = f"The version changed from {known.version} to {version}."
+        _tell(known.id, VERSION_SEEN, message, data={"from": known.version, "to": version})
+
+
+def _tell(deployment_id: UUID, kind: str, message: str, **fields: object) -> None:
+    for database in Database.objects.live().filter(deployment=deployment_id):
+        Event.objects.create(
+            team_id=database.team_id, database_id=database.id, kind=kind, message=message, **fields
+        )

@@ -1,0 +1,192 @@
+"""Samples one member, and remembers what the next sample needs."""
+
+import logging
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+from pymongo.errors import OperationFailure, PyMongoError
+
+from insights.readings import MemberReading, Trouble
+from insights.sampling import failures, status, survey
+from insights.sampling.samples import Sample, Sizes, Target
+from provisioning.drivers.connections import Client, Endpoint, connected
+from provisioning.rules.layout import Seat
+from provisioning.rules.observation import MemberRole
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 3.0
+# replSetGetStatus's errors: NoReplicationEnabled, InvalidReplicaSetConfig and NotYetInitialized.
+ROLE_BY_ERROR = {76: MemberRole.STANDALONE, 93: MemberRole.RECOVERING, 94: MemberRole.STARTING}
+# A survey that takes a second is not repeated for a hundred.
+SURVEY_REST_FACTOR = 100
+LONGEST_SURVEY_REST_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The member's place in its set."""
+
+    role: MemberRole
+    term: int = 0
+    lag: float | None = None
+    seats: Mapping[str, Seat] = field(default_factory=dict)
+
+
+class Probe:
+    """At most one `sample` and one `survey` run at a time."""
+
+    def __init__(self) -> None:
+        self.last: MemberReading | None = None
+        self._counters: status.Counters | None = None
+        self._forget_process()
+
+    def sample(self, target: Target, at: datetime, witnesses: Sequence[Endpoint] = ()) -> Sample:
+        """Never raises: whatever goes wrong is the sample's trouble."""
+        began = time.monotonic()
+        try:
+            sample = self._glance(target, at) if _admits_nobody(target) else self._read(target, at)
+        except Exception as error:
+            if not isinstance(error, PyMongoError) and not (self.last and self.last.trouble):
+                logger.exception("Cannot sample %s", target.address)
+            sample = Sample(target, _failed(target, at, error, witnesses, began))
+        self.last = sample.reading
+        return sample
+
+    @property
+    def survey_is_due(self) -> bool:
+        has_figures = self.last is not None and self.last.uptime is not None
+        return has_figures and time.monotonic() >= self._survey_due_at
+
+    def survey(self, target: Target) -> Sizes | None:
+        began, at = time.monotonic(), timezone.now()
+        sizes = None
+        self._cores = self._cores or survey.ask(target.endpoint, survey.cores)
+        if self.last and self.last.oplog_window is not None:
+            self._oplog_full = survey.ask(target.endpoint, survey.oplog_is_full)
+        if not target.data_folder:
+            self._disk = survey.ask(target.endpoint, survey.disk)
+        if self.last and self.last.leads:
+            sizes = survey.ask(target.endpoint, survey.sizes, survey.SIZES_TIMEOUT_SECONDS)
+        rest = min(SURVEY_REST_FACTOR * (time.monotonic() - began), LONGEST_SURVEY_REST_SECONDS)
+        # Half a round early, or jitter would often put it off for a whole one.
+        self._survey_due_at = began + max(settings.SURVEY_SECONDS - settings.SAMPLE_SECONDS / 2, rest)
+        return None if sizes is None else Sizes(target.deployment.id, at, sizes)
+
+    def _forget_process(self) -> None:
+        """A restart can bring another version, machine or configuration."""
+        self._request = status.FULL_REQUEST
+        self._seats: dict[str, Seat] = {}
+        self._seats_version: tuple[int, int] | None = None
+        self._cores: int | None = None
+        self._oplog_full: bool | None = None
+        self._disk: survey.Disk | None = None
+        self._survey_due_at = 0.0
+
+    def _glance(self, target: Target, at: datetime) -> Sample:
+        role = failures.role_without_login(target.endpoint, TIMEOUT_SECONDS)
+        return Sample(target, MemberReading(target.address, at, role))
+
+    def _read(self, target: Target, at: datetime) -> Sample:
+        with connected(target.endpoint, TIMEOUT_SECONDS) as client:
+            answer = client.admin.command(dict(self._request))
+            if self._request is status.FULL_REQUEST:
+                self._request = status.trimmed_request(answer)
+            rates = self._rates(status.Counters.of(answer, time.monotonic()))
+            standing = self._standing(client, target)
+        reading = MemberReading(
+            target.address,
+            at,
+            standing.role,
+            lag=standing.lag,
+            oplog_full=self._oplog_full,
+            **status.level_figures(answer),
+            **status.rate_figures(rates, self._cores),
+            **_disk_figures(_local_disk(target) or self._disk),
+        )
+        return Sample(target, reading, status.settled_fcv(answer), standing.term, standing.seats)
+
+    def _rates(self, counters: status.Counters) -> dict[str, Any]:
+        earlier, self._counters = self._counters, counters
+        if not earlier:
+            return {}
+        if not counters.continues(earlier):
+            self._forget_process()
+        # An average over an outage would be drawn as if it had all happened at its end.
+        is_recent = counters.read_at - earlier.read_at <= settings.SAMPLE_STALE_SECONDS
+        return counters.rates_since(earlier) if is_recent else {}
+
+    def _standing(self, client: Client, target: Target) -> Standing:
+        try:
+            answer = client.admin.command("replSetGetStatus")
+        except OperationFailure as error:
+            if error.code not in ROLE_BY_ERROR:
+                raise
+            return Standing(ROLE_BY_ERROR[error.code])
+        own = status.own_entry(answer)
+        version = (own.get("configTerm", 0), own["configVersion"])
+        if version != self._seats_version:
+            self._seats, self._seats_version = read_seats(client), version
+        role = MemberRole.of_state(answer["myState"])
+        lag = status.lag_of(answer, self._seats.get(own["name"], Seat()).delay)
+        # The address may have passed to another set, whose term and members are not this one's.
+        if answer["set"] != target.deployment.replica_set:
+            return Standing(role, lag=lag)
+        return Standing(role, answer["term"], lag, self._seats)
+
+
+def read_seats(client: Client) -> dict[str, Seat]:
+    """From the configuration, because `hello` leaves out hidden members."""
+    members = client.admin.command("replSetGetConfig")["config"]["members"]
+    return {
+        # Before 5.0 the delay had another name.
+        fields["host"]: Seat.from_mongo({"secondaryDelaySecs": fields.get("slaveDelay", 0)} | fields)
+        for fields in members
+    }
+
+
+def _admits_nobody(target: Target) -> bool:
+    """An arbiter holds no users, so only the set's own key opens it."""
+    has_login = target.endpoint != failures.without_login(target.endpoint)
+    return target.seat.arbiter and not target.deployment.managed and has_login
+
+
+def _failed(
+    target: Target, at: datetime, error: Exception, witnesses: Sequence[Endpoint], began: float
+) -> MemberReading:
+    failure = failures.classify(target.address, error)
+    reading = MemberReading(
+        target.address,
+        at,
+        MemberRole.DOWN,
+        trouble=failure.trouble,
+        error=failure.sentence,
+        # A full disk is a likely reason for the silence.
+        **_disk_figures(_local_disk(target)),
+    )
+    if failure.trouble != Trouble.NO_ANSWER:
+        with suppress(PyMongoError, OSError, ValueError):
+            return replace(reading, role=failures.role_without_login(target.endpoint, TIMEOUT_SECONDS))
+    if role := failures.role_vouched_for(target.address, witnesses, began):
+        sentence = f"{failure.sentence} The other members hear from it."
+        return replace(reading, role=role, trouble=Trouble.OUT_OF_REACH, error=sentence)
+    return reading
+
+
+def _local_disk(target: Target) -> survey.Disk | None:
+    if target.data_folder:
+        with suppress(OSError):
+            usage = shutil.disk_usage(target.data_folder)
+            return survey.Disk(usage.total - usage.free, usage.total)
+    return None
+
+
+def _disk_figures(disk: survey.Disk | None) -> dict[str, Any]:
+    return {"disk_used": disk.used, "disk_total": disk.total} if disk else {}

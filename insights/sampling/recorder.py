@@ -1,0 +1,62 @@
+"""Writes finished samples to SQL, in short transactions."""
+
+import logging
+from collections.abc import Sequence
+
+from django.db import close_old_connections, transaction
+
+from insights.history import figures
+from insights.history.tiers import RAW
+from insights.latest import member_series, save_latest, size_series
+from insights.models import Point, Series
+from insights.sampling import deployments
+from insights.sampling.sampler import Sampler
+from insights.sampling.samples import Result, Sample
+from provisioning.models import Member
+
+logger = logging.getLogger(__name__)
+
+# SQLite has one writer at a time, and an upgrade's next step may be waiting to be it.
+RESULTS_PER_TRANSACTION = 50
+
+
+def record_for_ever(sampler: Sampler) -> None:
+    while True:
+        batch = sampler.next_batch()
+        try:
+            record(batch)
+        except Exception:
+            logger.exception("Cannot record %d samples", len(batch))
+            close_old_connections()
+
+
+def record(results: Sequence[Result]) -> None:
+    for start in range(0, len(results), RESULTS_PER_TRANSACTION):
+        _store(results[start : start + RESULTS_PER_TRANSACTION])
+    deployments.keep_in_step([result for result in results if isinstance(result, Sample)])
+
+
+def _store(results: Sequence[Result]) -> None:
+    rows = [_rows(result) for result in results]
+    # PostgreSQL refuses to update one row twice in a statement; a member's later sample wins.
+    latest = {series.id: series for series, _ in rows}
+    with transaction.atomic():
+        save_latest(list(latest.values()))
+        Point.objects.bulk_create([point for _, point in rows], ignore_conflicts=True)
+        for result in results:
+            if isinstance(result, Sample):
+                reading = result.reading
+                member = Member(id=result.target.member_id)
+                member.record_sighting(reading.role, reading.version, reading.sampled_at)
+
+
+def _rows(result: Result) -> tuple[Series, Point]:
+    if isinstance(result, Sample):
+        series = member_series(result.target.deployment.id, result.target.member_id, result.reading)
+        packed = figures.pack_reading(result.reading)
+    else:
+        series = size_series(result.deployment_id, result.databases, result.measured_at)
+        packed = figures.pack_sizes(result.databases)
+    return series, Point(
+        series_id=series.id, step=RAW.step, at=int(series.sampled_at.timestamp()), figures=packed
+    )

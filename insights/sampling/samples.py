@@ -1,0 +1,61 @@
+"""What is sampled, and what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from uuid import UUID
+
+from insights.readings import DatabaseSize, MemberReading
+from provisioning.drivers.connections import Endpoint
+from provisioning.rules.layout import Seat
+
+
+@dataclass(frozen=True)
+class KnownDeployment:
+    """What SQL held when the round began, so that only what has changed is written."""
+
+    id: UUID
+    managed: bool
+    replica_set: str
+    version: str
+    fcv: str
+    term: int
+    seats: Mapping[str, Seat]
+
+
+@dataclass(frozen=True)
+class Target:
+    member_id: UUID
+    endpoint: Endpoint
+    deployment: KnownDeployment
+    # None for a watched member, whose disk is on another machine.
+    data_folder: Path | None = None
+
+    @property
+    def address(self) -> str:
+        return self.endpoint.address
+
+    @property
+    def seat(self) -> Seat:
+        return self.deployment.seats[self.address]
+
+
+@dataclass(frozen=True)
+class Sample:
+    target: Target
+    reading: MemberReading
+    # The rest is the member's word on the whole deployment, and counts only if it leads.
+    fcv: str = ""
+    term: int = 0
+    seats: Mapping[str, Seat] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    deployment_id: UUID
+    measured_at: datetime
+    databases: tuple[DatabaseSize, ...]
+
+
+Result = Sample | Sizes

@@ -1,0 +1,49 @@
+"""Which members to sample."""
+
+from collections.abc import Iterator
+from uuid import UUID
+
+from django.conf import settings
+
+from insights.models import Watch
+from insights.sampling.samples import KnownDeployment, Target
+from provisioning.drivers.connections import Endpoint
+from provisioning.models import Deployment, DeploymentState, Member
+from provisioning.rules.layout import Seat
+
+
+class Fleet:
+    """The members of every deployment that is ready, as SQL holds them now."""
+
+    def __init__(self) -> None:
+        ready = Member.objects.filter(deployment__state=DeploymentState.READY).exclude(address="")
+        self._members = list(ready.values_list("id", "deployment", "host", "address", "config", named=True))
+
+    @property
+    def hosts(self) -> set[str]:
+        return {member.host for member in self._members if member.host}
+
+    def targets(self, *, watched: bool) -> list[Target]:
+        """The members on this host and, if asked for, those that are only watched."""
+        hosts = {settings.HOST_ID, None} if watched else {settings.HOST_ID}
+        chosen = [member for member in self._members if member.host in hosts]
+        deployments = dict(self._deployments({member.deployment for member in chosen}))
+        targets = []
+        for member in chosen:
+            if member.deployment in deployments:
+                known, login = deployments[member.deployment]
+                folder = settings.HOME.members / str(member.id) / "data" if member.host else None
+                targets.append(Target(member.id, Endpoint(member.address, login), known, folder))
+        return targets
+
+    def _deployments(self, ids: set[UUID]) -> Iterator[tuple[UUID, tuple[KnownDeployment, tuple]]]:
+        seats: dict[UUID, dict[str, Seat]] = {pk: {} for pk in ids}
+        for member in self._members:
+            if member.deployment in seats:
+                seats[member.deployment][member.address] = Seat.from_mongo(member.config)
+        rows = Deployment.objects.filter(pk__in=ids).values_list(
+            "id", "managed", "replica_set", "version", "fcv", "term", "key", "watch__login"
+        )
+        for pk, managed, replica_set, version, fcv, term, key, stored_login in rows:
+            known = KnownDeployment(pk, managed, replica_set, version, fcv, term, seats[pk])
+            yield pk, (known, Endpoint.of_member("", key).login if managed else Watch.unpack(stored_login))

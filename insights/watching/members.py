@@ -1,0 +1,22 @@
+from collections.abc import Mapping
+from itertools import count
+from uuid import UUID
+
+from django.db import transaction
+
+from provisioning.models import Deployment
+from provisioning.rules.layout import Seat
+
+
+@transaction.atomic
+def set_members(deployment_id: UUID, seats: Mapping[str, Seat]) -> None:
+    """Makes a watched deployment's members those of its configuration."""
+    deployment = Deployment.objects.select_for_update().get(pk=deployment_id, managed=False)
+    members = {member.address: member for member in deployment.members.all()}
+    numbers = count(max((member.number for member in members.values()), default=-1) + 1)
+    deployment.members.exclude(address__in=seats).delete()
+    for address, seat in seats.items():
+        if address not in members:
+            deployment.members.create(number=next(numbers), address=address, config=seat.to_mongo())
+        elif members[address].seat != seat:
+            deployment.members.filter(address=address).update(config=seat.to_mongo())
