@@ -97,7 +97,7 @@ class Mongod:
         if self.process:
             return
         config = self._write_files(launch)
-        command = [*wrapper, mongod_path(self.home, launch.spec.version), "--config", config]
+        command = [*wrapper, str(mongod_path(self.home, launch.spec.version)), "--config", str(config)]
         output = self.folder / "output.log"
         start_detached(command, record=self._record, output=output, **self.user.popen)
 

@@ -26,6 +26,7 @@ class Subject:
     endpoint: Endpoint
     seat: Seat
     assigned: Stamp
+    stopped_by_us: bool = False
 
 
 @dataclass
@@ -63,7 +64,13 @@ def _beside(leader: _Answer, answer: _Answer) -> MemberView:
 
 
 def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
-    silent = MemberView(subject.endpoint.address, MemberRole.DOWN, subject.seat, assigned=subject.assigned)
+    silent = MemberView(
+        subject.endpoint.address,
+        MemberRole.DOWN,
+        subject.seat,
+        assigned=subject.assigned,
+        stopped_by_us=subject.stopped_by_us,
+    )
     try:
         with connected(subject.endpoint) as client:
             answer = _Answer(_identity(client, silent))

@@ -43,6 +43,8 @@ class MemberView:
     # What it runs, and what it would be started with if it stopped now.
     stamp: Stamp | None = None
     assigned: Stamp | None = None
+    # A roll has stopped it, and has not seen it come back.
+    stopped_by_us: bool = False
     pid: int | None = None
     uptime: float = 0
     # None for an arbiter, which reports its binary's and not the set's.

@@ -46,7 +46,7 @@ Move = Restart | HandOver | Hold | Finished
 def next_move(seen: Observation, goal: Goal) -> Move:
     stale = [member for member in seen.members if goal.needs_restart(member)]
     if goal.mending and (ailing := [member for member in stale if _can_mend(seen, member)]):
-        return Restart(ailing[0].address)
+        return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
     primary = seen.primary
     if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
         return Finished()

@@ -7,6 +7,7 @@ from controlplane.text import bare, one_line
 from provisioning.drivers.programs import Release
 from provisioning.models.catalogue import Channel, Version
 from provisioning.rules import versions
+from provisioning.workflows import hosts
 
 
 def selectable() -> QuerySet[Version]:
@@ -31,10 +32,9 @@ def resolve(typed: str | None) -> Version:
 
 def release_of(version: str) -> Release:
     """Also of a withdrawn version, since members may still run it."""
-    row = Version.objects.filter(version=version).first()
-    if not row:
+    if not Version.objects.filter(version=version).exists():
         raise _refusal("unknown_version", f"The catalogue has no version {version}.")
-    return Release(row.version, row.source, row.url, row.sha256, row.folder)
+    return hosts.release_of(version)
 
 
 def _matching(number: str) -> Version | None:

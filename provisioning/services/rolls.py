@@ -15,7 +15,7 @@ from provisioning.rules.versions import Series
 from provisioning.services import catalogue, operations
 from provisioning.services.operations import Requester
 from provisioning.workflows import members
-from provisioning.workflows.roll.itineraries import itinerary
+from provisioning.workflows.roll.itineraries import itinerary, way
 
 
 def change_version(
@@ -89,10 +89,14 @@ def _request(
 
 
 def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
-    # Behind another operation, how the members are now says nothing. The checks run when this one starts.
-    if Operation.objects.unfinished().filter(deployment=deployment).exists():
+    if not Operation.objects.unfinished().filter(deployment=deployment).exists():
+        checks = itinerary(deployment, kind, params, members.observe(deployment, thorough=True)).checks
+    elif kind == OperationKind.CHANGE_VERSION:
+        # Behind another operation, how the members are now says nothing. They are checked at the start.
+        checks = [way(deployment, deployment.fcv, params["version"], params["accept_irreversible"])[1]]
+    else:
         return
-    seen = members.observe(deployment, thorough=True)
-    if failure := first_failure(itinerary(deployment, kind, params, seen).checks):
-        code = "irreversible_not_accepted" if failure.name == "path" else f"check_failed_{failure.name}"
-        raise Refusal(code, failure.detail)
+    if failure := first_failure(checks):
+        if failure.name == "path":
+            raise Refusal("irreversible_not_accepted", failure.detail)
+        raise Conflict(f"check_failed_{failure.name}", failure.detail)

@@ -43,7 +43,12 @@ def start(member: Member) -> bool:
 
 def observe(deployment: Deployment, thorough: bool = False) -> Observation:
     subjects = [
-        observer.Subject(endpoint(deployment, member.address), member.seat, member.spec.stamp)
+        observer.Subject(
+            endpoint(deployment, member.address),
+            member.seat,
+            member.spec.stamp,
+            bool(member.planned_restart_at),
+        )
         for member in Member.objects.filter(deployment=deployment)
     ]
     return observer.observe(subjects, deployment.topology == Topology.REPLICA_SET, thorough)

@@ -184,7 +184,8 @@ def timeline(operation):
     def line(step):
         began = datetime.fromisoformat(step["started_at"])
         took = (datetime.fromisoformat(step["finished_at"] or step["started_at"]) - began).total_seconds()
-        return f"  {began:%X}.{began.microsecond // 10000:02} {took:5.2f} s {step['state']:7} {step['title']} {step['detail']}"
+        at = began.time().isoformat("milliseconds")
+        return f"  {at} {took:5.2f} s {step['state']:7} {step['title']} {step['detail']}"
 
     head = f"{operation['title']}: {operation['state']}. {operation['reason']}"
     return "\n".join([head, *map(line, operation["steps"])])

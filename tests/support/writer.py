@@ -2,6 +2,7 @@
 
 import threading
 import time
+from itertools import pairwise
 
 import pymongo
 from pymongo.errors import PyMongoError
@@ -51,7 +52,7 @@ class Writer:
     @property
     def longest_gap(self):
         times = sorted(self.times)
-        return max(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+        return max(later - earlier for earlier, later in pairwise(times))
 
     def _write(self, number):
         count = 0

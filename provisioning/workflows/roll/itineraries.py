@@ -43,15 +43,18 @@ def fcv_of(deployment: Deployment, seen: Observation) -> str:
     return seen.fcv or deployment.fcv or str(Series.of(deployment.version))
 
 
-def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> Itinerary:
+def way(deployment: Deployment, fcv: str, target: str, accepted: bool) -> tuple[list[Hop], Check]:
     if target == deployment.version:
         raise Refusal("same_version", f"The database already runs {target}.", field="version")
     stones = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
-    fcv = fcv_of(deployment, seen)
     hops = route(deployment.version, fcv, target, list(stones))
+    return hops, checks.path(deployment.version, fcv, hops, accepted)
+
+
+def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> Itinerary:
+    hops, path = way(deployment, fcv_of(deployment, seen), target, accepted)
     if hops[0].raise_fcv:
         _require_one_version(deployment, seen)
-    path = checks.path(deployment.version, fcv, hops, accepted)
     return Itinerary(hops, [path, *checks.live_checks(seen, settings.MEMBER_DEADLINE_SECONDS)])
 
 

@@ -1,0 +1,53 @@
+"""Settings for a stack whose worker kills itself, with SIGKILL, at chosen points of an operation.
+
+The product knows nothing of this: the worker imports this module, which wraps every step.
+"""
+
+import json
+import os
+import signal
+from dataclasses import replace
+
+from celery.signals import worker_init
+
+from controlplane.settings import *  # noqa: F403
+from controlplane.settings import HOME
+
+PLAN, CRASHES = "crash-plan.json", "crashes.txt"
+
+
+@worker_init.connect
+def _wrap_steps(**_):
+    import provisioning.tasks  # noqa: F401
+    from provisioning.engine.steps import STEPS
+
+    for name, definition in STEPS.items():
+        STEPS[name] = replace(definition, action=_crashing(name, definition.action))
+
+
+def _crashing(name, action):
+    from provisioning.engine.outcomes import Wait
+
+    def step(run):
+        # The move's number tells one member's restart from the next.
+        visit = f"{run.operation.pk} {name} {run.memory.get('moves', 0)}"
+        _crash_once("before", name, visit)
+        outcome = action(run)
+        _crash_once("waiting" if isinstance(outcome, Wait) else "after", name, visit)
+        return outcome
+
+    return step
+
+
+def _crash_once(moment, name, visit):
+    """ "after" is when the step has done its work and nothing of its outcome is stored."""
+    if not (HOME.root / PLAN).exists():
+        return
+    plan = json.loads((HOME.root / PLAN).read_text())
+    point = f"{visit if plan['every_member'] else visit.rpartition(' ')[0]} {moment}\n"
+    with (HOME.root / CRASHES).open("a+") as crashes:
+        crashes.seek(0)
+        if moment not in plan["moments"] or point in crashes.readlines():
+            return
+        crashes.write(point)
+    os.kill(os.getpid(), signal.SIGKILL)

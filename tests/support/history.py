@@ -1,0 +1,54 @@
+"""What happened to a set, read from its servers' own logs."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from math import inf
+
+from tests.support.databases import LISTENING, SIGNALLED, STARTING, STATE_CHANGE
+
+SERVING = ("SECONDARY", "ARBITER")
+
+
+@dataclass(frozen=True, order=True)
+class Stop:
+    """A SIGTERM. Tests disturb members with other signals, so each of these is the product's."""
+
+    at: float
+    # When it next took its place in the set; for a standalone, when it listened.
+    back_at: float
+    address: str
+    role: str
+
+
+def stops(hosted, since=0):
+    return sorted(stop for server in hosted.servers for stop in _stops_of(server) if stop.at >= since)
+
+
+def _stops_of(server):
+    lines = server.logged(SIGNALLED, STARTING, STATE_CHANGE, LISTENING)
+    replicated = any(entry["id"] == STATE_CHANGE for _, entry in lines)
+    role, stop, started = "STANDALONE", None, False
+    for at, entry in lines:
+        state = entry["attr"].get("newState")
+        role, started = state or role, started or entry["id"] == STARTING
+        if entry["id"] == SIGNALLED and not stop:
+            stop, started = Stop(at, inf, server.address, role), False
+        elif stop and started and (state in SERVING if replicated else entry["id"] == LISTENING):
+            yield replace(stop, back_at=at)
+            stop = None
+    if stop:
+        yield stop
+
+
+def overlaps(found):
+    return [(first, second) for first, second in pairwise(found) if second.at < first.back_at]
+
+
+def elections_won(hosted, since=0):
+    """(time, address), oldest first."""
+    return sorted(
+        (at, server.address)
+        for server in hosted.servers
+        for at, entry in server.logged(STATE_CHANGE)
+        if entry["attr"]["newState"] == "PRIMARY" and at >= since
+    )

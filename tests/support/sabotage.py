@@ -1,0 +1,45 @@
+"""Puts a script in front of a version's mongod, which fails for chosen members and runs it for all others."""
+
+from contextlib import contextmanager
+
+from controlplane.home import Home
+from provisioning.drivers.programs import Release, build_of
+from tests.support.programs import shared_mongod
+
+SCRIPT = """#!/bin/sh
+case $(cat "{orders}/$(basename "$(dirname "${{2:-none}}")")" 2>/dev/null) in
+  exits) exec {real} "$@" --wiredTigerEngineConfigString=no_such_setting=1 ;;
+  hangs) trap '' TERM; while :; do sleep 0.2; done ;;
+esac
+exec {real} "$@"
+"""
+# The fatal line that a real server logs in the first case.
+FATAL_LINE = "log id 28561"
+
+
+@contextmanager
+def sabotaged(version, servers, how):
+    """`how` is "exits" or "hangs". A trial start passes, since it is no member."""
+    orders = _substitute(Home(servers[0].home), version)
+    for server in servers:
+        (orders / server.folder.name).write_text(how)
+        (orders / server.folder.name).chmod(0o644)
+    try:
+        yield
+    finally:
+        for server in servers:
+            (orders / server.folder.name).unlink()
+
+
+def _substitute(home, version):
+    folder = home.programs / f"sabotaged-{version}"
+    if not folder.exists():
+        (folder / "bin").mkdir(parents=True)
+        (folder / ".installed").touch()
+        (folder / "bin" / "mongod").write_text(SCRIPT.format(orders=folder, real=shared_mongod(version)))
+        for path in (folder, folder / "bin", folder / "bin" / "mongod"):
+            path.chmod(0o755)
+        draft = home.programs / ".draft"
+        draft.symlink_to(folder)
+        draft.replace(build_of(home, Release(version)).folder)
+    return folder
