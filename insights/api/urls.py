@@ -1,9 +1,11 @@
 from django.urls import path
 
+from insights.api.charts import ChartsViewSet
 from insights.api.metrics import MetricsView
 from insights.api.watching import WatchViewSet
 
 urlpatterns = [
+    path("databases/<uuid:pk>/charts/", ChartsViewSet.as_view({"get": "retrieve"}), name="charts"),
     path("deployments/watch/", WatchViewSet.as_view({"post": "create"}), name="watch"),
     path("deployments/<uuid:pk>/watch/", WatchViewSet.as_view({"put": "update"}), name="reconnect"),
     path("metrics/", MetricsView.as_view(), name="metrics"),

@@ -64,6 +64,10 @@ class Summary:
         columns = zip_longest(*(zip(p.means, p.peaks, p.counts, strict=True) for p in parts), fillvalue=None)
         return cls(*zip(*map(_combine, columns), strict=True))
 
+    def knows(self, place: int) -> bool:
+        """A point that an earlier release wrote is shorter."""
+        return place < len(self.counts) and self.counts[place] > 0
+
     def pack(self) -> bytes:
         return _pack([*self.means, *self.peaks, *self.counts])
 

@@ -1,0 +1,113 @@
+"""Turns stored history into the lines of each chart."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from insights.charts.catalogue import CHARTS, Chart, Subject, Unit
+from insights.history.figures import MEMBER_FIGURES, SIZE_FIGURES, Summary
+
+# One entry per slot of the grid; None where nothing is known.
+Slots = Sequence[Summary | None]
+Values = list[float | None]
+
+LEADS = MEMBER_FIGURES.index("leads")
+
+
+class Statistic(StrEnum):
+    MEAN = "mean"
+    PEAK = "peak"
+
+
+@dataclass(frozen=True)
+class Line:
+    label: str
+    figure: str
+    # None for a line that is not one member's.
+    member: str | None
+    values: Values
+
+
+@dataclass(frozen=True)
+class DrawnChart:
+    key: str
+    title: str
+    unit: Unit
+    # Whose figures these are, if the lines' labels do not say.
+    of: str
+    lines: list[Line]
+
+
+@dataclass(frozen=True)
+class History:
+    # By address.
+    members: Mapping[str, Slots]
+    sizes: Slots
+    # Set if only one member is asked for, or there is only one.
+    only: str | None = None
+
+
+def draw(history: History, statistic: Statistic) -> list[DrawnChart]:
+    """A line with no value is left out, and so is a chart with no line."""
+    leader = history.members.get(history.only, ()) if history.only else _primary(history.members)
+    drawn = []
+    for chart in CHARTS:
+        lines = [line for line in _lines(chart, history, leader, statistic) if _has_values(line)]
+        if lines:
+            drawn.append(DrawnChart(chart.key, chart.title, chart.unit, _whose(chart, history), lines))
+    return drawn
+
+
+def _has_values(line: Line) -> bool:
+    return any(value is not None for value in line.values)
+
+
+def _whose(chart: Chart, history: History) -> str:
+    if chart.subject is Subject.PRIMARY:
+        return history.only or "primary"
+    return (history.only or "") if chart.subject is Subject.ALL_MEMBERS else ""
+
+
+def _lines(chart: Chart, history: History, leader: Slots, statistic: Statistic) -> Iterator[Line]:
+    for figure, label in chart.figures.items():
+        if chart.subject is Subject.SIZES:
+            yield Line(label, figure, None, _column(history.sizes, SIZE_FIGURES.index(figure), statistic))
+            continue
+        place = MEMBER_FIGURES.index(figure)
+        if chart.subject is Subject.PRIMARY:
+            yield Line(label, figure, history.only, _column(leader, place, statistic))
+        elif chart.subject is Subject.ALL_MEMBERS:
+            yield Line(label, figure, history.only, _total(history.members, place))
+        else:
+            for address, slots in history.members.items():
+                yield Line(address, figure, address, _column(slots, place, statistic))
+
+
+def _column(slots: Slots, place: int, statistic: Statistic) -> Values:
+    peak = statistic is Statistic.PEAK
+    return [
+        _short((slot.peaks if peak else slot.means)[place]) if slot and slot.knows(place) else None
+        for slot in slots
+    ]
+
+
+def _total(members: Mapping[str, Slots], place: int) -> Values:
+    """Always of the means: a peak of "up" would hide every outage."""
+    columns = [_column(slots, place, Statistic.MEAN) for slots in members.values()]
+    known = ([value for value in slot if value is not None] for slot in zip(*columns, strict=True))
+    return [_short(sum(values)) if values else None for values in known]
+
+
+def _primary(members: Mapping[str, Slots]) -> Slots:
+    """In each slot, the member that led for most of it."""
+
+    def leader(slots: Sequence[Summary | None]) -> Summary | None:
+        led = [slot for slot in slots if slot and slot.means[LEADS] > 0]
+        return max(led, key=lambda slot: slot.means[LEADS], default=None)
+
+    return [leader(slots) for slots in zip(*members.values(), strict=True)]
+
+
+def _short(number: float) -> float:
+    """A 32-bit float has seven digits; JSON would spell out seventeen."""
+    return round(number) if number >= 1000 else round(number, 4)

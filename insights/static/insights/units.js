@@ -1,0 +1,48 @@
+// How each unit is written, and the round steps of its axis.
+
+const DAY = 86400;
+const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
+const plain = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }).format;
+const decimalSteps = Array.from({ length: 14 }, (_, n) => [1, 2, 5].map((m) => Number(`${m}e${n - 2}`))).flat();
+
+// `sizes` is [[size, name], ...], from the largest down.
+const scaled = (sizes) => (value) => {
+  const [size, name] = sizes.find(([size]) => value >= size) ?? sizes.at(-1);
+  return `${plain(value / size)} ${name}`;
+};
+
+// `least` is the smallest top of the axis, so that noise on an idle database does not fill the chart.
+export const UNITS = {
+  count: { format: short, steps: decimalSteps.filter((step) => step >= 1), least: 1 },
+  per_second: { format: short, steps: decimalSteps, least: 1, caption: "per second" },
+  share: { format: (value) => `${plain(100 * value)}%`, steps: decimalSteps, least: 0.1 },
+  bytes: {
+    format: scaled(["TB", "GB", "MB", "KB", "B"].map((name, n) => [1024 ** (4 - n), name])),
+    steps: Array.from({ length: 54 }, (_, n) => 2 ** n),
+    least: 1024,
+  },
+  seconds: {
+    format: scaled([[DAY, "d"], [3600, "h"], [60, "min"], [1, "s"]]),
+    steps: [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200].concat(
+      decimalSteps.filter((step) => step >= 1).map((days) => days * DAY),
+    ),
+    least: 2,
+  },
+};
+
+// To the precision that values `step` seconds apart have.
+export function moment(seconds, step) {
+  const length = step >= DAY ? 10 : step >= 60 ? 16 : 19;
+  return new Date(seconds * 1000).toISOString().slice(0, length).replace("T", " ");
+}
+
+const inUTC = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", ...options }).format;
+const month = inUTC({ month: "short" });
+const day = inUTC({ day: "numeric", month: "short" });
+
+export function tick(seconds, step) {
+  const date = new Date(seconds * 1000);
+  if (step >= 28 * DAY) return date.getUTCMonth() ? month(date) : String(date.getUTCFullYear());
+  if (seconds % DAY === 0) return day(date);
+  return date.toISOString().slice(11, step >= 60 ? 16 : 19);
+}

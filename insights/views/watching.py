@@ -1,0 +1,79 @@
+"""The operator's pages for a deployment that runs elsewhere."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.debug import sensitive_post_parameters
+from django.views.decorators.http import require_http_methods
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Team
+from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from insights.views.charts import FRAMED
+from insights.watching import services
+
+
+class SecretTextarea(forms.Textarea):
+    """Comes back empty with an error, so that no page holds the password."""
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class ConnectionStringForm(forms.Form):
+    uri = forms.CharField(
+        label="Connection string",
+        widget=SecretTextarea(
+            {
+                "rows": 3,
+                "autocomplete": "off",
+                "autocapitalize": "off",
+                "spellcheck": "false",
+                "placeholder": "mongodb://monitor:password@db1.example.com,db2.example.com/?replicaSet=rs0",
+            }
+        ),
+        help_text="For a user with the role clusterMonitor. It is stored encrypted, and never shown again.",
+    )
+
+
+class WatchForm(ConnectionStringForm):
+    name = forms.CharField()
+    team = forms.ModelChoiceField(
+        Team.objects.order_by("name"),
+        help_text="Its members see the charts, and its channels get the alerts.",
+    )
+    field_order = ["name", "team", "uri"]
+
+
+@sensitive_post_parameters("uri")
+@require_http_methods(["GET", "HEAD", "POST"])
+def watch(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    access.require_operator(user)
+    form = WatchForm(posted(request), initial={"team": Team.objects.filter(memberships__user=user).first()})
+    if form.is_valid():
+        with refusals_in(form):
+            given = form.cleaned_data
+            database = services.watch(user, given["name"], given["uri"], given["team"].pk)
+            messages.success(request, f"Changeover now watches {database}.")
+            return redirect("insights:charts", database.pk)
+    return render(request, "insights/watch.html", {"form": form})
+
+
+@sensitive_post_parameters("uri")
+@require_http_methods(["GET", "HEAD", "POST"])
+def reconnect(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = user_of(request)
+    database = access.fetch(user, FRAMED.filter(deployment__managed=False), pk)
+    access.require_operator(user)
+    form = ConnectionStringForm(posted(request))
+    if form.is_valid():
+        with refusals_in(form):
+            services.reconnect(user, database, form.cleaned_data["uri"])
+            messages.success(request, "The connection string is replaced.")
+            return redirect("insights:charts", pk)
+    return render(request, "insights/reconnect.html", {"database": database, "tab": "charts", "form": form})
