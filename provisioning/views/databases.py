@@ -1,17 +1,100 @@
+"""The list of databases, a new one, and a database's Overview tab."""
+
+import re
 from uuid import UUID
 
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Prefetch, Q
+from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+from django_htmx.http import HttpResponseClientRefresh
 
 from controlplane.accounts import access
-from controlplane.accounts.views.conventions import user_of
-from provisioning.models import Database
+from controlplane.accounts.models import Role, Team, User
+from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.text import bare, one_line
+from provisioning.models import Database, DeploymentState, Operation, Version
+from provisioning.services import databases
+from provisioning.views.forms import NewDatabaseForm
+from provisioning.views.live import render_live
+from provisioning.views.starting import start
+
+PAGE_SIZE = 50
+RECENT_OPERATIONS = 8
+# All that a database's frame and its badge read.
+FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_related(
+    "deployment__members",
+    Prefetch("operations", Operation.objects.unfinished().order_by("created_at"), to_attr="unfinished"),
+)
 
 
+@require_safe
 def database_list(request: HttpRequest) -> HttpResponse:
-    return render(request, "base.html")
+    user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
+    rows = access.visible_to(user, FRAMED.filter(deleted_at=None))
+    if search:
+        rows = rows.filter(
+            Q(name__icontains=search)
+            | Q(team__name__icontains=search)
+            | Q(deployment__version__startswith=search)
+        )
+    team_count = Team.objects.filter(memberships__user=user).count()
+    context = {
+        "page": Paginator(rows.order_by(Lower("name"), "pk"), PAGE_SIZE).get_page(request.GET.get("page")),
+        "search": search,
+        "has_team": team_count > 0,
+        "shows_team": user.is_operator or team_count > 1,
+        "may_create": bool(_teams_to_create_in(user)),
+    }
+    return render_live(request, "provisioning/databases/list.html", context)
 
 
+def _teams_to_create_in(user: User) -> list[Team]:
+    roles = [role for role in Role if user.is_operator or role.includes(Role.MEMBER)]
+    return list(Team.objects.filter(memberships__user=user, memberships__role__in=roles).order_by("name"))
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    user = user_of(request)
+    if not (teams := _teams_to_create_in(user)):
+        raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
+    form = NewDatabaseForm(posted(request), teams)
+    if form.is_valid():
+        given = dict(form.cleaned_data)
+        team = access.acting_team(user, given.pop("team", teams[0].pk))
+        with refusals_in(form):
+            return start(request, lambda by: databases.create_database(by, team, **given))
+    return render(request, "provisioning/databases/new.html", {"form": form})
+
+
+@require_safe
 def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), Database.objects.live(), pk)
-    return render(request, "provisioning/database_frame.html", {"database": database, "tab": "overview"})
+    user = user_of(request)
+    database = access.fetch(user, FRAMED, pk)
+    if database.deleted_at:
+        return HttpResponseClientRefresh() if "HX-Request" in request.headers else to_deletion(database)
+    deployment = database.deployment
+    context = {
+        "database": database,
+        "tab": "overview",
+        "release": Version.objects.filter(version=deployment.version).first(),
+        "recent": database.operations.select_related("requested_by").order_by("-created_at")[
+            :RECENT_OPERATIONS
+        ],
+    }
+    is_reachable = deployment.managed and deployment.state == DeploymentState.READY
+    if is_reachable and access.may(user, Role.MEMBER, database.team_id):
+        uri = databases.connection_uri(database)
+        context |= {"uri": uri, "masked_uri": re.sub(r":[^:@/]+@", ":••••••••@", uri, count=1)}
+    return render_live(request, "provisioning/databases/overview.html", context)
+
+
+def to_deletion(database: Database) -> HttpResponse:
+    """Old links and the activity feed still lead to a database that is gone."""
+    return redirect("provisioning:operation", database.operations.latest("created_at").pk)

@@ -1,13 +1,42 @@
+"""An operation's page, and its Pause, Resume and Cancel."""
+
+from collections.abc import Callable
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import render
+from django.shortcuts import redirect
+from django.views.decorators.http import require_safe
 
 from controlplane.accounts import access
-from controlplane.accounts.views.conventions import user_of
-from provisioning.models import Operation
+from controlplane.accounts.models import Role, User
+from controlplane.accounts.views.conventions import refusals_as_messages, user_of
+from provisioning.models import Operation, StepState
+from provisioning.models.operations import ROLLS
+from provisioning.views.databases import FRAMED
+from provisioning.views.live import render_live
 
 
+@require_safe
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
-    operation = access.fetch(user_of(request), Operation.objects.all(), pk)
-    return render(request, "provisioning/database_frame.html", {"database": operation.database})
+    user = user_of(request)
+    # Read first: polling stops at a final state, so all else on that last page must be at least as new.
+    operation = access.fetch(user, Operation.objects.select_related("requested_by"), pk)
+    steps = list(operation.steps.all())
+    context = {
+        "operation": operation,
+        "database": FRAMED.get(pk=operation.database_id),
+        "steps": steps,
+        "current": next((step for step in steps if step.state == StepState.RUNNING), None),
+        "is_roll": operation.kind in ROLLS,
+        "may_steer": access.may(user, Role.MEMBER, operation.team_id),
+    }
+    return render_live(request, "provisioning/operations/detail.html", context)
+
+
+def steer(request: HttpRequest, pk: UUID, how: Callable[[User, Operation], Operation]) -> HttpResponse:
+    user = user_of(request)
+    operation = access.fetch(user, Operation.objects.all(), pk, Role.MEMBER)
+    if request.method == "POST":
+        with refusals_as_messages(request):
+            how(user, operation)
+    return redirect("provisioning:operation", pk)

@@ -1,12 +1,22 @@
 from django.urls import path
 
-from provisioning.views import admin, catalogue, databases, operations
+from provisioning.services.operations import cancel, pause, resume
+from provisioning.views import admin, catalogue, changes, databases, operations
 
 app_name = "provisioning"
 urlpatterns = [
     path("", databases.database_list, name="databases"),
+    path("databases/new/", databases.new, name="new_database"),
     path("databases/<uuid:pk>/", databases.overview, name="database"),
     path("databases/<uuid:pk>/admin/", admin.tab, name="admin"),
+    path("databases/<uuid:pk>/admin/change-version/", changes.change_version, name="change_version"),
+    path("databases/<uuid:pk>/admin/finalize/", admin.finalize, name="finalize"),
+    path("databases/<uuid:pk>/admin/restart/", admin.restart, name="restart"),
+    path("databases/<uuid:pk>/admin/step-down/", admin.step_down, name="step_down"),
+    path("databases/<uuid:pk>/admin/delete/", admin.delete, name="delete"),
     path("operations/<uuid:pk>/", operations.detail, name="operation"),
+    path("operations/<uuid:pk>/pause/", operations.steer, {"how": pause}, name="pause"),
+    path("operations/<uuid:pk>/resume/", operations.steer, {"how": resume}, name="resume"),
+    path("operations/<uuid:pk>/cancel/", operations.steer, {"how": cancel}, name="cancel"),
     *catalogue.urlpatterns,
 ]

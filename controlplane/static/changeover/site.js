@@ -1,18 +1,22 @@
 // Listeners sit on the document, so that they also serve what htmx swaps in later.
 
-document.addEventListener("click", async (event) => {
-  const button = event.target.closest("[data-copy]");
-  if (!button) return;
-  const input = document.getElementById(button.dataset.copy);
-  input.select();
+async function copy(button, text, select) {
   try {
-    await navigator.clipboard.writeText(input.value);
+    await navigator.clipboard.writeText(text);
     button.textContent = "Copied";
   } catch {
-    // Browsers give the clipboard only to https and localhost. The text stays selected.
+    // Browsers give the clipboard only to https and localhost.
+    select();
     button.textContent = "Press Ctrl+C";
   }
   setTimeout(() => (button.textContent = "Copy"), 2500);
+}
+
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const input = document.getElementById(button.dataset.copy);
+  copy(button, input.value, () => input.select());
 });
 
 document.addEventListener(

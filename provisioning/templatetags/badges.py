@@ -1,0 +1,100 @@
+"""The state of a database, a member, an operation or a check, in a word or two."""
+
+from django import template
+from django.utils.html import format_html
+
+from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
+from provisioning.models import OperationState as State
+from provisioning.rules.checks import Result
+from provisioning.rules.observation import MemberRole
+
+register = template.Library()
+
+DOING: dict[str, str] = {
+    OperationKind.CHANGE_VERSION: "Changing version",
+    OperationKind.FINALIZE_VERSION: "Finalizing",
+    OperationKind.RESTART: "Restarting",
+    OperationKind.STEP_DOWN: "Stepping down",
+}
+DEPLOYMENT_TONES: dict[str, str] = {DeploymentState.FAILED: "bad", DeploymentState.DELETED: "neutral"}
+OPERATION_TONES: dict[str, str] = {
+    State.RUNNING: "busy",
+    State.PAUSED: "warning",
+    State.SUCCEEDED: "good",
+    State.FAILED: "bad",
+    State.ROLLED_BACK: "warning",
+}
+ROLE_TONES: dict[str, str] = {
+    MemberRole.PRIMARY: "good",
+    MemberRole.STANDALONE: "good",
+    MemberRole.STARTING: "busy",
+    MemberRole.RECOVERING: "warning",
+    MemberRole.DOWN: "bad",
+}
+RESULTS = {
+    Result.PASSED: ("good", "Passed"),
+    Result.WARNING: ("warning", "Warning"),
+    Result.FAILED: ("bad", "Failed"),
+    Result.DEFERRED: ("neutral", "Checked later"),
+}
+
+
+def _badge(tone: str, label: str) -> str:
+    return format_html('<span class="badge {}">{}</span>', tone, label)
+
+
+@register.simple_tag
+def database_badge(database: Database) -> str:
+    deployment = database.deployment
+    if deployment.state != DeploymentState.READY:
+        return _badge(DEPLOYMENT_TONES.get(deployment.state, "busy"), deployment.get_state_display())
+    if operation := next(iter(unfinished(database)), None):
+        if operation.state == State.PAUSED:
+            return _badge("warning", f"{operation.get_kind_display()}: paused")
+        return _badge("busy", DOING.get(operation.kind, operation.get_kind_display()))
+    return _badge(*_health([member.role for member in deployment.members.all()]))
+
+
+@register.filter
+def unfinished(database: Database) -> list[Operation]:
+    """Oldest first. A list of databases prefetches them; another app's tab does not have to."""
+    if hasattr(database, "unfinished"):
+        return database.unfinished
+    return list(database.operations.unfinished().order_by("created_at"))
+
+
+def _health(roles: list[str]) -> tuple[str, str]:
+    down = roles.count(MemberRole.DOWN)
+    if down == len(roles):
+        return "bad", "Down"
+    if set(roles) == {MemberRole.STARTING}:
+        return "busy", "Starting"
+    if not {MemberRole.PRIMARY, MemberRole.STANDALONE} & set(roles):
+        return "bad", "No primary"
+    return ("warning", f"{down} of {len(roles)} members down") if down else ("good", "Ready")
+
+
+@register.simple_tag
+def member_badge(member: Member, deployment: Deployment) -> str:
+    if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
+        return _badge("neutral", "Out of service")
+    if member.role == MemberRole.DOWN and deployment.state == DeploymentState.CREATING:
+        return _badge("busy", "Starting")
+    if member.role == MemberRole.DOWN and member.planned_restart_at:
+        return _badge("busy", "Restarting")
+    return _badge(ROLE_TONES.get(member.role, "neutral"), member.role.capitalize())
+
+
+@register.simple_tag
+def operation_badge(operation: Operation) -> str:
+    if operation.state == State.RUNNING:
+        if operation.cancel_requested or "turned" in operation.memory:
+            return _badge("warning", "Rolling back")
+        if operation.pause_requested:
+            return _badge("busy", "Pausing")
+    return _badge(OPERATION_TONES.get(operation.state, "neutral"), operation.get_state_display())
+
+
+@register.simple_tag
+def check_badge(result: str) -> str:
+    return _badge(*RESULTS[Result(result)])

@@ -1,0 +1,48 @@
+import secrets
+
+from django import template
+from django.utils.html import format_html
+
+from provisioning.models import Member, Operation
+from provisioning.rules import wording
+
+register = template.Library()
+register.filter("listed", wording.listed)
+
+
+@register.simple_tag
+def once() -> str:
+    """Goes in every form that starts an operation: see views/starting.py."""
+    return format_html('<input type="hidden" name="once" value="{}">', secrets.token_hex(16))
+
+
+@register.filter
+def measured(seconds: float) -> str:
+    if round(seconds, 3) < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else wording.duration(seconds)
+
+
+@register.filter
+def expected(seconds: float) -> str:
+    return wording.duration(max(seconds, 1))
+
+
+@register.filter
+def took(operation: Operation) -> str:
+    if not (operation.started_at and operation.finished_at):
+        return ""
+    return measured((operation.finished_at - operation.started_at).total_seconds())
+
+
+@register.filter
+def seat_notes(member: Member) -> str:
+    """How it differs from an ordinary member."""
+    seat = member.seat
+    notes = {
+        "hidden": seat.hidden,
+        f"delayed by {wording.duration(seat.delay)}": seat.delay,
+        "no vote": not seat.votes,
+        f"priority {seat.priority:g}": seat.priority != 1 and seat.serves_clients,
+    }
+    return ", ".join(note for note, applies in notes.items() if applies)

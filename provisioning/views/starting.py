@@ -1,0 +1,32 @@
+"""Forms that start an operation: one operation, however often the same form arrives."""
+
+import hashlib
+import json
+from collections.abc import Callable
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from controlplane.accounts.views.conventions import user_of
+from controlplane.refusals import Refusal
+from provisioning.models import Operation
+from provisioning.services.operations import Requester
+
+
+def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpResponse:
+    by = _requester(request)
+    try:
+        operation = by.earlier_operation() or work(by)
+    except Refusal:
+        # The second half of a double click is refused because of the first.
+        if not (twin := by.earlier_operation()):
+            raise
+        operation = twin
+    return redirect("provisioning:operation", operation.pk)
+
+
+def _requester(request: HttpRequest) -> Requester:
+    """The key covers what was typed too, so a form that is edited and sent again is a new request."""
+    fields = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")
+    digest = hashlib.sha256(json.dumps([request.path, fields]).encode()).hexdigest()
+    return Requester(user_of(request), f"page-{digest}" if request.POST.get("once") else "", digest)
