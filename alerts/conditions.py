@@ -3,11 +3,12 @@
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import Q
 from django.utils import timezone
 
 from alerts import lifecycle
@@ -35,7 +36,7 @@ class Check:
     tuning: Tuning
     severity: Severity
 
-    @property
+    @cached_property
     def key(self) -> str:
         return Alert.key_of(self.database_id, self.finding.kind, self.finding.subject, self.severity)
 
@@ -64,21 +65,29 @@ class Check:
 
 
 def evaluate() -> None:
-    # A look without the lock first, since there is usually nothing to write.
-    if any(_Pass(timezone.now()).writes()):
-        with exclusively():
-            for write in list(_Pass(timezone.now()).writes()):
-                write()
+    """Decides without the lock, which on SQLite holds up every other writer too."""
+    standing = _standing()
+    if not (writes := list(_Pass(timezone.now(), *standing).writes())):
+        return
+    with exclusively():
+        if (current := _standing()) != standing:
+            writes = list(_Pass(timezone.now(), *current).writes())
+        for write in writes:
+            write()
+
+
+def _standing() -> tuple[dict[str, Streak], dict[str, Alert]]:
+    streaks = {row.key: row.streak for row in Condition.objects.all()}
+    return streaks, {alert.key: alert for alert in Alert.objects.open().exclude(kind__in=OPERATION_KINDS)}
 
 
 class _Pass:
     """One reading of everything, and the writes that it calls for."""
 
-    def __init__(self, now: datetime) -> None:
+    def __init__(self, now: datetime, streaks: dict[str, Streak], alerts: dict[str, Alert]) -> None:
         self.now = now
         # Entries are taken out as they are checked. What is left has no rule or no subject any more.
-        self.streaks = {row.key: row.streak for row in Condition.objects.all()}
-        self.alerts = {alert.key: alert for alert in Alert.objects.open().exclude(kind__in=OPERATION_KINDS)}
+        self.streaks, self.alerts = dict(streaks), dict(alerts)
         self.subjects: set[tuple[UUID | None, str, str]] = set()
 
     def writes(self) -> Iterator[Write]:
@@ -102,7 +111,7 @@ class _Pass:
     def _of_channels(self) -> Iterator[tuple[UUID | None, UUID | None, Finding]]:
         channels = AlertChannel.objects.live().defer("destination")
         was_failing = [alert.subject for alert in self.alerts.values() if alert.kind == Kind.CHANNEL_FAILING]
-        for channel in channels.filter(keeps_failing=True) | channels.filter(pk__in=was_failing):
+        for channel in channels.filter(Q(keeps_failing=True) | Q(pk__in=was_failing)):
             sentence = f"Deliveries to {channel} keep failing. {channel.last_error}"
             value = float(channel.keeps_failing)
             finding = Finding(

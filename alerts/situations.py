@@ -18,6 +18,8 @@ from provisioning.rules.observation import MemberRole
 
 # Sizes are measured less often than members are sampled.
 SIZES_STALE_SECONDS = 3600
+# Members that all start at once need time to listen, and then wait 10 s before they hold an election.
+COLD_START_SECONDS = 45
 
 # A named tuple from `values_list`. Model instances would cost several times as much, every few seconds.
 Row = Any
@@ -25,7 +27,10 @@ DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
     *("plan__storage_gb", "plan__memory_mb"),
 )
-MEMBER_COLUMNS = ("deployment_id", "address", "config", "planned_restart_at", "role", "seen_at", "version")
+MEMBER_COLUMNS = (
+    *("deployment_id", "address", "config", "role", "seen_at", "version"),
+    *("planned_restart_at", "restarts", "restarted_at"),
+)
 
 
 def situations(now: datetime) -> Iterator[tuple[UUID, UUID, Situation]]:
@@ -49,7 +54,7 @@ def _situation(
     database: Row, rows: Sequence[Row], reading: DeploymentReading | None, withdrawn: set[str], now: datetime
 ) -> Situation:
     is_replica_set = database.deployment__topology == Topology.REPLICA_SET
-    if database.deployment__state != DeploymentState.READY:
+    if database.deployment__state != DeploymentState.READY or _is_starting_cold(rows, now):
         unread = tuple(MemberSituation(row.address) for row in rows)
         return Situation(now, unread, in_service=False, is_replica_set=is_replica_set)
     samples = {sample.address: sample for sample in reading.members} if reading else {}
@@ -67,6 +72,16 @@ def _situation(
     )
 
 
+def _is_starting_cold(rows: Sequence[Row], now: datetime) -> bool:
+    """As after `changeover down` or a reboot. A member that needs a second start ends the allowance."""
+    started = [
+        row
+        for row in rows
+        if row.restarts == 1 and (now - row.restarted_at).total_seconds() < COLD_START_SECONDS
+    ]
+    return bool(started) and all(row in started or row.planned_restart_at for row in rows)
+
+
 def _sizes_are_current(reading: DeploymentReading, members: Sequence[MemberSituation], now: datetime) -> bool:
     is_recent = (
         reading.sizes_at is not None and (now - reading.sizes_at).total_seconds() < SIZES_STALE_SECONDS
@@ -77,7 +92,7 @@ def _sizes_are_current(reading: DeploymentReading, members: Sequence[MemberSitua
 def _member(row: Row, sample: MemberReading | None, now: datetime) -> MemberSituation:
     address, seat, planned_at = row.address, Seat.from_mongo(row.config), row.planned_restart_at
     if planned_at and (now - planned_at).total_seconds() < settings.RESTART_ALLOWANCE_SECONDS:
-        return MemberSituation(address, seat)
+        return MemberSituation(address, seat, away=sample is not None and sample.is_down)
     if sample is None:
         return MemberSituation(address, seat, why_unseen=f"{address} has not been sampled yet.")
     if reason := DeploymentReading((sample,), sample.sampled_at).why_blind(

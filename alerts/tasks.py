@@ -9,7 +9,7 @@ from celery import shared_task
 from django.db.models import Count
 from django.utils import timezone
 
-from alerts import conditions, leases, meters, operations, retention, sending
+from alerts import leases, meters, operations, pacing, retention, sending
 from alerts.transports import TRANSPORTS
 
 logger = logging.getLogger(__name__)
@@ -20,6 +20,7 @@ HOUSEKEEPING_SECONDS = 1800
 
 _senders = {kind: threading.BoundedSemaphore(SENDERS) for kind in TRANSPORTS}
 _evaluating = threading.Lock()
+_pacer = pacing.Pacer()
 _housekeeping_due = 0.0
 
 
@@ -71,4 +72,4 @@ def _survive(part: Callable[[], None]) -> None:
         logger.exception("A part of the alert evaluation failed; the rest goes on")
 
 
-EVALUATION = (conditions.evaluate, operations.notice_failures, operations.settle, meters.release_holds)
+EVALUATION = (_pacer.evaluate_if_due, operations.notice_failures, operations.settle, meters.release_holds)

@@ -34,22 +34,23 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
 
 
 def _no_primary(seen: Situation) -> Finding:
-    def answer(value: float | None, sentence: str = "", patience: float = 0) -> Finding:
-        return Finding(Kind.NO_PRIMARY, "", seen.read_at, value, sentence, patience=patience)
-
-    # A member that is restarting or unseen has the benefit of the doubt.
-    standing = [member for member in seen.members if not member.is_down]
+    lost = [member for member in seen.members if member.is_down and member.seat.votes]
+    # An unseen member has the benefit of the doubt. So has a restarting one, while no other voter is lost.
+    standing = [member for member in seen.members if not (member.is_down or (lost and member.away))]
     votes, all_votes = _votes(standing), _votes(seen.members)
     if all_votes and 2 * votes <= all_votes:
         # Whatever a primary still says of itself, it is about to step down.
-        return answer(1, f"The set cannot keep a primary: {votes} of its {all_votes} voting members answer.")
+        sentence = f"The set cannot keep a primary: {votes} of its {all_votes} voting members answer."
+        return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if any(member.reading and member.reading.leads for member in standing):
-        return answer(0)
+        return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)
     if not any(member.seat.electable for member in standing):
-        return answer(1, "The set has no primary, and no member that answers may become one.")
+        sentence = "The set has no primary, and no member that answers may become one."
+        return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if any(member.reading is None for member in standing):
-        return answer(None)
-    return answer(1, "The set has no primary, though a majority answers.", ELECTION_SECONDS)
+        return Finding(Kind.NO_PRIMARY, "", seen.now)
+    sentence = "The set has no primary, though a majority answers."
+    return Finding(Kind.NO_PRIMARY, "", seen.read_at, 1, sentence, patience=ELECTION_SECONDS)
 
 
 def _votes(members: Sequence[MemberSituation]) -> int:

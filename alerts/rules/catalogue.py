@@ -96,7 +96,7 @@ _RULES = (
         "A member does not answer, or is stuck starting or recovering.",
         "Check the member's host and its log. Changeover restarts a managed member that has crashed, "
         "but leaves one that hangs for you to look at.",
-        Tuning(15, 45, Severity.CRITICAL),
+        Tuning(8, 45, Severity.CRITICAL),
     ),
     Rule(
         Kind.NO_PRIMARY,

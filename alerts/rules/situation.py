@@ -1,5 +1,6 @@
 """What the rules are given about one database, and what they answer."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -31,6 +32,8 @@ class MemberSituation:
     reading: MemberReading | None = None
     # Why there is none, where that is monitoring's own fault.
     why_unseen: str | None = None
+    # Its last sample found it down, and its planned restart excuses that.
+    away: bool = False
     # Its planned restart has outlasted the allowance.
     overran: bool = False
 
@@ -47,7 +50,7 @@ class MemberSituation:
 class Situation:
     now: datetime
     members: tuple[MemberSituation, ...]
-    # False while it is being created or deleted.
+    # False while it is being created, started or deleted.
     in_service: bool = True
     is_replica_set: bool = True
     sizes: tuple[DatabaseSize, ...] | None = None
@@ -59,3 +62,7 @@ class Situation:
     @property
     def read_at(self) -> datetime:
         return max((m.reading.sampled_at for m in self.members if m.reading), default=self.now)
+
+    def all_read_at(self, members: Sequence[MemberSituation]) -> datetime:
+        """A hung member's sample arrives seconds after the others of its round."""
+        return min((m.reading.sampled_at for m in members if m.reading), default=self.now)

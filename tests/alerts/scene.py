@@ -4,11 +4,10 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from alerts import sending, tasks
+from alerts import conditions, meters, operations, sending
 from alerts.models import Alert, Delivery
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, tuning
-from alerts.transports import TRANSPORTS
 from insights.latest import member_series, save_latest
 from insights.readings import MemberReading, Trouble
 from provisioning.models import Database, Deployment, Member, Operation, Plan
@@ -24,6 +23,7 @@ class Scene:
         self.user, self.team, self.clock = user, team, clock
         # Member -> what its samples say.
         self.states = {}
+        self.has_operations = False
         self.database = self.add_database("shop")
         self.members = list(self.states)
         self.primary, self.secondary, self.third = self.members
@@ -49,21 +49,25 @@ class Scene:
         for member in members or list(self.states):
             self.states[member] = {"role": "secondary", "lag": 0} if member.number else {"role": "primary"}
 
-    def sample(self):
+    def sample(self, *only, at=None):
+        at = at or timezone.now()
         readings = {
-            member: MemberReading(
-                member.address, timezone.now(), **state | {"role": MemberRole(state["role"])}
-            )
+            member: MemberReading(member.address, at, **state | {"role": MemberRole(state["role"])})
             for member, state in self.states.items()
+            if member in only or not only
         }
         save_latest([member_series(m.deployment_id, m.pk, reading) for m, reading in readings.items()])
 
     def evaluate(self):
-        for part in tasks.EVALUATION:
-            part()
+        conditions.evaluate()
+        meters.release_holds()
+        if self.has_operations:
+            operations.notice_failures()
+            operations.settle()
 
     def deliver(self):
-        for kind in TRANSPORTS:
+        due = Delivery.objects.filter(due_at__lte=timezone.now())
+        for kind in sorted(set(due.values_list("channel__kind", flat=True))):
             sending.send_due(kind)
 
     def tick(self, seconds=10, *, sample=True, deliver=True):
@@ -100,7 +104,7 @@ class Scene:
         return channels.add(self.user, self.team, "email", address, **settings)
 
     def end_operation(self, state, kind="change_version", reason="", database=None):
-        database = database or self.database
+        database, self.has_operations = database or self.database, True
         operation = Operation.objects.create(
             team=database.team,
             database=database,

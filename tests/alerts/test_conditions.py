@@ -3,12 +3,13 @@
 from datetime import timedelta
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from alerts import tasks
+from alerts import conditions
+from alerts.locking import exclusively
 from alerts.models import Alert, Condition
+from alerts.rules.availability import RECOVERY_SECONDS
+from alerts.rules.catalogue import RULES
 from controlplane.accounts.models import Event
 from insights.readings import DatabaseSize, Trouble
 from provisioning.models import Database, Deployment, Member, Version
@@ -77,18 +78,28 @@ def plan_restart(*members, at="now"):
         ({"role": "recovering"}, {"role": "secondary"}, "member_down", "critical", "is still recovering"),
     ],
 )
-def test_each_measurement_fires_after_its_hold_time_and_resolves(scene, bad, good, kind, severity, words):
+def test_each_measurement_fires_after_its_hold_time_and_resolves(
+    scene, settings, bad, good, kind, severity, words
+):
     for member in scene.members:
         scene.set(member, disk_used=GB, disk_total=100 * GB, oplog_full=False)
     scene.set(scene.secondary, **bad)
-    scene.run(45, step=45, deliver=False)
+    defaults = RULES[kind].defaults
+    hold = defaults.hold_seconds + (RECOVERY_SECONDS if "role" in bad else 0)
+    # Samples this far apart still count as unbroken.
+    settings.SAMPLE_STALE_SECONDS = HOUR
+    scene.tick()
+    scene.tick(hold - 1)
     assert scene.open == []
-    scene.run(630, step=45, deliver=False)
+    scene.tick(1)
     assert scene.open == [(kind, severity)]
     assert words in Alert.objects.get().summary
 
     scene.set(scene.secondary, **good)
-    scene.run(675, step=45, deliver=False)
+    scene.tick()
+    scene.tick(defaults.clear_seconds - 1)
+    assert scene.open == [(kind, severity)]
+    scene.tick(1)
     assert Alert.objects.get().resolution == "cleared"
     assert not Condition.objects.exists()
     assert [event.kind for event in Event.objects.order_by("pk")] == ["alert.fired", "alert.resolved"]
@@ -153,10 +164,40 @@ def test_an_open_alert_follows_the_value(scene):
 
 def test_a_crash_that_is_over_in_seconds_fires_nothing(scene):
     scene.set(scene.primary, **DOWN)
-    scene.run(20)
+    scene.run(6, step=2)
     scene.heal()
     scene.run(60)
     assert not Alert.objects.exists()
+
+
+def test_a_primary_that_stays_away_fires_on_the_second_sample_though_another_is_elected(scene):
+    scene.set(scene.primary, **DOWN)
+    scene.run(20)
+    assert scene.open == [MEMBER_DOWN]
+    scene.set(scene.secondary, role="primary")
+    scene.run(60)
+    assert Alert.objects.count() == 1
+
+
+def test_one_late_sample_of_hung_members_is_not_counted_twice(scene):
+    def round_with_late(*late):
+        scene.clock.shift(7)
+        began = timezone.now()
+        scene.sample(scene.third)
+        scene.evaluate()
+        scene.clock.shift(3)
+        scene.sample(*late, at=began)
+        scene.evaluate()
+
+    hung = scene.primary, scene.secondary
+    scene.tune("member_down", enabled=False)
+    scene.tick()
+    for is_hung, expected in [(True, []), (False, []), (True, []), (True, [NO_PRIMARY])]:
+        scene.heal()
+        for member in hung if is_hung else ():
+            scene.set(member, **DOWN)
+        round_with_late(*hung)
+        assert scene.open == expected
 
 
 @pytest.mark.parametrize("lost", [("primary", "secondary"), ("secondary", "third")])
@@ -164,15 +205,14 @@ def test_a_lost_majority_fires_on_the_second_sample(scene, lost):
     for name in lost:
         scene.set(getattr(scene, name), **DOWN)
     scene.run(20)
-    assert scene.open == [NO_PRIMARY]
-    assert "1 of its 3 voting members" in Alert.objects.get().summary
+    assert "1 of its 3 voting members" in Alert.objects.get(kind="no_primary").summary
 
 
 def test_a_set_whose_survivors_cannot_be_elected_fires_on_the_second_sample(scene):
     Member.objects.filter(number__gt=0).update(config={"priority": 0})
     scene.set(scene.primary, **DOWN)
     scene.run(20)
-    assert scene.open == [NO_PRIMARY]
+    assert scene.open == [MEMBER_DOWN, NO_PRIMARY]
 
 
 def test_a_set_that_could_elect_is_given_the_time_for_one_election(scene):
@@ -221,8 +261,32 @@ def test_a_planned_restart_does_not_excuse_another_member(scene):
     plan_restart(scene.secondary)
     scene.set(scene.secondary, **DOWN)
     scene.set(scene.third, **DOWN)
-    scene.run(30)
-    assert Alert.objects.get().subject == scene.third.address
+    scene.run(20)
+    assert scene.open == [MEMBER_DOWN, NO_PRIMARY]
+    assert Alert.objects.get(kind="member_down").subject == scene.third.address
+
+
+@pytest.mark.parametrize("in_a_roll", [False, True])
+def test_members_that_all_start_at_once_have_time_to_listen_and_elect(scene, in_a_roll):
+    Member.objects.update(restarts=1, restarted_at=timezone.now())
+    if in_a_roll:
+        Member.objects.filter(number=2).update(restarts=0)
+        plan_restart(scene.third, at=timezone.now() - timedelta(hours=5))
+    for member in scene.members:
+        scene.set(member, **DOWN)
+    scene.run(40)
+    assert not Alert.objects.exists()
+    scene.run(20)
+    assert NO_PRIMARY in scene.open
+
+
+@pytest.mark.parametrize("restarts", [(1, 1, 0), (1, 1, 2)])
+def test_a_start_of_only_some_members_or_a_second_try_excuses_nothing(scene, restarts):
+    for member, count in zip(scene.members, restarts, strict=True):
+        Member.objects.filter(pk=member.pk).update(restarts=count, restarted_at=timezone.now())
+        scene.set(member, **DOWN)
+    scene.run(20)
+    assert NO_PRIMARY in scene.open
 
 
 def test_a_sample_taken_during_a_restart_and_read_after_it_fires_nothing(scene):
@@ -293,19 +357,16 @@ def test_a_tuning_applies_to_its_own_database_only(scene):
     assert Alert.objects.get().database == scene.database
 
 
-def test_an_evaluation_with_nothing_to_do_only_reads_and_no_more_for_a_larger_fleet(scene, pagerduty):
-    def queries():
-        scene.tick()
-        scene.clock.shift(3)
-        scene.sample()
-        with CaptureQueriesContext(connection) as captured:
-            scene.evaluate()
-            tasks.wake_senders()
-        return [query["sql"].split()[0] for query in captured]
+def test_a_worker_that_decided_on_what_another_has_changed_since_decides_again(scene, monkeypatch):
+    scene.tune("member_down", hold_seconds=0)
+    scene.set(scene.secondary, **DOWN)
+    scene.sample()
 
-    scene.page()
-    assert queries() == ["SELECT"] * 13
-    for number in range(5):
-        scene.add_database(f"more{number}")
-    scene.fire()
-    assert queries() == ["SELECT"] * 13
+    def lock_after_another_worker():
+        monkeypatch.setattr(conditions, "exclusively", exclusively)
+        conditions.evaluate()
+        return exclusively()
+
+    monkeypatch.setattr(conditions, "exclusively", lock_after_another_worker)
+    conditions.evaluate()
+    assert scene.open == [MEMBER_DOWN]

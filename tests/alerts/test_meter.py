@@ -67,9 +67,10 @@ def test_a_channel_that_opted_in_hears_at_once_of_a_critical_return_but_not_of_a
     assert not pagerduty.incidents
 
 
-def test_a_condition_that_flips_every_twenty_seconds_for_an_hour_is_one_alert_and_one_page(scene, pagerduty):
+@pytest.mark.parametrize("minutes", [6, pytest.param(60, marks=pytest.mark.slow)])
+def test_a_condition_that_flips_every_twenty_seconds_is_one_alert_and_one_page(scene, pagerduty, minutes):
     scene.page()
-    for _ in range(90):
+    for _ in range(minutes * 60 // 40):
         scene.set(scene.secondary, **DOWN)
         scene.run(20, deliver=False)
         scene.heal()

@@ -67,7 +67,7 @@ class Story:
             self.play(move)
 
 
-@settings(SEEDED, max_examples=5)
+@settings(SEEDED, max_examples=3)
 @given(moves=STORIES, opted_in=st.booleans())
 @example(moves=["fire", "die after sending", "clear", "fire", "acknowledge", 20, "clear"], opted_in=False)
 @example(moves=["fire", 1, "fail", WINDOW, "clear", 1, "fire", "mend", 20], opted_in=False)

@@ -3,10 +3,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
 from django.conf import settings
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from alerts import sending, tasks
+from alerts import pacing, sending, tasks
 from alerts.models import Alert
 from alerts.transports import TRANSPORTS
+from tests.alerts.scene import DOWN
 from tests.support.waiting import until
 
 
@@ -40,3 +44,47 @@ def test_a_fault_in_one_part_of_the_evaluation_stops_neither_the_rest_nor_delive
     assert Alert.objects.get().kind == "operation_failed"
     assert sorted(woken) == ["email"] * tasks.SENDERS + ["pagerduty"]
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_an_idle_evaluation_only_reads_little_between_samples_and_no_more_for_a_larger_fleet(
+    scene, pagerduty
+):
+    def queries(*, sample):
+        scene.clock.shift(3)
+        if sample:
+            scene.sample()
+        with CaptureQueriesContext(connection) as captured:
+            for part in (*tasks.EVALUATION, tasks.wake_senders):
+                part()
+        return [query["sql"].split()[0] for query in captured]
+
+    scene.page()
+    assert queries(sample=True) == ["SELECT"] * 14
+    for number in range(5):
+        scene.add_database(f"more{number}")
+    scene.fire()
+    assert queries(sample=True) == ["SELECT"] * 14
+    assert queries(sample=False) == ["SELECT"] * 5
+
+
+def test_a_sample_that_arrives_after_its_round_is_judged_at_once(scene):
+    scene.tune("member_down", hold_seconds=0)
+    scene.tick()
+    pacer = pacing.Pacer()
+    scene.clock.shift(10)
+    scene.sample(scene.primary, scene.third)
+    pacer.evaluate_if_due()
+    scene.set(scene.secondary, **DOWN)
+    scene.sample(scene.secondary, at=timezone.now())
+    pacer.evaluate_if_due()
+    assert scene.open == [("member_down", "critical")]
+
+
+def test_rules_are_still_judged_when_samples_stop_coming(scene, monkeypatch):
+    monkeypatch.setattr(pacing, "LONGEST_REST_SECONDS", 0)
+    scene.tick()
+    pacer = pacing.Pacer()
+    for _ in range(4):
+        pacer.evaluate_if_due()
+        scene.clock.shift(45)
+    assert scene.open == [("monitoring_blind", "critical")]
