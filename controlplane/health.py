@@ -1,17 +1,15 @@
-"""Whether web, SQL, Redis and a worker all work."""
+"""Whether web, SQL, Redis and the workers all work."""
 
 import logging
-from functools import cache
 
 import redis
-from django.conf import settings
+from django import db
 from django.contrib.auth.decorators import login_not_required
-from django.db import DatabaseError, connection
 from django.http import HttpRequest, JsonResponse
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-PULSE_KEY = f"{settings.INSTALLATION}:pulse"
-PULSE_SECONDS = 12
+from controlplane import pulses
 
 # Django logs every 503 as an error. This one is an answer, and usual while starting.
 logging.getLogger("django.request").addFilter(
@@ -19,33 +17,23 @@ logging.getLogger("django.request").addFilter(
 )
 
 
-@cache
-def redis_client() -> redis.Redis:
-    return redis.Redis.from_url(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2)
-
-
-def record_pulse() -> None:
-    """Called by a periodic task, so it proves beat, Redis and the worker together."""
-    redis_client().set(PULSE_KEY, "1", ex=PULSE_SECONDS)
-
-
-def forget_pulse() -> None:
-    redis_client().delete(PULSE_KEY)
-
-
 @login_not_required
 @require_safe
+@never_cache
 def healthz(request: HttpRequest) -> JsonResponse:
-    parts = {"web": True, "sql": False, "redis": False, "worker": False}
+    parts = {"web": True, "sql": _sql_works()}
     try:
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT 1")
-        parts["sql"] = True
-    except DatabaseError:
-        pass
-    try:
-        parts["worker"] = bool(redis_client().exists(PULSE_KEY))
-        parts["redis"] = True
+        parts |= {"redis": True, "worker": not pulses.silent_workers()}
     except redis.RedisError:
-        pass
+        parts |= {"redis": False, "worker": False}
     return JsonResponse(parts, status=200 if all(parts.values()) else 503)
+
+
+def _sql_works() -> bool:
+    try:
+        with db.connection.cursor() as cursor:
+            # SQLite answers a bare SELECT 1 without reading its file.
+            cursor.execute("SELECT 1 FROM django_migrations LIMIT 1")
+    except db.Error:
+        return False
+    return True

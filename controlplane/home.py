@@ -3,6 +3,7 @@
 import os
 import secrets
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import platformdirs
@@ -54,6 +55,11 @@ class Home:
     @property
     def redis_socket(self) -> Path:
         return self.private / "redis.sock"
+
+    @cached_property
+    def redis_url(self) -> str:
+        """For this process only. A socket's path has at most 107 bytes, and the home's may be longer."""
+        return f"unix:///proc/self/fd/{os.open(self.private, os.O_PATH)}/{self.redis_socket.name}"
 
     def create(self) -> None:
         try:

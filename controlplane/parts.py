@@ -23,13 +23,16 @@ def _redis() -> list[str]:
     """It keeps nothing: SQL is the only truth."""
     options = {
         "port": "0",
-        "unixsocket": str(settings.HOME.redis_socket),
+        # A relative path fits in a socket's address, however long the home's is.
+        "dir": str(settings.HOME.redis_socket.parent),
+        "unixsocket": settings.HOME.redis_socket.name,
         "unixsocketperm": "600",
         "save": "",
         "appendonly": "no",
+        "hz": "2",
         "locale-collate": "C",
         "loglevel": "warning",
-        "logfile": str(settings.HOME.private / "redis.log"),
+        "logfile": "redis.log",
     }
     server = redis_build(settings.HOME).link / "bin" / "redis-server"
     return [str(server), *(word for name, value in options.items() for word in (f"--{name}", value))]

@@ -4,15 +4,14 @@ import errno
 import os
 import socket
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import redis
 from django.conf import settings
 from django.db import DatabaseError, connection
 
-from controlplane.health import forget_pulse
+from controlplane import pulses
 from controlplane.refusals import Refusal
-
-MAX_SOCKET_PATH_BYTES = 107
 
 
 def require_free_port(address: str, port: int) -> None:
@@ -28,23 +27,36 @@ def require_free_port(address: str, port: int) -> None:
         raise Refusal("cannot_listen", f"Cannot listen on {address}, port {port}: {cause}.") from None
 
 
+def require_public_url() -> None:
+    try:
+        url = urlsplit(settings.PUBLIC_URL)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        usable = False
+    if not usable or url.path or url.query or url.fragment or url.username:
+        raise Refusal(
+            "invalid_public_url",
+            "CHANGEOVER_URL must look like https://db.example.com or http://10.0.0.5:8000, with no path.",
+        )
+
+
 def require_redis() -> None:
     if settings.PRIVATE_REDIS:
-        return _require_short_socket_path(settings.HOME.redis_socket)
+        return
     try:
-        # The last run's pulse would make this one look ready.
-        forget_pulse()
-    except (redis.RedisError, ValueError) as error:
+        if "@" in "".join(urlsplit(settings.REDIS_URL)[2:]):
+            raise ValueError("A part of the password would be taken for the host.")
+        # The last run's pulses would make this one look ready.
+        pulses.forget()
+    except redis.RedisError as error:
         raise Refusal("redis_unusable", f"Cannot use the Redis that REDIS_URL names: {error}") from None
-
-
-def _require_short_socket_path(path: Path) -> None:
-    if (excess := len(os.fsencode(path)) - MAX_SOCKET_PATH_BYTES) > 0:
+    except (TypeError, ValueError):
+        # The cause could quote the password.
         raise Refusal(
-            "home_too_long",
-            f"The path of Redis's socket, {path}, is too long for Linux. "
-            f"Choose a CHANGEOVER_HOME that is at least {excess} bytes shorter, or set REDIS_URL.",
-        )
+            "invalid_redis_url",
+            "REDIS_URL must look like redis://:password@host:6379/0, rediss://... or unix:///path, "
+            "with special characters percent-encoded.",
+        ) from None
 
 
 def require_sql() -> None:

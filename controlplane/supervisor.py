@@ -37,7 +37,7 @@ def record_of(records: Path, part: str) -> Path:
 
 
 def become_supervisor(plan: Plan) -> NoReturn:
-    """The plan travels in memory, because its message can hold a password."""
+    """Replaces this process, which gives back the memory that Django took."""
     descriptor = os.memfd_create("plan", flags=0)
     os.pwrite(descriptor, json.dumps(asdict(plan)).encode(), 0)
     sys.stdout.flush()

@@ -4,7 +4,6 @@ from celery.signals import worker_ready
 from django.conf import settings
 
 from controlplane.celery import app
-from controlplane.health import record_pulse
 from provisioning.engine import dispatch, runner
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.models import Deployment, Host
@@ -22,7 +21,6 @@ def advance(operation_id: str) -> None:
 
 @app.task
 def sweep() -> None:
-    record_pulse()
     dispatch.wake_due()
     for host in Host.objects.filter(members__should_run=True).distinct():
         dispatch.send("tend_host", host.queue)

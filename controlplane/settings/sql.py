@@ -1,8 +1,27 @@
+from urllib.parse import urlsplit
+
+from controlplane.refusals import Refusal
 from controlplane.settings.base import HOME, env
+from controlplane.text import bare
+
+
+def _parsed(url: str) -> dict:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme == "sqlite" or (parts.scheme in ("postgres", "postgresql") and "@" not in parts.path):
+            return env.db_url_config(url)
+    except ValueError:
+        pass  # The cause could quote the password.
+    raise Refusal(
+        "invalid_database_url",
+        "DATABASE_URL must look like postgres://user:password@host:5432/name, "
+        "with special characters percent-encoded.",
+    )
+
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-if DATABASE_URL := env.str("DATABASE_URL", ""):
-    DATABASES = {"default": env.db_url_config(DATABASE_URL)}
+if DATABASE_URL := bare(env.str("DATABASE_URL", "")):
+    DATABASES = {"default": _parsed(DATABASE_URL)}
 else:
     DATABASES = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": HOME.private / "state.sqlite3"}}
 DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}

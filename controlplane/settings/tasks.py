@@ -1,21 +1,34 @@
 """Redis, Celery, the workers and what they do periodically."""
 
+import ssl
+import sys
+from typing import Any
+
 from controlplane.settings.alerts import EVALUATE_SECONDS
 from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
 from controlplane.settings.monitoring import SAMPLE_SECONDS
+from controlplane.text import bare
 
-PRIVATE_REDIS = not env.str("REDIS_URL", "")
-REDIS_URL = f"unix://{HOME.redis_socket}" if PRIVATE_REDIS else env.str("REDIS_URL")
+_given_redis = bare(env.str("REDIS_URL", ""))
+PRIVATE_REDIS = not _given_redis
+REDIS_URL = _given_redis or HOME.redis_url
 CELERY_BROKER_URL = CELERY_RESULT_BACKEND = REDIS_URL.replace("unix://", "redis+socket://", 1)
+if REDIS_URL.startswith("rediss:"):
+    # Left alone, the broker would accept any certificate and the result backend would refuse to start.
+    CELERY_BROKER_USE_SSL = CELERY_REDIS_BACKEND_USE_SSL = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 CELERY_BROKER_TRANSPORT_OPTIONS = {
     "global_keyprefix": f"{INSTALLATION}:",
     "socket_timeout": 5,
     "socket_connect_timeout": 5,
     "max_retries": 1,
+    # A sweeper makes up for lost messages, so Redis need not keep a copy of those being worked on.
+    "ack_emulation": False,
     "interval_start": 0.1,
 }
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+# Celery would connect to SQL anew for every task. See `renew_connections`.
+CELERY_DB_REUSE_MAX = sys.maxsize
 CELERY_REDIS_SOCKET_TIMEOUT = 5
 CELERY_RESULT_BACKEND_TRANSPORT_OPTIONS = {"retry_policy": {"max_retries": 1}}
 CELERY_RESULT_EXPIRES = 60
@@ -35,7 +48,7 @@ WORKERS = {
 }
 
 
-def every(seconds: float, task: str, queue: str) -> dict[str, object]:
+def every(seconds: float, task: str, queue: str) -> dict[str, Any]:
     # Ticks expire, so that a worker that was away does not come back to a backlog of them.
     options = {"queue": queue, "expires": max(seconds, 5), "ignore_result": True}
     return {"task": task, "schedule": seconds, "options": options}

@@ -6,6 +6,9 @@ import psutil
 
 from tests.support.waiting import until
 
+# Popen's arguments to give up root, for a test run that has it.
+UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:

@@ -26,6 +26,8 @@ from tests.support.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
 FINAL_STATES = {"succeeded", "failed", "rolled_back", "cancelled"}
+# A kept connection could be closed by the server just as it is used again.
+NO_KEPT_CONNECTIONS = httpx.Limits(max_keepalive_connections=0)
 OWN_SETTINGS = (
     "CHANGEOVER_",
     "DATABASE_URL",
@@ -39,12 +41,19 @@ OWN_SETTINGS = (
 class Stack:
     """`with Stack() as stack:` starts it, and removes every trace afterwards.
 
-    `versions` and Redis count as installed; with `versions=None` nothing does.
+    `versions` and Redis count as installed; with `versions=None` nothing does. `name` begins the
+    home's name, and `user` holds Popen's arguments to run as someone else.
     """
 
-    def __init__(self, env=None, versions=VERSIONS, *, program=None, autostart=True):
-        self.home = Path(tempfile.mkdtemp(prefix="changeover-", dir="/var/tmp"))
+    PARTS = ("redis", "web", "operations", "sampling", "alerts", "beat")
+
+    def __init__(
+        self, env=None, versions=VERSIONS, *, program=None, autostart=True, name="changeover-", user=None
+    ):
+        self.home = Path(tempfile.mkdtemp(prefix=name, dir="/var/tmp"))
         self.home.chmod(0o755)
+        self.user = user or {}
+        os.chown(self.home, self.user.get("user", -1), -1)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.program = program or Path(sys.executable).with_name("changeover")
@@ -77,11 +86,11 @@ class Stack:
             print(self.tail())
         self._remove()
 
-    def start(self, timeout=180):
+    def start(self, timeout=180, command=None):
         earlier = len(self.log)
         with self._log_path.open("a") as log:
             self.process = subprocess.Popen(
-                [self.program, "up", "--port", str(self.port)],
+                [*(command or [self.program, "up"]), "--port", str(self.port)],
                 env=self.env,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
@@ -89,6 +98,7 @@ class Stack:
                 stderr=log,
                 # Ends with a test run that is killed. Linux ties this to the thread that calls `start`.
                 preexec_fn=partial(die_with_parent, os.getpid()),
+                **self.user,
             )
         deadline = time.monotonic() + timeout
         while "Changeover is ready" not in self.log[earlier:]:
@@ -109,7 +119,7 @@ class Stack:
     def run(self, *args):
         command = [self.program, *map(str, args)]
         return subprocess.run(
-            command, env=self.env, cwd=self.home, capture_output=True, text=True, timeout=180
+            command, env=self.env, cwd=self.home, capture_output=True, text=True, timeout=180, **self.user
         )
 
     def manage(self, *args):
@@ -137,8 +147,7 @@ class Stack:
                 base_url=f"{self.url}/api/v1/",
                 headers={"Authorization": f"Bearer {self.manage('token', email)}"},
                 timeout=60,
-                # A kept connection could be closed by the server just as it is used again.
-                limits=httpx.Limits(max_keepalive_connections=0),
+                limits=NO_KEPT_CONNECTIONS,
                 trust_env=False,
             )
         return self._clients[email]
@@ -149,6 +158,18 @@ class Stack:
             return httpx.get(f"{self.url}/healthz", timeout=10, trust_env=False).json()
         except httpx.TransportError:
             return {}
+
+    def await_health(self, timeout=90):
+        until(lambda: set(self.health().values()) == {True}, timeout=timeout)
+
+    def browser(self):
+        """An HTTP client for pages, logged in as the first operator."""
+        client = httpx.Client(base_url=self.url, timeout=60, trust_env=False, limits=NO_KEPT_CONNECTIONS)
+        self._clients[client] = client
+        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/accounts/login/").text)[1]
+        form = dict(zip(("login", "password"), self.login, strict=True), csrfmiddlewaretoken=token)
+        assert client.post("/accounts/login/", data=form).status_code == 302, "The printed login was refused."
+        return client
 
     def wait(self, operation, timeout=180):
         """Takes an operation, its id or the response that started it, and returns it in its final state."""
@@ -169,15 +190,15 @@ class Stack:
 
     def worker_pid(self, name="operations"):
         """Also of "web", "beat" and "redis". Waits for one that is being started again."""
-        return self._part(name).pid
+        return self.part(name).pid
 
     def kill_worker(self, name="operations"):
-        process = self._part(name)
+        process = self.part(name)
         process.send(signal.SIGKILL)
         assert process.ends_within(60)
 
     def flush_redis(self):
-        url = self.env.get("REDIS_URL") or f"unix://{Home(self.home).redis_socket}"
+        url = self.env.get("REDIS_URL") or Home(self.home).redis_url
         with redis.Redis.from_url(url, socket_timeout=10) as client:
             client.flushall()
 
@@ -189,7 +210,7 @@ class Stack:
         supervisor = psutil.Process(self.process.pid)
         return [supervisor, *supervisor.children(recursive=True)]
 
-    def _part(self, name):
+    def part(self, name):
         return until(lambda: Process.recorded_in(record_of(Home(self.home).run, name)), interval=0.02)
 
     def tail(self):

@@ -21,6 +21,8 @@ LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 class Command(BaseCommand):
     help = "Runs the control plane in the foreground. Stopping it leaves the databases running."
+    # They follow the preconditions, whose messages say what to do.
+    requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=_port, default=8000, metavar="N", help="default: 8000")
@@ -31,16 +33,18 @@ class Command(BaseCommand):
     def handle(self, *, port: int, bind: str, **options: Any) -> None:
         occupy_as_control_plane(settings.HOME)
         preconditions.require_free_port(bind, port)
+        preconditions.require_public_url()
         preconditions.require_redis()
         preconditions.require_sql()
+        self.check()
         say(f"Starting Changeover in {settings.HOME.root}")
         _install_redis()
         ensure_migrated()
         prepare_host()
-        login = _first_login()
+        _show_first_login()
         connections.close_all()
 
-        url = os.environ.get("CHANGEOVER_URL") or _served_url(bind, port)
+        url = settings.PUBLIC_URL if os.environ.get("CHANGEOVER_URL") else _served_url(bind, port)
         os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
         become_supervisor(
             Plan(
@@ -48,7 +52,7 @@ class Command(BaseCommand):
                 records=str(settings.HOME.run),
                 host=LOOPBACK_OF.get(bind, bind),
                 port=port,
-                ready_message=f"\nChangeover is ready at {url}\n{login}",
+                ready_message=f"Changeover is ready at {url}",
             )
         )
 
@@ -59,13 +63,12 @@ def _install_redis() -> None:
         conda.install_build(build, lambda doing: say(f"Installing Redis: {doing}"))
 
 
-def _first_login() -> str:
-    """Shown at once, so that a later failure cannot lose it."""
-    if not (login := first_operator()):
-        return ""
-    lines = "  Email:    {}\n  Password: {}\n".format(*login)
-    say(f"Created the first operator. Keep the password: later runs do not show it.\n{lines}")
-    return lines
+def _show_first_login() -> None:
+    """At once and not with the address, so that a failure in between cannot lose it."""
+    if login := first_operator():
+        email, password = login
+        say("\nLog in as the first operator. Keep the password: later runs do not show it.")
+        say(f"  Email:    {email}\n  Password: {password}\n")
 
 
 def _served_url(bind: str, port: int) -> str:

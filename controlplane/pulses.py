@@ -1,0 +1,41 @@
+"""A worker leaves a key in Redis whenever it has done a task. Beat's ticks keep an idle one doing so."""
+
+from contextlib import suppress
+from functools import cache
+from math import ceil
+
+import redis
+from django.conf import settings
+
+MISSED_TICKS = 3
+SLACK_SECONDS = 3
+
+
+@cache
+def _redis() -> redis.Redis:
+    return redis.Redis.from_url(settings.REDIS_URL, socket_timeout=2, socket_connect_timeout=2)
+
+
+def _key(worker: str) -> str:
+    return f"{settings.INSTALLATION}:pulse:{worker}@{settings.HOST_ID}"
+
+
+def lifetime(worker: str) -> int:
+    queues, _ = settings.WORKERS[worker]
+    ticks = settings.CELERY_BEAT_SCHEDULE.values()
+    period = min(tick["schedule"] for tick in ticks if tick["options"]["queue"] in queues)
+    return ceil(MISSED_TICKS * period + SLACK_SECONDS)
+
+
+def record(worker: str) -> None:
+    with suppress(redis.RedisError):
+        _redis().set(_key(worker), "1", ex=lifetime(worker))
+
+
+def silent_workers() -> list[str]:
+    pulses = zip(settings.WORKERS, _redis().mget(map(_key, settings.WORKERS)), strict=True)
+    return [worker for worker, pulse in pulses if not pulse]
+
+
+def forget() -> None:
+    _redis().delete(*map(_key, settings.WORKERS))

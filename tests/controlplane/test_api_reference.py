@@ -1,0 +1,30 @@
+import pytest
+from playwright.sync_api import expect
+
+from controlplane.accounts.services.tokens import create_token
+
+
+def test_the_schema_needs_no_login_and_describes_the_routes(client, db):
+    schema = client.get("/api/v1/schema/?format=json").json()
+    assert {"get", "patch", "delete"} <= set(schema["paths"]["/api/v1/versions/{version}/"])
+    assert "202" in schema["paths"]["/api/v1/deployments/{id}/change-version/"]["post"]["responses"]
+
+
+@pytest.mark.real
+@pytest.mark.django_db(transaction=True)
+def test_the_reference_calls_the_api_and_loads_nothing_from_elsewhere(page, live_server, owner):
+    answers = []
+    page.on("response", answers.append)
+    page.goto(f"{live_server.url}/api/v1/docs/")
+    page.get_by_role("button", name="Authorize", exact=True).click()
+    page.locator(".auth-container input").fill(create_token(owner, "Reference"))
+    page.get_by_role("button", name="Apply credentials").click()
+    page.locator(".auth-container").get_by_role("button", name="Close").click()
+    route = page.locator(".opblock", has_text="/api/v1/me/")
+    route.get_by_text("/api/v1/me/").click()
+    route.get_by_role("button", name="Try it out").click()
+    route.get_by_role("button", name="Execute").click()
+    expect(route.locator(".live-responses-table")).to_contain_text(owner.email)
+    assert [
+        answer.url for answer in answers if not (answer.ok and answer.url.startswith(live_server.url))
+    ] == []

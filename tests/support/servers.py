@@ -1,0 +1,90 @@
+"""A Redis and a PostgreSQL outside the control plane, for REDIS_URL and DATABASE_URL."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+
+from controlplane.supervisor import die_with_parent
+from tests.support.processes import UNPRIVILEGED, free_port
+from tests.support.programs import shared_package, shared_redis
+from tests.support.waiting import until
+
+PASSWORD = "p@ss/w0rd#9"
+
+
+class Server:
+    def __init__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="changeover-server-", dir="/var/tmp"))
+        os.chown(self.folder, UNPRIVILEGED.get("user", -1), -1)
+        self.port = free_port()
+        self.command, self.url, self.process = [], "", None
+        self.is_ready = self._listens
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.process:
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def run(self, *command):
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True, timeout=300, **UNPRIVILEGED)
+
+    def start(self):
+        self.process = subprocess.Popen(
+            self.command, cwd=self.folder, preexec_fn=partial(die_with_parent, os.getpid()), **UNPRIVILEGED
+        )
+        until(lambda: self.process.poll() is not None or self.is_ready())
+        assert self.process.poll() is None
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        self.process.wait(60)
+
+    def _listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextmanager
+def redis_server(tls=False):
+    """With `tls`, its certificate is cert.pem in its folder."""
+    with Server() as server:
+        options = f"--port {server.port}"
+        if tls:
+            request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=redis"
+            openssl = shared_redis().with_name("openssl")
+            server.run(openssl, *request.split(), "-addext", "subjectAltName=IP:127.0.0.1")
+            options = (
+                f"--port 0 --tls-port {server.port} --tls-auth-clients no "
+                "--tls-cert-file cert.pem --tls-key-file key.pem"
+            )
+        options += f" --bind 127.0.0.1 --locale-collate C --requirepass {PASSWORD}"
+        server.command = [shared_redis(), *options.split(), "--save", ""]
+        server.url = f"{'rediss' if tls else 'redis'}://:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/2"
+        server.start()
+        yield server
+
+
+@contextmanager
+def postgresql():
+    programs = shared_package("postgresql")
+    with Server() as server:
+        (server.folder / "password").write_text(PASSWORD)
+        (server.folder / "password").chmod(0o644)
+        options = "-D data -U changeover --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
+        server.run(programs / "initdb", *options.split())
+        address = ["-h", "127.0.0.1", "-p", str(server.port)]
+        server.command = [programs / "postgres", "-D", "data", "-k", "", *address]
+        server.is_ready = lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0
+        server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/postgres"
+        server.start()
+        yield server
