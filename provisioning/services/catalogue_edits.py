@@ -33,7 +33,8 @@ def users_of(version: str) -> QuerySet[Deployment]:
     """The deployments that run it, are on their way to it, or can still go back to it."""
     return (
         Deployment.objects.filter(managed=True)
-        .exclude(state=DeploymentState.DELETED)
+        # One that could not be created never runs again, and must not keep a wrong checksum in place.
+        .exclude(state__in=[DeploymentState.DELETED, DeploymentState.FAILED])
         .filter(
             Q(version=version)
             | Q(previous_version=version)

@@ -7,6 +7,7 @@ import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from provisioning.drivers.programs import Release
 
@@ -16,12 +17,17 @@ def mongod_script(version):
 
 
 def tarball_of(files):
+    """A value that is a Path makes a link to it."""
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
         for name, text in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(text), 0o700
-            archive.addfile(entry, io.BytesIO(text.encode()))
+            if isinstance(text, Path):
+                entry.type, entry.linkname = tarfile.SYMTYPE, str(text)
+                archive.addfile(entry)
+            else:
+                entry.size, entry.mode = len(text), 0o700
+                archive.addfile(entry, io.BytesIO(text.encode()))
     return packed.getvalue()
 
 

@@ -27,9 +27,9 @@ def shared_redis():
     return _shared_binaries(conda.redis_build(CACHE)) / "redis-server"
 
 
-def shared_package(name):
+def shared_package(name, version=""):
     """The bin folder of any other conda-forge package."""
-    return _shared_binaries(Build(CACHE, name, name))
+    return _shared_binaries(Build(CACHE, name, f"{name} {version}".strip()))
 
 
 def _shared_binaries(build):

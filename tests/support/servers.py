@@ -1,4 +1,4 @@
-"""A Redis and a PostgreSQL outside the control plane, for REDIS_URL and DATABASE_URL."""
+"""Servers that an operator runs beside the control plane."""
 
 import os
 import shutil
@@ -38,6 +38,11 @@ class Server:
     def run(self, *command):
         subprocess.run(command, cwd=self.folder, check=True, capture_output=True, timeout=300, **UNPRIVILEGED)
 
+    def make_certificate(self, name):
+        """Self-signed, as cert.pem and key.pem."""
+        request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=tests -addext"
+        self.run(shared_redis().with_name("openssl"), *request.split(), f"subjectAltName={name}")
+
     def start(self):
         self.process = subprocess.Popen(
             self.command, cwd=self.folder, preexec_fn=partial(die_with_parent, os.getpid()), **UNPRIVILEGED
@@ -56,13 +61,10 @@ class Server:
 
 @contextmanager
 def redis_server(tls=False):
-    """With `tls`, its certificate is cert.pem in its folder."""
     with Server() as server:
         options = f"--port {server.port}"
         if tls:
-            request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out cert.pem -subj /CN=redis"
-            openssl = shared_redis().with_name("openssl")
-            server.run(openssl, *request.split(), "-addext", "subjectAltName=IP:127.0.0.1")
+            server.make_certificate("IP:127.0.0.1")
             options = (
                 f"--port 0 --tls-port {server.port} --tls-auth-clients no "
                 "--tls-cert-file cert.pem --tls-key-file key.pem"

@@ -166,9 +166,7 @@ class Stack:
         """An HTTP client for pages, logged in as the first operator."""
         client = httpx.Client(base_url=self.url, timeout=60, trust_env=False, limits=NO_KEPT_CONNECTIONS)
         self._clients[client] = client
-        token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/accounts/login/").text)[1]
-        form = dict(zip(("login", "password"), self.login, strict=True), csrfmiddlewaretoken=token)
-        assert client.post("/accounts/login/", data=form).status_code == 302, "The printed login was refused."
+        log_in(client, *self.login)
         return client
 
     def wait(self, operation, timeout=180):
@@ -225,6 +223,12 @@ class Stack:
         kill_processes_in(self.home)
         remove_unix_user(self.home)
         shutil.rmtree(self.home)
+
+
+def log_in(client, email, password):
+    token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/accounts/login/").text)[1]
+    form = {"login": email, "password": password, "csrfmiddlewaretoken": token}
+    assert client.post("/accounts/login/", data=form).status_code == 302, "The login was refused."
 
 
 def remove_unix_user(home):

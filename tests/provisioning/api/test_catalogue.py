@@ -64,6 +64,16 @@ def test_nobody_reads_without_a_token(api_as, route):
     assert api_as(None).get(route).status_code == 401
 
 
+@pytest.mark.parametrize("who", ["operator", "owner", "viewer", "outsider"])
+def test_every_role_reads_every_route_and_none_edits_plans(request, api_as, who):
+    client = api_as(request.getfixturevalue(who))
+    for route in (VERSIONS, f"{VERSIONS}8.0.23/", "/api/v1/plans/", "/api/v1/plans/single/"):
+        assert client.get(route).status_code == 200
+    assert client.post("/api/v1/plans/", {}).status_code == 405
+    assert client.patch("/api/v1/plans/single/", {}).status_code == 405
+    assert client.delete("/api/v1/plans/single/").status_code == 405
+
+
 @pytest.mark.parametrize("version", ["9.9.9", "8.0", "latest", "%00"])
 def test_what_is_not_in_the_catalogue_is_a_404(api, version):
     assert api.get(f"{VERSIONS}{version}/").status_code == 404
@@ -189,6 +199,12 @@ def test_a_version_in_use_keeps_its_place_and_its_source(api, team, folder, use)
 
     Deployment.objects.update(state="deleted")
     assert api.delete(route).status_code == 204
+
+
+def test_a_database_that_could_not_be_created_does_not_keep_a_wrong_checksum_in_place(api, team):
+    api.post(VERSIONS, TARBALL)
+    Deployment.objects.create(team=team, topology="standalone", version="8.0.30", state="failed")
+    assert api.patch(f"{VERSIONS}8.0.30/", {"sha256": SHA[::-1]}).json()["sha256"] == SHA[::-1]
 
 
 def test_deleting_a_version_removes_its_copy_and_leaves_the_original(

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from controlplane.home import Home
@@ -43,6 +45,20 @@ def test_mongod_is_found_with_or_without_a_top_folder(home, name):
 def test_a_bad_tarball_leaves_nothing_behind(home, body, cause):
     with serving(body) as download:
         assert cause in refusal_of(home, download.release("8.0.30"))
+
+
+@pytest.mark.parametrize("absolute", [True, False])
+def test_a_link_cannot_lead_out_of_the_folder(home, absolute):
+    outside = home.members if absolute else Path("../../../../members")
+    with serving(tarball_of({"bin/mongod": "x", "lib": outside, "lib/escaped": "x"})) as download:
+        assert "lib is not safe to unpack" in refusal_of(home, download.release("8.0.30"))
+    assert not list(home.members.iterdir())
+
+
+def test_an_absolute_name_stays_inside_the_folder(home):
+    with serving(tarball_of({"bin/mongod": "x", f"{home.members}/escaped": "x"})) as download:
+        install.install_now(home, download.release("8.0.30"), print)
+    assert not list(home.members.iterdir())
 
 
 @pytest.mark.parametrize("limit", ["MAX_TARBALL_MB", "MAX_UNPACKED_MB", "MAX_ENTRIES"])
