@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from controlplane.processes import record_this_process
 
+PLAN_VARIABLE = "CHANGEOVER_SUPERVISOR_PLAN"
 PR_SET_PDEATHSIG = 1
 STEADY_SECONDS = 10
 MAX_PAUSE_SECONDS = 15
@@ -38,10 +39,9 @@ def record_of(records: Path, part: str) -> Path:
 
 def become_supervisor(plan: Plan) -> NoReturn:
     """Replaces this process, which gives back the memory that Django took."""
-    descriptor = os.memfd_create("plan", flags=0)
-    os.pwrite(descriptor, json.dumps(asdict(plan)).encode(), 0)
+    os.environ[PLAN_VARIABLE] = json.dumps(asdict(plan))
     sys.stdout.flush()
-    os.execv(sys.executable, [sys.executable, "-P", "-m", "controlplane.supervisor", str(descriptor)])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "controlplane.supervisor"])
 
 
 def die_with_parent(parent: int) -> None:
@@ -169,6 +169,4 @@ def supervise(plan: Plan) -> None:
 
 
 if __name__ == "__main__":
-    with os.fdopen(int(sys.argv[1])) as plan_file:
-        received_plan = Plan(**json.load(plan_file))
-    supervise(received_plan)
+    supervise(Plan(**json.loads(os.environ.pop(PLAN_VARIABLE))))
