@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from django.conf import settings
-from django.urls import reverse
 
 from alerts.models import Alert, Delivery
 from alerts.rules.metering import Action
@@ -24,7 +23,7 @@ def message_of(delivery: Delivery) -> Message:
         summary=one_line(alert.summary),
         advice=alert.rule.advice,
         since=alert.since,
-        url=settings.PUBLIC_URL + alert.get_absolute_url(),
+        url=_link(str(alert.pk)),
         source=one_line(str(alert.database or "")) or "Changeover",
         facts={name: one_line(text) for name, text in _facts(alert).items() if text},
     )
@@ -52,12 +51,17 @@ def _test_message(delivery: Delivery) -> Message:
         summary="Nothing is wrong. This channel works.",
         advice="Nothing.",
         since=delivery.created_at,
-        url=settings.PUBLIC_URL + reverse("alerts:settings"),
+        url=_link("settings"),
         facts={
             "Team": one_line(str(delivery.team or "The whole fleet")),
             "Asked for": _moment(delivery.created_at),
         },
     )
+
+
+def _link(page: str) -> str:
+    """Without `reverse`, which would make the first page wait while the worker imports every view."""
+    return f"{settings.PUBLIC_URL}/alerts/{page}/"
 
 
 def _moment(at: datetime) -> str:

@@ -104,8 +104,9 @@ class Alert(models.Model):
         return self.snoozed_until is not None and self.snoozed_until > timezone.now()
 
     @property
-    def is_about_an_operation(self) -> bool:
-        return self.kind in OPERATION_KINDS
+    def member(self) -> str:
+        """The address of the member that it is about, if any."""
+        return "" if self.kind in (*OPERATION_KINDS, Kind.CHANNEL_FAILING) else self.subject
 
     @property
     def measurement(self) -> str:

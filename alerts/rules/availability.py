@@ -40,7 +40,7 @@ def _no_primary(seen: Situation) -> Finding:
     votes, all_votes = _votes(standing), _votes(seen.members)
     if all_votes and 2 * votes <= all_votes:
         # Whatever a primary still says of itself, it is about to step down.
-        sentence = f"The set cannot keep a primary: {votes} of its {all_votes} voting members answer."
+        sentence = f"The set cannot keep a primary: it is down to {votes} of its {all_votes} votes."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if any(member.reading and member.reading.leads for member in standing):
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)

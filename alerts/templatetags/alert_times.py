@@ -3,16 +3,23 @@ from datetime import datetime, timedelta
 from django import template
 from django.utils import dateformat, timezone
 from django.utils.html import format_html
+from django.utils.timesince import timesince
 
 register = template.Library()
 
 
 @register.filter
-def clock(at: datetime) -> str:
+def clock(at: datetime, hour: str = "H:i") -> str:
     """21:40 UTC, with the day where the hour alone could be misread."""
     is_near = abs(at - timezone.now()) <= timedelta(hours=12)
-    text = dateformat.format(at, "H:i" if is_near else "j M Y, H:i")
+    text = dateformat.format(at, hour if is_near else f"j M Y, {hour}")
     return format_html('<time datetime="{}">{} UTC</time>', at.isoformat(), text)
+
+
+@register.filter
+def lasting(start: datetime, end: datetime) -> str:
+    seconds = (end - start).total_seconds()
+    return f"{seconds:.0f} seconds" if seconds < 120 else timesince(start, end)
 
 
 @register.filter

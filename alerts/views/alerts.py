@@ -7,14 +7,15 @@ from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import BadRequest
 from django.core.paginator import Paginator
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from alerts.models import Alert, AlertChannel, Delivery, Meter
+from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
+from alerts.rules.metering import Why
 from alerts.services import responding
 from alerts.views.forms import SnoozeForm
 from controlplane.accounts import access
@@ -26,11 +27,16 @@ SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responding.LONGEST_SNOOZ
 
 
 def shown_to(user: User) -> QuerySet[Alert]:
-    """Each has `holds`: the meters that hold it back, on those channels that the user may see."""
+    """Each has `holds`, the meters that hold it back, and `undelivered`: both of the user's own channels."""
     channels = access.visible_to(user, AlertChannel.objects.live())
     holds = Meter.objects.filter(channel__in=channels, held_until__isnull=False).order_by("held_until")
     alerts = access.visible_to(user, Alert.objects.select_related("database", "team", "acknowledged_by"))
-    return alerts.prefetch_related(Prefetch("meters", holds.defer("destination"), to_attr="holds"))
+    retried = Q(deliveries__state=DeliveryState.PENDING) & Q(deliveries__last_error__gt="")
+    failing = Meter.objects.filter(Q(held_why=Why.REFUSAL) | retried, channel__in=channels)
+    holds = holds.select_related("channel").defer("destination", "channel__destination")
+    return alerts.annotate(undelivered=Exists(failing.filter(alert=OuterRef("pk")))).prefetch_related(
+        Prefetch("meters", holds, to_attr="holds")
+    )
 
 
 def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:

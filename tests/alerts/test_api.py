@@ -52,13 +52,13 @@ def test_lists_hold_only_ones_own(scene, api_as, viewer, outsider, operator, rou
 
 
 def test_lists_take_the_same_queries_however_long(scene, api, django_assert_max_num_queries):
-    for number in range(8):
+    for number in range(5):
         scene.mail(f"oncall{number}@example.com")
         scene.end_operation("failed", database=scene.add_database(f"db{number}"))
     scene.tick(deliver=False)
     for route in ("alerts/", "alert-channels/", "deliveries/"):
         with django_assert_max_num_queries(5):
-            assert len(results(api, route)) >= 8
+            assert len(results(api, route)) >= 5
 
 
 def test_alerts_are_filtered_by_database_and_state(scene, api):

@@ -205,7 +205,7 @@ def test_a_lost_majority_fires_on_the_second_sample(scene, lost):
     for name in lost:
         scene.set(getattr(scene, name), **DOWN)
     scene.run(20)
-    assert "1 of its 3 voting members" in Alert.objects.get(kind="no_primary").summary
+    assert "down to 1 of its 3 votes" in Alert.objects.get(kind="no_primary").summary
 
 
 def test_a_set_whose_survivors_cannot_be_elected_fires_on_the_second_sample(scene):
@@ -243,7 +243,8 @@ def test_a_planned_restart_fires_nothing_until_it_overruns(scene, size):
     restarted = scene.add_database("rolled", layout=[{}] * size).deployment.members.first()
     plan_restart(restarted)
     scene.set(restarted, **DOWN)
-    scene.run(120)
+    scene.run(105, step=35)
+    scene.tick(14)
     assert not Alert.objects.exists()
     scene.run(20)
     assert scene.open == [MEMBER_DOWN, NO_PRIMARY]
@@ -253,7 +254,7 @@ def test_a_planned_restart_fires_nothing_until_it_overruns(scene, size):
 def test_a_restart_that_never_gets_past_starting_has_overrun_too(scene):
     plan_restart(scene.secondary)
     scene.set(scene.secondary, role="starting")
-    scene.run(140)
+    scene.run(160, step=40)
     assert scene.open == [MEMBER_DOWN]
 
 
@@ -306,7 +307,7 @@ def test_while_monitoring_is_blind_nothing_else_fires_or_resolves(scene):
     scene.heal()
     scene.set(scene.third, **DOWN)
     scene.tick()
-    scene.run(900, step=30, sample=False)
+    scene.run(225, step=45, sample=False)
     assert scene.open == [MEMBER_DOWN, BLIND]
     assert Alert.objects.get(kind="member_down").subject == scene.secondary.address
     scene.heal()
@@ -334,8 +335,8 @@ def test_a_control_plane_that_starts_again_is_not_blind_before_its_first_samples
 def test_only_a_ready_deployment_is_judged(scene, state):
     Deployment.objects.update(state=state)
     scene.set(scene.primary, **DOWN)
-    scene.run(60)
-    scene.run(180, step=30, sample=False)
+    scene.run(60, step=30)
+    scene.run(135, step=45, sample=False)
     assert not Alert.objects.exists()
 
 

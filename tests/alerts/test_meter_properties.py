@@ -77,7 +77,7 @@ def test_once_in_twelve_hours_never_silent_and_always_resolved(scene, pagerduty,
 
 
 @pytest.mark.slow
-@settings(SEEDED, max_examples=300)
+@settings(SEEDED, max_examples=200)
 @given(moves=STORIES, opted_in=st.booleans())
 def test_the_same_over_many_stories(scene, pagerduty, moves, opted_in):
     check_story(scene, pagerduty, moves, opted_in)

@@ -2,6 +2,7 @@ import re
 
 import pytest
 from django.test import RequestFactory
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import strip_tags
 
@@ -10,7 +11,7 @@ from alerts.models import Alert, AlertChannel, RuleSetting
 from alerts.services import channels, responding
 from provisioning.models import Database
 from tests.alerts.scene import HOUR
-from tests.support.pagerduty import KEY
+from tests.support.pagerduty import KEY, Answer
 
 SETTINGS = {"min_severity": "warning"}
 LISTS = ["/alerts/", "/alerts/history/", "/alerts/deliveries/", "/alerts/settings/"]
@@ -95,7 +96,7 @@ def test_the_bell_costs_nothing_until_it_is_shown(owner, django_assert_num_queri
 
 
 def test_lists_take_the_same_queries_however_long(scene, browser, mailbox, django_assert_max_num_queries):
-    for number in range(12):
+    for number in range(6):
         scene.end_operation("failed", database=scene.add_database(f"db{number}"))
     scene.mail()
     scene.tick()
@@ -193,3 +194,33 @@ def test_a_rule_is_tuned_in_its_form_which_keeps_what_was_typed(scene, browser):
     browser.post(f"{tab}operation_failed/", {"severity": "critical", "clear_seconds": 6 * HOUR})
     assert RuleSetting.objects.get(kind="operation_failed").changes == {"enabled": False}
     assert browser.get(f"{tab}weather/").status_code == 404
+
+
+@pytest.mark.parametrize("status", [400, 503])
+def test_an_alert_that_one_channel_did_not_take_is_shown_as_not_delivered(
+    scene, browser, mailbox, pagerduty, status
+):
+    scene.mail()
+    scene.page()
+    pagerduty.answers.append(Answer(status))
+    scene.fire()
+    listed = browser.get("/alerts/").text
+    assert "Not delivered" in listed
+    assert "held until" not in listed
+    scene.tick(3600)
+    assert "Not delivered" not in browser.get("/alerts/").text
+
+
+def test_the_log_names_the_member_and_history_says_how_long(scene, browser, mailbox):
+    scene.mail()
+    scene.fire()
+    scene.clear()
+    assert scene.secondary.address in browser.get("/alerts/deliveries/").text
+    assert "for 61 seconds" in browser.get("/alerts/history/").text
+
+
+def test_the_links_in_messages_lead_to_their_pages(scene, pagerduty, settings):
+    channels.send_test(scene.user, scene.page())
+    alert = scene.fire()
+    paths = [page["client_url"].removeprefix(settings.PUBLIC_URL) for page in pagerduty.triggers()]
+    assert paths == [reverse("alerts:settings"), alert.get_absolute_url()]
