@@ -28,7 +28,10 @@ def notice_failures(*, all_history: bool = False) -> None:
         with exclusively():
             for event in unread:
                 NoticedEvent.objects.create(event=event)
-                if operation := Operation.objects.filter(pk=event.operation_id).first():
+                if (
+                    operation := event.operation_id
+                    and Operation.objects.filter(pk=event.operation_id).first()
+                ):
                     _report(operation, KIND_OF_EVENT[event.kind], event.created_at)
 
 

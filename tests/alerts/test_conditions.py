@@ -245,8 +245,8 @@ def test_a_planned_restart_fires_nothing_until_it_overruns(scene, size):
     scene.set(restarted, **DOWN)
     scene.run(105, step=35)
     scene.tick(14)
-    assert not Alert.objects.exists()
-    scene.run(20)
+    assert not Condition.objects.exists()
+    scene.run(30)
     assert scene.open == [MEMBER_DOWN, NO_PRIMARY]
     assert "its planned restart has overrun" in Alert.objects.get(kind="member_down").summary
 
