@@ -6,12 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bson import Timestamp
 from pymongo.errors import OperationFailure, PyMongoError
 
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.mongod import stamp_of
 from provisioning.rules.layout import Seat
-from provisioning.rules.observation import MemberRole, MemberView, Observation, lag_behind
+from provisioning.rules.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
 from provisioning.rules.spec import Stamp
 
 # NotYetInitialized, and InvalidReplicaSetConfig, which a member gives until it has found itself in it.
@@ -80,7 +81,7 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
                 _add_fcv(client, answer)
             if thorough and answer.view.leads:
                 answer.set_facts["index_builds"] = _index_builds(client)
-                answer.set_facts["oplog_window"] = _oplog_window(client) if replicated else None
+                answer.set_facts["oplog"] = _oplog_window(client) if replicated else None
             return answer
     except PyMongoError:
         return _Answer(silent)
@@ -136,11 +137,18 @@ def _index_builds(client: Client) -> tuple[str, ...]:
     return tuple(sorted({f"{op['ns'].partition('.')[0]}.{op['command']['createIndexes']}" for op in builds}))
 
 
-def _oplog_window(client: Client) -> float | None:
+def _oplog_window(client: Client) -> OplogWindow | None:
     oplog = client.local["oplog.rs"]
-    first, last = (oplog.find_one({}, {"ts": 1}, sort=[("$natural", way)]) for way in (1, -1))
-    stats = next(oplog.aggregate([{"$collStats": {"storageStats": {}}}]))["storageStats"]
+    stats = next(oplog.aggregate([{"$collStats": {"storageStats": {}}}]))
+    size, limit = stats["storageStats"]["size"], stats["storageStats"]["maxSize"]
     # The server trims it in chunks, so a full oplog can be somewhat below its limit.
-    if not (first and last) or stats["size"] < 0.8 * stats["maxSize"]:
+    if size < 0.8 * limit or not (first := oplog.find_one({}, {"ts": 1}, sort=[("$natural", 1)])):
         return None
-    return float(last["ts"].time - first["ts"].time)
+    now = stats["localTime"].timestamp()
+    since = int(now) - 1
+    pipeline: list[Document] = [
+        {"$match": {"ts": {"$gte": Timestamp(since, 0)}}},
+        {"$group": {"_id": None, "bytes": {"$sum": {"$bsonSize": "$$ROOT"}}}},
+    ]
+    recent = sum(total["bytes"] for total in oplog.aggregate(pipeline))
+    return OplogWindow(now - first["ts"].time, limit * (now - since) / max(recent, 1))

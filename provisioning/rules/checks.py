@@ -9,7 +9,11 @@ from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.wording import duration, listed
 
 MAX_LAG_SECONDS = 30
+# Enough for a member whose new binary hangs to be given up and started on the old one.
+MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
+# These often mend themselves within seconds, so an operation is accepted and waits for them at its start.
+PASSING_TROUBLES = ("lag", "oplog_window")
 
 TITLES = {
     "path": "Upgrade path",
@@ -52,13 +56,13 @@ def first_failure(checks: Iterable[Check]) -> Check | None:
     return next((check for check in checks if check.result == Result.FAILED), None)
 
 
-def live_checks(seen: Observation, member_deadline: float) -> list[Check]:
+def live_checks(seen: Observation) -> list[Check]:
     """Those that the members can answer, and that can change during a roll."""
     return [
         health(seen),
         compatibility(seen),
         lag(seen),
-        oplog_window(seen, member_deadline),
+        oplog_window(seen),
         index_builds(seen),
         majority(seen),
         write_pause(seen),
@@ -114,18 +118,21 @@ def lag(seen: Observation) -> Check:
     return Check("lag", Result.FAILED, detail)
 
 
-def oplog_window(seen: Observation, member_deadline: float) -> Check:
-    if seen.oplog_window is None or len(seen.members) == 1:
-        return Check("oplog_window", Result.PASSED, "No member can fall off the oplog during a restart.")
-    needed = member_deadline + max(member.seat.delay for member in seen.members)
-    holds = f"The oplog holds {duration(seen.oplog_window)} of writes"
-    if seen.oplog_window < needed:
+def oplog_window(seen: Observation) -> Check:
+    if len(seen.members) == 1:
+        return Check("oplog_window", Result.PASSED, "There is no member that has to catch up.")
+    if seen.oplog is None:
+        return Check("oplog_window", Result.PASSED, "The oplog is not full yet, so it holds every write.")
+    needed = MIN_OPLOG_SECONDS + max(member.seat.delay for member in seen.members)
+    holds = f"The oplog holds {duration(seen.oplog.seconds)} of writes"
+    # A bulk load that is over leaves a short window, and endangers nobody.
+    if max(seen.oplog.seconds, seen.oplog.at_present_rate) < needed:
         detail = (
             f"{holds}, and a restarted member may need {duration(needed)} of them to catch up. "
             "Wait for a quieter time, or ask an operator to enlarge the oplog."
         )
         return Check("oplog_window", Result.FAILED, detail)
-    if seen.oplog_window < COMFORTABLE_OPLOG_SECONDS:
+    if seen.oplog.seconds < COMFORTABLE_OPLOG_SECONDS:
         return Check("oplog_window", Result.WARNING, f"{holds}: enough, but avoid bulk loads meanwhile.")
     return Check("oplog_window", Result.PASSED, f"{holds}.")
 

@@ -88,13 +88,20 @@ class MemberView:
 
 
 @dataclass(frozen=True)
+class OplogWindow:
+    seconds: float
+    # What it would hold if writes went on as in the last second or two.
+    at_present_rate: float
+
+
+@dataclass(frozen=True)
 class Observation:
     members: tuple[MemberView, ...]
     term: int = 0
     # Namespaces on which an index is being built.
     index_builds: tuple[str, ...] = ()
     # None until the oplog is full: before that, its window is only the set's age.
-    oplog_window: float | None = None
+    oplog: OplogWindow | None = None
     # In the set's configuration, but not ours.
     strangers: tuple[str, ...] = ()
 

@@ -9,7 +9,7 @@ from controlplane.accounts import access
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from provisioning.models import Database, Deployment, DeploymentState, Operation, OperationKind
-from provisioning.rules.checks import first_failure
+from provisioning.rules.checks import PASSING_TROUBLES, first_failure
 from provisioning.rules.options import checked_options
 from provisioning.rules.versions import Series
 from provisioning.services import catalogue, operations
@@ -96,7 +96,7 @@ def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params
         checks = [way(deployment, deployment.fcv, params["version"], params["accept_irreversible"])[1]]
     else:
         return
-    if failure := first_failure(checks):
+    if failure := first_failure(check for check in checks if check.name not in PASSING_TROUBLES):
         if failure.name == "path":
             raise Refusal("irreversible_not_accepted", failure.detail)
         raise Conflict(f"check_failed_{failure.name}", failure.detail)

@@ -12,6 +12,7 @@ from celery.signals import worker_init
 
 from controlplane.settings import *  # noqa: F403
 from controlplane.settings import HOME
+from controlplane.supervisor import die_with_parent
 
 PLAN, CRASHES = "crash-plan.json", "crashes.txt"
 
@@ -23,6 +24,11 @@ def _wrap_steps(**_):
 
     for name, definition in STEPS.items():
         STEPS[name] = replace(definition, action=_crashing(name, definition.action))
+    # The supervisor would back off from a worker that dies this often, so it sees only this parent.
+    parent = os.getpid()
+    while worker := os.fork():
+        os.waitpid(worker, 0)
+    die_with_parent(parent)
 
 
 def _crashing(name, action):
@@ -40,7 +46,7 @@ def _crashing(name, action):
 
 
 def _crash_once(moment, name, visit):
-    """ "after" is when the step has done its work and nothing of its outcome is stored."""
+    """The moment "after" is when the step has done its work and nothing of its outcome is stored."""
     if not (HOME.root / PLAN).exists():
         return
     plan = json.loads((HOME.root / PLAN).read_text())

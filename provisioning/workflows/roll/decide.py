@@ -1,7 +1,5 @@
 """Look afresh, then make at most one move."""
 
-from django.conf import settings
-
 from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -57,7 +55,7 @@ def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome
         return roll.go("roll_await_index_builds")
     if roll.goal.mending:
         return None
-    failure = checks.first_failure(checks.live_checks(seen, settings.MEMBER_DEADLINE_SECONDS))
+    failure = checks.first_failure(checks.live_checks(seen))
     return Wait(failure.detail, 0.5) if failure else None
 
 

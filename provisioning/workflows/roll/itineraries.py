@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.conf import settings
-
 from controlplane.refusals import Refusal
 from provisioning.models import Channel, Deployment, OperationKind, Topology, Version
 from provisioning.rules import checks
@@ -55,7 +53,7 @@ def _change(deployment: Deployment, seen: Observation, target: str, accepted: bo
     hops, path = way(deployment, fcv_of(deployment, seen), target, accepted)
     if hops[0].raise_fcv:
         _require_one_version(deployment, seen)
-    return Itinerary(hops, [path, *checks.live_checks(seen, settings.MEMBER_DEADLINE_SECONDS)])
+    return Itinerary(hops, [path, *checks.live_checks(seen)])
 
 
 def _finalize(deployment: Deployment, seen: Observation) -> Itinerary:

@@ -1,8 +1,7 @@
-from dataclasses import replace
-
 import pytest
 
 from provisioning.rules import checks
+from provisioning.rules.observation import OplogWindow
 from provisioning.rules.route import Hop
 from tests.provisioning.rules.sets import (
     ARBITER,
@@ -18,7 +17,7 @@ from tests.provisioning.rules.sets import (
 
 
 def not_passed(seen):
-    return {check.name: check for check in checks.live_checks(seen, 300) if check.result != "passed"}
+    return {check.name: check for check in checks.live_checks(seen) if check.result != "passed"}
 
 
 def test_a_healthy_set_passes_everything():
@@ -32,8 +31,8 @@ def test_a_healthy_set_passes_everything():
         (healthy(primary=""), "health", "there is no primary"),
         (healthy(strangers=("z",)), "health", "z is in the set but not managed"),
         (but(healthy(), "b", lag=31), "lag", "Let it catch up"),
-        (healthy(oplog_window=200), "oplog_window", "enlarge the oplog"),
-        (healthy(VOTER, VOTER, VOTER, DELAYED, oplog_window=3700), "oplog_window", "may need 65 min"),
+        (healthy(oplog=OplogWindow(100, 110)), "oplog_window", "enlarge the oplog"),
+        (healthy(VOTER, VOTER, VOTER, DELAYED, oplog=OplogWindow(3700, 3700)), "oplog_window", "may need 62 min"),
         (healthy(index_builds=("shop.orders",)), "index_builds", "Let it finish"),
         (but(healthy(), "a", fcv_target="8.0"), "fcv", "Finalize to finish it"),
         (down(healthy(VOTER, VOTER, VOTER, NON_VOTER, NON_VOTER), "c"), "majority", "Only 2 of 3 votes"),
@@ -77,8 +76,12 @@ def test_a_member_that_still_has_the_old_compatibility_version_is_waited_for():
 
 
 def test_a_short_but_sufficient_oplog_is_a_warning():
-    assert not_passed(healthy(oplog_window=900))["oplog_window"].result == "warning"
-    assert not_passed(replace(healthy(), oplog_window=7200)) == {}
+    assert not_passed(healthy(oplog=OplogWindow(900, 10)))["oplog_window"].result == "warning"
+    assert not_passed(healthy(oplog=OplogWindow(7200, 7200))) == {}
+
+
+def test_a_bulk_load_that_is_over_does_not_refuse_a_change():
+    assert not_passed(healthy(oplog=OplogWindow(20, 90_000)))["oplog_window"].result == "warning"
 
 
 def test_a_path_that_raises_the_compatibility_version_needs_consent_and_names_what_is_lost():

@@ -1,0 +1,18 @@
+"""Runs every benchmark, one after the other. Leave the machine otherwise idle."""
+
+import subprocess
+import sys
+
+RUNS = [
+    "change",
+    "change --rounds 3 --megabytes 1024 --writers 16",
+    "operations",
+    "idle",
+    "sampling",
+    "charts",
+    "paging",
+]
+
+for run in RUNS:
+    print(f"\n== python -m benchmarks.{run}", flush=True)
+    subprocess.run([sys.executable, "-m", *f"benchmarks.{run}".split()], check=True)

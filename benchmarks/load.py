@@ -1,0 +1,49 @@
+"""Data, and busy writers in a process of their own, so that they do not hold up the writer that measures."""
+
+import multiprocessing
+import os
+from contextlib import contextmanager
+
+import pymongo
+
+from tests.support.writer import Writer
+
+DOCUMENT_BYTES = 16 * 1024
+BUSY_DOCUMENT_BYTES = 256
+
+
+def fill(uri, megabytes):
+    """Random bytes, which do not compress. It returns once every member has them."""
+    with pymongo.MongoClient(uri, w=3, socketTimeoutMS=300_000) as client:
+        for _ in range(megabytes // 8):
+            batch = [{"bytes": os.urandom(DOCUMENT_BYTES)} for _ in range(8 * 2**20 // DOCUMENT_BYTES)]
+            client.get_default_database().filling.insert_many(batch)
+
+
+@contextmanager
+def busy_writers(uri, count):
+    """Yields a dict that afterwards holds their `writes`, `errors` and `lost`."""
+    figures = {"writes": 0, "errors": 0, "lost": 0}
+    if not count:
+        yield figures
+        return
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_write, args=(uri, count, theirs), daemon=True)
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()
+        yield figures
+        ours.send("stop")
+        figures.update(ours.recv())
+    finally:
+        process.kill()
+        process.join()
+
+
+def _write(uri, count, pipe):
+    with Writer(uri, every=0, threads=count, padding=BUSY_DOCUMENT_BYTES) as writer:
+        pipe.send("writing")
+        pipe.recv()
+    pipe.send({"writes": len(writer.acknowledged), "errors": len(writer.errors), "lost": len(writer.lost)})
