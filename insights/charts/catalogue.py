@@ -44,7 +44,7 @@ CACHE = {"cache_used": "Used", "cache_dirty": "Dirty", "cache_size": "Limit"}
 SIZES = {"data": "Data, uncompressed", "storage": "Data on disk", "index": "Indexes"}
 CHARTS = (
     Chart("operations", "Operations", Unit.PER_SECOND, Subject.PRIMARY, OPERATIONS),
-    Chart("targeting", "Scanned against returned", Unit.PER_SECOND, Subject.PRIMARY, TARGETING),
+    Chart("targeting", "Targeting", Unit.PER_SECOND, Subject.PRIMARY, TARGETING),
     _of_each("connections", "Open connections", Unit.COUNT),
     _of_each("connections_created", "New connections", Unit.PER_SECOND),
     _of_each("cpu_share", "CPU", Unit.SHARE),

@@ -35,7 +35,8 @@ function drawMarks(plot) {
     ctx.lineWidth = (isElection ? 1 : 2) * devicePixelRatio;
     ctx.setLineDash(isElection ? [2 * devicePixelRatio, 3 * devicePixelRatio] : []);
     ctx.beginPath();
-    ctx.moveTo(x, bbox.top);
+    // An election's line is the taller, because that of its version change often covers it.
+    ctx.moveTo(x, isElection ? 0 : bbox.top);
     ctx.lineTo(x, bbox.top + bbox.height);
     ctx.stroke();
   }

@@ -36,13 +36,11 @@ export function moment(seconds, step) {
   return new Date(seconds * 1000).toISOString().slice(0, length).replace("T", " ");
 }
 
-const inUTC = (options) => new Intl.DateTimeFormat("en-GB", { timeZone: "UTC", ...options }).format;
-const month = inUTC({ month: "short" });
-const day = inUTC({ day: "numeric", month: "short" });
+const month = new Intl.DateTimeFormat("en", { timeZone: "UTC", month: "short" }).format;
 
 export function tick(seconds, step) {
   const date = new Date(seconds * 1000);
   if (step >= 28 * DAY) return date.getUTCMonth() ? month(date) : String(date.getUTCFullYear());
-  if (seconds % DAY === 0) return day(date);
+  if (seconds % DAY === 0) return `${date.getUTCDate()} ${month(date)}`;
   return date.toISOString().slice(11, step >= 60 ? 16 : 19);
 }
