@@ -34,13 +34,6 @@ def timed(client: httpx.Client, route: str, repeats: int) -> list[float]:
     return sorted(1000 * client.get(route).raise_for_status().elapsed.total_seconds() for _ in range(repeats))
 
 
-def log_in(browser: httpx.Client, stack: Stack) -> None:
-    browser.get("/accounts/login/")
-    token = next(value for name, value in browser.cookies.items() if name.endswith("csrf"))
-    form = {"login": stack.login[0], "password": stack.login[1], "csrfmiddlewaretoken": token}
-    browser.post("/accounts/login/", data=form)
-
-
 def measure(stack: Stack, database: str, repeats: int) -> dict[str, list[float]]:
     route = f"databases/{database}/charts/"
     year = stack.api.get(f"{route}?range=1y").json()
@@ -49,8 +42,7 @@ def measure(stack: Stack, database: str, repeats: int) -> dict[str, list[float]]
         raise SystemExit("The year is not filled.")
     times = {"plans/": timed(stack.api, "plans/", repeats)}
     times |= {f"REST {key}": timed(stack.api, f"{route}?range={key}", repeats) for key in RANGES}
-    with httpx.Client(base_url=stack.url, timeout=60, trust_env=False) as browser:
-        log_in(browser, stack)
+    with stack.browser() as browser:
         browser.get(f"/{route}")
         return times | {"page 1y": timed(browser, f"/{route}?range=1y", repeats)}
 

@@ -6,6 +6,7 @@ from celery import shared_task
 from django.conf import settings
 
 from insights.history.tidying import tidy
+from insights.sampling.idling import wake_less_often
 from insights.sampling.recorder import record_for_ever
 from insights.sampling.sampler import Sampler
 from insights.sampling.targets import Fleet
@@ -40,6 +41,7 @@ def _begin_round(fleet: Fleet, *, watched: bool) -> None:
 
 @cache
 def _sampler() -> Sampler:
+    wake_less_often()
     sampler = Sampler()
     threading.Thread(target=record_for_ever, args=[sampler], name="recorder", daemon=True).start()
     return sampler

@@ -110,4 +110,4 @@ def _primary(members: Mapping[str, Slots]) -> Slots:
 
 def _short(number: float) -> float:
     """A 32-bit float has seven digits; JSON would spell out seventeen."""
-    return round(number) if number >= 1000 else round(number, 4)
+    return round(number) if number >= 1000 else round(number * 1e4) / 1e4

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
-from math import nan
+from math import inf, nan
 
 from insights.readings import DatabaseSize, MemberReading
 
@@ -40,6 +40,8 @@ MEMBER_FIGURES = (
     "disk_total",
 )
 SIZE_FIGURES = ("data", "storage", "index")
+# A mean, a peak and a count.
+UNKNOWN = (nan, nan, 0.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,9 @@ class Summary:
     def of(cls, parts: Sequence["Summary"]) -> "Summary":
         if len(parts) == 1:
             return parts[0]
-        columns = zip_longest(*(zip(p.means, p.peaks, p.counts, strict=True) for p in parts), fillvalue=None)
+        columns = zip_longest(
+            *(zip(p.means, p.peaks, p.counts, strict=True) for p in parts), fillvalue=UNKNOWN
+        )
         return cls(*zip(*map(_combine, columns), strict=True))
 
     def knows(self, place: int) -> bool:
@@ -72,12 +76,14 @@ class Summary:
         return _pack([*self.means, *self.peaks, *self.counts])
 
 
-def _combine(column: Iterable[tuple[float, float, float] | None]) -> tuple[float, float, float]:
-    known = [cell for cell in column if cell and cell[2]]
-    if not known:
-        return nan, nan, 0
-    samples = sum(count for _, _, count in known)
-    return sum(mean * count for mean, _, count in known) / samples, max(peak for _, peak, _ in known), samples
+def _combine(column: Iterable[tuple[float, float, float]]) -> tuple[float, float, float]:
+    total, highest, samples = 0.0, -inf, 0.0
+    for mean, peak, count in column:
+        if count:
+            total += mean * count
+            samples += count
+            highest = peak if peak > highest else highest
+    return (total / samples, highest, samples) if samples else UNKNOWN
 
 
 def pack_reading(reading: MemberReading) -> bytes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+from bson.raw_bson import DEFAULT_RAW_BSON_OPTIONS
 from django.conf import settings
 from django.utils import timezone
 from pymongo.errors import OperationFailure, PyMongoError
@@ -96,7 +97,8 @@ class Probe:
 
     def _read(self, target: Target, at: datetime) -> Sample:
         with connected(target.endpoint, TIMEOUT_SECONDS) as client:
-            answer = client.admin.command(dict(self._request))
+            # Most of it is the storage engine's, and only what is looked at gets decoded.
+            answer = client.admin.command(dict(self._request), codec_options=DEFAULT_RAW_BSON_OPTIONS)
             if self._request is status.FULL_REQUEST:
                 self._request = status.trimmed_request(answer)
             rates = self._rates(status.Counters.of(answer, time.monotonic()))

@@ -1,6 +1,7 @@
 """Writes finished samples to SQL, in short transactions."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 
 from django.db import close_old_connections, transaction
@@ -43,11 +44,22 @@ def _store(results: Sequence[Result]) -> None:
     with transaction.atomic():
         save_latest(list(latest.values()))
         Point.objects.bulk_create([point for _, point in rows], ignore_conflicts=True)
-        for result in results:
-            if isinstance(result, Sample):
-                reading = result.reading
-                member = Member(id=result.target.member_id)
-                member.record_sighting(reading.role, reading.version, reading.sampled_at)
+        _record_sightings([result for result in results if isinstance(result, Sample)])
+
+
+def _record_sightings(samples: Sequence[Sample]) -> None:
+    """Nearly every sighting is the same as the last, and those share one statement."""
+    rows = Member.objects.filter(pk__in=[sample.target.member_id for sample in samples])
+    stored = {pk: (role, version) for pk, role, version in rows.values_list("pk", "role", "version")}
+    unchanged = defaultdict(list)
+    for sample in samples:
+        pk, reading = sample.target.member_id, sample.reading
+        if stored.pop(pk, None) == (reading.role, reading.version):
+            unchanged[reading.sampled_at].append(pk)
+        else:
+            Member(id=pk).record_sighting(reading.role, reading.version, reading.sampled_at)
+    for at, ids in unchanged.items():
+        Member.objects.filter(pk__in=ids).exclude(seen_at__gt=at).update(seen_at=at)
 
 
 def _rows(result: Result) -> tuple[Series, Point]:

@@ -107,8 +107,8 @@ def _refusal(given: ConnectionString, address: str, error: Exception) -> Refusal
     failure = failures.classify(address, error)
     advice = {
         Trouble.NO_ANSWER: " Check the host and port, the firewall, and whether it needs tls=true.",
-        Trouble.LOGIN_REFUSED: f" Check the password, and that the user is in the database {given.auth_source}"
-        " (the option authSource).",
+        Trouble.LOGIN_REFUSED: " Check the password, and that the user is in the database "
+        f"{given.auth_source} (the option authSource).",
     }
     return _no(failure.trouble.value, failure.sentence + advice.get(failure.trouble, ""))
 

@@ -1,6 +1,8 @@
+import pymongo.common
 import pytest
 from django.conf import settings
 
+from insights.sampling.idling import wake_less_often
 from insights.watching import services
 from provisioning.models import Host
 from tests.insights.support import Monitor, make_database
@@ -23,6 +25,10 @@ def shop(team, host):
 def monitor(db, settings, monkeypatch):
     settings.SURVEY_SECONDS = 0
     monkeypatch.setattr("insights.sampling.probe.SURVEY_REST_FACTOR", 0)
+    # As in the sampling worker, and undone afterwards.
+    for name in ("MIN_HEARTBEAT_INTERVAL", "KILL_CURSOR_FREQUENCY"):
+        monkeypatch.setattr(pymongo.common, name, getattr(pymongo.common, name))
+    wake_less_often()
     running = Monitor()
     yield running
     running.sampler.close()

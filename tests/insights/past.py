@@ -29,13 +29,18 @@ def sample(member, moment, role="primary", **fields):
 
 
 def live_through(member, moments, role="primary", **fields):
-    """Records a sample at each moment, as the sampler would. A field may be a function of the moment."""
+    """Stores a sample at each moment. A field may be a function of the moment."""
 
     def value(field, moment):
         return field(moment) if callable(field) else field
 
-    record(
-        [sample(member, m, value(role, m), **{k: value(v, m) for k, v in fields.items()}) for m in moments]
+    *earlier, last = (
+        sample(member, m, value(role, m), **{k: value(v, m) for k, v in fields.items()}) for m in moments
+    )
+    record([last])
+    Point.objects.bulk_create(
+        Point(series_id=member.id, step=0, at=moment, figures=figures.pack_reading(taken.reading))
+        for moment, taken in zip(moments, earlier, strict=False)
     )
 
 

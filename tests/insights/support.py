@@ -38,3 +38,14 @@ class Monitor:
 
 def of(reading, member):
     return next(found for found in reading.members if found.address == member.address)
+
+
+def make_operation(database, **fields):
+    fields = {"kind": "change_version", "state": "succeeded"} | fields
+    return database.operations.create(team=database.team, deployment=database.deployment, **fields)
+
+
+def values_of(shown, key):
+    """One chart of the API's answer: each line's values, by its label."""
+    charts = (chart for chart in shown["charts"] if chart["key"] == key)
+    return {line["label"]: line["values"] for chart in charts for line in chart["lines"]}

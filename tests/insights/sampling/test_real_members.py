@@ -20,6 +20,7 @@ from tests.support.programs import shared_mongod
 pytestmark = pytest.mark.real
 
 SERIES = ["6.0.16", "7.0.34", "8.0.23", "8.3.7"]
+ONE_SERIES = [v if v == "8.0.23" else pytest.param(v, marks=pytest.mark.slow) for v in SERIES]
 
 
 def manage(team, host, servers):
@@ -77,7 +78,7 @@ def test_every_series_gives_every_figure(version, team, host, watch, monitor):
     assert [m.role for m in deployment.members.all()] == ["primary", "secondary", "arbiter"]
 
 
-@pytest.mark.parametrize("version", SERIES)
+@pytest.mark.parametrize("version", ONE_SERIES)
 def test_writes_that_wait_for_a_lock_are_queued_and_do_not_hold_up_the_sample(version, watch, monitor):
     with PlainSet(shared_mongod(version), [{}]) as servers:
         database, client = watch(servers.uri()), servers.client()
