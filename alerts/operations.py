@@ -28,10 +28,7 @@ def notice_failures(*, all_history: bool = False) -> None:
         with exclusively():
             for event in unread:
                 NoticedEvent.objects.create(event=event)
-                if (
-                    operation := event.operation_id
-                    and Operation.objects.filter(pk=event.operation_id).first()
-                ):
+                for operation in Operation.objects.filter(pk__in=[event.operation_id]):
                     _report(operation, KIND_OF_EVENT[event.kind], event.created_at)
 
 

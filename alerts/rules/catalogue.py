@@ -222,4 +222,6 @@ _RULES = (
     ),
 )
 RULES = {rule.kind: rule for rule in _RULES}
-DATABASE_RULES = {kind: rule for kind, rule in RULES.items() if kind != Kind.CHANNEL_FAILING}
+DATABASE_RULES: dict[Kind, Rule] = {
+    kind: rule for kind, rule in RULES.items() if kind != Kind.CHANNEL_FAILING
+}
