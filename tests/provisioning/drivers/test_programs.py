@@ -15,11 +15,9 @@ from provisioning.drivers import programs
 from provisioning.drivers.programs import Release, install, is_installed, job_of, mongod_path, why_unrunnable
 from provisioning.jobs.install import install_now
 from tests.support.downloads import mongod_script, serving, tarball_of
-from tests.support.processes import kill_processes_in
+from tests.support.processes import UNPRIVILEGED, kill_processes_in
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until
-
-AS_MEMBER = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 
 
 @pytest.fixture
@@ -59,15 +57,28 @@ def kill_installer_during_request(home, release, download, number):
 
 
 @pytest.mark.real
-def test_conda_forge_is_installed_on_first_use(home):
+@pytest.mark.slow
+def test_conda_forge_is_installed_whole_after_the_installer_was_killed_while_fetching(home):
     release = Release("8.0.23")
-    first = install(home, release)
-    assert (first.done, first.error) == (False, "")
-    assert first.progress.startswith("Installing MongoDB 8.0.23: ")
+    until(lambda: "fetched" in install(home, release).progress, timeout=300, interval=0.01)
+    job_of(home, release).process.send(signal.SIGKILL)
+    assert not is_installed(home, release)
     assert outcome(home, release).done
-    assert why_unrunnable(home, "8.0.23", **AS_MEMBER) is None
+    assert why_unrunnable(home, "8.0.23", **UNPRIVILEGED) is None
     assert not job_of(home, release).folder.exists()
 
+
+@pytest.mark.real
+@pytest.mark.slow
+def test_two_versions_that_share_packages_are_installed_at_once(home):
+    releases = [Release("7.0.34"), Release("8.0.23")]
+    with ThreadPoolExecutor() as pool:
+        assert [seen.error for seen in pool.map(outcome, [home] * 2, releases)] == ["", ""]
+    assert [why_unrunnable(home, release.version, **UNPRIVILEGED) for release in releases] == [None, None]
+
+
+@pytest.mark.real
+def test_a_version_that_conda_forge_lacks_is_reported(home):
     assert "No candidates were found for mongodb ==8.0.999" in outcome(home, Release("8.0.999")).error
 
 
@@ -77,7 +88,7 @@ def test_a_tarball_is_fetched_once_for_several_operations(home, download):
     with ThreadPoolExecutor() as pool:
         assert all(seen.done for seen in pool.map(outcome, [home] * 4, [release] * 4))
     assert download.requests == 1
-    assert why_unrunnable(home, "8.0.30", **AS_MEMBER) is None
+    assert why_unrunnable(home, "8.0.30", **UNPRIVILEGED) is None
 
 
 @pytest.mark.real
@@ -135,7 +146,11 @@ def test_the_installer_ends_at_its_deadline(home, download):
     release = download.release("8.0.30")
     download.flowing.clear()
     kill_installer_during_request(home, release, download, 1)
-    hurried = "import sys, provisioning.jobs.install as i; i.DEADLINE_SECONDS = 0.5; i.run(i.Job(i.Path(sys.argv[1])))"
+    hurried = (
+        "import sys, provisioning.jobs.install as i\n"
+        "i.DEADLINE_SECONDS = 0.5\n"
+        "i.run(i.Job(i.Path(sys.argv[1])))"
+    )
     subprocess.run([sys.executable, "-c", hurried, job_of(home, release).folder], timeout=120)
     assert "did not finish within" in install(home, release).error
 
@@ -145,7 +160,7 @@ def test_a_folder_with_a_real_mongod_is_copied_with_its_libraries(home):
     release = Release("7.0.34", "folder", folder=str(shared_mongod("7.0.34").parents[1]))
     assert outcome(home, release).done
     assert mongod_path(home, "7.0.34").resolve().is_relative_to(home.root)
-    assert why_unrunnable(home, "7.0.34", **AS_MEMBER) is None
+    assert why_unrunnable(home, "7.0.34", **UNPRIVILEGED) is None
 
 
 def test_a_new_source_leaves_the_files_of_the_old_one_alone(home, tmp_path):
@@ -171,7 +186,7 @@ def test_a_new_source_leaves_the_files_of_the_old_one_alone(home, tmp_path):
 )
 def test_a_program_that_cannot_serve_says_why(home, tmp_path, script, reason):
     install_now(home, folder_release(tmp_path, script), print)
-    assert reason in why_unrunnable(home, "8.0.30", **AS_MEMBER)
+    assert reason in why_unrunnable(home, "8.0.30", **UNPRIVILEGED)
 
 
 def test_a_program_that_hangs_is_given_up(home, tmp_path, monkeypatch):
