@@ -93,4 +93,8 @@ def _state(member):
 
 
 def _states_seen_by(member):
-    return {peer["name"]: peer["state"] for peer in _ask(member, "replSetGetStatus")["members"]} if member else {}
+    return (
+        {peer["name"]: peer["state"] for peer in _ask(member, "replSetGetStatus")["members"]}
+        if member
+        else {}
+    )

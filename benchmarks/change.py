@@ -81,7 +81,9 @@ def compare(rounds, megabytes=0, writers=0, contenders=tuple(CONTENDERS)):
     for number in range(1, rounds + 1):
         for contender in contenders:
             results[contender].append(result := one_change(contender, megabytes, writers))
-            print(f"  round {number}, {contender}: {result.seconds:.1f} s, gap {result.gap:.3f} s", flush=True)
+            print(
+                f"  round {number}, {contender}: {result.seconds:.1f} s, gap {result.gap:.3f} s", flush=True
+            )
     print(f"Median (range) of {rounds}, with {megabytes} MB of data and {writers} busy writers:")
     for contender, runs in results.items():
         print(

@@ -1,8 +1,8 @@
 """The other timings that a customer feels, at default settings and with the programs installed.
 
 - A new replica set: from the request until a w:majority write with its connection string is acknowledged.
-- A standalone's change: the longest time between two acknowledged writes of a writer with a driver's defaults.
-- A crash: from kill -9 of the worker, just after it has renewed its lease, until the roll's next restart ends.
+- A standalone's change: the longest time between two acknowledged writes with a driver's defaults.
+- A crash: from kill -9 of the worker, as a member's restart begins, until that member is verified.
 """
 
 import time

@@ -40,9 +40,8 @@ async def _install(spec: str, prefix: Path, cache: Path, say: Callable[[str], No
         gateway=rattler.Gateway(cache_dir=cache / "index", client=client),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(
-        records, prefix, cache_dir=cache / "packages", client=client, reporter=_Progress(records, say)
-    )
+    progress = _Progress(records, say)  # type: ignore[abstract]  # The methods left out do nothing.
+    await rattler.install(records, prefix, cache_dir=cache / "packages", client=client, reporter=progress)
 
 
 class _Progress(rattler.InstallerReporter):

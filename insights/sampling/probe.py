@@ -49,6 +49,16 @@ class Probe:
         self._counters: status.Counters | None = None
         self._forget_process()
 
+    def _forget_process(self) -> None:
+        """A restart can bring another version, machine or configuration."""
+        self._request = status.FULL_REQUEST
+        self._seats: dict[str, Seat] = {}
+        self._seats_version: tuple[int, int] | None = None
+        self._cores: int | None = None
+        self._oplog_full: bool | None = None
+        self._disk: survey.Disk | None = None
+        self._survey_due_at = 0.0
+
     def sample(self, target: Target, at: datetime, witnesses: Sequence[Endpoint] = ()) -> Sample:
         """Never raises: whatever goes wrong is the sample's trouble."""
         began = time.monotonic()
@@ -80,16 +90,6 @@ class Probe:
         # Half a round early, or jitter would often put it off for a whole one.
         self._survey_due_at = began + max(settings.SURVEY_SECONDS - settings.SAMPLE_SECONDS / 2, rest)
         return None if sizes is None else Sizes(target.deployment.id, at, sizes)
-
-    def _forget_process(self) -> None:
-        """A restart can bring another version, machine or configuration."""
-        self._request = status.FULL_REQUEST
-        self._seats: dict[str, Seat] = {}
-        self._seats_version: tuple[int, int] | None = None
-        self._cores: int | None = None
-        self._oplog_full: bool | None = None
-        self._disk: survey.Disk | None = None
-        self._survey_due_at = 0.0
 
     def _glance(self, target: Target, at: datetime) -> Sample:
         role = failures.role_without_login(target.endpoint, TIMEOUT_SECONDS)

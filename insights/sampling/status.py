@@ -92,7 +92,7 @@ def _totals(status: Answer) -> dict[str, float | None]:
     }
 
 
-def rate_figures(rates: Mapping[str, float], cores: int | None) -> dict[str, float]:
+def rate_figures(rates: Mapping[str, float], cores: int | None) -> dict[str, Any]:
     figures = {name: rate for name, rate in rates.items() if name not in ("keys", "documents", "cpu")}
     if "keys" in rates and "documents" in rates:
         figures["scanned"] = max(rates["keys"], rates["documents"])

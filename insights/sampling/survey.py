@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pymongo.errors import PyMongoError
 
@@ -43,7 +43,7 @@ def cores(client: Client) -> int:
 
 
 def oplog_is_full(client: Client) -> bool:
-    stages = [
+    stages: list[dict[str, Any]] = [
         {"$collStats": {"storageStats": {}}},
         {"$project": {"size": "$storageStats.size", "limit": "$storageStats.maxSize"}},
     ]

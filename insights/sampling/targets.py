@@ -1,6 +1,7 @@
 """Which members to sample."""
 
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
@@ -12,12 +13,21 @@ from provisioning.models import Deployment, DeploymentState, Member
 from provisioning.rules.layout import Seat
 
 
+class _Row(NamedTuple):
+    id: UUID
+    deployment: UUID
+    host: str | None
+    address: str
+    config: dict[str, Any]
+
+
 class Fleet:
     """The members of every deployment that is ready, as SQL holds them now."""
 
     def __init__(self) -> None:
         ready = Member.objects.filter(deployment__state=DeploymentState.READY).exclude(address="")
-        self._members = list(ready.values_list("id", "deployment", "host", "address", "config", named=True))
+        rows = ready.values_list("id", "deployment", "host", "address", "config")
+        self._members = [_Row(*row) for row in rows]
 
     @property
     def hosts(self) -> set[str]:

@@ -95,14 +95,15 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
 
 def why_unrunnable(home: Home, version: str, **popen: Any) -> str | None:
     """`popen` goes to subprocess, and names the user that members run as."""
+    popen = {"cwd": "/", "stdin": subprocess.DEVNULL, **popen}
     try:
         answer = subprocess.run(
-            [mongod_path(home, version), "--version"],
+            [str(mongod_path(home, version)), "--version"],
             capture_output=True,
             text=True,
             errors="replace",
             timeout=ANSWER_SECONDS,
-            **{"cwd": "/", "stdin": subprocess.DEVNULL} | popen,
+            **popen,
         )
     except subprocess.TimeoutExpired:
         return f"MongoDB {version} did not answer `mongod --version` within {ANSWER_SECONDS} seconds."

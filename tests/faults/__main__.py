@@ -17,6 +17,8 @@ for roll in campaign.campaign(given.seed, given.rolls, given.first):
 violations = sum(len(roll.violations) for roll in rolls)
 print("Endings:", dict(Counter(roll.operation["state"] for roll in rolls)))
 print("Faults:", dict(Counter(fault for roll in rolls for fault in roll.faults)))
-print(f"{sum(roll.writes for roll in rolls)} acknowledged writes, {sum(roll.errors for roll in rolls)} errors")
+print(
+    f"{sum(roll.writes for roll in rolls)} acknowledged writes, {sum(roll.errors for roll in rolls)} errors"
+)
 print(f"{violations} violations in {len(rolls)} rolls")
 sys.exit(bool(violations))

@@ -99,7 +99,9 @@ def _request(hosted, target):
 
 def _schedule(random, members):
     faults = random.sample(FAULTS, random.randint(1, 3))
-    return sorted(((random.uniform(0, SECONDS_PER_MEMBER * members), f) for f in faults), key=lambda due: due[0])
+    return sorted(
+        ((random.uniform(0, SECONDS_PER_MEMBER * members), f) for f in faults), key=lambda due: due[0]
+    )
 
 
 def _mismatches(hosted, state, source, target, config):
@@ -110,8 +112,10 @@ def _mismatches(hosted, state, source, target, config):
         recorded = [(member["role"], member["version"]) for member in deployment["members"]]
         actual = [(server.role, version) for server, version in zip(hosted.servers, versions, strict=True)]
         claims = {
-            f"It ended {state}, and the servers run {versions}.": state == "failed" or {*versions} == {expected},
-            f"It ended {state}, and the record says {deployment['version']}.": deployment["version"] == expected,
+            f"It ended {state}, and the servers run {versions}.": state == "failed"
+            or {*versions} == {expected},
+            f"It ended {state}, and the record says {deployment['version']}.": deployment["version"]
+            == expected,
             f"The record says {recorded}, and the servers {actual}.": recorded == actual,
             f"The compatibility version is {hosted.primary.fcv}.": hosted.primary.fcv == "7.0",
             "The set's configuration differs, or something borrowed is left.": (

@@ -32,7 +32,11 @@ def test_a_healthy_set_passes_everything():
         (healthy(strangers=("z",)), "health", "z is in the set but not managed"),
         (but(healthy(), "b", lag=31), "lag", "Let it catch up"),
         (healthy(oplog=OplogWindow(100, 110)), "oplog_window", "enlarge the oplog"),
-        (healthy(VOTER, VOTER, VOTER, DELAYED, oplog=OplogWindow(3700, 3700)), "oplog_window", "may need 62 min"),
+        (
+            healthy(VOTER, VOTER, VOTER, DELAYED, oplog=OplogWindow(3700, 3700)),
+            "oplog_window",
+            "may need 62 min",
+        ),
         (healthy(index_builds=("shop.orders",)), "index_builds", "Let it finish"),
         (but(healthy(), "a", fcv_target="8.0"), "fcv", "Finalize to finish it"),
         (down(healthy(VOTER, VOTER, VOTER, NON_VOTER, NON_VOTER), "c"), "majority", "Only 2 of 3 votes"),

@@ -6,13 +6,13 @@ import pymongo
 import pytest
 
 from provisioning.rules.checks import TITLES
+from tests.fixtures.stack import BRISK
 from tests.provisioning.workflows.steering import start_change
 from tests.support import history
-from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
-from tests.support.writer import Writer
 from tests.support.waiting import until
+from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real
 
