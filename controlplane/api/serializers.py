@@ -2,6 +2,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rest_framework import serializers
+from rest_framework.request import Request
 
 
 class StrictSerializer(serializers.Serializer):
@@ -17,3 +18,9 @@ class StrictSerializer(serializers.Serializer):
             named = (name.encode(errors="replace").decode()[:80] for name in unknown[:20])
             raise serializers.ValidationError({name: [message] for name in named}, "unknown_field")
         return super().to_internal_value(data)
+
+
+def require_no_fields(request: Request) -> None:
+    """For DELETE, where a `dry_run` that is ignored, in the body or the query, would cost the data."""
+    for given in (request.data, request.query_params):
+        StrictSerializer(data=given).is_valid(raise_exception=True)

@@ -10,7 +10,7 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.services import catalogue_edits
 
@@ -88,6 +88,7 @@ class VersionViewSet(ReadOnlyModelViewSet):
         return Response(self.get_serializer(row).data)
 
     def destroy(self, request: Request, version: str) -> Response:
+        require_no_fields(request)
         catalogue_edits.delete_version(self.user, version)
         return Response(status=status.HTTP_204_NO_CONTENT)
 

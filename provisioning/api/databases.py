@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import require_no_fields
 from provisioning.api.requests import NewDatabaseSerializer
 from provisioning.api.responses import ConnectionSerializer, DatabaseSerializer
 from provisioning.api.starting import start, starts_work, validated
@@ -40,6 +41,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @starts_work()
     def destroy(self, request: Request, **_: Any) -> Response:
         """Delete a database and all its data, for good. Owners only."""
+        require_no_fields(request)
         return start(request, lambda by: databases.delete_database(by, self.get_object()))
 
     @extend_schema(responses=ConnectionSerializer)

@@ -14,6 +14,7 @@ from controlplane.accounts.api import serializers
 from controlplane.accounts.models import Invitation, Membership, Role, Team
 from controlplane.accounts.services import invitations, teams
 from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import require_no_fields
 
 
 class AccountsViewSet(ListModelMixin, TeamViewSet):
@@ -72,6 +73,7 @@ class MembersViewSet(InsideTeamViewSet):
 
     def destroy(self, request: Request, team_id: UUID, user_id: int) -> Response:
         """Remove someone (for owners), or leave. The last owner stays: 409 `last_owner`."""
+        require_no_fields(request)
         teams.remove_member(self.user, self.team, user_id)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
@@ -94,5 +96,6 @@ class InvitationsViewSet(InsideTeamViewSet):
 
     def destroy(self, request: Request, team_id: UUID, pk: UUID) -> Response:
         """Revoke an invitation. For owners."""
+        require_no_fields(request)
         invitations.revoke(self.user, self.team, pk)
         return Response(status=status.HTTP_204_NO_CONTENT)
