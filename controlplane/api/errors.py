@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.http import Http404
 from drf_standardized_errors.formatter import ExceptionFormatter
 from drf_standardized_errors.handler import ExceptionHandler
@@ -17,6 +18,8 @@ class Handler(ExceptionHandler):
     def convert_known_exceptions(self, exc: Exception) -> Exception:
         if isinstance(exc, Http404):
             return exceptions.NotFound("Nothing with this id is visible to you.")
+        if isinstance(exc, PermissionDenied):
+            return exceptions.PermissionDenied(str(exc) or None)
         if not isinstance(exc, Refusal):
             return super().convert_known_exceptions(exc)
         error = exceptions.APIException({exc.field: str(exc)} if exc.field else str(exc), exc.code)

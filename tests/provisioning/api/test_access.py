@@ -49,6 +49,8 @@ def test_a_route_serves_only_those_whose_role_allows_it(
     if not allowed:
         assert response.json().keys() >= {"code", "detail"}
         assert list(Operation.objects.values()) == before
+    if response.status_code == 403:
+        assert f"This needs the {least} role" in response.json()["detail"]
 
 
 @pytest.mark.parametrize("route", LISTS)
