@@ -22,7 +22,9 @@ def clean_address(text: str, field: str = "email") -> str:
         raise Refusal("invalid_email", "Give one email address at a time.", field=field)
     try:
         validate_email(address)
-    except ValidationError:
+        # Mail is sent to this form of the domain, and the validator passes some that have none.
+        address.rpartition("@")[2].encode("idna")
+    except (ValidationError, UnicodeError):
         message = f"“{one_line(text)[:80]}” is not an email address. Write it like name@example.com."
         raise Refusal("invalid_email", message, field=field) from None
     if len(address) > LONGEST:

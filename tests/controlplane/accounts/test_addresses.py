@@ -37,6 +37,8 @@ def test_an_unusual_address_is_kept(address):
         ("", "not an email address"),
         ("dev at example.com", "not an email address"),
         ("dev@example", "not an email address"),
+        ("dev@a\u05d0.example", "not an email address"),
+        ("dev@" + "\u00fc" * 60 + ".example", "not an email address"),
         ("a@example.com, b@example.com", "one email address"),
         ("a@example.com, B <b@example.com>", "one email address"),
         ("a@example.com\nBcc: b@example.com", "one email address"),
