@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import platform
 import shutil
 import sys
 import tarfile
@@ -66,7 +67,18 @@ def _from_conda_forge(home: Home, release: Release, say: Say, target: Path) -> N
     conda.install(f"mongodb=={release.version.replace('-', '')}", target, home.downloads, say)
 
 
+def require_safe_unpacking() -> None:
+    if not hasattr(tarfile, "data_filter"):
+        raise Refusal(
+            "python_too_old",
+            f"Python {platform.python_version()} cannot unpack a tarball safely. Run Changeover on "
+            "Python 3.11.4 or later, or unpack the tarball yourself and add its folder.",
+            field="url",
+        )
+
+
 def _from_tarball(home: Home, release: Release, say: Say, target: Path) -> None:
+    require_safe_unpacking()
     unpacked = target / "unpacked"
     with tempfile.TemporaryFile(dir=target) as tarball:
         if (digest := _download(release.url, tarball, say)) != release.sha256:

@@ -15,7 +15,8 @@ from controlplane.accounts.models import Event, User
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import one_line
 from provisioning.drivers.programs import Release, uninstall
-from provisioning.models.catalogue import Channel, Version
+from provisioning.jobs.install import require_safe_unpacking
+from provisioning.models.catalogue import Channel, Source, Version
 from provisioning.models.deployments import Deployment, DeploymentState, Member
 from provisioning.models.operations import Operation
 from provisioning.rules import versions
@@ -110,6 +111,8 @@ def _retire(release: Release, what: str) -> None:
 
 
 def _store(row: Version, release: Release, fields: dict[str, Any]) -> None:
+    if release.source == Source.TARBALL and (release.url, release.sha256) != (row.url, row.sha256):
+        require_safe_unpacking()
     for name, value in asdict(release).items():
         setattr(row, name, value)
     row.channel = fields.get("channel") or row.channel

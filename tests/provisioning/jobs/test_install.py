@@ -77,3 +77,9 @@ def test_a_missing_download_is_reported_without_its_address(home):
 def test_a_folder_that_has_gone_is_reported(home):
     release = Release("8.0.30", "folder", folder=str(home.root / "gone"))
     assert "neither bin/mongod nor mongod" in refusal_of(home, release)
+
+
+def test_a_python_that_cannot_unpack_safely_says_so(home, monkeypatch):
+    monkeypatch.delattr(install.tarfile, "data_filter")
+    with serving(GOOD) as download:
+        assert "3.11.4 or later" in refusal_of(home, download.release("8.0.30"))
