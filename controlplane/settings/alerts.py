@@ -1,11 +1,12 @@
 from controlplane.settings.api import SPECTACULAR_SETTINGS
 from controlplane.settings.base import env
 from controlplane.settings.monitoring import SAMPLE_SECONDS
+from controlplane.settings.numbers import number
 
 EVALUATE_SECONDS = min(SAMPLE_SECONDS, 3)
 PAGERDUTY_EVENTS_URL = env.str("PAGERDUTY_EVENTS_URL", "https://events.pagerduty.com/v2/enqueue")
 # How long a member that an operation has stopped may stay away before it counts as down.
-RESTART_ALLOWANCE_SECONDS = env.float("CHANGEOVER_RESTART_ALLOWANCE_SECONDS", 120)
+RESTART_ALLOWANCE_SECONDS = number("CHANGEOVER_RESTART_ALLOWANCE_SECONDS", 120, minimum=0)
 
 SPECTACULAR_SETTINGS["ENUM_NAME_OVERRIDES"] |= {  # type: ignore[operator]
     "AlertChannelKindEnum": "alerts.models.ChannelKind",

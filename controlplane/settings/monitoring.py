@@ -1,6 +1,6 @@
-from controlplane.settings.base import env
+from controlplane.settings.numbers import number
 
-SAMPLE_SECONDS = env.float("CHANGEOVER_SAMPLE_SECONDS", 10)
+SAMPLE_SECONDS = number("CHANGEOVER_SAMPLE_SECONDS", 10, minimum=0.1)
 # A sample older than this says nothing about the present: monitoring is blind.
 SAMPLE_STALE_SECONDS = 3 * SAMPLE_SECONDS + 15
 # Sizes, and what else changes slowly.

@@ -43,6 +43,7 @@ def test_a_busy_port_is_refused_before_anything_is_installed(unstarted):
         ("DATABASE_URL", "postgres://me:hunter2/x@127.0.0.1:{closed}/state"),
         ("DATABASE_URL", "me:hunter2@127.0.0.1:{closed}/state"),
         ("DATABASE_URL", "sqlite:///state.sqlite3"),
+        ("CHANGEOVER_MEMBER_DEADLINE_SECONDS", "10m"),
         ("CHANGEOVER_URL", "db.example.com"),
         ("CHANGEOVER_HOME", "{home}/up.log/home"),
     ],

@@ -1,0 +1,20 @@
+import os
+import re
+
+from controlplane.refusals import Refusal
+from controlplane.text import bare
+
+
+def number(name: str, default: float, *, minimum: float, whole: bool = False) -> float:
+    """django-environ drops what it does not understand, and so reads `10m` as 10 and `1,200` as 1.2."""
+    if not (text := bare(os.environ.get(name, ""))):
+        return default
+    # Nine digits of seconds still fit in a date.
+    form = r"[0-9]{1,15}" if whole else r"[0-9]{1,9}(\.[0-9]+)?"
+    if not re.fullmatch(form, text) or float(text) < minimum:
+        raise Refusal(
+            "invalid_setting",
+            f"{name} must be a {'whole ' if whole else ''}number of at least {minimum}, "
+            f"written like {default} with no unit or comma, but is {text[:40]!r}.",
+        )
+    return float(text)
