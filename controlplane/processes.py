@@ -38,9 +38,9 @@ class Process:
         """The process that `record` names, if it still runs."""
         try:
             stat, boot_id = record.read_text().splitlines()
-        except (FileNotFoundError, ValueError):
+            process = cls(int(stat.split()[0]), int(_after_name(stat)[19]))
+        except (FileNotFoundError, ValueError, IndexError):
             return None
-        process = cls(int(stat.split()[0]), int(_after_name(stat)[19]))
         return process if boot_id == BOOT_ID.read_text().strip() and process.is_running else None
 
     @property

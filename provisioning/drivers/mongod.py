@@ -140,14 +140,22 @@ class Mongod:
     def log_since_start(self) -> str:
         if not self.log.exists():
             return ""
+        try:
+            offset = int((self.folder / "log.offset").read_text())
+        except (FileNotFoundError, ValueError):
+            offset = 0  # A power cut can leave the file empty.
         with self.log.open(errors="replace") as log:
-            log.seek(max(int((self.folder / "log.offset").read_text()), self.log_size - LOG_TAIL_BYTES))
+            log.seek(max(offset, self.log_size - LOG_TAIL_BYTES))
             return log.read()
 
     def last_words(self) -> str:
         output = self.folder / "output.log"
-        printed = output.read_text(errors="replace") if output.exists() else ""
-        return server_log.last_words(self.log_since_start(), printed)
+        try:
+            printed = output.read_text(errors="replace") if output.exists() else ""
+            # A power cut can leave NULs, which PostgreSQL refuses to store.
+            return server_log.last_words(self.log_since_start(), printed).replace("\0", "")
+        except OSError:
+            return ""
 
     def set_data_aside(self) -> None:
         """Only for an arbiter, whose folder holds nothing but the set's configuration."""

@@ -34,8 +34,9 @@ def keep_members_running() -> None:
             _keep_running(member)
         except Timeout:
             pass  # An operation is at it.
-        except OSError as error:
-            logger.error("Could not start %s: %s", member, error)
+        except Exception as error:
+            # One member's trouble must not keep the others down.
+            logger.error("Could not start %s: %s", member, error, exc_info=not isinstance(error, OSError))
     connections.close_idle()
 
 

@@ -1,9 +1,14 @@
 import signal
 from itertools import pairwise
+from unittest.mock import patch
 
 import pytest
 
-from provisioning.workflows.upkeep import back_off
+from provisioning.drivers.mongod import Mongod
+from provisioning.models import Member
+from provisioning.workflows import members
+from provisioning.workflows.upkeep import back_off, keep_members_running
+from tests.provisioning.rows import make_database
 from tests.support.databases import STARTING
 from tests.support.sabotage import sabotaged
 from tests.support.waiting import until
@@ -18,6 +23,47 @@ def test_the_back_off_doubles_up_to_five_minutes():
         300,
         300,
     ]
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """The addresses that members were started on."""
+    addresses = []
+    monkeypatch.setattr(members, "member_user", lambda: None)
+    monkeypatch.setattr(Mongod, "start", lambda self, launch: addresses.append(launch.address))
+    return addresses
+
+
+def dead_members(team, **fields):
+    make_database(team, **fields)
+    Member.objects.update(should_run=True)
+    return list(Member.objects.all())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda mongod: (mongod.folder / "log.offset").write_text(""),
+        lambda mongod: (mongod.folder / "output.log").mkdir(),
+        lambda mongod: (mongod.home.run / f"member-{mongod.name}").write_text("1\n\0\0"),
+    ],
+    ids=["empty offset", "unreadable output", "torn record"],
+)
+def test_a_member_with_a_damaged_side_file_is_started(team, started, damage):
+    rows = dead_members(team)
+    mongod = members.mongod_of(rows[0])
+    mongod.log.parent.mkdir(parents=True)
+    mongod.log.touch()
+    damage(mongod)
+    keep_members_running()
+    assert started == [row.address for row in rows]
+
+
+def test_one_members_trouble_does_not_keep_the_others_down(team, started):
+    _, *others = dead_members(team)
+    with patch.object(Mongod, "last_words", side_effect=[ValueError, "", ""]):
+        keep_members_running()
+    assert started == [row.address for row in others]
 
 
 @pytest.mark.real
