@@ -28,8 +28,10 @@ def back_off(restarts: int) -> timedelta:
 
 
 def keep_members_running() -> None:
-    kept = Member.objects.filter(host=settings.HOST_ID, should_run=True)
-    for member in kept.filter(deployment__state=DeploymentState.READY):
+    live = [DeploymentState.CREATING, DeploymentState.READY]
+    kept = Member.objects.filter(host=settings.HOST_ID, should_run=True, deployment__state__in=live)
+    # That step starts members itself, and may still move them to other ports.
+    for member in kept.exclude(deployment__operations__step="create_start"):
         try:
             _keep_running(member)
         except Timeout:

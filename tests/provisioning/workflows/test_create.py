@@ -7,6 +7,7 @@ from pymongo.errors import OperationFailure
 
 from tests.provisioning.workflows.steering import start_change
 from tests.support.databases import Hosted
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
 UNAUTHORIZED = 13
@@ -64,3 +65,18 @@ def test_a_server_that_cannot_start_fails_the_create_with_its_own_words(stack):
     with Hosted(stack, operation["database"], operation["deployment"]) as hosted:
         assert (operation["state"], hosted.deployment["state"]) == ("failed", "failed")
         assert "Unrecognized option: net.noSuchOption" in operation["reason"]
+
+
+def test_a_create_whose_members_all_die_goes_on_at_the_same_addresses(stack):
+    body = {"name": f"interrupted-{os.getpid()}", "plan": "production"}
+    operation = stack.api.post("databases/", json=body).json()
+    with Hosted(stack, operation["database"], operation["deployment"]) as hosted:
+        until(lambda: "Elect a primary" in str(hosted.operations), timeout=120, interval=0.02)
+        addresses = [server.address for server in hosted.servers]
+        for server in hosted.servers:
+            server.kill()
+        assert hosted.deployment["state"] == "creating"
+        assert stack.wait(operation)["state"] == "succeeded"
+        assert [member["host"] for member in hosted.config["members"]] == addresses
+        with pymongo.MongoClient(hosted.uri, w="majority", timeoutMS=30_000) as customer:
+            customer.get_default_database().orders.insert_one({"_id": 1})

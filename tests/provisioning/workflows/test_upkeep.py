@@ -5,10 +5,10 @@ from unittest.mock import patch
 import pytest
 
 from provisioning.drivers.mongod import Mongod
-from provisioning.models import Member
+from provisioning.models import Database, Member
 from provisioning.workflows import members
 from provisioning.workflows.upkeep import back_off, keep_members_running
-from tests.provisioning.rows import make_database
+from tests.provisioning.rows import make_database, make_operation
 from tests.support.databases import STARTING
 from tests.support.sabotage import sabotaged
 from tests.support.waiting import until
@@ -64,6 +64,14 @@ def test_one_members_trouble_does_not_keep_the_others_down(team, started):
     with patch.object(Mongod, "last_words", side_effect=[ValueError, "", ""]):
         keep_members_running()
     assert started == [row.address for row in others]
+
+
+@pytest.mark.parametrize(("step", "starts"), [("create_start", 0), ("create_initiate", 3)])
+def test_a_new_deployments_members_are_kept_once_their_ports_are_settled(team, started, step, starts):
+    dead_members(team, state="creating")
+    make_operation(Database.objects.get(), "create", step)
+    keep_members_running()
+    assert len(started) == starts
 
 
 @pytest.mark.real
