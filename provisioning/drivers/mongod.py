@@ -56,6 +56,13 @@ def free_port(host: str, taken: Collection[str] = ()) -> str:
     raise OSError(f"Found no free port on {host} between {PORTS.start} and {PORTS.stop}.")
 
 
+def running_in(home: Home) -> dict[str, Process]:
+    """By name: every mongod that was started from this home and still runs, whatever SQL says."""
+    records = (record for record in sorted(home.run.glob("member-*")) if not record.suffix)
+    found = {record.name.removeprefix("member-"): Process.recorded_in(record) for record in records}
+    return {name: process for name, process in found.items() if process}
+
+
 @dataclass(frozen=True)
 class Mongod:
     home: Home

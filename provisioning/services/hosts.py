@@ -5,13 +5,17 @@ import socket
 from collections.abc import Callable
 
 from django.conf import settings
+from django.db import DatabaseError
 from django.utils import timezone
 
+from controlplane.preconditions import require_sql
+from controlplane.processes import Process
+from controlplane.refusals import Refusal
 from provisioning.drivers.jobs import jobs_in
+from provisioning.drivers.mongod import running_in
 from provisioning.drivers.unix_users import prepare_user
 from provisioning.models import Host, Member
 from provisioning.rules.observation import MemberRole
-from provisioning.workflows import members
 
 STOP_SECONDS = 120
 
@@ -26,16 +30,28 @@ def stop_everything(say: Callable[[str], None]) -> None:
     """Members keep `should_run`, so the next `up` starts them again."""
     for job in jobs_in(settings.HOME.jobs):
         job.stop()
-    here = Member.objects.filter(host=settings.HOST_ID)
+    running, known = running_in(settings.HOME), _mark_down()
+    if unknown := running.keys() - known.keys():
+        say(f"SQL (DATABASE_URL) is unreadable or lacks {len(unknown)} of the servers. They stop too.")
     # Primaries first: while their secondaries still run, those receive the last writes.
-    primaries = [member for member in here if member.role == MemberRole.PRIMARY]
-    for group in (primaries, [member for member in here if member not in primaries]):
-        _stop(group, say)
-    here.update(role=MemberRole.DOWN, seen_at=timezone.now(), restarts=0)
+    primaries = {name for name in running if name in known and known[name].role == MemberRole.PRIMARY}
+    for group in (primaries, running.keys() - primaries):
+        _stop([(str(known.get(name, name)), running[name]) for name in sorted(group)], say)
 
 
-def _stop(group: list[Member], say: Callable[[str], None]) -> None:
-    running = [(member, process) for member in group if (process := members.mongod_of(member).process)]
+def _mark_down() -> dict[str, Member]:
+    """Returns this host's members as they were. Stopping them must not depend on SQL."""
+    try:
+        require_sql()
+        here = Member.objects.filter(host=settings.HOST_ID)
+        known = {str(member.pk): member for member in here.only("address", "role")}
+        here.update(role=MemberRole.DOWN, seen_at=timezone.now(), restarts=0)
+    except (Refusal, DatabaseError):
+        return {}
+    return known
+
+
+def _stop(running: list[tuple[str, Process]], say: Callable[[str], None]) -> None:
     for member, process in running:
         say(f"Stopping {member}")
         process.send(signal.SIGTERM)

@@ -4,8 +4,6 @@ from django.conf import settings
 from django.core.management import BaseCommand
 
 from controlplane.occupancy import occupy, stop_control_plane
-from controlplane.preconditions import require_sql
-from controlplane.schema_state import ensure_migrated
 from provisioning.services.hosts import stop_everything
 
 
@@ -18,7 +16,5 @@ class Command(BaseCommand):
             self.stdout.write("Stopped the control plane.")
         # No `up` may start members while they are being stopped.
         occupy(settings.HOME)
-        require_sql()
-        ensure_migrated()
         stop_everything(self.stdout.write)
         self.stdout.write(f"Changeover is down in {settings.HOME.root}.")

@@ -5,6 +5,7 @@ from django.core.management import CommandError, call_command
 
 from controlplane import preconditions, pulses
 from controlplane.home import Home
+from controlplane.processes import Process, start_detached
 from controlplane.refusals import Refusal
 from provisioning.management.commands.up import Command
 from tests.support.processes import free_port
@@ -58,6 +59,19 @@ def test_a_setting_that_cannot_work_is_named_and_its_password_is_not(unstarted, 
 @pytest.mark.real
 def test_down_in_a_home_that_was_never_up_has_nothing_to_do(unstarted):
     assert unstarted.down() == f"Changeover is down in {unstarted.home}."
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("url", ["sqlite:///{home}/other.sqlite3", "postgres://me@127.0.0.1:{closed}/state"])
+def test_down_stops_the_members_when_sql_is_another_or_away(unstarted, url):
+    unstarted.env["DATABASE_URL"] = url.format(closed=free_port(), home=unstarted.home)
+    home = Home(unstarted.home)
+    home.create()
+    record = home.run / "member-stand-in"
+    start_detached(["sleep", "120"], record=record, output=home.root / "output.log")
+    assert Process.recorded_in(record)
+    assert "DATABASE_URL" in unstarted.down()
+    assert not Process.recorded_in(record)
 
 
 @pytest.mark.parametrize(
