@@ -88,4 +88,4 @@ class Home:
             with FileLock(self.run / "secrets.lock"):
                 if not path.exists():
                     write_atomically(path, secrets.token_hex(size), durable=True)
-        return path.read_text().strip()
+        return path.read_text(errors="replace").strip()

@@ -10,6 +10,7 @@ from django.db import connections
 
 from controlplane import conda, parts, preconditions
 from controlplane.accounts.services import first_operator
+from controlplane.encryption import require_right_key
 from controlplane.occupancy import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
@@ -40,6 +41,7 @@ class Command(BaseCommand):
         say(f"Starting Changeover in {settings.HOME.root}")
         _install_redis()
         ensure_migrated()
+        require_right_key()
         prepare_host()
         _show_first_login()
         connections.close_all()

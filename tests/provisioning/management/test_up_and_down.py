@@ -112,6 +112,13 @@ def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, dat
     assert (members_of(database), processes_in(own.home), own.health()) == ([None] * 3, [], {})
     assert own.down() == f"Changeover is down in {own.home}."
 
+    key = Home(own.home).private / "encryption.key"
+    backup = key.rename(key.with_suffix(".backup"))
+    refused = own.run("up", "--port", own.port)
+    backup.replace(key)
+    assert refused.returncode == 1
+    assert refused.stderr.startswith(f"changeover: {key} was missing")
+
     own.start()
     database.await_healthy()
     with pymongo.MongoClient(uri, w="majority") as client:
