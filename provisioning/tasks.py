@@ -1,11 +1,16 @@
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from celery import Task
 from celery.signals import worker_ready
 from django.conf import settings
 
 from controlplane.celery import app
-from provisioning.engine import dispatch, runner
+from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
+from provisioning.engine.turns import Turns
 from provisioning.models import Deployment, Host
 from provisioning.rules.spec import Spec
 
@@ -13,10 +18,25 @@ from provisioning.rules.spec import Spec
 from provisioning.workflows import create, delete, host_checks, upkeep  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 
+# Whatever can be slow has a share of the worker's threads, and waits for it without holding one.
+_turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])
+_dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
+_loan_returns = threading.Semaphore(1)
+
+
+@contextmanager
+def _if_free(share: threading.Semaphore) -> Iterator[bool]:
+    free = share.acquire(blocking=False)
+    try:
+        yield free
+    finally:
+        if free:
+            share.release()
+
 
 @app.task
 def advance(operation_id: str) -> None:
-    runner.advance(operation_id, settings.WORKERS["operations"][0])
+    _turns.advance(operation_id)
 
 
 @app.task
@@ -29,15 +49,20 @@ def sweep() -> None:
 @app.task
 def tend_host() -> None:
     upkeep.keep_members_running()
-    upkeep.return_forgotten_loans()
+    with _if_free(_loan_returns) as free:
+        if free:
+            upkeep.return_forgotten_loans()
 
 
-@app.task(ignore_result=False)
-def check_host(deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
+@app.task(bind=True, ignore_result=False, max_retries=None)
+def check_host(task: Task, deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
     """For a dry run, which is no operation and leaves no row."""
     deployment = Deployment.objects.get(pk=deployment_id)
     specs = [Spec(version, deployment.options) for version in versions]
-    return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
+    with _if_free(_dry_runs) as free:
+        if not free:
+            raise task.retry(countdown=0.5)  # Until the message expires.
+        return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
 
 
 @worker_ready.connect

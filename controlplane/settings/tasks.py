@@ -40,9 +40,13 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = True
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
+OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
+# One to return loans, and two that nothing slow can take: for the sweeper and for starting members.
+_UPKEEP_THREADS = 3
+
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {
-    "operations": (["operations", f"host.{HOST_ID}"], 16),
+    "operations": (["operations", f"host.{HOST_ID}"], OPERATION_THREADS + DRY_RUN_THREADS + _UPKEEP_THREADS),
     "sampling": (["sampling", f"sampling.{HOST_ID}"], 4),
     "alerts": (["alerts", "deliveries"], 8),
 }

@@ -2,12 +2,13 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
@@ -24,21 +25,26 @@ logger = logging.getLogger(__name__)
 SHORT_WAIT_SECONDS = 1
 # After this long an operation goes to the back of its queue at its next wait.
 TURN_SECONDS = 60
+# A step that has outlasted the wait for drivers by this much gives way to operations that lack a thread.
+PATIENCE_SECONDS = 4
 # A wait shows on the timeline, and as the operation's reason, once it has lasted this long.
 NOTABLE_WAIT_SECONDS = 0.3
 
 
-def advance(operation_id: UUID | str, queues: Collection[str]) -> None:
+def advance(
+    operation_id: UUID | str, queues: Collection[str], is_crowded: Callable[[], bool] = lambda: False
+) -> None:
     if not (lease := leases.take(operation_id, queues)):
         return
     with suppress(leases.LeaseLost), lease.kept():
         if operation := lease.row.select_related("deployment", "database").first():
-            _Turn(Run(lease, operation), queues).play()
+            _Turn(Run(lease, operation), queues, is_crowded).play()
 
 
 class _Turn:
-    def __init__(self, run: Run, queues: Collection[str]) -> None:
+    def __init__(self, run: Run, queues: Collection[str], is_crowded: Callable[[], bool]) -> None:
         self.run, self.operation, self.queues = run, run.operation, queues
+        self.is_crowded = is_crowded
         self.ends_at = time.monotonic() + TURN_SECONDS
 
     def play(self) -> None:
@@ -96,8 +102,16 @@ class _Turn:
                 self.run.begin("wait", reason)
         if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
             return self._hand_back(seconds)
+        if self.is_crowded() and self._is_lingering():
+            return self._hand_back(SHORT_WAIT_SECONDS)
         time.sleep(seconds)
         return True
+
+    def _is_lingering(self) -> bool:
+        """Measured by how much of the deadline is used, which also counts the step's earlier turns."""
+        fresh = self._deadline(self.operation.step)
+        used = (fresh - (self.operation.deadline_at or fresh)).total_seconds()
+        return used > settings.DRIVER_DISCOVERY_SECONDS + PATIENCE_SECONDS
 
     def _pause(self) -> bool:
         with self.run.fenced():

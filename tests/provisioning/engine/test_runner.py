@@ -10,6 +10,7 @@ from controlplane.accounts.models import Event
 from provisioning.engine import leases, runner
 from provisioning.engine.outcomes import Done, Fail, Next, Pause, Wait
 from provisioning.engine.steps import STEPS, StepDefinition
+from provisioning.engine.turns import Turns
 from provisioning.models import Member, Operation
 from tests.provisioning.rows import make_database, make_operation
 
@@ -120,3 +121,29 @@ def test_a_paused_operation_is_not_due_and_keeps_its_deployment(database, define
     operation = advanced(make_operation(database, step="pausing", pause_requested=True))
     assert (operation.state, operation.due_at) == ("paused", None)
     assert advanced(make_operation(database, step="quick")).state == "queued"
+
+
+@pytest.mark.parametrize(("waited", "order"), [(11, ["roll", "roll", "other"]), (16, ["roll", "other"])])
+def test_an_operation_without_a_thread_is_next_and_only_a_long_wait_gives_way(team, define, waited, order):
+    turns, looks = Turns(1, HERE), []
+
+    def roll(run):
+        looks.append("roll")
+        turns.advance(str(other.pk))
+        return Wait("drivers are finding it") if len(looks) == 1 else Done()
+
+    define(deadline=60, roll=roll, other=lambda run: looks.append("other") or Done())
+    other = make_operation(make_database(team, "other"), step="other")
+    deadline = timezone.now() + timedelta(seconds=60 - waited)
+    turns.advance(str(make_operation(make_database(team), step="roll", deadline_at=deadline).pk))
+    assert looks == order
+
+
+def test_a_turn_that_breaks_gives_its_thread_back(database, define):
+    define(quick=lambda run: Done())
+    turns = Turns(1, HERE)
+    with pytest.raises(KeyError):
+        turns.advance(str(make_operation(make_database(database.team, "other"), step="unknown").pk))
+    operation = make_operation(database, step="quick")
+    turns.advance(str(operation.pk))
+    assert Operation.objects.get(pk=operation.pk).state == "succeeded"
