@@ -104,6 +104,7 @@ def test_databases_serve_while_the_control_plane_is_away(own, database, number):
 
 def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, database):
     uri = database.uri
+    assert all(members_of(database))
     with pymongo.MongoClient(uri, w="majority") as client:
         client.get_default_database().kept.insert_one({"_id": "before"})
     said = own.down()
