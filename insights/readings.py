@@ -32,6 +32,8 @@ class MemberReading:
 
     # Beyond its configured delay. Known only for a member that follows a primary.
     lag: float | None = None
+    # In its own view of the set.
+    sees_primary: bool | None = None
     oplog_window: float | None = None
     # Until the oplog is full, its window is only the set's age.
     oplog_full: bool | None = None

@@ -26,7 +26,17 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
     if reading is None:
         return Finding(Kind.MEMBER_DOWN, member.address, seen.now)
     if not reading.is_down and reading.role not in NOT_SERVING:
-        return Finding(Kind.MEMBER_DOWN, member.address, reading.sampled_at, 0)
+        # Such a member has no lag to measure, however far it falls behind.
+        cut_off = reading.sees_primary is False and _has_leader(seen.members)
+        sentence = f"{member.address} answers, but is cut off from the set's primary."
+        return Finding(
+            Kind.MEMBER_DOWN,
+            member.address,
+            reading.sampled_at,
+            float(cut_off),
+            sentence,
+            patience=ELECTION_SECONDS,
+        )
     state = "does not answer" if reading.is_down else f"is still {reading.role}"
     sentence = f"{member.address} {state}{', and its planned restart has overrun' if member.overran else ''}."
     patience = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
@@ -42,7 +52,7 @@ def _no_primary(seen: Situation) -> Finding:
         # Whatever a primary still says of itself, it is about to step down.
         sentence = f"The set cannot keep a primary: it is down to {votes} of its {all_votes} votes."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
-    if any(member.reading and member.reading.leads for member in standing):
+    if _has_leader(standing):
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)
     if not any(member.seat.electable for member in standing):
         sentence = "The set has no primary, and no member that answers may become one."
@@ -51,6 +61,10 @@ def _no_primary(seen: Situation) -> Finding:
         return Finding(Kind.NO_PRIMARY, "", seen.now)
     sentence = "The set has no primary, though a majority answers."
     return Finding(Kind.NO_PRIMARY, "", seen.read_at, 1, sentence, patience=ELECTION_SECONDS)
+
+
+def _has_leader(members: Sequence[MemberSituation]) -> bool:
+    return any(member.reading and member.reading.leads for member in members)
 
 
 def _votes(members: Sequence[MemberSituation]) -> int:

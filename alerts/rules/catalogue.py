@@ -93,9 +93,9 @@ _RULES = (
     Rule(
         Kind.MEMBER_DOWN,
         "Member down",
-        "A member does not answer, or is stuck starting or recovering.",
-        "Check the member's host and its log. Changeover restarts a managed member that has crashed, "
-        "but leaves one that hangs for you to look at.",
+        "A member does not answer, is cut off from the primary, or is stuck starting or recovering.",
+        "Check the member's host, its network and its log. Changeover restarts a managed member that has "
+        "crashed, but leaves one that hangs for you to look at.",
         Tuning(8, 45, Severity.CRITICAL),
     ),
     Rule(

@@ -39,6 +39,7 @@ class Standing:
     term: int = 0
     lag: float | None = None
     seats: Mapping[str, Seat] = field(default_factory=dict)
+    sees_primary: bool | None = None
 
 
 class Probe:
@@ -108,6 +109,7 @@ class Probe:
             at,
             standing.role,
             lag=standing.lag,
+            sees_primary=standing.sees_primary,
             oplog_full=self._oplog_full,
             **status.level_figures(answer),
             **status.rate_figures(rates, self._cores),
@@ -138,10 +140,11 @@ class Probe:
             self._seats, self._seats_version = read_seats(client), version
         role = MemberRole.of_state(answer["myState"])
         lag = status.lag_of(answer, self._seats.get(own["name"], Seat()).delay)
+        sees_primary = status.primary_entry(answer) is not None
         # The address may have passed to another set, whose term and members are not this one's.
         if answer["set"] != target.deployment.replica_set:
-            return Standing(role, lag=lag)
-        return Standing(role, answer["term"], lag, self._seats)
+            return Standing(role, lag=lag, sees_primary=sees_primary)
+        return Standing(role, answer["term"], lag, self._seats, sees_primary)
 
 
 def read_seats(client: Client) -> dict[str, Seat]:

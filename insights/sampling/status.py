@@ -138,10 +138,13 @@ def own_entry(set_status: Answer) -> Answer:
     return next(entry for entry in set_status["members"] if entry.get("self"))
 
 
+def primary_entry(set_status: Answer) -> Answer | None:
+    return next((entry for entry in set_status["members"] if entry["state"] == 1), None)
+
+
 def lag_of(set_status: Answer, delay: float) -> float | None:
     """From the member's own view of the set, so that it needs no other member's sample."""
-    own = own_entry(set_status)
-    primary = next((entry for entry in set_status["members"] if entry["state"] == 1), None)
+    own, primary = own_entry(set_status), primary_entry(set_status)
     if primary is None or primary is own or not _applied(own) or not _applied(primary):
         return None
     return lag_behind(_applied(primary), _applied(own), delay)

@@ -231,6 +231,26 @@ def test_members_without_a_vote_do_not_count_against_the_majority(scene):
     assert scene.open == [MEMBER_DOWN, MEMBER_DOWN]
 
 
+@pytest.mark.parametrize("role", ["secondary", "arbiter"])
+def test_a_member_that_answers_but_is_cut_off_from_the_primary_is_down(scene, role):
+    scene.set(scene.third, role=role, lag=None, sees_primary=False)
+    scene.run(20)
+    assert scene.open == []
+    scene.tick()
+    assert Alert.objects.get(kind="member_down", subject=scene.third.address).summary.endswith(
+        "is cut off from the set's primary."
+    )
+    scene.clear()
+    assert scene.open == []
+
+
+def test_where_nobody_leads_no_member_is_cut_off(scene):
+    for member in scene.members:
+        scene.set(member, role="secondary", lag=None, sees_primary=False)
+    scene.run(60)
+    assert scene.open == [NO_PRIMARY]
+
+
 def test_a_standalone_that_is_down_is_one_alert(scene):
     database = scene.add_database("solo", layout=[{}], topology="standalone")
     scene.set(database.deployment.members.get(), **DOWN)

@@ -157,6 +157,14 @@ def test_a_frozen_member_is_down_until_it_thaws(watch, monitor):
         monitor.until(database, lambda reading: of(reading, victim).role == "secondary")
 
 
+def test_a_member_that_has_lost_the_primary_says_so(watch, monitor):
+    with PlainSet(shared_mongod("8.0.23"), [{}, {"priority": 0}]) as servers:
+        database, (primary, secondary) = watch(servers.uri()), servers.members
+        monitor.until(database, lambda reading: of(reading, secondary).sees_primary)
+        primary.kill()
+        monitor.until(database, lambda reading: of(reading, secondary).sees_primary is False)
+
+
 def test_a_member_that_only_we_cannot_reach_is_not_down(watch, monitor, monkeypatch):
     with PlainSet(shared_mongod("8.0.23")) as servers:
         database, walled_off = watch(servers.uri()), servers.members[2]
