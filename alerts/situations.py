@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.utils import timezone
 
 from alerts.rules.measures import GIGABYTE
 from alerts.rules.situation import MemberSituation, Situation
@@ -20,6 +21,8 @@ from provisioning.rules.observation import MemberRole
 SIZES_STALE_SECONDS = 3600
 # Members that all start at once need time to listen, and then wait 10 s before they hold an election.
 COLD_START_SECONDS = 45
+# A cold start takes this worker along, and a member's crash does not. Their rows look the same.
+WORKER_STARTED_AT = timezone.now()
 
 # A named tuple from `values_list`. Model instances would cost several times as much, every few seconds.
 Row = Any
@@ -77,7 +80,9 @@ def _is_starting_cold(rows: Sequence[Row], now: datetime) -> bool:
     started = [
         row
         for row in rows
-        if row.restarts == 1 and (now - row.restarted_at).total_seconds() < COLD_START_SECONDS
+        if row.restarts == 1
+        and (now - row.restarted_at).total_seconds() < COLD_START_SECONDS
+        and (row.restarted_at - WORKER_STARTED_AT).total_seconds() < COLD_START_SECONDS
     ]
     return bool(started) and all(row in started or row.planned_restart_at for row in rows)
 

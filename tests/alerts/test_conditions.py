@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from alerts import conditions
+from alerts import conditions, situations
 from alerts.locking import exclusively
 from alerts.models import Alert, Condition
 from alerts.rules.availability import RECOVERY_SECONDS
@@ -287,6 +287,25 @@ def test_a_planned_restart_does_not_excuse_another_member(scene):
     assert Alert.objects.get(kind="member_down").subject == scene.third.address
 
 
+@pytest.fixture
+def just_started(scene, monkeypatch):
+    monkeypatch.setattr(situations, "WORKER_STARTED_AT", timezone.now())
+
+
+@pytest.mark.usefixtures("just_started")
+def test_a_standalone_in_a_crash_loop_has_the_allowance_of_a_cold_start_only_once(scene, pagerduty):
+    scene.page()
+    solo = scene.add_database("solo", layout=[{}], topology="standalone").deployment.members.get()
+    for expected in ([], ["trigger"], ["trigger"]):
+        Member.objects.filter(pk=solo.pk).update(restarts=1, restarted_at=timezone.now())
+        scene.set(solo, **DOWN)
+        scene.run(40)
+        scene.heal()
+        scene.run(30)
+        assert pagerduty.actions == expected
+
+
+@pytest.mark.usefixtures("just_started")
 @pytest.mark.parametrize("in_a_roll", [False, True])
 def test_members_that_all_start_at_once_have_time_to_listen_and_elect(scene, in_a_roll):
     Member.objects.update(restarts=1, restarted_at=timezone.now())
@@ -301,6 +320,7 @@ def test_members_that_all_start_at_once_have_time_to_listen_and_elect(scene, in_
     assert NO_PRIMARY in scene.open
 
 
+@pytest.mark.usefixtures("just_started")
 @pytest.mark.parametrize("restarts", [(1, 1, 0), (1, 1, 2)])
 def test_a_start_of_only_some_members_or_a_second_try_excuses_nothing(scene, restarts):
     for member, count in zip(scene.members, restarts, strict=True):
