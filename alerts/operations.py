@@ -2,12 +2,14 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Max
 from django.utils import timezone
 
-from alerts import lifecycle
+from alerts import lifecycle, meters
 from alerts.locking import exclusively
 from alerts.models import Alert, NoticedEvent, Resolution, RuleSetting
 from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity
+from alerts.rules.metering import WINDOW
 from alerts.tunings import Tunings
 from controlplane.accounts.models import Event
 from provisioning.models import Operation, OperationState
@@ -36,6 +38,9 @@ def settle() -> None:
     if _settled():
         with exclusively():
             for alert, resolution in _settled():
+                if resolution == Resolution.EXPIRED:
+                    # A hold that has only just ended still has its message to send.
+                    meters.review(alert.meters.all())
                 lifecycle.resolve(alert, resolution)
 
 
@@ -80,5 +85,11 @@ def _resolution(alert: Alert, tunings: Tunings) -> Resolution | None:
     later = alert.database.operations.filter(kind=alert.subject, finished_at__gt=failed_at)
     if later.filter(state=OperationState.SUCCEEDED).exists():
         return Resolution.SUCCEEDED
-    quiet = timezone.now() - max(failed_at, alert.created_at)
+    quiet = timezone.now() - max(failed_at, _released_at(alert))
     return Resolution.EXPIRED if quiet.total_seconds() >= tuning.clear_seconds else None
+
+
+def _released_at(alert: Alert) -> datetime:
+    """The clear time waits for a hold, up to 12 hours, or a held failure would expire untold."""
+    held_until = alert.deliveries.aggregate(last=Max("held_until"))["last"]
+    return min(held_until or alert.created_at, alert.created_at + WINDOW)

@@ -1,3 +1,4 @@
+import pytest
 from django.db.models import Max
 from django.utils import timezone
 
@@ -87,6 +88,36 @@ def test_a_second_failure_is_the_same_alert_and_starts_the_clear_time_again(scen
     scene.tick(HOUR)
     assert Alert.objects.get().resolution == "expired"
     assert pagerduty.actions == ["trigger", "resolve"]
+
+
+def fail_again_after_a_success(scene):
+    scene.page()
+    for state in ("failed", "succeeded", "failed"):
+        scene.end_operation(state)
+        scene.tick()
+
+
+def test_a_failure_that_the_meter_holds_is_sent_when_twelve_hours_end_and_expires_after(scene, pagerduty):
+    fail_again_after_a_success(scene)
+    scene.run(11 * HOUR, step=HOUR)
+    assert pagerduty.actions == ["trigger", "resolve"]
+    scene.run(6 * HOUR, step=HOUR)
+    assert pagerduty.actions == ["trigger", "resolve", "trigger"]
+    scene.tick(HOUR)
+    assert (scene.open, pagerduty.incidents) == ([], {})
+
+
+@pytest.mark.parametrize(("put_right", "pages"), [(False, 2), (True, 1)])
+def test_a_held_failure_is_sent_after_the_worker_was_away_unless_it_was_put_right(
+    scene, pagerduty, put_right, pages
+):
+    fail_again_after_a_success(scene)
+    if put_right:
+        scene.end_operation("succeeded")
+    scene.clock.shift(30 * HOUR)
+    operations.settle()
+    scene.tick()
+    assert pagerduty.actions == ["trigger", "resolve"] * pages
 
 
 def test_turning_the_rule_off_resolves_and_old_failures_stay_read(scene):
