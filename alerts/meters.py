@@ -48,12 +48,13 @@ def release_holds() -> None:
 
 def review(meters: QuerySet[Meter]) -> None:
     now = timezone.now()
-    for meter in meters.select_related("alert", "channel"):
-        pending = meter.deliveries.filter(state=DeliveryState.PENDING).first()
-        # A delivery in flight is left alone. The meter is reviewed again when its outcome is recorded.
-        if pending and (pending.is_in_flight(now) or _stands(pending, meter, now)):
-            continue
-        _make_move(meter, next_move(meter.standing, now), now)
+    reviewed = list(meters.select_related("alert", "channel"))
+    for meter in reviewed:
+        _review(meter, now)
+    # An incident at the other severity may have been kept open for one of these.
+    for meter in reviewed:
+        for other in meter.other_severity.exclude(incident=Incident.NONE):
+            _review(other, now)
 
 
 def queue(meter: Meter, action: Action, now: datetime) -> Delivery:
@@ -66,6 +67,13 @@ def note_incident(meter: Meter, trigger: Delivery) -> None:
         meter.incident, meter.incident_alert_id = Incident.OPEN, trigger.alert_id
 
 
+def _review(meter: Meter, now: datetime) -> None:
+    pending = meter.deliveries.filter(state=DeliveryState.PENDING).first()
+    # A delivery in flight is left alone. The meter is reviewed again when its outcome is recorded.
+    if not (pending and (pending.is_in_flight(now) or _stands(pending, meter, now))):
+        _make_move(meter, next_move(meter.standing, now), now)
+
+
 def _attach(channel: AlertChannel, alert: Alert) -> None:
     meter = Meter.objects.filter(channel=channel, key=alert.key, retired=False)
     if not meter.update(alert=alert, refused_at=None) and channel.takes(alert):
@@ -76,11 +84,20 @@ def _attach(channel: AlertChannel, alert: Alert) -> None:
 
 def _unsettled(channel: AlertChannel) -> QuerySet[Meter]:
     waiting = channel.deliveries.exclude(due_at=None).values("meter")
-    return channel.meters.filter(Q(alert__in=Alert.objects.open()) | Q(pk__in=waiting))
+    return channel.meters.filter(
+        Q(alert__in=Alert.objects.open()) | Q(pk__in=waiting) | ~Q(incident=Incident.NONE)
+    )
 
 
 def _stands(pending: Delivery, meter: Meter, now: datetime) -> bool:
     """Whether a waiting delivery is still to go. If it is not, it is closed here."""
+    if pending.action == Action.RESOLVE and next_move(meter.standing, now) != Action.RESOLVE:
+        # It is queued again when the trouble is over. Untried, it is not worth a line in the log.
+        if pending.attempts:
+            _close(pending, "the trouble is not over")
+        else:
+            pending.delete()
+        return False
     if pending.action != Action.TRIGGER or pending.is_test:
         return True
     if reason := why_withdrawn(meter.standing, pending.created_at, now):
@@ -96,10 +113,14 @@ def _stands(pending: Delivery, meter: Meter, now: datetime) -> bool:
 def _withdraw(trigger: Delivery, meter: Meter, reason: str) -> None:
     if trigger.in_doubt or trigger.lease:
         note_incident(meter, trigger)
-    trigger.state = DeliveryState.FAILED if trigger.attempts else DeliveryState.METERED
-    trigger.answer = f"{'Given up' if trigger.attempts else 'Not sent'}, because {reason}."
-    trigger.due_at = trigger.lease = None
-    trigger.save()
+    _close(trigger, reason)
+
+
+def _close(delivery: Delivery, reason: str) -> None:
+    delivery.state = DeliveryState.FAILED if delivery.attempts else DeliveryState.METERED
+    delivery.answer = f"{'Given up' if delivery.attempts else 'Not sent'}, because {reason}."
+    delivery.due_at = delivery.lease = None
+    delivery.save()
 
 
 def _make_move(meter: Meter, move: Action | Hold | None, now: datetime) -> None:

@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Delivery, Meter
+from alerts.rules.metering import Incident
 
 KEPT = timedelta(days=180)
 BATCH = 2000
@@ -14,10 +15,11 @@ def forget_old() -> None:
     """Whatever a channel is still owed stays, however old."""
     horizon = timezone.now() - KEPT
     owed = Delivery.objects.exclude(due_at=None)
+    incidents = Meter.objects.exclude(incident=Incident.NONE)
     old_rows = (
         Delivery.objects.filter(created_at__lt=horizon, due_at=None),
         Alert.objects.filter(resolved_at__lt=horizon).exclude(
-            Exists(owed.filter(meter__key=OuterRef("key")))
+            Exists(owed.filter(meter__key=OuterRef("key"))) | Exists(incidents.filter(key=OuterRef("key")))
         ),
         Meter.objects.filter(alert=None, deliveries=None),
         AlertChannel.objects.filter(deleted_at__lt=horizon, meters=None),

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from alerts.models.alerts import KEY_LENGTH, Alert, AlertState
 from alerts.models.channels import AlertChannel
+from alerts.rules.catalogue import Severity
 from alerts.rules.metering import Action, Incident, Standing, Why
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
@@ -52,6 +53,12 @@ class Meter(models.Model):
         return "changeover-" + hashlib.sha256(self.key.encode()).hexdigest()[:32]
 
     @property
+    def other_severity(self) -> models.QuerySet["Meter"]:
+        """The channel's meter for the same rule and subject at the other severity, if it has one."""
+        keys = {f"{self.key.rpartition('/')[0]}/{severity}" for severity in Severity} - {self.key}
+        return Meter.objects.filter(channel=self.channel_id, key__in=keys, retired=False)
+
+    @property
     def hold_reason(self) -> str:
         return {
             Why.WINDOW: "it was sent less than 12 hours ago",
@@ -64,6 +71,7 @@ class Meter(models.Model):
         alert, incident = self.alert, Incident(self.incident)
         if alert is None:
             return Standing(firing=False, incident=incident, incident_is_over=True)
+        other = self._untold_other() if incident != Incident.NONE and not self.retired else None
         return Standing(
             firing=alert.state == AlertState.FIRING,
             acknowledged=alert.state == AlertState.ACKNOWLEDGED,
@@ -75,7 +83,15 @@ class Meter(models.Model):
             refused_at=self.refused_at,
             incident=incident,
             incident_is_over=self.incident_alert_id != alert.pk or not alert.is_open,
+            other_is_untold=other is not None,
+            other_is_acknowledged=other is not None and other.state == AlertState.ACKNOWLEDGED,
         )
+
+    def _untold_other(self) -> Alert | None:
+        other = (
+            Alert.objects.open().filter(meters__in=self.other_severity.filter(incident=Incident.NONE)).first()
+        )
+        return other if other and self.channel.takes(other) else None
 
 
 class DeliveryState(models.TextChoices):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
+from operator import attrgetter
 
 WINDOW = timedelta(hours=12)
 # Repeating a refused message cannot help, but whoever refused it may have been put right since.
@@ -48,6 +49,9 @@ class Standing:
     incident: Incident = Incident.NONE
     # The occurrence that opened the incident has resolved.
     incident_is_over: bool = False
+    # The other severity of the same rule and subject is open, and has no incident on this channel.
+    other_is_untold: bool = False
+    other_is_acknowledged: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,14 +61,20 @@ class Hold:
 
 
 def next_move(standing: Standing, now: datetime) -> Action | Hold | None:
-    if standing.incident != Incident.NONE and standing.incident_is_over:
+    hold = max((hold for hold in _holds(standing) if hold.until > now), key=attrgetter("until"), default=None)
+    if standing.incident != Incident.NONE and standing.incident_is_over and not _stands_in(standing, hold):
         return Action.RESOLVE
-    if standing.incident == Incident.OPEN and standing.acknowledged:
+    if standing.incident == Incident.OPEN and (standing.acknowledged or standing.other_is_acknowledged):
         return Action.ACKNOWLEDGE
     if not (standing.firing and standing.wanted):
         return None
-    holds = [hold for hold in _holds(standing) if hold.until > now]
-    return max(holds, key=lambda hold: hold.until) if holds else Action.TRIGGER
+    return hold or Action.TRIGGER
+
+
+def _stands_in(standing: Standing, hold: Hold | None) -> bool:
+    """Whether an old incident is all that the far side has of trouble that goes on."""
+    is_back_untold = standing.acknowledged or (standing.firing and hold is not None)
+    return standing.other_is_untold or (standing.wanted and is_back_untold)
 
 
 def _holds(standing: Standing) -> list[Hold]:

@@ -97,6 +97,65 @@ def test_a_warning_that_turns_critical_is_a_new_alert(scene, pagerduty):
     assert len(pagerduty.triggers()) == 2
 
 
+def lag_through(scene, *lags):
+    scene.tune("replication_lag", hold_seconds=0, clear_seconds=0)
+    for lag in lags:
+        scene.set(scene.secondary, lag=lag)
+        scene.tick()
+        yield lag
+
+
+@pytest.mark.parametrize("lags", [(900, 90, 900), (90, 900, 90), (900, 90) * 3, (90, 900) * 3])
+def test_trouble_that_changes_severity_has_an_incident_until_it_is_over(scene, pagerduty, lags):
+    scene.page()
+    for _ in lag_through(scene, *lags):
+        assert len(pagerduty.incidents) == 1
+    assert pagerduty.actions == ["trigger", "trigger", "resolve"]
+    scene.clear()
+    assert (pagerduty.actions[3:], pagerduty.incidents) == (["resolve"], {})
+
+
+@pytest.mark.parametrize("lags", [(900, 90, 900), (90, 900, 90, 900)])
+def test_an_incident_that_stood_in_gives_way_to_a_new_one_when_twelve_hours_end(scene, pagerduty, lags):
+    scene.page()
+    list(lag_through(scene, *lags))
+    scene.tick(12 * HOUR)
+    assert sorted(pagerduty.actions[3:]) == ["resolve", "trigger"]
+    page = pagerduty.triggers()[-1]
+    assert page["payload"]["severity"] == "critical"
+    assert pagerduty.incidents == {(KEY, page["dedup_key"]): "triggered"}
+
+
+def test_an_incident_that_stands_in_follows_an_acknowledge_and_goes_with_its_channel(scene, pagerduty):
+    channel = scene.page()
+    list(lag_through(scene, 900, 90, 900))
+    responding.acknowledge(Alert.objects.open().get(), scene.user)
+    scene.deliver()
+    assert list(pagerduty.incidents.values()) == ["acknowledged"]
+    channels.delete(scene.user, channel)
+    scene.deliver()
+    assert not pagerduty.incidents
+
+
+def test_a_channel_for_critical_alerts_is_told_resolved_when_only_a_warning_is_left(scene, pagerduty):
+    scene.page(min_severity="critical")
+    list(lag_through(scene, 900, 90))
+    assert pagerduty.actions == ["trigger", "resolve"]
+
+
+def test_a_resolve_that_is_not_through_yet_waits_when_the_alert_is_back_and_held(scene, pagerduty):
+    scene.page()
+    scene.fire()
+    pagerduty.standing_answer = Answer(500)
+    scene.clear()
+    scene.fire()
+    pagerduty.standing_answer = None
+    scene.tick(300)
+    assert pagerduty.actions == ["trigger"]
+    scene.clear()
+    assert pagerduty.actions == ["trigger", "resolve"]
+
+
 def test_two_databases_have_two_keys_and_a_repeat_with_a_new_value_has_the_same(scene, pagerduty):
     scene.page()
     scene.set(scene.add_database("blog").deployment.members.last(), lag=70)
