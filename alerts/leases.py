@@ -8,13 +8,24 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import DatabaseError, connection
-from django.db.models import F
+from django.db.models import Case, F, When
 from django.utils import timezone
 
 from alerts import meters
 from alerts.locking import exclusively
 from alerts.models import Delivery, Meter
 from alerts.models.deliveries import DeliveryQuerySet
+from alerts.rules.catalogue import Severity
+from alerts.rules.metering import Action
+
+MOST_URGENT_FIRST = (
+    # Or the retries of a few hung channels could take up every thread.
+    "channel__keeps_failing",
+    Case(When(alert__severity=Severity.CRITICAL, then=0), default=1),
+    Case(When(action=Action.TRIGGER, then=0), default=1),
+    "attempts",
+    "due_at",
+)
 
 
 def ready(now: datetime) -> DeliveryQuerySet:
@@ -24,12 +35,10 @@ def ready(now: datetime) -> DeliveryQuerySet:
 
 
 def take_next(channel_kind: str) -> Delivery | None:
-    """First attempts go before retries, and critical alerts before warnings."""
+    """A delivery that fails is not due during its back-off, which gives the others their turn."""
     with exclusively():
         now = timezone.now()
-        waiting = (
-            ready(now).filter(channel__kind=channel_kind).order_by("attempts", "alert__severity", "due_at")
-        )
+        waiting = ready(now).filter(channel__kind=channel_kind).order_by(*MOST_URGENT_FIRST)
         while candidate := waiting.first():
             # Time alone can have made it pointless, in which case the review closes it.
             meters.review(Meter.objects.filter(pk=candidate.meter_id))

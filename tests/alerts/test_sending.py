@@ -13,7 +13,7 @@ from alerts.services import channels, responding
 from alerts.transports import TRANSPORTS
 from insights.prometheus import exposition
 from tests.alerts.scene import DOWN, HOUR
-from tests.support.pagerduty import OTHER_KEY, Answer
+from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 
 DAY = 24 * HOUR
 
@@ -83,6 +83,46 @@ def test_a_storm_keeps_under_the_rate_limit_and_critical_alerts_go_first(scene, 
     assert [event["payload"]["severity"] for event in pagerduty.events] == ["critical", "critical"]
     scene.tick(1)
     assert len(pagerduty.events) == 4
+
+
+def test_a_critical_page_that_failed_once_still_goes_before_warnings(scene, pagerduty):
+    scene.page()
+    pagerduty.answers.append(Answer(429))
+    scene.end_operation("rolled_back")
+    scene.end_operation("failed")
+    scene.run(20)
+    assert [event["payload"]["severity"] for event in pagerduty.events] == ["critical", "warning"]
+
+
+def test_a_trigger_goes_before_an_older_resolve(scene, pagerduty):
+    scene.page()
+    scene.fire()
+    scene.clear(deliver=False)
+    scene.end_operation("failed")
+    scene.tick()
+    assert pagerduty.actions == ["trigger", "trigger", "resolve"]
+
+
+def test_a_critical_page_that_keeps_failing_starves_no_warning(scene, pagerduty):
+    scene.page()
+    pagerduty.answers.extend([Answer(500)] * 3)
+    scene.fire()
+    scene.tick()
+    scene.end_operation("rolled_back")
+    scene.tick()
+    assert [event["payload"]["severity"] for event in pagerduty.events] == ["warning"]
+
+
+def test_the_retries_of_a_failing_channel_wait_for_a_channel_that_works(scene, pagerduty):
+    scene.page(min_severity="critical")
+    pagerduty.standing_answer = Answer(500)
+    scene.fire()
+    scene.run(20)
+    pagerduty.standing_answer = None
+    scene.page(OTHER_KEY)
+    scene.end_operation("rolled_back")
+    scene.tick(20)
+    assert [event["routing_key"] for event in pagerduty.events] == [OTHER_KEY, OTHER_KEY, KEY]
 
 
 def test_a_worker_killed_between_sending_and_recording_sends_again(scene, pagerduty):
