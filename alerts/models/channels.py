@@ -46,5 +46,9 @@ class AlertChannel(models.Model):
         return self.label if self.kind == ChannelKind.EMAIL else f"{self.get_kind_display()} {self.label}"
 
     def takes(self, alert: Alert) -> bool:
-        is_about_itself = alert.kind == Kind.CHANNEL_FAILING and alert.subject == str(self.pk)
-        return not is_about_itself and Severity(alert.severity).reaches(Severity(self.min_severity))
+        # A team could otherwise page the operators at will, with one broken channel after another.
+        if alert.kind == Kind.CHANNEL_FAILING and (
+            alert.team_id != self.team_id or alert.subject == str(self.pk)
+        ):
+            return False
+        return Severity(alert.severity).reaches(Severity(self.min_severity))

@@ -238,6 +238,21 @@ def test_a_channel_that_keeps_failing_is_an_alert_on_the_others_until_it_works(s
     assert len(pagerduty.triggers()) == 1
 
 
+def test_operators_see_a_teams_failing_channel_but_are_told_only_of_the_fleets(
+    scene, pagerduty, mailbox, operator, browse_as
+):
+    channels.add(operator, None, "email", "fleet@example.com")
+    scene.page()
+    pagerduty.standing_answer = Answer(400)
+    scene.fire()
+    scene.run(90, step=30)
+    assert "Channel failing" in browse_as(operator).get("/alerts/").text
+    assert len(mailbox.messages) == 1
+    channels.add(operator, None, "pagerduty", OTHER_KEY)
+    scene.run(120, step=30)
+    assert ["Channel failing" in message["Subject"] for message in mailbox.messages] == [False, True]
+
+
 def test_a_hiccup_is_no_failing_channel(scene, pagerduty):
     scene.page()
     pagerduty.answers.extend([Answer(500)] * 3)
