@@ -217,7 +217,8 @@ _RULES = (
         Kind.CHANNEL_FAILING,
         "Channel failing",
         "Deliveries on a channel keep failing.",
-        "Alerts are not reaching it. Read the answer in the delivery log, mend the cause, and send a test.",
+        "Alerts are not reaching it. Read the answer in the delivery log, mend the cause, and send a test. "
+        "This alert stays until a test or another message gets through.",
         Tuning(0, 0, Severity.CRITICAL),
     ),
 )

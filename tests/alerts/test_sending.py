@@ -253,6 +253,21 @@ def test_operators_see_a_teams_failing_channel_but_are_told_only_of_the_fleets(
     assert ["Channel failing" in message["Subject"] for message in mailbox.messages] == [False, True]
 
 
+def test_a_failing_channel_with_nothing_left_to_send_says_that_a_test_clears_it(scene, pagerduty, browse_as):
+    channel = scene.page()
+    pagerduty.standing_answer = Answer(429)
+    alert = scene.fire()
+    scene.run(180, step=30)
+    responding.acknowledge(alert, scene.user)
+    pagerduty.standing_answer = None
+    scene.clear()
+    page = browse_as(scene.user).get(Alert.objects.open().get().get_absolute_url())
+    assert "stays until a test or another message gets through" in page.text
+    channels.send_test(scene.user, channel)
+    scene.run(6, step=3)
+    assert scene.open == []
+
+
 def test_a_hiccup_is_no_failing_channel(scene, pagerduty):
     scene.page()
     pagerduty.answers.extend([Answer(500)] * 3)
