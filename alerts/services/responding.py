@@ -2,11 +2,12 @@
 
 from datetime import timedelta
 
+from django.db.models import Q
 from django.utils import timezone
 
 from alerts import meters
 from alerts.locking import exclusively
-from alerts.models import Alert, AlertState
+from alerts.models import Alert, AlertState, Meter
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 
@@ -29,21 +30,26 @@ def acknowledge(alert: Alert, actor: User) -> None:
 
 
 def snooze(alert: Alert, minutes: int, actor: User) -> None:
-    """0 minutes ends a snooze."""
+    """0 minutes ends a snooze, which outlasts the occurrence and so can be ended from a resolved one."""
     if not 0 <= minutes <= LONGEST_SNOOZE_MINUTES:
         cause = f"A snooze lasts at most 7 days ({LONGEST_SNOOZE_MINUTES} minutes); 0 ends it."
         raise Refusal("invalid_snooze", cause, field="minutes")
     with exclusively():
-        _require_open(alert)
-        alert.snoozed_until = until = timezone.now() + timedelta(minutes=minutes) if minutes else None
-        alert.save()
+        if minutes:
+            _require_open(alert)
+        now = timezone.now()
+        until = now + timedelta(minutes=minutes) if minutes else None
+        Alert.objects.filter(Q(pk=alert.pk) | Q(key=alert.key, snoozed_until__gt=now)).update(
+            snoozed_until=until
+        )
+        alert.refresh_from_db()
         if until:
             alert.tell(
                 "alert.snoozed", f"Snoozed the alert “{alert}” until {until:%Y-%m-%d %H:%M} UTC.", actor
             )
         else:
             alert.tell("alert.snooze_ended", f"Ended the snooze of the alert “{alert}”.", actor)
-        meters.review(alert.meters.all())
+        meters.review(Meter.objects.filter(key=alert.key))
 
 
 def _require_open(alert: Alert) -> None:

@@ -143,6 +143,22 @@ def test_acting_on_an_alert_that_has_just_resolved_says_so(scene, browser):
     assert browser.post(f"{url}snooze/", {"minutes": "x"}).status_code == 400
 
 
+@pytest.mark.parametrize("is_back", [False, True])
+def test_a_snooze_that_outlives_its_alert_is_shown_and_can_be_ended(scene, browser, pagerduty, is_back):
+    scene.page(page_on_return=True)
+    alert = scene.fire()
+    responding.snooze(alert, 600, scene.user)
+    scene.clear()
+    if is_back:
+        scene.fire()
+    url = alert.get_absolute_url()
+    assert "Snoozed until" in words(browser.get("/alerts/history/"))
+    assert "End the snooze" in words(browser.get(url))
+    assert "Snoozed until" not in words(browser.post(f"{url}snooze/", {"minutes": 0}, follow=True))
+    assert not scene.fire().is_snoozed
+    assert len(pagerduty.triggers()) == 2
+
+
 def test_history_outlives_its_database_and_can_be_narrowed(scene, browser):
     other = scene.add_database("blog")
     alert = scene.fire()
