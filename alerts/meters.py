@@ -1,5 +1,6 @@
 """Applies the meter's decisions to SQL. All but `release_holds` are called inside `exclusively()`."""
 
+import hashlib
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
@@ -76,10 +77,22 @@ def _review(meter: Meter, now: datetime) -> None:
 
 def _attach(channel: AlertChannel, alert: Alert) -> None:
     meter = Meter.objects.filter(channel=channel, key=alert.key, retired=False)
-    if not meter.update(alert=alert, refused_at=None) and channel.takes(alert):
-        Meter.objects.create(
-            channel=channel, key=alert.key, alert=alert, destination=channel.destination, label=channel.label
-        )
+    if meter.update(alert=alert, refused_at=None) or not channel.takes(alert):
+        return
+    # A destination that is used again, by this channel or one in its place, takes up its old meter.
+    Meter.objects.update_or_create(
+        channel__team=channel.team_id,
+        key=alert.key,
+        fingerprint=hashlib.sha256(channel.destination.encode()).hexdigest(),
+        defaults={
+            "channel": channel,
+            "alert": alert,
+            "destination": channel.destination,
+            "label": channel.label,
+            "retired": False,
+            "refused_at": None,
+        },
+    )
 
 
 def _unsettled(channel: AlertChannel) -> QuerySet[Meter]:

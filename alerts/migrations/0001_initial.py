@@ -231,6 +231,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(db_index=True, max_length=400)),
                 ("destination", controlplane.encryption.EncryptedTextField(blank=True)),
                 ("label", models.CharField(max_length=254)),
+                ("fingerprint", models.CharField(blank=True, max_length=64)),
                 ("retired", models.BooleanField(default=False)),
                 ("sent_at", models.DateTimeField(null=True)),
                 ("refused_at", models.DateTimeField(null=True)),

@@ -27,6 +27,8 @@ class Meter(models.Model):
     # Its own copy: an incident can be resolved only with the routing key that opened it.
     destination = EncryptedTextField(blank=True)
     label = models.CharField(max_length=254)
+    # Tells the destination again after it has been wiped.
+    fingerprint = models.CharField(max_length=64, blank=True)
     # The channel is deleted or points elsewhere. All that is left to do is to follow up an incident.
     retired = models.BooleanField(default=False)
 

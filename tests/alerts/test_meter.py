@@ -258,6 +258,31 @@ def test_a_new_channel_or_a_new_key_hears_of_what_is_already_firing(scene, pager
     assert [event["routing_key"] for event in pagerduty.events] == [KEY, OTHER_KEY]
 
 
+def test_going_back_to_an_address_keeps_its_twelve_hours(scene, mailbox):
+    channel = scene.mail("a@example.com")
+    scene.fire()
+    for name in "baba":
+        channels.change(scene.user, channel, f"{name}@example.com")
+        scene.tick()
+    channels.delete(scene.user, channel)
+    scene.mail("a@example.com")
+    scene.tick()
+    assert [message["To"][0] for message in mailbox.messages] == ["a", "b"]
+    scene.tick(12 * HOUR)
+    assert [message["To"][0] for message in mailbox.messages] == ["a", "b", "a"]
+
+
+def test_going_back_to_a_key_keeps_its_incident_and_holds_a_return(scene, pagerduty):
+    channel = scene.page()
+    scene.fire()
+    for key in (OTHER_KEY, KEY):
+        channels.change(scene.user, channel, key)
+        scene.tick()
+    scene.clear()
+    scene.fire()
+    assert (pagerduty.actions, pagerduty.incidents) == (["trigger", "trigger", "resolve", "resolve"], {})
+
+
 def test_a_deleted_channel_is_sent_nothing_that_was_waiting(scene, pagerduty):
     channel = scene.page()
     scene.fire(deliver=False)
