@@ -35,7 +35,7 @@ def discover(given: ConnectionString) -> Discovery:
         return discover(replace(given, hosts=(hello["primary"],)))
     try:
         found = _inspect(Endpoint(address, given.login), hello.get("setName", ""))
-    except PyMongoError as error:
+    except (PyMongoError, OSError, ValueError) as error:
         raise _refusal(given, address, error) from None
     if not hellos.keys() & found.seats.keys():
         _check_own_names(replace(given, hosts=tuple(found.seats)))
@@ -101,6 +101,11 @@ def _check_own_names(members: ConnectionString) -> None:
 def _refusal(given: ConnectionString, address: str, error: Exception) -> Refusal:
     if isinstance(error, ConfigurationError) and "wire version" in str(error):
         return _no("unsupported_version", f"{address} runs a MongoDB older than 4.4.")
+    if isinstance(error, ValueError) and "SASLprep" in str(error):
+        cause = (
+            "The password holds a character that SCRAM-SHA-256 does not allow, such as a tab or a line break."
+        )
+        return _no("invalid_password", f"{cause} Check that it was copied and escaped correctly.")
     if isinstance(error, ConfigurationError | OSError | ValueError):
         cause = "The options for logging in and TLS do not fit together, or name a file that Changeover"
         return _no("invalid_uri", f"{cause} cannot read. Files are looked for on the control plane's host.")

@@ -71,6 +71,12 @@ def test_the_password_is_stored_encrypted_and_told_nowhere(guarded_set, post):
     assert dict(Watch.unpack(Watch.objects.get().login))["password"] == PASSWORD
 
 
+@pytest.mark.parametrize("character", ["%09", "%0A", "%EE%80%80", "%D7%90"])
+def test_a_password_that_scram_does_not_allow_is_refused_and_not_quoted(guarded_set, post, character):
+    answer = post(f"mongodb://monitor:outdated{character}x@{guarded_set.members[0].address}/")
+    assert (answer.status_code, answer.json()["code"]) == (400, "invalid_password")
+
+
 def test_a_host_that_is_down_does_not_matter_while_another_answers(guarded_set, post):
     assert post(guarded_set.uri().replace("@", f"@127.0.0.1:{free_port()},")).status_code == 201
 
