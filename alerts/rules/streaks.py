@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-# Clear time takes back held time at this rate. A condition that flaps evenly ripens; a rare spike never does.
+# Clear time takes back held time at this rate. Even spells of bad and good ripen; lone readings never do.
 DRAIN = 0.5
 
 

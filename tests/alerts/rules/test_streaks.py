@@ -34,6 +34,8 @@ def story(readings, timing=TIMING, step=10):
         ("XXXX??????????", "---FFFFFFFFFFF"),
         ("XXXX...?.....", "---FFFFFFFFF-"),
         ("X.X.X.X.X.X.", "------------"),
+        ("X.." * 20, "---" * 20),
+        ("XX.." * 5, "-" * 17 + "FFF"),
     ],
 )
 def test_hold_and_clear_times(readings, expected):
