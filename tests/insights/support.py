@@ -12,7 +12,13 @@ def make_database(team, name="shop", addresses=("db1:27017", "db2:27017"), *, ho
     deployment = Deployment.objects.create(team=team, managed=bool(host), **fields | deployment_fields)
     for number, address in enumerate(addresses):
         deployment.members.create(number=number, address=address, host=host)
-    plan = host and Plan.objects.get(slug="production")
+    # A test with a live server flushes every table, the shipped plans too.
+    plan = (
+        host
+        and Plan.objects.get_or_create(
+            {"members": [], "memory_mb": 1024, "storage_gb": 4}, slug="production"
+        )[0]
+    )
     return Database.objects.create(team=team, name=name, namespace=name, plan=plan, deployment=deployment)
 
 
