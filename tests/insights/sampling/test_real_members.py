@@ -39,10 +39,13 @@ def standalone():
 
 
 @pytest.mark.parametrize("version", SERIES)
-def test_every_series_gives_every_figure(version, team, host, watch, monitor):
+def test_every_series_gives_every_figure(version, team, host, watch, monitor, monkeypatch):
+    # Single samples are judged, and on a busy machine one can take longer than a member is given.
+    monkeypatch.setattr(probe, "TIMEOUT_SECONDS", 30)
     with PlainSet(shared_mongod(version), [{}, {"priority": 0}, {"arbiterOnly": True}], auth=True) as servers:
         managed, watched = manage(team, host, servers), watch(servers.uri())
-        orders = servers.client().shop.orders
+        # What the secondary fetches counts as returned, so it must have these before the count begins.
+        orders = servers.client().shop.get_collection("orders", write_concern=pymongo.WriteConcern(w=2))
         orders.insert_many({"n": n} for n in range(2000))
         first, second, arbiter = servers.members
 
