@@ -74,6 +74,7 @@ def test_a_watched_set_that_loses_its_primary_pages_once_across_a_restart_and_th
         assert (len(legacy.pages()), len(legacy.subjects)) == (3, 3)
 
 
+@pytest.mark.slow
 def test_a_member_that_cannot_start_again_pages_and_so_does_the_restart_that_fails(live):
     solo = live.host("solo", plan="single")
     with solo.hosted as hosted:
@@ -90,6 +91,7 @@ def test_a_member_that_cannot_start_again_pages_and_so_does_the_restart_that_fai
     until(lambda: all(solo.actions(page) == ["trigger", "resolve"] for page in solo.pages()))
 
 
+@pytest.mark.slow
 def test_a_restart_that_overruns_pages_and_its_rollback_warns():
     timings = {"CHANGEOVER_RESTART_ALLOWANCE_SECONDS": 5, "CHANGEOVER_MEMBER_DEADLINE_SECONDS": 75}
     with live_stack(**timings) as live:

@@ -5,8 +5,12 @@ from django.utils import timezone
 from alerts import operations
 from alerts.models import Alert
 from controlplane.accounts.models import Event
-from provisioning.models import Database, Deployment
+from provisioning.engine import runner
+from provisioning.engine.outcomes import Done
+from provisioning.engine.steps import STEPS, StepDefinition
+from provisioning.models import Database, Deployment, OperationState
 from tests.alerts.scene import HOUR
+from tests.provisioning.rows import make_operation
 
 
 def test_a_failed_operation_fires_once_with_its_reason(scene, pagerduty):
@@ -17,6 +21,24 @@ def test_a_failed_operation_fires_once_with_its_reason(scene, pagerduty):
     assert (alert.kind, alert.severity, alert.operation) == ("operation_failed", "critical", operation)
     assert alert.summary == "“Change version to 8.3.7” failed. db1 did not start."
     assert pagerduty.actions == ["trigger"]
+
+
+@pytest.mark.parametrize(
+    ("state", "severity"), [(OperationState.FAILED, "critical"), (OperationState.ROLLED_BACK, "warning")]
+)
+def test_an_ending_that_the_engine_records_is_paged_with_its_reason(
+    scene, pagerduty, monkeypatch, state, severity
+):
+    scene.page()
+    operation = make_operation(scene.database, due_at=timezone.now())
+    ends = StepDefinition(lambda run: Done(state, "db1 did not start."), lambda run: 60, overdue=None)
+    monkeypatch.setitem(STEPS, operation.step, ends)
+    runner.advance(operation.pk, [operation.queue])
+    operations.notice_failures()
+    scene.deliver()
+    (page,) = pagerduty.triggers(f"operation_{state}")
+    assert page["payload"]["severity"] == severity
+    assert "db1 did not start." in page["payload"]["custom_details"]["What is wrong"]
 
 
 def test_a_rollback_warns_and_other_endings_are_quiet(scene):
