@@ -17,6 +17,7 @@ from provisioning.rules.spec import Stamp
 
 # NotYetInitialized, and InvalidReplicaSetConfig, which a member gives until it has found itself in it.
 NO_CONFIGURATION = (94, 93)
+THOROUGH_SECONDS = 10
 BRIEF_STATUS = {"serverStatus": 1} | dict.fromkeys(
     ("metrics", "wiredTiger", "tcmalloc", "locks", "network", "opLatencies", "transactions", "repl"), 0
 )
@@ -34,8 +35,8 @@ class Subject:
 class _Answer:
     view: MemberView
     applied_at: float | None = None
-    # From the primary alone.
     peers: dict[str, MemberRole] = field(default_factory=dict)
+    # From the primary alone.
     seats: dict[str, Seat] = field(default_factory=dict)
     set_facts: dict[str, Any] = field(default_factory=dict)
 
@@ -46,7 +47,7 @@ def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = Fals
         answers = list(pool.map(lambda subject: _ask(subject, replicated, thorough), subjects))
     leaders = [answer for answer in answers if answer.view.leads]
     if len(leaders) != 1:
-        return Observation(tuple(answer.view for answer in answers))
+        return Observation(tuple(_vouched_for(answer.view, answers) for answer in answers))
     leader = leaders[0]
     return Observation(
         tuple(_beside(leader, answer) for answer in answers),
@@ -55,13 +56,20 @@ def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = Fals
     )
 
 
+def _vouched_for(view: MemberView, answers: Sequence[_Answer]) -> MemberView:
+    """A primary that is only slow to answer must not be taken for lost, and stopped."""
+    heard = [answer.peers[view.address] for answer in answers if view.address in answer.peers]
+    role = next((role for role in heard if role != MemberRole.DOWN), None)
+    return view if view.answers else replace(view, role_seen_by_set=role)
+
+
 def _beside(leader: _Answer, answer: _Answer) -> MemberView:
     view = answer.view
     seat = leader.seats.get(view.address, view.seat)
     lag = 0.0
     if leader.applied_at and answer.applied_at and view.role == MemberRole.SECONDARY:
         lag = lag_behind(leader.applied_at, answer.applied_at, seat.delay)
-    return replace(view, seat=seat, lag=lag, role_seen_by_primary=leader.peers.get(view.address))
+    return replace(view, seat=seat, lag=lag, role_seen_by_set=leader.peers.get(view.address))
 
 
 def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
@@ -79,10 +87,11 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
                 _add_replication(client, answer)
             if answer.view.role in (MemberRole.PRIMARY, MemberRole.SECONDARY, MemberRole.STANDALONE):
                 _add_fcv(client, answer)
-            if thorough and answer.view.leads:
+        if thorough and answer.view.leads:
+            with connected(subject.endpoint, THOROUGH_SECONDS) as client:
                 answer.set_facts["index_builds"] = _index_builds(client)
                 answer.set_facts["oplog"] = _oplog_window(client) if replicated else None
-            return answer
+        return answer
     except PyMongoError:
         return _Answer(silent)
 
@@ -113,9 +122,9 @@ def _add_replication(client: Client, answer: _Answer) -> None:
     answer.view = replace(answer.view, role=role, sync_source=status.get("syncSourceHost", ""))
     if applied := status.get("optimes", {}).get("lastAppliedWallTime"):
         answer.applied_at = applied.timestamp()
+    answer.peers = {peer["name"]: MemberRole.of_state(peer["state"]) for peer in status.get("members", ())}
     if role == MemberRole.PRIMARY:
         config = client.admin.command("replSetGetConfig")["config"]
-        answer.peers = {peer["name"]: MemberRole.of_state(peer["state"]) for peer in status["members"]}
         answer.seats = {member["host"]: Seat.from_mongo(member) for member in config["members"]}
         answer.set_facts["term"] = int(status["term"])
 

@@ -17,6 +17,7 @@ from provisioning.rules.naming import CANARY_NAMESPACE
 
 WRITE_EVERY_SECONDS = 0.02
 REPORT_EVERY_SECONDS = 0.25
+LAST_WRITE_SECONDS = 3
 MAX_ERROR_SAMPLES = 5
 
 
@@ -30,13 +31,17 @@ class Canary:
         self.error_samples: list[str] = []
 
     def keep_writing(self) -> None:
-        while not self.stopping.wait(WRITE_EVERY_SECONDS):
+        """A gap is only known once a write has closed it, so the last one is one that succeeds."""
+        while True:
+            time.sleep(WRITE_EVERY_SECONDS)
             try:
                 self.client[CANARY_NAMESPACE].beats.update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
             except PyMongoError as error:
                 self._count(error)
             else:
                 self._acknowledge()
+                if self.stopping.is_set():
+                    return
 
     def _acknowledge(self) -> None:
         now = time.monotonic()
@@ -82,10 +87,9 @@ def main(job: Job) -> None:
             canary.stopping.wait(REPORT_EVERY_SECONDS)
     abandoned = not canary.stopping.is_set()
     canary.stopping.set()
+    writer.join(LAST_WRITE_SECONDS)
     if canary.watching.is_set():
         job.report(**asdict(canary.watch()))
-    # A write that is still under way would bring the collection back after it was dropped.
-    writer.join(3)
     if abandoned:
         with pymongo.timeout(30):
             client.drop_database(CANARY_NAMESPACE)

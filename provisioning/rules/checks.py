@@ -4,11 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from provisioning.rules.observation import Observation
+from provisioning.rules.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
 from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.wording import duration, listed
 
-MAX_LAG_SECONDS = 30
 # Enough for a member whose new binary hangs to be given up and started on the old one.
 MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
@@ -109,13 +108,19 @@ def compatibility(seen: Observation) -> Check:
 
 def lag(seen: Observation) -> Check:
     worst = max(seen.members, key=lambda member: member.lag)
-    if worst.lag <= MAX_LAG_SECONDS:
-        return Check("lag", Result.PASSED, f"No member is more than {duration(max(worst.lag, 1))} behind.")
-    detail = (
-        f"{worst.address} is {duration(worst.lag)} behind; the limit is {duration(MAX_LAG_SECONDS)}. "
-        "Let it catch up, or write less for a while."
-    )
-    return Check("lag", Result.FAILED, detail)
+    if worst.lag > MAX_LAG_SECONDS:
+        detail = (
+            f"{worst.address} is {duration(worst.lag)} behind; the limit is {duration(MAX_LAG_SECONDS)}. "
+            "Let it catch up, or write less for a while."
+        )
+        return Check("lag", Result.FAILED, detail)
+    if voter := next((m for m in seen.members if m.seat.votes and m.lag > CAUGHT_UP_SECONDS), None):
+        detail = (
+            f"{voter.address} is {duration(voter.lag)} behind. Each move waits until every voter is within "
+            f"{duration(CAUGHT_UP_SECONDS)}, so if this lasts, choose a quieter time."
+        )
+        return Check("lag", Result.WARNING, detail)
+    return Check("lag", Result.PASSED, f"No member is more than {duration(max(worst.lag, 1))} behind.")
 
 
 def oplog_window(seen: Observation) -> Check:
@@ -166,17 +171,21 @@ def write_pause(seen: Observation) -> Check:
     seats = [member.seat for member in seen.members]
     voters = sum(seat.votes for seat in seats)
     data_voters = sum(seat.votes for seat in seats if not seat.arbiter)
+    cure = "Three voting data members avoid this."
     if len(seats) == 1:
         pause = "There is one server: reads and writes pause for the few seconds of its restart."
     elif sum(seat.electable for seat in seats) == 1:
         pause = "Only one member can be primary: writes pause for the few seconds of its restart."
+        if data_voters > 2:
+            cure = "A second member with a priority above 0 avoids this."
     elif voters == 2:
         pause = "With two voters, w:majority writes pause while each of them restarts."
     elif data_voters - 1 <= voters // 2:
         pause = "An arbiter confirms no writes, so w:majority writes pause while each data member restarts."
+        cure = "Three voting data members and no arbiter avoid this."
     else:
         return Check("write_pause", Result.PASSED, "Writes wait only for the moment of the handover.")
-    return Check("write_pause", Result.WARNING, f"{pause} Three voting data members avoid this.")
+    return Check("write_pause", Result.WARNING, f"{pause} {cure}")
 
 
 def disk(free_mb: float, needed_mb: float) -> Check:

@@ -99,6 +99,6 @@ def _led_by(seen: Observation, leader: str) -> Observation:
             role = MemberRole.STANDALONE if member.role == MemberRole.STANDALONE else MemberRole.PRIMARY
         else:
             role = MemberRole.ARBITER if member.seat.arbiter else MemberRole.SECONDARY
-        return replace(member, role=role, writable=member.address == leader, role_seen_by_primary=None)
+        return replace(member, role=role, writable=member.address == leader, role_seen_by_set=None)
 
     return replace(seen, members=tuple(map(seated, seen.members)))

@@ -7,9 +7,9 @@ from enum import StrEnum
 from provisioning.rules.layout import Seat
 from provisioning.rules.spec import Stamp
 
+# While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
 CAUGHT_UP_SECONDS = 2
-# An idle primary writes only every 10 s, so a delayed member trails its delay by that much.
-IDLE_WRITE_SECONDS = 10
+MAX_LAG_SECONDS = 30
 
 
 class MemberRole(StrEnum):
@@ -53,8 +53,9 @@ class MemberView:
     # Beyond its configured delay.
     lag: float = 0
     sync_source: str = ""
-    # An arbiter that is too old calls itself healthy while the primary cannot reach it.
-    role_seen_by_primary: MemberRole | None = None
+    # By the primary: an arbiter that is too old calls itself healthy while the primary cannot reach it.
+    # If no primary answers, a silent member has the role that any other sees.
+    role_seen_by_set: MemberRole | None = None
 
     @property
     def answers(self) -> bool:
@@ -63,7 +64,7 @@ class MemberView:
     @property
     def is_lost(self) -> bool:
         """A member that is only slow to answer us still votes and replicates."""
-        return not self.answers and self.role_seen_by_primary in (None, MemberRole.DOWN)
+        return not self.answers and self.role_seen_by_set in (None, MemberRole.DOWN)
 
     @property
     def leads(self) -> bool:
@@ -77,13 +78,13 @@ class MemberView:
             return None if self.writable else f"{self.address} does not take writes yet"
         if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER):
             return f"{self.address} is {self.role}"
-        if self.role_seen_by_primary not in (None, self.role):
+        if self.role_seen_by_set not in (None, self.role):
             return f"the primary does not see {self.address} as {self.role}"
         return None
 
     @property
     def why_unsettled(self) -> str | None:
-        allowed = CAUGHT_UP_SECONDS + (IDLE_WRITE_SECONDS if self.seat.delay else 0)
+        allowed = CAUGHT_UP_SECONDS if self.seat.votes else MAX_LAG_SECONDS
         return self.why_not_serving or (f"{self.address} is catching up" if self.lag > allowed else None)
 
 

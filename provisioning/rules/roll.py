@@ -49,7 +49,9 @@ def next_move(seen: Observation, goal: Goal) -> Move:
         return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
     primary = seen.primary
     if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
-        return Finished()
+        # A member that was verified and has crashed since may be failing on the new version.
+        problems = [] if goal.mending else [member.why_not_serving for member in seen.members]
+        return next(map(Hold, filter(None, problems)), None) or Finished()
     if seen.why_unsettled or not primary:
         return Hold(seen.why_unsettled or "there is no primary")
     successor = _successor(seen, primary, stale)

@@ -11,7 +11,7 @@ from redis import RedisError
 from controlplane.celery import app
 from controlplane.refusals import Refusal
 from provisioning.drivers.trial import TRIAL_SECONDS
-from provisioning.models import Deployment, Host, OperationKind, OperationState
+from provisioning.models import Channel, Deployment, Host, OperationKind, OperationState, Version
 from provisioning.rules import forecast
 from provisioning.rules.checks import TITLES, Check, Result, first_failure
 from provisioning.rules.forecast import Pace, PlannedStep
@@ -34,6 +34,7 @@ class Preview:
     checks: list[Check]
     hops: list[Hop] = field(default_factory=list)
     steps: list[PlannedStep] = field(default_factory=list)
+    leaves_withdrawn: bool = False
 
     @property
     def ok(self) -> bool:
@@ -62,6 +63,8 @@ class Preview:
         if self.irreversible:
             lost = listed(self.no_return_to, "or")
             return f"You cannot return to {lost} afterwards. The oldest series left is {self.fcv_after}."
+        if self.leaves_withdrawn:
+            return f"Cancel rolls back. Afterwards you cannot go back, as {self.from_version} is withdrawn."
         way_back = f"Cancel rolls back, and afterwards you can go back to {self.from_version}"
         newer = Series.of(self.version) > Series.of(self.from_version)
         return f"{way_back} until you finalize." if newer else f"{way_back}."
@@ -82,7 +85,8 @@ def preview_change(deployment: Deployment, version: str, accept_irreversible: bo
     missing = [version for version in versions if not hosts.is_installed(version)]
     steps = forecast.forecast(seen, plan.hops, missing, _pace(deployment))
     found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
-    return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps)
+    withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
+    return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps, withdrawn)
 
 
 def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from random import Random
 
-from tests.faults.faults import FAULTS
+from tests.faults.faults import FAULTS, MAY_ROLL_BACK, Strike
 from tests.provisioning.workflows.steering import Following, leftovers
 from tests.support import history
 from tests.support.databases import Hosted, timeline
@@ -47,8 +47,7 @@ class Roll:
     def __str__(self):
         line = f"{self.number:4} {self.layout}; {', '.join(self.faults)}: {self.operation['state']}"
         line += f", {self.writes} writes, {self.errors} errors"
-        troubled = self.violations or self.operation["state"] == "failed"
-        return "\n".join([line, *self.violations, timeline(self.operation)]) if troubled else line
+        return "\n".join([line, *self.violations, timeline(self.operation)]) if self.violations else line
 
 
 def campaign(seed, rolls, first=0):
@@ -66,23 +65,30 @@ def campaign(seed, rolls, first=0):
 def _play(hosted, roll, random):
     source, config, began = hosted.deployment["version"], hosted.config, time.time()
     target = NEW if source == OLD else OLD
+    strike = Strike(hosted, random, target)
     with Writer(hosted.uri) as writer:
         with ExitStack() as lasting:
             change = _request(hosted, target)
             for moment, fault in _schedule(random, len(hosted.servers)):
                 time.sleep(max(0, began + moment - time.time()))
                 if change.now["state"] not in FINAL_STATES:
-                    lasting.enter_context(fault(hosted, random, target))
+                    lasting.enter_context(fault(strike))
                     roll.faults.append(fault.__name__)
             roll.operation = change.end()
         hosted.await_healthy(timeout=400)
     roll.writes, roll.errors = len(writer.acknowledged), len(writer.errors)
     if writer.lost:
         roll.violations.append(f"Acknowledged writes were lost: {writer.lost}")
-    if overlaps := history.overlaps(history.stops(hosted, began)):
+    stops = history.stops(hosted, began) + [history.unlogged_stop(*stop) for stop in strike.unlogged_stops]
+    if overlaps := history.overlaps(stops):
         roll.violations.append(f"Two members were stopped at once: {overlaps}")
-    roll.violations += _mismatches(hosted, roll.operation["state"], source, target, config)
-    if roll.operation["state"] == "failed":
+    if primaries := [stop for stop in stops if stop.role == "PRIMARY"]:
+        roll.violations.append(f"A primary was stopped: {primaries}")
+    state = roll.operation["state"]
+    if state != "succeeded" and not (state == "rolled_back" and MAY_ROLL_BACK & {*roll.faults}):
+        roll.violations.append(f"These faults are no reason to end {state}.")
+    roll.violations += _mismatches(hosted, state, source, target, config)
+    if state == "failed":
         assert hosted.run("restart")["state"] == "succeeded"
     return roll
 
@@ -112,8 +118,7 @@ def _mismatches(hosted, state, source, target, config):
         recorded = [(member["role"], member["version"]) for member in deployment["members"]]
         actual = [(server.role, version) for server, version in zip(hosted.servers, versions, strict=True)]
         claims = {
-            f"It ended {state}, and the servers run {versions}.": state == "failed"
-            or {*versions} == {expected},
+            f"It ended {state}, and the servers run {versions}.": {*versions} == {expected},
             f"It ended {state}, and the record says {deployment['version']}.": deployment["version"]
             == expected,
             f"The record says {recorded}, and the servers {actual}.": recorded == actual,

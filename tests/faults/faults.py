@@ -2,39 +2,66 @@
 
 import signal
 import threading
+import time
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from random import Random
 
 from pymongo.errors import PyMongoError
 
+from tests.support.databases import Hosted
 from tests.support.sabotage import sabotaged
 
 
+@dataclass
+class Strike:
+    """What one roll's faults share."""
+
+    hosted: Hosted
+    random: Random
+    target: str
+    killed: list = field(default_factory=list)
+    # (process, server, time). A frozen server logs no signal, so only its end shows that it was stopped.
+    ended_frozen: list = field(default_factory=list)
+
+    @property
+    def unlogged_stops(self):
+        return [(server, at) for process, server, at in self.ended_frozen if process not in self.killed]
+
+
 @contextmanager
-def kill_worker(hosted, random, target):
-    hosted.stack.kill_worker()
+def kill_worker(strike):
+    strike.hosted.stack.kill_worker()
     yield
 
 
 @contextmanager
-def flush_redis(hosted, random, target):
-    hosted.stack.flush_redis()
+def flush_redis(strike):
+    strike.hosted.stack.flush_redis()
     yield
 
 
 @contextmanager
-def kill_member(hosted, random, target):
-    if process := random.choice(hosted.servers).process:
+def kill_member(strike):
+    if process := strike.random.choice(strike.hosted.servers).process:
+        strike.killed.append(process)
         process.send(signal.SIGKILL)
     yield
 
 
 @contextmanager
-def freeze_member(hosted, random, target):
+def freeze_member(strike):
     """For up to 15 s, so that some freezes outlast the election timeout."""
-    process, seconds = random.choice(hosted.servers).process, random.uniform(1, 15)
-    thaw = threading.Timer(seconds, lambda: process and process.send(signal.SIGCONT))
-    if process:
-        process.send(signal.SIGSTOP)
+    server, seconds = strike.random.choice(strike.hosted.servers), strike.random.uniform(1, 15)
+
+    def freeze():
+        if process := server.process:
+            process.send(signal.SIGSTOP)
+            if process.ends_within(seconds):
+                strike.ended_frozen.append((process, server, time.time()))
+            process.send(signal.SIGCONT)
+
+    thaw = threading.Thread(target=freeze)
     thaw.start()
     try:
         yield
@@ -43,8 +70,8 @@ def freeze_member(hosted, random, target):
 
 
 @contextmanager
-def force_election(hosted, random, target):
-    for server in random.sample(hosted.servers, len(hosted.servers)):
+def force_election(strike):
+    for server in strike.random.sample(strike.hosted.servers, len(strike.hosted.servers)):
         with suppress(PyMongoError):
             if server.role == "secondary":
                 server.ask({"replSetFreeze": 0}, 2)
@@ -53,12 +80,14 @@ def force_election(hosted, random, target):
     yield
 
 
-def binary_exits(hosted, random, target):
-    return sabotaged(target, [random.choice(hosted.servers)], "exits")
+def binary_exits(strike):
+    return sabotaged(strike.target, [strike.random.choice(strike.hosted.servers)], "exits")
 
 
-def binary_hangs(hosted, random, target):
-    return sabotaged(target, [random.choice(hosted.servers)], "hangs")
+def binary_hangs(strike):
+    return sabotaged(strike.target, [strike.random.choice(strike.hosted.servers)], "hangs")
 
 
 FAULTS = [kill_worker, flush_redis, kill_member, freeze_member, force_election, binary_exits, binary_hangs]
+# A freeze that meets a member as it starts is a hang. Every other fault has to be absorbed.
+MAY_ROLL_BACK = {fault.__name__ for fault in (binary_exits, binary_hangs, freeze_member)}

@@ -1,7 +1,7 @@
 """What happened to a set, read from its servers' own logs."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import combinations
 from math import inf
 
 from tests.support.databases import LISTENING, SIGNALLED, STARTING, STATE_CHANGE
@@ -40,8 +40,15 @@ def _stops_of(server):
         yield stop
 
 
+def unlogged_stop(server, at):
+    changes = server.logged(STATE_CHANGE)
+    back = (then for then, entry in changes if then > at and entry["attr"]["newState"] in SERVING)
+    return Stop(at, next(back, inf), server.address, "unknown")
+
+
 def overlaps(found):
-    return [(first, second) for first, second in pairwise(found) if second.at < first.back_at]
+    pairs = combinations(sorted(found), 2)
+    return [(one, other) for one, other in pairs if one.address != other.address and other.at < one.back_at]
 
 
 def elections_won(hosted, since=0):

@@ -9,6 +9,7 @@ from tests.support.programs import shared_mongod
 SCRIPT = """#!/bin/sh
 case $(cat "{orders}/$(basename "$(dirname "${{2:-none}}")")" 2>/dev/null) in
   exits) exec {real} "$@" --wiredTigerEngineConfigString=no_such_setting=1 ;;
+  strays) exec {real} "$@" --replSet another ;;
   hangs) trap '' TERM; while :; do sleep 0.2; done ;;
 esac
 exec {real} "$@"
@@ -19,7 +20,7 @@ FATAL_LINE = "log id 28561"
 
 @contextmanager
 def sabotaged(version, servers, how):
-    """`how` is "exits" or "hangs". A trial start passes, since it is no member."""
+    """It "exits", "hangs" or "strays": answers, and never joins. A trial start passes, being no member."""
     orders = _substitute(Home(servers[0].home), version)
     for server in servers:
         (orders / server.folder.name).write_text(how)

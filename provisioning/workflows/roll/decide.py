@@ -1,5 +1,7 @@
 """Look afresh, then make at most one move."""
 
+from django.conf import settings
+
 from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -7,7 +9,7 @@ from provisioning.models import OperationState
 from provisioning.rules import checks
 from provisioning.rules.observation import Observation
 from provisioning.rules.roll import Finished, HandOver, Hold, Restart, next_move
-from provisioning.workflows import loans
+from provisioning.workflows import loans, members
 from provisioning.workflows.roll import hops, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
@@ -19,10 +21,11 @@ MOVES_PER_MEMBER = 10
 def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     seen, goal = roll.observe(), roll.goal
-    if goal.vacate or any(map(goal.needs_restart, seen.members)):
-        return turn_back(run, reason)
-    # Every member was restarted and verified; what ails the set since is not this roll's doing.
-    return _finish(roll)
+    if roll.is_going_back and not any(map(goal.needs_restart, seen.members)):
+        return _finish(roll)
+    here = [members.mongod_of(member) for member in roll.members if member.host_id == settings.HOST_ID]
+    words = next(filter(None, (mongod.last_words() for mongod in here if not mongod.process)), None)
+    return turn_back(run, f"{reason}. Its last words: {words}" if words else reason)
 
 
 @step(_overdue)
@@ -74,7 +77,7 @@ def _finish(roll: Roll) -> Next:
     if not roll.is_going_back:
         return hops.finish_hop(roll)
     turned = roll.memory["turned"]
-    where = f"Every member runs {roll.deployment.version}."
+    where = roll.standing
     if problem := roll.observe().why_unsettled:
         where = f"No member is left on anything but {roll.deployment.version}, but {problem}."
     return roll.end(OperationState(turned["state"]), f"{turned['reason']} {where}")

@@ -18,13 +18,13 @@ from provisioning.workflows.roll.state import Roll
 def stop_here(run: Run, reason: str) -> Next:
     """Between hops there is nothing to undo."""
     run.end(failed=True)
-    where = f"Every member runs {run.operation.deployment.version}."
-    return Roll(run).end(OperationState.FAILED, f"{sentence(f'The deadline passed: {reason}')} {where}")
+    roll = Roll(run)
+    return roll.end(OperationState.FAILED, f"{sentence(f'The deadline passed: {reason}')} {roll.standing}")
 
 
 def _interruption(roll: Roll) -> Outcome | None:
     if roll.operation.cancel_requested:
-        return roll.end(OperationState.CANCELLED, f"Every member runs {roll.deployment.version}.")
+        return roll.end(OperationState.CANCELLED, roll.standing)
     if roll.operation.pause_requested:
         watching.rest(roll)
         return Pause()
@@ -54,15 +54,21 @@ def roll_raise_fcv(run: Run) -> Outcome:
     roll = Roll(run)
     fcv = str(roll.hops[0].raise_fcv)
     run.begin("raise_fcv", raise_fcv_title(fcv))
-    if not (primary := roll.observe().primary):
-        return Wait("there is no primary")
-    # It goes ahead only while the lease is held: this cannot be undone.
-    run.lease.renew()
+    primary = roll.observe().primary
+    # This cannot be undone, so it begins only under the lease, and if no pause or cancel was accepted first.
+    with run.fenced():
+        if roll.is_interrupted and run.memory.get("raising_to") != fcv:
+            run.end("Put off, because someone asked to.")
+            return roll.go("roll_next_hop")
+        if not primary:
+            return Wait("there is no primary")
+        run.memory["raising_to"] = fcv
     replication.set_fcv(members.endpoint(roll.deployment, primary.address), fcv, Series.of(primary.version))
     with run.fenced():
         if Deployment.objects.filter(pk=roll.deployment.pk).exclude(fcv=fcv).update(fcv=fcv):
             message = f"Raised the compatibility version of {roll.operation.database} to {fcv}."
             roll.operation.tell("version.finalized", message, fcv=fcv)
+    roll.deployment.fcv = fcv
     if roll.operation.kind == OperationKind.FINALIZE_VERSION:
         return roll.end(OperationState.SUCCEEDED)
     return roll.go("roll_await_fcv")

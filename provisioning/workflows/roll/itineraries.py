@@ -1,13 +1,13 @@
 """What each kind of roll would do to the set as it is seen. Asked at the request, and again at the start."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from controlplane.refusals import Refusal
 from provisioning.models import Channel, Deployment, OperationKind, Topology, Version
 from provisioning.rules import checks
-from provisioning.rules.checks import Check
+from provisioning.rules.checks import Check, Result
 from provisioning.rules.observation import Observation
 from provisioning.rules.route import Hop, route
 from provisioning.rules.versions import Series
@@ -84,7 +84,11 @@ def _step_down(deployment: Deployment, seen: Observation) -> Itinerary:
 def _restart(deployment: Deployment, seen: Observation) -> Itinerary:
     """It is the cure for a member in trouble, so such a member does not refuse it, and goes first."""
     generation = max(member.assigned.generation for member in seen.members if member.assigned) + 1
-    found = [checks.index_builds(seen), checks.write_pause(seen)]
+    builds = checks.index_builds(seen)
+    if seen.index_builds and seen.why_unsettled:
+        # The build may be waiting for that member's vote. The healthy ones still wait for the build.
+        builds = replace(builds, result=Result.WARNING)
+    found = [builds, checks.write_pause(seen)]
     return Itinerary([Hop(deployment.version)], found, generation=generation, mending=True)
 
 

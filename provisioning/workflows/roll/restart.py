@@ -19,7 +19,7 @@ from provisioning.rules.forecast import restart_title
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 from provisioning.rules.roll import Restart, next_move
 from provisioning.workflows import host_checks, loans, members
-from provisioning.workflows.roll import decide, draining
+from provisioning.workflows.roll import decide, draining, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
 REROUTE_SECONDS = 3
@@ -97,7 +97,11 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
                 planned_restart_at=timezone.now(),
                 restarts=0,
             )
-            roll.memory["move"].update(stopped_at=time.time(), led=view.leads, was_lost=not view.answers)
+            roll.memory["move"].update(
+                stopped_at=time.time(), led=view.leads, was_lost=not view.answers, log_size=mongod.log_size
+            )
+            # Outside the move, since a member that fails is away until the rollback has brought it back.
+            roll.memory.setdefault("away_since", {}).setdefault(member.address, time.time())
         if process and not spec.is_met_by(mongod.stamp):
             process.send(signal.SIGTERM)
     return roll.go("roll_start", member.address)
@@ -110,7 +114,8 @@ def roll_start(run: Run) -> Outcome:
     mongod = members.mongod_of(member)
     with mongod.lock():
         if (process := mongod.process) and not member.spec.is_met_by(mongod.stamp):
-            patience = min(_silence_limit(), 5) if move["was_lost"] else _silence_limit()
+            is_hung = move["was_lost"] and mongod.log_size == move["log_size"]
+            patience = min(_silence_limit(), 5) if is_hung else _silence_limit()
             run.lease.renew()
             # The journal makes a kill safe; it only costs a longer start.
             process.send(signal.SIGKILL if time.time() - move["stopped_at"] > patience else signal.SIGTERM)
@@ -197,6 +202,5 @@ def _verified(roll: Roll, member: Member, view: MemberView) -> Next:
         Member.objects.filter(pk=member.pk).update(planned_restart_at=None)
         roll.run.end(f"Verified: {view.role} on {view.version}. {move.get('note', '')}".strip())
     roll.memory.setdefault("back_at", {})[member.address] = move.get("back_at", now)
-    seconds = roll.memory.setdefault("member_seconds", {})
-    seconds[member.address] = seconds.get(member.address, 0) + now - move["stopped_at"]
+    watching.count_absence(roll, member.address, now)
     return roll.go("roll_decide")

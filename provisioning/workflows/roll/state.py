@@ -66,6 +66,11 @@ class Roll:
         vacate, mending = self.memory.get("vacate", ""), self.memory.get("mending", False)
         return Goal(self.spec_of(self.hops[0]), vacate, mending)
 
+    @property
+    def standing(self) -> str:
+        """Between hops. It names the FCV, which an earlier hop may have raised for good."""
+        return f"Every member runs {self.deployment.version}, at compatibility version {self.deployment.fcv}."
+
     def turn_back(self, state: OperationState, reason: str) -> Next:
         """The same roll, towards the old spec. Trouble on the way back ends it."""
         self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)

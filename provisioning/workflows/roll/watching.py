@@ -76,10 +76,18 @@ def rest(roll: Roll) -> None:
         logger.info("Could not give everything back yet: %s", error)
 
 
+def count_absence(roll: Roll, address: str, until: float) -> None:
+    if since := roll.memory.get("away_since", {}).pop(address, None):
+        seconds = roll.memory.setdefault("member_seconds", {})
+        seconds[address] = seconds.get(address, 0) + until - since
+
+
 def report(roll: Roll, seen: Observation) -> dict[str, Any] | None:
     """None if the operation never got as far as a move."""
     if "began_at" not in roll.memory:
         return None
+    for address in list(roll.memory.get("away_since", {})):
+        count_absence(roll, address, roll.memory["ended_at"])
     first_term = roll.memory.get("first_term")
     return impact(
         [Watch(**watch) for watch in roll.memory.get("watches", [])],

@@ -70,6 +70,17 @@ def test_a_layout_that_pauses_writes_is_warned_and_goes_ahead(seen, pause):
     assert {check.result for check in found.values()} == {"warning"}
 
 
+def test_the_cure_for_a_pause_is_one_that_the_layout_lacks():
+    assert "no arbiter" in not_passed(healthy(VOTER, VOTER, VOTER, ARBITER))["write_pause"].detail
+    assert "a priority above 0" in not_passed(healthy(VOTER, PASSIVE, PASSIVE))["write_pause"].detail
+
+
+def test_lag_that_would_hold_the_roll_is_warned_of():
+    seen = healthy(VOTER, VOTER, VOTER, NON_VOTER)
+    assert not_passed(but(seen, "b", lag=5))["lag"].result == "warning"
+    assert not_passed(but(seen, "d", lag=5)) == {}
+
+
 def test_four_data_members_and_an_arbiter_do_not_pause():
     assert not_passed(healthy(VOTER, VOTER, VOTER, VOTER, ARBITER)) == {}
 

@@ -45,7 +45,7 @@ def test_the_only_member_that_can_be_primary_is_restarted_without_a_stepdown():
         ({"role": MemberRole.STARTING}, "b is starting"),
         ({"role": MemberRole.RECOVERING}, "b is recovering"),
         ({"lag": 40}, "b is catching up"),
-        ({"role_seen_by_primary": MemberRole.DOWN}, "the primary does not see b as secondary"),
+        ({"role_seen_by_set": MemberRole.DOWN}, "the primary does not see b as secondary"),
     ],
 )
 def test_a_member_that_answers_but_is_not_a_caught_up_secondary_holds_the_next(changes, reason):
@@ -73,6 +73,16 @@ def test_a_delayed_member_is_caught_up_when_it_trails_by_its_delay():
     assert next_move(seen, FORWARD) == Restart("b")
 
 
+def test_only_a_voter_that_is_a_few_seconds_behind_holds_the_roll():
+    seen = healthy(VOTER, VOTER, VOTER, NON_VOTER)
+    assert next_move(but(seen, "d", lag=5), FORWARD) == Restart("b")
+    assert next_move(but(seen, "c", lag=5), FORWARD) == Hold("c is catching up")
+
+
+def test_a_change_has_not_succeeded_while_a_member_is_down_on_the_new_version():
+    assert next_move(down(upgraded(healthy(), "abc"), "b"), FORWARD) == Hold("b does not answer")
+
+
 def test_a_preferred_primary_is_restarted_last_and_takes_over_again():
     seats = (PREFERRED, VOTER, VOTER)
     assert next_move(upgraded(healthy(*seats), "bc"), FORWARD) == HandOver("a", "b")
@@ -85,7 +95,7 @@ def test_a_rollback_first_mends_the_member_that_the_roll_stopped():
 
 
 def test_a_rollback_leaves_alone_a_member_that_only_the_control_plane_cannot_reach():
-    seen = down(upgraded(healthy(), "b"), "b", role_seen_by_primary=MemberRole.SECONDARY)
+    seen = down(upgraded(healthy(), "b"), "b", role_seen_by_set=MemberRole.SECONDARY)
     assert next_move(seen, BACK) == Hold("b does not answer")
 
 

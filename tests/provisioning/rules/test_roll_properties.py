@@ -44,7 +44,7 @@ def disturbed(random, seen):
             seen = random.choice(
                 [
                     down(seen, member.address),
-                    down(seen, member.address, role_seen_by_primary=MemberRole.SECONDARY),
+                    down(seen, member.address, role_seen_by_set=MemberRole.SECONDARY),
                     but(seen, member.address, role=MemberRole.RECOVERING, writable=False),
                     but(seen, member.address, role=MemberRole.STARTING, writable=False),
                     but(seen, member.address, lag=0 if member.leads else 600, writable=False),
@@ -60,7 +60,7 @@ def failed_over(random, seen):
 
 def is_up(member):
     in_role = member.role in (MemberRole.PRIMARY, MemberRole.SECONDARY, MemberRole.ARBITER)
-    return in_role or member.role_seen_by_primary == MemberRole.SECONDARY
+    return in_role or member.role_seen_by_set == MemberRole.SECONDARY
 
 
 def assert_safe(seen, goal, move):

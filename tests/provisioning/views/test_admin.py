@@ -141,6 +141,11 @@ def test_the_way_back_is_offered_only_while_it_exists(fields, said, unsaid, clie
     assert [text for text in said + unsaid if text in shown] == said
 
 
+def test_the_plan_promises_no_return_to_a_withdrawn_version(client, database):
+    Version.objects.filter(version="7.0.34").update(channel="withdrawn")
+    assert "you cannot go back, as 7.0.34 is withdrawn" in words(plan(client, database, "8.0"), "plan")
+
+
 def test_a_withdrawn_version_is_no_way_back(client, team):
     Version.objects.filter(version="7.0.34").update(channel="withdrawn")
     shown = words(client.get(url("admin", make_database(team, **HELD))), "way-back")

@@ -46,7 +46,7 @@ def test_a_standalone_goes_there_and_back_until_it_is_finalized(host):
     assert (server.versions_started, writer.lost) == (["7.0.34", "8.0.23"] * 2, [])
     # The canary's figure is measured: it cannot be shorter than the time for which the server was away.
     stop = history.stops(hosted)[0]
-    assert forward["impact"]["longest_write_gap_seconds"] > (stop.back_at - stop.at) / 2
+    assert forward["impact"]["longest_write_gap_seconds"] > stop.back_at - stop.at - 0.05
 
     skipping = hosted.post("change-version", version="8.3")
     assert (skipping.status_code, skipping.json()["code"]) == (400, "irreversible_not_accepted")

@@ -112,6 +112,18 @@ def test_an_index_build_refuses_a_change_and_holds_one_that_has_begun(host):
     assert change.end()["state"] == "succeeded"
 
 
+@pytest.mark.slow
+def test_a_restart_cures_the_hung_member_whose_vote_an_index_build_waits_for(host):
+    hosted = host()
+    with pymongo.MongoClient(hosted.uri) as customer, ThreadPoolExecutor() as pool:
+        orders = customer.get_default_database().orders
+        orders.insert_one({"a": 1})
+        hosted.secondaries[0].process.send(signal.SIGSTOP)
+        build = pool.submit(orders.create_index, "a")
+        until(lambda: "index_builds" in failed_checks(hosted))
+        assert (hosted.run("restart")["state"], build.result()) == ("succeeded", "a_1")
+
+
 @contextmanager
 def index_build(hosted, field):
     """A real build, which cannot get under way while a transaction has written to its collection."""

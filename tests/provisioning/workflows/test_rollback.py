@@ -9,8 +9,14 @@ from tests.support.writer import Writer
 pytestmark = pytest.mark.real
 
 
-@pytest.mark.parametrize(("how", "reason"), [("exits", FATAL_LINE), ("hangs", "neither answered nor logged")])
-def test_a_first_secondary_that_never_comes_back_is_restored_and_no_other_is_touched(host, how, reason):
+@pytest.mark.parametrize(
+    ("how", "reason", "least_away"),
+    [("exits", FATAL_LINE, 0), ("hangs", "neither answered nor logged", 12), ("strays", "its deadline", 60)],
+    ids=["exits", "hangs", "strays"],
+)
+def test_a_first_secondary_that_never_comes_back_is_restored_and_no_other_is_touched(
+    host, how, reason, least_away
+):
     hosted = host()
     first = hosted.secondaries[0]
     with Writer(hosted.uri) as writer, sabotaged("8.0.23", hosted.servers, how):
@@ -23,7 +29,24 @@ def test_a_first_secondary_that_never_comes_back_is_restored_and_no_other_is_tou
         "7.0.34",
         [],
     )
-    assert operation["impact"]["errors"] == 0
+    [away] = operation["impact"]["members"]
+    assert (operation["impact"]["errors"], away["address"]) == (0, first.address)
+    assert away["seconds"] > least_away
+
+
+@pytest.mark.slow
+def test_a_member_that_was_verified_and_then_keeps_crashing_undoes_the_change(host):
+    hosted = host()
+    with Writer(hosted.uri) as writer:
+        change = start_change(hosted)
+        first = change.until_restart(1)
+        change.until_restart(3)
+        with sabotaged("8.0.23", [first], "exits"):
+            until(lambda: len(history.stops(hosted)) == 3, interval=0.02)
+            first.kill()
+            operation = change.end()
+    assert (operation["state"], hosted.versions, writer.lost) == ("rolled_back", ["7.0.34"] * 3, [])
+    assert FATAL_LINE in operation["reason"]
 
 
 def test_when_the_last_member_fails_the_whole_set_rolls_back_and_can_be_changed_later(host):

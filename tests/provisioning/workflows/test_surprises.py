@@ -6,13 +6,14 @@ import pytest
 from pymongo import WriteConcern
 
 from provisioning.drivers import replication
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import APP_NAME, Endpoint
 from tests.provisioning.workflows.steering import leftovers, start_change
 from tests.support import history
 from tests.support.waiting import until
 from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real
+TEST_COMMANDS = {"setParameter.enableTestCommands": True}
 
 
 def test_a_primary_that_moves_between_two_steps_is_found_again(host):
@@ -77,6 +78,28 @@ def test_a_stepdown_that_comes_too_late_is_no_failure_and_one_without_a_successo
         client.get_database("scratch", write_concern=WriteConcern(w=1)).rows.insert_one({})
     assert "No electable secondaries caught up" in replication.step_down(endpoint_of(primary))
     assert primary.role == "primary"
+
+
+def fail_command(server, command, mode, **how):
+    data = {"failCommands": [command], "appName": APP_NAME, **how}
+    server.ask({"configureFailPoint": "failCommand", "mode": mode, "data": data})
+
+
+def test_a_connection_that_drops_during_the_stepdown_is_no_failure(host):
+    hosted = host(options=TEST_COMMANDS)
+    before = hosted.primary
+    fail_command(before, "replSetStepDown", {"times": 1}, closeConnection=True)
+    operation = hosted.run("step-down")
+    assert (operation["state"], before.role) == ("succeeded", "secondary")
+    assert [step["name"] for step in operation["steps"]].count("step_down") == 2
+
+
+def test_a_restart_does_not_take_a_primary_that_is_slow_to_answer_for_lost(host):
+    hosted = host(options=TEST_COMMANDS)
+    primary = hosted.primary
+    fail_command(primary, "getCmdLineOpts", {"times": 5}, blockConnection=True, blockTimeMS=2500)
+    assert hosted.run("restart")["state"] == "succeeded"
+    assert [stop.role for stop in history.stops(hosted)] == ["SECONDARY"] * 3
 
 
 def endpoint_of(server):
