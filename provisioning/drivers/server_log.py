@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Any
 
 LISTENING = 23016
@@ -18,12 +19,20 @@ def entries(text: str) -> Iterator[dict[str, Any]]:
             yield entry
 
 
+def _quoted(entry: dict[str, Any]) -> str:
+    details = json.dumps(entry["attr"], ensure_ascii=False) if "attr" in entry else ""
+    return f"{entry['msg']} (log id {entry.get('id')}) {details}".strip()
+
+
 def last_words(log: str, output: str) -> str:
     """The first fatal line, since later ones are its echoes. Option errors come before there is a log."""
     logged = [*entries(log), *entries(output)]
-    grave = [e for e in logged if e.get("s") == "F"] or [e for e in reversed(logged) if e.get("s") == "E"]
-    if grave:
-        details = json.dumps(grave[0]["attr"], ensure_ascii=False) if "attr" in grave[0] else ""
-        return f"{grave[0]['msg']} (log id {grave[0].get('id')}) {details}".strip()[:MAX_LENGTH]
+    fatal = next((entry for entry in logged if entry.get("s") == "F"), None)
+    errors = [entry for entry in takewhile(lambda entry: entry is not fatal, logged) if entry.get("s") == "E"]
+    if fatal and fatal.get("c") == "ASSERT" and errors:
+        # An assertion names only a place in the server's source.
+        return f"{_quoted(fatal)}, after: {_quoted(errors[-1])}"[:MAX_LENGTH]
+    if fatal or errors:
+        return _quoted(fatal or errors[-1])[:MAX_LENGTH]
     plain = [line for line in output.splitlines() if line.strip() and not line.startswith(("{", "try '"))]
     return " ".join(plain[-3:])[:MAX_LENGTH]

@@ -1,5 +1,6 @@
 """Puts a script in front of a version's mongod, which fails for chosen members and runs it for all others."""
 
+import re
 from contextlib import contextmanager
 
 from controlplane.home import Home
@@ -14,8 +15,8 @@ case $(cat "{orders}/$(basename "$(dirname "${{2:-none}}")")" 2>/dev/null) in
 esac
 exec {real} "$@"
 """
-# The fatal line that a real server logs in the first case.
-FATAL_LINE = "log id 28561"
+# What a real server logs in the first case.
+FATAL_LINE = re.compile(r"Fatal assertion .*28561.* unknown configuration key 'no_such_setting'")
 
 
 @contextmanager

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.provisioning.workflows.steering import leftovers, start_change
@@ -22,7 +24,7 @@ def test_a_first_secondary_that_never_comes_back_is_restored_and_no_other_is_tou
     with Writer(hosted.uri) as writer, sabotaged("8.0.23", hosted.servers, how):
         operation = hosted.change("8.0.23")
     assert (operation["state"], writer.lost, writer.errors) == ("rolled_back", [], [])
-    assert reason in operation["reason"]
+    assert re.search(reason, operation["reason"])
     assert [stop.address for stop in history.stops(hosted)] == [first.address]
     assert (hosted.versions, hosted.deployment["version"], leftovers(hosted)) == (
         ["7.0.34"] * 3,
@@ -46,7 +48,7 @@ def test_a_member_that_was_verified_and_then_keeps_crashing_undoes_the_change(ho
             first.kill()
             operation = change.end()
     assert (operation["state"], hosted.versions, writer.lost) == ("rolled_back", ["7.0.34"] * 3, [])
-    assert FATAL_LINE in operation["reason"]
+    assert FATAL_LINE.search(operation["reason"])
 
 
 def test_when_the_last_member_fails_the_whole_set_rolls_back_and_can_be_changed_later(host):
