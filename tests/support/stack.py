@@ -1,15 +1,12 @@
 """A real `changeover up` in a home of its own."""
 
 import os
-import pwd
 import re
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,7 +17,8 @@ import redis
 from controlplane.home import Home
 from controlplane.processes import Process
 from controlplane.supervisor import die_with_parent, record_of
-from tests.support.processes import free_port, kill_all, kill_processes_in
+from tests.support import janitor
+from tests.support.processes import free_port, kill_all
 from tests.support.programs import VERSIONS, link_programs
 from tests.support.waiting import until
 
@@ -71,6 +69,7 @@ class Stack:
         self._log_path.touch()
 
     def __enter__(self):
+        self._janitor = janitor.stand_by(self.home)
         try:
             if self._versions is not None:
                 link_programs(self.home, self._versions)
@@ -220,21 +219,12 @@ class Stack:
         if self.process and self.process.poll() is None:
             kill_all(self.control_plane())
             self.process.wait()
-        kill_processes_in(self.home)
-        remove_unix_user(self.home)
-        shutil.rmtree(self.home)
+        janitor.clear(self.home)
+        self._janitor.kill()
+        self._janitor.communicate()
 
 
 def log_in(client, email, password):
     token = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', client.get("/accounts/login/").text)[1]
     form = {"login": email, "password": password, "csrfmiddlewaretoken": token}
     assert client.post("/accounts/login/", data=form).status_code == 302, "The login was refused."
-
-
-def remove_unix_user(home):
-    with suppress(FileNotFoundError, KeyError):
-        user = pwd.getpwnam("changeover-" + (Home(home).private / "host.id").read_text().strip())
-        # It fails while another test holds the lock on /etc/passwd.
-        until(
-            lambda: subprocess.run(["userdel", "--force", user.pw_name], capture_output=True).returncode == 0
-        )
