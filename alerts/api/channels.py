@@ -11,7 +11,7 @@ from alerts.models import AlertChannel, ChannelKind
 from alerts.models.alerts import SEVERITIES
 from alerts.services import channels
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, require_no_fields
 from controlplane.refusals import Refusal
 
 
@@ -77,6 +77,7 @@ class AlertChannelsViewSet(
         return Response(AlertChannelSerializer(channel).data)
 
     def perform_destroy(self, instance: Any) -> None:
+        require_no_fields(self.request)
         channels.delete(self.user, instance)
 
     @extend_schema(request=None, responses={202: DeliverySerializer})

@@ -7,7 +7,7 @@ from alerts.models.alerts import SEVERITIES
 from alerts.rules.catalogue import DATABASE_RULES, Kind, Rule
 from alerts.services import tuning
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, require_no_fields
 from controlplane.refusals import Refusal
 from provisioning.models import Database
 
@@ -63,6 +63,7 @@ class AlertRulesViewSet(TeamViewSet):
 
     def destroy(self, request: Request, pk: str, kind: str) -> Response:
         """Returns the rule to its defaults."""
+        require_no_fields(request)
         tuning.reset(self.user, self.get_object(), _rule(kind))
         return Response(status=status.HTTP_204_NO_CONTENT)
 

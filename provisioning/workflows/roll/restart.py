@@ -75,7 +75,9 @@ def roll_stop(run: Run) -> Outcome:
     if not goal.mending and (disk := host_checks.disk()).result == Result.FAILED:
         return Wait(disk.detail, 1)
     run.begin("restart", restart_title(view, goal.spec.version), member.address)
-    if not view.why_not_serving and (wait := draining.drain(roll, member.address, cursors=True)):
+    # An arbiter has no work of the application's, and refuses the question.
+    has_clients = not (view.why_not_serving or view.seat.arbiter)
+    if has_clients and (wait := draining.drain(roll, member.address, cursors=True)):
         return wait
     return _stop(roll, member, mongod, view)
 
