@@ -57,6 +57,14 @@ def command(endpoint: Endpoint, body: Document, timeout: float = TIMEOUT_SECONDS
         return client.admin.command(body)
 
 
+def listens(address: str) -> bool:
+    try:
+        _knock(address, TIMEOUT_SECONDS)
+    except ConnectionFailure:
+        return False
+    return True
+
+
 def close_idle() -> None:
     with _lock:
         idle = [(key, client) for key, (client, used) in _clients.items() if _is_idle(used)]

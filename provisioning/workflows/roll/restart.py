@@ -8,7 +8,7 @@ from django.conf import settings
 from django.utils import timezone
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import replication
+from provisioning.drivers import connections, replication
 from provisioning.drivers.mongod import Mongod
 from provisioning.engine.outcomes import Next, Outcome, Wait
 from provisioning.engine.run import Run
@@ -147,6 +147,9 @@ def roll_verify(run: Run) -> Outcome:
     mongod = members.mongod_of(member)
     if not mongod.process:
         return _start_again(roll, member, mongod)
+    # Observing the whole set takes CPU from the member that is starting, and from the writers.
+    if not connections.listens(member.address):
+        return _await_answer(roll, member, mongod)
     seen = roll.observe()
     view = seen[member.address]
     if not view.answers:
