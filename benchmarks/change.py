@@ -50,7 +50,7 @@ CONTENDERS = {
 def one_change(contender, megabytes, writers):
     with CONTENDERS[contender]() as servers:
         fill(servers.uri, megabytes)
-        with Writer(servers.uri) as writer, busy_writers(servers.uri, writers) as busy:
+        with Writer(servers.uri, every=0.01) as writer, busy_writers(servers.uri, writers) as busy:
             writing_since = time.monotonic()
             time.sleep(SETTLE_SECONDS)
             began = time.monotonic()

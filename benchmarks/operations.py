@@ -29,7 +29,7 @@ def new_set(stack):
 
 def standalone_change(stack):
     with Hosted.create(stack, OLD, "single") as hosted:
-        with Writer(hosted.uri) as writer:
+        with Writer(hosted.uri, every=0.01) as writer:
             assert hosted.change(NEW)["state"] == "succeeded"
         assert writer.lost == []
         return writer.longest_gap

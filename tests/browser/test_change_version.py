@@ -164,6 +164,7 @@ def updates_leave_the_reader_alone(tab):
     assert tab.evaluate("[announced, progress.isConnected, progress.role]") == [0, True, "status"]
 
 
+@pytest.mark.slow
 def test_a_standalone_takes_two_hops_only_with_a_tick_and_is_finalized(tab, stack):
     hosted = create(tab, stack, "Browser " + "w" * 56, "Single")
     tab.goto(stack.url)

@@ -14,16 +14,18 @@ from controlplane.settings import *  # noqa: F403
 from controlplane.settings import HOME
 from controlplane.supervisor import die_with_parent
 
-PLAN, CRASHES = "crash-plan.json", "crashes.txt"
+PLAN, CRASHES, STALL = "crash-plan.json", "crashes.txt", "stall"
 
 
 @worker_init.connect
 def _wrap_steps(**_):
     import provisioning.tasks  # noqa: F401
     from provisioning.engine.steps import STEPS
+    from provisioning.workflows.roll import restart
 
     for name, definition in STEPS.items():
         STEPS[name] = replace(definition, action=_crashing(name, definition.action))
+    restart._stop = _stalling(restart._stop)
     # The supervisor would back off from a worker that dies this often, so it sees only this parent.
     parent = os.getpid()
     while worker := os.fork():
@@ -43,6 +45,18 @@ def _crashing(name, action):
         return outcome
 
     return step
+
+
+def _stalling(stop):
+    """If asked to, freezes the worker between its decision to stop a member and the signal."""
+
+    def stall_and_stop(*arguments):
+        if (HOME.root / STALL).exists():
+            (HOME.root / STALL).write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGSTOP)
+        return stop(*arguments)
+
+    return stall_and_stop
 
 
 def _crash_once(moment, name, visit):

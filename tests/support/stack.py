@@ -183,7 +183,7 @@ class Stack:
             assert time.monotonic() < deadline, (
                 f"Unfinished after {timeout} s: {response.text}\n{self.tail()}"
             )
-            time.sleep(0.2)
+            time.sleep(0.25)
 
     def worker_pid(self, name="operations"):
         """Also of "web", "beat" and "redis". Waits for one that is being started again."""

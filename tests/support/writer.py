@@ -13,7 +13,7 @@ from tests.support.waiting import until
 class Writer:
     """`with Writer(uri) as writer:` writes throughout the block. Afterwards, read its figures."""
 
-    def __init__(self, uri, every=0.01, threads=1, padding=0):
+    def __init__(self, uri, every=0.05, threads=1, padding=0):
         self.uri, self.every, self.padding = uri, every, "x" * padding
         self.acknowledged, self.errors, self.lost = [], [], None
         self.times = []

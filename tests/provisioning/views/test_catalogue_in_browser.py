@@ -10,6 +10,7 @@ from tests.support.stack import Stack
 pytestmark = pytest.mark.real
 
 
+@pytest.mark.slow
 def test_an_operator_replaces_a_source_with_a_tarball_and_a_database_runs_on_it(page):
     launcher = f'#!/bin/sh\nexec {shared_mongod("8.3.7")} "$@"\n'
     with Stack(versions=[]) as stack, serving(tarball_of({"mongodb/bin/mongod": launcher})) as download:

@@ -21,7 +21,7 @@ class Following:
             assert operation["state"] not in FINAL_STATES, f"It ended first: {operation['reason']}"
             return None
 
-        return until(reached, timeout, interval=0.05)
+        return until(reached, timeout, interval=0.25)
 
     def until_restart(self, number, state=None):
         """Returns the server that the roll restarts as its first, second or third."""

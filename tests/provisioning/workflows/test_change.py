@@ -66,6 +66,7 @@ def test_patch_changes_go_both_ways(host):
     assert hosted.servers[0].versions_started == ["6.0.12", "6.0.16", "6.0.12"]
 
 
+@pytest.mark.slow
 def test_three_hops_in_one_request_raise_the_compatibility_version_between_them(host):
     hosted = host("6.0.16")
     with Writer(hosted.uri) as writer:

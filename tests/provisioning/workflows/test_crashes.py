@@ -63,7 +63,7 @@ def assert_each_member_was_restarted_once(hosted, operation, writer):
 )
 def test_a_worker_killed_at_every_step_finishes_the_change(crashing, moments, every_member):
     with Hosted.create(crashing) as hosted:
-        with Writer(hosted.uri, every=0.05) as writer, killed_at(crashing, moments, every_member) as steps:
+        with Writer(hosted.uri) as writer, killed_at(crashing, moments, every_member) as steps:
             operation = start_change(hosted).end()
         assert steps == STEPS_OF_A_CHANGE
         assert_each_member_was_restarted_once(hosted, operation, writer)
@@ -138,23 +138,36 @@ def test_messages_that_are_delivered_again_and_again_restart_nothing_twice(host,
     assert_each_member_was_restarted_once(hosted, operation, writer)
 
 
-def test_a_stalled_worker_loses_its_lease_and_stops_nothing_when_it_wakes(host, stack):
-    hosted = host()
-    with Writer(hosted.uri) as writer:
-        change = start_change(hosted)
-        change.until_restart(2)
-        worker = stack.worker_pid()
-        os.kill(worker, signal.SIGSTOP)
-        try:
-            written = len(writer.acknowledged)
-            # At least 10 ms each, so for longer than the lease lasts.
-            until(lambda: len(writer.acknowledged) > written + 400)
-        finally:
-            os.kill(worker, signal.SIGCONT)
-        operation = change.end()
-    assert_each_member_was_restarted_once(hosted, operation, writer)
+SECOND_WORKER = """
+import time
+import provisioning.tasks
+from provisioning.engine.runner import advance
+from provisioning.models import Host, Operation
+while operation := Operation.objects.unfinished().first():
+    advance(operation.pk, ["operations", Host.objects.get().queue])
+    time.sleep(0.2)
+"""
 
 
+def test_a_stalled_worker_loses_its_lease_and_stops_nothing_when_it_wakes(crashing):
+    stall = crashing.home / "stall"
+    with Hosted.create(crashing) as hosted:
+        with Writer(hosted.uri) as writer:
+            stall.touch()
+            change = start_change(hosted)
+            worker = int(until(stall.read_text))
+            stall.unlink()
+            try:
+                crashing.manage("shell", "-c", SECOND_WORKER)
+            finally:
+                os.kill(worker, signal.SIGCONT)
+            # It has woken and got on with other work.
+            assert hosted.run("finalize-version")["state"] == "succeeded"
+        assert_each_member_was_restarted_once(hosted, change.now, writer)
+        assert len(history.stops(hosted)) == 3
+
+
+@pytest.mark.slow
 def test_down_in_the_middle_of_a_change_and_up_again_finishes_it():
     with Stack(BRISK) as stack, Hosted.create(stack) as hosted:
         change = start_change(hosted)

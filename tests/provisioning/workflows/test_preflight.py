@@ -145,6 +145,7 @@ def test_an_oplog_that_turns_over_too_fast_fails_until_the_writes_ease(host):
     assert hosted.change("8.0")["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_too_little_disk_refuses_a_change():
     with Stack(BRISK) as stack:
         hosted = Hosted.create(stack, plan="single")

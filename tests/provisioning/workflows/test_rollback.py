@@ -13,7 +13,11 @@ pytestmark = pytest.mark.real
 
 @pytest.mark.parametrize(
     ("how", "reason", "least_away"),
-    [("exits", FATAL_LINE, 0), ("hangs", "neither answered nor logged", 12), ("strays", "its deadline", 60)],
+    [
+        ("exits", FATAL_LINE, 0),
+        pytest.param("hangs", "neither answered nor logged", 12, marks=pytest.mark.slow),
+        ("strays", "its deadline", 60),
+    ],
     ids=["exits", "hangs", "strays"],
 )
 def test_a_first_secondary_that_never_comes_back_is_restored_and_no_other_is_touched(
@@ -51,6 +55,7 @@ def test_a_member_that_was_verified_and_then_keeps_crashing_undoes_the_change(ho
     assert FATAL_LINE.search(operation["reason"])
 
 
+@pytest.mark.slow
 def test_when_the_last_member_fails_the_whole_set_rolls_back_and_can_be_changed_later(host):
     hosted = host()
     config = hosted.config
@@ -104,7 +109,7 @@ def test_a_pause_leaves_a_whole_set_with_its_own_settings_and_a_cancel_rolls_bac
         assert sorted(server.role for server in hosted.servers) == ["primary", "secondary", "secondary"]
         assert leftovers(hosted) == []
         stops, written = history.stops(hosted), len(writer.acknowledged)
-        until(lambda: len(writer.acknowledged) > written + 150)
+        until(lambda: len(writer.acknowledged) > written + 40)
         assert history.stops(hosted) == stops
 
         change.ask("resume")

@@ -53,6 +53,7 @@ def test_a_crash_in_the_middle_is_absorbed(host, victim):
     assert history.overlaps(history.stops(hosted)) == []
 
 
+@pytest.mark.slow
 def test_a_frozen_member_holds_the_roll_and_is_not_killed(host):
     hosted = host()
     with Writer(hosted.uri) as writer:
