@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pymongo
-from pymongo.errors import ConnectionFailure, NotPrimaryError
+from pymongo.errors import ConnectionFailure, NetworkTimeout, NotPrimaryError
 from pymongo.uri_parser_shared import parse_host
 
 APP_NAME = "changeover"
-TIMEOUT_SECONDS = 2.0
+# Enough to connect, log in and ask on a host that is short of CPU.
+TIMEOUT_SECONDS = 5.0
 IDLE_SECONDS = 60
 
 Document = dict[str, Any]
@@ -47,7 +48,8 @@ def connected(endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> Iterator[
                 _knock(endpoint.address, timeout)
             yield client
     except ConnectionFailure as error:
-        if not isinstance(error, NotPrimaryError):
+        # A new client's handshake and login would only make a member that is slow seem slower.
+        if not isinstance(error, NotPrimaryError | NetworkTimeout):
             _forget(endpoint, client)
         raise
 

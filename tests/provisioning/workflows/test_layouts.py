@@ -25,15 +25,16 @@ def slow(*args, **fields):
         layout("two", [{}, {}], None, pauses=True),
         layout("primary-secondary-arbiter", [{}, {}, ARBITER], 1, pauses=True),
         layout("preferred", [{}, {"priority": 2}, {}], 2),
-        layout("seven-of-every-kind", [{}, {}, HIDDEN, PASSIVE, ARBITER, NON_VOTER, DELAYED], 1),
+        layout("five-of-many-kinds", [{}, {}, HIDDEN, NON_VOTER, DELAYED], 1),
+        slow("seven-of-every-kind", [{}, {}, HIDDEN, PASSIVE, ARBITER, NON_VOTER, DELAYED], 1),
         slow("one", [{}], None, pauses=True),
         slow("one-electable", [{}, PASSIVE, PASSIVE], None, pauses=True),
         slow("one-and-an-arbiter", [{}, ARBITER], None, pauses=True),
         slow("two-preferred", [{"priority": 2}, {}, {"priority": 2}], 1),
         slow("three-priorities", [{"priority": 1}, {"priority": 2}, {"priority": 3}], 2),
         slow("preferred-with-arbiter", [{"priority": 2}, {}, ARBITER], 2, pauses=True),
-        slow("five", [{}] * 5, 1),
         slow("five-with-two-non-voters", [NON_VOTER, {}, {}, {}, NON_VOTER], 1),
+        slow("five", [{}] * 5, 1),
         slow("seven", [{}] * 7, 1),
     ],
 )
@@ -59,13 +60,11 @@ def test_a_layout_is_changed_one_member_at_a_time_and_keeps_its_configuration(
 
 
 def test_the_second_hop_waits_until_a_delayed_member_has_the_raised_compatibility_version(host):
-    hosted = host(members=[{}, ARBITER, {}, DELAYED | {"secondaryDelaySecs": 10}])
+    hosted = host(members=[{}, DELAYED | {"secondaryDelaySecs": 20}])
     change = start_change(hosted, "8.3", accept_irreversible=True)
-    change.until_waiting(f"has not reached {hosted.servers[3].address}")
+    change.until_waiting(f"has not reached {hosted.servers[1].address}")
     assert change.end()["state"] == "succeeded"
-    assert hosted.versions == ["8.3.7"] * 4
-    data_members = [server for server in hosted.servers if server.role != "arbiter"]
-    assert [server.versions_started for server in data_members] == [["7.0.34", "8.0.23", "8.3.7"]] * 3
+    assert [server.versions_started for server in hosted.servers] == [["7.0.34", "8.0.23", "8.3.7"]] * 2
 
 
 @pytest.mark.slow

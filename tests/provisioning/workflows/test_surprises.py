@@ -98,7 +98,7 @@ def test_a_connection_that_drops_during_the_stepdown_is_no_failure(host):
 def test_a_restart_does_not_take_a_primary_that_is_slow_to_answer_for_lost(host):
     hosted = host(options=TEST_COMMANDS)
     primary = hosted.primary
-    fail_command(primary, "getCmdLineOpts", {"times": 5}, blockConnection=True, blockTimeMS=2500)
+    fail_command(primary, "getCmdLineOpts", {"times": 4}, blockConnection=True, blockTimeMS=5500)
     assert hosted.run("restart")["state"] == "succeeded"
     assert [stop.role for stop in history.stops(hosted)] == ["SECONDARY"] * 3
 
