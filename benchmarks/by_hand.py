@@ -52,6 +52,9 @@ class SetByHand:
         until(lambda: all(member.listens() for member in self.members))
         seats = [{"_id": number, "host": member.address} for number, member in enumerate(self.members)]
         _ask(self.members[0], {"replSetInitiate": {"_id": "by-hand", "members": seats}})
+        until(lambda: all(map(_state, self.members)))
+        with suppress(PyMongoError):
+            _ask(self.members[0], "replSetStepUp")
         until(lambda: sorted(map(_state, self.members)) == [PRIMARY, SECONDARY, SECONDARY])
 
     def change(self, version):

@@ -1,5 +1,6 @@
 """Writes with w:majority throughout a roll, as an application would, and records what it meets."""
 
+import os
 import signal
 import sys
 import threading
@@ -97,3 +98,5 @@ def main(job: Job) -> None:
 
 if __name__ == "__main__":
     main(Job(Path(sys.argv[1])))
+    # The roll waits for this end, and an orderly one takes the interpreter some tenths of a second.
+    os._exit(0)

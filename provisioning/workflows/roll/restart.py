@@ -23,6 +23,7 @@ from provisioning.workflows.roll import decide, draining, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
 REROUTE_SECONDS = 3
+ASK_AGAIN_SECONDS = 0.5
 MAX_STARTS = 3
 # What mongod says when it does not accept the FCV in its data folder.
 WRONG_FCV = "log id 20573"
@@ -49,13 +50,14 @@ def roll_reroute(run: Run) -> Outcome:
     seen, address = roll.observe(), _member(roll).address
     if not seen.primary or seen.primary.address == address or seen.why_unsettled:
         return _to_stop(run)
-    asked = run.memory["move"].setdefault("rerouted", [])
+    asked_at = run.memory["move"].setdefault("rerouted_at", {})
     voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.seat.votes]
     astray = [member for member in voters if member.sync_source != seen.primary.address]
     for member in astray:
-        if member.address not in asked:
+        # A member can try the primary, find it not ahead at that instant, and go back to another source.
+        if time.time() - asked_at.get(member.address, 0) > ASK_AGAIN_SECONDS:
             replication.sync_from(members.endpoint(roll.deployment, member.address), seen.primary.address)
-            asked.append(member.address)
+            asked_at[member.address] = time.time()
     return Wait(f"{astray[0].address} is turning to the primary", 0.02) if astray else _to_stop(run)
 
 
@@ -126,6 +128,7 @@ def roll_start(run: Run) -> Outcome:
             if not process.ends_within(0.5):
                 return Wait(f"{member} is shutting down", 0)
         members.start(member)
+    move.pop("back_at", None)
     move.update(starts=move.get("starts", 0) + 1, log_size=0, heard_at=time.time())
     return roll.go("roll_verify", member.address)
 
@@ -150,6 +153,8 @@ def roll_verify(run: Run) -> Outcome:
     # Observing the whole set takes CPU from the member that is starting, and from the writers.
     if not connections.listens(member.address):
         return _await_answer(roll, member, mongod)
+    # From now on, a driver that looks for it finds it.
+    run.memory["move"].setdefault("back_at", time.time())
     seen = roll.observe()
     view = seen[member.address]
     if not view.answers:
@@ -192,7 +197,6 @@ def _await_answer(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
 
 def _receive_secondary(roll: Roll, seen: Observation, view: MemberView) -> None:
     move = roll.memory["move"]
-    move.setdefault("back_at", time.time())
     if not seen.primary and move["led"]:
         replication.step_up(members.endpoint(roll.deployment, view.address))
     elif seen.primary and view.seat.priority > seen.primary.seat.priority:
@@ -206,6 +210,6 @@ def _verified(roll: Roll, member: Member, view: MemberView) -> Next:
     with roll.run.fenced():
         Member.objects.filter(pk=member.pk).update(planned_restart_at=None)
         roll.run.end(f"Verified: {view.role} on {view.version}. {move.get('note', '')}".strip())
-    roll.memory.setdefault("back_at", {})[member.address] = move.get("back_at", now)
+    roll.memory.setdefault("back_at", {})[member.address] = move["back_at"]
     watching.count_absence(roll, member.address, now)
     return roll.go("roll_decide")
