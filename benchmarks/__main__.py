@@ -5,7 +5,7 @@ import sys
 
 RUNS = [
     "change",
-    "change --rounds 3 --megabytes 1024 --writers 16",
+    "change --rounds 1 --megabytes 1024 --writers 16",
     "operations",
     "idle",
     "sampling",

@@ -42,12 +42,12 @@ def measure(stack: Stack, database: str, repeats: int) -> dict[str, list[float]]
         raise SystemExit("The year is not filled.")
     times = {"plans/": timed(stack.api, "plans/", repeats)}
     times |= {f"REST {key}": timed(stack.api, f"{route}?range={key}", repeats) for key in RANGES}
-    with stack.browser() as browser:
-        browser.get(f"/{route}")
-        return times | {"page 1y": timed(browser, f"/{route}?range=1y", repeats)}
+    browser = stack.browser()
+    browser.get(f"/{route}")
+    return times | {"page 1y": timed(browser, f"/{route}?range=1y", repeats)}
 
 
-def main(databases: int = 20, repeats: int = 20) -> None:
+def main(databases: int = 5, repeats: int = 20) -> None:
     with PlainSet(shared_mongod(VERSION)) as servers, Stack(versions=[VERSION]) as stack:
         for number in range(databases):
             order = {"name": f"set-{number}", "uri": servers.uri()}
@@ -67,6 +67,6 @@ def main(databases: int = 20, repeats: int = 20) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="The time to answer for a database's charts.")
-    parser.add_argument("--databases", type=int, default=20)
+    parser.add_argument("--databases", type=int, default=5)
     parser.add_argument("--repeats", type=int, default=20)
     main(**vars(parser.parse_args()))

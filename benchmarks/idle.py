@@ -57,7 +57,7 @@ def measure(stack: Stack, seconds: float) -> dict[str, tuple[float, float]]:
     return {name: (megabytes[name], 100 * (after[name] - before[name]) / passed) for name in megabytes}
 
 
-def main(seconds: float = 120) -> None:
+def main(seconds: float = 60) -> None:
     with Stack() as stack:
         browse(stack, Hosted.create(stack, "8.0.23"))
         time.sleep(SETTLE_SECONDS)
@@ -75,5 +75,5 @@ def main(seconds: float = 120) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Memory and processor time of the idle control plane.")
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=60)
     main(parser.parse_args().seconds)
