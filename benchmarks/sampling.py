@@ -3,7 +3,7 @@
 A real `changeover up`, with every default, watches one real three-member set many times over. Each time
 it logs in as another user, so that every member has its own client and connections, as in a real fleet.
 Counted is all the time of the sampling worker, user and system: its rounds, sizes, SQL writes, roll-ups
-and idle threads. That is divided by the samples that reached SQL. The default time covers one roll-up.
+and idle threads. That is divided by the samples that reached SQL.
 
 For scale, the same run times pymongo alone asking a member for a plain serverStatus and replSetGetStatus,
 at the same pace.
@@ -57,7 +57,7 @@ def ask_plainly(servers: PlainSet, seconds: float) -> float:
     return 1000 * spent / (rounds * len(admins))
 
 
-def main(sets: int = 33, seconds: float = 120) -> None:
+def main(sets: int = 33, seconds: float = 60) -> None:
     with PlainSet(shared_mongod(VERSION), auth=True) as servers, Stack(versions=[VERSION]) as stack:
         servers.client().shop.orders.insert_many({"n": n} for n in range(1000))
         watch_many(stack, servers, sets)
@@ -77,5 +77,5 @@ def main(sets: int = 33, seconds: float = 120) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Processor time of the control plane for one sample.")
     parser.add_argument("--sets", type=int, default=33)
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=60)
     main(**vars(parser.parse_args()))

@@ -30,7 +30,7 @@ def sabotaged(version, servers, how):
         yield
     finally:
         for server in servers:
-            (orders / server.folder.name).unlink()
+            (orders / server.folder.name).unlink(missing_ok=True)
 
 
 def _substitute(home, version):
