@@ -50,8 +50,8 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     primary = seen.primary
     if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
         # A member that was verified and has crashed since may be failing on the new version.
-        problems = [] if goal.mending else [member.why_not_serving for member in seen.members]
-        return next(map(Hold, filter(None, problems)), None) or Finished()
+        problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
+        return Hold(problem) if problem and not goal.mending else Finished()
     if seen.why_unsettled or not primary:
         return Hold(seen.why_unsettled or "there is no primary")
     successor = _successor(seen, primary, stale)

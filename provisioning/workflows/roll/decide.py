@@ -20,8 +20,7 @@ MOVES_PER_MEMBER = 10
 
 def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
-    seen, goal = roll.observe(), roll.goal
-    if roll.is_going_back and not any(map(goal.needs_restart, seen.members)):
+    if roll.is_going_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
     here = [members.mongod_of(member) for member in roll.members if member.host_id == settings.HOST_ID]
     words = next(filter(None, (mongod.last_words() for mongod in here if not mongod.process)), None)

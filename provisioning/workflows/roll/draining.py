@@ -16,9 +16,8 @@ def drain(roll: Roll, address: str, cursors: bool) -> Wait | None:
     granted = roll.memory.setdefault("drained_seconds", {})
     work = activity.open_work(members.endpoint(roll.deployment, address), cursors)
     if work:
-        granted[address] = time.time() - move.setdefault(
-            "draining_since", time.time() - granted.get(address, 0)
-        )
+        since = move.setdefault("draining_since", time.time() - granted.get(address, 0))
+        granted[address] = time.time() - since
         if granted[address] < settings.DRAIN_SECONDS:
             return Wait(f"the application has {work} open on {address}")
         move["note"] = f"Went ahead after {settings.DRAIN_SECONDS:g} s with {work} still open."
