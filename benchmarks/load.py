@@ -13,11 +13,13 @@ BUSY_DOCUMENT_BYTES = 256
 
 
 def fill(uri, megabytes):
-    """Random bytes, which do not compress. It returns once every member has them."""
+    """Random bytes, which do not compress. It returns once every member has them on disk."""
     with pymongo.MongoClient(uri, w=3, socketTimeoutMS=300_000) as client:
         for _ in range(megabytes // 8):
             batch = [{"bytes": os.urandom(DOCUMENT_BYTES)} for _ in range(8 * 2**20 // DOCUMENT_BYTES)]
             client.get_default_database().filling.insert_many(batch)
+    # Otherwise the disk is still busy with it, and holds up writers before anything has been changed.
+    os.sync()
 
 
 @contextmanager

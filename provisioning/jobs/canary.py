@@ -11,10 +11,10 @@ from pathlib import Path
 import pymongo
 from pymongo.errors import PyMongoError
 
+from provisioning.drivers import canary_data
 from provisioning.drivers.connections import APP_NAME, Client, Endpoint
 from provisioning.drivers.jobs import Job
 from provisioning.rules.impact import Watch
-from provisioning.rules.naming import CANARY_NAMESPACE
 
 WRITE_EVERY_SECONDS = 0.02
 REPORT_EVERY_SECONDS = 0.25
@@ -36,7 +36,7 @@ class Canary:
         while True:
             time.sleep(WRITE_EVERY_SECONDS)
             try:
-                self.client[CANARY_NAMESPACE].beats.update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
+                canary_data.beats(self.client).update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
             except PyMongoError as error:
                 self._count(error)
             else:
@@ -49,7 +49,7 @@ class Canary:
         if self.watching.is_set():
             self.longest_gap = max(self.longest_gap, now - self.acknowledged_at)
         else:
-            # The first write logs in and makes the collection, which is no gap.
+            # The first write logs in, which is no gap.
             self.began_at = time.time()
         self.acknowledged_at = now
         self.writes += 1
@@ -93,7 +93,7 @@ def main(job: Job) -> None:
         job.report(**asdict(canary.watch()))
     if abandoned:
         with pymongo.timeout(30):
-            client.drop_database(CANARY_NAMESPACE)
+            canary_data.clear(client)
 
 
 if __name__ == "__main__":

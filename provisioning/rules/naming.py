@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-CANARY_NAMESPACE = "changeover_canary"
-RESERVED = ("admin", "config", "local", CANARY_NAMESPACE)
+RESERVED = ("admin", "config", "local", "changeover_canary")
 # MongoDB allows 63 bytes; some hosted services, to which a customer may move, allow 38.
 MAX_LENGTH = 38
 

@@ -5,7 +5,7 @@ import signal
 from django.conf import settings
 from django.utils import timezone
 
-from provisioning.drivers import customers, programs, replication
+from provisioning.drivers import canary_data, customers, programs, replication
 from provisioning.drivers.mongod import free_port
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
@@ -116,8 +116,9 @@ def create_login(run: Run) -> Outcome:
     run.begin("login", "Create the database's user")
     if not (primary := _observe(run).primary):
         return Wait("there is no primary")
+    endpoint = members.endpoint(deployment, primary.address)
+    canary_data.prepare(endpoint)
     for user in database.users.all():
-        endpoint = members.endpoint(deployment, primary.address)
         customers.create_user(endpoint, database.namespace, user.username, user.password)
     return Next("create_verify")
 

@@ -8,12 +8,11 @@ from django.conf import settings
 from filelock import FileLock
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import replication
-from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers import canary_data, replication
+from provisioning.drivers.connections import connected
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Loan
-from provisioning.rules.naming import CANARY_NAMESPACE
 from provisioning.workflows import members
 
 # Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
@@ -106,10 +105,6 @@ def give_back(deployment: Deployment) -> None:
         if loan.kind == Loan.Kind.HEARTBEATS:
             replication.set_heartbeat_interval(endpoint, loan.details["milliseconds"])
         else:
-            _drop_canary_data(endpoint)
+            with connected(endpoint) as client:
+                canary_data.clear(client)
         loan.delete()
-
-
-def _drop_canary_data(primary: Endpoint) -> None:
-    with connected(primary, 5) as client:
-        client.drop_database(CANARY_NAMESPACE)

@@ -18,12 +18,10 @@ from provisioning.rules.checks import Result
 from provisioning.rules.forecast import restart_title
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 from provisioning.rules.roll import Restart, next_move
-from provisioning.workflows import host_checks, loans, members
+from provisioning.workflows import host_checks, loans, members, rerouting
 from provisioning.workflows.roll import decide, draining, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
-REROUTE_SECONDS = 3
-ASK_AGAIN_SECONDS = 0.5
 MAX_STARTS = 3
 # What mongod says when it does not accept the FCV in its data folder.
 WRONG_FCV = "log id 20573"
@@ -43,22 +41,10 @@ def _to_stop(run: Run, reason: str = "") -> Next:
     return roll.go("roll_stop", _member(roll).address)
 
 
-@step(_to_stop, lambda run: REROUTE_SECONDS)
+@step(_to_stop, lambda run: rerouting.REROUTE_SECONDS)
 def roll_reroute(run: Run) -> Outcome:
-    """A voter that loses its sync source takes a second to find another, and majority writes wait for it."""
-    roll = Roll(run)
-    seen, address = roll.observe(), _member(roll).address
-    if not seen.primary or seen.primary.address == address or seen.why_unsettled:
-        return _to_stop(run)
-    asked_at = run.memory["move"].setdefault("rerouted_at", {})
-    voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.seat.votes]
-    astray = [member for member in voters if member.sync_source != seen.primary.address]
-    for member in astray:
-        # A member can try the primary, find it not ahead at that instant, and go back to another source.
-        if time.time() - asked_at.get(member.address, 0) > ASK_AGAIN_SECONDS:
-            replication.sync_from(members.endpoint(roll.deployment, member.address), seen.primary.address)
-            asked_at[member.address] = time.time()
-    return Wait(f"{astray[0].address} is turning to the primary", 0.02) if astray else _to_stop(run)
+    roll, asked_at = Roll(run), run.memory["move"].setdefault("rerouted_at", {})
+    return rerouting.around(roll.deployment, roll.observe(), _member(roll).address, asked_at) or _to_stop(run)
 
 
 @step(turn_back, lambda run: settings.MEMBER_DEADLINE_SECONDS + settings.DRAIN_SECONDS)

@@ -54,8 +54,8 @@ def start_change(hosted, version="8.0.23", **body):
 def leftovers(hosted):
     """What a roll borrows, if the servers still have it."""
     primary = hosted.await_healthy()
-    names = [entry["name"] for entry in primary.ask("listDatabases")["databases"]]
-    found = [name for name in names if "canary" in name]
+    with primary.client() as client:
+        found = list(client.config.changeover_canary.find())
     if primary.role == "primary" and hosted.config["settings"]["heartbeatIntervalMillis"] != 2000:
         found.append("fast heartbeats")
     return found + list(hosted.stack.home.glob(f"private/jobs/*{hosted.deployment_id}"))
