@@ -131,7 +131,9 @@ def _age(of: str, documentation: str, since: datetime | None, now: datetime, gra
 def _operation_due(now: datetime) -> datetime | None:
     """One that queues behind another is waiting for its turn, not for a worker."""
     ahead = Operation.objects.unfinished().filter(
-        deployment=OuterRef("deployment"), created_at__lt=OuterRef("created_at")
+        deployment=OuterRef("deployment"),
+        is_aside=OuterRef("is_aside"),
+        created_at__lt=OuterRef("created_at"),
     )
     due = Operation.objects.filter(due_at__lte=now).exclude(Q(state=OperationState.QUEUED) & Exists(ahead))
     return due.aggregate(at=Min("due_at"))["at"]

@@ -15,7 +15,7 @@ from provisioning.models import Deployment, Host
 from provisioning.rules.spec import Spec
 
 # Importing a workflow registers its steps.
-from provisioning.workflows import create, delete, host_checks, upkeep  # noqa: F401
+from provisioning.workflows import create, delete, host_checks, jobs, upkeep  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 
 # Whatever can be slow has a share of the worker's threads, and waits for it without holding one.
@@ -42,7 +42,7 @@ def advance(operation_id: str) -> None:
 @app.task
 def sweep() -> None:
     dispatch.wake_due()
-    for host in Host.objects.filter(members__should_run=True).distinct():
+    for host in Host.objects.all():
         dispatch.send("tend_host", host.queue)
 
 
@@ -51,6 +51,7 @@ def tend_host() -> None:
     upkeep.keep_members_running()
     with _if_free(_loan_returns) as free:
         if free:
+            jobs.clear_leftovers()
             upkeep.return_forgotten_loans()
 
 

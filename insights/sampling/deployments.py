@@ -52,7 +52,7 @@ def _note_fcv(sample: Sample) -> None:
     """An operation that was at work since the sample began knows better."""
     pk = sample.target.deployment.id
     at_work = Q(state__in=ACTIVE) | Q(finished_at__gte=sample.reading.sampled_at)
-    busy = Operation.objects.filter(at_work, deployment=pk).values("deployment")
+    busy = Operation.objects.on_members().filter(at_work, deployment=pk).values("deployment")
     Deployment.objects.filter(pk=pk).exclude(pk__in=busy).update(fcv=sample.fcv)
 
 

@@ -2,7 +2,7 @@
 
 from rest_framework import serializers
 
-from provisioning.models import Database, Deployment, Member, Operation, Step
+from provisioning.models import Database, Deployment, Member, Operation, OperationKind, Step
 from provisioning.rules.checks import TITLES, Result
 
 
@@ -27,7 +27,7 @@ class MemberSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Member
-        fields = ["address", "role", "version", "seen_at", "config"]
+        fields = ["address", "role", "version", "seen_at", "config", "number", "is_too_stale"]
 
 
 class DeploymentSerializer(serializers.ModelSerializer):
@@ -79,9 +79,7 @@ class ImpactSerializer(serializers.Serializer):
 
 
 class OperationSerializer(serializers.ModelSerializer):
-    kind = serializers.CharField(
-        help_text="create, change_version, finalize_version, restart, step_down, delete"
-    )
+    kind = serializers.CharField(help_text=", ".join(OperationKind.values))
     state = serializers.CharField(
         help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
     )
@@ -94,7 +92,7 @@ class OperationSerializer(serializers.ModelSerializer):
         model = Operation
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
-            *("pause_requested", "cancel_requested", "steps", "checks", "impact"),
+            *("pause_requested", "cancel_requested", "steps", "checks", "impact", "result", "parent"),
             *("created_at", "started_at", "finished_at"),
         ]
 

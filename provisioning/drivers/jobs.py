@@ -26,6 +26,10 @@ class Job:
         return Process.recorded_in(self.folder / "process")
 
     @property
+    def is_ordered(self) -> bool:
+        return (self.folder / "orders.json").exists()
+
+    @property
     def orders(self) -> dict[str, Any]:
         return json.loads((self.folder / "orders.json").read_text())
 
@@ -48,7 +52,7 @@ class Job:
     def report(self, **progress: Any) -> None:
         write_atomically(self.folder / "progress.json", json.dumps(progress))
 
-    def start(self, module: str, **orders: Any) -> None:
+    def start(self, module: str, /, **orders: Any) -> None:
         """Does nothing if the job is running."""
         with FileLock(self.folder.parent / ".lock", timeout=30):
             if self.process:

@@ -86,7 +86,7 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
         if report["error"] and time.time() - report["ended_at"] < FAILURE_KEPT_SECONDS:
             return report["error"]
         job.discard()
-    starts = job.orders["starts"] if (job.folder / "orders.json").exists() else 0
+    starts = job.orders["starts"] if job.is_ordered else 0
     if starts >= MAX_STARTS:
         return f"The installer was killed {starts} times. The host may be short of memory."
     job.start("provisioning.jobs.install", home=str(home.root), release=asdict(release), starts=starts + 1)

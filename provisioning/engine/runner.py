@@ -128,6 +128,7 @@ class _Turn:
                 state=outcome.state,
                 reason=outcome.reason,
                 finished_at=timezone.now(),
+                secret="",
                 due_at=None,
                 deadline_at=None,
             )

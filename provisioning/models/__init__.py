@@ -1,9 +1,13 @@
+from provisioning.models.backups import Backup, BackupPolicy, BackupState, Occasion, OplogSlice
 from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.models.databases import Database, DatabaseUser
 from provisioning.models.deployments import Deployment, DeploymentState, Host, Loan, Member, Topology
 from provisioning.models.operations import Operation, OperationKind, OperationState, Step, StepState
 
 __all__ = [
+    "Backup",
+    "BackupPolicy",
+    "BackupState",
     "Channel",
     "Database",
     "DatabaseUser",
@@ -12,9 +16,11 @@ __all__ = [
     "Host",
     "Loan",
     "Member",
+    "Occasion",
     "Operation",
     "OperationKind",
     "OperationState",
+    "OplogSlice",
     "Plan",
     "Source",
     "Step",

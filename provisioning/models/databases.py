@@ -12,7 +12,7 @@ from provisioning.models.deployments import Deployment
 
 class DatabaseQuerySet(models.QuerySet["Database"]):
     def live(self) -> "DatabaseQuerySet":
-        return self.filter(deleted_at=None)
+        return self.filter(deleted_at=None, is_scratch=False)
 
 
 class Database(models.Model):
@@ -23,6 +23,8 @@ class Database(models.Model):
     # A watched database has no plan.
     plan = models.ForeignKey(Plan, models.PROTECT, null=True, related_name="+")
     deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="databases")
+    # Made for a rehearsal, and deleted after it. It is not listed, and has no backups or alerts.
+    is_scratch = models.BooleanField(default=False)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)

@@ -93,6 +93,7 @@ class Member(models.Model):
     )
     version = models.CharField(max_length=40, blank=True)
     seen_at = models.DateTimeField(null=True)
+    is_too_stale = models.BooleanField(default=False, help_text="It has fallen off the oplog.")
 
     class Meta:
         ordering = ["number"]
@@ -128,6 +129,7 @@ class Loan(models.Model):
         FREEZE = "freeze"
         HEARTBEATS = "heartbeats"
         CANARY = "canary"
+        WRITE_LOCK = "write_lock"
 
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="loans")
     kind = models.CharField(max_length=20, choices=Kind)

@@ -7,6 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import Event, Team, User
+from controlplane.encryption import EncryptedTextField
 from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment
 
@@ -18,6 +19,19 @@ class OperationKind(models.TextChoices):
     RESTART = "restart", "Restart"
     STEP_DOWN = "step_down", "Step down"
     DELETE = "delete", "Delete"
+    BACKUP = "backup", "Back up"
+    RESTORE = "restore", "Restore"
+    DRILL = "drill", "Restore drill"
+    PREPARE_DOWNLOAD = "prepare_download", "Prepare download"
+    CLONE = "clone", "Clone"
+    COPY_IN = "copy_in", "Copy in"
+    REHEARSE = "rehearse", "Rehearse"
+    CONVERT = "convert", "Convert to a replica set"
+    ADD_MEMBER = "add_member", "Add member"
+    REMOVE_MEMBER = "remove_member", "Remove member"
+    CHANGE_MEMBER = "change_member", "Change member"
+    RESYNC_MEMBER = "resync_member", "Resync member"
+    RESIZE_OPLOG = "resize_oplog", "Resize oplog"
 
 
 class OperationState(models.TextChoices):
@@ -33,6 +47,10 @@ class OperationState(models.TextChoices):
 ACTIVE = (OperationState.RUNNING, OperationState.PAUSED)
 UNFINISHED = (OperationState.QUEUED, *ACTIVE)
 ROLLS = (OperationKind.CHANGE_VERSION, OperationKind.RESTART, OperationKind.STEP_DOWN)
+# They work on stored backups and not on the members, so they wait only for one another.
+ASIDE = (OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD, OperationKind.REHEARSE)
+# A database that is being made is deleted instead.
+CREATES = (OperationKind.CREATE, OperationKind.RESTORE, OperationKind.CLONE, OperationKind.COPY_IN)
 
 
 class OperationQuerySet(models.QuerySet["Operation"]):
@@ -41,6 +59,9 @@ class OperationQuerySet(models.QuerySet["Operation"]):
 
     def unfinished(self) -> "OperationQuerySet":
         return self.filter(state__in=UNFINISHED)
+
+    def on_members(self) -> "OperationQuerySet":
+        return self.filter(is_aside=False)
 
 
 class Operation(models.Model):
@@ -51,6 +72,10 @@ class Operation(models.Model):
     kind = models.CharField(max_length=30, choices=OperationKind)
     title = models.CharField(max_length=200)
     params = models.JSONField(default=dict)
+    # What cannot be among the params, which customers read. It is erased at the end.
+    secret = EncryptedTextField(blank=True, default="")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
+    is_aside = models.BooleanField(default=False)
     requested_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
@@ -59,6 +84,7 @@ class Operation(models.Model):
     reason = models.TextField(blank=True, help_text="Why it is waiting, or why it ended as it did.")
     checks = models.JSONField(default=list)
     impact = models.JSONField(null=True)
+    result = models.JSONField(null=True)
     pause_requested = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
 
@@ -79,7 +105,9 @@ class Operation(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(
-                fields=["deployment"], condition=models.Q(state__in=ACTIVE), name="one_active_operation"
+                fields=["deployment", "is_aside"],
+                condition=models.Q(state__in=ACTIVE),
+                name="one_active_operation",
             ),
             models.UniqueConstraint(
                 fields=["deployment"],
@@ -112,7 +140,9 @@ class Operation(models.Model):
     def can_cancel(self) -> bool:
         if self.is_finished or self.cancel_requested or self.memory.get("ending"):
             return False
-        return self.kind in ROLLS or (self.kind == OperationKind.FINALIZE_VERSION and not self.started_at)
+        if self.kind in (*ROLLS, *ASIDE, OperationKind.BACKUP):
+            return True
+        return not self.started_at and self.kind not in (*CREATES, OperationKind.DELETE)
 
     def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
         Event.objects.create(

@@ -12,7 +12,9 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
+from provisioning.engine import queue
 from provisioning.models import (
+    BackupPolicy,
     Database,
     Deployment,
     DeploymentState,
@@ -41,23 +43,39 @@ def create_database(
     members: Sequence[Mapping[str, Any]] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Operation:
-    name, chosen = checked_name(name), _plan(plan)
     if options:
         access.require_operator(by.user)
+    with transaction.atomic():
+        number = catalogue.resolve(version).version
+        database = new_database(team, name, plan, number, members, checked_options(options or {}))
+        title = f"Create {database} on {number}"
+        return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
+
+
+def new_database(
+    team: Team,
+    name: str,
+    plan: str,
+    version: str,
+    members: Sequence[Mapping[str, Any]] | None = None,
+    options: Mapping[str, Any] | None = None,
+    namespace: str = "",
+    is_scratch: bool = False,
+) -> Database:
+    """The rows alone. In the same transaction, enqueue an operation that begins with `create_install`."""
+    name, chosen = checked_name(name), _plan(plan)
     deployment = Deployment(
         team=team,
         topology=chosen.topology,
-        version=catalogue.resolve(version).version,
-        options=checked_options(options or {}),
+        version=version,
+        options=options or {},
         memory_mb=chosen.memory_mb,
         key=secrets.token_hex(48),
     )
-    seats = _layout(chosen, members)
-    with transaction.atomic():
-        _save_with_members(deployment, seats)
-        database = _save_database(Database(team=team, name=name, plan=chosen, deployment=deployment))
-        title = f"Create {name} on {deployment.version}"
-        return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
+    _save_with_members(deployment, _layout(chosen, members))
+    database = Database(team=team, name=name, plan=chosen, deployment=deployment, is_scratch=is_scratch)
+    database.namespace = namespace or namespace_for(name)
+    return _save_database(database)
 
 
 def checked_name(typed: str) -> str:
@@ -101,7 +119,6 @@ def _save_with_members(deployment: Deployment, seats: Sequence[Seat]) -> None:
 
 
 def _save_database(database: Database) -> Database:
-    database.namespace = namespace_for(database.name)
     try:
         with transaction.atomic():
             database.save()
@@ -109,6 +126,8 @@ def _save_database(database: Database) -> Database:
         cause = f"The team already has a database named {database.name}. Choose another name."
         raise Conflict("name_taken", cause, field="name") from error
     database.users.create(username="app", password=secrets.token_hex(20))
+    if not database.is_scratch:
+        BackupPolicy.objects.create(database=database)
     return database
 
 
@@ -137,7 +156,7 @@ def delete_database(by: Requester, database: Database) -> Operation:
     for operation in unfinished:
         if operation.kind == OperationKind.DELETE:
             return operation
-        operations.abort(operation, "The database is being deleted.")
+        queue.abort(operation, "The database is being deleted.")
     deployment.state = DeploymentState.DELETING
     deployment.save(update_fields=["state"])
     deployment.members.update(should_run=False)

@@ -9,8 +9,9 @@ from django.utils import timezone
 from controlplane.accounts import access
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
-from provisioning.engine import dispatch
-from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState, StepState
+from provisioning.engine import dispatch, queue
+from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState
+from provisioning.models.operations import CREATES
 
 
 @dataclass(frozen=True)
@@ -35,30 +36,24 @@ class Requester:
 
 
 def enqueue(
-    by: Requester, database: Database, kind: OperationKind, title: str, step: str, **params: Any
+    by: Requester,
+    database: Database,
+    kind: OperationKind,
+    title: str,
+    step: str,
+    /,
+    secret: str = "",
+    **params: Any,
 ) -> Operation:
     """Call it in the transaction that makes whatever else the operation needs."""
+    who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():
-            operation = Operation.objects.create(
-                team_id=database.team_id,
-                database=database,
-                deployment_id=database.deployment_id,
-                kind=kind,
-                title=title,
-                step=step,
-                params=params,
-                requested_by=by.user,
-                idempotency_key=by.idempotency_key,
-                request_digest=by.digest,
-            )
+            return queue.add(database, kind, title, step, params, secret=secret, **who)
     except IntegrityError as error:
         if kind == OperationKind.CHANGE_VERSION:
             refuse_second_change(database.deployment)
         raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
-    operation.tell("operation.requested", f"Requested: {title}.", by.user)
-    transaction.on_commit(lambda: dispatch.wake(operation))
-    return operation
 
 
 def refuse_second_change(deployment: Deployment) -> None:
@@ -82,8 +77,10 @@ def _refusal(operation: Operation, verb: str) -> Conflict:
         cause = "it is already rolling back or ending"
     elif verb == "resume":
         cause = "it is not paused"
+    elif operation.kind in CREATES:
+        cause = "it is making a database; delete that instead"
     else:
-        cause = f"“{operation.get_kind_display()}” is one short piece of work"
+        cause = f"“{operation.get_kind_display()}” cannot be stopped halfway"
     return Conflict(f"cannot_{verb}", f"Cannot {verb} this operation: {cause}.")
 
 
@@ -121,7 +118,7 @@ def cancel(user: User, operation: Operation) -> Operation:
         raise _refusal(operation, "cancel")
     operation.tell("operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
     if operation.state == OperationState.QUEUED:
-        abort(operation, "It had not started.")
+        queue.abort(operation, "It had not started.")
     else:
         operation.cancel_requested = True
         _unpause(operation)
@@ -134,13 +131,3 @@ def _unpause(operation: Operation) -> None:
         operation.state, operation.due_at = OperationState.RUNNING, timezone.now()
         transaction.on_commit(lambda: dispatch.wake(operation))
     operation.save(update_fields=["pause_requested", "cancel_requested", "state", "due_at"])
-
-
-def abort(operation: Operation, reason: str) -> None:
-    """Ends a locked operation at once. A worker that holds it loses its lease."""
-    now = timezone.now()
-    operation.state, operation.reason, operation.finished_at = OperationState.CANCELLED, reason, now
-    operation.lease = operation.due_at = None
-    operation.save(update_fields=["state", "reason", "finished_at", "lease", "due_at"])
-    operation.steps.filter(state=StepState.RUNNING).update(state=StepState.FAILED, finished_at=now)
-    operation.tell("operation.cancelled", f"{operation.title}: cancelled. {reason}")

@@ -89,7 +89,7 @@ def _request(
 
 
 def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
-    if not Operation.objects.unfinished().filter(deployment=deployment).exists():
+    if not Operation.objects.unfinished().on_members().filter(deployment=deployment).exists():
         checks = itinerary(deployment, kind, params, members.observe(deployment, thorough=True)).checks
     elif kind == OperationKind.CHANGE_VERSION:
         # Behind another operation, how the members are now says nothing. They are checked at the start.

@@ -15,6 +15,13 @@ DOING: dict[str, str] = {
     OperationKind.FINALIZE_VERSION: "Finalizing",
     OperationKind.RESTART: "Restarting",
     OperationKind.STEP_DOWN: "Stepping down",
+    OperationKind.BACKUP: "Backing up",
+    OperationKind.CONVERT: "Converting",
+    OperationKind.ADD_MEMBER: "Adding a member",
+    OperationKind.REMOVE_MEMBER: "Removing a member",
+    OperationKind.CHANGE_MEMBER: "Changing a member",
+    OperationKind.RESYNC_MEMBER: "Resyncing a member",
+    OperationKind.RESIZE_OPLOG: "Resizing the oplog",
 }
 DEPLOYMENT_TONES: dict[str, str] = {DeploymentState.FAILED: "bad", DeploymentState.DELETED: "neutral"}
 OPERATION_TONES: dict[str, str] = {
@@ -48,7 +55,7 @@ def database_badge(database: Database) -> str:
     deployment = database.deployment
     if deployment.state != DeploymentState.READY:
         return _badge(DEPLOYMENT_TONES.get(deployment.state, "busy"), deployment.get_state_display())
-    if operation := next(iter(unfinished(database)), None):
+    if operation := next((o for o in unfinished(database) if not o.is_aside), None):
         if operation.state == State.PAUSED:
             return _badge("warning", f"{operation.get_kind_display()}: paused")
         return _badge("busy", DOING.get(operation.kind, operation.get_kind_display()))

@@ -1,4 +1,4 @@
-"""Create: install, start, form the set, make the customer's login."""
+"""Create: install, start, form the set, make the customer's login. Restores and copies add their data."""
 
 import signal
 
@@ -10,12 +10,16 @@ from provisioning.drivers.mongod import free_port
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Deployment, DeploymentState, Host, Member, Topology
+from provisioning.models import Deployment, DeploymentState, Host, Member, OperationKind, Topology
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.wording import sentence
 from provisioning.workflows import host_checks, hosts, members
 
 MAX_STARTS = 3
+# The step that puts files in place before the members start. It goes on to `create_start`.
+SEEDING: dict[str, str] = {OperationKind.RESTORE: "restore_prepare", OperationKind.CLONE: "restore_prepare"}
+# The step that loads data into the running deployment. It goes on to `create_ready`.
+FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKind.CLONE: "clone_install"}
 
 
 def give_up(run: Run, reason: str) -> Outcome:
@@ -43,7 +47,7 @@ def create_install(run: Run) -> Outcome:
         fault = programs.why_unrunnable(settings.HOME, version, **members.member_user().popen)
         return Fail(fault) if fault else None
 
-    outcome = hosts.on_each_host(run, prepare) or Next("create_start")
+    outcome = hosts.on_each_host(run, prepare) or Next(SEEDING.get(run.operation.kind, "create_start"))
     return give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
 
 
@@ -126,6 +130,13 @@ def create_login(run: Run) -> Outcome:
 @step(give_up)
 def create_verify(run: Run) -> Outcome:
     run.begin("verify", "Verify every member")
+    if problem := _observe(run).why_unsettled:
+        return Wait(problem)
+    return Next(FILLING.get(run.operation.kind, "create_ready"))
+
+
+@step(give_up)
+def create_ready(run: Run) -> Outcome:
     seen = _observe(run)
     if problem := seen.why_unsettled:
         return Wait(problem)

@@ -56,7 +56,7 @@ def _keep_running(member: Member) -> None:
 
 def _is_being_restarted(member: Member) -> bool:
     """By an operation whose worker is alive, and which wants to see for itself how the start goes."""
-    held = Operation.objects.filter(
+    held = Operation.objects.on_members().filter(
         deployment=member.deployment_id, lease__isnull=False, due_at__gt=timezone.now()
     )
     return member.planned_restart_at is not None and held.exists()
@@ -76,7 +76,7 @@ def _restart(member: Member, last_words: str, now: datetime) -> None:
 
 def _tell_restarted(member: Member, last_words: str) -> None:
     words = f" Its last words: {last_words}" if last_words else ""
-    for database in member.deployment.databases.filter(deleted_at=None):
+    for database in member.deployment.databases.live():
         Event.objects.create(
             team_id=database.team_id,
             kind="member.restarted",
@@ -87,10 +87,11 @@ def _tell_restarted(member: Member, last_words: str) -> None:
 
 def return_forgotten_loans() -> None:
     """Those that an operation could not give back when it ended or paused, such as without a primary."""
+    running = Operation.objects.on_members().filter(state=OperationState.RUNNING)
     idle = Deployment.objects.filter(
         state=DeploymentState.READY, loans__isnull=False, members__number=0, members__host=settings.HOST_ID
-    ).exclude(operations__state=OperationState.RUNNING)
+    ).exclude(pk__in=running.values("deployment"))
     for deployment in idle.distinct():
         with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
-            if not deployment.operations.filter(state=OperationState.RUNNING).exists():
+            if not running.filter(deployment=deployment).exists():
                 loans.give_back(deployment)

@@ -1,0 +1,56 @@
+"""The `main` of a job that an operation follows: see workflows/jobs.py."""
+
+import signal
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from controlplane.home import Home
+from controlplane.refusals import Refusal
+from provisioning.drivers.jobs import Job
+
+
+class Disturbed(Exception):
+    """Something changed under the job. Another try may work."""
+
+
+class Shift:
+    """One run of a job."""
+
+    def __init__(self, job: Job) -> None:
+        self.job, self.orders, self.home = job, job.orders, Home.from_environment()
+        self._stages: list[list[str]] = []
+
+    def begin(self, name: str, title: str) -> None:
+        """Starts a line of the operation's timeline."""
+        self._stages.append([name, title])
+        self.say("")
+
+    def say(self, doing: str) -> None:
+        """It completes "Waiting: ...", and customers read it."""
+        self.job.report(stages=self._stages, doing=doing)
+
+    def end(self, **ending: Any) -> None:
+        self.job.report(stages=self._stages, ending=ending)
+
+
+def _leave(number: int, frame: FrameType | None) -> None:
+    # Once, so that a second signal does not cut short the giving back.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    sys.exit(1)
+
+
+def main(work: Callable[[Shift], dict[str, Any]]) -> None:
+    signal.signal(signal.SIGTERM, _leave)
+    shift = Shift(Job(Path(sys.argv[1])))
+    try:
+        shift.end(result=work(shift))
+    except Refusal as refusal:
+        shift.end(error=str(refusal), is_final=True)
+    except Exception as error:
+        traceback.print_exc()
+        cause = getattr(error, "strerror", None) or str(error).partition(", full error")[0]
+        shift.end(error=cause[:700] or type(error).__name__, is_final=False)

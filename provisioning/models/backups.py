@@ -1,0 +1,103 @@
+"""What a database can be brought back from."""
+
+import uuid
+
+from django.db import models
+
+from controlplane.accounts.models import Team
+from provisioning.models.databases import Database
+from provisioning.models.operations import Operation
+
+
+class BackupPolicy(models.Model):
+    database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="backup_policy")
+    every_hours = models.PositiveIntegerField(default=24, help_text="0 turns the schedule off.")
+    keep_days = models.PositiveIntegerField(default=7, help_text="The newest backup is kept for longer.")
+    point_in_time = models.BooleanField(default=True, help_text="Capture a replica set's oplog.")
+    drill_every_days = models.PositiveIntegerField(default=7, help_text="0 turns restore drills off.")
+    scheduled_since = models.DateTimeField(auto_now_add=True)
+
+    def __str__(self) -> str:
+        return str(self.database)
+
+
+class Occasion(models.TextChoices):
+    REQUESTED = "requested", "On request"
+    SCHEDULED = "scheduled", "Scheduled"
+    BEFORE_CHANGE = "before_change", "Before a change"
+    BEFORE_COPY = "before_copy", "For a clone or rehearsal"
+    BEFORE_DELETE = "before_delete", "Last, at deletion"
+
+
+class BackupState(models.TextChoices):
+    TAKING = "taking"
+    GOOD = "good"
+    # Its files are to be removed. Only a good one is ever listed.
+    DISCARDED = "discarded"
+
+
+class BackupQuerySet(models.QuerySet["Backup"]):
+    def good(self) -> "BackupQuerySet":
+        return self.filter(state=BackupState.GOOD)
+
+
+class Backup(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    team = models.ForeignKey(Team, models.PROTECT, related_name="backups")
+    database = models.ForeignKey(Database, models.PROTECT, related_name="backups")
+    operation = models.ForeignKey(Operation, models.PROTECT, related_name="backups")
+    occasion = models.CharField(max_length=20, choices=Occasion)
+    state = models.CharField(max_length=20, choices=BackupState, default=BackupState.TAKING)
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    kept_until = models.DateTimeField(null=True)
+
+    # What it takes to open the files.
+    version = models.CharField(max_length=40)
+    fcv = models.CharField(max_length=10, blank=True)
+    options = models.JSONField(default=dict)
+
+    member = models.CharField(max_length=270, blank=True, help_text="Whose files were copied.")
+    consistent_at = models.DateTimeField(null=True, help_text="The moment whose data it holds.")
+    # Of its last oplog entry. There is none for a standalone, or for a member that was not running.
+    position = models.BigIntegerField(null=True)
+    locked_seconds = models.FloatField(default=0)
+    collections = models.JSONField(default=dict, help_text="What a restore has to find.")
+    file_bytes = models.BigIntegerField(default=0)
+    stored_bytes = models.BigIntegerField(default=0)
+    sha256 = models.CharField(max_length=64, blank=True, help_text="Of the list of its parts' checksums.")
+
+    proven_at = models.DateTimeField(null=True, help_text="When it was last restored and checked.")
+    download = models.JSONField(null=True)
+
+    objects = BackupQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-created_at"]
+
+    def __str__(self) -> str:
+        return f"{self.consistent_at:%Y-%m-%d %H:%M:%S} UTC"
+
+    @property
+    def folder(self) -> str:
+        return f"{self.database_id}/backups/{self.pk}"
+
+
+class OplogSlice(models.Model):
+    """The entries that follow `after`, up to `last`. A position is an entry's timestamp as one number."""
+
+    database = models.ForeignKey(Database, models.PROTECT, related_name="oplog_slices")
+    after = models.BigIntegerField()
+    last = models.BigIntegerField()
+    last_at = models.DateTimeField()
+    # The same for all slices that follow one another without a hole: the position where they began.
+    chain = models.BigIntegerField()
+    version = models.CharField(max_length=40, help_text="What the deployment ran then.")
+    name = models.CharField(max_length=200)
+    stored_bytes = models.BigIntegerField()
+    sha256 = models.CharField(max_length=64)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["database", "last"], name="one_slice_per_position")]
+
+    def __str__(self) -> str:
+        return self.name
