@@ -6,6 +6,7 @@ from pathlib import Path
 from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
+from provisioning.drivers import dumps
 from provisioning.drivers.programs import Release, build_of, mongod_path
 from provisioning.jobs.install import install_now
 
@@ -27,6 +28,11 @@ def shared_redis():
     return _shared_binaries(conda.redis_build(CACHE)) / "redis-server"
 
 
+def shared_tools():
+    """The folder of mongodump and mongorestore."""
+    return _shared_binaries(dumps.build_of(CACHE))
+
+
 def shared_package(name, version=""):
     """The bin folder of any other conda-forge package."""
     return _shared_binaries(Build(CACHE, name, f"{name} {version}".strip()))
@@ -39,12 +45,14 @@ def _shared_binaries(build):
 
 
 def link_programs(home_path, versions=VERSIONS, *, redis=True):
-    """Makes the home count these versions, and Redis, as installed."""
+    """Makes the home count these versions, the dump tools and Redis as installed."""
     home = Home(Path(home_path))
     home.create()
     for version in versions:
         shared_mongod(version)
         _link(build_of(home, Release(version)), build_of(CACHE, Release(version)))
+    shared_tools()
+    _link(dumps.build_of(home), dumps.build_of(CACHE))
     if redis:
         shared_redis()
         _link(conda.redis_build(home), conda.redis_build(CACHE))
@@ -60,6 +68,7 @@ def _link(build, shared):
 
 if __name__ == "__main__":
     shared_redis()
+    shared_tools()
     for number in VERSIONS:
         if not build_of(CACHE, Release(number)).is_installed:
             print(f"Installing MongoDB {number} for the tests", flush=True)

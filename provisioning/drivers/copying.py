@@ -1,0 +1,240 @@
+"""Copies a namespace to a new database, on any series, and checks what arrived.
+
+The dump tools move the documents. Collections and indexes are made here, because the tools repeat the
+source's words, which another series may not know. A time series travels as measurements for the same reason:
+its buckets have a format that older series cannot read.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from bson.raw_bson import RawBSONDocument
+from pymongo.database import Database
+from pymongo.errors import BulkWriteError, OperationFailure
+
+from controlplane.home import Home
+from controlplane.refusals import Refusal
+from provisioning.drivers import definitions, dumps, raw_documents
+from provisioning.drivers.connections import Document, Endpoint, command
+from provisioning.drivers.definitions import Definition
+from provisioning.drivers.dumps import Place, Say, ToolFailed
+from provisioning.drivers.raw_documents import Tally
+from provisioning.rules.wording import listed
+
+SAY_EVERY_SECONDS = 1
+MAX_NAMED = 5
+DUPLICATE_KEY = 11000
+# The server was busy, stopping or changing its role: nothing is wrong with what it was asked.
+PASSING_CODES = (24, 46, 50, 64, 91, 112, 189, 215, 262, 276, 11600, 11601, 11602, 12586, 12587)
+
+
+class CopyDisturbed(Exception):
+    """Something changed under the copy. Another try may work."""
+
+
+def copy(home: Home, source: Place, target: Place, say: Say, *, is_frozen: bool) -> str:
+    """Replaces whatever the target's namespace holds, and returns what was checked.
+
+    `is_frozen` promises that nothing writes to the source, not even its TTL monitor. `target.hosts` names
+    every member that can become primary. A Refusal is final; after any other error, try again.
+    """
+    if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
+        raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
+    dumps.install(home, say)
+    with source.client() as reader, target.client() as writer, _ttl_monitor_off(target):
+        origin, destination = reader[source.namespace], writer[target.namespace]
+        wanted = definitions.read(origin)
+        work = _Copy(origin, destination, wanted, _Progress(say), is_frozen)
+        try:
+            work.create_collections()
+            sent = work.send_documents(home, source, target) | work.send_measurements()
+            work.build_indexes()
+            work.check_target(sent)
+            written = work.written_since(sent)
+        except (ToolFailed, OperationFailure, CopyDisturbed):
+            # The better explanation, if it is true.
+            work.require_same_definitions()
+            raise
+        work.require_same_definitions()
+    return _summary(wanted, sent) + ("" if is_frozen else f" {_verdict(written)}")
+
+
+@contextmanager
+def _ttl_monitor_off(target: Place) -> Iterator[None]:
+    """It would delete expired documents before they are counted. A restart also turns it on again."""
+
+    def switch(address: str, is_on: bool) -> None:
+        body = {"setParameter": 1, "ttlMonitorEnabled": is_on}
+        command(Endpoint(address, target.login), body, dumps.CONNECT_SECONDS)
+
+    with ExitStack() as afterwards:
+        for address in target.hosts:
+            afterwards.callback(switch, address, True)
+            switch(address, False)
+        yield
+
+
+class _Progress:
+    def __init__(self, say: Say) -> None:
+        self.say = say
+        self.begin("")
+
+    def begin(self, doing: str) -> None:
+        self.doing, self.documents, self.due = doing, 0, 0.0
+
+    def count(self, documents: int) -> None:
+        self.documents += documents
+        if time.monotonic() >= self.due:
+            self.due = time.monotonic() + SAY_EVERY_SECONDS
+            self.say(f"{self.doing}: {_counted(self.documents, 'document')} so far")
+
+
+@dataclass(frozen=True)
+class _Copy:
+    origin: Database[Document]
+    destination: Database[Document]
+    wanted: dict[str, Definition]
+    progress: _Progress
+    is_frozen: bool
+
+    def create_collections(self) -> None:
+        self.progress.say("creating the collections")
+        # Users and roles are kept in `admin`, and stay.
+        self.destination.client.drop_database(self.destination.name)
+        for definition in self.wanted.values():
+            with self._accepting(definition.name):
+                definition.create(self.destination)
+
+    def send_documents(self, home: Home, source: Place, target: Place) -> dict[str, Tally]:
+        sent = self._empty_tallies("collection")
+        if not sent:
+            return sent
+        self.progress.begin("copying")
+        others, say = [name for name in self.wanted if name not in sent], self.progress.say
+        with (
+            dumps.dumped(home, source, say, without=others) as archive,
+            dumps.loading(home, target, source.namespace, say) as intake,
+        ):
+            for name, document in raw_documents.relay(archive, intake):
+                if name not in sent:
+                    raise CopyDisturbed(f"{name} was created in the source during the copy.")
+                sent[name].add(document)
+                self.progress.count(1)
+        return sent
+
+    def send_measurements(self) -> dict[str, Tally]:
+        sent = self._empty_tallies("timeseries")
+        self.progress.begin("copying time series")
+        for name, tally in sent.items():
+            for batch in self._tallied(self.origin, name, tally):
+                with self._accepting(f"the measurements of {name}"):
+                    self.destination[name].insert_many(map(RawBSONDocument, batch), ordered=False)
+        return sent
+
+    def build_indexes(self) -> None:
+        for definition in self.wanted.values():
+            self.progress.say(f"building the indexes of {definition.name}")
+            with self._accepting(f"the indexes of {definition.name}"):
+                definition.build_indexes(self.destination)
+
+    def check_target(self, sent: dict[str, Tally]) -> None:
+        found = definitions.read(self.destination)
+        faults = [definition.difference_from(found.get(name)) for name, definition in self.wanted.items()]
+        faults += [f"{name} should not be there" for name in found.keys() - self.wanted.keys()]
+        self.progress.begin("checking the copy")
+        for name, arrived in self._differing(self.destination, sent).items():
+            if arrived.count == sent[name].count:
+                faults.append(f"documents of {name} were altered on the way")
+            else:
+                faults.append(f"{name} has {_counted(arrived.count, 'document')}, not {sent[name].count:,}")
+        if real := [fault for fault in faults if fault]:
+            raise CopyDisturbed(f"the copy is not the same as its source: {_some(real)}.")
+
+    def written_since(self, sent: dict[str, Tally]) -> list[str]:
+        self.progress.begin("comparing with the source")
+        names = list(self._differing(self.origin, sent))
+        if names and self.is_frozen:
+            raise CopyDisturbed(
+                f"the copy is not the same as its source: documents of {_some(names)} differ."
+            )
+        return names
+
+    def require_same_definitions(self) -> None:
+        now = definitions.read(self.origin)
+        if names := sorted(name for name in now | self.wanted if now.get(name) != self.wanted.get(name)):
+            cause = "created, dropped, renamed, replaced or redefined in the source during the copy"
+            raise CopyDisturbed(f"{_some(names)} {'was' if len(names) == 1 else 'were'} {cause}.")
+
+    def _empty_tallies(self, kind: str) -> dict[str, Tally]:
+        of_kind = [definition for definition in self.wanted.values() if definition.kind == kind]
+        return {each.name: Tally(each.is_capped, kind == "timeseries") for each in of_kind}
+
+    def _tallied(self, database: Database[Document], name: str, tally: Tally) -> Iterator[list[bytes]]:
+        for batch in filter(None, raw_documents.batches_of(database[name])):
+            for document in batch:
+                tally.add(document)
+            self.progress.count(len(batch))
+            yield batch
+
+    def _differing(self, database: Database[Document], sent: dict[str, Tally]) -> dict[str, Tally]:
+        found = self._empty_tallies("collection") | self._empty_tallies("timeseries")
+        for name, tally in found.items():
+            for _ in self._tallied(database, name, tally):
+                pass
+        return {name: tally for name, tally in found.items() if tally != sent[name]}
+
+    @contextmanager
+    def _accepting(self, what: str) -> Iterator[None]:
+        """Tells what the target will never take from what it cannot take just now."""
+        try:
+            yield
+        except OperationFailure as error:
+            code, cause = _code_and_cause(error)
+            if code == DUPLICATE_KEY and not self.is_frozen:
+                raise CopyDisturbed(f"writes to the source left duplicate keys in {what}.") from None
+            if code in PASSING_CODES:
+                raise CopyDisturbed(f"the new database was busy or changing its primary: {cause}.") from None
+            version = self.destination.client.server_info()["version"]
+            advice = "Choose the source's version, or change that in the source."
+            raise Refusal(
+                "not_copyable", f"MongoDB {version} does not take {what}: {cause}. {advice}"
+            ) from None
+
+
+def _code_and_cause(error: OperationFailure) -> tuple[int | None, str]:
+    details = error.details or {}
+    if isinstance(error, BulkWriteError):
+        details = (details["writeErrors"] or details["writeConcernErrors"])[0]
+    cause = details.get("errmsg", "").rpartition(":: caused by :: ")[2]
+    # What follows quotes a document, and viewers read this.
+    return details.get("code"), cause.partition(" dup key: ")[0].partition(": { _id")[0][:300].rstrip(". ")
+
+
+def _summary(wanted: dict[str, Definition], sent: dict[str, Tally]) -> str:
+    parts = [
+        _counted(len(sent), "collection"),
+        *([_counted(len(wanted) - len(sent), "view")] if len(wanted) > len(sent) else []),
+        _counted(sum(len(definition.indexes) for definition in wanted.values()), "index", "indexes"),
+        _counted(sum(tally.count for tally in sent.values()), "document"),
+    ]
+    return f"Checked {', '.join(parts)}."
+
+
+def _verdict(written: list[str]) -> str:
+    if not written:
+        return "The source still held the same documents afterwards."
+    return (
+        f"The source was written to meanwhile ({_some(written)}), so the copy lacks some of those writes "
+        "and is not of one moment."
+    )
+
+
+def _counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _some(items: list[str]) -> str:
+    rest = len(items) - MAX_NAMED
+    return listed([*items[:MAX_NAMED], f"{rest} more"] if rest > 0 else items)

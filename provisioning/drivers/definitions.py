@@ -1,0 +1,102 @@
+"""A namespace's collections, views and indexes, in words that every series accepts."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import pymongo
+from pymongo.database import Database
+
+from provisioning.drivers.connections import Document
+
+INDEX_BUILD_SECONDS = 24 * 3600
+SIMPLE = {"locale": "simple"}
+# How one server stores a thing, or what only servers of long ago obeyed. The target chooses its own.
+STORAGE_OPTIONS = ("autoIndexId", "flags", "recordIdsReplicated")
+STORAGE_INDEX_FIELDS = ("v", "ns", "background", "safe", "dropDups", "2dsphereIndexVersion")
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    # "collection", "view" or "timeseries".
+    kind: str
+    options: Document
+    indexes: dict[str, Document]
+    # It changes when the collection is replaced under its name, as by $out.
+    uuid: Any = field(default=None)
+
+    @property
+    def is_capped(self) -> bool:
+        return bool(self.options.get("capped"))
+
+    def create(self, database: Database[Document]) -> None:
+        database.command({"create": self.name, **self.options})
+        if self.kind == "timeseries":
+            # From 6.3 on it is born with an index, which the source may not have.
+            database[self.name].drop_indexes()
+
+    def build_indexes(self, database: Database[Document]) -> None:
+        # An index that names no collation would inherit the collection's.
+        simple = {"collation": SIMPLE} if "collation" in self.options else {}
+        wanted = [
+            simple | index | {"key": dict(index["key"])}
+            for name, index in self.indexes.items()
+            if name != "_id_" and not index.get("clustered")
+        ]
+        if wanted:
+            with pymongo.timeout(INDEX_BUILD_SECONDS):
+                database.command({"createIndexes": self.name, "indexes": wanted})
+
+    def difference_from(self, copy: "Definition | None") -> str | None:
+        if not copy:
+            return f"{self.name} is missing"
+        if (self.kind, _comparable(self.options)) != (copy.kind, _comparable(copy.options)):
+            return f"{self.name} has other options"
+        for name in sorted(self.indexes.keys() | copy.indexes.keys()):
+            if self.indexes.get(name) != copy.indexes.get(name):
+                return f"the index {name} of {self.name} differs"
+        return None
+
+
+def read(database: Database[Document]) -> dict[str, Definition]:
+    listed = sorted(database.list_collections(), key=lambda entry: entry["name"])
+    return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
+
+
+def _is_customers(name: str) -> bool:
+    return name == "system.js" or not name.startswith("system.")
+
+
+def _definition(database: Database[Document], entry: Document) -> Definition:
+    name, kind = entry["name"], entry["type"]
+    options = _with_portable_collation(_without(entry["options"], *STORAGE_OPTIONS))
+    if "granularity" in options.get("timeseries", {}):
+        # They follow from it, and not every series lets them be said as well.
+        options["timeseries"] = _without(
+            options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
+        )
+    indexes = [] if kind == "view" else database[name].list_indexes()
+    by_name = {index["name"]: _index(index) for index in indexes}
+    return Definition(name, kind, options, by_name, entry.get("info", {}).get("uuid"))
+
+
+def _index(listed: Any) -> Document:
+    # As a list, because the order of the keys counts.
+    index = _without(listed.to_dict(), *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
+    return _with_portable_collation(index)
+
+
+def _with_portable_collation(spec: Document) -> Document:
+    if spec.get("collation", SIMPLE) == SIMPLE:
+        return _without(spec, "collation")
+    # The version is that of the build's ICU library, and a server refuses any but its own.
+    return spec | {"collation": _without(spec["collation"], "version")}
+
+
+def _comparable(options: Document) -> Document:
+    # 6.0 rounds a capped collection's size up to a multiple of 256.
+    return options | {"size": -(-options.get("size", 0) // 256)}
+
+
+def _without(document: Document, *names: str) -> Document:
+    return {name: value for name, value in document.items() if name not in names}

@@ -1,0 +1,223 @@
+"""mongodump and mongorestore, as streams. Both end with their caller, and neither waits for ever."""
+
+import io
+import json
+import os
+import re
+import select
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import IO, Any
+from urllib.parse import quote, urlencode
+
+import pymongo
+
+from controlplane import conda
+from controlplane.builds import Build
+from controlplane.home import Home
+from controlplane.supervisor import die_with_parent
+from provisioning.drivers.connections import APP_NAME, Client
+
+Say = Callable[[str], None]
+
+CONNECT_SECONDS = 20
+SILENCE_SECONDS = 600
+BUFFER_BYTES = 256 * 1024
+LOG_TAIL_BYTES = 64 * 1024
+# The tools know only the first, which stands for all three.
+LAX_TLS = ("tlsInsecure", "tlsAllowInvalidCertificates", "tlsAllowInvalidHostnames")
+
+
+class ToolFailed(Exception):
+    """Another try may work. The message holds no password and no part of a document."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """One namespace. Without `replica_set`, the first host is used directly, whatever its role."""
+
+    hosts: tuple[str, ...]
+    namespace: str
+    # As in Endpoint.
+    login: tuple[tuple[str, Any], ...] = field(repr=False)
+    replica_set: str = ""
+
+    def client(self) -> Client:
+        return pymongo.MongoClient(
+            list(self.hosts if self.replica_set else self.hosts[:1]),
+            replicaSet=self.replica_set or None,
+            directConnection=not self.replica_set,
+            appname=APP_NAME,
+            w="majority",
+            datetime_conversion="DATETIME_AUTO",
+            connectTimeoutMS=CONNECT_SECONDS * 1000,
+            serverSelectionTimeoutMS=CONNECT_SECONDS * 1000,
+            socketTimeoutMS=SILENCE_SECONDS * 1000,
+            **dict(self.login),
+        )
+
+
+def build_of(home: Home) -> Build:
+    return Build(home, "mongo-tools", "mongo-tools>=100.13,<101")
+
+
+def install(home: Home, say: Say) -> None:
+    if not build_of(home).is_installed:
+        conda.install_build(build_of(home), lambda doing: say(f"installing the dump tools: {doing}"))
+
+
+@contextmanager
+def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
+    """An uncompressed archive, to be read to its end. A failed dump raises in place of that end."""
+    install(home, say)
+    arguments = [f"--db={place.namespace}", *(f"--excludeCollection={name}" for name in without)]
+    with _running(home, "mongodump", place, arguments, stdout=subprocess.PIPE) as tool:
+        archive = io.BufferedReader(_Pipe(tool, tool.process.stdout), BUFFER_BYTES)
+        yield archive
+        if archive.read(1):
+            raise ToolFailed("The dump was not read to its end.")
+
+
+@contextmanager
+def loading(home: Home, place: Place, dumped_from: str, say: Say) -> Iterator[IO[bytes]]:
+    """Takes an archive of the namespace `dumped_from`, and inserts its documents in their order.
+
+    Options and indexes are left to the caller. Success does not prove that all arrived.
+    """
+    install(home, say)
+    origin, destination = (name.replace("*", r"\*") + ".*" for name in (dumped_from, place.namespace))
+    arguments = [
+        *(f"--nsInclude={origin}", f"--nsFrom={origin}", f"--nsTo={destination}"),
+        *("--noOptionsRestore", "--noIndexRestore", "--bypassDocumentValidation"),
+        # It also makes a duplicate key an error.
+        "--maintainInsertionOrder",
+    ]
+    with _running(home, "mongorestore", place, arguments, stdin=subprocess.PIPE) as tool:
+        with _Pipe(tool, tool.process.stdin) as pipe:
+            intake = io.BufferedWriter(pipe, BUFFER_BYTES)
+            yield intake
+            intake.flush()
+        tool.await_success()
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    process: subprocess.Popen[bytes]
+    log: IO[bytes]
+    place: Place
+
+    def await_success(self) -> None:
+        try:
+            status = self.process.wait(SILENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            raise self.stalled() from None
+        if status:
+            raise ToolFailed(f"{self.name} failed: {self._last_words() if status > 0 else 'it was killed'}.")
+
+    def stalled(self) -> ToolFailed:
+        return ToolFailed(f"{self.name} made no progress for {SILENCE_SECONDS} s.")
+
+    def _last_words(self) -> str:
+        self.log.seek(max(0, self.log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
+        lines = [
+            line.partition("\t")[2] or line for line in self.log.read().decode(errors="replace").split("\n")
+        ]
+        said = [line for line in lines if line.startswith(("Failed: ", "error ", "panic: "))] or lines
+        words = next(filter(None, reversed(said)), "it gave no cause").removeprefix("Failed: ")
+        for name, value in self.place.login:
+            if name.lower().endswith("password"):
+                words = words.replace(value, "***")
+        # What follows is a document's values, or a page about every server.
+        return re.split(r" dup key: |, current topology: ", words)[0][:400].rstrip(". ")
+
+
+class _Pipe(io.RawIOBase):
+    """Our end of a tool's standard input or output."""
+
+    def __init__(self, tool: _Tool, end: IO[bytes] | None) -> None:
+        assert end
+        self.tool, self.end = tool, end
+        os.set_blocking(end.fileno(), False)
+
+    def readable(self) -> bool:
+        return self.end.readable()
+
+    def writable(self) -> bool:
+        return self.end.writable()
+
+    def readinto(self, buffer: Any) -> int:
+        self._await(select.POLLIN)
+        if not (count := os.readv(self.end.fileno(), [buffer])):
+            self.tool.await_success()
+        return count
+
+    def write(self, data: Any) -> int:
+        self._await(select.POLLOUT)
+        try:
+            return os.write(self.end.fileno(), data)
+        except BrokenPipeError:
+            self.tool.await_success()
+            raise ToolFailed(f"{self.tool.name} ended before the archive did.") from None
+
+    def close(self) -> None:
+        self.end.close()
+        super().close()
+
+    def _await(self, event: int) -> None:
+        poller = select.poll()
+        poller.register(self.end, event)
+        if not poller.poll(SILENCE_SECONDS * 1000):
+            raise self.tool.stalled()
+
+
+@contextmanager
+def _running(home: Home, name: str, place: Place, arguments: list[str], **pipes: Any) -> Iterator[_Tool]:
+    # Files without a name, so that not even a killed job leaves a password behind.
+    with tempfile.TemporaryFile(dir=home.private) as config, tempfile.TemporaryFile(dir=home.private) as log:
+        # JSON is YAML.
+        config.write(json.dumps(_configuration(place), ensure_ascii=False).encode())
+        config.flush()
+        program = build_of(home).link / "bin" / name
+        with subprocess.Popen(
+            [program, f"--config=/proc/self/fd/{config.fileno()}", "--archive", *arguments],
+            bufsize=0,
+            stderr=log,
+            pass_fds=[config.fileno()],
+            # Linux ties this to the calling thread, which stays inside this block.
+            preexec_fn=partial(die_with_parent, os.getpid()),
+            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL} | pipes,
+        ) as process:
+            try:
+                yield _Tool(name, process, log, place)
+            finally:
+                process.kill()
+
+
+def uses_tls(login: dict[str, Any]) -> bool:
+    """As in pymongo, any TLS option turns it on."""
+    return login.get("tls", any(name.startswith("tls") for name in login))
+
+
+def _configuration(place: Place) -> dict[str, str]:
+    login = dict(place.login)
+    options = {name: login.get(name) for name in ("authSource", "authMechanism")} | {
+        "appName": APP_NAME,
+        "replicaSet": place.replica_set,
+        "directConnection": not place.replica_set and "true",
+        "connectTimeoutMS": CONNECT_SECONDS * 1000,
+        "serverSelectionTimeoutMS": CONNECT_SECONDS * 1000,
+    }
+    if uses_tls(login):
+        options |= {"tls": "true", "tlsInsecure": any(map(login.get, LAX_TLS)) and "true"}
+        options |= {name: login.get(name) for name in ("tlsCAFile", "tlsCertificateKeyFile")}
+    user = f"{quote(login['username'], safe='')}@" if "username" in login else ""
+    hosts = ",".join(place.hosts if place.replica_set else place.hosts[:1])
+    query = urlencode({name: value for name, value in options.items() if value}, quote_via=quote)
+    secrets = {"password": "password", "sslPEMKeyPassword": "tlsCertificateKeyFilePassword"}
+    uri = f"mongodb://{user}{hosts}/?{query}"
+    return {"uri": uri} | {key: login[name] for key, name in secrets.items() if name in login}
