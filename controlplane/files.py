@@ -12,3 +12,12 @@ def write_atomically(path: Path, text: str, *, durable: bool = False, owner: int
         if durable:
             os.fsync(draft.fileno())
     Path(draft.name).replace(path)
+
+
+def flush_to_disk(path: Path) -> None:
+    """A file's contents, or a folder's list of names."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -45,6 +45,10 @@ class Home:
         return self.private / "jobs"
 
     @property
+    def backups(self) -> Path:
+        return self.private / "backups"
+
+    @property
     def downloads(self) -> Path:
         return self.private / "downloads"
 

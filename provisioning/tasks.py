@@ -16,12 +16,14 @@ from provisioning.rules.spec import Spec
 
 # Importing a workflow registers its steps.
 from provisioning.workflows import create, delete, host_checks, jobs, upkeep  # noqa: F401
+from provisioning.workflows.backups import capture, cloning, readings, rehearsal, retention, schedule  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 
 # Whatever can be slow has a share of the worker's threads, and waits for it without holding one.
 _turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
+_backup_chores = threading.Semaphore(1)
 
 
 @contextmanager
@@ -53,6 +55,22 @@ def tend_host() -> None:
         if free:
             jobs.clear_leftovers()
             upkeep.return_forgotten_loans()
+
+
+@app.task
+def schedule_backups() -> None:
+    schedule.start_due()
+    delete.discard_abandoned_scratch()
+    for host in Host.objects.all():
+        dispatch.send("tend_backups", host.queue)
+
+
+@app.task
+def tend_backups() -> None:
+    with _if_free(_backup_chores) as free:
+        if free:
+            capture.tend()
+            retention.prune()
 
 
 @app.task(bind=True, ignore_result=False, max_retries=None)

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from controlplane.settings.alerts import EVALUATE_SECONDS
+from controlplane.settings.backups import OPLOG_SLICE_SECONDS
 from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
 from controlplane.settings.monitoring import SAMPLE_SECONDS
 from controlplane.text import bare
@@ -41,8 +42,9 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
-# One to return loans, and two that nothing slow can take: for the sweeper and for starting members.
-_UPKEEP_THREADS = 3
+# One to return loans, one to tend backups, and two that nothing slow can take: for the sweeper and for
+# starting members.
+_UPKEEP_THREADS = 4
 
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {
@@ -62,6 +64,7 @@ def every(seconds: float, task: str, queue: str) -> dict[str, Any]:
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     "sweep": every(3, "provisioning.tasks.sweep", "operations"),
+    "backups": every(min(OPLOG_SLICE_SECONDS, 30), "provisioning.tasks.schedule_backups", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),

@@ -40,7 +40,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
 
     @starts_work()
     def destroy(self, request: Request, **_: Any) -> Response:
-        """Delete a database and all its data, for good. Owners only."""
+        """Delete a database. A last backup is kept for a time. Owners only."""
         require_no_fields(request)
         return start(request, lambda by: databases.delete_database(by, self.get_object()))
 

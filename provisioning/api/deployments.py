@@ -6,17 +6,27 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
-from provisioning.api.requests import ChangeVersionSerializer, NothingSerializer, RestartSerializer
+from provisioning.api.requests import (
+    ChangeVersionSerializer,
+    FinalizeSerializer,
+    NothingSerializer,
+    RehearseSerializer,
+    RestartSerializer,
+)
 from provisioning.api.responses import DeploymentSerializer, PreviewSerializer
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Deployment, DeploymentState
-from provisioning.services import previews, rolls
+from provisioning.services import previews, restores, rolls
 
 
 class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     """The processes that serve your databases, as last observed."""
 
-    queryset = Deployment.objects.exclude(state=DeploymentState.DELETED).prefetch_related("members")
+    queryset = (
+        Deployment.objects.exclude(state=DeploymentState.DELETED)
+        .exclude(databases__is_scratch=True)
+        .prefetch_related("members")
+    )
     serializer_class = DeploymentSerializer
     filterset_fields = ["version"]
 
@@ -29,13 +39,19 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
             return Response(PreviewSerializer(previews.preview_change(deployment, **given)).data)
         return start(request, lambda by: rolls.change_version(by, deployment, **given))
 
-    @starts_work()
+    @starts_work(RehearseSerializer)
+    @action(detail=True, methods=["post"])
+    def rehearse(self, request: Request, **_: Any) -> Response:
+        """Run a version change on a scratch copy of the newest backup. `result` says how it went."""
+        deployment, given = self.get_object(), validated(request, RehearseSerializer)
+        return start(request, lambda by: restores.rehearse(by, deployment, **given))
+
+    @starts_work(FinalizeSerializer)
     @action(detail=True, methods=["post"], url_path="finalize-version")
     def finalize_version(self, request: Request, **_: Any) -> Response:
         """Raise the compatibility version to the running series. There is no way back afterwards."""
-        deployment = self.get_object()
-        validated(request, NothingSerializer)
-        return start(request, lambda by: rolls.finalize_version(by, deployment))
+        deployment, given = self.get_object(), validated(request, FinalizeSerializer)
+        return start(request, lambda by: rolls.finalize_version(by, deployment, **given))
 
     @starts_work(RestartSerializer)
     @action(detail=True, methods=["post"])

@@ -40,7 +40,15 @@ class NewDatabaseSerializer(StrictSerializer):
     options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
 
 
-class ChangeVersionSerializer(StrictSerializer):
+class FinalizeSerializer(StrictSerializer):
+    backup = serializers.BooleanField(default=True, help_text="Before a step that cannot be undone.")
+
+
+class RehearseSerializer(StrictSerializer):
+    version = serializers.CharField(max_length=80)
+
+
+class ChangeVersionSerializer(FinalizeSerializer):
     version = serializers.CharField(max_length=80, help_text="A release, or a series for its newest stable.")
     dry_run = serializers.BooleanField(default=False, help_text="Answer with the plan, and change nothing.")
     accept_irreversible = serializers.BooleanField(

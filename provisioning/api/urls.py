@@ -1,12 +1,16 @@
 from rest_framework.routers import SimpleRouter
 
 from provisioning.api import catalogue
+from provisioning.api.backups import BackupViewSet
 from provisioning.api.databases import DatabaseViewSet
 from provisioning.api.deployments import DeploymentViewSet
 from provisioning.api.operations import OperationViewSet
+from provisioning.api.restores import DatabaseBackupsViewSet
 
 router = SimpleRouter()
 router.register("databases", DatabaseViewSet)
+router.register("databases", DatabaseBackupsViewSet, "database-backups")
+router.register("backups", BackupViewSet)
 router.register("deployments", DeploymentViewSet)
 router.register("operations", OperationViewSet)
 

@@ -65,6 +65,11 @@ class Job:
                 output=self.folder / "output.log",
             )
 
+    def amend(self, **orders: Any) -> None:
+        """For a job that reads its orders again."""
+        if (amended := self.orders | orders) != self.orders:
+            write_atomically(self.folder / "orders.json", json.dumps(amended))
+
     def stop(self, grace: float = 5) -> None:
         if process := self.process:
             process.send(signal.SIGTERM)

@@ -39,11 +39,15 @@ def _await_verdict(scratch: Mongod, seconds: float) -> str | None:
     return f"it did not start within {seconds:.0f} s"
 
 
-def discard(scratch: Mongod) -> None:
+def kill(scratch: Mongod) -> None:
     if process := scratch.process:
         with suppress(ProcessLookupError):
             os.killpg(os.getpgid(process.pid), signal.SIGKILL)
         process.ends_within(5)
+
+
+def discard(scratch: Mongod) -> None:
+    kill(scratch)
     # The killed server may create a last file while its folder is being removed.
     for _ in range(50):
         with suppress(OSError):

@@ -57,6 +57,12 @@ class Run:
             self.end()
             self.line = Step.objects.create(operation=self.operation, name=name, title=title, member=member)
 
+    def note(self, name: str, detail: str) -> None:
+        """On the last line of that name, which may have ended."""
+        with self.fenced():
+            last = self.operation.steps.filter(name=name).order_by("-pk").values("pk")[:1]
+            Step.objects.filter(pk__in=last).update(detail=detail)
+
     def end(self, detail: str = "", failed: bool = False) -> None:
         if not self.line:
             return

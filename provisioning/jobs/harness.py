@@ -11,6 +11,8 @@ from typing import Any
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.drivers.jobs import Job
+from provisioning.drivers.mongod import Mongod
+from provisioning.drivers.unix_users import UnixUser
 
 
 class Disturbed(Exception):
@@ -23,6 +25,19 @@ class Shift:
     def __init__(self, job: Job) -> None:
         self.job, self.orders, self.home = job, job.orders, Home.from_environment()
         self._stages: list[list[str]] = []
+
+    def server(self, name: str) -> Mongod:
+        return Mongod(self.home, name, UnixUser.for_members(self.home.secret("host.id")))
+
+    @property
+    def scratch(self) -> Mongod:
+        """It is removed with the job."""
+        return self.server(self.job.folder.name)
+
+    def counter(self, verb: str, total_bytes: int) -> Callable[[int], None]:
+        return lambda done: self.say(
+            f"{min(done, total_bytes) >> 20:,} of {total_bytes >> 20:,} MB are {verb}"
+        )
 
     def begin(self, name: str, title: str) -> None:
         """Starts a line of the operation's timeline."""

@@ -1,12 +1,20 @@
 """What a database can be brought back from."""
 
 import uuid
+from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from controlplane.accounts.models import Team
 from provisioning.models.databases import Database
 from provisioning.models.operations import Operation
+
+
+def first_backup_time() -> datetime:
+    """Not at once: a new database is empty, or being filled."""
+    return timezone.now() + timedelta(seconds=settings.FIRST_BACKUP_SECONDS)
 
 
 class BackupPolicy(models.Model):
@@ -15,7 +23,16 @@ class BackupPolicy(models.Model):
     keep_days = models.PositiveIntegerField(default=7, help_text="The newest backup is kept for longer.")
     point_in_time = models.BooleanField(default=True, help_text="Capture a replica set's oplog.")
     drill_every_days = models.PositiveIntegerField(default=7, help_text="0 turns restore drills off.")
-    scheduled_since = models.DateTimeField(auto_now_add=True)
+
+    # When the scheduler next starts one, which after a failure is later than when one was due.
+    next_backup_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
+    backup_due_at = models.DateTimeField(null=True, default=first_backup_time)
+    next_drill_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
+    # The oplog's capture: where it goes on from, or null while it is off.
+    position = models.BigIntegerField(null=True, db_index=True)
+    chain = models.BigIntegerField(null=True)
+    captured_at = models.DateTimeField(null=True)
+    hole_found_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return str(self.database)
@@ -55,10 +72,11 @@ class Backup(models.Model):
     version = models.CharField(max_length=40)
     fcv = models.CharField(max_length=10, blank=True)
     options = models.JSONField(default=dict)
+    is_replicated = models.BooleanField()
 
     member = models.CharField(max_length=270, blank=True, help_text="Whose files were copied.")
     consistent_at = models.DateTimeField(null=True, help_text="The moment whose data it holds.")
-    # Of its last oplog entry. There is none for a standalone, or for a member that was not running.
+    # In the oplog, at or just before its last entry. Null for a standalone or a stopped member.
     position = models.BigIntegerField(null=True)
     locked_seconds = models.FloatField(default=0)
     collections = models.JSONField(default=dict, help_text="What a restore has to find.")
@@ -91,7 +109,6 @@ class OplogSlice(models.Model):
     last_at = models.DateTimeField()
     # The same for all slices that follow one another without a hole: the position where they began.
     chain = models.BigIntegerField()
-    version = models.CharField(max_length=40, help_text="What the deployment ran then.")
     name = models.CharField(max_length=200)
     stored_bytes = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)

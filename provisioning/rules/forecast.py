@@ -12,6 +12,7 @@ from provisioning.rules.spec import Spec, Stamp
 RESTART_SECONDS = 2.5
 CHECK_SECONDS = 2.0
 INSTALL_SECONDS = 25.0
+BACKUP_SECONDS = 5.0
 COMMAND_SECONDS = 0.5
 
 
@@ -45,10 +46,18 @@ def raise_fcv_title(fcv: str) -> str:
     return f"Raise the compatibility version to {fcv}"
 
 
-def forecast(seen: Observation, hops: Sequence[Hop], missing: Sequence[str], pace: Pace) -> list[PlannedStep]:
+def forecast(
+    seen: Observation,
+    hops: Sequence[Hop],
+    missing: Sequence[str],
+    pace: Pace,
+    backup_seconds: float | None = None,
+) -> list[PlannedStep]:
     first = hops[0].version
     steps = [PlannedStep("install", f"Install MongoDB {v}", first, INSTALL_SECONDS) for v in missing]
     steps.append(PlannedStep("check", "Run the pre-flight checks", first, CHECK_SECONDS))
+    if backup_seconds and any(hop.raise_fcv for hop in hops):
+        steps.append(PlannedStep("backup", "Take a backup", first, backup_seconds))
     seen = _healthy(seen)
     for hop in hops:
         if hop.raise_fcv:

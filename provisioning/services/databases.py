@@ -12,7 +12,6 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
-from provisioning.engine import queue
 from provisioning.models import (
     BackupPolicy,
     Database,
@@ -30,6 +29,7 @@ from provisioning.rules.naming import namespace_for
 from provisioning.rules.options import checked_options
 from provisioning.services import catalogue, operations
 from provisioning.services.operations import Requester
+from provisioning.workflows import delete
 
 MAX_NAME_LENGTH = 64
 
@@ -151,14 +151,11 @@ def connection_uri(database: Database) -> str:
 @transaction.atomic
 def delete_database(by: Requester, database: Database) -> Operation:
     """It pre-empts whatever else the deployment is doing. A watched database is only forgotten."""
-    deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
-    unfinished = list(Operation.objects.unfinished().select_for_update().filter(deployment=deployment))
-    for operation in unfinished:
-        if operation.kind == OperationKind.DELETE:
-            return operation
-        queue.abort(operation, "The database is being deleted.")
-    deployment.state = DeploymentState.DELETING
-    deployment.save(update_fields=["state"])
-    deployment.members.update(should_run=False)
-    title = f"Delete {database}" if deployment.managed else f"Stop watching {database}"
-    return operations.enqueue(by, database, OperationKind.DELETE, title, "delete_members")
+    if under_way := delete.preempt(database):
+        return under_way
+    if not database.deployment.managed:
+        return operations.enqueue(
+            by, database, OperationKind.DELETE, f"Stop watching {database}", "delete_members"
+        )
+    first = "delete_members" if database.is_scratch else "delete_choose_copy"
+    return operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)

@@ -11,7 +11,7 @@ from redis import RedisError
 from controlplane.celery import app
 from controlplane.refusals import Refusal
 from provisioning.drivers.trial import TRIAL_SECONDS
-from provisioning.models import Channel, Deployment, Host, OperationKind, OperationState, Version
+from provisioning.models import Backup, Channel, Deployment, Host, OperationKind, OperationState, Version
 from provisioning.rules import forecast
 from provisioning.rules.checks import TITLES, Check, Result, first_failure
 from provisioning.rules.forecast import Pace, PlannedStep
@@ -70,7 +70,9 @@ class Preview:
         return f"{way_back} until you finalize." if newer else f"{way_back}."
 
 
-def preview_change(deployment: Deployment, version: str, accept_irreversible: bool = False) -> Preview:
+def preview_change(
+    deployment: Deployment, version: str, accept_irreversible: bool = False, backup: bool = True
+) -> Preview:
     target = rolls.target_version(version)
     rolls.require_changeable(deployment)
     operations.refuse_second_change(deployment)
@@ -83,7 +85,9 @@ def preview_change(deployment: Deployment, version: str, accept_irreversible: bo
         return Preview(*about, [Check("path", Result.FAILED, str(refusal))])
     versions = [hop.version for hop in plan.hops]
     missing = [version for version in versions if not hosts.is_installed(version)]
-    steps = forecast.forecast(seen, plan.hops, missing, _pace(deployment))
+    steps = forecast.forecast(
+        seen, plan.hops, missing, _pace(deployment), _backup_seconds(deployment) if backup else None
+    )
     found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
     withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
     return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps, withdrawn)
@@ -116,3 +120,9 @@ def _pace(deployment: Deployment) -> Pace:
     last = good.order_by("-created_at").first()
     seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
     return Pace(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)
+
+
+def _backup_seconds(deployment: Deployment) -> float:
+    last = Backup.objects.good().filter(database__deployment=deployment).first()
+    lines = last.operation.steps.filter(name__in=["flush", "copy", "store"]) if last else ()
+    return round(sum(line.seconds for line in lines), 1) or forecast.BACKUP_SECONDS

@@ -19,23 +19,27 @@ from provisioning.workflows.roll.itineraries import itinerary, way
 
 
 def change_version(
-    by: Requester, deployment: Deployment, version: str, accept_irreversible: bool = False
+    by: Requester,
+    deployment: Deployment,
+    version: str,
+    accept_irreversible: bool = False,
+    backup: bool = True,
 ) -> Operation:
     target = target_version(version)
     operations.refuse_second_change(deployment)
     title = f"Change {database_of(deployment)} from {deployment.version} to {target}"
     params = {"version": target, "from": deployment.version, "accept_irreversible": accept_irreversible}
-    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params | {"take_backup": backup})
 
 
-def finalize_version(by: Requester, deployment: Deployment) -> Operation:
+def finalize_version(by: Requester, deployment: Deployment, backup: bool = True) -> Operation:
     changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
     if change := changes.first():
         # Queued behind it, this would make final a version that nobody has tried yet.
         cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
         raise Conflict("change_in_progress", cause)
     title = f"Finalize {database_of(deployment)} on {Series.of(deployment.version)}"
-    return _request(by, deployment, OperationKind.FINALIZE_VERSION, title, {})
+    return _request(by, deployment, OperationKind.FINALIZE_VERSION, title, {"take_backup": backup})
 
 
 def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
@@ -62,7 +66,10 @@ def target_version(typed: str) -> str:
 
 def database_of(deployment: Deployment) -> Database:
     require_changeable(deployment)
-    return deployment.databases.all()[0]
+    database = deployment.databases.all()[0]
+    if database.is_scratch:
+        raise Conflict("scratch_database", "This is a rehearsal's copy, which only the rehearsal changes.")
+    return database
 
 
 def require_changeable(deployment: Deployment) -> None:

@@ -19,12 +19,12 @@ MAX_STARTS = 3
 # The step that puts files in place before the members start. It goes on to `create_start`.
 SEEDING: dict[str, str] = {OperationKind.RESTORE: "restore_prepare", OperationKind.CLONE: "restore_prepare"}
 # The step that loads data into the running deployment. It goes on to `create_ready`.
-FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKind.CLONE: "clone_install"}
+FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKind.CLONE: "clone_fill"}
 
 
 def give_up(run: Run, reason: str) -> Outcome:
     run.end(failed=True)
-    run.memory["failure"] = f"{sentence(reason)} Delete this database, and create it again."
+    run.memory["failure"] = f"{sentence(reason)} Delete this database, and try again."
     return Next("create_abandon")
 
 
@@ -69,6 +69,10 @@ def create_start(run: Run) -> Outcome:
     return hosts.on_each_host(run, start_all) or Next("create_initiate" if replicated else "create_login")
 
 
+def free_address(host: Host) -> str:
+    return free_port(host.address, set(host.members.values_list("address", flat=True)))
+
+
 def _start(run: Run, host: Host, member: Member) -> str | None:
     """Returns the server's last words once it has failed too often."""
     mongod = members.mongod_of(member)
@@ -78,8 +82,8 @@ def _start(run: Run, host: Host, member: Member) -> str | None:
         starts = run.memory.setdefault("starts", {})
         if starts.get(str(member.number), 0) >= MAX_STARTS:
             return mongod.last_words() or "it ended without a word"
-        # A new port at every try, in case another program took the last one first.
-        address = free_port(host.address, set(host.members.values_list("address", flat=True)))
+        # A new port at every try, in case another program took the last one first. Seeded files name theirs.
+        address = member.address if run.memory.get("is_seeded") else free_address(host)
         with run.fenced():
             Member.objects.filter(pk=member.pk).update(address=address, should_run=True)
             starts[str(member.number)] = starts.get(str(member.number), 0) + 1

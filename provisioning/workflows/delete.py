@@ -1,35 +1,147 @@
-"""Delete: the one operation that removes data."""
+"""Delete: the one operation that removes a database's data."""
 
 import signal
 
+from django.conf import settings
+from django.db import transaction
 from django.utils import timezone
 
 from provisioning.drivers import trial
-from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
+from provisioning.engine import queue
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Database, Deployment, DeploymentState, Host
+from provisioning.models import (
+    BackupPolicy,
+    Database,
+    Deployment,
+    DeploymentState,
+    Host,
+    Member,
+    Occasion,
+    Operation,
+    OperationKind,
+    OperationState,
+)
+from provisioning.models.operations import CREATES, UNFINISHED
+from provisioning.rules.moments import shown
+from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import sentence
-from provisioning.workflows import host_checks, hosts, loans, members
+from provisioning.workflows import host_checks, hosts, jobs, loans, members
+from provisioning.workflows.backups import retention, taking
 
 
-@step(lambda run, reason: Fail(f"{sentence(reason)} Delete the database again to go on."))
+def preempt(database: Database) -> Operation | None:
+    """Ends whatever else the deployment is doing, in a transaction. Returns a delete that is under way."""
+    deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
+    for operation in Operation.objects.unfinished().select_for_update().filter(deployment=deployment):
+        if operation.kind == OperationKind.DELETE:
+            return operation
+        queue.abort(operation, "The database is being deleted.")
+    deployment.state = DeploymentState.DELETING
+    deployment.save(update_fields=["state"])
+    deployment.members.update(should_run=False)
+    stopped = dict.fromkeys(("next_backup_at", "backup_due_at", "next_drill_at", "position", "captured_at"))
+    BackupPolicy.objects.filter(pk=database.pk).update(**stopped)
+    return None
+
+
+def discard_scratch(database: Database, rehearsal: Operation) -> Operation:
+    title = "Delete the copy"
+    return preempt(database) or queue.add(
+        database, OperationKind.DELETE, title, "delete_members", {}, parent=rehearsal
+    )
+
+
+def discard_abandoned_scratch() -> None:
+    """Of a rehearsal that was ended before it could do so itself."""
+    restores = Operation.objects.filter(
+        kind=OperationKind.RESTORE, database__is_scratch=True, database__deleted_at=None
+    )
+    for restore in restores.exclude(parent__state__in=UNFINISHED):
+        assert restore.parent
+        with transaction.atomic():
+            discard_scratch(restore.database, restore.parent)
+
+
+def _stuck(run: Run, reason: str) -> Fail:
+    return Fail(f"{sentence(reason)} Delete the database again to go on.")
+
+
+@step(_stuck)
+def delete_choose_copy(run: Run) -> Outcome:
+    """While the members still answer, they can say whose files are the newest."""
+    operation, deployment = run.operation, run.operation.deployment
+    has_served = operation.database.operations.filter(
+        kind__in=CREATES, state=OperationState.SUCCEEDED
+    ).exists()
+    is_kept = operation.database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).exists()
+    if is_kept or not (has_served and settings.LAST_BACKUP_DAYS):
+        return Next("delete_members")
+    primary = members.observe(deployment).primary
+
+    def fitness(member: Member) -> tuple[bool, ...]:
+        is_current = not (member.seat.delay or member.is_too_stale)
+        is_primary = bool(primary and primary.address == member.address)
+        return (
+            is_primary,
+            member.role == MemberRole.PRIMARY,
+            is_current,
+            member.role == MemberRole.SECONDARY,
+            member.seat.electable,
+        )
+
+    copies = [member for member in deployment.members.all() if not member.seat.arbiter]
+    run.memory["copy"] = str(max(copies, key=fitness).pk)
+    return Next("delete_stop")
+
+
+@step(_stuck)
+def delete_stop(run: Run) -> Outcome:
+    """The last backup is of stopped files, so it has every write, and a broken database gets one too."""
+    deployment = run.operation.deployment
+
+    def stop_all(host: Host) -> Outcome | None:
+        run.begin("stop", "Stop the members")
+        return next(filter(None, (_kill(member) for member in deployment.members.filter(host=host))), None)
+
+    copy = deployment.members.get(pk=run.memory["copy"])
+    return hosts.on_each_host(run, stop_all) or taking.begin_from_files(
+        run, copy, Occasion.BEFORE_DELETE, "delete_members", "delete_unbacked"
+    )
+
+
+def _kill(member: Member) -> Wait | None:
+    mongod = members.mongod_of(member)
+    with mongod.lock():
+        if process := mongod.process:
+            process.send(signal.SIGKILL)
+            if not process.ends_within(5):
+                return Wait(f"{member} has not stopped")
+    return None
+
+
+@step(_stuck)
+def delete_unbacked(run: Run) -> Outcome:
+    return _stuck(run, f"the last backup failed, so the data is still there. {taking.failure_of(run)}")
+
+
+@step(_stuck)
 def delete_members(run: Run) -> Outcome:
     deployment = run.operation.deployment
 
     def remove_all(host: Host) -> Outcome | None:
         run.begin("remove", "Stop the members and remove their data")
         loans.canary_of(deployment).discard()
+        # A restore's job would go on writing into the members' folders.
+        jobs.clear_leftovers()
         scratch = host_checks.scratch_of(deployment)
         with scratch.lock():
             trial.discard(scratch)
         for member in deployment.members.filter(host=host):
-            mongod = members.mongod_of(member)
-            with mongod.lock():
-                if process := mongod.process:
-                    process.send(signal.SIGKILL)
-                    if not process.ends_within(5):
-                        return Wait(f"{member} has not stopped")
+            if wait := _kill(member):
+                return wait
+            with (mongod := members.mongod_of(member)).lock():
                 mongod.remove()
         return None
 
@@ -43,5 +155,11 @@ def _forget(run: Run) -> Outcome:
         deployment.members.all().delete()
         database.users.all().delete()
         Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.DELETED, key="")
-        Database.objects.live().filter(pk=database.pk).update(deleted_at=timezone.now())
-    return Done()
+        database.deleted_at = database.deleted_at or timezone.now()
+        database.save(update_fields=["deleted_at"])
+        if database.backups.exists():
+            retention.set_expiry(database)
+    last = database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).first()
+    return Done(
+        reason=f"Its last backup is kept until {shown(last.kept_until)}." if last and last.kept_until else ""
+    )

@@ -17,6 +17,12 @@ def hosts_of(deployment: Deployment) -> list[Host]:
     return list(Host.objects.filter(members__deployment=deployment).distinct().order_by("pk"))
 
 
+def first_queue(deployment: Deployment) -> str:
+    """Of its first member's host. A deleted deployment has none, and any host will do."""
+    first = deployment.members.select_related("host").first()
+    return (first.host if first and first.host else Host.objects.order_by("pk")[0]).queue
+
+
 def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | None:
     """Moves the present step from host to host. None once `work` has answered None on all of them."""
     done = run.memory.setdefault("hosts_done", {}).setdefault(run.operation.step, [])

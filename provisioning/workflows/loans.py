@@ -1,4 +1,4 @@
-"""What a roll borrows: recorded before it is taken, and given back on every ending."""
+"""What an operation borrows: recorded before it is taken, and given back on every ending."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,7 +8,7 @@ from django.conf import settings
 from filelock import FileLock
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import canary_data, replication
+from provisioning.drivers import canary_data, replication, write_lock
 from provisioning.drivers.connections import connected
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
@@ -93,7 +93,22 @@ def start_canary(run: Run, addresses: list[str]) -> None:
     )
 
 
+def record_write_lock(run: Run, address: str) -> None:
+    """A backup's job takes it, and gives it back by itself unless it is killed."""
+    _record(run, Loan.Kind.WRITE_LOCK, address=address)
+
+
+def return_write_lock(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.WRITE_LOCK):
+        try:
+            write_lock.unlock(members.endpoint(deployment, loan.details["address"]))
+        except write_lock.StillLocking as error:
+            raise NotReturned(error) from None
+        loan.delete()
+
+
 def give_back(deployment: Deployment) -> None:
+    return_write_lock(deployment)
     thaw_all(deployment)
     canary_of(deployment).discard()
     if not (loans := list(Loan.objects.filter(deployment=deployment))):

@@ -1,4 +1,4 @@
-"""Before anything is touched: the live checks, the programs, and a trial start."""
+"""Before anything is touched: the live checks, the programs, a trial start, and a backup if need be."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,9 +9,10 @@ from controlplane.refusals import Refusal
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import DeploymentState, Host, OperationKind, OperationState
+from provisioning.models import DeploymentState, Host, Occasion, OperationKind, OperationState
 from provisioning.rules.checks import Check, Result, first_failure
 from provisioning.workflows import host_checks, hosts
+from provisioning.workflows.backups import taking
 from provisioning.workflows.roll.itineraries import itinerary
 from provisioning.workflows.roll.state import Roll
 
@@ -59,7 +60,7 @@ def roll_check(run: Run) -> Outcome:
         vacate=plan.vacate,
         mending=plan.mending,
     )
-    return roll.go("roll_install" if plan.restarts else "roll_next_hop")
+    return roll.go("roll_install") if plan.restarts else _set_out(roll)
 
 
 @step(refuse, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
@@ -86,4 +87,16 @@ def roll_trial(run: Run) -> Outcome:
         failure = next((check for check in checks if check.result != Result.PASSED), None)
         return roll.refuse(failure.detail) if failure else None
 
-    return _cancelled(roll) or hosts.on_each_host(run, try_all) or roll.go("roll_next_hop")
+    return _cancelled(roll) or hosts.on_each_host(run, try_all) or _set_out(roll)
+
+
+def _set_out(roll: Roll) -> Next:
+    if roll.operation.params.get("take_backup") and any(hop.raise_fcv for hop in roll.hops):
+        return taking.begin(roll.run, Occasion.BEFORE_CHANGE, "roll_next_hop", "roll_unbacked")
+    return roll.go("roll_next_hop")
+
+
+@step(refuse)
+def roll_unbacked(run: Run) -> Outcome:
+    cause = f"The backup that comes first failed. {taking.failure_of(run)} Mend that, or decline the backup."
+    return _cancelled(Roll(run)) or refuse(run, cause)

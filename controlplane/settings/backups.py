@@ -1,0 +1,41 @@
+"""Where backups are kept, and their timings."""
+
+from typing import Any
+
+from controlplane.settings.base import HOME, env
+from controlplane.settings.numbers import number
+from controlplane.text import bare
+
+FIRST_BACKUP_SECONDS = number("CHANGEOVER_FIRST_BACKUP_SECONDS", 900, minimum=0)
+BACKUP_LOCK_SECONDS = number("CHANGEOVER_BACKUP_LOCK_SECONDS", 600, minimum=1)
+OPLOG_SLICE_SECONDS = number("CHANGEOVER_OPLOG_SLICE_SECONDS", 60, minimum=1)
+LAST_BACKUP_DAYS = int(number("CHANGEOVER_LAST_BACKUP_DAYS", 14, minimum=0, whole=True))
+
+
+def _store() -> dict[str, Any]:
+    if not (place := bare(env.str("CHANGEOVER_BACKUP_BUCKET", ""))):
+        return {"BACKEND": "controlplane.storage.DurableFolder", "OPTIONS": {"location": HOME.backups}}
+    from botocore.config import Config  # Only here, as it costs every process memory.
+
+    bucket, _, prefix = place.removeprefix("s3://").strip("/").partition("/")
+    # Not every S3-compatible store knows the newer checksums, and each object has our own.
+    checksums = {
+        "request_checksum_calculation": "when_required",
+        "response_checksum_validation": "when_required",
+    }
+    options = {
+        "bucket_name": bucket,
+        "location": prefix,
+        "endpoint_url": bare(env.str("CHANGEOVER_BACKUP_ENDPOINT", "")) or None,
+        "client_config": Config(
+            connect_timeout=10, read_timeout=60, retries={"max_attempts": 2}, **checksums
+        ),
+    }
+    return {"BACKEND": "storages.backends.s3.S3Storage", "OPTIONS": options}
+
+
+STORAGES = {
+    "default": {"BACKEND": "django.core.files.storage.FileSystemStorage"},
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+    "backups": _store(),
+}

@@ -1,0 +1,118 @@
+"""A database's backups, policy, window, restores and clones."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
+from provisioning.api.backups import BackupSerializer
+from provisioning.api.requests import NothingSerializer
+from provisioning.api.starting import start, starts_work, validated
+from provisioning.models import BackupPolicy, Database
+from provisioning.services import backups, restores
+
+NAME_HELP = "Of the new database."
+
+
+class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
+    class Meta:
+        model = BackupPolicy
+        fields = [*backups.LIMITS, "point_in_time", "next_backup_at", "next_drill_at"]
+        read_only_fields = ["next_backup_at", "next_drill_at"]
+        extra_kwargs = {
+            name: {"min_value": low, "max_value": high} for name, (low, high) in backups.LIMITS.items()
+        }
+
+
+class StretchSerializer(serializers.Serializer):
+    start = serializers.DateTimeField()
+    end = serializers.DateTimeField(
+        allow_null=True, help_text="Null for a hole that lasts until the next backup."
+    )
+
+
+class WindowSerializer(serializers.Serializer):
+    restorable = StretchSerializer(
+        many=True, help_text="While the capture runs, the last one reaches to now."
+    )
+    holes = StretchSerializer(many=True)
+
+
+class RestoreSerializer(StrictSerializer):
+    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+    backup = serializers.UUIDField(required=False, allow_null=True)
+    at = serializers.CharField(
+        max_length=80, required=False, allow_null=True, help_text="ISO 8601; UTC by default."
+    )
+    plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
+
+
+class CloneSerializer(StrictSerializer):
+    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+    plan = serializers.CharField(max_length=80)
+    version = serializers.CharField(
+        max_length=80,
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        help_text="The source's if left out.",
+    )
+
+
+class DatabaseBackupsViewSet(TeamViewSet):
+    # Deleted ones too: they can be restored for as long as a backup is kept.
+    queryset = Database.objects.filter(is_scratch=False).select_related("plan", "deployment", "team")
+    filter_backends = []
+
+    @extend_schema(responses=BackupSerializer(many=True))
+    @action(detail=True)
+    def backups(self, request: Request, **_: Any) -> Response:
+        """Its good backups, newest first."""
+        page = self.paginate_queryset(self.get_object().backups.good())
+        return self.get_paginated_response(BackupSerializer(page, many=True).data)
+
+    @starts_work()
+    @backups.mapping.post
+    def back_up(self, request: Request, **_: Any) -> Response:
+        """Take a backup now. The operation's `result` names it."""
+        database = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: backups.back_up(by, database))
+
+    @extend_schema(responses=PolicySerializer)
+    @action(detail=True, url_path="backup-policy")
+    def policy(self, request: Request, **_: Any) -> Response:
+        """How often it is backed up and drilled, and for how long backups are kept."""
+        return Response(PolicySerializer(backups.policy_of(self.get_object())).data)
+
+    @extend_schema(request=PolicySerializer, responses=PolicySerializer)
+    @policy.mapping.patch
+    def change_policy(self, request: Request, **_: Any) -> Response:
+        """Change the policy. A shorter `keep_days` removes older backups, so it takes an owner."""
+        policy = backups.change_policy(self.user, self.get_object(), validated(request, PolicySerializer))
+        return Response(PolicySerializer(policy).data)
+
+    @extend_schema(responses=WindowSerializer)
+    @action(detail=True, url_path="restore-window")
+    def window(self, request: Request, **_: Any) -> Response:
+        """The times that it can be restored to, and the holes between them."""
+        return Response(WindowSerializer(backups.window_of(self.get_object())).data)
+
+    @starts_work(RestoreSerializer)
+    @action(detail=True, methods=["post"])
+    def restore(self, request: Request, **_: Any) -> Response:
+        """Make a new database from a backup, or as this one was at a time. Nothing is overwritten."""
+        database, given = self.get_object(), validated(request, RestoreSerializer)
+        return start(request, lambda by: restores.restore(by, database, **given))
+
+    @starts_work(CloneSerializer)
+    @action(detail=True, methods=["post"])
+    def clone(self, request: Request, **_: Any) -> Response:
+        """Make a new database with this one's data, on any plan and version."""
+        database, given = self.get_object(), validated(request, CloneSerializer)
+        return start(request, lambda by: restores.clone(by, database, **given))

@@ -1,0 +1,77 @@
+"""What a namespace holds, and the server's own check of it."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from pymongo.errors import OperationFailure
+
+from controlplane.refusals import Refusal
+from provisioning.drivers.connections import Document, Endpoint, connected
+from provisioning.drivers.scratch import PATIENCE_SECONDS
+
+# A collection's or a view's name, and the names of its indexes.
+Listing = dict[str, list[str]]
+
+
+def listing(endpoint: Endpoint, namespace: str) -> Listing:
+    found: Listing = {}
+    with connected(endpoint, 120) as client:
+        for entry in client[namespace].list_collections(filter={"name": {"$ne": "system.profile"}}):
+            indexes = client[namespace][entry["name"]].list_indexes() if "uuid" in entry["info"] else ()
+            found[entry["name"]] = sorted(index["name"] for index in indexes)
+    return found
+
+
+def is_building_an_index(endpoint: Endpoint) -> bool:
+    pipeline: list[Document] = [
+        {"$currentOp": {"allUsers": True, "idleConnections": True}},
+        {"$match": {"command.createIndexes": {"$exists": True}}},
+    ]
+    with connected(endpoint) as client:
+        return bool(list(client.admin.aggregate(pipeline)))
+
+
+def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:
+    """At the restored moment they did not exist yet, and no primary will ever tell them to finish."""
+    dropped = []
+    with connected(endpoint, 600) as client:
+        database = client[namespace]
+        for name in _stored_collections(endpoint, namespace):
+            for index in database.cursor_command({"listIndexes": name, "includeBuildUUIDs": True}):
+                if "buildUUID" in index:
+                    with suppress(OperationFailure):  # If it stays, the check fails and names it.
+                        database.command("dropIndexes", name, index=index["spec"]["name"])
+                    dropped.append(f"{name}.{index['spec']['name']}")
+    return dropped
+
+
+def _stored_collections(endpoint: Endpoint, namespace: str) -> list[str]:
+    with connected(endpoint, 120) as client:
+        stored = client[namespace].list_collections(filter={"info.uuid": {"$exists": True}})
+        return [entry["name"] for entry in stored]
+
+
+def require(endpoint: Endpoint, namespace: str, expected: Listing) -> None:
+    found = listing(endpoint, namespace)
+    for name, indexes in expected.items():
+        if name not in found:
+            raise Refusal("check_failed", f"The restored data lacks the collection {name}.")
+        if missing := set(indexes) - set(found[name]):
+            raise Refusal("check_failed", f"The restored collection {name} lacks the index {min(missing)}.")
+
+
+def validate(endpoint: Endpoint, namespace: str) -> str:
+    """Reads every document and index entry. That also mends the counts, which a replay leaves stale."""
+
+    def check(name: str) -> Document:
+        with connected(endpoint, PATIENCE_SECONDS) as client:
+            report = client[namespace].command("validate", name)
+        if not report["valid"]:
+            faults = " ".join(map(str, report["errors"]))[:400]
+            raise Refusal("check_failed", f"The restored collection {name} is damaged: {faults}")
+        return report
+
+    with ThreadPoolExecutor(2) as pool:
+        reports = list(pool.map(check, _stored_collections(endpoint, namespace)))
+    indexes, records = (sum(report[figure] for report in reports) for figure in ("nIndexes", "nrecords"))
+    return f"Checked {len(reports):,} collections, {indexes:,} indexes and {records:,} records."

@@ -1,0 +1,61 @@
+"""Rewriting the replication state of restored files, on a scratch server that runs as a standalone."""
+
+import time
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+
+from bson import Int64, ObjectId, Timestamp, encode
+from bson.raw_bson import RawBSONDocument
+
+from provisioning.drivers import oplog
+from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers.scratch import PATIENCE_SECONDS
+from provisioning.rules.layout import Seat
+
+BATCH_BYTES = 4 * 2**20
+# The server drops the oldest entries of a full oplog, replayed or not.
+ROOMY_OPLOG_MB = 2**29
+
+
+def append_to_oplog(endpoint: Endpoint, entries: Iterable[RawBSONDocument]) -> RawBSONDocument | None:
+    """Those that it lacks, for the next recovery to apply. Returns the last of them."""
+    with connected(endpoint, PATIENCE_SECONDS) as client:
+        client.admin.command("replSetResizeOplog", 1, size=float(ROOMY_OPLOG_MB))
+        top = next(oplog.of(client).find().sort("$natural", -1).limit(1))
+        applied = {"begin": {"ts": top["ts"], "t": top["t"]}}
+        client.local["replset.minvalid"].update_one({}, {"$set": applied})
+        last, batch, size = None, [], 0
+        for last in (entry for entry in entries if entry["ts"] > top["ts"]):
+            batch.append(last)
+            if (size := size + len(last.raw)) >= BATCH_BYTES:
+                oplog.of(client).insert_many(batch, bypass_document_validation=True)
+                batch, size = [], 0
+        if batch:
+            oplog.of(client).insert_many(batch, bypass_document_validation=True)
+    return last
+
+
+def forget_source(endpoint: Endpoint) -> None:
+    """Its users, sessions, signing keys, settings and replica set."""
+    with connected(endpoint, 600) as client:
+        for name in ("system.users", "system.roles", "system.keys"):
+            client.admin[name].delete_many({})
+        client.drop_database("config")
+        client.drop_database("local")
+
+
+def form_set(endpoint: Endpoint, name: str, members: Sequence[tuple[str, Seat]], oplog_mb: int) -> None:
+    """Members that start on copies of these files are in step already, and none has to sync."""
+    seats = [{"_id": n, "host": address, **seat.to_mongo()} for n, (address, seat) in enumerate(members)]
+    config = {"_id": name, "version": 1, "protocolVersion": 1, "members": seats}
+    first = {
+        "op": "n",
+        "ns": "",
+        "o": {"msg": "restored"},
+        "ts": Timestamp(int(time.time()), 1),
+        "v": Int64(2),
+    }
+    with connected(endpoint, 600) as client:
+        client.local.create_collection("oplog.rs", capped=True, size=oplog_mb * 2**20)
+        oplog.of(client).insert_one(RawBSONDocument(encode(first | {"wall": datetime.now(UTC)})))
+        client.local["system.replset"].insert_one(config | {"settings": {"replicaSetId": ObjectId()}})

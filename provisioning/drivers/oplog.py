@@ -1,0 +1,92 @@
+"""Reading a replica set's oplog. A position is an entry's timestamp as one number."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from bson import CodecOptions, Timestamp, decode_iter
+from bson.raw_bson import RawBSONDocument
+from pymongo.collection import Collection
+from pymongo.errors import ConnectionFailure, PyMongoError
+
+from provisioning.drivers.connections import Client, Endpoint, command, connected
+from provisioning.rules.versions import Series
+
+RAW = CodecOptions(RawBSONDocument, tz_aware=True, tzinfo=UTC)
+READ_SECONDS = 60
+
+
+def position_of(timestamp: Timestamp) -> int:
+    return timestamp.time << 32 | timestamp.inc
+
+
+def timestamp_of(position: int) -> Timestamp:
+    return Timestamp(*divmod(position, 2**32))
+
+
+def of(client: Client) -> Collection[RawBSONDocument]:
+    return client.local.get_collection("oplog.rs", RAW)  # type: ignore[return-value]
+
+
+def entries_in(data: bytes) -> Iterator[RawBSONDocument]:
+    return decode_iter(data, RAW)
+
+
+def fcv_set_by(entry: RawBSONDocument) -> Series | None:
+    """Or the one that it begins to rise to."""
+    if entry["ns"] != "admin.system.version" or entry["o"].get("_id") != "featureCompatibilityVersion":
+        return None
+    return Series.of(entry["o"].get("targetVersion") or entry["o"]["version"])
+
+
+def mark(primary: Endpoint, why: str) -> int:
+    """Writes an entry that changes nothing. It and all before it are then safe from a rollback."""
+    note = {"appendOplogNote": 1, "data": {"changeover": why}, "writeConcern": {"w": "majority"}}
+    with connected(primary, 30) as client:
+        answer = client.admin.command(note)
+    if refusal := answer.get("writeConcernError"):
+        raise ConnectionFailure(f"a majority did not confirm a write: {refusal['errmsg']}")
+    return position_of(answer["operationTime"])
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    # Not the position that was asked for, if every member has dropped that entry.
+    after: int
+    last: int
+    last_at: datetime
+    entries: bytes
+
+
+def read_after(members: Sequence[Endpoint], position: int, most_bytes: int) -> Excerpt | None:
+    """Only what a majority has, so nothing that is captured can be rolled back. None if there is no more."""
+    hellos = {}
+    for member in members:
+        with suppress(PyMongoError):
+            hellos[member] = command(member, {"hello": 1})
+    primaries = [member for member, hello in hellos.items() if hello["isWritablePrimary"]]
+    secondaries = [member for member, hello in hellos.items() if hello.get("secondary")]
+    # A member that was synced lately has a shorter oplog than the others.
+    holders = (member for member in (*primaries, *secondaries) if _first_position(member) <= position)
+    if not (source := next(holders, None) or next(iter(primaries), None)):
+        raise ConnectionFailure("no member that holds the oplog answers")
+    return _read(source, position, hellos[source]["lastWrite"]["majorityOpTime"]["ts"], most_bytes)
+
+
+def _first_position(member: Endpoint) -> int:
+    with connected(member) as client:
+        return position_of(next(of(client).find({}, {"ts": 1}).sort("$natural").limit(1))["ts"])
+
+
+def _read(member: Endpoint, position: int, committed: Timestamp, most_bytes: int) -> Excerpt | None:
+    wanted = {"ts": {"$gte": timestamp_of(position), "$lte": committed}}
+    with connected(member, READ_SECONDS) as client, of(client).find(wanted) as cursor:
+        first, last, entries = next(cursor, None), None, bytearray()
+        for last in cursor:
+            entries += last.raw
+            if len(entries) >= most_bytes:
+                break
+    if not (first and last):
+        return None
+    return Excerpt(position_of(first["ts"]), position_of(last["ts"]), last["wall"], bytes(entries))

@@ -1,0 +1,60 @@
+"""A standalone server that a job starts on restored files, and that no customer can reach."""
+
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from controlplane.refusals import Refusal
+from provisioning.drivers import server_log, trial
+from provisioning.drivers.connections import Endpoint, listens
+from provisioning.drivers.mongod import Launch, Mongod, free_port
+from provisioning.rules.spec import Spec
+
+# Replaying a day of heavy writes takes hours, and says little meanwhile.
+PATIENCE_SECONDS = 24 * 3600
+EXITING = 23138
+# Nothing may change the data behind the job's back.
+QUIET = {"ttlMonitorEnabled": False, "disableLogicalSessionCacheRefresh": True}
+
+
+@contextmanager
+def running(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
+    """Afterwards it has shut down cleanly, with everything on disk."""
+    options = {name: value for name, value in launch.spec.options.items() if name.startswith("storage.")}
+    options |= {f"setParameter.{name}": value for name, value in (QUIET | parameters).items()}
+    address = free_port("127.0.0.1")
+    try:
+        with server.lock():
+            server.start(replace(launch, spec=Spec(launch.spec.version, options), address=address))
+        _await_start(server, address)
+        yield Endpoint.of_member(address, launch.key)
+        _shut_down(server)
+    except BaseException:
+        trial.kill(server)
+        raise
+
+
+def _await_start(server: Mongod, address: str) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (listens(address) and _logged(server, server_log.LISTENING)):
+        if not server.process:
+            raise OSError(f"MongoDB could not open the files: {server.last_words() or 'it was ended'}")
+        if time.monotonic() > deadline:
+            raise Refusal("restore_too_slow", "MongoDB did not finish its recovery within a day.")
+        time.sleep(0.03)
+
+
+def _shut_down(server: Mongod) -> None:
+    if process := server.process:
+        process.send(signal.SIGTERM)
+        process.ends_within(PATIENCE_SECONDS)
+    if [entry["attr"]["exitCode"] for entry in _logged(server, EXITING)] != [0]:
+        raise OSError(f"MongoDB did not shut down cleanly: {server.last_words() or 'it was ended'}")
+
+
+def _logged(server: Mongod, log_id: int) -> list[dict[str, Any]]:
+    lines = "\n".join(line for line in server.log_since_start().splitlines() if f'"id":{log_id},' in line)
+    return list(server_log.entries(lines))

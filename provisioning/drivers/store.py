@@ -1,0 +1,98 @@
+"""Checksummed objects in the backup store. A large stream is kept as parts, so memory stays flat."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, TypeVar
+
+import zstandard
+from django.core.files.base import ContentFile
+from django.core.files.storage import storages
+
+from controlplane.refusals import Refusal
+
+PART_BYTES = 16 * 2**20
+THREADS = 3
+SUMS = "SHA256SUMS"
+
+Given = TypeVar("Given")
+Made = TypeVar("Made")
+
+
+@dataclass(frozen=True)
+class Stored:
+    sha256: str
+    size: int
+
+
+def compress(data: bytes) -> bytes:
+    return zstandard.compress(data, level=1)
+
+
+def put(name: str, data: bytes) -> Stored:
+    storages["backups"].save(name, ContentFile(data))
+    return Stored(hashlib.sha256(data).hexdigest(), len(data))
+
+
+def get(name: str, sha256: str) -> bytes:
+    try:
+        with storages["backups"].open(name) as file:
+            data = file.read()
+    except FileNotFoundError:
+        raise Refusal("backup_damaged", f"The backup store has no {name}.") from None
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise Refusal("backup_damaged", f"{name} is damaged: it does not have its checksum.")
+    return data
+
+
+def put_parts(
+    folder: str, suffix: str, stream: IO[bytes], pack: Callable[[bytes], bytes], tell: Callable[[int], None]
+) -> Stored:
+    """Each part is packed on its own, and joined they are one valid file. `tell` gets the bytes read."""
+
+    def put_part(numbered: tuple[int, bytes]) -> tuple[str, Stored]:
+        name = f"{numbered[0]:06}.{suffix}"
+        return name, put(f"{folder}/{name}", pack(numbered[1]))
+
+    sums, size = [], 0
+    for name, part in _in_order(put_part, enumerate(iter(partial(stream.read, PART_BYTES), b""))):
+        sums.append(f"{part.sha256}  {name}\n")
+        size += part.size
+        tell(len(sums) * PART_BYTES)
+    return Stored(put(f"{folder}/{SUMS}", "".join(sums).encode()).sha256, size)
+
+
+def get_parts(folder: str, sha256: str, unpack: Callable[[bytes], bytes] = bytes) -> Iterator[bytes]:
+    """Each is checked before it is handed on."""
+    sums = [line.split() for line in get(f"{folder}/{SUMS}", sha256).decode().splitlines()]
+    return _in_order(lambda part: unpack(get(f"{folder}/{part[1]}", part[0])), sums)
+
+
+def _in_order(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
+    """Unlike Executor.map, it reads only a few items ahead."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[Future[Made]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) >= THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+def remove(name: str) -> None:
+    storages["backups"].delete(name)
+
+
+def remove_folder(folder: str) -> None:
+    with suppress(FileNotFoundError):
+        folders, files = storages["backups"].listdir(folder)
+        for name in folders:
+            remove_folder(f"{folder}/{name}")
+        for name in files:
+            remove(f"{folder}/{name}")
+        remove(folder)

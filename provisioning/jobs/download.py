@@ -1,0 +1,39 @@
+"""Turns a backup into a gzipped mongodump archive, which holds the customer's data and nothing else."""
+
+import gzip
+import hashlib
+from functools import partial
+from typing import Any
+
+from provisioning.drivers import dumps, store
+from provisioning.jobs import harness
+from provisioning.jobs.harness import Shift
+from provisioning.jobs.recovery import Recovery
+
+
+def prepare(shift: Shift) -> dict[str, Any]:
+    """Without the check of a restore, so that data which fails it can still be had."""
+    dumps.install(shift.home, shift.say)
+    recovery, folder = Recovery(shift), f"{shift.orders['backup']['folder']}/download"
+    store.remove_folder(folder)
+    with recovery.running(copies=2) as endpoint:
+        shift.begin("dump", "Dump it into an archive")
+        place = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
+        with dumps.dumped(shift.home, place, shift.say) as archive:
+            pack = partial(gzip.compress, compresslevel=1)
+            stored = store.put_parts(
+                folder, "archive.gz", archive, pack, lambda done: shift.say(f"{done >> 20:,} MB are dumped")
+            )
+    whole = hashlib.sha256()
+    for part in store.get_parts(folder, stored.sha256):
+        whole.update(part)
+    return {
+        "folder": folder,
+        "parts_sha256": stored.sha256,
+        "sha256": whole.hexdigest(),
+        "bytes": stored.size,
+    }
+
+
+if __name__ == "__main__":
+    harness.main(prepare)

@@ -1,0 +1,39 @@
+"""Restores a backup and checks it. Unless it is a drill, the files become a new deployment's."""
+
+from typing import Any
+
+from provisioning.drivers import data_files, local_database
+from provisioning.jobs import harness
+from provisioning.jobs.harness import Shift
+from provisioning.jobs.recovery import Recovery
+from provisioning.rules.layout import Seat
+
+
+def restore(shift: Shift) -> dict[str, Any]:
+    target, recovery = shift.orders.get("target"), Recovery(shift)
+    with recovery.running(copies=len(target["folders"]) if target else 1) as endpoint:
+        checked = recovery.check(endpoint)
+        if target:
+            shift.begin("seed", "Give the files to the new members")
+            local_database.forget_source(endpoint)
+            if target["replica_set"]:
+                seats = [(address, Seat.from_mongo(config)) for address, config in target["members"]]
+                local_database.form_set(endpoint, target["replica_set"], seats, target["oplog_mb"])
+    if target:
+        _hand_out(shift, target["folders"])
+    return {"checked": checked, "version": recovery.version}
+
+
+def _hand_out(shift: Shift, folders: list[str]) -> None:
+    first, *others = servers = [shift.server(name) for name in folders]
+    for server in servers:
+        data_files.make_empty(server)
+    for server in others:
+        data_files.copy(shift.scratch, server)
+    shift.scratch.data.rename(first.data)
+    for server in servers:
+        data_files.flush(server)
+
+
+if __name__ == "__main__":
+    harness.main(restore)

@@ -1,0 +1,70 @@
+"""To which moments a database can be restored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+
+@dataclass(frozen=True)
+class Base:
+    """A backup that a replay can start from."""
+
+    position: int
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Captured oplog without a hole: the entries that follow `after`, up to `last`."""
+
+    after: int
+    last: int
+    last_at: datetime
+
+    def continues(self, base: Base) -> bool:
+        return self.after <= base.position <= self.last
+
+
+@dataclass(frozen=True)
+class Stretch:
+    start: datetime
+    # None for a hole that lasts until the next backup.
+    end: datetime | None
+
+
+@dataclass(frozen=True)
+class Window:
+    restorable: list[Stretch]
+    holes: list[Stretch]
+
+
+def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
+    """Both are given oldest first."""
+    restorable: list[Stretch] = []
+    holes: list[Stretch] = []
+    reached = None
+    for chain in chains:
+        if before := [base.at for base in bases if base.position < chain.after]:
+            reached = reached or before[0]
+        if start := next((base.at for base in bases if chain.continues(base)), None):
+            holes += [Stretch(reached, start)] if reached and reached < start else []
+            reached = max(start, chain.last_at)
+            restorable.append(Stretch(start, reached))
+        elif reached and chain is chains[-1]:
+            holes.append(Stretch(reached, next((b.at for b in bases if b.position > chain.last), None)))
+    return Window(restorable, holes)
+
+
+def base_for(at: datetime, bases: Sequence[Base]) -> Base | None:
+    """The newest will do: a chain that leads from an older one to `at` passes through it."""
+    return max((base for base in bases if base.at <= at), key=lambda base: base.position, default=None)
+
+
+def chain_to(at: datetime, base: Base, chains: Sequence[Chain]) -> Chain | None:
+    """Only an entry later than `at` shows that all before it are there."""
+    return next((chain for chain in chains if chain.continues(base) and chain.last_at > at), None)
+
+
+def may_yet_reach(base: Base, chains: Sequence[Chain]) -> bool:
+    """Whether the capture, if it goes on without a hole, continues this backup."""
+    return not chains or chains[-1].after <= base.position

@@ -1,0 +1,132 @@
+"""Taking, proving, downloading and deleting backups, and their policy. The caller has checked the role."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.db import transaction
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Event, Role, User
+from controlplane.refusals import Conflict, Refusal
+from provisioning.drivers import store
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    BackupState,
+    Database,
+    Deployment,
+    DeploymentState,
+    Occasion,
+    Operation,
+    OperationKind,
+)
+from provisioning.rules.window import Window, window
+from provisioning.services import operations, rolls
+from provisioning.services.operations import Requester
+from provisioning.workflows.backups import capture, retention, schedule
+
+MOST_ON_REQUEST = 50
+LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0, 90)}
+
+
+@transaction.atomic
+def back_up(by: Requester, database: Database) -> Operation:
+    require_room_for_one(database)
+    title, occasion = f"Back up {database}", Occasion.REQUESTED
+    return operations.enqueue(by, database, OperationKind.BACKUP, title, "backup_start", occasion=occasion)
+
+
+def require_room_for_one(database: Database) -> None:
+    """Call it in the transaction that asks for the backup."""
+    rolls.require_changeable(Deployment.objects.select_for_update().get(pk=database.deployment_id))
+    kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
+    if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= MOST_ON_REQUEST:
+        cause = f"A database can have {MOST_ON_REQUEST} backups beyond its schedule. Delete one first."
+        raise Conflict("too_many_backups", cause)
+
+
+def held(backup: Backup) -> Backup:
+    """Until the transaction ends, retention cannot remove it."""
+    if not (row := Backup.objects.good().select_for_update().filter(pk=backup.pk).first()):
+        raise Conflict("backup_gone", "That backup has just been removed. Choose another.")
+    return row
+
+
+def drill(by: Requester, backup: Backup) -> Operation:
+    return _read(by, backup, OperationKind.DRILL, schedule.drill_title(backup), "drill_run")
+
+
+def prepare_download(by: Requester, backup: Backup) -> Operation:
+    title = f"Prepare the backup of {backup.database} from {backup} for download"
+    return _read(by, backup, OperationKind.PREPARE_DOWNLOAD, title, "download_prepare")
+
+
+@transaction.atomic
+def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: str) -> Operation:
+    backup = held(backup)
+    if kind == OperationKind.PREPARE_DOWNLOAD and backup.download:
+        raise Conflict("already_prepared", "This backup is ready to be downloaded.")
+    if backup.database.deployment.state == DeploymentState.DELETING:
+        raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
+    same = next((operation for operation in retention.users_of(backup) if operation.kind == kind), None)
+    return same or operations.enqueue(by, backup.database, kind, title, step, backup=str(backup.pk))
+
+
+def download(user: User, backup: Backup) -> Iterator[bytes]:
+    if not backup.download:
+        raise Conflict("not_prepared", "Prepare this backup for download first.")
+    parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
+    _tell(
+        user,
+        backup.database,
+        "backup.downloaded",
+        f"Downloaded the backup of {backup.database} from {backup}.",
+    )
+    return parts
+
+
+@transaction.atomic
+def delete(user: User, backup: Backup) -> None:
+    backup = held(backup)
+    if users := retention.users_of(backup):
+        raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
+    Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
+    schedule.replan(backup.database)
+    _tell(user, backup.database, "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.")
+
+
+def policy_of(database: Database) -> BackupPolicy:
+    if not (policy := BackupPolicy.objects.filter(pk=database.pk).first()):
+        raise Conflict(
+            "not_managed", "Changeover does not back up a database that it only watches or rehearses on."
+        )
+    return policy
+
+
+@transaction.atomic
+def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
+    rolls.require_changeable(Deployment.objects.select_for_update().get(pk=database.deployment_id))
+    policy = BackupPolicy.objects.select_for_update().get(pk=policy_of(database).pk)
+    if changes.get("keep_days", policy.keep_days) < policy.keep_days:
+        access.require(user, Role.OWNER, database)  # It deletes backups.
+    for name, value in changes.items():
+        setattr(policy, name, value)
+    if policy.every_hours > 24 * policy.keep_days:
+        cause = (
+            f"Backups every {policy.every_hours} hours have to be kept for at least as long. Raise keep_days."
+        )
+        raise Refusal("invalid_policy", cause, field="keep_days")
+    policy.save()
+    schedule.replan(database)
+    _tell(user, database, "backup.policy_changed", f"Changed the backup policy of {database}.", **changes)
+    return policy_of(database)
+
+
+def window_of(database: Database) -> Window:
+    return window(capture.bases_of(database), capture.chains_of(database))
+
+
+def _tell(user: User, database: Database, kind: str, message: str, **data: Any) -> None:
+    Event.objects.create(
+        team_id=database.team_id, actor=user, kind=kind, message=message, database_id=database.pk, data=data
+    )

@@ -1,0 +1,155 @@
+"""New databases from a backup: restores, clones and rehearsals. The caller has checked the role."""
+
+import secrets
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.refusals import Conflict, Refusal
+from provisioning.engine import queue
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    Database,
+    Deployment,
+    Occasion,
+    Operation,
+    OperationKind,
+    Topology,
+)
+from provisioning.rules import window
+from provisioning.rules.moments import parse_moment, shown
+from provisioning.services import backups, catalogue, databases, operations, rolls
+from provisioning.services.operations import Requester
+from provisioning.workflows.backups import capture, restoring, schedule
+from provisioning.workflows.roll.itineraries import way
+
+
+@transaction.atomic
+def restore(
+    by: Requester, source: Database, name: str, backup: UUID | None = None, at: str = "", plan: str = ""
+) -> Operation:
+    backups.policy_of(source)
+    if bool(backup) == bool(at):
+        raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
+    moment = parse_moment(at) if at else None
+    base = backups.held(_base_for(source, moment) if moment else _named(source, backup))
+    version = restoring.version_at(source, moment) if moment else base.version
+    database = _sibling(source, name, plan, version)
+    params = {"source": str(source.pk), "backup": str(base.pk)} | (
+        {"at": moment.isoformat()} if moment else {}
+    )
+    title = f"Restore {source} as of {shown(moment) if moment else base} to {database}"
+    return operations.enqueue(by, database, OperationKind.RESTORE, title, "create_install", **params)
+
+
+def _sibling(source: Database, name: str, plan: str, version: str) -> Database:
+    assert source.plan
+    return databases.new_database(
+        source.team, name, plan or source.plan.slug, version, namespace=source.namespace
+    )
+
+
+def _named(source: Database, backup_id: UUID | None) -> Backup:
+    if not (backup := source.backups.good().filter(pk=str(backup_id)).first()):
+        raise Refusal("unknown_backup", f"{source} has no backup {backup_id}.", field="backup")
+    return backup
+
+
+def _base_for(source: Database, at: datetime) -> Backup:
+    if at > timezone.now():
+        raise Refusal(
+            "outside_window",
+            f"{shown(at)} is in the future. Times are UTC unless they say otherwise.",
+            field="at",
+        )
+    bases, chains = capture.bases_of(source), capture.chains_of(source)
+    if not bases:
+        cause = (
+            "Only a replica set that has a backup can be restored to a time. Choose a backup, or take one."
+        )
+        raise Refusal("no_window", cause, field="at")
+    if not (base := window.base_for(at, bases)):
+        raise Refusal(
+            "outside_window",
+            f"The oldest backup is of {shown(bases[0].at)}. Choose a later time.",
+            field="at",
+        )
+    is_capturing = BackupPolicy.objects.filter(pk=source.pk, position__isnull=False).exists()
+    if not (window.chain_to(at, base, chains) or (is_capturing and window.may_yet_reach(base, chains))):
+        stretches = window.window(bases, chains).restorable
+        choices = (
+            "; ".join(f"{shown(s.start)} to {shown(s.end or at)}" for s in stretches) or "only the backups"
+        )
+        raise Refusal(
+            "outside_window",
+            f"The oplog up to {shown(at)} was not captured. Restorable: {choices}.",
+            field="at",
+        )
+    return source.backups.good().filter(position=base.position)[0]
+
+
+@transaction.atomic
+def clone(by: Requester, source: Database, name: str, plan: str, version: str | None = None) -> Operation:
+    """From a new backup, so that the clone is of one moment however busy the source is."""
+    backups.require_room_for_one(source)
+    database = _sibling(
+        source, name, plan, catalogue.resolve(version).version if version else source.deployment.version
+    )
+    params = {"source": str(source.pk), "after": str(schedule.add_backup(source, Occasion.BEFORE_COPY).pk)}
+    title = f"Clone {source} to {database} on {database.deployment.version}"
+    return operations.enqueue(by, database, OperationKind.CLONE, title, "create_install", **params)
+
+
+@transaction.atomic
+def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
+    deployment = Deployment.objects.select_for_update().get(pk=deployment.pk)
+    source, target = rolls.database_of(deployment), rolls.target_version(version)
+    backups.policy_of(source)
+    operations.refuse_second_change(deployment)
+    way(deployment, deployment.fcv, target, accepted=True)
+    if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
+        raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
+    title = f"Rehearse the change of {source} from {deployment.version} to {target}"
+    params = {"version": target, "from": deployment.version}
+    rehearsal = operations.enqueue(by, source, OperationKind.REHEARSE, title, "rehearsal_restore", **params)
+    origin = {"source": str(source.pk)} | _likeness(source, deployment)
+    queue.add(
+        _scratch(source, deployment),
+        OperationKind.RESTORE,
+        f"Restore a copy of {source}",
+        "create_install",
+        origin,
+        parent=rehearsal,
+    )
+    return rehearsal
+
+
+def _likeness(source: Database, deployment: Deployment) -> dict[str, str]:
+    """The newest backup, unless the change would not be the same on it."""
+    newest = source.backups.good().first()
+    if newest and (newest.version, newest.fcv, newest.options) == (
+        deployment.version,
+        deployment.fcv,
+        deployment.options,
+    ):
+        return {"backup": str(backups.held(newest).pk)}
+    backups.require_room_for_one(source)
+    return {"after": str(schedule.add_backup(source, Occasion.BEFORE_COPY).pk)}
+
+
+def _scratch(source: Database, deployment: Deployment) -> Database:
+    """A delayed member would only make the rehearsal last as long as its delay."""
+    assert source.plan
+    seats = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
+    return databases.new_database(
+        source.team,
+        f"rehearsal-{secrets.token_hex(4)}",
+        source.plan.slug,
+        deployment.version,
+        seats if deployment.topology == Topology.REPLICA_SET else None,
+        namespace=source.namespace,
+        is_scratch=True,
+    )

@@ -1,0 +1,1 @@
+"""Taking backups, keeping them, and bringing data back from them."""

@@ -1,0 +1,101 @@
+"""Keeps this host's oplog capturer running with the right orders, and enters its slices into SQL."""
+
+import json
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Max, Min
+from django.utils import timezone
+from filelock import FileLock
+
+from controlplane.accounts.models import Event
+from provisioning.drivers.jobs import Job
+from provisioning.jobs.capture import hurry_mark, receipts_of
+from provisioning.models import BackupPolicy, Database, Member, OplogSlice
+from provisioning.rules.window import Base, Chain
+
+
+def _job() -> Job:
+    return Job(settings.HOME.jobs / "capture")
+
+
+def tend() -> None:
+    job = _job()
+    with FileLock(settings.HOME.run / "capture.lock", timeout=30):
+        receipts = receipts_of(job)
+        for path in receipts:
+            _enter(json.loads(path.read_text()))
+        if sets := _sets():
+            job.start("provisioning.jobs.capture", sets=sets, seconds=settings.OPLOG_SLICE_SECONDS)
+            job.amend(sets=sets, seconds=settings.OPLOG_SLICE_SECONDS)
+        elif job.is_ordered:
+            job.stop()
+            job.amend(sets={})
+        for path in receipts:
+            path.unlink()
+
+
+def hurry(database_id: UUID) -> None:
+    tend()
+    if _job().process:
+        hurry_mark(_job(), str(database_id)).touch()
+
+
+def _sets() -> dict[str, dict[str, Any]]:
+    """A set is captured on its first member's host."""
+    policies = list(
+        BackupPolicy.objects.filter(position__isnull=False).select_related("database__deployment")
+    )
+    members = defaultdict(list)
+    if policies:
+        for member in Member.objects.filter(deployment__databases__backup_policy__position__isnull=False):
+            members[member.deployment_id].append(member)
+    return {
+        str(policy.pk): {
+            "addresses": [member.address for member in own if member.address and not member.seat.arbiter],
+            "key": policy.database.deployment.key,
+            "position": policy.position,
+            "chain": policy.chain,
+        }
+        for policy in policies
+        if (own := members[policy.database.deployment_id]) and own[0].host_id == settings.HOST_ID
+    }
+
+
+@transaction.atomic
+def _enter(receipt: dict[str, Any]) -> None:
+    database_id, last = receipt.pop("database"), receipt.pop("last")
+    receipt["last_at"] = datetime.fromisoformat(receipt["last_at"])
+    OplogSlice.objects.get_or_create(database_id=database_id, last=last, defaults=receipt)
+    policy = BackupPolicy.objects.select_for_update().filter(pk=database_id, position__lt=last).first()
+    if not policy:
+        return
+    if policy.chain != receipt["chain"]:
+        _note_hole(policy)
+    policy.position, policy.chain, policy.captured_at = last, receipt["chain"], receipt["last_at"]
+    policy.save()
+
+
+def _note_hole(policy: BackupPolicy) -> None:
+    """Only a new backup opens the window again."""
+    policy.hole_found_at = policy.next_backup_at = timezone.now()
+    Event.objects.create(
+        team_id=policy.database.team_id,
+        kind="backup.hole",
+        message=f"Part of the oplog of {policy.database} was overwritten before it was captured.",
+        database_id=policy.pk,
+    )
+
+
+def bases_of(database: Database) -> list[Base]:
+    rows = database.backups.good().exclude(position=None).order_by("position")
+    return [Base(*row) for row in rows.values_list("position", "consistent_at")]  # type: ignore[arg-type]
+
+
+def chains_of(database: Database) -> list[Chain]:
+    rows = database.oplog_slices.values("chain").annotate(a=Min("after"), b=Max("last"), c=Max("last_at"))
+    return [Chain(*row) for row in rows.order_by("chain").values_list("a", "b", "c")]

@@ -1,0 +1,31 @@
+"""A clone on another version: its backup is opened on a scratch server, and dumped from there."""
+
+from typing import Any
+
+from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.workflows import create, hosts, jobs
+from provisioning.workflows.backups import restoring
+
+
+@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
+def clone_fill(run: Run) -> Outcome:
+    if run.memory.get("is_seeded"):
+        return Next("create_ready")
+    if run.operation.queue != (queue := hosts.first_queue(run.operation.deployment)):
+        return Next("clone_fill", queue)
+    result = jobs.follow(run, "clone", lambda: _orders(run))
+    if isinstance(result, Wait | Fail):
+        return create.give_up(run, result.reason) if isinstance(result, Fail) else result
+    run.end(result["checked"])
+    return Next("create_ready")
+
+
+def _orders(run: Run) -> dict[str, Any]:
+    deployment = run.operation.deployment
+    addresses = [member.address for member in deployment.members.all() if member.seat.serves_clients]
+    target = {"hosts": addresses, "replica_set": deployment.replica_set, "key": deployment.key}
+    return restoring.recovery_orders(restoring.required_backup(run), deployment.memory_mb) | {
+        "target": target
+    }

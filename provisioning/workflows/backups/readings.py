@@ -1,0 +1,63 @@
+"""Drills and downloads: each opens a backup on a scratch server, and leaves the members alone."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Backup, BackupPolicy, OperationState
+from provisioning.rules.wording import megabytes, sentence
+from provisioning.workflows import hosts, jobs
+from provisioning.workflows.backups import restoring
+
+
+def _overdue(run: Run, reason: str) -> Outcome:
+    return Fail(sentence(f"The deadline passed: {reason}"))
+
+
+def _read(run: Run, module: str, keep: Callable[[Run, Backup, dict[str, Any]], None]) -> Outcome:
+    operation = run.operation
+    if operation.cancel_requested:
+        return Done(OperationState.CANCELLED)
+    if operation.queue != (queue := hosts.first_queue(operation.deployment)):
+        return Next(operation.step, queue)
+    if not isinstance(backup := restoring.backup_of(operation), Backup):
+        return backup
+    if outcome := hosts.install(run, backup.version):
+        return outcome
+    result = jobs.follow(
+        run, module, lambda: restoring.recovery_orders(backup, operation.deployment.memory_mb)
+    )
+    if not isinstance(result, dict):
+        return result
+    with run.fenced():
+        keep(run, backup, result)
+    return Done()
+
+
+@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
+def drill_run(run: Run) -> Outcome:
+    return _read(run, "restore", _note_proof)
+
+
+def _note_proof(run: Run, backup: Backup, result: dict[str, Any]) -> None:
+    now = timezone.now()
+    run.end(result["checked"])
+    Backup.objects.filter(pk=backup.pk).update(proven_at=now)
+    for policy in BackupPolicy.objects.filter(pk=backup.database_id).exclude(next_drill_at=None):
+        policy.next_drill_at = now + timedelta(days=policy.drill_every_days)
+        policy.save(update_fields=["next_drill_at"])
+
+
+@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
+def download_prepare(run: Run) -> Outcome:
+    return _read(run, "download", _note_download)
+
+
+def _note_download(run: Run, backup: Backup, result: dict[str, Any]) -> None:
+    run.end(f"{megabytes(result['bytes'])}, ready on the Backups tab.")
+    Backup.objects.filter(pk=backup.pk).update(download=result)

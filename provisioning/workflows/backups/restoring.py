@@ -1,0 +1,177 @@
+"""Filling a new deployment's folders from a backup, before create starts its members."""
+
+import time
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from controlplane.refusals import Refusal
+from provisioning.drivers import oplog
+from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import (
+    Backup,
+    Channel,
+    Database,
+    Host,
+    Member,
+    Operation,
+    OperationKind,
+    Version,
+)
+from provisioning.rules import options, window
+from provisioning.rules.route import route
+from provisioning.rules.versions import Series
+from provisioning.workflows import create, hosts, jobs, members
+from provisioning.workflows.backups import capture
+
+CAPTURE_SECONDS = 120
+
+
+def recovery_orders(backup: Backup, memory_mb: int) -> dict[str, Any]:
+    """What jobs/recovery.py needs."""
+    fields = ("folder", "sha256", "version", "fcv", "options", "is_replicated", "collections", "file_bytes")
+    about = {name: getattr(backup, name) for name in fields} | {"namespace": backup.database.namespace}
+    return {"backup": about, "memory_mb": memory_mb, "spare_mb": settings.MIN_FREE_DISK_MB}
+
+
+def backup_of(operation: Operation) -> Backup | Wait | Fail:
+    """The one that it names, or the one that the operation `after` takes for it."""
+    if "after" not in operation.params:
+        return Backup.objects.good().filter(pk=operation.params["backup"]).first() or Fail(
+            "The backup is gone."
+        )
+    taking = Operation.objects.get(pk=operation.params["after"])
+    if not taking.is_finished:
+        return Wait(f"{taking.database} is being backed up", 0.25)
+    return taking.backups.good().first() or Fail(
+        f"The backup of {taking.database} was not taken. {taking.reason}"
+    )
+
+
+def required_backup(run: Run) -> Backup:
+    if not isinstance(backup := backup_of(run.operation), Backup):
+        raise LookupError(backup.reason)
+    return backup
+
+
+@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
+def restore_prepare(run: Run) -> Outcome:
+    backup = backup_of(run.operation)
+    if not isinstance(backup, Backup):
+        return create.give_up(run, backup.reason) if isinstance(backup, Fail) else backup
+    if "at" in run.operation.params:
+        return Next("restore_await_oplog", hosts.first_queue(backup.database.deployment))
+    return Next("restore_install", hosts.first_queue(run.operation.deployment))
+
+
+@step(create.give_up, lambda run: CAPTURE_SECONDS)
+def restore_await_oplog(run: Run) -> Outcome:
+    """The last moments are still only in the source's own oplog."""
+    backup, at = required_backup(run), datetime.fromisoformat(run.operation.params["at"])
+    source, base = backup.database, window.Base(backup.position or 0, backup.created_at)
+    chains = capture.chains_of(source)
+    if window.chain_to(at, base, chains):
+        return Next("restore_install", hosts.first_queue(run.operation.deployment))
+    if not window.may_yet_reach(base, chains):
+        return create.give_up(run, "the captured oplog has a hole before that time")
+    if time.time() - run.memory.get("marked_at", 0) > 2 and not source.deleted_at:
+        run.memory["marked_at"] = time.time()
+        if primary := members.observe(source.deployment).primary:
+            oplog.mark(members.endpoint(source.deployment, primary.address), "restore")
+    capture.hurry(source.pk)
+    return Wait(f"the oplog of {source} has not been captured up to that time", 0.3)
+
+
+@step(create.give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
+def restore_install(run: Run) -> Outcome:
+    backup = required_backup(run)
+    for version in {
+        backup.version,
+        *(_programs(run, backup).values() if "at" in run.operation.params else ()),
+    }:
+        if outcome := hosts.install(run, version):
+            return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
+    is_conversion = (
+        run.operation.kind == OperationKind.CLONE and backup.version != run.operation.deployment.version
+    )
+    return Next("create_start") if is_conversion else Next("restore_seed", run.operation.queue)
+
+
+def _programs(run: Run, backup: Backup) -> dict[str, str]:
+    """By series, a release for each that the source has run since the backup."""
+    present, hops = backup.database.deployment.version, []
+    with suppress(Refusal):
+        stones = list(Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True))
+        hops = route(backup.version, backup.fcv, present, stones)
+    versions = (*(hop.version for hop in hops), present, run.operation.deployment.version)
+    return {str(Series.of(version)): version for version in versions}
+
+
+@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
+def restore_seed(run: Run) -> Outcome:
+    backup, deployment = required_backup(run), run.operation.deployment
+    result = jobs.follow(run, "restore", lambda: _orders(run, backup))
+    if not isinstance(result, dict):
+        return create.give_up(run, result.reason) if isinstance(result, Fail) else result
+    with run.fenced():
+        run.note("check", result["checked"])
+        run.end()
+        run.memory["is_seeded"] = True
+        deployment.version, deployment.options = result["version"], backup.options
+        deployment.save(update_fields=["version", "options"])
+        deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
+        if "at" not in run.operation.params:
+            Backup.objects.filter(pk=backup.pk).update(proven_at=timezone.now())
+    return Next("create_start")
+
+
+def _orders(run: Run, backup: Backup) -> dict[str, Any]:
+    deployment = run.operation.deployment
+    seated = list(deployment.members.select_related("host"))
+    for member in seated:
+        _give_address(run, member)
+    settings_of_set = options.defaults(deployment.memory_mb, replicated=True) | backup.options
+    target = {
+        "replica_set": deployment.replica_set,
+        "oplog_mb": int(settings_of_set["replication.oplogSizeMB"]),
+        "members": [(member.address, member.config) for member in seated],
+        # Any other member finds its folder empty, and syncs.
+        "folders": [str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
+    }
+    replay = _replay(run, backup) if "at" in run.operation.params else None
+    return recovery_orders(backup, deployment.memory_mb) | {"target": target, "replay": replay}
+
+
+def _give_address(run: Run, member: Member) -> None:
+    assert isinstance(member.host, Host)
+    member.address = create.free_address(member.host)
+    with run.fenced():
+        member.save(update_fields=["address"])
+
+
+def _replay(run: Run, backup: Backup) -> dict[str, Any]:
+    until = run.operation.params["at"]
+    later = backup.database.oplog_slices.filter(last__gte=backup.position).order_by("last")
+    slices = []
+    for piece in later.filter(chain=later[0].chain).iterator():
+        slices.append((piece.name, piece.sha256))
+        if piece.last_at > datetime.fromisoformat(until):
+            break
+    return {
+        "until": until,
+        "slices": slices,
+        "programs": _programs(run, backup),
+        "version": run.operation.deployment.version,
+    }
+
+
+def version_at(database: Database, at: datetime) -> str:
+    """In the middle of a change, the version that it began with."""
+    changes = database.operations.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=at)
+    following = changes.order_by("created_at").first()
+    return following.params["from"] if following else database.deployment.version

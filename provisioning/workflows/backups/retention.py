@@ -1,0 +1,52 @@
+"""Removing the backups and the oplog that a database's policy no longer keeps."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Exists, F, OuterRef, Q
+from django.utils import timezone
+
+from provisioning.drivers import store
+from provisioning.models import Backup, BackupState, Database, Occasion, Operation, OplogSlice
+from provisioning.models.operations import UNFINISHED
+
+AT_A_TIME = 500
+
+
+def users_of(backup: Backup) -> list[Operation]:
+    """Unfinished operations that read it, or will."""
+    wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
+    return list(Operation.objects.unfinished().filter(wanting))
+
+
+def set_expiry(database: Database) -> None:
+    """A live database's newest backup has none: an old backup is better than no backup."""
+    backups, days = (
+        database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE),
+        database.backup_policy.keep_days,
+    )
+    backups.update(kept_until=F("created_at") + timedelta(days=days))
+    if not database.deleted_at and (newest := backups.first()):
+        backups.filter(pk=newest.pk).update(kept_until=None)
+
+
+def prune() -> None:
+    unfinished = Backup.objects.filter(state=BackupState.TAKING).exclude(operation__state__in=UNFINISHED)
+    for backup in [*unfinished, *Backup.objects.good().filter(kept_until__lt=timezone.now())[:AT_A_TIME]]:
+        with transaction.atomic():
+            # Whoever asks for a restore holds this row while they look at it.
+            same = Backup.objects.select_for_update().filter(pk=backup.pk, kept_until=backup.kept_until)
+            if same.exists() and not users_of(backup):
+                same.update(state=BackupState.DISCARDED)
+    discarded = Backup.objects.filter(state=BackupState.DISCARDED).exclude(operation__state__in=UNFINISHED)
+    for backup in discarded[:AT_A_TIME]:
+        store.remove_folder(backup.folder)
+        backup.delete()
+    _prune_oplog()
+
+
+def _prune_oplog() -> None:
+    earlier = Backup.objects.good().filter(database=OuterRef("database"), position__lte=OuterRef("last"))
+    for piece in OplogSlice.objects.filter(~Exists(earlier))[:AT_A_TIME]:
+        store.remove(piece.name)
+        piece.delete()
