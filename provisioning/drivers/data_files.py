@@ -93,9 +93,7 @@ def unpack(folder: str, sha256: str, server: Mongod, tell: Callable[[int], None]
 
 
 @contextmanager
-def _running(
-    command: Sequence[str], server: Mongod, **pipes: Any
-) -> Iterator[subprocess.Popen[bytes]]:
+def _running(command: Sequence[str], server: Mongod, **pipes: Any) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryFile() as complaints:
         popen: dict[str, Any] = server.user.popen | {"cwd": server.data, "stderr": complaints} | pipes
         with subprocess.Popen(command, pipesize=2**20, **popen) as process:

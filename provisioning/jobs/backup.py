@@ -102,7 +102,7 @@ class _Snapshot:
         fcv = answer["featureCompatibilityVersion"]
         is_settled = not contents.is_building_an_index(self.source)
         return {
-            "consistent_at": command(self.source, {"hello": 1})["localTime"].isoformat(),
+            "consistent_at": command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC).isoformat(),
             "fcv": fcv.get("targetVersion", fcv["version"]),
             "collections": contents.listing(self.source, self.orders["namespace"]) if is_settled else {},
         }

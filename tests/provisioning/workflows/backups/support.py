@@ -1,0 +1,65 @@
+"""Backups and restores through the API, and what the servers say of them."""
+
+import time
+import uuid
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+import pymongo
+
+from tests.support.databases import Hosted, timeline
+
+
+def succeeded(stack, response):
+    operation = stack.wait(response, timeout=600)
+    assert operation["state"] == "succeeded", timeline(operation)
+    return operation
+
+
+def back_up(hosted):
+    operation = succeeded(hosted.stack, hosted.api.post(f"databases/{hosted.id}/backups/"))
+    return hosted.api.get(f"backups/{operation['result']['backup']}/").json()
+
+
+def backups_of(hosted):
+    return hosted.api.get(f"databases/{hosted.id}/backups/").json()["results"]
+
+
+def window_of(hosted):
+    return hosted.api.get(f"databases/{hosted.id}/restore-window/").json()
+
+
+def ask_for(source, action, **body):
+    return source.api.post(f"databases/{source.id}/{action}/", json={"name": uuid.uuid4().hex[:12]} | body)
+
+
+@contextmanager
+def made_by(source, action, **body):
+    """The new database of a restore or a clone."""
+    operation = source.stack.wait(ask_for(source, action, **body), timeout=600)
+    print(timeline(operation))
+    with Hosted(source.stack, operation["database"], operation["deployment"], source.api) as made:
+        assert operation["state"] == "succeeded", operation["reason"]
+        yield made
+
+
+@contextmanager
+def data_of(hosted):
+    with pymongo.MongoClient(hosted.uri, timeoutMS=120_000) as client:
+        yield client.get_default_database()
+
+
+def moment():
+    """Clear of the writes before and after it, whose times are in milliseconds."""
+    time.sleep(0.01)
+    now = datetime.now(UTC).isoformat()
+    time.sleep(0.01)
+    return now
+
+
+def is_locked(server):
+    return bool(server.ask("currentOp").get("fsyncLock"))
+
+
+def stored_files(stack, pattern):
+    return sorted(stack.home.glob(f"private/backups/{pattern}"))
