@@ -14,7 +14,7 @@ from django.utils import timezone
 from alerts import lifecycle
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Condition, Resolution, RuleSetting
-from alerts.rules import availability, measures
+from alerts.rules import availability, backups, measures
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tuning
 from alerts.rules.situation import Finding
 from alerts.rules.streaks import Streak, Timing, advance
@@ -105,7 +105,9 @@ class _Pass:
 
     def _of_databases(self) -> Iterator[tuple[UUID | None, UUID | None, Finding]]:
         for database_id, team_id, seen in situations(self.now):
-            for finding in chain(availability.findings(seen), measures.findings(seen)):
+            for finding in chain(
+                availability.findings(seen), measures.findings(seen), backups.findings(seen)
+            ):
                 yield database_id, team_id, finding
 
     def _of_channels(self) -> Iterator[tuple[UUID | None, UUID | None, Finding]]:

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Max
+from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from alerts import lifecycle, meters
@@ -12,7 +12,7 @@ from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity
 from alerts.rules.metering import WINDOW
 from alerts.tunings import Tunings
 from controlplane.accounts.models import Event
-from provisioning.models import Operation, OperationState
+from provisioning.models import Operation, OperationKind, OperationState
 
 KIND_OF_EVENT = {
     "operation.failed": Kind.OPERATION_FAILED,
@@ -30,8 +30,13 @@ def notice_failures(*, all_history: bool = False) -> None:
         with exclusively():
             for event in unread:
                 NoticedEvent.objects.create(event=event)
-                for operation in Operation.objects.filter(pk__in=[event.operation_id]):
+                for operation in _for_real().filter(pk__in=[event.operation_id]):
                     _report(operation, KIND_OF_EVENT[event.kind], event.created_at)
+
+
+def _for_real() -> QuerySet[Operation]:
+    """A rehearsal that fails has done its job, and harmed nothing."""
+    return Operation.objects.filter(database__is_scratch=False).exclude(kind=OperationKind.REHEARSE)
 
 
 def settle() -> None:

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from alerts.rules.measures import GIGABYTE
-from alerts.rules.situation import MemberSituation, Situation
+from alerts.rules.situation import BackupSituation, MemberSituation, Situation
 from insights.latest import latest_readings
 from insights.readings import DeploymentReading, MemberReading
 from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
@@ -29,10 +29,11 @@ Row = Any
 DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
     *("plan__storage_gb", "plan__memory_mb"),
+    *("backup_policy__backup_due_at", "backup_policy__captured_at", "backup_policy__hole_found_at"),
 )
 MEMBER_COLUMNS = (
     *("deployment_id", "address", "config", "role", "seen_at", "version"),
-    *("planned_restart_at", "restarts", "restarted_at"),
+    *("planned_restart_at", "restarts", "restarted_at", "is_too_stale"),
 )
 
 
@@ -72,6 +73,13 @@ def _situation(
         memory=(database.plan__memory_mb or 0) * 1024**2,
         withdrawn_versions=tuple(sorted(versions & withdrawn)),
         sample_seconds=settings.SAMPLE_SECONDS,
+        too_stale=tuple(row.address for row in rows if row.is_too_stale),
+        backups=BackupSituation(
+            database.backup_policy__backup_due_at,
+            database.backup_policy__captured_at,
+            database.backup_policy__hole_found_at,
+            settings.OPLOG_SLICE_SECONDS,
+        ),
     )
 
 

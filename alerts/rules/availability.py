@@ -17,6 +17,7 @@ def findings(seen: Situation) -> Iterator[Finding]:
         yield _member_down(member, seen)
     if seen.is_replica_set:
         yield _no_primary(seen)
+        yield _too_stale(seen)
     yield _version_withdrawn(seen)
     yield _blind(seen)
 
@@ -69,6 +70,12 @@ def _has_leader(members: Sequence[MemberSituation]) -> bool:
 
 def _votes(members: Sequence[MemberSituation]) -> int:
     return sum(member.seat.votes for member in members)
+
+
+def _too_stale(seen: Situation) -> Finding:
+    value = float(bool(seen.too_stale)) if seen.in_service else None
+    sentence = f"{' and '.join(seen.too_stale)} fell off the oplog, and cannot catch up."
+    return Finding(Kind.MEMBER_TOO_STALE, "", seen.now, value, sentence)
 
 
 def _version_withdrawn(seen: Situation) -> Finding:

@@ -29,6 +29,9 @@ class Kind(StrEnum):
     QUEUED_OPERATIONS = "queued_operations"
     OPERATION_FAILED = "operation_failed"
     OPERATION_ROLLED_BACK = "operation_rolled_back"
+    MEMBER_TOO_STALE = "member_too_stale"
+    BACKUP_OVERDUE = "backup_overdue"
+    OPLOG_HOLE = "oplog_hole"
     VERSION_WITHDRAWN = "version_withdrawn"
     MONITORING_BLIND = "monitoring_blind"
     CHANNEL_FAILING = "channel_failing"
@@ -120,7 +123,7 @@ _RULES = (
         "Short oplog window",
         "How much history a full oplog holds.",
         "A member that is away for longer than the window cannot catch up. Find what writes so much, "
-        "or have the oplog enlarged.",
+        "or enlarge the oplog on the Members tab.",
         Tuning(5 * MINUTE, 10 * MINUTE, warning=24, critical=1),
         unit="hours",
         lower_is_worse=True,
@@ -197,6 +200,28 @@ _RULES = (
         "An operation could not finish, and was undone.",
         "The database is as it was before. Read the operation's timeline, mend the cause, and try again.",
         Tuning(0, 6 * HOUR, Severity.WARNING),
+    ),
+    Rule(
+        Kind.MEMBER_TOO_STALE,
+        "Member fell off the oplog",
+        "A member is so far behind that no other still has the writes that it lacks.",
+        "It cannot catch up by itself. Resync it on the Members tab, and consider a larger oplog.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.BACKUP_OVERDUE,
+        "Backup overdue",
+        "A scheduled backup is due, and none has succeeded.",
+        "Look on the Backups tab for one that failed, or that waits behind a paused operation.",
+        Tuning(HOUR, 0, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.OPLOG_HOLE,
+        "Hole in the restore window",
+        "Part of the oplog was lost before it was captured, or the capture has stalled.",
+        "Times in a hole cannot be restored; a new backup, which starts by itself, ends it. Enlarge the "
+        "oplog on the Members tab. If the capture has stalled, an operator should check the backup store.",
+        Tuning(0, 0, Severity.WARNING),
     ),
     Rule(
         Kind.VERSION_WITHDRAWN,

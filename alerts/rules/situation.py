@@ -47,6 +47,14 @@ class MemberSituation:
 
 
 @dataclass(frozen=True)
+class BackupSituation:
+    due_at: datetime | None = None
+    captured_at: datetime | None = None
+    hole_found_at: datetime | None = None
+    slice_seconds: float = 60
+
+
+@dataclass(frozen=True)
 class Situation:
     now: datetime
     members: tuple[MemberSituation, ...]
@@ -58,6 +66,8 @@ class Situation:
     memory: int | None = None
     withdrawn_versions: tuple[str, ...] = ()
     sample_seconds: float = 10
+    too_stale: tuple[str, ...] = ()
+    backups: BackupSituation = field(default_factory=BackupSituation)
 
     @property
     def read_at(self) -> datetime:

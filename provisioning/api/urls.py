@@ -9,7 +9,7 @@ from provisioning.api.restores import DatabaseBackupsViewSet
 
 router = SimpleRouter()
 router.register("databases", DatabaseViewSet)
-router.register("databases", DatabaseBackupsViewSet, "database-backups")
+router.register("databases", DatabaseBackupsViewSet, "restorable")
 router.register("backups", BackupViewSet)
 router.register("deployments", DeploymentViewSet)
 router.register("operations", OperationViewSet)

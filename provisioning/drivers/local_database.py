@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 
 from bson import Int64, ObjectId, Timestamp, encode
 from bson.raw_bson import RawBSONDocument
+from pymongo.errors import BulkWriteError
 
 from provisioning.drivers import oplog
-from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers.connections import Client, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
 from provisioning.rules.layout import Seat
 
@@ -28,11 +29,19 @@ def append_to_oplog(endpoint: Endpoint, entries: Iterable[RawBSONDocument]) -> R
         for last in (entry for entry in entries if entry["ts"] > top["ts"]):
             batch.append(last)
             if (size := size + len(last.raw)) >= BATCH_BYTES:
-                oplog.of(client).insert_many(batch, bypass_document_validation=True)
+                _insert(client, batch)
                 batch, size = [], 0
         if batch:
-            oplog.of(client).insert_many(batch, bypass_document_validation=True)
+            _insert(client, batch)
     return last
+
+
+def _insert(client: Client, batch: list[RawBSONDocument]) -> None:
+    try:
+        oplog.of(client).insert_many(batch)
+    except BulkWriteError as error:
+        cause = error.details["writeErrors"][0]["errmsg"][:200]
+        raise OSError(f"MongoDB did not take an entry of the oplog: {cause}") from None
 
 
 def forget_source(endpoint: Endpoint) -> None:

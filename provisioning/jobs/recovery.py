@@ -19,13 +19,15 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch
 from provisioning.jobs.harness import Shift
 from provisioning.rules.spec import Spec
-from provisioning.rules.versions import Series
+from provisioning.rules.versions import Series, sort_key
 
 # The third keeps no history, so a long replay fits in the cache, and lets one replay follow another.
 REPLAY = dict.fromkeys(
     ("recoverFromOplogAsStandalone", "takeUnstableCheckpointOnShutdown", "startupRecoveryForRestore"), True
 )
 REPLAYED = 21536
+# Known to have the parameter, which came within these series.
+FIRST_WITH_LARGE_ENTRIES = ("6.0.16", "7.0.34")
 
 
 class Recovery:
@@ -88,12 +90,20 @@ class Recovery:
 
         for version, entries in groupby(self._captured(orders), replayer_of):
             self.version = version
-            with self._start() as endpoint:
+            with self._start(**self._for_large_entries()) as endpoint:
                 last = local_database.append_to_oplog(endpoint, entries)
             if last:
                 self._recover(through=last)
         if Series.of(orders["version"]).reads(fcv):
             self.version = orders["version"]
+
+    def _for_large_entries(self) -> dict[str, bool]:
+        """The entry for a 16 MB document is larger than a document may be. Early builds cannot take one."""
+        is_early = any(
+            Series.of(first) == Series.of(self.version) and sort_key(self.version) < sort_key(first)
+            for first in FIRST_WITH_LARGE_ENTRIES
+        )
+        return {} if is_early else {"allowDocumentsGreaterThanMaxUserSize": True}
 
     def _captured(self, orders: dict[str, Any]) -> Iterator[RawBSONDocument]:
         until = datetime.fromisoformat(orders["until"])

@@ -1,5 +1,8 @@
 """Whose files a backup copies."""
 
+from collections.abc import Sequence
+
+from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 
 
@@ -18,14 +21,12 @@ def source_of(seen: Observation) -> MemberView | None:
 
 def holds_writes(seen: Observation, source: MemberView) -> bool:
     """Whether w:majority writes wait while it is locked."""
-    return _is_needed(seen, source, [m for m in seen.members if not m.why_not_serving])
+    confirming = [m for m in seen.others(source) if not (m.why_not_serving or m.seat.arbiter)]
+    return source.leads or not seen.is_majority(confirming)
 
 
-def always_holds_writes(seen: Observation, source: MemberView) -> bool:
-    """Even with every member well."""
-    return _is_needed(seen, source, list(seen.members))
-
-
-def _is_needed(seen: Observation, source: MemberView, serving: list[MemberView]) -> bool:
-    confirming = [m for m in serving if m.address != source.address and not m.seat.arbiter]
-    return source.leads or bool(source.seat.votes and not seen.is_majority(confirming))
+def layout_holds_writes(seats: Sequence[Seat]) -> bool:
+    """Whether they do even with every member well."""
+    copies = [seat for seat in seats if not (seat.arbiter or seat.delay)]
+    confirming = sum(seat.votes for seat in copies) - min((seat.votes for seat in copies), default=0)
+    return len(copies) < 2 or 2 * confirming <= sum(seat.votes for seat in seats)

@@ -22,7 +22,7 @@ def route(current: str, fcv: str, target: str, stepping_stones: Sequence[str]) -
         raise Refusal(
             "no_way_back",
             f"{target} cannot read this data, which is at compatibility version {fcv}: it was created on "
-            f"{fcv} or finalized there. To use {wanted}, create a database on it and copy the data.",
+            f"{fcv} or finalized there. To use {wanted}, clone the database to it.",
             field="version",
         )
     hops: list[Hop] = []

@@ -37,6 +37,10 @@ class Window:
     restorable: list[Stretch]
     holes: list[Stretch]
 
+    @property
+    def in_order(self) -> list[Stretch]:
+        return sorted([*self.restorable, *self.holes], key=lambda stretch: stretch.start)
+
 
 def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
     """Both are given oldest first."""

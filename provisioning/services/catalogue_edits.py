@@ -16,6 +16,7 @@ from controlplane.refusals import Conflict, Refusal
 from controlplane.text import one_line
 from provisioning.drivers.programs import Release, uninstall
 from provisioning.jobs.install import require_safe_unpacking
+from provisioning.models.backups import Backup
 from provisioning.models.catalogue import Channel, Source, Version
 from provisioning.models.deployments import Deployment, DeploymentState, Member
 from provisioning.models.operations import Operation
@@ -107,6 +108,9 @@ def _retire(release: Release, what: str) -> None:
             f"{release.version} cannot {what}: {count} deployment{'s use' if count > 1 else ' uses'} it "
             "or can go back to it. Withdraw it to keep others from choosing it.",
         )
+    if kept := Backup.objects.good().filter(version=release.version).count():
+        cause = f"{release.version} cannot {what}: it takes that version to restore {kept} of the backups."
+        raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
     transaction.on_commit(partial(uninstall, settings.HOME, release), robust=True)
 
 

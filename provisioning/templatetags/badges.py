@@ -5,6 +5,7 @@ from django.utils.html import format_html
 
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
 from provisioning.models import OperationState as State
+from provisioning.models.operations import ROLLS
 from provisioning.rules.checks import Result
 from provisioning.rules.observation import MemberRole
 
@@ -96,7 +97,7 @@ def member_badge(member: Member, deployment: Deployment) -> str:
 def operation_badge(operation: Operation) -> str:
     if operation.state == State.RUNNING:
         if operation.cancel_requested or "turned" in operation.memory:
-            return _badge("warning", "Rolling back")
+            return _badge("warning", "Rolling back" if operation.kind in ROLLS else "Cancelling")
         if operation.pause_requested:
             return _badge("busy", "Pausing")
     return _badge(OPERATION_TONES.get(operation.state, "neutral"), operation.get_state_display())

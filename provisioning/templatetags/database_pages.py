@@ -1,13 +1,27 @@
 import secrets
+from datetime import datetime, timedelta
 
 from django import template
 from django.utils.html import format_html
 
 from provisioning.models import Member, Operation
 from provisioning.rules import wording
+from provisioning.rules.moments import shown
 
 register = template.Library()
 register.filter("listed", wording.listed)
+register.filter("megabytes", wording.megabytes)
+
+
+@register.filter
+def moment(at: datetime | None) -> str:
+    return shown(at) if at else ""
+
+
+@register.filter
+def next_second(at: datetime) -> datetime:
+    """A window's start is shown rounded up, so that what is shown lies inside it."""
+    return at + timedelta(microseconds=999_999)
 
 
 @register.simple_tag

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -26,7 +27,7 @@ Work = Callable[[Requester, Deployment], Operation]
 
 
 def live_database(request: HttpRequest, pk: UUID, role: Role) -> Database:
-    return access.fetch(user_of(request), FRAMED.filter(deleted_at=None), pk, role)
+    return access.fetch(user_of(request), FRAMED.live(), pk, role)
 
 
 @never_cache
@@ -45,6 +46,7 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
         "delete_form": DeleteForm(None, database),
+        "last_backup_days": settings.LAST_BACKUP_DAYS,
     }
     if deployment.managed:
         defaults |= {"version_form": VersionForm(None, deployment)} | _way_back(deployment)
@@ -83,7 +85,7 @@ def finalize(request: HttpRequest, pk: UUID) -> HttpResponse:
         require_as_shown(request, deployment)
         if not request.POST.get("accept_irreversible"):
             raise Refusal("irreversible_not_accepted", "Finalizing cannot be undone. Tick the box to go on.")
-        return rolls.finalize_version(by, deployment)
+        return rolls.finalize_version(by, deployment, not request.POST.get("decline_backup"))
 
     return _act(request, pk, "finalize", if_accepted)
 

@@ -3,15 +3,15 @@
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse, QueryDict
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.refusals import Refusal
-from provisioning.models import Channel, Database, Operation, Version
+from provisioning.models import Channel, Database, Operation, OperationKind, Version
 from provisioning.rules.checks import Result
-from provisioning.services import previews, rolls
+from provisioning.services import previews, restores, rolls
 from provisioning.services.operations import Requester
 from provisioning.services.previews import Preview
 from provisioning.views.admin import admin_page, live_database, require_as_shown
@@ -29,10 +29,25 @@ def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
     def confirm(by: Requester) -> Operation:
         require_as_shown(request, database.deployment)
         version, accepted = request.POST.get("version", ""), bool(request.POST.get("accept_irreversible"))
-        return rolls.change_version(by, database.deployment, version, accepted)
+        return rolls.change_version(
+            by, database.deployment, version, accepted, not request.POST.get("decline_backup")
+        )
 
     try:
         return start(request, confirm)
+    except Refusal as refusal:
+        return _plan_page(request, database, request.POST, refusal)
+
+
+@never_cache
+def rehearse(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.MEMBER)
+    if request.method != "POST":
+        return redirect("provisioning:admin", pk)
+    try:
+        return start(
+            request, lambda by: restores.rehearse(by, database.deployment, request.POST.get("version", ""))
+        )
     except Refusal as refusal:
         return _plan_page(request, database, request.POST, refusal)
 
@@ -50,6 +65,7 @@ def _plan_page(
             form.add_error("version", str(no_plan))
         return admin_page(request, database, version_form=form)
     on_the_way = Version.objects.filter(version__in=[hop.version for hop in plan.hops])
+    rehearsals = database.operations.filter(kind=OperationKind.REHEARSE).order_by("created_at")
     context = {
         "database": database,
         "tab": "admin",
@@ -59,6 +75,8 @@ def _plan_page(
         # The path's warning is the point of no return, which has a notice of its own.
         "warnings": [c for c in plan.checks if c.result == Result.WARNING and c.name != "path"],
         "refusal": refusal,
+        "is_declined": given.get("decline_backup"),
+        "rehearsal": rehearsals.filter(params__version=plan.version, params__from=plan.from_version).last(),
         "is_accepted": refusal and refusal.code != "page_outdated" and given.get("accept_irreversible"),
     }
     return render(request, "provisioning/admin/plan.html", context)

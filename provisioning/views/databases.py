@@ -35,7 +35,7 @@ FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_
 @require_safe
 def database_list(request: HttpRequest) -> HttpResponse:
     user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
-    rows = access.visible_to(user, FRAMED.filter(deleted_at=None))
+    rows = access.visible_to(user, FRAMED.live())
     if search:
         rows = rows.filter(
             Q(name__icontains=search)

@@ -10,10 +10,13 @@ from django.views.decorators.http import require_safe
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
-from provisioning.models import Operation, StepState
-from provisioning.models.operations import ROLLS
+from provisioning.models import Operation, OperationKind, StepState
+from provisioning.models.operations import CREATES, ROLLS
+from provisioning.templatetags.badges import unfinished
 from provisioning.views.databases import FRAMED
 from provisioning.views.live import render_live
+
+ABOUT_BACKUPS = (OperationKind.BACKUP, OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD)
 
 
 @require_safe
@@ -21,10 +24,15 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
     # Read first: polling stops at a final state, so all else on that last page must be at least as new.
     operation = access.fetch(user, Operation.objects.select_related("requested_by"), pk)
-    steps = list(operation.steps.all())
+    steps, database = list(operation.steps.all()), FRAMED.get(pk=operation.database_id)
     context = {
         "operation": operation,
-        "database": FRAMED.get(pk=operation.database_id),
+        "database": database,
+        "is_next": operation
+        == next((o for o in unfinished(database) if o.is_aside == operation.is_aside), None),
+        "is_creation": operation.kind in CREATES,
+        "is_about_backups": operation.kind in ABOUT_BACKUPS,
+        "has_backups": database.deleted_at and database.backups.good().exists(),
         "steps": steps,
         "current": next((step for step in steps if step.state == StepState.RUNNING), None),
         "is_roll": operation.kind in ROLLS,

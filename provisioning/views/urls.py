@@ -1,7 +1,7 @@
 from django.urls import path
 
 from provisioning.services.operations import cancel, pause, resume
-from provisioning.views import admin, catalogue, changes, databases, operations
+from provisioning.views import admin, backups, catalogue, changes, databases, operations
 
 app_name = "provisioning"
 urlpatterns = [
@@ -10,6 +10,7 @@ urlpatterns = [
     path("databases/<uuid:pk>/", databases.overview, name="database"),
     path("databases/<uuid:pk>/admin/", admin.tab, name="admin"),
     path("databases/<uuid:pk>/admin/change-version/", changes.change_version, name="change_version"),
+    path("databases/<uuid:pk>/admin/rehearse/", changes.rehearse, name="rehearse"),
     path("databases/<uuid:pk>/admin/finalize/", admin.finalize, name="finalize"),
     path("databases/<uuid:pk>/admin/restart/", admin.restart, name="restart"),
     path("databases/<uuid:pk>/admin/step-down/", admin.step_down, name="step_down"),
@@ -18,5 +19,6 @@ urlpatterns = [
     path("operations/<uuid:pk>/pause/", operations.steer, {"how": pause}, name="pause"),
     path("operations/<uuid:pk>/resume/", operations.steer, {"how": resume}, name="resume"),
     path("operations/<uuid:pk>/cancel/", operations.steer, {"how": cancel}, name="cancel"),
+    *backups.urlpatterns,
     *catalogue.urlpatterns,
 ]

@@ -1,8 +1,12 @@
 """Rows without servers, for tests that need none."""
 
-from django.conf import settings
+from datetime import timedelta
 
-from provisioning.models import Database, Deployment, Host, Operation, Plan
+from django.conf import settings
+from django.utils import timezone
+
+from provisioning.drivers import store
+from provisioning.models import BackupPolicy, Database, Deployment, Host, Operation, Plan
 from tests.support.processes import free_port
 
 
@@ -24,6 +28,7 @@ def make_database(team, name="shop", state="ready"):
     plan = Plan.objects.get(slug="production")
     database = Database.objects.create(team=team, name=name, namespace=name, plan=plan, deployment=deployment)
     database.users.create(username="app", password="the-password")
+    BackupPolicy.objects.create(database=database)
     return database
 
 
@@ -36,4 +41,39 @@ def make_operation(database, kind="restart", step="roll_check", **fields):
         title=kind,
         step=step,
         **fields,
+    )
+
+
+def make_backup(database, age=timedelta(), **fields):
+    """Its position is the second at which it was taken."""
+    at = timezone.now() - age
+    defaults = {
+        "state": "good",
+        "occasion": "scheduled",
+        "version": "7.0.34",
+        "fcv": "7.0",
+        "position": int(at.timestamp()),
+    }
+    operation = make_operation(database, "backup", state="succeeded", due_at=None)
+    backup = operation.backups.create(
+        team=database.team, database=database, is_replicated=True, consistent_at=at, **defaults | fields
+    )
+    operation.backups.update(created_at=at)
+    backup.refresh_from_db()
+    return backup
+
+
+def make_slice(database, since, until, chain=None):
+    """Between those two ages."""
+    after, last = (int((timezone.now() - age).timestamp()) for age in (since, until))
+    name = f"{database.pk}/oplog/{last}"
+    stored = store.put(name, b"entries")
+    return database.oplog_slices.create(
+        after=after,
+        last=last,
+        last_at=timezone.now() - until,
+        chain=chain or after,
+        name=name,
+        stored_bytes=stored.size,
+        sha256=stored.sha256,
     )

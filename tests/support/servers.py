@@ -90,3 +90,26 @@ def postgresql():
         server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/postgres"
         server.start()
         yield server
+
+
+@contextmanager
+def s3_server():
+    """`env` holds the settings that make a control plane use it."""
+    with Server() as server:
+        server.bucket = server.folder / "data" / "backups"
+        server.run("mkdir", "-p", server.bucket)
+        address = f"127.0.0.1:{server.port}"
+        keys = ["MINIO_ROOT_USER=tests", f"MINIO_ROOT_PASSWORD={PASSWORD}"]
+        quiet = ["MINIO_UPDATE=off", "MINIO_BROWSER=off", f"HOME={server.folder}"]
+        program = shared_package("minio-server") / "minio"
+        server.command = ["env", *keys, *quiet, program, "server", "--quiet", "--address", address, "data"]
+        server.env = {
+            "CHANGEOVER_BACKUP_BUCKET": "s3://backups/fleet/",
+            "CHANGEOVER_BACKUP_ENDPOINT": f"http://{address}",
+            "AWS_ACCESS_KEY_ID": "tests",
+            "AWS_SECRET_ACCESS_KEY": PASSWORD,
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "no_proxy": "127.0.0.1",
+        }
+        server.start()
+        yield server

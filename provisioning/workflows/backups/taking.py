@@ -83,7 +83,9 @@ def backup_choose(run: Run) -> Outcome:
         return Wait("there is no primary", 0.5)
     if not (source := rules.source_of(seen)):
         return Wait(f"no secondary is fit to be copied: {seen.why_unsettled}", 0.5)
-    is_pause_unusual = rules.holds_writes(seen, source) and not rules.always_holds_writes(seen, source)
+    is_pause_unusual = rules.holds_writes(seen, source) and not rules.layout_holds_writes(
+        [m.seat for m in seen.members]
+    )
     if is_pause_unusual and state["occasion"] == Occasion.SCHEDULED:
         return Wait(f"a backup would hold up writes, because {seen.why_unsettled}", 5)
     state.update(

@@ -19,6 +19,7 @@ ROUTES = [
     ("post", "deployments/{deployment}/finalize-version/", {}, "member", 202),
     ("post", "deployments/{deployment}/restart/", {}, "member", 202),
     ("post", "deployments/{deployment}/step-down/", {}, "member", 202),
+    ("post", "deployments/{deployment}/rehearse/", {"version": "8.0"}, "member", 202),
     ("get", "operations/{operation}/", None, "viewer", 200),
     ("post", "operations/{operation}/pause/", {}, "member", 202),
     ("post", "operations/{operation}/resume/", {}, "member", 202),

@@ -5,7 +5,7 @@ import re
 
 from django.urls import reverse
 
-from provisioning.models import Database, Deployment, Member, Operation, Plan
+from provisioning.models import BackupPolicy, Database, Deployment, Member, Operation, Plan
 
 PASSWORD = "s3cret-of-the-app"
 
@@ -30,6 +30,8 @@ def make_database(team, name="shop", roles=("primary", "secondary", "secondary")
         team=team, name=name, namespace="app", plan=plan, deployment=deployment
     )
     database.users.create(username="app", password=PASSWORD)
+    if deployment.managed:
+        BackupPolicy.objects.create(database=database)
     return database
 
 

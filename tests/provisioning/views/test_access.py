@@ -5,7 +5,7 @@ from provisioning.models import Operation
 from provisioning.views.urls import urlpatterns
 from tests.provisioning.views.rows import make_database, make_operation, url
 
-pytestmark = pytest.mark.usefixtures("rows_answer")
+pytestmark = pytest.mark.usefixtures("rows_answer", "host")
 
 RANKS = ["viewer", "member", "owner"]
 TICKED = {"running": "8.0.23", "accept_irreversible": "on"}
@@ -17,6 +17,7 @@ ROUTES = [
     ("change_version", None, "member"),
     ("change_version", TICKED | {"version": "7.0.34"}, "member"),
     ("finalize", TICKED, "member"),
+    ("rehearse", {"version": "8.3.7"}, "member"),
     ("restart", {}, "member"),
     ("step_down", {}, "member"),
     ("delete", {"name": "shop"}, "owner"),
@@ -60,7 +61,11 @@ def test_each_route_serves_its_role_and_those_above(
 
 
 def test_no_route_is_left_out_of_that():
-    own = [route for route in urlpatterns if not route.callback.__module__.endswith("catalogue")]
+    own = [
+        route
+        for route in urlpatterns
+        if not route.callback.__module__.endswith(("catalogue", "backups", "restores"))
+    ]
     assert {route.name for route in own} == {route for route, *_ in ROUTES} | {"databases", "new_database"}
 
 

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 
 import pymongo
 
+from controlplane.home import Home
+from provisioning.drivers.jobs import Job
 from tests.support.databases import Hosted, timeline
 
 
@@ -63,3 +65,12 @@ def is_locked(server):
 
 def stored_files(stack, pattern):
     return sorted(stack.home.glob(f"private/backups/{pattern}"))
+
+
+def job_of(stack, operation_id):
+    """Its process and what it reports."""
+    return Job(Home(stack.home).jobs / f"work-{operation_id}")
+
+
+def work_left(stack):
+    return [*stack.home.glob("private/jobs/work-*"), *stack.home.glob("members/work-*")]
