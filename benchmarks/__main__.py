@@ -7,6 +7,7 @@ RUNS = [
     "change",
     "change --rounds 1 --megabytes 1024 --writers 16",
     "operations",
+    "backups",
     "idle",
     "sampling",
     "charts",

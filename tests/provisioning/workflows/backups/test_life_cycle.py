@@ -58,7 +58,7 @@ def test_a_download_loads_with_plain_mongorestore_and_holds_no_user(host, stack,
     specimens.fill(source.uri)
     with data_of(source) as data:
         data.large.insert_many({"_id": n, "bytes": bytes(2**20)} for n in range(40))
-        # mongorestore checks old documents against a newer validator, unless it has more than a customer's rights.
+        # With a customer's rights, mongorestore checks old documents against the newer validator.
         data.validated.drop()
     backup = succeeded(stack, source.api.post(f"databases/{source.id}/backups/"))["result"]["backup"]
     assert source.api.get(f"backups/{backup}/download/").json()["code"] == "not_prepared"
