@@ -1,9 +1,9 @@
 """A backup and a restore of a three-member 8.0.23 set, beside bare mongodump and mongorestore.
 
 The data is documents of 1 KB, half of it random, with one index besides _id. mongodump writes uncompressed
-files to the disk that also holds the backup store. mongorestore loads them into an empty three-member set that
-exists already. Changeover is timed from the request until the API says "succeeded", and for a restore until the
-new set has taken a w:majority write. Memory is the highest resident size, sampled ten times a second.
+files to the disk that also holds the backup store. mongorestore loads them into an empty three-member set
+that exists already. Changeover is timed from the request until the API says "succeeded", and for a restore
+until the new set has taken a w:majority write. Memory is the highest resident size, sampled every 0.1 s.
 """
 
 import argparse
@@ -107,9 +107,7 @@ def main(arguments=()):
         times = ", ".join(
             f"{name} {run[name]:.1f} s" for name in ("mongodump", "backup", "mongorestore", "restore")
         )
-        print(
-            f"{megabytes} MB: {times}; the worker took {run['worker']:.0f} MB, and its job {run['job']:.0f} MB"
-        )
+        print(f"{megabytes} MB: {times}; worker {run['worker']:.0f} MB, job {run['job']:.0f} MB")
     small, large = runs[min(runs)], runs[max(runs)]
     verdict("The larger backup, against mongodump", large["backup"] / large["mongodump"], 2)
     verdict("The larger restore, against mongorestore", large["restore"] / large["mongorestore"], 1)

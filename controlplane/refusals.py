@@ -16,3 +16,9 @@ class Conflict(Refusal):
     """The request could work, but not in the present state."""
 
     status = 409
+
+
+class Busy(Refusal):
+    """The request could work once others have ended."""
+
+    status = 429

@@ -1,14 +1,38 @@
 """A backup's archive as an HTTP response, for the page and the API."""
 
+import threading
+
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from controlplane.accounts.models import User
+from controlplane.refusals import Busy
 from provisioning.models import Backup
 from provisioning.services import backups
 
+# Each holds one of the web server's threads for as long as its client takes.
+AT_ONCE = 3
+_places = threading.BoundedSemaphore(AT_ONCE)
+
+
+class _Download(StreamingHttpResponse):
+    def close(self) -> None:
+        if not self.closed:
+            _places.release()
+        super().close()
+
 
 def download_response(user: User, backup: Backup) -> StreamingHttpResponse:
+    if not _places.acquire(blocking=False):
+        raise Busy("too_many_downloads", f"{AT_ONCE} downloads are under way. Try again in a few minutes.")
+    try:
+        return _response(user, backup)
+    except BaseException:
+        _places.release()
+        raise
+
+
+def _response(user: User, backup: Backup) -> _Download:
     parts = backups.download(user, backup)
     assert backup.download
     name = f"{backup.database.namespace}-{backup.consistent_at:%Y%m%dT%H%M%SZ}.archive.gz"
@@ -18,4 +42,4 @@ def download_response(user: User, backup: Backup) -> StreamingHttpResponse:
         "Content-Disposition": content_disposition_header(True, name),
         "Cache-Control": "no-store",
     }
-    return StreamingHttpResponse(parts, content_type="application/gzip", headers=headers)
+    return _Download(parts, content_type="application/gzip", headers=headers)

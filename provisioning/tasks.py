@@ -16,7 +16,7 @@ from provisioning.rules.spec import Spec
 
 # Importing a workflow registers its steps.
 from provisioning.workflows import create, delete, host_checks, jobs, upkeep  # noqa: F401
-from provisioning.workflows.backups import capture, cloning, readings, rehearsal, retention, schedule  # noqa: F401
+from provisioning.workflows.backups import capture, cloning, last, readings, rehearsal, retention, schedule  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 
 # Whatever can be slow has a share of the worker's threads, and waits for it without holding one.

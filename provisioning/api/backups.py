@@ -40,6 +40,7 @@ class BackupSerializer(serializers.ModelSerializer):
                 "proven_at",
                 "kept_until",
                 "download",
+                "is_damaged",
                 "created_at",
             ),
         ]

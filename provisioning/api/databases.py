@@ -9,8 +9,7 @@ from rest_framework.response import Response
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import require_no_fields
-from provisioning.api.requests import NewDatabaseSerializer
+from provisioning.api.requests import DeleteSerializer, NewDatabaseSerializer, NothingSerializer
 from provisioning.api.responses import ConnectionSerializer, DatabaseSerializer
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Database, Operation
@@ -38,11 +37,16 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
 
         return start(request, create)
 
+    @extend_schema(parameters=[DeleteSerializer])
     @starts_work()
     def destroy(self, request: Request, **_: Any) -> Response:
         """Delete a database. A last backup is kept for a time. Owners only."""
-        require_no_fields(request)
-        return start(request, lambda by: databases.delete_database(by, self.get_object()))
+        validated(request, NothingSerializer)
+        given = DeleteSerializer(data=request.query_params.dict())
+        given.is_valid(raise_exception=True)
+        return start(
+            request, lambda by: databases.delete_database(by, self.get_object(), **given.validated_data)
+        )
 
     @extend_schema(responses=ConnectionSerializer)
     @action(detail=True)

@@ -40,6 +40,10 @@ class NewDatabaseSerializer(StrictSerializer):
     options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
 
 
+class DeleteSerializer(StrictSerializer):
+    backup = serializers.BooleanField(default=True, help_text="Keep a last backup.")
+
+
 class FinalizeSerializer(StrictSerializer):
     backup = serializers.BooleanField(default=True, help_text="Before a step that cannot be undone.")
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any, cast
 
+from django.http import QueryDict
 from django.urls import reverse
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
@@ -29,7 +30,8 @@ def starts_work(request: type[Serializer] | None = None, **responses: Any) -> Ca
 
 
 def validated(request: Request, serializer: type[Serializer]) -> dict[str, Any]:
-    given = serializer(data=request.data)
+    # An empty body arrives as a form, in which a missing boolean would count as false.
+    given = serializer(data={} if isinstance(request.data, QueryDict) else request.data)
     given.is_valid(raise_exception=True)
     return dict(given.validated_data)
 

@@ -23,3 +23,5 @@ def prepare(primary: Endpoint) -> None:
 
 def clear(client: Client) -> None:
     beats(client).delete_many({})
+    # Where the canary of a roll that an earlier release began writes.
+    client.drop_database("changeover_canary")

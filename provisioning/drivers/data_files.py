@@ -34,6 +34,10 @@ def size_of(server: Mongod) -> int:
     return sum((server.data / name).stat().st_size for name in names_in(server))
 
 
+def written_at(server: Mongod) -> float:
+    return max((path.stat().st_mtime for path in server.data.glob("journal/WiredTigerLog.*")), default=0)
+
+
 def require_room(folder: Path, needed_bytes: int, spare_mb: int) -> None:
     free_mb, needed_mb = shutil.disk_usage(folder).free / 2**20, needed_bytes / 2**20 + spare_mb
     if free_mb < needed_mb:

@@ -18,8 +18,10 @@ FORMAT = 1
 
 def back_up(shift: Shift) -> dict[str, Any]:
     orders, member = shift.orders, shift.server(shift.orders["member"])
+    if not (member.data / "WiredTiger").exists():
+        raise Refusal("backup_damaged", "The member's folder holds no database.")
+    data_files.require_room(member.folder, data_files.size_of(member), orders["spare_mb"])
     if orders["address"]:
-        data_files.require_room(member.folder, data_files.size_of(member), orders["spare_mb"])
         facts, source = _Snapshot(shift, member).take(), shift.scratch
     else:
         facts, source = {"consistent_at": datetime.now(UTC).isoformat()}, member

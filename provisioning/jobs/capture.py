@@ -36,7 +36,6 @@ def hurry_mark(job: Job, database: str) -> Path:
 @dataclass
 class Stream:
     position: int
-    chain: int
     due: float = 0
     work: Future[None] | None = None
     trouble: str = ""
@@ -47,9 +46,7 @@ class Capturer:
         self.job, self.pool = job, ThreadPoolExecutor(THREADS)
         # Before the orders are read: a receipt is removed only once they include it.
         receipts = [json.loads(path.read_text()) for path in receipts_of(job)]
-        self.streams = {
-            receipt["database"]: Stream(receipt["last"], receipt["chain"]) for receipt in receipts
-        }
+        self.streams = {receipt["database"]: Stream(receipt["last"]) for receipt in receipts}
 
     def look(self) -> None:
         orders = self.job.orders
@@ -57,12 +54,11 @@ class Capturer:
             database: stream for database, stream in self.streams.items() if database in orders["sets"]
         }
         for database, given in orders["sets"].items():
-            stream = self.streams.setdefault(database, Stream(given["position"], given["chain"]))
+            stream = self.streams.setdefault(database, Stream(given["position"]))
             hurry = hurry_mark(self.job, database)
             if (not stream.work or stream.work.done()) and (time.monotonic() >= stream.due or hurry.exists()):
                 hurry.unlink(missing_ok=True)
-                if given["position"] > stream.position:
-                    stream.position, stream.chain = given["position"], given["chain"]
+                stream.position = max(stream.position, given["position"])
                 stream.due = time.monotonic() + orders["seconds"]
                 stream.work = self.pool.submit(self._take_slice, database, given, stream)
         connections.close_idle()
@@ -81,12 +77,10 @@ class Capturer:
     def _keep(self, database: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
         name = f"{database}/oplog/{excerpt.after}-{excerpt.last}.bson.zst"
         stored = store.put(name, store.compress(excerpt.entries))
-        chain = stream.chain if excerpt.after == stream.position else excerpt.after
         receipt = {
             "database": database,
             "after": excerpt.after,
             "last": excerpt.last,
-            "chain": chain,
             "last_at": excerpt.last_at.isoformat(),
             "name": name,
             "stored_bytes": stored.size,
@@ -95,7 +89,7 @@ class Capturer:
         write_atomically(
             self.job.folder / f"receipt-{database}-{excerpt.last}", json.dumps(receipt), durable=True
         )
-        stream.position, stream.chain = excerpt.last, chain
+        stream.position = excerpt.last
         if len(excerpt.entries) >= store.PART_BYTES:
             stream.due = 0
 

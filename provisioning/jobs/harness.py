@@ -64,8 +64,8 @@ def main(work: Callable[[Shift], dict[str, Any]]) -> None:
     try:
         shift.end(result=work(shift))
     except Refusal as refusal:
-        shift.end(error=str(refusal), is_final=True)
+        shift.end(error=str(refusal), code=refusal.code)
     except Exception as error:
         traceback.print_exc()
         cause = getattr(error, "strerror", None) or str(error).partition(", full error")[0]
-        shift.end(error=cause[:700] or type(error).__name__, is_final=False)
+        shift.end(error=cause[:700] or type(error).__name__)

@@ -26,6 +26,8 @@ REPLAY = dict.fromkeys(
     ("recoverFromOplogAsStandalone", "takeUnstableCheckpointOnShutdown", "startupRecoveryForRestore"), True
 )
 REPLAYED = 21536
+# An estimate: an entry is on disk in the oplog and in its collection, and less compressed than in the store.
+REPLAY_GROWTH = 4
 # Known to have the parameter, which came within these series.
 FIRST_WITH_LARGE_ENTRIES = ("6.0.16", "7.0.34")
 
@@ -37,11 +39,20 @@ class Recovery:
         self.namespace, self.version = self.backup["namespace"], self.backup["version"]
         self.notes: list[str] = []
 
+    @property
+    def options(self) -> dict[str, Any]:
+        """An option may have been dropped in order to get to the later series."""
+        is_later = Series.of(self.version) > Series.of(self.backup["version"])
+        return (self.replay if self.replay and is_later else self.backup)["options"]
+
     @contextmanager
     def running(self, copies: int = 1) -> Iterator[Endpoint]:
         """`copies` is how many times the files will be on this disk."""
         size = self.backup["file_bytes"]
-        data_files.require_room(self.shift.home.members, copies * size, self.shift.orders["spare_mb"])
+        growth = REPLAY_GROWTH * self.replay["stored_bytes"] if self.replay else 0
+        data_files.require_room(
+            self.shift.home.members, copies * size + growth, self.shift.orders["spare_mb"]
+        )
         self.shift.begin("fetch", "Fetch the backup and verify its checksums")
         data_files.unpack(
             self.backup["folder"], self.backup["sha256"], self.server, self.shift.counter("fetched", size)
@@ -65,9 +76,7 @@ class Recovery:
 
     @contextmanager
     def _start(self, **parameters: bool) -> Iterator[Endpoint]:
-        launch = Launch(
-            Spec(self.version, self.backup["options"]), "", "", self.shift.orders["memory_mb"], self.key
-        )
+        launch = Launch(Spec(self.version, self.options), "", "", self.shift.orders["memory_mb"], self.key)
         with scratch.running(self.server, launch, **parameters) as endpoint:
             yield endpoint
 

@@ -12,7 +12,7 @@ from provisioning.rules.layout import Seat
 def restore(shift: Shift) -> dict[str, Any]:
     target, recovery = shift.orders.get("target"), Recovery(shift)
     with recovery.running(copies=len(target["folders"]) if target else 1) as endpoint:
-        checked = recovery.check(endpoint)
+        checked = "" if shift.orders.get("only_open") else recovery.check(endpoint)
         if target:
             shift.begin("seed", "Give the files to the new members")
             local_database.forget_source(endpoint)
@@ -21,7 +21,7 @@ def restore(shift: Shift) -> dict[str, Any]:
                 local_database.form_set(endpoint, target["replica_set"], seats, target["oplog_mb"])
     if target:
         _hand_out(shift, target["folders"])
-    return {"checked": checked, "version": recovery.version}
+    return {"checked": checked, "version": recovery.version, "options": recovery.options}
 
 
 def _hand_out(shift: Shift, folders: list[str]) -> None:

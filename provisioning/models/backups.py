@@ -28,6 +28,7 @@ class BackupPolicy(models.Model):
     next_backup_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
     backup_due_at = models.DateTimeField(null=True, default=first_backup_time)
     next_drill_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
+    proven_at = models.DateTimeField(null=True, help_text="Of any backup, also one that has expired.")
     # The oplog's capture: where it goes on from, or null while it is off.
     position = models.BigIntegerField(null=True, db_index=True)
     chain = models.BigIntegerField(null=True)
@@ -57,6 +58,9 @@ class BackupQuerySet(models.QuerySet["Backup"]):
     def good(self) -> "BackupQuerySet":
         return self.filter(state=BackupState.GOOD)
 
+    def sound(self) -> "BackupQuerySet":
+        return self.good().filter(is_damaged=False)
+
 
 class Backup(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
@@ -85,6 +89,7 @@ class Backup(models.Model):
     sha256 = models.CharField(max_length=64, blank=True, help_text="Of the list of its parts' checksums.")
 
     proven_at = models.DateTimeField(null=True, help_text="When it was last restored and checked.")
+    is_damaged = models.BooleanField(default=False, help_text="It failed the checks of a drill.")
     download = models.JSONField(null=True)
 
     objects = BackupQuerySet.as_manager()

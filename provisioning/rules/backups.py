@@ -21,7 +21,7 @@ def source_of(seen: Observation) -> MemberView | None:
 
 def holds_writes(seen: Observation, source: MemberView) -> bool:
     """Whether w:majority writes wait while it is locked."""
-    confirming = [m for m in seen.others(source) if not (m.why_not_serving or m.seat.arbiter)]
+    confirming = [m for m in seen.others(source) if not (m.why_unsettled or m.seat.arbiter)]
     return source.leads or not seen.is_majority(confirming)
 
 

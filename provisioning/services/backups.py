@@ -1,5 +1,6 @@
 """Taking, proving, downloading and deleting backups, and their policy. The caller has checked the role."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +16,6 @@ from provisioning.models import (
     BackupState,
     Database,
     Deployment,
-    DeploymentState,
     Occasion,
     Operation,
     OperationKind,
@@ -25,6 +25,7 @@ from provisioning.services import operations, rolls
 from provisioning.services.operations import Requester
 from provisioning.workflows.backups import capture, retention, schedule
 
+logger = logging.getLogger(__name__)
 MOST_ON_REQUEST = 50
 LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0, 90)}
 
@@ -66,7 +67,7 @@ def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: 
     backup = held(backup)
     if kind == OperationKind.PREPARE_DOWNLOAD and backup.download:
         raise Conflict("already_prepared", "This backup is ready to be downloaded.")
-    if backup.database.deployment.state == DeploymentState.DELETING:
+    if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
         raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
     same = next((operation for operation in retention.users_of(backup) if operation.kind == kind), None)
     return same or operations.enqueue(by, backup.database, kind, title, step, backup=str(backup.pk))
@@ -75,7 +76,13 @@ def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: 
 def download(user: User, backup: Backup) -> Iterator[bytes]:
     if not backup.download:
         raise Conflict("not_prepared", "Prepare this backup for download first.")
-    parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
+    try:
+        parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
+    except Refusal:
+        raise
+    except Exception as error:  # Each kind of store has errors of its own.
+        logger.warning("Could not read a download from the backup store: %s", error)
+        raise Conflict("store_unavailable", "The backup store does not answer. Try again later.") from error
     _tell(
         user,
         backup.database,
@@ -87,6 +94,7 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
 
 @transaction.atomic
 def delete(user: User, backup: Backup) -> None:
+    schedule.hold(backup.database)
     backup = held(backup)
     if users := retention.users_of(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
@@ -111,11 +119,6 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         access.require(user, Role.OWNER, database)  # It deletes backups.
     for name, value in changes.items():
         setattr(policy, name, value)
-    if policy.every_hours > 24 * policy.keep_days:
-        cause = (
-            f"Backups every {policy.every_hours} hours have to be kept for at least as long. Raise keep_days."
-        )
-        raise Refusal("invalid_policy", cause, field="keep_days")
     policy.save()
     schedule.replan(database)
     _tell(user, database, "backup.policy_changed", f"Changed the backup policy of {database}.", **changes)

@@ -149,7 +149,7 @@ def connection_uri(database: Database) -> str:
 
 
 @transaction.atomic
-def delete_database(by: Requester, database: Database) -> Operation:
+def delete_database(by: Requester, database: Database, backup: bool = True) -> Operation:
     """It pre-empts whatever else the deployment is doing. A watched database is only forgotten."""
     if under_way := delete.preempt(database):
         return under_way
@@ -157,5 +157,5 @@ def delete_database(by: Requester, database: Database) -> Operation:
         return operations.enqueue(
             by, database, OperationKind.DELETE, f"Stop watching {database}", "delete_members"
         )
-    first = "delete_members" if database.is_scratch else "delete_choose_copy"
+    first = "delete_choose_copy" if backup else "delete_members"
     return operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)

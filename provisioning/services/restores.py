@@ -36,7 +36,7 @@ def restore(
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
     moment = parse_moment(at) if at else None
     base = backups.held(_base_for(source, moment) if moment else _named(source, backup))
-    version = restoring.version_at(source, moment) if moment else base.version
+    version = restoring.version_at(base, moment) if moment else base.version
     database = _sibling(source, name, plan, version)
     params = {"source": str(source.pk), "backup": str(base.pk)} | (
         {"at": moment.isoformat()} if moment else {}
@@ -88,7 +88,7 @@ def _base_for(source: Database, at: datetime) -> Backup:
             f"The oplog up to {shown(at)} was not captured. Restorable: {choices}.",
             field="at",
         )
-    return source.backups.good().filter(position=base.position)[0]
+    return source.backups.sound().filter(position=base.position)[0]
 
 
 @transaction.atomic
@@ -129,7 +129,7 @@ def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
 
 def _likeness(source: Database, deployment: Deployment) -> dict[str, str]:
     """The newest backup, unless the change would not be the same on it."""
-    newest = source.backups.good().first()
+    newest = source.backups.sound().first()
     if newest and (newest.version, newest.fcv, newest.options) == (
         deployment.version,
         deployment.fcv,

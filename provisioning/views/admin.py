@@ -104,7 +104,7 @@ def _act(request: HttpRequest, pk: UUID, action: str, work: Work) -> HttpRespons
 
 @never_cache
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk, Role.OWNER)
+    database = access.fetch(user_of(request), FRAMED.filter(is_scratch=False), pk, Role.OWNER)
     if database.deleted_at:
         return to_deletion(database)
     if request.method != "POST":
@@ -113,6 +113,9 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     if database.deployment.managed and not form.is_valid():
         return admin_page(request, database, delete_form=form)
     try:
-        return start(request, lambda by: databases.delete_database(by, database))
+        return start(
+            request,
+            lambda by: databases.delete_database(by, database, not request.POST.get("decline_backup")),
+        )
     except Refusal as refusal:
         return admin_page(request, database, delete_form=form, refused={"delete": refusal})

@@ -19,7 +19,15 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, refusals_in, user_of
 from provisioning.downloads import download_response
-from provisioning.models import Backup, BackupPolicy, Database, Operation, OperationKind, OperationState
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    Database,
+    DeploymentState,
+    Operation,
+    OperationKind,
+    OperationState,
+)
 from provisioning.rules import backups as rules
 from provisioning.services import backups
 from provisioning.services.operations import Requester
@@ -36,7 +44,9 @@ def _whole(name: str, label: str, help_text: str) -> forms.IntegerField:
 
 class PolicyForm(forms.Form):
     every_hours = _whole("every_hours", "Hours between backups", "0 turns the schedule and the oplog off.")
-    keep_days = _whole("keep_days", "Days to keep them", "The newest is kept whatever its age.")
+    keep_days = _whole(
+        "keep_days", "Days to keep them", "Counted from the next backup, so the newest always stays."
+    )
     drill_every_days = _whole("drill_every_days", "Days between restore drills", "0 turns them off.")
     point_in_time = forms.BooleanField(label="Capture the oplog, to restore to any second", required=False)
 
@@ -57,8 +67,10 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "policy_form": form or PolicyForm(initial=forms.model_to_dict(policy) if policy else {}),
         "page": Paginator(good, PAGE_SIZE).get_page(request.GET.get("page")),
         "newest": good.first(),
-        "totals": good.aggregate(proven_at=Max("proven_at"), stored=Sum("stored_bytes", default=0)),
-        "oplog_bytes": database.oplog_slices.aggregate(size=Sum("stored_bytes", default=0))["size"],
+        "stored_bytes": sum(
+            rows.aggregate(size=Sum("stored_bytes", default=0))["size"]
+            for rows in (good, database.oplog_slices)
+        ),
         "window": backups.window_of(database),
         "failures": list(
             filter(None, (_failure(database, k) for k in (OperationKind.BACKUP, OperationKind.DRILL)))
@@ -67,7 +79,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
             [member.seat for member in database.deployment.members.all()]
         ),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
-        "is_ready": database.deployment.state == "ready",
+        "is_ready": database.deployment.state == DeploymentState.READY,
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
     }

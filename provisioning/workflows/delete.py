@@ -2,13 +2,12 @@
 
 import signal
 
-from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
 from provisioning.drivers import trial
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import (
@@ -21,14 +20,12 @@ from provisioning.models import (
     Occasion,
     Operation,
     OperationKind,
-    OperationState,
 )
-from provisioning.models.operations import CREATES, UNFINISHED
+from provisioning.models.operations import UNFINISHED
 from provisioning.rules.moments import shown
-from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import sentence
 from provisioning.workflows import host_checks, hosts, jobs, loans, members
-from provisioning.workflows.backups import retention, taking
+from provisioning.workflows.backups import retention
 
 
 def preempt(database: Database) -> Operation | None:
@@ -64,54 +61,11 @@ def discard_abandoned_scratch() -> None:
             discard_scratch(restore.database, restore.parent)
 
 
-def _stuck(run: Run, reason: str) -> Fail:
+def stuck(run: Run, reason: str) -> Fail:
     return Fail(f"{sentence(reason)} Delete the database again to go on.")
 
 
-@step(_stuck)
-def delete_choose_copy(run: Run) -> Outcome:
-    """While the members still answer, they can say whose files are the newest."""
-    operation, deployment = run.operation, run.operation.deployment
-    has_served = operation.database.operations.filter(
-        kind__in=CREATES, state=OperationState.SUCCEEDED
-    ).exists()
-    is_kept = operation.database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).exists()
-    if is_kept or not (has_served and settings.LAST_BACKUP_DAYS):
-        return Next("delete_members")
-    primary = members.observe(deployment).primary
-
-    def fitness(member: Member) -> tuple[bool, ...]:
-        is_current = not (member.seat.delay or member.is_too_stale)
-        is_primary = bool(primary and primary.address == member.address)
-        return (
-            is_primary,
-            member.role == MemberRole.PRIMARY,
-            is_current,
-            member.role == MemberRole.SECONDARY,
-            member.seat.electable,
-        )
-
-    copies = [member for member in deployment.members.all() if not member.seat.arbiter]
-    run.memory["copy"] = str(max(copies, key=fitness).pk)
-    return Next("delete_stop")
-
-
-@step(_stuck)
-def delete_stop(run: Run) -> Outcome:
-    """The last backup is of stopped files, so it has every write, and a broken database gets one too."""
-    deployment = run.operation.deployment
-
-    def stop_all(host: Host) -> Outcome | None:
-        run.begin("stop", "Stop the members")
-        return next(filter(None, (_kill(member) for member in deployment.members.filter(host=host))), None)
-
-    copy = deployment.members.get(pk=run.memory["copy"])
-    return hosts.on_each_host(run, stop_all) or taking.begin_from_files(
-        run, copy, Occasion.BEFORE_DELETE, "delete_members", "delete_unbacked"
-    )
-
-
-def _kill(member: Member) -> Wait | None:
+def kill(member: Member) -> Wait | None:
     mongod = members.mongod_of(member)
     with mongod.lock():
         if process := mongod.process:
@@ -121,12 +75,7 @@ def _kill(member: Member) -> Wait | None:
     return None
 
 
-@step(_stuck)
-def delete_unbacked(run: Run) -> Outcome:
-    return _stuck(run, f"the last backup failed, so the data is still there. {taking.failure_of(run)}")
-
-
-@step(_stuck)
+@step(stuck)
 def delete_members(run: Run) -> Outcome:
     deployment = run.operation.deployment
 
@@ -139,7 +88,7 @@ def delete_members(run: Run) -> Outcome:
         with scratch.lock():
             trial.discard(scratch)
         for member in deployment.members.filter(host=host):
-            if wait := _kill(member):
+            if wait := kill(member):
                 return wait
             with (mongod := members.mongod_of(member)).lock():
                 mongod.remove()

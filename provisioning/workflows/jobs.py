@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
@@ -12,11 +13,24 @@ from provisioning.drivers.mongod import Mongod
 from provisioning.engine.outcomes import Fail, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Operation
+from provisioning.rules.wording import sentence
 from provisioning.workflows import members
 
 DEADLINE_SECONDS = 48 * 3600
 MAX_TRIES = 3
 PREFIX = "work-"
+
+
+@dataclass(frozen=True)
+class Refused(Fail):
+    """The job has found that another try would end the same."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Mishap:
+    cause: str
 
 
 def job_of(operation_id: uuid.UUID) -> Job:
@@ -40,11 +54,6 @@ def follow(run: Run, module: str, orders: Callable[[], dict[str, Any]]) -> dict[
     return try_again(run, ending) or Wait(f"trying again, because {ending.cause}", 1)
 
 
-class Mishap:
-    def __init__(self, cause: str) -> None:
-        self.cause = cause.rstrip(".")
-
-
 def watch(
     run: Run, module: str, orders: Callable[[], dict[str, Any]]
 ) -> dict[str, Any] | Wait | Fail | Mishap:
@@ -64,12 +73,14 @@ def watch(
         return Wait(doing or "the work is starting", 0.1) if is_running else Mishap("its process was ended")
     if "result" in ending:
         return ending["result"]
-    return Fail(ending["error"]) if ending["is_final"] else Mishap(ending["error"])
+    return (
+        Refused(ending["error"], ending["code"]) if "code" in ending else Mishap(ending["error"].rstrip("."))
+    )
 
 
 def try_again(run: Run, mishap: Mishap) -> Fail | None:
     """Clears the way for another try, unless there have been enough."""
-    run.end(f"{mishap.cause[:1].upper()}{mishap.cause[1:]}.", failed=True)
+    run.end(sentence(mishap.cause), failed=True)
     tries = run.memory.setdefault("tries", {})
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:

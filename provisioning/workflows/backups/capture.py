@@ -59,7 +59,6 @@ def _sets() -> dict[str, dict[str, Any]]:
             "addresses": [member.address for member in own if member.address and not member.seat.arbiter],
             "key": policy.database.deployment.key,
             "position": policy.position,
-            "chain": policy.chain,
         }
         for policy in policies
         if (own := members[policy.database.deployment_id]) and own[0].host_id == settings.HOST_ID
@@ -69,15 +68,23 @@ def _sets() -> dict[str, dict[str, Any]]:
 @transaction.atomic
 def _enter(receipt: dict[str, Any]) -> None:
     database_id, last = receipt.pop("database"), receipt.pop("last")
-    receipt["last_at"] = datetime.fromisoformat(receipt["last_at"])
-    OplogSlice.objects.get_or_create(database_id=database_id, last=last, defaults=receipt)
-    policy = BackupPolicy.objects.select_for_update().filter(pk=database_id, position__lt=last).first()
+    policy = BackupPolicy.objects.select_for_update().filter(pk=database_id).first()
     if not policy:
         return
-    if policy.chain != receipt["chain"]:
-        _note_hole(policy)
-    policy.position, policy.chain, policy.captured_at = last, receipt["chain"], receipt["last_at"]
-    policy.save()
+    # By what SQL holds, which can be an older copy than the capturer knows of.
+    follows = policy.database.oplog_slices.filter(
+        last__gte=receipt["after"], after__lte=receipt["after"]
+    ).first()
+    receipt |= {
+        "chain": follows.chain if follows else receipt["after"],
+        "last_at": datetime.fromisoformat(receipt["last_at"]),
+    }
+    OplogSlice.objects.get_or_create(database_id=database_id, last=last, defaults=receipt)
+    if policy.position is not None and policy.position < last:
+        if policy.position < receipt["after"]:
+            _note_hole(policy)
+        policy.position, policy.chain, policy.captured_at = last, receipt["chain"], receipt["last_at"]
+        policy.save()
 
 
 def _note_hole(policy: BackupPolicy) -> None:
@@ -92,7 +99,7 @@ def _note_hole(policy: BackupPolicy) -> None:
 
 
 def bases_of(database: Database) -> list[Base]:
-    rows = database.backups.good().exclude(position=None).order_by("position")
+    rows = database.backups.sound().exclude(position=None).order_by("position")
     return [Base(*row) for row in rows.values_list("position", "consistent_at")]  # type: ignore[arg-type]
 
 

@@ -1,18 +1,15 @@
 """Drills and downloads: each opens a backup on a scratch server, and leaves the members alone."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
-
-from django.utils import timezone
 
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Backup, BackupPolicy, OperationState
+from provisioning.models import Backup, OperationState
 from provisioning.rules.wording import megabytes, sentence
 from provisioning.workflows import hosts, jobs
-from provisioning.workflows.backups import restoring
+from provisioning.workflows.backups import restoring, schedule
 
 
 def _overdue(run: Run, reason: str) -> Outcome:
@@ -32,6 +29,9 @@ def _read(run: Run, module: str, keep: Callable[[Run, Backup, dict[str, Any]], N
     result = jobs.follow(
         run, module, lambda: restoring.recovery_orders(backup, operation.deployment.memory_mb)
     )
+    if isinstance(result, jobs.Refused) and result.code in ("backup_damaged", "check_failed"):
+        with run.fenced():
+            schedule.note_proof(backup, is_sound=False)
     if not isinstance(result, dict):
         return result
     with run.fenced():
@@ -45,12 +45,8 @@ def drill_run(run: Run) -> Outcome:
 
 
 def _note_proof(run: Run, backup: Backup, result: dict[str, Any]) -> None:
-    now = timezone.now()
     run.end(result["checked"])
-    Backup.objects.filter(pk=backup.pk).update(proven_at=now)
-    for policy in BackupPolicy.objects.filter(pk=backup.database_id).exclude(next_drill_at=None):
-        policy.next_drill_at = now + timedelta(days=policy.drill_every_days)
-        policy.save(update_fields=["next_drill_at"])
+    schedule.note_proof(backup, is_sound=True)
 
 
 @step(_overdue, lambda run: jobs.DEADLINE_SECONDS)

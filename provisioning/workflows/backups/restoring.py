@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django.utils import timezone
 
 from controlplane.refusals import Refusal
 from provisioning.drivers import oplog
@@ -16,7 +15,6 @@ from provisioning.engine.steps import step
 from provisioning.models import (
     Backup,
     Channel,
-    Database,
     Host,
     Member,
     Operation,
@@ -27,7 +25,7 @@ from provisioning.rules import options, window
 from provisioning.rules.route import route
 from provisioning.rules.versions import Series
 from provisioning.workflows import create, hosts, jobs, members
-from provisioning.workflows.backups import capture
+from provisioning.workflows.backups import capture, schedule
 
 CAPTURE_SECONDS = 120
 
@@ -122,11 +120,11 @@ def restore_seed(run: Run) -> Outcome:
         run.note("check", result["checked"])
         run.end()
         run.memory["is_seeded"] = True
-        deployment.version, deployment.options = result["version"], backup.options
+        deployment.version, deployment.options = result["version"], result["options"]
         deployment.save(update_fields=["version", "options"])
         deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
         if "at" not in run.operation.params:
-            Backup.objects.filter(pk=backup.pk).update(proven_at=timezone.now())
+            schedule.note_proof(backup, is_sound=True)
     return Next("create_start")
 
 
@@ -155,23 +153,27 @@ def _give_address(run: Run, member: Member) -> None:
 
 
 def _replay(run: Run, backup: Backup) -> dict[str, Any]:
-    until = run.operation.params["at"]
-    later = backup.database.oplog_slices.filter(last__gte=backup.position).order_by("last")
-    slices = []
-    for piece in later.filter(chain=later[0].chain).iterator():
-        slices.append((piece.name, piece.sha256))
+    until, slices, reached = run.operation.params["at"], [], backup.position or 0
+    for piece in backup.database.oplog_slices.filter(last__gte=reached).order_by("last").iterator():
+        if piece.after > reached:
+            break  # The job then fails, as the oplog ends too soon.
+        slices.append(piece)
+        reached = piece.last
         if piece.last_at > datetime.fromisoformat(until):
             break
     return {
         "until": until,
-        "slices": slices,
+        "slices": [(piece.name, piece.sha256) for piece in slices],
+        "stored_bytes": sum(piece.stored_bytes for piece in slices),
         "programs": _programs(run, backup),
         "version": run.operation.deployment.version,
+        "options": backup.database.deployment.options,
     }
 
 
-def version_at(database: Database, at: datetime) -> str:
+def version_at(base: Backup, at: datetime) -> str:
     """In the middle of a change, the version that it began with."""
-    changes = database.operations.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=at)
+    changes = base.database.operations.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=at)
     following = changes.order_by("created_at").first()
-    return following.params["from"] if following else database.deployment.version
+    version = following.params["from"] if following else base.database.deployment.version
+    return version if Version.objects.filter(version=version).exists() else base.version

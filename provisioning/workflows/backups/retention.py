@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from provisioning.drivers import store
@@ -16,18 +16,17 @@ AT_A_TIME = 500
 def users_of(backup: Backup) -> list[Operation]:
     """Unfinished operations that read it, or will."""
     wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
-    return list(Operation.objects.unfinished().filter(wanting))
+    return list(Operation.objects.unfinished().filter(wanting | Q(pk=backup.operation_id)))
 
 
 def set_expiry(database: Database) -> None:
-    """A live database's newest backup has none: an old backup is better than no backup."""
-    backups, days = (
-        database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE),
-        database.backup_policy.keep_days,
-    )
-    backups.update(kept_until=F("created_at") + timedelta(days=days))
-    if not database.deleted_at and (newest := backups.first()):
-        backups.filter(pk=newest.pk).update(kept_until=None)
+    """A backup is needed for every time up to the next one, so its days are counted from that."""
+    days, superseded_at = timedelta(days=database.backup_policy.keep_days), database.deleted_at
+    backups = list(database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE).defer("collections"))
+    for backup in backups:
+        backup.kept_until = superseded_at and superseded_at + days
+        superseded_at = superseded_at if backup.is_damaged else backup.created_at
+    Backup.objects.bulk_update(backups, ["kept_until"], batch_size=AT_A_TIME)
 
 
 def prune() -> None:

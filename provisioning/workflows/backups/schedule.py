@@ -17,34 +17,68 @@ from provisioning.models import (
     OperationKind,
     OperationState,
 )
+from provisioning.models.backups import first_backup_time
 from provisioning.workflows.backups import retention
 
 RETRY = timedelta(minutes=30)
+DRILL_RETRY = timedelta(days=1)
 # Of each kind, so that a fleet that is due all at once does not fill the disks and the workers.
 AT_ONCE = 2
 
 
+def hold(database: Database) -> BackupPolicy | None:
+    """Whoever changes a database's backups locks this row first, so that none waits for another in a ring."""
+    return BackupPolicy.objects.select_for_update().filter(pk=database.pk).first()
+
+
 def replan(database: Database) -> None:
-    """In the transaction of a new or deleted backup, or of a new policy. Any backup restarts the clock."""
-    serving = BackupPolicy.objects.filter(pk=database.pk, database__deployment__state=DeploymentState.READY)
-    if policy := serving.select_for_update(of=["self"]).first():
-        _plan(policy)
+    """In the transaction of any change to its backups or its policy. Any backup restarts the clock."""
+    if (policy := hold(database)) and policy.database.deployment.state == DeploymentState.READY:
+        newest = database.backups.sound().first()
+        _plan_capture(policy, newest)
+        _plan_backup(policy, newest)
+        _plan_drill(policy)
         policy.save()
         retention.set_expiry(policy.database)
 
 
-def _plan(policy: BackupPolicy) -> None:
-    now, backups = timezone.now(), policy.database.backups.good()
-    newest = backups.first()
-    due_at = (
-        newest.created_at + timedelta(hours=policy.every_hours) if newest else policy.backup_due_at or now
-    )
-    policy.next_backup_at = policy.backup_due_at = max(due_at, now) if policy.every_hours else None
-    proven = (
-        backups.exclude(proven_at=None).order_by("-proven_at").values_list("proven_at", flat=True).first()
-    )
-    drill_at = proven + timedelta(days=policy.drill_every_days) if proven else policy.next_drill_at or now
-    policy.next_drill_at = drill_at if policy.drill_every_days else None
+def note_proof(backup: Backup, is_sound: bool) -> None:
+    hold(backup.database)
+    changes = {"proven_at": timezone.now()} if is_sound else {}
+    Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
+    BackupPolicy.objects.filter(pk=backup.database_id).update(**changes)
+    replan(backup.database)
+
+
+def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
+    now, was_due_at = timezone.now(), policy.backup_due_at
+    if not policy.every_hours:
+        due_at = None
+    elif not newest:
+        # A new database keeps the time of its first. One that has lost its last needs another now.
+        due_at = min(was_due_at or now, first_backup_time())
+    elif (newest.position or 0) < (policy.chain or 0):
+        due_at = now  # It is from before a hole.
+    else:
+        due_at = newest.created_at + timedelta(hours=policy.every_hours)
+    if due_at and due_at <= now:
+        # Overdue from now on, unless it was so before.
+        due_at = min(now, was_due_at or now)
+    policy.next_backup_at = policy.backup_due_at = due_at
+
+
+def _plan_drill(policy: BackupPolicy) -> None:
+    """After a drill that failed, the next keeps its time."""
+    now, period = timezone.now(), timedelta(days=policy.drill_every_days)
+    if not period:
+        policy.next_drill_at = None
+    elif policy.proven_at and policy.proven_at + period > now:
+        policy.next_drill_at = policy.proven_at + period
+    else:
+        policy.next_drill_at = min(policy.next_drill_at or now, now + DRILL_RETRY)
+
+
+def _plan_capture(policy: BackupPolicy, newest: Backup | None) -> None:
     # Without a schedule, the oplog since the last backup would pile up for ever.
     if not (policy.point_in_time and policy.every_hours and newest and newest.position):
         policy.position = policy.chain = policy.captured_at = policy.hole_found_at = None
@@ -66,14 +100,13 @@ def start_due() -> None:
         with transaction.atomic():
             if _claim(policy, "next_backup_at", RETRY):
                 add_backup(policy.database, Occasion.SCHEDULED)
-    has_backup = Exists(Backup.objects.good().filter(database=OuterRef("pk")))
+    has_backup = Exists(Backup.objects.sound().filter(database=OuterRef("pk")))
     for policy in _turn_of(
         OperationKind.DRILL, BackupPolicy.objects.filter(has_backup, next_drill_at__lte=now), "next_drill_at"
     ):
         with transaction.atomic():
-            # Success moves it further. A drill that fails is tried daily.
-            if _claim(policy, "next_drill_at", timedelta(days=1)) and (
-                backup := policy.database.backups.good().first()
+            if _claim(policy, "next_drill_at", DRILL_RETRY) and (
+                backup := policy.database.backups.sound().first()
             ):
                 queue.add(
                     policy.database,

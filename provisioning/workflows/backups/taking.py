@@ -118,6 +118,7 @@ def backup_copy(run: Run) -> Outcome:
         case Wait():
             return ending
         case Fail(reason):
+            run.memory["backup"]["code"] = getattr(ending, "code", "")
             return _abandon(run, reason)
         case jobs.Mishap():
             if failure := jobs.try_again(run, ending):
@@ -172,6 +173,7 @@ def _keep(run: Run, facts: dict[str, Any]) -> None:
     held = "Writes waited" if state.get("holds_writes") else f"{backup.member} was locked"
     lock = f" {held} for {backup.locked_seconds:.1f} s." if state["address"] else ""
     with run.fenced():
+        schedule.hold(operation.database)
         backup.save()
         schedule.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})

@@ -81,6 +81,7 @@ def test_a_route_serves_only_those_whose_role_allows_it(api_as, callers, databas
                 refused = {"nobody": 401, "outsider": 404}.get(who, 403)
                 assert response.status_code == (success if allowed else refused), (route, who)
                 assert allowed or state() == before
+                assert not response.streaming or response.getvalue() == b"data"
                 transaction.set_rollback(True)
     listed = [
         len(api_as(callers[who]).get("/api/v1/backups/").json()["results"]) for who in ("viewer", "outsider")
@@ -102,6 +103,7 @@ def test_a_page_serves_only_those_whose_role_allows_it(browse_as, callers, datab
                 response = client.get(address) if body is None else client.post(address, body)
                 if who in RANKS[RANKS.index(least) :]:
                     assert response.status_code == (200 if body is None else 302), (route.name, who)
+                    assert not response.streaming or response.getvalue() == b"data"
                 else:
                     assert response.status_code == {"nobody": 302, "outsider": 404}.get(who, 403)
                     assert state() == before
@@ -159,7 +161,8 @@ def test_a_backup_that_is_being_read_and_the_version_that_it_needs_cannot_be_del
 def test_the_tab_shows_the_proof_the_window_and_its_hole(browse_as, viewer, database, backup):
     client = browse_as(viewer)
     assert "Last proven restorable Not yet" in words(client.get(url("backups", database)))
-    make_backup(database, 2 * HOUR, proven_at=timezone.now() - HOUR)
+    make_backup(database, 2 * HOUR)
+    BackupPolicy.objects.update(proven_at=timezone.now() - HOUR)
     make_slice(database, 10 * HOUR, 6 * HOUR)
     make_slice(database, 3 * HOUR, HOUR)
     page = client.get(url("backups", database))
@@ -182,3 +185,30 @@ def test_a_deleted_database_is_listed_for_its_team_while_it_has_a_backup(
     assert (lists("viewer"), lists("outsider")) == (True, False)
     Backup.objects.update(state="discarded")
     assert not lists("viewer")
+
+
+def test_a_fourth_download_is_refused_until_one_has_ended(api_as, member, backup):
+    def download():
+        return api_as(member).get(f"/api/v1/backups/{backup.pk}/download/")
+
+    under_way = [download() for _ in range(3)]
+    assert (download().status_code, download().json()["code"]) == (429, "too_many_downloads")
+    assert [response.getvalue() for response in under_way] == [b"data"] * 3
+    assert download().getvalue() == b"data"
+
+
+def test_an_empty_change_of_the_policy_changes_nothing(api_as, member, database):
+    route = f"/api/v1/databases/{database.pk}/backup-policy/"
+    assert (
+        api_as(member)
+        .generic("PATCH", route, content_type="application/x-www-form-urlencoded")
+        .json()["point_in_time"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "first_step"), [("", "delete_choose_copy"), ("?backup=false", "delete_members")]
+)
+def test_an_owner_can_decline_the_last_backup(api_as, owner, database, query, first_step):
+    api_as(owner).delete(f"/api/v1/databases/{database.pk}/{query}")
+    assert Operation.objects.get().step == first_step

@@ -47,6 +47,7 @@ def test_a_secondary_that_is_behind_is_passed_over_and_never_for_the_primary():
     assert source_of(with_member(one_behind, "2", role=MemberRole.DOWN)) is None
 
 
-def test_with_one_of_three_down_a_lock_holds_up_writes():
-    seen = with_member(healthy({}, {}), "1", role=MemberRole.DOWN)
+@pytest.mark.parametrize("trouble", [{"role": MemberRole.DOWN}, {"lag": 100}])
+def test_with_one_of_three_in_trouble_a_lock_holds_up_writes(trouble):
+    seen = with_member(healthy({}, {}), "1", **trouble)
     assert holds_writes(seen, source_of(seen))

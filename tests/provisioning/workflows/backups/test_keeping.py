@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from provisioning.drivers import store
 from provisioning.models import BackupPolicy, Operation
-from provisioning.workflows.backups import retention, schedule
+from provisioning.workflows.backups import capture, retention, schedule
 from tests.provisioning.rows import make_backup, make_database, make_operation, make_slice
 
 DAY = timedelta(days=1)
@@ -26,9 +26,9 @@ def pruned(database):
 
 
 def test_old_backups_go_with_their_files_and_the_oplog_that_only_they_needed(database):
-    old, kept, newest = (make_backup(database, days * DAY) for days in (8, 6, 1))
+    old, kept, newest = (make_backup(database, days * DAY) for days in (10, 8, 1))
     slices = [
-        make_slice(database, since * DAY, until * DAY, chain=1) for since, until in ((8, 7), (7, 5), (5, 0))
+        make_slice(database, since * DAY, until * DAY, chain=1) for since, until in ((10, 9), (9, 5), (5, 0))
     ]
     for backup in (old, kept):
         store.put(f"{backup.folder}/download/000000", b"data")
@@ -57,7 +57,8 @@ def started():
 
 def test_what_is_due_starts_once_and_a_failure_is_tried_again_later(database, time_machine):
     time_machine.move_to(timezone.now())
-    make_backup(database, DAY / 2, proven_at=timezone.now() - 6 * DAY)
+    make_backup(database, DAY / 2)
+    BackupPolicy.objects.update(proven_at=timezone.now() - 6 * DAY)
     schedule.replan(database)
     assert started() == []
     time_machine.shift(DAY * 0.6)
@@ -78,3 +79,32 @@ def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
     assert len(started()) == 2
     Operation.objects.update(state="succeeded")
     assert started() == [("db2", "backup"), ("db3", "backup")]
+
+
+def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database):
+    sound, damaged = make_backup(database, 20 * DAY), make_backup(database, DAY / 2)
+    schedule.note_proof(damaged, is_sound=False)
+    assert [base.position for base in capture.bases_of(database)] == [sound.position]
+    assert (sound in pruned(database), started()) == (True, [("shop", "backup")])
+
+
+def test_a_slice_that_does_not_follow_on_is_a_hole_whose_backup_no_replanning_puts_off(database):
+    backup = make_backup(database, DAY / 2)
+    schedule.replan(database)
+    for after, last in ((0, 10), (5, 20), (30, 40)):
+        span = {"after": backup.position + after, "last": backup.position + last}
+        stored = {"last_at": timezone.now().isoformat(), "name": "", "stored_bytes": 1, "sha256": ""}
+        capture._enter({"database": database.pk} | span | stored)
+    assert [(c.after - backup.position, c.last - backup.position) for c in capture.chains_of(database)] == [
+        (0, 20),
+        (30, 40),
+    ]
+    schedule.replan(database)
+    assert started() == [("shop", "backup")]
+
+
+def test_saving_the_policy_does_not_excuse_an_overdue_backup(database):
+    make_backup(database, 3 * DAY)
+    BackupPolicy.objects.update(backup_due_at=(due_at := timezone.now() - 2 * DAY))
+    schedule.replan(database)
+    assert BackupPolicy.objects.get().backup_due_at == due_at

@@ -1,0 +1,87 @@
+"""The backup before a delete. It is of stopped files, which have every write even if the set is broken."""
+
+from django.conf import settings
+
+from provisioning.drivers import data_files
+from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import BackupState, Host, Member, Occasion, OperationKind, OperationState
+from provisioning.models.operations import CREATES
+from provisioning.rules.wording import sentence
+from provisioning.workflows import delete, hosts, jobs, members
+from provisioning.workflows.backups import restoring, taking
+
+
+def _unbacked(run: Run, reason: str) -> Fail:
+    with run.fenced():
+        run.operation.backups.update(state=BackupState.DISCARDED)
+    return Fail(
+        f"The last backup failed, so the data is still there. {sentence(reason)} "
+        "Delete the database again to try once more, or decline the last backup."
+    )
+
+
+@step(delete.stuck)
+def delete_choose_copy(run: Run) -> Outcome:
+    operations = run.operation.database.operations
+    has_served = operations.filter(kind__in=CREATES, state=OperationState.SUCCEEDED).exists()
+    earlier = [operation.memory for operation in operations.filter(kind=OperationKind.DELETE)]
+    if not (has_served and settings.LAST_BACKUP_DAYS) or any(
+        memory.get("is_backed_up") for memory in earlier
+    ):
+        return Next("delete_members")
+    primary = members.observe(run.operation.deployment).primary
+
+    def fitness(member: Member) -> tuple[float, ...]:
+        tries = [memory for memory in earlier if memory.get("copy") == str(member.pk)]
+        return (
+            not any(memory.get("did_not_open") for memory in tries),
+            bool(primary and primary.address == member.address),
+            # An earlier delete chose it while the members could still say who led.
+            bool(tries),
+            not (member.seat.delay or member.is_too_stale),
+            data_files.written_at(members.mongod_of(member)),
+        )
+
+    copies = [member for member in run.operation.deployment.members.all() if not member.seat.arbiter]
+    run.memory["copy"] = str(max(copies, key=fitness).pk)
+    return Next("delete_stop")
+
+
+@step(delete.stuck)
+def delete_stop(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+
+    def stop_all(host: Host) -> Wait | None:
+        run.begin("stop", "Stop the members")
+        return next(filter(None, map(delete.kill, deployment.members.filter(host=host))), None)
+
+    copy = deployment.members.get(pk=run.memory["copy"])
+    return hosts.on_each_host(run, stop_all) or taking.begin_from_files(
+        run, copy, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked"
+    )
+
+
+@step(_unbacked)
+def delete_unbacked(run: Run) -> Outcome:
+    run.memory["did_not_open"] = run.memory["backup"].get("code") == "backup_damaged"
+    return _unbacked(run, taking.failure_of(run))
+
+
+@step(_unbacked, lambda run: jobs.DEADLINE_SECONDS)
+def delete_open_backup(run: Run) -> Outcome:
+    """It is about to be the only copy, and no drill will follow."""
+    backup, memory_mb = run.operation.backups.good().first(), run.operation.deployment.memory_mb
+    if not backup:
+        return _unbacked(run, "it was removed")
+    result = jobs.follow(
+        run, "restore", lambda: restoring.recovery_orders(backup, memory_mb) | {"only_open": True}
+    )
+    if isinstance(result, Fail):
+        run.memory["did_not_open"] = getattr(result, "code", "") != "disk_full"
+        return _unbacked(run, result.reason)
+    if isinstance(result, Wait):
+        return result
+    run.memory["is_backed_up"] = True
+    return Next("delete_members")
