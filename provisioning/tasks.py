@@ -18,6 +18,7 @@ from provisioning.rules.spec import Spec
 from provisioning.workflows import create, delete, host_checks, jobs, upkeep  # noqa: F401
 from provisioning.workflows.backups import capture, cloning, last, readings, rehearsal, retention, schedule  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
+from provisioning.workflows.shape import steps  # noqa: F401
 
 # Whatever can be slow has a share of the worker's threads, and waits for it without holding one.
 _turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])

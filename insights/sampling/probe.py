@@ -40,6 +40,7 @@ class Standing:
     lag: float | None = None
     seats: Mapping[str, Seat] = field(default_factory=dict)
     sees_primary: bool | None = None
+    is_too_stale: bool | None = None
 
 
 class Probe:
@@ -115,7 +116,8 @@ class Probe:
             **status.rate_figures(rates, self._cores),
             **_disk_figures(_local_disk(target) or self._disk),
         )
-        return Sample(target, reading, status.settled_fcv(answer), standing.term, standing.seats)
+        fcv = status.settled_fcv(answer)
+        return Sample(target, reading, fcv, standing.term, standing.seats, standing.is_too_stale)
 
     def _rates(self, counters: status.Counters) -> dict[str, Any]:
         earlier, self._counters = self._counters, counters
@@ -144,7 +146,7 @@ class Probe:
         # The address may have passed to another set, whose term and members are not this one's.
         if answer["set"] != target.deployment.replica_set:
             return Standing(role, lag=lag, sees_primary=sees_primary)
-        return Standing(role, answer["term"], lag, self._seats, sees_primary)
+        return Standing(role, answer["term"], lag, self._seats, sees_primary, status.is_too_stale(answer))
 
 
 def read_seats(client: Client) -> dict[str, Seat]:

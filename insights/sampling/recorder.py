@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
+from uuid import UUID
 
 from django.db import close_old_connections, transaction
 
@@ -50,7 +51,9 @@ def _store(results: Sequence[Result]) -> None:
 def _record_sightings(samples: Sequence[Sample]) -> None:
     """Nearly every sighting is the same as the last, and those share one statement."""
     rows = Member.objects.filter(pk__in=[sample.target.member_id for sample in samples])
-    stored = {pk: (role, version) for pk, role, version in rows.values_list("pk", "role", "version")}
+    known = list(rows.values_list("pk", "role", "version", "is_too_stale"))
+    stored = {pk: (role, version) for pk, role, version, _ in known}
+    _record_staleness(samples, {pk: is_too_stale for pk, _, _, is_too_stale in known})
     unchanged = defaultdict(list)
     for sample in samples:
         pk, reading = sample.target.member_id, sample.reading
@@ -60,6 +63,13 @@ def _record_sightings(samples: Sequence[Sample]) -> None:
             Member(id=pk).record_sighting(reading.role, reading.version, reading.sampled_at)
     for at, ids in unchanged.items():
         Member.objects.filter(pk__in=ids).exclude(seen_at__gt=at).update(seen_at=at)
+
+
+def _record_staleness(samples: Sequence[Sample], stored: dict[UUID, bool]) -> None:
+    said = {s.target.member_id: s.is_too_stale for s in samples if s.is_too_stale is not None}
+    for pk, is_too_stale in said.items():
+        if stored.get(pk) != is_too_stale:
+            Member.objects.filter(pk=pk).update(is_too_stale=is_too_stale)
 
 
 def _rows(result: Result) -> tuple[Series, Point]:

@@ -45,10 +45,12 @@ class Target:
 class Sample:
     target: Target
     reading: MemberReading
-    # The rest is the member's word on the whole deployment, and counts only if it leads.
+    # These three are the member's word on the whole deployment, and count only if it leads.
     fcv: str = ""
     term: int = 0
     seats: Mapping[str, Seat] = field(default_factory=dict)
+    # None if this sample cannot tell.
+    is_too_stale: bool | None = None
 
 
 @dataclass(frozen=True)

@@ -150,6 +150,14 @@ def lag_of(set_status: Answer, delay: float) -> float | None:
     return lag_behind(_applied(primary), _applied(own), delay)
 
 
+def is_too_stale(set_status: Answer) -> bool | None:
+    """None while it looks for a member to follow: a restart makes it forget that it found none."""
+    if set_status.get("tooStale"):
+        return True
+    follows = bool(set_status.get("syncSourceHost"))
+    return False if follows or MemberRole.of_state(set_status["myState"]) == MemberRole.PRIMARY else None
+
+
 def _applied(entry: Answer) -> int:
     """Zero for an arbiter, and during an initial sync."""
     return entry["optime"]["ts"].time if "optime" in entry else 0

@@ -6,12 +6,14 @@ from provisioning.api.databases import DatabaseViewSet
 from provisioning.api.deployments import DeploymentViewSet
 from provisioning.api.operations import OperationViewSet
 from provisioning.api.restores import DatabaseBackupsViewSet
+from provisioning.api.shape import ShapeViewSet
 
 router = SimpleRouter()
 router.register("databases", DatabaseViewSet)
 router.register("databases", DatabaseBackupsViewSet, "restorable")
 router.register("backups", BackupViewSet)
 router.register("deployments", DeploymentViewSet)
+router.register("deployments", ShapeViewSet, basename="shape")
 router.register("operations", OperationViewSet)
 
 urlpatterns = [*router.urls, *catalogue.urlpatterns]

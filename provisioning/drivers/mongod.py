@@ -35,6 +35,8 @@ class Launch:
     replica_set: str
     memory_mb: int
     key: str
+    # mongod reads it only when it makes the oplog, so it is no part of the spec.
+    oplog_mb: int | None = None
 
 
 def stamp_of(config_path: str) -> Stamp | None:
@@ -137,6 +139,8 @@ class Mongod:
             # On an arbiter, which has no users, the exception would stay open for good.
             "setParameter.enableLocalhostAuthBypass": False,
         } | ({"replication.replSetName": launch.replica_set} if launch.replica_set else {})
+        if launch.oplog_mb:
+            fixed["replication.oplogSizeMB"] = launch.oplog_mb
         defaults = options.defaults(launch.memory_mb, bool(launch.replica_set))
         return options.nested(defaults | launch.spec.options | fixed)
 
@@ -164,9 +168,29 @@ class Mongod:
         except OSError:
             return ""
 
-    def set_data_aside(self) -> None:
-        """Only for an arbiter, whose folder holds nothing but the set's configuration."""
-        self.data.rename(self.folder / f"data-before-{secrets.token_hex(4)}")
+    @property
+    def data_mb(self) -> float:
+        """Ask once the process has ended, since a running server removes files."""
+        return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file()) / 2**20
+
+    def aside(self, label: str) -> Path:
+        return self.folder / f"data-before-{label}"
+
+    def set_data_aside(self, label: str = "") -> None:
+        """The next start finds an empty folder. Call it under the lock, once the process has ended."""
+        self.data.mkdir(parents=True, exist_ok=True)
+        self.data.rename(self.aside(label or secrets.token_hex(4)))
+
+    def put_data_back(self, label: str) -> None:
+        """In place of what it has written since. Call it under the lock, once the process has ended."""
+        if self.aside(label).exists():
+            if self.data.exists():
+                shutil.rmtree(self.data)
+            self.aside(label).rename(self.data)
+
+    def discard_aside(self, label: str) -> None:
+        if self.aside(label).exists():
+            shutil.rmtree(self.aside(label))
 
     def remove(self) -> None:
         """Call it under the lock, once the process has ended."""

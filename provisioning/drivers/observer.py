@@ -69,7 +69,10 @@ def _beside(leader: _Answer, answer: _Answer) -> MemberView:
     lag = 0.0
     if leader.applied_at and answer.applied_at and view.role == MemberRole.SECONDARY:
         lag = lag_behind(leader.applied_at, answer.applied_at, seat.delay)
-    return replace(view, seat=seat, lag=lag, role_seen_by_set=leader.peers.get(view.address))
+    is_seated = view.leads or view.address in leader.seats
+    return replace(
+        view, seat=seat, lag=lag, role_seen_by_set=leader.peers.get(view.address), is_seated=is_seated
+    )
 
 
 def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
@@ -119,14 +122,25 @@ def _add_replication(client: Client, answer: _Answer) -> None:
         answer.view = replace(answer.view, role=MemberRole.STARTING)
         return
     role = MemberRole.of_state(status["myState"])
-    answer.view = replace(answer.view, role=role, sync_source=status.get("syncSourceHost", ""))
+    answer.view = replace(
+        answer.view,
+        role=role,
+        sync_source=status.get("syncSourceHost", ""),
+        is_too_stale=status.get("tooStale", False),
+        copied=_share_copied(status.get("initialSyncStatus", {})),
+    )
     if applied := status.get("optimes", {}).get("lastAppliedWallTime"):
         answer.applied_at = applied.timestamp()
     answer.peers = {peer["name"]: MemberRole.of_state(peer["state"]) for peer in status.get("members", ())}
     if role == MemberRole.PRIMARY:
         config = client.admin.command("replSetGetConfig")["config"]
         answer.seats = {member["host"]: Seat.from_mongo(member) for member in config["members"]}
-        answer.set_facts["term"] = int(status["term"])
+        answer.set_facts.update(term=int(status["term"]), config_version=config["version"])
+
+
+def _share_copied(sync: Document) -> float | None:
+    total = sync.get("approxTotalDataSize")
+    return min(1.0, sync.get("approxTotalBytesCopied", 0) / total) if total else None
 
 
 def _add_fcv(client: Client, answer: _Answer) -> None:

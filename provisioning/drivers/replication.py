@@ -10,6 +10,9 @@ from provisioning.rules.layout import Seat
 from provisioning.rules.versions import Series
 
 ALREADY_INITIALIZED = 23
+# BadValue, InvalidReplicaSetConfig and NewReplicaSetConfigurationIncompatible. Other errors pass with time.
+CONFIGURATION_REFUSED = (2, 93, 103)
+RECONFIGURE_SECONDS = 15
 STEP_DOWN_SECONDS = 30
 # Writes are held while the primary waits for its successor, so it gives up soon and is asked again.
 CATCH_UP_SECONDS = 3
@@ -39,8 +42,12 @@ def step_down(endpoint: Endpoint) -> str | None:
         # It had stepped down already, or the connection dropped: the next observation tells.
         return None
     except OperationFailure as error:
-        return str((error.details or {}).get("errmsg", error))
+        return _reason(error)
     return None
+
+
+def _reason(error: OperationFailure) -> str:
+    return str((error.details or {}).get("errmsg", error))
 
 
 def freeze(endpoint: Endpoint, seconds: int) -> None:
@@ -54,6 +61,55 @@ def sync_from(endpoint: Endpoint, source: str) -> None:
 
 def configuration(endpoint: Endpoint) -> Document:
     return command(endpoint, {"replSetGetConfig": 1})["config"]
+
+
+def reseat(primary: Endpoint, version: int, address: str, number: int, seat: Seat | None) -> str | None:
+    """Adds, changes or (with None) removes one member, never by force. Returns the server's refusal.
+
+    It does nothing unless the configuration is still the `version` on which the change was decided.
+    """
+    config = configuration(primary)
+    if config["version"] != version:
+        return None
+    entries = {entry["host"]: entry for entry in config["members"]}
+    if seat is None:
+        del entries[address]
+    else:
+        unused_id = max(number, *(entry["_id"] + 1 for entry in entries.values()))
+        entries[address] = entries.get(address, {"_id": unused_id, "host": address}) | seat.to_mongo()
+    config.update(members=list(entries.values()), version=version + 1)
+    try:
+        command(primary, {"replSetReconfig": config}, RECONFIGURE_SECONDS)
+    except OperationFailure as error:
+        if error.code not in CONFIGURATION_REFUSED:
+            raise
+        return _reason(error)
+    return None
+
+
+def majority_has_configuration(primary: Endpoint) -> bool:
+    """Until it has, an election can bring the previous one back."""
+    config = configuration(primary)
+    peers = command(primary, {"replSetGetStatus": 1})["members"]
+    informed = {peer["name"] for peer in peers if peer.get("configVersion") == config["version"]}
+    votes = {entry["host"]: entry["votes"] for entry in config["members"]}
+    return 2 * sum(votes.get(address, 0) for address in informed) > sum(votes.values())
+
+
+def has_default_write_concern(primary: Endpoint) -> bool:
+    """One that was set, and does not follow from the layout."""
+    return command(primary, {"getDefaultRWConcern": 1}).get("defaultWriteConcernSource") == "global"
+
+
+def default_to_majority_writes(primary: Endpoint) -> None:
+    # Not itself a majority write: it may be the first step of mending a set that confirms none.
+    body = {"setDefaultRWConcern": 1, "defaultWriteConcern": {"w": "majority"}, "writeConcern": {"w": 1}}
+    command(primary, body)
+
+
+def resize_oplog(endpoint: Endpoint, size_mb: int) -> None:
+    """Of this member alone, which keeps the size in its data folder."""
+    command(endpoint, {"replSetResizeOplog": 1, "size": float(size_mb)}, 30)
 
 
 def heartbeat_interval(primary: Endpoint) -> int:

@@ -9,6 +9,7 @@ from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
+from provisioning.rules.options import defaults
 from provisioning.rules.spec import Spec
 
 
@@ -48,6 +49,10 @@ class Deployment(models.Model):
     replica_set = models.CharField(max_length=255, blank=True)
     key = EncryptedTextField(blank=True)
     memory_mb = models.PositiveIntegerField(default=0)
+    # Set by a resize. It then takes the place of the plan's size, and of one among the options.
+    oplog_mb = models.PositiveIntegerField(null=True)
+    # The API names a member by its number, so that of a removed one is never given again.
+    highest_removed_number = models.PositiveSmallIntegerField(default=0)
     # What the last finished roll left on every member.
     version = models.CharField(max_length=40)
     options = models.JSONField(default=dict)
@@ -64,10 +69,16 @@ class Deployment(models.Model):
     def spec(self) -> Spec:
         return Spec(self.version, self.options)
 
+    @property
+    def oplog_size_mb(self) -> int:
+        """What a new member of its set gets."""
+        return self.oplog_mb or (defaults(self.memory_mb, True) | self.options)["replication.oplogSizeMB"]
+
 
 class Member(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="members")
+    # Not a position: removals leave gaps, and there may be no member 0.
     number = models.PositiveSmallIntegerField()
     host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="members")
     # "host:port"; empty until the host has picked a port.
@@ -80,7 +91,7 @@ class Member(models.Model):
     wanted_options = models.JSONField(default=dict)
     generation = models.PositiveIntegerField(default=0)
     should_run = models.BooleanField(default=False)
-    # Set from the moment that an operation stops the member until it is verified.
+    # Set from the moment that an operation stops or adds the member until it is verified. A sync renews it.
     planned_restart_at = models.DateTimeField(null=True)
 
     # Starts in a row that did not last, for the back-off.

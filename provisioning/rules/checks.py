@@ -27,6 +27,18 @@ TITLES = {
     "majority": "A majority at every step",
     "write_pause": "Writes carry on",
 }
+# Of the checks that only a change of shape has.
+SHAPE_TITLES = {
+    "primary": "A primary that takes writes",
+    "good_copy": "Another good copy of the data",
+    "member": "The member is fit for it",
+    "step_down": "Stepdown",
+    "votes": "Votes",
+    "write_concern": "Default write concern",
+    "pause": "Pause",
+    "connection_string": "Connection string",
+    "oplog_size": "Oplog size",
+}
 
 
 class Result(StrEnum):
@@ -45,7 +57,7 @@ class Check:
 
     @property
     def title(self) -> str:
-        return TITLES[self.name]
+        return (TITLES | SHAPE_TITLES)[self.name]
 
     def as_json(self) -> dict[str, str]:
         return {"name": self.name, "title": self.title, "result": self.result, "detail": self.detail}
@@ -91,6 +103,8 @@ def health(seen: Observation) -> Check:
     if not problems:
         return Check("health", Result.PASSED, "Every member answers and is in its role.")
     cure = "A member that crashed is started again by itself; if it stays so, restart the database."
+    if any(member.is_too_stale for member in seen.members):
+        cure = "Resync that member on the Members tab."
     return Check("health", Result.FAILED, f"Not all is well: {listed(problems)}. {cure}")
 
 
@@ -134,7 +148,7 @@ def oplog_window(seen: Observation) -> Check:
     if max(seen.oplog.seconds, seen.oplog.at_present_rate) < needed:
         detail = (
             f"{holds}, and a restarted member may need {duration(needed)} of them to catch up. "
-            "Wait for a quieter time, or ask an operator to enlarge the oplog."
+            "Wait for a quieter time, or enlarge the oplog on the Members tab."
         )
         return Check("oplog_window", Result.FAILED, detail)
     if seen.oplog.seconds < COMFORTABLE_OPLOG_SECONDS:

@@ -56,6 +56,12 @@ class MemberView:
     # By the primary: an arbiter that is too old calls itself healthy while the primary cannot reach it.
     # If no primary answers, a silent member has the role that any other sees.
     role_seen_by_set: MemberRole | None = None
+    # False if the primary's configuration lacks it: before it is added, and after it is removed.
+    is_seated: bool = True
+    # No other member's oplog reaches back to its last write.
+    is_too_stale: bool = False
+    # During an initial sync, the share of the data that it has copied.
+    copied: float | None = None
 
     @property
     def answers(self) -> bool:
@@ -76,6 +82,8 @@ class MemberView:
             return f"{self.address} does not answer"
         if self.leads:
             return None if self.writable else f"{self.address} does not take writes yet"
+        if self.is_too_stale:
+            return f"{self.address} has fallen off the oplog"
         if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER):
             return f"{self.address} is {self.role}"
         if self.role_seen_by_set not in (None, self.role):
@@ -96,6 +104,17 @@ class OplogWindow:
 
 
 @dataclass(frozen=True)
+class Footprint:
+    """What the primary keeps on disk, and the room that is left there."""
+
+    data_mb: float
+    free_mb: float
+    oplog_limit_mb: float = 0
+    oplog_used_mb: float = 0
+    oplog_seconds: float = 0
+
+
+@dataclass(frozen=True)
 class Observation:
     members: tuple[MemberView, ...]
     term: int = 0
@@ -105,6 +124,7 @@ class Observation:
     oplog: OplogWindow | None = None
     # In the set's configuration, but not ours.
     strangers: tuple[str, ...] = ()
+    config_version: int = 0
 
     def __getitem__(self, address: str) -> MemberView:
         return next(member for member in self.members if member.address == address)

@@ -1,7 +1,7 @@
 from django.urls import path
 
 from provisioning.services.operations import cancel, pause, resume
-from provisioning.views import admin, backups, catalogue, changes, databases, operations
+from provisioning.views import admin, backups, catalogue, changes, databases, operations, shape
 
 app_name = "provisioning"
 urlpatterns = [
@@ -20,5 +20,6 @@ urlpatterns = [
     path("operations/<uuid:pk>/resume/", operations.steer, {"how": resume}, name="resume"),
     path("operations/<uuid:pk>/cancel/", operations.steer, {"how": cancel}, name="cancel"),
     *backups.urlpatterns,
+    *shape.urlpatterns,
     *catalogue.urlpatterns,
 ]

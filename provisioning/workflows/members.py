@@ -28,7 +28,9 @@ def mongod_of(member: Member) -> Mongod:
 
 
 def launch(deployment: Deployment, address: str, spec: Spec) -> Launch:
-    return Launch(spec, address, deployment.replica_set, deployment.memory_mb, deployment.key)
+    return Launch(
+        spec, address, deployment.replica_set, deployment.memory_mb, deployment.key, deployment.oplog_mb
+    )
 
 
 def start(member: Member) -> bool:

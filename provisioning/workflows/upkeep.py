@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
@@ -88,9 +89,12 @@ def _tell_restarted(member: Member, last_words: str) -> None:
 def return_forgotten_loans() -> None:
     """Those that an operation could not give back when it ended or paused, such as without a primary."""
     running = Operation.objects.on_members().filter(state=OperationState.RUNNING)
-    idle = Deployment.objects.filter(
-        state=DeploymentState.READY, loans__isnull=False, members__number=0, members__host=settings.HOST_ID
-    ).exclude(pk__in=running.values("deployment"))
+    first_host = Member.objects.filter(deployment=OuterRef("pk")).values("host")[:1]
+    idle = (
+        Deployment.objects.alias(first_host=Subquery(first_host))
+        .filter(state=DeploymentState.READY, loans__isnull=False, first_host=settings.HOST_ID)
+        .exclude(pk__in=running.values("deployment"))
+    )
     for deployment in idle.distinct():
         with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
             if not running.filter(deployment=deployment).exists():

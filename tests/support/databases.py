@@ -131,11 +131,14 @@ class Hosted:
 
     @property
     def servers(self):
-        """In the order created."""
+        """In the order created. After a change of shape, call `forget_servers`."""
         if not hasattr(self, "_servers"):
             folders = until(self._folders)
             self._servers = [Server(address, self.stack.home, folder) for address, folder in folders]
         return self._servers
+
+    def forget_servers(self):
+        vars(self).pop("_servers", None)
 
     def _folders(self):
         by_address = {}

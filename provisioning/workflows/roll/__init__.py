@@ -4,4 +4,5 @@
                      ^----------'  '-> ending
 
 `decide` is the only place where a roll pauses, turns back or ends, so no member is left half restarted.
+Another operation that needs a handover enters at `decide`, and names its own next step as `return_to`.
 """

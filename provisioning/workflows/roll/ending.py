@@ -15,7 +15,7 @@ from provisioning.workflows.roll.state import Roll
 RETURN_SECONDS = 20
 
 
-def _conclude(run: Run, unreturned: str = "") -> Done:
+def _conclude(run: Run, unreturned: str = "") -> Outcome:
     roll = Roll(run)
     seen = roll.observe()
     with run.fenced():
@@ -23,6 +23,9 @@ def _conclude(run: Run, unreturned: str = "") -> Done:
         roll.deployment.members.update(planned_restart_at=None)
         if seen.fcv:
             Deployment.objects.filter(pk=roll.deployment.pk).update(fcv=seen.fcv)
+    if caller := run.memory.get("return_to"):
+        run.end()
+        return roll.go(caller)
     verdict = run.memory["verdict"]
     return Done(OperationState(verdict["state"]), verdict["reason"])
 

@@ -52,7 +52,7 @@ def way(deployment: Deployment, fcv: str, target: str, accepted: bool) -> tuple[
 def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> Itinerary:
     hops, path = way(deployment, fcv_of(deployment, seen), target, accepted)
     if hops[0].raise_fcv:
-        _require_one_version(deployment, seen)
+        require_one_version(deployment, seen)
     return Itinerary(hops, [path, *checks.live_checks(seen)])
 
 
@@ -60,7 +60,7 @@ def _finalize(deployment: Deployment, seen: Observation) -> Itinerary:
     series = str(Series.of(deployment.version))
     if seen.primary and seen.fcv == series and not seen.primary.fcv_target:
         raise Refusal("already_final", f"The compatibility version is {series} already.")
-    _require_one_version(deployment, seen)
+    require_one_version(deployment, seen)
     found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]
     return Itinerary([Hop(deployment.version, series)], found, restarts=False)
 
@@ -75,7 +75,7 @@ def _step_down(deployment: Deployment, seen: Observation) -> Itinerary:
         if best < primary.seat.priority:
             cause = f"{primary.address} has the highest priority, and would take the primary back at once."
             raise Refusal("preferred_primary", cause)
-    _require_one_version(deployment, seen)
+    require_one_version(deployment, seen)
     found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]
     vacate = primary.address if primary else ""
     return Itinerary([Hop(deployment.version)], found, restarts=False, vacate=vacate)
@@ -92,7 +92,7 @@ def _restart(deployment: Deployment, seen: Observation) -> Itinerary:
     return Itinerary([Hop(deployment.version)], found, generation=generation, mending=True)
 
 
-def _require_one_version(deployment: Deployment, seen: Observation) -> None:
+def require_one_version(deployment: Deployment, seen: Observation) -> None:
     if not all(deployment.spec.is_met_by(m.stamp or m.assigned) for m in seen.members):
         raise Refusal(
             "members_differ",

@@ -105,3 +105,11 @@ def test_each_host_samples_its_own_members_and_one_of_them_the_watched(team, sho
     rounds = [{target.address for target in call.args[0]} for call in sampler.begin_round.call_args_list]
     assert rounds == [{"db1:27017", "db2:27017", "watched:1"}, {"far:1"}]
     assert [call.kwargs["queue"] for call in send.call_args_list] == ["sampling.other"]
+
+
+def test_a_member_stays_too_stale_until_it_follows_another_again(shop):
+    def after(moment, said):
+        record([word_of(shop, 1, role="recovering", moment=NOW + moment, is_too_stale=said)])
+        return list(Member.objects.filter(is_too_stale=True).values_list("number", flat=True))
+
+    assert [after(0, None), after(1, True), after(2, None), after(3, False)] == [[], [1], [1], []]

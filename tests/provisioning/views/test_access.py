@@ -64,7 +64,7 @@ def test_no_route_is_left_out_of_that():
     own = [
         route
         for route in urlpatterns
-        if not route.callback.__module__.endswith(("catalogue", "backups", "restores"))
+        if not route.callback.__module__.endswith(("catalogue", "backups", "restores", "shape"))
     ]
     assert {route.name for route in own} == {route for route, *_ in ROUTES} | {"databases", "new_database"}
 

@@ -7,7 +7,7 @@ import pytest
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Database, Member
 from provisioning.workflows import members
-from provisioning.workflows.upkeep import back_off, keep_members_running
+from provisioning.workflows.upkeep import back_off, keep_members_running, return_forgotten_loans
 from tests.provisioning.rows import make_database, make_operation
 from tests.support.databases import STARTING
 from tests.support.sabotage import sabotaged
@@ -72,6 +72,14 @@ def test_a_new_deployments_members_are_kept_once_their_ports_are_settled(team, s
     make_operation(Database.objects.get(), "create", step)
     keep_members_running()
     assert len(started) == starts
+
+
+def test_forgotten_loans_are_returned_in_a_set_that_has_no_member_0(team):
+    deployment = make_database(team).deployment
+    deployment.members.filter(number=0).delete()
+    deployment.loans.create(kind="freeze", details={"addresses": []})
+    return_forgotten_loans()
+    assert not deployment.loans.exists()
 
 
 @pytest.mark.real

@@ -1,0 +1,136 @@
+"""Asking for a change of shape. What cannot work is refused here, before there is an operation."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import transaction
+
+from controlplane.refusals import Conflict, Refusal
+from provisioning.models import Deployment, Operation, OperationKind, Plan
+from provisioning.rules.checks import PASSING_TROUBLES, Check, Result, first_failure
+from provisioning.rules.layout import Seat
+from provisioning.rules.observation import MemberRole, MemberView, Observation
+from provisioning.services import operations
+from provisioning.services.operations import Requester
+from provisioning.services.rolls import database_of
+from provisioning.workflows import members
+from provisioning.workflows.shape import plans
+
+CONVERTED_PLAN = "production"
+# Asked for twice, these would fail, or empty a member that has just been filled.
+ONCE_AT_A_TIME = (OperationKind.CONVERT, OperationKind.REMOVE_MEMBER, OperationKind.RESYNC_MEMBER)
+
+
+@dataclass(frozen=True)
+class Change:
+    deployment: Deployment
+    kind: OperationKind
+    title: str
+    params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ShapePreview:
+    title: str
+    checks: list[Check]
+
+    @property
+    def failure(self) -> Check | None:
+        return first_failure(check for check in self.checks if check.name not in PASSING_TROUBLES)
+
+    @property
+    def ok(self) -> bool:
+        return self.failure is None
+
+
+def conversion(deployment: Deployment, layout: Sequence[Mapping[str, Any]] | None = None) -> Change:
+    plan = Plan.objects.get(slug=CONVERTED_PLAN)
+    params = {"plan": plan.slug, "members": plan.members if layout is None else list(map(dict, layout))}
+    title = f"Convert {database_of(deployment)} to a replica set"
+    return Change(deployment, OperationKind.CONVERT, title, params)
+
+
+def addition(deployment: Deployment, fields: Mapping[str, Any]) -> Change:
+    seat = Seat.from_mongo(fields)
+    what = "an arbiter" if seat.arbiter else f"a member ({seat.description})"
+    title = f"Add {what} to {database_of(deployment)}"
+    return Change(deployment, OperationKind.ADD_MEMBER, title, {"config": seat.to_mongo()})
+
+
+def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -> Change:
+    database, member = database_of(deployment), plans.member_numbered(deployment, number)
+    if not fields:
+        raise Refusal("nothing_to_change", "Give another priority, vote, visibility or delay.")
+    if fields.get("arbiterOnly", member.seat.arbiter) != member.seat.arbiter:
+        cause = (
+            "A member cannot become an arbiter, nor stop being one. Add a new member, and remove this one."
+        )
+        raise Refusal("invalid_layout", cause, field="arbiterOnly")
+    title = f"Change {member} of {database} to {member.seat.changed(fields).description}"
+    params = {"number": number, "address": member.address, "config": dict(fields)}
+    return Change(deployment, OperationKind.CHANGE_MEMBER, title, params)
+
+
+def removal(deployment: Deployment, number: int) -> Change:
+    database, member = database_of(deployment), plans.member_numbered(deployment, number)
+    params = {"number": number, "address": member.address}
+    return Change(deployment, OperationKind.REMOVE_MEMBER, f"Remove {member} from {database}", params)
+
+
+def resync(deployment: Deployment, number: int) -> Change:
+    database, member = database_of(deployment), plans.member_numbered(deployment, number)
+    params = {"number": number, "address": member.address}
+    return Change(deployment, OperationKind.RESYNC_MEMBER, f"Resync {member} of {database}", params)
+
+
+def oplog_resize(deployment: Deployment, size_mb: int) -> Change:
+    title = f"Resize the oplog of {database_of(deployment)} to {size_mb:,} MB"
+    return Change(deployment, OperationKind.RESIZE_OPLOG, title, {"size_mb": size_mb})
+
+
+def preview(change: Change) -> ShapePreview:
+    """It changes nothing."""
+    deployment = change.deployment
+    _refuse_repeat(change)
+    ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
+    if not ahead.exclude(kind=OperationKind.BACKUP).exists():
+        seen = members.observe(deployment, thorough=True)
+        return ShapePreview(change.title, plans.plan(deployment, change.kind, change.params, seen).checks)
+    # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
+    found = plans.plan(deployment, change.kind, change.params, _unobserved(deployment)).checks
+    later = Check(
+        "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
+    )
+    return ShapePreview(change.title, [later, *(check for check in found if check.result == Result.WARNING)])
+
+
+def request(by: Requester, change: Change) -> Operation:
+    previewed = preview(change)
+    if failure := previewed.failure:
+        raise Conflict(f"check_failed_{failure.name}", failure.detail)
+    with transaction.atomic():
+        database = database_of(Deployment.objects.select_for_update().get(pk=change.deployment.pk))
+        _refuse_repeat(change)
+        operation = operations.enqueue(
+            by, database, change.kind, change.title, "shape_check", **change.params
+        )
+        operation.checks = [check.as_json() for check in previewed.checks]
+        operation.save(update_fields=["checks"])
+    return operation
+
+
+def _refuse_repeat(change: Change) -> None:
+    if change.kind not in ONCE_AT_A_TIME:
+        return
+    for earlier in Operation.objects.unfinished().filter(deployment=change.deployment, kind=change.kind):
+        if earlier.params.get("number") == change.params.get("number"):
+            raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
+
+
+def _unobserved(deployment: Deployment) -> Observation:
+    rows = deployment.members.all()
+    stamp = deployment.spec.stamp
+    return Observation(
+        tuple(MemberView(row.address, MemberRole.DOWN, row.seat, assigned=stamp) for row in rows)
+    )

@@ -1,0 +1,103 @@
+"""The Members tab. For each of its actions, a GET shows the checks and a POST confirms."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.refusals import Conflict, Refusal
+from provisioning.models import DeploymentState, Operation
+from provisioning.rules.checks import Result
+from provisioning.services import shape
+from provisioning.services.operations import Requester
+from provisioning.views import shape_forms
+from provisioning.views.admin import live_database
+from provisioning.views.live import render_live
+from provisioning.views.shape_forms import ShapeForm
+from provisioning.views.starting import start
+from provisioning.workflows.shape.plans import member_numbered
+
+# The route's name, its address below the tab, its form, and the words on its button.
+ACTIONS: list[tuple[str, str, type[ShapeForm], str]] = [
+    ("convert", "convert/", shape_forms.ConvertForm, "Convert"),
+    ("add_member", "add/", shape_forms.AddForm, "Add member"),
+    ("resize_oplog", "oplog/", shape_forms.OplogForm, "Resize oplog"),
+    ("change_member", "<int:number>/", shape_forms.ChangeForm, "Change member"),
+    ("remove_member", "<int:number>/remove/", shape_forms.RemoveForm, "Remove member"),
+    ("resync_member", "<int:number>/resync/", shape_forms.ResyncForm, "Resync member"),
+]
+
+
+@require_safe
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.VIEWER)
+    deployment = database.deployment
+    is_changeable = deployment.managed and deployment.state == DeploymentState.READY
+    context = {
+        "database": database,
+        "deployment": deployment,
+        "tab": "members",
+        "is_changeable": is_changeable,
+        "may_change": is_changeable and access.may(user_of(request), Role.MEMBER, database.team_id),
+        "convert_form": shape_forms.ConvertForm(None, deployment),
+        "add_form": shape_forms.AddForm(None, deployment),
+        "oplog_form": shape_forms.OplogForm(None, deployment),
+    }
+    return render_live(request, "provisioning/shape/tab.html", context)
+
+
+@never_cache
+@require_http_methods(["GET", "POST"])
+def review(
+    request: HttpRequest, pk: UUID, form_class: type[ShapeForm], verb: str, number: int | None = None
+) -> HttpResponse:
+    database = live_database(request, pk, Role.MEMBER)
+    try:
+        member = None if number is None else member_numbered(database.deployment, number)
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+        return redirect("provisioning:members", pk)
+    given = request.POST if request.method == "POST" else request.GET
+    form = form_class(given if given or not form_class.base_fields else None, database.deployment, member)
+    context: dict[str, Any] = {"database": database, "tab": "members", "form": form, "verb": verb}
+    if request.method == "POST" and form.is_valid():
+        try:
+            return start(request, lambda by: _confirm(by, form.change(), request.POST.get("shown")))
+        except Refusal as refusal:
+            context["refusal"] = refusal
+    if form.is_valid():
+        with refusals_in(form):
+            context |= _findings(shape.preview(form.change()))
+    return render(request, "provisioning/shape/review.html", context)
+
+
+def _confirm(by: Requester, change: shape.Change, shown: str | None) -> Operation:
+    """Consent that was given on a page left open is not consent to what the same button would do now."""
+    if shown is not None and shown.split() != change.title.split():
+        cause = "The member has changed since that page was shown."
+        raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")
+    return shape.request(by, change)
+
+
+def _findings(preview: shape.ShapePreview) -> dict[str, Any]:
+    warnings = [check for check in preview.checks if check.result == Result.WARNING]
+    others = [check for check in preview.checks if check.result != Result.WARNING]
+    found: dict[str, Any] = {"preview": preview, "warnings": warnings, "checks": others}
+    return found | {"refusal": preview.failure.detail} if preview.failure else found
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/members/", tab, name="members"),
+    *(
+        path(f"databases/<uuid:pk>/members/{route}", review, {"form_class": form, "verb": verb}, name=name)
+        for name, route, form, verb in ACTIONS
+    ),
+]

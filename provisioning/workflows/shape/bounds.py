@@ -1,0 +1,67 @@
+"""The first and the last step of every change of shape."""
+
+from django.conf import settings
+
+from controlplane.refusals import Refusal
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import DeploymentState, OperationKind, OperationState
+from provisioning.rules.checks import first_failure
+from provisioning.rules.wording import sentence
+from provisioning.workflows.roll.preflight import CHECK_TITLE, PATIENCE_SECONDS
+from provisioning.workflows.shape import plans
+from provisioning.workflows.shape.state import Reshaping
+
+
+def _refuse(run: Run, reason: str) -> Fail:
+    return Fail(f"{sentence(reason)} No member was touched.")
+
+
+@step(_refuse, lambda run: min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS))
+def shape_check(run: Run) -> Outcome:
+    shaping, operation = Reshaping(run), run.operation
+    if shaping.deployment.state != DeploymentState.READY:
+        return Fail("The database could not be created.")
+    run.begin("check", CHECK_TITLE)
+    seen = shaping.roll.observe(thorough=True)
+    try:
+        plan = plans.plan(shaping.deployment, operation.kind, operation.params, seen)
+    except Refusal as refusal:
+        return _refuse(run, str(refusal))
+    with run.fenced():
+        run.lease.row.update(checks=[check.as_json() for check in plan.checks])
+        shaping.memory["served_by"] = _serving(shaping)
+    if failure := first_failure(plan.checks):
+        return Wait(failure.detail, 0.5)
+    run.end()
+    return shaping.follow(plan.tasks)
+
+
+@step(lambda run, reason: Fail(sentence(reason)))
+def shape_end(run: Run) -> Outcome:
+    shaping = Reshaping(run)
+    with run.fenced():
+        shaping.deployment.members.update(planned_restart_at=None)
+    if shaping.is_undoing:
+        memory = shaping.memory
+        return Done(OperationState(memory["state"]), f"{memory['failure']} {memory['leaves']}")
+    return Done(reason=_news(shaping))
+
+
+def _serving(shaping: Reshaping) -> list[str]:
+    return [member.address for member in shaping.roll.members if member.seat.serves_clients]
+
+
+def _news(shaping: Reshaping) -> str:
+    if shaping.run.operation.kind == OperationKind.CONVERT:
+        return (
+            f"Reads and writes paused for {shaping.memory['pause_seconds']:.1f} s. The connection string has "
+            "changed: give your application the new one, from the Overview tab."
+        )
+    if _serving(shaping) != shaping.memory["served_by"]:
+        return (
+            "The connection string lists other hosts now. Running applications follow by themselves; give "
+            "them the new one before its old hosts are all gone."
+        )
+    return ""

@@ -1,0 +1,52 @@
+"""Take a member out of use gently, and in the end remove its process and its files."""
+
+from django.conf import settings
+from django.db.models.functions import Greatest
+
+from provisioning.engine.outcomes import Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Deployment, Member
+from provisioning.workflows import members, rerouting
+from provisioning.workflows.roll import draining
+from provisioning.workflows.shape import processes
+from provisioning.workflows.shape.state import Reshaping, give_up, skip
+
+
+@step(skip, lambda run: rerouting.REROUTE_SECONDS)
+def shape_reroute(run: Run) -> Outcome:
+    shaping = Reshaping(run)
+    seen, asked_at = shaping.roll.observe(), shaping.notes.setdefault("rerouted_at", {})
+    return rerouting.around(shaping.deployment, seen, shaping.member.address, asked_at) or shaping.proceed()
+
+
+@step(skip, lambda run: settings.DRAIN_SECONDS + 5)
+def shape_drain(run: Run) -> Outcome:
+    shaping = Reshaping(run)
+    view = shaping.roll.observe()[shaping.member.address]
+    if view.why_not_serving or view.seat.arbiter:
+        return shaping.proceed()
+    return draining.drain(shaping.roll, view.address, cursors=True) or shaping.proceed()
+
+
+@step(give_up)
+def shape_discard(run: Run) -> Outcome:
+    """A member that has left the set would run on. Its row goes last, so that a delete finds its files."""
+    shaping = Reshaping(run)
+    if not (member := shaping.find_member(shaping.task.number)):
+        return shaping.proceed()
+    run.begin("remove", f"Stop {member} and remove its files", member.address)
+    processes.excuse(shaping, member)
+    row, mongod = Member.objects.filter(pk=member.pk), members.mongod_of(member)
+    with run.fenced():
+        row.update(should_run=False)
+    with mongod.lock():
+        if wait := processes.kill(shaping, member, mongod):
+            return wait
+        mongod.remove()
+    with run.fenced():
+        row.delete()
+        highest = Greatest("highest_removed_number", member.number)
+        Deployment.objects.filter(pk=member.deployment_id).update(highest_removed_number=highest)
+        run.end()
+    return shaping.proceed()

@@ -1,0 +1,105 @@
+"""What a change of shape would do to the set as it is seen. Asked at the request, and at the start."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from pymongo.errors import PyMongoError
+
+from controlplane.refusals import Conflict, Refusal
+from provisioning.drivers import footprint
+from provisioning.models import Deployment, Member, OperationKind, Topology
+from provisioning.rules import shape_checks
+from provisioning.rules.checks import Check, Result
+from provisioning.rules.layout import Seat, checked_layout
+from provisioning.rules.observation import Observation
+from provisioning.rules.shape import must_step_down
+from provisioning.rules.shape_checks import Disk
+from provisioning.workflows import members
+from provisioning.workflows.roll.itineraries import require_one_version
+from provisioning.workflows.shape import agendas
+from provisioning.workflows.shape.state import Task
+
+
+class NoSuchMember(Refusal):
+    status = 404
+
+
+@dataclass(frozen=True)
+class ShapePlan:
+    checks: list[Check]
+    tasks: list[Task]
+
+
+def plan(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
+    if kind == OperationKind.CONVERT:
+        return _convert(deployment, seen, checked_layout(params["members"]))
+    if deployment.topology == Topology.STANDALONE:
+        cause = "A standalone has no other members and no oplog. Convert it to a replica set first."
+        raise Refusal("not_a_replica_set", cause)
+    match kind:
+        case OperationKind.ADD_MEMBER:
+            seat = Seat.from_mongo(params["config"])
+            found = shape_checks.adding(seen, seat, _disk(deployment, seen))
+            return ShapePlan(found, agendas.add(_free_number(deployment), seat))
+        case OperationKind.RESIZE_OPLOG:
+            return _resize(deployment, seen, params["size_mb"])
+    return _of_member(deployment, kind, params, seen)
+
+
+def member_numbered(deployment: Deployment, number: int) -> Member:
+    by_number = {member.number: member for member in deployment.members.all()}
+    if number not in by_number:
+        numbers = ", ".join(map(str, by_number))
+        raise NoSuchMember("not_found", f"There is no member with that number. The set has: {numbers}.")
+    return by_number[number]
+
+
+def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> ShapePlan:
+    if deployment.topology != Topology.STANDALONE:
+        raise Conflict("already_a_replica_set", "The database is a replica set already.")
+    require_one_version(deployment, seen)
+    # The present server stays primary, since the old connection string knows no other.
+    seats.sort(key=lambda seat: (-seat.priority, seat.arbiter))
+    found = shape_checks.converting(seen, seats, _disk(deployment, seen))
+    return ShapePlan(found, agendas.convert(deployment.members.get().number, seats, _free_number(deployment)))
+
+
+def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
+    member = member_numbered(deployment, params["number"])
+    view = seen[member.address]
+    if kind == OperationKind.RESYNC_MEMBER:
+        return ShapePlan(shape_checks.resyncing(seen, view.address), agendas.resync(member.number, view.seat))
+    wanted = view.seat.changed(params["config"]) if kind == OperationKind.CHANGE_MEMBER else None
+    if must_step_down(view, wanted):
+        # The roll that hands over would also restart a member that differs.
+        require_one_version(deployment, seen)
+    if wanted:
+        found = shape_checks.changing(seen, view.address, wanted)
+        return ShapePlan(found, agendas.change(member.number, view.seat, wanted))
+    return ShapePlan(shape_checks.removing(seen, view.address), agendas.remove(member.number, view))
+
+
+def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> ShapePlan:
+    disk = _disk(deployment, seen)
+    found = shape_checks.resizing(seen, size_mb, disk)
+    if not disk.footprint:
+        found.append(Check("disk", Result.FAILED, "The primary did not say how much is free. Try again."))
+    holders = [member for member in deployment.members.all() if not member.seat.arbiter]
+    return ShapePlan(found, agendas.resize([member.number for member in holders]))
+
+
+def _free_number(deployment: Deployment) -> int:
+    return max(deployment.highest_removed_number, *deployment.members.values_list("number", flat=True)) + 1
+
+
+def _disk(deployment: Deployment, seen: Observation) -> Disk:
+    """A deployment's members share a host, so the primary's disk is theirs."""
+    measured = None
+    if seen.primary:
+        with suppress(PyMongoError):
+            endpoint = members.endpoint(deployment, seen.primary.address)
+            measured = footprint.measure(endpoint, deployment.topology == Topology.REPLICA_SET)
+    return Disk(measured, settings.MIN_FREE_DISK_MB)
