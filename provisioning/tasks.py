@@ -15,7 +15,7 @@ from provisioning.models import Deployment, Host
 from provisioning.rules.spec import Spec
 
 # Importing a workflow registers its steps.
-from provisioning.workflows import create, delete, host_checks, jobs, upkeep  # noqa: F401
+from provisioning.workflows import copy_in, create, delete, host_checks, jobs, upkeep  # noqa: F401
 from provisioning.workflows.backups import capture, cloning, last, readings, rehearsal, retention, schedule  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 from provisioning.workflows.shape import steps  # noqa: F401

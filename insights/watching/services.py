@@ -8,9 +8,9 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Event, User
 from controlplane.refusals import Conflict, Refusal
 from insights.models import Watch
-from insights.watching import uri
 from insights.watching.discovery import discover
 from insights.watching.members import set_members
+from provisioning.drivers import uri
 from provisioning.models import Database, Deployment, DeploymentState, Topology
 from provisioning.services.databases import checked_name
 

@@ -2,6 +2,7 @@ from rest_framework.routers import SimpleRouter
 
 from provisioning.api import catalogue
 from provisioning.api.backups import BackupViewSet
+from provisioning.api.copy_in import CopyInViewSet
 from provisioning.api.databases import DatabaseViewSet
 from provisioning.api.deployments import DeploymentViewSet
 from provisioning.api.operations import OperationViewSet
@@ -9,6 +10,8 @@ from provisioning.api.restores import DatabaseBackupsViewSet
 from provisioning.api.shape import ShapeViewSet
 
 router = SimpleRouter()
+# First, or its last word would be taken for a database's id.
+router.register("databases/copy-in", CopyInViewSet, basename="copy-in")
 router.register("databases", DatabaseViewSet)
 router.register("databases", DatabaseBackupsViewSet, "restorable")
 router.register("backups", BackupViewSet)

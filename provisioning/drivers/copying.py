@@ -26,8 +26,8 @@ from provisioning.rules.wording import listed
 SAY_EVERY_SECONDS = 1
 MAX_NAMED = 5
 DUPLICATE_KEY = 11000
-# The server was busy, stopping or changing its role: nothing is wrong with what it was asked.
-PASSING_CODES = (24, 46, 50, 64, 91, 112, 189, 215, 262, 276, 11600, 11601, 11602, 12586, 12587)
+# The server was busy, stopping, changing its role or still finishing an earlier try's write.
+PASSING_CODES = (24, 46, 48, 50, 64, 91, 112, 189, 215, 262, 276, 11600, 11601, 11602, 12586, 12587)
 
 
 class CopyDisturbed(Exception):
@@ -163,7 +163,8 @@ class _Copy:
 
     def require_same_definitions(self) -> None:
         now = definitions.read(self.origin)
-        if names := sorted(name for name in now | self.wanted if now.get(name) != self.wanted.get(name)):
+        pairs = {name: (self.wanted.get(name), now.get(name)) for name in sorted(now | self.wanted)}
+        if names := [name for name, pair in pairs.items() if not definitions.is_same(*pair)]:
             cause = "created, dropped, renamed, replaced or redefined in the source during the copy"
             raise CopyDisturbed(f"{_some(names)} {'was' if len(names) == 1 else 'were'} {cause}.")
 

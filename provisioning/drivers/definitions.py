@@ -1,6 +1,7 @@
 """A namespace's collections, views and indexes, in words that every series accepts."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pymongo
@@ -23,7 +24,7 @@ class Definition:
     options: Document
     indexes: dict[str, Document]
     # It changes when the collection is replaced under its name, as by $out.
-    uuid: Any = field(default=None)
+    uuid: Any
 
     @property
     def is_capped(self) -> bool:
@@ -50,10 +51,10 @@ class Definition:
     def difference_from(self, copy: "Definition | None") -> str | None:
         if not copy:
             return f"{self.name} is missing"
-        if (self.kind, _comparable(self.options)) != (copy.kind, _comparable(copy.options)):
+        if self.kind != copy.kind or not is_same(_comparable(self.options), _comparable(copy.options)):
             return f"{self.name} has other options"
         for name in sorted(self.indexes.keys() | copy.indexes.keys()):
-            if self.indexes.get(name) != copy.indexes.get(name):
+            if not is_same(self.indexes.get(name), copy.indexes.get(name)):
                 return f"the index {name} of {self.name} differs"
         return None
 
@@ -63,11 +64,16 @@ def read(database: Database[Document]) -> dict[str, Definition]:
     return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
 
 
+def is_same(one: object, other: object) -> bool:
+    # A view's pipeline may hold NaN, which equals nothing.
+    return one == other or repr(one) == repr(other)
+
+
 def _is_customers(name: str) -> bool:
     return name == "system.js" or not name.startswith("system.")
 
 
-def _definition(database: Database[Document], entry: Document) -> Definition:
+def _definition(database: Database[Document], entry: Mapping[str, Any]) -> Definition:
     name, kind = entry["name"], entry["type"]
     options = _with_portable_collation(_without(entry["options"], *STORAGE_OPTIONS))
     if "granularity" in options.get("timeseries", {}):
@@ -75,12 +81,15 @@ def _definition(database: Database[Document], entry: Document) -> Definition:
         options["timeseries"] = _without(
             options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
         )
-    indexes = [] if kind == "view" else database[name].list_indexes()
+    indexes = [] if kind == "view" else list(database[name].list_indexes())
     by_name = {index["name"]: _index(index) for index in indexes}
     return Definition(name, kind, options, by_name, entry.get("info", {}).get("uuid"))
 
 
 def _index(listed: Any) -> Document:
+    if listed.get("clustered"):
+        # The collection's options define it, and each series repeats a different part of them here.
+        return {"clustered": True}
     # As a list, because the order of the keys counts.
     index = _without(listed.to_dict(), *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
     return _with_portable_collation(index)

@@ -74,7 +74,9 @@ def install(home: Home, say: Say) -> None:
 def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
     """An uncompressed archive, to be read to its end. A failed dump raises in place of that end."""
     install(home, say)
-    arguments = [f"--db={place.namespace}", *(f"--excludeCollection={name}" for name in without)]
+    # The tools unquote a value that starts with a quote, as a collection's name may.
+    excluded = [f"--excludeCollection={json.dumps(name, ensure_ascii=False)}" for name in without]
+    arguments = [f"--db={place.namespace}", *excluded]
     with _running(home, "mongodump", place, arguments, stdout=subprocess.PIPE) as tool:
         archive = io.BufferedReader(_Pipe(tool, tool.process.stdout), BUFFER_BYTES)
         yield archive
@@ -176,7 +178,14 @@ class _Pipe(io.RawIOBase):
 
 
 @contextmanager
-def _running(home: Home, name: str, place: Place, arguments: list[str], **pipes: Any) -> Iterator[_Tool]:
+def _running(
+    home: Home,
+    name: str,
+    place: Place,
+    arguments: list[str],
+    stdin: int = subprocess.DEVNULL,
+    stdout: int = subprocess.DEVNULL,
+) -> Iterator[_Tool]:
     # Files without a name, so that not even a killed job leaves a password behind.
     with tempfile.TemporaryFile(dir=home.private) as config, tempfile.TemporaryFile(dir=home.private) as log:
         # JSON is YAML.
@@ -186,11 +195,12 @@ def _running(home: Home, name: str, place: Place, arguments: list[str], **pipes:
         with subprocess.Popen(
             [program, f"--config=/proc/self/fd/{config.fileno()}", "--archive", *arguments],
             bufsize=0,
+            stdin=stdin,
+            stdout=stdout,
             stderr=log,
             pass_fds=[config.fileno()],
             # Linux ties this to the calling thread, which stays inside this block.
             preexec_fn=partial(die_with_parent, os.getpid()),
-            **{"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL} | pipes,
         ) as process:
             try:
                 yield _Tool(name, process, log, place)

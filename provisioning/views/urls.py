@@ -1,12 +1,13 @@
 from django.urls import path
 
 from provisioning.services.operations import cancel, pause, resume
-from provisioning.views import admin, backups, catalogue, changes, databases, operations, shape
+from provisioning.views import admin, backups, catalogue, changes, copy_in, databases, operations, shape
 
 app_name = "provisioning"
 urlpatterns = [
     path("", databases.database_list, name="databases"),
     path("databases/new/", databases.new, name="new_database"),
+    path("databases/copy-in/", copy_in.page, name="copy_in"),
     path("databases/<uuid:pk>/", databases.overview, name="database"),
     path("databases/<uuid:pk>/admin/", admin.tab, name="admin"),
     path("databases/<uuid:pk>/admin/change-version/", changes.change_version, name="change_version"),

@@ -157,6 +157,8 @@ def _picture(collection, entry):
     # What each build chooses for itself.
     for spec in (entry["options"], *indexes.values()):
         spec.pop("2dsphereIndexVersion", None)
+        if spec.get("clustered"):
+            spec.pop("expireAfterSeconds", None)
         spec.get("collation", {}).pop("version", None)
         if spec.get("collation") == {"locale": "simple"}:
             del spec["collation"]

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from bson import Timestamp
+from bson import Regex, Timestamp
 
 from controlplane.processes import Process
 from controlplane.refusals import Refusal
@@ -20,7 +20,7 @@ from provisioning.drivers.dumps import ToolFailed
 from tests.provisioning.drivers.places import Namespace
 from tests.support import specimens
 from tests.support.plain_set import PASSWORD, PlainSet
-from tests.support.programs import quietly, shared_mongod
+from tests.support.programs import quietly, shared_mongod, shared_tools
 from tests.support.stack import CHECKOUT
 from tests.support.waiting import until
 
@@ -65,7 +65,8 @@ def ttl_monitor_runs(namespace):
 
 
 def add_bulk(namespace, megabytes):
-    namespace.database.bulk.insert_many({"filler": bytes(2**16)} for _ in range(16 * megabytes))
+    for _ in range(megabytes):
+        namespace.database.bulk.insert_many({"filler": bytes(2**16)} for _ in range(16))
 
 
 def tools_below(pid):
@@ -198,6 +199,50 @@ def test_an_empty_timestamp_is_not_filled_in(run, source, target):
     assert source.database.people.find_one(9)["at"] == empty
     run()
     assert target.database.people.find_one(9)["at"] == empty
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("old", "new"), [(OLDEST, NEWEST), (NEWEST, OLDEST)])
+def test_unusual_things_arrive_whole_too(home_with_tools, standalone, old, new):
+    source, target = Namespace(standalone(old)), Namespace(standalone(new))
+    theirs, german = source.database, {"locale": "de"}
+    clustered = {"key": {"_id": 1}, "unique": True}
+    theirs.create_collection("expiring", clusteredIndex=clustered, expireAfterSeconds=10**9, collation=german)
+    theirs.create_collection('"quoted view', viewOn="expiring", pipeline=[], collation=german)
+    theirs.create_collection("images", changeStreamPreAndPostImages={"enabled": True})
+    theirs.create_collection("warned", validator={"a": Regex("x", "i")}, validationAction="warn")
+    theirs.flat.create_index([("p", "2d")], bits=20, min=-10, max=10)
+    theirs.command("createIndexes", "flat", indexes=[{"key": {"b": 1.0}, "name": "old", "sparse": 1}])
+    theirs["-largest\n.json"].insert_one({"_id": 1, "filler": bytes(16 * 2**20 - 30)})
+    theirs.create_collection("trips", timeseries={"timeField": "at"})
+    theirs.trips.create_index([("place", "2dsphere")])
+    theirs.trips.insert_many({"at": specimens.LONG_AGO.replace(year=year)} for year in (1950, 1950, 2050))
+    copy(home_with_tools, source.as_customer, target.as_system, quietly, is_frozen=True)
+    assert specimens.describe(target.uri) == specimens.describe(source.uri)
+
+
+@pytest.mark.slow
+def test_a_view_that_mentions_nan_is_the_same_as_itself(run, source):
+    source.database.create_collection("odd", viewOn="people", pipeline=[{"$match": {"n": float("nan")}}])
+    assert "1 view" in run()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", SERIES)
+def test_mongorestore_alone_loads_a_dump_into_its_own_series(home_with_tools, standalone, version):
+    source = Namespace(standalone(version))
+    specimens.fill(source.uri)
+    with dumps.dumped(home_with_tools, source.as_system, quietly) as dump:
+        archive = dump.read()
+    with PlainSet(shared_mongod(version), None) as elsewhere:
+        restore = [
+            shared_tools() / "mongorestore",
+            elsewhere.uri(),
+            "--archive",
+            "--bypassDocumentValidation",
+        ]
+        subprocess.run(restore, input=archive, check=True, timeout=120)
+        assert specimens.describe(elsewhere.uri() + source.name) == specimens.describe(source.uri)
 
 
 @pytest.mark.slow

@@ -66,10 +66,11 @@ def test_no_route_is_left_out_of_that():
         for route in urlpatterns
         if not route.callback.__module__.endswith(("catalogue", "backups", "restores", "shape"))
     ]
-    assert {route.name for route in own} == {route for route, *_ in ROUTES} | {"databases", "new_database"}
+    of_no_row = {"databases", "new_database", "copy_in"}
+    assert {route.name for route in own} == {route for route, *_ in ROUTES} | of_no_row
 
 
-@pytest.mark.parametrize("route", ["databases", "new_database"])
+@pytest.mark.parametrize("route", ["databases", "new_database", "copy_in"])
 def test_the_list_and_the_new_form_need_a_login(route, browse_as):
     assert browse_as(None).get(url(route)).url.startswith("/accounts/login/")
     assert browse_as(None).post(url(route)).url.startswith("/accounts/login/")

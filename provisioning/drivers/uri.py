@@ -11,14 +11,13 @@ from pymongo.uri_parser import parse_uri
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare
-from insights.models import Login
 
 MAX_LENGTH = 8000
 MAX_HOSTS = 50
 DNS_SECONDS = 5
 # The others would have Changeover fetch credentials with its own host's identity.
 MECHANISMS = ("SCRAM-SHA-256", "SCRAM-SHA-1", "MONGODB-X509", "PLAIN")
-# The rest tune an application's driver, and mean nothing to a monitor.
+# The rest tune an application's driver, and mean nothing here.
 TEXT_OPTIONS = (
     *("authSource", "authMechanism", "replicaSet", "srvServiceName"),
     *("tlsCAFile", "tlsCRLFile", "tlsCertificateKeyFile", "tlsCertificateKeyFilePassword"),
@@ -49,7 +48,7 @@ class ConnectionString:
         return self.options.get("authSource") or ("$external" if is_external else self.database or "admin")
 
     @property
-    def login(self) -> Login:
+    def login(self) -> tuple[tuple[str, Any], ...]:
         login = {name: value for name, value in self.options.items() if name.startswith("tls")}
         if self.username or self.options.get("authMechanism") == "MONGODB-X509":
             login |= {

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 
 from controlplane.refusals import Refusal
-from insights.watching.uri import parse
+from provisioning.drivers.uri import parse
 
 CLEAN = "mongodb://u:p%40ss@a:1,b:2,c:3/app?replicaSet=rs&tls=true"
 

@@ -1,0 +1,32 @@
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from controlplane.accounts import access
+from controlplane.accounts.viewsets import TeamViewSet
+from provisioning.api.requests import NewDatabaseSerializer
+from provisioning.api.starting import start, starts_work, validated
+from provisioning.models import Database, Operation
+from provisioning.services.copy_in import copy_in
+from provisioning.services.operations import Requester
+
+
+class CopyInSerializer(NewDatabaseSerializer):
+    members = options = None  # type: ignore[assignment]  # DRF's way to leave out a parent's fields.
+    uri = serializers.CharField(
+        write_only=True, help_text="The source's connection string, with the database to copy in its path."
+    )
+
+
+class CopyInViewSet(TeamViewSet):
+    queryset = Database.objects.none()
+
+    @starts_work(CopyInSerializer)
+    def create(self, request: Request) -> Response:
+        """Create a database that holds a checked copy of the one behind a connection string."""
+
+        def create(by: Requester) -> Operation:
+            given = validated(request, CopyInSerializer)
+            return copy_in(by, access.acting_team(by.user, given.pop("team", None)), **given)
+
+        return start(request, create)

@@ -1,0 +1,210 @@
+"""From a connection string that someone typed to the one server that a copy reads.
+
+No driver is left to discover members: each address passes the guard, and is then connected to directly.
+"""
+
+import re
+import socket
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import pymongo
+from pymongo.errors import ConfigurationError, ConnectionFailure, OperationFailure, PyMongoError
+from pymongo.uri_parser_shared import parse_host
+
+from controlplane.refusals import Refusal
+from controlplane.text import one_line
+from provisioning.drivers import dumps, uri
+from provisioning.drivers.connections import Document, listens
+from provisioning.drivers.dumps import Place
+from provisioning.drivers.uri import ConnectionString
+from provisioning.rules import addresses, naming
+
+ANSWER_SECONDS = 10
+UNAUTHORIZED, AUTHENTICATION_FAILED, ATLAS_ERROR = 13, 18, 8000
+_NAMESPACE = re.compile(r'[^/\\. "$\x00-\x1f]+')
+
+
+class OutOfReach(Refusal):
+    """It may pass, as during an election."""
+
+
+@dataclass(frozen=True)
+class Source:
+    place: Place
+    # About what one member of the copy needs on disk.
+    megabytes: float
+
+
+def reach(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> Source:
+    """Finds the primary, and checks that the login can read the database. Operators may name anything."""
+    given = uri.parse(pasted)
+    _require_namespace(given.database)
+    if not by_operator:
+        _refuse_our_files(given)
+    given = uri.resolved(given)
+    place = _primary(given, addresses.ANYWHERE if by_operator else allowed_networks)
+    try:
+        return Source(place, _megabytes(place))
+    except (PyMongoError, OSError, ValueError) as error:
+        raise _refusal(given, "The source", error) from None
+
+
+def _require_namespace(name: str) -> None:
+    advice = (
+        "Put the name of the database to copy after the hosts, as in mongodb://user:password@host/shop. "
+        "If the user is kept in admin, also add the option authSource=admin."
+    )
+    if not name:
+        raise _no("no_database", f"The connection string names no database. {advice}")
+    if name.lower() in naming.RESERVED:
+        raise _no("reserved_database", f"{name} is one of the server's own databases. {advice}")
+    if not _NAMESPACE.fullmatch(name) or len(name.encode()) > 63:
+        cause = "A database's name has at most 63 bytes, and no space, quote, slash or $."
+        raise _no("invalid_database", f"{cause} {advice}")
+
+
+def _refuse_our_files(given: ConnectionString) -> None:
+    named = [name for name in given.options if "File" in name]
+    if given.options.get("authMechanism") == "MONGODB-X509":
+        named.append("authMechanism=MONGODB-X509")
+    if named:
+        advice = "Leave it out and log in with a password, or ask an operator to make the copy."
+        raise _no("host_files", f"The option {named[0]} needs a file on Changeover's host. {advice}")
+
+
+def _primary(given: ConnectionString, allowed: Sequence[str]) -> Place:
+    """A secondary is never read: it may be hours behind, and nothing in the copy would show that."""
+    hellos = _greet(given, given.hosts, allowed)
+    _require_one_deployment(given, list(hellos.values()))
+    if not any(hello.get("isWritablePrimary") for hello in hellos.values()):
+        hellos = _greet_announced(given, list(hellos.values()), allowed)
+    for place, hello in hellos.items():
+        if hello.get("isWritablePrimary"):
+            return place
+    raise OutOfReach("no_primary", "The source has no primary now. Try again once it has one.", field="uri")
+
+
+def _greet_announced(
+    given: ConnectionString, hellos: list[Document], allowed: Sequence[str]
+) -> dict[Place, Document]:
+    if not (announced := next((hello["primary"] for hello in hellos if "primary" in hello), None)):
+        return {}
+    try:
+        return _greet(given, uri.parse(f"mongodb://{announced}").hosts[:1], allowed)
+    except Refusal as refusal:
+        cause = f"These hosts are not the primary, and the one that they name is of no use: {refusal}"
+        raise type(refusal)(refusal.code, cause, field="uri") from None
+
+
+def _require_one_deployment(given: ConnectionString, hellos: list[Document]) -> None:
+    # The routers of a sharded cluster all say "isdbgrid".
+    names = {str(hello.get("setName") or hello.get("msg") or number) for number, hello in enumerate(hellos)}
+    if len(names) > 1:
+        raise _no("several_deployments", "These hosts are not one replica set. Name only those to copy from.")
+    if (wanted := given.options.get("replicaSet")) and wanted not in names:
+        raise _no(
+            "wrong_replica_set", "The source is not in that replica set. Correct the option replicaSet."
+        )
+
+
+def _greet(given: ConnectionString, hosts: Sequence[str], allowed: Sequence[str]) -> dict[Place, Document]:
+    """Those that answer; at least one. Nothing is connected to until every host has passed the guard."""
+    checked = checked_addresses(hosts, allowed)
+    with ThreadPoolExecutor(len(hosts)) as pool:
+        attempts = [pool.submit(_hello, given, host, checked[host]) for host in hosts]
+    answers = dict(attempt.result() for attempt in attempts if not attempt.exception())
+    return answers or dict([attempts[0].result()])
+
+
+def checked_addresses(hosts: Sequence[str], allowed: Sequence[str]) -> dict[str, list[str]]:
+    """Each "name:port" as "address:port", once for IPv4 and once for IPv6. It only looks names up."""
+    pool = ThreadPoolExecutor(len(hosts))
+    try:
+        # getaddrinfo has no timeout of its own.
+        found = dict(zip(hosts, pool.map(_look_up, hosts, timeout=ANSWER_SECONDS), strict=True))
+    except TimeoutError:
+        raise OutOfReach("no_answer", "DNS does not answer for the source's names.", field="uri") from None
+    finally:
+        pool.shutdown(wait=False)
+    for host, numbers in found.items():
+        if not all(addresses.is_allowed(number, allowed) for number in numbers):
+            advice = "Give a public one, or ask an operator to allow that network."
+            raise _no("address_not_allowed", f"{host} is not a public address. {advice}")
+    return {host: _one_of_each_family(numbers, parse_host(host)[1]) for host, numbers in found.items()}
+
+
+def _look_up(host: str) -> list[str]:
+    try:
+        return [str(entry[4][0]) for entry in socket.getaddrinfo(*parse_host(host), type=socket.SOCK_STREAM)]
+    except (OSError, ValueError):
+        return []
+
+
+def _one_of_each_family(numbers: list[str], port: int | None) -> list[str]:
+    four = [f"{number}:{port}" for number in numbers if ":" not in number]
+    six = [f"[{number}]:{port}" for number in numbers if ":" in number]
+    return four[:1] + six[:1]
+
+
+def _hello(given: ConnectionString, host: str, checked: list[str]) -> tuple[Place, Document]:
+    if not checked:
+        raise OutOfReach("unknown_host", f"DNS does not know {host}. Check its spelling.", field="uri")
+    if not (address := next(filter(listens, checked), None)):
+        raise _refusal(given, host, ConnectionFailure())
+    login = dict(given.login)
+    # A certificate is checked against the name. Should DNS now answer otherwise, that check fails.
+    is_verified = dumps.uses_tls(login) and not any(map(login.get, dumps.LAX_TLS))
+    place = Place((host if is_verified else address,), given.database, given.login)
+    anonymous = replace(place, login=tuple(pair for pair in given.login if pair[0].startswith("tls")))
+    try:
+        with pymongo.timeout(ANSWER_SECONDS), anonymous.client() as client:
+            return place, client.admin.command("hello")
+    except (PyMongoError, OSError, ValueError) as error:
+        raise _refusal(given, host, error) from None
+
+
+def _megabytes(place: Place) -> float:
+    with pymongo.timeout(ANSWER_SECONDS), place.client() as client:
+        database = client[place.namespace]
+        names = database.list_collection_names()
+        stats = database.command("dbStats")
+    if not names:
+        cause = f"The source has no collection in {place.namespace}."
+        raise _no("empty_source", f"{cause} Check the database's name, and its capitals.")
+    # The files are compressed, but keep their size after deletions.
+    data = min(stats.get("dataSize", 0), stats.get("storageSize", 0))
+    return (data + stats.get("indexSize", 0)) / 2**20
+
+
+def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
+    """Never in the driver's own words, which can quote a user's name or what a stranger's server sent."""
+    code, text = error.code if isinstance(error, OperationFailure) else None, str(error)
+    if (
+        code == AUTHENTICATION_FAILED
+        or (code == ATLAS_ERROR and "auth" in text.lower())
+        or "SASLprep" in text
+    ):
+        home = one_line(given.auth_source)[:64]
+        advice = f"Check the password, and that the user is in the database {home} (the option authSource)."
+        return _no("login_refused", f"{who} refuses the login. {advice}")
+    if code in (UNAUTHORIZED, ATLAS_ERROR):
+        advice = "Give a user that has the role read on it."
+        return _no("not_permitted", f"{who} does not let this login read {given.database}. {advice}")
+    if "wire version" in text:
+        return _no("unsupported_version", f"{who} runs a MongoDB older than 4.4. Upgrade it first.")
+    if isinstance(error, ConfigurationError | OSError | ValueError):
+        cause = "The options for logging in and TLS do not fit together, or name a file that cannot be read."
+        return _no("invalid_uri", cause)
+    if "CERTIFICATE_VERIFY_FAILED" in text:
+        advice = "It needs one from a public authority, for that name; tlsInsecure=true skips the check."
+        return _no("untrusted_certificate", f"The certificate of {who} is not trusted. {advice}")
+    if code:
+        return OutOfReach("source_error", f"{who} answers with MongoDB's error {code}.", field="uri")
+    advice = "Check the host and port, the firewall, and whether it needs tls=true."
+    return OutOfReach("no_answer", f"{who} does not answer. {advice}", field="uri")
+
+
+def _no(code: str, cause: str) -> Refusal:
+    return Refusal(code, cause, field="uri")

@@ -1,0 +1,68 @@
+"""Fills a new database from a live source outside Changeover."""
+
+import shutil
+import time
+from typing import Any
+
+from controlplane.refusals import Refusal
+from controlplane.text import one_line
+from provisioning.drivers import copying, sources
+from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.dumps import Place
+from provisioning.jobs.harness import Disturbed, Shift, main
+
+# Longer than an election or a restart of the source takes.
+PATIENCE_SECONDS = 45
+
+
+class DiskFull(Exception):
+    pass
+
+
+def copy_in(shift: Shift) -> dict[str, Any]:
+    shift.begin("copy", "Copy the data, and check it")
+    # The source's words reach SQL and pages from here, and PostgreSQL stores no NUL.
+    try:
+        return {"checked": one_line(_copy(shift, _source(shift), _target(shift.orders)))}
+    except Refusal as refusal:
+        raise Refusal(refusal.code, one_line(str(refusal))) from None
+    except Exception as error:
+        raise Disturbed(one_line(str(error)).partition(", Timeout: ")[0] or type(error).__name__) from error
+
+
+def _source(shift: Shift) -> Place:
+    """Through the guard again at every try, since names and primaries move."""
+    orders, deadline = shift.orders, time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return sources.reach(orders["uri"], orders["allowed"], by_operator=orders["by_operator"]).place
+        except sources.OutOfReach:
+            if time.monotonic() > deadline:
+                raise
+        shift.say("the source is out of reach")
+        time.sleep(1)
+
+
+def _target(orders: dict[str, Any]) -> Place:
+    login = Endpoint.of_member("", orders["key"]).login
+    return Place(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"])
+
+
+def _copy(shift: Shift, source: Place, target: Place) -> str:
+    def say(doing: str) -> None:
+        # The source's size was its own word, and the disk also serves other databases.
+        if shutil.disk_usage(shift.home.members).free < shift.orders["min_free_mb"] * 2**20:
+            raise DiskFull
+        shift.say(one_line(doing))
+
+    try:
+        return copying.copy(shift.home, source, target, say, is_frozen=False)
+    except DiskFull:
+        with target.client() as client:
+            client.drop_database(target.namespace)
+        cause = "The host's disk was filling up, so the copy was stopped. Ask an operator to make room."
+        raise Refusal("disk_full", cause) from None
+
+
+if __name__ == "__main__":
+    main(copy_in)

@@ -1,0 +1,52 @@
+"""Copy in: once `create` has an empty deployment running, a job fills it from a connection string."""
+
+from dataclasses import replace
+from typing import Any
+
+from django.conf import settings
+
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Operation
+from provisioning.workflows import create, hosts, jobs
+
+
+@step(create.give_up)
+def copy_in_install(run: Run) -> Outcome:
+    """Chooses the host, on which the job installs the tools and then runs them."""
+    return Next("copy_in_load", hosts.hosts_of(run.operation.deployment)[0].queue)
+
+
+@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
+def copy_in_load(run: Run) -> Outcome:
+    result = jobs.follow(run, "copy_in", lambda: _orders(run.operation))
+    if isinstance(result, Wait):
+        return result
+    if isinstance(result, Fail):
+        return create.give_up(run, result.reason)
+    run.memory["checked"] = result["checked"]
+    run.end(result["checked"])
+    return Next("copy_in_ready", run.operation.queue)
+
+
+def _orders(operation: Operation) -> dict[str, Any]:
+    deployment = operation.deployment
+    return {
+        "uri": operation.secret,
+        "by_operator": operation.params["by_operator"],
+        "allowed": settings.COPY_ALLOWED_NETWORKS,
+        "hosts": [member.address for member in deployment.members.all()],
+        "replica_set": deployment.replica_set,
+        "key": deployment.key,
+        "namespace": operation.database.namespace,
+        "min_free_mb": settings.MIN_FREE_DISK_MB,
+    }
+
+
+@step(create.give_up)
+def copy_in_ready(run: Run) -> Outcome:
+    """Whether the source was written to belongs in the result, where nobody has to look for it."""
+    jobs.clear(run.operation.pk)
+    outcome = create.create_ready(run)
+    return replace(outcome, reason=run.memory["checked"]) if isinstance(outcome, Done) else outcome
