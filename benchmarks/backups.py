@@ -77,7 +77,7 @@ def tool(stack, name, *arguments):
 
 def measure(megabytes):
     figures = {}
-    with Stack({"CHANGEOVER_LAST_BACKUP_DAYS": 0}, [VERSION]) as stack:
+    with Stack(versions=[VERSION]) as stack:
         source = Hosted.create(stack, VERSION)
         fill(source, megabytes)
         with timed(figures, "mongodump"):

@@ -59,6 +59,8 @@ class Stack:
         self.env["CHANGEOVER_HOME"] = str(self.home)
         # Nothing listens here, so no test can page anyone by leaving the setting out.
         self.env["PAGERDUTY_EVENTS_URL"] = f"{self.url}/no-pagerduty"
+        # It would add several seconds to every test's tidying up.
+        self.env["CHANGEOVER_LAST_BACKUP_DAYS"] = "0"
         if not program:
             self.env["PYTHONPATH"] = str(CHECKOUT)
         self.env |= {name: str(value) for name, value in (env or {}).items()}

@@ -102,6 +102,7 @@ def meanwhile(action, every):
         thread.join()
 
 
+@pytest.mark.slow
 def test_a_redis_that_loses_everything_loses_no_work(host, stack):
     hosted = host()
     with Writer(hosted.uri) as writer:
@@ -121,6 +122,7 @@ def test_a_redis_that_loses_everything_loses_no_work(host, stack):
     assert_each_member_was_restarted_once(hosted, operation, writer)
 
 
+@pytest.mark.slow
 def test_messages_that_are_delivered_again_and_again_restart_nothing_twice(host, stack):
     hosted = host()
     prefix = stack.manage(

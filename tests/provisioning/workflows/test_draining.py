@@ -62,6 +62,7 @@ def test_a_cursor_that_is_never_closed_gets_a_bounded_grace(host):
             list(cursor)
 
 
+@pytest.mark.slow
 def test_idle_connections_and_change_streams_are_not_waited_for_and_carry_on(host):
     hosted = host()
     with pymongo.MongoClient(hosted.uri) as customer, ThreadPoolExecutor() as pool:

@@ -25,7 +25,7 @@ def slow(*args, **fields):
         layout("two", [{}, {}], None, pauses=True),
         layout("primary-secondary-arbiter", [{}, {}, ARBITER], 1, pauses=True),
         layout("preferred", [{}, {"priority": 2}, {}], 2),
-        layout("five-of-many-kinds", [{}, {}, HIDDEN, NON_VOTER, DELAYED], 1),
+        slow("five-of-many-kinds", [{}, {}, HIDDEN, NON_VOTER, DELAYED], 1),
         slow("seven-of-every-kind", [{}, {}, HIDDEN, PASSIVE, ARBITER, NON_VOTER, DELAYED], 1),
         slow("one", [{}], None, pauses=True),
         slow("one-electable", [{}, PASSIVE, PASSIVE], None, pauses=True),

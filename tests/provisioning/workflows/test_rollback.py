@@ -16,7 +16,7 @@ pytestmark = pytest.mark.real
     [
         ("exits", FATAL_LINE, 0),
         pytest.param("hangs", "neither answered nor logged", 12, marks=pytest.mark.slow),
-        ("strays", "its deadline", 60),
+        pytest.param("strays", "its deadline", 60, marks=pytest.mark.slow),
     ],
     ids=["exits", "hangs", "strays"],
 )
@@ -74,6 +74,7 @@ def test_a_standalone_that_does_not_come_back_is_restored(host):
     assert (hosted.versions, writer.lost) == (["7.0.34"], [])
 
 
+@pytest.mark.slow
 def test_a_later_hop_rolls_back_to_the_last_one_that_finished(host):
     hosted = host(members=[{}])
     with sabotaged("8.3.7", hosted.servers, "exits"):

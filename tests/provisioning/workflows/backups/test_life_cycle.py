@@ -10,6 +10,7 @@ from controlplane.home import Home
 from provisioning.drivers import dumps
 from tests.fixtures.stack import BRISK
 from tests.provisioning.workflows.backups.support import (
+    back_up,
     backups_of,
     data_of,
     made_by,
@@ -19,6 +20,8 @@ from tests.provisioning.workflows.backups.support import (
 )
 from tests.support import specimens
 from tests.support.databases import Hosted
+from tests.support.plain_set import PlainSet
+from tests.support.programs import shared_mongod
 from tests.support.servers import s3_server
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -54,31 +57,26 @@ def test_a_database_is_backed_up_and_drilled_by_itself_and_outlives_its_deletion
 
 @pytest.mark.slow
 def test_a_download_loads_with_plain_mongorestore_and_holds_no_user(host, stack, tmp_path):
-    source, target = host("8.0.23", members=[{}]), host("8.0.23", plan="single")
+    source = host("8.0.23", members=[{}])
     specimens.fill(source.uri)
     with data_of(source) as data:
         data.large.insert_many({"_id": n, "bytes": bytes(2**20)} for n in range(40))
-        # With a customer's rights, mongorestore checks old documents against the newer validator.
-        data.validated.drop()
-    backup = succeeded(stack, source.api.post(f"databases/{source.id}/backups/"))["result"]["backup"]
+    backup = back_up(source)["id"]
     assert source.api.get(f"backups/{backup}/download/").json()["code"] == "not_prepared"
     succeeded(stack, source.api.post(f"backups/{backup}/prepare-download/"))
     archive = source.api.get(f"backups/{backup}/download/", headers={"Accept": "application/gzip"}).content
     assert hashlib.sha256(archive).hexdigest() == backups_of(source)[0]["download"]["sha256"]
 
     (tmp_path / "download").write_bytes(archive)
-    old, new = (hosted.uri.split("/")[3].partition("?")[0] for hosted in (source, target))
     tool = dumps.build_of(Home(stack.home)).link / "bin" / "mongorestore"
-    options = ["--gzip", f"--archive={tmp_path / 'download'}", f"--nsFrom={old}.*", f"--nsTo={new}.*"]
-    done = subprocess.run(
-        [tool, target.uri.replace(f"/{new}?", "/?"), *options], capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr
-    assert "admin." not in done.stderr
-    loaded, wanted = specimens.describe(target.uri), specimens.describe(source.uri)
-    assert {name: loaded[name]["documents"] for name in loaded} == {
-        name: wanted[name]["documents"] for name in wanted
-    }
+    options = ["--gzip", f"--archive={tmp_path / 'download'}", "--bypassDocumentValidation"]
+    with PlainSet(shared_mongod("8.0.23"), None) as laptop:
+        uri = f"mongodb://{laptop.members[0].address}/"
+        subprocess.run([tool, uri, *options], check=True, timeout=300)
+        assert laptop.client().admin["system.users"].count_documents({}) == 0
+        loaded, wanted = specimens.describe(uri + data.name), specimens.describe(source.uri)
+    assert loaded.keys() == wanted.keys()
+    assert [name for name in wanted if loaded[name]["documents"] != wanted[name]["documents"]] == []
 
 
 @pytest.mark.slow
