@@ -10,6 +10,8 @@ from provisioning.rules.spec import Stamp
 # While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
 CAUGHT_UP_SECONDS = 2
 MAX_LAG_SECONDS = 30
+# What even an empty member takes: its journal files are made ahead, at full size.
+JOURNAL_MB = 300
 
 
 class MemberRole(StrEnum):
@@ -112,6 +114,11 @@ class Footprint:
     oplog_limit_mb: float = 0
     oplog_used_mb: float = 0
     oplog_seconds: float = 0
+
+    @property
+    def copy_mb(self) -> float:
+        """What a member takes once it has synced."""
+        return self.data_mb + JOURNAL_MB
 
 
 @dataclass(frozen=True)

@@ -228,7 +228,7 @@ def _delay_fits(seen: Observation, seat: Seat) -> list[Check]:
 
 
 def _room_for_copies(disk: Disk, copies: int) -> Check:
-    needed = copies * disk.footprint.data_mb if disk.footprint else 0
+    needed = copies * disk.footprint.copy_mb if disk.footprint else 0
     return _room(disk, needed, "copying the data needs", "Delete some data")
 
 

@@ -37,7 +37,7 @@ def shape_set_aside(run: Run) -> Outcome:
         if wait := processes.kill(shaping, member, mongod):
             return wait
         free_mb = shutil.disk_usage(settings.HOME.members).free / 2**20
-        lacking_mb = source.data_mb + settings.MIN_FREE_DISK_MB - free_mb
+        lacking_mb = source.copy_mb + settings.MIN_FREE_DISK_MB - free_mb
         if lacking_mb > mongod.data_mb:
             cause = f"Even without the old data, the disk lacks {lacking_mb - mongod.data_mb:,.0f} MB"
             return shaping.give_up(f"{cause} for a fresh copy. Ask an operator to make room")

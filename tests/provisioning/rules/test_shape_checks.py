@@ -44,8 +44,8 @@ def stale(seen, addresses):
         (changing(healthy(index_builds=("app.c",)), "a", PASSIVE), "index_builds", "app.c"),
         (adding(down(healthy(), "c"), ARBITER, DISK), "majority", "would have to wait for c"),
         (adding(healthy(primary=""), VOTER, DISK), "primary", "never changed by force"),
-        (adding(healthy(), VOTER, CRAMPED), "disk", "needs 2,500"),
-        (converting(standalone(), [VOTER] * 3, DISK), "disk", "needs 5,000"),
+        (adding(healthy(), VOTER, CRAMPED), "disk", "needs 2,800"),
+        (converting(standalone(), [VOTER] * 3, DISK), "disk", "needs 5,600"),
         (resyncing(healthy(), "a"), "member", "is the primary"),
         (
             resyncing(down(healthy(VOTER, VOTER, ARBITER, DELAYED, primary=""), "a"), "b"),

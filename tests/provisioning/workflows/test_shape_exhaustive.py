@@ -1,5 +1,7 @@
 """Changes of shape in every layout, and with things going wrong."""
 
+import os
+import shutil
 import signal
 import threading
 import time
@@ -159,6 +161,15 @@ def test_delays_priorities_and_the_oplog_change_beside_an_arbiter(host):
     assert (oplog_mb(first), oplog_mb(new)) == (1500, 1500)
 
 
+def test_members_that_are_added_before_a_change_is_final_can_go_back_with_the_others(host):
+    hosted = host(plan="single")
+    ended(hosted, hosted.post("change-version", version="8.0.23"))
+    ended(hosted, hosted.post("convert", members=[{"arbiterOnly": True}, {}, {}]))
+    with Writer(hosted.uri) as writer:
+        ended(hosted, hosted.post("change-version", version="7.0.34"))
+    assert (writer.lost, hosted.versions) == ([], ["7.0.34"] * 3)
+
+
 def test_a_servers_refusal_is_shown_with_its_reason(host):
     hosted = host(members=[{}, {}])
     primary, secondary = hosted.primary, hosted.secondaries[0]
@@ -236,6 +247,19 @@ def test_a_sync_that_outlasts_the_allowance_for_a_restart_alerts_nobody():
         ended(hosted, resyncing)
         kinds = {alert["kind"] for alert in stack.api.get("alerts/").json()["results"]}
         assert kinds & {"member_down", "no_primary", "replication_lag", "monitoring_blind"} == set()
+
+
+def test_without_room_for_both_copies_a_resync_removes_the_old_one_first_and_an_add_is_refused():
+    reserve_mb = shutil.disk_usage("/var/tmp").free // 2**20 - 3000
+    env = BRISK | {"CHANGEOVER_MIN_FREE_DISK_MB": reserve_mb}
+    with Stack(env) as stack, Hosted.create(stack, members=[{}, {}]) as hosted:
+        secondary = hosted.secondaries[0]
+        with (secondary.folder / "data" / "ballast").open("wb") as ballast:
+            os.posix_fallocate(ballast.fileno(), 0, 5000 * 2**20)
+        assert refusal(hosted.post("members")) == "check_failed_disk"
+        names = step_names(ended(hosted, ask_to_resync(hosted, secondary)))
+        assert names.index("remove") < names.index("sync")
+        assert (secondary.role, seats(hosted)[secondary.address]) == ("secondary", Seat())
 
 
 def test_a_worker_killed_after_every_step_finishes_every_change(crashing):  # noqa: F811
