@@ -1,6 +1,4 @@
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from celery import Task
@@ -8,6 +6,7 @@ from celery.signals import worker_ready
 from django.conf import settings
 
 from controlplane.celery import app
+from controlplane.shares import if_free
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.turns import Turns
@@ -20,21 +19,10 @@ from provisioning.workflows.backups import capture, cloning, last, readings, reh
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 from provisioning.workflows.shape import steps  # noqa: F401
 
-# Whatever can be slow has a share of the worker's threads, and waits for it without holding one.
 _turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
 _backup_chores = threading.Semaphore(1)
-
-
-@contextmanager
-def _if_free(share: threading.Semaphore) -> Iterator[bool]:
-    free = share.acquire(blocking=False)
-    try:
-        yield free
-    finally:
-        if free:
-            share.release()
 
 
 @app.task
@@ -52,7 +40,7 @@ def sweep() -> None:
 @app.task
 def tend_host() -> None:
     upkeep.keep_members_running()
-    with _if_free(_loan_returns) as free:
+    with if_free(_loan_returns) as free:
         if free:
             jobs.clear_leftovers()
             upkeep.return_forgotten_loans()
@@ -68,7 +56,7 @@ def schedule_backups() -> None:
 
 @app.task
 def tend_backups() -> None:
-    with _if_free(_backup_chores) as free:
+    with if_free(_backup_chores) as free:
         if free:
             capture.tend()
             retention.prune()
@@ -79,7 +67,7 @@ def check_host(task: Task, deployment_id: str, versions: list[str]) -> list[dict
     """For a dry run, which is no operation and leaves no row."""
     deployment = Deployment.objects.get(pk=deployment_id)
     specs = [Spec(version, deployment.options) for version in versions]
-    with _if_free(_dry_runs) as free:
+    with if_free(_dry_runs) as free:
         if not free:
             raise task.retry(countdown=0.5)  # Until the message expires.
         return [check.as_json() for check in host_checks.host_checks(deployment, specs)]

@@ -1,6 +1,5 @@
 """The operator's pages for a deployment that runs elsewhere."""
 
-from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -15,13 +14,6 @@ from controlplane.accounts.models import Team
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from insights.views.charts import FRAMED
 from insights.watching import services
-
-
-class SecretTextarea(forms.Textarea):
-    """Comes back empty with an error, so that no page holds the password."""
-
-    def format_value(self, value: Any) -> None:
-        return None
 
 
 class ConnectionStringForm(forms.Form):

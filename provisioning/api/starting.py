@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from django.http import QueryDict
 from django.urls import reverse
+from django.utils.crypto import salted_hmac
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -58,4 +59,9 @@ def _requester(request: Request) -> Requester:
         cause = f"An Idempotency-Key has at most {MAX_KEY_LENGTH} printable characters."
         raise Refusal("invalid_idempotency_key", cause)
     content = json.dumps([request.method, request.path, request.data], sort_keys=True)
-    return Requester(cast(User, request.user), key, hashlib.sha256(content.encode()).hexdigest())
+    # A connection string's password must not be guessable from SQL. Stored digests of the others stay valid.
+    is_secret = isinstance(request.data, dict) and "uri" in request.data
+    digest = (
+        salted_hmac(__name__, content, algorithm="sha256") if is_secret else hashlib.sha256(content.encode())
+    )
+    return Requester(cast(User, request.user), key, digest.hexdigest())

@@ -34,11 +34,14 @@ class CopyDisturbed(Exception):
     """Something changed under the copy. Another try may work."""
 
 
-def copy(home: Home, source: Place, target: Place, say: Say, *, is_frozen: bool) -> str:
+def copy(
+    home: Home, source: Place, target: Place, say: Say, *, is_frozen: bool, owner: Place | None = None
+) -> str:
     """Replaces whatever the target's namespace holds, and returns what was checked.
 
     `is_frozen` promises that nothing writes to the source, not even its TTL monitor. `target.hosts` names
     every member that can become primary. A Refusal is final; after any other error, try again.
+    `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
     """
     if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
         raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
@@ -48,11 +51,13 @@ def copy(home: Home, source: Place, target: Place, say: Say, *, is_frozen: bool)
         wanted = definitions.read(origin)
         work = _Copy(origin, destination, wanted, _Progress(say), is_frozen)
         try:
-            work.create_collections()
+            work.create_collections(owner or target)
             sent = work.send_documents(home, source, target) | work.send_measurements()
             work.build_indexes()
             work.check_target(sent)
             written = work.written_since(sent)
+            if not (is_frozen or reader.admin.command("hello")["isWritablePrimary"]):
+                raise CopyDisturbed("the source's primary stepped down during the copy.")
         except (ToolFailed, OperationFailure, CopyDisturbed):
             # The better explanation, if it is true.
             work.require_same_definitions()
@@ -99,13 +104,16 @@ class _Copy:
     progress: _Progress
     is_frozen: bool
 
-    def create_collections(self) -> None:
-        self.progress.say("creating the collections")
+    def create_collections(self, owner: Place) -> None:
         # Users and roles are kept in `admin`, and stay.
         self.destination.client.drop_database(self.destination.name)
-        for definition in self.wanted.values():
-            with self._accepting(definition.name):
-                definition.create(self.destination)
+        with owner.client() as restricted:
+            for definition in self.wanted.values():
+                self.progress.say("creating the collections")
+                with self._accepting(definition.name):
+                    definition.create(
+                        restricted[owner.namespace] if definition.kind == "view" else self.destination
+                    )
 
     def send_documents(self, home: Home, source: Place, target: Place) -> dict[str, Tally]:
         sent = self._empty_tallies("collection")
@@ -147,6 +155,10 @@ class _Copy:
         for name, arrived in self._differing(self.destination, sent).items():
             if arrived.count == sent[name].count:
                 faults.append(f"documents of {name} were altered on the way")
+            elif self.wanted[name].is_capped and not self.is_frozen:
+                faults.append(
+                    f"the capped collection {name} turned over while it was read; pause its writers"
+                )
             else:
                 faults.append(f"{name} has {_counted(arrived.count, 'document')}, not {sent[name].count:,}")
         if real := [fault for fault in faults if fault]:

@@ -20,7 +20,7 @@ from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
 from controlplane.supervisor import die_with_parent
-from provisioning.drivers.connections import APP_NAME, Client
+from provisioning.drivers.connections import APP_NAME, Client, Endpoint
 
 Say = Callable[[str], None]
 
@@ -46,6 +46,12 @@ class Place:
     login: tuple[tuple[str, Any], ...] = field(repr=False)
     replica_set: str = ""
 
+    @classmethod
+    def of_deployment(cls, orders: dict[str, Any]) -> "Place":
+        """From what workflows.members.place_of gives, as the members log in."""
+        login = Endpoint.of_member("", orders["key"]).login
+        return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"])
+
     def client(self) -> Client:
         return pymongo.MongoClient(
             list(self.hosts if self.replica_set else self.hosts[:1]),
@@ -57,7 +63,7 @@ class Place:
             connectTimeoutMS=CONNECT_SECONDS * 1000,
             serverSelectionTimeoutMS=CONNECT_SECONDS * 1000,
             socketTimeoutMS=SILENCE_SECONDS * 1000,
-            **dict(self.login),
+            **dict(self.login) | {"tls": uses_tls(dict(self.login))},
         )
 
 
@@ -209,7 +215,7 @@ def _running(
 
 
 def uses_tls(login: dict[str, Any]) -> bool:
-    """As in pymongo, any TLS option turns it on."""
+    """Any TLS option turns it on, for the driver and the tools alike."""
     return login.get("tls", any(name.startswith("tls") for name in login))
 
 

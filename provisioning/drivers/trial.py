@@ -3,18 +3,25 @@
 import os
 import signal
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from pymongo.uri_parser_shared import parse_host
 
 from provisioning.drivers import server_log
+from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod, free_port
 
 TRIAL_SECONDS = 30
 
 
-def why_start_fails(scratch: Mongod, launch: Launch, seconds: float = TRIAL_SECONDS) -> str | None:
+def why_start_fails(
+    scratch: Mongod,
+    launch: Launch,
+    seconds: float = TRIAL_SECONDS,
+    if_started: Callable[[Endpoint], None] = lambda server: None,
+) -> str | None:
     """Starts `launch` on an empty folder and a spare port, and removes it again."""
     launch = replace(launch, address=free_port(parse_host(launch.address)[0]))
     with scratch.lock(2 * TRIAL_SECONDS):
@@ -22,7 +29,9 @@ def why_start_fails(scratch: Mongod, launch: Launch, seconds: float = TRIAL_SECO
         try:
             # `timeout` ends it even if this worker is killed.
             scratch.start(launch, wrapper=("timeout", "--signal=KILL", str(seconds + 5)))
-            return _await_verdict(scratch, seconds)
+            if not (fault := _await_verdict(scratch, seconds)):
+                if_started(Endpoint.of_member(launch.address, launch.key))
+            return fault
         finally:
             discard(scratch)
 

@@ -81,7 +81,7 @@ def resolved(given: ConnectionString) -> ConnectionString:
     name, service = given.hosts[0], given.options.get("srvServiceName")
     try:
         found = parse_uri(f"mongodb+srv://{name}/", connect_timeout=DNS_SECONDS, srv_service_name=service)
-    except PyMongoError as error:
+    except (PyMongoError, ValueError) as error:
         cause = f"DNS has no usable SRV record for {name}: {error}"
         raise Refusal("srv_lookup_failed", cause, field="uri") from None
     from_dns = {_OPTION_NAMES.get(key.lower(), key): value for key, value in found["options"].items()}

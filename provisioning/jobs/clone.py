@@ -3,7 +3,6 @@
 from typing import Any
 
 from provisioning.drivers import copying, dumps
-from provisioning.drivers.connections import Endpoint
 from provisioning.jobs import harness
 from provisioning.jobs.harness import Shift
 from provisioning.jobs.recovery import Recovery
@@ -11,10 +10,8 @@ from provisioning.jobs.recovery import Recovery
 
 def clone(shift: Shift) -> dict[str, Any]:
     dumps.install(shift.home, shift.say)
-    recovery, given = Recovery(shift), shift.orders["target"]
-    login = Endpoint.of_member("", given["key"]).login
-    target = dumps.Place(tuple(given["hosts"]), recovery.namespace, login, given["replica_set"])
-    with recovery.running(copies=1 + len(given["hosts"])) as endpoint:
+    recovery, target = Recovery(shift), dumps.Place.of_deployment(shift.orders["target"])
+    with recovery.running(copies=1 + len(target.hosts)) as endpoint:
         shift.begin("copy", "Copy the data into the new version, and compare the two")
         source = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
         checked = copying.copy(shift.home, source, target, shift.say, is_frozen=True)

@@ -2,12 +2,12 @@
 
 import shutil
 import time
+from dataclasses import replace
 from typing import Any
 
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from provisioning.drivers import copying, sources
-from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.dumps import Place
 from provisioning.jobs.harness import Disturbed, Shift, main
 
@@ -23,7 +23,7 @@ def copy_in(shift: Shift) -> dict[str, Any]:
     shift.begin("copy", "Copy the data, and check it")
     # The source's words reach SQL and pages from here, and PostgreSQL stores no NUL.
     try:
-        return {"checked": one_line(_copy(shift, _source(shift), _target(shift.orders)))}
+        return {"checked": one_line(_copy(shift, _source(shift), Place.of_deployment(shift.orders)))}
     except Refusal as refusal:
         raise Refusal(refusal.code, one_line(str(refusal))) from None
     except Exception as error:
@@ -43,11 +43,6 @@ def _source(shift: Shift) -> Place:
         time.sleep(1)
 
 
-def _target(orders: dict[str, Any]) -> Place:
-    login = Endpoint.of_member("", orders["key"]).login
-    return Place(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"])
-
-
 def _copy(shift: Shift, source: Place, target: Place) -> str:
     def say(doing: str) -> None:
         # The source's size was its own word, and the disk also serves other databases.
@@ -56,7 +51,14 @@ def _copy(shift: Shift, source: Place, target: Place) -> str:
         shift.say(one_line(doing))
 
     try:
-        return copying.copy(shift.home, source, target, say, is_frozen=False)
+        return copying.copy(
+            shift.home,
+            source,
+            target,
+            say,
+            is_frozen=False,
+            owner=replace(target, login=tuple(shift.orders["customer"].items())),
+        )
     except DiskFull:
         with target.client() as client:
             client.drop_database(target.namespace)

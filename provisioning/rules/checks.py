@@ -207,3 +207,12 @@ def disk(free_mb: float, needed_mb: float) -> Check:
         return Check("disk", Result.PASSED, f"{free_mb:,.0f} MB are free.")
     detail = f"{free_mb:,.0f} MB are free and a restart needs {needed_mb:,.0f}. Ask an operator to make room."
     return Check("disk", Result.FAILED, detail)
+
+
+def foreign_collations(version: str, names: Sequence[str]) -> Check:
+    named = listed([*names[:5], "others"] if len(names) > 5 else names)
+    detail = (
+        f"This build of {version} has another version of the collation library ICU, and cannot open {named}. "
+        f"Clone the database to {version}, which makes them anew, or first drop whatever has a collation."
+    )
+    return Check("trial_start", Result.FAILED, detail)

@@ -1,19 +1,27 @@
 """A new database with the data behind a connection string. The caller has checked the user's role."""
 
+import json
 import re
 import shutil
+import subprocess
+import sys
+import threading
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
 
 from controlplane.accounts.models import Team
-from controlplane.refusals import Conflict
-from provisioning.drivers import sources
+from controlplane.refusals import Busy, Conflict, Refusal
+from controlplane.shares import if_free
 from provisioning.models import Operation, OperationKind
 from provisioning.rules.naming import namespace_for
 from provisioning.services import catalogue, databases, operations
 from provisioning.services.operations import Requester
+
+TRY_SECONDS = 45
+_tries = threading.Semaphore(2)
 
 
 @sensitive_variables()
@@ -22,11 +30,11 @@ def copy_in(
 ) -> Operation:
     """It tries the source first, so that a wrong password leaves no failed database to delete."""
     number, by_operator = catalogue.resolve(version).version, by.user.is_operator
-    source = sources.reach(uri, settings.COPY_ALLOWED_NETWORKS, by_operator=by_operator)
-    namespace = _namespace_after(source.place.namespace)
+    source = _try_source(uri, by_operator)
+    namespace = _namespace_after(source["namespace"])
     with transaction.atomic():
         database = databases.new_database(team, name, plan, number, namespace=namespace)
-        _require_room(source.megabytes * database.deployment.members.count())
+        _require_room(source["megabytes"] * database.deployment.members.count())
         title = f"Copy in {database} on {number}"
         return operations.enqueue(
             by,
@@ -37,6 +45,29 @@ def copy_in(
             secret=uri,
             by_operator=by_operator,
         )
+
+
+@sensitive_variables()
+def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
+    question = {"pasted": uri, "allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
+    with if_free(_tries) as free:
+        if not free:
+            raise Busy("too_many_copies", "Other sources are being tried just now. Try again in a minute.")
+        try:
+            command = [sys.executable, "-P", "-m", "provisioning.jobs.reach"]
+            done = subprocess.run(
+                command,
+                input=json.dumps(question).encode(),
+                capture_output=True,
+                timeout=TRY_SECONDS,
+                check=True,
+            )
+        except subprocess.SubprocessError:
+            cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
+            raise Refusal("no_answer", cause, field="uri") from None
+    if "code" in (answer := json.loads(done.stdout)):
+        raise Refusal(answer["code"], answer["cause"], field="uri")
+    return answer
 
 
 def _namespace_after(source: str) -> str:

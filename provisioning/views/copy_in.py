@@ -1,7 +1,5 @@
 """The page that copies a database in from a connection string."""
 
-from typing import Any
-
 from django import forms
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
@@ -13,18 +11,11 @@ from django.views.decorators.http import require_http_methods
 from controlplane.accounts import access
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from provisioning.services.copy_in import copy_in
-from provisioning.views.databases import _teams_to_create_in
-from provisioning.views.forms import AS_TYPED, NewDatabaseForm
+from provisioning.views.databases import teams_to_create_in
+from provisioning.views.forms import AS_TYPED, NewDatabaseForm, SecretTextarea
 from provisioning.views.starting import start
 
 EXAMPLE = "mongodb+srv://reader:password@cluster.example.com/shop"
-
-
-class SecretTextarea(forms.Textarea):
-    """Comes back empty with an error, so that no page holds the password."""
-
-    def format_value(self, value: Any) -> None:
-        return None
 
 
 class CopyInForm(NewDatabaseForm):
@@ -41,7 +32,7 @@ class CopyInForm(NewDatabaseForm):
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    if not (teams := _teams_to_create_in(user)):
+    if not (teams := teams_to_create_in(user)):
         raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
     form = CopyInForm(posted(request), teams)
     if form.is_valid():

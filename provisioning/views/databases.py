@@ -17,7 +17,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from controlplane.text import bare, one_line
-from provisioning.models import Database, DeploymentState, Operation, Version
+from provisioning.models import Backup, Database, DeploymentState, Operation, Version
 from provisioning.services import databases
 from provisioning.views.forms import NewDatabaseForm
 from provisioning.views.live import render_live
@@ -46,14 +46,17 @@ def database_list(request: HttpRequest) -> HttpResponse:
     context = {
         "page": Paginator(rows.order_by(Lower("name"), "pk"), PAGE_SIZE).get_page(request.GET.get("page")),
         "search": search,
+        "has_deleted": access.visible_to(
+            user, Backup.objects.good().exclude(database__deleted_at=None)
+        ).exists,
         "has_team": team_count > 0,
         "shows_team": user.is_operator or team_count > 1,
-        "may_create": bool(_teams_to_create_in(user)),
+        "may_create": bool(teams_to_create_in(user)),
     }
     return render_live(request, "provisioning/databases/list.html", context)
 
 
-def _teams_to_create_in(user: User) -> list[Team]:
+def teams_to_create_in(user: User) -> list[Team]:
     roles = [role for role in Role if user.is_operator or role.includes(Role.MEMBER)]
     return list(Team.objects.filter(memberships__user=user, memberships__role__in=roles).order_by("name"))
 
@@ -62,7 +65,7 @@ def _teams_to_create_in(user: User) -> list[Team]:
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    if not (teams := _teams_to_create_in(user)):
+    if not (teams := teams_to_create_in(user)):
         raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
     form = NewDatabaseForm(posted(request), teams)
     if form.is_valid():

@@ -16,6 +16,13 @@ from provisioning.services import catalogue
 AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
 
 
+class SecretTextarea(forms.Textarea):
+    """Comes back empty with an error, so that no page holds the password."""
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
 def _label(version: Version, *notes: str) -> str:
     traits = [version.channel, *notes, "has a warning" if version.warning else ""]
     return f"{version} ({', '.join(filter(None, traits))})"

@@ -1,11 +1,11 @@
 """Forms that start an operation: one operation, however often the same form arrives."""
 
-import hashlib
 import json
 from collections.abc import Callable
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.utils.crypto import salted_hmac
 
 from controlplane.accounts.views.conventions import user_of
 from controlplane.refusals import Refusal
@@ -28,5 +28,5 @@ def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpR
 def _requester(request: HttpRequest) -> Requester:
     """The key covers what was typed too, so a form that is edited and sent again is a new request."""
     fields = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")
-    digest = hashlib.sha256(json.dumps([request.path, fields]).encode()).hexdigest()
+    digest = salted_hmac(__name__, json.dumps([request.path, fields]), algorithm="sha256").hexdigest()
     return Requester(user_of(request), f"page-{digest}" if request.POST.get("once") else "", digest)

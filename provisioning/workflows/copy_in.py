@@ -9,13 +9,13 @@ from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Operation
-from provisioning.workflows import create, hosts, jobs
+from provisioning.workflows import create, hosts, jobs, members
 
 
 @step(create.give_up)
 def copy_in_install(run: Run) -> Outcome:
     """Chooses the host, on which the job installs the tools and then runs them."""
-    return Next("copy_in_load", hosts.hosts_of(run.operation.deployment)[0].queue)
+    return Next("copy_in_load", hosts.first_queue(run.operation.deployment))
 
 
 @step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
@@ -31,15 +31,10 @@ def copy_in_load(run: Run) -> Outcome:
 
 
 def _orders(operation: Operation) -> dict[str, Any]:
-    deployment = operation.deployment
-    return {
+    return members.place_of(operation.database) | {
         "uri": operation.secret,
         "by_operator": operation.params["by_operator"],
         "allowed": settings.COPY_ALLOWED_NETWORKS,
-        "hosts": [member.address for member in deployment.members.all()],
-        "replica_set": deployment.replica_set,
-        "key": deployment.key,
-        "namespace": operation.database.namespace,
         "min_free_mb": settings.MIN_FREE_DISK_MB,
     }
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from django.conf import settings
 
-from provisioning.drivers import programs, trial
+from provisioning.drivers import collations, programs, trial
+from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Deployment
 from provisioning.rules import checks
@@ -48,16 +49,31 @@ def _binary(specs: Sequence[Spec], missing: Sequence[str]) -> Check:
 def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequence[str]) -> Check:
     address = deployment.members.filter(host=settings.HOST_ID)[0].host.address  # type: ignore[union-attr]
     seconds = min(trial.TRIAL_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
+    collated = _collations(deployment) if any(spec.version != deployment.version for spec in specs) else {}
+    unreadable: list[str] = []
+
+    def try_collations(server: Endpoint) -> None:
+        for version, names in collated.items():
+            unreadable.extend(() if collations.is_known_to(server, version) else names)
+
     for spec in specs:
         launch = members.launch(deployment, f"{address}:1", spec)
-        if fault := trial.why_start_fails(scratch_of(deployment), launch, seconds):
+        if fault := trial.why_start_fails(scratch_of(deployment), launch, seconds, try_collations):
             detail = (
                 f"{spec.version} does not start with this deployment's options: {sentence(fault)} "
                 "An operator can change the options with a restart."
             )
             return Check("trial_start", Result.FAILED, detail)
+        if unreadable:
+            return checks.foreign_collations(spec.version, unreadable)
     if missing:
         return Check("trial_start", Result.DEFERRED, f"It follows the installation of {listed(missing)}.")
     return Check(
         "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."
     )
+
+
+def _collations(deployment: Deployment) -> dict[str, list[str]]:
+    """An empty folder has none to stumble over. Without a primary, the health check fails anyway."""
+    primary = members.observe(deployment).primary
+    return collations.in_use(members.endpoint(deployment, primary.address)) if primary else {}

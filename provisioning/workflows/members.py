@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -10,7 +11,7 @@ from provisioning.drivers import observer
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.models import Deployment, Member, Topology
+from provisioning.models import Database, Deployment, Member, Topology
 from provisioning.rules.observation import Observation
 from provisioning.rules.spec import Spec
 
@@ -64,3 +65,15 @@ def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:
         with transaction.atomic():
             for member, view in news:
                 member.record_sighting(view.role, view.version, at)
+
+
+def place_of(database: Database) -> dict[str, Any]:
+    """For a job that fills it."""
+    deployment, user = database.deployment, database.users.all()[0]
+    return {
+        "hosts": [member.address for member in deployment.members.all() if member.seat.serves_clients],
+        "replica_set": deployment.replica_set,
+        "key": deployment.key,
+        "namespace": database.namespace,
+        "customer": {"username": user.username, "password": user.password, "authSource": database.namespace},
+    }

@@ -5,7 +5,7 @@ from typing import Any
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.workflows import create, hosts, jobs
+from provisioning.workflows import create, hosts, jobs, members
 from provisioning.workflows.backups import restoring
 
 
@@ -23,9 +23,5 @@ def clone_fill(run: Run) -> Outcome:
 
 
 def _orders(run: Run) -> dict[str, Any]:
-    deployment = run.operation.deployment
-    addresses = [member.address for member in deployment.members.all() if member.seat.serves_clients]
-    target = {"hosts": addresses, "replica_set": deployment.replica_set, "key": deployment.key}
-    return restoring.recovery_orders(restoring.required_backup(run), deployment.memory_mb) | {
-        "target": target
-    }
+    orders = restoring.recovery_orders(restoring.required_backup(run), run.operation.deployment.memory_mb)
+    return orders | {"target": members.place_of(run.operation.database)}

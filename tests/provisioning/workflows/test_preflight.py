@@ -154,3 +154,27 @@ def test_too_little_disk_refuses_a_change():
         stack.start()
         assert "make room" in failed_checks(hosted)["disk"]
         assert (hosted.change("8.0")["state"], history.stops(hosted)) == ("failed", [])
+
+
+@pytest.mark.parametrize(
+    "fields", [{"plan": "single"}, pytest.param({"members": [{}]}, marks=pytest.mark.slow)]
+)
+def test_a_collation_that_the_target_build_cannot_open_is_caught_before_any_member_stops(host, fields):
+    hosted, french = host(**fields), {"locale": "fr"}
+    with pymongo.MongoClient(hosted.uri) as client:
+        data = client.get_default_database()
+        data.plain.insert_one({})
+        data.indexed.create_index("word", collation=french)
+        data.create_collection("collated", collation=french)
+        data.create_collection("viewed", viewOn="plain", pipeline=[], collation=french)
+    operation = hosted.change("8.0.23")
+    assert (operation["state"], hosted.primary.versions_started) == ("failed", ["7.0.34"])
+    assert "cannot open collated, indexed and viewed." in operation["reason"]
+
+
+@pytest.mark.slow
+def test_a_collation_is_no_obstacle_between_builds_with_the_same_library(host):
+    hosted = host("8.0.23", plan="single")
+    with pymongo.MongoClient(hosted.uri) as client:
+        client.get_default_database().indexed.create_index("word", collation={"locale": "fr"})
+    assert hosted.change("8.3.7")["state"] == "succeeded"

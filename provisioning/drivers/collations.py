@@ -1,0 +1,36 @@
+"""A collation names the version of ICU that made it, and a mongod built with another aborts on meeting it."""
+
+from pymongo.errors import OperationFailure
+
+from provisioning.drivers.connections import Document, Endpoint, connected
+
+INCOMPATIBLE_VERSION = 161
+
+
+def in_use(primary: Endpoint) -> dict[str, list[str]]:
+    """By ICU's version, the collections and views that have such a collation, or an index with one."""
+    own = ["$md.options.collation.version", "$collation.version"]
+    versions = {"$setUnion": [own, {"$ifNull": ["$md.indexes.spec.collation.version", []]}]}
+    pipeline: list[Document] = [
+        {"$listCatalog": {}},
+        {"$project": {"name": 1, "version": versions}},
+        {"$unwind": "$version"},
+        {"$match": {"version": {"$type": "string"}}},
+        {"$group": {"_id": "$version", "names": {"$addToSet": "$name"}}},
+    ]
+    with connected(primary, 30) as client:
+        return {found["_id"]: sorted(found["names"]) for found in client.admin.aggregate(pipeline)}
+
+
+def is_known_to(server: Endpoint, version: str) -> bool:
+    """It also answers before it has joined a set, since `local` can always be read."""
+    try:
+        with connected(server) as client:
+            client.local.command(
+                "find", "startup_log", limit=1, collation={"locale": "en", "version": version}
+            )
+    except OperationFailure as error:
+        if error.code != INCOMPATIBLE_VERSION:
+            raise
+        return False
+    return True

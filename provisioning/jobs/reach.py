@@ -1,0 +1,17 @@
+"""Tries a source for a request: from JSON on standard input to JSON on standard output.
+
+It is a process that can be killed, because a stranger's server can keep a login computing for minutes.
+"""
+
+import json
+import sys
+
+from controlplane.refusals import Refusal
+from provisioning.drivers import sources
+
+if __name__ == "__main__":
+    try:
+        source = sources.reach(**json.load(sys.stdin))
+        json.dump({"namespace": source.place.namespace, "megabytes": source.megabytes}, sys.stdout)
+    except Refusal as refusal:
+        json.dump({"code": refusal.code, "cause": str(refusal)}, sys.stdout)
