@@ -14,6 +14,7 @@ from controlplane.accounts.models import Team
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from insights.views.charts import FRAMED
 from insights.watching import services
+from provisioning.views.forms import SecretTextarea
 
 
 class ConnectionStringForm(forms.Form):
