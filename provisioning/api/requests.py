@@ -3,9 +3,8 @@
 from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
-from provisioning.rules.layout import MAX_MEMBERS
+from provisioning.rules.layout import MAX_DELAY_SECONDS, MAX_MEMBERS
 
-YEAR_SECONDS = 366 * 24 * 3600
 OPTIONS_HELP = 'Operators only. mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}.'
 
 
@@ -20,7 +19,7 @@ class SeatSerializer(StrictSerializer):
     votes = serializers.IntegerField(required=False, min_value=0, max_value=1)
     hidden = serializers.BooleanField(required=False)
     arbiterOnly = serializers.BooleanField(required=False)
-    secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=YEAR_SECONDS)
+    secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=MAX_DELAY_SECONDS)
 
 
 class NewDatabaseSerializer(StrictSerializer):

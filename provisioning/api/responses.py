@@ -32,14 +32,18 @@ class MemberSerializer(serializers.ModelSerializer):
 
 class DeploymentSerializer(serializers.ModelSerializer):
     members = MemberSerializer(many=True)
+    oplog_size_mb = serializers.SerializerMethodField()
     state = serializers.CharField(help_text="creating, ready, failed or deleting")
 
     class Meta:
         model = Deployment
         fields = [
             *("id", "team", "topology", "state", "managed", "replica_set"),
-            *("version", "previous_version", "fcv", "options", "members", "created_at"),
+            *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
         ]
+
+    def get_oplog_size_mb(self, deployment: Deployment) -> int | None:
+        return deployment.oplog_size_mb if deployment.managed and deployment.replica_set else None
 
 
 class CheckSerializer(serializers.Serializer):

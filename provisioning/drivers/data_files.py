@@ -46,7 +46,7 @@ def require_room(folder: Path, needed_bytes: int, spare_mb: int) -> None:
 
 
 def make_empty(server: Mongod) -> None:
-    """Only for a server that has never been in service."""
+    """Only for a server whose files nobody needs."""
     server.folder.mkdir(exist_ok=True)
     server.folder.chmod(0o711)
     if server.data.exists():

@@ -136,6 +136,8 @@ def _add_replication(client: Client, answer: _Answer) -> None:
         config = client.admin.command("replSetGetConfig")["config"]
         answer.seats = {member["host"]: Seat.from_mongo(member) for member in config["members"]}
         answer.set_facts.update(term=int(status["term"]), config_version=config["version"])
+        confirmed_in = status["optimes"]["lastCommittedOpTime"]["t"]
+        answer.set_facts["has_confirmed_in_term"] = confirmed_in == status["term"]
 
 
 def _share_copied(sync: Document) -> float | None:

@@ -50,6 +50,10 @@ def mark(primary: Endpoint, why: str) -> int:
     return position_of(answer["operationTime"])
 
 
+def committed(member: Endpoint) -> int:
+    return position_of(command(member, {"hello": 1})["lastWrite"]["majorityOpTime"]["ts"])
+
+
 @dataclass(frozen=True)
 class Excerpt:
     # Not the position that was asked for, if every member has dropped that entry.

@@ -142,6 +142,8 @@ class Operation(models.Model):
             return False
         if self.kind in (*ROLLS, *ASIDE, OperationKind.BACKUP):
             return True
+        if self.step == "shape_sync":
+            return True
         return not self.started_at and self.kind not in (*CREATES, OperationKind.DELETE)
 
     def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:

@@ -132,6 +132,8 @@ class Observation:
     # In the set's configuration, but not ours.
     strangers: tuple[str, ...] = ()
     config_version: int = 0
+    # Whether a majority has confirmed any write of the present primary.
+    has_confirmed_in_term: bool = True
 
     def __getitem__(self, address: str) -> MemberView:
         return next(member for member in self.members if member.address == address)

@@ -58,6 +58,12 @@ def must_step_down(member: MemberView, wanted: Seat | None) -> bool:
     return member.leads and not (wanted and wanted.electable)
 
 
+def must_resync_in_place(seen: Observation, member: MemberView) -> bool:
+    """MongoDB takes a configuration only once the voters have what was confirmed under the one before."""
+    others_confirm = _confirms_writes(reseated(seen, member.address, LEARNER))
+    return bool(member.seat.votes) and not (others_confirm and seen.has_confirmed_in_term)
+
+
 def _next_seat(present: Seat | None, wanted: Seat | None) -> Seat | None:
     if wanted is None or wanted.arbiter:
         return wanted

@@ -89,9 +89,17 @@ def resyncing(seen: Observation, address: str) -> list[Check]:
     if member.leads:
         detail = f"{address} is the primary, whose data the others copy. Step it down first."
         return [Check("member", Result.FAILED, detail)]
-    during = shape.reseated(seen, address, shape.LEARNER)
+    during = _while_resyncing(seen, member)
     found = [_good_copy(seen, member), _majority(seen, during), _primary(seen), *_write_concern(seen, during)]
     return found if member.is_seated else [_unfit(member), *found]
+
+
+def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
+    if not shape.must_resync_in_place(seen, member):
+        return shape.reseated(seen, member.address, shape.LEARNER)
+    # It keeps its vote, and soon answers again, but confirms no write.
+    emptied = replace(member, role=MemberRole.STARTING, role_seen_by_set=None)
+    return replace(seen, members=tuple(emptied if m == member else m for m in seen.members))
 
 
 def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
@@ -116,10 +124,13 @@ def _shrinking(seen: Observation, size_mb: int, now: Footprint) -> Check:
         f"It shrinks from {now.oplog_limit_mb:,.0f} to {size_mb:,} MB, so a member that is away or behind "
         "falls off it sooner."
     )
+    window = now.oplog_seconds * size_mb / max(now.oplog_used_mb, 1)
     if now.oplog_used_mb <= size_mb:
-        return Check("oplog_size", Result.WARNING, f"{detail} Everything that it holds now still fits.")
-    window = now.oplog_seconds * size_mb / now.oplog_used_mb
-    detail += f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
+        detail += " Everything that it holds now still fits."
+    else:
+        detail += (
+            f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
+        )
     needy = [m.address for m in seen.members if m.seat.delay and m.seat.delay + MIN_OPLOG_SECONDS > window]
     if needy:
         cure = "Choose a larger size, or shorten the delay."
@@ -140,7 +151,17 @@ def _require_sound(seat: Seat) -> None:
 def _reconfiguring(seen: Observation, after: Observation) -> list[Check]:
     if fault := layout_fault([member.seat for member in after.members]):
         raise Refusal("invalid_layout", fault)
-    return [_majority(seen, after), _primary(seen), *_votes(after), *_write_concern(seen, after)]
+    return [_majority(seen, after), _reconfigurable(seen), *_votes(after), *_write_concern(seen, after)]
+
+
+def _reconfigurable(seen: Observation) -> Check:
+    if seen.primary and not seen.has_confirmed_in_term:
+        detail = (
+            "No majority has confirmed a write since this primary was elected, and until then MongoDB takes "
+            "no new configuration. Bring back or resync a data member first."
+        )
+        return Check("primary", Result.FAILED, detail)
+    return _primary(seen)
 
 
 def _primary(seen: Observation) -> Check:
@@ -197,7 +218,7 @@ def _stepping_down(seen: Observation, member: MemberView, wanted: Seat | None) -
         detail = f"{why} That needs every member, but {listed(problems)}. Mend or remove that one first."
         return [Check("step_down", Result.FAILED, detail)]
     warning = Check("step_down", Result.WARNING, f"{why} Writes wait for the moment of the handover.")
-    return [warning, checks.lag(seen), checks.index_builds(seen)]
+    return [warning, checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen)]
 
 
 def _good_copy(seen: Observation, member: MemberView) -> Check:

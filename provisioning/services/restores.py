@@ -47,9 +47,11 @@ def restore(
 
 def _sibling(source: Database, name: str, plan: str, version: str) -> Database:
     assert source.plan
-    return databases.new_database(
+    database = databases.new_database(
         source.team, name, plan or source.plan.slug, version, namespace=source.namespace
     )
+    Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
+    return database
 
 
 def _named(source: Database, backup_id: UUID | None) -> Backup:

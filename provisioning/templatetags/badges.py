@@ -60,7 +60,10 @@ def database_badge(database: Database) -> str:
         if operation.state == State.PAUSED:
             return _badge("warning", f"{operation.get_kind_display()}: paused")
         return _badge("busy", DOING.get(operation.kind, operation.get_kind_display()))
-    return _badge(*_health([member.role for member in deployment.members.all()]))
+    tone, label = _health([member.role for member in deployment.members.all()])
+    if tone == "good" and any(member.is_too_stale for member in deployment.members.all()):
+        tone, label = "warning", "A member needs a resync"
+    return _badge(tone, label)
 
 
 @register.filter

@@ -1,7 +1,5 @@
 """Delete: the one operation that removes a database's data."""
 
-import signal
-
 from django.db import transaction
 from django.utils import timezone
 
@@ -66,13 +64,8 @@ def stuck(run: Run, reason: str) -> Fail:
 
 
 def kill(member: Member) -> Wait | None:
-    mongod = members.mongod_of(member)
-    with mongod.lock():
-        if process := mongod.process:
-            process.send(signal.SIGKILL)
-            if not process.ends_within(5):
-                return Wait(f"{member} has not stopped")
-    return None
+    with members.mongod_of(member).lock():
+        return members.kill(member)
 
 
 @step(stuck)

@@ -1,5 +1,6 @@
 """From a member's row to its process, its connection and what it says."""
 
+import signal
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -11,6 +12,7 @@ from provisioning.drivers import observer
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.drivers.unix_users import UnixUser
+from provisioning.engine.outcomes import Wait
 from provisioning.models import Database, Deployment, Member, Topology
 from provisioning.rules.observation import Observation
 from provisioning.rules.spec import Spec
@@ -77,3 +79,12 @@ def place_of(database: Database) -> dict[str, Any]:
         "namespace": database.namespace,
         "customer": {"username": user.username, "password": user.password, "authSource": database.namespace},
     }
+
+
+def kill(member: Member) -> Wait | None:
+    """Call it under the member's lock."""
+    if process := mongod_of(member).process:
+        process.send(signal.SIGKILL)
+        if not process.ends_within(5):
+            return Wait(f"{member} has not stopped")
+    return None

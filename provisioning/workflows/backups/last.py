@@ -41,6 +41,8 @@ def delete_choose_copy(run: Run) -> Outcome:
             # An earlier delete chose it while the members could still say who led.
             bool(tries),
             not (member.seat.delay or member.is_too_stale),
+            # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
+            member.seat.votes and not member.planned_restart_at,
             data_files.written_at(members.mongod_of(member)),
         )
 

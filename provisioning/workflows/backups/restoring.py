@@ -21,7 +21,7 @@ from provisioning.models import (
     OperationKind,
     Version,
 )
-from provisioning.rules import options, window
+from provisioning.rules import window
 from provisioning.rules.route import route
 from provisioning.rules.versions import Series
 from provisioning.workflows import create, hosts, jobs, members
@@ -133,10 +133,10 @@ def _orders(run: Run, backup: Backup) -> dict[str, Any]:
     seated = list(deployment.members.select_related("host"))
     for member in seated:
         _give_address(run, member)
-    settings_of_set = options.defaults(deployment.memory_mb, replicated=True) | backup.options
+    deployment.options = backup.options
     target = {
         "replica_set": deployment.replica_set,
-        "oplog_mb": int(settings_of_set["replication.oplogSizeMB"]),
+        "oplog_mb": int(deployment.oplog_size_mb),
         "members": [(member.address, member.config) for member in seated],
         # Any other member finds its folder empty, and syncs.
         "folders": [str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],

@@ -54,8 +54,8 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     now, was_due_at = timezone.now(), policy.backup_due_at
     if not policy.every_hours:
         due_at = None
-    elif not newest:
-        # A new database keeps the time of its first. One that has lost its last needs another now.
+    elif not newest or newest.is_replicated != bool(policy.database.deployment.replica_set):
+        # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
     elif (newest.position or 0) < (policy.chain or 0):
         due_at = now  # It is from before a hole.

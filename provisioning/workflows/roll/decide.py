@@ -57,7 +57,9 @@ def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome
         return roll.go("roll_await_index_builds")
     if roll.goal.mending:
         return None
-    failure = checks.first_failure(checks.live_checks(seen))
+    # A handover stops nobody, so no member has to catch up after it.
+    found = [c for c in checks.live_checks(seen) if isinstance(move, Restart) or c.name != "oplog_window"]
+    failure = checks.first_failure(found)
     return Wait(failure.detail, 0.5) if failure else None
 
 

@@ -64,21 +64,30 @@ def remove(number: int, member: MemberView) -> list[Task]:
     if member.seat.serves_clients and not member.why_not_serving:
         # Hidden first, so that no new cursor opens while the open ones finish.
         tasks += [Task("shape_seat", number, replace(member.seat, priority=0, hidden=True))]
+    tasks += [Task("shape_await_capture", number)]
     tasks += [Task("shape_drain", number), Task("shape_reroute", number), Task("shape_seat", number)]
     undo = [Task("shape_seat", number, member.seat)] if member.is_seated else []
     leaves = "It has left the set, but its files are still there. Remove it again."
     return [*_guarded(tasks, undo), Task("shape_discard", number, leaves=leaves)]
 
 
-def resync(number: int, seat: Seat) -> list[Task]:
-    """It gives up its vote first: an emptied voter would forget writes that it has confirmed."""
+def resync(number: int, seat: Seat, keeps_vote: bool) -> list[Task]:
+    """It gives up its vote first, if it can: an emptied voter would forget writes that it has confirmed."""
     reseat = Task("shape_seat", number, seat)
+    # A delayed member holds its writes back for as long as it has its old data.
+    meanwhile = seat if keeps_vote else replace(LEARNER, delay=seat.delay)
     prepare = [
+        Task("shape_await_capture", number),
         Task("shape_reroute", number),
-        Task("shape_seat", number, LEARNER),
+        Task("shape_seat", number, meanwhile),
         Task("shape_drain", number),
     ]
-    sync = [Task("shape_set_aside", number), Task("shape_make_room", number), Task("shape_sync", number)]
+    sync = [
+        Task("shape_set_aside", number, meanwhile),
+        Task("shape_make_room", number),
+        *([Task("shape_seat", number, LEARNER)] if seat.delay else []),
+        Task("shape_sync", number),
+    ]
     leaves = f"It has synced, but is hidden and has no vote. Change it back to: {seat.description}."
     return [
         *_guarded(prepare, [reseat]),
@@ -90,4 +99,5 @@ def resync(number: int, seat: Seat) -> list[Task]:
 
 def resize(numbers: Sequence[int]) -> list[Task]:
     leaves = "The members' oplogs may differ in size now. Resize again once the cause is mended."
-    return [Task("shape_resize_oplog", number, leaves=leaves) for number in numbers]
+    resizes = [Task("shape_resize_oplog", number, leaves=leaves) for number in numbers]
+    return [Task("shape_await_capture", numbers[0]), *resizes]

@@ -12,10 +12,10 @@ from provisioning.drivers import connections, replication, trial
 from provisioning.engine.outcomes import Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import BackupPolicy, Deployment, Member, Plan, Topology
-from provisioning.models.backups import first_backup_time
+from provisioning.models import Deployment, Member, Plan, Topology
 from provisioning.rules.observation import MemberRole
 from provisioning.workflows import host_checks, members
+from provisioning.workflows.backups import schedule
 from provisioning.workflows.shape import processes
 from provisioning.workflows.shape.state import Reshaping, give_up
 
@@ -105,11 +105,7 @@ def shape_initiate(run: Run) -> Outcome:
     with run.fenced():
         Member.objects.filter(pk=member.pk).update(config=seat.to_mongo())
         deployment.databases.update(plan=Plan.objects.get(slug=run.operation.params["plan"]))
-        # Restoring to any second needs a backup that was taken of the set.
-        soon = first_backup_time()
-        BackupPolicy.objects.filter(pk=run.operation.database_id, next_backup_at__gt=soon).update(
-            next_backup_at=soon
-        )
+        schedule.replan(run.operation.database)
     return shaping.proceed()
 
 

@@ -41,7 +41,7 @@ def shape_discard(run: Run) -> Outcome:
     with run.fenced():
         row.update(should_run=False)
     with mongod.lock():
-        if wait := processes.kill(shaping, member, mongod):
+        if wait := processes.kill(shaping, member):
             return wait
         mongod.remove()
     with run.fenced():

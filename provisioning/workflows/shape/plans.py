@@ -15,7 +15,7 @@ from provisioning.rules import shape_checks
 from provisioning.rules.checks import Check, Result
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.observation import Observation
-from provisioning.rules.shape import must_step_down
+from provisioning.rules.shape import must_resync_in_place, must_step_down
 from provisioning.rules.shape_checks import Disk
 from provisioning.workflows import members
 from provisioning.workflows.roll.itineraries import require_one_version
@@ -71,7 +71,10 @@ def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], see
     member = member_numbered(deployment, params["number"])
     view = seen[member.address]
     if kind == OperationKind.RESYNC_MEMBER:
-        return ShapePlan(shape_checks.resyncing(seen, view.address), agendas.resync(member.number, view.seat))
+        return ShapePlan(
+            shape_checks.resyncing(seen, view.address),
+            agendas.resync(member.number, view.seat, must_resync_in_place(seen, view)),
+        )
     wanted = view.seat.changed(params["config"]) if kind == OperationKind.CHANGE_MEMBER else None
     if must_step_down(view, wanted):
         # The roll that hands over would also restart a member that differs.

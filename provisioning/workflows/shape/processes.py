@@ -1,11 +1,8 @@
 """Starting and stopping the member that a task is about. Call these on its host."""
 
-import signal
-
 from django.conf import settings
 from django.utils import timezone
 
-from provisioning.drivers.mongod import Mongod
 from provisioning.engine.outcomes import Next, Wait
 from provisioning.models import Member
 from provisioning.workflows import members
@@ -44,11 +41,7 @@ def keep_running(shaping: Reshaping, member: Member) -> Next | None:
     return None
 
 
-def kill(shaping: Reshaping, member: Member, mongod: Mongod) -> Wait | None:
-    """For a member without a vote, whose data is to go. Call it under the lock."""
+def kill(shaping: Reshaping, member: Member) -> Wait | None:
+    """For a member whose data is to go. Call it under the lock."""
     shaping.run.lease.renew()
-    if process := mongod.process:
-        process.send(signal.SIGKILL)
-        if not process.ends_within(5):
-            return Wait(f"{member} has not stopped")
-    return None
+    return members.kill(member)

@@ -4,13 +4,13 @@ import shutil
 
 from django.conf import settings
 
-from provisioning.drivers import footprint
+from provisioning.drivers import data_files, footprint
 from provisioning.engine.outcomes import Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Member, OperationState
+from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
-from provisioning.rules.shape import LEARNER
 from provisioning.workflows import members
 from provisioning.workflows.shape import processes
 from provisioning.workflows.shape.state import Reshaping, give_up
@@ -29,12 +29,12 @@ def shape_set_aside(run: Run) -> Outcome:
     if mongod.aside(_label(run)).exists():
         return shaping.proceed()  # A worker died just after the move.
     seen = shaping.roll.observe()
-    if not (seen.primary and seen.primary.writable and seen[member.address].seat == LEARNER):
+    if not (seen.primary and seen.primary.writable and seen[member.address].seat == shaping.task.seat):
         return Wait("there is no primary to copy from", 0.5)
     source = footprint.measure(members.endpoint(shaping.deployment, seen.primary.address), replicated=True)
     processes.excuse(shaping, member)
     with mongod.lock():
-        if wait := processes.kill(shaping, member, mongod):
+        if wait := processes.kill(shaping, member):
             return wait
         free_mb = shutil.disk_usage(settings.HOME.members).free / 2**20
         lacking_mb = source.copy_mb + settings.MIN_FREE_DISK_MB - free_mb
@@ -43,7 +43,9 @@ def shape_set_aside(run: Run) -> Outcome:
             return shaping.give_up(f"{cause} for a fresh copy. Ask an operator to make room")
         with run.fenced():
             shaping.memory["has_room_for_both"] = lacking_mb <= 0
-            Member.objects.filter(pk=member.pk).update(is_too_stale=False, role=MemberRole.STARTING)
+            Member.objects.filter(pk=member.pk).update(
+                is_too_stale=False, role=MemberRole.STARTING, should_run=True
+            )
         mongod.set_data_aside(_label(run))
     return shaping.proceed()
 
@@ -80,20 +82,31 @@ def shape_put_back(run: Run) -> Outcome:
     shaping = Reshaping(run)
     member, seat = shaping.member, shaping.task.seat
     if seat and shaping.memory.get("is_old_data_gone"):
-        leaves = (
-            f"{member} has no data and no vote, and goes on trying to sync. Once it is a secondary, "
-            f"change it back to: {seat.description}. Or remove it."
-        )
-        shaping.memory.update(state=OperationState.FAILED, leaves=leaves)
-        return shaping.follow([])
+        return _leave_empty(shaping, member, seat)
     run.begin("put_back", f"Start {member} on its old data", member.address)
     mongod = members.mongod_of(member)
     with mongod.lock():
         if mongod.aside(_label(run)).exists():
-            if wait := processes.kill(shaping, member, mongod):
+            if wait := processes.kill(shaping, member):
                 return wait
             mongod.put_data_back(_label(run))
         members.start(member)
     # From here on it is upkeep's again, since it may not have run before either.
     processes.release(shaping, member, "")
     return shaping.proceed()
+
+
+def _leave_empty(shaping: Reshaping, member: Member, seat: Seat) -> Outcome:
+    """Left to itself it would go on syncing, unwatched, perhaps until the disk is full."""
+    mongod = members.mongod_of(member)
+    with shaping.run.fenced():
+        Member.objects.filter(pk=member.pk).update(should_run=False)
+    with mongod.lock():
+        if wait := processes.kill(shaping, member):
+            return wait
+        data_files.make_empty(mongod)
+    leaves = (
+        f"{member} is stopped, and has no data. Remove it; or resync it and give it back: {seat.description}."
+    )
+    shaping.memory.update(state=OperationState.FAILED, leaves=leaves)
+    return shaping.follow([])

@@ -1,5 +1,12 @@
 """Importing this registers every step of a change of shape."""
 
-from provisioning.workflows.shape import bounds, converting, joining, leaving, resizing, resyncing, seating
-
-__all__ = ["bounds", "converting", "joining", "leaving", "resizing", "resyncing", "seating"]
+from provisioning.workflows.shape import (  # noqa: F401
+    bounds,
+    capturing,
+    converting,
+    joining,
+    leaving,
+    resizing,
+    resyncing,
+    seating,
+)

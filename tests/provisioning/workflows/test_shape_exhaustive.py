@@ -211,8 +211,7 @@ def test_an_add_that_is_cancelled_during_its_sync_leaves_the_set_as_it_was(host,
         client.get_default_database().many.insert_many({} for _ in range(200_000))
     config, folders, adding = hosted.config, member_folders(stack), hosted.post("members")
     Following(hosted, adding).until_waiting("% of the data")
-    cancel = f"Operation.objects.filter(pk='{adding.json()['id']}').update(cancel_requested=True)"
-    stack.manage("shell", "-c", cancel)
+    Following(hosted, adding).ask("cancel")
     ended(hosted, adding, "cancelled")
     assert (hosted.config, member_folders(stack)) == (config, folders)
 
@@ -282,3 +281,22 @@ def test_a_worker_killed_after_every_step_finishes_every_change(crashing):  # no
             "shape_handed_over",
             "shape_discard",
         }
+
+
+def test_a_stale_member_is_resynced_while_the_other_secondary_is_down_and_nothing_is_confirmed(host):
+    hosted = host("8.0.23", members=[{}, {"priority": 0}, {"priority": 0}], options=TINY_OPLOG)
+    primary, *behind = hosted.servers
+    with pymongo.MongoClient(hosted.uri, w=1) as client:
+        things = client.get_default_database().things
+        with sabotaged("8.0.23", behind[1:], "exits"):
+            behind[1].kill()
+            left_at = primary.ask("hello")["lastWrite"]["opTime"]["ts"]
+            while min(oldest_entry(primary), oldest_entry(behind[0])) <= left_at:
+                things.replace_one({}, {"at": time.time(), "bytes": bytes(200_000)}, upsert=True)
+                time.sleep(0.05)
+        until(lambda: too_stale(hosted) == [behind[1].address], timeout=180, interval=1)
+    with sabotaged("8.0.23", behind[:1], "exits"):
+        behind[0].kill()
+        until(lambda: hosted.deployment["members"][1]["role"] == "down")
+        ended(hosted, ask_to_resync(hosted, behind[1]))
+        assert (behind[1].role, documents(hosted, behind[1], "things")) == ("secondary", 1)

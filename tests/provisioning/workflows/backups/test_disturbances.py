@@ -21,6 +21,7 @@ from tests.provisioning.workflows.backups.support import (
     window_of,
     work_left,
 )
+from tests.provisioning.workflows.reshaping import ask_to_remove, ended
 from tests.provisioning.workflows.steering import Following
 from tests.provisioning.workflows.test_crashes import crashing, killed_at  # noqa: F401
 from tests.support.databases import Hosted
@@ -30,6 +31,9 @@ from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real
 slow = pytest.mark.slow
+# The server trims its oplog only up to its last checkpoint.
+TINY_OPLOG = {"replication.oplogSizeMB": 2, "storage.syncPeriodSecs": 1}
+_time = datetime.fromisoformat
 
 
 def caught_with_the_lock(hosted):
@@ -146,6 +150,18 @@ def test_a_hole_is_shown_alerts_is_never_restored_across_and_ends_with_a_new_bac
                 assert copy.things.distinct("_id") == found
 
 
-# The server trims its oplog only up to its last checkpoint.
-TINY_OPLOG = {"replication.oplogSizeMB": 2, "storage.syncPeriodSecs": 1}
-_time = datetime.fromisoformat
+@slow
+def test_replacing_the_only_member_leaves_no_hole():
+    with (
+        Stack(BRISK | {"CHANGEOVER_OPLOG_SLICE_SECONDS": 600}) as stack,
+        Hosted.create(stack, members=[{}]) as hosted,
+    ):
+        [old], _ = hosted.servers, back_up(hosted)
+        until(lambda: Job(Home(stack.home).jobs / "capture").process, timeout=60)
+        with data_of(hosted) as data:
+            data.things.insert_one({"_id": 1})
+        at = moment()
+        ended(hosted, hosted.post("members"))
+        ended(hosted, ask_to_remove(hosted, old))
+        with made_by(hosted, "restore", at=at, plan="single") as restored, data_of(restored) as copy:
+            assert copy.things.distinct("_id") == [1]

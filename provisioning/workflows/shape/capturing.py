@@ -1,0 +1,26 @@
+"""Before an oplog goes or shrinks: it may be the only one that reaches back to the last captured entry."""
+
+from provisioning.drivers import oplog
+from provisioning.engine.outcomes import Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import BackupPolicy
+from provisioning.workflows import members
+from provisioning.workflows.backups import capture
+from provisioning.workflows.shape.state import Reshaping, skip
+
+PATIENCE_SECONDS = 30
+
+
+@step(skip, lambda run: PATIENCE_SECONDS)
+def shape_await_capture(run: Run) -> Outcome:
+    shaping, database_id = Reshaping(run), run.operation.database_id
+    policy = BackupPolicy.objects.filter(pk=database_id).first()
+    if not (policy and policy.position and (primary := shaping.roll.observe().primary)):
+        return shaping.proceed()
+    if "position" not in shaping.notes:
+        shaping.notes["position"] = oplog.committed(members.endpoint(shaping.deployment, primary.address))
+    if policy.position >= shaping.notes["position"]:
+        return shaping.proceed()
+    capture.hurry(database_id)
+    return Wait("the oplog is being captured", 0.3)
