@@ -53,6 +53,8 @@ class Place:
         return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"])
 
     def client(self) -> Client:
+        login = dict(self.login)
+        login["tls"] = uses_tls(login)
         return pymongo.MongoClient(
             list(self.hosts if self.replica_set else self.hosts[:1]),
             replicaSet=self.replica_set or None,
@@ -63,7 +65,7 @@ class Place:
             connectTimeoutMS=CONNECT_SECONDS * 1000,
             serverSelectionTimeoutMS=CONNECT_SECONDS * 1000,
             socketTimeoutMS=SILENCE_SECONDS * 1000,
-            **dict(self.login) | {"tls": uses_tls(dict(self.login))},
+            **login,
         )
 
 
