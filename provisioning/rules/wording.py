@@ -18,4 +18,6 @@ def sentence(text: str) -> str:
 
 
 def megabytes(size: int) -> str:
+    if size < 2**20:
+        return f"{size / 2**10:,.0f} KB"
     return f"{size / 2**20:,.1f} MB" if size < 2**30 else f"{size / 2**30:,.2f} GB"

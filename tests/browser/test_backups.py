@@ -1,0 +1,56 @@
+"""Backups, a restore, a rehearsal and a change of shape, through the pages."""
+
+import gzip
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.test_change_version import await_state, button, fits_a_phone, open_tab
+from tests.provisioning.workflows.backups.support import data_of, moment
+from tests.support.databases import Hosted
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+
+
+def run(tab, name):
+    assert fits_a_phone(tab)
+    button(tab, name).click()
+    await_state(tab, "Succeeded")
+
+
+def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, stack):
+    hosted = Hosted.create(stack, name="Browser shop", members=[{}])
+    with data_of(hosted) as data:
+        data.orders.insert_one({"_id": "kept"})
+        tab.goto(f"{stack.url}/databases/{hosted.id}/")
+        open_tab(tab, "Backups")
+        for name in ("Back up now", "Prove", "Prepare download"):
+            run(tab, name)
+            tab.get_by_role("link", name="Go to the backups").click()
+        expect(tab.locator("#summary")).not_to_contain_text("Not yet")
+        with tab.expect_download() as download:
+            tab.get_by_role("button", name="Download").click()
+        assert b"kept" in gzip.decompress(download.value.path().read_bytes())
+        at = moment()
+        data.orders.drop()
+
+    assert fits_a_phone(tab)
+    button(tab, "Restore to a time").click()
+    tab.get_by_label("Time").fill("last Tuesday")
+    button(tab, "Restore").click()
+    expect(tab.get_by_role("alert")).to_contain_text("Write the time like")
+    tab.get_by_label("Time").fill(at)
+    tab.get_by_label("Plan").select_option("single")
+    run(tab, "Restore")
+    [row] = stack.api.get("databases/", params={"name": "Browser shop-restored"}).json()["results"]
+    with data_of(Hosted(stack, row["id"], row["deployment"])) as data:
+        assert data.orders.distinct("_id") == ["kept"]
+
+    tab.goto(f"{stack.url}/databases/{hosted.id}/admin/change-version/?version=8.3.7")
+    expect(tab.locator("#steps")).to_contain_text("Take a backup")
+    run(tab, "Rehearse")
+    assert fits_a_phone(tab)
+    button(tab, "Back to the plan").click()
+    expect(tab.locator("#rehearse")).to_contain_text("On the copy, the change took")
+    open_tab(tab, "Members")
+    assert fits_a_phone(tab)
