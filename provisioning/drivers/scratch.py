@@ -18,13 +18,19 @@ PATIENCE_SECONDS = 24 * 3600
 EXITING = 23138
 # Nothing may change the data behind the job's back.
 QUIET = {"ttlMonitorEnabled": False, "disableLogicalSessionCacheRefresh": True}
+# Each start reads the last journal file to its end, and new members get copies of them all.
+SMALL_JOURNAL = {"storage.wiredTiger.engineConfig.configString": "log=(file_max=10MB,prealloc=false)"}
 
 
 @contextmanager
 def running(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
     """Afterwards it has shut down cleanly, with everything on disk."""
     options = {name: value for name, value in launch.spec.options.items() if name.startswith("storage.")}
-    options |= {f"setParameter.{name}": value for name, value in (QUIET | parameters).items()}
+    options = (
+        SMALL_JOURNAL
+        | options
+        | {f"setParameter.{name}": value for name, value in (QUIET | parameters).items()}
+    )
     address = free_port("127.0.0.1")
     try:
         with server.lock():
