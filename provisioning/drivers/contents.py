@@ -8,6 +8,7 @@ from pymongo.errors import OperationFailure
 from controlplane.refusals import Refusal
 from provisioning.drivers.connections import Document, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
+from provisioning.rules.wording import counted, listed
 
 # A collection's or a view's name, and the names of its indexes.
 Listing = dict[str, list[str]]
@@ -74,4 +75,9 @@ def validate(endpoint: Endpoint, namespace: str) -> str:
     with ThreadPoolExecutor(2) as pool:
         reports = list(pool.map(check, _stored_collections(endpoint, namespace)))
     indexes, records = (sum(report[figure] for report in reports) for figure in ("nIndexes", "nrecords"))
-    return f"Checked {len(reports):,} collections, {indexes:,} indexes and {records:,} records."
+    parts = [
+        counted(len(reports), "collection"),
+        counted(indexes, "index", "indexes"),
+        counted(records, "record"),
+    ]
+    return f"Checked {listed(parts)}."

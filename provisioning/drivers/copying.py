@@ -21,7 +21,7 @@ from provisioning.drivers.connections import Document, Endpoint, command
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.dumps import Place, Say, ToolFailed
 from provisioning.drivers.raw_documents import Tally
-from provisioning.rules.wording import listed
+from provisioning.rules.wording import counted, listed
 
 SAY_EVERY_SECONDS = 1
 MAX_NAMED = 5
@@ -93,7 +93,7 @@ class _Progress:
         self.documents += documents
         if time.monotonic() >= self.due:
             self.due = time.monotonic() + SAY_EVERY_SECONDS
-            self.say(f"{self.doing}: {_counted(self.documents, 'document')} so far")
+            self.say(f"{self.doing}: {counted(self.documents, 'document')} so far")
 
 
 @dataclass(frozen=True)
@@ -160,7 +160,7 @@ class _Copy:
                     f"the capped collection {name} turned over while it was read; pause its writers"
                 )
             else:
-                faults.append(f"{name} has {_counted(arrived.count, 'document')}, not {sent[name].count:,}")
+                faults.append(f"{name} has {counted(arrived.count, 'document')}, not {sent[name].count:,}")
         if real := [fault for fault in faults if fault]:
             raise CopyDisturbed(f"the copy is not the same as its source: {_some(real)}.")
 
@@ -227,10 +227,10 @@ def _code_and_cause(error: OperationFailure) -> tuple[int | None, str]:
 
 def _summary(wanted: dict[str, Definition], sent: dict[str, Tally]) -> str:
     parts = [
-        _counted(len(sent), "collection"),
-        *([_counted(len(wanted) - len(sent), "view")] if len(wanted) > len(sent) else []),
-        _counted(sum(len(definition.indexes) for definition in wanted.values()), "index", "indexes"),
-        _counted(sum(tally.count for tally in sent.values()), "document"),
+        counted(len(sent), "collection"),
+        *([counted(len(wanted) - len(sent), "view")] if len(wanted) > len(sent) else []),
+        counted(sum(len(definition.indexes) for definition in wanted.values()), "index", "indexes"),
+        counted(sum(tally.count for tally in sent.values()), "document"),
     ]
     return f"Checked {', '.join(parts)}."
 
@@ -242,10 +242,6 @@ def _verdict(written: list[str]) -> str:
         f"The source was written to meanwhile ({_some(written)}), so the copy lacks some of those writes "
         "and is not of one moment."
     )
-
-
-def _counted(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def _some(items: list[str]) -> str:

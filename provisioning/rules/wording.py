@@ -21,3 +21,7 @@ def megabytes(size: int) -> str:
     if size < 2**20:
         return f"{size / 2**10:,.0f} KB"
     return f"{size / 2**20:,.1f} MB" if size < 2**30 else f"{size / 2**30:,.2f} GB"
+
+
+def counted(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
