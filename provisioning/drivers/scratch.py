@@ -22,6 +22,12 @@ QUIET = {"ttlMonitorEnabled": False, "disableLogicalSessionCacheRefresh": True}
 SMALL_JOURNAL = {"storage.wiredTiger.engineConfig.configString": "log=(file_max=10MB,prealloc=false)"}
 
 
+class FilesRefused(OSError):
+    """Once, the cause can be a port that was taken. Every time, it is the files."""
+
+    code = "files_refused"
+
+
 @contextmanager
 def running(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
     """Afterwards it has shut down cleanly, with everything on disk."""
@@ -47,7 +53,12 @@ def _await_start(server: Mongod, address: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (listens(address) and _logged(server, server_log.LISTENING)):
         if not server.process:
-            raise OSError(f"MongoDB could not open the files: {server.last_words() or 'it was ended'}")
+            words = server.last_words()
+            raise (
+                FilesRefused(f"MongoDB could not open the files: {words}")
+                if words
+                else OSError("MongoDB was ended")
+            )
         if time.monotonic() > deadline:
             raise Refusal("restore_too_slow", "MongoDB did not finish its recovery within a day.")
         time.sleep(0.03)

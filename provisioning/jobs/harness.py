@@ -12,6 +12,7 @@ from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.drivers.jobs import Job
 from provisioning.drivers.mongod import Mongod
+from provisioning.drivers.scratch import FilesRefused
 from provisioning.drivers.unix_users import UnixUser
 
 
@@ -68,4 +69,7 @@ def main(work: Callable[[Shift], dict[str, Any]]) -> None:
     except Exception as error:
         traceback.print_exc()
         cause = getattr(error, "strerror", None) or str(error).partition(", full error")[0]
-        shift.end(error=cause[:700] or type(error).__name__)
+        shift.end(
+            error=cause[:700] or type(error).__name__,
+            suspicion=error.code if isinstance(error, FilesRefused) else "",
+        )

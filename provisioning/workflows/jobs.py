@@ -31,6 +31,8 @@ class Refused(Fail):
 @dataclass(frozen=True)
 class Mishap:
     cause: str
+    # What it counts as, if the last try also ends so.
+    code: str = ""
 
 
 def job_of(operation_id: uuid.UUID) -> Job:
@@ -74,7 +76,9 @@ def watch(
     if "result" in ending:
         return ending["result"]
     return (
-        Refused(ending["error"], ending["code"]) if "code" in ending else Mishap(ending["error"].rstrip("."))
+        Refused(ending["error"], ending["code"])
+        if "code" in ending
+        else Mishap(ending["error"].rstrip("."), ending["suspicion"])
     )
 
 
@@ -84,7 +88,7 @@ def try_again(run: Run, mishap: Mishap) -> Fail | None:
     tries = run.memory.setdefault("tries", {})
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:
-        return Fail(f"It was tried {MAX_TRIES} times: {mishap.cause}.")
+        return Refused(f"It was tried {MAX_TRIES} times: {mishap.cause}.", mishap.code)
     clear(run.operation.pk)
     return None
 

@@ -35,14 +35,16 @@ def delete_choose_copy(run: Run) -> Outcome:
 
     def fitness(member: Member) -> tuple[float, ...]:
         tries = [memory for memory in earlier if memory.get("copy") == str(member.pk)]
+        is_primary = bool(primary and primary.address == member.address)
+        # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
+        is_behind = member.is_too_stale or member.planned_restart_at or not member.seat.votes
         return (
-            not any(memory.get("did_not_open") for memory in tries),
-            bool(primary and primary.address == member.address),
             # An earlier delete chose it while the members could still say who led.
+            is_primary or bool(tries) or not is_behind,
+            not any(memory.get("did_not_open") for memory in tries),
+            is_primary,
             bool(tries),
             not (member.seat.delay or member.is_too_stale),
-            # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
-            member.seat.votes and not member.planned_restart_at,
             data_files.written_at(members.mongod_of(member)),
         )
 
@@ -81,7 +83,7 @@ def delete_open_backup(run: Run) -> Outcome:
         run, "restore", lambda: restoring.recovery_orders(backup, memory_mb) | {"only_open": True}
     )
     if isinstance(result, Fail):
-        run.memory["did_not_open"] = getattr(result, "code", "") != "disk_full"
+        run.memory["did_not_open"] = getattr(result, "code", "") == "files_refused"
         return _unbacked(run, result.reason)
     if isinstance(result, Wait):
         return result

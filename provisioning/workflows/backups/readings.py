@@ -29,7 +29,11 @@ def _read(run: Run, module: str, keep: Callable[[Run, Backup, dict[str, Any]], N
     result = jobs.follow(
         run, module, lambda: restoring.recovery_orders(backup, operation.deployment.memory_mb)
     )
-    if isinstance(result, jobs.Refused) and result.code in ("backup_damaged", "check_failed"):
+    if isinstance(result, jobs.Refused) and result.code in (
+        "backup_damaged",
+        "check_failed",
+        "files_refused",
+    ):
         with run.fenced():
             schedule.note_proof(backup, is_sound=False)
     if not isinstance(result, dict):

@@ -57,8 +57,8 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     elif not newest or newest.is_replicated != bool(policy.database.deployment.replica_set):
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
-    elif (newest.position or 0) < (policy.chain or 0):
-        due_at = now  # It is from before a hole.
+    elif (newest.position or 0) < (policy.chain or 0) or newest != policy.database.backups.good().first():
+        due_at = now  # It is from before a hole, or a later one is damaged.
     else:
         due_at = newest.created_at + timedelta(hours=policy.every_hours)
     if due_at and due_at <= now:

@@ -98,6 +98,11 @@ def shape_put_back(run: Run) -> Outcome:
 
 def _leave_empty(shaping: Reshaping, member: Member, seat: Seat) -> Outcome:
     """Left to itself it would go on syncing, unwatched, perhaps until the disk is full."""
+    if member.seat.votes:
+        # Resynced in place: the primary may depend on its vote.
+        leaves = f"{member} has no data, and goes on trying to sync."
+        shaping.memory.update(state=OperationState.FAILED, leaves=leaves)
+        return shaping.follow([])
     mongod = members.mongod_of(member)
     with shaping.run.fenced():
         Member.objects.filter(pk=member.pk).update(should_run=False)

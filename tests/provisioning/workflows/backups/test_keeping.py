@@ -81,8 +81,9 @@ def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
     assert started() == [("db2", "backup"), ("db3", "backup")]
 
 
-def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database):
-    sound, damaged = make_backup(database, 20 * DAY), make_backup(database, DAY / 2)
+@pytest.mark.parametrize("days", [0.6, 20])
+def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database, days):
+    sound, damaged = make_backup(database, days * DAY), make_backup(database, DAY / 2)
     schedule.note_proof(damaged, is_sound=False)
     assert [base.position for base in capture.bases_of(database)] == [sound.position]
     assert (sound in pruned(database), started()) == (True, [("shop", "backup")])

@@ -118,3 +118,17 @@ def test_without_its_store_a_backup_fails_and_alerts_and_no_finalize_or_delete_g
             data_of(restored) as data,
         ):
             assert data.things.distinct("_id") == [1]
+
+
+@pytest.mark.slow
+def test_a_last_backup_that_does_not_open_removes_nothing_until_it_is_declined():
+    with Stack(BRISK | {"CHANGEOVER_LAST_BACKUP_DAYS": 3}) as stack:
+        hosted = Hosted.create(stack, plan="single")
+        files = hosted.primary.folder / "data"
+        stack.down()
+        (files / "WiredTiger.turtle").write_text("damaged")
+        stack.start()
+        assert "MongoDB could not open the files" in hosted.delete()["reason"]
+        assert (files.exists(), backups_of(hosted)) == (True, [])
+        succeeded(stack, stack.api.delete(f"databases/{hosted.id}/?backup=false"))
+        assert not files.exists()
