@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from controlplane.refusals import Refusal
 from provisioning.rules.checks import Result, first_failure
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import Footprint, MemberRole, OplogWindow
+from provisioning.rules.shape import must_resync_in_place
 from provisioning.rules.shape_checks import Disk, adding, changing, converting, removing, resizing, resyncing
 from tests.provisioning.rules.sets import (
     ARBITER,
@@ -52,7 +55,8 @@ def stale(seen, addresses):
             "good_copy",
             "b may",
         ),
-        (resyncing(down(stale(healthy(), "b"), "c"), "b"), "majority", "because of c"),
+        (resyncing(down(healthy(), "c"), "b"), "majority", "w:majority would stall"),
+        (removing(replace(stale(WITH_ARBITER, "b"), has_confirmed_in_term=False), "b"), "primary", "resync"),
         (resizing(healthy(), 5400, DISK), "disk", "need 4,200"),
         (resizing(down(healthy(), "c"), 4100, DISK), "health", "oplog of c"),
         (resizing(WITH_DELAYED, 2000, DISK), "oplog_size", "too little for d"),
@@ -110,3 +114,17 @@ def test_what_is_safe_is_accepted_with_its_warnings(found, warnings):
 def test_what_can_never_work_is_refused(ask, words):
     with pytest.raises(Refusal, match=words):
         ask()
+
+
+@pytest.mark.parametrize(
+    ("seen", "in_place"),
+    [
+        (stale(healthy(), "b"), False),
+        (stale(WITH_ARBITER, "b"), False),
+        (replace(stale(WITH_ARBITER, "b"), has_confirmed_in_term=False), True),
+        (stale(healthy(), "bc"), True),
+        (down(stale(healthy(), "b"), "c"), True),
+    ],
+)
+def test_a_stale_member_keeps_its_vote_only_if_the_set_would_take_no_new_configuration(seen, in_place):
+    assert (first_failure(resyncing(seen, "b")), must_resync_in_place(seen, seen["b"])) == (None, in_place)

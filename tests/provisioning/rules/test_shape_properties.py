@@ -10,7 +10,7 @@ from provisioning.rules.checks import first_failure
 from provisioning.rules.layout import Seat, layout_fault
 from provisioning.rules.observation import Footprint, MemberRole, MemberView
 from provisioning.rules.roll import Finished
-from provisioning.rules.shape import LEARNER, Reseat, Vacate, next_change
+from provisioning.rules.shape import LEARNER, Reseat, Vacate, must_resync_in_place, next_change
 from tests.provisioning.rules.sets import (
     ARBITER,
     DELAYED,
@@ -56,7 +56,11 @@ def random_request(seen, random):
         started = replace(seen, members=(*seen.members, MemberView("z", role, seat, is_seated=False)))
         return started, "z", seat, shape_checks.adding(seen, seat, DISK)
     if kind == "resync":
-        return seen, member.address, LEARNER, shape_checks.resyncing(seen, member.address)
+        found, in_place = shape_checks.resyncing(seen, member.address), must_resync_in_place(seen, member)
+        if in_place and not first_failure(found):
+            assert has_majority(emptied := but(seen, member.address, role=MemberRole.STARTING))
+            assert confirms_majority_writes(emptied) or not confirms_majority_writes(seen)
+        return seen, member.address, member.seat if in_place else LEARNER, found
     if kind == "remove" or member.seat.arbiter:
         return seen, member.address, None, shape_checks.removing(seen, member.address)
     seat = random.choice(DATA_SEATS)
