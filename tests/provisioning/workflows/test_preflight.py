@@ -33,7 +33,7 @@ def test_a_dry_run_shows_the_whole_plan_and_changes_nothing(host):
     results = {check["name"]: check["result"] for check in plan["checks"]}
     assert results == dict.fromkeys(TITLES, "passed") | {"path": "warning"}
     hop = ["restart", "restart", "step_down", "restart"]
-    assert [step["name"] for step in plan["steps"]] == ["check", *hop, "raise_fcv", *hop]
+    assert [step["name"] for step in plan["steps"]] == ["check", "backup", *hop, "raise_fcv", *hop]
     assert (plan["no_return_to"], plan["fcv_after"], plan["expected_seconds"] > 0) == (["7.0"], "8.0", True)
     assert (hosted.operations, hosted.primary.ask("replSetGetConfig")["config"]) == before
     assert history.stops(hosted) == []
