@@ -64,7 +64,7 @@ def every(seconds: float, task: str, queue: str) -> dict[str, Any]:
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     "sweep": every(3, "provisioning.tasks.sweep", "operations"),
-    "backups": every(min(OPLOG_SLICE_SECONDS, 30), "provisioning.tasks.schedule_backups", "operations"),
+    "backups": every(min(OPLOG_SLICE_SECONDS, 60), "provisioning.tasks.schedule_backups", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
