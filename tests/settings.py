@@ -7,9 +7,13 @@ import tempfile
 
 os.environ["CHANGEOVER_HOME"] = tempfile.mkdtemp(prefix="changeover-")
 atexit.register(shutil.rmtree, os.environ["CHANGEOVER_HOME"], ignore_errors=True)
-for name in ("DATABASE_URL", "REDIS_URL", "EMAIL_URL"):
+for name in ("REDIS_URL", "EMAIL_URL"):
     os.environ.pop(name, None)
+# See tests/support/sql.py.
+os.environ["DATABASE_URL"] = os.environ.get("TEST_POSTGRESQL_URL", "")
 
 from controlplane.settings import *  # noqa: E402, F403
 
+# A command that a test runs in a home of its own must not share this process's SQL.
+del os.environ["DATABASE_URL"]
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,17 +1,14 @@
 """Many workers that evaluate and deliver at once, on SQLite in a file and on PostgreSQL."""
 
 import os
-import shutil
 import subprocess
 import sys
-import tempfile
 from collections import defaultdict
 
 import pytest
 
 from tests.alerts.racers import DATABASES
-from tests.support.processes import free_port
-from tests.support.programs import shared_package
+from tests.support.servers import postgresql
 
 pytestmark = pytest.mark.real
 
@@ -21,21 +18,8 @@ def database_url(request):
     if request.param == "sqlite":
         yield ""
         return
-    programs, port = shared_package("postgresql"), free_port()
-    # PostgreSQL refuses to run as root.
-    user = "nobody" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", f"{folder}/data", *arguments]
-            subprocess.run(command, user=user, cwd=folder, check=True, timeout=120)
-
-        if user:
-            shutil.chown(folder, user)
-        run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
-        run("pg_ctl", "start", "-l", "log", "-o", f"-p {port} -h 127.0.0.1 -k {folder} -F")
-        yield f"postgres://postgres@127.0.0.1:{port}/postgres"
-        run("pg_ctl", "stop", "-m", "immediate")
+    with postgresql() as server:
+        yield server.url
 
 
 def test_racing_workers_send_each_message_once_and_in_order(database_url, pagerduty, tmp_path, pytestconfig):

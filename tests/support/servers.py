@@ -85,7 +85,7 @@ def postgresql():
         options = "-D data -U changeover --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
         server.run(programs / "initdb", *options.split())
         address = ["-h", "127.0.0.1", "-p", str(server.port)]
-        server.command = [programs / "postgres", "-D", "data", "-k", "", *address]
+        server.command = [programs / "postgres", "-D", "data", "-k", "", "-N", "300", *address]
         server.is_ready = lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0
         server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/postgres"
         server.start()

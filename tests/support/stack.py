@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from controlplane.supervisor import die_with_parent, record_of
 from tests.support import janitor
 from tests.support.processes import free_port, kill_all
 from tests.support.programs import VERSIONS, link_programs
+from tests.support.sql import fresh_database_url
 from tests.support.waiting import until
 
 CHECKOUT = Path(__file__).parents[2]
@@ -67,12 +69,15 @@ class Stack:
         self.process = None
         self._versions, self._autostart = versions, autostart
         self._clients = {}
+        self._sql = ExitStack()
         self._log_path = self.home / "up.log"
         self._log_path.touch()
 
     def __enter__(self):
         self._janitor = janitor.stand_by(self.home)
         try:
+            if "DATABASE_URL" not in self.env:
+                self.env["DATABASE_URL"] = self._sql.enter_context(fresh_database_url())
             if self._versions is not None:
                 link_programs(self.home, self._versions)
             if self._autostart:
@@ -224,6 +229,7 @@ class Stack:
         janitor.clear(self.home)
         self._janitor.kill()
         self._janitor.communicate()
+        self._sql.close()
 
 
 def log_in(client, email, password):
