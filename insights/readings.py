@@ -101,6 +101,11 @@ class DatabaseSize:
     def on_disk(self) -> int:
         return self.storage + self.index
 
+    @property
+    def counted_for_quota(self) -> int:
+        """Files do not shrink, so a sandbox's documents count at their own size: a delete frees that."""
+        return self.data + self.index
+
 
 @dataclass(frozen=True)
 class DeploymentReading:

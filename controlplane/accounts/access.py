@@ -33,8 +33,8 @@ def require(user: User, role: Role, row: Any) -> None:
         raise PermissionDenied(f"This needs the {role} role in the team. Ask one of its owners.")
 
 
-def require_operator(user: User) -> None:
-    if not user.is_operator:
+def require_operator(user: User | None) -> None:
+    if not (user and user.is_operator):
         raise PermissionDenied("Only operators can do this.")
 
 

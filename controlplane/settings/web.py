@@ -21,6 +21,7 @@ INSTALLED_APPS = [
     "provisioning",
     "insights",
     "alerts",
+    "fleet",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

@@ -1,5 +1,6 @@
 from django.urls import path
 
+from insights.api import activity, console, indexes, logs, profiler
 from insights.api.charts import ChartsViewSet
 from insights.api.metrics import MetricsView
 from insights.api.watching import WatchViewSet
@@ -9,4 +10,9 @@ urlpatterns = [
     path("deployments/watch/", WatchViewSet.as_view({"post": "create"}), name="watch"),
     path("deployments/<uuid:pk>/watch/", WatchViewSet.as_view({"put": "update"}), name="reconnect"),
     path("metrics/", MetricsView.as_view(), name="metrics"),
+    *console.urlpatterns,
+    *indexes.urlpatterns,
+    *profiler.urlpatterns,
+    *logs.urlpatterns,
+    *activity.urlpatterns,
 ]

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from uuid import UUID
 
 from django.db import close_old_connections, transaction
@@ -11,10 +11,11 @@ from insights.history import figures
 from insights.history.tiers import RAW
 from insights.latest import member_series, save_latest, size_series
 from insights.models import Point, Series
+from insights.readings import DatabaseSize
 from insights.sampling import deployments
 from insights.sampling.sampler import Sampler
-from insights.sampling.samples import Result, Sample
-from provisioning.models import Member
+from insights.sampling.samples import Result, Sample, Sizes
+from provisioning.models import Database, Member
 
 logger = logging.getLogger(__name__)
 
@@ -46,6 +47,27 @@ def _store(results: Sequence[Result]) -> None:
         save_latest(list(latest.values()))
         Point.objects.bulk_create([point for _, point in rows], ignore_conflicts=True)
         _record_sightings([result for result in results if isinstance(result, Sample)])
+        _record_storage([result for result in results if isinstance(result, Sizes)])
+
+
+def _record_storage(measured: Sequence[Sizes]) -> None:
+    if not measured:
+        return
+    sizes = {found.deployment_id: {size.name: size for size in found.databases} for found in measured}
+    changed = []
+    rows = Database.objects.live().filter(deployment__in=sizes)
+    for database in rows.only("deployment", "namespace", "is_sandbox", "stored_bytes"):
+        if (stored := _stored(database, sizes[database.deployment_id])) != database.stored_bytes:
+            database.stored_bytes = stored
+            changed.append(database)
+    Database.objects.bulk_update(changed, ["stored_bytes"], batch_size=200)
+
+
+def _stored(database: Database, sizes: Mapping[str, DatabaseSize]) -> int:
+    if not database.is_sandbox:
+        return sum(size.on_disk for size in sizes.values())
+    own = sizes.get(database.namespace)
+    return own.counted_for_quota if own else 0
 
 
 def _record_sightings(samples: Sequence[Sample]) -> None:

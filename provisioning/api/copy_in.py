@@ -27,6 +27,6 @@ class CopyInViewSet(TeamViewSet):
 
         def create(by: Requester) -> Operation:
             given = validated(request, CopyInSerializer)
-            return copy_in(by, access.acting_team(by.user, given.pop("team", None)), **given)
+            return copy_in(by, access.acting_team(self.user, given.pop("team", None)), **given)
 
         return start(request, create)

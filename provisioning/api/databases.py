@@ -32,7 +32,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
         def create(by: Requester) -> Operation:
             given = validated(request, NewDatabaseSerializer)
             return databases.create_database(
-                by, access.acting_team(by.user, given.pop("team", None)), **given
+                by, access.acting_team(self.user, given.pop("team", None)), **given
             )
 
         return start(request, create)

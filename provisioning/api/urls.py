@@ -1,6 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
-from provisioning.api import catalogue
+from provisioning.api import catalogue, hosts, logins, options, plans
 from provisioning.api.backups import BackupViewSet
 from provisioning.api.copy_in import CopyInViewSet
 from provisioning.api.databases import DatabaseViewSet
@@ -19,4 +19,11 @@ router.register("deployments", DeploymentViewSet)
 router.register("deployments", ShapeViewSet, basename="shape")
 router.register("operations", OperationViewSet)
 
-urlpatterns = [*router.urls, *catalogue.urlpatterns]
+urlpatterns = [
+    *router.urls,
+    *catalogue.urlpatterns,
+    *plans.urlpatterns,
+    *hosts.urlpatterns,
+    *logins.urlpatterns,
+    *options.urlpatterns,
+]

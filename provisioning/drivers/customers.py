@@ -1,24 +1,24 @@
-"""A customer's login inside MongoDB."""
+"""What a customer may do inside MongoDB."""
 
 from pymongo.errors import OperationFailure
 
 from provisioning.drivers.connections import Document, Endpoint, connected
 
-ROLE = "customer"
+WRITER, READER = "customer", "customer_reader"
 ALREADY_EXISTS = (51002, 51003)
 
 
-def create_user(primary: Endpoint, namespace: str, username: str, password: str) -> None:
-    """It can use and tune its own data. It cannot stop, reconfigure or finalize, nor make users."""
+def create_user(primary: Endpoint, namespace: str, username: str, password: str, writes: bool = True) -> None:
+    """It can use and tune its own data, or only read it. It cannot stop, reconfigure or make users."""
+    role = WRITER if writes else READER
+    actions = ["enableProfiler", "indexStats", "collMod"] if writes else ["indexStats"]
     privileges = [
-        {
-            "resource": {"db": namespace, "collection": ""},
-            "actions": ["enableProfiler", "indexStats", "collMod"],
-        },
+        {"resource": {"db": namespace, "collection": ""}, "actions": actions},
         {"resource": {"db": namespace, "collection": "system.profile"}, "actions": ["find"]},
     ]
-    _create(primary, namespace, {"createRole": ROLE, "privileges": privileges, "roles": ["readWrite"]})
-    user = {"createUser": username, "pwd": password, "roles": [ROLE], "mechanisms": ["SCRAM-SHA-256"]}
+    inherited = ["readWrite" if writes else "read"]
+    _create(primary, namespace, {"createRole": role, "privileges": privileges, "roles": inherited})
+    user = {"createUser": username, "pwd": password, "roles": [role], "mechanisms": ["SCRAM-SHA-256"]}
     _create(primary, namespace, user)
 
 

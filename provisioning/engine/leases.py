@@ -86,7 +86,7 @@ def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None
 
 def _has_to_queue(operation: Operation) -> bool:
     ahead = Operation.objects.unfinished().filter(
-        deployment=operation.deployment_id, is_aside=operation.is_aside, created_at__lt=operation.created_at
+        database=operation.database_id, is_aside=operation.is_aside, created_at__lt=operation.created_at
     )
     return operation.state == OperationState.QUEUED and ahead.exists()
 

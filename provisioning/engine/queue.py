@@ -19,6 +19,7 @@ def add(
         deployment_id=database.deployment_id,
         kind=kind,
         is_aside=kind in ASIDE,
+        on_sandbox=database.is_sandbox,
         title=title[:200],
         step=step,
         params=params,

@@ -1,7 +1,9 @@
 from provisioning.models.backups import Backup, BackupPolicy, BackupState, Occasion, OplogSlice
 from provisioning.models.catalogue import Channel, Plan, Source, Version
-from provisioning.models.databases import Database, DatabaseUser
-from provisioning.models.deployments import Deployment, DeploymentState, Host, Loan, Member, Topology
+from provisioning.models.databases import Database
+from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
+from provisioning.models.hosts import Host
+from provisioning.models.logins import DatabaseUser, Rights
 from provisioning.models.operations import Operation, OperationKind, OperationState, Step, StepState
 
 __all__ = [
@@ -22,6 +24,7 @@ __all__ = [
     "OperationState",
     "OplogSlice",
     "Plan",
+    "Rights",
     "Source",
     "Step",
     "StepState",

@@ -49,10 +49,17 @@ class Plan(models.Model):
     # MongoDB's own member fields, one object per member.
     members = models.JSONField()
     memory_mb = models.PositiveIntegerField(help_text="Per member. It sizes the cache and is not enforced.")
-    storage_gb = models.PositiveIntegerField(help_text="Included. It is not enforced.")
+    storage_gb = models.FloatField(help_text="Included. For a sandbox, its quota.")
+    sandboxes = models.PositiveIntegerField(
+        default=0, help_text="How many databases share one deployment. 0 gives each its own."
+    )
 
     class Meta:
         ordering = ["id"]
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def is_shared(self) -> bool:
+        return self.sandboxes > 0

@@ -5,7 +5,6 @@ import uuid
 from django.db import models
 
 from controlplane.accounts.models import Team
-from controlplane.encryption import EncryptedTextField
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment
 
@@ -25,6 +24,9 @@ class Database(models.Model):
     deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="databases")
     # Made for a rehearsal, and deleted after it. It is not listed, and has no backups or alerts.
     is_scratch = models.BooleanField(default=False)
+    # One of many in a shared deployment, which is the operators'.
+    is_sandbox = models.BooleanField(default=False)
+    stored_bytes = models.BigIntegerField(default=0, help_text="As last measured.")
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)
@@ -40,15 +42,3 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-
-class DatabaseUser(models.Model):
-    database = models.ForeignKey(Database, models.CASCADE, related_name="users")
-    username = models.CharField(max_length=64)
-    password = EncryptedTextField()
-
-    class Meta:
-        ordering = ["id"]
-
-    def __str__(self) -> str:
-        return self.username

@@ -1,16 +1,21 @@
-"""The processes that serve databases, and the hosts that they run on."""
+"""The processes that serve databases."""
 
 import uuid
 from datetime import datetime
+from typing import TYPE_CHECKING
 
 from django.db import models
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from provisioning.models.hosts import Host
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.options import defaults
 from provisioning.rules.spec import Spec
+
+if TYPE_CHECKING:
+    from provisioning.models.databases import Database
 
 
 class Topology(models.TextChoices):
@@ -26,19 +31,6 @@ class DeploymentState(models.TextChoices):
     DELETED = "deleted"
 
 
-class Host(models.Model):
-    id = models.CharField(primary_key=True, max_length=32)
-    name = models.CharField(max_length=255)
-    address = models.CharField(max_length=255, default="127.0.0.1")
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def queue(self) -> str:
-        return f"host.{self.id}"
-
-
 class Deployment(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="deployments")
@@ -46,6 +38,8 @@ class Deployment(models.Model):
     state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.CREATING)
     # False for a deployment that is only watched: it has no operations, and its members have no host.
     managed = models.BooleanField(default=True)
+    # It holds sandboxes. Its own database, through which operators run it, holds no data.
+    is_shared = models.BooleanField(default=False)
     replica_set = models.CharField(max_length=255, blank=True)
     key = EncryptedTextField(blank=True)
     memory_mb = models.PositiveIntegerField(default=0)
@@ -64,6 +58,11 @@ class Deployment(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)
+
+    @property
+    def database(self) -> "Database":
+        """The one that its operations, backups and alerts belong to."""
+        return self.databases.get(is_sandbox=False)
 
     @property
     def spec(self) -> Spec:

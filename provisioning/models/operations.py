@@ -32,6 +32,10 @@ class OperationKind(models.TextChoices):
     CHANGE_MEMBER = "change_member", "Change member"
     RESYNC_MEMBER = "resync_member", "Resync member"
     RESIZE_OPLOG = "resize_oplog", "Resize oplog"
+    MOVE_MEMBER = "move_member", "Move member"
+    CHANGE_PLAN = "change_plan", "Change plan"
+    SET_OPTIONS = "set_options", "Set options"
+    BUILD_INDEX = "build_index", "Build index"
 
 
 class OperationState(models.TextChoices):
@@ -61,7 +65,7 @@ class OperationQuerySet(models.QuerySet["Operation"]):
         return self.filter(state__in=UNFINISHED)
 
     def on_members(self) -> "OperationQuerySet":
-        return self.filter(is_aside=False)
+        return self.filter(is_aside=False, on_sandbox=False)
 
 
 class Operation(models.Model):
@@ -76,6 +80,8 @@ class Operation(models.Model):
     secret = EncryptedTextField(blank=True, default="")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
     is_aside = models.BooleanField(default=False)
+    # It waits only for others on the same database, and does not hold the shared deployment.
+    on_sandbox = models.BooleanField(default=False)
     requested_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     idempotency_key = models.CharField(max_length=255, blank=True)
     request_digest = models.CharField(max_length=64, blank=True)
@@ -106,8 +112,13 @@ class Operation(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["deployment", "is_aside"],
-                condition=models.Q(state__in=ACTIVE),
+                condition=models.Q(state__in=ACTIVE, on_sandbox=False),
                 name="one_active_operation",
+            ),
+            models.UniqueConstraint(
+                fields=["database", "is_aside"],
+                condition=models.Q(state__in=ACTIVE, on_sandbox=True),
+                name="one_active_operation_per_sandbox",
             ),
             models.UniqueConstraint(
                 fields=["deployment"],

@@ -29,7 +29,7 @@ def copy_in(
     by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None
 ) -> Operation:
     """It tries the source first, so that a wrong password leaves no failed database to delete."""
-    number, by_operator = catalogue.resolve(version).version, by.user.is_operator
+    number, by_operator = catalogue.resolve(version).version, bool(by.user and by.user.is_operator)
     source = _try_source(uri, by_operator)
     namespace = _namespace_after(source["namespace"])
     with transaction.atomic():

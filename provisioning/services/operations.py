@@ -16,13 +16,14 @@ from provisioning.models.operations import CREATES
 
 @dataclass(frozen=True)
 class Requester:
-    user: User
+    # None where Changeover acts by itself.
+    user: User | None
     idempotency_key: str = ""
     # Of the whole request, so that a key that is used for another one is refused.
     digest: str = ""
 
     def earlier_operation(self) -> Operation | None:
-        if not self.idempotency_key:
+        if not (self.user and self.idempotency_key):
             return None
         own = Operation.objects.filter(requested_by=self.user, idempotency_key=self.idempotency_key)
         operation = access.visible_to(self.user, own).first()

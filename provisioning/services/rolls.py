@@ -66,7 +66,7 @@ def target_version(typed: str) -> str:
 
 def database_of(deployment: Deployment) -> Database:
     require_changeable(deployment)
-    database = deployment.databases.all()[0]
+    database = deployment.database
     if database.is_scratch:
         raise Conflict("scratch_database", "This is a rehearsal's copy, which only the rehearsal changes.")
     return database

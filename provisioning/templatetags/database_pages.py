@@ -2,6 +2,7 @@ import secrets
 from datetime import datetime, timedelta
 
 from django import template
+from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html
 
 from provisioning.models import Member, Operation
@@ -22,6 +23,17 @@ def moment(at: datetime | None) -> str:
 def next_second(at: datetime) -> datetime:
     """A window's start is shown rounded up, so that what is shown lies inside it."""
     return at + timedelta(microseconds=999_999)
+
+
+@register.simple_tag(takes_context=True)
+def tab_link(context: template.Context, label: str, url_name: str, tab: str) -> str:
+    try:
+        url = reverse(url_name, args=[context["database"].pk])
+    except NoReverseMatch:
+        return ""
+    if tab == context.get("tab"):
+        return format_html('<a href="{}" aria-current="page">{}</a>', url, label)
+    return format_html('<a href="{}">{}</a>', url, label)
 
 
 @register.simple_tag

@@ -1,7 +1,20 @@
 from django.urls import path
 
 from provisioning.services.operations import cancel, pause, resume
-from provisioning.views import admin, backups, catalogue, changes, copy_in, databases, operations, shape
+from provisioning.views import (
+    admin,
+    backups,
+    catalogue,
+    changes,
+    copy_in,
+    databases,
+    hosts,
+    logins,
+    operations,
+    options,
+    plans,
+    shape,
+)
 
 app_name = "provisioning"
 urlpatterns = [
@@ -23,4 +36,8 @@ urlpatterns = [
     *backups.urlpatterns,
     *shape.urlpatterns,
     *catalogue.urlpatterns,
+    *plans.urlpatterns,
+    *hosts.urlpatterns,
+    *logins.urlpatterns,
+    *options.urlpatterns,
 ]
