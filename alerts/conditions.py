@@ -11,12 +11,12 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from alerts import lifecycle
+from alerts import lifecycle, sandboxes, troubles
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Condition, Resolution, RuleSetting
 from alerts.rules import availability, backups, measures
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tuning
-from alerts.rules.situation import Finding
+from alerts.rules.situation import Finding, Found
 from alerts.rules.streaks import Streak, Timing, advance
 from alerts.situations import situations
 from alerts.tunings import Tunings
@@ -88,11 +88,14 @@ class _Pass:
         self.now = now
         # Entries are taken out as they are checked. What is left has no rule or no subject any more.
         self.streaks, self.alerts = dict(streaks), dict(alerts)
+        self.standing = [Alert.parts_of(key) for key in streaks.keys() | alerts.keys()]
         self.subjects: set[tuple[UUID | None, str, str]] = set()
 
     def writes(self) -> Iterator[Write]:
         tunings = Tunings(RuleSetting.objects.all())
-        for database_id, team_id, finding in chain(self._of_databases(), self._of_channels()):
+        for database_id, team_id, finding in chain(
+            self._of_databases(), self._of_channels(), troubles.findings(self.now, self.standing)
+        ):
             self.subjects.add((database_id, finding.kind, finding.subject))
             tuning = tunings.of(database_id, finding.kind)
             outranked = False
@@ -103,14 +106,18 @@ class _Pass:
                 outranked = streak is not None and streak.ripe
         yield from self._leftovers()
 
-    def _of_databases(self) -> Iterator[tuple[UUID | None, UUID | None, Finding]]:
-        for database_id, team_id, seen in situations(self.now):
+    def _of_databases(self) -> Iterator[Found]:
+        shared = {}
+        for database, seen in situations(self.now):
             for finding in chain(
                 availability.findings(seen), measures.findings(seen), backups.findings(seen)
             ):
-                yield database_id, team_id, finding
+                yield database.id, database.team_id, finding
+                if database.deployment__is_shared and finding.kind == Kind.MEMBER_DOWN:
+                    shared[database.deployment_id] = finding
+        yield from sandboxes.findings(self.now, shared, {pk for pk, _, _ in self.standing if pk})
 
-    def _of_channels(self) -> Iterator[tuple[UUID | None, UUID | None, Finding]]:
+    def _of_channels(self) -> Iterator[Found]:
         channels = AlertChannel.objects.live().defer("destination")
         was_failing = [alert.subject for alert in self.alerts.values() if alert.kind == Kind.CHANNEL_FAILING]
         for channel in channels.filter(Q(keeps_failing=True) | Q(pk__in=was_failing)):

@@ -13,15 +13,19 @@ from alerts.transports import TRANSPORTS
 
 
 def attach_alert(alert: Alert) -> None:
-    for channel in AlertChannel.objects.live().filter(Q(team=None) | Q(team=alert.team_id)):
+    listening = Q(team=alert.team_id)
+    # Operators hear of the shared deployment once, and not of each sandbox in it.
+    if not (alert.database and alert.database.is_sandbox):
+        listening |= Q(team=None)
+    for channel in AlertChannel.objects.live().filter(listening):
         _attach(channel, alert)
     review(alert.meters.all())
 
 
 def attach_channel(channel: AlertChannel) -> None:
     """A channel that is new or has changed hears of what is already firing."""
-    alerts = Alert.objects.open()
-    for alert in alerts.filter(team=channel.team_id) if channel.team_id else alerts:
+    heard = Q(team=channel.team_id) if channel.team_id else ~Q(database__is_sandbox=True)
+    for alert in Alert.objects.open().filter(heard):
         _attach(channel, alert)
     review(_unsettled(channel))
 

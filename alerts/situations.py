@@ -1,10 +1,9 @@
-"""Reads what the rules need about every live database, and decides which readings can be trusted."""
+"""Reads what the rules need about every dedicated database, and decides which readings can be trusted."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
-from uuid import UUID
 
 from django.conf import settings
 from django.utils import timezone
@@ -28,7 +27,7 @@ WORKER_STARTED_AT = timezone.now()
 Row = Any
 DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
-    *("plan__storage_gb", "plan__memory_mb"),
+    *("deployment__is_shared", "plan__storage_gb", "plan__memory_mb"),
     *("backup_policy__backup_due_at", "backup_policy__captured_at", "backup_policy__hole_found_at"),
 )
 MEMBER_COLUMNS = (
@@ -37,12 +36,12 @@ MEMBER_COLUMNS = (
 )
 
 
-def situations(now: datetime) -> Iterator[tuple[UUID, UUID, Situation]]:
-    """With the id of each database and of its team."""
-    databases = list(Database.objects.live().values_list(*DATABASE_COLUMNS, named=True))
-    if not databases:
+def situations(now: datetime) -> Iterator[tuple[Row, Situation]]:
+    """Each with its database's row."""
+    served = Database.objects.live().filter(is_sandbox=False)
+    if not (databases := list(served.values_list(*DATABASE_COLUMNS, named=True))):
         return
-    deployments = {database.deployment_id for database in databases}
+    deployments = served.values("deployment")
     # Readings first: whatever restart one of them saw is then also in the member's row.
     readings = latest_readings(deployments)
     members = defaultdict(list)
@@ -51,7 +50,7 @@ def situations(now: datetime) -> Iterator[tuple[UUID, UUID, Situation]]:
     withdrawn = set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True))
     for database in databases:
         own = members[database.deployment_id], readings.get(database.deployment_id)
-        yield database.id, database.team_id, _situation(database, *own, withdrawn, now)
+        yield database, _situation(database, *own, withdrawn, now)
 
 
 def _situation(
@@ -69,7 +68,8 @@ def _situation(
         members,
         is_replica_set=is_replica_set,
         sizes=reading.sizes if reading and _sizes_are_current(reading, members, now) else None,
-        quota=(database.plan__storage_gb or 0) * GIGABYTE,
+        # A shared deployment's plan gives the quota of one sandbox.
+        quota=None if database.deployment__is_shared else int((database.plan__storage_gb or 0) * GIGABYTE),
         memory=(database.plan__memory_mb or 0) * 1024**2,
         withdrawn_versions=tuple(sorted(versions & withdrawn)),
         sample_seconds=settings.SAMPLE_SECONDS,

@@ -1,10 +1,12 @@
 """The latest sample of every member, as pages, alerts and Prometheus read it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 from uuid import UUID
+
+from django.db.models import QuerySet
 
 from insights.models import Series
 from insights.readings import DatabaseSize, DeploymentReading, MemberReading, Trouble
@@ -14,9 +16,8 @@ from provisioning.rules.observation import MemberRole
 Stored = tuple[datetime, Any]
 
 
-def latest_readings(deployment_ids: Iterable[UUID]) -> dict[UUID, DeploymentReading]:
+def latest_readings(ids: Collection[UUID] | QuerySet[Any, Any]) -> dict[UUID, DeploymentReading]:
     """In two queries. A deployment none of whose members has been sampled is left out."""
-    ids = list(deployment_ids)
     rows = Series.objects.filter(deployment__in=ids).values_list("id", "sampled_at", "latest")
     stored = {pk: (at, latest) for pk, at, latest in rows}
     members = defaultdict(list)

@@ -50,9 +50,9 @@ Labelled = Sequence[tuple[list[str], MemberReading]]
 
 def of_fleet() -> Iterator[Metric]:
     now = timezone.now()
-    ready = Database.objects.live().filter(deployment__state=DeploymentState.READY)
+    ready = Database.objects.live().filter(deployment__state=DeploymentState.READY, is_sandbox=False)
     databases = list(ready.values_list("deployment", "id", "name"))
-    readings = latest_readings(deployment for deployment, _, _ in databases)
+    readings = latest_readings(ready.values("deployment"))
     sampled = [([str(pk), name], readings[of]) for of, pk, name in databases if of in readings]
     members = [([*labels, m.address], m) for labels, reading in sampled for m in reading.members]
     yield from _sample_health(members, now)
@@ -131,7 +131,7 @@ def _age(of: str, documentation: str, since: datetime | None, now: datetime, gra
 def _operation_due(now: datetime) -> datetime | None:
     """One that queues behind another is waiting for its turn, not for a worker."""
     ahead = Operation.objects.unfinished().filter(
-        deployment=OuterRef("deployment"),
+        database=OuterRef("database"),
         is_aside=OuterRef("is_aside"),
         created_at__lt=OuterRef("created_at"),
     )

@@ -10,6 +10,7 @@ from insights.sampling.idling import wake_less_often
 from insights.sampling.recorder import record_for_ever
 from insights.sampling.sampler import Sampler
 from insights.sampling.targets import Fleet
+from provisioning.models import Host
 
 _one_round_at_a_time = threading.Lock()
 
@@ -17,15 +18,14 @@ _one_round_at_a_time = threading.Lock()
 @shared_task
 def sample_fleet() -> None:
     """A member is sampled on its own host, which alone sees its disk. This host needs no message."""
-    fleet = Fleet()
-    _begin_round(fleet, watched=True)
-    for host in fleet.hosts - {settings.HOST_ID}:
+    _begin_round(watched=True)
+    for host in Host.objects.exclude(pk=settings.HOST_ID).values_list("pk", flat=True):
         sample_host.apply_async(queue=f"sampling.{host}", expires=max(settings.SAMPLE_SECONDS, 5))
 
 
 @shared_task
 def sample_host() -> None:
-    _begin_round(Fleet(), watched=False)
+    _begin_round(watched=False)
 
 
 @shared_task
@@ -33,8 +33,8 @@ def tidy_samples() -> None:
     tidy(time.time())
 
 
-def _begin_round(fleet: Fleet, *, watched: bool) -> None:
-    targets = fleet.targets(watched=watched)
+def _begin_round(*, watched: bool) -> None:
+    targets = Fleet(watched=watched).targets()
     with _one_round_at_a_time:
         _sampler().begin_round(targets)
 

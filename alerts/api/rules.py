@@ -4,7 +4,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from alerts.models.alerts import SEVERITIES
-from alerts.rules.catalogue import DATABASE_RULES, Kind, Rule
 from alerts.services import tuning
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
@@ -51,30 +50,27 @@ class AlertRulesViewSet(TeamViewSet):
         return Response({"next": None, "previous": None, "results": rules.data})
 
     def retrieve(self, request: Request, pk: str, kind: str) -> Response:
-        return _shown(self.get_object(), _rule(kind))
+        return Response(AlertRuleSerializer(_tuned(self.get_object(), kind)).data)
 
     @extend_schema(request=AlertRuleChangeSerializer)
     def partial_update(self, request: Request, pk: str, kind: str) -> Response:
-        database, rule = self.get_object(), _rule(kind)
+        database = self.get_object()
+        rule = _tuned(database, kind).rule
         asked = AlertRuleChangeSerializer(data=request.data, partial=True)
         asked.is_valid(raise_exception=True)
         tuning.tune(self.user, database, rule, asked.validated_data)
-        return _shown(database, rule)
+        return self.retrieve(request, pk, kind)
 
     def destroy(self, request: Request, pk: str, kind: str) -> Response:
         """Returns the rule to its defaults."""
         require_no_fields(request)
-        tuning.reset(self.user, self.get_object(), _rule(kind))
+        database = self.get_object()
+        tuning.reset(self.user, database, _tuned(database, kind).rule)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-def _rule(kind: str) -> Rule:
-    if kind not in DATABASE_RULES:
-        raise NoSuchRule(
-            "no_such_rule", f"There is no such rule. The rules are: {', '.join(DATABASE_RULES)}."
-        )
-    return DATABASE_RULES[Kind(kind)]
-
-
-def _shown(database: Database, rule: Rule) -> Response:
-    return Response(AlertRuleSerializer(tuning.rules_of(database)[rule.kind]).data)
+def _tuned(database: Database, kind: str) -> tuning.TunedRule:
+    rules = tuning.rules_of(database)
+    if kind not in rules:
+        raise NoSuchRule("no_such_rule", f"There is no such rule. The rules are: {', '.join(rules)}.")
+    return rules[kind]

@@ -87,6 +87,12 @@ class Alert(models.Model):
     def key_of(database_id: uuid.UUID | None, kind: Kind, subject: str, severity: Severity) -> str:
         return f"{database_id or ''}/{kind}/{subject}/{severity}"
 
+    @staticmethod
+    def parts_of(key: str) -> tuple[uuid.UUID | None, str, str]:
+        """The database, kind and subject."""
+        database, kind, subject = key.rpartition("/")[0].split("/", 2)
+        return uuid.UUID(database) if database else None, kind, subject
+
     @property
     def rule(self) -> Rule:
         return RULES[Kind(self.kind)]

@@ -34,7 +34,10 @@ class Kind(StrEnum):
     OPLOG_HOLE = "oplog_hole"
     VERSION_WITHDRAWN = "version_withdrawn"
     MONITORING_BLIND = "monitoring_blind"
+    CONNECTION_CHURN = "connection_churn"
     CHANNEL_FAILING = "channel_failing"
+    HOST_SILENT = "host_silent"
+    CAMPAIGN_HALTED = "campaign_halted"
 
 
 # These report something that happened. The others report a condition, which is measured again and again.
@@ -140,7 +143,7 @@ _RULES = (
     Rule(
         Kind.QUOTA_FULL,
         "Quota nearly full",
-        "Data and indexes on disk, as a share of the storage that the plan includes.",
+        "Data and indexes, as a share of the storage that the plan includes.",
         "Drop collections or indexes that you do not need, or move to a plan with more storage.",
         Tuning(MINUTE, 5 * MINUTE, warning=80, critical=95),
         unit="%",
@@ -153,6 +156,14 @@ _RULES = (
         Tuning(MINUTE, 2 * MINUTE, warning=80, critical=95),
         unit="%",
         ceiling=100,
+    ),
+    Rule(
+        Kind.CONNECTION_CHURN,
+        "Connection churn",
+        "An application opens a new connection for each job.",
+        "Each new connection costs a login. Make one client when the process starts, and share it between "
+        "jobs. The Activity tab names the application.",
+        Tuning(0, 5 * MINUTE, Severity.WARNING),
     ),
     Rule(
         Kind.CPU,
@@ -175,7 +186,7 @@ _RULES = (
         Kind.QUERY_TARGETING,
         "Poor query targeting",
         "Documents or index keys that a member scans for each document that it returns.",
-        "A frequent query has no fitting index. Find it among the slow queries in the log, and add one.",
+        "A frequent query has no fitting index. The Slow operations tab finds it, and offers one.",
         Tuning(5 * MINUTE, 10 * MINUTE, warning=1000),
         unit="scanned per returned",
     ),
@@ -183,7 +194,7 @@ _RULES = (
         Kind.QUEUED_OPERATIONS,
         "Queued operations",
         "Reads and writes that wait their turn on a member.",
-        "Look with db.currentOp() for a long operation that holds the others up, and check the disk.",
+        "Look on the Activity tab for a long operation that holds the others up, and check the disk.",
         Tuning(MINUTE, 2 * MINUTE, warning=50, critical=500),
         unit="operations",
     ),
@@ -246,8 +257,27 @@ _RULES = (
         "This alert stays until a test or another message gets through.",
         Tuning(0, 0, Severity.CRITICAL),
     ),
+    Rule(
+        Kind.HOST_SILENT,
+        "Host silent",
+        "A host's worker has stopped reporting.",
+        "Operations on its members wait, and those members are neither sampled nor restarted. Check the "
+        "machine, its network and its agent. If it is gone for good, drain it on the Hosts page.",
+        Tuning(0, 45, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.CAMPAIGN_HALTED,
+        "Campaign halted",
+        "A campaign has stopped itself, because too many of its changes failed.",
+        "Read the failures on the campaign's page and mend their cause. Then resume it, or cancel it.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
 )
 RULES = {rule.kind: rule for rule in _RULES}
 DATABASE_RULES: dict[Kind, Rule] = {
-    kind: rule for kind, rule in RULES.items() if kind != Kind.CHANNEL_FAILING
+    kind: rule
+    for kind, rule in RULES.items()
+    if kind not in (Kind.CHANNEL_FAILING, Kind.HOST_SILENT, Kind.CAMPAIGN_HALTED)
 }
+# Any other rule would tell a sandbox of its neighbours, or of what only operators can change.
+SANDBOX_KINDS = (Kind.MEMBER_DOWN, Kind.QUOTA_FULL, Kind.CONNECTION_CHURN, *OPERATION_KINDS)

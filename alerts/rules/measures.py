@@ -106,9 +106,12 @@ def _oplog_window(member: MemberReading) -> Measurement:
 def _quota(seen: Situation) -> Measurement:
     if seen.sizes is None or not seen.quota:
         return None
-    used = sum(size.on_disk for size in seen.sizes)
-    share = used / seen.quota
-    return 100 * share, f"It stores {_gigabytes(used)} of the plan's {_gigabytes(seen.quota)} ({share:.0%})."
+    return quota_share(sum(size.on_disk for size in seen.sizes), seen.quota)
+
+
+def quota_share(used: int, quota: float) -> tuple[float, str]:
+    share = used / quota
+    return 100 * share, f"It stores {_gigabytes(used)} of the plan's {_gigabytes(quota)} ({share:.0%})."
 
 
 def _index_size(seen: Situation) -> Measurement:
@@ -121,7 +124,7 @@ def _index_size(seen: Situation) -> Measurement:
     return 100 * used / room, f"Its indexes take {_gigabytes(used)}, and its {name} is {_gigabytes(room)}."
 
 
-def _gigabytes(size: int) -> str:
+def _gigabytes(size: float) -> str:
     return f"{size / GIGABYTE:,.1f} GB"
 
 

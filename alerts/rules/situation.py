@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from uuid import UUID
 
 from alerts.rules.catalogue import Kind
 from insights.readings import DatabaseSize, MemberReading
@@ -22,6 +23,10 @@ class Finding:
     partial: bool = False
     # Added to the rule's hold time.
     patience: float = 0
+
+
+# With the ids of its database and its team, where it has them.
+Found = tuple[UUID | None, UUID | None, Finding]
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 from alerts.locking import exclusively
 from alerts.models import RuleSetting
-from alerts.rules.catalogue import DATABASE_RULES, HOUR, Rule, Tuning
+from alerts.rules.catalogue import DATABASE_RULES, HOUR, SANDBOX_KINDS, Rule, Tuning
 from alerts.tunings import Tunings
 from controlplane.accounts.models import Event, User
 from controlplane.refusals import Refusal
@@ -35,7 +35,8 @@ class TunedRule:
 
 def rules_of(database: Database) -> dict[str, TunedRule]:
     tunings = Tunings(RuleSetting.objects.filter(database=database))
-    return {kind: TunedRule(rule, tunings.of(database.pk, kind)) for kind, rule in DATABASE_RULES.items()}
+    kinds = SANDBOX_KINDS if database.is_sandbox else DATABASE_RULES
+    return {kind: TunedRule(DATABASE_RULES[kind], tunings.of(database.pk, kind)) for kind in kinds}
 
 
 def tune(actor: User, database: Database, rule: Rule, changes: dict[str, Any]) -> None:

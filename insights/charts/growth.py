@@ -28,7 +28,7 @@ def growth_of(
     found = []
     if reading.sizes is not None and (sizes := series.get(database.deployment_id)):
         used = sum(size.on_disk for size in reading.sizes)
-        quota = database.plan.storage_gb * GIGABYTE if database.plan else None
+        quota = quota_of(database)
         found.append(Growth("plan" if quota else "databases", None, used, quota, _rate(sizes, ON_DISK, now)))
     holding_data = {m.address: series[m.id] for m in members if m.id in series and not m.seat.arbiter}
     disks = [
@@ -37,6 +37,13 @@ def growth_of(
         if m.address in holding_data and m.disk_used is not None and m.disk_total
     ]
     return found + sorted(disks, key=_urgency)[:1]
+
+
+def quota_of(database: Database) -> int | None:
+    """A shared deployment has none: its plan's is that of one sandbox."""
+    if not database.plan or (database.deployment.is_shared and not database.is_sandbox):
+        return None
+    return int(database.plan.storage_gb * GIGABYTE)
 
 
 def _urgency(disk: Growth) -> tuple[float, float]:

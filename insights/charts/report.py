@@ -10,7 +10,7 @@ from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.charts import lines
 from insights.charts.forecast import Growth
-from insights.charts.growth import growth_of
+from insights.charts.growth import growth_of, quota_of
 from insights.charts.marks import Mark, marks_since
 from insights.charts.ranges import RANGES
 from insights.history.reading import Grid, on_grid, points_since
@@ -48,6 +48,8 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
 
     span = RANGES[range]
     grid = Grid.ending(now.timestamp(), span.length, span.step)
+    if database.is_sandbox:
+        return Report(range, chosen, asked, addresses, grid.step, [], [], [], *_own_size(database), None)
     series = Series.objects.filter(deployment=database.deployment_id).defer("latest").in_bulk()
 
     def slots(of: Series | None, bridge: float) -> lines.Slots:
@@ -76,6 +78,13 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
         sizes=sorted((reading and reading.sizes) or (), key=lambda size: -size.on_disk),
         warning=reading.why_blind(now, stale) if reading else None,
     )
+
+
+def _own_size(sandbox: Database) -> tuple[list[Growth], list[DatabaseSize]]:
+    """Every other figure is of the whole process, and so tells of its neighbours."""
+    reading = latest_readings([sandbox.deployment_id]).get(sandbox.deployment_id)
+    sizes = [size for size in (reading and reading.sizes) or () if size.name == sandbox.namespace]
+    return [Growth("plan", None, sandbox.stored_bytes, quota_of(sandbox), None)], sizes
 
 
 def _one_of(name: str, typed: str, choices: list[str]) -> str | None:

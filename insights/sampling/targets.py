@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
+from django.db.models import Q
 
 from insights.models import Watch
 from insights.sampling.samples import KnownDeployment, Target
@@ -22,21 +23,19 @@ class _Row(NamedTuple):
 
 
 class Fleet:
-    """The members of every deployment that is ready, as SQL holds them now."""
+    """The ready deployments that have a member on this host or, if asked for, are only watched."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, watched: bool) -> None:
+        self._hosts = {settings.HOST_ID, None} if watched else {settings.HOST_ID}
+        here = Q(host=settings.HOST_ID) | Q(host=None) if watched else Q(host=settings.HOST_ID)
         ready = Member.objects.filter(deployment__state=DeploymentState.READY).exclude(address="")
-        rows = ready.values_list("id", "deployment", "host", "address", "config")
-        self._members = [_Row(*row) for row in rows]
+        near = ready.filter(deployment__in=Member.objects.filter(here).values("deployment"))
+        self._members = [
+            _Row(*row) for row in near.values_list("id", "deployment", "host", "address", "config")
+        ]
 
-    @property
-    def hosts(self) -> set[str]:
-        return {member.host for member in self._members if member.host}
-
-    def targets(self, *, watched: bool) -> list[Target]:
-        """The members on this host and, if asked for, those that are only watched."""
-        hosts = {settings.HOST_ID, None} if watched else {settings.HOST_ID}
-        chosen = [member for member in self._members if member.host in hosts]
+    def targets(self) -> list[Target]:
+        chosen = [member for member in self._members if member.host in self._hosts]
         deployments = dict(self._deployments({member.deployment for member in chosen}))
         targets = []
         for member in chosen:

@@ -5,69 +5,109 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('accounts', '0001_initial'),
-        ('provisioning', '0005_oplog_size_and_member_numbers'),
+        ("accounts", "0001_initial"),
+        ("provisioning", "0005_oplog_size_and_member_numbers"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.RemoveConstraint(
-            model_name='operation',
-            name='one_active_operation',
+            model_name="operation",
+            name="one_active_operation",
         ),
         migrations.AddField(
-            model_name='database',
-            name='is_sandbox',
+            model_name="database",
+            name="is_sandbox",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='database',
-            name='stored_bytes',
-            field=models.BigIntegerField(default=0, help_text='As last measured.'),
+            model_name="database",
+            name="stored_bytes",
+            field=models.BigIntegerField(default=0, help_text="As last measured."),
         ),
         migrations.AddField(
-            model_name='databaseuser',
-            name='rights',
-            field=models.CharField(choices=[('read', 'Read'), ('read_write', 'Read and write')], default='read_write', max_length=20),
+            model_name="databaseuser",
+            name="rights",
+            field=models.CharField(
+                choices=[("read", "Read"), ("read_write", "Read and write")],
+                default="read_write",
+                max_length=20,
+            ),
         ),
         migrations.AddField(
-            model_name='deployment',
-            name='is_shared',
+            model_name="deployment",
+            name="is_shared",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='host',
-            name='seen_at',
-            field=models.DateTimeField(help_text='When its worker last reported.', null=True),
+            model_name="host",
+            name="seen_at",
+            field=models.DateTimeField(help_text="When its worker last reported.", null=True),
         ),
         migrations.AddField(
-            model_name='operation',
-            name='on_sandbox',
+            model_name="operation",
+            name="on_sandbox",
             field=models.BooleanField(default=False),
         ),
         migrations.AddField(
-            model_name='plan',
-            name='sandboxes',
-            field=models.PositiveIntegerField(default=0, help_text='How many databases share one deployment. 0 gives each its own.'),
+            model_name="plan",
+            name="sandboxes",
+            field=models.PositiveIntegerField(
+                default=0, help_text="How many databases share one deployment. 0 gives each its own."
+            ),
         ),
         migrations.AlterField(
-            model_name='operation',
-            name='kind',
-            field=models.CharField(choices=[('create', 'Create'), ('change_version', 'Change version'), ('finalize_version', 'Finalize version'), ('restart', 'Restart'), ('step_down', 'Step down'), ('delete', 'Delete'), ('backup', 'Back up'), ('restore', 'Restore'), ('drill', 'Restore drill'), ('prepare_download', 'Prepare download'), ('clone', 'Clone'), ('copy_in', 'Copy in'), ('rehearse', 'Rehearse'), ('convert', 'Convert to a replica set'), ('add_member', 'Add member'), ('remove_member', 'Remove member'), ('change_member', 'Change member'), ('resync_member', 'Resync member'), ('resize_oplog', 'Resize oplog'), ('move_member', 'Move member'), ('change_plan', 'Change plan'), ('set_options', 'Set options'), ('build_index', 'Build index')], max_length=30),
+            model_name="operation",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("create", "Create"),
+                    ("change_version", "Change version"),
+                    ("finalize_version", "Finalize version"),
+                    ("restart", "Restart"),
+                    ("step_down", "Step down"),
+                    ("delete", "Delete"),
+                    ("backup", "Back up"),
+                    ("restore", "Restore"),
+                    ("drill", "Restore drill"),
+                    ("prepare_download", "Prepare download"),
+                    ("clone", "Clone"),
+                    ("copy_in", "Copy in"),
+                    ("rehearse", "Rehearse"),
+                    ("convert", "Convert to a replica set"),
+                    ("add_member", "Add member"),
+                    ("remove_member", "Remove member"),
+                    ("change_member", "Change member"),
+                    ("resync_member", "Resync member"),
+                    ("resize_oplog", "Resize oplog"),
+                    ("move_member", "Move member"),
+                    ("change_plan", "Change plan"),
+                    ("set_options", "Set options"),
+                    ("build_index", "Build index"),
+                ],
+                max_length=30,
+            ),
         ),
         migrations.AlterField(
-            model_name='plan',
-            name='storage_gb',
-            field=models.FloatField(help_text='Included. For a sandbox, its quota.'),
+            model_name="plan",
+            name="storage_gb",
+            field=models.FloatField(help_text="Included. For a sandbox, its quota."),
         ),
         migrations.AddConstraint(
-            model_name='operation',
-            constraint=models.UniqueConstraint(condition=models.Q(('on_sandbox', False), ('state__in', ('running', 'paused'))), fields=('deployment', 'is_aside'), name='one_active_operation'),
+            model_name="operation",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("on_sandbox", False), ("state__in", ("running", "paused"))),
+                fields=("deployment", "is_aside"),
+                name="one_active_operation",
+            ),
         ),
         migrations.AddConstraint(
-            model_name='operation',
-            constraint=models.UniqueConstraint(condition=models.Q(('on_sandbox', True), ('state__in', ('running', 'paused'))), fields=('database', 'is_aside'), name='one_active_operation_per_sandbox'),
+            model_name="operation",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("on_sandbox", True), ("state__in", ("running", "paused"))),
+                fields=("database", "is_aside"),
+                name="one_active_operation_per_sandbox",
+            ),
         ),
     ]

@@ -29,7 +29,7 @@ class Monitor:
         self.sampler = Sampler()
 
     def begin(self):
-        self.sampler.begin_round(Fleet().targets(watched=True))
+        self.sampler.begin_round(Fleet(watched=True).targets())
 
     def round(self, database):
         self.begin()

@@ -69,21 +69,29 @@ def test_the_bound_is_what_the_docs_say(shop, first):
     past.live_through(first, range(MIDNIGHT, MIDNIGHT + HOUR, 10), connections=1)
     tidy(MIDNIGHT + HOUR)
     assert 0.99 * 2585 <= Point.objects.filter(series=first.id).count() <= 2585
-    # In a database of its own, so that the pages of the table and its index can be counted.
-    copy = sqlite3.connect(":memory:")
+    assert most_points(10) == 2585
+    allowed = shop.deployment.members.count() * 1.0e6 + 0.3e6
+    assert bytes_of_points() <= allowed
+
+
+def bytes_of_points():
+    """In a fresh copy, so that the pages of the table and its index can be counted."""
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            cursor.execute("CREATE TABLE copy (LIKE insights_point INCLUDING ALL)")
+            cursor.execute("INSERT INTO copy SELECT * FROM insights_point ORDER BY at")
+            cursor.execute("SELECT pg_total_relation_size('copy')")
+            return cursor.fetchone()[0]
+        copy = sqlite3.connect(":memory:")
         cursor.execute("SELECT sql FROM sqlite_master WHERE tbl_name = 'insights_point' AND sql IS NOT NULL")
         copy.executescript(";".join(sql for (sql,) in cursor.fetchall()))
         cursor.execute("SELECT series_id, step, at, figures FROM insights_point ORDER BY at")
         copy.executemany(
             "INSERT INTO insights_point (series_id, step, at, figures) VALUES (?, ?, ?, ?)", cursor.fetchall()
         )
-    (size,) = copy.execute(
-        "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
-    ).fetchone()
-    assert most_points(10) == 2585
-    print(size)
-    assert size <= shop.deployment.members.count() * 1.0e6 + 0.3e6
+    return copy.execute("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size").fetchone()[
+        0
+    ]
 
 
 def test_the_history_and_the_login_go_with_their_subject(team, shop, first):

@@ -21,7 +21,7 @@ NOW = int(time.time())
 
 def word_of(database, number=0, *, role="primary", version="8.0.23", moment=NOW, **said):
     member = database.deployment.members.get(number=number)
-    target = next(target for target in Fleet().targets(watched=True) if target.member_id == member.id)
+    target = next(target for target in Fleet(watched=True).targets() if target.member_id == member.id)
     return replace(past.sample(member, moment, role, version=version), target=target, **said)
 
 
@@ -88,7 +88,7 @@ def test_a_watched_set_has_changed_version_once_every_member_has(team):
 @pytest.mark.parametrize("state", ["creating", "failed", "deleting", "deleted"])
 def test_only_ready_deployments_are_sampled(team, host, state):
     make_database(team, host=host, state=state)
-    assert Fleet().targets(watched=True) == []
+    assert Fleet(watched=True).targets() == []
 
 
 def test_each_host_samples_its_own_members_and_one_of_them_the_watched(team, shop, monkeypatch):

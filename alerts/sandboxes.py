@@ -1,0 +1,34 @@
+"""Findings about sandboxes. Most are well, so SQL picks the few that need a look."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import F, Q
+
+from alerts.models import RuleSetting
+from alerts.rules.catalogue import RULES, Kind
+from alerts.rules.measures import GIGABYTE, quota_share
+from alerts.rules.situation import Finding, Found
+from provisioning.models import Database
+
+
+def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collection[UUID]) -> Iterator[Found]:
+    """`servers` says whether each shared deployment is down. `standing` have a condition under way."""
+    if not servers:
+        return
+    lowest = min(RULES[Kind.QUOTA_FULL].defaults.thresholds.values())
+    notable = (
+        Q(stored_bytes__gte=F("plan__storage_gb") * (GIGABYTE * lowest / 100))
+        | Q(deployment__in=[pk for pk, down in servers.items() if down.value])
+        | Q(pk__in=RuleSetting.objects.filter(kind=Kind.QUOTA_FULL).values("database"))
+        | Q(pk__in=standing)
+    )
+    rows = Database.objects.live().filter(notable, is_sandbox=True)
+    for pk, team, deployment, stored, quota in rows.values_list(
+        "pk", "team", "deployment", "stored_bytes", "plan__storage_gb"
+    ):
+        yield pk, team, Finding(Kind.QUOTA_FULL, "", now, *quota_share(stored, quota * GIGABYTE))
+        if down := servers.get(deployment):
+            yield pk, team, replace(down, subject="", sentence="The server of this sandbox does not answer.")
