@@ -1,0 +1,45 @@
+"""Where a customer's choices lie among a deployment's options.
+
+They are two sections of the same mapping, so they go wherever options go: into a member's row, a backup, a
+restore and a trial start. An operator's option always has a dot in its name, and the sections have none.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+# The second is no part of a spec's stamp, since a running process can come to meet it.
+AT_START, LIVE = SECTIONS = ("chosen_at_start", "chosen_live")
+
+Options = Mapping[str, Any]
+
+
+def of_operators(options: Options) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name not in SECTIONS}
+
+
+def of_customer(options: Options) -> dict[str, Any]:
+    return {name: value for section in SECTIONS for name, value in options.get(section, {}).items()}
+
+
+def flat(options: Options) -> dict[str, Any]:
+    """What mongod is given. Where both name an option, the operator's value holds."""
+    return of_customer(options) | of_operators(options)
+
+
+def stamped(options: Options) -> dict[str, Any]:
+    """Those that only a restart changes."""
+    return {name: value for name, value in options.items() if name != LIVE}
+
+
+def sections(options: Options) -> dict[str, Any]:
+    """An empty one is left out, so that taking every choice back gives the earlier stamp."""
+    return {section: options[section] for section in SECTIONS if options.get(section)}
+
+
+def after(options: Options, params: Mapping[str, Any]) -> dict[str, Any]:
+    """What an operation leaves. Its `options` replace the operators' part, its `choices` the customer's."""
+    return of_operators(params.get("options", options)) | sections(params.get("choices", options))
+
+
+def with_live(options: Options, live: Options) -> dict[str, Any]:
+    return after(options, {"choices": {**options, LIVE: dict(live)}})
