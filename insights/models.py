@@ -4,7 +4,7 @@ from typing import Any
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
-from provisioning.models import Deployment
+from provisioning.models import Database, Deployment, Member
 
 # MongoClient's keyword arguments, as `Endpoint` takes them.
 Login = tuple[tuple[str, Any], ...]
@@ -63,3 +63,22 @@ class Watch(models.Model):
     @staticmethod
     def unpack(stored: str | None) -> Login:
         return tuple(json.loads(stored or "{}").items())
+
+
+class Churn(models.Model):
+    """An application that opens a connection for each job, as one member's log shows it now."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="+")
+    member = models.ForeignKey(Member, models.CASCADE, related_name="+")
+    # The application and its driver. It stays the same when addresses and versions change.
+    subject = models.CharField(max_length=200)
+    application = models.CharField(max_length=128, blank=True)
+    driver = models.CharField(max_length=128, blank=True)
+    # The busiest first.
+    addresses = models.JSONField(default=list)
+    logins_per_minute = models.PositiveIntegerField()
+    sentence = models.TextField()
+    measured_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.sentence
