@@ -1,8 +1,10 @@
 """What can be ordered: versions and plans."""
 
+from decimal import Decimal
+
 from django.db import models
 
-from provisioning.models.deployments import Topology
+from provisioning.models.deployments import Sized, Topology
 
 
 class Channel(models.TextChoices):
@@ -41,15 +43,29 @@ class Version(models.Model):
         return self.version
 
 
-class Plan(models.Model):
+def every_open_channel() -> list[str]:
+    return [Channel.STABLE.value, Channel.EXPERIMENTAL.value]
+
+
+class Priced(models.Model):
+    """Prices are dollars a month."""
+
+    price = models.DecimalField(max_digits=9, decimal_places=2, default=Decimal(0))
+    storage_gb = models.FloatField(help_text="Included. For a sandbox, its quota.")
+    price_per_extra_gb = models.DecimalField(max_digits=9, decimal_places=2, default=Decimal(0))
+
+    class Meta:
+        abstract = True
+
+
+class Plan(Sized, Priced):
     slug = models.SlugField(unique=True)
     name = models.CharField(max_length=80)
     description = models.CharField(max_length=300)
     topology = models.CharField(max_length=20, choices=Topology)
     # MongoDB's own member fields, one object per member.
     members = models.JSONField()
-    memory_mb = models.PositiveIntegerField(help_text="Per member. It sizes the cache and is not enforced.")
-    storage_gb = models.FloatField(help_text="Included. For a sandbox, its quota.")
+    channels = models.JSONField(default=every_open_channel, help_text="Of the versions that can be chosen.")
     sandboxes = models.PositiveIntegerField(
         default=0, help_text="How many databases share one deployment. 0 gives each its own."
     )

@@ -12,6 +12,7 @@ from provisioning.models.hosts import Host
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.options import defaults
+from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec
 
 if TYPE_CHECKING:
@@ -31,7 +32,22 @@ class DeploymentState(models.TextChoices):
     DELETED = "deleted"
 
 
-class Deployment(models.Model):
+class Sized(models.Model):
+    """Per member. A deployment has its own copy, so that editing a plan changes nothing that runs."""
+
+    memory_mb = models.PositiveIntegerField(default=0)
+    cpu_weight = models.PositiveIntegerField(default=ORDINARY_CPU_WEIGHT)
+    io_mb_per_second = models.PositiveIntegerField(default=0, help_text="0 is no limit.")
+
+    class Meta:
+        abstract = True
+
+    @property
+    def size(self) -> Size:
+        return Size(self.memory_mb, self.cpu_weight, self.io_mb_per_second)
+
+
+class Deployment(Sized):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="deployments")
     topology = models.CharField(max_length=20, choices=Topology)
@@ -42,7 +58,6 @@ class Deployment(models.Model):
     is_shared = models.BooleanField(default=False)
     replica_set = models.CharField(max_length=255, blank=True)
     key = EncryptedTextField(blank=True)
-    memory_mb = models.PositiveIntegerField(default=0)
     # Set by a resize. It then takes the place of the plan's size, and of one among the options.
     oplog_mb = models.PositiveIntegerField(null=True)
     # The API names a member by its number, so that of a removed one is never given again.
@@ -97,6 +112,9 @@ class Member(models.Model):
     restarts = models.PositiveIntegerField(default=0)
     restarted_at = models.DateTimeField(null=True)
 
+    # What its last start could not give it of a capsule. Null before its first, and for a watched member.
+    why_not_isolated = models.TextField(null=True)  # noqa: DJ001
+
     # As last observed: for pages, never for a decision.
     role = models.CharField(
         max_length=20, choices=[(role.value, role.value) for role in MemberRole], default="starting"
@@ -124,6 +142,10 @@ class Member(models.Model):
     @property
     def seat(self) -> Seat:
         return Seat.from_mongo(self.config)
+
+    @property
+    def is_isolated(self) -> bool | None:
+        return None if self.why_not_isolated is None else not self.why_not_isolated
 
     def record_sighting(self, role: MemberRole, version: str, at: datetime) -> None:
         """Ignored if something newer is stored. A member that does not answer keeps its last version."""

@@ -16,6 +16,7 @@ class Role(models.TextChoices):
 class Team(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=80)
+    database_limit = models.PositiveIntegerField(null=True, default=100, help_text="Null is no limit.")
     created_at = models.DateTimeField(auto_now_add=True)
 
     def __str__(self) -> str:

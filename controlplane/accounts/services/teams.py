@@ -30,9 +30,10 @@ def create_own_team(user: User) -> Team:
     return create_team(user, f"{user.email.partition('@')[0][:64]}'s team")
 
 
-def lock(team: Team) -> None:
-    """Changes to one team's people take turns, until the transaction ends."""
-    Team.objects.select_for_update().get(pk=team.pk)
+def lock(team: Team) -> Team:
+    """Changes to one team take turns, until the transaction ends. Returns it as it is now."""
+    # The full lock would wait for every transaction that has added a row of the team, and so deadlock.
+    return Team.objects.select_for_update(no_key=True).get(pk=team.pk)
 
 
 @transaction.atomic

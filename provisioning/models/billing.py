@@ -1,0 +1,37 @@
+"""The past, as far as a month's cost needs it. The present is in the plan and the database themselves."""
+
+from django.db import models
+
+from provisioning.models.catalogue import Plan, Priced
+from provisioning.models.databases import Database
+
+
+class FormerPrice(Priced):
+    plan = models.ForeignKey(Plan, models.CASCADE, related_name="former_prices")
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.price} until {self.until}"
+
+
+class FormerPlan(models.Model):
+    database = models.ForeignKey(Database, models.CASCADE, related_name="former_plans")
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="+")
+    until = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"{self.plan_id} until {self.until}"
+
+
+class StoragePeak(models.Model):
+    """Only of a day (UTC) on which the database held more than its plan includes."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="storage_peaks", db_index=False)
+    day = models.DateField()
+    stored_bytes = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["database", "day"], name="one_peak_per_day")]
+
+    def __str__(self) -> str:
+        return f"{self.stored_bytes} on {self.day}"

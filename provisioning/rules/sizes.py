@@ -1,0 +1,23 @@
+"""What a plan gives each member."""
+
+from dataclasses import dataclass
+
+GIGABYTE = 2**30
+# The kernel's own weight for a process.
+ORDINARY_CPU_WEIGHT = 100
+
+
+@dataclass(frozen=True)
+class Size:
+    """Plans and deployments have fields of these names."""
+
+    memory_mb: int
+    cpu_weight: int = ORDINARY_CPU_WEIGHT
+    # For reads, and as much again for writes. 0 is no limit.
+    io_mb_per_second: int = 0
+
+    def __str__(self) -> str:
+        disk = (
+            f"{self.io_mb_per_second:,} MB/s of disk" if self.io_mb_per_second else "no limit on disk speed"
+        )
+        return f"{self.memory_mb:,} MB of memory, CPU weight {self.cpu_weight:,} and {disk}"
