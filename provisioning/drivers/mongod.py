@@ -18,7 +18,7 @@ from controlplane.processes import Process, start_detached
 from provisioning.drivers import server_log
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.rules import options
+from provisioning.rules import choices, options
 from provisioning.rules.spec import Spec, Stamp
 
 # Below the range that Linux gives to outgoing connections, so no client takes a restarting member's port.
@@ -142,7 +142,7 @@ class Mongod:
         if launch.oplog_mb:
             fixed["replication.oplogSizeMB"] = launch.oplog_mb
         defaults = options.defaults(launch.memory_mb, bool(launch.replica_set))
-        return options.nested(defaults | launch.spec.options | fixed)
+        return options.nested(defaults | choices.flat(launch.spec.options) | fixed)
 
     @property
     def log_size(self) -> int:

@@ -5,6 +5,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
+from provisioning.rules import choices
+
 
 @dataclass(frozen=True)
 class Stamp:
@@ -24,7 +26,7 @@ class Spec:
 
     @property
     def stamp(self) -> Stamp:
-        content = json.dumps([self.version, self.options], sort_keys=True)
+        content = json.dumps([self.version, choices.stamped(self.options)], sort_keys=True)
         return Stamp(hashlib.sha256(content.encode()).hexdigest()[:12], self.generation)
 
     def is_met_by(self, running: Stamp | None) -> bool:
