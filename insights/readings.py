@@ -60,6 +60,8 @@ class MemberReading:
     commands: float | None = None
     connections_created: float | None = None
     page_faults: float | None = None
+    # Bytes that were wanted and not in the cache.
+    cache_reads: float | None = None
     lock_waits: float | None = None
     # Index keys or documents examined, whichever is more.
     scanned: float | None = None

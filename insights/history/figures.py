@@ -38,6 +38,7 @@ MEMBER_FIGURES = (
     "cpu_share",
     "disk_used",
     "disk_total",
+    "cache_reads",
 )
 SIZE_FIGURES = ("data", "storage", "index")
 # A mean, a peak and a count.

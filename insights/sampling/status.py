@@ -82,6 +82,7 @@ def _totals(status: Answer) -> dict[str, float | None]:
         "commands": operations["command"],
         "connections_created": status["connections"]["totalCreated"],
         "page_faults": usage.get("page_faults"),
+        "cache_reads": status.get("wiredTiger", {}).get("cache", {}).get("bytes read into cache"),
         "lock_waits": sum(map(sum, waits)),
         "keys": examined["scanned"],
         "documents": examined["scannedObjects"],

@@ -1,4 +1,5 @@
 from provisioning.models.backups import Backup, BackupPolicy, BackupState, Occasion, OplogSlice
+from provisioning.models.billing import FormerPlan, FormerPrice, StoragePeak
 from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
@@ -15,6 +16,8 @@ __all__ = [
     "DatabaseUser",
     "Deployment",
     "DeploymentState",
+    "FormerPlan",
+    "FormerPrice",
     "Host",
     "Loan",
     "Member",
@@ -28,6 +31,7 @@ __all__ = [
     "Source",
     "Step",
     "StepState",
+    "StoragePeak",
     "Topology",
     "Version",
 ]
