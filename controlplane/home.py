@@ -57,6 +57,11 @@ class Home:
         return self.private / "mail"
 
     @property
+    def agent_mark(self) -> Path:
+        """It exists in a home that has joined an installation as an agent."""
+        return self.private / "agent"
+
+    @property
     def redis_socket(self) -> Path:
         return self.private / "redis.sock"
 

@@ -6,6 +6,7 @@ import django_stubs_ext
 import environ
 
 from controlplane.home import Home
+from controlplane.settings.numbers import number
 
 django_stubs_ext.monkeypatch()
 env = environ.Env()
@@ -15,6 +16,8 @@ HOME.create()
 SECRET_KEY = HOME.secret("secret.key")
 ENCRYPTION_KEY = HOME.secret("encryption.key")
 HOST_ID = HOME.secret("host.id", size=6)
+IS_AGENT = HOME.agent_mark.exists()
+HOST_SILENT_SECONDS = number("CHANGEOVER_HOST_SILENT_SECONDS", 60, minimum=10)
 # Keeps installations apart where they share a Redis, or a browser's cookies.
 INSTALLATION = "changeover-" + hashlib.sha256(SECRET_KEY.encode()).hexdigest()[:8]
 

@@ -1,13 +1,47 @@
 """The machines that members run on."""
 
+from datetime import datetime, timedelta
+
+from django.conf import settings
 from django.db import models
+from django.utils import timezone
+
+from provisioning.rules.placement import LOOPBACK
+
+
+def silent_before() -> datetime:
+    return timezone.now() - timedelta(seconds=settings.HOST_SILENT_SECONDS)
+
+
+class HostQuerySet(models.QuerySet["Host"]):
+    def silent(self) -> "HostQuerySet":
+        return self.filter(seen_at__lt=silent_before())
+
+    def away(self) -> "HostQuerySet":
+        """Those that no work should be sent to. Never the host that asks, whose report may only be late."""
+        return self.silent().exclude(pk=settings.HOST_ID)
+
+    def closed(self) -> "HostQuerySet":
+        """Those that get nothing new."""
+        return self.away() | self.filter(draining_since__isnull=False)
 
 
 class Host(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     name = models.CharField(max_length=255)
-    address = models.CharField(max_length=255, default="127.0.0.1")
+    address = models.CharField(max_length=255, default=LOOPBACK, help_text="Where new members listen.")
+    zone = models.CharField(max_length=64, blank=True, help_text="Hosts that can fail together share one.")
+    capacity_mb = models.PositiveIntegerField(null=True, help_text="Memory for members. Null is no limit.")
+    is_agent = models.BooleanField(default=False, help_text="False where `changeover up` runs.")
+    # Empty while it keeps backups in its home.
+    backup_store = models.CharField(max_length=600, blank=True)
+    # Lets a machine that joins tell whether it has the installation's keys.
+    keys_digest = models.CharField(max_length=64, blank=True)
     seen_at = models.DateTimeField(null=True, help_text="When its worker last reported.")
+    draining_since = models.DateTimeField(null=True)
+    written_off_at = models.DateTimeField(null=True, help_text="When an operator declared it dead.")
+
+    objects = HostQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name
@@ -15,3 +49,19 @@ class Host(models.Model):
     @property
     def queue(self) -> str:
         return f"host.{self.id}"
+
+    @property
+    def is_silent(self) -> bool:
+        return self.seen_at is not None and self.seen_at < silent_before()
+
+    @property
+    def is_away(self) -> bool:
+        return self.is_silent and self.pk != settings.HOST_ID
+
+    @property
+    def state(self) -> str:
+        if self.written_off_at:
+            return "written_off"
+        if self.is_silent:
+            return "silent"
+        return "draining" if self.draining_since else "active"

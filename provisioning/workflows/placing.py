@@ -1,0 +1,84 @@
+"""The hosts' room, as SQL has it. Whoever uses some takes `lock` first, in the same transaction."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from django.db import connection
+from django.db.models import QuerySet, Sum
+
+from controlplane.refusals import Conflict
+from provisioning.models import Deployment, DeploymentState, Host, Member
+from provisioning.rules import placement
+from provisioning.rules.layout import Seat
+from provisioning.rules.placement import Placed, Site, is_loopback
+from provisioning.rules.wording import counted
+
+LOCK_NUMBER = 0x686F737473
+
+
+def lock() -> None:
+    """Until the transaction ends. On SQLite, transactions take turns anyway."""
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK_NUMBER])
+
+
+def used_mb(hosts: Iterable[Host]) -> Counter[str]:
+    """By host. The members of a deployment that could not be created are stopped for good."""
+    members = Member.objects.filter(host__in=hosts).exclude(deployment__state=DeploymentState.FAILED)
+    return Counter(dict(members.order_by().values_list("host").annotate(Sum("deployment__memory_mb"))))
+
+
+def open_hosts() -> QuerySet[Host]:
+    """For a new deployment. A host on loopback is left out once another has an address."""
+    hosts = Host.objects.exclude(pk__in=Host.objects.closed())
+    addressed = Host.objects.filter(draining_since=None).exclude(address__startswith="127.")
+    return hosts.exclude(address__startswith="127.") if addressed.exists() else hosts
+
+
+def choose(
+    hosts: Iterable[Host], memory_mb: int, seats: Sequence[Seat], present: Sequence[Member] = ()
+) -> list[Host]:
+    by_id = {host.pk: host for host in hosts}
+    used = used_mb(by_id.values())
+    sites = [Site(host.pk, host.zone, host.capacity_mb, used[host.pk]) for host in by_id.values()]
+    placed = [Placed(m.host.pk, m.host.zone, bool(m.seat.votes)) for m in present if m.host]
+    if (chosen := placement.place(sites, memory_mb, [bool(seat.votes) for seat in seats], placed)) is None:
+        needs = f"{counted(len(seats), 'member')} of {memory_mb:,} MB"
+        raise Conflict(
+            "no_capacity",
+            f"The hosts that take new members have no room for {needs}. Ask an operator to make room.",
+        )
+    return [by_id[pk] for pk in chosen]
+
+
+def beside(
+    deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None, only: Host | None = None
+) -> list[Host]:
+    """Hosts for further members of a deployment. `leaving` is the number of one that they replace."""
+    present = list(deployment.members.select_related("host"))
+    hosts = Host.objects.exclude(pk__in=Host.objects.closed())
+    if is_loopback(present[0].address):
+        hosts = hosts.filter(pk=present[0].host_id)
+    else:
+        hosts = hosts.exclude(address__startswith="127.")
+    staying = [member for member in present if member.number != leaving]
+    return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
+
+
+def require_room_to_grow(deployment: Deployment, memory_mb: int) -> None:
+    """Call it in the transaction that stores the deployment's new `memory_mb`, before storing it."""
+    lock()
+    growth = memory_mb - Deployment.objects.values_list("memory_mb", flat=True).get(pk=deployment.pk)
+    if growth <= 0:
+        return
+    here = Counter(deployment.members.values_list("host", flat=True))
+    limited = list(Host.objects.filter(members__deployment=deployment).exclude(capacity_mb=None).distinct())
+    used = used_mb(limited)
+    for host in limited:
+        if (lacking := used[host.pk] + growth * here[host.pk] - (host.capacity_mb or 0)) > 0:
+            raise Conflict(
+                "no_capacity",
+                f"The host at {host.address} lacks {lacking:,} MB for members of {memory_mb:,} MB. "
+                "Ask an operator to make room.",
+            )
