@@ -8,6 +8,7 @@ from django.utils import timezone
 from provisioning.engine.outcomes import Next
 from provisioning.engine.run import Run
 from provisioning.models import Host, Member, OperationState
+from provisioning.rules import choices
 from provisioning.rules.observation import Observation
 from provisioning.rules.roll import Goal
 from provisioning.rules.route import Hop
@@ -46,7 +47,7 @@ class Roll:
         return [Hop(**hop) for hop in self.memory["hops"]]
 
     def spec_of(self, hop: Hop) -> Spec:
-        options = self.operation.params.get("options", self.deployment.options)
+        options = choices.after(self.deployment.options, self.operation.params)
         return Spec(hop.version, options, self.memory.get("generation", 0))
 
     @property
