@@ -19,7 +19,8 @@ _one_round_at_a_time = threading.Lock()
 def sample_fleet() -> None:
     """A member is sampled on its own host, which alone sees its disk. This host needs no message."""
     _begin_round(watched=True)
-    for host in Host.objects.exclude(pk=settings.HOST_ID).values_list("pk", flat=True):
+    others = Host.objects.exclude(pk=settings.HOST_ID).exclude(pk__in=Host.objects.away())
+    for host in others.values_list("pk", flat=True):
         sample_host.apply_async(queue=f"sampling.{host}", expires=max(settings.SAMPLE_SECONDS, 5))
 
 

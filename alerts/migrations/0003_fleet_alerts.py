@@ -4,20 +4,71 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('alerts', '0002_backup_alerts'),
+        ("alerts", "0002_backup_alerts"),
     ]
 
     operations = [
         migrations.AlterField(
-            model_name='alert',
-            name='kind',
-            field=models.CharField(choices=[('member_down', 'Member down'), ('no_primary', 'No primary'), ('replication_lag', 'Replication lag'), ('oplog_window', 'Short oplog window'), ('disk_full', 'Disk nearly full'), ('quota_full', 'Quota nearly full'), ('connections', 'Many connections'), ('connection_churn', 'Connection churn'), ('cpu', 'High CPU'), ('index_size', 'Indexes larger than memory'), ('query_targeting', 'Poor query targeting'), ('queued_operations', 'Queued operations'), ('operation_failed', 'Operation failed'), ('operation_rolled_back', 'Operation rolled back'), ('member_too_stale', 'Member fell off the oplog'), ('backup_overdue', 'Backup overdue'), ('oplog_hole', 'Hole in the restore window'), ('version_withdrawn', 'Version withdrawn'), ('monitoring_blind', 'Monitoring is blind'), ('channel_failing', 'Channel failing'), ('host_silent', 'Host silent'), ('campaign_halted', 'Campaign halted')], max_length=30),
+            model_name="alert",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("member_down", "Member down"),
+                    ("no_primary", "No primary"),
+                    ("replication_lag", "Replication lag"),
+                    ("oplog_window", "Short oplog window"),
+                    ("disk_full", "Disk nearly full"),
+                    ("quota_full", "Quota nearly full"),
+                    ("connections", "Many connections"),
+                    ("connection_churn", "Connection churn"),
+                    ("cpu", "High CPU"),
+                    ("index_size", "Indexes larger than memory"),
+                    ("query_targeting", "Poor query targeting"),
+                    ("queued_operations", "Queued operations"),
+                    ("operation_failed", "Operation failed"),
+                    ("operation_rolled_back", "Operation rolled back"),
+                    ("member_too_stale", "Member fell off the oplog"),
+                    ("backup_overdue", "Backup overdue"),
+                    ("oplog_hole", "Hole in the restore window"),
+                    ("version_withdrawn", "Version withdrawn"),
+                    ("monitoring_blind", "Monitoring is blind"),
+                    ("channel_failing", "Channel failing"),
+                    ("host_silent", "Host silent"),
+                    ("campaign_halted", "Campaign halted"),
+                ],
+                max_length=30,
+            ),
         ),
         migrations.AlterField(
-            model_name='rulesetting',
-            name='kind',
-            field=models.CharField(choices=[('member_down', 'Member down'), ('no_primary', 'No primary'), ('replication_lag', 'Replication lag'), ('oplog_window', 'Short oplog window'), ('disk_full', 'Disk nearly full'), ('quota_full', 'Quota nearly full'), ('connections', 'Many connections'), ('connection_churn', 'Connection churn'), ('cpu', 'High CPU'), ('index_size', 'Indexes larger than memory'), ('query_targeting', 'Poor query targeting'), ('queued_operations', 'Queued operations'), ('operation_failed', 'Operation failed'), ('operation_rolled_back', 'Operation rolled back'), ('member_too_stale', 'Member fell off the oplog'), ('backup_overdue', 'Backup overdue'), ('oplog_hole', 'Hole in the restore window'), ('version_withdrawn', 'Version withdrawn'), ('monitoring_blind', 'Monitoring is blind'), ('channel_failing', 'Channel failing'), ('host_silent', 'Host silent'), ('campaign_halted', 'Campaign halted')], max_length=30),
+            model_name="rulesetting",
+            name="kind",
+            field=models.CharField(
+                choices=[
+                    ("member_down", "Member down"),
+                    ("no_primary", "No primary"),
+                    ("replication_lag", "Replication lag"),
+                    ("oplog_window", "Short oplog window"),
+                    ("disk_full", "Disk nearly full"),
+                    ("quota_full", "Quota nearly full"),
+                    ("connections", "Many connections"),
+                    ("connection_churn", "Connection churn"),
+                    ("cpu", "High CPU"),
+                    ("index_size", "Indexes larger than memory"),
+                    ("query_targeting", "Poor query targeting"),
+                    ("queued_operations", "Queued operations"),
+                    ("operation_failed", "Operation failed"),
+                    ("operation_rolled_back", "Operation rolled back"),
+                    ("member_too_stale", "Member fell off the oplog"),
+                    ("backup_overdue", "Backup overdue"),
+                    ("oplog_hole", "Hole in the restore window"),
+                    ("version_withdrawn", "Version withdrawn"),
+                    ("monitoring_blind", "Monitoring is blind"),
+                    ("channel_failing", "Channel failing"),
+                    ("host_silent", "Host silent"),
+                    ("campaign_halted", "Campaign halted"),
+                ],
+                max_length=30,
+            ),
         ),
     ]
