@@ -1,9 +1,13 @@
 from typing import Any
 
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema_serializer
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
+from rest_framework.viewsets import GenericViewSet
 
 from controlplane.accounts.viewsets import TeamViewSet
 from provisioning.api.requests import (
@@ -16,10 +20,45 @@ from provisioning.api.requests import (
 from provisioning.api.responses import DeploymentSerializer, PreviewSerializer
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Deployment, DeploymentState
-from provisioning.services import previews, restores, rolls
+from provisioning.services import previews, restores, rolls, shared
+
+# Named one by one, so that a field that is added later stays the operators'.
+FOR_TENANTS = ("id", "topology", "state", "managed", "is_shared", "replica_set", "version", "fcv")
+MEMBER_FOR_TENANTS = ("address", "role", "version", "seen_at", "config", "number", "is_too_stale")
 
 
-class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+class DeploymentRoutes(TeamViewSet):
+    """Whoever has a sandbox can read its shared deployment, and is told why they cannot change it."""
+
+    def get_queryset(self) -> QuerySet:
+        if getattr(self, "swagger_fake_view", False):
+            return super().get_queryset()
+        return shared.with_those_shared(self.user, GenericViewSet.get_queryset(self))
+
+    def check_object_permissions(self, request: Request, obj: Any) -> None:
+        if not obj.is_shared:
+            super().check_object_permissions(request, obj)
+        elif request.method not in SAFE_METHODS:
+            shared.require_may_change(self.user, obj)
+
+
+@extend_schema_serializer(component_name="Deployment")
+class SeenDeploymentSerializer(DeploymentSerializer):
+    """Of a shared deployment, only operators get more than its state, version and members' addresses."""
+
+    def to_representation(self, instance: Deployment) -> dict[str, Any]:
+        whole = super().to_representation(instance)
+        if not instance.is_shared or self.context["request"].user.is_operator:
+            return whole
+        members = [_only(MEMBER_FOR_TENANTS, member) for member in whole["members"]]
+        return _only(FOR_TENANTS, whole) | {"members": members, "options": {}}
+
+
+def _only(names: tuple[str, ...], fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value if name in names else None for name, value in fields.items()}
+
+
+class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, DeploymentRoutes):
     """The processes that serve your databases, as last observed."""
 
     queryset = (
@@ -27,7 +66,7 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
         .exclude(databases__is_scratch=True)
         .prefetch_related("members")
     )
-    serializer_class = DeploymentSerializer
+    serializer_class = SeenDeploymentSerializer
     filterset_fields = ["version"]
 
     @starts_work(ChangeVersionSerializer, or_200=PreviewSerializer)

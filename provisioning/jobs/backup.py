@@ -22,14 +22,17 @@ def back_up(shift: Shift) -> dict[str, Any]:
         raise Refusal("backup_damaged", "The member's folder holds no database.")
     data_files.require_room(member.folder, data_files.size_of(member), orders["spare_mb"])
     if orders["address"]:
-        facts, source = _Snapshot(shift, member).take(), shift.scratch
-    else:
-        facts, source = {"consistent_at": datetime.now(UTC).isoformat()}, member
+        return keep(shift, shift.scratch, _Snapshot(shift, member).take())
+    return keep(shift, member, {"consistent_at": datetime.now(UTC).isoformat()})
+
+
+def keep(shift: Shift, source: Mongod, facts: dict[str, Any]) -> dict[str, Any]:
+    orders = shift.orders
     shift.begin("store", "Compress the files and store them")
     size = data_files.size_of(source)
     store.remove_folder(orders["folder"])
     stored = data_files.pack(
-        source, orders["folder"], shift.counter("stored", size), consume=source is not member
+        source, orders["folder"], shift.counter("stored", size), consume=source == shift.scratch
     )
     facts |= {"file_bytes": size, "stored_bytes": stored.size, "sha256": stored.sha256}
     # For whoever has the store and has lost SQL.

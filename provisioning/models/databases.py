@@ -6,12 +6,20 @@ from django.db import models
 
 from controlplane.accounts.models import Team
 from provisioning.models.catalogue import Plan
-from provisioning.models.deployments import Deployment
+from provisioning.models.deployments import Deployment, DeploymentState
 
 
 class DatabaseQuerySet(models.QuerySet["Database"]):
     def live(self) -> "DatabaseQuerySet":
         return self.filter(deleted_at=None, is_scratch=False)
+
+    def ready(self) -> "DatabaseQuerySet":
+        return self.live().filter(
+            deployment__state=DeploymentState.READY, sandbox_state=DeploymentState.READY
+        )
+
+    def sandboxes(self) -> "DatabaseQuerySet":
+        return self.live().filter(is_sandbox=True)
 
 
 class Database(models.Model):
@@ -26,6 +34,9 @@ class Database(models.Model):
     is_scratch = models.BooleanField(default=False)
     # One of many in a shared deployment, which is the operators'.
     is_sandbox = models.BooleanField(default=False)
+    # Only a sandbox ever has another than the default. Read `state`.
+    sandbox_state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.READY)
+    over_quota_since = models.DateTimeField(null=True, help_text="While a sandbox's data may not grow.")
     stored_bytes = models.BigIntegerField(default=0, help_text="As last measured.")
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
@@ -42,3 +53,12 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def state(self) -> DeploymentState:
+        """A sandbox is made and deleted on its own, and any other database with its deployment."""
+        return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
+
+    @property
+    def quota_bytes(self) -> int | None:
+        return round(self.plan.storage_gb * 2**30) if self.is_sandbox and self.plan else None

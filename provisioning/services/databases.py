@@ -2,36 +2,42 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from django.conf import settings
 from django.db import IntegrityError, transaction
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict, Refusal
-from controlplane.text import bare, one_line
+from controlplane.text import one_line
+from provisioning.engine import queue
 from provisioning.models import (
     BackupPolicy,
     Database,
+    DatabaseUser,
     Deployment,
     DeploymentState,
-    Host,
     Member,
     Operation,
     OperationKind,
     Plan,
     Topology,
 )
+from provisioning.rules import sandboxes
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.naming import namespace_for
 from provisioning.rules.options import checked_options
-from provisioning.services import catalogue, operations
+from provisioning.services import catalogue, operations, placement, plans, shared
 from provisioning.services.operations import Requester
 from provisioning.workflows import delete
 
 MAX_NAME_LENGTH = 64
+UNSCHEDULED = {"every_hours": 0, "drill_every_days": 0, "point_in_time": False} | dict.fromkeys(
+    ("next_backup_at", "backup_due_at", "next_drill_at")
+)
 
 
 def create_database(
@@ -47,6 +53,7 @@ def create_database(
         access.require_operator(by.user)
     with transaction.atomic():
         number = catalogue.resolve(version).version
+        plans.require_channel(plans.resolve(plan), number)
         database = new_database(team, name, plan, number, members, checked_options(options or {}))
         title = f"Create {database} on {number}"
         return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
@@ -63,18 +70,68 @@ def new_database(
     is_scratch: bool = False,
 ) -> Database:
     """The rows alone. In the same transaction, enqueue an operation that begins with `create_install`."""
-    name, chosen = checked_name(name), _plan(plan)
+    name, chosen = checked_name(name), plans.resolve(plan)
+    if not is_scratch:
+        plans.require_room(team)
+    database = Database(team=team, name=name, plan=chosen, is_scratch=is_scratch)
+    seats = _layout(chosen, members)
+    # The rehearsal of a shared deployment gets a server of its own.
+    if chosen.is_shared and not is_scratch:
+        return _new_sandbox(database, chosen, version, options)
+    database.deployment = _new_deployment(team, chosen, version, seats, options)
+    database.namespace = namespace or namespace_for(name)
+    return _save_database(database)
+
+
+def _new_deployment(
+    team: Team,
+    plan: Plan,
+    version: str,
+    seats: Sequence[Seat],
+    options: Mapping[str, Any] | None = None,
+    is_shared: bool = False,
+) -> Deployment:
     deployment = Deployment(
         team=team,
-        topology=chosen.topology,
+        topology=plan.topology,
+        is_shared=is_shared,
         version=version,
         options=options or {},
-        memory_mb=chosen.memory_mb,
         key=secrets.token_hex(48),
+        **asdict(plan.size),
     )
-    _save_with_members(deployment, _layout(chosen, members))
-    database = Database(team=team, name=name, plan=chosen, deployment=deployment, is_scratch=is_scratch)
-    database.namespace = namespace or namespace_for(name)
+    _save_with_members(deployment, seats)
+    return deployment
+
+
+def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[str, Any] | None) -> Database:
+    if options:
+        cause = "A sandbox has no server of its own. Set options on its shared deployment."
+        raise Refusal("invalid_options", cause, field="options")
+    shared.hold(plan)
+    places = shared.free_places(plan, version) or {_open_shared(plan, version).pk: plan.sandboxes}
+    database.deployment_id, database.namespace = next(iter(places)), sandboxes.new_namespace()
+    database.is_sandbox, database.sandbox_state = True, DeploymentState.CREATING
+    _save_database(database)
+    if sandboxes.is_running_out(sum(places.values()) - 1, plan.sandboxes):
+        # If no host has room, that is for the request that finds no place to hear.
+        with suppress(Refusal), transaction.atomic():
+            _open_shared(plan, version)
+    return database
+
+
+def _open_shared(plan: Plan, version: str) -> Deployment:
+    database = new_shared(plan, version)
+    queue.add(database, OperationKind.CREATE, f"Open {database} on {version}", "create_install", {})
+    return database.deployment
+
+
+def new_shared(plan: Plan, version: str) -> Database:
+    """The rows of a shared deployment and of its own database, as with `new_database`."""
+    team = shared.team()
+    deployment = _new_deployment(team, plan, version, _layout(plan, None), is_shared=True)
+    database = Database(team=team, name=shared.new_name(), plan=plan, deployment=deployment)
+    database.namespace = sandboxes.SHARED_NAMESPACE
     return _save_database(database)
 
 
@@ -85,13 +142,6 @@ def checked_name(typed: str) -> str:
     return name
 
 
-def _plan(typed: str) -> Plan:
-    if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
-        return plan
-    slugs = ", ".join(Plan.objects.values_list("slug", flat=True))
-    raise Refusal("unknown_plan", f"There is no plan {typed[:40]!r}. Choose from {slugs}.", field="plan")
-
-
 def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Seat]:
     if members is not None and plan.topology != Topology.REPLICA_SET:
         cause = f"The plan {plan.slug} is one server. Choose a replica-set plan to give members."
@@ -100,8 +150,7 @@ def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Sea
 
 
 def _save_with_members(deployment: Deployment, seats: Sequence[Seat]) -> None:
-    if not (host := Host.objects.filter(pk=settings.HOST_ID).first()):
-        raise Conflict("no_host", "No host has joined yet. Run `changeover up`.")
+    hosts = placement.hosts_for(deployment.memory_mb, seats)
     if deployment.topology == Topology.REPLICA_SET:
         deployment.replica_set = f"rs-{deployment.pk.hex[:8]}"
     deployment.save()
@@ -109,7 +158,7 @@ def _save_with_members(deployment: Deployment, seats: Sequence[Seat]) -> None:
         Member(
             deployment=deployment,
             number=number,
-            host=host,
+            host=hosts[number],
             config=seat.to_mongo(),
             wanted_version=deployment.version,
             wanted_options=deployment.options,
@@ -126,20 +175,23 @@ def _save_database(database: Database) -> Database:
         cause = f"The team already has a database named {database.name}. Choose another name."
         raise Conflict("name_taken", cause, field="name") from error
     database.users.create(username="app", password=secrets.token_hex(20))
-    if not database.is_scratch:
+    if database.is_sandbox:
+        # Its shared deployment has a schedule. Dumps of its own are for the customer to ask for.
+        BackupPolicy.objects.create(database=database, **UNSCHEDULED)
+    elif not database.is_scratch:
         BackupPolicy.objects.create(database=database)
     return database
 
 
-def connection_uri(database: Database) -> str:
+def connection_uri(database: Database, user: DatabaseUser | None = None) -> str:
     """Secret: for members and owners, not viewers."""
     deployment = database.deployment
     if not deployment.managed:
         raise Conflict("not_managed", "This database is only watched. Its owner has its connection string.")
-    if deployment.state != DeploymentState.READY:
-        state = deployment.get_state_display().lower()
+    if database.state != DeploymentState.READY:
+        state = database.state.label.lower()
         raise Conflict("not_ready", f"The database has no connection string now (state: {state}).")
-    user = database.users.all()[0]
+    user = user or database.users.all()[0]
     hosts = ",".join(member.address for member in deployment.members.all() if member.seat.serves_clients)
     query = {"authSource": database.namespace}
     if deployment.replica_set:
@@ -150,7 +202,9 @@ def connection_uri(database: Database) -> str:
 
 @transaction.atomic
 def delete_database(by: Requester, database: Database, backup: bool = True) -> Operation:
-    """It pre-empts whatever else the deployment is doing. A watched database is only forgotten."""
+    """It pre-empts whatever else the database is doing. A watched database is only forgotten."""
+    if database.deployment.is_shared and not database.is_sandbox:
+        shared.require_empty(database)
     if under_way := delete.preempt(database):
         return under_way
     if not database.deployment.managed:
@@ -158,4 +212,6 @@ def delete_database(by: Requester, database: Database, backup: bool = True) -> O
             by, database, OperationKind.DELETE, f"Stop watching {database}", "delete_members"
         )
     first = "delete_choose_copy" if backup else "delete_members"
+    if database.is_sandbox:
+        first = "sandbox_last_backup" if backup else "sandbox_drop"
     return operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)

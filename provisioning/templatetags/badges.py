@@ -54,8 +54,8 @@ def _badge(tone: str, label: str) -> str:
 @register.simple_tag
 def database_badge(database: Database) -> str:
     deployment = database.deployment
-    if deployment.state != DeploymentState.READY:
-        return _badge(DEPLOYMENT_TONES.get(deployment.state, "busy"), deployment.get_state_display())
+    if database.state != DeploymentState.READY:
+        return _badge(DEPLOYMENT_TONES.get(database.state, "busy"), database.state.label)
     if operation := next((o for o in unfinished(database) if not o.is_aside), None):
         if operation.state == State.PAUSED:
             return _badge("warning", f"{operation.get_kind_display()}: paused")
@@ -63,6 +63,10 @@ def database_badge(database: Database) -> str:
     tone, label = _health([member.role for member in deployment.members.all()])
     if tone == "good" and any(member.is_too_stale for member in deployment.members.all()):
         tone, label = "warning", "A member needs a resync"
+    if database.is_sandbox and any(member.planned_restart_at for member in deployment.members.all()):
+        tone, label = "busy", "Restarting"
+    if tone == "good" and database.over_quota_since:
+        tone, label = "bad", "Over quota"
     return _badge(tone, label)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -16,6 +17,7 @@ from controlplane.accounts.views.conventions import user_of
 from controlplane.refusals import Conflict, Refusal
 from provisioning.models import Database, Deployment, Operation, Version
 from provisioning.rules.route import can_go_back
+from provisioning.rules.sandboxes import VERSION_IS_THE_OPERATORS
 from provisioning.rules.versions import Series, sort_key
 from provisioning.services import databases, rolls
 from provisioning.services.operations import Requester
@@ -28,6 +30,14 @@ Work = Callable[[Requester, Deployment], Operation]
 
 def live_database(request: HttpRequest, pk: UUID, role: Role) -> Database:
     return access.fetch(user_of(request), FRAMED.live(), pk, role)
+
+
+def database_with_servers(request: HttpRequest, pk: UUID, role: Role) -> Database:
+    """For pages about a deployment. Not even an operator changes a shared one by way of a sandbox."""
+    database = live_database(request, pk, role)
+    if database.is_sandbox:
+        raise PermissionDenied(VERSION_IS_THE_OPERATORS)
+    return database
 
 
 @never_cache
@@ -92,7 +102,7 @@ def finalize(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @never_cache
 def _act(request: HttpRequest, pk: UUID, action: str, work: Work) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+    database = database_with_servers(request, pk, Role.MEMBER)
     # A refusal leaves this address in the browser's bar, and a login leads back to it.
     if request.method != "POST":
         return redirect("provisioning:admin", pk)

@@ -6,11 +6,21 @@ from django.conf import settings
 from django.utils import timezone
 
 from provisioning.drivers import canary_data, customers, programs, replication
+from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import free_port
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Deployment, DeploymentState, Host, Member, OperationKind, Topology
+from provisioning.models import (
+    Database,
+    Deployment,
+    DeploymentState,
+    Host,
+    Member,
+    OperationKind,
+    Rights,
+    Topology,
+)
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.wording import sentence
 from provisioning.workflows import host_checks, hosts, members
@@ -25,7 +35,7 @@ FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKi
 def give_up(run: Run, reason: str) -> Outcome:
     run.end(failed=True)
     run.memory["failure"] = f"{sentence(reason)} Delete this database, and try again."
-    return Next("create_abandon")
+    return Next("sandbox_abandon" if run.operation.on_sandbox else "create_abandon")
 
 
 def _observe(run: Run) -> Observation:
@@ -37,6 +47,8 @@ def _observe(run: Run) -> Observation:
 
 @step(give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
 def create_install(run: Run) -> Outcome:
+    if run.operation.on_sandbox:
+        return Next("sandbox_await")
     version = run.operation.deployment.version
 
     def prepare(host: Host) -> Outcome | None:
@@ -126,9 +138,14 @@ def create_login(run: Run) -> Outcome:
         return Wait("there is no primary")
     endpoint = members.endpoint(deployment, primary.address)
     canary_data.prepare(endpoint)
-    for user in database.users.all():
-        customers.create_user(endpoint, database.namespace, user.username, user.password)
+    create_users(endpoint, database)
     return Next("create_verify")
+
+
+def create_users(primary: Endpoint, database: Database) -> None:
+    for user in database.users.all():
+        writes = user.rights == Rights.READ_WRITE
+        customers.create_user(primary, database.namespace, user.username, user.password, writes)
 
 
 @step(give_up)
@@ -136,11 +153,15 @@ def create_verify(run: Run) -> Outcome:
     run.begin("verify", "Verify every member")
     if problem := _observe(run).why_unsettled:
         return Wait(problem)
+    if "recovers" in run.operation.params:
+        return Next("shared_adopt")
     return Next(FILLING.get(run.operation.kind, "create_ready"))
 
 
 @step(give_up)
 def create_ready(run: Run) -> Outcome:
+    if run.operation.on_sandbox:
+        return Next("sandbox_ready")
     seen = _observe(run)
     if problem := seen.why_unsettled:
         return Wait(problem)

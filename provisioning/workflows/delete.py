@@ -27,15 +27,19 @@ from provisioning.workflows.backups import retention
 
 
 def preempt(database: Database) -> Operation | None:
-    """Ends whatever else the deployment is doing, in a transaction. Returns a delete that is under way."""
+    """Ends whatever else the database is doing, in a transaction. Returns a delete that is under way."""
     deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
-    for operation in Operation.objects.unfinished().select_for_update().filter(deployment=deployment):
+    for operation in database.operations.unfinished().select_for_update():
         if operation.kind == OperationKind.DELETE:
             return operation
         queue.abort(operation, "The database is being deleted.")
-    deployment.state = DeploymentState.DELETING
-    deployment.save(update_fields=["state"])
-    deployment.members.update(should_run=False)
+    if database.is_sandbox:
+        database.sandbox_state = DeploymentState.DELETING
+        database.save(update_fields=["sandbox_state"])
+    else:
+        deployment.state = DeploymentState.DELETING
+        deployment.save(update_fields=["state"])
+        deployment.members.update(should_run=False)
     stopped = dict.fromkeys(("next_backup_at", "backup_due_at", "next_drill_at", "position", "captured_at"))
     BackupPolicy.objects.filter(pk=database.pk).update(**stopped)
     return None
@@ -87,16 +91,20 @@ def delete_members(run: Run) -> Outcome:
                 mongod.remove()
         return None
 
-    return hosts.on_each_host(run, remove_all) or _forget(run)
+    return hosts.on_each_host(run, remove_all) or forget(run)
 
 
-def _forget(run: Run) -> Outcome:
+def forget(run: Run) -> Outcome:
     deployment, database = run.operation.deployment, run.operation.database
     with run.fenced():
-        deployment.loans.all().delete()
-        deployment.members.all().delete()
+        if database.is_sandbox:
+            database.sandbox_state, database.over_quota_since = DeploymentState.DELETED, None
+            database.save(update_fields=["sandbox_state", "over_quota_since"])
+        else:
+            deployment.loans.all().delete()
+            deployment.members.all().delete()
+            Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.DELETED, key="")
         database.users.all().delete()
-        Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.DELETED, key="")
         database.deleted_at = database.deleted_at or timezone.now()
         database.save(update_fields=["deleted_at"])
         if database.backups.exists():

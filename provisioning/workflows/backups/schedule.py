@@ -33,7 +33,7 @@ def hold(database: Database) -> BackupPolicy | None:
 
 def replan(database: Database) -> None:
     """In the transaction of any change to its backups or its policy. Any backup restarts the clock."""
-    if (policy := hold(database)) and policy.database.deployment.state == DeploymentState.READY:
+    if (policy := hold(database)) and policy.database.state == DeploymentState.READY:
         newest = database.backups.sound().first()
         _plan_capture(policy, newest)
         _plan_backup(policy, newest)

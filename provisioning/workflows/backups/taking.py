@@ -77,6 +77,9 @@ def backup_choose(run: Run) -> Outcome:
     deployment, state = run.operation.deployment, run.memory["backup"]
     if run.operation.cancel_requested:
         return _abandon(run, "it was cancelled")
+    if run.operation.on_sandbox:
+        state.update(member=str(deployment.members.all()[0].pk), address="", primary="")
+        return _on_its_host(run, "backup_copy")
     loans.return_write_lock(deployment)
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
@@ -112,7 +115,8 @@ def backup_copy(run: Run) -> Outcome:
         return _abandon(run, "it was cancelled")
     if run.operation.backups.good().exists():
         return _on_its_host(run, "backup_tidy")  # A worker died just after it had stored the result.
-    match ending := jobs.watch(run, "backup", lambda: _orders(run)):
+    module = "sandbox_backup" if run.operation.on_sandbox else "backup"
+    match ending := jobs.watch(run, module, lambda: _orders(run)):
         case Wait() if _is_lock_overdue(run):
             return _abandon(run, "the copy hung")
         case Wait():
@@ -144,6 +148,9 @@ def _orders(run: Run) -> dict[str, Any]:
         "is_replicated": deployment.topology == Topology.REPLICA_SET,
         "member": source.address,
     }
+    if operation.on_sandbox:
+        # Its files are those of a new server, with nothing of the shared one's.
+        facts |= {"fcv": str(Series.of(version)), "options": {}}
     with run.fenced():
         owners = {"team_id": operation.team_id, "database": operation.database}
         backup, _ = operation.backups.update_or_create(
@@ -153,6 +160,7 @@ def _orders(run: Run) -> dict[str, Any]:
         with loans.lock(deployment):
             loans.record_write_lock(run, state["address"])
     return {name: state[name] for name in ("member", "address", "primary")} | {
+        "source": members.place_of(operation.database) if operation.on_sandbox else None,
         "key": deployment.key,
         "namespace": operation.database.namespace,
         "folder": backup.folder,
@@ -165,6 +173,7 @@ def _orders(run: Run) -> dict[str, Any]:
 def _keep(run: Run, facts: dict[str, Any]) -> None:
     operation, state = run.operation, run.memory["backup"]
     backup: Backup = operation.backups.get(state=BackupState.TAKING)
+    checked = facts.pop("checked", "")
     for name, value in (facts | {"consistent_at": datetime.fromisoformat(facts["consistent_at"])}).items():
         setattr(backup, name, value)
     backup.state = BackupState.GOOD
@@ -177,7 +186,8 @@ def _keep(run: Run, facts: dict[str, Any]) -> None:
         backup.save()
         schedule.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})
-        run.end(f"The data as of {backup}, in {megabytes(backup.stored_bytes)}.{lock}")
+        run.end(f"The data as of {backup}, in {megabytes(backup.stored_bytes)}.{lock} {checked}".strip())
+        state["checked"] = checked
         operation.tell(
             "backup.taken", f"Backed up {operation.database} as of {backup}.", backup=str(backup.pk)
         )
@@ -187,6 +197,8 @@ def _keep(run: Run, facts: dict[str, Any]) -> None:
 def backup_tidy(run: Run) -> Outcome:
     """After its deadline, upkeep goes on trying."""
     jobs.clear(run.operation.pk)
+    if run.operation.on_sandbox:
+        return _go_on(run)  # A lock would be that of the shared deployment's own backup.
     try:
         loans.return_write_lock(run.operation.deployment)
     except (PyMongoError, loans.NotReturned):
@@ -196,7 +208,7 @@ def backup_tidy(run: Run) -> Outcome:
 
 @step(lambda run, reason: Fail(reason))
 def backup_start(run: Run) -> Outcome:
-    if run.operation.deployment.state != DeploymentState.READY:
+    if run.operation.database.state != DeploymentState.READY:
         return Fail("The database could not be created.")
     return begin(run, Occasion(run.operation.params["occasion"]), "backup_end", "backup_end")
 
@@ -204,5 +216,5 @@ def backup_start(run: Run) -> Outcome:
 @step(lambda run, reason: Fail(reason))
 def backup_end(run: Run) -> Outcome:
     if "failure" not in run.memory["backup"]:
-        return Done()
+        return Done(reason=run.memory["backup"].get("checked", ""))
     return Done(OperationState.CANCELLED) if run.operation.cancel_requested else Fail(failure_of(run))

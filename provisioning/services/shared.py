@@ -1,0 +1,99 @@
+"""Shared deployments: which have room for a sandbox, and who may do what to them."""
+
+import secrets
+from uuid import UUID
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Team, User
+from controlplane.refusals import Conflict
+from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
+from provisioning.rules.observation import MemberRole
+from provisioning.rules.sandboxes import VERSION_IS_THE_OPERATORS
+from provisioning.rules.wording import counted
+from provisioning.workflows import placing
+
+# Fixed, so that two requests cannot make two teams.
+TEAM_ID = UUID("5a4db0c5-0000-4000-8000-000000000001")
+# They would make a replica set or a dedicated server of it.
+NEVER_ON_SHARED = (OperationKind.CONVERT, OperationKind.CHANGE_PLAN)
+
+
+def team() -> Team:
+    """It has no members, so only operators see what it owns."""
+    return Team.objects.get_or_create(pk=TEAM_ID, defaults={"name": "Shared deployments"})[0]
+
+
+def new_name() -> str:
+    return f"shared-{secrets.token_hex(4)}"
+
+
+def own_databases() -> QuerySet[Database]:
+    """Of the shared deployments, each with the number of its sandboxes (`held`) and their `held_bytes`."""
+    held = Database.objects.sandboxes().filter(deployment=OuterRef("deployment")).values("deployment")
+    return (
+        Database.objects.live()
+        .filter(deployment__is_shared=True, is_sandbox=False)
+        .annotate(
+            held=Coalesce(Subquery(held.annotate(number=Count("pk")).values("number")), 0),
+            held_bytes=Coalesce(Subquery(held.annotate(size=Sum("stored_bytes")).values("size")), 0),
+        )
+    )
+
+
+def hold(plan: Plan) -> None:
+    """Until the transaction ends, nobody else gives out places on this plan's deployments, or closes one."""
+    list(Plan.objects.select_for_update(no_key=True).filter(pk=plan.pk))
+
+
+def free_places(plan: Plan, version: str) -> dict[UUID, int]:
+    """By deployment, in the order in which to fill them. Call `hold` first."""
+    # One is about to run another version, and the other to take over a lost deployment's sandboxes.
+    taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
+    unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
+    is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
+    members = Member.objects.filter(deployment=OuterRef("deployment"))
+    serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
+    rows = own_databases().filter(
+        serves | Q(deployment__state=DeploymentState.CREATING),
+        ~Exists(unfinished),
+        Exists(members.filter(host__in=placing.open_hosts())),
+        plan=plan,
+        deployment__version=version,
+    )
+    counts = rows.order_by("created_at").values_list("deployment", "held")  # type: ignore[misc]
+    return {pk: plan.sandboxes - held for pk, held in counts if held < plan.sandboxes}
+
+
+def with_those_shared(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:
+    """The user's own deployments, and those that hold a sandbox of the user's."""
+    if user.is_operator:
+        return rows
+    held = access.visible_to(user, Database.objects.sandboxes()).values("deployment")
+    return access.visible_to(user, rows) | rows.filter(pk__in=held)
+
+
+def require_may_change(user: User | None, deployment: Deployment) -> None:
+    if deployment.is_shared and user and not user.is_operator:
+        raise Conflict("shared_deployment", VERSION_IS_THE_OPERATORS)
+
+
+def require_allowed(user: User | None, database: Database, kind: OperationKind) -> None:
+    """The last check of every operation, so that no way of asking lets a customer move the neighbours."""
+    if database.is_sandbox or not database.deployment.is_shared:
+        return
+    require_may_change(user, database.deployment)
+    if kind in NEVER_ON_SHARED:
+        cause = "A shared deployment stays one server on its sandboxes' plan. Edit that plan instead."
+        raise Conflict("shared_deployment", cause)
+
+
+def require_empty(database: Database) -> None:
+    """In the transaction that deletes a shared deployment."""
+    assert database.plan
+    hold(database.plan)
+    if held := database.deployment.databases.sandboxes().count():
+        cause = f"This shared deployment holds {counted(held, 'sandbox', 'sandboxes')}."
+        raise Conflict("holds_sandboxes", f"{cause} It can be deleted once it holds none.")

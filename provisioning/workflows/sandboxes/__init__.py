@@ -1,0 +1,1 @@
+"""Sandboxes: many databases in one shared server."""
