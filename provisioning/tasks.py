@@ -17,12 +17,15 @@ from provisioning.rules.spec import Spec
 from provisioning.workflows import copy_in, create, delete, host_checks, jobs, upkeep  # noqa: F401
 from provisioning.workflows.backups import capture, cloning, last, readings, rehearsal, retention, schedule  # noqa: F401
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
+from provisioning.workflows.sandboxes import quota
+from provisioning.workflows.sandboxes import steps as sandbox_steps  # noqa: F401
 from provisioning.workflows.shape import steps  # noqa: F401
 
 _turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
 _backup_chores = threading.Semaphore(1)
+_quota_checks = threading.Semaphore(1)
 
 
 @app.task
@@ -60,6 +63,14 @@ def tend_backups() -> None:
         if free:
             capture.tend()
             retention.prune()
+
+
+@app.task
+def enforce_quotas(only_recent: bool = False) -> None:
+    with if_free(_quota_checks) as free:
+        if free and quota.enforce(only_recent) and not only_recent:
+            for sixth in range(1, 6):
+                dispatch.send("enforce_quotas", "sampling", True, after=settings.SURVEY_SECONDS * sixth / 6)
 
 
 @app.task(bind=True, ignore_result=False, max_retries=None)

@@ -7,7 +7,7 @@ from typing import Any
 from controlplane.settings.alerts import EVALUATE_SECONDS
 from controlplane.settings.backups import OPLOG_SLICE_SECONDS
 from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
-from controlplane.settings.monitoring import SAMPLE_SECONDS
+from controlplane.settings.monitoring import SAMPLE_SECONDS, SURVEY_SECONDS
 from controlplane.text import bare
 
 _given_redis = bare(env.str("REDIS_URL", ""))
@@ -66,6 +66,7 @@ CELERY_BEAT_SCHEDULE = {
     "sweep": every(3, "provisioning.tasks.sweep", "operations"),
     "backups": every(min(OPLOG_SLICE_SECONDS, 60), "provisioning.tasks.schedule_backups", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
+    "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
 }

@@ -8,12 +8,16 @@ from provisioning.rules.checks import TITLES, Result
 
 class DatabaseSerializer(serializers.ModelSerializer):
     plan = serializers.SlugRelatedField(slug_field="slug", read_only=True, allow_null=True)  # type: ignore[var-annotated]
-    state = serializers.CharField(source="deployment.state")
+    state = serializers.CharField(help_text="creating, ready, failed or deleting")
     version = serializers.CharField(source="deployment.version")
+    quota_bytes = serializers.IntegerField(allow_null=True, help_text="Only a sandbox has one.")
 
     class Meta:
         model = Database
-        fields = ["id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"]
+        fields = [
+            *("id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"),
+            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
+        ]
 
 
 class ConnectionSerializer(serializers.Serializer):
@@ -38,7 +42,7 @@ class DeploymentSerializer(serializers.ModelSerializer):
     class Meta:
         model = Deployment
         fields = [
-            *("id", "team", "topology", "state", "managed", "replica_set"),
+            *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
             *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
         ]
 

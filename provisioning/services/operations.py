@@ -12,6 +12,7 @@ from controlplane.refusals import Conflict
 from provisioning.engine import dispatch, queue
 from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState
 from provisioning.models.operations import CREATES
+from provisioning.services import shared
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ def enqueue(
     **params: Any,
 ) -> Operation:
     """Call it in the transaction that makes whatever else the operation needs."""
+    shared.require_allowed(by.user, database, kind)
     who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():

@@ -91,7 +91,7 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
             :RECENT_OPERATIONS
         ],
     }
-    is_reachable = deployment.managed and deployment.state == DeploymentState.READY
+    is_reachable = deployment.managed and database.state == DeploymentState.READY
     if is_reachable and access.may(user, Role.MEMBER, database.team_id):
         uri = databases.connection_uri(database)
         context |= {"uri": uri, "masked_uri": re.sub(r":[^:@/]+@", ":••••••••@", uri, count=1)}
