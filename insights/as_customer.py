@@ -1,65 +1,197 @@
 """Connections with a customer's rights, for everything that a page does inside a database."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+import pymongo
+from bson.errors import BSONError
 from django.utils.crypto import salted_hmac
+from django.utils.text import Truncator
+from pymongo import errors
 from pymongo.database import Database as MongoDatabase
-from pymongo.errors import ConnectionFailure, OperationFailure
 
-from controlplane.refusals import Conflict
+from controlplane.refusals import Conflict, Refusal
+from insights import client_shelf
 from provisioning.drivers import customers
-from provisioning.drivers.connections import TIMEOUT_SECONDS, Document, Endpoint, command, connected
-from provisioning.models import Database, DeploymentState
+from provisioning.drivers.connections import TIMEOUT_SECONDS, Client, Document, Endpoint, command, connected
+from provisioning.models import Database, DeploymentState, Member
 from provisioning.rules.observation import MemberRole
+from provisioning.rules.wording import sentence
 from provisioning.workflows import members
 
-LOGIN_REFUSED = 18
+NOT_ALLOWED, LOGIN_REFUSED, INTERRUPTED = 13, 18, 11601
+# How long a secondary is given to copy a user that was just made.
+REPLICATION_SECONDS = 3
+
+
+class Forbidden(Refusal):
+    """MongoDB does not let the customer do it."""
+
+    status = 403
+
+
+class _NoLoginError(Exception):
+    """The member does not know the user, or not with this password."""
 
 
 @contextmanager
 def as_customer(
     database: Database, *, writes: bool = False, member: str = "", timeout: float = TIMEOUT_SECONDS
 ) -> Iterator[MongoDatabase[Document]]:
-    """On the primary, or on the member with that address. Without `writes`, the server refuses any."""
+    """On the primary, or on the member with that address. Without `writes`, the server refuses any.
+
+    Everything in the block shares the timeout. Failures are pymongo's: see `mongo_refusals`.
+    """
     require_reachable(database)
-    with connected(_logged_in(database, writes, member), timeout) as client:
-        yield client[database.namespace]
+    endpoint, client = _on_member(database, writes, member) if member else _on_primary(database, writes)
+    try:
+        with pymongo.timeout(timeout):
+            yield client[database.namespace]
+    finally:
+        client_shelf.put_back(endpoint, client)
+
+
+@contextmanager
+def mongo_refusals(field: str | None = None) -> Iterator[None]:
+    """`with mongo_refusals(), as_customer(database) as db:` raises nothing of pymongo's."""
+    try:
+        yield
+    except (errors.PyMongoError, BSONError) as error:
+        raise refusal_of(error, field) from error
+
+
+def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None) -> Refusal:
+    """The message may quote the customer's data: show it to them, and keep it out of events and logs."""
+    if isinstance(error, errors.NotPrimaryError):
+        return Conflict("no_primary", "The primary changed meanwhile. Look at the result, then try again.")
+    if isinstance(error, errors.WriteConcernError):
+        return Conflict("unconfirmed", "The primary took the write, but too few members have confirmed it.")
+    if isinstance(error, errors.ExecutionTimeout | errors.NetworkTimeout):
+        return Refusal("too_slow", "MongoDB did not finish within the time limit.")
+    if isinstance(error, errors.ConnectionFailure):
+        return Conflict("unreachable", "The database does not answer. Try again in a few seconds.")
+    if not isinstance(error, errors.OperationFailure):
+        return Refusal("invalid", f"MongoDB cannot take this: {_brief(str(error))}", field=field)
+    said = _brief((error.details or {}).get("errmsg") or str(error))
+    if error.code == NOT_ALLOWED:
+        return Forbidden("not_allowed", "MongoDB does not allow this database's users to do that.")
+    if error.code == INTERRUPTED:
+        return Conflict("killed", "Someone killed the operation before it finished.")
+    if isinstance(error, errors.DuplicateKeyError):
+        return Conflict("duplicate_key", f"A unique index refuses this: {said}", field=field)
+    return Refusal("refused_by_mongodb", f"MongoDB refused: {said}", field=field)
 
 
 def require_reachable(database: Database) -> None:
-    deployment = database.deployment
-    if not deployment.managed:
+    if not database.deployment.managed:
         raise Conflict("not_managed", "This database is only watched, so Changeover does not look inside it.")
-    if deployment.state != DeploymentState.READY:
-        state = deployment.get_state_display().lower()
-        raise Conflict("not_ready", f"The database cannot be reached now (state: {state}).")
+    if database.deleted_at:
+        raise Conflict("not_ready", "The database has been deleted.")
+    for state in (database.state, DeploymentState(database.deployment.state)):
+        if state != DeploymentState.READY:
+            raise Conflict("not_ready", f"The database cannot be reached now (state: {state.label.lower()}).")
 
 
 def primary_of(database: Database) -> str:
-    """The member that the last sample names is asked first, so one that hangs seldom costs time."""
-    deployment = database.deployment
-    leading = (MemberRole.PRIMARY, MemberRole.STANDALONE)
-    for member in sorted(deployment.members.all(), key=lambda member: member.role not in leading):
-        try:
-            if command(members.endpoint(deployment, member.address), {"hello": 1}, 2)["isWritablePrimary"]:
+    for member in _candidates(database):
+        with suppress(errors.PyMongoError):
+            if command(members.endpoint(database.deployment, member.address), {"hello": 1})[
+                "isWritablePrimary"
+            ]:
                 return member.address
-        except ConnectionFailure:
+    raise _no_primary()
+
+
+def _brief(message: str) -> str:
+    return sentence(Truncator(message.rpartition(":: caused by :: ")[2].strip()).chars(500))
+
+
+def _no_primary() -> Conflict:
+    return Conflict("no_primary", "The database has no primary that answers. Try again in a few seconds.")
+
+
+def _candidates(database: Database) -> list[Member]:
+    """The member that the last sample names is asked first, so one that hangs seldom costs time."""
+    leading = (MemberRole.PRIMARY, MemberRole.STANDALONE)
+    able = (m for m in database.deployment.members.all() if m.address and not m.config.get("arbiterOnly"))
+    return sorted(able, key=lambda member: (member.role not in leading, member.role == MemberRole.DOWN))
+
+
+def _on_primary(database: Database, writes: bool) -> tuple[Endpoint, Client]:
+    for member in _candidates(database):
+        endpoint = _endpoint(database, writes, member.address)
+        try:
+            client, is_primary = _log_in(endpoint)
+        except _NoLoginError:
+            return _enrol(database, writes)
+        except errors.PyMongoError:
             continue
-    raise Conflict("no_primary", "The database has no primary that answers. Try again in a few seconds.")
+        if is_primary:
+            return endpoint, client
+        client_shelf.put_back(endpoint, client)
+    raise _no_primary()
 
 
-def _logged_in(database: Database, writes: bool, member: str) -> Endpoint:
+def _on_member(database: Database, writes: bool, address: str) -> tuple[Endpoint, Client]:
+    if address not in {member.address for member in _candidates(database)}:
+        raise Refusal("no_such_member", f"{address} is not a member that holds this database's data.")
+    endpoint = _endpoint(database, writes, address)
+    with suppress(_NoLoginError):
+        return endpoint, _log_in(endpoint)[0]
+    client_shelf.put_back(*_on_primary(database, writes))
+    deadline = time.monotonic() + REPLICATION_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(_NoLoginError):
+            return endpoint, _log_in(endpoint)[0]
+        time.sleep(0.5)
+    raise Conflict("member_behind", f"{address} is too far behind the primary to be asked yet.")
+
+
+def _enrol(database: Database, writes: bool) -> tuple[Endpoint, Client]:
     """Pages have two users of their own, made on first use, so that no customer's password is needed."""
-    deployment, username = database.deployment, f"changeover-{'writer' if writes else 'reader'}"
-    password = salted_hmac(username, str(database.pk), secret=deployment.key, algorithm="sha256").hexdigest()
-    login = {"username": username, "password": password, "authSource": database.namespace}
-    endpoint = Endpoint(member or primary_of(database), (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
-    try:
-        command(endpoint, {"ping": 1})
-    except OperationFailure as error:
-        if error.code != LOGIN_REFUSED:
+    endpoint = _endpoint(database, writes, primary_of(database))
+    primary, login = members.endpoint(database.deployment, endpoint.address), dict(endpoint.login)
+    customers.create_user(primary, database.namespace, login["username"], login["password"], writes)
+    with suppress(_NoLoginError):
+        return endpoint, _log_in(endpoint)[0]
+    # The user came with data from another database, and has the password that it had there.
+    with connected(primary, 20) as client:
+        client[database.namespace].command("updateUser", login["username"], pwd=login["password"])
+    with suppress(_NoLoginError):
+        return endpoint, _log_in(endpoint)[0]
+    raise Conflict("login_refused", "The database refuses Changeover's login. Try again in a few seconds.")
+
+
+def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
+    username = f"changeover-{'writer' if writes else 'reader'}"
+    password = salted_hmac(username, str(database.pk), secret=database.deployment.key, algorithm="sha256")
+    login = {"username": username, "password": password.hexdigest(), "authSource": database.namespace}
+    return Endpoint(address, (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
+
+
+def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:
+    """A client that works now, and whether its member is the primary."""
+    if kept := client_shelf.take(endpoint):
+        # Its member may have restarted, or its user been dropped. A new client is then the answer.
+        try:
+            return kept, _check(kept)
+        except errors.NetworkTimeout:
             raise
-        primary = members.endpoint(deployment, primary_of(database))
-        customers.create_user(primary, database.namespace, username, password, writes)
-    return endpoint
+        except (errors.PyMongoError, _NoLoginError):
+            pass
+    client = client_shelf.make(endpoint)
+    return client, _check(client)
+
+
+def _check(client: Client) -> bool:
+    try:
+        with pymongo.timeout(TIMEOUT_SECONDS):
+            if not client.admin.command("connectionStatus")["authInfo"]["authenticatedUsers"]:
+                raise _NoLoginError
+            return client.admin.command("hello")["isWritablePrimary"]
+    except Exception as error:
+        client_shelf.discard(client)
+        if isinstance(error, errors.OperationFailure) and error.code == LOGIN_REFUSED:
+            raise _NoLoginError from error
+        raise
