@@ -37,6 +37,7 @@ class Launch:
     key: str
     # mongod reads it only when it makes the oplog, so it is no part of the spec.
     oplog_mb: int | None = None
+    is_shared: bool = False
 
 
 def stamp_of(config_path: str) -> Stamp | None:
@@ -139,6 +140,9 @@ class Mongod:
             # On an arbiter, which has no users, the exception would stay open for good.
             "setParameter.enableLocalhostAuthBypass": False,
         } | ({"replication.replSetName": launch.replica_set} if launch.replica_set else {})
+        if launch.is_shared:
+            # All sandboxes' scripts would run in this one process. No option can turn it on.
+            fixed["security.javascriptEnabled"] = False
         if launch.oplog_mb:
             fixed["replication.oplogSizeMB"] = launch.oplog_mb
         defaults = options.defaults(launch.memory_mb, bool(launch.replica_set))

@@ -32,7 +32,13 @@ def mongod_of(member: Member) -> Mongod:
 
 def launch(deployment: Deployment, address: str, spec: Spec) -> Launch:
     return Launch(
-        spec, address, deployment.replica_set, deployment.memory_mb, deployment.key, deployment.oplog_mb
+        spec,
+        address,
+        deployment.replica_set,
+        deployment.memory_mb,
+        deployment.key,
+        deployment.oplog_mb,
+        is_shared=deployment.is_shared,
     )
 
 

@@ -76,8 +76,9 @@ def _restart(member: Member, last_words: str, now: datetime) -> None:
 
 
 def _tell_restarted(member: Member, last_words: str) -> None:
-    words = f" Its last words: {last_words}" if last_words else ""
     for database in member.deployment.databases.live():
+        # A shared server's log can name any of its sandboxes.
+        words = f" Its last words: {last_words}" if last_words and not database.is_sandbox else ""
         Event.objects.create(
             team_id=database.team_id,
             kind="member.restarted",
