@@ -1,9 +1,11 @@
-"""The users inside MongoDB through which a database is reached."""
+"""The users inside MongoDB through which a database is reached. These rows are the truth that it follows."""
 
 from django.db import models
+from django.utils import timezone
 
 from controlplane.encryption import EncryptedTextField
 from provisioning.models.databases import Database
+from provisioning.rules import usernames
 
 
 class Rights(models.TextChoices):
@@ -11,14 +13,53 @@ class Rights(models.TextChoices):
     READ_WRITE = "read_write", "Read and write"
 
 
+class Standing(models.IntegerChoices):
+    CURRENT = 0
+    # Its successor works, and so does it until it is retired.
+    OLD = 1
+    # MongoDB is not known to have it yet.
+    NEW = 2
+
+
 class DatabaseUser(models.Model):
+    """MongoDB keeps one password for a user, so during a rotation what a customer calls one is two rows."""
+
     database = models.ForeignKey(Database, models.CASCADE, related_name="users")
     username = models.CharField(max_length=64)
     password = EncryptedTextField()
     rights = models.CharField(max_length=20, choices=Rights, default=Rights.READ_WRITE)
+    standing = models.PositiveSmallIntegerField(choices=Standing, default=Standing.CURRENT)
+    # A successor inherits it.
+    created_at = models.DateTimeField(default=timezone.now)
+    # Of a successor: for how long after it has begun to work its predecessor stays.
+    overlap = models.DurationField(null=True)
+    retire_at = models.DateTimeField(null=True, db_index=True)
+    check_at = models.DateTimeField(null=True, db_index=True, help_text="When to compare it with MongoDB.")
 
     class Meta:
-        ordering = ["id"]
+        # The first is the database's own login: the current password of the oldest user that can write.
+        ordering = ["standing", "-rights", "created_at", "id"]
+        constraints = [models.UniqueConstraint(fields=["database", "username"], name="one_user_per_name")]
+
+    def __str__(self) -> str:
+        return self.username
+
+    @property
+    def name(self) -> str:
+        return usernames.name_in(self.username)
+
+    @property
+    def writes(self) -> bool:
+        return self.rights == Rights.READ_WRITE
+
+
+class RemovedUser(models.Model):
+    """One that MongoDB may still have."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="removed_users")
+    username = models.CharField(max_length=64)
+    is_dropped = models.BooleanField(default=False, help_text="It waits only for the second look.")
+    check_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     def __str__(self) -> str:
         return self.username

@@ -1,0 +1,36 @@
+"""The server options that operators let customers choose."""
+
+from django.db import models
+
+from provisioning.rules.allowed_options import Bounds, Kind, covers
+
+
+class AllowedOptionQuerySet(models.QuerySet["AllowedOption"]):
+    def on(self, version: str) -> list["AllowedOption"]:
+        return [option for option in self if covers(option.versions, version)]
+
+
+class AllowedOption(models.Model):
+    name = models.CharField(max_length=120, unique=True, help_text="Dotted, as in mongod's configuration.")
+    title = models.CharField(max_length=80)
+    description = models.CharField(max_length=400, blank=True)
+    kind = models.CharField(max_length=10, choices=[(kind.value, kind.value) for kind in Kind])
+    minimum = models.BigIntegerField(null=True)
+    maximum = models.BigIntegerField(null=True)
+    words = models.JSONField(default=list)
+    default = models.CharField(max_length=40, blank=True, help_text="The server's own, only to be shown.")
+    is_live = models.BooleanField(default=False, help_text="A running server takes it.")
+    # Series and releases.
+    versions = models.JSONField(default=list)
+
+    objects = AllowedOptionQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["id"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.kind, self.minimum, self.maximum, self.words)
