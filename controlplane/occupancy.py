@@ -1,4 +1,4 @@
-"""One `changeover up` or `down` at a time in a home."""
+"""One `changeover up`, `agent` or `down` at a time in a home."""
 
 import fcntl
 import os

@@ -19,6 +19,24 @@ def commands(listen: str) -> dict[str, list[str]]:
     }
 
 
+def agent_commands() -> dict[str, list[str]]:
+    """Only the workers that have queues of this host's own, and only for those."""
+    return {
+        name: _worker(name, own, threads)
+        for name, (queues, threads) in settings.WORKERS.items()
+        if (own := _own(queues))
+    }
+
+
+def queues_of(host_id: str) -> list[str]:
+    own = _own([queue for queues, _ in settings.WORKERS.values() for queue in queues])
+    return [queue.removesuffix(settings.HOST_ID) + host_id for queue in own]
+
+
+def _own(queues: list[str]) -> list[str]:
+    return [queue for queue in queues if queue.endswith(f".{settings.HOST_ID}")]
+
+
 def _redis() -> list[str]:
     """It keeps nothing: SQL is the only truth."""
     options = {

@@ -1,17 +1,22 @@
-"""What `changeover up` checks before it changes anything."""
+"""What `changeover up` and `changeover agent` check before they change anything."""
 
 import errno
 import os
 import socket
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import redis
 from django.conf import settings
 from django.db import DatabaseError, connection
+from django.db.migrations.loader import MigrationLoader
 
 from controlplane import pulses
 from controlplane.refusals import Refusal
+
+# Leases and deadlines are written by one host and read by another.
+MAX_CLOCK_ERROR_SECONDS = 2
 
 
 def require_free_port(address: str, port: int) -> None:
@@ -69,3 +74,47 @@ def require_sql() -> None:
     except DatabaseError as error:
         cause = str(error).partition("\n")[0]
         raise Refusal("sql_unusable", f"Cannot use the SQL database (DATABASE_URL): {cause}") from None
+
+
+def require_no_agent() -> None:
+    if settings.IS_AGENT:
+        raise Refusal(
+            "agent_home",
+            f"{settings.HOME.root} is an agent's home. Run `changeover agent`. To have it take the place "
+            f"of a control plane that is lost, remove {settings.HOME.agent_mark} first.",
+        )
+
+
+def require_shared_services() -> None:
+    if connection.vendor != "postgresql":
+        cause = "An agent needs the control plane's PostgreSQL, since SQLite cannot be shared between hosts."
+        raise Refusal("sql_not_shared", f"{cause} Give both the same DATABASE_URL.")
+    if settings.PRIVATE_REDIS:
+        cause = "An agent needs the control plane's Redis, and a private one cannot be shared between hosts."
+        raise Refusal("redis_not_shared", f"{cause} Give both the same REDIS_URL.")
+
+
+def require_same_schema() -> None:
+    """Only `up` migrates."""
+    loader = MigrationLoader(connection)
+    ours, applied = set(loader.graph.nodes), set(loader.applied_migrations)
+    replaced = {old for migration in loader.disk_migrations.values() for old in migration.replaces}
+    if not applied:
+        cause = "This SQL database is empty. Run `changeover up` on it first, or check DATABASE_URL."
+    elif applied - ours - replaced:
+        cause = "The control plane runs a later release than this agent. Install the same one here."
+    elif ours - applied:
+        cause = "The control plane runs an earlier release than this agent. Upgrade and start that first."
+    else:
+        return
+    raise Refusal("other_release", cause)
+
+
+def require_same_time() -> None:
+    with connection.cursor() as cursor:
+        before = time.time()
+        cursor.execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())")
+        theirs = float(cursor.fetchone()[0])
+    if (error := max(before - theirs, theirs - time.time())) > MAX_CLOCK_ERROR_SECONDS:
+        cause = f"This machine's clock is {error:,.0f} s off that of the SQL server."
+        raise Refusal("clock_differs", f"{cause} Keep every host's time with NTP.")

@@ -28,9 +28,10 @@ class Plan:
     # By name. The others need the first, so it is the last to be stopped.
     parts: dict[str, list[str]]
     records: str
-    host: str
-    port: int
-    ready_message: str
+    # Of the web server. An agent has none, and its worker says when it is ready.
+    host: str = ""
+    port: int = 0
+    ready_message: str = ""
 
 
 def record_of(records: Path, part: str) -> Path:
@@ -149,7 +150,7 @@ def supervise(plan: Plan) -> None:
     awaited = {*stop_signals, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     parts = [Part(name, command, record_of(Path(plan.records), name)) for name, command in plan.parts.items()]
-    ready, complain_at = False, time.monotonic() + PATIENCE_SECONDS
+    ready, complain_at = not plan.port, time.monotonic() + PATIENCE_SECONDS
     while True:
         for part in parts:
             part.tend()
@@ -165,7 +166,8 @@ def supervise(plan: Plan) -> None:
             break
     stop(parts[1:])
     stop(parts[:1])
-    say("The control plane has stopped. Databases keep running; `changeover down` stops them too.")
+    what = "control plane" if plan.port else "agent"
+    say(f"The {what} has stopped. Databases keep running; `changeover down` stops them too.")
 
 
 if __name__ == "__main__":

@@ -83,6 +83,8 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
         assigned=subject.assigned,
         stopped_by_us=subject.stopped_by_us,
     )
+    if not silent.address:
+        return _Answer(silent)  # Its host has yet to give it a port.
     try:
         with connected(subject.endpoint) as client:
             answer = _Answer(_identity(client, silent))

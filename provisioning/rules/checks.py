@@ -38,6 +38,7 @@ SHAPE_TITLES = {
     "pause": "Pause",
     "connection_string": "Connection string",
     "oplog_size": "Oplog size",
+    "placement": "A host with room",
 }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from provisioning.rules.layout import Seat
+from provisioning.rules.layout import MAX_VOTERS, Seat
 from provisioning.rules.observation import (
     CAUGHT_UP_SECONDS,
     MAX_LAG_SECONDS,
@@ -56,6 +56,15 @@ def next_change(
 
 def must_step_down(member: MemberView, wanted: Seat | None) -> bool:
     return member.leads and not (wanted and wanted.electable)
+
+
+def may_overlap(seen: Observation, member: MemberView) -> bool:
+    """Whether its replacement can take its seat before it leaves, so that the set is never a member short.
+
+    Beside a voter that is down, one more vote would only raise the majority.
+    """
+    has_room = len(_voters(seen)) + member.seat.votes <= MAX_VOTERS
+    return has_room and not (member.seat.arbiter or member.why_not_serving)
 
 
 def must_resync_in_place(seen: Observation, member: MemberView) -> bool:

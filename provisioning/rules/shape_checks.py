@@ -25,6 +25,8 @@ class Disk:
     footprint: Footprint | None
     # What has to stay free.
     reserve_mb: float
+    # How many of the members that need room are on other hosts than the primary.
+    elsewhere: int = 0
 
 
 def converting(seen: Observation, seats: Sequence[Seat], disk: Disk) -> list[Check]:
@@ -81,6 +83,14 @@ def removing(seen: Observation, address: str) -> list[Check]:
     return [_good_copy(seen, member), *_reconfiguring(seen, after), *_stepping_down(seen, member, None)]
 
 
+def moving(seen: Observation, address: str) -> list[Check]:
+    """The layout ends as it began, so there is nothing to warn of."""
+    member, without = seen[address], shape.reseated(seen, address, None)
+    newcomers = [_newcomer(member.seat)] if member.is_seated else []
+    after = replace(without, members=(*without.members, *newcomers))
+    return [_majority(seen, after), _reconfigurable(seen), *_stepping_down(seen, member, None)]
+
+
 def resyncing(seen: Observation, address: str) -> list[Check]:
     """The room on the disk depends on the member's own folder, so its host checks that."""
     member = seen[address]
@@ -115,7 +125,7 @@ def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
         return found
     if size_mb < now.oplog_limit_mb:
         return [*found, _shrinking(seen, size_mb, now)]
-    growth = len(holders) * (size_mb - now.oplog_used_mb)
+    growth = (len(holders) - disk.elsewhere) * (size_mb - now.oplog_used_mb)
     return [*found, _room(disk, growth, "the oplogs, once full, need", "Choose a smaller size")]
 
 
@@ -249,7 +259,9 @@ def _delay_fits(seen: Observation, seat: Seat) -> list[Check]:
 
 
 def _room_for_copies(disk: Disk, copies: int) -> Check:
-    needed = copies * disk.footprint.copy_mb if disk.footprint else 0
+    if disk.elsewhere and disk.elsewhere >= copies:
+        return Check("disk", Result.DEFERRED, "A new member's host stops the sync before its disk is full.")
+    needed = (copies - disk.elsewhere) * disk.footprint.copy_mb if disk.footprint else 0
     return _room(disk, needed, "copying the data needs", "Delete some data")
 
 

@@ -1,7 +1,6 @@
 """This machine as a host."""
 
 import signal
-import socket
 from collections.abc import Callable
 
 from django.conf import settings
@@ -11,25 +10,48 @@ from django.utils import timezone
 from controlplane.preconditions import require_sql
 from controlplane.processes import Process
 from controlplane.refusals import Refusal
+from provisioning.drivers import store
 from provisioning.drivers.jobs import jobs_in
 from provisioning.drivers.mongod import running_in
 from provisioning.drivers.unix_users import prepare_user
 from provisioning.models import Host, Member
+from provisioning.models.hosts import silent_before
 from provisioning.rules.observation import MemberRole
+from provisioning.workflows import keepers
 
 STOP_SECONDS = 120
 
 
-def prepare_host() -> None:
+def prepare_home() -> None:
     home = settings.HOME
     prepare_user(settings.HOST_ID, home.root, home.programs, home.members)
-    Host.objects.update_or_create(pk=settings.HOST_ID, defaults={"name": socket.gethostname()})
+
+
+def upload_backups() -> int:
+    """Returns how many files. It can be repeated, and leaves the home's copies."""
+    if not keepers.bucket():
+        raise Refusal("no_bucket", "Set CHANGEOVER_BACKUP_BUCKET, to which the backups are to be copied.")
+    # They would go on storing in the home. The next start runs them again.
+    _stop_jobs()
+    root = settings.HOME.backups
+    files = [path for path in sorted(root.rglob("*")) if path.is_file()]
+    for path in files:
+        name = str(path.relative_to(root))
+        try:
+            store.get(name, store.put(name, path.read_bytes()).sha256)
+        except Exception as error:  # Each kind of store has errors of its own.
+            raise Refusal("store_unavailable", f"Cannot copy {name} to the bucket: {error}") from None
+    return len(files)
+
+
+def _stop_jobs() -> None:
+    for job in jobs_in(settings.HOME.jobs):
+        job.stop()
 
 
 def stop_everything(say: Callable[[str], None]) -> None:
     """Members keep `should_run`, so the next `up` starts them again."""
-    for job in jobs_in(settings.HOME.jobs):
-        job.stop()
+    _stop_jobs()
     running, known = running_in(settings.HOME), _mark_down()
     if unknown := running.keys() - known.keys():
         say(f"SQL (DATABASE_URL) is unreadable or lacks {len(unknown)} of the servers. They stop too.")
@@ -46,6 +68,8 @@ def _mark_down() -> dict[str, Member]:
         here = Member.objects.filter(host=settings.HOST_ID)
         known = {str(member.pk): member for member in here.only("address", "role")}
         here.update(role=MemberRole.DOWN, seen_at=timezone.now(), restarts=0)
+        # Silent from now on, so that nothing new is placed here.
+        Host.objects.filter(pk=settings.HOST_ID, is_agent=True).update(seen_at=silent_before())
     except (Refusal, DatabaseError):
         return {}
     return known

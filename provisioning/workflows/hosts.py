@@ -3,24 +3,49 @@
 from collections.abc import Callable
 
 from django.conf import settings
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from provisioning.drivers import programs
 from provisioning.drivers.programs import Release
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import ANY_HOST, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
-from provisioning.models import Deployment, Host, Version
+from provisioning.models import Deployment, Host, Member, Version
 
 INSTALL_DEADLINE_SECONDS = 3600
 
 
 def hosts_of(deployment: Deployment) -> list[Host]:
-    return list(Host.objects.filter(members__deployment=deployment).distinct().order_by("pk"))
+    """Without those that are written off: nothing can be done there."""
+    living = Host.objects.filter(members__deployment=deployment, written_off_at=None)
+    return list(living.distinct().order_by("pk"))
+
+
+def own_queue() -> str:
+    return Host(pk=settings.HOST_ID).queue
+
+
+def _reachable_members() -> QuerySet[Member]:
+    return Member.objects.filter(host__isnull=False).exclude(host__in=Host.objects.away())
 
 
 def first_queue(deployment: Deployment) -> str:
-    """Of its first member's host. A deleted deployment has none, and any host will do."""
-    first = deployment.members.select_related("host").first()
-    return (first.host if first and first.host else Host.objects.order_by("pk")[0]).queue
+    """Of its first member's host that is not silent. Failing that, as after a delete, the control plane's."""
+    first = _reachable_members().filter(deployment=deployment).values_list("host", flat=True).first()
+    return Host(pk=first).queue if first else ANY_HOST
+
+
+def led_here() -> QuerySet[Deployment]:
+    """Those whose `first_queue` is this host's."""
+    first = _reachable_members().filter(deployment=OuterRef("pk")).values("host")[:1]
+    here = Deployment.objects.filter(pk__in=Member.objects.filter(host=settings.HOST_ID).values("deployment"))
+    return here.alias(first_host=Subquery(first)).filter(first_host=settings.HOST_ID)
+
+
+def silence_of(host: Host) -> str:
+    """For customers."""
+    if host.written_off_at:
+        return f"the host at {host.address} is dead, and its members have yet to be replaced"
+    return f"the host at {host.address} has been silent since {host.seen_at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | None:

@@ -1,11 +1,13 @@
 """What an operation borrows: recorded before it is taken, and given back on every ending."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.conf import settings
-from filelock import FileLock
+from django.db import connection
+from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
 from provisioning.drivers import canary_data, replication, write_lock
@@ -25,9 +27,29 @@ class NotReturned(Exception):
     """The set is in no state to take a loan back. Asking again later is safe."""
 
 
-def lock(deployment: Deployment, timeout: float = 30) -> FileLock:
-    """Keeps upkeep from giving back what the next operation is just borrowing."""
-    return FileLock(settings.HOME.run / f"loans-{deployment.pk}.lock", timeout=timeout)
+@contextmanager
+def lock(deployment: Deployment, timeout: float = 30) -> Iterator[None]:
+    """Keeps upkeep from giving back what the next operation is just borrowing, perhaps on another host."""
+    name = f"loans-{deployment.pk}.lock"
+    if connection.vendor != "postgresql":
+        with FileLock(settings.HOME.run / name, timeout=timeout):
+            yield
+        return
+    number, deadline = deployment.pk.int >> 65, time.monotonic() + timeout
+    while not _select("pg_try_advisory_lock", number):
+        if time.monotonic() >= deadline:
+            raise Timeout(name)
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        _select("pg_advisory_unlock", number)
+
+
+def _select(function: str, number: int) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [number])
+        return cursor.fetchone()[0]
 
 
 def _loan(deployment: Deployment, kind: Loan.Kind) -> Loan | None:
@@ -75,7 +97,7 @@ def quicken_heartbeats(run: Run, primary: str) -> None:
 
 
 def canary_of(deployment: Deployment) -> Job:
-    """It runs on the host of the deployment's first member."""
+    """It runs on the roll's home: see `Roll.home`."""
     return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
 
 

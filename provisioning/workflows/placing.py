@@ -4,16 +4,18 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from django.db import connection
-from django.db.models import QuerySet, Sum
+from django.db.models import Q, QuerySet, Sum
 
 from controlplane.refusals import Conflict
 from provisioning.models import Deployment, DeploymentState, Host, Member
 from provisioning.rules import placement
+from provisioning.rules.host_fields import MAX_CAPACITY_MB
 from provisioning.rules.layout import Seat
 from provisioning.rules.placement import Placed, Site, is_loopback
 from provisioning.rules.wording import counted
 
 LOCK_NUMBER = 0x686F737473
+ON_LOOPBACK = Q(address__startswith="127.")
 
 
 def lock() -> None:
@@ -31,9 +33,20 @@ def used_mb(hosts: Iterable[Host]) -> Counter[str]:
 
 def open_hosts() -> QuerySet[Host]:
     """For a new deployment. A host on loopback is left out once another has an address."""
-    hosts = Host.objects.exclude(pk__in=Host.objects.closed())
-    addressed = Host.objects.filter(draining_since=None).exclude(address__startswith="127.")
-    return hosts.exclude(address__startswith="127.") if addressed.exists() else hosts
+    has_addressed = Host.objects.filter(~ON_LOOPBACK, draining_since=None).exists()
+    return _open().exclude(ON_LOOPBACK) if has_addressed else _open()
+
+
+def _open() -> QuerySet[Host]:
+    return Host.objects.exclude(pk__in=Host.objects.closed())
+
+
+def largest_room_mb() -> int:
+    """For a member that is to be moved. Negative if no host takes any."""
+    hosts = list(_open().exclude(ON_LOOPBACK))
+    used = used_mb(hosts)
+    rooms = (MAX_CAPACITY_MB if h.capacity_mb is None else h.capacity_mb - used[h.pk] for h in hosts)
+    return max(rooms, default=-1)
 
 
 def choose(
@@ -57,11 +70,7 @@ def beside(
 ) -> list[Host]:
     """Hosts for further members of a deployment. `leaving` is the number of one that they replace."""
     present = list(deployment.members.select_related("host"))
-    hosts = Host.objects.exclude(pk__in=Host.objects.closed())
-    if is_loopback(present[0].address):
-        hosts = hosts.filter(pk=present[0].host_id)
-    else:
-        hosts = hosts.exclude(address__startswith="127.")
+    hosts = _open().filter(Q(pk=present[0].host_id) if is_loopback(present[0].address) else ~ON_LOOPBACK)
     staying = [member for member in present if member.number != leaving]
     return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
 

@@ -8,12 +8,12 @@ from provisioning.services.hosts import stop_everything
 
 
 class Command(BaseCommand):
-    help = "Stops the control plane and every member on this host. The next `up` starts them again."
+    help = "Stops the control plane or agent, and every member on this host. The next start brings them back."
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
         if stop_control_plane(settings.HOME):
-            self.stdout.write("Stopped the control plane.")
+            self.stdout.write(f"Stopped the {'agent' if settings.IS_AGENT else 'control plane'}.")
         # No `up` may start members while they are being stopped.
         occupy(settings.HOME)
         stop_everything(self.stdout.write)

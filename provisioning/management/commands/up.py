@@ -15,7 +15,8 @@ from controlplane.occupancy import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
 from controlplane.text import bare
-from provisioning.services.hosts import prepare_host
+from provisioning.management import host_options
+from provisioning.services import host_limits, joining
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -30,8 +31,10 @@ class Command(BaseCommand):
         parser.add_argument(
             "--bind", type=_address, default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1"
         )
+        host_options.add_to(parser)
 
     def handle(self, *, port: int, bind: str, **options: Any) -> None:
+        preconditions.require_no_agent()
         occupy_as_control_plane(settings.HOME)
         preconditions.require_free_port(bind, port)
         preconditions.require_public_url()
@@ -42,7 +45,9 @@ class Command(BaseCommand):
         _install_redis()
         ensure_migrated()
         require_right_key()
-        prepare_host()
+        joining.enter_control_plane(host_options.given(options))
+        for limit in host_limits.limits():
+            say(f"\n{limit}\n")
         _show_first_login()
         connections.close_all()
 

@@ -45,12 +45,15 @@ def roll_decide(run: Run) -> Outcome:
         case Hold(reason):
             if not seen.primary:
                 loans.thaw_all(roll.deployment)
-            return Wait(reason)
+            silence = roll.why_out_of_reach
+            return Wait(f"{reason}; {silence}" if silence else reason)
     return obstacle(roll, seen, move) or watching.watch(roll, seen) or _begin(roll, move)
 
 
 def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome | None:
     """The checks that can change, beyond what `next_move` looks at."""
+    if isinstance(move, Restart) and not roll.is_going_back and (problem := roll.why_out_of_reach):
+        return Wait(problem, 0.5)  # Its member may serve, but could be neither changed nor restarted.
     if isinstance(move, Restart) and seen[move.address].why_unsettled:
         return None  # Mending it disturbs nobody, and an index build may be waiting for its vote.
     if seen.index_builds:

@@ -34,6 +34,8 @@ def _interruption(roll: Roll) -> Outcome | None:
 @step(stop_here)
 def roll_next_hop(run: Run) -> Outcome:
     roll = Roll(run)
+    if run.operation.queue != roll.home:
+        return roll.go("roll_next_hop")  # The backup before it can end on another host.
     if interruption := _interruption(roll):
         return interruption
     if not roll.hops[0].raise_fcv:

@@ -54,6 +54,8 @@ def roll_check(run: Run) -> Outcome:
     _keep(run, plan.checks)
     if failure := first_failure(plan.checks):
         return roll.refuse(failure.detail) if failure.name == "path" else Wait(failure.detail, 0.5)
+    if plan.restarts and (problem := roll.why_out_of_reach):
+        return Wait(problem, 0.5)
     run.memory.update(
         hops=[asdict(hop) for hop in plan.hops],
         generation=plan.generation,

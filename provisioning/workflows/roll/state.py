@@ -14,7 +14,7 @@ from provisioning.rules.roll import Goal
 from provisioning.rules.route import Hop
 from provisioning.rules.spec import Spec
 from provisioning.rules.wording import sentence
-from provisioning.workflows import members
+from provisioning.workflows import hosts, members
 
 
 class Roll:
@@ -36,10 +36,25 @@ class Roll:
         return seen
 
     def go(self, step: str, address: str = "") -> Next:
-        """On that member's host; otherwise on the first member's, where the canary runs."""
-        host = (self.member(address) if address else self.members[0]).host
+        """On that member's host; otherwise at home."""
+        if not address:
+            return Next(step, self.home)
+        host = self.member(address).host
         assert isinstance(host, Host)
         return Next(step, host.queue)
+
+    @property
+    def home(self) -> str:
+        """The queue on which it decides. It is kept, since the canary runs on that host."""
+        dead = {member.host.queue for member in self.members if member.host and member.host.written_off_at}
+        if "home" not in self.memory or self.memory["home"] in dead:
+            self.memory["home"] = hosts.first_queue(self.deployment)
+        return self.memory["home"]
+
+    @property
+    def why_out_of_reach(self) -> str | None:
+        away = (member.host for member in self.members if member.host and member.host.is_away)
+        return next(map(hosts.silence_of, away), None)
 
     @property
     def hops(self) -> list[Hop]:

@@ -1,4 +1,4 @@
-"""Convert, add, change, remove, resync and resize: each is an agenda of tasks, made from a few shared steps.
+"""Convert, add, change, remove, move, resync and resize: each is an agenda of tasks, of a few shared steps.
 
     shape_check -> task -> task -> ... -> shape_end
                      '-> that task's undo -> shape_end

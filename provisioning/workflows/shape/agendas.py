@@ -40,12 +40,39 @@ def add(number: int, seat: Seat) -> list[Task]:
 def _join(number: int, seat: Seat, leaves: str = "") -> list[Task]:
     first = seat if seat.arbiter else LEARNER
     tasks = [
+        Task("shape_place", number, seat),
         Task("shape_launch", number, first),
         Task("shape_seat", number, first),
         Task("shape_sync", number),
         Task("shape_seat", number, seat),
     ]
-    return _guarded(tasks, [Task("shape_seat", number), Task("shape_discard", number)], leaves)
+    return _guarded(tasks, _unjoin(number), leaves)
+
+
+def _unjoin(number: int) -> list[Task]:
+    return [Task("shape_seat", number), Task("shape_discard", number)]
+
+
+def move(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
+    """The old member goes only once the new one has all the data. See `shape.may_overlap`."""
+    joining, (*leaving, discard) = _join(new, member.seat), remove(old, member)
+    if not member.is_seated:
+        return [*leaving, discard]  # An earlier move got this far.
+    back = Task("shape_seat", old, member.seat)
+    if overlaps:
+        tasks = [*joining, *_guarded(leaving, [back, *_unjoin(new)])]
+    else:
+        # An arbiter has nothing to sync, and cannot be in the set beside the old one.
+        ready = 2 if member.seat.arbiter else len(joining) - 1
+        before, after = joining[:ready], joining[ready:]
+        if member.why_not_serving:
+            leaves = (
+                f"The old member has left the set. Give member {new} its seat: {member.seat.description}."
+            )
+            tasks = [*before, *_guarded(leaving, _unjoin(new)), *_guarded(after, leaves=leaves)]
+        else:
+            tasks = [*before, *_guarded([*leaving, *after], [*_unjoin(new), back])]
+    return [*tasks, discard, Task("shape_tell_moved", new), Task("shape_follow_priorities", new)]
 
 
 def change(number: int, present: Seat, wanted: Seat) -> list[Task]:

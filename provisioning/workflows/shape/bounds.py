@@ -10,7 +10,7 @@ from provisioning.models import DeploymentState, OperationKind, OperationState
 from provisioning.rules.checks import first_failure
 from provisioning.rules.wording import sentence
 from provisioning.workflows.roll.preflight import CHECK_TITLE, PATIENCE_SECONDS
-from provisioning.workflows.shape import plans
+from provisioning.workflows.shape import moving, plans
 from provisioning.workflows.shape.state import Reshaping
 
 
@@ -43,6 +43,8 @@ def shape_end(run: Run) -> Outcome:
     shaping = Reshaping(run)
     with run.fenced():
         shaping.deployment.members.update(planned_restart_at=None)
+    if run.operation.kind == OperationKind.MOVE_MEMBER:
+        moving.call_next()
     if shaping.is_undoing:
         memory = shaping.memory
         return Done(OperationState(memory["state"]), f"{memory['failure']} {memory['leaves']}")

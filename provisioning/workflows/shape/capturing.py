@@ -1,11 +1,11 @@
 """Before an oplog goes or shrinks: it may be the only one that reaches back to the last captured entry."""
 
 from provisioning.drivers import oplog
-from provisioning.engine.outcomes import Outcome, Wait
+from provisioning.engine.outcomes import Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import BackupPolicy
-from provisioning.workflows import members
+from provisioning.workflows import keepers, members
 from provisioning.workflows.backups import capture
 from provisioning.workflows.shape.state import Reshaping, skip
 
@@ -18,6 +18,8 @@ def shape_await_capture(run: Run) -> Outcome:
     policy = BackupPolicy.objects.filter(pk=database_id).first()
     if not (policy and policy.position and (primary := shaping.roll.observe().primary)):
         return shaping.proceed()
+    if run.operation.queue != (queue := keepers.capture_queue(shaping.deployment)):
+        return Next("shape_await_capture", queue)
     if "position" not in shaping.notes:
         shaping.notes["position"] = oplog.committed(members.endpoint(shaping.deployment, primary.address))
     if policy.position >= shaping.notes["position"]:

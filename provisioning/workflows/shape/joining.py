@@ -3,7 +3,6 @@
 import time
 
 from django.conf import settings
-from django.utils import timezone
 
 from provisioning.drivers import connections
 from provisioning.engine.outcomes import Outcome, Wait
@@ -14,8 +13,8 @@ from provisioning.rules.checks import Result
 from provisioning.rules.observation import MemberRole, MemberView
 from provisioning.rules.shape import why_behind
 from provisioning.rules.wording import duration
-from provisioning.workflows import create, host_checks, members
-from provisioning.workflows.shape import processes
+from provisioning.workflows import host_checks, members
+from provisioning.workflows.shape import processes, settling
 from provisioning.workflows.shape.state import Reshaping, give_up
 
 LONGEST_SYNC_SECONDS = 24 * 3600
@@ -28,7 +27,7 @@ def shape_launch(run: Run) -> Outcome:
     shaping, host = Reshaping(run), Host.objects.get(pk=settings.HOST_ID)
     run.begin("start", f"Start a new member on MongoDB {shaping.deployment.version}")
     if not (member := shaping.find_member(shaping.task.number)):
-        _enrol(shaping, host)
+        settling.enrol(shaping, host)  # An agenda of an earlier release has no `shape_place`.
         return Wait("the new member is starting", 0)
     if shaping.notes.get("starts"):
         _move_if_ended(shaping, member, host)
@@ -40,28 +39,12 @@ def shape_launch(run: Run) -> Outcome:
     return shaping.proceed()
 
 
-def _enrol(shaping: Reshaping, host: Host) -> None:
-    deployment, task, address = shaping.deployment, shaping.task, create.free_address(host)
-    assert task.seat
-    with shaping.run.fenced():
-        deployment.members.create(
-            number=task.number,
-            host=host,
-            address=address,
-            config=task.seat.to_mongo(),
-            wanted_version=deployment.version,
-            wanted_options=deployment.options,
-            should_run=True,
-            planned_restart_at=timezone.now(),
-        )
-
-
 def _move_if_ended(shaping: Reshaping, member: Member, host: Host) -> None:
     """Another program may have taken its port first. The set does not know the address yet."""
     mongod = members.mongod_of(member)
     with mongod.lock():
         if not mongod.process:
-            member.address = create.free_address(host)
+            member.address = settling.free_address(shaping.deployment, host)
             with shaping.run.fenced():
                 member.save(update_fields=["address"])
 

@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.db.models.functions import Greatest
 
-from provisioning.engine.outcomes import Outcome
+from provisioning.engine.outcomes import Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Member
@@ -35,18 +35,28 @@ def shape_discard(run: Run) -> Outcome:
     shaping = Reshaping(run)
     if not (member := shaping.find_member(shaping.task.number)):
         return shaping.proceed()
-    run.begin("remove", f"Stop {member} and remove its files", member.address)
-    processes.excuse(shaping, member)
-    row, mongod = Member.objects.filter(pk=member.pk), members.mongod_of(member)
-    with run.fenced():
-        row.update(should_run=False)
-    with mongod.lock():
-        if wait := processes.kill(shaping, member):
+    if member.host_id == settings.HOST_ID:
+        if wait := _remove_here(shaping, member):
             return wait
-        mongod.remove()
+    elif member.host and member.host.written_off_at:
+        run.begin("remove", f"Forget {member}, whose host is dead", member.address)
+    else:
+        return shaping.roll.go("shape_discard", member.address)
     with run.fenced():
-        row.delete()
+        Member.objects.filter(pk=member.pk).delete()
         highest = Greatest("highest_removed_number", member.number)
         Deployment.objects.filter(pk=member.deployment_id).update(highest_removed_number=highest)
         run.end()
     return shaping.proceed()
+
+
+def _remove_here(shaping: Reshaping, member: Member) -> Wait | None:
+    shaping.run.begin("remove", f"Stop {member} and remove its files", member.address)
+    processes.excuse(shaping, member)
+    with shaping.run.fenced():
+        Member.objects.filter(pk=member.pk).update(should_run=False)
+    with (mongod := members.mongod_of(member)).lock():
+        if wait := processes.kill(shaping, member):
+            return wait
+        mongod.remove()
+    return None

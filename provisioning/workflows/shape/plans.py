@@ -1,6 +1,6 @@
 """What a change of shape would do to the set as it is seen. Asked at the request, and at the start."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +10,14 @@ from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Conflict, Refusal
 from provisioning.drivers import footprint
-from provisioning.models import Deployment, Member, OperationKind, Topology
+from provisioning.models import Deployment, Host, Member, OperationKind, Topology
 from provisioning.rules import shape_checks
 from provisioning.rules.checks import Check, Result
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.observation import Observation
-from provisioning.rules.shape import must_resync_in_place, must_step_down
+from provisioning.rules.shape import may_overlap, must_resync_in_place, must_step_down
 from provisioning.rules.shape_checks import Disk
-from provisioning.workflows import members
+from provisioning.workflows import members, placing
 from provisioning.workflows.roll.itineraries import require_one_version
 from provisioning.workflows.shape import agendas
 from provisioning.workflows.shape.state import Task
@@ -42,8 +42,11 @@ def plan(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Obs
     match kind:
         case OperationKind.ADD_MEMBER:
             seat = Seat.from_mongo(params["config"])
-            found = shape_checks.adding(seen, seat, _disk(deployment, seen))
-            return ShapePlan(found, agendas.add(_free_number(deployment), seat))
+            targets, placed = _placed(deployment, [seat])
+            found = shape_checks.adding(seen, seat, _disk(deployment, seen, targets))
+            return ShapePlan([*found, *placed], agendas.add(_free_number(deployment), seat))
+        case OperationKind.MOVE_MEMBER:
+            return _move(deployment, seen, member_numbered(deployment, params["number"]))
         case OperationKind.RESIZE_OPLOG:
             return _resize(deployment, seen, params["size_mb"])
     return _of_member(deployment, kind, params, seen)
@@ -63,8 +66,37 @@ def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> Sh
     require_one_version(deployment, seen)
     # The present server stays primary, since the old connection string knows no other.
     seats.sort(key=lambda seat: (-seat.priority, seat.arbiter))
-    found = shape_checks.converting(seen, seats, _disk(deployment, seen))
+    targets, placed = _placed(deployment, seats[1:])
+    found = [*shape_checks.converting(seen, seats, _disk(deployment, seen, targets)), *placed]
     return ShapePlan(found, agendas.convert(deployment.members.get().number, seats, _free_number(deployment)))
+
+
+def _move(deployment: Deployment, seen: Observation, member: Member) -> ShapePlan:
+    view = seen[member.address]
+    if view.leads:
+        require_one_version(deployment, seen)
+    found = shape_checks.moving(seen, view.address)
+    if view.is_seated:
+        found += _placed(deployment, [view.seat], leaving=member.number)[1]
+    tasks = agendas.move(member.number, view, _free_number(deployment), may_overlap(seen, view))
+    return ShapePlan(found, tasks)
+
+
+def _placed(
+    deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None
+) -> tuple[list[Host], list[Check]]:
+    """Where new members would go now, and what there is to say about it."""
+    try:
+        targets = placing.beside(deployment, seats, leaving)
+    except Conflict as refusal:
+        return [], [Check("placement", Result.FAILED, str(refusal))]
+    staying = [member.host_id for member in deployment.members.all() if member.number != leaving]
+    if len({*staying, *(host.pk for host in targets)}) == len(staying) + len(targets) or not (
+        Host.objects.filter(is_agent=True).exists()
+    ):
+        return targets, []
+    detail = "Members of the set will share a host, since no other can take one. They would fail together."
+    return targets, [Check("placement", Result.WARNING, detail)]
 
 
 def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
@@ -86,11 +118,11 @@ def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], see
 
 
 def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> ShapePlan:
-    disk = _disk(deployment, seen)
+    holders = [member for member in deployment.members.select_related("host") if not member.seat.arbiter]
+    disk = _disk(deployment, seen, [member.host for member in holders])
     found = shape_checks.resizing(seen, size_mb, disk)
     if not disk.footprint:
         found.append(Check("disk", Result.FAILED, "The primary did not say how much is free. Try again."))
-    holders = [member for member in deployment.members.all() if not member.seat.arbiter]
     return ShapePlan(found, agendas.resize([member.number for member in holders]))
 
 
@@ -98,11 +130,13 @@ def _free_number(deployment: Deployment) -> int:
     return max(deployment.highest_removed_number, *deployment.members.values_list("number", flat=True)) + 1
 
 
-def _disk(deployment: Deployment, seen: Observation) -> Disk:
-    """A deployment's members share a host, so the primary's disk is theirs."""
-    measured = None
+def _disk(deployment: Deployment, seen: Observation, targets: Sequence[Host | None]) -> Disk:
+    """The primary's. `targets` has the host of each member that needs room."""
+    measured, elsewhere = None, 0
     if seen.primary:
+        own = deployment.members.get(address=seen.primary.address).host
+        elsewhere = sum(target != own for target in targets)
         with suppress(PyMongoError):
             endpoint = members.endpoint(deployment, seen.primary.address)
             measured = footprint.measure(endpoint, deployment.topology == Topology.REPLICA_SET)
-    return Disk(measured, settings.MIN_FREE_DISK_MB)
+    return Disk(measured, settings.MIN_FREE_DISK_MB, elsewhere)

@@ -102,13 +102,12 @@ def _hand_over(shaping: Reshaping, vacate: str = "") -> Next:
     if vacate and handovers >= MAX_HANDOVERS:
         return shaping.give_up(f"{vacate} became primary again after each of {handovers} stepdowns")
     shaping.run.end()
-    outcome = shaping.roll.go("roll_decide")
     shaping.memory["handovers"] = handovers + 1
     hops = [asdict(Hop(shaping.deployment.version))]
     shaping.run.memory.clear()
     shaping.run.memory.update(shape=shaping.memory, hops=hops, vacate=vacate, moves=0)
     shaping.run.memory["return_to"] = "shape_handed_over"
-    return outcome
+    return shaping.roll.go("roll_decide")
 
 
 @step(give_up)

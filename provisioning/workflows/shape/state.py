@@ -6,10 +6,22 @@ from typing import Any
 
 from provisioning.engine.outcomes import Next
 from provisioning.engine.run import Run
-from provisioning.models import Member, OperationState
+from provisioning.models import Host, Member, OperationState
 from provisioning.rules.layout import Seat
 from provisioning.rules.wording import sentence
 from provisioning.workflows.roll.state import Roll
+
+# They touch no process or file of their member, so they go on when its host is silent.
+FROM_AFAR = (
+    "shape_await_capture",
+    "shape_drain",
+    "shape_follow_priorities",
+    "shape_place",
+    "shape_reroute",
+    "shape_resize_oplog",
+    "shape_seat",
+    "shape_tell_moved",
+)
 
 
 @dataclass(frozen=True)
@@ -70,10 +82,20 @@ class Reshaping:
     def follow(self, tasks: Sequence[Task]) -> Next:
         """Return its answer at once: the tasks must be stored together with the step."""
         member = self.find_member(tasks[0].number) if tasks else None
+        if member and member.host and member.host.is_away and _can_do_without(member.host, tasks[0]):
+            member = None
+        # No canary runs between two tasks, and the last home's member may be gone.
+        self.run.memory.pop("home", None)
         outcome = self.roll.go(tasks[0].step if tasks else "shape_end", member.address if member else "")
         self.memory["tasks"] = [asdict(task) for task in tasks]
         self.run.memory["move"] = {}
         return outcome
+
+    def go_on_without_host(self, reason: str) -> Next:
+        """The one on which the present task was running has been written off."""
+        if not self.tasks or self.task.step in (*FROM_AFAR, "shape_discard"):
+            return self.follow(self.tasks)
+        return self.give_up(reason)
 
     def give_up(self, reason: str) -> Next:
         is_cancelled = self.run.operation.cancel_requested
@@ -94,6 +116,10 @@ class Reshaping:
             leaves=task.leaves or "The members are as they were.",
         )
         return self.follow(task.undo)
+
+
+def _can_do_without(host: Host, task: Task) -> bool:
+    return task.step in FROM_AFAR or (task.step == "shape_discard" and bool(host.written_off_at))
 
 
 def give_up(run: Run, reason: str) -> Next:

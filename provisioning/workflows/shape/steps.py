@@ -6,7 +6,9 @@ from provisioning.workflows.shape import (  # noqa: F401
     converting,
     joining,
     leaving,
+    moving,
     resizing,
     resyncing,
     seating,
+    settling,
 )

@@ -1,0 +1,62 @@
+import os
+import sys
+from argparse import ArgumentParser
+from getpass import getpass
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+from django.db import connections
+
+from controlplane import parts, preconditions
+from controlplane.keys import Keys
+from controlplane.occupancy import occupy_as_control_plane
+from controlplane.refusals import Refusal
+from controlplane.supervisor import Plan, become_supervisor, say
+from provisioning.management import host_options
+from provisioning.services import host_limits, joining
+
+MOST_CHARACTERS = 65536
+
+
+class Command(BaseCommand):
+    help = "Serves this machine as one more host, in the foreground. Stopping it leaves its members running."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--keys",
+            metavar="FILE",
+            help="the first time: a file with what `changeover keys` prints, or - for standard input",
+        )
+        host_options.add_to(parser)
+
+    def handle(self, *, keys: str | None, **options: Any) -> None:
+        occupy_as_control_plane(settings.HOME)
+        preconditions.require_shared_services()
+        preconditions.require_redis()
+        preconditions.require_sql()
+        preconditions.require_same_schema()
+        preconditions.require_same_time()
+        held = Keys.parse(_read(keys)) if keys else Keys.of_this_home()
+        host = joining.join(held, host_options.given(options))
+        say(f"Starting the agent of {host} ({host.address}) in {settings.HOME.root}")
+        for limit in host_limits.limits():
+            say(f"\n{limit}\n")
+        connections.close_all()
+
+        os.environ["CHANGEOVER_HOME"] = str(settings.HOME.root)
+        become_supervisor(Plan(parts=parts.agent_commands(), records=str(settings.HOME.run)))
+
+
+def _read(source: str) -> str:
+    try:
+        if source == "-":
+            return getpass("Keys: ") if sys.stdin.isatty() else sys.stdin.read(MOST_CHARACTERS)
+        with Path(source).open() as file:
+            return file.read(MOST_CHARACTERS)
+    except (OSError, EOFError, UnicodeError) as error:
+        # Not the name: it may be the keys themselves, given by mistake.
+        cause = getattr(error, "strerror", None) or "it is not text"
+        raise Refusal("invalid_keys", f"Cannot read the file that --keys names: {cause}.") from None

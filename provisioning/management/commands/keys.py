@@ -1,0 +1,16 @@
+from typing import Any
+
+from django.core.management import BaseCommand
+
+from controlplane.keys import Keys
+from provisioning.services.joining import require_keys_of_installation
+
+
+class Command(BaseCommand):
+    help = "Prints the installation's keys, for `changeover agent --keys`. They open every secret in SQL."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        keys = Keys.of_this_home()
+        require_keys_of_installation(keys)
+        self.stdout.write(keys.line)

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+
+from controlplane.occupancy import occupy
+from provisioning.rules.wording import counted
+from provisioning.services.hosts import upload_backups
+
+
+class Command(BaseCommand):
+    help = "Copies the backups in this home to CHANGEOVER_BACKUP_BUCKET. Stop `up` or `agent` first."
+    requires_system_checks = []
+
+    def handle(self, **options: Any) -> None:
+        occupy(settings.HOME)
+        files = counted(upload_backups(), "file")
+        self.stdout.write(f"Copied and read back {files}. You can now remove {settings.HOME.backups}.")

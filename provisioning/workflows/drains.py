@@ -1,0 +1,77 @@
+"""Starting the moves that empty a draining host. What can be moved is a replica set's member."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from provisioning.engine import queue
+from provisioning.models import (
+    Deployment,
+    DeploymentState,
+    Host,
+    Member,
+    Operation,
+    OperationKind,
+    OperationState,
+    Topology,
+)
+from provisioning.models.operations import UNFINISHED
+from provisioning.workflows import placing
+
+# For each host. Every move copies a whole database.
+AT_ONCE = 2
+RETRY = timedelta(hours=1)
+MOVABLE = ~placing.ON_LOOPBACK & Q(
+    deployment__topology=Topology.REPLICA_SET, deployment__databases__is_scratch=False
+)
+
+
+def moves_off(host: Host) -> QuerySet[Operation]:
+    return Operation.objects.filter(kind=OperationKind.MOVE_MEMBER, params__host=host.pk)
+
+
+def retry_before(host: Host) -> datetime:
+    """A move that failed since then is not tried again yet."""
+    return max(host.draining_since or timezone.now(), timezone.now() - RETRY)
+
+
+def advance() -> None:
+    draining = Host.objects.filter(Exists(Member.objects.filter(host=OuterRef("pk"))))
+    for host in draining.exclude(draining_since=None):
+        # A move would end up waiting for a silent host to remove the old member.
+        if host.written_off_at or not host.is_away:
+            _advance(host)
+
+
+def _advance(host: Host) -> None:
+    if (free := AT_ONCE - moves_off(host).unfinished().count()) <= 0:
+        return
+    same = Operation.objects.on_members().filter(deployment=OuterRef("deployment"))
+    has_failed = Q(kind=OperationKind.MOVE_MEMBER, finished_at__gte=retry_before(host)) & ~Q(
+        state=OperationState.SUCCEEDED
+    )
+    due = host.members.filter(
+        MOVABLE,
+        ~Exists(same.filter(Q(state__in=UNFINISHED) | has_failed)),
+        deployment__state=DeploymentState.READY,
+        deployment__memory_mb__lte=placing.largest_room_mb(),
+    )
+    started = set()
+    # A primary last, so that it is handed over once, and not to a member that is about to go too.
+    for member in sorted(due, key=lambda member: member.role == "primary"):
+        if len(started) < free and member.deployment_id not in started and _start(member):
+            started.add(member.deployment_id)
+
+
+@transaction.atomic
+def _start(member: Member) -> bool:
+    deployment = Deployment.objects.select_for_update().get(pk=member.deployment_id)
+    ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
+    if deployment.state != DeploymentState.READY or ahead.exists():
+        return False
+    title = f"Move {member} of {deployment.database} to another host"
+    params = {"number": member.number, "address": member.address, "host": member.host_id}
+    queue.add(deployment.database, OperationKind.MOVE_MEMBER, title, "shape_check", params)
+    return True

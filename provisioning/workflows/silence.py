@@ -1,0 +1,72 @@
+"""What becomes of the work for a host that does not report: it waits, until the host is written off."""
+
+from contextlib import suppress
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from controlplane import parts
+from controlplane.celery import app
+from provisioning.engine.outcomes import ANY_HOST, Fail, Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import DeploymentState, Host, Operation, OperationKind
+from provisioning.models.operations import CREATES, ROLLS
+from provisioning.workflows import create, hosts
+from provisioning.workflows.shape.state import Reshaping
+
+LOST = "The host that was working on it has been written off."
+
+
+def hold_back() -> list[str]:
+    """Returns the queues that are to get no messages. The operations in them say why they wait."""
+    away = {host.queue: host for host in Host.objects.away()}
+    due = Operation.objects.filter(due_at__lte=timezone.now(), queue__in=away)
+    for queue, reason in set(due.values_list("queue", "reason")):
+        waiting, why = due.filter(queue=queue), f"Waiting: {hosts.silence_of(away[queue])}"
+        if away[queue].written_off_at:
+            _update(waiting, step="host_lost", queue=ANY_HOST, lease=None, deadline_at=None, reason="")
+        elif reason != why:
+            _update(waiting, reason=why)
+    return list(away)
+
+
+@transaction.atomic
+def _update(operations: QuerySet[Operation], **fields: object) -> None:
+    """A worker that was cut off in a transaction still holds its row, and the sweeper must not wait."""
+    free = list(operations.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    Operation.objects.filter(pk__in=free).update(**fields)
+
+
+def drop_messages(host_ids: list[str]) -> None:
+    """A message expires only when a worker reads it. None is missed: each is a tick, or is sent again."""
+    if not host_ids:
+        return
+    with suppress(OperationalError, RedisError), app.connection_for_write() as broker:
+        for queue in (queue for host_id in host_ids for queue in parts.queues_of(host_id)):
+            broker.default_channel.queue_purge(queue)
+
+
+@step(lambda run, reason: Fail(LOST))
+def host_lost(run: Run) -> Outcome:
+    operation, deployment = run.operation, run.operation.deployment
+    if "tasks" in run.memory.get("shape", {}):
+        return Reshaping(run).go_on_without_host(LOST)
+    if (
+        operation.kind in CREATES
+        and deployment.state == DeploymentState.CREATING
+        and not operation.on_sandbox
+    ):
+        return create.give_up(run, LOST)
+    if operation.kind == OperationKind.DELETE:
+        return Fail(f"{LOST} Delete the database again to go on.")
+    if operation.kind not in ROLLS:
+        return Fail(f"{LOST} Try again.")
+    with run.fenced():
+        deployment.members.update(planned_restart_at=None)
+    return Fail(
+        f"{LOST} Once its members are replaced, a restart brings every member to {deployment.version}."
+    )
