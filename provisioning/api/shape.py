@@ -9,8 +9,8 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
+from provisioning.api.deployments import DeploymentRoutes
 from provisioning.api.requests import SeatSerializer
 from provisioning.api.responses import CheckSerializer
 from provisioning.api.starting import start, starts_work, validated
@@ -55,7 +55,7 @@ class ShapePreviewSerializer(serializers.Serializer):
     checks = CheckSerializer(many=True)
 
 
-class ShapeViewSet(TeamViewSet):
+class ShapeViewSet(DeploymentRoutes):
     queryset = Deployment.objects.exclude(state=DeploymentState.DELETED)
 
     @starts_work(ConvertSerializer, or_200=ShapePreviewSerializer)

@@ -19,7 +19,7 @@ from provisioning.rules.checks import Result
 from provisioning.services import shape
 from provisioning.services.operations import Requester
 from provisioning.views import shape_forms
-from provisioning.views.admin import live_database
+from provisioning.views.admin import database_with_servers
 from provisioning.views.live import render_live
 from provisioning.views.shape_forms import ShapeForm
 from provisioning.views.starting import start
@@ -38,7 +38,7 @@ ACTIONS: list[tuple[str, str, type[ShapeForm], str]] = [
 
 @require_safe
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.VIEWER)
+    database = database_with_servers(request, pk, Role.VIEWER)
     deployment = database.deployment
     is_changeable = deployment.managed and deployment.state == DeploymentState.READY
     context = {
@@ -59,7 +59,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 def review(
     request: HttpRequest, pk: UUID, form_class: type[ShapeForm], verb: str, number: int | None = None
 ) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+    database = database_with_servers(request, pk, Role.MEMBER)
     try:
         member = None if number is None else member_numbered(database.deployment, number)
     except Refusal as refusal:

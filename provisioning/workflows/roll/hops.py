@@ -13,6 +13,7 @@ from provisioning.rules.wording import sentence
 from provisioning.workflows import members
 from provisioning.workflows.roll import watching
 from provisioning.workflows.roll.state import Roll
+from provisioning.workflows.sandboxes import news
 
 
 def stop_here(run: Run, reason: str) -> Next:
@@ -109,6 +110,7 @@ def finish_hop(roll: Roll) -> Next:
             return roll.go("roll_decide")
         if spec.version != deployment.version:
             deployment.previous_version = deployment.version
+            news.tell_version(deployment, spec.version)
         deployment.version, deployment.options = spec.version, spec.options
         deployment.save(update_fields=["version", "options", "previous_version"])
         if len(roll.hops) == 1:
