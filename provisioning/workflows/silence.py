@@ -13,7 +13,7 @@ from controlplane.celery import app
 from provisioning.engine.outcomes import ANY_HOST, Fail, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import DeploymentState, Host, Operation, OperationKind
+from provisioning.models import Host, Operation, OperationKind
 from provisioning.models.operations import CREATES, ROLLS
 from provisioning.workflows import create, hosts
 from provisioning.workflows.shape.state import Reshaping
@@ -41,9 +41,9 @@ def _update(operations: QuerySet[Operation], **fields: object) -> None:
     Operation.objects.filter(pk__in=free).update(**fields)
 
 
-def drop_messages(host_ids: list[str]) -> None:
+def drop_messages() -> None:
     """A message expires only when a worker reads it. None is missed: each is a tick, or is sent again."""
-    if not host_ids:
+    if not (host_ids := list(Host.objects.away().values_list("pk", flat=True))):
         return
     with suppress(OperationalError, RedisError), app.connection_for_write() as broker:
         for queue in (queue for host_id in host_ids for queue in parts.queues_of(host_id)):
@@ -55,11 +55,7 @@ def host_lost(run: Run) -> Outcome:
     operation, deployment = run.operation, run.operation.deployment
     if "tasks" in run.memory.get("shape", {}):
         return Reshaping(run).go_on_without_host(LOST)
-    if (
-        operation.kind in CREATES
-        and deployment.state == DeploymentState.CREATING
-        and not operation.on_sandbox
-    ):
+    if operation.kind in CREATES:
         return create.give_up(run, LOST)
     if operation.kind == OperationKind.DELETE:
         return Fail(f"{LOST} Delete the database again to go on.")
