@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import Any
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # The shell writes the record, so the process is on file even if its starter is killed in the meantime.
 # It then exits, which leaves no child for the starter to reap.
-DETACH = f'"$@" >&2 </dev/null & cat /proc/$!/stat {BOOT_ID}'
+# It first waits for a line, and starts nothing if its starter is gone before that.
+DETACH = f'read -r go || exit; "$@" >&2 </dev/null & cat /proc/$!/stat {BOOT_ID}'
 
 
 @dataclass(frozen=True)
@@ -74,19 +75,37 @@ def _after_name(stat: str) -> list[str]:
     return stat.rpartition(")")[2].split()
 
 
-def start_detached(command: Sequence[str | Path], *, record: Path, output: Path, **popen: Any) -> None:
-    """Call this under a lock, after `Process.recorded_in(record)` has found nothing."""
-    with record.open("w") as record_file, output.open("a") as output_file:
-        subprocess.run(
+def start_detached(
+    command: Sequence[str | Path],
+    *,
+    record: Path,
+    output: Path,
+    confine: Callable[[int], None] = lambda pid: None,
+    **popen: Any,
+) -> None:
+    """Call this under a lock, after `Process.recorded_in(record)` has found nothing.
+
+    `confine` gets the pid of the process's parent, before the process exists.
+    """
+    with (
+        record.open("w") as record_file,
+        output.open("a") as output_file,
+        subprocess.Popen(
             ["/bin/sh", "-c", DETACH, "sh", *command],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,
             stdout=record_file,
             stderr=output_file,
             cwd="/",
             start_new_session=True,
-            timeout=30,
             **popen,
-        )
+        ) as shell,
+    ):
+        try:
+            confine(shell.pid)
+            shell.communicate(b"\n", timeout=30)
+        except subprocess.TimeoutExpired:
+            shell.kill()
+            raise
 
 
 def record_this_process(record: Path) -> None:

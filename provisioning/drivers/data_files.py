@@ -1,4 +1,4 @@
-"""A member's data folder: copied, packed and unpacked, always with the rights of the members' user."""
+"""A member's data folder: copied, packed and unpacked, always with the rights of the user who owns it."""
 
 import shutil
 import subprocess
@@ -57,6 +57,7 @@ def make_empty(server: Mongod) -> None:
 def copy(source: Mongod, target: Mongod, meanwhile: Callable[[], None] = lambda: None) -> None:
     """`meanwhile` is called a few times a second, and can end the copy by raising."""
     names = names_in(source)
+    source.owner.own_folder(target.data)
     for first in range(0, len(names), NAMES_PER_COMMAND):
         # Where the file system can share blocks, this takes no time.
         command = ["cp", "--reflink=auto", "--parents", "--target-directory", str(target.data), "--"]
@@ -99,7 +100,7 @@ def unpack(folder: str, sha256: str, server: Mongod, tell: Callable[[int], None]
 @contextmanager
 def _running(command: Sequence[str], server: Mongod, **pipes: Any) -> Iterator[subprocess.Popen[bytes]]:
     with tempfile.TemporaryFile() as complaints:
-        popen: dict[str, Any] = server.user.popen | {"cwd": server.data, "stderr": complaints} | pipes
+        popen: dict[str, Any] = server.owner.popen | {"cwd": server.data, "stderr": complaints} | pipes
         with subprocess.Popen(command, pipesize=2**20, **popen) as process:
             try:
                 yield process

@@ -8,6 +8,7 @@ import socket
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pymongo.uri_parser_shared import parse_host
@@ -16,9 +17,11 @@ from controlplane.files import write_atomically
 from controlplane.home import Home
 from controlplane.processes import Process, start_detached
 from provisioning.drivers import server_log
+from provisioning.drivers.capsules import Capsule
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.rules import choices, options
+from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec, Stamp
 
 # Below the range that Linux gives to outgoing connections, so no client takes a restarting member's port.
@@ -38,6 +41,21 @@ class Launch:
     # mongod reads it only when it makes the oplog, so it is no part of the spec.
     oplog_mb: int | None = None
     is_shared: bool = False
+    cpu_weight: int = ORDINARY_CPU_WEIGHT
+    io_mb_per_second: int = 0
+
+    @property
+    def size(self) -> Size:
+        return Size(self.memory_mb, self.cpu_weight, self.io_mb_per_second)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        defaults = options.defaults(self.memory_mb, bool(self.replica_set))
+        return options.fitted(defaults | choices.flat(self.spec.options), self.memory_mb)
+
+    @property
+    def cache_gb(self) -> float:
+        return float(self.options[options.CACHE])
 
 
 def stamp_of(config_path: str) -> Stamp | None:
@@ -70,7 +88,19 @@ def running_in(home: Home) -> dict[str, Process]:
 class Mongod:
     home: Home
     name: str
+    # The home's. A member runs as its own instead, where the host allows.
     user: UnixUser
+    is_member: bool = False
+
+    @property
+    def capsule(self) -> Capsule:
+        return Capsule(self.home, self.name)
+
+    @property
+    def owner(self) -> UnixUser:
+        """Of its data."""
+        found = self.data.stat()
+        return UnixUser(found.st_uid, found.st_gid) if found.st_uid else self.user
 
     @property
     def folder(self) -> Path:
@@ -102,27 +132,31 @@ class Mongod:
         configs = list(self.folder.glob("mongod-*.conf"))
         return stamp_of(str(configs[0])) if configs and self.process else None
 
-    def start(self, launch: Launch, wrapper: tuple[str, ...] = ()) -> None:
-        """Does nothing if it runs. Call it under the lock."""
+    def start(self, launch: Launch, wrapper: tuple[str, ...] = ()) -> str | None:
+        """Call it under the lock. Returns what a member's capsule lacks, or None if it runs already."""
         if self.process:
-            return
-        config = self._write_files(launch)
+            return None
+        capsule = self.capsule
+        user = (capsule.prepare(launch.size) if self.is_member else None) or self.user
+        config = self._write_files(launch, user)
         command = [*wrapper, str(mongod_path(self.home, launch.spec.version)), "--config", str(config)]
         output = self.folder / "output.log"
-        start_detached(command, record=self._record, output=output, **self.user.popen)
+        output.touch(0o600)
+        start_detached(command, record=self._record, output=output, confine=capsule.admit, **user.popen)
+        return capsule.why_not_isolated
 
-    def _write_files(self, launch: Launch) -> Path:
+    def _write_files(self, launch: Launch, user: UnixUser) -> Path:
         self.folder.mkdir(exist_ok=True)
         self.folder.chmod(0o711)
-        self.user.own_folder(self.data)
-        self.user.own_folder(self.log.parent)
+        for folder in (self.data, self.log.parent, *self.folder.glob(self.aside("*").name)):
+            user.own_folder(folder)
         for old in (*self.folder.glob("mongod-*.conf"), self.folder / "output.log"):
             old.unlink(missing_ok=True)
         config = self.folder / f"mongod-{launch.spec.stamp.digest}-{launch.spec.generation}.conf"
-        write_atomically(self.folder / "key", launch.key, owner=self.user.uid)
+        write_atomically(self.folder / "key", launch.key, owner=user.uid)
         write_atomically(self.folder / "log.offset", str(self.log_size))
         # JSON is YAML.
-        write_atomically(config, json.dumps(self._configuration(launch), indent=2), owner=self.user.uid)
+        write_atomically(config, json.dumps(self._configuration(launch), indent=2), owner=user.uid)
         return config
 
     def _configuration(self, launch: Launch) -> dict[str, object]:
@@ -145,8 +179,7 @@ class Mongod:
             fixed["security.javascriptEnabled"] = False
         if launch.oplog_mb:
             fixed["replication.oplogSizeMB"] = launch.oplog_mb
-        defaults = options.defaults(launch.memory_mb, bool(launch.replica_set))
-        return options.nested(defaults | choices.flat(launch.spec.options) | fixed)
+        return options.nested(launch.options | fixed)
 
     @property
     def log_size(self) -> int:
@@ -164,6 +197,8 @@ class Mongod:
             return log.read()
 
     def last_words(self) -> str:
+        if killed := self.capsule.last_words:
+            return killed
         output = self.folder / "output.log"
         try:
             printed = output.read_text(errors="replace") if output.exists() else ""
@@ -200,4 +235,5 @@ class Mongod:
         """Call it under the lock, once the process has ended."""
         if self.folder.exists():
             shutil.rmtree(self.folder)
+        self.capsule.remove()
         self._record.unlink(missing_ok=True)

@@ -1,14 +1,18 @@
-"""The unprivileged user that runs mongod when the control plane is root."""
+"""The unprivileged users that run mongod when the control plane is root: the home's, and each member's."""
 
 import os
 import pwd
 import stat
 import subprocess
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from controlplane.refusals import Refusal
+
+# useradd and userdel give up while another of them holds the lock on /etc/passwd.
+TRIES = 8
 
 
 @dataclass(frozen=True)
@@ -18,9 +22,14 @@ class UnixUser:
 
     @classmethod
     def for_members(cls, host_id: str) -> "UnixUser":
+        """The home's: for scratch servers, and for a member that has none of its own."""
         if os.geteuid() != 0:
             return cls(os.geteuid(), os.getegid())
-        entry = pwd.getpwnam(_name(host_id))
+        return cls.named(name_of(host_id))
+
+    @classmethod
+    def named(cls, name: str) -> "UnixUser":
+        entry = pwd.getpwnam(name)
         return cls(entry.pw_uid, entry.pw_gid)
 
     @property
@@ -31,14 +40,46 @@ class UnixUser:
 
     def own_folder(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
-        # A home that was moved to another machine has another user's files.
+        # Restored files, those from before capsules and those of a home that was moved are another user's.
         if folder.stat().st_uid != self.uid:
             for path in (*folder.rglob("*"), folder):
                 os.chown(path, self.uid, self.gid, follow_symlinks=False)
 
 
-def _name(host_id: str) -> str:
-    return f"changeover-{host_id}"
+def name_of(host_id: str, member: str = "") -> str:
+    """A user's name has at most 32 characters."""
+    return f"changeover-{host_id}-{member[:8]}" if member else f"changeover-{host_id}"
+
+
+def add(name: str) -> UnixUser:
+    options = ["--system", "--user-group", "--no-create-home", "--home-dir", "/nonexistent"]
+    _run_until(["useradd", *options, "--shell", "/bin/false", name], name, exists=True)
+    return UnixUser.named(name)
+
+
+def remove(name: str) -> None:
+    # A process that has ended, and that nobody has reaped yet, would count as a login.
+    _run_until(["userdel", "--force", name], name, exists=False)
+
+
+def _run_until(command: list[str], name: str, exists: bool) -> None:
+    for tried in range(TRIES):
+        if _exists(name) == exists:
+            return
+        time.sleep(0.05 * tried)
+        try:
+            done = subprocess.run(command, capture_output=True, timeout=60)
+        except (FileNotFoundError, subprocess.TimeoutExpired):
+            raise OSError(f"{command[0]} is missing or hangs") from None
+    if _exists(name) != exists:
+        raise OSError(" ".join(done.stderr.decode(errors="replace").split()))
+
+
+def _exists(name: str) -> bool:
+    try:
+        return bool(pwd.getpwnam(name))
+    except KeyError:
+        return False
 
 
 def prepare_user(host_id: str, home: Path, *folders: Path) -> None:
@@ -54,10 +95,6 @@ def prepare_user(host_id: str, home: Path, *folders: Path) -> None:
     for folder in (home, *folders):
         folder.chmod(folder.stat().st_mode | stat.S_IXOTH)
     try:
-        pwd.getpwnam(_name(host_id))
-    except KeyError:
-        options = ["--system", "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/bin/false"]
-        made = subprocess.run(["useradd", *options, _name(host_id)], capture_output=True, timeout=60)
-        if made.returncode:
-            cause = made.stderr.decode(errors="replace").strip()
-            raise Refusal("no_unix_user", f"Cannot make the user that runs MongoDB: {cause}") from None
+        add(name_of(host_id))
+    except OSError as error:
+        raise Refusal("no_unix_user", f"Cannot make the user that runs MongoDB: {error}") from None

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from controlplane.refusals import Refusal
 
 MAX_OPTIONS = 100
+CACHE = "storage.wiredTiger.engineConfig.cacheSizeGB"
+SMALLEST_CACHE_GB = 0.25
 _NAME = re.compile(r"[A-Za-z]\w{0,80}(\.[A-Za-z]\w{0,80}){1,5}", re.ASCII)
 # Changeover finds, reaches and protects a member through these.
 RESERVED = (
@@ -58,12 +61,22 @@ def _within(name: str, section: str) -> bool:
 def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
     options = {
         # mongod's own rule, applied to the plan's memory and not the host's.
-        "storage.wiredTiger.engineConfig.cacheSizeGB": max(0.25, (memory_mb - 1024) / 2048),
+        CACHE: max(SMALLEST_CACHE_GB, (memory_mb - 1024) / 2048),
         # The 15 s that a signalled member waits by default saves no cursor. The roll drains beforehand.
         "setParameter.shutdownTimeoutMillisForSignaledShutdown": 0,
     }
     # The default is a twentieth of the host's free disk, for each member.
     return options | ({"replication.oplogSizeMB": max(1024, memory_mb)} if replicated else {})
+
+
+def fitted(options: Mapping[str, Any], memory_mb: int) -> dict[str, Any]:
+    """An operator's cache gets at most half of the memory, or the kernel would end the member as it fills."""
+    largest = max(SMALLEST_CACHE_GB, memory_mb / 2048)
+    # What is no number is left for a trial start to refuse.
+    with suppress(ValueError):
+        if memory_mb and float(options.get(CACHE, 0)) > largest:
+            return {**options, CACHE: largest}
+    return dict(options)
 
 
 def nested(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a plan gives each member."""
 
+import math
 from dataclasses import dataclass
 
 GIGABYTE = 2**30
@@ -21,3 +22,8 @@ class Size:
             f"{self.io_mb_per_second:,} MB/s of disk" if self.io_mb_per_second else "no limit on disk speed"
         )
         return f"{self.memory_mb:,} MB of memory, CPU weight {self.cpu_weight:,} and {disk}"
+
+
+def next_cache_mb(present_mb: int, used_mb: float, wanted_mb: int) -> int:
+    """A cache shrinks no faster than it empties: above 95% full, WiredTiger makes clients do the evicting."""
+    return max(wanted_mb, min(present_mb, math.ceil(used_mb / 0.9)))

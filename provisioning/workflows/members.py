@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -27,7 +28,7 @@ def member_user() -> UnixUser:
 
 
 def mongod_of(member: Member) -> Mongod:
-    return Mongod(settings.HOME, str(member.pk), member_user())
+    return Mongod(settings.HOME, str(member.pk), member_user(), is_member=True)
 
 
 def launch(deployment: Deployment, address: str, spec: Spec) -> Launch:
@@ -35,10 +36,10 @@ def launch(deployment: Deployment, address: str, spec: Spec) -> Launch:
         spec,
         address,
         deployment.replica_set,
-        deployment.memory_mb,
-        deployment.key,
-        deployment.oplog_mb,
+        key=deployment.key,
+        oplog_mb=deployment.oplog_mb,
         is_shared=deployment.is_shared,
+        **asdict(deployment.size),
     )
 
 
@@ -48,7 +49,9 @@ def start(member: Member) -> bool:
     mongod = mongod_of(member)
     if not row or mongod.process:
         return False
-    mongod.start(launch(row.deployment, row.address, row.spec))
+    gaps = mongod.start(launch(row.deployment, row.address, row.spec))
+    if gaps != row.why_not_isolated:
+        Member.objects.filter(pk=row.pk).update(why_not_isolated=gaps)
     return True
 
 

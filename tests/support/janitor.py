@@ -1,15 +1,14 @@
 """Clears a test's home, also after a run that was interrupted or killed: members outlive their parent."""
 
-import pwd
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 from controlplane.home import Home
+from provisioning.drivers import unix_users
+from provisioning.drivers.capsules import capsules_in
 from tests.support.processes import kill_processes_in
-from tests.support.waiting import until
 
 
 def stand_by(home):
@@ -26,17 +25,15 @@ def stand_by(home):
 
 def clear(home):
     kill_processes_in(home)
-    _remove_unix_user(home)
+    _remove_users_and_cgroups(Home(home))
     shutil.rmtree(home)
 
 
-def _remove_unix_user(home):
-    with suppress(FileNotFoundError, KeyError):
-        user = pwd.getpwnam("changeover-" + (Home(home).private / "host.id").read_text().strip())
-        # It fails while another test holds the lock on /etc/passwd.
-        until(
-            lambda: subprocess.run(["userdel", "--force", user.pw_name], capture_output=True).returncode == 0
-        )
+def _remove_users_and_cgroups(home):
+    for capsule in capsules_in(home):
+        capsule.remove()
+    if (host_id := home.private / "host.id").exists():
+        unix_users.remove(unix_users.name_of(host_id.read_text().strip()))
 
 
 if __name__ == "__main__":

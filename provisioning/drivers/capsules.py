@@ -1,0 +1,140 @@
+"""What keeps a member from its neighbours: a Unix user and a cgroup of its own. Use it under its lock."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+
+from controlplane.files import write_atomically
+from controlplane.home import Home
+from provisioning.drivers import unix_users
+from provisioning.drivers.cgroups import Cgroup, disk_of
+from provisioning.drivers.unix_users import UnixUser
+from provisioning.rules.sizes import Size
+from provisioning.rules.wording import sentence
+
+NOT_ROOT = "Changeover does not run as root on its host, so it has no Unix user or limits of its own."
+# Of a limit, what a process may hold when the limit is lowered to it. The kernel's own memory counts too.
+FITTING_SHARE = 0.85
+RECORD_PREFIX = "capsule-"
+
+
+@dataclass
+class Capsule:
+    """Whatever the host cannot give is left out and noted, so that the member runs all the same."""
+
+    home: Home
+    name: str
+    _gaps: list[str] = field(default_factory=list)
+
+    @property
+    def why_not_isolated(self) -> str:
+        return " ".join(self._gaps)
+
+    @property
+    def user_name(self) -> str:
+        return unix_users.name_of(self.home.secret("host.id"), self.name)
+
+    @property
+    def cgroup(self) -> Cgroup | None:
+        """From the record, since the control plane may have been started in another cgroup meanwhile."""
+        try:
+            return Cgroup(**json.loads((self.home.run / f"{RECORD_PREFIX}{self.name}").read_text()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+
+    def prepare(self, size: Size) -> UnixUser | None:
+        """For one run of the process. Returns its own user, if it has one."""
+        if os.geteuid() != 0:
+            self._gaps.append(NOT_ROOT)
+            return None
+        with suppress(OSError):
+            self.remove_cgroup()
+        self._record(None)
+        with self._noting("It has no limits"):
+            self._make_cgroup(size)
+        with self._noting("It has no Unix user of its own"):
+            return unix_users.add(self.user_name)
+        return None
+
+    def _make_cgroup(self, size: Size) -> None:
+        cgroup = Cgroup.below_own(self.user_name)
+        self._record(cgroup)
+        try:
+            cgroup.make()
+        except OSError:
+            cgroup.remove()
+            self._record(None)
+            raise
+        with self._noting("Its memory is not limited"):
+            if size.memory_mb:
+                cgroup.limit_memory(size.memory_mb)
+        self.share(cgroup, size)
+
+    def admit(self, pid: int) -> None:
+        if cgroup := self.cgroup:
+            with self._noting("It has no limits"):
+                cgroup.admit(pid)
+
+    def share(self, cgroup: Cgroup, size: Size) -> None:
+        """The limits that are safe to change in either direction, at any time."""
+        with self._noting("Its CPU is not weighted"):
+            cgroup.weigh_cpu(size.cpu_weight)
+        with self._noting("Its disk speed is not limited", matters=bool(size.io_mb_per_second)):
+            cgroup.limit_io(disk_of(self.home.members), size.io_mb_per_second)
+
+    @property
+    def last_words(self) -> str:
+        """The kernel gives the process no time for its own."""
+        with suppress(OSError):
+            if (cgroup := self.cgroup) and cgroup.oom_kills:
+                return (
+                    f"the kernel ended it for lack of memory (its limit is {cgroup.memory_limit_mb:,.0f} MB)"
+                )
+        return ""
+
+    def remove_cgroup(self) -> None:
+        """Once the process has ended."""
+        if not (cgroup := self.cgroup):
+            return None
+        # Its last thread leaves the group a moment after the process is gone.
+        for _ in range(50):
+            with suppress(OSError):
+                return cgroup.remove()
+            time.sleep(0.02)
+        return cgroup.remove()
+
+    def remove(self) -> None:
+        """Once its files are gone too: the user's number will be given again."""
+        record = self.home.run / f"{RECORD_PREFIX}{self.name}"
+        if record.exists():
+            self.remove_cgroup()
+            unix_users.remove(self.user_name)
+            record.unlink()
+
+    def _record(self, cgroup: Cgroup | None) -> None:
+        """Before anything is made, so that all of it is found again."""
+        write_atomically(self.home.run / f"{RECORD_PREFIX}{self.name}", json.dumps(cgroup and asdict(cgroup)))
+
+    @contextmanager
+    def _noting(self, gap: str, matters: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # Customers read it, so it names no path.
+            cause = f"the kernel answers “{error.strerror}”" if error.strerror else str(error)
+            self._gaps += [sentence(f"{gap}: {cause}")] if matters else []
+
+
+def capsules_in(home: Home) -> list[Capsule]:
+    records = sorted(home.run.glob(f"{RECORD_PREFIX}*"))
+    return [Capsule(home, record.name.removeprefix(RECORD_PREFIX)) for record in records]
+
+
+def remove_cgroups(home: Home) -> None:
+    """Once every member has stopped. The users stay, since they own files."""
+    for capsule in capsules_in(home):
+        with suppress(OSError):
+            capsule.remove_cgroup()

@@ -1,0 +1,143 @@
+"""A control group, in the files of cgroup v2 or v1. It lies below our own, whose limits so still hold."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+MEGABYTE = 2**20
+V1_NAMES = {"memory": "memory", "cpu": "cpu", "io": "blkio"}
+# A v2 group that holds processes cannot limit its children, so the control plane has to sit in a leaf.
+# Its name also says that the group above is ours to divide.
+LEAF = "control"
+
+
+@dataclass(frozen=True)
+class Cgroup:
+    version: int
+    # By controller, of those that the host has. In v2 it is one folder for all.
+    folders: Mapping[str, str]
+
+    @classmethod
+    def below_own(cls, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
+        """It is not made yet."""
+        own = dict(_own_folders(process))
+        if "memory" in own:
+            return cls(1, {ours: str(own[its] / name) for ours, its in V1_NAMES.items() if its in own})
+        if "" not in own:
+            raise OSError("no cgroup file system is mounted")
+        parent = _delegated(own[""])
+        offered = (parent / "cgroup.controllers").read_text().split()
+        return cls(2, {controller: str(parent / name) for controller in V1_NAMES if controller in offered})
+
+    def make(self) -> None:
+        for folder in self._distinct:
+            if self.version == 2:
+                switches = " ".join(f"+{controller}" for controller in self.folders)
+                (folder.parent / "cgroup.subtree_control").write_text(switches)
+            folder.mkdir(exist_ok=True)
+
+    def admit(self, pid: int) -> None:
+        for folder in self._distinct:
+            (folder / "cgroup.procs").write_text(str(pid))
+
+    def remove(self) -> None:
+        """It fails while a process is inside."""
+        for folder in self._distinct:
+            with suppress(FileNotFoundError):
+                folder.rmdir()
+
+    def holds(self, pid: int) -> bool:
+        with suppress(FileNotFoundError):
+            return any(str(pid) in (at / "cgroup.procs").read_text().split() for at in self._distinct)
+        return False
+
+    @property
+    def memory_limit_mb(self) -> float:
+        limit = self._file("memory", "memory.limit_in_bytes", "memory.max").read_text().strip()
+        return float("inf") if limit == "max" else int(limit) / MEGABYTE
+
+    @property
+    def unreclaimable_mb(self) -> float:
+        """The rest is cached files, which the kernel drops to meet a limit."""
+        return self._count("memory.stat", "memory.stat", "rss" if self.version == 1 else "anon") / MEGABYTE
+
+    @property
+    def oom_kills(self) -> int:
+        return self._count("memory.oom_control", "memory.events", "oom_kill")
+
+    def limit_memory(self, megabytes: int) -> None:
+        """Without swap. Below `unreclaimable_mb`, v1 refuses and v2 kills."""
+        limit = str(megabytes * MEGABYTE)
+        swap = self._file("memory", "memory.memsw.limit_in_bytes", "memory.swap.max")
+        writes = [(self._file("memory", "memory.limit_in_bytes", "memory.max"), limit)]
+        if swap.exists():
+            # In v1 it limits memory and swap together, and may never be the lower of the two.
+            place = 0 if megabytes > self.memory_limit_mb else 1
+            writes.insert(place, (swap, limit if self.version == 1 else "0"))
+        for path, value in writes:
+            path.write_text(value)
+
+    def weigh_cpu(self, weight: int) -> None:
+        """v1 calls 1024 what v2 calls 100."""
+        value = weight * 1024 // 100 if self.version == 1 else weight
+        self._file("cpu", "cpu.shares", "cpu.weight").write_text(str(value))
+
+    def limit_io(self, disk: str, mb_per_second: int) -> None:
+        """0 lifts the limit."""
+        rate, folder = mb_per_second * MEGABYTE, self._folder("io")
+        if self.version == 2:
+            (folder / "io.max").write_text(f"{disk} rbps={rate or 'max'} wbps={rate or 'max'}")
+            return
+        for direction in ("read", "write"):
+            (folder / f"blkio.throttle.{direction}_bps_device").write_text(f"{disk} {rate}")
+
+    @property
+    def _distinct(self) -> list[Path]:
+        return sorted({Path(folder) for folder in self.folders.values()})
+
+    def _folder(self, controller: str) -> Path:
+        if controller not in self.folders:
+            raise OSError(f"the host offers no {controller} controller")
+        return Path(self.folders[controller])
+
+    def _file(self, controller: str, v1: str, v2: str) -> Path:
+        return self._folder(controller) / (v1 if self.version == 1 else v2)
+
+    def _count(self, v1: str, v2: str, name: str) -> int:
+        lines = self._file("memory", v1, v2).read_text().splitlines()
+        return int(dict(line.split() for line in lines).get(name, 0))
+
+
+def _own_folders(process: Path) -> Iterator[tuple[str, Path]]:
+    """By v1 controller, and under "" for v2."""
+    entries = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
+    own = {name: Path(path) for _, names, path in entries for name in names.split(",")}
+    for line in (process / "mountinfo").read_text().splitlines():
+        fields = line.split(" ")
+        (root, mount_point), (kind, _, options) = fields[3:5], fields[-3:]
+        for name in {"cgroup": options.split(","), "cgroup2": [""]}.get(kind, []):
+            # A container sees only its own part of the tree, but its whole path.
+            if name in own and own[name].is_relative_to(root):
+                yield name, mount_point / own[name].relative_to(root)
+
+
+def _delegated(own: Path) -> Path:
+    if own.name == LEAF:
+        return own.parent
+    # Only the root of the whole tree lacks this file, and it alone may hold both processes and limits.
+    if not (own / "cgroup.type").exists():
+        return own
+    raise OSError(
+        f"no cgroup is delegated to Changeover (with systemd, set Delegate=yes and DelegateSubgroup={LEAF})"
+    )
+
+
+def disk_of(path: Path, devices: Path = Path("/sys/dev/block")) -> str:
+    """As "major:minor". The kernel limits whole disks, not partitions."""
+    number = path.stat().st_dev
+    device = (devices / f"{os.major(number)}:{os.minor(number)}").resolve()
+    if not device.exists():
+        raise OSError("the home's file system is not directly on a disk")
+    return ((device.parent if (device / "partition").exists() else device) / "dev").read_text().strip()

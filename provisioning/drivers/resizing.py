@@ -1,0 +1,67 @@
+"""Gives a running member another size. Each call does what is safe now, from what it finds."""
+
+from contextlib import suppress
+
+from pymongo.errors import OperationFailure
+
+from provisioning.drivers.capsules import FITTING_SHARE
+from provisioning.drivers.cgroups import MEGABYTE, Cgroup
+from provisioning.drivers.connections import Endpoint, command
+from provisioning.drivers.mongod import Launch, Mongod
+from provisioning.rules import choices, sizes
+from provisioning.rules.versions import Series
+
+FIRST_WITH_NEW_ALLOCATOR = Series(8, 0)
+RELEASE_BYTES_PER_SECOND = 2.0**30
+
+
+def resize(mongod: Mongod, launch: Launch) -> str | None:
+    """Returns what it waits for. The limit rises before the cache does, and falls after it."""
+    process, capsule, wanted_mb = mongod.process, mongod.capsule, launch.memory_mb
+    if not process:
+        return None
+    cgroup = capsule.cgroup
+    if cgroup and cgroup.holds(process.pid):
+        capsule.share(cgroup, launch.size)
+    if not (cgroup and cgroup.holds(process.pid) and "memory" in cgroup.folders):
+        return _resize_cache(launch)
+    if wanted_mb > cgroup.memory_limit_mb:
+        cgroup.limit_memory(wanted_mb)
+    if wanted_mb < cgroup.memory_limit_mb:
+        # Beforehand: the older allocator gives back only what is freed from now on.
+        _release_freed_memory(launch, True)
+    if waiting := _resize_cache(launch) or _lower_limit(cgroup, wanted_mb):
+        return waiting
+    _release_freed_memory(launch, False)
+    return None
+
+
+def _resize_cache(launch: Launch) -> str | None:
+    endpoint = Endpoint.of_member(launch.address, launch.key)
+    cache = command(endpoint, {"serverStatus": 1})["wiredTiger"]["cache"]
+    present_mb, wanted_mb = int(cache["maximum bytes configured"]) // MEGABYTE, int(launch.cache_gb * 1024)
+    used_mb = cache["bytes currently in the cache"] / MEGABYTE
+    if (next_mb := sizes.next_cache_mb(present_mb, used_mb, wanted_mb)) != present_mb:
+        command(endpoint, {"setParameter": 1, "wiredTigerEngineRuntimeConfig": f"cache_size={next_mb}M"})
+    return None if next_mb == wanted_mb else f"its cache still holds {used_mb:,.0f} MB"
+
+
+def _lower_limit(cgroup: Cgroup, wanted_mb: int) -> str | None:
+    if wanted_mb < cgroup.memory_limit_mb:
+        if (held_mb := cgroup.unreclaimable_mb) > FITTING_SHARE * wanted_mb:
+            return f"it still uses {held_mb:,.0f} MB, too much for a limit of {wanted_mb:,} MB"
+        cgroup.limit_memory(wanted_mb)
+    return None
+
+
+def _release_freed_memory(launch: Launch, eagerly: bool) -> None:
+    """Left alone, the server's allocator keeps what a smaller cache frees."""
+    if Series.of(launch.spec.version) < FIRST_WITH_NEW_ALLOCATOR:
+        name, value = "tcmallocAggressiveMemoryDecommit", 1.0
+    else:
+        name, value = "tcmallocReleaseRate", RELEASE_BYTES_PER_SECOND
+    usual = float(choices.flat(launch.spec.options).get(f"setParameter.{name}", 0))
+    # An operator's own build may have another allocator.
+    with suppress(OperationFailure):
+        endpoint = Endpoint.of_member(launch.address, launch.key)
+        command(endpoint, {"setParameter": 1, name: value if eagerly else usual})

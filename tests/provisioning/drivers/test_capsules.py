@@ -1,0 +1,207 @@
+"""Real servers in the host's real cgroups, which takes root."""
+
+import os
+import pwd
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from pymongo.errors import ConnectionFailure
+
+from controlplane.home import Home
+from provisioning.drivers import capsules, cgroups, data_files, resizing, trial, unix_users
+from provisioning.drivers.connections import Endpoint, command, connected
+from provisioning.drivers.mongod import Launch, Mongod, free_port
+from provisioning.drivers.unix_users import UnixUser
+from provisioning.rules.spec import Spec
+from tests.support import janitor
+from tests.support.programs import link_programs
+from tests.support.waiting import until
+
+pytestmark = [pytest.mark.real, pytest.mark.skipif(os.geteuid() != 0, reason="Only root can isolate.")]
+
+
+@pytest.fixture(scope="module")
+def home():
+    home = Home(Path(tempfile.mkdtemp(prefix="changeover-", dir="/var/tmp")))
+    guard = janitor.stand_by(home.root)
+    link_programs(home.root, ("7.0.34", "8.0.23", "8.3.7"), redis=False)
+    unix_users.prepare_user(home.secret("host.id", 6), home.root, home.programs, home.members)
+    yield home
+    janitor.clear(home.root)
+    guard.kill()
+    guard.communicate()
+
+
+class Running:
+    def __init__(self, home, version="7.0.34", is_member=True, memory_mb=512, **size):
+        user = UnixUser.for_members(home.secret("host.id"))
+        self.mongod = Mongod(home, str(uuid.uuid4()), user, is_member)
+        self.launch = Launch(Spec(version), free_port("127.0.0.1"), "", memory_mb, uuid.uuid4().hex, **size)
+        self.endpoint = Endpoint.of_member(self.launch.address, self.launch.key)
+
+    def start(self):
+        self.gaps = self.mongod.start(self.launch)
+        until(lambda: self.answers() or not self.mongod.process, timeout=120)
+        assert self.mongod.process, self.mongod.last_words()
+        return self
+
+    def answers(self):
+        with suppress(ConnectionFailure):
+            return command(self.endpoint, {"ping": 1})
+
+    @contextmanager
+    def things(self):
+        with connected(self.endpoint, 180) as client:
+            yield client.shop.things
+
+    @property
+    def uid(self):
+        return Path(f"/proc/{self.mongod.process.pid}").stat().st_uid
+
+    @property
+    def cache(self):
+        cache = command(self.endpoint, {"serverStatus": 1}, 60)["wiredTiger"]["cache"]
+        return cache["maximum bytes configured"] / 2**20, cache["bytes currently in the cache"] / 2**20
+
+    def resize(self, memory_mb):
+        self.launch = replace(self.launch, memory_mb=memory_mb)
+        until(lambda: not resizing.resize(self.mongod, self.launch), timeout=240, interval=0.25)
+
+
+@pytest.fixture
+def started(home):
+    servers = []
+
+    def start(**given):
+        servers.append(Running(home, **given))
+        return servers[-1].start()
+
+    yield start
+    for server in servers:
+        trial.discard(server.mongod)
+
+
+@pytest.fixture(scope="module")
+def neighbour(home):
+    return Running(home, cpu_weight=250, io_mb_per_second=300).start()
+
+
+def groups_of(pid):
+    lines = Path(f"/proc/{pid}/cgroup").read_text().splitlines()
+    return dict(line.split(":", 2)[1:] for line in lines)
+
+
+def can_read(user, path):
+    return subprocess.run(["head", "-c1", path], capture_output=True, **user.popen).returncode == 0
+
+
+def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
+    capsule = neighbour.mongod.capsule
+    assert neighbour.gaps == ""
+    assert pwd.getpwuid(neighbour.uid).pw_name == capsule.user_name
+    ours, its = groups_of("self"), groups_of(neighbour.mongod.process.pid)
+    moved = {name: Path(path) for name, path in its.items() if path != ours[name]}
+    assert {path.name for path in moved.values()} == {capsule.user_name}
+    assert (capsule.cgroup.memory_limit_mb, neighbour.cache[0]) == (512, 256)
+    cpu, io = (Path(capsule.cgroup.folders[name]) for name in ("cpu", "io"))
+    if capsule.cgroup.version == 1:
+        assert [path.parent for path in moved.values()] == [Path(ours[name]) for name in moved]
+        weight, speed = (cpu / "cpu.shares").read_text(), (io / "blkio.throttle.write_bps_device").read_text()
+        assert (int(weight), int(speed.split()[1])) == (2560, 300 * 2**20)
+    else:
+        assert int((cpu / "cpu.weight").read_text()) == 250
+        assert f"wbps={300 * 2**20}" in (io / "io.max").read_text()
+
+
+def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_nothing(started, neighbour):
+    greedy, process = started(), neighbour.mongod.process
+    files = [path for path in neighbour.mongod.folder.rglob("*") if path.is_file()]
+    assert {"key", "WiredTiger", "mongod.log", "output.log"} <= {path.name for path in files}
+    assert can_read(greedy.mongod.owner, greedy.mongod.data / "WiredTiger")
+    for user in (greedy.mongod.owner, greedy.mongod.user):
+        assert [path for path in files if can_read(user, path)] == []
+
+    # Each is some 90 MB, just under what the server allows one array.
+    arrays = {f"a{n}": {"$range": [n, 5_500_000]} for n in range(12)}
+    with greedy.things() as things:
+        things.insert_one({})
+    with pytest.raises(ConnectionFailure), greedy.things() as things:
+        things.aggregate([{"$set": arrays}, {"$count": "n"}])
+    until(lambda: not greedy.mongod.process)
+    assert greedy.mongod.last_words() == "the kernel ended it for lack of memory (its limit is 512 MB)"
+    assert neighbour.mongod.process == process
+    with neighbour.things() as things:
+        assert things.insert_one({}).acknowledged
+
+    name, folders = greedy.mongod.capsule.user_name, greedy.mongod.capsule.cgroup.folders.values()
+    greedy.mongod.remove()
+    assert [folder for folder in folders if Path(folder).exists()] == []
+    assert name not in {entry.pw_name for entry in pwd.getpwall()}
+
+
+def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its_next_start(started):
+    old = started(is_member=False)
+    old.mongod = replace(old.mongod, is_member=True)
+    old.resize(2560)
+    assert (old.uid, old.cache[0], old.mongod.capsule.cgroup) == (old.mongod.user.uid, 768, None)
+    with old.things() as things:
+        things.insert_one({"_id": "kept"})
+        things.database.client.admin.command("fsync")
+    old.mongod.process.send(9)
+    until(lambda: not old.mongod.process)
+
+    assert old.start().gaps == ""
+    assert {path.stat().st_uid for path in old.mongod.data.glob("*.wt")} == {old.uid} != {old.mongod.user.uid}
+    with old.things() as things:
+        assert things.find_one() == {"_id": "kept"}
+
+
+def test_a_members_files_are_copied_to_a_scratch_server_with_its_own_rights(home, neighbour):
+    scratch = Mongod(home, "work-copy", neighbour.mongod.user)
+    data_files.make_empty(scratch)
+    with neighbour.things() as things:
+        things.database.client.admin.command("fsync", lock=True)
+        try:
+            data_files.copy(neighbour.mongod, scratch)
+        finally:
+            things.database.client.admin.command("fsyncUnlock")
+    assert (scratch.data / "WiredTiger").stat().st_uid == neighbour.uid
+
+
+def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(started, monkeypatch):
+    monkeypatch.setattr(cgroups, "_own_folders", lambda process: [])
+    server = started()
+    assert server.gaps == "It has no limits: no cgroup file system is mounted."
+    assert server.uid != server.mongod.user.uid
+
+
+def test_without_root_nothing_is_made(home, monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    capsule = capsules.Capsule(home, "unprivileged")
+    assert capsule.prepare(Launch(Spec("7.0.34"), "", "", 512, "").size) is None
+    assert (capsule.why_not_isolated, capsule.cgroup) == (capsules.NOT_ROOT, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
+def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(started, version):
+    server = started(version=version)
+    process, cgroup = server.mongod.process, server.mongod.capsule.cgroup
+    server.resize(3072)
+    assert (cgroup.memory_limit_mb, server.cache[0]) == (3072, 1024)
+    with server.things() as things:
+        for _ in range(70):
+            things.insert_many([{"text": "x" * 10_000} for _ in range(1000)])
+        assert things.count_documents({"text": "y"}) == 0
+    assert cgroup.unreclaimable_mb > 700
+
+    server.resize(700)
+    assert (cgroup.memory_limit_mb, server.cache[0]) == (700, 256)
+    with server.things() as things:
+        assert things.count_documents({"text": {"$ne": "y"}}) == 70_000
+    assert server.mongod.process == process
