@@ -25,7 +25,7 @@ def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collectio
         | Q(pk__in=RuleSetting.objects.filter(kind=Kind.QUOTA_FULL).values("database"))
         | Q(pk__in=standing)
     )
-    rows = Database.objects.live().filter(notable, is_sandbox=True)
+    rows = Database.objects.ready().filter(notable, is_sandbox=True)
     for pk, team, deployment, stored, quota in rows.values_list(
         "pk", "team", "deployment", "stored_bytes", "plan__storage_gb"
     ):
