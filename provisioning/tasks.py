@@ -4,24 +4,36 @@ from typing import Any
 from celery import Task
 from celery.signals import worker_ready
 from django.conf import settings
+from django.db.models import Q
 
 from controlplane.celery import app
 from controlplane.shares import if_free
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.turns import Turns
-from provisioning.models import Deployment, Host
+from provisioning.models import Deployment
 from provisioning.rules.spec import Spec
 
 # Importing a workflow registers its steps.
-from provisioning.workflows import copy_in, create, delete, host_checks, jobs, upkeep  # noqa: F401
-from provisioning.workflows.backups import capture, cloning, last, readings, rehearsal, retention, schedule  # noqa: F401
+from provisioning.workflows import copy_in, create, delete, drains, host_checks, hosts, jobs, silence, upkeep  # noqa: F401
+from provisioning.workflows.backups import (  # noqa: F401
+    capture,
+    cloning,
+    last,
+    readings,
+    rehearsal,
+    retention,
+    schedule,
+    spreading,
+)
+from provisioning.workflows.presence import Presence
 from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
 from provisioning.workflows.sandboxes import quota
 from provisioning.workflows.sandboxes import steps as sandbox_steps  # noqa: F401
 from provisioning.workflows.shape import steps  # noqa: F401
 
-_turns = Turns(settings.OPERATION_THREADS, settings.WORKERS["operations"][0])
+_turns = Turns(settings.OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
+_presence = Presence()
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
 _backup_chores = threading.Semaphore(1)
@@ -35,13 +47,14 @@ def advance(operation_id: str) -> None:
 
 @app.task
 def sweep() -> None:
-    dispatch.wake_due()
-    for host in Host.objects.all():
-        dispatch.send("tend_host", host.queue)
+    dispatch.wake_due(~Q(queue__in=silence.hold_back()))
+    # An agent sends itself this.
+    dispatch.send("tend_host", hosts.own_queue())
 
 
 @app.task
 def tend_host() -> None:
+    _presence.report()
     upkeep.keep_members_running()
     with if_free(_loan_returns) as free:
         if free:
@@ -53,8 +66,14 @@ def tend_host() -> None:
 def schedule_backups() -> None:
     schedule.start_due()
     delete.discard_abandoned_scratch()
-    for host in Host.objects.all():
-        dispatch.send("tend_backups", host.queue)
+    dispatch.send("tend_backups", hosts.own_queue())
+    tend_hosts()
+
+
+@app.task
+def tend_hosts() -> None:
+    silence.drop_messages()
+    drains.advance()
 
 
 @app.task
@@ -85,5 +104,8 @@ def check_host(task: Task, deployment_id: str, versions: list[str]) -> list[dict
 
 
 @worker_ready.connect
-def sweep_at_once(**_: Any) -> None:
-    dispatch.send("sweep", ANY_HOST)
+def sweep_at_once(sender: Any, **_: Any) -> None:
+    if not settings.IS_AGENT:
+        dispatch.send("sweep", ANY_HOST)
+    elif sender.hostname.startswith("operations@"):
+        _presence.keep_ticking()

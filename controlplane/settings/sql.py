@@ -1,7 +1,7 @@
 from urllib.parse import urlsplit
 
 from controlplane.refusals import Refusal
-from controlplane.settings.base import HOME, env
+from controlplane.settings.base import HOME, IS_AGENT, env
 from controlplane.text import bare
 
 
@@ -19,6 +19,16 @@ def _parsed(url: str) -> dict:
     )
 
 
+# Without these, a call that is cut off by a partition waits for a quarter of an hour, or for ever.
+_POSTGRESQL = {
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 20_000,
+}
+# And the server would keep the locks of an agent that is cut off for two hours.
+_AGENT = {"options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_user_timeout=20000"}
+
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 if DATABASE_URL := bare(env.str("DATABASE_URL", "")):
     DATABASES = {"default": _parsed(DATABASE_URL)}
@@ -28,7 +38,7 @@ DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 DATABASES["default"]["OPTIONS"] = (
     {"timeout": 20, "transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode=WAL"}
     if DATABASES["default"]["ENGINE"].endswith("sqlite3")
-    else {"connect_timeout": 10}
+    else _POSTGRESQL | (_AGENT if IS_AGENT else {})
 ) | DATABASES["default"].get("OPTIONS", {})
 
 # In SQL, so that login limits hold across processes, and logging in does not need Redis.

@@ -1,5 +1,6 @@
 """Redis, Celery, the workers and what they do periodically."""
 
+import socket
 import ssl
 import sys
 from typing import Any
@@ -21,6 +22,9 @@ CELERY_BROKER_TRANSPORT_OPTIONS = {
     "global_keyprefix": f"{INSTALLATION}:",
     "socket_timeout": 5,
     "socket_connect_timeout": 5,
+    # A worker only waits for messages, and so would not notice that a partition has ended its connection.
+    "socket_keepalive": True,
+    "socket_keepalive_options": {socket.TCP_KEEPIDLE: 10, socket.TCP_KEEPINTVL: 5, socket.TCP_KEEPCNT: 2},
     "max_retries": 1,
     # A sweeper makes up for lost messages, so Redis need not keep a copy of those being worked on.
     "ack_emulation": False,

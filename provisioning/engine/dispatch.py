@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from django.db.models import Q
 from django.utils import timezone
 from kombu.exceptions import OperationalError
 from redis import RedisError
@@ -32,6 +33,7 @@ def wake(operation: Operation, after: float = 0) -> None:
     send("advance", operation.queue, str(operation.pk), after=after)
 
 
-def wake_due(**filters: Any) -> None:
-    for operation in Operation.objects.filter(due_at__lte=timezone.now(), **filters).only("queue"):
+def wake_due(*conditions: Q, **filters: Any) -> None:
+    due = Operation.objects.filter(*conditions, due_at__lte=timezone.now(), **filters)
+    for operation in due.only("queue"):
         wake(operation)
