@@ -18,7 +18,7 @@ from provisioning.rules.forecast import Pace, PlannedStep
 from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.versions import Series
 from provisioning.rules.wording import listed
-from provisioning.services import operations, rolls
+from provisioning.services import operations, plans, rolls
 from provisioning.workflows import hosts, members
 from provisioning.workflows.roll.itineraries import fcv_of, itinerary
 
@@ -75,6 +75,7 @@ def preview_change(
 ) -> Preview:
     target = rolls.target_version(version)
     rolls.require_changeable(deployment)
+    plans.require_channel_for_change(deployment, target)
     operations.refuse_second_change(deployment)
     seen = members.observe(deployment, thorough=True)
     about = (deployment.version, target, fcv_of(deployment, seen))

@@ -12,7 +12,7 @@ from provisioning.models import Database, Deployment, DeploymentState, Operation
 from provisioning.rules.checks import PASSING_TROUBLES, first_failure
 from provisioning.rules.options import checked_options
 from provisioning.rules.versions import Series
-from provisioning.services import catalogue, operations
+from provisioning.services import catalogue, operations, plans
 from provisioning.services.operations import Requester
 from provisioning.workflows import members
 from provisioning.workflows.roll.itineraries import itinerary, way
@@ -26,10 +26,28 @@ def change_version(
     backup: bool = True,
 ) -> Operation:
     target = target_version(version)
+    plans.require_channel_for_change(deployment, target)
     operations.refuse_second_change(deployment)
-    title = f"Change {database_of(deployment)} from {deployment.version} to {target}"
-    params = {"version": target, "from": deployment.version, "accept_irreversible": accept_irreversible}
-    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params | {"take_backup": backup})
+    title, params = _change(database_of(deployment), target, accept_irreversible, backup)
+    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+
+
+@transaction.atomic
+def queue_change(deployment: Deployment, version: str, accept_irreversible: bool) -> Operation:
+    """Changeover's own request, which asks no member. The operation's first step runs every check."""
+    locked = Deployment.objects.select_for_update().get(pk=deployment.pk)
+    if locked.version != deployment.version:
+        raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
+    database = database_of(locked)
+    title, params = _change(database, version, accept_irreversible, backup=True)
+    kind = OperationKind.CHANGE_VERSION
+    return operations.enqueue(Requester(None), database, kind, title, "roll_check", **params)
+
+
+def _change(database: Database, target: str, accepted: bool, backup: bool) -> tuple[str, dict[str, Any]]:
+    current = database.deployment.version
+    params = {"version": target, "from": current, "accept_irreversible": accepted, "take_backup": backup}
+    return f"Change {database} from {current} to {target}", params
 
 
 def finalize_version(by: Requester, deployment: Deployment, backup: bool = True) -> Operation:

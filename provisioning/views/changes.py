@@ -14,7 +14,7 @@ from provisioning.rules.checks import Result
 from provisioning.services import previews, restores, rolls
 from provisioning.services.operations import Requester
 from provisioning.services.previews import Preview
-from provisioning.views.admin import admin_page, live_database, require_as_shown
+from provisioning.views.admin import admin_page, database_with_servers, require_as_shown
 from provisioning.views.forms import VersionForm
 from provisioning.views.starting import start
 
@@ -22,7 +22,7 @@ from provisioning.views.starting import start
 @never_cache
 @require_http_methods(["GET", "POST"])
 def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+    database = database_with_servers(request, pk, Role.MEMBER)
     if request.method == "GET":
         return _plan_page(request, database, request.GET)
 
@@ -41,7 +41,7 @@ def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @never_cache
 def rehearse(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+    database = database_with_servers(request, pk, Role.MEMBER)
     if request.method != "POST":
         return redirect("provisioning:admin", pk)
     try:
