@@ -27,7 +27,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
 
     @starts_work(NewDatabaseSerializer)
     def create(self, request: Request) -> Response:
-        """Create a database with a deployment of its own."""
+        """Create a database: with a deployment of its own, or on the plan `sandbox` in a shared one."""
 
         def create(by: Requester) -> Operation:
             given = validated(request, NewDatabaseSerializer)

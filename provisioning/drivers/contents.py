@@ -8,6 +8,7 @@ from pymongo.errors import OperationFailure
 from controlplane.refusals import Refusal
 from provisioning.drivers.connections import Document, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
+from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.wording import counted, listed
 
 # A collection's or a view's name, and the names of its indexes.
@@ -64,16 +65,21 @@ def require(endpoint: Endpoint, namespace: str, expected: Listing) -> None:
 def validate(endpoint: Endpoint, namespace: str) -> str:
     """Reads every document and index entry. That also mends the counts, which a replay leaves stale."""
 
-    def check(name: str) -> Document:
+    def check(place: tuple[str, str]) -> Document:
+        database, name = place
         with connected(endpoint, PATIENCE_SECONDS) as client:
-            report = client[namespace].command("validate", name)
+            report = client[database].command("validate", name)
         if not report["valid"]:
             faults = " ".join(map(str, report["errors"]))[:400]
             raise Refusal("check_failed", f"The restored collection {name} is damaged: {faults}")
         return report
 
+    with connected(endpoint, 120) as client:
+        # A shared deployment's data is that of its sandboxes.
+        databases = sorted({namespace, *filter(is_sandbox_namespace, client.list_database_names())})
+    places = [(database, name) for database in databases for name in _stored_collections(endpoint, database)]
     with ThreadPoolExecutor(2) as pool:
-        reports = list(pool.map(check, _stored_collections(endpoint, namespace)))
+        reports = list(pool.map(check, places))
     indexes, records = (sum(report[figure] for report in reports) for figure in ("nIndexes", "nrecords"))
     parts = [
         counted(len(reports), "collection"),

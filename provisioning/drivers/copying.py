@@ -7,7 +7,7 @@ its buckets have a format that older series cannot read.
 
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from bson.raw_bson import RawBSONDocument
@@ -21,6 +21,7 @@ from provisioning.drivers.connections import Document, Endpoint, command
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.dumps import Place, Say, ToolFailed
 from provisioning.drivers.raw_documents import Tally
+from provisioning.rules.sandboxes import counted_bytes, too_large
 from provisioning.rules.wording import counted, listed
 
 SAY_EVERY_SECONDS = 1
@@ -35,26 +36,44 @@ class CopyDisturbed(Exception):
 
 
 def copy(
-    home: Home, source: Place, target: Place, say: Say, *, is_frozen: bool, owner: Place | None = None
+    home: Home,
+    source: Place,
+    target: Place,
+    say: Say,
+    *,
+    is_frozen: bool,
+    owner: Place | None = None,
+    quota_bytes: int | None = None,
 ) -> str:
     """Replaces whatever the target's namespace holds, and returns what was checked.
 
     `is_frozen` promises that nothing writes to the source, not even its TTL monitor. `target.hosts` names
     every member that can become primary. A Refusal is final; after any other error, try again.
     `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
+    With `quota_bytes` the target is a sandbox, and no setting of its server is touched.
     """
     if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
         raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
     dumps.install(home, say)
-    with source.client() as reader, target.client() as writer, _ttl_monitor_off(target):
+    is_alone = quota_bytes is None
+    quiet = _ttl_monitor_off(target) if is_alone else nullcontext()
+    with source.client() as reader, target.client() as writer, quiet:
         origin, destination = reader[source.namespace], writer[target.namespace]
-        wanted = definitions.read(origin)
-        work = _Copy(origin, destination, wanted, _Progress(say), is_frozen)
+        wanted, quota = definitions.read(origin), _Quota(destination, quota_bytes, say)
+        work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen)
         try:
-            work.create_collections(owner or target)
+            work.create_collections(owner or target, expiring=is_alone)
             sent = work.send_documents(home, source, target) | work.send_measurements()
-            work.build_indexes()
-            work.check_target(sent)
+            if is_alone:
+                work.build_indexes()
+                _require_none(work.definition_faults() + work.document_faults(sent))
+            else:
+                # The TTL monitor is the neighbours' too, so documents are counted before any can expire.
+                _require_none(work.document_faults(sent))
+                work.build_indexes()
+                work.start_expiry()
+                _require_none(work.definition_faults())
+                quota.check()
             written = work.written_since(sent)
             if not (is_frozen or reader.admin.command("hello")["isWritablePrimary"]):
                 raise CopyDisturbed("the source's primary stepped down during the copy.")
@@ -81,6 +100,24 @@ def _ttl_monitor_off(target: Place) -> Iterator[None]:
         yield
 
 
+class _Quota:
+    """A source's size is only its own word, so the copy is measured as it grows."""
+
+    def __init__(self, destination: Database[Document], limit: int | None, say: Say) -> None:
+        self.destination, self.limit, self.say = destination, limit, say
+        self.due = 0.0
+
+    def check(self) -> None:
+        if self.limit is not None and counted_bytes(self.destination.command("dbStats")) > self.limit:
+            raise too_large(self.limit)
+
+    def check_and_say(self, doing: str) -> None:
+        if time.monotonic() >= self.due:
+            self.check()
+            self.due = time.monotonic() + SAY_EVERY_SECONDS
+        self.say(doing)
+
+
 class _Progress:
     def __init__(self, say: Say) -> None:
         self.say = say
@@ -104,16 +141,15 @@ class _Copy:
     progress: _Progress
     is_frozen: bool
 
-    def create_collections(self, owner: Place) -> None:
+    def create_collections(self, owner: Place, expiring: bool) -> None:
         # Users and roles are kept in `admin`, and stay.
         self.destination.client.drop_database(self.destination.name)
         with owner.client() as restricted:
             for definition in self.wanted.values():
                 self.progress.say("creating the collections")
                 with self._accepting(definition.name):
-                    definition.create(
-                        restricted[owner.namespace] if definition.kind == "view" else self.destination
-                    )
+                    maker = restricted[owner.namespace] if definition.kind == "view" else self.destination
+                    definition.create(maker, expiring)
 
     def send_documents(self, home: Home, source: Place, target: Place) -> dict[str, Tally]:
         sent = self._empty_tallies("collection")
@@ -147,10 +183,19 @@ class _Copy:
             with self._accepting(f"the indexes of {definition.name}"):
                 definition.build_indexes(self.destination)
 
-    def check_target(self, sent: dict[str, Tally]) -> None:
+    def start_expiry(self) -> None:
+        for definition in self.wanted.values():
+            with self._accepting(definition.name):
+                definition.start_expiry(self.destination)
+
+    def definition_faults(self) -> list[str]:
         found = definitions.read(self.destination)
         faults = [definition.difference_from(found.get(name)) for name, definition in self.wanted.items()]
         faults += [f"{name} should not be there" for name in found.keys() - self.wanted.keys()]
+        return [fault for fault in faults if fault]
+
+    def document_faults(self, sent: dict[str, Tally]) -> list[str]:
+        faults = []
         self.progress.begin("checking the copy")
         for name, arrived in self._differing(self.destination, sent).items():
             if arrived.count == sent[name].count:
@@ -161,8 +206,7 @@ class _Copy:
                 )
             else:
                 faults.append(f"{name} has {counted(arrived.count, 'document')}, not {sent[name].count:,}")
-        if real := [fault for fault in faults if fault]:
-            raise CopyDisturbed(f"the copy is not the same as its source: {_some(real)}.")
+        return faults
 
     def written_since(self, sent: dict[str, Tally]) -> list[str]:
         self.progress.begin("comparing with the source")
@@ -214,6 +258,11 @@ class _Copy:
             raise Refusal(
                 "not_copyable", f"MongoDB {version} does not take {what}: {cause}. {advice}"
             ) from None
+
+
+def _require_none(faults: list[str]) -> None:
+    if faults:
+        raise CopyDisturbed(f"the copy is not the same as its source: {_some(faults)}.")
 
 
 def _code_and_cause(error: OperationFailure) -> tuple[int | None, str]:

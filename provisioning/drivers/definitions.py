@@ -10,6 +10,8 @@ from pymongo.database import Database
 from provisioning.drivers.connections import Document
 
 INDEX_BUILD_SECONDS = 24 * 3600
+# Of a time series or a clustered collection, which has no TTL index.
+EXPIRY = "expireAfterSeconds"
 SIMPLE = {"locale": "simple"}
 # How one server stores a thing, or what only servers of long ago obeyed. The target chooses its own.
 STORAGE_OPTIONS = ("autoIndexId", "flags", "recordIdsReplicated")
@@ -30,11 +32,16 @@ class Definition:
     def is_capped(self) -> bool:
         return bool(self.options.get("capped"))
 
-    def create(self, database: Database[Document]) -> None:
-        database.command({"create": self.name, **self.options})
+    def create(self, database: Database[Document], expiring: bool = True) -> None:
+        options = self.options if expiring else _without(self.options, EXPIRY)
+        database.command({"create": self.name, **options})
         if self.kind == "timeseries":
             # From 6.3 on it is born with an index, which the source may not have.
             database[self.name].drop_indexes()
+
+    def start_expiry(self, database: Database[Document]) -> None:
+        if EXPIRY in self.options:
+            database.command({"collMod": self.name, EXPIRY: self.options[EXPIRY]})
 
     def build_indexes(self, database: Database[Document]) -> None:
         # An index that names no collation would inherit the collection's.

@@ -1,5 +1,6 @@
-"""Copies a backup into a running deployment of another version."""
+"""Copies a backup into a running deployment of another version, or into a sandbox."""
 
+from dataclasses import replace
 from typing import Any
 
 from provisioning.drivers import copying, dumps
@@ -11,10 +12,16 @@ from provisioning.jobs.recovery import Recovery
 def clone(shift: Shift) -> dict[str, Any]:
     dumps.install(shift.home, shift.say)
     recovery, target = Recovery(shift), dumps.Place.of_deployment(shift.orders["target"])
+    owner = replace(target, login=tuple(shift.orders["target"]["customer"].items()))
+    quota_bytes = shift.orders.get("quota_bytes")
     with recovery.running(copies=1 + len(target.hosts)) as endpoint:
-        shift.begin("copy", "Copy the data into the new version, and compare the two")
+        if shift.orders.get("is_restore"):
+            recovery.check(endpoint)
+        shift.begin("copy", "Copy the data into the new database, and compare the two")
         source = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
-        checked = copying.copy(shift.home, source, target, shift.say, is_frozen=True)
+        checked = copying.copy(
+            shift.home, source, target, shift.say, is_frozen=True, owner=owner, quota_bytes=quota_bytes
+        )
     return {"checked": " ".join([checked, *recovery.notes])}
 
 

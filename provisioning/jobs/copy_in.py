@@ -58,6 +58,7 @@ def _copy(shift: Shift, source: Place, target: Place) -> str:
             say,
             is_frozen=False,
             owner=replace(target, login=tuple(shift.orders["customer"].items())),
+            quota_bytes=shift.orders.get("quota_bytes"),
         )
     except DiskFull:
         with target.client() as client:

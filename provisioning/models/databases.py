@@ -9,6 +9,10 @@ from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
 
 
+def quota_of(plan: Plan) -> int:
+    return round(plan.storage_gb * 2**30)
+
+
 class DatabaseQuerySet(models.QuerySet["Database"]):
     def live(self) -> "DatabaseQuerySet":
         return self.filter(deleted_at=None, is_scratch=False)
@@ -60,5 +64,10 @@ class Database(models.Model):
         return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
 
     @property
+    def holds_sandboxes(self) -> bool:
+        """It is a shared deployment's own database."""
+        return not self.is_sandbox and self.deployment.is_shared
+
+    @property
     def quota_bytes(self) -> int | None:
-        return round(self.plan.storage_gb * 2**30) if self.is_sandbox and self.plan else None
+        return quota_of(self.plan) if self.is_sandbox and self.plan else None

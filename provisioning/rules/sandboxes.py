@@ -5,6 +5,9 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from controlplane.refusals import Conflict
+from provisioning.rules.wording import megabytes
+
 # That of a shared deployment's own database, which holds no data.
 SHARED_NAMESPACE = "shared"
 VERSION_IS_THE_OPERATORS = (
@@ -25,6 +28,11 @@ def is_sandbox_namespace(name: str) -> bool:
 def counted_bytes(stats: Mapping[str, Any]) -> int:
     """From `dbStats`. Files do not shrink, so documents count at their own size: a delete frees that."""
     return int(stats.get("dataSize", 0) + stats.get("indexSize", 0))
+
+
+def too_large(quota_bytes: int) -> Conflict:
+    cause = f"The data and its indexes do not fit in a sandbox's quota of {megabytes(quota_bytes)}."
+    return Conflict("over_quota", f"{cause} Choose a dedicated plan.", field="plan")
 
 
 def is_running_out(free_places: int, places_each: int) -> bool:

@@ -15,18 +15,21 @@ from provisioning.models import (
     BackupPolicy,
     BackupState,
     Database,
-    Deployment,
+    DeploymentState,
     Occasion,
     Operation,
     OperationKind,
 )
 from provisioning.rules.window import Window, window
-from provisioning.services import operations, rolls
+from provisioning.services import operations, rolls, shared
 from provisioning.services.operations import Requester
 from provisioning.workflows.backups import capture, retention, schedule
+from provisioning.workflows.delete import hold
 
 logger = logging.getLogger(__name__)
-MOST_ON_REQUEST = 50
+MOST_ON_REQUEST, MOST_OF_A_SANDBOX = 50, 10
+# Each starts a server, and takes a turn among the fleet's scheduled backups.
+SANDBOX_EVERY_HOURS = 24
 LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0, 90)}
 
 
@@ -39,11 +42,20 @@ def back_up(by: Requester, database: Database) -> Operation:
 
 def require_room_for_one(database: Database) -> None:
     """Call it in the transaction that asks for the backup."""
-    rolls.require_changeable(Deployment.objects.select_for_update().get(pk=database.deployment_id))
+    _hold_ready(database)
+    most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
-    if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= MOST_ON_REQUEST:
-        cause = f"A database can have {MOST_ON_REQUEST} backups beyond its schedule. Delete one first."
+    if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:
+        cause = f"This database can have {most} backups beyond its schedule. Delete one first."
         raise Conflict("too_many_backups", cause)
+
+
+def _hold_ready(database: Database) -> None:
+    hold(database)
+    rolls.require_changeable(database.deployment)
+    if database.state != DeploymentState.READY:
+        state = database.state.label.lower()
+        raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
 
 
 def held(backup: Backup) -> Backup:
@@ -58,6 +70,7 @@ def drill(by: Requester, backup: Backup) -> Operation:
 
 
 def prepare_download(by: Requester, backup: Backup) -> Operation:
+    shared.require_one_owner(backup.database)
     title = f"Prepare the backup of {backup.database} from {backup} for download"
     return _read(by, backup, OperationKind.PREPARE_DOWNLOAD, title, "download_prepare")
 
@@ -113,7 +126,10 @@ def policy_of(database: Database) -> BackupPolicy:
 
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
-    rolls.require_changeable(Deployment.objects.select_for_update().get(pk=database.deployment_id))
+    _hold_ready(database)
+    if database.is_sandbox and 0 < changes.get("every_hours", 0) < SANDBOX_EVERY_HOURS:
+        cause = f"A sandbox is backed up at most every {SANDBOX_EVERY_HOURS} hours, or on request."
+        raise Refusal("too_often", cause, field="every_hours")
     policy = BackupPolicy.objects.select_for_update().get(pk=policy_of(database).pk)
     if changes.get("keep_days", policy.keep_days) < policy.keep_days:
         access.require(user, Role.OWNER, database)  # It deletes backups.

@@ -17,7 +17,8 @@ from controlplane.refusals import Busy, Conflict, Refusal
 from controlplane.shares import if_free
 from provisioning.models import Operation, OperationKind
 from provisioning.rules.naming import namespace_for
-from provisioning.services import catalogue, databases, operations
+from provisioning.rules.sandboxes import too_large
+from provisioning.services import catalogue, databases, operations, plans
 from provisioning.services.operations import Requester
 
 TRY_SECONDS = 45
@@ -30,10 +31,13 @@ def copy_in(
 ) -> Operation:
     """It tries the source first, so that a wrong password leaves no failed database to delete."""
     number, by_operator = catalogue.resolve(version).version, bool(by.user and by.user.is_operator)
+    plans.require_channel(plans.resolve(plan), number)
     source = _try_source(uri, by_operator)
     namespace = _namespace_after(source["namespace"])
     with transaction.atomic():
         database = databases.new_database(team, name, plan, number, namespace=namespace)
+        if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
+            raise too_large(quota)
         _require_room(source["megabytes"] * database.deployment.members.count())
         title = f"Copy in {database} on {number}"
         return operations.enqueue(

@@ -203,7 +203,7 @@ def connection_uri(database: Database, user: DatabaseUser | None = None) -> str:
 @transaction.atomic
 def delete_database(by: Requester, database: Database, backup: bool = True) -> Operation:
     """It pre-empts whatever else the database is doing. A watched database is only forgotten."""
-    if database.deployment.is_shared and not database.is_sandbox:
+    if database.holds_sandboxes:
         shared.require_empty(database)
     if under_way := delete.preempt(database):
         return under_way

@@ -1,28 +1,36 @@
 """New databases from a backup: restores, clones and rehearsals. The caller has checked the role."""
 
 import secrets
+from contextlib import suppress
 from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
 from django.utils import timezone
+from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Conflict, Refusal
+from provisioning.drivers import sandboxes
 from provisioning.engine import queue
 from provisioning.models import (
     Backup,
     BackupPolicy,
     Database,
     Deployment,
+    DeploymentState,
     Occasion,
     Operation,
     OperationKind,
+    Plan,
     Topology,
 )
+from provisioning.models.databases import quota_of
 from provisioning.rules import window
 from provisioning.rules.moments import parse_moment, shown
-from provisioning.services import backups, catalogue, databases, operations, rolls
+from provisioning.rules.sandboxes import too_large
+from provisioning.services import backups, catalogue, databases, operations, plans, rolls, shared
 from provisioning.services.operations import Requester
+from provisioning.workflows import members
 from provisioning.workflows.backups import capture, restoring, schedule
 from provisioning.workflows.roll.itineraries import way
 
@@ -32,12 +40,15 @@ def restore(
     by: Requester, source: Database, name: str, backup: UUID | None = None, at: str = "", plan: str = ""
 ) -> Operation:
     backups.policy_of(source)
+    shared.require_one_owner(source)
     if bool(backup) == bool(at):
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
     moment = parse_moment(at) if at else None
-    base = backups.held(_base_for(source, moment) if moment else _named(source, backup))
+    base = backups.held(_base_for(source, moment) if moment else backup_named(source, backup))
     version = restoring.version_at(base, moment) if moment else base.version
-    database = _sibling(source, name, plan, version)
+    assert source.plan
+    chosen = plans.resolve(plan) if plan else source.plan
+    database = _sibling(source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version)
     params = {"source": str(source.pk), "backup": str(base.pk)} | (
         {"at": moment.isoformat()} if moment else {}
     )
@@ -45,16 +56,21 @@ def restore(
     return operations.enqueue(by, database, OperationKind.RESTORE, title, "create_install", **params)
 
 
-def _sibling(source: Database, name: str, plan: str, version: str) -> Database:
-    assert source.plan
-    database = databases.new_database(
-        source.team, name, plan or source.plan.slug, version, namespace=source.namespace
-    )
-    Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
+def _sibling(source: Database, name: str, plan: Plan, version: str) -> Database:
+    database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
+    if not database.is_sandbox:
+        Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
     return database
 
 
-def _named(source: Database, backup_id: UUID | None) -> Backup:
+def _on_offer(source: Database, plan: Plan) -> str:
+    """A sandbox is filled by a copy, so no shared server has to be opened on the backup's old version."""
+    offered = catalogue.selectable().filter(channel__in=plan.channels)
+    same = offered.filter(version=source.deployment.version).first()
+    return (same or catalogue.resolve(None)).version
+
+
+def backup_named(source: Database, backup_id: UUID | None) -> Backup:
     if not (backup := source.backups.good().filter(pk=str(backup_id)).first()):
         raise Refusal("unknown_backup", f"{source} has no backup {backup_id}.", field="backup")
     return backup
@@ -93,16 +109,33 @@ def _base_for(source: Database, at: datetime) -> Backup:
     return source.backups.sound().filter(position=base.position)[0]
 
 
-@transaction.atomic
 def clone(by: Requester, source: Database, name: str, plan: str, version: str | None = None) -> Operation:
     """From a new backup, so that the clone is of one moment however busy the source is."""
-    backups.require_room_for_one(source)
-    database = _sibling(
-        source, name, plan, catalogue.resolve(version).version if version else source.deployment.version
-    )
-    params = {"source": str(source.pk), "after": str(schedule.add_backup(source, Occasion.BEFORE_COPY).pk)}
-    title = f"Clone {source} to {database} on {database.deployment.version}"
-    return operations.enqueue(by, database, OperationKind.CLONE, title, "create_install", **params)
+    shared.require_one_owner(source)
+    chosen, number = plans.resolve(plan), source.deployment.version
+    if version or chosen.is_shared:
+        # No shared server is opened on a withdrawn version.
+        number = catalogue.resolve(version or number).version
+    plans.require_channel(chosen, number)
+    if chosen.is_shared:
+        _require_fit(source, quota_of(chosen))
+    with transaction.atomic():
+        backups.require_room_for_one(source)
+        database = _sibling(source, name, chosen, number)
+        taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
+        params = {"source": str(source.pk), "after": str(taking.pk)}
+        title = f"Clone {source} to {database} on {number}"
+        return operations.enqueue(by, database, OperationKind.CLONE, title, "create_install", **params)
+
+
+def _require_fit(source: Database, quota_bytes: int) -> None:
+    """Before a backup is taken for nothing. The copy is measured again as it is made."""
+    backups.policy_of(source)
+    if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
+        server = members.endpoint(source.deployment, primary.address)
+        with suppress(PyMongoError):
+            if sandboxes.stored_bytes(server, source.namespace) > quota_bytes:
+                raise too_large(quota_bytes)
 
 
 @transaction.atomic

@@ -10,6 +10,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Team, User
 from controlplane.refusals import Conflict
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
+from provisioning.models.databases import DatabaseQuerySet
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.sandboxes import VERSION_IS_THE_OPERATORS
 from provisioning.rules.wording import counted
@@ -30,11 +31,12 @@ def new_name() -> str:
     return f"shared-{secrets.token_hex(4)}"
 
 
-def own_databases() -> QuerySet[Database]:
+def own_databases(rows: DatabaseQuerySet | None = None) -> QuerySet[Database]:
     """Of the shared deployments, each with the number of its sandboxes (`held`) and their `held_bytes`."""
     held = Database.objects.sandboxes().filter(deployment=OuterRef("deployment")).values("deployment")
     return (
-        Database.objects.live()
+        (Database.objects if rows is None else rows)
+        .live()
         .filter(deployment__is_shared=True, is_sandbox=False)
         .annotate(
             held=Coalesce(Subquery(held.annotate(number=Count("pk")).values("number")), 0),
@@ -82,12 +84,22 @@ def require_may_change(user: User | None, deployment: Deployment) -> None:
 
 def require_allowed(user: User | None, database: Database, kind: OperationKind) -> None:
     """The last check of every operation, so that no way of asking lets a customer move the neighbours."""
-    if database.is_sandbox or not database.deployment.is_shared:
+    if not database.holds_sandboxes:
         return
     require_may_change(user, database.deployment)
     if kind in NEVER_ON_SHARED:
         cause = "A shared deployment stays one server on its sandboxes' plan. Edit that plan instead."
         raise Conflict("shared_deployment", cause)
+
+
+def require_one_owner(source: Database) -> None:
+    """Of what is about to be restored, cloned or downloaded."""
+    if source.holds_sandboxes:
+        raise Conflict(
+            "shared_deployment",
+            "A shared deployment holds the data of many teams, so it is not restored, cloned or downloaded. "
+            "Do that with one sandbox, or recover the deployment if its server is lost.",
+        )
 
 
 def require_empty(database: Database) -> None:

@@ -23,6 +23,7 @@ from provisioning.services import databases, rolls
 from provisioning.services.operations import Requester
 from provisioning.views.databases import FRAMED, to_deletion
 from provisioning.views.forms import DeleteForm, VersionForm
+from provisioning.views.restores import CloneForm
 from provisioning.views.starting import start
 
 Work = Callable[[Requester, Deployment], Operation]
@@ -58,7 +59,9 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
         "delete_form": DeleteForm(None, database),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
     }
-    if deployment.managed:
+    if database.is_sandbox:
+        defaults["clone_form"] = CloneForm(None, database)
+    elif deployment.managed:
         defaults |= {"version_form": VersionForm(None, deployment)} | _way_back(deployment)
     return render(request, "provisioning/admin/tab.html", defaults | context)
 

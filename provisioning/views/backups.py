@@ -79,7 +79,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
             [member.seat for member in database.deployment.members.all()]
         ),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
-        "is_ready": database.deployment.state == DeploymentState.READY,
+        "is_ready": database.state == DeploymentState.READY,
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
     }

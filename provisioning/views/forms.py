@@ -35,7 +35,9 @@ class NewDatabaseForm(forms.Form):
     team = forms.UUIDField(widget=forms.Select, error_messages={"required": "Choose a team."})
     plan = forms.CharField(error_messages={"required": "Choose a plan."})
     version = forms.CharField(
-        required=False, widget=forms.Select, help_text="You can change it later, on the Admin tab."
+        required=False,
+        widget=forms.Select,
+        help_text="You can change it later on the Admin tab; a sandbox is cloned instead.",
     )
 
     def __init__(self, data: Any, teams: Sequence[Team]) -> None:

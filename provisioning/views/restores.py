@@ -49,7 +49,15 @@ class MomentForm(SiblingForm):
 
 
 class CloneForm(SiblingForm):
-    version = forms.CharField(widget=forms.Select)
+    version = forms.CharField(widget=forms.Select, required=False)
+
+    def __init__(self, data: Any, source: Database) -> None:
+        super().__init__(data, source, "clone", version="")
+        others = catalogue.selectable().exclude(version=source.deployment.version).reverse()
+        self.fields["version"].widget.choices = [
+            ("", f"{source.deployment.version} (the same)"),
+            *((version.version, f"{version} ({version.channel})") for version in others),
+        ]
 
 
 @never_cache
@@ -80,13 +88,7 @@ def restore(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def clone(request: HttpRequest, pk: UUID) -> HttpResponse:
     source = backed_up_database(request, pk, Role.MEMBER)
-    form = CloneForm(posted(request), source, "clone", version="")
-    others = catalogue.selectable().exclude(version=source.deployment.version).reverse()
-    form.fields["version"].required = False
-    form.fields["version"].widget.choices = [
-        ("", f"{source.deployment.version} (the same)"),
-        *((version.version, f"{version} ({version.channel})") for version in others),
-    ]
+    form = CloneForm(posted(request), source)
     if form.is_valid():
         with refusals_in(form):
             return start(request, lambda by: restores.clone(by, source, **form.cleaned_data))

@@ -33,6 +33,7 @@ def copy_in_load(run: Run) -> Outcome:
 def _orders(operation: Operation) -> dict[str, Any]:
     return members.place_of(operation.database) | {
         "uri": operation.secret,
+        "quota_bytes": operation.database.quota_bytes,
         "by_operator": operation.params["by_operator"],
         "allowed": settings.COPY_ALLOWED_NETWORKS,
         "min_free_mb": settings.MIN_FREE_DISK_MB,

@@ -26,9 +26,19 @@ from provisioning.workflows import host_checks, hosts, jobs, loans, members
 from provisioning.workflows.backups import retention
 
 
+def hold(database: Database) -> None:
+    """Until the transaction ends, its state stays as it is read here. A sandbox holds up no neighbour."""
+    if database.is_sandbox:
+        rows = Database.objects.select_for_update(no_key=True)
+        database.refresh_from_db(fields=["sandbox_state", "deployment"], from_queryset=rows)
+    else:
+        database.deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
+
+
 def preempt(database: Database) -> Operation | None:
     """Ends whatever else the database is doing, in a transaction. Returns a delete that is under way."""
-    deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
+    hold(database)
+    deployment = database.deployment
     for operation in database.operations.unfinished().select_for_update():
         if operation.kind == OperationKind.DELETE:
             return operation

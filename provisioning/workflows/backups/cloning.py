@@ -1,10 +1,11 @@
-"""A clone on another version: its backup is opened on a scratch server, and dumped from there."""
+"""A clone on another version, or anything into a sandbox: the backup is opened, and dumped from there."""
 
 from typing import Any
 
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
+from provisioning.models import OperationKind
 from provisioning.workflows import create, hosts, jobs, members
 from provisioning.workflows.backups import restoring
 
@@ -23,5 +24,10 @@ def clone_fill(run: Run) -> Outcome:
 
 
 def _orders(run: Run) -> dict[str, Any]:
-    orders = restoring.recovery_orders(restoring.required_backup(run), run.operation.deployment.memory_mb)
-    return orders | {"target": members.place_of(run.operation.database)}
+    operation, backup = run.operation, restoring.required_backup(run)
+    return restoring.recovery_orders(backup, operation.deployment.memory_mb) | {
+        "target": members.place_of(operation.database),
+        "quota_bytes": operation.database.quota_bytes,
+        "is_restore": operation.kind == OperationKind.RESTORE,
+        "replay": restoring.replay_orders(run, backup) if "at" in operation.params else None,
+    }

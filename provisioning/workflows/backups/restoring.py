@@ -94,6 +94,8 @@ def restore_install(run: Run) -> Outcome:
     }:
         if outcome := hosts.install(run, version):
             return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
+    if run.operation.on_sandbox:
+        return Next("clone_fill", run.operation.queue)
     is_conversion = (
         run.operation.kind == OperationKind.CLONE and backup.version != run.operation.deployment.version
     )
@@ -141,7 +143,7 @@ def _orders(run: Run, backup: Backup) -> dict[str, Any]:
         # Any other member finds its folder empty, and syncs.
         "folders": [str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
     }
-    replay = _replay(run, backup) if "at" in run.operation.params else None
+    replay = replay_orders(run, backup) if "at" in run.operation.params else None
     return recovery_orders(backup, deployment.memory_mb) | {"target": target, "replay": replay}
 
 
@@ -152,7 +154,7 @@ def _give_address(run: Run, member: Member) -> None:
         member.save(update_fields=["address"])
 
 
-def _replay(run: Run, backup: Backup) -> dict[str, Any]:
+def replay_orders(run: Run, backup: Backup) -> dict[str, Any]:
     until, slices, reached = run.operation.params["at"], [], backup.position or 0
     for piece in backup.database.oplog_slices.filter(last__gte=reached).order_by("last").iterator():
         if piece.after > reached:

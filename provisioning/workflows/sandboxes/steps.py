@@ -1,3 +1,3 @@
 """Importing this registers every step of a sandbox."""
 
-from provisioning.workflows.sandboxes import creating, deleting  # noqa: F401
+from provisioning.workflows.sandboxes import adopting, creating, deleting  # noqa: F401

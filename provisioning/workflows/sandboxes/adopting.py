@@ -1,0 +1,88 @@
+"""The end of a recovery: a new shared deployment, with a lost one's backup, takes over its sandboxes."""
+
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers import sandboxes
+from provisioning.engine import queue
+from provisioning.engine.outcomes import Done, Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Backup, Database, Deployment, DeploymentState
+from provisioning.rules.sandboxes import is_sandbox_namespace
+from provisioning.rules.wording import counted
+from provisioning.workflows import create
+from provisioning.workflows.sandboxes import news
+from provisioning.workflows.sandboxes.server import server_of
+
+DEADLINE_SECONDS = 1800
+
+
+def lost_sandboxes(deployment: Deployment) -> list[Database]:
+    """All, if its server does not answer. One that has started on an empty disk answers, and lacks them."""
+    return _lacking(deployment, _still_there(deployment))
+
+
+def _still_there(deployment: Deployment) -> set[str] | None:
+    try:
+        return sandboxes.namespaces_in(server_of(deployment)) if deployment.members.exists() else None
+    except PyMongoError:
+        return None
+
+
+def _lacking(deployment: Deployment, present: set[str] | None) -> list[Database]:
+    held = deployment.databases.sandboxes().prefetch_related("users")
+    if present is None:
+        return list(held)
+    return [s for s in held.filter(sandbox_state=DeploymentState.READY) if s.namespace not in present]
+
+
+@step(create.give_up, lambda run: DEADLINE_SECONDS)
+def shared_adopt(run: Run) -> Outcome:
+    heir, old = run.operation.deployment, Deployment.objects.get(pk=run.operation.params["recovers"])
+    if not heir.databases.sandboxes().exists():
+        run.begin("adopt", "Give the sandboxes their users, and move them here")
+        # Asked again: a server that is back has newer data than any backup.
+        present = _still_there(old)
+        if not (lost := _lacking(old, present)):
+            return create.give_up(run, "No sandbox is lost any more, so none was moved")
+        _furnish(heir, lost)
+        if not isinstance(outcome := create.create_ready(run), Done):
+            return outcome
+        _move(run, old, lost, is_dead=present is None)
+    moved = counted(heir.databases.sandboxes().count(), "sandbox", "sandboxes")
+    return Done(reason=f"It took over {moved}. Delete {old.database} once it holds none.")
+
+
+def _furnish(heir: Deployment, lost: list[Database]) -> None:
+    server = server_of(heir)
+    # Those that were deleted since the backup must not come back with it.
+    for namespace in sandboxes.namespaces_in(server) - {sandbox.namespace for sandbox in lost}:
+        if is_sandbox_namespace(namespace):
+            sandboxes.drop(server, namespace)
+    for sandbox in lost:
+        if sandbox.state == DeploymentState.READY:
+            sandboxes.create_roles(server, sandbox.namespace)
+            create.create_users(server, sandbox)
+
+
+def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:
+    backup = Backup.objects.filter(pk=run.operation.params.get("backup")).first()
+    with run.fenced():
+        if is_dead:
+            old.members.update(should_run=False)
+        held = old.databases.sandboxes().select_for_update(no_key=True)
+        for sandbox in held.filter(pk__in=[sandbox.pk for sandbox in lost]):
+            _move_one(sandbox, run.operation.deployment, backup)
+
+
+def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> None:
+    for operation in sandbox.operations.unfinished().select_for_update():
+        queue.abort(operation, "The sandbox's server was lost. Ask again.")
+    if sandbox.sandbox_state == DeploymentState.CREATING:
+        sandbox.sandbox_state = DeploymentState.FAILED
+    sandbox.deployment = heir
+    sandbox.save(update_fields=["deployment", "sandbox_state"])
+    is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
+    data = f"with its data as of {backup}" if is_in_backup else "without its data"
+    message = f"The server of {sandbox} was lost. It is on another now, {data}."
+    news.about(sandbox, "sandbox.recovered", f"{message} Its connection string has changed.").save()
