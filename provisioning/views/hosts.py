@@ -1,3 +1,103 @@
-from django.urls import URLPattern
+"""The operators' pages for hosts."""
 
-urlpatterns: list[URLPattern] = []
+from collections.abc import Callable
+
+from django import forms
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.forms.models import model_to_dict
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import User
+from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from provisioning.models import Host
+from provisioning.services import host_edits, host_limits, host_reports
+from provisioning.views.live import render_live
+
+PAGE_SIZE = 50
+
+
+class HostForm(forms.Form):
+    name = forms.CharField(max_length=1000)
+    zone = forms.CharField(
+        max_length=1000,
+        required=False,
+        help_text="Hosts that can fail together, such as a rack's, share one. Members are not moved for it.",
+    )
+    capacity_mb = forms.IntegerField(
+        label="Capacity (MB)",
+        min_value=0,
+        required=False,
+        help_text="The memory that members may take. Leave it empty for no limit.",
+    )
+
+
+def _host(request: HttpRequest, pk: str) -> Host:
+    require_operator(user_of(request))
+    return get_object_or_404(Host, pk=pk)
+
+
+@require_safe
+def listing(request: HttpRequest) -> HttpResponse:
+    require_operator(user_of(request))
+    page = Paginator(Host.objects.order_by("name", "pk"), PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {"page": page, "hosts": host_reports.with_load(list(page)), "limits": host_limits.limits()}
+    return render_live(request, "provisioning/hosts/list.html", context)
+
+
+@require_safe
+def detail(request: HttpRequest, pk: str) -> HttpResponse:
+    host = host_reports.with_load([_host(request, pk)])[0]
+    page = Paginator(host_reports.members_of(host), PAGE_SIZE).get_page(request.GET.get("page"))
+    context = {
+        "host": host,
+        "page": page,
+        "residents": host_reports.residents(host, list(page)),
+        "progress": host_reports.progress(host),
+        "why_not_removable": host_edits.why_not_removable(host),
+    }
+    return render_live(request, "provisioning/hosts/detail.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def edit(request: HttpRequest, pk: str) -> HttpResponse:
+    host = _host(request, pk)
+    form = HostForm(posted(request), initial=model_to_dict(host))
+    if form.is_valid():
+        with refusals_in(form):
+            messages.success(request, f"Saved {host_edits.edit(user_of(request), host, form.cleaned_data)}.")
+            return redirect("provisioning:host", pk)
+    return render(request, "provisioning/hosts/edit.html", {"host": host, "form": form})
+
+
+@require_POST
+def act(request: HttpRequest, pk: str, how: Callable[[User, Host], Host]) -> HttpResponse:
+    host = _host(request, pk)
+    with refusals_as_messages(request):
+        how(user_of(request), host)
+    return redirect("provisioning:host", pk)
+
+
+@require_POST
+def remove(request: HttpRequest, pk: str) -> HttpResponse:
+    host = _host(request, pk)
+    with refusals_as_messages(request):
+        host_edits.remove(user_of(request), host)
+        messages.success(request, f"Removed {host}.")
+        return redirect("provisioning:hosts")
+    return redirect("provisioning:host", pk)
+
+
+urlpatterns = [
+    path("hosts/", listing, name="hosts"),
+    path("hosts/<slug:pk>/", detail, name="host"),
+    path("hosts/<slug:pk>/edit/", edit, name="edit_host"),
+    path("hosts/<slug:pk>/drain/", act, {"how": host_edits.drain}, name="drain_host"),
+    path("hosts/<slug:pk>/undrain/", act, {"how": host_edits.undrain}, name="undrain_host"),
+    path("hosts/<slug:pk>/write-off/", act, {"how": host_edits.write_off}, name="write_off_host"),
+    path("hosts/<slug:pk>/remove/", remove, name="remove_host"),
+]
