@@ -1,6 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
-from provisioning.api import catalogue, hosts, logins, options, plans
+from provisioning.api import catalogue, hosts, logins, options, plans, shared
 from provisioning.api.backups import BackupViewSet
 from provisioning.api.copy_in import CopyInViewSet
 from provisioning.api.databases import DatabaseViewSet
@@ -26,4 +26,5 @@ urlpatterns = [
     *hosts.urlpatterns,
     *logins.urlpatterns,
     *options.urlpatterns,
+    *shared.urlpatterns,
 ]

@@ -14,6 +14,7 @@ from provisioning.views import (
     options,
     plans,
     shape,
+    shared,
 )
 
 app_name = "provisioning"
@@ -40,4 +41,5 @@ urlpatterns = [
     *hosts.urlpatterns,
     *logins.urlpatterns,
     *options.urlpatterns,
+    *shared.urlpatterns,
 ]
