@@ -1,0 +1,36 @@
+"""Automatic patch versions: a campaign that Changeover starts for the databases that opted in."""
+
+from django.conf import settings
+from django.db import transaction
+
+from fleet.campaigns import orders, preparing, selection
+from fleet.models import Campaign
+from provisioning.models import Channel, Deployment, OperationState, Version
+from provisioning.rules.versions import Series, sort_key
+
+
+def start_due() -> None:
+    opted_in = Deployment.objects.filter(maintenance__auto_patch=True, state__in=selection.IN_SERVICE)
+    if not (running := set(opted_in.values_list("version", flat=True).distinct())):
+        return
+    stable = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
+    for series, newest in {Series.of(version): version for version in stable}.items():
+        if any(Series.of(version) == series and sort_key(version) < sort_key(newest) for version in running):
+            _patch_to(newest)
+
+
+def _patch_to(version: str) -> None:
+    campaign = orders.draft(
+        version, [str(Series.of(version))], notice_hours=settings.PATCH_NOTICE_HOURS, is_automatic=True
+    )
+    stopped = Campaign.objects.filter(is_automatic=True, version=version, state=OperationState.PAUSED)
+    if not selection.chosen(campaign).exists() or stopped.exists():
+        return
+    with transaction.atomic():
+        # Workers take turns here. The targets are stored at once, so the second finds nobody left.
+        list(Version.objects.select_for_update().filter(version=version))
+        waves, candidates = selection.line_up(campaign)
+        if candidates:
+            orders.begin(campaign)
+            preparing.choose(campaign, waves, candidates)
+            campaign.save()

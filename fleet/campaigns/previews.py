@@ -1,0 +1,83 @@
+"""What a campaign would do. Making one changes nothing, and asks no member."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import Exists, OuterRef, Q
+
+from alerts.transports.mail import has_mail_server
+from controlplane.accounts.models import Team
+from fleet.campaigns import selection
+from fleet.campaigns.selection import Candidate
+from fleet.models import Campaign
+from fleet.notices.sending import OWNERS
+from fleet.rules.prospects import Verdict
+from provisioning.models import Channel, Database, Version
+from provisioning.rules.wording import counted
+
+
+@dataclass(frozen=True)
+class Wave:
+    name: str
+    deployments: int
+    databases: int
+
+
+@dataclass(frozen=True)
+class Preview:
+    campaign: Campaign
+    waves: list[Wave]
+    # In the order in which they would go.
+    candidates: list[Candidate]
+    teams: int
+    teams_without_owner: int
+
+    @property
+    def deployments(self) -> int:
+        return len(self.candidates)
+
+    @property
+    def databases(self) -> int:
+        return sum(wave.databases for wave in self.waves)
+
+    @property
+    def verdicts(self) -> dict[str, int]:
+        found = Counter(candidate.prospect.verdict for candidate in self.candidates)
+        return {verdict.value: found[verdict] for verdict in Verdict}
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*self._about_notices(), *self._about_the_version()]
+
+    def _about_notices(self) -> Iterator[str]:
+        so = "" if self.campaign.emergency else " Outside an emergency, their databases are left alone."
+        if not has_mail_server():
+            yield f"No mail server is set up (EMAIL_URL), so the teams cannot be told.{so}"
+        if self.teams_without_owner:
+            yield f"{counted(self.teams_without_owner, 'team has', 'teams have')} no active owner.{so}"
+
+    def _about_the_version(self) -> Iterator[str]:
+        if final := sum(candidate.prospect.irreversible for candidate in self.candidates):
+            so = "You have accepted that." if self.campaign.accept_irreversible else "So it is not made."
+            yield f"For {counted(final, 'deployment')} the change cannot be undone. {so}"
+        version = Version.objects.get(version=self.campaign.version)
+        if version.warning or version.channel != Channel.STABLE:
+            yield f"{version} is {version.channel}. {version.warning}".strip()
+
+
+def preview(campaign: Campaign) -> Preview:
+    names, candidates = selection.line_up(campaign)
+    waves = [[c.databases for c in candidates if c.wave == number] for number in range(len(names))]
+    served = Database.objects.live().filter(
+        Q(is_sandbox=True) | Q(deployment__is_shared=False),
+        deployment__in=selection.chosen(campaign).values("deployment"),
+    )
+    teams = Team.objects.filter(pk__in=served.values("team"))
+    return Preview(
+        campaign,
+        [Wave(name, len(sizes), sum(sizes)) for name, sizes in zip(names, waves, strict=True)],
+        candidates,
+        teams.count(),
+        teams.filter(~Exists(OWNERS.filter(team=OuterRef("pk")))).count(),
+    )

@@ -1,0 +1,131 @@
+"""Whether a waiting target can go now."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from fleet.campaigns import preparing
+from fleet.campaigns.selection import IN_SERVICE, Judge
+from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
+from fleet.rules.prospects import Verdict
+from provisioning.models import Database, DeploymentState, Host, Operation
+from provisioning.rules.moments import shown
+from provisioning.rules.versions import sort_key
+from provisioning.rules.wording import counted
+
+
+@dataclass(frozen=True)
+class End:
+    state: TargetState
+    reason: str
+
+
+@dataclass(frozen=True)
+class Defer:
+    """It steps out of the line, and later waves do not wait for it."""
+
+    until: datetime
+    reason: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    """It should be free in a moment, so it keeps its place for a while."""
+
+    reason: str
+
+
+Obstacle = End | Defer | Hold
+GONE = End(TargetState.SKIPPED, "The database was deleted.")
+
+
+def is_gone(target: Target) -> bool:
+    return bool(target.database.deleted_at) or target.deployment.state not in IN_SERVICE
+
+
+class Readiness:
+    def __init__(self, campaign: Campaign, targets: list[Target], now: datetime) -> None:
+        self.campaign, self.now, self.judge = campaign, now, Judge(campaign)
+        unfinished = Operation.objects.unfinished().on_members()
+        theirs = unfinished.filter(deployment__in=[target.deployment_id for target in targets])
+        self.busy: dict[UUID, str] = dict(theirs.values_list("deployment", "title"))
+        self.silent: dict[str, str] = dict(Host.objects.away().values_list("pk", "name"))
+
+    def obstacle(self, target: Target, hosts: set[str]) -> Obstacle | None:
+        """Without a query, so that many can be looked at."""
+        return (
+            self._no_need(target)
+            or self._window(target)
+            or self._silence(hosts)
+            or self._busy(target)
+            or self._no_way(target)
+        )
+
+    def _silence(self, hosts: set[str]) -> Defer | None:
+        if silent := sorted(self.silent[host] for host in hosts if host in self.silent):
+            return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is silent.")
+        return None
+
+    def _no_need(self, target: Target) -> End | None:
+        campaign, version = self.campaign, target.deployment.version
+        if is_gone(target):
+            return GONE
+        if version == campaign.version:
+            return End(TargetState.SKIPPED, f"It already runs {version}.")
+        # An earlier attempt of several hops may have left it on the way.
+        on_the_way = target.operation_id and sort_key(version) < sort_key(campaign.version)
+        if version not in campaign.from_versions and not on_the_way:
+            return End(TargetState.SKIPPED, f"It has been changed to {version} meanwhile.")
+        if campaign.is_automatic and not Maintenance.of(target.deployment).auto_patch:
+            return End(TargetState.SKIPPED, "Automatic patches were turned off.")
+        return None
+
+    def _window(self, target: Target) -> Defer | None:
+        window = None if self.campaign.emergency else Maintenance.of(target.deployment).window
+        if window and (opens := window.earliest_start(self.now)) > self.now:
+            return Defer(opens, f"Its maintenance window opens at {shown(opens)}.")
+        return None
+
+    def _busy(self, target: Target) -> Hold | None:
+        if title := self.busy.get(target.deployment_id):
+            return Hold(f"Another operation comes first: {title}.")
+        if target.deployment.state != DeploymentState.READY:
+            return Hold("It is still being created.")
+        return None
+
+    def _no_way(self, target: Target) -> End | None:
+        deployment = target.deployment
+        prospect = self.judge.by_rows(target.database.plan, deployment.version, deployment.fcv)
+        return End(TargetState.BLOCKED, prospect.reason) if prospect.verdict == Verdict.BLOCKED else None
+
+    def untold(self, target: Target) -> Obstacle | None:
+        """A restart touches every sandbox on a shared deployment, so each of their teams must have heard."""
+        preparing.enrol(self.campaign, [target])
+        if self.campaign.emergency:
+            return None
+        served = Database.objects.live().filter(
+            deployment=target.deployment_id, is_sandbox=target.deployment.is_shared
+        )
+        notices = list(self._notices(served))
+        if failed := [notice for notice in notices if notice.state == NoticeState.FAILED]:
+            whom = failed[0].team if len(failed) == 1 else counted(len(failed), "team")
+            return End(TargetState.BLOCKED, f"The notice to {whom} failed. {failed[0].answer}")
+        if retries := [n.due_at for n in notices if n.state == NoticeState.RETRYING and n.due_at]:
+            return Defer(max(self.now, *retries) + timedelta(seconds=5), "Its notice is being tried again.")
+        if not all(notice.sent_at for notice in notices):
+            return Hold("Its notice is being sent.")
+        return self._notice_period(served, notices)
+
+    def _notices(self, served: QuerySet[Database]) -> QuerySet[Notice]:
+        theirs = self.campaign.notices.filter(kind=NoticeKind.BEFORE, team__in=served.values("team"))
+        return theirs.select_related("team")
+
+    def _notice_period(self, served: QuerySet[Database], notices: list[Notice]) -> Defer | None:
+        # A sandbox made since is told and no more, or a stream of them could put the change off for ever.
+        entitled = set(served.filter(created_at__lte=self.campaign.created_at).values_list("team", flat=True))
+        sent = [notice.sent_at for notice in notices if notice.sent_at and notice.team_id in entitled]
+        if sent and (ends := max(sent) + self.campaign.notice_period) > self.now:
+            return Defer(ends, f"Its notice went out late, and runs until {shown(ends)}.")
+        return None

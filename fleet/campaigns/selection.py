@@ -1,0 +1,168 @@
+"""Which deployments a campaign is for, how each would fare, and in what order they go. It reads only SQL."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.utils import timezone
+
+from fleet.models import Campaign, Maintenance, Target, TargetState
+from fleet.models.campaigns import OPEN
+from fleet.rules import prospects
+from fleet.rules.prospects import KnownMember, Prospect, Verdict
+from insights.latest import latest_readings
+from provisioning.models import Channel, Database, DeploymentState, Member, Operation, Plan, Version
+
+CANARY_WAVE = "Canary"
+SAMPLES_AT_ONCE = 500
+IN_SERVICE = (DeploymentState.CREATING, DeploymentState.READY)
+
+
+@dataclass
+class Candidate:
+    deployment: UUID
+    database: UUID
+    name: str
+    team_name: str
+    plan: Plan
+    version: str
+    is_shared: bool
+    databases: int
+    host: str
+    # The window that it would wait for, and the operation.
+    window: str
+    busy_with: str
+    prospect: Prospect
+    wave: int = 0
+
+
+def chosen(campaign: Campaign) -> QuerySet[Database]:
+    """Each deployment's own database."""
+    rows = Database.objects.live().filter(
+        is_sandbox=False,
+        deployment__managed=True,
+        deployment__state__in=IN_SERVICE,
+        deployment__version__in=campaign.from_versions,
+    )
+    if campaign.plans:
+        rows = rows.filter(plan__slug__in=campaign.plans)
+    if campaign.hosts:
+        rows = rows.filter(deployment__in=Member.objects.filter(host__in=campaign.hosts).values("deployment"))
+    return _wanting_patch(rows, campaign.version) if campaign.is_automatic else rows
+
+
+def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]:
+    """A patch is tried once by itself, and not at all on a database that has gone back from it."""
+    had_its_turn = Q(campaign__is_automatic=True) & ~Q(state=TargetState.SKIPPED)
+    targets = Target.objects.filter(
+        had_its_turn | Q(state__in=OPEN), deployment=OuterRef("deployment"), campaign__version=version
+    )
+    return rows.filter(~Exists(targets), deployment__maintenance__auto_patch=True).exclude(
+        deployment__previous_version=version
+    )
+
+
+def line_up(campaign: Campaign) -> tuple[list[str], list[Candidate]]:
+    """The names of the waves, and the candidates in the order in which they go."""
+    candidates = _candidates(campaign)
+    plans = sorted({c.plan for c in candidates}, key=lambda plan: (plan.is_shared, -plan.price, plan.pk))
+    waves = {plan: number for number, plan in enumerate(plans, 1)}
+    for candidate in candidates:
+        candidate.wave = waves[candidate.plan]
+    for candidate in _canaries(candidates, campaign.canaries):
+        candidate.wave = 0
+    return [CANARY_WAVE, *(plan.name for plan in plans)], _in_order(candidates)
+
+
+def _canaries(candidates: Sequence[Candidate], number: int) -> list[Candidate]:
+    """Sound ones that can go at once, from the cheapest plan whose databases have servers of their own."""
+    fit = [c for c in candidates if c.prospect.verdict in (Verdict.READY, Verdict.UNKNOWN) and not c.window]
+    if not all(c.is_shared for c in candidates):
+        fit = [c for c in fit if not c.is_shared]
+    return sorted(fit, key=lambda c: (c.prospect.verdict != Verdict.READY, -c.wave, c.busy_with))[:number]
+
+
+def _in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Within a wave the hosts take turns, so that the head of the line does not wait for a single one."""
+    taken: Counter[tuple[int, str]] = Counter()
+    places = {}
+    for c in candidates:
+        taken[c.wave, c.host] += 1
+        places[c.deployment] = (c.wave, c.prospect.verdict == Verdict.WOULD_FAIL, taken[c.wave, c.host])
+    return sorted(candidates, key=lambda c: places[c.deployment])
+
+
+def _candidates(campaign: Campaign) -> list[Candidate]:
+    own = chosen(campaign)
+    deployments = own.values("deployment")
+    plans, members = Plan.objects.in_bulk(), _members(deployments)
+    sampled = _by_samples(members)
+    sandboxes = Database.objects.live().filter(is_sandbox=True, deployment__in=deployments)
+    sharing = dict(sandboxes.values_list("deployment").annotate(Count("pk")))
+    busy = dict(Operation.objects.unfinished().on_members().values_list("deployment", "title"))
+    kept = Maintenance.objects.filter(deployment__in=deployments).exclude(day="")
+    windows = {} if campaign.emergency else {row.pk: str(row) for row in kept}
+    judge = Judge(campaign)
+    columns = ("deployment__version", "deployment__fcv", "deployment__is_shared")
+    rows = own.order_by("created_at").values_list("deployment", "pk", "name", "team__name", "plan", *columns)
+    return [
+        Candidate(
+            deployment=pk,
+            database=database,
+            name=name,
+            team_name=team_name,
+            plan=plans[plan],
+            version=version,
+            is_shared=is_shared,
+            databases=sharing.get(pk, 0) if is_shared else 1,
+            host=members[pk][0].host if members[pk] else "",
+            window=windows.get(pk, ""),
+            busy_with=busy.get(pk, ""),
+            prospect=_worse(judge.by_rows(plans[plan], version, fcv), sampled.get(pk, Prospect())),
+        )
+        for pk, database, name, team_name, plan, version, fcv, is_shared in rows
+    ]
+
+
+class Judge:
+    """Whether a deployment may be tried at all. A fleet has few different answers, so they are kept."""
+
+    def __init__(self, campaign: Campaign) -> None:
+        self.campaign = campaign
+        self.channels = dict(Version.objects.values_list("version", "channel"))
+        self.by_rows = cache(self._by_rows)
+
+    def _by_rows(self, plan: Plan | None, version: str, fcv: str) -> Prospect:
+        target = self.campaign.version
+        if plan and (channel := self.channels.get(target)) not in plan.channels:
+            return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} takes no {channel} versions.")
+        stones = [stone for stone, channel in self.channels.items() if channel == Channel.STABLE]
+        return prospects.by_route(version, fcv, target, stones, self.campaign.accept_irreversible)
+
+
+def _worse(by_rows: Prospect, by_samples: Prospect) -> Prospect:
+    if by_rows.verdict == Verdict.BLOCKED or by_samples.verdict == Verdict.READY:
+        return by_rows
+    return replace(by_samples, irreversible=by_rows.irreversible)
+
+
+def _members(deployments: QuerySet) -> defaultdict[UUID, list[KnownMember]]:
+    members = defaultdict(list)
+    rows = Member.objects.filter(deployment__in=deployments)
+    for pk, *known in rows.values_list("deployment", "address", "host", "config", "is_too_stale"):
+        members[pk].append(KnownMember(*known))
+    return members
+
+
+def _by_samples(members: dict[UUID, list[KnownMember]]) -> dict[UUID, Prospect]:
+    ids, found = list(members), {}
+    limits = (timezone.now(), settings.SAMPLE_STALE_SECONDS, settings.MIN_FREE_DISK_MB)
+    for first in range(0, len(ids), SAMPLES_AT_ONCE):
+        some = ids[first : first + SAMPLES_AT_ONCE]
+        readings = latest_readings(some)
+        found |= {pk: prospects.by_samples(members[pk], readings.get(pk), *limits) for pk in some}
+    return found

@@ -1,0 +1,73 @@
+"""A team's say in when its database is changed."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict
+from fleet.campaigns import ledger, waking
+from fleet.models import Campaign, Maintenance, Target, TargetState
+from fleet.rules.windows import Window
+from provisioning.models import Database
+
+
+def of(database: Database) -> Maintenance:
+    if database.is_sandbox:
+        cause = "A sandbox shares its server, so the operators choose when it changes."
+        raise Conflict("shared_deployment", f"{cause} Clone it to a dedicated plan to have a window.")
+    if not database.deployment.managed:
+        raise Conflict("not_managed", "This database is only watched, so Changeover never changes it.")
+    return Maintenance.of(database.deployment)
+
+
+@transaction.atomic
+def set_window(user: User, database: Database, window: Window | None) -> None:
+    if _store(database, vars(window) if window else {"day": "", "start": None, "end": None, "time_zone": ""}):
+        told = f"Set the maintenance window of {database} to {window}."
+        _tell(
+            user,
+            database,
+            "window_changed",
+            told if window else f"Removed the maintenance window of {database}.",
+        )
+
+
+@transaction.atomic
+def set_auto_patch(user: User, database: Database, enabled: bool) -> None:
+    if _store(database, {"auto_patch": enabled}):
+        told = f"Turned {'on' if enabled else 'off'} automatic patch versions for {database}."
+        _tell(user, database, "auto_patch_changed", told)
+
+
+def planned(database: Database) -> Target | None:
+    """The next change that a campaign has for it."""
+    waiting = database.deployment.campaign_targets.filter(state=TargetState.WAITING)
+    return waiting.filter(campaign__finished_at=None).select_related("campaign").order_by("pk").first()
+
+
+def _store(database: Database, fields: dict[str, object]) -> bool:
+    """Whether anything has changed."""
+    of(database)
+    # A tick that has read the old window must not put the change off after this has brought it forward.
+    ledger.take_turn()
+    row, _ = Maintenance.objects.get_or_create(deployment_id=database.deployment_id)
+    database.deployment.maintenance = row
+    if all(getattr(row, name) == value for name, value in fields.items()):
+        return False
+    vars(row).update(fields)
+    row.save(update_fields=list(fields))
+    waiting = database.deployment.campaign_targets.filter(state=TargetState.WAITING)
+    if waiting.update(due_at=timezone.now()):
+        Campaign.objects.filter(pk__in=waiting.values("campaign")).update(due_at=timezone.now())
+        waking.wake_campaigns()
+    return True
+
+
+def _tell(user: User, database: Database, what: str, message: str) -> None:
+    Event.objects.create(
+        team_id=database.team_id,
+        actor=user,
+        kind=f"maintenance.{what}",
+        message=message,
+        database_id=database.pk,
+    )

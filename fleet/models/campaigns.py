@@ -1,0 +1,159 @@
+"""A version change over many deployments."""
+
+import uuid
+from collections import Counter
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, Team, User
+from provisioning.models import Database, Deployment, Operation, OperationState
+from provisioning.models.operations import UNFINISHED
+
+
+class TargetState(models.TextChoices):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    # It still needs the change, and was left as it was.
+    BLOCKED = "blocked"
+    # It no longer needs the change.
+    SKIPPED = "skipped"
+    CANCELLED = "cancelled"
+
+
+OPEN = (TargetState.WAITING, TargetState.RUNNING)
+LEFT_BEHIND = (TargetState.FAILED, TargetState.BLOCKED)
+
+
+class Campaign(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
+    version = models.CharField(max_length=40)
+    from_versions = models.JSONField()
+    # Slugs and ids. Empty means all.
+    plans = models.JSONField(default=list)
+    hosts = models.JSONField(default=list)
+    notice_hours = models.FloatField()
+    message = models.TextField(blank=True, help_text="The operator's own words in every notice.")
+    emergency = models.BooleanField(default=False)
+    accept_irreversible = models.BooleanField(default=False)
+    canaries = models.PositiveSmallIntegerField(default=1)
+    max_concurrent = models.PositiveSmallIntegerField(default=8)
+    max_per_host = models.PositiveSmallIntegerField(default=2)
+    max_failures = models.PositiveIntegerField(default=2)
+    is_automatic = models.BooleanField(default=False, help_text="It patches databases that opted in.")
+    requested_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    idempotency_key = models.CharField(max_length=255, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True)
+
+    state = models.CharField(max_length=20, choices=OperationState, default=OperationState.QUEUED)
+    reason = models.TextField(blank=True, help_text="What it waits for, or why it halted or ended.")
+    halted = models.BooleanField(default=False, help_text="It has paused by itself.")
+    # [{"name", "counts": {state: number}}], kept in step with the targets so that no page counts them.
+    waves = models.JSONField(null=True)
+    # The last target whose databases are recorded. None once all are.
+    enrolled_up_to = models.BigIntegerField(null=True, default=0)
+    canaries_passed = models.PositiveSmallIntegerField(default=0)
+    failures = models.PositiveIntegerField(default=0, help_text="Since the start, or the last halt or retry.")
+    retry_requested = models.BooleanField(default=False)
+    # The next tick. None when nothing can happen until someone asks for it.
+    due_at = models.DateTimeField(null=True, default=timezone.now, db_index=True)
+
+    created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    starts_at = models.DateTimeField(null=True, help_text="The end of the notice period, once it is known.")
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["requested_by", "idempotency_key"],
+                condition=~models.Q(idempotency_key=""),
+                name="one_campaign_per_idempotency_key",
+            )
+        ]
+
+    def __str__(self) -> str:
+        kind = "Automatic patch" if self.is_automatic else "Campaign"
+        return f"{'Emergency campaign' if self.emergency else kind} to {self.version}"
+
+    @property
+    def notice_period(self) -> timedelta:
+        return timedelta(hours=self.notice_hours)
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED
+
+    @property
+    def is_prepared(self) -> bool:
+        return self.enrolled_up_to is None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Its targets, by state."""
+        total: Counter[str] = sum((Counter(wave["counts"]) for wave in self.waves or ()), Counter())
+        return {state: total[state] for state in TargetState.values}
+
+    def count(self, *states: str) -> int:
+        return sum(number for state, number in self.counts.items() if state in states)
+
+    def tell(self, what: str, message: str, actor: User | None = None) -> None:
+        data = {"campaign": str(self.pk), "version": self.version}
+        Event.objects.create(actor=actor, kind=f"campaign.{what}", message=message, data=data)
+
+
+class Target(models.Model):
+    """One deployment of a campaign. Ids follow the order in which they are taken."""
+
+    campaign = models.ForeignKey(Campaign, models.CASCADE, related_name="targets", db_index=False)
+    deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="campaign_targets")
+    database = models.ForeignKey(Database, models.CASCADE, related_name="+")
+    wave = models.PositiveSmallIntegerField(help_text="An index into the campaign's waves.")
+    from_version = models.CharField(max_length=40)
+    databases = models.PositiveIntegerField(help_text="How many it served when it was chosen.")
+    is_canary = models.BooleanField(default=False)
+
+    state = models.CharField(max_length=20, choices=TargetState, default=TargetState.WAITING)
+    reason = models.TextField(blank=True)
+    operation = models.ForeignKey(Operation, models.PROTECT, null=True, related_name="+")
+    due_at = models.DateTimeField(default=timezone.now, help_text="When a waiting one is next looked at.")
+    held_since = models.DateTimeField(null=True, help_text="When it was first found busy.")
+    owes_notice = models.BooleanField(default=False, help_text="It has ended, and its teams are yet to hear.")
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["campaign", "deployment"], name="one_target_each")]
+        indexes = [
+            models.Index(fields=["campaign", "id"], name="targets_in_order"),
+            models.Index(fields=["campaign", "state", "id"], name="targets_by_state"),
+            models.Index(
+                fields=["campaign", "due_at"], condition=models.Q(state="waiting"), name="targets_due"
+            ),
+            models.Index(fields=["id"], condition=models.Q(state="running"), name="targets_running"),
+            models.Index(
+                fields=["campaign", "id"], condition=models.Q(owes_notice=True), name="targets_owing_notice"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.deployment_id}: {self.state}"
+
+
+class Affected(models.Model):
+    """A database that a target serves: its own, and on a shared deployment each sandbox."""
+
+    campaign = models.ForeignKey(Campaign, models.CASCADE, related_name="affected", db_index=False)
+    target = models.ForeignKey(Target, models.CASCADE, related_name="affected", db_index=False)
+    database = models.ForeignKey(Database, models.CASCADE, related_name="+")
+    # Who is told. Nobody, for a shared deployment's own database.
+    team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="+")
+
+    class Meta:
+        verbose_name_plural = "affected"
+        constraints = [models.UniqueConstraint(fields=["target", "database"], name="affected_once")]
+        indexes = [models.Index(fields=["campaign", "id"], name="affected_in_order")]
+
+    def __str__(self) -> str:
+        return str(self.database_id)
