@@ -1,3 +1,5 @@
+import importlib
+import pkgutil
 import threading
 from typing import Any
 
@@ -8,35 +10,27 @@ from django.db.models import Q
 
 from controlplane.celery import app
 from controlplane.shares import if_free
+from provisioning import workflows
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.turns import Turns
 from provisioning.models import Deployment
 from provisioning.rules.spec import Spec
+from provisioning.workflows import delete, drains, host_checks, hosts, jobs, logins, silence, upkeep
+from provisioning.workflows.backups import capture, retention, schedule
+from provisioning.workflows.presence import Presence
+from provisioning.workflows.sandboxes import quota
 
 # Importing a workflow registers its steps.
-from provisioning.workflows import copy_in, create, delete, drains, host_checks, hosts, jobs, silence, upkeep  # noqa: F401
-from provisioning.workflows.backups import (  # noqa: F401
-    capture,
-    cloning,
-    last,
-    readings,
-    rehearsal,
-    retention,
-    schedule,
-    spreading,
-)
-from provisioning.workflows.presence import Presence
-from provisioning.workflows.roll import decide, ending, hand_over, hops, preflight, restart  # noqa: F401
-from provisioning.workflows.sandboxes import quota
-from provisioning.workflows.sandboxes import steps as sandbox_steps  # noqa: F401
-from provisioning.workflows.shape import steps  # noqa: F401
+for _module in pkgutil.walk_packages(workflows.__path__, f"{workflows.__name__}."):
+    importlib.import_module(_module.name)
 
 _turns = Turns(settings.OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
 _presence = Presence()
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
 _backup_chores = threading.Semaphore(1)
+_user_chores = threading.Semaphore(1)
 _quota_checks = threading.Semaphore(1)
 
 
@@ -90,6 +84,13 @@ def enforce_quotas(only_recent: bool = False) -> None:
         if free and quota.enforce(only_recent) and not only_recent:
             for sixth in range(1, 6):
                 dispatch.send("enforce_quotas", "sampling", True, after=settings.SURVEY_SECONDS * sixth / 6)
+
+
+@app.task
+def tend_users() -> None:
+    with if_free(_user_chores) as free:
+        if free:
+            logins.tend()
 
 
 @app.task(bind=True, ignore_result=False, max_retries=None)

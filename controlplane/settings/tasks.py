@@ -46,9 +46,9 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
-# One to return loans, one to tend backups, and two that nothing slow can take: for the sweeper and for
-# starting members.
-_UPKEEP_THREADS = 4
+# One to return loans, one each to tend backups and users, and two that nothing slow can take: for the sweeper
+# and for starting members.
+_UPKEEP_THREADS = 5
 
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {
@@ -69,6 +69,7 @@ CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
 CELERY_BEAT_SCHEDULE = {
     "sweep": every(3, "provisioning.tasks.sweep", "operations"),
     "backups": every(min(OPLOG_SLICE_SECONDS, 60), "provisioning.tasks.schedule_backups", "operations"),
+    "users": every(60, "provisioning.tasks.tend_users", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
     "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),

@@ -3,6 +3,7 @@
 from rest_framework import serializers
 
 from provisioning.models import Database, Deployment, Member, Operation, OperationKind, Step
+from provisioning.rules import choices
 from provisioning.rules.checks import TITLES, Result
 
 
@@ -37,6 +38,7 @@ class MemberSerializer(serializers.ModelSerializer):
 class DeploymentSerializer(serializers.ModelSerializer):
     members = MemberSerializer(many=True)
     oplog_size_mb = serializers.SerializerMethodField()
+    options = serializers.SerializerMethodField(help_text="The operators' own.")
     state = serializers.CharField(help_text="creating, ready, failed or deleting")
 
     class Meta:
@@ -45,6 +47,9 @@ class DeploymentSerializer(serializers.ModelSerializer):
             *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
             *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
         ]
+
+    def get_options(self, deployment: Deployment) -> dict:
+        return choices.of_operators(deployment.options)
 
     def get_oplog_size_mb(self, deployment: Deployment) -> int | None:
         return deployment.oplog_size_mb if deployment.managed and deployment.replica_set else None

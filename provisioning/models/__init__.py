@@ -6,8 +6,10 @@ from provisioning.models.deployments import Deployment, DeploymentState, Loan, M
 from provisioning.models.hosts import Host
 from provisioning.models.logins import DatabaseUser, Rights
 from provisioning.models.operations import Operation, OperationKind, OperationState, Step, StepState
+from provisioning.models.options import AllowedOption
 
 __all__ = [
+    "AllowedOption",
     "Backup",
     "BackupPolicy",
     "BackupState",

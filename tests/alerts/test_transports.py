@@ -152,7 +152,11 @@ def test_the_routing_key_is_nowhere_in_sql_logs_or_events_even_if_echoed(scene, 
     scene.run(90, step=30)
     assert Delivery.objects.get().answer == "HTTP 400 Unknown key ••••cdef, also ••••cdef"
     assert Event.objects.filter(message__contains="••••cdef").count() == 2
-    assert KEY not in (caplog.text + "".join(connection.connection.iterdump())).lower()
+    with connection.cursor() as cursor:
+        for table in connection.introspection.table_names():
+            cursor.execute(f'SELECT * FROM "{table}"')
+            assert KEY not in str(cursor.fetchall()).lower()
+    assert KEY not in caplog.text.lower()
 
 
 def test_tests_cannot_reach_the_real_pagerduty(scene):

@@ -61,11 +61,8 @@ def test_each_route_serves_its_role_and_those_above(
 
 
 def test_no_route_is_left_out_of_that():
-    own = [
-        route
-        for route in urlpatterns
-        if not route.callback.__module__.endswith(("catalogue", "backups", "restores", "shape"))
-    ]
+    modules = ("admin", "changes", "copy_in", "databases", "operations")
+    own = [route for route in urlpatterns if route.callback.__module__.endswith(modules)]
     of_no_row = {"databases", "new_database", "copy_in"}
     assert {route.name for route in own} == {route for route, *_ in ROUTES} | of_no_row
 
