@@ -1,0 +1,35 @@
+"""Sandboxes as the service makes them, with no worker behind it."""
+
+from provisioning.models import Database, Deployment, Member, Operation, Plan
+from provisioning.services import databases, shared
+from provisioning.services.operations import Requester
+from tests.provisioning.rows import make_host
+from tests.support.processes import free_port
+
+
+def set_plan(**fields):
+    Plan.objects.filter(slug="sandbox").update(**fields)
+
+
+def request_sandbox(team, name, version=None):
+    make_host()
+    return databases.create_database(Requester(None), team, name, "sandbox", version)
+
+
+def open_all(address="", key="k"):
+    """As if every shared deployment that was asked for had started."""
+    opening = Operation.objects.unfinished().filter(database__team=shared.TEAM_ID, kind="create")
+    for deployment in Deployment.objects.filter(operations__in=opening):
+        Member.objects.filter(deployment=deployment).update(
+            address=address or f"127.0.0.1:{free_port()}", role="standalone", should_run=True
+        )
+        Deployment.objects.filter(pk=deployment.pk).update(state="ready", key=key, fcv="8.0")
+    opening.update(state="succeeded", due_at=None)
+
+
+def make_sandbox(team, name="toy", version=None, **fields):
+    creation = request_sandbox(team, name, version)
+    open_all()
+    Operation.objects.filter(pk=creation.pk).update(state="succeeded", due_at=None)
+    Database.objects.filter(pk=creation.database_id).update(**{"sandbox_state": "ready"} | fields)
+    return Database.objects.get(pk=creation.database_id)
