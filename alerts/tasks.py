@@ -14,7 +14,7 @@ from alerts.transports import TRANSPORTS
 
 logger = logging.getLogger(__name__)
 
-# Of a worker's 8 threads, each transport can hold this many, which always leaves some for evaluation.
+# Of a worker's 10 threads, each transport can hold this many, which always leaves some for evaluation.
 SENDERS = 3
 HOUSEKEEPING_SECONDS = 1800
 

@@ -46,15 +46,16 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
-# One to return loans, one each to tend backups and users, and two that nothing slow can take: for the sweeper
-# and for starting members.
-_UPKEEP_THREADS = 5
+# One for each chore that may be slow (loans, backups, users, campaigns and so on), and two that nothing slow
+# can take: for the sweeper and for starting members. A thread is only started once it is needed.
+_UPKEEP_THREADS = 10
 
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {
     "operations": (["operations", f"host.{HOST_ID}"], OPERATION_THREADS + DRY_RUN_THREADS + _UPKEEP_THREADS),
     "sampling": (["sampling", f"sampling.{HOST_ID}"], 4),
-    "alerts": (["alerts", "deliveries"], 8),
+    # Two of its threads are for campaigns' notices.
+    "alerts": (["alerts", "deliveries"], 10),
 }
 
 
@@ -73,5 +74,6 @@ CELERY_BEAT_SCHEDULE = {
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
     "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
+    "campaigns": every(60, "fleet.tasks.tend_campaigns", "operations"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
 }

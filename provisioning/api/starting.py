@@ -43,7 +43,7 @@ def accepted(operation: Operation) -> Response:
 
 
 def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
-    by = _requester(request)
+    by = requester_of(request)
     try:
         return accepted(by.earlier_operation() or work(by))
     except Refusal:
@@ -53,7 +53,7 @@ def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
         raise
 
 
-def _requester(request: Request) -> Requester:
+def requester_of(request: Request) -> Requester:
     key = request.headers.get("Idempotency-Key", "").strip()
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
         cause = f"An Idempotency-Key has at most {MAX_KEY_LENGTH} printable characters."

@@ -15,10 +15,10 @@ logger = logging.getLogger(__name__)
 EXPIRES_SECONDS = 10
 
 
-def send(task: str, queue: str, *args: Any, after: float = 0) -> None:
+def send(task: str, queue: str, *args: Any, after: float = 0, of_app: str = "provisioning") -> None:
     try:
         app.send_task(
-            f"provisioning.tasks.{task}",
+            f"{of_app}.tasks.{task}",
             args,
             queue=queue,
             countdown=after or None,

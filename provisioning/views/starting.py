@@ -14,7 +14,7 @@ from provisioning.services.operations import Requester
 
 
 def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpResponse:
-    by = _requester(request)
+    by = requester_of(request)
     try:
         operation = by.earlier_operation() or work(by)
     except Refusal:
@@ -25,7 +25,7 @@ def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpR
     return redirect("provisioning:operation", operation.pk)
 
 
-def _requester(request: HttpRequest) -> Requester:
+def requester_of(request: HttpRequest) -> Requester:
     """The key covers what was typed too, so a form that is edited and sent again is a new request."""
     fields = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")
     digest = salted_hmac(__name__, json.dumps([request.path, fields]), algorithm="sha256").hexdigest()

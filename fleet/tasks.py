@@ -1,0 +1,30 @@
+"""The fleet's tasks. SQL says what is due; a message only wakes a thread."""
+
+from typing import Any
+
+from celery.signals import worker_ready
+from django.conf import settings
+
+from controlplane.celery import app
+from fleet.campaigns import rounds, waking
+
+
+@app.task
+def tend_campaigns() -> None:
+    rounds.tend()
+
+
+@app.task
+def advance_campaigns() -> None:
+    rounds.advance()
+
+
+@app.task
+def send_notices() -> None:
+    rounds.send_notices()
+
+
+@worker_ready.connect
+def tend_at_once(**_: Any) -> None:
+    if not settings.IS_AGENT:
+        waking.wake_round()
