@@ -11,6 +11,7 @@ from provisioning.rules.checks import Check, Result
 from provisioning.rules.observation import Observation
 from provisioning.rules.route import Hop, route
 from provisioning.rules.versions import Series
+from provisioning.workflows.chosen_options import require_allowed_on
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ def way(deployment: Deployment, fcv: str, target: str, accepted: bool) -> tuple[
         raise Refusal("same_version", f"The database already runs {target}.", field="version")
     stones = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
     hops = route(deployment.version, fcv, target, list(stones))
+    require_allowed_on(deployment, [hop.version for hop in hops])
     return hops, checks.path(deployment.version, fcv, hops, accepted)
 
 
