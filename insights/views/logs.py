@@ -1,3 +1,97 @@
-from django.urls import URLPattern
+"""A database's Logs tab."""
 
-urlpatterns: list[URLPattern] = []
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from controlplane.accounts import access
+from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.refusals import Refusal
+from insights.logs import services
+from insights.logs.filters import Filter
+from insights.logs.lines import Entry
+from insights.logs.pages import Stretch
+from insights.views.charts import FRAMED
+from provisioning.models import Database, Member
+
+COMPONENTS = ("ACCESS", "COMMAND", "CONTROL", "ELECTION", "INDEX", "NETWORK", "REPL", "STORAGE", "WRITE")
+SEVERITIES = {"": "Any", "info": "Info or worse", "warning": "Warning or worse", "error": "Error or worse"}
+FILTERS = ("severity", "component", "since", "until", "search")
+
+
+def _text(placeholder: str, **attributes: str) -> forms.CharField:
+    return forms.CharField(required=False, widget=forms.TextInput({"placeholder": placeholder, **attributes}))
+
+
+class FilterForm(forms.Form):
+    search = _text("COLLSCAN orders")
+    severity = forms.CharField(required=False, widget=forms.Select(choices=list(SEVERITIES.items())))
+    component = _text("Any", list="components", autocomplete="off")
+    since = _text("15m, or a time")
+    until = _text("Now")
+
+
+@require_safe
+@never_cache
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database, form = access.fetch(user_of(request), FRAMED, pk), FilterForm(request.GET)
+    context = {"database": database, "tab": "logs", "form": form, "components": COMPONENTS}
+    if form.is_valid():
+        with refusals_in(form):
+            context["members"] = members = services.members_of(database)
+            context["member"] = member = services.chosen(members, request.GET.get("member", ""))
+            before = services.position(request.GET.get("before", ""), "before")
+            context |= _lines(request, database, member, Stretch(before=before))
+            context["is_live"] = not (before or form.cleaned_data["until"])
+    return render(request, "insights/logs.html", context)
+
+
+@require_safe
+@never_cache
+def newer(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """What a live page puts on top, with the element that asks again."""
+    database, after = access.fetch(user_of(request), FRAMED, pk), request.GET.get("after", "")
+    try:
+        stretch = Stretch(after=services.position(after, "after"))
+        context = _lines(request, database, _member(request, database), stretch)
+    except Refusal as refusal:
+        context = {"trouble": refusal, "end": after}
+    member = request.GET.get("member", "")
+    return render(request, "insights/log_news.html", context | {"database": database, "number": member})
+
+
+@require_safe
+def download(request: HttpRequest, pk: UUID) -> HttpResponseBase:
+    database = access.fetch(user_of(request), FRAMED, pk)
+    try:
+        return services.download(database, _member(request, database), _filter(request))
+    except Refusal as refusal:
+        messages.error(request, f"Nothing was downloaded. {refusal}")
+        return redirect(reverse("insights:logs", args=[pk], query=request.GET))
+
+
+def _member(request: HttpRequest, database: Database) -> Member:
+    return services.chosen(services.members_of(database), request.GET.get("member", ""))
+
+
+def _filter(request: HttpRequest) -> Filter:
+    return Filter.typed(**{name: request.GET.get(name, "") for name in FILTERS})
+
+
+def _lines(request: HttpRequest, database: Database, member: Member, stretch: Stretch) -> dict[str, Any]:
+    page = services.look(database, member, stretch, _filter(request))
+    return {"entries": [Entry.of(*line) for line in page.lines], "rest": page.rest, "end": page.end}
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/logs/", tab, name="logs"),
+    path("databases/<uuid:pk>/logs/newer/", newer, name="newer_log_lines"),
+    path("databases/<uuid:pk>/logs/download/", download, name="download_log"),
+]

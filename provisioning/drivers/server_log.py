@@ -1,12 +1,34 @@
-"""What a mongod said before it ended."""
+"""Opening a mongod's log, and what it said before it ended."""
 
+import errno
 import json
+import os
+import stat
 from collections.abc import Iterator
 from itertools import takewhile
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 LISTENING = 23016
 MAX_LENGTH = 700
+
+
+def open_own(path: Path, flags: int = os.O_RDONLY) -> BinaryIO | None:
+    """The folder is the member's and the reader may be root, so only a plain file of the member's opens."""
+    try:
+        folder = path.parent.lstat()
+        # Without O_NONBLOCK, opening a named pipe would wait for ever.
+        descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ELOOP, errno.ENXIO, errno.EISDIR):
+            return None
+        raise
+    found = os.fstat(descriptor)
+    is_plain = stat.S_ISDIR(folder.st_mode) and stat.S_ISREG(found.st_mode) and found.st_nlink == 1
+    if is_plain and found.st_uid == folder.st_uid:
+        return os.fdopen(descriptor, "rb")
+    os.close(descriptor)
+    return None
 
 
 def entries(text: str) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,136 @@
+"""A member's log for pages and the API, on whichever host it is."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from celery.exceptions import CeleryError
+from django.conf import settings
+from django.http import StreamingHttpResponse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.utils.text import slugify
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from controlplane.celery import app
+from controlplane.refusals import Busy, Conflict, Refusal
+from controlplane.text import bare
+from insights.logs.files import Position
+from insights.logs.filters import Filter
+from insights.logs.pages import Page, Stretch, read_page
+from insights.logs.privacy import Audience, Sandbox
+from provisioning.models import Database, Host, Member
+from provisioning.rules.observation import MemberRole
+from provisioning.rules.wording import listed
+from provisioning.workflows.members import mongod_of
+
+HOST_ANSWER_SECONDS = 8
+# Then its size ends a page.
+DOWNLOAD_LINES = 100_000
+# Of the web server's threads. A look can take seconds, and every open page repeats it.
+_readers = threading.Semaphore(4)
+READER_WAIT_SECONDS = 2
+
+
+def members_of(database: Database) -> list[Member]:
+    if not database.deployment.managed:
+        raise Conflict("not_managed", "This database is only watched, so Changeover cannot read its logs.")
+    found = list(database.deployment.members.exclude(host=None).select_related("host"))
+    if not found:
+        raise Conflict("not_ready", "The database has no member yet, and so no log.")
+    return found
+
+
+def chosen(members: Sequence[Member], typed: str) -> Member:
+    """By number or address. By default the primary."""
+    if not (name := bare(typed).lower()):
+        return next((member for member in members if member.role == MemberRole.PRIMARY), members[0])
+    for member in members:
+        if name in (str(member.number), member.address.lower()):
+            return member
+    known = listed([f"{member.number} ({member.address or 'no address yet'})" for member in members])
+    raise Refusal("unknown_member", f"There is no such member. There are: {known}.", field="member")
+
+
+def position(typed: str, field: str) -> str:
+    if (text := bare(typed)) and not Position.parse(text):
+        cause = "This is not a position in a log. Follow the links of an earlier answer."
+        raise Refusal("invalid_cursor", cause, field=field)
+    return text
+
+
+def look(
+    database: Database, member: Member, stretch: Stretch, wanted: Filter, wait: float = READER_WAIT_SECONDS
+) -> Page:
+    if not _readers.acquire(timeout=wait):
+        raise Busy("logs_busy", "Too many logs are being read at once. Try again in a few seconds.")
+    try:
+        if member.host and member.host_id != settings.HOST_ID:
+            return _ask(member.host, database, member, stretch, wanted)
+        return _read_here(database, member, stretch, wanted)
+    finally:
+        _readers.release()
+
+
+def download(database: Database, member: Member, wanted: Filter) -> StreamingHttpResponse:
+    """Oldest first, as far as the log goes now. Trouble after the first page breaks off the transfer."""
+    stretch = Stretch(oldest_first=True, limit=DOWNLOAD_LINES)
+    first = look(database, member, stretch, wanted)
+
+    def chunks(page: Page) -> Iterator[str]:
+        while True:
+            yield "".join(f"{text}\n" for _, text in page.lines)
+            if not page.rest:
+                return
+            rest = replace(stretch, after=page.rest, before=first.end)
+            page = look(database, member, rest, wanted, wait=2 * HOST_ANSWER_SECONDS)
+
+    name = f"{slugify(database.name) or 'database'}-{member.number}-{timezone.now():%Y%m%d-%H%M%S}.log"
+    response = StreamingHttpResponse(chunks(first), content_type="text/plain; charset=utf-8")
+    response["Content-Disposition"] = content_disposition_header(True, name) or ""
+    response["Cache-Control"] = "no-store"
+    return response
+
+
+def answer(database_id: str, member_id: str, stretch: dict[str, Any], wanted: dict[str, Any]) -> dict:
+    """The host's side of `_ask`. Only what the team may see travels."""
+    database = Database.objects.select_related("deployment").filter(pk=database_id).first()
+    member = database.deployment.members.filter(pk=member_id).first() if database else None
+    if not (database and member):
+        return {"trouble": "The member has been removed."}
+    try:
+        return asdict(_read_here(database, member, Stretch(**stretch), Filter(**wanted)))
+    except Conflict as refusal:
+        return {"trouble": str(refusal)}
+
+
+def _read_here(database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+    secrets = (database.deployment.key, *database.users.values_list("password", flat=True))
+    sandbox = Sandbox(database.namespace, database.created_at) if database.is_sandbox else None
+    try:
+        return read_page(mongod_of(member).log, stretch, wanted, Audience(secrets, sandbox))
+    except OSError as error:
+        raise Conflict("log_unreadable", f"The log of {member} cannot be read: {error.strerror}.") from error
+
+
+def _ask(host: Host, database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+    silent = Conflict(
+        "host_silent", f"The host of {member} does not answer, and its log is kept there. Try again later."
+    )
+    if host.is_away:
+        raise silent
+    question = (str(database.pk), str(member.pk), asdict(stretch), asdict(wanted))
+    try:
+        asked = app.send_task(
+            "insights.tasks.read_log", question, queue=host.queue, expires=HOST_ANSWER_SECONDS
+        )
+        answered = asked.get(timeout=HOST_ANSWER_SECONDS)
+        # Or Redis would hold all of a download for a minute.
+        asked.forget()
+    except (CeleryError, OperationalError, RedisError, OSError) as error:
+        raise silent from error
+    if "trouble" in answered:
+        raise Conflict("log_unreadable", answered["trouble"])
+    return Page([(place, text) for place, text in answered["lines"]], answered["rest"], answered["end"])
