@@ -1,0 +1,204 @@
+"""The operations that a database's users are running, and killing one.
+
+MongoDB lets every user list and kill its own operations. So this logs in as each of the database's users
+in turn, and the server itself keeps all other operations out of sight and out of reach.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+import pymongo
+from bson import json_util
+from pymongo.errors import OperationFailure, PyMongoError
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict
+from controlplane.text import bare, one_line
+from insights import client_shelf
+from insights.as_customer import LOGIN_REFUSED, NOT_ALLOWED, require_reachable
+from insights.logs.lines import within
+from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Client, Document, Endpoint
+from provisioning.models import Database, Member
+
+MOST_SHOWN = 100
+MAX_COMMAND_LENGTH = 1000
+# What drivers add to every command.
+_ROUTINE = ("lsid", "$db", "$clusterTime", "$readPreference", "txnNumber")
+
+
+@dataclass(frozen=True)
+class Running:
+    id: str
+    member: str
+    user: str
+    kind: str
+    collection: str
+    seconds: float
+    client: str
+    application: str
+    plan: str
+    command: str
+    progress: str
+    waits_for_lock: bool
+    is_ending: bool
+    opid: int
+    # Logged in as its user.
+    endpoint: Endpoint = field(repr=False)
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} on {self.collection}" if self.collection else self.kind
+
+
+@dataclass(frozen=True)
+class Activity:
+    # The longest first.
+    operations: list[Running]
+    truncated: bool
+    # The addresses of members that did not answer.
+    silent: list[str]
+
+
+def activity_of(database: Database) -> Activity:
+    require_reachable(database)
+    members = _data_members(database)
+    # Side by side, so that members which hang cost one timeout in all.
+    with ThreadPoolExecutor(max(len(members), 1)) as pool:
+        answers = list(pool.map(partial(_running_on, logins=_logins(database)), members))
+    found = sorted((one for answer in answers for one in answer or ()), key=lambda one: -one.seconds)
+    silent = [member.address for member, answer in zip(members, answers, strict=True) if answer is None]
+    return Activity(found[:MOST_SHOWN], len(found) > MOST_SHOWN, silent)
+
+
+def kill(user: User, database: Database, operation_id: str) -> Running:
+    """The server ends it at its next chance."""
+    require_reachable(database)
+    operation = _find(database, bare(operation_id).lower())
+    try:
+        with _logged_in(operation.endpoint) as client:
+            client.admin.command("killOp", op=operation.opid)
+    except OperationFailure as error:
+        # That is also its answer if the operation has ended in the meantime.
+        raise (_ended() if error.code == NOT_ALLOWED else _silent(operation.member)) from error
+    except PyMongoError as error:
+        raise _silent(operation.member) from error
+    # Without the command, which holds the customer's data.
+    told = {name: getattr(operation, name) for name in ("member", "user", "kind", "collection", "seconds")}
+    Event.objects.create(
+        team_id=database.team_id,
+        database_id=database.pk,
+        actor=user,
+        kind="running_operation.killed",
+        message=f"Killed {operation.user}'s {operation.title} in {database} after {operation.seconds:.0f} s.",
+        data=told,
+    )
+    return operation
+
+
+def _find(database: Database, operation_id: str) -> Running:
+    for member in _data_members(database):
+        if operation_id.startswith(f"{member.number}-"):
+            if (running := _running_on(member, _logins(database))) is None:
+                raise _silent(member.address)
+            if found := next((one for one in running if one.id == operation_id), None):
+                return found
+    raise _ended()
+
+
+def _ended() -> Conflict:
+    return Conflict("not_running", "No such operation is running in this database. It may have ended.")
+
+
+def _silent(address: str) -> Conflict:
+    return Conflict("member_silent", f"{address} does not answer. Try again in a few seconds.")
+
+
+def _data_members(database: Database) -> list[Member]:
+    return [member for member in database.deployment.members.exclude(address="") if not member.seat.arbiter]
+
+
+def _logins(database: Database) -> list[dict[str, str]]:
+    source = {"authSource": database.namespace, "authMechanism": "SCRAM-SHA-256"}
+    return [{"username": user.username, "password": user.password} | source for user in database.users.all()]
+
+
+def _running_on(member: Member, logins: Sequence[dict[str, str]]) -> list[Running] | None:
+    """None if it does not answer."""
+    found = []
+    for login in logins:
+        endpoint = Endpoint(member.address, tuple(login.items()))
+        try:
+            found += [_described(op, member, endpoint, login["username"]) for op in _own_operations(endpoint)]
+        except PyMongoError as error:
+            # A user that a delayed member does not have yet runs nothing there.
+            if getattr(error, "code", None) != LOGIN_REFUSED:
+                return None
+    return found
+
+
+def _own_operations(endpoint: Endpoint) -> list[Document]:
+    pipeline: list[Document] = [
+        {"$currentOp": {"allUsers": False, "idleSessions": False, "truncateOps": True}},
+        # The server's threads that work for a user have no connection. A copy logs in as a user too.
+        {"$match": {"connectionId": {"$exists": True}, "opid": {"$exists": True}}},
+        {"$match": {"appName": {"$ne": APP_NAME}, "command.maxAwaitTimeMS": {"$exists": False}}},
+        {"$sort": {"microsecs_running": -1}},
+        {"$limit": MOST_SHOWN + 1},
+    ]
+    with _logged_in(endpoint) as client:
+        return list(client.admin.aggregate(pipeline, batchSize=MOST_SHOWN + 1))
+
+
+@contextmanager
+def _logged_in(endpoint: Endpoint) -> Iterator[Client]:
+    """A client that failed is not kept, so the next look logs in afresh."""
+    client = client_shelf.take(endpoint) or client_shelf.make(endpoint)
+    try:
+        with pymongo.timeout(TIMEOUT_SECONDS):
+            yield client
+    except BaseException:
+        client_shelf.discard(client)
+        raise
+    client_shelf.put_back(endpoint, client)
+
+
+def _described(op: Document, member: Member, endpoint: Endpoint, username: str) -> Running:
+    # A restarted server counts operations and connections from the start, but the client's port is another.
+    identity = hashlib.sha256(f"{op['opid']} {op['connectionId']} {op.get('client')}".encode()).hexdigest()
+    body = within(op, "cursor", "originatingCommand") or op.get("command", {})
+    collection = op.get("ns", "").partition(".")[2]
+    return Running(
+        id=f"{member.number}-{identity[:16]}",
+        member=member.address,
+        user=username,
+        kind=_kind(op),
+        collection="" if collection.startswith("$") else one_line(collection),
+        seconds=op.get("microsecs_running", 0) / 1e6,
+        client=op.get("client", ""),
+        application=one_line(op.get("appName", "")),
+        plan=op.get("planSummary", ""),
+        command=_as_text(body),
+        progress=op.get("msg", ""),
+        waits_for_lock=op.get("waitingForLock", False),
+        is_ending=op.get("killPending", False),
+        opid=op["opid"],
+        endpoint=endpoint,
+    )
+
+
+def _kind(op: Document) -> str:
+    names = {"query": "find", "getmore": "getMore", "remove": "delete"}
+    first = next(iter(op.get("command", {})), "$")
+    if op.get("op") == "command" and not first.startswith("$"):
+        return one_line(first)
+    return names.get(op.get("op", ""), op.get("op", "command"))
+
+
+def _as_text(body: Document) -> str:
+    kept = {name: value for name, value in body.items() if name not in _ROUTINE}
+    text = body.get("$truncated") or json_util.dumps(kept, ensure_ascii=False)
+    return text if len(text) <= MAX_COMMAND_LENGTH else f"{text[:MAX_COMMAND_LENGTH]}…"
