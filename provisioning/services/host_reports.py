@@ -114,6 +114,8 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "It is out of service, and goes once its database is deleted."
     if deployment.topology == Topology.REPLICA_SET and not is_loopback(member.address):
         return ""
+    if host.written_off_at and deployment.is_shared:
+        return "Recover its sandboxes from a backup, then delete it and decline the last backup."
     if host.written_off_at:
         return "No other member has its data. Restore a backup, then delete it and decline the last backup."
     if deployment.is_shared:

@@ -41,6 +41,15 @@ def led_here() -> QuerySet[Deployment]:
     return here.alias(first_host=Subquery(first)).filter(first_host=settings.HOST_ID)
 
 
+def out_of_reach(deployment: Deployment) -> list[str]:
+    """The addresses of the members on silent hosts. They may serve, but their files cannot be had."""
+    return list(deployment.members.filter(host__in=Host.objects.away()).values_list("address", flat=True))
+
+
+def away_queues() -> list[str]:
+    return [host.queue for host in Host.objects.away()]
+
+
 def silence_of(host: Host) -> str:
     """For customers."""
     if host.written_off_at:
