@@ -115,11 +115,14 @@ class Recovery:
         return {} if is_early else {"allowDocumentsGreaterThanMaxUserSize": True}
 
     def _captured(self, orders: dict[str, Any]) -> Iterator[RawBSONDocument]:
-        until = datetime.fromisoformat(orders["until"])
+        until, reached = datetime.fromisoformat(orders["until"]), None
         for number, (name, sha256) in enumerate(orders["slices"], 1):
             self.shift.say(f"reading part {number:,} of {len(orders['slices']):,} of the oplog")
             for entry in oplog.entries_in(zstandard.decompress(store.get(name, sha256))):
                 if entry["wall"] > until:
                     return
-                yield entry
+                # Slices overlap where one host took the capture over from another.
+                if reached is None or entry["ts"] > reached:
+                    reached = entry["ts"]
+                    yield entry
         raise Refusal("check_failed", "The captured oplog ends before the time that was asked for.")

@@ -6,16 +6,15 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
 
 from controlplane.accounts.models import Event
 from provisioning.drivers import connections
-from provisioning.models import Deployment, DeploymentState, Member, Operation, OperationState
+from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
 from provisioning.rules.observation import MemberRole
-from provisioning.workflows import loans, members
+from provisioning.workflows import hosts, loans, members
 
 logger = logging.getLogger(__name__)
 
@@ -89,11 +88,12 @@ def _tell_restarted(member: Member, last_words: str) -> None:
 
 def return_forgotten_loans() -> None:
     """Those that an operation could not give back when it ended or paused, such as without a primary."""
+    if not Loan.objects.exists():
+        return
     running = Operation.objects.on_members().filter(state=OperationState.RUNNING)
-    first_host = Member.objects.filter(deployment=OuterRef("pk")).values("host")[:1]
     idle = (
-        Deployment.objects.alias(first_host=Subquery(first_host))
-        .filter(state=DeploymentState.READY, loans__isnull=False, first_host=settings.HOST_ID)
+        hosts.led_here()
+        .filter(state=DeploymentState.READY, loans__isnull=False)
         .exclude(pk__in=running.values("deployment"))
     )
     for deployment in idle.distinct():
