@@ -11,7 +11,7 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from provisioning.models.catalogue import Channel, Plan, Source, Version
+from provisioning.models.catalogue import Channel, Source, Version
 from provisioning.services import catalogue_edits
 
 ORIGIN = ["url", "sha256", "folder"]
@@ -98,23 +98,6 @@ class VersionViewSet(ReadOnlyModelViewSet):
         return serializer.validated_data
 
 
-class PlanSerializer(serializers.ModelSerializer):
-    class Meta:
-        model = Plan
-        fields = ["slug", "name", "description", "topology", "members", "memory_mb", "storage_gb"]
-
-
-class PlanViewSet(ReadOnlyModelViewSet):
-    """What a database can be ordered as."""
-
-    queryset = Plan.objects.all()
-    serializer_class = PlanSerializer
-    ordering = ("id",)
-    lookup_field = "slug"
-    lookup_value_regex = "[-a-z0-9_]+"
-
-
 router = SimpleRouter()
 router.register("versions", VersionViewSet)
-router.register("plans", PlanViewSet)
 urlpatterns = router.urls

@@ -1,3 +1,107 @@
-from django.urls import URLPattern
+"""Plans, and moving a database to another."""
 
-urlpatterns: list[URLPattern] = []
+from typing import Any, cast
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.decorators import action
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+from rest_framework.viewsets import ReadOnlyModelViewSet
+
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer, require_no_fields
+from provisioning.api.requests import SeatSerializer
+from provisioning.api.starting import start, starts_work, validated
+from provisioning.models import Database, Plan, Topology
+from provisioning.rules.layout import MAX_MEMBERS
+from provisioning.services import plan_changes, plan_edits
+
+
+class PlanSerializer(serializers.ModelSerializer):
+    """Sizes are per member, and prices dollars a month."""
+
+    class Meta:
+        model = Plan
+        fields = ["slug", *plan_edits.LABELS]
+
+
+class NewPlanSerializer(StrictSerializer):
+    slug = serializers.CharField(max_length=80)
+    name = serializers.CharField(max_length=80)
+    description = serializers.CharField(max_length=300, required=False, allow_blank=True)
+    topology = serializers.ChoiceField(Topology.choices)
+    members = serializers.ListField(child=SeatSerializer(), required=False, max_length=MAX_MEMBERS)
+    sandboxes = serializers.IntegerField(required=False, help_text="How many share one server. 0: none do.")
+    memory_mb = serializers.IntegerField()
+    cpu_weight = serializers.IntegerField(required=False, help_text="100 is an ordinary process's.")
+    io_mb_per_second = serializers.IntegerField(required=False, help_text="0 is no limit.")
+    storage_gb = serializers.FloatField()
+    price = serializers.DecimalField(9, 2)
+    price_per_extra_gb = serializers.DecimalField(9, 2, required=False)
+    channels = serializers.ListField(child=serializers.CharField(max_length=40), required=False, max_length=9)
+
+
+class PlanEditSerializer(NewPlanSerializer):
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = {name: field for name, field in super().get_fields().items() if name != "slug"}
+        for field in fields.values():
+            field.required = False
+        return fields
+
+
+class PlanViewSet(ReadOnlyModelViewSet):
+    """What a database can be ordered as. Only operators change it."""
+
+    queryset = Plan.objects.all()
+    serializer_class = PlanSerializer
+    ordering = ("id",)
+    lookup_field = "slug"
+    lookup_value_regex = "[-a-z0-9_]+"
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if request.method not in SAFE_METHODS:
+            require_operator(cast(User, request.user))
+
+    @extend_schema(request=NewPlanSerializer)
+    def create(self, request: Request) -> Response:
+        plan = plan_edits.add_plan(cast(User, request.user), **validated(request, NewPlanSerializer))
+        return Response(PlanSerializer(plan).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=PlanEditSerializer)
+    def partial_update(self, request: Request, slug: str) -> Response:
+        """Prices hold from now on for all its databases. These keep their size and their members."""
+        plan = plan_edits.edit_plan(cast(User, request.user), slug, **validated(request, PlanEditSerializer))
+        return Response(PlanSerializer(plan).data)
+
+    def destroy(self, request: Request, slug: str) -> Response:
+        """Only a plan that no database has ever had."""
+        require_no_fields(request)
+        plan_edits.delete_plan(cast(User, request.user), slug)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+class ChangePlanSerializer(StrictSerializer):
+    plan = serializers.CharField(max_length=80, help_text="A plan's slug.")
+
+
+class ChangePlanViewSet(TeamViewSet):
+    queryset = Database.objects.live()
+
+    @starts_work(ChangePlanSerializer)
+    @action(detail=True, methods=["post"], url_path="change-plan")
+    def change_plan(self, request: Request, **_: Any) -> Response:
+        """Resize the running members to another plan of the same layout, with no restart."""
+        database, given = self.get_object(), validated(request, ChangePlanSerializer)
+        return start(request, lambda by: plan_changes.change_plan(by, database, **given))
+
+
+router = SimpleRouter()
+router.register("plans", PlanViewSet)
+router.register("databases", ChangePlanViewSet, basename="plan-change")
+urlpatterns = router.urls

@@ -5,6 +5,7 @@ from decimal import Decimal
 from django.db import models
 
 from provisioning.models.deployments import Sized, Topology
+from provisioning.rules.prices import Terms, dollars
 
 
 class Channel(models.TextChoices):
@@ -57,6 +58,10 @@ class Priced(models.Model):
     class Meta:
         abstract = True
 
+    @property
+    def terms(self) -> Terms:
+        return Terms(self.price, self.storage_gb, self.price_per_extra_gb)
+
 
 class Plan(Sized, Priced):
     slug = models.SlugField(unique=True)
@@ -79,3 +84,9 @@ class Plan(Sized, Priced):
     @property
     def is_shared(self) -> bool:
         return self.sandboxes > 0
+
+    @property
+    def offer(self) -> str:
+        included = f"{dollars(self.price)} a month with {self.storage_gb:,g} GB"
+        is_metered = self.price_per_extra_gb and not self.is_shared
+        return f"{included}, then {dollars(self.price_per_extra_gb)} per GB" if is_metered else included

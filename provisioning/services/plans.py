@@ -1,12 +1,17 @@
 """What a typed plan means, and what a plan and a team's limit allow."""
 
-from controlplane.accounts.models import Team
+from django.db import transaction
+
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import Event, Team, User
 from controlplane.accounts.services import teams
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from provisioning.models import Channel, Database, Deployment, Plan, Version
 from provisioning.models.databases import DatabaseQuerySet
 from provisioning.rules.wording import counted, listed
+
+HIGHEST_LIMIT = 1_000_000
 
 
 def resolve(typed: str, field: str = "plan") -> Plan:
@@ -49,3 +54,17 @@ def require_room(team: Team) -> None:
     if limit is not None and counted_databases().filter(team=team).count() >= limit:
         cause = f"The team has reached its limit of {counted(limit, 'database')}."
         raise Conflict("database_limit", f"{cause} Delete one, or ask an operator to raise the limit.")
+
+
+@transaction.atomic
+def set_limit(actor: User, team: Team, database_limit: int | None) -> None:
+    """None lifts it. A team that has more than its new limit keeps them all."""
+    require_operator(actor)
+    if database_limit is not None and not 0 <= database_limit <= HIGHEST_LIMIT:
+        raise Refusal("invalid_limit", f"A limit is from 0 to {HIGHEST_LIMIT:,}.", field="database_limit")
+    before, team.database_limit = teams.lock(team).database_limit, database_limit
+    if before != database_limit:
+        team.save(update_fields=["database_limit"])
+        old, new = ("none" if limit is None else f"{limit:,}" for limit in (before, database_limit))
+        message = f"Changed the team's limit on databases from {old} to {new}."
+        Event.objects.create(team=team, actor=actor, kind="team.limit_changed", message=message)

@@ -1,0 +1,108 @@
+"""What a database costs in a month: its plans by the second, and its extra storage by each day's peak."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Decimal
+from itertools import pairwise
+from typing import TypeVar
+
+from controlplane.refusals import Refusal
+from controlplane.text import bare
+from provisioning.rules.prices import Terms
+
+CENT, INSTANT = Decimal("0.01"), timedelta(microseconds=1)
+FOR_EVER = datetime.max.replace(tzinfo=UTC)
+Value = TypeVar("Value")
+# Each value with the moment at which it ended, in order. The last is FOR_EVER.
+History = Sequence[tuple[datetime, Value]]
+
+
+@dataclass(frozen=True)
+class Month:
+    """In UTC."""
+
+    start: datetime
+
+    @classmethod
+    def of(cls, moment: datetime) -> "Month":
+        return cls(datetime.combine(moment.astimezone(UTC).date().replace(day=1), time(), UTC))
+
+    @classmethod
+    def typed(cls, text: str, now: datetime) -> "Month":
+        """Nothing means this one."""
+        if not bare(text):
+            return cls.of(now)
+        match = re.fullmatch(r"(2\d{3})[-/](0?[1-9]|1[0-2])", bare(text), re.ASCII)
+        if not match or (start := datetime(int(match[1]), int(match[2]), 1, tzinfo=UTC)) > now:
+            raise Refusal("invalid_month", f"Give a month up to {cls.of(now)}, written so.", field="month")
+        return cls(start)
+
+    @property
+    def end(self) -> datetime:
+        return Month.of(self.start + timedelta(days=31)).start
+
+    @property
+    def previous(self) -> "Month":
+        return Month.of(self.start - INSTANT)
+
+    def share(self, start: datetime, end: datetime) -> Decimal:
+        return Decimal((end - start) // INSTANT) / ((self.end - self.start) // INSTANT)
+
+    def __str__(self) -> str:
+        return f"{self.start:%Y-%m}"
+
+
+@dataclass(frozen=True)
+class Line:
+    """A stretch on one plan at one price."""
+
+    plan: str
+    start: datetime
+    end: datetime
+    terms: Terms
+    plan_cost: Decimal
+    storage_cost: Decimal
+
+    @property
+    def cost(self) -> Decimal:
+        return self.plan_cost + self.storage_cost
+
+
+def lines(
+    month: Month,
+    start: datetime,
+    end: datetime,
+    plans: History[str],
+    prices: Mapping[str, History[Terms]],
+    stored_on: Callable[[date], int] | None,
+) -> list[Line]:
+    """Of a database that lived from `start` to `end`. No `stored_on` means that it never held any extra."""
+    found = []
+    for on, off, plan in _within(plans, max(start, month.start), min(end, month.end)):
+        for since, until, terms in _within(prices[plan], on, off):
+            gb = _extra_gb_months(month, since, until, terms, stored_on) if stored_on else Decimal(0)
+            costs = _cents(terms.price * month.share(since, until)), _cents(gb * terms.price_per_extra_gb)
+            found.append(Line(plan, since, until, terms, *costs))
+    return found
+
+
+def _within(history: History[Value], start: datetime, end: datetime) -> Iterator[tuple[datetime, datetime, Value]]:
+    for until, value in history:
+        if start < min(until, end):
+            yield start, min(until, end), value
+            start = until
+
+
+def _extra_gb_months(
+    month: Month, start: datetime, end: datetime, terms: Terms, stored_on: Callable[[date], int]
+) -> Decimal:
+    midnights = (month.start + timedelta(days=day) for day in range(31))
+    cuts = [start, *(midnight for midnight in midnights if start < midnight < end), end]
+    days = (terms.extra_gb(stored_on(a.astimezone(UTC).date())) * month.share(a, b) for a, b in pairwise(cuts))
+    return sum(days, Decimal(0))
+
+
+def _cents(amount: Decimal) -> Decimal:
+    return amount.quantize(CENT, ROUND_HALF_UP)

@@ -1,0 +1,132 @@
+"""When a database moves to the next larger or smaller plan."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from enum import StrEnum
+
+from provisioning.rules.options import CACHE, defaults
+from provisioning.rules.sizes import GIGABYTE
+
+MEGABYTE = 2**20
+# After a longer time without a look, nothing is known to have lasted.
+LONGEST_GAP = timedelta(minutes=5)
+IDLE_DOCUMENTS_PER_SECOND = 10
+
+
+class Strain(StrEnum):
+    PRESSED = "pressed"
+    EASY = "easy"
+    NEITHER = "neither"
+
+
+@dataclass(frozen=True)
+class Load:
+    """One member's means over the last minute or so. Sizes are bytes, and rates per second."""
+
+    cache_size: float
+    cache_used: float
+    cache_dirty: float
+    cache_reads: float
+    resident_memory: float
+    queued_operations: float
+    cpu_share: float
+    inserts: float
+    scanned: float
+
+    def why_pressed(self, memory_mb: int) -> str | None:
+        """A full cache is no sign: WiredTiger keeps it at 80% for any data that is larger."""
+        signs = {
+            "has read more than its whole cache from disk every minute": self.cache_reads * 60 > self.cache_size,
+            "has had more writes in its cache than it could store": self.cache_dirty > 0.15 * self.cache_size,
+            "has used over 90% of its memory": self.resident_memory > 0.9 * memory_mb * MEGABYTE,
+            "has had ten or more operations waiting": self.queued_operations >= 10,
+        }
+        return next((sign for sign, holds in signs.items() if holds), None)
+
+    def would_fit(self, memory_mb: int) -> bool:
+        """With room to spare. A cache never empties by itself, so an idle member's says nothing."""
+        fits = (
+            self.cache_used < 0.7 * defaults(memory_mb, False)[CACHE] * GIGABYTE
+            and self.resident_memory < 0.7 * memory_mb * MEGABYTE
+        )
+        return self.cpu_share < 0.25 and (fits or self.inserts + self.scanned < IDLE_DOCUMENTS_PER_SECOND)
+
+
+@dataclass(frozen=True)
+class Rung:
+    """A plan that the members can be given as they run."""
+
+    slug: str
+    memory_mb: int
+    price: Decimal
+    # With the storage that this database holds.
+    monthly: Decimal
+
+
+@dataclass(frozen=True)
+class Ladder:
+    rungs: Sequence[Rung]
+    present: Rung
+    smallest: Rung
+    largest: Rung
+
+    @property
+    def allowed(self) -> list[Rung]:
+        """The price bounds it too, since operators can add a plan between two others."""
+        lowest, highest = self.smallest.memory_mb, self.largest.memory_mb
+        return [r for r in self.rungs if lowest <= r.memory_mb <= highest and r.price <= self.largest.price]
+
+    @property
+    def up(self) -> Rung | None:
+        larger = (rung for rung in self.allowed if rung.memory_mb > self.present.memory_mb)
+        return min(larger, key=lambda rung: (rung.memory_mb, rung.monthly), default=None)
+
+    @property
+    def down(self) -> Rung | None:
+        """Extra storage can make a smaller plan the dearer one."""
+        now = self.present
+        smaller = (rung for rung in self.allowed if rung.memory_mb < now.memory_mb and rung.monthly < now.monthly)
+        return min(smaller, key=lambda rung: (-rung.memory_mb, rung.monthly), default=None)
+
+
+@dataclass(frozen=True)
+class Streak:
+    strain: Strain
+    since: datetime
+    looked_at: datetime
+
+    def continued(self, strain: Strain, now: datetime) -> "Streak":
+        goes_on = strain == self.strain and now - self.looked_at <= LONGEST_GAP
+        return Streak(strain, self.since if goes_on else now, now)
+
+
+@dataclass(frozen=True)
+class Patience:
+    grow_after: timedelta
+    shrink_after: timedelta
+    cool_down: timedelta
+
+
+def strain_of(loads: Sequence[Load | None], ladder: Ladder) -> Strain:
+    """One member is enough to grow. To shrink takes all, and None is one of which nothing is known."""
+    if any(load and load.why_pressed(ladder.present.memory_mb) for load in loads):
+        return Strain.PRESSED
+    down = ladder.down
+    is_easy = down and loads and all(load and load.would_fit(down.memory_mb) for load in loads)
+    return Strain.EASY if is_easy else Strain.NEITHER
+
+
+def is_due(streak: Streak, patience: Patience, changed_at: datetime | None) -> bool:
+    """`changed_at` is when the last change of plan ended, whoever asked for it and however it went."""
+    now = streak.looked_at
+    if streak.strain == Strain.NEITHER or (changed_at and now < changed_at + patience.cool_down):
+        return False
+    needed = patience.grow_after if streak.strain == Strain.PRESSED else patience.shrink_after
+    # What came before it was the strain on another size.
+    return now - max(streak.since, changed_at or streak.since) >= needed
+
+
+def target(streak: Streak, ladder: Ladder) -> Rung | None:
+    return {Strain.PRESSED: ladder.up, Strain.EASY: ladder.down}.get(streak.strain)

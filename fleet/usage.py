@@ -1,0 +1,138 @@
+"""What teams use and what it costs, in the same few queries however many there are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Sum
+from django.utils import timezone
+
+from controlplane.accounts.models import Team
+from fleet.rules import cost
+from fleet.rules.cost import FOR_EVER, History, Line, Month
+from provisioning.models import Database, FormerPlan, FormerPrice, Operation, OperationState, Plan, StoragePeak
+from provisioning.models.operations import CREATES
+from provisioning.rules.prices import Terms
+from provisioning.rules.sizes import GIGABYTE
+from provisioning.services.plans import counted_databases
+
+NOTHING = Decimal("0.00")
+# Model instances would cost several times as much.
+COLUMNS = ("id", "team_id", "plan__slug", "plan__storage_gb", "stored_bytes", "created_at", "deleted_at")
+
+
+@dataclass(frozen=True)
+class Charge:
+    team_id: UUID
+    lines: list[Line]
+    # By the month's end, if it stays as it is.
+    expected: Decimal
+
+    @property
+    def cost(self) -> Decimal:
+        return sum((line.cost for line in self.lines), NOTHING)
+
+
+@dataclass
+class Statement:
+    team: Team
+    month: Month
+    # These two are as of now, whatever the month.
+    databases: int = 0
+    stored_bytes: int = 0
+    cost: Decimal = NOTHING
+    expected: Decimal = NOTHING
+
+
+def hosted_in(month: Month) -> QuerySet[Database]:
+    """Not watched ones, a rehearsal's copies, or those that could not be created."""
+    ended = (OperationState.FAILED, OperationState.CANCELLED)
+    unmade = Operation.objects.filter(database=OuterRef("pk"), kind__in=CREATES, state__in=ended)
+    return (
+        Database.objects.filter(plan__isnull=False, is_scratch=False, created_at__lt=month.end)
+        .filter(Q(deleted_at=None) | Q(deleted_at__gt=month.start), ~Exists(unmade))
+        .exclude(is_sandbox=False, deployment__is_shared=True)
+    )
+
+
+def statements(teams: Sequence[Team], month: Month) -> list[Statement]:
+    found = {team.pk: Statement(team, month) for team in teams}
+    totals = counted_databases().filter(team__in=found).values_list("team")
+    for team_id, number, size in totals.annotate(Count("pk"), Sum("stored_bytes")):
+        found[team_id].databases, found[team_id].stored_bytes = number, size
+    priced = Q(price__gt=0) | Q(price_per_extra_gb__gt=0)
+    ever_priced = Plan.objects.filter(priced | Q(pk__in=FormerPrice.objects.filter(priced).values("plan")))
+    moved = FormerPlan.objects.filter(database=OuterRef("pk"))
+    paid = hosted_in(month).filter(Q(plan__in=ever_priced) | Exists(moved), team__in=found)
+    for charge in charges(paid, month).values():
+        found[charge.team_id].cost += charge.cost
+        found[charge.team_id].expected += charge.expected
+    return list(found.values())
+
+
+def with_charges(page: Iterable[Database], month: Month) -> list[tuple[Database, Charge]]:
+    rows = list(page)
+    found = charges(Database.objects.filter(pk__in=[row.pk for row in rows]), month)
+    return [(row, found[row.pk]) for row in rows]
+
+
+def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
+    now, rows = timezone.now(), list(databases.values_list(*COLUMNS, named=True))
+    plans, peaks = defaultdict(list), defaultdict[UUID, dict[date, int]](dict)
+    former = FormerPlan.objects.filter(database__in=databases, until__gt=month.start).order_by("until")
+    for pk, until, slug in former.values_list("database", "until", "plan__slug"):
+        plans[pk].append((until, slug))
+    days = StoragePeak.objects.filter(database__in=databases, day__range=(month.start.date(), month.end.date()))
+    for pk, day, size in days.values_list("database", "day", "stored_bytes"):
+        peaks[pk][day] = size
+    prices = _prices_since(month.start)
+    return {row.id: _charge(row, month, now, plans[row.id], prices, peaks[row.id]) for row in rows}
+
+
+def _prices_since(start: datetime) -> dict[str, History[Terms]]:
+    prices = defaultdict(list)
+    for former in FormerPrice.objects.filter(until__gt=start).select_related("plan").order_by("until"):
+        prices[former.plan.slug].append((former.until, former.terms))
+    return {plan.slug: [*prices[plan.slug], (FOR_EVER, plan.terms)] for plan in Plan.objects.all()}
+
+
+def _charge(
+    row: Any,
+    month: Month,
+    now: datetime,
+    former_plans: History[str],
+    prices: dict[str, History[Terms]],
+    peaks: dict[date, int],
+) -> Charge:
+    today = now.astimezone(UTC).date()
+    held = 0 if row.deleted_at or row.stored_bytes <= row.plan__storage_gb * GIGABYTE else row.stored_bytes
+
+    def stored_on(day: date) -> int:
+        return max(peaks.get(day, 0), held if day >= today else 0)
+
+    def until(end: datetime) -> list[Line]:
+        plans = [*former_plans, (FOR_EVER, row.plan__slug)]
+        stored = stored_on if peaks or held else None
+        return cost.lines(month, row.created_at, row.deleted_at or end, plans, prices, stored)
+
+    return Charge(row.team_id, until(now), sum((line.cost for line in until(month.end)), NOTHING))
+
+
+def record_storage_peaks() -> None:
+    """One query, unless a database holds more than its plan includes and than it has held today."""
+    today = timezone.now().astimezone(UTC).date()
+    known = StoragePeak.objects.filter(database=OuterRef("pk"), day=today, stored_bytes__gte=OuterRef("stored_bytes"))
+    over = Database.objects.live().filter(
+        ~Exists(known), plan__price_per_extra_gb__gt=0, stored_bytes__gt=F("plan__storage_gb") * GIGABYTE
+    )
+    peaks = [
+        StoragePeak(database_id=pk, day=today, stored_bytes=size)
+        for pk, size in over.values_list("pk", "stored_bytes")
+    ]
+    StoragePeak.objects.bulk_create(
+        peaks, 1000, update_conflicts=True, unique_fields=["database", "day"], update_fields=["stored_bytes"]
+    )
