@@ -14,7 +14,15 @@ from django.utils import timezone
 from controlplane.accounts.models import Team
 from fleet.rules import cost
 from fleet.rules.cost import FOR_EVER, History, Line, Month
-from provisioning.models import Database, FormerPlan, FormerPrice, Operation, OperationState, Plan, StoragePeak
+from provisioning.models import (
+    Database,
+    FormerPlan,
+    FormerPrice,
+    Operation,
+    OperationState,
+    Plan,
+    StoragePeak,
+)
 from provisioning.models.operations import CREATES
 from provisioning.rules.prices import Terms
 from provisioning.rules.sizes import GIGABYTE
@@ -86,7 +94,9 @@ def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
     former = FormerPlan.objects.filter(database__in=databases, until__gt=month.start).order_by("until")
     for pk, until, slug in former.values_list("database", "until", "plan__slug"):
         plans[pk].append((until, slug))
-    days = StoragePeak.objects.filter(database__in=databases, day__range=(month.start.date(), month.end.date()))
+    days = StoragePeak.objects.filter(
+        database__in=databases, day__range=(month.start.date(), month.end.date())
+    )
     for pk, day, size in days.values_list("database", "day", "stored_bytes"):
         peaks[pk][day] = size
     prices = _prices_since(month.start)
@@ -125,7 +135,9 @@ def _charge(
 def record_storage_peaks() -> None:
     """One query, unless a database holds more than its plan includes and than it has held today."""
     today = timezone.now().astimezone(UTC).date()
-    known = StoragePeak.objects.filter(database=OuterRef("pk"), day=today, stored_bytes__gte=OuterRef("stored_bytes"))
+    known = StoragePeak.objects.filter(
+        database=OuterRef("pk"), day=today, stored_bytes__gte=OuterRef("stored_bytes")
+    )
     over = Database.objects.live().filter(
         ~Exists(known), plan__price_per_extra_gb__gt=0, stored_bytes__gt=F("plan__storage_gb") * GIGABYTE
     )

@@ -73,7 +73,11 @@ def _follow(row: Any, plans: Sequence[Plan], loads: Mapping[UUID, Load], now: da
         signs = (loads[m.pk].why_pressed(ladder.present.memory_mb) for m in holders if m.pk in loads)
         sign = next(filter(None, signs), None)
         what = f"a member of {row.database} {sign}" if sign else f"{row.database} has had room to spare"
-        _act(row, scaling.target(streak, ladder), f"For {duration((now - streak.since).total_seconds())}, {what}.")
+        _act(
+            row,
+            scaling.target(streak, ladder),
+            f"For {duration((now - streak.since).total_seconds())}, {what}.",
+        )
     return False
 
 
@@ -110,6 +114,8 @@ def _ask(database: Database, target: Rung, why: str) -> str:
         operation = plan_changes.change_plan(Requester(None), database, target.slug)
     except Refusal as refusal:
         return str(refusal)
-    message = f"{why} Autoscaling moves it to the plan {target.slug}, with {target.memory_mb:,} MB per member."
+    message = (
+        f"{why} Autoscaling moves it to the plan {target.slug}, with {target.memory_mb:,} MB per member."
+    )
     bounds.tell(database, "resized", message, operation_id=operation.pk, data={"plan": target.slug})
     return ""

@@ -88,7 +88,9 @@ def lines(
     return found
 
 
-def _within(history: History[Value], start: datetime, end: datetime) -> Iterator[tuple[datetime, datetime, Value]]:
+def _within(
+    history: History[Value], start: datetime, end: datetime
+) -> Iterator[tuple[datetime, datetime, Value]]:
     for until, value in history:
         if start < min(until, end):
             yield start, min(until, end), value
@@ -100,7 +102,9 @@ def _extra_gb_months(
 ) -> Decimal:
     midnights = (month.start + timedelta(days=day) for day in range(31))
     cuts = [start, *(midnight for midnight in midnights if start < midnight < end), end]
-    days = (terms.extra_gb(stored_on(a.astimezone(UTC).date())) * month.share(a, b) for a, b in pairwise(cuts))
+    days = (
+        terms.extra_gb(stored_on(a.astimezone(UTC).date())) * month.share(a, b) for a, b in pairwise(cuts)
+    )
     return sum(days, Decimal(0))
 
 

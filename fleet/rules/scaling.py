@@ -38,7 +38,8 @@ class Load:
     def why_pressed(self, memory_mb: int) -> str | None:
         """A full cache is no sign: WiredTiger keeps it at 80% for any data that is larger."""
         signs = {
-            "has read more than its whole cache from disk every minute": self.cache_reads * 60 > self.cache_size,
+            "has read more than its whole cache from disk every minute": self.cache_reads * 60
+            > self.cache_size,
             "has had more writes in its cache than it could store": self.cache_dirty > 0.15 * self.cache_size,
             "has used over 90% of its memory": self.resident_memory > 0.9 * memory_mb * MEGABYTE,
             "has had ten or more operations waiting": self.queued_operations >= 10,
@@ -87,7 +88,9 @@ class Ladder:
     def down(self) -> Rung | None:
         """Extra storage can make a smaller plan the dearer one."""
         now = self.present
-        smaller = (rung for rung in self.allowed if rung.memory_mb < now.memory_mb and rung.monthly < now.monthly)
+        smaller = (
+            rung for rung in self.allowed if rung.memory_mb < now.memory_mb and rung.monthly < now.monthly
+        )
         return min(smaller, key=lambda rung: (-rung.memory_mb, rung.monthly), default=None)
 
 
