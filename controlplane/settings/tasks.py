@@ -46,9 +46,9 @@ CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 
 OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
-# One for each chore that may be slow (loans, backups, users, campaigns and so on), and two that nothing slow
+# One for each chore that may be slow (loans, backups, users, log reads and so on), and two that nothing slow
 # can take: for the sweeper and for starting members. A thread is only started once it is needed.
-_UPKEEP_THREADS = 10
+_UPKEEP_THREADS = 12
 
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {
@@ -75,5 +75,6 @@ CELERY_BEAT_SCHEDULE = {
     "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "campaigns": every(60, "fleet.tasks.tend_campaigns", "operations"),
+    "logs": every(60, "insights.tasks.tend_fleet_logs", "sampling"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
 }
