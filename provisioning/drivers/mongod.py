@@ -186,15 +186,15 @@ class Mongod:
         return self.log.stat().st_size if self.log.exists() else 0
 
     def log_since_start(self) -> str:
-        if not self.log.exists():
-            return ""
         try:
             offset = int((self.folder / "log.offset").read_text())
         except (FileNotFoundError, ValueError):
             offset = 0  # A power cut can leave the file empty.
-        with self.log.open(errors="replace") as log:
+        if not (log := server_log.open_own(self.log)):
+            return ""
+        with log:
             log.seek(max(offset, self.log_size - LOG_TAIL_BYTES))
-            return log.read()
+            return log.read(2 * LOG_TAIL_BYTES).decode(errors="replace")
 
     def last_words(self) -> str:
         if killed := self.capsule.last_words:
