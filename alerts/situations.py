@@ -27,7 +27,7 @@ WORKER_STARTED_AT = timezone.now()
 Row = Any
 DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
-    *("deployment__is_shared", "plan__storage_gb", "plan__memory_mb"),
+    *("deployment__is_shared", "plan__storage_gb", "deployment__memory_mb"),
     *("backup_policy__backup_due_at", "backup_policy__captured_at", "backup_policy__hole_found_at"),
 )
 MEMBER_COLUMNS = (
@@ -70,7 +70,7 @@ def _situation(
         sizes=reading.sizes if reading and _sizes_are_current(reading, members, now) else None,
         # A shared deployment's plan gives the quota of one sandbox.
         quota=None if database.deployment__is_shared else int((database.plan__storage_gb or 0) * GIGABYTE),
-        memory=(database.plan__memory_mb or 0) * 1024**2,
+        memory=database.deployment__memory_mb * 1024**2,
         withdrawn_versions=tuple(sorted(versions & withdrawn)),
         sample_seconds=settings.SAMPLE_SECONDS,
         too_stale=tuple(row.address for row in rows if row.is_too_stale),

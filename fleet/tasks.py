@@ -6,6 +6,8 @@ from celery.signals import worker_ready
 from django.conf import settings
 
 from controlplane.celery import app
+from fleet import usage
+from fleet.autoscaling import looking
 from fleet.campaigns import rounds, waking
 
 
@@ -22,6 +24,16 @@ def advance_campaigns() -> None:
 @app.task
 def send_notices() -> None:
     rounds.send_notices()
+
+
+@app.task
+def autoscale() -> None:
+    looking.look_at_all()
+
+
+@app.task
+def record_storage_peaks() -> None:
+    usage.record_storage_peaks()
 
 
 @worker_ready.connect

@@ -73,6 +73,8 @@ CELERY_BEAT_SCHEDULE = {
     "users": every(60, "provisioning.tasks.tend_users", "operations"),
     "sample": every(SAMPLE_SECONDS, "insights.tasks.sample_fleet", "sampling"),
     "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
+    "autoscale": every(60, "fleet.tasks.autoscale", "sampling"),
+    "storage_peaks": every(600, "fleet.tasks.record_storage_peaks", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "campaigns": every(60, "fleet.tasks.tend_campaigns", "operations"),
     "logs": every(60, "insights.tasks.tend_fleet_logs", "sampling"),

@@ -29,10 +29,14 @@ class MemberSerializer(serializers.ModelSerializer):
     role = serializers.CharField(
         help_text="primary, secondary, arbiter, standalone, starting, recovering, down"
     )
+    is_isolated = serializers.BooleanField(allow_null=True, help_text="Null if watched, or not started yet.")
 
     class Meta:
         model = Member
-        fields = ["address", "role", "version", "seen_at", "config", "number", "is_too_stale"]
+        fields = [
+            *("address", "role", "version", "seen_at", "config", "number", "is_too_stale"),
+            *("is_isolated", "why_not_isolated"),
+        ]
 
 
 class DeploymentSerializer(serializers.ModelSerializer):
@@ -46,6 +50,7 @@ class DeploymentSerializer(serializers.ModelSerializer):
         fields = [
             *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
             *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
+            *("memory_mb", "cpu_weight", "io_mb_per_second"),
         ]
 
     def get_options(self, deployment: Deployment) -> dict:

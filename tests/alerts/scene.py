@@ -38,6 +38,8 @@ class Scene:
             )
             self.heal(member)
         plan, _ = Plan.objects.get_or_create({"members": []}, slug="alerting", memory_mb=1024, storage_gb=4)
+        deployment.memory_mb = plan.memory_mb
+        deployment.save()
         return Database.objects.create(
             team=team, name=name, namespace="app", plan=plan, deployment=deployment
         )
