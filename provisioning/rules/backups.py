@@ -1,16 +1,17 @@
 """Whose files a backup copies."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 
 
-def source_of(seen: Observation) -> MemberView | None:
+def source_of(seen: Observation, out_of_reach: Collection[str] = ()) -> MemberView | None:
     """The member whose lock is felt least. The primary only in a layout that has no other current copy."""
     copies = [m for m in seen.members if not (m.leads or m.seat.arbiter or m.seat.delay)]
     if not copies:
         return seen.primary
+    copies = [m for m in copies if m.address not in out_of_reach]
     ready = [m for m in copies if m.role == MemberRole.SECONDARY and not m.why_unsettled]
     return min(
         ready,

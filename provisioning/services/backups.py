@@ -23,6 +23,7 @@ from provisioning.models import (
 from provisioning.rules.window import Window, window
 from provisioning.services import operations, rolls, shared
 from provisioning.services.operations import Requester
+from provisioning.workflows import keepers
 from provisioning.workflows.backups import capture, retention, schedule
 from provisioning.workflows.delete import hold
 
@@ -89,6 +90,9 @@ def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: 
 def download(user: User, backup: Backup) -> Iterator[bytes]:
     if not backup.download:
         raise Conflict("not_prepared", "Prepare this backup for download first.")
+    if agent := keepers.agent_keeping(backup):
+        cause = f"The backup is in the home of the host at {agent.address}, which serves no downloads."
+        raise Conflict("backup_on_agent", f"{cause} {keepers.WAY_OUT}")
     try:
         parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
     except Refusal:

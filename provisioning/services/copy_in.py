@@ -38,7 +38,8 @@ def copy_in(
         database = databases.new_database(team, name, plan, number, namespace=namespace)
         if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
             raise too_large(quota)
-        _require_room(source["megabytes"] * database.deployment.members.count())
+        # Another host's disk is watched by the job.
+        _require_room(source["megabytes"] * database.deployment.members.filter(host=settings.HOST_ID).count())
         title = f"Copy in {database} on {number}"
         return operations.enqueue(
             by,

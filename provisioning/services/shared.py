@@ -18,8 +18,6 @@ from provisioning.workflows import placing
 
 # Fixed, so that two requests cannot make two teams.
 TEAM_ID = UUID("5a4db0c5-0000-4000-8000-000000000001")
-# They would make a replica set or a dedicated server of it.
-NEVER_ON_SHARED = (OperationKind.CONVERT, OperationKind.CHANGE_PLAN)
 
 
 def team() -> Team:
@@ -87,7 +85,7 @@ def require_allowed(user: User | None, database: Database, kind: OperationKind) 
     if not database.holds_sandboxes:
         return
     require_may_change(user, database.deployment)
-    if kind in NEVER_ON_SHARED:
+    if kind == OperationKind.CONVERT:
         cause = "A shared deployment stays one server on its sandboxes' plan. Edit that plan instead."
         raise Conflict("shared_deployment", cause)
 

@@ -77,8 +77,9 @@ def create_start(run: Run) -> Outcome:
         silent = [member.address for member in here if not seen[member.address].answers]
         return Wait(f"{silent[0]} is starting") if silent else None
 
+    forming = "restore_await_copies" if run.memory.get("is_seeded") else "create_initiate"
     replicated = deployment.topology == Topology.REPLICA_SET
-    return hosts.on_each_host(run, start_all) or Next("create_initiate" if replicated else "create_login")
+    return hosts.on_each_host(run, start_all) or Next(forming if replicated else "create_login")
 
 
 def free_address(host: Host) -> str:

@@ -17,6 +17,7 @@ from provisioning.drivers.jobs import Job
 from provisioning.jobs.capture import hurry_mark, receipts_of
 from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.rules.window import Base, Chain
+from provisioning.workflows import keepers
 
 
 def _job() -> Job:
@@ -46,13 +47,10 @@ def hurry(database_id: UUID) -> None:
 
 
 def _sets() -> dict[str, dict[str, Any]]:
-    """A set is captured on its first member's host."""
-    policies = list(
-        BackupPolicy.objects.filter(position__isnull=False).select_related("database__deployment")
-    )
-    members = defaultdict(list)
+    ours = keepers.captured_here(BackupPolicy.objects.filter(position__isnull=False))
+    policies, members = list(ours.select_related("database__deployment")), defaultdict(list)
     if policies:
-        for member in Member.objects.filter(deployment__databases__backup_policy__position__isnull=False):
+        for member in Member.objects.filter(deployment__in=ours.values("database__deployment")):
             members[member.deployment_id].append(member)
     return {
         str(policy.pk): {
@@ -61,7 +59,7 @@ def _sets() -> dict[str, dict[str, Any]]:
             "position": policy.position,
         }
         for policy in policies
-        if (own := members[policy.database.deployment_id]) and own[0].host_id == settings.HOST_ID
+        if (own := members[policy.database.deployment_id])
     }
 
 

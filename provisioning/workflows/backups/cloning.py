@@ -6,7 +6,7 @@ from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import OperationKind
-from provisioning.workflows import create, hosts, jobs, members
+from provisioning.workflows import create, jobs, keepers, members
 from provisioning.workflows.backups import restoring
 
 
@@ -14,7 +14,8 @@ from provisioning.workflows.backups import restoring
 def clone_fill(run: Run) -> Outcome:
     if run.memory.get("is_seeded"):
         return Next("create_ready")
-    if run.operation.queue != (queue := hosts.first_queue(run.operation.deployment)):
+    queue = keepers.reading_queue(restoring.required_backup(run), run.operation.deployment)
+    if run.operation.queue != queue:
         return Next("clone_fill", queue)
     result = jobs.follow(run, "clone", lambda: _orders(run))
     if isinstance(result, Wait | Fail):

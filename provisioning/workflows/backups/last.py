@@ -9,7 +9,7 @@ from provisioning.engine.steps import step
 from provisioning.models import BackupState, Host, Member, Occasion, OperationKind, OperationState
 from provisioning.models.operations import CREATES
 from provisioning.rules.wording import sentence
-from provisioning.workflows import delete, hosts, jobs, members
+from provisioning.workflows import delete, hosts, jobs, keepers, members
 from provisioning.workflows.backups import restoring, taking
 
 
@@ -31,7 +31,15 @@ def delete_choose_copy(run: Run) -> Outcome:
         memory.get("is_backed_up") for memory in earlier
     ):
         return Next("delete_members")
-    primary = members.observe(run.operation.deployment).primary
+    deployment, written_at = run.operation.deployment, run.memory.setdefault("written_at", {})
+
+    def look_at_files(host: Host) -> None:
+        for member in deployment.members.filter(host=host):
+            written_at[str(member.pk)] = data_files.written_at(members.mongod_of(member))
+
+    if outcome := hosts.on_each_host(run, look_at_files):
+        return outcome
+    primary = members.observe(deployment).primary
 
     def fitness(member: Member) -> tuple[float, ...]:
         tries = [memory for memory in earlier if memory.get("copy") == str(member.pk)]
@@ -45,10 +53,12 @@ def delete_choose_copy(run: Run) -> Outcome:
             is_primary,
             bool(tries),
             not (member.seat.delay or member.is_too_stale),
-            data_files.written_at(members.mongod_of(member)),
+            written_at.get(str(member.pk), 0),
         )
 
-    copies = [member for member in run.operation.deployment.members.all() if not member.seat.arbiter]
+    copies = [m for m in deployment.members.filter(host__written_off_at=None) if not m.seat.arbiter]
+    if not copies:
+        return _unbacked(run, "its host is dead")
     run.memory["copy"] = str(max(copies, key=fitness).pk)
     return Next("delete_stop")
 
@@ -79,6 +89,8 @@ def delete_open_backup(run: Run) -> Outcome:
     backup, memory_mb = run.operation.backups.good().first(), run.operation.deployment.memory_mb
     if not backup:
         return _unbacked(run, "it was removed")
+    if run.operation.queue != (queue := keepers.reading_queue(backup, run.operation.deployment)):
+        return Next("delete_open_backup", queue)
     result = jobs.follow(
         run, "restore", lambda: restoring.recovery_orders(backup, memory_mb) | {"only_open": True}
     )

@@ -8,7 +8,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Backup, OperationState
 from provisioning.rules.wording import megabytes, sentence
-from provisioning.workflows import hosts, jobs
+from provisioning.workflows import hosts, jobs, keepers
 from provisioning.workflows.backups import restoring, schedule
 
 
@@ -20,10 +20,10 @@ def _read(run: Run, module: str, keep: Callable[[Run, Backup, dict[str, Any]], N
     operation = run.operation
     if operation.cancel_requested:
         return Done(OperationState.CANCELLED)
-    if operation.queue != (queue := hosts.first_queue(operation.deployment)):
-        return Next(operation.step, queue)
     if not isinstance(backup := restoring.backup_of(operation), Backup):
         return backup
+    if operation.queue != (queue := keepers.reading_queue(backup, operation.deployment)):
+        return Next(operation.step, queue)
     if outcome := hosts.install(run, backup.version):
         return outcome
     result = jobs.follow(

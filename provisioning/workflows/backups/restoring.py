@@ -24,7 +24,7 @@ from provisioning.models import (
 from provisioning.rules import window
 from provisioning.rules.route import route
 from provisioning.rules.versions import Series
-from provisioning.workflows import create, hosts, jobs, members
+from provisioning.workflows import create, hosts, jobs, keepers, members
 from provisioning.workflows.backups import capture, schedule
 
 CAPTURE_SECONDS = 120
@@ -63,8 +63,8 @@ def restore_prepare(run: Run) -> Outcome:
     if not isinstance(backup, Backup):
         return create.give_up(run, backup.reason) if isinstance(backup, Fail) else backup
     if "at" in run.operation.params:
-        return Next("restore_await_oplog", hosts.first_queue(backup.database.deployment))
-    return Next("restore_install", hosts.first_queue(run.operation.deployment))
+        return Next("restore_await_oplog", keepers.capture_queue(backup.database.deployment))
+    return Next("restore_choose_host")
 
 
 @step(create.give_up, lambda run: CAPTURE_SECONDS)
@@ -74,7 +74,7 @@ def restore_await_oplog(run: Run) -> Outcome:
     source, base = backup.database, window.Base(backup.position or 0, backup.created_at)
     chains = capture.chains_of(source)
     if window.chain_to(at, base, chains):
-        return Next("restore_install", hosts.first_queue(run.operation.deployment))
+        return Next("restore_choose_host")
     if not window.may_yet_reach(base, chains):
         return create.give_up(run, "the captured oplog has a hole before that time")
     if time.time() - run.memory.get("marked_at", 0) > 2 and not source.deleted_at:
@@ -127,14 +127,15 @@ def restore_seed(run: Run) -> Outcome:
         deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
         if "at" not in run.operation.params:
             schedule.note_proof(backup, is_sound=True)
-    return Next("create_start")
+    return Next("restore_spread", run.operation.queue)
 
 
 def _orders(run: Run, backup: Backup) -> dict[str, Any]:
     deployment = run.operation.deployment
     seated = list(deployment.members.select_related("host"))
     for member in seated:
-        _give_address(run, member)
+        if member.host_id == settings.HOST_ID:
+            give_address(run, member)
     deployment.options = backup.options
     target = {
         "replica_set": deployment.replica_set,
@@ -147,7 +148,7 @@ def _orders(run: Run, backup: Backup) -> dict[str, Any]:
     return recovery_orders(backup, deployment.memory_mb) | {"target": target, "replay": replay}
 
 
-def _give_address(run: Run, member: Member) -> None:
+def give_address(run: Run, member: Member) -> None:
     assert isinstance(member.host, Host)
     member.address = create.free_address(member.host)
     with run.fenced():

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
@@ -9,6 +10,7 @@ from django.utils import timezone
 from provisioning.drivers import store
 from provisioning.models import Backup, BackupState, Database, Occasion, Operation, OplogSlice
 from provisioning.models.operations import UNFINISHED
+from provisioning.workflows import keepers
 
 AT_A_TIME = 500
 
@@ -30,6 +32,8 @@ def set_expiry(database: Database) -> None:
 
 
 def prune() -> None:
+    if settings.IS_AGENT:
+        return _remove_discarded()
     unfinished = Backup.objects.filter(state=BackupState.TAKING).exclude(operation__state__in=UNFINISHED)
     for backup in [*unfinished, *Backup.objects.good().filter(kept_until__lt=timezone.now())[:AT_A_TIME]]:
         with transaction.atomic():
@@ -37,11 +41,15 @@ def prune() -> None:
             same = Backup.objects.select_for_update().filter(pk=backup.pk, kept_until=backup.kept_until)
             if same.exists() and not users_of(backup):
                 same.update(state=BackupState.DISCARDED)
+    _remove_discarded()
+    return _prune_oplog()
+
+
+def _remove_discarded() -> None:
     discarded = Backup.objects.filter(state=BackupState.DISCARDED).exclude(operation__state__in=UNFINISHED)
-    for backup in discarded[:AT_A_TIME]:
+    for backup in keepers.removable_here(discarded)[:AT_A_TIME]:
         store.remove_folder(backup.folder)
         backup.delete()
-    _prune_oplog()
 
 
 def _prune_oplog() -> None:

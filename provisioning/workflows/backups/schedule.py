@@ -12,12 +12,16 @@ from provisioning.models import (
     BackupPolicy,
     Database,
     DeploymentState,
+    Host,
+    Member,
     Occasion,
     Operation,
     OperationKind,
     OperationState,
+    Topology,
 )
 from provisioning.models.backups import first_backup_time
+from provisioning.workflows import hosts
 from provisioning.workflows.backups import retention
 
 RETRY = timedelta(minutes=30)
@@ -131,9 +135,13 @@ def _turn_of(kind: OperationKind, due: QuerySet[BackupPolicy], since: str) -> li
     due = due.filter(
         ~Exists(same.filter(database=OuterRef("pk"))), database__deployment__state=DeploymentState.READY
     )
+    # What waits for a silent host takes no turn from the others.
+    stranded = Member.objects.filter(host__in=Host.objects.away(), deployment__topology=Topology.STANDALONE)
+    due = due.exclude(database__deployment__in=stranded.values("deployment"))
     if not (first := list(due.select_related("database").order_by(since)[:AT_ONCE])):
         return []
-    return first[: max(0, AT_ONCE - same.filter(state=OperationState.RUNNING, requested_by=None).count())]
+    running = same.filter(state=OperationState.RUNNING, requested_by=None)
+    return first[: max(0, AT_ONCE - running.exclude(queue__in=hosts.away_queues()).count())]
 
 
 def _claim(policy: BackupPolicy, field: str, until_retry: timedelta) -> bool:

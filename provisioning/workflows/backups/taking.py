@@ -84,7 +84,7 @@ def backup_choose(run: Run) -> Outcome:
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait("there is no primary", 0.5)
-    if not (source := rules.source_of(seen)):
+    if not (source := rules.source_of(seen, hosts.out_of_reach(deployment))):
         return Wait(f"no secondary is fit to be copied: {seen.why_unsettled}", 0.5)
     is_pause_unusual = rules.holds_writes(seen, source) and not rules.layout_holds_writes(
         [m.seat for m in seen.members]
