@@ -41,6 +41,10 @@ def _wanted(run: Run) -> dict[str, Any]:
 def options_check(run: Run) -> Outcome:
     deployment = run.operation.deployment
     run.begin("check", "Try the options on an empty server")
+    if away := hosts.out_of_reach(deployment):
+        return _refuse(
+            run, f"the host of {away[0]} is silent, so that member could not be told. Try again later"
+        )
     seen = members.observe(deployment)
     try:
         require_one_version(deployment, seen)
