@@ -5,6 +5,7 @@ in turn, and the server itself keeps all other operations out of sight and out o
 """
 
 import hashlib
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -16,7 +17,8 @@ from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import Event, User
-from controlplane.refusals import Conflict
+from controlplane.refusals import Busy, Conflict
+from controlplane.shares import if_free
 from controlplane.text import bare, one_line
 from insights import client_shelf
 from insights.as_customer import LOGIN_REFUSED, NOT_ALLOWED, require_reachable
@@ -28,6 +30,8 @@ MOST_SHOWN = 100
 MAX_COMMAND_LENGTH = 1000
 # What drivers add to every command.
 _ROUTINE = ("lsid", "$db", "$clusterTime", "$readPreference", "txnNumber")
+# Of the web server's threads. A member that hangs holds one for seconds, for every open page.
+_listers = threading.Semaphore(4)
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,9 @@ def activity_of(database: Database) -> Activity:
     require_reachable(database)
     members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
-    with ThreadPoolExecutor(max(len(members), 1)) as pool:
+    with if_free(_listers) as free, ThreadPoolExecutor(max(len(members), 1)) as pool:
+        if not free:
+            raise Busy("activity_busy", "Too many lists are being made at once. Try again in a few seconds.")
         answers = list(pool.map(partial(_running_on, logins=_logins(database)), members))
     found = sorted((one for answer in answers for one in answer or ()), key=lambda one: -one.seconds)
     silent = [member.address for member, answer in zip(members, answers, strict=True) if answer is None]

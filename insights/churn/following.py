@@ -12,7 +12,7 @@ FIRST_BYTES = 2 * 1024 * 1024
 
 
 class Follower:
-    """All that it remembers can be read from the log again, so a worker's restart loses nothing."""
+    """It stores nothing: after a worker's restart, a new one begins a little way back in the log."""
 
     def __init__(self, log: Path) -> None:
         self._log = log

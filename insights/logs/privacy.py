@@ -18,6 +18,8 @@ SLOW_ATTRIBUTES = (
     *("ninserted", "ndeleted", "keysInserted", "keysDeleted", "writeConflicts", "numYields", "queryHash"),
     *("errMsg", "errName", "errCode", "reslen", "remote", "durationMillis"),
 )
+# They have no plan, and succeed only for someone with rights to the collection.
+GUARDED_COMMANDS = ("insert", "create", "createIndexes", "collMod", "drop", "dropIndexes")
 # By log id, the attributes shown of what the server did to one collection.
 COLLECTION_LINES = {
     20320: ("namespace", "options"),  # Created.
@@ -80,11 +82,17 @@ def _own(namespace: str, log_id: int, attributes: dict[str, Any]) -> tuple[str, 
         return (*LOGINS[log_id], "mechanism", "doc") if is_own else ()
     if log_id in COLLECTION_LINES:
         return COLLECTION_LINES[log_id] if _is_collection_of(namespace, attributes.get("namespace")) else ()
-    # A neighbour can aim a command at any namespace. It then fails before it has a plan, or, if it needs
-    # no rights, is logged under `$cmd`.
-    was_allowed = "errCode" not in attributes or "planSummary" in attributes
-    is_own = _is_collection_of(namespace, attributes.get("ns")) and was_allowed
+    is_own = _is_collection_of(namespace, attributes.get("ns")) and _took_rights(attributes)
     return SLOW_ATTRIBUTES if is_own and not is_changeovers(None, attributes.get("appName")) else ()
+
+
+def _took_rights(slow: dict[str, Any]) -> bool:
+    """A neighbour can aim a command at any namespace: one that is refused, or that needs no rights there."""
+    if "planSummary" in slow:
+        return True
+    command = slow.get("command")
+    name = next(iter(command), "") if isinstance(command, dict) else ""
+    return "errCode" not in slow and name in GUARDED_COMMANDS
 
 
 def _is_collection_of(namespace: str, name: Any) -> bool:

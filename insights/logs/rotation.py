@@ -27,30 +27,41 @@ ANSWER_SECONDS = 3
 TAKES_SIGNALS_AFTER_SECONDS = 60
 
 
-def keep_bounded(mongod: Mongod, endpoint: Endpoint, most_bytes: int) -> None:
+def keep_bounded(mongod: Mongod, endpoint: Endpoint, most_bytes: int, only_reopens: bool = False) -> None:
+    """`only_reopens` says that it runs with `systemLog.logRotate: reopen`."""
     part = most_bytes // PARTS
-    if (found := _status(mongod.log)) and found.st_size > part:
+    found = _status(mongod.log)
+    if found and found.st_size > part:
         # If the lock is taken, it is being started or stopped. The next pass will do.
         with suppress(Timeout), mongod.lock(timeout=0):
             if process := mongod.process:
-                _have_it_rotate(mongod, process, endpoint, found.st_ino)
+                _have_it_rotate(mongod, process, endpoint, found.st_ino, only_reopens)
             else:
                 _rotate_for_it(mongod)
+    elif found and _last_run_start(mongod) > found.st_size:
+        # A member that hung has rotated since an earlier pass asked it to.
+        with suppress(Timeout), mongod.lock(timeout=0):
+            if _last_run_start(mongod) > mongod.log_size:
+                _run_starts_the_log(mongod)
     _prune(mongod.log, most_bytes - part)
 
 
-def _have_it_rotate(mongod: Mongod, process: Process, endpoint: Endpoint, inode: int) -> None:
+def _have_it_rotate(
+    mongod: Mongod, process: Process, endpoint: Endpoint, inode: int, only_reopens: bool
+) -> None:
     """Truncating would not do: once it has rotated, mongod writes on at its old offset."""
 
     def is_rotated() -> bool:
         return (found := _status(mongod.log)) is not None and found.st_ino != inode
 
+    archive = _new_archive(mongod.log)
+    if not archive:
+        return
+    if only_reopens:
+        # It would empty a file that is still there.
+        mongod.log.rename(archive)
     try:
         command(endpoint, {"logRotate": 1}, ANSWER_SECONDS)
-        # With the option `systemLog.logRotate: reopen`, it leaves the renaming to others.
-        if not is_rotated() and (archive := _new_archive(mongod.log)):
-            mongod.log.rename(archive)
-            command(endpoint, {"logRotate": 1}, ANSWER_SECONDS)
     except PyMongoError:
         # One that is recovering, or has no connection to spare, logs all the more.
         if not is_rotated() and process.age > TAKES_SIGNALS_AFTER_SECONDS:
@@ -60,6 +71,8 @@ def _have_it_rotate(mongod: Mongod, process: Process, endpoint: Endpoint, inode:
                 time.sleep(0.05)
     if is_rotated():
         _run_starts_the_log(mongod)
+    elif only_reopens:
+        archive.rename(mongod.log)
 
 
 def _rotate_for_it(mongod: Mongod) -> None:

@@ -38,7 +38,8 @@ class Tender:
                     found[member] = findings
             with _sparing_the_others(member, "rotate"):
                 endpoint = members.endpoint(member.deployment, member.address)
-                keep_bounded(members.mongod_of(member), endpoint, int(settings.LOG_MB * 2**20))
+                only_reopens = member.wanted_options.get("systemLog.logRotate") == "reopen"
+                keep_bounded(members.mongod_of(member), endpoint, int(settings.LOG_MB * 2**20), only_reopens)
         if found or self._has_rows:
             record(found)
             self._has_rows = bool(found)

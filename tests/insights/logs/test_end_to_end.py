@@ -58,7 +58,7 @@ def look_at(page, name):
         page.set_viewport_size(size)
         assert not scrolls_sideways(page)
         if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{size['width']}.png")
+            page.screenshot(path=Path(folder) / f"{name}-{size['width']}.png", full_page=name == "activity")
 
 
 @pytest.mark.slow
@@ -75,7 +75,12 @@ def test_the_logs_tab_follows_filters_pauses_and_downloads(stack, hosted, page):
             client.get_database().create_collection(name)
             expect(page.locator(".line").first).to_contain_text(name)
     expect(page.get_by_text("No line matches.")).to_be_hidden()
-    page.wait_for_function("() => !document.querySelector('.htmx-settling, .htmx-added')")
+    # As after a long time.
+    page.locator(".line").last.evaluate(
+        "line => { for (let n = 0; n < 1100; n++) line.after(line.cloneNode(true)); }"
+    )
+    expect(page.locator(".line")).to_have_count(1000)
+    expect(page.get_by_role("link", name="Older lines")).to_be_visible()
     page.get_by_role("button", name="Pause").click()
     expect(page.get_by_role("button", name="Go live")).to_be_visible()
     expect(page.locator(".line").first).to_contain_text("live_two")

@@ -2,13 +2,14 @@
 
 import html
 import re
+import threading
 import time
 from datetime import timedelta
 
 import pytest
 from django.utils import timezone
 
-from insights.logs import pages, services
+from insights.logs import pages
 from provisioning.models import Host
 from provisioning.workflows import members
 from tests.insights.logs.support import NOON, append, archive, line
@@ -137,10 +138,10 @@ def test_a_silent_host_is_said_to_be_so(get, shop, browse_as, viewer):
         assert "The host of db1:27017 does not answer" in shown.text
 
 
-def test_readers_beyond_the_share_are_refused(shop, story, monkeypatch):
-    monkeypatch.setattr(services, "_readers", services.threading.Semaphore(0))
-    with pytest.raises(services.Busy):
-        services.look(shop, shop.deployment.members.first(), pages.Stretch(), services.Filter(), wait=0)
+def test_readers_beyond_their_share_of_the_web_process_are_refused(get, monkeypatch):
+    monkeypatch.setattr("insights.logs.services._readers", threading.Semaphore(0))
+    monkeypatch.setattr("insights.running._listers", threading.Semaphore(0))
+    assert [get(route).status_code for route in ("logs/", "running-operations/")] == [429, 429]
 
 
 def test_the_page_shows_the_primary_as_text_and_then_only_what_is_new(browse_as, viewer, shop):

@@ -1,9 +1,11 @@
 """What real members log and run. The slow tier repeats it on every other series."""
 
+import re
 from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
+from bson import Int64
 from pymongo.errors import OperationFailure
 
 from controlplane.accounts.models import Event
@@ -60,6 +62,7 @@ def test_a_sandbox_reads_its_own_lines_and_nothing_of_its_neighbour(scene, api_a
     with client_of(scene.neighbour, address, "neighbours-app") as client:
         client[scene.theirs.namespace].neighbours_orders.find_one({"ns": f"{namespace}.orders"})
         client[namespace].command("ping", comment="neighbour")
+        client[namespace].command("killCursors", "orders", cursors=[Int64(1)], comment="neighbour")
         # As with a connection string that names the wrong database.
         with pytest.raises(OperationFailure):
             client[namespace].orders.find_one({"neighbour": 1})
@@ -113,7 +116,8 @@ def test_a_client_for_each_job_is_found_and_a_pool_is_not(scene, monkeypatch):
     address = scene.server.address
     with client_of(scene.neighbour, address, "pooled", minPoolSize=12) as pool:
         pool.admin.command("ping")
-        until(lambda: scene.server.mongod.log.read_text().count(f':"{scene.theirs.namespace}","r') >= 12)
+        logins = re.compile(f'(?i)(?:succeeded|authenticated)".*"{scene.theirs.namespace}"')
+        until(lambda: len(logins.findall(scene.server.mongod.log.read_text())) >= 12)
     for user, name in ((scene.me, "per-job"), (scene.neighbour, "changeover")):
         for _ in range(12):
             with client_of(user, address, name) as client:

@@ -83,10 +83,17 @@ def test_what_a_link_leads_to_is_neither_cut_nor_copied(down, tmp_path, link):
     assert (elsewhere.read_text(), read(down).lines) == (text, [])
 
 
-def check_rotation(server, endpoint):
+def test_last_words_are_found_after_a_rotation_that_came_late(down):
+    run_and_crash(down, 0, lines=3)
+    (down.folder / "log.offset").write_text(str(MOST))
+    tend(down)
+    assert down.last_words().startswith("crash 0")
+
+
+def check_rotation(server, endpoint, only_reopens=False):
     """The log of its start is over the limit."""
     earlier = read(server.mongod)
-    keep_bounded(server.mongod, endpoint, 5 * (server.mongod.log_size - 1))
+    keep_bounded(server.mongod, endpoint, 5 * (server.mongod.log_size - 1), only_reopens)
     server.command(ping=1, comment="afterwards")
     server.command(create=f"made_{os.urandom(4).hex()}")
     assert len(list(files.archives_of(server.mongod.log))) == 1
@@ -119,4 +126,7 @@ def test_a_member_that_refuses_the_command_is_signalled(home, monkeypatch, versi
 @pytest.mark.slow
 def test_a_member_that_only_reopens_its_log_is_rotated_too(home):
     with Server(home.root, options={"systemLog.logRotate": "reopen"}) as server:
-        check_rotation(server, server.endpoint)
+        # Refused for want of a login, and too young for the signal.
+        keep_bounded(server.mongod, Endpoint(server.address), 5 * (server.mongod.log_size - 1), True)
+        assert list(server.mongod.log.parent.iterdir()) == [server.mongod.log]
+        check_rotation(server, server.endpoint, only_reopens=True)
