@@ -10,7 +10,7 @@ from django.utils import timezone
 from controlplane.preconditions import require_sql
 from controlplane.processes import Process
 from controlplane.refusals import Refusal
-from provisioning.drivers import store
+from provisioning.drivers import capsules, store
 from provisioning.drivers.jobs import jobs_in
 from provisioning.drivers.mongod import running_in
 from provisioning.drivers.unix_users import prepare_user
@@ -59,6 +59,7 @@ def stop_everything(say: Callable[[str], None]) -> None:
     primaries = {name for name in running if name in known and known[name].role == MemberRole.PRIMARY}
     for group in (primaries, running.keys() - primaries):
         _stop([(str(known.get(name, name)), running[name]) for name in sorted(group)], say)
+    capsules.remove_cgroups(settings.HOME)
 
 
 def _mark_down() -> dict[str, Member]:

@@ -14,7 +14,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Member, Plan, Topology
 from provisioning.rules.observation import MemberRole
-from provisioning.workflows import host_checks, members
+from provisioning.workflows import host_checks, members, plan_change
 from provisioning.workflows.backups import schedule
 from provisioning.workflows.shape import processes
 from provisioning.workflows.shape.state import Reshaping, give_up
@@ -104,7 +104,9 @@ def shape_initiate(run: Run) -> Outcome:
     replication.initiate(endpoint, deployment.replica_set, [(member.address, seat)])
     with run.fenced():
         Member.objects.filter(pk=member.pk).update(config=seat.to_mongo())
-        deployment.databases.update(plan=Plan.objects.get(slug=run.operation.params["plan"]))
+        plan_change.follow_conversion(
+            run.operation.database, Plan.objects.get(slug=run.operation.params["plan"])
+        )
         schedule.replan(run.operation.database)
     return shaping.proceed()
 
