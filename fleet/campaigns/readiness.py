@@ -54,7 +54,7 @@ class Readiness:
         self.silent: dict[str, str] = dict(Host.objects.away().values_list("pk", "name"))
 
     def obstacle(self, target: Target, hosts: set[str]) -> Obstacle | None:
-        """Without a query, so that many can be looked at."""
+        """From what was read for all at once, so that many can be looked at."""
         return (
             self._no_need(target)
             or self._window(target)
@@ -97,7 +97,9 @@ class Readiness:
 
     def _no_way(self, target: Target) -> End | None:
         deployment = target.deployment
-        prospect = self.judge.by_rows(target.database.plan, deployment.version, deployment.fcv)
+        prospect = self.judge.by_rows(
+            target.database.plan, deployment.version, deployment.fcv, deployment.options
+        )
         return End(TargetState.BLOCKED, prospect.reason) if prospect.verdict == Verdict.BLOCKED else None
 
     def untold(self, target: Target) -> Obstacle | None:

@@ -3,19 +3,31 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from controlplane.refusals import Refusal
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.models.campaigns import OPEN
 from fleet.rules import prospects
 from fleet.rules.prospects import KnownMember, Prospect, Verdict
 from insights.latest import latest_readings
-from provisioning.models import Channel, Database, DeploymentState, Member, Operation, Plan, Version
+from provisioning.models import (
+    Channel,
+    Database,
+    Deployment,
+    DeploymentState,
+    Member,
+    Operation,
+    Plan,
+    Version,
+)
+from provisioning.rules import choices
+from provisioning.workflows.chosen_options import require_allowed_on
 
 CANARY_WAVE = "Canary"
 SAMPLES_AT_ONCE = 500
@@ -107,7 +119,7 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
     kept = Maintenance.objects.filter(deployment__in=deployments).exclude(day="")
     windows = {} if campaign.emergency else {row.pk: str(row) for row in kept}
     judge = Judge(campaign)
-    columns = ("deployment__version", "deployment__fcv", "deployment__is_shared")
+    columns = ("deployment__version", "deployment__fcv", "deployment__options", "deployment__is_shared")
     rows = own.order_by("created_at").values_list("deployment", "pk", "name", "team__name", "plan", *columns)
     return [
         Candidate(
@@ -122,9 +134,9 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
             host=members[pk][0].host if members[pk] else "",
             window=windows.get(pk, ""),
             busy_with=busy.get(pk, ""),
-            prospect=_worse(judge.by_rows(plans[plan], version, fcv), sampled.get(pk, Prospect())),
+            prospect=_worse(judge.by_rows(plans[plan], version, fcv, options), sampled.get(pk, Prospect())),
         )
-        for pk, database, name, team_name, plan, version, fcv, is_shared in rows
+        for pk, database, name, team_name, plan, version, fcv, options, is_shared in rows
     ]
 
 
@@ -134,9 +146,19 @@ class Judge:
     def __init__(self, campaign: Campaign) -> None:
         self.campaign = campaign
         self.channels = dict(Version.objects.values_list("version", "channel"))
-        self.by_rows = cache(self._by_rows)
+        self._answers: dict[object, Prospect] = {}
 
-    def _by_rows(self, plan: Plan | None, version: str, fcv: str) -> Prospect:
+    def by_rows(self, plan: Plan | None, version: str, fcv: str, options: dict[str, Any]) -> Prospect:
+        case = (plan, version, fcv, *sorted(choices.of_customer(options)))
+        if case not in self._answers:
+            self._answers[case] = prospect = self._by_route(plan, version, fcv)
+            try:
+                require_allowed_on(Deployment(options=options), prospect.way)
+            except Refusal as refusal:
+                self._answers[case] = Prospect(Verdict.BLOCKED, "path", str(refusal))
+        return self._answers[case]
+
+    def _by_route(self, plan: Plan | None, version: str, fcv: str) -> Prospect:
         target = self.campaign.version
         if plan and (channel := self.channels.get(target)) not in plan.channels:
             return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} takes no {channel} versions.")

@@ -34,6 +34,8 @@ class Prospect:
     check: str = ""
     reason: str = ""
     irreversible: bool = False
+    # The versions that it would run, the target last.
+    way: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ def by_route(current: str, fcv: str, target: str, stones: Sequence[str], accepte
         hops = route(current, fcv, target, stones)
     except Refusal as refusal:
         return Prospect(Verdict.BLOCKED, "path", str(refusal))
+    way = tuple(hop.version for hop in hops)
     if not given_up(fcv, hops):
-        return Prospect()
+        return Prospect(way=way)
     detail = checks.path(current, fcv, hops, accepted).detail
-    return Prospect(Verdict.READY if accepted else Verdict.BLOCKED, "path", detail, irreversible=True)
+    return Prospect(Verdict.READY if accepted else Verdict.BLOCKED, "path", detail, True, way)
 
 
 def by_samples(

@@ -1,3 +1,157 @@
-from django.urls import URLPattern
+"""The operators' pages for campaigns."""
 
-urlpatterns: list[URLPattern] = []
+from collections.abc import Callable
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Page, Paginator
+from django.forms.models import model_to_dict
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import User
+from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from fleet.campaigns import orders, previews, progress, reports, steering
+from fleet.models import Campaign, NoticeState, TargetState
+from fleet.models.campaigns import LEFT_BEHIND
+from fleet.models.notices import UNREACHED
+from fleet.rules.prospects import Verdict
+from fleet.views.campaign_forms import CampaignForm, LimitsForm
+from provisioning.models import Channel, Version
+from provisioning.rules.versions import Series, is_release, sort_key
+from provisioning.views.live import render_live
+from provisioning.views.starting import requester_of
+
+PAGE_SIZE = 25
+UNREACHED_SHOWN = 5
+
+
+@require_safe
+def campaigns(request: HttpRequest) -> HttpResponse:
+    require_operator(user_of(request))
+    page = _page(request, Campaign.objects.select_related("requested_by").order_by("-created_at"))
+    context = {"page": page, "is_live": any(not campaign.is_finished for campaign in page)}
+    return render_live(request, "fleet/campaigns/list.html", context)
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    """A GET of the filled form shows the preview, and a POST from there starts what was previewed."""
+    require_operator(user_of(request))
+    if request.method == "POST":
+        form = CampaignForm(request.POST)
+    elif "preview" in request.GET or "edit" in request.GET:
+        form = CampaignForm(request.GET)
+    else:
+        form = CampaignForm(initial=_away_from(request.GET.get("from", "")))
+    if form.is_valid() and "edit" not in request.GET:
+        with refusals_in(form):
+            if request.method != "POST":
+                return _preview(request, form)
+            return redirect("fleet:campaign", orders.start(requester_of(request), **form.cleaned_data).pk)
+    return render(request, "fleet/campaigns/new.html", {"form": form})
+
+
+def _away_from(version: str) -> dict[str, Any]:
+    """To the newest stable release of its series, or else to the nearest newer one."""
+    if not is_release(version):
+        return {}
+    stable = list(Version.objects.filter(channel=Channel.STABLE).exclude(version=version))
+    same = [row for row in stable if Series.of(row.version) == Series.of(version)]
+    newer = [row for row in stable if row.sort_key > sort_key(version)]
+    nearest = same or [row for row in newer if Series.of(row.version) == Series.of(newer[0].version)]
+    return {"from_versions": [version], "version": nearest[-1].version if nearest else ""}
+
+
+def _preview(request: HttpRequest, form: CampaignForm) -> HttpResponse:
+    preview = previews.preview(orders.draft(**form.cleaned_data))
+    worst_first = sorted(preview.candidates, key=lambda c: list(Verdict).index(c.prospect.verdict))
+    context = {"form": form, "preview": preview, "campaign": preview.campaign}
+    return render(request, "fleet/campaigns/preview.html", context | {"page": _page(request, worst_first)})
+
+
+@require_safe
+def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
+    campaign, state = _campaign(request, pk), request.GET.get("state", "")
+    targets = progress.targets(campaign)
+    if state in TargetState.values:
+        targets = targets.filter(state=state)
+    notices = progress.notice_counts(campaign)
+    unreached = sum(counts[name] for counts in notices.values() for name in UNREACHED)
+    is_sending = any(counts["pending"] or counts["retrying"] for counts in notices.values())
+    context = {
+        "campaign": campaign,
+        "state": state,
+        "page": _page(request, targets),
+        "notices": notices,
+        "unreached": unreached,
+        "first_unreached": progress.unreached(campaign)[:UNREACHED_SHOWN] if unreached else [],
+        "can_retry": campaign.state != "cancelled" and (unreached or campaign.count(*LEFT_BEHIND)),
+        "is_live": not campaign.is_finished or campaign.due_at or is_sending,
+    }
+    return render_live(request, "fleet/campaigns/detail.html", context)
+
+
+@require_safe
+def notices(request: HttpRequest, pk: UUID) -> HttpResponse:
+    campaign, state = _campaign(request, pk), request.GET.get("state", "")
+    rows = progress.unreached(campaign) if state == "unreached" else progress.notices(campaign)
+    if state in NoticeState.values:
+        rows = rows.filter(state=state)
+    page = _page(request, rows.select_related(None).values_list("pk", flat=True))
+    # Only this page's are joined to their teams, however deep in the list it is.
+    shown = progress.notices(campaign).filter(pk__in=list(page))
+    context = {"campaign": campaign, "state": state, "page": page, "notices": shown}
+    return render(request, "fleet/campaigns/notices.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def limits(request: HttpRequest, pk: UUID) -> HttpResponse:
+    campaign = _campaign(request, pk)
+    form = LimitsForm(posted(request), initial=model_to_dict(campaign, list(orders.LIMITS)))
+    if form.is_valid():
+        steering.set_limits(user_of(request), pk, **form.cleaned_data)
+        messages.success(request, "Saved the limits.")
+        return redirect("fleet:campaign", pk)
+    return render(request, "fleet/campaigns/limits.html", {"campaign": campaign, "form": form})
+
+
+@require_safe
+def report(request: HttpRequest, pk: UUID) -> StreamingHttpResponse:
+    return reports.download(_campaign(request, pk))
+
+
+@require_POST
+def steer(request: HttpRequest, pk: UUID, how: Callable[[User, UUID], Campaign]) -> HttpResponse:
+    with refusals_as_messages(request):
+        how(user_of(request), _campaign(request, pk).pk)
+    return redirect("fleet:campaign", pk)
+
+
+def _campaign(request: HttpRequest, pk: UUID) -> Campaign:
+    require_operator(user_of(request))
+    return get_object_or_404(Campaign.objects.select_related("requested_by"), pk=pk)
+
+
+def _page(request: HttpRequest, rows: Any) -> Page:
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+urlpatterns = [
+    path("campaigns/", campaigns, name="campaigns"),
+    path("campaigns/new/", new, name="new_campaign"),
+    path("campaigns/<uuid:pk>/", detail, name="campaign"),
+    path("campaigns/<uuid:pk>/notices/", notices, name="campaign_notices"),
+    path("campaigns/<uuid:pk>/limits/", limits, name="campaign_limits"),
+    path("campaigns/<uuid:pk>/report/", report, name="campaign_report"),
+    *(
+        path(f"campaigns/<uuid:pk>/{how.__name__}/", steer, {"how": how}, name=f"{how.__name__}_campaign")
+        for how in (steering.pause, steering.resume, steering.cancel, steering.retry)
+    ),
+]

@@ -31,6 +31,10 @@ def entry(typed: str) -> Version:
     return get_object_or_404(Version, version=versions.tidy(typed) or "")
 
 
+def running(version: str) -> QuerySet[Deployment]:
+    return Deployment.objects.filter(managed=True, state=DeploymentState.READY, version=version)
+
+
 def users_of(version: str) -> QuerySet[Deployment]:
     """The deployments that run it, are on their way to it, or can still go back to it."""
     return (

@@ -96,6 +96,8 @@ def preview_change(
 
 def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
     try:
+        if host.is_away:
+            raise TimeoutError
         answer = app.send_task(
             "provisioning.tasks.check_host",
             (str(deployment.pk), versions),

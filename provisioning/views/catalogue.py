@@ -92,6 +92,7 @@ def _described(row: Version) -> dict[str, object]:
     return {
         "version": row,
         "users": catalogue_edits.users_of(row.version).count(),
+        "running": catalogue_edits.running(row.version).count(),
         "installed": is_installed(settings.HOME, release_of(row.version)),
     }
 

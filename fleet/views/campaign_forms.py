@@ -1,0 +1,85 @@
+"""A campaign's forms. The order's own rules are in `orders`, which words the refusals."""
+
+from typing import Any
+
+from django import forms
+
+from fleet.campaigns import orders
+from fleet.models import Campaign
+from provisioning.models import Channel, Host, Plan, Version
+
+LABELS = {
+    "canaries": "Canaries",
+    "max_concurrent": "At once, in all",
+    "max_per_host": "At once, per host",
+    "max_failures": "Failures tolerated",
+}
+
+
+class LimitsForm(forms.Form):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, (least, most, meaning) in orders.LIMITS.items():
+            self.fields[name] = forms.IntegerField(
+                label=LABELS[name],
+                min_value=least,
+                max_value=most,
+                help_text=meaning,
+                initial=getattr(Campaign(), name),
+            )
+
+    @property
+    def limits(self) -> list[forms.BoundField]:
+        return [self[name] for name in orders.LIMITS]
+
+
+def _ticks(label: str, help_text: str) -> forms.MultipleChoiceField:
+    widget = forms.CheckboxSelectMultiple
+    return forms.MultipleChoiceField(label=label, help_text=help_text, required=False, widget=widget)
+
+
+class CampaignForm(LimitsForm):
+    version = forms.CharField(
+        label="Change to", widget=forms.Select, error_messages={"required": "Choose a version."}
+    )
+    from_versions = _ticks("From these versions", "With none ticked: every older version.")
+    plans = _ticks("On these plans", "With none ticked: all.")
+    hosts = _ticks("With a member on these hosts", "With none ticked: all.")
+    notice_hours = forms.FloatField(
+        label="Hours of notice",
+        required=False,
+        help_text=f"Left empty: {orders.USUAL_NOTICE_HOURS}, or none in an emergency.",
+    )
+    message = forms.CharField(
+        label="Your words in the notices",
+        max_length=orders.LONGEST_MESSAGE,
+        required=False,
+        widget=forms.Textarea({"rows": 3}),
+        help_text="Such as the vulnerability that this mends.",
+    )
+    emergency = forms.BooleanField(
+        label="This is an emergency",
+        required=False,
+        help_text="Maintenance windows are ignored, and a database is changed even if its notice failed.",
+    )
+    accept_irreversible = forms.BooleanField(
+        label="Accept changes that cannot be undone",
+        required=False,
+        help_text="Otherwise a database whose compatibility version would have to be raised is left alone.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        versions = list(Version.objects.reverse())
+        self.fields["version"].widget.choices = [
+            ("", "Choose a version"),
+            *(_choice(version) for version in versions if version.channel != Channel.WITHDRAWN),
+        ]
+        fields: Any = self.fields
+        fields["from_versions"].choices = [_choice(version) for version in versions]
+        fields["plans"].choices = list(Plan.objects.values_list("slug", "name"))
+        fields["hosts"].choices = list(Host.objects.order_by("name").values_list("pk", "name"))
+
+
+def _choice(version: Version) -> tuple[str, str]:
+    return version.version, f"{version}{'' if version.channel == Channel.STABLE else f' ({version.channel})'}"
