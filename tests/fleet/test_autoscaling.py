@@ -94,6 +94,7 @@ def test_a_look_takes_one_query_for_nobody_and_few_for_many(put, live, team, dja
         look_at_all()
     for name in "abc":
         put(make_database(team, name))
+    Deployment.objects.update(memory_mb=1024)
     live(1, BUSY)
     with django_assert_num_queries(6):
         look_at_all()
