@@ -81,7 +81,7 @@ def write_off(user: User, host: Host) -> Host:
     if host.written_off_at:
         return host
     if not host.is_away:
-        raise Conflict("host_reports", f"Only a silent agent can be written off. Drain {host} instead.")
+        raise Conflict("host_reports", f"Only a silent host can be written off. Drain {host} instead.")
     host.written_off_at = host.draining_since = timezone.now()
     host.save(update_fields=["written_off_at", "draining_since"])
     _tell(user, host, "written_off", f"Wrote off the host {host}.")

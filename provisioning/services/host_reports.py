@@ -46,7 +46,8 @@ class Resident:
 def with_load(hosts: Sequence[Host]) -> Sequence[Host]:
     """Gives each `member_count` and `used_mb`, in one query."""
     memory = Sum("deployment__memory_mb", filter=~Q(deployment__state=DeploymentState.FAILED), default=0)
-    rows = Member.objects.filter(host__in=hosts).order_by().values_list("host").annotate(Count("pk"), memory)
+    by_host = Member.objects.filter(host__in=hosts).order_by().values_list("host")
+    rows = by_host.annotate(count=Count("pk"), memory=memory)
     loads = {host: load for host, *load in rows}
     for host in hosts:
         host.member_count, host.used_mb = loads.get(host.pk, (0, 0))  # type: ignore[attr-defined]
@@ -73,11 +74,8 @@ def residents(host: Host, members: Sequence[Member]) -> list[Resident]:
     databases = {database.deployment_id: database for database in own}
     if not host.draining_since:
         return [Resident(member, databases[member.deployment_id]) for member in members]
-    recent = Q(kind=OperationKind.MOVE_MEMBER, finished_at__gte=drains.retry_before(host))
-    notable = (
-        Operation.objects.on_members()
-        .filter(recent | Q(state__in=UNFINISHED), deployment__in=deployments)
-        .exclude(state=OperationState.SUCCEEDED)
+    notable = Operation.objects.on_members().filter(
+        drains.has_lately_failed(host) | Q(state__in=UNFINISHED), deployment__in=deployments
     )
     # The last one wins: the oldest that is unfinished.
     ordered = notable.defer("secret").order_by(F("finished_at").asc(nulls_last=True), "-created_at")

@@ -12,7 +12,6 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from controlplane.files import write_atomically
 from controlplane.keys import Keys
-from controlplane.preconditions import require_sql
 from controlplane.refusals import Conflict, Refusal
 from controlplane.supervisor import record_of
 from provisioning.models import Host
@@ -60,7 +59,6 @@ def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
 
 def require_keys_of_installation(keys: Keys) -> Host:
     """Returns the control plane's host."""
-    require_sql()
     try:
         control_plane = Host.objects.filter(is_agent=False).exclude(keys_digest="").latest("seen_at")
     except (Host.DoesNotExist, DatabaseError):

@@ -1,6 +1,6 @@
 """Starting the moves that empty a draining host. What can be moved is a replica set's member."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -32,9 +32,11 @@ def moves_off(host: Host) -> QuerySet[Operation]:
     return Operation.objects.filter(kind=OperationKind.MOVE_MEMBER, params__host=host.pk)
 
 
-def retry_before(host: Host) -> datetime:
-    """A move that failed since then is not tried again yet."""
-    return max(host.draining_since or timezone.now(), timezone.now() - RETRY)
+def has_lately_failed(host: Host) -> Q:
+    """Of operations: a move off this host that is not to be tried again yet."""
+    since = max(host.draining_since or timezone.now(), timezone.now() - RETRY)
+    is_recent = Q(kind=OperationKind.MOVE_MEMBER, params__host=host.pk, finished_at__gte=since)
+    return is_recent & ~Q(state=OperationState.SUCCEEDED)
 
 
 def advance() -> None:
@@ -49,12 +51,9 @@ def _advance(host: Host) -> None:
     if (free := AT_ONCE - moves_off(host).unfinished().count()) <= 0:
         return
     same = Operation.objects.on_members().filter(deployment=OuterRef("deployment"))
-    has_failed = Q(kind=OperationKind.MOVE_MEMBER, finished_at__gte=retry_before(host)) & ~Q(
-        state=OperationState.SUCCEEDED
-    )
     due = host.members.filter(
         MOVABLE,
-        ~Exists(same.filter(Q(state__in=UNFINISHED) | has_failed)),
+        ~Exists(same.filter(Q(state__in=UNFINISHED) | has_lately_failed(host))),
         deployment__state=DeploymentState.READY,
         deployment__memory_mb__lte=placing.largest_room_mb(),
     )

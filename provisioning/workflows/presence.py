@@ -15,7 +15,6 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Event
 from controlplane.occupancy import control_plane
-from controlplane.supervisor import say
 from provisioning.drivers.mongod import running_in
 from provisioning.engine import dispatch
 from provisioning.models import Host, Member
@@ -54,7 +53,7 @@ class Presence:
             _stop_agent("An operator has removed this host.")
         elif self._migrations is None:
             self._migrations = migrations
-            say("The agent is ready.")
+            logger.info("The agent is ready.")
         elif self._migrations != migrations:
             _stop_agent("The control plane has been upgraded. Install the same release here.")
 
@@ -76,7 +75,7 @@ class Presence:
 
 
 def _stop_agent(reason: str) -> None:
-    say(f"{reason} The agent stops.")
+    logger.warning("%s The agent stops.", reason)
     if supervisor := control_plane(settings.HOME):
         supervisor.send(signal.SIGTERM)
 

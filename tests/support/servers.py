@@ -16,11 +16,13 @@ from tests.support.processes import UNPRIVILEGED, free_port
 from tests.support.programs import shared_package, shared_redis
 from tests.support.waiting import until
 
+LOOPBACK = "127.0.0.1"
 PASSWORD = "p@ss/w0rd#9"
 
 
 class Server:
-    def __init__(self):
+    def __init__(self, address=LOOPBACK):
+        self.address = address
         self.folder = Path(tempfile.mkdtemp(prefix="changeover-server-", dir="/var/tmp"))
         os.chown(self.folder, UNPRIVILEGED.get("user", -1), -1)
         self.port = free_port()
@@ -56,12 +58,12 @@ class Server:
 
     def _listens(self):
         with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+            return probe.connect_ex((self.address, self.port)) == 0
 
 
 @contextmanager
-def redis_server(tls=False):
-    with Server() as server:
+def redis_server(tls=False, address=LOOPBACK):
+    with Server(address) as server:
         options = f"--port {server.port}"
         if tls:
             server.make_certificate("IP:127.0.0.1")
@@ -69,47 +71,49 @@ def redis_server(tls=False):
                 f"--port 0 --tls-port {server.port} --tls-auth-clients no "
                 "--tls-cert-file cert.pem --tls-key-file key.pem"
             )
-        options += f" --bind 127.0.0.1 --locale-collate C --requirepass {PASSWORD}"
+        options += f" --bind {address} --locale-collate C --requirepass {PASSWORD}"
         server.command = [shared_redis(), *options.split(), "--save", ""]
-        server.url = f"{'rediss' if tls else 'redis'}://:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/2"
+        server.url = f"{'rediss' if tls else 'redis'}://:{quote(PASSWORD, safe='')}@{address}:{server.port}/2"
         server.start()
         yield server
 
 
 @contextmanager
-def postgresql():
+def postgresql(address=LOOPBACK):
     programs = shared_package("postgresql")
-    with Server() as server:
+    with Server(address) as server:
         (server.folder / "password").write_text(PASSWORD)
         (server.folder / "password").chmod(0o644)
         options = "-D data -U changeover --pwfile password -A scram-sha-256 -E UTF8 --no-locale --no-sync"
         server.run(programs / "initdb", *options.split())
-        address = ["-h", "127.0.0.1", "-p", str(server.port)]
-        server.command = [programs / "postgres", "-D", "data", "-k", "", "-N", "300", *address]
-        server.is_ready = lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0
-        server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@127.0.0.1:{server.port}/postgres"
+        with (server.folder / "data" / "pg_hba.conf").open("a") as rules:
+            rules.write("host all all samenet scram-sha-256\n")
+        place = ["-h", address, "-p", str(server.port)]
+        server.command = [programs / "postgres", "-D", "data", "-k", "", "-N", "300", *place]
+        server.is_ready = lambda: subprocess.run([programs / "pg_isready", "-q", *place]).returncode == 0
+        server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@{address}:{server.port}/postgres"
         server.start()
         yield server
 
 
 @contextmanager
-def s3_server():
+def s3_server(address=LOOPBACK):
     """`env` holds the settings that make a control plane use it."""
-    with Server() as server:
+    with Server(address) as server:
         server.bucket = server.folder / "data" / "backups"
         server.run("mkdir", "-p", server.bucket)
-        address = f"127.0.0.1:{server.port}"
+        place = f"{address}:{server.port}"
         keys = ["MINIO_ROOT_USER=tests", f"MINIO_ROOT_PASSWORD={PASSWORD}"]
         quiet = ["MINIO_UPDATE=off", "MINIO_BROWSER=off", f"HOME={server.folder}"]
         program = shared_package("minio-server") / "minio"
-        server.command = ["env", *keys, *quiet, program, "server", "--quiet", "--address", address, "data"]
+        server.command = ["env", *keys, *quiet, program, "server", "--quiet", "--address", place, "data"]
         server.env = {
             "CHANGEOVER_BACKUP_BUCKET": "s3://backups/fleet/",
-            "CHANGEOVER_BACKUP_ENDPOINT": f"http://{address}",
+            "CHANGEOVER_BACKUP_ENDPOINT": f"http://{place}",
             "AWS_ACCESS_KEY_ID": "tests",
             "AWS_SECRET_ACCESS_KEY": PASSWORD,
             "AWS_EC2_METADATA_DISABLED": "true",
-            "no_proxy": "127.0.0.1",
+            "no_proxy": address,
         }
         server.start()
         yield server

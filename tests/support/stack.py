@@ -93,10 +93,14 @@ class Stack:
         self._remove()
 
     def start(self, timeout=180, command=None):
+        up = [*(command or [self.program, "up"]), "--port", str(self.port)]
+        self.launch(up, "Changeover is ready", timeout)
+
+    def launch(self, command, ready_message, timeout=180):
         earlier = len(self.log)
         with self._log_path.open("a") as log:
             self.process = subprocess.Popen(
-                [*(command or [self.program, "up"]), "--port", str(self.port)],
+                command,
                 env=self.env,
                 cwd=self.home,
                 stdin=subprocess.DEVNULL,
@@ -107,9 +111,9 @@ class Stack:
                 **self.user,
             )
         deadline = time.monotonic() + timeout
-        while "Changeover is ready" not in self.log[earlier:]:
-            assert self.process.poll() is None, f"`changeover up` ended.\n{self.tail()}"
-            assert time.monotonic() < deadline, f"`changeover up` did not get ready.\n{self.tail()}"
+        while ready_message not in self.log[earlier:]:
+            assert self.process.poll() is None, f"The command ended.\n{self.tail()}"
+            assert time.monotonic() < deadline, f"The command did not get ready.\n{self.tail()}"
             time.sleep(0.1)
 
     def stop(self, number=signal.SIGTERM):

@@ -43,7 +43,7 @@ class Command(BaseCommand):
         host = joining.join(held, host_options.given(options))
         say(f"Starting the agent of {host} ({host.address}) in {settings.HOME.root}")
         for limit in host_limits.limits():
-            say(f"\n{limit}\n")
+            say(f"Note: {limit}")
         connections.close_all()
 
         os.environ["CHANGEOVER_HOME"] = str(settings.HOME.root)

@@ -3,6 +3,7 @@ from typing import Any
 from django.core.management import BaseCommand
 
 from controlplane.keys import Keys
+from controlplane.preconditions import require_sql
 from provisioning.services.joining import require_keys_of_installation
 
 
@@ -11,6 +12,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
+        require_sql()
         keys = Keys.of_this_home()
         require_keys_of_installation(keys)
         self.stdout.write(keys.line)

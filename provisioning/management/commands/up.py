@@ -47,7 +47,7 @@ class Command(BaseCommand):
         require_right_key()
         joining.enter_control_plane(host_options.given(options))
         for limit in host_limits.limits():
-            say(f"\n{limit}\n")
+            say(f"Note: {limit}")
         _show_first_login()
         connections.close_all()
 

@@ -6,9 +6,10 @@ from provisioning.drivers import footprint
 from provisioning.models import Operation
 from provisioning.rules.observation import Footprint
 from provisioning.views.shape import ACTIONS
+from tests.provisioning.hosts.rows import make_control
 from tests.provisioning.views.rows import hidden_fields, make_database, make_operation, url, words
 
-pytestmark = pytest.mark.usefixtures("rows_answer", "measured")
+pytestmark = pytest.mark.usefixtures("rows_answer", "measured", "room")
 
 # The API's method, route and body; then the page's route and form.
 CHANGES = [
@@ -24,6 +25,11 @@ CHANGES = [
 @pytest.fixture
 def measured(monkeypatch):
     monkeypatch.setattr(footprint, "measure", lambda *_: Footprint(100, 20_000, 1024))
+
+
+@pytest.fixture
+def room(db):
+    make_control(address="db.invalid")
 
 
 def send(api, database, method, route, body=None, **headers):

@@ -1,0 +1,118 @@
+"""Which moves a drain starts, and their order of work. test_three_hosts.py runs them."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from provisioning.models import Host, Operation
+from provisioning.rules import shape, shape_checks
+from provisioning.rules.checks import first_failure
+from provisioning.rules.observation import MemberRole, MemberView, Observation
+from provisioning.services import host_edits, host_reports
+from provisioning.workflows import drains
+from provisioning.workflows.shape import agendas
+from tests.provisioning.hosts.rows import fall_silent, make_on
+from tests.provisioning.rows import make_operation
+from tests.provisioning.rules.sets import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
+from tests.provisioning.rules.test_shape_properties import applied
+
+
+def moves():
+    drains.advance()
+    started = Operation.objects.unfinished().filter(kind="move_member")
+    return sorted((move.database.name, move.params["number"]) for move in started)
+
+
+def standing(host):
+    host.refresh_from_db()
+    residents = host_reports.residents(host, list(host_reports.members_of(host)))
+    return {resident.database.name: f"{resident.drain_state}: {resident.detail}" for resident in residents}
+
+
+def test_two_sets_move_at_once_each_one_member_and_its_primary_last(agents, team, operator):
+    Host.objects.update(capacity_mb=None)
+    for name in ("a", "b", "c"):
+        deployment = make_on(team, [agents[0], agents[0], agents[1]], name).deployment
+        deployment.members.filter(number=0).update(role="primary")
+    assert moves() == []
+    host = host_edits.drain(operator, agents[0])
+    assert moves() == moves() == [("a", 1), ("b", 1)]
+    assert host_reports.progress(host) == host_reports.Progress(moved=0, moving=2, waiting=4, staying=0)
+
+
+def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
+    make_on(team, agents[:1], "single")
+    make_on(team, agents[:1], "shared", is_shared=True)
+    make_on(team, agents, "large", memory_mb=4000)
+    make_operation(make_on(team, agents, "busy", memory_mb=1), state="running")
+    host_edits.drain(operator, agents[0])
+    assert moves() == []
+    said = standing(agents[0])
+    assert said["single"].startswith("staying: A standalone's application could not follow it. Convert it")
+    assert said["shared"].startswith("staying: A move would end every sandbox's connection string.")
+    assert said["large"] == "waiting: No other host has room for 4,000 MB."
+    assert said["busy"] == "waiting: First: restart."
+
+
+def test_a_silent_hosts_members_move_only_once_it_is_written_off(agents, team, operator):
+    make_on(team, agents)
+    host_edits.drain(operator, fall_silent(agents[0]))
+    assert moves() == []
+    assert "write it off" in standing(agents[0])["shop"]
+    host_edits.write_off(operator, agents[0])
+    assert moves() == [("shop", 0)]
+
+
+@pytest.mark.parametrize("asked_again", [True, False])
+def test_a_failed_move_is_tried_again_after_an_hour_or_on_request(agents, team, operator, asked_again):
+    make_on(team, agents)
+    Host.objects.filter(pk="agent1").update(draining_since=timezone.now() - timedelta(days=1))
+    moves()
+    Operation.objects.update(state="rolled_back", finished_at=timezone.now(), reason="The disk is full.")
+    assert moves() == []
+    assert standing(agents[0])["shop"].startswith("failed: The disk is full.")
+    if asked_again:
+        host_edits.drain(operator, agents[0])
+    else:
+        Operation.objects.update(finished_at=timezone.now() - timedelta(minutes=61))
+    assert moves() == [("shop", 0)]
+
+
+@pytest.mark.parametrize(
+    "seen",
+    [
+        healthy(),
+        healthy(VOTER),
+        healthy(PREFERRED, VOTER, DELAYED),
+        healthy(VOTER, VOTER, ARBITER),
+        healthy(*[VOTER] * 7),
+    ],
+)
+@pytest.mark.parametrize("is_dead", [False, True])
+def test_any_member_is_replaced_by_one_in_its_seat_and_the_majority_holds_throughout(seen, is_dead):
+    for address in [member.address for member in seen.members if not (is_dead and member.leads)]:
+        now = down(seen, address) if is_dead else seen
+        old = now[address]
+        if first_failure(shape_checks.moving(now, address)):
+            assert (is_dead, sum(member.seat.votes for member in seen.members)) == (True, 2)
+            continue
+        tasks = agendas.move(0, old, 9, shape.may_overlap(now, old))
+        role = MemberRole.ARBITER if old.seat.arbiter else MemberRole.SECONDARY
+        now, has_synced = Observation((*now.members, MemberView("z", role, is_seated=False))), False
+        for task in tasks:
+            has_synced |= task.step == "shape_sync"
+            if task.step == "shape_seat":
+                assert has_synced or old.seat.arbiter or task.number == 9
+                now = seated(now, "z" if task.number else address, task.seat)
+        assert (now[address].is_seated, now["z"].is_seated, now["z"].seat) == (False, True, old.seat)
+
+
+def seated(seen, address, seat):
+    for _ in range(6):
+        change = shape.next_change(seen, address, seat)
+        if not isinstance(change, shape.Reseat | shape.Vacate):
+            break
+        seen = applied(seen, address, change)
+    assert change == shape.Finished()
+    return seen

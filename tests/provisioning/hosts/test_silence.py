@@ -1,0 +1,105 @@
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from provisioning import tasks
+from provisioning.engine import runner
+from provisioning.models import BackupPolicy, Host, Operation
+from provisioning.workflows import hosts, keepers
+from provisioning.workflows.backups import schedule
+from provisioning.workflows.presence import Presence
+from tests.provisioning.hosts.rows import fall_silent, make_control, make_on
+from tests.provisioning.rows import make_backup, make_operation
+
+
+def write_off(host):
+    Host.objects.filter(pk=fall_silent(host).pk).update(written_off_at=timezone.now())
+
+
+def test_a_host_reports_at_few_of_its_ticks(db, django_assert_num_queries):
+    host, presence = fall_silent(make_control(seen_at=timezone.now())), Presence()
+    assert list(Host.objects.silent()) == [host]
+    with django_assert_num_queries(1):
+        presence.report()
+        presence.report()
+    assert not Host.objects.get().is_silent
+
+
+def test_only_the_operation_on_the_silent_host_waits_and_it_says_why(agents, team, sent):
+    stuck, free = (
+        make_operation(make_on(team, agents, host.name), state="running", queue=host.queue)
+        for host in agents[:2]
+    )
+    fall_silent(agents[0])
+    tasks.sweep()
+    assert [queue for task, queue in sent if task == "advance"] == [free.queue]
+    assert agents[0].queue not in {queue for _, queue in sent}
+    stuck.refresh_from_db()
+    assert stuck.reason.startswith("Waiting: the host at 10.0.0.1 has been silent since")
+
+
+@pytest.mark.parametrize(
+    ("kind", "step", "advice"),
+    [
+        ("change_version", "roll_stop", "a restart brings every member to 7.0.34"),
+        ("delete", "delete_members", "Delete the database again"),
+        ("backup", "backup_copy", "Try again"),
+    ],
+)
+def test_an_operation_on_a_host_that_is_written_off_ends(agents, team, sent, kind, step, advice):
+    operation = make_operation(make_on(team, agents), kind, step, state="running", queue=agents[0].queue)
+    write_off(agents[0])
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    assert operation.state == "failed"
+    assert advice in operation.reason
+
+
+@pytest.mark.parametrize("step", ["delete_members", "delete_choose_copy"])
+def test_a_dead_hosts_standalone_is_deleted_only_without_a_last_backup(agents, team, sent, step):
+    database = make_on(team, agents[:1])
+    make_operation(database, "create", state="succeeded", due_at=None)
+    write_off(agents[0])
+    operation = make_operation(database, "delete", step)
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    if step == "delete_members":
+        assert (operation.state, agents[0].members.count()) == ("succeeded", 0)
+    else:
+        assert (operation.state, agents[0].members.count()) == ("failed", 1)
+        assert "Its host is dead" in operation.reason
+
+
+def test_the_next_members_host_takes_over_a_sets_chores(agents, team, settings):
+    deployment = make_on(team, agents).deployment
+    settings.HOST_ID = "agent2"
+    assert (hosts.first_queue(deployment), list(hosts.led_here())) == ("host.agent1", [])
+    fall_silent(agents[0])
+    assert (hosts.first_queue(deployment), list(hosts.led_here())) == ("host.agent2", [deployment])
+
+
+def test_backups_that_wait_for_a_silent_host_take_no_turn_from_others(agents, team, sent):
+    for name in ("one", "two"):
+        make_operation(make_on(team, agents, name), "backup", state="running", queue=agents[0].queue)
+    for name in ("three", "four"):
+        make_on(team, agents[:1], name)
+    BackupPolicy.objects.update(next_backup_at=timezone.now() - timedelta(days=1))
+    healthy = make_on(team, agents[1:2], "five")
+    BackupPolicy.objects.filter(pk=healthy.pk).update(next_backup_at=timezone.now())
+    fall_silent(agents[0])
+    schedule.start_due()
+    assert [operation.database for operation in Operation.objects.filter(state="queued")] == [healthy]
+
+
+def test_a_backup_in_an_agents_home_is_read_and_removed_only_there(agents, team, settings, api_as, owner):
+    database = make_on(team, agents)
+    far = make_backup(database, member="10.0.0.2:20001", download={"folder": "f", "parts_sha256": ""})
+    near = make_backup(database, member="127.0.0.1:20001")
+    assert keepers.reading_queue(far, database.deployment) == "host.agent2"
+    assert keepers.reading_queue(near, database.deployment) == hosts.own_queue()
+    assert api_as(owner).get(f"/api/v1/backups/{far.pk}/download/").json()["code"] == "backup_on_agent"
+    assert list(keepers.removable_here(database.backups.all())) == [near]
+    settings.HOST_ID, settings.IS_AGENT = "agent2", True
+    assert list(keepers.removable_here(database.backups.all())) == [far]
