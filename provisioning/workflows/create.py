@@ -35,7 +35,9 @@ FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKi
 def give_up(run: Run, reason: str) -> Outcome:
     run.end(failed=True)
     run.memory["failure"] = f"{sentence(reason)} Delete this database, and try again."
-    return Next("sandbox_abandon" if run.operation.on_sandbox else "create_abandon")
+    if run.operation.on_sandbox:
+        return Next("sandbox_abandon", run.operation.queue)  # Where its job is, if it has one.
+    return Next("create_abandon")
 
 
 def _observe(run: Run) -> Observation:

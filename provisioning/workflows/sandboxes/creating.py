@@ -62,8 +62,6 @@ def sandbox_abandon(run: Run) -> Outcome:
     with run.fenced():
         Database.objects.filter(pk=operation.database_id).update(sandbox_state=DeploymentState.FAILED)
     if operation.kind in FILLING and run.memory.get("has_login"):
-        if operation.queue != (queue := hosts.first_queue(operation.deployment)):
-            return Next("sandbox_abandon", queue)
         jobs.clear(operation.pk)
         sandboxes.drop(server_of(operation.deployment), operation.database.namespace)
     return Fail(run.memory["failure"])

@@ -35,10 +35,18 @@ def sandbox_drop(run: Run) -> Outcome:
     deployment.refresh_from_db()
     # A server that never got ready holds nothing of it.
     if deployment.state == DeploymentState.READY:
-        if operation.queue != (queue := hosts.first_queue(deployment)):
-            return Next("sandbox_drop", queue)
         run.begin("remove", "Remove its users and its data")
-        # A copy's job would go on writing into it.
-        jobs.clear_leftovers()
+        if elsewhere := _stop_filling(run):
+            return elsewhere
         sandboxes.drop(server_of(deployment), operation.database.namespace)
     return delete.forget(run)
+
+
+def _stop_filling(run: Run) -> Next | None:
+    """The job of a copy that this delete pre-empted would go on writing into it."""
+    preempted = run.operation.database.operations.filter(kind__in=CREATES, state=OperationState.CANCELLED)
+    if filling := preempted.exclude(queue__in=hosts.away_queues()).first():
+        if run.operation.queue != filling.queue:
+            return Next("sandbox_drop", filling.queue)
+        jobs.clear(filling.pk)
+    return None

@@ -130,6 +130,28 @@ def test_expired_documents_are_kept_for_the_check_and_expire_afterwards(run, sou
     until(lambda: target.database.sessions.count_documents({}) == 0)
 
 
+@pytest.mark.slow
+def test_a_copy_into_a_sandbox_counts_expired_documents_with_the_ttl_monitor_running(
+    home_with_tools, source, target
+):
+    source.servers.client().admin.command("setParameter", ttlMonitorEnabled=False)
+    source.database.sessions.create_index("at", expireAfterSeconds=1)
+    source.database.create_collection("readings", timeseries={"timeField": "at"}, expireAfterSeconds=1)
+    for name in ("sessions", "readings"):
+        source.database[name].insert_one({"at": specimens.LONG_AGO})
+    monitored = []
+
+    def say(doing):
+        monitored.append(ttl_monitor_runs(target))
+        if doing.startswith("checking the copy"):
+            time.sleep(1.5)
+
+    places = (source.as_customer, target.as_system)
+    assert "5 documents" in copy(home_with_tools, *places, say, is_frozen=True, quota_bytes=2**30)
+    assert set(monitored) == {True}
+    until(lambda: not (target.database.sessions.find_one() or target.database.readings.find_one()))
+
+
 def test_a_write_to_a_live_source_is_told(run, source):
     said = run("building", lambda: source.database.people.update_one({"_id": 1}, {"$set": {"late": True}}))
     assert "The source was written to meanwhile (people)" in said

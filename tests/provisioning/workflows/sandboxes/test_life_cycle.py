@@ -1,11 +1,12 @@
 """Sandboxes in a whole stack, as a customer and an operator meet them."""
 
+import re
 import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
-from datetime import timedelta
 
+import pymongo
 import pytest
 from pymongo.errors import OperationFailure
 
@@ -103,15 +104,46 @@ def test_its_data_arrives_whole_by_every_way_in_and_out(own_stack):
 
 
 @pytest.mark.slow
-def test_a_copy_into_a_sandbox_leaves_the_neighbours_ttl_indexes_at_work(own_stack):
+def test_no_route_tells_of_a_neighbour(own_stack):
+    ours = sandbox_in(own_stack)
+    theirs = Hosted.create(own_stack, NEW, "sandbox", api=own_stack.api_as("neighbour@example.com"))
+    shared, secrets = shared_of(ours), ["their_orders", "their-app"]
+    for each in (theirs, shared):
+        row = own_stack.api.get(f"databases/{each.id}/").json()
+        secrets += [row["id"], row["name"], row["team"]]
+    with data_of(ours) as data, pymongo.MongoClient(theirs.uri, appname="their-app") as client:
+        secrets.append(client.get_default_database().name)
+        client.get_default_database().their_orders.insert_one({"filler": bytes(2**20)})
+        data.notes.insert_one({})
+        until(lambda: theirs.api.get(f"databases/{theirs.id}/").json()["stored_bytes"], timeout=120)
+        ids = {"databases": ours.id, "deployments": ours.deployment_id}
+        answers = {}
+        for path, methods in ours.api.get("schema/", params={"format": "json"}).json()["paths"].items():
+            route = path.removeprefix("/api/v1/")
+            route = re.sub(r"\{\w+\}", ids.get(route.partition("/")[0], "{}"), route, count=1)
+            if "get" in methods and "{" not in route:
+                answers[route] = ours.api.get(route)
+    assert sum(answer.is_success for answer in answers.values()) > 20
+    assert [route for route, answer in answers.items() if answer.status_code >= 500] == []
+    assert [
+        (route, word) for route, answer in answers.items() for word in secrets if word in answer.text
+    ] == []
+
+
+@pytest.mark.slow
+def test_a_delete_in_the_middle_of_a_copy_leaves_nothing_behind(own_stack):
     source = sandbox_in(own_stack)
-    server = shared_of(source).servers[0]
     with data_of(source) as data:
-        data.sessions.create_index("at", expireAfterSeconds=10**9)
-        data.sessions.insert_one({"at": specimens.LONG_AGO + timedelta(days=7000)})
-    with made_by(source, "clone", plan="sandbox") as clone:
-        assert specimens.describe(clone.uri) == specimens.describe(source.uri)
-    assert "ttlMonitorEnabled" not in (server.folder / "log" / "mongod.log").read_text()
+        data.blobs.insert_many({"filler": bytes(2**10)} for _ in range(100_000))
+    cloning = ask_for(source, "clone", plan="sandbox").json()
+    clone = Hosted(own_stack, cloning["database"], cloning["deployment"], source.api)
+    namespace = source.api.get(f"databases/{clone.id}/").json()["namespace"]
+    with clone.servers[0].client() as root:
+        until(lambda: namespace in root.list_database_names(), timeout=180, interval=0.05)
+        assert clone.delete()["state"] == "succeeded"
+        assert own_stack.wait(cloning)["state"] == "cancelled"
+        until(lambda: not work_left(own_stack))
+        assert namespace not in root.list_database_names()
 
 
 @pytest.mark.slow
