@@ -198,10 +198,8 @@ def _described(op: Document, member: Member, endpoint: Endpoint, username: str) 
 
 def _kind(op: Document) -> str:
     names = {"query": "find", "getmore": "getMore", "remove": "delete"}
-    first = next(iter(op.get("command", {})), "$")
-    if op.get("op") == "command" and not first.startswith("$"):
-        return one_line(first)
-    return names.get(op.get("op", ""), op.get("op", "command"))
+    kind, first = str(op.get("op", "command")), next(iter(op.get("command", {})), "$")
+    return one_line(first) if kind == "command" and not first.startswith("$") else names.get(kind, kind)
 
 
 def _as_text(body: Document) -> str:

@@ -103,7 +103,7 @@ def _run_starts_the_log(mongod: Mongod) -> None:
 
 def _prune(log: Path, room: int) -> None:
     """The oldest go. If the newest alone is too big, as after a flood, its end is kept."""
-    kept = []
+    kept: list[Path] = []
     for archive in heapq.nlargest(MAX_ARCHIVES, archives_of(log)):
         size = archive.lstat().st_size
         if size > room and kept:

@@ -1,8 +1,6 @@
 """With real workers, Redis and a browser."""
 
 import json
-import os
-from pathlib import Path
 
 import pymongo
 import pytest
@@ -53,12 +51,10 @@ def test_a_log_is_read_here_and_through_its_hosts_queue(stack, hosted):
     assert json.loads(printed) == [here, "host_silent"]
 
 
-def look_at(page, name):
+def check_widths(page):
     for size in (PHONE, DESKTOP):
         page.set_viewport_size(size)
         assert not scrolls_sideways(page)
-        if folder := os.environ.get("SCREENSHOTS"):
-            page.screenshot(path=Path(folder) / f"{name}-{size['width']}.png", full_page=name == "activity")
 
 
 @pytest.mark.slow
@@ -66,7 +62,7 @@ def test_the_logs_tab_follows_filters_pauses_and_downloads(stack, hosted, page):
     log_in(page, stack.url, *stack.login)
     page.goto(f"{stack.url}/databases/{hosted.id}/logs/")
     page.locator(".line summary").nth(2).click()
-    look_at(page, "logs")
+    check_widths(page)
     page.get_by_label("Search").fill("createCollection .live_")
     page.get_by_role("button", name="Filter").click()
     expect(page.get_by_text("No line matches.")).to_be_visible()
@@ -107,7 +103,7 @@ def test_churn_fires_an_alert_and_the_activity_tab_names_it_and_kills(stack, hos
     with busy(client, client.get_database().name, "orders") as ended:
         kill = page.get_by_role("button", name="Kill the find on orders")
         kill.scroll_into_view_if_needed()
-        look_at(page, "activity")
+        check_widths(page)
         page.once("dialog", lambda dialog: dialog.accept())
         kill.click()
         until(lambda: ended)
