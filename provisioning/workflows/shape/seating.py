@@ -1,5 +1,6 @@
 """Give one member its wanted seat: look afresh, then make at most one reconfiguration or handover."""
 
+import time
 from dataclasses import asdict
 
 from controlplane.refusals import Refusal
@@ -8,7 +9,7 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.engine.outcomes import Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Member, OperationState
+from provisioning.models import Member, OperationKind, OperationState
 from provisioning.rules import shape
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import Observation
@@ -107,6 +108,9 @@ def _hand_over(shaping: Reshaping, vacate: str = "") -> Next:
     shaping.run.memory.clear()
     shaping.run.memory.update(shape=shaping.memory, hops=hops, vacate=vacate, moves=0)
     shaping.run.memory["return_to"] = "shape_handed_over"
+    if shaping.run.operation.kind == OperationKind.MOVE_MEMBER:
+        # It was hidden until now, and may be the only member that drivers can follow the set to.
+        shaping.run.memory["back_at"] = {shaping.roll.members[-1].address: time.time()}
     return shaping.roll.go("roll_decide")
 
 
