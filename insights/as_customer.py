@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import pymongo
+from bson import json_util
 from bson.errors import BSONError
 from django.utils.crypto import salted_hmac
 from django.utils.text import Truncator
@@ -20,7 +21,7 @@ from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import sentence
 from provisioning.workflows import members
 
-NOT_ALLOWED, LOGIN_REFUSED, INTERRUPTED = 13, 18, 11601
+NOT_ALLOWED, LOGIN_REFUSED, NO_PLAN, INTERRUPTED = 13, 18, 291, 11601
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
 
@@ -78,6 +79,13 @@ def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None)
         return Forbidden("not_allowed", "MongoDB does not allow this database's users to do that.")
     if error.code == INTERRUPTED:
         return Conflict("killed", "Someone killed the operation before it finished.")
+    if error.code == NO_PLAN and ("notablescan" in said or "No query solutions" in said):
+        message = (
+            "No index serves this query, and the server option that forbids table scans is on (Admin tab)."
+        )
+        return Refusal("scans_forbidden", message, field=field)
+    if broken_rules := (error.details or {}).get("errInfo", {}).get("details"):
+        said += " " + _brief(json_util.dumps(broken_rules))
     if isinstance(error, errors.DuplicateKeyError):
         return Conflict("duplicate_key", f"A unique index refuses this: {said}", field=field)
     return Refusal("refused_by_mongodb", f"MongoDB refused: {said}", field=field)

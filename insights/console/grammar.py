@@ -49,7 +49,7 @@ _CLOSERS = {"{": "}", "[": "]", "(": ")"}
 _QUOTES = "\"'`“”„«\u2018\u2019\u201a"
 # What comes along when a query is copied from a terminal, a chat or a command line.
 _SURROUNDINGS = (
-    re.compile(r"\A\s*(```[a-z]*)[\s\S]*(```)\s*\Z"),
+    re.compile(r"\A\s*(```[a-z]*+)[\s\S]*(```)\s*\Z"),
     re.compile(r"\A\s*+([\w\[\]: -]{0,80}>)\s*db\b"),
     re.compile(f"\\A\\s*([{_QUOTES}])\\s*(?:[{{\\[]|db\\.)[\\s\\S]*[}}\\]);]([{_QUOTES}])\\s*\\Z"),
 )

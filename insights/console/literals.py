@@ -160,6 +160,8 @@ def _moment(given: tuple[Any, ...]) -> datetime:
                 text = " ".join(text.upper().split())
                 return datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
             raise ValueError('it takes a real date, year first: "2024-01-31" or "2024-01-31T09:30:00Z"')
+    if len(given) > 7:
+        raise TypeError
     # JavaScript counts months from 0.
     numbers = [_whole(number, 0, 9999) for number in given]
     year, month, day, hour, minute, second, thousandths = numbers + [0, 0, 1, 0, 0, 0, 0][len(numbers) :]

@@ -20,6 +20,7 @@ from insights.console.printing import shell_text
 __all__ = ["MAX_CHARACTERS", "Call", "Command", "parse", "parse_all", "parse_document", "shell_text"]
 
 MAX_CHARACTERS = 200_000
+_HOW_TO_CALL = "a command is written as db.COLLECTION.find(...), and stays in this database"
 
 
 @dataclass(frozen=True)
@@ -56,10 +57,10 @@ def parse_document(text: str, field: str | None = None) -> dict[str, Any]:
 
 def parse_all(text: str, field: str | None = None) -> list[Any] | Command:
     """The values between commas, or a whole command of the shell."""
+    text = re.sub(r"\r\n?", "\n", text)
     if len(text) > MAX_CHARACTERS:
         message = f"This is {len(text):,} characters long, and the limit is {MAX_CHARACTERS:,}."
         raise Refusal("too_long", message, field=field)
-    text = re.sub(r"\r\n?", "\n", text)
     try:
         if broken := re.search("[\ud800-\udfff]", text):
             raise MistakeError(broken.start(), "this is half of a surrogate pair, which is not a character")
@@ -151,7 +152,7 @@ def _command(parts: list[Any]) -> Command:
         elif part.data == "index":
             names.append(_value(part.children[0]))
         elif not names or (calls and len(names) > 1):
-            raise MistakeError(part.children[0].start_pos, "these brackets follow no method's name")
+            raise MistakeError(part.children[0].start_pos, _HOW_TO_CALL)
         else:
             call = Call(names.pop(), [_value(node) for node in part.children[1:]])
             collection += names
@@ -162,5 +163,5 @@ def _command(parts: list[Any]) -> Command:
                 case _:
                     calls.append(call)
     if names or not calls or not collection:
-        raise MistakeError(parts[0].start_pos, "a command is written as db.COLLECTION.find(...)")
+        raise MistakeError(parts[0].start_pos, _HOW_TO_CALL)
     return Command(".".join(collection), calls)

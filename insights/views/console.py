@@ -1,3 +1,126 @@
-from django.urls import URLPattern
+"""A database's Console tab: its collections, and queries on them."""
 
-urlpatterns: list[URLPattern] = []
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path, reverse
+from django.views.decorators.http import require_http_methods
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.refusals import Refusal
+from insights.console import collections, running
+from insights.console.documents import Stored
+from insights.console.printing import shell_text
+from insights.console.queries import Query, query_of
+from insights.console.verdicts import verdict_on
+from insights.views import console_documents
+from insights.views.charts import FRAMED
+from insights.views.console_forms import FindForm, PipelineForm
+from provisioning.models import Database
+
+PAGE_SIZE = 20
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """A link can carry a query. The form posts, since a query can be longer than an address may be."""
+    user = user_of(request)
+    database = access.fetch(user, FRAMED, pk)
+    given = request.POST if request.method == "POST" else request.GET
+    is_pipeline = "pipeline" in given
+    form = (PipelineForm if is_pipeline else FindForm)(given)
+    context = {
+        "database": database,
+        "tab": "console",
+        "form": form,
+        "is_pipeline": is_pipeline,
+        "may_change": access.may(user, Role.MEMBER, database.team_id),
+    }
+    asks = request.method == "POST" or any(given.get(name) for name in ("collection", "filter", "pipeline"))
+    if not asks:
+        offset = (form.is_valid() and form.cleaned_data["offset"]) or 0
+        return render(request, "insights/console/collections.html", context | _collections(database, offset))
+    if form.is_valid():
+        with refusals_in(form):
+            query = query_of(**form.cleaned_data)
+            if not context["may_change"]:
+                _require_reading(query)
+            query.require_runnable()
+            context["caution"] = query.caution
+            if given.get("explain") or query.explains:
+                context |= _explained(request, database, query)
+            elif not query.writes:
+                context |= _page(request, database, query, form.cleaned_data)
+            elif request.POST.get("write") != query.target:
+                context["confirms"] = query
+            else:
+                running.run(user, database, query, 0, PAGE_SIZE)
+                messages.success(request, f"The pipeline has written to {query.target}.")
+                return redirect(reverse("insights:console", args=[pk], query={"collection": query.target}))
+    return render(request, "insights/console/query.html", context)
+
+
+def _require_reading(query: Query) -> None:
+    """Said beside the form, where a 403 page would cost what was typed."""
+    if query.writes:
+        message = "$out and $merge write, and viewers only read. Ask an owner for the member role."
+        raise Refusal("permission_denied", message, field=query.source)
+
+
+def _collections(database: Database, offset: int) -> dict[str, Any]:
+    try:
+        listing = collections.listing(database, offset)
+    except Refusal as refusal:
+        return {"refusal": refusal}
+    return {"listing": listing, "previous_offset": max(offset - collections.PAGE_SIZE, 0) if offset else None}
+
+
+def _explained(request: HttpRequest, database: Database, query: Query) -> dict[str, Any]:
+    plan = running.explain(user_of(request), database, query)
+    figures = [
+        ("Keys examined", plan.keys_examined),
+        ("Documents examined", plan.documents_examined),
+        ("Returned", plan.returned),
+    ]
+    return {
+        "query": query,
+        "plan": plan,
+        "verdict": verdict_on(plan),
+        "figures": figures,
+        "largest": max(1, *(number or 0 for _, number in figures)),
+        "raw_plan": shell_text(plan.raw, pretty=True),
+    }
+
+
+def _page(request: HttpRequest, database: Database, query: Query, typed: dict[str, Any]) -> dict[str, Any]:
+    offset = typed["offset"] or 0
+    result = running.run(user_of(request), database, query, offset, PAGE_SIZE)
+    projection = query.options.get("projection", {})
+    are_stored = query.pipeline is None and result.kind and result.kind.has_own_documents
+    return {
+        "result": result,
+        "documents": [Stored(result.collection, raw) for raw in result.documents],
+        "first": offset + 1,
+        "last": offset + len(result.documents),
+        "previous_offset": max(offset - PAGE_SIZE, 0) if offset else None,
+        # A projection can put anything in _id's place.
+        "may_open": are_stored
+        and projection.get("_id", 1) == 1
+        and not any("_id." in name for name in projection),
+        "are_whole": not projection,
+        # Paging repeats the query that ran, whatever has been typed since.
+        "repeated": {name: value for name, value in typed.items() if name != "offset" and value is not None},
+    }
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/console/", tab, name="console"),
+    path("databases/<uuid:pk>/console/insert/", console_documents.insert, name="insert_document"),
+    path("databases/<uuid:pk>/console/document/", console_documents.edit, name="document"),
+    path("databases/<uuid:pk>/console/document/delete/", console_documents.delete, name="delete_document"),
+]

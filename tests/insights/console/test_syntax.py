@@ -137,6 +137,7 @@ def test_a_whole_command(text, collection):
         ("{a: BSONValue(3, '0500000000')}", (1, 5), "BSON type"),
         ("db.a.find(); db.b.find()", (1, 14), "one query"),
         ("db.dropDatabase()", (1, 1), "db.COLLECTION.find"),
+        pytest.param("```" + "a" * 190_000, (1, 3), "not closed", id="long"),
         pytest.param("[" * 50_000, (1, 101), "more than 100 levels", id="deep"),
     ],
 )

@@ -1,0 +1,124 @@
+"""A database's collections, with their kinds, counts and sizes."""
+
+from collections.abc import Container
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import pymongo
+from pymongo.database import Database as MongoDatabase
+from pymongo.errors import ExecutionTimeout, NetworkTimeout, OperationFailure
+
+from controlplane.text import bare
+from insights.console.visits import visit
+from provisioning.drivers.connections import Document
+from provisioning.models import Database
+
+PAGE_SIZE = 50
+COUNTING_SECONDS = 2
+NO_SUCH_COLLECTION = 26
+
+
+class Kind(StrEnum):
+    PLAIN = "plain"
+    CAPPED = "capped"
+    GRIDFS = "gridfs"
+    TIME_SERIES = "time_series"
+    VIEW = "view"
+
+    @property
+    def label(self) -> str:
+        return {Kind.PLAIN: "", Kind.GRIDFS: "GridFS"}.get(self, self.replace("_", " ").capitalize())
+
+    @property
+    def has_own_documents(self) -> bool:
+        """A view's are computed, and a time series' are packed into buckets."""
+        return self not in (Kind.VIEW, Kind.TIME_SERIES)
+
+
+@dataclass(frozen=True)
+class Collection:
+    name: str
+    kind: Kind
+    view_on: str | None = None
+    capped_bytes: int | None = None
+    documents: int | None = None
+    data_bytes: int | None = None
+    storage_bytes: int | None = None
+    indexes: int | None = None
+    index_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    page: list[Collection]
+    names: list[str]
+    next_offset: int | None
+
+
+def listing(database: Database, offset: int = 0) -> Listing:
+    """By name. Only the page's collections are measured."""
+    with visit(database) as db:
+        found = {info["name"]: info for info in db.list_collections()}
+        names = sorted(
+            (name for name in found if not name.startswith("system.")), key=lambda n: (n.lower(), n)
+        )
+        end = offset + PAGE_SIZE
+        page = [_measured(db, _described(found[name], found)) for name in names[offset:end]]
+        # A time series keeps no count, and counting a large one takes long.
+        with suppress(ExecutionTimeout, NetworkTimeout), pymongo.timeout(COUNTING_SECONDS):
+            for number, each in enumerate(page):
+                if each.kind == Kind.TIME_SERIES:
+                    page[number] = replace(each, documents=db[each.name].count_documents({}))
+    return Listing(page, names, end if end < len(names) else None)
+
+
+def look_up(db: MongoDatabase[Document], typed: str) -> tuple[str, Kind | None]:
+    """The name that is meant, and None for a kind if there is no such collection.
+
+    Spaces and quotes around a name came with the paste, unless a collection is really named so.
+    """
+    for name in dict.fromkeys((typed, bare(typed))):
+        for info in db.list_collections(filter={"name": name}):
+            return name, _described(info, ()).kind
+    return bare(typed), None
+
+
+def _described(info: Document, names: Container[str]) -> Collection:
+    name, options = info["name"], info.get("options", {})
+    bucket, _, part = name.rpartition(".")
+    if info["type"] == "timeseries":
+        return Collection(name, Kind.TIME_SERIES)
+    if info["type"] == "view":
+        return Collection(name, Kind.VIEW, view_on=options.get("viewOn"))
+    if options.get("capped"):
+        return Collection(name, Kind.CAPPED, capped_bytes=int(options["size"]))
+    if part in ("files", "chunks") and f"{bucket}.files" in names and f"{bucket}.chunks" in names:
+        return Collection(name, Kind.GRIDFS)
+    return Collection(name, Kind.PLAIN)
+
+
+def _measured(db: MongoDatabase[Document], collection: Collection) -> Collection:
+    if collection.kind == Kind.VIEW:
+        return collection
+    wanted = {
+        name: f"$storageStats.{name}"
+        for name in ("count", "size", "storageSize", "nindexes", "totalIndexSize")
+    }
+    stages = [{"$collStats": {"storageStats": {}}}, {"$project": wanted}]
+    try:
+        (stats,) = db.command("aggregate", collection.name, pipeline=stages, cursor={})["cursor"][
+            "firstBatch"
+        ]
+    except OperationFailure as error:
+        if error.code != NO_SUCH_COLLECTION:
+            raise
+        return collection
+    return replace(
+        collection,
+        documents=None if collection.kind == Kind.TIME_SERIES else stats.get("count"),
+        data_bytes=stats.get("size"),
+        storage_bytes=stats.get("storageSize"),
+        indexes=stats.get("nindexes"),
+        index_bytes=stats.get("totalIndexSize"),
+    )

@@ -1,0 +1,71 @@
+"""The console's way into a database: within its limits, and with every failure a Refusal."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from pymongo.database import Database as MongoDatabase
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Busy, Refusal
+from insights.as_customer import as_customer, mongo_refusals
+from provisioning.drivers.connections import Document
+from provisioning.models import Database
+
+SECONDS = 10.0
+# Each holds one of the web process's threads, and other teams need the rest.
+MOST_AT_ONCE = 6
+
+_running: Counter[UUID] = Counter()
+_lock = threading.Lock()
+
+
+@contextmanager
+def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
+    try:
+        with (
+            _turn(database.team_id),
+            mongo_refusals(),
+            as_customer(database, writes=writes, timeout=SECONDS) as db,
+        ):
+            yield db
+    except Refusal as refusal:
+        if refusal.code == "too_slow":
+            way_out = "Some of it may have been written." if writes else "Explain shows why."
+            message = f"This took more than the console's {SECONDS:g} s, and was stopped. {way_out}"
+            raise Refusal("too_slow", message) from refusal
+        if refusal.code == "not_allowed" and writes and database.over_quota_since:
+            message = (
+                "This sandbox is over its quota. Documents can be read and deleted until it is under it."
+            )
+            raise type(refusal)("over_quota", message) from refusal
+        raise
+
+
+def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
+    """Not even an _id goes in: the feed is kept outside the database, and outlives it."""
+    Event.objects.create(
+        team_id=database.team_id,
+        actor=actor,
+        database_id=database.pk,
+        kind=f"console.{what}",
+        message=message,
+        data={"collection": collection},
+    )
+
+
+@contextmanager
+def _turn(team_id: UUID) -> Iterator[None]:
+    with _lock:
+        if _running[team_id] >= MOST_AT_ONCE:
+            raise Busy("console_busy", f"Your team has {MOST_AT_ONCE} queries running. Wait for one to end.")
+        _running[team_id] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _running[team_id] -= 1
+            if not _running[team_id]:
+                del _running[team_id]

@@ -1,0 +1,55 @@
+from typing import Any
+
+from django import forms
+
+from insights.console.queries import MAX_COUNT
+
+
+def _code(rows: int, placeholder: str = "", **options: Any) -> forms.CharField:
+    """Not stripped, so that a mistake's line and column are those on the screen."""
+    plain = {"spellcheck": "false", "autocapitalize": "off", "autocorrect": "off", "class": "code"}
+    widget = forms.Textarea(plain | {"rows": rows, "placeholder": placeholder})
+    return forms.CharField(**{"required": False, "strip": False, "widget": widget} | options)
+
+
+def _count(**options: Any) -> forms.IntegerField:
+    return forms.IntegerField(required=False, min_value=0, max_value=MAX_COUNT, **options)
+
+
+def _collection(**options: Any) -> forms.CharField:
+    widget = forms.TextInput({"list": "collection-names", "autocapitalize": "off", "autocomplete": "off"})
+    return forms.CharField(strip=False, max_length=255, widget=widget, **options)
+
+
+class FindForm(forms.Form):
+    collection = _collection(required=False)
+    filter = _code(2, '{status: "paid"}', help_text="As in the shell. A whole db.orders.find(…) works too.")
+    projection = _code(1, "{total: 1}")
+    sort = _code(1, "{created: -1}")
+    limit = _count()
+    offset = _count()
+
+
+class PipelineForm(forms.Form):
+    collection = _collection(required=False)
+    pipeline = _code(7, '[{$match: {status: "paid"}}, {$group: {_id: "$city", n: {$sum: 1}}}]')
+    offset = _count()
+
+
+class NewDocumentForm(forms.Form):
+    collection = _collection(help_text="One that does not exist is made.")
+    document = _code(14, required=True)
+
+
+class AddressForm(forms.Form):
+    collection = forms.CharField(strip=False, max_length=255, widget=forms.HiddenInput)
+    id = forms.CharField(widget=forms.HiddenInput)
+    version = forms.CharField(required=False, widget=forms.HiddenInput)
+
+
+class EditForm(AddressForm):
+    document = _code(
+        18,
+        required=True,
+        help_text='5 is an int and 5.0 a double. Other types are named, as in NumberLong("5").',
+    )
