@@ -108,10 +108,10 @@ def walk(steps: list[Step]) -> Iterator[Step]:
         yield step
 
 
-def read_plan(reply: Document, collection: str) -> Plan:
+def read_plan(reply: Document) -> Plan:
     readings: list[Reading] = []
     stages = reply.get("stages") or [{"$cursor": reply}]
-    steps = _pipeline(stages, collection, readings)
+    steps = _pipeline(stages, readings)
     first = _spec(stages[0])
     times = [stage.get("executionTimeMillisEstimate") for stage in stages]
     times.append(
@@ -131,16 +131,17 @@ def _spec(stage: Document) -> Any:
     return next(iter(stage.values()))
 
 
-def _pipeline(stages: list[Document], collection: str, readings: list[Reading]) -> list[Step]:
+def _pipeline(stages: list[Document], readings: list[Reading]) -> list[Step]:
     steps: list[Step] = []
     for stage in stages:
         name, spec = next(iter(stage.items()))
         if name in ("$cursor", "$geoNearCursor"):
             stats = spec.get("executionStats", {})
+            # For a view, this is the collection beneath it: the one that can have an index.
+            read = spec["queryPlanner"]["namespace"].partition(".")[2].removeprefix("system.buckets.")
+            cost = stats.get("totalKeysExamined"), stats.get("totalDocsExamined")
             # It shares the list, and so sees the steps that are still to come.
-            readings.append(
-                Reading(collection, stats.get("totalKeysExamined"), stats.get("totalDocsExamined"), steps)
-            )
+            readings.append(Reading(read, *cost, steps))
             steps += _query(spec["queryPlanner"]["winningPlan"], stats)
         elif name not in _SILENT:
             steps.append(_stage(name, spec, stage, readings))
@@ -162,14 +163,10 @@ def _stage(name: str, spec: Any, stats: Document, readings: list[Reading]) -> St
         returned=stats.get("nReturned"),
     )
     if name == "$facet":
-        return replace(
-            step, detail=", ".join(spec), branches=[_pipeline(p, "", readings) for p in spec.values()]
-        )
+        return replace(step, detail=", ".join(spec), branches=[_pipeline(p, readings) for p in spec.values()])
     if name == "$unionWith" and isinstance(spec, dict):
         other = str(spec.get("coll", ""))
-        return replace(
-            step, detail=f"with {other}", branches=[_pipeline(spec.get("pipeline", []), other, readings)]
-        )
+        return replace(step, detail=f"with {other}", branches=[_pipeline(spec.get("pipeline", []), readings)])
     if name in ("$lookup", "$graphLookup"):
         index = next(iter(stats.get("indexesUsed", ())), None)
         return replace(

@@ -62,7 +62,7 @@ def _explained(database: Database, query: Query, verbosity: str) -> Plan:
         query = replace(query, collection=look_up(db, query.collection)[0])
         reply = db.command({"explain": exact.sendable(query.command()), "verbosity": verbosity})
         _raise_failure_inside(reply)
-    return read_plan(reply, query.collection)
+    return read_plan(reply)
 
 
 def _raise_failure_inside(reply: Document) -> None:

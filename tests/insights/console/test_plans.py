@@ -110,6 +110,9 @@ def test_the_sentence_and_the_steps_tell_the_same(ask, live_data):
         (step["title"], step["documents_examined"], step["returned"]) for step in answer["plan"]["steps"]
     ]
     assert steps == [("Scan the collection", 1000, 20), ("Sort in memory", None, 20)]
+    for name, beneath in (("view", "o"), ("series", "series")):
+        plan = ask(collection=name, filter="{v: 3}", explain=True).json()["plan"]
+        assert plan["verdict"]["index_on"] == beneath
     union = ask(collection="o", filter="{$or: [{a: 3}, {u: 4}]}", explain=True).json()["plan"]["steps"][0]
     assert sorted(branch[0]["index"] for branch in union["branches"]) == ["a_1", "u_1"]
 
