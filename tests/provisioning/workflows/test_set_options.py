@@ -12,6 +12,8 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.models.options import AllowedOption
 from provisioning.rules.allowed_options import shown
 from tests.provisioning.workflows.backups.support import back_up, data_of, made_by, moment, succeeded
+from tests.provisioning.workflows.steering import Following
+from tests.support.databases import Hosted
 from tests.support.plain_set import PlainSet, eventually
 from tests.support.programs import VERSIONS, shared_mongod
 from tests.support.waiting import until
@@ -98,6 +100,34 @@ def test_a_live_change_lasts_and_misleads_no_later_operation(host):
     assert [*map(in_force, hosted.servers)] == [(True, 100)] * 3
     succeeded(hosted.stack, hosted.post("restart", options={"net.maxIncomingConnections": 500}))
     assert ([*map(in_force, hosted.servers)], chosen(hosted)) == ([(True, 100)] * 3, {SCANS: True})
+
+
+@pytest.mark.slow
+def test_a_roll_that_is_cancelled_takes_back_every_option_that_it_carried(host):
+    hosted = host("8.0.23")
+    choose(hosted, {SLOW: 250})
+    with Writer(hosted.uri) as writer:
+        roll = Following(hosted, ask(hosted, {SCRIPTS: False, SLOW: 500}))
+        first = roll.until_restart(1)
+        roll.pause()
+        assert in_force(first) == (False, 500)
+        roll.ask("cancel")
+        assert roll.end()["state"] == "cancelled"
+    assert (writer.errors, writer.lost) == ([], [])
+    assert ([*map(in_force, hosted.servers)], chosen(hosted)) == ([(False, 250)] * 3, {SLOW: 250})
+    for server in hosted.servers:
+        assert "javascriptEnabled" not in server.ask("getCmdLineOpts")["parsed"]["security"]
+
+
+@pytest.mark.slow
+def test_a_sandbox_has_users_of_its_own_and_no_options(stack):
+    api = stack.api_as("settings@example.com")
+    with Hosted.create(stack, "8.0.23", "sandbox", api) as sandbox:
+        users, old = f"databases/{sandbox.id}/users/", sandbox.uri
+        assert api.post(f"{users}app/rotate/").json()["uri"] == sandbox.uri != old
+        assert api.post(f"{users}app/retire/").status_code == 200
+        assert refuses(sandbox, {"colour": "red"}) == ""
+        assert ask(sandbox, {SCANS: True}).json()["code"] == "shared_server"
 
 
 @pytest.mark.slow
