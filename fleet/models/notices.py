@@ -52,6 +52,9 @@ class Notice(models.Model):
             models.Index(fields=["campaign", "id"], name="notices_in_order"),
             models.Index(fields=["campaign", "state", "kind"], name="notices_by_state"),
             models.Index(
+                fields=["campaign", "id"], condition=models.Q(state__in=UNREACHED), name="notices_unreached"
+            ),
+            models.Index(
                 fields=["-is_urgent", "due_at", "id"],
                 condition=models.Q(due_at__isnull=False),
                 name="notices_due",

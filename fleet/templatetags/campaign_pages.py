@@ -41,6 +41,7 @@ def progress_bar(counts: dict[str, int]) -> dict[str, Any]:
     total = sum(counts.values())
     return {
         "total": total,
+        "tone": "warning" if any(counts.get(state) for state in LEFT_BEHIND) else "good",
         "ended": total - sum(counts.get(state, 0) for state in OPEN),
         "counts": [(state, counts[state]) for state in TargetState.values if counts.get(state)],
     }

@@ -6,7 +6,8 @@ from django import forms
 
 from fleet.campaigns import orders
 from fleet.models import Campaign
-from provisioning.models import Channel, Host, Plan, Version
+from provisioning.models import Channel, Plan, Version
+from provisioning.views.forms import AS_TYPED
 
 LABELS = {
     "canaries": "Canaries",
@@ -44,7 +45,14 @@ class CampaignForm(LimitsForm):
     )
     from_versions = _ticks("From these versions", "With none ticked: every older version.")
     plans = _ticks("On these plans", "With none ticked: all.")
-    hosts = _ticks("With a member on these hosts", "With none ticked: all.")
+    # Typed, since a fleet has hundreds.
+    hosts = forms.CharField(
+        label="With a member on these hosts",
+        max_length=2000,
+        required=False,
+        widget=forms.TextInput(AS_TYPED),
+        help_text="Names, with commas between them. Left empty: all.",
+    )
     notice_hours = forms.FloatField(
         label="Hours of notice",
         required=False,
@@ -78,7 +86,9 @@ class CampaignForm(LimitsForm):
         fields: Any = self.fields
         fields["from_versions"].choices = [_choice(version) for version in versions]
         fields["plans"].choices = list(Plan.objects.values_list("slug", "name"))
-        fields["hosts"].choices = list(Host.objects.order_by("name").values_list("pk", "name"))
+
+    def clean_hosts(self) -> list[str]:
+        return [name for name in self.cleaned_data["hosts"].split(",") if name.strip()]
 
 
 def _choice(version: Version) -> tuple[str, str]:

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.forms.models import model_to_dict
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
@@ -23,7 +24,7 @@ from fleet.models.notices import UNREACHED
 from fleet.rules.prospects import Verdict
 from fleet.views.campaign_forms import CampaignForm, LimitsForm
 from provisioning.models import Channel, Version
-from provisioning.rules.versions import Series, is_release, sort_key
+from provisioning.rules.versions import Series, sort_key, tidy
 from provisioning.views.live import render_live
 from provisioning.views.starting import requester_of
 
@@ -59,14 +60,16 @@ def new(request: HttpRequest) -> HttpResponse:
 
 
 def _away_from(version: str) -> dict[str, Any]:
-    """To the newest stable release of its series, or else to the nearest newer one."""
-    if not is_release(version):
+    """To the newest stable release of the nearest series. To an older patch only from a withdrawn one."""
+    if not (left := Version.objects.filter(version=tidy(version) or "").first()):
         return {}
-    stable = list(Version.objects.filter(channel=Channel.STABLE).exclude(version=version))
-    same = [row for row in stable if Series.of(row.version) == Series.of(version)]
-    newer = [row for row in stable if row.sort_key > sort_key(version)]
-    nearest = same or [row for row in newer if Series.of(row.version) == Series.of(newer[0].version)]
-    return {"from_versions": [version], "version": nearest[-1].version if nearest else ""}
+    stable = Version.objects.filter(channel=Channel.STABLE)
+    floor = (
+        sort_key(f"{Series.of(left.version)}.0-rc0") if left.channel == Channel.WITHDRAWN else left.sort_key
+    )
+    later = list(stable.filter(sort_key__gt=floor).values_list("version", flat=True))
+    nearest = [release for release in later if Series.of(release) == Series.of(later[0])]
+    return {"from_versions": [left.version], "version": nearest[-1] if nearest else ""}
 
 
 def _preview(request: HttpRequest, form: CampaignForm) -> HttpResponse:
@@ -88,7 +91,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context = {
         "campaign": campaign,
         "state": state,
-        "page": _page(request, targets),
+        "page": _page_of_many(request, targets),
         "notices": notices,
         "unreached": unreached,
         "first_unreached": progress.unreached(campaign)[:UNREACHED_SHOWN] if unreached else [],
@@ -104,10 +107,7 @@ def notices(request: HttpRequest, pk: UUID) -> HttpResponse:
     rows = progress.unreached(campaign) if state == "unreached" else progress.notices(campaign)
     if state in NoticeState.values:
         rows = rows.filter(state=state)
-    page = _page(request, rows.select_related(None).values_list("pk", flat=True))
-    # Only this page's are joined to their teams, however deep in the list it is.
-    shown = progress.notices(campaign).filter(pk__in=list(page))
-    context = {"campaign": campaign, "state": state, "page": page, "notices": shown}
+    context = {"campaign": campaign, "state": state, "page": _page_of_many(request, rows)}
     return render(request, "fleet/campaigns/notices.html", context)
 
 
@@ -141,6 +141,13 @@ def _campaign(request: HttpRequest, pk: UUID) -> Campaign:
 
 def _page(request: HttpRequest, rows: Any) -> Page:
     return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+def _page_of_many(request: HttpRequest, rows: QuerySet) -> Page:
+    """The ids first, so that only this page's rows are joined, however deep in the list it is."""
+    page = _page(request, rows.values_list("pk", flat=True))
+    page.object_list = list(rows.filter(pk__in=list(page)))
+    return page
 
 
 urlpatterns = [

@@ -33,7 +33,7 @@ class MaintenanceForm(forms.Form):
     start = _typed("From", "22:00")
     end = _typed("Until", "02:00")
     time_zone = _typed("Time zone", "Europe/Berlin", list="time-zones")
-    auto_patch = forms.BooleanField(label="Apply patch versions automatically", required=False)
+    auto_patch = forms.BooleanField(label="Apply patches automatically", required=False)
 
     @classmethod
     def showing(cls, kept: Maintenance) -> "MaintenanceForm":

@@ -7,7 +7,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from controlplane.accounts.access import require_operator
@@ -31,8 +31,10 @@ def entry(typed: str) -> Version:
     return get_object_or_404(Version, version=versions.tidy(typed) or "")
 
 
-def running(version: str) -> QuerySet[Deployment]:
-    return Deployment.objects.filter(managed=True, state=DeploymentState.READY, version=version)
+def running() -> dict[str, int]:
+    """How many deployments run each version."""
+    ready = Deployment.objects.filter(managed=True, state=DeploymentState.READY)
+    return dict(ready.values_list("version").annotate(Count("pk")))
 
 
 def users_of(version: str) -> QuerySet[Deployment]:

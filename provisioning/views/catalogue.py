@@ -55,7 +55,8 @@ def versions(request: HttpRequest) -> HttpResponse:
     if added := _submit(form, add):
         messages.success(request, f"Added {added}. It is installed when a database first needs it.")
         return redirect("provisioning:versions")
-    rows = [_described(row) for row in Version.objects.reverse()]
+    running = catalogue_edits.running()
+    rows = [_described(row, running) for row in Version.objects.reverse()]
     return render(request, "provisioning/catalogue/versions.html", {"rows": rows, "form": form})
 
 
@@ -67,7 +68,8 @@ def edit(request: HttpRequest, version: str) -> HttpResponse:
     if _submit(form, change):
         messages.success(request, f"Saved {row}.")
         return redirect("provisioning:versions")
-    return render(request, "provisioning/catalogue/version.html", _described(row) | {"form": form})
+    context = _described(row, catalogue_edits.running()) | {"form": form}
+    return render(request, "provisioning/catalogue/version.html", context)
 
 
 @require_POST
@@ -88,11 +90,11 @@ def _operator(request: HttpRequest) -> User:
     return user
 
 
-def _described(row: Version) -> dict[str, object]:
+def _described(row: Version, running: dict[str, int]) -> dict[str, object]:
     return {
         "version": row,
         "users": catalogue_edits.users_of(row.version).count(),
-        "running": catalogue_edits.running(row.version).count(),
+        "running": running.get(row.version, 0),
         "installed": is_installed(settings.HOME, release_of(row.version)),
     }
 

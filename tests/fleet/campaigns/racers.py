@@ -44,7 +44,9 @@ def main():
             for change in scene.changes:
                 with transaction.atomic():
                     Operation.objects.filter(pk=change.pk).update(state="succeeded")
-                    Deployment.objects.filter(pk=change.deployment_id).update(version=change.params["version"])
+                    Deployment.objects.filter(pk=change.deployment_id).update(
+                        version=change.params["version"]
+                    )
             if not Campaign.objects.filter(finished_at=None).exists():
                 break
     sending.send_due()

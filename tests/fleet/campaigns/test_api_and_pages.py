@@ -201,7 +201,8 @@ def test_no_page_or_route_asks_more_of_a_larger_fleet(scene, api, browser):
 
 
 def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(scene, browser):
-    scene.dedicated("<i>a</i>"), scene.dedicated("b", team=scene.team("<u>Nobody</u>", owners=0))
+    scene.dedicated("<i>a</i>", hosts=["near"])
+    scene.dedicated("b", team=scene.team("<u>Nobody</u>", owners=0), hosts=["next"])
     browser.post(f"/versions/{OLD}/", {"channel": "withdrawn"})
     versions = browser.get("/versions/")
     assert "7.0.34 is withdrawn, and 2 deployments still run it" in words(versions)
@@ -211,12 +212,14 @@ def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(sc
 
     order = form.initial | LIMITS | {"notice_hours": 0, "preview": 1}
     assert "lasts from 0 to" in words(browser.get("/campaigns/new/", order | {"notice_hours": -3}))
-    shown = browser.get("/campaigns/new/", order)
+    assert "There is no host “far”" in words(browser.get("/campaigns/new/", order | {"hosts": "far"}))
+    shown = browser.get("/campaigns/new/", order | {"hosts": "near, NEXT,"})
     assert "Teams 2 Databases 2" in words(shown, "affected")
     assert not Campaign.objects.exists()
     fields = hidden_fields(shown, "/campaigns/new/")
     (page,) = {browser.post("/campaigns/new/", fields).url for _ in range(2)}
     assert (Campaign.objects.get().emergency, Campaign.objects.get().accept_irreversible) == (False, False)
+    assert Campaign.objects.get().hosts == ["near", "next"]
     assert "They are being chosen" in words(browser.get(page))
 
     scene.go()
@@ -242,3 +245,10 @@ def test_a_customers_option_that_the_target_does_not_allow_is_foreseen(scene, ap
     blocked = [row for row in preview(api)["targets"] if row["verdict"] == "blocked"]
     assert [row["name"] for row in blocked] == ["tuned"]
     assert "sets setParameter.retired" in blocked[0]["reason"]
+
+
+@pytest.mark.parametrize(("channel", "suggested"), [("stable", "8.3.7"), ("withdrawn", NEW)])
+def test_an_older_patch_is_suggested_only_away_from_a_withdrawn_one(scene, browser, channel, suggested):
+    scene.add_version("8.0.30", channel=channel)
+    assert browser.get("/campaigns/new/?from=8.0.30").context["form"].initial["version"] == suggested
+    assert browser.get("/campaigns/new/?from=%00").context["form"].initial == {}

@@ -6,9 +6,10 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.test_change_version import button, fits_a_phone
 from tests.fixtures.stack import BRISK
 from tests.fleet.campaigns.scene import NEW, OLD
-from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
+from tests.support.browser import log_in
 from tests.support.databases import Hosted
 from tests.support.sabotage import sabotaged
 from tests.support.stack import Stack
@@ -16,17 +17,6 @@ from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 PATIENCE_SECONDS = 240
-
-
-def fits_a_phone(page, name):
-    page.set_viewport_size(PHONE)
-    fits = not scrolls_sideways(page)
-    page.set_viewport_size(DESKTOP)
-    return fits
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def await_state(page, state):
@@ -47,7 +37,7 @@ def test_a_campaign_halts_at_a_bad_canary_and_its_retry_survives_a_crash(page, m
         page.get_by_label("Day").select_option("sunday")
         for label, typed in {"From": "3am", "Until": "3:30", "Time zone": "berlin"}.items():
             page.locator("#window").get_by_label(label, exact=True).fill(typed)
-        press(page, "Save maintenance settings")
+        button(page, "Save maintenance settings").click()
         expect(page.locator("#window")).to_contain_text("Sunday 03:00 to 03:30 (Europe/Berlin)")
         assert fits_a_phone(page)
         assert paying.patch(f"databases/{single.id}/maintenance/", json={"window": None}).is_success
@@ -58,17 +48,17 @@ def test_a_campaign_halts_at_a_bad_canary_and_its_retry_survives_a_crash(page, m
         page.get_by_role("link", name="Move them with a campaign").click()
         page.get_by_label("Hours of notice").fill("0")
         assert fits_a_phone(page)
-        press(page, "Preview")
+        button(page, "Preview").click()
         expect(page.locator("#waves")).to_contain_text("Canary")
         assert fits_a_phone(page)
         with sabotaged(NEW, single.servers, "exits"):
-            press(page, "Start campaign")
+            button(page, "Start campaign").click()
             await_state(page, "Halted")
         expect(page.locator("#progress")).to_contain_text("The canary, shop, did not make it. Rolled back")
         assert (single.versions, sandbox.deployment["version"]) == ([OLD], OLD)
         assert fits_a_phone(page)
 
-        press(page, "Retry the failed")
+        button(page, "Retry the failed").click()
         expect(page.locator("#targets")).to_contain_text("Running")
         stack.kill_worker()
         stack.flush_redis()
@@ -89,7 +79,7 @@ def test_a_campaign_halts_at_a_bad_canary_and_its_retry_survives_a_crash(page, m
         until(lambda: "Maintenance finished" in subjects("paying@example.com"), timeout=PATIENCE_SECONDS)
         assert subjects("paying@example.com").count("Planned maintenance") == 1
         with page.expect_download() as download:
-            press(page, "Report (CSV)")
+            button(page, "Report (CSV)").click()
         assert '"shop"' in Path(download.value.path()).read_text()
         page.get_by_role("link", name="Every delivery record").click()
         expect(page.locator("table")).to_contain_text("trying@example.com")
