@@ -117,14 +117,14 @@ class PartViewSet(OperatorViewSet):
     def get_queryset(self) -> QuerySet:
         if getattr(self, "swagger_fake_view", False):
             return super().get_queryset()
-        return type(self).rows_of(get_object_or_404(Campaign, pk=self.kwargs["campaign_id"]))
+        return self.rows_of(get_object_or_404(Campaign, pk=self.kwargs["campaign_id"]))
 
 
 class TargetViewSet(PartViewSet):
     """A campaign's deployments, in the order in which they go."""
 
     queryset = Target.objects.none()
-    rows_of = progress.targets
+    rows_of = staticmethod(progress.targets)
     serializer_class = TargetSerializer
     filterset_fields = ["state", "wave"]
 
@@ -141,7 +141,7 @@ class NoticeViewSet(PartViewSet):
     """The delivery record of each of a campaign's notices."""
 
     queryset = Notice.objects.none()
-    rows_of = progress.notices
+    rows_of = staticmethod(progress.notices)
     serializer_class = NoticeSerializer
     filterset_class = NoticeFilter
 
@@ -149,7 +149,7 @@ class NoticeViewSet(PartViewSet):
 class UnreachedViewSet(NoticeViewSet):
     """The notices that have failed, or are being tried again."""
 
-    rows_of = progress.unreached
+    rows_of = staticmethod(progress.unreached)
 
 
 router = SimpleRouter(use_regex_path=False)

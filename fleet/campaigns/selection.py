@@ -175,13 +175,14 @@ def _worse(by_rows: Prospect, by_samples: Prospect) -> Prospect:
 def _members(deployments: QuerySet) -> defaultdict[UUID, list[KnownMember]]:
     members = defaultdict(list)
     rows = Member.objects.filter(deployment__in=deployments)
-    for pk, *known in rows.values_list("deployment", "address", "host", "config", "is_too_stale"):
-        members[pk].append(KnownMember(*known))
+    columns = rows.values_list("deployment", "address", "host", "config", "is_too_stale")
+    for pk, address, host, config, is_too_stale in columns:
+        members[pk].append(KnownMember(address, host, config, is_too_stale))
     return members
 
 
 def _by_samples(members: dict[UUID, list[KnownMember]]) -> dict[UUID, Prospect]:
-    ids, found = list(members), {}
+    ids, found = list(members), dict[UUID, Prospect]()
     limits = (timezone.now(), settings.SAMPLE_STALE_SECONDS, settings.MIN_FREE_DISK_MB)
     for first in range(0, len(ids), SAMPLES_AT_ONCE):
         some = ids[first : first + SAMPLES_AT_ONCE]

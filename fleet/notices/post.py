@@ -57,7 +57,7 @@ class Post:
     def _hand_over(self, message: EmailMessage) -> Receipt:
         """Django's own `send` does not say who was refused, if anyone was accepted."""
         envelope = {sanitize_address(address, "utf-8"): address for address in message.to}
-        content = message.message().as_bytes(linesep="\r\n")
+        content = message.message().as_bytes(linesep="\r\n")  # type: ignore[call-arg]
         sender = sanitize_address(message.from_email, "utf-8")
         refused = self._backend.connection.sendmail(sender, list(envelope), content)
         accepted = [address for on_the_wire, address in envelope.items() if on_the_wire not in refused]
