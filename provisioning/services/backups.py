@@ -131,9 +131,8 @@ def policy_of(database: Database) -> BackupPolicy:
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
     _hold_ready(database)
-    if database.is_sandbox and 0 < changes.get("every_hours", 0) < SANDBOX_EVERY_HOURS:
-        cause = f"A sandbox is backed up at most every {SANDBOX_EVERY_HOURS} hours, or on request."
-        raise Refusal("too_often", cause, field="every_hours")
+    if database.is_sandbox:
+        _require_sandbox_policy(changes)
     policy = BackupPolicy.objects.select_for_update().get(pk=policy_of(database).pk)
     if changes.get("keep_days", policy.keep_days) < policy.keep_days:
         access.require(user, Role.OWNER, database)  # It deletes backups.
@@ -143,6 +142,15 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
     schedule.replan(database)
     _tell(user, database, "backup.policy_changed", f"Changed the backup policy of {database}.", **changes)
     return policy_of(database)
+
+
+def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:
+    if 0 < changes.get("every_hours", 0) < SANDBOX_EVERY_HOURS:
+        cause = f"A sandbox is backed up at most every {SANDBOX_EVERY_HOURS} hours, or on request."
+        raise Refusal("too_often", cause, field="every_hours")
+    if changes.get("point_in_time"):
+        cause = "A sandbox's server has no oplog to capture. Clone it to a replica set for that."
+        raise Refusal("no_oplog", cause, field="point_in_time")
 
 
 def window_of(database: Database) -> Window:

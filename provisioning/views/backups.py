@@ -50,6 +50,13 @@ class PolicyForm(forms.Form):
     drill_every_days = _whole("drill_every_days", "Days between restore drills", "0 turns them off.")
     point_in_time = forms.BooleanField(label="Capture the oplog, to restore to any second", required=False)
 
+    def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
+        super().__init__(data, **options)
+        if database.is_sandbox:
+            del self.fields["point_in_time"]
+            hint = f"{backups.SANDBOX_EVERY_HOURS} or more. 0 turns the schedule off."
+            self.fields["every_hours"].help_text = hint
+
 
 @never_cache
 @require_safe
@@ -64,7 +71,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "database": database,
         "tab": "backups",
         "policy": policy,
-        "policy_form": form or PolicyForm(initial=forms.model_to_dict(policy) if policy else {}),
+        "policy_form": form or PolicyForm(database, initial=forms.model_to_dict(policy) if policy else {}),
         "page": Paginator(good, PAGE_SIZE).get_page(request.GET.get("page")),
         "newest": good.first(),
         "stored_bytes": sum(
@@ -98,7 +105,7 @@ def policy(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = backed_up_database(request, pk, Role.MEMBER)
     if request.method != "POST":
         return redirect("provisioning:backups", pk)
-    if (form := PolicyForm(request.POST)).is_valid():
+    if (form := PolicyForm(database, request.POST)).is_valid():
         with refusals_in(form):
             backups.change_policy(user_of(request), database, form.cleaned_data)
             messages.success(request, "Saved the backup policy.")

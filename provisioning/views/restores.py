@@ -53,6 +53,8 @@ class CloneForm(SiblingForm):
 
     def __init__(self, data: Any, source: Database) -> None:
         super().__init__(data, source, "clone", version="")
+        if source.over_quota_since:  # It would not fit in another sandbox.
+            self.initial["plan"] = Plan.objects.filter(sandboxes=0).values_list("slug", flat=True).first()
         others = catalogue.selectable().exclude(version=source.deployment.version).reverse()
         self.fields["version"].widget.choices = [
             ("", f"{source.deployment.version} (the same)"),

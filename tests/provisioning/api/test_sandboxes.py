@@ -118,6 +118,7 @@ def test_a_sandbox_is_backed_up_on_a_schedule_only_if_asked_and_at_most_daily(as
     route = f"databases/{sandbox.pk}/backup-policy/"
     assert ask(member, "get", route).json()["next_backup_at"] is None
     assert refusal(ask(member, "patch", route, {"every_hours": 1})) == (400, "too_often")
+    assert refusal(ask(member, "patch", route, {"point_in_time": True})) == (400, "no_oplog")
     assert ask(member, "patch", route, {"every_hours": 24}).json()["next_backup_at"]
 
 

@@ -16,6 +16,7 @@ from tests.provisioning.workflows.backups.support import (
     back_up,
     data_of,
     made_by,
+    moment,
     succeeded,
     work_left,
 )
@@ -222,3 +223,31 @@ def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
     assert "with its data as of" in told(kept, "sandbox.recovered")[0]
     assert "without its data" in told(younger, "sandbox.recovered")[0]
     succeeded(own_stack, own_stack.api.delete(f"databases/{shared.id}/?backup=false"))
+
+
+@pytest.mark.slow
+def test_the_sandboxes_of_a_dead_server_without_a_backup_come_back_empty(own_stack):
+    sandbox = sandbox_in(own_stack, "6.0.16")
+    shared, uri = shared_of(sandbox), sandbox.uri
+    server = shared.servers[0]
+    # A file in place of its folder keeps it from starting again.
+    (server.folder / "data").rename(server.folder / "lost")
+    (server.folder / "data").touch()
+    server.kill()
+    succeeded(own_stack, own_stack.api.post(f"shared-deployments/{sandbox.deployment_id}/recover/"))
+    with data_of(sandbox) as data:
+        assert takes_inserts(data)
+    assert sandbox.uri != uri
+    assert "without its data" in told(sandbox, "sandbox.recovered")[0]
+    assert sandbox_in(own_stack, "6.0.16").deployment_id != shared.deployment_id
+
+
+@pytest.mark.slow
+def test_a_replica_set_is_restored_to_a_time_into_a_sandbox(own_stack):
+    with Hosted.create(own_stack, NEW, members=[{}]) as source, data_of(source) as data:
+        back_up(source)
+        data.notes.insert_one({"_id": "before"})
+        at = moment()
+        data.notes.insert_one({"_id": "after"})
+        with made_by(source, "restore", plan="sandbox", at=at) as sandbox, data_of(sandbox) as restored:
+            assert restored.notes.distinct("_id") == ["before"]
