@@ -25,8 +25,8 @@ class AutoscalingForm(forms.Form):
     shrink_after_minutes = forms.IntegerField(label="Shrink after (min)")
     cool_down_minutes = forms.IntegerField(label="Cool-down (min)")
 
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, auto_id="autoscaling_%s", **options)
+    def __init__(self, data: Any = None, initial: dict[str, Any] | None = None) -> None:
+        super().__init__(data, auto_id="autoscaling_%s", initial=initial)
 
 
 @never_cache

@@ -8,7 +8,7 @@ from provisioning.drivers.capsules import FITTING_SHARE
 from provisioning.drivers.cgroups import MEGABYTE, Cgroup
 from provisioning.drivers.connections import Endpoint, command
 from provisioning.drivers.mongod import Launch, Mongod
-from provisioning.rules import choices, sizes
+from provisioning.rules import choices, options, sizes
 from provisioning.rules.versions import Series
 
 FIRST_WITH_NEW_ALLOCATOR = Series(8, 0)
@@ -43,7 +43,11 @@ def _resize_cache(launch: Launch) -> str | None:
     used_mb = cache["bytes currently in the cache"] / MEGABYTE
     if (next_mb := sizes.next_cache_mb(present_mb, used_mb, wanted_mb)) != present_mb:
         command(endpoint, {"setParameter": 1, "wiredTigerEngineRuntimeConfig": f"cache_size={next_mb}M"})
-    return None if next_mb == wanted_mb else f"its cache still holds {used_mb:,.0f} MB"
+    if next_mb != wanted_mb:
+        return f"its cache still holds {used_mb:,.0f} MB"
+    parameter = options.INDEX_BUILD_MB.removeprefix("setParameter.")
+    command(endpoint, {"setParameter": 1, parameter: int(launch.options[options.INDEX_BUILD_MB])})
+    return None
 
 
 def _lower_limit(cgroup: Cgroup, wanted_mb: int) -> str | None:

@@ -10,6 +10,7 @@ from controlplane.refusals import Refusal
 MAX_OPTIONS = 100
 CACHE = "storage.wiredTiger.engineConfig.cacheSizeGB"
 SMALLEST_CACHE_GB = 0.25
+INDEX_BUILD_MB = "setParameter.maxIndexBuildMemoryUsageMegabytes"
 _NAME = re.compile(r"[A-Za-z]\w{0,80}(\.[A-Za-z]\w{0,80}){1,5}", re.ASCII)
 # Changeover finds, reaches and protects a member through these.
 RESERVED = (
@@ -62,6 +63,8 @@ def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
     options = {
         # mongod's own rule, applied to the plan's memory and not the host's.
         CACHE: max(SMALLEST_CACHE_GB, (memory_mb - 1024) / 2048),
+        # Three builds run at once, and at the usual 200 MB each they outgrow 1 GB. mongod's least is 50.
+        INDEX_BUILD_MB: min(200, max(50, memory_mb // 20)),
         # The 15 s that a signalled member waits by default saves no cursor. The roll drains beforehand.
         "setParameter.shutdownTimeoutMillisForSignaledShutdown": 0,
     }

@@ -4,19 +4,24 @@ import os
 import pwd
 import subprocess
 import tempfile
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
 import pytest
 from pymongo.errors import ConnectionFailure
 
 from controlplane.home import Home
+from controlplane.processes import Process, start_detached
 from provisioning.drivers import capsules, cgroups, data_files, resizing, trial, unix_users
 from provisioning.drivers.connections import Endpoint, command, connected
 from provisioning.drivers.mongod import Launch, Mongod, free_port
 from provisioning.drivers.unix_users import UnixUser
+from provisioning.rules.sizes import Size
 from provisioning.rules.spec import Spec
 from tests.support import janitor
 from tests.support.programs import link_programs
@@ -149,6 +154,8 @@ def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its
     old.mongod = replace(old.mongod, is_member=True)
     old.resize(2560)
     assert (old.uid, old.cache[0], old.mongod.capsule.cgroup) == (old.mongod.user.uid, 768, None)
+    name = "maxIndexBuildMemoryUsageMegabytes"
+    assert command(old.endpoint, {"getParameter": 1, name: 1})[name] == 128
     with old.things() as things:
         things.insert_one({"_id": "kept"})
         things.database.client.admin.command("fsync")
@@ -205,3 +212,62 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(star
     with server.things() as things:
         assert things.count_documents({"text": {"$ne": "y"}}) == 70_000
     assert server.mongod.process == process
+
+
+@contextmanager
+def in_capsule(home, size, *words):
+    capsule = capsules.Capsule(home, str(uuid.uuid4()))
+    capsule.prepare(size)
+    record = home.run / capsule.name
+    # The home's path on its command line lets the janitor find it.
+    start_detached(words, record=record, output=home.root / "output.log", confine=capsule.admit)
+    process = Process.recorded_in(record)
+    try:
+        yield process
+    finally:
+        process.send(9)
+        process.ends_within(60)
+        capsule.remove()
+
+
+@pytest.mark.slow
+def test_two_that_want_a_whole_core_share_it_by_weight(home):
+    spin = ("taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c", "while :; do :; done", home.run)
+    with in_capsule(home, Size(512, 100), *spin) as light, in_capsule(home, Size(512, 400), *spin) as heavy:
+
+        def used():
+            return [sum(psutil.Process(process.pid).cpu_times()[:2]) for process in (light, heavy)]
+
+        before = used()
+        until(lambda: sum(used()) - sum(before) > 3)
+        light_share, heavy_share = (now - then for now, then in zip(used(), before, strict=True))
+    assert heavy_share > 2.5 * light_share
+
+
+@pytest.mark.slow
+def test_a_greedy_writer_gets_no_more_of_the_disk_than_its_limit(home):
+    write = ("dd", "if=/dev/zero", f"of={home.members}/written", "bs=64k", "count=80", "oflag=direct")
+    began = time.monotonic()
+    with in_capsule(home, Size(512, io_mb_per_second=1), *write) as process:
+        assert process.ends_within(120)
+    # A busy machine can only make it slower.
+    assert (home.members / "written").stat().st_size / (time.monotonic() - began) < 1.3 * 2**20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
+def test_the_smallest_shipped_size_holds_a_full_cache_and_three_index_builds(started, version):
+    server = started(version=version, memory_mb=1024, io_mb_per_second=250)
+    process = server.mongod.process
+    with server.things() as things:
+        for _ in range(30):
+            things.insert_many([dict.fromkeys("abc", os.urandom(1000)) for _ in range(10_000)])
+
+    def build(field):
+        with server.things() as things:
+            return things.create_index(field)
+
+    with ThreadPoolExecutor(3) as pool:
+        builds = [pool.submit(build, field) for field in "abc"]
+    assert server.mongod.process == process, server.mongod.last_words()
+    assert [build.result() for build in builds] == ["a_1", "b_1", "c_1"]

@@ -1,3 +1,4 @@
+import os
 from dataclasses import asdict
 
 import pytest
@@ -29,8 +30,8 @@ def sizes_of(hosted):
 @pytest.mark.real
 def test_a_set_grows_and_shrinks_under_a_writer_with_no_restart_and_keeps_its_size(host, stack):
     hosted = host("8.0.23", members=[{}, {}, {"arbiterOnly": True}])
-    is_isolated = all(member["is_isolated"] for member in hosted.deployment["members"])
-    assert is_isolated or all(member["why_not_isolated"] for member in hosted.deployment["members"])
+    is_isolated = os.geteuid() == 0
+    assert [member["is_isolated"] for member in hosted.deployment["members"]] == [is_isolated] * 3
 
     def change(plan):
         done = stack.wait(stack.api.post(f"databases/{hosted.id}/change-plan/", json={"plan": plan}))
