@@ -1,3 +1,110 @@
-from django.urls import URLPattern
+"""A database's Indexes tab, and the page that builds an index."""
 
-urlpatterns: list[URLPattern] = []
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.http import require_http_methods, require_safe
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.refusals import Refusal
+from insights.advice.report import advise
+from insights.as_customer import as_customer, mongo_refusals
+from insights.indexes import services
+from insights.indexes.counters import collections_in
+from insights.profiler.services import profiler_of
+from insights.views.index_forms import IndexForm
+from provisioning.models import Database, OperationState
+from provisioning.views.admin import live_database
+from provisioning.views.live import render_live
+from provisioning.views.starting import start
+
+COLLECTIONS_PER_PAGE = 20
+FAILURES_SHOWN = timedelta(minutes=15)
+TABS = {"slow": "insights:slow_operations", "admin": "provisioning:admin"}
+
+
+def common_context(request: HttpRequest, database: Database, tab: str) -> dict[str, Any]:
+    """Read it before the advice: polling stops with the last build, so the advice must be as new."""
+    failed = Q(state=OperationState.FAILED, finished_at__gte=timezone.now() - FAILURES_SHOWN)
+    builds = list(services.builds(database).filter(Q(finished_at=None) | failed))
+    return {
+        "database": database,
+        "tab": tab,
+        "may_change": access.may(user_of(request), Role.MEMBER, database.team_id),
+        "profiler": profiler_of(database),
+        "builds": builds,
+        "building": [build for build in builds if not build.is_finished],
+    }
+
+
+def back(request: HttpRequest, pk: UUID) -> HttpResponse:
+    """To the tab that the form was on."""
+    return redirect(TABS.get(request.POST.get("tab", ""), "insights:indexes"), pk)
+
+
+@require_safe
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.VIEWER)
+    context = common_context(request, database, "indexes")
+    context["chosen"] = request.GET.get("collection", "").strip()
+    try:
+        advice = context["advice"] = advise(database, collection=context["chosen"])
+    except Refusal as refusal:
+        context["refusal"] = refusal
+    else:
+        pages = Paginator(list(advice.survey.collections.values()), COLLECTIONS_PER_PAGE)
+        context["page"] = pages.get_page(request.GET.get("page"))
+    return render_live(request, "insights/indexes/tab.html", context)
+
+
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.MEMBER)
+    form = IndexForm(posted(request), initial={"collection": request.GET.get("collection", "")})
+    if form.is_valid():
+        with refusals_in(form):
+            start(request, lambda by: services.build(by, database, **form.cleaned_data))
+            return back(request, pk)
+    context = {"database": database, "tab": "indexes", "form": form}
+    with suppress(Refusal), mongo_refusals(), as_customer(database) as db:
+        context["collections"] = list(collections_in(db))
+    return render(request, "insights/indexes/new.html", context)
+
+
+def change(request: HttpRequest, pk: UUID, action: str) -> HttpResponse:
+    user, database = user_of(request), live_database(request, pk, Role.MEMBER)
+    collection, name = request.POST.get("collection", ""), request.POST.get("name", "")
+    if request.method == "POST":
+        with refusals_as_messages(request):
+            if action == "drop":
+                services.drop(user, database, collection, name)
+            else:
+                services.set_hidden(user, database, collection, name, action == "hide")
+            outcome = {
+                "drop": "is dropped",
+                "hide": "is hidden. Unhiding it is instant",
+                "unhide": "is in use",
+            }
+            messages.success(request, f"The index {name} on {collection} {outcome[action]}.")
+    return back(request, pk)
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/indexes/", tab, name="indexes"),
+    path("databases/<uuid:pk>/indexes/new/", new, name="new_index"),
+    *(
+        path(f"databases/<uuid:pk>/indexes/{action}/", change, {"action": action}, name=f"{action}_index")
+        for action in ("hide", "unhide", "drop")
+    ),
+]

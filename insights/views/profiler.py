@@ -1,3 +1,66 @@
-from django.urls import URLPattern
+"""A database's Slow operations tab, and the profiler's switch."""
 
-urlpatterns: list[URLPattern] = []
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_safe
+
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import refusals_as_messages, user_of
+from controlplane.refusals import Refusal
+from insights.advice.comparing import Comparison
+from insights.advice.report import advise, recorded
+from insights.profiler import services
+from insights.views.index_forms import ProfilerForm
+from insights.views.indexes import back, common_context
+from provisioning.views.admin import live_database
+from provisioning.views.live import render_live
+
+SHAPES_PER_PAGE = 25
+COMPARISONS_SHOWN = 10
+
+
+@require_safe
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.VIEWER)
+    context = common_context(request, database, "slow")
+    try:
+        context["advice"] = advise(database, slow_only=True)
+    except Refusal as refusal:
+        context["refusal"] = refusal
+    improved = recorded(database).exclude(improved_at=None).order_by("-improved_at")[:COMPARISONS_SHOWN]
+    context["comparisons"] = [Comparison.of(row) for row in improved]
+    context["page"] = Paginator(recorded(database), SHAPES_PER_PAGE).get_page(request.GET.get("page"))
+    return render_live(request, "insights/slow/tab.html", context)
+
+
+def switch(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user, database = user_of(request), live_database(request, pk, Role.MEMBER)
+    if request.method == "POST":
+        form = ProfilerForm(request.POST)
+        with refusals_as_messages(request):
+            if "off" in request.POST:
+                services.switch(user, database, False)
+            elif form.is_valid():
+                services.switch(user, database, True, **form.cleaned_data)
+            else:
+                for name, errors in form.errors.items():
+                    messages.error(request, f"{form[name].label}: {errors[0]}")
+    return back(request, pk)
+
+
+def clear(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = live_database(request, pk, Role.MEMBER)
+    if request.method == "POST":
+        services.clear(user_of(request), database)
+    return back(request, pk)
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/slow/", tab, name="slow_operations"),
+    path("databases/<uuid:pk>/slow/clear/", clear, name="clear_slow_operations"),
+    path("databases/<uuid:pk>/profiler/", switch, name="profiler"),
+]

@@ -1,0 +1,35 @@
+import threading
+from typing import Any
+
+from celery import shared_task
+from celery.signals import worker_ready
+
+from controlplane.shares import if_free
+from insights.indexes import building, counting  # noqa: F401  Importing `building` registers its steps.
+from insights.profiler.tending import keep_tending
+from provisioning.engine import dispatch
+
+_counts = threading.Semaphore(1)
+
+
+@shared_task
+def tend() -> None:
+    """Two queries, unless a profiler is on or a count is due."""
+    keep_tending()
+    count_index_use()
+
+
+@shared_task
+def count_index_use(deployment_id: str = "") -> None:
+    if deployment_id:
+        counting.put_first(deployment_id)
+    with if_free(_counts) as free:
+        if free:
+            counting.count_due()
+
+
+@worker_ready.connect
+def tend_at_once(sender: Any, **_: Any) -> None:
+    """After `changeover down` or a reboot, the members start with their profilers off."""
+    if sender.hostname.startswith("sampling@"):
+        dispatch.send(tend.name, "sampling")

@@ -1,0 +1,63 @@
+"""What one member says of its indexes."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+
+from pymongo.database import Database as MongoDatabase
+from pymongo.errors import OperationFailure
+
+from insights.advice.rules.indexes import keys_of
+from provisioning.drivers.connections import Document
+from provisioning.models import Database, Member
+from provisioning.rules.observation import MemberRole
+
+NO_SUCH_COLLECTION = 26
+
+
+@dataclass(frozen=True)
+class Counter:
+    collection: str
+    spec: Document
+    count: int
+    since: datetime
+    is_building: bool
+
+    @property
+    def key(self) -> tuple[str, str]:
+        identity = ascii((self.spec["name"], keys_of(self.spec["key"])))
+        return self.collection, hashlib.sha256(identity.encode()).hexdigest()
+
+
+def data_members(database: Database) -> list[Member]:
+    """The one that led at the last sample first, since it has most to tell."""
+    members = [m for m in database.deployment.members.all() if m.address and not m.seat.arbiter]
+    return sorted(members, key=lambda member: member.role != MemberRole.PRIMARY)
+
+
+def collections_in(db: MongoDatabase[Document]) -> dict[str, Document]:
+    """Those that have indexes of their own, by name."""
+    entries = db.list_collections(filter={"type": {"$ne": "view"}})
+    found = {entry["name"]: dict(entry) for entry in entries if not entry["name"].startswith("system.")}
+    return dict(sorted(found.items()))
+
+
+def counters_in(db: MongoDatabase[Document], collections: Iterable[str]) -> list[Counter]:
+    counters = []
+    for name in collections:
+        with unless_dropped():
+            for stats in db[name].aggregate([{"$indexStats": {}}]):
+                count, since = stats["accesses"]["ops"], stats["accesses"]["since"]
+                counters.append(Counter(name, stats["spec"], count, since, bool(stats.get("building"))))
+    return counters
+
+
+@contextmanager
+def unless_dropped() -> Iterator[None]:
+    try:
+        yield
+    except OperationFailure as error:
+        if error.code != NO_SUCH_COLLECTION:
+            raise

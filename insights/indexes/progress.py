@@ -1,0 +1,44 @@
+"""A running index build, seen from outside. Its thread belongs to no user, so a customer cannot see it."""
+
+import time
+
+from insights.indexes.counters import counters_in
+from provisioning.drivers.connections import Client, Document, Endpoint, connected
+
+TIMEOUT_SECONDS = 20
+_PHASES = {"scanning collection": "Reading documents", "inserting keys": "Writing keys"}
+
+
+def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -> Document:
+    """`phase`, and while one can be measured, `done` and `total`."""
+    match = {"ns": f"{namespace}.{collection}", "command.indexes.name": name, "connectionId": None}
+    with connected(primary) as client:
+        build = next(iter(_running(client, match)), None)
+    if not build:
+        return {"phase": "Starting"}
+    phase = next((phase for mark, phase in _PHASES.items() if mark in build.get("msg", "")), None)
+    if not (phase and build.get("progress", {}).get("total")):
+        return {"phase": "Catching up with writes, and waiting for every voting member"}
+    done, total = int(build["progress"]["done"]), int(build["progress"]["total"])
+    return {"phase": phase, "done": min(done, total), "total": total}
+
+
+def abort(primary: Endpoint, namespace: str, collection: str, name: str, comment: str) -> bool:
+    """False if the index is ready after all."""
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        # A command that only waits for the build would begin another.
+        while waiting := _running(client, {"command.comment": comment, "connectionId": {"$ne": None}}):
+            for command in waiting:
+                client.admin.command("killOp", op=command["opid"])
+            time.sleep(0.05)
+        db = client[namespace]
+        index = next((c for c in counters_in(db, [collection]) if c.spec["name"] == name), None)
+        if index and index.is_building:
+            db.command("dropIndexes", collection, index=name)
+        return not index or index.is_building
+
+
+def _running(client: Client, match: Document) -> list[Document]:
+    kept = {"opid": 1, "msg": 1, "progress": 1}
+    pipeline: list[Document] = [{"$currentOp": {"allUsers": True}}, {"$match": match}, {"$project": kept}]
+    return list(client.admin.aggregate(pipeline))

@@ -1,0 +1,138 @@
+"""Building, hiding and dropping indexes. The caller has checked the user's role."""
+
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import bare
+from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
+from insights.as_customer import as_customer, mongo_refusals
+from insights.indexes.definitions import Definition, definition
+from insights.indexes.survey import TIMEOUT_SECONDS, survey
+from provisioning.drivers.connections import Document
+from provisioning.models import Database, Operation, OperationKind
+from provisioning.services.operations import Requester, enqueue
+
+MAX_QUEUED = 20
+
+
+class Missing(Refusal):
+    status = 404
+
+
+def builds(database: Database) -> QuerySet[Operation]:
+    return Operation.objects.filter(database=database, kind=OperationKind.BUILD_INDEX).order_by("created_at")
+
+
+def build(by: Requester, database: Database, collection: str, **given: Any) -> Operation:
+    wanted = definition(**given)
+    target = _collection(database, collection, Refusal)
+    _require_room(database)
+    if same := next((index for index in target.indexes if wanted.is_same_as(index, target.collation)), None):
+        state = "hidden; unhide it" if same.is_hidden else "being built" if same.is_building else "ready"
+        raise Conflict(
+            "index_exists", f"{target.name} has such an index already: {same.name}. It is {state}."
+        )
+    with transaction.atomic():
+        Database.objects.select_for_update().get(pk=database.pk)
+        ahead = list(builds(database).unfinished())
+        name = _name(wanted, target, ahead)
+        title = f"Build the index {name} on {target.name}"
+        params = {"collection": target.name, "name": name, "keys": wanted.keys, "spec": wanted.spec(name)}
+        return enqueue(by, database, OperationKind.BUILD_INDEX, title, "index_build", **params)
+
+
+def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str:
+    """A name that neither an index nor an unfinished build has. It refuses what cannot join those builds."""
+    if len(ahead) >= MAX_QUEUED:
+        raise Conflict("too_many_builds", f"{MAX_QUEUED} indexes are waiting to be built. Let them finish.")
+    taken = {index.name for index in target.indexes}
+    for operation in ahead:
+        if operation.params["collection"] == target.name:
+            taken.add(operation.params["name"])
+            if operation.params["spec"] == wanted.spec(operation.params["name"]):
+                raise Conflict("index_exists", f"Operation {operation.pk} is already building this index.")
+    if len(taken) >= MAX_INDEXES:
+        raise Conflict("too_many_indexes", f"MongoDB allows a collection {MAX_INDEXES} indexes. Drop one.")
+    if wanted.name in taken:
+        raise Conflict("name_taken", f"{target.name} has another index named {wanted.name}.", field="name")
+    names = (wanted.usual_name + (f"_v{number}" if number > 1 else "") for number in count(1))
+    return wanted.name or next(name for name in names if name not in taken)
+
+
+def set_hidden(user: User, database: Database, collection: str, name: str, hidden: bool) -> Index:
+    """Finding the index also stores its uses, which MongoDB is about to forget."""
+    target, index = _index(database, collection, name, "hidden")
+    if index.is_hidden == hidden:
+        return index
+    _require_room(database)
+    _change(database, {"collMod": target, "index": {"name": index.name, "hidden": hidden}})
+    kind, verb = ("hidden", "Hid") if hidden else ("unhidden", "Unhid")
+    _tell(user, database, kind, f"{verb} the index {index.name} on {target}.", target, index)
+    with suppress(Refusal):
+        return _index(database, target, index.name, "hidden")[1]
+    return index
+
+
+def drop(user: User, database: Database, collection: str, name: str) -> Index:
+    target, index = _index(database, collection, name, "dropped")
+    _change(database, {"dropIndexes": target, "index": [index.name]})
+    _tell(
+        user,
+        database,
+        "dropped",
+        f"Dropped the index {index.name} {index.pattern} on {target}.",
+        target,
+        index,
+    )
+    with suppress(Refusal):
+        survey(database, [target])  # Forgets its uses, so that one built in its place begins anew.
+    return index
+
+
+def _require_room(database: Database) -> None:
+    if database.over_quota_since:
+        cause = "This sandbox is over its quota, so indexes can only be dropped. Delete some data first."
+        raise Conflict("over_quota", cause)
+
+
+def _collection(database: Database, name: str, refusal: type[Refusal] = Missing) -> Collection:
+    """A name is taken as it is if there is such a collection, and otherwise as pasted."""
+    found = survey(database, [name, bare(name)]).collections
+    if collection := found.get(name) or found.get(bare(name)):
+        return collection
+    cause = f"There is no collection named {bare(name)[:80]!a}. A view has no indexes of its own."
+    raise refusal("no_such_collection", cause, field="collection")
+
+
+def _index(database: Database, collection: str, name: str, fate: str) -> tuple[str, Index]:
+    target = _collection(database, collection)
+    by_name = {index.name: index for index in target.indexes}
+    if not (index := by_name.get(name) or by_name.get(bare(name))):
+        raise Missing("no_such_index", f"{target.name} has no index named {bare(name)[:80]!a}.", field="name")
+    if index.is_id:
+        raise Refusal("id_index", f"The _id index cannot be {fate}.", field="name")
+    if index.is_building:
+        raise Conflict("index_building", f"{index.name} is still being built. Wait, or cancel the build.")
+    return target.name, index
+
+
+def _change(database: Database, command: Document) -> None:
+    with mongo_refusals(), as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db:
+        db.command(command)
+
+
+def _tell(user: User, database: Database, kind: str, message: str, collection: str, index: Index) -> None:
+    Event.objects.create(
+        team_id=database.team_id,
+        actor=user,
+        kind=f"index.{kind}",
+        message=message,
+        database_id=database.pk,
+        data={"collection": collection, "name": index.name, "keys": index.keys},
+    )

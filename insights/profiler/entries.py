@@ -1,0 +1,75 @@
+"""Reads a member's `system.profile`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import NamedTuple
+
+from pymongo.database import Database as MongoDatabase
+from pymongo.errors import OperationFailure
+
+from insights.advice.rules.shapes import command_of
+from provisioning.drivers.connections import APP_NAME, Document
+
+OVERWRITTEN = 136
+_UNREAD = ("execStats", "locks", "storage", "flowControl", "queues", "allUsers", "errMsg", "command.u")
+
+
+class Bookmark(NamedTuple):
+    record: int = 0
+    at: float = 0
+
+    @classmethod
+    def of(cls, entry: Document) -> "Bookmark":
+        return cls(entry["$recordId"], entry["ts"].timestamp())
+
+    def covers(self, other: "Bookmark") -> bool:
+        """Times are not quite in order, and record ids begin anew if the collection is dropped."""
+        return other.record <= self.record and other.at <= self.at
+
+
+@dataclass(frozen=True)
+class News:
+    after: Bookmark | None
+    # The oldest first.
+    entries: list[Document]
+
+
+def newest_bookmark(db: MongoDatabase[Document]) -> Bookmark:
+    """Reads nothing of what an operation did."""
+    entry = db["system.profile"].find_one({}, {"ts": 1}, sort=[("$natural", -1)], show_record_id=True)
+    return Bookmark.of(entry) if entry else Bookmark()
+
+
+def newest_first(db: MongoDatabase[Document], match: Document | None = None) -> Iterator[Document]:
+    found = db["system.profile"].find(
+        match, dict.fromkeys(_UNREAD, 0), sort=[("$natural", -1)], show_record_id=True
+    )
+    try:
+        with found.batch_size(200):
+            yield from found
+    except OperationFailure as error:
+        if error.code != OVERWRITTEN:
+            raise
+
+
+def news_since(db: MongoDatabase[Document], after: Bookmark | None) -> News:
+    unseen = takewhile(lambda entry: not (after and after.covers(Bookmark.of(entry))), newest_first(db))
+    return News(after, list(unseen)[::-1])
+
+
+def is_the_applications(entry: Document) -> bool:
+    """Not the control plane's or replication's, and not a cursor whose job is to wait."""
+    command, collection = command_of(entry), entry.get("ns", "").partition(".")[2]
+    stages = command.get("pipeline")
+    follows_changes = isinstance(stages, list) and any(
+        "$changeStream" in str(stage)[:20] for stage in stages[:1]
+    )
+    return not (
+        entry.get("appName") == APP_NAME
+        or entry.get("user", "").startswith(("__system@", "changeover-reader@", "changeover-writer@"))
+        or collection in ("", "system.profile")
+        or collection.startswith("$cmd")
+        or command.get("tailable")
+        or follows_changes
+    )

@@ -1,0 +1,66 @@
+from datetime import timedelta
+from functools import cached_property
+
+from django.db import models
+
+from insights.advice.rules.figures import Figures, Slow
+from insights.advice.rules.shapes import Shape
+from provisioning.models import Database
+
+KEEP_SHAPES = timedelta(days=30)
+# After an index is built for a shape, this many of its operations are recorded, however fast they are.
+COMPARED_OPERATIONS = 50
+COMPARE_FOR = timedelta(minutes=10)
+
+
+class Profiler(models.Model):
+    """What the members should do. Each forgets it when it restarts."""
+
+    database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="+")
+    enabled = models.BooleanField(default=False)
+    slow_ms = models.PositiveIntegerField(default=100)
+    until = models.DateTimeField(null=True)
+    # When to look at the members next; null once it is off on all of them.
+    due_at = models.DateTimeField(null=True, db_index=True)
+    # A member's address -> the record id and Unix time of the last entry that was collected from it.
+    bookmarks = models.JSONField(default=dict)
+    lost = models.BigIntegerField(default=0, help_text="Entries overwritten before they were collected.")
+    unreached = models.JSONField(default=list, help_text="Members that could not be switched just now.")
+
+    def __str__(self) -> str:
+        return str(self.database_id)
+
+
+class SlowShape(models.Model):
+    """The operations of one shape. No value of theirs is stored."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="+", db_index=False)
+    digest = models.CharField(max_length=16)
+    shape = models.TextField()
+    totals = models.JSONField(default=dict)
+    # From the totals, to rank by.
+    millis = models.BigIntegerField(default=0)
+    plans = models.JSONField(default=list)
+    # Keyed hashes of its latest aggregations, and the ids of its latest cursors.
+    recent = models.JSONField(default=list)
+    first_at = models.DateTimeField()
+    last_at = models.DateTimeField()
+
+    # Once an index was built for it: `index`, `pattern`, `plan_before`, and the figures
+    # `before`, `trial` and `after`.
+    comparison = models.JSONField(null=True)
+    improved_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["database", "digest"], name="one_row_per_shape")]
+
+    def __str__(self) -> str:
+        return self.digest
+
+    @cached_property
+    def slow(self) -> Slow:
+        return Slow(Shape.load(self.shape), Figures(**self.totals), self.last_at, tuple(self.plans))
+
+    @property
+    def is_comparing(self) -> bool:
+        return bool(self.comparison) and self.comparison["after"].get("count", 0) < COMPARED_OPERATIONS

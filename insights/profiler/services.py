@@ -1,0 +1,73 @@
+"""The profiler's switch, and its records. The caller has checked the user's role."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, User
+from insights.advice.rules.dropping import period
+from insights.as_customer import require_reachable
+from insights.indexes.history import COUNT_EVERY
+from insights.indexes.models import IndexCount
+from insights.profiler.collecting import collect, collect_if_on
+from insights.profiler.models import Profiler, SlowShape
+from insights.profiler.switching import switch_members
+from provisioning.engine import dispatch
+from provisioning.models import Database
+
+USUAL_MINUTES, MAX_MINUTES = 60, 7 * 24 * 60
+MAX_SLOW_MS = 3_600_000
+
+
+def profiler_of(database: Database) -> Profiler:
+    return Profiler.objects.filter(database=database).first() or Profiler(database=database)
+
+
+def switch(
+    user: User, database: Database, enabled: bool, slow_ms: int | None = None, minutes: int = USUAL_MINUTES
+) -> Profiler:
+    """On return, every member that answers has been switched. Turning it on again resets the timer."""
+    require_reachable(database)
+    # What was recorded so far is judged by the threshold that it was recorded with.
+    collect_if_on(database)
+    profiler = _store(user, database, enabled, slow_ms, timedelta(minutes=minutes))
+    if profiler.due_at:
+        profiler.unreached = switch_members(profiler)
+        profiler.save(update_fields=["unreached"])
+        collect(profiler, skipped=profiler.unreached)
+        transaction.on_commit(lambda: dispatch.send("insights.advice.tasks.tend", "sampling"))
+    return profiler
+
+
+@transaction.atomic
+def _store(user: User, database: Database, enabled: bool, slow_ms: int | None, span: timedelta) -> Profiler:
+    now = timezone.now()
+    profiler = Profiler.objects.select_for_update().get_or_create(database=database)[0]
+    was_on, profiler.database = profiler.enabled, database
+    profiler.enabled, profiler.until = enabled, now + span if enabled else None
+    profiler.slow_ms = profiler.slow_ms if slow_ms is None else slow_ms
+    if enabled:
+        profiler.due_at = profiler.due_at or now
+        # That pass also removes old shapes.
+        IndexCount.objects.get_or_create({"due_at": now + COUNT_EVERY}, database=database)
+        message = f"Turned the profiler on for {period(span.total_seconds())}, from {profiler.slow_ms:,} ms."
+        tell(user, database, "on", message, slow_ms=profiler.slow_ms)
+    elif was_on:
+        tell(user, database, "off", "Turned the profiler off.")
+    profiler.save()
+    return profiler
+
+
+def clear(user: User, database: Database) -> None:
+    collect_if_on(database)
+    with transaction.atomic():
+        Profiler.objects.filter(database=database).update(lost=0)
+        SlowShape.objects.filter(database=database).delete()
+        tell(user, database, "cleared", "Cleared the recorded slow operations.")
+
+
+def tell(user: User | None, database: Database, kind: str, message: str, **data: Any) -> None:
+    about = {"team_id": database.team_id, "database_id": database.pk}
+    Event.objects.create(actor=user, kind=f"profiler.{kind}", message=message, data=data, **about)
