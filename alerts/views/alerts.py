@@ -6,7 +6,6 @@ from uuid import UUID
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import BadRequest
-from django.core.paginator import Paginator
 from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -21,6 +20,7 @@ from alerts.views.forms import SnoozeForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
+from controlplane.paging import page_of
 
 PAGE_SIZE = 30
 SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responding.LONGEST_SNOOZE_MINUTES: "7 days"}
@@ -41,7 +41,7 @@ def shown_to(user: User) -> QuerySet[Alert]:
 
 def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:
     user = user_of(request)
-    page = Paginator(alerts, PAGE_SIZE).get_page(request.GET.get("page"))
+    page = page_of(request, alerts, PAGE_SIZE)
     teams = {alert.team_id for alert in page}
     return {"page": page, "actable_teams": {team for team in teams if access.may(user, Role.MEMBER, team)}}
 

@@ -4,7 +4,6 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
 from django.db.models import F, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -17,6 +16,7 @@ from alerts.views.forms import FLEET, ChannelForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.paging import page_of
 
 
 @require_safe
@@ -25,7 +25,7 @@ def settings(request: HttpRequest) -> HttpResponse:
     rows = access.visible_to(user, AlertChannel.objects.live()).select_related("team").defer("destination")
     ordered = rows.order_by(F("team__name").asc(nulls_first=True), "created_at")
     context = {
-        "page": Paginator(ordered, 50).get_page(request.GET.get("page")),
+        "page": page_of(request, ordered),
         "actable_teams": set(_teams_acted_for(user).values_list("pk", flat=True)),
         "has_mail_server": has_mail_server(),
     }
@@ -97,7 +97,7 @@ def deliveries(request: HttpRequest) -> HttpResponse:
     state = request.GET.get("state", "")
     if state in DeliveryState.values:
         rows = rows.filter(state=state)
-    page = Paginator(rows, 50).get_page(request.GET.get("page"))
+    page = page_of(request, rows)
     context = {"page": page, "state": state, "states": DeliveryState.choices}
     return render(request, "alerts/deliveries.html", context)
 

@@ -4,7 +4,6 @@ import re
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
-from django.core.paginator import Paginator
 from django.db.models import Prefetch, Q
 from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
@@ -16,8 +15,9 @@ from django_htmx.http import HttpResponseClientRefresh
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.paging import page_of
 from controlplane.text import bare, one_line
-from provisioning.models import Backup, Database, DeploymentState, Operation, Version
+from provisioning.models import Backup, Channel, Database, Deployment, DeploymentState, Operation, Version
 from provisioning.services import databases
 from provisioning.views.forms import NewDatabaseForm
 from provisioning.views.live import render_live
@@ -37,14 +37,11 @@ def database_list(request: HttpRequest) -> HttpResponse:
     user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
     rows = access.visible_to(user, FRAMED.live())
     if search:
-        rows = rows.filter(
-            Q(name__icontains=search)
-            | Q(team__name__icontains=search)
-            | Q(deployment__version__startswith=search)
-        )
+        rows = rows.filter(_matching(search))
     team_count = Team.objects.filter(memberships__user=user).count()
     context = {
-        "page": Paginator(rows.order_by(Lower("name"), "pk"), PAGE_SIZE).get_page(request.GET.get("page")),
+        "page": page_of(request, rows.order_by(Lower("name"), "pk"), PAGE_SIZE),
+        "withdrawn": set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True)),
         "search": search,
         "has_deleted": access.visible_to(
             user, Backup.objects.good().exclude(database__deleted_at=None)
@@ -54,6 +51,16 @@ def database_list(request: HttpRequest) -> HttpResponse:
         "may_create": bool(teams_to_create_in(user)),
     }
     return render_live(request, "provisioning/databases/list.html", context)
+
+
+def _matching(search: str) -> Q:
+    """Subqueries, so that each team and each deployment is compared once."""
+    return (
+        Q(name__icontains=search)
+        | Q(namespace=search)
+        | Q(team__in=Team.objects.filter(name__icontains=search))
+        | Q(deployment__in=Deployment.objects.filter(version__startswith=search))
+    )
 
 
 def teams_to_create_in(user: User) -> list[Team]:
