@@ -32,4 +32,4 @@ def count_index_use(deployment_id: str = "") -> None:
 def tend_at_once(sender: Any, **_: Any) -> None:
     """After `changeover down` or a reboot, the members start with their profilers off."""
     if sender.hostname.startswith("sampling@"):
-        dispatch.send(tend.name, "sampling")
+        dispatch.send("tend", "sampling", of_app="insights.advice")

@@ -39,8 +39,8 @@ FORGETTING = (
 @receiver(post_save, sender=Operation)
 def count_before_restart(instance: Operation, created: bool, **_: Any) -> None:
     if created and instance.kind in FORGETTING:
-        task = "insights.advice.tasks.count_index_use"
-        transaction.on_commit(lambda: dispatch.send(task, "sampling", str(instance.deployment_id)))
+        message = ("count_index_use", "sampling", str(instance.deployment_id))
+        transaction.on_commit(lambda: dispatch.send(*message, of_app="insights.advice"))
 
 
 def put_first(deployment_id: str) -> None:

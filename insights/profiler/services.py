@@ -37,7 +37,7 @@ def switch(
         profiler.unreached = switch_members(profiler)
         profiler.save(update_fields=["unreached"])
         collect(profiler, skipped=profiler.unreached)
-        transaction.on_commit(lambda: dispatch.send("insights.advice.tasks.tend", "sampling"))
+        transaction.on_commit(lambda: dispatch.send("tend", "sampling", of_app="insights.advice"))
     return profiler
 
 

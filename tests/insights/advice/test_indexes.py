@@ -133,9 +133,7 @@ def test_uses_are_counted_before_a_restart_and_forgotten_with_the_database(
     with django_capture_on_commit_callbacks(execute=True):
         make_operation(live_database, "backup", state="succeeded")
         make_operation(live_database, "restart")
-    assert no_messages == [
-        ("insights.advice.tasks.count_index_use", "sampling", str(live_database.deployment_id))
-    ]
+    assert no_messages == [("count_index_use", "sampling", str(live_database.deployment_id))]
     counting.put_first(live_database.deployment_id)
     counting.count_due()
     assert sorted(IndexUse.objects.values_list("count", flat=True)) == [0, 1]
