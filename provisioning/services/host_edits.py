@@ -93,7 +93,8 @@ def why_not_removable(host: Host) -> Conflict | None:
     if host.pk == settings.HOST_ID:
         return Conflict("control_plane", f"The control plane runs on {host}, so it can only be drained.")
     if count := host.members.count():
-        return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. Drain it first.")
+        cure = "Only an empty host can be removed." if host.draining_since else "Drain it first."
+        return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. {cure}")
     if operation := Operation.objects.filter(queue=host.queue).unfinished().first():
         return Conflict("host_busy", f"Operation {operation.pk} is at work on {host}. Wait for it.")
     if count := keepers.kept_by(host).count():

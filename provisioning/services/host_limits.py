@@ -21,8 +21,8 @@ def limits() -> list[str]:
     on_loopback = Member.objects.filter(ON_LOOPBACK, host__isnull=False)
     if count := on_loopback.values("deployment").distinct().count():
         found.append(
-            f"Addressed on loopback: {counted(count, 'deployment')}. Only their own machine reaches those, "
-            "and their members cannot spread or move to other hosts. Stop the application's writes, clone "
+            f"Addressed on loopback: {counted(count, 'deployment')}. Only its own machine reaches one, "
+            "and its members cannot spread or move to other hosts. Stop the application's writes, clone "
             "the database, give the application the clone's connection string, and delete the original."
         )
     if at_home := [host for host in hosts if not (host.backup_store or host.written_off_at)]:

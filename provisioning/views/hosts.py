@@ -53,10 +53,12 @@ def listing(request: HttpRequest) -> HttpResponse:
 def detail(request: HttpRequest, pk: str) -> HttpResponse:
     host = host_reports.with_load([_host(request, pk)])[0]
     page = Paginator(host_reports.members_of(host), PAGE_SIZE).get_page(request.GET.get("page"))
+    residents = host_reports.residents(host, list(page))
     context = {
         "host": host,
         "page": page,
-        "residents": host_reports.residents(host, list(page)),
+        "residents": residents,
+        "has_failed_moves": any(resident.drain_state == "failed" for resident in residents),
         "progress": host_reports.progress(host),
         "why_not_removable": host_edits.why_not_removable(host),
     }

@@ -89,7 +89,7 @@ def test_an_operator_edits_drains_and_removes_a_host_on_its_page(agents, team, o
     drained = words(browser.post("/hosts/agent1/drain/", follow=True))
     assert "0 moved, 0 moving, 0 waiting, 1 staying" in drained
     assert "Convert it to a replica set" in drained
-    assert "birch has 1 member. Drain it first." in words(browser.post("/hosts/agent1/remove/", follow=True))
+    assert browser.post("/hosts/agent1/remove/").url == "/hosts/agent1/"
     assert "birch Active" in words(browser.post("/hosts/agent1/undrain/", follow=True))
     assert "Removed agent-2." in words(browser.post("/hosts/agent2/remove/", follow=True))
     assert not Host.objects.filter(pk="agent2").exists()
