@@ -1,3 +1,4 @@
+from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
@@ -9,6 +10,7 @@ from provisioning.models import BackupPolicy, Host, Operation
 from provisioning.workflows import hosts, keepers
 from provisioning.workflows.backups import schedule
 from provisioning.workflows.presence import Presence
+from provisioning.workflows.shape.state import Task
 from tests.provisioning.hosts.rows import fall_silent, make_control, make_on
 from tests.provisioning.rows import make_backup, make_operation
 
@@ -70,6 +72,24 @@ def test_a_dead_hosts_standalone_is_deleted_only_without_a_last_backup(agents, t
     else:
         assert (operation.state, agents[0].members.count()) == ("failed", 1)
         assert "Its host is dead" in operation.reason
+
+
+@pytest.mark.parametrize(
+    ("lost", "next_step", "state"),
+    [("shape_discard", "shape_discard", None), ("shape_sync", "shape_seat", "rolled_back")],
+)
+def test_a_change_of_shape_goes_on_elsewhere_or_is_undone(agents, team, sent, lost, next_step, state):
+    task = Task(lost, 0, undo=[Task("shape_seat", 0)])
+    memory = {"shape": {"tasks": [asdict(task)]}}
+    operation = make_operation(
+        make_on(team, agents), "move_member", lost, state="running", queue=agents[0].queue, memory=memory
+    )
+    write_off(agents[0])
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    assert (operation.step, operation.queue) == (next_step, agents[1].queue)
+    assert operation.memory["shape"].get("state") == state
 
 
 def test_the_next_members_host_takes_over_a_sets_chores(agents, team, settings):

@@ -161,6 +161,16 @@ def test_a_drain_moves_the_primary_under_a_writer_and_the_oplog_stays_restorable
             assert data[writer.collection.name].count_documents({}) == len(writer.acknowledged) + 1
 
 
+def test_an_arbiter_is_moved_under_a_writer(cluster):
+    with Spread.create(cluster.control, members=[{}, {}, {"arbiterOnly": True}]) as hosted:
+        leaving = hosted.machines[2]
+        with Writer(hosted.uri) as writer, drained(cluster, leaving):
+            await_move(hosted)
+        assert (writer.lost, writer.errors) == ([], [])
+        assert leaving not in hosted.machines
+        assert [seat.arbiter for seat in seats(hosted).values()] == [False, False, True]
+
+
 def test_a_standalone_stays_until_it_is_converted_and_a_sandbox_opens_elsewhere(cluster):
     with Spread.create(cluster.control, plan="single") as hosted:
         (leaving,) = hosted.machines
