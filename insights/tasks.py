@@ -7,6 +7,7 @@ from celery import Task, shared_task
 from django.conf import settings
 
 from controlplane.shares import if_free
+from insights.advice import tasks as advice_tasks  # noqa: F401
 from insights.history.tidying import tidy
 from insights.logs import services as logs
 from insights.logs.tending import Tender

@@ -7,3 +7,5 @@ SAMPLE_STALE_SECONDS = 3 * SAMPLE_SECONDS + 15
 SURVEY_SECONDS = 6 * SAMPLE_SECONDS
 # What one member's log and its archives may take on disk.
 LOG_MB = number("CHANGEOVER_LOG_MB", 50, minimum=10)
+# A week, so that a weekly job gets its turn.
+UNUSED_INDEX_SECONDS = number("CHANGEOVER_UNUSED_INDEX_SECONDS", 604800, minimum=0)

@@ -75,6 +75,7 @@ CELERY_BEAT_SCHEDULE = {
     "quotas": every(SURVEY_SECONDS, "provisioning.tasks.enforce_quotas", "sampling"),
     "autoscale": every(60, "fleet.tasks.autoscale", "sampling"),
     "storage_peaks": every(600, "fleet.tasks.record_storage_peaks", "sampling"),
+    "advice": every(60, "insights.advice.tasks.tend", "sampling"),
     "tidy_samples": every(60, "insights.tasks.tidy_samples", "sampling"),
     "campaigns": every(60, "fleet.tasks.tend_campaigns", "operations"),
     "logs": every(60, "insights.tasks.tend_fleet_logs", "sampling"),

@@ -151,7 +151,7 @@ class Operation(models.Model):
     def can_cancel(self) -> bool:
         if self.is_finished or self.cancel_requested or self.memory.get("ending"):
             return False
-        if self.kind in (*ROLLS, *ASIDE, OperationKind.BACKUP):
+        if self.kind in (*ROLLS, *ASIDE, OperationKind.BACKUP, OperationKind.BUILD_INDEX):
             return True
         if self.step == "shape_sync":
             return True
