@@ -12,6 +12,10 @@ RUNS = [
     "sampling",
     "charts",
     "paging",
+    "fleet",
+    "campaign",
+    "sandboxes",
+    "advice",
 ]
 
 for run in RUNS:

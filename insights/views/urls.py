@@ -5,6 +5,7 @@ from insights.views import activity, charts, console, indexes, logs, profiler, w
 app_name = "insights"
 urlpatterns = [
     path("databases/watch/", watching.watch, name="watch"),
+    path("teams/<uuid:team_id>/watch/", watching.watch, name="watch"),
     path("databases/<uuid:pk>/watch/", watching.reconnect, name="reconnect"),
     path("databases/<uuid:pk>/charts/", charts.tab, name="charts"),
     *console.urlpatterns,

@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Team
+from controlplane.accounts.services.teams import choices_for
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from insights.views.charts import FRAMED
 from insights.watching import services
@@ -37,17 +38,20 @@ class WatchForm(ConnectionStringForm):
     name = forms.CharField()
     team = forms.ModelChoiceField(
         Team.objects.order_by("name"),
-        help_text="Its members see the charts, and its channels get the alerts.",
+        help_text="Its members see the charts, and its channels get the alerts. For a team that is not "
+        "listed, start from its page.",
     )
     field_order = ["name", "team", "uri"]
 
 
 @sensitive_post_parameters("uri")
 @require_http_methods(["GET", "HEAD", "POST"])
-def watch(request: HttpRequest) -> HttpResponse:
+def watch(request: HttpRequest, team_id: UUID | None = None) -> HttpResponse:
     user = user_of(request)
     access.require_operator(user)
-    form = WatchForm(posted(request), initial={"team": Team.objects.filter(memberships__user=user).first()})
+    chosen = team_id or Team.objects.filter(memberships__user=user).values_list("pk", flat=True).first()
+    form = WatchForm(posted(request), initial={"team": chosen})
+    form.fields["team"].widget.choices = [(team.pk, team.name) for team in choices_for(user, chosen)]
     if form.is_valid():
         with refusals_in(form):
             given = form.cleaned_data

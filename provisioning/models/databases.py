@@ -3,6 +3,7 @@
 import uuid
 
 from django.db import models
+from django.db.models.functions import Lower
 
 from controlplane.accounts.models import Team
 from provisioning.models.catalogue import Plan
@@ -49,6 +50,12 @@ class Database(models.Model):
     objects = DatabaseQuerySet.as_manager()
 
     class Meta:
+        indexes = [
+            models.Index(Lower("name"), "id", condition=models.Q(deleted_at=None), name="databases_by_name"),
+            models.Index(
+                fields=["deleted_at"], condition=~models.Q(deleted_at=None), name="deleted_databases"
+            ),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["team", "name"], condition=models.Q(deleted_at=None), name="one_name_per_team"

@@ -109,6 +109,7 @@ class Operation(models.Model):
     objects = OperationQuerySet.as_manager()
 
     class Meta:
+        indexes = [models.Index(fields=["state", "-created_at"], name="operations_by_state")]
         constraints = [
             models.UniqueConstraint(
                 fields=["deployment", "is_aside"],

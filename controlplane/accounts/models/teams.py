@@ -19,6 +19,9 @@ class Team(models.Model):
     database_limit = models.PositiveIntegerField(null=True, default=100, help_text="Null is no limit.")
     created_at = models.DateTimeField(auto_now_add=True)
 
+    class Meta:
+        indexes = [models.Index(fields=["name", "id"], name="teams_by_name")]
+
     def __str__(self) -> str:
         return self.name
 

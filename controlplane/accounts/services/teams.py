@@ -1,3 +1,5 @@
+from uuid import UUID
+
 from django.db import transaction
 from django.db.models import OuterRef, QuerySet, Subquery
 from django.shortcuts import get_object_or_404
@@ -7,9 +9,19 @@ from controlplane.accounts.models import Event, Invitation, Membership, Role, Te
 from controlplane.accounts.services.names import clean_name
 from controlplane.refusals import Conflict
 
+MOST_CHOICES = 100
+
 
 def teams_for(user: User) -> QuerySet[Team]:
     return with_role_of(user, access.visible_to(user, Team.objects.all()))
+
+
+def choices_for(user: User, also: UUID | None = None) -> list[Team]:
+    """For a dropdown: all of the user's own teams and the one named, and for an operator some more."""
+    visible = access.visible_to(user, Team.objects.all())
+    own = Membership.objects.filter(user=user).values_list("team", flat=True)
+    first = visible.order_by("name", "pk").values_list("pk", flat=True)[:MOST_CHOICES]
+    return list(visible.filter(pk__in=[also, *own, *first]).order_by("name", "pk"))
 
 
 def with_role_of(user: User, teams: QuerySet[Team]) -> QuerySet[Team]:

@@ -2,8 +2,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.paginator import Paginator
-from django.db.models import Count
+from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -14,6 +13,8 @@ from controlplane.accounts.forms import InvitationForm, RoleForm, TeamForm
 from controlplane.accounts.models import Role, Team
 from controlplane.accounts.services import invitations, teams
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.paging import page_of
+from controlplane.text import bare, one_line
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
@@ -22,9 +23,11 @@ def team_list(request: HttpRequest) -> HttpResponse:
     if form.is_valid():
         with refusals_in(form):
             return redirect("accounts:team", teams.create_team(user, form.cleaned_data["name"]).pk)
-    rows = teams.teams_for(user).annotate(size=Count("memberships")).order_by("name", "pk")
-    page = Paginator(rows, 50).get_page(request.GET.get("page"))
-    return render(request, "accounts/teams.html", {"page": page, "form": form})
+    search = bare(one_line(request.GET.get("q", "")))[:80]
+    rows = teams.teams_for(user).filter(name__icontains=search) if search else teams.teams_for(user)
+    page = page_of(request, rows.order_by("name", "pk"))
+    prefetch_related_objects(page, "memberships")
+    return render(request, "accounts/teams.html", {"page": page, "form": form, "search": search})
 
 
 @require_safe
