@@ -30,8 +30,8 @@ class TypedField(serializers.Field):
             raise serializers.ValidationError("This is nested too deeply.") from None
 
 
-def _number(**options: Any) -> serializers.IntegerField:
-    return serializers.IntegerField(**{"min_value": 0, "max_value": MAX_COUNT} | options)
+def _number(min_value: int = 0, max_value: int = MAX_COUNT, **options: Any) -> serializers.IntegerField:
+    return serializers.IntegerField(min_value=min_value, max_value=max_value, **options)
 
 
 class QuerySerializer(StrictSerializer):

@@ -1,9 +1,10 @@
 """A database's collections, with their kinds, counts and sizes."""
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Any
 
 import pymongo
 from pymongo.database import Database as MongoDatabase
@@ -84,7 +85,7 @@ def look_up(db: MongoDatabase[Document], typed: str) -> tuple[str, Kind | None]:
     return bare(typed), None
 
 
-def _described(info: Document, names: Container[str]) -> Collection:
+def _described(info: Mapping[str, Any], names: Container[str]) -> Collection:
     name, options = info["name"], info.get("options", {})
     bucket, _, part = name.rpartition(".")
     if info["type"] == "timeseries":

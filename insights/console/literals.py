@@ -184,11 +184,9 @@ def _from_hex(text: Any) -> bytes:
     raise ValueError("it takes pairs of hexadecimal digits in quotes")
 
 
-def _uuid(*given: Any) -> Binary:
+def _uuid(text: Any = ...) -> Binary:
     with suppress(ValueError):
-        return Binary.from_uuid(
-            uuid.UUID(*(_text(part).strip() for part in given)) if given else uuid.uuid4()
-        )
+        return Binary.from_uuid(uuid.uuid4() if text is ... else uuid.UUID(_text(text).strip()))
     raise ValueError("it takes 32 hexadecimal digits, with or without hyphens")
 
 

@@ -119,9 +119,14 @@ def read_plan(reply: Document) -> Plan:
     )
     milliseconds = max((time for time in times if time is not None), default=None)
     # A join that is a stage of the pipeline is not in the totals of the reading before it.
-    costs = [*readings, *(step for step in walk(steps) if step.joins and step.stage.startswith("$"))]
+    costs: list[Reading | Step] = [
+        *readings,
+        *(step for step in walk(steps) if step.joins and step.stage.startswith("$")),
+    ]
     keys, documents = sum(cost.keys or 0 for cost in costs), sum(cost.documents or 0 for cost in costs)
-    raw = {name: reply[name] for name in ("queryPlanner", "executionStats", "stages") if name in reply}
+    raw: Document = {
+        name: reply[name] for name in ("queryPlanner", "executionStats", "stages") if name in reply
+    }
     if milliseconds is None:
         return Plan(steps, readings, None, None, None, raw)
     return Plan(steps, readings, keys, documents, milliseconds, raw)

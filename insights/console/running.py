@@ -88,7 +88,7 @@ def _read(database: Database, query: Query, offset: int, page_size: int) -> Resu
             _top_level(command), codec_options=exact.RAW
         ) as cursor:
             for document in cursor:
-                raw = bytes(document.raw)  # type: ignore[attr-defined]
+                raw = bytes(document.raw)
                 size += len(raw)
                 if size > MAX_BYTES and not documents:
                     raise _too_large(offset, size)

@@ -96,11 +96,12 @@ def _of_reading(reading: Reading) -> Verdict:
     using = (
         f"the {'indexes' if len(names) > 1 else 'index'} {listed(names)}" if names else "the clustered key"
     )
-    cost = f"{counted(keys, 'key')} and {counted(documents, 'document')}"
+    read = counted(documents, "document")
+    cost = f"{counted(keys, 'key')} and {read}"
 
     if scans and is_wasteful:
         said = (
-            f"No index is used: MongoDB reads {counted(documents, 'document')} of {reading.collection} to find "
+            f"No index is used: MongoDB reads {read} of {reading.collection} to find "
             f"{matched:,}{sorting}; an index on {fields} would spare that."
         )
         return Verdict("collection_scan", tone, said, reading.collection)
@@ -118,10 +119,7 @@ def _of_reading(reading: Reading) -> Verdict:
         )
         return Verdict("memory_sort", Tone.BAD if spills else Tone.WARNING, said, reading.collection)
     if scans:
-        said = (
-            f"MongoDB reads {counted(documents, 'document')} without an index and needs {matched:,}, "
-            "so an index would gain little."
-        )
+        said = f"MongoDB reads {read} without an index and needs {matched:,}, so an index would gain little."
         return Verdict("needed_scan", Tone.NEUTRAL, said)
     if keys and not documents and matched:
         said = f"MongoDB answers from {using} alone, with {counted(keys, 'key')} and no document read."

@@ -5,11 +5,11 @@ from django import forms
 from insights.console.queries import MAX_COUNT
 
 
-def _code(rows: int, placeholder: str = "", **options: Any) -> forms.CharField:
+def _code(rows: int, placeholder: str = "", required: bool = False, **options: Any) -> forms.CharField:
     """Not stripped, so that a mistake's line and column are those on the screen."""
     plain = {"spellcheck": "false", "autocapitalize": "off", "autocorrect": "off", "class": "code"}
     widget = forms.Textarea(plain | {"rows": rows, "placeholder": placeholder})
-    return forms.CharField(**{"required": False, "strip": False, "widget": widget} | options)
+    return forms.CharField(required=required, strip=False, widget=widget, **options)
 
 
 def _count(**options: Any) -> forms.IntegerField:

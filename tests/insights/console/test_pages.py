@@ -21,7 +21,9 @@ def test_a_link_carries_a_query_and_data_stays_text(console, orders, browse_as, 
     assert [document.id for document in answer.context["documents"]][:2] == ['"<b>"', "43"]
     assert "<b>" not in answer.text
     assert ">Edit<" not in answer.text
-    assert "No index is used" in browse_as(viewer).get(console, link | {"explain": "1"}).text
+    plan = browse_as(viewer).get(console, link | {"explain": "1"})
+    assert "No index is used" in plan.text
+    assert '?collection=orders">Open the indexes of orders' in plan.text
 
 
 def test_a_pipeline_writes_only_once_it_is_confirmed(console, orders, live_data, browse_as, member, viewer):
