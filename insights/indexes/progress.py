@@ -13,7 +13,7 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
     """`phase`, and while one can be measured, `done` and `total`."""
     match = {"ns": f"{namespace}.{collection}", "command.indexes.name": name, "connectionId": None}
     with connected(primary) as client:
-        build = next(iter(_running(client, match)), None)
+        build = next(iter(_running(client, match, idle=True)), None)
     if not build:
         return {"phase": "Starting"}
     phase = next((phase for mark, phase in _PHASES.items() if mark in build.get("msg", "")), None)
@@ -38,7 +38,9 @@ def abort(primary: Endpoint, namespace: str, collection: str, name: str, comment
         return not index or index.is_building
 
 
-def _running(client: Client, match: Document) -> list[Document]:
+def _running(client: Client, match: Document, idle: bool = False) -> list[Document]:
     kept = {"opid": 1, "msg": 1, "progress": 1}
-    pipeline: list[Document] = [{"$currentOp": {"allUsers": True}}, {"$match": match}, {"$project": kept}]
+    # A build that waits for the other members counts as idle.
+    everything = {"$currentOp": {"allUsers": True, "idleConnections": idle}}
+    pipeline: list[Document] = [everything, {"$match": match}, {"$project": kept}]
     return list(client.admin.aggregate(pipeline))
