@@ -1,7 +1,7 @@
 """Turns findings into alerts: advances each condition's streak, and fires or resolves."""
 
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
 from datetime import datetime
 from functools import cached_property, partial
 from itertools import chain
@@ -88,7 +88,8 @@ class _Pass:
         self.now = now
         # Entries are taken out as they are checked. What is left has no rule or no subject any more.
         self.streaks, self.alerts = dict(streaks), dict(alerts)
-        self.standing = [Alert.parts_of(key) for key in streaks.keys() | alerts.keys()]
+        self.standing = {Alert.parts_of(key) for key in streaks.keys() | alerts.keys()}
+        self.advanced: dict[str, Streak | None] = {}
         self.subjects: set[tuple[UUID | None, str, str]] = set()
 
     def writes(self) -> Iterator[Write]:
@@ -96,12 +97,18 @@ class _Pass:
         for database_id, team_id, finding in chain(
             self._of_databases(), self._of_channels(), troubles.findings(self.now, self.standing)
         ):
-            self.subjects.add((database_id, finding.kind, finding.subject))
-            tuning = tunings.of(database_id, finding.kind)
+            subject, tuning = (
+                (database_id, finding.kind, finding.subject),
+                tunings.of(database_id, finding.kind),
+            )
+            # Nearly all of a fleet's findings were well and still are.
+            if subject not in self.standing and not _crosses(finding, tuning):
+                continue
+            self.subjects.add(subject)
             outranked = False
             for severity in tuning.thresholds:
                 check = Check(database_id, team_id, finding, tuning, severity)
-                streak = yield from self._advance(check)
+                streak = self._advance(check)
                 yield from self._follow(check, streak, outranked)
                 outranked = streak is not None and streak.ripe
         yield from self._leftovers()
@@ -133,13 +140,13 @@ class _Pass:
             )
             yield None, channel.team_id, finding
 
-    def _advance(self, check: Check) -> Generator[Write, None, Streak | None]:
+    def _advance(self, check: Check) -> Streak | None:
         before = self.streaks.pop(check.key, None)
         after = (
             advance(before, check.holds, check.finding.at, check.timing) if before or check.holds else None
         )
         if after != before:
-            yield Condition(check.key, **vars(after)).save if after else Condition(check.key).delete
+            self.advanced[check.key] = after
         return after
 
     def _follow(self, check: Check, streak: Streak | None, outranked: bool) -> Iterator[Write]:
@@ -153,11 +160,28 @@ class _Pass:
             yield partial(Alert.objects.filter(pk=alert.pk).update, **check.report)
 
     def _leftovers(self) -> Iterator[Write]:
-        if self.streaks:
-            yield Condition.objects.filter(key__in=list(self.streaks)).delete
+        if changes := self.advanced | dict.fromkeys(self.streaks):
+            yield partial(_store, changes)
         for alert in self.alerts.values():
             exists = (alert.database_id, alert.kind, alert.subject) in self.subjects
             yield partial(lifecycle.resolve, alert, Resolution.RULE_CHANGED if exists else Resolution.GONE)
+
+
+def _store(streaks: dict[str, Streak | None]) -> None:
+    """Together, since one cause can hold on thousands of databases."""
+    Condition.objects.filter(key__in=[key for key, streak in streaks.items() if not streak]).delete()
+    Condition.objects.bulk_create(
+        (Condition(key, **vars(streak)) for key, streak in streaks.items() if streak),
+        batch_size=1000,
+        update_conflicts=True,
+        unique_fields=["key"],
+        update_fields=[field.name for field in fields(Streak)],
+    )
+
+
+def _crosses(finding: Finding, tuning: Tuning) -> bool:
+    value, rule = finding.value, RULES[finding.kind]
+    return value is not None and any(rule.crosses(value, limit) for limit in tuning.thresholds.values())
 
 
 def _new_alert(check: Check, streak: Streak) -> Alert:

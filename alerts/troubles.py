@@ -1,6 +1,6 @@
 """Conditions that SQL can list: whatever a source does not name is well."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
 from uuid import UUID
 
@@ -39,7 +39,7 @@ def _silent_hosts(now: datetime) -> Iterator[Found]:
 SOURCES: dict[Kind, Source] = {Kind.CONNECTION_CHURN: _churn, Kind.HOST_SILENT: _silent_hosts}
 
 
-def findings(now: datetime, standing: Sequence[tuple[UUID | None, str, str]]) -> Iterator[Found]:
+def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) -> Iterator[Found]:
     """`standing` has the database, kind and subject of each condition that is under way."""
     for kind, source in SOURCES.items():
         found = list(source(now))

@@ -106,7 +106,7 @@ class _Slice:
             self._member(deployment, number, host, MemberRole(role))
         database = self._database(team, plan, deployment)
         self._add(size_series(deployment.pk, [DatabaseSize(database.namespace, *[10**8] * 3)], self.now))
-        self._add(BackupPolicy(database=database))
+        self._add(BackupPolicy(database=database, backup_due_at=self.now + timedelta(days=1)))
         for days in range(BACKUPS_EACH):
             self._backup(database, self.now - timedelta(days=days))
         self._alert(database, is_open=self.random.random() < 0.05)

@@ -127,6 +127,7 @@ def test_sizes_are_judged_against_the_plan(scene, store_sizes):
 
 
 def test_without_a_plan_there_is_no_quota_and_indexes_are_judged_against_the_cache(scene, store_sizes):
+    Deployment.objects.update(memory_mb=0)
     Database.objects.update(plan=None)
     scene.set(scene.primary, cache_size=GB)
     store_sizes(scene.database.deployment, DatabaseSize("a", 0, 900 * GB, 2 * GB))
