@@ -1,5 +1,6 @@
 import threading
 from typing import Any
+from uuid import UUID
 
 from celery import shared_task
 from celery.signals import worker_ready
@@ -22,7 +23,7 @@ def tend() -> None:
 @shared_task
 def count_index_use(deployment_id: str = "") -> None:
     if deployment_id:
-        counting.put_first(deployment_id)
+        counting.put_first(UUID(deployment_id))
     with if_free(_counts) as free:
         if free:
             counting.count_due()

@@ -82,6 +82,8 @@ def _ended(run: Run, error: BaseException | None) -> Outcome:
     run.lease.row.update(result=None)
     if not error:
         return Next("index_compare")
+    if not isinstance(error, PyMongoError | Refusal):
+        return Fail(f"The index could not be sent to MongoDB ({type(error).__name__}).")
     if not isinstance(error, OperationFailure) or error.code in _PASSING:
         return Wait("the primary has changed or does not answer, and the build goes on without it", 0.5)
     # Values go on the timeline alone: the reason also reaches events, email and pagers.

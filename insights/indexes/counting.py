@@ -4,6 +4,7 @@ import logging
 import time
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models.signals import post_save
@@ -43,7 +44,7 @@ def count_before_restart(instance: Operation, created: bool, **_: Any) -> None:
         transaction.on_commit(lambda: dispatch.send(*message, of_app="insights.advice"))
 
 
-def put_first(deployment_id: str) -> None:
+def put_first(deployment_id: UUID) -> None:
     """Of a shared deployment's sandboxes, those whose indexes someone has looked at."""
     overdue = timezone.now() - timedelta(days=365)
     own = Database.objects.ready().filter(deployment=deployment_id, deployment__is_shared=False)

@@ -5,7 +5,6 @@ from itertools import count
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from controlplane.accounts.models import Event, User
 from controlplane.refusals import Conflict, Refusal
@@ -16,6 +15,7 @@ from insights.indexes.definitions import Definition, definition
 from insights.indexes.survey import TIMEOUT_SECONDS, survey
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind
+from provisioning.models.operations import OperationQuerySet
 from provisioning.services.operations import Requester, enqueue
 
 MAX_QUEUED = 20
@@ -25,7 +25,7 @@ class Missing(Refusal):
     status = 404
 
 
-def builds(database: Database) -> QuerySet[Operation]:
+def builds(database: Database) -> OperationQuerySet:
     return Operation.objects.filter(database=database, kind=OperationKind.BUILD_INDEX).order_by("created_at")
 
 
@@ -43,7 +43,12 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
         ahead = list(builds(database).unfinished())
         name = _name(wanted, target, ahead)
         title = f"Build the index {name} on {target.name}"
-        params = {"collection": target.name, "name": name, "keys": wanted.keys, "spec": wanted.spec(name)}
+        params: dict[str, Any] = {
+            "collection": target.name,
+            "name": name,
+            "keys": wanted.keys,
+            "spec": wanted.spec(name),
+        }
         return enqueue(by, database, OperationKind.BUILD_INDEX, title, "index_build", **params)
 
 

@@ -94,8 +94,8 @@ def query_of(entry: Document) -> Query:
     if "q" in command or "$truncated" in command:
         operation = {"remove": "delete", "query": "find"}.get(entry["op"], entry["op"])
     else:
-        operation = next(iter(command), entry["op"])
-    condition = next((command[name] for name in ("filter", "q", "query") if name in command), {})
+        operation = str(next(iter(command), entry["op"]))
+    condition = next((command[name] for name in ("filter", "q", "query") if name in command), None)
     return Query(operation, _document(condition), _document(command.get("sort")))
 
 
@@ -117,12 +117,13 @@ def shape_of(entry: Document) -> Shape:
 
 
 def _aggregation(pipeline: list[Document]) -> Query:
-    matches, sort, used = [], {}, 0
+    sort: Document = {}
+    matches, used = [], 0
     for stage in pipeline:
         if "$match" in stage:
             matches.append(_document(stage["$match"]))
         elif "$sort" in stage and not sort:
-            sort = dict(_document(stage["$sort"]))
+            sort = _document(stage["$sort"])
         else:
             break
         used += 1

@@ -6,6 +6,7 @@ import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
+from insights.advice.tasks import count_index_use
 from insights.indexes import counting
 from insights.indexes.models import IndexCount, IndexUse
 from tests.insights.advice.live import finish
@@ -134,8 +135,7 @@ def test_uses_are_counted_before_a_restart_and_forgotten_with_the_database(
         make_operation(live_database, "backup", state="succeeded")
         make_operation(live_database, "restart")
     assert no_messages == [("count_index_use", "sampling", str(live_database.deployment_id))]
-    counting.put_first(live_database.deployment_id)
-    counting.count_due()
+    count_index_use(no_messages[0][2])
     assert sorted(IndexUse.objects.values_list("count", flat=True)) == [0, 1]
     with django_assert_num_queries(1):
         counting.count_due()
