@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -32,7 +33,7 @@ DATABASE_COLUMNS = (
 )
 MEMBER_COLUMNS = (
     *("deployment_id", "address", "config", "role", "seen_at", "version"),
-    *("planned_restart_at", "restarts", "restarted_at", "is_too_stale"),
+    *("planned_restart_at", "restarts", "restarted_at", "is_too_stale", "part"),
 )
 
 
@@ -56,12 +57,14 @@ def situations(now: datetime) -> Iterator[tuple[Row, Situation]]:
 def _situation(
     database: Row, rows: Sequence[Row], reading: DeploymentReading | None, withdrawn: set[str], now: datetime
 ) -> Situation:
-    is_replica_set = database.deployment__topology == Topology.REPLICA_SET
+    is_replica_set = database.deployment__topology != Topology.STANDALONE
     if database.deployment__state != DeploymentState.READY or _is_starting_cold(rows, now):
-        unread = tuple(MemberSituation(row.address) for row in rows)
+        unread = tuple(MemberSituation(row.address, part=row.part) for row in rows)
         return Situation(now, unread, in_service=False, is_replica_set=is_replica_set)
     samples = {sample.address: sample for sample in reading.members} if reading else {}
     members = tuple(_member(row, samples.get(row.address), now) for row in rows)
+    if database.deployment__topology == Topology.SHARDED:
+        members = tuple(replace(member, part=row.part) for member, row in zip(members, rows, strict=True))
     versions = {database.deployment__version, *(row.version for row in rows)}
     return Situation(
         now,

@@ -19,6 +19,7 @@ from provisioning.models import (
     FormerPlan,
     FormerPrice,
     Operation,
+    OperationKind,
     OperationState,
     Plan,
     StoragePeak,
@@ -29,8 +30,18 @@ from provisioning.rules.sizes import GIGABYTE
 from provisioning.services.plans import counted_databases
 
 NOTHING = Decimal("0.00")
+ADDED_SHARD = "added shard"
 # Model instances would cost several times as much.
-COLUMNS = ("id", "team_id", "plan__slug", "plan__storage_gb", "stored_bytes", "created_at", "deleted_at")
+COLUMNS = (
+    "id",
+    "team_id",
+    "plan__slug",
+    "plan__storage_gb",
+    "stored_bytes",
+    "created_at",
+    "deleted_at",
+    "plan__shards",
+)
 
 
 @dataclass(frozen=True)
@@ -100,7 +111,20 @@ def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
     for pk, day, size in days.values_list("database", "day", "stored_bytes"):
         peaks[pk][day] = size
     prices = _prices_since(month.start)
-    return {row.id: _charge(row, month, now, plans[row.id], prices, peaks[row.id]) for row in rows}
+    shards = _added_shards(databases) if any(row.plan__shards for row in rows) else {}
+    return {
+        row.id: _charge(row, month, now, plans[row.id], prices, peaks[row.id], shards.get(row.id, ()))
+        for row in rows
+    }
+
+
+def _added_shards(databases: QuerySet[Database]) -> dict[UUID, list[datetime]]:
+    """When each joined its cluster."""
+    added, found = {"kind": OperationKind.ADD_SHARD, "state": OperationState.SUCCEEDED}, defaultdict(list)
+    operations = Operation.objects.filter(database__in=databases, **added).order_by("finished_at")
+    for pk, at in operations.values_list("database", "finished_at"):
+        found[pk].append(at)
+    return found
 
 
 def _prices_since(start: datetime) -> dict[str, History[Terms]]:
@@ -117,6 +141,7 @@ def _charge(
     former_plans: History[str],
     prices: dict[str, History[Terms]],
     peaks: dict[date, int],
+    added_shards: Sequence[datetime],
 ) -> Charge:
     today = now.astimezone(UTC).date()
     held = 0 if row.deleted_at or row.stored_bytes <= row.plan__storage_gb * GIGABYTE else row.stored_bytes
@@ -127,7 +152,14 @@ def _charge(
     def until(end: datetime) -> list[Line]:
         plans = [*former_plans, (FOR_EVER, row.plan__slug)]
         stored = stored_on if peaks or held else None
-        return cost.lines(month, row.created_at, row.deleted_at or end, plans, prices, stored)
+        end = row.deleted_at or end
+        found = cost.lines(month, row.created_at, end, plans, prices, stored)
+        for since in added_shards:
+            each = [
+                (until, terms.of_added_shard(row.plan__shards)) for until, terms in prices[row.plan__slug]
+            ]
+            found += cost.lines(month, since, end, [(FOR_EVER, ADDED_SHARD)], {ADDED_SHARD: each}, None)
+        return found
 
     return Charge(row.team_id, until(now), sum((line.cost for line in until(month.end)), NOTHING))
 

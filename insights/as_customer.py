@@ -17,6 +17,7 @@ from insights import client_shelf
 from provisioning.drivers import customers
 from provisioning.drivers.connections import TIMEOUT_SECONDS, Client, Document, Endpoint, command, connected
 from provisioning.models import Database, DeploymentState, Member
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import sentence
 from provisioning.workflows import members
@@ -44,7 +45,7 @@ def as_customer(
 
     Everything in the block shares the timeout. Failures are pymongo's: see `mongo_refusals`.
     """
-    require_reachable(database)
+    require_reachable(database, "member" if member else "")
     endpoint, client = _on_member(database, writes, member) if member else _on_primary(database, writes)
     try:
         with pymongo.timeout(timeout):
@@ -91,7 +92,10 @@ def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None)
     return Refusal("refused_by_mongodb", f"MongoDB refused: {said}", field=field)
 
 
-def require_reachable(database: Database) -> None:
+def require_reachable(database: Database, feature: str = "") -> None:
+    """Name a `feature` that a sharded cluster lacks."""
+    if feature and database.deployment.is_sharded:
+        raise cluster.not_offered(feature)
     if not database.deployment.managed:
         raise Conflict("not_managed", "This database is only watched, so Changeover does not look inside it.")
     if database.deleted_at:
@@ -122,7 +126,9 @@ def _no_primary() -> Conflict:
 def _candidates(database: Database) -> list[Member]:
     """The member that the last sample names is asked first, so one that hangs seldom costs time."""
     leading = (MemberRole.PRIMARY, MemberRole.STANDALONE)
-    able = (m for m in database.deployment.members.all() if m.address and not m.config.get("arbiterOnly"))
+    # In a cluster, only the routers know the customer's users.
+    knowing = (m for m in database.deployment.members.all() if m.part in ("", cluster.ROUTERS))
+    able = (m for m in knowing if m.address and not m.config.get("arbiterOnly"))
     return sorted(able, key=lambda member: (member.role not in leading, member.role == MemberRole.DOWN))
 
 

@@ -68,7 +68,7 @@ class Activity:
 
 
 def activity_of(database: Database) -> Activity:
-    require_reachable(database)
+    require_reachable(database, "activity")
     members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
     with if_free(_listers) as free, ThreadPoolExecutor(max(len(members), 1)) as pool:
@@ -82,7 +82,7 @@ def activity_of(database: Database) -> Activity:
 
 def kill(user: User, database: Database, operation_id: str) -> Running:
     """The server ends it at its next chance."""
-    require_reachable(database)
+    require_reachable(database, "activity")
     operation = _find(database, bare(operation_id).lower())
     try:
         with _logged_in(operation.endpoint) as client:

@@ -1,9 +1,11 @@
 """The rules that answer yes or no."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, MemberSituation, Situation
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole
 
 # MongoDB waits this long for a lost primary before it holds an election.
@@ -16,7 +18,7 @@ def findings(seen: Situation) -> Iterator[Finding]:
     for member in seen.members:
         yield _member_down(member, seen)
     if seen.is_replica_set:
-        yield _no_primary(seen)
+        yield from _of_each_part(seen) if seen.members and seen.members[0].part else [_no_primary(seen)]
         yield _too_stale(seen)
     yield _version_withdrawn(seen)
     yield _blind(seen)
@@ -28,7 +30,9 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
         return Finding(Kind.MEMBER_DOWN, member.address, seen.now)
     if not reading.is_down and reading.role not in NOT_SERVING:
         # Such a member has no lag to measure, however far it falls behind.
-        cut_off = reading.sees_primary is False and _has_leader(seen.members)
+        cut_off = reading.sees_primary is False and _has_leader(
+            [m for m in seen.members if m.part == member.part]
+        )
         sentence = f"{member.address} answers, but is cut off from the set's primary."
         return Finding(
             Kind.MEMBER_DOWN,
@@ -42,6 +46,24 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
     sentence = f"{member.address} {state}{', and its planned restart has overrun' if member.overran else ''}."
     patience = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
     return Finding(Kind.MEMBER_DOWN, member.address, reading.sampled_at, 1, sentence, patience=patience)
+
+
+def _of_each_part(seen: Situation) -> Iterator[Finding]:
+    for part in cluster.in_order(member.part for member in seen.members):
+        own = replace(seen, members=tuple(member for member in seen.members if member.part == part))
+        found = _no_router(own) if part == cluster.ROUTERS else _no_primary(own)
+        sentence = found.sentence.replace("The set", f"The set {part}")
+        yield replace(found, subject=part, sentence=sentence)
+
+
+def _no_router(routers: Situation) -> Finding:
+    """To the application it is the same as a set without a primary."""
+    if any(member.figures for member in routers.members):
+        return Finding(Kind.NO_PRIMARY, "", routers.all_read_at(routers.members), 0)
+    if not all(member.is_down for member in routers.members):
+        return Finding(Kind.NO_PRIMARY, "", routers.now)
+    sentence = "No router answers, so the cluster cannot be reached."
+    return Finding(Kind.NO_PRIMARY, "", routers.all_read_at(routers.members), 1, sentence)
 
 
 def _no_primary(seen: Situation) -> Finding:

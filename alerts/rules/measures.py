@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from alerts.rules.catalogue import HOUR, RULES, Kind
 from alerts.rules.situation import Finding, Situation
 from insights.readings import MemberReading
+from provisioning.rules import cluster
 
 GIGABYTE = 1024**3
 # Below this many documents a second, scanning costs too little to matter, whatever the ratio.
@@ -33,7 +34,9 @@ def findings(seen: Situation) -> Iterator[Finding]:
 
 def _of_worst_member(kind: Kind, measure: Measure, seen: Situation) -> Finding:
     measured = [
-        member.figures and measure(member.figures) for member in seen.members if not member.seat.arbiter
+        member.figures and measure(member.figures)
+        for member in seen.members
+        if not (member.seat.arbiter or member.part == cluster.ROUTERS)
     ]
     known = [measurement for measurement in measured if measurement]
     if not known:
@@ -119,6 +122,7 @@ def _index_size(seen: Situation) -> Measurement:
     room = seen.memory or max(caches, default=0)
     if seen.sizes is None or not room:
         return None
+    room *= len({member.part for member in seen.members if cluster.is_shard(member.part)}) or 1
     used = sum(size.index for size in seen.sizes)
     name = "memory" if seen.memory else "cache"
     return 100 * used / room, f"Its indexes take {_gigabytes(used)}, and its {name} is {_gigabytes(room)}."

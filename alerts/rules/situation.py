@@ -41,6 +41,8 @@ class MemberSituation:
     away: bool = False
     # Its planned restart has outlasted the allowance.
     overran: bool = False
+    # Of a sharded cluster.
+    part: str = ""
 
     @property
     def is_down(self) -> bool:

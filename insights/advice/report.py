@@ -42,7 +42,7 @@ def advise(
     database: Database, watch_seconds: float | None = None, collection: str = "", slow_only: bool = False
 ) -> Advice:
     """As of now: it first collects what the profilers hold. `slow_only` skips collections without shapes."""
-    require_reachable(database)
+    require_reachable(database, "profiler" if slow_only else "indexes")
     collect_if_on(database)
     shapes = [row.slow for row in recorded(database)]
     busy = {name for slow in shapes for name in (slow.shape.collection, *_joined(slow))}

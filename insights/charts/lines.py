@@ -45,14 +45,20 @@ class History:
     sizes: Slots
     # Set if only one member is asked for, or there is only one.
     only: str | None = None
+    # Of a cluster: each shard's addresses.
+    shards: Sequence[Sequence[str]] = ()
 
 
 def draw(history: History, statistic: Statistic) -> list[DrawnChart]:
     """A line with no value is left out, and so is a chart with no line."""
-    leader = history.members.get(history.only, ()) if history.only else _primary(history.members)
+    if history.only:
+        leaders = [history.members.get(history.only, ())]
+    else:
+        sets = history.shards or [list(history.members)]
+        leaders = [_primary({address: history.members[address] for address in own}) for own in sets]
     drawn = []
     for chart in CHARTS:
-        lines = [line for line in _lines(chart, history, leader, statistic) if _has_values(line)]
+        lines = [line for line in _lines(chart, history, leaders, statistic) if _has_values(line)]
         if lines:
             drawn.append(DrawnChart(chart.key, chart.title, chart.unit, _whose(chart, history), lines))
     return drawn
@@ -64,18 +70,18 @@ def _has_values(line: Line) -> bool:
 
 def _whose(chart: Chart, history: History) -> str:
     if chart.subject is Subject.PRIMARY:
-        return history.only or "primary"
+        return history.only or ("the shards' primaries together" if history.shards else "primary")
     return (history.only or "") if chart.subject is Subject.ALL_MEMBERS else ""
 
 
-def _lines(chart: Chart, history: History, leader: Slots, statistic: Statistic) -> Iterator[Line]:
+def _lines(chart: Chart, history: History, leaders: Sequence[Slots], statistic: Statistic) -> Iterator[Line]:
     for figure, label in chart.figures.items():
         if chart.subject is Subject.SIZES:
             yield Line(label, figure, None, _column(history.sizes, SIZE_FIGURES.index(figure), statistic))
             continue
         place = MEMBER_FIGURES.index(figure)
         if chart.subject is Subject.PRIMARY:
-            yield Line(label, figure, history.only, _column(leader, place, statistic))
+            yield Line(label, figure, history.only, _sum([_column(own, place, statistic) for own in leaders]))
         elif chart.subject is Subject.ALL_MEMBERS:
             yield Line(label, figure, history.only, _total(history.members, place))
         else:
@@ -93,7 +99,12 @@ def _column(slots: Slots, place: int, statistic: Statistic) -> Values:
 
 def _total(members: Mapping[str, Slots], place: int) -> Values:
     """Always of the means: a peak of "up" would hide every outage."""
-    columns = [_column(slots, place, Statistic.MEAN) for slots in members.values()]
+    return _sum([_column(slots, place, Statistic.MEAN) for slots in members.values()])
+
+
+def _sum(columns: Sequence[Values]) -> Values:
+    if len(columns) == 1:
+        return columns[0]
     known = ([value for value in slot if value is not None] for slot in zip(*columns, strict=True))
     return [_short(sum(values)) if values else None for values in known]
 

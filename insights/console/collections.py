@@ -102,11 +102,12 @@ def _described(info: Mapping[str, Any], names: Container[str]) -> Collection:
 def _measured(db: MongoDatabase[Document], collection: Collection) -> Collection:
     if collection.kind == Kind.VIEW:
         return collection
+    # In a cluster, each shard that holds some of it answers for itself.
     wanted = {
-        name: f"$storageStats.{name}"
-        for name in ("count", "size", "storageSize", "nindexes", "totalIndexSize")
+        name: {"$max" if name == "nindexes" else "$sum": f"$storageStats.{name}"}
+        for name in ("count", "size", "storageSize", "nindexes", "totalIndexSize", "numOrphanDocs")
     }
-    stages = [{"$collStats": {"storageStats": {}}}, {"$project": wanted}]
+    stages = [{"$collStats": {"storageStats": {}}}, {"$group": {"_id": None} | wanted}]
     try:
         (stats,) = db.command("aggregate", collection.name, pipeline=stages, cursor={})["cursor"][
             "firstBatch"
@@ -117,7 +118,7 @@ def _measured(db: MongoDatabase[Document], collection: Collection) -> Collection
         return collection
     return replace(
         collection,
-        documents=None if collection.kind == Kind.TIME_SERIES else stats.get("count"),
+        documents=None if collection.kind == Kind.TIME_SERIES else stats["count"] - stats["numOrphanDocs"],
         data_bytes=stats.get("size"),
         storage_bytes=stats.get("storageSize"),
         indexes=stats.get("nindexes"),

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.text import Truncator
 
+from insights.console import shards
 from insights.console.printing import shell_text
 from provisioning.drivers.connections import Document
 
@@ -34,6 +35,7 @@ _TITLES = {
     "Group": ("GROUP", "$group"),
     "Join": ("EQ_LOOKUP", "EQ_LOOKUP_UNWIND", "$lookup", "$graphLookup"),
     "Run each facet": ("$facet",),
+    "Gather from the shards": ("SHARD_MERGE",),
     "Read nothing": ("EOF",),
 }
 _TITLE_OF = {stage: title for title, stages in _TITLES.items() for stage in stages}
@@ -77,6 +79,7 @@ class Reading:
     keys: int | None
     documents: int | None
     steps: list[Step]
+    shard: str = ""
 
 
 @dataclass(frozen=True)
@@ -109,6 +112,8 @@ def walk(steps: list[Step]) -> Iterator[Step]:
 
 
 def read_plan(reply: Document) -> Plan:
+    if replies := shards.replies_of(reply):
+        return _across_shards(reply, {name: read_plan(own) for name, own in replies.items()})
     readings: list[Reading] = []
     stages = reply.get("stages") or [{"$cursor": reply}]
     steps = _pipeline(stages, readings)
@@ -130,6 +135,21 @@ def read_plan(reply: Document) -> Plan:
     if milliseconds is None:
         return Plan(steps, readings, None, None, None, raw)
     return Plan(steps, readings, keys, documents, milliseconds, raw)
+
+
+def _across_shards(reply: Document, plans: dict[str, Plan]) -> Plan:
+    """Each shard that was asked is a branch."""
+    own = list(plans.values())
+    readings = [replace(reading, shard=name) for name, plan in plans.items() for reading in plan.readings]
+    sent = [plan.returned for plan in own if plan.returned is not None]
+    returned = reply.get("executionStats", {}).get("nReturned", sum(sent) if sent else None)
+    steps = [Step("SHARD_MERGE", ", ".join(plans), returned=returned, branches=[plan.steps for plan in own])]
+    steps += _pipeline(shards.merging_stages(reply), readings)
+    raw = {name: reply[name] for name in ("queryPlanner", "executionStats", "shards") if name in reply}
+    if any(plan.milliseconds is None for plan in own):
+        return Plan(steps, readings, None, None, None, raw)
+    keys, documents = sum(p.keys_examined or 0 for p in own), sum(p.documents_examined or 0 for p in own)
+    return Plan(steps, readings, keys, documents, max(plan.milliseconds or 0 for plan in own), raw)
 
 
 def _spec(stage: Document) -> Any:

@@ -10,7 +10,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from insights.as_customer import Forbidden
-from insights.console import exact
+from insights.console import exact, shards
 from insights.console.collections import Kind, look_up
 from insights.console.plans import Plan, read_plan
 from insights.console.queries import Query
@@ -67,6 +67,8 @@ def _explained(database: Database, query: Query, verbosity: str) -> Plan:
 
 def _raise_failure_inside(reply: Document) -> None:
     """`explain` answers ok for a query that failed while it ran."""
+    for own in shards.replies_of(reply).values():
+        _raise_failure_inside(own)
     for part in (reply, *(stage.get("$cursor", {}) for stage in reply.get("stages", ()))):
         stats = part.get("executionStats", {})
         if not stats.get("executionSuccess", True):

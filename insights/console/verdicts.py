@@ -1,7 +1,7 @@
 """What a plan means, in one sentence."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import takewhile
 
@@ -37,12 +37,17 @@ def verdict_on(plan: Plan) -> Verdict:
     """The worst that can be said of any collection that the query reads."""
     if plan.milliseconds is None:
         return _unfinished(plan)
-    found = [_of_reading(reading) for reading in plan.readings]
+    found = [_on_its_shard(_of_reading(reading), reading) for reading in plan.readings]
     found += [_of_join(step) for step in walk(plan.steps) if step.joins and step.scans]
     nothing = Verdict(
         "no_collection", Tone.NEUTRAL, "This pipeline reads no collection, so it needs no index."
     )
     return max(found, key=lambda verdict: list(Tone).index(verdict.tone), default=nothing)
+
+
+def _on_its_shard(verdict: Verdict, reading: Reading) -> Verdict:
+    """Its figures are those of one shard."""
+    return replace(verdict, sentence=f"On {reading.shard}: {verdict.sentence}") if reading.shard else verdict
 
 
 def _unfinished(plan: Plan) -> Verdict:

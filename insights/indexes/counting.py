@@ -18,7 +18,7 @@ from insights.indexes.models import IndexCount, IndexUse
 from insights.profiler.models import KEEP_SHAPES, SlowShape
 from provisioning.drivers.connections import connected
 from provisioning.engine import dispatch
-from provisioning.models import Database, DeploymentState, Operation, OperationKind
+from provisioning.models import Database, DeploymentState, Operation, OperationKind, Topology
 from provisioning.workflows import members
 
 logger = logging.getLogger(__name__)
@@ -48,6 +48,7 @@ def put_first(deployment_id: UUID) -> None:
     """Of a shared deployment's sandboxes, those whose indexes someone has looked at."""
     overdue = timezone.now() - timedelta(days=365)
     own = Database.objects.ready().filter(deployment=deployment_id, deployment__is_shared=False)
+    own = own.exclude(deployment__topology=Topology.SHARDED)
     rows = [IndexCount(database=database, due_at=overdue) for database in own]
     IndexCount.objects.bulk_create(rows, ignore_conflicts=True)
     IndexCount.objects.filter(database__deployment=deployment_id).update(due_at=overdue)

@@ -34,7 +34,7 @@ def survey(
     database: Database, only: Container[str] | None = None, first: Container[str] = (), after: str = ""
 ) -> Survey:
     """Of all collections, or of those among `only`; `first` are not left out. It also updates the history."""
-    require_reachable(database)
+    require_reachable(database, "indexes")
     primary = primary_of(database)
     with mongo_refusals(), as_customer(database, member=primary, timeout=TIMEOUT_SECONDS) as db:
         entries = collections_in(db)

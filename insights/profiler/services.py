@@ -29,7 +29,7 @@ def switch(
     user: User, database: Database, enabled: bool, slow_ms: int | None = None, minutes: int = USUAL_MINUTES
 ) -> Profiler:
     """On return, every member that answers has been switched. Turning it on again resets the timer."""
-    require_reachable(database)
+    require_reachable(database, "profiler")
     # What was recorded so far is judged by the threshold that it was recorded with.
     collect_if_on(database)
     profiler = _store(user, database, enabled, slow_ms, timedelta(minutes=minutes))

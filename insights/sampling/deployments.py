@@ -11,6 +11,7 @@ from insights.sampling.samples import KnownDeployment, Sample
 from insights.watching.members import set_members
 from provisioning.models import Database, Deployment, Member, Operation
 from provisioning.models.operations import ACTIVE
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole
 
 ELECTION = "deployment.election"
@@ -20,6 +21,15 @@ VERSION_SEEN = "deployment.version_seen"
 def keep_in_step(samples: Sequence[Sample]) -> None:
     for sample in samples:
         known = sample.target.deployment
+        if sample.target.part:
+            # Each of a cluster's sets has terms of its own, and the config servers' FCV is the cluster's.
+            if (
+                sample.target.part == cluster.CONFIG
+                and sample.reading.leads
+                and sample.fcv not in ("", known.fcv)
+            ):
+                _note_fcv(sample)
+            continue
         # A primary that is cut off goes on calling itself one for a while, in its old term.
         if not sample.reading.leads or 0 < sample.term < known.term:
             continue

@@ -86,7 +86,8 @@ class Probe:
             self._oplog_full = survey.ask(target.endpoint, survey.oplog_is_full)
         if not target.data_folder:
             self._disk = survey.ask(target.endpoint, survey.disk)
-        if self.last and self.last.leads:
+        # Only a router knows the sizes of a whole cluster.
+        if target.is_router or (self.last and self.last.leads and not target.part):
             sizes = survey.ask(target.endpoint, survey.sizes, survey.SIZES_TIMEOUT_SECONDS)
         rest = min(SURVEY_REST_FACTOR * (time.monotonic() - began), LONGEST_SURVEY_REST_SECONDS)
         # Half a round early, or jitter would often put it off for a whole one.
@@ -130,6 +131,8 @@ class Probe:
         return counters.rates_since(earlier) if is_recent else {}
 
     def _standing(self, client: Client, target: Target) -> Standing:
+        if target.is_router:
+            return Standing(MemberRole.ROUTER)
         try:
             answer = client.admin.command("replSetGetStatus")
         except OperationFailure as error:
@@ -144,7 +147,7 @@ class Probe:
         lag = status.lag_of(answer, self._seats.get(own["name"], Seat()).delay)
         sees_primary = status.primary_entry(answer) is not None
         # The address may have passed to another set, whose term and members are not this one's.
-        if answer["set"] != target.deployment.replica_set:
+        if answer["set"] != target.set_name:
             return Standing(role, lag=lag, sees_primary=sees_primary)
         return Standing(role, answer["term"], lag, self._seats, sees_primary, status.is_too_stale(answer))
 

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from insights.readings import DatabaseSize, MemberReading
 from provisioning.drivers.connections import Endpoint
+from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
 
 
@@ -31,10 +32,19 @@ class Target:
     deployment: KnownDeployment
     # None for a watched member, whose disk is on another machine.
     data_folder: Path | None = None
+    part: str = ""
 
     @property
     def address(self) -> str:
         return self.endpoint.address
+
+    @property
+    def set_name(self) -> str:
+        return cluster.set_name(self.deployment.id, self.part) if self.part else self.deployment.replica_set
+
+    @property
+    def is_router(self) -> bool:
+        return self.part == cluster.ROUTERS
 
     @property
     def seat(self) -> Seat:

@@ -69,9 +69,14 @@ class Counters:
         }
 
 
+def _is_router(status: Answer) -> bool:
+    return status.get("process", "").endswith("mongos")
+
+
 def _totals(status: Answer) -> dict[str, float | None]:
     operations, usage = status["opcounters"], status.get("extra_info", {})
-    examined, documents = status["metrics"]["queryExecutor"], status["metrics"]["document"]
+    metrics = {} if _is_router(status) else status["metrics"]
+    examined, documents = metrics.get("queryExecutor", {}), metrics.get("document")
     waits = (lock.get("acquireWaitCount", {}).values() for lock in status.get("locks", {}).values())
     return {
         "inserts": operations["insert"],
@@ -83,11 +88,13 @@ def _totals(status: Answer) -> dict[str, float | None]:
         "connections_created": status["connections"]["totalCreated"],
         "page_faults": usage.get("page_faults"),
         "cache_reads": status.get("wiredTiger", {}).get("cache", {}).get("bytes read into cache"),
-        "lock_waits": sum(map(sum, waits)),
-        "keys": examined["scanned"],
-        "documents": examined["scannedObjects"],
+        "lock_waits": None if _is_router(status) else sum(map(sum, waits)),
+        "keys": examined.get("scanned"),
+        "documents": examined.get("scannedObjects"),
         # Writes examine documents too: without them, well-indexed updates would look like scans.
-        "returned": documents["returned"] + documents["updated"] + documents["deleted"],
+        "returned": documents["returned"] + documents["updated"] + documents["deleted"]
+        if documents
+        else None,
         # Windows does not report it.
         "cpu": (usage["user_time_us"] + usage["system_time_us"]) / 1e6 if "user_time_us" in usage else None,
     }
@@ -113,7 +120,7 @@ def level_figures(status: Answer) -> dict[str, Any]:
         "cache_size": _whole(cache.get("maximum bytes configured")),
         "cache_used": _whole(cache.get("bytes currently in the cache")),
         "cache_dirty": _whole(cache.get("tracked dirty bytes in the cache")),
-        "queued_operations": status["globalLock"]["currentQueue"]["total"],
+        "queued_operations": None if _is_router(status) else status["globalLock"]["currentQueue"]["total"],
         "oplog_window": _oplog_window(status.get("oplog", {})),
     }
 
@@ -165,6 +172,8 @@ def _applied(entry: Answer) -> int:
 
 
 def role_in_hello(hello: Answer) -> MemberRole:
+    if hello.get("msg") == "isdbgrid":
+        return MemberRole.ROUTER
     if "setName" not in hello:
         return MemberRole.STARTING if hello.get("isreplicaset") else MemberRole.STANDALONE
     roles = {

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pymongo.errors import PyMongoError
 
 from insights.readings import DatabaseSize
+from provisioning.drivers.canary_data import ON_SHARD
 from provisioning.drivers.connections import Client, Endpoint, connected
 
 TIMEOUT_SECONDS = 5
@@ -59,7 +60,8 @@ def disk(client: Client) -> Disk:
 
 
 def sizes(client: Client) -> tuple[DatabaseSize, ...] | None:
-    names = sorted(set(client.list_database_names()) - INTERNAL_DATABASES)
+    found = set(client.list_database_names()) - INTERNAL_DATABASES
+    names = sorted(name for name in found if not name.startswith(ON_SHARD))
     # The total of some of the databases would be taken for the total of all.
     return tuple(_size(client, name) for name in names) if len(names) <= MAX_DATABASES else None
 

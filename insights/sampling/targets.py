@@ -11,6 +11,7 @@ from insights.models import Watch
 from insights.sampling.samples import KnownDeployment, Target
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Deployment, DeploymentState, Member
+from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
 
 
@@ -20,6 +21,7 @@ class _Row(NamedTuple):
     host: str | None
     address: str
     config: dict[str, Any]
+    part: str
 
 
 class Fleet:
@@ -31,7 +33,7 @@ class Fleet:
         ready = Member.objects.filter(deployment__state=DeploymentState.READY).exclude(address="")
         near = ready.filter(deployment__in=Member.objects.filter(here).values("deployment"))
         self._members = [
-            _Row(*row) for row in near.values_list("id", "deployment", "host", "address", "config")
+            _Row(*row) for row in near.values_list("id", "deployment", "host", "address", "config", "part")
         ]
 
     def targets(self) -> list[Target]:
@@ -42,7 +44,9 @@ class Fleet:
             if member.deployment in deployments:
                 known, login = deployments[member.deployment]
                 folder = settings.HOME.members / str(member.id) / "data" if member.host else None
-                targets.append(Target(member.id, Endpoint(member.address, login), known, folder))
+                if member.part == cluster.ROUTERS:
+                    login = Endpoint.of_router("", dict(login)["password"]).login
+                targets.append(Target(member.id, Endpoint(member.address, login), known, folder, member.part))
         return targets
 
     def _deployments(self, ids: set[UUID]) -> Iterator[tuple[UUID, tuple[KnownDeployment, tuple]]]:

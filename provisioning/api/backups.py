@@ -41,6 +41,7 @@ class BackupSerializer(serializers.ModelSerializer):
                 "kept_until",
                 "download",
                 "is_damaged",
+                "shard_keys",
                 "created_at",
             ),
         ]

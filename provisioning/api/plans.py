@@ -36,6 +36,7 @@ class NewPlanSerializer(StrictSerializer):
     description = serializers.CharField(max_length=300, required=False, allow_blank=True)
     topology = serializers.ChoiceField(Topology.choices)
     members = serializers.ListField(child=SeatSerializer(), required=False, max_length=MAX_MEMBERS)
+    shards = serializers.IntegerField(required=False, help_text="Of a sharded cluster; two if left out.")
     sandboxes = serializers.IntegerField(required=False, help_text="How many share one server. 0: none do.")
     memory_mb = serializers.IntegerField()
     cpu_weight = serializers.IntegerField(required=False, help_text="100 is an ordinary process's.")

@@ -27,7 +27,7 @@ class ConnectionSerializer(serializers.Serializer):
 
 class MemberSerializer(serializers.ModelSerializer):
     role = serializers.CharField(
-        help_text="primary, secondary, arbiter, standalone, starting, recovering, down"
+        help_text="primary, secondary, arbiter, standalone, router, starting, recovering, down"
     )
     is_isolated = serializers.BooleanField(allow_null=True, help_text="Null if watched, or not started yet.")
 
@@ -35,7 +35,7 @@ class MemberSerializer(serializers.ModelSerializer):
         model = Member
         fields = [
             *("address", "role", "version", "seen_at", "config", "number", "is_too_stale"),
-            *("is_isolated", "why_not_isolated"),
+            *("is_isolated", "why_not_isolated", "part"),
         ]
 
 

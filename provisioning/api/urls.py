@@ -2,6 +2,7 @@ from rest_framework.routers import SimpleRouter
 
 from provisioning.api import catalogue, hosts, logins, options, plans, shared
 from provisioning.api.backups import BackupViewSet
+from provisioning.api.clusters import ClusterViewSet
 from provisioning.api.copy_in import CopyInViewSet
 from provisioning.api.databases import DatabaseViewSet
 from provisioning.api.deployments import DeploymentViewSet
@@ -17,6 +18,7 @@ router.register("databases", DatabaseBackupsViewSet, "restorable")
 router.register("backups", BackupViewSet)
 router.register("deployments", DeploymentViewSet)
 router.register("deployments", ShapeViewSet, basename="shape")
+router.register("deployments", ClusterViewSet, basename="cluster")
 router.register("operations", OperationViewSet)
 
 urlpatterns = [

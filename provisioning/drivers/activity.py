@@ -11,7 +11,8 @@ LONG_MICROSECONDS = 250_000
 def open_work(endpoint: Endpoint, cursors: bool) -> str:
     """Such as "1 transaction, 2 cursors"; empty if there is none. Cursors survive a stepdown."""
     pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": True, "idleCursors": cursors, "idleSessions": True}},
+        # Without `localOps`, a router would answer with the shards' work and not its own.
+        {"$currentOp": {"allUsers": True, "idleCursors": cursors, "idleSessions": True, "localOps": True}},
         {"$match": {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}},
     ]
     with connected(endpoint) as client:

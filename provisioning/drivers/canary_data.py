@@ -4,6 +4,7 @@ The collection is made with the deployment, and stays. Making one holds up every
 files are on disk, which takes a second on a busy one.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from pymongo.collection import Collection
@@ -11,17 +12,24 @@ from pymongo.errors import CollectionInvalid
 
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 
+# In a cluster, each shard has a database of its own for it. No customer's name has a plus.
+ON_SHARD = "changeover_canary+"
 
-def beats(client: Client) -> Collection[Document]:
-    return client.config.changeover_canary
+
+def beats(client: Client, shard: str = "") -> Collection[Document]:
+    return client[ON_SHARD + shard].beats if shard else client.config.changeover_canary
 
 
-def prepare(primary: Endpoint) -> None:
+def prepare(primary: Endpoint, shard: str = "") -> None:
     with connected(primary, 20) as client, suppress(CollectionInvalid):
-        client.config.create_collection(beats(client).name)
+        collection = beats(client, shard)
+        if shard:
+            client.admin.command("enableSharding", collection.database.name, primaryShard=shard)
+        collection.database.create_collection(collection.name)
 
 
-def clear(client: Client) -> None:
-    beats(client).delete_many({})
+def clear(client: Client, shards: Sequence[str] = ()) -> None:
+    for shard in shards or [""]:
+        beats(client, shard).delete_many({})
     # Where the canary of a roll that an earlier release began writes.
     client.drop_database("changeover_canary")

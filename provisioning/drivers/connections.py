@@ -13,6 +13,7 @@ from pymongo.errors import ConnectionFailure, NetworkTimeout, NotPrimaryError
 from pymongo.uri_parser_shared import parse_host
 
 APP_NAME = "changeover"
+ROUTER_USER = "changeover"
 # Enough to connect, log in and ask on a host that is short of CPU.
 TIMEOUT_SECONDS = 5.0
 IDLE_SECONDS = 60
@@ -32,6 +33,12 @@ class Endpoint:
         """Logs in as the members do with each other, which also works on an arbiter: it holds no users."""
         login = {"username": "__system", "password": key, "authSource": "local"}
         return cls(address, (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
+
+    @classmethod
+    def of_router(cls, address: str, key: str) -> "Endpoint":
+        """A router has no `local` database for the members' login, so the config servers hold a user."""
+        login = dict(cls.of_member(address, key).login) | {"username": ROUTER_USER, "authSource": "admin"}
+        return cls(address, tuple(login.items()))
 
 
 _clients: dict[Endpoint, tuple[Client, float]] = {}

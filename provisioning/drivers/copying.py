@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 
+from bson import Timestamp
 from bson.raw_bson import RawBSONDocument
 from pymongo.database import Database
 from pymongo.errors import BulkWriteError, OperationFailure
@@ -17,7 +18,7 @@ from pymongo.errors import BulkWriteError, OperationFailure
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.drivers import definitions, dumps, raw_documents
-from provisioning.drivers.connections import Document, Endpoint, command
+from provisioning.drivers.connections import Client, Document, Endpoint, command
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.dumps import Place, Say, ToolFailed
 from provisioning.drivers.raw_documents import Tally
@@ -44,6 +45,7 @@ def copy(
     is_frozen: bool,
     owner: Place | None = None,
     quota_bytes: int | None = None,
+    at_one_moment: bool = False,
 ) -> str:
     """Replaces whatever the target's namespace holds, and returns what was checked.
 
@@ -51,6 +53,7 @@ def copy(
     every member that can become primary. A Refusal is final; after any other error, try again.
     `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
     With `quota_bytes` the target is a sandbox, and no setting of its server is touched.
+    `at_one_moment` reads a cluster as of one time, which its shards must keep in reach until the end.
     """
     if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
         raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
@@ -60,10 +63,12 @@ def copy(
     with source.client() as reader, target.client() as writer, quiet:
         origin, destination = reader[source.namespace], writer[target.namespace]
         wanted, quota = definitions.read(origin), _Quota(destination, quota_bytes, say)
-        work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen)
+        moment = _latest_time(reader) if at_one_moment else None
+        work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen, moment)
         try:
             work.create_collections(owner or target, expiring=is_alone)
-            sent = work.send_documents(home, source, target) | work.send_measurements()
+            sent = work.insert_all("collection") if moment else work.send_documents(home, source, target)
+            sent |= work.insert_all("timeseries")
             if is_alone:
                 work.build_indexes()
                 _require_none(work.definition_faults() + work.document_faults(sent))
@@ -74,7 +79,7 @@ def copy(
                 work.start_expiry()
                 _require_none(work.definition_faults())
                 quota.check()
-            written = work.written_since(sent)
+            written = [] if moment else work.written_since(sent)
             if not (is_frozen or reader.admin.command("hello")["isWritablePrimary"]):
                 raise CopyDisturbed("the source's primary stepped down during the copy.")
         except (ToolFailed, OperationFailure, CopyDisturbed):
@@ -82,21 +87,26 @@ def copy(
             work.require_same_definitions()
             raise
         work.require_same_definitions()
-    return _summary(wanted, sent) + ("" if is_frozen else f" {_verdict(written)}")
+    return _summary(wanted, sent) + ("" if is_frozen or moment else f" {_verdict(written)}")
+
+
+def _latest_time(router: Client) -> Timestamp:
+    """Every shard is asked for this, so the time is past all writes that any of them has acknowledged."""
+    return router.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
 
 
 @contextmanager
 def _ttl_monitor_off(target: Place) -> Iterator[None]:
     """It would delete expired documents before they are counted. A restart also turns it on again."""
 
-    def switch(address: str, is_on: bool) -> None:
+    def switch(member: Endpoint, is_on: bool) -> None:
         body = {"setParameter": 1, "ttlMonitorEnabled": is_on}
-        command(Endpoint(address, target.login), body, dumps.CONNECT_SECONDS)
+        command(member, body, dumps.CONNECT_SECONDS)
 
     with ExitStack() as afterwards:
-        for address in target.hosts:
-            afterwards.callback(switch, address, True)
-            switch(address, False)
+        for member in target.shard_members or [Endpoint(host, target.login) for host in target.hosts]:
+            afterwards.callback(switch, member, True)
+            switch(member, False)
         yield
 
 
@@ -140,6 +150,7 @@ class _Copy:
     wanted: dict[str, Definition]
     progress: _Progress
     is_frozen: bool
+    moment: Timestamp | None = None
 
     def create_collections(self, owner: Place, expiring: bool) -> None:
         # Users and roles are kept in `admin`, and stay.
@@ -168,13 +179,18 @@ class _Copy:
                 self.progress.count(1)
         return sent
 
-    def send_measurements(self) -> dict[str, Tally]:
-        sent = self._empty_tallies("timeseries")
-        self.progress.begin("copying time series")
+    def insert_all(self, kind: str) -> dict[str, Tally]:
+        """Without the dump tools, which cannot read as of one moment."""
+        sent, is_series = self._empty_tallies(kind), kind == "timeseries"
+        self.progress.begin("copying time series" if is_series else "copying")
         for name, tally in sent.items():
             for batch in self._tallied(self.origin, name, tally):
-                with self._accepting(f"the measurements of {name}"):
-                    self.destination[name].insert_many(map(RawBSONDocument, batch), ordered=False)
+                with self._accepting(f"the {'measurements' if is_series else 'documents'} of {name}"):
+                    self.destination[name].insert_many(
+                        map(RawBSONDocument, batch),
+                        ordered=tally.keeps_order,
+                        bypass_document_validation=None if is_series else True,
+                    )
         return sent
 
     def build_indexes(self) -> None:
@@ -229,7 +245,11 @@ class _Copy:
         return {each.name: Tally(each.is_capped, kind == "timeseries") for each in of_kind}
 
     def _tallied(self, database: Database[Document], name: str, tally: Tally) -> Iterator[list[bytes]]:
-        for batch in filter(None, raw_documents.batches_of(database[name])):
+        batches = raw_documents.batches_of(database[name])
+        # Before 8.0, MongoDB reads a capped collection only as it is now.
+        if self.moment and database is self.origin and not self.wanted[name].is_capped:
+            batches = raw_documents.batches_at(database[name], self.moment)
+        for batch in filter(None, batches):
             for document in batch:
                 tally.add(document)
             self.progress.count(len(batch))
@@ -249,6 +269,11 @@ class _Copy:
             yield
         except OperationFailure as error:
             code, cause = _code_and_cause(error)
+            if code == DUPLICATE_KEY and self.moment:
+                cause = (
+                    f"Two shards hold the same _id or unique key in {what}, and a backup can hold only one."
+                )
+                raise Refusal("not_copyable", f"{cause} Give one of the documents another.") from None
             if code == DUPLICATE_KEY and not self.is_frozen:
                 raise CopyDisturbed(f"writes to the source left duplicate keys in {what}.") from None
             if code in PASSING_CODES:

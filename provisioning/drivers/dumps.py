@@ -45,12 +45,15 @@ class Place:
     # As in Endpoint.
     login: tuple[tuple[str, Any], ...] = field(repr=False)
     replica_set: str = ""
+    # Of a cluster, whose `hosts` are its routers.
+    shard_members: tuple[Endpoint, ...] = ()
 
     @classmethod
     def of_deployment(cls, orders: dict[str, Any]) -> "Place":
         """From what workflows.members.place_of gives, as the members log in."""
-        login = Endpoint.of_member("", orders["key"]).login
-        return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"])
+        inner = tuple(Endpoint.of_member(each, orders["key"]) for each in orders.get("shard_members", ()))
+        login = (Endpoint.of_router if inner else Endpoint.of_member)("", orders["key"]).login
+        return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"], inner)
 
     def client(self) -> Client:
         login = dict(self.login)

@@ -20,7 +20,7 @@ from provisioning.drivers import server_log
 from provisioning.drivers.capsules import Capsule
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.rules import choices, options
+from provisioning.rules import choices, cluster, options
 from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec, Stamp
 
@@ -43,6 +43,9 @@ class Launch:
     is_shared: bool = False
     cpu_weight: int = ORDINARY_CPU_WEIGHT
     io_mb_per_second: int = 0
+    # Of a cluster's member. Only a router is given the config servers, as "set/host:port,...".
+    part: str = ""
+    config_servers: str = ""
 
     @property
     def size(self) -> Size:
@@ -139,7 +142,8 @@ class Mongod:
         capsule = self.capsule
         user = (capsule.prepare(launch.size) if self.is_member else None) or self.user
         config = self._write_files(launch, user)
-        command = [*wrapper, str(mongod_path(self.home, launch.spec.version)), "--config", str(config)]
+        program = mongod_path(self.home, launch.spec.version, launch.part == cluster.ROUTERS)
+        command = [*wrapper, str(program), "--config", str(config)]
         output = self.folder / "output.log"
         output.touch(0o600)
         start_detached(command, record=self._record, output=output, confine=capsule.admit, **user.popen)
@@ -174,6 +178,12 @@ class Mongod:
             # On an arbiter, which has no users, the exception would stay open for good.
             "setParameter.enableLocalhostAuthBypass": False,
         } | ({"replication.replSetName": launch.replica_set} if launch.replica_set else {})
+        if launch.part == cluster.ROUTERS:
+            del fixed["storage.dbPath"], fixed["security.authorization"]
+            fixed["sharding.configDB"] = launch.config_servers
+            return options.nested(options.of_router(launch.options) | fixed)
+        if launch.part:
+            fixed["sharding.clusterRole"] = "configsvr" if launch.part == cluster.CONFIG else "shardsvr"
         if launch.is_shared:
             # All sandboxes' scripts would run in this one process. No option can turn it on.
             fixed["security.javascriptEnabled"] = False

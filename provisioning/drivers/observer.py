@@ -102,12 +102,12 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
 
 
 def _identity(client: Client, view: MemberView) -> MemberView:
-    status = client.admin.command(BRIEF_STATUS)
+    status, hello = client.admin.command(BRIEF_STATUS), client.admin.command("hello")
     return replace(
         view,
-        role=MemberRole.STANDALONE,
+        role=MemberRole.ROUTER if hello.get("msg") == "isdbgrid" else MemberRole.STANDALONE,
         # replSetGetStatus reports PRIMARY before the member takes writes.
-        writable=client.admin.command("hello")["isWritablePrimary"],
+        writable=hello["isWritablePrimary"],
         version=status["version"],
         pid=int(status["pid"]),
         uptime=status["uptimeMillis"] / 1000,

@@ -36,8 +36,8 @@ class Installation:
     error: str = ""
 
 
-def mongod_path(home: Home, version: str) -> Path:
-    return home.programs / f"mongodb-{version}" / "bin" / "mongod"
+def mongod_path(home: Home, version: str, routes: bool = False) -> Path:
+    return home.programs / f"mongodb-{version}" / "bin" / ("mongos" if routes else "mongod")
 
 
 def mongod_in(folder: Path) -> Path | None:
@@ -93,8 +93,10 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
     return None
 
 
-def why_unrunnable(home: Home, version: str, **popen: Any) -> str | None:
+def why_unrunnable(home: Home, version: str, needs_router: bool = False, **popen: Any) -> str | None:
     """`popen` goes to subprocess, and names the user that members run as."""
+    if needs_router and not mongod_path(home, version, routes=True).is_file():
+        return f"This build of MongoDB {version} has no mongos, which a sharded cluster needs."
     popen = {"cwd": "/", "stdin": subprocess.DEVNULL, **popen}
     try:
         answer = subprocess.run(

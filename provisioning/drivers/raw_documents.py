@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from typing import IO
 
 import bson
+from bson import Timestamp
 from bson.codec_options import CodecOptions, DatetimeConversion
 from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 
 from provisioning.drivers.connections import Document
 
+BATCH_BYTES = 8 * 2**20
 END_OF_BLOCK = b"\xff\xff\xff\xff"
 TOLERANT = CodecOptions(
     RawBSONDocument,
@@ -45,6 +47,19 @@ def batches_of(collection: Collection[Document]) -> Iterator[list[bytes]]:
     with collection.find_raw_batches() as batches:
         for batch in batches:
             yield list(_block(io.BytesIO(batch)))  # type: ignore[arg-type]
+
+
+def batches_at(collection: Collection[Document], moment: Timestamp) -> Iterator[list[bytes]]:
+    """As it was at that cluster time, on whichever shards hold it."""
+    find = {"find": collection.name, "readConcern": {"level": "snapshot", "atClusterTime": moment}}
+    batch, size = [], 0
+    with collection.database.with_options(TOLERANT).cursor_command(find, codec_options=TOLERANT) as cursor:
+        for document in cursor:
+            batch.append(bytes(document.raw))
+            if (size := size + len(document.raw)) >= BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    yield batch
 
 
 def relay(archive: IO[bytes], onward: IO[bytes]) -> Iterator[tuple[str, bytes]]:

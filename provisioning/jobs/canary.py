@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -23,8 +24,9 @@ MAX_ERROR_SAMPLES = 5
 
 
 class Canary:
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, shards: Sequence[str] = ()) -> None:
+        # In a cluster it writes to each shard in turn, so that a pause of any one is a gap.
+        self.places = [canary_data.beats(client, shard) for shard in shards or [""]]
         self.stopping = threading.Event()
         self.watching = threading.Event()
         self.began_at = self.acknowledged_at = self.longest_gap = 0.0
@@ -36,7 +38,9 @@ class Canary:
         while True:
             time.sleep(WRITE_EVERY_SECONDS)
             try:
-                canary_data.beats(self.client).update_one({"_id": 1}, {"$inc": {"n": 1}}, upsert=True)
+                self.places[self.writes % len(self.places)].update_one(
+                    {"_id": 1}, {"$inc": {"n": 1}}, upsert=True
+                )
             except PyMongoError as error:
                 self._count(error)
             else:
@@ -69,6 +73,8 @@ class Canary:
 
 def main(job: Job) -> None:
     orders = job.orders
+    shards = orders.get("shards", ())
+    entrance = Endpoint.of_router if shards else Endpoint.of_member
     # A driver's default settings, so that it meets what an application meets.
     client: Client = pymongo.MongoClient(
         orders["addresses"],
@@ -76,9 +82,9 @@ def main(job: Job) -> None:
         w="majority",
         appname=APP_NAME,
         socketTimeoutMS=30_000,
-        **dict(Endpoint.of_member("", orders["key"]).login),
+        **dict(entrance("", orders["key"]).login),
     )
-    canary = Canary(client)
+    canary = Canary(client, shards)
     signal.signal(signal.SIGTERM, lambda *_: canary.stopping.set())
     writer = threading.Thread(target=canary.keep_writing, daemon=True)
     writer.start()
@@ -93,7 +99,7 @@ def main(job: Job) -> None:
         job.report(**asdict(canary.watch()))
     if abandoned:
         with pymongo.timeout(30):
-            canary_data.clear(client)
+            canary_data.clear(client, shards)
 
 
 if __name__ == "__main__":

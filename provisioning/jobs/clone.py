@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from provisioning.drivers import copying, dumps
+from provisioning.drivers import copying, dumps, sharding
 from provisioning.jobs import harness
 from provisioning.jobs.harness import Shift
 from provisioning.jobs.recovery import Recovery
@@ -22,6 +22,11 @@ def clone(shift: Shift) -> dict[str, Any]:
         checked = copying.copy(
             shift.home, source, target, shift.say, is_frozen=True, owner=owner, quota_bytes=quota_bytes
         )
+    if keys := shift.orders.get("shard_keys"):
+        shift.begin("shard", "Shard the collections as they were")
+        with target.client() as client:
+            for name, key in keys.items():
+                sharding.shard_collection(client, target.namespace, name, key)
     return {"checked": " ".join([checked, *recovery.notes])}
 
 

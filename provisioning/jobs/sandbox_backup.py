@@ -16,7 +16,7 @@ from provisioning.jobs.harness import Shift
 from provisioning.rules.spec import Spec
 
 
-def back_up(shift: Shift) -> dict[str, Any]:
+def back_up(shift: Shift, at_one_moment: bool = False) -> dict[str, Any]:
     orders, source = shift.orders, dumps.Place.of_deployment(shift.orders["source"])
     dumps.install(shift.home, shift.say)
     shift.begin("dump", "Dump it into a scratch server, and compare the two")
@@ -29,7 +29,9 @@ def back_up(shift: Shift) -> dict[str, Any]:
     with scratch.running(shift.scratch, launch) as endpoint:
         facts = {"consistent_at": datetime.now(UTC).isoformat()}
         target = dumps.Place((endpoint.address,), source.namespace, endpoint.login)
-        checked = copying.copy(shift.home, source, target, shift.say, is_frozen=False)
+        checked = copying.copy(
+            shift.home, source, target, shift.say, is_frozen=False, at_one_moment=at_one_moment
+        )
         listing = contents.listing(endpoint, source.namespace)
     return keep(shift, shift.scratch, facts | {"collections": listing}) | {"checked": checked}
 

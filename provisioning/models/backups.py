@@ -84,6 +84,7 @@ class Backup(models.Model):
     position = models.BigIntegerField(null=True)
     locked_seconds = models.FloatField(default=0)
     collections = models.JSONField(default=dict, help_text="What a restore has to find.")
+    shard_keys = models.JSONField(null=True, help_text="By collection. Null unless it is a cluster's.")
     file_bytes = models.BigIntegerField(default=0)
     stored_bytes = models.BigIntegerField(default=0)
     sha256 = models.CharField(max_length=64, blank=True, help_text="Of the list of its parts' checksums.")

@@ -70,6 +70,9 @@ class Plan(Sized, Priced):
     topology = models.CharField(max_length=20, choices=Topology)
     # MongoDB's own member fields, one object per member.
     members = models.JSONField()
+    shards = models.PositiveSmallIntegerField(
+        default=0, db_default=0, help_text="Of a new cluster. Each, and the config servers, has `members`."
+    )
     channels = models.JSONField(default=every_open_channel, help_text="Of the versions that can be chosen.")
     sandboxes = models.PositiveIntegerField(
         default=0, help_text="How many databases share one deployment. 0 gives each its own."

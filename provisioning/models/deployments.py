@@ -1,14 +1,16 @@
 """The processes that serve databases."""
 
 import uuid
+from collections.abc import Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
 from provisioning.models.hosts import Host
+from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.options import defaults
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 class Topology(models.TextChoices):
     STANDALONE = "standalone", "Standalone"
     REPLICA_SET = "replica_set", "Replica set"
+    SHARDED = "sharded", "Sharded cluster"
 
 
 class DeploymentState(models.TextChoices):
@@ -84,6 +87,31 @@ class Deployment(Sized):
         return Spec(self.version, self.options)
 
     @property
+    def is_sharded(self) -> bool:
+        return self.topology == Topology.SHARDED
+
+    @property
+    def parts(self) -> list[str]:
+        """Of a cluster, in the order in which they are started and upgraded."""
+        return cluster.in_order(member.part for member in self.members.all() if member.part)
+
+    @property
+    def shards(self) -> list[str]:
+        return list(filter(cluster.is_shard, self.parts))
+
+    def set_name(self, part: str = "") -> str:
+        """Empty for a standalone, and for routers."""
+        return cluster.set_name(self.pk, part) if part else self.replica_set
+
+    def addresses(self, part: str = "") -> list[str]:
+        return [member.address for member in self.members.all() if member.part == part]
+
+    @property
+    def entrances(self) -> list["Member"]:
+        """The members that a connection string names."""
+        return [m for m in self.members.all() if m.part in ("", cluster.ROUTERS) and m.seat.serves_clients]
+
+    @property
     def oplog_size_mb(self) -> int:
         """What a new member of its set gets."""
         return self.oplog_mb or (defaults(self.memory_mb, True) | self.options)["replication.oplogSizeMB"]
@@ -95,6 +123,8 @@ class Member(models.Model):
     # Not a position: removals leave gaps, and there may be no member 0.
     number = models.PositiveSmallIntegerField()
     host = models.ForeignKey(Host, models.PROTECT, null=True, related_name="members")
+    # In a sharded cluster: config, a shard's name, or routers.
+    part = models.CharField(max_length=20, blank=True, default="", db_default="")
     # "host:port"; empty until the host has picked a port.
     address = models.CharField(max_length=270, blank=True)
     # MongoDB's own member fields.
@@ -135,6 +165,25 @@ class Member(models.Model):
     def __str__(self) -> str:
         return self.address
 
+    @classmethod
+    def add(
+        cls,
+        deployment: Deployment,
+        seats: Sequence[Seat],
+        hosts: Sequence[Host],
+        part: str = "",
+        **fields: Any,
+    ) -> None:
+        """A whole set, or a cluster's routers."""
+        first = max(deployment.members.values_list("number", flat=True), default=-1) + 1
+        spec = {"wanted_version": deployment.version, "wanted_options": deployment.options}
+        cls.objects.bulk_create(
+            cls(
+                deployment=deployment, number=n, host=host, part=part, config=seat.to_mongo(), **spec | fields
+            )
+            for n, (seat, host) in enumerate(zip(seats, hosts, strict=True), first)
+        )
+
     @property
     def spec(self) -> Spec:
         return Spec(self.wanted_version, self.wanted_options, self.generation)
@@ -162,6 +211,8 @@ class Loan(models.Model):
         HEARTBEATS = "heartbeats"
         CANARY = "canary"
         WRITE_LOCK = "write_lock"
+        BALANCER = "balancer"
+        HISTORY = "history"
 
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="loans")
     kind = models.CharField(max_length=20, choices=Kind)

@@ -35,6 +35,9 @@ class OperationKind(models.TextChoices):
     MOVE_MEMBER = "move_member", "Move member"
     CHANGE_PLAN = "change_plan", "Change plan"
     SET_OPTIONS = "set_options", "Set options"
+    ADD_SHARD = "add_shard", "Add shard"
+    SHARD_COLLECTION = "shard_collection", "Shard collection"
+    SWITCH_BALANCER = "switch_balancer", "Switch balancer"
     BUILD_INDEX = "build_index", "Build index"
 
 

@@ -1,9 +1,11 @@
 """Pre-flight checks. A failure says how to mend it."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import wraps
 
+from provisioning.rules.cluster import title_of
 from provisioning.rules.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
 from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.wording import duration, listed
@@ -68,6 +70,22 @@ def first_failure(checks: Iterable[Check]) -> Check | None:
     return next((check for check in checks if check.result == Result.FAILED), None)
 
 
+def _of_every_part(check: Callable[[Observation], Check]) -> Callable[[Observation], Check]:
+    """A cluster gets the result of its worst part, with that part's name."""
+
+    @wraps(check)
+    def worst(seen: Observation) -> Check:
+        if not seen.parts:
+            return check(seen)
+        found = {name: check(part) for name, part in seen.parts.items()}
+        for result in (Result.FAILED, Result.WARNING):
+            if name := next((name for name in found if found[name].result == result), None):
+                return replace(found[name], detail=f"In {title_of(name)}: {found[name].detail}")
+        return next(iter(found.values()))
+
+    return worst
+
+
 def live_checks(seen: Observation) -> list[Check]:
     """Those that the members can answer, and that can change during a roll."""
     return [
@@ -96,6 +114,7 @@ def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool)
     )
 
 
+@_of_every_part
 def health(seen: Observation) -> Check:
     problems = [member.why_not_serving for member in seen.members if member.why_not_serving]
     problems += [f"{address} is in the set but not managed here" for address in seen.strangers]
@@ -138,6 +157,7 @@ def lag(seen: Observation) -> Check:
     return Check("lag", Result.PASSED, f"No member is more than {duration(max(worst.lag, 1))} behind.")
 
 
+@_of_every_part
 def oplog_window(seen: Observation) -> Check:
     if len(seen.members) == 1:
         return Check("oplog_window", Result.PASSED, "There is no member that has to catch up.")
@@ -167,7 +187,10 @@ def index_builds(seen: Observation) -> Check:
     return Check("index_builds", Result.FAILED, detail)
 
 
+@_of_every_part
 def majority(seen: Observation) -> Check:
+    if seen.is_routers:
+        return Check("majority", Result.PASSED, "Routers hold no elections.")
     serving = [member for member in seen.members if not member.why_not_serving]
     for member in serving:
         if seen.can_spare(member) and not seen.is_majority(m for m in serving if m != member):
@@ -182,7 +205,10 @@ def majority(seen: Observation) -> Check:
     return Check("majority", Result.WARNING, "This layout has no majority while a voter restarts.")
 
 
+@_of_every_part
 def write_pause(seen: Observation) -> Check:
+    if seen.is_routers:
+        return Check("write_pause", Result.PASSED, "Drivers turn to the router that is not restarting.")
     seats = [member.seat for member in seen.members]
     voters = sum(seat.votes for seat in seats)
     data_voters = sum(seat.votes for seat in seats if not seat.arbiter)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 from provisioning.rules.roll import Goal, HandOver, Restart, next_move
 from provisioning.rules.route import Hop
@@ -34,7 +35,7 @@ class Pace:
 
 
 def restart_title(member: MemberView, version: str) -> str:
-    role = f"{member.role} " if member.role in ("secondary", "arbiter", "primary") else ""
+    role = f"{member.role} " if member.role in ("secondary", "arbiter", "primary", "router") else ""
     return f"Restart {role}{member.address} on {version}"
 
 
@@ -46,27 +47,38 @@ def raise_fcv_title(fcv: str) -> str:
     return f"Raise the compatibility version to {fcv}"
 
 
+STOP_BALANCER, RESTORE_BALANCER = "Stop the balancer", "Leave the balancer as it was"
+
+
 def forecast(
     seen: Observation,
     hops: Sequence[Hop],
     missing: Sequence[str],
     pace: Pace,
     backup_seconds: float | None = None,
+    descends: bool = False,
 ) -> list[PlannedStep]:
     first = hops[0].version
     steps = [PlannedStep("install", f"Install MongoDB {v}", first, INSTALL_SECONDS) for v in missing]
     steps.append(PlannedStep("check", "Run the pre-flight checks", first, CHECK_SECONDS))
     if backup_seconds and any(hop.raise_fcv for hop in hops):
         steps.append(PlannedStep("backup", "Take a backup", first, backup_seconds))
-    seen = _healthy(seen)
+    parts = [_healthy(seen.parts[name]) for name in cluster.in_order(seen.parts, descends)] or [
+        _healthy(seen)
+    ]
+    if seen.parts:
+        steps.append(PlannedStep("balancer", STOP_BALANCER, first, COMMAND_SECONDS))
     for hop in hops:
         if hop.raise_fcv:
             seconds = COMMAND_SECONDS + max(member.seat.delay for member in seen.members)
             title = raise_fcv_title(hop.raise_fcv)
             steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
-        for step, after in _play(seen, hop.version, pace):
-            steps.append(step)
-            seen = after
+        for place, part in enumerate(parts):
+            for step, after in _play(part, hop.version, pace):
+                steps.append(step)
+                parts[place] = after
+    if seen.parts:
+        steps.append(PlannedStep("balancer", RESTORE_BALANCER, hops[-1].version, COMMAND_SECONDS))
     return steps
 
 
@@ -76,7 +88,8 @@ def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[Planned
     while isinstance(move := next_move(seen, goal), Restart | HandOver):
         if isinstance(move, Restart):
             title = restart_title(seen[move.address], version)
-            step = PlannedStep("restart", title, version, pace.restart, move.address)
+            wait = pace.discovery if seen.is_routers and back_at else 0
+            step = PlannedStep("restart", title, version, wait + pace.restart, move.address)
             back_at[move.address] = clock + pace.restart
         else:
             wait = max(0.0, back_at[move.successor] + pace.discovery - clock)
@@ -98,6 +111,8 @@ def after_move(seen: Observation, move: Restart | HandOver, spec: Spec) -> Obser
 def _healthy(seen: Observation) -> Observation:
     old = Stamp("", 0)
     members = [MemberView(m.address, m.role, m.seat, stamp=old, assigned=old) for m in seen.members]
+    if seen.is_routers:
+        return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), is_routers=True)
     leader = seen.primary or max(seen.members, key=lambda member: member.seat.priority)
     return _led_by(Observation(tuple(members)), leader.address)
 

@@ -1,9 +1,10 @@
 """What the members say about themselves now."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from provisioning.rules.cluster import CONFIG, ROUTERS, title_of
 from provisioning.rules.layout import Seat
 from provisioning.rules.spec import Stamp
 
@@ -19,6 +20,7 @@ class MemberRole(StrEnum):
     SECONDARY = "secondary"
     ARBITER = "arbiter"
     STANDALONE = "standalone"
+    ROUTER = "router"
     STARTING = "starting"
     RECOVERING = "recovering"
     DOWN = "down"
@@ -86,7 +88,7 @@ class MemberView:
             return None if self.writable else f"{self.address} does not take writes yet"
         if self.is_too_stale:
             return f"{self.address} has fallen off the oplog"
-        if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER):
+        if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER, MemberRole.ROUTER):
             return f"{self.address} is {self.role}"
         if self.role_seen_by_set not in (None, self.role):
             return f"the primary does not see {self.address} as {self.role}"
@@ -134,12 +136,44 @@ class Observation:
     config_version: int = 0
     # Whether a majority has confirmed any write of the present primary.
     has_confirmed_in_term: bool = True
+    # Its members are a cluster's routers, which know nothing of one another.
+    is_routers: bool = False
+    # Of a whole cluster: each part, as it would be observed alone.
+    parts: Mapping[str, "Observation"] = field(default_factory=dict)
+
+    @classmethod
+    def of_cluster(cls, parts: Mapping[str, "Observation"]) -> "Observation":
+        """A router reports no FCV, so it is given that of the config servers, which are raised last."""
+        targets = (part.primary.fcv_target for part in parts.values() if part.primary)
+        fcv, target = parts[CONFIG].fcv, next(filter(None, targets), None)
+        routers = tuple(replace(member, fcv=fcv, fcv_target=target) for member in parts[ROUTERS].members)
+        parts = {**parts, ROUTERS: replace(parts[ROUTERS], members=routers)}
+        return cls(
+            tuple(member for part in parts.values() for member in part.members),
+            term=sum(part.term for part in parts.values()),
+            index_builds=tuple(sorted({name for part in parts.values() for name in part.index_builds})),
+            parts=parts,
+        )
+
+    @property
+    def sets(self) -> dict[str, "Observation"]:
+        """Outside a cluster there is one, without a name."""
+        return {name: part for name, part in self.parts.items() if name != ROUTERS} or {"": self}
+
+    @property
+    def has_every_primary(self) -> bool:
+        return all(part.primary for part in self.sets.values())
 
     def __getitem__(self, address: str) -> MemberView:
         return next(member for member in self.members if member.address == address)
 
     @property
     def primary(self) -> MemberView | None:
+        """Where writes go: in a cluster, any router that answers."""
+        if router := next((member for member in self.members if member.role == MemberRole.ROUTER), None):
+            return router
+        if self.parts:
+            return None
         leaders = [member for member in self.members if member.leads]
         return leaders[0] if len(leaders) == 1 else None
 
@@ -149,6 +183,9 @@ class Observation:
 
     @property
     def why_unsettled(self) -> str | None:
+        for name, part in self.parts.items():
+            if problem := part.why_unsettled:
+                return f"{problem} ({title_of(name)})"
         problems = (member.why_unsettled for member in self.members)
         return next(filter(None, problems), None if self.primary else "there is no primary")
 

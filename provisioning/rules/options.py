@@ -72,6 +72,16 @@ def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
     return options | ({"replication.oplogSizeMB": max(1024, memory_mb)} if replicated else {})
 
 
+def of_router(options: Mapping[str, Any]) -> dict[str, Any]:
+    """mongos refuses to start with most of mongod's, so it gets only those about connections."""
+    return {name: value for name, value in options.items() if name.startswith("net.")} | {
+        # For this long a signalled router finishes its work, and tells drivers to turn to the other.
+        "setParameter.mongosShutdownTimeoutMillisForSignaledShutdown": 1000,
+        # A user that was dropped through the other router would otherwise work here for 30 s more.
+        "setParameter.userCacheInvalidationIntervalSecs": 2,
+    }
+
+
 def fitted(options: Mapping[str, Any], memory_mb: int) -> dict[str, Any]:
     """An operator's cache gets at most half of the memory, or the kernel would end the member as it fills."""
     largest = max(SMALLEST_CACHE_GB, memory_mb / 2048)

@@ -15,6 +15,10 @@ class Terms:
     def extra_gb(self, stored_bytes: int) -> Decimal:
         return max(Decimal(0), Decimal(stored_bytes) / GIGABYTE - Decimal(str(self.storage_gb)))
 
+    def of_added_shard(self, included: int) -> "Terms":
+        """It costs what each of the plan's own does, and brings no storage."""
+        return Terms(round(self.price / included, 2), 0, Decimal(0))
+
     def monthly(self, stored_bytes: int) -> Decimal:
         return self.price + self.extra_gb(stored_bytes) * self.price_per_extra_gb
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberView, Observation
 from provisioning.rules.spec import Spec
 
@@ -13,6 +14,8 @@ class Goal:
     vacate: str = ""
     # Going forward, a member in trouble stops the roll. Going back, it is the first to be restarted.
     mending: bool = False
+    # Towards an older version, a cluster's parts are taken in the opposite order.
+    descends: bool = False
 
     def needs_restart(self, member: MemberView) -> bool:
         stamps = (member.assigned, member.stamp) if member.answers else (member.assigned,)
@@ -44,9 +47,13 @@ Move = Restart | HandOver | Hold | Finished
 
 
 def next_move(seen: Observation, goal: Goal) -> Move:
+    if seen.parts:
+        return _next_in_cluster(seen, goal)
     stale = [member for member in seen.members if goal.needs_restart(member)]
     if goal.mending and (ailing := [member for member in stale if _can_mend(seen, member)]):
         return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
+    if seen.is_routers:
+        return _next_of_routers(seen, goal, stale)
     primary = seen.primary
     if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
         # A member that was verified and has crashed since may be failing on the new version.
@@ -63,6 +70,28 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     if successor:
         return HandOver(primary.address, successor.address)
     return Restart(primary.address) if stale else Hold("no other member can become primary")
+
+
+def _next_in_cluster(seen: Observation, goal: Goal) -> Move:
+    parts = [seen.parts[name] for name in cluster.in_order(seen.parts, goal.descends)]
+    if goal.mending and all(m.assigned and m.assigned.digest == goal.spec.stamp.digest for m in seen.members):
+        # No version changes, so the order does not matter, and a part in trouble goes first.
+        parts.sort(key=lambda part: not part.why_unsettled)
+    for part in parts:
+        move = next_move(part, goal)
+        is_left_alone = (
+            goal.mending and isinstance(move, Hold) and not any(map(goal.needs_restart, part.members))
+        )
+        if not (isinstance(move, Finished) or is_left_alone):
+            # Going forward, trouble in any part stops the roll, as that of any member does in a set.
+            return move if goal.mending or not seen.why_unsettled else Hold(seen.why_unsettled)
+    return Finished()
+
+
+def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> Move:
+    if seen.why_unsettled and (stale or not goal.mending):
+        return Hold(seen.why_unsettled)
+    return Restart(stale[0].address) if stale else Finished()
 
 
 def _rank(member: MemberView) -> tuple[float, bool]:

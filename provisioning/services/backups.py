@@ -20,6 +20,7 @@ from provisioning.models import (
     Operation,
     OperationKind,
 )
+from provisioning.rules import cluster
 from provisioning.rules.window import Window, window
 from provisioning.services import operations, rolls, shared
 from provisioning.services.operations import Requester
@@ -131,6 +132,8 @@ def policy_of(database: Database) -> BackupPolicy:
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
     _hold_ready(database)
+    if database.deployment.is_sharded and changes.get("point_in_time"):
+        raise cluster.not_offered("point_in_time", "point_in_time")
     if database.is_sandbox:
         _require_sandbox_policy(changes)
     policy = BackupPolicy.objects.select_for_update().get(pk=policy_of(database).pk)

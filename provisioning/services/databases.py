@@ -26,7 +26,7 @@ from provisioning.models import (
     Plan,
     Topology,
 )
-from provisioning.rules import sandboxes
+from provisioning.rules import cluster, sandboxes
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.naming import namespace_for
 from provisioning.rules.options import checked_options
@@ -100,7 +100,9 @@ def _new_deployment(
         key=secrets.token_hex(48),
         **asdict(plan.size),
     )
-    _save_with_members(deployment, seats)
+    _save_with_members(
+        deployment, cluster.layout(plan.shards, seats) if deployment.is_sharded else {"": seats}
+    )
     return deployment
 
 
@@ -144,27 +146,20 @@ def checked_name(typed: str) -> str:
 
 def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Seat]:
     if members is not None and plan.topology != Topology.REPLICA_SET:
-        cause = f"The plan {plan.slug} is one server. Choose a replica-set plan to give members."
+        kind = "a sharded cluster" if plan.topology == Topology.SHARDED else "one server"
+        cause = f"The plan {plan.slug} is {kind}. Choose a replica-set plan to give members."
         raise Refusal("invalid_layout", cause, field="members")
     return checked_layout(plan.members if members is None else members)
 
 
-def _save_with_members(deployment: Deployment, seats: Sequence[Seat]) -> None:
-    hosts = placement.hosts_for(deployment.memory_mb, seats)
+def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Seat]]) -> None:
     if deployment.topology == Topology.REPLICA_SET:
         deployment.replica_set = f"rs-{deployment.pk.hex[:8]}"
-    deployment.save()
-    Member.objects.bulk_create(
-        Member(
-            deployment=deployment,
-            number=number,
-            host=hosts[number],
-            config=seat.to_mongo(),
-            wanted_version=deployment.version,
-            wanted_options=deployment.options,
-        )
-        for number, seat in enumerate(seats)
-    )
+    for part, seats in parts.items():
+        # Each part is spread over the hosts by itself, and takes up room before the next is placed.
+        hosts = placement.hosts_for(deployment.memory_mb, seats)
+        deployment.save()
+        Member.add(deployment, seats, hosts, part)
 
 
 def _save_database(database: Database) -> Database:
@@ -179,7 +174,7 @@ def _save_database(database: Database) -> Database:
         # Its shared deployment has a schedule. Dumps of its own are for the customer to ask for.
         BackupPolicy.objects.create(database=database, **UNSCHEDULED)
     elif not database.is_scratch:
-        BackupPolicy.objects.create(database=database)
+        BackupPolicy.objects.create(database=database, point_in_time=not database.deployment.is_sharded)
     return database
 
 
@@ -192,10 +187,12 @@ def connection_uri(database: Database, user: DatabaseUser | None = None) -> str:
         state = database.state.label.lower()
         raise Conflict("not_ready", f"The database has no connection string now (state: {state}).")
     user = user or database.users.all()[0]
-    hosts = ",".join(member.address for member in deployment.members.all() if member.seat.serves_clients)
+    hosts = ",".join(member.address for member in deployment.entrances)
     query = {"authSource": database.namespace}
     if deployment.replica_set:
         query |= {"replicaSet": deployment.replica_set, "retryWrites": "true"}
+    elif deployment.is_sharded:
+        query |= {"retryWrites": "true"}
     login = f"{quote(user.username, safe='')}:{quote(user.password, safe='')}"
     return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query | {'w': 'majority'})}"
 

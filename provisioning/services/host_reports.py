@@ -112,6 +112,10 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "It is out of service, and goes once its database is deleted."
     if deployment.topology == Topology.REPLICA_SET and not is_loopback(member.address):
         return ""
+    if deployment.is_sharded:
+        return (
+            "A sharded cluster's members are not moved. Clone it, switch the application over, and delete it."
+        )
     if host.written_off_at and deployment.is_shared:
         return "Recover its sandboxes from a backup, then delete it and decline the last backup."
     if host.written_off_at:

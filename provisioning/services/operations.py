@@ -12,7 +12,22 @@ from controlplane.refusals import Conflict
 from provisioning.engine import dispatch, queue
 from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState
 from provisioning.models.operations import CREATES
+from provisioning.rules import cluster
 from provisioning.services import shared
+
+# Why not, for those that are no change of shape.
+NOT_FOR_CLUSTERS = {
+    OperationKind.STEP_DOWN: "step_down",
+    OperationKind.REHEARSE: "rehearsal",
+    OperationKind.CHANGE_PLAN: "resize",
+    OperationKind.SET_OPTIONS: "options",
+    OperationKind.BUILD_INDEX: "indexes",
+}
+FOR_CLUSTERS = (
+    *(*CREATES, OperationKind.DELETE, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION),
+    *(OperationKind.RESTART, OperationKind.BACKUP, OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD),
+    *(OperationKind.ADD_SHARD, OperationKind.SHARD_COLLECTION, OperationKind.SWITCH_BALANCER),
+)
 
 
 @dataclass(frozen=True)
@@ -49,6 +64,7 @@ def enqueue(
 ) -> Operation:
     """Call it in the transaction that makes whatever else the operation needs."""
     shared.require_allowed(by.user, database, kind)
+    require_offered(database.deployment, kind)
     who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():
@@ -57,6 +73,11 @@ def enqueue(
         if kind == OperationKind.CHANGE_VERSION:
             refuse_second_change(database.deployment)
         raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
+
+
+def require_offered(deployment: Deployment, kind: OperationKind) -> None:
+    if deployment.is_sharded and kind not in FOR_CLUSTERS:
+        raise cluster.not_offered(NOT_FOR_CLUSTERS.get(kind, "shape"))
 
 
 def refuse_second_change(deployment: Deployment) -> None:

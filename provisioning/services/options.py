@@ -11,7 +11,7 @@ from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from provisioning.models import Database, Deployment, Operation, OperationKind, Topology
 from provisioning.models.options import AllowedOption
-from provisioning.rules import choices
+from provisioning.rules import choices, cluster
 from provisioning.rules.allowed_options import Value, shown
 from provisioning.rules.options import MAX_OPTIONS
 from provisioning.rules.wording import listed
@@ -106,6 +106,8 @@ def require_own_server(database: Database) -> None:
             "A sandbox shares its server with other databases, so it cannot set server options. "
             "A plan with a server of its own can.",
         )
+    if database.deployment.is_sharded:
+        raise cluster.not_offered("options")
     if database.deployment.is_shared:
         cause = "This server holds sandboxes, so it takes only the operators' own options, with a restart."
         raise Conflict("shared_server", cause)

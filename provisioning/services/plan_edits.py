@@ -15,6 +15,7 @@ from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from provisioning.models import Database, Operation, Plan, Topology
 from provisioning.models.catalogue import every_open_channel
+from provisioning.rules import cluster
 from provisioning.rules.layout import checked_layout
 from provisioning.rules.prices import dollars
 from provisioning.rules.sizes import GIGABYTE
@@ -26,6 +27,7 @@ LABELS = {
     "description": "description",
     "topology": "topology",
     "members": "members",
+    "shards": "shards",
     "sandboxes": "sandboxes per server",
     "memory_mb": "memory (MB)",
     "cpu_weight": "CPU weight",
@@ -117,7 +119,7 @@ def delete_plan(actor: User, slug: str) -> None:
 
 
 def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
-    had_topology = plan.topology
+    had_topology, had_shards = plan.topology, plan.shards
     for name, value in fields.items():
         setattr(plan, name, one_line(value) if name in ("name", "description") else value)
     if not plan.name:
@@ -134,12 +136,18 @@ def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
     plan.channels = [channel for channel in every_open_channel() if channel in typed]
     if "members" not in fields and plan.topology != had_topology:
         plan.members = [{}] * (1 if plan.topology == Topology.STANDALONE else 3)
+    if fields.get("shards") is None:
+        plan.shards = (had_shards or 2) if plan.topology == Topology.SHARDED else 0
     _require_layout(plan)
 
 
 def _require_layout(plan: Plan) -> None:
     if len(checked_layout(plan.members)) > 1 and plan.topology == Topology.STANDALONE:
         raise Refusal("invalid_layout", "A standalone is one member.", field="members")
+    if plan.topology == Topology.SHARDED:
+        cluster.require_layout(plan.shards, checked_layout(plan.members))
+    elif plan.shards:
+        raise Refusal("invalid_layout", "Only a sharded cluster has shards.", field="shards")
     if plan.is_shared and plan.topology != Topology.STANDALONE:
         raise Refusal("invalid_layout", "Sandboxes share a standalone, not a replica set.", field="sandboxes")
 
@@ -154,6 +162,9 @@ def _protect_databases(before: Plan, after: Plan) -> None:
             "Databases rely on this plan's topology, and on whether it is shared. Add another plan instead.",
             field="topology" if before.topology != after.topology else "sandboxes",
         )
+    if before.shards != after.shards and on_it.exists():
+        cause = "Its clusters are charged by this plan's number of shards. Add another plan instead."
+        raise Conflict("plan_in_use", cause, field="shards")
     outgrown = on_it.sandboxes().filter(
         stored_bytes__gt=after.storage_gb * GIGABYTE, stored_bytes__lte=before.storage_gb * GIGABYTE
     )

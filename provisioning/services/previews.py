@@ -20,7 +20,7 @@ from provisioning.rules.versions import Series
 from provisioning.rules.wording import listed
 from provisioning.services import operations, plans, rolls
 from provisioning.workflows import hosts, members
-from provisioning.workflows.roll.itineraries import fcv_of, itinerary
+from provisioning.workflows.roll.itineraries import descends, fcv_of, itinerary
 
 HOST_ANSWER_SECONDS = TRIAL_SECONDS + 10
 WORST_FIRST = [Result.FAILED, Result.DEFERRED, Result.WARNING, Result.PASSED]
@@ -87,7 +87,12 @@ def preview_change(
     versions = [hop.version for hop in plan.hops]
     missing = [version for version in versions if not hosts.is_installed(version)]
     steps = forecast.forecast(
-        seen, plan.hops, missing, _pace(deployment), _backup_seconds(deployment) if backup else None
+        seen,
+        plan.hops,
+        missing,
+        _pace(deployment),
+        _backup_seconds(deployment) if backup else None,
+        descends(deployment, target),
     )
     found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
     withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
@@ -127,5 +132,5 @@ def _pace(deployment: Deployment) -> Pace:
 
 def _backup_seconds(deployment: Deployment) -> float:
     last = Backup.objects.good().filter(database__deployment=deployment).first()
-    lines = last.operation.steps.filter(name__in=["flush", "copy", "store"]) if last else ()
+    lines = last.operation.steps.filter(name__in=["flush", "copy", "dump", "store"]) if last else ()
     return round(sum(line.seconds for line in lines), 1) or forecast.BACKUP_SECONDS

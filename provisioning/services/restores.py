@@ -25,7 +25,7 @@ from provisioning.models import (
     Topology,
 )
 from provisioning.models.databases import quota_of
-from provisioning.rules import window
+from provisioning.rules import cluster, window
 from provisioning.rules.moments import parse_moment, shown
 from provisioning.rules.sandboxes import too_large
 from provisioning.services import backups, catalogue, databases, operations, plans, rolls, shared
@@ -43,6 +43,8 @@ def restore(
     shared.require_one_owner(source)
     if bool(backup) == bool(at):
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
+    if at and source.deployment.is_sharded:
+        raise cluster.not_offered("point_in_time", "at")
     moment = parse_moment(at) if at else None
     base = backups.held(_base_for(source, moment) if moment else backup_named(source, backup))
     version = restoring.version_at(base, moment) if moment else base.version

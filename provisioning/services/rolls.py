@@ -101,6 +101,7 @@ def require_changeable(deployment: Deployment) -> None:
 def _request(
     by: Requester, deployment: Deployment, kind: OperationKind, title: str, params: dict[str, Any]
 ) -> Operation:
+    operations.require_offered(deployment, kind)
     try:
         _refuse_what_cannot_work(deployment, kind, params)
     except Refusal:

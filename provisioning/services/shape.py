@@ -92,6 +92,7 @@ def oplog_resize(deployment: Deployment, size_mb: int) -> Change:
 def preview(change: Change) -> ShapePreview:
     """It changes nothing."""
     deployment = change.deployment
+    operations.require_offered(deployment, change.kind)
     _refuse_repeat(change)
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():

@@ -7,6 +7,7 @@ from provisioning.models import Database, Deployment, DeploymentState, Member, O
 from provisioning.models import OperationState as State
 from provisioning.models.operations import ROLLS
 from provisioning.rules.checks import Result
+from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.observation import MemberRole
 
 register = template.Library()
@@ -23,6 +24,8 @@ DOING: dict[str, str] = {
     OperationKind.CHANGE_MEMBER: "Changing a member",
     OperationKind.RESYNC_MEMBER: "Resyncing a member",
     OperationKind.RESIZE_OPLOG: "Resizing the oplog",
+    OperationKind.ADD_SHARD: "Adding a shard",
+    OperationKind.SHARD_COLLECTION: "Sharding a collection",
 }
 DEPLOYMENT_TONES: dict[str, str] = {DeploymentState.FAILED: "bad", DeploymentState.DELETED: "neutral"}
 OPERATION_TONES: dict[str, str] = {
@@ -60,7 +63,7 @@ def database_badge(database: Database) -> str:
         if operation.state == State.PAUSED:
             return _badge("warning", f"{operation.get_kind_display()}: paused")
         return _badge("busy", DOING.get(operation.kind, operation.get_kind_display()))
-    tone, label = _health([member.role for member in deployment.members.all()])
+    tone, label = _health(list(deployment.members.all()))
     if tone == "good" and any(member.is_too_stale for member in deployment.members.all()):
         tone, label = "warning", "A member needs a resync"
     if database.is_sandbox and any(member.planned_restart_at for member in deployment.members.all()):
@@ -78,14 +81,18 @@ def unfinished(database: Database) -> list[Operation]:
     return list(database.operations.unfinished().order_by("created_at"))
 
 
-def _health(roles: list[str]) -> tuple[str, str]:
+def _health(members: list[Member]) -> tuple[str, str]:
+    roles = [member.role for member in members]
     down = roles.count(MemberRole.DOWN)
     if down == len(roles):
         return "bad", "Down"
     if set(roles) == {MemberRole.STARTING}:
         return "busy", "Starting"
-    if not {MemberRole.PRIMARY, MemberRole.STANDALONE} & set(roles):
-        return "bad", "No primary"
+    serving = (MemberRole.PRIMARY, MemberRole.STANDALONE, MemberRole.ROUTER)
+    # A shard that is still being added holds nothing.
+    needed = {member.part for member in members if not member.part or member.version}
+    if lacking := needed - {member.part for member in members if member.role in serving}:
+        return "bad", "No router" if ROUTERS in lacking else "No primary"
     return ("warning", f"{down} of {len(roles)} members down") if down else ("good", "Ready")
 
 

@@ -7,6 +7,7 @@ from django.utils.html import format_html
 
 from provisioning.models import Member, Operation
 from provisioning.rules import wording
+from provisioning.rules.cluster import CONFIG, ROUTERS
 from provisioning.rules.moments import shown
 
 register = template.Library()
@@ -66,6 +67,7 @@ def seat_notes(member: Member) -> str:
     """How it differs from an ordinary member."""
     seat = member.seat
     notes = {
+        "config server" if member.part == CONFIG else member.part: member.part not in ("", ROUTERS),
         "hidden": seat.hidden,
         f"delayed by {wording.duration(seat.delay)}": seat.delay,
         "no vote": not seat.votes,

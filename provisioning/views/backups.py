@@ -52,6 +52,9 @@ class PolicyForm(forms.Form):
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
         super().__init__(data, **options)
+        if database.deployment.is_sharded:
+            del self.fields["point_in_time"]
+            self.fields["every_hours"].help_text = "0 turns the schedule off."
         if database.is_sandbox:
             del self.fields["point_in_time"]
             hint = f"{backups.SANDBOX_EVERY_HOURS} or more. 0 turns the schedule off."

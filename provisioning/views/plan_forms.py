@@ -70,6 +70,10 @@ class PlanForm(forms.Form):
     members = MembersField(
         max_length=2000, initial=3, help_text='A number, or their fields: [{}, {}, {"arbiterOnly": true}].'
     )
+    shards = forms.IntegerField(
+        required=False,
+        help_text="Only of a sharded cluster. Each, and the config servers, has those members.",
+    )
     sandboxes = forms.IntegerField(
         label="Sandboxes per server", initial=0, help_text="0 gives each database servers of its own."
     )

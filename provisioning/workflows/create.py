@@ -21,6 +21,7 @@ from provisioning.models import (
     Rights,
     Topology,
 )
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.wording import sentence
 from provisioning.workflows import host_checks, hosts, members
@@ -29,20 +30,32 @@ MAX_STARTS = 3
 # The step that puts files in place before the members start. It goes on to `create_start`.
 SEEDING: dict[str, str] = {OperationKind.RESTORE: "restore_prepare", OperationKind.CLONE: "restore_prepare"}
 # The step that loads data into the running deployment. It goes on to `create_ready`.
-FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install", OperationKind.CLONE: "clone_fill"}
+FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install"} | dict.fromkeys(SEEDING, "clone_fill")
 
 
 def give_up(run: Run, reason: str) -> Outcome:
     run.end(failed=True)
+    if run.operation.kind == OperationKind.ADD_SHARD:
+        run.memory["failure"] = sentence(reason)
+        return Next("shard_abandon")
     run.memory["failure"] = f"{sentence(reason)} Delete this database, and try again."
     if run.operation.on_sandbox:
         return Next("sandbox_abandon", run.operation.queue)  # Where its job is, if it has one.
     return Next("create_abandon")
 
 
+def _part(run: Run) -> str:
+    """A cluster's parts go through these steps one after another. Empty once all have, or outside one."""
+    return next(iter(run.memory.get("parts", ())), "")
+
+
+def _for_part(run: Run, title: str) -> str:
+    return f"{title} for {cluster.title_of(_part(run))}" if _part(run) else title
+
+
 def _observe(run: Run) -> Observation:
     deployment, at = run.operation.deployment, timezone.now()
-    seen = members.observe(deployment)
+    seen = members.observe(deployment, part=_part(run))
     members.record(list(deployment.members.all()), seen, at)
     return seen
 
@@ -58,7 +71,8 @@ def create_install(run: Run) -> Outcome:
             return outcome
         if (disk := host_checks.disk()).result == "failed":
             return Fail(disk.detail)
-        fault = programs.why_unrunnable(settings.HOME, version, **members.member_user().popen)
+        needs_router = run.operation.deployment.is_sharded
+        fault = programs.why_unrunnable(settings.HOME, version, needs_router, **members.member_user().popen)
         return Fail(fault) if fault else None
 
     outcome = hosts.on_each_host(run, prepare) or Next(SEEDING.get(run.operation.kind, "create_start"))
@@ -68,19 +82,23 @@ def create_install(run: Run) -> Outcome:
 @step(give_up)
 def create_start(run: Run) -> Outcome:
     deployment = run.operation.deployment
-    run.begin("start", f"Start MongoDB {deployment.version}")
+    if deployment.is_sharded and "parts" not in run.memory:
+        run.memory["parts"] = deployment.parts
+    run.begin("start", _for_part(run, f"Start MongoDB {deployment.version}"))
 
     def start_all(host: Host) -> Outcome | None:
-        here = list(deployment.members.filter(host=host))
+        here = list(deployment.members.filter(host=host, part=_part(run)))
         for member in here:
             if fault := _start(run, host, member):
                 return give_up(run, f"MongoDB did not start: {fault}")
-        seen = members.observe(deployment)
+        seen = members.observe(deployment, part=_part(run))
         silent = [member.address for member in here if not seen[member.address].answers]
         return Wait(f"{silent[0]} is starting") if silent else None
 
     forming = "restore_await_copies" if run.memory.get("is_seeded") else "create_initiate"
-    replicated = deployment.topology == Topology.REPLICA_SET
+    if _part(run) == cluster.ROUTERS:
+        forming = "cluster_next_part"
+    replicated = deployment.topology != Topology.STANDALONE
     return hosts.on_each_host(run, start_all) or Next(forming if replicated else "create_login")
 
 
@@ -110,19 +128,20 @@ def _start(run: Run, host: Host, member: Member) -> str | None:
 @step(give_up)
 def create_initiate(run: Run) -> Outcome:
     deployment = run.operation.deployment
-    run.begin("initiate", "Form the replica set")
-    seats = [(member.address, member.seat) for member in deployment.members.all()]
+    run.begin("initiate", _for_part(run, "Form the replica set"))
+    seats = [(member.address, member.seat) for member in deployment.members.filter(part=_part(run))]
     first = max(seats, key=lambda seated: seated[1].priority)[0]
-    replication.initiate(members.endpoint(deployment, first), deployment.replica_set, seats)
+    replication.initiate(members.endpoint(deployment, first), deployment.set_name(_part(run)), seats)
     return Next("create_elect")
 
 
 @step(give_up)
 def create_elect(run: Run) -> Outcome:
-    run.begin("elect", "Elect a primary")
+    run.begin("elect", _for_part(run, "Elect a primary"))
     seen = _observe(run)
     if seen.primary:
-        return Next("create_login") if seen.primary.writable else Wait("the primary takes no writes yet")
+        following = "cluster_next_part" if _part(run) else "create_login"
+        return Next(following) if seen.primary.writable else Wait("the primary takes no writes yet")
     favourite = max(seen.members, key=lambda member: member.seat.priority)
     # An election that is lost still raises the term, so wait until a majority knows the configuration.
     informed = [
@@ -140,7 +159,8 @@ def create_login(run: Run) -> Outcome:
     if not (primary := _observe(run).primary):
         return Wait("there is no primary")
     endpoint = members.endpoint(deployment, primary.address)
-    canary_data.prepare(endpoint)
+    if not deployment.is_sharded:
+        canary_data.prepare(endpoint)
     create_users(endpoint, database)
     return Next("create_verify")
 

@@ -19,7 +19,7 @@ from provisioning.workflows import hosts, members
 def host_checks(deployment: Deployment, specs: Sequence[Spec]) -> list[Check]:
     missing = [spec.version for spec in specs if not hosts.is_installed(spec.version)]
     present = [spec for spec in specs if spec.version not in missing]
-    binary = _binary(present, missing)
+    binary = _binary(present, missing, deployment.is_sharded)
     if binary.result == Result.FAILED:
         trial_start = Check("trial_start", Result.DEFERRED, "It needs a program that runs.")
     else:
@@ -36,9 +36,11 @@ def scratch_of(deployment: Deployment) -> Mongod:
     return Mongod(settings.HOME, f"trial-{deployment.pk}", members.member_user())
 
 
-def _binary(specs: Sequence[Spec], missing: Sequence[str]) -> Check:
+def _binary(specs: Sequence[Spec], missing: Sequence[str], needs_router: bool) -> Check:
     for spec in specs:
-        if fault := programs.why_unrunnable(settings.HOME, spec.version, **members.member_user().popen):
+        if fault := programs.why_unrunnable(
+            settings.HOME, spec.version, needs_router, **members.member_user().popen
+        ):
             return Check("binary", Result.FAILED, f"{fault} Pick another version, or ask an operator.")
     if missing:
         detail = f"{listed(missing)} will be installed and checked before any member is stopped."

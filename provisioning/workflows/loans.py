@@ -10,17 +10,21 @@ from django.db import connection
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import canary_data, replication, write_lock
-from provisioning.drivers.connections import connected
+from provisioning.drivers import canary_data, replication, sharding, write_lock
+from provisioning.drivers.connections import Endpoint, connected, listens
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Loan
+from provisioning.rules import cluster
+from provisioning.rules.observation import Observation
 from provisioning.workflows import members
 
 # Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
 FREEZE_SECONDS = 20
 # With the default 2 s, members take 0.5 s to find a sync source after about a third of stepdowns.
 FAST_HEARTBEAT_MILLISECONDS = 200
+# The loan of heartbeats names each of a cluster's sets, and any other set so.
+ONLY_SET = "milliseconds"
 
 
 class NotReturned(Exception):
@@ -88,11 +92,12 @@ def thaw_all(deployment: Deployment) -> None:
     Loan.objects.filter(deployment=deployment, kind=Loan.Kind.FREEZE).delete()
 
 
-def quicken_heartbeats(run: Run, primary: str) -> None:
+def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
     deployment = run.operation.deployment
     endpoint = members.endpoint(deployment, primary)
-    if not _loan(deployment, Loan.Kind.HEARTBEATS):
-        _record(run, Loan.Kind.HEARTBEATS, milliseconds=replication.heartbeat_interval(endpoint))
+    loan, name = _loan(deployment, Loan.Kind.HEARTBEATS), part or ONLY_SET
+    if name not in (owed := loan.details if loan else {}):
+        _record(run, Loan.Kind.HEARTBEATS, **owed | {name: replication.heartbeat_interval(endpoint)})
     replication.set_heartbeat_interval(endpoint, FAST_HEARTBEAT_MILLISECONDS)
 
 
@@ -109,6 +114,7 @@ def start_canary(run: Run, addresses: list[str]) -> None:
         "provisioning.jobs.canary",
         addresses=addresses,
         replica_set=deployment.replica_set,
+        shards=deployment.shards if deployment.is_sharded else [],
         key=deployment.key,
         # Longer than any one move, after which the roll looks at it again.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
@@ -129,19 +135,71 @@ def return_write_lock(deployment: Deployment) -> None:
         loan.delete()
 
 
-def give_back(deployment: Deployment) -> None:
+def stop_balancer(run: Run) -> bool:
+    """Whether it has come to rest. An earlier operation's loan stays, since that knows how it was."""
+    deployment = run.operation.deployment
+    router = members.leader(deployment, cluster.ROUTERS)
+    with lock(deployment):
+        is_on = sharding.balancer(router).is_on
+        if not _loan(deployment, Loan.Kind.BALANCER):
+            _record(run, Loan.Kind.BALANCER, was_on=is_on)
+    if is_on:
+        sharding.switch_balancer(router, False)
+    return not sharding.balancer(router).is_at_work
+
+
+def return_balancer(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.BALANCER):
+        if loan.details["was_on"]:
+            sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), True)
+        loan.delete()
+
+
+def keep_history(run: Run, primaries: Iterable[str], seconds: int) -> None:
+    """A shard forgets after five minutes how its data was, which would end a longer backup."""
+    deployment = run.operation.deployment
+    with lock(deployment):
+        loan = _loan(deployment, Loan.Kind.HISTORY)
+        endpoints = {address: members.endpoint(deployment, address) for address in primaries}
+        usual = {address: sharding.history_seconds(endpoint) for address, endpoint in endpoints.items()}
+        _record(run, Loan.Kind.HISTORY, **usual | (loan.details if loan else {}))
+    for endpoint in endpoints.values():
+        sharding.keep_history(endpoint, seconds)
+
+
+def _return_history(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.HISTORY):
+        for address, seconds in loan.details.items():
+            if listens(address):  # Otherwise its next start does it.
+                sharding.keep_history(members.endpoint(deployment, address), seconds)
+        loan.delete()
+
+
+def give_back(deployment: Deployment, is_resting: bool = False) -> None:
+    """While a roll only rests, its members can differ in version, so the balancer stays stopped."""
     return_write_lock(deployment)
     thaw_all(deployment)
     canary_of(deployment).discard()
-    if not (loans := list(Loan.objects.filter(deployment=deployment))):
+    try:
+        if deployment.is_sharded and not is_resting:
+            return_balancer(deployment)
+    finally:
+        _return_history(deployment)
+    if not (loans := list(Loan.objects.filter(deployment=deployment).exclude(kind=Loan.Kind.BALANCER))):
         return
-    if not (primary := members.observe(deployment).primary):
-        raise NotReturned("there is no primary")
-    endpoint = members.endpoint(deployment, primary.address)
+    seen = members.observe(deployment)
     for loan in sorted(loans, key=lambda loan: loan.kind != Loan.Kind.HEARTBEATS):
         if loan.kind == Loan.Kind.HEARTBEATS:
-            replication.set_heartbeat_interval(endpoint, loan.details["milliseconds"])
+            for name, milliseconds in loan.details.items():
+                primary = _primary(deployment, seen.parts.get(name, seen))
+                replication.set_heartbeat_interval(primary, milliseconds)
         else:
-            with connected(endpoint) as client:
-                canary_data.clear(client)
+            with connected(_primary(deployment, seen)) as client:
+                canary_data.clear(client, deployment.shards)
         loan.delete()
+
+
+def _primary(deployment: Deployment, seen: Observation) -> Endpoint:
+    if not seen.primary:
+        raise NotReturned("there is no primary")
+    return members.endpoint(deployment, seen.primary.address)

@@ -20,6 +20,7 @@ from provisioning.models import (
     Plan,
     Topology,
 )
+from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
 from provisioning.rules.wording import counted, sentence
 from provisioning.workflows import hosts, members, placing
@@ -32,6 +33,10 @@ def obstacle(database: Database, plan: Plan) -> str | None:
     deployment, present = database.deployment, database.plan
     if database.is_sandbox or not present:
         return f"{database} has no servers of its own to resize. {CLONE}."
+    if deployment.is_sharded:
+        return str(cluster.not_offered("resize"))
+    if plan.topology == Topology.SHARDED:
+        return f"{plan} is a sharded cluster, and {database} is not. {CLONE}."
     if plan == present:
         return None
     if deployment.is_shared:

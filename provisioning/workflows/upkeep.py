@@ -99,4 +99,5 @@ def return_forgotten_loans() -> None:
     for deployment in idle.distinct():
         with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
             if not running.filter(deployment=deployment).exists():
-                loans.give_back(deployment)
+                paused = deployment.operations.on_members().filter(state=OperationState.PAUSED)
+                loans.give_back(deployment, is_resting=paused.exists())

@@ -1,4 +1,4 @@
-"""A clone on another version, or anything into a sandbox: the backup is opened, and dumped from there."""
+"""A clone on another version, or anything into a sandbox or a cluster: the backup is opened and dumped."""
 
 from typing import Any
 
@@ -29,6 +29,7 @@ def _orders(run: Run) -> dict[str, Any]:
     return restoring.recovery_orders(backup, operation.deployment.memory_mb) | {
         "target": members.place_of(operation.database),
         "quota_bytes": operation.database.quota_bytes,
+        "shard_keys": backup.shard_keys if operation.deployment.is_sharded else None,
         "is_restore": operation.kind == OperationKind.RESTORE,
         "replay": restoring.replay_orders(run, backup) if "at" in operation.params else None,
     }

@@ -31,6 +31,9 @@ def delete_choose_copy(run: Run) -> Outcome:
         memory.get("is_backed_up") for memory in earlier
     ):
         return Next("delete_members")
+    if run.operation.deployment.is_sharded:
+        # No one member's files hold a cluster, so it is read while it still runs.
+        return taking.begin(run, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked")
     deployment, written_at = run.operation.deployment, run.memory.setdefault("written_at", {})
 
     def look_at_files(host: Host) -> None:

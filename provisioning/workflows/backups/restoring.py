@@ -96,10 +96,14 @@ def restore_install(run: Run) -> Outcome:
             return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
     if run.operation.on_sandbox:
         return Next("clone_fill", run.operation.queue)
-    is_conversion = (
-        run.operation.kind == OperationKind.CLONE and backup.version != run.operation.deployment.version
-    )
-    return Next("create_start") if is_conversion else Next("restore_seed", run.operation.queue)
+    return Next("restore_seed", run.operation.queue) if is_seeded_from(run, backup) else Next("create_start")
+
+
+def is_seeded_from(run: Run, backup: Backup) -> bool:
+    """Otherwise the data is loaded over the network, from any host."""
+    operation = run.operation
+    is_conversion = operation.kind == OperationKind.CLONE and backup.version != operation.deployment.version
+    return not (operation.on_sandbox or is_conversion or operation.deployment.is_sharded)
 
 
 def _programs(run: Run, backup: Backup) -> dict[str, str]:

@@ -8,18 +8,11 @@ from controlplane.refusals import Conflict
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Backup, Host, Member, OperationKind
+from provisioning.models import Host, Member
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.placement import is_loopback
 from provisioning.workflows import create, hosts, keepers, members, placing
 from provisioning.workflows.backups import restoring
-
-
-def _is_seeded_from(run: Run, backup: Backup) -> bool:
-    """Otherwise the data is loaded over the network, from any host."""
-    operation = run.operation
-    is_conversion = operation.kind == OperationKind.CLONE and backup.version != operation.deployment.version
-    return not (operation.on_sandbox or is_conversion)
 
 
 @step(create.give_up)
@@ -29,7 +22,7 @@ def restore_choose_host(run: Run) -> Outcome:
     if keeper and keeper.is_agent and "at" in run.operation.params:
         cause = f"The backup is in the home of the host at {keeper.address}, and the oplog in another's."
         return create.give_up(run, f"{cause} {keepers.WAY_OUT}")
-    if not _is_seeded_from(run, backup):
+    if not restoring.is_seeded_from(run, backup):
         return Next("restore_install", keepers.reading_queue(backup, deployment))
     holders = [member for member in deployment.members.select_related("host") if not member.seat.arbiter]
     holders.sort(key=lambda member: -member.seat.priority)

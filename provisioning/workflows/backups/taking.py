@@ -21,6 +21,7 @@ from provisioning.models import (
     Topology,
 )
 from provisioning.rules import backups as rules
+from provisioning.rules import cluster
 from provisioning.rules.versions import Series
 from provisioning.rules.wording import megabytes, sentence
 from provisioning.workflows import hosts, jobs, loans, members, rerouting
@@ -80,6 +81,8 @@ def backup_choose(run: Run) -> Outcome:
     if run.operation.on_sandbox:
         state.update(member=str(deployment.members.all()[0].pk), address="", primary="")
         return _on_its_host(run, "backup_copy")
+    if deployment.is_sharded:
+        return _choose_router(run)
     loans.return_write_lock(deployment)
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
@@ -102,6 +105,22 @@ def backup_choose(run: Run) -> Outcome:
     return Next("backup_reroute")
 
 
+def _choose_router(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    seen = members.observe(deployment)
+    if not (seen.primary and seen.has_every_primary):
+        return Wait(seen.why_unsettled or "there is no primary", 0.5)
+    if not loans.stop_balancer(run):
+        return Wait("the balancer is finishing its move", 0.5)
+    shards = [part for name, part in seen.parts.items() if cluster.is_shard(name)]
+    loans.keep_history(run, [part.primary.address for part in shards if part.primary], jobs.DEADLINE_SECONDS)
+    away = hosts.out_of_reach(deployment)
+    router = min(deployment.entrances, key=lambda router: router.address in away)
+    members.record(deployment.entrances, seen, timezone.now())
+    run.memory["backup"].update(member=str(router.pk), address="", primary="")
+    return _on_its_host(run, "backup_copy")
+
+
 @step(lambda run, reason: _on_its_host(run, "backup_copy"), lambda run: rerouting.REROUTE_SECONDS)
 def backup_reroute(run: Run) -> Outcome:
     deployment, state = run.operation.deployment, run.memory["backup"]
@@ -115,7 +134,8 @@ def backup_copy(run: Run) -> Outcome:
         return _abandon(run, "it was cancelled")
     if run.operation.backups.good().exists():
         return _on_its_host(run, "backup_tidy")  # A worker died just after it had stored the result.
-    module = "sandbox_backup" if run.operation.on_sandbox else "backup"
+    is_sharded = run.operation.deployment.is_sharded
+    module = "cluster_backup" if is_sharded else "sandbox_backup" if run.operation.on_sandbox else "backup"
     match ending := jobs.watch(run, module, lambda: _orders(run)):
         case Wait() if _is_lock_overdue(run):
             return _abandon(run, "the copy hung")
@@ -127,7 +147,8 @@ def backup_copy(run: Run) -> Outcome:
         case jobs.Mishap():
             if failure := jobs.try_again(run, ending):
                 return _abandon(run, failure.reason)
-            return Next("backup_choose") if run.memory["backup"]["address"] else Wait("trying again", 1)
+            has_choice = is_sharded or run.memory["backup"]["address"]
+            return Next("backup_choose") if has_choice else Wait("trying again", 1)
         case dict():
             _keep(run, ending)
     return _on_its_host(run, "backup_tidy")
@@ -148,8 +169,9 @@ def _orders(run: Run) -> dict[str, Any]:
         "is_replicated": deployment.topology == Topology.REPLICA_SET,
         "member": source.address,
     }
-    if operation.on_sandbox:
-        # Its files are those of a new server, with nothing of the shared one's.
+    is_dump = operation.on_sandbox or deployment.is_sharded
+    if is_dump:
+        # Its files are those of a new server, with nothing of the source's.
         facts |= {"fcv": str(Series.of(version)), "options": {}}
     with run.fenced():
         owners = {"team_id": operation.team_id, "database": operation.database}
@@ -160,7 +182,7 @@ def _orders(run: Run) -> dict[str, Any]:
         with loans.lock(deployment):
             loans.record_write_lock(run, state["address"])
     return {name: state[name] for name in ("member", "address", "primary")} | {
-        "source": members.place_of(operation.database) if operation.on_sandbox else None,
+        "source": members.place_of(operation.database) if is_dump else None,
         "key": deployment.key,
         "namespace": operation.database.namespace,
         "folder": backup.folder,
@@ -201,7 +223,11 @@ def backup_tidy(run: Run) -> Outcome:
         return _go_on(run)  # A lock would be that of the shared deployment's own backup.
     try:
         loans.return_write_lock(run.operation.deployment)
+        if run.operation.deployment.is_sharded:
+            loans.give_back(run.operation.deployment)
     except (PyMongoError, loans.NotReturned):
+        if run.operation.deployment.is_sharded:
+            return Wait("the cluster has yet to take its own settings back", 0.5)
         return Wait(f"{run.memory['backup']['address']} has yet to confirm that it is not locked", 0.5)
     return _go_on(run)
 

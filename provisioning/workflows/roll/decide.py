@@ -1,5 +1,7 @@
 """Look afresh, then make at most one move."""
 
+import time
+
 from django.conf import settings
 
 from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
@@ -7,7 +9,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import OperationState
 from provisioning.rules import checks
-from provisioning.rules.observation import Observation
+from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.roll import Finished, HandOver, Hold, Restart, next_move
 from provisioning.workflows import loans, members
 from provisioning.workflows.roll import hops, watching
@@ -43,11 +45,22 @@ def roll_decide(run: Run) -> Outcome:
         case Finished():
             return _finish(roll)
         case Hold(reason):
-            if not seen.primary:
+            if not seen.has_every_primary:
                 loans.thaw_all(roll.deployment)
             silence = roll.why_out_of_reach
             return Wait(f"{reason}; {silence}" if silence else reason)
-    return obstacle(roll, seen, move) or watching.watch(roll, seen) or _begin(roll, move)
+    wait = obstacle(roll, seen, move) or _await_discovery(roll, seen, move)
+    return wait or watching.watch(roll, seen) or _begin(roll, move)
+
+
+def _await_discovery(roll: Roll, seen: Observation, move: Restart | HandOver) -> Wait | None:
+    """Before a router stops, drivers need the time to find the one that was restarted before it."""
+    if isinstance(move, Restart) and seen[move.address].role == MemberRole.ROUTER:
+        for router in seen.others(seen[move.address]):
+            back_for = time.time() - roll.memory.get("back_at", {}).get(router.address, 0)
+            if router.role == MemberRole.ROUTER and back_for < settings.DRIVER_DISCOVERY_SECONDS:
+                return Wait(f"drivers are finding {router.address} again", 0.5)
+    return None
 
 
 def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome | None:
@@ -72,8 +85,9 @@ def _begin(roll: Roll, move: Restart | HandOver) -> Next:
         return roll.turn_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")
     if isinstance(move, HandOver):
         roll.memory["move"] = {"primary": move.primary, "successor": move.successor}
+        roll.memory["move"]["part"] = roll.member(move.primary).part
         return roll.go("roll_prepare_hand_over")
-    roll.memory["move"] = {"address": move.address}
+    roll.memory["move"] = {"address": move.address, "part": roll.member(move.address).part}
     return roll.go("roll_reroute", move.address)
 
 

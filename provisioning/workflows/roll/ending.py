@@ -7,6 +7,7 @@ from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, OperationState
+from provisioning.rules.forecast import RESTORE_BALANCER
 from provisioning.workflows import loans
 from provisioning.workflows.roll import watching
 from provisioning.workflows.roll.state import Roll
@@ -32,7 +33,9 @@ def _conclude(run: Run, unreturned: str = "") -> Outcome:
 
 @step(_conclude, lambda run: min(RETURN_SECONDS, settings.MEMBER_DEADLINE_SECONDS))
 def roll_end(run: Run) -> Outcome:
-    if "began_at" in run.memory:
+    if run.memory.get("balancer_rests"):
+        run.begin("balancer", RESTORE_BALANCER)
+    elif "began_at" in run.memory:
         run.begin("give_back", "Restore the set's own settings and remove the canary")
     try:
         watching.give_back(Roll(run))

@@ -10,7 +10,7 @@ from provisioning.rules import checks
 from provisioning.rules.checks import Check, Result
 from provisioning.rules.observation import Observation
 from provisioning.rules.route import Hop, route
-from provisioning.rules.versions import Series
+from provisioning.rules.versions import Series, sort_key
 from provisioning.workflows.chosen_options import require_allowed_on
 
 
@@ -35,6 +35,11 @@ def itinerary(
         case OperationKind.STEP_DOWN:
             return _step_down(deployment, seen)
     return _restart(deployment, seen)
+
+
+def descends(deployment: Deployment, version: str) -> bool:
+    """Also for a restart, if a rollback that could not finish has left a member on a later version."""
+    return any(sort_key(member.wanted_version) > sort_key(version) for member in deployment.members.all())
 
 
 def fcv_of(deployment: Deployment, seen: Observation) -> str:

@@ -13,7 +13,7 @@ from provisioning.models import DeploymentState, Host, Occasion, OperationKind, 
 from provisioning.rules.checks import Check, Result, first_failure
 from provisioning.workflows import host_checks, hosts
 from provisioning.workflows.backups import taking
-from provisioning.workflows.roll.itineraries import itinerary
+from provisioning.workflows.roll.itineraries import descends, itinerary
 from provisioning.workflows.roll.state import Roll
 
 CHECK_TITLE = "Run the pre-flight checks"
@@ -61,6 +61,7 @@ def roll_check(run: Run) -> Outcome:
         generation=plan.generation,
         vacate=plan.vacate,
         mending=plan.mending,
+        descends=descends(roll.deployment, plan.hops[0].version),
     )
     return roll.go("roll_install") if plan.restarts else _set_out(roll)
 

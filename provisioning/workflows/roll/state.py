@@ -16,6 +16,12 @@ from provisioning.rules.spec import Spec
 from provisioning.rules.wording import sentence
 from provisioning.workflows import hosts, members
 
+# They act within one of a cluster's parts, and observe only that, as they would a replica set.
+MOVE_STEPS = (
+    *("roll_reroute", "roll_stop", "roll_start", "roll_verify"),
+    *("roll_prepare_hand_over", "roll_step_down", "roll_await_primary"),
+)
+
 
 class Roll:
     def __init__(self, run: Run) -> None:
@@ -29,9 +35,10 @@ class Roll:
     def member(self, address: str) -> Member:
         return next(member for member in self.members if member.address == address)
 
-    def observe(self, thorough: bool = False) -> Observation:
-        at = timezone.now()
-        seen = members.observe(self.deployment, thorough)
+    def observe(self, thorough: bool = False, whole: bool = False) -> Observation:
+        at, is_moving = timezone.now(), self.operation.step in MOVE_STEPS and not whole
+        part = self.memory["move"].get("part", "") if is_moving else ""
+        seen = members.observe(self.deployment, thorough, part)
         members.record(self.members, seen, at)
         return seen
 
@@ -76,11 +83,12 @@ class Roll:
 
     @property
     def goal(self) -> Goal:
+        descends = self.memory.get("descends", False)
         if self.is_going_back:
             # The deployment's spec changes only when a hop has finished.
-            return Goal(self.deployment.spec, mending=True)
+            return Goal(self.deployment.spec, mending=True, descends=not descends)
         vacate, mending = self.memory.get("vacate", ""), self.memory.get("mending", False)
-        return Goal(self.spec_of(self.hops[0]), vacate, mending)
+        return Goal(self.spec_of(self.hops[0]), vacate, mending, descends)
 
     @property
     def standing(self) -> str:
@@ -100,7 +108,7 @@ class Roll:
         cause = f"{turned['reason']} The rollback could not finish: {reason}" if turned else reason
         return self.end(
             OperationState.FAILED,
-            f"{sentence(cause)} Nothing more was touched. Now: {self.observe().whereabouts}. Once the cause "
+            f"{sentence(cause)} Nothing more was touched. Now: {self.observe(whole=True).whereabouts}. Once the cause "
             f"is mended, a restart brings every member to {self.deployment.version}.",
         )
 

@@ -8,6 +8,8 @@ from django.conf import settings
 from pymongo.errors import PyMongoError
 
 from provisioning.engine.outcomes import Wait
+from provisioning.rules.cluster import ROUTERS
+from provisioning.rules.forecast import STOP_BALANCER
 from provisioning.rules.impact import Watch, impact
 from provisioning.rules.observation import Observation
 from provisioning.workflows import loans
@@ -21,12 +23,14 @@ CANARY_START_SECONDS = 10
 
 def watch(roll: Roll, seen: Observation) -> Wait | None:
     """Before each move. None once everything is in place."""
+    if wait := _stop_balancer(roll):
+        return wait
     canary = loans.canary_of(roll.deployment)
     with loans.lock(roll.deployment):
         if not (canary.process and roll.memory.get("canary_started_at")):
             _collect(roll)
             roll.memory["canary_started_at"] = time.time()
-            loans.start_canary(roll.run, [member.address for member in seen.members])
+            loans.start_canary(roll.run, roll.deployment.addresses(ROUTERS if seen.parts else ""))
             roll.memory.pop("quickened", None)
         canary.attend()
         _quicken_heartbeats(roll, seen)
@@ -35,17 +39,37 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
         roll.run.begin("canary", "Start the canary, which measures what writers see")
         return Wait("the canary is starting", 0.02)
     roll.memory.setdefault("began_at", time.time())
-    if seen.primary:
+    if seen.has_every_primary:
         roll.memory.setdefault("first_term", seen.term)
     return None
 
 
+def _stop_balancer(roll: Roll) -> Wait | None:
+    if not roll.deployment.is_sharded or roll.memory.get("balancer_rests"):
+        return None
+    roll.run.begin("balancer", STOP_BALANCER)
+    try:
+        if not loans.stop_balancer(roll.run):
+            return Wait("the balancer is finishing its move", 0.5)
+    except PyMongoError:
+        if not (roll.goal.mending and roll.observe().why_unsettled):
+            raise
+        # What keeps it from answering may be what this roll is about to mend.
+        roll.run.end("Put off, because the cluster does not answer.")
+        return None
+    roll.run.end()
+    roll.memory["balancer_rests"] = True
+    return None
+
+
 def _quicken_heartbeats(roll: Roll, seen: Observation) -> None:
-    if roll.memory.get("quickened") or not settings.FAST_HEARTBEATS or len(seen.members) == 1:
+    if roll.memory.get("quickened") or not settings.FAST_HEARTBEATS:
         return
     if seen.primary and not seen.why_unsettled:
         try:
-            loans.quicken_heartbeats(roll.run, seen.primary.address)
+            for name, part in seen.sets.items():
+                if part.primary and len(part.members) > 1:
+                    loans.quicken_heartbeats(roll.run, part.primary.address, name)
             roll.memory["quickened"] = True
         except PyMongoError as error:
             logger.info("Going on with the usual heartbeats: %s", error)
@@ -63,15 +87,15 @@ def _collect(roll: Roll) -> None:
         del roll.memory["canary_started_at"]
 
 
-def give_back(roll: Roll) -> None:
+def give_back(roll: Roll, is_resting: bool = False) -> None:
     _collect(roll)
-    loans.give_back(roll.deployment)
+    loans.give_back(roll.deployment, is_resting)
 
 
 def rest(roll: Roll) -> None:
     """Before a wait that may last hours. What cannot be given back now is left to upkeep, or the end."""
     try:
-        give_back(roll)
+        give_back(roll, is_resting=True)
     except (PyMongoError, loans.NotReturned) as error:
         logger.info("Could not give everything back yet: %s", error)
 
@@ -93,6 +117,6 @@ def report(roll: Roll, seen: Observation) -> dict[str, Any] | None:
         [Watch(**watch) for watch in roll.memory.get("watches", [])],
         roll.memory["began_at"],
         roll.memory["ended_at"],
-        seen.term - first_term if seen.primary and first_term is not None else None,
+        seen.term - first_term if seen.has_every_primary and first_term is not None else None,
         roll.memory.get("member_seconds", {}),
     )

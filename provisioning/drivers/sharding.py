@@ -1,0 +1,115 @@
+"""Commands that form and steer a sharded cluster. Each is safe to repeat."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pymongo
+from pymongo.errors import OperationFailure
+
+from controlplane.refusals import Refusal
+from provisioning.drivers import customers
+from provisioning.drivers.connections import ROUTER_USER, Client, Document, Endpoint, command, connected
+from provisioning.drivers.definitions import INDEX_BUILD_SECONDS, SIMPLE
+from provisioning.rules.cluster import ShardKey
+
+HISTORY = "minSnapshotHistoryWindowInSeconds"
+# BadValue, IllegalOperation, AlreadyInitialized, CannotCreateIndex, InvalidOptions, InvalidNamespace, two
+# conflicts with an index, CommandNotSupportedOnView, and a hash of an array. Other errors pass with time.
+KEY_REFUSED = (2, 20, 23, 67, 72, 73, 85, 86, 166, 16766)
+
+
+@dataclass(frozen=True)
+class Balancer:
+    is_on: bool
+    # It may be moving a range, also for a while after it was stopped.
+    is_at_work: bool
+
+
+def admit_control_plane(config_primary: Endpoint, key: str) -> None:
+    """With the members' own rights and key: see `Endpoint.of_router`."""
+    user = {"createUser": ROUTER_USER, "pwd": key, "roles": ["__system"], "mechanisms": ["SCRAM-SHA-256"]}
+    customers.create(config_primary, "admin", user)
+
+
+def shards(router: Endpoint) -> list[str]:
+    return [shard["_id"] for shard in command(router, {"listShards": 1})["shards"]]
+
+
+def add_shard(router: Endpoint, name: str, replica_set: str, addresses: Sequence[str]) -> None:
+    command(router, {"addShard": f"{replica_set}/{','.join(addresses)}", "name": name}, 60)
+
+
+def balancer(router: Endpoint) -> Balancer:
+    status = command(router, {"balancerStatus": 1})
+    return Balancer(status["mode"] != "off", status["inBalancerRound"])
+
+
+def switch_balancer(router: Endpoint, is_on: bool) -> None:
+    """A stop is stored at once, and then waits for the range that is being moved."""
+    command(router, {"balancerStart" if is_on else "balancerStop": 1}, 15)
+
+
+def history_seconds(member: Endpoint) -> int:
+    """How far back it can be read at one moment."""
+    return int(command(member, {"getParameter": 1, HISTORY: 1})[HISTORY])
+
+
+def keep_history(member: Endpoint, seconds: int) -> None:
+    """Until its next start."""
+    command(member, {"setParameter": 1, HISTORY: seconds})
+
+
+def keys_in(client: Client, namespace: str) -> dict[str, ShardKey]:
+    """Of its sharded collections. From 8.0 on, some that are not sharded are listed there too."""
+    own = {"_id": {"$gt": f"{namespace}.", "$lt": f"{namespace}/"}, "unsplittable": {"$ne": True}}
+    return {
+        entry["_id"].partition(".")[2]: [
+            (field, order if isinstance(order, str) else int(order)) for field, order in entry["key"].items()
+        ]
+        for entry in client.config.collections.find(own)
+    }
+
+
+def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) -> str | None:
+    """What can be told without reading a document."""
+    with connected(router, 15) as client:
+        if name in keys_in(client, namespace):
+            return f"{name} is sharded already, and its key cannot be changed here."
+        if not (entry := next(client[namespace].list_collections(filter={"name": name}), None)):
+            return None
+        if entry["type"] != "collection" or entry["options"].get("capped"):
+            kind = {"view": "a view", "timeseries": "a time series"}.get(entry["type"], "capped")
+            return f"{name} is {kind}, and only an ordinary collection can be sharded."
+        fields = [field for field, _ in key]
+        for index in client[namespace][name].list_indexes():
+            if (
+                index.get("unique")
+                and not index.get("clustered")
+                and list(index["key"])[: len(key)] != fields
+            ):
+                return (
+                    f"The unique index {index['name']} does not begin with the shard key, so no shard could "
+                    "enforce it. Choose its first fields as the key, or drop it."
+                )
+    return None
+
+
+def shard_collection(client: Client, namespace: str, name: str, key: ShardKey) -> None:
+    """It makes the collection if there is none, and the key's index if MongoDB asks for one."""
+    body: Document = {"shardCollection": f"{namespace}.{name}", "key": dict(key), "collation": SIMPLE}
+    try:
+        with pymongo.timeout(INDEX_BUILD_SECONDS):
+            try:
+                client.admin.command(body)
+            except OperationFailure as error:
+                if "create an index" not in str(error):
+                    raise
+                client[namespace][name].create_index(list(dict(key).items()), collation=SIMPLE)
+                client.admin.command(body)
+    except OperationFailure as error:
+        if error.code not in KEY_REFUSED:
+            raise
+        said = (error.details or {}).get("errmsg", "").rpartition(":: caused by :: ")[2]
+        # What follows can quote a document, and viewers read this.
+        cause = said.partition("{")[0][:300].rstrip(".: ")
+        raise Refusal("not_shardable", f"MongoDB does not shard {name} by that key: {cause}.") from None

@@ -1,0 +1,137 @@
+"""What only a sharded cluster does. Its parts are started and formed by the steps of create."""
+
+from django.utils import timezone
+
+from controlplane.refusals import Refusal
+from provisioning.drivers import canary_data, sharding
+from provisioning.engine.outcomes import ANY_HOST, Done, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Deployment, Host, Member, OperationKind
+from provisioning.rules import cluster
+from provisioning.rules.layout import Seat
+from provisioning.rules.wording import sentence
+from provisioning.workflows import create, hosts, jobs, loans, members, placing
+from provisioning.workflows.roll.itineraries import require_one_version
+
+
+def _fail(run: Run, reason: str) -> Fail:
+    return Fail(sentence(reason))
+
+
+@step(create.give_up)
+def cluster_next_part(run: Run) -> Outcome:
+    deployment, parts = run.operation.deployment, run.memory["parts"]
+    if parts[0] == cluster.CONFIG:
+        sharding.admit_control_plane(members.leader(deployment, cluster.CONFIG), deployment.key)
+    with run.fenced():
+        deployment.members.filter(part=parts[0]).update(planned_restart_at=None)
+    # Nothing is fenced from here on, so these are stored together with the next step.
+    parts.pop(0)
+    run.memory.pop("hosts_done", None)
+    return Next("create_start" if parts else "cluster_join")
+
+
+def _not_joined(run: Run, reason: str) -> Outcome:
+    if run.operation.kind != OperationKind.ADD_SHARD:
+        return create.give_up(run, reason)
+    # MongoDB may yet take the shard in and move data to it, so its members stay.
+    return Fail(f"{sentence(reason)} The new shard's members keep running. Add a shard again to finish it.")
+
+
+@step(_not_joined)
+def cluster_join(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    run.begin("join", "Join the shards to the cluster")
+    router = members.leader(deployment, cluster.ROUTERS)
+    joined = sharding.shards(router)
+    for shard in deployment.shards:
+        if shard not in joined:
+            sharding.add_shard(router, shard, deployment.set_name(shard), deployment.addresses(shard))
+        canary_data.prepare(router, shard)
+    if run.operation.kind != OperationKind.ADD_SHARD:
+        return Next("create_login")
+    return Done(reason=f"The cluster has {len(deployment.shards)} shards.")
+
+
+def seats_of_a_shard(deployment: Deployment) -> list[Seat]:
+    return [member.seat for member in deployment.members.filter(part=cluster.shard_name(0))]
+
+
+def hosts_for_a_shard(deployment: Deployment) -> list[Host]:
+    """Call it in a transaction."""
+    if len(deployment.shards) >= cluster.MAX_SHARDS:
+        raise Refusal("too_many_shards", f"A cluster has at most {cluster.MAX_SHARDS} shards.")
+    placing.lock()
+    return placing.beside(deployment, seats_of_a_shard(deployment), is_own_set=True)
+
+
+@step(_fail)
+def shard_seat(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    if "parts" in run.memory:
+        return Next("create_install")  # A worker died just after it had stored the members.
+    run.begin("check", "Check the cluster, and find hosts")
+    seen = members.observe(deployment)
+    if problem := seen.why_unsettled:
+        return Wait(problem, 0.5)
+    if set(deployment.shards) - set(sharding.shards(members.leader(deployment, cluster.ROUTERS))):
+        return Next("cluster_join")
+    try:
+        require_one_version(deployment, seen)
+        with run.fenced():
+            run.memory["parts"] = [_seat_shard(deployment)]
+    except Refusal as refusal:
+        return Fail(str(refusal))
+    return Next("create_install")
+
+
+def _seat_shard(deployment: Deployment) -> str:
+    name = cluster.shard_name(len(deployment.shards))
+    placed = hosts_for_a_shard(deployment)
+    Member.add(deployment, seats_of_a_shard(deployment), placed, name, planned_restart_at=timezone.now())
+    return name
+
+
+@step(lambda run, reason: Fail(f"{run.memory['failure']} Its members are not removed yet: {reason}."))
+def shard_abandon(run: Run) -> Outcome:
+    """The shard was never offered to the cluster, so it holds no data."""
+    leaving = run.operation.deployment.members.filter(part=run.memory["parts"][0])
+    with run.fenced():
+        leaving.update(should_run=False)
+
+    def remove_all(host: Host) -> Outcome | None:
+        for member in leaving.filter(host=host):
+            with (mongod := members.mongod_of(member)).lock():
+                if wait := members.kill(member):
+                    return wait
+                mongod.remove()
+        return None
+
+    if outcome := hosts.on_each_host(run, remove_all):
+        return outcome
+    with run.fenced():
+        leaving.delete()
+    return Fail(f"{run.memory['failure']} The cluster is as it was.")
+
+
+@step(_fail, lambda run: jobs.DEADLINE_SECONDS)
+def cluster_shard_collection(run: Run) -> Outcome:
+    operation = run.operation
+    if operation.queue == ANY_HOST and (queue := hosts.first_queue(operation.deployment)) != ANY_HOST:
+        return Next("cluster_shard_collection", queue)
+    result = jobs.follow(
+        run, "shard_collection", lambda: operation.params | {"target": members.place_of(operation.database)}
+    )
+    return Done() if isinstance(result, dict) else result
+
+
+@step(_fail)
+def cluster_switch_balancer(run: Run) -> Outcome:
+    deployment, is_on = run.operation.deployment, run.operation.params["enabled"]
+    run.begin("balancer", f"{'Start' if is_on else 'Stop'} the balancer")
+    with loans.lock(deployment):
+        # What an earlier operation still owes would later undo this.
+        loans.return_balancer(deployment)
+        sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), is_on)
+    return Done()
