@@ -99,7 +99,7 @@ def _act(row: Autoscaling, target: Rung | None, why: str) -> None:
     # Its customer may have changed the settings, or the plan, since they were read.
     as_read = {name: getattr(row, name) for name in bounds.FIELDS} | {"database__plan": database.plan}
     unchanged = Autoscaling.objects.filter(pk=row.pk, **as_read)
-    if not unchanged.select_for_update(of=["self"]).exists():
+    if not unchanged.select_for_update(no_key=True, of=["self"]).exists():
         return
     held_back = "There is no larger plan within its bounds." if not target else _ask(database, target, why)
     if held_back != row.held_back:

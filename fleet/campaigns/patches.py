@@ -28,7 +28,7 @@ def _patch_to(version: str) -> None:
         return
     with transaction.atomic():
         # Workers take turns here. The targets are stored at once, so the second finds nobody left.
-        list(Version.objects.select_for_update().filter(version=version))
+        list(Version.objects.select_for_update(no_key=True).filter(version=version))
         waves, candidates = selection.line_up(campaign)
         if candidates:
             orders.begin(campaign)

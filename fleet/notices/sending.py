@@ -48,7 +48,7 @@ def send_due() -> None:
 
 def _take() -> list[Notice]:
     with transaction.atomic():
-        free = due().select_for_update(skip_locked=True).order_by("-is_urgent", "due_at", "pk")
+        free = due().select_for_update(no_key=True, skip_locked=True).order_by("-is_urgent", "due_at", "pk")
         taken = Notice.objects.filter(pk__in=list(free.values_list("pk", flat=True)[:BATCH]))
         taken.update(lease=uuid.uuid4(), due_at=timezone.now() + LEASE)
         return list(taken.select_related("campaign", "team").order_by("-is_urgent", "pk"))

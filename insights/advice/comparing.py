@@ -83,7 +83,7 @@ def begin(database: Database, collection: str, name: str) -> None:
 def _mark(database: Database, index: Document, trials: Mapping[str, Document]) -> None:
     with transaction.atomic():
         # The collector's lock.
-        Profiler.objects.select_for_update().filter(database=database).first()
+        Profiler.objects.select_for_update(no_key=True).filter(database=database).first()
         for row in SlowShape.objects.filter(database=database, digest__in=trials):
             figures = {"before": row.totals, "trial": trials[row.digest], "after": {}}
             row.comparison = index | figures | {"plan_before": row.slow.plan}

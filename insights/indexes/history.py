@@ -24,7 +24,9 @@ def record(
     """The primary says which indexes those collections have, and which are hidden."""
     now = timezone.now()
     # The row is also the lock, so that two readers do not add the same uses twice.
-    IndexCount.objects.select_for_update().get_or_create({"due_at": now + COUNT_EVERY}, database=database)
+    IndexCount.objects.select_for_update(no_key=True).get_or_create(
+        {"due_at": now + COUNT_EVERY}, database=database
+    )
     stored = IndexUse.objects.filter(database=database, collection__in=collections)
     rows = {(row.collection, row.digest): row for row in stored}
     counted = {address: {c.key: c for c in counters} for address, counters in by_member.items()}

@@ -39,7 +39,7 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
             "index_exists", f"{target.name} has such an index already: {same.name}. It is {state}."
         )
     with transaction.atomic():
-        Database.objects.select_for_update().get(pk=database.pk)
+        Database.objects.select_for_update(no_key=True).get(pk=database.pk)
         ahead = list(builds(database).unfinished())
         name = _name(wanted, target, ahead)
         title = f"Build the index {name} on {target.name}"

@@ -66,7 +66,7 @@ def store(database: Database, news: Mapping[str, News]) -> None:
         if is_the_applications(entry)
     }
     with transaction.atomic():
-        profiler = Profiler.objects.select_for_update().get(database=database)
+        profiler = Profiler.objects.select_for_update(no_key=True).get(database=database)
         grouped: dict[str, list[tuple[Shape, Document]]] = defaultdict(list)
         for address, found in news.items():
             for entry in _unseen(profiler, address, found):

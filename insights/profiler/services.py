@@ -44,7 +44,7 @@ def switch(
 @transaction.atomic
 def _store(user: User, database: Database, enabled: bool, slow_ms: int | None, span: timedelta) -> Profiler:
     now = timezone.now()
-    profiler = Profiler.objects.select_for_update().get_or_create(database=database)[0]
+    profiler = Profiler.objects.select_for_update(no_key=True).get_or_create(database=database)[0]
     was_on, profiler.database = profiler.enabled, database
     profiler.enabled, profiler.until = enabled, now + span if enabled else None
     profiler.slow_ms = profiler.slow_ms if slow_ms is None else slow_ms

@@ -40,7 +40,7 @@ def allow(actor: User, name: str, **fields: Any) -> AllowedOption:
 def edit(actor: User, name: str, **fields: Any) -> AllowedOption:
     """What customers have chosen stays as it is."""
     require_operator(actor)
-    row = AllowedOption.objects.select_for_update().get(pk=entry(name).pk)
+    row = AllowedOption.objects.select_for_update(no_key=True).get(pk=entry(name).pk)
     before = model_to_dict(row)
     _store(row, fields)
     if changed := [field for field, value in model_to_dict(row).items() if value != before[field]]:

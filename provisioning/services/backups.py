@@ -61,7 +61,7 @@ def _hold_ready(database: Database) -> None:
 
 def held(backup: Backup) -> Backup:
     """Until the transaction ends, retention cannot remove it."""
-    if not (row := Backup.objects.good().select_for_update().filter(pk=backup.pk).first()):
+    if not (row := Backup.objects.good().select_for_update(no_key=True).filter(pk=backup.pk).first()):
         raise Conflict("backup_gone", "That backup has just been removed. Choose another.")
     return row
 
@@ -133,7 +133,7 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
     _hold_ready(database)
     if database.is_sandbox:
         _require_sandbox_policy(changes)
-    policy = BackupPolicy.objects.select_for_update().get(pk=policy_of(database).pk)
+    policy = BackupPolicy.objects.select_for_update(no_key=True).get(pk=policy_of(database).pk)
     if changes.get("keep_days", policy.keep_days) < policy.keep_days:
         access.require(user, Role.OWNER, database)  # It deletes backups.
     for name, value in changes.items():

@@ -93,7 +93,7 @@ def delete_version(actor: User, version: str) -> None:
 def _begin(actor: User) -> None:
     require_operator(actor)
     # Edits take turns, so that two at once cannot leave the catalogue without a default.
-    list(Version.objects.select_for_update())
+    list(Version.objects.select_for_update(no_key=True))
 
 
 def _new_number(typed: str) -> str:

@@ -21,7 +21,7 @@ from provisioning.workflows import keepers, placing
 def _locked(host: Host) -> Host:
     """No member is placed until the transaction ends, so none lands on a host that has just been closed."""
     placing.lock()
-    if not (row := Host.objects.select_for_update().filter(pk=host.pk).first()):
+    if not (row := Host.objects.select_for_update(no_key=True).filter(pk=host.pk).first()):
         raise Http404
     return row
 

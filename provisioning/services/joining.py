@@ -100,7 +100,7 @@ def _checked(typed: Mapping[str, Any]) -> dict[str, Any]:
 @transaction.atomic
 def _enter(fields: dict[str, Any]) -> Host:
     placing.lock()
-    host = Host.objects.select_for_update().filter(pk=settings.HOST_ID).first()
+    host = Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()
     if "address" in fields:
         _require_free_to_take(fields["address"], host)
     fields |= {"seen_at": timezone.now(), "backup_store": keepers.bucket()}

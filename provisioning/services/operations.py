@@ -70,7 +70,7 @@ def refuse_second_change(deployment: Deployment) -> None:
 
 
 def _locked(operation: Operation) -> Operation:
-    return Operation.objects.select_for_update().get(pk=operation.pk)
+    return Operation.objects.select_for_update(no_key=True).get(pk=operation.pk)
 
 
 def _refusal(operation: Operation, verb: str) -> Conflict:

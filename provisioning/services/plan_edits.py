@@ -100,7 +100,7 @@ def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
 @transaction.atomic
 def delete_plan(actor: User, slug: str) -> None:
     require_operator(actor)
-    plan = entry(slug, Plan.objects.select_for_update())
+    plan = entry(slug, Plan.objects.select_for_update(no_key=True))
     if plan.slug == CONVERTED_PLAN:
         raise Conflict("plan_in_use", f"A standalone that becomes a replica set gets the plan {plan.slug}.")
     in_use = Conflict(

@@ -35,7 +35,7 @@ def change_version(
 @transaction.atomic
 def queue_change(deployment: Deployment, version: str, accept_irreversible: bool) -> Operation:
     """Changeover's own request, which asks no member. The operation's first step runs every check."""
-    locked = Deployment.objects.select_for_update().get(pk=deployment.pk)
+    locked = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
     if locked.version != deployment.version:
         raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
     database = database_of(locked)
@@ -109,7 +109,7 @@ def _request(
             operations.refuse_second_change(deployment)
         raise
     with transaction.atomic():
-        locked = Deployment.objects.select_for_update().get(pk=deployment.pk)
+        locked = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
         return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
 
 

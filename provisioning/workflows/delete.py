@@ -32,14 +32,14 @@ def hold(database: Database) -> None:
         rows = Database.objects.select_for_update(no_key=True)
         database.refresh_from_db(fields=["sandbox_state", "deployment"], from_queryset=rows)
     else:
-        database.deployment = Deployment.objects.select_for_update().get(pk=database.deployment_id)
+        database.deployment = Deployment.objects.select_for_update(no_key=True).get(pk=database.deployment_id)
 
 
 def preempt(database: Database) -> Operation | None:
     """Ends whatever else the database is doing, in a transaction. Returns a delete that is under way."""
     hold(database)
     deployment = database.deployment
-    for operation in database.operations.unfinished().select_for_update():
+    for operation in database.operations.unfinished().select_for_update(no_key=True):
         if operation.kind == OperationKind.DELETE:
             return operation
         queue.abort(operation, "The database is being deleted.")

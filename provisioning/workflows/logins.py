@@ -33,7 +33,7 @@ BATCH, PASS_SECONDS = 200, 40
 
 def lock(database: Database) -> None:
     """Changes to one database's users take turns, until the transaction ends."""
-    Database.objects.select_for_update().get(pk=database.pk)
+    Database.objects.select_for_update(no_key=True).get(pk=database.pk)
 
 
 def tell(database: Database, actor: User | None, what: str, message: str, **data: Any) -> None:

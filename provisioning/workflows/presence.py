@@ -83,7 +83,7 @@ def _stop_agent(reason: str) -> None:
 @transaction.atomic
 def _come_back() -> bool:
     """After a write-off. Members that were replaced meanwhile are stopped, and their files are kept."""
-    if not (host := Host.objects.select_for_update().filter(pk=settings.HOST_ID).first()):
+    if not (host := Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()):
         return False
     replaced, running = _folders_without_member(), running_in(settings.HOME)
     for name in running.keys() & replaced:

@@ -37,7 +37,7 @@ def hold_back() -> list[str]:
 @transaction.atomic
 def _update(operations: QuerySet[Operation], **fields: object) -> None:
     """A worker that was cut off in a transaction still holds its row, and the sweeper must not wait."""
-    free = list(operations.select_for_update(skip_locked=True).values_list("pk", flat=True))
+    free = list(operations.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
     Operation.objects.filter(pk__in=free).update(**fields)
 
 

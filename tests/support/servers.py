@@ -89,7 +89,8 @@ def postgresql(address=LOOPBACK):
         with (server.folder / "data" / "pg_hba.conf").open("a") as rules:
             rules.write("host all all samenet scram-sha-256\n")
         place = ["-h", address, "-p", str(server.port)]
-        server.command = [programs / "postgres", "-D", "data", "-k", "", "-N", "300", *place]
+        quiet = ["-c", "log_min_messages=fatal"]
+        server.command = [programs / "postgres", "-D", "data", "-k", "", "-N", "300", *quiet, *place]
         server.is_ready = lambda: subprocess.run([programs / "pg_isready", "-q", *place]).returncode == 0
         server.url = f"postgres://changeover:{quote(PASSWORD, safe='')}@{address}:{server.port}/postgres"
         server.start()

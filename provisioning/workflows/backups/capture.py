@@ -66,7 +66,7 @@ def _sets() -> dict[str, dict[str, Any]]:
 @transaction.atomic
 def _enter(receipt: dict[str, Any]) -> None:
     database_id, last = receipt.pop("database"), receipt.pop("last")
-    policy = BackupPolicy.objects.select_for_update().filter(pk=database_id).first()
+    policy = BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database_id).first()
     if not policy:
         return
     # By what SQL holds, which can be an older copy than the capturer knows of.

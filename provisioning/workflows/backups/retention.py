@@ -38,7 +38,9 @@ def prune() -> None:
     for backup in [*unfinished, *Backup.objects.good().filter(kept_until__lt=timezone.now())[:AT_A_TIME]]:
         with transaction.atomic():
             # Whoever asks for a restore holds this row while they look at it.
-            same = Backup.objects.select_for_update().filter(pk=backup.pk, kept_until=backup.kept_until)
+            same = Backup.objects.select_for_update(no_key=True).filter(
+                pk=backup.pk, kept_until=backup.kept_until
+            )
             if same.exists() and not users_of(backup):
                 same.update(state=BackupState.DISCARDED)
     _remove_discarded()

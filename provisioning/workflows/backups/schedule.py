@@ -32,7 +32,7 @@ AT_ONCE = 2
 
 def hold(database: Database) -> BackupPolicy | None:
     """Whoever changes a database's backups locks this row first, so that none waits for another in a ring."""
-    return BackupPolicy.objects.select_for_update().filter(pk=database.pk).first()
+    return BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database.pk).first()
 
 
 def replan(database: Database) -> None:

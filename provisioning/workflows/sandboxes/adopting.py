@@ -76,7 +76,7 @@ def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> Non
 
 
 def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> None:
-    for operation in sandbox.operations.unfinished().select_for_update():
+    for operation in sandbox.operations.unfinished().select_for_update(no_key=True):
         queue.abort(operation, "The sandbox's server was lost. Ask again.")
     if sandbox.sandbox_state == DeploymentState.CREATING:
         sandbox.sandbox_state = DeploymentState.FAILED
