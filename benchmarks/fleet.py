@@ -74,7 +74,8 @@ def main(sizes, repeats):
     print(f"\nFrom {sizes[0]:,} to {sizes[-1]:,} databases")
     growth = sizes[-1] / sizes[0]
     verdict("A page or route, at worst", max(later[r][0] / routes[r][0] for r in routes), growth, " times")
-    verdict("Further queries, at worst", max(later[r][1] - routes[r][1] for r in routes), 0)
+    further, route = max((later[r][1] - routes[r][1], r) for r in routes)
+    verdict(f"Further queries, at worst ({route})", further, 0)
     verdict("The preview", second["preview"] / first["preview"], growth, " times")
     verdict("Sampling", many["cores"] / few["cores"], growth, " times")
     verdict("The alert rules", many["alert_pass_seconds"] / few["alert_pass_seconds"], growth, " times")

@@ -18,6 +18,7 @@ from django.views.decorators.http import require_safe
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, refusals_in, user_of
+from controlplane.paging import PAGE_SIZE
 from provisioning.downloads import download_response
 from provisioning.models import (
     Backup,
@@ -32,7 +33,6 @@ from provisioning.rules import backups as rules
 from provisioning.services import backups
 from provisioning.services.operations import Requester
 from provisioning.views import restores
-from provisioning.views.databases import PAGE_SIZE
 from provisioning.views.restores import backed_up_database
 from provisioning.views.starting import start
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Prefetch, Q
-from django.db.models.functions import Lower
+from django.db.models.functions import Lower, Trim
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -23,7 +23,6 @@ from provisioning.views.forms import NewDatabaseForm
 from provisioning.views.live import render_live
 from provisioning.views.starting import start
 
-PAGE_SIZE = 50
 RECENT_OPERATIONS = 8
 # All that a database's frame and its badge read.
 FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_related(
@@ -35,12 +34,13 @@ FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_
 @require_safe
 def database_list(request: HttpRequest) -> HttpResponse:
     user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
-    rows = access.visible_to(user, FRAMED.live())
+    rows = access.visible_to(user, FRAMED.live()).order_by(Lower("name"), "pk")
     if search:
-        rows = rows.filter(_matching(search))
+        # The same order, but not by its index: walking that until a page matches is slower than a scan.
+        rows = rows.filter(_matching(search)).order_by(Lower(Trim("name")), "pk")
     team_count = Team.objects.filter(memberships__user=user).count()
     context = {
-        "page": page_of(request, rows.order_by(Lower("name"), "pk"), PAGE_SIZE),
+        "page": page_of(request, rows),
         "withdrawn": set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True)),
         "search": search,
         "has_deleted": access.visible_to(

@@ -13,9 +13,10 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from controlplane.accounts import access
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.paging import PAGE_SIZE
 from provisioning.models import Database
 from provisioning.services import recovery, shared
-from provisioning.views.databases import FRAMED, PAGE_SIZE
+from provisioning.views.databases import FRAMED
 from provisioning.views.starting import start
 
 
