@@ -175,7 +175,8 @@ class Member(models.Model):
         **fields: Any,
     ) -> None:
         """A whole set, or a cluster's routers."""
-        first = max(deployment.members.values_list("number", flat=True), default=-1) + 1
+        taken = list(deployment.members.values_list("number", flat=True))
+        first = max(deployment.highest_removed_number, *taken) + 1 if taken else 0
         spec = {"wanted_version": deployment.version, "wanted_options": deployment.options}
         cls.objects.bulk_create(
             cls(

@@ -112,7 +112,7 @@ def _healthy(seen: Observation) -> Observation:
     old = Stamp("", 0)
     members = [MemberView(m.address, m.role, m.seat, stamp=old, assigned=old) for m in seen.members]
     if seen.is_routers:
-        return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), is_routers=True)
+        return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), part=seen.part)
     leader = seen.primary or max(seen.members, key=lambda member: member.seat.priority)
     return _led_by(Observation(tuple(members)), leader.address)
 

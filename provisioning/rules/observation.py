@@ -136,8 +136,8 @@ class Observation:
     config_version: int = 0
     # Whether a majority has confirmed any write of the present primary.
     has_confirmed_in_term: bool = True
-    # Its members are a cluster's routers, which know nothing of one another.
-    is_routers: bool = False
+    # Its name, if it is one part of a cluster.
+    part: str = ""
     # Of a whole cluster: each part, as it would be observed alone.
     parts: Mapping[str, "Observation"] = field(default_factory=dict)
 
@@ -156,9 +156,13 @@ class Observation:
         )
 
     @property
+    def is_routers(self) -> bool:
+        return self.part == ROUTERS
+
+    @property
     def sets(self) -> dict[str, "Observation"]:
         """Outside a cluster there is one, without a name."""
-        return {name: part for name, part in self.parts.items() if name != ROUTERS} or {"": self}
+        return {name: part for name, part in self.parts.items() if name != ROUTERS} or {self.part: self}
 
     @property
     def has_every_primary(self) -> bool:

@@ -106,13 +106,13 @@ def canary_of(deployment: Deployment) -> Job:
     return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
 
 
-def start_canary(run: Run, addresses: list[str]) -> None:
+def start_canary(run: Run) -> None:
     deployment = run.operation.deployment
     _record(run, Loan.Kind.CANARY)
     canary_of(deployment).discard()
     canary_of(deployment).start(
         "provisioning.jobs.canary",
-        addresses=addresses,
+        addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
         replica_set=deployment.replica_set,
         shards=deployment.shards if deployment.is_sharded else [],
         key=deployment.key,
@@ -143,8 +143,9 @@ def stop_balancer(run: Run) -> bool:
         is_on = sharding.balancer(router).is_on
         if not _loan(deployment, Loan.Kind.BALANCER):
             _record(run, Loan.Kind.BALANCER, was_on=is_on)
-    if is_on:
-        sharding.switch_balancer(router, False)
+        if is_on:
+            run.lease.renew()
+            sharding.switch_balancer(router, False)
     return not sharding.balancer(router).is_at_work
 
 

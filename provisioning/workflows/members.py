@@ -97,7 +97,7 @@ def _observe_part(deployment: Deployment, rows: Sequence[Member], part: str, tho
         if member.part == part
     ]
     is_replicated = deployment.topology != Topology.STANDALONE and not is_routers
-    return replace(observer.observe(subjects, is_replicated, thorough), is_routers=is_routers)
+    return replace(observer.observe(subjects, is_replicated, thorough), part=part)
 
 
 def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:

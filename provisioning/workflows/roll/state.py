@@ -37,7 +37,8 @@ class Roll:
 
     def observe(self, thorough: bool = False, whole: bool = False) -> Observation:
         at, is_moving = timezone.now(), self.operation.step in MOVE_STEPS and not whole
-        part = self.memory["move"].get("part", "") if is_moving else ""
+        # A change of shape is about one part from start to end.
+        part = (self.memory["move"] if is_moving else self.operation.params).get("part", "")
         seen = members.observe(self.deployment, thorough, part)
         members.record(self.members, seen, at)
         return seen
@@ -106,9 +107,10 @@ class Roll:
     def give_up(self, reason: str) -> Next:
         turned = self.memory.get("turned")
         cause = f"{turned['reason']} The rollback could not finish: {reason}" if turned else reason
+        now = self.observe(whole=True).whereabouts
         return self.end(
             OperationState.FAILED,
-            f"{sentence(cause)} Nothing more was touched. Now: {self.observe(whole=True).whereabouts}. Once the cause "
+            f"{sentence(cause)} Nothing more was touched. Now: {now}. Once the cause "
             f"is mended, a restart brings every member to {self.deployment.version}.",
         )
 

@@ -8,7 +8,6 @@ from django.conf import settings
 from pymongo.errors import PyMongoError
 
 from provisioning.engine.outcomes import Wait
-from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.forecast import STOP_BALANCER
 from provisioning.rules.impact import Watch, impact
 from provisioning.rules.observation import Observation
@@ -30,7 +29,7 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
         if not (canary.process and roll.memory.get("canary_started_at")):
             _collect(roll)
             roll.memory["canary_started_at"] = time.time()
-            loans.start_canary(roll.run, roll.deployment.addresses(ROUTERS if seen.parts else ""))
+            loans.start_canary(roll.run)
             roll.memory.pop("quickened", None)
         canary.attend()
         _quicken_heartbeats(roll, seen)
