@@ -62,9 +62,13 @@ def _situation(
         unread = tuple(MemberSituation(row.address, part=row.part) for row in rows)
         return Situation(now, unread, in_service=False, is_replica_set=is_replica_set)
     samples = {sample.address: sample for sample in reading.members} if reading else {}
-    members = tuple(_member(row, samples.get(row.address), now) for row in rows)
     if database.deployment__topology == Topology.SHARDED:
-        members = tuple(replace(member, part=row.part) for member, row in zip(members, rows, strict=True))
+        # A shard that is being added can wait long for its program, and has no addresses until then.
+        members = tuple(
+            replace(_member(row, samples.get(row.address), now), part=row.part) for row in rows if row.address
+        )
+    else:
+        members = tuple(_member(row, samples.get(row.address), now) for row in rows)
     versions = {database.deployment__version, *(row.version for row in rows)}
     return Situation(
         now,

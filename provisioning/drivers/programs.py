@@ -95,12 +95,18 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
 
 def why_unrunnable(home: Home, version: str, needs_router: bool = False, **popen: Any) -> str | None:
     """`popen` goes to subprocess, and names the user that members run as."""
-    if needs_router and not mongod_path(home, version, routes=True).is_file():
+    if (fault := _why_silent(mongod_path(home, version), version, popen)) or not needs_router:
+        return fault
+    if not (router := mongod_path(home, version, routes=True)).is_file():
         return f"This build of MongoDB {version} has no mongos, which a sharded cluster needs."
+    return _why_silent(router, version, popen)
+
+
+def _why_silent(program: Path, version: str, popen: dict[str, Any]) -> str | None:
     popen = {"cwd": "/", "stdin": subprocess.DEVNULL, **popen}
     try:
         answer = subprocess.run(
-            [str(mongod_path(home, version)), "--version"],
+            [str(program), "--version"],
             capture_output=True,
             text=True,
             errors="replace",
@@ -108,12 +114,12 @@ def why_unrunnable(home: Home, version: str, needs_router: bool = False, **popen
             **popen,
         )
     except subprocess.TimeoutExpired:
-        return f"MongoDB {version} did not answer `mongod --version` within {ANSWER_SECONDS} seconds."
+        return f"MongoDB {version} did not answer `{program.name} --version` within {ANSWER_SECONDS} seconds."
     except OSError as error:
         return f"MongoDB {version} cannot be started on this host: {error.strerror}."
     if answer.returncode:
         return f"MongoDB {version} does not run on this host: {_how_it_ended(answer)}."
-    found = re.search(r"^db version v(\S+)", answer.stdout, re.MULTILINE)
+    found = re.search(r"^(?:db|mongos) version v(\S+)", answer.stdout, re.MULTILINE)
     if not found or found[1] != version:
         actual = f"is version {found[1]}" if found else "does not say its version"
         return f"The program installed as MongoDB {version} {actual}."

@@ -1,10 +1,11 @@
 """Commands that form and steer a sharded cluster. Each is safe to repeat."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pymongo
-from pymongo.errors import OperationFailure
+from pymongo.errors import ConnectionFailure, OperationFailure
 
 from controlplane.refusals import Refusal
 from provisioning.drivers import customers
@@ -29,6 +30,15 @@ def admit_control_plane(config_primary: Endpoint, key: str) -> None:
     """With the members' own rights and key: see `Endpoint.of_router`."""
     user = {"createUser": ROUTER_USER, "pwd": key, "roles": ["__system"], "mechanisms": ["SCRAM-SHA-256"]}
     customers.create(config_primary, "admin", user)
+
+
+def drop_users(router: Endpoint, namespace: str, routers: Sequence[Endpoint]) -> None:
+    """Their open connections lose their rights too, on each of `routers` that runs."""
+    with connected(router, 20) as client:
+        client[namespace].command("dropAllUsersFromDatabase")
+    for each in routers:
+        with suppress(ConnectionFailure):
+            command(each, {"invalidateUserCache": 1})
 
 
 def shards(router: Endpoint) -> list[str]:
@@ -97,6 +107,7 @@ def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) 
 def shard_collection(client: Client, namespace: str, name: str, key: ShardKey) -> None:
     """It makes the collection if there is none, and the key's index if MongoDB asks for one."""
     body: Document = {"shardCollection": f"{namespace}.{name}", "key": dict(key), "collation": SIMPLE}
+    collection, built = client[namespace][name], set[str]()
     try:
         with pymongo.timeout(INDEX_BUILD_SECONDS):
             try:
@@ -104,11 +115,14 @@ def shard_collection(client: Client, namespace: str, name: str, key: ShardKey) -
             except OperationFailure as error:
                 if "create an index" not in str(error):
                     raise
-                client[namespace][name].create_index(list(dict(key).items()), collation=SIMPLE)
+                before = collection.index_information().keys()
+                built = {collection.create_index(list(dict(key).items()), collation=SIMPLE)} - before
                 client.admin.command(body)
     except OperationFailure as error:
         if error.code not in KEY_REFUSED:
             raise
+        for index in built:
+            collection.drop_index(index)
         said = (error.details or {}).get("errmsg", "").rpartition(":: caused by :: ")[2]
         # What follows can quote a document, and viewers read this.
         cause = said.partition("{")[0][:300].rstrip(".: ")

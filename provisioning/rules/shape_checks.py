@@ -116,7 +116,7 @@ def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
     if not MIN_OPLOG_MB <= size_mb <= MAX_OPLOG_MB:
         cause = f"MongoDB takes an oplog of {MIN_OPLOG_MB} MB to 1 PB, not {size_mb:,} MB."
         raise Refusal("invalid_size", cause, field="size_mb")
-    holders = [member for member in seen.members if not member.seat.arbiter]
+    holders = [member for part in seen.sets.values() for member in part.members if not member.seat.arbiter]
     found = [_primary(seen)]
     if absent := [m.address for m in holders if m.role in (MemberRole.DOWN, MemberRole.STARTING)]:
         detail = f"The oplog of {listed(absent)} cannot be reached. Wait until it is back, or remove it."

@@ -16,6 +16,7 @@ from controlplane.accounts.models import Team
 from controlplane.refusals import Busy, Conflict, Refusal
 from controlplane.shares import if_free
 from provisioning.models import Operation, OperationKind
+from provisioning.rules.cluster import shard_name
 from provisioning.rules.naming import namespace_for
 from provisioning.rules.sandboxes import too_large
 from provisioning.services import catalogue, databases, operations, plans
@@ -39,7 +40,9 @@ def copy_in(
         if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
             raise too_large(quota)
         # Another host's disk is watched by the job.
-        _require_room(source["megabytes"] * database.deployment.members.filter(host=settings.HOST_ID).count())
+        here = database.deployment.members.filter(host=settings.HOST_ID)
+        # In a cluster, it all arrives on one shard.
+        _require_room(source["megabytes"] * here.filter(part__in=["", shard_name(0)]).count())
         title = f"Copy in {database} on {number}"
         return operations.enqueue(
             by,

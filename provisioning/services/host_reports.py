@@ -17,6 +17,7 @@ from provisioning.models import (
     Topology,
 )
 from provisioning.models.operations import UNFINISHED
+from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.placement import is_loopback
 from provisioning.workflows import drains, placing
 
@@ -110,12 +111,13 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "A rehearsal's copy, which goes when the rehearsal ends."
     if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
         return "It is out of service, and goes once its database is deleted."
-    if deployment.topology == Topology.REPLICA_SET and not is_loopback(member.address):
-        return ""
-    if deployment.is_sharded:
+    if member.part == ROUTERS and not (host.written_off_at or is_loopback(member.address)):
         return (
-            "A sharded cluster's members are not moved. Clone it, switch the application over, and delete it."
+            "Applications name this router, and would not follow it. Once the rest has moved, stop the host "
+            "and write it off: that replaces the router, and changes the connection string."
         )
+    if deployment.topology != Topology.STANDALONE and not is_loopback(member.address):
+        return ""
     if host.written_off_at and deployment.is_shared:
         return "Recover its sandboxes from a backup, then delete it and decline the last backup."
     if host.written_off_at:

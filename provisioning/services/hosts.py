@@ -55,9 +55,12 @@ def stop_everything(say: Callable[[str], None]) -> None:
     running, known = running_in(settings.HOME), _mark_down()
     if unknown := running.keys() - known.keys():
         say(f"SQL (DATABASE_URL) is unreadable or lacks {len(unknown)} of the servers. They stop too.")
-    # Primaries first: while their secondaries still run, those receive the last writes.
-    primaries = {name for name in running if name in known and known[name].role == MemberRole.PRIMARY}
-    for group in (primaries, running.keys() - primaries):
+    # Routers let their work finish. Then primaries: while their secondaries run, those get the last writes.
+    routers, primaries = (
+        {name for name in running if name in known and known[name].role == role}
+        for role in (MemberRole.ROUTER, MemberRole.PRIMARY)
+    )
+    for group in (routers, primaries, running.keys() - routers - primaries):
         _stop([(str(known.get(name, name)), running[name]) for name in sorted(group)], say)
     capsules.remove_cgroups(settings.HOME)
 

@@ -13,7 +13,7 @@ from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
 from provisioning.models.logins import Standing
-from provisioning.rules import snippets, usernames
+from provisioning.rules import cluster, snippets, usernames
 from provisioning.rules.wording import listed
 from provisioning.services import databases
 from provisioning.workflows import logins
@@ -176,7 +176,8 @@ def connection(database: Database, user: str = "", read_preference: str = "") ->
 
 
 def has_secondaries(database: Database) -> bool:
-    return sum(member.seat.serves_clients for member in database.deployment.members.all()) > 1
+    first_set = [m for m in database.deployment.members.all() if m.part in ("", cluster.shard_name(0))]
+    return sum(member.seat.serves_clients for member in first_set) > 1
 
 
 def require_ready(database: Database) -> None:

@@ -27,6 +27,8 @@ FOR_CLUSTERS = (
     *(*CREATES, OperationKind.DELETE, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION),
     *(OperationKind.RESTART, OperationKind.BACKUP, OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD),
     *(OperationKind.ADD_SHARD, OperationKind.SHARD_COLLECTION, OperationKind.SWITCH_BALANCER),
+    *(OperationKind.CHANGE_MEMBER, OperationKind.RESYNC_MEMBER, OperationKind.REMOVE_MEMBER),
+    OperationKind.RESIZE_OPLOG,
 )
 
 

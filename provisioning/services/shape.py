@@ -68,20 +68,20 @@ def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -
         )
         raise Refusal("invalid_layout", cause, field="arbiterOnly")
     title = f"Change {member} of {database} to {member.seat.changed(fields).description}"
-    params = {"number": number, "address": member.address, "config": dict(fields)}
+    params = plans.about(member) | {"config": dict(fields)}
     return Change(deployment, OperationKind.CHANGE_MEMBER, title, params)
 
 
 def removal(deployment: Deployment, number: int) -> Change:
     database, member = database_of(deployment), plans.member_numbered(deployment, number)
-    params = {"number": number, "address": member.address}
-    return Change(deployment, OperationKind.REMOVE_MEMBER, f"Remove {member} from {database}", params)
+    title = f"Remove {member} from {database}"
+    return Change(deployment, OperationKind.REMOVE_MEMBER, title, plans.about(member))
 
 
 def resync(deployment: Deployment, number: int) -> Change:
     database, member = database_of(deployment), plans.member_numbered(deployment, number)
-    params = {"number": number, "address": member.address}
-    return Change(deployment, OperationKind.RESYNC_MEMBER, f"Resync {member} of {database}", params)
+    title = f"Resync {member} of {database}"
+    return Change(deployment, OperationKind.RESYNC_MEMBER, title, plans.about(member))
 
 
 def oplog_resize(deployment: Deployment, size_mb: int) -> Change:
@@ -91,15 +91,15 @@ def oplog_resize(deployment: Deployment, size_mb: int) -> Change:
 
 def preview(change: Change) -> ShapePreview:
     """It changes nothing."""
-    deployment = change.deployment
+    deployment, part = change.deployment, change.params.get("part", "")
     operations.require_offered(deployment, change.kind)
     _refuse_repeat(change)
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():
-        seen = members.observe(deployment, thorough=True)
+        seen = members.observe(deployment, thorough=True, part=part)
         return ShapePreview(change.title, plans.plan(deployment, change.kind, change.params, seen).checks)
     # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
-    found = plans.plan(deployment, change.kind, change.params, _unobserved(deployment)).checks
+    found = plans.plan(deployment, change.kind, change.params, _unobserved(deployment, part)).checks
     later = Check(
         "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
     )
@@ -129,8 +129,8 @@ def _refuse_repeat(change: Change) -> None:
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
 
 
-def _unobserved(deployment: Deployment) -> Observation:
-    rows = deployment.members.all()
+def _unobserved(deployment: Deployment, part: str) -> Observation:
+    rows = [row for row in deployment.members.all() if part in ("", row.part)]
     stamp = deployment.spec.stamp
     return Observation(
         tuple(MemberView(row.address, MemberRole.DOWN, row.seat, assigned=stamp) for row in rows)

@@ -40,9 +40,7 @@ ACTIONS: list[tuple[str, str, type[ShapeForm], str]] = [
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = database_with_servers(request, pk, Role.VIEWER)
     deployment = database.deployment
-    is_changeable = (
-        deployment.managed and deployment.state == DeploymentState.READY and not deployment.is_sharded
-    )
+    is_changeable = deployment.managed and deployment.state == DeploymentState.READY
     context = {
         "database": database,
         "deployment": deployment,

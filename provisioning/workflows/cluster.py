@@ -9,7 +9,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Host, Member, OperationKind
 from provisioning.rules import cluster
-from provisioning.rules.layout import Seat
+from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.wording import sentence
 from provisioning.workflows import create, hosts, jobs, loans, members, placing
 from provisioning.workflows.roll.itineraries import require_one_version
@@ -54,8 +54,14 @@ def cluster_join(run: Run) -> Outcome:
     return Done(reason=f"The cluster has {len(deployment.shards)} shards.")
 
 
+def _next_shard(deployment: Deployment) -> str:
+    return cluster.shard_name(len(deployment.shards))
+
+
 def seats_of_a_shard(deployment: Deployment) -> list[Seat]:
-    return [member.seat for member in deployment.members.filter(part=cluster.shard_name(0))]
+    plan = deployment.database.plan
+    assert plan
+    return checked_layout(plan.members)
 
 
 def hosts_for_a_shard(deployment: Deployment) -> list[Host]:
@@ -63,7 +69,7 @@ def hosts_for_a_shard(deployment: Deployment) -> list[Host]:
     if len(deployment.shards) >= cluster.MAX_SHARDS:
         raise Refusal("too_many_shards", f"A cluster has at most {cluster.MAX_SHARDS} shards.")
     placing.lock()
-    return placing.beside(deployment, seats_of_a_shard(deployment), is_own_set=True)
+    return placing.beside(deployment, seats_of_a_shard(deployment), part=_next_shard(deployment))
 
 
 @step(_fail)
@@ -87,8 +93,7 @@ def shard_seat(run: Run) -> Outcome:
 
 
 def _seat_shard(deployment: Deployment) -> str:
-    name = cluster.shard_name(len(deployment.shards))
-    placed = hosts_for_a_shard(deployment)
+    name, placed = _next_shard(deployment), hosts_for_a_shard(deployment)
     Member.add(deployment, seats_of_a_shard(deployment), placed, name, planned_restart_at=timezone.now())
     return name
 

@@ -1,4 +1,4 @@
-"""Starting the moves that empty a draining host. What can be moved is a replica set's member."""
+"""Starting the moves that empty a draining host. What can be moved is a member of a set, in a cluster too."""
 
 from datetime import timedelta
 
@@ -18,13 +18,19 @@ from provisioning.models import (
     Topology,
 )
 from provisioning.models.operations import UNFINISHED
+from provisioning.rules.cluster import ROUTERS
 from provisioning.workflows import placing
+from provisioning.workflows.shape.plans import about
 
 # For each host. Every move copies a whole database.
 AT_ONCE = 2
 RETRY = timedelta(hours=1)
-MOVABLE = ~placing.ON_LOOPBACK & Q(
-    deployment__topology=Topology.REPLICA_SET, deployment__databases__is_scratch=False
+MOVABLE = (
+    ~placing.ON_LOOPBACK
+    & ~Q(deployment__topology=Topology.STANDALONE)
+    & Q(deployment__databases__is_scratch=False)
+    # Applications would not follow a router, so one is replaced only once it is lost to them anyway.
+    & (~Q(part=ROUTERS) | Q(host__written_off_at__isnull=False))
 )
 
 
@@ -71,6 +77,6 @@ def _start(member: Member) -> bool:
     if deployment.state != DeploymentState.READY or ahead.exists():
         return False
     title = f"Move {member} of {deployment.database} to another host"
-    params = {"number": member.number, "address": member.address, "host": member.host_id}
+    params = about(member) | {"host": member.host_id}
     queue.add(deployment.database, OperationKind.MOVE_MEMBER, title, "shape_check", params)
     return True

@@ -70,12 +70,12 @@ def beside(
     seats: Sequence[Seat],
     leaving: int | None = None,
     only: Host | None = None,
-    is_own_set: bool = False,
+    part: str = "",
 ) -> list[Host]:
     """Hosts for further members of a deployment. `leaving` is the number of one that they replace."""
     present = list(deployment.members.select_related("host"))
     hosts = _open().filter(Q(pk=present[0].host_id) if is_loopback(present[0].address) else ~ON_LOOPBACK)
-    staying = [member for member in present if member.number != leaving and not is_own_set]
+    staying = [member for member in present if member.number != leaving and member.part == part]
     return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
 
 

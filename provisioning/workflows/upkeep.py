@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
@@ -31,7 +32,8 @@ def keep_members_running() -> None:
     live = [DeploymentState.CREATING, DeploymentState.READY]
     kept = Member.objects.filter(host=settings.HOST_ID, should_run=True, deployment__state__in=live)
     # That step starts members itself, and may still move them to other ports.
-    for member in kept.exclude(deployment__operations__step="create_start"):
+    is_new = Q(deployment__state=DeploymentState.CREATING) | Q(planned_restart_at__isnull=False)
+    for member in kept.exclude(is_new, deployment__operations__step="create_start"):
         try:
             _keep_running(member)
         except Timeout:

@@ -2,12 +2,13 @@
 
 from django.conf import settings
 
-from provisioning.drivers import data_files
+from provisioning.drivers import data_files, sharding
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import BackupState, Host, Member, Occasion, OperationKind, OperationState
 from provisioning.models.operations import CREATES
+from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.wording import sentence
 from provisioning.workflows import delete, hosts, jobs, keepers, members
 from provisioning.workflows.backups import restoring, taking
@@ -32,8 +33,7 @@ def delete_choose_copy(run: Run) -> Outcome:
     ):
         return Next("delete_members")
     if run.operation.deployment.is_sharded:
-        # No one member's files hold a cluster, so it is read while it still runs.
-        return taking.begin(run, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked")
+        return Next("delete_close_cluster")
     deployment, written_at = run.operation.deployment, run.memory.setdefault("written_at", {})
 
     def look_at_files(host: Host) -> None:
@@ -64,6 +64,27 @@ def delete_choose_copy(run: Run) -> Outcome:
         return _unbacked(run, "its host is dead")
     run.memory["copy"] = str(max(copies, key=fitness).pk)
     return Next("delete_stop")
+
+
+@step(_unbacked)
+def delete_close_cluster(run: Run) -> Outcome:
+    """No one member's files hold a cluster, so it is read while it runs, once its users cannot write."""
+    deployment, database = run.operation.deployment, run.operation.database
+
+    def start_all(host: Host) -> None:
+        run.begin("close", "Close the cluster to its users")
+        here = deployment.members.filter(host=host).exclude(address="")
+        with run.fenced():
+            here.update(should_run=True)
+        for member in here:
+            with members.mongod_of(member).lock():
+                members.start(member)
+
+    if outcome := hosts.on_each_host(run, start_all):
+        return outcome
+    routers = [members.endpoint(deployment, address) for address in deployment.addresses(ROUTERS)]
+    sharding.drop_users(members.leader(deployment, ROUTERS), database.namespace, routers)
+    return taking.begin(run, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked")
 
 
 @step(delete.stuck)

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 from pymongo.errors import PyMongoError
 
+from provisioning.drivers import sharding
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -108,12 +109,16 @@ def backup_choose(run: Run) -> Outcome:
 def _choose_router(run: Run) -> Outcome:
     deployment = run.operation.deployment
     seen = members.observe(deployment)
-    if not (seen.primary and seen.has_every_primary):
+    if not (seen.primary and seen.parts[cluster.CONFIG].primary):
         return Wait(seen.why_unsettled or "there is no primary", 0.5)
+    # A shard that has not joined holds nothing, and may never have run.
+    joined = sharding.shards(members.endpoint(deployment, seen.primary.address))
+    primaries = [primary.address for name in joined if (primary := seen.parts[name].primary)]
+    if len(primaries) < len(joined):
+        return Wait(seen.why_unsettled or "a shard has no primary", 0.5)
     if not loans.stop_balancer(run):
         return Wait("the balancer is finishing its move", 0.5)
-    shards = [part for name, part in seen.parts.items() if cluster.is_shard(name)]
-    loans.keep_history(run, [part.primary.address for part in shards if part.primary], jobs.DEADLINE_SECONDS)
+    loans.keep_history(run, primaries, jobs.DEADLINE_SECONDS)
     away = hosts.out_of_reach(deployment)
     router = min(deployment.entrances, key=lambda router: router.address in away)
     members.record(deployment.entrances, seen, timezone.now())

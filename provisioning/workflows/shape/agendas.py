@@ -75,6 +75,12 @@ def move(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
     return [*tasks, discard, Task("shape_tell_moved", new), Task("shape_follow_priorities", new)]
 
 
+def replace_router(old: int, new: int) -> list[Task]:
+    starting = [Task("shape_place", new, Seat()), Task("shape_launch", new, Seat())]
+    ending = [Task("shape_discard", old), Task("shape_tell_moved", new)]
+    return [*_guarded(starting, [Task("shape_discard", new)]), *ending]
+
+
 def change(number: int, present: Seat, wanted: Seat) -> list[Task]:
     tasks = [Task("shape_reroute", number)] if wanted.votes < present.votes else []
     if wanted.delay < present.delay:

@@ -8,6 +8,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import DeploymentState, OperationKind, OperationState
 from provisioning.rules.checks import first_failure
+from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.wording import sentence
 from provisioning.workflows.roll.preflight import CHECK_TITLE, PATIENCE_SECONDS
 from provisioning.workflows.shape import moving, plans
@@ -52,7 +53,7 @@ def shape_end(run: Run) -> Outcome:
 
 
 def _serving(shaping: Reshaping) -> list[str]:
-    return [member.address for member in shaping.roll.members if member.seat.serves_clients]
+    return [member.address for member in shaping.deployment.entrances]
 
 
 def _news(shaping: Reshaping) -> str:
@@ -61,6 +62,8 @@ def _news(shaping: Reshaping) -> str:
             f"Reads and writes paused for {shaping.memory['pause_seconds']:.1f} s. The connection string has "
             "changed: give your application the new one, from the Overview tab."
         )
+    if shaping.part == ROUTERS:
+        return moving.NEW_ROUTER
     if _serving(shaping) != shaping.memory["served_by"]:
         return (
             "The connection string lists other hosts now. Running applications follow by themselves; give "

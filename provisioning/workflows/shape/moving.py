@@ -6,7 +6,10 @@ from provisioning.engine.outcomes import ANY_HOST, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host
+from provisioning.rules.cluster import ROUTERS
 from provisioning.workflows.shape.state import Reshaping, skip
+
+NEW_ROUTER = "Give applications the new connection string: they use only the routers that theirs names."
 
 
 @step(skip)
@@ -14,7 +17,9 @@ def shape_tell_moved(run: Run) -> Outcome:
     shaping, operation = Reshaping(run), run.operation
     old, new = operation.params["address"], shaping.member
     message = f"Moved a member of {operation.database} from {old} to {new}."
-    if new.seat.serves_clients:
+    if new.part == ROUTERS:
+        message += f" {NEW_ROUTER}"
+    elif new in shaping.deployment.entrances:
         message += (
             " The connection string has changed. Running applications follow by themselves; give them the "
             "new one, since they cannot start on a string whose addresses are all gone."

@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError
 from controlplane.refusals import Conflict, Refusal
 from provisioning.drivers import footprint
 from provisioning.models import Deployment, Host, Member, OperationKind, Topology
-from provisioning.rules import shape_checks
+from provisioning.rules import cluster, shape_checks
 from provisioning.rules.checks import Check, Result
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.observation import Observation
@@ -52,6 +52,13 @@ def plan(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Obs
     return _of_member(deployment, kind, params, seen)
 
 
+def about(member: Member) -> dict[str, Any]:
+    """An operation's params. In a cluster, it observes only the member's own part."""
+    return {"number": member.number, "address": member.address} | (
+        {"part": member.part} if member.part else {}
+    )
+
+
 def member_numbered(deployment: Deployment, number: int) -> Member:
     by_number = {member.number: member for member in deployment.members.all()}
     if number not in by_number:
@@ -73,24 +80,25 @@ def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> Sh
 
 def _move(deployment: Deployment, seen: Observation, member: Member) -> ShapePlan:
     view = seen[member.address]
+    placed = _placed(deployment, [view.seat], member.number, member.part)[1] if view.is_seated else []
+    if seen.is_routers:
+        return ShapePlan(placed, agendas.replace_router(member.number, _free_number(deployment)))
     if view.leads:
         require_one_version(deployment, seen)
-    found = shape_checks.moving(seen, view.address)
-    if view.is_seated:
-        found += _placed(deployment, [view.seat], leaving=member.number)[1]
+    found = [*shape_checks.moving(seen, view.address), *placed]
     tasks = agendas.move(member.number, view, _free_number(deployment), may_overlap(seen, view))
     return ShapePlan(found, tasks)
 
 
 def _placed(
-    deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None
+    deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None, part: str = ""
 ) -> tuple[list[Host], list[Check]]:
     """Where new members would go now, and what there is to say about it."""
     try:
-        targets = placing.beside(deployment, seats, leaving)
+        targets = placing.beside(deployment, seats, leaving, part=part)
     except Conflict as refusal:
         return [], [Check("placement", Result.FAILED, str(refusal))]
-    staying = [member.host_id for member in deployment.members.all() if member.number != leaving]
+    staying = [member.host_id for member in deployment.members.filter(part=part) if member.number != leaving]
     if len({*staying, *(host.pk for host in targets)}) == len(staying) + len(targets) or not (
         Host.objects.filter(is_agent=True).exists()
     ):
@@ -101,6 +109,8 @@ def _placed(
 
 def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
     member = member_numbered(deployment, params["number"])
+    if member.part:
+        _require_offered_in_cluster(member, kind, params)
     view = seen[member.address]
     if kind == OperationKind.RESYNC_MEMBER:
         return ShapePlan(
@@ -117,9 +127,22 @@ def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], see
     return ShapePlan(shape_checks.removing(seen, view.address), agendas.remove(member.number, view))
 
 
+def _require_offered_in_cluster(member: Member, kind: str, params: Mapping[str, Any]) -> None:
+    """A removal is only for what a failed move has left over."""
+    if member.part == cluster.ROUTERS:
+        raise cluster.not_offered("router")
+    if params.get("config", {}).get("secondaryDelaySecs"):
+        raise cluster.not_offered("delay", "secondaryDelaySecs")
+    own, plan = member.deployment.addresses(member.part), member.deployment.database.plan
+    if kind == OperationKind.REMOVE_MEMBER and plan and len(own) <= len(plan.members):
+        raise cluster.not_offered("removal")
+
+
 def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> ShapePlan:
-    holders = [member for member in deployment.members.select_related("host") if not member.seat.arbiter]
-    disk = _disk(deployment, seen, [member.host for member in holders])
+    seated = deployment.members.exclude(part=cluster.ROUTERS).select_related("host")
+    holders = [member for member in seated if not member.seat.arbiter]
+    # A cluster's oplogs are all of one size, so one shard's disk and oplog stand for the others.
+    disk = _disk(deployment, seen.parts.get(cluster.shard_name(0), seen), [m.host for m in holders])
     found = shape_checks.resizing(seen, size_mb, disk)
     if not disk.footprint:
         found.append(Check("disk", Result.FAILED, "The primary did not say how much is free. Try again."))
@@ -138,5 +161,5 @@ def _disk(deployment: Deployment, seen: Observation, targets: Sequence[Host | No
         elsewhere = sum(target != own for target in targets)
         with suppress(PyMongoError):
             endpoint = members.endpoint(deployment, seen.primary.address)
-            measured = footprint.measure(endpoint, deployment.topology == Topology.REPLICA_SET)
+            measured = footprint.measure(endpoint, deployment.topology != Topology.STANDALONE)
     return Disk(measured, settings.MIN_FREE_DISK_MB, elsewhere)

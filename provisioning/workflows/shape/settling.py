@@ -11,6 +11,7 @@ from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Host
+from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.placement import LOOPBACK, is_loopback
 from provisioning.rules.shape import LEARNER
 from provisioning.workflows import hosts, members, placing
@@ -34,7 +35,8 @@ def shape_place(run: Run) -> Outcome:
     version = shaping.deployment.version
     if outcome := hosts.install(run, version):
         return shaping.give_up(outcome.reason) if isinstance(outcome, Fail) else outcome
-    if fault := programs.why_unrunnable(settings.HOME, version, **members.member_user().popen):
+    is_router = shaping.part == ROUTERS
+    if fault := programs.why_unrunnable(settings.HOME, version, is_router, **members.member_user().popen):
         return shaping.give_up(fault)
     try:
         enrol(shaping, host)
@@ -46,7 +48,7 @@ def shape_place(run: Run) -> Outcome:
 def _choose(shaping: Reshaping, only: Host | None = None) -> Host:
     operation, seat = shaping.run.operation, shaping.task.seat
     assert seat
-    return placing.beside(shaping.deployment, [seat], operation.params.get("number"), only)[0]
+    return placing.beside(shaping.deployment, [seat], operation.params.get("number"), only, shaping.part)[0]
 
 
 def free_address(deployment: Deployment, host: Host) -> str:
@@ -67,7 +69,8 @@ def enrol(shaping: Reshaping, host: Host) -> None:
             number=task.number,
             host=_choose(shaping, only=host),
             address=free_address(deployment, host),
-            config=(task.seat if task.seat.arbiter else LEARNER).to_mongo(),
+            part=shaping.part,
+            config=(task.seat if task.seat.arbiter or shaping.part == ROUTERS else LEARNER).to_mongo(),
             wanted_version=deployment.version,
             wanted_options=deployment.options,
             should_run=True,

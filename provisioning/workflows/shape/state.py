@@ -50,6 +50,11 @@ class Reshaping:
         self.memory: dict[str, Any] = run.memory.setdefault("shape", {})
 
     @property
+    def part(self) -> str:
+        """Of a cluster, the one that it changes."""
+        return self.run.operation.params.get("part", "")
+
+    @property
     def tasks(self) -> list[Task]:
         return [Task.from_json(task) for task in self.memory["tasks"]]
 
