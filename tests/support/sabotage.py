@@ -1,4 +1,4 @@
-"""Puts a script in front of a version's mongod, which fails for chosen members and runs it for all others."""
+"""Puts a script in front of a version's programs, which fails for chosen members and for no others."""
 
 import re
 from contextlib import contextmanager
@@ -38,8 +38,10 @@ def _substitute(home, version):
     if not folder.exists():
         (folder / "bin").mkdir(parents=True)
         (folder / ".installed").touch()
-        (folder / "bin" / "mongod").write_text(SCRIPT.format(orders=folder, real=shared_mongod(version)))
-        for path in (folder, folder / "bin", folder / "bin" / "mongod"):
+        for name in ("mongod", "mongos"):
+            real = shared_mongod(version).with_name(name)
+            (folder / "bin" / name).write_text(SCRIPT.format(orders=folder, real=real))
+        for path in (folder, folder / "bin", *(folder / "bin").iterdir()):
             path.chmod(0o755)
         draft = home.programs / ".draft"
         draft.symlink_to(folder)

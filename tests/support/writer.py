@@ -13,7 +13,8 @@ from tests.support.waiting import until
 class Writer:
     """`with Writer(uri) as writer:` writes throughout the block. Afterwards, read its figures."""
 
-    def __init__(self, uri, every=0.05, threads=1, padding=0):
+    def __init__(self, uri, every=0.05, threads=1, padding=0, collection=None):
+        self.name = collection or f"writes_{time.time_ns()}"
         self.uri, self.every, self.padding = uri, every, "x" * padding
         self.acknowledged, self.errors, self.lost = [], [], None
         self.times = []
@@ -22,7 +23,7 @@ class Writer:
 
     def __enter__(self):
         self.client = pymongo.MongoClient(self.uri, w="majority", socketTimeoutMS=60_000, appname="writer")
-        self.collection = self.client.get_default_database()[f"writes_{time.time_ns()}"]
+        self.collection = self.client.get_default_database()[self.name]
         try:
             self.collection.insert_one({"_id": "first"})
             for thread in self._threads:
