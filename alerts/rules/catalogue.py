@@ -38,6 +38,8 @@ class Kind(StrEnum):
     CHANNEL_FAILING = "channel_failing"
     HOST_SILENT = "host_silent"
     CAMPAIGN_HALTED = "campaign_halted"
+    HEROKU_BEHIND = "heroku_behind"
+    CERTIFICATE_EXPIRING = "certificate_expiring"
 
 
 # These report something that happened. The others report a condition, which is measured again and again.
@@ -272,12 +274,28 @@ _RULES = (
         "Read the failures on the campaign's page and mend their cause. Then resume it, or cancel it.",
         Tuning(0, 0, Severity.CRITICAL),
     ),
+    Rule(
+        Kind.HEROKU_BEHIND,
+        "Heroku is behind",
+        "Heroku lacks an add-on's connection string, or bills another plan than the one it is on.",
+        "An app with an old connection string may lose its database. The Heroku page names each cause.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.CERTIFICATE_EXPIRING,
+        "Certificate expiring",
+        "How long a host's TLS certificate is still valid.",
+        "Once it has expired, nothing can connect to that host's members with TLS. Install a new one on the "
+        "host's page. The installation's own renew by themselves, so for one of those read the host's log.",
+        Tuning(0, 0, warning=21, critical=7),
+        unit="days",
+        lower_is_worse=True,
+    ),
 )
 RULES = {rule.kind: rule for rule in _RULES}
+FLEET_KINDS = (Kind.HOST_SILENT, Kind.CAMPAIGN_HALTED, Kind.HEROKU_BEHIND, Kind.CERTIFICATE_EXPIRING)
 DATABASE_RULES: dict[Kind, Rule] = {
-    kind: rule
-    for kind, rule in RULES.items()
-    if kind not in (Kind.CHANNEL_FAILING, Kind.HOST_SILENT, Kind.CAMPAIGN_HALTED)
+    kind: rule for kind, rule in RULES.items() if kind not in (Kind.CHANNEL_FAILING, *FLEET_KINDS)
 }
 # Any other rule would tell a sandbox of its neighbours, or of what only operators can change.
 SANDBOX_KINDS = (Kind.MEMBER_DOWN, Kind.QUOTA_FULL, Kind.CONNECTION_CHURN, *OPERATION_KINDS)
