@@ -1,4 +1,5 @@
 from django.apps import AppConfig
+from django.db.models.signals import post_save
 
 
 class FleetConfig(AppConfig):
@@ -7,6 +8,9 @@ class FleetConfig(AppConfig):
     def ready(self) -> None:
         from alerts.rules.catalogue import Kind
         from alerts.troubles import SOURCES
+        from controlplane.accounts.models import Event
+        from fleet.heroku.nudging import after_event
         from fleet.troubles import halted_campaigns
 
         SOURCES[Kind.CAMPAIGN_HALTED] = halted_campaigns
+        post_save.connect(after_event, Event)

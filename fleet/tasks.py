@@ -9,6 +9,8 @@ from controlplane.celery import app
 from fleet import usage
 from fleet.autoscaling import looking
 from fleet.campaigns import rounds, waking
+from fleet.heroku import comparing, nudging
+from fleet.heroku import rounds as heroku_rounds
 
 
 @app.task
@@ -36,7 +38,22 @@ def record_storage_peaks() -> None:
     usage.record_storage_peaks()
 
 
+@app.task
+def tend_heroku() -> None:
+    heroku_rounds.tend()
+
+
+@app.task
+def compare_heroku() -> None:
+    try:
+        comparing.compare()
+    finally:
+        heroku_rounds.tend()
+
+
 @worker_ready.connect
 def tend_at_once(**_: Any) -> None:
     if not settings.IS_AGENT:
         waking.wake_round()
+        if settings.HEROKU_ENABLED:
+            nudging.wake()

@@ -7,8 +7,14 @@ import tempfile
 
 os.environ["CHANGEOVER_HOME"] = tempfile.mkdtemp(prefix="changeover-")
 atexit.register(shutil.rmtree, os.environ["CHANGEOVER_HOME"], ignore_errors=True)
-for name in ("REDIS_URL", "EMAIL_URL"):
+for name in (
+    "REDIS_URL",
+    "EMAIL_URL",
+    *(name for name in os.environ if name.startswith("CHANGEOVER_HEROKU_")),
+):
     os.environ.pop(name, None)
+# A call to an empty address fails before it connects, and no process starts with one and the add-on on.
+os.environ["CHANGEOVER_HEROKU_API_URL"] = os.environ["CHANGEOVER_HEROKU_TOKEN_URL"] = ""
 # See tests/support/sql.py.
 os.environ["DATABASE_URL"] = os.environ.get("TEST_POSTGRESQL_URL", "")
 

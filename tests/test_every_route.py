@@ -1,6 +1,7 @@
 """Every URL pattern, as another team and as nobody, so that a new one cannot forget its scope."""
 
 import re
+import uuid
 
 import pytest
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
@@ -8,7 +9,7 @@ from django.urls import get_resolver
 from django.utils import timezone
 
 from alerts.models import Alert, Delivery
-from fleet.models import Campaign
+from fleet.models import Campaign, HerokuResource
 from provisioning.models import Backup, Host
 from tests.provisioning.rows import make_database, make_operation
 
@@ -23,13 +24,14 @@ REFUSED = (401, 403, 404, 405)
 
 
 @pytest.fixture
-def ids(scene, team, mailbox):
+def ids(scene, team, mailbox, heroku):
     """A row of the team, or of the fleet, for each word that an id follows."""
     channel, database = scene.mail(), make_database(team, name="hosted")
     scene.fire()
     operation = make_operation(database)
     about = {"team": team, "database": database, "operation": operation, "consistent_at": timezone.now()}
     backup = Backup.objects.create(state="good", is_replicated=True, version="7.0.34", **about)
+    add_on = HerokuResource.objects.create(pk=uuid.uuid4(), database=database)
     return {
         "databases": database.pk,
         "deployments": database.deployment_id,
@@ -44,6 +46,7 @@ def ids(scene, team, mailbox):
         "deliveries": Delivery.objects.get().pk,
         "campaigns": Campaign.objects.create(version="8.0.23", from_versions=[], notice_hours=0).pk,
         "hosts": Host.objects.first().pk,
+        **dict.fromkeys(("heroku", "heroku-resources", "resources"), add_on.pk),
         "versions": "7.0.34",
         "plans": "single",
         "allowed-options": "notablescan",
@@ -76,6 +79,14 @@ def test_another_team_reaches_no_row(ids, outsider, api_as, browse_as):
     of_rows = [route for route in ROUTES if "<" in route and not route.startswith(PUBLIC)]
     let_in = answers(of_rows, ids, api_as(outsider), browse_as(outsider))
     assert [answer for answer in let_in if not (answer[0] == "get" and answer[1].startswith(SHARED))] == []
+
+
+def test_someone_from_heroku_reaches_no_row_of_another_customer(ids, add_ons):
+    visitor = add_ons.signed_on(add_ons.provisioned())
+    pages = [route for route in ROUTES if "<" in route and not route.startswith(("/api/", *PUBLIC))]
+    assert list(answers(pages, ids, None, visitor)) == []
+    routes = [route for route in ROUTES if route.startswith("/api/") and not route.startswith(PUBLIC)]
+    assert list(answers(routes, ids, visitor, None)) == []
 
 
 def test_the_same_ids_do_open_rows_for_the_team(ids, owner, api_as, browse_as):

@@ -51,6 +51,7 @@ MIDDLEWARE = [
     "controlplane.content_policy.content_policy",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "fleet.heroku.confinement.Confinement",
 ]
 
 TEMPLATES = [

@@ -1,8 +1,9 @@
-from fleet.api import autoscaling, campaigns, usage, windows
+from fleet.api import autoscaling, campaigns, heroku, usage, windows
 
 urlpatterns = [
     *campaigns.urlpatterns,
     *windows.urlpatterns,
     *usage.urlpatterns,
     *autoscaling.urlpatterns,
+    *heroku.urlpatterns,
 ]

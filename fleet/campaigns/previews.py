@@ -10,6 +10,7 @@ from alerts.transports.mail import has_mail_server
 from controlplane.accounts.models import Team
 from fleet.campaigns import selection
 from fleet.campaigns.selection import Candidate
+from fleet.heroku import contacts
 from fleet.models import Campaign
 from fleet.notices.sending import OWNERS
 from fleet.rules.prospects import Verdict
@@ -74,10 +75,11 @@ def preview(campaign: Campaign) -> Preview:
         deployment__in=selection.chosen(campaign).values("deployment"),
     )
     teams = Team.objects.filter(pk__in=served.values("team"))
+    at_heroku = contacts.reachable().filter(database__team=OuterRef("pk"))
     return Preview(
         campaign,
         [Wave(name, len(sizes), sum(sizes)) for name, sizes in zip(names, waves, strict=True)],
         candidates,
         teams.count(),
-        teams.filter(~Exists(OWNERS.filter(team=OuterRef("pk")))).count(),
+        teams.filter(~Exists(OWNERS.filter(team=OuterRef("pk"))), ~Exists(at_heroku)).count(),
     )

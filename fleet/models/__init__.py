@@ -1,5 +1,6 @@
 from fleet.models.autoscaling import Autoscaling
 from fleet.models.campaigns import Affected, Campaign, Target, TargetState
+from fleet.models.heroku import HerokuNudge, HerokuResource, HerokuSignOn, HerokuVisitor, ResourceState
 from fleet.models.maintenance import Maintenance
 from fleet.models.notices import Notice, NoticeKind, NoticeState
 
@@ -7,10 +8,15 @@ __all__ = [
     "Affected",
     "Autoscaling",
     "Campaign",
+    "HerokuNudge",
+    "HerokuResource",
+    "HerokuSignOn",
+    "HerokuVisitor",
     "Maintenance",
     "Notice",
     "NoticeKind",
     "NoticeState",
+    "ResourceState",
     "Target",
     "TargetState",
 ]

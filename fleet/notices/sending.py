@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Membership, Role
 from controlplane.text import one_line
+from fleet.heroku import contacts
 from fleet.models import Affected, Notice, NoticeKind, NoticeState
 from fleet.notices.post import Post, Receipt, Unreachable
 from fleet.notices.wording import worded
@@ -61,6 +62,11 @@ class _Batch:
         self.owners = defaultdict(list)
         for team, address in OWNERS.filter(team__in=teams).order_by("pk").values_list("team", "user__email"):
             self.owners[team].append(address)
+        self.add_ons = {}
+        ordered = contacts.reachable().filter(database__team__in=teams)
+        for team, name, addresses in ordered.values_list("database__team", "name", "contacts"):
+            self.add_ons[team] = name
+            self.owners[team] += [address for address in addresses if address not in self.owners[team]]
         self.affected = defaultdict(list)
         rows = Affected.objects.filter(team__in=teams, campaign__in={n.campaign_id for n in notices})
         for row in rows.select_related("database", "target__deployment__maintenance").order_by("pk"):
@@ -87,7 +93,8 @@ class _Batch:
         if not (owners := self.owners[notice.team_id]):
             return Receipt("The team has no active owner.")
         try:
-            return post.send(_email(notice, owners, self.affected[notice.campaign_id, notice.team_id]))
+            affected = self.affected[notice.campaign_id, notice.team_id]
+            return post.send(_email(notice, owners, affected, self.add_ons.get(notice.team_id)))
         except Unreachable:
             raise
         except Exception as error:
@@ -95,11 +102,13 @@ class _Batch:
             return Receipt(f"Changeover could not send it ({type(error).__name__}). Its log has more.")
 
 
-def _email(notice: Notice, owners: list[str], affected: Sequence[Affected]) -> EmailMessage:
+def _email(
+    notice: Notice, owners: list[str], affected: Sequence[Affected], add_on: str | None
+) -> EmailMessage:
     # The same on every attempt, so that a repeat after a crash is known for one.
     message_id = f"<{notice.campaign_id}.{notice.pk}@{urlsplit(settings.PUBLIC_URL).hostname}>"
     headers = {"Auto-Submitted": "auto-generated", "Message-ID": message_id}
-    return EmailMessage(*worded(notice, affected, timezone.now()), to=owners, headers=headers)
+    return EmailMessage(*worded(notice, affected, timezone.now(), add_on), to=owners, headers=headers)
 
 
 def _held(*notices: Notice) -> QuerySet[Notice]:

@@ -23,7 +23,9 @@ OUTCOMES: dict[str, str] = {
 }
 
 
-def worded(notice: Notice, affected: Sequence[Affected], now: datetime) -> tuple[str, str]:
+def worded(
+    notice: Notice, affected: Sequence[Affected], now: datetime, add_on: str | None = None
+) -> tuple[str, str]:
     """The subject and the body. No customer's text goes into the subject."""
     campaign = notice.campaign
     if notice.kind == NoticeKind.BEFORE:
@@ -37,10 +39,21 @@ def worded(notice: Notice, affected: Sequence[Affected], now: datetime) -> tuple
         opening,
         campaign.message,
         "\n".join(f"- {line}" for line in lines),
+        *_closing(notice, add_on),
+    ]
+    return subject, "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _closing(notice: Notice, add_on: str | None) -> list[str]:
+    if add_on:  # They have no login here.
+        return [
+            "To see the database, open the add-on from its app's page at Heroku.",
+            f"You get this as an owner of the Heroku app that has the add-on {add_on}.",
+        ]
+    return [
         f"Your databases: {settings.PUBLIC_URL}{reverse('provisioning:databases')}",
         f"You get this as an owner of {notice.team} on Changeover.",
     ]
-    return subject, "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
 def _before(campaign: Campaign, affected: Sequence[Affected], now: datetime) -> tuple[str, str, list[str]]:

@@ -1,4 +1,4 @@
-from fleet.views import autoscaling, campaigns, usage, windows
+from fleet.views import autoscaling, campaigns, heroku, heroku_partner, usage, windows
 
 app_name = "fleet"
 urlpatterns = [
@@ -6,4 +6,6 @@ urlpatterns = [
     *windows.urlpatterns,
     *usage.urlpatterns,
     *autoscaling.urlpatterns,
+    *heroku.urlpatterns,
+    *heroku_partner.urlpatterns,
 ]

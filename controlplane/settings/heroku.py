@@ -1,0 +1,48 @@
+"""The Heroku add-on, which is off until it has its manifest's three values and its OAuth secret."""
+
+import re
+
+from controlplane.refusals import Refusal
+from controlplane.settings.api import SPECTACULAR_SETTINGS
+from controlplane.settings.base import env
+from controlplane.settings.tasks import CELERY_BEAT_SCHEDULE, WORKERS, every
+from controlplane.text import bare
+
+
+def _given(name: str, default: str = "") -> str:
+    # Not `env.str`, which takes a secret that begins with $ for the name of another variable.
+    return bare(env.ENVIRON.get(name, default))
+
+
+def _address(name: str, default: str) -> str:
+    """Secrets are sent there. An empty one is not the default, so that tests can rule Heroku out."""
+    url = _given(name, default).rstrip("/")
+    is_safe = re.fullmatch(r"(https://[^\s/]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?", url)
+    if HEROKU_ENABLED and not is_safe:
+        raise Refusal("invalid_setting", f"{name} must be an https address, or an http one on 127.0.0.1.")
+    return url
+
+
+_OF_THE_MANIFEST = ("CHANGEOVER_HEROKU_ID", "CHANGEOVER_HEROKU_PASSWORD", "CHANGEOVER_HEROKU_SSO_SALT")
+HEROKU_ID, HEROKU_PASSWORD, HEROKU_SSO_SALT = map(_given, _OF_THE_MANIFEST)
+# Heroku gives it out only once it has the manifest.
+HEROKU_CLIENT_SECRET = _given("CHANGEOVER_HEROKU_CLIENT_SECRET")
+
+_missing = [name for name in _OF_THE_MANIFEST if not _given(name)]
+if _missing and (HEROKU_ID or HEROKU_PASSWORD or HEROKU_SSO_SALT or HEROKU_CLIENT_SECRET):
+    raise Refusal("invalid_setting", f"The Heroku add-on also needs {' and '.join(_missing)}.")
+
+HEROKU_ENABLED = bool(HEROKU_CLIENT_SECRET)
+HEROKU_API_URL = _address("CHANGEOVER_HEROKU_API_URL", "https://api.heroku.com")
+HEROKU_TOKEN_URL = _address("CHANGEOVER_HEROKU_TOKEN_URL", "https://id.heroku.com/oauth/token")
+# A slow Heroku holds no more of the worker's threads than this.
+HEROKU_THREADS = 2
+
+if HEROKU_ENABLED:
+    CELERY_BEAT_SCHEDULE["heroku"] = every(60, "fleet.tasks.compare_heroku", "operations")
+    _queues, _threads = WORKERS["operations"]
+    WORKERS["operations"] = (_queues, _threads + HEROKU_THREADS)
+
+SPECTACULAR_SETTINGS["ENUM_NAME_OVERRIDES"] |= {  # type: ignore[operator]
+    "HerokuResourceStateEnum": "fleet.models.ResourceState",
+}

@@ -1,0 +1,76 @@
+"""A worker's hold on one resource: its lease, and calls with its OAuth tokens."""
+
+from datetime import timedelta
+from http import HTTPStatus
+from typing import Any
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from fleet.heroku import platform
+from fleet.heroku.platform import CallFailed
+from fleet.models import HerokuResource
+
+# Longer than one call can take. It is renewed before each.
+LEASE = timedelta(seconds=4.5 * platform.TIMEOUT_SECONDS)
+TOKEN_MARGIN = timedelta(minutes=2)
+
+
+class LeaseLost(Exception):
+    pass
+
+
+class Stuck(Exception):
+    """No retry can help."""
+
+
+class Hold:
+    def __init__(self, resource: HerokuResource) -> None:
+        self.resource, self.path = resource, f"/addons/{resource.pk}"
+
+    @property
+    def row(self) -> QuerySet[HerokuResource]:
+        """Empty once another worker has taken it over, or it is deprovisioned."""
+        return HerokuResource.objects.filter(pk=self.resource.pk, lease=self.resource.lease)
+
+    def store(self, **fields: Any) -> None:
+        if not self.row.update(due_at=timezone.now() + LEASE, **fields):
+            raise LeaseLost
+        vars(self.resource).update(fields)
+
+    def authorize(self) -> None:
+        if self.resource.refresh_token:
+            return
+        try:
+            self._keep(platform.exchange(self.resource.grant))
+        except CallFailed as failure:
+            if self.resource.grant_expires_at and self.resource.grant_expires_at < timezone.now():
+                raise Stuck(f"{failure} The grant has expired, so Heroku can be told nothing.") from None
+            # Even a refusal may pass: the worker can be ahead of the answer to the provision.
+            raise CallFailed(str(failure), retry_after=failure.retry_after) from None
+
+    def call(self, doing: str, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+        self.authorize()
+        self.store()
+        expires_at = self.resource.access_expires_at
+        if expires_at and expires_at > timezone.now() + TOKEN_MARGIN:
+            try:
+                return platform.call(doing, self.resource.access_token, method, path, body)
+            except CallFailed as failure:
+                if failure.status != HTTPStatus.UNAUTHORIZED:
+                    raise
+            self.store()
+        self._keep(platform.refresh(self.resource.refresh_token))
+        self.store()
+        return platform.call(doing, self.resource.access_token, method, path, body)
+
+    def _keep(self, tokens: platform.Tokens) -> None:
+        """With or without the lease, since a grant works only once."""
+        fields = {
+            "grant": "",
+            "access_token": tokens.access,
+            "refresh_token": tokens.refresh,
+            "access_expires_at": timezone.now() + timedelta(seconds=tokens.seconds),
+        }
+        HerokuResource.objects.live().filter(pk=self.resource.pk).update(**fields)
+        vars(self.resource).update(fields)

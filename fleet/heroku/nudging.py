@@ -1,0 +1,47 @@
+"""Which resources to look at now: those whose database has an event. `comparing` finds the rest."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from controlplane.accounts.models import Event
+from fleet.models import HerokuNudge, HerokuResource
+from provisioning.engine import dispatch
+from provisioning.models import Database, OperationKind
+from provisioning.models.operations import ASIDE
+
+# These leave the connection string alone. Any other kind, a future one too, is taken to change it.
+HARMLESS = (
+    *ASIDE,
+    OperationKind.BACKUP,
+    OperationKind.BUILD_INDEX,
+    OperationKind.CHANGE_VERSION,
+    OperationKind.FINALIZE_VERSION,
+    OperationKind.STEP_DOWN,
+)
+
+
+def after_event(instance: Event, **_: Any) -> None:
+    """In the event's transaction, and so in its cause's."""
+    if not (settings.HEROKU_ENABLED and instance.database_id):
+        return
+    if instance.kind.startswith("heroku.") or instance.data.get("operation_kind") in HARMLESS:
+        return
+    live = HerokuResource.objects.live().values_list("pk", flat=True)
+    shared = Database.objects.filter(pk=instance.database_id, is_sandbox=False, deployment__is_shared=True)
+    on_it = live.filter(database__deployment__in=shared.values("deployment"))
+    nudge(live.filter(database=instance.database_id).union(on_it))
+
+
+def nudge(resources: Iterable[UUID]) -> None:
+    if HerokuNudge.objects.bulk_create(HerokuNudge(resource_id=pk) for pk in resources):
+        wake()
+
+
+def wake(after: float = 0) -> None:
+    """Only a hint. Without it, the minute's round finds whatever is due."""
+    transaction.on_commit(partial(dispatch.send, "tend_heroku", "operations", after=after, of_app="fleet"))

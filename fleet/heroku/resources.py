@@ -1,0 +1,134 @@
+"""What Heroku asks for. Each call may come twice, at once, or out of order: the resource's row decides."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Team, User
+from controlplane.refusals import Refusal
+from fleet.heroku import config, nudging
+from fleet.models import HerokuResource, ResourceState
+from provisioning.models import Database, DeploymentState
+from provisioning.services import databases, plans
+from provisioning.services.operations import Requester
+
+HEROKU = Requester(None)
+
+
+class Unknown(Refusal):
+    status = 404
+
+
+class Gone(Refusal):
+    status = 410
+
+
+@dataclass(frozen=True)
+class Order:
+    id: UUID
+    name: str
+    plan: str
+    region: str
+    version: str
+    grant: str = field(repr=False)
+    grant_expires_at: datetime
+
+
+def find(pk: UUID) -> HerokuResource:
+    return _live(HerokuResource.objects.filter(pk=pk).first())
+
+
+def locked(pk: UUID) -> HerokuResource:
+    """Calls about it take turns, until the transaction ends."""
+    return _live(_locking().filter(pk=pk).first())
+
+
+def _live(resource: HerokuResource | None) -> HerokuResource:
+    if not resource:
+        raise Unknown("not_found", "There is no such add-on.")
+    if resource.state == ResourceState.DEPROVISIONED:
+        raise Gone("gone", "This add-on has been removed. Create a new one.")
+    return resource
+
+
+def _locking() -> QuerySet[HerokuResource]:
+    return HerokuResource.objects.select_for_update(no_key=True)
+
+
+@transaction.atomic
+def provision(order: Order) -> HerokuResource:
+    # A twin waits here for the first call's transaction.
+    HerokuResource.objects.get_or_create(pk=order.id, defaults={"name": order.name, "region": order.region})
+    resource = locked(order.id)
+    if not resource.database:
+        resource.database = _create(order)
+        resource.plan = plans.resolve(order.plan).slug
+        resource.tell("requested", f"Heroku ordered {resource} on the plan {resource.plan}.")
+    is_newer = not resource.grant_expires_at or order.grant_expires_at > resource.grant_expires_at
+    if not resource.refresh_token and is_newer:
+        resource.grant, resource.grant_expires_at = order.grant, order.grant_expires_at
+        _look_now(resource)
+    resource.save()
+    return resource
+
+
+def _create(order: Order) -> Database:
+    # Heroku would bill no second database.
+    team = Team.objects.create(name=f"{order.name} (Heroku)", database_limit=1)
+    return databases.create_database(HEROKU, team, order.name, order.plan, order.version).database
+
+
+def _look_now(resource: HerokuResource) -> None:
+    resource.attempts = 0
+    if not resource.lease:
+        resource.due_at = timezone.now()
+    nudging.nudge([resource.pk])
+
+
+@transaction.atomic
+def deprovision(pk: UUID, failure: str = "") -> None:
+    """Also of one that is unknown, whose provision may yet arrive. `failure` is why Changeover gave it up."""
+    HerokuResource.objects.get_or_create(pk=pk)
+    resource = _locking().get(pk=pk)
+    if resource.database and _is_to_delete(resource.database, by_heroku=not failure):
+        databases.delete_database(HEROKU, resource.database)
+    if resource.state == ResourceState.DEPROVISIONED:
+        return
+    User.objects.filter(heroku_visitor__resource=resource).update(is_active=False)
+    resource.nudges.all().delete()
+    resource.sign_ons.all().delete()
+    resource.state, resource.problem = ResourceState.DEPROVISIONED, failure
+    resource.grant = resource.access_token = resource.refresh_token = resource.pushed_digest = ""
+    resource.due_at = resource.lease = resource.failing_since = None
+    resource.save()
+    if failure:
+        resource.tell("given_up", f"Ended the add-on {resource}. {failure}")
+    else:
+        resource.tell("deprovisioned", f"Heroku removed {resource}.")
+
+
+def _is_to_delete(database: Database, by_heroku: bool) -> bool:
+    """Heroku's repeat takes up a delete that has failed. An operator's own delete is left to them."""
+    return not database.deleted_at and (by_heroku or database.state != DeploymentState.DELETING)
+
+
+def listed(user: User, failing: bool = False) -> QuerySet[HerokuResource]:
+    access.require_operator(user)
+    rows = HerokuResource.objects.without_secrets()
+    return rows.filter(failing_since__isnull=False) if failing else rows
+
+
+@transaction.atomic
+def push_again(actor: User, pk: UUID) -> None:
+    """At once, and even if Heroku is thought to have the string."""
+    access.require_operator(actor)
+    resource = locked(pk)
+    resource.pushed_digest = ""
+    _look_now(resource)
+    resource.save()
+    resource.tell("push_requested", f"Asked to send {config.URI} of {resource} to Heroku again.", actor)
