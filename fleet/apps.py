@@ -10,7 +10,8 @@ class FleetConfig(AppConfig):
         from alerts.troubles import SOURCES
         from controlplane.accounts.models import Event
         from fleet.heroku.nudging import after_event
-        from fleet.troubles import halted_campaigns
+        from fleet.troubles import halted_campaigns, heroku_behind
 
         SOURCES[Kind.CAMPAIGN_HALTED] = halted_campaigns
+        SOURCES[Kind.HEROKU_BEHIND] = heroku_behind
         post_save.connect(after_event, Event)

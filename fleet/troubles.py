@@ -1,12 +1,18 @@
 """What the fleet adds to the alerts."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
+
+from django.conf import settings
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Found
-from fleet.models import Campaign
+from fleet.models import Campaign, HerokuResource
 from provisioning.models import OperationState
+from provisioning.rules.wording import counted
+
+# Most failed calls pass by themselves.
+HEROKU_PATIENCE = timedelta(minutes=5)
 
 
 def halted_campaigns(now: datetime) -> Iterator[Found]:
@@ -16,3 +22,11 @@ def halted_campaigns(now: datetime) -> Iterator[Found]:
             None,
             Finding(Kind.CAMPAIGN_HALTED, str(campaign.pk), now, 1, f"{campaign}: {campaign.reason}"),
         )
+
+
+def heroku_behind(now: datetime) -> Iterator[Found]:
+    """One alert for all, as an outage of Heroku fails them together."""
+    failing = HerokuResource.objects.without_secrets().filter(failing_since__lte=now - HEROKU_PATIENCE)
+    if settings.HEROKU_ENABLED and (first := failing.order_by("failing_since").first()):
+        sentence = f"Heroku is not up to date on {counted(failing.count(), 'add-on')}. {first}: {first.problem}"
+        yield None, None, Finding(Kind.HEROKU_BEHIND, "", now, 1, sentence)

@@ -7,8 +7,11 @@ import sys
 
 import pytest
 from django.core.management import call_command
+from django.utils import timezone
 
+from alerts.models import Alert
 from controlplane.refusals import Refusal
+from fleet import tasks, troubles
 from fleet.campaigns import previews
 from fleet.heroku import platform
 from provisioning.workflows import logins
@@ -52,6 +55,20 @@ def test_a_failing_push_is_shown_and_can_be_sent_at_once(add_ons, heroku, wait, 
     assert (add_on.uri, len(well.pushes)) == (uri_of(add_on), 2)
     assert "Nothing is failing" in browser.get("/heroku/").text
     assert "would lock the app out" not in visitor.get(users).text
+
+
+def test_operators_get_one_alert_after_five_minutes_of_failures(scene, add_ons, heroku):
+    for add_on in (add_ons.provisioned(), add_ons.provisioned()):
+        fall_behind(add_on, heroku, tasks.tend_heroku)
+    alerts = Alert.objects.open().filter(kind="heroku_behind")
+    scene.tick(290)
+    assert not alerts.exists()
+    scene.tick(20)
+    assert (alerts.get().team, alerts.get().severity) == (None, "critical")
+    heroku.standing.clear()
+    tasks.tend_heroku()
+    scene.run(20)
+    assert not alerts.exists()
 
 
 def test_a_campaign_tells_the_owners_at_heroku_and_nobody_that_a_sign_on_named(
@@ -123,6 +140,7 @@ def test_without_its_settings_there_is_no_route_task_or_query(
     assert "Heroku" not in browser.get(f"/databases/{database.pk}/admin/").text
     assert "heroku" not in str(settings.CELERY_BEAT_SCHEDULE)
     with django_assert_num_queries(1):
+        assert list(troubles.heroku_behind(timezone.now())) == []
         logins.tell(database, None, "changed", "Something has happened.")
 
 

@@ -19,7 +19,7 @@ def kinds(add_on):
     return list(database_of(add_on).operations.order_by("kind").values_list("kind", flat=True))
 
 
-@pytest.mark.parametrize("plan", ["sandbox", "single", "production"])
+@pytest.mark.parametrize("plan", ["sandbox", "single", "production", "sharded"])
 def test_a_provision_is_accepted_at_once_and_completed_when_the_database_is_ready(
     add_ons, heroku, wait, plan
 ):
@@ -161,7 +161,7 @@ def test_a_twin_that_loses_the_race_for_a_conversion_succeeds_too(add_ons, monke
 
 @pytest.mark.parametrize(
     ("plan", "wanted"),
-    [("sandbox", "production"), ("production", "single"), ("single", "sandbox")],
+    [("sandbox", "production"), ("production", "single"), ("single", "sandbox"), ("large", "sharded"), ("sharded", "large")],
 )
 def test_a_plan_with_other_servers_is_refused_with_the_way_out(add_ons, plan, wanted):
     add_on = add_ons.provisioned(plan)
