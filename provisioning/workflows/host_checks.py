@@ -77,5 +77,9 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequenc
 
 def _collations(deployment: Deployment) -> dict[str, list[str]]:
     """An empty folder has none to stumble over. Without a primary, the health check fails anyway."""
-    primary = members.observe(deployment).primary
-    return collations.in_use(members.endpoint(deployment, primary.address)) if primary else {}
+    found: dict[str, list[str]] = {}
+    for own in members.observe(deployment).sets.values():
+        in_use = collations.in_use(members.endpoint(deployment, own.primary.address)) if own.primary else {}
+        for version, names in in_use.items():
+            found[version] = sorted({*found.get(version, ()), *names})
+    return found
