@@ -28,5 +28,7 @@ def heroku_behind(now: datetime) -> Iterator[Found]:
     """One alert for all, as an outage of Heroku fails them together."""
     failing = HerokuResource.objects.without_secrets().filter(failing_since__lte=now - HEROKU_PATIENCE)
     if settings.HEROKU_ENABLED and (first := failing.order_by("failing_since").first()):
-        sentence = f"Heroku is not up to date on {counted(failing.count(), 'add-on')}. {first}: {first.problem}"
+        sentence = (
+            f"Heroku is not up to date on {counted(failing.count(), 'add-on')}. {first}: {first.problem}"
+        )
         yield None, None, Finding(Kind.HEROKU_BEHIND, "", now, 1, sentence)

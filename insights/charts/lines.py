@@ -1,11 +1,12 @@
 """Turns stored history into the lines of each chart."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from insights.charts.catalogue import CHARTS, Chart, Subject, Unit
 from insights.history.figures import MEMBER_FIGURES, SIZE_FIGURES, Summary
+from provisioning.rules import cluster
 
 # One entry per slot of the grid; None where nothing is known.
 Slots = Sequence[Summary | None]
@@ -45,8 +46,13 @@ class History:
     sizes: Slots
     # Set if only one member is asked for, or there is only one.
     only: str | None = None
-    # Of a cluster: each shard's addresses.
-    shards: Sequence[Sequence[str]] = ()
+    # Of a cluster, by address.
+    parts: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def shards(self) -> list[list[str]]:
+        names = cluster.in_order(filter(cluster.is_shard, self.parts.values()))
+        return [[address for address, part in self.parts.items() if part == name] for name in names]
 
 
 def draw(history: History, statistic: Statistic) -> list[DrawnChart]:
@@ -70,7 +76,7 @@ def _has_values(line: Line) -> bool:
 
 def _whose(chart: Chart, history: History) -> str:
     if chart.subject is Subject.PRIMARY:
-        return history.only or ("the shards' primaries together" if history.shards else "primary")
+        return history.only or ("the shards' primaries" if history.shards else "primary")
     return (history.only or "") if chart.subject is Subject.ALL_MEMBERS else ""
 
 
@@ -86,7 +92,8 @@ def _lines(chart: Chart, history: History, leaders: Sequence[Slots], statistic: 
             yield Line(label, figure, history.only, _total(history.members, place))
         else:
             for address, slots in history.members.items():
-                yield Line(address, figure, address, _column(slots, place, statistic))
+                name = f"{address} {history.parts.get(address, '')}".strip()
+                yield Line(name, figure, address, _column(slots, place, statistic))
 
 
 def _column(slots: Slots, place: int, statistic: Statistic) -> Values:

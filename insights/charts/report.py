@@ -19,7 +19,6 @@ from insights.models import Series
 from insights.readings import DatabaseSize
 from insights.sampling.probe import LONGEST_SURVEY_REST_SECONDS
 from provisioning.models import Database
-from provisioning.rules import cluster
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,7 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
             max(settings.SURVEY_SECONDS, LONGEST_SURVEY_REST_SECONDS) + stale,
         ),
         only,
-        [
-            [row.address for row in members if row.part == part]
-            for part in {row.part for row in members if cluster.is_shard(row.part)}
-        ],
+        {row.address: row.part for row in members},
     )
     reading = latest_readings([database.deployment_id]).get(database.deployment_id)
     return Report(

@@ -22,6 +22,7 @@ from insights.logs.filters import Filter
 from insights.logs.pages import Page, Stretch, read_page
 from insights.logs.privacy import Audience, Sandbox
 from provisioning.models import Database, Host, Member
+from provisioning.rules.cluster import CONFIG
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import listed
 from provisioning.workflows.members import mongod_of
@@ -46,7 +47,8 @@ def members_of(database: Database) -> list[Member]:
 def chosen(members: Sequence[Member], typed: str) -> Member:
     """By number or address. By default the primary."""
     if not (name := bare(typed).lower()):
-        return next((member for member in members if member.role == MemberRole.PRIMARY), members[0])
+        primaries = (m for m in members if m.role == MemberRole.PRIMARY and m.part != CONFIG)
+        return next(primaries, members[0])
     for member in members:
         if name in (str(member.number), member.address.lower()):
             return member

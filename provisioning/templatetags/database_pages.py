@@ -67,7 +67,7 @@ def seat_notes(member: Member) -> str:
     """How it differs from an ordinary member."""
     seat = member.seat
     notes = {
-        "config server" if member.part == CONFIG else member.part: member.part not in ("", ROUTERS),
+        "config server" if member.part == CONFIG else f"in {member.part}": member.part not in ("", ROUTERS),
         "hidden": seat.hidden,
         f"delayed by {wording.duration(seat.delay)}": seat.delay,
         "no vote": not seat.votes,

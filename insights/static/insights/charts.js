@@ -51,7 +51,7 @@ function nameMarks(plot, caption) {
 
 function lineOptions(line, number, unit) {
   // A member has the same colour in every chart.
-  const place = line.label === line.member ? report.members.indexOf(line.member) : number;
+  const place = line.member && line.label.startsWith(line.member) ? report.members.indexOf(line.member) : number;
   const stroke = () => colour(`line-${place % COLOURS}`);
   return {
     label: line.label,

@@ -161,7 +161,13 @@ def test_a_twin_that_loses_the_race_for_a_conversion_succeeds_too(add_ons, monke
 
 @pytest.mark.parametrize(
     ("plan", "wanted"),
-    [("sandbox", "production"), ("production", "single"), ("single", "sandbox"), ("large", "sharded"), ("sharded", "large")],
+    [
+        ("sandbox", "production"),
+        ("production", "single"),
+        ("single", "sandbox"),
+        ("large", "sharded"),
+        ("sharded", "large"),
+    ],
 )
 def test_a_plan_with_other_servers_is_refused_with_the_way_out(add_ons, plan, wanted):
     add_on = add_ons.provisioned(plan)

@@ -113,7 +113,9 @@ def test_charts_and_logs_cover_every_member_and_only_the_customers_data(cluster)
         return "operations" in charts and report["sizes"] and (report, charts)
 
     report, charts = until(charted, timeout=150, interval=1)
-    assert {line["member"] for line in charts["connections"]["lines"]} == set(cluster.parts)
+    assert [line["label"] for line in charts["connections"]["lines"]] == list(
+        map(" ".join, cluster.parts.items())
+    )
     with data_of(cluster) as data:
         assert ([size["name"] for size in report["sizes"]], report["warning"]) == ([data.name], None)
     for address in cluster.parts:
