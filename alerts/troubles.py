@@ -5,13 +5,13 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import prefetch_related_objects
+from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
 
-from alerts.rules.catalogue import Kind
+from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.situation import Finding, Found
 from alerts.situations import WORKER_STARTED_AT
 from insights.churn.findings import current_churn
-from provisioning.models import Host
+from provisioning.models import Certificate, Host, Member
 from provisioning.rules.moments import shown
 
 Source = Callable[[datetime], Iterator[Found]]
@@ -35,8 +35,39 @@ def _silent_hosts(now: datetime) -> Iterator[Found]:
         yield None, None, Finding(Kind.HOST_SILENT, host.pk, now, 1, sentence, patience=patience)
 
 
+def _expiring_certificates(now: datetime) -> Iterator[Found]:
+    """Those that members show, and operators' that the next member would."""
+    horizon = now + timedelta(days=max(RULES[Kind.CERTIFICATE_EXPIRING].defaults.thresholds.values()))
+    usable = Certificate.objects.usable()
+    later = usable.filter(
+        host=OuterRef("host"), name=OuterRef("name"), activated_at__gt=OuterRef("activated_at")
+    )
+    is_shown = Exists(Member.objects.filter(certificate=OuterRef("pk"), should_run=True))
+    rows = usable.filter(
+        is_shown | Q(~Exists(later), is_own=False), expires_at__lte=horizon, host__written_off_at=None
+    )
+    # The soonest comes last, and is kept.
+    soonest = {
+        row[0]: row for row in rows.order_by("-expires_at").values_list("host", "host__name", "expires_at")
+    }
+    for pk, host, expires_at in soonest.values():
+        verb = "expires" if expires_at > now else "expired"
+        sentence = f"The certificate of {host} {verb} at {shown(expires_at)}."
+        yield (
+            None,
+            None,
+            Finding(
+                Kind.CERTIFICATE_EXPIRING, pk, now, max((expires_at - now) / timedelta(days=1), 0), sentence
+            ),
+        )
+
+
 # An app above this one adds its own.
-SOURCES: dict[Kind, Source] = {Kind.CONNECTION_CHURN: _churn, Kind.HOST_SILENT: _silent_hosts}
+SOURCES: dict[Kind, Source] = {
+    Kind.CONNECTION_CHURN: _churn,
+    Kind.HOST_SILENT: _silent_hosts,
+    Kind.CERTIFICATE_EXPIRING: _expiring_certificates,
+}
 
 
 def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) -> Iterator[Found]:
@@ -46,4 +77,8 @@ def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) 
         yield from found
         earlier = {(database, subject) for database, of_kind, subject in standing if of_kind == kind}
         for database, subject in earlier - {(database, finding.subject) for database, _, finding in found}:
-            yield database, None, Finding(kind, subject, now, 0)
+            yield (
+                database,
+                None,
+                Finding(kind, subject, now, RULES[kind].ceiling if RULES[kind].lower_is_worse else 0),
+            )

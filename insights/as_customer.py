@@ -180,8 +180,9 @@ def _enrol(database: Database, writes: bool) -> tuple[Endpoint, Client]:
 def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
     username = f"changeover-{'writer' if writes else 'reader'}"
     password = salted_hmac(username, str(database.pk), secret=database.deployment.key, algorithm="sha256")
-    login = {"username": username, "password": password.hexdigest(), "authSource": database.namespace}
-    return Endpoint(address, (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
+    return members.access(database.deployment).user(
+        address, database.namespace, username, password.hexdigest()
+    )
 
 
 def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:

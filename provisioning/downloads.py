@@ -1,14 +1,16 @@
-"""A backup's archive as an HTTP response, for the page and the API."""
+"""Files as HTTP responses, for the pages and the API: a backup's archive, and the authorities."""
 
 import threading
 
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Busy
 from provisioning.models import Backup
+from provisioning.rules.tls import CA_FILE
 from provisioning.services import backups
+from provisioning.workflows import certificates
 
 # Each holds one of the web server's threads for as long as its client takes.
 AT_ONCE = 3
@@ -43,3 +45,8 @@ def _response(user: User, backup: Backup) -> _Download:
         "Cache-Control": "no-store",
     }
     return _Download(parts, content_type="application/gzip", headers=headers)
+
+
+def authorities_file() -> HttpResponse:
+    headers = {"Content-Disposition": content_disposition_header(True, CA_FILE), "Cache-Control": "no-store"}
+    return HttpResponse(certificates.bundle(), content_type="application/x-pem-file", headers=headers)

@@ -1,12 +1,14 @@
 import importlib
 import pkgutil
 import threading
+from dataclasses import asdict, replace
 from typing import Any
 
 from celery import Task
 from celery.signals import worker_ready
 from django.conf import settings
 from django.db.models import Q
+from pymongo.errors import PyMongoError
 
 from controlplane.celery import app
 from controlplane.shares import if_free
@@ -15,8 +17,18 @@ from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.turns import Turns
 from provisioning.models import Deployment
-from provisioning.rules.spec import Spec
-from provisioning.workflows import delete, drains, host_checks, hosts, jobs, logins, silence, upkeep
+from provisioning.workflows import (
+    clients,
+    delete,
+    drains,
+    host_checks,
+    hosts,
+    jobs,
+    logins,
+    renewal,
+    silence,
+    upkeep,
+)
 from provisioning.workflows.backups import capture, retention, schedule
 from provisioning.workflows.presence import Presence
 from provisioning.workflows.sandboxes import quota
@@ -31,6 +43,7 @@ _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
 _loan_returns = threading.Semaphore(1)
 _backup_chores = threading.Semaphore(1)
 _user_chores = threading.Semaphore(1)
+_renewals = threading.Semaphore(1)
 _quota_checks = threading.Semaphore(1)
 
 
@@ -54,6 +67,9 @@ def tend_host() -> None:
         if free:
             jobs.clear_leftovers()
             upkeep.return_forgotten_loans()
+    with if_free(_renewals) as free:
+        if free:
+            renewal.tend()
 
 
 @app.task
@@ -68,6 +84,7 @@ def schedule_backups() -> None:
 def tend_hosts() -> None:
     silence.drop_messages()
     drains.advance()
+    renewal.prune()
 
 
 @app.task
@@ -97,11 +114,23 @@ def tend_users() -> None:
 def check_host(task: Task, deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
     """For a dry run, which is no operation and leaves no row."""
     deployment = Deployment.objects.get(pk=deployment_id)
-    specs = [Spec(version, deployment.options) for version in versions]
+    specs = [replace(deployment.spec, version=version) for version in versions]
     with if_free(_dry_runs) as free:
         if not free:
             raise task.retry(countdown=0.5)  # Until the message expires.
         return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
+
+
+@app.task(bind=True, ignore_result=False, max_retries=None)
+def list_clients(task: Task, deployment_id: str) -> list[dict[str, Any]] | None:
+    """None if a member that runs here does not answer."""
+    with if_free(_dry_runs) as free:
+        if not free:
+            raise task.retry(countdown=0.5)
+        try:
+            return [asdict(client) for client in clients.here(Deployment.objects.get(pk=deployment_id))]
+        except PyMongoError:
+            return None
 
 
 @worker_ready.connect

@@ -29,6 +29,7 @@ TIMEOUT_SECONDS = 20
 FORGETTING = (
     OperationKind.CHANGE_VERSION,
     OperationKind.RESTART,
+    OperationKind.CHANGE_TLS,
     OperationKind.SET_OPTIONS,
     OperationKind.CONVERT,
     OperationKind.REMOVE_MEMBER,

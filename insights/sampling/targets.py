@@ -7,12 +7,13 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Q
 
-from insights.models import Watch
+from insights.models import Login, Watch
 from insights.sampling.samples import KnownDeployment, Target
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access, Endpoint
 from provisioning.models import Deployment, DeploymentState, Member
 from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
+from provisioning.workflows.members import accesses
 
 
 class _Row(NamedTuple):
@@ -42,21 +43,26 @@ class Fleet:
         targets = []
         for member in chosen:
             if member.deployment in deployments:
-                known, login = deployments[member.deployment]
+                known, way_in = deployments[member.deployment]
                 folder = settings.HOME.members / str(member.id) / "data" if member.host else None
-                if member.part == cluster.ROUTERS:
-                    login = Endpoint.of_router("", dict(login)["password"]).login
-                targets.append(Target(member.id, Endpoint(member.address, login), known, folder, member.part))
+                targets.append(Target(member.id, _endpoint(member, way_in), known, folder, member.part))
         return targets
 
-    def _deployments(self, ids: set[UUID]) -> Iterator[tuple[UUID, tuple[KnownDeployment, tuple]]]:
+    def _deployments(self, ids: set[UUID]) -> Iterator[tuple[UUID, tuple[KnownDeployment, Access | Login]]]:
         seats: dict[UUID, dict[str, Seat]] = {pk: {} for pk in ids}
         for member in self._members:
             if member.deployment in seats:
                 seats[member.deployment][member.address] = Seat.from_mongo(member.config)
         rows = Deployment.objects.filter(pk__in=ids).values_list(
-            "id", "managed", "replica_set", "version", "fcv", "term", "key", "watch__login"
+            "id", "managed", "replica_set", "version", "fcv", "term", "key", "tls", "watch__login"
         )
-        for pk, managed, replica_set, version, fcv, term, key, stored_login in rows:
+        access = accesses()
+        for pk, managed, replica_set, version, fcv, term, key, tls, stored_login in rows:
             known = KnownDeployment(pk, managed, replica_set, version, fcv, term, seats[pk])
-            yield pk, (known, Endpoint.of_member("", key).login if managed else Watch.unpack(stored_login))
+            yield pk, (known, access(key, tls) if managed else Watch.unpack(stored_login))
+
+
+def _endpoint(member: _Row, way_in: Access | Login) -> Endpoint:
+    if not isinstance(way_in, Access):
+        return Endpoint(member.address, way_in)
+    return (way_in.router if member.part == cluster.ROUTERS else way_in.member)(member.address)

@@ -23,7 +23,7 @@ from provisioning.models import Deployment, DeploymentState
 from provisioning.services import previews, restores, rolls, shared
 
 # Named one by one, so that a field that is added later stays the operators'.
-FOR_TENANTS = ("id", "topology", "state", "managed", "is_shared", "replica_set", "version", "fcv")
+FOR_TENANTS = ("id", "topology", "state", "managed", "is_shared", "replica_set", "version", "fcv", "tls")
 MEMBER_FOR_TENANTS = ("address", "role", "version", "seen_at", "config", "number", "is_too_stale")
 
 

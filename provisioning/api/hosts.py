@@ -74,16 +74,9 @@ class HostLimitsSerializer(serializers.Serializer):
     limits = serializers.ListField(child=serializers.CharField())
 
 
-class HostViewSet(GenericViewSet):
-    """The machines that members run on. Operators only."""
-
+class HostRoutes(GenericViewSet):
     queryset = Host.objects.all()
-    serializer_class = HostDetailSerializer
     lookup_value_regex = "[0-9a-zA-Z_-]{1,32}"
-
-    @property
-    def ordering(self) -> tuple[str, ...]:
-        return ("address", "pk") if self.action == "members" else ("name", "pk")
 
     @property
     def user(self) -> User:
@@ -92,6 +85,16 @@ class HostViewSet(GenericViewSet):
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
         require_operator(self.user)
+
+
+class HostViewSet(HostRoutes):
+    """The machines that members run on. Operators only."""
+
+    serializer_class = HostDetailSerializer
+
+    @property
+    def ordering(self) -> tuple[str, ...]:
+        return ("address", "pk") if self.action == "members" else ("name", "pk")
 
     @extend_schema(responses=HostSerializer(many=True))
     def list(self, request: Request) -> Response:

@@ -1,11 +1,23 @@
 """What the API takes."""
 
+from typing import Any
+
 from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
+from controlplane.text import bare
 from provisioning.rules.layout import MAX_DELAY_SECONDS, MAX_MEMBERS
+from provisioning.rules.tls import CHOOSABLE
+from provisioning.rules.wording import listed
 
 OPTIONS_HELP = 'Operators only. mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}.'
+
+
+class TlsModeField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> Any:
+        if (mode := bare(str(data)).lower()) not in CHOOSABLE:
+            raise serializers.ValidationError(f"Choose {listed(CHOOSABLE, 'or')}.", "invalid_choice")
+        return mode
 
 
 class NothingSerializer(StrictSerializer):
@@ -37,6 +49,9 @@ class NewDatabaseSerializer(StrictSerializer):
     )
     team = serializers.UUIDField(required=False, allow_null=True, help_text="Needed only with several.")
     options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
+    tls = TlsModeField(
+        required=False, help_text="off, optional or required. By default required, and off on loopback."
+    )
 
 
 class DeleteSerializer(StrictSerializer):

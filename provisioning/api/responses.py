@@ -44,13 +44,14 @@ class DeploymentSerializer(serializers.ModelSerializer):
     oplog_size_mb = serializers.SerializerMethodField()
     options = serializers.SerializerMethodField(help_text="The operators' own.")
     state = serializers.CharField(help_text="creating, ready, failed or deleting")
+    tls = serializers.CharField(help_text="off, accepted, optional or required")
 
     class Meta:
         model = Deployment
         fields = [
             *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
             *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
-            *("memory_mb", "cpu_weight", "io_mb_per_second"),
+            *("memory_mb", "cpu_weight", "io_mb_per_second", "tls"),
         ]
 
     def get_options(self, deployment: Deployment) -> dict:

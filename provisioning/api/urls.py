@@ -1,6 +1,6 @@
 from rest_framework.routers import SimpleRouter
 
-from provisioning.api import catalogue, hosts, logins, options, plans, shared
+from provisioning.api import catalogue, hosts, logins, options, plans, shared, tls
 from provisioning.api.backups import BackupViewSet
 from provisioning.api.clusters import ClusterViewSet
 from provisioning.api.copy_in import CopyInViewSet
@@ -29,4 +29,5 @@ urlpatterns = [
     *logins.urlpatterns,
     *options.urlpatterns,
     *shared.urlpatterns,
+    *tls.urlpatterns,
 ]

@@ -3,7 +3,7 @@
 import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,15 +30,39 @@ class Endpoint:
 
     @classmethod
     def of_member(cls, address: str, key: str) -> "Endpoint":
-        """Logs in as the members do with each other, which also works on an arbiter: it holds no users."""
-        login = {"username": "__system", "password": key, "authSource": "local"}
-        return cls(address, (*login.items(), ("authMechanism", "SCRAM-SHA-256")))
+        """Of a scratch server, which has no TLS. A deployment's members are reached through its `Access`."""
+        return Access(key, "").member(address)
+
+    def unverified(self) -> "Endpoint":
+        lax = (("tlsInsecure", True),) if "tlsCAFile" in dict(self.login) else ()
+        return Endpoint(self.address, (*self.login, *lax))
+
+
+@dataclass(frozen=True)
+class Access:
+    """The way into one deployment. Every connection to a member is made from it, so none forgets TLS."""
+
+    key: str = field(repr=False)
+    # On this host. Empty for a deployment that is reached without TLS.
+    ca_file: str
 
     @classmethod
-    def of_router(cls, address: str, key: str) -> "Endpoint":
+    def in_orders(cls, orders: Mapping[str, Any]) -> "Access":
+        """A job's orders hold its fields."""
+        return cls(orders["key"], orders["ca_file"])
+
+    def member(self, address: str) -> Endpoint:
+        """Logs in as the members do with each other, which also works on an arbiter: it holds no users."""
+        return self.user(address, "local", "__system", self.key)
+
+    def router(self, address: str) -> Endpoint:
         """A router has no `local` database for the members' login, so the config servers hold a user."""
-        login = dict(cls.of_member(address, key).login) | {"username": ROUTER_USER, "authSource": "admin"}
-        return cls(address, tuple(login.items()))
+        return self.user(address, "admin", ROUTER_USER, self.key)
+
+    def user(self, address: str, source: str, username: str, password: str) -> Endpoint:
+        login = {"username": username, "password": password, "authSource": source}
+        login |= {"authMechanism": "SCRAM-SHA-256"} | ({"tlsCAFile": self.ca_file} if self.ca_file else {})
+        return Endpoint(address, tuple(login.items()))
 
 
 _clients: dict[Endpoint, tuple[Client, float]] = {}

@@ -20,7 +20,7 @@ from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
 from controlplane.supervisor import die_with_parent
-from provisioning.drivers.connections import APP_NAME, Client, Endpoint
+from provisioning.drivers.connections import APP_NAME, Access, Client, Endpoint
 
 Say = Callable[[str], None]
 
@@ -51,8 +51,9 @@ class Place:
     @classmethod
     def of_deployment(cls, orders: dict[str, Any]) -> "Place":
         """From what workflows.members.place_of gives, as the members log in."""
-        inner = tuple(Endpoint.of_member(each, orders["key"]) for each in orders.get("shard_members", ()))
-        login = (Endpoint.of_router if inner else Endpoint.of_member)("", orders["key"]).login
+        access = Access.in_orders(orders)
+        inner = tuple(map(access.member, orders.get("shard_members", ())))
+        login = (access.router if inner else access.member)("").login
         return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"], inner)
 
     def client(self) -> Client:

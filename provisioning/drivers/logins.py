@@ -1,22 +1,36 @@
 """Making and dropping a customer's users, in ways that are safe to repeat."""
 
-import pymongo
+import hashlib
+import hmac
+from base64 import b64decode
+from collections.abc import Sequence
+
 from pymongo.errors import OperationFailure
-from pymongo.uri_parser_shared import parse_host
 
 from provisioning.drivers import customers, oplog
-from provisioning.drivers.connections import APP_NAME, Client, Endpoint, command, connected
+from provisioning.drivers.connections import Document, Endpoint, command, connected
 
-USER_NOT_FOUND, LOGIN_REFUSED = 11, 18
+USER_NOT_FOUND = 11
 TIMEOUT_SECONDS = 20
 
 
 def ensure(primary: Endpoint, namespace: str, username: str, password: str, writes: bool) -> None:
     customers.create_user(primary, namespace, username, password, writes)
-    if not _logs_in(primary.address, namespace, username, password):
+    if not _has_password(_stored(primary, namespace, username), password):
         # An earlier user of this name, with its own rights and sessions, is still there.
         drop(primary, namespace, username)
         customers.create_user(primary, namespace, username, password, writes)
+
+
+def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence[str]) -> None:
+    """An empty list lets any address in."""
+    wanted = [{"clientSource": list(allowed)}] if allowed else []
+    # An update has the server look up every user again, the neighbours' too.
+    if _stored(primary, namespace, username).get("authenticationRestrictions", []) != wanted:
+        with connected(primary, TIMEOUT_SECONDS) as client:
+            client[namespace].command(
+                "updateUser", username, authenticationRestrictions=wanted, writeConcern={"w": "majority"}
+            )
 
 
 def drop(primary: Endpoint, namespace: str, username: str) -> None:
@@ -35,24 +49,20 @@ def confirm(primary: Endpoint) -> None:
         oplog.mark(primary, "users")
 
 
-def _logs_in(address: str, namespace: str, username: str, password: str) -> bool:
-    # Not a kept client, whose connections would have logged in before.
-    client: Client = pymongo.MongoClient(
-        *parse_host(address),
-        directConnection=True,
-        appname=APP_NAME,
-        serverMonitoringMode="poll",
-        timeoutMS=TIMEOUT_SECONDS * 1000,
-        username=username,
-        password=password,
-        authSource=namespace,
-        authMechanism="SCRAM-SHA-256",
-    )
-    try:
-        with client:
-            client.admin.command("ping")
-    except OperationFailure as error:
-        if error.code != LOGIN_REFUSED:
-            raise
+def _stored(primary: Endpoint, namespace: str, username: str) -> Document:
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        found = client[namespace].command(
+            "usersInfo", username, showCredentials=True, showAuthenticationRestrictions=True
+        )
+    return next(iter(found["users"]), {})
+
+
+def _has_password(user: Document, password: str) -> bool:
+    """By SCRAM's stored key (RFC 5802). A login would not tell: an allow-list refuses this machine too."""
+    if not (scram := user.get("credentials", {}).get("SCRAM-SHA-256")):
         return False
-    return True
+    salted = hashlib.pbkdf2_hmac(
+        "sha256", password.encode(), b64decode(scram["salt"]), scram["iterationCount"]
+    )
+    stored_key = hashlib.sha256(hmac.digest(salted, b"Client Key", "sha256")).digest()
+    return hmac.compare_digest(stored_key, b64decode(scram["storedKey"]))

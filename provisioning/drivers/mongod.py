@@ -6,7 +6,7 @@ import secrets
 import shutil
 import socket
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +18,25 @@ from controlplane.home import Home
 from controlplane.processes import Process, start_detached
 from provisioning.drivers import server_log
 from provisioning.drivers.capsules import Capsule
+from provisioning.drivers.connections import Access, Endpoint
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.rules import choices, cluster, options
+from provisioning.rules import choices, cluster, options, tls
 from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec, Stamp
 
 # Below the range that Linux gives to outgoing connections, so no client takes a restarting member's port.
 PORTS = range(20000, 32000)
 LOG_TAIL_BYTES = 1024 * 1024
+
+
+@dataclass(frozen=True)
+class TlsFiles:
+    # The private key and the certificate, with its chain.
+    identity: str = field(repr=False)
+    authorities: str
+    # The certificate's, in SQL.
+    number: int
 
 
 @dataclass(frozen=True)
@@ -46,6 +56,14 @@ class Launch:
     # Of a cluster's member. Only a router is given the config servers, as "set/host:port,...".
     part: str = ""
     config_servers: str = ""
+    # Unless the spec has TLS off. They are no part of it, since a running process can load new ones.
+    tls_files: TlsFiles | None = None
+    ca_file: str = ""
+
+    @property
+    def endpoint(self) -> Endpoint:
+        access = Access(self.key, self.ca_file)
+        return (access.router if self.part == cluster.ROUTERS else access.member)(self.address)
 
     @property
     def size(self) -> Size:
@@ -158,10 +176,25 @@ class Mongod:
             old.unlink(missing_ok=True)
         config = self.folder / f"mongod-{launch.spec.stamp.digest}-{launch.spec.generation}.conf"
         write_atomically(self.folder / "key", launch.key, owner=user.uid)
+        self.write_tls_files(launch.tls_files, user)
         write_atomically(self.folder / "log.offset", str(self.log_size))
         # JSON is YAML.
         write_atomically(config, json.dumps(self._configuration(launch), indent=2), owner=user.uid)
         return config
+
+    @property
+    def _tls_paths(self) -> tuple[Path, Path]:
+        return self.folder / "identity.pem", self.folder / "authorities.pem"
+
+    def write_tls_files(self, files: TlsFiles | None, user: UnixUser | None = None) -> None:
+        """Call it under the lock. A running process goes on with the old ones until it is told."""
+        for path, text in zip(
+            self._tls_paths, (files.identity, files.authorities) if files else ("", ""), strict=True
+        ):
+            if text:
+                write_atomically(path, text, owner=(user or self.owner).uid)
+            else:
+                path.unlink(missing_ok=True)
 
     def _configuration(self, launch: Launch) -> dict[str, object]:
         host, port = parse_host(launch.address)
@@ -178,6 +211,8 @@ class Mongod:
             # On an arbiter, which has no users, the exception would stay open for good.
             "setParameter.enableLocalhostAuthBypass": False,
         } | ({"replication.replSetName": launch.replica_set} if launch.replica_set else {})
+        if launch.spec.tls != tls.TlsMode.OFF:
+            fixed |= tls.server_options(launch.spec.tls, *map(str, self._tls_paths))
         if launch.part == cluster.ROUTERS:
             del fixed["storage.dbPath"], fixed["security.authorization"]
             fixed["sharding.configDB"] = launch.config_servers

@@ -6,7 +6,7 @@ from pymongo.errors import OperationFailure
 
 from provisioning.drivers.capsules import FITTING_SHARE
 from provisioning.drivers.cgroups import MEGABYTE, Cgroup
-from provisioning.drivers.connections import Endpoint, command
+from provisioning.drivers.connections import command
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.rules import choices, options, sizes
 from provisioning.rules.versions import Series
@@ -37,7 +37,7 @@ def resize(mongod: Mongod, launch: Launch) -> str | None:
 
 
 def _resize_cache(launch: Launch) -> str | None:
-    endpoint = Endpoint.of_member(launch.address, launch.key)
+    endpoint = launch.endpoint
     cache = command(endpoint, {"serverStatus": 1})["wiredTiger"]["cache"]
     present_mb, wanted_mb = int(cache["maximum bytes configured"]) // MEGABYTE, int(launch.cache_gb * 1024)
     used_mb = cache["bytes currently in the cache"] / MEGABYTE
@@ -67,5 +67,4 @@ def _release_freed_memory(launch: Launch, eagerly: bool) -> None:
     usual = float(choices.flat(launch.spec.options).get(f"setParameter.{name}", 0))
     # An operator's own build may have another allocator.
     with suppress(OperationFailure):
-        endpoint = Endpoint.of_member(launch.address, launch.key)
-        command(endpoint, {"setParameter": 1, name: value if eagerly else usual})
+        command(launch.endpoint, {"setParameter": 1, name: value if eagerly else usual})

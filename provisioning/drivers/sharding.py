@@ -27,7 +27,7 @@ class Balancer:
 
 
 def admit_control_plane(config_primary: Endpoint, key: str) -> None:
-    """With the members' own rights and key: see `Endpoint.of_router`."""
+    """With the members' own rights and key: see `Access.router`."""
     user = {"createUser": ROUTER_USER, "pwd": key, "roles": ["__system"], "mechanisms": ["SCRAM-SHA-256"]}
     customers.create(config_primary, "admin", user)
 

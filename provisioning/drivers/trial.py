@@ -30,7 +30,7 @@ def why_start_fails(
             # `timeout` ends it even if this worker is killed.
             scratch.start(launch, wrapper=("timeout", "--signal=KILL", str(seconds + 5)))
             if not (fault := _await_verdict(scratch, seconds)):
-                if_started(Endpoint.of_member(launch.address, launch.key))
+                if_started(launch.endpoint)
             return fault
         finally:
             discard(scratch)

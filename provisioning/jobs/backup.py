@@ -7,7 +7,7 @@ from typing import Any
 
 from controlplane.refusals import Refusal
 from provisioning.drivers import contents, data_files, oplog, store, write_lock
-from provisioning.drivers.connections import Document, Endpoint, command, connected
+from provisioning.drivers.connections import Access, Document, Endpoint, command, connected
 from provisioning.drivers.mongod import Mongod
 from provisioning.jobs import harness
 from provisioning.jobs.harness import Disturbed, Shift
@@ -45,9 +45,9 @@ def keep(shift: Shift, source: Mongod, facts: dict[str, Any]) -> dict[str, Any]:
 class _Snapshot:
     def __init__(self, shift: Shift, member: Mongod) -> None:
         self.shift, self.orders, self.member = shift, shift.orders, member
-        self.source = Endpoint.of_member(self.orders["address"], self.orders["key"])
-        primary = self.orders["primary"]
-        self.primary = Endpoint.of_member(primary, self.orders["key"]) if primary else None
+        access, primary = Access.in_orders(self.orders), self.orders["primary"]
+        self.source = access.member(self.orders["address"])
+        self.primary = access.member(primary) if primary else None
 
     def take(self) -> dict[str, Any]:
         self.shift.begin("flush", f"Have {self.source.address} write everything to its files")

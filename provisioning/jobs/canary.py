@@ -13,7 +13,7 @@ import pymongo
 from pymongo.errors import PyMongoError
 
 from provisioning.drivers import canary_data
-from provisioning.drivers.connections import APP_NAME, Client, Endpoint
+from provisioning.drivers.connections import APP_NAME, Access, Client
 from provisioning.drivers.jobs import Job
 from provisioning.rules.impact import Watch
 
@@ -74,7 +74,8 @@ class Canary:
 def main(job: Job) -> None:
     orders = job.orders
     shards = orders.get("shards", ())
-    entrance = Endpoint.of_router if shards else Endpoint.of_member
+    access = Access.in_orders(orders)
+    entrance = access.router if shards else access.member
     # A driver's default settings, so that it meets what an application meets.
     client: Client = pymongo.MongoClient(
         orders["addresses"],
@@ -82,7 +83,7 @@ def main(job: Job) -> None:
         w="majority",
         appname=APP_NAME,
         socketTimeoutMS=30_000,
-        **dict(entrance("", orders["key"]).login),
+        **dict(entrance("").login),
     )
     canary = Canary(client, shards)
     signal.signal(signal.SIGTERM, lambda *_: canary.stopping.set())

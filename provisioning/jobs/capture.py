@@ -15,7 +15,7 @@ from typing import Any
 
 from controlplane.files import write_atomically
 from provisioning.drivers import connections, oplog, store
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from provisioning.drivers.jobs import Job
 
 logger = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Capturer:
 
     def _take_slice(self, database: str, given: dict[str, Any], stream: Stream) -> None:
         try:
-            members = [Endpoint.of_member(address, given["key"]) for address in given["addresses"]]
+            members = list(map(Access.in_orders(given).member, given["addresses"]))
             if excerpt := oplog.read_after(members, stream.position, store.PART_BYTES):
                 self._keep(database, stream, excerpt)
             stream.trouble = ""

@@ -1,6 +1,7 @@
 from provisioning.models.backups import Backup, BackupPolicy, BackupState, Occasion, OplogSlice
 from provisioning.models.billing import FormerPlan, FormerPrice, StoragePeak
 from provisioning.models.catalogue import Channel, Plan, Source, Version
+from provisioning.models.certificates import Authority, Certificate
 from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
 from provisioning.models.hosts import Host
@@ -10,9 +11,11 @@ from provisioning.models.options import AllowedOption
 
 __all__ = [
     "AllowedOption",
+    "Authority",
     "Backup",
     "BackupPolicy",
     "BackupState",
+    "Certificate",
     "Channel",
     "Database",
     "DatabaseUser",

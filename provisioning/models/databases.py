@@ -43,6 +43,9 @@ class Database(models.Model):
     sandbox_state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.READY)
     over_quota_since = models.DateTimeField(null=True, help_text="While a sandbox's data may not grow.")
     stored_bytes = models.BigIntegerField(default=0, help_text="As last measured.")
+    allow_list = models.JSONField(
+        default=list, db_default=[], help_text="Networks. Empty lets any address in."
+    )
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)

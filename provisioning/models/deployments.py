@@ -9,6 +9,7 @@ from django.db import models
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from provisioning.models.certificates import Certificate
 from provisioning.models.hosts import Host
 from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
@@ -16,6 +17,7 @@ from provisioning.rules.observation import MemberRole
 from provisioning.rules.options import defaults
 from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec
+from provisioning.rules.tls import TlsMode
 
 if TYPE_CHECKING:
     from provisioning.models.databases import Database
@@ -33,6 +35,13 @@ class DeploymentState(models.TextChoices):
     FAILED = "failed", "Could not be created"
     DELETING = "deleting"
     DELETED = "deleted"
+
+
+def _tls_field() -> models.CharField:
+    off = TlsMode.OFF.value
+    return models.CharField(
+        max_length=10, choices=[(m.value, m.value) for m in TlsMode], default=off, db_default=off
+    )
 
 
 class Sized(models.Model):
@@ -68,6 +77,7 @@ class Deployment(Sized):
     # What the last finished roll left on every member.
     version = models.CharField(max_length=40)
     options = models.JSONField(default=dict)
+    tls = _tls_field()
     previous_version = models.CharField(max_length=40, blank=True)
     # As last observed: for pages, never for a decision.
     fcv = models.CharField(max_length=10, blank=True)
@@ -84,7 +94,12 @@ class Deployment(Sized):
 
     @property
     def spec(self) -> Spec:
-        return Spec(self.version, self.options)
+        return Spec(self.version, self.options, tls=self.tls)
+
+    @property
+    def member_fields(self) -> dict[str, Any]:
+        """Its spec, as a new member's row holds it."""
+        return {"wanted_version": self.version, "wanted_options": self.options, "wanted_tls": self.tls}
 
     @property
     def is_sharded(self) -> bool:
@@ -133,10 +148,15 @@ class Member(models.Model):
     # Stored before the process is stopped, so that whoever starts it next starts this.
     wanted_version = models.CharField(max_length=40, blank=True)
     wanted_options = models.JSONField(default=dict)
+    wanted_tls = _tls_field()
     generation = models.PositiveIntegerField(default=0)
     should_run = models.BooleanField(default=False)
     # Set from the moment that an operation stops or adds the member until it is verified. A sync renews it.
     planned_restart_at = models.DateTimeField(null=True)
+
+    # What its process has loaded: the certificate that it shows, and a digest of the authorities.
+    certificate = models.ForeignKey(Certificate, models.SET_NULL, null=True, related_name="members")
+    trust_digest = models.CharField(max_length=16, blank=True, default="", db_default="")
 
     # Starts in a row that did not last, for the back-off.
     restarts = models.PositiveIntegerField(default=0)
@@ -177,7 +197,7 @@ class Member(models.Model):
         """A whole set, or a cluster's routers."""
         taken = list(deployment.members.values_list("number", flat=True))
         first = max(deployment.highest_removed_number, *taken) + 1 if taken else 0
-        spec = {"wanted_version": deployment.version, "wanted_options": deployment.options}
+        spec = deployment.member_fields
         cls.objects.bulk_create(
             cls(
                 deployment=deployment, number=n, host=host, part=part, config=seat.to_mongo(), **spec | fields
@@ -187,7 +207,7 @@ class Member(models.Model):
 
     @property
     def spec(self) -> Spec:
-        return Spec(self.wanted_version, self.wanted_options, self.generation)
+        return Spec(self.wanted_version, self.wanted_options, self.generation, self.wanted_tls)
 
     @property
     def seat(self) -> Seat:

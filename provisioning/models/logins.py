@@ -34,6 +34,7 @@ class DatabaseUser(models.Model):
     # Of a successor: for how long after it has begun to work its predecessor stays.
     overlap = models.DurationField(null=True)
     retire_at = models.DateTimeField(null=True, db_index=True)
+    allow_list = models.JSONField(default=list, db_default=[], help_text="As MongoDB last confirmed it.")
     check_at = models.DateTimeField(null=True, db_index=True, help_text="When to compare it with MongoDB.")
 
     class Meta:

@@ -39,6 +39,7 @@ class OperationKind(models.TextChoices):
     SHARD_COLLECTION = "shard_collection", "Shard collection"
     SWITCH_BALANCER = "switch_balancer", "Switch balancer"
     BUILD_INDEX = "build_index", "Build index"
+    CHANGE_TLS = "change_tls", "Change TLS"
 
 
 class OperationState(models.TextChoices):
@@ -53,7 +54,12 @@ class OperationState(models.TextChoices):
 
 ACTIVE = (OperationState.RUNNING, OperationState.PAUSED)
 UNFINISHED = (OperationState.QUEUED, *ACTIVE)
-ROLLS = (OperationKind.CHANGE_VERSION, OperationKind.RESTART, OperationKind.STEP_DOWN)
+ROLLS = (
+    OperationKind.CHANGE_VERSION,
+    OperationKind.RESTART,
+    OperationKind.STEP_DOWN,
+    OperationKind.CHANGE_TLS,
+)
 # They work on stored backups and not on the members, so they wait only for one another.
 ASIDE = (OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD, OperationKind.REHEARSE)
 # A database that is being made is deleted instead.

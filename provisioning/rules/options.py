@@ -17,6 +17,7 @@ RESERVED = (
     "net.bindIp",
     "net.bindIpAll",
     "net.port",
+    "net.ssl",
     "net.tls",
     "net.unixDomainSocket",
     "processManagement",
@@ -27,6 +28,9 @@ RESERVED = (
     "security.keyFile",
     "security.transitionToAuth",
     "setParameter.enableLocalhostAuthBypass",
+    # Without this log line, a client that lacks TLS cannot be told.
+    "setParameter.disableNonSSLConnectionLogging",
+    "setParameter.disableNonTLSConnectionLogging",
     "sharding",
     "storage.dbPath",
     "systemLog.destination",

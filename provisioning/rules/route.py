@@ -12,6 +12,8 @@ class Hop:
     version: str
     # The FCV that has to be set before this hop. That cannot be undone.
     raise_fcv: str | None = None
+    # The TLS mode that it leads to, if that changes.
+    tls: str | None = None
 
 
 def route(current: str, fcv: str, target: str, stepping_stones: Sequence[str]) -> list[Hop]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare
+from provisioning.rules.tls import CA_FILE
 from provisioning.rules.wording import listed
 
 READ_PREFERENCES = {
@@ -55,11 +56,16 @@ def snippets(uri: str) -> list[Snippet]:
     # A JSON string is also one in Python and in JavaScript. In Ruby it would run what follows a #.
     quoted = json.dumps(uri, ensure_ascii=False)
     for_ruby = "'" + re.sub(r"['\\]", r"\\\g<0>", uri) + "'"
+
+    def note(mark: str) -> str:
+        needs = f"{mark} Needs {CA_FILE}, from the Security tab, in the working directory.\n"
+        return needs if f"tlsCAFile={CA_FILE}" in uri else ""
+
     return [
-        Snippet("shell", "Shell", f"mongosh {shlex.quote(uri)}\n"),
-        Snippet("python", "Python", PYTHON.format(uri=quoted)),
-        Snippet("node", "Node", NODE.format(uri=quoted)),
-        Snippet("ruby", "Ruby", RUBY.format(uri=for_ruby)),
+        Snippet("shell", "Shell", f"{note('#')}mongosh {shlex.quote(uri)}\n"),
+        Snippet("python", "Python", note("#") + PYTHON.format(uri=quoted)),
+        Snippet("node", "Node", note("//") + NODE.format(uri=quoted)),
+        Snippet("ruby", "Ruby", note("#") + RUBY.format(uri=for_ruby)),
     ]
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from provisioning.rules import choices
+from provisioning.rules.tls import TlsMode
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,13 @@ class Spec:
     options: dict[str, Any] = field(default_factory=dict)
     # A plain restart is a roll to a higher generation of the same version and options.
     generation: int = 0
+    tls: str = TlsMode.OFF
 
     @property
     def stamp(self) -> Stamp:
-        content = json.dumps([self.version, choices.stamped(self.options)], sort_keys=True)
+        # Left out when off, so that processes from before there was TLS still meet their specs.
+        tls = [] if self.tls == TlsMode.OFF else [self.tls]
+        content = json.dumps([self.version, choices.stamped(self.options), *tls], sort_keys=True)
         return Stamp(hashlib.sha256(content.encode()).hexdigest()[:12], self.generation)
 
     def is_met_by(self, running: Stamp | None) -> bool:

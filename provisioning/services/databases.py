@@ -30,9 +30,11 @@ from provisioning.rules import cluster, sandboxes
 from provisioning.rules.layout import Seat, checked_layout
 from provisioning.rules.naming import namespace_for
 from provisioning.rules.options import checked_options
+from provisioning.rules.placement import is_loopback
+from provisioning.rules.tls import TlsMode, is_spoken, stricter
 from provisioning.services import catalogue, operations, placement, plans, shared
 from provisioning.services.operations import Requester
-from provisioning.workflows import delete
+from provisioning.workflows import certificates, delete
 
 MAX_NAME_LENGTH = 64
 UNSCHEDULED = {"every_hours": 0, "drill_every_days": 0, "point_in_time": False} | dict.fromkeys(
@@ -48,6 +50,7 @@ def create_database(
     version: str | None = None,
     members: Sequence[Mapping[str, Any]] | None = None,
     options: Mapping[str, Any] | None = None,
+    tls: str | None = None,
 ) -> Operation:
     if options:
         access.require_operator(by.user)
@@ -55,6 +58,8 @@ def create_database(
         number = catalogue.resolve(version).version
         plans.require_channel(plans.resolve(plan), number)
         database = new_database(team, name, plan, number, members, checked_options(options or {}))
+        if tls:
+            start_with_tls(database, tls)
         title = f"Create {database} on {number}"
         return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
 
@@ -81,6 +86,26 @@ def new_database(
     database.deployment = _new_deployment(team, chosen, version, seats, options)
     database.namespace = namespace or namespace_for(name)
     return _save_database(database)
+
+
+def start_with_tls(database: Database, mode: str) -> None:
+    """In place of the default, before anything has been started."""
+    if database.is_sandbox:
+        cause = "A sandbox has TLS as its shared server has it, which is the operators' to change."
+        raise Refusal("shared_server", cause, field="tls")
+    _store_tls(database.deployment, mode)
+
+
+def inherit_tls(database: Database, source: Database) -> None:
+    """Where that is stricter than the default."""
+    if is_spoken(source.deployment.tls):
+        start_with_tls(database, stricter(source.deployment.tls, database.deployment.tls))
+
+
+def _store_tls(deployment: Deployment, mode: str) -> None:
+    deployment.tls = mode
+    deployment.save(update_fields=["tls"])
+    deployment.members.update(wanted_tls=mode)
 
 
 def _new_deployment(
@@ -160,6 +185,8 @@ def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Seat
         hosts = placement.hosts_for(deployment.memory_mb, seats)
         deployment.save()
         Member.add(deployment, seats, hosts, part)
+    if not is_loopback(hosts[0].address):
+        _store_tls(deployment, TlsMode.REQUIRED)
 
 
 def _save_database(database: Database) -> Database:
@@ -178,8 +205,8 @@ def _save_database(database: Database) -> Database:
     return database
 
 
-def connection_uri(database: Database, user: DatabaseUser | None = None) -> str:
-    """Secret: for members and owners, not viewers."""
+def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file: bool = True) -> str:
+    """Secret: for members and owners, not viewers. Without `ca_file` it names no file."""
     deployment = database.deployment
     if not deployment.managed:
         raise Conflict("not_managed", "This database is only watched. Its owner has its connection string.")
@@ -193,8 +220,9 @@ def connection_uri(database: Database, user: DatabaseUser | None = None) -> str:
         query |= {"replicaSet": deployment.replica_set, "retryWrites": "true"}
     elif deployment.is_sharded:
         query |= {"retryWrites": "true"}
+    query |= {"w": "majority"} | certificates.uri_options(deployment, ca_file)
     login = f"{quote(user.username, safe='')}:{quote(user.password, safe='')}"
-    return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query | {'w': 'majority'})}"
+    return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query)}"
 
 
 @transaction.atomic

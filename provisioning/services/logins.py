@@ -99,7 +99,7 @@ def named(database: Database, name: str) -> Login:
 
 def add(actor: User, database: Database, name: str, rights: str) -> Login:
     name = usernames.checked_name(name)
-    with _changing(database):
+    with changing(database):
         present = [login.name for login in logins_of(database) if login.rows]
         if name in present:
             raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
@@ -113,7 +113,7 @@ def add(actor: User, database: Database, name: str, rights: str) -> Login:
 
 def remove(actor: User, database: Database, name: str) -> Login | None:
     """None once it is gone from MongoDB too."""
-    with _changing(database):
+    with changing(database):
         login = named(database, name)
         others = database.users.filter(standing=Standing.CURRENT, rights=Rights.READ_WRITE)
         if all(other.name == login.name for other in others):
@@ -130,7 +130,7 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
 
 
 def rotate(actor: User, database: Database, name: str, retire_after_minutes: int | None = None) -> Login:
-    with _changing(database):
+    with changing(database):
         login = named(database, name)
         current = _working(login)
         if len(login.rows) > 1:
@@ -146,7 +146,7 @@ def rotate(actor: User, database: Database, name: str, retire_after_minutes: int
 
 def retire(actor: User, database: Database, name: str, username: str = "") -> Login:
     """With `username`, only if that is the old one: a page may have been left open since another rotation."""
-    with _changing(database):
+    with changing(database):
         login = named(database, name)
         if login.old and username in ("", login.old.username):
             logins.retire(database, login.old, actor)
@@ -189,7 +189,7 @@ def require_ready(database: Database) -> None:
 
 
 @contextmanager
-def _changing(database: Database) -> Iterator[None]:
+def changing(database: Database) -> Iterator[None]:
     """SQL first, so that whatever ends this request, the change is either not made or finished later."""
     with transaction.atomic():
         logins.lock(database)

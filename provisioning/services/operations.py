@@ -29,6 +29,7 @@ FOR_CLUSTERS = (
     *(OperationKind.ADD_SHARD, OperationKind.SHARD_COLLECTION, OperationKind.SWITCH_BALANCER),
     *(OperationKind.CHANGE_MEMBER, OperationKind.RESYNC_MEMBER, OperationKind.REMOVE_MEMBER),
     OperationKind.RESIZE_OPLOG,
+    OperationKind.CHANGE_TLS,
 )
 
 

@@ -34,5 +34,6 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
             kind, version, origin = OperationKind.RESTORE, base.version, f"as of {base}"
             params |= {"source": str(lost.pk), "backup": str(base.pk)}
         heir = databases.new_shared(lost.plan, version)
+        databases.inherit_tls(heir, lost)
         title = f"Recover the sandboxes of {lost} {origin} on {heir}"
         return operations.enqueue(by, heir, kind, title, "create_install", **params)

@@ -60,8 +60,12 @@ def restore(
 
 def _sibling(source: Database, name: str, plan: Plan, version: str) -> Database:
     database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
+    # A copy of the data is no easier to reach than the original.
+    database.allow_list = source.allow_list
+    database.save(update_fields=["allow_list"])
     if not database.is_sandbox:
         Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
+        databases.inherit_tls(database, source)
     return database
 
 
@@ -181,7 +185,7 @@ def _scratch(source: Database, deployment: Deployment) -> Database:
     """A delayed member would only make the rehearsal last as long as its delay."""
     assert source.plan
     seats = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
-    return databases.new_database(
+    scratch = databases.new_database(
         source.team,
         f"rehearsal-{secrets.token_hex(4)}",
         source.plan.slug,
@@ -190,3 +194,5 @@ def _scratch(source: Database, deployment: Deployment) -> Database:
         namespace=source.namespace,
         is_scratch=True,
     )
+    databases.start_with_tls(scratch, deployment.tls)
+    return scratch

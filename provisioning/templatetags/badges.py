@@ -16,6 +16,7 @@ DOING: dict[str, str] = {
     OperationKind.CHANGE_VERSION: "Changing version",
     OperationKind.FINALIZE_VERSION: "Finalizing",
     OperationKind.RESTART: "Restarting",
+    OperationKind.CHANGE_TLS: "Changing TLS",
     OperationKind.STEP_DOWN: "Stepping down",
     OperationKind.BACKUP: "Backing up",
     OperationKind.CONVERT: "Converting",

@@ -12,6 +12,7 @@ WORK: dict[str, str] = {
     OperationKind.CHANGE_VERSION: f"An operator is changing its server to MongoDB {{version}}. {RESTARTS}",
     OperationKind.RESTART: f"An operator is maintaining its server. {RESTARTS}",
     OperationKind.SET_OPTIONS: "An operator is changing its server's settings. It may restart once.",
+    OperationKind.CHANGE_TLS: "An operator is changing TLS on its server, which restarts up to three times.",
     OperationKind.FINALIZE_VERSION: "An operator is finalizing its server's version. Writes may pause.",
     OperationKind.BACKUP: "Its server is being backed up. Writes may pause.",
 }

@@ -36,7 +36,7 @@ class HostForm(forms.Form):
     )
 
 
-def _host(request: HttpRequest, pk: str) -> Host:
+def host_named(request: HttpRequest, pk: str) -> Host:
     require_operator(user_of(request))
     return get_object_or_404(Host, pk=pk)
 
@@ -51,7 +51,7 @@ def listing(request: HttpRequest) -> HttpResponse:
 
 @require_safe
 def detail(request: HttpRequest, pk: str) -> HttpResponse:
-    host = host_reports.with_load([_host(request, pk)])[0]
+    host = host_reports.with_load([host_named(request, pk)])[0]
     page = Paginator(host_reports.members_of(host), PAGE_SIZE).get_page(request.GET.get("page"))
     residents = host_reports.residents(host, list(page))
     context = {
@@ -67,7 +67,7 @@ def detail(request: HttpRequest, pk: str) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, pk: str) -> HttpResponse:
-    host = _host(request, pk)
+    host = host_named(request, pk)
     form = HostForm(posted(request), initial=model_to_dict(host))
     if form.is_valid():
         with refusals_in(form):
@@ -78,7 +78,7 @@ def edit(request: HttpRequest, pk: str) -> HttpResponse:
 
 @require_POST
 def act(request: HttpRequest, pk: str, how: Callable[[User, Host], Host]) -> HttpResponse:
-    host = _host(request, pk)
+    host = host_named(request, pk)
     with refusals_as_messages(request):
         how(user_of(request), host)
     return redirect("provisioning:host", pk)
@@ -86,7 +86,7 @@ def act(request: HttpRequest, pk: str, how: Callable[[User, Host], Host]) -> Htt
 
 @require_POST
 def remove(request: HttpRequest, pk: str) -> HttpResponse:
-    host = _host(request, pk)
+    host = host_named(request, pk)
     with refusals_as_messages(request):
         host_edits.remove(user_of(request), host)
         messages.success(request, f"Removed {host}.")

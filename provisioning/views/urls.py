@@ -5,6 +5,7 @@ from provisioning.views import (
     admin,
     backups,
     catalogue,
+    certificates,
     changes,
     clusters,
     copy_in,
@@ -14,6 +15,7 @@ from provisioning.views import (
     operations,
     options,
     plans,
+    security,
     shape,
     shared,
 )
@@ -44,4 +46,6 @@ urlpatterns = [
     *logins.urlpatterns,
     *options.urlpatterns,
     *shared.urlpatterns,
+    *security.urlpatterns,
+    *certificates.urlpatterns,
 ]

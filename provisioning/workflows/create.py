@@ -24,7 +24,7 @@ from provisioning.models import (
 from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.wording import sentence
-from provisioning.workflows import host_checks, hosts, members
+from provisioning.workflows import host_checks, hosts, logins, members
 
 MAX_STARTS = 3
 # The step that puts files in place before the members start. It goes on to `create_start`.
@@ -183,6 +183,8 @@ def create_verify(run: Run) -> Outcome:
 
 @step(give_up)
 def create_ready(run: Run) -> Outcome:
+    if (database := run.operation.database).allow_list:
+        logins.restrict_all(members.leader(run.operation.deployment), database)
     if run.operation.on_sandbox:
         return Next("sandbox_ready")
     seen = _observe(run)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from typing import Any
 
 from django.conf import settings
@@ -115,7 +116,7 @@ def start_canary(run: Run) -> None:
         addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
         replica_set=deployment.replica_set,
         shards=deployment.shards if deployment.is_sharded else [],
-        key=deployment.key,
+        **asdict(members.access(deployment)),
         # Longer than any one move, after which the roll looks at it again.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
     )

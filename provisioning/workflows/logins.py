@@ -19,6 +19,7 @@ from pymongo.errors import ConnectionFailure, PyMongoError
 
 from controlplane.accounts.models import Event, User
 from provisioning.drivers import logins
+from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
 from provisioning.models.logins import RemovedUser, Standing
 from provisioning.workflows import members
@@ -76,6 +77,7 @@ def _attempt(database: Database, began: datetime) -> None:
     users = list(database.users.filter(Q(standing=Standing.NEW) | Q(check_at__lte=began)))
     if not (removals or users):
         return
+    allowed = _allow_list(database)
     leader = members.observe(database.deployment).primary
     if not (leader and leader.writable):
         raise ConnectionFailure("there is no primary")
@@ -84,6 +86,7 @@ def _attempt(database: Database, began: datetime) -> None:
         logins.drop(primary, database.namespace, removal.username)
     for user in users:
         logins.ensure(primary, database.namespace, user.username, user.password, user.writes)
+        logins.restrict(primary, database.namespace, user.username, allowed)
     logins.confirm(primary)
     with transaction.atomic():
         lock(database)
@@ -91,6 +94,25 @@ def _attempt(database: Database, began: datetime) -> None:
             _note_dropped(removal)
         for user in users:
             _note_working(database, user)
+            _note_restricted(user, allowed, _allow_list(database))
+
+
+def _allow_list(database: Database) -> list[str]:
+    return Database.objects.values_list("allow_list", flat=True).get(pk=database.pk)
+
+
+def _note_restricted(user: DatabaseUser, given: list[str], wanted: list[str]) -> None:
+    if given != user.allow_list or given != wanted:
+        check_at = timezone.now() + (LOOK_AGAIN if given == wanted else timedelta())
+        DatabaseUser.objects.filter(pk=user.pk).update(allow_list=given, check_at=check_at)
+
+
+def restrict_all(primary: Endpoint, database: Database) -> None:
+    """Of a database that is about to be ready. No sooner, since a copy logs in as the customer."""
+    if allowed := _allow_list(database):
+        for user in database.users.all():
+            logins.restrict(primary, database.namespace, user.username, allowed)
+        database.users.update(allow_list=allowed)
 
 
 def _note_dropped(removal: RemovedUser) -> None:

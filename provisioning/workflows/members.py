@@ -1,10 +1,11 @@
 """From a member's row to its process, its connection and what it says."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 from django.conf import settings
@@ -12,23 +13,31 @@ from django.db import transaction
 from pymongo.errors import ConnectionFailure
 
 from provisioning.drivers import observer
-from provisioning.drivers.connections import Endpoint
-from provisioning.drivers.mongod import Launch, Mongod
+from provisioning.drivers.connections import Access, Endpoint
+from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine.outcomes import Wait
 from provisioning.models import Database, Deployment, Member, Topology
-from provisioning.rules import cluster
+from provisioning.rules import cluster, tls
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.spec import Spec
+from provisioning.workflows import certificates
+
+
+def access(deployment: Deployment) -> Access:
+    """For use on this host. A roll stores a TLS mode once every member has it, so this fits them all."""
+    return accesses()(deployment.key, deployment.tls)
+
+
+def accesses() -> Callable[[str, str], Access]:
+    """For many deployments at once: from a key and a TLS mode. It reads the authorities only once."""
+    ca_file = cache(certificates.ca_file)
+    return lambda key, mode: Access(key, ca_file() if tls.is_spoken(mode) else "")
 
 
 def endpoint(deployment: Deployment, address: str) -> Endpoint:
     is_router = deployment.is_sharded and address in deployment.addresses(cluster.ROUTERS)
-    return _endpoint(deployment, address, is_router)
-
-
-def _endpoint(deployment: Deployment, address: str, is_router: bool) -> Endpoint:
-    return (Endpoint.of_router if is_router else Endpoint.of_member)(address, deployment.key)
+    return (Access.router if is_router else Access.member)(access(deployment), address)
 
 
 def leader(deployment: Deployment, part: str = "") -> Endpoint:
@@ -47,6 +56,11 @@ def mongod_of(member: Member) -> Mongod:
 
 
 def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> Launch:
+    """Call it on the host that is to start it."""
+    files = None
+    if spec.tls != tls.TlsMode.OFF:
+        shown = certificates.current(settings.HOST_ID, address.rpartition(":")[0])
+        files = TlsFiles(shown.key + shown.chain, certificates.bundle(), shown.pk)
     config = deployment.addresses(cluster.CONFIG) if part == cluster.ROUTERS else ()
     return Launch(
         spec,
@@ -57,6 +71,8 @@ def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> 
         is_shared=deployment.is_shared,
         part=part,
         config_servers=f"{deployment.set_name(cluster.CONFIG)}/{','.join(config)}" if config else "",
+        tls_files=files,
+        ca_file=accesses()(deployment.key, spec.tls).ca_file,
         **asdict(deployment.size),
     )
 
@@ -67,28 +83,41 @@ def start(member: Member) -> bool:
     mongod = mongod_of(member)
     if not row or mongod.process:
         return False
-    gaps = mongod.start(launch(row.deployment, row.address, row.spec, row.part))
+    wanted = launch(row.deployment, row.address, row.spec, row.part)
+    # First, and blank: if this worker dies in between, the host has the process load the files again.
+    note_tls_files(row, None)
+    gaps = mongod.start(wanted)
+    note_tls_files(row, wanted.tls_files)
     if gaps != row.why_not_isolated:
         Member.objects.filter(pk=row.pk).update(why_not_isolated=gaps)
     return True
 
 
+def note_tls_files(member: Member, files: TlsFiles | None) -> None:
+    loaded = (files.number, certificates.digest_of(files.authorities)) if files else (None, "")
+    if loaded != (member.certificate_id, member.trust_digest):
+        member.certificate_id, member.trust_digest = loaded
+        Member.objects.filter(pk=member.pk).update(certificate=loaded[0], trust_digest=loaded[1])
+
+
 def observe(deployment: Deployment, thorough: bool = False, part: str = "") -> Observation:
     """`part` narrows it to one of a cluster's."""
-    rows = list(Member.objects.filter(deployment=deployment))
+    rows, way_in = list(Member.objects.filter(deployment=deployment)), access(deployment)
     if part or not deployment.is_sharded:
-        return _observe_part(deployment, rows, part, thorough)
+        return _observe_part(deployment, way_in, rows, part, thorough)
     names = cluster.in_order(row.part for row in rows)
     with ThreadPoolExecutor(len(names)) as pool:
-        parts = pool.map(lambda name: _observe_part(deployment, rows, name, thorough), names)
+        parts = pool.map(lambda name: _observe_part(deployment, way_in, rows, name, thorough), names)
         return Observation.of_cluster(dict(zip(names, parts, strict=True)))
 
 
-def _observe_part(deployment: Deployment, rows: Sequence[Member], part: str, thorough: bool) -> Observation:
+def _observe_part(
+    deployment: Deployment, way_in: Access, rows: Sequence[Member], part: str, thorough: bool
+) -> Observation:
     is_routers = part == cluster.ROUTERS
     subjects = [
         observer.Subject(
-            _endpoint(deployment, member.address, is_routers),
+            (way_in.router if is_routers else way_in.member)(member.address),
             member.seat,
             member.spec.stamp,
             bool(member.planned_restart_at),
@@ -114,6 +143,7 @@ def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:
 def place_of(database: Database) -> dict[str, Any]:
     """For a job that fills it."""
     deployment, user = database.deployment, database.users.all()[0]
+    way_in = access(deployment)
     # Of a cluster's routers only the first is used.
     entrances = sorted(deployment.entrances, key=lambda member: member.role != MemberRole.ROUTER)
     return {
@@ -122,9 +152,9 @@ def place_of(database: Database) -> dict[str, Any]:
             member.address for member in deployment.members.all() if cluster.is_shard(member.part)
         ],
         "replica_set": deployment.replica_set,
-        "key": deployment.key,
+        **asdict(way_in),
         "namespace": database.namespace,
-        "customer": {"username": user.username, "password": user.password, "authSource": database.namespace},
+        "customer": dict(way_in.user("", database.namespace, user.username, user.password).login),
     }
 
 

@@ -8,11 +8,12 @@ from django.db.models import Q, QuerySet, Sum
 
 from controlplane.refusals import Conflict
 from provisioning.models import Deployment, DeploymentState, Host, Member
-from provisioning.rules import placement
+from provisioning.rules import placement, tls
 from provisioning.rules.host_fields import MAX_CAPACITY_MB
 from provisioning.rules.layout import Seat
 from provisioning.rules.placement import Placed, Site, is_loopback
 from provisioning.rules.wording import counted
+from provisioning.workflows import certificates
 
 LOCK_NUMBER = 0x686F737473
 ON_LOOPBACK = Q(address__startswith="127.")
@@ -75,6 +76,10 @@ def beside(
     """Hosts for further members of a deployment. `leaving` is the number of one that they replace."""
     present = list(deployment.members.select_related("host"))
     hosts = _open().filter(Q(pk=present[0].host_id) if is_loopback(present[0].address) else ~ON_LOOPBACK)
+    if tls.is_spoken(deployment.tls) and not certificates.needs_bundle(deployment):
+        # Its connection string names no authority, so its applications trust only the public ones.
+        trusted = certificates.publicly_trusted()
+        hosts = hosts.filter(pk__in=[host.pk for host in hosts if (host.pk, host.address) in trusted])
     staying = [member for member in present if member.number != leaving and member.part == part]
     return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
 

@@ -1,9 +1,11 @@
+from datetime import timedelta
+
 from django.utils import timezone
 
 from alerts.models import Alert
 from alerts.services import channels
 from insights.models import Churn
-from provisioning.models import Host
+from provisioning.models import Host, Member
 
 
 def test_a_silent_host_pages_operators_alone_and_resolves_when_it_reports(scene, operator, mailbox, api_as):
@@ -39,3 +41,27 @@ def test_churn_alerts_for_each_application_until_it_has_stopped(scene):
     assert len(scene.open) == 2
     scene.run(100, step=20)
     assert {alert.resolution for alert in Alert.objects.all()} == {"cleared"}
+
+
+def test_a_certificate_near_its_end_alerts_operators_until_members_show_another(scene, api_as):
+    host, pem = Host.objects.create(id="far", name="far-1"), {"name": "10.0.0.5", "is_own": False}
+
+    def install(days):
+        now = timezone.now()
+        return host.certificates.create(activated_at=now, expires_at=now + timedelta(days=days), **pem)
+
+    Member.objects.update(should_run=True, certificate=install(22))
+    scene.tick()
+    assert scene.open == []
+    for days, severity in ((20, "warning"), (6, "critical")):
+        Member.objects.update(certificate=install(days))
+        scene.tick()
+        assert scene.open == [("certificate_expiring", severity)]
+    assert "The certificate of far-1 expires at" in Alert.objects.open().get().summary
+    assert api_as(scene.user).get("/api/v1/alerts/").json()["results"] == []
+    lasting = install(90)
+    scene.tick()
+    assert scene.open == [("certificate_expiring", "critical")]
+    Member.objects.update(certificate=lasting)
+    scene.run(30)
+    assert scene.open == []

@@ -3,9 +3,12 @@
 import json
 import signal
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import quote
+from zlib import crc32
 
 import pymongo
 from pymongo.errors import PyMongoError
@@ -31,7 +34,20 @@ class Server:
             password=(self.folder / "key").read_text(),
             authSource="local",
             timeoutMS=timeout * 1000,
+            **({"tlsCAFile": str(self.folder / "authorities.pem")} if self.tls_mode else {}),
         )
+
+    @property
+    def tls_mode(self):
+        """As it was last started."""
+
+        def net():
+            with suppress(FileNotFoundError):
+                return next(
+                    (json.loads(c.read_text())["net"] for c in self.folder.glob("mongod-*.conf")), None
+                )
+
+        return until(net).get("tls", {}).get("mode")
 
     def ask(self, command, timeout=10):
         with self.client(timeout) as client:
@@ -108,7 +124,16 @@ class Hosted:
 
     @property
     def uri(self):
-        return self.api.get(f"databases/{self.id}/connection/").json()["uri"]
+        """With the path of a fresh download in place of the authorities' file, if it names one."""
+        uri = self.api.get(f"databases/{self.id}/connection/").json()["uri"]
+        return uri.replace("changeover-ca.pem", quote(self.ca_file)) if "tlsCAFile=" in uri else uri
+
+    @property
+    def ca_file(self):
+        text = self.api.get("tls/authorities/").text
+        if not (path := self.stack.home / f"download-{crc32(text.encode())}.pem").exists():
+            path.write_text(text)
+        return str(path)
 
     @property
     def deployment(self):

@@ -2,6 +2,7 @@
 
 import json
 from collections import defaultdict
+from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -18,6 +19,10 @@ from provisioning.jobs.capture import hurry_mark, receipts_of
 from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.rules.window import Base, Chain
 from provisioning.workflows import keepers
+from provisioning.workflows.members import accesses
+
+# A capturer outlives an upgrade. One that was started with orders of an earlier form is replaced.
+ORDERS_FORM = 2
 
 
 def _job() -> Job:
@@ -27,12 +32,15 @@ def _job() -> Job:
 def tend() -> None:
     job = _job()
     with FileLock(settings.HOME.run / "capture.lock", timeout=30):
+        if job.is_ordered and job.orders.get("form") != ORDERS_FORM:
+            job.stop()
         receipts = receipts_of(job)
         for path in receipts:
             _enter(json.loads(path.read_text()))
         if sets := _sets():
-            job.start("provisioning.jobs.capture", sets=sets, seconds=settings.OPLOG_SLICE_SECONDS)
-            job.amend(sets=sets, seconds=settings.OPLOG_SLICE_SECONDS)
+            orders = {"sets": sets, "seconds": settings.OPLOG_SLICE_SECONDS, "form": ORDERS_FORM}
+            job.start("provisioning.jobs.capture", **orders)
+            job.amend(**orders)
         elif job.is_ordered:
             job.stop()
             job.amend(sets={})
@@ -52,10 +60,11 @@ def _sets() -> dict[str, dict[str, Any]]:
     if policies:
         for member in Member.objects.filter(deployment__in=ours.values("database__deployment")):
             members[member.deployment_id].append(member)
+    access = accesses()
     return {
         str(policy.pk): {
             "addresses": [member.address for member in own if member.address and not member.seat.arbiter],
-            "key": policy.database.deployment.key,
+            **asdict(access(policy.database.deployment.key, policy.database.deployment.tls)),
             "position": policy.position,
         }
         for policy in policies

@@ -1,5 +1,6 @@
 """Taking a backup. These steps also run inside other operations, so none has to wait for a second one."""
 
+from dataclasses import asdict
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -188,7 +189,7 @@ def _orders(run: Run) -> dict[str, Any]:
             loans.record_write_lock(run, state["address"])
     return {name: state[name] for name in ("member", "address", "primary")} | {
         "source": members.place_of(operation.database) if is_dump else None,
-        "key": deployment.key,
+        **asdict(members.access(deployment)),
         "namespace": operation.database.namespace,
         "folder": backup.folder,
         "about": facts | {"database": operation.database.name, "namespace": operation.database.namespace},

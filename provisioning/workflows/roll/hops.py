@@ -6,11 +6,12 @@ from provisioning.drivers import replication
 from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Deployment, OperationKind, OperationState
+from provisioning.models import Deployment, Host, OperationKind, OperationState
 from provisioning.rules.forecast import raise_fcv_title
+from provisioning.rules.tls import TlsMode
 from provisioning.rules.versions import Series
 from provisioning.rules.wording import sentence
-from provisioning.workflows import members
+from provisioning.workflows import clients, hosts, members
 from provisioning.workflows.roll import watching
 from provisioning.workflows.roll.state import Roll
 from provisioning.workflows.sandboxes import news
@@ -39,6 +40,8 @@ def roll_next_hop(run: Run) -> Outcome:
         return roll.go("roll_next_hop")  # The backup before it can end on another host.
     if interruption := _interruption(roll):
         return interruption
+    if roll.hops[0].tls and roll.deployment.tls == TlsMode.OPTIONAL:
+        return roll.go("roll_check_clients")
     if not roll.hops[0].raise_fcv:
         return roll.go("roll_await_fcv")
     seen = roll.observe(thorough=True)
@@ -50,6 +53,25 @@ def roll_next_hop(run: Run) -> Outcome:
     if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := watching.watch(roll, seen)):
         return wait
     return roll.go("roll_raise_fcv")
+
+
+@step(stop_here)
+def roll_check_clients(run: Run) -> Outcome:
+    """While TLS is optional anyone can connect. Either way from there shuts some out."""
+    roll = Roll(run)
+    if interruption := _interruption(roll):
+        return interruption
+    needs_tls = roll.hops[0].tls == TlsMode.REQUIRED
+
+    def look(host: Host) -> Outcome | None:
+        run.begin("clients", f"Check that no application connects {'without' if needs_tls else 'with'} TLS")
+        if refusal := clients.why_not(clients.here(roll.deployment), needs_tls):
+            run.end(failed=True)
+            return roll.end(OperationState.FAILED, f"{refusal} {roll.standing}")
+        return None
+
+    is_waived = roll.operation.params["accept_disconnects"]
+    return (None if is_waived else hosts.on_each_host(run, look)) or roll.go("roll_await_fcv")
 
 
 @step(stop_here)
@@ -111,8 +133,10 @@ def finish_hop(roll: Roll) -> Next:
         if spec.version != deployment.version:
             deployment.previous_version = deployment.version
             news.tell_version(deployment, spec.version)
-        deployment.version, deployment.options = spec.version, spec.options
-        deployment.save(update_fields=["version", "options", "previous_version"])
+        if spec.tls != deployment.tls:
+            clients.tell_mode(deployment, spec.tls)
+        deployment.version, deployment.options, deployment.tls = spec.version, spec.options, spec.tls
+        deployment.save(update_fields=["version", "options", "tls", "previous_version"])
         if len(roll.hops) == 1:
             return roll.end(OperationState.SUCCEEDED)
         # Stored with the step to come, so that a crash here cannot skip raising the FCV.

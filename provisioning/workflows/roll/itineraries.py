@@ -6,7 +6,7 @@ from typing import Any
 
 from controlplane.refusals import Refusal
 from provisioning.models import Channel, Deployment, OperationKind, Topology, Version
-from provisioning.rules import checks
+from provisioning.rules import checks, tls
 from provisioning.rules.checks import Check, Result
 from provisioning.rules.observation import Observation
 from provisioning.rules.route import Hop, route
@@ -34,6 +34,8 @@ def itinerary(
             return _finalize(deployment, seen)
         case OperationKind.STEP_DOWN:
             return _step_down(deployment, seen)
+        case OperationKind.CHANGE_TLS:
+            return _change_tls(deployment, seen, params["tls"])
     return _restart(deployment, seen)
 
 
@@ -61,6 +63,14 @@ def _change(deployment: Deployment, seen: Observation, target: str, accepted: bo
     if hops[0].raise_fcv:
         require_one_version(deployment, seen)
     return Itinerary(hops, [path, *checks.live_checks(seen)])
+
+
+def _change_tls(deployment: Deployment, seen: Observation, target: str) -> Itinerary:
+    if target == deployment.tls:
+        raise Refusal("same_tls", f"TLS is {target} already.", field="mode")
+    require_one_version(deployment, seen)
+    modes = tls.way(deployment.tls, target, is_lone=len(seen.members) == 1)
+    return Itinerary([Hop(deployment.version, tls=mode) for mode in modes], checks.live_checks(seen))
 
 
 def _finalize(deployment: Deployment, seen: Observation) -> Itinerary:

@@ -62,7 +62,8 @@ def roll_stop(run: Run) -> Outcome:
         return roll.go("roll_decide")
     if not goal.mending and (disk := host_checks.disk()).result == Result.FAILED:
         return Wait(disk.detail, 1)
-    run.begin("restart", restart_title(view, goal.spec.version), member.address)
+    change = f", with TLS {goal.spec.tls}" if roll.hops[0].tls else ""
+    run.begin("restart", restart_title(view, goal.spec.version) + change, member.address)
     # An arbiter has no work of the application's, and refuses the question.
     has_clients = not (view.why_not_serving or view.seat.arbiter)
     if has_clients and (wait := draining.drain(roll, member.address, cursors=True)):
@@ -83,6 +84,7 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
             Member.objects.filter(pk=member.pk).update(
                 wanted_version=spec.version,
                 wanted_options=spec.options,
+                wanted_tls=spec.tls,
                 generation=spec.generation,
                 planned_restart_at=timezone.now(),
                 restarts=0,

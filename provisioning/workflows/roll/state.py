@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from provisioning.engine.outcomes import Next
 from provisioning.engine.run import Run
-from provisioning.models import Host, Member, OperationState
+from provisioning.models import Host, Member, OperationKind, OperationState
 from provisioning.rules import choices
 from provisioning.rules.observation import Observation
 from provisioning.rules.roll import Goal
@@ -71,7 +71,7 @@ class Roll:
 
     def spec_of(self, hop: Hop) -> Spec:
         options = choices.after(self.deployment.options, self.operation.params)
-        return Spec(hop.version, options, self.memory.get("generation", 0))
+        return Spec(hop.version, options, self.memory.get("generation", 0), hop.tls or self.deployment.tls)
 
     @property
     def is_going_back(self) -> bool:
@@ -94,6 +94,8 @@ class Roll:
     @property
     def standing(self) -> str:
         """Between hops. It names the FCV, which an earlier hop may have raised for good."""
+        if self.operation.kind == OperationKind.CHANGE_TLS:
+            return f"TLS is {self.deployment.tls} on every member."
         return f"Every member runs {self.deployment.version}, at compatibility version {self.deployment.fcv}."
 
     def turn_back(self, state: OperationState, reason: str) -> Next:

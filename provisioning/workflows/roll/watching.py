@@ -11,6 +11,7 @@ from provisioning.engine.outcomes import Wait
 from provisioning.rules.forecast import STOP_BALANCER
 from provisioning.rules.impact import Watch, impact
 from provisioning.rules.observation import Observation
+from provisioning.rules.tls import is_spoken
 from provisioning.workflows import loans
 from provisioning.workflows.roll.state import Roll
 
@@ -26,9 +27,15 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
         return wait
     canary = loans.canary_of(roll.deployment)
     with loans.lock(roll.deployment):
-        if not (canary.process and roll.memory.get("canary_started_at")):
+        # Like an application, it has to change its way of connecting before the old one is closed.
+        tls = is_spoken(roll.deployment.tls)
+        if not (
+            canary.process
+            and roll.memory.get("canary_started_at")
+            and roll.memory.get("canary_tls", False) == tls
+        ):
             _collect(roll)
-            roll.memory["canary_started_at"] = time.time()
+            roll.memory.update(canary_started_at=time.time(), canary_tls=tls)
             loans.start_canary(roll.run)
             roll.memory.pop("quickened", None)
         canary.attend()

@@ -10,7 +10,7 @@ from provisioning.engine.steps import step
 from provisioning.models import Backup, Database, Deployment, DeploymentState
 from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.wording import counted
-from provisioning.workflows import create
+from provisioning.workflows import create, logins
 from provisioning.workflows.sandboxes import news
 from provisioning.workflows.sandboxes.server import server_of
 
@@ -63,6 +63,7 @@ def _furnish(heir: Deployment, lost: list[Database]) -> None:
         if sandbox.state == DeploymentState.READY:
             sandboxes.create_roles(server, sandbox.namespace)
             create.create_users(server, sandbox)
+            logins.restrict_all(server, sandbox)
 
 
 def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:

@@ -71,8 +71,7 @@ def enrol(shaping: Reshaping, host: Host) -> None:
             address=free_address(deployment, host),
             part=shaping.part,
             config=(task.seat if task.seat.arbiter or shaping.part == ROUTERS else LEARNER).to_mongo(),
-            wanted_version=deployment.version,
-            wanted_options=deployment.options,
+            **deployment.member_fields,
             should_run=True,
             planned_restart_at=timezone.now(),
         )

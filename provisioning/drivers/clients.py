@@ -1,0 +1,122 @@
+"""Who logs in to a member, and how. Only its log says which connections are without TLS."""
+
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+
+from controlplane.text import one_line
+from provisioning.drivers import server_log
+from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
+from provisioning.drivers.mongod import Mongod
+from provisioning.rules.clients import RECENT_SECONDS, Client, merged
+from provisioning.rules.tls import TlsMode, is_spoken
+
+TIMEOUT_SECONDS = 10
+MAX_NAME_LENGTH = 90
+MEMBERS_DRIVERS = "^(NetworkInterfaceTL|MongoDB Internal Client)"
+# The second is logged only while TLS is optional.
+NAMED, WITHOUT_TLS, ENDED = 51800, 23838, 22944
+# 6.0's, and that of later series, with the names of the user's namespace and of the client's address.
+LOGINS = {20250: ("authenticationDatabase", "remote"), 5286306: ("db", "client")}
+_IDS = "|".join(map(str, (NAMED, WITHOUT_TLS, ENDED, server_log.LISTENING, *LOGINS)))
+_WANTED = re.compile(rf'"id":(?:{_IDS}),'.encode())
+
+
+def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
+    """Those that are connected, and those that have lately logged in to the running process."""
+    # First, so that the log has the start of each unless it has been pruned.
+    present = _connections(endpoint)
+    reading = _Reading(usually_tls=is_spoken(mode))
+    for entry in _entries(mongod):
+        reading.take(entry)
+    unknown = None if mode == TlsMode.OPTIONAL else reading.usually_tls
+    forgotten = [replace(c, uses_tls=unknown) for name, c in present.items() if name not in reading.begun]
+    logins = [replace(client, is_connected=name in present) for name, client in reading.logins.items()]
+    since = time.time() - RECENT_SECONDS
+    return merged(
+        c for c in (*forgotten, *logins, *reading.ended.values()) if c.is_connected or c.seen_at > since
+    )
+
+
+def _connections(endpoint: Endpoint) -> dict[str, Client]:
+    """By their names in the log. Later series do not say whose an idle one is."""
+    pipeline: list[Document] = [
+        {"$currentOp": {"allUsers": True, "idleConnections": True, "localOps": True}},
+        {
+            "$match": {
+                "connectionId": {"$exists": True},
+                "client": {"$exists": True},
+                "appName": {"$ne": APP_NAME},
+            }
+        },
+        {"$match": {"clientMetadata.driver.name": {"$exists": True, "$not": {"$regex": MEMBERS_DRIVERS}}}},
+        {"$project": {"connectionId": 1, "client": 1, "appName": 1}},
+    ]
+    with connected(endpoint, TIMEOUT_SECONDS) as client:
+        return {
+            f"conn{op['connectionId']}": Client(
+                _ip(op["client"]), _name(op.get("appName", "")), None, True, 0
+            )
+            for op in client.admin.aggregate(pipeline)
+        }
+
+
+class _Reading:
+    def __init__(self, usually_tls: bool) -> None:
+        self.usually_tls = usually_tls
+        self._begin_anew()
+
+    def _begin_anew(self) -> None:
+        self.begun: set[str] = set()
+        self._plain: set[str] = set()
+        self._applications: dict[str, str] = {}
+        # By connection, until it ends. After that only the last of each application is kept.
+        self.logins: dict[str, Client] = {}
+        self.ended: dict[Client, Client] = {}
+
+    def take(self, entry: Document) -> None:
+        name, facts = entry["ctx"], entry.get("attr", {})
+        if entry["id"] == server_log.LISTENING:
+            self._begin_anew()
+        elif entry["id"] == WITHOUT_TLS:
+            self._plain.add(name)
+        elif entry["id"] == NAMED:
+            self.begun.add(name)
+            self._applications[name] = _name(facts.get("doc", {}).get("application", {}).get("name", ""))
+        elif entry["id"] == ENDED:
+            self._plain.discard(name)
+            self._applications.pop(name, None)
+            if client := self.logins.pop(name, None):
+                self.ended[replace(client, seen_at=0)] = client
+        elif (application := self._applications.get(name)) is not None:
+            namespace, address = (facts.get(key, "") for key in LOGINS[entry["id"]])
+            if application != APP_NAME and namespace != "local":
+                at = datetime.fromisoformat(entry["t"]["$date"]).timestamp()
+                uses_tls = self.usually_tls and name not in self._plain
+                self.logins[name] = Client(_ip(address), application, uses_tls, False, at, namespace)
+
+
+def _entries(mongod: Mongod) -> Iterator[Document]:
+    """Oldest first, through rotations. An archive's name ends with the time at which it was closed."""
+    started_at = time.time() - (process.age if (process := mongod.process) else 0)
+    for path in (*sorted(mongod.log.parent.glob(f"{mongod.log.name}.*")), mongod.log):
+        if not (log := server_log.open_own(path)):
+            continue
+        with log:
+            for line in log if os.fstat(log.fileno()).st_mtime >= started_at - 1 else ():
+                if _WANTED.search(line, 0, 140):
+                    with suppress(ValueError):  # The last line may be half written.
+                        yield json.loads(line.decode(errors="replace"))
+
+
+def _ip(address: str) -> str:
+    return address.rpartition(":")[0].strip("[]")
+
+
+def _name(application: object) -> str:
+    return one_line(str(application))[:MAX_NAME_LENGTH]

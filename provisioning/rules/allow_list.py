@@ -1,0 +1,51 @@
+"""The client addresses from which a database's users may log in."""
+
+import re
+from collections.abc import Iterable, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
+
+from controlplane.refusals import Refusal
+from controlplane.text import bare
+
+MAX_ENTRIES = 100
+
+
+def checked(typed: Iterable[str]) -> list[str]:
+    """As networks, in order, each once. An item may hold several, and comments after #."""
+    words = re.split(r"[\s,;]+", re.sub(r"#.*", "", "\n".join(typed)))
+    entries = list(dict.fromkeys(filter(None, map(bare, words))))
+    if len(entries) > MAX_ENTRIES:
+        raise _invalid(f"An allow-list has at most {MAX_ENTRIES} entries. Join some into a network.")
+    return [str(each) for each in sorted(set(map(_network, entries)), key=lambda n: (n.version, n))]
+
+
+def admits(allowed: Sequence[str], address: str) -> bool:
+    return not allowed or any(ip_address(address) in ip_network(each) for each in allowed)
+
+
+def narrows(old: Sequence[str], new: Sequence[str]) -> bool:
+    """Whether an address may lose its access."""
+    return bool(new) and not (old and set(old) <= set(new))
+
+
+def _network(entry: str) -> IPv4Network | IPv6Network:
+    try:
+        found = ip_interface(entry)
+    except ValueError:
+        found = None
+    if not found or "%" in entry:
+        raise _invalid(
+            f"{entry[:60]!r} is neither an address, such as 203.0.113.7, nor a network, such as "
+            "203.0.113.0/24. MongoDB takes no names, ports or ranges."
+        )
+    if found.ip != found.network.network_address:
+        raise _invalid(
+            f"{entry} could mean the address {found.ip} or all of {found.network}. Give one of these."
+        )
+    if found.version == 6 and (mapped := found.ip.ipv4_mapped):
+        raise _invalid(f"MongoDB would match no client with {entry}. Write it as IPv4: {mapped}.")
+    return found.network
+
+
+def _invalid(cause: str) -> Refusal:
+    return Refusal("invalid_addresses", cause, field="addresses")
