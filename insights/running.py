@@ -1,28 +1,30 @@
 """The operations that a database's users are running, and killing one.
 
-It cannot log in as those users, whose allow-list may refuse this machine. So the server picks their
-operations by user, and only one that it has just listed is killed.
+MongoDB lets every user list and kill its own operations. So this logs in as each of the database's users
+in turn, and the server itself keeps all other operations out of sight and out of reach. An allow-list
+may refuse that login from here: the members' own then stands in, and the server picks by user.
 """
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import pymongo
 from bson import json_util
-from pymongo.errors import PyMongoError
+from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import Event, User
 from controlplane.refusals import Busy, Conflict
 from controlplane.shares import if_free
 from controlplane.text import bare, one_line
 from insights import client_shelf
-from insights.as_customer import require_reachable
+from insights.as_customer import LOGIN_REFUSED, NOT_ALLOWED, require_reachable
 from insights.logs.lines import within
-from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Client, Document, Endpoint
+from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Access, Client, Document, Endpoint
 from provisioning.models import Database, Member
 from provisioning.workflows.members import access
 
@@ -50,6 +52,7 @@ class Running:
     waits_for_lock: bool
     is_ending: bool
     opid: int
+    # The login that listed it.
     endpoint: Endpoint = field(repr=False)
 
     @property
@@ -68,11 +71,12 @@ class Activity:
 
 def activity_of(database: Database) -> Activity:
     require_reachable(database, "activity")
-    members, look = _data_members(database), _looker(database)
+    members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
     with if_free(_listers) as free, ThreadPoolExecutor(max(len(members), 1)) as pool:
         if not free:
             raise Busy("activity_busy", "Too many lists are being made at once. Try again in a few seconds.")
+        look = partial(_running_on, logins=_logins(database), stand_in=_stand_in(database))
         answers = list(pool.map(look, members))
     found = sorted((one for answer in answers for one in answer or ()), key=lambda one: -one.seconds)
     silent = [member.address for member, answer in zip(members, answers, strict=True) if answer is None]
@@ -86,6 +90,9 @@ def kill(user: User, database: Database, operation_id: str) -> Running:
     try:
         with _logged_in(operation.endpoint) as client:
             client.admin.command("killOp", op=operation.opid)
+    except OperationFailure as error:
+        # That is also its answer if the operation has ended in the meantime.
+        raise (_ended() if error.code == NOT_ALLOWED else _silent(operation.member)) from error
     except PyMongoError as error:
         raise _silent(operation.member) from error
     # Without the command, which holds the customer's data.
@@ -104,7 +111,7 @@ def kill(user: User, database: Database, operation_id: str) -> Running:
 def _find(database: Database, operation_id: str) -> Running:
     for member in _data_members(database):
         if operation_id.startswith(f"{member.number}-"):
-            if (running := _looker(database)(member)) is None:
+            if (running := _running_on(member, _logins(database), _stand_in(database))) is None:
                 raise _silent(member.address)
             if found := next((one for one in running if one.id == operation_id), None):
                 return found
@@ -123,28 +130,40 @@ def _data_members(database: Database) -> list[Member]:
     return [member for member in database.deployment.members.exclude(address="") if not member.seat.arbiter]
 
 
-def _looker(database: Database) -> Callable[[Member], list[Running] | None]:
-    """What it returns needs no SQL, and gives None for a member that does not answer."""
-    way_in = access(database.deployment)
-    users = {
-        "db": database.namespace,
-        "user": {"$in": list(database.users.values_list("username", flat=True))},
-    }
+def _logins(database: Database) -> list[dict[str, str]]:
+    way_in, users = access(database.deployment), database.users.all()
+    return [dict(way_in.user("", database.namespace, user.username, user.password).login) for user in users]
 
-    def look(member: Member) -> list[Running] | None:
-        endpoint = way_in.member(member.address)
+
+def _stand_in(database: Database) -> Access | None:
+    return access(database.deployment) if database.allow_list else None
+
+
+def _running_on(
+    member: Member, logins: Sequence[dict[str, str]], stand_in: Access | None
+) -> list[Running] | None:
+    """None if it does not answer."""
+    found = []
+    for login in logins:
+        endpoint = (
+            stand_in.member(member.address) if stand_in else Endpoint(member.address, tuple(login.items()))
+        )
         try:
-            return [_described(op, member, endpoint) for op in _operations_of(users, endpoint)]
-        except PyMongoError:
-            return None
+            own = _operations_of(
+                {"user": login["username"], "db": login["authSource"]}, endpoint, bool(stand_in)
+            )
+            found += [_described(op, member, endpoint, login["username"]) for op in own]
+        except PyMongoError as error:
+            # A user that a delayed member does not have yet runs nothing there.
+            if getattr(error, "code", None) != LOGIN_REFUSED:
+                return None
+    return found
 
-    return look
 
-
-def _operations_of(users: Document, endpoint: Endpoint) -> list[Document]:
+def _operations_of(user: Document, endpoint: Endpoint, sees_all: bool) -> list[Document]:
     pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": True, "idleSessions": False, "truncateOps": True}},
-        {"$match": {"effectiveUsers": {"$elemMatch": users}}},
+        {"$currentOp": {"allUsers": sees_all, "idleSessions": False, "truncateOps": True}},
+        {"$match": {"effectiveUsers": {"$elemMatch": user}}},
         # The server's threads that work for a user have no connection. A copy logs in as a user too.
         {"$match": {"connectionId": {"$exists": True}, "opid": {"$exists": True}}},
         {"$match": {"appName": {"$ne": APP_NAME}, "command.maxAwaitTimeMS": {"$exists": False}}},
@@ -168,7 +187,7 @@ def _logged_in(endpoint: Endpoint) -> Iterator[Client]:
     client_shelf.put_back(endpoint, client)
 
 
-def _described(op: Document, member: Member, endpoint: Endpoint) -> Running:
+def _described(op: Document, member: Member, endpoint: Endpoint, username: str) -> Running:
     # A restarted server counts operations and connections from the start, but the client's port is another.
     identity = hashlib.sha256(f"{op['opid']} {op['connectionId']} {op.get('client')}".encode()).hexdigest()
     body = within(op, "cursor", "originatingCommand") or op.get("command", {})
@@ -176,7 +195,7 @@ def _described(op: Document, member: Member, endpoint: Endpoint) -> Running:
     return Running(
         id=f"{member.number}-{identity[:16]}",
         member=member.address,
-        user=op["effectiveUsers"][0]["user"],
+        user=username,
         kind=_kind(op),
         collection="" if collection.startswith("$") else one_line(collection),
         seconds=op.get("microsecs_running", 0) / 1e6,

@@ -132,7 +132,10 @@ def test_a_client_for_each_job_is_found_and_a_pool_is_not(scene, monkeypatch):
     assert 10 <= found.logins_per_minute <= 12
 
 
-def test_only_the_databases_own_operations_are_listed_and_killed(scene, api_as, viewer, member):
+@pytest.mark.parametrize("allowed", [[], ["127.0.0.1/32"]], ids=["any address", "an allow-list"])
+def test_only_the_databases_own_operations_are_listed_and_killed(scene, api_as, viewer, member, allowed):
+    scene.mine.allow_list = allowed
+    scene.mine.save()
     server, mine, theirs = scene.server, scene.mine, scene.theirs
     second = add_user(server.endpoint, mine, "reports")
     fill(server, mine, "orders")
