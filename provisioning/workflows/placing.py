@@ -79,7 +79,9 @@ def beside(
     if tls.is_spoken(deployment.tls) and not certificates.needs_bundle(deployment):
         # Its connection string names no authority, so its applications trust only the public ones.
         trusted = certificates.publicly_trusted()
-        hosts = hosts.filter(pk__in=[host.pk for host in hosts if (host.pk, host.address) in trusted])
+        if not (hosts := hosts.filter(pk__in=[h.pk for h in hosts if (h.pk, h.address) in trusted])):
+            cause = "No host that takes new members has a publicly trusted certificate, which it needs."
+            raise Conflict("no_capacity", f"{cause} Ask an operator to install one.")
     staying = [member for member in present if member.number != leaving and member.part == part]
     return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
 

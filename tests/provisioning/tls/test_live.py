@@ -189,7 +189,7 @@ def test_a_cancel_and_a_killed_worker_leave_a_set_with_an_arbiter_whole(stack):
     with Hosted.create(stack, members=[{}, {}, {"arbiterOnly": True}]) as hosted:
         with Writer(hosted.uri) as writer:
             first = Following(hosted, hosted.post("tls", mode="optional"))
-            first.until_restart(5)
+            first.until_restart(4)
             first.ask("cancel")
             assert first.end()["reason"].endswith("TLS is accepted on every member.")
             assert [server.tls_mode for server in hosted.servers] == ["allowTLS"] * 3
@@ -261,7 +261,7 @@ def test_an_expired_certificate_is_replaced_and_one_that_mongodb_refuses_is_with
         api, route, pki = stack.api, certificate_route(stack), Pki()
         assert api.put(route, json=pki.body(pki.leaf())).json()["active"]["source"] == "operator"
         with Hosted.create(stack, "8.0.23", "single", tls="required") as hosted:
-            process, brief = hosted.primary.process, pki.leaf(days=(-1, 12 / 86400))
+            process, brief = hosted.primary.process, pki.leaf(days=(-1, 20 / 86400))
             api.put(route, json=pki.body(brief))
             await_shown(hosted, brief.fingerprint)
             until(lambda: time.time() > brief.certificate.not_valid_after_utc.timestamp() + 1)

@@ -9,6 +9,7 @@ from django.db import connection
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
+from controlplane.refusals import Conflict
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Certificate, Database, Host, Member
 from provisioning.rules.layout import Seat
@@ -201,6 +202,9 @@ def test_a_public_certificate_needs_no_file_so_members_stay_on_such_hosts(
     ask(PKI.leaf("10.0.0.5")), renewal.tend(), ask("activate")
     assert connection_uri(secured).endswith("&tls=true")
     assert placing.beside(secured.deployment, [Seat()]) == [make_host()]
+    Host.objects.filter(is_agent=False).update(draining_since=timezone.now())
+    with pytest.raises(Conflict, match="publicly trusted"):
+        placing.beside(secured.deployment, [Seat()])
     assert ask("issue")["staged"]["source"] == "installation"
     assert connection_uri(secured).endswith("changeover-ca.pem")
 
