@@ -53,7 +53,8 @@ def _stalling(stop):
     def stall_and_stop(*arguments):
         if (HOME.root / STALL).exists():
             (HOME.root / STALL).write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGSTOP)
+            # To this thread. Sent to the process, it could let this one run on and take the member's lock.
+            signal.raise_signal(signal.SIGSTOP)
         return stop(*arguments)
 
     return stall_and_stop

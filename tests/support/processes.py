@@ -1,5 +1,6 @@
 import os
 import socket
+from collections import deque
 from contextlib import suppress
 
 import psutil
@@ -8,11 +9,17 @@ from tests.support.waiting import until
 
 # Popen's arguments to give up root, for a test run that has it.
 UNPRIVILEGED = {"user": 65534, "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
+_recent_ports = deque(maxlen=1000)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """The kernel may offer a port again while whoever got it has yet to listen there."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            port = listener.getsockname()[1]
+        if port not in _recent_ports:
+            _recent_ports.append(port)
+            return port
 
 
 def is_alive(process):
