@@ -20,6 +20,8 @@ def test_the_reference_calls_the_api_and_loads_nothing_from_elsewhere(page, live
     page.locator(".auth-container input").fill(create_token(owner, "Reference"))
     page.get_by_role("button", name="Apply credentials").click()
     page.locator(".auth-container").get_by_role("button", name="Close").click()
+    page.get_by_placeholder("Filter by tag").fill("me")
+    page.get_by_role("link", name="me", exact=True).click()
     route = page.locator(".opblock", has_text="/api/v1/me/")
     route.get_by_text("/api/v1/me/").click()
     route.get_by_role("button", name="Try it out").click()

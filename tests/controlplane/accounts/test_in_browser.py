@@ -72,4 +72,4 @@ def test_long_names_fit_a_phone_and_the_api_reference_loads(page, site, operator
         assert page.goto(site + path).ok
         assert not scrolls_sideways(page), path
     page.get_by_role("link", name="API reference").click()
-    expect(page.get_by_text("/api/v1/me/").first).to_be_visible()
+    expect(page.get_by_role("link", name="alerts", exact=True)).to_be_visible()
