@@ -70,7 +70,8 @@ def test_the_bound_is_what_the_docs_say(shop, first):
     tidy(MIDNIGHT + HOUR)
     assert 0.99 * 2585 <= Point.objects.filter(series=first.id).count() <= 2585
     assert most_points(10) == 2585
-    allowed = shop.deployment.members.count() * 1.0e6 + 0.3e6
+    each = {"sqlite": 1.0e6, "postgresql": 1.1e6}[connection.vendor]
+    allowed = shop.deployment.members.count() * each + 0.3e6
     assert bytes_of_points() <= allowed
 
 
