@@ -22,6 +22,7 @@ def live():
         yield running
 
 
+@pytest.mark.slow
 def test_planned_restarts_and_down_and_up_page_nobody_but_a_frozen_member_does(live):
     shop = live.host("shop")
     with shop.hosted as hosted:

@@ -24,6 +24,7 @@ def highest(shown, chart, label):
     return max(filter(None, values_of(shown, chart).get(label, [])), default=0)
 
 
+@pytest.mark.slow
 def test_a_version_change_shows_on_the_charts_with_its_election(stack):
     with Hosted.create(stack, "7.0.34") as shop:
         with pymongo.MongoClient(shop.uri, timeoutMS=60_000) as client:

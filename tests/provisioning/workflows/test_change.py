@@ -96,6 +96,7 @@ def test_of_simultaneous_requests_one_is_accepted(host, stack):
     assert hosted.servers[0].versions_started == ["7.0.34", "8.0.23"]
 
 
+@pytest.mark.slow
 def test_a_step_down_restarts_nobody_and_a_restart_queued_behind_it_everybody(host, stack):
     hosted = host("8.0")
     before, began = hosted.primary.address, time.time()

@@ -38,6 +38,7 @@ def test_an_open_cursor_holds_its_members_restart_and_a_transaction_the_stepdown
     assert details(operation).count("for the application's open work") == 2
 
 
+@pytest.mark.slow
 def test_a_running_update_of_many_documents_finishes_before_the_stepdown(host):
     hosted = host()
     with pymongo.MongoClient(hosted.uri) as customer, ThreadPoolExecutor() as pool:
@@ -49,6 +50,7 @@ def test_a_running_update_of_many_documents_finishes_before_the_stepdown(host):
         assert (operation["state"], update.result().modified_count) == ("succeeded", 20)
 
 
+@pytest.mark.slow
 def test_a_cursor_that_is_never_closed_gets_a_bounded_grace(host):
     hosted = host(plan="single")
     with pymongo.MongoClient(hosted.uri) as customer:

@@ -59,6 +59,7 @@ def test_a_layout_is_changed_one_member_at_a_time_and_keeps_its_configuration(
     assert (hosted.config, leftovers(hosted)) == (config, [])
 
 
+@pytest.mark.slow
 def test_the_second_hop_waits_until_a_delayed_member_has_the_raised_compatibility_version(host):
     hosted = host(members=[{}, DELAYED | {"secondaryDelaySecs": 20}])
     change = start_change(hosted, "8.3", accept_irreversible=True)

@@ -67,6 +67,7 @@ def test_a_program_that_does_not_run_here_is_caught_before_any_member_stops(host
     assert "the processor lacks instructions" in operation["reason"]
 
 
+@pytest.mark.slow
 def test_the_majority_is_counted_in_votes(host):
     hosted = host(members=[{}, {}, {}, {"votes": 0}, {"votes": 0}])
     hosted.servers[2].process.send(signal.SIGSTOP)
@@ -95,6 +96,7 @@ def test_a_member_that_falls_behind_holds_the_next_restart_until_it_has_caught_u
     assert change.end()["state"] == "succeeded"
 
 
+@pytest.mark.slow
 def test_an_index_build_refuses_a_change_and_holds_one_that_has_begun(host):
     hosted = host()
     with index_build(hosted, "a"):
@@ -138,6 +140,7 @@ def index_build(hosted, field):
         assert build.result() == f"{field}_1"
 
 
+@pytest.mark.slow
 def test_an_oplog_that_turns_over_too_fast_fails_until_the_writes_ease(host):
     hosted = host(members=[{}, {}], options={"replication.oplogSizeMB": 20})
     with Writer(hosted.uri, every=0, padding=200_000):

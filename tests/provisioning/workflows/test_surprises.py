@@ -16,6 +16,7 @@ pytestmark = pytest.mark.real
 TEST_COMMANDS = {"setParameter.enableTestCommands": True}
 
 
+@pytest.mark.slow
 def test_a_primary_that_moves_between_two_steps_is_found_again(host):
     hosted = host()
     first, second = hosted.secondaries
@@ -95,6 +96,7 @@ def test_a_connection_that_drops_during_the_stepdown_is_no_failure(host):
     assert [step["name"] for step in operation["steps"]].count("step_down") == 2
 
 
+@pytest.mark.slow
 def test_a_restart_does_not_take_a_primary_that_is_slow_to_answer_for_lost(host):
     hosted = host(options=TEST_COMMANDS)
     primary = hosted.primary
