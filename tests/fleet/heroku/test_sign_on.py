@@ -103,6 +103,7 @@ def test_a_visit_ends_after_ninety_minutes_however_busy(add_ons, wait):
     assert is_in(browser)
     wait(2 * 60)
     assert not is_in(browser)
+    assert "Open the add-on there again." in browser.get("/", follow=True).text
 
 
 def test_a_deprovision_ends_visits_and_sign_ons(add_ons, heroku):
