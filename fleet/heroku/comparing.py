@@ -1,11 +1,15 @@
 """Compares what Heroku was sent with what it would be sent now, and so needs to know of no cause."""
 
+from collections.abc import Callable
+from functools import cache
+
 from django.db import transaction
 from django.utils import timezone
 
 from fleet.heroku import config, nudging
 from fleet.models import HerokuResource, ResourceState
 from provisioning.models import DeploymentState
+from provisioning.workflows import certificates
 
 # A minute's share. Those that were compared longest ago go first.
 BATCH = 1000
@@ -20,13 +24,14 @@ def compare() -> None:
     batch.update(compared_at=timezone.now())
     rows = batch.without_secrets().select_related("database__deployment")
     rows = rows.prefetch_related("database__users", "database__deployment__members")
-    behind = [resource.pk for resource in rows if _is_behind(resource)]
+    bundle = cache(certificates.bundle)
+    behind = [resource.pk for resource in rows if _is_behind(resource, bundle)]
     with transaction.atomic():
         nudging.nudge(behind)
 
 
-def _is_behind(resource: HerokuResource) -> bool:
+def _is_behind(resource: HerokuResource, bundle: Callable[[], str]) -> bool:
     assert resource.database
     if resource.database.state != DeploymentState.READY:
         return True
-    return config.digest(config.of(resource.database)) != resource.pushed_digest
+    return config.digest(config.of(resource.database, bundle)) != resource.pushed_digest

@@ -122,7 +122,7 @@ def _review(hold: Hold, wanted: dict[str, str]) -> float:
         return REVIEW_RETRY_SECONDS
     held = {text_at(var, "name"): text_at(var, "value") for var in theirs}
     # A push that timed out can still arrive, and after a later one.
-    if any(held.get(name) and held[name] != value for name, value in wanted.items()):
+    if any(held.get(name) and held[name].strip() != value.strip() for name, value in wanted.items()):
         hold.store(pushed_digest="")
         _push(hold, wanted)
     hold.store(reviewed_at=now)

@@ -1,6 +1,9 @@
 """A real stack and real servers, before a server that plays Heroku."""
 
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import httpx
 import pymongo
@@ -11,11 +14,11 @@ from tests.browser.test_change_version import await_state, button, fits_a_phone,
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.heroku import Answer, HerokuServer, basic
-from tests.support.stack import Stack
+from tests.support.stack import CHECKOUT, Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 OLD, NEW = "7.0.34", "8.0.23"
 
@@ -106,7 +109,6 @@ def test_an_add_on_is_provisioned_entered_upgraded_and_removed(site, page):
     expect(button(page, "Log in")).to_be_visible()
 
 
-@pytest.mark.slow
 def test_the_app_follows_a_conversion_and_new_members_and_writes_through_a_version_change(site, page):
     add_on, hosted = site.provisioned("single")
     orders_at(add_on.uri, "first")
@@ -117,12 +119,11 @@ def test_the_app_follows_a_conversion_and_new_members_and_writes_through_a_versi
     assert (add_on.uri.count(","), "replicaSet=" in add_on.uri) == (2, True)
 
     # While Heroku is away, and with a worker and its messages lost.
-    site.heroku.standing["push"] = Answer(None)
-    assert hosted.run("members")["state"] == "succeeded"
-    until(lambda: site.stack.api.get(f"heroku-resources/{add_on.id}/").json()["failing_since"])
-    site.stack.kill_worker()
-    site.stack.flush_redis()
-    site.heroku.standing.clear()
+    with patch.dict(site.heroku.standing, push=Answer(None)):
+        assert hosted.run("members")["state"] == "succeeded"
+        until(lambda: site.stack.api.get(f"heroku-resources/{add_on.id}/").json()["failing_since"])
+        site.stack.kill_worker()
+        site.stack.flush_redis()
     until(lambda: add_on.uri == hosted.uri, timeout=180)
     assert add_on.uri.count(",") == 3
     assert [orders_at(uri) for uri in add_on.pushes] == [["first"]] * len(add_on.pushes)
@@ -132,11 +133,24 @@ def test_the_app_follows_a_conversion_and_new_members_and_writes_through_a_versi
         sign_on(page, site, add_on)
         change_version(page)
     assert (writer.lost, writer.errors, add_on.pushes) == ([], [], pushes)
+    hosted.forget_servers()
     assert hosted.versions == [NEW] * 4
     site.deprovision(add_on, hosted)
 
 
-@pytest.mark.slow
+def test_an_app_with_the_manuals_profile_follows_when_tls_is_turned_on(site, tmp_path, monkeypatch):
+    add_on, hosted = site.provisioned("single")
+    assert hosted.run("tls", mode="optional")["state"] == "succeeded"
+    until(lambda: "tls=true" in add_on.uri)
+    profile = re.search(
+        r"`.profile`:\s+```sh\n(.*?)```", (CHECKOUT / "docs/heroku.md").read_text(), re.DOTALL
+    )
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(["/bin/sh", "-c", profile[1]], env=add_on.config, check=True, timeout=60)
+    assert orders_at(add_on.uri, "private") == ["private"]
+    site.deprovision(add_on, hosted)
+
+
 @pytest.mark.parametrize("plan", ["sandbox", "single"])
 def test_an_operator_can_restore_what_a_deprovision_kept(site, plan):
     add_on, hosted = site.provisioned(plan)
