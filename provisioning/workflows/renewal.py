@@ -25,7 +25,8 @@ from provisioning.workflows import certificates, members
 
 logger = logging.getLogger(__name__)
 
-INVALID_TLS_CONFIGURATION = 140
+# InvalidSSLConfiguration, and the assertion "ssl initialization problem".
+FILES_REFUSED = (140, 16562)
 # For this long a replaced certificate is there to fall back on.
 KEPT_FOR = timedelta(hours=1)
 
@@ -67,7 +68,7 @@ def _reload(member: Member, wanted: Certificate) -> bool:
     try:
         command(endpoint, {"rotateCertificates": 1})
     except PyMongoError as error:
-        is_refused = isinstance(error, OperationFailure) and error.code == INVALID_TLS_CONFIGURATION
+        is_refused = isinstance(error, OperationFailure) and error.code in FILES_REFUSED
         if is_refused and not wanted.is_own and wanted.pk != member.certificate_id:
             _withdraw(wanted, str(error).partition(", full error")[0][:300])
         logger.warning("%s has not loaded its certificate yet: %s", member, type(error).__name__)

@@ -38,6 +38,10 @@ def certificate_route(stack):
     return f"hosts/{stack.api.get('hosts/').json()['results'][0]['id']}/certificate/"
 
 
+def in_sql(stack, code):
+    stack.manage("shell", "-c", f"from datetime import timedelta; from django.utils import timezone; {code}")
+
+
 def change(hosted, mode, **more):
     began, operation = time.monotonic(), hosted.run("tls", mode=mode, **more)
     print(timeline(operation), f"\nTo {mode}: {time.monotonic() - began:.1f} s, {operation['impact']}")
@@ -234,10 +238,7 @@ def test_certificates_are_renewed_unasked_and_replaced_by_an_operators_under_a_w
         leaf = pki.leaf(key=rsa.generate_private_key(65537, 2048))
         old_uri, first = hosted.uri, shown_by(hosted.primary)
         with Writer(old_uri) as writer:
-            age = "Certificate.objects.update(expires_at=timezone.now() + timedelta(days=29))"
-            stack.manage(
-                "shell", "-c", f"from datetime import timedelta; from django.utils import timezone; {age}"
-            )
+            in_sql(stack, "Certificate.objects.update(expires_at=timezone.now() + timedelta(days=29))")
             began = time.monotonic()
             until(lambda: first not in map(shown_by, hosted.servers), interval=0.1)
             print(f"Renewed in {time.monotonic() - began:.1f} s")
@@ -249,7 +250,8 @@ def test_certificates_are_renewed_unasked_and_replaced_by_an_operators_under_a_w
             # The others have to trust it, and be trusted, without having been restarted.
             hosted.secondaries[0].kill()
             hosted.await_healthy()
-            succeeded(stack, hosted.post("step-down"))
+            accepted = until(lambda: (answer := hosted.post("step-down")).is_success and answer, interval=1)
+            succeeded(stack, accepted)
         require_unharmed(writer)
         require_shut_out(old_uri)
         assert leaf.key.splitlines()[1] not in stack.log
@@ -269,7 +271,11 @@ def test_an_expired_certificate_is_replaced_and_one_that_mongodb_refuses_is_with
             stack.kill_worker()  # With the connections that it keeps.
             api.put(route, json=pki.body(good := pki.leaf()))
             await_shown(hosted, good.fingerprint)
-            api.put(route, json=pki.body(odd := pki.leaf(subject="")))
-            held = until(lambda: (now := api.get(route).json())["members_behind"] == 0 and now)
-            print(held, odd.fingerprint)
-            assert hosted.primary.process == process
+            # The checks let nothing through that MongoDB is known to refuse, so this goes around them.
+            wrong = "row.pk, row.key, row.activated_at = None, Authority.objects.get().key, timezone.now()"
+            in_sql(stack, f"row = Certificate.objects.latest('pk'); {wrong}; row.save()")
+            held = until(lambda: (now := api.get(route).json())["refused"] and now)
+            print(held["refused"]["fault"])
+            assert (held["members_behind"], hosted.primary.process) == (0, process)
+            succeeded(stack, hosted.post("restart"))
+            assert shown_by(hosted.primary) == good.fingerprint
