@@ -59,9 +59,9 @@ class ClientSerializer(serializers.Serializer):
     application = serializers.CharField()
     uses_tls = serializers.BooleanField(allow_null=True, help_text="Null if the log no longer says.")
     is_connected = serializers.BooleanField()
-    logged_in_at = serializers.SerializerMethodField()
+    seen_at = serializers.SerializerMethodField()
 
-    def get_logged_in_at(self, client: Client) -> datetime | None:
+    def get_seen_at(self, client: Client) -> datetime | None:
         return datetime.fromtimestamp(client.seen_at, UTC) if client.seen_at else None
 
 

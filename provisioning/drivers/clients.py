@@ -35,12 +35,14 @@ def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
     for entry in _entries(mongod):
         reading.take(entry)
     unknown = None if mode == TlsMode.OPTIONAL else reading.usually_tls
-    forgotten = [replace(c, uses_tls=unknown) for name, c in present.items() if name not in reading.begun]
-    logins = [replace(client, is_connected=name in present) for name, client in reading.logins.items()]
+    found = list(reading.ended.values())
+    found += [replace(client, is_connected=name in present) for name, client in reading.logins.items()]
+    # An application that is idle since a restart has only its driver's monitors, which never log in.
+    for name in present.keys() - reading.logins.keys() - reading.passed_over:
+        uses_tls, at = reading.begun.get(name, (unknown, 0))
+        found.append(replace(present[name], uses_tls=uses_tls, seen_at=at))
     since = time.time() - RECENT_SECONDS
-    return merged(
-        c for c in (*forgotten, *logins, *reading.ended.values()) if c.is_connected or c.seen_at > since
-    )
+    return merged(client for client in found if client.is_connected or client.seen_at > since)
 
 
 def _connections(endpoint: Endpoint) -> dict[str, Client]:
@@ -72,33 +74,44 @@ class _Reading:
         self._begin_anew()
 
     def _begin_anew(self) -> None:
-        self.begun: set[str] = set()
         self._plain: set[str] = set()
         self._applications: dict[str, str] = {}
-        # By connection, until it ends. After that only the last of each application is kept.
+        # By open connection: whether it uses TLS and when it began, and who logged in.
+        self.begun: dict[str, tuple[bool, float]] = {}
         self.logins: dict[str, Client] = {}
+        # Those that have ended, and the members' and Changeover's own.
+        self.passed_over: set[str] = set()
+        # The last login of each application.
         self.ended: dict[Client, Client] = {}
 
     def take(self, entry: Document) -> None:
         name, facts = entry["ctx"], entry.get("attr", {})
+        at = datetime.fromisoformat(entry["t"]["$date"]).timestamp()
         if entry["id"] == server_log.LISTENING:
             self._begin_anew()
         elif entry["id"] == WITHOUT_TLS:
             self._plain.add(name)
         elif entry["id"] == NAMED:
-            self.begun.add(name)
+            self.begun[name] = (self.usually_tls and name not in self._plain, at)
             self._applications[name] = _name(facts.get("doc", {}).get("application", {}).get("name", ""))
         elif entry["id"] == ENDED:
-            self._plain.discard(name)
-            self._applications.pop(name, None)
-            if client := self.logins.pop(name, None):
-                self.ended[replace(client, seen_at=0)] = client
-        elif (application := self._applications.get(name)) is not None:
+            self._end(name)
+        elif entry["id"] in LOGINS and name in self.begun:
             namespace, address = (facts.get(key, "") for key in LOGINS[entry["id"]])
-            if application != APP_NAME and namespace != "local":
-                at = datetime.fromisoformat(entry["t"]["$date"]).timestamp()
-                uses_tls = self.usually_tls and name not in self._plain
-                self.logins[name] = Client(_ip(address), application, uses_tls, False, at, namespace)
+            if (application := self._applications[name]) == APP_NAME or namespace == "local":
+                self.passed_over.add(name)
+            else:
+                self.logins[name] = Client(
+                    _ip(address), application, self.begun[name][0], False, at, namespace
+                )
+
+    def _end(self, name: str) -> None:
+        self.passed_over.add(name)
+        self._plain.discard(name)
+        self._applications.pop(name, None)
+        self.begun.pop(name, None)
+        if client := self.logins.pop(name, None):
+            self.ended[replace(client, seen_at=0)] = client
 
 
 def _entries(mongod: Mongod) -> Iterator[Document]:

@@ -1,7 +1,7 @@
 """The applications that use a deployment, and which of them a change would shut out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provisioning.rules.wording import listed
 
@@ -17,7 +17,7 @@ class Client:
     # None if the log no longer has the start of its connection.
     uses_tls: bool | None
     is_connected: bool
-    # Unix time of its last login; 0 if that is not known.
+    # Unix time of its last connection or login; 0 if that is not known.
     seen_at: float
     # Of its user. Empty if that is not known.
     namespace: str = ""
@@ -28,6 +28,13 @@ class Client:
 
 def merged(clients: Iterable[Client]) -> list[Client]:
     """One for each application and way of connecting. One that has since changed its way is left out."""
+    clients = list(clients)
+    owners = {
+        (client.address, client.application): client.namespace for client in clients if client.namespace
+    }
+    clients = [
+        replace(c, namespace=c.namespace or owners.get((c.address, c.application), "")) for c in clients
+    ]
     latest: dict[tuple[str, str, str, bool | None], Client] = {}
     for client in sorted(clients, key=lambda client: (client.is_connected, client.seen_at)):
         latest[client.namespace, client.address, client.application, client.uses_tls] = client

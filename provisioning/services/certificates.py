@@ -63,10 +63,15 @@ def of_deployment(deployment: Deployment) -> OfDeployment:
 def of_host(host: Host) -> OfHost:
     rows = host.certificates.filter(name=host.address).defer("key")
     active, last = rows.usable().first(), rows.exclude(activated_at=None).order_by("activated_at").last()
-    found = (active, rows.staged().first(), last if last and last.fault else None)
+    staged = rows.staged().first()
     here = _with_tls().filter(host=host, address__startswith=f"{host.address}:")
     behind = here.exclude(certificate=active).count() if active else 0
-    return OfHost(*(described(row) if row else None for row in found), behind)  # type: ignore[arg-type,call-arg]
+    return OfHost(
+        active=described(active) if active else None,
+        staged=described(staged) if staged else None,
+        refused=described(last) if last and last.fault else None,
+        members_behind=behind,
+    )
 
 
 def install(actor: User, host: Host, certificate: str, key: str = "") -> None:

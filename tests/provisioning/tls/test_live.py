@@ -79,6 +79,8 @@ def test_it_is_turned_on_and_renewed_under_writers_and_shuts_nobody_out_by_surpr
             assert clients_of(hosted) == [("writer", False, True)]
             assert hosted.post("tls", mode="required").json()["code"] == "would_disconnect"
         require_unharmed(old)
+        with pymongo.MongoClient(plain, appname="idle"):
+            until(lambda: ("idle", False, True) in clients_of(hosted), interval=0.5)
         with Writer(hosted.uri) as new:
             until(lambda: clients_of(hosted) == [("writer", True, True)], interval=0.5)
             impact = change(hosted, "required")["impact"]
