@@ -1,24 +1,35 @@
-"""The base of every API route that serves a team's rows."""
+"""The bases of API routes: for a team's rows, and for what operators offer to all."""
 
 from typing import Any, cast
 
 from django.db.models import QuerySet
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
-from rest_framework.viewsets import GenericViewSet
+from rest_framework.viewsets import GenericViewSet, ReadOnlyModelViewSet
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 
 
-class TeamViewSet(GenericViewSet):
-    """Another team's id is a 404. Reading takes a viewer and writing a member, unless `roles` differs."""
-
-    roles: dict[str, Role] = {}
-
+class UserViewSet(GenericViewSet):
     @property
     def user(self) -> User:
         return cast(User, self.request.user)
+
+
+class CatalogueViewSet(UserViewSet, ReadOnlyModelViewSet):
+    """Anyone who is logged in reads, and operators write."""
+
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        if request.method not in SAFE_METHODS:
+            access.require_operator(self.user)
+
+
+class TeamViewSet(UserViewSet):
+    """Another team's id is a 404. Reading takes a viewer and writing a member, unless `roles` differs."""
+
+    roles: dict[str, Role] = {}
 
     def get_queryset(self) -> QuerySet:
         rows = super().get_queryset()

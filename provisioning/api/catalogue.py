@@ -1,16 +1,14 @@
-from typing import Any, cast
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
-from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
-from rest_framework.viewsets import ReadOnlyModelViewSet
 
-from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import CatalogueViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
+from provisioning.api.starting import validated
 from provisioning.models.catalogue import Channel, Source, Version
 from provisioning.services import catalogue_edits
 
@@ -55,7 +53,7 @@ class NewVersionSerializer(VersionEditSerializer):
     version = serializers.CharField(max_length=100, help_text="Such as 8.0.23 or 8.2.0-rc1.")
 
 
-class VersionViewSet(ReadOnlyModelViewSet):
+class VersionViewSet(CatalogueViewSet):
     """The catalogue of MongoDB versions, oldest first. Only operators change it."""
 
     queryset = Version.objects.all()
@@ -65,37 +63,23 @@ class VersionViewSet(ReadOnlyModelViewSet):
     lookup_field = "version"
     lookup_value_regex = "[^/]+"
 
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        if request.method not in SAFE_METHODS:
-            require_operator(self.user)
-
     def get_object(self) -> Version:
         return catalogue_edits.entry(self.kwargs["version"])
 
     @extend_schema(request=NewVersionSerializer)
     def create(self, request: Request) -> Response:
-        row = catalogue_edits.add_version(self.user, **self._given(NewVersionSerializer))
+        row = catalogue_edits.add_version(self.user, **validated(request, NewVersionSerializer))
         return Response(self.get_serializer(row).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=VersionEditSerializer)
     def partial_update(self, request: Request, version: str) -> Response:
-        row = catalogue_edits.edit_version(self.user, version, **self._given(VersionEditSerializer))
+        row = catalogue_edits.edit_version(self.user, version, **validated(request, VersionEditSerializer))
         return Response(self.get_serializer(row).data)
 
     def destroy(self, request: Request, version: str) -> Response:
         require_no_fields(request)
         catalogue_edits.delete_version(self.user, version)
         return Response(status=status.HTTP_204_NO_CONTENT)
-
-    def _given(self, kind: type[StrictSerializer]) -> dict[str, Any]:
-        serializer = kind(data=self.request.data)
-        serializer.is_valid(raise_exception=True)
-        return serializer.validated_data
 
 
 router = SimpleRouter()

@@ -1,19 +1,15 @@
 """Routes for server options: those that operators allow, and those that a database has."""
 
-from typing import Any, cast
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
-from rest_framework.viewsets import ReadOnlyModelViewSet
 
-from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import User
-from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.accounts.viewsets import CatalogueViewSet, TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Database
@@ -47,7 +43,7 @@ class AllowedOptionEditSerializer(AllowedOptionSerializer):
         fields = AllowedOptionSerializer.Meta.fields[1:]
 
 
-class AllowedOptionViewSet(ReadOnlyModelViewSet):
+class AllowedOptionViewSet(CatalogueViewSet):
     """The server options that customers can choose, and on which versions. Only operators change them."""
 
     queryset = AllowedOption.objects.all()
@@ -55,15 +51,6 @@ class AllowedOptionViewSet(ReadOnlyModelViewSet):
     ordering = ("id",)
     lookup_field = "name"
     lookup_value_regex = "[^/]+"
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        if request.method not in SAFE_METHODS:
-            require_operator(self.user)
 
     def get_object(self) -> AllowedOption:
         return allowed_options.entry(self.kwargs["name"])

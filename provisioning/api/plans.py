@@ -1,19 +1,15 @@
 """Plans, and moving a database to another."""
 
-from typing import Any, cast
+from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, status
 from rest_framework.decorators import action
-from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
-from rest_framework.viewsets import ReadOnlyModelViewSet
 
-from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import User
-from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.accounts.viewsets import CatalogueViewSet, TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.api.requests import SeatSerializer
 from provisioning.api.starting import start, starts_work, validated
@@ -54,7 +50,7 @@ class PlanEditSerializer(NewPlanSerializer):
         return fields
 
 
-class PlanViewSet(ReadOnlyModelViewSet):
+class PlanViewSet(CatalogueViewSet):
     """What a database can be ordered as. Only operators change it."""
 
     queryset = Plan.objects.all()
@@ -63,26 +59,21 @@ class PlanViewSet(ReadOnlyModelViewSet):
     lookup_field = "slug"
     lookup_value_regex = "[-a-z0-9_]+"
 
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        if request.method not in SAFE_METHODS:
-            require_operator(cast(User, request.user))
-
     @extend_schema(request=NewPlanSerializer)
     def create(self, request: Request) -> Response:
-        plan = plan_edits.add_plan(cast(User, request.user), **validated(request, NewPlanSerializer))
+        plan = plan_edits.add_plan(self.user, **validated(request, NewPlanSerializer))
         return Response(PlanSerializer(plan).data, status.HTTP_201_CREATED)
 
     @extend_schema(request=PlanEditSerializer)
     def partial_update(self, request: Request, slug: str) -> Response:
         """Prices hold from now on for all its databases. These keep their size and their members."""
-        plan = plan_edits.edit_plan(cast(User, request.user), slug, **validated(request, PlanEditSerializer))
+        plan = plan_edits.edit_plan(self.user, slug, **validated(request, PlanEditSerializer))
         return Response(PlanSerializer(plan).data)
 
     def destroy(self, request: Request, slug: str) -> Response:
         """Only a plan that no database has ever had."""
         require_no_fields(request)
-        plan_edits.delete_plan(cast(User, request.user), slug)
+        plan_edits.delete_plan(self.user, slug)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 

@@ -67,13 +67,10 @@ def test_nobody_reads_without_a_token(api_as, route):
 
 
 @pytest.mark.parametrize("who", ["operator", "owner", "viewer", "outsider"])
-def test_every_role_reads_every_route_and_none_edits_plans(request, api_as, who):
+def test_every_role_reads_every_route(request, api_as, who):
     client = api_as(request.getfixturevalue(who))
     for route in (VERSIONS, f"{VERSIONS}8.0.23/", "/api/v1/plans/", "/api/v1/plans/single/"):
         assert client.get(route).status_code == 200
-    assert client.post("/api/v1/plans/", {}).status_code == 405
-    assert client.patch("/api/v1/plans/single/", {}).status_code == 405
-    assert client.delete("/api/v1/plans/single/").status_code == 405
 
 
 @pytest.mark.parametrize("version", ["9.9.9", "8.0", "latest", "%00"])
