@@ -19,6 +19,7 @@ from provisioning.rules.layout import checked_layout
 from provisioning.rules.prices import dollars
 from provisioning.rules.sizes import GIGABYTE
 from provisioning.rules.wording import counted, listed
+from provisioning.services import plans
 from provisioning.services.shape import CONVERTED_PLAN
 
 LABELS = {
@@ -48,9 +49,8 @@ RANGES = {
 PRICES = ("price", "storage_gb", "price_per_extra_gb")
 
 
-def entry(typed: str, rows: QuerySet[Plan] | None = None) -> Plan:
-    slug = bare(typed).lower()
-    return get_object_or_404(Plan.objects.all() if rows is None else rows, slug=slug)
+def entry(typed: str) -> Plan:
+    return get_object_or_404(Plan, slug=bare(typed).lower())
 
 
 def databases_per_plan() -> dict[int | None, int]:
@@ -81,7 +81,8 @@ def add_plan(actor: User, slug: str, **fields: Any) -> Plan:
 @transaction.atomic
 def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
     require_operator(actor)
-    plan, before = entry(slug, Plan.objects.select_for_update(no_key=True)), entry(slug)
+    plans.lock(to_edit=True)
+    plan, before = entry(slug), entry(slug)
     _fill(plan, fields)
     old, new = _terms(before), _terms(plan)
     if not (changed := [name for name in LABELS if old[name] != new[name]]):
@@ -100,7 +101,8 @@ def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
 @transaction.atomic
 def delete_plan(actor: User, slug: str) -> None:
     require_operator(actor)
-    plan = entry(slug, Plan.objects.select_for_update(no_key=True))
+    plans.lock(to_edit=True)
+    plan = entry(slug)
     if plan.slug == CONVERTED_PLAN:
         raise Conflict("plan_in_use", f"A standalone that becomes a replica set gets the plan {plan.slug}.")
     in_use = Conflict(
@@ -135,6 +137,9 @@ def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
     if "members" not in fields and plan.topology != had_topology:
         plan.members = [{}] * (1 if plan.topology == Topology.STANDALONE else 3)
     _require_layout(plan)
+    if plan.is_shared and plan.price_per_extra_gb:
+        cause = "A sandbox has a quota, and so no extra GB to pay for. Give 0."
+        raise Refusal("invalid_plan", cause, field="price_per_extra_gb")
 
 
 def _require_layout(plan: Plan) -> None:

@@ -1,6 +1,6 @@
 """What a typed plan means, and what a plan and a team's limit allow."""
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import Event, Team, User
@@ -12,9 +12,22 @@ from provisioning.models.databases import DatabaseQuerySet
 from provisioning.rules.wording import counted, listed
 
 HIGHEST_LIMIT = 1_000_000
+LOCK_NUMBER = 0x706C616E73
+
+
+def lock(to_edit: bool = False) -> None:
+    """Until the transaction ends. Orders share it, and an edit waits for them and then sees their rows.
+
+    A row lock would not do: an order's foreign key to its plan is checked only at the commit.
+    """
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute(f"SELECT pg_advisory_xact_lock{'' if to_edit else '_shared'}(%s)", [LOCK_NUMBER])
 
 
 def resolve(typed: str, field: str = "plan") -> Plan:
+    """In a transaction, the plan stays as it is until the end."""
+    lock()
     if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
         return plan
     slugs = ", ".join(Plan.objects.values_list("slug", flat=True))

@@ -37,3 +37,41 @@ def test_of_simultaneous_creations_no_more_than_the_limit_succeed():
     with Stack(autostart=False, versions=None) as stack:
         stack.manage("migrate")
         assert stack.manage("shell", "-v0", "-c", f"exec({RACE!r}, {{}})").split() == ["2"] * 5
+
+
+PLAN_RACE = """
+import time
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+from django.conf import settings
+from django.db import transaction
+from controlplane.accounts.models import Team, User
+from provisioning.models import Host
+from provisioning.services import databases, plan_edits
+Host.objects.create(pk=settings.HOST_ID, name="here")
+team = Team.objects.create(name="Team")
+operator = User.objects.create(email="operator@example.com", is_operator=True)
+def order(slug, is_ordered):
+    with transaction.atomic():
+        databases.new_database(team, slug, slug, "8.0.23")
+        is_ordered.set()
+        time.sleep(1)
+edits = {
+    "deleted": plan_edits.delete_plan,
+    "changed": lambda *plan: plan_edits.edit_plan(*plan, topology="replica_set"),
+}
+for slug, edit in edits.items():
+    plan_edits.add_plan(operator, slug, name=slug, topology="standalone", memory_mb=512, storage_gb=1)
+    with ThreadPoolExecutor() as pool:
+        ordering = pool.submit(order, slug, is_ordered := Event())
+        assert is_ordered.wait(60)
+        print(pool.submit(edit, operator, slug).exception().code, ordering.result())
+"""
+
+
+def test_a_plan_is_not_deleted_or_remade_under_its_first_order():
+    """SQLite's transactions take turns anyway, so this one is for `scripts/test slow postgresql`."""
+    with Stack(autostart=False, versions=None) as stack:
+        stack.manage("migrate")
+        said = stack.manage("shell", "-v0", "-c", f"exec({PLAN_RACE!r}, {{}})")
+        assert said.splitlines() == ["plan_in_use None"] * 2

@@ -122,7 +122,10 @@ def test_edits_that_would_break_databases_are_refused(api):
     for plan in ("single", "sandbox"):
         create(api, plan, plan)
     Database.objects.sandboxes().update(stored_bytes=400 * 2**20)
-    answers = [edit(api, "single", topology="replica_set"), edit(api, "single", sandboxes=5)]
+    answers = [
+        edit(api, "single", topology="replica_set"),
+        edit(api, "single", sandboxes=5, price_per_extra_gb=0),
+    ]
     answers += [edit(api, "sandbox", sandboxes=0), edit(api, "sandbox", storage_gb=0.25)]
     assert [answer.json()["code"] for answer in answers] == ["plan_in_use"] * 4
     assert edit(api, "sandbox", storage_gb=0.4).status_code == 200
@@ -175,3 +178,8 @@ def test_a_team_stops_at_its_limit_which_only_operators_set(api, api_as, owner, 
     assert [create(own, name).status_code for name in "ab"] == [202, 409]
     api.put(route, {"database_limit": None})
     assert create(own, "b").status_code == 202
+
+
+def test_a_sandbox_cannot_be_charged_for_going_past_its_quota(api):
+    answer = edit(api, "sandbox", price_per_extra_gb=5)
+    assert (answer.status_code, answer.json()["errors"][0]["attr"]) == (400, "price_per_extra_gb")
