@@ -56,10 +56,12 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
     members = Member.objects.filter(deployment=OuterRef("deployment"))
     serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
+    # One from before its host had an address stays on loopback.
+    reachable = members.filter(~placing.ON_LOOPBACK | Q(host__address__startswith="127."))
     rows = own_databases().filter(
         serves | Q(deployment__state=DeploymentState.CREATING),
         ~Exists(unfinished),
-        Exists(members.filter(host__in=placing.open_hosts())),
+        Exists(reachable.filter(host__in=placing.open_hosts())),
         plan=plan,
         deployment__version=version,
     )

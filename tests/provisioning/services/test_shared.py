@@ -65,8 +65,9 @@ def test_a_host_without_room_for_the_next_refuses_only_the_sandbox_that_finds_no
         lambda shared: Member.objects.update(should_run=False),
         lambda shared: make_operation(shared.database, "change_version"),
         lambda shared: make_operation(shared.database, "restore", params={"recovers": "another"}),
+        lambda shared: Host.objects.update(address="10.0.0.5"),
     ],
-    ids=["failed", "deleting", "down", "given up", "changing version", "recovering"],
+    ids=["failed", "deleting", "down", "given up", "changing version", "recovering", "left on loopback"],
 )
 def test_one_that_is_unfit_gets_no_more(team, spoil):
     shared = make_sandbox(team).deployment
