@@ -57,6 +57,16 @@ def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
     return host
 
 
+def require_not_removed() -> None:
+    """Of an agent that starts without being given keys: systemd would bring a removed one back in seconds."""
+    if settings.HOME.agent_mark.exists() and not Host.objects.filter(pk=settings.HOST_ID).exists():
+        raise Conflict(
+            "host_removed",
+            "An operator has removed this host, or DATABASE_URL has changed. `changeover down` stops any "
+            "servers that are left here. To join again, give --keys and --address.",
+        )
+
+
 def require_keys_of_installation(keys: Keys) -> Host:
     """Returns the control plane's host."""
     try:

@@ -50,7 +50,7 @@ class Presence:
     def _check_standing(self, is_known: bool) -> None:
         migrations = MigrationRecorder(connection).migration_qs.count()
         if not is_known:
-            _stop_agent("An operator has removed this host.")
+            _stop_agent("An operator has removed this host. `changeover down` stops any servers left here.")
         elif self._migrations is None:
             self._migrations = migrations
             logger.info("The agent is ready.")

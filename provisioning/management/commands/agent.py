@@ -39,6 +39,8 @@ class Command(BaseCommand):
         preconditions.require_sql()
         preconditions.require_same_schema()
         preconditions.require_same_time()
+        if not keys:
+            joining.require_not_removed()
         held = Keys.parse(_read(keys)) if keys else Keys.of_this_home()
         host = joining.join(held, host_options.given(options))
         say(f"Starting the agent of {host} ({host.address}) in {settings.HOME.root}")

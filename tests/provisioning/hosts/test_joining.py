@@ -67,6 +67,17 @@ def test_the_control_planes_home_is_no_agent(home, settings):
     assert refusal().code == "not_an_agent"
 
 
+def test_an_agent_that_was_removed_does_not_come_back_by_being_started_again(home, settings):
+    settings.HOST_ID = "agent1"
+    joining.require_not_removed()
+    home.agent_mark.touch()
+    host = make_agent(1)
+    joining.require_not_removed()
+    host.delete()
+    with pytest.raises(Refusal, match="To join again, give --keys"):
+        joining.require_not_removed()
+
+
 def test_a_host_keeps_the_address_that_its_members_have(home, team, settings, monkeypatch):
     monkeypatch.setattr(joining, "prepare_home", lambda: None)
     make_on(team, [make_agent(1)])
