@@ -50,6 +50,11 @@ def away_queues() -> list[str]:
     return [host.queue for host in Host.objects.away()]
 
 
+def served_queues() -> list[str]:
+    """Not those of hosts that are silent, or have been removed."""
+    return [ANY_HOST, *(host.queue for host in Host.objects.all() if not host.is_away)]
+
+
 def silence_of(host: Host) -> str:
     """For customers."""
     if host.written_off_at:
@@ -82,6 +87,8 @@ def is_installed(version: str) -> bool:
 
 def install(run: Run, version: str) -> Wait | Fail | None:
     """None once the version is installed on this host."""
+    if not Version.objects.filter(version=version).exists():
+        return Fail(f"MongoDB {version} was deleted from the catalogue just as it was asked for.")
     if is_installed(version) and not (run.line and run.line.name == "install"):
         return None
     installation = programs.install(settings.HOME, release_of(version))

@@ -1,4 +1,4 @@
-"""What becomes of the work for a host that does not report: it waits, until the host is written off."""
+"""What becomes of the work for a host that does not report: it waits, until it is written off or removed."""
 
 from contextlib import suppress
 
@@ -10,7 +10,7 @@ from redis import RedisError
 
 from controlplane import parts
 from controlplane.celery import app
-from provisioning.engine.outcomes import ANY_HOST, Fail, Outcome
+from provisioning.engine.outcomes import ANY_HOST, Fail, Next, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Operation, OperationKind
@@ -18,20 +18,26 @@ from provisioning.models.operations import CREATES, ROLLS
 from provisioning.workflows import create, hosts
 from provisioning.workflows.shape.state import Reshaping
 
-LOST = "The host that was working on it has been written off."
+LOST = "The host that was working on it has been written off or removed."
 
 
 def hold_back() -> list[str]:
     """Returns the queues that are to get no messages. The operations in them say why they wait."""
-    away = {host.queue: host for host in Host.objects.away()}
-    due = Operation.objects.filter(due_at__lte=timezone.now(), queue__in=away)
-    for queue, reason in set(due.values_list("queue", "reason")):
-        waiting, why = due.filter(queue=queue), f"Waiting: {hosts.silence_of(away[queue])}"
-        if away[queue].written_off_at:
+    on_hosts = Operation.objects.filter(queue__startswith=Host(pk="").queue).exclude(queue=hosts.own_queue())
+    due = on_hosts.filter(due_at__lte=timezone.now())
+    # Before the hosts, so that one which has only just joined is not taken for removed.
+    awaited = set(due.values_list("queue", "reason"))
+    known = {host.queue: host for host in Host.objects.all()}
+    away = [queue for queue, host in known.items() if host.is_away]
+    for queue, reason in awaited:
+        waiting, host = due.filter(queue=queue), known.get(queue)
+        if host and queue not in away:
+            continue
+        if not host or host.written_off_at:
             _update(waiting, step="host_lost", queue=ANY_HOST, lease=None, deadline_at=None, reason="")
-        elif reason != why:
+        elif reason != (why := f"Waiting: {hosts.silence_of(host)}"):
             _update(waiting, reason=why)
-    return list(away)
+    return away
 
 
 @transaction.atomic
@@ -57,6 +63,9 @@ def host_lost(run: Run) -> Outcome:
         return Reshaping(run).go_on_without_host(LOST)
     if operation.kind in CREATES:
         return create.give_up(run, LOST)
+    if operation.kind == OperationKind.CHANGE_PLAN:
+        # The size is stored, and some members have it. Ending here would leave it with another plan's price.
+        return Next("plan_resize")
     if operation.kind == OperationKind.DELETE:
         return Fail(f"{LOST} Delete the database again to go on.")
     if operation.kind not in ROLLS:

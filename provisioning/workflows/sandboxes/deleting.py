@@ -45,7 +45,7 @@ def sandbox_drop(run: Run) -> Outcome:
 def _stop_filling(run: Run) -> Next | None:
     """The job of a copy that this delete pre-empted would go on writing into it."""
     preempted = run.operation.database.operations.filter(kind__in=CREATES, state=OperationState.CANCELLED)
-    if filling := preempted.exclude(queue__in=hosts.away_queues()).first():
+    if filling := preempted.filter(queue__in=hosts.served_queues()).first():
         if run.operation.queue != filling.queue:
             return Next("sandbox_drop", filling.queue)
         jobs.clear(filling.pk)

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from provisioning import tasks
 from provisioning.engine import runner
-from provisioning.models import BackupPolicy, Host, Operation
+from provisioning.models import BackupPolicy, Database, Host, Operation
 from provisioning.workflows import hosts, keepers
 from provisioning.workflows.backups import schedule
 from provisioning.workflows.presence import Presence
@@ -57,6 +57,27 @@ def test_an_operation_on_a_host_that_is_written_off_ends(agents, team, sent, kin
     operation.refresh_from_db()
     assert operation.state == "failed"
     assert advice in operation.reason
+
+
+def test_an_operation_that_was_sent_to_a_removed_host_ends(agents, team, sent):
+    operation = make_operation(make_on(team, agents[1:]), "backup", state="running", queue=agents[0].queue)
+    agents[0].delete()
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    assert (operation.state, "written off or removed" in operation.reason) == ("failed", True)
+    assert set(hosts.served_queues()) == {"operations", hosts.own_queue(), "host.agent2", "host.agent3"}
+
+
+def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(agents, team, sent):
+    database = make_on(team, agents[:1], topology="replica_set")
+    operation = make_operation(database, "change_plan", "plan_store", params={"plan": "large"})
+    runner.advance(operation.pk, ["operations"])
+    write_off(agents[0])
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    database = Database.objects.get()
+    assert (Operation.objects.get().state, database.plan.size) == ("succeeded", database.deployment.size)
 
 
 @pytest.mark.parametrize("step", ["delete_members", "delete_choose_copy"])
