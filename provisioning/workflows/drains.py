@@ -70,6 +70,11 @@ def _start(member: Member) -> bool:
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if deployment.state != DeploymentState.READY or ahead.exists():
         return False
+    # Rounds can overlap, with one another and with the end of the drain.
+    placing.lock()
+    host = Host.objects.filter(members=member).exclude(draining_since=None).first()
+    if not host or moves_off(host).unfinished().count() >= AT_ONCE:
+        return False
     title = f"Move {member} of {deployment.database} to another host"
     params = {"number": member.number, "address": member.address, "host": member.host_id}
     queue.add(deployment.database, OperationKind.MOVE_MEMBER, title, "shape_check", params)

@@ -41,6 +41,21 @@ def test_two_sets_move_at_once_each_one_member_and_its_primary_last(agents, team
     assert host_reports.progress(host) == host_reports.Progress(moved=0, moving=2, waiting=4, staying=0)
 
 
+@pytest.mark.parametrize("is_ended", [False, True])
+def test_a_round_heeds_what_has_happened_since_it_looked(agents, team, operator, monkeypatch, is_ended):
+    for name in ("a", "b", "c"):
+        make_on(team, agents[:2], name)
+    host, start = host_edits.drain(operator, agents[0]), drains._start
+
+    def overtaken(member):
+        monkeypatch.setattr(drains, "_start", start)
+        host_edits.undrain(operator, host) if is_ended else drains.advance()
+        return start(member)
+
+    monkeypatch.setattr(drains, "_start", overtaken)
+    assert len(moves()) == (0 if is_ended else 2)
+
+
 def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
     make_on(team, agents[:1], "single")
     make_on(team, agents[:1], "shared", is_shared=True)
