@@ -51,6 +51,17 @@ def namespaces_in(server: Endpoint) -> set[str]:
         return {*client.admin["system.roles"].distinct("db"), *client.list_database_names()}
 
 
+def intact_in(server: Endpoint) -> set[str]:
+    """Those with the role from `create_roles`.
+
+    On a server that has lost its disk, a visit to the console or a new password also makes a role, and the
+    profiler a collection. That role is a dedicated database's, with `enableProfiler`.
+    """
+    narrow = {"role": customers.WRITER, "privileges.actions": {"$ne": "enableProfiler"}}
+    with connected(server, TIMEOUT_SECONDS) as client:
+        return set(client.admin["system.roles"].distinct("db", narrow))
+
+
 def shut_out(server: Endpoint, namespace: str) -> None:
     """Drops its users, and ends what they were running, which could write after its data is dropped."""
     running: list[Document] = [

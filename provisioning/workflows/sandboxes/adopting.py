@@ -4,7 +4,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.drivers import sandboxes
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Outcome
+from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Backup, Database, Deployment, DeploymentState
@@ -24,7 +24,7 @@ def lost_sandboxes(deployment: Deployment) -> list[Database]:
 
 def _still_there(deployment: Deployment) -> set[str] | None:
     try:
-        return sandboxes.namespaces_in(server_of(deployment)) if deployment.members.exists() else None
+        return sandboxes.intact_in(server_of(deployment)) if deployment.members.exists() else None
     except PyMongoError:
         return None
 
@@ -41,16 +41,28 @@ def shared_adopt(run: Run) -> Outcome:
     heir, old = run.operation.deployment, Deployment.objects.get(pk=run.operation.params["recovers"])
     if not heir.databases.sandboxes().exists():
         run.begin("adopt", "Give the sandboxes their users, and move them here")
-        # Asked again: a server that is back has newer data than any backup.
-        present = _still_there(old)
-        if not (lost := _lacking(old, present)):
+        if not (lost := _lost_throughout(run, old, _still_there(old))):
             return create.give_up(run, "No sandbox is lost any more, so none was moved")
         _furnish(heir, lost)
+        # Asked again: a server that is back has newer data than any backup.
+        present = _still_there(old)
+        if set(_lost_throughout(run, old, present)) != set(lost):
+            return Wait("some sandboxes are no longer lost", 0)
         if not isinstance(outcome := create.create_ready(run), Done):
             return outcome
         _move(run, old, lost, is_dead=present is None)
     moved = counted(heir.databases.sandboxes().count(), "sandbox", "sandboxes")
     return Done(reason=f"It took over {moved}. Delete {old.database} once it holds none.")
+
+
+def _lost_throughout(run: Run, old: Deployment, present: set[str] | None) -> list[Database]:
+    """One that was not lost at an earlier look has been dropped from the heir, and would arrive empty."""
+    lost = _lacking(old, present)
+    if "lost" in run.memory:
+        lost = [sandbox for sandbox in lost if sandbox.namespace in run.memory["lost"]]
+    with run.fenced():
+        run.memory["lost"] = [sandbox.namespace for sandbox in lost]
+    return lost
 
 
 def _furnish(heir: Deployment, lost: list[Database]) -> None:
@@ -68,11 +80,11 @@ def _furnish(heir: Deployment, lost: list[Database]) -> None:
 def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:
     backup = Backup.objects.filter(pk=run.operation.params.get("backup")).first()
     with run.fenced():
-        if is_dead:
-            old.members.update(should_run=False)
         held = old.databases.sandboxes().select_for_update(no_key=True)
         for sandbox in held.filter(pk__in=[sandbox.pk for sandbox in lost]):
             _move_one(sandbox, run.operation.deployment, backup)
+        if is_dead and not old.databases.sandboxes().exists():
+            old.members.update(should_run=False)
 
 
 def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> None:
