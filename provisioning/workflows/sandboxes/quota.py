@@ -1,6 +1,8 @@
 """Stops a sandbox's growth while it is over its quota. SQL picks the few to look at."""
 
 import logging
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timedelta
 from itertools import groupby
 from operator import attrgetter
@@ -11,7 +13,7 @@ from django.utils import timezone
 from pymongo.errors import PyMongoError
 
 from provisioning.drivers import sandboxes
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Endpoint, command
 from provisioning.models import Database, Host
 from provisioning.rules.wording import megabytes
 from provisioning.workflows.sandboxes import news
@@ -35,13 +37,25 @@ def enforce(only_recent: bool = False) -> bool:
     )
     found = list(rows.order_by("deployment"))
     for deployment, neighbours in groupby(found, attrgetter("deployment")):
-        try:
-            server = server_of(deployment)
-            for sandbox in neighbours:
-                _settle(sandbox, server)
-        except PyMongoError as error:
-            logger.warning("Could not check the quotas on %s: %s", deployment, error)
+        _settle_all(neighbours, server_of(deployment))
     return any(sandbox.over_quota_since and sandbox.over_quota_since > recently for sandbox in found)
+
+
+def _settle_all(neighbours: Iterable[Database], server: Endpoint) -> None:
+    """One that cannot be measured in time must not lift the others' quotas, or keep their writes stopped."""
+    for sandbox in neighbours:
+        try:
+            _settle(sandbox, server)
+        except PyMongoError as error:
+            logger.warning("Could not check the quota of %s: %s", sandbox.pk, error)
+            if not _answers(server):
+                return
+
+
+def _answers(server: Endpoint) -> bool:
+    with suppress(PyMongoError):
+        return bool(command(server, {"ping": 1}))
+    return False
 
 
 def _settle(sandbox: Database, server: Endpoint) -> None:

@@ -5,16 +5,21 @@ from contextlib import ExitStack
 import pymongo
 import pytest
 from django.conf import settings
-from pymongo.errors import OperationFailure
+from pymongo.errors import ExecutionTimeout, OperationFailure
 
 from controlplane.accounts.models import Event
 from insights.as_customer import as_customer
 from provisioning import tasks  # noqa: F401 - it registers the steps
+from provisioning.drivers import sandboxes
 from provisioning.engine import runner
-from provisioning.models import Database, Deployment
+from provisioning.engine.outcomes import Done, Wait
+from provisioning.models import Database, Deployment, Member, Version
 from provisioning.services import databases
 from provisioning.services.operations import Requester
-from provisioning.workflows.sandboxes import quota
+from provisioning.workflows import create
+from provisioning.workflows.sandboxes import adopting, quota
+from provisioning.workflows.sandboxes.server import server_of
+from tests.provisioning.rows import make_operation
 from tests.provisioning.sandbox_rows import open_all, request_sandbox, set_plan
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
@@ -42,7 +47,7 @@ def make(server, team):
     """A sandbox's row, and its database as its connection string opens it."""
     with ExitStack() as clients:
 
-        def create(name):
+        def make_one(name):
             creation = request_sandbox(team, name)
             open_all(server.members[0].address, server.key)
             assert finish(creation).state == "succeeded", creation.reason
@@ -50,7 +55,7 @@ def make(server, team):
             client = pymongo.MongoClient(databases.connection_uri(sandbox), timeoutMS=60_000, maxPoolSize=1)
             return sandbox, clients.enter_context(client).get_default_database()
 
-        yield create
+        yield make_one
 
 
 def allowed(attempts):
@@ -161,6 +166,60 @@ def test_over_its_quota_it_only_shrinks_and_then_writes_again_on_the_same_connec
     assert list(told) == [(sandbox.pk, "sandbox.over_quota"), (sandbox.pk, "sandbox.under_quota")]
 
 
+def test_a_sandbox_that_cannot_be_measured_lifts_no_neighbours_quota(make, monkeypatch):
+    set_plan(storage_gb=2**-10)
+    for _, data in (make("one"), make("two")):
+        data.blobs.insert_one({"filler": bytes(2**21)})
+    Database.objects.sandboxes().update(stored_bytes=2**21)
+    measure = sandboxes.stored_bytes
+
+    def too_slow_once(*_):
+        monkeypatch.setattr(sandboxes, "stored_bytes", measure)
+        raise ExecutionTimeout("operation exceeded time limit")
+
+    monkeypatch.setattr(sandboxes, "stored_bytes", too_slow_once)
+    quota.enforce()
+    assert Database.objects.exclude(over_quota_since=None).count() == 1
+
+
+def test_a_sandbox_stays_lost_after_its_owner_has_looked_for_its_data(make):
+    (sandbox, _), (full, _) = make("lost"), make("full")
+    endpoint = server_of(sandbox.deployment)
+    sandboxes.allow_growth(endpoint, full.namespace, False)
+    sandboxes.drop(endpoint, sandbox.namespace)
+    for writes in (False, True):
+        with as_customer(sandbox, writes=writes, timeout=60) as console:
+            assert console.notes.find_one() is None
+    assert adopting.lost_sandboxes(sandbox.deployment) == [sandbox]
+
+
+@pytest.fixture
+def recover(server, monkeypatch):
+    """`server` stands in for the restored backup. The lost one gives each of `answers`, and then the last."""
+
+    def run(old, *answers):
+        Member.objects.update(address="")
+        heir = databases.new_shared(old.database.plan, old.version)
+        operation = make_operation(heir, "restore", "shared_adopt", params={"recovers": str(old.pk)})
+        heir.deployment.members.update(address=server.members[0].address)
+        Deployment.objects.update(key=server.key)
+        said, readiness = iter(answers), iter([Wait("a member is starting", 0)])
+        monkeypatch.setattr(adopting, "_still_there", lambda _: next(said, answers[-1]))
+        monkeypatch.setattr(create, "create_ready", lambda _: next(readiness, Done()))
+        assert finish(operation).state == "succeeded", operation.reason
+        return list(heir.deployment.databases.sandboxes())
+
+    return run
+
+
+@pytest.mark.parametrize("looks", ["yes no", "yes yes no", "no no no yes"])
+def test_a_sandbox_that_its_server_had_at_any_look_is_not_moved(make, recover, looks):
+    (lost, _), (kept, _) = make("lost"), make("kept")
+    answers = [{kept.namespace} if look == "yes" else None for look in looks.split()]
+    assert recover(lost.deployment, *answers) == [lost]
+    assert kept.deployment.members.get().should_run
+
+
 def test_with_every_sandbox_within_its_quota_a_round_is_one_query(make, django_assert_num_queries):
     make("small")
     with django_assert_num_queries(1):
@@ -193,3 +252,10 @@ def test_a_sandbox_whose_server_could_not_start_fails_and_can_be_deleted(team):
     sandbox = Database.objects.get(pk=creation.database_id)
     assert sandbox.state == "failed"
     assert finish(databases.delete_database(Requester(None), sandbox)).state == "succeeded"
+
+
+def test_a_shared_server_whose_version_is_deleted_as_it_is_asked_for_fails_at_once(team):
+    shared = request_sandbox(team, "early", "7.0.34").deployment
+    Version.objects.filter(version="7.0.34").delete()
+    opening = finish(shared.database.operations.get())
+    assert (opening.state, "deleted from the catalogue" in opening.reason) == ("failed", True)
