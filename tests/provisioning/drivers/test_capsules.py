@@ -1,4 +1,4 @@
-"""Real servers in the host's real cgroups, which takes root."""
+"""Real servers in the host's real cgroups. Without root they run too, and say what they lack."""
 
 import os
 import pwd
@@ -27,7 +27,14 @@ from tests.support import janitor
 from tests.support.programs import link_programs
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.real, pytest.mark.skipif(os.geteuid() != 0, reason="Only root can isolate.")]
+pytestmark = pytest.mark.real
+
+IS_ROOT = os.geteuid() == 0
+
+
+@pytest.fixture
+def root():
+    assert IS_ROOT, "Only root can have the kernel set limits. Run the slow tier as root."
 
 
 @pytest.fixture(scope="module")
@@ -105,7 +112,17 @@ def can_read(user, path):
     return subprocess.run(["head", "-c1", path], capture_output=True, **user.popen).returncode == 0
 
 
+def assert_not_isolated(server):
+    assert (server.gaps, server.uid, server.mongod.capsule.cgroup) == (capsules.NOT_ROOT, os.geteuid(), None)
+    assert groups_of(server.mongod.process.pid) == groups_of("self")
+    assert can_read(server.mongod.user, server.mongod.data / "WiredTiger")
+    assert server.cache[0] == 256
+
+
 def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
+    if not IS_ROOT:
+        assert_not_isolated(neighbour)
+        return
     capsule = neighbour.mongod.capsule
     assert neighbour.gaps == ""
     assert pwd.getpwuid(neighbour.uid).pw_name == capsule.user_name
@@ -125,6 +142,9 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
 
 def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_nothing(started, neighbour):
     greedy, process = started(), neighbour.mongod.process
+    if not IS_ROOT:
+        assert_not_isolated(greedy)
+        return
     files = [path for path in neighbour.mongod.folder.rglob("*") if path.is_file()]
     assert {"key", "WiredTiger", "mongod.log", "output.log"} <= {path.name for path in files}
     assert can_read(greedy.mongod.owner, greedy.mongod.data / "WiredTiger")
@@ -162,8 +182,9 @@ def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its
     old.mongod.process.send(9)
     until(lambda: not old.mongod.process)
 
-    assert old.start().gaps == ""
-    assert {path.stat().st_uid for path in old.mongod.data.glob("*.wt")} == {old.uid} != {old.mongod.user.uid}
+    assert old.start().gaps == ("" if IS_ROOT else capsules.NOT_ROOT)
+    assert {path.stat().st_uid for path in old.mongod.data.glob("*.wt")} == {old.uid}
+    assert (old.uid != old.mongod.user.uid) == IS_ROOT
     with old.things() as things:
         assert things.find_one() == {"_id": "kept"}
 
@@ -183,6 +204,9 @@ def test_a_members_files_are_copied_to_a_scratch_server_with_its_own_rights(home
 def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(started, monkeypatch):
     monkeypatch.setattr(cgroups, "_own_folders", lambda process: [])
     server = started()
+    if not IS_ROOT:
+        assert_not_isolated(server)
+        return
     assert server.gaps == "It has no limits: no cgroup file system is mounted."
     assert server.uid != server.mongod.user.uid
 
@@ -196,7 +220,7 @@ def test_without_root_nothing_is_made(home, monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
-def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(started, version):
+def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root, started, version):
     server = started(version=version)
     process, cgroup = server.mongod.process, server.mongod.capsule.cgroup
     server.resize(3072)
@@ -231,7 +255,7 @@ def in_capsule(home, size, *words):
 
 
 @pytest.mark.slow
-def test_two_that_want_a_whole_core_share_it_by_weight(home):
+def test_two_that_want_a_whole_core_share_it_by_weight(root, home):
     spin = ("taskset", "-c", str(min(os.sched_getaffinity(0))), "sh", "-c", "while :; do :; done", home.run)
     with in_capsule(home, Size(512, 100), *spin) as light, in_capsule(home, Size(512, 400), *spin) as heavy:
 
@@ -245,7 +269,7 @@ def test_two_that_want_a_whole_core_share_it_by_weight(home):
 
 
 @pytest.mark.slow
-def test_a_greedy_writer_gets_no_more_of_the_disk_than_its_limit(home):
+def test_a_greedy_writer_gets_no_more_of_the_disk_than_its_limit(root, home):
     write = ("dd", "if=/dev/zero", f"of={home.members}/written", "bs=64k", "count=80", "oflag=direct")
     began = time.monotonic()
     with in_capsule(home, Size(512, io_mb_per_second=1), *write) as process:
@@ -256,7 +280,7 @@ def test_a_greedy_writer_gets_no_more_of_the_disk_than_its_limit(home):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
-def test_the_smallest_shipped_size_holds_a_full_cache_and_three_index_builds(started, version):
+def test_the_smallest_shipped_size_holds_a_full_cache_and_three_index_builds(root, started, version):
     server = started(version=version, memory_mb=1024, io_mb_per_second=250)
     process = server.mongod.process
     with server.things() as things:

@@ -1,14 +1,17 @@
 """One home, stopped, killed and started again. Each test leaves it up, with its database serving."""
 
+import os
 import signal
 import stat
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pymongo
 import pytest
 
 from controlplane.home import Home
+from provisioning.drivers.capsules import capsules_in
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.processes import free_port, is_alive, processes_in
@@ -35,6 +38,11 @@ def database(own):
 
 def members_of(database):
     return [server.process for server in database.servers]
+
+
+def cgroups_of(stack):
+    cgroups = filter(None, (capsule.cgroup for capsule in capsules_in(Home(stack.home))))
+    return [cgroup for cgroup in cgroups if any(Path(at).exists() for at in cgroup.folders.values())]
 
 
 def assert_does_work(database):
@@ -107,7 +115,10 @@ def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, dat
     assert all(members_of(database))
     with pymongo.MongoClient(uri, w="majority") as client:
         client.get_default_database().kept.insert_one({"_id": "before"})
+    cgroups = cgroups_of(own)
+    assert len(cgroups) == (3 if os.geteuid() == 0 else 0)
     said = own.down()
+    assert cgroups_of(own) == []
     assert said.startswith("Stopped the control plane.")
     assert said.endswith(f"Changeover is down in {own.home}.")
     assert (members_of(database), processes_in(own.home), own.health()) == ([None] * 3, [], {})
@@ -122,6 +133,7 @@ def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, dat
 
     own.start()
     database.await_healthy()
+    assert cgroups_of(own) == cgroups
     with pymongo.MongoClient(uri, w="majority") as client:
         client.get_default_database().kept.insert_one({"_id": "after"})
         assert client.get_default_database().kept.distinct("_id") == ["after", "before"]
