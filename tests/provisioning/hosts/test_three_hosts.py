@@ -10,7 +10,9 @@ from controlplane.home import Home
 from tests.provisioning.hosts.cluster import Spread, three_hosts
 from tests.provisioning.workflows.backups.support import ask_for, back_up, data_of, moment, succeeded
 from tests.provisioning.workflows.reshaping import seats
+from tests.provisioning.workflows.sandboxes.test_life_cycle import takes_inserts
 from tests.provisioning.workflows.steering import leftovers, start_change
+from tests.provisioning.workflows.test_plan_change import sizes_of
 from tests.support.databases import timeline
 from tests.support.history import overlaps, stops
 from tests.support.processes import processes_in
@@ -189,6 +191,36 @@ def test_a_standalone_stays_until_it_is_converted_and_a_sandbox_opens_elsewhere(
             assert data.orders.count_documents({}) == 1
 
 
+def test_a_set_on_three_hosts_is_resized_as_it_runs(cluster):
+    with Spread.create(cluster.control) as hosted:
+        assert set(hosted.machines) == set(cluster.machines)
+        processes = [server.process for server in hosted.servers]
+        with Writer(hosted.uri) as writer:
+            for plan, size in (("large", (768, 2560)), ("production", (256, 1024))):
+                route = f"databases/{hosted.id}/change-plan/"
+                succeeded(cluster.control, cluster.api.post(route, json={"plan": plan}))
+                assert sizes_of(hosted) == {size}
+        assert (writer.lost, writer.errors) == ([], [])
+        assert [server.process for server in hosted.servers] == processes
+
+
+def test_a_sandbox_on_an_agent_is_held_to_its_quota_cloned_and_deleted(cluster):
+    terms = {"name": "Tiny", "topology": "standalone", "memory_mb": 1024, "storage_gb": 0.001, "price": 0}
+    assert cluster.api.post("plans/", json=terms | {"slug": "tiny", "sandboxes": 20}).status_code == 201
+    with Spread.create(cluster.control, plan="tiny") as sandbox, data_of(sandbox) as data:
+        assert sandbox.machines[0] in cluster.agents
+        data.blobs.insert_many({"filler": bytes(2**16)} for _ in range(24))
+        until(lambda: not takes_inserts(data), timeout=180, interval=0.5)
+        with made_by(sandbox, "clone", plan="single") as clone, data_of(clone) as copied:
+            assert clone.machines != sandbox.machines
+            assert copied.blobs.count_documents({}) == 24
+        data.blobs.delete_many({})
+        until(lambda: takes_inserts(data), interval=0.5)
+        (server,) = sandbox.servers
+    assert data.name not in str(server.ask("listDatabases"))
+    succeeded(cluster.control, cluster.api.delete(f"databases/{shared_database(cluster)}/?backup=false"))
+
+
 def shared_database(cluster):
     members = [cluster.api.get(f"hosts/{m.id}/members/").json()["results"] for m in cluster.machines]
     return next(m["database"] for here in members for m in here if not m["name"].startswith("test-"))
@@ -259,4 +291,5 @@ def test_down_stops_an_agents_members_and_a_removed_agent_stops(cluster):
     assert cluster.api.delete(f"hosts/{machine.id}/").status_code == 204
     assert machine.process.wait(60) == 0
     assert "An operator has removed this host" in machine.log
+    assert "has removed this host" in machine.run("agent", "--address", machine.address).stderr
     cluster.join(machine, "b")

@@ -6,6 +6,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
+import httpx
 import pymongo
 import pytest
 from pymongo.errors import OperationFailure
@@ -22,8 +23,9 @@ from tests.provisioning.workflows.backups.support import (
 )
 from tests.support import specimens
 from tests.support.databases import Hosted
-from tests.support.stack import Stack
+from tests.support.stack import Stack, log_in
 from tests.support.waiting import until
+from tests.test_every_route import ROUTES
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandbox_stack")]
 
@@ -33,6 +35,12 @@ from provisioning.models import Plan
 plan = Plan.objects.get(slug="sandbox")
 plan.pk, plan.slug, plan.sandboxes, plan.storage_gb = None, "tiny", 3, 2**-10
 plan.save()
+"""
+PASSWORD = """
+from controlplane.accounts.models import User
+user = User.objects.get(email="sandboxes@example.com")
+user.set_password("the password")
+user.save()
 """
 
 
@@ -104,6 +112,17 @@ def test_its_data_arrives_whole_by_every_way_in_and_out(own_stack):
     until(lambda: not work_left(own_stack))
 
 
+def pages_of(sandbox):
+    """Its own, and those that take no id, as its owner gets them."""
+    sandbox.stack.manage("shell", "-v0", "-c", PASSWORD)
+    routes = [re.sub(r"^/databases/<[^>]+>", f"/databases/{sandbox.id}", route) for route in ROUTES]
+    with httpx.Client(base_url=sandbox.stack.url, timeout=60, trust_env=False) as browser:
+        log_in(browser, "sandboxes@example.com", "the password")
+        pages = {route: browser.get(route) for route in routes if not re.search("<|^/api/", route)}
+    assert sum(page.is_success for route, page in pages.items() if sandbox.id in route) > 10
+    return pages
+
+
 @pytest.mark.slow
 def test_no_route_tells_of_a_neighbour(own_stack):
     ours = sandbox_in(own_stack)
@@ -124,7 +143,8 @@ def test_no_route_tells_of_a_neighbour(own_stack):
             route = re.sub(r"\{\w+\}", ids.get(route.partition("/")[0], "{}"), route, count=1)
             if "get" in methods and "{" not in route:
                 answers[route] = ours.api.get(route)
-    assert sum(answer.is_success for answer in answers.values()) > 20
+        assert sum(answer.is_success for answer in answers.values()) > 20
+        answers |= pages_of(ours)
     assert [route for route, answer in answers.items() if answer.status_code >= 500] == []
     assert [
         (route, word) for route, answer in answers.items() for word in secrets if word in answer.text
