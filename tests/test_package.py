@@ -128,6 +128,8 @@ def test_from_a_wheel_a_user_without_root_gets_from_an_empty_home_to_a_database(
             [server] = Hosted(stack, operation["database"], operation["deployment"]).servers
             assert server.version == "7.0.34"
             assert (server.folder / "data").stat().st_uid == user
+        [member] = stack.api.get(f"deployments/{started[0]['deployment']}/").json()["members"]
+        assert (member["is_isolated"], "not run as root" in member["why_not_isolated"]) == (False, True)
         stack.down()
         assert server.process is None
 
