@@ -1,5 +1,7 @@
 """A team's say in when its database is changed."""
 
+from datetime import datetime
+
 from django.db import transaction
 from django.utils import timezone
 
@@ -42,7 +44,19 @@ def set_auto_patch(user: User, database: Database, enabled: bool) -> None:
 def planned(database: Database) -> Target | None:
     """The next change that a campaign has for it."""
     waiting = database.deployment.campaign_targets.filter(state=TargetState.WAITING)
-    return waiting.filter(campaign__finished_at=None).select_related("campaign").order_by("pk").first()
+    to_come = waiting.filter(campaign__finished_at=None).select_related("campaign")
+    return to_come.order_by("-campaign__emergency", "pk").first()
+
+
+def not_before(target: Target) -> datetime | None:
+    """None while the notices are being sent, and once it could go at any moment."""
+    campaign, now = target.campaign, timezone.now()
+    if not campaign.starts_at:
+        return None
+    earliest = max(campaign.starts_at, now)
+    if not campaign.emergency and (window := Maintenance.of(target.deployment).window):
+        earliest = window.earliest_start(earliest)
+    return earliest if earliest > now else None
 
 
 def _store(database: Database, fields: dict[str, object]) -> bool:

@@ -74,9 +74,11 @@ class _Launch:
                     room -= 1
 
     def _start(self, target: Target, as_canary: bool) -> Hold | None:
-        campaign = self.campaign
+        campaign, closes_at = self.campaign, self.readiness.closes_at(target)
         try:
-            operation = rolls.queue_change(target.deployment, campaign.version, campaign.accept_irreversible)
+            operation = rolls.queue_change(
+                target.deployment, campaign.version, campaign.accept_irreversible, begin_by=closes_at
+            )
         except Refusal as refusal:
             # Someone got there within this tick. The next look shows what they did.
             return Hold(str(refusal))

@@ -34,6 +34,8 @@ def move(campaign: Campaign, target: Target, state: TargetState, reason: str = "
     counts[target.state] -= 1
     counts[state.value] = counts.get(state, 0) + 1
     target.state, target.reason, target.held_since = state, reason, None
+    if state == TargetState.WAITING:
+        target.is_canary = False
     if state not in OPEN:
         target.owes_notice, target.finished_at = True, timezone.now()
     target.save()

@@ -10,6 +10,7 @@ from fleet.campaigns import preparing
 from fleet.campaigns.selection import IN_SERVICE, Judge
 from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
 from fleet.rules.prospects import Verdict
+from fleet.rules.windows import Window
 from provisioning.models import Database, DeploymentState, Host, Operation
 from provisioning.rules.moments import shown
 from provisioning.rules.versions import sort_key
@@ -80,10 +81,19 @@ class Readiness:
             return End(TargetState.SKIPPED, f"It has been changed to {version} meanwhile.")
         if campaign.is_automatic and not Maintenance.of(target.deployment).auto_patch:
             return End(TargetState.SKIPPED, "Automatic patches were turned off.")
+        if campaign.is_automatic and target.deployment.previous_version == campaign.version:
+            return End(TargetState.SKIPPED, f"It has gone back from {campaign.version}.")
         return None
 
+    def _window_of(self, target: Target) -> Window | None:
+        return None if self.campaign.emergency else Maintenance.of(target.deployment).window
+
+    def closes_at(self, target: Target) -> datetime | None:
+        window = self._window_of(target)
+        return window.next_opening(self.now)[1] if window else None
+
     def _window(self, target: Target) -> Defer | None:
-        window = None if self.campaign.emergency else Maintenance.of(target.deployment).window
+        window = self._window_of(target)
         if window and (opens := window.earliest_start(self.now)) > self.now:
             return Defer(opens, f"Its maintenance window opens at {shown(opens)}.")
         return None

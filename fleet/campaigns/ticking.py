@@ -16,6 +16,7 @@ from provisioning.models import Channel, Operation, OperationState
 from provisioning.rules.moments import shown
 from provisioning.rules.wording import counted, listed
 from provisioning.services import catalogue
+from provisioning.workflows.roll.preflight import TOO_LATE
 
 logger = logging.getLogger(__name__)
 
@@ -75,18 +76,20 @@ def _collect(campaign: Campaign) -> None:
     failed = []
     for target in rows.select_related("operation", "deployment", "database"):
         if target.operation and target.operation.is_finished:
-            ledger.move(campaign, target, *_outcome(target, target.operation))
+            ledger.move(campaign, target, *_outcome(campaign, target, target.operation))
             campaign.canaries_passed += target.is_canary and target.state == TargetState.SUCCEEDED
             failed += [target] if target.state == TargetState.FAILED else []
     if failed:
         _judge(campaign, failed)
 
 
-def _outcome(target: Target, operation: Operation) -> tuple[TargetState, str]:
+def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[TargetState, str]:
     if operation.state == OperationState.SUCCEEDED:
         return TargetState.SUCCEEDED, ""
     if readiness.is_gone(target):
         return readiness.GONE.state, readiness.GONE.reason
+    if operation.state == OperationState.CANCELLED and operation.reason == TOO_LATE:
+        return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, TOO_LATE
     if operation.state == OperationState.CANCELLED:
         return TargetState.BLOCKED, f"Someone cancelled its change. {operation.reason}".strip()
     return TargetState.FAILED, f"{operation.get_state_display()}: {operation.reason}"

@@ -50,14 +50,14 @@ def progress_bar(counts: dict[str, int]) -> dict[str, Any]:
 @register.simple_tag
 def maintenance_of(database: Database) -> dict[str, Any]:
     planned = maintenance.planned(database)
+    to_come = {"planned": planned, "not_before": planned and maintenance.not_before(planned)}
     if database.is_sandbox:
-        return {"planned": planned}
+        return to_come
     kept = Maintenance.of(database.deployment)
     patches = database.deployment.campaign_targets.filter(campaign__is_automatic=True)
     last = patches.select_related("campaign").order_by("pk").last() if kept.auto_patch else None
     is_behind = last and last.from_version == database.deployment.version
-    return {
-        "planned": planned,
+    return to_come | {
         "kept": kept,
         "opening": kept.window and kept.window.next_opening(timezone.now()),
         "missed": last if is_behind and last and last.state in LEFT_BEHIND else None,

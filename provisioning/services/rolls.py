@@ -1,6 +1,7 @@
 """Asking for a roll. What cannot work is refused here, before there is an operation."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 from django.db import transaction
@@ -33,13 +34,20 @@ def change_version(
 
 
 @transaction.atomic
-def queue_change(deployment: Deployment, version: str, accept_irreversible: bool) -> Operation:
-    """Changeover's own request, which asks no member. The operation's first step runs every check."""
+def queue_change(
+    deployment: Deployment, version: str, accept_irreversible: bool, begin_by: datetime | None = None
+) -> Operation:
+    """Changeover's own request, which asks no member. The operation's first step runs every check.
+
+    If it has touched nothing by `begin_by`, it cancels itself.
+    """
     locked = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
     if locked.version != deployment.version:
         raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
     database = database_of(locked)
     title, params = _change(database, version, accept_irreversible, backup=True)
+    if begin_by:
+        params["begin_by"] = begin_by.isoformat()
     kind = OperationKind.CHANGE_VERSION
     return operations.enqueue(Requester(None), database, kind, title, "roll_check", **params)
 

@@ -10,7 +10,7 @@ from provisioning.rules import checks
 from provisioning.rules.observation import Observation
 from provisioning.rules.roll import Finished, HandOver, Hold, Restart, next_move
 from provisioning.workflows import loans, members
-from provisioning.workflows.roll import hops, watching
+from provisioning.workflows.roll import hops, preflight, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
 INDEX_BUILD_DEADLINE_SECONDS = 24 * 3600
@@ -38,6 +38,8 @@ def roll_decide(run: Run) -> Outcome:
         if roll.operation.pause_requested:
             watching.rest(roll)
             return Pause()
+        if late := preflight.too_late_to_move(roll):
+            return late
     seen = roll.observe(thorough=True)
     match move := next_move(seen, roll.goal):
         case Finished():

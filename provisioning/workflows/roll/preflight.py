@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from datetime import datetime
 
 from django.conf import settings
+from django.utils import timezone
 
 from controlplane.refusals import Refusal
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
@@ -19,6 +21,7 @@ from provisioning.workflows.roll.state import Roll
 CHECK_TITLE = "Run the pre-flight checks"
 # Long enough for an election, or for a crashed member to be started again.
 PATIENCE_SECONDS = 30
+TOO_LATE = "Its maintenance window closed before it could begin. No member was touched."
 
 
 def refuse(run: Run, reason: str) -> Next:
@@ -29,6 +32,19 @@ def _cancelled(roll: Roll) -> Next | None:
     if roll.operation.cancel_requested:
         return roll.end(OperationState.CANCELLED, "No member was touched.")
     return None
+
+
+def _too_late(roll: Roll) -> Next | None:
+    begin_by = roll.operation.params.get("begin_by")
+    if begin_by and timezone.now() > datetime.fromisoformat(begin_by):
+        return roll.end(OperationState.CANCELLED, TOO_LATE)
+    return None
+
+
+def too_late_to_move(roll: Roll) -> Next | None:
+    """Only before the first move. One that raises the FCV has begun earlier, with its backup."""
+    is_on_the_way = roll.memory.get("moves") or roll.deployment.version != roll.operation.params.get("from")
+    return None if is_on_the_way or any(hop.raise_fcv for hop in roll.hops) else _too_late(roll)
 
 
 def _keep(run: Run, checks: Sequence[Check]) -> None:
@@ -93,6 +109,8 @@ def roll_trial(run: Run) -> Outcome:
 
 
 def _set_out(roll: Roll) -> Next:
+    if any(hop.raise_fcv for hop in roll.hops) and (late := _too_late(roll)):
+        return late
     if roll.operation.params.get("take_backup") and any(hop.raise_fcv for hop in roll.hops):
         return taking.begin(roll.run, Occasion.BEFORE_CHANGE, "roll_next_hop", "roll_unbacked")
     return roll.go("roll_next_hop")

@@ -3,9 +3,10 @@
 import pytest
 
 from controlplane.accounts.models import Event
-from fleet.campaigns import patches, rounds
+from fleet.campaigns import patches, rounds, steering
 from fleet.models import Campaign, Maintenance
 from provisioning.models import Deployment
+from provisioning.workflows.roll.preflight import TOO_LATE
 from tests.fleet.campaigns.scene import mail_to
 from tests.provisioning.views.rows import words
 
@@ -40,8 +41,29 @@ def test_a_campaign_waits_for_the_window_and_holds_up_no_other_wave(scene, api, 
 
 
 def test_an_emergency_ignores_the_window(scene, api):
-    keep(api, scene.dedicated("a"), window=TUESDAY_NIGHT)
-    assert scene.start(emergency=True) == ["a"]
+    database = keep(api, scene.dedicated("a"), window=TUESDAY_NIGHT)
+    scene.start()
+    scene.order(version="8.3.7", emergency=True, notice_hours=1, accept_irreversible=True)
+    scene.go()
+    assert api.get(route(database)).json()["planned_version"] == "8.3.7"
+    assert scene.go(hours=1) == ["a"]
+    assert "begin_by" not in scene.changes.get().params
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True])
+def test_a_change_that_misses_its_window_waits_for_the_next(scene, api, mailbox, is_cancelled):
+    database = keep(api, scene.dedicated("a"), window=TUESDAY_NIGHT)
+    scene.start()
+    assert scene.go(hours=35) == ["a"]
+    assert scene.changes.get().params["begin_by"] == "2027-01-06T00:00:00+00:00"
+    if is_cancelled:
+        steering.cancel(scene.operator, scene.campaign.pk)
+        scene.go()
+    scene.changes.update(state="cancelled", reason=TOO_LATE)
+    assert scene.go(hours=2) == []
+    assert scene.target(database).state == ("cancelled" if is_cancelled else "waiting")
+    assert len(mailbox.messages) == 1 + is_cancelled
+    assert scene.go(hours=165.5) == ([] if is_cancelled else ["a"])
 
 
 def test_a_window_that_is_moved_applies_at_once(scene, api):
@@ -98,10 +120,19 @@ def test_the_admin_tab_sets_shows_and_removes_the_window(scene, browse_as, team,
     scene.start(notice_hours=5, message="<b>CVE</b>")
     shown = save(auto_patch="on")
     assert "only in Tuesday 23:00 to 01:00 the next day (Europe/Berlin)" in shown
-    assert "A change to 8.0.23 is planned, not before 2027-01-04 17:00" in shown
+    assert "A change to 8.0.23 is planned, not before 2027-01-05 22:00" in shown
     assert "<b>CVE</b>" in shown
     assert "patch versions are on" in shown
-    assert "There is none" in save(day="")
+    shown = save(day="")
+    assert "There is none" in shown
+    assert "is planned, not before 2027-01-04 17:00" in shown
+
+
+def test_a_sandboxs_admin_tab_tells_of_a_planned_change(scene, browse_as, team, owner):
+    sandbox = scene.sandbox(scene.shared([]), team)
+    scene.start(notice_hours=5)
+    shown = words(browse_as(owner).get(f"/databases/{sandbox.pk}/admin/"), "window")
+    assert "A change to 8.0.23 is planned, not before 2027-01-04 17:00" in shown
 
 
 def test_a_new_patch_is_applied_in_the_window_with_notices(scene, api, mailbox):
@@ -136,14 +167,16 @@ def test_a_patch_that_failed_is_not_tried_again_but_the_next_one_is(scene, api, 
 
 
 def test_a_patch_spares_those_who_opted_out_meanwhile_or_went_back_from_it(scene, api):
-    out, back = (keep(api, scene.dedicated(), auto_patch=True) for _ in range(2))
+    out, back, back_later = (keep(api, scene.dedicated(), auto_patch=True) for _ in range(3))
     Deployment.objects.filter(pk=back.deployment_id).update(previous_version="7.0.35")
     scene.add_version("7.0.35")
     patch_round(scene)
     keep(api, out, auto_patch=False)
+    Deployment.objects.filter(pk=back_later.deployment_id).update(previous_version="7.0.35")
     assert patch_round(scene, hours=25) == []
-    assert [target.reason for target in scene.campaign.targets.all()] == [
-        "Automatic patches were turned off."
+    assert [target.reason for target in scene.campaign.targets.order_by("pk")] == [
+        "Automatic patches were turned off.",
+        "It has gone back from 7.0.35.",
     ]
 
 

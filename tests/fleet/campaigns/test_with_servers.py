@@ -6,6 +6,7 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
+from provisioning.workflows.roll.preflight import TOO_LATE
 from tests.browser.test_change_version import button, fits_a_phone
 from tests.fixtures.stack import BRISK
 from tests.fleet.campaigns.scene import NEW, OLD
@@ -17,6 +18,13 @@ from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 PATIENCE_SECONDS = 240
+QUEUE_A_CHANGE = """
+from datetime import UTC, datetime, timedelta
+from provisioning.models import Deployment
+from provisioning.services.rolls import queue_change
+deployment = Deployment.objects.get(pk="{}")
+print(queue_change(deployment, "{}", True, datetime.now(UTC) + timedelta(minutes={})).pk)
+"""
 
 
 def await_state(page, state):
@@ -96,3 +104,19 @@ def test_a_database_that_opted_in_gets_a_new_patch_by_itself(mailbox):
         until(lambda: hosted.deployment["version"] == "6.0.16", timeout=PATIENCE_SECONDS, interval=1)
         assert hosted.versions == ["6.0.16"]
         until(lambda: any("Maintenance finished" in mail["Subject"] for mail in mailbox.messages))
+
+
+def test_a_change_that_is_too_late_for_its_window_touches_nothing():
+    with Stack(BRISK, versions=["6.0.16", OLD, NEW]) as stack:
+        hosted = Hosted.create(stack, "6.0.16", "single")
+
+        def change(version, minutes_left):
+            queue = QUEUE_A_CHANGE.format(hosted.deployment_id, version, minutes_left)
+            return stack.wait(stack.manage("shell", "-v0", "-c", queue))
+
+        # The longer way would begin with a backup, and raise the FCV.
+        for version in (OLD, NEW):
+            ended = change(version, -1)
+            assert (ended["state"], ended["reason"]) == ("cancelled", TOO_LATE)
+        assert hosted.servers[0].versions_started == ["6.0.16"]
+        assert change(OLD, 10)["state"] == "succeeded"
