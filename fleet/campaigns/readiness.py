@@ -14,7 +14,7 @@ from fleet.rules.windows import Window
 from provisioning.models import Database, DeploymentState, Host, Operation
 from provisioning.rules.moments import shown
 from provisioning.rules.versions import sort_key
-from provisioning.rules.wording import counted
+from provisioning.rules.wording import counted, sentence
 
 
 @dataclass(frozen=True)
@@ -122,8 +122,9 @@ class Readiness:
         )
         notices = list(self._notices(served))
         if failed := [notice for notice in notices if notice.state == NoticeState.FAILED]:
-            whom = failed[0].team if len(failed) == 1 else counted(len(failed), "team")
-            return End(TargetState.BLOCKED, f"The notice to {whom} failed. {failed[0].answer}")
+            others = f" Those to {counted(len(failed) - 1, 'more team')} failed too." if failed[1:] else ""
+            cause = f"The notice to {failed[0].team} failed. {sentence(failed[0].answer)}{others}"
+            return End(TargetState.BLOCKED, cause)
         if retries := [n.due_at for n in notices if n.state == NoticeState.RETRYING and n.due_at]:
             return Defer(max(self.now, *retries) + timedelta(seconds=5), "Its notice is being tried again.")
         if not all(notice.sent_at for notice in notices):
@@ -132,7 +133,7 @@ class Readiness:
 
     def _notices(self, served: QuerySet[Database]) -> QuerySet[Notice]:
         theirs = self.campaign.notices.filter(kind=NoticeKind.BEFORE, team__in=served.values("team"))
-        return theirs.select_related("team")
+        return theirs.select_related("team").order_by("pk")
 
     def _notice_period(self, served: QuerySet[Database], notices: list[Notice]) -> Defer | None:
         # A sandbox made since is told and no more, or a stream of them could put the change off for ever.

@@ -4,7 +4,7 @@ import logging
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Min
+from django.db.models import Max, Min
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
@@ -154,8 +154,9 @@ def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
     untried = campaign.notices.filter(state=NoticeState.PENDING, kind=NoticeKind.BEFORE)
     if untried.exists():
         return None
+    last = campaign.notices.filter(kind=NoticeKind.BEFORE).aggregate(at=Max("sent_at"))["at"]
     # With nobody told there is no period to wait for. Whoever is told later gets a whole one then.
-    return now + campaign.notice_period if campaign.notices.filter(state=NoticeState.SENT).exists() else now
+    return last + campaign.notice_period if last else now
 
 
 def _finish(campaign: Campaign, now: datetime) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, Max, OuterRef, Q
 
 from fleet.campaigns import ledger, waking
 from fleet.models import Affected, Campaign, Notice, NoticeKind, NoticeState, Target, TargetState
@@ -40,8 +40,18 @@ def follow_up(campaign: Campaign) -> bool:
     # It is worded as it is sent, so one that has yet to go will tell of this too.
     covered = notices.filter(kind=NoticeKind.AFTER, state__in=UNSENT, lease=None)
     owed = {*told.values_list("team", flat=True), *touched.values_list("team", flat=True)}
-    _add(campaign, NoticeKind.AFTER, sorted(owed - set(covered.values_list("team", flat=True))))
+    owed -= {*covered.values_list("team", flat=True), *_up_to_date(campaign, teams)}
+    _add(campaign, NoticeKind.AFTER, sorted(owed))
     return campaign.targets.filter(owes_notice=True).exists()
+
+
+def _up_to_date(campaign: Campaign, teams: set[UUID]) -> set[UUID]:
+    """Those that have had an outcome. A retry that is only blocked again is no news to them."""
+    outcomes = campaign.notices.filter(team__in=teams, kind=NoticeKind.AFTER)
+    heard = dict(outcomes.exclude(state=NoticeState.DROPPED).values_list("team").annotate(Max("created_at")))
+    news = campaign.affected.filter(team__in=heard).exclude(target__state=TargetState.BLOCKED)
+    latest = dict(news.values_list("team").annotate(Max("target__finished_at")))
+    return {team for team, at in heard.items() if (latest.get(team) or at) <= at}
 
 
 def drop_announcements(campaign: Campaign, now: datetime) -> None:
@@ -56,8 +66,8 @@ def try_again(campaign: Campaign, now: datetime) -> None:
     """A change that is over is not announced, and an outcome that is being tried again is not reported."""
     to_come = Exists(campaign.affected.filter(team=OuterRef("team"), target__state=TargetState.WAITING))
     unreached = campaign.notices.filter(state__in=UNREACHED, lease=None)
-    outdated = unreached.filter(to_come, kind=NoticeKind.AFTER)
-    outdated.update(state=NoticeState.DROPPED, due_at=None)
+    outdated = campaign.notices.filter(to_come, kind=NoticeKind.AFTER, lease=None)
+    outdated.exclude(state=NoticeState.SENT).update(state=NoticeState.DROPPED, due_at=None)
     wanted = unreached.filter(Q(to_come) | Q(kind=NoticeKind.AFTER))
     if wanted.update(state=NoticeState.PENDING, attempts=0, due_at=now):
         waking.wake_senders()

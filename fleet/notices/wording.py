@@ -7,6 +7,7 @@ from django.conf import settings
 from django.urls import reverse
 
 from fleet.models import Affected, Campaign, Maintenance, Notice, NoticeKind, TargetState
+from fleet.models.campaigns import OPEN
 from fleet.rules.windows import zone_named
 from provisioning.models import Topology
 from provisioning.rules.wording import counted
@@ -27,8 +28,9 @@ def worded(notice: Notice, affected: Sequence[Affected], now: datetime) -> tuple
     """The subject and the body. No customer's text goes into the subject."""
     campaign = notice.campaign
     if notice.kind == NoticeKind.BEFORE:
-        to_change = [row for row in affected if row.target.state != TargetState.BLOCKED]
-        subject, opening, lines = _before(campaign, to_change or affected, now)
+        to_change = [row for row in affected if _is_to_change(row)]
+        subject, opening, lines = _before(campaign, to_change, now) if to_change else _too_late(campaign)
+        lines += [f"{row.database}: {_aside(row)}" for row in affected if not _is_to_change(row)]
     else:
         subject, opening, lines = _after(campaign, affected)
     if len(lines) > MOST_LISTED:
@@ -61,6 +63,24 @@ def _before(campaign: Campaign, affected: Sequence[Affected], now: datetime) -> 
     kind = "Emergency" if campaign.emergency else "Planned"
     subject = f"{kind} maintenance: {databases} will change to MongoDB {campaign.version}"
     return subject, " ".join(opening), [_plan(campaign, row, earliest) for row in affected]
+
+
+def _is_to_change(row: Affected) -> bool:
+    return row.target.state in OPEN and not row.database.deleted_at
+
+
+def _too_late(campaign: Campaign) -> tuple[str, str, list[str]]:
+    """An emergency's changes can outrun its mail."""
+    kind = "Emergency" if campaign.emergency else "Planned"
+    opening = f"A change to MongoDB {campaign.version} came to your databases before this notice could."
+    return f"{kind} maintenance: a change to MongoDB {campaign.version}", opening, []
+
+
+def _aside(row: Affected) -> str:
+    """A blocked one is named too, since a retry can change it with no further notice."""
+    if row.target.state == TargetState.BLOCKED and not row.database.deleted_at:
+        return "it cannot be changed for now. The operators may include it later."
+    return _outcome(row)
 
 
 def _plan(campaign: Campaign, row: Affected, earliest: datetime) -> str:

@@ -1,6 +1,7 @@
 """Against a real SMTP server."""
 
 import pytest
+from django.utils import timezone
 
 from controlplane.accounts.models import Membership, User
 from fleet.campaigns import progress, steering
@@ -207,3 +208,52 @@ def test_customers_text_stays_in_the_body(scene, mailbox):
     scene.finish()
     assert [message["Bcc"] for message in mailbox.messages] == [None, None]
     assert all("- {0} <b>" in message.get_content() for message in mailbox.messages)
+
+
+def test_a_retry_that_is_blocked_again_mails_no_neighbour_again(scene, mailbox, refusals):
+    gone, neighbour = scene.team("Gone"), scene.team()
+    own = scene.shared([gone, neighbour, scene.team(owners=0)], "shared")
+    refusals[owners_of(gone)[0]] = "550 No such user"
+    scene.start()
+    for _ in range(2):
+        assert retry(scene) == scene.go() == []
+        assert scene.campaign.state == "failed"
+    assert len(mail_to(mailbox, neighbour)) == 2
+    assert scene.target(own).reason.endswith("550 No such user. Those to 1 more team failed too.")
+    refusals.clear()
+    own.deployment.databases.filter(is_sandbox=True, team__memberships=None).update(deleted_at=timezone.now())
+    assert retry(scene) == ["shared"]
+    scene.end()
+    subjects = [mail["Subject"].partition(":")[0] for mail in mail_to(mailbox, neighbour)]
+    assert subjects == ["Planned maintenance", "Maintenance ended", "Maintenance finished"]
+
+
+def test_a_pause_does_not_lengthen_the_notice_period(scene):
+    scene.dedicated("a")
+    scene.order(notice_hours=24)
+    scene.tick()
+    steering.pause(scene.operator, scene.campaign.pk)
+    assert scene.go() == scene.go(hours=23) == []
+    steering.resume(scene.operator, scene.campaign.pk)
+    assert scene.go() == []
+    assert scene.go(hours=1.1) == ["a"]
+
+
+def test_a_notice_names_a_blocked_database_that_a_retry_could_change(scene, mailbox):
+    team = scene.dedicated("a").team
+    scene.dedicated("held", team=team, fcv="6.0")
+    scene.start()
+    (before,) = mailbox.messages
+    assert before["Subject"] == "Planned maintenance: 1 database will change to MongoDB 8.0.23"
+    assert "- held: it cannot be changed for now" in before.get_content()
+
+
+def test_a_notice_that_an_emergency_has_outrun_promises_nothing(scene, mailbox):
+    scene.dedicated("a")
+    scene.order(emergency=True)
+    assert scene.tick() == ["a"]
+    scene.changes.update(state="rolled_back")
+    scene.go()
+    before, after = mailbox.messages
+    assert "will" not in before["Subject"] + before.get_content()
+    assert all("- a: the change did not succeed" in mail.get_content() for mail in (before, after))
