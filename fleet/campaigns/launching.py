@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Case, Exists, OuterRef, When
 
 from controlplane.refusals import Refusal
 from fleet.campaigns import ledger
@@ -22,6 +22,12 @@ PATIENCE = timedelta(minutes=2)
 LOOK_AGAIN = timedelta(seconds=30)
 # One that was deleted or changed meanwhile should not stay on the page until its window opens.
 LONGEST_DEFERRAL = timedelta(hours=1)
+# A stand-in is found as the canary was: sound, with servers of its own, and on the cheapest plan.
+CANARIES_FIRST = (
+    Case(When(wave=0, then=0), When(deployment__is_shared=True, then=3), When(reason="", then=1), default=2),
+    "-wave",
+    "pk",
+)
 
 
 def launch(campaign: Campaign, now: datetime) -> None:
@@ -33,9 +39,10 @@ def launch(campaign: Campaign, now: datetime) -> None:
         room = min(room, canaries_needed - len(own))
     if room <= 0:
         return
-    due = campaign.targets.filter(state=TargetState.WAITING, due_at__lte=now).order_by("pk")
+    order = CANARIES_FIRST if canaries_needed else ("pk",)
+    due = campaign.targets.filter(state=TargetState.WAITING, due_at__lte=now).order_by(*order)
     # The ids first, so that only these few are joined to their rows.
-    head = Target.objects.filter(pk__in=list(due.values_list("pk", flat=True)[:LOOKED_AT])).order_by("pk")
+    head = Target.objects.filter(pk__in=list(due.values_list("pk", flat=True)[:LOOKED_AT])).order_by(*order)
     if line := list(head.select_related("deployment__maintenance", "database__plan")):
         _Launch(campaign, line, moving, now).fill(room, as_canaries=canaries_needed > 0)
 

@@ -27,6 +27,8 @@ def _target(campaign: Campaign, candidate: Candidate) -> Target:
         from_version=candidate.version,
         databases=candidate.databases,
     )
+    if candidate.prospect.verdict == Verdict.WOULD_FAIL:
+        target.reason = f"It may fail. {candidate.prospect.reason}"
     if candidate.prospect.verdict == Verdict.BLOCKED:
         target.state, target.reason = TargetState.BLOCKED, candidate.prospect.reason
         target.finished_at = timezone.now()

@@ -48,7 +48,7 @@ class Preview:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._about_notices(), *self._about_the_version()]
+        return [*self._about_notices(), *self._about_the_version(), *self._about_the_rest()]
 
     def _about_notices(self) -> Iterator[str]:
         so = "" if self.campaign.emergency else " Outside an emergency, their databases are left alone."
@@ -64,6 +64,15 @@ class Preview:
         version = Version.objects.get(version=self.campaign.version)
         if version.warning or version.channel != Channel.STABLE:
             yield f"{version} is {version.channel}. {version.warning}".strip()
+
+    def _about_the_rest(self) -> Iterator[str]:
+        if default := Version.objects.filter(
+            is_default=True, version__in=self.campaign.from_versions
+        ).first():
+            yield f"New databases still get {default}, and those made after the start are not included."
+        if taken := selection.in_other_campaigns(self.campaign).count():
+            so = "Their teams would be told again."
+            yield f"{counted(taken, 'deployment is', 'deployments are')} already in a campaign. {so}"
 
 
 def preview(campaign: Campaign) -> Preview:

@@ -13,6 +13,7 @@ from django.utils import timezone
 from controlplane.refusals import Refusal
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.models.campaigns import OPEN
+from fleet.notices.sending import OWNERS
 from fleet.rules import prospects
 from fleet.rules.prospects import KnownMember, Prospect, Verdict
 from insights.latest import latest_readings
@@ -67,6 +68,16 @@ def chosen(campaign: Campaign) -> QuerySet[Database]:
     return _wanting_patch(rows, campaign.version) if campaign.is_automatic else rows
 
 
+def latecomers(campaign: Campaign) -> QuerySet[Database]:
+    """Those that it would choose now, and did not then."""
+    return chosen(campaign).filter(~Exists(campaign.targets.filter(deployment=OuterRef("deployment"))))
+
+
+def in_other_campaigns(draft: Campaign) -> QuerySet[Database]:
+    unfinished = Target.objects.filter(state__in=OPEN, campaign__finished_at=None)
+    return chosen(draft).filter(deployment__in=unfinished.values("deployment"))
+
+
 def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]:
     """A patch is tried once by itself, and not at all on a database that has gone back from it."""
     had_its_turn = Q(campaign__is_automatic=True) & ~Q(state=TargetState.SKIPPED)
@@ -112,7 +123,7 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
     own = chosen(campaign)
     deployments = own.values("deployment")
     plans, members = Plan.objects.in_bulk(), _members(deployments)
-    sampled = _by_samples(members)
+    foreseen = _by_samples(members) | ({} if campaign.emergency else _by_owners(deployments))
     sandboxes = Database.objects.live().filter(is_sandbox=True, deployment__in=deployments)
     sharing = dict(sandboxes.values_list("deployment").annotate(Count("pk")))
     busy = dict(Operation.objects.unfinished().on_members().values_list("deployment", "title"))
@@ -134,7 +145,7 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
             host=members[pk][0].host if members[pk] else "",
             window=windows.get(pk, ""),
             busy_with=busy.get(pk, ""),
-            prospect=_worse(judge.by_rows(plans[plan], version, fcv, options), sampled.get(pk, Prospect())),
+            prospect=_worse(judge.by_rows(plans[plan], version, fcv, options), foreseen.get(pk, Prospect())),
         )
         for pk, database, name, team_name, plan, version, fcv, options, is_shared in rows
     ]
@@ -166,10 +177,22 @@ class Judge:
         return prospects.by_route(version, fcv, target, stones, self.campaign.accept_irreversible)
 
 
-def _worse(by_rows: Prospect, by_samples: Prospect) -> Prospect:
-    if by_rows.verdict == Verdict.BLOCKED or by_samples.verdict == Verdict.READY:
+def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
+    if by_rows.verdict == Verdict.BLOCKED or foreseen.verdict == Verdict.READY:
         return by_rows
-    return replace(by_samples, irreversible=by_rows.irreversible)
+    return replace(foreseen, irreversible=by_rows.irreversible)
+
+
+def _by_owners(deployments: QuerySet) -> dict[UUID, Prospect]:
+    """Those that serve a team that no notice can reach."""
+    served = Database.objects.live().filter(
+        Q(is_sandbox=True) | Q(deployment__is_shared=False),
+        ~Exists(OWNERS.filter(team=OuterRef("team"))),
+        deployment__in=deployments,
+    )
+    cause = "{} has no active owner to tell, so nothing on this deployment would be changed."
+    rows = served.values_list("deployment", "team__name")
+    return {pk: Prospect(Verdict.WOULD_FAIL, "notice", cause.format(team)) for pk, team in rows}
 
 
 def _members(deployments: QuerySet) -> defaultdict[UUID, list[KnownMember]]:

@@ -8,7 +8,7 @@ from django.db.models import Max, Min
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
-from fleet.campaigns import launching, ledger, preparing, readiness
+from fleet.campaigns import launching, ledger, preparing, readiness, selection
 from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.notices import queueing
@@ -164,6 +164,8 @@ def _finish(campaign: Campaign, now: datetime) -> None:
     outcomes = [f"{number:,} {state}" for state, number in campaign.counts.items() if number]
     total = counted(campaign.count(*TargetState), "deployment")
     campaign.reason = f"Of {total}, {listed(outcomes)}." if outcomes else "No deployment matched."
+    if not campaign.is_automatic and (more := selection.latecomers(campaign).count()):
+        campaign.reason += f" Start another for {counted(more, 'deployment')} that came to match meanwhile."
     campaign.halted, campaign.finished_at = False, now
     campaign.tell(campaign.state, f"{campaign}: {campaign.state}. {campaign.reason}")
 

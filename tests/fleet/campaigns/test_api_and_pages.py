@@ -122,10 +122,11 @@ def test_the_preview_says_who_would_fail_and_why(scene, api):
         scene.sample(scene.dedicated(name, team=team), **trouble)
     scene.dedicated("held", team=team, fcv="6.0")
     scene.sample(scene.shared([team, scene.team(owners=0), scene.team()], "shared"))
+    assert preview(api, plans=["sandbox"], emergency=True)["verdicts"]["ready"] == 1
     shown = preview(api)
     assert {row["name"]: (row["verdict"], row["check"]) for row in shown["targets"]} == {
         "well": ("ready", ""),
-        "shared": ("ready", ""),
+        "shared": ("would_fail", "notice"),
         "stale": ("unknown", ""),
         "down": ("would_fail", "health"),
         "behind": ("would_fail", "lag"),
@@ -252,3 +253,15 @@ def test_an_older_patch_is_suggested_only_away_from_a_withdrawn_one(scene, brows
     scene.add_version("8.0.30", channel=channel)
     assert browser.get("/campaigns/new/?from=8.0.30").context["form"].initial["version"] == suggested
     assert browser.get("/campaigns/new/?from=%00").context["form"].initial == {}
+
+
+def test_the_preview_warns_of_another_campaign_and_of_the_default_version(scene, api):
+    scene.dedicated(), scene.dedicated(plan="large")
+    Version.objects.update(is_default=False)
+    assert preview(api)["warnings"] == []
+    Version.objects.filter(version=OLD).update(is_default=True)
+    scene.start(plans=["large"], notice_hours=1)
+    assert preview(api)["warnings"] == [
+        "New databases still get 7.0.34, and those made after the start are not included.",
+        "1 deployment is already in a campaign. Their teams would be told again.",
+    ]

@@ -248,3 +248,23 @@ def test_a_tick_costs_the_same_however_many_wait(scene, monkeypatch):
         return len(queries)
 
     assert queries_with(6) == queries_with(20)
+
+
+def test_a_canarys_stand_in_is_a_sound_one_from_the_cheapest_plan(scene):
+    scene.shared([scene.team()], "shared")
+    scene.sample(scene.dedicated("sick"), lag=500)
+    for name in ["large-1", "large-2", "single-1", "single-2"]:
+        scene.dedicated(name, name.partition("-")[0])
+    assert scene.start() == ["single-1"]
+    for stand_in in ["single-2", "large-1"]:
+        scene.end(state="rolled_back")
+        assert steer(scene, steering.resume) == [stand_in]
+    assert scene.finish() == [["large-1"], ["large-2"], ["sick"], ["shared"]]
+
+
+def test_the_end_tells_of_deployments_that_were_made_after_the_start(scene):
+    scene.dedicated("a")
+    scene.start()
+    scene.dedicated("late"), scene.dedicated("safe", version=NEW)
+    assert scene.finish() == [["a"]]
+    assert scene.campaign.reason.endswith("Start another for 1 deployment that came to match meanwhile.")
