@@ -1,9 +1,12 @@
 """What an operator asks for, as typed, made into a campaign."""
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 
 from controlplane.accounts import access
 from controlplane.refusals import Conflict, Refusal
@@ -47,8 +50,8 @@ def draft(
     return Campaign(
         version=target,
         from_versions=_origins(from_versions, target),
-        plans=_plans(plans),
-        hosts=_hosts(hosts),
+        plans=_named("plan", Plan.objects.all(), "slug", plans),
+        hosts=_named("host", Host.objects.all(), "pk", hosts),
         notice_hours=notice_hours,
         message="\n".join(map(one_line, message.strip().splitlines())),
         **settings,
@@ -92,13 +95,22 @@ def _earlier(by: Requester) -> Campaign | None:
 def _origins(typed: Sequence[str], target: str) -> list[str]:
     releases = list(Version.objects.values_list("version", flat=True))
     if typed:
-        chosen = {release for text in typed for release in _meant_by(text, releases, target)}
+        chosen = {release for text in _items(typed, tidy) for release in _meant_by(text, releases, target)}
     else:
         chosen = {release for release in releases if sort_key(release) < sort_key(target)}
     if not (origins := [release for release in releases if release in chosen and release != target]):
         cause = f"That leaves no version to change from. Name one other than {target}."
         raise Refusal("same_version", cause, field="from_versions")
     return origins
+
+
+def _items(typed: Sequence[str], is_whole: Callable[[str], object]) -> list[str]:
+    """Takes a pasted line or column apart. What means something as it stands can hold a space or a comma."""
+    for separator in (r"[,;\t\r\n]", r"\s"):
+        pieces = ([] if is_whole(text) else list(filter(bare, re.split(separator, text))) for text in typed)
+        # Nothing but separators stays as it is, to be refused: it must not come to mean all.
+        typed = [item for text, items in zip(typed, pieces, strict=True) for item in items or [text]]
+    return list(typed)
 
 
 def _meant_by(typed: str, releases: Sequence[str], target: str) -> list[str]:
@@ -112,24 +124,23 @@ def _meant_by(typed: str, releases: Sequence[str], target: str) -> list[str]:
     return [release for release in found if sort_key(release) < sort_key(target)]
 
 
-def _plans(typed: Sequence[str]) -> list[str]:
-    slugs = list(Plan.objects.values_list("slug", flat=True)) if typed else []
-    for text in typed:
-        if bare(text).lower() not in slugs:
-            raise _unknown("plan", "plans", text, slugs)
-    return sorted({bare(text).lower() for text in typed})
-
-
-def _hosts(typed: Sequence[str]) -> list[str]:
-    """By id or by name."""
-    names = dict(Host.objects.order_by("name").values_list("pk", "name")) if typed else {}
+def _named(what: str, rows: QuerySet, key: str, typed: Sequence[str]) -> list[str]:
+    """The keys of the rows that are meant, by key or by name."""
+    names = dict(rows.order_by("name").values_list(key, "name")) if typed else {}
+    keys = defaultdict(set)
+    for pk, name in names.items():
+        keys[_folded(name)].add(pk)
+    keys.update({_folded(pk): {pk} for pk in names})
     chosen: set[str] = set()
-    for text in typed:
-        found = {pk for pk, name in names.items() if bare(text).lower() in (pk.lower(), name.lower())}
-        if not found:
-            raise _unknown("host", "hosts", text, list(names.values()))
-        chosen |= found
+    for text in _items(typed, lambda text: _folded(text) in keys):
+        if _folded(text) not in keys:
+            raise _unknown(what, f"{what}s", text, list(names if key == "slug" else names.values()))
+        chosen |= keys[_folded(text)]
     return sorted(chosen)
+
+
+def _folded(text: str) -> str:
+    return bare(one_line(text)).lower()
 
 
 def _unknown(what: str, field: str, typed: str, choices: Sequence[str]) -> Refusal:

@@ -1,6 +1,7 @@
 """A campaign's record as CSV: a row for each database, with what its team was told."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 from django.http import StreamingHttpResponse
@@ -30,9 +31,11 @@ COLUMNS = {
 OF_A_NOTICE = ("state", "sent_at", "recipients", "answer")
 
 
-def download(campaign: Campaign) -> StreamingHttpResponse:
+def download(campaign: Campaign, for_spreadsheets: bool = False) -> StreamingHttpResponse:
     headers = {"Content-Disposition": f'attachment; filename="campaign-{campaign.pk}.csv"'}
-    return StreamingHttpResponse(_parts(campaign), content_type="text/csv; charset=utf-8", headers=headers)
+    # Without the mark, Excel garbles every name that is not ASCII. Scripts are better off without it.
+    parts = chain(["\N{BYTE ORDER MARK}"] if for_spreadsheets else [], _parts(campaign))
+    return StreamingHttpResponse(parts, content_type="text/csv; charset=utf-8", headers=headers)
 
 
 def _parts(campaign: Campaign) -> Iterator[str]:

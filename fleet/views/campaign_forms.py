@@ -48,10 +48,10 @@ class CampaignForm(LimitsForm):
     # Typed, since a fleet has hundreds.
     hosts = forms.CharField(
         label="With a member on these hosts",
-        max_length=2000,
+        max_length=50_000,
         required=False,
         widget=forms.TextInput(AS_TYPED),
-        help_text="Names, with commas between them. Left empty: all.",
+        help_text="Names, with commas or spaces between them. Left empty: all.",
     )
     notice_hours = forms.FloatField(
         label="Hours of notice",
@@ -88,7 +88,7 @@ class CampaignForm(LimitsForm):
         fields["plans"].choices = list(Plan.objects.values_list("slug", "name"))
 
     def clean_hosts(self) -> list[str]:
-        return [name for name in self.cleaned_data["hosts"].split(",") if name.strip()]
+        return [typed] if (typed := self.cleaned_data["hosts"]) else []
 
 
 def _choice(version: Version) -> tuple[str, str]:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from typing import Any
-from uuid import UUID
+from uuid import UUID, uuid4
 
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.forms.models import model_to_dict
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict, StreamingHttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import path
 from django.views.decorators.cache import never_cache
@@ -30,6 +30,7 @@ from provisioning.views.starting import requester_of
 
 PAGE_SIZE = 25
 UNREACHED_SHOWN = 5
+DRAFTS, MOST_DRAFTS = "campaign_drafts", 5
 
 
 @require_safe
@@ -43,12 +44,14 @@ def campaigns(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
-    """A GET of the filled form shows the preview, and a POST from there starts what was previewed."""
+    """The filled form leads to the preview, and a POST from there starts what was previewed."""
     require_operator(user_of(request))
+    if "preview" in request.POST:
+        return redirect(f"{request.path}?draft={_keep_draft(request)}")
     if request.method == "POST":
         form = CampaignForm(request.POST)
-    elif "preview" in request.GET or "edit" in request.GET:
-        form = CampaignForm(request.GET)
+    elif draft := dict(request.session.get(DRAFTS, ())).get(request.GET.get("draft")):
+        form = CampaignForm(QueryDict(draft))
     else:
         form = CampaignForm(initial=_away_from(request.GET.get("from", "")))
     if form.is_valid() and "edit" not in request.GET:
@@ -57,6 +60,15 @@ def new(request: HttpRequest) -> HttpResponse:
                 return _preview(request, form)
             return redirect("fleet:campaign", orders.start(requester_of(request), **form.cleaned_data).pk)
     return render(request, "fleet/campaigns/new.html", {"form": form})
+
+
+def _keep_draft(request: HttpRequest) -> str:
+    """In the session, since a long message or list of hosts does not fit in an address."""
+    key = uuid4().hex
+    request.session[DRAFTS] = [*request.session.get(DRAFTS, ()), (key, request.POST.urlencode())][
+        -MOST_DRAFTS:
+    ]
+    return key
 
 
 def _away_from(version: str) -> dict[str, Any]:
@@ -124,7 +136,7 @@ def limits(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_safe
 def report(request: HttpRequest, pk: UUID) -> StreamingHttpResponse:
-    return reports.download(_campaign(request, pk))
+    return reports.download(_campaign(request, pk), for_spreadsheets=True)
 
 
 @require_POST

@@ -1,3 +1,4 @@
+import codecs
 import csv
 import io
 import re
@@ -81,6 +82,9 @@ def test_the_same_key_starts_one_campaign(api):
         ({"from_versions": [NEW]}, "same_version"),
         ({"plans": ["gold"]}, "unknown_plan"),
         ({"hosts": ["nowhere"]}, "unknown_host"),
+        ({"hosts": [", ;"]}, "unknown_host"),
+        ({"plans": ["large, gold"]}, "unknown_plan"),
+        ({"from_versions": [","]}, "unknown_version"),
         ({"notice_hours": -1}, "invalid_notice_hours"),
         ({"notice_hours": 1e300}, "invalid_notice_hours"),
         ({"max_concurrent": 0}, "min_value"),
@@ -106,6 +110,36 @@ def test_deployments_are_chosen_by_version_plan_and_host(scene, api):
     assert names(api, plans=[' "Large"']) == ["large"]
     assert names(api, hosts=["alpha"]) == ["seven"]
     assert names(api, hosts=["beta"], plans=["production"]) == ["seven"]
+    assert not Campaign.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("field", "typed"),
+    [
+        *(
+            ("hosts", typed)
+            for typed in ["alpha beta", "Alpha;beta;", "alpha\r\nbeta\r\n", '"alpha", "beta"']
+        ),
+        ("hosts", "rack\u00a01, beta"),
+        *(("from_versions", typed) for typed in ["7.0.34, 6.0", "v7.0.34 6.0.x", "MongoDB 7.0\tMongoDB 6.0"]),
+        ("plans", "Large; the usual"),
+    ],
+)
+def test_a_list_is_taken_as_it_is_pasted(scene, api, field, typed):
+    Plan.objects.filter(slug="production").update(name="The usual")
+    scene.dedicated("a", "large", hosts=["alpha", "rack 1"])
+    scene.dedicated("b", version="6.0.16", hosts=["beta"])
+    scene.add_version("8.0.9"), scene.dedicated("c", "single", version="8.0.9")
+    assert names(api, **{field: [typed]}) == ["a", "b"]
+
+
+def test_a_long_order_is_previewed_and_edited_at_a_short_address(scene, browser):
+    scene.dedicated()
+    order = LIMITS | {"version": NEW, "preview": 1}
+    first, second = (browser.post("/campaigns/new/", order | {"message": m * 2000}).url for m in "\u8106x")
+    assert len(first) < 100
+    assert "\u8106" * 2000 in words(browser.get(first))
+    assert "x" * 2000 in browser.get(f"{second}&edit=1").text
     assert not Campaign.objects.exists()
 
 
@@ -166,7 +200,7 @@ def test_only_operators_come_near_a_campaign(scene, api_as, browse_as, owner):
     assert {answer.status_code for answer in answers} == {403}
 
 
-def test_the_report_has_every_database_and_keeps_text_as_text(scene, api, monkeypatch):
+def test_the_report_has_every_database_and_keeps_text_as_text(scene, api, browser, monkeypatch):
     monkeypatch.setattr(reports, "ROWS_AT_ONCE", 2)
     team = scene.team('=HYPERLINK("http://example.com","x")')
     scene.dedicated("+1, ü", team=team), scene.shared([team, scene.team()], "shared")
@@ -178,6 +212,8 @@ def test_the_report_has_every_database_and_keeps_text_as_text(scene, api, monkey
     assert rows[0]["notice_before_recipients"] == owners_of(team)[0]
     assert {(row["state"], row["version_now"]) for row in rows} == {("succeeded", NEW)}
     assert sorted(row["notice_after_state"] for row in rows) == ["", "sent", "sent", "sent"]
+    downloaded = browser.get(f"/campaigns/{scene.campaign.pk}/report/").getvalue()
+    assert downloaded.startswith(codecs.BOM_UTF8 + b'"team"')
 
 
 def test_no_page_or_route_asks_more_of_a_larger_fleet(scene, api, browser):
@@ -212,9 +248,13 @@ def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(sc
     assert OLD not in dict(form.fields["version"].widget.choices)
 
     order = form.initial | LIMITS | {"notice_hours": 0, "preview": 1}
-    assert "lasts from 0 to" in words(browser.get("/campaigns/new/", order | {"notice_hours": -3}))
-    assert "There is no host “far”" in words(browser.get("/campaigns/new/", order | {"hosts": "far"}))
-    shown = browser.get("/campaigns/new/", order | {"hosts": "near, NEXT,"})
+
+    def previewed(**typed):
+        return browser.post("/campaigns/new/", order | typed, follow=True)
+
+    assert "lasts from 0 to" in words(previewed(notice_hours=-3))
+    assert "There is no host “far”" in words(previewed(hosts="far"))
+    shown = previewed(hosts="near, NEXT,")
     assert "Teams 2 Databases 2" in words(shown, "affected")
     assert not Campaign.objects.exists()
     fields = hidden_fields(shown, "/campaigns/new/")
