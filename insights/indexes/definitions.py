@@ -9,7 +9,7 @@ from typing import Any
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_FIELDS, Index, Keys, is_wildcard
-from insights.console.syntax import parse_document, shell_text
+from insights.console.syntax import parse, parse_document, shell_text
 from provisioning.rules.wording import listed
 
 KINDS = ("text", "2dsphere", "2d", "hashed")
@@ -80,12 +80,14 @@ def _document(given: Any, field: str) -> dict[str, Any]:
 
 
 def _keys(given: Any) -> Keys:
+    if isinstance(given, str) and bare(given).startswith("["):
+        given = parse(given, "keys")
     if isinstance(given, list):
         if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in given):
             raise _invalid('Give the keys as pairs, such as [["status", 1], ["created", -1]].')
         pairs = [(name, direction) for name, direction in given]
     elif isinstance(given, str) and not re.search("[:{]", given):
-        pairs = [(name, 1) for name in map(bare, given.split(",")) if name]
+        pairs = [(_listed_name(name), 1) for name in map(bare, re.split("[,\n]", given)) if name]
     else:
         pairs = list(_document(given, "keys").items())
     if not 1 <= len(pairs) <= MAX_FIELDS:
@@ -94,6 +96,16 @@ def _keys(given: Any) -> Keys:
     if len(dict(keys)) < len(keys):
         raise _invalid("A field can be in an index only once.")
     return keys
+
+
+def _listed_name(name: str) -> str:
+    """MongoDB would index a field named "created desc" or "-created", which no document has."""
+    if not re.fullmatch(r"[\w$@][\w.$@*-]*", name) or re.fullmatch(r"\d+|.*_-1|.*_-?1_.*_1", name[:200]):
+        raise _invalid(
+            f"“{name[:60]}” does not look like a field's name. "
+            "Write the keys as a document, such as {status: 1, created: -1}."
+        )
+    return name
 
 
 def _field(name: Any) -> str:

@@ -12,14 +12,25 @@ from insights.indexes.definitions import definition
         {"a": 1.0, "b.c": -1},
         " {a: 1, \u201cb.c\u201d: -1,} ",
         "a: 1, 'b.c': 'desc'",
+        ' [["a", 1], ["b.c", -1]]',
     ],
 )
 def test_keys_are_taken_as_sent_or_typed(keys):
     assert definition(keys).keys == (("a", 1), ("b.c", -1))
 
 
-def test_a_list_of_names_ascends():
-    assert definition("a, 'b'").usual_name == "a_1_b_1"
+@pytest.mark.parametrize("keys", ["a, 'b'", "a\r\nb\n"])
+def test_a_list_of_names_ascends(keys):
+    assert definition(keys).usual_name == "a_1_b_1"
+
+
+@pytest.mark.parametrize(
+    "keys", ["a b", "a; b", "a, -b", "a asc, b desc", "a, 1", "a=1", "a_1_b_-1", "(a, b)", '[("a", 1)]']
+)
+def test_keys_in_another_notation_are_never_taken_for_names(keys):
+    with pytest.raises(Refusal) as refused:
+        definition(keys)
+    assert refused.value.field == "keys"
 
 
 @pytest.mark.parametrize(
