@@ -156,8 +156,11 @@ def _moment(given: tuple[Any, ...]) -> datetime:
         case (datetime() as moment,):
             return moment
         case (str(text),):
+            text = re.sub(" ?(UTC|GMT)$", "Z", " ".join(text.upper().split()))
+            # Python would find a date in the year 1706 in "1706011200000".
+            if re.fullmatch(r"\d{9,}", text):
+                raise ValueError("milliseconds are a number, without quotes")
             with suppress(ValueError):
-                text = " ".join(text.upper().split())
                 return datetime.fromisoformat(text + {4: "-01-01", 7: "-01"}.get(len(text), ""))
             raise ValueError('it takes a real date, year first: "2024-01-31" or "2024-01-31T09:30:00Z"')
     if len(given) > 7:
