@@ -45,7 +45,7 @@ def advise(
     require_reachable(database)
     collect_if_on(database)
     shapes = [row.slow for row in recorded(database)]
-    busy = {name for slow in shapes for name in (slow.shape.collection, *_joined(slow))}
+    busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
     found = survey(database, [collection] if collection else busy if slow_only else None, first=busy)
     collections = collections_for(database, found, shapes)
     # No application reads from a delayed member, which may not even know the pages' user yet.
@@ -63,10 +63,6 @@ def advise(
         notes=list(notes.beyond_indexes(collections, about, traffic_of(database))),
         watch_seconds=seconds,
     )
-
-
-def _joined(slow: Slow) -> list[str]:
-    return [stage["$lookup"].get("from", "") for stage in slow.shape.pipeline if "$lookup" in stage]
 
 
 def collections_for(database: Database, found: Survey, shapes: Sequence[Slow]) -> dict[str, Collection]:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import Collection, Index, reversed_keys
-from insights.advice.rules.needs import Need, needs_of, serves
+from insights.advice.rules.needs import Need, enables, needs_of, serves
 from provisioning.rules.wording import duration
 
 DAY = 86400
@@ -88,6 +88,10 @@ def _tuning(index: Index) -> dict[str, object]:
     return {name: value for name, value in index.options.items() if name not in ("hidden", "background")}
 
 
+def _is_served(need: Need, indexes: Sequence[Index]) -> bool:
+    return any(serves(index, need) for index in indexes)
+
+
 @dataclass
 class _Review:
     collection: Collection
@@ -102,27 +106,55 @@ class _Review:
         kept = self._without_redundant(visible, found)
         for index in built:
             if index.is_hidden and not self._is_protected(index) and not self._is_missed(index, visible):
-                found[index.name] = self._redundant(index, kept) or self._hidden(index)
+                if redundant := self._redundant(index, kept):
+                    found[index.name] = redundant
+                elif not (self._is_leant_on(index, visible) or self._would_help(index, visible)):
+                    found[index.name] = self._hidden(index)
         return [found[index.name] for index in built if index.name in found]
 
     def _is_protected(self, index: Index) -> bool:
-        """Unique and TTL indexes work at zero uses. A query that hints an index fails without it."""
+        """Unique and TTL indexes work at zero uses. A hint fails without its index, and so does a search."""
         shard_key = self.collection.shard_key
         return (
             index.is_unique
             or index.is_ttl
             or (bool(shard_key) and index.fields[: len(shard_key)] == shard_key)
             or any(slow.shape.hint in (index.name, index.pattern) for slow in self.shapes)
+            or any(self._needs_to_search(slow, index) for slow in self.shapes)
+        )
+
+    def _needs_to_search(self, slow: Slow, index: Index) -> bool:
+        others = (other for other in self.collection.indexes if other is not index and not other.is_hidden)
+        return enables(index, slow.shape) and not any(
+            other.pattern in slow.plan and enables(other, slow.shape) for other in others
+        )
+
+    def _is_leant_on(self, index: Index, visible: Sequence[Index]) -> bool:
+        """A shape that nothing serves last ran on it, or has scanned the collection since it was hidden."""
+        for slow in self.shapes:
+            plans = slow.plans if index.is_hidden and slow.plan == "COLLSCAN" else [slow.plan]
+            if any(index.pattern in plan for plan in plans):
+                needs = [need for need, of in self.needs if of is slow]
+                if not (needs and all(_is_served(need, visible) for need in needs)):
+                    return True
+        return False
+
+    def _would_help(self, hidden: Index, visible: Sequence[Index]) -> bool:
+        """In part, until the index that is advised has been built."""
+        return any(
+            slow.figures.wasteful and hidden.fields[0] in need.fields and not _is_served(need, visible)
+            for need, slow in self.needs
         )
 
     def _is_missed(self, hidden: Index, visible: Sequence[Index]) -> bool:
-        return any(
-            serves(hidden, need) and not any(serves(index, need) for index in visible)
-            for need, _ in self.needs
-        )
+        return any(serves(hidden, need) and not _is_served(need, visible) for need, _ in self.needs)
 
     def _idle(self, visible: Sequence[Index]) -> dict[str, Removal]:
-        candidates = [index for index in visible if self.watch.is_complete and not self._is_protected(index)]
+        candidates = [
+            index
+            for index in visible
+            if self.watch.is_complete and not (self._is_protected(index) or self._is_leant_on(index, visible))
+        ]
         idle = {index.name: removal for index in candidates if (removal := self._disuse(index, visible))}
         # One that was built for a shape is not unused because the shape has not run again.
         for need, _ in sorted(self.needs, key=lambda pair: -len(pair[0].fields)):
@@ -142,7 +174,9 @@ class _Review:
         is_passed_over = is_untouched and any(slow.plan and slow.last_at > since for slow in self.shapes)
         if is_early and not (instead or is_passed_over):
             return None
-        reason = f"No member has used it in the {period(watched)} that it was watched."
+        reason = (
+            f"No member has used it in the {period(watched)} that it was watched. {index.caution}".strip()
+        )
         if instead:
             reason = f"The queries that used it now use {instead}. {reason}"
         cause = Cause.REPLACED if instead else Cause.UNUSED
@@ -201,5 +235,6 @@ class _Review:
         watched = max(0.0, (self.watch.now - index.use.idle_since).total_seconds())
         is_early = watched < self.watch.seconds
         reason = f"It has been hidden for {period(watched)}, and no recorded shape needs it."
+        reason = f"{reason} {index.caution}".strip()
         step = Step.WAIT if is_early else Step.DROP
         return Removal(self.collection.name, index, Cause.HIDDEN, step, reason, "", watched, is_early)

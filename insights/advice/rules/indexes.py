@@ -109,6 +109,21 @@ class Index:
         """An ordinary index: not text, geospatial, hashed or wildcard."""
         return all(isinstance(way, int) and not is_wildcard(name) for name, way in self.keys)
 
+    @property
+    def is_text(self) -> bool:
+        return any(way == "text" for _, way in self.keys)
+
+    @property
+    def places(self) -> set[str]:
+        """Its geospatial fields."""
+        return {name for name, way in self.keys if way in ("2d", "2dsphere")}
+
+    @property
+    def caution(self) -> str:
+        """Without any other kind of index, a query only turns slow."""
+        search = "$text" if self.is_text else "$near" if self.places else ""
+        return search and f"A search with {search} fails without such an index."
+
     def collates_as(self, wanted: Mapping[str, Any]) -> bool:
         """An index spells its collation out, and a query gives only what differs from its locale's."""
         if not (wanted and self.collation):

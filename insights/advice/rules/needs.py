@@ -7,7 +7,7 @@ from typing import Any
 
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import MAX_FIELDS, Collection, Index, Keys, is_wildcard, reversed_keys
-from insights.advice.rules.shapes import ANY_CASE, ANYWHERE, MANY, PREFIX, VALUE
+from insights.advice.rules.shapes import ANY_CASE, ANYWHERE, MANY, PREFIX, VALUE, Shape
 
 MAX_BRANCHES = 8
 _BOUNDS = {"$gt", "$gte", "$lt", "$lte"}
@@ -64,26 +64,28 @@ class Need:
 
 def needs_of(slow: Slow, collections: Mapping[str, Collection]) -> list[Need]:
     """One, or one for each branch of an $or, and one for each join."""
-    own = collections.get(slow.shape.collection)
-    if not own or own.is_time_series:
-        return []
-    collation = slow.shape.collation or own.collation
-    collation = {} if collation.get("locale") == "simple" else collation
-    needs = [
-        _need(own, terms, slow.shape.sort, collation, slow.plan) for terms in _branches(slow.shape.filter)
-    ]
-    for join in (stage["$lookup"] for stage in slow.shape.pipeline if "$lookup" in stage):
-        other = collections.get(join.get("from"))
-        if other and not other.is_time_series and _is_indexable(join.get("foreignField", "")):
-            needs.append(Need(other.name, frozenset([join["foreignField"]]), collation=collation))
+    shape, own, needs = slow.shape, collections.get(slow.shape.collection), []
+    if own and not own.is_time_series:
+        collation = _collation(shape, own)
+        needs += [_need(own, terms, shape.sort, collation, slow.plan) for terms in _branches(shape.filter)]
+    # A join needs its index also when it starts from a view, or from a collection that was not asked about.
+    for name, path in shape.joins:
+        if (other := collections.get(name)) and not other.is_time_series and _is_indexable(path):
+            needs.append(Need(name, frozenset([path]), collation=_collation(shape, own or other)))
     return [need for need in needs if 0 < len(need.fields) <= MAX_FIELDS]
+
+
+def _collation(shape: Shape, of: Collection) -> Mapping[str, Any]:
+    collation = shape.collation or of.collation
+    return {} if collation.get("locale") == "simple" else collation
 
 
 def terms_of(condition: Mapping[str, Any], under: str = "", branches: bool = False) -> Iterator[Term]:
     """What every match meets; with `branches`, also what any branch of an $or asks."""
     for name, predicate in condition.items():
-        if name == "$and" or (name == "$or" and (branches or len(predicate) == 1)):
-            for part in predicate:
+        if name == "$and" or (name == "$or" and (branches or len(predicate or ()) == 1)):
+            # The profiler also records what the server refused, such as an $and without its list.
+            for part in predicate if isinstance(predicate, list) else ():
                 yield from terms_of(part, under, branches)
         elif name in _SPECIAL:
             yield Term(name, Kind.SPECIAL)
@@ -103,7 +105,7 @@ def _terms(path: str, predicate: Any) -> Iterator[Term]:
     for operator, operand in predicate.items():
         if operator in ("$eq", "$regex", "$all"):
             yield from _terms(path, operand)
-        elif operator == "$in":
+        elif operator == "$in" and isinstance(operand, list):
             yield Term(path, _kind_of_list(operand), None in operand)
         elif operator in _BOUNDS:
             yield Term(path, Kind.RANGE, operand is None)
@@ -190,6 +192,16 @@ def serves(index: Index, need: Need) -> bool:
     if any(way not in (1, -1, "hashed") for _, way in index.keys):
         return False
     return fits(_as_planned(index, need), need)
+
+
+def enables(index: Index, shape: Shape) -> bool:
+    """Whether the shape searches for words or by distance, which only such an index can do."""
+    if not (index.is_text or index.places):
+        return False
+    searched = {term.path for term in terms_of(shape.filter, branches=True) if term.kind == Kind.SPECIAL}
+    if index.is_text:
+        return "$text" in searched
+    return bool(index.places & searched) or any("$geoNear" in stage for stage in shape.pipeline)
 
 
 def _as_planned(index: Index, need: Need) -> Keys:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -59,6 +59,11 @@ class Shape:
     @cached_property
     def digest(self) -> str:
         return hashlib.sha256(self.stored.encode()).hexdigest()[:16]
+
+    @property
+    def joins(self) -> list[tuple[str, str]]:
+        """The collection and the field of each $lookup, also inside other stages."""
+        return list(_joins(self.pipeline))
 
     def __str__(self) -> str:
         if self.is_too_large:
@@ -200,6 +205,16 @@ def _stage(stage: Document) -> dict[str, Any]:
 
 def _stages(pipeline: Any) -> list[Any]:
     return [_stage(stage) for stage in _listed(pipeline) if _document(stage)]
+
+
+def _joins(stages: Any) -> Iterator[tuple[str, str]]:
+    for name, body in (pair for stage in _listed(stages) for pair in stage.items()):
+        parts = _document(body)
+        if name == "$lookup" and {"from", "foreignField"} <= parts.keys():
+            yield parts["from"], parts["foreignField"]
+        if name in ("$facet", "$lookup", "$unionWith"):
+            for inner in parts.values():
+                yield from _joins(inner)
 
 
 def _expression(value: Any) -> Any:

@@ -1,7 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from insights.advice.rules.indexes import Use
-from tests.insights.advice.made import WEEK, ago, find, index, orders, to_drop
+from tests.insights.advice.made import WEEK, aggregate, ago, find, index, orders, to_drop
 
 NEVER, NEW = Use(0, ago(days=30)), Use(0, ago(minutes=5))
 WIDE = index({"a": 1, "b": -1, "c": 1})
@@ -102,3 +104,61 @@ def test_a_hidden_index_is_dropped_after_the_period(seconds, step):
 def test_unhiding_begins_the_watch_anew():
     unhidden = index({"a": 1}, use=Use(0, ago(days=30), None, ago(hours=1)))
     assert to_drop(orders(unhidden), find({"x": 1})) == {}
+
+
+TEXT, PLACE = {"_fts": "text", "_ftsx": 1}, {"place": "2dsphere"}
+JOIN = {"$lookup": {"from": "orders", "localField": "_id", "foreignField": "user", "as": "orders"}}
+
+
+@pytest.mark.parametrize("hidden", [False, True])
+@pytest.mark.parametrize(
+    ("keys", "shape"),
+    [
+        (TEXT, find({"$text": {"$search": "x"}}, plans=())),
+        (PLACE, find({"place": {"$near": {}}}, plans=())),
+        (PLACE, aggregate({"$geoNear": {}})),
+        (PLACE, find({"place": {"$geoWithin": {}}}, plans=('IXSCAN { place: "2dsphere" }',))),
+        ({"a": 1}, find({}, plans=("DISTINCT_SCAN { a: 1 }",))),
+        ({"a": 1}, find({"a": 1, "b": 1}, plans=("IXSCAN { a: 1 }",))),
+    ],
+)
+def test_an_index_that_a_monthly_job_was_seen_to_need_stays(keys, shape, hidden):
+    collections = orders(index(keys, "monthly", NEVER, hidden=hidden))
+    assert list(to_drop(collections)) == ["monthly"]
+    assert to_drop(collections, replace(shape, last_at=ago(days=20))) == {}
+
+
+@pytest.mark.parametrize(
+    ("options", "shape"),
+    [
+        ({}, find({"a": 1, "b": 1})),
+        ({}, find({}, plans=("DISTINCT_SCAN { a: 1 }", "COLLSCAN"))),
+        (
+            {"partialFilterExpression": {"b": 1}},
+            find({"a": 1, "b": 1}, plans=("IXSCAN { a: 1 }", "COLLSCAN")),
+        ),
+    ],
+)
+def test_a_hidden_index_stays_while_a_shape_scans_for_want_of_it(options, shape):
+    assert to_drop(orders(index({"a": 1}, use=NEVER, hidden=True, **options)), shape) == {}
+
+
+def test_it_can_go_once_the_shape_has_a_better_one():
+    collections = orders(index({"a": 1}, use=NEVER, hidden=True), index({"b": 1, "a": 1}))
+    shape = find({"a": 1, "b": 1}, plans=("IXSCAN { a: 1 }", "COLLSCAN"))
+    assert to_drop(collections, shape)["a_1"].step == "drop"
+
+
+def test_of_two_indexes_on_a_place_the_one_that_searches_pass_over_can_go():
+    collections = orders(index(PLACE), index({"a": 1} | PLACE, "other", NEVER))
+    near = find({"place": {"$near": {}}}, plans=('GEO_NEAR_2DSPHERE { place: "2dsphere" }',))
+    assert "$near fails without" in to_drop(collections, near)["other"].reason
+
+
+@pytest.mark.parametrize(
+    "stage", [JOIN, {"$facet": {"all": [JOIN]}}, {"$unionWith": {"coll": "guests", "pipeline": [JOIN]}}]
+)
+def test_a_join_keeps_its_index_though_only_the_joined_collection_is_looked_at(stage):
+    joining = aggregate(stage)
+    joining = replace(joining, shape=replace(joining.shape, collection="users"))
+    assert to_drop(orders(index({"user": 1}, use=NEVER)), joining) == {}

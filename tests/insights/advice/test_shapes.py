@@ -5,10 +5,12 @@ from bson import Regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from insights.advice.rules.adding import additions
 from insights.advice.rules.figures import Figures, Slow
 from insights.advice.rules.needs import needs_of
+from insights.advice.rules.notes import beyond_indexes
 from insights.advice.rules.shapes import Shape, shape_of
-from tests.insights.advice.made import NOW, aggregate, entry, find, orders
+from tests.insights.advice.made import NOW, aggregate, entry, find, index, orders, to_drop
 
 SECRET = "s3cret"
 
@@ -97,6 +99,19 @@ def test_any_filter_has_a_shape_without_its_values_even_one_that_the_server_refu
         shape = shape_of(entry(**command))
         assert SECRET not in shape.stored + str(shape)
         assert all(need.fields for need in needs_of(Slow(shape, Figures(), NOW), orders()))
+
+
+def test_no_misplaced_operator_or_stage_breaks_the_advice():
+    values = [None, 1, "x", [], [1], {}, {"a": 1}]
+    pairs = [{name: value} for name in NAMES for value in values]
+    predicates = [first | pair for first in ({}, {"a": 1}, {"$gt": 1}) for pair in pairs]
+    conditions = [*predicates, *({"a": {"$elemMatch": predicate}} for predicate in predicates)]
+    bodies = [*values, *({part: value} for part in ("from", "pipeline") for value in values)]
+    stages = ("$lookup", "$graphLookup", "$unionWith", "$facet", "$sort", "$match")
+    shapes = [*map(find, conditions), *(aggregate({stage: body}) for stage in stages for body in bodies)]
+    assert additions(orders(), shapes)
+    assert to_drop(orders(index({"a": 1})), *shapes) == {}
+    assert {note.topic for note in beyond_indexes(orders(), shapes, None)} == {"unanchored_regex"}
 
 
 @pytest.mark.parametrize(
