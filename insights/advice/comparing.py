@@ -119,7 +119,8 @@ def _examples(db: MongoDatabase[Document], shapes: Mapping[str, Shape]) -> Itera
 
 
 def _explained(db: MongoDatabase[Document], collection: str, entry: Document) -> Figures:
-    answer = db.command("explain", _as_read(collection, entry), verbosity="executionStats")
+    explaining = {"explain": _as_read(collection, entry), "verbosity": "executionStats"}
+    answer = db.command(explaining, codec_options=db.codec_options)
     stages = answer.get("stages") or [{"$cursor": answer}]
     stats = stages[0].get("$cursor", {}).get("executionStats", {})
     joins = [stage for stage in stages if "$lookup" in stage]

@@ -13,11 +13,11 @@ from pymongo.errors import ExecutionTimeout, NetworkTimeout, OperationFailure
 from controlplane.text import bare
 from insights.console.visits import visit
 from provisioning.drivers.connections import Document
+from provisioning.drivers.listings import NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database
 
 PAGE_SIZE = 50
 COUNTING_SECONDS = 2
-NO_SUCH_COLLECTION = 26
 
 
 class Kind(StrEnum):
@@ -60,7 +60,7 @@ class Listing:
 def listing(database: Database, offset: int = 0) -> Listing:
     """By name. Only the page's collections are measured."""
     with visit(database) as db:
-        found = {info["name"]: info for info in db.list_collections()}
+        found = {info["name"]: info for info in list_collections(db)}
         names = sorted(
             (name for name in found if not name.startswith("system.")), key=lambda n: (n.lower(), n)
         )
@@ -80,7 +80,7 @@ def look_up(db: MongoDatabase[Document], typed: str) -> tuple[str, Kind | None]:
     Spaces and quotes around a name came with the paste, unless a collection is really named so.
     """
     for name in dict.fromkeys((typed, bare(typed))):
-        for info in db.list_collections(filter={"name": name}):
+        for info in list_collections(db, {"name": name}):
             return name, _described(info, ()).kind
     return bare(typed), None
 

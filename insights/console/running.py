@@ -60,7 +60,9 @@ def explain(user: User, database: Database, query: Query) -> Plan:
 def _explained(database: Database, query: Query, verbosity: str) -> Plan:
     with visit(database) as db:
         query = replace(query, collection=look_up(db, query.collection)[0])
-        reply = db.command({"explain": exact.sendable(query.command()), "verbosity": verbosity})
+        explaining = {"explain": exact.sendable(query.command()), "verbosity": verbosity}
+        # The reply repeats the query's values, and `command` does not follow the client's codec.
+        reply = db.command(explaining, codec_options=db.codec_options)
         _raise_failure_inside(reply)
     return read_plan(reply)
 
@@ -117,7 +119,9 @@ def _write(user: User, database: Database, query: Query) -> Result:
                     "no_such_collection", f"There is no collection named {name}.", field="collection"
                 )
             sent = True
-            db.command(_top_level({"aggregate": name, **query.options, "cursor": {}}))
+            db.command(
+                _top_level({"aggregate": name, **query.options, "cursor": {}}), codec_options=db.codec_options
+            )
     except Refusal as refusal:
         # MongoDB checks rights before it begins. After any other failure, $merge may be half done.
         if sent and not isinstance(refusal, Forbidden):

@@ -59,7 +59,8 @@ def _wait(operation: Operation, attempt: Attempt) -> None:
             operation.database, writes=True, member=attempt.member, timeout=DEADLINE_SECONDS
         ) as db:
             spec = sendable(parse_document(params["spec"]))
-            db.command("createIndexes", params["collection"], indexes=[spec], comment=str(operation.pk))
+            command = {"createIndexes": params["collection"], "indexes": [spec], "comment": str(operation.pk)}
+            db.command(command, codec_options=db.codec_options)
         attempt.ending.set_result(None)
     except Exception as error:
         attempt.ending.set_exception(error)

@@ -11,10 +11,9 @@ from pymongo.errors import OperationFailure
 
 from insights.advice.rules.indexes import keys_of
 from provisioning.drivers.connections import Document
+from provisioning.drivers.listings import ANY_DATE, NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database, Member
 from provisioning.rules.observation import MemberRole
-
-NO_SUCH_COLLECTION = 26
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,8 @@ def data_members(database: Database) -> list[Member]:
 
 def collections_in(db: MongoDatabase[Document]) -> dict[str, Document]:
     """Those that have indexes of their own, by name."""
-    entries = db.list_collections(filter={"type": {"$ne": "view"}})
-    found = {entry["name"]: dict(entry) for entry in entries if not entry["name"].startswith("system.")}
+    entries = list_collections(db, {"type": {"$ne": "view"}})
+    found = {entry["name"]: entry for entry in entries if not entry["name"].startswith("system.")}
     return dict(sorted(found.items()))
 
 
@@ -48,7 +47,7 @@ def counters_in(db: MongoDatabase[Document], collections: Iterable[str]) -> list
     counters = []
     for name in collections:
         with unless_dropped():
-            for stats in db[name].aggregate([{"$indexStats": {}}]):
+            for stats in db.get_collection(name, ANY_DATE).aggregate([{"$indexStats": {}}]):
                 count, since = stats["accesses"]["ops"], stats["accesses"]["since"]
                 counters.append(Counter(name, stats["spec"], count, since, bool(stats.get("building"))))
     return counters

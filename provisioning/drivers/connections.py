@@ -96,6 +96,9 @@ def _new_client(endpoint: Endpoint) -> Client:
         retryReads=False,
         retryWrites=False,
         tz_aware=True,
+        # $currentOp repeats customers' values: dates beyond the year 9999, and bytes that are not UTF-8.
+        datetime_conversion="DATETIME_AUTO",
+        unicode_decode_error_handler="replace",
         connectTimeoutMS=5000,
         # A direct connection needs no news of the member's role, and watching for it costs CPU.
         serverMonitoringMode="poll",

@@ -7,6 +7,7 @@ from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
 from provisioning.drivers.connections import Document, Endpoint, connected
+from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.scratch import PATIENCE_SECONDS
 from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.wording import counted, listed
@@ -18,8 +19,8 @@ Listing = dict[str, list[str]]
 def listing(endpoint: Endpoint, namespace: str) -> Listing:
     found: Listing = {}
     with connected(endpoint, 120) as client:
-        for entry in client[namespace].list_collections(filter={"name": {"$ne": "system.profile"}}):
-            indexes = client[namespace][entry["name"]].list_indexes() if "uuid" in entry["info"] else ()
+        for entry in list_collections(client[namespace], {"name": {"$ne": "system.profile"}}):
+            indexes = list_indexes(client[namespace], entry["name"]) if "uuid" in entry["info"] else ()
             found[entry["name"]] = sorted(index["name"] for index in indexes)
     return found
 
@@ -28,6 +29,7 @@ def is_building_an_index(endpoint: Endpoint) -> bool:
     pipeline: list[Document] = [
         {"$currentOp": {"allUsers": True, "idleConnections": True}},
         {"$match": {"command.createIndexes": {"$exists": True}}},
+        {"$project": {"opid": 1}},
     ]
     with connected(endpoint) as client:
         return bool(list(client.admin.aggregate(pipeline)))
@@ -39,7 +41,7 @@ def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:
     with connected(endpoint, 600) as client:
         database = client[namespace]
         for name in _stored_collections(endpoint, namespace):
-            for index in database.cursor_command({"listIndexes": name, "includeBuildUUIDs": True}):
+            for index in list_indexes(database, name, includeBuildUUIDs=True):
                 if "buildUUID" in index:
                     with suppress(OperationFailure):  # If it stays, the check fails and names it.
                         database.command("dropIndexes", name, index=index["spec"]["name"])
@@ -49,7 +51,7 @@ def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:
 
 def _stored_collections(endpoint: Endpoint, namespace: str) -> list[str]:
     with connected(endpoint, 120) as client:
-        stored = client[namespace].list_collections(filter={"info.uuid": {"$exists": True}})
+        stored = list_collections(client[namespace], {"info.uuid": {"$exists": True}})
         return [entry["name"] for entry in stored]
 
 

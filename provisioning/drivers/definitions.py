@@ -8,6 +8,7 @@ import pymongo
 from pymongo.database import Database
 
 from provisioning.drivers.connections import Document
+from provisioning.drivers.listings import list_collections, list_indexes
 
 INDEX_BUILD_SECONDS = 24 * 3600
 # Of a time series or a clustered collection, which has no TTL index.
@@ -67,7 +68,7 @@ class Definition:
 
 
 def read(database: Database[Document]) -> dict[str, Definition]:
-    listed = sorted(database.list_collections(), key=lambda entry: entry["name"])
+    listed = sorted(list_collections(database), key=lambda entry: entry["name"])
     return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
 
 
@@ -88,17 +89,17 @@ def _definition(database: Database[Document], entry: Mapping[str, Any]) -> Defin
         options["timeseries"] = _without(
             options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
         )
-    indexes = [] if kind == "view" else list(database[name].list_indexes())
+    indexes = [] if kind == "view" else list_indexes(database, name)
     by_name = {index["name"]: _index(index) for index in indexes}
     return Definition(name, kind, options, by_name, entry.get("info", {}).get("uuid"))
 
 
-def _index(listed: Any) -> Document:
+def _index(listed: Document) -> Document:
     if listed.get("clustered"):
         # The collection's options define it, and each series repeats a different part of them here.
         return {"clustered": True}
     # As a list, because the order of the keys counts.
-    index = _without(listed.to_dict(), *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
+    index = _without(listed, *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
     return _with_portable_collation(index)
 
 

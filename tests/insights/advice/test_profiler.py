@@ -3,14 +3,18 @@
 from datetime import timedelta
 
 import pytest
-from bson import Regex
+from bson import DatetimeMS, Regex
 from django.core import serializers
 from django.utils import timezone
+from pymongo.errors import OperationFailure
 
 from controlplane.accounts.models import Event
 from insights.advice.tasks import tend
+from insights.indexes.counting import count
 from insights.profiler import collecting
 from insights.profiler.models import Profiler, SlowShape
+from provisioning.drivers import contents
+from provisioning.drivers.connections import Endpoint
 from tests.insights.advice import workload
 from tests.insights.advice.live import Routes, application, fill
 from tests.support.inside import sandbox_beside
@@ -73,6 +77,29 @@ def test_trying_a_write_again_writes_nothing(routes, app):
     assert "copy" not in app.list_collection_names()
 
 
+def test_the_last_date_that_javascript_has_breaks_nothing(routes, app, lone_server):
+    never = DatetimeMS(8_640_000_000_000_000)
+    before = {"at": {"$lt": never}}
+    app.create_collection("checked", validator=before)
+    app.create_collection("current", viewOn="checked", pipeline=[{"$match": before}])
+    app.checked.create_index("n", partialFilterExpression=before)
+    app.orders.insert_many({"user": 1, "at": never} for _ in range(2))
+    assert len(routes.send("get", "collections")["results"]) == 3
+    plan = routes.send("post", "query", collection="current", explain=True)["plan"]
+    assert plan["returned"] == 0
+
+    routes.profile()
+    list(app.orders.find(before | {"user": 3}))
+    assert routes.build(routes.advice()["add"][0]["keys"]).state == "succeeded"
+    assert routes.shapes()["find({ at: { $lt: ? }, user: ? })"]["comparison"]["is_trial"]
+    unique = routes.build("at", unique=True, partial_filter="{at: {$exists: true}}")
+    assert "share the same at" in unique.reason
+    count(routes.database)
+    # Every backup notes this.
+    endpoint = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    assert contents.listing(endpoint, app.name)["checked"] == ["_id_", "n_1"]
+
+
 def test_arrays_are_found_in_the_data(routes, app):
     routes.profile()
     list(app.orders.find({"tags": 1, "sizes": {"$gt": 0}}))
@@ -99,6 +126,9 @@ def test_a_sandbox_profiles_itself_alone(api_as, outsider, other_team, lone_serv
     with application(lone_server, sandbox) as client:
         client[sandbox.namespace].orders.find_one({"n": 500})
     by_user(app)
+    with pytest.raises(OperationFailure, match="not authorized"):
+        app.client[sandbox.namespace].orders.find_one({"misdirected": 1})
+    assert own["system.profile"].distinct("user") == [f"app@{sandbox.namespace}"]
     assert list(routes.shapes()) == ["find({ n: ? })"]
     assert [row["keys"] for row in routes.advice()["add"]] == [[["n", 1]]]
     neighbour = lone_server.client()[live_database.namespace].command("profile", -1)

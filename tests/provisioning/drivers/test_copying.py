@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import psutil
 import pytest
-from bson import Regex, Timestamp
+from bson import DatetimeMS, Regex, Timestamp
 
 from controlplane.processes import Process
 from controlplane.refusals import Refusal
-from provisioning.drivers import dumps
+from provisioning.drivers import definitions, dumps
 from provisioning.drivers.copying import CopyDisturbed, copy
 from provisioning.drivers.dumps import ToolFailed
 from tests.provisioning.drivers.places import Namespace
@@ -241,6 +241,16 @@ def test_unusual_things_arrive_whole_too(home_with_tools, standalone, old, new):
     theirs.trips.insert_many({"at": specimens.LONG_AGO.replace(year=year)} for year in (1950, 1950, 2050))
     copy(home_with_tools, source.as_customer, target.as_system, quietly, is_frozen=True)
     assert specimens.describe(target.uri) == specimens.describe(source.uri)
+
+
+@pytest.mark.slow
+def test_a_date_beyond_the_year_9999_in_a_definition_arrives(run, source, target):
+    before = {"at": {"$lt": DatetimeMS(8_640_000_000_000_000)}}
+    source.database.create_collection("checked", validator=before)
+    source.database.checked.create_index("n", partialFilterExpression=before)
+    run()
+    copied = definitions.read(target.database)["checked"]
+    assert copied.options["validator"] == copied.indexes["n_1"]["partialFilterExpression"] == before
 
 
 @pytest.mark.slow

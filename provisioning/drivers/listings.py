@@ -1,0 +1,35 @@
+"""Lists collections and indexes, whatever dates their validators, pipelines and partial filters hold.
+
+pymongo's own helpers ignore a client's codec, and fail on a date before the year 1 or after 9999.
+"""
+
+from bson.codec_options import CodecOptions, DatetimeConversion
+from pymongo.database import Database
+from pymongo.errors import OperationFailure
+
+from provisioning.drivers.connections import Document
+
+NO_SUCH_COLLECTION = 26
+ANY_DATE: CodecOptions[Document] = CodecOptions(
+    tz_aware=True, datetime_conversion=DatetimeConversion.DATETIME_AUTO
+)
+
+
+def list_collections(database: Database[Document], match: Document | None = None) -> list[Document]:
+    return _listed(database, {"listCollections": 1, "filter": match or {}})
+
+
+def list_indexes(database: Database[Document], collection: str, **options: bool) -> list[Document]:
+    try:
+        return _listed(database, {"listIndexes": collection, **options})
+    except OperationFailure as error:
+        if error.code != NO_SUCH_COLLECTION:
+            raise
+        return []
+
+
+def _listed(database: Database[Document], command: Document) -> list[Document]:
+    # The first batch is decoded as the command says, and later ones as the database does.
+    return list(
+        database.with_options(ANY_DATE).cursor_command(command | {"cursor": {}}, codec_options=ANY_DATE)
+    )

@@ -1,0 +1,18 @@
+import pytest
+from bson import DatetimeMS
+
+from provisioning.drivers.activity import open_work
+from provisioning.drivers.connections import Endpoint
+from tests.insights.advice.live import application, fill
+
+pytestmark = pytest.mark.real
+
+
+def test_a_cursor_is_seen_whatever_date_it_asks_for(lone_server, live_database):
+    endpoint = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    with application(lone_server, live_database) as client:
+        orders = client[live_database.namespace].orders
+        fill(orders, 5)
+        with orders.find({"at": {"$ne": DatetimeMS(8_640_000_000_000_000)}}, batch_size=2) as cursor:
+            next(cursor)
+            assert "cursor" in open_work(endpoint, cursors=True)
