@@ -39,6 +39,11 @@ def verdict_on(plan: Plan) -> Verdict:
         return _unfinished(plan)
     found = [_of_reading(reading) for reading in plan.readings]
     found += [_of_join(step) for step in walk(plan.steps) if step.joins and step.scans]
+    found += [
+        _of_graph(step)
+        for step in walk(plan.steps)
+        if step.stage == "$graphLookup" and step.documents is None
+    ]
     nothing = Verdict(
         "no_collection", Tone.NEUTRAL, "This pipeline reads no collection, so it needs no index."
     )
@@ -64,6 +69,14 @@ def _of_join(step: Step) -> Verdict:
         "an index on the field that it joins by would spare that."
     )
     return Verdict("join_scan", Tone.BAD if read >= FEW else Tone.WARNING, said, step.joins)
+
+
+def _of_graph(step: Step) -> Verdict:
+    said = (
+        f"MongoDB does not say what $graphLookup reads in {step.joins}; "
+        "without an index on its connectToField, it scans that collection at every step."
+    )
+    return Verdict("join_unknown", Tone.NEUTRAL, said, step.joins)
 
 
 def _own_cost(reading: Reading) -> tuple[int, int]:

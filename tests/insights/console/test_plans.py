@@ -45,6 +45,10 @@ CASES = {
     "o." + JOIN % ("p", "k", ""): ("join_scan", ["a_1"], False, None, 10),
     "o." + JOIN % ("p", "k", ", {$unwind: '$x'}"): ("join_scan", ["a_1"], False, None, 10),
     "o." + JOIN % ("o", "u", ""): ("index", ["a_1", "u_1"], False, 20, 10),
+    "o.aggregate([{$match: {a: 3}}, {$graphLookup: "
+    "{from: 'p', startWith: '$b', connectFromField: 'k', connectToField: 'k', as: 'x'}}])": (
+        ("join_unknown", ["a_1"], False, 10, 10)
+    ),
     "o.aggregate([{$match: {a: 3}}, {$unionWith: {coll: 'p', pipeline: [{$match: {k: 1}}]}}])": (
         ("collection_scan", ["a_1"], False, 210, 11)
     ),
