@@ -16,9 +16,10 @@ from insights.advice.rules.indexes import Collection
 from insights.advice.rules.needs import needs_of
 from insights.advice.traffic import cache_bytes, traffic_of
 from insights.as_customer import require_reachable
-from insights.indexes.survey import Survey, survey, with_arrays
+from insights.indexes.survey import Survey, survey, survey_of, with_arrays
 from insights.profiler.collecting import collect_if_on
 from insights.profiler.models import KEEP_SHAPES, SlowShape
+from insights.turns import turn
 from provisioning.models import Database
 
 
@@ -43,17 +44,21 @@ def advise(
 ) -> Advice:
     """As of now: it first collects what the profilers hold. `slow_only` skips collections without shapes."""
     require_reachable(database)
-    collect_if_on(database)
-    shapes = [row.slow for row in recorded(database)]
-    busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
-    found = survey(database, [collection] if collection else busy if slow_only else None, first=busy)
-    collections = collections_for(database, found, shapes)
+    with turn(database.team_id):
+        collect_if_on(database)
+        shapes = [row.slow for row in recorded(database)]
+        busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
+        if collection:
+            found = survey_of(database, collection)
+        else:
+            found = survey(database, busy if slow_only else None, first=busy)
+        collections = collections_for(database, found, shapes)
     # No application reads from a delayed member, which may not even know the pages' user yet.
     delayed = {member.address for member in database.deployment.members.all() if member.seat.delay}
     seconds = settings.UNUSED_INDEX_SECONDS if watch_seconds is None else watch_seconds
     watch = Watch(timezone.now(), seconds, is_complete=set(found.uncounted) <= delayed)
     wanted = additions(collections, shapes)
-    about = [slow for slow in shapes if collection in ("", slow.shape.collection)]
+    about = [slow for slow in shapes if not collection or slow.shape.collection in collections]
     return Advice(
         found,
         add=[addition for addition in wanted if not addition.hidden],

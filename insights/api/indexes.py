@@ -12,7 +12,8 @@ from controlplane.api.serializers import StrictSerializer
 from insights.advice.rules.indexes import Index
 from insights.console.exact import extended_json
 from insights.indexes import services
-from insights.indexes.survey import survey
+from insights.indexes.survey import survey, survey_of
+from insights.turns import turn
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Database
 
@@ -84,8 +85,9 @@ class IndexViewSet(TeamViewSet):
         """The indexes, with their size and use, by collection."""
         database, query = self.get_object(), IndexQuerySerializer(data=request.query_params)
         query.is_valid(raise_exception=True)
-        only = query.validated_data.get("collection")
-        found = survey(database, only and [only], after=query.validated_data["after"])
+        only, after = query.validated_data.get("collection"), query.validated_data["after"]
+        with turn(database.team_id):
+            found = survey_of(database, only) if only else survey(database, after=after)
         rows = [_row(name, index) for name, own in found.collections.items() for index in own.indexes]
         following = None
         if found.left_out:

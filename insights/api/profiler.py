@@ -15,6 +15,7 @@ from insights.api.indexes import IndexViewSet
 from insights.profiler import services
 from insights.profiler.collecting import collect_if_on
 from insights.profiler.models import SlowShape
+from insights.turns import turn
 from provisioning.api.starting import validated
 
 
@@ -101,7 +102,8 @@ class SlowOperationViewSet(TeamViewSet):
     def list(self, request: Request, **_: Any) -> Response:
         """Slow operations by shape, the one with the most time in all first."""
         database = self.get_object()
-        collect_if_on(database)
+        with turn(database.team_id):
+            collect_if_on(database)
         page = self.paginate_queryset(recorded(database))
         return self.get_paginated_response(SlowOperationSerializer(page, many=True).data)
 

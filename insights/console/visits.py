@@ -1,32 +1,25 @@
 """The console's way into a database: within its limits, and with every failure a Refusal."""
 
-import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from uuid import UUID
 
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.accounts.models import Event, User
-from controlplane.refusals import Busy, Refusal
+from controlplane.refusals import Refusal
 from insights.as_customer import as_customer, mongo_refusals
+from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
 
 SECONDS = 10.0
-# Each holds one of the web process's threads, and other teams need the rest.
-MOST_AT_ONCE = 6
-
-_running: Counter[UUID] = Counter()
-_lock = threading.Lock()
 
 
 @contextmanager
 def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
     try:
         with (
-            _turn(database.team_id),
+            turn(database.team_id),
             mongo_refusals(),
             as_customer(database, writes=writes, timeout=SECONDS) as db,
         ):
@@ -54,18 +47,3 @@ def record_write(database: Database, actor: User, what: str, message: str, colle
         message=message,
         data={"collection": collection},
     )
-
-
-@contextmanager
-def _turn(team_id: UUID) -> Iterator[None]:
-    with _lock:
-        if _running[team_id] >= MOST_AT_ONCE:
-            raise Busy("console_busy", f"Your team has {MOST_AT_ONCE} queries running. Wait for one to end.")
-        _running[team_id] += 1
-    try:
-        yield
-    finally:
-        with _lock:
-            _running[team_id] -= 1
-            if not _running[team_id]:
-                del _running[team_id]

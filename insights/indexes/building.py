@@ -72,10 +72,9 @@ def index_build(run: Run) -> Outcome:
 
 def _abort(operation: Operation, primary: str) -> bool:
     attempts.forget(operation)
-    endpoint, params = members.endpoint(operation.deployment, primary), operation.params
-    return progress.abort(
-        endpoint, operation.database.namespace, params["collection"], params["name"], str(operation.pk)
-    )
+    params = operation.params
+    with as_customer(operation.database, writes=True, member=primary, timeout=progress.TIMEOUT_SECONDS) as db:
+        return progress.abort(db, params["collection"], params["name"], str(operation.pk))
 
 
 def _ended(run: Run, error: BaseException | None) -> Outcome:

@@ -1,6 +1,10 @@
 """A running index build, seen from outside. Its thread belongs to no user, so a customer cannot see it."""
 
 import time
+from contextlib import suppress
+
+from pymongo.database import Database as MongoDatabase
+from pymongo.errors import OperationFailure
 
 from insights.indexes.counters import counters_in
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
@@ -13,7 +17,8 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
     """`phase`, and while one can be measured, `done` and `total`."""
     match = {"ns": f"{namespace}.{collection}", "command.indexes.name": name, "connectionId": None}
     with connected(primary) as client:
-        build = next(iter(_running(client, match, idle=True)), None)
+        # A build that waits for the other members counts as idle.
+        build = next(iter(_running(client, match, allUsers=True, idleConnections=True)), None)
     if not build:
         return {"phase": "Starting"}
     phase = next((phase for mark, phase in _PHASES.items() if mark in build.get("msg", "")), None)
@@ -23,24 +28,21 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
     return {"phase": phase, "done": min(done, total), "total": total}
 
 
-def abort(primary: Endpoint, namespace: str, collection: str, name: str, comment: str) -> bool:
-    """False if the index is ready after all."""
-    with connected(primary, TIMEOUT_SECONDS) as client:
-        # A command that only waits for the build would begin another.
-        while waiting := _running(client, {"command.comment": comment, "connectionId": {"$ne": None}}):
-            for command in waiting:
-                client.admin.command("killOp", op=command["opid"])
-            time.sleep(0.05)
-        db = client[namespace]
-        index = next((c for c in counters_in(db, [collection]) if c.spec["name"] == name), None)
-        if index and index.is_building:
-            db.command("dropIndexes", collection, index=name)
-        return not index or index.is_building
+def abort(db: MongoDatabase[Document], collection: str, name: str, comment: str) -> bool:
+    """As the user that sent the command. False if the index is ready after all."""
+    # A command that only waits for the build would begin another.
+    while waiting := _running(db.client, {"command.comment": comment, "connectionId": {"$ne": None}}):
+        for command in waiting:
+            with suppress(OperationFailure):  # It has just ended.
+                db.client.admin.command("killOp", op=command["opid"])
+        time.sleep(0.05)
+    index = next((c for c in counters_in(db, [collection]) if c.spec["name"] == name), None)
+    if index and index.is_building:
+        db.command("dropIndexes", collection, index=name)
+    return not index or index.is_building
 
 
-def _running(client: Client, match: Document, idle: bool = False) -> list[Document]:
+def _running(client: Client, match: Document, **scope: bool) -> list[Document]:
     kept = {"opid": 1, "msg": 1, "progress": 1}
-    # A build that waits for the other members counts as idle.
-    everything = {"$currentOp": {"allUsers": True, "idleConnections": idle}}
-    pipeline: list[Document] = [everything, {"$match": match}, {"$project": kept}]
+    pipeline: list[Document] = [{"$currentOp": scope}, {"$match": match}, {"$project": kept}]
     return list(client.admin.aggregate(pipeline))

@@ -12,7 +12,8 @@ from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
 from insights.as_customer import as_customer, mongo_refusals
 from insights.indexes.definitions import Definition, definition
-from insights.indexes.survey import TIMEOUT_SECONDS, survey
+from insights.indexes.survey import TIMEOUT_SECONDS, survey, survey_of
+from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.models.operations import OperationQuerySet
@@ -107,9 +108,9 @@ def _require_room(database: Database) -> None:
 
 
 def _collection(database: Database, name: str, refusal: type[Refusal] = Missing) -> Collection:
-    """A name is taken as it is if there is such a collection, and otherwise as pasted."""
-    found = survey(database, [name, bare(name)]).collections
-    if collection := found.get(name) or found.get(bare(name)):
+    with turn(database.team_id):
+        found = survey_of(database, name)
+    for collection in found.collections.values():
         return collection
     cause = f"There is no collection named {bare(name)[:80]!a}. A view has no indexes of its own."
     raise refusal("no_such_collection", cause, field="collection")
@@ -128,7 +129,11 @@ def _index(database: Database, collection: str, name: str, fate: str) -> tuple[s
 
 
 def _change(database: Database, command: Document) -> None:
-    with mongo_refusals(), as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db:
+    with (
+        turn(database.team_id),
+        mongo_refusals(),
+        as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db,
+    ):
         db.command(command)
 
 

@@ -8,6 +8,7 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Refusal
+from controlplane.text import bare
 from insights.advice.rules.indexes import Collection, Index, Use, keys_of, prefixes
 from insights.as_customer import as_customer, mongo_refusals, primary_of, require_reachable
 from insights.indexes import history
@@ -55,6 +56,14 @@ def survey(
         name: _collection(entries[name], storage[name], by_member[primary], uses) for name in names
     }
     return Survey(collections, tuple(uncounted), len(wanted) - len(names))
+
+
+def survey_of(database: Database, typed: str) -> Survey:
+    """Of one collection. A name is taken as it is if there is such a one, and otherwise as pasted."""
+    found = survey(database, [typed, bare(typed)])
+    if typed in found.collections:
+        return replace(found, collections={typed: found.collections[typed]})
+    return found
 
 
 def with_arrays(database: Database, paths: Mapping[str, set[str]], found: Survey) -> dict[str, Collection]:

@@ -57,7 +57,8 @@ def back(request: HttpRequest, pk: UUID) -> HttpResponse:
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = live_database(request, pk, Role.VIEWER)
     context = common_context(request, database, "indexes")
-    context["chosen"] = request.GET.get("collection", "").strip()
+    typed = request.GET.get("collection", "")
+    context["chosen"] = typed if typed.strip() else ""
     try:
         advice = context["advice"] = advise(database, collection=context["chosen"])
     except Refusal as refusal:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.utils import timezone
+from pymongo import IndexModel
 
 from controlplane.accounts.models import Event
 from insights.advice.tasks import count_index_use
@@ -71,6 +72,14 @@ def test_a_build_never_makes_a_collection_or_runs_twice(routes, app):
     app.orders.drop()
     assert "no longer exists" in finish(queued["id"]).reason
     assert app.list_collection_names() == []
+
+
+def test_a_collection_is_found_as_pasted_unless_another_is_really_named_so(routes, app):
+    app.orders.create_indexes([IndexModel("n"), IndexModel(["n", "user"])])
+    app["orders "].insert_one({})
+    assert list(routes.indexes(" \u201corders\u201d")) == ["_id_", "n_1", "n_1_user_1"]
+    assert [row["name"] for row in routes.advice(collection="'orders' ")["drop"]] == ["n_1"]
+    assert list(routes.indexes("orders ")) == ["_id_"]
 
 
 def test_an_index_with_a_taken_name_gets_another(routes, app):

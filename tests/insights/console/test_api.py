@@ -171,7 +171,7 @@ def test_a_slow_query_is_stopped_and_still_explained(ask, orders, monkeypatch):
 
 
 def test_one_team_cannot_take_every_thread(ask, live_database, other_team, outsider, monkeypatch):
-    monkeypatch.setattr(visits, "MOST_AT_ONCE", 1)
+    monkeypatch.setattr("insights.turns.MOST_AT_ONCE", 1)
     with visits.visit(live_database):
         assert refusal(ask()) == (429, "console_busy")
         assert ids(ask(outsider, sandbox_beside(live_database, other_team))) == []
