@@ -1,9 +1,10 @@
 """Starting the moves that empty a draining host. What can be moved is a replica set's member."""
 
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from provisioning.engine import queue
@@ -17,7 +18,7 @@ from provisioning.models import (
     OperationState,
     Topology,
 )
-from provisioning.models.operations import UNFINISHED
+from provisioning.models.operations import UNFINISHED, OperationQuerySet
 from provisioning.workflows import placing
 
 # For each host. Every move copies a whole database.
@@ -28,7 +29,7 @@ MOVABLE = ~placing.ON_LOOPBACK & Q(
 )
 
 
-def moves_off(host: Host) -> QuerySet[Operation]:
+def moves_off(host: Host) -> OperationQuerySet:
     return Operation.objects.filter(kind=OperationKind.MOVE_MEMBER, params__host=host.pk)
 
 
@@ -57,7 +58,7 @@ def _advance(host: Host) -> None:
         deployment__state=DeploymentState.READY,
         deployment__memory_mb__lte=placing.largest_room_mb(),
     )
-    started = set()
+    started: set[UUID] = set()
     # A primary last, so that it is handed over once, and not to a member that is about to go too.
     for member in sorted(due, key=lambda member: member.role == "primary"):
         if len(started) < free and member.deployment_id not in started and _start(member):

@@ -12,7 +12,7 @@ WAY_OUT = "An operator can move the backups to a bucket, which all hosts share."
 
 def bucket() -> str:
     """Empty if this host keeps backups in its home."""
-    options: dict = settings.STORAGES["backups"]["OPTIONS"]  # type: ignore[assignment]
+    options: dict = settings.STORAGES["backups"]["OPTIONS"]
     if "bucket_name" not in options:
         return ""
     place = f"{options['bucket_name']}/{options['location']}".rstrip("/")

@@ -97,7 +97,7 @@ def query_of(entry: Document) -> Query:
     if "aggregate" in command:
         return _aggregation([stage for stage in _listed(command.get("pipeline")) if _document(stage)])
     if "q" in command or "$truncated" in command:
-        operation = {"remove": "delete", "query": "find"}.get(entry["op"], entry["op"])
+        operation = str({"remove": "delete", "query": "find"}.get(entry["op"], entry["op"]))
     else:
         operation = str(next(iter(command), entry["op"]))
     condition = next((command[name] for name in ("filter", "q", "query") if name in command), None)
