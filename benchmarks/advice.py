@@ -29,7 +29,7 @@ INSERT_ROUNDS, INSERTS = 5, 3000
 def fill(db, workload, documents):
     random = Random(1)
     db[workload.name].insert_many(workload.document(random, number) for number in range(documents))
-    db[workload.name].create_indexes(workload.indexes)
+    db[workload.name].create_indexes(list(workload.indexes))
     for number in range(OTHER_COLLECTIONS):
         other = db[f"other_{number}"]
         other.insert_many([dict.fromkeys(OTHER_FIELDS, value) for value in range(100)])

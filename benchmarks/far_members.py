@@ -87,7 +87,8 @@ def measure(recording):
     keep_fresh()
     with counted(spent, "alerts"):
         conditions.evaluate()
-    hosts = Host.objects.filter(name__startswith="far-").order_by("-pk")[:HOSTS_SAMPLED]
+    # The oldest, so that the database whose pages are timed keeps its seeded figures at every size.
+    hosts = Host.objects.filter(name__startswith="far-").order_by("pk")[:HOSTS_SAMPLED]
     with (
         patch("insights.sampling.probe.connected", recording.connected),
         patch.object(Probe, "survey_is_due", False),

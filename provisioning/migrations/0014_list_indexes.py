@@ -18,7 +18,11 @@ class Migration(migrations.Migration):
             index=models.Index(
                 django.db.models.functions.text.Lower("name"),
                 models.F("id"),
-                condition=models.Q(("deleted_at", None)),
+                models.F("name"),
+                models.F("namespace"),
+                models.F("team"),
+                models.F("deployment"),
+                condition=models.Q(("deleted_at", None), ("is_scratch", False)),
                 name="databases_by_name",
             ),
         ),

@@ -51,7 +51,13 @@ class Database(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(Lower("name"), "id", condition=models.Q(deleted_at=None), name="databases_by_name"),
+            # With all that a search compares, so that it reads this index alone and stops at a full page.
+            models.Index(
+                Lower("name"),
+                *("id", "name", "namespace", "team", "deployment"),
+                condition=models.Q(deleted_at=None, is_scratch=False),
+                name="databases_by_name",
+            ),
             models.Index(
                 fields=["deleted_at"], condition=~models.Q(deleted_at=None), name="deleted_databases"
             ),

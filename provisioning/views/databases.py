@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Prefetch, Q
-from django.db.models.functions import Lower, Trim
+from django.db.models.functions import Lower
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
@@ -36,8 +36,7 @@ def database_list(request: HttpRequest) -> HttpResponse:
     user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
     rows = access.visible_to(user, FRAMED.live()).order_by(Lower("name"), "pk")
     if search:
-        # The same order, but not by its index: walking that until a page matches is slower than a scan.
-        rows = rows.filter(_matching(search)).order_by(Lower(Trim("name")), "pk")
+        rows = rows.filter(_matching(search))
     team_count = Team.objects.filter(memberships__user=user).count()
     context = {
         "page": page_of(request, rows),
