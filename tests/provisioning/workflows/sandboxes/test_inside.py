@@ -11,6 +11,7 @@ from controlplane.accounts.models import Event
 from insights.as_customer import as_customer
 from provisioning import tasks  # noqa: F401 - it registers the steps
 from provisioning.drivers import sandboxes
+from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import runner
 from provisioning.engine.outcomes import Done, Wait
 from provisioning.models import Database, Deployment, Member, Version
@@ -254,7 +255,9 @@ def test_a_sandbox_whose_server_could_not_start_fails_and_can_be_deleted(team):
     assert finish(databases.delete_database(Requester(None), sandbox)).state == "succeeded"
 
 
-def test_a_shared_server_whose_version_is_deleted_as_it_is_asked_for_fails_at_once(team):
+def test_a_shared_server_whose_version_is_deleted_as_it_is_asked_for_fails_at_once(team, monkeypatch):
+    # Only `up` makes the home's Unix user.
+    monkeypatch.setattr("provisioning.workflows.members.member_user", lambda: UnixUser.named("nobody"))
     shared = request_sandbox(team, "early", "7.0.34").deployment
     Version.objects.filter(version="7.0.34").delete()
     opening = finish(shared.database.operations.get())
