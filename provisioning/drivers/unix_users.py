@@ -13,6 +13,8 @@ from controlplane.refusals import Refusal
 
 # useradd and userdel give up while another of them holds the lock on /etc/passwd.
 TRIES = 8
+# A holder that was killed keeps the lock until it is reaped.
+LOCK_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -63,16 +65,16 @@ def remove(name: str) -> None:
 
 
 def _run_until(command: list[str], name: str, exists: bool) -> None:
-    for tried in range(TRIES):
-        if _exists(name) == exists:
-            return
-        time.sleep(0.05 * tried)
+    deadline, tried, said = time.monotonic() + LOCK_SECONDS, 0, ""
+    while _exists(name) != exists:
+        if tried >= TRIES and ("already used by PID" not in said or time.monotonic() > deadline):
+            raise OSError(" ".join(said.split()))
+        time.sleep(0.05 * min(tried, TRIES))
         try:
-            done = subprocess.run(command, capture_output=True, timeout=60)
+            done = subprocess.run(command, capture_output=True, timeout=60, env=os.environ | {"LC_ALL": "C"})
         except (FileNotFoundError, subprocess.TimeoutExpired):
             raise OSError(f"{command[0]} is missing or hangs") from None
-    if _exists(name) != exists:
-        raise OSError(" ".join(done.stderr.decode(errors="replace").split()))
+        tried, said = tried + 1, done.stderr.decode(errors="replace")
 
 
 def _exists(name: str) -> bool:

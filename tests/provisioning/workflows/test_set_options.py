@@ -168,7 +168,7 @@ def test_a_wrong_entry_in_the_operators_list_is_caught_before_any_member_gets_it
     entries = [
         ("setParameter.indexMaxNumGeneratedKeysPerDocument", True, 500, "does not take this while it runs"),
         ("setParameter.noSuchParameter", True, 500, "does not take this while it runs"),
-        ("setParameter.maxIndexBuildMemoryUsageMegabytes", True, -1, "does not start with these options"),
+        ("setParameter.maxNumActiveUserIndexBuilds", True, -1, "does not start with these options"),
         ("net.noSuchOption", False, 500, "does not start with this deployment's options"),
     ]
     for name, is_live, value, cause in entries:
