@@ -1,7 +1,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from django.db import connection, transaction
+from django.db import transaction
+
+from controlplane import sql_locks
 
 ADVISORY_LOCK = int.from_bytes(b"alerts", "big")
 
@@ -13,8 +15,5 @@ def exclusively() -> Iterator[None]:
     Such changes are rare and short, and with one lock there is no order of locks to get wrong.
     """
     with transaction.atomic():
-        # SQLite's immediate transactions already run one at a time.
-        if connection.vendor == "postgresql":
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [ADVISORY_LOCK])
+        sql_locks.take(ADVISORY_LOCK)
         yield

@@ -54,7 +54,7 @@ def not_before(target: Target) -> datetime | None:
     if not campaign.starts_at:
         return None
     earliest = max(campaign.starts_at, now)
-    if not campaign.emergency and (window := Maintenance.of(target.deployment).window):
+    if window := campaign.window_for(target.deployment):
         earliest = window.earliest_start(earliest)
     return earliest if earliest > now else None
 

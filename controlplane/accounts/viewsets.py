@@ -1,4 +1,4 @@
-"""The bases of API routes: for a team's rows, and for what operators offer to all."""
+"""The bases of API routes: for a team's rows, for operators alone, and for what they offer to all."""
 
 from typing import Any, cast
 
@@ -15,6 +15,12 @@ class UserViewSet(GenericViewSet):
     @property
     def user(self) -> User:
         return cast(User, self.request.user)
+
+
+class OperatorViewSet(UserViewSet):
+    def check_permissions(self, request: Request) -> None:
+        super().check_permissions(request)
+        access.require_operator(self.user)
 
 
 class CatalogueViewSet(UserViewSet, ReadOnlyModelViewSet):

@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 import django_filters
@@ -14,10 +14,9 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 from rest_framework.serializers import BaseSerializer
-from rest_framework.viewsets import GenericViewSet
 
-from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import OperatorViewSet
 from fleet.api.campaign_serializers import (
     CampaignDetailSerializer,
     CampaignLimitsSerializer,
@@ -35,13 +34,7 @@ from provisioning.api.starting import KEY, requester_of, validated
 steers = extend_schema(request=None, responses={202: CampaignSerializer})
 
 
-class OperatorViewSet(ListModelMixin, GenericViewSet):
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        require_operator(cast(User, request.user))
-
-
-class CampaignViewSet(RetrieveModelMixin, OperatorViewSet):
+class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
     """Version changes over many deployments. Operators only."""
 
     queryset = Campaign.objects.select_related("requested_by")
@@ -72,7 +65,7 @@ class CampaignViewSet(RetrieveModelMixin, OperatorViewSet):
     def partial_update(self, request: Request, **_: Any) -> Response:
         """Change its limits."""
         pk, limits = self.get_object().pk, validated(request, CampaignLimitsSerializer)
-        return Response(CampaignSerializer(steering.set_limits(cast(User, request.user), pk, **limits)).data)
+        return Response(CampaignSerializer(steering.set_limits(self.user, pk, **limits)).data)
 
     @steers
     @action(detail=True, methods=["post"])
@@ -107,10 +100,10 @@ class CampaignViewSet(RetrieveModelMixin, OperatorViewSet):
     def _steer(self, how: Callable[[User, UUID], Campaign]) -> Response:
         pk = self.get_object().pk
         validated(self.request, NothingSerializer)
-        return Response(CampaignSerializer(how(cast(User, self.request.user), pk)).data, 202)
+        return Response(CampaignSerializer(how(self.user, pk)).data, 202)
 
 
-class PartViewSet(OperatorViewSet):
+class PartViewSet(ListModelMixin, OperatorViewSet):
     ordering = ("id",)
     rows_of: Callable[[Campaign], QuerySet]
 

@@ -10,7 +10,6 @@ from fleet.campaigns import preparing
 from fleet.campaigns.selection import IN_SERVICE, Judge
 from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
 from fleet.rules.prospects import Verdict
-from fleet.rules.windows import Window
 from provisioning.models import Database, DeploymentState, Host, Operation
 from provisioning.rules.moments import shown
 from provisioning.rules.versions import sort_key
@@ -85,15 +84,12 @@ class Readiness:
             return End(TargetState.SKIPPED, f"It has gone back from {campaign.version}.")
         return None
 
-    def _window_of(self, target: Target) -> Window | None:
-        return None if self.campaign.emergency else Maintenance.of(target.deployment).window
-
     def closes_at(self, target: Target) -> datetime | None:
-        window = self._window_of(target)
+        window = self.campaign.window_for(target.deployment)
         return window.next_opening(self.now)[1] if window else None
 
     def _window(self, target: Target) -> Defer | None:
-        window = self._window_of(target)
+        window = self.campaign.window_for(target.deployment)
         if window and (opens := window.earliest_start(self.now)) > self.now:
             return Defer(opens, f"Its maintenance window opens at {shown(opens)}.")
         return None

@@ -8,6 +8,8 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import Event, Team, User
+from fleet.models.maintenance import Maintenance
+from fleet.rules.windows import Window
 from provisioning.models import Database, Deployment, Operation, OperationState
 from provisioning.models.operations import UNFINISHED
 
@@ -98,6 +100,10 @@ class Campaign(models.Model):
 
     def count(self, *states: str) -> int:
         return sum(number for state, number in self.counts.items() if state in states)
+
+    def window_for(self, deployment: Deployment) -> Window | None:
+        """The one that it has to respect."""
+        return None if self.emergency else Maintenance.of(deployment).window
 
     def tell(self, what: str, message: str, actor: User | None = None) -> None:
         data = {"campaign": str(self.pk), "version": self.version}

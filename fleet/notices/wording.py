@@ -6,7 +6,7 @@ from datetime import datetime
 from django.conf import settings
 from django.urls import reverse
 
-from fleet.models import Affected, Campaign, Maintenance, Notice, NoticeKind, TargetState
+from fleet.models import Affected, Campaign, Notice, NoticeKind, TargetState
 from fleet.models.campaigns import OPEN
 from fleet.rules.windows import zone_named
 from provisioning.models import Topology
@@ -90,7 +90,7 @@ def _plan(campaign: Campaign, row: Affected, earliest: datetime) -> str:
     else:
         how = "one member restarts at a time, and the primary is handed over"
     line = f"{row.database}, from {row.target.from_version}: {how}."
-    if not campaign.emergency and (window := Maintenance.of(deployment).window):
+    if window := campaign.window_for(deployment):
         day = window.earliest_start(earliest).astimezone(zone_named(window.time_zone))
         line += f" It waits for its window, {window}: on {day:%Y-%m-%d} at the earliest."
     return line

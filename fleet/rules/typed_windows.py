@@ -17,10 +17,10 @@ _REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", 
 
 
 def window_from(day: str, start: str, end: str, time_zone: str) -> Window:
-    day = day_from(day)
-    if _plain(start).startswith("24") and clock_from(start, "start") == time(0):
+    day, opens = day_from(day), clock_from(start, "start")
+    if _plain(start).startswith("24") and opens == time(0):
         day = DAYS[(DAYS.index(day) + 1) % 7]  # 24:00 is the end of the day that is named.
-    window = Window(day, clock_from(start, "start"), clock_from(end, "end"), zone_from(time_zone))
+    window = Window(day, opens, clock_from(end, "end"), zone_from(time_zone))
     if window.length < SHORTEST:
         cause = f"A window lasts at least {SHORTEST.seconds // 60} minutes. Let it end later."
         raise Refusal("window_too_short", cause, field="end")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, status
@@ -10,10 +10,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
-from rest_framework.viewsets import GenericViewSet
 
-from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import OperatorViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.api.starting import validated
 from provisioning.models import Host
@@ -74,7 +73,7 @@ class HostLimitsSerializer(serializers.Serializer):
     limits = serializers.ListField(child=serializers.CharField())
 
 
-class HostViewSet(GenericViewSet):
+class HostViewSet(OperatorViewSet):
     """The machines that members run on. Operators only."""
 
     queryset = Host.objects.all()
@@ -84,14 +83,6 @@ class HostViewSet(GenericViewSet):
     @property
     def ordering(self) -> tuple[str, ...]:
         return ("address", "pk") if self.action == "members" else ("name", "pk")
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        require_operator(self.user)
 
     @extend_schema(responses=HostSerializer(many=True))
     def list(self, request: Request) -> Response:

@@ -1,7 +1,8 @@
 """What a typed plan means, and what a plan and a team's limit allow."""
 
-from django.db import connection, transaction
+from django.db import transaction
 
+from controlplane import sql_locks
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import Event, Team, User
 from controlplane.accounts.services import teams
@@ -20,9 +21,7 @@ def lock(to_edit: bool = False) -> None:
 
     A row lock would not do: an order's foreign key to its plan is checked only at the commit.
     """
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(f"SELECT pg_advisory_xact_lock{'' if to_edit else '_shared'}(%s)", [LOCK_NUMBER])
+    sql_locks.take(LOCK_NUMBER, shared=not to_edit)
 
 
 def resolve(typed: str, field: str = "plan") -> Plan:

@@ -87,11 +87,13 @@ def is_installed(version: str) -> bool:
 
 def install(run: Run, version: str) -> Wait | Fail | None:
     """None once the version is installed on this host."""
-    if not Version.objects.filter(version=version).exists():
+    try:
+        release = release_of(version)
+    except Version.DoesNotExist:
         return Fail(f"MongoDB {version} was deleted from the catalogue just as it was asked for.")
-    if is_installed(version) and not (run.line and run.line.name == "install"):
+    if programs.is_installed(settings.HOME, release) and not (run.line and run.line.name == "install"):
         return None
-    installation = programs.install(settings.HOME, release_of(version))
+    installation = programs.install(settings.HOME, release)
     if installation.error:
         return Fail(installation.error)
     if installation.done:

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from django.db import connection
 from django.db.models import Q, QuerySet, Sum
 
+from controlplane import sql_locks
 from controlplane.refusals import Conflict
 from provisioning.models import Deployment, DeploymentState, Host, Member
 from provisioning.rules import placement
@@ -19,10 +19,7 @@ ON_LOOPBACK = Q(address__startswith="127.")
 
 
 def lock() -> None:
-    """Until the transaction ends. On SQLite, transactions take turns anyway."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(%s)", [LOCK_NUMBER])
+    sql_locks.take(LOCK_NUMBER)
 
 
 def used_mb(hosts: Iterable[Host]) -> Counter[str]:

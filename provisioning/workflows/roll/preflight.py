@@ -44,7 +44,7 @@ def _too_late(roll: Roll) -> Next | None:
 def too_late_to_move(roll: Roll) -> Next | None:
     """Only before the first move. One that raises the FCV has begun earlier, with its backup."""
     is_on_the_way = roll.memory.get("moves") or roll.deployment.version != roll.operation.params.get("from")
-    return None if is_on_the_way or any(hop.raise_fcv for hop in roll.hops) else _too_late(roll)
+    return None if is_on_the_way or roll.raises_fcv else _too_late(roll)
 
 
 def _keep(run: Run, checks: Sequence[Check]) -> None:
@@ -109,9 +109,9 @@ def roll_trial(run: Run) -> Outcome:
 
 
 def _set_out(roll: Roll) -> Next:
-    if any(hop.raise_fcv for hop in roll.hops) and (late := _too_late(roll)):
+    if roll.raises_fcv and (late := _too_late(roll)):
         return late
-    if roll.operation.params.get("take_backup") and any(hop.raise_fcv for hop in roll.hops):
+    if roll.operation.params.get("take_backup") and roll.raises_fcv:
         return taking.begin(roll.run, Occasion.BEFORE_CHANGE, "roll_next_hop", "roll_unbacked")
     return roll.go("roll_next_hop")
 

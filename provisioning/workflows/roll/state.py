@@ -61,6 +61,10 @@ class Roll:
         """Those that are not finished."""
         return [Hop(**hop) for hop in self.memory["hops"]]
 
+    @property
+    def raises_fcv(self) -> bool:
+        return any(hop.raise_fcv for hop in self.hops)
+
     def spec_of(self, hop: Hop) -> Spec:
         options = choices.after(self.deployment.options, self.operation.params)
         return Spec(hop.version, options, self.memory.get("generation", 0))
