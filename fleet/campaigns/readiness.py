@@ -13,7 +13,7 @@ from fleet.rules.prospects import Verdict
 from provisioning.models import Database, DeploymentState, Host, Operation
 from provisioning.rules.moments import shown
 from provisioning.rules.versions import sort_key
-from provisioning.rules.wording import counted
+from provisioning.rules.wording import counted, sentence
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,16 @@ class Readiness:
             return End(TargetState.SKIPPED, f"It has been changed to {version} meanwhile.")
         if campaign.is_automatic and not Maintenance.of(target.deployment).auto_patch:
             return End(TargetState.SKIPPED, "Automatic patches were turned off.")
+        if campaign.is_automatic and target.deployment.previous_version == campaign.version:
+            return End(TargetState.SKIPPED, f"It has gone back from {campaign.version}.")
         return None
 
+    def closes_at(self, target: Target) -> datetime | None:
+        window = self.campaign.window_for(target.deployment)
+        return window.next_opening(self.now)[1] if window else None
+
     def _window(self, target: Target) -> Defer | None:
-        window = None if self.campaign.emergency else Maintenance.of(target.deployment).window
+        window = self.campaign.window_for(target.deployment)
         if window and (opens := window.earliest_start(self.now)) > self.now:
             return Defer(opens, f"Its maintenance window opens at {shown(opens)}.")
         return None
@@ -112,8 +118,9 @@ class Readiness:
         )
         notices = list(self._notices(served))
         if failed := [notice for notice in notices if notice.state == NoticeState.FAILED]:
-            whom = failed[0].team if len(failed) == 1 else counted(len(failed), "team")
-            return End(TargetState.BLOCKED, f"The notice to {whom} failed. {failed[0].answer}")
+            others = f" Those to {counted(len(failed) - 1, 'more team')} failed too." if failed[1:] else ""
+            cause = f"The notice to {failed[0].team} failed. {sentence(failed[0].answer)}{others}"
+            return End(TargetState.BLOCKED, cause)
         if retries := [n.due_at for n in notices if n.state == NoticeState.RETRYING and n.due_at]:
             return Defer(max(self.now, *retries) + timedelta(seconds=5), "Its notice is being tried again.")
         if not all(notice.sent_at for notice in notices):
@@ -122,7 +129,7 @@ class Readiness:
 
     def _notices(self, served: QuerySet[Database]) -> QuerySet[Notice]:
         theirs = self.campaign.notices.filter(kind=NoticeKind.BEFORE, team__in=served.values("team"))
-        return theirs.select_related("team")
+        return theirs.select_related("team").order_by("pk")
 
     def _notice_period(self, served: QuerySet[Database], notices: list[Notice]) -> Defer | None:
         # A sandbox made since is told and no more, or a stream of them could put the change off for ever.

@@ -4,11 +4,11 @@ import logging
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Min
+from django.db.models import Max, Min
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
-from fleet.campaigns import launching, ledger, preparing, readiness
+from fleet.campaigns import launching, ledger, preparing, readiness, selection
 from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.notices import queueing
@@ -16,6 +16,7 @@ from provisioning.models import Channel, Operation, OperationState
 from provisioning.rules.moments import shown
 from provisioning.rules.wording import counted, listed
 from provisioning.services import catalogue
+from provisioning.workflows.roll.preflight import TOO_LATE
 
 logger = logging.getLogger(__name__)
 
@@ -75,18 +76,20 @@ def _collect(campaign: Campaign) -> None:
     failed = []
     for target in rows.select_related("operation", "deployment", "database"):
         if target.operation and target.operation.is_finished:
-            ledger.move(campaign, target, *_outcome(target, target.operation))
+            ledger.move(campaign, target, *_outcome(campaign, target, target.operation))
             campaign.canaries_passed += target.is_canary and target.state == TargetState.SUCCEEDED
             failed += [target] if target.state == TargetState.FAILED else []
     if failed:
         _judge(campaign, failed)
 
 
-def _outcome(target: Target, operation: Operation) -> tuple[TargetState, str]:
+def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[TargetState, str]:
     if operation.state == OperationState.SUCCEEDED:
         return TargetState.SUCCEEDED, ""
     if readiness.is_gone(target):
         return readiness.GONE.state, readiness.GONE.reason
+    if operation.state == OperationState.CANCELLED and operation.reason == TOO_LATE:
+        return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, TOO_LATE
     if operation.state == OperationState.CANCELLED:
         return TargetState.BLOCKED, f"Someone cancelled its change. {operation.reason}".strip()
     return TargetState.FAILED, f"{operation.get_state_display()}: {operation.reason}"
@@ -151,8 +154,9 @@ def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
     untried = campaign.notices.filter(state=NoticeState.PENDING, kind=NoticeKind.BEFORE)
     if untried.exists():
         return None
+    last = campaign.notices.filter(kind=NoticeKind.BEFORE).aggregate(at=Max("sent_at"))["at"]
     # With nobody told there is no period to wait for. Whoever is told later gets a whole one then.
-    return now + campaign.notice_period if campaign.notices.filter(state=NoticeState.SENT).exists() else now
+    return last + campaign.notice_period if last else now
 
 
 def _finish(campaign: Campaign, now: datetime) -> None:
@@ -160,6 +164,8 @@ def _finish(campaign: Campaign, now: datetime) -> None:
     outcomes = [f"{number:,} {state}" for state, number in campaign.counts.items() if number]
     total = counted(campaign.count(*TargetState), "deployment")
     campaign.reason = f"Of {total}, {listed(outcomes)}." if outcomes else "No deployment matched."
+    if not campaign.is_automatic and (more := selection.latecomers(campaign).count()):
+        campaign.reason += f" Start another for {counted(more, 'deployment')} that came to match meanwhile."
     campaign.halted, campaign.finished_at = False, now
     campaign.tell(campaign.state, f"{campaign}: {campaign.state}. {campaign.reason}")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers, status
@@ -10,10 +10,9 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
-from rest_framework.viewsets import GenericViewSet
 
-from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import OperatorViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.api.starting import validated
 from provisioning.models import Host
@@ -74,17 +73,9 @@ class HostLimitsSerializer(serializers.Serializer):
     limits = serializers.ListField(child=serializers.CharField())
 
 
-class HostRoutes(GenericViewSet):
+class HostRoutes(OperatorViewSet):
     queryset = Host.objects.all()
     lookup_value_regex = "[0-9a-zA-Z_-]{1,32}"
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def check_permissions(self, request: Request) -> None:
-        super().check_permissions(request)
-        require_operator(self.user)
 
 
 class HostViewSet(HostRoutes):

@@ -2,6 +2,7 @@
 
 from django.db import transaction
 
+from controlplane import sql_locks
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import Event, Team, User
 from controlplane.accounts.services import teams
@@ -12,9 +13,20 @@ from provisioning.models.databases import DatabaseQuerySet
 from provisioning.rules.wording import counted, listed
 
 HIGHEST_LIMIT = 1_000_000
+LOCK_NUMBER = 0x706C616E73
+
+
+def lock(to_edit: bool = False) -> None:
+    """Until the transaction ends. Orders share it, and an edit waits for them and then sees their rows.
+
+    A row lock would not do: an order's foreign key to its plan is checked only at the commit.
+    """
+    sql_locks.take(LOCK_NUMBER, shared=not to_edit)
 
 
 def resolve(typed: str, field: str = "plan") -> Plan:
+    """In a transaction, the plan stays as it is until the end."""
+    lock()
     if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
         return plan
     slugs = ", ".join(Plan.objects.values_list("slug", flat=True))

@@ -1,9 +1,10 @@
 """Starting the moves that empty a draining host. What can be moved is a member of a set, in a cluster too."""
 
 from datetime import timedelta
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from provisioning.engine import queue
@@ -17,7 +18,7 @@ from provisioning.models import (
     OperationState,
     Topology,
 )
-from provisioning.models.operations import UNFINISHED
+from provisioning.models.operations import UNFINISHED, OperationQuerySet
 from provisioning.rules.cluster import ROUTERS
 from provisioning.workflows import placing
 from provisioning.workflows.shape.plans import about
@@ -34,7 +35,7 @@ MOVABLE = (
 )
 
 
-def moves_off(host: Host) -> QuerySet[Operation]:
+def moves_off(host: Host) -> OperationQuerySet:
     return Operation.objects.filter(kind=OperationKind.MOVE_MEMBER, params__host=host.pk)
 
 
@@ -63,7 +64,7 @@ def _advance(host: Host) -> None:
         deployment__state=DeploymentState.READY,
         deployment__memory_mb__lte=placing.largest_room_mb(),
     )
-    started = set()
+    started: set[UUID] = set()
     # A primary last, so that it is handed over once, and not to a member that is about to go too.
     for member in sorted(due, key=lambda member: member.role == "primary"):
         if len(started) < free and member.deployment_id not in started and _start(member):
@@ -75,6 +76,11 @@ def _start(member: Member) -> bool:
     deployment = Deployment.objects.select_for_update(no_key=True).get(pk=member.deployment_id)
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if deployment.state != DeploymentState.READY or ahead.exists():
+        return False
+    # Rounds can overlap, with one another and with the end of the drain.
+    placing.lock()
+    host = Host.objects.filter(members=member).exclude(draining_since=None).first()
+    if not host or moves_off(host).unfinished().count() >= AT_ONCE:
         return False
     title = f"Move {member} of {deployment.database} to another host"
     params = about(member) | {"host": member.host_id}
