@@ -32,9 +32,10 @@ def resolve(typed: str | None) -> Version:
 
 def release_of(version: str) -> Release:
     """Also of a withdrawn version, since members may still run it."""
-    if not Version.objects.filter(version=version).exists():
-        raise _refusal("unknown_version", f"The catalogue has no version {version}.")
-    return hosts.release_of(version)
+    try:
+        return hosts.release_of(version)
+    except Version.DoesNotExist:
+        raise _refusal("unknown_version", f"The catalogue has no version {version}.") from None
 
 
 def _matching(number: str) -> Version | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import cast
 
 from django import forms
 from django.conf import settings
@@ -15,6 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
+from controlplane.accounts.views.conventions import user_of
 from controlplane.refusals import Refusal
 from provisioning.drivers.programs import is_installed
 from provisioning.models.catalogue import Channel, Version
@@ -85,7 +85,7 @@ def delete(request: HttpRequest, version: str) -> HttpResponse:
 
 
 def _operator(request: HttpRequest) -> User:
-    user = cast(User, request.user)
+    user = user_of(request)
     require_operator(user)
     return user
 
