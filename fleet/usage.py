@@ -120,9 +120,11 @@ def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
 
 def _added_shards(databases: QuerySet[Database]) -> dict[UUID, list[datetime]]:
     """When each joined its cluster."""
-    added, found = {"kind": OperationKind.ADD_SHARD, "state": OperationState.SUCCEEDED}, defaultdict(list)
-    operations = Operation.objects.filter(database__in=databases, **added).order_by("finished_at")
-    for pk, at in operations.values_list("database", "finished_at"):
+    added = Operation.objects.filter(kind=OperationKind.ADD_SHARD, state=OperationState.SUCCEEDED)
+    found: dict[UUID, list[Any]] = defaultdict(list)
+    for pk, at in (
+        added.filter(database__in=databases).order_by("finished_at").values_list("database", "finished_at")
+    ):
         found[pk].append(at)
     return found
 

@@ -35,7 +35,7 @@ def enter(request: HttpRequest) -> HttpResponse:
     if request.method != "POST":
         return HttpResponseNotAllowed(["POST"])
     try:
-        visitor = sign_on.admit(request.POST.dict())  # type: ignore[arg-type]
+        visitor = sign_on.admit(request.POST.dict())
     except Refusal as refusal:
         return render(request, "fleet/heroku/refused.html", {"refusal": refusal}, status=refusal.status)
     auth.login(request, visitor.user)

@@ -145,7 +145,9 @@ def _across_shards(reply: Document, plans: dict[str, Plan]) -> Plan:
     returned = reply.get("executionStats", {}).get("nReturned", sum(sent) if sent else None)
     steps = [Step("SHARD_MERGE", ", ".join(plans), returned=returned, branches=[plan.steps for plan in own])]
     steps += _pipeline(shards.merging_stages(reply), readings)
-    raw = {name: reply[name] for name in ("queryPlanner", "executionStats", "shards") if name in reply}
+    raw: Document = {
+        name: reply[name] for name in ("queryPlanner", "executionStats", "shards") if name in reply
+    }
     if any(plan.milliseconds is None for plan in own):
         return Plan(steps, readings, None, None, None, raw)
     keys, documents = sum(p.keys_examined or 0 for p in own), sum(p.documents_examined or 0 for p in own)

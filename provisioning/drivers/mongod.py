@@ -198,7 +198,7 @@ class Mongod:
 
     def _configuration(self, launch: Launch) -> dict[str, object]:
         host, port = parse_host(launch.address)
-        fixed = {
+        fixed: dict[str, object] = {
             "net.bindIp": host,
             "net.port": port,
             "net.unixDomainSocket.enabled": False,

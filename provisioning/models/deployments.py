@@ -185,9 +185,8 @@ class Member(models.Model):
     def __str__(self) -> str:
         return self.address
 
-    @classmethod
+    @staticmethod
     def add(
-        cls,
         deployment: Deployment,
         seats: Sequence[Seat],
         hosts: Sequence[Host],
@@ -198,8 +197,8 @@ class Member(models.Model):
         taken = list(deployment.members.values_list("number", flat=True))
         first = max(deployment.highest_removed_number, *taken) + 1 if taken else 0
         spec = deployment.member_fields
-        cls.objects.bulk_create(
-            cls(
+        Member.objects.bulk_create(
+            Member(
                 deployment=deployment, number=n, host=host, part=part, config=seat.to_mongo(), **spec | fields
             )
             for n, (seat, host) in enumerate(zip(seats, hosts, strict=True), first)
