@@ -22,4 +22,6 @@ from controlplane.settings import *  # noqa: E402, F403
 
 # A command that a test runs in a home of its own must not share this process's SQL.
 del os.environ["DATABASE_URL"]
+# Users of different tests have the same ids, and would use up each other's allowance.
+REQUESTS_PER_MINUTE = 0
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from django.core.exceptions import PermissionDenied
+from django.conf import settings
+from django.core.exceptions import PermissionDenied, RequestDataTooBig, SuspiciousOperation
 from django.http import Http404
 from drf_standardized_errors.formatter import ExceptionFormatter
 from drf_standardized_errors.handler import ExceptionHandler
@@ -14,12 +15,22 @@ from rest_framework.views import APIView
 from controlplane.refusals import Refusal
 
 
+class TooLarge(exceptions.APIException):
+    status_code = 413
+    default_code = "body_too_large"
+    default_detail = f"The request body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
+
+
 class Handler(ExceptionHandler):
     def convert_known_exceptions(self, exc: Exception) -> Exception:
         if isinstance(exc, Http404):
             return exceptions.NotFound("Nothing with this id is visible to you.")
         if isinstance(exc, PermissionDenied):
             return exceptions.PermissionDenied(str(exc) or None)
+        if isinstance(exc, RequestDataTooBig):
+            return TooLarge()
+        if isinstance(exc, SuspiciousOperation):
+            return exceptions.ParseError(str(exc))
         if not isinstance(exc, Refusal):
             return super().convert_known_exceptions(exc)
         error = exceptions.APIException({exc.field: str(exc)} if exc.field else str(exc), exc.code)

@@ -41,5 +41,10 @@ DATABASES["default"]["OPTIONS"] = (
     else _POSTGRESQL | (_AGENT if IS_AGENT else {})
 ) | DATABASES["default"].get("OPTIONS", {})
 
-# In SQL, so that login limits hold across processes, and logging in does not need Redis.
-CACHES = {"default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "cache"}}
+# A full cache drops entries, so at Django's 300 a crowd of clients would reset each other's limits.
+_ROOMY = {"OPTIONS": {"MAX_ENTRIES": 20_000}}
+CACHES = {
+    # In SQL, so that login limits hold across processes, and logging in does not need Redis.
+    "default": {"BACKEND": "django.core.cache.backends.db.DatabaseCache", "LOCATION": "cache", **_ROOMY},
+    "requests": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", **_ROOMY},
+}

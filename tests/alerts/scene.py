@@ -37,7 +37,9 @@ class Scene:
                 deployment=deployment, number=number, address=address, config=config
             )
             self.heal(member)
-        plan, _ = Plan.objects.get_or_create({"members": []}, slug="alerting", memory_mb=1024, storage_gb=4)
+        plan, _ = Plan.objects.get_or_create(
+            {"members": [], "topology": "replica_set"}, slug="alerting", memory_mb=1024, storage_gb=4
+        )
         deployment.memory_mb = plan.memory_mb
         deployment.save()
         return Database.objects.create(
