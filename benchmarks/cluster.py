@@ -2,7 +2,7 @@
 
 One control plane at its default settings holds a three-member set, and then a cluster of the plan `sharded`:
 three config servers, two shards of three and two routers. The writer is that of `benchmarks.change`; on the
-cluster its collection is hashed over both shards. It has the connection string of the moment that a row begins.
+cluster its collection is hashed over both shards. Each row has a fresh connection string.
 """
 
 import time
