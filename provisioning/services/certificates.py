@@ -1,6 +1,6 @@
 """Operators' changes to a host's certificate, and what pages show of one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from cryptography import x509
@@ -12,7 +12,7 @@ from controlplane.accounts.models import Event, User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.drivers import trust
 from provisioning.models import Certificate, Database, Deployment, Host, Member
-from provisioning.rules.certificates import checked, fingerprint, title_of
+from provisioning.rules.certificates import Credentials, checked, fingerprint, title_of
 from provisioning.rules.tls import CA_FILE, TlsMode, is_spoken
 from provisioning.rules.wording import counted
 from provisioning.workflows import certificates
@@ -83,6 +83,7 @@ def install(actor: User, host: Host, certificate: str, key: str = "") -> None:
         certificates.lock(host.pk)
         present = certificates.in_force(host.pk, host.address)
         if not (present and (present.chain, present.root) == (given.chain, given.root)):
+            _require_distinct_root(host, given)
             row = certificates.unsaved(host.pk, host.address, given, is_own=False, is_public=is_public)
             _put_forward(actor, row)
 
@@ -114,6 +115,30 @@ def discard(actor: User, host: Host) -> None:
     staged = _staged(host)
     certificates.tell(staged, "discarded", f"Discarded the staged certificate for {staged.name}.", actor)
     staged.delete()
+
+
+def _require_distinct_root(host: Host, given: Credentials) -> None:
+    """Of two roots with one name OpenSSL tries only the first, unless key identifiers tell them apart.
+
+    So merely staging the second could end every connection that relies on the first.
+    """
+
+    def hides(root: str, shown: Credentials, name: str) -> bool:
+        behind = replace(shown, root=root + shown.root)
+        return bool(trust.why_refused(behind, name)) and not trust.why_refused(shown, name)
+
+    subject = _subject(given.root)
+    namesakes = [root for root in certificates.roots() if root != given.root and _subject(root) == subject]
+    # The host's staged one is about to be replaced.
+    for row in Certificate.objects.filter(root__in=namesakes).exclude(host=host, activated_at=None):
+        held = Credentials(row.chain, row.key, row.root)
+        if hides(held.root, given, host.address) or hides(given.root, held, row.name):
+            cause = f"Another root named {title_of(subject)} is in use, and clients would confuse the two."
+            raise Refusal("root_ambiguous", f"{cause} Give the new root another name.", field="certificate")
+
+
+def _subject(pem: str) -> x509.Name:
+    return x509.load_pem_x509_certificate(pem.encode()).subject
 
 
 def _with_tls() -> QuerySet[Member]:
