@@ -34,6 +34,7 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
             kind, version, origin = OperationKind.RESTORE, base.version, f"as of {base}"
             params |= {"source": str(lost.pk), "backup": str(base.pk)}
         heir = databases.new_shared(lost.plan, version)
-        databases.inherit_tls(heir, lost)
+        # In an outage, applications should need nothing new but the address.
+        databases.start_with_tls(heir, lost.deployment.tls)
         title = f"Recover the sandboxes of {lost} {origin} on {heir}"
         return operations.enqueue(by, heir, kind, title, "create_install", **params)
