@@ -1,19 +1,25 @@
 """The client addresses from which a database's users may log in."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_interface, ip_network
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 
 MAX_ENTRIES = 100
+_SEPARATORS = re.compile(r"[\s,;\[\]]+")
+_BULLET = re.compile(r"^\s*[-*\u2022]\s")
 
 
-def checked(typed: Iterable[str]) -> list[str]:
-    """As networks, in order, each once. An item may hold several, and comments after #."""
-    words = re.split(r"[\s,;]+", re.sub(r"#.*", "", "\n".join(typed)))
+def checked(typed: Sequence[str]) -> list[str]:
+    """As networks, in order, each once. An item may hold several, a list's marks, and comments after #."""
+    lines = (line.partition("#")[0] for item in typed for line in item.splitlines())
+    words = (word for line in lines for word in _SEPARATORS.split(_BULLET.sub("", line)))
     entries = list(dict.fromkeys(filter(None, map(bare, words))))
+    if typed and not entries:
+        # Such as a script's variable that was not set.
+        raise _invalid("There is no address in this. To let any address in, give an empty list.")
     if len(entries) > MAX_ENTRIES:
         raise _invalid(f"An allow-list has at most {MAX_ENTRIES} entries. Join some into a network.")
     return [str(each) for each in sorted(set(map(_network, entries)), key=lambda n: (n.version, n))]
@@ -42,6 +48,8 @@ def _network(entry: str) -> IPv4Network | IPv6Network:
         raise _invalid(
             f"{entry} could mean the address {found.ip} or all of {found.network}. Give one of these."
         )
+    if found.ip.is_unspecified and found.network.num_addresses == 1:
+        raise _invalid(f"No client has the address {found.ip}. To let any address in, give an empty list.")
     if found.version == 6 and (mapped := found.ip.ipv4_mapped):
         raise _invalid(f"MongoDB would match no client with {entry}. Write it as IPv4: {mapped}.")
     return found.network

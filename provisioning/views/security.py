@@ -109,9 +109,8 @@ def change_allow_list(request: HttpRequest, pk: UUID) -> HttpResponse:
     if form.is_valid():
         with refusals_in(form):
             given = form.cleaned_data
-            stored = allow_lists.replace(
-                user_of(request), database, [given["addresses"]], given["accept_disconnects"]
-            )
+            lines = given["addresses"].splitlines()
+            stored = allow_lists.replace(user_of(request), database, lines, given["accept_disconnects"])
             if stored.is_applied:
                 messages.success(
                     request, "The allow-list is in force." if stored.addresses else "Any address may log in."

@@ -41,8 +41,9 @@ def test_it_holds_for_every_user_now_and_later_but_not_for_pages_or_neighbours(
     with as_customer(live_database, writes=True) as data:
         data.notes.insert_one({})
     assert running.activity_of(live_database).silent == []
-    assert allow(api, live_database).status_code == 200
-    assert [*map(refusal_of_write, uris)] == [None] * 3
+    for everyone in (["0.0.0.0/0", "::/0"], []):
+        assert allow(api, live_database, *everyone).status_code == 200
+        assert [*map(refusal_of_write, uris)] == [None] * 3
     assert allow(api_as(outsider), neighbour.database, ELSEWHERE).status_code == 200
     assert [*map(refusal_of_write, [uris[0], theirs])] == [None, LOGIN_REFUSED]
 

@@ -165,6 +165,33 @@ def test_everything_works_with_tls_required_and_an_allow_list(stack, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_tabs_a_rehearsal_and_sandboxes_work_with_tls_required():
+    with Stack(BRISK) as stack, Hosted.create(stack, "7.0.34", "single", tls="required") as hosted:
+        api, route = stack.api, f"databases/{hosted.id}"
+        with data_of(hosted) as data:
+            data.orders.insert_one({"_id": 1})
+        succeeded(stack, api.post(f"{route}/indexes/", json={"collection": "orders", "keys": "{total: 1}"}))
+        succeeded(stack, api.patch(f"{route}/options/", json={"options": {"slowOpThresholdMs": 50}}))
+        assert api.put(f"{route}/profiler/", json={"enabled": True}).json()["unreached"] == []
+        assert api.get(f"{route}/running-operations/").json()["silent"] == []
+        assert "Waiting for connections" in api.get(f"{route}/logs/", params={"search": "Waiting"}).text
+        assert "total_1" in api.get(f"{route}/indexes/").text
+        rehearsal = succeeded(stack, hosted.post("rehearse", version="8.0.23"))
+        assert rehearsal["result"]["impact"]["writes"]
+
+        sandbox = Hosted.create(stack, "7.0.34", "sandbox")
+        own = api.get(f"shared-deployments/{sandbox.deployment_id}/").json()["database"]
+        change(Hosted(stack, own, sandbox.deployment_id), "required")
+        body = {"name": "copied", "plan": "sandbox", "version": "7.0.34", "uri": hosted.uri}
+        operation = succeeded(stack, api.post("databases/copy-in/", json=body))
+        copied = Hosted(stack, operation["database"], operation["deployment"])
+        assert copied.deployment_id == sandbox.deployment_id
+        with made_by(copied, "restore", backup=back_up(copied)["id"]) as restored, data_of(restored) as data:
+            assert "tls=true" in restored.uri
+            assert data.orders.count_documents({}) == 1
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["6.0.16", "8.3.7"])
 def test_a_standalone_goes_there_and_back_and_stops_for_a_client_that_came_late(stack, version):
     with Hosted.create(stack, version, "single") as hosted:
@@ -203,6 +230,7 @@ def test_a_cancel_and_a_killed_worker_leave_a_set_with_an_arbiter_whole(stack):
             second.until_restart(2)
             stack.kill_worker()
             assert second.end()["state"] == "succeeded"
+        print(f"{len(writer.acknowledged)} writes acknowledged")
         assert writer.lost == []
         assert [server.tls_mode for server in hosted.servers] == ["preferTLS"] * 3
 
@@ -225,6 +253,7 @@ def test_a_cluster_goes_from_off_to_required_under_writers(stack):
             )
             route, body = f"databases/{hosted.id}/allow-list/", {"addresses": ["203.0.113.7"]}
             assert stack.api.put(route, json=body).json()["code"] == "would_disconnect"
+        print(f"{len(old.acknowledged)} and {len(new.acknowledged)} writes acknowledged")
         assert (old.lost, new.lost) == ([], [])
         require_shut_out(plain)
         assert stack.api.put(route, json=body | {"accept_disconnects": True}).status_code == 200

@@ -1,5 +1,6 @@
 """Routes and pages, as far as they need no server."""
 
+import secrets
 from datetime import timedelta
 
 import pytest
@@ -11,12 +12,14 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from controlplane.refusals import Conflict
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.models import Certificate, Database, Host, Member
+from provisioning.models import Certificate, Database, Deployment, Host, Member
+from provisioning.rules.certificates import fingerprint, issue, new_authority
 from provisioning.rules.layout import Seat
 from provisioning.services.databases import connection_uri
 from provisioning.workflows import certificates, members, placing, renewal
 from tests.provisioning.hosts.rows import make_agent
 from tests.provisioning.rows import make_database, make_host, make_operation
+from tests.provisioning.sandbox_rows import make_sandbox
 from tests.provisioning.tls.pki import Pki
 
 PKI = Pki()
@@ -91,6 +94,15 @@ def test_a_sandbox_has_tls_as_its_server_has_and_its_team_neither_changes_that_n
     for answer in (api.post(route, {"mode": "off"}, format="json"), api.get(f"{route}clients/")):
         assert answer.json()["code"] == "shared_deployment"
     assert browse_as(member).get(f"/databases/{made['database']}/security/clients/").status_code == 403
+
+
+@pytest.mark.parametrize("mode", ["off", "optional", "required"])
+def test_a_lost_servers_sandboxes_come_back_with_tls_as_they_had_it(api_as, operator, team, host, mode):
+    lost = make_sandbox(team).deployment
+    Deployment.objects.update(tls=mode)
+    lost.members.all().delete()
+    heir = api_as(operator).post(f"/api/v1/shared-deployments/{lost.pk}/recover/").json()["deployment"]
+    assert Deployment.objects.exclude(pk=lost.pk).get(pk=heir).tls == mode
 
 
 def test_a_clone_is_no_easier_to_reach_than_its_source(api_as, member, secured):
@@ -183,6 +195,24 @@ def test_another_authority_is_staged_and_announced_and_its_renewals_are_not(ask,
     assert shown() == {Certificate.objects.latest("pk").pk}
     assert not Certificate.objects.latest("pk").is_own
     assert ask("issue")["active"]["source"] == "installation"
+
+
+def test_a_root_that_clients_would_take_for_one_in_use_is_refused(ask, secured):
+    namesake, first = Pki(), PKI.leaf("10.0.0.5")
+    assert ask(namesake.leaf("10.0.0.5"), namesake)["staged"]
+    assert ask(first)["staged"]["fingerprint"] == first.fingerprint
+    renewal.tend(), ask("activate")
+    assert ask(namesake.leaf("10.0.0.5"), namesake)["code"] == "root_ambiguous"
+    assert namesake.root.pem not in certificates.bundle()
+
+
+def test_roots_of_one_name_are_taken_if_key_identifiers_tell_them_apart(api_as, operator, host, monkeypatch):
+    monkeypatch.setattr(secrets, "token_hex", lambda _: "same")
+    for _ in range(2):
+        made = issue(new_authority(timezone.now()), host.address, timezone.now())
+        body = {"certificate": made.chain + made.root, "key": made.key}
+        held = api_as(operator).put(f"/api/v1/hosts/{host.pk}/certificate/", body, format="json").json()
+        assert held["active"]["fingerprint"] == fingerprint(made.chain)
 
 
 def test_a_discarded_authority_is_no_longer_trusted(ask, secured):

@@ -175,12 +175,26 @@ def test_addresses_as_people_paste_them():
 
 
 @pytest.mark.parametrize(
+    "typed",
+    [
+        "10.0.0.1 # office\r10.0.0.2",
+        '["10.0.0.1", "10.0.0.2"]',
+        "- 10.0.0.1\n  \u2022 10.0.0.2",
+    ],
+)
+def test_no_address_is_lost_to_a_comment_or_a_lists_marks(typed):
+    assert allow_list.checked([typed]) == ["10.0.0.1/32", "10.0.0.2/32"]
+
+
+@pytest.mark.parametrize(
     ("typed", "words"),
     [
         *(
             (each, "neither an address")
             for each in ("app.example.com", "1.2.3.4:80", "1.2.3.4-9", "010.0.0.1", "fe80::1%eth0")
         ),
+        *((each, "no address in this") for each in ("", '""', "# 10.0.0.1")),
+        ("0.0.0.0", "No client has the address"),
         ("10.0.0.5/24", "address 10.0.0.5 or all of 10.0.0.0/24"),
         ("::ffff:1.2.3.4", "as IPv4: 1.2.3.4"),
         pytest.param(" ".join(f"10.0.0.{n}" for n in range(101)), "at most 100", id="too many"),
