@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,10 @@ def write_atomically(path: Path, text: str, *, durable: bool = False, owner: int
         if durable:
             os.fsync(draft.fileno())
     Path(draft.name).replace(path)
+
+
+def free_mb(folder: Path) -> float:
+    return shutil.disk_usage(folder).free / 2**20
 
 
 def flush_to_disk(path: Path) -> None:

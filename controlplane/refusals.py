@@ -12,6 +12,12 @@ class Refusal(Exception):
         self.field = field
 
 
+class NotFound(Refusal):
+    """What the request names is not there."""
+
+    status = 404
+
+
 class Conflict(Refusal):
     """The request could work, but not in the present state."""
 

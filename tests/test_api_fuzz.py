@@ -17,6 +17,7 @@ from schemathesis.specs.openapi import checks
 from controlplane.accounts.models import ApiToken
 from controlplane.accounts.services import invitations
 from provisioning.models import BackupPolicy
+from tests.provisioning.sandbox_rows import make_sandbox
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
@@ -92,6 +93,7 @@ def rows(row_ids, servers, team, owner, viewer):
     BackupPolicy.objects.create(database=database)
     servers.client()[database.namespace].orders.insert_one({"_id": 1})
     return row_ids | {
+        "shared-deployments": make_sandbox(team).deployment_id,
         "databases": database.pk,
         "deployments": database.deployment_id,
         "invitations": invitations.invite(owner, team, "new@example.com", "member").invitation.pk,

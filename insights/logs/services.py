@@ -5,16 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
-from celery.exceptions import CeleryError
 from django.conf import settings
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
-from controlplane.celery import app
 from controlplane.refusals import Busy, Conflict, Refusal
 from controlplane.text import bare
 from insights.logs.files import Position
@@ -25,6 +21,7 @@ from provisioning.models import Database, Host, Member
 from provisioning.rules.cluster import CONFIG
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.wording import listed
+from provisioning.services.asking import ask
 from provisioning.workflows.members import mongod_of
 
 HOST_ANSWER_SECONDS = 8
@@ -118,21 +115,10 @@ def _read_here(database: Database, member: Member, stretch: Stretch, wanted: Fil
 
 
 def _ask(host: Host, database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
-    silent = Conflict(
-        "host_silent", f"The host of {member} does not answer, and its log is kept there. Try again later."
-    )
-    if host.is_away:
-        raise silent
     question = (str(database.pk), str(member.pk), asdict(stretch), asdict(wanted))
-    try:
-        asked = app.send_task(
-            "insights.tasks.read_log", question, queue=host.queue, expires=HOST_ANSWER_SECONDS
-        )
-        answered = asked.get(timeout=HOST_ANSWER_SECONDS)
-        # Or Redis would hold all of a download for a minute.
-        asked.forget()
-    except (CeleryError, OperationalError, RedisError, OSError) as error:
-        raise silent from error
+    if not (answered := ask(host, "insights.tasks.read_log", *question, seconds=HOST_ANSWER_SECONDS)):
+        cause = f"The host of {member} does not answer, and its log is kept there. Try again later."
+        raise Conflict("host_silent", cause)
     if "trouble" in answered:
         raise Conflict("log_unreadable", answered["trouble"])
     return Page([(place, text) for place, text in answered["lines"]], answered["rest"], answered["end"])

@@ -3,6 +3,7 @@ from typing import Any
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema_serializer
 from rest_framework.decorators import action
+from rest_framework.fields import Field
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
@@ -24,7 +25,7 @@ from provisioning.services import previews, restores, rolls, shared
 
 # Named one by one, so that a field that is added later stays the operators'.
 FOR_TENANTS = ("id", "topology", "state", "managed", "is_shared", "replica_set", "version", "fcv", "tls")
-MEMBER_FOR_TENANTS = ("address", "role", "version", "seen_at", "config", "number", "is_too_stale")
+MEMBER_FOR_TENANTS = ("address", "role", "version", "seen_at", "config", "number", "is_too_stale", "part")
 
 
 class DeploymentRoutes(TeamViewSet):
@@ -45,6 +46,13 @@ class DeploymentRoutes(TeamViewSet):
 @extend_schema_serializer(component_name="Deployment")
 class SeenDeploymentSerializer(DeploymentSerializer):
     """Of a shared deployment, only operators get more than its state, version and members' addresses."""
+
+    def get_fields(self) -> dict[str, Field]:
+        """Tells the schema which can be null."""
+        fields = super().get_fields()
+        for name in fields.keys() - {*FOR_TENANTS, "members", "options"}:
+            fields[name].allow_null = True
+        return fields
 
     def to_representation(self, instance: Deployment) -> dict[str, Any]:
         whole = super().to_representation(instance)

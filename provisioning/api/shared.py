@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
@@ -11,8 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
-from controlplane.accounts import access
-from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.accounts.viewsets import OperatorViewSet
 from controlplane.api.serializers import StrictSerializer
 from provisioning.api.responses import DatabaseSerializer
 from provisioning.api.starting import start, starts_work, validated
@@ -38,18 +36,13 @@ class RecoverSerializer(StrictSerializer):
     )
 
 
-class SharedDeploymentViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+class SharedDeploymentViewSet(ListModelMixin, RetrieveModelMixin, OperatorViewSet):
     """The deployments that hold sandboxes. Operators only."""
 
     queryset = shared.own_databases().select_related("plan", "deployment")
     serializer_class = SharedDeploymentSerializer
     filter_backends = []
     lookup_field, lookup_url_kwarg = "deployment_id", "id"
-
-    def get_queryset(self) -> QuerySet:
-        if not getattr(self, "swagger_fake_view", False):
-            access.require_operator(self.user)
-        return super().get_queryset()
 
     @extend_schema(responses=DatabaseSerializer(many=True))
     @action(detail=True)

@@ -43,14 +43,7 @@ def accepted(operation: Operation) -> Response:
 
 
 def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
-    by = requester_of(request)
-    try:
-        return accepted(by.earlier_operation() or work(by))
-    except Refusal:
-        # Perhaps refused because its twin, sent at the same moment, has just been accepted.
-        if twin := by.earlier_operation():
-            return accepted(twin)
-        raise
+    return accepted(requester_of(request).once(work))
 
 
 def requester_of(request: Request) -> Requester:

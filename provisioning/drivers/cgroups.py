@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-MEGABYTE = 2**20
+from provisioning.rules.sizes import MEGABYTE
+
 V1_NAMES = {"memory": "memory", "cpu": "cpu", "io": "blkio"}
 # A v2 group that holds processes cannot limit its children, so the control plane has to sit in a leaf.
 # Its name also says that the group above is ours to divide.

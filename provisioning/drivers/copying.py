@@ -23,7 +23,7 @@ from provisioning.drivers.definitions import Definition
 from provisioning.drivers.dumps import Place, Say, ToolFailed
 from provisioning.drivers.raw_documents import Tally
 from provisioning.rules.sandboxes import counted_bytes, too_large
-from provisioning.rules.wording import counted, listed
+from provisioning.rules.wording import counted, some
 
 SAY_EVERY_SECONDS = 1
 MAX_NAMED = 5
@@ -319,5 +319,4 @@ def _verdict(written: list[str]) -> str:
 
 
 def _some(items: list[str]) -> str:
-    rest = len(items) - MAX_NAMED
-    return listed([*items[:MAX_NAMED], f"{rest} more"] if rest > 0 else items)
+    return some(items, MAX_NAMED)

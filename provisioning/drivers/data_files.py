@@ -10,7 +10,7 @@ from typing import Any
 
 import zstandard
 
-from controlplane.files import flush_to_disk
+from controlplane.files import flush_to_disk, free_mb
 from controlplane.refusals import Refusal
 from provisioning.drivers import store
 from provisioning.drivers.mongod import Mongod
@@ -39,9 +39,9 @@ def written_at(server: Mongod) -> float:
 
 
 def require_room(folder: Path, needed_bytes: int, spare_mb: int) -> None:
-    free_mb, needed_mb = shutil.disk_usage(folder).free / 2**20, needed_bytes / 2**20 + spare_mb
-    if free_mb < needed_mb:
-        cause = f"{free_mb:,.0f} MB of disk are free and this needs {needed_mb:,.0f}."
+    free, needed_mb = free_mb(folder), needed_bytes / 2**20 + spare_mb
+    if free < needed_mb:
+        cause = f"{free:,.0f} MB of disk are free and this needs {needed_mb:,.0f}."
         raise Refusal("disk_full", f"{cause} Ask an operator to make room.")
 
 

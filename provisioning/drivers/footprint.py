@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from provisioning.drivers.connections import Client, Endpoint, connected
 from provisioning.rules.observation import Footprint
+from provisioning.rules.sizes import MEGABYTE
 
-MEGABYTE = 2**20
 TIMEOUT_SECONDS = 20
 
 

@@ -1,10 +1,10 @@
 """Fills a new database from a live source outside Changeover."""
 
-import shutil
 import time
 from dataclasses import replace
 from typing import Any
 
+from controlplane.files import free_mb
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from provisioning.drivers import copying, sources
@@ -46,7 +46,7 @@ def _source(shift: Shift) -> Place:
 def _copy(shift: Shift, source: Place, target: Place) -> str:
     def say(doing: str) -> None:
         # The source's size was its own word, and the disk also serves other databases.
-        if shutil.disk_usage(shift.home.members).free < shift.orders["min_free_mb"] * 2**20:
+        if free_mb(shift.home.members) < shift.orders["min_free_mb"]:
             raise DiskFull
         shift.say(one_line(doing))
 

@@ -22,9 +22,9 @@ from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.drivers.jobs import Job
 from provisioning.drivers.programs import Release, build_of, mongod_in
+from provisioning.rules.sizes import MEGABYTE
 
 DEADLINE_SECONDS = 25 * 60
-MEGABYTE = 2**20
 MAX_TARBALL_MB = 1024
 MAX_UNPACKED_MB = 4096
 MAX_ENTRIES = 10_000

@@ -1,11 +1,12 @@
 """What a team owns."""
 
 import uuid
+from typing import Any
 
 from django.db import models
 from django.db.models.functions import Lower
 
-from controlplane.accounts.models import Team
+from controlplane.accounts.models import Event, Team, User
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
 
@@ -73,6 +74,12 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def event(self, kind: str, message: str, actor: User | None = None, /, **data: Any) -> Event:
+        """Not saved yet, so that many can be saved at once."""
+        return Event(
+            team_id=self.team_id, database_id=self.pk, kind=kind, message=message, actor=actor, data=data
+        )
 
     @property
     def state(self) -> DeploymentState:

@@ -87,6 +87,11 @@ class Deployment(Sized):
     def __str__(self) -> str:
         return str(self.id)
 
+    @staticmethod
+    def locked(pk: uuid.UUID) -> "Deployment":
+        """As it is now. Requests about it take turns, until the transaction ends."""
+        return Deployment.objects.select_for_update(no_key=True).get(pk=pk)
+
     @property
     def database(self) -> "Database":
         """The one that its operations, backups and alerts belong to."""

@@ -8,6 +8,8 @@ from django.utils import timezone
 
 from provisioning.rules.placement import LOOPBACK
 
+QUEUE_PREFIX = "host."
+
 
 def silent_before() -> datetime:
     return timezone.now() - timedelta(seconds=settings.HOST_SILENT_SECONDS)
@@ -48,7 +50,7 @@ class Host(models.Model):
 
     @property
     def queue(self) -> str:
-        return f"host.{self.id}"
+        return f"{QUEUE_PREFIX}{self.id}"
 
     @property
     def is_silent(self) -> bool:

@@ -8,7 +8,7 @@ from functools import wraps
 from provisioning.rules.cluster import title_of
 from provisioning.rules.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
 from provisioning.rules.route import Hop, final_fcv, given_up
-from provisioning.rules.wording import duration, listed
+from provisioning.rules.wording import duration, listed, some
 
 # Enough for a member whose new binary hangs to be given up and started on the old one.
 MIN_OPLOG_SECONDS = 120
@@ -237,7 +237,7 @@ def disk(free_mb: float, needed_mb: float) -> Check:
 
 
 def foreign_collations(version: str, names: Sequence[str]) -> Check:
-    named = listed([*names[:5], "others"] if len(names) > 5 else names)
+    named = some(names, 5)
     detail = (
         f"This build of {version} has another version of the collation library ICU, and cannot open {named}. "
         f"Clone the database to {version}, which makes them anew, or first drop whatever has a collation."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from provisioning.rules.wording import listed
+from provisioning.rules.wording import some
 
 # A job that connects now and then counts for this long after its last login.
 RECENT_SECONDS = 3600
@@ -53,6 +53,4 @@ def shut_out(clients: Iterable[Client], needs_tls: bool) -> list[Client]:
 
 
 def named(clients: Sequence[Client]) -> str:
-    names = list(dict.fromkeys(map(str, clients)))
-    rest = len(names) - MOST_NAMED
-    return listed([*names[:MOST_NAMED], f"{rest:,} more"] if rest > 0 else names)
+    return some(list(dict.fromkeys(map(str, clients))), MOST_NAMED)

@@ -7,7 +7,7 @@ from typing import Any
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
-from provisioning.rules.placement import LOOPBACK
+from provisioning.rules.placement import LOOPBACK, is_loopback
 
 MAX_NAME_LENGTH, MAX_ZONE_LENGTH = 255, 64
 MAX_CAPACITY_MB = 10**9
@@ -46,7 +46,7 @@ def _address(typed: str) -> str:
         is_usable = not (address.is_unspecified or address.is_multicast or address.is_reserved)
     except ValueError:
         is_name = len(text) < 254 and re.fullmatch(rf"({_LABEL}\.)*(?=[a-z]){_LABEL}", text)
-        is_usable = bool(is_name) and not text.startswith("127.")
+        is_usable = bool(is_name) and not is_loopback(text)
     if not is_usable:
         cause = f"{typed[:60]!r} is not one machine's IPv4 address or DNS name. Give one such as 10.0.0.5"
         raise Refusal("invalid_address", f"{cause}, without a port.", field="address")

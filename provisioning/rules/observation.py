@@ -193,6 +193,14 @@ class Observation:
         problems = (member.why_unsettled for member in self.members)
         return next(filter(None, problems), None if self.primary else "there is no primary")
 
+    @property
+    def is_outranked(self) -> bool:
+        """Whether another member will soon take the primary for itself."""
+        primary = self.primary
+        return primary is not None and any(
+            m.answers and m.seat.priority > primary.seat.priority for m in self.members
+        )
+
     def is_majority(self, members: Iterable[MemberView]) -> bool:
         return 2 * sum(m.seat.votes for m in members) > sum(m.seat.votes for m in self.members)
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK, LOOPBACK_PREFIX = "127.0.0.1", "127."
 
 
 def is_loopback(address: str) -> bool:
     """Of a host or a member. MongoDB refuses a set that has both such members and others."""
-    return address.startswith("127.")
+    return address.startswith(LOOPBACK_PREFIX)
 
 
 @dataclass(frozen=True)

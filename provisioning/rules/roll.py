@@ -55,7 +55,7 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     if seen.is_routers:
         return _next_of_routers(seen, goal, stale)
     primary = seen.primary
-    if primary and not stale and primary.address != goal.vacate and not _outranking(seen, primary):
+    if primary and not stale and primary.address != goal.vacate and not seen.is_outranked:
         # A member that was verified and has crashed since may be failing on the new version.
         problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
         return Hold(problem) if problem and not goal.mending else Finished()
@@ -105,10 +105,6 @@ def _rank(member: MemberView) -> tuple[float, bool]:
 def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) -> MemberView | None:
     ready = [member for member in seen.others(primary) if member.seat.electable and member not in stale]
     return min(ready, key=_rank, default=None)
-
-
-def _outranking(seen: Observation, primary: MemberView) -> bool:
-    return any(member.answers and member.seat.priority > primary.seat.priority for member in seen.members)
 
 
 def _can_mend(seen: Observation, member: MemberView) -> bool:

@@ -151,11 +151,3 @@ def _implies_w1(seen: Observation) -> bool:
     voters = _voters(seen)
     arbiters = sum(member.seat.arbiter for member in voters)
     return arbiters > 0 and len(voters) - arbiters <= len(voters) // 2 + 1
-
-
-def is_outranked(seen: Observation) -> bool:
-    """Whether another member will soon take the primary for itself."""
-    primary = seen.primary
-    return primary is not None and any(
-        m.answers and m.seat.priority > primary.seat.priority for m in seen.members
-    )

@@ -67,7 +67,7 @@ def changing(seen: Observation, address: str, wanted: Seat) -> list[Check]:
     must_catch_up = wanted.votes > member.seat.votes or wanted.delay < member.seat.delay
     if not member.is_seated or (must_catch_up and member.why_not_serving):
         found.insert(0, _unfit(member))
-    if seen.primary and not shape.must_step_down(member, wanted) and shape.is_outranked(after):
+    if seen.primary and not shape.must_step_down(member, wanted) and after.is_outranked:
         detail = f"{seen.primary.address} will no longer have the highest priority, so the primary moves."
         found.append(Check("step_down", Result.WARNING, detail))
     return found

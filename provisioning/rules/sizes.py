@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-GIGABYTE = 2**30
+MEGABYTE, GIGABYTE = 2**20, 2**30
 # The kernel's own weight for a process.
 ORDINARY_CPU_WEIGHT = 100
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts import access
-from controlplane.accounts.models import Event, Role, User
+from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.drivers import store
 from provisioning.models import (
@@ -101,12 +101,9 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
     except Exception as error:  # Each kind of store has errors of its own.
         logger.warning("Could not read a download from the backup store: %s", error)
         raise Conflict("store_unavailable", "The backup store does not answer. Try again later.") from error
-    _tell(
-        user,
-        backup.database,
-        "backup.downloaded",
-        f"Downloaded the backup of {backup.database} from {backup}.",
-    )
+    backup.database.event(
+        "backup.downloaded", f"Downloaded the backup of {backup.database} from {backup}.", user
+    ).save()
     return parts
 
 
@@ -118,7 +115,9 @@ def delete(user: User, backup: Backup) -> None:
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
     schedule.replan(backup.database)
-    _tell(user, backup.database, "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.")
+    backup.database.event(
+        "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user
+    ).save()
 
 
 def policy_of(database: Database) -> BackupPolicy:
@@ -143,7 +142,9 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         setattr(policy, name, value)
     policy.save()
     schedule.replan(database)
-    _tell(user, database, "backup.policy_changed", f"Changed the backup policy of {database}.", **changes)
+    database.event(
+        "backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes
+    ).save()
     return policy_of(database)
 
 
@@ -158,9 +159,3 @@ def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:
 
 def window_of(database: Database) -> Window:
     return window(capture.bases_of(database), capture.chains_of(database))
-
-
-def _tell(user: User, database: Database, kind: str, message: str, **data: Any) -> None:
-    Event.objects.create(
-        team_id=database.team_id, actor=user, kind=kind, message=message, database_id=database.pk, data=data
-    )

@@ -31,7 +31,7 @@ def _database_of(deployment: Deployment) -> Database:
 
 
 def _held(deployment: Deployment) -> Database:
-    return _database_of(Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk))
+    return _database_of(Deployment.locked(deployment.pk))
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import subprocess
 import sys
 import threading
@@ -13,6 +12,7 @@ from django.db import transaction
 from django.views.decorators.debug import sensitive_variables
 
 from controlplane.accounts.models import Team
+from controlplane.files import free_mb
 from controlplane.refusals import Busy, Conflict, Refusal
 from controlplane.shares import if_free
 from provisioning.models import Operation, OperationKind
@@ -84,7 +84,7 @@ def _namespace_after(source: str) -> str:
 
 
 def _require_room(needed_mb: float) -> None:
-    spare_mb = max(0, shutil.disk_usage(settings.HOME.members).free / 2**20 - settings.MIN_FREE_DISK_MB)
+    spare_mb = max(0, free_mb(settings.HOME.members) - settings.MIN_FREE_DISK_MB)
     if needed_mb > spare_mb:
         raise Conflict(
             "source_too_large",

@@ -28,7 +28,7 @@ from provisioning.models import (
 )
 from provisioning.rules import cluster, sandboxes
 from provisioning.rules.layout import Seat, checked_layout
-from provisioning.rules.naming import namespace_for
+from provisioning.rules.naming import namespace_for, set_name_for
 from provisioning.rules.options import checked_options
 from provisioning.rules.placement import is_loopback
 from provisioning.rules.tls import TlsMode, is_spoken, stricter
@@ -179,7 +179,7 @@ def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Sea
 
 def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Seat]]) -> None:
     if deployment.topology == Topology.REPLICA_SET:
-        deployment.replica_set = f"rs-{deployment.pk.hex[:8]}"
+        deployment.replica_set = set_name_for(deployment.pk)
     for part, seats in parts.items():
         # Each part is spread over the hosts by itself, and takes up room before the next is placed.
         hosts = placement.hosts_for(deployment.memory_mb, seats)

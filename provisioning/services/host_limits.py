@@ -2,7 +2,7 @@
 
 from provisioning.models import Host, Member
 from provisioning.rules.placement import is_loopback
-from provisioning.rules.wording import counted, listed
+from provisioning.rules.wording import counted, some
 from provisioning.workflows.placing import ON_LOOPBACK
 
 MOST_NAMES = 3
@@ -35,5 +35,4 @@ def limits() -> list[str]:
 
 
 def _named(hosts: list[Host]) -> str:
-    names = [host.name for host in hosts]
-    return listed(names if len(names) <= MOST_NAMES else [*names[:MOST_NAMES], "others"])
+    return some([host.name for host in hosts], MOST_NAMES)

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict, NotFound
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
 from provisioning.models.logins import Standing
 from provisioning.rules import cluster, snippets, usernames
@@ -20,10 +20,6 @@ from provisioning.workflows import logins
 
 MAX_USERS = 20
 MAX_OVERLAP_MINUTES = 30 * 24 * 60
-
-
-class UnknownUser(Refusal):
-    status = 404
 
 
 @dataclass(frozen=True)
@@ -94,7 +90,7 @@ def named(database: Database, name: str) -> Login:
     if login := find(database, name):
         return login
     names = listed([login.name for login in logins_of(database)]) or "none"
-    raise UnknownUser("unknown_user", f"{database} has no user {name[:60]!r}. It has {names}.")
+    raise NotFound("unknown_user", f"{database} has no user {name[:60]!r}. It has {names}.")
 
 
 def add(actor: User, database: Database, name: str, rights: str) -> Login:

@@ -1,5 +1,6 @@
 """Starting operations, and steering those that run."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ from django.utils import timezone
 
 from controlplane.accounts import access
 from controlplane.accounts.models import User
-from controlplane.refusals import Conflict
+from controlplane.refusals import Conflict, Refusal
 from provisioning.engine import dispatch, queue
 from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState
 from provisioning.models.operations import CREATES
@@ -40,6 +41,16 @@ class Requester:
     idempotency_key: str = ""
     # Of the whole request, so that a key that is used for another one is refused.
     digest: str = ""
+
+    def once(self, work: Callable[["Requester"], Operation]) -> Operation:
+        """The operation that this key has started already, or else the one that `work` starts."""
+        try:
+            return self.earlier_operation() or work(self)
+        except Refusal:
+            # Perhaps refused because its twin, sent at the same moment, has just been accepted.
+            if twin := self.earlier_operation():
+                return twin
+            raise
 
     def earlier_operation(self) -> Operation | None:
         if not (self.user and self.idempotency_key):

@@ -186,9 +186,7 @@ def choose(
     by: Requester, database: Database, options: Mapping[str, object], allow_restart: bool = True
 ) -> Operation:
     require_own_server(database)
-    proposal = _propose(
-        Deployment.objects.select_for_update(no_key=True).get(pk=database.deployment_id), options
-    )
+    proposal = _propose(Deployment.locked(database.deployment_id), options)
     if proposal.restarts and not allow_restart:
         needy = listed([change.setting.name for change in proposal.changes if change.setting.restarts])
         raise Conflict("restart_needed", f"Changing {needy} takes a restart. Nothing was started.")

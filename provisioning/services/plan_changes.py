@@ -19,7 +19,7 @@ def reachable(database: Database) -> list[Plan]:
 def change_plan(by: Requester, database: Database, plan: str) -> Operation:
     """To its own plan, too, once an operator has given that another size."""
     chosen = plans.resolve(plan)
-    deployment = Deployment.objects.select_for_update(no_key=True).get(pk=database.deployment_id)
+    deployment = Deployment.locked(database.deployment_id)
     rolls.require_changeable(deployment)
     database = Database.objects.get(pk=database.pk)
     assert database.plan

@@ -3,12 +3,8 @@
 from dataclasses import dataclass, field
 from statistics import mean
 
-from celery.exceptions import CeleryError
 from django.conf import settings
-from kombu.exceptions import OperationalError
-from redis import RedisError
 
-from controlplane.celery import app
 from controlplane.refusals import Refusal
 from provisioning.drivers.trial import TRIAL_SECONDS
 from provisioning.models import Backup, Channel, Deployment, Host, OperationKind, OperationState, Version
@@ -19,6 +15,7 @@ from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.versions import Series
 from provisioning.rules.wording import listed
 from provisioning.services import operations, plans, rolls
+from provisioning.services.asking import ask
 from provisioning.workflows import hosts, members
 from provisioning.workflows.roll.itineraries import descends, fcv_of, itinerary
 
@@ -100,16 +97,10 @@ def preview_change(
 
 
 def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
-    try:
-        if host.is_away:
-            raise TimeoutError
-        answer = app.send_task(
-            "provisioning.tasks.check_host",
-            (str(deployment.pk), versions),
-            queue=host.queue,
-            expires=HOST_ANSWER_SECONDS,
-        ).get(timeout=HOST_ANSWER_SECONDS)
-    except (CeleryError, OperationalError, RedisError, OSError):
+    answer = ask(
+        host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
+    )
+    if answer is None:
         detail = "The host did not answer in time. This is checked before any member is stopped."
         return [Check(name, Result.DEFERRED, detail) for name in ("binary", "trial_start", "disk")]
     return [Check(check["name"], Result(check["result"]), check["detail"]) for check in answer]

@@ -146,7 +146,7 @@ def _require_fit(source: Database, quota_bytes: int) -> None:
 
 @transaction.atomic
 def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
-    deployment = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
+    deployment = Deployment.locked(deployment.pk)
     source, target = rolls.database_of(deployment), rolls.target_version(version)
     backups.policy_of(source)
     operations.refuse_second_change(deployment)

@@ -30,7 +30,7 @@ def change_version(
     plans.require_channel_for_change(deployment, target)
     operations.refuse_second_change(deployment)
     title, params = _change(database_of(deployment), target, accept_irreversible, backup)
-    return _request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+    return request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
 
 
 @transaction.atomic
@@ -41,7 +41,7 @@ def queue_change(
 
     If it has touched nothing by `begin_by`, it cancels itself.
     """
-    locked = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
+    locked = Deployment.locked(deployment.pk)
     if locked.version != deployment.version:
         raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
     database = database_of(locked)
@@ -65,7 +65,7 @@ def finalize_version(by: Requester, deployment: Deployment, backup: bool = True)
         cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
         raise Conflict("change_in_progress", cause)
     title = f"Finalize {database_of(deployment)} on {Series.of(deployment.version)}"
-    return _request(by, deployment, OperationKind.FINALIZE_VERSION, title, {"take_backup": backup})
+    return request(by, deployment, OperationKind.FINALIZE_VERSION, title, {"take_backup": backup})
 
 
 def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
@@ -75,12 +75,12 @@ def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | 
         access.require_operator(by.user)
         params["options"] = checked_options(options)
     title = f"Restart {database_of(deployment)}{' with other options' if params else ''}"
-    return _request(by, deployment, OperationKind.RESTART, title, params)
+    return request(by, deployment, OperationKind.RESTART, title, params)
 
 
 def step_down(by: Requester, deployment: Deployment) -> Operation:
     title = f"Step down the primary of {database_of(deployment)}"
-    return _request(by, deployment, OperationKind.STEP_DOWN, title, {})
+    return request(by, deployment, OperationKind.STEP_DOWN, title, {})
 
 
 def target_version(typed: str) -> str:
@@ -106,7 +106,7 @@ def require_changeable(deployment: Deployment) -> None:
         raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
 
 
-def _request(
+def request(
     by: Requester, deployment: Deployment, kind: OperationKind, title: str, params: dict[str, Any]
 ) -> Operation:
     operations.require_offered(deployment, kind)
@@ -118,7 +118,7 @@ def _request(
             operations.refuse_second_change(deployment)
         raise
     with transaction.atomic():
-        locked = Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
+        locked = Deployment.locked(deployment.pk)
         return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
 
 

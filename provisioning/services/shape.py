@@ -111,7 +111,7 @@ def request(by: Requester, change: Change) -> Operation:
     if failure := previewed.failure:
         raise Conflict(f"check_failed_{failure.name}", failure.detail)
     with transaction.atomic():
-        database = database_of(Deployment.objects.select_for_update(no_key=True).get(pk=change.deployment.pk))
+        database = database_of(Deployment.locked(change.deployment.pk))
         _refuse_repeat(change)
         operation = operations.enqueue(
             by, database, change.kind, change.title, "shape_check", **change.params

@@ -12,6 +12,7 @@ from controlplane.refusals import Conflict
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
 from provisioning.models.databases import DatabaseQuerySet
 from provisioning.rules.observation import MemberRole
+from provisioning.rules.placement import LOOPBACK_PREFIX
 from provisioning.rules.sandboxes import VERSION_IS_THE_OPERATORS
 from provisioning.rules.wording import counted
 from provisioning.workflows import placing
@@ -57,7 +58,7 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     members = Member.objects.filter(deployment=OuterRef("deployment"))
     serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
     # One from before its host had an address stays on loopback.
-    reachable = members.filter(~placing.ON_LOOPBACK | Q(host__address__startswith="127."))
+    reachable = members.filter(~placing.ON_LOOPBACK | Q(host__address__startswith=LOOPBACK_PREFIX))
     rows = own_databases().filter(
         serves | Q(deployment__state=DeploymentState.CREATING),
         ~Exists(unfinished),

@@ -1,15 +1,11 @@
 """A deployment's TLS mode. The caller has checked the user's role."""
 
-from celery.exceptions import CeleryError
-from kombu.exceptions import OperationalError
-from redis import RedisError
-
-from controlplane.celery import app
 from controlplane.refusals import Conflict, Refusal
 from provisioning.models import Deployment, Host, Operation, OperationKind
 from provisioning.rules.clients import Client, merged
 from provisioning.rules.tls import TlsMode
 from provisioning.services import rolls
+from provisioning.services.asking import ask
 from provisioning.services.operations import Requester
 from provisioning.workflows import clients, hosts
 
@@ -34,7 +30,7 @@ def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects:
     if is_checked and (cause := clients.why_not(clients_of(deployment), needs_tls=mode == TlsMode.REQUIRED)):
         raise Conflict("would_disconnect", cause)
     params = {"tls": mode, "from": deployment.tls, "accept_disconnects": accept_disconnects}
-    return rolls._request(
+    return rolls.request(
         by, deployment, OperationKind.CHANGE_TLS, TITLES[TlsMode(mode)].format(database), params
     )
 
@@ -45,14 +41,7 @@ def clients_of(deployment: Deployment) -> list[Client]:
 
 
 def _ask(host: Host, deployment: Deployment) -> list[Client]:
-    try:
-        if host.is_away:
-            raise TimeoutError
-        answer = app.send_task(
-            "provisioning.tasks.list_clients", (str(deployment.pk),), queue=host.queue, expires=ANSWER_SECONDS
-        ).get(timeout=ANSWER_SECONDS)
-    except (CeleryError, OperationalError, RedisError, OSError):
-        answer = None
+    answer = ask(host, "provisioning.tasks.list_clients", str(deployment.pk), seconds=ANSWER_SECONDS)
     if answer is None:
         cause = f"There is no answer from {host.address}, so it is not known who is connected."
         raise Conflict(

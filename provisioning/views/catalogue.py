@@ -1,10 +1,6 @@
 """The operators' pages for the catalogue of versions."""
 
-from collections.abc import Callable
-from functools import partial
-
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.forms.models import model_to_dict
 from django.http import HttpRequest, HttpResponse
@@ -14,12 +10,10 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
-from controlplane.accounts.views.conventions import user_of
-from controlplane.refusals import Refusal
-from provisioning.drivers.programs import is_installed
+from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from provisioning.models.catalogue import Channel, Version
 from provisioning.services import catalogue_edits
-from provisioning.services.catalogue import release_of
+from provisioning.workflows import hosts
 
 
 class VersionForm(forms.Form):
@@ -50,11 +44,12 @@ class NewVersionForm(VersionForm):
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def versions(request: HttpRequest) -> HttpResponse:
-    add = partial(catalogue_edits.add_version, _operator(request))
-    form = NewVersionForm(request.POST if request.method == "POST" else None)
-    if added := _submit(form, add):
-        messages.success(request, f"Added {added}. It is installed when a database first needs it.")
-        return redirect("provisioning:versions")
+    user, form = _operator(request), NewVersionForm(posted(request))
+    if form.is_valid():
+        with refusals_in(form):
+            added = catalogue_edits.add_version(user, **form.cleaned_data)
+            messages.success(request, f"Added {added}. It is installed when a database first needs it.")
+            return redirect("provisioning:versions")
     running = catalogue_edits.running()
     rows = [_described(row, running) for row in Version.objects.reverse()]
     return render(request, "provisioning/catalogue/versions.html", {"rows": rows, "form": form})
@@ -62,26 +57,31 @@ def versions(request: HttpRequest) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, version: str) -> HttpResponse:
-    change = partial(catalogue_edits.edit_version, _operator(request), version)
-    row = catalogue_edits.entry(version)
-    form = VersionForm(request.POST if request.method == "POST" else None, initial=model_to_dict(row))
-    if _submit(form, change):
-        messages.success(request, f"Saved {row}.")
-        return redirect("provisioning:versions")
+    user, row = _operator(request), catalogue_edits.entry(version)
+    form = VersionForm(posted(request), initial=model_to_dict(row))
+    if form.is_valid():
+        with refusals_in(form):
+            catalogue_edits.edit_version(user, version, **form.cleaned_data)
+            messages.success(request, f"Saved {row}.")
+            return redirect("provisioning:versions")
     context = _described(row, catalogue_edits.running()) | {"form": form}
     return render(request, "provisioning/catalogue/version.html", context)
 
 
 @require_POST
 def make_default(request: HttpRequest, version: str) -> HttpResponse:
-    action = partial(catalogue_edits.edit_version, _operator(request), version, is_default=True)
-    return _act(request, action, f"{version} is now the default.")
+    with refusals_as_messages(request):
+        catalogue_edits.edit_version(user_of(request), version, is_default=True)
+        messages.success(request, f"{version} is now the default.")
+    return redirect("provisioning:versions")
 
 
 @require_POST
 def delete(request: HttpRequest, version: str) -> HttpResponse:
-    action = partial(catalogue_edits.delete_version, _operator(request), version)
-    return _act(request, action, f"Deleted {version}.")
+    with refusals_as_messages(request):
+        catalogue_edits.delete_version(user_of(request), version)
+        messages.success(request, f"Deleted {version}.")
+    return redirect("provisioning:versions")
 
 
 def _operator(request: HttpRequest) -> User:
@@ -95,25 +95,8 @@ def _described(row: Version, running: dict[str, int]) -> dict[str, object]:
         "version": row,
         "users": catalogue_edits.users_of(row.version).count(),
         "running": running.get(row.version, 0),
-        "installed": is_installed(settings.HOME, release_of(row.version)),
+        "installed": hosts.is_installed(row.version),
     }
-
-
-def _submit(form: forms.Form, save: Callable[..., Version]) -> Version | None:
-    try:
-        return save(**form.cleaned_data) if form.is_valid() else None
-    except Refusal as refusal:
-        form.add_error(refusal.field if refusal.field in form.fields else None, str(refusal))
-        return None
-
-
-def _act(request: HttpRequest, action: Callable[[], object], done: str) -> HttpResponse:
-    try:
-        action()
-        messages.success(request, done)
-    except Refusal as refusal:
-        messages.error(request, str(refusal))
-    return redirect("provisioning:versions")
 
 
 urlpatterns = [

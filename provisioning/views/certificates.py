@@ -1,7 +1,6 @@
 """The operators' page for a host's certificate."""
 
 from collections.abc import Callable
-from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -17,29 +16,22 @@ from controlplane.accounts.views.conventions import posted, refusals_as_messages
 from provisioning.models import Host
 from provisioning.rules.certificates import MAX_PEM_LENGTH
 from provisioning.services import certificates
-from provisioning.views.forms import AS_TYPED
+from provisioning.views.forms import AS_TYPED, SecretTextarea
 from provisioning.views.hosts import host_named
-
-
-class NeverEchoed(forms.Textarea):
-    """What was pasted can hold a key, which no page sends back."""
-
-    def format_value(self, value: Any) -> None:
-        return None
 
 
 class CertificateForm(forms.Form):
     certificate = forms.CharField(
         label="Certificate and chain",
         required=False,
-        widget=NeverEchoed({**AS_TYPED, "rows": 5, "placeholder": "-----BEGIN CERTIFICATE-----"}),
+        widget=SecretTextarea({**AS_TYPED, "rows": 5, "placeholder": "-----BEGIN CERTIFICATE-----"}),
         help_text="In any order. Include the root, unless it is a public one.",
     )
     certificate_file = forms.FileField(label="Or its file", required=False)
     key = forms.CharField(
         label="Private key",
         required=False,
-        widget=NeverEchoed({**AS_TYPED, "rows": 3}),
+        widget=SecretTextarea({**AS_TYPED, "rows": 3}),
         help_text="Without a passphrase. It is stored encrypted, and never shown.",
     )
     key_file = forms.FileField(label="Or the key's file", required=False)

@@ -1,6 +1,6 @@
 """The list of databases, a new one, and a database's Overview tab."""
 
-import re
+from collections.abc import Callable
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
@@ -18,6 +18,7 @@ from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from controlplane.paging import page_of
 from controlplane.text import bare, one_line
 from provisioning.models import Backup, Channel, Database, Deployment, DeploymentState, Operation, Version
+from provisioning.rules import snippets
 from provisioning.services import databases
 from provisioning.views.forms import NewDatabaseForm
 from provisioning.views.live import render_live
@@ -70,16 +71,24 @@ def teams_to_create_in(user: User) -> list[Team]:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
+    return creation_page(
+        request, "provisioning/databases/new.html", NewDatabaseForm, databases.create_database
+    )
+
+
+def creation_page(
+    request: HttpRequest, template: str, form_class: type[NewDatabaseForm], create: Callable[..., Operation]
+) -> HttpResponse:
     user = user_of(request)
     if not (teams := teams_to_create_in(user)):
         raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
-    form = NewDatabaseForm(posted(request), teams)
+    form = form_class(posted(request), teams)
     if form.is_valid():
         given = dict(form.cleaned_data)
         team = access.acting_team(user, given.pop("team", teams[0].pk))
         with refusals_in(form):
-            return start(request, lambda by: databases.create_database(by, team, **given))
-    return render(request, "provisioning/databases/new.html", {"form": form})
+            return start(request, lambda by: create(by, team, **given))
+    return render(request, template, {"form": form})
 
 
 @require_safe
@@ -100,7 +109,7 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
     is_reachable = deployment.managed and database.state == DeploymentState.READY
     if is_reachable and access.may(user, Role.MEMBER, database.team_id):
         uri = databases.connection_uri(database)
-        context |= {"uri": uri, "masked_uri": re.sub(r":[^:@/]+@", ":••••••••@", uri, count=1)}
+        context |= {"uri": uri, "masked_uri": snippets.masked(uri)}
     return render_live(request, "provisioning/databases/overview.html", context)
 
 

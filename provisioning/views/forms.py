@@ -17,7 +17,7 @@ AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "fals
 
 
 class SecretTextarea(forms.Textarea):
-    """Comes back empty with an error, so that no page holds the password."""
+    """Comes back empty with an error, so that no page holds a password or a key."""
 
     def format_value(self, value: Any) -> None:
         return None

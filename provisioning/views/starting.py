@@ -8,21 +8,12 @@ from django.shortcuts import redirect
 from django.utils.crypto import salted_hmac
 
 from controlplane.accounts.views.conventions import user_of
-from controlplane.refusals import Refusal
 from provisioning.models import Operation
 from provisioning.services.operations import Requester
 
 
 def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpResponse:
-    by = requester_of(request)
-    try:
-        operation = by.earlier_operation() or work(by)
-    except Refusal:
-        # The second half of a double click is refused because of the first.
-        if not (twin := by.earlier_operation()):
-            raise
-        operation = twin
-    return redirect("provisioning:operation", operation.pk)
+    return redirect("provisioning:operation", requester_of(request).once(work).pk)
 
 
 def requester_of(request: HttpRequest) -> Requester:

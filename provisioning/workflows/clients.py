@@ -39,12 +39,6 @@ def tell_mode(deployment: Deployment, mode: str) -> None:
     state = "being turned off" if mode == TlsMode.ACCEPTED else mode
     news = " Its connection string has changed: give your applications the new one." if has_changed else ""
     Event.objects.bulk_create(
-        Event(
-            team_id=database.team_id,
-            database_id=database.pk,
-            kind="tls.changed",
-            message=f"TLS is now {state} for {database}.{news}",
-            data={"tls": mode},
-        )
+        database.event("tls.changed", f"TLS is now {state} for {database}.{news}", tls=mode)
         for database in deployment.databases.live()
     )

@@ -32,7 +32,7 @@ def hold(database: Database) -> None:
         rows = Database.objects.select_for_update(no_key=True)
         database.refresh_from_db(fields=["sandbox_state", "deployment"], from_queryset=rows)
     else:
-        database.deployment = Deployment.objects.select_for_update(no_key=True).get(pk=database.deployment_id)
+        database.deployment = Deployment.locked(database.deployment_id)
 
 
 def preempt(database: Database) -> Operation | None:

@@ -73,7 +73,7 @@ def _advance(host: Host) -> None:
 
 @transaction.atomic
 def _start(member: Member) -> bool:
-    deployment = Deployment.objects.select_for_update(no_key=True).get(pk=member.deployment_id)
+    deployment = Deployment.locked(member.deployment_id)
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if deployment.state != DeploymentState.READY or ahead.exists():
         return False

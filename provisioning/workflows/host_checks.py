@@ -1,10 +1,10 @@
 """The pre-flight checks that only a member's host can answer."""
 
-import shutil
 from collections.abc import Sequence
 
 from django.conf import settings
 
+from controlplane.files import free_mb
 from provisioning.drivers import collations, programs, trial
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Mongod
@@ -28,8 +28,7 @@ def host_checks(deployment: Deployment, specs: Sequence[Spec]) -> list[Check]:
 
 
 def disk() -> Check:
-    free_mb = shutil.disk_usage(settings.HOME.members).free / 2**20
-    return checks.disk(free_mb, settings.MIN_FREE_DISK_MB)
+    return checks.disk(free_mb(settings.HOME.members), settings.MIN_FREE_DISK_MB)
 
 
 def scratch_of(deployment: Deployment) -> Mongod:

@@ -17,7 +17,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 from pymongo.errors import ConnectionFailure, PyMongoError
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from provisioning.drivers import logins
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
@@ -38,14 +38,7 @@ def lock(database: Database) -> None:
 
 
 def tell(database: Database, actor: User | None, what: str, message: str, **data: Any) -> None:
-    Event.objects.create(
-        team_id=database.team_id,
-        database_id=database.pk,
-        actor=actor,
-        kind=f"database_user.{what}",
-        message=message,
-        data=data,
-    )
+    database.event(f"database_user.{what}", message, actor, **data).save()
 
 
 def discard(user: DatabaseUser) -> None:

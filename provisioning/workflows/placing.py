@@ -11,12 +11,12 @@ from provisioning.models import Deployment, DeploymentState, Host, Member
 from provisioning.rules import placement, tls
 from provisioning.rules.host_fields import MAX_CAPACITY_MB
 from provisioning.rules.layout import Seat
-from provisioning.rules.placement import Placed, Site, is_loopback
+from provisioning.rules.placement import LOOPBACK_PREFIX, Placed, Site, is_loopback
 from provisioning.rules.wording import counted
 from provisioning.workflows import certificates
 
 LOCK_NUMBER = 0x686F737473
-ON_LOOPBACK = Q(address__startswith="127.")
+ON_LOOPBACK = Q(address__startswith=LOOPBACK_PREFIX)
 
 
 def lock() -> None:

@@ -14,6 +14,7 @@ from provisioning.engine.outcomes import ANY_HOST, Fail, Next, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Operation, OperationKind
+from provisioning.models.hosts import QUEUE_PREFIX
 from provisioning.models.operations import CREATES, ROLLS
 from provisioning.workflows import create, hosts
 from provisioning.workflows.shape.state import Reshaping
@@ -23,7 +24,7 @@ LOST = "The host that was working on it has been written off or removed."
 
 def hold_back() -> list[str]:
     """Returns the queues that are to get no messages. The operations in them say why they wait."""
-    on_hosts = Operation.objects.filter(queue__startswith=Host(pk="").queue).exclude(queue=hosts.own_queue())
+    on_hosts = Operation.objects.filter(queue__startswith=QUEUE_PREFIX).exclude(queue=hosts.own_queue())
     due = on_hosts.filter(due_at__lte=timezone.now())
     # Before the hosts, so that one which has only just joined is not taken for removed.
     awaited = set(due.values_list("queue", "reason"))

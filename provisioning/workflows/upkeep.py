@@ -11,7 +11,6 @@ from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
 
-from controlplane.accounts.models import Event
 from provisioning.drivers import connections
 from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
 from provisioning.rules.observation import MemberRole
@@ -80,12 +79,8 @@ def _tell_restarted(member: Member, last_words: str) -> None:
     for database in member.deployment.databases.live():
         # A shared server's log can name any of its sandboxes.
         words = f" Its last words: {last_words}" if last_words and not database.is_sandbox else ""
-        Event.objects.create(
-            team_id=database.team_id,
-            kind="member.restarted",
-            message=f"Started {member} of {database} again: it was not running.{words}",
-            database_id=database.pk,
-        )
+        message = f"Started {member} of {database} again: it was not running.{words}"
+        database.event("member.restarted", message).save()
 
 
 def return_forgotten_loans() -> None:

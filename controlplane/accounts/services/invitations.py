@@ -20,24 +20,18 @@ from controlplane.accounts.mail import Mailing, send_invitation
 from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.teams import lock
 from controlplane.accounts.services.users import register
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Busy, Conflict, NotFound
 
 LIFETIME = timedelta(days=7)
 MOST_PER_HOUR = 50
 
 
-class DeadInvitation(Refusal):
-    status = 404
-
+class DeadInvitation(NotFound):
     def __init__(self) -> None:
         super().__init__(
             "dead_invitation",
             "This invitation has expired, was revoked or has been used. Ask for a new one.",
         )
-
-
-class TooManyInvitations(Refusal):
-    status = 429
 
 
 @dataclass(frozen=True)
@@ -81,7 +75,7 @@ def _limit_rate(actor: User) -> None:
     recent = Event.objects.filter(actor=actor, created_at__gt=timezone.now() - timedelta(hours=1))
     if recent.filter(kind="invitation.created").count() >= MOST_PER_HOUR:
         message = f"You can send {MOST_PER_HOUR} invitations in an hour. Try again later."
-        raise TooManyInvitations("too_many_invitations", message)
+        raise Busy("too_many_invitations", message)
 
 
 @transaction.atomic

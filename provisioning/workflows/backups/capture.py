@@ -13,7 +13,6 @@ from django.db.models import Max, Min
 from django.utils import timezone
 from filelock import FileLock
 
-from controlplane.accounts.models import Event
 from provisioning.drivers.jobs import Job
 from provisioning.jobs.capture import hurry_mark, receipts_of
 from provisioning.models import BackupPolicy, Database, Member, OplogSlice
@@ -97,12 +96,8 @@ def _enter(receipt: dict[str, Any]) -> None:
 def _note_hole(policy: BackupPolicy) -> None:
     """Only a new backup opens the window again."""
     policy.hole_found_at = policy.next_backup_at = timezone.now()
-    Event.objects.create(
-        team_id=policy.database.team_id,
-        kind="backup.hole",
-        message=f"Part of the oplog of {policy.database} was overwritten before it was captured.",
-        database_id=policy.pk,
-    )
+    message = f"Part of the oplog of {policy.database} was overwritten before it was captured."
+    policy.database.event("backup.hole", message).save()
 
 
 def bases_of(database: Database) -> list[Base]:

@@ -11,7 +11,6 @@ from provisioning.models import Backup, Database, Deployment, DeploymentState
 from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.wording import counted
 from provisioning.workflows import create, logins
-from provisioning.workflows.sandboxes import news
 from provisioning.workflows.sandboxes.server import server_of
 
 DEADLINE_SECONDS = 1800
@@ -98,4 +97,4 @@ def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> Non
     is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
     data = f"with its data as of {backup}" if is_in_backup else "without its data"
     message = f"The server of {sandbox} was lost. It is on another now, {data}."
-    news.about(sandbox, "sandbox.recovered", f"{message} Its connection string has changed.").save()
+    sandbox.event("sandbox.recovered", f"{message} Its connection string has changed.").save()

@@ -1,13 +1,7 @@
 """Events for sandboxes. Each names its own sandbox, and nothing else on the shared deployment."""
 
-from typing import Any
-
 from controlplane.accounts.models import Event
-from provisioning.models import Database, Deployment
-
-
-def about(sandbox: Database, kind: str, message: str, **data: Any) -> Event:
-    return Event(team_id=sandbox.team_id, database_id=sandbox.pk, kind=kind, message=message, data=data)
+from provisioning.models import Deployment
 
 
 def tell_version(deployment: Deployment, version: str) -> None:
@@ -16,6 +10,6 @@ def tell_version(deployment: Deployment, version: str) -> None:
         change = {"from": deployment.version, "to": version}
         words = f"now runs MongoDB {version}, in place of {deployment.version}."
         Event.objects.bulk_create(
-            about(sandbox, "sandbox.version_changed", f"{sandbox} {words}", **change)
+            sandbox.event("sandbox.version_changed", f"{sandbox} {words}", **change)
             for sandbox in deployment.databases.sandboxes()
         )

@@ -16,7 +16,6 @@ from provisioning.drivers import sandboxes
 from provisioning.drivers.connections import Endpoint, command
 from provisioning.models import Database, Host
 from provisioning.rules.wording import megabytes
-from provisioning.workflows.sandboxes import news
 from provisioning.workflows.sandboxes.server import server_of
 
 logger = logging.getLogger(__name__)
@@ -82,4 +81,4 @@ def _mark(sandbox: Database, stored: int, is_over: bool) -> None:
     with transaction.atomic():
         unturned = Database.objects.live().filter(pk=sandbox.pk, over_quota_since__isnull=is_over)
         if unturned.update(over_quota_since=sandbox.over_quota_since):
-            news.about(sandbox, kind, f"{use} {outcome}", stored_bytes=stored, quota_bytes=quota).save()
+            sandbox.event(kind, f"{use} {outcome}", stored_bytes=stored, quota_bytes=quota).save()

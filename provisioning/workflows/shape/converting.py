@@ -13,15 +13,12 @@ from provisioning.engine.outcomes import Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Member, Plan, Topology
+from provisioning.rules.naming import set_name_for
 from provisioning.rules.observation import MemberRole
 from provisioning.workflows import host_checks, members, plan_change
 from provisioning.workflows.backups import schedule
 from provisioning.workflows.shape import processes
 from provisioning.workflows.shape.state import Reshaping, give_up
-
-
-def _set_name(deployment: Deployment) -> str:
-    return f"rs-{deployment.pk.hex[:8]}"
 
 
 @step(give_up)
@@ -30,7 +27,7 @@ def shape_trial(run: Run) -> Outcome:
     deployment, member = shaping.deployment, shaping.member
     run.begin("check", "Try the server's options in a replica set, on an empty folder")
     launch = replace(
-        members.launch(deployment, member.address, member.spec), replica_set=_set_name(deployment)
+        members.launch(deployment, member.address, member.spec), replica_set=set_name_for(deployment.pk)
     )
     seconds = min(trial.TRIAL_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
     if fault := trial.why_start_fails(host_checks.scratch_of(deployment), launch, seconds):
@@ -41,7 +38,7 @@ def shape_trial(run: Run) -> Outcome:
 
 @step(give_up)
 def shape_become_set(run: Run) -> Outcome:
-    return _rename(Reshaping(run), _set_name(run.operation.deployment))
+    return _rename(Reshaping(run), set_name_for(run.operation.deployment_id))
 
 
 @step(give_up)

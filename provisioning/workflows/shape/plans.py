@@ -8,7 +8,7 @@ from typing import Any
 from django.conf import settings
 from pymongo.errors import PyMongoError
 
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict, NotFound, Refusal
 from provisioning.drivers import footprint
 from provisioning.models import Deployment, Host, Member, OperationKind, Topology
 from provisioning.rules import cluster, shape_checks
@@ -21,10 +21,6 @@ from provisioning.workflows import members, placing
 from provisioning.workflows.roll.itineraries import require_one_version
 from provisioning.workflows.shape import agendas
 from provisioning.workflows.shape.state import Task
-
-
-class NoSuchMember(Refusal):
-    status = 404
 
 
 @dataclass(frozen=True)
@@ -63,7 +59,7 @@ def member_numbered(deployment: Deployment, number: int) -> Member:
     by_number = {member.number: member for member in deployment.members.all()}
     if number not in by_number:
         numbers = ", ".join(map(str, by_number))
-        raise NoSuchMember("not_found", f"There is no member with that number. The set has: {numbers}.")
+        raise NotFound("not_found", f"There is no member with that number. The set has: {numbers}.")
     return by_number[number]
 
 

@@ -1,9 +1,8 @@
 """Empty a member that has no vote, and keep its old data until it has synced, if the disk allows."""
 
-import shutil
-
 from django.conf import settings
 
+from controlplane.files import free_mb
 from provisioning.drivers import data_files, footprint
 from provisioning.engine.outcomes import Outcome, Wait
 from provisioning.engine.run import Run
@@ -36,8 +35,7 @@ def shape_set_aside(run: Run) -> Outcome:
     with mongod.lock():
         if wait := processes.kill(shaping, member):
             return wait
-        free_mb = shutil.disk_usage(settings.HOME.members).free / 2**20
-        lacking_mb = source.copy_mb + settings.MIN_FREE_DISK_MB - free_mb
+        lacking_mb = source.copy_mb + settings.MIN_FREE_DISK_MB - free_mb(settings.HOME.members)
         if lacking_mb > mongod.data_mb:
             cause = f"Even without the old data, the disk lacks {lacking_mb - mongod.data_mb:,.0f} MB"
             return shaping.give_up(f"{cause} for a fresh copy. Ask an operator to make room")

@@ -86,7 +86,7 @@ def shape_follow_priorities(run: Run) -> Outcome:
     """The server would move the primary by itself, but without waiting for the application's open work."""
     shaping = Reshaping(run)
     seen = shaping.roll.observe(thorough=True)
-    if not shape.is_outranked(seen) or seen.index_builds:
+    if not seen.is_outranked or seen.index_builds:
         return shaping.proceed()
     if problem := seen.why_unsettled:
         return Wait(problem, 0.2)

@@ -62,7 +62,7 @@ def enrol(shaping: Reshaping, host: Host) -> None:
     deployment, task = shaping.deployment, shaping.task
     assert task.seat
     # In the order in which requests take these locks.
-    Deployment.objects.select_for_update(no_key=True).get(pk=deployment.pk)
+    Deployment.locked(deployment.pk)
     with shaping.run.fenced():
         placing.lock()
         deployment.members.create(

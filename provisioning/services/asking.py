@@ -1,0 +1,24 @@
+"""A question that only one host can answer, asked while a request waits."""
+
+from typing import Any
+
+from celery.exceptions import CeleryError
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from controlplane.celery import app
+from provisioning.models import Host
+
+
+def ask(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
+    """What the task returns there, or None if no answer comes in time."""
+    if host.is_away:
+        return None
+    try:
+        asked = app.send_task(task, arguments, queue=host.queue, expires=seconds)
+        answer = asked.get(timeout=seconds)
+        # Or Redis would hold it for a minute, and a log's download has many.
+        asked.forget()
+    except (CeleryError, OperationalError, RedisError, OSError):
+        return None
+    return answer
