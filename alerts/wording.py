@@ -7,6 +7,7 @@ from django.conf import settings
 from alerts.models import Alert, Delivery
 from alerts.rules.metering import Action
 from alerts.transports.base import Message
+from controlplane import runbook
 from controlplane.text import one_line
 
 
@@ -24,6 +25,7 @@ def message_of(delivery: Delivery) -> Message:
         advice=alert.rule.advice,
         since=alert.since,
         url=_link(str(alert.pk)),
+        runbook_url=settings.PUBLIC_URL + alert.runbook_path,
         source=one_line(str(alert.database or "")) or "Changeover",
         facts={name: one_line(text) for name, text in _facts(alert).items() if text},
     )
@@ -52,6 +54,7 @@ def _test_message(delivery: Delivery) -> Message:
         advice="Nothing.",
         since=delivery.created_at,
         url=_link("settings"),
+        runbook_url=settings.PUBLIC_URL + runbook.path_to("Alerts"),
         facts={
             "Team": one_line(str(delivery.team or "The whole fleet")),
             "Asked for": _moment(delivery.created_at),

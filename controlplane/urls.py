@@ -1,6 +1,7 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
+from controlplane import runbook
 from controlplane.api.errors import NoSuchRoute
 from controlplane.health import healthz
 
@@ -16,6 +17,7 @@ api: list[URLPattern | URLResolver] = [
 
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
+    path("runbook/", runbook.page, name="runbook"),
     path("api/v1/", include((api, "api"))),
     re_path(r"^api/", NoSuchRoute.as_view()),
     path("", include("controlplane.accounts.views.urls")),

@@ -17,7 +17,15 @@ METHODS = ("get", "post", "put", "patch", "delete")
 ROUTES = sorted(
     {simplify_regex(regex) for _, regex, *_ in extract_views_from_urlpatterns(get_resolver().url_patterns)}
 )
-PUBLIC = ("/accounts/", "/healthz", "/invitations/", "/api/v1/schema/", "/api/v1/docs/", "/alerts/count/")
+PUBLIC = (
+    "/runbook/",
+    "/accounts/",
+    "/healthz",
+    "/invitations/",
+    "/api/v1/schema/",
+    "/api/v1/docs/",
+    "/alerts/count/",
+)
 # The catalogue is everyone's to read.
 SHARED = ("/api/v1/versions/", "/api/v1/plans/", "/api/v1/allowed-options/")
 REFUSED = (401, 403, 404, 405)

@@ -65,7 +65,7 @@ def git_url(source, scratch):
 
 def assert_serves_pages(stack):
     browser = stack.browser()
-    for path in ("/", "/versions/", "/alerts/", "/api/v1/docs/"):
+    for path in ("/", "/versions/", "/alerts/", "/runbook/", "/api/v1/docs/"):
         page = browser.get(path).raise_for_status().text
         files = re.findall(r'(?:href|src)="(/static/[^"]+)"', page)
         assert {browser.get(file).status_code for file in files} == {200}, path

@@ -10,8 +10,9 @@ from django.utils import timezone
 
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Rule, Severity, Tuning
 from alerts.rules.streaks import Streak
+from controlplane import runbook
 from controlplane.accounts.models import Event, Team, User
-from provisioning.models import Database, Operation
+from provisioning.models import Database, Operation, OperationKind
 
 KINDS = [(kind.value, rule.title) for kind, rule in RULES.items()]
 SEVERITIES = [(severity.value, severity.capitalize()) for severity in Severity]
@@ -96,6 +97,12 @@ class Alert(models.Model):
     @property
     def rule(self) -> Rule:
         return RULES[Kind(self.kind)]
+
+    @property
+    def runbook_path(self) -> str:
+        """What to do about an operation depends on its kind."""
+        is_of_operation = self.kind in OPERATION_KINDS
+        return runbook.path_to(OperationKind(self.subject).label if is_of_operation else self.rule.title)
 
     @property
     def is_open(self) -> bool:

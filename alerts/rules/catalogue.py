@@ -264,7 +264,7 @@ _RULES = (
         "Host silent",
         "A host's worker has stopped reporting.",
         "Operations on its members wait, and those members are neither sampled nor restarted. Check the "
-        "machine, its network and its agent. If it is gone for good, drain it on the Hosts page.",
+        "machine, its network and its agent. If it is gone for good, write it off on the Hosts page.",
         Tuning(0, 45, Severity.CRITICAL),
     ),
     Rule(

@@ -19,6 +19,7 @@ class Message:
     advice: str
     since: datetime
     url: str
+    runbook_url: str
     source: str = "Changeover"
     # Label and text, in the order shown.
     facts: dict[str, str] = field(default_factory=dict)

@@ -45,7 +45,8 @@ class Mail:
 
 def _email(address: str, message: Message) -> EmailMessage:
     facts = "\n".join(f"{name}: {text}" for name, text in message.facts.items())
-    paragraphs = [message.headline, message.summary, facts, f"What to do: {message.advice}", message.url]
+    advice = f"What to do: {message.advice}\nRunbook: {message.runbook_url}"
+    paragraphs = [message.headline, message.summary, facts, advice, message.url]
     subject = f"[{message.severity.capitalize()}] {message.headline}: {message.summary}"
     return EmailMessage(
         # Mail programs would decode a name that looks like an encoded word, line breaks and all.

@@ -80,7 +80,10 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
         },
         "client": "Changeover",
         "client_url": message.url,
-        "links": [{"href": message.url, "text": "Open in Changeover"}],
+        "links": [
+            {"href": message.url, "text": "Open in Changeover"},
+            {"href": message.runbook_url, "text": "Runbook"},
+        ],
     }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from django.db import models
 from django.utils import timezone
 
+from controlplane import runbook
 from controlplane.accounts.models import Event, Team, User
 from controlplane.encryption import EncryptedTextField
 from provisioning.models.databases import Database
@@ -148,6 +149,13 @@ class Operation(models.Model):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+    @property
+    def runbook_path(self) -> str:
+        """Empty unless it needs someone."""
+        if self.state in (OperationState.FAILED, OperationState.ROLLED_BACK):
+            return runbook.path_to(self.get_kind_display())
+        return runbook.path_to("Paused") if self.state == OperationState.PAUSED else ""
 
     @property
     def can_pause(self) -> bool:
