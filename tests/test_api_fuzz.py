@@ -16,7 +16,9 @@ from schemathesis.specs.openapi import checks
 
 from controlplane.accounts.models import ApiToken
 from controlplane.accounts.services import invitations
+from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import BackupPolicy
+from provisioning.workflows import members
 from tests.provisioning.sandbox_rows import make_sandbox
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
@@ -85,8 +87,9 @@ def sealed(servers, db, monkeypatch):
 
 
 @pytest.fixture
-def rows(row_ids, servers, team, owner, viewer):
+def rows(row_ids, servers, team, owner, viewer, monkeypatch):
     """What each word of a path is followed by. The database is on a real server, and has data."""
+    monkeypatch.setattr(members, "member_user", lambda: UnixUser(-1, -1))  # This home has none.
     database = database_on(servers, team, "fuzzed", fcv="8.0")
     database.deployment.members.update(wanted_version="8.0.23")
     database.users.create(username="app", password="the-password")

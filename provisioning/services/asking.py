@@ -19,6 +19,7 @@ def ask(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
         answer = asked.get(timeout=seconds)
         # Or Redis would hold it for a minute, and a log's download has many.
         asked.forget()
-    except (CeleryError, OperationalError, RedisError, OSError):
+    # The last is how Celery says that it cannot reach Redis for the answer.
+    except (CeleryError, OperationalError, RedisError, OSError, RuntimeError):
         return None
     return answer
