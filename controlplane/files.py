@@ -5,13 +5,19 @@ from pathlib import Path
 
 def write_atomically(path: Path, text: str, *, durable: bool = False, owner: int = -1) -> None:
     """Readers see the old text or the new, never a part. Only the file's owner can read it."""
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
-        draft.write(text)
-        draft.flush()
-        os.fchown(draft.fileno(), owner, -1)
-        if durable:
-            os.fsync(draft.fileno())
-    Path(draft.name).replace(path)
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "w") as draft:
+            draft.write(text)
+            draft.flush()
+            os.fchown(descriptor, owner, -1)
+            if durable:
+                os.fsync(descriptor)
+        Path(name).replace(path)
+    except BaseException:
+        # On a full disk, every try would leave one more.
+        Path(name).unlink(missing_ok=True)
+        raise
 
 
 def flush_to_disk(path: Path) -> None:

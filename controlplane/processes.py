@@ -1,5 +1,6 @@
 """Processes that outlive whoever started them, and how to find them again."""
 
+import errno
 import os
 import signal
 import subprocess
@@ -14,7 +15,12 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # The shell writes the record, so the process is on file even if its starter is killed in the meantime.
 # It then exits, which leaves no child for the starter to reap.
 # It first waits for a line, and starts nothing if its starter is gone before that.
-DETACH = f'read -r go || exit; "$@" >&2 </dev/null & cat /proc/$!/stat {BOOT_ID}'
+# A process whose record cannot be written, as on a full disk, could never be found again, so it is ended.
+UNRECORDED = 75
+DETACH = (
+    'read -r go || exit; "$@" >&2 </dev/null & '
+    f'stat=$(cat /proc/$!/stat {BOOT_ID}); printf "%s\\n" "$stat" || {{ kill -9 $!; exit {UNRECORDED}; }}'
+)
 
 
 @dataclass(frozen=True)
@@ -106,6 +112,8 @@ def start_detached(
         except subprocess.TimeoutExpired:
             shell.kill()
             raise
+    if shell.returncode == UNRECORDED:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(record))
 
 
 def record_this_process(record: Path) -> None:

@@ -22,3 +22,10 @@ class Busy(Refusal):
     """The request could work once others have ended."""
 
     status = 429
+
+
+class Unavailable(Refusal):
+    """The request could work once something that Changeover needs is back."""
+
+    status = 503
+    retry_seconds = 10

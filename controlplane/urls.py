@@ -15,6 +15,8 @@ api: list[URLPattern | URLResolver] = [
     path("", include("provisioning.api.urls")),
 ]
 
+handler500 = "controlplane.error_pages.server_error"
+
 urlpatterns = [
     path("healthz", healthz, name="healthz"),
     path("runbook/", runbook.page, name="runbook"),

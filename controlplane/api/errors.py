@@ -11,10 +11,15 @@ from rest_framework import exceptions
 from rest_framework.request import Request
 from rest_framework.views import APIView
 
+from controlplane.outages import outage_behind
 from controlplane.refusals import Refusal
 
 
 class Handler(ExceptionHandler):
+    def should_not_handle(self, exc: Exception) -> bool:
+        """An outage goes on to `error_pages`, which also hears of those that middleware meets."""
+        return bool(outage_behind(exc)) or super().should_not_handle(exc)
+
     def convert_known_exceptions(self, exc: Exception) -> Exception:
         if isinstance(exc, Http404):
             return exceptions.NotFound("Nothing with this id is visible to you.")

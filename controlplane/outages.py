@@ -1,0 +1,63 @@
+"""Telling an outage under the control plane from a fault in it. An outage ends, and needs no traceback."""
+
+import errno
+import logging
+import sqlite3
+
+from django import db
+
+from controlplane.refusals import Unavailable
+
+# SQLSTATE classes: connection exceptions, insufficient resources, and a server that stops or starts.
+_POSTGRESQL_AWAY = ("08", "53", "57P")
+_SQLITE_AWAY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
+_SQL_AWAY = "Changeover cannot use its own SQL database at the moment. Try again in a minute."
+_DISK_FULL = "Changeover's disk is full. Try again once an operator has made room."
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    is_os_error = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return is_os_error or _sqlite_code(error) == sqlite3.SQLITE_FULL
+
+
+def outage_behind(error: BaseException | None) -> Unavailable | None:
+    if is_disk_full(error):
+        return Unavailable("disk_full", _DISK_FULL)
+    return Unavailable("sql_unavailable", _SQL_AWAY) if _is_sql_away(error) else None
+
+
+def _is_sql_away(error: BaseException | None) -> bool:
+    if not isinstance(error, db.OperationalError):
+        return False
+    if code := _sqlite_code(error):
+        return code in _SQLITE_AWAY
+    # Without a state, no server has answered.
+    state = getattr(error.__cause__, "sqlstate", "")
+    return state is None or state.startswith(_POSTGRESQL_AWAY)
+
+
+def _sqlite_code(error: BaseException | None) -> int:
+    """The low byte is the primary result code."""
+    return getattr(error and error.__cause__, "sqlite_errorcode", 0) & 0xFF
+
+
+class Brief(logging.Filter):
+    """Every task and request meets the same outage, so its line is logged only now and then."""
+
+    QUIET_SECONDS = 10
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        error = record.exc_info[1] if record.exc_info else None
+        if not outage_behind(error):
+            return True
+        if record.created < self._quiet_until:
+            return False
+        self._quiet_until = record.created + self.QUIET_SECONDS
+        what = "A disk is full" if is_disk_full(error) else "SQL is away"
+        record.msg, record.args = "%s, and work waits for it: %s", (what, " ".join(str(error).split()))
+        record.exc_info = record.exc_text = None
+        return True
