@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,9 @@ from filelock import FileLock
 
 from controlplane.files import write_atomically
 from controlplane.refusals import Refusal
+
+# A starting mongod makes a journal file of 100 MB.
+FULL_BELOW_BYTES = 128 * 2**20
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,10 @@ class Home:
     def redis_url(self) -> str:
         """For this process only. A socket's path has at most 107 bytes, and the home's may be longer."""
         return f"unix:///proc/self/fd/{os.open(self.private, os.O_PATH)}/{self.redis_socket.name}"
+
+    @property
+    def is_disk_full(self) -> bool:
+        return any(shutil.disk_usage(folder).free < FULL_BELOW_BYTES for folder in (self.members, self.jobs))
 
     def create(self) -> None:
         try:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from provisioning.models import OperationState
 
 ANY_HOST = "operations"
+DISK_FULL = "the disk is full"
 
 
 @dataclass(frozen=True)

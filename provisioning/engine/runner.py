@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
@@ -12,8 +13,9 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
+from controlplane.outages import is_disk_full
 from provisioning.engine import dispatch, leases
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Pause, Wait
+from provisioning.engine.outcomes import DISK_FULL, Done, Fail, Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import STEPS
 from provisioning.models import OperationState
@@ -63,7 +65,11 @@ class _Turn:
         except Exception as error:
             # Steps are safe to repeat, so an error is a reason to wait, as far as the deadline.
             logger.warning("%s, in %s", error, self.operation.step, exc_info=self.run.waited < 1)
-            outcome = Wait(str(error).partition(", full error")[0][:300] or type(error).__name__, 0.5)
+            cause = DISK_FULL if is_disk_full(error) else str(error).partition(", full error")[0][:300]
+            outcome = Wait(cause or type(error).__name__, 0.5)
+        if isinstance(outcome, Wait) and DISK_FULL not in outcome.reason and settings.HOME.is_disk_full:
+            # Whatever the step sees, such as a member that is down, this is the likely cause.
+            outcome = replace(outcome, reason=f"{outcome.reason.rstrip('.')}; {DISK_FULL}")
         if isinstance(outcome, Wait) and timezone.now() > (self.operation.deadline_at or timezone.now()):
             return definition.overdue(self.run, outcome.reason)
         return outcome

@@ -10,7 +10,7 @@ from django.conf import settings
 from provisioning.drivers import trial
 from provisioning.drivers.jobs import Job
 from provisioning.drivers.mongod import Mongod
-from provisioning.engine.outcomes import Fail, Wait
+from provisioning.engine.outcomes import DISK_FULL, Fail, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Operation
 from provisioning.rules.wording import sentence
@@ -63,6 +63,9 @@ def watch(
     job = job_of(run.operation.pk)
     if not job.is_ordered or job.orders.get("module") != module:
         clear(run.operation.pk)
+        # Only after the clearing, since the last try's own files may be what has filled it.
+        if run.memory.get("tries") and settings.HOME.is_disk_full:
+            return Wait(DISK_FULL, 1)
         given = orders()
         with run.fenced():
             run.memory["stages_shown"] = 0
@@ -72,7 +75,9 @@ def watch(
     if not (ending := progress.get("ending")):
         job.attend()
         doing = progress.get("doing") or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
-        return Wait(doing or "the work is starting", 0.1) if is_running else Mishap("its process was ended")
+        if is_running:
+            return Wait(doing or "the work is starting", 0.1)
+        return Mishap(DISK_FULL if settings.HOME.is_disk_full else "its process was ended")
     if "result" in ending:
         return ending["result"]
     return (
@@ -90,6 +95,8 @@ def try_again(run: Run, mishap: Mishap) -> Fail | None:
     if tries[run.operation.step] >= MAX_TRIES:
         return Refused(f"It was tried {MAX_TRIES} times: {mishap.cause}.", mishap.code)
     clear(run.operation.pk)
+    if settings.HOME.is_disk_full:
+        tries[run.operation.step] -= 1  # Something other than the job has filled it.
     return None
 
 

@@ -22,6 +22,8 @@ logger = logging.getLogger(__name__)
 MAX_BACK_OFF_SECONDS = 300
 # A member that has run for this long starts its back-off afresh.
 STABLE_SECONDS = 60
+# A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
+MAX_RESTARTS_ON_FULL_DISK = 3
 
 
 def back_off(restarts: int) -> timedelta:
@@ -69,8 +71,11 @@ def _restart(member: Member, last_words: str, now: datetime) -> None:
         member.record_sighting(MemberRole.DOWN, "", now)
     if member.restarted_at and now < member.restarted_at + back_off(member.restarts):
         return
+    restarts = member.restarts + 1
+    if settings.HOME.is_disk_full:
+        restarts = min(restarts, MAX_RESTARTS_ON_FULL_DISK)
     with transaction.atomic():
-        Member.objects.filter(pk=member.pk).update(restarts=member.restarts + 1, restarted_at=now)
+        Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
         if not (member.restarts or member.planned_restart_at):
             _tell_restarted(member, last_words)
     members.start(member)

@@ -87,12 +87,14 @@ class Subject:
 
 
 @contextmanager
-def live_stack(base=BRISK, **settings):
+def live_stack(base=BRISK, before_start=lambda stack: None, **settings):
     with ExitStack() as cleanup:
         pagerduty, mailbox = cleanup.enter_context(PagerDutyServer()), Mailbox()
         mailbox.start()
         cleanup.callback(mailbox.stop)
         far_sides = {"PAGERDUTY_EVENTS_URL": pagerduty.url, "EMAIL_URL": mailbox.url, "no_proxy": "127.0.0.1"}
-        stack = cleanup.enter_context(Stack(base | far_sides | settings, [OLD, NEW]))
+        stack = cleanup.enter_context(Stack(base | far_sides | settings, [OLD, NEW], autostart=False))
+        before_start(stack)
+        stack.start()
         yield Live(stack, pagerduty, mailbox)
         assert not pagerduty.malformed

@@ -26,6 +26,8 @@ def stand_by(home):
 def clear(home):
     kill_processes_in(home)
     _remove_users_and_cgroups(Home(home))
+    if home.is_mount():
+        subprocess.run(["umount", "--lazy", home], check=True)
     shutil.rmtree(home)
 
 

@@ -10,7 +10,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.drivers import connections, replication
 from provisioning.drivers.mongod import Mongod
-from provisioning.engine.outcomes import Next, Outcome, Wait
+from provisioning.engine.outcomes import DISK_FULL, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Member, OperationState
@@ -166,6 +166,8 @@ def _start_again(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
         words = mongod.last_words()
         if mongod.process:
             return Wait(f"{member} is starting")
+        if settings.HOME.is_disk_full:
+            return Wait(DISK_FULL, 1)  # The old version would not start either.
         if roll.memory["move"]["starts"] >= MAX_STARTS:
             return _not_back(roll.run, words or "it ended without a word")
         if member.seat.arbiter and WRONG_FCV in words:
