@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable
 
 from celery import shared_task
+from django.conf import settings
 from django.db.models import Count
 from django.utils import timezone
 
-from alerts import leases, meters, operations, pacing, retention, sending
+from alerts import heartbeat, leases, meters, operations, pacing, retention, sending
 from alerts.transports import TRANSPORTS
+from controlplane.shares import if_free
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +22,7 @@ HOUSEKEEPING_SECONDS = 1800
 
 _senders = {kind: threading.BoundedSemaphore(SENDERS) for kind in TRANSPORTS}
 _evaluating = threading.Lock()
+_heartbeats = threading.Semaphore(1)
 _pacer = pacing.Pacer()
 _housekeeping_due = 0.0
 
@@ -29,10 +32,19 @@ def evaluate() -> None:
     if not _evaluating.acquire(blocking=False):
         return
     try:
-        for part in (*EVALUATION, wake_senders, _keep_house):
-            _survive(part)
+        went_well = [_survive(part) for part in (*EVALUATION, wake_senders)]
+        if settings.HEARTBEAT_URL and all(went_well):
+            heartbeat.note_evaluation()
+        _survive(_keep_house)
     finally:
         _evaluating.release()
+
+
+@shared_task
+def send_heartbeat() -> None:
+    with if_free(_heartbeats) as free:
+        if free:
+            heartbeat.beat()
 
 
 @shared_task
@@ -65,11 +77,13 @@ def _keep_house() -> None:
         retention.forget_old()
 
 
-def _survive(part: Callable[[], None]) -> None:
+def _survive(part: Callable[[], None]) -> bool:
     try:
         part()
     except Exception:
         logger.exception("A part of the alert evaluation failed; the rest goes on")
+        return False
+    return True
 
 
 EVALUATION = (_pacer.evaluate_if_due, operations.notice_failures, operations.settle, meters.release_holds)

@@ -28,8 +28,16 @@ def lifetime(worker: str) -> int:
 
 
 def record(worker: str) -> None:
+    mark(worker, lifetime(worker))
+
+
+def mark(name: str, seconds: int) -> None:
     with suppress(redis.RedisError):
-        _redis().set(_key(worker), "1", ex=lifetime(worker))
+        _redis().set(_key(name), "1", ex=seconds)
+
+
+def is_marked(name: str) -> bool:
+    return bool(_redis().exists(_key(name)))
 
 
 def silent_workers() -> list[str]:

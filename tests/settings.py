@@ -10,6 +10,7 @@ atexit.register(shutil.rmtree, os.environ["CHANGEOVER_HOME"], ignore_errors=True
 for name in (
     "REDIS_URL",
     "EMAIL_URL",
+    "CHANGEOVER_HEARTBEAT_URL",
     *(name for name in os.environ if name.startswith("CHANGEOVER_HEROKU_")),
 ):
     os.environ.pop(name, None)

@@ -5,7 +5,7 @@ import ssl
 import sys
 from typing import Any
 
-from controlplane.settings.alerts import EVALUATE_SECONDS
+from controlplane.settings.alerts import EVALUATE_SECONDS, HEARTBEAT_SECONDS, HEARTBEAT_URL
 from controlplane.settings.backups import OPLOG_SLICE_SECONDS
 from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
 from controlplane.settings.monitoring import SAMPLE_SECONDS, SURVEY_SECONDS
@@ -81,3 +81,6 @@ CELERY_BEAT_SCHEDULE = {
     "logs": every(60, "insights.tasks.tend_fleet_logs", "sampling"),
     "evaluate": every(EVALUATE_SECONDS, "alerts.tasks.evaluate", "alerts"),
 }
+if HEARTBEAT_URL:
+    # On the deliveries' own queue, which it so proves.
+    CELERY_BEAT_SCHEDULE["heartbeat"] = every(HEARTBEAT_SECONDS, "alerts.tasks.send_heartbeat", "deliveries")
