@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from django.conf import settings
 
+from controlplane.encryption import current_key
 from controlplane.files import write_atomically
 from controlplane.home import Home
 from controlplane.refusals import Refusal
@@ -21,7 +22,7 @@ class Keys:
 
     @classmethod
     def of_this_home(cls) -> "Keys":
-        return cls(settings.SECRET_KEY, settings.ENCRYPTION_KEY)
+        return cls(settings.SECRET_KEY, current_key())
 
     @classmethod
     def parse(cls, text: str) -> "Keys":

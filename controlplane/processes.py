@@ -61,7 +61,7 @@ class Process:
     @property
     def arguments(self) -> list[str]:
         try:
-            return Path(f"/proc/{self.pid}/cmdline").read_text().split("\0")
+            return Path(f"/proc/{self.pid}/cmdline").read_text(errors="replace").split("\0")
         except (FileNotFoundError, ProcessLookupError):
             return []
 
@@ -117,4 +117,8 @@ def start_detached(
 
 
 def record_this_process(record: Path) -> None:
-    record.write_text(Path("/proc/self/stat").read_text() + BOOT_ID.read_text())
+    record_process(os.getpid(), record)
+
+
+def record_process(pid: int, record: Path) -> None:
+    record.write_text(Path(f"/proc/{pid}/stat").read_text() + BOOT_ID.read_text())

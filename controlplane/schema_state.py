@@ -1,6 +1,10 @@
 from django.conf import settings
 from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
 from filelock import FileLock
+
+from controlplane.refusals import Refusal
 
 
 def ensure_migrated() -> None:
@@ -8,3 +12,14 @@ def ensure_migrated() -> None:
     with FileLock(settings.HOME.run / "migrate.lock"):
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
         call_command("createcachetable", verbosity=0)
+
+
+def is_migrated() -> bool:
+    loader = MigrationLoader(connection)
+    return set(loader.graph.nodes) == set(loader.applied_migrations)
+
+
+def require_migrated() -> None:
+    if not is_migrated():
+        cause = "This SQL database is empty, or is that of another release."
+        raise Refusal("other_release", f"{cause} Run `changeover up` first, or check DATABASE_URL.")

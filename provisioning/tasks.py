@@ -23,6 +23,7 @@ from provisioning.workflows import (
     drains,
     host_checks,
     hosts,
+    inventory,
     jobs,
     logins,
     renewal,
@@ -62,6 +63,7 @@ def sweep() -> None:
 @app.task
 def tend_host() -> None:
     _presence.report()
+    inventory.take_if_due()
     upkeep.keep_members_running()
     with if_free(_loan_returns) as free:
         if free:

@@ -70,6 +70,16 @@ def set_limits(user: User, pk: UUID, **limits: int) -> Campaign:
     return campaign
 
 
+def halt_all(reason: str) -> list[Campaign]:
+    """Call it in a transaction."""
+    going = [c for c in ledger.take_turn().values() if not c.is_finished and c.state != OperationState.PAUSED]
+    for campaign in going:
+        campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
+        campaign.save()
+        campaign.tell("halted", f"Halted: {campaign}. {reason}")
+    return going
+
+
 @contextmanager
 def _steering(user: User, pk: UUID) -> Iterator[Campaign]:
     access.require_operator(user)

@@ -73,6 +73,11 @@ class Capsule:
                 cgroup.limit_memory(size.memory_mb)
         self.share(cgroup, size)
 
+    def reclaim(self, pid: int) -> None:
+        """For a running process whose record was lost."""
+        if os.geteuid() == 0:
+            self._record(Cgroup.around(pid, self.user_name))
+
     def admit(self, pid: int) -> None:
         if cgroup := self.cgroup:
             with self._noting("It has no limits"):

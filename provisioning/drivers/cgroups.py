@@ -31,6 +31,17 @@ class Cgroup:
         offered = (parent / "cgroup.controllers").read_text().split()
         return cls(2, {controller: str(parent / name) for controller in V1_NAMES if controller in offered})
 
+    @classmethod
+    def around(cls, pid: int, name: str) -> "Cgroup | None":
+        """That of a running process, if it has this name."""
+        own = {its: at for its, at in _own_folders(Path(f"/proc/{pid}")) if at.name == name}
+        if "memory" in own:
+            return cls(1, {ours: str(own[its]) for ours, its in V1_NAMES.items() if its in own})
+        if "" not in own:
+            return None
+        offered = (own[""] / "cgroup.controllers").read_text().split()
+        return cls(2, {controller: str(own[""]) for controller in V1_NAMES if controller in offered})
+
     def make(self) -> None:
         for folder in self._distinct:
             if self.version == 2:

@@ -15,7 +15,7 @@ from pymongo.uri_parser_shared import parse_host
 
 from controlplane.files import write_atomically
 from controlplane.home import Home
-from controlplane.processes import Process, start_detached
+from controlplane.processes import Process, record_process, start_detached
 from provisioning.drivers import server_log
 from provisioning.drivers.capsules import Capsule
 from provisioning.drivers.connections import Access, Endpoint
@@ -105,6 +105,17 @@ def running_in(home: Home) -> dict[str, Process]:
     return {name: process for name, process in found.items() if process}
 
 
+def started_from(home: Home) -> dict[str, Process]:
+    """As `running_in`, but by their command lines, for when the records are lost."""
+    found = {}
+    for process in filter(None, (Process.with_pid(int(at.name)) for at in Path("/proc").glob("[0-9]*"))):
+        match process.arguments:
+            case [program, "--config", config, ""] if Path(program).is_relative_to(home.programs):
+                if Path(config).parent.parent == home.members:
+                    found[Path(config).parent.name] = process
+    return found
+
+
 @dataclass(frozen=True)
 class Mongod:
     home: Home
@@ -150,8 +161,16 @@ class Mongod:
     @property
     def stamp(self) -> Stamp | None:
         """That of the running process: only a start, which needs the last one gone, changes the file."""
-        configs = list(self.folder.glob("mongod-*.conf"))
-        return stamp_of(str(configs[0])) if configs and self.process else None
+        return self.last_stamp if self.process else None
+
+    @property
+    def last_stamp(self) -> Stamp | None:
+        return next((stamp_of(str(config)) for config in self.folder.glob("mongod-*.conf")), None)
+
+    def reclaim(self, process: Process) -> None:
+        """For one that runs though its record was lost. Call it under the lock."""
+        record_process(process.pid, self._record)
+        self.capsule.reclaim(process.pid)
 
     def start(self, launch: Launch, wrapper: tuple[str, ...] = ()) -> str | None:
         """Call it under the lock. Returns what a member's capsule lacks, or None if it runs already."""

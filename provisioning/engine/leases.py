@@ -13,7 +13,7 @@ from django.db import DatabaseError, IntegrityError, connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from provisioning.models import Operation, OperationState
+from provisioning.models import Host, Operation, OperationState
 
 logger = logging.getLogger(__name__)
 
@@ -88,7 +88,8 @@ def _has_to_queue(operation: Operation) -> bool:
     ahead = Operation.objects.unfinished().filter(
         database=operation.database_id, is_aside=operation.is_aside, created_at__lt=operation.created_at
     )
-    return operation.state == OperationState.QUEUED and ahead.exists()
+    awaited = Host.objects.awaiting_inventory().filter(members__deployment=operation.deployment_id)
+    return operation.state == OperationState.QUEUED and (ahead.exists() or awaited.exists())
 
 
 def _extended_deadline(operation: Operation, now: datetime) -> datetime | None:

@@ -21,6 +21,15 @@ class HostQuerySet(models.QuerySet["Host"]):
         """Those that no work should be sent to. Never the host that asks, whose report may only be late."""
         return self.silent().exclude(pk=settings.HOST_ID)
 
+    def awaiting_inventory(self) -> "HostQuerySet":
+        """Nothing waits for one that is written off."""
+        return self.filter(awaits_inventory=True, written_off_at=None)
+
+    def running_agents(self) -> "HostQuerySet":
+        """Those that have not missed two reports."""
+        lately = timezone.now() - timedelta(seconds=settings.HOST_SILENT_SECONDS / 2 + 3)
+        return self.filter(is_agent=True, seen_at__gt=lately)
+
     def closed(self) -> "HostQuerySet":
         """Those that get nothing new."""
         return self.away() | self.filter(draining_since__isnull=False)
@@ -40,6 +49,10 @@ class Host(models.Model):
     seen_at = models.DateTimeField(null=True, help_text="When its worker last reported.")
     draining_since = models.DateTimeField(null=True)
     written_off_at = models.DateTimeField(null=True, help_text="When an operator declared it dead.")
+    restored_at = models.DateTimeField(null=True, help_text="When a backup last brought this row back.")
+    awaits_inventory = models.BooleanField(
+        default=False, db_default=False, help_text="Its members' rows may be older than their files."
+    )
 
     objects = HostQuerySet.as_manager()
 

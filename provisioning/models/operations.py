@@ -74,6 +74,11 @@ class OperationQuerySet(models.QuerySet["Operation"]):
     def unfinished(self) -> "OperationQuerySet":
         return self.filter(state__in=UNFINISHED)
 
+    def good_creates(self) -> "OperationQuerySet":
+        """Also those whose end a restored control plane does not know."""
+        is_good = models.Q(state=OperationState.SUCCEEDED) | models.Q(memory__may_have_finished=True)
+        return self.filter(is_good, kind__in=CREATES)
+
     def on_members(self) -> "OperationQuerySet":
         return self.filter(is_aside=False, on_sandbox=False)
 

@@ -9,7 +9,9 @@ from django.conf import settings
 from django.db import DatabaseError, transaction
 from django.utils import timezone
 
+from controlplane import rekeying
 from controlplane.accounts.models import Event
+from controlplane.encryption import retired_keys
 from controlplane.files import write_atomically
 from controlplane.keys import Keys
 from controlplane.refusals import Conflict, Refusal
@@ -28,6 +30,9 @@ MEMBERS_SHARE = 0.8
 def enter_control_plane(typed: Mapping[str, Any]) -> Host:
     fields = _checked(typed)
     prepare_home()
+    if retired_keys():
+        with rekeying.keys_held():
+            rekeying.forget_retired_keys()
     return _enter(fields | {"is_agent": False, "keys_digest": Keys.of_this_home().digest})
 
 
@@ -114,8 +119,10 @@ def _enter(fields: dict[str, Any]) -> Host:
     if "address" in fields:
         _require_free_to_take(fields["address"], host)
     fields |= {"seen_at": timezone.now(), "backup_store": keepers.bucket()}
+    # It may have joined before, later than the backup that the control plane was restored from.
+    first = {"name": socket.gethostname(), "awaits_inventory": any(settings.HOME.members.iterdir())}
     host, is_new = Host.objects.update_or_create(
-        pk=settings.HOST_ID, defaults=fields, create_defaults={"name": socket.gethostname()} | fields
+        pk=settings.HOST_ID, defaults=fields, create_defaults=first | fields
     )
     if is_new and host.is_agent:
         message = " ".join([f"The host {host} joined, at {host.address}.", *host_limits.limits()])

@@ -10,7 +10,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from provisioning.engine import dispatch, queue
-from provisioning.models import Database, Deployment, Operation, OperationKind, OperationState
+from provisioning.models import Database, Deployment, Host, Operation, OperationKind, OperationState
 from provisioning.models.operations import CREATES
 from provisioning.rules import cluster
 from provisioning.services import shared
@@ -68,6 +68,12 @@ def enqueue(
     """Call it in the transaction that makes whatever else the operation needs."""
     shared.require_allowed(by.user, database, kind)
     require_offered(database.deployment, kind)
+    if host := Host.objects.awaiting_inventory().filter(members__deployment=database.deployment_id).first():
+        raise Conflict(
+            "awaiting_inventory",
+            f"The control plane was restored from a backup, and the host at {host.address} has yet to say "
+            "what its members run. An operator can start that host's agent, or write the host off.",
+        )
     who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():

@@ -14,6 +14,7 @@ from pymongo.errors import ConnectionFailure
 
 from provisioning.drivers import observer
 from provisioning.drivers.connections import Access, Endpoint
+from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine.outcomes import Wait
@@ -79,13 +80,16 @@ def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> 
 
 def start(member: Member) -> bool:
     """Starts it as its row says now, unless it runs or should not. Call it under the member's lock."""
-    row = Member.objects.select_related("deployment").filter(pk=member.pk, should_run=True).first()
+    trusted = Member.objects.filter(should_run=True, host__awaits_inventory=False)
+    row = trusted.select_related("deployment").filter(pk=member.pk).first()
     mongod = mongod_of(member)
     if not row or mongod.process:
         return False
     wanted = launch(row.deployment, row.address, row.spec, row.part)
     # First, and blank: if this worker dies in between, the host has the process load the files again.
     note_tls_files(row, None)
+    place = (str(row.deployment_id), row.number, row.part, row.config, row.address, wanted.replica_set)
+    LastStart(*place, row.spec).keep_in(mongod.folder)
     gaps = mongod.start(wanted)
     note_tls_files(row, wanted.tls_files)
     if gaps != row.why_not_isolated:

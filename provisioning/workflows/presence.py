@@ -5,8 +5,6 @@ import os
 import signal
 import threading
 import time
-from contextlib import suppress
-from uuid import UUID
 
 from django.conf import settings
 from django.db import connection, transaction
@@ -17,9 +15,9 @@ from controlplane.accounts.models import Event
 from controlplane.occupancy import control_plane
 from provisioning.drivers.mongod import running_in
 from provisioning.engine import dispatch
-from provisioning.models import Host, Member
+from provisioning.models import Host
 from provisioning.rules.wording import listed
-from provisioning.workflows import hosts
+from provisioning.workflows import hosts, inventory
 
 logger = logging.getLogger(__name__)
 
@@ -51,6 +49,8 @@ class Presence:
         migrations = MigrationRecorder(connection).migration_qs.count()
         if not is_known:
             _stop_agent("An operator has removed this host. `changeover down` stops any servers left here.")
+        elif Host.objects.filter(pk=settings.HOST_ID, keys_digest="").exists():
+            _stop_agent("The encryption key has changed. Start the agent with --keys.")
         elif self._migrations is None:
             self._migrations = migrations
             logger.info("The agent is ready.")
@@ -85,7 +85,7 @@ def _come_back() -> bool:
     """After a write-off. Members that were replaced meanwhile are stopped, and their files are kept."""
     if not (host := Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()):
         return False
-    replaced, running = _folders_without_member(), running_in(settings.HOME)
+    replaced, running = inventory.strays(), running_in(settings.HOME)
     for name in running.keys() & replaced:
         running[name].send(signal.SIGTERM)
     host.written_off_at, host.seen_at = None, timezone.now()
@@ -95,11 +95,3 @@ def _come_back() -> bool:
         message += f" Replaced members left files in {settings.HOME.members}: {listed(replaced)}."
     Event.objects.create(kind="host.returned", message=message, data={"host": host.pk})
     return True
-
-
-def _folders_without_member() -> list[str]:
-    ids = set()
-    for folder in settings.HOME.members.iterdir():
-        with suppress(ValueError):
-            ids.add(UUID(folder.name))
-    return sorted(map(str, ids - set(Member.objects.filter(pk__in=ids).values_list("pk", flat=True))))

@@ -6,8 +6,7 @@ from provisioning.drivers import data_files, sharding
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import BackupState, Host, Member, Occasion, OperationKind, OperationState
-from provisioning.models.operations import CREATES
+from provisioning.models import BackupState, Host, Member, Occasion, OperationKind
 from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.wording import sentence
 from provisioning.workflows import delete, hosts, jobs, keepers, members
@@ -26,7 +25,7 @@ def _unbacked(run: Run, reason: str) -> Fail:
 @step(delete.stuck)
 def delete_choose_copy(run: Run) -> Outcome:
     operations = run.operation.database.operations
-    has_served = operations.filter(kind__in=CREATES, state=OperationState.SUCCEEDED).exists()
+    has_served = operations.good_creates().exists()
     earlier = [operation.memory for operation in operations.filter(kind=OperationKind.DELETE)]
     if not (has_served and settings.LAST_BACKUP_DAYS) or any(
         memory.get("is_backed_up") for memory in earlier

@@ -8,11 +8,13 @@ from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from provisioning.drivers import store
-from provisioning.models import Backup, BackupState, Database, Occasion, Operation, OplogSlice
+from provisioning.models import Backup, BackupState, Database, Host, Occasion, Operation, OplogSlice
 from provisioning.models.operations import UNFINISHED
 from provisioning.workflows import keepers
 
 AT_A_TIME = 500
+# A restored control plane does not know of a policy that was lengthened since. Its owner gets time to say so.
+REST_AFTER_RESTORE = timedelta(days=7)
 
 
 def users_of(backup: Backup) -> list[Operation]:
@@ -35,7 +37,9 @@ def prune() -> None:
     if settings.IS_AGENT:
         return _remove_discarded()
     unfinished = Backup.objects.filter(state=BackupState.TAKING).exclude(operation__state__in=UNFINISHED)
-    for backup in [*unfinished, *Backup.objects.good().filter(kept_until__lt=timezone.now())[:AT_A_TIME]]:
+    is_resting = Host.objects.filter(restored_at__gt=timezone.now() - REST_AFTER_RESTORE).exists()
+    expired = Backup.objects.good().filter(kept_until__lt=timezone.now())
+    for backup in [*unfinished, *expired[: 0 if is_resting else AT_A_TIME]]:
         with transaction.atomic():
             # Whoever asks for a restore holds this row while they look at it.
             same = Backup.objects.select_for_update(no_key=True).filter(
@@ -44,7 +48,7 @@ def prune() -> None:
             if same.exists() and not users_of(backup):
                 same.update(state=BackupState.DISCARDED)
     _remove_discarded()
-    return _prune_oplog()
+    return None if is_resting else _prune_oplog()
 
 
 def _remove_discarded() -> None:

@@ -16,7 +16,7 @@ from provisioning.workflows.sandboxes.server import server_of
 @step(delete.stuck)
 def sandbox_last_backup(run: Run) -> Outcome:
     database = run.operation.database
-    has_served = database.operations.filter(kind__in=CREATES, state=OperationState.SUCCEEDED).exists()
+    has_served = database.operations.good_creates().exists()
     has_one = database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).exists()
     if has_one or not (has_served and settings.LAST_BACKUP_DAYS):
         return Next("sandbox_drop")

@@ -1,0 +1,158 @@
+"""The file that `changeover backup` writes. docs/recovery.md describes it; later releases must read it."""
+
+import gzip
+import json
+import shutil
+import tarfile
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from hashlib import file_digest
+from pathlib import Path
+from typing import IO, Any
+
+from controlplane.refusals import Refusal
+
+FORMAT, VERSION = "changeover-control-plane", 1
+MANIFEST = "manifest.json"
+MOST_MANIFEST_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: list[str]
+    rows: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    taken_at: str
+    # Those that had been applied, as [app, name]. They say what the tables looked like.
+    migrations: list[list[str]]
+    tables: dict[str, Table]
+    sha256: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def moment(self) -> datetime:
+        return datetime.fromisoformat(self.taken_at)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """An archive's files, in a folder. Their names there have no slash, so none can lead out of it."""
+
+    folder: Path
+
+    def put_keys(self, keys: Mapping[str, str]) -> None:
+        (self.folder / "keys.json").write_text(json.dumps(keys))
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """By the name of their file in the home."""
+        return json.loads((self.folder / "keys.json").read_text())
+
+    def put_rows(self, table: str, rows: Iterable[list[Any]]) -> int:
+        with (self.folder / f"{table}.jsonl").open("w") as file:
+            return sum(bool(file.write(json.dumps(row) + "\n")) for row in rows)
+
+    def rows(self, table: str) -> Iterator[list[Any]]:
+        with (self.folder / f"{table}.jsonl").open() as file:
+            yield from map(json.loads, file)
+
+
+@contextmanager
+def workspace(parent: Path) -> Iterator[Contents]:
+    """Call it under a lock. The keys pass through it, so what a killed command left is removed."""
+    for leftover in parent.glob("archive-*"):
+        shutil.rmtree(leftover)
+    with tempfile.TemporaryDirectory(prefix="archive-", dir=parent) as folder:
+        yield Contents(Path(folder))
+
+
+def pack(contents: Contents, manifest: Manifest, target: IO[bytes]) -> None:
+    files = sorted(contents.folder.iterdir())
+    described = asdict(manifest) | {"sha256": {path.name: _sha256(path) for path in files}}
+    first = contents.folder / MANIFEST
+    first.write_text(json.dumps({"format": FORMAT, "version": VERSION} | described, indent=1))
+    with gzip.GzipFile("", "wb", 3, target) as zipped, tarfile.open(fileobj=zipped, mode="w|") as tar:
+        for path in (first, *files):
+            path.chmod(0o600)
+            tar.add(path, path.name)
+
+
+def unpack(source: IO[bytes], contents: Contents) -> Manifest:
+    """Every file is checked before this returns."""
+    manifest = None
+    try:
+        with (
+            gzip.GzipFile(fileobj=source, mode="rb") as zipped,
+            tarfile.open(fileobj=zipped, mode="r|") as tar,
+        ):
+            for entry in tar:
+                if not (file := entry.isfile() and tar.extractfile(entry)):
+                    raise _damaged("it holds more than files") if manifest else _foreign()
+                if not manifest:
+                    manifest = _manifest(entry.name, file)
+                    continue
+                if entry.name not in manifest.sha256 or "/" in entry.name:
+                    raise _damaged(f"{entry.name[:100]!r} does not belong in it")
+                with (contents.folder / entry.name).open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+            # gzip's own checksum, which also covers the manifest, is at the very end.
+            while zipped.read(2**20):
+                pass
+    except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
+        is_cut_off = manifest or isinstance(error, EOFError | zlib.error)
+        raise _damaged("it is cut short, or has been altered") if is_cut_off else _foreign() from None
+    if not manifest:
+        raise _foreign()
+    _require_whole(contents, manifest)
+    return manifest
+
+
+def _manifest(name: str, file: IO[bytes]) -> Manifest:
+    try:
+        said = json.loads(file.read(MOST_MANIFEST_BYTES))
+        if name != MANIFEST or said["format"] != FORMAT:
+            raise _foreign()
+    except (ValueError, KeyError, TypeError):
+        raise _foreign() from None
+    try:
+        if said["version"] > VERSION:
+            raise later_release()
+        datetime.fromisoformat(said["taken_at"])
+        tables = {table: Table(about["columns"], about["rows"]) for table, about in said["tables"].items()}
+        migrations = [[app, migration] for app, migration in said["migrations"]]
+        return Manifest(said["taken_at"], migrations, tables, dict(said["sha256"]))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise _damaged("its manifest is incomplete") from None
+
+
+def _require_whole(contents: Contents, manifest: Manifest) -> None:
+    for name in ("keys.json", *(f"{table}.jsonl" for table in manifest.tables)):
+        if "/" in name or not (path := contents.folder / name).is_file():
+            raise _damaged(f"it lacks {name}")
+        if _sha256(path) != manifest.sha256.get(name):
+            raise _damaged(f"{name} does not have its checksum")
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
+def later_release() -> Refusal:
+    cause = "The archive was written by a later release of Changeover."
+    return Refusal("later_release", f"{cause} Install that one, or a newer one, and restore with it.")
+
+
+def _foreign() -> Refusal:
+    cause = "This is not an archive that `changeover backup` wrote."
+    return Refusal("foreign_archive", f"{cause} If you encrypted it, decrypt it first.")
+
+
+def _damaged(how: str) -> Refusal:
+    return Refusal("damaged_archive", f"The archive is damaged: {how}. Use another copy, or an earlier one.")

@@ -1,0 +1,113 @@
+import sys
+import tempfile
+from argparse import ArgumentParser
+from contextlib import nullcontext, suppress
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management import BaseCommand
+from django.db import DatabaseError, transaction
+from django.utils import timezone
+
+from controlplane import preconditions, rekeying
+from controlplane.encryption import require_right_key
+from controlplane.occupancy import occupy
+from controlplane.refusals import Refusal
+from controlplane.schema_state import ensure_migrated
+from controlplane.state import archive, restoring, saving, tables
+from controlplane.state.archive import Contents, Manifest
+from fleet.campaigns import steering
+from fleet.models import HerokuResource
+from provisioning.rules.moments import shown
+from provisioning.rules.wording import counted
+from provisioning.services import key_rotation, restored
+from provisioning.services.hosts import prepare_home
+from provisioning.workflows import inventory
+
+
+class Command(BaseCommand):
+    help = "Brings the control plane back from what `changeover backup` wrote. Databases keep serving."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        source = parser.add_mutually_exclusive_group(required=True)
+        source.add_argument("file", nargs="?", help="the archive, or - for standard input")
+        source.add_argument(
+            "--in-place", action="store_true", help="you have put back an older copy of SQL by other means"
+        )
+        how = parser.add_mutually_exclusive_group()
+        how.add_argument("--check", action="store_true", help="only verify the archive")
+        how.add_argument("--replace", action="store_true", help="also where SQL or other keys exist")
+
+    def handle(self, *, file: str | None, check: bool, replace: bool, **options: Any) -> None:
+        if check:
+            return self._check(file)
+        preconditions.require_no_agent()
+        occupy(settings.HOME)
+        notes = self._in_place() if file is None else self._from_archive(file, replace)
+        prepare_home()
+        for line in (*notes, *inventory.take_if_due()):
+            self.stdout.write(line)
+        self.stdout.write("Start it with `changeover up`.")
+        return None
+
+    def _check(self, file: str | None) -> None:
+        if file is None:
+            raise Refusal("no_archive", "--check needs an archive.")
+        with tempfile.TemporaryDirectory(prefix="check-", dir=settings.HOME.private) as folder:
+            manifest = _read(file, Contents(Path(folder)))
+        self.stdout.write(f"The archive is whole, and its keys open it: {_described(manifest)}.")
+
+    def _in_place(self) -> list[str]:
+        preconditions.require_sql()
+        saving.require_own_schema()
+        ensure_migrated()
+        require_right_key()
+        with transaction.atomic():
+            return _distrust_rows()
+
+    def _from_archive(self, file: str, replace: bool) -> list[str]:
+        with rekeying.keys_held(), archive.workspace(settings.HOME.private) as contents:
+            manifest = _read(file, contents)
+            if replace:
+                # SQL may be empty or damaged.
+                with suppress(DatabaseError):
+                    key_rotation.require_no_running_agent("SQL cannot be replaced under it.")
+            try:
+                if kept := restoring.make_way(contents.keys, replace):
+                    self.stdout.write(f"What was here is kept in {kept}.")
+                with restoring.restoring(contents, manifest):
+                    notes = _distrust_rows()
+            except OSError as error:
+                cause = f"Cannot write to {settings.HOME.private}: {error.strerror}."
+                raise Refusal("cannot_write", f"{cause} Nothing was restored.") from None
+        ensure_migrated()
+        return [f"Restored {_described(manifest)}.", *notes]
+
+
+def _read(file: str, contents: Contents) -> Manifest:
+    try:
+        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).expanduser().open("rb") as source:
+            manifest = archive.unpack(source, contents)
+    except OSError as error:
+        raise Refusal("cannot_read", f"Cannot unpack {file}: {error.strerror}.") from None
+    tables.require_known(manifest)
+    if not tables.opens(contents, manifest):
+        raise Refusal("damaged_archive", "The archive's keys do not open its secrets. Use another one.")
+    return manifest
+
+
+def _described(manifest: Manifest) -> str:
+    rows = counted(sum(table.rows for table in manifest.tables.values()), "row")
+    return f"{rows} and the keys, as of {shown(manifest.moment)}"
+
+
+def _distrust_rows() -> list[str]:
+    notes = restored.distrust_rows()
+    halted = steering.halt_all(
+        "The control plane was restored from a backup. Resume it if it is still wanted."
+    )
+    # A review would send Heroku the backup's password. This leaves a day to rotate one that is out of date.
+    HerokuResource.objects.exclude(reviewed_at=None).update(reviewed_at=timezone.now())
+    return [*notes, *(f"Halted: {campaign}." for campaign in halted)]
