@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -45,14 +46,14 @@ def require_public_url() -> None:
         )
 
 
-def require_redis() -> None:
+def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
+    """By default it clears the last run's pulses, which would make this one look ready."""
     if settings.PRIVATE_REDIS:
         return
     try:
         if "@" in "".join(urlsplit(settings.REDIS_URL)[2:]):
             raise ValueError("A part of the password would be taken for the host.")
-        # The last run's pulses would make this one look ready.
-        pulses.forget()
+        ask()
     except redis.RedisError as error:
         raise Refusal("redis_unusable", f"Cannot use the Redis that REDIS_URL names: {error}") from None
     except (TypeError, ValueError):

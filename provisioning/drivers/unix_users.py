@@ -84,14 +84,18 @@ def _exists(name: str) -> bool:
         return False
 
 
+def closed_above(home: Path) -> Path | None:
+    return next((parent for parent in home.parents if not parent.stat().st_mode & stat.S_IXOTH), None)
+
+
 def prepare_user(host_id: str, home: Path, *folders: Path) -> None:
     """As root: make the user, and let it pass through the home into `folders`."""
     if os.geteuid() != 0:
         return
-    if closed := [parent for parent in home.parents if not parent.stat().st_mode & stat.S_IXOTH]:
+    if closed := closed_above(home):
         raise Refusal(
             "home_unreachable",
-            f"MongoDB runs as an unprivileged user, who cannot enter {closed[0]}. "
+            f"MongoDB runs as an unprivileged user, who cannot enter {closed}. "
             "Set CHANGEOVER_HOME to a folder outside it, such as /var/lib/changeover.",
         )
     for folder in (home, *folders):

@@ -1,7 +1,6 @@
-import ipaddress
 import os
 import socket
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
@@ -14,8 +13,7 @@ from controlplane.encryption import require_right_key
 from controlplane.occupancy import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
-from controlplane.text import bare
-from provisioning.management import host_options
+from provisioning.management import host_options, web_options
 from provisioning.services import host_limits, joining
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -27,10 +25,7 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--port", type=_port, default=8000, metavar="N", help="default: 8000")
-        parser.add_argument(
-            "--bind", type=_address, default="127.0.0.1", metavar="ADDRESS", help="default: 127.0.0.1"
-        )
+        web_options.add_to(parser)
         host_options.add_to(parser)
 
     def handle(self, *, port: int, bind: str, **options: Any) -> None:
@@ -84,18 +79,3 @@ def _served_url(bind: str, port: int) -> str:
 
 def _joined(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _port(typed: str) -> int:
-    text = bare(typed)
-    if not (text.isdecimal() and len(text) < 6 and 0 < int(text) < 65536):
-        raise ArgumentTypeError(f"{typed!r} is not a port from 1 to 65535")
-    return int(text)
-
-
-def _address(typed: str) -> str:
-    text = bare(typed).strip("[]").lower()
-    try:
-        return str(ipaddress.ip_address("127.0.0.1" if text == "localhost" else text))
-    except ValueError:
-        raise ArgumentTypeError(f"{typed!r} is not an IP address, such as 127.0.0.1 or 0.0.0.0") from None

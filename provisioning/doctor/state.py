@@ -1,0 +1,98 @@
+"""Checks of SQL, and of this host against what SQL says of it."""
+
+import socket
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Max
+from django.utils import timezone
+
+from controlplane import preconditions, rekeying
+from controlplane.accounts.models import Event
+from controlplane.keys import Keys
+from controlplane.schema_state import is_migrated
+from controlplane.state import tables
+from provisioning.doctor.findings import Caution, Fault, Findings
+from provisioning.drivers.connections import listens
+from provisioning.drivers.mongod import running_in
+from provisioning.models import DeploymentState, Host, Member
+from provisioning.rules.moments import shown
+from provisioning.rules.wording import listed
+from provisioning.services.key_rotation import ROTATING
+from provisioning.workflows import inventory
+
+CLOCK_SLACK = timedelta(minutes=1)
+
+
+def sql() -> Findings:
+    if tables.is_damaged_sqlite():
+        yield Fault("SQLite's file is damaged.", "Stop Changeover, and run `changeover restore --replace`.")
+    else:
+        preconditions.require_sql()
+
+
+def schema() -> Findings:
+    if settings.IS_AGENT:
+        preconditions.require_shared_services()
+        preconditions.require_same_schema()
+    elif not (applied := tables.applied_migrations()):
+        yield Caution("SQL is empty.", "Run `changeover up`, unless DATABASE_URL is missing or wrong.")
+    elif tables.unknown_among(applied):
+        yield Fault("A later release has migrated SQL.", "Install that release again.")
+    elif not is_migrated():
+        yield Fault("SQL lacks migrations of this release.", "Run `changeover up` again, which applies them.")
+
+
+def key() -> Findings:
+    rekeying.require_all_readable()
+    stored = Host.objects.filter(pk=settings.HOST_ID).values_list("keys_digest", flat=True).first()
+    if stored == ROTATING:
+        yield Fault("A rotation of the key was cut short.", "Run `changeover rotate_key` again.")
+    elif stored is not None and stored != Keys.of_this_home().digest:
+        fix = "Start the agent with --keys." if settings.IS_AGENT else "Put back those from the backup."
+        yield Fault(f"The keys in {settings.HOME.private} are not those that this host last had.", fix)
+
+
+def clock() -> Findings:
+    if connection.vendor == "postgresql":
+        preconditions.require_same_time()
+    latest = Event.objects.aggregate(at=Max("created_at"))["at"]
+    if latest and latest > timezone.now() + CLOCK_SLACK:
+        yield Fault(
+            f"The clock is behind an event of {shown(latest)}.", "Set it right, and keep it so with NTP."
+        )
+
+
+def address() -> Findings:
+    if not (host := Host.objects.filter(pk=settings.HOST_ID).first()):
+        if Host.objects.exists():
+            yield Fault(
+                "SQL knows other hosts, but not this home.",
+                "Check CHANGEOVER_HOME, restore private/host.id, or join with `changeover agent --keys`.",
+            )
+        return
+    try:
+        socket.create_server((host.address, 0)).close()
+    except OSError:
+        yield Fault(f"Members cannot listen on {host.address}.", "Give this machine that address again.")
+
+
+def members() -> Findings:
+    running = running_in(settings.HOME)
+    here = Member.objects.filter(host=settings.HOST_ID, deployment__state=DeploymentState.READY)
+    for member in here.exclude(address="").filter(planned_restart_at=None):
+        if str(member.pk) in running:
+            continue
+        if not member.should_run:
+            yield Caution(f"{member} is not kept running.", "Its database's activity says why.")
+        elif listens(member.address):
+            yield Fault(f"Another program has the port of {member}.", "Find it with `ss -ltnp`, and move it.")
+        else:
+            log = settings.HOME.members / str(member.pk) / "log"
+            yield Fault(f"{member} is not running.", f"Start Changeover. If it is up, read the log in {log}.")
+    if strays := inventory.strays():
+        yield Caution(
+            f"SQL does not know {listed(strays)} in {settings.HOME.members}, so nothing looks after them.",
+            "Copy in what is still needed, then stop them and remove their folders.",
+        )
