@@ -5,9 +5,10 @@ from controlplane import runbook
 from controlplane.api.errors import NoSuchRoute
 from controlplane.health import healthz
 
+reference = SpectacularSwaggerSplitView.as_view(url_name="api:schema", template_name="api_reference.html")
 api: list[URLPattern | URLResolver] = [
     path("schema/", SpectacularAPIView.as_view(), name="schema"),
-    path("docs/", SpectacularSwaggerSplitView.as_view(url_name="api:schema"), name="docs"),
+    path("docs/", reference, name="docs"),
     path("", include("controlplane.accounts.api.urls")),
     path("", include("fleet.api.urls")),
     path("", include("alerts.api.urls")),

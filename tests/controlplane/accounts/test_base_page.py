@@ -31,4 +31,4 @@ def test_the_error_page_needs_neither_a_request_nor_sql():
 
 
 def test_pages_allow_only_their_own_scripts(client, db):
-    assert client.get("/accounts/login/")["Content-Security-Policy"].startswith("default-src 'self';")
+    assert client.get("/accounts/login/")["Content-Security-Policy"].startswith("default-src 'none';")
