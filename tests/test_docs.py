@@ -33,5 +33,5 @@ def test_every_link_between_the_docs_leads_somewhere():
 
 def test_every_setting_is_in_the_docs():
     source = "".join(path.read_text() for path in (CHECKOUT / "controlplane" / "settings").glob("*.py"))
-    named = set(re.findall(r'"(CHANGEOVER_\w+)"', source)) | {"CHANGEOVER_HOME"}
+    named = set(re.findall(r'"(CHANGEOVER_\w+)"', source)) | {"CHANGEOVER_HOME", "CHANGEOVER_CGROUP"}
     assert set(re.findall(r"`(CHANGEOVER_\w+)`", (CHECKOUT / "docs" / "settings.md").read_text())) == named

@@ -1,7 +1,7 @@
-"""A control group, in the files of cgroup v2 or v1. It lies below our own, whose limits so still hold."""
+"""A control group, in the files of cgroup v2 or v1. It lies below our own, or one that is named."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,12 +22,25 @@ class Cgroup:
     @classmethod
     def below_own(cls, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
         """It is not made yet."""
-        own = dict(_own_folders(process))
+        entries = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
+        own = {controller: Path(path) for _, names, path in entries for controller in names.split(",")}
+        return cls._below(dict(_folders(own, process)), name, _delegated)
+
+    @classmethod
+    def below(cls, parent: str, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
+        """`parent` is a path in the tree, such as that of a systemd unit which only holds it open."""
+        folders = dict(_folders(dict.fromkeys([*V1_NAMES.values(), ""], Path("/", parent)), process))
+        if not folders.get("memory", folders.get("", Path("/"))).is_dir():
+            raise OSError("the cgroup that CHANGEOVER_CGROUP names does not exist")
+        return cls._below({key: at for key, at in folders.items() if at.is_dir()}, name, _vacated)
+
+    @classmethod
+    def _below(cls, own: Mapping[str, Path], name: str, v2_parent: Callable[[Path], Path]) -> "Cgroup":
         if "memory" in own:
             return cls(1, {ours: str(own[its] / name) for ours, its in V1_NAMES.items() if its in own})
         if "" not in own:
             raise OSError("no cgroup file system is mounted")
-        parent = _delegated(own[""])
+        parent = v2_parent(own[""])
         offered = (parent / "cgroup.controllers").read_text().split()
         return cls(2, {controller: str(parent / name) for controller in V1_NAMES if controller in offered})
 
@@ -121,10 +134,8 @@ class Cgroup:
         return int(dict(line.split() for line in lines).get(name, 0))
 
 
-def _own_folders(process: Path) -> Iterator[tuple[str, Path]]:
-    """By v1 controller, and under "" for v2."""
-    entries = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
-    own = {name: Path(path) for _, names, path in entries for name in names.split(",")}
+def _folders(own: Mapping[str, Path], process: Path) -> Iterator[tuple[str, Path]]:
+    """Where these paths of the tree are mounted: by v1 controller, and under "" for v2."""
     for line in (process / "mountinfo").read_text().splitlines():
         fields = line.split(" ")
         (root, mount_point), (kind, _, options) = fields[3:5], fields[-3:]
@@ -140,9 +151,17 @@ def _delegated(own: Path) -> Path:
     # Only the root of the whole tree lacks this file, and it alone may hold both processes and limits.
     if not (own / "cgroup.type").exists():
         return own
-    raise OSError(
-        f"no cgroup is delegated to Changeover (with systemd, set Delegate=yes and DelegateSubgroup={LEAF})"
-    )
+    raise OSError("no cgroup is delegated to Changeover (name one in CHANGEOVER_CGROUP)")
+
+
+def _vacated(parent: Path) -> Path:
+    """Its own processes move to a leaf. Before version 254, systemd cannot put them there."""
+    if (parent / "cgroup.type").exists():
+        for pid in (parent / "cgroup.procs").read_text().split():
+            (parent / LEAF).mkdir(exist_ok=True)
+            with suppress(ProcessLookupError):
+                (parent / LEAF / "cgroup.procs").write_text(pid)
+    return parent
 
 
 def disk_of(path: Path, devices: Path = Path("/sys/dev/block")) -> str:

@@ -68,8 +68,18 @@ def test_v2_is_written_beside_the_control_planes_leaf(unit):
 
 
 def test_a_v2_group_that_was_not_delegated_is_left_alone(unit):
-    with pytest.raises(OSError, match="DelegateSubgroup=control"):
+    with pytest.raises(OSError, match="CHANGEOVER_CGROUP"):
         below(unit, "/changeover.service")
+
+
+def test_a_named_v2_group_is_divided_once_its_own_process_has_moved_to_a_leaf(unit):
+    process = process_in(unit.parents[1], "0::/elsewhere\n", ("/", unit.parent, "cgroup2", "rw"))
+    (unit / "cgroup.procs").write_text("42\n")
+    found = Cgroup.below("changeover.service/", "member", process)
+    assert found == Cgroup(2, dict.fromkeys(["memory", "cpu", "io"], str(unit / "member")))
+    assert (unit / "control" / "cgroup.procs").read_text() == "42"
+    with pytest.raises(OSError, match="CHANGEOVER_CGROUP names does not exist"):
+        Cgroup.below("/stopped.service", "member", process)
 
 
 def test_a_partitions_limit_goes_on_its_disk(tmp_path):
