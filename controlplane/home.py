@@ -66,6 +66,10 @@ class Home:
         return self.private / "agent"
 
     @property
+    def first_login(self) -> Path:
+        return self.private / "first-login"
+
+    @property
     def redis_socket(self) -> Path:
         return self.private / "redis.sock"
 

@@ -7,29 +7,30 @@ from django.conf import settings
 from controlplane.conda import redis_build
 
 PYTHON = [sys.executable, "-P", "-m"]
+GUNICORN = [*PYTHON, "gunicorn", "--config=python:controlplane.webserver"]
 CELERY = [*PYTHON, "celery", "--quiet", "--app=controlplane.celery"]
 
 
 def commands(listen: str) -> dict[str, list[str]]:
     return {
         **({"redis": _redis()} if settings.PRIVATE_REDIS else {}),
-        "web": [*PYTHON, "gunicorn", "--config=python:controlplane.webserver", f"--bind={listen}"],
+        "web": [*GUNICORN, f"--bind={listen}", f"--workers={settings.WEB_PROCESSES}"],
         **{name: _worker(name, queues, threads) for name, (queues, threads) in settings.WORKERS.items()},
         "beat": [*CELERY, "beat"],
     }
 
 
 def agent_commands() -> dict[str, list[str]]:
-    """Only the workers that have queues of this host's own, and only for those."""
+    """Only the workers that have queues of this host's own, and only for those. It runs no copies."""
     return {
         name: _worker(name, own, threads)
         for name, (queues, threads) in settings.WORKERS.items()
-        if (own := _own(queues))
+        if name not in settings.OPERATIONS_WORKERS[1:] and (own := _own(queues))
     }
 
 
 def queues_of(host_id: str) -> list[str]:
-    own = _own([queue for queues, _ in settings.WORKERS.values() for queue in queues])
+    own = _own(sorted({queue for queues, _ in settings.WORKERS.values() for queue in queues}))
     return [queue.removesuffix(settings.HOST_ID) + host_id for queue in own]
 
 

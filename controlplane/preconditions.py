@@ -6,7 +6,7 @@ import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import redis
 from django.conf import settings
@@ -44,6 +44,8 @@ def require_public_url() -> None:
             "invalid_public_url",
             "CHANGEOVER_URL must look like https://db.example.com or http://10.0.0.5:8000, with no path.",
         )
+    if settings.SECURE_SSL_REDIRECT and url.scheme != "https":
+        raise Refusal("not_https", "CHANGEOVER_HSTS_SECONDS needs a CHANGEOVER_URL that begins with https.")
 
 
 def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
@@ -53,6 +55,7 @@ def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
     try:
         if "@" in "".join(urlsplit(settings.REDIS_URL)[2:]):
             raise ValueError("A part of the password would be taken for the host.")
+        _require_redis_files()
         ask()
     except redis.RedisError as error:
         raise Refusal("redis_unusable", f"Cannot use the Redis that REDIS_URL names: {error}") from None
@@ -63,6 +66,16 @@ def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
             "REDIS_URL must look like redis://:password@host:6379/0, rediss://... or unix:///path, "
             "with special characters percent-encoded.",
         ) from None
+
+
+def _require_redis_files() -> None:
+    """The client's own error would blame the connection."""
+    for name, path in parse_qsl(urlsplit(settings.REDIS_URL).query):
+        if name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not (
+            Path(path).is_absolute() and os.access(path, os.R_OK)
+        ):
+            cause = f"{name} in REDIS_URL must be the absolute path of a file that this user can read."
+            raise Refusal("invalid_redis_url", cause)
 
 
 def require_sql() -> None:

@@ -1,6 +1,9 @@
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+
+from django.conf import settings
+from filelock import FileLock, Timeout
 
 
 @contextmanager
@@ -12,3 +15,14 @@ def if_free(share: threading.Semaphore) -> Iterator[bool]:
     finally:
         if free:
             share.release()
+
+
+@contextmanager
+def if_alone(chore: str) -> Iterator[bool]:
+    """A share of one thread among all of this host's processes."""
+    try:
+        held = FileLock(settings.HOME.run / f"chore-{chore}.lock").acquire(blocking=False)
+    except Timeout:
+        held = None
+    with held or nullcontext():
+        yield bool(held)

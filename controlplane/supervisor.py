@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -55,6 +56,13 @@ def say(line: str) -> None:
     # A closed terminal or pipe is no reason to stop serving.
     with suppress(OSError):
         print(line, flush=True)
+
+
+def tell_systemd_ready(address: str) -> None:
+    """Ends `systemctl start`, for a unit with Type=notify."""
+    with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
+        channel.settimeout(2)
+        channel.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
 
 
 def pause_after(early_ends: int) -> float:
@@ -150,6 +158,8 @@ def supervise(plan: Plan) -> None:
     awaited = {*stop_signals, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     parts = [Part(name, command, record_of(Path(plan.records), name)) for name, command in plan.parts.items()]
+    # Gunicorn would report as soon as it alone is ready.
+    systemd = os.environ.pop("NOTIFY_SOCKET", "")
     ready, complain_at = not plan.port, time.monotonic() + PATIENCE_SECONDS
     while True:
         for part in parts:
@@ -161,6 +171,9 @@ def supervise(plan: Plan) -> None:
             elif time.monotonic() > complain_at:
                 say(f"Still starting: {problem}.")
                 complain_at += PATIENCE_SECONDS
+        if ready and systemd:
+            tell_systemd_ready(systemd)
+            systemd = ""
         received = signal.sigtimedwait(awaited, 1 if ready else 0.2)
         if received and received.si_signo in stop_signals:
             break

@@ -5,7 +5,6 @@ from typing import Any
 from controlplane.supervisor import die_with_parent
 
 wsgi_app = "controlplane.wsgi:application"
-workers = 1
 worker_class = "gthread"
 threads = 12
 graceful_timeout = 2

@@ -11,8 +11,9 @@ from django.db.models import Q
 from pymongo.errors import PyMongoError
 
 from controlplane.celery import app
-from controlplane.shares import if_free
+from controlplane.shares import if_alone, if_free
 from provisioning import workflows
+from provisioning.drivers import connections
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.turns import Turns
@@ -41,10 +42,6 @@ for _module in pkgutil.walk_packages(workflows.__path__, f"{workflows.__name__}.
 _turns = Turns(settings.OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
 _presence = Presence()
 _dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
-_loan_returns = threading.Semaphore(1)
-_backup_chores = threading.Semaphore(1)
-_user_chores = threading.Semaphore(1)
-_renewals = threading.Semaphore(1)
 _quota_checks = threading.Semaphore(1)
 
 
@@ -65,13 +62,18 @@ def tend_host() -> None:
     _presence.report()
     inventory.take_if_due()
     upkeep.keep_members_running()
-    with if_free(_loan_returns) as free:
+    with if_alone("loans") as free:
         if free:
             jobs.clear_leftovers()
             upkeep.return_forgotten_loans()
-    with if_free(_renewals) as free:
+    with if_alone("renewals") as free:
         if free:
             renewal.tend()
+
+
+@app.task
+def tend_worker() -> None:
+    connections.close_idle()
 
 
 @app.task
@@ -91,7 +93,7 @@ def tend_hosts() -> None:
 
 @app.task
 def tend_backups() -> None:
-    with if_free(_backup_chores) as free:
+    with if_alone("backups") as free:
         if free:
             capture.tend()
             retention.prune()
@@ -107,7 +109,7 @@ def enforce_quotas(only_recent: bool = False) -> None:
 
 @app.task
 def tend_users() -> None:
-    with if_free(_user_chores) as free:
+    with if_alone("users") as free:
         if free:
             logins.tend()
 

@@ -8,6 +8,7 @@ from controlplane.settings.base import *  # noqa: F403
 from controlplane.settings.campaigns import *  # noqa: F403
 from controlplane.settings.copies import *  # noqa: F403
 from controlplane.settings.heroku import *  # noqa: F403
+from controlplane.settings.https import *  # noqa: F403
 from controlplane.settings.mail import *  # noqa: F403
 from controlplane.settings.monitoring import *  # noqa: F403
 from controlplane.settings.operations import *  # noqa: F403

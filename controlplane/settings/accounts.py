@@ -1,7 +1,7 @@
 """Logging in, signing up and API tokens."""
 
 from controlplane.settings.base import env
-from controlplane.settings.numbers import number
+from controlplane.settings.https import PROXY_COUNT
 
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
@@ -23,7 +23,7 @@ ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 # Limits are counted per client address, which behind a proxy is in X-Forwarded-For.
-ALLAUTH_TRUSTED_PROXY_COUNT = int(number("CHANGEOVER_PROXY_COUNT", 0, minimum=0, whole=True))
+ALLAUTH_TRUSTED_PROXY_COUNT = PROXY_COUNT
 
 KNOX_TOKEN_MODEL = "accounts.ApiToken"
 # Knox's migrations would make a table for the model that ours replaces.

@@ -4,6 +4,8 @@ import re
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 
+MOST_PROCESSES = 16
+
 
 def number(name: str, default: float, *, minimum: float, whole: bool = False) -> float:
     """django-environ drops what it does not understand, and so reads `10m` as 10 and `1,200` as 1.2."""
@@ -18,3 +20,9 @@ def number(name: str, default: float, *, minimum: float, whole: bool = False) ->
             f"written like {default} with no unit or comma, but is {text[:40]!r}.",
         )
     return float(text)
+
+
+def processes(name: str) -> int:
+    if (count := int(number(name, 1, minimum=1, whole=True))) > MOST_PROCESSES:
+        raise Refusal("invalid_setting", f"{name} can be at most {MOST_PROCESSES}, but is {count}.")
+    return count

@@ -9,6 +9,7 @@ from controlplane.settings.alerts import EVALUATE_SECONDS, HEARTBEAT_SECONDS, HE
 from controlplane.settings.backups import OPLOG_SLICE_SECONDS
 from controlplane.settings.base import HOME, HOST_ID, INSTALLATION, env
 from controlplane.settings.monitoring import SAMPLE_SECONDS, SURVEY_SECONDS
+from controlplane.settings.numbers import processes
 from controlplane.text import bare
 
 _given_redis = bare(env.str("REDIS_URL", ""))
@@ -84,3 +85,14 @@ CELERY_BEAT_SCHEDULE = {
 if HEARTBEAT_URL:
     # On the deliveries' own queue, which it so proves.
     CELERY_BEAT_SCHEDULE["heartbeat"] = every(HEARTBEAT_SECONDS, "alerts.tasks.send_heartbeat", "deliveries")
+
+# The other two workers remember things between ticks, and so cannot be copied.
+_copies = [f"operations-{n}" for n in range(2, processes("CHANGEOVER_WORKER_PROCESSES") + 1)]
+OPERATIONS_WORKERS = ["operations", *_copies]
+if _copies:
+    _shared, _threads = WORKERS["operations"]
+    # One could take every shared tick, and the others would look dead. So each gets a tick of its own.
+    for _name in OPERATIONS_WORKERS:
+        _queue = f"worker.{_name}"
+        WORKERS[_name] = ([*_shared, _queue], _threads)
+        CELERY_BEAT_SCHEDULE[_queue] = every(3, "provisioning.tasks.tend_worker", _queue)

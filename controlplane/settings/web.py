@@ -1,15 +1,11 @@
-from urllib.parse import urlsplit
-
 from django.contrib.messages import constants as messages
 
-from controlplane.settings.base import INSTALLATION, env
+from controlplane.settings.base import INSTALLATION
+from controlplane.settings.numbers import processes
 
-PUBLIC_URL = env.str("CHANGEOVER_URL", "http://127.0.0.1:8000").rstrip("/")
-ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]", urlsplit(PUBLIC_URL).hostname]
-CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+WEB_PROCESSES = processes("CHANGEOVER_WEB_PROCESSES")
 SESSION_COOKIE_NAME = f"{INSTALLATION}-session"
 CSRF_COOKIE_NAME = f"{INSTALLATION}-csrf"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
 ROOT_URLCONF = "controlplane.urls"
 TIME_ZONE = "UTC"
@@ -40,6 +36,7 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "controlplane.content_policy.content_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -48,7 +45,6 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "controlplane.content_policy.content_policy",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "fleet.heroku.confinement.Confinement",

@@ -10,6 +10,7 @@ from django.db import connections
 from controlplane import conda, parts, preconditions
 from controlplane.accounts.services import first_operator
 from controlplane.encryption import require_right_key
+from controlplane.files import write_atomically
 from controlplane.occupancy import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
@@ -46,7 +47,7 @@ class Command(BaseCommand):
         _show_first_login()
         connections.close_all()
 
-        url = settings.PUBLIC_URL if os.environ.get("CHANGEOVER_URL") else _served_url(bind, port)
+        url = settings.PUBLIC_URL if settings.GIVEN_URL else _served_url(bind, port)
         os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
         become_supervisor(
             Plan(
@@ -67,10 +68,15 @@ def _install_redis() -> None:
 
 def _show_first_login() -> None:
     """At once and not with the address, so that a failure in between cannot lose it."""
-    if login := first_operator():
-        email, password = login
-        say("\nLog in as the first operator. Keep the password: later runs do not show it.")
-        say(f"  Email:    {email}\n  Password: {password}\n")
+    if not (login := first_operator()):
+        return
+    lines = "  Email:    {}\n  Password: {}\n".format(*login)
+    if "NOTIFY_SOCKET" in os.environ:
+        # Under systemd, the output is a journal that others read and keep.
+        write_atomically(settings.HOME.first_login, lines, durable=True)
+        say(f"The first operator's login is in {settings.HOME.first_login}. Delete the file once read.")
+    else:
+        say(f"\nLog in as the first operator. Keep the password: later runs do not show it.\n{lines}")
 
 
 def _served_url(bind: str, port: int) -> str:

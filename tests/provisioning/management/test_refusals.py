@@ -46,6 +46,9 @@ def test_a_busy_port_is_refused_before_anything_is_installed(unstarted):
         ("DATABASE_URL", "sqlite:///state.sqlite3"),
         ("CHANGEOVER_MEMBER_DEADLINE_SECONDS", "10m"),
         ("CHANGEOVER_URL", "db.example.com"),
+        ("CHANGEOVER_URL", "https://[db.example.com"),
+        ("CHANGEOVER_HSTS_SECONDS", "600"),
+        ("CHANGEOVER_WORKER_PROCESSES", "17"),
         ("CHANGEOVER_HOME", "{home}/up.log/home"),
     ],
 )
@@ -84,6 +87,16 @@ def test_a_malformed_redis_url_is_refused_without_connecting(settings, url):
     with pytest.raises(Refusal, match="REDIS_URL must look like") as refused:
         preconditions.require_redis()
     assert "hunter2" not in str(refused.value)
+
+
+@pytest.mark.parametrize("path", ["/nowhere/ca.pem", "pyproject.toml"])
+def test_an_authority_that_the_workers_could_not_read_is_refused_without_connecting(settings, path):
+    settings.PRIVATE_REDIS, settings.REDIS_URL = (
+        False,
+        f"rediss://127.0.0.1:{free_port()}?ssl_ca_certs={path}",
+    )
+    with pytest.raises(Refusal, match="ssl_ca_certs in REDIS_URL must be the absolute path"):
+        preconditions.require_redis()
 
 
 @pytest.mark.parametrize("url", ["ftp://a", "https://", "https://a/panel", "https://a:port", "https://me@a"])

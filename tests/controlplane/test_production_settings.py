@@ -1,0 +1,78 @@
+"""Settings are read once, at import, so each case runs in a process of its own."""
+
+import json
+
+import pytest
+
+from controlplane.shares import if_alone
+from tests.support.servers import redis_server
+from tests.support.stack import Stack
+
+HTTPS = {"CHANGEOVER_URL": ' "HTTPS://DB.example.com/"\r', "CHANGEOVER_PROXY_COUNT": 1}
+VISITS = """
+import json
+from django.test import Client
+def visit(path, **headers):
+    answer = Client().get(path, headers={"Host": "localhost"} | headers)
+    return answer.status_code, answer.get("Location"), answer.get("Strict-Transport-Security")
+icon = "/static/changeover/icon.svg"
+print(json.dumps([visit(icon), visit(icon, **{"X-Forwarded-Proto": "https"}), visit("/healthz")]))
+"""
+REDIS_CLIENTS = """
+from controlplane import pulses
+from controlplane.celery import app
+for use in (pulses.forget, app.connection_for_write().connect, lambda: app.backend.client.ping()):
+    try:
+        use()
+        print("works")
+    except Exception as error:
+        print("refused" if "certificate verify failed" in str(error) else repr(error))
+"""
+
+
+def unstarted(env):
+    return Stack(env, versions=None, autostart=False)
+
+
+def output_of(stack, script):
+    return stack.manage("shell", "--verbosity=0", "--command", script)
+
+
+@pytest.mark.real
+def test_with_hsts_the_deployment_check_is_clean_and_only_the_health_check_is_served_over_http():
+    with unstarted(HTTPS | {"CHANGEOVER_HSTS_SECONDS": 600}) as stack:
+        assert "no issues (0 silenced)" in stack.manage("check", "--deploy", "--fail-level=DEBUG")
+        assert json.loads(output_of(stack, VISITS)) == [
+            [301, "https://db.example.com/static/changeover/icon.svg", None],
+            [200, None, "max-age=600; includeSubDomains; preload"],
+            [503, None, None],
+        ]
+
+
+@pytest.mark.real
+def test_an_https_address_alone_redirects_nothing_and_binds_no_browser():
+    with unstarted(HTTPS) as stack:
+        assert json.loads(output_of(stack, VISITS))[:2] == [[200, None, None]] * 2
+
+
+@pytest.mark.real
+def test_every_redis_client_checks_the_authority_and_the_name():
+    with redis_server(tls=True) as broker, unstarted({}) as stack:
+        trusting = f"{broker.url}?ssl_ca_certs={broker.folder}/cert.pem"
+        for url, outcome in [
+            (trusting, "works"),
+            (broker.url, "refused"),
+            (trusting.replace("127.0.0.1", "localhost"), "refused"),
+        ]:
+            stack.env["REDIS_URL"] = url
+            assert output_of(stack, REDIS_CLIENTS).splitlines() == [outcome] * 3
+
+
+def test_a_chore_runs_once_at_a_time_and_is_free_again_after_an_error():
+    def fail_while_alone():
+        with if_alone("example") as first, if_alone("example") as second, if_alone("other") as other:
+            raise LookupError(first, second, other)
+
+    for _ in range(2):
+        with pytest.raises(LookupError, match=r"\(True, False, True\)"):
+            fail_while_alone()
