@@ -12,7 +12,8 @@ pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 def start_as_documented(proxy, upstream):
-    site = re.search(r"```nginx\n(.*?)```", (CHECKOUT / "docs" / "running.md").read_text(), re.DOTALL)[1]
+    page = (CHECKOUT / "docs" / "deploy.md").read_text()
+    site = re.search(r"(server {\s+listen 443.*?)END", page, re.DOTALL)[1]
     for documented, ours in {
         "listen 443": f"listen 127.0.0.1:{proxy.port}",
         "/etc/ssl/db.example.com.pem": "cert.pem",
