@@ -82,9 +82,9 @@ class Machine:
                 "Run Changeover as root.",
             )
             return
-        fix = "Run it under systemd with Delegate=yes and DelegateSubgroup=control."
+        fix = "Use the two systemd units of docs/deploy.md, and set CHANGEOVER_CGROUP as it says."
         try:
-            folders = Cgroup.below_own("probe", self.proc / self.pid).folders
+            folders = Cgroup.placed("probe", self.proc / self.pid).folders
         except OSError as error:
             yield Caution(f"Members get no limits: {error}.", fix)
             return

@@ -9,7 +9,6 @@ from dataclasses import asdict, dataclass, field
 
 from controlplane.files import write_atomically
 from controlplane.home import Home
-from controlplane.text import bare
 from provisioning.drivers import unix_users
 from provisioning.drivers.cgroups import Cgroup, disk_of
 from provisioning.drivers.unix_users import UnixUser
@@ -61,8 +60,7 @@ class Capsule:
         return None
 
     def _make_cgroup(self, size: Size) -> None:
-        parent = bare(os.environ.get("CHANGEOVER_CGROUP", "")).removeprefix("/sys/fs/cgroup")
-        cgroup = Cgroup.below(parent, self.user_name) if parent else Cgroup.below_own(self.user_name)
+        cgroup = Cgroup.placed(self.user_name)
         self._record(cgroup)
         try:
             cgroup.make()

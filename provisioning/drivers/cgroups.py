@@ -1,10 +1,12 @@
-"""A control group, in the files of cgroup v2 or v1. It lies below our own, or one that is named."""
+"""A control group, in the files of cgroup v2 or v1. It lies below CHANGEOVER_CGROUP, or our own."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from controlplane.text import bare
 
 MEGABYTE = 2**20
 V1_NAMES = {"memory": "memory", "cpu": "cpu", "io": "blkio"}
@@ -20,34 +22,22 @@ class Cgroup:
     folders: Mapping[str, str]
 
     @classmethod
-    def below_own(cls, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
+    def placed(cls, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
         """It is not made yet."""
-        entries = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
-        own = {controller: Path(path) for _, names, path in entries for controller in names.split(",")}
-        return cls._below(dict(_folders(own, process)), name, _delegated)
-
-    @classmethod
-    def below(cls, parent: str, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
-        """`parent` is a path in the tree, such as that of a systemd unit which only holds it open."""
-        folders = dict(_folders(dict.fromkeys([*V1_NAMES.values(), ""], Path("/", parent)), process))
-        if not folders.get("memory", folders.get("", Path("/"))).is_dir():
-            raise OSError("the cgroup that CHANGEOVER_CGROUP names does not exist")
-        return cls._below({key: at for key, at in folders.items() if at.is_dir()}, name, _vacated)
-
-    @classmethod
-    def _below(cls, own: Mapping[str, Path], name: str, v2_parent: Callable[[Path], Path]) -> "Cgroup":
-        if "memory" in own:
-            return cls(1, {ours: str(own[its] / name) for ours, its in V1_NAMES.items() if its in own})
-        if "" not in own:
+        named = bare(os.environ.get("CHANGEOVER_CGROUP", "")).removeprefix("/sys/fs/cgroup")
+        above = _named_folders(named, process) if named else _own_folders(process)
+        if "memory" in above:
+            return cls(1, {ours: str(above[its] / name) for ours, its in V1_NAMES.items() if its in above})
+        if "" not in above:
             raise OSError("no cgroup file system is mounted")
-        parent = v2_parent(own[""])
+        parent = above[""] if named else _delegated(above[""])
         offered = (parent / "cgroup.controllers").read_text().split()
         return cls(2, {controller: str(parent / name) for controller in V1_NAMES if controller in offered})
 
     @classmethod
     def around(cls, pid: int, name: str) -> "Cgroup | None":
         """That of a running process, if it has this name."""
-        own = {its: at for its, at in _own_folders(Path(f"/proc/{pid}")) if at.name == name}
+        own = {its: at for its, at in _own_folders(Path(f"/proc/{pid}")).items() if at.name == name}
         if "memory" in own:
             return cls(1, {ours: str(own[its]) for ours, its in V1_NAMES.items() if its in own})
         if "" not in own:
@@ -58,6 +48,7 @@ class Cgroup:
     def make(self) -> None:
         for folder in self._distinct:
             if self.version == 2:
+                _vacate(folder.parent)
                 switches = " ".join(f"+{controller}" for controller in self.folders)
                 (folder.parent / "cgroup.subtree_control").write_text(switches)
             folder.mkdir(exist_ok=True)
@@ -134,6 +125,20 @@ class Cgroup:
         return int(dict(line.split() for line in lines).get(name, 0))
 
 
+def _own_folders(process: Path) -> dict[str, Path]:
+    entries = (line.split(":", 2) for line in (process / "cgroup").read_text().splitlines())
+    own = {name: Path(path) for _, names, path in entries for name in names.split(",")}
+    return dict(_folders(own, process))
+
+
+def _named_folders(path: str, process: Path) -> dict[str, Path]:
+    """Such as those of a systemd unit that only holds them open."""
+    folders = dict(_folders(dict.fromkeys([*V1_NAMES.values(), ""], Path("/", path)), process))
+    if (main := folders.get("memory", folders.get(""))) and not main.is_dir():
+        raise OSError("the cgroup that CHANGEOVER_CGROUP names does not exist")
+    return {name: folder for name, folder in folders.items() if folder.is_dir()}
+
+
 def _folders(own: Mapping[str, Path], process: Path) -> Iterator[tuple[str, Path]]:
     """Where these paths of the tree are mounted: by v1 controller, and under "" for v2."""
     for line in (process / "mountinfo").read_text().splitlines():
@@ -154,14 +159,13 @@ def _delegated(own: Path) -> Path:
     raise OSError("no cgroup is delegated to Changeover (name one in CHANGEOVER_CGROUP)")
 
 
-def _vacated(parent: Path) -> Path:
-    """Its own processes move to a leaf. Before version 254, systemd cannot put them there."""
+def _vacate(parent: Path) -> None:
+    """Moves its own processes to a leaf. Before version 254, systemd cannot put them there."""
     if (parent / "cgroup.type").exists():
         for pid in (parent / "cgroup.procs").read_text().split():
             (parent / LEAF).mkdir(exist_ok=True)
             with suppress(ProcessLookupError):
                 (parent / LEAF / "cgroup.procs").write_text(pid)
-    return parent
 
 
 def disk_of(path: Path, devices: Path = Path("/sys/dev/block")) -> str:

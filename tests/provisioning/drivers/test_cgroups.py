@@ -22,13 +22,14 @@ def unit(tmp_path):
     unit = tmp_path / "tree" / "changeover.service"
     (unit / "control").mkdir(parents=True)
     (unit / "cgroup.type").write_text("domain")
+    (unit / "cgroup.procs").touch()
     (unit / "cgroup.controllers").write_text("cpuset cpu io memory pids\n")
     return unit
 
 
 def below(unit, own):
     process = process_in(unit.parents[1], f"0::{own}\n", ("/", unit.parent, "cgroup2", "rw"))
-    return Cgroup.below_own("member", process)
+    return Cgroup.placed("member", process)
 
 
 def test_v1_in_a_container_lies_below_the_containers_own_groups(tmp_path):
@@ -39,7 +40,7 @@ def test_v1_in_a_container_lies_below_the_containers_own_groups(tmp_path):
         ("/docker/a1", "/cg/cpu,cpuacct", "cgroup", "rw,cpu,cpuacct"),
         ("/", "/cg/unified", "cgroup2", "rw"),
     )
-    found = Cgroup.below_own("member", process)
+    found = Cgroup.placed("member", process)
     assert found == Cgroup(1, {"memory": "/cg/memory/inner/member", "cpu": "/cg/cpu,cpuacct/member"})
     with pytest.raises(OSError, match="offers no io controller"):
         found.limit_io("8:0", 100)
@@ -72,14 +73,17 @@ def test_a_v2_group_that_was_not_delegated_is_left_alone(unit):
         below(unit, "/changeover.service")
 
 
-def test_a_named_v2_group_is_divided_once_its_own_process_has_moved_to_a_leaf(unit):
+def test_a_named_v2_group_is_divided_once_its_own_process_has_moved_to_a_leaf(unit, monkeypatch):
     process = process_in(unit.parents[1], "0::/elsewhere\n", ("/", unit.parent, "cgroup2", "rw"))
     (unit / "cgroup.procs").write_text("42\n")
-    found = Cgroup.below("changeover.service/", "member", process)
+    monkeypatch.setenv("CHANGEOVER_CGROUP", " /sys/fs/cgroup/changeover.service/\r")
+    found = Cgroup.placed("member", process)
+    found.make()
     assert found == Cgroup(2, dict.fromkeys(["memory", "cpu", "io"], str(unit / "member")))
     assert (unit / "control" / "cgroup.procs").read_text() == "42"
+    monkeypatch.setenv("CHANGEOVER_CGROUP", "stopped.service")
     with pytest.raises(OSError, match="CHANGEOVER_CGROUP names does not exist"):
-        Cgroup.below("/stopped.service", "member", process)
+        Cgroup.placed("member", process)
 
 
 def test_a_partitions_limit_goes_on_its_disk(tmp_path):
