@@ -4,8 +4,9 @@ import errno
 import os
 import socket
 import time
+from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import redis
 from django.conf import settings
@@ -43,16 +44,19 @@ def require_public_url() -> None:
             "invalid_public_url",
             "CHANGEOVER_URL must look like https://db.example.com or http://10.0.0.5:8000, with no path.",
         )
+    if settings.SECURE_SSL_REDIRECT and url.scheme != "https":
+        raise Refusal("not_https", "CHANGEOVER_HSTS_SECONDS needs a CHANGEOVER_URL that begins with https.")
 
 
-def require_redis() -> None:
+def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
+    """By default it clears the last run's pulses, which would make this one look ready."""
     if settings.PRIVATE_REDIS:
         return
     try:
         if "@" in "".join(urlsplit(settings.REDIS_URL)[2:]):
             raise ValueError("A part of the password would be taken for the host.")
-        # The last run's pulses would make this one look ready.
-        pulses.forget()
+        _require_redis_files()
+        ask()
     except redis.RedisError as error:
         raise Refusal("redis_unusable", f"Cannot use the Redis that REDIS_URL names: {error}") from None
     except (TypeError, ValueError):
@@ -62,6 +66,16 @@ def require_redis() -> None:
             "REDIS_URL must look like redis://:password@host:6379/0, rediss://... or unix:///path, "
             "with special characters percent-encoded.",
         ) from None
+
+
+def _require_redis_files() -> None:
+    """The client's own error would blame the connection."""
+    for name, path in parse_qsl(urlsplit(settings.REDIS_URL).query):
+        if name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not (
+            Path(path).is_absolute() and os.access(path, os.R_OK)
+        ):
+            cause = f"{name} in REDIS_URL must be the absolute path of a file that this user can read."
+            raise Refusal("invalid_redis_url", cause)
 
 
 def require_sql() -> None:

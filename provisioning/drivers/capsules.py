@@ -60,7 +60,7 @@ class Capsule:
         return None
 
     def _make_cgroup(self, size: Size) -> None:
-        cgroup = Cgroup.below_own(self.user_name)
+        cgroup = Cgroup.placed(self.user_name)
         self._record(cgroup)
         try:
             cgroup.make()
@@ -72,6 +72,11 @@ class Capsule:
             if size.memory_mb:
                 cgroup.limit_memory(size.memory_mb)
         self.share(cgroup, size)
+
+    def reclaim(self, pid: int) -> None:
+        """For a running process whose record was lost."""
+        if os.geteuid() == 0:
+            self._record(Cgroup.around(pid, self.user_name))
 
     def admit(self, pid: int) -> None:
         if cgroup := self.cgroup:
