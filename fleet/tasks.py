@@ -9,7 +9,7 @@ from controlplane.celery import app
 from fleet import usage
 from fleet.autoscaling import looking
 from fleet.campaigns import rounds, waking
-from fleet.heroku import comparing, nudging
+from fleet.heroku import comparing, leftovers, nudging
 from fleet.heroku import rounds as heroku_rounds
 
 
@@ -46,6 +46,7 @@ def tend_heroku() -> None:
 @app.task
 def compare_heroku() -> None:
     try:
+        leftovers.note()
         comparing.compare()
     finally:
         heroku_rounds.tend()

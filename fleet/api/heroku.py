@@ -16,14 +16,14 @@ from rest_framework.viewsets import ReadOnlyModelViewSet
 
 from controlplane.accounts.models import User
 from fleet.heroku import resources
-from fleet.models import HerokuResource
+from fleet.models import AppTls, HerokuResource
 
 
 class HerokuResourceSerializer(serializers.ModelSerializer):
     class Meta:
         model = HerokuResource
         fields = read_only_fields = (
-            *("id", "name", "region", "plan", "database", "state", "contacts"),
+            *("id", "name", "region", "plan", "database", "state", "contacts", "app_tls"),
             *("pushed_at", "problem", "failing_since", "attempts", "due_at", "created_at"),
         )
 
@@ -31,6 +31,7 @@ class HerokuResourceSerializer(serializers.ModelSerializer):
 class HerokuResourceFilter(filters.FilterSet):
     failing = filters.BooleanFilter("failing_since", "isnull", exclude=True)
     database = filters.UUIDFilter("database_id")
+    app_tls = filters.ChoiceFilter(choices=AppTls.choices)
 
 
 class HerokuResourceViewSet(ReadOnlyModelViewSet):

@@ -34,4 +34,4 @@ def _is_behind(resource: HerokuResource, bundle: Callable[[], str]) -> bool:
     assert resource.database
     if resource.database.state != DeploymentState.READY:
         return True
-    return config.digest(config.of(resource.database, bundle)) != resource.pushed_digest
+    return config.digest(config.of(resource, bundle)) != resource.pushed_digest

@@ -1,11 +1,13 @@
 """The config vars that an app should have."""
 
 import json
+import re
 from collections.abc import Callable
 
 from django.utils.crypto import salted_hmac
 
-from provisioning.models import Database
+from fleet.models import AppTls, HerokuResource
+from provisioning.models import Deployment
 from provisioning.rules import tls
 from provisioning.services import databases
 from provisioning.workflows import certificates
@@ -13,13 +15,45 @@ from provisioning.workflows import certificates
 URI = "MONGODB_URI"
 CA_CERT = "MONGODB_CA_CERT"
 NAMES = (URI, CA_CERT)
+# A dyno has no such file until the app writes it.
+PROFILE_LINE = f"""printf '%s\\n' "${CA_CERT}" > {tls.CA_FILE}"""
 
 
-def of(database: Database, bundle: Callable[[], str] = certificates.bundle) -> dict[str, str]:
-    """Of one that is ready."""
+def of(resource: HerokuResource, bundle: Callable[[], str] = certificates.bundle) -> dict[str, str]:
+    """Of one that is ready. An app keeps a string that works until it is said to have the file."""
+    database = resource.database
+    assert database
     uri = databases.connection_uri(database)
-    # A dyno has no such file until the app writes it from this.
-    return {URI: uri} | ({CA_CERT: bundle()} if f"tlsCAFile={tls.CA_FILE}" in uri else {})
+    if tls_of(uri) != AppTls.WITH_FILE:
+        return {URI: uri}
+    if resource.app_tls == AppTls.WITHOUT and database.deployment.tls == tls.TlsMode.OPTIONAL:
+        return {URI: re.sub(r"&tls(CAFile)?=[^&]*", "", uri)}
+    if resource.app_tls == AppTls.PUBLIC and _is_public_for_now(database.deployment):
+        return {URI: databases.connection_uri(database, ca_file=False)}
+    return {URI: uri, CA_CERT: bundle()}
+
+
+def tls_of(uri: str) -> AppTls:
+    if "&tlsCAFile=" in uri:
+        return AppTls.WITH_FILE
+    return AppTls.PUBLIC if "&tls=true" in uri else AppTls.WITHOUT
+
+
+def tls_needs_file(deployment: Deployment) -> bool:
+    """Also of one that has TLS off, or is still being created."""
+    places = _places(deployment)
+    return not places <= certificates.publicly_trusted({host for host, _ in places})
+
+
+def _is_public_for_now(deployment: Deployment) -> bool:
+    """While a private certificate is only staged."""
+    shown = (certificates.in_force(*place) for place in _places(deployment))
+    return all(certificate and certificate.is_public for certificate in shown)
+
+
+def _places(deployment: Deployment) -> set[tuple[str, str]]:
+    members = deployment.members.select_related("host")
+    return {(m.host.pk, certificates.name_of(m) or m.host.address) for m in members if m.host}
 
 
 def digest(config: dict[str, str]) -> str:

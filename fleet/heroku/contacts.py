@@ -20,7 +20,7 @@ def reachable() -> QuerySet[HerokuResource]:
 
 
 def ask(hold: Hold) -> list[str]:
-    """The app's owner or, if that is a team, its admins. A sign-on's address proves nothing."""
+    """The app's owner or, if that is a team, its admins. Whoever signs on need be neither."""
     app_id = text_at(hold.call("Reading the add-on", "GET", hold.path), "app", "id")
     app = hold.call("Reading the app", "GET", f"/apps/{quote(app_id, safe='')}")
     team = text_at(app, "team", "id")

@@ -25,7 +25,7 @@ def look(hold: Hold) -> float:
     """Returns the seconds after which to look again, if nothing says so sooner."""
     # Asked first, so that a change which ends meanwhile is either read or followed.
     is_changing = _is_changing(_database(hold))
-    database = _database(hold)
+    database = hold.resource.database = _database(hold)
     if cause := _why_lost(hold.resource, database):
         _give_up(hold, cause)
         return 0
@@ -35,7 +35,7 @@ def look(hold: Hold) -> float:
         if is_changing:
             return FOLLOW_SECONDS
         raise Stuck(f"The database has no connection string (state: {database.state.label.lower()}).")
-    wanted = config.of(database)
+    wanted = config.of(hold.resource)
     _push(hold, wanted)
     _mark_provisioned(hold)
     until_review = _review(hold, wanted)
@@ -68,6 +68,9 @@ def _push(hold: Hold, wanted: dict[str, str]) -> None:
         return
     # A call that seems to fail may have been taken, and the string may then change back.
     hold.store(pushed_digest="")
+    # Only if it differs, since the customer may just have said that the app has the file.
+    if (app_tls := config.tls_of(wanted[config.URI])) != resource.app_tls:
+        hold.store(app_tls=app_tls)
     body = {"config": [{"name": name, "value": value} for name, value in wanted.items()]}
     try:
         hold.call(f"Setting {config.URI}", "PATCH", f"{hold.path}/config", body)

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from urllib.parse import urlsplit
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.accounts import access
-from controlplane.accounts.models import Team, User
+from controlplane.accounts.models import Role, Team, User
 from controlplane.refusals import Refusal
 from fleet.heroku import config, nudging
-from fleet.models import HerokuResource, ResourceState
+from fleet.models import AppTls, HerokuResource, ResourceState
 from provisioning.models import Database, DeploymentState
+from provisioning.rules.placement import is_loopback
 from provisioning.services import databases, plans
 from provisioning.services.operations import Requester
 
@@ -80,7 +83,18 @@ def provision(order: Order) -> HerokuResource:
 def _create(order: Order) -> Database:
     # Heroku would bill no second database.
     team = Team.objects.create(name=f"{order.name} (Heroku)", database_limit=1)
-    return databases.create_database(HEROKU, team, order.name, order.plan, order.version).database
+    database = databases.create_database(HEROKU, team, order.name, order.plan, order.version).database
+    _require_reachable(database)
+    return database
+
+
+def _require_reachable(database: Database) -> None:
+    """Loopback does only for a stand-in for Heroku on this machine."""
+    is_heroku_here = urlsplit(settings.HEROKU_API_URL).hostname in ("127.0.0.1", "localhost")
+    addresses = database.deployment.members.values_list("address", "host__address")
+    if not is_heroku_here and any(is_loopback(own or of_host) for own, of_host in addresses):
+        cause = "The add-on's servers listen only on loopback, where no dyno can reach them."
+        raise Refusal("no_address", f"{cause} Its operators have to give the hosts addresses.")
 
 
 def _look_now(resource: HerokuResource) -> None:
@@ -115,6 +129,18 @@ def deprovision(pk: UUID, failure: str = "") -> None:
 def _is_to_delete(database: Database, by_heroku: bool) -> bool:
     """Heroku's repeat takes up a delete that has failed. An operator's own delete is left to them."""
     return not database.deleted_at and (by_heroku or database.state != DeploymentState.DELETING)
+
+
+@transaction.atomic
+def confirm_ca_file(actor: User, database: Database) -> None:
+    """The app writes the file of authorities, so it can be sent a string that names it."""
+    access.require(actor, Role.MEMBER, database)
+    resource = locked(database.heroku_resource.pk)
+    if resource.app_tls != AppTls.WITH_FILE:
+        resource.app_tls = AppTls.WITH_FILE
+        _look_now(resource)
+        resource.save()
+        resource.tell("ca_file_confirmed", f"Confirmed that the app of {resource} has the TLS file.", actor)
 
 
 def listed(user: User, failing: bool = False) -> QuerySet[HerokuResource]:

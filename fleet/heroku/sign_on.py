@@ -1,4 +1,4 @@
-"""Single sign-on. Heroku's token vouches for the resource and the time, and for nothing else in the form."""
+"""Single sign-on. Heroku's two tokens vouch for the resource and the time, and one also for the person."""
 
 import hashlib
 import re
@@ -29,13 +29,13 @@ class Denied(Refusal):
 
 @transaction.atomic
 def admit(form: Mapping[str, str]) -> HerokuVisitor:
-    pk, timestamp = _vouched_for(form)
+    pk, timestamp, email = _vouched_for(form)
     resource = resources.locked(pk)
     # Kept for longer than they are valid, in case the web servers' clocks differ.
     resource.sign_ons.filter(timestamp__lt=timezone.now().timestamp() - 10 * WINDOW_SECONDS).delete()
     if not resource.sign_ons.get_or_create(timestamp=timestamp)[1]:
         raise Denied("sign_on_used", f"This sign-on has been used. {AGAIN}")
-    visitor = _visitor(resource, _address(form.get("email", "")))
+    visitor = _visitor(resource, email)
     if visitor.user.is_operator or not visitor.user.is_active:
         raise Denied("sign_on_barred", "This account cannot be entered from Heroku. Ask an operator.")
     assert resource.database
@@ -47,17 +47,23 @@ def admit(form: Mapping[str, str]) -> HerokuVisitor:
     return visitor
 
 
-def _vouched_for(form: Mapping[str, str]) -> tuple[UUID, int]:
+def _vouched_for(form: Mapping[str, str]) -> tuple[UUID, int, str]:
     named, timestamp = form.get("resource_id", ""), form.get("timestamp", "")
-    signed = f"{named}:{settings.HEROKU_SSO_SALT}:{timestamp}".encode(errors="replace")
-    is_signed = constant_time_compare(hashlib.sha1(signed).hexdigest(), form.get("resource_token", ""))
+    visit, email = f"{named}:{settings.HEROKU_SSO_SALT}:{timestamp}", form.get("email", "")
+    person = f"{visit}:{form.get('user_id', '')}:{email}"
+    is_personal = _is_hash(form.get("user_scoped_resource_token", ""), "sha256", person)
+    is_signed = is_personal or _is_hash(form.get("resource_token", ""), "sha1", visit)
     is_uuid = re.fullmatch(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", named)
     # Digits alone: a hash of this form can be extended by someone who does not know the salt.
     if not (is_signed and is_uuid and re.fullmatch(r"[0-9]{1,12}", timestamp)):
         raise Denied("sign_on_invalid", f"This sign-on is not from Heroku. {AGAIN}")
     if abs(timezone.now().timestamp() - int(timestamp)) > WINDOW_SECONDS:
         raise Denied("sign_on_stale", f"This sign-on has expired. {AGAIN}")
-    return UUID(named), int(timestamp)
+    return UUID(named), int(timestamp), _address(email) if is_personal else ""
+
+
+def _is_hash(token: str, algorithm: str, text: str) -> bool:
+    return constant_time_compare(hashlib.new(algorithm, text.encode(errors="replace")).hexdigest(), token)
 
 
 def _address(named: str) -> str:

@@ -1,11 +1,19 @@
 from fleet.models.autoscaling import Autoscaling
 from fleet.models.campaigns import Affected, Campaign, Target, TargetState
-from fleet.models.heroku import HerokuNudge, HerokuResource, HerokuSignOn, HerokuVisitor, ResourceState
+from fleet.models.heroku import (
+    AppTls,
+    HerokuNudge,
+    HerokuResource,
+    HerokuSignOn,
+    HerokuVisitor,
+    ResourceState,
+)
 from fleet.models.maintenance import Maintenance
 from fleet.models.notices import Notice, NoticeKind, NoticeState
 
 __all__ = [
     "Affected",
+    "AppTls",
     "Autoscaling",
     "Campaign",
     "HerokuNudge",

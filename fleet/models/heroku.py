@@ -14,6 +14,14 @@ class ResourceState(models.TextChoices):
     DEPROVISIONED = "deprovisioned"
 
 
+class AppTls(models.TextChoices):
+    """How an app connects, going by the string that it has."""
+
+    WITHOUT = "without"
+    PUBLIC = "public"
+    WITH_FILE = "with_file"
+
+
 class HerokuResourceQuerySet(models.QuerySet["HerokuResource"]):
     def live(self) -> "HerokuResourceQuerySet":
         return self.exclude(state=ResourceState.DEPROVISIONED)
@@ -43,6 +51,7 @@ class HerokuResource(models.Model):
 
     # Of the connection string that Heroku is known to have. Empty while that is in doubt.
     pushed_digest = models.CharField(max_length=64, blank=True)
+    app_tls = models.CharField(max_length=20, choices=AppTls, blank=True)
     pushed_at = models.DateTimeField(null=True)
     compared_at = models.DateTimeField(default=timezone.now)
     # When to look next; while a worker holds it, when the lease ends.
@@ -85,7 +94,7 @@ class HerokuVisitor(models.Model):
     """A person at one resource. The user is made for this alone, and has neither password nor mailbox."""
 
     resource = models.ForeignKey(HerokuResource, models.CASCADE, related_name="visitors")
-    email = models.EmailField(blank=True, help_text="As the sign-on named it. Its token does not cover that.")
+    email = models.EmailField(blank=True, help_text="Empty unless Heroku vouched for it.")
     user = models.OneToOneField(User, models.CASCADE, related_name="heroku_visitor")
 
     class Meta:

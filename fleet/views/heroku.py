@@ -13,10 +13,12 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
+from controlplane.accounts import access
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
 from controlplane.paging import page_of
 from controlplane.refusals import Refusal
 from fleet.heroku import config, confinement, resources, sign_on
+from provisioning.models import Database
 
 # Heroku does not say when someone loses access, so a visit is short.
 VISIT = timedelta(minutes=90)
@@ -62,7 +64,18 @@ def push(request: HttpRequest, pk: UUID) -> HttpResponse:
     return redirect("fleet:heroku")
 
 
+@require_POST
+def confirm_ca_file(request: HttpRequest, pk: UUID) -> HttpResponse:
+    require_enabled()
+    database = access.fetch(user_of(request), Database.objects.filter(heroku_resource__isnull=False), pk)
+    with refusals_as_messages(request):
+        resources.confirm_ca_file(user_of(request), database)
+        messages.success(request, f"{config.URI} is being sent to Heroku.")
+    return redirect("provisioning:security", pk)
+
+
 urlpatterns = [
+    path("databases/<uuid:pk>/heroku/ca-file/", confirm_ca_file, name="heroku_ca_file"),
     path("heroku/", listing, name="heroku"),
     path("heroku/<uuid:pk>/push/", push, name="heroku_push"),
     path("heroku/sso", enter, name="heroku_sign_on"),

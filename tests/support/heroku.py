@@ -83,9 +83,17 @@ class AddOn:
 
     def sign_on(self, email="ada@example.com", age=0, salt=MANIFEST["SSO_SALT"], timestamp=None):
         timestamp = timestamp or str(int(now().timestamp()) - age)
-        token = hashlib.sha1(f"{self.id}:{salt}:{timestamp}".encode()).hexdigest()
-        vouched = {"resource_id": self.id, "timestamp": timestamp, "resource_token": token}
-        return vouched | {"email": email, "app": "shop", "nav-data": "e30="}
+        visit, user_id = f"{self.id}:{salt}:{timestamp}", str(uuid.uuid5(uuid.NAMESPACE_URL, email))
+        return {
+            "resource_id": self.id,
+            "timestamp": timestamp,
+            "user_id": user_id,
+            "email": email,
+            "resource_token": hashlib.sha1(visit.encode()).hexdigest(),
+            "user_scoped_resource_token": hashlib.sha256(f"{visit}:{user_id}:{email}".encode()).hexdigest(),
+            "app": "shop",
+            "nav-data": "e30=",
+        }
 
 
 class HerokuServer:

@@ -14,9 +14,10 @@ from controlplane.refusals import Refusal
 from fleet import tasks, troubles
 from fleet.campaigns import previews
 from fleet.heroku import platform
+from provisioning.models import Database
 from provisioning.workflows import logins
 from tests.fleet.campaigns.scene import Scene
-from tests.fleet.heroku.add_ons import database_of, move_member, resource_of, uri_of
+from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.provisioning.rows import make_database
 from tests.support.heroku import MANIFEST, Answer, error
 from tests.support.stack import CHECKOUT, Stack
@@ -69,6 +70,22 @@ def test_operators_get_one_alert_after_five_minutes_of_failures(scene, add_ons, 
     tasks.tend_heroku()
     scene.run(20)
     assert not alerts.exists()
+
+
+@pytest.mark.parametrize("plan", ["sandbox", "single"])
+def test_operators_hear_of_a_deprovision_whose_delete_failed(scene, add_ons, plan, operator, browse_as):
+    add_on = add_ons.provisioned(plan)
+    add_ons.deprovision(add_on)
+    tasks.compare_heroku()
+    assert not resource_of(add_on).failing_since
+    end_operations(add_on, "failed", "The last backup failed.")
+    tasks.compare_heroku()
+    scene.tick(310)
+    assert "The last backup failed." in Alert.objects.open().get(kind="heroku_behind").summary
+    assert f"/databases/{database_of(add_on).pk}/" in browse_as(operator).get("/heroku/").text
+    Database.objects.filter(heroku_resource=add_on.id).update(deleted_at=timezone.now())
+    tasks.compare_heroku()
+    assert not resource_of(add_on).failing_since
 
 
 def test_a_campaign_tells_the_owners_at_heroku_and_nobody_that_a_sign_on_named(

@@ -10,6 +10,7 @@ from fleet.models import HerokuResource
 from provisioning.models import Database, Host, Operation
 from provisioning.services import shape
 from tests.fleet.heroku.add_ons import database_of, end_operations, resource_of, uri_of
+from tests.provisioning.rows import make_database
 from tests.support.heroku import basic
 
 pytestmark = pytest.mark.usefixtures("wait")
@@ -45,6 +46,18 @@ def test_a_repeated_provision_gets_the_same_answer_and_makes_nothing(add_ons, he
     wait(60)
     assert len({(answer.status_code, answer.content) for answer in answers}) == 1
     assert (Team.objects.count(), kinds(add_on), heroku.calls) == (1, ["create"], calls)
+
+
+@pytest.mark.parametrize("plan", ["sandbox", "single"])
+def test_an_order_that_no_dyno_could_reach_is_refused(add_ons, heroku, settings, plan):
+    # No worker runs, so nothing calls it.
+    settings.HEROKU_API_URL = "https://heroku.invalid"
+    add_on = heroku.add(plan)
+    response = add_ons.provision(add_on)
+    assert (response.status_code, response.json()["id"]) == (422, "no_address")
+    assert (Database.objects.count(), HerokuResource.objects.count()) == (0, 0)
+    Host.objects.update(address="db.invalid")
+    assert add_ons.provision(add_on).status_code == 202
 
 
 def test_two_add_ons_of_one_name_share_nothing(add_ons):
@@ -197,6 +210,21 @@ def test_a_deprovision_asks_for_a_last_backup_and_forgets_the_tokens(add_ons):
     assert Operation.objects.unfinished().get().step == "delete_choose_copy"
     assert resource.grant == resource.access_token == resource.refresh_token == ""
     assert resource.contacts == ["ada@example.com"]
+
+
+@pytest.mark.parametrize("plan", ["sandbox", "production"])
+def test_a_deprovision_deletes_its_own_database_and_no_other(add_ons, heroku, plan):
+    add_on, neighbour = (add_ons.provisioned(plan, name="shop") for _ in range(2))
+    # Such as one that an operator has restored beside it.
+    beside = make_database(database_of(add_on).team, "restored")
+    for stranger in (heroku.add().id, database_of(neighbour).pk, beside.pk, beside.deployment_id):
+        assert add_ons.send("delete", f"/{stranger}").status_code == 204
+    assert not Operation.objects.filter(kind="delete").exists()
+    add_ons.deprovision(add_on)
+    assert Operation.objects.get(kind="delete").database == database_of(add_on)
+    assert [database for database in Database.objects.all() if database.state != "ready"] == [
+        database_of(add_on)
+    ]
 
 
 def test_a_repeated_deprovision_takes_up_a_delete_that_failed(add_ons):

@@ -8,11 +8,11 @@ from fleet import tasks
 from fleet.heroku import comparing, platform, rounds
 from fleet.models import HerokuResource
 from provisioning.engine import dispatch, queue
-from provisioning.models import Deployment, Host, Operation
+from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
 from provisioning.services import databases
 from provisioning.services.operations import Requester
-from provisioning.workflows import certificates, logins
+from provisioning.workflows import logins
 from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.support.heroku import CLIENT_SECRET, Answer, error
 
@@ -41,21 +41,6 @@ def test_so_is_a_new_part_of_every_connection_string(add_ons, monkeypatch):
     monkeypatch.setattr(databases, "connection_uri", lambda database: f"{before(database)}&new=true")
     tasks.compare_heroku()
     assert add_on.uri.endswith("&new=true")
-
-
-def test_tls_brings_the_authorities_and_a_new_one_follows(add_ons):
-    add_on = add_ons.provisioned()
-    assert list(add_on.config) == ["MONGODB_URI"]
-    Deployment.objects.update(tls="optional")
-    tasks.compare_heroku()
-    assert "tls=true&tlsCAFile=changeover-ca.pem" in add_on.uri
-    assert add_on.config["MONGODB_CA_CERT"] == certificates.own_root()
-    theirs = certificates.issue(Host.objects.get().pk, "other.invalid")
-    theirs.root = "An operator's root"
-    theirs.save()
-    tasks.compare_heroku()
-    tasks.compare_heroku()
-    assert (add_on.config["MONGODB_CA_CERT"].endswith(theirs.root), len(add_on.pushes)) == (True, 3)
 
 
 def test_a_large_fleet_is_compared_in_turns_and_in_few_queries(

@@ -12,8 +12,11 @@ from provisioning.services import databases
 from provisioning.services.operations import Requester
 from tests.fleet.heroku.add_ons import database_of
 from tests.provisioning.rows import make_backup, make_database
+from tests.test_every_route import ROUTES
 
 pytestmark = pytest.mark.usefixtures("wait")
+
+TOKENS = ("resource_token", "user_scoped_resource_token")
 
 
 def is_in(browser):
@@ -65,12 +68,39 @@ def test_a_forged_sign_on_is_refused(add_ons):
         add_on.sign_on(timestamp="9" * 5000),
         good | {"resource_id": other.id},
         good | {"timestamp": str(int(good["timestamp"]) + 1)},
-        good | {"resource_token": ""},
-        good | {"resource_token": "é\x00"},
+        good | dict.fromkeys(TOKENS, ""),
+        good | dict.fromkeys(TOKENS, "é\x00"),
+        good | {"resource_token": "", "email": "eve@example.com"},
     ]
     assert {refusal_of(form) for form in forgeries} == {(403, "sign_on_invalid")}
     assert Client().get("/heroku/sso", good).status_code == 405
     assert not User.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("edit", "who"),
+    [
+        ({"resource_token": ""}, "ada@example.com"),
+        ({"user_scoped_resource_token": ""}, "Someone"),
+        ({"email": "boss@example.com"}, "Someone"),
+    ],
+)
+def test_either_token_lets_in_and_only_the_personal_one_names_the_visitor(add_ons, edit, who):
+    browser = Client()
+    browser.post("/heroku/sso", add_ons.provisioned().sign_on() | edit)
+    assert is_in(browser)
+    assert Event.objects.get(kind="heroku.signed_on").message == f"{who} signed on from Heroku."
+
+
+def test_of_the_pages_about_no_row_a_visitor_reaches_only_these(add_ons):
+    """So that a new page is opened to visitors on purpose."""
+    browser = add_ons.signed_on(add_ons.provisioned())
+    pages = [route for route in ROUTES if "<" not in route and not route.startswith(("/api/", "/healthz"))]
+    assert [page for page in pages if browser.get(page).status_code == 200] == [
+        *("/", "/accounts/logout/", "/activity/"),
+        *("/alerts/", "/alerts/count/", "/alerts/deliveries/", "/alerts/history/", "/alerts/settings/"),
+        *("/databases/deleted/", "/tls/changeover-ca.pem"),
+    ]
 
 
 def test_a_sign_on_works_once_and_for_five_minutes(add_ons):

@@ -1,9 +1,9 @@
 """A real stack and real servers, before a server that plays Heroku."""
 
-import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import httpx
 import pymongo
@@ -13,8 +13,8 @@ from playwright.sync_api import expect
 from tests.browser.test_change_version import await_state, button, fits_a_phone, open_tab
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
-from tests.support.heroku import Answer, HerokuServer, basic
-from tests.support.stack import CHECKOUT, Stack
+from tests.support.heroku import CLIENT_SECRET, MANIFEST, Answer, HerokuServer, basic
+from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer
 
@@ -50,6 +50,22 @@ class Site:
         assert self.send("DELETE", f"/{add_on.id}") == {204}
         (delete,) = [operation for operation in hosted.operations if operation["kind"] == "delete"]
         assert self.stack.wait(delete)["state"] == "succeeded"
+        events = self.stack.api.get("events/", params={"database": hosted.id}).text
+        assert "heroku.deprovisioned" in events
+        secrets = [add_on.grant, add_on.access, add_on.refresh, CLIENT_SECRET, MANIFEST["PASSWORD"]]
+        secrets += [MANIFEST["SSO_SALT"], *(urlsplit(uri).password for uri in add_on.pushes)]
+        assert [secret for secret in secrets if secret in events + self.stack.log] == []
+
+    def kept_orders(self, hosted):
+        """As an operator restores them from the last backup."""
+        api = self.stack.api
+        backups = api.get(f"databases/{hosted.id}/backups/").json()["results"]
+        (last,) = [backup["id"] for backup in backups if backup["occasion"] == "before_delete"]
+        body = {"name": "back", "backup": last}
+        restore = self.stack.wait(api.post(f"databases/{hosted.id}/restore/", json=body))
+        assert restore["state"] == "succeeded", restore["reason"]
+        restored = Hosted(self.stack, restore["database"], restore["deployment"])
+        return orders_at(restored.uri)
 
 
 @pytest.fixture(scope="module")
@@ -107,15 +123,19 @@ def test_an_add_on_is_provisioned_entered_upgraded_and_removed(site, page):
     assert not server.folder.exists()
     page.reload()
     expect(button(page, "Log in")).to_be_visible()
+    assert site.kept_orders(hosted) == ["first"]
 
 
 def test_the_app_follows_a_conversion_and_new_members_and_writes_through_a_version_change(site, page):
     add_on, hosted = site.provisioned("single")
     orders_at(add_on.uri, "first")
-    assert site.send("PUT", f"/{add_on.id}", {"plan": "production"}) == {200}
+    assert site.send("PUT", f"/{add_on.id}", {"plan": "large"}) == {200}
     until(lambda: all(operation["finished_at"] for operation in hosted.operations), timeout=300, interval=1)
     assert {operation["state"] for operation in hosted.operations} == {"succeeded"}
+    assert hosted.api.get(f"databases/{hosted.id}/").json()["plan"] == "large"
     until(lambda: add_on.uri == hosted.uri)
+    assert site.send("PUT", f"/{add_on.id}", {"plan": "production"}) == {200}
+    until(lambda: hosted.api.get(f"databases/{hosted.id}/").json()["plan"] == "production", timeout=120)
     assert (add_on.uri.count(","), "replicaSet=" in add_on.uri) == (2, True)
 
     # While Heroku is away, and with a worker and its messages lost.
@@ -138,30 +158,30 @@ def test_the_app_follows_a_conversion_and_new_members_and_writes_through_a_versi
     site.deprovision(add_on, hosted)
 
 
-def test_an_app_with_the_manuals_profile_follows_when_tls_is_turned_on(site, tmp_path, monkeypatch):
+def test_an_app_works_at_every_step_while_tls_is_turned_on(site, page, tmp_path, monkeypatch):
     add_on, hosted = site.provisioned("single")
-    assert hosted.run("tls", mode="optional")["state"] == "succeeded"
-    until(lambda: "tls=true" in add_on.uri)
-    profile = re.search(
-        r"`.profile`:\s+```sh\n(.*?)```", (CHECKOUT / "docs/heroku.md").read_text(), re.DOTALL
-    )
     monkeypatch.chdir(tmp_path)
-    subprocess.run(["/bin/sh", "-c", profile[1]], env=add_on.config, check=True, timeout=60)
-    assert orders_at(add_on.uri, "private") == ["private"]
+    assert hosted.run("tls", mode="optional")["state"] == "succeeded"
+    assert orders_at(add_on.uri, "plain") == ["plain"]
+
+    sign_on(page, site, add_on)
+    line = page.locator("#heroku-ca-file code.uri").inner_text()
+    assert fits_a_phone(page)
+    assert (hosted.post("tls", mode="required").json()["code"], len(add_on.pushes)) == ("would_disconnect", 1)
+    button(page, "The line is deployed: send the new string").click()
+    until(lambda: "tls=true" in add_on.uri)
+    subprocess.run(["/bin/sh", "-c", line], env=add_on.config, check=True, timeout=60)
+    assert orders_at(add_on.uri) == ["plain"]
+    assert hosted.run("tls", mode="required")["state"] == "succeeded"
+    assert (orders_at(add_on.uri), len(add_on.pushes)) == (["plain"], 2)
     site.deprovision(add_on, hosted)
 
 
-@pytest.mark.parametrize("plan", ["sandbox", "single"])
-def test_an_operator_can_restore_what_a_deprovision_kept(site, plan):
-    add_on, hosted = site.provisioned(plan)
-    orders_at(add_on.uri, "last")
+def test_a_sandbox_is_restorable_after_its_deprovision_and_its_neighbour_untouched(site):
+    (add_on, hosted), (neighbour, _) = site.provisioned("sandbox"), site.provisioned("sandbox")
+    orders_at(add_on.uri, "first")
+    orders_at(neighbour.uri, "theirs")
     site.deprovision(add_on, hosted)
-    api = site.stack.api
-    (backup,) = api.get(f"databases/{hosted.id}/backups/").json()["results"]
-    restore = site.stack.wait(
-        api.post(f"databases/{hosted.id}/restore/", json={"name": "back", "backup": backup["id"]})
-    )
-    assert restore["state"] == "succeeded", restore["reason"]
-    with Hosted(site.stack, restore["database"], restore["deployment"]) as restored:
-        assert orders_at(restored.uri) == ["last"]
-    assert len(add_on.pushes) == 1
+    with pytest.raises(pymongo.errors.OperationFailure, match="Authentication failed"):
+        orders_at(add_on.uri)
+    assert (orders_at(neighbour.uri), site.kept_orders(hosted)) == (["theirs"], ["first"])
