@@ -28,7 +28,7 @@ _tries = threading.Semaphore(2)
 
 @sensitive_variables()
 def copy_in(
-    by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None
+    by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None, tls: str = ""
 ) -> Operation:
     """It tries the source first, so that a wrong password leaves no failed database to delete."""
     number, by_operator = catalogue.resolve(version).version, bool(by.user and by.user.is_operator)
@@ -37,6 +37,8 @@ def copy_in(
     namespace = _namespace_after(source["namespace"])
     with transaction.atomic():
         database = databases.new_database(team, name, plan, number, namespace=namespace)
+        if tls:
+            databases.start_with_tls(database, tls)
         if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
             raise too_large(quota)
         # Another host's disk is watched by the job.

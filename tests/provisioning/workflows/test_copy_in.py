@@ -67,6 +67,11 @@ def test_a_name_that_would_need_escaping_gets_a_plain_namespace(api_as, body, me
     assert Database.objects.get().namespace == "cafe_1"
 
 
+def test_a_copy_can_require_tls_from_its_start(api_as, body, member):
+    assert api_as(member).post(ROUTE, body | {"tls": "required"}, format="json").status_code == 202
+    assert Database.objects.get().deployment.tls == "required"
+
+
 def test_a_refused_request_leaves_no_database(api_as, body, member, operator, settings):
     settings.COPY_ALLOWED_NETWORKS, settings.MIN_FREE_DISK_MB = [], 10**12
     codes = [api_as(user).post(ROUTE, body, format="json").json()["code"] for user in (member, operator)]
