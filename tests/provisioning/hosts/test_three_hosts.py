@@ -112,6 +112,8 @@ def test_an_agent_runs_two_workers_shows_no_key_and_says_what_does_not_span_host
 def test_a_database_on_loopback_is_cloned_onto_three_hosts(grown):
     with made_by(grown.first, "clone", plan="production") as clone:
         assert set(clone.machines) == set(grown.machines)
+        assert [server.tls_mode for server in clone.servers] == ["requireTLS"] * 3
+        assert grown.first.servers[0].tls_mode is None
         for server in clone.servers:
             with server.client() as client, data_of(clone) as data:
                 assert client[data.name].orders.count_documents({}) == 100
