@@ -33,7 +33,8 @@ def _stops_of(server):
         role, started = state or role, started or entry["id"] == STARTING
         if entry["id"] == SIGNALLED and not stop:
             stop, started = Stop(at, inf, server.address, role), False
-        elif stop and started and (state in SERVING if replicated else entry["id"] == LISTENING):
+        # A router does not log that it is starting, and only a new process begins to listen.
+        elif stop and (started and state in SERVING if replicated else entry["id"] == LISTENING):
             yield replace(stop, back_at=at)
             stop = None
     if stop:
