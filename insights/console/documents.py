@@ -153,10 +153,13 @@ def _collection(db: MongoDatabase[Document], typed: str) -> Collection[Any]:
 
 def _current(collection: Collection[Any], id_value: Any) -> Stored:
     # Without $eq, an id such as {$ne: null} would be a condition.
-    found = collection.find_one({"_id": exact.sendable({"$eq": id_value})})
-    if found is None:
+    found = list(collection.find({"_id": exact.sendable({"$eq": id_value})}, limit=2))
+    if not found:
         raise Gone("no_such_document", "There is no document with this _id. Someone may have deleted it.")
-    return Stored(collection.name, bytes(found.raw))
+    if len(found) > 1:
+        message = "Several shards hold a document with this _id. Use your own login, and name the shard key."
+        raise Conflict("id_not_unique", message)
+    return Stored(collection.name, bytes(found[0].raw))
 
 
 def _only_if_still(seen: Stored) -> dict[str, Any]:

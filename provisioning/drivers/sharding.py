@@ -5,15 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import pymongo
-from pymongo.errors import ConnectionFailure, OperationFailure
+from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
 from provisioning.drivers import customers
 from provisioning.drivers.connections import ROUTER_USER, Client, Document, Endpoint, command, connected
 from provisioning.drivers.definitions import INDEX_BUILD_SECONDS, SIMPLE
+from provisioning.drivers.raw_documents import TOLERANT
 from provisioning.rules.cluster import ShardKey
 
 HISTORY = "minSnapshotHistoryWindowInSeconds"
+SEARCH_SECONDS = 2
 # BadValue, IllegalOperation, AlreadyInitialized, CannotCreateIndex, InvalidOptions, InvalidNamespace, two
 # conflicts with an index, CommandNotSupportedOnView, and a hash of an array. Other errors pass with time.
 KEY_REFUSED = (2, 20, 23, 67, 72, 73, 85, 86, 166, 16766)
@@ -81,7 +83,7 @@ def keys_in(client: Client, namespace: str) -> dict[str, ShardKey]:
 
 
 def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) -> str | None:
-    """What can be told without reading a document."""
+    """What can be told within seconds."""
     with connected(router, 15) as client:
         if name in keys_in(client, namespace):
             return f"{name} is sharded already, and its key cannot be changed here."
@@ -101,7 +103,21 @@ def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) 
                     f"The unique index {index['name']} does not begin with the shard key, so no shard could "
                     "enforce it. Choose its first fields as the key, or drop it."
                 )
+    if field := next((field for field in fields if _is_missing(router, namespace, name, field)), None):
+        return (
+            f"No document of {name} has the field {field}, and a key cannot be changed. Check its spelling."
+        )
     return None
+
+
+def _is_missing(router: Endpoint, namespace: str, name: str, field: str) -> bool:
+    """A collection that is empty, or too large to search now, has the benefit of the doubt."""
+    try:
+        with connected(router, SEARCH_SECONDS) as client:
+            collection = client[namespace].get_collection(name, TOLERANT)
+            return not collection.find_one({field: {"$exists": True}}) and bool(collection.find_one())
+    except PyMongoError:
+        return False
 
 
 def shard_collection(client: Client, namespace: str, name: str, key: ShardKey) -> None:

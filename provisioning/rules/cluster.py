@@ -91,7 +91,7 @@ def checked_collection(typed: str) -> str:
 
 
 def checked_key(typed: Sequence[str], strategy: str) -> ShardKey:
-    fields, strategy = [bare(field) for field in typed], bare(strategy).lower()
+    fields, strategy = [bare(field) for entry in typed for field in entry.split(",")], bare(strategy).lower()
     if strategy not in (RANGE, HASH, "hashed"):
         raise Refusal("invalid_strategy", f"Shard by {RANGE} or by {HASH}.", field="strategy")
     if not 1 <= len(fields) <= MAX_KEY_FIELDS or len(set(fields)) < len(fields):

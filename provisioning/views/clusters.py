@@ -41,7 +41,7 @@ class ShardCollectionForm(forms.Form):
     )
 
     def clean_key(self) -> list[str]:
-        return self.cleaned_data["key"].split(",")
+        return [self.cleaned_data["key"]]
 
 
 @never_cache

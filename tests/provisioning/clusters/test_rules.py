@@ -108,6 +108,7 @@ def test_the_plan_begins_and_ends_with_the_balancer_and_goes_down_from_the_route
     [
         ([" customer\n", "address.zip"], "range", [("customer", 1), ("address.zip", 1)]),
         (["\ufeff_id"], " Hash ", [("_id", "hashed")]),
+        (["site, day"], "range", [("site", 1), ("day", 1)]),
         (["_id"], "hashed", [("_id", "hashed")]),
     ],
 )
@@ -121,6 +122,7 @@ def test_a_key_is_taken_as_people_paste_it(fields, strategy, key):
         *((fields, "range") for fields in ([], [""], ["a", "a"], ["$a"], ["a..b"], ["{a: 1}"], ["a\tb"])),
         (list("abcdefghi"), "range"),
         (["a", "b"], "hash"),
+        (["a,b"], "hash"),
         (["a"], "zone"),
     ],
 )

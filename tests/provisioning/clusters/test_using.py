@@ -3,12 +3,12 @@
 import random
 import signal
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 import pymongo
 import pytest
-from pymongo.errors import OperationFailure
+from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from tests.provisioning.clusters.support import Cluster, small_plan
 from tests.provisioning.workflows.backups.support import back_up, data_of, made_by, succeeded
@@ -17,7 +17,7 @@ from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
 from tests.support.databases import Hosted
 from tests.support.waiting import until
 
-pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.xdist_group("small-cluster")]
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("small-cluster")]
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,8 @@ def test_a_key_that_cannot_work_is_refused_and_leaves_nothing_behind(cluster):
         for name, words in (("people", "email_1"), ("recent", "capped"), ("hashed", "sharded already")):
             response = cluster.post("shard-collection", collection=name, key=["n"], strategy="hash")
             assert (response.status_code, words in response.json()["detail"]) == (409, True)
+        misspelt = cluster.post("shard-collection", collection="tagged", key=["tag"], strategy="hash")
+        assert misspelt.json()["detail"].startswith("No document of tagged has the field tag,")
         for strategy in ("range", "hash"):
             failed = cluster.run("shard-collection", collection="tagged", key=["tags"], strategy=strategy)
             assert failed["reason"].startswith("MongoDB does not shard tagged by that key"), failed["reason"]
@@ -106,6 +108,31 @@ def test_the_console_counts_and_explains_across_the_shards(cluster):
     assert cluster.api.post(f"databases/{cluster.id}/document/", json=body).status_code == 201
 
 
+def test_the_console_edits_by_id_alone_and_touches_no_document_whose_id_is_on_two_shards(cluster):
+    cluster.shard("twins", "owner")
+    route = f"databases/{cluster.id}/document/"
+    with data_of(cluster) as data:
+        data.twins.insert_one({"_id": 1, "owner": 0})
+        for owner in range(20):
+            with suppress(DuplicateKeyError):
+                data.twins.insert_one({"_id": 2, "owner": owner})
+        try:
+            one = {"collection": "twins", "id": "1"}
+            edit = {"version": cluster.api.get(route, params=one).json()["version"]}
+            edited = cluster.api.put(route, json=one | edit | {"document": "{owner: 0, seen: true}"})
+            assert edited.status_code == 200, edited.text
+            assert data.twins.find_one(1) == {"_id": 1, "owner": 0, "seen": True}
+            assert cluster.api.delete(route, params=one).is_success
+            refused = cluster.api.delete(route, params=one | {"id": "2"})
+            assert (refused.json()["code"], data.twins.count_documents({})) == ("id_not_unique", 2)
+            failed = cluster.stack.wait(cluster.api.post(f"databases/{cluster.id}/backups/"))
+            assert "Two shards hold the same _id" in failed["reason"]
+            assert (cluster.balancer_is_on, cluster.leftovers) == (True, [])
+        finally:
+            data.twins.drop()
+
+
+@pytest.mark.slow
 def test_charts_and_logs_cover_every_member_and_only_the_customers_data(cluster):
     def charted():
         report = cluster.api.get(f"databases/{cluster.id}/charts/").json()
@@ -122,6 +149,7 @@ def test_charts_and_logs_cover_every_member_and_only_the_customers_data(cluster)
         assert cluster.api.get(f"databases/{cluster.id}/logs/", params={"member": address}).json()["results"]
 
 
+@pytest.mark.slow
 def test_a_lost_shard_raises_an_alert_that_names_it(cluster):
     def raised():
         alerts = cluster.api.get("alerts/", params={"database": cluster.id, "state": "firing"}).json()[
@@ -138,6 +166,7 @@ def test_a_lost_shard_raises_an_alert_that_names_it(cluster):
         process.send(signal.SIGCONT)
 
 
+@pytest.mark.slow
 def test_a_collection_is_sharded_in_the_browser_and_every_page_fits_a_phone(cluster, stack, page):
     log_in(page, stack.url, *stack.login)
     home = f"{stack.url}/databases/{cluster.id}/"
@@ -222,6 +251,7 @@ def test_an_added_shard_takes_its_share_of_a_new_collection(cluster):
     assert [count > 50 for count in cluster.documents_by_shard("later").values()] == [True] * 3
 
 
+@pytest.mark.slow
 def test_a_backup_waits_for_the_balancer_and_holds_each_moved_document_once(cluster):
     with data_of(cluster) as data, cluster.part("routers")[0].client(60) as router:
         data.moving.insert_many([{"_id": n, "padding": "x" * 1000} for n in range(20_000)])
@@ -234,6 +264,7 @@ def test_a_backup_waits_for_the_balancer_and_holds_each_moved_document_once(clus
         assert data.moving.count_documents({}) == 20_000
 
 
+@pytest.mark.slow
 def test_a_cloned_set_becomes_a_cluster_whose_stopped_balancer_stays_so_through_every_hop(stack):
     with Hosted.create(stack, members=[{}]) as source:
         with data_of(source) as data:
