@@ -114,6 +114,14 @@ class Deployment(Sized):
     def shards(self) -> list[str]:
         return list(filter(cluster.is_shard, self.parts))
 
+    @property
+    def unfinished_shard(self) -> str:
+        """One whose members a failed attempt to add it has left. It may have joined the cluster or not."""
+        attempts = self.operations.filter(kind="add_shard", memory__has_key="shard")
+        last = attempts.order_by("created_at").last() if self.is_sharded else None
+        name = last.memory["shard"] if last and last.state == "failed" else ""
+        return name if name and self.members.filter(part=name).exists() else ""
+
     def set_name(self, part: str = "") -> str:
         """Empty for a standalone, and for routers."""
         return cluster.set_name(self.pk, part) if part else self.replica_set

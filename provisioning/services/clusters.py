@@ -58,7 +58,8 @@ def add_shard(by: Requester, deployment: Deployment) -> Operation:
     database = _held(deployment)
     if earlier := database.operations.unfinished().filter(kind=OperationKind.ADD_SHARD).first():
         raise Conflict("already_requested", f"Operation {earlier.pk} is adding a shard. Wait for it.")
-    hosts_for_a_shard(deployment)
+    if not deployment.unfinished_shard:
+        hosts_for_a_shard(deployment)
     return operations.enqueue(
         by, database, OperationKind.ADD_SHARD, f"Add a shard to {database}", "shard_seat"
     )

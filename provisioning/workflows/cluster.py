@@ -47,7 +47,9 @@ def cluster_join(run: Run) -> Outcome:
     joined = sharding.shards(router)
     for shard in deployment.shards:
         if shard not in joined:
-            sharding.add_shard(router, shard, deployment.set_name(shard), deployment.addresses(shard))
+            # MongoDB refuses a list that names a hidden member.
+            seeds = [m.address for m in deployment.members.filter(part=shard) if m.seat.serves_clients]
+            sharding.add_shard(router, shard, deployment.set_name(shard), seeds)
         canary_data.prepare(router, shard)
     if run.operation.kind != OperationKind.ADD_SHARD:
         return Next("create_login")
@@ -77,16 +79,19 @@ def shard_seat(run: Run) -> Outcome:
     deployment = run.operation.deployment
     if "parts" in run.memory:
         return Next("create_install")  # A worker died just after it had stored the members.
+    if unfinished := deployment.unfinished_shard:
+        run.memory["shard"] = unfinished
+        is_started = deployment.members.filter(part=unfinished, should_run=True).exists()
+        return Next("cluster_join" if is_started else "shard_abandon")
     run.begin("check", "Check the cluster, and find hosts")
     seen = members.observe(deployment)
     if problem := seen.why_unsettled:
         return Wait(problem, 0.5)
-    if set(deployment.shards) - set(sharding.shards(members.leader(deployment, cluster.ROUTERS))):
-        return Next("cluster_join")
     try:
         require_one_version(deployment, seen)
         with run.fenced():
-            run.memory["parts"] = [_seat_shard(deployment)]
+            name = _seat_shard(deployment)
+            run.memory.update(shard=name, parts=[name])
     except Refusal as refusal:
         return Fail(str(refusal))
     return Next("create_install")
@@ -98,10 +103,15 @@ def _seat_shard(deployment: Deployment) -> str:
     return name
 
 
-@step(lambda run, reason: Fail(f"{run.memory['failure']} Its members are not removed yet: {reason}."))
+def _not_removed(run: Run, reason: str) -> Fail:
+    left = f"The members of {run.memory['shard']} are not removed yet: {reason}. Add a shard again to go on."
+    return Fail(f"{run.memory.get('failure', '')} {left}".strip())
+
+
+@step(_not_removed)
 def shard_abandon(run: Run) -> Outcome:
     """The shard was never offered to the cluster, so it holds no data."""
-    leaving = run.operation.deployment.members.filter(part=run.memory["parts"][0])
+    leaving = run.operation.deployment.members.filter(part=run.memory["shard"])
     with run.fenced():
         leaving.update(should_run=False)
 
@@ -117,6 +127,9 @@ def shard_abandon(run: Run) -> Outcome:
         return outcome
     with run.fenced():
         leaving.delete()
+    if "failure" not in run.memory:
+        run.memory.pop("hosts_done", None)
+        return Next("shard_seat")  # They were what an earlier attempt had left.
     return Fail(f"{run.memory['failure']} The cluster is as it was.")
 
 

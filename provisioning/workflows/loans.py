@@ -107,6 +107,12 @@ def canary_of(deployment: Deployment) -> Job:
     return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
 
 
+def _canary_shards(deployment: Deployment) -> list[str]:
+    """A write for one that has not joined would make its database on another, and it could never join."""
+    unfinished = deployment.unfinished_shard
+    return [shard for shard in deployment.shards if shard != unfinished]
+
+
 def start_canary(run: Run) -> None:
     deployment = run.operation.deployment
     _record(run, Loan.Kind.CANARY)
@@ -115,7 +121,7 @@ def start_canary(run: Run) -> None:
         "provisioning.jobs.canary",
         addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
         replica_set=deployment.replica_set,
-        shards=deployment.shards if deployment.is_sharded else [],
+        shards=_canary_shards(deployment),
         **asdict(members.access(deployment)),
         # Longer than any one move, after which the roll looks at it again.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
@@ -148,6 +154,11 @@ def stop_balancer(run: Run) -> bool:
             run.lease.renew()
             sharding.switch_balancer(router, False)
     return not sharding.balancer(router).is_at_work
+
+
+def owes_balancer(deployment: Deployment) -> bool:
+    loan = _loan(deployment, Loan.Kind.BALANCER)
+    return bool(loan and loan.details["was_on"])
 
 
 def return_balancer(deployment: Deployment) -> None:
@@ -197,7 +208,7 @@ def give_back(deployment: Deployment, is_resting: bool = False) -> None:
                 replication.set_heartbeat_interval(primary, milliseconds)
         else:
             with connected(_primary(deployment, seen)) as client:
-                canary_data.clear(client, deployment.shards)
+                canary_data.clear(client, _canary_shards(deployment))
         loan.delete()
 
 

@@ -61,7 +61,8 @@ def host_lost(run: Run) -> Outcome:
     operation, deployment = run.operation, run.operation.deployment
     if "tasks" in run.memory.get("shape", {}):
         return Reshaping(run).go_on_without_host(LOST)
-    if operation.kind in CREATES:
+    # A new shard that has yet to form is removed again, or it would fail every later check.
+    if operation.kind in CREATES or (operation.kind == OperationKind.ADD_SHARD and run.memory.get("parts")):
         return create.give_up(run, LOST)
     if operation.kind == OperationKind.CHANGE_PLAN:
         # The size is stored, and some members have it. Ending here would leave it with another plan's price.

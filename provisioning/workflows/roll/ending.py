@@ -14,6 +14,7 @@ from provisioning.workflows.roll.state import Roll
 
 # After this, upkeep gives back the rest as soon as the set can take it.
 RETURN_SECONDS = 20
+BALANCER_OWED = "The balancer is still stopped, and is started as soon as the cluster answers."
 
 
 def _conclude(run: Run, unreturned: str = "") -> Outcome:
@@ -28,7 +29,11 @@ def _conclude(run: Run, unreturned: str = "") -> Outcome:
         run.end()
         return roll.go(caller)
     verdict = run.memory["verdict"]
-    return Done(OperationState(verdict["state"]), verdict["reason"])
+    reason = verdict["reason"]
+    if roll.deployment.is_sharded and loans.owes_balancer(roll.deployment):
+        run.end(failed=True)
+        reason = f"{reason} {BALANCER_OWED}".strip()
+    return Done(OperationState(verdict["state"]), reason)
 
 
 @step(_conclude, lambda run: min(RETURN_SECONDS, settings.MEMBER_DEADLINE_SECONDS))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from controlplane.refusals import Refusal
+from controlplane.refusals import Conflict, Refusal
 from provisioning.models import Channel, Deployment, OperationKind, Topology, Version
 from provisioning.rules import checks, tls
 from provisioning.rules.checks import Check, Result
@@ -27,6 +27,9 @@ class Itinerary:
 def itinerary(
     deployment: Deployment, kind: OperationKind, params: Mapping[str, Any], seen: Observation
 ) -> Itinerary:
+    if kind != OperationKind.RESTART and (shard := deployment.unfinished_shard):
+        # Until it has joined, it has an FCV of its own, which the next version may not read.
+        raise Conflict("shard_unfinished", f"Adding {shard} did not finish. Add a shard again to finish it.")
     match kind:
         case OperationKind.CHANGE_VERSION:
             return _change(deployment, seen, params["version"], params["accept_irreversible"])

@@ -58,7 +58,9 @@ def test_a_cluster_outlasts_down_gets_its_balancer_back_late_and_keeps_every_wri
 
         config = cluster.part("config")
         with sabotaged("8.0.23", config, "exits"), sabotaged("7.0.34", config, "exits"):
-            assert "The rollback could not finish" in cluster.change("8.0.23")["reason"]
+            reason = cluster.change("8.0.23")["reason"]
+        assert "The rollback could not finish" in reason
+        assert "The balancer is still stopped" in reason
         cluster.primary_of("config")
         until(lambda: cluster.balancer_is_on, interval=1)
 
