@@ -16,8 +16,17 @@ def open_work(endpoint: Endpoint, cursors: bool) -> str:
         {"$match": {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}},
     ]
     with connected(endpoint) as client:
-        kinds = Counter(filter(None, map(_kind, client.admin.aggregate(pipeline))))
+        ops = list(client.admin.aggregate(pipeline))
+        if client.is_mongos:
+            # It goes on listing a session's last transaction. One that has ended has a clock that stands.
+            earlier = {_clock(op) for op in ops if op["type"] == "idleSession"}
+            ops = [op for op in client.admin.aggregate(pipeline) if _clock(op) not in earlier]
+    kinds = Counter(filter(None, map(_kind, ops)))
     return ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in sorted(kinds.items()))
+
+
+def _clock(op: Document) -> tuple[str, str, int | None]:
+    return op["type"], str(op.get("lsid")), op.get("transaction", {}).get("timeOpenMicros")
 
 
 def _kind(op: Document) -> str | None:

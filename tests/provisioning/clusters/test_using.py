@@ -10,6 +10,8 @@ import pymongo
 import pytest
 from pymongo.errors import DuplicateKeyError, OperationFailure
 
+from provisioning.drivers import activity
+from provisioning.drivers.connections import Access
 from tests.provisioning.clusters.support import Cluster, small_plan
 from tests.provisioning.workflows.backups.support import back_up, data_of, made_by, succeeded
 from tests.provisioning.workflows.steering import start_change
@@ -82,6 +84,32 @@ def test_a_customer_cannot_steer_the_cluster_and_a_removed_user_is_gone_from_bot
     assert all(map(can_read, routers))
     assert cluster.api.delete(f"{users}reports/").is_success
     until(lambda: not any(map(can_read, routers)), timeout=20)
+
+
+def test_a_routers_restart_waits_only_for_transactions_that_are_open(cluster):
+    routers = cluster.part("routers")
+    endpoint = Access((routers[0].folder / "key").read_text(), "").router(routers[0].address)
+    with pymongo.MongoClient(cluster.uri.replace(f",{routers[1].address}", ""), timeoutMS=30_000) as client:
+        data = client.get_default_database()
+        committed, aborted, unfinished = sessions = [client.start_session() for _ in range(3)]
+        data.notes.insert_one({})
+        for session in sessions:
+            session.start_transaction()
+            data.hashed.find_one(session=session)
+        committed.commit_transaction()
+        aborted.abort_transaction()
+        assert activity.open_work(endpoint, cursors=True) == "1 transaction"
+        unfinished.commit_transaction()
+        assert activity.open_work(endpoint, cursors=True) == ""
+
+
+def test_the_worker_that_takes_over_from_a_killed_one_starts_the_balancer_again(cluster, stack):
+    operation = cluster.post("change-version", version="8.3.7").json()
+    until(lambda: not cluster.balancer_is_on, timeout=120, interval=0.2)
+    stack.kill_worker()
+    assert cluster.api.post(f"operations/{operation['id']}/cancel/").is_success
+    assert stack.wait(operation, timeout=400)["state"] == "cancelled"
+    assert (cluster.balancer_is_on, cluster.leftovers, set(cluster.versions)) == (True, [], {"8.0.23"})
 
 
 def test_the_console_counts_and_explains_across_the_shards(cluster):
