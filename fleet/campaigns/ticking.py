@@ -16,7 +16,6 @@ from provisioning.models import Channel, Operation, OperationState
 from provisioning.rules.moments import shown
 from provisioning.rules.wording import counted, listed
 from provisioning.services import catalogue
-from provisioning.workflows.roll.preflight import TOO_LATE
 
 logger = logging.getLogger(__name__)
 
@@ -88,11 +87,17 @@ def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[
         return TargetState.SUCCEEDED, ""
     if readiness.is_gone(target):
         return readiness.GONE.state, readiness.GONE.reason
-    if operation.state == OperationState.CANCELLED and operation.reason == TOO_LATE:
-        return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, TOO_LATE
+    if _missed_its_window(operation):
+        return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, operation.reason
     if operation.state == OperationState.CANCELLED:
         return TargetState.BLOCKED, f"Someone cancelled its change. {operation.reason}".strip()
     return TargetState.FAILED, f"{operation.get_state_display()}: {operation.reason}"
+
+
+def _missed_its_window(operation: Operation) -> bool:
+    """It cancels itself then. A person's cancellation is a request to it, or comes before it has started."""
+    by_itself = operation.started_at is not None and not operation.cancel_requested
+    return operation.state == OperationState.CANCELLED and by_itself and "begin_by" in operation.params
 
 
 def _judge(campaign: Campaign, failed: list[Target]) -> None:

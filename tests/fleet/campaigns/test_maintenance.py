@@ -1,12 +1,12 @@
 """Windows and automatic patches. The scene begins on a Monday at noon, UTC."""
 
 import pytest
+from django.utils import timezone
 
 from controlplane.accounts.models import Event
 from fleet.campaigns import patches, rounds, steering
 from fleet.models import Campaign, Maintenance
 from provisioning.models import Deployment
-from provisioning.workflows.roll.preflight import TOO_LATE
 from tests.fleet.campaigns.scene import mail_to
 from tests.provisioning.views.rows import words
 
@@ -59,11 +59,24 @@ def test_a_change_that_misses_its_window_waits_for_the_next(scene, api, mailbox,
     if is_cancelled:
         steering.cancel(scene.operator, scene.campaign.pk)
         scene.go()
-    scene.changes.update(state="cancelled", reason=TOO_LATE)
+    scene.changes.update(state="cancelled", started_at=timezone.now())
     assert scene.go(hours=2) == []
     assert scene.target(database).state == ("cancelled" if is_cancelled else "waiting")
     assert len(mailbox.messages) == 1 + is_cancelled
     assert scene.go(hours=165.5) == ([] if is_cancelled else ["a"])
+
+
+@pytest.mark.parametrize("has_started", [False, True])
+def test_a_change_that_someone_cancels_is_not_tried_in_the_next_window(scene, api, has_started):
+    database = keep(api, scene.dedicated("a"), window=TUESDAY_NIGHT)
+    scene.start()
+    assert scene.go(hours=35) == ["a"]
+    if has_started:
+        scene.changes.update(state="running", started_at=timezone.now())
+    assert api.post(f"/api/v1/operations/{scene.changes.get().pk}/cancel/").status_code == 202
+    scene.changes.update(state="cancelled")
+    scene.go(hours=2)
+    assert scene.target(database).state == "blocked"
 
 
 def test_a_window_that_is_moved_applies_at_once(scene, api):
