@@ -4,17 +4,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, Q
-
 from alerts.transports.mail import has_mail_server
-from controlplane.accounts.models import Team
 from fleet.campaigns import selection
 from fleet.campaigns.selection import Candidate
-from fleet.heroku import contacts
 from fleet.models import Campaign
-from fleet.notices.sending import OWNERS
+from fleet.notices import recipients
 from fleet.rules.prospects import Verdict
-from provisioning.models import Channel, Database, Version
+from provisioning.models import Channel, Version
 from provisioning.rules.wording import counted
 
 
@@ -79,16 +75,11 @@ class Preview:
 def preview(campaign: Campaign) -> Preview:
     names, candidates = selection.line_up(campaign)
     waves = [[c.databases for c in candidates if c.wave == number] for number in range(len(names))]
-    served = Database.objects.live().filter(
-        Q(is_sandbox=True) | Q(deployment__is_shared=False),
-        deployment__in=selection.chosen(campaign).values("deployment"),
-    )
-    teams = Team.objects.filter(pk__in=served.values("team"))
-    at_heroku = contacts.reachable().filter(database__team=OuterRef("pk"))
+    served = recipients.served_by(selection.chosen(campaign).values("deployment"))
     return Preview(
         campaign,
         [Wave(name, len(sizes), sum(sizes)) for name, sizes in zip(names, waves, strict=True)],
         candidates,
-        teams.count(),
-        teams.filter(~Exists(OWNERS.filter(team=OuterRef("pk"))), ~Exists(at_heroku)).count(),
+        served.values("team").distinct().count(),
+        recipients.with_nobody_to_tell(served).values("team").distinct().count(),
     )

@@ -13,7 +13,7 @@ from django.utils import timezone
 from controlplane.refusals import Refusal
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.models.campaigns import OPEN
-from fleet.notices.sending import OWNERS
+from fleet.notices import recipients
 from fleet.rules import prospects
 from fleet.rules.prospects import KnownMember, Prospect, Verdict
 from insights.latest import latest_readings
@@ -185,11 +185,7 @@ def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
 
 def _by_owners(deployments: QuerySet) -> dict[UUID, Prospect]:
     """Those that serve a team that no notice can reach."""
-    served = Database.objects.live().filter(
-        Q(is_sandbox=True) | Q(deployment__is_shared=False),
-        ~Exists(OWNERS.filter(team=OuterRef("team"))),
-        deployment__in=deployments,
-    )
+    served = recipients.with_nobody_to_tell(recipients.served_by(deployments))
     cause = "{} has no active owner to tell, so nothing on this deployment would be changed."
     rows = served.values_list("deployment", "team__name")
     return {pk: Prospect(Verdict.WOULD_FAIL, "notice", cause.format(team)) for pk, team in rows}

@@ -15,17 +15,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.accounts.models import Membership, Role
 from controlplane.text import one_line
 from fleet.heroku import contacts
 from fleet.models import Affected, Notice, NoticeKind, NoticeState
 from fleet.notices.post import Post, Receipt, Unreachable
+from fleet.notices.recipients import OWNERS
 from fleet.notices.wording import worded
 from provisioning.models import OperationState
 
 logger = logging.getLogger(__name__)
 
-OWNERS = Membership.objects.filter(role=Role.OWNER, user__is_active=True)
 BATCH = 50
 # Longer than one message can take, with each of SMTP's commands just within its timeout.
 LEASE = timedelta(seconds=90)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from alerts.models import Alert
 from controlplane.refusals import Refusal
 from fleet import tasks, troubles
-from fleet.campaigns import previews
+from fleet.campaigns import orders, previews
 from fleet.heroku import platform
 from provisioning.models import Database
 from provisioning.workflows import logins
@@ -101,6 +101,7 @@ def test_a_campaign_tells_the_owners_at_heroku_and_nobody_that_a_sign_on_named(
     own, of_team = add_ons.provisioned(**old), add_ons.provisioned("single", team=team, **old)
     add_ons.signed_on(own, email="stranger@example.com")
     scene = Scene(operator, time_machine)
+    assert previews.preview(orders.draft("8.0")).verdicts["would_fail"] == 0
     assert scene.start(canaries=0, max_per_host=2)
     assert previews.preview(scene.campaign).teams_without_owner == 0
     told = {message["To"]: message.get_content() for message in mailbox.messages}
@@ -116,7 +117,8 @@ def test_until_its_owner_is_known_a_campaign_leaves_an_add_on_alone(
     add_on = add_ons.provisioned(options={"version": "7.0"})
     scene = Scene(operator, time_machine)
     assert (scene.start(), resource_of(add_on).failing_since) == ([], None)
-    assert previews.preview(scene.campaign).teams_without_owner == 1
+    preview = previews.preview(scene.campaign)
+    assert (preview.teams_without_owner, preview.verdicts["would_fail"]) == (1, 1)
     heroku.standing.clear()
     wait(600)
     assert resource_of(add_on).contacts == ["ada@example.com"]
