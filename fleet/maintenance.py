@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from fleet.campaigns import ledger, waking
 from fleet.models import Campaign, Maintenance, Target, TargetState
@@ -25,20 +25,19 @@ def of(database: Database) -> Maintenance:
 @transaction.atomic
 def set_window(user: User, database: Database, window: Window | None) -> None:
     if _store(database, vars(window) if window else {"day": "", "start": None, "end": None, "time_zone": ""}):
-        told = f"Set the maintenance window of {database} to {window}."
-        _tell(
-            user,
-            database,
-            "window_changed",
-            told if window else f"Removed the maintenance window of {database}.",
+        told = (
+            f"Set the maintenance window of {database} to {window}."
+            if window
+            else f"Removed the maintenance window of {database}."
         )
+        database.tell("maintenance.window_changed", told, user)
 
 
 @transaction.atomic
 def set_auto_patch(user: User, database: Database, enabled: bool) -> None:
     if _store(database, {"auto_patch": enabled}):
         told = f"Turned {'on' if enabled else 'off'} automatic patch versions for {database}."
-        _tell(user, database, "auto_patch_changed", told)
+        database.tell("maintenance.auto_patch_changed", told, user)
 
 
 def planned(database: Database) -> Target | None:
@@ -75,13 +74,3 @@ def _store(database: Database, fields: dict[str, object]) -> bool:
         Campaign.objects.filter(pk__in=waiting.values("campaign")).update(due_at=timezone.now())
         waking.wake_campaigns()
     return True
-
-
-def _tell(user: User, database: Database, what: str, message: str) -> None:
-    Event.objects.create(
-        team_id=database.team_id,
-        actor=user,
-        kind=f"maintenance.{what}",
-        message=message,
-        database_id=database.pk,
-    )

@@ -17,7 +17,7 @@ import pymongo
 from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Busy, Conflict
 from controlplane.shares import if_free
 from controlplane.text import bare, one_line
@@ -97,14 +97,8 @@ def kill(user: User, database: Database, operation_id: str) -> Running:
         raise _silent(operation.member) from error
     # Without the command, which holds the customer's data.
     told = {name: getattr(operation, name) for name in ("member", "user", "kind", "collection", "seconds")}
-    Event.objects.create(
-        team_id=database.team_id,
-        database_id=database.pk,
-        actor=user,
-        kind="running_operation.killed",
-        message=f"Killed {operation.user}'s {operation.title} in {database} after {operation.seconds:.0f} s.",
-        data=told,
-    )
+    message = f"Killed {operation.user}'s {operation.title} in {database} after {operation.seconds:.0f} s."
+    database.tell("running_operation.killed", message, user, **told)
     return operation
 
 

@@ -7,7 +7,7 @@ from alerts.locking import exclusively
 from alerts.models import RuleSetting
 from alerts.rules.catalogue import DATABASE_RULES, HOUR, SANDBOX_KINDS, Rule, Tuning
 from alerts.tunings import Tunings
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
 from provisioning.models import Database
 
@@ -53,14 +53,8 @@ def tune(actor: User, database: Database, rule: Rule, changes: dict[str, Any]) -
         verb = (
             "Changed" if tuning.enabled == before.enabled else "Turned on" if tuning.enabled else "Turned off"
         )
-        Event.objects.create(
-            team_id=database.team_id,
-            actor=actor,
-            kind="alert_rule.changed",
-            message=f"{verb} the alert rule “{rule.title}” on {database}.",
-            database_id=database.pk,
-            data={"alert_kind": rule.kind, **vars(tuning)},
-        )
+        message = f"{verb} the alert rule “{rule.title}” on {database}."
+        database.tell("alert_rule.changed", message, actor, alert_kind=rule.kind, **vars(tuning))
 
 
 def reset(actor: User, database: Database, rule: Rule) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from fleet.models.autoscaling import Autoscaling
 from fleet.rules.scaling import Strain
@@ -51,7 +51,7 @@ def save(actor: User, database: Database, **fields: Any) -> Autoscaling:
         row.strain, row.strain_since, row.held_back = Strain.NEITHER, timezone.now(), ""
         row.save()
         state = f"on, {row} (up to {dollars(row.largest.price)} a month)" if row.enabled else "off"
-        tell(database, "set", f"Autoscaling of {database} is {state}.", actor)
+        database.tell("autoscaling.set", f"Autoscaling of {database} is {state}.", actor)
     return row
 
 
@@ -63,14 +63,3 @@ def _require_usable(database: Database, row: Autoscaling) -> None:
     if row.smallest.memory_mb >= row.largest.memory_mb:
         cause = f"The largest plan must have more memory than the smallest, {row.smallest}."
         raise Refusal("invalid_autoscaling", cause, field="largest")
-
-
-def tell(database: Database, what: str, message: str, actor: User | None = None, **more: Any) -> None:
-    Event.objects.create(
-        team_id=database.team_id,
-        actor=actor,
-        kind=f"autoscaling.{what}",
-        message=message,
-        database_id=database.pk,
-        **more,
-    )

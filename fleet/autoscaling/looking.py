@@ -105,7 +105,7 @@ def _act(row: Autoscaling, target: Rung | None, why: str) -> None:
     if held_back != row.held_back:
         unchanged.update(held_back=held_back)
         if held_back:
-            bounds.tell(database, "held_back", f"{why} Autoscaling cannot resize it. {held_back}")
+            database.tell("autoscaling.held_back", f"{why} Autoscaling cannot resize it. {held_back}")
 
 
 def _ask(database: Database, target: Rung, why: str) -> str:
@@ -117,5 +117,5 @@ def _ask(database: Database, target: Rung, why: str) -> str:
     message = (
         f"{why} Autoscaling moves it to the plan {target.slug}, with {target.memory_mb:,} MB per member."
     )
-    bounds.tell(database, "resized", message, operation_id=operation.pk, data={"plan": target.slug})
+    operation.tell("autoscaling.resized", message, plan=target.slug)
     return ""

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from pymongo.database import Database as MongoDatabase
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
 from insights.as_customer import as_customer, mongo_refusals
 from insights.turns import turn
@@ -39,11 +39,4 @@ def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase
 
 def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
     """Not even an _id goes in: the feed is kept outside the database, and outlives it."""
-    Event.objects.create(
-        team_id=database.team_id,
-        actor=actor,
-        database_id=database.pk,
-        kind=f"console.{what}",
-        message=message,
-        data={"collection": collection},
-    )
+    database.tell(f"console.{what}", message, actor, collection=collection)

@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
@@ -88,14 +88,8 @@ def set_hidden(user: User, database: Database, collection: str, name: str, hidde
 def drop(user: User, database: Database, collection: str, name: str) -> Index:
     target, index = _index(database, collection, name, "dropped")
     _change(database, {"dropIndexes": target, "index": [index.name]})
-    _tell(
-        user,
-        database,
-        "dropped",
-        f"Dropped the index {index.name} {index.pattern} on {target}.",
-        target,
-        index,
-    )
+    message = f"Dropped the index {index.name} {index.pattern} on {target}."
+    _tell(user, database, "dropped", message, target, index)
     with suppress(Refusal):
         survey(database, [target])  # Forgets its uses, so that one built in its place begins anew.
     return index
@@ -138,11 +132,4 @@ def _change(database: Database, command: Document) -> None:
 
 
 def _tell(user: User, database: Database, kind: str, message: str, collection: str, index: Index) -> None:
-    Event.objects.create(
-        team_id=database.team_id,
-        actor=user,
-        kind=f"index.{kind}",
-        message=message,
-        database_id=database.pk,
-        data={"collection": collection, "name": index.name, "keys": index.keys},
-    )
+    database.tell(f"index.{kind}", message, user, collection=collection, name=index.name, keys=index.keys)

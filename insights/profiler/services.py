@@ -1,12 +1,11 @@
 """The profiler's switch, and its records. The caller has checked the user's role."""
 
 from datetime import timedelta
-from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from insights.advice.rules.dropping import period
 from insights.as_customer import require_reachable
 from insights.indexes.history import COUNT_EVERY
@@ -53,9 +52,9 @@ def _store(user: User, database: Database, enabled: bool, slow_ms: int | None, s
         # That pass also removes old shapes.
         IndexCount.objects.get_or_create({"due_at": now + COUNT_EVERY}, database=database)
         message = f"Turned the profiler on for {period(span.total_seconds())}, from {profiler.slow_ms:,} ms."
-        tell(user, database, "on", message, slow_ms=profiler.slow_ms)
+        database.tell("profiler.on", message, user, slow_ms=profiler.slow_ms)
     elif was_on:
-        tell(user, database, "off", "Turned the profiler off.")
+        database.tell("profiler.off", "Turned the profiler off.", user)
     profiler.save()
     return profiler
 
@@ -65,9 +64,4 @@ def clear(user: User, database: Database) -> None:
     with transaction.atomic():
         Profiler.objects.filter(database=database).update(lost=0)
         SlowShape.objects.filter(database=database).delete()
-        tell(user, database, "cleared", "Cleared the recorded slow operations.")
-
-
-def tell(user: User | None, database: Database, kind: str, message: str, **data: Any) -> None:
-    about = {"team_id": database.team_id, "database_id": database.pk}
-    Event.objects.create(actor=user, kind=f"profiler.{kind}", message=message, data=data, **about)
+        database.tell("profiler.cleared", "Cleared the recorded slow operations.", user)

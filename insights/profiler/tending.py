@@ -11,7 +11,6 @@ from django.utils import timezone
 
 from insights.profiler.collecting import collect
 from insights.profiler.models import Profiler
-from insights.profiler.services import tell
 from insights.profiler.switching import switch_members
 from provisioning.models import DeploymentState, Operation
 
@@ -109,4 +108,4 @@ def _run_out(profiler: Profiler) -> None:
                 enabled=False, until=None
             ):
                 profiler.enabled = False
-                tell(None, profiler.database, "off", "The profiler's timer ran out, and turned it off.")
+                profiler.database.tell("profiler.off", "The profiler's timer ran out, and turned it off.")

@@ -5,7 +5,7 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 
 from controlplane.accounts import access
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from insights.models import Watch
 from insights.watching.discovery import discover
@@ -33,7 +33,7 @@ def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -
         database = _save(Database(team=team, name=name, namespace=given.database[:64], deployment=deployment))
         set_members(deployment.id, found.seats)
         Watch.objects.create(deployment=deployment, login=Watch.pack(given.login))
-        _tell(user, database, "deployment.watched", f"Began to watch {name}.")
+        database.tell("deployment.watched", f"Began to watch {name}.", user)
     return database
 
 
@@ -56,7 +56,7 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
             raise Conflict("not_watched", "This deployment is no longer watched.")
         set_members(deployment.id, found.seats)
         Watch.objects.update_or_create(deployment=deployment, defaults={"login": Watch.pack(given.login)})
-        _tell(user, database, "deployment.reconnected", f"Replaced the connection string of {database}.")
+        database.tell("deployment.reconnected", f"Replaced the connection string of {database}.", user)
 
 
 def _save(database: Database) -> Database:
@@ -66,9 +66,3 @@ def _save(database: Database) -> Database:
         cause = f"The team already has a database named {database.name}. Choose another name."
         raise Conflict("name_taken", cause, field="name") from error
     return database
-
-
-def _tell(user: User, database: Database, kind: str, message: str) -> None:
-    Event.objects.create(
-        team_id=database.team_id, actor=user, kind=kind, message=message, database_id=database.id
-    )

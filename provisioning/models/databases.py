@@ -81,6 +81,9 @@ class Database(models.Model):
             team_id=self.team_id, database_id=self.pk, kind=kind, message=message, actor=actor, data=data
         )
 
+    def tell(self, kind: str, message: str, actor: User | None = None, /, **data: Any) -> None:
+        self.event(kind, message, actor, **data).save()
+
     @property
     def state(self) -> DeploymentState:
         """A sandbox is made and deleted on its own, and any other database with its deployment."""
