@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from alerts.models import Alert
 from alerts.services import responding
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 
 
 class AlertSerializer(serializers.ModelSerializer):
@@ -52,7 +52,7 @@ class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSe
     def acknowledge(self, request: Request, pk: str) -> Response:
         """Stops reminders of this occurrence, and acknowledges it in PagerDuty."""
         alert = self.get_object()
-        StrictSerializer(data=request.data).is_valid(raise_exception=True)
+        valid(StrictSerializer, request.data)
         responding.acknowledge(alert, self.user)
         return Response(AlertSerializer(alert).data)
 
@@ -60,7 +60,6 @@ class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSe
     @action(["post"], detail=True)
     def snooze(self, request: Request, pk: str) -> Response:
         """Holds this unique alert back from every channel for a while."""
-        alert, asked = self.get_object(), SnoozeSerializer(data=request.data)
-        asked.is_valid(raise_exception=True)
-        responding.snooze(alert, asked.validated_data["minutes"], self.user)
+        alert, asked = self.get_object(), valid(SnoozeSerializer, request.data)
+        responding.snooze(alert, asked["minutes"], self.user)
         return Response(AlertSerializer(alert).data)

@@ -11,7 +11,7 @@ from alerts.models import AlertChannel, ChannelKind
 from alerts.models.alerts import SEVERITIES
 from alerts.services import channels
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer, require_no_fields
+from controlplane.api.serializers import StrictSerializer, require_no_fields, valid
 from controlplane.refusals import Refusal
 
 
@@ -60,7 +60,7 @@ class AlertChannelsViewSet(
 
     @extend_schema(request=NewAlertChannelSerializer, responses={201: AlertChannelSerializer})
     def create(self, request: Request) -> Response:
-        asked = _validated(NewAlertChannelSerializer(data=request.data))
+        asked = valid(NewAlertChannelSerializer, request.data)
         team = channels.owning_team(self.user, asked.pop("team", None), asked.pop("fleet"))
         kind = asked["kind"]
         if (destination := _pop_destination(asked, kind)) is None:
@@ -72,7 +72,7 @@ class AlertChannelsViewSet(
     @extend_schema(request=AlertChannelChangeSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
         channel = self.get_object()
-        asked = _validated(AlertChannelChangeSerializer(data=request.data))
+        asked = valid(AlertChannelChangeSerializer, request.data)
         channels.change(self.user, channel, _pop_destination(asked, channel.kind), **asked)
         return Response(AlertChannelSerializer(channel).data)
 
@@ -85,15 +85,10 @@ class AlertChannelsViewSet(
     def test(self, request: Request, pk: str) -> Response:
         """Queues a test message. Its delivery shows how it went."""
         channel = self.get_object()
-        _validated(StrictSerializer(data=request.data))
+        valid(StrictSerializer, request.data)
         return Response(
             DeliverySerializer(channels.send_test(self.user, channel)).data, status.HTTP_202_ACCEPTED
         )
-
-
-def _validated(serializer: serializers.Serializer) -> dict[str, Any]:
-    serializer.is_valid(raise_exception=True)
-    return serializer.validated_data
 
 
 def _pop_destination(asked: dict[str, Any], kind: str) -> str | None:

@@ -6,8 +6,8 @@ from rest_framework.response import Response
 from alerts.models.alerts import SEVERITIES
 from alerts.services import tuning
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer, require_no_fields
-from controlplane.refusals import Refusal
+from controlplane.api.serializers import StrictSerializer, require_no_fields, valid
+from controlplane.refusals import NotFound
 from provisioning.models import Database
 
 
@@ -34,10 +34,6 @@ class AlertRuleChangeSerializer(StrictSerializer):
     clear_seconds = serializers.IntegerField(help_text="How long it must be clear before it resolves.")
 
 
-class NoSuchRule(Refusal):
-    status = 404
-
-
 class AlertRulesViewSet(TeamViewSet):
     """How the alert rules are set for one database."""
 
@@ -56,9 +52,8 @@ class AlertRulesViewSet(TeamViewSet):
     def partial_update(self, request: Request, pk: str, kind: str) -> Response:
         database = self.get_object()
         rule = _tuned(database, kind).rule
-        asked = AlertRuleChangeSerializer(data=request.data, partial=True)
-        asked.is_valid(raise_exception=True)
-        tuning.tune(self.user, database, rule, asked.validated_data)
+        asked = valid(AlertRuleChangeSerializer, request.data, partial=True)
+        tuning.tune(self.user, database, rule, asked)
         return self.retrieve(request, pk, kind)
 
     def destroy(self, request: Request, pk: str, kind: str) -> Response:
@@ -72,5 +67,5 @@ class AlertRulesViewSet(TeamViewSet):
 def _tuned(database: Database, kind: str) -> tuning.TunedRule:
     rules = tuning.rules_of(database)
     if kind not in rules:
-        raise NoSuchRule("no_such_rule", f"There is no such rule. The rules are: {', '.join(rules)}.")
+        raise NotFound("no_such_rule", f"There is no such rule. The rules are: {', '.join(rules)}.")
     return rules[kind]

@@ -13,15 +13,13 @@ from alerts.views.forms import RuleForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
-from provisioning.models import Database
-
-FRAMED = Database.objects.live().select_related("deployment", "plan", "team")
+from provisioning.views.admin import live_database
 
 
 @require_safe
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
-    database = access.fetch(user, FRAMED, pk)
+    database = live_database(request, pk, Role.VIEWER)
     context = listing(request, most_pressing_first(shown_to(user).filter(database=database))) | {
         "database": database,
         "tab": "alerts",
@@ -34,7 +32,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def rule(request: HttpRequest, pk: UUID, kind: str) -> HttpResponse:
     user = user_of(request)
-    database = access.fetch(user, FRAMED, pk, Role.MEMBER)
+    database = live_database(request, pk, Role.MEMBER)
     if not (tuned := tuning.rules_of(database).get(kind)):
         raise Http404
     if "reset" in request.POST:

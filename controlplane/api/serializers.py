@@ -20,7 +20,13 @@ class StrictSerializer(serializers.Serializer):
         return super().to_internal_value(data)
 
 
+def valid(serializer: type[serializers.Serializer], data: Any, **options: Any) -> dict[str, Any]:
+    given = serializer(data=data, **options)
+    given.is_valid(raise_exception=True)
+    return dict(given.validated_data)
+
+
 def require_no_fields(request: Request) -> None:
     """For DELETE, where a `dry_run` that is ignored, in the body or the query, would cost the data."""
     for given in (request.data, request.query_params):
-        StrictSerializer(data=given).is_valid(raise_exception=True)
+        valid(StrictSerializer, given)

@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 from insights.advice.report import advise
 from insights.advice.rules.adding import Addition
 from insights.advice.rules.dropping import Cause, Step
@@ -78,6 +78,5 @@ class AdviceViewSet(TeamViewSet):
     @extend_schema(parameters=[AdviceQuerySerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
         """Indexes to add and to drop, from all that the profiler has recorded up to this moment."""
-        database, query = self.get_object(), AdviceQuerySerializer(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        return Response(AdviceSerializer(advise(database, **query.validated_data)).data)
+        database, query = self.get_object(), valid(AdviceQuerySerializer, request.query_params)
+        return Response(AdviceSerializer(advise(database, **query)).data)

@@ -6,7 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 from insights.charts.catalogue import Unit
 from insights.charts.marks import MarkKind
 from insights.charts.ranges import RANGES
@@ -85,6 +85,5 @@ class ChartsViewSet(TeamViewSet):
     @extend_schema(parameters=[ChartsQuerySerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
         """What the Charts tab shows: history, version changes and elections, and growth."""
-        database, query = self.get_object(), ChartsQuerySerializer(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        return Response(ChartsSerializer(report(database, **query.validated_data)).data)
+        database, query = self.get_object(), valid(ChartsQuerySerializer, request.query_params)
+        return Response(ChartsSerializer(report(database, **query)).data)

@@ -10,7 +10,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 from insights.console import collections, documents, exact, running
 from insights.console.documents import Stored
 from insights.console.plans import Plan, Step
@@ -161,12 +161,6 @@ class DocumentSerializer(serializers.Serializer):
         return exact.extended_json(stored.value, canonical=True)
 
 
-def _valid(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
-    given = serializer(data=data)
-    given.is_valid(raise_exception=True)
-    return dict(given.validated_data)
-
-
 class ConsoleViewSet(TeamViewSet):
     queryset = Database.objects.live().select_related("deployment")
     serializer_class = DocumentSerializer
@@ -176,7 +170,7 @@ class ConsoleViewSet(TeamViewSet):
     def collections(self, request: Request, **_: Any) -> Response:
         """The collections by name, with their kinds, counts and sizes."""
         found = collections.listing(
-            self.get_object(), **_valid(CollectionsQuerySerializer, request.query_params)
+            self.get_object(), **valid(CollectionsQuerySerializer, request.query_params)
         )
         later = found.next_offset and replace_query_param(
             request.build_absolute_uri(), "offset", found.next_offset
@@ -186,7 +180,7 @@ class ConsoleViewSet(TeamViewSet):
     @extend_schema(request=QuerySerializer, responses=QueryResultSerializer)
     def query(self, request: Request, **_: Any) -> Response:
         """Runs a find or a pipeline. `$out` and `$merge` take a member."""
-        database, given = self.get_object(), _valid(QuerySerializer, request.data)
+        database, given = self.get_object(), valid(QuerySerializer, request.data)
         query = query_of(**given)
         plan = running.explain(self.user, database, query) if given["explain"] or query.explains else None
         fetches = not plan or not (query.writes or plan.milliseconds is None)
@@ -209,29 +203,29 @@ class ConsoleViewSet(TeamViewSet):
     @extend_schema(parameters=[DocumentAddressSerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
         """One document, with the `version` that an edit has to name."""
-        database, given = self.get_object(), _valid(DocumentAddressSerializer, request.query_params)
+        database, given = self.get_object(), valid(DocumentAddressSerializer, request.query_params)
         return Response(DocumentSerializer(documents.fetch(database, given["collection"], given["id"])).data)
 
     @extend_schema(request=NewDocumentSerializer, responses={201: DocumentSerializer})
     def create(self, request: Request, **_: Any) -> Response:
         """Inserts a document. With an `_id` in it, a repeated request is a 409 and not a second document."""
-        database, given = self.get_object(), _valid(NewDocumentSerializer, request.data)
+        database, given = self.get_object(), valid(NewDocumentSerializer, request.data)
         stored = documents.insert(self.user, database, given["collection"], given["document"])
         return Response(DocumentSerializer(stored).data, 201)
 
     @extend_schema(request=EditedDocumentSerializer)
     def update(self, request: Request, **_: Any) -> Response:
         """Replaces a document, unless someone has changed it since it was read."""
-        database, given = self.get_object(), _valid(EditedDocumentSerializer, request.data)
+        database, given = self.get_object(), valid(EditedDocumentSerializer, request.data)
         edit = (given[name] for name in ("collection", "id", "document", "version"))
         return Response(DocumentSerializer(documents.replace(self.user, database, *edit)).data)
 
     @extend_schema(parameters=[DeletedDocumentSerializer], responses={204: None})
     def destroy(self, request: Request, **_: Any) -> Response:
         """Deletes a document."""
-        database, given = self.get_object(), _valid(DeletedDocumentSerializer, request.query_params)
+        database, given = self.get_object(), valid(DeletedDocumentSerializer, request.query_params)
         # A `version` in the body would be ignored, and so protect nothing.
-        _valid(StrictSerializer, request.data)
+        valid(StrictSerializer, request.data)
         documents.delete(self.user, database, given["collection"], given["id"], given["version"])
         return Response(status=204)
 

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 from insights.advice.rules.indexes import Index
 from insights.console.exact import extended_json
 from insights.indexes import services
@@ -83,9 +83,8 @@ class IndexViewSet(TeamViewSet):
     @extend_schema(parameters=[IndexQuerySerializer], responses=IndexListSerializer)
     def overview(self, request: Request, **_: Any) -> Response:
         """The indexes, with their size and use, by collection."""
-        database, query = self.get_object(), IndexQuerySerializer(data=request.query_params)
-        query.is_valid(raise_exception=True)
-        only, after = query.validated_data.get("collection"), query.validated_data["after"]
+        database, query = self.get_object(), valid(IndexQuerySerializer, request.query_params)
+        only, after = query.get("collection"), query["after"]
         with turn(database.team_id):
             found = survey_of(database, only) if only else survey(database, after=after)
         rows = [_row(name, index) for name, own in found.collections.items() for index in own.indexes]

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import StrictSerializer, valid
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import SEVERITIES, Entry
@@ -59,7 +59,7 @@ class LogViewSet(TeamViewSet):
     @extend_schema(parameters=[LogQuerySerializer], responses=LogSerializer)
     def lines(self, request: Request, **_: Any) -> Response:
         """One member's log, the newest line first. A sandbox gets only its own lines."""
-        database, given = self.get_object(), self._given(LogQuerySerializer)
+        database, given = self.get_object(), valid(LogQuerySerializer, request.query_params)
         member = services.chosen(services.members_of(database), given.pop("member"))
         after, before = (services.position(given.pop(name), name) for name in ("after", "before"))
         stretch = Stretch(after, before, bool(after), given.pop("page_size"))
@@ -78,18 +78,13 @@ class LogViewSet(TeamViewSet):
     @extend_schema(parameters=[LogFilterSerializer], responses={(200, "text/plain"): str})
     def download(self, request: Request, **_: Any) -> StreamingHttpResponse:
         """All lines that match, the oldest first, as MongoDB writes them: one JSON object on each."""
-        database, given = self.get_object(), self._given(LogFilterSerializer)
+        database, given = self.get_object(), valid(LogFilterSerializer, request.query_params)
         member = services.chosen(services.members_of(database), given.pop("member"))
         return services.download(database, member, Filter.typed(**given))
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         # A client that asks for the download's own type would be refused, as errors are JSON.
         return super().perform_content_negotiation(request, force=True)
-
-    def _given(self, serializer: type[StrictSerializer]) -> dict[str, Any]:
-        query = serializer(data=self.request.query_params)
-        query.is_valid(raise_exception=True)
-        return dict(query.validated_data)
 
     def _link(self, **changes: str) -> str:
         query = {name: value for name, value in (self.request.query_params.dict() | changes).items() if value}

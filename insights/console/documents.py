@@ -12,7 +12,7 @@ from pymongo.collection import Collection
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.accounts.models import User
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import one_line
 from insights.console import exact
 from insights.console.collections import look_up
@@ -31,10 +31,6 @@ _UNCHANGED = {
         *({"$eq": [{of: "$$ROOT"}, {of: "$$seen"}]} for of in ("$toHashedIndexKey", "$bsonSize")),
     ]
 }
-
-
-class Gone(Refusal):
-    status = 404
 
 
 @dataclass(frozen=True)
@@ -144,7 +140,7 @@ def _typed(text: str) -> Document:
 def _collection(db: MongoDatabase[Document], typed: str) -> Collection[Any]:
     name, kind = look_up(db, typed)
     if not kind:
-        raise Gone("no_such_collection", f"There is no collection named {name}.", field="collection")
+        raise NotFound("no_such_collection", f"There is no collection named {name}.", field="collection")
     if not kind.has_own_documents:
         message = f"{name} is a {kind.label.lower()}, whose documents cannot be opened one by one."
         raise Refusal("not_editable", message, field="collection")
@@ -155,7 +151,7 @@ def _current(collection: Collection[Any], id_value: Any) -> Stored:
     # Without $eq, an id such as {$ne: null} would be a condition.
     found = list(collection.find({"_id": exact.sendable({"$eq": id_value})}, limit=2))
     if not found:
-        raise Gone("no_such_document", "There is no document with this _id. Someone may have deleted it.")
+        raise NotFound("no_such_document", "There is no document with this _id. Someone may have deleted it.")
     if len(found) > 1:
         message = "Several shards hold a document with this _id. Use your own login, and name the shard key."
         raise Conflict("id_not_unique", message)

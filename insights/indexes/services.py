@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts.models import User
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
 from insights.as_customer import as_customer, mongo_refusals
@@ -20,10 +20,6 @@ from provisioning.models.operations import OperationQuerySet
 from provisioning.services.operations import Requester, enqueue
 
 MAX_QUEUED = 20
-
-
-class Missing(Refusal):
-    status = 404
 
 
 def builds(database: Database) -> OperationQuerySet:
@@ -101,7 +97,7 @@ def _require_room(database: Database) -> None:
         raise Conflict("over_quota", cause)
 
 
-def _collection(database: Database, name: str, refusal: type[Refusal] = Missing) -> Collection:
+def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound) -> Collection:
     with turn(database.team_id):
         found = survey_of(database, name)
     for collection in found.collections.values():
@@ -114,7 +110,9 @@ def _index(database: Database, collection: str, name: str, fate: str) -> tuple[s
     target = _collection(database, collection)
     by_name = {index.name: index for index in target.indexes}
     if not (index := by_name.get(name) or by_name.get(bare(name))):
-        raise Missing("no_such_index", f"{target.name} has no index named {bare(name)[:80]!a}.", field="name")
+        raise NotFound(
+            "no_such_index", f"{target.name} has no index named {bare(name)[:80]!a}.", field="name"
+        )
     if index.is_id:
         raise Refusal("id_index", f"The _id index cannot be {fate}.", field="name")
     if index.is_building:

@@ -16,13 +16,13 @@ from controlplane.refusals import Refusal
 from insights import running
 from insights.churn import tally
 from insights.churn.findings import current_churn
-from insights.views.charts import FRAMED
+from provisioning.views.admin import live_database
 from provisioning.views.live import render_live
 
 
 @require_safe
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk)
+    database = live_database(request, pk, Role.VIEWER)
     context: dict[str, Any] = {
         "database": database,
         "tab": "activity",
@@ -39,7 +39,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def kill(request: HttpRequest, pk: UUID, operation: str) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk, Role.MEMBER)
+    database = live_database(request, pk, Role.MEMBER)
     with refusals_as_messages(request):
         killed = running.kill(user_of(request), database, operation)
         messages.success(request, f"Killed the {killed.title}. It can take a moment to end.")

@@ -9,21 +9,19 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from controlplane.accounts import access
-from controlplane.accounts.views.conventions import user_of
+from controlplane.accounts.models import Role
 from controlplane.refusals import Refusal
 from insights.api.charts import ChartsSerializer
 from insights.charts.ranges import RANGES
 from insights.charts.report import report
-from provisioning.models import Database
+from provisioning.views.admin import live_database
 
-FRAMED = Database.objects.live().select_related("deployment", "plan", "team")
 MOST_SIZES = 20
 
 
 @require_safe
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk)
+    database = live_database(request, pk, Role.VIEWER)
     try:
         shown = report(database, *(request.GET.get(name, "") for name in ("range", "statistic", "member")))
     except Refusal as refusal:

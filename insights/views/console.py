@@ -19,9 +19,9 @@ from insights.console.printing import shell_text
 from insights.console.queries import Query, query_of
 from insights.console.verdicts import verdict_on
 from insights.views import console_documents
-from insights.views.charts import FRAMED
 from insights.views.console_forms import FindForm, PipelineForm
 from provisioning.models import Database
+from provisioning.views.admin import live_database
 
 PAGE_SIZE = 20
 
@@ -30,7 +30,7 @@ PAGE_SIZE = 20
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     """A link can carry a query. The form posts, since a query can be longer than an address may be."""
     user = user_of(request)
-    database = access.fetch(user, FRAMED, pk)
+    database = live_database(request, pk, Role.VIEWER)
     given = request.POST if request.method == "POST" else request.GET
     is_pipeline = "pipeline" in given
     form = (PipelineForm if is_pipeline else FindForm)(given)

@@ -10,20 +10,19 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
-from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
 from insights.console import documents
 from insights.console.documents import Stored
-from insights.views.charts import FRAMED
 from insights.views.console_forms import AddressForm, EditForm, NewDocumentForm
 from provisioning.models import Database
+from provisioning.views.admin import live_database
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def insert(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk, Role.MEMBER)
+    database = live_database(request, pk, Role.MEMBER)
     # With its _id in the form, a second click cannot insert a second document.
     blank = {
         "collection": request.GET.get("collection"),
@@ -41,7 +40,7 @@ def insert(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk, Role.MEMBER)
+    database = live_database(request, pk, Role.MEMBER)
     address = _address(request)
     if request.method == "POST":
         return _save(request, database, address)
@@ -54,7 +53,7 @@ def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = access.fetch(user_of(request), FRAMED, pk, Role.MEMBER)
+    database = live_database(request, pk, Role.MEMBER)
     address = _address(request)
     with refusals_as_messages(request):
         documents.delete(user_of(request), database, address["collection"], address["id"], address["version"])

@@ -11,15 +11,15 @@ from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from controlplane.accounts import access
-from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import refusals_in
 from controlplane.refusals import Refusal
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import Entry
 from insights.logs.pages import Stretch
-from insights.views.charts import FRAMED
 from provisioning.models import Database, Member
+from provisioning.views.admin import live_database
 
 COMPONENTS = ("ACCESS", "COMMAND", "CONTROL", "ELECTION", "INDEX", "NETWORK", "REPL", "STORAGE", "WRITE")
 SEVERITIES = {"": "Any", "info": "Info or worse", "warning": "Warning or worse", "error": "Error or worse"}
@@ -41,7 +41,7 @@ class FilterForm(forms.Form):
 @require_safe
 @never_cache
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database, form = access.fetch(user_of(request), FRAMED, pk), FilterForm(request.GET)
+    database, form = live_database(request, pk, Role.VIEWER), FilterForm(request.GET)
     context = {"database": database, "tab": "logs", "form": form, "components": COMPONENTS}
     if form.is_valid():
         with refusals_in(form):
@@ -57,7 +57,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 @never_cache
 def newer(request: HttpRequest, pk: UUID) -> HttpResponse:
     """What a live page puts on top, with the element that asks again."""
-    database, after = access.fetch(user_of(request), FRAMED, pk), request.GET.get("after", "")
+    database, after = live_database(request, pk, Role.VIEWER), request.GET.get("after", "")
     try:
         stretch = Stretch(after=services.position(after, "after"))
         context = _lines(request, database, _member(request, database), stretch)
@@ -69,7 +69,7 @@ def newer(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_safe
 def download(request: HttpRequest, pk: UUID) -> HttpResponseBase:
-    database = access.fetch(user_of(request), FRAMED, pk)
+    database = live_database(request, pk, Role.VIEWER)
     try:
         return services.download(database, _member(request, database), _filter(request))
     except Refusal as refusal:

@@ -13,8 +13,8 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Team
 from controlplane.accounts.services.teams import choices_for
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
-from insights.views.charts import FRAMED
 from insights.watching import services
+from provisioning.views.databases import FRAMED
 from provisioning.views.forms import SecretTextarea
 
 
@@ -65,7 +65,7 @@ def watch(request: HttpRequest, team_id: UUID | None = None) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def reconnect(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
-    database = access.fetch(user, FRAMED.filter(deployment__managed=False), pk)
+    database = access.fetch(user, FRAMED.live().filter(deployment__managed=False), pk)
     access.require_operator(user)
     form = ConnectionStringForm(posted(request))
     if form.is_valid():

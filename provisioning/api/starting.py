@@ -14,6 +14,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 
 from controlplane.accounts.models import User
+from controlplane.api.serializers import valid
 from controlplane.refusals import Refusal
 from provisioning.api.responses import OperationSerializer
 from provisioning.models import Operation
@@ -32,9 +33,7 @@ def starts_work(request: type[Serializer] | None = None, **responses: Any) -> Ca
 
 def validated(request: Request, serializer: type[Serializer]) -> dict[str, Any]:
     # An empty body arrives as a form, in which a missing boolean would count as false.
-    given = serializer(data={} if isinstance(request.data, QueryDict) else request.data)
-    given.is_valid(raise_exception=True)
-    return dict(given.validated_data)
+    return valid(serializer, {} if isinstance(request.data, QueryDict) else request.data)
 
 
 def accepted(operation: Operation) -> Response:
