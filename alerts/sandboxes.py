@@ -9,9 +9,10 @@ from django.db.models import F, Q
 
 from alerts.models import RuleSetting
 from alerts.rules.catalogue import RULES, Kind
-from alerts.rules.measures import GIGABYTE, quota_share
+from alerts.rules.measures import quota_share
 from alerts.rules.situation import Finding, Found
 from provisioning.models import Database
+from provisioning.rules.sizes import GIGABYTE
 
 
 def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collection[UUID]) -> Iterator[Found]:

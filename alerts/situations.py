@@ -9,13 +9,13 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from alerts.rules.measures import GIGABYTE
 from alerts.rules.situation import BackupSituation, MemberSituation, Situation
 from insights.latest import latest_readings
 from insights.readings import DeploymentReading, MemberReading
 from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole
+from provisioning.rules.sizes import GIGABYTE
 
 # Sizes are measured less often than members are sampled.
 SIZES_STALE_SECONDS = 3600

@@ -5,32 +5,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import pymongo
-from bson import json_util
-from bson.errors import BSONError
 from django.utils.crypto import salted_hmac
-from django.utils.text import Truncator
 from pymongo import errors
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.refusals import Conflict, Refusal
 from insights import client_shelf
+from insights.mongo_errors import LOGIN_REFUSED
 from provisioning.drivers import customers
 from provisioning.drivers.connections import TIMEOUT_SECONDS, Client, Document, Endpoint, command, connected
 from provisioning.models import Database, DeploymentState, Member
 from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole
-from provisioning.rules.wording import sentence
 from provisioning.workflows import members
 
-NOT_ALLOWED, LOGIN_REFUSED, NO_PLAN, INTERRUPTED = 13, 18, 291, 11601
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
-
-
-class Forbidden(Refusal):
-    """MongoDB does not let the customer do it."""
-
-    status = 403
 
 
 class _NoLoginError(Exception):
@@ -54,42 +44,9 @@ def as_customer(
         client_shelf.put_back(endpoint, client)
 
 
-@contextmanager
-def mongo_refusals(field: str | None = None) -> Iterator[None]:
-    """`with mongo_refusals(), as_customer(database) as db:` raises nothing of pymongo's."""
-    try:
-        yield
-    except (errors.PyMongoError, BSONError) as error:
-        raise refusal_of(error, field) from error
-
-
-def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None) -> Refusal:
-    """The message may quote the customer's data: show it to them, and keep it out of events and logs."""
-    if isinstance(error, errors.NotPrimaryError):
-        return Conflict("no_primary", "The primary changed meanwhile. Look at the result, then try again.")
-    if isinstance(error, errors.WriteConcernError):
-        return Conflict("unconfirmed", "The primary took the write, but too few members have confirmed it.")
-    if isinstance(error, errors.ExecutionTimeout | errors.NetworkTimeout):
-        return Refusal("too_slow", "MongoDB did not finish within the time limit.")
-    if isinstance(error, errors.ConnectionFailure):
-        return Conflict("unreachable", "The database does not answer. Try again in a few seconds.")
-    if not isinstance(error, errors.OperationFailure):
-        return Refusal("invalid", f"MongoDB cannot take this: {_brief(str(error))}", field=field)
-    said = _brief((error.details or {}).get("errmsg") or str(error))
-    if error.code == NOT_ALLOWED:
-        return Forbidden("not_allowed", "MongoDB does not allow this database's users to do that.")
-    if error.code == INTERRUPTED:
-        return Conflict("killed", "Someone killed the operation before it finished.")
-    if error.code == NO_PLAN and ("notablescan" in said or "No query solutions" in said):
-        message = (
-            "No index serves this query, and the server option that forbids table scans is on (Admin tab)."
-        )
-        return Refusal("scans_forbidden", message, field=field)
-    if broken_rules := (error.details or {}).get("errInfo", {}).get("details"):
-        said += " " + _brief(json_util.dumps(broken_rules))
-    if isinstance(error, errors.DuplicateKeyError):
-        return Conflict("duplicate_key", f"A unique index refuses this: {said}", field=field)
-    return Refusal("refused_by_mongodb", f"MongoDB refused: {said}", field=field)
+def answer_to(db: MongoDatabase[Document], asked: Document) -> Document:
+    """A reply can repeat a customer's values, and pymongo's `command` does not follow the client's codec."""
+    return db.command(asked, codec_options=db.codec_options)
 
 
 def require_reachable(database: Database, feature: str = "") -> None:
@@ -113,10 +70,6 @@ def primary_of(database: Database) -> str:
             ]:
                 return member.address
     raise _no_primary()
-
-
-def _brief(message: str) -> str:
-    return sentence(Truncator(message.rpartition(":: caused by :: ")[2].strip()).chars(500))
 
 
 def _no_primary() -> Conflict:

@@ -22,8 +22,9 @@ from controlplane.refusals import Busy, Conflict
 from controlplane.shares import if_free
 from controlplane.text import bare, one_line
 from insights import client_shelf
-from insights.as_customer import LOGIN_REFUSED, NOT_ALLOWED, require_reachable
+from insights.as_customer import require_reachable
 from insights.logs.lines import within
+from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
 from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Access, Client, Document, Endpoint
 from provisioning.models import Database, Member
 from provisioning.workflows.members import access

@@ -7,8 +7,8 @@ from alerts.rules.catalogue import HOUR, RULES, Kind
 from alerts.rules.situation import Finding, Situation
 from insights.readings import MemberReading
 from provisioning.rules import cluster
+from provisioning.rules.sizes import GIGABYTE
 
-GIGABYTE = 1024**3
 # Below this many documents a second, scanning costs too little to matter, whatever the ratio.
 NOTABLE_SCANNING = 100
 

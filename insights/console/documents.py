@@ -17,8 +17,9 @@ from controlplane.text import one_line
 from insights.console import exact
 from insights.console.collections import look_up
 from insights.console.grammar import MAX_DEPTH
+from insights.console.printing import shell_text
 from insights.console.running import MAX_BYTES
-from insights.console.syntax import MAX_CHARACTERS, parse, parse_document, shell_text
+from insights.console.syntax import MAX_CHARACTERS, parse, parse_document
 from insights.console.visits import record_write, visit
 from provisioning.drivers.connections import Document
 from provisioning.models import Database

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from controlplane.refusals import Refusal
-from insights.console.syntax import Call, Command, parse_all, parse_document, shell_text
+from insights.console.printing import shell_text
+from insights.console.syntax import Call, Command, parse_all, parse_document
 from provisioning.drivers.connections import Document
 
 WRITING_STAGES = ("$out", "$merge")

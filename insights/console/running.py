@@ -9,12 +9,13 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
-from insights.as_customer import Forbidden
+from insights.as_customer import answer_to
 from insights.console import exact, shards
 from insights.console.collections import Kind, look_up
 from insights.console.plans import Plan, read_plan
 from insights.console.queries import Query
 from insights.console.visits import record_write, visit
+from insights.mongo_errors import Forbidden
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
 
@@ -61,8 +62,7 @@ def _explained(database: Database, query: Query, verbosity: str) -> Plan:
     with visit(database) as db:
         query = replace(query, collection=look_up(db, query.collection)[0])
         explaining = {"explain": exact.sendable(query.command()), "verbosity": verbosity}
-        # The reply repeats the query's values, and `command` does not follow the client's codec.
-        reply = db.command(explaining, codec_options=db.codec_options)
+        reply = answer_to(db, explaining)
         _raise_failure_inside(reply)
     return read_plan(reply)
 
@@ -121,9 +121,7 @@ def _write(user: User, database: Database, query: Query) -> Result:
                     "no_such_collection", f"There is no collection named {name}.", field="collection"
                 )
             sent = True
-            db.command(
-                _top_level({"aggregate": name, **query.options, "cursor": {}}), codec_options=db.codec_options
-            )
+            answer_to(db, _top_level({"aggregate": name, **query.options, "cursor": {}}))
     except Refusal as refusal:
         # MongoDB checks rights before it begins. After any other failure, $merge may be half done.
         if sent and not isinstance(refusal, Forbidden):

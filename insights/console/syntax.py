@@ -1,7 +1,7 @@
 """Text as people type it into the shell, read as values. Nothing is evaluated.
 
 `parse_document('{a: ObjectId("...")}', "filter")` gives a dict, or a Refusal with the line, the
-column and the cause. `shell_text` is its inverse.
+column and the cause. `printing.shell_text` is its inverse.
 """
 
 import re
@@ -15,9 +15,6 @@ from lark import Token, Tree
 from controlplane.refusals import Refusal
 from insights.console import literals
 from insights.console.grammar import MistakeError, tree_of
-from insights.console.printing import shell_text
-
-__all__ = ["MAX_CHARACTERS", "Call", "Command", "parse", "parse_all", "parse_document", "shell_text"]
 
 MAX_CHARACTERS = 200_000
 _HOW_TO_CALL = "a command is written as db.COLLECTION.find(...), and stays in this database"

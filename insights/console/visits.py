@@ -7,7 +7,8 @@ from pymongo.database import Database as MongoDatabase
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
-from insights.as_customer import as_customer, mongo_refusals
+from insights.as_customer import as_customer
+from insights.mongo_errors import mongo_refusals
 from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database

@@ -8,10 +8,11 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
 from insights.advice import comparing
-from insights.as_customer import NOT_ALLOWED, as_customer, primary_of, refusal_of
-from insights.console.syntax import shell_text
+from insights.as_customer import as_customer, primary_of
+from insights.console.printing import shell_text
 from insights.indexes import attempts, progress
 from insights.indexes.counters import collections_in
+from insights.mongo_errors import NOT_ALLOWED, refusal_of
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step

@@ -10,9 +10,10 @@ from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
-from insights.as_customer import as_customer, mongo_refusals
+from insights.as_customer import as_customer
 from insights.indexes.definitions import Definition, definition
 from insights.indexes.survey import TIMEOUT_SECONDS, survey, survey_of
+from insights.mongo_errors import mongo_refusals
 from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind

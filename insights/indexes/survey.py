@@ -10,9 +10,10 @@ from pymongo.errors import PyMongoError
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import Collection, Index, Use, keys_of, prefixes
-from insights.as_customer import as_customer, mongo_refusals, primary_of, require_reachable
+from insights.as_customer import as_customer, primary_of, require_reachable
 from insights.indexes import history
 from insights.indexes.counters import Counter, collections_in, counters_in, data_members, unless_dropped
+from insights.mongo_errors import mongo_refusals
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
 

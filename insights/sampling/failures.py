@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
+from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
 from insights.readings import Trouble
 from insights.sampling.status import Answer, role_in_hello
 from provisioning.drivers.connections import Endpoint, command
 from provisioning.rules.observation import MemberRole
 
-UNAUTHORIZED, AUTHENTICATION_FAILED, ATLAS_ERROR = 13, 18, 8000
+ATLAS_ERROR = 8000
 # Members send each other a heartbeat every 2 s.
 HEARD_WITHIN_SECONDS = 2.5
 
@@ -26,9 +27,9 @@ class Failure:
 
 def classify(address: str, error: Exception) -> Failure:
     code = error.code if isinstance(error, OperationFailure) else None
-    if code == AUTHENTICATION_FAILED or (code == ATLAS_ERROR and "auth" in str(error).lower()):
+    if code == LOGIN_REFUSED or (code == ATLAS_ERROR and "auth" in str(error).lower()):
         return Failure(Trouble.LOGIN_REFUSED, f"{address} refuses Changeover's login.")
-    if code == UNAUTHORIZED:
+    if code == NOT_ALLOWED:
         sentence = f"{address} does not let Changeover read its status: it needs a user with the role "
         return Failure(Trouble.NOT_PERMITTED, sentence + "clusterMonitor.")
     if isinstance(error, ConnectionFailure) and "[SSL" in str(error):

@@ -6,7 +6,7 @@ from django import template
 from insights.advice.rules.adding import Addition
 from insights.advice.rules.dropping import period
 from insights.advice.rules.indexes import Index, Keys, is_wildcard
-from insights.console.syntax import shell_text
+from insights.console.printing import shell_text
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
 from insights.views.index_forms import ProfilerForm

@@ -19,9 +19,10 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
 from insights.advice.report import advise
-from insights.as_customer import as_customer, mongo_refusals
+from insights.as_customer import as_customer
 from insights.indexes import services
 from insights.indexes.counters import collections_in
+from insights.mongo_errors import mongo_refusals
 from insights.profiler.services import profiler_of
 from insights.views.index_forms import IndexForm
 from provisioning.models import Database, OperationState

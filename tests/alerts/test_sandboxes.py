@@ -2,11 +2,11 @@ import pytest
 from django.utils import timezone
 
 from alerts.models import Alert, Delivery
-from alerts.rules.measures import GIGABYTE
 from alerts.services import channels
 from insights.latest import save_latest, size_series
 from insights.readings import DatabaseSize
 from provisioning.models import Database, Deployment
+from provisioning.rules.sizes import GIGABYTE
 from tests.alerts.scene import DOWN
 
 

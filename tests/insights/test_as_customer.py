@@ -6,7 +6,8 @@ from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
 from insights import client_shelf
-from insights.as_customer import as_customer, mongo_refusals
+from insights.as_customer import as_customer
+from insights.mongo_errors import mongo_refusals
 from provisioning.drivers import customers
 from provisioning.models import Database
 from provisioning.workflows import members
