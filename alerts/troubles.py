@@ -53,13 +53,8 @@ def _expiring_certificates(now: datetime) -> Iterator[Found]:
     for pk, host, expires_at in soonest.values():
         verb = "expires" if expires_at > now else "expired"
         sentence = f"The certificate of {host} {verb} at {shown(expires_at)}."
-        yield (
-            None,
-            None,
-            Finding(
-                Kind.CERTIFICATE_EXPIRING, pk, now, max((expires_at - now) / timedelta(days=1), 0), sentence
-            ),
-        )
+        days_left = max((expires_at - now) / timedelta(days=1), 0)
+        yield None, None, Finding(Kind.CERTIFICATE_EXPIRING, pk, now, days_left, sentence)
 
 
 # An app above this one adds its own.
@@ -75,10 +70,7 @@ def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) 
     for kind, source in SOURCES.items():
         found = list(source(now))
         yield from found
+        well = RULES[kind].ceiling if RULES[kind].lower_is_worse else 0
         earlier = {(database, subject) for database, of_kind, subject in standing if of_kind == kind}
         for database, subject in earlier - {(database, finding.subject) for database, _, finding in found}:
-            yield (
-                database,
-                None,
-                Finding(kind, subject, now, RULES[kind].ceiling if RULES[kind].lower_is_worse else 0),
-            )
+            yield database, None, Finding(kind, subject, now, well)

@@ -17,11 +17,8 @@ HEROKU_PATIENCE = timedelta(minutes=5)
 
 def halted_campaigns(now: datetime) -> Iterator[Found]:
     for campaign in Campaign.objects.filter(halted=True, state=OperationState.PAUSED):
-        yield (
-            None,
-            None,
-            Finding(Kind.CAMPAIGN_HALTED, str(campaign.pk), now, 1, f"{campaign}: {campaign.reason}"),
-        )
+        sentence = f"{campaign}: {campaign.reason}"
+        yield None, None, Finding(Kind.CAMPAIGN_HALTED, str(campaign.pk), now, 1, sentence)
 
 
 def heroku_behind(now: datetime) -> Iterator[Found]:

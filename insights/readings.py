@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from provisioning.rules.moments import shown
 from provisioning.rules.observation import MemberRole
 
 
@@ -131,7 +132,7 @@ class DeploymentReading:
         """Why these readings may not be the truth. A member that is simply down is no such reason."""
         for member in self.members:
             if member.is_stale(now, max_age):
-                return f"{member.address} was last sampled at {member.sampled_at:%Y-%m-%d %H:%M:%S} UTC."
+                return f"{member.address} was last sampled at {shown(member.sampled_at)}."
             if member.is_hidden_from_us:
                 return member.error
         return f"{self.unsampled[0]} has not been sampled yet." if self.unsampled else None

@@ -35,7 +35,7 @@ class Mail:
             raise _judged(error.smtp_code, error.smtp_error) from None
         except smtplib.SMTPResponseException as error:
             # A refused login or sender is the server's set-up, which may be put right at any moment.
-            raise SendError(_answer(error.smtp_code, error.smtp_error)) from None
+            raise SendError(smtp_answer(error.smtp_code, error.smtp_error)) from None
         except OSError as error:
             raise SendError(f"The mail server did not take it: {error}") from None
         if not has_mail_server():
@@ -61,8 +61,8 @@ def _email(address: str, message: Message) -> EmailMessage:
 
 
 def _judged(code: int, reply: bytes | str) -> SendError:
-    return (Refused if code >= 500 else SendError)(_answer(code, reply))
+    return (Refused if code >= 500 else SendError)(smtp_answer(code, reply))
 
 
-def _answer(code: int, reply: bytes | str) -> str:
+def smtp_answer(code: int, reply: bytes | str) -> str:
     return f"SMTP {code} {reply.decode(errors='replace') if isinstance(reply, bytes) else reply}"

@@ -8,7 +8,7 @@ from typing import Any
 from django.core.mail import EmailMessage, get_connection
 from django.core.mail.message import sanitize_address
 
-from alerts.transports.mail import has_mail_server
+from alerts.transports.mail import has_mail_server, smtp_answer
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Post:
         except smtplib.SMTPResponseException as error:
             # A refused sender is the server's set-up, which may be put right at any moment.
             for_good = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
-            receipt = Receipt(_reply(error.smtp_code, error.smtp_error), may_pass=not for_good)
+            receipt = Receipt(smtp_answer(error.smtp_code, error.smtp_error), may_pass=not for_good)
         except OSError as error:
             receipt = Receipt(f"The mail server did not take it: {error}", may_pass=True)
         # Servers hang up after some errors, and after so many messages.
@@ -69,12 +69,8 @@ Refusals = dict[str, tuple[int, bytes]]
 
 
 def _refusals(refused: Refusals) -> str:
-    return "; ".join(f"{address}: {_reply(*reply)}" for address, reply in refused.items())
+    return "; ".join(f"{address}: {smtp_answer(*reply)}" for address, reply in refused.items())
 
 
 def _any_temporary(refused: Refusals) -> bool:
     return any(code < 500 for code, _ in refused.values())
-
-
-def _reply(code: int, text: bytes | str) -> str:
-    return f"SMTP {code} {text.decode(errors='replace') if isinstance(text, bytes) else text}"

@@ -65,9 +65,8 @@ def new(request: HttpRequest) -> HttpResponse:
 def _keep_draft(request: HttpRequest) -> str:
     """In the session, since a long message or list of hosts does not fit in an address."""
     key = uuid4().hex
-    request.session[DRAFTS] = [*request.session.get(DRAFTS, ()), (key, request.POST.urlencode())][
-        -MOST_DRAFTS:
-    ]
+    drafts = [*request.session.get(DRAFTS, ()), (key, request.POST.urlencode())]
+    request.session[DRAFTS] = drafts[-MOST_DRAFTS:]
     return key
 
 

@@ -1,12 +1,12 @@
 """What the samples say of a database's memory and of where its reads go."""
 
 import time
+from uuid import UUID
 
 from insights.advice.rules.notes import Traffic
-from insights.history.figures import MEMBER_FIGURES, Summary
-from insights.history.tiers import RAW
+from insights.history.figures import MEMBER_FIGURES
+from insights.history.reading import summaries_since
 from insights.latest import latest_readings
-from insights.models import Point
 from provisioning.models import Database
 from provisioning.rules.observation import MemberRole
 
@@ -15,11 +15,8 @@ RECENT_SECONDS = 300
 
 def cache_bytes(database: Database) -> int | None:
     reading = latest_readings([database.deployment_id]).get(database.deployment_id)
-    return (
-        min(filter(None, (member.cache_size for member in reading.members)), default=None)
-        if reading
-        else None
-    )
+    members = reading.members if reading else ()
+    return min((member.cache_size for member in members if member.cache_size), default=None)
 
 
 def traffic_of(database: Database) -> Traffic | None:
@@ -29,17 +26,10 @@ def traffic_of(database: Database) -> Traffic | None:
     secondaries = [member for member in readable if member.role == MemberRole.SECONDARY]
     if database.is_sandbox or not (primary and secondaries):
         return None
-    recent = Point.objects.filter(
-        series__in=[member.pk for member in readable], step=RAW.step, at__gte=time.time() - RECENT_SECONDS
-    )
-    points = [
-        (series, Summary.unpack(RAW.step, packed))
-        for series, packed in recent.values_list("series", "figures")
-    ]
+    recent = summaries_since((member.pk for member in readable), time.time() - RECENT_SECONDS)
 
-    def mean(member_id: object, *names: str) -> float:
-        own = [summary for series, summary in points if series == member_id]
-        summary, places = Summary.of(own) if own else None, map(MEMBER_FIGURES.index, names)
+    def mean(member_id: UUID, *names: str) -> float:
+        summary, places = recent.get(member_id), map(MEMBER_FIGURES.index, names)
         return sum(summary.means[place] for place in places if summary and summary.knows(place))
 
     writes = mean(primary.pk, "inserts", "updates", "deletes")

@@ -11,8 +11,8 @@ from insights.history.tiers import HOURS
 from insights.models import Series
 from insights.readings import DeploymentReading
 from provisioning.models import Database, Member
+from provisioning.models.databases import quota_of
 
-GIGABYTE = 2**30
 ON_DISK = (SIZE_FIGURES.index("storage"), SIZE_FIGURES.index("index"))
 DISK_USED = (MEMBER_FIGURES.index("disk_used"),)
 
@@ -28,7 +28,8 @@ def growth_of(
     found = []
     if reading.sizes is not None and (sizes := series.get(database.deployment_id)):
         used = sum(size.on_disk for size in reading.sizes)
-        quota = quota_of(database)
+        # A shared deployment's plan gives the quota of one sandbox.
+        quota = quota_of(database.plan) if database.plan and not database.holds_sandboxes else None
         found.append(Growth("plan" if quota else "databases", None, used, quota, _rate(sizes, ON_DISK, now)))
     holding_data = {m.address: series[m.id] for m in members if m.id in series and not m.seat.arbiter}
     disks = [
@@ -37,13 +38,6 @@ def growth_of(
         if m.address in holding_data and m.disk_used is not None and m.disk_total
     ]
     return found + sorted(disks, key=_urgency)[:1]
-
-
-def quota_of(database: Database) -> int | None:
-    """A shared deployment has none: its plan's is that of one sandbox."""
-    if not database.plan or (database.deployment.is_shared and not database.is_sandbox):
-        return None
-    return int(database.plan.storage_gb * GIGABYTE)
 
 
 def _urgency(disk: Growth) -> tuple[float, float]:

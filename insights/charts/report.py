@@ -10,7 +10,7 @@ from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.charts import lines
 from insights.charts.forecast import Growth
-from insights.charts.growth import growth_of, quota_of
+from insights.charts.growth import growth_of
 from insights.charts.marks import Mark, marks_since
 from insights.charts.ranges import RANGES
 from insights.history.reading import Grid, on_grid, points_since
@@ -85,7 +85,7 @@ def _own_size(sandbox: Database) -> tuple[list[Growth], list[DatabaseSize]]:
     """Every other figure is of the whole process, and so tells of its neighbours."""
     reading = latest_readings([sandbox.deployment_id]).get(sandbox.deployment_id)
     sizes = [size for size in (reading and reading.sizes) or () if size.name == sandbox.namespace]
-    return [Growth("plan", None, sandbox.stored_bytes, quota_of(sandbox), None)], sizes
+    return [Growth("plan", None, sandbox.stored_bytes, sandbox.quota_bytes, None)], sizes
 
 
 def _one_of(name: str, typed: str, choices: list[str]) -> str | None:

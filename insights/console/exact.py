@@ -16,18 +16,8 @@ from bson.codec_options import CodecOptions, DatetimeConversion
 from bson.errors import BSONError
 from bson.raw_bson import RawBSONDocument
 
-STRING, OBJECT, ARRAY, BINARY, UNDEFINED, REGEX, POINTER, CODE, SYMBOL, SCOPED = (
-    2,
-    3,
-    4,
-    5,
-    6,
-    11,
-    12,
-    13,
-    14,
-    15,
-)
+STRING, OBJECT, ARRAY, BINARY, UNDEFINED = 2, 3, 4, 5, 6
+REGEX, POINTER, CODE, SYMBOL, SCOPED = 11, 12, 13, 14, 15
 _FIXED_SIZES = {1: 8, UNDEFINED: 0, 7: 12, 8: 1, 9: 8, 10: 0, 16: 4, 17: 8, 18: 8, 19: 16, 127: 0, 255: 0}
 # These begin with a length, which leaves out so many of their bytes.
 _UNCOUNTED = {STRING: 4, OBJECT: 0, ARRAY: 0, BINARY: 5, POINTER: 16, CODE: 4, SYMBOL: 4, SCOPED: 0}

@@ -1,12 +1,13 @@
 """Reads a series back, on an even grid of times."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from uuid import UUID
 
 from insights.history.figures import Summary
-from insights.history.tiers import TIERS, Tier
+from insights.history.tiers import RAW, TIERS, Tier
 from insights.models import Point, Series
 
 Timed = tuple[int, Summary]
@@ -44,6 +45,15 @@ def points_since(series: Series, tier: Tier, start: int) -> list[Timed]:
             (at, Summary.unpack(source.step, packed)) for at, packed in rows.values_list("at", "figures")
         ]
     return points
+
+
+def summaries_since(member_ids: Iterable[UUID], start: float) -> dict[UUID, Summary]:
+    """Each member's samples as one, in one query. A member that has none is left out."""
+    points = Point.objects.filter(series__in=list(member_ids), step=RAW.step, at__gte=int(start))
+    samples = defaultdict(list)
+    for pk, packed in points.values_list("series", "figures"):
+        samples[pk].append(Summary.unpack(RAW.step, packed))
+    return {pk: Summary.of(parts) for pk, parts in samples.items()}
 
 
 def on_grid(points: Sequence[Timed], grid: Grid, bridge: float) -> list[Summary | None]:

@@ -1,6 +1,5 @@
 """How fine the history is, and for how long."""
 
-import math
 from dataclasses import dataclass
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -22,8 +21,3 @@ MINUTES = Tier(step=2 * MINUTE, keep=25 * HOUR)
 HOURS = Tier(step=HOUR, keep=31 * DAY)
 DAYS = Tier(step=DAY, keep=367 * DAY)
 TIERS = (RAW, MINUTES, HOURS, DAYS)
-
-
-def most_points(sample_seconds: float) -> int:
-    """That one series holds after a tidy, however old it is."""
-    return sum(math.ceil(tier.keep / (tier.step or max(1, sample_seconds))) + 1 for tier in TIERS)

@@ -114,4 +114,6 @@ def index_compare(run: Run) -> Outcome:
     run.end()
     run.lease.row.update(result=None)
     comparing.begin(operation.database, operation.params["collection"], operation.params["name"])
-    return Done(reason="The index was ready before it could be stopped." * operation.cancel_requested)
+    if operation.cancel_requested:
+        return Done(reason="The index was ready before it could be stopped.")
+    return Done()

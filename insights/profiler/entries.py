@@ -9,7 +9,8 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import OperationFailure
 
 from insights.advice.rules.shapes import command_of
-from provisioning.drivers.connections import APP_NAME, Document
+from insights.own_clients import is_changeovers
+from provisioning.drivers.connections import Document
 
 OVERWRITTEN = 136
 _UNREAD = ("execStats", "locks", "storage", "flowControl", "queues", "allUsers", "errMsg", "command.u")
@@ -66,8 +67,7 @@ def is_the_applications(entry: Document) -> bool:
         "$changeStream" in str(stage)[:20] for stage in stages[:1]
     )
     return not (
-        entry.get("appName") == APP_NAME
-        or entry.get("user", "").startswith(("__system@", "changeover-reader@", "changeover-writer@"))
+        is_changeovers(entry.get("user", "").rpartition("@")[0], entry.get("appName"))
         or collection in ("", "system.profile")
         or collection.startswith("$cmd")
         or command.get("tailable")

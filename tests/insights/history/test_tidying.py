@@ -1,3 +1,4 @@
+import math
 import random
 import sqlite3
 import struct
@@ -9,7 +10,7 @@ from django.db import connection
 from insights.history.figures import MEMBER_FIGURES, Summary
 from insights.history.reading import Grid, on_grid, points_since
 from insights.history.tidying import tidy
-from insights.history.tiers import DAY, DAYS, HOUR, HOURS, MINUTES, RAW, most_points
+from insights.history.tiers import DAY, DAYS, HOUR, HOURS, MINUTES, RAW, TIERS
 from insights.models import Point, Series, Watch
 from provisioning.models import Deployment
 from tests.insights import past
@@ -50,6 +51,11 @@ def test_samples_are_rolled_up_before_they_expire_however_long_the_control_plane
     tidy(MIDNIGHT + 100 * DAY)
     assert list(Point.objects.values_list("step", "at")) == [(DAY, MIDNIGHT)]
     assert whole(first, DAYS) == (20, 30, 2)
+
+
+def most_points(sample_seconds):
+    """That one series holds after a tidy, however old it is."""
+    return sum(math.ceil(tier.keep / (tier.step or max(1, sample_seconds))) + 1 for tier in TIERS)
 
 
 @pytest.mark.slow
