@@ -111,9 +111,8 @@ def _index(database: Database, collection: str, name: str, fate: str) -> tuple[s
     target = _collection(database, collection)
     by_name = {index.name: index for index in target.indexes}
     if not (index := by_name.get(name) or by_name.get(bare(name))):
-        raise NotFound(
-            "no_such_index", f"{target.name} has no index named {bare(name)[:80]!a}.", field="name"
-        )
+        cause = f"{target.name} has no index named {bare(name)[:80]!a}."
+        raise NotFound("no_such_index", cause, field="name")
     if index.is_id:
         raise Refusal("id_index", f"The _id index cannot be {fate}.", field="name")
     if index.is_building:

@@ -101,9 +101,9 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
     except Exception as error:  # Each kind of store has errors of its own.
         logger.warning("Could not read a download from the backup store: %s", error)
         raise Conflict("store_unavailable", "The backup store does not answer. Try again later.") from error
-    backup.database.event(
+    backup.database.tell(
         "backup.downloaded", f"Downloaded the backup of {backup.database} from {backup}.", user
-    ).save()
+    )
     return parts
 
 
@@ -115,9 +115,7 @@ def delete(user: User, backup: Backup) -> None:
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
     schedule.replan(backup.database)
-    backup.database.event(
-        "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user
-    ).save()
+    backup.database.tell("backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user)
 
 
 def policy_of(database: Database) -> BackupPolicy:
@@ -142,9 +140,7 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         setattr(policy, name, value)
     policy.save()
     schedule.replan(database)
-    database.event(
-        "backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes
-    ).save()
+    database.tell("backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes)
     return policy_of(database)
 
 

@@ -38,7 +38,7 @@ def lock(database: Database) -> None:
 
 
 def tell(database: Database, actor: User | None, what: str, message: str, **data: Any) -> None:
-    database.event(f"database_user.{what}", message, actor, **data).save()
+    database.tell(f"database_user.{what}", message, actor, **data)
 
 
 def discard(user: DatabaseUser) -> None:

@@ -85,7 +85,7 @@ def _tell_restarted(member: Member, last_words: str) -> None:
         # A shared server's log can name any of its sandboxes.
         words = f" Its last words: {last_words}" if last_words and not database.is_sandbox else ""
         message = f"Started {member} of {database} again: it was not running.{words}"
-        database.event("member.restarted", message).save()
+        database.tell("member.restarted", message)
 
 
 def return_forgotten_loans() -> None:

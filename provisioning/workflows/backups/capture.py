@@ -97,7 +97,7 @@ def _note_hole(policy: BackupPolicy) -> None:
     """Only a new backup opens the window again."""
     policy.hole_found_at = policy.next_backup_at = timezone.now()
     message = f"Part of the oplog of {policy.database} was overwritten before it was captured."
-    policy.database.event("backup.hole", message).save()
+    policy.database.tell("backup.hole", message)
 
 
 def bases_of(database: Database) -> list[Base]:

@@ -97,4 +97,4 @@ def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> Non
     is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
     data = f"with its data as of {backup}" if is_in_backup else "without its data"
     message = f"The server of {sandbox} was lost. It is on another now, {data}."
-    sandbox.event("sandbox.recovered", f"{message} Its connection string has changed.").save()
+    sandbox.tell("sandbox.recovered", f"{message} Its connection string has changed.")

@@ -81,4 +81,4 @@ def _mark(sandbox: Database, stored: int, is_over: bool) -> None:
     with transaction.atomic():
         unturned = Database.objects.live().filter(pk=sandbox.pk, over_quota_since__isnull=is_over)
         if unturned.update(over_quota_since=sandbox.over_quota_since):
-            sandbox.event(kind, f"{use} {outcome}", stored_bytes=stored, quota_bytes=quota).save()
+            sandbox.tell(kind, f"{use} {outcome}", stored_bytes=stored, quota_bytes=quota)
