@@ -71,10 +71,12 @@ def furnish(host):
     shutil.copytree(CHECKOUT, host.root / "srv/clone", ignore=shutil.ignore_patterns(".git", *ignored))
     (host.root / "etc/hosts").write_text(f"127.0.0.1 localhost\n{host.port.address} {NAME}\n")
     (host.root / "etc/resolv.conf").write_text("")
+    for folder in (trusted := host.root / "usr/local/share/ca-certificates", host.root / "etc/ssl"):
+        folder.mkdir(parents=True, exist_ok=True)
     chain, key = (host.root / f"etc/ssl/{NAME}.{kind}" for kind in ("pem", "key"))
     request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=DNS:{NAME}"
     subprocess.run([*request.split(), "-out", chain, "-keyout", key], check=True, capture_output=True)
-    shutil.copy(chain, host.root / "etc/ssl/certs/ca-certificates.crt")
+    shutil.copy(chain, trusted / "tests.crt")
     link_programs(home := host.root.with_name("home"), ["7.0.34", "8.0.23"], redis=False)
     host.binds = [f"--bind={home}:/var/lib/changeover", f"--bind-ro={home}", f"--bind-ro={CACHE.programs}"]
 

@@ -202,7 +202,7 @@ def test_a_members_files_are_copied_to_a_scratch_server_with_its_own_rights(home
 
 
 def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(started, monkeypatch):
-    monkeypatch.setattr(cgroups, "_own_folders", lambda process: [])
+    monkeypatch.setattr(cgroups, "_own_folders", lambda process: {})
     server = started()
     if not IS_ROOT:
         assert_not_isolated(server)
