@@ -76,3 +76,22 @@ def test_a_chore_runs_once_at_a_time_and_is_free_again_after_an_error():
     for _ in range(2):
         with pytest.raises(LookupError, match=r"\(True, False, True\)"):
             fail_while_alone()
+
+
+@pytest.mark.real
+def test_further_workers_share_the_queues_and_each_has_a_tick_of_its_own():
+    script = """
+import json
+from controlplane import parts, pulses
+print(json.dumps([parts.commands("here"), list(parts.agent_commands()), pulses.lifetime("operations-2")]))
+"""
+    with unstarted({"CHANGEOVER_WEB_PROCESSES": 3, "CHANGEOVER_WORKER_PROCESSES": 2}) as stack:
+        commands, of_an_agent, lifetime = json.loads(output_of(stack, script))
+    first, second = (
+        next(set(word[9:].split(",")) for word in commands[name] if word.startswith("--queues="))
+        for name in ("operations", "operations-2")
+    )
+    assert first ^ second == {"worker.operations", "worker.operations-2"}
+    assert "operations" in first & second
+    assert "--workers=3" in commands["web"]
+    assert (of_an_agent, lifetime) == (["operations", "sampling"], 12)
