@@ -35,12 +35,14 @@ def make_way(keys: Mapping[str, str], may_replace: bool) -> Path | None:
             f"{what}. Check CHANGEOVER_HOME and DATABASE_URL. To put the archive in its place, add "
             "--replace, which keeps a copy of what is there.",
         )
-    if has_rows and not is_damaged:
-        saving.require_own_schema()
+    is_unreadable = is_damaged or bool(tables.unknown_among(tables.applied_migrations()))
+    if is_unreadable and connection.vendor != "sqlite":
+        cause = "A later release has migrated this SQL database, so no copy of it can be kept."
+        raise Conflict("other_release", f"{cause} Give an empty one as DATABASE_URL.")
     prefix = f"replaced-{timezone.now():%Y%m%d-%H%M%S}-"
     kept = Path(tempfile.mkdtemp(prefix=prefix, dir=settings.HOME.private))
     _write_keys(kept, saving.keys_in_home())
-    if is_damaged:
+    if is_unreadable:
         connection.close()
         file = Path(connection.settings_dict["NAME"])
         for part in filter(Path.exists, (Path(f"{file}{suffix}") for suffix in ("-wal", "-shm", ""))):

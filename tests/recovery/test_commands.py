@@ -152,3 +152,24 @@ def test_a_damaged_sqlite_file_is_diagnosed_and_is_kept_when_replaced(new_home):
     stack.manage("restore", FIRST_FORMAT, "--replace")
     assert [path.read_text() for path in private.glob("replaced-*/state.sqlite3")] == [rubbish]
     assert shell(stack, READ) == "the-password"
+
+
+def test_an_upgrade_can_be_taken_back(new_home):
+    stack = new_home()
+    stack.manage("restore", FIRST_FORMAT)
+    recorder = "from django.db import connection as c; from django.db.migrations.recorder import *"
+    shell(stack, f"{recorder}; MigrationRecorder(c).record_applied('provisioning', '9999_future')")
+    assert "a later release" in refusal(stack, "backup", stack.home)
+    assert "is kept in" in stack.manage("restore", FIRST_FORMAT, "--replace")
+    assert shell(stack, READ) == "the-password"
+
+
+def test_on_postgresql_a_key_is_rotated_and_an_archive_from_before_that_replaces_both(new_home):
+    stack = new_home("postgresql")
+    key = Home(stack.home).private / "encryption.key"
+    stack.manage("restore", FIRST_FORMAT)
+    archived = key.read_text()
+    assert "Encrypted 2 secrets" in stack.manage("rotate_key")
+    assert key.read_text() != archived
+    assert "is kept in" in stack.manage("restore", FIRST_FORMAT, "--replace")
+    assert (key.read_text(), shell(stack, READ)) == (archived, "the-password")
