@@ -10,6 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from rest_framework.throttling import UserRateThrottle
 
+# These answer programs in JSON and have limits of their own, and a health check has to work without SQL.
+NO_PAGES = ("/api/", "/heroku/resources", "/healthz")
+
 
 class RequestRate(UserRateThrottle):
     """Counts by user, or by address before a login. In memory, so that refusing costs SQL nothing."""
@@ -26,8 +29,7 @@ class RequestRate(UserRateThrottle):
 
 def limit_pages(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     def within_limits(request: Any) -> HttpResponse:
-        # The API answers in JSON, and a health check has to work without SQL.
-        if request.path.startswith(("/api/", "/healthz")):
+        if request.path.startswith(NO_PAGES):
             return get_response(request)
         # Django's own limit leaves out files, which it would write to disk at any size.
         length = request.headers.get("Content-Length", "")

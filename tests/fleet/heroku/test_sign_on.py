@@ -99,7 +99,7 @@ def test_of_the_pages_about_no_row_a_visitor_reaches_only_these(add_ons):
     assert [page for page in pages if browser.get(page).status_code == 200] == [
         *("/", "/accounts/logout/", "/activity/"),
         *("/alerts/", "/alerts/count/", "/alerts/deliveries/", "/alerts/history/", "/alerts/settings/"),
-        *("/databases/deleted/", "/tls/changeover-ca.pem"),
+        *("/databases/deleted/", "/runbook/", "/tls/changeover-ca.pem"),
     ]
 
 
