@@ -23,7 +23,7 @@ def host(db):
 def rows_answer(monkeypatch):
     """The members say what their rows say. tests/browser puts the same pages before real servers."""
 
-    def observe(deployment, thorough=False):
+    def observe(deployment, thorough=False, part=""):
         views = [
             MemberView(
                 m.address,
