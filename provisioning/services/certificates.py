@@ -12,7 +12,8 @@ from controlplane.accounts.models import Event, User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.drivers import trust
 from provisioning.models import Certificate, Database, Deployment, Host, Member
-from provisioning.rules.certificates import Credentials, checked, fingerprint, title_of
+from provisioning.rules.certificates import Credentials, fingerprint, title_of
+from provisioning.rules.given_certificates import checked
 from provisioning.rules.tls import CA_FILE, TlsMode, is_spoken
 from provisioning.rules.wording import counted
 from provisioning.workflows import certificates

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from controlplane.accounts.models import User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from provisioning.models import Host
-from provisioning.rules.certificates import MAX_PEM_LENGTH
+from provisioning.rules.given_certificates import MAX_PEM_LENGTH
 from provisioning.services import certificates
 from provisioning.views.forms import AS_TYPED, SecretTextarea
 from provisioning.views.hosts import host_named

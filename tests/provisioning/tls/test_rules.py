@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.serialization import PrivateFormat
 
 from controlplane.refusals import Refusal
 from provisioning.drivers import trust
-from provisioning.rules import allow_list, certificates, clients, tls
+from provisioning.rules import allow_list, certificates, clients, given_certificates, tls
 from provisioning.rules.clients import Client
 from provisioning.rules.spec import Spec
 from tests.provisioning.tls.pki import Pki, make
@@ -22,7 +22,7 @@ CLEAN = LEAF.pem + CHAIN + LEAF.key
 
 
 def checked(text, name="10.0.0.5", public=()):
-    return certificates.checked(text, name, datetime.now(UTC), lambda: public)
+    return given_certificates.checked(text, name, datetime.now(UTC), lambda: public)
 
 
 def whole(leaf):
