@@ -2,6 +2,7 @@ import socket
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 
 def free_port():
@@ -20,7 +21,14 @@ class Mailbox:
 
     def start(self):
         self._server = Controller(
-            self, hostname="127.0.0.1", port=self.port, server_hostname="localhost", ready_timeout=30
+            self,
+            hostname="127.0.0.1",
+            port=self.port,
+            server_hostname="localhost",
+            ready_timeout=30,
+            # It takes any login, and needs none.
+            auth_require_tls=False,
+            authenticator=lambda *_: AuthResult(success=True),
         )
         self._server.start()
 
