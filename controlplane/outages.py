@@ -4,7 +4,10 @@ import errno
 import logging
 import sqlite3
 
+import redis
+from celery.beat import SchedulingError
 from django import db
+from kombu.exceptions import OperationalError as BrokerError
 
 from controlplane.refusals import Unavailable
 
@@ -36,9 +39,19 @@ def _is_sql_away(error: BaseException | None) -> bool:
     return state is None or state.startswith(_POSTGRESQL_AWAY)
 
 
+def _is_redis_away(error: BaseException | None) -> bool:
+    cause = error.__context__ if isinstance(error, SchedulingError) else error
+    return isinstance(cause, redis.ConnectionError | redis.TimeoutError | BrokerError)
+
+
 def _sqlite_code(error: BaseException | None) -> int:
     """The low byte is the primary result code."""
     return getattr(error and error.__cause__, "sqlite_errorcode", 0) & 0xFF
+
+
+def _name_of(error: BaseException | None) -> str | None:
+    kinds = {"A disk is full": is_disk_full, "SQL is away": _is_sql_away, "Redis is away": _is_redis_away}
+    return next((name for name, fits in kinds.items() if fits(error)), None)
 
 
 class Brief(logging.Filter):
@@ -52,12 +65,11 @@ class Brief(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         error = record.exc_info[1] if record.exc_info else None
-        if not outage_behind(error):
+        if not (what := _name_of(error)):
             return True
         if record.created < self._quiet_until:
             return False
         self._quiet_until = record.created + self.QUIET_SECONDS
-        what = "A disk is full" if is_disk_full(error) else "SQL is away"
         record.msg, record.args = "%s, and work waits for it: %s", (what, " ".join(str(error).split()))
         record.exc_info = record.exc_text = None
         return True

@@ -1,5 +1,6 @@
 """A question that only one host can answer, asked while a request waits."""
 
+import logging
 from typing import Any
 
 from celery.exceptions import CeleryError
@@ -8,6 +9,9 @@ from redis import RedisError
 
 from controlplane.celery import app
 from provisioning.models import Host
+
+# Its one message asks for a restart after an outage of Redis, and none is needed.
+logging.getLogger("celery.backends.asynchronous").disabled = True
 
 
 def ask(host: Host, task: str, *arguments: Any, seconds: float) -> Any:

@@ -172,6 +172,7 @@ def test_redis_is_away():
         until(lambda: trial_start(scene.ledger.hosted) == "passed", timeout=120)
         scene.assert_recovered()
         assert scene.writer.errors == []
+        assert "Redis is away" in scene.stack.log
 
 
 @pytest.mark.parametrize("sql", ["SQLite on that disk", "PostgreSQL elsewhere"])
