@@ -17,6 +17,7 @@ RUNS = [
     "campaign",
     "sandboxes",
     "advice",
+    "soak",
 ]
 
 for run in RUNS:

@@ -95,6 +95,6 @@ def live_stack(base=BRISK, before_start=lambda stack: None, **settings):
         far_sides = {"PAGERDUTY_EVENTS_URL": pagerduty.url, "EMAIL_URL": mailbox.url, "no_proxy": "127.0.0.1"}
         stack = cleanup.enter_context(Stack(base | far_sides | settings, [OLD, NEW], autostart=False))
         before_start(stack)
-        stack.start()
+        stack.start(timeout=600)
         yield Live(stack, pagerduty, mailbox)
         assert not pagerduty.malformed
