@@ -5,8 +5,9 @@ the set changes version, is backed up, and has a member frozen until the alert h
 local PagerDuty; then its pages are read. Every Python process has its first 1,024 descriptors taken, so all
 of its sockets and files have higher numbers.
 
-Counted every few seconds are the supervisor, all below it, and the oplog's capturer. The first quarter of the
-run warms up. Each ratio is the median of the last quarter to that of the second.
+Counted every few seconds are the supervisor, the web server, the workers, beat, and the oplog's capturer
+while a round's backup keeps it running. The first quarter of the run warms up. Each ratio is the median of the
+last quarter to that of the second.
 """
 
 import argparse
