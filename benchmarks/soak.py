@@ -6,8 +6,8 @@ local PagerDuty; then its pages are read. Every Python process has its first 1,0
 of its sockets and files have higher numbers.
 
 Counted every few seconds are the supervisor, the web server, the workers, beat, and the oplog's capturer
-while a round's backup keeps it running. The first quarter of the run warms up. Each ratio is the median of the
-last quarter to that of the second.
+while a round's backup keeps it running. The first quarter of the run warms up. Each ratio is the median of
+the last quarter to that of the second.
 """
 
 import argparse
