@@ -70,6 +70,11 @@ class Home:
         return self.private / "first-login"
 
     @property
+    def served_url(self) -> Path:
+        """Where `up` last served, for commands that were not told its port."""
+        return self.run / "url"
+
+    @property
     def redis_socket(self) -> Path:
         return self.private / "redis.sock"
 

@@ -48,6 +48,7 @@ class Command(BaseCommand):
         connections.close_all()
 
         url = settings.PUBLIC_URL if settings.GIVEN_URL else _served_url(bind, port)
+        settings.HOME.served_url.write_text(url)
         os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
         become_supervisor(
             Plan(
