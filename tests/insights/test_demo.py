@@ -38,7 +38,8 @@ def demo(stack, tmp_path):
             print(log.read_text())
 
     yield run
-    stack.manage("demo", "--remove")
+    if "demo" in {database["name"] for database in stack.api.get("databases/").json()["results"]}:
+        stack.manage("demo", "--remove")
 
 
 def hosted_at(stack, text):
@@ -60,8 +61,10 @@ def writes_without_an_error(text):
 
 
 @pytest.mark.real
-def test_it_shows_charts_advice_and_a_change_that_the_shop_does_not_notice(stack):
-    output = stack.manage("demo", "--once")
+def test_it_shows_charts_advice_and_a_change_that_the_shop_does_not_notice(stack, demo):
+    with demo("--once") as (process, said):
+        assert process.wait(500) == 0
+        output = said(r"(?s).+")[0]
     with hosted_at(stack, output) as hosted:
         assert hosted.versions == ["8.0.23"] * 3
         assert writes_in(hosted) == writes_without_an_error(output) > 0
