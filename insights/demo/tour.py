@@ -78,7 +78,7 @@ def _say_what_to_open(database: Database, change_after: float | None) -> None:
     say(f"\nLog in as {services.operator().email}, and open:")
     for label, page in PAGES.items():
         say(f"  {label + ':':16}{_link(page, database)}")
-    plan = "" if change_after is None else f" Its version changes in {change_after:g} s: watch the errors."
+    plan = f" Its version changes in {change_after:g} s: watch the errors." if change_after else ""
     say(f"\nA shop now writes to {database} with w: majority.{plan}\nCtrl-C stops the shop. {REMOVAL}\n")
 
 
