@@ -5,7 +5,7 @@ import re
 from controlplane.refusals import Refusal
 from controlplane.settings.api import SPECTACULAR_SETTINGS
 from controlplane.settings.base import env
-from controlplane.settings.tasks import CELERY_BEAT_SCHEDULE, WORKERS, every
+from controlplane.settings.tasks import CELERY_BEAT_SCHEDULE, OPERATIONS_WORKERS, WORKERS, every
 from controlplane.text import bare
 
 
@@ -40,8 +40,9 @@ HEROKU_THREADS = 2
 
 if HEROKU_ENABLED:
     CELERY_BEAT_SCHEDULE["heroku"] = every(60, "fleet.tasks.compare_heroku", "operations")
-    _queues, _threads = WORKERS["operations"]
-    WORKERS["operations"] = (_queues, _threads + HEROKU_THREADS)
+    for _name in OPERATIONS_WORKERS:
+        _queues, _threads = WORKERS[_name]
+        WORKERS[_name] = (_queues, _threads + HEROKU_THREADS)
 
 SPECTACULAR_SETTINGS["ENUM_NAME_OVERRIDES"] |= {  # type: ignore[operator]
     "HerokuResourceStateEnum": "fleet.models.ResourceState",

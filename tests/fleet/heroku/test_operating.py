@@ -163,9 +163,9 @@ def test_without_its_settings_there_is_no_route_task_or_query(
         logins.tell(database, None, "changed", "Something has happened.")
 
 
-def read_settings(env):
+def read_settings(env, shown="HEROKU_PASSWORD, 'heroku' in CELERY_BEAT_SCHEDULE"):
     """It only reads them, and connects to nothing."""
-    script = "from controlplane.settings import *; print(HEROKU_PASSWORD, 'heroku' in CELERY_BEAT_SCHEDULE)"
+    script = f"from controlplane.settings import *; print({shown})"
     done = subprocess.run(
         [sys.executable, "-c", script], env=env, cwd=CHECKOUT, capture_output=True, text=True, timeout=60
     )
@@ -183,6 +183,11 @@ def read_settings(env):
 )
 def test_settings_are_read_as_pasted_or_refused_by_name(changes, outcome):
     assert outcome in read_settings(os.environ | SECRETS | URLS | changes)
+
+
+def test_every_operations_worker_has_threads_for_heroku():
+    env = os.environ | SECRETS | URLS | {"CHANGEOVER_WORKER_PROCESSES": "2"}
+    assert read_settings(env, "[WORKERS[name][1] for name in OPERATIONS_WORKERS]") == "[33, 33]"
 
 
 def test_no_test_can_reach_heroku_by_leaving_its_address_out(settings):
