@@ -19,7 +19,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 from django.views.decorators.csrf import csrf_exempt
 
-from controlplane.refusals import Refusal
+from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from fleet.heroku import config, plan_changes, resources
 from fleet.heroku.platform import text_at
@@ -132,7 +132,11 @@ def provision(request: HttpRequest) -> HttpResponse:
 def change(request: HttpRequest, pk: UUID) -> HttpResponse:
     if request.method == "PUT":
         return JsonResponse({"message": plan_changes.change_plan(pk, _required(_body(request), "plan"))})
-    resources.deprovision(pk)
+    try:
+        resources.deprovision(pk)
+    except Conflict as conflict:
+        # A 422 would tell Heroku that a repeat cannot help, and the data would outlive the add-on.
+        return _error(503, conflict.code, str(conflict))
     return HttpResponse(status=204)
 
 

@@ -130,6 +130,16 @@ def test_a_fault_of_changeover_is_a_503_in_json_and_the_repeat_works(add_ons, he
     assert add_ons.provision(add_on).status_code == 202
 
 
+def test_a_deprovision_that_has_to_wait_is_a_503_and_the_repeat_works(add_ons):
+    add_on = add_ons.provisioned()
+    Host.objects.update(awaits_inventory=True)
+    response = add_ons.deprovision(add_on)
+    assert (response.status_code, response.json()["id"]) == (503, "awaiting_inventory")
+    Host.objects.update(awaits_inventory=False)
+    assert add_ons.deprovision(add_on).status_code == 204
+    assert database_of(add_on).state == "deleting"
+
+
 @pytest.mark.parametrize("calls", [*permutations(["provision", "change_plan", "deprovision"])], ids="-".join)
 def test_calls_in_any_order_and_each_twice_leave_no_database_running(add_ons, heroku, wait, calls):
     add_on, done = heroku.add(), set()
