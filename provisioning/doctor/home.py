@@ -11,6 +11,7 @@ from controlplane.state.saving import KEY_FILES
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.drivers import programs
 from provisioning.drivers.unix_users import closed_above
+from provisioning.workflows import members
 
 FULL_SHARE = 0.9
 LEAST_INODES = 10_000
@@ -71,8 +72,15 @@ def _mount_of(folder: Path, mounts: Path) -> tuple[str, list[str]]:
 def mongodb_builds() -> Findings:
     if not (links := sorted(settings.HOME.programs.glob("mongodb-[0-9]*"))):
         yield NotChecked("No version is installed yet.")
+        return
+    try:
+        # As members run them: not as root, and without the secrets in the environment.
+        popen = members.member_user().popen
+    except KeyError:
+        yield NotChecked("The members' user is made at the next start.")
+        return
     for link in links:
-        if fault := programs.why_unrunnable(settings.HOME, link.name.removeprefix("mongodb-")):
+        if fault := programs.why_unrunnable(settings.HOME, link.name.removeprefix("mongodb-"), **popen):
             yield Fault(
                 fault, f"If its files are damaged, remove {link.resolve()}. Its next use installs it."
             )

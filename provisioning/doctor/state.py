@@ -27,7 +27,8 @@ CLOCK_SLACK = timedelta(minutes=1)
 
 def sql() -> Findings:
     if tables.is_damaged_sqlite():
-        yield Fault("SQLite's file is damaged.", "Stop Changeover, and run `changeover restore --replace`.")
+        fix = "Stop Changeover, and run `changeover restore FILE --replace` with your newest archive."
+        yield Fault("SQLite's file is damaged.", fix)
     else:
         preconditions.require_sql()
 

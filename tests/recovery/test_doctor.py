@@ -20,7 +20,9 @@ from provisioning.doctor import machine, services, state
 from provisioning.doctor.examination import findings_of
 from provisioning.doctor.findings import Caution, Fault
 from provisioning.drivers.programs import mongod_path
+from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Host
+from provisioning.workflows import members
 from tests.provisioning.hosts.rows import make_control
 from tests.provisioning.rows import make_database
 from tests.support.processes import free_port
@@ -163,11 +165,13 @@ def test_the_file_system(home, tmp_path, mount, words):
     assert_finds(Fault, words, home_checks.file_system, mounts)
 
 
-def test_programs(home):
+def test_programs_are_tried_as_members_run_them(home, monkeypatch):
+    monkeypatch.setattr(members, "member_user", lambda: UnixUser(os.geteuid(), os.getegid()))
+    monkeypatch.setenv("A_SECRET", "kept")
     program = mongod_path(home, "8.0.23")
     program.parent.mkdir(parents=True)
     program.touch(0o755)
-    program.write_text("#!/bin/sh\necho db version v8.0.23\n")
+    program.write_text('#!/bin/sh\n[ -z "$A_SECRET" ] && echo db version v8.0.23\n')
     assert found(home_checks.mongodb_builds) == []
     program.write_text("#!/bin/sh\necho libssl is missing; exit 127\n")
     assert_finds(Fault, "libssl is missing", home_checks.mongodb_builds)
