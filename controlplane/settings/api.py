@@ -1,4 +1,4 @@
-from controlplane.settings.accounts import ALLAUTH_TRUSTED_PROXY_COUNT
+from controlplane.settings.https import PROXY_COUNT
 from controlplane.settings.numbers import number
 
 REQUESTS_PER_MINUTE = int(number("CHANGEOVER_REQUESTS_PER_MINUTE", 1200, minimum=0, whole=True))
@@ -6,8 +6,8 @@ REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["controlplane.accounts.authentication.BearerToken"],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_THROTTLE_CLASSES": ["controlplane.limits.RequestRate"],
-    "NUM_PROXIES": ALLAUTH_TRUSTED_PROXY_COUNT,
-    "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsers.BoundedJSONParser"],
+    "NUM_PROXIES": PROXY_COUNT,
+    "DEFAULT_PARSER_CLASSES": ["controlplane.api.parsers.Utf8JSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_PAGINATION_CLASS": "controlplane.api.pagination.Pages",
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
