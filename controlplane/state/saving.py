@@ -23,10 +23,10 @@ def keys_in_home() -> dict[str, str]:
     return {path.name: path.read_text(errors="replace").strip() for path in paths if path.exists()}
 
 
-def require_own_schema() -> None:
+def require_own_schema(purpose: str) -> None:
     if not (applied := tables.applied_migrations()):
-        cause = "This SQL database is empty, so there is nothing to back up."
-        raise Refusal("nothing_to_back_up", f"{cause} Give the CHANGEOVER_HOME and DATABASE_URL of `up`.")
+        cause = f"This SQL database is empty, so there is nothing to {purpose}."
+        raise Refusal("sql_empty", f"{cause} Give the CHANGEOVER_HOME and DATABASE_URL of `up`.")
     if tables.unknown_among(applied):
         raise Refusal("other_release", "SQL has been migrated by a later release. Use that one's command.")
 

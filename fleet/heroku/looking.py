@@ -11,7 +11,7 @@ from fleet.heroku import config, contacts, nudging, resources
 from fleet.heroku.holding import Hold, LeaseLost, Stuck
 from fleet.heroku.platform import CallFailed, items, text_at
 from fleet.models import HerokuResource, ResourceState
-from provisioning.models import Database, DeploymentState, Operation, OperationKind, OperationState
+from provisioning.models import Database, DeploymentState, Host, Operation, OperationKind, OperationState
 from provisioning.models.logins import Standing
 
 # While a database changes, its string can too, with no event: a member joins, a new password begins to work.
@@ -38,9 +38,9 @@ def look(hold: Hold) -> float:
     wanted = config.of(hold.resource)
     _push(hold, wanted)
     _mark_provisioned(hold)
-    until_review = _review(hold, wanted)
     if is_changing:
         return FOLLOW_SECONDS
+    until_review = _review(hold, wanted)
     if database.plan and database.plan.slug != hold.resource.plan:
         raise Stuck(f"Heroku bills the plan {hold.resource.plan}, but it is on {database.plan.slug}.")
     return until_review
@@ -126,10 +126,20 @@ def _review(hold: Hold, wanted: dict[str, str]) -> float:
     held = {text_at(var, "name"): text_at(var, "value") for var in theirs}
     # A push that timed out can still arrive, and after a later one.
     if any(held.get(name) and held[name].strip() != value.strip() for name, value in wanted.items()):
+        _require_no_restore_since_push(resource)
         hold.store(pushed_digest="")
         _push(hold, wanted)
     hold.store(reviewed_at=now)
     return REVIEW_SECONDS
+
+
+def _require_no_restore_since_push(resource: HerokuResource) -> None:
+    """Then Heroku's string is the newer one, and ours can hold a password that has been retired."""
+    if resource.pushed_at and Host.objects.filter(restored_at__gt=resource.pushed_at).exists():
+        raise Stuck(
+            "Heroku has a newer string than the restored control plane. If the password was rotated after "
+            "the backup, rotate it again. Otherwise push this string."
+        )
 
 
 def _why_lost(resource: HerokuResource, database: Database) -> str | None:

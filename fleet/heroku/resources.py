@@ -143,6 +143,11 @@ def confirm_ca_file(actor: User, database: Database) -> None:
         resource.tell("ca_file_confirmed", f"Confirmed that the app of {resource} has the TLS file.", actor)
 
 
+def review_all() -> None:
+    """Rows from a backup do not know what Heroku has been sent since."""
+    HerokuResource.objects.live().update(reviewed_at=None, due_at=timezone.now(), lease=None)
+
+
 def listed(user: User, failing: bool = False) -> QuerySet[HerokuResource]:
     access.require_operator(user)
     rows = HerokuResource.objects.without_secrets()

@@ -1,6 +1,7 @@
 """Rows from a backup are older than the world. Whatever they were about to do is called off."""
 
 from django.conf import settings
+from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.utils import timezone
 
@@ -8,7 +9,7 @@ from controlplane.accounts.models import Event
 from provisioning.engine import queue
 from provisioning.models import Backup, BackupState, Database, DatabaseUser, DeploymentState, Host, Operation
 from provisioning.models.hosts import silent_before
-from provisioning.models.logins import RemovedUser
+from provisioning.models.logins import RemovedUser, Standing
 from provisioning.models.operations import CREATES
 
 CALLED_OFF = "The control plane was restored from a backup, which does not say how far this got."
@@ -26,6 +27,8 @@ def distrust_rows() -> list[str]:
     Database.objects.filter(sandbox_state=DeploymentState.CREATING).update(
         sandbox_state=DeploymentState.READY
     )
+    # An archive has none, but a copy of SQL has those that were ended since.
+    Session.objects.all().delete()
     message = " ".join(["The control plane was restored from a backup.", *notes])
     Event.objects.create(kind="control_plane.restored", message=message)
     return notes
@@ -45,6 +48,8 @@ def _drop_user_chores() -> list[str]:
     pks = {*timed.values_list("database", flat=True), *RemovedUser.objects.values_list("database", flat=True)}
     timed.update(check_at=None, retire_at=None)
     RemovedUser.objects.all().delete()
+    # With no check due, one would stay unconfirmed for good, and bar the next rotation.
+    DatabaseUser.objects.filter(standing=Standing.NEW).delete()
     names = Database.objects.live().filter(pk__in=pks).order_by("name")
     return [f"The users of {database} were being changed. Check them." for database in names]
 

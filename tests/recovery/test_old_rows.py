@@ -20,7 +20,7 @@ from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import leases
 from provisioning.models import Deployment, Host
 from provisioning.rules.spec import Spec
-from provisioning.services import backups, restored
+from provisioning.services import backups, logins, restored
 from provisioning.services.operations import Requester
 from provisioning.workflows import inventory, members
 from provisioning.workflows.backups import retention
@@ -159,6 +159,21 @@ def test_nothing_that_was_about_to_happen_does(database):
     assert (database.users.get().retire_at, database.removed_users.count()) == (None, 0)
     assert Host.objects.get().state == "active"
     assert "Cancelled on shop: resync_member. The users of shop were being changed." in said
+
+
+def test_a_password_that_was_being_rotated_can_be_rotated_again(database, owner, monkeypatch):
+    monkeypatch.setattr("provisioning.workflows.logins.settle", lambda database: None)
+    assert logins.rotate(owner, database, "app").state == "rotating"
+    assert "The users of shop were being changed." in restore()
+    assert logins.named(database, "app").state == "active"
+    assert logins.rotate(owner, database, "app").state == "rotating"
+
+
+def test_no_login_to_the_pages_comes_back(database, owner, browse_as):
+    browser = browse_as(owner)
+    assert browser.get("/runbook/").wsgi_request.user == owner
+    restore()
+    assert browser.get("/runbook/").wsgi_request.user.is_anonymous
 
 
 def test_no_backup_is_removed_on_the_word_of_old_rows_for_a_week(database):

@@ -8,7 +8,6 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import DatabaseError, transaction
-from django.utils import timezone
 
 from controlplane import preconditions, rekeying
 from controlplane.encryption import require_right_key
@@ -18,7 +17,7 @@ from controlplane.schema_state import ensure_migrated
 from controlplane.state import archive, restoring, saving, tables
 from controlplane.state.archive import Contents, Manifest
 from fleet.campaigns import steering
-from fleet.models import HerokuResource
+from fleet.heroku import resources
 from provisioning.rules.moments import shown
 from provisioning.rules.wording import counted
 from provisioning.services import key_rotation, restored
@@ -61,7 +60,7 @@ class Command(BaseCommand):
 
     def _in_place(self) -> list[str]:
         preconditions.require_sql()
-        saving.require_own_schema()
+        saving.require_own_schema("restore in place")
         ensure_migrated()
         require_right_key()
         with transaction.atomic():
@@ -108,6 +107,5 @@ def _distrust_rows() -> list[str]:
     halted = steering.halt_all(
         "The control plane was restored from a backup. Resume it if it is still wanted."
     )
-    # A review would send Heroku the backup's password. This leaves a day to rotate one that is out of date.
-    HerokuResource.objects.exclude(reviewed_at=None).update(reviewed_at=timezone.now())
+    resources.review_all()
     return [*notes, *(f"Halted: {campaign}." for campaign in halted)]

@@ -37,7 +37,7 @@ class Command(BaseCommand):
             path /= f"changeover-{timezone.now():%Y%m%d-%H%M%S}.tar.gz"
         place = "standard output" if file == "-" else str(path)
         try:
-            saving.require_own_schema()
+            saving.require_own_schema("back up")
             _make_authority()
             with nullcontext(sys.stdout.buffer) if file == "-" else saving.new_file(path) as target:
                 manifest = saving.back_up(target)

@@ -5,12 +5,12 @@ from django.db import connection
 
 from controlplane.accounts.models import Event
 from fleet import tasks
-from fleet.heroku import comparing, platform, rounds
+from fleet.heroku import comparing, platform, resources, rounds
 from fleet.models import HerokuResource
 from provisioning.engine import dispatch, queue
 from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
-from provisioning.services import databases
+from provisioning.services import databases, restored
 from provisioning.services.operations import Requester
 from provisioning.workflows import logins
 from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
@@ -252,6 +252,21 @@ def test_the_daily_review_mends_what_heroku_really_has_and_otherwise_only_reads(
     add_on.config["MONGODB_URI"] = "mongodb://late.invalid"
     wait(DAY)
     assert add_on.uri == uri_of(add_on)
+
+
+def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_it(add_ons, wait):
+    rotated, unchanged = add_ons.provisioned(), add_ons.provisioned()
+    rotated.config["MONGODB_URI"] = newer = "mongodb://app.2:unknown@db.invalid"
+    wait(60)
+    restored.distrust_rows()
+    resources.review_all()
+    for seconds in (1, 2 * DAY):
+        wait(seconds)
+        assert "Heroku has a newer string" in resource_of(rotated).problem
+        assert (rotated.uri, resource_of(unchanged).problem, len(unchanged.pushes)) == (newer, "", 1)
+    change(rotated)
+    wait()
+    assert (rotated.uri, resource_of(rotated).problem) == (uri_of(rotated), "")
 
 
 def test_an_add_on_that_heroku_no_longer_knows_is_reported_and_keeps_its_data(add_ons, wait):
