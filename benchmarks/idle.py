@@ -4,6 +4,10 @@ A real `changeover up`, with every default, creates one three-member replica set
 few pages, so that it has loaded what it loads in use. After a pause, nobody touches it for the measured
 time. Counted are the supervisor and all below it: Redis, web, the workers and beat. Members are not.
 
+"Everything on" adds PostgreSQL, a bucket, the heartbeat, mail and PagerDuty channels, and Heroku. Its set is
+an add-on that requires TLS and has a backup, so the oplog's capturer runs, and is counted too. PostgreSQL and
+the bucket's server are not. The last run has the processes of docs/deploy.md as well.
+
 Memory is the sum of the processes' proportional set sizes (PSS) at the end. PSS splits shared pages among
 the processes that map them, so other Python processes on the machine lower it a little. Processor time is
 the kernel's count, user and system, as a share of the time that passed.
@@ -15,12 +19,18 @@ from collections import Counter
 
 import psutil
 
+from benchmarks.report import verdict
+from tests.alerts.live import NEW, live_stack
+from tests.provisioning.workflows.backups.support import back_up, succeeded
 from tests.support.databases import Hosted
+from tests.support.heroku import HerokuServer
+from tests.support.pings import PingServer
+from tests.support.processes import capturers
+from tests.support.servers import postgresql, s3_server
 from tests.support.stack import Stack
 
-TARGET_MB = 600
-TARGET_PERCENT = 3
 SETTLE_SECONDS = 15
+SEVERAL_PROCESSES = {"CHANGEOVER_WEB_PROCESSES": 2, "CHANGEOVER_WORKER_PROCESSES": 2}
 
 
 def browse(stack: Stack, database: Hosted) -> None:
@@ -30,11 +40,12 @@ def browse(stack: Stack, database: Hosted) -> None:
 
 
 def processes_by_part(stack: Stack) -> dict[psutil.Process, str]:
-    parts = dict.fromkeys(stack.control_plane(), "supervisor")
+    parts = dict.fromkeys(stack.control_plane(), "further")
+    parts[psutil.Process(stack.process.pid)] = "supervisor"
     for name in stack.PARTS:
         head = psutil.Process(stack.worker_pid(name))
         parts |= dict.fromkeys([head, *head.children(recursive=True)], name)
-    return parts
+    return parts | dict.fromkeys(capturers(stack.home), "capturer")
 
 
 def processor_seconds(parts: dict[psutil.Process, str]) -> Counter[str]:
@@ -57,20 +68,41 @@ def measure(stack: Stack, seconds: float) -> dict[str, tuple[float, float]]:
     return {name: (megabytes[name], 100 * (after[name] - before[name]) / passed) for name in megabytes}
 
 
+def report(title: str, stack: Stack, database: Hosted, seconds: float) -> tuple[float, float]:
+    browse(stack, database)
+    time.sleep(SETTLE_SECONDS)
+    costs = measure(stack, seconds)
+    if not all(stack.health().values()):
+        raise SystemExit(f"The control plane was not at work: {stack.health()}")
+    megabytes, percent = map(sum, zip(*costs.values(), strict=True))
+    print(f"{title}, over {seconds:g} s")
+    for name, cost in (costs | {"in all": (megabytes, percent)}).items():
+        print(f"  {name:12} {cost[0]:5.0f} MB  {cost[1]:5.2f}% of a core")
+    return megabytes, percent
+
+
+def with_everything_on(title: str, seconds: float, **more) -> float:
+    with HerokuServer() as heroku, PingServer() as pings, postgresql() as sql, s3_server() as store:
+        settings = heroku.env | store.env | {"DATABASE_URL": sql.url, "CHANGEOVER_HEARTBEAT_URL": pings.url}
+        with live_stack(more, **settings) as live:
+            live.add_channels()
+            hosted = live.order_add_on(heroku, "production", NEW)
+            for mode in ("optional", "required"):
+                succeeded(live.stack, hosted.post("tls", mode=mode))
+            back_up(hosted)
+            megabytes, _ = report(title, live.stack, hosted, seconds)
+            if not (pings.paths and capturers(live.stack.home)):
+                raise SystemExit("The heartbeat or the capture was not on.")
+    return megabytes
+
+
 def main(seconds: float = 60) -> None:
     with Stack() as stack:
-        browse(stack, Hosted.create(stack, "8.0.23"))
-        time.sleep(SETTLE_SECONDS)
-        costs = measure(stack, seconds)
-        if not all(stack.health().values()):
-            raise SystemExit(f"The control plane was not at work: {stack.health()}")
-    megabytes, percent = map(sum, zip(*costs.values(), strict=True))
-    print(f"The idle control plane with one replica set, over {seconds:g} s")
-    for name, cost in (
-        costs | {"in all": (megabytes, percent), "target": (TARGET_MB, TARGET_PERCENT)}
-    ).items():
-        print(f"  {name:12} {cost[0]:5.0f} MB  {cost[1]:5.2f}% of a core")
-    print("Both targets are met." if megabytes <= TARGET_MB and percent <= TARGET_PERCENT else "MISSED.")
+        megabytes, percent = report("Every default", stack, Hosted.create(stack, NEW), seconds)
+    verdict("Memory", megabytes, 600, " MB")
+    verdict("Share of a core", percent, 3, "%")
+    verdict("Memory", with_everything_on("Everything on", seconds), 800, " MB")
+    with_everything_on("With two web and two worker processes", seconds, **SEVERAL_PROCESSES)
 
 
 if __name__ == "__main__":

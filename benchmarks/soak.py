@@ -26,7 +26,7 @@ from tests.alerts.live import NEW, OLD, PAGERDUTY, live_stack
 from tests.provisioning.workflows.backups.support import back_up
 from tests.support.databases import timeline
 from tests.support.high_descriptors import descriptors_in_use, low_sockets, take_low_descriptors
-from tests.support.processes import processes_in
+from tests.support.processes import capturers
 from tests.support.servers import postgresql, redis_server
 from tests.support.waiting import until
 from tests.support.writer import Writer
@@ -54,10 +54,7 @@ def lasting_processes(stack):
         parts[head := psutil.Process(stack.worker_pid(name))] = name
         if name == "web":
             parts |= dict.fromkeys(head.children(), name)
-    for process in processes_in(stack.home):
-        if "provisioning.jobs.capture" in process.info["cmdline"]:
-            parts[process] = "capturer"
-    return parts
+    return parts | dict.fromkeys(capturers(stack.home), "capturer")
 
 
 def reading(stack, far_sides):

@@ -3,8 +3,11 @@
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import httpx
+
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
+from tests.support.heroku import basic
 from tests.support.mail import Mailbox
 from tests.support.pagerduty import KEY, PagerDutyServer
 from tests.support.stack import Stack
@@ -36,6 +39,14 @@ class Live:
 
     def host(self, name, **order):
         return self._quietened(name, Hosted.create(self.stack, OLD, name=name, **order))
+
+    def order_add_on(self, heroku, plan, version):
+        add_on, url = heroku.add(plan, options={"version": version}), f"{self.stack.url}/heroku/resources"
+        login = {"Authorization": basic()}
+        httpx.post(url, json=add_on.order, headers=login, timeout=60, trust_env=False).raise_for_status()
+        until(lambda: add_on.state == "provisioned", timeout=300)
+        (database,) = self.listed("databases/", name=add_on.name)
+        return Hosted(self.stack, database["id"], database["deployment"])
 
     def watch(self, name, servers):
         watched = self.call("POST", "deployments/watch/", {"name": name, "uri": servers.uri()})

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-import httpx
 import pymongo
 import pytest
 import redis
@@ -14,8 +13,7 @@ from tests.provisioning.drivers.places import Namespace
 from tests.provisioning.workflows.backups.support import back_up, made_by, succeeded
 from tests.secrecy import known
 from tests.secrecy.traces import Recorder
-from tests.support.databases import Hosted
-from tests.support.heroku import Answer, HerokuServer, basic
+from tests.support.heroku import Answer, HerokuServer
 from tests.support.pagerduty import Answer as PagerDutyAnswer
 from tests.support.pings import PingServer
 from tests.support.plain_set import PlainSet
@@ -83,14 +81,7 @@ def host_an_add_on(live, heroku):
     # Errors are where secrets tend to be quoted.
     for call in ("token", "push"):
         heroku.answers[call].append(Answer(503))
-    add_on, url = heroku.add("single", options={"version": OLD}), f"{live.stack.url}/heroku/resources"
-    order = httpx.post(
-        url, json=add_on.order, headers={"Authorization": basic()}, timeout=60, trust_env=False
-    )
-    order.raise_for_status()
-    until(lambda: add_on.state == "provisioned", timeout=300)
-    (database,) = live.listed("databases/", name=add_on.name)
-    hosted = Hosted(live.stack, database["id"], database["deployment"])
+    hosted = live.order_add_on(heroku, "single", OLD)
     succeeded(live.stack, hosted.post("tls", mode="optional"))
     succeeded(live.stack, hosted.post("change-version", version=NEW))
     live.call("POST", f"databases/{hosted.id}/users/app/rotate/", {})

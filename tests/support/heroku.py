@@ -11,8 +11,10 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from html import escape
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl
+
+from tests.support.local_server import LocalServer
 
 MANIFEST = {"ID": "changeover", "PASSWORD": "$the-password", "SSO_SALT": "the-salt"}
 CLIENT_SECRET = "the-client-secret"
@@ -96,24 +98,15 @@ class AddOn:
         }
 
 
-class HerokuServer:
+class HerokuServer(LocalServer):
     def __init__(self):
+        super().__init__(_Handler)
         self.add_ons, self.calls, self.malformed = [], [], []
         # By a name of CALLS. `answers` are used up one for each call, before `standing`.
         self.answers, self.standing = defaultdict(deque), {}
         self.sso_url = ""
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.heroku = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.shutdown()
-        self._server.server_close()
+        self.url = self.origin
 
     @property
     def settings(self):
@@ -133,7 +126,7 @@ class HerokuServer:
 
     def dashboard_of(self, add_on):
         """On another site than 127.0.0.1, as a browser counts them."""
-        return f"http://localhost:{self._server.server_port}/dashboard/{add_on.id}"
+        return f"http://localhost:{self.server_port}/dashboard/{add_on.id}"
 
     def dashboard(self, add_on_id):
         form = self._find(id=add_on_id).sign_on()
@@ -222,7 +215,7 @@ class HerokuServer:
 
 class _Handler(BaseHTTPRequestHandler):
     def handle_call(self):
-        heroku = self.server.heroku
+        heroku = self.server
         if self.path == "/favicon.ico":
             answer = Answer(204, "")
         elif self.path.startswith("/dashboard/"):

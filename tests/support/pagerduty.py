@@ -6,7 +6,9 @@ import time
 from collections import deque
 from dataclasses import dataclass, field
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.local_server import LocalServer
 
 KEY = "0123456789abcdef0123456789abcdef"
 OTHER_KEY = "R" + "X" * 27 + "9876"
@@ -67,10 +69,11 @@ def faults_of(event):
     return [name for name, passed in checks.items() if not passed]
 
 
-class PagerDutyServer:
+class PagerDutyServer(LocalServer):
     """`events` are those taken, each with its `received_at`; `incidents` are those still open."""
 
     def __init__(self):
+        super().__init__(_Handler)
         self.events, self.malformed, self.requests = [], [], 0
         # (routing key, dedup key) -> "triggered" or "acknowledged"
         self.incidents = {}
@@ -81,18 +84,11 @@ class PagerDutyServer:
         self.gate = threading.Event()
         self.gate.set()
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-        self._server.pagerduty = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v2/enqueue"
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
-        return self
+        self.url = f"{self.origin}/v2/enqueue"
 
     def __exit__(self, *_):
         self.gate.set()
-        self._server.shutdown()
-        self._server.server_close()
+        super().__exit__()
 
     @property
     def actions(self):
@@ -136,7 +132,7 @@ class PagerDutyServer:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        answer = self.server.pagerduty.receive(body, self.headers["Content-Type"])
+        answer = self.server.receive(body, self.headers["Content-Type"])
         if answer.status is None:
             return
         try:

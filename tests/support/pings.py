@@ -1,29 +1,22 @@
 """Stands in for a service that pages when a URL is no longer called."""
 
 import secrets
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from tests.support.local_server import LocalServer
 
 
-class PingServer(ThreadingHTTPServer):
+class PingServer(LocalServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.secret, self.paths, self.status = secrets.token_hex(12), [], 200
         self.path = f"/ping/{self.secret}?from=changeover"
-        self.url = f"http://127.0.0.1:{self.server_port}{self.path}"
+        self.url = self.origin + self.path
         self.env = {
             "CHANGEOVER_HEARTBEAT_URL": self.url,
             "CHANGEOVER_HEARTBEAT_SECONDS": 1,
             "no_proxy": "127.0.0.1",
         }
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

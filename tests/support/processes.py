@@ -50,3 +50,7 @@ def kill_all(processes):
 def kill_processes_in(home):
     while found := processes_in(home):
         kill_all(found)
+
+
+def capturers(home):
+    return [found for found in processes_in(home) if "provisioning.jobs.capture" in found.info["cmdline"]]
