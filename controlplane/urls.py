@@ -1,13 +1,14 @@
 from django.urls import URLPattern, URLResolver, include, path, re_path
-from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from drf_spectacular.views import SpectacularSwaggerSplitView
 
 from controlplane import runbook
 from controlplane.api.errors import NoSuchRoute
+from controlplane.api.schema_view import SchemaView
 from controlplane.health import healthz
 
 reference = SpectacularSwaggerSplitView.as_view(url_name="api:schema", template_name="api_reference.html")
 api: list[URLPattern | URLResolver] = [
-    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("schema/", SchemaView.as_view(), name="schema"),
     path("docs/", reference, name="docs"),
     path("", include("controlplane.accounts.api.urls")),
     path("", include("fleet.api.urls")),

@@ -10,6 +10,13 @@ def test_the_schema_needs_no_login_and_describes_the_routes(client, db):
     assert "202" in schema["paths"]["/api/v1/deployments/{id}/change-version/"]["post"]["responses"]
 
 
+@pytest.mark.parametrize(("query", "start"), [("", b"openapi: 3"), ("format=json&", b'{\n    "openapi"')])
+def test_the_schema_is_made_once_whatever_is_asked(client, db, monkeypatch, query, start):
+    assert client.get(f"/api/v1/schema/?{query}").content.startswith(start)
+    monkeypatch.delattr("drf_spectacular.generators.SchemaGenerator.parse")
+    assert client.get(f"/api/v1/schema/?{query}lang=de").content.startswith(start)
+
+
 @pytest.mark.real
 @pytest.mark.django_db(transaction=True)
 def test_the_reference_calls_the_api_and_loads_nothing_from_elsewhere(page, live_server, owner):
