@@ -1,8 +1,5 @@
 """Schemathesis over every operation: no 500, and no answer that the schema does not describe."""
 
-import socket
-import subprocess
-
 import pytest
 import schemathesis
 from django.core.handlers.wsgi import WSGIHandler
@@ -15,14 +12,13 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
 from controlplane.accounts.models import ApiToken
-from controlplane.accounts.services import invitations
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import BackupPolicy
 from provisioning.workflows import members
-from tests.provisioning.sandbox_rows import make_sandbox
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
+from tests.support.sealing import seal
 
 pytestmark = pytest.mark.real
 
@@ -68,26 +64,11 @@ def schema():
 @pytest.fixture
 def sealed(servers, db, monkeypatch):
     """Requests name addresses and programs at random, so only the test's own server can be reached."""
-    own = {("127.0.0.1", member.port) for member in servers.members}
-    connect, look_up = socket.socket.connect, socket.getaddrinfo
-
-    def refuse(*_, **__):
-        raise ConnectionRefusedError("Sealed.")
-
-    def do_not_run(*_, **__):
-        raise subprocess.TimeoutExpired("sealed", 0)
-
-    monkeypatch.setattr(socket.socket, "connect", lambda it, to: connect(it, to) if to in own else refuse())
-    monkeypatch.setattr(
-        socket, "getaddrinfo", lambda *to, **how: look_up(*to, **how) if to[:2] in own else refuse()
-    )
-    for name in ("connect_ex", "sendto"):
-        monkeypatch.setattr(socket.socket, name, refuse)
-    monkeypatch.setattr(subprocess.Popen, "__init__", do_not_run)
+    seal(monkeypatch, {("127.0.0.1", member.port) for member in servers.members})
 
 
 @pytest.fixture
-def rows(row_ids, servers, team, owner, viewer, monkeypatch):
+def rows(row_ids, servers, team, monkeypatch):
     """What each word of a path is followed by. The database is on a real server, and has data."""
     monkeypatch.setattr(members, "member_user", lambda: UnixUser(-1, -1))  # This home has none.
     database = database_on(servers, team, "fuzzed", fcv="8.0")
@@ -96,14 +77,8 @@ def rows(row_ids, servers, team, owner, viewer, monkeypatch):
     BackupPolicy.objects.create(database=database)
     servers.client()[database.namespace].orders.insert_one({"_id": 1})
     return row_ids | {
-        "shared-deployments": make_sandbox(team).deployment_id,
         "databases": database.pk,
         "deployments": database.deployment_id,
-        "invitations": invitations.invite(owner, team, "new@example.com", "member").invitation.pk,
-        "members": viewer.pk,
-        "users": "app",
-        "alert-rules": "no_primary",
-        "running-operations": "1",
     }
 
 

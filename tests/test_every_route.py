@@ -1,9 +1,15 @@
 """Every URL pattern, as another team and as nobody, so that a new one cannot forget its scope."""
 
 import re
+from uuid import UUID
 
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
+from django.db import transaction
 from django.urls import get_resolver
+
+from provisioning.drivers.unix_users import UnixUser
+from provisioning.workflows import members
+from tests.support.sealing import seal
 
 METHODS = ("get", "post", "put", "patch", "delete")
 ROUTES = sorted(
@@ -20,12 +26,35 @@ PUBLIC = (
 )
 # The catalogue is everyone's to read.
 SHARED = ("/api/v1/versions/", "/api/v1/plans/", "/api/v1/allowed-options/")
+FOR_CUSTOMERS = {
+    *["/", "/activity/", "/teams/", "/tokens/", "/usage/", "/tls/changeover-ca.pem"],
+    *(f"/alerts/{page}" for page in ("", "deliveries/", "history/", "settings/")),
+    *(f"/databases/{page}/" for page in ("copy-in", "deleted", "new")),
+    *(f"/api/v1/{route}/" for route in ("alert-channels", "alerts", "backups", "deliveries", "events", "me")),
+    *(f"/api/v1/{route}/" for route in ("databases", "databases/copy-in", "deployments", "operations")),
+    *(f"/api/v1/{route}/" for route in ("teams", "tls/authorities", "usage")),
+    *SHARED,
+}
+# They need a query, or another kind of database.
+NOT_OF_THESE_ROWS = [
+    f"/databases/<uuid:pk>/{page}/"
+    for page in ("console/document", "console/document/delete", "sandboxes", "watch")
+]
 REFUSED = (401, 403, 404, 405)
 
 
 def filled(route, row_ids):
-    route = re.sub(r"([\w-]+)/<[^>]+>", lambda match: f"{match[1]}/{row_ids[match[1]]}", route, count=1)
-    return re.sub(r"<[^>]+>", "1", re.sub(r"<uuid:[^>]+>", str(row_ids["databases"]), route))
+    route = re.sub(r"<(int:)?number>", "0", route).replace("alerts/<slug:kind>", "alerts/no_primary")
+    return re.sub(r"([\w-]+)/<[^>]+>", lambda match: f"{match[1]}/{row_ids[match[1]]}", route)
+
+
+def ids_shown(row_ids, api, browser):
+    """By the lists and pages that name no row."""
+    ids = {str(pk) for pk in row_ids.values() if isinstance(pk, UUID)}
+    for route in (route for route in ROUTES if "<" not in route and not route.startswith(PUBLIC)):
+        text = (api if route.startswith("/api/") else browser).get(route).getvalue().decode()
+        if any(pk in text for pk in ids):
+            yield route
 
 
 def answers(routes, row_ids, api, browser):
@@ -57,7 +86,32 @@ def test_someone_from_heroku_reaches_no_row_of_another_customer(row_ids, add_ons
     assert list(answers(routes, row_ids, visitor, None)) == []
 
 
-def test_the_same_ids_do_open_rows_for_the_team(row_ids, owner, api_as, browse_as):
-    details = [route for route in ROUTES if re.fullmatch(r"/api/v1/[\w-]+/<[^>]+>/", route)]
-    opened = [route for route in details if api_as(owner).get(filled(route, row_ids)).status_code == 200]
-    assert len(opened) >= 9
+def test_no_list_shows_another_team_a_row(row_ids, owner, outsider, api_as, browse_as):
+    assert list(ids_shown(row_ids, api_as(outsider), browse_as(outsider))) == []
+    assert len(list(ids_shown(row_ids, api_as(owner), browse_as(owner)))) >= 15
+
+
+def test_a_route_without_an_id_is_for_operators_unless_it_is_listed(row_ids, outsider, api_as, browse_as):
+    plain = [route for route in ROUTES if "<" not in route and not route.startswith(PUBLIC)]
+    let_in = answers(plain, row_ids, api_as(outsider), browse_as(outsider))
+    assert {route for _, route, _ in let_in} == FOR_CUSTOMERS
+
+
+def test_the_same_ids_do_name_rows(row_ids, owner, api_as, browse_as, monkeypatch):
+    """Otherwise a 404 would prove nothing."""
+    seal(monkeypatch)
+    monkeypatch.setattr(members, "member_user", lambda: UnixUser(-1, -1))  # This home has none.
+    owner.is_operator = True
+    owner.save()
+    api, browser, unknown = api_as(owner), browse_as(owner), []
+    for route in (route for route in ROUTES if "<" in route and not route.startswith(PUBLIC)):
+        for method in METHODS if route.startswith("/api/") else METHODS[:2]:
+            with transaction.atomic():
+                ask = getattr(api if route.startswith("/api/") else browser, method)
+                status = ask(filled(route, row_ids)).status_code
+                transaction.set_rollback(True)
+            if status != 405:
+                break
+        if status == 404:
+            unknown.append(route)
+    assert unknown == NOT_OF_THESE_ROWS
