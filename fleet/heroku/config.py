@@ -33,6 +33,10 @@ def of(resource: HerokuResource, bundle: Callable[[], str] = certificates.bundle
     return {URI: uri, CA_CERT: bundle()}
 
 
+def login_in(uri: str) -> str:
+    return uri.strip().partition("@")[0]
+
+
 def tls_of(uri: str) -> AppTls:
     if "&tlsCAFile=" in uri:
         return AppTls.WITH_FILE

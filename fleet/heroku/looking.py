@@ -1,11 +1,14 @@
 """One look at a resource: compare SQL with what Heroku is known to have, and send what it lacks."""
 
 from contextlib import suppress
+from datetime import datetime
 from http import HTTPStatus
 
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 
+from controlplane.accounts.models import Event
 from controlplane.refusals import Refusal
 from fleet.heroku import config, contacts, nudging, resources
 from fleet.heroku.holding import Hold, LeaseLost, Stuck
@@ -19,6 +22,10 @@ FOLLOW_SECONDS = 3
 # Heroku does not say when an app changes hands.
 REVIEW_SECONDS = 24 * 3600
 REVIEW_RETRY_SECONDS = 600
+NEWER_AT_HEROKU = (
+    "Heroku has a newer string than the restored control plane. If the password was rotated after the "
+    "backup, rotate it again. Otherwise push this string."
+)
 
 
 def look(hold: Hold) -> float:
@@ -36,6 +43,7 @@ def look(hold: Hold) -> float:
             return FOLLOW_SECONDS
         raise Stuck(f"The database has no connection string (state: {database.state.label.lower()}).")
     wanted = config.of(hold.resource)
+    _keep_newer_login(hold, wanted)
     _push(hold, wanted)
     _mark_provisioned(hold)
     if is_changing:
@@ -116,30 +124,46 @@ def _review(hold: Hold, wanted: dict[str, str]) -> float:
         return REVIEW_SECONDS - age
     try:
         hold.store(contacts=contacts.ask(hold) or resource.contacts)
-        theirs = items(hold.call("Reading the config", "GET", f"{hold.path}/config"))
+        held = _held(hold)
     except CallFailed as failure:
         if failure.status in (HTTPStatus.NOT_FOUND, HTTPStatus.GONE):
             # Its deprovision may have been lost. That is too little to delete data on.
             raise Stuck(f"{failure} If the add-on has been removed there, delete its database.") from None
         # The app has its string, so this is nothing to alert on.
         return REVIEW_RETRY_SECONDS
-    held = {text_at(var, "name"): text_at(var, "value") for var in theirs}
     # A push that timed out can still arrive, and after a later one.
     if any(held.get(name) and held[name].strip() != value.strip() for name, value in wanted.items()):
-        _require_no_restore_since_push(resource)
+        if _restored_since_push(resource):
+            raise Stuck(NEWER_AT_HEROKU)
         hold.store(pushed_digest="")
         _push(hold, wanted)
     hold.store(reviewed_at=now)
     return REVIEW_SECONDS
 
 
-def _require_no_restore_since_push(resource: HerokuResource) -> None:
-    """Then Heroku's string is the newer one, and ours can hold a password that has been retired."""
-    if resource.pushed_at and Host.objects.filter(restored_at__gt=resource.pushed_at).exists():
-        raise Stuck(
-            "Heroku has a newer string than the restored control plane. If the password was rotated after "
-            "the backup, rotate it again. Otherwise push this string."
-        )
+def _held(hold: Hold) -> dict[str, str]:
+    theirs = items(hold.call("Reading the config", "GET", f"{hold.path}/config"))
+    return {text_at(var, "name"): text_at(var, "value") for var in theirs}
+
+
+def _restored_since_push(resource: HerokuResource) -> datetime | None:
+    """Then Heroku's string can be the newer one, and ours can hold a password that has been retired."""
+    if not resource.pushed_at:
+        return None
+    return Host.objects.filter(restored_at__gt=resource.pushed_at).aggregate(at=Max("restored_at"))["at"]
+
+
+def _keep_newer_login(hold: Hold, wanted: dict[str, str]) -> None:
+    """The inventory after a restore can change our string's members, and leave its password out of date."""
+    resource = hold.resource
+    if resource.pushed_digest in ("", config.digest(wanted)) or not (since := _restored_since_push(resource)):
+        return
+    rotations = Event.objects.filter(kind="database_user.rotated", database_id=resource.database_id)
+    if rotations.filter(created_at__gte=since).exists():
+        return
+    theirs = _held(hold).get(config.URI)
+    if theirs and config.login_in(theirs) != config.login_in(wanted[config.URI]):
+        raise Stuck(NEWER_AT_HEROKU)
 
 
 def _why_lost(resource: HerokuResource, database: Database) -> str | None:

@@ -264,8 +264,13 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
         wait(seconds)
         assert "Heroku has a newer string" in resource_of(rotated).problem
         assert (rotated.uri, resource_of(unchanged).problem, len(unchanged.pushes)) == (newer, "", 1)
-    change(rotated)
+    for add_on in (rotated, unchanged):
+        change(add_on)
     wait()
+    assert (rotated.uri, unchanged.uri, len(unchanged.pushes)) == (newer, uri_of(unchanged), 2)
+    database_of(rotated).users.update(password="rotated-again")
+    logins.tell(database_of(rotated), None, "rotated", "Rotated.")
+    wait(300)
     assert (rotated.uri, resource_of(rotated).problem) == (uri_of(rotated), "")
 
 
