@@ -125,6 +125,13 @@ def test_the_steps_end_in_a_clean_check_and_the_processes_asked_for(site):
     assert "NOAUTH" in site.host.run("redis-cli --tls --cacert /etc/redis/tls.pem ping")
 
 
+def test_the_steps_leave_an_archive_that_is_whole_and_a_host_without_faults(site):
+    check = "changeover restore --check $(ls /var/backups/changeover/* | head -1)"
+    assert "The archive is whole" in site.host.run(f"{WITH_SETTINGS} {check}")
+    assert "changeover-backup.timer" in site.host.run("systemctl list-timers")
+    assert "\n0 faults, " in site.output, site.output[-3000:]
+
+
 def test_people_get_https_with_secure_cookies_and_links(site):
     plain = httpx.get(f"http://{NAME}/versions/", trust_env=False)
     assert (plain.status_code, plain.headers["Location"]) == (301, f"https://{NAME}/versions/")

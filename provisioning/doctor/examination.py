@@ -15,7 +15,7 @@ Check = Callable[[], Findings]
 Result = tuple[str, list[Finding]]
 
 
-def examine(bind: str, port: int) -> Iterator[Result]:
+def examine(bind: str, port: int, *of_later_apps: Check) -> Iterator[Result]:
     running = control_plane(settings.HOME)
     this = machine.Machine(pid=str(running.pid) if running else "self")
     checks: dict[str, Check] = {
@@ -38,16 +38,16 @@ def examine(bind: str, port: int) -> Iterator[Result]:
     }
     for name, check in checks.items():
         yield name, findings_of(check)
-    yield from _examine_state()
+    yield from _examine_state(of_later_apps)
 
 
-def _examine_state() -> Iterator[Result]:
+def _examine_state(further: tuple[Check, ...]) -> Iterator[Result]:
     lacking = ""
     for name, check in (("sql", state.sql), ("migrations", state.schema)):
         found = [NotChecked(lacking)] if lacking else findings_of(check)
         lacking = lacking or ("It needs SQL that is reachable and up to date." if found else "")
         yield name, list(found)
-    for check in (state.key, state.clock, state.address, state.members):
+    for check in (state.key, state.clock, state.address, state.members, *further):
         yield check.__name__, [NotChecked(lacking)] if lacking else findings_of(check)
 
 

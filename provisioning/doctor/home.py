@@ -81,6 +81,5 @@ def mongodb_builds() -> Findings:
         return
     for link in links:
         if fault := programs.why_unrunnable(settings.HOME, link.name.removeprefix("mongodb-"), **popen):
-            yield Fault(
-                fault, f"If its files are damaged, remove {link.resolve()}. Its next use installs it."
-            )
+            fix = f"If its files are damaged, remove {link.resolve()} and {link}."
+            yield Fault(fault, f"{fix} Then create a database on that version here, which installs it.")

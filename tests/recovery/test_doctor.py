@@ -10,6 +10,8 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
+from alerts import doctor as alert_checks
+from alerts.models import AlertChannel
 from controlplane import pulses
 from controlplane.accounts.models import Event
 from controlplane.home import Home
@@ -284,6 +286,15 @@ def test_members(team, home):
     assert found(state.members) == []
     rows.all().delete()
     assert_finds(Caution, f"SQL does not know {member.pk}", state.members)
+
+
+def test_the_operators_need_a_channel_that_works(scene):
+    scene.mail()
+    assert_finds(Caution, "No alert reaches an operator", alert_checks.channels)
+    AlertChannel.objects.update(team=None)
+    assert found(alert_checks.channels) == []
+    AlertChannel.objects.update(keeps_failing=True)
+    assert_finds(Fault, "keeps failing", alert_checks.channels)
 
 
 @pytest.mark.real

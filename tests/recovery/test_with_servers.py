@@ -53,7 +53,9 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         stack.stop()
         shutil.rmtree(home.private)
 
-        assert "found 1 of its 1 member running" in stack.manage("restore", archive)
+        said = stack.manage("restore", archive)
+        assert "found 1 of its 1 member running" in said
+        assert f"into {'PostgreSQL' if stack.env['DATABASE_URL'] else 'SQLite'} (" in said
         assert (server.process, capsule.cgroup) == (process, cgroup)
         stack.start()
         assert database.uri == uri

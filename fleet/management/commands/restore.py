@@ -1,3 +1,4 @@
+import signal
 import sys
 import tempfile
 from argparse import ArgumentParser
@@ -7,7 +8,7 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import BaseCommand
-from django.db import DatabaseError, transaction
+from django.db import DatabaseError, connection, transaction
 
 from controlplane import preconditions, rekeying
 from controlplane.encryption import require_right_key
@@ -40,6 +41,8 @@ class Command(BaseCommand):
         how.add_argument("--replace", action="store_true", help="also where SQL or other keys exist")
 
     def handle(self, *, file: str | None, check: bool, replace: bool, **options: Any) -> None:
+        # It then removes its drafts, which hold the keys.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         if check:
             return self._check(file)
         preconditions.require_no_agent()
@@ -82,7 +85,8 @@ class Command(BaseCommand):
                 cause = f"Cannot write to {settings.HOME.private}: {error.strerror}."
                 raise Refusal("cannot_write", f"{cause} Nothing was restored.") from None
         ensure_migrated()
-        return [f"Restored {_described(manifest)}.", *notes]
+        target = f"{connection.display_name} ({connection.settings_dict['NAME']})"
+        return [f"Restored {_described(manifest)}, into {target}.", *notes]
 
 
 def _read(file: str, contents: Contents) -> Manifest:

@@ -1,3 +1,4 @@
+import signal
 import sys
 from argparse import ArgumentParser
 from contextlib import nullcontext
@@ -27,6 +28,8 @@ class Command(BaseCommand):
         parser.add_argument("file", help="a new file, a folder to put one in, or - for standard output")
 
     def handle(self, *, file: str, **options: Any) -> None:
+        # It then removes its drafts, which hold the keys.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         if settings.IS_AGENT:
             raise Refusal("agent_home", "This is an agent's home. Back up where `changeover up` runs.")
         if file == "-" and sys.stdout.isatty():

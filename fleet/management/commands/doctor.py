@@ -5,6 +5,7 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
+from alerts import doctor
 from provisioning.doctor.examination import examine
 from provisioning.doctor.findings import Caution, Fault, Finding, NotChecked
 from provisioning.management import web_options
@@ -23,7 +24,7 @@ class Command(BaseCommand):
 
     def handle(self, *, bind: str, port: int, strict: bool, **options: Any) -> None:
         kinds: Counter[type[Finding]] = Counter()
-        for name, findings in examine(bind, port):
+        for name, findings in examine(bind, port, doctor.channels):
             if not findings:
                 self._line("ok", name, "")
             for finding in findings:

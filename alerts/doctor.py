@@ -1,0 +1,12 @@
+"""What `changeover doctor` checks of alerts."""
+
+from alerts.models import AlertChannel
+from provisioning.doctor.findings import Caution, Fault, Findings
+
+
+def channels() -> Findings:
+    operators = AlertChannel.objects.live().filter(team=None)
+    if not operators.exists():
+        yield Caution("No alert reaches an operator.", "Add a channel for the fleet at /alerts/settings/.")
+    elif not operators.filter(keeps_failing=False).exists():
+        yield Fault("Every channel of the operators keeps failing.", "Read why at /alerts/deliveries/.")
