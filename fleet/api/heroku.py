@@ -20,6 +20,8 @@ from fleet.models import AppTls, HerokuResource
 
 
 class HerokuResourceSerializer(serializers.ModelSerializer):
+    app_tls = serializers.ChoiceField(AppTls.choices, allow_blank=True, read_only=True)
+
     class Meta:
         model = HerokuResource
         fields = read_only_fields = (

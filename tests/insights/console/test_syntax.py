@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from controlplane.refusals import Refusal
 from insights.console import exact
+from insights.console.printing import shell_text
 from insights.console.syntax import (
     MAX_CHARACTERS,
     Call,
@@ -19,7 +20,6 @@ from insights.console.syntax import (
     parse,
     parse_all,
     parse_document,
-    shell_text,
 )
 from tests.insights.console.specimens import EVERY_TYPE, ID
 

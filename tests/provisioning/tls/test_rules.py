@@ -57,7 +57,13 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
 
     assert files_with("Endpoint.of_member(") == {"scratch"}
     assert files_with('"authSource":') == {"connections", "uri", "databases"}
-    assert files_with("pymongo.MongoClient(") == {"connections", "client_shelf", "dumps", "canary"}
+    assert files_with("pymongo.MongoClient(") == {
+        "connections",
+        "client_shelf",
+        "dumps",
+        "canary",
+        "services",
+    }
 
 
 @pytest.mark.parametrize("name", ["10.0.0.5", "db.example.com", "a" * 60 + ".example.com"])
