@@ -106,6 +106,8 @@ class Machine:
         options = ["--quiet", "--register=no", "--keep-unit", "--link-journal=no", "--resolv-conf=off"]
         options += [
             "--console=passive",
+            # mongod locks the memory that holds its keys, as any machine lets it.
+            "--system-call-filter=@memlock",
             f"--machine={self.root.parent.name.replace('_', 'x')}",
             "--rlimit=NOFILE=" + _most_files(),
             "--directory",
