@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
+from provisioning.rules.tls import CA_FILE
 from tests.support import network
 from tests.support.machine import debian, machine
 from tests.support.programs import CACHE, link_programs
@@ -112,7 +113,11 @@ def database(site):
     made = site.finish(
         site.api.post("databases/", json={"name": "shop", "plan": "production", "version": "7.0"})
     )
-    return made | {"uri": site.api.get(f"databases/{made['database']}/connection/").json()["uri"]}
+    authority = site.host.root.with_name(CA_FILE)
+    authority.write_text(site.api.get("tls/authorities/").raise_for_status().text)
+    uri = site.api.get(f"databases/{made['database']}/connection/").json()["uri"]
+    assert CA_FILE in uri
+    return made | {"uri": uri.replace(CA_FILE, str(authority))}
 
 
 def test_the_steps_end_in_a_clean_check_and_the_processes_asked_for(site):
