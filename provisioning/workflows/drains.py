@@ -82,7 +82,12 @@ def _start(member: Member) -> bool:
     host = Host.objects.filter(members=member).exclude(draining_since=None).first()
     if not host or moves_off(host).unfinished().count() >= AT_ONCE:
         return False
-    title = f"Move {member} of {deployment.database} to another host"
-    params = about(member) | {"host": member.host_id}
-    queue.add(deployment.database, OperationKind.MOVE_MEMBER, title, "shape_check", params)
+    queue_move(member)
     return True
+
+
+@transaction.atomic
+def queue_move(member: Member) -> None:
+    database, params = member.deployment.database, about(member) | {"host": member.host_id}
+    title = f"Move {member} of {database} to another host"
+    queue.add(database, OperationKind.MOVE_MEMBER, title, "shape_check", params)

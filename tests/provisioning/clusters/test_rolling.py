@@ -16,7 +16,7 @@ pytestmark = [pytest.mark.real, pytest.mark.xdist_group("whole-cluster")]
 MOVE = """
 from provisioning.models import Member
 from provisioning.workflows import drains
-assert drains._start(Member.objects.get(address={address!r}))
+drains.queue_move(Member.objects.get(address={address!r}))
 """
 
 
