@@ -13,6 +13,7 @@ from tests.provisioning.drivers.places import Namespace
 from tests.provisioning.workflows.backups.support import back_up, made_by, succeeded
 from tests.secrecy import known
 from tests.secrecy.traces import Recorder
+from tests.support.databases import Hosted
 from tests.support.heroku import Answer, HerokuServer
 from tests.support.pagerduty import Answer as PagerDutyAnswer
 from tests.support.pings import PingServer
@@ -57,9 +58,9 @@ def recorded(request):
         live = enter(live_stack(before_start=give_mail_a_login, **settings))
         with Recorder(live.stack) as recorder:
             hosted = host_an_add_on(live, heroku)
-            copy_in(live, source)
+            copied = copy_in(live, source)
             if is_whole:
-                enter(made_by(hosted, "clone", plan="production"))
+                enter(made_by(copied, "clone", plan="production"))
             watched = page_about(live, source)
             plant_the_decoy(recorder, hosted)
             recorder.read_pages(live.stack.browser(), ids_in(live, [hosted, watched]))
@@ -93,7 +94,8 @@ def copy_in(live, source):
     theirs = Namespace(source, "theirs")
     theirs.database.orders.insert_one({})
     body = {"name": "copied", "plan": "single", "version": NEW, "uri": theirs.uri}
-    succeeded(live.stack, live.stack.api.post("databases/copy-in/", json=body))
+    made = succeeded(live.stack, live.stack.api.post("databases/copy-in/", json=body))
+    return Hosted(live.stack, made["database"], made["deployment"])
 
 
 def page_about(live, source):
