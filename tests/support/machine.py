@@ -27,7 +27,7 @@ ENV = {"PATH": PATH, "HOME": "/root", "DEBIAN_FRONTEND": "noninteractive", "LANG
 ENV |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS, "PIP_COMPILE": "false"}
 # On cgroup v1, a container gets its own groups read-only.
 INIT = f"""
-for name in memory cpu blkio; do mount -o remount,bind,rw {CGROUPS}/$name 2>/dev/null; done
+for name in memory cpu cpuacct blkio; do mount -o remount,bind,rw {CGROUPS}/$name 2>/dev/null; done
 exec /lib/systemd/systemd
 """
 
@@ -72,7 +72,7 @@ def _own_cgroups(name):
     folders = [
         CGROUPS / ("" if is_v2 else names.removeprefix("name=") or "unified") / path[1:] / name
         for _, names, path in entries
-        if {"", "name=systemd", "memory", "cpu", "blkio"} & {*names.split(",")}
+        if {"", "name=systemd", "memory", "cpu", "cpuacct", "blkio"} & {*names.split(",")}
     ]
     try:
         for folder in folders:
