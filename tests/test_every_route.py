@@ -24,6 +24,10 @@ PUBLIC = (
     "/api/v1/docs/",
     "/alerts/count/",
 )
+NEW_CHANNEL = "/alerts/settings/new/<slug:kind>/"
+PRIVATE = [route for route in ROUTES if not route.startswith(PUBLIC)]
+OF_ROWS = [route for route in PRIVATE if "<" in route and route != NEW_CHANNEL]
+OF_NO_ROW = [route for route in PRIVATE if route not in OF_ROWS]
 # The catalogue is everyone's to read.
 SHARED = ("/api/v1/versions/", "/api/v1/plans/", "/api/v1/allowed-options/")
 FOR_CUSTOMERS = {
@@ -34,6 +38,7 @@ FOR_CUSTOMERS = {
     *(f"/api/v1/{route}/" for route in ("databases", "databases/copy-in", "deployments", "operations")),
     *(f"/api/v1/{route}/" for route in ("teams", "tls/authorities", "usage")),
     *SHARED,
+    NEW_CHANNEL,
 }
 # They need a query, or another kind of database.
 NOT_OF_THESE_ROWS = [
@@ -51,8 +56,8 @@ def filled(route, row_ids):
 def ids_shown(row_ids, api, browser):
     """By the lists and pages that name no row."""
     ids = {str(pk) for pk in row_ids.values() if isinstance(pk, UUID)}
-    for route in (route for route in ROUTES if "<" not in route and not route.startswith(PUBLIC)):
-        text = (api if route.startswith("/api/") else browser).get(route).getvalue().decode()
+    for route in OF_NO_ROW:
+        text = (api if route.startswith("/api/") else browser).get(filled(route, row_ids)).getvalue().decode()
         if any(pk in text for pk in ids):
             yield route
 
@@ -67,22 +72,20 @@ def answers(routes, row_ids, api, browser):
 
 
 def test_nobody_gets_in(row_ids, api_as, browse_as):
-    private = [route for route in ROUTES if not route.startswith(PUBLIC)]
-    assert len(private) > 200
-    assert list(answers(private, row_ids, api_as(None), browse_as(None))) == []
+    assert len(PRIVATE) > 200
+    assert list(answers(PRIVATE, row_ids, api_as(None), browse_as(None))) == []
 
 
 def test_another_team_reaches_no_row(row_ids, outsider, api_as, browse_as):
-    of_rows = [route for route in ROUTES if "<" in route and not route.startswith(PUBLIC)]
-    let_in = answers(of_rows, row_ids, api_as(outsider), browse_as(outsider))
+    let_in = answers(OF_ROWS, row_ids, api_as(outsider), browse_as(outsider))
     assert [answer for answer in let_in if not (answer[0] == "get" and answer[1].startswith(SHARED))] == []
 
 
 def test_someone_from_heroku_reaches_no_row_of_another_customer(row_ids, add_ons):
     visitor = add_ons.signed_on(add_ons.provisioned())
-    pages = [route for route in ROUTES if "<" in route and not route.startswith(("/api/", *PUBLIC))]
+    pages = [route for route in OF_ROWS if not route.startswith("/api/")]
     assert list(answers(pages, row_ids, None, visitor)) == []
-    routes = [route for route in ROUTES if route.startswith("/api/") and not route.startswith(PUBLIC)]
+    routes = [route for route in PRIVATE if route.startswith("/api/")]
     assert list(answers(routes, row_ids, visitor, None)) == []
 
 
@@ -92,8 +95,7 @@ def test_no_list_shows_another_team_a_row(row_ids, owner, outsider, api_as, brow
 
 
 def test_a_route_without_an_id_is_for_operators_unless_it_is_listed(row_ids, outsider, api_as, browse_as):
-    plain = [route for route in ROUTES if "<" not in route and not route.startswith(PUBLIC)]
-    let_in = answers(plain, row_ids, api_as(outsider), browse_as(outsider))
+    let_in = answers(OF_NO_ROW, row_ids, api_as(outsider), browse_as(outsider))
     assert {route for _, route, _ in let_in} == FOR_CUSTOMERS
 
 
@@ -104,7 +106,7 @@ def test_the_same_ids_do_name_rows(row_ids, owner, api_as, browse_as, monkeypatc
     owner.is_operator = True
     owner.save()
     api, browser, unknown = api_as(owner), browse_as(owner), []
-    for route in (route for route in ROUTES if "<" in route and not route.startswith(PUBLIC)):
+    for route in OF_ROWS:
         for method in METHODS if route.startswith("/api/") else METHODS[:2]:
             with transaction.atomic():
                 ask = getattr(api if route.startswith("/api/") else browser, method)
