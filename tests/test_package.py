@@ -100,6 +100,7 @@ def test_the_wheel_holds_every_file_of_every_app(source, wheel):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_from_a_wheel_a_user_without_root_gets_from_an_empty_home_to_a_database(wheel, scratch):
     venv = scratch / "from-wheel"
     # The tests' own Python may be where only root can reach it. This one is also a newer release.

@@ -4,7 +4,8 @@ from tests.faults.campaign import campaign
 
 
 @pytest.mark.real
-def test_a_short_fault_campaign_loses_no_write_and_never_stops_two_members():
-    rolls = list(campaign(seed=1, rolls=3))
-    assert sum(len(roll.faults) for roll in rolls) >= 3
+@pytest.mark.parametrize("count", [1, pytest.param(3, marks=pytest.mark.slow)])
+def test_a_short_fault_campaign_loses_no_write_and_never_stops_two_members(count):
+    rolls = list(campaign(seed=1, rolls=count))
+    assert sum(len(roll.faults) for roll in rolls) >= count
     assert not [str(roll) for roll in rolls if roll.violations]

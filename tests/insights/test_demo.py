@@ -61,6 +61,7 @@ def writes_without_an_error(text):
 
 
 @pytest.mark.real
+@pytest.mark.slow
 def test_it_shows_charts_advice_and_a_change_that_the_shop_does_not_notice(stack, demo):
     with demo("--once") as (process, said):
         assert process.wait(500) == 0

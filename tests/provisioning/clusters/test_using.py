@@ -86,6 +86,7 @@ def test_a_customer_cannot_steer_the_cluster_and_a_removed_user_is_gone_from_bot
     until(lambda: not any(map(can_read, routers)), timeout=20)
 
 
+@pytest.mark.slow
 def test_a_routers_restart_waits_only_for_transactions_that_are_open(cluster):
     routers = cluster.part("routers")
     endpoint = Access((routers[0].folder / "key").read_text(), "").router(routers[0].address)
@@ -267,6 +268,7 @@ def test_a_backup_is_of_one_moment_on_every_shard_and_restores_with_its_keys(clu
     succeeded(cluster.stack, cluster.api.post(f"backups/{backup['id']}/drill/"))
 
 
+@pytest.mark.slow
 def test_an_added_shard_takes_its_share_of_a_new_collection(cluster):
     uri = cluster.uri
     with cluster.writer() as writer:

@@ -139,6 +139,7 @@ def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, dat
         assert client.get_default_database().kept.distinct("_id") == ["after", "before"]
 
 
+@pytest.mark.slow
 def test_every_part_is_started_again_after_a_kill(own, database):
     for part in own.PARTS:
         own.kill_worker(part)
@@ -176,6 +177,7 @@ def test_healthz_is_503_while_a_part_hangs(own, part):
     until(lambda: answer().status_code == 200, interval=0.5)
 
 
+@pytest.mark.slow
 def test_two_homes_run_side_by_side(own, database, stack):
     assert stack.api.get(f"databases/{database.id}/").status_code == 404
     assert stack.api.get("databases/", headers=own.api.headers).status_code == 401

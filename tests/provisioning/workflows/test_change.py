@@ -60,6 +60,7 @@ def test_a_standalone_goes_there_and_back_until_it_is_finalized(host):
     assert (len(server.versions_started), leftovers(hosted)) == (4, [])
 
 
+@pytest.mark.slow
 def test_patch_changes_go_both_ways(host):
     hosted = host("6.0.12", members=[{}])
     assert [hosted.change(version)["state"] for version in ("6.0.16", "6.0.12")] == ["succeeded"] * 2

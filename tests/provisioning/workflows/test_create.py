@@ -67,6 +67,7 @@ def test_a_server_that_cannot_start_fails_the_create_with_its_own_words(stack):
         assert "Unrecognized option: net.noSuchOption" in operation["reason"]
 
 
+@pytest.mark.slow
 def test_a_create_whose_members_all_die_goes_on_at_the_same_addresses(stack):
     body = {"name": f"interrupted-{os.getpid()}", "plan": "production"}
     operation = stack.api.post("databases/", json=body).json()

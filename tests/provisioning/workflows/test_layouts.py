@@ -22,9 +22,9 @@ def slow(*args, **fields):
 @pytest.mark.parametrize(
     ("members", "elections", "pauses"),
     [
-        layout("two", [{}, {}], None, pauses=True),
+        slow("two", [{}, {}], None, pauses=True),
         layout("primary-secondary-arbiter", [{}, {}, ARBITER], 1, pauses=True),
-        layout("preferred", [{}, {"priority": 2}, {}], 2),
+        slow("preferred", [{}, {"priority": 2}, {}], 2),
         slow("five-of-many-kinds", [{}, {}, HIDDEN, NON_VOTER, DELAYED], 1),
         slow("seven-of-every-kind", [{}, {}, HIDDEN, PASSIVE, ARBITER, NON_VOTER, DELAYED], 1),
         slow("one", [{}], None, pauses=True),

@@ -77,6 +77,7 @@ def test_the_majority_is_counted_in_votes(host):
     assert f"{hosted.servers[2].address} does not answer" in refused.json()["detail"]
 
 
+@pytest.mark.slow
 def test_a_member_that_falls_behind_holds_the_next_restart_until_it_has_caught_up(host):
     hosted = host()
     change = start_change(hosted)

@@ -83,6 +83,7 @@ def test_a_later_hop_rolls_back_to_the_last_one_that_finished(host):
     assert "Every member runs 8.0.23" in operation["reason"]
 
 
+@pytest.mark.slow
 def test_a_rollback_that_cannot_finish_stops_keeps_the_majority_and_says_what_is_where(host):
     hosted = host()
     primary, (first, second) = hosted.primary, hosted.secondaries

@@ -87,6 +87,7 @@ def fail_command(server, command, mode, **how):
     server.ask({"configureFailPoint": "failCommand", "mode": mode, "data": data})
 
 
+@pytest.mark.slow
 def test_a_connection_that_drops_during_the_stepdown_is_no_failure(host):
     hosted = host(options=TEST_COMMANDS)
     before = hosted.primary
