@@ -122,7 +122,7 @@ def test_a_backup_that_is_older_than_the_world_harms_nothing(vendor):
 @pytest.mark.slow
 def test_a_create_that_was_under_way_is_not_repeated_and_its_data_gets_a_last_backup():
     with stack_on("sqlite", CHANGEOVER_LAST_BACKUP_DAYS=1) as stack:
-        api, worker = stack.api, stack.part()
+        api, worker = stack.api, stack.part("operations")
         worker.send(signal.SIGSTOP)
         create = api.post("databases/", json={"name": "new", "plan": "single", "version": "7.0.34"}).json()
         archive = back_up(stack)
