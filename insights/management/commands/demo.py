@@ -25,7 +25,9 @@ class Command(BaseCommand):
         mode.add_argument("--remove", action="store_true", help="delete the demo's database, with no backup")
 
     def handle(self, *, no_change: bool, once: bool, remove: bool, **options: Any) -> None:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A shell's background job starts with SIGINT ignored.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         tour.require_control_plane()
         if remove:
             return tour.remove()
