@@ -28,6 +28,7 @@ from tests.support.pings import PingServer
 from tests.support.processes import capturers
 from tests.support.servers import postgresql, s3_server
 from tests.support.stack import Stack
+from tests.support.waiting import until
 
 SETTLE_SECONDS = 15
 SEVERAL_PROCESSES = {"CHANGEOVER_WEB_PROCESSES": 2, "CHANGEOVER_WORKER_PROCESSES": 2}
@@ -90,6 +91,7 @@ def with_everything_on(title: str, seconds: float, **more) -> float:
             for mode in ("optional", "required"):
                 succeeded(live.stack, hosted.post("tls", mode=mode))
             back_up(hosted)
+            until(lambda: capturers(live.stack.home), timeout=180, interval=1)
             megabytes, _ = report(title, live.stack, hosted, seconds)
             if not (pings.paths and capturers(live.stack.home)):
                 raise SystemExit("The heartbeat or the capture was not on.")

@@ -5,12 +5,14 @@ const HEIGHT = 165;
 const COLOURS = 7;
 const NEAR_PIXELS = 8;
 const MOST_MARKS_NAMED = 3;
+const FEWEST_STEPS = 30;
 
 const grid = document.getElementById("charts");
 // By the chart's key: { card, plot, shape }.
 const drawn = new Map();
 let report;
 let marks;
+let firstStep;
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
 const isZoomed = (plot) => plot.scales.x.min > plot.data[0][0] || plot.scales.x.max < plot.data[0].at(-1);
@@ -95,7 +97,14 @@ function options(chart, width, caption) {
 }
 
 const shapeOf = (chart) => JSON.stringify([chart.of, chart.lines.map((line) => line.label)]);
-const dataOf = (chart) => [report.times, ...chart.lines.map((line) => line.values)];
+const dataOf = (chart) => [report.times, ...chart.lines.map((line) => line.values)].map((row) => row.slice(firstStep));
+
+// In a whole hour, a new database's first minutes would be a sliver.
+function firstStepShown({ range, times, charts }) {
+  if (range !== "1h") return 0;
+  const first = times.findIndex((_, n) => charts.some((chart) => chart.lines.some((line) => line.values[n] != null)));
+  return Math.max(0, Math.min(first, times.length - FEWEST_STEPS));
+}
 
 function add(chart, before) {
   const card = document.getElementById("chart-card").content.firstElementChild.cloneNode(true);
@@ -118,6 +127,7 @@ function update(plot, chart) {
 function draw() {
   report = JSON.parse(document.getElementById("above-charts").dataset.charts);
   marks = report.marks.map((mark) => ({ ...mark, seconds: Date.parse(mark.at) / 1000 }));
+  firstStep = firstStepShown(report);
   const shapes = new Map(report.charts.map((chart) => [chart.key, shapeOf(chart)]));
   for (const [key, { card, plot, shape }] of drawn) {
     if (shapes.get(key) === shape) continue;

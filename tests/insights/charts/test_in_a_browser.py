@@ -55,3 +55,13 @@ def test_charts_are_drawn_marked_and_kept_current(page, live_server, shop, viewe
     page.emulate_media(color_scheme="dark")
     page.wait_for_function("() => document.querySelector('.chart canvas').clientWidth <= 340")
     assert not scrolls_sideways(page)
+
+
+def test_a_new_databases_first_minutes_fill_the_chart(page, live_server, shop, viewer):
+    now = time.time()
+    past.live_through(shop.deployment.members.first(), [now - n for n in range(400, 0, -5)], connections=777)
+    log_in(page, live_server.url, viewer.email, PASSWORD)
+    page.goto(f"{live_server.url}/databases/{shop.pk}/charts/")
+    chart = page.locator("[data-chart=connections]")
+    chart.locator(".u-over").hover()
+    expect(chart.locator(".u-series", has_text="db1:27017")).to_contain_text("777")
