@@ -110,6 +110,7 @@ def test_databases_serve_while_the_control_plane_is_away(own, database, number):
     assert own.browser().get("/").status_code == 200
 
 
+@pytest.mark.slow
 def test_down_stops_the_members_and_up_brings_them_back_with_their_data(own, database):
     uri = database.uri
     assert all(members_of(database))

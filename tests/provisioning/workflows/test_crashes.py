@@ -151,6 +151,7 @@ while operation := Operation.objects.unfinished().first():
 """
 
 
+@pytest.mark.slow
 def test_a_stalled_worker_loses_its_lease_and_stops_nothing_when_it_wakes(crashing):
     stall = crashing.home / "stall"
     with Hosted.create(crashing) as hosted:

@@ -22,6 +22,7 @@ from tests.support.writer import Writer
 pytestmark = pytest.mark.real
 
 
+@pytest.mark.slow
 def test_a_standalone_grows_into_a_set_and_outlives_its_first_server(host):
     hosted = host(plan="single")
     first, old_uri = hosted.primary, hosted.uri
