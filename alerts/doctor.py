@@ -5,7 +5,7 @@ from provisioning.doctor.findings import Caution, Fault, Findings
 
 
 def channels() -> Findings:
-    operators = AlertChannel.objects.live().filter(team=None)
+    operators = AlertChannel.objects.of_operators()
     if not operators.exists():
         yield Caution("No alert reaches an operator.", "Add a channel for the fleet at /alerts/settings/.")
     elif not operators.filter(keeps_failing=False).exists():

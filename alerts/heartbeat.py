@@ -54,7 +54,7 @@ def _why_mute(now: datetime) -> str | None:
     waiting = leases.ready(now).filter(due_at__lt=since)
     if waiting.exclude(channel__kind__in=moving.values("channel__kind")).exists():
         return "deliveries are due, and none is being sent"
-    operators = AlertChannel.objects.live().filter(team=None)
+    operators = AlertChannel.objects.of_operators()
     if operators.exists() and not operators.filter(keeps_failing=False).exists():
         return "every channel of the operators keeps failing"
     return None

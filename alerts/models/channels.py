@@ -17,6 +17,9 @@ class AlertChannelQuerySet(models.QuerySet["AlertChannel"]):
     def live(self) -> "AlertChannelQuerySet":
         return self.filter(deleted_at=None)
 
+    def of_operators(self) -> "AlertChannelQuerySet":
+        return self.live().filter(team=None)
+
 
 class AlertChannel(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
