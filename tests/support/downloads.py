@@ -6,10 +6,11 @@ import tarfile
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 from provisioning.drivers.programs import Release
+from tests.support.local_server import LocalServer
 
 
 def mongod_script(version):
@@ -63,11 +64,9 @@ def serving(body):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        download.url = f"http://127.0.0.1:{server.server_port}/mongodb.tgz"
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with LocalServer(Handler) as server:
+        download.url = f"{server.origin}/mongodb.tgz"
         try:
             yield download
         finally:
             download.flowing.set()
-            server.shutdown()
