@@ -53,7 +53,9 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
             for app in ("provisioning", "insights", "alerts", "fleet")
             for p in (CHECKOUT / app).rglob("*.py")
         )
-        return {path.stem for path in sources if words in path.read_text()}
+        found = [path for path in sources if words in path.read_text()]
+        # Many packages have a services.py.
+        return {f"{p.parent.name}/services" if p.stem == "services" else p.stem for p in found}
 
     assert files_with("Endpoint.of_member(") == {"scratch"}
     assert files_with('"authSource":') == {"connections", "uri", "databases"}
@@ -62,7 +64,7 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
         "client_shelf",
         "dumps",
         "canary",
-        "services",
+        "demo/services",
     }
 
 
