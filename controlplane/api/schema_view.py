@@ -3,20 +3,31 @@ from typing import Any
 
 from django.http import HttpResponse
 from drf_spectacular.generators import SchemaGenerator
+from drf_spectacular.settings import spectacular_settings
 from drf_spectacular.utils import extend_schema
 from drf_spectacular.views import SpectacularAPIView
 from rest_framework.request import Request
 
 
 @cache
-def _rendered(media_type: str) -> str | bytes:
+def _schema() -> dict[str, Any]:
     """It takes a second of a core, and needs no login."""
+    return SchemaGenerator().get_schema(public=True)
+
+
+@cache
+def _rendered(media_type: str) -> str | bytes:
     renderer = next(kind() for kind in SchemaView.renderer_classes if kind.media_type == media_type)
-    return renderer.render(SchemaGenerator().get_schema(public=True), renderer_context={})
+    return renderer.render(_schema(), renderer_context={})
 
 
 class SchemaView(SpectacularAPIView):
     @extend_schema(exclude=True)
     def get(self, request: Request, *args: Any, **kwargs: Any) -> HttpResponse:
-        media_type = request.accepted_renderer.media_type
-        return HttpResponse(_rendered(media_type), content_type=f"{media_type}; charset=utf-8")
+        renderer = request.accepted_renderer
+        name = f"{spectacular_settings.TITLE}.{renderer.format}"
+        return HttpResponse(
+            _rendered(renderer.media_type),
+            content_type=f"{renderer.media_type}; charset=utf-8",
+            headers={"Content-Disposition": f'inline; filename="{name}"'},
+        )

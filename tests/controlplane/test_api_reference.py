@@ -17,6 +17,13 @@ def test_the_schema_is_made_once_whatever_is_asked(client, db, monkeypatch, quer
     assert client.get(f"/api/v1/schema/?{query}lang=de").content.startswith(start)
 
 
+@pytest.mark.parametrize("kind", ["yaml", "json"])
+def test_the_schema_is_saved_under_the_product_s_name(client, db, kind):
+    answer = client.get(f"/api/v1/schema/?format={kind}")
+    assert answer["Content-Disposition"].startswith('inline; filename="Changeover')
+    assert answer["Content-Disposition"].endswith(f'.{kind}"')
+
+
 @pytest.mark.real
 @pytest.mark.django_db(transaction=True)
 def test_the_reference_calls_the_api_and_loads_nothing_from_elsewhere(page, live_server, owner):
