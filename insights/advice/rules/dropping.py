@@ -114,11 +114,9 @@ class _Review:
 
     def _is_protected(self, index: Index) -> bool:
         """Unique and TTL indexes work at zero uses. A hint fails without its index, and so does a search."""
-        shard_key = self.collection.shard_key
         return (
             index.is_unique
             or index.is_ttl
-            or (bool(shard_key) and index.fields[: len(shard_key)] == shard_key)
             or any(slow.shape.hint in (index.name, index.pattern) for slow in self.shapes)
             or any(self._needs_to_search(slow, index) for slow in self.shapes)
         )

@@ -142,7 +142,6 @@ class Collection:
     is_time_series: bool = False
     # The paths at which a sample of its documents held arrays.
     arrays: frozenset[str] = frozenset()
-    shard_key: tuple[str, ...] = ()
 
     def array_of(self, path: str) -> str | None:
         """The outermost array that the path is, or leads through."""

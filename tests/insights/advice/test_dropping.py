@@ -62,10 +62,9 @@ def test_what_works_at_zero_uses_is_never_dropped():
         index({"u": 1}, use=NEVER, unique=True),
         index({"h": 1}, use=NEVER, unique=True, hidden=True),
         index({"t": 1}, use=NEVER, expireAfterSeconds=60),
-        index({"shard": 1}, use=NEVER),
         index({"hinted": 1}, use=NEVER),
     ]
-    assert to_drop(orders(*kept, shard_key=("shard",)), find({}, hint={"hinted": 1})) == {}
+    assert to_drop(orders(*kept), find({}, hint={"hinted": 1})) == {}
 
 
 def test_before_the_period_is_over_only_an_index_that_queries_have_always_passed_over_is_named():
