@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import require_no_fields
-from insights import running
+from insights import activity
 from insights.churn.findings import current_churn
 from insights.models import Churn
 from provisioning.models import Database
@@ -24,7 +24,7 @@ class RunningOperationSerializer(serializers.Serializer):
     client = serializers.CharField()
     application = serializers.CharField()
     plan = serializers.CharField()
-    command = serializers.CharField(help_text=f"Cut at {running.MAX_COMMAND_LENGTH} characters.")
+    command = serializers.CharField(help_text=f"Cut at {activity.MAX_COMMAND_LENGTH} characters.")
     progress = serializers.CharField()
     waits_for_lock = serializers.BooleanField()
     is_ending = serializers.BooleanField(help_text="It has been killed, and has not noticed yet.")
@@ -32,7 +32,7 @@ class RunningOperationSerializer(serializers.Serializer):
 
 class RunningOperationsSerializer(serializers.Serializer):
     results = RunningOperationSerializer(many=True, source="operations")
-    truncated = serializers.BooleanField(help_text=f"More than {running.MOST_SHOWN} are running.")
+    truncated = serializers.BooleanField(help_text=f"More than {activity.MOST_SHOWN} are running.")
     silent = serializers.ListField(child=serializers.CharField(), help_text="Members that did not answer.")
 
 
@@ -54,14 +54,14 @@ class ActivityViewSet(TeamViewSet):
     @extend_schema(responses=RunningOperationsSerializer)
     def operations(self, request: Request, **_: Any) -> Response:
         """What the database's users are running now on every data member, the longest first."""
-        return Response(RunningOperationsSerializer(running.activity_of(self.get_object())).data)
+        return Response(RunningOperationsSerializer(activity.of(self.get_object())).data)
 
     @extend_schema(request=None, responses={202: RunningOperationSerializer})
     def kill(self, request: Request, operation: str, **_: Any) -> Response:
         """Kill one. What it has written outside a transaction stays written."""
         database = self.get_object()
         require_no_fields(request)
-        killed = running.kill(self.user, database, operation)
+        killed = activity.kill(self.user, database, operation)
         return Response(RunningOperationSerializer(killed).data, status.HTTP_202_ACCEPTED)
 
     @extend_schema(responses=ConnectionChurnSerializer)

@@ -13,7 +13,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
 from controlplane.refusals import Refusal
-from insights import running
+from insights import activity
 from insights.churn import tally
 from insights.churn.findings import current_churn
 from provisioning.views.admin import live_database
@@ -31,7 +31,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         "churn_minutes": tally.WINDOW_SECONDS // 60,
     }
     try:
-        context["activity"] = running.activity_of(database)
+        context["activity"] = activity.of(database)
     except Refusal as refusal:
         context["trouble"] = refusal
     return render_live(request, "insights/activity.html", context)
@@ -41,7 +41,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 def kill(request: HttpRequest, pk: UUID, operation: str) -> HttpResponse:
     database = live_database(request, pk, Role.MEMBER)
     with refusals_as_messages(request):
-        killed = running.kill(user_of(request), database, operation)
+        killed = activity.kill(user_of(request), database, operation)
         messages.success(request, f"Killed the {killed.title}. It can take a moment to end.")
     return redirect("insights:activity", pk)
 

@@ -140,7 +140,7 @@ def test_a_silent_host_is_said_to_be_so(get, shop, browse_as, viewer):
 
 def test_readers_beyond_their_share_of_the_web_process_are_refused(get, monkeypatch):
     monkeypatch.setattr("insights.logs.services._readers", threading.Semaphore(0))
-    monkeypatch.setattr("insights.running._listers", threading.Semaphore(0))
+    monkeypatch.setattr("insights.activity._listers", threading.Semaphore(0))
     assert [get(route).status_code for route in ("logs/", "running-operations/")] == [429, 429]
 
 

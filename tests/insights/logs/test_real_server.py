@@ -9,7 +9,7 @@ from bson import Int64
 from pymongo.errors import OperationFailure
 
 from controlplane.accounts.models import Event
-from insights import running
+from insights import activity
 from insights.as_customer import as_customer
 from insights.churn import tally
 from insights.churn.findings import current_churn
@@ -155,7 +155,7 @@ def test_only_the_databases_own_operations_are_listed_and_killed(scene, api_as, 
         ]
         target = listed["results"][1]
         assert (target["collection"], "sleep(200)" in target["command"]) == ("orders", True)
-        (neighbours,) = running.activity_of(theirs).operations
+        (neighbours,) = activity.of(theirs).operations
         for other in (neighbours.id, neighbours.opid, f"0-{neighbours.opid}"):
             assert api.post(f"{route}{other}/kill/").json()["code"] == "not_running"
         assert api_as(viewer).post(f"{route}{target['id']}/kill/").status_code == 403
@@ -175,13 +175,13 @@ def test_an_opid_that_has_passed_to_a_neighbour_kills_nothing(scene, member, mon
     server, theirs = scene.server, scene.theirs
     fill(server, theirs, "secrets")
     with busy(client_of(scene.neighbour, server.address), theirs.namespace, "secrets") as ended:
-        (neighbours,) = running.activity_of(theirs).operations
-        as_me = Endpoint(server.address, tuple(running._logins(scene.mine)[0].items()))
-        stale = running.Running(**vars(neighbours) | {"endpoint": as_me})
-        monkeypatch.setattr(running, "_find", lambda *_: stale)
-        with pytest.raises(running.Conflict, match="No such operation"):
-            running.kill(member, scene.mine, stale.id)
-        assert [one.is_ending for one in running.activity_of(theirs).operations] == [False]
+        (neighbours,) = activity.of(theirs).operations
+        as_me = Endpoint(server.address, tuple(activity._logins(scene.mine)[0].items()))
+        stale = activity.Running(**vars(neighbours) | {"endpoint": as_me})
+        monkeypatch.setattr(activity, "_find", lambda *_: stale)
+        with pytest.raises(activity.Conflict, match="No such operation"):
+            activity.kill(member, scene.mine, stale.id)
+        assert [one.is_ending for one in activity.of(theirs).operations] == [False]
         assert ended == []
 
 
@@ -189,7 +189,7 @@ def test_the_page_offers_kill_to_members_only(scene, browse_as, viewer, member):
     fill(scene.server, scene.mine, "orders")
     page = f"/databases/{scene.mine.pk}/activity/"
     with busy(client_of(scene.me, scene.server.address, "<b>"), scene.mine.namespace, "orders") as ended:
-        (operation,) = running.activity_of(scene.mine).operations
+        (operation,) = activity.of(scene.mine).operations
         kill = f"{page}{operation.id}/kill/"
         read_only = browse_as(viewer).get(page).text
         assert ("find on orders" in read_only, kill in read_only, "<b>" in read_only) == (True, False, False)
@@ -209,10 +209,10 @@ def test_a_secondarys_operations_are_listed_and_a_member_that_is_down_is_named(t
         servers.client()[database.namespace].orders.insert_many({} for _ in range(3000))
         until(lambda: servers.client(secondary)[database.namespace].orders.count_documents({}) == 3000)
         with busy(client_of(user, secondary.address), database.namespace, "orders") as ended:
-            seen = running.activity_of(database)
+            seen = activity.of(database)
             assert ([one.member for one in seen.operations], seen.silent) == (
                 [secondary.address],
                 [lost.address],
             )
-            running.kill(member, database, seen.operations[0].id)
+            activity.kill(member, database, seen.operations[0].id)
             until(lambda: ended)

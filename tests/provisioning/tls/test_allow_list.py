@@ -2,7 +2,7 @@ import pymongo
 import pytest
 from pymongo.errors import OperationFailure
 
-from insights import running
+from insights import activity
 from insights.as_customer import as_customer
 from tests.provisioning.workflows.test_logins import LOGIN_REFUSED, Users, refusal_of_write, tend_after
 from tests.support.inside import sandbox_beside
@@ -40,7 +40,7 @@ def test_it_holds_for_every_user_now_and_later_but_not_for_pages_or_neighbours(
     assert [*map(refusal_of_write, [*uris, theirs])] == [LOGIN_REFUSED] * 3 + [None]
     with as_customer(live_database, writes=True) as data:
         data.notes.insert_one({})
-    assert running.activity_of(live_database).silent == []
+    assert activity.of(live_database).silent == []
     for everyone in (["0.0.0.0/0", "::/0"], []):
         assert allow(api, live_database, *everyone).status_code == 200
         assert [*map(refusal_of_write, uris)] == [None] * 3

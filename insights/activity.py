@@ -70,7 +70,7 @@ class Activity:
     silent: list[str]
 
 
-def activity_of(database: Database) -> Activity:
+def of(database: Database) -> Activity:
     require_reachable(database, "activity")
     members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
