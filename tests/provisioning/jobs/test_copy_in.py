@@ -28,6 +28,7 @@ def shift(places, tmp_path, monkeypatch):
     monkeypatch.setenv("CHANGEOVER_HOME", str(tmp_path))
     orders = {"uri": source.uri, "by_operator": False, "allowed": ["127.0.0.1/32"], "min_free_mb": 1}
     orders |= {"hosts": target.hosts, "replica_set": "", "key": target.servers.key, "namespace": target.name}
+    orders["ca_file"] = ""
     orders["customer"] = dict(target.as_customer.login)
     (tmp_path / "orders.json").write_text(json.dumps(orders))
     return Shift(Job(tmp_path))
