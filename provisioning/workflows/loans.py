@@ -16,14 +16,12 @@ from provisioning.drivers.connections import Endpoint, connected, listens
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Loan
-from provisioning.rules import cluster
+from provisioning.rules import cluster, heartbeats
 from provisioning.rules.observation import Observation
 from provisioning.workflows import members
 
 # Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
 FREEZE_SECONDS = 20
-# With the default 2 s, members take 0.5 s to find a sync source after about a third of stepdowns.
-FAST_HEARTBEAT_MILLISECONDS = 200
 # The loan of heartbeats names each of a cluster's sets, and any other set so.
 ONLY_SET = "milliseconds"
 
@@ -99,7 +97,7 @@ def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
     loan, name = _loan(deployment, Loan.Kind.HEARTBEATS), part or ONLY_SET
     if name not in (owed := loan.details if loan else {}):
         _record(run, Loan.Kind.HEARTBEATS, **owed | {name: replication.heartbeat_interval(endpoint)})
-    replication.set_heartbeat_interval(endpoint, FAST_HEARTBEAT_MILLISECONDS)
+    replication.set_heartbeat_interval(endpoint, heartbeats.FAST_MILLISECONDS)
 
 
 def canary_of(deployment: Deployment) -> Job:

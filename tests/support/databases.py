@@ -18,6 +18,7 @@ from controlplane.processes import Process
 from tests.support.waiting import until
 
 STARTING, SIGNALLED, STATE_CHANGE, BUILD_INFO, LISTENING = 4615611, 23377, 21358, 23403, 23016
+NEW_CONFIG = 21392
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from math import inf
 
-from tests.support.databases import LISTENING, SIGNALLED, STARTING, STATE_CHANGE
+from tests.support.databases import LISTENING, NEW_CONFIG, SIGNALLED, STARTING, STATE_CHANGE
 
 SERVING = ("SECONDARY", "ARBITER")
 
@@ -60,3 +60,9 @@ def elections_won(hosted, since=0):
         for at, entry in server.logged(STATE_CHANGE)
         if entry["attr"]["newState"] == "PRIMARY" and at >= since
     )
+
+
+def heartbeat_intervals(hosted):
+    """In milliseconds: each that any member has used."""
+    configs = (entry["attr"]["config"] for server in hosted.servers for _, entry in server.logged(NEW_CONFIG))
+    return {config["settings"]["heartbeatIntervalMillis"] for config in configs}

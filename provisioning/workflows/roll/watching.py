@@ -8,6 +8,7 @@ from django.conf import settings
 from pymongo.errors import PyMongoError
 
 from provisioning.engine.outcomes import Wait
+from provisioning.rules import heartbeats
 from provisioning.rules.forecast import STOP_BALANCER
 from provisioning.rules.impact import Watch, impact
 from provisioning.rules.observation import Observation
@@ -71,7 +72,9 @@ def _stop_balancer(roll: Roll) -> Wait | None:
 def _quicken_heartbeats(roll: Roll, seen: Observation) -> None:
     if roll.memory.get("quickened") or not settings.FAST_HEARTBEATS:
         return
-    if seen.primary and not seen.why_unsettled:
+    hosts = {member.address: member.host_id for member in roll.members}
+    sets = [[hosts.get(member.address) for member in part.members] for part in seen.sets.values()]
+    if seen.primary and not seen.why_unsettled and heartbeats.may_be_fast(sets):
         try:
             for name, part in seen.sets.items():
                 if part.primary and len(part.members) > 1:

@@ -6,7 +6,8 @@ from tests.provisioning.workflows.steering import leftovers, start_change
 from tests.support import history
 from tests.support.writer import Writer
 
-pytestmark = pytest.mark.real
+# Two large sets at once are more than two cores can roll.
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("layouts")]
 ARBITER, HIDDEN, PASSIVE, NON_VOTER = {"arbiterOnly": True}, {"hidden": True}, {"priority": 0}, {"votes": 0}
 DELAYED = {"hidden": True, "secondaryDelaySecs": 3600}
 
@@ -57,6 +58,7 @@ def test_a_layout_is_changed_one_member_at_a_time_and_keeps_its_configuration(
     priorities = {member["host"]: member["priority"] for member in config["members"]}
     assert priorities[hosted.primary.address] == max(priorities.values())
     assert (hosted.config, leftovers(hosted)) == (config, [])
+    assert history.heartbeat_intervals(hosted) == ({200, 2000} if 1 < len(members) <= 5 else {2000})
 
 
 @pytest.mark.slow
