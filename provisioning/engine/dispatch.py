@@ -25,8 +25,8 @@ def send(task: str, queue: str, *args: Any, after: float = 0, of_app: str = "pro
             expires=after + EXPIRES_SECONDS,
             ignore_result=True,
         )
-    except (OperationalError, RedisError) as error:
-        logger.warning("Redis did not take a message; the sweeper will send it again: %s", error)
+    except (OperationalError, RedisError):
+        logger.warning("Redis did not take a message; the sweeper will send it again", exc_info=True)
 
 
 def wake(operation: Operation, after: float = 0) -> None:

@@ -55,8 +55,8 @@ class Lease:
                 self.renew()
             except LeaseLost:
                 break
-            except DatabaseError as error:
-                logger.warning("Could not renew the lease of %s: %s", self.operation_id, error)
+            except DatabaseError:
+                logger.warning("Could not renew the lease of %s", self.operation_id, exc_info=True)
                 connection.close()
         connection.close()
 

@@ -16,6 +16,7 @@ from django.db.utils import DatabaseErrorWrapper
 from controlplane.files import write_atomically
 from controlplane.outages import Brief, outage_behind
 from controlplane.processes import start_detached
+from provisioning.engine import dispatch
 from tests.support.processes import processes_in
 from tests.support.waiting import until
 
@@ -89,6 +90,13 @@ def test_an_outage_is_logged_as_one_line_now_and_then_and_a_fault_in_full(refuse
     first, second, fault, later = map(logged, [refused, refused, KeyError("x"), refused], [0, 1, 2, 11])
     assert first.startswith("SQL is away")
     assert ("\n" in first, second, fault, later) == (False, False, "Failed\nKeyError: 'x'", first)
+
+
+def test_messages_that_find_no_redis_are_logged_as_one_outage(caplog, monkeypatch):
+    monkeypatch.setattr(dispatch.logger, "filters", [Brief()])
+    for _ in range(3):
+        dispatch.send("advance", "nowhere")
+    assert [line.partition(",")[0] for line in caplog.messages] == ["Redis is away"]
 
 
 def test_a_write_that_finds_no_room_keeps_the_old_text_and_leaves_no_draft(tmp_path):
