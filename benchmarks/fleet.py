@@ -1,6 +1,6 @@
 """Pages, campaigns and monitoring on PostgreSQL, for a seeded fleet at two sizes.
 
-Only the web server runs, since workers would act on the made-up members. Requests go one at a time.
+No worker runs, since it would act on the made-up members. Requests go one at a time.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from controlplane.supervisor import die_with_parent
 from tests.support.plain_set import PlainSet
 from tests.support.processes import free_port
 from tests.support.programs import shared_mongod
-from tests.support.servers import postgresql
+from tests.support.servers import postgresql, redis_server
 
 
 @contextmanager
@@ -62,7 +62,8 @@ def main(sizes, repeats):
     with ExitStack() as stack:
         home, sql = tempfile.mkdtemp(prefix="changeover-"), stack.enter_context(postgresql())
         stack.callback(shutil.rmtree, home)
-        os.environ |= {"CHANGEOVER_HOME": home, "DATABASE_URL": sql.url}
+        redis = stack.enter_context(redis_server())
+        os.environ |= {"CHANGEOVER_HOME": home, "DATABASE_URL": sql.url, "REDIS_URL": redis.url}
         os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
         subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], check=True)
         django.setup()
