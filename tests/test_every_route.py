@@ -40,15 +40,13 @@ FOR_CUSTOMERS = {
     *SHARED,
     NEW_CHANNEL,
 }
-# They need a query, or another kind of database.
-NOT_OF_THESE_ROWS = [
-    f"/databases/<uuid:pk>/{page}/"
-    for page in ("console/document", "console/document/delete", "sandboxes", "watch")
-]
+KINDS_OF_DATABASE = {"/databases/<uuid:pk>/sandboxes/": "shared", "/databases/<uuid:pk>/watch/": "watched"}
 REFUSED = (401, 403, 404, 405)
 
 
 def filled(route, row_ids):
+    row_ids = row_ids | {"databases": row_ids[KINDS_OF_DATABASE.get(route, "databases")]}
+    route += "?collection=people&id=1" if "/<uuid:pk>/console/document/" in route else ""
     route = re.sub(r"<(int:)?number>", "0", route).replace("alerts/<slug:kind>", "alerts/no_primary")
     return re.sub(r"([\w-]+)/<[^>]+>", lambda match: f"{match[1]}/{row_ids[match[1]]}", route)
 
@@ -116,4 +114,4 @@ def test_the_same_ids_do_name_rows(row_ids, owner, api_as, browse_as, monkeypatc
                 break
         if status == 404:
             unknown.append(route)
-    assert unknown == NOT_OF_THESE_ROWS
+    assert unknown == []
