@@ -29,6 +29,8 @@ def test_the_profiler_and_the_counts_outlast_a_restart_of_every_member(stack):
         db, switch = client.get_default_database(), f"databases/{hosted.id}/profiler/"
         fill(db.orders)
         db.orders.create_index("n")
+        # Otherwise a read is now and then repeated on a secondary, which counts it too.
+        hosted.primary.ask({"setParameter": 1, "mirrorReads": {"samplingRate": 0}})
         elsewhere = db.orders.with_options(read_preference=pymongo.ReadPreference.SECONDARY)
         for orders in (db.orders, elsewhere, elsewhere):
             orders.find_one({"n": 1})
