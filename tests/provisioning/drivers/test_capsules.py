@@ -229,10 +229,10 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
         for _ in range(70):
             things.insert_many([{"text": "x" * 10_000} for _ in range(1000)])
         assert things.count_documents({"text": "y"}) == 0
-    assert cgroup.unreclaimable_mb > 700
+    assert cgroup.unreclaimable_mb > 800
 
-    server.resize(700)
-    assert (cgroup.memory_limit_mb, server.cache[0]) == (700, 256)
+    server.resize(800)
+    assert (cgroup.memory_limit_mb, server.cache[0]) == (800, 256)
     with server.things() as things:
         assert things.count_documents({"text": {"$ne": "y"}}) == 70_000
     assert server.mongod.process == process
