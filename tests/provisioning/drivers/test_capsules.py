@@ -226,7 +226,7 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
     server.resize(3072)
     assert (cgroup.memory_limit_mb, server.cache[0]) == (3072, 1024)
     with server.things() as things:
-        for _ in range(70):
+        for _ in range(78):
             things.insert_many([{"text": "x" * 10_000} for _ in range(1000)])
         assert things.count_documents({"text": "y"}) == 0
     assert cgroup.unreclaimable_mb > 800
@@ -234,7 +234,7 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
     server.resize(800)
     assert (cgroup.memory_limit_mb, server.cache[0]) == (800, 256)
     with server.things() as things:
-        assert things.count_documents({"text": {"$ne": "y"}}) == 70_000
+        assert things.count_documents({"text": {"$ne": "y"}}) == 78_000
     assert server.mongod.process == process
 
 
