@@ -24,9 +24,18 @@ def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     if roll.is_going_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
-    here = [members.mongod_of(member) for member in roll.members if member.host_id == settings.HOST_ID]
-    words = next(filter(None, (mongod.last_words() for mongod in here if not mongod.process)), None)
+    words = roll.memory.get("last_words")
     return turn_back(run, f"{reason}. Its last words: {words}" if words else reason)
+
+
+def _keep_last_words(roll: Roll, seen: Observation) -> None:
+    """At the deadline, a member that keeps crashing may just have been started again."""
+    if all(member.answers for member in seen.members):
+        roll.memory.pop("last_words", None)
+        return
+    here = [members.mongod_of(member) for member in roll.members if member.host_id == settings.HOST_ID]
+    if words := next(filter(None, (mongod.last_words() for mongod in here if not mongod.process)), None):
+        roll.memory["last_words"] = words
 
 
 @step(_overdue)
@@ -43,6 +52,7 @@ def roll_decide(run: Run) -> Outcome:
         if late := preflight.too_late_to_move(roll):
             return late
     seen = roll.observe(thorough=True)
+    _keep_last_words(roll, seen)
     match move := next_move(seen, roll.goal):
         case Finished():
             return _finish(roll)
