@@ -2,6 +2,7 @@ from functools import cache
 from typing import Any
 
 from django.http import HttpResponse
+from django.utils.http import content_disposition_header
 from drf_spectacular.generators import SchemaGenerator
 from drf_spectacular.settings import spectacular_settings
 from drf_spectacular.utils import extend_schema
@@ -29,5 +30,5 @@ class SchemaView(SpectacularAPIView):
         return HttpResponse(
             _rendered(renderer.media_type),
             content_type=f"{renderer.media_type}; charset=utf-8",
-            headers={"Content-Disposition": f'inline; filename="{name}"'},
+            headers={"Content-Disposition": content_disposition_header(False, name)},
         )

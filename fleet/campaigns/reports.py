@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any
 
 from django.http import StreamingHttpResponse
+from django.utils.http import content_disposition_header
 
 from fleet.models import Campaign, NoticeKind
 from fleet.rules.spreadsheets import csv_text
@@ -32,7 +33,7 @@ OF_A_NOTICE = ("state", "sent_at", "recipients", "answer")
 
 
 def download(campaign: Campaign, for_spreadsheets: bool = False) -> StreamingHttpResponse:
-    headers = {"Content-Disposition": f'attachment; filename="campaign-{campaign.pk}.csv"'}
+    headers = {"Content-Disposition": content_disposition_header(True, f"campaign-{campaign.pk}.csv")}
     # Without the mark, Excel garbles every name that is not ASCII. Scripts are better off without it.
     parts = chain(["\N{BYTE ORDER MARK}"] if for_spreadsheets else [], _parts(campaign))
     return StreamingHttpResponse(parts, content_type="text/csv; charset=utf-8", headers=headers)
