@@ -1,5 +1,6 @@
 """Routes that only a sharded cluster has."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -10,8 +11,8 @@ from rest_framework.response import Response
 
 from controlplane.api.serializers import StrictSerializer
 from provisioning.api.deployments import DeploymentRoutes
-from provisioning.api.requests import NothingSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.requests import PricedSerializer
+from provisioning.api.starting import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.drivers.distribution import MOST_COLLECTIONS
 from provisioning.models import Deployment, DeploymentState
 from provisioning.rules import cluster
@@ -63,13 +64,12 @@ class DistributionSerializer(serializers.Serializer):
 class ClusterViewSet(DeploymentRoutes):
     queryset = Deployment.objects.exclude(state=DeploymentState.DELETED)
 
-    @starts_work()
+    @starts_work(PricedSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"], url_path="shards")
     def add_shard(self, request: Request, **_: Any) -> Response:
         """Add a shard, which is charged for and cannot be removed. The balancer then moves data to it."""
-        deployment = self.get_object()
-        validated(request, NothingSerializer)
-        return start(request, lambda by: clusters.add_shard(by, deployment))
+        work = partial(clusters.add_shard, deployment=self.get_object())
+        return start_or_quote(request, PricedSerializer, work)
 
     @starts_work(ShardCollectionSerializer)
     @action(detail=True, methods=["post"], url_path="shard-collection")

@@ -1,3 +1,5 @@
+from typing import Any
+
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -5,7 +7,7 @@ from rest_framework.response import Response
 from controlplane.accounts import access
 from controlplane.accounts.viewsets import TeamViewSet
 from provisioning.api.requests import NewDatabaseSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.starting import QuoteSerializer, start_or_quote, starts_work
 from provisioning.models import Database, Operation
 from provisioning.services.copy_in import copy_in
 from provisioning.services.operations import Requester
@@ -21,12 +23,11 @@ class CopyInSerializer(NewDatabaseSerializer):
 class CopyInViewSet(TeamViewSet):
     queryset = Database.objects.none()
 
-    @starts_work(CopyInSerializer)
+    @starts_work(CopyInSerializer, or_200=QuoteSerializer)
     def create(self, request: Request) -> Response:
         """Create a database that holds a checked copy of the one behind a connection string."""
 
-        def create(by: Requester) -> Operation:
-            given = validated(request, CopyInSerializer)
+        def create(by: Requester, /, **given: Any) -> Operation:
             return copy_in(by, access.acting_team(self.user, given.pop("team", None)), **given)
 
-        return start(request, create)
+        return start_or_quote(request, CopyInSerializer, create)

@@ -11,7 +11,7 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from provisioning.api.requests import DeleteSerializer, NewDatabaseSerializer, NothingSerializer
 from provisioning.api.responses import ConnectionSerializer, DatabaseSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.starting import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.models import Database, Operation
 from provisioning.services import databases
 from provisioning.services.operations import Requester
@@ -25,17 +25,16 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     filterset_fields = ["name"]
     roles = {"connection": Role.MEMBER, "destroy": Role.OWNER}
 
-    @starts_work(NewDatabaseSerializer)
+    @starts_work(NewDatabaseSerializer, or_200=QuoteSerializer)
     def create(self, request: Request) -> Response:
         """Create a database: with a deployment of its own, or on the plan `sandbox` in a shared one."""
 
-        def create(by: Requester) -> Operation:
-            given = validated(request, NewDatabaseSerializer)
+        def create(by: Requester, /, **given: Any) -> Operation:
             return databases.create_database(
                 by, access.acting_team(self.user, given.pop("team", None)), **given
             )
 
-        return start(request, create)
+        return start_or_quote(request, NewDatabaseSerializer, create)
 
     @extend_schema(parameters=[DeleteSerializer])
     @starts_work()

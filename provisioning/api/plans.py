@@ -1,5 +1,6 @@
 """Plans, and moving a database to another."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -11,8 +12,8 @@ from rest_framework.routers import SimpleRouter
 
 from controlplane.accounts.viewsets import CatalogueViewSet, TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from provisioning.api.requests import SeatSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.requests import PricedSerializer, SeatSerializer
+from provisioning.api.starting import QuoteSerializer, start_or_quote, starts_work, validated
 from provisioning.models import Database, Plan, Topology
 from provisioning.rules.layout import MAX_MEMBERS
 from provisioning.services import plan_changes, plan_edits
@@ -78,19 +79,19 @@ class PlanViewSet(CatalogueViewSet):
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-class ChangePlanSerializer(StrictSerializer):
+class ChangePlanSerializer(PricedSerializer):
     plan = serializers.CharField(max_length=80, help_text="A plan's slug.")
 
 
 class ChangePlanViewSet(TeamViewSet):
     queryset = Database.objects.live()
 
-    @starts_work(ChangePlanSerializer)
+    @starts_work(ChangePlanSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"], url_path="change-plan")
     def change_plan(self, request: Request, **_: Any) -> Response:
         """Resize the running members to another plan of the same layout, with no restart."""
-        database, given = self.get_object(), validated(request, ChangePlanSerializer)
-        return start(request, lambda by: plan_changes.change_plan(by, database, **given))
+        work = partial(plan_changes.change_plan, database=self.get_object())
+        return start_or_quote(request, ChangePlanSerializer, work)
 
 
 router = SimpleRouter()

@@ -34,7 +34,11 @@ class SeatSerializer(StrictSerializer):
     secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=MAX_DELAY_SECONDS)
 
 
-class NewDatabaseSerializer(StrictSerializer):
+class PricedSerializer(StrictSerializer):
+    dry_run = serializers.BooleanField(default=False, help_text="Answer with the cost, and change nothing.")
+
+
+class NewDatabaseSerializer(PricedSerializer):
     name = serializers.CharField(max_length=200, help_text="Up to 64 characters; unique in the team.")
     plan = serializers.CharField(max_length=80, help_text="A plan's slug.")
     version = serializers.CharField(

@@ -13,7 +13,7 @@ from controlplane.api.serializers import StrictSerializer, require_no_fields
 from provisioning.api.deployments import DeploymentRoutes
 from provisioning.api.requests import SeatSerializer
 from provisioning.api.responses import CheckSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.starting import CostSerializer, start, starts_work, validated
 from provisioning.models import Deployment, DeploymentState
 from provisioning.rules.layout import MAX_MEMBERS
 from provisioning.rules.shape_checks import MIN_OPLOG_MB
@@ -28,7 +28,7 @@ by_number = extend_schema(
 
 
 class ShapeRequestSerializer(StrictSerializer):
-    dry_run = serializers.BooleanField(default=False, help_text="Answer with the checks, and change nothing.")
+    dry_run = serializers.BooleanField(default=False, help_text="Only answer with the checks and the cost.")
 
 
 class ConvertSerializer(ShapeRequestSerializer):
@@ -53,6 +53,7 @@ class ShapePreviewSerializer(serializers.Serializer):
     ok = serializers.BooleanField(help_text="The request would be accepted.")
     title = serializers.CharField()
     checks = CheckSerializer(many=True)
+    cost = CostSerializer()
 
 
 class ShapeViewSet(DeploymentRoutes):

@@ -9,6 +9,7 @@ from django.http import QueryDict
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
 from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.serializers import Serializer
@@ -16,14 +17,25 @@ from rest_framework.serializers import Serializer
 from controlplane.accounts.models import User
 from controlplane.api.serializers import valid
 from controlplane.refusals import Refusal
+from provisioning.api.requests import PricedSerializer
 from provisioning.api.responses import OperationSerializer
 from provisioning.models import Operation
-from provisioning.services.operations import Requester
+from provisioning.services.operations import DryRun, Requester
 
 MAX_KEY_LENGTH = 255
 KEY = OpenApiParameter(
     "Idempotency-Key", location="header", description="The same request with the same key starts nothing new."
 )
+
+
+class CostSerializer(serializers.Serializer):
+    monthly_change = serializers.DecimalField(12, 2, help_text="In dollars. Negative if the bill falls.")
+    detail = serializers.CharField()
+
+
+class QuoteSerializer(serializers.Serializer):
+    title = serializers.CharField()
+    cost = CostSerializer()
 
 
 def starts_work(request: type[Serializer] | None = None, **responses: Any) -> Callable:
@@ -43,6 +55,20 @@ def accepted(operation: Operation) -> Response:
 
 def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
     return accepted(requester_of(request).once(work))
+
+
+def start_or_quote(
+    request: Request, takes: type[PricedSerializer], work: Callable[..., Operation]
+) -> Response:
+    """For what changes the bill. `work` gets the requester and the fields; a dry run is refused as it is."""
+    given = validated(request, takes)
+    if not given.pop("dry_run"):
+        return start(request, lambda by: work(by, **given))
+    try:
+        work(Requester(cast(User, request.user), dry_run=True), **given)
+    except DryRun as accepted_request:
+        return Response(QuoteSerializer(accepted_request).data)
+    raise AssertionError("The work did not end in operations.enqueue.")
 
 
 def requester_of(request: Request) -> Requester:

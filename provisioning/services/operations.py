@@ -14,7 +14,7 @@ from provisioning.engine import dispatch, queue
 from provisioning.models import Database, Deployment, Host, Operation, OperationKind, OperationState
 from provisioning.models.operations import CREATES
 from provisioning.rules import cluster
-from provisioning.services import shared
+from provisioning.services import quotes, shared
 
 # Why not, for those that are no change of shape.
 NOT_FOR_CLUSTERS = {
@@ -34,6 +34,14 @@ FOR_CLUSTERS = (
 )
 
 
+class DryRun(Exception):
+    """The request would be accepted. Raised so that its transaction, and the rows made in it, roll back."""
+
+    def __init__(self, title: str, cost: quotes.Quote) -> None:
+        super().__init__(title)
+        self.title, self.cost = title, cost
+
+
 @dataclass(frozen=True)
 class Requester:
     # None where Changeover acts by itself.
@@ -41,6 +49,7 @@ class Requester:
     idempotency_key: str = ""
     # Of the whole request, so that a key that is used for another one is refused.
     digest: str = ""
+    dry_run: bool = False
 
     def once(self, work: Callable[["Requester"], Operation]) -> Operation:
         """The operation that this key has started already, or else the one that `work` starts."""
@@ -85,6 +94,8 @@ def enqueue(
             f"The control plane was restored from a backup, and the host at {host.address} has yet to say "
             "what its members run. An operator can start that host's agent, or write the host off.",
         )
+    if by.dry_run:
+        raise DryRun(title, quotes.of_request(database, kind, params))
     who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():

@@ -11,7 +11,7 @@ from provisioning.models import Deployment, Operation, OperationKind, Plan
 from provisioning.rules.checks import PASSING_TROUBLES, Check, Result, first_failure
 from provisioning.rules.layout import Seat
 from provisioning.rules.observation import MemberRole, MemberView, Observation
-from provisioning.services import operations
+from provisioning.services import operations, quotes
 from provisioning.services.operations import Requester
 from provisioning.services.rolls import database_of
 from provisioning.workflows import members
@@ -29,11 +29,16 @@ class Change:
     title: str
     params: dict[str, Any]
 
+    @property
+    def cost(self) -> quotes.Quote:
+        return quotes.of_request(database_of(self.deployment), self.kind, self.params)
+
 
 @dataclass(frozen=True)
 class ShapePreview:
     title: str
     checks: list[Check]
+    cost: quotes.Quote
 
     @property
     def failure(self) -> Check | None:
@@ -97,13 +102,15 @@ def preview(change: Change) -> ShapePreview:
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():
         seen = members.observe(deployment, thorough=True, part=part)
-        return ShapePreview(change.title, plans.plan(deployment, change.kind, change.params, seen).checks)
+        checks = plans.plan(deployment, change.kind, change.params, seen).checks
+        return ShapePreview(change.title, checks, change.cost)
     # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
     found = plans.plan(deployment, change.kind, change.params, _unobserved(deployment, part)).checks
     later = Check(
         "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
     )
-    return ShapePreview(change.title, [later, *(check for check in found if check.result == Result.WARNING)])
+    warnings = [check for check in found if check.result == Result.WARNING]
+    return ShapePreview(change.title, [later, *warnings], change.cost)
 
 
 def request(by: Requester, change: Change) -> Operation:

@@ -2,10 +2,16 @@ from django import template
 
 from provisioning.models import Database, Plan
 from provisioning.rules import prices
-from provisioning.services import plan_changes
+from provisioning.services import plan_changes, quotes
 
 register = template.Library()
 register.filter("dollars", prices.dollars)
+register.filter("quote_for_change_to", quotes.of_plan_change)
+
+
+@register.simple_tag
+def quotes_for_copy_of(source: Database) -> list[tuple[Plan, quotes.Quote]]:
+    return [(plan, quotes.of_new_database(plan, source)) for plan in Plan.objects.all()]
 
 
 @register.simple_tag

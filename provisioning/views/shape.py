@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.cache import never_cache
@@ -14,7 +14,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in, user_of
 from controlplane.refusals import Conflict, Refusal
-from provisioning.models import DeploymentState, Operation
+from provisioning.models import DeploymentState, Operation, Topology
 from provisioning.rules.checks import Result
 from provisioning.services import shape
 from provisioning.services.operations import Requester
@@ -51,6 +51,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         "add_form": shape_forms.AddForm(None, deployment),
         "oplog_form": shape_forms.OplogForm(None, deployment),
     }
+    if is_changeable and deployment.topology == Topology.STANDALONE and not deployment.is_shared:
+        context["conversion"] = shape.conversion(deployment)
     return render_live(request, "provisioning/shape/tab.html", context)
 
 
@@ -70,7 +72,7 @@ def review(
     context: dict[str, Any] = {"database": database, "tab": "members", "form": form, "verb": verb}
     if request.method == "POST" and form.is_valid():
         try:
-            return start(request, lambda by: _confirm(by, form.change(), request.POST.get("shown")))
+            return start(request, lambda by: _confirm(by, form.change(), request.POST))
         except Refusal as refusal:
             context["refusal"] = refusal
     if form.is_valid():
@@ -79,11 +81,12 @@ def review(
     return render(request, "provisioning/shape/review.html", context)
 
 
-def _confirm(by: Requester, change: shape.Change, shown: str | None) -> Operation:
+def _confirm(by: Requester, change: shape.Change, shown: QueryDict) -> Operation:
     """Consent that was given on a page left open is not consent to what the same button would do now."""
-    if shown is not None and shown.split() != change.title.split():
-        cause = "The member has changed since that page was shown."
-        raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")
+    for what, name, now in (("member", "shown", change.title), ("price", "price", change.cost.detail)):
+        if shown.get(name, now).split() != now.split():
+            cause = f"The {what} has changed since that page was shown."
+            raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")
     return shape.request(by, change)
 
 

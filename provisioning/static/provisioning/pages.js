@@ -24,15 +24,16 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-function showVersionWarning() {
-  const chosen = document.querySelector("select[name=version]")?.value;
-  for (const notice of document.querySelectorAll("[data-for-version]")) {
-    notice.hidden = notice.dataset.forVersion !== chosen;
+// A version's warning, a plan's price: each shows while its value is chosen.
+function showNoticesOfChoices() {
+  for (const notice of document.querySelectorAll("[data-for]")) {
+    const chosen = document.querySelector(`select[name=${notice.dataset.for}]`)?.value;
+    notice.hidden = notice.dataset.value !== chosen;
   }
 }
 
-document.addEventListener("change", showVersionWarning);
-addEventListener("pageshow", showVersionWarning);
+document.addEventListener("change", showNoticesOfChoices);
+addEventListener("pageshow", showNoticesOfChoices);
 
 // These buttons wait for the servers' answers, which can take seconds.
 document.addEventListener("submit", ({ submitter }) => {

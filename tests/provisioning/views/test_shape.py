@@ -3,7 +3,7 @@
 import pytest
 
 from provisioning.drivers import footprint
-from provisioning.models import Operation
+from provisioning.models import Operation, Plan
 from provisioning.rules.observation import Footprint
 from provisioning.views.shape import ACTIONS
 from tests.provisioning.hosts.rows import make_control
@@ -111,3 +111,25 @@ def test_the_tab_offers_a_stale_member_its_resync_and_explains_what_it_refuses(b
     assert not Operation.objects.exists()
     browser.post(f"{tab}2/resync/", hidden_fields(browser.get(tab), f"{tab}2/resync/"))
     assert Operation.objects.get().title == "Resync db2.invalid:27017 of shop"
+
+
+def test_converting_names_its_price_first_and_starts_at_no_other(api_as, browse_as, team, member):
+    browser, single = browse_as(member), make_database(team, roles=("standalone",))
+    page, price = url("members", single) + "convert/", "goes from $35 to $100 a month"
+    review = browser.get(page, {"layout": "three"})
+    assert price in words(browser.get(url("members", single)), "convert")
+    assert price in words(review, "review")
+    dry = send(api_as(member), single, "post", "convert/", {"dry_run": True}).json()
+    assert dry["cost"]["monthly_change"] == "65.00"
+
+    Plan.objects.filter(slug="production").update(price=150)
+    again = words(browser.post(page, hidden_fields(review, page)))
+    assert "The price has changed since" in again
+    assert "from $35 to $150" in again
+    assert not Operation.objects.exists()
+
+
+def test_adding_or_removing_a_member_says_that_the_bill_stays(browse_as, team, member):
+    browser, tab = browse_as(member), url("members", make_database(team))
+    for page in ("add/?kind=data", "1/remove/"):
+        assert "The bill stays the same" in words(browser.get(tab + page))
