@@ -13,7 +13,9 @@ def free_port():
 class Mailbox:
     """A real SMTP server on loopback. `stop` and `start` keep its port, and what it has received."""
 
-    def __init__(self):
+    def __init__(self, **tls):
+        """`ssl_context` makes it speak TLS from the first byte, and `tls_context` offers STARTTLS."""
+        self._tls = tls
         self.port = free_port()
         self.url = f"smtp://127.0.0.1:{self.port}"
         self.messages = []
@@ -29,6 +31,7 @@ class Mailbox:
             # It takes any login, and needs none.
             auth_require_tls=False,
             authenticator=lambda *_: AuthResult(success=True),
+            **self._tls,
         )
         self._server.start()
 
