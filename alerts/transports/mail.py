@@ -4,6 +4,7 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.core.mail import EmailMessage, make_msgid
 
+from alerts.rules.smtp import rejects_recipient, smtp_answer
 from alerts.transports.base import Message, Refused, SendError, shortened
 from controlplane.accounts.addresses import clean_address
 
@@ -30,9 +31,11 @@ class Mail:
         try:
             _email(destination, message).send()
         except smtplib.SMTPRecipientsRefused as error:
-            raise _judged(*next(iter(error.recipients.values()))) from None
+            (reply,) = error.recipients.values()
+            raise (Refused if rejects_recipient(*reply) else SendError)(smtp_answer(*reply)) from None
         except smtplib.SMTPDataError as error:
-            raise _judged(error.smtp_code, error.smtp_error) from None
+            answer = smtp_answer(error.smtp_code, error.smtp_error)
+            raise (Refused if error.smtp_code >= 500 else SendError)(answer) from None
         except smtplib.SMTPResponseException as error:
             # A refused login or sender is the server's set-up, which may be put right at any moment.
             raise SendError(smtp_answer(error.smtp_code, error.smtp_error)) from None
@@ -58,11 +61,3 @@ def _email(address: str, message: Message) -> EmailMessage:
             "Message-ID": make_msgid(domain=urlsplit(settings.PUBLIC_URL).hostname),
         },
     )
-
-
-def _judged(code: int, reply: bytes | str) -> SendError:
-    return (Refused if code >= 500 else SendError)(smtp_answer(code, reply))
-
-
-def smtp_answer(code: int, reply: bytes | str) -> str:
-    return f"SMTP {code} {reply.decode(errors='replace') if isinstance(reply, bytes) else reply}"

@@ -110,6 +110,8 @@ def test_mail_waits_for_a_server_that_is_down(scene, mailbox):
     [
         ("RCPT", "550 No such user", "failed"),
         ("RCPT", "450 Greylisted", "pending"),
+        ("RCPT", "554 5.7.1 <oncall@example.com>: Relay access denied", "pending"),
+        ("RCPT", "504 5.5.2 <db1>: Helo command rejected: need fully-qualified hostname", "pending"),
         ("DATA", "554 Looks like spam", "failed"),
         ("DATA", "451 Try later", "pending"),
         ("MAIL", "530 Log in first", "pending"),
