@@ -112,7 +112,7 @@ class OperationSerializer(serializers.ModelSerializer):
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
             *("pause_requested", "cancel_requested", "steps", "checks", "impact", "result", "parent"),
-            *("created_at", "started_at", "finished_at"),
+            *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]
 
 

@@ -31,5 +31,3 @@ def prepare(primary: Endpoint, shard: str = "") -> None:
 def clear(client: Client, shards: Sequence[str] = ()) -> None:
     for shard in shards or [""]:
         beats(client, shard).delete_many({})
-    # Where the canary of a roll that an earlier release began writes.
-    client.drop_database("changeover_canary")

@@ -76,6 +76,7 @@ def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None
                 due_at=now + _term(),
                 state=OperationState.RUNNING,
                 started_at=operation.started_at or now,
+                progressed_at=operation.progressed_at if operation.started_at else now,
                 deadline_at=_extended_deadline(operation, now),
             )
     except IntegrityError:

@@ -13,11 +13,11 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
-from controlplane.outages import is_disk_full
-from provisioning.engine import dispatch, leases
-from provisioning.engine.outcomes import DISK_FULL, Done, Fail, Next, Outcome, Pause, Wait
+from controlplane.outages import outage_behind
+from provisioning.engine import dispatch, errors, leases
+from provisioning.engine.outcomes import DISK_FULL, INTERNAL_ERROR, Done, Fail, Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
-from provisioning.engine.steps import STEPS
+from provisioning.engine.steps import LAST_RESORT, STEPS
 from provisioning.models import OperationState
 from provisioning.rules.wording import sentence
 
@@ -31,6 +31,10 @@ TURN_SECONDS = 60
 PATIENCE_SECONDS = 4
 # A wait shows on the timeline, and as the operation's reason, once it has lasted this long.
 NOTABLE_WAIT_SECONDS = 0.3
+# A step that meets a bug is tried again after each of these waits. Then it counts as overdue.
+RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
+# How often its deadline handler may then fail too.
+HANDLER_TRIES = 3
 
 
 def advance(
@@ -39,40 +43,81 @@ def advance(
     if not (lease := leases.take(operation_id, queues)):
         return
     with suppress(leases.LeaseLost), lease.kept():
-        if operation := lease.row.select_related("deployment", "database").first():
-            _Turn(Run(lease, operation), queues, is_crowded).play()
+        try:
+            _Turn(lease, queues, is_crowded).play()
+        except leases.LeaseLost:
+            raise
+        except Exception as error:
+            if isinstance(error, DatabaseError) and outage_behind(error):
+                raise
+            logger.exception("Internal error in operation %s", operation_id)
+            # From the stored row, as after a crash: what is in hand may be half changed.
+            _Turn(lease, queues, is_crowded).recover()
 
 
 class _Turn:
-    def __init__(self, run: Run, queues: Collection[str], is_crowded: Callable[[], bool]) -> None:
-        self.run, self.operation, self.queues = run, run.operation, queues
+    def __init__(self, lease: leases.Lease, queues: Collection[str], is_crowded: Callable[[], bool]) -> None:
+        if not (operation := lease.row.select_related("deployment", "database").first()):
+            raise leases.LeaseLost
+        self.run, self.operation, self.queues = Run(lease, operation), operation, queues
         self.is_crowded = is_crowded
         self.ends_at = time.monotonic() + TURN_SECONDS
 
     def play(self) -> None:
-        while self._apply(self._attempt()):
-            pass
+        while True:
+            outcome = self._attempt()
+            self.run.memory.pop("bugs", None)
+            if not self._apply(outcome):
+                return
+
+    def recover(self) -> None:
+        """Books another try after an internal error."""
+        self.run.memory["bugs"] = bugs = self.run.memory.get("bugs", 0) + 1
+        if bugs > len(RETRY_SECONDS) + HANDLER_TRIES:
+            del self.run.memory["bugs"]
+            if self._apply(self._last_resort(INTERNAL_ERROR)):
+                self._hand_back(0)
+        else:
+            self._store(reason=f"Waiting: {INTERNAL_ERROR}")
+            self._hand_back(RETRY_SECONDS[bugs - 1] if bugs <= len(RETRY_SECONDS) else 1)
+
+    def _last_resort(self, reason: str) -> Outcome:
+        """Once only, since that step may lead back to the one that is broken."""
+        if LAST_RESORT not in STEPS or "broken" in self.run.memory:
+            return Fail(sentence(reason))
+        self.run.memory["broken"] = sentence(reason)
+        return Next(LAST_RESORT)
 
     def _attempt(self) -> Outcome:
         self.run.read_requests()
-        definition = STEPS[self.operation.step]
+        if not (definition := STEPS.get(self.operation.step)):
+            logger.error("Operation %s is at an unknown step, %s", self.operation.pk, self.operation.step)
+            return self._last_resort("another release of Changeover began this, and this one cannot go on")
+        if self.run.memory.get("bugs", 0) > len(RETRY_SECONDS):
+            return definition.overdue(self.run, INTERNAL_ERROR)
         if not self.operation.deadline_at:
             self._store(deadline_at=self._deadline(self.operation.step))
         try:
             outcome = definition.action(self.run)
-        except (leases.LeaseLost, DatabaseError):
-            raise
         except Exception as error:
-            # Steps are safe to repeat, so an error is a reason to wait, as far as the deadline.
+            if isinstance(error, DatabaseError) or not (cause := errors.cause_of(error)):
+                raise
+            # Steps are safe to repeat, so trouble is a reason to wait, as far as the deadline.
             logger.warning("%s, in %s", error, self.operation.step, exc_info=self.run.waited < 1)
-            cause = DISK_FULL if is_disk_full(error) else str(error).partition(", full error")[0][:300]
-            outcome = Wait(cause or type(error).__name__, 0.5)
+            outcome = Wait(cause, 0.5)
+        if isinstance(outcome, Wait) and outcome.is_progressing:
+            self._renew_deadline()
         if isinstance(outcome, Wait) and DISK_FULL not in outcome.reason and settings.HOME.is_disk_full:
             # Whatever the step sees, such as a member that is down, this is the likely cause.
             outcome = replace(outcome, reason=f"{outcome.reason.rstrip('.')}; {DISK_FULL}")
         if isinstance(outcome, Wait) and timezone.now() > (self.operation.deadline_at or timezone.now()):
             return definition.overdue(self.run, outcome.reason)
         return outcome
+
+    def _renew_deadline(self) -> None:
+        now = timezone.now()
+        if now - self.operation.progressed_at > timedelta(seconds=SHORT_WAIT_SECONDS):
+            self._store(deadline_at=self._deadline(self.operation.step), progressed_at=now)
 
     def _apply(self, outcome: Outcome) -> bool:
         """Whether to go on."""
@@ -83,8 +128,8 @@ class _Turn:
                 return self._wait(outcome)
             case Pause():
                 return self._pause()
-            case Fail(reason):
-                self._finish(Done(OperationState.FAILED, reason))
+            case Fail():
+                self._finish(Done(OperationState.FAILED, outcome.reason, outcome.was_refused))
             case Done():
                 self._finish(outcome)
         return False
@@ -93,8 +138,8 @@ class _Turn:
         with self.run.fenced():
             if self.run.line and self.run.line.name == "wait":
                 self.run.end()
-            deadline = self._deadline(outcome.step)
-            self._store(step=outcome.step, queue=outcome.queue, deadline_at=deadline, reason="")
+            times = {"deadline_at": self._deadline(outcome.step), "progressed_at": timezone.now()}
+            self._store(step=outcome.step, queue=outcome.queue, reason="", **times)
         self.run.enter_step()
         return outcome.queue in self.queues or self._hand_back(0)
 
@@ -103,7 +148,7 @@ class _Turn:
         seconds = max(outcome.seconds, min(self.run.waited / 40, SHORT_WAIT_SECONDS))
         reason = f"Waiting: {outcome.reason}"
         if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
-            self._store(reason=reason)
+            self._store(reason=reason, progressed_at=timezone.now())
             if not self.run.line:
                 self.run.begin("wait", reason)
         if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
@@ -133,6 +178,7 @@ class _Turn:
             self._release(
                 state=outcome.state,
                 reason=outcome.reason,
+                was_refused=outcome.was_refused,
                 finished_at=timezone.now(),
                 secret="",
                 due_at=None,
@@ -148,7 +194,7 @@ class _Turn:
         return False
 
     def _deadline(self, step: str) -> datetime:
-        return timezone.now() + timedelta(seconds=STEPS[step].deadline(self.run))
+        return timezone.now() + timedelta(seconds=STEPS[step].deadline(self.run) if step in STEPS else 0)
 
     def _release(self, **fields: Any) -> None:
         self._store(lease=None, **fields)

@@ -22,6 +22,8 @@ class StepDefinition:
 
 
 STEPS: dict[str, StepDefinition] = {}
+# Where the runner sends an operation whose own steps cannot end it.
+LAST_RESORT = "operation_broken"
 
 
 def step(overdue: Overdue, deadline: Deadline | None = None) -> Callable[[Action], Action]:

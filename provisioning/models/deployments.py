@@ -174,6 +174,8 @@ class Member(models.Model):
     # Starts in a row that did not last, for the back-off.
     restarts = models.PositiveIntegerField(default=0)
     restarted_at = models.DateTimeField(null=True)
+    # Why it last crashed. Cleared by a planned restart, and by a minute of running.
+    last_error = models.TextField(blank=True, default="", db_default="")
 
     # What its last start could not give it of a capsule. Null before its first, and for a watched member.
     why_not_isolated = models.TextField(null=True)  # noqa: DJ001

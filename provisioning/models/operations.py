@@ -106,6 +106,9 @@ class Operation(models.Model):
     checks = models.JSONField(default=list)
     impact = models.JSONField(null=True)
     result = models.JSONField(null=True)
+    was_refused = models.BooleanField(
+        default=False, db_default=False, help_text="It failed before it had touched anything."
+    )
     pause_requested = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
 
@@ -119,6 +122,8 @@ class Operation(models.Model):
 
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     started_at = models.DateTimeField(null=True)
+    # Its last new step, new reason to wait, or wait that is seen to advance.
+    progressed_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
     objects = OperationQuerySet.as_manager()

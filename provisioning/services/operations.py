@@ -184,5 +184,6 @@ def _unpause(operation: Operation) -> None:
     operation.pause_requested = False
     if operation.state == OperationState.PAUSED:
         operation.state, operation.due_at = OperationState.RUNNING, timezone.now()
+        operation.progressed_at = timezone.now()
         transaction.on_commit(lambda: dispatch.wake(operation))
-    operation.save(update_fields=["pause_requested", "cancel_requested", "state", "due_at"])
+    operation.save(update_fields=["pause_requested", "cancel_requested", "state", "due_at", "progressed_at"])

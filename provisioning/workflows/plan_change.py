@@ -107,7 +107,7 @@ def plan_store(run: Run) -> Outcome:
                 Deployment.objects.filter(pk=deployment.pk).update(oplog_mb=oplog_mb, **asdict(plan.size))
                 run.memory["before"] = asdict(deployment.size)
     except Refusal as refusal:
-        return Fail(str(refusal))
+        return Fail(str(refusal), was_refused=True)
     return Next("plan_resize")
 
 

@@ -12,7 +12,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 from controlplane.refusals import Refusal
 from provisioning.drivers import live_options, trial
 from provisioning.drivers.connections import Endpoint
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Member, OperationState
@@ -30,7 +30,7 @@ def _patience(run: Run) -> float:
 
 
 def _refuse(run: Run, reason: str) -> Fail:
-    return Fail(f"{sentence(reason)} No member was touched.")
+    return refused(reason)
 
 
 def _wanted(run: Run) -> dict[str, Any]:
@@ -93,7 +93,7 @@ def options_trial(run: Run) -> Outcome:
 
 def _turn_back(run: Run, reason: str) -> Next:
     run.end(failed=True)
-    run.memory.update(turned=sentence(f"The deadline passed: {reason}"), ending=True)
+    run.memory.update(turned=sentence(overdue(reason)), ending=True)
     return Next("options_undo")
 
 

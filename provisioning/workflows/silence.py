@@ -10,16 +10,10 @@ from redis import RedisError
 
 from controlplane import parts
 from controlplane.celery import app
-from provisioning.engine.outcomes import ANY_HOST, Fail, Next, Outcome
-from provisioning.engine.run import Run
-from provisioning.engine.steps import step
-from provisioning.models import Host, Operation, OperationKind
+from provisioning.engine.outcomes import ANY_HOST
+from provisioning.models import Host, Operation
 from provisioning.models.hosts import QUEUE_PREFIX
-from provisioning.models.operations import CREATES, ROLLS
-from provisioning.workflows import create, hosts
-from provisioning.workflows.shape.state import Reshaping
-
-LOST = "The host that was working on it has been written off or removed."
+from provisioning.workflows import hosts
 
 
 def hold_back() -> list[str]:
@@ -55,25 +49,3 @@ def drop_messages() -> None:
     with suppress(OperationalError, RedisError), app.connection_for_write() as broker:
         for queue in (queue for host_id in host_ids for queue in parts.queues_of(host_id)):
             broker.default_channel.queue_purge(queue)
-
-
-@step(lambda run, reason: Fail(LOST))
-def host_lost(run: Run) -> Outcome:
-    operation, deployment = run.operation, run.operation.deployment
-    if "tasks" in run.memory.get("shape", {}):
-        return Reshaping(run).go_on_without_host(LOST)
-    # A new shard that has yet to form is removed again, or it would fail every later check.
-    if operation.kind in CREATES or (operation.kind == OperationKind.ADD_SHARD and run.memory.get("parts")):
-        return create.give_up(run, LOST)
-    if operation.kind == OperationKind.CHANGE_PLAN:
-        # The size is stored, and some members have it. Ending here would leave it with another plan's price.
-        return Next("plan_resize")
-    if operation.kind == OperationKind.DELETE:
-        return Fail(f"{LOST} Delete the database again to go on.")
-    if operation.kind not in ROLLS:
-        return Fail(f"{LOST} Try again.")
-    with run.fenced():
-        deployment.members.update(planned_restart_at=None)
-    return Fail(
-        f"{LOST} Once its members are replaced, a restart brings every member to {deployment.version}."
-    )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Operation, OperationKind, OperationState
@@ -26,7 +26,7 @@ def _end(run: Run, state: OperationState, reason: str) -> Next:
 
 
 def _overdue(run: Run, reason: str) -> Next:
-    return _end(run, OperationState.FAILED, sentence(f"The deadline passed: {reason}"))
+    return _end(run, OperationState.FAILED, sentence(overdue(reason)))
 
 
 def _await(run: Run, child: Operation) -> Outcome | None:

@@ -33,7 +33,7 @@ def _conclude(run: Run, unreturned: str = "") -> Outcome:
     if roll.deployment.is_sharded and loans.owes_balancer(roll.deployment):
         run.end(failed=True)
         reason = f"{reason} {BALANCER_OWED}".strip()
-    return Done(OperationState(verdict["state"]), reason)
+    return Done(OperationState(verdict["state"]), reason, run.memory.get("was_refused", False))
 
 
 @step(_conclude, lambda run: min(RETURN_SECONDS, settings.MEMBER_DEADLINE_SECONDS))

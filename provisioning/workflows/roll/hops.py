@@ -1,9 +1,9 @@
 """Between two hops: the point of no return."""
 
-from django.conf import settings
+import time
 
 from provisioning.drivers import replication
-from provisioning.engine.outcomes import Next, Outcome, Pause, Wait
+from provisioning.engine.outcomes import Next, Outcome, Pause, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Deployment, Host, OperationKind, OperationState
@@ -21,7 +21,7 @@ def stop_here(run: Run, reason: str) -> Next:
     """Between hops there is nothing to undo."""
     run.end(failed=True)
     roll = Roll(run)
-    return roll.end(OperationState.FAILED, f"{sentence(f'The deadline passed: {reason}')} {roll.standing}")
+    return roll.end(OperationState.FAILED, f"{sentence(overdue(reason))} {roll.standing}")
 
 
 def _interruption(roll: Roll) -> Outcome | None:
@@ -99,11 +99,7 @@ def roll_raise_fcv(run: Run) -> Outcome:
     return roll.go("roll_await_fcv")
 
 
-def _longest_delay(run: Run) -> float:
-    return max(member.seat.delay for member in Roll(run).members)
-
-
-@step(stop_here, lambda run: settings.MEMBER_DEADLINE_SECONDS + _longest_delay(run))
+@step(stop_here)
 def roll_await_fcv(run: Run) -> Outcome:
     """A delayed member keeps the old FCV for its delay, and would not start on the new binary."""
     roll = Roll(run)
@@ -118,8 +114,11 @@ def roll_await_fcv(run: Run) -> Outcome:
         if member.fcv_target or not series.reads(Series.of(member.fcv)):
             if member.seat.delay:
                 watching.rest(roll)
-            return Wait(f"the raised compatibility version has not reached {member.address}")
+            is_due = time.time() - run.memory.setdefault("fcv_awaited_at", time.time()) >= member.seat.delay
+            reason = f"the raised compatibility version has not reached {member.address}"
+            return Wait(reason, is_progressing=not is_due)
     run.end()
+    run.memory.pop("fcv_awaited_at", None)
     run.memory["moves"] = 0
     return roll.go("roll_decide")
 

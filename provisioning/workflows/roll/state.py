@@ -5,7 +5,7 @@ from functools import cached_property
 
 from django.utils import timezone
 
-from provisioning.engine.outcomes import Next
+from provisioning.engine.outcomes import Next, overdue, refused
 from provisioning.engine.run import Run
 from provisioning.models import Host, Member, OperationKind, OperationState
 from provisioning.rules import choices
@@ -126,8 +126,9 @@ class Roll:
 
     def refuse(self, reason: str) -> Next:
         self.run.end(failed=True)
-        return self.end(OperationState.FAILED, f"{sentence(reason)} No member was touched.")
+        self.memory["was_refused"] = True
+        return self.end(OperationState.FAILED, refused(reason).reason)
 
 
 def turn_back(run: Run, reason: str) -> Next:
-    return Roll(run).turn_back(OperationState.ROLLED_BACK, f"The deadline passed: {reason}")
+    return Roll(run).turn_back(OperationState.ROLLED_BACK, overdue(reason))

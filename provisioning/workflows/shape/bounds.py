@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from controlplane.refusals import Refusal
-from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import DeploymentState, OperationKind, OperationState
@@ -16,7 +16,7 @@ from provisioning.workflows.shape.state import Reshaping
 
 
 def _refuse(run: Run, reason: str) -> Fail:
-    return Fail(f"{sentence(reason)} No member was touched.")
+    return refused(reason)
 
 
 @step(_refuse, lambda run: min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS))

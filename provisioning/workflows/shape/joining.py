@@ -26,9 +26,7 @@ BRISK_SECONDS = 30
 def shape_launch(run: Run) -> Outcome:
     shaping, host = Reshaping(run), Host.objects.get(pk=settings.HOST_ID)
     run.begin("start", f"Start a new member on MongoDB {shaping.deployment.version}")
-    if not (member := shaping.find_member(shaping.task.number)):
-        settling.enrol(shaping, host)  # An agenda of an earlier release has no `shape_place`.
-        return Wait("the new member is starting", 0)
+    member = shaping.member
     if shaping.notes.get("starts"):
         _move_if_ended(shaping, member, host)
     if failure := processes.keep_running(shaping, member):

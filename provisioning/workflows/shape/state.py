@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from provisioning.engine.outcomes import Next
+from provisioning.engine.outcomes import Next, overdue
 from provisioning.engine.run import Run
 from provisioning.models import Host, Member, OperationState
 from provisioning.rules.layout import Seat
@@ -128,7 +128,7 @@ def _can_do_without(host: Host, task: Task) -> bool:
 
 
 def give_up(run: Run, reason: str) -> Next:
-    return Reshaping(run).give_up(f"The deadline passed: {reason}")
+    return Reshaping(run).give_up(overdue(reason))
 
 
 def skip(run: Run, reason: str) -> Next:

@@ -38,6 +38,10 @@ def advanced(operation, queues=HERE):
     return operation
 
 
+def fail(error):
+    raise error
+
+
 def later(seconds):
     return time_machine.travel(timezone.now() + timedelta(seconds=seconds))
 
@@ -98,7 +102,7 @@ def test_operations_on_one_deployment_run_one_at_a_time_in_order(database, defin
     assert advanced(second).state == "succeeded"
 
 
-@pytest.mark.parametrize("action", [lambda run: Wait("it broke"), lambda run: int("it broke")])
+@pytest.mark.parametrize("action", [lambda run: Wait("it broke"), lambda run: fail(OSError("it broke"))])
 def test_neither_a_wait_nor_an_error_outlasts_the_deadline(database, define, action):
     define(deadline=0.1, stuck=action)
     operation = advanced(make_operation(database, step="stuck"))
@@ -140,10 +144,10 @@ def test_an_operation_without_a_thread_is_next_and_only_a_long_wait_gives_way(te
 
 
 def test_a_turn_that_breaks_gives_its_thread_back(database, define):
-    define(quick=lambda run: Done())
+    define(quick=lambda run: Done(), broken=lambda run: fail(SystemExit()))
     turns = Turns(1, HERE)
-    with pytest.raises(KeyError):
-        turns.advance(str(make_operation(make_database(database.team, "other"), step="unknown").pk))
+    with pytest.raises(SystemExit):
+        turns.advance(str(make_operation(make_database(database.team, "other"), step="broken").pk))
     operation = make_operation(database, step="quick")
     turns.advance(str(operation.pk))
     assert Operation.objects.get(pk=operation.pk).state == "succeeded"
