@@ -74,6 +74,8 @@ class Deployment(Sized):
     oplog_mb = models.PositiveIntegerField(null=True)
     # The API names a member by its number, so that of a removed one is never given again.
     highest_removed_number = models.PositiveSmallIntegerField(default=0)
+    # A shard that has members, and is not known to have joined the cluster.
+    joining_shard = models.CharField(max_length=20, blank=True, default="", db_default="")
     # What the last finished roll left on every member.
     version = models.CharField(max_length=40)
     options = models.JSONField(default=dict)
@@ -121,11 +123,9 @@ class Deployment(Sized):
 
     @property
     def unfinished_shard(self) -> str:
-        """One whose members a failed attempt to add it has left. It may have joined the cluster or not."""
-        attempts = self.operations.filter(kind="add_shard", memory__has_key="shard")
-        last = attempts.order_by("created_at").last() if self.is_sharded else None
-        name = last.memory["shard"] if last and last.state == "failed" else ""
-        return name if name and self.members.filter(part=name).exists() else ""
+        """The joining shard, unless an operation is at work on it. It may have joined the cluster or not."""
+        is_left = self.joining_shard and not self.operations.active().filter(kind="add_shard").exists()
+        return self.joining_shard if is_left else ""
 
     def set_name(self, part: str = "") -> str:
         """Empty for a standalone, and for routers."""

@@ -64,3 +64,16 @@ class RemovedUser(models.Model):
 
     def __str__(self) -> str:
         return self.username
+
+
+class UserInventory(models.Model):
+    """Marks a database whose users come from an archive, until they have been compared with MongoDB's."""
+
+    database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="+")
+    # What the archive was about to do, which waits until then.
+    retirements = models.JSONField(default=dict, help_text="The time of each, by username.")
+    removals = models.JSONField(default=list, help_text="Usernames.")
+    due_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return str(self.pk)

@@ -53,7 +53,14 @@ def cluster_join(run: Run) -> Outcome:
         canary_data.prepare(router, shard)
     if run.operation.kind != OperationKind.ADD_SHARD:
         return Next("create_login")
+    with run.fenced():
+        _set_joining(deployment, "")
     return Done(reason=f"The cluster has {len(deployment.shards)} shards.")
+
+
+def _set_joining(deployment: Deployment, shard: str) -> None:
+    deployment.joining_shard = shard
+    deployment.save(update_fields=["joining_shard"])
 
 
 def _next_shard(deployment: Deployment) -> str:
@@ -79,10 +86,8 @@ def shard_seat(run: Run) -> Outcome:
     deployment = run.operation.deployment
     if "parts" in run.memory:
         return Next("create_install")  # A worker died just after it had stored the members.
-    if unfinished := deployment.unfinished_shard:
-        run.memory["shard"] = unfinished
-        is_started = deployment.members.filter(part=unfinished, should_run=True).exists()
-        return Next("cluster_join" if is_started else "shard_abandon")
+    if deployment.joining_shard:
+        return _resume_shard(run, deployment.joining_shard)
     run.begin("check", "Check the cluster, and find hosts")
     seen = members.observe(deployment)
     if problem := seen.why_unsettled:
@@ -97,9 +102,24 @@ def shard_seat(run: Run) -> Outcome:
     return Next("create_install")
 
 
+def _resume_shard(run: Run, shard: str) -> Outcome:
+    """Finishes what an earlier attempt left, or removes it if it cannot have joined."""
+    deployment, run.memory["shard"] = run.operation.deployment, shard
+    started = list(deployment.members.filter(part=shard).values_list("should_run", flat=True))
+    if not any(started):
+        return Next("shard_abandon")
+    if all(started):
+        # After a restore of the control plane, not even its replica set is known to have formed.
+        run.memory.update(parts=[shard], may_have_joined=True)
+        return Next("create_initiate")
+    has_joined = shard in sharding.shards(members.leader(deployment, cluster.ROUTERS))
+    return Next("cluster_join" if has_joined else "shard_abandon")
+
+
 def _seat_shard(deployment: Deployment) -> str:
     name, placed = _next_shard(deployment), hosts_for_a_shard(deployment)
     Member.add(deployment, seats_of_a_shard(deployment), placed, name, planned_restart_at=timezone.now())
+    _set_joining(deployment, name)
     return name
 
 
@@ -110,7 +130,9 @@ def _not_removed(run: Run, reason: str) -> Fail:
 
 @step(_not_removed)
 def shard_abandon(run: Run) -> Outcome:
-    """The shard was never offered to the cluster, so it holds no data."""
+    """Removes a shard that was never offered to the cluster, and so holds no data."""
+    if run.memory.get("may_have_joined"):
+        return _not_joined(run, run.memory["failure"])
     leaving = run.operation.deployment.members.filter(part=run.memory["shard"])
     with run.fenced():
         leaving.update(should_run=False)
@@ -127,6 +149,7 @@ def shard_abandon(run: Run) -> Outcome:
         return outcome
     with run.fenced():
         leaving.delete()
+        _set_joining(run.operation.deployment, "")
     if "failure" not in run.memory:
         run.memory.pop("hosts_done", None)
         return Next("shard_seat")  # They were what an earlier attempt had left.

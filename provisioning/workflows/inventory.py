@@ -6,7 +6,6 @@ begins on a deployment that has one there.
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from uuid import UUID
 
 from django.conf import settings
@@ -17,6 +16,7 @@ from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Mongod, started_from
 from provisioning.models import Deployment, DeploymentState, Host, Member, Topology
 from provisioning.models.operations import CREATES
+from provisioning.rules import cluster
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.versions import sort_key
 from provisioning.rules.wording import counted, listed
@@ -94,6 +94,10 @@ def _adopt(host: Host, name: str) -> Member | None:
     deployment = owners.filter(pk=start.deployment).exclude(members__number=start.number).first()
     if not deployment or host.members.filter(address=start.address).exists():
         return None
+    if cluster.is_shard(start.part) and start.part not in deployment.shards:
+        # Its files do not say whether it joined. Adding a shard again settles that for every shard.
+        deployment.joining_shard = cluster.in_order({start.part, deployment.joining_shard} - {""})[-1]
+        deployment.save(update_fields=["joining_shard"])
     place = {"number": start.number, "part": start.part, "config": start.config, "address": start.address}
     return deployment.members.create(pk=name, host=host, should_run=True, **place, **deployment.member_fields)
 
@@ -103,7 +107,7 @@ def _correct(member: Member, is_running: bool) -> list[str]:
     if deployment.state not in IN_SERVICE:
         return []
     row = Member.objects.filter(pk=member.pk)
-    if not (start := _last_start(member, mongod)):
+    if not (start := LastStart.kept_in(mongod.folder)):
         # On an empty folder it would pass for the database, and be backed up in its place.
         row.update(should_run=False, role=MemberRole.DOWN, planned_restart_at=None)
         how = "It is not known what it last ran" if mongod.last_stamp else "Its files are gone"
@@ -112,6 +116,8 @@ def _correct(member: Member, is_running: bool) -> list[str]:
     rivals = Member.objects.filter(host=member.host_id, address=start.address).exclude(pk=member.pk)
     rivals.update(address="", should_run=False)
     is_same = member.spec.stamp.digest == start.spec.stamp.digest
+    # Its row is from before its first start, and it may hold data by now.
+    is_new = deployment.state == DeploymentState.CREATING or deployment.joining_shard == member.part != ""
     row.update(
         address=start.address,
         wanted_version=start.spec.version,
@@ -119,7 +125,7 @@ def _correct(member: Member, is_running: bool) -> list[str]:
         wanted_options=member.wanted_options if is_same else start.spec.options,
         wanted_tls=start.spec.tls,
         generation=start.spec.generation,
-        should_run=member.should_run or is_running or deployment.state == DeploymentState.CREATING,
+        should_run=member.should_run or is_running or is_new,
         planned_restart_at=None,
     )
     if deployment.is_sharded or (start.replica_set, bool(start.replica_set)) == (
@@ -133,19 +139,6 @@ def _correct(member: Member, is_running: bool) -> list[str]:
     )
     is_news = changed.update(topology=topology, replica_set=start.replica_set)
     return [f"It is a {topology.label.lower()} now."] if is_news else []
-
-
-def _last_start(member: Member, mongod: Mongod) -> LastStart | None:
-    """Earlier releases left no note. The name of the configuration file then has to vouch for the row."""
-    if noted := LastStart.kept_in(mongod.folder):
-        return noted
-    deployment, stamp = member.deployment, mongod.last_stamp
-    for spec in (member.spec, deployment.spec):
-        if stamp and spec.stamp.digest == stamp.digest:
-            place = (member.number, member.part, member.config, member.address)
-            started = replace(spec, generation=stamp.generation)
-            return LastStart(str(deployment.pk), *place, deployment.set_name(member.part), started)
-    return None
 
 
 def _settle(deployment: Deployment) -> list[str]:
@@ -171,5 +164,7 @@ def _settle(deployment: Deployment) -> list[str]:
         found.append("It was being made, and may be incomplete." if rows else "It was never made. Delete it.")
     elif is_last and not rows:
         found.append("No member is left. Restore one of its backups, or delete it without a last backup.")
+    if shard := deployment.joining_shard:
+        found.append(f"Adding {shard} may not have finished. Add a shard again to finish it.")
     deployment.save(update_fields=["version", "previous_version", "options", "tls", "state"])
     return found

@@ -107,12 +107,11 @@ def test_a_member_whose_files_are_gone_is_not_started_empty(database):
     assert [member.should_run for member in rows(database)] == [False, True, True]
 
 
-@pytest.mark.parametrize(("spec", "should_run"), [(OLD, True), (NEW, False)])
-def test_a_member_from_before_there_were_notes_is_judged_by_its_configuration(database, spec, should_run):
+def test_a_member_that_has_lost_its_note_is_not_started_on_a_guess(database):
     folder = folder_of(rows(database)[0])
-    (folder / "last-start.json").rename(folder / f"mongod-{spec.stamp.digest}-0.conf")
-    restore()
-    assert rows(database)[0].should_run == should_run
+    (folder / "last-start.json").rename(folder / f"mongod-{OLD.stamp.digest}-0.conf")
+    assert "It is not known what it last ran" in restore()
+    assert not rows(database)[0].should_run
 
 
 def test_an_added_member_is_taken_over_but_no_removed_one_and_no_stranger(database):

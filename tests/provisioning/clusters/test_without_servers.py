@@ -101,15 +101,14 @@ def test_a_shard_for_which_no_host_has_room_is_refused_at_once(big, api_as, owne
 
 def test_a_shard_that_was_left_unfinished_stops_a_change_and_needs_no_further_room(big, api_as, owner):
     route = f"/api/v1/deployments/{big.deployment_id}/"
-    make_operation(big, "add_shard", state="failed", memory={"shard": "shard2"})
-    assert big.deployment.unfinished_shard == ""  # Its members were removed.
-    make_operation(big, "add_shard", state="failed", memory={"shard": "shard1"})
+    Deployment.objects.update(joining_shard="shard1")
     refused = api_as(owner).post(f"{route}change-version/", {"version": "8.0"}).json()
     assert refused["detail"] == "Adding shard1 did not finish. Add a shard again to finish it."
     Host.objects.update(capacity_mb=13 * 1024)
     assert api_as(owner).post(f"{route}shards/", {}).status_code == 202
-    Operation.objects.unfinished().update(state="succeeded", due_at=None, memory={"shard": "shard1"})
-    assert big.deployment.unfinished_shard == ""
+    assert Deployment.objects.get().unfinished_shard == "shard1"
+    Operation.objects.unfinished().update(state="running")
+    assert Deployment.objects.get().unfinished_shard == ""
 
 
 def run_to_its_end(operation):
@@ -130,10 +129,11 @@ def test_a_shard_whose_host_is_written_off_before_it_has_formed_is_removed(big):
 
 def test_the_next_attempt_removes_a_shard_that_could_not_be_removed_and_starts_afresh(big, settings):
     settings.MEMBER_DEADLINE_SECONDS = 0
-    make_operation(big, "add_shard", state="failed", memory={"shard": "shard1"})
+    Deployment.objects.update(joining_shard="shard1")
     operation = make_operation(big, "add_shard", "shard_seat", due_at=timezone.now())
     assert "does not answer (the config servers)" in run_to_its_end(operation)
     assert (operation.step, big.deployment.shards) == ("shard_seat", ["shard0"])
+    assert Deployment.objects.get().joining_shard == ""
 
 
 @pytest.mark.parametrize(
