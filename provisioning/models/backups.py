@@ -118,6 +118,9 @@ class OplogSlice(models.Model):
     name = models.CharField(max_length=200)
     stored_bytes = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
+    is_damaged = models.BooleanField(
+        default=False, db_default=False, help_text="A drill could not replay it."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["database", "last"], name="one_slice_per_position")]

@@ -47,6 +47,12 @@ class Database(models.Model):
     allow_list = models.JSONField(
         default=list, db_default=[], help_text="Networks. Empty lets any address in."
     )
+    expiry_paused_at = models.DateTimeField(
+        null=True,
+        help_text="After a restore, until the team resumes it. TTL indexes delete nothing meanwhile.",
+    )
+    # The TTLs that a restore into a sandbox suspended. They outlast the pause, since its backups do.
+    suspended_ttls = models.JSONField(default=list, db_default=[])
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)

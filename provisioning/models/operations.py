@@ -41,6 +41,7 @@ class OperationKind(models.TextChoices):
     SWITCH_BALANCER = "switch_balancer", "Switch balancer"
     BUILD_INDEX = "build_index", "Build index"
     CHANGE_TLS = "change_tls", "Change TLS"
+    RESUME_EXPIRY = "resume_expiry", "Resume expiry"
 
 
 class OperationState(models.TextChoices):
