@@ -29,7 +29,7 @@ SAY_EVERY_SECONDS = 1
 MAX_NAMED = 5
 DUPLICATE_KEY = 11000
 # The server was busy, stopping, changing its role or still finishing an earlier try's write.
-PASSING_CODES = (24, 46, 48, 50, 64, 91, 112, 189, 215, 262, 276, 11600, 11601, 11602, 12586, 12587)
+PASSING_CODES = (24, 46, 48, 50, 64, 91, 112, 189, 215, 262, 276, 365, 11600, 11601, 11602, 12586, 12587)
 
 
 class CopyDisturbed(Exception):
@@ -46,6 +46,7 @@ def copy(
     owner: Place | None = None,
     quota_bytes: int | None = None,
     at_one_moment: bool = False,
+    resume_expiry: bool = True,
 ) -> str:
     """Replaces whatever the target's namespace holds, and returns what was checked.
 
@@ -54,12 +55,13 @@ def copy(
     `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
     With `quota_bytes` the target is a sandbox, and no setting of its server is touched.
     `at_one_moment` reads a cluster as of one time, which its shards must keep in reach until the end.
+    Without `resume_expiry` the target's TTL monitor stays off afterwards.
     """
     if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
         raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
     dumps.install(home, say)
     is_alone = quota_bytes is None
-    quiet = _ttl_monitor_off(target) if is_alone else nullcontext()
+    quiet = _ttl_monitor_off(target, resume_expiry) if is_alone else nullcontext()
     with source.client() as reader, target.client() as writer, quiet:
         origin, destination = reader[source.namespace], writer[target.namespace]
         wanted, quota = definitions.read(origin), _Quota(destination, quota_bytes, say)
@@ -69,6 +71,7 @@ def copy(
             work.create_collections(owner or target, expiring=is_alone)
             sent = work.insert_all("collection") if moment else work.send_documents(home, source, target)
             sent |= work.insert_all("timeseries")
+            work.restore_caps()
             if is_alone:
                 work.build_indexes()
                 _require_none(work.definition_faults() + work.document_faults(sent))
@@ -96,7 +99,7 @@ def _latest_time(router: Client) -> Timestamp:
 
 
 @contextmanager
-def _ttl_monitor_off(target: Place) -> Iterator[None]:
+def _ttl_monitor_off(target: Place, resume: bool) -> Iterator[None]:
     """It would delete expired documents before they are counted. A restart also turns it on again."""
 
     def switch(member: Endpoint, is_on: bool) -> None:
@@ -105,7 +108,7 @@ def _ttl_monitor_off(target: Place) -> Iterator[None]:
 
     with ExitStack() as afterwards:
         for member in target.shard_members or [Endpoint(host, target.login) for host in target.hosts]:
-            afterwards.callback(switch, member, True)
+            afterwards.callback(switch, member, resume)
             switch(member, False)
         yield
 
@@ -193,6 +196,11 @@ class _Copy:
                     )
         return sent
 
+    def restore_caps(self) -> None:
+        for definition in self.wanted.values():
+            with self._accepting(definition.name):
+                definition.restore_cap(self.destination)
+
     def build_indexes(self) -> None:
         for definition in self.wanted.values():
             self.progress.say(f"building the indexes of {definition.name}")
@@ -216,10 +224,6 @@ class _Copy:
         for name, arrived in self._differing(self.destination, sent).items():
             if arrived.count == sent[name].count:
                 faults.append(f"documents of {name} were altered on the way")
-            elif self.wanted[name].is_capped and not self.is_frozen:
-                faults.append(
-                    f"the capped collection {name} turned over while it was read; pause its writers"
-                )
             else:
                 faults.append(f"{name} has {counted(arrived.count, 'document')}, not {sent[name].count:,}")
         return faults
@@ -235,8 +239,7 @@ class _Copy:
 
     def require_same_definitions(self) -> None:
         now = definitions.read(self.origin)
-        pairs = {name: (self.wanted.get(name), now.get(name)) for name in sorted(now | self.wanted)}
-        if names := [name for name, pair in pairs.items() if not definitions.is_same(*pair)]:
+        if names := [name for name in sorted(now | self.wanted) if self.wanted.get(name) != now.get(name)]:
             cause = "created, dropped, renamed, replaced or redefined in the source during the copy"
             raise CopyDisturbed(f"{_some(names)} {'was' if len(names) == 1 else 'were'} {cause}.")
 

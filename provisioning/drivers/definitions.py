@@ -9,6 +9,7 @@ from pymongo.database import Database
 
 from provisioning.drivers.connections import Document
 from provisioning.drivers.listings import list_collections, list_indexes
+from provisioning.drivers.raw_documents import TOLERANT
 
 INDEX_BUILD_SECONDS = 24 * 3600
 # Of a time series or a clustered collection, which has no TTL index.
@@ -17,6 +18,10 @@ SIMPLE = {"locale": "simple"}
 # How one server stores a thing, or what only servers of long ago obeyed. The target chooses its own.
 STORAGE_OPTIONS = ("autoIndexId", "flags", "recordIdsReplicated")
 STORAGE_INDEX_FIELDS = ("v", "ns", "background", "safe", "dropDups", "2dsphereIndexVersion")
+# Queries, which stay raw BSON: a dict would keep only the last of two conditions on one field.
+QUERIES = ("pipeline", "validator", "partialFilterExpression")
+# The largest size that MongoDB takes, and how it stores "any number of documents".
+NO_CAPPED_SIZE, NO_CAPPED_MAX = 2**50, 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,20 @@ class Definition:
         return bool(self.options.get("capped"))
 
     def create(self, database: Database[Document], expiring: bool = True) -> None:
+        """A capped collection gets its limits later, from `restore_cap`."""
         options = self.options if expiring else _without(self.options, EXPIRY)
+        if self.is_capped:
+            options = _without(options, "max") | {"size": NO_CAPPED_SIZE}
         database.command({"create": self.name, **options})
         if self.kind == "timeseries":
             # From 6.3 on it is born with an index, which the source may not have.
             database[self.name].drop_indexes()
+
+    def restore_cap(self, database: Database[Document]) -> None:
+        """Only an insert trims a capped collection, so updates or collMod can leave one over its limits."""
+        if self.is_capped:
+            most = {"cappedMax": self.options["max"]} if self.options.get("max") else {}
+            database.command({"collMod": self.name, "cappedSize": self.options["size"], **most})
 
     def start_expiry(self, database: Database[Document]) -> None:
         if EXPIRY in self.options:
@@ -59,22 +73,27 @@ class Definition:
     def difference_from(self, copy: "Definition | None") -> str | None:
         if not copy:
             return f"{self.name} is missing"
-        if self.kind != copy.kind or not is_same(_comparable(self.options), _comparable(copy.options)):
+        if self.kind != copy.kind or _comparable(self.options) != _comparable(copy.options):
             return f"{self.name} has other options"
         for name in sorted(self.indexes.keys() | copy.indexes.keys()):
-            if not is_same(self.indexes.get(name), copy.indexes.get(name)):
+            if self.indexes.get(name) != copy.indexes.get(name):
                 return f"the index {name} of {self.name} differs"
         return None
 
 
 def read(database: Database[Document]) -> dict[str, Definition]:
-    listed = sorted(list_collections(database), key=lambda entry: entry["name"])
+    listed = sorted(
+        map(_decoded, list_collections(database, codec=TOLERANT)), key=lambda entry: entry["name"]
+    )
     return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
 
 
-def is_same(one: object, other: object) -> bool:
-    # A view's pipeline may hold NaN, which equals nothing.
-    return one == other or repr(one) == repr(other)
+def _decoded(raw: Mapping[str, Any]) -> Document:
+    """Decodes all but the queries, which are then sent and compared byte for byte."""
+    return {
+        name: _decoded(value) if isinstance(value, Mapping) and name not in QUERIES else value
+        for name, value in raw.items()
+    }
 
 
 def _is_customers(name: str) -> bool:
@@ -89,8 +108,8 @@ def _definition(database: Database[Document], entry: Mapping[str, Any]) -> Defin
         options["timeseries"] = _without(
             options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
         )
-    indexes = [] if kind == "view" else list_indexes(database, name)
-    by_name = {index["name"]: _index(index) for index in indexes}
+    indexes = [] if kind == "view" else list_indexes(database, name, TOLERANT)
+    by_name = {index["name"]: _index(_decoded(index)) for index in indexes}
     return Definition(name, kind, options, by_name, entry.get("info", {}).get("uuid"))
 
 
@@ -112,7 +131,7 @@ def _with_portable_collation(spec: Document) -> Document:
 
 def _comparable(options: Document) -> Document:
     # 6.0 rounds a capped collection's size up to a multiple of 256.
-    return options | {"size": -(-options.get("size", 0) // 256)}
+    return options | {"size": -(-options.get("size", 0) // 256), "max": options.get("max") or NO_CAPPED_MAX}
 
 
 def _without(document: Document, *names: str) -> Document:

@@ -3,6 +3,8 @@
 pymongo's own helpers ignore a client's codec, and fail on a date before the year 1 or after 9999.
 """
 
+from typing import Any
+
 from bson.codec_options import CodecOptions, DatetimeConversion
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
@@ -15,21 +17,23 @@ ANY_DATE: CodecOptions[Document] = CodecOptions(
 )
 
 
-def list_collections(database: Database[Document], match: Document | None = None) -> list[Document]:
-    return _listed(database, {"listCollections": 1, "filter": match or {}})
+def list_collections(
+    database: Database[Document], match: Document | None = None, codec: CodecOptions[Any] = ANY_DATE
+) -> list[Document]:
+    return _listed(database, {"listCollections": 1, "filter": match or {}}, codec)
 
 
-def list_indexes(database: Database[Document], collection: str, **options: bool) -> list[Document]:
+def list_indexes(
+    database: Database[Document], collection: str, codec: CodecOptions[Any] = ANY_DATE, **options: bool
+) -> list[Document]:
     try:
-        return _listed(database, {"listIndexes": collection, **options})
+        return _listed(database, {"listIndexes": collection, **options}, codec)
     except OperationFailure as error:
         if error.code != NO_SUCH_COLLECTION:
             raise
         return []
 
 
-def _listed(database: Database[Document], command: Document) -> list[Document]:
+def _listed(database: Database[Document], command: Document, codec: CodecOptions[Any]) -> list[Document]:
     # The first batch is decoded as the command says, and later ones as the database does.
-    return list(
-        database.with_options(ANY_DATE).cursor_command(command | {"cursor": {}}, codec_options=ANY_DATE)
-    )
+    return list(database.with_options(codec).cursor_command(command | {"cursor": {}}, codec_options=codec))

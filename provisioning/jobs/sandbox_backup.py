@@ -30,7 +30,13 @@ def back_up(shift: Shift, at_one_moment: bool = False) -> dict[str, Any]:
         facts = {"consistent_at": datetime.now(UTC).isoformat()}
         target = dumps.Place((endpoint.address,), source.namespace, endpoint.login)
         checked = copying.copy(
-            shift.home, source, target, shift.say, is_frozen=False, at_one_moment=at_one_moment
+            shift.home,
+            source,
+            target,
+            shift.say,
+            is_frozen=False,
+            at_one_moment=at_one_moment,
+            resume_expiry=False,
         )
         listing = contents.listing(endpoint, source.namespace)
     return keep(shift, shift.scratch, facts | {"collections": listing}) | {"checked": checked}

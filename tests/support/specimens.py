@@ -49,6 +49,16 @@ RAW_ELEMENTS = {
     "pointer": b"\x0cvalue\0\x02\0\0\0c\0twelve bytes",
     "repeated_field": b"\x08value\0\x01\x08value\0\x00",
 }
+_CONDITIONS = b"".join(bson.encode({"total": bound})[4:-1] for bound in ({"$gte": 3}, {"$lte": 5}))
+# A query that names one field twice, as drivers with ordered documents write it.
+BETWEEN = RawBSONDocument(struct.pack("<i", len(_CONDITIONS) + 5) + _CONDITIONS + b"\0")
+
+
+def times_defined(database, query):
+    """Counts the query's bytes in the server's own lists of collections and indexes."""
+    asked = [{"listIndexes": name} for name in database.list_collection_names(filter={"type": "collection"})]
+    replies = [database.command(each, codec_options=RAW) for each in [{"listCollections": 1}, *asked]]
+    return sum(bytes(reply.raw).count(query.raw) for reply in replies)
 
 
 def connect(uri):

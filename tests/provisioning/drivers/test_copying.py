@@ -8,6 +8,7 @@ import time
 import tracemalloc
 from dataclasses import replace
 
+import bson
 import psutil
 import pytest
 from bson import DatetimeMS, Regex, Timestamp
@@ -28,6 +29,8 @@ pytestmark = [pytest.mark.real, pytest.mark.xdist_group("copying")]
 
 SERIES = ("6.0.16", "7.0.34", "8.0.23", "8.3.7")
 OLDEST, NEWEST = SERIES[0], SERIES[-1]
+# All that a dict keeps of specimens.BETWEEN.
+AT_MOST = {"total": {"$lte": 5}}
 
 
 @pytest.fixture
@@ -250,7 +253,8 @@ def test_a_date_beyond_the_year_9999_in_a_definition_arrives(run, source, target
     source.database.checked.create_index("n", partialFilterExpression=before)
     run()
     copied = definitions.read(target.database)["checked"]
-    assert copied.options["validator"] == copied.indexes["n_1"]["partialFilterExpression"] == before
+    assert copied.options["validator"].raw == bson.encode(before)
+    assert copied.indexes["n_1"]["partialFilterExpression"].raw == bson.encode(before)
 
 
 @pytest.mark.slow
@@ -275,6 +279,79 @@ def test_mongorestore_alone_loads_a_dump_into_its_own_series(home_with_tools, st
         ]
         subprocess.run(restore, input=archive, check=True, timeout=120)
         assert specimens.describe(elsewhere.uri() + source.name) == specimens.describe(source.uri)
+
+
+def define_with(database, query):
+    database.command("create", "middling", viewOn="people", pipeline=[{"$match": query}])
+    database.command("create", "checked", validator=query)
+    partial = {"key": {"n": 1}, "name": "partial", "partialFilterExpression": query}
+    database.command("createIndexes", "checked", indexes=[partial])
+
+
+def test_a_query_that_names_one_field_twice_arrives_byte_for_byte(run, source, target):
+    define_with(source.database, specimens.BETWEEN)
+    run()
+    assert specimens.times_defined(target.database, specimens.BETWEEN) == 3
+
+
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        (
+            {"collMod": "middling", "viewOn": "people", "pipeline": [{"$match": AT_MOST}]},
+            "middling has other",
+        ),
+        ({"collMod": "checked", "validator": AT_MOST}, "checked has other"),
+        ({"dropIndexes": "checked", "index": "partial"}, "the index partial of checked differs"),
+    ],
+    ids=["view", "validator", "index"],
+)
+def test_the_check_sees_a_query_that_has_lost_its_first_condition(run, source, target, change, told):
+    def damage():
+        target.database.command(change)
+        if "dropIndexes" in change:
+            target.database.checked.create_index("n", name="partial", partialFilterExpression=AT_MOST)
+
+    define_with(source.database, specimens.BETWEEN)
+    # So that only the query differs: collMod would add these.
+    source.database.command("collMod", "checked", validationLevel="strict", validationAction="error")
+    with pytest.raises(CopyDisturbed, match=told):
+        run("building the indexes of people", damage)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(NEWEST, OLDEST), *(pytest.param(OLDEST, new, marks=pytest.mark.slow) for new in SERIES)]
+)
+def test_a_capped_collection_that_is_over_its_limits_arrives_whole(home_with_tools, standalone, old, new):
+    source, target = Namespace(standalone(old)), Namespace(standalone(new))
+    for name in ("grown", "narrowed"):
+        source.database.create_collection(name, capped=True, size=4096)
+        source.database[name].insert_many({"_id": n, "text": "x" * 100} for n in range(100))
+    source.database.grown.update_many({}, {"$set": {"more": "y" * 200}})
+    source.database.command("collMod", "narrowed", cappedMax=5)
+    said = copy(home_with_tools, source.as_customer, target.as_system, quietly, is_frozen=False)
+    assert "64 documents" in said
+    assert specimens.describe(target.uri) == specimens.describe(source.uri)
+    target.database.narrowed.insert_one({})
+    assert target.database.narrowed.count_documents({}) == 5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("at_one_moment", [False, True])
+def test_runs_of_the_largest_documents_arrive(home_with_tools, at_one_moment):
+    with PlainSet(shared_mongod("8.0.23"), [{}], auth=True) as servers:
+        servers.client().admin.command("setParameter", wiredTigerEngineRuntimeConfig="cache_size=1G")
+        source, target = Namespace(servers), Namespace(servers)
+        filler = os.urandom(16 * 2**20 - len(bson.encode({"_id": 0, "filler": b""})))
+        for name, n in itertools.product("ab", range(4)):
+            source.database[name].insert_many([{"_id": n, "filler": filler}, {"_id": -1 - n}])
+        source.database.create_collection("series", timeseries={"timeField": "at"})
+        for _ in range(4):
+            source.database.series.insert_one({"at": specimens.LONG_AGO, "filler": filler[: 5 * 2**20]})
+        places = (source.as_system, target.as_system)
+        said = copy(home_with_tools, *places, quietly, is_frozen=True, at_one_moment=at_one_moment)
+        assert "20 documents" in said
+        assert target.database.b.find_one(3)["filler"] == filler
 
 
 @pytest.mark.slow
