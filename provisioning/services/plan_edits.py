@@ -56,7 +56,7 @@ def entry(typed: str) -> Plan:
 
 
 def databases_per_plan() -> dict[int | None, int]:
-    return dict(Database.objects.live().values_list("plan").annotate(Count("pk")))
+    return dict(plans.counted_databases().values_list("plan").annotate(Count("pk")))
 
 
 def of_another_size(plan: Plan) -> QuerySet[Database]:

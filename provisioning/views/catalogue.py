@@ -91,10 +91,11 @@ def _operator(request: HttpRequest) -> User:
 
 
 def _described(row: Version, running: dict[str, int]) -> dict[str, object]:
+    count = running.get(row.version, 0)
     return {
         "version": row,
-        "users": catalogue_edits.users_of(row.version).count(),
-        "running": running.get(row.version, 0),
+        "running": count,
+        "others": catalogue_edits.users_of(row.version).count() - count,
         "installed": hosts.is_installed(row.version),
     }
 

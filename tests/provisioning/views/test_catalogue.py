@@ -1,6 +1,10 @@
+import re
+
 import pytest
 
-from provisioning.models import Deployment, Version
+from provisioning.models import Database, Deployment, Version
+from tests.provisioning.sandbox_rows import make_sandbox
+from tests.provisioning.views.rows import make_database, words
 
 SHA = "0123456789abcdef" * 4
 PAGES = ["/versions/", "/versions/7.0.34/"]
@@ -55,3 +59,19 @@ def test_a_version_in_use_can_be_withdrawn_but_not_deleted(browser, team):
     assert "1 deployment uses it" in browser.post("/versions/7.0.34/delete/", follow=True).text
     browser.post("/versions/7.0.34/", {"channel": "withdrawn"})
     assert Version.objects.get(version="7.0.34").channel == "withdrawn"
+
+
+def test_a_version_that_all_have_left_is_run_by_none(browser, team):
+    for name in ("a", "b"):
+        make_database(team, name, version="8.0.23", previous_version="7.0.34")
+    listed = words(browser.get("/versions/"))
+    assert re.search(r"7\.0\.34 Stable conda-forge (Yes|Not yet) 0 \(2 can go back to it", listed)
+    assert "No deployment runs it. 2 can go back to it" in words(browser.get("/versions/7.0.34/"))
+    assert "It runs on 2 deployments." in words(browser.get("/versions/8.0.23/"))
+
+
+def test_a_plan_counts_its_sandboxes_and_not_their_server(browser, team):
+    make_sandbox(team)
+    rows = browser.get("/plans/").context["rows"]
+    assert Database.objects.count() == 2
+    assert {plan.slug: count for plan, count in rows if count} == {"sandbox": 1}
