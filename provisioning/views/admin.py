@@ -7,7 +7,8 @@ from uuid import UUID
 from django.conf import settings
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -23,6 +24,7 @@ from provisioning.services import databases, rolls
 from provisioning.services.operations import Requester
 from provisioning.views.databases import FRAMED, to_deletion
 from provisioning.views.forms import DeleteForm, VersionForm
+from provisioning.views.live import render_live
 from provisioning.views.restores import CloneForm
 from provisioning.views.starting import start
 
@@ -63,7 +65,8 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
         defaults["clone_form"] = CloneForm(None, database)
     elif deployment.managed:
         defaults |= {"version_form": VersionForm(None, deployment)} | _way_back(deployment)
-    return render(request, "provisioning/admin/tab.html", defaults | context)
+    url = reverse("provisioning:admin", args=[database.pk])
+    return render_live(request, "provisioning/admin/tab.html", defaults | context, url)
 
 
 def _way_back(deployment: Deployment) -> dict[str, Any]:

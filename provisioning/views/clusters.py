@@ -5,8 +5,8 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
-from django.urls import path
+from django.shortcuts import redirect
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -19,6 +19,7 @@ from provisioning.rules import cluster
 from provisioning.services import clusters
 from provisioning.views.admin import live_database
 from provisioning.views.forms import AS_TYPED
+from provisioning.views.live import render_live
 from provisioning.views.starting import start
 
 
@@ -59,7 +60,8 @@ def _page(request: HttpRequest, database: Database, form: ShardCollectionForm) -
     if database.deployment.is_sharded and database.state == DeploymentState.READY:
         context["may_change"] = access.may(user_of(request), Role.MEMBER, database.team_id)
         context["shard_price"] = clusters.price_of_a_shard(database)
-    return render(request, "provisioning/clusters/tab.html", context)
+    url = reverse("provisioning:shards", args=[database.pk])
+    return render_live(request, "provisioning/clusters/tab.html", context, url, seconds=10)
 
 
 @never_cache

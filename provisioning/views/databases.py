@@ -113,6 +113,13 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
     return render_live(request, "provisioning/databases/overview.html", context)
 
 
+@never_cache
+@require_safe
+def heading(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = access.fetch(user_of(request), FRAMED, pk)
+    return render(request, "provisioning/databases/heading.html", {"database": database})
+
+
 def to_deletion(database: Database) -> HttpResponse:
     """Old links and the activity feed still lead to a database that is gone."""
     return redirect("provisioning:operation", database.operations.latest("created_at").pk)

@@ -1,4 +1,7 @@
-"""Pages that keep themselves current by asking for themselves again (parts/poll.html)."""
+"""Pages that keep themselves current by asking for themselves again (parts/poll.html and live.js).
+
+A database's frame does that for every tab that is rendered here. Its other pages renew only their heading.
+"""
 
 from typing import Any
 
@@ -7,9 +10,18 @@ from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 
 
-def render_live(request: HttpRequest, template: str, context: dict[str, Any]) -> HttpResponse:
+def render_live(
+    request: HttpRequest, template: str, context: dict[str, Any], url: str = "", seconds: int | None = None
+) -> HttpResponse:
+    """`url` is the tab's own address, for a view that also answers at another, such as a form's.
+
+    `seconds` replaces the frame's interval, for a tab that asks the members. 0 renews only the heading.
+    """
     # A poll leaves out the page's frame, which would use up the messages meant for the next page.
     layout = "partials/content_only.html" if "HX-Request" in request.headers else "base.html"
-    response = render(request, template, context | {"layout": layout})
+    live = {"layout": layout, "poll_seconds": seconds}
+    if seconds != 0:
+        live["poll_url"] = url if url and url != request.path else request.get_full_path()
+    response = render(request, template, context | live)
     add_never_cache_headers(response)
     return response

@@ -45,13 +45,11 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
             login = logins.add(user, database, **form.cleaned_data)
             _report(request, login, f"Added {login.name}. Its connection string is below.")
             return _to_tab(pk, login)
-    present = logins.logins_of(database)
     context = {
         "database": database,
         "tab": "users",
         "form": form,
-        "logins": present,
-        "is_unsettled": not all(login.is_settled for login in present),
+        "logins": logins.logins_of(database),
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "max_users": logins.MAX_USERS,
         "overlaps": OVERLAPS,

@@ -38,7 +38,9 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
         "is_roll": operation.kind in ROLLS,
         "may_steer": access.may(user, Role.MEMBER, operation.team_id),
     }
-    return render_live(request, "provisioning/operations/detail.html", context)
+    return render_live(
+        request, "provisioning/operations/detail.html", context, seconds=0 if operation.is_finished else 1
+    )
 
 
 def steer(request: HttpRequest, pk: UUID, how: Callable[[User, Operation], Operation]) -> HttpResponse:

@@ -7,8 +7,8 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
-from django.urls import path
+from django.shortcuts import redirect
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -23,6 +23,7 @@ from provisioning.rules.tls import CA_FILE, TlsMode
 from provisioning.services import allow_lists, certificates, logins, tls
 from provisioning.views.admin import database_with_servers, live_database
 from provisioning.views.forms import AS_TYPED
+from provisioning.views.live import render_live
 from provisioning.views.logins import UNCONFIRMED
 from provisioning.views.starting import start
 
@@ -69,7 +70,12 @@ def _page(request: HttpRequest, database: Database, **given: Any) -> HttpRespons
         logins.require_ready(database)
     except Refusal:
         context["is_closed"] = True
-    return render(request, "provisioning/security/tab.html", context | given)
+    return render_live(
+        request,
+        "provisioning/security/tab.html",
+        context | given,
+        reverse("provisioning:security", args=[database.pk]),
+    )
 
 
 @never_cache

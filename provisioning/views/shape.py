@@ -1,6 +1,7 @@
 """The Members tab. For each of its actions, a GET shows the checks and a POST confirms."""
 
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib import messages
@@ -34,6 +35,11 @@ ACTIONS: list[tuple[str, str, type[ShapeForm], str]] = [
     ("remove_member", "<int:number>/remove/", shape_forms.RemoveForm, "Remove member"),
     ("resync_member", "<int:number>/resync/", shape_forms.ResyncForm, "Resync member"),
 ]
+OUTDATED = {
+    "reviewed": "The form was changed after that review.",
+    "shown": "The member has changed since that page was shown.",
+    "price": "The price has changed since that page was shown.",
+}
 
 
 @require_safe
@@ -67,27 +73,36 @@ def review(
     except Refusal as refusal:
         messages.error(request, str(refusal))
         return redirect("provisioning:members", pk)
+    if "review" in request.POST:
+        typed = {name: request.POST.get(name, "") for name in form_class.base_fields}
+        return redirect(f"{request.path}?{urlencode(typed)}")
     given = request.POST if request.method == "POST" else request.GET
     form = form_class(given if given or not form_class.base_fields else None, database.deployment, member)
     context: dict[str, Any] = {"database": database, "tab": "members", "form": form, "verb": verb}
     if request.method == "POST" and form.is_valid():
         try:
-            return start(request, lambda by: _confirm(by, form.change(), request.POST))
+            return start(request, lambda by: _confirm(by, form, request.POST))
         except Refusal as refusal:
             context["refusal"] = refusal
     if form.is_valid():
         with refusals_in(form):
-            context |= _findings(shape.preview(form.change()))
+            context |= _findings(shape.preview(form.change())) | {"shown": _shown(form)}
     return render(request, "provisioning/shape/review.html", context)
 
 
-def _confirm(by: Requester, change: shape.Change, shown: QueryDict) -> Operation:
-    """Consent that was given on a page left open is not consent to what the same button would do now."""
-    for what, name, now in (("member", "shown", change.title), ("price", "price", change.cost.detail)):
-        if shown.get(name, now).split() != now.split():
-            cause = f"The {what} has changed since that page was shown."
-            raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")
-    return shape.request(by, change)
+def _shown(form: ShapeForm) -> dict[str, str]:
+    """What a review stands for, by the names of OUTDATED."""
+    change = form.change()
+    return {"reviewed": urlencode(form.cleaned_data), "shown": change.title, "price": change.cost.detail}
+
+
+def _confirm(by: Requester, form: ShapeForm, posted: QueryDict) -> Operation:
+    """Consent to one review is not consent to what the same button would do now."""
+    for name, now in _shown(form).items():
+        if posted.get(name, now).split() != now.split():
+            advice = "Nothing was started. Read this one, and confirm again."
+            raise Conflict("page_outdated", f"{OUTDATED[name]} {advice}")
+    return shape.request(by, form.change())
 
 
 def _findings(preview: shape.ShapePreview) -> dict[str, Any]:

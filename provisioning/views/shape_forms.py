@@ -52,6 +52,10 @@ class ShapeForm(forms.Form):
 class ConvertForm(ShapeForm):
     layout = forms.ChoiceField(choices=[(name, label) for name, (label, _) in LAYOUTS.items()])
 
+    @property
+    def chosen_layout(self) -> str:
+        return LAYOUTS[self.cleaned_data["layout"]][0]
+
     def change(self) -> shape.Change:
         return shape.conversion(self.deployment, LAYOUTS[self.cleaned_data["layout"]][1])
 

@@ -17,6 +17,7 @@ from controlplane.paging import PAGE_SIZE
 from provisioning.models import Database
 from provisioning.services import recovery, shared
 from provisioning.views.databases import FRAMED
+from provisioning.views.live import render_live
 from provisioning.views.starting import start
 
 
@@ -54,7 +55,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         "page": Paginator(held, PAGE_SIZE).get_page(request.GET.get("page")),
         "form": form,
     }
-    return render(request, "provisioning/sandboxes/tab.html", context)
+    return render_live(request, "provisioning/sandboxes/tab.html", context)
 
 
 urlpatterns = [

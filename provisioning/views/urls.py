@@ -26,6 +26,7 @@ urlpatterns = [
     path("databases/new/", databases.new, name="new_database"),
     path("databases/copy-in/", copy_in.page, name="copy_in"),
     path("databases/<uuid:pk>/", databases.overview, name="database"),
+    path("databases/<uuid:pk>/heading/", databases.heading, name="heading"),
     path("databases/<uuid:pk>/admin/", admin.tab, name="admin"),
     path("databases/<uuid:pk>/admin/change-version/", changes.change_version, name="change_version"),
     path("databases/<uuid:pk>/admin/rehearse/", changes.rehearse, name="rehearse"),

@@ -1,7 +1,22 @@
-import pytest
+import pkgutil
+from importlib import import_module
 
+import pytest
+from django.apps import apps
+
+from provisioning import migrations
+from provisioning.models import Version
 from tests.support.browser import log_in
 from tests.support.databases import Hosted
+
+
+@pytest.fixture
+def shipped(db):
+    # A test with a live server flushes every table, the shipped catalogue too.
+    if not Version.objects.exists():
+        for module in pkgutil.iter_modules(migrations.__path__):
+            if ship := getattr(import_module(f"{migrations.__name__}.{module.name}"), "ship", None):
+                ship(apps, None)
 
 
 @pytest.fixture

@@ -3,20 +3,15 @@
 The slow tests leave a picture of each in their `tmp_path`.
 """
 
-import pkgutil
 import re
-from importlib import import_module
 
 import pytest
 from axe_playwright_python.base import AXE_SCRIPT
-from django.apps import apps
 from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
 from django.urls import get_resolver
 
 from controlplane.home import Home
 from insights import client_shelf
-from provisioning import migrations
-from provisioning.models import Version
 from provisioning.workflows import members
 from tests.browser.scenes import Empty, Failing, Full
 from tests.insights.logs.support import ME
@@ -39,7 +34,7 @@ NOT_PAGES = {
     *("maintenance", "autoscaling", "hide_index", "unhide_index", "drop_index", "clear_slow_operations"),
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
-    *("rotate_password", "retire_password", "remove_user"),
+    *("rotate_password", "retire_password", "remove_user", "heading"),
 }
 SUBJECTS = {"shards": "cluster", "sandboxes": "shared", "reconnect": "watched"}
 QUERIES = {
@@ -57,13 +52,8 @@ BLANK_FORM = "main form[method=post]:not([action]):has(input[required])"
 
 
 @pytest.fixture
-def stage(owner, team, settings, tmp_path, monkeypatch, heroku, mailbox):
+def stage(shipped, owner, team, settings, tmp_path, monkeypatch, heroku, mailbox):
     """`stage(Full, servers)`, for an operator."""
-    # A test with a live server flushes every table, the shipped catalogue too.
-    if not Version.objects.exists():
-        for module in pkgutil.iter_modules(migrations.__path__):
-            if ship := getattr(import_module(f"{migrations.__name__}.{module.name}"), "ship", None):
-                ship(apps, None)
     settings.HOME = Home(tmp_path / "home")
     settings.HOME.create()
     settings.OPEN_SIGNUP = True

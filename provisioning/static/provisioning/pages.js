@@ -1,25 +1,16 @@
-// An update from the server leaves alone what the reader has opened or revealed.
-Idiomorph.defaults.callbacks.beforeAttributeUpdated = (name) => name !== "open";
-Idiomorph.defaults.callbacks.beforeNodeMorphed = (node) => !node.matches?.("[data-keep]");
-
-// Access has gone. The page itself says so better than a view that stands still.
-document.addEventListener("htmx:responseError", ({ target, detail }) => {
-  if (target.matches("[data-poll]") && [403, 404].includes(detail.xhr.status)) location.reload();
-});
-
-function revealUri(shown) {
-  const uri = document.getElementById("uri");
-  uri.textContent = shown ? uri.dataset.full : uri.dataset.masked;
-  document.querySelector("[data-reveal-uri]").textContent = shown ? "Hide password" : "Show password";
+function revealSecret(secret, shown) {
+  secret.toggleAttribute("data-revealed", shown);
+  secret.querySelector("code").textContent = shown ? secret.dataset.full : secret.dataset.masked;
+  secret.querySelector("[data-reveal-secret]").textContent = shown ? "Hide password" : "Show password";
 }
 
 document.addEventListener("click", ({ target }) => {
-  const uri = document.getElementById("uri");
-  if (target.matches("[data-reveal-uri]")) revealUri(uri.textContent !== uri.dataset.full);
-  if (target.matches("[data-copy-uri]")) {
-    copy(target, uri.dataset.full, () => {
-      revealUri(true);
-      getSelection().selectAllChildren(uri);
+  const secret = target.closest("[data-full]");
+  if (target.matches("[data-reveal-secret]")) revealSecret(secret, !secret.hasAttribute("data-revealed"));
+  if (target.matches("[data-copy-secret]")) {
+    copy(target, secret.dataset.full, () => {
+      revealSecret(secret, true);
+      getSelection().selectAllChildren(secret.querySelector("code"));
     });
   }
 });

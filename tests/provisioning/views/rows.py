@@ -62,4 +62,5 @@ def words(response, card=None):
 
 def hidden_fields(response, action):
     form = re.search(rf'<form method="post" action="{action}.*?</form>', response.text, re.DOTALL)[0]
-    return dict(re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form))
+    found = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
+    return {name: html.unescape(value) for name, value in found}

@@ -12,6 +12,7 @@ TICKED = {"running": "8.0.23", "accept_irreversible": "on"}
 # The route, what is posted to it (None for a GET), and the lowest role that may.
 ROUTES = [
     ("database", None, "viewer"),
+    ("heading", None, "viewer"),
     ("admin", None, "viewer"),
     ("operation", None, "viewer"),
     ("change_version", None, "member"),

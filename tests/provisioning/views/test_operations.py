@@ -33,7 +33,7 @@ def test_each_state_has_its_words_and_its_buttons(
     page = browse_as(member).get(url("operation", operation))
     assert shown in words(page, "operation")
     assert offered(page) == buttons
-    assert ("data-poll" in page.text) != operation.is_finished
+    assert (f'hx-get="{url("operation", operation)}"' in page.text) != operation.is_finished
     assert offered(browse_as(viewer).get(url("operation", operation))) == []
 
 

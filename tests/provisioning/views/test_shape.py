@@ -57,7 +57,9 @@ def test_api_and_pages_start_the_same_operations_and_only_for_members(
         reviews = [browser.get(page, typed) for browser in browsers]
         assert ([review.status_code for review in reviews], Operation.objects.count()) == ([404, 403, 200], 0)
         for _ in range(2):
-            assert browsers[2].post(page, hidden_fields(reviews[2], page)).url.startswith("/operations/")
+            assert (
+                browsers[2].post(page, typed | hidden_fields(reviews[2], page)).url.startswith("/operations/")
+            )
         assert Operation.objects.values("kind", "title", "params").get() == asked
         Operation.objects.all().delete()
 
@@ -123,7 +125,7 @@ def test_converting_names_its_price_first_and_starts_at_no_other(api_as, browse_
     assert dry["cost"]["monthly_change"] == "65.00"
 
     Plan.objects.filter(slug="production").update(price=150)
-    again = words(browser.post(page, hidden_fields(review, page)))
+    again = words(browser.post(page, {"layout": "three"} | hidden_fields(review, page)))
     assert "The price has changed since" in again
     assert "from $35 to $150" in again
     assert not Operation.objects.exists()
@@ -133,3 +135,16 @@ def test_adding_or_removing_a_member_says_that_the_bill_stays(browse_as, team, m
     browser, tab = browse_as(member), url("members", make_database(team))
     for page in ("add/?kind=data", "1/remove/"):
         assert "The bill stays the same" in words(browser.get(tab + page))
+
+
+def test_a_field_changed_after_the_review_is_reviewed_before_it_is_done(browse_as, team, member):
+    browser, single = browse_as(member), make_database(team, roles=("standalone",))
+    page, edited = url("members", single) + "convert/", {"layout": "five"}
+    first = hidden_fields(browser.get(page, {"layout": "three"}), page)
+    assert browser.post(page, first | edited | {"review": ""}).url == f"{page}?layout=five"
+    second = browser.post(page, first | edited)
+    assert "changed after that review" in words(second, "review")
+    assert "Five data members" in words(second, "review")
+    assert not Operation.objects.exists()
+    browser.post(page, hidden_fields(second, page) | edited)
+    assert len(Operation.objects.get().params["members"]) == 5
