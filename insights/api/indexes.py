@@ -69,6 +69,24 @@ class NewIndexSerializer(StrictSerializer):
     default_language = serializers.CharField(required=False, max_length=40)
     wildcard_projection = serializers.JSONField(required=False, allow_null=True, help_text=AS_TYPED)
     collation = serializers.JSONField(required=False, allow_null=True, help_text=AS_TYPED)
+    dry_run = serializers.BooleanField(default=False, help_text="Say what would be built, and build nothing.")
+
+
+class ExpirySerializer(serializers.Serializer):
+    field = serializers.CharField()
+    seconds = serializers.IntegerField()
+    lifetime = serializers.CharField(help_text="The same in words.")
+    cutoff = serializers.DateTimeField(help_text="Documents with an earlier date are deleted at once.")
+    expired = serializers.IntegerField(allow_null=True, help_text="How many those are.")
+    uncounted = serializers.CharField(allow_null=True, help_text="Why `expired` is null.")
+    documents = serializers.IntegerField(allow_null=True, help_text="In the whole collection.")
+
+
+class IndexPreviewSerializer(serializers.Serializer):
+    collection = serializers.CharField()
+    name = serializers.CharField()
+    keys = serializers.JSONField(help_text=KEYS_HELP)
+    expiry = ExpirySerializer(allow_null=True, help_text="Of a TTL index.")
 
 
 class IndexNameSerializer(StrictSerializer):
@@ -94,13 +112,16 @@ class IndexViewSet(TeamViewSet):
         page = {"next": following, "results": rows, "uncounted": found.uncounted}
         return Response(IndexListSerializer(page).data)
 
-    @starts_work(NewIndexSerializer)
+    @starts_work(NewIndexSerializer, or_200=IndexPreviewSerializer)
     def create(self, request: Request, **_: Any) -> Response:
-        """Build an index. While it runs, the operation's `result.progress` says how far it is."""
-        database = self.get_object()
-        return start(
-            request, lambda by: services.build(by, database, **validated(request, NewIndexSerializer))
-        )
+        """Build an index. While it runs, the operation's `result.progress` says how far it is.
+
+        With `dry_run`, answer 200 with what would be built, and what a TTL index would delete at once.
+        """
+        database, given = self.get_object(), validated(request, NewIndexSerializer)
+        if given.pop("dry_run"):
+            return Response(IndexPreviewSerializer(services.preview(database, **given)).data)
+        return start(request, lambda by: services.build(by, database, **given))
 
     @extend_schema(request=IndexNameSerializer)
     def hide(self, request: Request, **_: Any) -> Response:

@@ -38,6 +38,11 @@ class Definition:
     def usual_name(self) -> str:
         return "_".join(f"{name}_{direction}" for name, direction in self.keys)[:MAX_NAME]
 
+    @property
+    def lifetime(self) -> int | None:
+        """A TTL index's seconds."""
+        return self.options.get("expireAfterSeconds")
+
     def spec(self, name: str) -> str:
         """As shell text, which keeps the order and the types that an operation's JSON would lose."""
         return shell_text({"key": dict(self.keys), "name": name, **self.options})

@@ -1,6 +1,7 @@
 """Building, hiding and dropping indexes. The caller has checked the user's role."""
 
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
@@ -9,9 +10,10 @@ from django.db import transaction
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
-from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index
+from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index, Keys
 from insights.as_customer import as_customer
 from insights.indexes.definitions import Definition, definition
+from insights.indexes.expiry import Expiry, expiry_of
 from insights.indexes.survey import TIMEOUT_SECONDS, survey, survey_of
 from insights.mongo_errors import mongo_refusals
 from insights.turns import turn
@@ -23,19 +25,29 @@ from provisioning.services.operations import Requester, enqueue
 MAX_QUEUED = 20
 
 
+@dataclass(frozen=True)
+class Preview:
+    collection: str
+    name: str
+    keys: Keys
+    expiry: Expiry | None
+
+
 def builds(database: Database) -> OperationQuerySet:
     return Operation.objects.filter(database=database, kind=OperationKind.BUILD_INDEX).order_by("created_at")
 
 
+def preview(database: Database, collection: str, **given: Any) -> Preview:
+    """Refuses what `build` would, and changes nothing."""
+    wanted = definition(**given)
+    target = _target(database, collection, wanted)
+    name = _name(wanted, target, list(builds(database).unfinished()))
+    return Preview(target.name, name, wanted.keys, expiry_of(database, target, wanted))
+
+
 def build(by: Requester, database: Database, collection: str, **given: Any) -> Operation:
     wanted = definition(**given)
-    target = _collection(database, collection, Refusal)
-    _require_room(database)
-    if same := next((index for index in target.indexes if wanted.is_same_as(index, target.collation)), None):
-        state = "hidden; unhide it" if same.is_hidden else "being built" if same.is_building else "ready"
-        raise Conflict(
-            "index_exists", f"{target.name} has such an index already: {same.name}. It is {state}."
-        )
+    target = _target(database, collection, wanted)
     with transaction.atomic():
         Database.objects.select_for_update(no_key=True).get(pk=database.pk)
         ahead = list(builds(database).unfinished())
@@ -48,6 +60,18 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
             "spec": wanted.spec(name),
         }
         return enqueue(by, database, OperationKind.BUILD_INDEX, title, "index_build", **params)
+
+
+def _target(database: Database, collection: str, wanted: Definition) -> Collection:
+    """The collection, if it can take the index."""
+    target = _collection(database, collection, Refusal)
+    _require_room(database)
+    if same := next((index for index in target.indexes if wanted.is_same_as(index, target.collation)), None):
+        state = "hidden; unhide it" if same.is_hidden else "being built" if same.is_building else "ready"
+        raise Conflict(
+            "index_exists", f"{target.name} has such an index already: {same.name}. It is {state}."
+        )
+    return target
 
 
 def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ from insights.advice.rules.adding import Addition
 from insights.advice.rules.dropping import period
 from insights.advice.rules.indexes import Index, Keys, is_wildcard
 from insights.console.printing import shell_text
+from insights.indexes.expiry import exact_period
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
 from insights.views.index_forms import ProfilerForm
@@ -59,7 +61,9 @@ def traits(index: Index) -> list[str]:
 
 
 def _lifetime(index: Index) -> str:
-    return period(float(str(index.options.get("expireAfterSeconds", 0))))
+    seconds = float(str(index.options.get("expireAfterSeconds", 0)))
+    # Old servers took NaN here.
+    return exact_period(int(seconds)) if math.isfinite(seconds) else str(seconds)
 
 
 @register.filter

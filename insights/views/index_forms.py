@@ -5,11 +5,19 @@ from typing import Any
 
 from django import forms
 
+from insights.indexes.definitions import MAX_TTL_SECONDS
 from insights.profiler.services import MAX_MINUTES, MAX_SLOW_MS, USUAL_MINUTES
 from provisioning.rules.amounts import SECONDS, amount
 from provisioning.views.forms import AS_TYPED
 
 MILLISECONDS = {"": 1, "ms": 1, "s": 1000}
+DAY = SECONDS["day"]
+LIFETIMES = (
+    SECONDS
+    | dict.fromkeys(("w", "wk", "wks", "week", "weeks"), 7 * DAY)
+    | dict.fromkeys(("mo", "mos", "month", "months"), 30 * DAY)
+    | dict.fromkeys(("y", "yr", "yrs", "year", "years"), 365 * DAY)
+)
 TIMERS = [
     (15, "15 minutes"),
     (USUAL_MINUTES, "1 hour"),
@@ -56,7 +64,8 @@ class IndexForm(forms.Form):
     expire_after_seconds = _typed(
         "Expire after (TTL)",
         "30 days",
-        "MongoDB deletes each document this long after the date in the field, and older ones at once.",
+        "MongoDB deletes each document this long after the date in the field. "
+        "You are shown how many would go at once, and asked first.",
     )
     weights = _typed("Text weights", "{title: 10, body: 1}")
     default_language = _typed("Text language", "english")
@@ -75,4 +84,10 @@ class IndexForm(forms.Form):
 
     def clean_expire_after_seconds(self) -> int | None:
         typed = self.cleaned_data["expire_after_seconds"]
-        return _amount(typed, SECONDS, 2**31 - 1, "3600 s, 12 h or 30 days") if typed else None
+        if not typed:
+            return None
+        if (seconds := amount(typed, LIFETIMES)) is None or seconds > MAX_TTL_SECONDS:
+            raise forms.ValidationError(
+                "Give one number and its unit, up to 68 years, such as 90 minutes, 30 days or 6 months."
+            )
+        return seconds

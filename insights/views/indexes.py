@@ -74,11 +74,15 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 def new(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = live_database(request, pk, Role.MEMBER)
     form = IndexForm(posted(request), initial={"collection": request.GET.get("collection", "")})
-    if form.is_valid():
+    context = {"database": database, "tab": "indexes", "form": form}
+    step = request.POST.get("step")
+    if form.is_valid() and step != "edit":
         with refusals_in(form):
+            if form.cleaned_data["expire_after_seconds"] is not None and step != "confirm":
+                context["preview"] = services.preview(database, **form.cleaned_data)
+                return render(request, "insights/indexes/confirm_expiry.html", context)
             start(request, lambda by: services.build(by, database, **form.cleaned_data))
             return back(request, pk)
-    context = {"database": database, "tab": "indexes", "form": form}
     with suppress(Refusal), mongo_refusals(), as_customer(database) as db:
         context["collections"] = list(collections_in(db))
     return render(request, "insights/indexes/new.html", context)
