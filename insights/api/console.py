@@ -161,6 +161,13 @@ class DocumentSerializer(serializers.Serializer):
         return exact.extended_json(stored.value, canonical=True)
 
 
+class SavedDocumentSerializer(DocumentSerializer):
+    warning = serializers.SerializerMethodField(help_text="Names the numbers whose type the edit changed.")
+
+    def get_warning(self, _: Stored) -> str | None:
+        return self.context["warning"]
+
+
 class ConsoleViewSet(TeamViewSet):
     queryset = Database.objects.live().select_related("deployment")
     serializer_class = DocumentSerializer
@@ -196,7 +203,7 @@ class ConsoleViewSet(TeamViewSet):
             "next_offset": result.next_offset,
             "written_to": result.written_to,
             "plan": plan,
-            "warning": query.caution,
+            "warning": query.caution(database.namespace),
         }
         return Response(QueryResultSerializer(answer).data)
 
@@ -213,12 +220,14 @@ class ConsoleViewSet(TeamViewSet):
         stored = documents.insert(self.user, database, given["collection"], given["document"])
         return Response(DocumentSerializer(stored).data, 201)
 
-    @extend_schema(request=EditedDocumentSerializer)
+    @extend_schema(request=EditedDocumentSerializer, responses=SavedDocumentSerializer)
     def update(self, request: Request, **_: Any) -> Response:
         """Replaces a document, unless someone has changed it since it was read."""
         database, given = self.get_object(), valid(EditedDocumentSerializer, request.data)
-        edit = (given[name] for name in ("collection", "id", "document", "version"))
-        return Response(DocumentSerializer(documents.replace(self.user, database, *edit)).data)
+        edit = [given[name] for name in ("collection", "id", "document", "version")]
+        context = {"warning": documents.type_changes(database, *edit)}
+        saved = documents.replace(self.user, database, *edit)
+        return Response(SavedDocumentSerializer(saved, context=context).data)
 
     @extend_schema(parameters=[DeletedDocumentSerializer], responses={204: None})
     def destroy(self, request: Request, **_: Any) -> Response:

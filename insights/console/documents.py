@@ -14,7 +14,7 @@ from pymongo.database import Database as MongoDatabase
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import one_line
-from insights.console import exact
+from insights.console import exact, retyping
 from insights.console.collections import look_up
 from insights.console.grammar import MAX_DEPTH
 from insights.console.printing import shell_text
@@ -87,6 +87,12 @@ def insert(actor: User, database: Database, collection: str, text: str) -> Store
         db[name].insert_one(exact.sendable(document))
     _record(actor, database, "inserted", "Inserted a document into", name)
     return Stored(name, exact.encode(document))
+
+
+def type_changes(database: Database, collection: str, id_text: str, text: str, version: str) -> str | None:
+    """What saving the text would do to the types of numbers. An outdated `version` is left to `replace`."""
+    edited, stored = _typed(text), fetch(database, collection, id_text)
+    return retyping.type_changes(stored.value, edited) if stored.version == version else None
 
 
 def replace(

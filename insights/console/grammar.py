@@ -1,10 +1,11 @@
 """The shell's notation as a tree, or the place and cause of the first mistake."""
 
-import re
 from functools import cache
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lexer import PatternRE, TerminalDef
+
+from insights.console.pasting import QUOTES, without_marks
 
 MAX_DEPTH = 100
 
@@ -46,13 +47,6 @@ _RULES = r"""
     LPAR: "("
 """
 _CLOSERS = {"{": "}", "[": "]", "(": ")"}
-_QUOTES = "\"'`“”„«\u2018\u2019\u201a"
-# What comes along when a query is copied from a terminal, a chat or a command line.
-_SURROUNDINGS = (
-    re.compile(r"\A\s*(```[a-z]*+)[\s\S]*(```)\s*\Z"),
-    re.compile(r"\A\s*+([\w\[\]: -]{0,80}>)\s*db\b"),
-    re.compile(f"\\A\\s*([{_QUOTES}])\\s*(?:[{{\\[]|db\\.)[\\s\\S]*[}}\\]);]([{_QUOTES}])\\s*\\Z"),
-)
 
 
 class MistakeError(Exception):
@@ -62,7 +56,20 @@ class MistakeError(Exception):
 
 
 def tree_of(text: str) -> Tree[Token]:
-    text = _without_surroundings(text)
+    try:
+        return _tree(text)
+    except MistakeError:
+        # Only now, because lines inside a string can begin with dots or bars of their own.
+        if (unmarked := without_marks(text)) == text:
+            raise
+    tree = _tree(unmarked)
+    for token in tree.scan_values(lambda token: token.type == "STRING" and "\n" in token):
+        cause = "this string runs over lines that begin with the shell's marks. Write its line breaks as \\n"
+        raise MistakeError(token.start_pos, cause)
+    return tree
+
+
+def _tree(text: str) -> Tree[Token]:
     parser = _parser().parse_interactive(text)
     opened: list[Token] = []
     previous = None
@@ -78,7 +85,7 @@ def tree_of(text: str) -> Tree[Token]:
                 opened.pop()
         return parser.feed_eof(previous)
     except UnexpectedCharacters as error:
-        raise MistakeError(error.pos_in_stream, _stray(text[error.pos_in_stream :])) from None
+        raise MistakeError(error.pos_in_stream, _stray(text, error.pos_in_stream)) from None
     except UnexpectedToken as error:
         raise _misplaced(error.token, set(error.expected), previous, opened, len(text.rstrip())) from None
 
@@ -97,17 +104,14 @@ def _parser() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", edit_terminals=fill_in)
 
 
-def _without_surroundings(text: str) -> str:
-    """They become spaces, so that positions stay those of the text as typed."""
-    for pattern in _SURROUNDINGS:
-        if match := pattern.match(text):
-            for start, end in match.regs[1:]:
-                text = text[:start] + " " * (end - start) + text[end:]
-    return text
-
-
-def _stray(rest: str) -> str:
-    if rest[0] in _QUOTES:
+def _stray(text: str, position: int) -> str:
+    before, rest = text[:position], text[position:]
+    if rest.startswith(("...", "…", "| ")) and before.endswith("\n"):
+        return (
+            "this stands for something that was left out, or is the shell's mark on only some lines. "
+            "Paste one whole command, without its output"
+        )
+    if rest[0] in QUOTES:
         return f"the string that begins with {rest[0]} is not closed on its line"
     if rest.startswith("/*"):
         return "this comment is not closed with */"
@@ -135,6 +139,8 @@ def _misplaced(
             if opened
             else f"this {token} closes nothing"
         )
+    elif previous == "use" and not opened:
+        cause = "a command such as db.orders.find({}) should follow this use, on a line of its own"
     elif expected == {"COLON"}:
         cause = "a colon should follow the field's name. A name with spaces or signs needs quotes"
     elif token == "{" and previous == ")":

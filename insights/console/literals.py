@@ -168,6 +168,10 @@ def _moment(given: tuple[Any, ...]) -> datetime:
     # JavaScript counts months from 0.
     numbers = [_whole(number, 0, 9999) for number in given]
     year, month, day, hour, minute, second, thousandths = numbers + [0, 0, 1, 0, 0, 0, 0][len(numbers) :]
+    if month > 11:
+        raise ValueError("months count from 0, so December is 11")
+    # It also reads the years 0 to 99 as 1900 to 1999.
+    year += 1900 if year < 100 else 0
     return datetime(year, month + 1, day, hour, minute, second, thousandths * 1000, UTC)
 
 

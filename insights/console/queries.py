@@ -1,5 +1,6 @@
 """What someone typed into the console's fields, as one find or one pipeline."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -35,6 +36,8 @@ class Query:
     explains: bool = False
     # Where it was typed, for a refusal to point at.
     source: str = "filter"
+    # The pasted command came after a `use` of this database.
+    database: str = ""
 
     @property
     def pipeline(self) -> list[Document] | None:
@@ -53,8 +56,14 @@ class Query:
         return spec if isinstance(spec, str) else ""
 
     @property
-    def caution(self) -> str | None:
-        """Inside a string these are kept, since data may hold them. Mostly they came with the paste."""
+    def digest(self) -> str:
+        return hashlib.sha256(shell_text([self.collection, self.options]).encode()).hexdigest()
+
+    def caution(self, namespace: str) -> str | None:
+        """Why the query may not mean what it seems to, in the database of that name."""
+        if self.database not in ("", namespace):
+            return f"“use {self.database[:64]}” was not followed: the console stays in {namespace}."
+        # Inside a string these are kept, since data may hold them. Mostly they came with the paste.
         if found := _UNSEEN.search(shell_text(self.options)):
             name = unicodedata.name(chr(int(found[1], 16))).lower()
             return f"A string in the query holds a {name} (U+{found[1].upper()}), which has to match too."
@@ -95,9 +104,9 @@ class Query:
 def query_of(collection: str = "", **typed: Any) -> Query:
     """`typed` has text for filter, projection, sort and pipeline, and numbers for skip and limit."""
     source = "pipeline" if typed.get("pipeline", "").strip() else "filter"
-    draft = _Draft(source)
+    draft, database = _Draft(source), ""
     match parse_all(typed.get(source, ""), source):
-        case Command(pasted_collection, calls):
+        case Command(pasted_collection, calls, database):
             collection = pasted_collection
             draft.take_calls(calls)
         case [list(stages)]:
@@ -112,7 +121,7 @@ def query_of(collection: str = "", **typed: Any) -> Query:
     if not collection.strip() or "\0" in collection or len(collection) > 255:
         message = "Name a collection, or paste a whole command such as db.orders.find({})."
         raise Refusal("collection_required", message, field="collection")
-    return Query(collection, draft.finished(), draft.explains, source)
+    return Query(collection, draft.finished(), draft.explains, source, database)
 
 
 class _Draft:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pymongo.database import Database as MongoDatabase
 from pymongo.errors import ExecutionTimeout, OperationFailure
 
 from controlplane.accounts import access
@@ -12,6 +13,7 @@ from controlplane.text import one_line
 from insights.as_customer import answer_to
 from insights.console import exact, shards
 from insights.console.collections import Kind, look_up
+from insights.console.paging import in_stable_order
 from insights.console.plans import Plan, read_plan
 from insights.console.queries import Query
 from insights.console.visits import record_write, visit
@@ -60,10 +62,12 @@ def explain(user: User, database: Database, query: Query) -> Plan:
 
 def _explained(database: Database, query: Query, verbosity: str) -> Plan:
     with visit(database) as db:
-        query = replace(query, collection=look_up(db, query.collection)[0])
-        explaining = {"explain": exact.sendable(query.command()), "verbosity": verbosity}
-        reply = answer_to(db, explaining)
-        _raise_failure_inside(reply)
+        return _plan(db, replace(query, collection=look_up(db, query.collection)[0]), verbosity)
+
+
+def _plan(db: MongoDatabase[Document], query: Query, verbosity: str) -> Plan:
+    reply = answer_to(db, {"explain": exact.sendable(query.command()), "verbosity": verbosity})
+    _raise_failure_inside(reply)
     return read_plan(reply)
 
 
@@ -84,8 +88,10 @@ def _read(database: Database, query: Query, offset: int, page_size: int) -> Resu
         name, kind = look_up(db, query.collection)
         if offset >= query.options.get("limit", offset + 1):
             return Result(name, kind)
+        query = replace(query, collection=name)
+        stable = in_stable_order(query, lambda: _plan(db, query, "queryPlanner").sorts_in_memory)
         # One more than the page tells whether another follows.
-        command = replace(query, collection=name).command(offset, page_size + 1)
+        command = stable.command(offset, page_size + 1)
         size = 0
         # The first batch is decoded as the command says, and later ones as the database does.
         with db.with_options(exact.RAW).cursor_command(

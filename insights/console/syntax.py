@@ -15,6 +15,7 @@ from lark import Token, Tree
 from controlplane.refusals import Refusal
 from insights.console import literals
 from insights.console.grammar import MistakeError, tree_of
+from insights.console.pasting import without_surroundings
 
 MAX_CHARACTERS = 200_000
 _HOW_TO_CALL = "a command is written as db.COLLECTION.find(...), and stays in this database"
@@ -32,6 +33,8 @@ class Command:
 
     collection: str
     calls: list[Call]
+    # Named by a `use` before it.
+    database: str = ""
 
 
 def parse(text: str, field: str | None = None) -> Any:
@@ -61,9 +64,10 @@ def parse_all(text: str, field: str | None = None) -> list[Any] | Command:
     try:
         if broken := re.search("[\ud800-\udfff]", text):
             raise MistakeError(broken.start(), "this is half of a surrogate pair, which is not a character")
-        nodes: list[Any] = tree_of(text).children
+        bare, database = without_surroundings(text)
+        nodes: list[Any] = tree_of(bare).children
         if len(nodes) == 1 and _is_command(nodes[0]):
-            return _command(nodes[0].children)
+            return _command(nodes[0].children, database)
         return [_value(node) for node in nodes]
     except MistakeError as mistake:
         before = text[: mistake.position]
@@ -139,7 +143,7 @@ def _is_command(node: Any) -> bool:
     return isinstance(node, Tree) and node.data == "chain" and str(node.children[0]).split(".")[0] == "db"
 
 
-def _command(parts: list[Any]) -> Command:
+def _command(parts: list[Any], database: str) -> Command:
     names: list[str] = parts[0].split(".")[1:]
     collection: list[str] = []
     calls: list[Call] = []
@@ -161,4 +165,4 @@ def _command(parts: list[Any]) -> Command:
                     calls.append(call)
     if names or not calls or not collection:
         raise MistakeError(parts[0].start_pos, _HOW_TO_CALL)
-    return Command(".".join(collection), calls)
+    return Command(".".join(collection), calls, database)

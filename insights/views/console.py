@@ -19,7 +19,7 @@ from insights.console.printing import shell_text
 from insights.console.queries import Query, query_of
 from insights.console.verdicts import verdict_on
 from insights.views import console_documents
-from insights.views.console_forms import FindForm, PipelineForm
+from insights.views.console_forms import FindForm, PipelineForm, carried_query
 from provisioning.models import Database
 from provisioning.views.admin import live_database
 
@@ -31,7 +31,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     """A link can carry a query. The form posts, since a query can be longer than an address may be."""
     user = user_of(request)
     database = live_database(request, pk, Role.VIEWER)
-    given = request.POST if request.method == "POST" else request.GET
+    given = carried_query(request) or (request.POST if request.method == "POST" else request.GET)
     is_pipeline = "pipeline" in given
     form = (PipelineForm if is_pipeline else FindForm)(given)
     context = {
@@ -41,7 +41,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         "is_pipeline": is_pipeline,
         "may_change": access.may(user, Role.MEMBER, database.team_id),
     }
-    asks = request.method == "POST" or any(given.get(name) for name in ("collection", "filter", "pipeline"))
+    runs = request.method == "POST" and not carried_query(request)
+    asks = runs or any(given.get(name) for name in ("collection", "filter", "pipeline"))
     if not asks:
         offset = (form.is_valid() and form.cleaned_data["offset"]) or 0
         return render(request, "insights/console/collections.html", context | _collections(database, offset))
@@ -51,12 +52,12 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
             if not context["may_change"]:
                 _require_reading(query)
             query.require_runnable()
-            context["caution"] = query.caution
+            context["caution"] = query.caution(database.namespace)
             if given.get("explain") or query.explains:
                 context |= _explained(request, database, query)
             elif not query.writes:
                 context |= _page(request, database, query, form.cleaned_data)
-            elif request.POST.get("write") != query.target:
+            elif request.POST.get("write") != query.digest:
                 context["confirms"] = query
             else:
                 running.run(user, database, query, 0, PAGE_SIZE)
@@ -113,7 +114,8 @@ def _page(request: HttpRequest, database: Database, query: Query, typed: dict[st
         and projection.get("_id", 1) == 1
         and not any("_id." in name for name in projection),
         "are_whole": not projection,
-        # Paging repeats the query that ran, whatever has been typed since.
+        # Paging, editing and deleting repeat the query that ran, whatever has been typed since.
+        "carried": {name: value for name, value in typed.items() if value is not None},
         "repeated": {name: value for name, value in typed.items() if name != "offset" and value is not None},
     }
 

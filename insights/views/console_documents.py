@@ -1,5 +1,7 @@
 """The console's editor."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
@@ -11,11 +13,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST
 
 from controlplane.accounts.models import Role
-from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.accounts.views.conventions import refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
 from insights.console import documents
-from insights.console.documents import Stored
-from insights.views.console_forms import AddressForm, EditForm, NewDocumentForm
+from insights.views.console_forms import AddressForm, EditForm, NewDocumentForm, carried_query
 from provisioning.models import Database
 from provisioning.views.admin import live_database
 
@@ -23,32 +24,33 @@ from provisioning.views.admin import live_database
 @require_http_methods(["GET", "HEAD", "POST"])
 def insert(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = live_database(request, pk, Role.MEMBER)
+    collection = request.GET.get("collection", "")
     # With its _id in the form, a second click cannot insert a second document.
-    blank = {
-        "collection": request.GET.get("collection"),
-        "document": f'{{\n  _id: ObjectId("{ObjectId()}"),\n  \n}}',
-    }
-    form = NewDocumentForm(posted(request), initial=blank)
+    blank = {"collection": collection, "document": f'{{\n  _id: ObjectId("{ObjectId()}"),\n  \n}}'}
+    form = NewDocumentForm(request.POST if "document" in request.POST else None, initial=blank)
     if form.is_valid():
         with refusals_in(form):
             typed = form.cleaned_data
             stored = documents.insert(user_of(request), database, typed["collection"], typed["document"])
             messages.success(request, "The document has been inserted.")
-            return _show(pk, stored)
-    return _editor(request, database, {"form": form, "collection": form["collection"].value()})
+            if any(carried_query(request).get(name, "").strip() for name in ("filter", "pipeline")):
+                return _to_carried_query(pk)
+            return _to_link(pk, _query_for(stored.collection, stored.id or ""))
+    return _editor(request, database, {"form": form}, {"collection": collection})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = live_database(request, pk, Role.MEMBER)
     address = _address(request)
-    if request.method == "POST":
+    if "document" in request.POST:
         return _save(request, database, address)
     with refusals_as_messages(request):
         stored = documents.fetch(database, address["collection"], address["id"])
         form = EditForm(initial=address | {"version": stored.version, "document": stored.text})
-        return _editor(request, database, {"form": form, "fixed": stored.why_not_editable} | address)
-    return _back(pk, collection=address["collection"])
+        context = {"form": form, "fixed": stored.why_not_editable} | address
+        return _editor(request, database, context, _query_for(address["collection"], address["id"]))
+    return _back(request, pk, address)
 
 
 @require_POST
@@ -58,46 +60,68 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     with refusals_as_messages(request):
         documents.delete(user_of(request), database, address["collection"], address["id"], address["version"])
         messages.success(request, "The document has been deleted.")
-    return _back(pk, collection=address["collection"])
+    return _back(request, pk, address)
 
 
 def _save(request: HttpRequest, database: Database, address: dict[str, str]) -> HttpResponse:
     form = EditForm(request.POST.copy())
     context: dict[str, Any] = {"form": form} | address
     if form.is_valid():
-        place = (database, address["collection"], address["id"])
         with refusals_in(form):
-            try:
-                stored = documents.replace(
-                    user_of(request), *place, form.cleaned_data["document"], address["version"]
-                )
-            except Refusal as refusal:
-                if refusal.code == "document_changed":
-                    # Once the other change has been shown, saving again is a decision.
-                    context["newer"] = newer = documents.fetch(*place)
-                    form.data["version"] = newer.version  # type: ignore[index]
-                raise
-            messages.success(request, "The document has been saved.")
-            return _show(database.pk, stored)
-    return _editor(request, database, context)
+            change = (address["collection"], address["id"], form.cleaned_data["document"], address["version"])
+            retyped = documents.type_changes(database, *change)
+            if retyped and retyped != request.POST.get("retyped"):
+                context["retyped"] = retyped
+            else:
+                with _showing_newer(database, form, context):
+                    documents.replace(user_of(request), database, *change)
+                messages.success(request, "The document has been saved.")
+                return _back(request, database.pk, address)
+    return _editor(request, database, context, _query_for(address["collection"], address["id"]))
+
+
+@contextmanager
+def _showing_newer(database: Database, form: EditForm, context: dict[str, Any]) -> Iterator[None]:
+    """Once someone else's change has been shown, saving again is a decision."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.code == "document_changed":
+            context["newer"] = newer = documents.fetch(database, context["collection"], context["id"])
+            form.data["version"] = newer.version  # type: ignore[index]
+        raise
 
 
 def _address(request: HttpRequest) -> dict[str, str]:
-    form = AddressForm(posted(request) or request.GET)
+    form = AddressForm(request.GET.dict() | request.POST.dict())
     if not form.is_valid():
         raise Http404
     return form.cleaned_data
 
 
-def _editor(request: HttpRequest, database: Database, context: dict[str, Any]) -> HttpResponse:
-    return render(request, "insights/console/editor.html", {"database": database, "tab": "console"} | context)
+def _editor(
+    request: HttpRequest, database: Database, context: dict[str, Any], own_query: dict[str, str]
+) -> HttpResponse:
+    """Opened by a link, it has no query to return to but `own_query`."""
+    frame = {"database": database, "tab": "console", "carried": carried_query(request) or own_query}
+    return render(request, "insights/console/editor.html", frame | context)
 
 
-def _show(pk: UUID, stored: Stored) -> HttpResponse:
-    # An _id can be longer than an address may be.
-    narrowed = {"filter": f"{{_id: {stored.id}}}"} if len(stored.id or "") < 300 else {}
-    return _back(pk, collection=stored.collection, **narrowed)
+def _query_for(collection: str, id_text: str) -> dict[str, str]:
+    return {"collection": collection, "filter": f"{{_id: {id_text}}}"}
 
 
-def _back(pk: UUID, **query: str) -> HttpResponse:
-    return redirect(reverse("insights:console", args=[pk], query=query))
+def _back(request: HttpRequest, pk: UUID, address: dict[str, str]) -> HttpResponse:
+    if carried_query(request):
+        return _to_carried_query(pk)
+    return _to_link(pk, _query_for(address["collection"], address["id"]))
+
+
+def _to_carried_query(pk: UUID) -> HttpResponse:
+    """The browser posts the same form to the console, so a reload repeats the query and not the write."""
+    return redirect("insights:console", pk, preserve_request=True)
+
+
+def _to_link(pk: UUID, query: dict[str, str]) -> HttpResponse:
+    # An _id can be longer than an address may be. The list of collections offers no wrong document.
+    return redirect(reverse("insights:console", args=[pk], query=query if len(query["filter"]) < 300 else {}))

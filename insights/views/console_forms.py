@@ -1,8 +1,17 @@
 from typing import Any
 
 from django import forms
+from django.http import HttpRequest
 
 from insights.console.queries import MAX_COUNT
+
+_CARRIED = "query-"
+
+
+def carried_query(request: HttpRequest) -> dict[str, str]:
+    """The query that the editor or Delete came from. Forms carry it, since an address may be too short."""
+    posted = request.POST.dict()
+    return {name.removeprefix(_CARRIED): posted[name] for name in posted if name.startswith(_CARRIED)}
 
 
 def _code(rows: int, placeholder: str = "", required: bool = False, **options: Any) -> forms.CharField:

@@ -16,3 +16,9 @@ addEventListener("load", () => {
   box.focus();
   box.setSelectionRange(start, start + 1);
 });
+
+// The results share one form, so here the question belongs to the button.
+document.addEventListener("click", (event) => {
+  const question = event.target.closest("button[data-confirm]")?.dataset.confirm;
+  if (question && !confirm(question)) event.preventDefault();
+});

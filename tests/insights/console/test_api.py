@@ -190,7 +190,9 @@ def test_an_edit_changes_nothing_but_what_was_edited(editor, ask, live_data):
     saved = editor("put", **edit)
     assert saved.status_code == 200, saved.json()
     assert raw.find_one().raw == exact.encode(EVERY_TYPE | {"z": 1.0})
-    assert editor("get", id=opened["id"]).json() == saved.json() == editor("put", **edit).json()
+    now = editor("get", id=opened["id"]).json()
+    assert saved.json() == now | {"warning": "The edit changes the type of z from an int to a double."}
+    assert editor("put", **edit).json() == now | {"warning": None}
     assert editor("post", collection="copies", document=opened["text"]).json()["version"] == opened["version"]
     assert live_data.get_collection("copies", exact.RAW).find_one().raw == exact.encode(EVERY_TYPE)
 

@@ -28,10 +28,11 @@ def test_a_link_carries_a_query_and_data_stays_text(console, orders, browse_as, 
 
 def test_a_pipeline_writes_only_once_it_is_confirmed(console, orders, live_data, browse_as, member, viewer):
     typed = {"collection": "orders", "pipeline": "[{$out: 'copy'}]"}
-    confirmed = typed | {"write": "copy"}
+    confirmed = typed | {"write": browse_as(member).post(console, typed).context["confirms"].digest}
     assert "viewers only read" in browse_as(viewer).post(console, confirmed).text
     client = browse_as(member)
-    for answer in (client.get(console, confirmed), client.post(console, typed | {"write": "another"})):
+    edited = confirmed | {"pipeline": "[{$limit: 1}, {$out: 'copy'}]"}
+    for answer in (client.get(console, confirmed), client.post(console, edited)):
         assert "$out replaces everything" in answer.text
     assert "Nothing was written" in client.post(console, confirmed | {"explain": "1"}).text
     assert live_data.list_collection_names() == ["orders"]
@@ -90,12 +91,14 @@ def test_find_explain_edit_and_delete_in_a_browser(page, live_server, console, o
     assert (saved := orders.find_one(7)) == {"_id": 7, "total": 71}
     assert isinstance(saved["total"], Int64)
 
+    page.get_by_label("Filter").fill("{total: 71}")
+    page.get_by_role("button", name="Run").click()
     page.on("dialog", lambda dialog: dialog.accept())
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_text("The document has been deleted.")).to_be_visible()
     assert orders.find_one(7) is None
 
-    page.get_by_role("link", name="Insert a document").click()
-    page.get_by_role("button", name="Insert").click()
+    page.get_by_role("button", name="Insert a document").click()
+    page.get_by_role("button", name="Insert", exact=True).click()
     expect(page.get_by_text("The document has been inserted.")).to_be_visible()
     assert orders.count_documents({}) == 45
