@@ -29,6 +29,8 @@ _SCHEME = re.compile(r"mongodb(\+srv)?://", re.IGNORECASE | re.ASCII)
 _CLOSERS = {'"': '"', "'": "'", "`": "`", "<": ">", "\u201c": "\u201d", "\u2018": "\u2019"}
 _PARTS = re.compile(r"(?:(?P<user>[^/?@]*)@)?(?P<hosts>[^/?@]*)(?:/(?P<path>[^?@]*))?(?:\?(?P<query>.*))?")
 _HOST = re.compile(r"(?P<name>[\w.-]{1,253}|\[[0-9a-f:.]{2,45}\])(?::(?P<port>[0-9]{1,5}))?")
+# An option in another's value, where it would go unread.
+_SWALLOWED = re.compile(rf"[?,\s]({'|'.join(_OPTION_NAMES)})=", re.IGNORECASE)
 _UNESCAPED = re.compile(r"[:/?#\[\]@]|%(?![0-9a-fA-F]{2})")
 
 
@@ -154,16 +156,46 @@ def _host(entry: str, number: int) -> tuple[str, int | None]:
 
 def _options(query: str) -> dict[str, Any]:
     options: dict[str, Any] = {}
+    pairs = _pairs(query)
+    for key, text in pairs:
+        name = _OPTION_NAMES.get(key)
+        if name and (value := _option_value(name, text)) != "" and options.setdefault(name, value) != value:
+            alias = " (ssl is its other name)" if name == "tls" else ""
+            raise _invalid(f"The option {name}{alias} is given twice, with different values. Keep one.")
+    unknown = {key for key, _ in pairs} - URI_OPTIONS_VALIDATOR_MAP.keys() - _OPTION_NAMES.keys()
+    if "tls" not in options and any("ssl" in key or "tls" in key for key in unknown):
+        raise _invalid("It has a TLS option that MongoDB does not know. Write tls=true or tls=false.")
+    return _with_consistent_tls(options)
+
+
+def _pairs(query: str) -> list[tuple[str, str]]:
+    """Each option's name in lower case, and its value."""
+    pairs = []
     for pair in filter(str.strip, re.split(r"&amp;|\\?&|;", query)):
         key, equals, value = (part.strip() for part in pair.partition("="))
         # Otherwise this ? is in the password, and what seemed the host is its first half.
         if "@" in pair and not (equals and key.lower() in URI_OPTIONS_VALIDATOR_MAP):
             raise _unescaped()
-        if not equals:
+        if not equals or _SWALLOWED.search(pair.strip()):
             raise _invalid("Options are written name=value, with & between them.")
-        if name := _OPTION_NAMES.get(key.lower()):
-            options[name] = _option_value(name, unquote(value))
-    return {name: value for name, value in options.items() if value != ""}
+        pairs.append((key.lower(), unquote(value)))
+    return pairs
+
+
+def _with_consistent_tls(options: dict[str, Any]) -> dict[str, Any]:
+    """Refuses TLS options that contradict each other, and drops those that only repeat another."""
+    if options.get("tls") is False:
+        implied = {name: False for name in options if name.startswith("tls") and name != "tls"}
+        overriding = "tls=false"
+    elif "tlsInsecure" in options:
+        implied = {name: options["tlsInsecure"] for name in options if name.startswith("tlsAllowInvalid")}
+        overriding = f"tlsInsecure={str(options['tlsInsecure']).lower()}"
+    else:
+        return options
+    for name, value in implied.items():
+        if options[name] != value:
+            raise _invalid(f"The option {name} contradicts {overriding}. Keep one of the two.")
+    return {name: value for name, value in options.items() if name not in implied}
 
 
 def _option_value(name: str, value: str) -> str | bool:

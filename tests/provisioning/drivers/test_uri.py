@@ -50,11 +50,24 @@ def test_three_hosts():
         CLEAN.replace("&", "&amp;"),
         CLEAN.replace("&", "\\&"),
         CLEAN.replace("tls=true", "SSL=True"),
+        f"{CLEAN}&ssl=true&replicaset=rs&replicaSet=",
+        f"{CLEAN}&sslValidate=true&w=1&w=majority",
         f"{CLEAN}&retryWrites=true&w=majority&appName=me@work&",
     ],
 )
 def test_as_pasted(pasted):
     assert parse(pasted) == parse(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("query", "options"),
+    [
+        ("tls=false&tlsInsecure=false", {"tls": False}),
+        ("tlsInsecure=true&tlsAllowInvalidCertificates=true", {"tlsInsecure": True}),
+    ],
+)
+def test_a_tls_option_that_only_repeats_another_is_dropped(query, options):
+    assert parse(f"mongodb://db/?{query}").options == options
 
 
 def test_defaults():
@@ -85,6 +98,16 @@ def test_an_unescaped_character_is_named_as_the_cause(scheme, character, shape):
         ("mongodb://%2Ftmp%2Fmongodb.sock", "Host 1"),
         ("mongodb+srv://a.example.com:27017", "no port"),
         ("mongodb://db/?tls=maybe", "true or false"),
+        ("mongodb://db/?tls=true&ssl=false", "tls (ssl is its other name) is given twice"),
+        ("mongodb+srv://a.example.com/?SSL=false&tls=true", "given twice"),
+        ("mongodb://db/?authSource=hunter&authsource=admin", "authSource is given twice"),
+        ("mongodb://db/?ssl=false&tlsCAFile=hunter.pem", "tlsCAFile contradicts tls=false"),
+        ("mongodb://db/?tls=false&tlsInsecure=true", "tlsInsecure contradicts tls=false"),
+        ("mongodb://db/?tlsInsecure=true&tlsAllowInvalidHostnames=false", "contradicts tlsInsecure=true"),
+        ("mongodb://db/?w=majority?tls=true", "with & between"),
+        ("mongodb://db/?w=majority, ssl=true", "with & between"),
+        ("mongodb://db/??tls=true", "with & between"),
+        ("mongodb://db/?sslmode=require", "Write tls=true"),
         ("mongodb://db/?authMechanism=MONGODB-AWS", "authMechanism"),
         ("mongosh mongodb://db --password hunter", "other arguments"),
         pytest.param("mongodb://" + "a," * 5000, "at most 8000", id="too long"),
