@@ -9,10 +9,12 @@ from controlplane.refusals import Refusal
 from provisioning.drivers import contents, data_files, oplog, store, write_lock
 from provisioning.drivers.connections import Access, Document, Endpoint, command, connected
 from provisioning.drivers.mongod import Mongod
-from provisioning.jobs import harness
+from provisioning.jobs import harness, lock_guard
 from provisioning.jobs.harness import Disturbed, Shift
 
 CATCH_UP_SECONDS = 60
+# The job gives its lock up by itself at the limit, with a cause. The guard acts this much later.
+GUARD_GRACE_SECONDS = 10
 FORMAT = 1
 
 
@@ -56,6 +58,15 @@ class _Snapshot:
         self.standing = self._standing()
         # Most of the flush, before writes have to wait for it.
         command(self.source, {"fsync": 1}, self.orders["lock_seconds"])
+        with lock_guard.standing_by(self.source, self.orders["lock_seconds"] + GUARD_GRACE_SECONDS):
+            facts = self._copy_under_lock() | {"position": position}
+        if self.primary and position:
+            self._confirm(self.primary)
+            if self._was_restructured(self.primary, position):
+                facts["collections"] = {}
+        return facts
+
+    def _copy_under_lock(self) -> dict[str, Any]:
         self.shift.begin("copy", "Lock it, and copy the files")
         self.locked_at = time.monotonic()
         try:
@@ -64,14 +75,9 @@ class _Snapshot:
             data_files.copy(self.member, self.shift.scratch, self._give_way)
         finally:
             was_locked = write_lock.unlock(self.source)
-        facts |= {"position": position, "locked_seconds": time.monotonic() - self.locked_at}
         if not was_locked:
             raise Disturbed(f"{self.source.address} lost its write lock during the copy")
-        if self.primary and position:
-            self._confirm(self.primary)
-            if self._was_restructured(self.primary, position):
-                facts["collections"] = {}
-        return facts
+        return facts | {"locked_seconds": time.monotonic() - self.locked_at}
 
     def _catch_up(self) -> int | None:
         """So that the backup holds every write that was acknowledged before it began."""
