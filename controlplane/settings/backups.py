@@ -27,6 +27,8 @@ def _store() -> dict[str, Any]:
         "bucket_name": bucket,
         "location": prefix,
         "endpoint_url": bare(env.str("CHANGEOVER_BACKUP_ENDPOINT", "")) or None,
+        # Otherwise a .gz part is stored with Content-Encoding: gzip, which some stores undo as they serve it.
+        "object_parameters": {"ContentType": "application/octet-stream"},
         "client_config": Config(
             connect_timeout=10, read_timeout=60, retries={"max_attempts": 2}, **checksums
         ),

@@ -18,6 +18,8 @@ from controlplane.refusals import Refusal
 PART_BYTES = 16 * 2**20
 THREADS = 3
 SUMS = "SHA256SUMS"
+# Only the first says anything about a backup: a mistyped bucket or prefix lacks every object.
+DAMAGED, MISSING = "backup_damaged", "backup_missing"
 
 Given = TypeVar("Given")
 Made = TypeVar("Made")
@@ -39,14 +41,20 @@ def put(name: str, data: bytes) -> Stored:
 
 
 def get(name: str, sha256: str) -> bytes:
+    """Refuses with DAMAGED or MISSING. A first mismatch may be the fault of the way here."""
+    for _ in range(2):
+        if hashlib.sha256(data := _read(name)).hexdigest() == sha256:
+            return data
+    raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
+
+
+def _read(name: str) -> bytes:
     try:
         with storages["backups"].open(name) as file:
-            data = file.read()
+            return file.read()
     except FileNotFoundError:
-        raise Refusal("backup_damaged", f"The backup store has no {name}.") from None
-    if hashlib.sha256(data).hexdigest() != sha256:
-        raise Refusal("backup_damaged", f"{name} is damaged: it does not have its checksum.")
-    return data
+        advice = "An operator can check that CHANGEOVER_BACKUP_BUCKET names the place where it was stored."
+        raise Refusal(MISSING, f"The backup store has no {name}. {advice}") from None
 
 
 def put_parts(
@@ -69,7 +77,17 @@ def put_parts(
 def get_parts(folder: str, sha256: str, unpack: Callable[[bytes], bytes] = bytes) -> Iterator[bytes]:
     """Each is checked before it is handed on."""
     sums = [line.split() for line in get(f"{folder}/{SUMS}", sha256).decode().splitlines()]
-    return _in_order(lambda part: unpack(get(f"{folder}/{part[1]}", part[0])), sums)
+    return _in_order(lambda part: unpack(_get_part(f"{folder}/{part[1]}", part[0])), sums)
+
+
+def _get_part(name: str, sha256: str) -> bytes:
+    """The list of parts was found, so this is the right store, and a part that it lacks is damage."""
+    try:
+        return get(name, sha256)
+    except Refusal as refusal:
+        if refusal.code == MISSING:
+            raise Refusal(DAMAGED, f"The backup store has no {name}.") from None
+        raise
 
 
 def _in_order(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:

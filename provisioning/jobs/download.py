@@ -5,9 +5,10 @@ import hashlib
 from functools import partial
 from typing import Any
 
+from controlplane.refusals import Refusal
 from provisioning.drivers import dumps, store
 from provisioning.jobs import harness
-from provisioning.jobs.harness import Shift
+from provisioning.jobs.harness import Disturbed, Shift
 from provisioning.jobs.recovery import Recovery
 
 
@@ -24,15 +25,23 @@ def prepare(shift: Shift) -> dict[str, Any]:
             stored = store.put_parts(
                 folder, "archive.gz", archive, pack, lambda done: shift.say(f"{done >> 20:,} MB are dumped")
             )
-    whole = hashlib.sha256()
-    for part in store.get_parts(folder, stored.sha256):
-        whole.update(part)
     return {
         "folder": folder,
         "parts_sha256": stored.sha256,
-        "sha256": whole.hexdigest(),
+        "sha256": _checksum_of_whole(folder, stored.sha256),
         "bytes": stored.size,
     }
+
+
+def _checksum_of_whole(folder: str, parts_sha256: str) -> str:
+    whole = hashlib.sha256()
+    try:
+        for part in store.get_parts(folder, parts_sha256):
+            whole.update(part)
+    except Refusal as refusal:
+        # No fault of the backup, which has just been read.
+        raise Disturbed(f"the store did not give the archive back as it was written: {refusal}") from None
+    return whole.hexdigest()
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import signal
 from datetime import datetime
 
+import psutil
 import pytest
 
 from controlplane.home import Home
@@ -17,6 +18,7 @@ from tests.provisioning.workflows.backups.support import (
     job_of,
     made_by,
     moment,
+    stored_files,
     succeeded,
     window_of,
     work_left,
@@ -25,6 +27,7 @@ from tests.provisioning.workflows.reshaping import ask_to_remove, ended
 from tests.provisioning.workflows.steering import Following
 from tests.provisioning.workflows.test_crashes import crashing, killed_at  # noqa: F401
 from tests.support.databases import Hosted
+from tests.support.processes import kill_all
 from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer
@@ -65,6 +68,32 @@ def test_a_job_that_is_killed_with_the_lock_leaves_no_member_locked_and_is_tried
     operation = backup.end()
     assert (operation["state"], is_locked(source)) == ("succeeded", False)
     assert [step["state"] for step in operation["steps"] if step["name"] == "copy"] == ["failed", "done"]
+
+
+@slow
+def test_a_member_is_unlocked_when_the_job_and_the_control_plane_are_both_killed():
+    with Stack(BRISK) as stack:
+        hosted = Hosted.create(stack, plan="single")
+        with data_of(hosted) as data:
+            backup, process, source = caught_with_the_lock(hosted)
+            job = psutil.Process(process.pid)
+            kill_all([*stack.control_plane(), job, *job.children(recursive=True)])
+            until(lambda: not is_locked(source), timeout=10)
+            data.things.insert_one({})
+        stack.start()
+        assert backup.end()["state"] == "succeeded"
+
+
+@slow
+def test_a_backup_that_the_store_does_not_find_fails_its_drill_and_is_not_marked_damaged(host, stack):
+    hosted = host(plan="single")
+    backup = back_up(hosted)["id"]
+    [folder] = stored_files(stack, f"*/backups/{backup}")
+    elsewhere = folder.rename(folder.with_name("elsewhere"))
+    assert "CHANGEOVER_BACKUP_BUCKET" in stack.wait(hosted.api.post(f"backups/{backup}/drill/"))["reason"]
+    assert not hosted.api.get(f"backups/{backup}/").json()["is_damaged"]
+    elsewhere.rename(folder)
+    succeeded(stack, hosted.api.post(f"backups/{backup}/drill/"))
 
 
 @slow
