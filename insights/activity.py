@@ -131,7 +131,9 @@ def _logins(database: Database) -> list[dict[str, str]]:
 
 
 def _stand_in(database: Database) -> Access | None:
-    return access(database.deployment) if database.allow_list else None
+    # After a restore of the control plane, only MongoDB may know a user's password.
+    can_log_in = not database.allow_list and all(user.password for user in database.users.all())
+    return None if can_log_in else access(database.deployment)
 
 
 def _running_on(

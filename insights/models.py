@@ -40,6 +40,8 @@ class Point(models.Model):
     at = models.BigIntegerField()
     # See insights.history.figures.
     figures = models.BinaryField()
+    # Where the member's role changed: the same figures, of the samples in which it was primary.
+    primary_part = models.BinaryField(null=True)
 
     def __str__(self) -> str:
         return f"{self.series_id} at {self.at}"

@@ -13,7 +13,7 @@ from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Refusal
 from insights.advice.report import collections_for
-from insights.advice.rules.figures import Figures
+from insights.advice.rules.figures import Figures, Outcome
 from insights.advice.rules.needs import needs_of, serves
 from insights.advice.rules.shapes import Shape, command_of, query_of, shape_of
 from insights.as_customer import answer_to, as_customer
@@ -53,10 +53,14 @@ class Comparison:
             stored["index"],
             row.improved_at,
             stored["plan_before"],
-            Figures(**stored["before"]),
-            Figures(**after) if after else None,
+            Figures.load(stored["before"], row.slow.shape),
+            Figures.load(after, row.slow.shape) if after else None,
             is_trial=bool(after) and not stored["after"],
         )
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return self.after.against(self.before) if self.after else None
 
 
 def begin(database: Database, collection: str, name: str) -> None:
@@ -85,12 +89,22 @@ def _mark(database: Database, index: Document, trials: Mapping[str, Document]) -
         # The collector's lock.
         Profiler.objects.select_for_update(no_key=True).filter(database=database).first()
         for row in SlowShape.objects.filter(database=database, digest__in=trials):
-            figures = {"before": row.totals, "trial": trials[row.digest], "after": {}}
-            row.comparison = index | figures | {"plan_before": row.slow.plan}
+            row.comparison = (
+                index | _before(row, index["pattern"]) | {"trial": trials[row.digest], "after": {}}
+            )
             row.improved_at = timezone.now()
             row.save(update_fields=["comparison", "improved_at"])
     if (profiler := profiler_of(database)).enabled:
         switch_members(profiler)
+
+
+def _before(row: SlowShape, pattern: str) -> Document:
+    """Without the operations that have run on the new index already."""
+    plans = [own.plan for own in row.by_plan if pattern not in own.plan]
+    if not plans:
+        return {"before": row.totals, "plan_before": row.slow.plan}
+    totals = sum((Figures(**row.totals_by_plan[plan]) for plan in plans), Figures())
+    return {"before": vars(totals), "plan_before": plans[0]}
 
 
 def _trials(database: Database, shapes: Mapping[str, Shape]) -> dict[str, Document]:
@@ -128,9 +142,7 @@ def _explained(db: MongoDatabase[Document], collection: str, entry: Document) ->
         sum(part.get(name, 0) for part in (stats, *joins))
         for name in ("totalKeysExamined", "totalDocsExamined")
     )
-    returned = (
-        1 if query_of(entry).operation == "count" else stages[-1].get("nReturned", stats.get("nReturned", 0))
-    )
+    returned = stages[-1].get("nReturned", stats.get("nReturned", 0))
     millis = stats.get("executionTimeMillis", 0)
     return Figures(1, millis, millis, keys, documents, returned)
 
@@ -144,6 +156,8 @@ def _as_read(collection: str, entry: Document) -> Document:
         return {"aggregate": collection, "pipeline": stages, "cursor": {}} | common
     if query.operation == "count":
         return {"count": collection, "query": query.filter} | common
+    if query.operation == "distinct":
+        return {"distinct": collection, "key": command.get("key"), "query": query.filter} | common
     takes_one = query.operation.lower() == "findandmodify" or command.get("multi") is False
     bounds = {name: command[name] for name in ("limit", "skip", "projection") if command.get(name)}
     find = {"find": collection, "filter": query.filter, "sort": query.sort}

@@ -10,6 +10,7 @@ from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from insights.advice.comparing import Comparison
 from insights.advice.report import recorded
+from insights.advice.rules.figures import Outcome
 from insights.api.advice import AdviceViewSet
 from insights.api.indexes import IndexViewSet
 from insights.profiler import services
@@ -29,10 +30,10 @@ class ProfilerSerializer(StrictSerializer):
     )
     minutes = serializers.IntegerField(
         write_only=True,
-        default=services.USUAL_MINUTES,
+        required=False,
         min_value=1,
         max_value=services.MAX_MINUTES,
-        help_text="After which it turns itself off.",
+        help_text="After which it turns itself off. Left out, a timer that runs stays, and a new one is 60.",
     )
     until = serializers.DateTimeField(read_only=True, allow_null=True)
     lost = serializers.IntegerField(read_only=True, help_text="Entries overwritten before they were read.")
@@ -50,8 +51,15 @@ class FiguresSerializer(serializers.Serializer):
     longest_ms = serializers.IntegerField(source="longest_millis")
     keys_examined = serializers.IntegerField()
     documents_examined = serializers.IntegerField()
-    returned = serializers.IntegerField(help_text="Or matched by an update, or deleted.")
+    returned = serializers.IntegerField(
+        allow_null=True, help_text="Or matched by an update, or deleted. MongoDB does not say for a distinct."
+    )
     sorted_in_memory = serializers.IntegerField()
+
+
+class PlanFiguresSerializer(serializers.Serializer):
+    plan = serializers.CharField()
+    figures = FiguresSerializer()
 
 
 class ComparisonSerializer(serializers.Serializer):
@@ -61,6 +69,7 @@ class ComparisonSerializer(serializers.Serializer):
     before = FiguresSerializer()
     after = FiguresSerializer(allow_null=True)
     is_trial = serializers.BooleanField(help_text="`after` is one explained run, and not the application's.")
+    outcome = serializers.CharField(allow_null=True, help_text=f"One of {', '.join(Outcome)}.")
 
 
 class SlowOperationSerializer(serializers.Serializer):
@@ -69,7 +78,12 @@ class SlowOperationSerializer(serializers.Serializer):
     operation = serializers.CharField(source="slow.shape.operation")
     shape = serializers.CharField(source="slow.shape", help_text="With ? for every value.")
     figures = FiguresSerializer(source="slow.figures")
-    plan = serializers.CharField(source="slow.plan", help_text="MongoDB's summary of the latest.")
+    plan = serializers.CharField(
+        source="slow.plan", help_text="MongoDB's summary of the latest, however fast it ran."
+    )
+    plans = PlanFiguresSerializer(
+        source="by_plan", many=True, help_text="`figures`, by the plan that they were measured with."
+    )
     first_at = serializers.DateTimeField()
     last_at = serializers.DateTimeField()
     comparison = serializers.SerializerMethodField(help_text="Once an index was built for it.")

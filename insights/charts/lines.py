@@ -12,8 +12,6 @@ from provisioning.rules import cluster
 Slots = Sequence[Summary | None]
 Values = list[float | None]
 
-LEADS = MEMBER_FIGURES.index("leads")
-
 
 class Statistic(StrEnum):
     MEAN = "mean"
@@ -117,11 +115,11 @@ def _sum(columns: Sequence[Values]) -> Values:
 
 
 def _primary(members: Mapping[str, Slots]) -> Slots:
-    """In each slot, the member that led for most of it."""
+    """In each slot, the samples of every member while it was primary."""
 
     def leader(slots: Sequence[Summary | None]) -> Summary | None:
-        led = [slot for slot in slots if slot and slot.means[LEADS] > 0]
-        return max(led, key=lambda slot: slot.means[LEADS], default=None)
+        led = [own for slot in slots if slot and (own := slot.as_primary)]
+        return Summary.of(led) if led else None
 
     return [leader(slots) for slots in zip(*members.values(), strict=True)]
 

@@ -40,9 +40,12 @@ MEMBER_FIGURES = (
     "disk_total",
     "cache_reads",
 )
+LEADS = MEMBER_FIGURES.index("leads")
 SIZE_FIGURES = ("data", "storage", "index")
 # A mean, a peak and a count.
 UNKNOWN = (nan, nan, 0.0)
+
+Packed = bytes | memoryview
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,15 +53,18 @@ class Summary:
     means: Sequence[float]
     peaks: Sequence[float]
     counts: Sequence[float]
+    # Only if the member was primary for a part of the time: the samples of that part.
+    primary_part: "Summary | None" = None
 
     @classmethod
-    def unpack(cls, step: int, packed: bytes | memoryview) -> "Summary":
+    def unpack(cls, step: int, packed: Packed, primary_part: Packed | None = None) -> "Summary":
         numbers = struct.unpack(f"<{len(packed) // 4}f", packed)
         if not step:
             # Only NaN differs from itself.
             return cls(numbers, numbers, [number == number for number in numbers])
         width = len(numbers) // 3
-        return cls(numbers[:width], numbers[width : 2 * width], numbers[2 * width :])
+        part = cls.unpack(step, primary_part) if primary_part else None
+        return cls(numbers[:width], numbers[width : 2 * width], numbers[2 * width :], part)
 
     @classmethod
     def of(cls, parts: Sequence["Summary"]) -> "Summary":
@@ -67,10 +73,18 @@ class Summary:
         columns = zip_longest(
             *(zip(p.means, p.peaks, p.counts, strict=True) for p in parts), fillvalue=UNKNOWN
         )
-        return cls(*zip(*map(_combine, columns), strict=True))
+        means, peaks, counts = zip(*map(_combine, columns), strict=True)
+        led = [own for part in parts if (own := part.as_primary)]
+        changed_role = led and any(part.knows(LEADS) and part.as_primary is not part for part in parts)
+        return cls(means, peaks, counts, cls.of(led) if changed_role else None)
+
+    @property
+    def as_primary(self) -> "Summary | None":
+        """What the member did while it was primary."""
+        return self.primary_part or (self if self.knows(LEADS) and self.means[LEADS] > 0 else None)
 
     def knows(self, place: int) -> bool:
-        """A point that an earlier release wrote is shorter."""
+        """A point from before a figure was added is shorter."""
         return place < len(self.counts) and self.counts[place] > 0
 
     def pack(self) -> bytes:

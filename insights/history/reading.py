@@ -41,9 +41,8 @@ def points_since(series: Series, tier: Tier, start: int) -> list[Timed]:
         if source.step:
             start = max(start, source.start_of(series.rolled_up_to))
             rows = rows.filter(at__lt=start)
-        points += [
-            (at, Summary.unpack(source.step, packed)) for at, packed in rows.values_list("at", "figures")
-        ]
+        stored = rows.values_list("at", "figures", "primary_part")
+        points += [(at, Summary.unpack(source.step, *packed)) for at, *packed in stored]
     return points
 
 

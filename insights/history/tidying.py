@@ -52,9 +52,11 @@ def _advance(ids: Sequence[UUID], since: int, until: int, now: float) -> None:
 def _rolled_up(ids: Sequence[UUID], finer: Tier, tier: Tier, start: int, end: int) -> list[Point]:
     rows = Point.objects.filter(series__in=ids, step=finer.step, at__gte=start, at__lt=end)
     periods = defaultdict(list)
-    for pk, at, packed in rows.values_list("series", "at", "figures"):
-        periods[pk, tier.start_of(at)].append(Summary.unpack(finer.step, packed))
-    return [
-        Point(series_id=pk, step=tier.step, at=at, figures=Summary.of(parts).pack())
-        for (pk, at), parts in periods.items()
-    ]
+    for pk, at, *packed in rows.values_list("series", "at", "figures", "primary_part"):
+        periods[pk, tier.start_of(at)].append(Summary.unpack(finer.step, *packed))
+    return [_point(pk, tier, at, Summary.of(parts)) for (pk, at), parts in periods.items()]
+
+
+def _point(series_id: UUID, tier: Tier, at: int, summary: Summary) -> Point:
+    part = summary.primary_part.pack() if summary.primary_part else None
+    return Point(series_id=series_id, step=tier.step, at=at, figures=summary.pack(), primary_part=part)

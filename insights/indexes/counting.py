@@ -97,3 +97,4 @@ def count(database: Database) -> None:
     if primary:
         known = IndexUse.objects.filter(database=database).values_list("collection", flat=True)
         history.record(database, primary, by_member, {*collections, *known})
+        IndexCount.objects.filter(database=database).update(counted_at=timezone.now())

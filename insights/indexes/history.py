@@ -12,6 +12,8 @@ from insights.indexes.models import IndexCount, IndexUse
 from provisioning.models import Database
 
 COUNT_EVERY = timedelta(hours=6)
+# Members that are restarted on purpose are counted first, and restart within this time.
+RESTART_WITHIN = timedelta(minutes=15)
 _CHANGING = ("count", "counters", "last_at", "is_hidden", "switched_at")
 
 Key = tuple[str, str]
@@ -24,7 +26,7 @@ def record(
     """The primary says which indexes those collections have, and which are hidden."""
     now = timezone.now()
     # The row is also the lock, so that two readers do not add the same uses twice.
-    IndexCount.objects.select_for_update(no_key=True).get_or_create(
+    schedule, _ = IndexCount.objects.select_for_update(no_key=True).get_or_create(
         {"due_at": now + COUNT_EVERY}, database=database
     )
     stored = IndexUse.objects.filter(database=database, collection__in=collections)
@@ -38,6 +40,7 @@ def record(
         if not (row := rows.pop(key, None)):
             since = min(now, max(counter.since for counter in counters.values()))
             new.append(row := IndexUse(database=database, collection=key[0], digest=key[1], since=since))
+        _allow_for_lost_uses(row, counters, schedule.counted_at or row.since)
         if _advance(row, counters, bool(leading.spec.get("hidden")), now) and row.pk:
             changed.append(row)
         uses[key] = row.use
@@ -45,6 +48,14 @@ def record(
     IndexUse.objects.bulk_update(changed, _CHANGING, batch_size=100)
     IndexUse.objects.filter(pk__in=[row.pk for row in rows.values()]).delete()
     return uses
+
+
+def _allow_for_lost_uses(row: IndexUse, counters: Mapping[str, Counter], counted_at: datetime) -> None:
+    """A member that crashed may have used the index after the last count, so it is idle only from then on."""
+    for address, counter in counters.items():
+        began_anew = address in row.counters and counter.since.timestamp() > row.counters[address][0]
+        if began_anew and counter.since > counted_at + RESTART_WITHIN:
+            row.last_at = max(counter.since, row.last_at or counter.since)
 
 
 def _advance(row: IndexUse, counters: Mapping[str, Counter], is_hidden: bool, now: datetime) -> bool:

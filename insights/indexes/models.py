@@ -9,6 +9,8 @@ class IndexCount(models.Model):
 
     database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="+")
     due_at = models.DateTimeField(db_index=True)
+    # When all its collections were last counted.
+    counted_at = models.DateTimeField(null=True)
 
     def __str__(self) -> str:
         return str(self.database_id)

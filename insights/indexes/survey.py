@@ -10,11 +10,13 @@ from pymongo.errors import PyMongoError
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import Collection, Index, Use, keys_of, prefixes
+from insights.advice.rules.shapes import sources_of
 from insights.as_customer import as_customer, primary_of, require_reachable
 from insights.indexes import history
 from insights.indexes.counters import Counter, collections_in, counters_in, data_members, unless_dropped
 from insights.mongo_errors import mongo_refusals
 from provisioning.drivers.connections import Document
+from provisioning.drivers.listings import list_collections
 from provisioning.models import Database
 
 MAX_COLLECTIONS = 300
@@ -44,6 +46,7 @@ def survey(
         names = sorted(sorted(wanted, key=lambda name: name not in first)[:MAX_COLLECTIONS])
         by_member = {primary: counters_in(db, names)}
         storage = {name: _storage(db, name) for name in names}
+        views = _views(db)
     uncounted = []
     for member in data_members(database):
         try:
@@ -54,7 +57,10 @@ def survey(
             uncounted.append(member.address)
     uses = history.record(database, primary, by_member, names)
     collections = {
-        name: _collection(entries[name], storage[name], by_member[primary], uses) for name in names
+        name: replace(
+            _collection(entries[name], storage[name], by_member[primary], uses), views=_over(name, views)
+        )
+        for name in names
     }
     return Survey(collections, tuple(uncounted), len(wanted) - len(names))
 
@@ -83,6 +89,19 @@ def _arrays(db: MongoDatabase[Document], collection: str, paths: set[str]) -> fr
     pipeline: list[Document] = [{"$sample": {"size": SAMPLED_DOCUMENTS}}, {"$group": {"_id": None} | tests}]
     seen = next(db[collection].aggregate(pipeline), {})
     return frozenset(path for name, path in zip(tests, asked, strict=True) if seen.get(name))
+
+
+def _views(db: MongoDatabase[Document]) -> dict[str, set[str]]:
+    """What each view reads."""
+    options = {entry["name"]: entry["options"] for entry in list_collections(db, {"type": "view"})}
+    return {name: {own["viewOn"], *sources_of(own["pipeline"])} for name, own in options.items()}
+
+
+def _over(collection: str, views: Mapping[str, set[str]]) -> frozenset[str]:
+    found = {collection}
+    while further := {name for name, sources in views.items() if sources & found} - found:
+        found |= further
+    return frozenset(found - {collection})
 
 
 def _storage(db: MongoDatabase[Document], collection: str) -> Document:

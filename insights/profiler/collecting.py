@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.utils.crypto import salted_hmac
@@ -12,10 +13,11 @@ from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Refusal
 from insights.advice.rules.figures import Figures
-from insights.advice.rules.shapes import Shape, query_of, shape_of
+from insights.advice.rules.shapes import Shape, query_of
 from insights.as_customer import as_customer
 from insights.indexes.counters import data_members
-from insights.profiler.entries import Bookmark, News, is_the_applications, newest_bookmark, news_since
+from insights.profiler import selectivity
+from insights.profiler.entries import Bookmark, News, newest_bookmark, news_since
 from insights.profiler.models import Profiler, SlowShape
 from provisioning.drivers.connections import Document, connected
 from provisioning.models import Database
@@ -24,7 +26,14 @@ from provisioning.workflows import members
 MAX_SHAPES = 500
 MAX_PLANS, MAX_RECENT = 5, 60
 TIMEOUT_SECONDS = 20
-_CHANGING = ("totals", "millis", "plans", "recent", "last_at", "comparison")
+_CHANGING = ("totals", "totals_by_plan", "millis", "plans", "recent", "last_at", "comparison")
+
+
+class _Seen(NamedTuple):
+    shape: Shape
+    entry: Document
+    # None unless its filter was measured.
+    is_selective: bool | None
 
 
 def collect_if_on(database: Database) -> None:
@@ -54,24 +63,18 @@ def _news_of(profiler: Profiler, address: str) -> News | None:
     if (after or Bookmark()).covers(newest):
         return None if after else News(None, [])
     with as_customer(database, member=address, timeout=TIMEOUT_SECONDS) as db:
-        return news_since(db, after)
+        news = news_since(db, after)
+        return replace(news, selective=selectivity.measure(database, db, news.entries, news.shapes))
 
 
 def store(database: Database, news: Mapping[str, News]) -> None:
-    # Before the transaction, which holds up every other writer on SQLite.
-    shapes = {
-        (address, entry["$recordId"]): shape_of(entry)
-        for address, found in news.items()
-        for entry in found.entries
-        if is_the_applications(entry)
-    }
     with transaction.atomic():
         profiler = Profiler.objects.select_for_update(no_key=True).get(database=database)
-        grouped: dict[str, list[tuple[Shape, Document]]] = defaultdict(list)
+        grouped: dict[str, list[_Seen]] = defaultdict(list)
         for address, found in news.items():
             for entry in _unseen(profiler, address, found):
-                if shape := shapes.get((address, entry["$recordId"])):
-                    grouped[shape.digest].append((shape, entry))
+                if shape := found.shapes.get(record := entry["$recordId"]):
+                    grouped[shape.digest].append(_Seen(shape, entry, found.selective.get(record)))
         profiler.save(update_fields=["bookmarks", "lost"])
         if grouped:
             _fold(profiler, grouped)
@@ -90,18 +93,18 @@ def _unseen(profiler: Profiler, address: str, news: News) -> list[Document]:
     return entries
 
 
-def _fold(profiler: Profiler, grouped: Mapping[str, list[tuple[Shape, Document]]]) -> None:
+def _fold(profiler: Profiler, grouped: Mapping[str, list[_Seen]]) -> None:
     own = SlowShape.objects.filter(database=profiler.database_id)
     rows = {row.digest: row for row in own.filter(digest__in=grouped)}
     new = []
     for digest, found in grouped.items():
-        shape, entries = found[0][0], sorted((entry for _, entry in found), key=lambda entry: entry["ts"])
-        times = dict.fromkeys(("first_at", "last_at"), entries[0]["ts"])
+        found.sort(key=lambda seen: seen.entry["ts"])
+        times = dict.fromkeys(("first_at", "last_at"), found[0].entry["ts"])
         row = rows.get(digest) or SlowShape(
-            database_id=profiler.database_id, digest=digest, shape=shape.stored, **times
+            database_id=profiler.database_id, digest=digest, shape=found[0].shape.stored, **times
         )
-        for entry in entries:
-            _add(row, shape, entry, profiler.slow_ms)
+        for seen in found:
+            _add(row, seen, profiler.slow_ms)
         if row.totals and not row.pk:
             new.append(row)
     SlowShape.objects.bulk_update(rows.values(), _CHANGING, batch_size=50)
@@ -110,19 +113,30 @@ def _fold(profiler: Profiler, grouped: Mapping[str, list[tuple[Shape, Document]]
         own.filter(pk__in=list(surplus)).delete()
 
 
-def _add(row: SlowShape, shape: Shape, entry: Document, slow_ms: int) -> None:
+def _add(row: SlowShape, seen: _Seen, slow_ms: int) -> None:
+    shape, entry, plan = seen.shape, seen.entry, seen.entry.get("planSummary", "")[:1000]
     is_counted = "cursorid" in entry and _recalls(row, str(entry["cursorid"]))
     is_new = entry["op"] != "getmore" or not is_counted
     is_repeat = is_new and bool(shape.pipeline) and _recalls(row, _fingerprint(entry))
     figures = Figures.of(entry, is_new, is_repeat)
+    if seen.is_selective is not None:
+        figures = replace(figures, measured=1, selective=int(seen.is_selective))
     if figures.millis >= slow_ms:
-        row.totals = vars(Figures(**row.totals) + figures)
-        row.millis = row.totals["millis"]
+        _count(row, plan, figures)
     if row.is_comparing and entry["ts"] > row.improved_at:
         row.comparison["after"] = vars(Figures(**row.comparison["after"]) + figures)
-    if (plan := entry.get("planSummary", "")[:1000]) and entry["ts"] >= row.last_at:
+    if plan and entry["ts"] >= row.last_at:
         row.plans = [*(other for other in row.plans if other != plan), plan][-MAX_PLANS:]
     row.last_at = max(row.last_at, entry["ts"])
+
+
+def _count(row: SlowShape, plan: str, figures: Figures) -> None:
+    row.totals = vars(Figures(**row.totals) + figures)
+    row.millis = row.totals["millis"]
+    if plan:
+        own = vars(Figures(**row.totals_by_plan.pop(plan, {})) + figures)
+        costliest = sorted(row.totals_by_plan.items(), key=lambda pair: -pair[1]["millis"])
+        row.totals_by_plan = dict(costliest[: MAX_PLANS - 1]) | {plan: own}
 
 
 def _recalls(row: SlowShape, token: str) -> bool:

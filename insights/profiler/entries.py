@@ -1,14 +1,14 @@
 """Reads a member's `system.profile`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
 from pymongo.database import Database as MongoDatabase
 from pymongo.errors import OperationFailure
 
-from insights.advice.rules.shapes import command_of
+from insights.advice.rules.shapes import Shape, command_of, shape_of
 from insights.own_clients import is_changeovers
 from provisioning.drivers.connections import Document
 
@@ -34,6 +34,9 @@ class News:
     after: Bookmark | None
     # The oldest first.
     entries: list[Document]
+    # By record id, of the application's entries: the shape, and what `selectivity.measure` found.
+    shapes: dict[int, Shape] = field(default_factory=dict)
+    selective: dict[int, bool] = field(default_factory=dict)
 
 
 def newest_bookmark(db: MongoDatabase[Document]) -> Bookmark:
@@ -56,7 +59,9 @@ def newest_first(db: MongoDatabase[Document], match: Document | None = None) -> 
 
 def news_since(db: MongoDatabase[Document], after: Bookmark | None) -> News:
     unseen = takewhile(lambda entry: not (after and after.covers(Bookmark.of(entry))), newest_first(db))
-    return News(after, list(unseen)[::-1])
+    entries = list(unseen)[::-1]
+    shapes = {entry["$recordId"]: shape_of(entry) for entry in entries if is_the_applications(entry)}
+    return News(after, entries, shapes)
 
 
 def is_the_applications(entry: Document) -> bool:

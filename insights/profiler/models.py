@@ -3,7 +3,7 @@ from functools import cached_property
 
 from django.db import models
 
-from insights.advice.rules.figures import Figures, Slow
+from insights.advice.rules.figures import Figures, PlanFigures, Slow
 from insights.advice.rules.shapes import Shape
 from provisioning.models import Database
 
@@ -38,6 +38,8 @@ class SlowShape(models.Model):
     digest = models.CharField(max_length=16)
     shape = models.TextField()
     totals = models.JSONField(default=dict)
+    # The same, for each of its costliest plans.
+    totals_by_plan = models.JSONField(default=dict)
     # From the totals, to rank by.
     millis = models.BigIntegerField(default=0)
     plans = models.JSONField(default=list)
@@ -59,7 +61,14 @@ class SlowShape(models.Model):
 
     @cached_property
     def slow(self) -> Slow:
-        return Slow(Shape.load(self.shape), Figures(**self.totals), self.last_at, tuple(self.plans))
+        shape = Shape.load(self.shape)
+        return Slow(shape, Figures.load(self.totals, shape), self.last_at, tuple(self.plans))
+
+    @property
+    def by_plan(self) -> list[PlanFigures]:
+        """The costliest first."""
+        stored = sorted(self.totals_by_plan.items(), key=lambda pair: -pair[1]["millis"])
+        return [PlanFigures(plan, Figures.load(totals, self.slow.shape)) for plan, totals in stored]
 
     @property
     def is_comparing(self) -> bool:

@@ -25,13 +25,13 @@ def profiler_of(database: Database) -> Profiler:
 
 
 def switch(
-    user: User, database: Database, enabled: bool, slow_ms: int | None = None, minutes: int = USUAL_MINUTES
+    user: User, database: Database, enabled: bool, slow_ms: int | None = None, minutes: int | None = None
 ) -> Profiler:
-    """On return, every member that answers has been switched. Turning it on again resets the timer."""
+    """On return, every member that answers has been switched. What is left out stays as it is."""
     require_reachable(database, "profiler")
     # What was recorded so far is judged by the threshold that it was recorded with.
     collect_if_on(database)
-    profiler = _store(user, database, enabled, slow_ms, timedelta(minutes=minutes))
+    profiler = _store(user, database, enabled, slow_ms, minutes)
     if profiler.due_at:
         profiler.unreached = switch_members(profiler)
         profiler.save(update_fields=["unreached"])
@@ -41,17 +41,25 @@ def switch(
 
 
 @transaction.atomic
-def _store(user: User, database: Database, enabled: bool, slow_ms: int | None, span: timedelta) -> Profiler:
+def _store(
+    user: User, database: Database, enabled: bool, slow_ms: int | None, minutes: int | None
+) -> Profiler:
     now = timezone.now()
     profiler = Profiler.objects.select_for_update(no_key=True).get_or_create(database=database)[0]
     was_on, profiler.database = profiler.enabled, database
-    profiler.enabled, profiler.until = enabled, now + span if enabled else None
+    keeps_timer = minutes is None and profiler.until is not None and profiler.until > now
+    span = timedelta(minutes=minutes or USUAL_MINUTES)
+    profiler.enabled = enabled
+    if not (enabled and keeps_timer):
+        profiler.until = now + span if enabled else None
     profiler.slow_ms = profiler.slow_ms if slow_ms is None else slow_ms
     if enabled:
         profiler.due_at = profiler.due_at or now
         # That pass also removes old shapes.
         IndexCount.objects.get_or_create({"due_at": now + COUNT_EVERY}, database=database)
         message = f"Turned the profiler on for {period(span.total_seconds())}, from {profiler.slow_ms:,} ms."
+        if keeps_timer:
+            message = f"Set the profiler's threshold to {profiler.slow_ms:,} ms."
         database.tell("profiler.on", message, user, slow_ms=profiler.slow_ms)
     elif was_on:
         database.tell("profiler.off", "Turned the profiler off.", user)

@@ -11,7 +11,7 @@ from insights.console.printing import shell_text
 from insights.indexes.expiry import exact_period
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
-from insights.views.index_forms import ProfilerForm
+from insights.views.index_forms import TIMERS, ProfilerForm
 from provisioning.models import Operation
 from provisioning.templatetags.database_pages import measured
 
@@ -22,7 +22,12 @@ register.simple_tag(profiler_of)
 
 @register.simple_tag
 def profiler_form(profiler: Profiler) -> ProfilerForm:
-    return ProfilerForm(initial={"slow_ms": profiler.slow_ms, "minutes": USUAL_MINUTES})
+    """A timer that runs is kept unless another is chosen."""
+    minutes = "" if profiler.enabled else USUAL_MINUTES
+    form = ProfilerForm(initial={"slow_ms": profiler.slow_ms, "minutes": minutes})
+    if profiler.enabled:
+        form.fields["minutes"].widget.choices = [("", "Unchanged"), *TIMERS]
+    return form
 
 
 @register.filter
@@ -80,7 +85,9 @@ def millis(value: float) -> str:
 
 
 @register.filter
-def figure(value: float) -> str:
+def figure(value: float | None) -> str:
+    if value is None:
+        return "Unknown"
     return f"{value:,.0f}" if value >= 10 or value == int(value) else f"{value:.1f}"
 
 

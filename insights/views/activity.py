@@ -34,7 +34,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         context["activity"] = activity.of(database)
     except Refusal as refusal:
         context["trouble"] = refusal
-    return render_live(request, "insights/activity.html", context)
+    return render_live(request, "insights/activity.html", context, seconds=3)
 
 
 @require_POST

@@ -42,7 +42,9 @@ class ProfilerForm(forms.Form):
     slow_ms = forms.CharField(
         label="Slow from (ms)", widget=forms.TextInput(AS_TYPED | {"inputmode": "numeric"})
     )
-    minutes = forms.TypedChoiceField(label="Turn off after", choices=TIMERS, coerce=int)
+    minutes = forms.TypedChoiceField(
+        label="Turn off after", choices=TIMERS, coerce=int, required=False, empty_value=None
+    )
 
     def clean_slow_ms(self) -> int:
         return _amount(self.cleaned_data["slow_ms"], MILLISECONDS, MAX_SLOW_MS, "100 ms")

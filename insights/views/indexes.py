@@ -31,12 +31,14 @@ from provisioning.views.live import render_live
 from provisioning.views.starting import start
 
 COLLECTIONS_PER_PAGE = 20
+# Each look asks every member.
+IDLE_POLL_SECONDS = 30
 FAILURES_SHOWN = timedelta(minutes=15)
 TABS = {"slow": "insights:slow_operations", "admin": "provisioning:admin"}
 
 
 def common_context(request: HttpRequest, database: Database, tab: str) -> dict[str, Any]:
-    """Read it before the advice: polling stops with the last build, so the advice must be as new."""
+    """Read it before the advice: polling slows down with the last build, so the advice must be as new."""
     failed = Q(state=OperationState.FAILED, finished_at__gte=timezone.now() - FAILURES_SHOWN)
     builds = list(services.builds(database).filter(Q(finished_at=None) | failed))
     return {
@@ -67,7 +69,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     else:
         pages = Paginator(list(advice.survey.collections.values()), COLLECTIONS_PER_PAGE)
         context["page"] = pages.get_page(request.GET.get("page"))
-    return render_live(request, "insights/indexes/tab.html", context)
+    seconds = 2 if context["building"] else IDLE_POLL_SECONDS
+    return render_live(request, "insights/indexes/tab.html", context, seconds=seconds)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

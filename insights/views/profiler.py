@@ -15,7 +15,7 @@ from insights.advice.comparing import Comparison
 from insights.advice.report import advise, recorded
 from insights.profiler import services
 from insights.views.index_forms import ProfilerForm
-from insights.views.indexes import back, common_context
+from insights.views.indexes import IDLE_POLL_SECONDS, back, common_context
 from provisioning.views.admin import live_database
 from provisioning.views.live import render_live
 
@@ -34,7 +34,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     improved = recorded(database).exclude(improved_at=None).order_by("-improved_at")[:COMPARISONS_SHOWN]
     context["comparisons"] = [Comparison.of(row) for row in improved]
     context["page"] = Paginator(recorded(database), SHAPES_PER_PAGE).get_page(request.GET.get("page"))
-    return render_live(request, "insights/slow/tab.html", context)
+    seconds = 1 if context["building"] else 3 if context["profiler"].enabled else IDLE_POLL_SECONDS
+    return render_live(request, "insights/slow/tab.html", context, seconds=seconds)
 
 
 def switch(request: HttpRequest, pk: UUID) -> HttpResponse:

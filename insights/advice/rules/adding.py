@@ -45,9 +45,10 @@ def additions(collections: Mapping[str, Collection], shapes: Sequence[Slow]) -> 
     """The costliest first. Only a shape that was seen to waste work asks for an index."""
     unmet: dict[str, list[tuple[Need, Slow]]] = {}
     for slow in shapes:
-        for need in needs_of(slow, collections) if slow.figures.wasteful else ():
+        for need in needs_of(slow, collections):
             indexes = collections[need.collection].indexes
-            if not any(serves(index, need) for index in indexes if not index.is_hidden):
+            wastes = slow.figures.wasteful if need.is_join else slow.wastes_own_reads
+            if wastes and not any(serves(index, need) for index in indexes if not index.is_hidden):
                 unmet.setdefault(need.collection, []).append((need, slow))
     found = [addition for name, needs in unmet.items() for addition in _additions(collections[name], needs)]
     return sorted(found, key=lambda addition: (-addition.millis, addition.collection, addition.pattern))

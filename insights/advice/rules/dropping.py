@@ -8,6 +8,7 @@ from enum import StrEnum
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import Collection, Index, reversed_keys
 from insights.advice.rules.needs import Need, enables, needs_of, serves
+from insights.advice.rules.shapes import Shape, sources_of
 from provisioning.rules.wording import duration
 
 DAY = 86400
@@ -61,9 +62,16 @@ def removals(collections: Mapping[str, Collection], shapes: Sequence[Slow], watc
             collection,
             [slow for slow in shapes if slow.shape.collection == name],
             [(need, slow) for need, slow in needs if need.collection == name],
+            [slow for slow in shapes if _reads_indirectly(slow.shape, collection)],
             watch,
         ).removals()
     ]
+
+
+def _reads_indirectly(shape: Shape, collection: Collection) -> bool:
+    """In a way that does not tell which of the collection's indexes it needs."""
+    on_view = collection.views & {shape.collection, *sources_of(shape.pipeline)}
+    return bool(on_view) or collection.name in sources_of(shape.pipeline, with_joins=False)
 
 
 def period(seconds: float) -> str:
@@ -97,6 +105,7 @@ class _Review:
     collection: Collection
     shapes: Sequence[Slow]
     needs: Sequence[tuple[Need, Slow]]
+    indirect: Sequence[Slow]
     watch: Watch
 
     def removals(self) -> list[Removal]:
@@ -108,7 +117,7 @@ class _Review:
             if index.is_hidden and not self._is_protected(index) and not self._is_missed(index, visible):
                 if redundant := self._redundant(index, kept):
                     found[index.name] = redundant
-                elif not (self._is_leant_on(index, visible) or self._would_help(index, visible)):
+                elif not self._may_be_missed(index, visible):
                     found[index.name] = self._hidden(index)
         return [found[index.name] for index in built if index.name in found]
 
@@ -126,6 +135,10 @@ class _Review:
         return enables(index, slow.shape) and not any(
             other.pattern in slow.plan and enables(other, slow.shape) for other in others
         )
+
+    def _may_be_missed(self, hidden: Index, visible: Sequence[Index]) -> bool:
+        ran_since = any(slow.last_at > hidden.use.idle_since for slow in self.indirect)
+        return ran_since or self._is_leant_on(hidden, visible) or self._would_help(hidden, visible)
 
     def _is_leant_on(self, index: Index, visible: Sequence[Index]) -> bool:
         """A shape that nothing serves last ran on it, or has scanned the collection since it was hidden."""

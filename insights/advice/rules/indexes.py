@@ -142,6 +142,8 @@ class Collection:
     is_time_series: bool = False
     # The paths at which a sample of its documents held arrays.
     arrays: frozenset[str] = frozenset()
+    # The views that read it, also by way of other views.
+    views: frozenset[str] = frozenset()
 
     def array_of(self, path: str) -> str | None:
         """The outermost array that the path is, or leads through."""

@@ -51,6 +51,7 @@ class Need:
     collation: Mapping[str, Any] = field(default_factory=dict)
     # The plan that the shape last ran with.
     plan: str = ""
+    is_join: bool = False
 
     @property
     def blocks(self) -> list[frozenset[str]]:
@@ -71,7 +72,8 @@ def needs_of(slow: Slow, collections: Mapping[str, Collection]) -> list[Need]:
     # A join needs its index also when it starts from a view, or from a collection that was not asked about.
     for name, path in shape.joins:
         if (other := collections.get(name)) and not other.is_time_series and _is_indexable(path):
-            needs.append(Need(name, frozenset([path]), collation=_collation(shape, own or other)))
+            collation = _collation(shape, own or other)
+            needs.append(Need(name, frozenset([path]), collation=collation, is_join=True))
     return [need for need in needs if 0 < len(need.fields) <= MAX_FIELDS]
 
 

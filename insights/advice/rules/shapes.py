@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
+from itertools import dropwhile
 from typing import Any
 
 from bson import Regex
@@ -30,6 +31,8 @@ _EXPRESSION_STAGES = {
     *("$set", "$setWindowFields", "$sortByCount", "$unwind"),
 }
 _NAMES_IN_JOINS = ("from", "coll", "localField", "foreignField")
+# After these, as many documents are returned as were needed, and no others are examined.
+_ONE_FOR_ONE = {"$addFields", "$limit", "$project", "$replaceRoot", "$replaceWith", "$set", "$sort", "$unset"}
 _COUNTING = {"$group": {"_id": 1, "n": {"$sum": 1}}}
 
 
@@ -65,6 +68,12 @@ class Shape:
         """The collection and the field of each $lookup, also inside other stages."""
         return list(_joins(self.pipeline))
 
+    @property
+    def hides_matches(self) -> bool:
+        """Whether what it examines and returns says nothing of how many documents its filter keeps."""
+        later = dropwhile(lambda stage: {"$match", "$sort"} & stage.keys(), self.pipeline)
+        return self.operation in ("count", "distinct") or any(stage.keys() - _ONE_FOR_ONE for stage in later)
+
     def __str__(self) -> str:
         if self.is_too_large:
             return f"{self.operation}(too large to be recorded)"
@@ -85,6 +94,8 @@ class Query:
     filter: Document
     sort: Document
     pipeline: Sequence[Document] = ()
+    # Of an aggregation, if it comes straight after the filter and the sort.
+    limit: int | None = None
 
 
 def command_of(entry: Document) -> Document:
@@ -136,7 +147,8 @@ def _aggregation(pipeline: list[Document]) -> Query:
     # Drivers send countDocuments as an aggregation.
     if pipeline[used:] == [_COUNTING]:
         return Query("count", condition, {})
-    return Query("aggregate", condition, sort, pipeline)
+    limit = pipeline[used].get("$limit") if pipeline[used:] else None
+    return Query("aggregate", condition, sort, pipeline, limit if isinstance(limit, int) else None)
 
 
 def _filter(condition: Document) -> dict[str, Any]:
@@ -197,6 +209,8 @@ def _stage(stage: Document) -> dict[str, Any]:
         return {name: dict(keys_of(_document(body)))}
     if name == "$facet":
         return {name: {output: _stages(stages) for output, stages in _document(body).items()}}
+    if name == "$unionWith" and isinstance(body, str):
+        return {name: {"coll": body}}
     if name in ("$lookup", "$graphLookup", "$unionWith") and _document(body):
         names = {key: body[key] for key in _NAMES_IN_JOINS if isinstance(body.get(key), str)}
         return {name: names | ({"pipeline": _stages(body["pipeline"])} if "pipeline" in body else {})}
@@ -215,6 +229,18 @@ def _joins(stages: Any) -> Iterator[tuple[str, str]]:
         if name in ("$facet", "$lookup", "$unionWith"):
             for inner in parts.values():
                 yield from _joins(inner)
+
+
+def sources_of(stages: Any, with_joins: bool = True) -> Iterator[str]:
+    """The other collections that a pipeline reads. Without `with_joins`, not those in `Shape.joins`."""
+    for name, body in (pair for stage in _listed(stages) for pair in _document(stage).items()):
+        if name in ("$facet", "$graphLookup", "$lookup", "$unionWith"):
+            parts = {"coll": body} if isinstance(body, str) else _document(body)
+            source = parts.get("from", parts.get("coll"))
+            if isinstance(source, str) and (with_joins or "foreignField" not in parts):
+                yield source
+            for inner in parts.values():
+                yield from sources_of(inner, with_joins)
 
 
 def _expression(value: Any) -> Any:

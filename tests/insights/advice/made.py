@@ -10,7 +10,7 @@ from insights.advice.rules.shapes import shape_of
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)
 WEEK = 7 * 86400
-WASTEFUL = Figures(count=10, millis=1000, documents_examined=10_000, returned=10, wasteful=10)
+WASTEFUL = Figures(count=10, millis=1000, documents_examined=10_000, returned=10, wasteful=10, selective=10)
 BUSY = Use(5, NOW - timedelta(days=30), NOW)
 
 

@@ -47,7 +47,7 @@ def test_every_kind_is_built_listed_and_shown(routes, live_data, browse_as, memb
         "$date": "2020-01-01T00:00:00Z"
     }
     page = browse_as(member).get(f"/databases/{routes.database.pk}/indexes/").text
-    assert all(trait in page for trait in ("TTL 60 min", "weights {state: 10}", "wildcard", "partial {at:"))
+    assert all(trait in page for trait in ("TTL 1 hour", "weights {state: 10}", "wildcard", "partial {at:"))
 
 
 def test_duplicates_are_named_and_their_value_stays_out_of_events(routes, live_data):
