@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from controlplane.accounts.addresses import clean_address
 from controlplane.refusals import Refusal
 from fleet.heroku.holding import Hold
-from fleet.heroku.platform import CallFailed, items, text_at
+from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource
 
 MOST = 20
@@ -30,7 +30,7 @@ def ask(hold: Hold) -> list[str]:
 
 def _admins(hold: Hold, team: str) -> list[str]:
     try:
-        members = items(hold.call("Reading the team", "GET", f"/teams/{quote(team, safe='')}/members"))
+        members = hold.read_all("Reading the team", f"/teams/{quote(team, safe='')}/members")
     except CallFailed as failure:
         if failure.may_pass:
             raise

@@ -14,6 +14,8 @@ from fleet.models import HerokuResource
 # Longer than one call can take. It is renewed before each.
 LEASE = timedelta(seconds=4.5 * platform.TIMEOUT_SECONDS)
 TOKEN_MARGIN = timedelta(minutes=2)
+# Of 200 items each. A list that never ends must not hold a worker.
+MOST_PAGES = 50
 
 
 class LeaseLost(Exception):
@@ -50,19 +52,34 @@ class Hold:
             raise CallFailed(str(failure), retry_after=failure.retry_after) from None
 
     def call(self, doing: str, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+        return self._ask(doing, method, path, body).body
+
+    def read_all(self, doing: str, path: str) -> list[Any]:
+        """Every page of a list."""
+        found, page = [], ""
+        for _ in range(MOST_PAGES):
+            answer = self._ask(doing, "GET", path, None, page)
+            found += platform.items(answer.body)
+            if not (page := answer.next_range):
+                return found
+        raise CallFailed(f"{doing}: Heroku's list has more than {MOST_PAGES} pages.")
+
+    def _ask(
+        self, doing: str, method: str, path: str, body: dict[str, Any] | None, page: str = ""
+    ) -> platform.Answer:
         self.authorize()
         self.store()
         expires_at = self.resource.access_expires_at
         if expires_at and expires_at > timezone.now() + TOKEN_MARGIN:
             try:
-                return platform.call(doing, self.resource.access_token, method, path, body)
+                return platform.call(doing, self.resource.access_token, method, path, body, page)
             except CallFailed as failure:
                 if failure.status != HTTPStatus.UNAUTHORIZED:
                     raise
             self.store()
         self._keep(platform.refresh(self.resource.refresh_token))
         self.store()
-        return platform.call(doing, self.resource.access_token, method, path, body)
+        return platform.call(doing, self.resource.access_token, method, path, body, page)
 
     def _keep(self, tokens: platform.Tokens) -> None:
         """With or without the lease, since a grant works only once."""

@@ -12,7 +12,7 @@ from controlplane.accounts.models import Event
 from controlplane.refusals import Refusal
 from fleet.heroku import config, contacts, nudging, resources
 from fleet.heroku.holding import Hold, LeaseLost, Stuck
-from fleet.heroku.platform import CallFailed, items, text_at
+from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource, ResourceState
 from provisioning.models import Database, DeploymentState, Host, Operation, OperationKind, OperationState
 from provisioning.models.logins import Standing
@@ -142,7 +142,7 @@ def _review(hold: Hold, wanted: dict[str, str]) -> float:
 
 
 def _held(hold: Hold) -> dict[str, str]:
-    theirs = items(hold.call("Reading the config", "GET", f"{hold.path}/config"))
+    theirs = hold.read_all("Reading the config", f"{hold.path}/config")
     return {text_at(var, "name"): text_at(var, "value") for var in theirs}
 
 

@@ -36,6 +36,13 @@ class Tokens:
     seconds: int
 
 
+@dataclass(frozen=True)
+class Answer:
+    body: Any = field(repr=False)
+    # Of a list that goes on: the Range header that asks for its next page.
+    next_range: str
+
+
 def exchange(grant: str) -> Tokens:
     return _tokens("Exchanging the grant", grant_type="authorization_code", code=grant)
 
@@ -44,8 +51,11 @@ def refresh(token: str) -> Tokens:
     return _tokens("Refreshing the token", grant_type="refresh_token", refresh_token=token)
 
 
-def call(doing: str, token: str, method: str, path: str, body: dict[str, Any] | None = None) -> Any:
+def call(
+    doing: str, token: str, method: str, path: str, body: dict[str, Any] | None = None, page: str = ""
+) -> Answer:
     headers = {"Accept": ACCEPT, "Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+    headers |= {"Range": page} if page else {}
     return _request(doing, method, settings.HEROKU_API_URL + path, headers=headers, json=body)
 
 
@@ -62,7 +72,7 @@ def items(answer: Any) -> list[Any]:
 
 def _tokens(doing: str, **form: str) -> Tokens:
     form["client_secret"] = settings.HEROKU_CLIENT_SECRET
-    answer = _request(doing, "POST", settings.HEROKU_TOKEN_URL, data=form)
+    answer = _request(doing, "POST", settings.HEROKU_TOKEN_URL, data=form).body
     access = text_at(answer, "access_token")
     renewal = text_at(answer, "refresh_token") or form.get("refresh_token", "")
     if not all(re.fullmatch(r"[!-~]+", token) for token in (access, renewal)):
@@ -72,7 +82,7 @@ def _tokens(doing: str, **form: str) -> Tokens:
     return Tokens(access, renewal, seconds if is_sane else USUAL_TOKEN_SECONDS)
 
 
-def _request(doing: str, method: str, url: str, **parts: Any) -> Any:
+def _request(doing: str, method: str, url: str, **parts: Any) -> Answer:
     deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
     try:
         with httpx.stream(method, url, timeout=TIMEOUT_SECONDS, verify=_trust(), **parts) as response:
@@ -87,7 +97,7 @@ def _request(doing: str, method: str, url: str, **parts: Any) -> Any:
     except ValueError:
         answer = None
     if response.is_success:
-        return answer
+        return Answer(answer, response.headers.get("Next-Range", ""))
     cause = f" ({error_id})" if re.fullmatch(r"[a-z_]{1,30}", error_id := text_at(answer, "id")) else ""
     pause = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", ""))
     message = f"{doing}: Heroku answered HTTP {response.status_code}{cause}."

@@ -53,6 +53,14 @@ def error(status, name):
     return Answer(status, {"id": name, "message": "That did not work."})
 
 
+def page_of(items, asked):
+    """A list that goes on is a 206, whose Next-Range is the Range of the next request."""
+    first = int(re.fullmatch(r"id \](\d+)\.\.; max=200", asked)[1]) if asked else 0
+    if len(items) <= (end := first + 200):
+        return Answer(200, items[first:])
+    return Answer(206, items[first:end], {"Next-Range": f"id ]{end}..; max=200"})
+
+
 class AddOn:
     """As Heroku knows it. With `team`, a dict of address to role, a team owns its app."""
 
@@ -178,7 +186,8 @@ class HerokuServer(LocalServer):
             return error(403, "forbidden")
         if add_on.state == "deprovisioned":
             return error(404, "not_found")
-        return getattr(self, f"_{name}")(add_on, json.loads(body or "null"))
+        answer = getattr(self, f"_{name}")(add_on, json.loads(body or "null"))
+        return page_of(answer.body, headers.get("Range")) if name == "members" else answer
 
     def _push(self, add_on, body):
         config = {var["name"]: var["value"] for var in body["config"]}

@@ -26,7 +26,8 @@ class Command(BaseCommand):
             "password": settings.HEROKU_PASSWORD,
             "sso_salt": settings.HEROKU_SSO_SALT,
             "regions": ["us"],
-            "requires": [],
+            # A second database, or a copy on another plan, is a second add-on of the same app.
+            "requires": ["many_per_app", "attachable"],
             "production": {
                 "base_url": settings.PUBLIC_URL + reverse("fleet:heroku_provision"),
                 "sso_url": settings.PUBLIC_URL + reverse("fleet:heroku_sign_on"),

@@ -13,7 +13,7 @@ from alerts.models import Alert
 from controlplane.refusals import Refusal
 from fleet import tasks, troubles
 from fleet.campaigns import orders, previews
-from fleet.heroku import platform
+from fleet.heroku import holding, platform
 from provisioning.models import Database
 from provisioning.workflows import logins
 from tests.fleet.campaigns.scene import Scene
@@ -132,6 +132,19 @@ def test_an_app_that_changes_hands_is_noticed_within_a_day(add_ons, heroku, wait
     assert resource_of(add_on).contacts == ["acme@example.com"]
 
 
+def test_admins_are_found_on_every_page_of_a_large_team(add_ons):
+    team = {f"user-{n}@example.com": "admin" if n in (0, 250, 449) else "member" for n in range(450)}
+    contacts = resource_of(add_ons.provisioned(team=team)).contacts
+    assert contacts == [f"user-{n}@example.com" for n in (0, 250, 449)]
+
+
+def test_a_list_that_never_ends_is_given_up(add_ons, heroku):
+    heroku.standing["members"] = Answer(206, [], {"Next-Range": "id ]0..; max=200"})
+    resource = resource_of(add_ons.provisioned(team={}))
+    assert (resource.state, resource.contacts) == ("provisioned", [])
+    assert heroku.calls.count("members") == holding.MOST_PAGES
+
+
 def test_the_manifest_names_routes_that_answer(add_ons, heroku, settings, capsys):
     with pytest.raises(Refusal, match="only https"):
         call_command("heroku_manifest")
@@ -140,6 +153,7 @@ def test_the_manifest_names_routes_that_answer(add_ons, heroku, settings, capsys
     manifest = json.loads(capsys.readouterr().out)
     assert (manifest["id"], manifest["api"]["password"]) == (MANIFEST["ID"], MANIFEST["PASSWORD"])
     assert set(manifest["api"]["config_vars"]) >= set(add_ons.provisioned().config)
+    assert set(manifest["api"]["requires"]) == {"many_per_app", "attachable"}
     assert manifest["api"]["production"] == {
         "base_url": "https://db.example.com/heroku/resources",
         "sso_url": "https://db.example.com/heroku/sso",
