@@ -71,6 +71,8 @@ def hosted_in(month: Month) -> QuerySet[Database]:
     """Not watched ones, a rehearsal's copies, or those that could not be created."""
     ended = (OperationState.FAILED, OperationState.CANCELLED)
     unmade = Operation.objects.filter(database=OuterRef("pk"), kind__in=CREATES, state__in=ended)
+    # A restore of the control plane also cancels creates that had finished after its archive was taken.
+    unmade = unmade.exclude(pk__in=Operation.objects.good_creates().filter(state=OperationState.CANCELLED))
     return (
         Database.objects.filter(plan__isnull=False, is_scratch=False, created_at__lt=month.end)
         .filter(Q(deleted_at=None) | Q(deleted_at__gt=month.start), ~Exists(unmade))

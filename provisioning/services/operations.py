@@ -31,6 +31,7 @@ FOR_CLUSTERS = (
     *(OperationKind.CHANGE_MEMBER, OperationKind.RESYNC_MEMBER, OperationKind.REMOVE_MEMBER),
     OperationKind.RESIZE_OPLOG,
     OperationKind.CHANGE_TLS,
+    OperationKind.RESUME_EXPIRY,
 )
 
 

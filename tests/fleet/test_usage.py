@@ -111,3 +111,10 @@ def test_statements_take_the_same_queries_however_many_teams(on, db, django_asse
     month = Month.of(on(16))
     with django_assert_num_queries(6):
         assert [statement.cost for statement in usage.statements(teams, month)] == [250] * 4
+
+
+@pytest.mark.parametrize(("memory", "charged"), [({"may_have_finished": True}, "10.00"), ({}, "0.00")])
+def test_a_cancelled_create_is_charged_only_if_it_left_a_database(on, team, cost, memory, charged):
+    make_operation(make_database(team), "create", state="cancelled", memory=memory)
+    on(4)
+    assert cost()[0] == charged
