@@ -9,9 +9,11 @@ class FleetConfig(AppConfig):
         from alerts.rules.catalogue import Kind
         from alerts.troubles import SOURCES
         from controlplane.accounts.models import Event
-        from fleet.heroku.nudging import after_event
+        from fleet.campaigns import waking
+        from fleet.heroku import nudging
         from fleet.troubles import halted_campaigns, heroku_behind
 
         SOURCES[Kind.CAMPAIGN_HALTED] = halted_campaigns
         SOURCES[Kind.HEROKU_BEHIND] = heroku_behind
-        post_save.connect(after_event, Event)
+        post_save.connect(nudging.after_event, Event)
+        post_save.connect(waking.after_event, Event)

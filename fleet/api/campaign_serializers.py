@@ -137,5 +137,5 @@ class CampaignPreviewSerializer(serializers.Serializer):
     teams_without_owner = serializers.IntegerField()
     verdicts = _counts()
     warnings = serializers.ListField(child=serializers.CharField())
-    waves = PlannedWaveSerializer(many=True)
+    waves = PlannedWaveSerializer(many=True, help_text="Without the blocked deployments.")
     targets = CandidateSerializer(source="candidates", many=True, help_text="All of them, in order.")

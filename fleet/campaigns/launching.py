@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.db.models import Case, Exists, OuterRef, When
+from django.db.models import Case, Exists, Min, OuterRef, QuerySet, When
 
 from controlplane.refusals import Refusal
 from fleet.campaigns import ledger
@@ -22,12 +22,16 @@ PATIENCE = timedelta(minutes=2)
 LOOK_AGAIN = timedelta(seconds=30)
 # One that was deleted or changed meanwhile should not stay on the page until its window opens.
 LONGEST_DEFERRAL = timedelta(hours=1)
-# A stand-in is found as the canary was: sound, with servers of its own, and on the cheapest plan.
-CANARIES_FIRST = (
-    Case(When(wave=0, then=0), When(deployment__is_shared=True, then=3), When(reason="", then=1), default=2),
-    "-wave",
-    "pk",
-)
+# A stand-in comes from the cheapest plan, as the canary did.
+CANARIES_FIRST = (Case(When(wave=0, then=0), default=1), "-wave", "pk")
+
+
+def in_line(campaign: Campaign) -> QuerySet[Target]:
+    """The waiting targets that may go next. A canary that has to wait is not replaced by a worse one."""
+    waiting = campaign.targets.filter(state=TargetState.WAITING)
+    if campaign.canaries_passed >= campaign.canaries:
+        return waiting
+    return waiting.filter(canary_rank=waiting.aggregate(best=Min("canary_rank"))["best"] or 0)
 
 
 def launch(campaign: Campaign, now: datetime) -> None:
@@ -40,7 +44,7 @@ def launch(campaign: Campaign, now: datetime) -> None:
     if room <= 0:
         return
     order = CANARIES_FIRST if canaries_needed else ("pk",)
-    due = campaign.targets.filter(state=TargetState.WAITING, due_at__lte=now).order_by(*order)
+    due = in_line(campaign).filter(due_at__lte=now).order_by(*order)
     # The ids first, so that only these few are joined to their rows.
     head = Target.objects.filter(pk__in=list(due.values_list("pk", flat=True)[:LOOKED_AT])).order_by(*order)
     if line := list(head.select_related("deployment__maintenance", "database__plan")):

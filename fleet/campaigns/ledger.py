@@ -38,6 +38,7 @@ def move(campaign: Campaign, target: Target, state: TargetState, reason: str = "
         target.is_canary = False
     if state not in OPEN:
         target.owes_notice, target.finished_at = True, timezone.now()
+        target.to_version = target.deployment.version
     target.save()
 
 

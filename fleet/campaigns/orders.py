@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from controlplane.accounts import access
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
-from fleet.campaigns import waking
+from fleet.campaigns import selection, waking
 from fleet.models import Campaign
 from provisioning.models import Host, Plan, Version
 from provisioning.rules.versions import Series, is_release, sort_key, tidy
@@ -64,6 +64,9 @@ def start(by: Requester, **order: Any) -> Campaign:
     if earlier := _earlier(by):
         return earlier
     campaign = draft(**order)
+    if reason := selection.why_all_blocked(campaign):
+        cause = f"Every deployment that matches is blocked, so nothing would change. One reason: {reason}"
+        raise Conflict("all_blocked", cause)
     campaign.requested_by = by.user
     campaign.idempotency_key, campaign.request_digest = by.idempotency_key, by.digest
     try:

@@ -26,6 +26,7 @@ def _target(campaign: Campaign, candidate: Candidate) -> Target:
         wave=candidate.wave,
         from_version=candidate.version,
         databases=candidate.databases,
+        canary_rank=candidate.canary_rank,
     )
     if candidate.prospect.verdict == Verdict.WOULD_FAIL:
         target.reason = f"It may fail. {candidate.prospect.reason}"

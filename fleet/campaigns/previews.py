@@ -8,9 +8,11 @@ from alerts.transports.mail import has_mail_server
 from fleet.campaigns import selection
 from fleet.campaigns.selection import Candidate
 from fleet.models import Campaign
+from fleet.models.campaigns import CanaryRank
 from fleet.notices import recipients
 from fleet.rules.prospects import Verdict
 from provisioning.models import Channel, Version
+from provisioning.rules.moments import shown
 from provisioning.rules.wording import counted
 
 
@@ -29,6 +31,8 @@ class Preview:
     candidates: list[Candidate]
     teams: int
     teams_without_owner: int
+    # Not those whose deployments are all blocked.
+    teams_to_tell: int
 
     @property
     def deployments(self) -> int:
@@ -36,7 +40,15 @@ class Preview:
 
     @property
     def databases(self) -> int:
+        return sum(candidate.databases for candidate in self.candidates)
+
+    @property
+    def databases_to_change(self) -> int:
         return sum(wave.databases for wave in self.waves)
+
+    @property
+    def can_start(self) -> bool:
+        return any(wave.deployments for wave in self.waves)
 
     @property
     def verdicts(self) -> dict[str, int]:
@@ -45,7 +57,12 @@ class Preview:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self._about_notices(), *self._about_the_version(), *self._about_the_rest()]
+        return [
+            *self._about_notices(),
+            *self._about_the_version(),
+            *self._about_the_canaries(),
+            *self._about_the_rest(),
+        ]
 
     def _about_notices(self) -> Iterator[str]:
         so = "" if self.campaign.emergency else " Outside an emergency, their databases are left alone."
@@ -62,6 +79,17 @@ class Preview:
         if version.warning or version.channel != Channel.STABLE:
             yield f"{version} is {version.channel}. {version.warning}".strip()
 
+    def _about_the_canaries(self) -> Iterator[str]:
+        for canary in (candidate for candidate in self.candidates if candidate.wave == 0):
+            if canary.canary_rank == CanaryRank.SHARED:
+                held = counted(canary.databases, "sandbox", "sandboxes")
+                yield f"For want of a sound dedicated deployment, {canary.name}, with {held}, is a canary."
+            if canary.canary_rank == CanaryRank.WOULD_FAIL:
+                yield f"For want of a sound deployment, {canary.name} is a canary. If it fails, all halts."
+            if canary.window:
+                until = f"not before {shown(canary.earliest_start)}"
+                yield f"The canary {canary.name} goes in its window, {until}. The waves wait for it."
+
     def _about_the_rest(self) -> Iterator[str]:
         if default := Version.objects.filter(
             is_default=True, version__in=self.campaign.from_versions
@@ -74,7 +102,8 @@ class Preview:
 
 def preview(campaign: Campaign) -> Preview:
     names, candidates = selection.line_up(campaign)
-    waves = [[c.databases for c in candidates if c.wave == number] for number in range(len(names))]
+    waves = [[c.databases for c in candidates if c.wave == n and c.is_tried] for n in range(len(names))]
+    blocked = [c.deployment for c in candidates if not c.is_tried]
     served = recipients.served_by(selection.chosen(campaign).values("deployment"))
     return Preview(
         campaign,
@@ -82,4 +111,5 @@ def preview(campaign: Campaign) -> Preview:
         candidates,
         served.values("team").distinct().count(),
         recipients.with_nobody_to_tell(served).values("team").distinct().count(),
+        served.exclude(deployment__in=blocked).values("team").distinct().count(),
     )

@@ -4,25 +4,29 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
+from django.db.models import Case, OuterRef, QuerySet, Subquery, Value, When
+from django.db.models.functions import Coalesce
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from fleet.models import Campaign, NoticeKind
+from fleet.models import Affected, Campaign, NoticeKind
+from fleet.models.campaigns import OPEN
 from fleet.rules.spreadsheets import csv_text
+from provisioning.models import FormerPlan
 
 ROWS_AT_ONCE = 1000
 # Heading -> field of an affected database.
 COLUMNS = {
-    "team": "team__name",
-    "team_id": "team",
+    "team": "database__team__name",
+    "team_id": "database__team",
     "database": "database__name",
     "database_id": "database",
-    "plan": "database__plan__slug",
+    "plan": "plan_then",
     "deployment_id": "target__deployment",
     "wave": "target__wave",
     "canary": "target__is_canary",
     "from_version": "target__from_version",
-    "version_now": "target__deployment__version",
+    "to_version": "version_left",
     "state": "target__state",
     "reason": "target__reason",
     "operation_id": "target__operation",
@@ -41,7 +45,7 @@ def download(campaign: Campaign, for_spreadsheets: bool = False) -> StreamingHtt
 
 def _parts(campaign: Campaign) -> Iterator[str]:
     yield csv_text([[*COLUMNS, *(f"notice_{kind}_{name}" for kind in NoticeKind for name in OF_A_NOTICE)]])
-    affected = campaign.affected.order_by("pk").values("pk", *COLUMNS.values())
+    affected = _as_they_were(campaign).order_by("pk").values("pk", "team", *COLUMNS.values())
     last = 0
     # A query for each part: no cursor stays open while a slow client reads.
     while rows := list(affected.filter(pk__gt=last)[:ROWS_AT_ONCE]):
@@ -49,6 +53,21 @@ def _parts(campaign: Campaign) -> Iterator[str]:
         latest = {(n["team"], n["kind"]): n for n in theirs.values("team", "kind", *OF_A_NOTICE)}
         yield csv_text(_cells(row, latest) for row in rows)
         last = rows[-1]["pk"]
+
+
+def _as_they_were(campaign: Campaign) -> QuerySet[Affected, Any]:
+    """With the plan at the start and the version at the end, so that later changes leave the record alone."""
+    left_since = FormerPlan.objects.filter(database=OuterRef("database"), until__gt=campaign.created_at)
+    plan = Subquery(left_since.order_by("until").values("plan__slug")[:1])
+    # Its sandboxes stand for a shared deployment, unless it had none.
+    return campaign.affected.exclude(team=None, target__databases__gt=0).annotate(
+        plan_then=Coalesce(plan, "database__plan__slug"),
+        version_left=Case(
+            When(target__state__in=OPEN, then=Value("")),
+            When(target__to_version="", then="target__from_version"),
+            default="target__to_version",
+        ),
+    )
 
 
 def _cells(row: dict[str, Any], notices: dict[Any, Any]) -> Iterator[object]:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from django.utils import timezone
 
 from controlplane.refusals import Refusal
 from fleet.models import Campaign, Maintenance, Target, TargetState
-from fleet.models.campaigns import OPEN
+from fleet.models.campaigns import OPEN, CanaryRank
 from fleet.notices import recipients
 from fleet.rules import prospects
 from fleet.rules.prospects import KnownMember, Prospect, Verdict
@@ -50,7 +51,18 @@ class Candidate:
     window: str
     busy_with: str
     prospect: Prospect
+    earliest_start: datetime
     wave: int = 0
+
+    @property
+    def is_tried(self) -> bool:
+        return self.prospect.verdict != Verdict.BLOCKED
+
+    @property
+    def canary_rank(self) -> CanaryRank:
+        if self.prospect.verdict == Verdict.WOULD_FAIL:
+            return CanaryRank.WOULD_FAIL
+        return CanaryRank.SHARED if self.is_shared else CanaryRank.DEDICATED
 
 
 def chosen(campaign: Campaign) -> QuerySet[Database]:
@@ -89,6 +101,17 @@ def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]
     )
 
 
+def why_all_blocked(campaign: Campaign) -> str:
+    """One of the reasons, if deployments match and none would be tried. It stops at the first that would."""
+    judge, plans, reason = Judge(campaign), Plan.objects.in_bulk(), ""
+    columns = ("plan", "deployment__version", "deployment__fcv", "deployment__options")
+    for plan, *state in chosen(campaign).values_list(*columns).iterator():
+        if (prospect := judge.by_rows(plans[plan], *state)).verdict != Verdict.BLOCKED:
+            return ""
+        reason = prospect.reason
+    return reason
+
+
 def line_up(campaign: Campaign) -> tuple[list[str], list[Candidate]]:
     """The names of the waves, and the candidates in the order in which they go."""
     candidates = _candidates(campaign)
@@ -102,11 +125,15 @@ def line_up(campaign: Campaign) -> tuple[list[str], list[Candidate]]:
 
 
 def _canaries(candidates: Sequence[Candidate], number: int) -> list[Candidate]:
-    """Sound ones that can go at once, from the cheapest plan whose databases have servers of their own."""
-    fit = [c for c in candidates if c.prospect.verdict in (Verdict.READY, Verdict.UNKNOWN) and not c.window]
-    if not all(c.is_shared for c in candidates):
-        fit = [c for c in fit if not c.is_shared]
-    return sorted(fit, key=lambda c: (c.prospect.verdict != Verdict.READY, -c.wave, c.busy_with))[:number]
+    """Of the best rank, those that can go soonest, from the cheapest plan."""
+    tried = [c for c in candidates if c.is_tried]
+    return sorted(
+        tried,
+        key=lambda c: (
+            (c.canary_rank, bool(c.window), c.earliest_start),
+            (c.prospect.verdict != Verdict.READY, -c.wave, c.busy_with),
+        ),
+    )[:number]
 
 
 def _in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
@@ -115,7 +142,7 @@ def _in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
     places = {}
     for c in candidates:
         taken[c.wave, c.host] += 1
-        places[c.deployment] = (c.wave, c.prospect.verdict == Verdict.WOULD_FAIL, taken[c.wave, c.host])
+        places[c.deployment] = (c.wave, c.canary_rank, taken[c.wave, c.host])
     return sorted(candidates, key=lambda c: places[c.deployment])
 
 
@@ -128,7 +155,8 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
     sharing = dict(sandboxes.values_list("deployment").annotate(Count("pk")))
     busy = dict(Operation.objects.unfinished().on_members().values_list("deployment", "title"))
     kept = Maintenance.objects.filter(deployment__in=deployments).exclude(day="")
-    windows = {} if campaign.emergency else {row.pk: str(row) for row in kept}
+    windows = {} if campaign.emergency else {row.pk: row.window for row in kept if row.window}
+    start = timezone.now() + campaign.notice_period
     judge = Judge(campaign)
     columns = ("deployment__version", "deployment__fcv", "deployment__options", "deployment__is_shared")
     rows = own.order_by("created_at").values_list("deployment", "pk", "name", "team__name", "plan", *columns)
@@ -143,7 +171,8 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
             is_shared=is_shared,
             databases=sharing.get(pk, 0) if is_shared else 1,
             host=members[pk][0].host if members[pk] else "",
-            window=windows.get(pk, ""),
+            window=str(windows.get(pk, "")),
+            earliest_start=windows[pk].earliest_start(start) if pk in windows else start,
             busy_with=busy.get(pk, ""),
             prospect=_worse(judge.by_rows(plans[plan], version, fcv, options), foreseen.get(pk, Prospect())),
         )

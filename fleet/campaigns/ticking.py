@@ -144,11 +144,12 @@ def _go_on(campaign: Campaign, now: datetime) -> datetime | None:
         campaign.reason = f"The notice period runs until {shown(campaign.starts_at)}."
         return campaign.starts_at
     launching.launch(campaign, now)
-    first = campaign.targets.filter(state=TargetState.WAITING).order_by("due_at").first()
+    first = launching.in_line(campaign).order_by("due_at", "pk").first()
     if campaign.count(TargetState.RUNNING) or not first:
         campaign.reason = "The canary goes first." if campaign.canaries_passed < campaign.canaries else ""
     else:
-        campaign.reason = f"No deployment can go now. The next is {first.database}. {first.reason}".strip()
+        which = "The canary" if campaign.canaries_passed < campaign.canaries else "The next"
+        campaign.reason = f"No deployment can go now. {which} is {first.database}. {first.reason}".strip()
     return max(first.due_at, now + TICK) if first else None
 
 

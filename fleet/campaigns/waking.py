@@ -1,9 +1,13 @@
 """Messages that make a worker look sooner. Without them, the minute's round finds whatever is due."""
 
 from functools import partial
+from typing import Any
 
 from django.db import transaction
+from django.utils import timezone
 
+from controlplane.accounts.models import Event
+from fleet.models import Campaign
 from provisioning.engine import dispatch
 
 # Notices have threads of their own in the alerts worker, so that on-call's deliveries never wait for one.
@@ -16,6 +20,18 @@ def wake_round() -> None:
 
 def wake_campaigns(after: float = 0) -> None:
     _send("advance_campaigns", "operations", after)
+
+
+def after_event(instance: Event, **_: Any) -> None:
+    """A campaign can sleep through days of notice, and must halt as soon as its version is withdrawn."""
+    if instance.kind in ("version.edited", "version.deleted"):
+        # After the commit: a tick holds its campaign's lock for a while, and then has to see the edit.
+        transaction.on_commit(partial(_look_now, instance.data["version"]))
+
+
+def _look_now(version: str) -> None:
+    if Campaign.objects.filter(version=version, due_at__isnull=False).update(due_at=timezone.now()):
+        wake_campaigns()
 
 
 def wake_senders() -> None:

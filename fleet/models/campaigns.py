@@ -26,6 +26,16 @@ class TargetState(models.TextChoices):
     CANCELLED = "cancelled"
 
 
+class CanaryRank(models.IntegerChoices):
+    """Best first. A deployment is a canary only while none of a better rank waits."""
+
+    DEDICATED = 0
+    # A bad release would meet all of its sandboxes at once.
+    SHARED = 1
+    # It would halt the campaign, and say nothing about the release.
+    WOULD_FAIL = 2
+
+
 OPEN = (TargetState.WAITING, TargetState.RUNNING)
 LEFT_BEHIND = (TargetState.FAILED, TargetState.BLOCKED)
 
@@ -118,7 +128,9 @@ class Target(models.Model):
     database = models.ForeignKey(Database, models.CASCADE, related_name="+")
     wave = models.PositiveSmallIntegerField(help_text="An index into the campaign's waves.")
     from_version = models.CharField(max_length=40)
+    to_version = models.CharField(max_length=40, blank=True, help_text="What it ran when its turn ended.")
     databases = models.PositiveIntegerField(help_text="How many it served when it was chosen.")
+    canary_rank = models.PositiveSmallIntegerField(choices=CanaryRank, default=CanaryRank.DEDICATED)
     is_canary = models.BooleanField(default=False)
 
     state = models.CharField(max_length=20, choices=TargetState, default=TargetState.WAITING)

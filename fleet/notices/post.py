@@ -8,7 +8,8 @@ from typing import Any
 from django.core.mail import EmailMessage, get_connection
 from django.core.mail.message import sanitize_address
 
-from alerts.transports.mail import has_mail_server, smtp_answer
+from alerts.rules.smtp import rejects_recipient, smtp_answer
+from alerts.transports.mail import has_mail_server
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Post:
         try:
             return self._hand_over(message)
         except smtplib.SMTPRecipientsRefused as error:
-            receipt = Receipt(_refusals(error.recipients), may_pass=_any_temporary(error.recipients))
+            receipt = Receipt(_refusals(error.recipients), may_pass=_any_may_pass(error.recipients))
         except smtplib.SMTPResponseException as error:
             # A refused sender is the server's set-up, which may be put right at any moment.
             for_good = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
@@ -72,5 +73,5 @@ def _refusals(refused: Refusals) -> str:
     return "; ".join(f"{address}: {smtp_answer(*reply)}" for address, reply in refused.items())
 
 
-def _any_temporary(refused: Refusals) -> bool:
-    return any(code < 500 for code, _ in refused.values())
+def _any_may_pass(refused: Refusals) -> bool:
+    return not all(rejects_recipient(*reply) for reply in refused.values())

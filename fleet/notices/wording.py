@@ -63,7 +63,10 @@ def _before(campaign: Campaign, affected: Sequence[Affected], now: datetime) -> 
     earliest = max(now, campaign.created_at + campaign.notice_period)
     if not campaign.emergency and any(row.database.created_at <= campaign.created_at for row in affected):
         earliest = now + campaign.notice_period
-    when = f"not before {earliest:%A %Y-%m-%d %H:%M} UTC" if earliest > now else "starting now"
+    windows = [campaign.window_for(row.target.deployment) for row in affected]
+    first = min(window.earliest_start(earliest) if window else earliest for window in windows)
+    # Even with no wait of its own, it may stand behind a canary and other waves.
+    when = f"not before {first:%A %Y-%m-%d %H:%M} UTC" if first > now else "at any time from now"
     opening = [f"MongoDB will be changed to {campaign.version} on {databases} of yours, {when}."]
     if campaign.emergency:
         opening.append("This is an emergency, so maintenance windows do not apply.")

@@ -174,7 +174,7 @@ def test_the_preview_says_who_would_fail_and_why(scene, api):
         3,
         1,
     ]
-    assert [wave["databases"] for wave in shown["waves"]] == [1, 5, 3]
+    assert [wave["databases"] for wave in shown["waves"]] == [1, 4, 3]
     assert "1 team has no active owner" in shown["warnings"][0]
     assert "For 1 deployment the change cannot be undone" in shown["warnings"][1]
 
@@ -210,8 +210,8 @@ def test_the_report_has_every_database_and_keeps_text_as_text(scene, api, browse
     rows = list(csv.DictReader(io.StringIO(b"".join(response.streaming_content).decode())))
     assert (rows[0]["team"], rows[0]["database"]) == (f"'{team.name}", "'+1, ü")
     assert rows[0]["notice_before_recipients"] == owners_of(team)[0]
-    assert {(row["state"], row["version_now"]) for row in rows} == {("succeeded", NEW)}
-    assert sorted(row["notice_after_state"] for row in rows) == ["", "sent", "sent", "sent"]
+    assert {(row["state"], row["to_version"]) for row in rows} == {("succeeded", NEW)}
+    assert sorted(row["notice_after_state"] for row in rows) == ["sent", "sent", "sent"]
     downloaded = browser.get(f"/campaigns/{scene.campaign.pk}/report/").getvalue()
     assert downloaded.startswith(codecs.BOM_UTF8 + b'"team"')
 

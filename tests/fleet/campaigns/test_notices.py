@@ -83,10 +83,11 @@ def test_one_owner_is_enough_and_the_record_names_the_other(scene, refusals):
     assert f"but not for {gone}: SMTP 550" in Notice.objects.get().answer
 
 
-def test_a_passing_refusal_is_tried_again_and_holds_up_no_other_team(scene, refusals):
+@pytest.mark.parametrize("reply", ["451 Try later", "554 5.7.1 <a@example.com>: Relay access denied"])
+def test_a_passing_refusal_is_tried_again_and_holds_up_no_other_team(scene, refusals, reply):
     slow = scene.dedicated("slow", "large", scene.team("Slow"))
     scene.dedicated("other")
-    refusals[owners_of(slow.team)[0]] = "451 Try later"
+    refusals[owners_of(slow.team)[0]] = reply
     assert scene.start() == ["other"]
     assert unreached(scene) == [("Slow", "before", "retrying")]
     scene.end()
@@ -149,7 +150,7 @@ def test_a_sandbox_that_arrives_later_is_told_before_its_server_restarts(scene, 
     newcomer = scene.sandbox(own, scene.team()).team
     assert scene.tick(hours=25) == mail_to(mailbox, newcomer) == []
     assert scene.go() == ["shared"]
-    assert "starting now" in mail_to(mailbox, newcomer)[0].get_content()
+    assert "at any time from now" in mail_to(mailbox, newcomer)[0].get_content()
 
 
 def test_the_team_hears_of_a_failure_of_the_retry_and_of_a_cancellation(scene, mailbox):

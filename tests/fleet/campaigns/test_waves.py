@@ -184,7 +184,9 @@ def test_a_silent_host_blocks_only_its_own_deployments(scene):
 
 def test_an_irreversible_change_is_made_only_if_it_was_accepted(scene):
     held = scene.dedicated("held", fcv="6.0")
-    assert scene.start() == steer(scene, steering.retry) == []
+    scene.dedicated("other")
+    assert scene.start() == ["other"]
+    assert scene.end() == steer(scene, steering.retry) == []
     assert "cannot return to 6.0" in scene.target(held).reason
     assert scene.campaign.state == "failed"
     assert scene.start(accept_irreversible=True) == ["held"]
