@@ -66,6 +66,15 @@ class Home:
         return self.private / "agent"
 
     @property
+    def postgresql_mark(self) -> Path:
+        """It exists in a home whose state is in PostgreSQL."""
+        return self.private / "uses-postgresql"
+
+    @property
+    def access_record(self) -> Path:
+        return self.private / "access.sqlite3"
+
+    @property
     def first_login(self) -> Path:
         return self.private / "first-login"
 

@@ -78,7 +78,25 @@ def _require_redis_files() -> None:
             raise Refusal("invalid_redis_url", cause)
 
 
+def note_kind_of_sql() -> None:
+    if connection.vendor == "postgresql":
+        settings.HOME.postgresql_mark.touch()
+    else:
+        settings.HOME.postgresql_mark.unlink(missing_ok=True)
+
+
+def require_database_url() -> None:
+    """Without it, a command would quietly work on an empty or outdated SQLite file."""
+    if not settings.DATABASE_URL and (mark := settings.HOME.postgresql_mark).exists():
+        raise Refusal(
+            "database_url_missing",
+            f"{settings.HOME.root} keeps its state in PostgreSQL, and DATABASE_URL is not set. Set it as "
+            f"for `changeover up`. To use SQLite from now on, remove {mark}.",
+        )
+
+
 def require_sql() -> None:
+    require_database_url()
     if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).is_absolute():
         raise Refusal(
             "sql_unusable", "DATABASE_URL needs an absolute path, as in sqlite:////srv/state.sqlite3."

@@ -4,11 +4,13 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from filelock import FileLock
 
+from controlplane.preconditions import require_database_url
 from controlplane.refusals import Refusal
 
 
 def ensure_migrated() -> None:
     """Brings SQL up to date, silently. Commands that start together take turns."""
+    require_database_url()
     with FileLock(settings.HOME.run / "migrate.lock"):
         call_command("migrate", interactive=False, verbosity=0, skip_checks=True)
         call_command("createcachetable", verbosity=0)

@@ -30,6 +30,7 @@ from provisioning.workflows import (
     renewal,
     silence,
     upkeep,
+    user_inventory,
 )
 from provisioning.workflows.backups import capture, retention, schedule
 from provisioning.workflows.presence import Presence
@@ -55,6 +56,8 @@ def sweep() -> None:
     dispatch.wake_due(~Q(queue__in=silence.hold_back()))
     # An agent sends itself this.
     dispatch.send("tend_host", hosts.own_queue())
+    if user_inventory.due().exists():
+        dispatch.send("tend_users", ANY_HOST)
 
 
 @app.task
@@ -112,6 +115,7 @@ def tend_users() -> None:
     with if_alone("users") as free:
         if free:
             logins.tend()
+            user_inventory.tend()
 
 
 @app.task(bind=True, ignore_result=False, max_retries=None)

@@ -34,6 +34,8 @@ class Manifest:
     migrations: list[list[str]]
     tables: dict[str, Table]
     sha256: dict[str, str] = field(default_factory=dict)
+    # What it was taken from: "sqlite" or "postgresql". The first release did not say.
+    sql: str = ""
 
     @property
     def moment(self) -> datetime:
@@ -126,7 +128,7 @@ def _manifest(name: str, file: IO[bytes]) -> Manifest:
         datetime.fromisoformat(said["taken_at"])
         tables = {table: Table(about["columns"], about["rows"]) for table, about in said["tables"].items()}
         migrations = [[app, migration] for app, migration in said["migrations"]]
-        return Manifest(said["taken_at"], migrations, tables, dict(said["sha256"]))
+        return Manifest(said["taken_at"], migrations, tables, dict(said["sha256"]), said.get("sql", ""))
     except (ValueError, KeyError, TypeError, AttributeError):
         raise _damaged("its manifest is incomplete") from None
 

@@ -10,6 +10,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from django.utils import timezone
 
+from controlplane.accounts import record
 from controlplane.files import flush_to_disk, write_atomically
 from controlplane.preconditions import require_sql
 from controlplane.refusals import Conflict, Refusal
@@ -49,6 +50,7 @@ def make_way(keys: Mapping[str, str], may_replace: bool) -> Path | None:
             shutil.move(part, kept)
     elif has_rows:
         _keep_archive(kept)
+        record.catch_up()
     flush_to_disk(kept.parent)
     return kept
 

@@ -71,7 +71,7 @@ def dump(contents: Contents) -> Manifest:
                 rows = model._base_manager.order_by().values_list(*chosen).iterator(ROWS_AT_ONCE)
                 count = contents.put_rows(name, (list(map(_plain, row)) for row in rows))
                 tables[name] = Table([str(field.column) for field in fields], count)
-    return Manifest(taken_at.isoformat(), list(map(list, migrations)), tables)
+    return Manifest(taken_at.isoformat(), list(map(list, migrations)), tables, sql=connection.vendor)
 
 
 @contextmanager

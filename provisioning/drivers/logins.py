@@ -4,17 +4,48 @@ import hashlib
 import hmac
 from base64 import b64decode
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from pymongo.errors import OperationFailure
 
 from provisioning.drivers import customers, oplog
 from provisioning.drivers.connections import Document, Endpoint, command, connected
+from provisioning.rules import usernames
 
 USER_NOT_FOUND = 11
 TIMEOUT_SECONDS = 20
 
 
+@dataclass(frozen=True)
+class StoredUser:
+    info: Document = field(repr=False)
+
+    @property
+    def writes(self) -> bool:
+        return any(role["role"] == customers.WRITER for role in self.info["roles"])
+
+    @property
+    def allow_list(self) -> list[str]:
+        restrictions = self.info.get("authenticationRestrictions", [])
+        return [source for each in restrictions for source in each.get("clientSource", [])]
+
+    def fits(self, password: str) -> bool:
+        """An empty one stands for whichever it has."""
+        return not password or _has_password(self.info, password)
+
+
+def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
+    """By username. Without those through which the pages look inside."""
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        names = [user["user"] for user in client[namespace].command("usersInfo")["users"]]
+    found = {name: _stored(primary, namespace, name) for name in names if usernames.is_customers(name)}
+    return {name: StoredUser(info) for name, info in found.items() if info}
+
+
 def ensure(primary: Endpoint, namespace: str, username: str, password: str, writes: bool) -> None:
+    """An empty password is one that only MongoDB knows. That user is left as it is."""
+    if not password:
+        return
     customers.create_user(primary, namespace, username, password, writes)
     if not _has_password(_stored(primary, namespace, username), password):
         # An earlier user of this name, with its own rights and sessions, is still there.

@@ -26,6 +26,7 @@ class DatabaseUser(models.Model):
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="users")
     username = models.CharField(max_length=64)
+    # Empty for an old one that a restore of the control plane has lost.
     password = EncryptedTextField()
     rights = models.CharField(max_length=20, choices=Rights, default=Rights.READ_WRITE)
     standing = models.PositiveSmallIntegerField(choices=Standing, default=Standing.CURRENT)

@@ -21,7 +21,7 @@ def checked_name(typed: str) -> str:
             "and begins with a letter or a digit."
         )
         raise Refusal("invalid_name", cause, field="name")
-    if name.partition("-")[0] == "changeover":
+    if _is_reserved(name):
         cause = "Changeover keeps the names changeover and changeover-... for itself. Choose another."
         raise Refusal("reserved_name", cause, field="name")
     return name
@@ -31,6 +31,19 @@ def name_in(username: str) -> str:
     return username.partition(".")[0]
 
 
-def successor(username: str) -> str:
+def sort_key(username: str) -> tuple[str, int]:
     name, _, number = username.partition(".")
-    return f"{name}.{int(number or 1) + 1}"
+    return name, int(number or 1)
+
+
+def successor(username: str) -> str:
+    name, number = sort_key(username)
+    return f"{name}.{number + 1}"
+
+
+def is_customers(username: str) -> bool:
+    return bool(re.fullmatch(rf"{NAME}(\.[0-9]+)?", username)) and not _is_reserved(name_in(username))
+
+
+def _is_reserved(name: str) -> bool:
+    return name.partition("-")[0] == "changeover"

@@ -16,7 +16,7 @@ from provisioning.models.logins import Standing
 from provisioning.rules import cluster, snippets, usernames
 from provisioning.rules.wording import listed
 from provisioning.services import databases
-from provisioning.workflows import logins
+from provisioning.workflows import logins, user_inventory
 
 MAX_USERS = 20
 MAX_OVERLAP_MINUTES = 30 * 24 * 60
@@ -75,7 +75,7 @@ def logins_of(database: Database) -> list[Login]:
     """Oldest first, and those that are being removed last."""
     found: dict[str, Login] = {}
     for row in database.users.order_by("created_at", "pk"):
-        found.setdefault(row.name, Login(row.name, {}, [])).rows[row.standing] = row
+        found.setdefault(row.name, Login(row.name, {}, [])).rows.setdefault(row.standing, row)
     for removal in database.removed_users.filter(is_dropped=False).order_by("pk"):
         name = usernames.name_in(removal.username)
         found.setdefault(name, Login(name, {}, [])).leaving.append(removal.username)
@@ -117,8 +117,10 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
                 f"{login.name} is the only user that can write. Add another first, or rotate its password."
             )
             raise Conflict("last_writer", cause)
-        for row in login.rows.values():
-            logins.discard(row)
+        # Not `login.rows`: a restore of the control plane can leave several old ones.
+        for row in DatabaseUser.objects.filter(database=database):
+            if row.name == login.name:
+                logins.discard(row)
         if login.rows:
             message = f"Removed the user {login.name} from {database}."
             logins.tell(database, actor, "removed", message, name=login.name)
@@ -184,9 +186,19 @@ def require_ready(database: Database) -> None:
         raise Conflict("not_ready", f"The database's users cannot be used or changed now (state: {state}).")
 
 
+def require_inventory(database: Database) -> None:
+    if database.state == DeploymentState.READY and not user_inventory.take(database):
+        raise Conflict(
+            "awaiting_inventory",
+            f"The control plane was restored from a backup, so the users of {database} have to be compared "
+            "with MongoDB's first, and it does not answer. Try again when it does.",
+        )
+
+
 @contextmanager
 def changing(database: Database) -> Iterator[None]:
     """SQL first, so that whatever ends this request, the change is either not made or finished later."""
+    require_inventory(database)
     with transaction.atomic():
         logins.lock(database)
         require_ready(Database.objects.select_related("deployment").get(pk=database.pk))

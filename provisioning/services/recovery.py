@@ -8,13 +8,14 @@ from controlplane.refusals import Conflict, Refusal
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.services import backups, databases, operations, restores, rolls, shared
 from provisioning.services.operations import Requester
+from provisioning.workflows import user_inventory
 from provisioning.workflows.sandboxes.adopting import lost_sandboxes
 
 
 def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operation:
     """The operation is that of a new shared deployment, to which the sandboxes move at its end."""
     rolls.require_changeable(lost.deployment)
-    if not lost_sandboxes(lost.deployment):
+    if not (sandboxes := lost_sandboxes(lost.deployment)):
         raise Conflict(
             "nothing_lost",
             f"No sandbox of {lost} is lost: it holds none, or its server answers and has them all.",
@@ -33,6 +34,8 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
             base = backups.held(restores.backup_named(lost, backup))
             kind, version, origin = OperationKind.RESTORE, base.version, f"as of {base}"
             params |= {"source": str(lost.pk), "backup": str(base.pk)}
+        for sandbox in sandboxes:
+            user_inventory.prepare_recovery(sandbox)
         heir = databases.new_shared(lost.plan, version)
         # In an outage, applications should need nothing new but the address.
         databases.start_with_tls(heir, lost.deployment.tls)

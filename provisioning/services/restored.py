@@ -1,16 +1,16 @@
 """Rows from a backup are older than the world. Whatever they were about to do is called off."""
 
 from django.conf import settings
-from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
+from controlplane.accounts.services.restored import review_access
 from provisioning.engine import queue
-from provisioning.models import Backup, BackupState, Database, DatabaseUser, DeploymentState, Host, Operation
+from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Operation
 from provisioning.models.hosts import silent_before
-from provisioning.models.logins import RemovedUser, Standing
 from provisioning.models.operations import CREATES
+from provisioning.workflows import user_inventory
 
 CALLED_OFF = "The control plane was restored from a backup, which does not say how far this got."
 
@@ -18,7 +18,8 @@ CALLED_OFF = "The control plane was restored from a backup, which does not say h
 @transaction.atomic
 def distrust_rows() -> list[str]:
     """Returns what an operator may want to ask for again."""
-    notes = [*_cancel_operations(), *_drop_user_chores(), *_reopen_hosts()]
+    notes = [*review_access(), *_cancel_operations(), *_reopen_hosts()]
+    user_inventory.require_of_all()
     # It may have been finished since. With the row, its files would be removed as those of a failure.
     Backup.objects.filter(state=BackupState.TAKING).delete()
     # So may these, and hold data. A host's inventory decides it for a database with servers of its own.
@@ -27,8 +28,6 @@ def distrust_rows() -> list[str]:
     Database.objects.filter(sandbox_state=DeploymentState.CREATING).update(
         sandbox_state=DeploymentState.READY
     )
-    # An archive has none, but a copy of SQL has those that were ended since.
-    Session.objects.all().delete()
     message = " ".join(["The control plane was restored from a backup.", *notes])
     Event.objects.create(kind="control_plane.restored", message=message)
     return notes
@@ -40,18 +39,6 @@ def _cancel_operations() -> list[str]:
     for operation in unfinished:
         queue.abort(operation, CALLED_OFF)
     return [f"Cancelled on {operation.database}: {operation.title}." for operation in unfinished]
-
-
-def _drop_user_chores() -> list[str]:
-    """A user's name can have been given again, with a password that an application now depends on."""
-    timed = DatabaseUser.objects.exclude(check_at=None, retire_at=None)
-    pks = {*timed.values_list("database", flat=True), *RemovedUser.objects.values_list("database", flat=True)}
-    timed.update(check_at=None, retire_at=None)
-    RemovedUser.objects.all().delete()
-    # With no check due, one would stay unconfirmed for good, and bar the next rotation.
-    DatabaseUser.objects.filter(standing=Standing.NEW).delete()
-    names = Database.objects.live().filter(pk__in=pks).order_by("name")
-    return [f"The users of {database} were being changed. Check them." for database in names]
 
 
 def _reopen_hosts() -> list[str]:

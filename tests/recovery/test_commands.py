@@ -1,6 +1,7 @@
 """`backup` and `restore` on rows alone, between both kinds of SQL and across releases."""
 
 import json
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -31,7 +32,7 @@ make_backup(database)
 """
 READ = "from provisioning.models import *; print(DatabaseUser.objects.get().password)"
 # Which a restore corrects, or which depend on the order of their making.
-CHANGING = ("host", "member", "event", "permission", "content_type")
+CHANGING = ("host", "member", "event", "permission", "content_type", "userinventory")
 
 
 def shell(stack, code):
@@ -72,7 +73,11 @@ def test_every_row_survives_a_move_to_postgresql_and_back(new_home, tmp_path):
     first.manage("backup", archives[0])
     for number, vendor in enumerate(("postgresql", "sqlite"), 1):
         stack = new_home(vendor)
-        stack.manage("restore", archives[number - 1])
+        Home(stack.home).create()
+        shutil.copy(Home(first.home).access_record, Home(stack.home).access_record)
+        if vendor == "sqlite":
+            assert "DATABASE_URL is not set" in refusal(stack, "restore", archives[1])
+        stack.manage("restore", archives[number - 1], *["--sqlite"] * (vendor == "sqlite"))
         stack.manage("backup", archives[number])
         assert rows_in(archives[number]) == rows_in(archives[0])
         assert shell(stack, READ) == "the-password"
@@ -173,3 +178,14 @@ def test_on_postgresql_a_key_is_rotated_and_an_archive_from_before_that_replaces
     assert key.read_text() != archived
     assert "is kept in" in stack.manage("restore", FIRST_FORMAT, "--replace")
     assert (key.read_text(), shell(stack, READ)) == (archived, "the-password")
+
+
+def test_no_command_falls_back_on_sqlite_in_a_home_that_uses_postgresql(new_home):
+    stack = new_home("postgresql")
+    stack.manage("restore", FIRST_FORMAT)
+    stack.env["DATABASE_URL"] = ""
+    up = ("up", "--port", stack.port)
+    for command in (("token", "a@example.com"), up, ("restore", FIRST_FORMAT, "--replace")):
+        assert "DATABASE_URL is not set" in refusal(stack, *command)
+    assert "into SQLite" in stack.manage("restore", FIRST_FORMAT, "--sqlite")
+    assert shell(stack, READ) == "the-password"

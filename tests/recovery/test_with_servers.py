@@ -58,6 +58,9 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         assert f"into {'PostgreSQL' if stack.env['DATABASE_URL'] else 'SQLite'} (" in said
         assert (server.process, capsule.cgroup) == (process, cgroup)
         stack.start()
+        assert stack.api.get("me/").status_code == 401
+        assert "Readmitted: admin@localhost" in stack.manage("readmit", "--all")
+        stack.api.headers["Authorization"] = f"Bearer {stack.manage('token', 'admin@localhost')}"
         assert database.uri == uri
         server.kill()
         until(lambda: server.role == "standalone")
@@ -114,7 +117,7 @@ def test_a_backup_that_is_older_than_the_world_harms_nothing(vendor):
         # The restore itself can be taken back.
         stack.stop()
         (kept,) = Home(stack.home).private.glob("replaced-*/changeover.tar.gz")
-        stack.manage("restore", kept, "--replace")
+        assert "suspended" not in stack.manage("restore", kept, "--replace")
         stack.start()
         assert made.uri == made_uri
 

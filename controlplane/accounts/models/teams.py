@@ -37,3 +37,17 @@ class Membership(models.Model):
 
     def __str__(self) -> str:
         return f"{self.user} is {self.role} of {self.team}"
+
+
+class SuspendedMembership(models.Model):
+    """From an archive, and possibly ended since. It grants nothing until someone gives it back."""
+
+    team = models.ForeignKey(Team, models.CASCADE, related_name="suspended_memberships")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")
+    role = models.CharField(max_length=10, choices=Role)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team", "user"], name="one_suspension_per_team")]
+
+    def __str__(self) -> str:
+        return f"{self.user}, {self.role} of {self.team}"

@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from controlplane.accounts import access
 from controlplane.accounts.forms import InvitationForm, RoleForm, TeamForm
 from controlplane.accounts.models import Role, Team
-from controlplane.accounts.services import invitations, teams
+from controlplane.accounts.services import invitations, suspended, teams
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.paging import page_of
 from controlplane.text import bare, one_line
@@ -70,6 +70,18 @@ def remove_member(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResp
     return redirect("accounts:team", team.pk)
 
 
+@require_POST
+def readmit(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResponse:
+    suspended.readmit(user_of(request), _team(request, team_id, Role.OWNER), user_id)
+    return redirect("accounts:team", team_id)
+
+
+@require_POST
+def dismiss(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResponse:
+    suspended.dismiss(user_of(request), _team(request, team_id, Role.OWNER), user_id)
+    return redirect("accounts:team", team_id)
+
+
 @never_cache
 @require_POST
 def invite(request: HttpRequest, team_id: UUID) -> HttpResponse:
@@ -98,6 +110,7 @@ def _team_page(request: HttpRequest, team: Team, **context: Any) -> HttpResponse
         "team": team,
         "manages": access.may(user_of(request), Role.OWNER, team.pk),
         "memberships": team.memberships.select_related("user").order_by("user__email"),
+        "suspended": team.suspended_memberships.select_related("user").order_by("user__email"),
         "invitations": invitations.open_invitations().filter(team=team).order_by("email"),
         "roles": Role.choices,
         "rename_form": TeamForm(initial={"name": team.name}),

@@ -34,6 +34,8 @@ team = [
     path("rename/", teams.rename, name="rename_team"),
     path("members/<int:user_id>/role/", teams.change_role, name="change_role"),
     path("members/<int:user_id>/remove/", teams.remove_member, name="remove_member"),
+    path("members/<int:user_id>/readmit/", teams.readmit, name="readmit"),
+    path("members/<int:user_id>/dismiss/", teams.dismiss, name="dismiss"),
     path("invitations/", teams.invite, name="invite"),
     path("invitations/<uuid:invitation_id>/revoke/", teams.revoke_invitation, name="revoke_invitation"),
 ]

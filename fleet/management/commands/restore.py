@@ -39,15 +39,19 @@ class Command(BaseCommand):
         how = parser.add_mutually_exclusive_group()
         how.add_argument("--check", action="store_true", help="only verify the archive")
         how.add_argument("--replace", action="store_true", help="also where SQL or other keys exist")
+        parser.add_argument(
+            "--sqlite", action="store_true", help="restore an archive of PostgreSQL into SQLite"
+        )
 
-    def handle(self, *, file: str | None, check: bool, replace: bool, **options: Any) -> None:
+    def handle(self, *, file: str | None, check: bool, replace: bool, sqlite: bool, **options: Any) -> None:
         # It then removes its drafts, which hold the keys.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         if check:
             return self._check(file)
         preconditions.require_no_agent()
         occupy(settings.HOME)
-        notes = self._in_place() if file is None else self._from_archive(file, replace)
+        notes = self._in_place() if file is None else self._from_archive(file, replace, sqlite)
+        preconditions.note_kind_of_sql()
         prepare_home()
         for line in (*notes, *inventory.take_if_due()):
             self.stdout.write(line)
@@ -69,9 +73,10 @@ class Command(BaseCommand):
         with transaction.atomic():
             return _distrust_rows()
 
-    def _from_archive(self, file: str, replace: bool) -> list[str]:
+    def _from_archive(self, file: str, replace: bool, sqlite: bool) -> list[str]:
         with rekeying.keys_held(), archive.workspace(settings.HOME.private) as contents:
             manifest = _read(file, contents)
+            _require_intended_sql(manifest, sqlite)
             if replace:
                 # SQL may be empty or damaged.
                 with suppress(DatabaseError):
@@ -99,6 +104,18 @@ def _read(file: str, contents: Contents) -> Manifest:
     if not tables.opens(contents, manifest):
         raise Refusal("damaged_archive", "The archive's keys do not open its secrets. Use another one.")
     return manifest
+
+
+def _require_intended_sql(manifest: Manifest, wants_sqlite: bool) -> None:
+    if wants_sqlite and connection.vendor != "sqlite":
+        raise Refusal(
+            "not_sqlite", "DATABASE_URL names a PostgreSQL database. Unset it, or leave out --sqlite."
+        )
+    if wants_sqlite:
+        settings.DATABASE_URL = f"sqlite:///{connection.settings_dict['NAME']}"
+    elif manifest.sql == "postgresql" and not settings.DATABASE_URL:
+        cause = "The archive was taken from PostgreSQL, and DATABASE_URL is not set."
+        raise Refusal("database_url_missing", f"{cause} Set it, or add --sqlite to move to SQLite.")
 
 
 def _described(manifest: Manifest) -> str:

@@ -8,6 +8,7 @@ from django.core.management import BaseCommand
 from django.db import connections
 
 from controlplane import conda, parts, preconditions
+from controlplane.accounts import record
 from controlplane.accounts.services import first_operator
 from controlplane.encryption import require_right_key
 from controlplane.files import write_atomically
@@ -41,6 +42,8 @@ class Command(BaseCommand):
         _install_redis()
         ensure_migrated()
         require_right_key()
+        preconditions.note_kind_of_sql()
+        record.catch_up()
         joining.enter_control_plane(host_options.given(options))
         for limit in host_limits.limits():
             say(f"Note: {limit}")

@@ -1,0 +1,129 @@
+"""The access record: who has what access now, kept in the home so that it outlasts a restore of SQL.
+
+An entry is a role, a password's hash or a flag. It is None for what was taken away, and absent for what
+this home has never seen. `services/restored.py` reads it.
+"""
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models.signals import post_delete, post_save
+from django.dispatch import receiver
+
+from controlplane.accounts.models import ApiToken, Invitation, Membership, SuspendedMembership, User
+from controlplane.refusals import Refusal
+
+Entries = dict[str, Any]
+USER_FIELDS = ("password", "is_operator", "is_active")
+
+_is_paused = ContextVar("is_paused", default=False)
+
+
+def user_key(field: str, email: str, created_at: datetime) -> str:
+    # After a restore, both an id and an address can be given again to someone else.
+    return f"{field} {email} {created_at.isoformat()}"
+
+
+def role_key(team_id: UUID, email: str, created_at: datetime) -> str:
+    return user_key(f"role {team_id}", email, created_at)
+
+
+def secret_key(digest: str) -> str:
+    return f"secret {digest}"
+
+
+def read() -> Entries:
+    with _opened() as record:
+        return {key: json.loads(value) for key, value in record.execute("SELECT key, value FROM access")}
+
+
+def catch_up() -> None:
+    """Enters what SQL got without this home's knowing. It never undoes a removal, as SQL may be old."""
+    with _opened() as record:
+        entries = _users() | _roles() | _secrets(ApiToken) | _secrets(Invitation)
+        _write(record, "IGNORE", entries)
+        _write(record, "REPLACE", {key: value for key, value in entries.items() if not value})
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    """For what is withheld out of doubt, and was not taken away."""
+    before = _is_paused.set(True)
+    try:
+        yield
+    finally:
+        _is_paused.reset(before)
+
+
+@receiver(post_save, sender=User)
+def _user_changed(instance: User, update_fields: frozenset[str] | None, **_: Any) -> None:
+    if update_fields is None or update_fields & set(USER_FIELDS):
+        _enter(lambda: _users(pk=instance.pk))
+
+
+@receiver([post_save, post_delete], sender=Membership)
+@receiver(post_delete, sender=SuspendedMembership)
+def _role_changed(instance: Membership | SuspendedMembership, **_: Any) -> None:
+    team_id, user = instance.team_id, instance.user
+    _enter(lambda: {role_key(team_id, user.email, user.created_at): None} | _roles(team=team_id, user=user))
+
+
+@receiver([post_save, post_delete], sender=ApiToken)
+@receiver([post_save, post_delete], sender=Invitation)
+def _secret_changed(instance: ApiToken | Invitation, **_: Any) -> None:
+    digest = instance.digest
+    _enter(lambda: {secret_key(digest): None} | _secrets(type(instance), digest=digest))
+
+
+def _enter(present: Callable[[], Entries]) -> None:
+    def write() -> None:
+        # SQL is read under the record's lock, so that of two changes the later one stays.
+        with _opened() as record:
+            _write(record, "REPLACE", present())
+
+    if not _is_paused.get():
+        transaction.on_commit(write)
+
+
+def _users(**which: Any) -> Entries:
+    rows = User.objects.filter(**which).values("email", "created_at", *USER_FIELDS)
+    return {
+        user_key(field, row["email"], row["created_at"]): row[field] for row in rows for field in USER_FIELDS
+    }
+
+
+def _roles(**which: Any) -> Entries:
+    rows = Membership.objects.filter(**which).values_list("team", "user__email", "user__created_at", "role")
+    return {role_key(team_id, email, created_at): role for team_id, email, created_at, role in rows}
+
+
+def _secrets(model: type[ApiToken | Invitation], **which: Any) -> Entries:
+    digests = model.objects.filter(**which).values_list("digest", flat=True)
+    return dict.fromkeys(map(secret_key, digests), True)
+
+
+def _write(record: sqlite3.Connection, if_present: str, entries: Entries) -> None:
+    rows = ((key, json.dumps(value)) for key, value in entries.items())
+    record.executemany(f"INSERT OR {if_present} INTO access VALUES (?, ?)", rows)
+
+
+@contextmanager
+def _opened() -> Iterator[sqlite3.Connection]:
+    path = settings.HOME.access_record
+    try:
+        path.touch(0o600)
+        with closing(sqlite3.connect(path, timeout=20)) as record, record:
+            record.execute("BEGIN IMMEDIATE")
+            record.execute("CREATE TABLE IF NOT EXISTS access (key TEXT PRIMARY KEY, value TEXT)")
+            yield record
+    except (sqlite3.Error, OSError) as error:
+        advice = "If it is damaged, delete it: `changeover up` writes it anew."
+        raise Refusal("access_record_unusable", f"Cannot use {path}: {error}. {advice}") from error

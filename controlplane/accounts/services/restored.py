@@ -1,0 +1,110 @@
+"""Accounts that come from an archive keep only the access that the home's record vouches for."""
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.sessions.models import Session
+from django.db import transaction
+
+from controlplane.accounts import record
+from controlplane.accounts.models import (
+    ApiToken,
+    Invitation,
+    Membership,
+    Role,
+    SuspendedMembership,
+    Team,
+    User,
+)
+from controlplane.accounts.record import Entries
+
+MOST_NAMED = 10
+
+
+@transaction.atomic
+def review_access() -> list[str]:
+    """Returns what an operator should know."""
+    known = record.read()
+    # An archive has none, but a copy of SQL has those that were ended since.
+    Session.objects.all().delete()
+    with record.paused():
+        return [*_revoke_secrets(known), *_correct_users(known), *_correct_roles(known)]
+
+
+def _revoke_secrets(known: Entries) -> list[str]:
+    notes = []
+    for model, name in ((ApiToken, "API tokens"), (Invitation, "Invitations")):
+        dead = [row for row in model.objects.all() if not known.get(record.secret_key(row.digest))]
+        for row in dead:
+            row.delete()
+        if dead:
+            notes.append(f"{name} revoked, as they are not known to be valid still: {len(dead)}.")
+    return notes
+
+
+def _correct_users(known: Entries) -> list[str]:
+    unset, demoted = 0, []
+    for user in User.objects.order_by("email"):
+        keys = {field: record.user_key(field, user.email, user.created_at) for field in record.USER_FIELDS}
+        present = {field: known[key] for field, key in keys.items() if key in known}
+        if "password" not in present and user.has_usable_password():
+            present["password"] = make_password(None)
+            unset += 1
+        if "is_operator" not in present and user.is_operator:
+            present["is_operator"] = False
+            demoted.append(user.email)
+        if any(getattr(user, field) != value for field, value in present.items()):
+            User.objects.filter(pk=user.pk).update(**present)
+    notes = []
+    if unset:
+        notes.append(
+            f"Passwords unset, as they may have been changed since: {unset}. "
+            "“Forgot your password?” sets a new one."
+        )
+    if demoted:
+        notes.append(
+            f"No longer operators: {_named(demoted)}. `changeover token EMAIL --operator` appoints one again."
+        )
+    return notes
+
+
+def _correct_roles(known: Entries) -> list[str]:
+    rows: list[Membership | SuspendedMembership] = [
+        *SuspendedMembership.objects.select_related("user"),
+        *Membership.objects.select_related("user"),
+    ]
+    notes = []
+    if corrected := [row for row in rows if _correct_role(row, known)]:
+        notes.append(f"Memberships that were changed or ended since, and stay so: {len(corrected)}.")
+    if suspended := SuspendedMembership.objects.count():
+        notes.append(
+            f"Memberships suspended, as they may have been ended since: {suspended}. "
+            "`changeover readmit` lists them and gives them back."
+        )
+    owned = Membership.objects.filter(role=Role.OWNER).values("team")
+    waiting = SuspendedMembership.objects.values("team")
+    changed = Team.objects.filter(pk__in={row.team_id for row in corrected})
+    if names := sorted(map(str, changed.exclude(pk__in=owned).exclude(pk__in=waiting))):
+        notes.append(f"Teams whose present owners joined since, and need an invitation: {_named(names)}.")
+    return notes
+
+
+def _correct_role(row: Membership | SuspendedMembership, known: Entries) -> bool:
+    """Returns whether the record knows better."""
+    key = record.role_key(row.team_id, row.user.email, row.user.created_at)
+    is_in_force = isinstance(row, Membership)
+    if key not in known:
+        if is_in_force:
+            SuspendedMembership.objects.create(team_id=row.team_id, user=row.user, role=row.role)
+            row.delete()
+        return False
+    if is_in_force and known[key] == row.role:
+        return False
+    if role := known[key]:
+        Membership.objects.update_or_create(team_id=row.team_id, user=row.user, defaults={"role": role})
+    else:
+        row.delete()
+    return True
+
+
+def _named(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(names[:MOST_NAMED]) + more

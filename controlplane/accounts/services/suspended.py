@@ -1,0 +1,42 @@
+"""Giving back the memberships that a restore of the control plane has suspended."""
+
+from typing import Any
+
+from django.db import transaction
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Event, Membership, Role, SuspendedMembership, Team, User
+from controlplane.accounts.services.teams import lock
+
+
+@transaction.atomic
+def readmit(actor: User | None, team: Team, user_id: int) -> None:
+    """Without an actor, it is the command line."""
+    if row := _held(actor, team, user_id):
+        Membership.objects.create(team=team, user=row.user, role=row.role)
+        message = f"Readmitted {row.user} as {row.role}, after a restore of the control plane."
+        Event.objects.create(team=team, actor=actor, kind="team.member_readmitted", message=message)
+
+
+@transaction.atomic
+def dismiss(actor: User, team: Team, user_id: int) -> None:
+    if row := _held(actor, team, user_id):
+        row.delete()
+        message = f"Removed {row.user}, whose membership was suspended, from the team."
+        Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
+
+
+def _held(actor: User | None, team: Team, user_id: int) -> SuspendedMembership | None:
+    lock(team)
+    if actor:
+        access.require(actor, Role.OWNER, team)
+    return team.suspended_memberships.filter(user__in=User.objects.filter(pk=user_id)).first()
+
+
+@receiver(post_save, sender=Membership)
+def _joined(instance: Membership, created: bool, **_: Any) -> None:
+    """By whatever way. Left there, the suspended one could bring them back after a later removal."""
+    if created:
+        SuspendedMembership.objects.filter(team=instance.team_id, user=instance.user_id).delete()

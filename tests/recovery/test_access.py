@@ -1,0 +1,169 @@
+"""Accounts that come back from an archive, in a home that remembers what changed and in one that does not."""
+
+from io import StringIO
+
+import pytest
+from django.core.management import call_command
+from django.test import Client
+from rest_framework.test import APIClient
+
+from controlplane.accounts import record
+from controlplane.accounts.models import ApiToken, Membership, Role, SuspendedMembership, User
+from controlplane.accounts.services import invitations, teams, tokens, users
+from controlplane.home import Home
+from controlplane.refusals import Refusal
+from provisioning.services import restored
+from tests.support.accounts import PASSWORD, make_user
+
+MODELS = (User, Membership, SuspendedMembership, ApiToken, invitations.Invitation)
+
+
+@pytest.fixture(autouse=True)
+def home(settings, tmp_path, monkeypatch, db):
+    settings.HOME = Home(tmp_path)
+    settings.HOME.create()
+    # The test's own transaction is never committed.
+    monkeypatch.setattr(record.transaction, "on_commit", lambda write: write())
+    return settings.HOME
+
+
+def back_up():
+    return {model: list(model.objects.all()) for model in MODELS}
+
+
+def restore(archive):
+    """As SQL is loaded, unseen by the record. test_commands.py has real archives."""
+    with record.paused():
+        for model in MODELS[1:]:
+            model.objects.all().delete()
+            model.objects.bulk_create(archive[model])
+        User.objects.bulk_update(archive[User], record.USER_FIELDS)
+    return " ".join(restored.distrust_rows())
+
+
+def works(token):
+    return APIClient().get("/api/v1/me/", HTTP_AUTHORIZATION=f"Bearer {token}").status_code == 200
+
+
+def logs_in(user, password):
+    return Client().post("/accounts/login/", {"login": user.email, "password": password}).status_code == 302
+
+
+def opens(link):
+    return Client().get(link).status_code == 200
+
+
+def roles(team):
+    return {
+        email.partition("@")[0]: role for email, role in team.memberships.values_list("user__email", "role")
+    }
+
+
+def readmit(*arguments):
+    call_command("readmit", *arguments, stdout=(said := StringIO()))
+    return said.getvalue()
+
+
+@pytest.fixture
+def migrated(monkeypatch):
+    monkeypatch.setattr("controlplane.management.commands.readmit.ensure_migrated", lambda: None)
+
+
+def test_what_was_taken_away_stays_away_and_the_rest_works(team, owner, member, viewer, operator):
+    kept, revoked = (tokens.create_token(owner, name) for name in ("kept", "revoked"))
+    wanted, unwanted = (invitations.invite(owner, team, f"{n}@example.com", Role.OWNER) for n in "ab")
+    archive = back_up()
+    tokens.revoke_token(ApiToken.objects.get(name="revoked"))
+    invitations.revoke(owner, team, unwanted.invitation.pk)
+    teams.remove_member(owner, team, viewer.pk)
+    teams.change_role(owner, team, member.pk, Role.VIEWER)
+    users.change_password(owner, "a newer password")
+    operator.is_operator = False
+    operator.save()
+
+    assert "suspended" not in restore(archive)
+    assert (works(kept), works(revoked)) == (True, False)
+    assert (opens(wanted.link), opens(unwanted.link)) == (True, False)
+    assert roles(team) == {"owner": "owner", "member": "viewer"}
+    assert (logs_in(owner, PASSWORD), logs_in(owner, "a newer password")) == (False, True)
+    assert logs_in(member, PASSWORD)
+    assert not User.objects.filter(is_operator=True).exists()
+
+
+def test_a_reset_and_a_used_invitation_stay_final(team, owner, outsider):
+    token, issued = (
+        tokens.create_token(outsider, "old"),
+        invitations.invite(owner, team, outsider.email, "owner"),
+    )
+    archive = back_up()
+    invitations.accept(outsider, issued.invitation)
+    teams.remove_member(owner, team, outsider.pk)
+    users.reset_password(outsider, "the holder's own")
+    restore(archive)
+    assert (works(token), opens(issued.link), logs_in(outsider, PASSWORD)) == (False, False, False)
+
+
+def test_starting_on_old_sql_does_not_make_the_record_forget(owner):
+    token, archive = tokens.create_token(owner, "old"), back_up()
+    tokens.revoke_token(ApiToken.objects.get())
+    ApiToken.objects.bulk_create(archive[ApiToken])
+    record.catch_up()
+    restore(archive)
+    assert not works(token)
+
+
+def test_a_team_whose_only_archived_owner_has_left_is_named(team, owner):
+    archive = back_up()
+    teams.remove_member(make_user("next@example.com", team, Role.OWNER), team, owner.pk)
+    assert "need an invitation: Acme." in restore(archive)
+
+
+def test_with_only_the_archive_nobody_gets_in_until_readmitted(home, team, owner, member, operator, migrated):
+    token, link = (
+        tokens.create_token(owner, "t"),
+        invitations.invite(owner, team, "a@example.com", "owner").link,
+    )
+    archive = back_up()
+    home.access_record.unlink()
+    for _ in range(2):
+        said = restore(archive)
+        record.catch_up()
+        assert "may have been ended since: 3." in said
+    assert (works(token), opens(link), roles(team)) == (False, False, {})
+    assert not any(logs_in(user, PASSWORD) for user in (owner, member, operator))
+    assert not User.objects.filter(is_operator=True).exists()
+    assert users.first_operator()
+
+    assert "Suspended: member@example.com, member of Acme" in readmit()
+    with pytest.raises(Refusal, match=r"no user membr@example\.com"):
+        readmit("--all", "--except", "membr@example.com")
+    assert roles(team) == {}
+    readmit("--all", "--except", " Member@Example.com,")
+    assert roles(team) == {"owner": "owner"}
+
+
+def test_an_owner_readmits_or_removes_the_others(home, team, owner, member, viewer, browse_as, migrated):
+    archive = back_up()
+    home.access_record.unlink()
+    restore(archive)
+    page = f"/teams/{team.pk}/"
+    owner.refresh_from_db(), member.refresh_from_db()
+    assert browse_as(owner).post(f"{page}members/{owner.pk}/readmit/").status_code == 404
+    readmit(owner.email)
+    halfway, browser = back_up(), browse_as(owner)
+    assert f"Readmit {member}" in browser.get(page).text
+    browser.post(f"{page}members/{member.pk}/readmit/")
+    assert browse_as(member).post(f"{page}members/{viewer.pk}/readmit/").status_code == 403
+    browser.post(f"{page}members/{viewer.pk}/dismiss/")
+    for _ in range(2):
+        assert (roles(team), readmit("--all")) == (
+            {"owner": "owner", "member": "member"},
+            "No membership is suspended.\n",
+        )
+        restore(halfway)
+
+
+def test_a_damaged_record_is_named_with_the_way_out(home, owner):
+    home.access_record.write_text("not a database" * 100)
+    with pytest.raises(Refusal, match=r"access\.sqlite3.*delete it"):
+        restored.distrust_rows()
