@@ -42,15 +42,17 @@ def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
     return {name: StoredUser(info) for name, info in found.items() if info}
 
 
-def ensure(primary: Endpoint, namespace: str, username: str, password: str, writes: bool) -> None:
+def ensure(
+    primary: Endpoint, namespace: str, username: str, password: str, writes: bool, is_sandbox: bool = False
+) -> None:
     """An empty password is one that only MongoDB knows. That user is left as it is."""
     if not password:
         return
-    customers.create_user(primary, namespace, username, password, writes)
+    customers.create_user(primary, namespace, username, password, writes, is_sandbox)
     if not _has_password(_stored(primary, namespace, username), password):
         # An earlier user of this name, with its own rights and sessions, is still there.
         drop(primary, namespace, username)
-        customers.create_user(primary, namespace, username, password, writes)
+        customers.create_user(primary, namespace, username, password, writes, is_sandbox)
 
 
 def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence[str]) -> None:

@@ -148,8 +148,8 @@ def _note_restrictions(database: Database, found: Found) -> None:
     for row in DatabaseUser.objects.filter(database=database):
         if row.username in found:
             row.allow_list = found[row.username].allow_list
-        if row.standing == Standing.NEW or row.allow_list != database.allow_list:
-            row.check_at = timezone.now()
+        # It also gets the roles that a later release has added.
+        row.check_at = timezone.now()
         row.save(update_fields=["allow_list", "check_at"])
 
 
