@@ -62,15 +62,21 @@ class DeleteSerializer(StrictSerializer):
     backup = serializers.BooleanField(default=True, help_text="Keep a last backup.")
 
 
-class FinalizeSerializer(StrictSerializer):
+class BackupFirstSerializer(StrictSerializer):
     backup = serializers.BooleanField(default=True, help_text="Before a step that cannot be undone.")
+
+
+class FinalizeSerializer(BackupFirstSerializer):
+    series = serializers.CharField(
+        max_length=80, required=False, help_text="Such as 8.0. Refused if the database runs another by then."
+    )
 
 
 class RehearseSerializer(StrictSerializer):
     version = serializers.CharField(max_length=80)
 
 
-class ChangeVersionSerializer(FinalizeSerializer):
+class ChangeVersionSerializer(BackupFirstSerializer):
     version = serializers.CharField(max_length=80, help_text="A release, or a series for its newest stable.")
     dry_run = serializers.BooleanField(default=False, help_text="Answer with the plan, and change nothing.")
     accept_irreversible = serializers.BooleanField(

@@ -14,7 +14,7 @@ from provisioning.rules.forecast import Pace, PlannedStep
 from provisioning.rules.route import Hop, final_fcv, given_up
 from provisioning.rules.versions import Series
 from provisioning.rules.wording import listed
-from provisioning.services import operations, plans, rolls
+from provisioning.services import plans, rolls
 from provisioning.services.asking import ask
 from provisioning.workflows import hosts, members
 from provisioning.workflows.roll.itineraries import descends, fcv_of, itinerary
@@ -73,7 +73,7 @@ def preview_change(
     target = rolls.target_version(version)
     rolls.require_changeable(deployment)
     plans.require_channel_for_change(deployment, target)
-    operations.refuse_second_change(deployment)
+    rolls.refuse_conflicting_change(deployment, target)
     seen = members.observe(deployment, thorough=True)
     about = (deployment.version, target, fcv_of(deployment, seen))
     try:

@@ -12,7 +12,7 @@ from controlplane.text import bare
 from provisioning.models import Database, Deployment, DeploymentState, Operation, OperationKind
 from provisioning.rules.checks import PASSING_TROUBLES, first_failure
 from provisioning.rules.options import checked_options
-from provisioning.rules.versions import Series
+from provisioning.rules.versions import Series, tidy
 from provisioning.services import catalogue, operations, plans
 from provisioning.services.operations import Requester
 from provisioning.workflows import members
@@ -28,7 +28,7 @@ def change_version(
 ) -> Operation:
     target = target_version(version)
     plans.require_channel_for_change(deployment, target)
-    operations.refuse_second_change(deployment)
+    refuse_conflicting_change(deployment, target)
     title, params = _change(database_of(deployment), target, accept_irreversible, backup)
     return request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
 
@@ -41,10 +41,8 @@ def queue_change(
 
     If it has touched nothing by `begin_by`, it cancels itself.
     """
-    locked = Deployment.locked(deployment.pk)
-    if locked.version != deployment.version:
-        raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
-    database = database_of(locked)
+    database = database_of(_locked_as_seen(deployment))
+    refuse_conflicting_change(database.deployment, version)
     title, params = _change(database, version, accept_irreversible, backup=True)
     if begin_by:
         params["begin_by"] = begin_by.isoformat()
@@ -58,14 +56,42 @@ def _change(database: Database, target: str, accepted: bool, backup: bool) -> tu
     return f"Change {database} from {current} to {target}", params
 
 
-def finalize_version(by: Requester, deployment: Deployment, backup: bool = True) -> Operation:
+def _locked_as_seen(deployment: Deployment) -> Deployment:
+    locked = Deployment.locked(deployment.pk)
+    if locked.version != deployment.version:
+        raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
+    return locked
+
+
+def refuse_conflicting_change(deployment: Deployment, target: str) -> None:
+    operations.refuse_second_change(deployment)
+    running = Series.of(deployment.version)
+    finalizing = deployment.operations.unfinished().filter(kind=OperationKind.FINALIZE_VERSION)
+    if Series.of(target) < running and finalizing.exists():
+        cause = f"The database is being finalized on {running}, after which {target} cannot read its data."
+        raise Conflict("finalize_in_progress", f"{cause} To run {target}, restore a backup or clone it.")
+
+
+def finalize_version(
+    by: Requester, deployment: Deployment, backup: bool = True, series: str = ""
+) -> Operation:
+    """`series` is the one that the caller means to make final. By default, the one that runs."""
+    _refuse_finalize_behind_change(deployment)
+    running = str(Series.of(deployment.version))
+    if bare(series) and not f"{tidy(series)}.".startswith(f"{running}."):
+        cause = f"The database runs {deployment.version}, so only {running} can be made final."
+        raise Conflict("other_series", cause, field="series")
+    title = f"Finalize {database_of(deployment)} on {running}"
+    params = {"take_backup": backup, "series": running}
+    return request(by, deployment, OperationKind.FINALIZE_VERSION, title, params)
+
+
+def _refuse_finalize_behind_change(deployment: Deployment) -> None:
     changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
     if change := changes.first():
         # Queued behind it, this would make final a version that nobody has tried yet.
         cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
         raise Conflict("change_in_progress", cause)
-    title = f"Finalize {database_of(deployment)} on {Series.of(deployment.version)}"
-    return request(by, deployment, OperationKind.FINALIZE_VERSION, title, {"take_backup": backup})
 
 
 def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
@@ -114,12 +140,20 @@ def request(
         _refuse_what_cannot_work(deployment, kind, params)
     except Refusal:
         # A change that began while we were looking explains the trouble better.
-        if kind == OperationKind.CHANGE_VERSION:
-            operations.refuse_second_change(deployment)
+        _refuse_conflicts(deployment, kind, params)
         raise
     with transaction.atomic():
-        locked = Deployment.locked(deployment.pk)
+        is_about_version = kind in (OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION)
+        locked = _locked_as_seen(deployment) if is_about_version else Deployment.locked(deployment.pk)
+        _refuse_conflicts(locked, kind, params)
         return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
+
+
+def _refuse_conflicts(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
+    if kind == OperationKind.CHANGE_VERSION:
+        refuse_conflicting_change(deployment, params["version"])
+    elif kind == OperationKind.FINALIZE_VERSION:
+        _refuse_finalize_behind_change(deployment)
 
 
 def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:

@@ -34,7 +34,7 @@ def itinerary(
         case OperationKind.CHANGE_VERSION:
             return _change(deployment, seen, params["version"], params["accept_irreversible"])
         case OperationKind.FINALIZE_VERSION:
-            return _finalize(deployment, seen)
+            return _finalize(deployment, seen, params.get("series"))
         case OperationKind.STEP_DOWN:
             return _step_down(deployment, seen)
         case OperationKind.CHANGE_TLS:
@@ -76,8 +76,10 @@ def _change_tls(deployment: Deployment, seen: Observation, target: str) -> Itine
     return Itinerary([Hop(deployment.version, tls=mode) for mode in modes], checks.live_checks(seen))
 
 
-def _finalize(deployment: Deployment, seen: Observation) -> Itinerary:
+def _finalize(deployment: Deployment, seen: Observation, asked: str | None) -> Itinerary:
     series = str(Series.of(deployment.version))
+    if asked not in (None, series):
+        raise Refusal("other_series", f"{asked} was to be final, but it runs {deployment.version} now.")
     if seen.primary and seen.fcv == series and not seen.primary.fcv_target:
         raise Refusal("already_final", f"The compatibility version is {series} already.")
     require_one_version(deployment, seen)
