@@ -5,6 +5,7 @@ import re
 import secrets
 import shutil
 import socket
+import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -230,6 +231,7 @@ class Mongod:
             # On an arbiter, which has no users, the exception would stay open for good.
             "setParameter.enableLocalhostAuthBypass": False,
         } | ({"replication.replSetName": launch.replica_set} if launch.replica_set else {})
+        fixed |= options.workarounds(launch.spec.version)
         if launch.spec.tls != tls.TlsMode.OFF:
             fixed |= tls.server_options(launch.spec.tls, *map(str, self._tls_paths))
         if launch.part == cluster.ROUTERS:
@@ -248,6 +250,22 @@ class Mongod:
     @property
     def log_size(self) -> int:
         return self.log.stat().st_size if self.log.exists() else 0
+
+    @property
+    def silent_seconds(self) -> float:
+        """WiredTiger logs every 20 s during a long checkpoint or recovery."""
+        return time.time() - (self.log.stat().st_mtime if self.log.exists() else 0)
+
+    @property
+    def has_crashed(self) -> bool:
+        """Whether it ended by itself or for lack of memory, and not by a signal or a reboot."""
+        return bool(self.capsule.last_words) or server_log.has_fatal_line(self.log_since_start())
+
+    @property
+    def needs_recovery(self) -> bool:
+        """Ask once the process has ended. A clean shutdown empties the file."""
+        lock = self.data / "mongod.lock"
+        return lock.exists() and lock.stat().st_size > 0
 
     def log_since_start(self) -> str:
         try:

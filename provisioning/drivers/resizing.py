@@ -42,7 +42,8 @@ def _resize_cache(launch: Launch) -> str | None:
     present_mb, wanted_mb = int(cache["maximum bytes configured"]) // MEGABYTE, int(launch.cache_gb * 1024)
     used_mb = cache["bytes currently in the cache"] / MEGABYTE
     if (next_mb := sizes.next_cache_mb(present_mb, used_mb, wanted_mb)) != present_mb:
-        command(endpoint, {"setParameter": 1, "wiredTigerEngineRuntimeConfig": f"cache_size={next_mb}M"})
+        config = f"cache_size={next_mb}M,{options.eviction_triggers(next_mb)}"
+        command(endpoint, {"setParameter": 1, "wiredTigerEngineRuntimeConfig": config})
     if next_mb != wanted_mb:
         return f"its cache still holds {used_mb:,.0f} MB"
     parameter = options.INDEX_BUILD_MB.removeprefix("setParameter.")

@@ -11,6 +11,7 @@ from controlplane.refusals import Refusal
 from provisioning.drivers import server_log, trial
 from provisioning.drivers.connections import Endpoint, listens
 from provisioning.drivers.mongod import Launch, Mongod, free_port
+from provisioning.rules.options import ENGINE_CONFIG
 from provisioning.rules.spec import Spec
 
 # Replaying a day of heavy writes takes hours, and says little meanwhile.
@@ -19,7 +20,7 @@ EXITING = 23138
 # Nothing may change the data behind the job's back.
 QUIET = {"ttlMonitorEnabled": False, "disableLogicalSessionCacheRefresh": True}
 # Each start reads the last journal file to its end, and new members get copies of them all.
-SMALL_JOURNAL = {"storage.wiredTiger.engineConfig.configString": "log=(file_max=10MB,prealloc=false)"}
+SMALL_JOURNAL = {ENGINE_CONFIG: "log=(file_max=10MB,prealloc=false)"}
 
 
 class FilesRefused(OSError):

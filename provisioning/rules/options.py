@@ -1,16 +1,24 @@
 """mongod's configuration: what Changeover sets, and what an operator may add."""
 
+import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 from controlplane.refusals import Refusal
+from provisioning.rules.versions import Series, sort_key
 
 MAX_OPTIONS = 100
 CACHE = "storage.wiredTiger.engineConfig.cacheSizeGB"
 SMALLEST_CACHE_GB = 0.25
+ENGINE_CONFIG = "storage.wiredTiger.engineConfig.configString"
+# A write has to fit into the unwritten part of the cache several times: the document, its oplog entry, the
+# old version. WiredTiger's own fifth of a small cache refuses a document of 16 MB.
+UNWRITTEN_MB = 128
 INDEX_BUILD_MB = "setParameter.maxIndexBuildMemoryUsageMegabytes"
+# CVE-2025-14847: zlib leaks the server's memory to anyone who can connect. Later series have the fix.
+ZLIB_FIXED_IN = ("6.0.27", "7.0.28", "8.0.17", "8.2.3")
 _NAME = re.compile(r"[A-Za-z]\w{0,80}(\.[A-Za-z]\w{0,80}){1,5}", re.ASCII)
 # Changeover finds, reaches and protects a member through these.
 RESERVED = (
@@ -76,6 +84,13 @@ def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
     return options | ({"replication.oplogSizeMB": max(1024, memory_mb)} if replicated else {})
 
 
+def workarounds(version: str) -> dict[str, Any]:
+    """What a release with a known hole must run with, whatever else is chosen."""
+    fix = next((fix for fix in ZLIB_FIXED_IN if Series.of(fix) >= Series.of(version)), None)
+    leaks = fix and sort_key(version) < sort_key(fix)
+    return {"net.compression.compressors": "snappy,zstd"} if leaks else {}
+
+
 def of_router(options: Mapping[str, Any]) -> dict[str, Any]:
     """mongos refuses to start with most of mongod's, so it gets only those about connections."""
     return {name: value for name, value in options.items() if name.startswith("net.")} | {
@@ -88,12 +103,21 @@ def of_router(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def fitted(options: Mapping[str, Any], memory_mb: int) -> dict[str, Any]:
     """An operator's cache gets at most half of the memory, or the kernel would end the member as it fills."""
-    largest = max(SMALLEST_CACHE_GB, memory_mb / 2048)
+    fitting, largest = dict(options), max(SMALLEST_CACHE_GB, memory_mb / 2048)
     # What is no number is left for a trial start to refuse.
     with suppress(ValueError):
-        if memory_mb and float(options.get(CACHE, 0)) > largest:
-            return {**options, CACHE: largest}
-    return dict(options)
+        if memory_mb and float(options[CACHE]) > largest:
+            fitting[CACHE] = largest
+        # Of two values for one setting, WiredTiger takes the later.
+        ours = eviction_triggers(float(fitting[CACHE]) * 1024)
+        fitting[ENGINE_CONFIG] = f"{ours},{options.get(ENGINE_CONFIG, '')}".rstrip(",")
+    return fitting
+
+
+def eviction_triggers(cache_mb: float) -> str:
+    """In percent of the cache, and never below WiredTiger's defaults."""
+    share = math.ceil(100 * UNWRITTEN_MB / max(cache_mb, SMALLEST_CACHE_GB * 1024))
+    return f"eviction_dirty_trigger={max(20, share)},eviction_updates_trigger={max(10, share)}"
 
 
 def nested(options: Mapping[str, Any]) -> dict[str, Any]:

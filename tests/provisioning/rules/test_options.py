@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.rules.options import checked_options, nested
+from provisioning.rules.options import checked_options, nested, workarounds
 
 
 def test_dotted_names_become_sections():
@@ -24,3 +24,13 @@ def test_dotted_names_become_sections():
 def test_options_that_would_lose_or_expose_a_member_are_refused(options, cause):
     with pytest.raises(Refusal, match=cause):
         checked_options(options)
+
+
+@pytest.mark.parametrize("version", ["5.0.3", "6.0.16", "6.0.26", "7.0.27", "8.0.16", "8.1.0", "8.2.2"])
+def test_a_release_that_leaks_through_zlib_runs_without_it(version):
+    assert workarounds(version) == {"net.compression.compressors": "snappy,zstd"}
+
+
+@pytest.mark.parametrize("version", ["6.0.27", "7.0.34", "8.0.17", "8.2.3", "8.3.7", "9.0.0"])
+def test_a_fixed_release_keeps_zlib(version):
+    assert workarounds(version) == {}

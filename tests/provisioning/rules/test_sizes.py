@@ -17,4 +17,4 @@ def test_a_cache_grows_at_once_and_shrinks_only_as_it_empties():
 
 @pytest.mark.parametrize(("given", "taken"), [(0.4, 0.4), (8, 0.5), ("8", 0.5), ("lots", "lots")])
 def test_an_operators_cache_gets_at_most_half_of_the_memory(given, taken):
-    assert fitted({CACHE: given}, 1024) == {CACHE: taken}
+    assert fitted({CACHE: given}, 1024)[CACHE] == taken
