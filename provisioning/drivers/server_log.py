@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 LISTENING = 23016
-MAX_LENGTH = 700
+MAX_LENGTH = 4000
+# They hold the customer's data, which belongs in no reason or alert, and would crowd out the cause.
+DOCUMENTS = ("oplogEntry", "op", "firstOperation", "lastOperation", "doc", "document")
 
 
 def open_own(path: Path, flags: int = os.O_RDONLY) -> BinaryIO | None:
@@ -42,8 +44,16 @@ def entries(text: str) -> Iterator[dict[str, Any]]:
 
 
 def _quoted(entry: dict[str, Any]) -> str:
-    details = json.dumps(entry["attr"], ensure_ascii=False) if "attr" in entry else ""
+    told = {name: value for name, value in entry.get("attr", {}).items() if name not in DOCUMENTS}
+    if list(told) == ["error"] and isinstance(told["error"], str):
+        details = told["error"].removeprefix(" :: caused by :: ")
+    else:
+        details = json.dumps(told, ensure_ascii=False) if told else ""
     return f"{entry['msg']} (log id {entry.get('id')}) {details}".strip()
+
+
+def has_fatal_line(log: str) -> bool:
+    return any(entry.get("s") == "F" for entry in entries(log))
 
 
 def last_words(log: str, output: str) -> str:

@@ -16,6 +16,8 @@ class Goal:
     mending: bool = False
     # Towards an older version, a cluster's parts are taken in the opposite order.
     descends: bool = False
+    # Members that have crashed lately.
+    crashed: frozenset[str] = frozenset()
 
     def needs_restart(self, member: MemberView) -> bool:
         stamps = (member.assigned, member.stamp) if member.answers else (member.assigned,)
@@ -59,6 +61,11 @@ def next_move(seen: Observation, goal: Goal) -> Move:
         # A member that was verified and has crashed since may be failing on the new version.
         problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
         return Hold(problem) if problem and not goal.mending else Finished()
+    if primary and primary not in stale:
+        # What a changed primary writes may be what it crashes on. It is down already, so this costs nothing.
+        left_behind = (member for member in stale if member.address in goal.crashed and member.is_lost)
+        if member := next(left_behind, None):
+            return Restart(member.address)
     if seen.why_unsettled or not primary:
         return Hold(seen.why_unsettled or "there is no primary")
     successor = _successor(seen, primary, stale)

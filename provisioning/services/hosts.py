@@ -12,14 +12,15 @@ from controlplane.processes import Process
 from controlplane.refusals import Refusal
 from provisioning.drivers import capsules, store
 from provisioning.drivers.jobs import jobs_in
-from provisioning.drivers.mongod import running_in
+from provisioning.drivers.mongod import Mongod, running_in
 from provisioning.drivers.unix_users import prepare_user
 from provisioning.models import Host, Member
 from provisioning.models.hosts import silent_before
 from provisioning.rules.observation import MemberRole
-from provisioning.workflows import keepers
+from provisioning.workflows import keepers, members
 
-STOP_SECONDS = 120
+# A member that is shutting down is killed only once it has logged nothing for this long.
+SILENT_SECONDS = 120
 
 
 def prepare_home() -> None:
@@ -61,7 +62,7 @@ def stop_everything(say: Callable[[str], None]) -> None:
         for role in (MemberRole.ROUTER, MemberRole.PRIMARY)
     )
     for group in (routers, primaries, running.keys() - routers - primaries):
-        _stop([(str(known.get(name, name)), running[name]) for name in sorted(group)], say)
+        _stop([(name, str(known.get(name, name)), running[name]) for name in sorted(group)], say)
     capsules.remove_cgroups(settings.HOME)
 
 
@@ -79,13 +80,17 @@ def _mark_down() -> dict[str, Member]:
     return known
 
 
-def _stop(running: list[tuple[str, Process]], say: Callable[[str], None]) -> None:
-    for member, process in running:
+def _stop(running: list[tuple[str, str, Process]], say: Callable[[str], None]) -> None:
+    for _, member, process in running:
         say(f"Stopping {member}")
         process.send(signal.SIGTERM)
         process.send(signal.SIGCONT)
-    for member, process in running:
-        if not process.ends_within(STOP_SECONDS):
-            say(f"{member} did not stop within {STOP_SECONDS} s; killing it. Its journal keeps the data.")
-            process.send(signal.SIGKILL)
-            process.ends_within(10)
+    for name, member, process in running:
+        mongod = Mongod(settings.HOME, name, members.member_user())
+        while not process.ends_within(SILENT_SECONDS):
+            if mongod.silent_seconds >= SILENT_SECONDS:
+                say(f"{member} was silent for {SILENT_SECONDS} s; killing it. Its journal keeps the data.")
+                process.send(signal.SIGKILL)
+                process.ends_within(10)
+                break
+            say(f"{member} is still shutting down")

@@ -1,6 +1,8 @@
 """What a host does outside operations. It starts members and never stops one: a hang is for alerts."""
 
+import errno
 import logging
+import os
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -12,6 +14,7 @@ from filelock import Timeout
 from pymongo.errors import PyMongoError
 
 from provisioning.drivers import connections
+from provisioning.drivers.mongod import Mongod
 from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
 from provisioning.rules.observation import MemberRole
 from provisioning.workflows import hosts, loans, members
@@ -23,6 +26,8 @@ MAX_BACK_OFF_SECONDS = 300
 STABLE_SECONDS = 60
 # A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
 MAX_RESTARTS_ON_FULL_DISK = 3
+# One that ends without a word may have been killed from outside, but not this often in a row.
+MAX_SILENT_ENDS = 3
 
 
 def back_off(restarts: int) -> timedelta:
@@ -48,13 +53,23 @@ def keep_members_running() -> None:
 def _keep_running(member: Member) -> None:
     mongod = members.mongod_of(member)
     if process := mongod.process:
-        if member.restarts and process.age > STABLE_SECONDS:
-            Member.objects.filter(pk=member.pk).update(restarts=0)
+        if (member.restarts or member.last_error) and process.age > STABLE_SECONDS:
+            Member.objects.filter(pk=member.pk).update(restarts=0, last_error="")
         return
     with mongod.lock(timeout=0):
         row = Member.objects.filter(pk=member.pk).first()
         if row and not mongod.process and not _is_being_restarted(row):
-            _restart(row, mongod.last_words(), timezone.now())
+            words = mongod.last_words()
+            _note_crash(row, mongod, words)
+            _restart(row, words, timezone.now())
+
+
+def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
+    """For a roll, which may be deciding on another host. A full disk says nothing about a version."""
+    if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in words:
+        return
+    if member.restarts >= MAX_SILENT_ENDS or mongod.has_crashed:
+        Member.objects.filter(pk=member.pk).update(last_error=words or "it keeps ending without a word")
 
 
 def _is_being_restarted(member: Member) -> bool:

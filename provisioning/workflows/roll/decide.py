@@ -11,7 +11,7 @@ from provisioning.models import OperationState
 from provisioning.rules import checks
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.roll import Finished, HandOver, Hold, Restart, next_move
-from provisioning.workflows import loans, members
+from provisioning.workflows import loans
 from provisioning.workflows.roll import hops, preflight, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
@@ -24,18 +24,8 @@ def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     if roll.is_going_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
-    words = roll.memory.get("last_words")
+    words = next((member.last_error for member in roll.members if member.last_error), None)
     return turn_back(run, f"{reason}. Its last words: {words}" if words else reason)
-
-
-def _keep_last_words(roll: Roll, seen: Observation) -> None:
-    """At the deadline, a member that keeps crashing may just have been started again."""
-    if all(member.answers for member in seen.members):
-        roll.memory.pop("last_words", None)
-        return
-    here = [members.mongod_of(member) for member in roll.members if member.host_id == settings.HOST_ID]
-    if words := next(filter(None, (mongod.last_words() for mongod in here if not mongod.process)), None):
-        roll.memory["last_words"] = words
 
 
 @step(_overdue)
@@ -46,13 +36,14 @@ def roll_decide(run: Run) -> Outcome:
     if not roll.is_going_back:
         if roll.operation.cancel_requested:
             return roll.turn_back(OperationState.CANCELLED, "It was cancelled")
+        if turned := roll.turn_back_if_crashed():
+            return turned
         if roll.operation.pause_requested:
             watching.rest(roll)
             return Pause()
         if late := preflight.too_late_to_move(roll):
             return late
     seen = roll.observe(thorough=True)
-    _keep_last_words(roll, seen)
     match move := next_move(seen, roll.goal):
         case Finished():
             return _finish(roll)

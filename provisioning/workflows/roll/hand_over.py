@@ -89,6 +89,9 @@ def roll_step_down(run: Run) -> Outcome:
 @step(turn_back)
 def roll_await_primary(run: Run) -> Outcome:
     roll, move = Roll(run), _move(run)
+    if turned := roll.turn_back_if_crashed():
+        loans.thaw(roll.deployment, [move.primary])
+        return turned
     # Observing takes CPU from the election, at the one moment when writers are waiting for it.
     time.sleep(max(0.0, NUDGE_AFTER_SECONDS - run.waited))
     seen = roll.observe()

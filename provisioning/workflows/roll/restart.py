@@ -3,6 +3,8 @@
 import signal
 import time
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
@@ -18,11 +20,14 @@ from provisioning.rules.checks import Result
 from provisioning.rules.forecast import restart_title
 from provisioning.rules.observation import MemberRole, MemberView, Observation
 from provisioning.rules.roll import Restart, next_move
+from provisioning.rules.spec import Spec
+from provisioning.rules.versions import Series
 from provisioning.workflows import host_checks, loans, members, rerouting
 from provisioning.workflows.roll import decide, draining, watching
 from provisioning.workflows.roll.state import Roll, turn_back
 
 MAX_STARTS = 3
+MAX_RECOVERIES = 2
 # What mongod says when it does not accept the FCV in its data folder.
 WRONG_FCV = "log id 20573"
 
@@ -81,22 +86,28 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
             # A primary refuses this, and a frozen member cannot become one before the signal arrives.
             loans.freeze(roll.run, [member.address])
         with roll.run.fenced():
-            Member.objects.filter(pk=member.pk).update(
-                wanted_version=spec.version,
-                wanted_options=spec.options,
-                wanted_tls=spec.tls,
-                generation=spec.generation,
-                planned_restart_at=timezone.now(),
-                restarts=0,
-            )
+            _assign(member, spec)
             roll.memory["move"].update(
                 stopped_at=time.time(), led=view.leads, was_lost=not view.answers, log_size=mongod.log_size
             )
+            roll.memory["move"]["had_crashed"] = bool(member.last_error)
             # Outside the move, since a member that fails is away until the rollback has brought it back.
             roll.memory.setdefault("away_since", {}).setdefault(member.address, time.time())
         if process and not spec.is_met_by(mongod.stamp):
             process.send(signal.SIGTERM)
     return roll.go("roll_start", member.address)
+
+
+def _assign(member: Member, spec: Spec) -> None:
+    Member.objects.filter(pk=member.pk).update(
+        wanted_version=spec.version,
+        wanted_options=spec.options,
+        wanted_tls=spec.tls,
+        generation=spec.generation,
+        planned_restart_at=timezone.now(),
+        restarts=0,
+        last_error="",
+    )
 
 
 @step(turn_back)
@@ -106,26 +117,52 @@ def roll_start(run: Run) -> Outcome:
     mongod = members.mongod_of(member)
     with mongod.lock():
         if (process := mongod.process) and not member.spec.is_met_by(mongod.stamp):
-            is_hung = move["was_lost"] and mongod.log_size == move["log_size"]
-            patience = min(_silence_limit(), 5) if is_hung else _silence_limit()
+            is_hung = _is_hung(mongod, move)
             run.lease.renew()
             # The journal makes a kill safe; it only costs a longer start.
-            process.send(signal.SIGKILL if time.time() - move["stopped_at"] > patience else signal.SIGTERM)
+            process.send(signal.SIGKILL if is_hung else signal.SIGTERM)
             if member.role != MemberRole.DOWN:
                 member.record_sighting(MemberRole.DOWN, "", timezone.now())
             if not process.ends_within(0.5):
-                return Wait(f"{member} is shutting down", 0)
+                return Wait(f"{member} is shutting down", 0, is_progressing=not is_hung)
+        if not mongod.process and _would_cross_series_unclean(roll, member, mongod):
+            _recover_first(roll, member)
         members.start(member)
+    if not roll.is_going_back and run.memory.get("recovered", []).count(member.address) > MAX_RECOVERIES:
+        return roll.turn_back(OperationState.ROLLED_BACK, f"{member} does not shut down cleanly")
     move.pop("back_at", None)
     move.update(starts=move.get("starts", 0) + 1, log_size=0, heard_at=time.time())
     return roll.go("roll_verify", member.address)
+
+
+def _is_hung(mongod: Mongod, move: dict[str, Any]) -> bool:
+    """One that still logs is never killed, however long it takes."""
+    is_deaf = move["was_lost"] and mongod.log_size == move["log_size"]
+    patience = min(_silence_limit(), 5) if is_deaf else _silence_limit()
+    return min(time.time() - move["stopped_at"], mongod.silent_seconds) > patience
+
+
+def _would_cross_series_unclean(roll: Roll, member: Member, mongod: Mongod) -> bool:
+    """Going back, or after a crash, it does so all the same: the other series may be unable to start."""
+    has_no_choice = roll.is_going_back or roll.memory["move"].get("had_crashed")
+    if has_no_choice or member.spec.is_met_by(mongod.last_stamp):
+        return False
+    return Series.of(member.wanted_version) != Series.of(roll.deployment.version) and mongod.needs_recovery
+
+
+def _recover_first(roll: Roll, member: Member) -> None:
+    """MongoDB wants a clean shutdown before another series opens the files. The roll returns to it."""
+    with roll.run.fenced():
+        _assign(member, replace(roll.deployment.spec, generation=member.generation))
+        roll.memory.setdefault("recovered", []).append(member.address)
+        roll.memory["move"]["note"] = "It had not shut down cleanly, so it first recovered on this version."
 
 
 def _not_back(run: Run, reason: str) -> Next:
     roll = Roll(run)
     member = _member(roll)
     cause = f"{member} did not come back on {member.wanted_version}: {reason}"
-    if not roll.is_going_back and member.spec.stamp.digest == roll.deployment.spec.stamp.digest:
+    if not roll.is_going_back and roll.goal.spec.stamp.digest == roll.deployment.spec.stamp.digest:
         run.end(cause, failed=True)
         return roll.give_up(cause)  # A plain restart has no older spec to go back to.
     return roll.turn_back(OperationState.ROLLED_BACK, cause)
@@ -136,6 +173,8 @@ def roll_verify(run: Run) -> Outcome:
     roll = Roll(run)
     member = _member(roll)
     mongod = members.mongod_of(member)
+    if turned := roll.turn_back_if_crashed():
+        return turned
     if not mongod.process:
         return _start_again(roll, member, mongod)
     # Observing the whole set takes CPU from the member that is starting, and from the writers.

@@ -83,8 +83,20 @@ class Roll:
 
     @property
     def is_interrupted(self) -> bool:
-        """A rollback is neither paused nor cancelled."""
-        return not self.is_going_back and (self.operation.cancel_requested or self.operation.pause_requested)
+        """Whether the move in hand has to give way. A rollback is neither paused nor cancelled."""
+        is_asked = self.operation.cancel_requested or self.operation.pause_requested
+        return not self.is_going_back and bool(is_asked or self.crash)
+
+    @property
+    def crash(self) -> str | None:
+        """Of a member that this hop has changed already. The others would meet the same."""
+        wanted, present = self.goal.spec.stamp.digest, self.deployment.spec.stamp.digest
+        crashed = (m for m in self.members if m.last_error and m.spec.stamp.digest == wanted != present)
+        return next(map(_describe_crash, crashed), None)
+
+    def turn_back_if_crashed(self) -> Next | None:
+        crash = self.crash
+        return self.turn_back(OperationState.ROLLED_BACK, crash) if crash else None
 
     @property
     def goal(self) -> Goal:
@@ -93,7 +105,8 @@ class Roll:
             # The deployment's spec changes only when a hop has finished.
             return Goal(self.deployment.spec, mending=True, descends=not descends)
         vacate, mending = self.memory.get("vacate", ""), self.memory.get("mending", False)
-        return Goal(self.spec_of(self.hops[0]), vacate, mending, descends)
+        crashed = frozenset(member.address for member in self.members if member.last_error)
+        return Goal(self.spec_of(self.hops[0]), vacate, mending, descends, crashed)
 
     @property
     def standing(self) -> str:
@@ -128,6 +141,12 @@ class Roll:
         self.run.end(failed=True)
         self.memory["was_refused"] = True
         return self.end(OperationState.FAILED, refused(reason).reason)
+
+
+def _describe_crash(member: Member) -> str:
+    is_collation = "IncompatibleCollationVersion" in member.last_error
+    why = ", which cannot open a collation that was created during the change" if is_collation else ""
+    return f"{member} crashed on {member.wanted_version}{why}: {member.last_error}"
 
 
 def turn_back(run: Run, reason: str) -> Next:

@@ -110,3 +110,10 @@ def test_a_plain_restart_is_a_roll_to_the_next_generation():
 def test_a_stepdown_is_a_roll_that_only_vacates_the_primary():
     assert next_move(healthy(), Goal(OLD, vacate="a")) == HandOver("a", "b")
     assert next_move(healthy(primary="c"), Goal(OLD, vacate="a")) == Finished()
+
+
+def test_a_member_that_crashes_behind_a_changed_primary_is_brought_forward():
+    goal = Goal(NEW, crashed=frozenset("c"))
+    assert next_move(down(upgraded(healthy(), "ab"), "c"), goal) == Restart("c")
+    assert next_move(down(upgraded(healthy(), "ab"), "c"), FORWARD) == Hold("c does not answer")
+    assert next_move(down(upgraded(healthy(), "b"), "c"), goal) == Hold("c does not answer")

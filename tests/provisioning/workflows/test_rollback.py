@@ -50,14 +50,10 @@ def test_a_member_that_was_verified_and_then_keeps_crashing_undoes_the_change(ho
         with sabotaged("8.0.23", [first], "exits"):
             until(lambda: len(history.stops(hosted)) == 3, interval=0.02)
             first.kill()
-            change.until_waiting(f"{first.address} does not answer")
-            starts = len(first.versions_started)
-            until(lambda: len(first.versions_started) > starts)
-        # So that the deadline finds a process, as it may find one that is about to crash again.
-        with sabotaged("8.0.23", [first], "hangs"):
             operation = change.end()
     assert (operation["state"], hosted.versions, writer.lost) == ("rolled_back", ["7.0.34"] * 3, [])
     assert FATAL_LINE.search(operation["reason"])
+    assert operation["reason"].startswith(f"{first.address} crashed on 8.0.23: ")
 
 
 @pytest.mark.slow
