@@ -6,7 +6,7 @@ from controlplane.supervisor import die_with_parent
 
 wsgi_app = "controlplane.wsgi:application"
 worker_class = "gthread"
-threads = 12
+threads = 24
 graceful_timeout = 2
 loglevel = "warning"
 # It would be one path for all of a user's homes.
