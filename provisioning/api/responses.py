@@ -17,7 +17,7 @@ class DatabaseSerializer(serializers.ModelSerializer):
         model = Database
         fields = [
             *("id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"),
-            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
+            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since", "expiry_paused_at"),
         ]
 
 

@@ -1,5 +1,6 @@
-"""A database's backups, policy, window, restores and clones."""
+"""A database's backups, policy, window, restores and clones, and the pause of its expiry."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
@@ -11,10 +12,10 @@ from rest_framework.response import Response
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from provisioning.api.backups import BackupSerializer
-from provisioning.api.requests import NothingSerializer
-from provisioning.api.starting import start, starts_work, validated
+from provisioning.api.requests import NothingSerializer, PricedSerializer
+from provisioning.api.starting import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.models import BackupPolicy, Database
-from provisioning.services import backups, restores
+from provisioning.services import backups, expiry, restores
 
 NAME_HELP = "Of the new database."
 
@@ -27,6 +28,10 @@ class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
         extra_kwargs = {
             name: {"min_value": low, "max_value": high} for name, (low, high) in backups.LIMITS.items()
         }
+
+    def to_representation(self, policy: BackupPolicy) -> dict[str, Any]:
+        captures = policy.point_in_time and backups.has_oplog(policy.database)
+        return super().to_representation(policy) | {"point_in_time": captures}
 
 
 class StretchSerializer(serializers.Serializer):
@@ -43,16 +48,22 @@ class WindowSerializer(serializers.Serializer):
     holes = StretchSerializer(many=True)
 
 
-class RestoreSerializer(StrictSerializer):
+class RestoreSerializer(PricedSerializer):
     name = serializers.CharField(max_length=200, help_text=NAME_HELP)
     backup = serializers.UUIDField(required=False, allow_null=True)
     at = serializers.CharField(
-        max_length=80, required=False, allow_null=True, help_text="ISO 8601; UTC by default."
+        max_length=80,
+        required=False,
+        allow_null=True,
+        help_text="ISO 8601, with Z, an offset or a zone's name, unless `time_zone` is given.",
+    )
+    time_zone = serializers.CharField(
+        max_length=80, required=False, help_text="Of an `at` that names none, such as America/New_York."
     )
     plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
 
 
-class CloneSerializer(StrictSerializer):
+class CloneSerializer(PricedSerializer):
     name = serializers.CharField(max_length=200, help_text=NAME_HELP)
     plan = serializers.CharField(max_length=80)
     version = serializers.CharField(
@@ -62,6 +73,19 @@ class CloneSerializer(StrictSerializer):
         allow_null=True,
         help_text="The source's if left out.",
     )
+
+
+class TtlSerializer(serializers.Serializer):
+    collection = serializers.CharField()
+    index = serializers.CharField(help_text="Empty for a time series' or a clustered collection's own TTL.")
+    field = serializers.CharField()
+    seconds = serializers.IntegerField()
+    expired_documents = serializers.IntegerField(allow_null=True, help_text="Null if counting took too long.")
+
+
+class ExpirySerializer(serializers.Serializer):
+    paused_at = serializers.DateTimeField(allow_null=True)
+    ttls = TtlSerializer(many=True, help_text="Empty unless expiry is paused.")
 
 
 class DatabaseBackupsViewSet(TeamViewSet):
@@ -103,16 +127,30 @@ class DatabaseBackupsViewSet(TeamViewSet):
         """The times that it can be restored to, and the holes between them."""
         return Response(WindowSerializer(backups.window_of(self.get_object())).data)
 
-    @starts_work(RestoreSerializer)
+    @starts_work(RestoreSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, **_: Any) -> Response:
         """Make a new database from a backup, or as this one was at a time. Nothing is overwritten."""
-        database, given = self.get_object(), validated(request, RestoreSerializer)
-        return start(request, lambda by: restores.restore(by, database, **given))
+        return start_or_quote(request, RestoreSerializer, partial(restores.restore, source=self.get_object()))
 
-    @starts_work(CloneSerializer)
+    @starts_work(CloneSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"])
     def clone(self, request: Request, **_: Any) -> Response:
         """Make a new database with this one's data, on any plan and version."""
-        database, given = self.get_object(), validated(request, CloneSerializer)
-        return start(request, lambda by: restores.clone(by, database, **given))
+        return start_or_quote(request, CloneSerializer, partial(restores.clone, source=self.get_object()))
+
+    @extend_schema(responses=ExpirySerializer)
+    @action(detail=True)
+    def expiry(self, request: Request, **_: Any) -> Response:
+        """Whether a restore has paused TTL expiry, and what resuming it would delete."""
+        database = self.get_object()
+        state = {"paused_at": database.expiry_paused_at, "ttls": expiry.ttls_of(database)}
+        return Response(ExpirySerializer(state).data)
+
+    @starts_work()
+    @action(detail=True, methods=["post"], url_path="resume-expiry")
+    def resume_expiry(self, request: Request, **_: Any) -> Response:
+        """Let TTL indexes delete expired documents again."""
+        database = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: expiry.resume(by, database))

@@ -34,3 +34,10 @@ def is_known_to(server: Endpoint, version: str) -> bool:
             raise
         return False
     return True
+
+
+def version_of(scratch: Endpoint) -> str:
+    """That of its binary's ICU. It makes a collection to find out, so ask only a scratch server."""
+    with connected(scratch, 30) as client:
+        made = client.probe.create_collection("icu", collation={"locale": "en"})
+        return made.options()["collation"]["version"]

@@ -18,11 +18,26 @@ BATCH_BYTES = 4 * 2**20
 ROOMY_OPLOG_MB = 2**29
 
 
+class EntryRefused(OSError):
+    def __init__(self, cause: str, position: int) -> None:
+        super().__init__(f"MongoDB did not take an entry: {cause}")
+        self.position = position
+
+
+def end_of_oplog(endpoint: Endpoint) -> int:
+    with connected(endpoint, 120) as client:
+        return oplog.position_of(_top(client)["ts"])
+
+
+def _top(client: Client) -> RawBSONDocument:
+    return next(oplog.of(client).find().sort("$natural", -1).limit(1))
+
+
 def append_to_oplog(endpoint: Endpoint, entries: Iterable[RawBSONDocument]) -> RawBSONDocument | None:
     """Those that it lacks, for the next recovery to apply. Returns the last of them."""
     with connected(endpoint, PATIENCE_SECONDS) as client:
         client.admin.command("replSetResizeOplog", 1, size=float(ROOMY_OPLOG_MB))
-        top = next(oplog.of(client).find().sort("$natural", -1).limit(1))
+        top = _top(client)
         applied = {"begin": {"ts": top["ts"], "t": top["t"]}}
         client.local["replset.minvalid"].update_one({}, {"$set": applied})
         last, batch, size = None, [], 0
@@ -40,8 +55,8 @@ def _insert(client: Client, batch: list[RawBSONDocument]) -> None:
     try:
         oplog.of(client).insert_many(batch)
     except BulkWriteError as error:
-        cause = error.details["writeErrors"][0]["errmsg"][:200]
-        raise OSError(f"MongoDB did not take an entry of the oplog: {cause}") from None
+        fault = error.details["writeErrors"][0]
+        raise EntryRefused(fault["errmsg"][:200], oplog.position_of(batch[fault["index"]]["ts"])) from None
 
 
 def forget_source(endpoint: Endpoint) -> None:

@@ -60,6 +60,8 @@ class Launch:
     # Unless the spec has TLS off. They are no part of it, since a running process can load new ones.
     tls_files: TlsFiles | None = None
     ca_file: str = ""
+    # No part of the spec either, since a running process can be told.
+    is_expiry_paused: bool = False
 
     @property
     def endpoint(self) -> Endpoint:
@@ -243,6 +245,8 @@ class Mongod:
         if launch.is_shared:
             # All sandboxes' scripts would run in this one process. No option can turn it on.
             fixed["security.javascriptEnabled"] = False
+        if launch.is_expiry_paused and launch.part != cluster.CONFIG:
+            fixed["setParameter.ttlMonitorEnabled"] = False
         if launch.oplog_mb:
             fixed["replication.oplogSizeMB"] = launch.oplog_mb
         return options.nested(launch.options | fixed)

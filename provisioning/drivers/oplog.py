@@ -40,6 +40,21 @@ def fcv_set_by(entry: RawBSONDocument) -> Series | None:
     return Series.of(entry["o"].get("targetVersion") or entry["o"]["version"])
 
 
+def icu_named_by(entry: RawBSONDocument) -> str | None:
+    """The version of ICU in the collation of a collection, index or view that the entry makes."""
+    return next(_icus_in(entry), None) if b"collation" in entry.raw else None
+
+
+def _icus_in(entry: RawBSONDocument) -> Iterator[str]:
+    if entry["op"] == "c" or entry["ns"].partition(".")[2] == "system.views":
+        made = entry["o"]
+        for definition in (made, *made.get("indexes", ())):
+            if version := definition.get("collation", {}).get("version"):
+                yield version
+        for part in made.get("applyOps", ()):
+            yield from _icus_in(part)
+
+
 def mark(primary: Endpoint, why: str) -> int:
     """Writes an entry that changes nothing. It and all before it are then safe from a rollback."""
     note = {"appendOplogNote": 1, "data": {"changeover": why}, "writeConcern": {"w": "majority"}}

@@ -1,5 +1,7 @@
 """A standalone server that a job starts on restored files, and that no customer can reach."""
 
+import errno
+import os
 import signal
 import time
 from collections.abc import Iterator
@@ -21,10 +23,15 @@ EXITING = 23138
 QUIET = {"ttlMonitorEnabled": False, "disableLogicalSessionCacheRefresh": True}
 # Each start reads the last journal file to its end, and new members get copies of them all.
 SMALL_JOURNAL = {ENGINE_CONFIG: "log=(file_max=10MB,prealloc=false)"}
+# What the host lacks says nothing about the files.
+HOST_FAULTS = (
+    "out of memory",
+    *map(os.strerror, (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOSPC, errno.EADDRINUSE)),
+)
 
 
 class FilesRefused(OSError):
-    """Once, the cause can be a port that was taken. Every time, it is the files."""
+    """Once, the cause can be the host. Every time, it is the files."""
 
     code = "files_refused"
 
@@ -55,11 +62,11 @@ def _await_start(server: Mongod, address: str) -> None:
     while not (listens(address) and _logged(server, server_log.LISTENING)):
         if not server.process:
             words = server.last_words()
-            raise (
-                FilesRefused(f"MongoDB could not open the files: {words}")
-                if words
-                else OSError("MongoDB was ended")
-            )
+            if not words:
+                raise OSError("MongoDB was ended")
+            if any(fault in words for fault in HOST_FAULTS):
+                raise OSError(f"MongoDB could not run on this host: {words}")
+            raise FilesRefused(f"MongoDB could not open the files: {words}")
         if time.monotonic() > deadline:
             raise Refusal("restore_too_slow", "MongoDB did not finish its recovery within a day.")
         time.sleep(0.03)

@@ -1,9 +1,9 @@
 """Copies a backup into a running deployment of another version, or into a sandbox."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from provisioning.drivers import copying, dumps, sharding
+from provisioning.drivers import copying, dumps, expiry, sharding
 from provisioning.jobs import harness
 from provisioning.jobs.harness import Shift
 from provisioning.jobs.recovery import Recovery
@@ -17,17 +17,32 @@ def clone(shift: Shift) -> dict[str, Any]:
     with recovery.running(copies=1 + len(target.hosts)) as endpoint:
         if shift.orders.get("is_restore"):
             recovery.check(endpoint)
+        is_paused = shift.orders["pauses_expiry"] and expiry.exists(endpoint, recovery.namespace)
+        # On the scratch server, so that a sandbox never has a TTL that is in force.
+        suspends = is_paused and quota_bytes is not None
+        suspended = expiry.suspend(endpoint, recovery.namespace) if suspends else []
         shift.begin("copy", "Copy the data into the new database, and compare the two")
         source = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
         checked = copying.copy(
-            shift.home, source, target, shift.say, is_frozen=True, owner=owner, quota_bytes=quota_bytes
+            shift.home,
+            source,
+            target,
+            shift.say,
+            is_frozen=True,
+            owner=owner,
+            quota_bytes=quota_bytes,
+            resume_expiry=not is_paused,
         )
     if keys := shift.orders.get("shard_keys"):
         shift.begin("shard", "Shard the collections as they were")
         with target.client() as client:
             for name, key in keys.items():
                 sharding.shard_collection(client, target.namespace, name, key)
-    return {"checked": " ".join([checked, *recovery.notes])}
+    return {
+        "checked": " ".join([checked, *recovery.notes]),
+        "has_ttls": is_paused,
+        "suspended_ttls": [asdict(ttl) for ttl in suspended],
+    }
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Restores a backup and checks it. Unless it is a drill, the files become a new deployment's."""
+"""Restores a backup and checks it. With a target, the files become that new deployment's."""
 
 from typing import Any
 
-from provisioning.drivers import data_files, local_database
+from provisioning.drivers import data_files, expiry, local_database
 from provisioning.jobs import harness
 from provisioning.jobs.harness import Shift
 from provisioning.jobs.recovery import Recovery
@@ -13,6 +13,7 @@ def restore(shift: Shift) -> dict[str, Any]:
     target, recovery = shift.orders.get("target"), Recovery(shift)
     with recovery.running(copies=len(target["folders"]) if target else 1) as endpoint:
         checked = "" if shift.orders.get("only_open") else recovery.check(endpoint)
+        has_ttls = bool(target) and expiry.exists(endpoint, recovery.namespace)
         if target:
             shift.begin("seed", "Give the files to the new members")
             local_database.forget_source(endpoint)
@@ -21,7 +22,12 @@ def restore(shift: Shift) -> dict[str, Any]:
                 local_database.form_set(endpoint, target["replica_set"], seats, target["oplog_mb"])
     if target:
         _hand_out(shift, target["folders"])
-    return {"checked": checked, "version": recovery.version, "options": recovery.options}
+    return {
+        "checked": checked,
+        "version": recovery.version,
+        "options": recovery.options,
+        "has_ttls": has_ttls,
+    }
 
 
 def _hand_out(shift: Shift, folders: list[str]) -> None:

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+
+# The oplog's times are in milliseconds.
+TICK = timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
         if start := next((base.at for base in bases if chain.continues(base)), None):
             holes += [Stretch(reached, start)] if reached and reached < start else []
             reached = max(start, chain.last_at)
-            restorable.append(Stretch(start, reached))
+            # More entries may have the time of the last one that was captured.
+            restorable += [Stretch(start, reached - TICK)] if reached > start else []
         elif reached and chain is chains[-1]:
             holes.append(Stretch(reached, next((b.at for b in bases if b.position > chain.last), None)))
     return Window(restorable, holes)

@@ -19,6 +19,7 @@ from provisioning.models import (
     Occasion,
     Operation,
     OperationKind,
+    Topology,
 )
 from provisioning.rules import cluster
 from provisioning.rules.window import Window, window
@@ -44,7 +45,7 @@ def back_up(by: Requester, database: Database) -> Operation:
 
 def require_room_for_one(database: Database) -> None:
     """Call it in the transaction that asks for the backup."""
-    _hold_ready(database)
+    hold_ready(database)
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
     if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:
@@ -52,7 +53,7 @@ def require_room_for_one(database: Database) -> None:
         raise Conflict("too_many_backups", cause)
 
 
-def _hold_ready(database: Database) -> None:
+def hold_ready(database: Database) -> None:
     hold(database)
     rolls.require_changeable(database.deployment)
     if database.state != DeploymentState.READY:
@@ -128,11 +129,17 @@ def policy_of(database: Database) -> BackupPolicy:
 
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
-    _hold_ready(database)
+    hold_ready(database)
     if database.deployment.is_sharded and changes.get("point_in_time"):
         raise cluster.not_offered("point_in_time", "point_in_time")
     if database.is_sandbox:
         _require_sandbox_policy(changes)
+    if not has_oplog(database):
+        if changes.get("point_in_time"):
+            cause = "A standalone has no oplog to capture. Convert it to a replica set for that."
+            raise Refusal("no_oplog", cause, field="point_in_time")
+        # What is stored takes effect when it becomes a replica set.
+        changes = {name: value for name, value in changes.items() if name != "point_in_time"}
     policy = BackupPolicy.objects.select_for_update(no_key=True).get(pk=policy_of(database).pk)
     if changes.get("keep_days", policy.keep_days) < policy.keep_days:
         access.require(user, Role.OWNER, database)  # It deletes backups.
@@ -142,6 +149,10 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
     schedule.replan(database)
     database.tell("backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes)
     return policy_of(database)
+
+
+def has_oplog(database: Database) -> bool:
+    return database.deployment.topology == Topology.REPLICA_SET and not database.is_sandbox
 
 
 def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:

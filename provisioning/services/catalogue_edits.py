@@ -21,8 +21,10 @@ from provisioning.models.catalogue import Channel, Source, Version
 from provisioning.models.deployments import Deployment, DeploymentState, Member
 from provisioning.models.operations import Operation
 from provisioning.rules import versions
+from provisioning.rules.wording import counted
 from provisioning.services.catalogue import release_of
 from provisioning.services.origins import with_origin
+from provisioning.workflows.backups import replays
 
 OLDEST_SERIES = versions.Series(6, 0)
 
@@ -86,6 +88,9 @@ def delete_version(actor: User, version: str) -> None:
     if row.is_default:
         raise Conflict("default_needed", f"{row} is the default. Make another version the default first.")
     _retire(release_of(row.version), "be deleted")
+    if count := replays.databases_needing(row.version):
+        cause = f"{row} cannot be deleted: it wrote part of the oplog kept for {counted(count, 'database')}."
+        raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
     row.delete()
     _tell(actor, "deleted", row, f"Deleted MongoDB {row} from the catalogue.")
 

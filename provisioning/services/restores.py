@@ -2,7 +2,7 @@
 
 import secrets
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from uuid import UUID
 
 from django.db import transaction
@@ -10,6 +10,7 @@ from django.utils import timezone
 from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.drivers import sandboxes
 from provisioning.engine import queue
 from provisioning.models import (
@@ -26,18 +27,24 @@ from provisioning.models import (
 )
 from provisioning.models.databases import quota_of
 from provisioning.rules import cluster, window
-from provisioning.rules.moments import parse_moment, shown
+from provisioning.rules.moments import next_second, read_moment, shown, shown_with_zone
 from provisioning.rules.sandboxes import too_large
 from provisioning.services import backups, catalogue, databases, operations, plans, rolls, shared
 from provisioning.services.operations import Requester
-from provisioning.workflows import members
-from provisioning.workflows.backups import capture, restoring, schedule
+from provisioning.workflows import keepers, members
+from provisioning.workflows.backups import capture, replays, schedule
 from provisioning.workflows.roll.itineraries import way
 
 
 @transaction.atomic
 def restore(
-    by: Requester, source: Database, name: str, backup: UUID | None = None, at: str = "", plan: str = ""
+    by: Requester,
+    source: Database,
+    name: str,
+    backup: UUID | None = None,
+    at: str = "",
+    plan: str = "",
+    time_zone: str = "",
 ) -> Operation:
     backups.policy_of(source)
     shared.require_one_owner(source)
@@ -45,24 +52,28 @@ def restore(
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
     if at and source.deployment.is_sharded:
         raise cluster.not_offered("point_in_time", "at")
-    moment = parse_moment(at) if at else None
+    moment = read_moment(at, time_zone) if at else None
     base = backups.held(_base_for(source, moment) if moment else backup_named(source, backup))
-    version = restoring.version_at(base, moment) if moment else base.version
+    version = replays.version_at(base, moment) if moment else base.version
     assert source.plan
     chosen = plans.resolve(plan) if plan else source.plan
-    database = _sibling(source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version)
-    params = {"source": str(source.pk), "backup": str(base.pk)} | (
-        {"at": moment.isoformat()} if moment else {}
+    database = _sibling(
+        source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version, pauses_expiry=True
     )
-    title = f"Restore {source} as of {shown(moment) if moment else base} to {database}"
+    params = {"source": str(source.pk), "backup": str(base.pk)} | (
+        {"at": moment.astimezone(UTC).isoformat()} if moment else {}
+    )
+    title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
     return operations.enqueue(by, database, OperationKind.RESTORE, title, "create_install", **params)
 
 
-def _sibling(source: Database, name: str, plan: Plan, version: str) -> Database:
+def _sibling(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
     database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
     # A copy of the data is no easier to reach than the original.
     database.allow_list = source.allow_list
-    database.save(update_fields=["allow_list"])
+    # From before its first start. Its operation lifts the pause if the data has no TTL.
+    database.expiry_paused_at = timezone.now() if pauses_expiry else None
+    database.save(update_fields=["allow_list", "expiry_paused_at"])
     if not database.is_sandbox:
         Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
         databases.inherit_tls(database, source)
@@ -86,10 +97,13 @@ def _base_for(source: Database, at: datetime) -> Backup:
     if at > timezone.now():
         raise Refusal(
             "outside_window",
-            f"{shown(at)} is in the future. Times are UTC unless they say otherwise.",
+            f"{shown_with_zone(at)} is in the future. It is {shown(timezone.now())} now.",
             field="at",
         )
     bases, chains = capture.bases_of(source), capture.chains_of(source)
+    if not bases and keepers.on_agents(source.backups.sound().exclude(position=None)).exists():
+        cause = "Its backups are on another host than its captured oplog, so only a backup can be restored."
+        raise Refusal("no_window", f"{cause} {keepers.WAY_OUT}", field="at")
     if not bases:
         cause = (
             "Only a replica set that has a backup can be restored to a time. Choose a backup, or take one."
@@ -98,18 +112,19 @@ def _base_for(source: Database, at: datetime) -> Backup:
     if not (base := window.base_for(at, bases)):
         raise Refusal(
             "outside_window",
-            f"The oldest backup is of {shown(bases[0].at)}. Choose a later time.",
+            f"The oldest backup is of {shown(bases[0].at)}. Choose a later time than {shown_with_zone(at)}.",
             field="at",
         )
     is_capturing = BackupPolicy.objects.filter(pk=source.pk, position__isnull=False).exists()
     if not (window.chain_to(at, base, chains) or (is_capturing and window.may_yet_reach(base, chains))):
         stretches = window.window(bases, chains).restorable
         choices = (
-            "; ".join(f"{shown(s.start)} to {shown(s.end or at)}" for s in stretches) or "only the backups"
+            "; ".join(f"{shown(next_second(s.start))} to {shown(s.end or s.start)}" for s in stretches)
+            or "only the backups"
         )
         raise Refusal(
             "outside_window",
-            f"The oplog up to {shown(at)} was not captured. Restorable: {choices}.",
+            f"The oplog up to {shown_with_zone(at)} was not captured, or is damaged. Restorable: {choices}.",
             field="at",
         )
     return source.backups.sound().filter(position=base.position)[0]
@@ -127,7 +142,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
         _require_fit(source, quota_of(chosen))
     with transaction.atomic():
         backups.require_room_for_one(source)
-        database = _sibling(source, name, chosen, number)
+        database = _sibling(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
         params = {"source": str(source.pk), "after": str(taking.pk)}
         title = f"Clone {source} to {database} on {number}"
@@ -137,6 +152,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
 def _require_fit(source: Database, quota_bytes: int) -> None:
     """Before a backup is taken for nothing. The copy is measured again as it is made."""
     backups.policy_of(source)
+    take_turn(source.team_id, MEMBERS)
     if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
         server = members.endpoint(source.deployment, primary.address)
         with suppress(PyMongoError):

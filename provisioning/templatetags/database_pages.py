@@ -1,5 +1,5 @@
 import secrets
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django import template
 from django.urls import NoReverseMatch, reverse
@@ -8,9 +8,10 @@ from django.utils.html import format_html
 from provisioning.models import Member, Operation
 from provisioning.rules import wording
 from provisioning.rules.cluster import CONFIG, ROUTERS
-from provisioning.rules.moments import shown
+from provisioning.rules.moments import next_second, shown
 
 register = template.Library()
+register.filter("next_second", next_second)
 register.filter("listed", wording.listed)
 register.filter("megabytes", wording.megabytes)
 
@@ -18,12 +19,6 @@ register.filter("megabytes", wording.megabytes)
 @register.filter
 def moment(at: datetime | None) -> str:
     return shown(at) if at else ""
-
-
-@register.filter
-def next_second(at: datetime) -> datetime:
-    """A window's start is shown rounded up, so that what is shown lies inside it."""
-    return at + timedelta(microseconds=999_999)
 
 
 @register.simple_tag(takes_context=True)

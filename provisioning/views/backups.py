@@ -11,7 +11,7 @@ from django.core.paginator import Paginator
 from django.db.models import Count, Max, Sum
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
-from django.urls import path
+from django.urls import path, reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -32,7 +32,8 @@ from provisioning.models import (
 from provisioning.rules import backups as rules
 from provisioning.services import backups
 from provisioning.services.operations import Requester
-from provisioning.views import restores
+from provisioning.views import expiry, restores
+from provisioning.views.live import render_live
 from provisioning.views.restores import backed_up_database
 from provisioning.views.starting import start
 
@@ -52,11 +53,10 @@ class PolicyForm(forms.Form):
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
         super().__init__(data, **options)
-        if database.deployment.is_sharded:
+        if not backups.has_oplog(database):
             del self.fields["point_in_time"]
             self.fields["every_hours"].help_text = "0 turns the schedule off."
         if database.is_sandbox:
-            del self.fields["point_in_time"]
             hint = f"{backups.SANDBOX_EVERY_HOURS} or more. 0 turns the schedule off."
             self.fields["every_hours"].help_text = hint
 
@@ -77,6 +77,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "policy_form": form or PolicyForm(database, initial=forms.model_to_dict(policy) if policy else {}),
         "page": Paginator(good, PAGE_SIZE).get_page(request.GET.get("page")),
         "newest": good.first(),
+        "proven_at": good.sound().aggregate(at=Max("proven_at"))["at"],
         "stored_bytes": sum(
             rows.aggregate(size=Sum("stored_bytes", default=0))["size"]
             for rows in (good, database.oplog_slices)
@@ -93,7 +94,8 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
     }
-    return render(request, "provisioning/backups/tab.html", context)
+    url = reverse("provisioning:backups", args=[database.pk])
+    return render_live(request, "provisioning/backups/tab.html", context, url)
 
 
 def _failure(database: Database, kind: OperationKind) -> Operation | None:
@@ -172,6 +174,8 @@ urlpatterns = [
     path("databases/<uuid:pk>/backups/policy/", policy, name="backup_policy"),
     path("databases/<uuid:pk>/backups/restore/", restores.restore, name="restore"),
     path("databases/<uuid:pk>/backups/clone/", restores.clone, name="clone"),
+    path("databases/<uuid:pk>/backups/expiry/", expiry.page, name="expiry"),
+    path("databases/<uuid:pk>/backups/expiry/resume/", expiry.resume, name="resume_expiry"),
     path("backups/<uuid:pk>/drill/", read, {"how": backups.drill}, name="drill"),
     path(
         "backups/<uuid:pk>/prepare-download/",

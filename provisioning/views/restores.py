@@ -1,5 +1,7 @@
 """The forms that make a new database from this one: restore and clone."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
@@ -14,7 +16,10 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from provisioning.models import Database, Plan
+from provisioning.rules.moments import read_moment, shown_with_zone
+from provisioning.rules.time_zones import zone_names
 from provisioning.services import backups, catalogue, restores
+from provisioning.services.operations import DryRun, Requester
 from provisioning.views.databases import FRAMED
 from provisioning.views.forms import AS_TYPED
 from provisioning.views.starting import start
@@ -43,9 +48,34 @@ class MomentForm(SiblingForm):
     at = forms.CharField(
         label="Time",
         max_length=80,
-        help_text="UTC, unless you add an offset such as +01:00. Writes up to this instant are included.",
+        help_text="Writes up to this instant are included.",
         widget=forms.TextInput(AS_TYPED),
     )
+    time_zone = forms.CharField(
+        max_length=80,
+        required=False,
+        help_text="Such as America/New_York, CET or +5:30. A zone written in the time itself comes first.",
+        widget=forms.TextInput(AS_TYPED | {"list": "time-zones"}),
+    )
+
+    def __init__(self, data: Any, source: Database) -> None:
+        now = timezone.now()
+        super().__init__(data, source, "restored", at=f"{now:%Y-%m-%d %H:%M:%S}", time_zone="UTC")
+        if not self.is_bound:
+            self.fields["at"].widget.attrs["data-now"] = now.isoformat(timespec="seconds")
+
+
+def _unconfirmed_moment(request: HttpRequest, source: Database, given: dict[str, Any]) -> datetime | None:
+    """The time as it is read, unless the page that was sent had shown just that."""
+    if "at" not in given:
+        return None
+    moment = read_moment(given["at"], given["time_zone"])
+    if request.POST.get("confirmed") == moment.isoformat():
+        return None
+    # What would be refused is refused now, and not after the confirmation.
+    with suppress(DryRun):
+        restores.restore(Requester(user_of(request), dry_run=True), source, **given)
+    return moment
 
 
 class CloneForm(SiblingForm):
@@ -71,15 +101,20 @@ def restore(request: HttpRequest, pk: UUID) -> HttpResponse:
         form = BackupForm(posted(request), source, "restored", backup=request.GET["backup"])
         form.fields["backup"].widget.choices = [(b.pk, f"{b} ({b.version})") for b in source.backups.good()]
     else:
-        form = MomentForm(posted(request), source, "restored", at=f"{timezone.now():%Y-%m-%d %H:%M:%S}")
-    form.order_fields(["backup", "at"])
+        form = MomentForm(posted(request), source)
+    form.order_fields(["backup", "at", "time_zone"])
+    moment = None
     if form.is_valid():
         with refusals_in(form):
-            return start(request, lambda by: restores.restore(by, source, **form.cleaned_data))
+            if not (moment := _unconfirmed_moment(request, source, form.cleaned_data)):
+                return start(request, lambda by: restores.restore(by, source, **form.cleaned_data))
     context = {
         "database": source,
         "tab": "backups",
         "form": form,
+        "review": moment
+        and {"iso": moment.isoformat(), "words": shown_with_zone(moment), "utc": moment.astimezone(UTC)},
+        "zones": zone_names(),
         "policy": getattr(source, "backup_policy", None),
         "window": backups.window_of(source) if "at" in form.fields else None,
     }

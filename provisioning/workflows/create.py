@@ -27,6 +27,7 @@ from provisioning.rules.wording import sentence
 from provisioning.workflows import host_checks, hosts, logins, members
 
 MAX_STARTS = 3
+EXPIRY_PAUSED = "Expiry is paused: TTL indexes delete nothing until you resume it."
 # The step that puts files in place before the members start. It goes on to `create_start`.
 SEEDING: dict[str, str] = {OperationKind.RESTORE: "restore_prepare", OperationKind.CLONE: "restore_prepare"}
 # The step that loads data into the running deployment. It goes on to `create_ready`.
@@ -194,7 +195,12 @@ def create_ready(run: Run) -> Outcome:
         Deployment.objects.filter(pk=run.operation.deployment_id).update(
             state=DeploymentState.READY, fcv=seen.fcv or "", term=seen.term
         )
-    return Done()
+    return Done(reason=expiry_note(database))
+
+
+def expiry_note(database: Database) -> str:
+    database.refresh_from_db(fields=["expiry_paused_at"])
+    return EXPIRY_PAUSED if database.expiry_paused_at else ""
 
 
 @step(lambda run, reason: Fail(run.memory["failure"]))

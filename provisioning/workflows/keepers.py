@@ -49,6 +49,11 @@ def kept_by(host: Host) -> QuerySet[Backup]:
     return Backup.objects.filter(_taken_on(host)) if is_keeping else Backup.objects.none()
 
 
+def on_agents(backups: QuerySet[Backup]) -> QuerySet[Backup]:
+    """Those in an agent's home, where the captured oplog is not."""
+    return backups.filter(Q(*map(_taken_on, _agents()), Q(pk__in=[]), _connector=Q.OR))
+
+
 def removable_here(backups: QuerySet[Backup]) -> QuerySet[Backup]:
     """An agent removes the files in its home, and the control plane all others."""
     if settings.IS_AGENT:

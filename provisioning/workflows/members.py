@@ -74,6 +74,9 @@ def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> 
         config_servers=f"{deployment.set_name(cluster.CONFIG)}/{','.join(config)}" if config else "",
         tls_files=files,
         ca_file=accesses()(deployment.key, spec.tls).ca_file,
+        is_expiry_paused=deployment.databases.filter(
+            is_sandbox=False, expiry_paused_at__isnull=False
+        ).exists(),
         **asdict(deployment.size),
     )
 

@@ -37,10 +37,11 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
     assert fits_a_phone(tab)
     button(tab, "Restore to a time").click()
     tab.get_by_label("Time").fill("last Tuesday")
-    button(tab, "Restore").click()
+    button(tab, "Review").click()
     expect(tab.get_by_role("alert")).to_contain_text("Write the time like")
     tab.get_by_label("Time").fill(at)
     tab.get_by_label("Plan").select_option("single")
+    button(tab, "Review").click()
     run(tab, "Restore")
     [row] = stack.api.get("databases/", params={"name": "Browser shop-restored"}).json()["results"]
     with data_of(Hosted(stack, row["id"], row["deployment"])) as data:

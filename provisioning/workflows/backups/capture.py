@@ -9,7 +9,7 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Max, Min
+from django.db.models import BigIntegerField, Case, Max, Min, When
 from django.utils import timezone
 from filelock import FileLock
 
@@ -102,9 +102,18 @@ def _note_hole(policy: BackupPolicy) -> None:
 
 def bases_of(database: Database) -> list[Base]:
     rows = database.backups.sound().exclude(position=None).order_by("position")
+    rows = rows.exclude(pk__in=keepers.on_agents(rows).values("pk"))
     return [Base(*row) for row in rows.values_list("position", "consistent_at")]  # type: ignore[arg-type]
 
 
 def chains_of(database: Database) -> list[Chain]:
-    rows = database.oplog_slices.values("chain").annotate(a=Min("after"), b=Max("last"), c=Max("last_at"))
-    return [Chain(*row) for row in rows.order_by("chain").values_list("a", "b", "c")]
+    """A damaged slice ends its chain, and another begins at its last entry."""
+    breaks = database.oplog_slices.filter(is_damaged=True).order_by("-last").values_list("last", flat=True)
+    part = Case(
+        *(When(last__gte=last, then=last) for last in breaks), default=0, output_field=BigIntegerField()
+    )
+    start = Case(When(is_damaged=True, then="last"), default="after")
+    rows = database.oplog_slices.values("chain", part=part).annotate(
+        a=Min(start), b=Max("last"), c=Max("last_at")
+    )
+    return [Chain(*row) for row in rows.order_by("a").values_list("a", "b", "c")]

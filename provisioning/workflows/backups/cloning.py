@@ -5,7 +5,7 @@ from typing import Any
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import OperationKind
+from provisioning.models import Database, OperationKind
 from provisioning.workflows import create, jobs, keepers, members
 from provisioning.workflows.backups import restoring
 
@@ -21,7 +21,11 @@ def clone_fill(run: Run) -> Outcome:
     if isinstance(result, Wait | Fail):
         return create.give_up(run, result.reason) if isinstance(result, Fail) else result
     run.end(result["checked"])
-    return Next("create_ready")
+    if not run.operation.database.expiry_paused_at:
+        return Next("create_ready")
+    with run.fenced():
+        Database.objects.filter(pk=run.operation.database_id).update(suspended_ttls=result["suspended_ttls"])
+    return Next("create_ready" if result["has_ttls"] else "expiry_lift")
 
 
 def _orders(run: Run) -> dict[str, Any]:
@@ -30,6 +34,7 @@ def _orders(run: Run) -> dict[str, Any]:
         "target": members.place_of(operation.database),
         "quota_bytes": operation.database.quota_bytes,
         "shard_keys": backup.shard_keys if operation.deployment.is_sharded else None,
+        "pauses_expiry": bool(operation.database.expiry_paused_at),
         "is_restore": operation.kind == OperationKind.RESTORE,
-        "replay": restoring.replay_orders(run, backup) if "at" in operation.params else None,
+        "replay": restoring.replay_orders(run, backup),
     }

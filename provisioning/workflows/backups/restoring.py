@@ -1,31 +1,26 @@
 """Filling a new deployment's folders from a backup, before create starts its members."""
 
 import time
-from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from django.conf import settings
 
-from controlplane.refusals import Refusal
 from provisioning.drivers import oplog
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import (
     Backup,
-    Channel,
+    Database,
     Host,
     Member,
     Operation,
     OperationKind,
-    Version,
 )
 from provisioning.rules import window
-from provisioning.rules.route import route
-from provisioning.rules.versions import Series
 from provisioning.workflows import create, hosts, jobs, keepers, members
-from provisioning.workflows.backups import capture, schedule
+from provisioning.workflows.backups import capture, replays, schedule
 
 CAPTURE_SECONDS = 120
 
@@ -33,7 +28,8 @@ CAPTURE_SECONDS = 120
 def recovery_orders(backup: Backup, memory_mb: int) -> dict[str, Any]:
     """What jobs/recovery.py needs."""
     fields = ("folder", "sha256", "version", "fcv", "options", "is_replicated", "collections", "file_bytes")
-    about = {name: getattr(backup, name) for name in fields} | {"namespace": backup.database.namespace}
+    about = {name: getattr(backup, name) for name in (*fields, "position")}
+    about |= {"namespace": backup.database.namespace, "suspended_ttls": backup.database.suspended_ttls}
     return {"backup": about, "memory_mb": memory_mb, "spare_mb": settings.MIN_FREE_DISK_MB}
 
 
@@ -88,12 +84,8 @@ def restore_await_oplog(run: Run) -> Outcome:
 @step(create.give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
 def restore_install(run: Run) -> Outcome:
     backup = required_backup(run)
-    for version in {
-        backup.version,
-        *(_programs(run, backup).values() if "at" in run.operation.params else ()),
-    }:
-        if outcome := hosts.install(run, version):
-            return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
+    if outcome := install_programs(run, backup, _moment(run)):
+        return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
     if run.operation.on_sandbox:
         return Next("clone_fill", run.operation.queue)
     return Next("restore_seed", run.operation.queue) if is_seeded_from(run, backup) else Next("create_start")
@@ -106,14 +98,15 @@ def is_seeded_from(run: Run, backup: Backup) -> bool:
     return not (operation.on_sandbox or is_conversion or operation.deployment.is_sharded)
 
 
-def _programs(run: Run, backup: Backup) -> dict[str, str]:
-    """By series, a release for each that the source has run since the backup."""
-    present, hops = backup.database.deployment.version, []
-    with suppress(Refusal):
-        stones = list(Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True))
-        hops = route(backup.version, backup.fcv, present, stones)
-    versions = (*(hop.version for hop in hops), present, run.operation.deployment.version)
-    return {str(Series.of(version)): version for version in versions}
+def _moment(run: Run) -> datetime | None:
+    at = run.operation.params.get("at")
+    return datetime.fromisoformat(at) if at else None
+
+
+def install_programs(run: Run, backup: Backup, until: datetime | None) -> Wait | Fail | None:
+    """Those that open the backup, and that replay its oplog up to `until`."""
+    versions = replays.programs_for(backup, until) if until else [backup.version]
+    return next(filter(None, (hosts.install(run, version) for version in versions)), None)
 
 
 @step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
@@ -129,6 +122,9 @@ def restore_seed(run: Run) -> Outcome:
         deployment.version, deployment.options = result["version"], result["options"]
         deployment.save(update_fields=["version", "options"])
         deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
+        if not result.get("has_ttls"):
+            # A pause would only keep a later TTL index from working.
+            Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
         if "at" not in run.operation.params:
             schedule.note_proof(backup, is_sound=True)
     return Next("restore_spread", run.operation.queue)
@@ -148,8 +144,10 @@ def _orders(run: Run, backup: Backup) -> dict[str, Any]:
         # Any other member finds its folder empty, and syncs.
         "folders": [str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
     }
-    replay = replay_orders(run, backup) if "at" in run.operation.params else None
-    return recovery_orders(backup, deployment.memory_mb) | {"target": target, "replay": replay}
+    return recovery_orders(backup, deployment.memory_mb) | {
+        "target": target,
+        "replay": replay_orders(run, backup),
+    }
 
 
 def give_address(run: Run, member: Member) -> None:
@@ -159,28 +157,5 @@ def give_address(run: Run, member: Member) -> None:
         member.save(update_fields=["address"])
 
 
-def replay_orders(run: Run, backup: Backup) -> dict[str, Any]:
-    until, slices, reached = run.operation.params["at"], [], backup.position or 0
-    for piece in backup.database.oplog_slices.filter(last__gte=reached).order_by("last").iterator():
-        if piece.after > reached:
-            break  # The job then fails, as the oplog ends too soon.
-        slices.append(piece)
-        reached = piece.last
-        if piece.last_at > datetime.fromisoformat(until):
-            break
-    return {
-        "until": until,
-        "slices": [(piece.name, piece.sha256) for piece in slices],
-        "stored_bytes": sum(piece.stored_bytes for piece in slices),
-        "programs": _programs(run, backup),
-        "version": run.operation.deployment.version,
-        "options": backup.database.deployment.options,
-    }
-
-
-def version_at(base: Backup, at: datetime) -> str:
-    """In the middle of a change, the version that it began with."""
-    changes = base.database.operations.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=at)
-    following = changes.order_by("created_at").first()
-    version = following.params["from"] if following else base.database.deployment.version
-    return version if Version.objects.filter(version=version).exists() else base.version
+def replay_orders(run: Run, backup: Backup) -> dict[str, Any] | None:
+    return replays.orders(backup, until) if (until := _moment(run)) else None

@@ -54,6 +54,21 @@ def note_proof(backup: Backup, is_sound: bool) -> None:
     replan(backup.database)
 
 
+def note_unreplayable(backup: Backup, position: int) -> None:
+    """The times from that oplog entry to the next backup are no longer offered."""
+    hold(backup.database)
+    slices = backup.database.oplog_slices
+    if piece := slices.filter(last__gte=position).order_by("last").first():
+        slices.filter(pk=piece.pk).update(is_damaged=True)
+    replan(backup.database)
+
+
+def _is_cut_off(newest: Backup, policy: BackupPolicy) -> bool:
+    """Whether the oplog that is being captured cannot be replayed on it."""
+    damaged = policy.database.oplog_slices.filter(is_damaged=True, last__gt=newest.position or 0)
+    return (newest.position or 0) < (policy.chain or 0) or damaged.exists()
+
+
 def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     now, was_due_at = timezone.now(), policy.backup_due_at
     if not policy.every_hours:
@@ -61,7 +76,7 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     elif not newest or newest.is_replicated != bool(policy.database.deployment.replica_set):
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
-    elif (newest.position or 0) < (policy.chain or 0) or newest != policy.database.backups.good().first():
+    elif _is_cut_off(newest, policy) or newest != policy.database.backups.good().first():
         due_at = now  # It is from before a hole, or a later one is damaged.
     else:
         due_at = newest.created_at + timedelta(hours=policy.every_hours)

@@ -2,7 +2,7 @@
 
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import sandboxes
+from provisioning.drivers import expiry, sandboxes
 from provisioning.engine import queue
 from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run
@@ -11,6 +11,7 @@ from provisioning.models import Backup, Database, Deployment, DeploymentState
 from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.wording import counted
 from provisioning.workflows import create, logins
+from provisioning.workflows.backups.expiry import suspended_in
 from provisioning.workflows.sandboxes.server import server_of
 
 DEADLINE_SECONDS = 1800
@@ -75,6 +76,8 @@ def _furnish(heir: Deployment, lost: list[Database]) -> None:
             sandboxes.create_roles(server, sandbox.namespace)
             create.create_users(server, sandbox)
             logins.restrict_all(server, sandbox)
+            if not sandbox.expiry_paused_at:  # It may have been resumed since the backup.
+                expiry.reinstate(server, sandbox.namespace, suspended_in(sandbox))
 
 
 def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:

@@ -52,7 +52,7 @@ def sandbox_ready(run: Run) -> Outcome:
         )
     with run.fenced():
         Database.objects.filter(pk=database.pk).update(sandbox_state=DeploymentState.READY, **measured)
-    return Done(reason=run.memory.get("checked", ""))
+    return Done(reason=run.memory.get("checked") or create.expiry_note(database))
 
 
 @step(lambda run, reason: Fail(run.memory["failure"]))

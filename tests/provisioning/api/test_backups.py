@@ -26,6 +26,8 @@ ROUTES = [
     ("get", "databases/{database}/restore-window/", None, "viewer", 200),
     ("post", "databases/{database}/restore/", NEW | {"backup": "{backup}"}, "member", 202),
     ("post", "databases/{database}/clone/", NEW, "member", 202),
+    ("get", "databases/{database}/expiry/", None, "viewer", 200),
+    ("post", "databases/{database}/resume-expiry/", {}, "member", 409),
     ("get", "backups/{backup}/", None, "viewer", 200),
     ("post", "backups/{backup}/drill/", {}, "member", 202),
     ("post", "backups/{backup}/prepare-download/", {}, "member", 409),
@@ -38,6 +40,8 @@ PAGES = {
     "backup_policy": (POLICY, "member"),
     "restore": (None, "member"),
     "clone": (NEW, "member"),
+    "expiry": (None, "viewer"),
+    "resume_expiry": ({}, "member"),
     "drill": ({}, "member"),
     "prepare_download": ({}, "member"),
     "download": (None, "member"),
@@ -161,8 +165,7 @@ def test_a_backup_that_is_being_read_and_the_version_that_it_needs_cannot_be_del
 def test_the_tab_shows_the_proof_the_window_and_its_hole(browse_as, viewer, database, backup):
     client = browse_as(viewer)
     assert "Last proven restorable Not yet" in words(client.get(url("backups", database)))
-    make_backup(database, 2 * HOUR)
-    BackupPolicy.objects.update(proven_at=timezone.now() - HOUR)
+    make_backup(database, 2 * HOUR, proven_at=timezone.now() - HOUR)
     make_slice(database, 10 * HOUR, 6 * HOUR)
     make_slice(database, 3 * HOUR, HOUR)
     page = client.get(url("backups", database))

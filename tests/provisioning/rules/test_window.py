@@ -5,9 +5,7 @@ import pytest
 from hypothesis import given, seed
 from hypothesis import strategies as st
 
-from controlplane.refusals import Refusal
-from provisioning.rules.moments import parse_moment
-from provisioning.rules.window import Base, Chain, Stretch, base_for, chain_to, may_yet_reach, window
+from provisioning.rules.window import TICK, Base, Chain, Stretch, base_for, chain_to, may_yet_reach, window
 
 
 def at(position):
@@ -42,7 +40,10 @@ def test_a_hole_lasts_from_the_last_captured_entry_until_the_next_backup(
     backups, captured, restorable, holes
 ):
     found = window(bases(*backups), chains(*captured))
-    assert (found.restorable, found.holes) == (stretches(*restorable), stretches(*holes))
+    assert [Stretch(each.start, each.end + TICK) for each in found.restorable] == stretches(*restorable)
+    assert found.holes == stretches(*holes)
+    for moment in (end for each in found.restorable for end in (each.start, each.end)):
+        assert chain_to(moment, base_for(moment, bases(*backups)), chains(*captured))
 
 
 @seed(5)
@@ -65,28 +66,3 @@ def test_waiting_for_the_capture_helps_only_a_backup_since_the_last_hole():
         True,
         True,
     ]
-
-
-@pytest.mark.parametrize(
-    "typed",
-    [
-        "2026-03-01T14:05:09Z",
-        "2026-03-01 14:05:09",
-        " 2026-03-01\u00a014:05:09 UTC\n",
-        "\u201c2026-03-01t14:05:09.000z\u201d",
-        "2026-03-01T15:05:09+01:00",
-        "2026-03-01 09:05:09 -0500",
-        "2026-03-01 15:05:09 GMT+01:00",
-        'ISODate("2026-03-01T14:05:09Z")',
-    ],
-)
-def test_a_time_is_read_as_people_paste_it(typed):
-    assert parse_moment(typed) == datetime(2026, 3, 1, 14, 5, 9, tzinfo=UTC)
-
-
-@pytest.mark.parametrize(
-    "typed", ["yesterday", "01/03/2026", "2026-02-30 10:00", "0001-01-01T00:00+05:00", "2026-03-01 14:05 CET"]
-)
-def test_what_is_no_time_is_refused_with_an_example(typed):
-    with pytest.raises(Refusal, match="like 2026-03-01 14:05:09"):
-        parse_moment(typed)

@@ -1,0 +1,35 @@
+"""Time zones as people type them."""
+
+import re
+import unicodedata
+from datetime import timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+from controlplane.text import bare, one_line
+
+_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d{1,2})(?::?([0-5]\d))?", re.ASCII)
+_REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
+
+
+def zone_named(typed: str) -> tzinfo | None:
+    """For UTC, an offset such as +5:30, a name such as Asia/Kolkata, or its city. Its `str` names it."""
+    letters = unicodedata.normalize("NFKD", bare(one_line(typed))).replace("\N{MINUS SIGN}", "-")
+    text = "".join(letter for letter in letters if not unicodedata.combining(letter)).lower()
+    if (offset := _OFFSET.fullmatch(text.replace(" ", ""))) and int(offset[2]) <= 14:
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(-size if offset[1] == "-" else size)
+    name = _zones_by_spelling().get(text.replace(" / ", "/").replace(" ", "_"))
+    return ZoneInfo(name) if name else None
+
+
+@cache
+def zone_names() -> list[str]:
+    return ["UTC", *sorted(name for name in available_timezones() if name.partition("/")[0] in _REGIONS)]
+
+
+@cache
+def _zones_by_spelling() -> dict[str, str]:
+    cities = {name.rpartition("/")[2].lower(): name for name in zone_names()}
+    whole = {name.lower(): name for name in available_timezones() if "/" in name}
+    return cities | whole | dict.fromkeys(["gmt", "z", "etc/utc"], "UTC")
