@@ -63,7 +63,7 @@ def tree_of(text: str) -> Tree[Token]:
         if (unmarked := without_marks(text)) == text:
             raise
     tree = _tree(unmarked)
-    for token in tree.scan_values(lambda token: token.type == "STRING" and "\n" in token):
+    for token in tree.scan_values(lambda t: isinstance(t, Token) and t.type == "STRING" and "\n" in t):
         cause = "this string runs over lines that begin with the shell's marks. Write its line breaks as \\n"
         raise MistakeError(token.start_pos, cause)
     return tree
@@ -85,7 +85,7 @@ def _tree(text: str) -> Tree[Token]:
                 opened.pop()
         return parser.feed_eof(previous)
     except UnexpectedCharacters as error:
-        raise MistakeError(error.pos_in_stream, _stray(text, error.pos_in_stream)) from None
+        raise MistakeError(error.pos_in_stream, _stray(text, error.pos_in_stream or 0)) from None
     except UnexpectedToken as error:
         raise _misplaced(error.token, set(error.expected), previous, opened, len(text.rstrip())) from None
 

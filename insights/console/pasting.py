@@ -6,7 +6,7 @@ It becomes spaces, so that a mistake's position stays that of the text as typed.
 import re
 
 QUOTES = "\"'`“”„«\u2018\u2019\u201a"
-_PROMPT = r"[\w\[\]:. -]{0,120}+>"
+_PROMPT = r"[\w\[\]:. \u00a0-]{0,120}+>"
 # A shell begins each further line of a command with dots, or, from Node 24 on, with a bar.
 _MARK = r"(?:(?:\.{3,}+|…|\|)(?:[^\S\n]|$))++"
 _SKIPPED = r"(?:\s|\ufeff|//[^\n]*+|/\*(?>[\s\S]*?\*/))*+"
@@ -14,12 +14,12 @@ _FENCE = re.compile(r"\A\s*(```[a-z]*+)[\s\S]*(```)\s*\Z")
 _USE = re.compile(
     rf"""\A{_SKIPPED}(?P<all>
         (?:{_PROMPT})?[^\S\n]*+use(?:[^\S\n]++|[^\S\n]*+\([{QUOTES}])(?P<name>[\w-]++)(?:[{QUOTES}]\))?[^\S\n]*+;?
-        (?:\s*+<?\s*+'?(?:switched\ to|already\ on)\ db\ [\w-]++'?)?
+        (?:\s*+<?\s*+'?(?:switched\sto|already\son)\sdb\s[\w-]++'?)?
     )(?={_SKIPPED}(?:{_PROMPT}|{_MARK})?\s*+db\b)""",
     re.VERBOSE,
 )
 _AROUND = (
-    re.compile(rf"\A{_SKIPPED}({_PROMPT}|{_MARK})\s*+db\b"),
+    re.compile(rf"\A{_SKIPPED}({_PROMPT}|{_MARK})\s*+(?:db|use)\b"),
     re.compile(rf"\n({_PROMPT})\s*+\Z"),
     re.compile(rf"\A\s*([{QUOTES}])\s*(?:[{{\[]|db\.)[\s\S]*[}}\]);]([{QUOTES}])\s*\Z"),
 )

@@ -42,7 +42,7 @@ def points_since(series: Series, tier: Tier, start: int) -> list[Timed]:
             start = max(start, source.start_of(series.rolled_up_to))
             rows = rows.filter(at__lt=start)
         stored = rows.values_list("at", "figures", "primary_part")
-        points += [(at, Summary.unpack(source.step, *packed)) for at, *packed in stored]
+        points += [(at, Summary.unpack(source.step, packed, part)) for at, packed, part in stored]
     return points
 
 

@@ -52,8 +52,8 @@ def _advance(ids: Sequence[UUID], since: int, until: int, now: float) -> None:
 def _rolled_up(ids: Sequence[UUID], finer: Tier, tier: Tier, start: int, end: int) -> list[Point]:
     rows = Point.objects.filter(series__in=ids, step=finer.step, at__gte=start, at__lt=end)
     periods = defaultdict(list)
-    for pk, at, *packed in rows.values_list("series", "at", "figures", "primary_part"):
-        periods[pk, tier.start_of(at)].append(Summary.unpack(finer.step, *packed))
+    for pk, at, packed, part in rows.values_list("series", "at", "figures", "primary_part"):
+        periods[pk, tier.start_of(at)].append(Summary.unpack(finer.step, packed, part))
     return [_point(pk, tier, at, Summary.of(parts)) for (pk, at), parts in periods.items()]
 
 

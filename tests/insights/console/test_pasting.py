@@ -32,6 +32,7 @@ def marked(mark, prompt="shop> "):
         f"```\n{marked('| ')}\n```",
         f"use shop\n{CLEAN}",
         f"use shop; {CLEAN}",
+        "rs0 [primary] test> use shop\nswitched to db shop\nshop> ".replace(" ", "\u00a0") + CLEAN,
         f"test> use shop\nswitched to db shop\n{marked('... ')}",
         f"shop> use shop\nalready on db shop\n\nshop> {CLEAN}",
         f"test> use shop\n{marked('| ', '| ')}",
@@ -63,6 +64,7 @@ def test_text_that_looks_like_the_shells_stays_text():
         ("test> use shop\nshop> db.a.find({\n... a: paid })", "Line 3, column 8: paid is not a value"),
         ("db.a.find({\n... a: `x\n... y`})", "Write its line breaks as"),
         ("use shop", "should follow this use"),
+        ("test> use shop\nshop> show collections", "should follow this use"),
         ("{a: new Date(2024, 12, 1)}", "December is 11"),
     ],
 )
