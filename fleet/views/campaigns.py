@@ -119,7 +119,7 @@ def notices(request: HttpRequest, pk: UUID) -> HttpResponse:
     if state in NoticeState.values:
         rows = rows.filter(state=state)
     context = {"campaign": campaign, "state": state, "page": _page_of_many(request, rows)}
-    return render(request, "fleet/campaigns/notices.html", context)
+    return render_live(request, "fleet/campaigns/notices.html", context)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -19,6 +19,7 @@ from controlplane.paging import page_of
 from controlplane.refusals import Refusal
 from fleet.heroku import config, confinement, resources, sign_on
 from provisioning.models import Database
+from provisioning.views.live import render_live
 
 # Heroku does not say when someone loses access, so a visit is short.
 VISIT = timedelta(minutes=90)
@@ -52,7 +53,7 @@ def listing(request: HttpRequest) -> HttpResponse:
     shows_all = "all" in request.GET
     rows = resources.listed(user_of(request), failing=not shows_all).order_by("-created_at", "pk")
     context = {"page": page_of(request, rows), "shows_all": shows_all, "add_on": settings.HEROKU_ID}
-    return render(request, "fleet/heroku/list.html", context)
+    return render_live(request, "fleet/heroku/list.html", context)
 
 
 @require_POST

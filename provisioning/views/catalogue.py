@@ -13,6 +13,7 @@ from controlplane.accounts.models import User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from provisioning.models.catalogue import Channel, Version
 from provisioning.services import catalogue_edits
+from provisioning.views.live import render_live
 from provisioning.workflows import hosts
 
 
@@ -52,7 +53,7 @@ def versions(request: HttpRequest) -> HttpResponse:
             return redirect("provisioning:versions")
     running = catalogue_edits.running()
     rows = [_described(row, running) for row in Version.objects.reverse()]
-    return render(request, "provisioning/catalogue/versions.html", {"rows": rows, "form": form})
+    return render_live(request, "provisioning/catalogue/versions.html", {"rows": rows, "form": form})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -6,7 +6,7 @@ from uuid import UUID
 from django import forms
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, render
+from django.shortcuts import get_object_or_404
 from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
@@ -36,7 +36,7 @@ def shared_list(request: HttpRequest) -> HttpResponse:
     access.require_operator(user_of(request))
     rows = shared.own_databases(FRAMED).order_by("-created_at")
     page = Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
-    return render(request, "provisioning/sandboxes/shared_list.html", {"page": page})
+    return render_live(request, "provisioning/sandboxes/shared_list.html", {"page": page})
 
 
 @never_cache

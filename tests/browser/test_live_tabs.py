@@ -117,3 +117,20 @@ def test_the_price_follows_the_chosen_plan(page, visit, team):
     page.locator("#upgrade").get_by_label("Plan").select_option("production")
     renew(page)
     expect(page.locator(".price:visible")).to_contain_text("adds $100 a month")
+
+
+def test_the_end_of_a_login_leads_to_the_login_page_unless_something_is_typed(page, visit, team):
+    shop, come_back = make_database(team), "document.dispatchEvent(new Event('visibilitychange'))"
+    visit("clone", shop)
+    name, cookies = page.get_by_label("Name of the new database"), page.context.cookies()
+    name.fill("half typed")
+    page.context.clear_cookies()
+    page.evaluate(come_back)
+    expect(page.get_by_text("your login or your access has ended")).to_be_visible()
+    expect(name).to_have_value("half typed")
+
+    page.context.add_cookies(cookies)
+    visit("admin", shop)
+    page.context.clear_cookies()
+    page.evaluate(come_back)
+    page.wait_for_url("**/accounts/login/**")

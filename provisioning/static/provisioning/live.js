@@ -71,7 +71,17 @@ if (document.querySelector("[data-after-post]")) {
   });
 }
 
-// Access has gone. The page itself says so better than a view that stands still.
-document.addEventListener("htmx:responseError", ({ target, detail }) => {
-  if (target.matches("[data-poll]") && [403, 404].includes(detail.xhr.status)) location.reload();
+// The login has ended or access has gone. The page itself says which, but loading it would drop what is typed.
+const isShutOut = ({ target, detail: { xhr } }) =>
+  target.matches("[data-poll]") && ([403, 404].includes(xhr.status) || xhr.getResponseHeader("HX-Refresh"));
+
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  if (!isShutOut(event)) return;
+  event.preventDefault();
+  // Not reload(), which would send a refused form again.
+  if (!edits.size) return location.replace(location.pathname + location.search);
+  if (document.getElementById("shut-out")) return;
+  const textContent = "This page is out of date: your login or your access has ended. Copy what you typed, and reload.";
+  const notice = { id: "shut-out", className: "notice warning", role: "status", textContent };
+  document.getElementById("content").prepend(Object.assign(document.createElement("div"), notice));
 });
