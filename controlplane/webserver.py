@@ -5,7 +5,7 @@ from typing import Any
 from controlplane.supervisor import die_with_parent
 
 wsgi_app = "controlplane.wsgi:application"
-worker_class = "gthread"
+worker_class = "controlplane.http_server.Worker"
 threads = 24
 graceful_timeout = 2
 loglevel = "warning"
