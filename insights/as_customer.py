@@ -21,6 +21,7 @@ from provisioning.workflows import members
 
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
+ROLE_NOT_FOUND = 31
 
 
 class _NoLoginError(Exception):
@@ -119,7 +120,14 @@ def _enrol(database: Database, writes: bool) -> tuple[Endpoint, Client]:
     """Pages have two users of their own, made on first use, so that no customer's password is needed."""
     endpoint = _endpoint(database, writes, primary_of(database))
     primary, login = members.endpoint(database.deployment, endpoint.address), dict(endpoint.login)
-    customers.create_user(primary, database.namespace, login["username"], login["password"], writes)
+    try:
+        customers.create_user(
+            primary, database.namespace, login["username"], login["password"], writes, database.is_sandbox
+        )
+    except errors.OperationFailure as error:
+        if error.code != ROLE_NOT_FOUND:
+            raise
+        raise Conflict("not_ready", "The server no longer has this sandbox. Ask an operator.") from None
     with suppress(_NoLoginError):
         return endpoint, _log_in(endpoint)[0]
     # The user came with data from another database, and has the password that it had there.

@@ -1,6 +1,7 @@
 """One sandbox inside a shared server: its roles, its size and its removal."""
 
 import time
+from collections.abc import Collection
 
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Document, Endpoint, connected
@@ -22,17 +23,23 @@ def _writer(namespace: str, may_grow: bool) -> Document:
 def create_roles(server: Endpoint, namespace: str) -> None:
     """Before its first user: `customers.create_user` leaves a role that exists as it is."""
     customers.create(server, namespace, {"createRole": customers.WRITER} | _writer(namespace, True))
+    customers.create_tool_roles(server, namespace)
 
 
 def allow_growth(server: Endpoint, namespace: str, may_grow: bool) -> None:
-    """Every writing user has this one role, and a change of it reaches the connections that are open."""
+    """Every writing user has these two roles, and a change of them reaches the connections that are open."""
     wanted = _writer(namespace, may_grow)
     with connected(server, TIMEOUT_SECONDS) as client:
         database = client[namespace]
         roles = database.command("rolesInfo", customers.WRITER)["roles"]
         # An update has the server look up every user again, the neighbours' too.
         if roles and [inherited["role"] for inherited in roles[0]["roles"]] != wanted["roles"]:
-            database.command({"updateRole": customers.WRITER} | wanted | {"writeConcern": {"w": "majority"}})
+            database.command({"updateRole": customers.WRITER} | wanted | customers.MAJORITY)
+        restoring = customers.restore_role(namespace)
+        roles = client.admin.command("rolesInfo", restoring, showPrivileges=True)["roles"]
+        if roles and bool(roles[0]["privileges"]) != may_grow:
+            privileges = customers.restore_privileges(namespace) if may_grow else []
+            client.admin.command({"updateRole": restoring, "privileges": privileges} | customers.MAJORITY)
 
 
 def stored_bytes(server: Endpoint, namespace: str) -> int:
@@ -54,22 +61,22 @@ def namespaces_in(server: Endpoint) -> set[str]:
 def intact_in(server: Endpoint) -> set[str]:
     """Those with the role from `create_roles`.
 
-    On a server that has lost its disk, a visit to the console or a new password also makes a role, and the
-    profiler a collection. That role is a dedicated database's, with `enableProfiler`.
+    On a server that has lost its disk, a visit to the console makes a reader's role, and the profiler a
+    collection. A WRITER role with `enableProfiler` is a dedicated database's, and no sign of a sandbox.
     """
     narrow = {"role": customers.WRITER, "privileges.actions": {"$ne": "enableProfiler"}}
     with connected(server, TIMEOUT_SECONDS) as client:
         return set(client.admin["system.roles"].distinct("db", narrow))
 
 
-def shut_out(server: Endpoint, namespace: str) -> None:
-    """Drops its users, and ends what they were running, which could write after its data is dropped."""
+def shut_out(server: Endpoint, namespace: str, suspended: Collection[str] = ()) -> None:
+    """Drops its users, or only suspends those named, and ends what they were running, which could write."""
     running: list[Document] = [
         {"$currentOp": {"allUsers": True}},
         {"$match": {"effectiveUsers.db": namespace, "opid": {"$exists": True}}},
     ]
+    customers.suspend_users(server, namespace, suspended)
     with connected(server, TIMEOUT_SECONDS) as client:
-        client[namespace].command("dropAllUsersFromDatabase")
         while operations := list(client.admin.aggregate(running)):
             for operation in operations:
                 client.admin.command("killOp", op=operation["opid"])
@@ -77,10 +84,19 @@ def shut_out(server: Endpoint, namespace: str) -> None:
 
 
 def drop(server: Endpoint, namespace: str) -> None:
+    # The roles go first: MongoDB then refuses to make a user with them, as a slow attempt may ask it to.
+    _drop_roles(server, namespace)
     shut_out(server, namespace)
     with connected(server, DROP_SECONDS) as client:
         database = client[namespace]
         # The level outlives the database, and the profiler would make it anew.
         database.command("profile", 0)
-        database.command("dropDatabase")
-        database.command("dropAllRolesFromDatabase", writeConcern={"w": "majority"})
+        database.command({"dropDatabase": 1} | customers.MAJORITY)
+
+
+def _drop_roles(server: Endpoint, namespace: str) -> None:
+    with connected(server, TIMEOUT_SECONDS) as client:
+        client[namespace].command({"dropAllRolesFromDatabase": 1} | customers.MAJORITY)
+        tools = [customers.dump_role(namespace), customers.restore_role(namespace)]
+        for role in client.admin.command("rolesInfo", tools)["roles"]:
+            client.admin.command({"dropRole": role["role"]} | customers.MAJORITY)

@@ -34,10 +34,8 @@ def admit_control_plane(config_primary: Endpoint, key: str) -> None:
     customers.create(config_primary, "admin", user)
 
 
-def drop_users(router: Endpoint, namespace: str, routers: Sequence[Endpoint]) -> None:
-    """Their open connections lose their rights too, on each of `routers` that runs."""
-    with connected(router, 20) as client:
-        client[namespace].command("dropAllUsersFromDatabase")
+def forget_cached_users(routers: Sequence[Endpoint]) -> None:
+    """A change to a user then holds at once, on open connections too, on each router that runs."""
     for each in routers:
         with suppress(ConnectionFailure):
             command(each, {"invalidateUserCache": 1})

@@ -34,7 +34,7 @@ from provisioning.rules.placement import is_loopback
 from provisioning.rules.tls import TlsMode, is_spoken, stricter
 from provisioning.services import catalogue, operations, placement, plans, shared
 from provisioning.services.operations import Requester
-from provisioning.workflows import certificates, delete
+from provisioning.workflows import certificates, delete, failed_delete
 
 MAX_NAME_LENGTH = 64
 UNSCHEDULED = {"every_hours": 0, "drill_every_days": 0, "point_in_time": False} | dict.fromkeys(
@@ -230,6 +230,8 @@ def delete_database(by: Requester, database: Database, backup: bool = True) -> O
     """It pre-empts whatever else the database is doing. A watched database is only forgotten."""
     if database.holds_sandboxes:
         shared.require_empty(database)
+    delete.hold(database)
+    before = failed_delete.state_before(database)
     if under_way := delete.preempt(database):
         return under_way
     if not database.deployment.managed:
@@ -239,4 +241,7 @@ def delete_database(by: Requester, database: Database, backup: bool = True) -> O
     first = "delete_choose_copy" if backup else "delete_members"
     if database.is_sandbox:
         first = "sandbox_last_backup" if backup else "sandbox_drop"
-    return operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)
+    operation = operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)
+    operation.memory = before
+    operation.save(update_fields=["memory"])
+    return operation

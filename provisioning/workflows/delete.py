@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from provisioning.drivers import trial
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
+from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import (
@@ -21,8 +21,7 @@ from provisioning.models import (
 )
 from provisioning.models.operations import UNFINISHED
 from provisioning.rules.moments import shown
-from provisioning.rules.wording import sentence
-from provisioning.workflows import host_checks, hosts, jobs, loans, members
+from provisioning.workflows import failed_delete, host_checks, hosts, jobs, loans, logins, members
 from provisioning.workflows.backups import retention
 
 
@@ -40,7 +39,7 @@ def preempt(database: Database) -> Operation | None:
     hold(database)
     deployment = database.deployment
     for operation in database.operations.unfinished().select_for_update(no_key=True):
-        if operation.kind == OperationKind.DELETE:
+        if operation.kind == OperationKind.DELETE and "undo" not in operation.memory:
             return operation
         queue.abort(operation, "The database is being deleted.")
     if database.is_sandbox:
@@ -73,21 +72,17 @@ def discard_abandoned_scratch() -> None:
             discard_scratch(restore.database, restore.parent)
 
 
-def stuck(run: Run, reason: str) -> Fail:
-    return Fail(f"{sentence(reason)} Delete the database again to go on.")
-
-
 def kill(member: Member) -> Wait | None:
     with members.mongod_of(member).lock():
         return members.kill(member)
 
 
-@step(stuck)
+@step(failed_delete.give_up)
 def delete_members(run: Run) -> Outcome:
     deployment = run.operation.deployment
 
     def remove_all(host: Host) -> Outcome | None:
-        run.begin("remove", "Stop the members and remove their data")
+        run.begin(failed_delete.REMOVING, "Stop the members and remove their data")
         loans.canary_of(deployment).discard()
         # A restore's job would go on writing into the members' folders.
         jobs.clear_leftovers()
@@ -114,7 +109,7 @@ def forget(run: Run) -> Outcome:
             deployment.loans.all().delete()
             deployment.members.all().delete()
             Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.DELETED, key="")
-        database.users.all().delete()
+        logins.discard_all(database)
         database.deleted_at = database.deleted_at or timezone.now()
         database.save(update_fields=["deleted_at"])
         if database.backups.exists():

@@ -18,11 +18,12 @@ from django.utils import timezone
 from pymongo.errors import ConnectionFailure, PyMongoError
 
 from controlplane.accounts.models import User
-from provisioning.drivers import logins
+from provisioning.drivers import customers, logins, sandboxes
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
 from provisioning.models.logins import RemovedUser, Standing
 from provisioning.workflows import members
+from provisioning.workflows.sandboxes.server import server_of
 
 logger = logging.getLogger(__name__)
 
@@ -45,6 +46,15 @@ def discard(user: DatabaseUser) -> None:
     """Call it under the lock."""
     RemovedUser.objects.create(database_id=user.database_id, username=user.username)
     user.delete()
+
+
+def discard_all(database: Database) -> None:
+    """Of a database that has been deleted. A sandbox's server lives on, so it gets a second look."""
+    if database.is_sandbox:
+        later = {"is_dropped": True, "check_at": timezone.now() + LOOK_AGAIN}
+        for user in database.users.all():
+            database.removed_users.create(username=user.username, **later)
+    database.users.all().delete()
 
 
 def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
@@ -78,7 +88,10 @@ def _attempt(database: Database, began: datetime) -> None:
     for removal in removals:
         logins.drop(primary, database.namespace, removal.username)
     for user in users:
-        logins.ensure(primary, database.namespace, user.username, user.password, user.writes)
+        logins.ensure(
+            primary, database.namespace, user.username, user.password, user.writes, database.is_sandbox
+        )
+        customers.grant_roles(primary, database.namespace, user.username, user.writes)
         logins.restrict(primary, database.namespace, user.username, allowed)
     logins.confirm(primary)
     with transaction.atomic():
@@ -153,6 +166,18 @@ def _tend(database: Database) -> None:
         for rows in (database.users, database.removed_users):
             rows.filter(check_at__lte=now).update(check_at=now)
     if database.deleted_at:
-        database.removed_users.all().delete()
+        _look_again_at_deleted(database, now)
     elif database.state == DeploymentState.READY:
         settle(database)
+
+
+def _look_again_at_deleted(database: Database, now: datetime) -> None:
+    """Drops what an attempt that overlapped the delete has made since. No other sandbox gets its name."""
+    try:
+        if database.is_sandbox and database.deployment.state == DeploymentState.READY:
+            with pymongo.timeout(ATTEMPT_SECONDS):
+                sandboxes.drop(server_of(database.deployment), database.namespace)
+    except PyMongoError as error:
+        logger.warning("The users of %s are not settled yet: %s", database.pk, type(error).__name__)
+    else:
+        database.removed_users.filter(check_at__lte=now).delete()

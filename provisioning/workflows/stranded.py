@@ -5,7 +5,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import OperationKind
 from provisioning.models.operations import CREATES, ROLLS
-from provisioning.workflows import create
+from provisioning.workflows import create, failed_delete
 from provisioning.workflows.shape.state import Reshaping
 
 LOST = "The host that was working on it has been written off or removed."
@@ -34,7 +34,7 @@ def _end(run: Run, cause: str, restart: str) -> Outcome:
         # The size is stored, and some members have it. Ending here would leave it with another plan's price.
         return Next("plan_resize")
     if operation.kind == OperationKind.DELETE:
-        return Fail(f"{cause} Delete the database again to go on.")
+        return failed_delete.give_up(run, cause)
     if operation.kind not in ROLLS:
         return Fail(f"{cause} Try again.")
     with run.fenced():

@@ -4,7 +4,9 @@ import secrets
 
 from django.conf import settings
 
+from provisioning.drivers import sandboxes
 from provisioning.models import Database, Host, Topology
+from provisioning.workflows.sandboxes.server import server_of
 from tests.insights.support import make_database
 
 
@@ -24,7 +26,9 @@ def database_on(servers, team, name="shop", version="8.0.23", **deployment_field
 
 
 def sandbox_beside(database, team, name="trial"):
-    """Another team's database in the same deployment."""
+    """Another team's database in the same deployment. One without a key has only rows, and no server."""
     namespace = f"{name}_{secrets.token_hex(4)}"
+    if database.deployment.key:
+        sandboxes.create_roles(server_of(database.deployment), namespace)
     shared = {"plan": database.plan, "deployment": database.deployment, "is_sandbox": True}
     return Database.objects.create(team=team, name=name, namespace=namespace, **shared)

@@ -56,7 +56,8 @@ BETWEEN = RawBSONDocument(struct.pack("<i", len(_CONDITIONS) + 5) + _CONDITIONS 
 
 def times_defined(database, query):
     """Counts the query's bytes in the server's own lists of collections and indexes."""
-    asked = [{"listIndexes": name} for name in database.list_collection_names(filter={"type": "collection"})]
+    names = database.list_collection_names(filter={"type": "collection"})
+    asked = [{"listIndexes": name} for name in names if not name.startswith("system.")]
     replies = [database.command(each, codec_options=RAW) for each in [{"listCollections": 1}, *asked]]
     return sum(bytes(reply.raw).count(query.raw) for reply in replies)
 

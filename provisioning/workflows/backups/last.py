@@ -2,34 +2,31 @@
 
 from django.conf import settings
 
-from provisioning.drivers import data_files, sharding
+from provisioning.drivers import customers, data_files, sharding
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import BackupState, Host, Member, Occasion, OperationKind
 from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.wording import sentence
-from provisioning.workflows import delete, hosts, jobs, keepers, members
+from provisioning.workflows import delete, failed_delete, hosts, jobs, keepers, members
 from provisioning.workflows.backups import restoring, taking
 
 
-def _unbacked(run: Run, reason: str) -> Fail:
+def _unbacked(run: Run, reason: str) -> Next | Fail:
     with run.fenced():
         run.operation.backups.update(state=BackupState.DISCARDED)
-    return Fail(
-        f"The last backup failed, so the data is still there. {sentence(reason)} "
-        "Delete the database again to try once more, or decline the last backup."
-    )
+    advice = "Delete the database again to try once more, or decline the last backup."
+    return failed_delete.give_up(run, f"The last backup failed. {sentence(reason)}", advice)
 
 
-@step(delete.stuck)
+@step(failed_delete.give_up)
 def delete_choose_copy(run: Run) -> Outcome:
     operations = run.operation.database.operations
     has_served = operations.good_creates().exists()
     earlier = [operation.memory for operation in operations.filter(kind=OperationKind.DELETE)]
-    if not (has_served and settings.LAST_BACKUP_DAYS) or any(
-        memory.get("is_backed_up") for memory in earlier
-    ):
+    is_backed_up = any(memory.get("is_backed_up") and "undo" not in memory for memory in earlier)
+    if is_backed_up or not (has_served and settings.LAST_BACKUP_DAYS):
         return Next("delete_members")
     if run.operation.deployment.is_sharded:
         return Next("delete_close_cluster")
@@ -48,12 +45,13 @@ def delete_choose_copy(run: Run) -> Outcome:
         is_primary = bool(primary and primary.address == member.address)
         # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
         is_behind = member.is_too_stale or member.planned_restart_at or not member.seat.votes
+        # By an earlier delete, while the members could still say who led. They have not run since.
+        was_chosen = any("undo" not in memory for memory in tries)
         return (
-            # An earlier delete chose it while the members could still say who led.
-            is_primary or bool(tries) or not is_behind,
-            not any(memory.get("did_not_open") for memory in tries),
             is_primary,
-            bool(tries),
+            was_chosen or not is_behind,
+            not any(memory.get("did_not_open") for memory in tries),
+            was_chosen,
             not (member.seat.delay or member.is_too_stale),
             written_at.get(str(member.pk), 0),
         )
@@ -82,11 +80,13 @@ def delete_close_cluster(run: Run) -> Outcome:
     if outcome := hosts.on_each_host(run, start_all):
         return outcome
     routers = [members.endpoint(deployment, address) for address in deployment.addresses(ROUTERS)]
-    sharding.drop_users(members.leader(deployment, ROUTERS), database.namespace, routers)
+    usernames = [user.username for user in database.users.all()]
+    customers.suspend_users(members.leader(deployment, ROUTERS), database.namespace, usernames)
+    sharding.forget_cached_users(routers)
     return taking.begin(run, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked")
 
 
-@step(delete.stuck)
+@step(failed_delete.give_up)
 def delete_stop(run: Run) -> Outcome:
     deployment = run.operation.deployment
 

@@ -3,17 +3,18 @@
 from django.conf import settings
 
 from provisioning.drivers import sandboxes
+from provisioning.drivers.connections import command
 from provisioning.engine.outcomes import Next, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import DeploymentState, Occasion, OperationState
 from provisioning.models.operations import CREATES
-from provisioning.workflows import delete, hosts, jobs
+from provisioning.workflows import delete, failed_delete, hosts, jobs
 from provisioning.workflows.backups import taking
 from provisioning.workflows.sandboxes.server import server_of
 
 
-@step(delete.stuck)
+@step(failed_delete.give_up)
 def sandbox_last_backup(run: Run) -> Outcome:
     database = run.operation.database
     has_served = database.operations.good_creates().exists()
@@ -22,20 +23,22 @@ def sandbox_last_backup(run: Run) -> Outcome:
         return Next("sandbox_drop")
     server = server_of(run.operation.deployment)
     # First, so that the backup has every write.
-    run.begin("stop", "Remove its users")
-    sandboxes.shut_out(server, database.namespace)
+    run.begin("stop", "Close it to its users")
+    sandboxes.shut_out(server, database.namespace, [user.username for user in database.users.all()])
     if sandboxes.is_empty(server, database.namespace):
         return Next("sandbox_drop")
     return taking.begin(run, Occasion.BEFORE_DELETE, "sandbox_drop", "delete_unbacked")
 
 
-@step(delete.stuck)
+@step(failed_delete.give_up)
 def sandbox_drop(run: Run) -> Outcome:
     operation, deployment = run.operation, run.operation.deployment
     deployment.refresh_from_db()
     # A server that never got ready holds nothing of it.
     if deployment.state == DeploymentState.READY:
-        run.begin("remove", "Remove its users and its data")
+        # A delete that has never reached the server can still be undone.
+        command(server_of(deployment), {"ping": 1})
+        run.begin(failed_delete.REMOVING, "Remove its users and its data")
         if elsewhere := _stop_filling(run):
             return elsewhere
         sandboxes.drop(server_of(deployment), operation.database.namespace)

@@ -109,7 +109,7 @@ def test_without_its_store_a_backup_fails_and_alerts_and_no_finalize_or_delete_g
         )
         assert "The backup that comes first failed" in hosted.run("finalize-version")["reason"]
         assert (hosted.primary.fcv, backups_of(hosted)) == ("7.0", [])
-        assert "the data is still there" in hosted.delete()["reason"]
+        assert "Nothing was removed" in hosted.delete()["reason"]
 
         s3.start()
         assert hosted.delete()["state"] == "succeeded"

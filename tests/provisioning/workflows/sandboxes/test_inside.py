@@ -8,21 +8,26 @@ from django.conf import settings
 from pymongo.errors import ExecutionTimeout, OperationFailure
 
 from controlplane.accounts.models import Event
+from controlplane.refusals import Conflict
 from insights.as_customer import as_customer
 from provisioning import tasks  # noqa: F401 - it registers the steps
+from provisioning.drivers import logins as login_driver
 from provisioning.drivers import sandboxes
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import runner
 from provisioning.engine.outcomes import Done, Wait
 from provisioning.models import Database, Deployment, Member, Version
+from provisioning.models.logins import Standing
 from provisioning.services import databases
 from provisioning.services.operations import Requester
-from provisioning.workflows import create
+from provisioning.workflows import create, failed_delete, logins
 from provisioning.workflows.sandboxes import adopting, quota
 from provisioning.workflows.sandboxes.server import server_of
 from tests.provisioning.rows import make_operation
 from tests.provisioning.sandbox_rows import open_all, request_sandbox, set_plan
+from tests.provisioning.workflows.test_logins import tend_after
 from tests.support.plain_set import PlainSet
+from tests.support.processes import free_port
 from tests.support.programs import shared_mongod
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandboxes")]
@@ -188,9 +193,10 @@ def test_a_sandbox_stays_lost_after_its_owner_has_looked_for_its_data(make):
     endpoint = server_of(sandbox.deployment)
     sandboxes.allow_growth(endpoint, full.namespace, False)
     sandboxes.drop(endpoint, sandbox.namespace)
-    for writes in (False, True):
-        with as_customer(sandbox, writes=writes, timeout=60) as console:
-            assert console.notes.find_one() is None
+    with as_customer(sandbox, timeout=60) as console:
+        assert console.notes.find_one() is None
+    with pytest.raises(Conflict, match="no longer has this sandbox"), as_customer(sandbox, writes=True):
+        pass
     assert adopting.lost_sandboxes(sandbox.deployment) == [sandbox]
 
 
@@ -238,11 +244,58 @@ def test_a_delete_leaves_nothing_of_the_sandbox_and_all_of_its_neighbour(make, s
     assert not allowed({"an open connection": lambda: data.notes.insert_one({})})
     root = server.client()
     traces = [root.admin[name].distinct("db") for name in ("system.users", "system.roles")]
+    traces.append([role.partition(".")[0] for role in root.admin["system.roles"].distinct("role")])
     for names in (root.list_database_names(), *traces):
         assert (data.name in names, neighbour.name in names) == (False, True)
     assert neighbour.notes.count_documents({}) == 1
     sandbox.refresh_from_db()
     assert (sandbox.state, sandbox.deployment.state, sandbox.users.count()) == ("deleted", "ready", 0)
+
+
+@pytest.mark.parametrize("rights", ["read_write", "read"])
+def test_an_attempt_that_outlasts_the_delete_leaves_no_user_and_no_role(make, server, monkeypatch, rights):
+    def left():
+        own = {"_id": {"$regex": sandbox.namespace}}
+        return [server.client().admin[name].distinct("_id", own) for name in ("system.users", "system.roles")]
+
+    def ensure_late(*arguments):
+        assert finish(databases.delete_database(Requester(None), sandbox, backup=False)).state == "succeeded"
+        ensure(*arguments)
+
+    (sandbox, _), ensure = make("old"), login_driver.ensure
+    sandbox.users.create(username="late", password="secret", rights=rights, standing=Standing.NEW)
+    monkeypatch.setattr(login_driver, "ensure", ensure_late)
+    monkeypatch.setattr(logins, "ATTEMPT_SECONDS", 120)
+    logins.settle(sandbox)
+    assert f"{sandbox.namespace}.customer" not in left()[1]
+    tend_after(minutes=1)
+    assert (left(), sandbox.removed_users.count()) == ([[], []], 0)
+
+
+def test_a_delete_that_cannot_reach_the_server_leaves_the_sandbox_as_it_was(make, settings, monkeypatch):
+    sandbox, data = make("kept")
+    address = Member.objects.get().address
+    Member.objects.update(address=f"127.0.0.1:{free_port()}")
+    settings.MEMBER_DEADLINE_SECONDS = 0
+    monkeypatch.setattr(failed_delete, "DEADLINE_SECONDS", 0)
+    deletion = finish(databases.delete_database(Requester(None), sandbox, backup=False))
+    assert (deletion.state, "Nothing was removed" in deletion.reason) == ("failed", True)
+    Member.objects.update(address=address)
+    sandbox.refresh_from_db()
+    assert sandbox.state == "ready"
+    data.notes.insert_one({})
+
+
+def test_a_delete_that_has_begun_to_remove_data_does_not_serve_the_rest(make, settings, monkeypatch):
+    def fail(*_):
+        raise ExecutionTimeout("it took too long")
+
+    sandbox, _ = make("going")
+    settings.MEMBER_DEADLINE_SECONDS = 0
+    monkeypatch.setattr(sandboxes, "shut_out", fail)
+    deletion = finish(databases.delete_database(Requester(None), sandbox, backup=False))
+    sandbox.refresh_from_db()
+    assert (deletion.state, sandbox.state) == ("failed", "deleting")
 
 
 def test_a_sandbox_whose_server_could_not_start_fails_and_can_be_deleted(team):
