@@ -26,5 +26,5 @@ if PROXY_COUNT:
 # Browsers remember it for that long, so it is never on unasked.
 SECURE_HSTS_SECONDS = int(number("CHANGEOVER_HSTS_SECONDS", 0, minimum=0, whole=True))
 SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = bool(SECURE_HSTS_SECONDS)
-# The supervisor asks without the proxy.
-SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+# The supervisor and Prometheus ask without the proxy. A redirect to another host would lose the token.
+SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^api/v1/metrics/$"]

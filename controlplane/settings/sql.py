@@ -1,7 +1,7 @@
 from urllib.parse import urlsplit
 
 from controlplane.refusals import Refusal
-from controlplane.settings.base import HOME, IS_AGENT, env
+from controlplane.settings.base import HOME, env
 from controlplane.text import bare
 
 
@@ -26,8 +26,6 @@ _POSTGRESQL = {
     "keepalives_interval": 5,
     "tcp_user_timeout": 20_000,
 }
-# And the server would keep the locks of an agent that is cut off for two hours.
-_AGENT = {"options": "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=5 -c tcp_user_timeout=20000"}
 
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 if DATABASE_URL := bare(env.str("DATABASE_URL", "")):
@@ -38,7 +36,7 @@ DATABASES["default"] |= {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}
 DATABASES["default"]["OPTIONS"] = (
     {"timeout": 20, "transaction_mode": "IMMEDIATE", "init_command": "PRAGMA journal_mode=WAL"}
     if DATABASES["default"]["ENGINE"].endswith("sqlite3")
-    else _POSTGRESQL | (_AGENT if IS_AGENT else {})
+    else _POSTGRESQL
 ) | DATABASES["default"].get("OPTIONS", {})
 
 # A full cache drops entries, so at Django's 300 a crowd of clients would reset each other's limits.

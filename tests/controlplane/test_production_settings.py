@@ -16,7 +16,8 @@ def visit(path, **headers):
     answer = Client().get(path, headers={"Host": "localhost"} | headers)
     return answer.status_code, answer.get("Location"), answer.get("Strict-Transport-Security")
 icon = "/static/changeover/icon.svg"
-print(json.dumps([visit(icon), visit(icon, **{"X-Forwarded-Proto": "https"}), visit("/healthz")]))
+monitoring = [visit("/healthz"), visit("/api/v1/metrics/")]
+print(json.dumps([visit(icon), visit(icon, **{"X-Forwarded-Proto": "https"}), *monitoring]))
 """
 REDIS_CLIENTS = """
 from controlplane import pulses
@@ -39,13 +40,14 @@ def output_of(stack, script):
 
 
 @pytest.mark.real
-def test_with_hsts_the_deployment_check_is_clean_and_only_the_health_check_is_served_over_http():
+def test_with_hsts_the_deployment_check_is_clean_and_only_monitoring_is_served_over_http():
     with unstarted(HTTPS | {"CHANGEOVER_HSTS_SECONDS": 600}) as stack:
         assert "no issues (0 silenced)" in stack.manage("check", "--deploy", "--fail-level=DEBUG")
         assert json.loads(output_of(stack, VISITS)) == [
             [301, "https://db.example.com/static/changeover/icon.svg", None],
             [200, None, "max-age=600; includeSubDomains; preload"],
             [503, None, None],
+            [401, None, None],
         ]
 
 

@@ -118,3 +118,26 @@ def s3_server(address=LOOPBACK):
         }
         server.start()
         yield server
+
+
+@contextmanager
+def pgbouncer(before):
+    """Debian's, in session mode and otherwise with its defaults, in front of a `postgresql()`."""
+    program = shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")
+    assert program, "This test needs `pgbouncer` on the PATH."
+    with Server() as server:
+        files = {
+            "users": f'"changeover" "{PASSWORD}"\n',
+            "pgbouncer.ini": (
+                f"[databases]\n* = host={before.address} port={before.port}\n"
+                f"[pgbouncer]\nlisten_addr = {server.address}\nlisten_port = {server.port}\n"
+                "unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = session\n"
+            ),
+        }
+        for name, text in files.items():
+            (server.folder / name).write_text(text)
+            (server.folder / name).chmod(0o644)
+        server.command = [program, "--quiet", "pgbouncer.ini"]
+        server.url = before.url.replace(f":{before.port}/", f":{server.port}/")
+        server.start()
+        yield server
