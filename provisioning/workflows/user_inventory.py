@@ -96,9 +96,11 @@ def prepare_recovery(database: Database) -> None:
 def _correct(database: Database, inventory: UserInventory, found: Found) -> None:
     database.refresh_from_db(fields=["allow_list"])
     rows = list(DatabaseUser.objects.filter(database=database))
-    if not any(user.writes for name, user in found.items() if name not in inventory.removals):
-        return _tell(database, _replace_passwords(database))
     kept = [row for row in rows if row.username in found and found[row.username].fits(row.password)]
+    # A delete that has begun takes the users' roles, so the rows that still fit count too.
+    has_writer = any(user.writes for name, user in found.items() if name not in inventory.removals)
+    if not (has_writer or any(row.writes for row in kept)):
+        return _tell(database, _replace_passwords(database))
     database.users.exclude(pk__in=[row.pk for row in kept]).delete()
     for username in set(inventory.removals) & set(found) - {row.username for row in kept}:
         database.removed_users.create(username=username)
