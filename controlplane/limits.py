@@ -27,13 +27,17 @@ class RequestRate(UserRateThrottle):
         return None if getattr(request.user, "is_operator", False) else super().get_cache_key(request, view)
 
 
+def is_too_large(request: HttpRequest) -> bool:
+    """Django's own limit leaves out files, which it would write to disk at any size."""
+    length = request.headers.get("Content-Length", "")
+    return length.isdecimal() and int(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE
+
+
 def limit_pages(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     def within_limits(request: Any) -> HttpResponse:
         if request.path.startswith(NO_PAGES):
             return get_response(request)
-        # Django's own limit leaves out files, which it would write to disk at any size.
-        length = request.headers.get("Content-Length", "")
-        if length.isdecimal() and int(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+        if is_too_large(request):
             return render(request, "413.html", {"limit": settings.DATA_UPLOAD_MAX_MEMORY_SIZE}, status=413)
         if (rate := RequestRate()).allow_request(request, None):  # type: ignore[arg-type]
             return get_response(request)

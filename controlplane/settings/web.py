@@ -38,6 +38,8 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "controlplane.content_policy.content_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
+    # Around those that set cookies, which a repeated form has to get too.
+    "controlplane.repeats.answer_once",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

@@ -50,7 +50,7 @@ def open_invitations() -> QuerySet[Invitation]:
 def invite(actor: User, team: Team, email: str, role: Role) -> Issued:
     """Replaces an earlier invitation of the address, whose link stops working."""
     secret = secrets.token_hex(24)
-    invitation = _record(actor, team, email, role, _digest(secret))
+    invitation = _record(actor, team, email, role, digest_of(secret))
     link = settings.PUBLIC_URL + reverse("accounts:invitation", args=[secret])
     return Issued(invitation, link, send_invitation(invitation, link))
 
@@ -89,7 +89,7 @@ def revoke(actor: User, team: Team, invitation_id: UUID) -> None:
 
 
 def find(secret: str) -> Invitation:
-    if invitation := open_invitations().filter(digest=_digest(secret)).first():
+    if invitation := open_invitations().filter(digest=digest_of(secret)).first():
         return invitation
     raise DeadInvitation
 
@@ -115,5 +115,5 @@ def accept_as_new_user(invitation: Invitation, password: str) -> User:
     return user
 
 
-def _digest(secret: str) -> str:
+def digest_of(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()

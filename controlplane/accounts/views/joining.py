@@ -18,6 +18,8 @@ from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def invitation(request: HttpRequest, secret: str) -> HttpResponse:
+    if team_id := request.session.get(_joined_key(invitations.digest_of(secret))):
+        return redirect("accounts:team", team_id)
     try:
         offer = invitations.find(secret)
         return _as_user(request, offer) if request.user.is_authenticated else _as_stranger(request, offer)
@@ -44,5 +46,11 @@ def _as_stranger(request: HttpRequest, offer: Invitation) -> HttpResponse:
 
 
 def _welcome(request: HttpRequest, offer: Invitation) -> HttpResponse:
+    # Going back to the link, or opening it again, then leads to the team.
+    request.session[_joined_key(offer.digest)] = str(offer.team_id)
     messages.success(request, f"You have joined {offer.team}.")
     return redirect("accounts:team", offer.team_id)
+
+
+def _joined_key(digest: str) -> str:
+    return f"joined {digest}"

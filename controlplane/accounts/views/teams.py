@@ -5,6 +5,7 @@ from django.contrib import messages
 from django.db.models import prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -12,6 +13,7 @@ from controlplane.accounts import access
 from controlplane.accounts.forms import InvitationForm, RoleForm, TeamForm
 from controlplane.accounts.models import Role, Team
 from controlplane.accounts.services import invitations, suspended, teams
+from controlplane.accounts.views import shown_once
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.paging import page_of
 from controlplane.text import bare, one_line
@@ -30,9 +32,11 @@ def team_list(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/teams.html", {"page": page, "form": form, "search": search})
 
 
+@never_cache
 @require_safe
 def team_detail(request: HttpRequest, team_id: UUID) -> HttpResponse:
-    return _team_page(request, _team(request, team_id, Role.VIEWER))
+    team = _team(request, team_id, Role.VIEWER)
+    return shown_once.show(request, lambda issued: _team_page(request, team, issued=issued))
 
 
 @require_POST
@@ -82,15 +86,14 @@ def dismiss(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResponse:
     return redirect("accounts:team", team_id)
 
 
-@never_cache
 @require_POST
 def invite(request: HttpRequest, team_id: UUID) -> HttpResponse:
     team, form = _team(request, team_id, Role.OWNER), InvitationForm(request.POST)
     if form.is_valid():
         with refusals_in(form):
-            # No redirect: the link would have to be stored on the way.
             issued = invitations.invite(user_of(request), team, **form.cleaned_data)
-            return _team_page(request, team, issued=issued)
+            shown = {"email": issued.invitation.email, "link": issued.link, "mail": issued.mail}
+            return shown_once.redirect_with(request, reverse("accounts:team", args=[team.pk]), shown)
     return _team_page(request, team, invitation_form=form)
 
 

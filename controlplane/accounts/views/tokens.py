@@ -9,19 +9,22 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from controlplane.accounts.forms import TokenForm
 from controlplane.accounts.services import tokens
+from controlplane.accounts.views import shown_once
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 
 
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def token_list(request: HttpRequest) -> HttpResponse:
-    user, form, secret = user_of(request), TokenForm(posted(request)), None
+    user, form = user_of(request), TokenForm(posted(request))
     if form.is_valid():
         with refusals_in(form):
-            # No redirect: the token would have to be stored on the way.
-            secret, form = tokens.create_token(user, **form.cleaned_data), TokenForm()
-    context = {"tokens": tokens.live_tokens(user), "form": form, "secret": secret, "url": settings.PUBLIC_URL}
-    return render(request, "accounts/tokens.html", context)
+            secret = tokens.create_token(user, **form.cleaned_data)
+            return shown_once.redirect_with(request, request.path, secret)
+    context = {"tokens": tokens.live_tokens(user), "form": form, "url": settings.PUBLIC_URL}
+    return shown_once.show(
+        request, lambda secret: render(request, "accounts/tokens.html", context | {"secret": secret})
+    )
 
 
 @require_POST

@@ -44,16 +44,18 @@ def test_the_mailed_link_signs_its_addressee_up_although_signup_is_closed(invite
 def test_with_a_dead_mail_server_the_inviter_still_gets_the_link(mailbox, browse_as, owner, team):
     mailbox.stop()
     page = browse_as(owner).post(
-        f"/teams/{team.pk}/invitations/", {"email": "a@example.com", "role": "member"}
+        f"/teams/{team.pk}/invitations/", {"email": "a@example.com", "role": "member"}, follow=True
     )
     assert "the mail server did not take it" in page.text
-    assert browse_as(None).get(urlsplit(page.context["issued"].link).path).status_code == 200
+    assert browse_as(None).get(urlsplit(page.context["issued"]["link"]).path).status_code == 200
 
 
 def test_the_link_is_shown_once_and_stored_nowhere(browse_as, api_as, owner, team):
     browser = browse_as(owner)
-    page = browser.post(f"/teams/{team.pk}/invitations/", {"email": "a@example.com", "role": "member"})
-    secret = page.context["issued"].link.split("/")[-2]
+    page = browser.post(
+        f"/teams/{team.pk}/invitations/", {"email": "a@example.com", "role": "member"}, follow=True
+    )
+    secret = page.context["issued"]["link"].split("/")[-2]
     assert secret in page.text
     assert "no mail server is set up" in page.text
     assert "no-store" in page["Cache-Control"]

@@ -18,7 +18,7 @@ def me(secret):
 
 def test_a_token_is_shown_once_and_works_until_revoked(browse_as, viewer):
     browser = browse_as(viewer)
-    page = browser.post("/tokens/", {"name": "Deploys", "days": 30})
+    page = browser.post("/tokens/", {"name": "Deploys", "days": 30}, follow=True)
     secret = page.context["secret"]
     assert secret in page.text
     assert "no-store" in page["Cache-Control"]
