@@ -4,6 +4,7 @@ Django masks the CSRF token anew for each page that it renders, so the token nam
 """
 
 import json
+import threading
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,14 +15,20 @@ from cryptography.fernet import Fernet, InvalidToken
 from django.conf import settings
 from django.core.cache import cache
 from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.template.loader import render_to_string
 from django.utils.crypto import salted_hmac
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from controlplane.limits import NO_PAGES, is_too_large
+from controlplane.shares import if_free
 
 Handler = Callable[[HttpRequest], HttpResponse]
 # From the first answer. After that, whoever goes back and sends the form again means it.
 REMEMBERED_SECONDS = 30
+STILL_WORKING = "This form has been sent already, and Changeover is still at work on it."
+
+# Each holds a thread of the web server.
+_waiters = threading.Semaphore(3)
 
 
 def answer_once(get_response: Handler) -> Handler:
@@ -30,7 +37,9 @@ def answer_once(get_response: Handler) -> Handler:
             return get_response(request)
         name = "form-" + salted_hmac(__name__, token, algorithm="sha256").hexdigest()
         cipher = _cipher_for(request)
-        with _turn(name):
+        with _alone(name) as is_alone:
+            if not is_alone:
+                return HttpResponse(render_to_string("429.html", {"cause": STILL_WORKING}), status=429)
             if earlier := _recall(request, name, cipher):
                 return earlier
             response = get_response(request)
@@ -59,14 +68,22 @@ def _cipher_for(request: HttpRequest) -> Fernet:
 
 
 @contextmanager
-def _turn(name: str) -> Iterator[None]:
-    """Across web processes. The kernel releases it if one dies."""
+def _alone(name: str) -> Iterator[bool]:
+    """A file lock, which holds across web processes and ends with one that dies. False if too many wait."""
     path = settings.HOME.run / f"{name}.lock"
-    with FileLock(path):
-        try:
-            yield
-        finally:
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        with if_free(_waiters) as may_wait:
+            if may_wait:
+                lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        if lock.is_locked:
             path.unlink(missing_ok=True)
+            lock.release()
 
 
 def _browser(cookies: dict[str, str]) -> list[str]:

@@ -9,6 +9,7 @@ from django.http import HttpRequest
 
 from controlplane.accounts.models import User
 from controlplane.accounts.services.users import change_password
+from controlplane.turns import MAIL, take_turn
 
 
 class Adapter(DefaultAccountAdapter):
@@ -20,6 +21,10 @@ class Adapter(DefaultAccountAdapter):
 
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return settings.OPEN_SIGNUP
+
+    def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
+        take_turn(None, MAIL)
+        super().send_mail(template_prefix, email, context)
 
     def set_password(self, user: User, password: str) -> None:
         change_password(user, password)

@@ -20,7 +20,7 @@ SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https:")
 
 PROXY_COUNT = int(number("CHANGEOVER_PROXY_COUNT", 0, minimum=0, whole=True))
 if PROXY_COUNT:
-    # Gunicorn believes this header only from loopback.
+    # The web server believes this header only from loopback.
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
 
 # Browsers remember it for that long, so it is never on unasked.

@@ -1,6 +1,5 @@
 """Growing a sharded cluster and spreading its data. The caller has checked the role."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -8,8 +7,8 @@ from decimal import Decimal
 from django.db import transaction
 from pymongo.errors import PyMongoError
 
-from controlplane.refusals import Busy, Conflict
-from controlplane.shares import if_free
+from controlplane.refusals import Conflict
+from controlplane.turns import CLUSTER, take_turn
 from provisioning.drivers import distribution, sharding
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, Deployment, Operation, OperationKind
@@ -18,9 +17,6 @@ from provisioning.services import operations, rolls
 from provisioning.services.operations import Requester
 from provisioning.workflows import members
 from provisioning.workflows.cluster import hosts_for_a_shard
-
-# Of the web server's threads. A shard that hangs holds one for seconds, for every open page.
-_askers = threading.Semaphore(4)
 
 
 def _database_of(deployment: Deployment) -> Database:
@@ -36,13 +32,9 @@ def _held(deployment: Deployment) -> Database:
 
 @contextmanager
 def _router(deployment: Deployment) -> Iterator[Endpoint]:
+    take_turn(deployment.team_id, CLUSTER)
     try:
-        with if_free(_askers) as free:
-            if not free:
-                raise Busy(
-                    "clusters_busy", "Too many clusters are being asked at once. Try again in a moment."
-                )
-            yield members.leader(deployment, cluster.ROUTERS)
+        yield members.leader(deployment, cluster.ROUTERS)
     except PyMongoError as error:
         cause = "The cluster did not answer: its routers or a shard may be down. Try again in a few seconds."
         raise Conflict("unreachable", cause) from error

@@ -11,6 +11,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
 from provisioning.models.logins import Standing
 from provisioning.rules import cluster, snippets, usernames
@@ -198,6 +199,7 @@ def require_inventory(database: Database) -> None:
 @contextmanager
 def changing(database: Database) -> Iterator[None]:
     """SQL first, so that whatever ends this request, the change is either not made or finished later."""
+    take_turn(database.team_id, MEMBERS)
     require_inventory(database)
     with transaction.atomic():
         logins.lock(database)

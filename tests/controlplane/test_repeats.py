@@ -2,21 +2,26 @@
 
 import copy
 import re
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import time_machine
 from django.core.cache import cache
 from django.db import connection
+from django.http import HttpResponseRedirect
 from django.test import Client
 from django.utils import timezone
 from playwright.sync_api import expect
 
 from controlplane.accounts.models import ApiToken, Event, Invitation, Role, Team
 from controlplane.accounts.services import invitations
+from controlplane.repeats import answer_once
 from tests.support.accounts import PASSWORD
 from tests.support.browser import log_in
+from tests.support.waiting import until
 
 NEW_PASSWORD = {"password1": PASSWORD, "password2": PASSWORD}
 
@@ -70,6 +75,21 @@ def test_a_new_token_is_not_shown_to_the_next_user_of_the_browser(browser, membe
     browser.post("/tokens/", form_on(browser, "/tokens/", name="Deploys", days=7))
     browser.force_login(member)
     assert browser.get("/tokens/").context["secret"] is None
+
+
+def test_repeats_of_a_slow_form_cannot_take_every_thread(rf, settings):
+    settings.CACHES = settings.CACHES | {"default": settings.CACHES["requests"]}
+    may_end, runs = threading.Event(), []
+
+    def slow(request):
+        runs.append(may_end.wait(30))
+        return HttpResponseRedirect("/done/")
+
+    with ThreadPoolExecutor(6) as pool:
+        sent = [pool.submit(answer_once(slow), rf.post("/", {"csrfmiddlewaretoken": "a"})) for _ in range(6)]
+        until(lambda: sum(answer.done() for answer in sent) == 2)
+        may_end.set()
+    assert (sorted(answer.result().status_code for answer in sent), runs) == ([302] * 4 + [429] * 2, [True])
 
 
 def click_twice(page, name):

@@ -21,6 +21,7 @@ from controlplane.accounts.models import Event, Invitation, Membership, Role, Te
 from controlplane.accounts.services.teams import lock
 from controlplane.accounts.services.users import register
 from controlplane.refusals import Busy, Conflict, NotFound
+from controlplane.turns import MAIL, take_turn
 
 LIFETIME = timedelta(days=7)
 MOST_PER_HOUR = 50
@@ -49,6 +50,7 @@ def open_invitations() -> QuerySet[Invitation]:
 
 def invite(actor: User, team: Team, email: str, role: Role) -> Issued:
     """Replaces an earlier invitation of the address, whose link stops working."""
+    take_turn(team.pk, MAIL)
     secret = secrets.token_hex(24)
     invitation = _record(actor, team, email, role, digest_of(secret))
     link = settings.PUBLIC_URL + reverse("accounts:invitation", args=[secret])
