@@ -3,17 +3,14 @@
 import re
 import unicodedata
 from datetime import time
-from functools import cache
-from zoneinfo import available_timezones
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
 from fleet.rules.windows import DAYS, SHORTEST, Window
+from provisioning.rules import time_zones
 
 _CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d))?(?::00)?h?(?:([ap])\.?m?\.?)?", re.ASCII)
-_OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d{1,2})(?::?([0-5]\d))?", re.ASCII)
 _NAMED_TIMES = {"midnight": "0:00", "noon": "12:00", "24:00": "0:00", "2400": "0:00", "24": "0:00"}
-_REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
 
 
 def window_from(day: str, start: str, end: str, time_zone: str) -> Window:
@@ -45,27 +42,11 @@ def clock_from(typed: str, field: str) -> time:
 
 
 def zone_from(typed: str) -> str:
-    text = _plain(typed).replace("\N{MINUS SIGN}", "-")
-    if (offset := _OFFSET.fullmatch(text.replace(" ", ""))) and int(offset[2]) <= 14:
-        hours, minutes = int(offset[2]), int(offset[3] or 0)
-        return f"UTC{offset[1]}{hours:02}:{minutes:02}" if hours or minutes else "UTC"
-    if name := _zones_by_spelling().get(text.replace(" / ", "/").replace(" ", "_")):
-        return name
+    if zone := time_zones.zone_named(typed):
+        return str(zone)
     # EST is in the database, but without the summer time that whoever types it expects.
     advice = "Name a city, like Europe/Berlin or New York, or give UTC or an offset like UTC+5:30."
     raise _refusal("time_zone", typed, "a time zone that is known here", advice)
-
-
-@cache
-def zone_names() -> list[str]:
-    return ["UTC", *sorted(name for name in available_timezones() if name.partition("/")[0] in _REGIONS)]
-
-
-@cache
-def _zones_by_spelling() -> dict[str, str]:
-    cities = {name.rpartition("/")[2].lower(): name for name in zone_names()}
-    whole = {name.lower(): name for name in available_timezones() if "/" in name}
-    return cities | whole | dict.fromkeys(["gmt", "z", "etc/utc"], "UTC")
 
 
 def _plain(typed: str) -> str:

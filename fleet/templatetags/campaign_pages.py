@@ -11,9 +11,9 @@ from alerts.transports.mail import has_mail_server
 from fleet import maintenance
 from fleet.models import Campaign, Maintenance, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
-from fleet.rules.typed_windows import zone_names
 from fleet.views.windows import MaintenanceForm
 from provisioning.models import Database
+from provisioning.rules.time_zones import zone_names
 
 register = template.Library()
 

@@ -21,7 +21,8 @@ def of_request(database: Database, kind: OperationKind, params: Mapping[str, Any
     """The quote for an operation with these parameters, which has not run yet."""
     assert database.plan
     if kind in CREATES:
-        return of_new_database(database.plan, Database.objects.filter(pk=params.get("source")).first())
+        source = Database.objects.get(pk=params["source"]) if "source" in params else None
+        return of_new_database(database.plan, source)
     if kind in (OperationKind.CONVERT, OperationKind.CHANGE_PLAN):
         return of_plan_change(database, Plan.objects.get(slug=params["plan"]))
     if kind == OperationKind.ADD_SHARD:

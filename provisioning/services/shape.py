@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.models import Deployment, Operation, OperationKind, Plan
 from provisioning.rules.checks import PASSING_TROUBLES, Check, Result, first_failure
 from provisioning.rules.layout import Seat
@@ -101,6 +102,7 @@ def preview(change: Change) -> ShapePreview:
     _refuse_repeat(change)
     ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():
+        take_turn(deployment.team_id, MEMBERS)
         seen = members.observe(deployment, thorough=True, part=part)
         checks = plans.plan(deployment, change.kind, change.params, seen).checks
         return ShapePreview(change.title, checks, change.cost)

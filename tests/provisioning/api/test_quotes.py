@@ -6,7 +6,8 @@ import pytest
 
 from controlplane.accounts.models import Event
 from provisioning.models import Database, Deployment, Member, Operation, Plan
-from provisioning.services import quotes
+from provisioning.services import copy_in, quotes
+from tests.provisioning.clusters.test_without_servers import make_cluster
 from tests.provisioning.rows import make_database, make_host
 from tests.provisioning.sandbox_rows import make_sandbox
 from tests.provisioning.views.rows import url, words
@@ -37,6 +38,22 @@ def test_a_change_of_plan_is_quoted_with_the_storage_that_the_database_holds(api
     assert answer.json()["cost"]["monthly_change"] == "-150.00"
     assert "goes from $750 to $600 a month" in words(browse_as(member).get(url("admin", shop)), "plan")
     assert not Operation.objects.exists()
+
+
+def test_dry_run_of_another_shard_gives_its_price_and_adds_none(api_as, team, owner):
+    make_host()
+    route, before = f"/api/v1/deployments/{make_cluster(owner, team).deployment_id}/shards/", rows()
+    answer = api_as(owner).post(route, {"dry_run": True})
+    assert (answer.json()["cost"]["monthly_change"], rows()) == ("150.00", before)
+
+
+def test_dry_run_of_a_copy_in_gives_the_price_and_leaves_nothing(api_as, member, monkeypatch):
+    """tests/provisioning/workflows/test_copy_in.py tries real sources."""
+    make_host()
+    monkeypatch.setattr(copy_in, "_try_source", lambda *_: {"namespace": "shop", "megabytes": 1})
+    order, before = {"name": "shop", "plan": "single", "uri": "mongodb://db.invalid/shop"}, rows()
+    answer = api_as(member).post("/api/v1/databases/copy-in/", order | {"dry_run": True})
+    assert (answer.json()["cost"]["monthly_change"], rows()) == ("35.00", before)
 
 
 def test_a_copy_is_quoted_at_the_size_of_its_source_which_is_still_charged(team):

@@ -5,7 +5,7 @@ import pytest
 from tests.provisioning.rows import make_database
 from tests.provisioning.views.rows import url
 
-TABS = ["database", "members", "users", "security", "admin"]
+TABS = ["database", "members", "backups", "users", "security", "admin"]
 LISTS = ["databases", "versions", "shared_deployments"]
 
 
