@@ -1,10 +1,12 @@
 """Turns findings into alerts: advances each condition's streak, and fires or resolves."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import datetime
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import chain
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -15,6 +17,7 @@ from alerts import lifecycle, sandboxes, troubles
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Condition, Resolution, RuleSetting
 from alerts.rules import availability, backups, measures
+from alerts.rules.audiences import SIDES, Audience, by_audience
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tuning
 from alerts.rules.situation import Finding, Found
 from alerts.rules.streaks import Streak, Timing, advance
@@ -23,7 +26,8 @@ from alerts.tunings import Tunings
 
 CHANNEL_FAILING_SECONDS = 60
 
-Write = Callable[[], object]
+# A database's id, a kind and a subject.
+Subject = tuple[UUID | None, str, str]
 
 
 @dataclass(frozen=True)
@@ -59,59 +63,89 @@ class Check:
             return {"summary": self.finding.sentence}
         return {
             "summary": self.finding.sentence,
+            "operation_id": self.finding.operation_id,
             "value": round(self.finding.value or 0, 2),
             "threshold": self.tuning.thresholds[self.severity],
         }
 
 
+@dataclass(frozen=True)
+class Fire:
+    fields: dict[str, Any]
+
+    def apply(self, audience: Audience) -> None:
+        lifecycle.fire(Alert(audience=audience, **self.fields))
+
+
+@dataclass(frozen=True)
+class Update:
+    alert: Alert
+    report: dict[str, object]
+
+    def apply(self, audience: Audience) -> None:
+        for row in lifecycle.rows_for(self.alert, audience):
+            Alert.objects.filter(pk=row.pk).update(**self.report)
+
+
+@dataclass(frozen=True)
+class Resolve:
+    alert: Alert
+    resolution: Resolution
+
+    def apply(self, audience: Audience) -> None:
+        for row in lifecycle.rows_for(self.alert, audience):
+            lifecycle.resolve(row, self.resolution)
+
+
+Change = Fire | Update | Resolve
+# By side and key.
+Streaks = dict[tuple[Audience, str], Streak]
+Alerts = dict[tuple[Audience, str], Alert]
+
+
 def evaluate() -> None:
     """Decides without the lock, which on SQLite holds up every other writer too."""
     standing = _standing()
-    if not (writes := list(_Pass(timezone.now(), *standing).writes())):
+    decided = _Pass(timezone.now(), *standing)
+    if not (decided.changes or decided.advanced):
         return
     with exclusively():
         if (current := _standing()) != standing:
-            writes = list(_Pass(timezone.now(), *current).writes())
-        for write in writes:
-            write()
+            decided = _Pass(timezone.now(), *current)
+        decided.write()
 
 
-def _standing() -> tuple[dict[str, Streak], dict[str, Alert]]:
-    streaks = {row.key: row.streak for row in Condition.objects.all()}
-    return streaks, {alert.key: alert for alert in Alert.objects.open().exclude(kind__in=OPERATION_KINDS)}
+def _standing() -> tuple[Streaks, Alerts]:
+    streaks: Streaks = {}
+    for row in Condition.objects.all():
+        side, _, key = row.key.partition(":")
+        streaks[Audience(side), key] = row.streak
+    alerts = Alert.objects.open().exclude(kind__in=OPERATION_KINDS)
+    return streaks, {(side, alert.key): alert for alert in alerts for side in Audience(alert.audience).sides}
 
 
 class _Pass:
-    """One reading of everything, and the writes that it calls for."""
+    """One reading of everything, judged by each side's tuning, and the changes that it calls for."""
 
-    def __init__(self, now: datetime, streaks: dict[str, Streak], alerts: dict[str, Alert]) -> None:
+    def __init__(self, now: datetime, streaks: Streaks, alerts: Alerts) -> None:
         self.now = now
         # Entries are taken out as they are checked. What is left has no rule or no subject any more.
         self.streaks, self.alerts = dict(streaks), dict(alerts)
-        self.standing = {Alert.parts_of(key) for key in streaks.keys() | alerts.keys()}
-        self.advanced: dict[str, Streak | None] = {}
-        self.subjects: set[tuple[UUID | None, str, str]] = set()
-
-    def writes(self) -> Iterator[Write]:
+        self.standing = {Alert.parts_of(key) for _, key in streaks.keys() | alerts.keys()}
+        self.advanced: dict[tuple[Audience, str], Streak | None] = {}
+        self.changes: dict[str, dict[Audience, Change]] = defaultdict(dict)
+        self.subjects: set[Subject] = set()
         tunings = Tunings(RuleSetting.objects.all())
-        for database_id, team_id, finding in chain(
-            self._of_databases(), self._of_channels(), troubles.findings(self.now, self.standing)
-        ):
-            subject, tuning = (
-                (database_id, finding.kind, finding.subject),
-                tunings.of(database_id, finding.kind),
-            )
-            # Nearly all of a fleet's findings were well and still are.
-            if subject not in self.standing and not _crosses(finding, tuning):
-                continue
-            self.subjects.add(subject)
-            outranked = False
-            for severity in tuning.thresholds:
-                check = Check(database_id, team_id, finding, tuning, severity)
-                streak = self._advance(check)
-                yield from self._follow(check, streak, outranked)
-                outranked = streak is not None and streak.ripe
-        yield from self._leftovers()
+        for found in chain(self._of_databases(), self._of_channels(), troubles.findings(now, self.standing)):
+            self._judge(found, tunings)
+        self._close_leftovers()
+
+    def write(self) -> None:
+        changes = [pair for by_side in self.changes.values() for pair in by_audience(by_side).items()]
+        # A warning's incident stays open for a critical alert only if that has fired before it resolves.
+        for audience, change in sorted(changes, key=lambda pair: isinstance(pair[1], Resolve)):
+            change.apply(audience)
+        _store({f"{side}:{key}": streak for (side, key), streak in self.advanced.items()})
 
     def _of_databases(self) -> Iterator[Found]:
         shared = {}
@@ -140,31 +174,47 @@ class _Pass:
             )
             yield None, channel.team_id, finding
 
-    def _advance(self, check: Check) -> Streak | None:
-        before = self.streaks.pop(check.key, None)
+    def _judge(self, found: Found, tunings: Tunings) -> None:
+        database_id, team_id, finding = found
+        subject, by_side = (database_id, finding.kind, finding.subject), tunings.of(database_id, finding.kind)
+        # Nearly all of a fleet's findings were well and still are.
+        if subject not in self.standing and not _crosses(finding, by_side):
+            return
+        self.subjects.add(subject)
+        for side in SIDES:
+            outranked = False
+            for severity in by_side[side].thresholds:
+                check = Check(database_id, team_id, finding, by_side[side], severity)
+                streak = self._advance(side, check)
+                if change := _change(self.alerts.pop((side, check.key), None), check, streak, outranked):
+                    self.changes[check.key][side] = change
+                outranked = streak is not None and streak.ripe
+
+    def _advance(self, side: Audience, check: Check) -> Streak | None:
+        before = self.streaks.pop((side, check.key), None)
         after = (
             advance(before, check.holds, check.finding.at, check.timing) if before or check.holds else None
         )
         if after != before:
-            self.advanced[check.key] = after
+            self.advanced[side, check.key] = after
         return after
 
-    def _follow(self, check: Check, streak: Streak | None, outranked: bool) -> Iterator[Write]:
-        alert = self.alerts.pop(check.key, None)
-        if alert is None:
-            if streak and streak.ripe and check.holds and not outranked:
-                yield partial(lifecycle.fire, _new_alert(check, streak))
-        elif outranked or streak is None:
-            yield partial(lifecycle.resolve, alert, Resolution.ESCALATED if outranked else Resolution.CLEARED)
-        elif check.holds and any(getattr(alert, name) != value for name, value in check.report.items()):
-            yield partial(Alert.objects.filter(pk=alert.pk).update, **check.report)
-
-    def _leftovers(self) -> Iterator[Write]:
-        if changes := self.advanced | dict.fromkeys(self.streaks):
-            yield partial(_store, changes)
-        for alert in self.alerts.values():
+    def _close_leftovers(self) -> None:
+        self.advanced |= dict.fromkeys(self.streaks)
+        for (side, key), alert in self.alerts.items():
             exists = (alert.database_id, alert.kind, alert.subject) in self.subjects
-            yield partial(lifecycle.resolve, alert, Resolution.RULE_CHANGED if exists else Resolution.GONE)
+            self.changes[key][side] = Resolve(alert, Resolution.RULE_CHANGED if exists else Resolution.GONE)
+
+
+def _change(alert: Alert | None, check: Check, streak: Streak | None, outranked: bool) -> Change | None:
+    if alert is None:
+        if streak and streak.ripe and check.holds and not outranked:
+            return Fire(_fields(check, streak))
+    elif outranked or streak is None:
+        return Resolve(alert, Resolution.ESCALATED if outranked else Resolution.CLEARED)
+    elif check.holds and any(getattr(alert, name) != value for name, value in check.report.items()):
+        return Update(alert, check.report)
+    return None
 
 
 def _store(streaks: dict[str, Streak | None]) -> None:
@@ -179,19 +229,23 @@ def _store(streaks: dict[str, Streak | None]) -> None:
     )
 
 
-def _crosses(finding: Finding, tuning: Tuning) -> bool:
-    value, rule = finding.value, RULES[finding.kind]
-    return value is not None and any(rule.crosses(value, limit) for limit in tuning.thresholds.values())
-
-
-def _new_alert(check: Check, streak: Streak) -> Alert:
-    return Alert(
-        key=check.key,
-        team_id=check.team_id,
-        database_id=check.database_id,
-        kind=check.finding.kind,
-        subject=check.finding.subject,
-        severity=check.severity,
-        since=streak.since,
-        **check.report,
+def _crosses(finding: Finding, by_side: dict[Audience, Tuning]) -> bool:
+    if (value := finding.value) is None:
+        return False
+    rule = RULES[finding.kind]
+    return any(
+        rule.crosses(value, limit) for tuning in by_side.values() for limit in tuning.thresholds.values()
     )
+
+
+def _fields(check: Check, streak: Streak) -> dict[str, Any]:
+    return {
+        "key": check.key,
+        "team_id": check.team_id,
+        "database_id": check.database_id,
+        "kind": check.finding.kind,
+        "subject": check.finding.subject,
+        "severity": check.severity,
+        "since": streak.since,
+        **check.report,
+    }

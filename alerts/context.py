@@ -4,9 +4,9 @@ from django.db.models import Count, Q
 from django.http import HttpRequest
 from django.utils.functional import SimpleLazyObject
 
-from alerts.models import Alert, AlertState
+from alerts.models import AlertState
 from alerts.rules.catalogue import Severity
-from controlplane.accounts import access
+from alerts.visibility import alerts_for
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,13 @@ def _bell(request: HttpRequest) -> Bell:
     if not request.user.is_authenticated:
         return Bell()
     firing = Q(state=AlertState.FIRING)
-    counts = access.visible_to(request.user, Alert.objects.open()).aggregate(
-        open=Count("pk"),
-        firing=Count("pk", filter=firing),
-        critical=Count("pk", filter=firing & Q(severity=Severity.CRITICAL)),
+    counts = (
+        alerts_for(request.user)
+        .open()
+        .aggregate(
+            open=Count("pk"),
+            firing=Count("pk", filter=firing),
+            critical=Count("pk", filter=firing & Q(severity=Severity.CRITICAL)),
+        )
     )
     return Bell(**counts)

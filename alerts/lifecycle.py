@@ -1,20 +1,31 @@
-"""Firing and resolving, with their events and deliveries. Called inside `exclusively()`."""
+"""Firing, splitting and resolving, with their events and deliveries. Called inside `exclusively()`."""
+
+import copy
+import uuid
 
 from django.db.models import Q
 from django.utils import timezone
 
 from alerts import meters
-from alerts.models import Alert, AlertState, Meter, Resolution
+from alerts.models import Alert, AlertState, Delivery, Meter, Resolution
+from alerts.rules.audiences import Audience, by_audience
 
 
 def fire(alert: Alert) -> None:
+    audience = Audience(alert.audience)
+    occurrences = Alert.objects.filter(key=alert.key).order_by("-created_at")
     # A snooze is asked for the unique alert, so it outlasts one occurrence.
-    previous = Alert.objects.filter(key=alert.key).order_by("-created_at").first()
-    if previous and previous.is_snoozed:
-        alert.snoozed_until = previous.snoozed_until
+    previous = {side: occurrences.of(side).first() for side in audience.sides}
+    snoozes = {side: row.snoozed_until if row and row.is_snoozed else None for side, row in previous.items()}
+    # The other side may have had it for a while, by its own tuning.
+    alert.twin_of = occurrences.open().filter(twin_of=None, twin=None).first()
     alert.save()
     alert.tell("alert.fired", f"{alert.severity.capitalize()} alert: {alert}. {alert.summary}")
-    meters.attach_alert(alert)
+    for side, until in by_audience(snoozes).items():
+        for row in rows_for(alert, side):
+            row.snoozed_until = until
+            row.save(update_fields=["snoozed_until"])
+            meters.attach_alert(row)
 
 
 def resolve(alert: Alert, resolution: Resolution) -> None:
@@ -22,3 +33,23 @@ def resolve(alert: Alert, resolution: Resolution) -> None:
     alert.save(update_fields=["state", "resolution", "resolved_at"])
     alert.tell("alert.resolved", f"Alert resolved: {alert}. {resolution.label}")
     meters.review(Meter.objects.filter(Q(alert=alert) | Q(incident_alert=alert)))
+
+
+def rows_for(alert: Alert, audience: Audience) -> list[Alert]:
+    """The rows of an occurrence that this audience may change. One that it shares is split first."""
+    if audience != Audience.EVERYONE:
+        for shared in alert.with_twin.filter(audience=Audience.EVERYONE):
+            _split(shared)
+    return list(alert.with_twin.of(audience))
+
+
+def _split(alert: Alert) -> None:
+    """Leaves the row to the team, and moves the fleet's meters and deliveries to a twin."""
+    twin = copy.copy(alert)
+    twin.pk, twin.audience, twin.twin_of = uuid.uuid4(), Audience.OPERATORS, alert
+    alert.audience = Audience.TEAM
+    alert.save(update_fields=["audience"])
+    twin.save(force_insert=True)
+    for field in ("alert", "sent_alert", "incident_alert"):
+        Meter.objects.filter(key=alert.key, channel__team=None, **{field: alert}).update(**{field: twin})
+    Delivery.objects.filter(team=None, alert=alert).update(alert=twin)

@@ -8,24 +8,29 @@ from django.utils import timezone
 
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
+from alerts.rules.audiences import Audience
+from alerts.rules.catalogue import Kind
 from alerts.rules.metering import Action, Hold, Incident, Why, next_move, why_withdrawn
 from alerts.transports import TRANSPORTS
+
+# Operators hear of the shared deployment once, and not of each sandbox in it. A stuck one needs them, though.
+HEARD_BY_FLEET = ~Q(database__is_sandbox=True) | Q(kind=Kind.OPERATION_STUCK)
 
 
 def attach_alert(alert: Alert) -> None:
     listening = Q(team=alert.team_id)
-    # Operators hear of the shared deployment once, and not of each sandbox in it.
-    if not (alert.database and alert.database.is_sandbox):
+    if Alert.objects.filter(HEARD_BY_FLEET, pk=alert.pk).exists():
         listening |= Q(team=None)
     for channel in AlertChannel.objects.live().filter(listening):
-        _attach(channel, alert)
+        if channel.side in Audience(alert.audience).sides:
+            _attach(channel, alert)
     review(alert.meters.all())
 
 
 def attach_channel(channel: AlertChannel) -> None:
     """A channel that is new or has changed hears of what is already firing."""
-    heard = Q(team=channel.team_id) if channel.team_id else ~Q(database__is_sandbox=True)
-    for alert in Alert.objects.open().filter(heard):
+    heard = Q(team=channel.team_id) if channel.team_id else HEARD_BY_FLEET
+    for alert in Alert.objects.open().of(channel.side).filter(heard):
         _attach(channel, alert)
     review(_unsettled(channel))
 
@@ -67,6 +72,12 @@ def queue(meter: Meter, action: Action, now: datetime) -> Delivery:
     return _log(meter, action=action, alert_id=alert_id, due_at=now)
 
 
+def dedup_key(channel: AlertChannel, key: str) -> str:
+    """The fleet's differs, so that a team with the same routing key cannot close the operators' incident."""
+    scoped = key if channel.team_id else f"fleet/{key}"
+    return "changeover-" + hashlib.sha256(scoped.encode()).hexdigest()[:32]
+
+
 def note_incident(meter: Meter, trigger: Delivery) -> None:
     if TRANSPORTS[meter.channel.kind].keeps_incidents:
         meter.incident, meter.incident_alert_id = Incident.OPEN, trigger.alert_id
@@ -83,19 +94,22 @@ def _attach(channel: AlertChannel, alert: Alert) -> None:
     meter = Meter.objects.filter(channel=channel, key=alert.key, retired=False)
     if meter.update(alert=alert, refused_at=None) or not channel.takes(alert):
         return
+    fields = {
+        "channel": channel,
+        "alert": alert,
+        "destination": channel.destination,
+        "label": channel.label,
+        "retired": False,
+        "refused_at": None,
+    }
     # A destination that is used again, by this channel or one in its place, takes up its old meter.
     Meter.objects.update_or_create(
         channel__team=channel.team_id,
         key=alert.key,
         fingerprint=hashlib.sha256(channel.destination.encode()).hexdigest(),
-        defaults={
-            "channel": channel,
-            "alert": alert,
-            "destination": channel.destination,
-            "label": channel.label,
-            "retired": False,
-            "refused_at": None,
-        },
+        region=channel.region,
+        defaults=fields,
+        create_defaults=fields | {"dedup_key": dedup_key(channel, alert.key)},
     )
 
 
@@ -154,7 +168,7 @@ def _make_move(meter: Meter, move: Action | Hold | None, now: datetime) -> None:
 def _log_hold(meter: Meter, hold: Hold) -> None:
     """Each occurrence leaves one line in the log. One that was sent, or tried, already has it."""
     if not meter.deliveries.filter(alert=meter.alert_id, action=Action.TRIGGER).exists():
-        answer = f"Held until {hold.until:%Y-%m-%d %H:%M} UTC, because {meter.hold_reason}."
+        answer = f"Not sent, because {meter.hold_reason}. Held until {hold.until:%Y-%m-%d %H:%M} UTC."
         _log(
             meter,
             action=Action.TRIGGER,

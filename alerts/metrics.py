@@ -13,7 +13,9 @@ from alerts.models import Alert, AlertChannel, Delivery
 def collect() -> Iterator[Metric]:
     labels = ["kind", "severity", "state"]
     alerts = GaugeMetricFamily("changeover_alerts_open", "Alerts that have not resolved.", labels=labels)
-    for *values, count in Alert.objects.open().values_list(*labels).annotate(Count("pk")):
+    for *values, count in (
+        Alert.objects.open().shown_to_operators().values_list(*labels).annotate(Count("pk"))
+    ):
         alerts.add_metric(values, count)
     yield alerts
 

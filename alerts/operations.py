@@ -1,5 +1,6 @@
 """Alerts for operations that failed or were rolled back, read from the events."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db.models import Max, QuerySet
@@ -8,7 +9,8 @@ from django.utils import timezone
 from alerts import lifecycle, meters
 from alerts.locking import exclusively
 from alerts.models import Alert, NoticedEvent, Resolution, RuleSetting
-from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity
+from alerts.rules.audiences import Audience, by_audience
+from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity, Tuning
 from alerts.rules.metering import WINDOW
 from alerts.tunings import Tunings
 from controlplane.accounts.models import Event
@@ -35,53 +37,55 @@ def notice_failures(*, all_history: bool = False) -> None:
 
 
 def _for_real() -> QuerySet[Operation]:
-    """A rehearsal that fails has done its job, and harmed nothing."""
-    return Operation.objects.filter(database__is_scratch=False).exclude(kind=OperationKind.REHEARSE)
+    """A rehearsal that fails has done its job, and a change that was refused has touched nothing."""
+    return Operation.objects.filter(database__is_scratch=False, was_refused=False).exclude(
+        kind=OperationKind.REHEARSE
+    )
 
 
 def settle() -> None:
-    if _settled():
+    if any(_settled()):
         with exclusively():
-            for alert, resolution in _settled():
-                if resolution == Resolution.EXPIRED:
-                    # A hold that has only just ended still has its message to send.
-                    meters.review(alert.meters.all())
-                lifecycle.resolve(alert, resolution)
+            for alert, audience, resolution in list(_settled()):
+                for row in lifecycle.rows_for(alert, audience):
+                    if resolution == Resolution.EXPIRED:
+                        # A hold that has only just ended still has its message to send.
+                        meters.review(row.meters.all())
+                    lifecycle.resolve(row, resolution)
 
 
 def _report(operation: Operation, kind: Kind, at: datetime) -> None:
     ending = "failed" if kind == Kind.OPERATION_FAILED else "was rolled back"
     report = {"operation": operation, "summary": f"“{operation.title}” {ending}. {operation.reason}".strip()}
-    tunings = Tunings(RuleSetting.objects.filter(database=operation.database_id))
-    for severity in tunings.of(operation.database_id, kind).thresholds:
-        key = Alert.key_of(operation.database_id, kind, operation.kind, severity)
-        if not Alert.objects.open().filter(key=key).update(**report):
-            owners = {"team_id": operation.team_id, "database_id": operation.database_id}
-            lifecycle.fire(
-                Alert(
-                    key=key,
-                    kind=kind,
-                    subject=operation.kind,
-                    severity=severity,
-                    since=at,
-                    **owners,
-                    **report,
-                )
-            )
-
-
-def _settled() -> list[tuple[Alert, Resolution]]:
-    alerts = list(
-        Alert.objects.open().filter(kind__in=OPERATION_KINDS).select_related("database", "operation")
+    about = {"team_id": operation.team_id, "database_id": operation.database_id, "subject": operation.kind}
+    by_side = Tunings(RuleSetting.objects.filter(database=operation.database_id)).of(
+        operation.database_id, kind
     )
+    untold = {}
+    for side, tuning in by_side.items():
+        for severity in tuning.thresholds:
+            key = Alert.key_of(operation.database_id, kind, operation.kind, severity)
+            if not Alert.objects.open().of(side).filter(key=key).update(**report):
+                untold[side] = {"key": key, "severity": severity}
+    for audience, fields in by_audience(untold).items():
+        lifecycle.fire(Alert(audience=audience, kind=kind, since=at, **fields, **about, **report))
+
+
+def _settled() -> Iterator[tuple[Alert, Audience, Resolution]]:
+    alerts = Alert.objects.open().filter(kind__in=OPERATION_KINDS).select_related("database", "operation")
     if not alerts:
-        return []
+        return
     tunings = Tunings(RuleSetting.objects.filter(kind__in=OPERATION_KINDS))
-    return [(alert, resolution) for alert in alerts if (resolution := _resolution(alert, tunings))]
+    for alert in alerts:
+        by_side = tunings.of(alert.database_id, Kind(alert.kind))
+        own = by_audience({side: by_side[side] for side in Audience(alert.audience).sides})
+        resolutions = {audience: _resolution(alert, tuning) for audience, tuning in own.items()}
+        for audience, resolution in by_audience(resolutions).items():
+            if resolution:
+                yield alert, audience, resolution
 
 
-def _resolution(alert: Alert, tunings: Tunings) -> Resolution | None:
-    tuning = tunings.of(alert.database_id, Kind(alert.kind))
+def _resolution(alert: Alert, tuning: Tuning) -> Resolution | None:
     if alert.database is None or alert.database.deleted_at or alert.operation is None:
         return Resolution.GONE
     if Severity(alert.severity) not in tuning.thresholds:

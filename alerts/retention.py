@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from alerts.locking import exclusively
@@ -18,7 +18,9 @@ def forget_old() -> None:
     incidents = Meter.objects.exclude(incident=Incident.NONE)
     old_rows = (
         Delivery.objects.filter(created_at__lt=horizon, due_at=None),
-        Alert.objects.filter(resolved_at__lt=horizon).exclude(
+        Alert.objects.filter(
+            Q(twin=None) | Q(twin__resolved_at__lt=horizon), resolved_at__lt=horizon
+        ).exclude(
             Exists(owed.filter(meter__key=OuterRef("key"))) | Exists(incidents.filter(key=OuterRef("key")))
         ),
         Meter.objects.filter(alert=None, deliveries=None),

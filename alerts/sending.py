@@ -68,8 +68,9 @@ def _record_own(delivery: Delivery, outcome: Outcome, now: datetime) -> None:
     delivery.save()
     delivery.meter.save()
     # What an earlier destination answers says nothing of the channel as it is now.
-    if delivery.meter.destination == delivery.meter.channel.destination:
-        _judge_channel(delivery.meter.channel, delivery, outcome, now)
+    meter, channel = delivery.meter, delivery.meter.channel
+    if (meter.destination, meter.region) == (channel.destination, channel.region):
+        _judge_channel(channel, delivery, outcome, now)
 
 
 def _sent(delivery: Delivery, now: datetime) -> None:

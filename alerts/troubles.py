@@ -7,6 +7,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
 
+from alerts import stuck
 from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.situation import Finding, Found
 from alerts.situations import WORKER_STARTED_AT
@@ -60,6 +61,7 @@ def _expiring_certificates(now: datetime) -> Iterator[Found]:
 # An app above this one adds its own.
 SOURCES: dict[Kind, Source] = {
     Kind.CONNECTION_CHURN: _churn,
+    Kind.OPERATION_STUCK: stuck.findings,
     Kind.HOST_SILENT: _silent_hosts,
     Kind.CERTIFICATE_EXPIRING: _expiring_certificates,
 }

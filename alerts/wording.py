@@ -18,13 +18,14 @@ def message_of(delivery: Delivery) -> Message:
     return Message(
         action=Action(delivery.action),
         dedup_key=delivery.meter.dedup_key,
+        region=delivery.meter.region,
         severity=alert.severity,
         kind=alert.kind,
         headline=one_line(f"{alert}{'' if alert.is_open else ' (since resolved)'}"),
         summary=one_line(alert.summary),
         advice=alert.rule.advice,
         since=alert.since,
-        url=_link(str(alert.pk)),
+        url=_link(str(alert.public_id)),
         runbook_url=settings.PUBLIC_URL + alert.runbook_path,
         source=one_line(str(alert.database or "")) or "Changeover",
         facts={name: one_line(text) for name, text in _facts(alert).items() if text},
@@ -46,6 +47,7 @@ def _test_message(delivery: Delivery) -> Message:
     return Message(
         action=Action(delivery.action),
         dedup_key=delivery.meter.dedup_key,
+        region=delivery.meter.region,
         # As an alert on this channel would be, so that it takes the same way to the same people.
         severity=delivery.channel.min_severity,
         kind="test",

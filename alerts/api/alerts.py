@@ -1,3 +1,7 @@
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.http import Http404
 from django_filters import rest_framework as filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import mixins, serializers
@@ -5,6 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from alerts import visibility
 from alerts.models import Alert
 from alerts.services import responding
 from controlplane.accounts.viewsets import TeamViewSet
@@ -12,6 +17,7 @@ from controlplane.api.serializers import StrictSerializer, valid
 
 
 class AlertSerializer(serializers.ModelSerializer):
+    id = serializers.UUIDField(source="public_id")
     title = serializers.CharField(source="__str__")
     advice = serializers.CharField(source="rule.advice")
     unit = serializers.CharField(source="rule.unit")
@@ -43,23 +49,36 @@ class AlertFilter(filters.FilterSet):
 class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):
     """Every alert, newest first, whatever the meter did with it."""
 
-    queryset = Alert.objects.select_related("database", "acknowledged_by")
+    queryset = Alert.objects.none()
     serializer_class = AlertSerializer
     filterset_class = AlertFilter
+
+    def get_queryset(self) -> QuerySet[Alert]:
+        if getattr(self, "swagger_fake_view", False):
+            return self.queryset
+        return visibility.alerts_for(self.user).select_related("database", "acknowledged_by")
+
+    def get_object(self) -> Alert:
+        try:
+            alert = visibility.fetch(self.user, UUID(self.kwargs["pk"]))
+        except ValueError:
+            raise Http404 from None
+        self.check_object_permissions(self.request, alert)
+        return alert
 
     @extend_schema(request=None)
     @action(["post"], detail=True)
     def acknowledge(self, request: Request, pk: str) -> Response:
-        """Stops reminders of this occurrence, and acknowledges it in PagerDuty."""
+        """Stops reminders of this occurrence on your channels, and acknowledges it in your PagerDuty."""
         alert = self.get_object()
         valid(StrictSerializer, request.data)
         responding.acknowledge(alert, self.user)
-        return Response(AlertSerializer(alert).data)
+        return Response(AlertSerializer(self.get_object()).data)
 
     @extend_schema(request=SnoozeSerializer)
     @action(["post"], detail=True)
     def snooze(self, request: Request, pk: str) -> Response:
-        """Holds this unique alert back from every channel for a while."""
+        """Holds this unique alert back from your channels for a while."""
         alert, asked = self.get_object(), valid(SnoozeSerializer, request.data)
         responding.snooze(alert, asked["minutes"], self.user)
-        return Response(AlertSerializer(alert).data)
+        return Response(AlertSerializer(self.get_object()).data)

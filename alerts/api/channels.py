@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from alerts.api.deliveries import DeliverySerializer
-from alerts.models import AlertChannel, ChannelKind
+from alerts.models import AlertChannel, ChannelKind, Region
 from alerts.models.alerts import SEVERITIES
 from alerts.services import channels
 from controlplane.accounts.viewsets import TeamViewSet
@@ -19,12 +19,13 @@ class AlertChannelSerializer(serializers.ModelSerializer):
     fleet = serializers.SerializerMethodField()
     address = serializers.SerializerMethodField()
     routing_key = serializers.SerializerMethodField(help_text="Only its last four characters.")
+    region = serializers.SerializerMethodField(help_text="PagerDuty's service region: `us` or `eu`.")
 
     class Meta:
         model = AlertChannel
         fields = [
             *("id", "kind", "team", "fleet", "address", "routing_key", "min_severity", "page_on_return"),
-            *("keeps_failing", "last_error", "created_at"),
+            *("region", "keeps_failing", "last_error", "created_at"),
         ]
 
     def get_fleet(self, channel: AlertChannel) -> bool:
@@ -36,10 +37,14 @@ class AlertChannelSerializer(serializers.ModelSerializer):
     def get_routing_key(self, channel: AlertChannel) -> str | None:
         return channel.label if channel.kind == ChannelKind.PAGERDUTY else None
 
+    def get_region(self, channel: AlertChannel) -> str | None:
+        return channels.region_of(channel) or None
+
 
 class AlertChannelChangeSerializer(StrictSerializer):
     address = serializers.CharField(required=False, max_length=1000, help_text="For an email channel.")
     routing_key = serializers.CharField(required=False, max_length=1000, help_text="For a PagerDuty channel.")
+    region = serializers.ChoiceField(Region.choices, required=False, help_text="For a PagerDuty channel.")
     min_severity = serializers.ChoiceField(SEVERITIES, required=False)
     page_on_return = serializers.BooleanField(required=False)
 

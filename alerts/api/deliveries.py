@@ -1,7 +1,10 @@
+from uuid import UUID
+
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
 
-from alerts.models import Delivery
+from alerts.models import Alert, Delivery
 from controlplane.accounts.viewsets import TeamViewSet
 
 
@@ -9,7 +12,11 @@ class DeliverySerializer(serializers.ModelSerializer):
     channel_kind = serializers.CharField(source="channel.kind")
     destination = serializers.CharField(source="meter.label", help_text="A routing key is masked.")
     dedup_key = serializers.CharField(source="meter.dedup_key", help_text="The same for one unique alert.")
+    alert = serializers.UUIDField(source="alert.public_id", allow_null=True)
     is_test = serializers.BooleanField()
+    is_reminder = serializers.BooleanField(
+        default=False, help_text="In PagerDuty it is added to the open incident, and pages nobody."
+    )
 
     class Meta:
         model = Delivery
@@ -20,6 +27,7 @@ class DeliverySerializer(serializers.ModelSerializer):
                 "action",
                 "alert",
                 "is_test",
+                "is_reminder",
                 "channel",
                 "channel_kind",
                 "destination",
@@ -30,13 +38,16 @@ class DeliverySerializer(serializers.ModelSerializer):
 
 
 class DeliveryFilter(filters.FilterSet):
-    alert = filters.UUIDFilter()
+    alert = filters.UUIDFilter(method="of_alert")
     channel = filters.UUIDFilter()
     database = filters.UUIDFilter("alert__database")
 
     class Meta:
         model = Delivery
         fields = ["state", "action"]
+
+    def of_alert(self, rows: QuerySet[Delivery], name: str, public_id: UUID) -> QuerySet[Delivery]:
+        return rows.filter(alert__in=Alert.objects.with_id(public_id))
 
 
 class DeliveriesViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):

@@ -5,6 +5,7 @@ from rest_framework.response import Response
 
 from alerts.models.alerts import SEVERITIES
 from alerts.services import tuning
+from controlplane.accounts.models import User
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields, valid
 from controlplane.refusals import NotFound
@@ -35,23 +36,23 @@ class AlertRuleChangeSerializer(StrictSerializer):
 
 
 class AlertRulesViewSet(TeamViewSet):
-    """How the alert rules are set for one database."""
+    """How the alert rules are set for one database. A team's changes do not apply to the fleet's channels."""
 
     queryset = Database.objects.live()
     serializer_class = AlertRuleSerializer
 
     @extend_schema(responses=AlertRuleSerializer(many=True))
     def list(self, request: Request, pk: str) -> Response:
-        rules = AlertRuleSerializer(list(tuning.rules_of(self.get_object()).values()), many=True)
+        rules = AlertRuleSerializer(list(tuning.rules_of(self.user, self.get_object()).values()), many=True)
         return Response({"next": None, "previous": None, "results": rules.data})
 
     def retrieve(self, request: Request, pk: str, kind: str) -> Response:
-        return Response(AlertRuleSerializer(_tuned(self.get_object(), kind)).data)
+        return Response(AlertRuleSerializer(_tuned(self.user, self.get_object(), kind)).data)
 
     @extend_schema(request=AlertRuleChangeSerializer)
     def partial_update(self, request: Request, pk: str, kind: str) -> Response:
         database = self.get_object()
-        rule = _tuned(database, kind).rule
+        rule = _tuned(self.user, database, kind).rule
         asked = valid(AlertRuleChangeSerializer, request.data, partial=True)
         tuning.tune(self.user, database, rule, asked)
         return self.retrieve(request, pk, kind)
@@ -60,12 +61,12 @@ class AlertRulesViewSet(TeamViewSet):
         """Returns the rule to its defaults."""
         require_no_fields(request)
         database = self.get_object()
-        tuning.reset(self.user, database, _tuned(database, kind).rule)
+        tuning.reset(self.user, database, _tuned(self.user, database, kind).rule)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
 
-def _tuned(database: Database, kind: str) -> tuning.TunedRule:
-    rules = tuning.rules_of(database)
+def _tuned(user: User, database: Database, kind: str) -> tuning.TunedRule:
+    rules = tuning.rules_of(user, database)
     if kind not in rules:
         raise NotFound("no_such_rule", f"There is no such rule. The rules are: {', '.join(rules)}.")
     return rules[kind]

@@ -1,5 +1,5 @@
 from alerts.models.alerts import Alert, AlertState, Condition, NoticedEvent, Resolution, RuleSetting
-from alerts.models.channels import AlertChannel, ChannelKind
+from alerts.models.channels import AlertChannel, ChannelKind, Region
 from alerts.models.deliveries import Delivery, DeliveryState, Meter
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "DeliveryState",
     "Meter",
     "NoticedEvent",
+    "Region",
     "Resolution",
     "RuleSetting",
 ]

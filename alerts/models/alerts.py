@@ -8,6 +8,7 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from alerts.rules.audiences import SIDES, Audience
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Rule, Severity, Tuning
 from alerts.rules.streaks import Streak
 from controlplane import runbook
@@ -16,6 +17,7 @@ from provisioning.models import Database, Operation, OperationKind
 
 KINDS = [(kind.value, rule.title) for kind, rule in RULES.items()]
 SEVERITIES = [(severity.value, severity.capitalize()) for severity in Severity]
+AUDIENCES = [(audience.value, audience.capitalize()) for audience in Audience]
 KEY_LENGTH = 400
 
 
@@ -41,12 +43,29 @@ class AlertQuerySet(models.QuerySet["Alert"]):
     def open(self) -> "AlertQuerySet":
         return self.filter(state__in=OPEN)
 
+    def of(self, audience: Audience) -> "AlertQuerySet":
+        return self.filter(audience__in=[*audience.sides, Audience.EVERYONE])
+
+    def with_id(self, public_id: uuid.UUID) -> "AlertQuerySet":
+        return self.filter(models.Q(pk=public_id) | models.Q(twin_of=public_id))
+
+    def shown_to_operators(self) -> "AlertQuerySet":
+        """Every occurrence once: a team's own row only where the operators have none."""
+        is_alone = models.Q(twin_of=None, twin=None)
+        return self.filter(~models.Q(audience=Audience.TEAM) | is_alone)
+
 
 class Alert(models.Model):
-    """One occurrence. Those that share a key are the same unique alert."""
+    """One occurrence. Those that share a key are the same unique alert.
+
+    The team and the operators share one row until they treat it differently: by a tuning, an acknowledge
+    or a snooze. From then on each side has its own, and people know both rows by the first one's id.
+    """
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+    audience = models.CharField(max_length=10, choices=AUDIENCES, default=Audience.EVERYONE.value)
+    twin_of = models.OneToOneField("self", models.SET_NULL, null=True, related_name="twin")
     # An alert about a channel has no database and, if the channel is the fleet's, no team.
     team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="alerts")
     database = models.ForeignKey(Database, models.CASCADE, null=True, related_name="alerts")
@@ -74,15 +93,18 @@ class Alert(models.Model):
         indexes = [models.Index(fields=["team", "-created_at"])]
         constraints = [
             models.UniqueConstraint(
-                fields=["key"], condition=models.Q(resolved_at=None), name="one_open_alert"
+                fields=["key"],
+                condition=models.Q(resolved_at=None, audience__in=[side.value, Audience.EVERYONE.value]),
+                name=f"one_open_alert_for_{side}",
             )
+            for side in SIDES
         ]
 
     def __str__(self) -> str:
         return f"{self.rule.title} on {self.database}" if self.database else self.rule.title
 
     def get_absolute_url(self) -> str:
-        return reverse("alerts:alert", args=[self.pk])
+        return reverse("alerts:alert", args=[self.public_id])
 
     @staticmethod
     def key_of(database_id: uuid.UUID | None, kind: Kind, subject: str, severity: Severity) -> str:
@@ -93,6 +115,18 @@ class Alert(models.Model):
         """The database, kind and subject."""
         database, kind, subject = key.rpartition("/")[0].split("/", 2)
         return uuid.UUID(database) if database else None, kind, subject
+
+    @property
+    def public_id(self) -> uuid.UUID:
+        return self.twin_of_id or self.pk
+
+    @property
+    def other_side(self) -> "Alert | None":
+        return self.twin_of or getattr(self, "twin", None)
+
+    @property
+    def with_twin(self) -> AlertQuerySet:
+        return Alert.objects.with_id(self.public_id)
 
     @property
     def rule(self) -> Rule:
@@ -119,7 +153,11 @@ class Alert(models.Model):
     @property
     def member(self) -> str:
         """The address of the member that it is about, if any."""
-        return "" if self.kind in (*OPERATION_KINDS, Kind.CHANNEL_FAILING) else self.subject
+        return (
+            ""
+            if self.kind in (*OPERATION_KINDS, Kind.OPERATION_STUCK, Kind.CHANNEL_FAILING)
+            else self.subject
+        )
 
     @property
     def measurement(self) -> str:
@@ -129,18 +167,19 @@ class Alert(models.Model):
 
     def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
         Event.objects.create(
-            team_id=self.team_id,
+            team_id=None if self.audience == Audience.OPERATORS else self.team_id,
             actor=actor,
             kind=kind,
             message=message,
             database_id=self.database_id,
-            data={"alert": str(self.pk), "alert_kind": self.kind, "severity": self.severity, **data},
+            data={"alert": str(self.public_id), "alert_kind": self.kind, "severity": self.severity, **data},
         )
 
 
 class Condition(models.Model):
     """A stored `Streak`, so that hold and clear times carry across workers and restarts."""
 
+    # The side, a colon, and the alert's key.
     key = models.CharField(primary_key=True, max_length=KEY_LENGTH)
     since = models.DateTimeField()
     read_at = models.DateTimeField()
@@ -171,10 +210,13 @@ class RuleSetting(models.Model):
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=30, choices=KINDS)
+    side = models.CharField(max_length=10, choices=AUDIENCES, default=Audience.TEAM.value)
     changes = models.JSONField()
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["database", "kind"], name="one_setting_per_rule")]
+        constraints = [
+            models.UniqueConstraint(fields=["database", "kind", "side"], name="one_setting_per_rule")
+        ]
 
     def __str__(self) -> str:
         return self.kind

@@ -3,6 +3,7 @@ import uuid
 from django.db import models
 
 from alerts.models.alerts import SEVERITIES, Alert
+from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import Kind, Severity
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
@@ -11,6 +12,13 @@ from controlplane.encryption import EncryptedTextField
 class ChannelKind(models.TextChoices):
     EMAIL = "email", "Email"
     PAGERDUTY = "pagerduty", "PagerDuty"
+
+
+class Region(models.TextChoices):
+    """PagerDuty's service regions."""
+
+    US = "us", "US"
+    EU = "eu", "EU"
 
 
 class AlertChannelQuerySet(models.QuerySet["AlertChannel"]):
@@ -29,6 +37,8 @@ class AlertChannel(models.Model):
     # The address or the routing key, and as much of it as may be shown.
     destination = EncryptedTextField(blank=True)
     label = models.CharField(max_length=254)
+    # Empty for email, and for PagerDuty in the installation's default region.
+    region = models.CharField(max_length=10, choices=Region, blank=True)
     min_severity = models.CharField(max_length=10, choices=SEVERITIES, default=Severity.WARNING.value)
     page_on_return = models.BooleanField(
         default=False, help_text="Deliver a critical alert that comes back at once, even inside the 12 hours."
@@ -48,7 +58,13 @@ class AlertChannel(models.Model):
     def __str__(self) -> str:
         return self.label if self.kind == ChannelKind.EMAIL else f"{self.get_kind_display()} {self.label}"
 
+    @property
+    def side(self) -> Audience:
+        return Audience.TEAM if self.team_id else Audience.OPERATORS
+
     def takes(self, alert: Alert) -> bool:
+        if self.side not in Audience(alert.audience).sides:
+            return False
         # A team could otherwise page the operators at will, with one broken channel after another.
         if alert.kind == Kind.CHANNEL_FAILING and (
             alert.team_id != self.team_id or alert.subject == str(self.pk)

@@ -1,10 +1,10 @@
 """What each channel has been told, and what it is owed."""
 
-import hashlib
 import uuid
 from datetime import datetime
 
 from django.db import models
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from alerts.models.alerts import KEY_LENGTH, Alert, AlertState
@@ -27,6 +27,8 @@ class Meter(models.Model):
     # Its own copy: an incident can be resolved only with the routing key that opened it.
     destination = EncryptedTextField(blank=True)
     label = models.CharField(max_length=254)
+    region = models.CharField(max_length=10, blank=True)
+    dedup_key = models.CharField(max_length=50, default="")
     # Tells the destination again after it has been wiped.
     fingerprint = models.CharField(max_length=64, blank=True)
     # The channel is deleted or points elsewhere. All that is left to do is to follow up an incident.
@@ -51,10 +53,6 @@ class Meter(models.Model):
         return self.key
 
     @property
-    def dedup_key(self) -> str:
-        return "changeover-" + hashlib.sha256(self.key.encode()).hexdigest()[:32]
-
-    @property
     def other_severity(self) -> models.QuerySet["Meter"]:
         """The channel's meter for the same rule and subject at the other severity, if it has one."""
         keys = {f"{self.key.rpartition('/')[0]}/{severity}" for severity in Severity} - {self.key}
@@ -62,11 +60,14 @@ class Meter(models.Model):
 
     @property
     def hold_reason(self) -> str:
-        return {
-            Why.WINDOW: "it was sent less than 12 hours ago",
-            Why.SNOOZE: "the alert is snoozed",
-            Why.REFUSAL: "the last delivery was refused",
-        }[Why(self.held_why)]
+        if self.held_why == Why.WINDOW:
+            return f"it was already sent at {self.sent_at:%Y-%m-%d %H:%M} UTC"
+        return "the alert is snoozed" if self.held_why == Why.SNOOZE else "the last delivery was refused"
+
+    @property
+    def has_own_incident(self) -> bool:
+        """PagerDuty adds a further trigger to the log of an open incident, and pages nobody."""
+        return self.incident != Incident.NONE and self.incident_alert_id == self.alert_id
 
     @property
     def standing(self) -> Standing:
@@ -109,7 +110,14 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
 
     def for_display(self) -> "DeliveryQuerySet":
         rows = self.select_related("meter", "channel", "alert__database").order_by("-created_at")
-        return rows.defer("meter__destination", "channel__destination")
+        earlier = Delivery.objects.filter(
+            meter=OuterRef("meter"),
+            alert=OuterRef("alert"),
+            action=Action.TRIGGER,
+            sent_at__lt=OuterRef("created_at"),
+        )
+        rows = rows.defer("meter__destination", "channel__destination")
+        return rows.annotate(is_reminder=Q(Exists(earlier), action=Action.TRIGGER))
 
 
 class Delivery(models.Model):

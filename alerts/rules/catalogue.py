@@ -29,6 +29,7 @@ class Kind(StrEnum):
     QUEUED_OPERATIONS = "queued_operations"
     OPERATION_FAILED = "operation_failed"
     OPERATION_ROLLED_BACK = "operation_rolled_back"
+    OPERATION_STUCK = "operation_stuck"
     MEMBER_TOO_STALE = "member_too_stale"
     BACKUP_OVERDUE = "backup_overdue"
     OPLOG_HOLE = "oplog_hole"
@@ -203,7 +204,7 @@ _RULES = (
     Rule(
         Kind.OPERATION_FAILED,
         "Operation failed",
-        "An operation, such as a version change, ended in failure.",
+        "An operation, such as a version change, failed. A refusal that touched nothing does not count.",
         "Read the operation's timeline to see where it stopped, check the members, and try again.",
         Tuning(0, 6 * HOUR, Severity.CRITICAL),
     ),
@@ -213,6 +214,16 @@ _RULES = (
         "An operation could not finish, and was undone.",
         "The database is as it was before. Read the operation's timeline, mend the cause, and try again.",
         Tuning(0, 6 * HOUR, Severity.WARNING),
+    ),
+    Rule(
+        Kind.OPERATION_STUCK,
+        "Operation stuck",
+        "How long an operation has made no progress. Paused or waiting its turn does not count.",
+        "Backups and other operations on the database wait behind it. Its page says what it waits for. "
+        "If that explains nothing, an operator should check the operations worker and its log.",
+        # The hold outlasts a start of the control plane, before which nothing could make progress.
+        Tuning(2 * MINUTE, 0, critical=60),
+        unit="minutes",
     ),
     Rule(
         Kind.MEMBER_TOO_STALE,
@@ -298,4 +309,10 @@ DATABASE_RULES: dict[Kind, Rule] = {
     kind: rule for kind, rule in RULES.items() if kind not in (Kind.CHANNEL_FAILING, *FLEET_KINDS)
 }
 # Any other rule would tell a sandbox of its neighbours, or of what only operators can change.
-SANDBOX_KINDS = (Kind.MEMBER_DOWN, Kind.QUOTA_FULL, Kind.CONNECTION_CHURN, *OPERATION_KINDS)
+SANDBOX_KINDS = (
+    Kind.MEMBER_DOWN,
+    Kind.QUOTA_FULL,
+    Kind.CONNECTION_CHURN,
+    *OPERATION_KINDS,
+    Kind.OPERATION_STUCK,
+)

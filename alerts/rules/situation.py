@@ -13,7 +13,7 @@ from provisioning.rules.layout import Seat
 @dataclass(frozen=True)
 class Finding:
     kind: Kind
-    # A member's address, or empty for the database as a whole.
+    # A member's address, a kind of operation, or empty for the database as a whole.
     subject: str
     at: datetime
     # 1 or 0 for yes or no. None if nothing can be said: an alert then neither fires nor resolves.
@@ -23,6 +23,7 @@ class Finding:
     partial: bool = False
     # Added to the rule's hold time.
     patience: float = 0
+    operation_id: UUID | None = None
 
 
 # With the ids of its database and its team, where it has them.

@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from alerts import meters
 from alerts.locking import exclusively
-from alerts.models import AlertChannel, Delivery
+from alerts.models import AlertChannel, ChannelKind, Delivery
 from alerts.rules.catalogue import Severity
 from alerts.rules.metering import Action
-from alerts.transports import TRANSPORTS
+from alerts.transports import TRANSPORTS, pagerduty
 from controlplane.accounts import access
 from controlplane.accounts.models import Event, Team, User
 from controlplane.refusals import Conflict, Refusal
@@ -44,13 +44,14 @@ def add(
     destination: str,
     min_severity: str = Severity.WARNING,
     page_on_return: bool = False,
+    region: str = "",
 ) -> AlertChannel:
     """Adding the very same channel again returns the first, so that a repeated request pages nobody twice."""
     channel = AlertChannel(team=team, kind=kind, min_severity=min_severity, page_on_return=page_on_return)
-    _point(channel, TRANSPORTS[kind].clean(destination))
+    _point(channel, TRANSPORTS[kind].clean(destination), _region(channel, destination, region))
     with exclusively():
         twin = _twin(channel)
-        if twin and (twin.min_severity, twin.page_on_return) == (min_severity, page_on_return):
+        if twin and _choices(twin) == _choices(channel):
             return twin
         _refuse_twin(channel)
         if AlertChannel.objects.live().filter(team=team).count() >= MOST_CHANNELS:
@@ -67,13 +68,15 @@ def change(
     destination: str | None = None,
     min_severity: str | None = None,
     page_on_return: bool | None = None,
+    region: str = "",
 ) -> None:
-    destination = None if destination is None else TRANSPORTS[channel.kind].clean(destination)
+    cleaned = None if destination is None else TRANSPORTS[channel.kind].clean(destination)
     with exclusively():
         _require_live(channel)
-        if destination and destination != channel.destination:
+        target = cleaned or channel.destination, _region(channel, destination or "", region)
+        if target != (channel.destination, region_of(channel)):
             meters.retire(channel)
-            _point(channel, destination)
+            _point(channel, *target)
             _refuse_twin(channel)
         channel.min_severity = min_severity or channel.min_severity
         channel.page_on_return = channel.page_on_return if page_on_return is None else page_on_return
@@ -100,14 +103,35 @@ def send_test(actor: User, channel: AlertChannel) -> Delivery:
         if tests.filter(created_at__gt=now - timedelta(minutes=TEST_PERIOD_MINUTES)).count() >= MOST_TESTS:
             cause = f"A team can send {MOST_TESTS} tests in {TEST_PERIOD_MINUTES} minutes. Try again later."
             raise TooManyTests("too_many_tests", cause)
+        key = f"test/{uuid.uuid4()}"
+        target = {"destination": channel.destination, "label": channel.label, "region": channel.region}
         meter = channel.meters.create(
-            key=f"test/{uuid.uuid4()}", destination=channel.destination, label=channel.label, retired=True
+            key=key, dedup_key=meters.dedup_key(channel, key), retired=True, **target
         )
         _tell(channel, "tested", f"Asked for a test of the alert channel {channel}.", actor)
         return meters.queue(meter, Action.TRIGGER, now)
 
 
-def _point(channel: AlertChannel, destination: str) -> None:
+def region_of(channel: AlertChannel) -> str:
+    """Empty for email."""
+    return channel.region or (pagerduty.default_region() if channel.kind == ChannelKind.PAGERDUTY else "")
+
+
+def _region(channel: AlertChannel, typed: str, chosen: str) -> str:
+    if channel.kind == ChannelKind.PAGERDUTY:
+        # A pasted integration URL knows better than a form's default.
+        return pagerduty.region_named_in(typed) or chosen or region_of(channel)
+    if chosen:
+        raise Refusal("wrong_destination", "Only a PagerDuty channel has a region.", field="region")
+    return ""
+
+
+def _choices(channel: AlertChannel) -> tuple[str, bool, str]:
+    return channel.min_severity, channel.page_on_return, region_of(channel)
+
+
+def _point(channel: AlertChannel, destination: str, region: str) -> None:
+    channel.region = region
     channel.destination, channel.label = destination, TRANSPORTS[channel.kind].label(destination)
     channel.keeps_failing, channel.last_error, channel.paused_until = False, "", None
 

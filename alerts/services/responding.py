@@ -1,11 +1,10 @@
 """What a person does about an alert."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from django.db.models import Q
 from django.utils import timezone
 
-from alerts import meters
+from alerts import lifecycle, meters, visibility
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertState, Meter
 from controlplane.accounts.models import User
@@ -16,17 +15,14 @@ LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 
 def acknowledge(alert: Alert, actor: User) -> None:
     with exclusively():
-        _require_open(alert)
-        if alert.state == AlertState.ACKNOWLEDGED:
-            return
-        alert.state, alert.acknowledged_by, alert.acknowledged_at = (
-            AlertState.ACKNOWLEDGED,
-            actor,
-            timezone.now(),
-        )
-        alert.save()
-        alert.tell("alert.acknowledged", f"Acknowledged the alert “{alert}”.", actor)
-        meters.review(alert.meters.all())
+        _require_open(alert, actor)
+        for row in lifecycle.rows_for(alert, visibility.answered_for(actor, alert)):
+            if row.state == AlertState.FIRING:
+                row.state, row.acknowledged_by = AlertState.ACKNOWLEDGED, actor
+                row.acknowledged_at = timezone.now()
+                row.save()
+                row.tell("alert.acknowledged", f"Acknowledged the alert “{row}”.", actor)
+                meters.review(row.meters.all())
 
 
 def snooze(alert: Alert, minutes: int, actor: User) -> None:
@@ -36,23 +32,27 @@ def snooze(alert: Alert, minutes: int, actor: User) -> None:
         raise Refusal("invalid_snooze", cause, field="minutes")
     with exclusively():
         if minutes:
-            _require_open(alert)
-        now = timezone.now()
+            _require_open(alert, actor)
+        now, audience = timezone.now(), visibility.answered_for(actor, alert)
         until = now + timedelta(minutes=minutes) if minutes else None
-        Alert.objects.filter(Q(pk=alert.pk) | Q(key=alert.key, snoozed_until__gt=now)).update(
-            snoozed_until=until
-        )
-        alert.refresh_from_db()
-        if until:
-            alert.tell(
-                "alert.snoozed", f"Snoozed the alert “{alert}” until {until:%Y-%m-%d %H:%M} UTC.", actor
-            )
-        else:
-            alert.tell("alert.snooze_ended", f"Ended the snooze of the alert “{alert}”.", actor)
+        for earlier in Alert.objects.filter(key=alert.key, snoozed_until__gt=now).of(audience):
+            _snooze_until(lifecycle.rows_for(earlier, audience), until)
+        rows = lifecycle.rows_for(alert, audience)
+        _snooze_until(rows, until)
+        for row in rows:
+            if until:
+                row.tell(
+                    "alert.snoozed", f"Snoozed the alert “{row}” until {until:%Y-%m-%d %H:%M} UTC.", actor
+                )
+            else:
+                row.tell("alert.snooze_ended", f"Ended the snooze of the alert “{row}”.", actor)
         meters.review(Meter.objects.filter(key=alert.key))
 
 
-def _require_open(alert: Alert) -> None:
-    alert.refresh_from_db()
-    if not alert.is_open:
+def _snooze_until(rows: list[Alert], until: datetime | None) -> None:
+    Alert.objects.filter(pk__in=[row.pk for row in rows]).update(snoozed_until=until)
+
+
+def _require_open(alert: Alert, actor: User) -> None:
+    if not alert.with_twin.of(visibility.answered_for(actor, alert)).open().exists():
         raise Conflict("alert_resolved", "This alert has already resolved.")

@@ -1,12 +1,14 @@
-"""A database's own settings of the rules."""
+"""A database's own settings of the rules. A team sets its own; an operator sets both sides'."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 from alerts.locking import exclusively
 from alerts.models import RuleSetting
+from alerts.rules.audiences import SIDES, Audience
 from alerts.rules.catalogue import DATABASE_RULES, HOUR, SANDBOX_KINDS, Rule, Tuning
 from alerts.tunings import Tunings
+from alerts.visibility import side_of
 from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
 from provisioning.models import Database
@@ -18,6 +20,8 @@ LONGEST_SECONDS = 24 * HOUR
 class TunedRule:
     rule: Rule
     tuning: Tuning
+    # For an operator: what the team has set for its own channels, if that differs.
+    teams_own: "TunedRule | None" = None
 
     @property
     def is_default(self) -> bool:
@@ -33,26 +37,33 @@ class TunedRule:
         ]
 
 
-def rules_of(database: Database) -> dict[str, TunedRule]:
+def rules_of(user: User, database: Database) -> dict[str, TunedRule]:
     tunings = Tunings(RuleSetting.objects.filter(database=database))
     kinds = SANDBOX_KINDS if database.is_sandbox else DATABASE_RULES
-    return {kind: TunedRule(DATABASE_RULES[kind], tunings.of(database.pk, kind)) for kind in kinds}
+    return {
+        kind: _tuned(DATABASE_RULES[kind], tunings.of(database.pk, kind), side_of(user)) for kind in kinds
+    }
+
+
+def _tuned(rule: Rule, by_side: dict[Audience, Tuning], side: Audience) -> TunedRule:
+    teams = by_side[Audience.TEAM]
+    return TunedRule(rule, by_side[side], TunedRule(rule, teams) if teams != by_side[side] else None)
 
 
 def tune(actor: User, database: Database, rule: Rule, changes: dict[str, Any]) -> None:
     with exclusively():
-        before = rules_of(database)[rule.kind].tuning
-        tuning = replace(before, **changes)
+        before = rules_of(actor, database)[rule.kind]
+        tuning = replace(before.tuning, **changes)
         _check(rule, tuning)
-        if tuning == before:
+        if tuning == before.tuning and not before.teams_own:
             return
         own = {name: value for name, value in vars(tuning).items() if value != getattr(rule.defaults, name)}
-        RuleSetting.objects.filter(database=database, kind=rule.kind).delete()
-        if own:
-            RuleSetting.objects.create(database=database, kind=rule.kind, changes=own)
-        verb = (
-            "Changed" if tuning.enabled == before.enabled else "Turned on" if tuning.enabled else "Turned off"
-        )
+        for side in SIDES if actor.is_operator else [Audience.TEAM]:
+            RuleSetting.objects.filter(database=database, kind=rule.kind, side=side).delete()
+            if own:
+                RuleSetting.objects.create(database=database, kind=rule.kind, side=side, changes=own)
+        was_on = before.tuning.enabled
+        verb = "Changed" if tuning.enabled == was_on else "Turned on" if tuning.enabled else "Turned off"
         message = f"{verb} the alert rule “{rule.title}” on {database}."
         database.tell("alert_rule.changed", message, actor, alert_kind=rule.kind, **vars(tuning))
 

@@ -21,6 +21,8 @@ class Message:
     url: str
     runbook_url: str
     source: str = "Changeover"
+    # The service region, for a transport that has several.
+    region: str = ""
     # Label and text, in the order shown.
     facts: dict[str, str] = field(default_factory=dict)
 

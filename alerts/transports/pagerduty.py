@@ -5,6 +5,7 @@ import ssl
 import time
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 from django.conf import settings
@@ -22,6 +23,26 @@ ANSWER_LIMIT = 4096
 LONGEST_PAUSE_SECONDS = 600
 # It may stand among other words: after its caption, or inside an integration URL.
 _KEY = re.compile(r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{31}(?![\w-])")
+REGION_URLS = {
+    "us": "https://events.pagerduty.com/v2/enqueue",
+    "eu": "https://events.eu.pagerduty.com/v2/enqueue",
+}
+
+
+def region_named_in(text: str) -> str:
+    """The region whose host stands in a URL, such as a pasted integration URL; or an empty string."""
+    roots = {region: f"//{urlsplit(url).netloc}/" for region, url in REGION_URLS.items()}
+    return next((region for region, root in roots.items() if root in text.lower()), "")
+
+
+def default_region() -> str:
+    return region_named_in(settings.PAGERDUTY_EVENTS_URL) or "us"
+
+
+def events_url(region: str) -> str:
+    """A PAGERDUTY_EVENTS_URL that is not PagerDuty's own, such as a proxy's, takes every region's events."""
+    configured = settings.PAGERDUTY_EVENTS_URL
+    return REGION_URLS[region] if region and region_named_in(configured) else configured
 
 
 class PagerDuty:
@@ -47,7 +68,7 @@ class PagerDuty:
 
     def send(self, destination: str, message: Message) -> str:
         try:
-            response, body = _post(_event(destination, message))
+            response, body = _post(events_url(message.region), _event(destination, message))
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise SendError(f"PagerDuty could not be reached: {error}") from None
         except httpx.HTTPError as error:
@@ -87,9 +108,8 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
     }
 
 
-def _post(event: dict[str, Any]) -> tuple[httpx.Response, str]:
+def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
     deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
-    url = settings.PAGERDUTY_EVENTS_URL
     with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=_trust()) as response:
         for chunk in response.iter_bytes():
             body += chunk

@@ -6,15 +6,15 @@ from uuid import UUID
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
 from django.core.exceptions import BadRequest
-from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
-from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
-from alerts.rules.metering import Why
+from alerts import reach, visibility
+from alerts.models import Alert, AlertChannel, Delivery
 from alerts.services import responding
 from alerts.views.forms import SnoozeForm
 from controlplane.accounts import access
@@ -27,15 +27,8 @@ SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responding.LONGEST_SNOOZ
 
 
 def shown_to(user: User) -> QuerySet[Alert]:
-    """Each has `holds`, the meters that hold it back, and `undelivered`: both of the user's own channels."""
-    channels = access.visible_to(user, AlertChannel.objects.live())
-    holds = Meter.objects.filter(channel__in=channels, held_until__isnull=False).order_by("held_until")
-    alerts = access.visible_to(user, Alert.objects.select_related("database", "team", "acknowledged_by"))
-    retried = Q(deliveries__state=DeliveryState.PENDING) & Q(deliveries__last_error__gt="")
-    failing = Meter.objects.filter(Q(held_why=Why.REFUSAL) | retried, channel__in=channels)
-    holds = holds.select_related("channel").defer("destination", "channel__destination")
-    return alerts.annotate(undelivered=Exists(failing.filter(alert=OuterRef("pk")))).prefetch_related(
-        Prefetch("meters", holds, to_attr="holds")
+    return visibility.alerts_for(user).select_related(
+        "database", "team", "acknowledged_by", "twin_of", "twin"
     )
 
 
@@ -43,7 +36,12 @@ def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:
     user = user_of(request)
     page = page_of(request, alerts, PAGE_SIZE)
     teams = {alert.team_id for alert in page}
-    return {"page": page, "actable_teams": {team for team in teams if access.may(user, Role.MEMBER, team)}}
+    reached = reach.reach_of(user, list(page))
+    return {
+        "page": page,
+        "cards": [(alert, reached[alert.public_id]) for alert in page],
+        "actable_teams": {team for team in teams if access.may(user, Role.MEMBER, team)},
+    }
 
 
 def most_pressing_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
@@ -55,7 +53,10 @@ def most_pressing_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
 def open_alerts(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
     context = listing(request, most_pressing_first(shown_to(user)))
-    context["has_channels"] = access.visible_to(user, AlertChannel.objects.live()).exists()
+    if user.is_operator:
+        context["fleet_is_unheard"] = not reach.fleet_has_channel()
+    else:
+        context["team_is_unheard"] = not access.visible_to(user, AlertChannel.objects.live()).exists()
     return render(request, "alerts/open.html", context)
 
 
@@ -73,21 +74,22 @@ def history(request: HttpRequest) -> HttpResponse:
 @require_safe
 def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
-    alert = access.fetch(user, shown_to(user), pk)
+    alert = visibility.fetch(user, pk)
     deliveries = access.visible_to(user, Delivery.objects.for_display())
     context = {
         "alert": alert,
+        "reach": reach.reach_of(user, [alert])[alert.public_id],
         "may_act": access.may(user, Role.MEMBER, alert.team_id),
         "snoozes": SNOOZES,
-        "deliveries": deliveries.filter(alert=alert)[:PAGE_SIZE],
-        "others": Alert.objects.filter(key=alert.key).exclude(pk=pk).order_by("-created_at")[:10],
+        "deliveries": deliveries.filter(alert__in=alert.with_twin)[:PAGE_SIZE],
+        "others": shown_to(user).filter(key=alert.key).exclude(pk=alert.pk).order_by("-created_at")[:10],
     }
     return render(request, "alerts/detail.html", context)
 
 
 @require_POST
 def acknowledge(request: HttpRequest, pk: UUID) -> HttpResponse:
-    alert = access.fetch(user_of(request), Alert.objects.all(), pk, Role.MEMBER)
+    alert = visibility.fetch(user_of(request), pk, Role.MEMBER)
     with refusals_as_messages(request):
         responding.acknowledge(alert, user_of(request))
         messages.success(request, f"Acknowledged: {alert}.")
@@ -96,13 +98,13 @@ def acknowledge(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 @require_POST
 def snooze(request: HttpRequest, pk: UUID) -> HttpResponse:
-    alert = access.fetch(user_of(request), Alert.objects.all(), pk, Role.MEMBER)
+    alert = visibility.fetch(user_of(request), pk, Role.MEMBER)
     form = SnoozeForm(request.POST)
     if not form.is_valid():
         raise BadRequest("`minutes` is not a number.")
     with refusals_as_messages(request):
-        responding.snooze(alert, form.cleaned_data["minutes"], user_of(request))
-        messages.success(request, f"{'Snoozed' if alert.is_snoozed else 'No longer snoozed'}: {alert}.")
+        responding.snooze(alert, minutes := form.cleaned_data["minutes"], user_of(request))
+        messages.success(request, f"{'Snoozed' if minutes else 'No longer snoozed'}: {alert}.")
     return _back(request, alert)
 
 

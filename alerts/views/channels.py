@@ -9,6 +9,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
+from alerts import reach
 from alerts.models import AlertChannel, ChannelKind, Delivery, DeliveryState
 from alerts.services import channels
 from alerts.transports.mail import has_mail_server
@@ -28,6 +29,7 @@ def settings(request: HttpRequest) -> HttpResponse:
         "page": page_of(request, ordered),
         "actable_teams": set(_teams_acted_for(user).values_list("pk", flat=True)),
         "has_mail_server": has_mail_server(),
+        "fleet_is_unheard": user.is_operator and not reach.fleet_has_channel(),
     }
     return render(request, "alerts/settings.html", context)
 
@@ -37,8 +39,9 @@ def add(request: HttpRequest, kind: str) -> HttpResponse:
     if kind not in ChannelKind.values:
         raise Http404
     user = user_of(request)
-    owners = [(str(team.pk), team.name) for team in _teams_acted_for(user)]
-    owners += [(FLEET, "The whole fleet")] if user.is_operator else []
+    # The first is the default. An operator's own team usually has no databases.
+    owners = [(FLEET, "The whole fleet")] if user.is_operator else []
+    owners += [(str(team.pk), f"The team {team.name}") for team in _teams_acted_for(user)]
     if not owners:
         raise PermissionDenied("This needs the member role in a team. Ask one of its owners.")
     form = ChannelForm(posted(request), kind=kind, owners=owners)
@@ -58,6 +61,7 @@ def change(request: HttpRequest, pk: UUID) -> HttpResponse:
     channel = _channel(request, pk)
     initial = {
         "address": channel.label,
+        "region": channels.region_of(channel),
         "min_severity": channel.min_severity,
         "page_on_return": channel.page_on_return,
     }

@@ -23,7 +23,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     context = listing(request, most_pressing_first(shown_to(user).filter(database=database))) | {
         "database": database,
         "tab": "alerts",
-        "rules": tuning.rules_of(database).values(),
+        "rules": tuning.rules_of(user, database).values(),
         "may_tune": access.may(user, Role.MEMBER, database.team_id),
     }
     return render(request, "alerts/database.html", context)
@@ -33,7 +33,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 def rule(request: HttpRequest, pk: UUID, kind: str) -> HttpResponse:
     user = user_of(request)
     database = live_database(request, pk, Role.MEMBER)
-    if not (tuned := tuning.rules_of(database).get(kind)):
+    if not (tuned := tuning.rules_of(user, database).get(kind)):
         raise Http404
     if "reset" in request.POST:
         tuning.reset(user, database, tuned.rule)

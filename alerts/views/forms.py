@@ -2,10 +2,11 @@ from typing import Any
 
 from django import forms
 
-from alerts.models import ChannelKind
+from alerts.models import ChannelKind, Region
 from alerts.models.alerts import SEVERITIES
 from alerts.rules.catalogue import Rule, Severity
 from alerts.services.channels import DESTINATION_FIELDS
+from alerts.transports.pagerduty import default_region
 
 FLEET = "fleet"
 PASTED = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "none"}
@@ -35,17 +36,26 @@ class ChannelForm(forms.Form):
         super().__init__(*args, **kwargs)
         self.destination_name = DESTINATION_FIELDS[kind]
         self.fields[self.destination_name] = _destination_field(kind, is_new=owners is not None)
+        if kind == ChannelKind.PAGERDUTY:
+            self.fields["region"] = forms.ChoiceField(
+                label="Service region",
+                choices=Region.choices,
+                initial=default_region,
+                required=False,
+                help_text="EU if the address of your PagerDuty account ends in eu.pagerduty.com.",
+            )
         if owners is not None:
             widget = forms.Select if len(owners) > 1 else forms.HiddenInput
             initial = owners[0][0] if owners else None
             self.fields["owner"] = forms.ChoiceField(
                 label="For", choices=owners, widget=widget, initial=initial
             )
-        self.order_fields([self.destination_name, "owner"])
+        self.order_fields([self.destination_name, "region", "owner"])
 
     @property
     def settings(self) -> dict[str, Any]:
-        chosen = {name: self.cleaned_data[name] for name in ("min_severity", "page_on_return")}
+        names = self.fields.keys() & {"min_severity", "page_on_return", "region"}
+        chosen = {name: self.cleaned_data[name] for name in names}
         return chosen | {"destination": self.cleaned_data[self.destination_name] or None}
 
 

@@ -8,7 +8,7 @@ from controlplane.settings.numbers import number
 from controlplane.text import bare
 
 EVALUATE_SECONDS = min(SAMPLE_SECONDS, 3)
-PAGERDUTY_EVENTS_URL = env.str("PAGERDUTY_EVENTS_URL", "https://events.pagerduty.com/v2/enqueue")
+PAGERDUTY_EVENTS_URL = bare(env.str("PAGERDUTY_EVENTS_URL", "https://events.pagerduty.com/v2/enqueue"))
 # How long a member that an operation has stopped may stay away before it counts as down.
 RESTART_ALLOWANCE_SECONDS = number("CHANGEOVER_RESTART_ALLOWANCE_SECONDS", 120, minimum=0)
 HEARTBEAT_SECONDS = number("CHANGEOVER_HEARTBEAT_SECONDS", 60, minimum=1)

@@ -6,8 +6,10 @@ from django.utils import timezone
 
 from alerts import conditions, meters, operations, sending
 from alerts.models import Alert, Delivery
+from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, tuning
+from controlplane.accounts.models import User
 from insights.latest import member_series, save_latest
 from insights.readings import MemberReading, Trouble
 from provisioning.models import Database, Deployment, Member, Operation, Plan
@@ -87,11 +89,11 @@ class Scene:
             self.tick(step, **options)
 
     def fire(self, **options):
-        """A secondary stays down for just long enough."""
+        """A secondary stays down for just long enough. Gives the alert as its team has it."""
         self.set(self.secondary, **DOWN)
         self.tick(1, **options)
         self.tick(15, **options)
-        return Alert.objects.open().get(kind="member_down", subject=self.secondary.address)
+        return Alert.objects.open().of(Audience.TEAM).get(kind="member_down", subject=self.secondary.address)
 
     def clear(self, **options):
         self.heal()
@@ -99,7 +101,9 @@ class Scene:
         self.tick(45, **options)
 
     def tune(self, kind, **changes):
-        tuning.tune(self.user, self.database, RULES[kind], changes)
+        """As an operator, and so for the team and the fleet alike."""
+        operator, _ = User.objects.get_or_create(email="tuner@example.com", is_operator=True)
+        tuning.tune(operator, self.database, RULES[kind], changes)
 
     def page(self, key=KEY, **settings):
         return channels.add(self.user, self.team, "pagerduty", key, **settings)
@@ -107,7 +111,7 @@ class Scene:
     def mail(self, address="oncall@example.com", **settings):
         return channels.add(self.user, self.team, "email", address, **settings)
 
-    def end_operation(self, state, kind="change_version", reason="", database=None):
+    def end_operation(self, state, kind="change_version", reason="", database=None, **fields):
         database, self.has_operations = database or self.database, True
         operation = Operation.objects.create(
             team=database.team,
@@ -119,6 +123,7 @@ class Scene:
             reason=reason,
             due_at=None,
             finished_at=timezone.now(),
+            **fields,
         )
         operation.tell(f"operation.{state}", "It ended.")
         return operation

@@ -1,7 +1,7 @@
 import pytest
 from django.utils import timezone
 
-from alerts.models import Alert, AlertChannel, Delivery, RuleSetting
+from alerts.models import AlertChannel, Delivery, RuleSetting
 from alerts.services import channels
 from controlplane.accounts.models import Event, Membership, Role
 from provisioning.models import Database
@@ -87,7 +87,10 @@ def test_acknowledging_twice_is_one_event_and_too_late_is_a_conflict(scene, api,
         assert (shown["state"], shown["acknowledged_by"]) == ("acknowledged", owner.email)
     assert Event.objects.get(kind="alert.acknowledged").actor == owner
     scene.clear()
-    assert (api.post(url).status_code, Alert.objects.get().state) == (409, "resolved")
+    assert (api.post(url).status_code, api.get(url.removesuffix("acknowledge/")).json()["state"]) == (
+        409,
+        "resolved",
+    )
 
 
 def test_a_snooze_has_limits(scene, api):
@@ -190,7 +193,7 @@ def test_tests_are_limited_for_the_team_whatever_the_channel(scene, api, mailbox
 
 def test_a_rule_is_tuned_piece_by_piece_and_reset(scene, api):
     rules = f"databases/{scene.database.pk}/alert-rules/"
-    assert len(results(api, rules)) == 19
+    assert len(results(api, rules)) == 20
     api.patch(f"{API}/{rules}replication_lag/", {"warning": 30})
     shown = api.patch(f"{API}/{rules}replication_lag/", {"critical": None, "hold_seconds": 5}).json()
     assert (shown["warning"], shown["critical"], shown["hold_seconds"], shown["is_default"]) == (

@@ -34,7 +34,8 @@ def test_a_return_after_three_hours_is_shown_at_once_and_sent_when_twelve_end(
     assert (Alert.objects.count(), len(mailbox.messages)) == (2, 1)
     assert scene.log == [("trigger", "sent"), ("trigger", "metered")]
     for url in ("/alerts/", again.get_absolute_url()):
-        assert "held until 21:40" in strip_tags(browse_as(owner).get(url).text)
+        shown = strip_tags(browse_as(owner).get(url).text)
+        assert "Nobody was paged: already sent at 09:40 UTC. Next page at 21:40 UTC." in shown
     scene.tick(9 * HOUR)
     assert len(mailbox.messages) == 2
 
@@ -89,7 +90,7 @@ def test_a_warning_that_turns_critical_is_a_new_alert(scene, pagerduty):
     warning, critical = pagerduty.triggers()
     assert [event["payload"]["severity"] for event in (warning, critical)] == ["warning", "critical"]
     assert pagerduty.incidents == {(KEY, critical["dedup_key"]): "triggered"}
-    assert Alert.objects.get(severity="warning").resolution == "escalated"
+    assert {alert.resolution for alert in Alert.objects.filter(severity="warning")} == {"escalated"}
 
     scene.set(scene.secondary, lag=90)
     scene.run(150, step=30)

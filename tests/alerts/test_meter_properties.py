@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from alerts import leases, sending
 from alerts.models import Alert, Delivery
+from alerts.rules.audiences import Audience
 from alerts.services import responding
 from tests.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import Answer
@@ -28,7 +29,7 @@ class Story:
         self.unrecorded = set()
 
     def play(self, move):
-        scene, alert = self.scene, Alert.objects.open().filter(kind="member_down").first()
+        scene, alert = self.scene, Alert.objects.of(Audience.TEAM).open().filter(kind="member_down").first()
         if move == "fire":
             scene.set(scene.secondary, **DOWN)
         elif move == "clear":
@@ -55,7 +56,7 @@ class Story:
         return [e for n, e in events if e["event_action"] == "trigger" and n not in self.unrecorded]
 
     def check_nothing_is_overdue(self):
-        alert = Alert.objects.filter(kind="member_down", state="firing").first()
+        alert = Alert.objects.of(Audience.TEAM).filter(kind="member_down", state="firing").first()
         if alert and not alert.is_snoozed and not Delivery.objects.filter(state="pending").exists():
             assert timezone.now().timestamp() - self.recorded_triggers()[-1]["received_at"] < WINDOW
 

@@ -6,7 +6,7 @@ from alerts import operations
 from alerts.models import Alert
 from controlplane.accounts.models import Event
 from provisioning.engine import runner
-from provisioning.engine.outcomes import Done
+from provisioning.engine.outcomes import Done, refused
 from provisioning.engine.steps import STEPS, StepDefinition
 from provisioning.models import Database, Deployment, OperationState
 from tests.alerts.scene import HOUR
@@ -46,6 +46,18 @@ def test_a_rollback_warns_and_other_endings_are_quiet(scene):
         scene.end_operation(state)
     scene.tick()
     assert scene.open == [("operation_rolled_back", "warning")]
+
+
+def test_a_change_that_the_engine_refuses_with_nothing_touched_alerts_nobody(scene, pagerduty, monkeypatch):
+    scene.page()
+    operation = make_operation(scene.database, due_at=timezone.now())
+    refuses = StepDefinition(lambda run: refused("8.0 is final"), lambda run: 60, overdue=None)
+    monkeypatch.setitem(STEPS, operation.step, refuses)
+    runner.advance(operation.pk, [operation.queue])
+    operations.notice_failures()
+    scene.deliver()
+    assert Event.objects.filter(kind="operation.failed").exists()
+    assert (Alert.objects.count(), pagerduty.requests) == (0, 0)
 
 
 def test_a_failed_create_fires_though_its_deployment_never_was_ready(scene):

@@ -11,7 +11,7 @@ from alerts.models import Alert, AlertChannel, RuleSetting
 from alerts.services import channels, responding
 from provisioning.models import Database
 from tests.alerts.scene import HOUR
-from tests.support.pagerduty import KEY, Answer
+from tests.support.pagerduty import KEY
 
 SETTINGS = {"min_severity": "warning"}
 LISTS = ["/alerts/", "/alerts/history/", "/alerts/deliveries/", "/alerts/settings/"]
@@ -71,7 +71,9 @@ def test_a_team_sees_nothing_of_the_fleets_channels(scene, browser, operator, ma
     channels.add(operator, None, "email", "fleet@example.com")
     alert = scene.fire()
     for url in (*LISTS, alert.get_absolute_url()):
-        assert not any(text in browser.get(url).text for text in ("fleet@example.com", "held until"))
+        assert not any(
+            text in browser.get(url).text for text in ("fleet@example.com", "Sent to 1", "next message")
+        )
 
 
 def test_the_bell_counts_open_alerts_on_every_page(scene, browser, browse_as, outsider):
@@ -210,21 +212,6 @@ def test_a_rule_is_tuned_in_its_form_which_keeps_what_was_typed(scene, browser):
     browser.post(f"{tab}operation_failed/", {"severity": "critical", "clear_seconds": 6 * HOUR})
     assert RuleSetting.objects.get(kind="operation_failed").changes == {"enabled": False}
     assert browser.get(f"{tab}weather/").status_code == 404
-
-
-@pytest.mark.parametrize("status", [400, 503])
-def test_an_alert_that_one_channel_did_not_take_is_shown_as_not_delivered(
-    scene, browser, mailbox, pagerduty, status
-):
-    scene.mail()
-    scene.page()
-    pagerduty.answers.append(Answer(status))
-    scene.fire()
-    listed = browser.get("/alerts/").text
-    assert "Not delivered" in listed
-    assert "held until" not in listed
-    scene.tick(3600)
-    assert "Not delivered" not in browser.get("/alerts/").text
 
 
 def test_the_log_names_the_member_and_history_says_how_long(scene, browser, mailbox):

@@ -161,8 +161,11 @@ def test_the_routing_key_is_nowhere_in_sql_logs_or_events_even_if_echoed(scene, 
     assert KEY not in caplog.text.lower()
 
 
-def test_tests_cannot_reach_the_real_pagerduty(scene):
-    scene.page()
+@pytest.mark.parametrize("region", transport.REGION_URLS)
+def test_tests_cannot_reach_the_real_pagerduty(scene, region):
+    # Before anything is sent, so that this test cannot reach it either.
+    assert transport.events_url(region) == ""
+    scene.page(region=region)
     scene.fire()
     assert "UnsupportedProtocol" in Delivery.objects.get().answer
 
