@@ -30,19 +30,18 @@ from provisioning.drivers import (
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch
 from provisioning.jobs.harness import Shift
-from provisioning.rules.replay import Replayer
+from provisioning.rules.replay import Replayer, takes_large_entries
 from provisioning.rules.spec import Spec
-from provisioning.rules.versions import Series, sort_key
+from provisioning.rules.versions import Series
 
 # The third keeps no history, so a long replay fits in the cache, and lets one replay follow another.
 REPLAY = dict.fromkeys(
     ("recoverFromOplogAsStandalone", "takeUnstableCheckpointOnShutdown", "startupRecoveryForRestore"), True
 )
+LARGE_ENTRIES = {"allowDocumentsGreaterThanMaxUserSize": True}
 REPLAYED = 21536
 # An estimate: an entry is on disk in the oplog and in its collection, and less compressed than in the store.
 REPLAY_GROWTH = 4
-# Known to have the parameter, which came within these series.
-FIRST_WITH_LARGE_ENTRIES = ("6.0.16", "7.0.34")
 TIMESTAMP = re.compile(r'"ts":\{"\$timestamp":\{"t":(\d+),"i":(\d+)')
 
 
@@ -132,7 +131,8 @@ class Recovery:
         replayer = Replayer(self.version, Series.of(self.backup["fcv"]), changes, icus)
 
         def replayer_of(entry: RawBSONDocument) -> str:
-            return replayer.advance(entry["wall"], oplog.fcv_set_by(entry), oplog.icu_named_by(entry))
+            fcv, icu = oplog.fcv_set_by(entry), oplog.icu_named_by(entry)
+            return replayer.advance(entry["wall"], fcv, icu, len(entry.raw))
 
         with self._start() as endpoint:
             contents.require(endpoint, self.namespace, self.backup["collections"])
@@ -143,7 +143,7 @@ class Recovery:
         self.version = replayer.prefer(orders["version"])
 
     def _apply(self, entries: Iterator[RawBSONDocument]) -> None:
-        with self._start(**self._for_large_entries()) as endpoint:
+        with self._start(**LARGE_ENTRIES if takes_large_entries(self.version) else {}) as endpoint:
             first = local_database.end_of_oplog(endpoint) + 1
             try:
                 last = local_database.append_to_oplog(endpoint, entries)
@@ -160,14 +160,6 @@ class Recovery:
         fatal = (line for line in self.server.log_since_start().splitlines() if '"s":"F"' in line[:80])
         found = next(filter(None, map(TIMESTAMP.search, fatal)), None)
         return oplog.position_of(Timestamp(*map(int, found.groups()))) if found else 0
-
-    def _for_large_entries(self) -> dict[str, bool]:
-        """The entry for a 16 MB document is larger than a document may be. Early builds cannot take one."""
-        is_early = any(
-            Series.of(first) == Series.of(self.version) and sort_key(self.version) < sort_key(first)
-            for first in FIRST_WITH_LARGE_ENTRIES
-        )
-        return {} if is_early else {"allowDocumentsGreaterThanMaxUserSize": True}
 
     def _captured(self, orders: dict[str, Any]) -> Iterator[RawBSONDocument]:
         until, reached = datetime.fromisoformat(orders["until"]), None

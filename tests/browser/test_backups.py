@@ -1,12 +1,14 @@
 """Backups, a restore, a rehearsal and a change of shape, through the pages."""
 
 import gzip
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser.test_change_version import await_state, button, fits_a_phone, open_tab
-from tests.provisioning.workflows.backups.support import data_of, moment
+from tests.provisioning.workflows.backups.support import backed_up_with_expired_documents, data_of, moment
 from tests.support.databases import Hosted
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
@@ -36,10 +38,10 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
 
     assert fits_a_phone(tab)
     button(tab, "Restore to a time").click()
-    tab.get_by_label("Time").fill("last Tuesday")
+    tab.get_by_label("Time", exact=True).fill("last Tuesday")
     button(tab, "Review").click()
     expect(tab.get_by_role("alert")).to_contain_text("Write the time like")
-    tab.get_by_label("Time").fill(at)
+    tab.get_by_label("Time", exact=True).fill(at)
     tab.get_by_label("Plan").select_option("single")
     button(tab, "Review").click()
     run(tab, "Restore")
@@ -55,3 +57,29 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
     expect(tab.locator("#rehearse")).to_contain_text("On the copy, the change took")
     open_tab(tab, "Members")
     assert fits_a_phone(tab)
+
+
+def test_someone_in_new_york_restores_to_a_local_time_and_then_resumes_expiry(tab, stack):
+    new_york = ZoneInfo("America/New_York")
+    tab.context.new_cdp_session(tab).send("Emulation.setTimezoneOverride", {"timezoneId": new_york.key})
+    hosted = Hosted.create(stack, name="Browser sessions", members=[{}])
+    backed_up_with_expired_documents(hosted)
+    at = datetime.fromisoformat(moment())
+    tab.goto(f"{stack.url}/databases/{hosted.id}/backups/restore/")
+    expect(tab.get_by_label("Time zone")).to_have_value(new_york.key)
+    offered = datetime.fromisoformat(tab.get_by_label("Time", exact=True).input_value())
+    assert abs(offered.replace(tzinfo=new_york) - at) < timedelta(minutes=5)
+
+    tab.get_by_label("Time", exact=True).fill(f"{at.astimezone(new_york):%Y-%m-%d %I:%M:%S.%f %p}")
+    tab.get_by_label("Plan").select_option("single")
+    button(tab, "Review").click()
+    expect(tab.locator("#review")).to_contain_text(f"{at.astimezone(new_york):%H:%M:%S %Z} ({at:%F %T} UTC)")
+    expect(tab.locator(".price:visible")).to_contain_text("$35")
+    run(tab, "Restore")
+    [row] = stack.api.get("databases/", params={"name": "Browser sessions-restored"}).json()["results"]
+    tab.goto(f"{stack.url}/databases/{row['id']}/backups/")
+    tab.get_by_role("link", name="Review and resume").click()
+    expect(tab.get_by_role("row", name="sessions")).to_contain_text("1 document")
+    run(tab, "Resume expiry")
+    tab.goto(f"{stack.url}/databases/{row['id']}/")
+    expect(tab.locator("#expiry-paused")).to_have_count(0)

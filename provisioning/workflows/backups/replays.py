@@ -9,8 +9,9 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from controlplane.refusals import Refusal
 from provisioning.models import Backup, Channel, Operation, OperationKind, OperationState, OplogSlice, Version
+from provisioning.rules.replay import takes_large_entries
 from provisioning.rules.route import route
-from provisioning.rules.versions import Series
+from provisioning.rules.versions import Series, sort_key
 from provisioning.rules.window import TICK
 
 
@@ -73,12 +74,15 @@ def _settled(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
 
 
 def programs_for(backup: Backup, until: datetime) -> list[str]:
-    """Every version that can have written part of that oplog, and the one to end on."""
+    """Each version that can have written part of that oplog, the one to end on, and their stand-ins."""
     versions, catalogue = {backup.version}, list(Version.objects.all())
     for change, left in _history(backup, until):
         versions |= {left, *_way(change.params["from"], change.params["version"], catalogue)}
     # A restored control plane may have forgotten a change.
     versions |= {*_way(backup.version, version_at(backup, until), catalogue)}
+    for early in [version for version in versions if not takes_large_entries(version)]:
+        series = [row.version for row in catalogue if Series.of(row.version) == Series.of(early)]
+        versions.add(max(series, key=sort_key, default=early))
     return sorted(versions & {row.version for row in catalogue})
 
 

@@ -3,13 +3,16 @@
 import time
 import uuid
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pymongo
 
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from tests.support.databases import Hosted, timeline
+
+HOUR = 3600
+EXPIRING = ("readings", "sessions")
 
 
 def succeeded(stack, response):
@@ -74,3 +77,19 @@ def job_of(stack, operation_id):
 
 def work_left(stack):
     return [*stack.home.glob("private/jobs/work-*"), *stack.home.glob("members/work-*")]
+
+
+def make_ttls(data):
+    """As an application does at every start."""
+    data.sessions.create_index("at", expireAfterSeconds=HOUR)
+
+
+def backed_up_with_expired_documents(hosted):
+    hosted.primary.ask({"setParameter": 1, "ttlMonitorEnabled": False})
+    now = datetime.now(UTC)
+    with data_of(hosted) as data:
+        make_ttls(data)
+        data.create_collection("readings", timeseries={"timeField": "at"}, expireAfterSeconds=HOUR)
+        for name in EXPIRING:
+            data[name].insert_many([{"at": now - timedelta(days=2)}, {"at": now}])
+    return back_up(hosted)["id"]

@@ -1,33 +1,22 @@
 """A restore keeps the documents that have expired since, until the customer resumes expiry."""
 
-from datetime import UTC, datetime, timedelta
-
 import pytest
 
-from tests.provisioning.workflows.backups.support import back_up, data_of, made_by, succeeded
+from tests.provisioning.workflows.backups.support import (
+    EXPIRING,
+    HOUR,
+    back_up,
+    backed_up_with_expired_documents,
+    data_of,
+    made_by,
+    make_ttls,
+    succeeded,
+)
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
 slow = pytest.mark.slow
-HOUR = 3600
-EXPIRING = ("readings", "sessions")
 BRISK_MONITOR = {"setParameter.ttlMonitorSleepSecs": 1}
-
-
-def make_ttls(data):
-    """As an application does at every start."""
-    data.sessions.create_index("at", expireAfterSeconds=HOUR)
-
-
-def backed_up_with_expired_documents(hosted):
-    hosted.primary.ask({"setParameter": 1, "ttlMonitorEnabled": False})
-    now = datetime.now(UTC)
-    with data_of(hosted) as data:
-        make_ttls(data)
-        data.create_collection("readings", timeseries={"timeField": "at"}, expireAfterSeconds=HOUR)
-        for name in EXPIRING:
-            data[name].insert_many([{"at": now - timedelta(days=2)}, {"at": now}])
-    return back_up(hosted)["id"]
 
 
 def counts(hosted):

@@ -55,7 +55,7 @@ def test_collations_made_after_a_change_and_after_going_back_are_restored_and_dr
     assert "Replayed the oplog to" in succeeded(stack, drill(hosted, backup))["steps"][-1]["detail"]
 
 
-def test_a_collation_that_the_new_primary_made_before_the_change_had_ended_is_restored(host, stack):
+def test_a_collation_that_the_new_primary_made_as_soon_as_it_was_elected_is_restored(host, stack):
     hosted = host(OLD, members=[{}])
     with data_of(hosted) as data:
         data.people.insert_one({"name": "Ann"})
@@ -65,8 +65,58 @@ def test_a_collation_that_the_new_primary_made_before_the_change_had_ended_is_re
         with hosted.primary.client() as client:
             client[data.name].people.create_index("name", collation=CASELESS)
     at = moment()
-    print("Made at", at, "and the change ended at", succeeded(stack, response)["finished_at"])
+    succeeded(stack, response)
     assert_restores(hosted, at, NEW, "name_1")
+
+
+def rewrite_history(stack, hosted, code):
+    """`change` is the database's version change, and `deployment` its deployment."""
+    rows = f"change = Operation.objects.filter(database='{hosted.id}', kind='change_version')"
+    stack.manage(
+        "shell",
+        "-v0",
+        "-c",
+        f"{rows}; deployment = Deployment.objects.filter(pk='{hosted.deployment_id}'); {code}",
+    )
+
+
+def test_an_index_build_that_spans_the_end_of_a_change_is_restored(host, stack):
+    hosted = host(OLD, members=[{}])
+    with data_of(hosted) as data:
+        data.things.insert_many({"n": n} for n in range(20_000))
+        back_up(hosted)
+        assert hosted.change(NEW)["state"] == "succeeded"
+        data.things.create_index("n", unique=True)
+    with hosted.primary.client() as client:
+        ended = client.local["oplog.rs"].find_one({"o.commitIndexBuild": "things"})["wall"]
+    rewrite_history(stack, hosted, f"change.update(finished_at='{ended}Z')")
+    with made_by(hosted, "restore", at=moment(), plan="single") as restored, data_of(restored) as data:
+        assert data.things.index_information()["n_1"]["unique"]
+        assert data.things.count_documents({}, hint="n_1") == 20_000
+
+
+def test_an_entry_that_aborts_a_drill_ends_the_window_there_and_does_not_condemn_the_backup(host, stack):
+    hosted = host(OLD, members=[{}])
+    backup = back_up(hosted)
+    assert hosted.change(NEW)["state"] == "succeeded"
+    before = await_capture(hosted)
+    with data_of(hosted) as data:
+        data.create_collection("people", collation=CASELESS)
+    after = await_capture(hosted)
+    # As if it had never run 8.0, so that 7.0 meets 8.0's collation.
+    rewrite_history(stack, hosted, f"change.update(kind='restart'); deployment.update(version='{OLD}')")
+    assert "could not be replayed" in stack.wait(drill(hosted, backup), timeout=600)["reason"]
+    answers = [ask_for(hosted, "restore", at=at, dry_run=True).status_code for at in (before, after)]
+    assert (answers, backups_of(hosted)[-1]["is_damaged"]) == ([200, 400], False)
+
+
+def test_the_largest_document_is_replayed_for_a_build_that_cannot_be_given_its_entry(host):
+    hosted = host("6.0.12", members=[{}])
+    back_up(hosted)
+    with data_of(hosted) as data:
+        data.large.insert_one({"_id": 1, "bytes": bytes(2**24 - 26)})
+    with made_by(hosted, "restore", at=moment(), plan="single") as restored, data_of(restored) as data:
+        assert (restored.versions, len(data.large.find_one()["bytes"])) == (["6.0.12"], 2**24 - 26)
 
 
 def test_a_drill_finds_damaged_oplog_and_its_times_are_no_longer_offered(host, stack):
