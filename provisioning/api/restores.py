@@ -83,7 +83,7 @@ class TtlSerializer(serializers.Serializer):
     expired_documents = serializers.IntegerField(allow_null=True, help_text="Null if counting took too long.")
 
 
-class ExpirySerializer(serializers.Serializer):
+class ExpiryPauseSerializer(serializers.Serializer):
     paused_at = serializers.DateTimeField(allow_null=True)
     ttls = TtlSerializer(many=True, help_text="Empty unless expiry is paused.")
 
@@ -139,13 +139,13 @@ class DatabaseBackupsViewSet(TeamViewSet):
         """Make a new database with this one's data, on any plan and version."""
         return start_or_quote(request, CloneSerializer, partial(restores.clone, source=self.get_object()))
 
-    @extend_schema(responses=ExpirySerializer)
+    @extend_schema(responses=ExpiryPauseSerializer)
     @action(detail=True)
     def expiry(self, request: Request, **_: Any) -> Response:
         """Whether a restore has paused TTL expiry, and what resuming it would delete."""
         database = self.get_object()
         state = {"paused_at": database.expiry_paused_at, "ttls": expiry.ttls_of(database)}
-        return Response(ExpirySerializer(state).data)
+        return Response(ExpiryPauseSerializer(state).data)
 
     @starts_work()
     @action(detail=True, methods=["post"], url_path="resume-expiry")
