@@ -130,6 +130,13 @@ def test_the_steps_end_in_a_clean_check_and_the_processes_asked_for(site):
     assert "NOAUTH" in site.host.run("redis-cli --tls --cacert /etc/redis/tls.pem ping")
 
 
+def test_members_together_get_ten_times_the_cpu_share_of_a_service(site):
+    weights = " -o ".join(
+        f"-path '*/changeover-capsules.service/cpu.{name}'" for name in ("shares", "weight")
+    )
+    assert site.host.run(f"cat $(find /sys/fs/cgroup/ {weights})").strip() in ("10240", "1000")
+
+
 def test_the_steps_leave_an_archive_that_is_whole_and_a_host_without_faults(site):
     check = "changeover restore --check $(ls /var/backups/changeover/* | head -1)"
     assert "The archive is whole" in site.host.run(f"{WITH_SETTINGS} {check}")

@@ -12,6 +12,7 @@ import pytest
 from controlplane.home import Home
 from provisioning.drivers.capsules import Capsule
 from tests.fixtures.stack import BRISK
+from tests.provisioning.workflows.test_logins import LOGIN_REFUSED, refusal_of_write
 from tests.support.databases import Hosted
 from tests.support.pings import PingServer
 from tests.support.servers import postgresql
@@ -49,6 +50,9 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         assert "with a new key" in stack.manage("rotate_key")
         assert database.uri == uri
         archive = back_up(stack)
+        retired, users = uri, f"databases/{database.id}/users/app"
+        uri = stack.api.post(f"{users}/rotate/", json={}).json()["uri"]
+        stack.api.post(f"{users}/retire/", json={}).raise_for_status()
         until(lambda: pings.paths)
         stack.stop()
         shutil.rmtree(home.private)
@@ -61,7 +65,8 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         assert stack.api.get("me/").status_code == 401
         assert "Readmitted: admin@localhost" in stack.manage("readmit", "--all")
         stack.api.headers["Authorization"] = f"Bearer {stack.manage('token', 'admin@localhost')}"
-        assert database.uri == uri
+        until(lambda: "//app.3:" in database.uri)
+        assert [refusal_of_write(each) for each in (retired, database.uri)] == [LOGIN_REFUSED, None]
         server.kill()
         until(lambda: server.role == "standalone")
         assert write(uri, "after") == ["after", "before"]
