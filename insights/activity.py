@@ -6,7 +6,6 @@ may refuse that login from here: the members' own then stands in, and the server
 """
 
 import hashlib
-import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,9 +17,9 @@ from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import User
-from controlplane.refusals import Busy, Conflict
-from controlplane.shares import if_free
+from controlplane.refusals import Conflict
 from controlplane.text import bare, one_line
+from controlplane.turns import ACTIVITY, take_turn
 from insights import client_shelf
 from insights.as_customer import require_reachable
 from insights.logs.lines import within
@@ -33,8 +32,6 @@ MOST_SHOWN = 100
 MAX_COMMAND_LENGTH = 1000
 # What drivers add to every command.
 _ROUTINE = ("lsid", "$db", "$clusterTime", "$readPreference", "txnNumber")
-# Of the web server's threads. A member that hangs holds one for seconds, for every open page.
-_listers = threading.Semaphore(4)
 
 
 @dataclass(frozen=True)
@@ -72,11 +69,10 @@ class Activity:
 
 def of(database: Database) -> Activity:
     require_reachable(database, "activity")
+    take_turn(database.team_id, ACTIVITY)
     members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
-    with if_free(_listers) as free, ThreadPoolExecutor(max(len(members), 1)) as pool:
-        if not free:
-            raise Busy("activity_busy", "Too many lists are being made at once. Try again in a few seconds.")
+    with ThreadPoolExecutor(max(len(members), 1)) as pool:
         look = partial(_running_on, logins=_logins(database), stand_in=_stand_in(database))
         answers = list(pool.map(look, members))
     found = sorted((one for answer in answers for one in answer or ()), key=lambda one: -one.seconds)
@@ -87,6 +83,7 @@ def of(database: Database) -> Activity:
 def kill(user: User, database: Database, operation_id: str) -> Running:
     """The server ends it at its next chance."""
     require_reachable(database, "activity")
+    take_turn(database.team_id, ACTIVITY)
     operation = _find(database, bare(operation_id).lower())
     try:
         with _logged_in(operation.endpoint) as client:

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from controlplane.turns import QUERY, take_turn
 from insights.advice.rules import notes
 from insights.advice.rules.adding import Addition, additions
 from insights.advice.rules.dropping import Removal, Watch, covers, removals
@@ -19,7 +20,6 @@ from insights.as_customer import require_reachable
 from insights.indexes.survey import Survey, survey, survey_of, with_arrays
 from insights.profiler.collecting import collect_if_on
 from insights.profiler.models import KEEP_SHAPES, SlowShape
-from insights.turns import turn
 from provisioning.models import Database
 
 
@@ -44,15 +44,15 @@ def advise(
 ) -> Advice:
     """As of now: it first collects what the profilers hold. `slow_only` skips collections without shapes."""
     require_reachable(database, "profiler" if slow_only else "indexes")
-    with turn(database.team_id):
-        collect_if_on(database)
-        shapes = [row.slow for row in recorded(database)]
-        busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
-        if collection:
-            found = survey_of(database, collection)
-        else:
-            found = survey(database, busy if slow_only else None, first=busy)
-        collections = collections_for(database, found, shapes)
+    take_turn(database.team_id, QUERY)
+    collect_if_on(database)
+    shapes = [row.slow for row in recorded(database)]
+    busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
+    if collection:
+        found = survey_of(database, collection)
+    else:
+        found = survey(database, busy if slow_only else None, first=busy)
+    collections = collections_for(database, found, shapes)
     # No application reads from a delayed member, which may not even know the pages' user yet.
     delayed = {member.address for member in database.deployment.members.all() if member.seat.delay}
     seconds = settings.UNUSED_INDEX_SECONDS if watch_seconds is None else watch_seconds

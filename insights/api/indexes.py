@@ -9,11 +9,11 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
+from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.indexes import Index
 from insights.console.exact import extended_json
 from insights.indexes import services
 from insights.indexes.survey import survey, survey_of
-from insights.turns import turn
 from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Database
 
@@ -103,8 +103,8 @@ class IndexViewSet(TeamViewSet):
         """The indexes, with their size and use, by collection."""
         database, query = self.get_object(), valid(IndexQuerySerializer, request.query_params)
         only, after = query.get("collection"), query["after"]
-        with turn(database.team_id):
-            found = survey_of(database, only) if only else survey(database, after=after)
+        take_turn(database.team_id, QUERY)
+        found = survey_of(database, only) if only else survey(database, after=after)
         rows = [_row(name, index) for name, own in found.collections.items() for index in own.indexes]
         following = None
         if found.left_out:

@@ -8,6 +8,7 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
+from controlplane.turns import QUERY, take_turn
 from insights.advice.comparing import Comparison
 from insights.advice.report import recorded
 from insights.advice.rules.figures import Outcome
@@ -16,7 +17,6 @@ from insights.api.indexes import IndexViewSet
 from insights.profiler import services
 from insights.profiler.collecting import collect_if_on
 from insights.profiler.models import SlowShape
-from insights.turns import turn
 from provisioning.api.starting import validated
 
 
@@ -116,8 +116,8 @@ class SlowOperationViewSet(TeamViewSet):
     def list(self, request: Request, **_: Any) -> Response:
         """Slow operations by shape, the one with the most time in all first."""
         database = self.get_object()
-        with turn(database.team_id):
-            collect_if_on(database)
+        take_turn(database.team_id, QUERY)
+        collect_if_on(database)
         page = self.paginate_queryset(recorded(database))
         return self.get_paginated_response(SlowOperationSerializer(page, many=True).data)
 

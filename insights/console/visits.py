@@ -7,9 +7,9 @@ from pymongo.database import Database as MongoDatabase
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
+from controlplane.turns import QUERY, take_turn
 from insights.as_customer import as_customer
 from insights.mongo_errors import mongo_refusals
-from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
 
@@ -19,8 +19,8 @@ SECONDS = 10.0
 @contextmanager
 def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
     try:
+        take_turn(database.team_id, QUERY)
         with (
-            turn(database.team_id),
             mongo_refusals(),
             as_customer(database, writes=writes, timeout=SECONDS) as db,
         ):

@@ -6,12 +6,12 @@ from datetime import datetime, timedelta
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
+from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.indexes import Collection
 from insights.as_customer import as_customer
 from insights.console.exact import sendable
 from insights.indexes.definitions import Definition
 from insights.mongo_errors import mongo_refusals
-from insights.turns import turn
 from provisioning.models import Database
 from provisioning.rules.wording import counted, listed
 
@@ -53,7 +53,8 @@ def expiry_of(database: Database, target: Collection, wanted: Definition) -> Exp
     # As with the TTL monitor, only dates compare with a date, and an array's earliest decides.
     conditions = [{field: {"$lte": cutoff}}, sendable(wanted.options.get("partialFilterExpression", {}))]
     try:
-        with turn(database.team_id), mongo_refusals(), as_customer(database, timeout=COUNT_SECONDS) as db:
+        take_turn(database.team_id, QUERY)
+        with mongo_refusals(), as_customer(database, timeout=COUNT_SECONDS) as db:
             options = {"collation": wanted.options["collation"]} if "collation" in wanted.options else {}
             expired = db[target.name].count_documents({"$and": conditions}, **options)
     except Refusal as refusal:

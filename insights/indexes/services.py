@@ -10,13 +10,13 @@ from django.db import transaction
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
+from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index, Keys
 from insights.as_customer import as_customer
 from insights.indexes.definitions import Definition, definition
 from insights.indexes.expiry import Expiry, expiry_of
 from insights.indexes.survey import TIMEOUT_SECONDS, survey, survey_of
 from insights.mongo_errors import mongo_refusals
-from insights.turns import turn
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.models.operations import OperationQuerySet
@@ -123,8 +123,8 @@ def _require_room(database: Database) -> None:
 
 
 def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound) -> Collection:
-    with turn(database.team_id):
-        found = survey_of(database, name)
+    take_turn(database.team_id, QUERY)
+    found = survey_of(database, name)
     for collection in found.collections.values():
         return collection
     cause = f"There is no collection named {bare(name)[:80]!a}. A view has no indexes of its own."
@@ -145,8 +145,8 @@ def _index(database: Database, collection: str, name: str, fate: str) -> tuple[s
 
 
 def _change(database: Database, command: Document) -> None:
+    take_turn(database.team_id, QUERY)
     with (
-        turn(database.team_id),
         mongo_refusals(),
         as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db,
     ):

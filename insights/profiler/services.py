@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
+from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.dropping import period
 from insights.as_customer import require_reachable
 from insights.indexes.history import COUNT_EVERY
@@ -29,6 +30,7 @@ def switch(
 ) -> Profiler:
     """On return, every member that answers has been switched. What is left out stays as it is."""
     require_reachable(database, "profiler")
+    take_turn(database.team_id, QUERY)
     # What was recorded so far is judged by the threshold that it was recorded with.
     collect_if_on(database)
     profiler = _store(user, database, enabled, slow_ms, minutes)
@@ -68,6 +70,7 @@ def _store(
 
 
 def clear(user: User, database: Database) -> None:
+    take_turn(database.team_id, QUERY)
     collect_if_on(database)
     with transaction.atomic():
         Profiler.objects.filter(database=database).update(lost=0)

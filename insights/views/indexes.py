@@ -18,6 +18,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
+from controlplane.turns import QUERY, take_turn
 from insights.advice.report import advise
 from insights.as_customer import as_customer
 from insights.indexes import services
@@ -86,8 +87,10 @@ def new(request: HttpRequest, pk: UUID) -> HttpResponse:
                 return render(request, "insights/indexes/confirm_expiry.html", context)
             start(request, lambda by: services.build(by, database, **form.cleaned_data))
             return back(request, pk)
-    with suppress(Refusal), mongo_refusals(), as_customer(database) as db:
-        context["collections"] = list(collections_in(db))
+    with suppress(Refusal):
+        take_turn(database.team_id, QUERY)
+        with mongo_refusals(), as_customer(database) as db:
+            context["collections"] = list(collections_in(db))
     return render(request, "insights/indexes/new.html", context)
 
 

@@ -56,7 +56,8 @@ def switch(request: HttpRequest, pk: UUID) -> HttpResponse:
 def clear(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = live_database(request, pk, Role.MEMBER)
     if request.method == "POST":
-        services.clear(user_of(request), database)
+        with refusals_as_messages(request):
+            services.clear(user_of(request), database)
     return back(request, pk)
 
 

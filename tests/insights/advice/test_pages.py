@@ -124,14 +124,14 @@ def test_queries_do_not_grow_with_shapes_or_indexes(routes, browse_as, member, a
 def test_these_pages_take_no_more_than_the_teams_share_of_threads(
     shop, member, api_as, browse_as, monkeypatch
 ):
-    monkeypatch.setattr("insights.turns.MOST_AT_ONCE", 0)
+    monkeypatch.setattr("controlplane.turns.TURNS", 0)
     routes = Routes(api_as(member), shop)
     for route in ("indexes", "slow-operations", "index-advice"):
         assert routes.send("get", route, 429)["code"] == "console_busy"
     routes.send("post", "indexes", 429, collection="orders", keys="n")
     routes.send("post", "indexes/drop", 429, collection="orders", name="n_1")
     for tab in ("slow", "indexes"):
-        assert "Wait for one to end" in browse_as(member).get(f"/databases/{shop.pk}/{tab}/").text
+        assert "Too many requests are waiting" in browse_as(member).get(f"/databases/{shop.pk}/{tab}/").text
 
 
 def test_a_database_that_is_down_or_only_watched_says_so(team, shop, member, api_as, browse_as):

@@ -7,6 +7,7 @@ from bson import Int64
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
+from controlplane.turns import QUERY, Turns
 from insights.console import collections, documents, exact, running, visits
 from tests.insights.console.specimens import EVERY_TYPE, ID
 from tests.insights.support import make_database
@@ -171,10 +172,12 @@ def test_a_slow_query_is_stopped_and_still_explained(ask, orders, monkeypatch):
 
 
 def test_one_team_cannot_take_every_thread(ask, live_database, other_team, outsider, monkeypatch):
-    monkeypatch.setattr("insights.turns.MOST_AT_ONCE", 1)
-    with visits.visit(live_database):
-        assert refusal(ask()) == (429, "console_busy")
-        assert ids(ask(outsider, sandbox_beside(live_database, other_team))) == []
+    monkeypatch.setattr("controlplane.turns._turns", turns := Turns())
+    for _ in range(QUERY.per_team):
+        turns.take(live_database.team_id, QUERY)
+    assert refusal(ask()) == (429, "console_busy")
+    assert ids(ask(outsider, sandbox_beside(live_database, other_team))) == []
+    turns.release(live_database.team_id, QUERY)
     assert ids(ask()) == []
 
 
