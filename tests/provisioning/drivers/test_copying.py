@@ -338,20 +338,21 @@ def test_a_capped_collection_that_is_over_its_limits_arrives_whole(home_with_too
 
 @pytest.mark.slow
 @pytest.mark.parametrize("at_one_moment", [False, True])
-def test_runs_of_the_largest_documents_arrive(home_with_tools, at_one_moment):
+def test_runs_of_the_largest_documents_arrive(home_with_tools, standalone, at_one_moment):
+    """The target has the smallest cache, as a backup's scratch server has."""
     with PlainSet(shared_mongod("8.0.23"), [{}], auth=True) as servers:
         servers.client().admin.command("setParameter", wiredTigerEngineRuntimeConfig="cache_size=1G")
-        source, target = Namespace(servers), Namespace(servers)
+        source, target = Namespace(servers), Namespace(standalone("8.0.23"))
         filler = os.urandom(16 * 2**20 - len(bson.encode({"_id": 0, "filler": b""})))
-        for name, n in itertools.product("ab", range(4)):
+        for name, n in itertools.product("abcd", range(3)):
             source.database[name].insert_many([{"_id": n, "filler": filler}, {"_id": -1 - n}])
         source.database.create_collection("series", timeseries={"timeField": "at"})
         for _ in range(4):
             source.database.series.insert_one({"at": specimens.LONG_AGO, "filler": filler[: 5 * 2**20]})
         places = (source.as_system, target.as_system)
         said = copy(home_with_tools, *places, quietly, is_frozen=True, at_one_moment=at_one_moment)
-        assert "20 documents" in said
-        assert target.database.b.find_one(3)["filler"] == filler
+        assert "28 documents" in said
+        assert target.database.b.find_one(2)["filler"] == filler
 
 
 @pytest.mark.slow
