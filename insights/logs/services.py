@@ -1,6 +1,5 @@
 """A member's log for pages and the API, on whichever host it is."""
 
-import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,8 +10,9 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from controlplane.refusals import Busy, Conflict, Refusal
+from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
+from controlplane.turns import DOWNLOAD, LOG, take_turn
 from insights.logs.files import Position
 from insights.logs.filters import Filter
 from insights.logs.pages import Page, Stretch, read_page
@@ -27,9 +27,6 @@ from provisioning.workflows.members import mongod_of
 HOST_ANSWER_SECONDS = 8
 # Then its size ends a page.
 DOWNLOAD_LINES = 100_000
-# Of the web server's threads. A look can take seconds, and every open page repeats it.
-_readers = threading.Semaphore(4)
-READER_WAIT_SECONDS = 2
 
 
 def members_of(database: Database) -> list[Member]:
@@ -60,21 +57,16 @@ def position(typed: str, field: str) -> str:
     return text
 
 
-def look(
-    database: Database, member: Member, stretch: Stretch, wanted: Filter, wait: float = READER_WAIT_SECONDS
-) -> Page:
-    if not _readers.acquire(timeout=wait):
-        raise Busy("logs_busy", "Too many logs are being read at once. Try again in a few seconds.")
-    try:
-        if member.host and member.host_id != settings.HOST_ID:
-            return _ask(member.host, database, member, stretch, wanted)
-        return _read_here(database, member, stretch, wanted)
-    finally:
-        _readers.release()
+def look(database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+    take_turn(database.team_id, LOG)
+    if member.host and member.host_id != settings.HOST_ID:
+        return _ask(member.host, database, member, stretch, wanted)
+    return _read_here(database, member, stretch, wanted)
 
 
 def download(database: Database, member: Member, wanted: Filter) -> StreamingHttpResponse:
     """Oldest first, as far as the log goes now. Trouble after the first page breaks off the transfer."""
+    take_turn(database.team_id, DOWNLOAD)
     stretch = Stretch(oldest_first=True, limit=DOWNLOAD_LINES)
     first = look(database, member, stretch, wanted)
 
@@ -84,7 +76,7 @@ def download(database: Database, member: Member, wanted: Filter) -> StreamingHtt
             if not page.rest:
                 return
             rest = replace(stretch, after=page.rest, before=first.end)
-            page = look(database, member, rest, wanted, wait=2 * HOST_ANSWER_SECONDS)
+            page = look(database, member, rest, wanted)
 
     name = f"{slugify(database.name) or 'database'}-{member.number}-{timezone.now():%Y%m%d-%H%M%S}.log"
     response = StreamingHttpResponse(chunks(first), content_type="text/plain; charset=utf-8")

@@ -7,6 +7,7 @@ from django.db import IntegrityError, transaction
 from controlplane.accounts import access
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import SOURCE, take_turn
 from insights.models import Watch
 from insights.watching.discovery import discover
 from insights.watching.members import set_members
@@ -18,6 +19,7 @@ from provisioning.services.databases import checked_name
 def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -> Database:
     access.require_operator(user)
     name, team = checked_name(name), access.acting_team(user, team_id)
+    take_turn(team.pk, SOURCE)
     given = uri.resolved(uri.parse(pasted_uri))
     found = discover(given)
     with transaction.atomic():
@@ -43,6 +45,7 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
     deployment = database.deployment
     if deployment.managed:
         raise Conflict("not_watched", "Changeover manages this deployment, and knows how to reach it.")
+    take_turn(database.team_id, SOURCE)
     given = uri.resolved(uri.parse(pasted_uri))
     found = discover(given)
     if deployment.replica_set not in ("", found.replica_set):

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-import threading
 from typing import Any
 
 from django.conf import settings
@@ -13,8 +12,8 @@ from django.views.decorators.debug import sensitive_variables
 
 from controlplane.accounts.models import Team
 from controlplane.files import free_mb
-from controlplane.refusals import Busy, Conflict, Refusal
-from controlplane.shares import if_free
+from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import SOURCE, take_turn
 from provisioning.models import Operation, OperationKind
 from provisioning.rules.cluster import shard_name
 from provisioning.rules.naming import namespace_for
@@ -23,7 +22,6 @@ from provisioning.services import catalogue, databases, operations, plans
 from provisioning.services.operations import Requester
 
 TRY_SECONDS = 45
-_tries = threading.Semaphore(2)
 
 
 @sensitive_variables()
@@ -33,6 +31,7 @@ def copy_in(
     """It tries the source first, so that a wrong password leaves no failed database to delete."""
     number, by_operator = catalogue.resolve(version).version, bool(by.user and by.user.is_operator)
     plans.require_channel(plans.resolve(plan), number)
+    take_turn(team.pk, SOURCE)
     source = _try_source(uri, by_operator)
     namespace = _namespace_after(source["namespace"])
     with transaction.atomic():
@@ -60,21 +59,18 @@ def copy_in(
 @sensitive_variables()
 def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
     question = {"pasted": uri, "allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
-    with if_free(_tries) as free:
-        if not free:
-            raise Busy("too_many_copies", "Other sources are being tried just now. Try again in a minute.")
-        try:
-            command = [sys.executable, "-P", "-m", "provisioning.jobs.reach"]
-            done = subprocess.run(
-                command,
-                input=json.dumps(question).encode(),
-                capture_output=True,
-                timeout=TRY_SECONDS,
-                check=True,
-            )
-        except subprocess.SubprocessError:
-            cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
-            raise Refusal("no_answer", cause, field="uri") from None
+    try:
+        command = [sys.executable, "-P", "-m", "provisioning.jobs.reach"]
+        done = subprocess.run(
+            command,
+            input=json.dumps(question).encode(),
+            capture_output=True,
+            timeout=TRY_SECONDS,
+            check=True,
+        )
+    except subprocess.SubprocessError:
+        cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
+        raise Refusal("no_answer", cause, field="uri") from None
     if "code" in (answer := json.loads(done.stdout)):
         raise Refusal(answer["code"], answer["cause"], field="uri")
     return answer

@@ -6,6 +6,7 @@ from statistics import mean
 from django.conf import settings
 
 from controlplane.refusals import Refusal
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.drivers.trial import TRIAL_SECONDS
 from provisioning.models import Backup, Channel, Deployment, Host, OperationKind, OperationState, Version
 from provisioning.rules import forecast
@@ -74,6 +75,7 @@ def preview_change(
     rolls.require_changeable(deployment)
     plans.require_channel_for_change(deployment, target)
     rolls.refuse_conflicting_change(deployment, target)
+    take_turn(deployment.team_id, MEMBERS)
     seen = members.observe(deployment, thorough=True)
     about = (deployment.version, target, fcv_of(deployment, seen))
     try:

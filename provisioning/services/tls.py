@@ -1,6 +1,7 @@
 """A deployment's TLS mode. The caller has checked the user's role."""
 
 from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.models import Deployment, Host, Operation, OperationKind
 from provisioning.rules.clients import Client, merged
 from provisioning.rules.tls import TlsMode
@@ -37,6 +38,7 @@ def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects:
 
 def clients_of(deployment: Deployment) -> list[Client]:
     rolls.require_changeable(deployment)
+    take_turn(deployment.team_id, MEMBERS)
     return merged(client for host in hosts.hosts_of(deployment) for client in _ask(host, deployment))
 
 
