@@ -10,6 +10,7 @@ RUNS = [
     "operations",
     "backups",
     "idle",
+    "busy_web",
     "sampling",
     "charts",
     "paging",

@@ -2,7 +2,6 @@
 
 import html
 import re
-import threading
 import time
 from datetime import timedelta
 
@@ -139,8 +138,7 @@ def test_a_silent_host_is_said_to_be_so(get, shop, browse_as, viewer):
 
 
 def test_readers_beyond_their_share_of_the_web_process_are_refused(get, monkeypatch):
-    monkeypatch.setattr("insights.logs.services._readers", threading.Semaphore(0))
-    monkeypatch.setattr("insights.activity._listers", threading.Semaphore(0))
+    monkeypatch.setattr("controlplane.turns.TURNS", 0)
     assert [get(route).status_code for route in ("logs/", "running-operations/")] == [429, 429]
 
 
