@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db import transaction
 
 from controlplane.refusals import Conflict, Refusal
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.services import backups, databases, operations, restores, rolls, shared
 from provisioning.services.operations import Requester
@@ -15,6 +16,7 @@ from provisioning.workflows.sandboxes.adopting import lost_sandboxes
 def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operation:
     """The operation is that of a new shared deployment, to which the sandboxes move at its end."""
     rolls.require_changeable(lost.deployment)
+    take_turn(lost.team_id, MEMBERS)
     if not (sandboxes := lost_sandboxes(lost.deployment)):
         raise Conflict(
             "nothing_lost",
