@@ -60,7 +60,7 @@ def _cipher_for(request: HttpRequest) -> Fernet:
     uploads = []
     for field, files in request.FILES.lists():
         for file in files:
-            uploads.append([field, file_digest(file, "sha256").hexdigest()])  # type: ignore[arg-type]
+            uploads.append([field, file_digest(file, "sha256").hexdigest()])
             file.seek(0)
     form = [request.get_full_path(), request.headers.get("Origin"), list(request.POST.lists()), uploads]
     key = salted_hmac(f"{__name__}.key", json.dumps(form), algorithm="sha256").digest()

@@ -10,6 +10,7 @@ from datetime import timedelta
 import pytest
 import time_machine
 from django.core.cache import cache
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.http import HttpResponseRedirect
 from django.test import Client
@@ -90,6 +91,14 @@ def test_repeats_of_a_slow_form_cannot_take_every_thread(rf, settings):
         until(lambda: sum(answer.done() for answer in sent) == 2)
         may_end.set()
     assert (sorted(answer.result().status_code for answer in sent), runs) == ([302] * 4 + [429] * 2, [True])
+
+
+def test_an_upload_reaches_its_view_whole_and_another_file_is_another_form(rf, db):
+    read = []
+    send = answer_once(lambda request: read.append(request.FILES["pem"].read()) or HttpResponseRedirect("/"))
+    for content in (b"first", b"first", b"second"):
+        send(rf.post("/", {"csrfmiddlewaretoken": "a", "pem": SimpleUploadedFile("a.pem", content)}))
+    assert read == [b"first", b"second"]
 
 
 def click_twice(page, name):
