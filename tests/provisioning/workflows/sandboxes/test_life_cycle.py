@@ -107,6 +107,7 @@ def test_its_data_arrives_whole_by_every_way_in_and_out(own_stack):
     assert "Its last backup is kept" in sandbox.delete()["reason"]
     last = sandbox.api.get(f"databases/{sandbox.id}/backups/").json()["results"][0]
     restored = succeeded(own_stack, ask_for(sandbox, "restore", backup=last["id"]))
+    succeeded(own_stack, own_stack.api.post(f"databases/{restored['database']}/resume-expiry/"))
     for made in (copied, back, restored):
         assert specimens.describe(Hosted(own_stack, made["database"], made["deployment"]).uri) == picture
     until(lambda: not work_left(own_stack))
