@@ -9,6 +9,7 @@ from django.db import transaction
 from controlplane.accounts import access
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
+from controlplane.turns import MEMBERS, take_turn
 from provisioning.models import Database, Deployment, DeploymentState, Operation, OperationKind
 from provisioning.rules.checks import PASSING_TROUBLES, first_failure
 from provisioning.rules.options import checked_options
@@ -158,6 +159,7 @@ def _refuse_conflicts(deployment: Deployment, kind: OperationKind, params: dict[
 
 def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
     if not Operation.objects.unfinished().on_members().filter(deployment=deployment).exists():
+        take_turn(deployment.team_id, MEMBERS)
         checks = itinerary(deployment, kind, params, members.observe(deployment, thorough=True)).checks
     elif kind == OperationKind.CHANGE_VERSION:
         # Behind another operation, how the members are now says nothing. They are checked at the start.
