@@ -78,6 +78,8 @@ def main(seconds, sockets, teams):
         after, _ = measure(calls, nullcontext, seconds)
         (worker,) = psutil.Process(stack.worker_pid("web")).children()
         megabytes = worker.memory_full_info().pss / 1e6
+    if not all(outcome[200, None] for _, outcome in results.values() if isinstance(outcome, dict)):
+        raise SystemExit("No slow query was answered, so they were no load.")
     idle = {name: before[name] + after[name] for name in calls}
     show("Idle", idle, idle)
     for title, (times, outcome) in results.items():
@@ -96,5 +98,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="/healthz, a login and an API call beside slow clients.")
     parser.add_argument("--seconds", type=float, default=20, help="under each load")
     parser.add_argument("--sockets", type=int, default=500)
-    parser.add_argument("--teams", type=int, default=20)
+    parser.add_argument("--teams", type=int, default=10)
     main(**vars(parser.parse_args()))
