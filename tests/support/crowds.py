@@ -110,7 +110,7 @@ def with_one_document(hosted):
 def new_teams(stack, count):
     """Each has a standalone with one document. A sandbox runs no JavaScript, and so cannot sleep."""
     names = [f"{uuid.uuid4().hex[:8]}@example.com" for _ in range(count)]
-    return [with_one_document(Hosted.create(stack, NEW, "development", stack.api_as(name))) for name in names]
+    return [with_one_document(Hosted.create(stack, NEW, "single", stack.api_as(name))) for name in names]
 
 
 def large_download(hosted):
