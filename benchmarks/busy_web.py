@@ -24,6 +24,8 @@ SETTLE_SECONDS = 3
 # Successful logins are limited too, by address.
 LOGIN_EVERY_SECONDS = 2.5
 QUERY_SECONDS = 9
+# Whole requests that arrive together are served in order, so this one waits behind them.
+ON_ARRIVAL = "/healthz as it arrives"
 
 
 def loads(stack, teams, sockets):
@@ -44,6 +46,9 @@ def measure(calls, load, seconds):
     """Each call's times in milliseconds, and what the load yields."""
     times, login_at = defaultdict(list), 0.0
     with load() as outcome:
+        began = time.monotonic()
+        calls["/healthz"]()
+        times[ON_ARRIVAL].append(1000 * (time.monotonic() - began))
         time.sleep(SETTLE_SECONDS)
         end = time.monotonic() + seconds
         while time.monotonic() < end:
@@ -80,7 +85,7 @@ def main(seconds, sockets, teams):
         megabytes = worker.memory_full_info().pss / 1e6
     if not all(outcome[200, None] for _, outcome in results.values() if isinstance(outcome, dict)):
         raise SystemExit("No slow query was answered, so they were no load.")
-    idle = {name: before[name] + after[name] for name in calls}
+    idle = {name: before[name] + after[name] for name in before}
     show("Idle", idle, idle)
     for title, (times, outcome) in results.items():
         show(title, times, idle)

@@ -40,7 +40,7 @@ class _Adjustments(Adjustments):
     cleanup_interval = 1
     # Nothing goes to a temporary file: bodies hold keys and customers' documents.
     inbuf_overflow = outbuf_overflow = sys.maxsize
-    # A stream's thread waits while more than this is unsent. Every static file is smaller.
+    # A stream's thread waits while more than this is unsent.
     outbuf_high_watermark = 8 * 2**20
     recv_bytes = 64 * 2**10
     # Django reads them, by CHANGEOVER_PROXY_COUNT.
@@ -154,6 +154,8 @@ class Server(TcpWSGIServer):
 def _serve(application: Callable, environ: dict[str, Any], start_response: Callable) -> Iterable[bytes]:
     if environ["REMOTE_ADDR"] in ("127.0.0.1", "::1") and environ.get("HTTP_X_FORWARDED_PROTO") == "https":
         environ["wsgi.url_scheme"] = "https"
+    # The loop sends a whole static file by itself, but a thread would have to copy a part of one.
+    environ.pop("HTTP_RANGE", None)
     response = application(environ, start_response)
     if environ["REQUEST_METHOD"] != "HEAD":
         return response

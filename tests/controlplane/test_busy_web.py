@@ -41,6 +41,12 @@ def test_slow_clients_of_every_kind_hold_up_nobody(stack):
         assert promptly(stack.browser).get("/").status_code == 200
 
 
+def test_a_static_file_is_sent_whole_because_a_range_would_need_a_thread(stack):
+    answer = stack.api.get(stack.url + crowds.LARGE_FILE, headers={"Range": "bytes=1-"})
+    assert answer.status_code == 200
+    assert len(answer.content) > 2**20
+
+
 @pytest.mark.parametrize("chunked", [False, True])
 def test_a_body_over_the_limit_gets_the_documented_refusal(stack, chunked):
     body = b'{"name": "%s"}' % (b"x" * 5 * 2**20)
@@ -114,7 +120,9 @@ def test_no_route_to_a_hung_member_holds_up_anybody(own, teams):
         "indexes": partial(api.get, f"{database}/indexes/"),
         "profiler": partial(api.put, f"{database}/profiler/", json={"enabled": True}),
         "activity": partial(api.get, f"{database}/running-operations/"),
-        "users": lambda: api.post(f"{database}/users/", json={"name": f"u{uuid.uuid4().hex[:8]}"}),
+        "users": lambda: api.post(
+            f"{database}/users/", json={"name": f"u{uuid.uuid4().hex[:8]}", "rights": "read"}
+        ),
         "dry run": partial(hung.post, "change-version", version=crowds.NEW, dry_run=True),
         "restart": partial(hung.post, "restart"),
         "new member": partial(hung.post, "members", dry_run=True),
