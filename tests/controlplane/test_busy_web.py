@@ -27,7 +27,8 @@ PROMPT_SECONDS = 4
 def promptly(call):
     began = time.monotonic()
     result = call()
-    assert time.monotonic() - began < PROMPT_SECONDS
+    print(f"    {(seconds := time.monotonic() - began):.2f} s")
+    assert seconds < PROMPT_SECONDS
     return result
 
 
@@ -67,7 +68,8 @@ def teams(own):
 
 
 def assert_bystanders_are_served(own, teams):
-    for call in crowds.bystanders(own, teams[-1]).values():
+    for name, call in crowds.bystanders(own, teams[-1]).items():
+        print(f"  {name}")
         promptly(call)
 
 
