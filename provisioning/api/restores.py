@@ -55,10 +55,10 @@ class RestoreSerializer(PricedSerializer):
         max_length=80,
         required=False,
         allow_null=True,
-        help_text="ISO 8601, with Z, an offset or a zone's name, unless `time_zone` is given.",
+        help_text="ISO 8601. Without Z, an offset or a zone's name, it is in `time_zone`.",
     )
     time_zone = serializers.CharField(
-        max_length=80, required=False, help_text="Of an `at` that names none, such as America/New_York."
+        max_length=80, default="UTC", help_text="Of an `at` that names none, such as America/New_York."
     )
     plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
 

@@ -61,12 +61,13 @@ def test_the_page_starts_only_the_time_that_it_has_shown(browse_as, member, data
     assert restores() == [(timezone.now() - 3 * HOUR).isoformat()]
 
 
-def test_the_api_wants_a_zone_and_a_dry_run_says_how_it_read_the_time(api_as, member, database, backup):
+def test_the_api_reads_utc_unless_told_and_a_dry_run_says_how_it_read_the_time(api_as, member, database, backup):
     def ask(**fields):
         body = {"name": "new", "at": local(2 * HOUR)} | fields
         return api_as(member).post(f"/api/v1/databases/{database.pk}/restore/", body).json()
 
-    assert "Say which time zone" in ask()["detail"]
+    in_utc = f"{timezone.now() - 2 * HOUR:%Y-%m-%d %H:%M:%S}"
+    assert f"{in_utc} UTC" in ask(at=in_utc, dry_run=True)["title"]
     quote = ask(time_zone="Asia/Kolkata", dry_run=True)
     assert (f"{local(2 * HOUR)} IST (" in quote["title"], restores()) == (True, [])
     assert float(quote["cost"]["monthly_change"]) == database.plan.price
