@@ -8,13 +8,14 @@ from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from alerts.models import Alert, AlertChannel, Delivery
+from alerts.rules.audiences import Audience
 
 
 def collect() -> Iterator[Metric]:
     labels = ["kind", "severity", "state"]
     alerts = GaugeMetricFamily("changeover_alerts_open", "Alerts that have not resolved.", labels=labels)
     for *values, count in (
-        Alert.objects.open().shown_to_operators().values_list(*labels).annotate(Count("pk"))
+        Alert.objects.open().of(Audience.OPERATORS).values_list(*labels).annotate(Count("pk"))
     ):
         alerts.add_metric(values, count)
     yield alerts

@@ -9,6 +9,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from hashlib import file_digest
+from http import HTTPStatus
 from typing import Any
 
 from cryptography.fernet import Fernet, InvalidToken
@@ -43,7 +44,7 @@ def answer_once(get_response: Handler) -> Handler:
             if earlier := _recall(request, name, cipher):
                 return earlier
             response = get_response(request)
-            if response.status_code == HttpResponseRedirect.status_code:
+            if response.status_code in (HTTPStatus.FOUND, HTTPStatus.TEMPORARY_REDIRECT):
                 _remember(request, name, cipher, response)
             return response
 
@@ -95,6 +96,7 @@ def _remember(request: HttpRequest, name: str, cipher: Fernet, response: HttpRes
     given = {key: morsel.value for key, morsel in response.cookies.items()}
     answer: dict[str, Any] = {
         "browsers": [_browser(request.COOKIES), _browser(request.COOKIES | given)],
+        "status": response.status_code,
         "headers": dict(response.headers),
         "cookies": {key: [morsel.value, dict(morsel)] for key, morsel in response.cookies.items()},
     }
@@ -109,6 +111,7 @@ def _recall(request: HttpRequest, name: str, cipher: Fernet) -> HttpResponse | N
     if _browser(request.COOKIES) not in answer["browsers"]:
         return None
     response = HttpResponseRedirect(answer["headers"]["Location"], headers=answer["headers"])
+    response.status_code = answer["status"]
     for key, (value, attributes) in answer["cookies"].items():
         response.cookies[key] = value
         response.cookies[key].update(attributes)

@@ -4,6 +4,7 @@ An entry is a role, a password's hash or a flag. It is None for what was taken a
 this home has never seen. `services/restored.py` reads it.
 """
 
+import hashlib
 import json
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -34,6 +35,11 @@ def user_key(field: str, email: str, created_at: datetime) -> str:
 
 def role_key(team_id: UUID, email: str, created_at: datetime) -> str:
     return user_key(f"role {team_id}", email, created_at)
+
+
+def password_key(password_hash: str) -> str:
+    """Its entry says that this home has known that password, and stays when the password is changed."""
+    return f"knew {hashlib.sha256(password_hash.encode()).hexdigest()}"
 
 
 def secret_key(digest: str) -> str:
@@ -97,7 +103,7 @@ def _users(**which: Any) -> Entries:
     rows = User.objects.filter(**which).values("email", "created_at", *USER_FIELDS)
     return {
         user_key(field, row["email"], row["created_at"]): row[field] for row in rows for field in USER_FIELDS
-    }
+    } | {password_key(row["password"]): True for row in rows}
 
 
 def _roles(**which: Any) -> Entries:

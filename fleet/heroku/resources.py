@@ -113,7 +113,10 @@ def deprovision(pk: UUID, failure: str = "") -> None:
         databases.delete_database(HEROKU, resource.database)
     if resource.state == ResourceState.DEPROVISIONED:
         return
-    User.objects.filter(heroku_visitor__resource=resource).update(is_active=False)
+    # One by one, so that the access record hears of it.
+    for visitor in User.objects.filter(heroku_visitor__resource=resource):
+        visitor.is_active = False
+        visitor.save(update_fields=["is_active"])
     resource.nudges.all().delete()
     resource.sign_ons.all().delete()
     resource.state, resource.problem = ResourceState.DEPROVISIONED, failure

@@ -72,4 +72,6 @@ def main(work: Callable[[Shift], dict[str, Any]]) -> None:
         shift.end(
             error=cause[:700] or type(error).__name__,
             suspicion=error.code if isinstance(error, FilesRefused) else "",
+            # Where in the oplog a replay failed.
+            position=getattr(error, "position", None),
         )

@@ -8,6 +8,7 @@ from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Database, Deployment, DeploymentState, Occasion, OperationKind, Step
+from provisioning.models.operations import ROLLS
 from provisioning.rules.wording import listed, sentence
 from provisioning.workflows import logins, members
 from provisioning.workflows.backups import schedule
@@ -23,7 +24,14 @@ def state_before(database: Database) -> dict[str, Any]:
     running = database.operations.unfinished().filter(is_aside=False, started_at__isnull=False)
     is_ready = database.state == DeploymentState.READY
     idle = database.deployment.members.filter(should_run=False) if is_ready else []
-    return {"idle": [str(member.pk) for member in idle], "cancelled": [each.title for each in running]}
+    resizing = next((each for each in running if each.step == "plan_resize"), None)
+    return {
+        "idle": [str(member.pk) for member in idle],
+        "cancelled": [each.title for each in running],
+        "was_rolling": any(each.kind in ROLLS for each in running),
+        # A change of plan stores the new size first, and its price last.
+        "size": resizing.memory["before"] if resizing else {},
+    }
 
 
 def give_up(run: Run, reason: str, advice: str = "Delete the database again to go on.") -> Next | Fail:
@@ -39,6 +47,8 @@ def give_up(run: Run, reason: str, advice: str = "Delete the database again to g
 def _fail(run: Run, state: str) -> Fail:
     undo, titles = run.memory["undo"], run.memory.get("cancelled")
     cancelled = f" The delete cancelled: {listed(titles)}." if titles else ""
+    if run.memory.get("was_rolling"):
+        cancelled += f" A restart brings every member to {run.operation.deployment.version}."
     return Fail(f"{undo['reason']} {state}{cancelled} {undo['advice']}")
 
 
@@ -70,7 +80,8 @@ def _reopen(run: Run, database: Database) -> None:
         if database.is_sandbox:
             Database.objects.filter(pk=database.pk).update(sandbox_state=DeploymentState.READY)
         else:
-            Deployment.objects.filter(pk=database.deployment_id).update(state=DeploymentState.READY)
+            row = Deployment.objects.filter(pk=database.deployment_id)
+            row.update(state=DeploymentState.READY, **run.memory.get("size", {}))
             wanted = database.deployment.members.exclude(address="").exclude(
                 pk__in=run.memory.get("idle", ())
             )

@@ -26,7 +26,7 @@ FREEZE_SECONDS = 20
 ONLY_SET = "milliseconds"
 
 
-class NotReturned(Exception):
+class NotReturned(OSError):
     """The set is in no state to take a loan back. Asking again later is safe."""
 
 

@@ -6,6 +6,7 @@ from provisioning.engine.steps import step
 from provisioning.models import OperationKind
 from provisioning.models.operations import CREATES, ROLLS
 from provisioning.workflows import create, failed_delete
+from provisioning.workflows.backups import expiry
 from provisioning.workflows.shape.state import Reshaping
 
 LOST = "The host that was working on it has been written off or removed."
@@ -33,6 +34,8 @@ def _end(run: Run, cause: str, restart: str) -> Outcome:
     if operation.kind == OperationKind.CHANGE_PLAN and "before" in run.memory:
         # The size is stored, and some members have it. Ending here would leave it with another plan's price.
         return Next("plan_resize")
+    if operation.kind == OperationKind.RESUME_EXPIRY:
+        return expiry.pause_again(run, cause)
     if operation.kind == OperationKind.DELETE:
         return failed_delete.give_up(run, cause)
     if operation.kind not in ROLLS:

@@ -167,3 +167,16 @@ def test_a_damaged_record_is_named_with_the_way_out(home, owner):
     home.access_record.write_text("not a database" * 100)
     with pytest.raises(Refusal, match=r"access\.sqlite3.*delete it"):
         restored.distrust_rows()
+
+
+def test_a_record_that_is_older_than_the_archive_raises_nobodys_access(team, member, operator):
+    record.catch_up()
+    with record.paused():  # As in another home.
+        User.objects.filter(pk=operator.pk).update(is_operator=False)
+        team.memberships.filter(user=member).update(role=Role.VIEWER)
+        member.set_password("changed after a leak")
+        member.save()
+    restore(back_up())
+    operator.refresh_from_db()
+    assert (operator.is_operator, team.memberships.get(user=member).role) == (False, Role.VIEWER)
+    assert not logs_in(member, PASSWORD)

@@ -17,6 +17,7 @@ from controlplane.accounts.models import (
 from controlplane.accounts.record import Entries
 
 MOST_NAMED = 10
+RISING_ROLES = (Role.VIEWER, Role.MEMBER, Role.OWNER)
 
 
 @transaction.atomic
@@ -45,6 +46,10 @@ def _correct_users(known: Entries) -> list[str]:
     for user in User.objects.order_by("email"):
         keys = {field: record.user_key(field, user.email, user.created_at) for field in record.USER_FIELDS}
         present = {field: known[key] for field, key in keys.items() if key in known}
+        # The record may be older than an archive from another home, so it only ever lowers access.
+        present |= {flag: False for flag in present.keys() - {"password"} if not getattr(user, flag)}
+        if present.get("password") != user.password and record.password_key(user.password) not in known:
+            present.pop("password", None)
         if "password" not in present and user.has_usable_password():
             present["password"] = make_password(None)
             unset += 1
@@ -96,9 +101,10 @@ def _correct_role(row: Membership | SuspendedMembership, known: Entries) -> bool
             SuspendedMembership.objects.create(team_id=row.team_id, user=row.user, role=row.role)
             row.delete()
         return False
-    if is_in_force and known[key] == row.role:
+    role = known[key] and min(known[key], row.role, key=RISING_ROLES.index)
+    if is_in_force and role == row.role:
         return False
-    if role := known[key]:
+    if role:
         Membership.objects.update_or_create(team_id=row.team_id, user=row.user, defaults={"role": role})
     else:
         row.delete()

@@ -19,7 +19,7 @@ def clone_fill(run: Run) -> Outcome:
         return Next("clone_fill", queue)
     result = jobs.follow(run, "clone", lambda: _orders(run))
     if isinstance(result, Wait | Fail):
-        return create.give_up(run, result.reason) if isinstance(result, Fail) else result
+        return restoring.give_up(run, result) if isinstance(result, Fail) else result
     run.end(result["checked"])
     if not run.operation.database.expiry_paused_at:
         return Next("create_ready")

@@ -23,15 +23,15 @@ def expiry_lift(run: Run) -> Outcome:
     return _unpause(run) or Next("create_ready")
 
 
-def _pause_again(run: Run, reason: str) -> Fail:
+def pause_again(run: Run, cause: str) -> Fail:
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(
             expiry_paused_at=run.operation.params["paused_at"]
         )
-    return Fail(f"{sentence(overdue(reason))} Expiry may have resumed in part. Resume it again.")
+    return Fail(f"{sentence(cause)} Expiry may have resumed in part. Resume it again.")
 
 
-@step(_pause_again)
+@step(lambda run, reason: pause_again(run, overdue(reason)))
 def expiry_resume(run: Run) -> Outcome:
     run.begin("resume", "Let TTL indexes delete expired documents again")
     database = run.operation.database

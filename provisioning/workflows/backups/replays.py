@@ -82,7 +82,9 @@ def programs_for(backup: Backup, until: datetime) -> list[str]:
     versions |= {*_way(backup.version, version_at(backup, until), catalogue)}
     for early in [version for version in versions if not takes_large_entries(version)]:
         series = [row.version for row in catalogue if Series.of(row.version) == Series.of(early)]
-        versions.add(max(series, key=sort_key, default=early))
+        able = [version for version in series if takes_large_entries(version)]
+        # The oldest, since a newer row may name a build that nobody has tried.
+        versions.add(min(able, key=sort_key, default=early))
     return sorted(versions & {row.version for row in catalogue})
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from django.conf import settings
 
+from controlplane.refusals import Refusal
 from provisioning.drivers import oplog
 from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
@@ -49,7 +50,7 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
 
 def required_backup(run: Run) -> Backup:
     if not isinstance(backup := backup_of(run.operation), Backup):
-        raise LookupError(backup.reason)
+        raise Refusal("backup_gone", backup.reason)
     return backup
 
 
@@ -114,7 +115,7 @@ def restore_seed(run: Run) -> Outcome:
     backup, deployment = required_backup(run), run.operation.deployment
     result = jobs.follow(run, "restore", lambda: _orders(run, backup))
     if not isinstance(result, dict):
-        return create.give_up(run, result.reason) if isinstance(result, Fail) else result
+        return give_up(run, result) if isinstance(result, Fail) else result
     with run.fenced():
         run.note("check", result["checked"])
         run.end()
@@ -128,6 +129,15 @@ def restore_seed(run: Run) -> Outcome:
         if "at" not in run.operation.params:
             schedule.note_proof(backup, is_sound=True)
     return Next("restore_spread", run.operation.queue)
+
+
+def give_up(run: Run, failure: Fail) -> Outcome:
+    """After the job's last try. Times that it could not replay are no longer offered."""
+    position = jobs.job_of(run.operation.pk).progress.get("ending", {}).get("position")
+    if position and isinstance(backup := backup_of(run.operation), Backup):
+        with run.fenced():
+            schedule.note_unreplayable(backup, position)
+    return create.give_up(run, failure.reason)
 
 
 def _orders(run: Run, backup: Backup) -> dict[str, Any]:
