@@ -16,7 +16,7 @@ from django.utils import timezone
 from alerts import lifecycle, sandboxes, troubles
 from alerts.locking import exclusively
 from alerts.models import Alert, AlertChannel, Condition, Resolution, RuleSetting
-from alerts.rules import availability, backups, measures
+from alerts.rules import availability, backups, measures, resources
 from alerts.rules.audiences import SIDES, Audience, by_audience
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tuning
 from alerts.rules.situation import Finding, Found
@@ -151,7 +151,10 @@ class _Pass:
         shared = {}
         for database, seen in situations(self.now):
             for finding in chain(
-                availability.findings(seen), measures.findings(seen), backups.findings(seen)
+                availability.findings(seen),
+                measures.findings(seen),
+                backups.findings(seen),
+                resources.findings(seen),
             ):
                 yield database.id, database.team_id, finding
                 if database.deployment__is_shared and finding.kind == Kind.MEMBER_DOWN:

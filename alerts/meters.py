@@ -13,8 +13,8 @@ from alerts.rules.catalogue import Kind
 from alerts.rules.metering import Action, Hold, Incident, Why, next_move, why_withdrawn
 from alerts.transports import TRANSPORTS
 
-# Operators hear of the shared deployment once, and not of each sandbox in it. A stuck one needs them, though.
-HEARD_BY_FLEET = ~Q(database__is_sandbox=True) | Q(kind=Kind.OPERATION_STUCK)
+# Operators hear of the shared deployment once, and not of each sandbox in it. Some need them, though.
+HEARD_BY_FLEET = ~Q(database__is_sandbox=True) | Q(kind__in=(Kind.OPERATION_STUCK, Kind.LIMIT_REACHED))
 
 
 def attach_alert(alert: Alert) -> None:

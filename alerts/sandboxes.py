@@ -8,10 +8,12 @@ from uuid import UUID
 from django.db.models import F, Q
 
 from alerts.models import RuleSetting
+from alerts.rules import resources
 from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.measures import quota_share
 from alerts.rules.situation import Finding, Found
 from provisioning.models import Database
+from provisioning.rules.limits import Restriction, explain
 from provisioning.rules.sizes import GIGABYTE
 
 
@@ -24,12 +26,16 @@ def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collectio
         Q(stored_bytes__gte=F("plan__storage_gb") * (GIGABYTE * lowest / 100))
         | Q(deployment__in=[pk for pk, down in servers.items() if down.value])
         | Q(pk__in=RuleSetting.objects.filter(kind=Kind.QUOTA_FULL).values("database"))
+        | Q(restricted_at__isnull=False)
+        | Q(stopped_at__gt=now - resources.LATELY)
         | Q(pk__in=standing)
     )
     rows = Database.objects.ready().filter(notable, is_sandbox=True)
-    for pk, team, deployment, stored, quota in rows.values_list(
-        "pk", "team", "deployment", "stored_bytes", "plan__storage_gb"
+    for pk, team, deployment, stored, quota, restriction, stop, stopped_at in rows.values_list(
+        "pk", "team", "deployment", "stored_bytes", "plan__storage_gb", "restriction", "stop", "stopped_at"
     ):
         yield pk, team, Finding(Kind.QUOTA_FULL, "", now, *quota_share(stored, quota * GIGABYTE))
+        why_restricted = explain(Restriction(restriction), True, round(quota * GIGABYTE))
+        yield pk, team, resources.limit_reached(now, why_restricted, stop, stopped_at)
         if down := servers.get(deployment):
             yield pk, team, replace(down, subject="", sentence="The server of this sandbox does not answer.")

@@ -9,7 +9,7 @@ from typing import Any
 from django.conf import settings
 from django.utils import timezone
 
-from alerts.rules.situation import BackupSituation, MemberSituation, Situation
+from alerts.rules.situation import BackupSituation, MemberSituation, Resources, Situation
 from insights.latest import latest_readings
 from insights.readings import DeploymentReading, MemberReading
 from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
@@ -28,12 +28,13 @@ WORKER_STARTED_AT = timezone.now()
 Row = Any
 DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
-    *("deployment__is_shared", "plan__storage_gb", "deployment__memory_mb"),
+    *("deployment__is_shared", "plan__storage_gb", "deployment__memory_mb", "stop", "stopped_at"),
     *("backup_policy__backup_due_at", "backup_policy__captured_at", "backup_policy__hole_found_at"),
 )
 MEMBER_COLUMNS = (
     *("deployment_id", "address", "config", "role", "seen_at", "version"),
     *("planned_restart_at", "restarts", "restarted_at", "is_too_stale", "part"),
+    *("files", "file_limit", "killed_at", "last_error"),
 )
 
 
@@ -81,6 +82,12 @@ def _situation(
         withdrawn_versions=tuple(sorted(versions & withdrawn)),
         sample_seconds=settings.SAMPLE_SECONDS,
         too_stale=tuple(row.address for row in rows if row.is_too_stale),
+        resources=tuple(
+            Resources(row.address, row.files, row.file_limit, row.killed_at, row.restarts, row.last_error)
+            for row in rows
+        ),
+        stop=database.stop,
+        stopped_at=database.stopped_at,
         backups=BackupSituation(
             database.backup_policy__backup_due_at,
             database.backup_policy__captured_at,

@@ -17,6 +17,8 @@ RUNS = [
     "fleet",
     "campaign",
     "sandboxes",
+    "costs",
+    "heavy_use",
     "advice",
     "soak",
 ]

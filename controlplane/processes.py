@@ -16,9 +16,10 @@ BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 # It then exits, which leaves no child for the starter to reap.
 # It first waits for a line, and starts nothing if its starter is gone before that.
 # A process whose record cannot be written, as on a full disk, could never be found again, so it is ended.
+# The usual soft limit of 1,024 open files is what 250 collections take.
 UNRECORDED = 75
 DETACH = (
-    'read -r go || exit; "$@" >&2 </dev/null & '
+    'read -r go || exit; ulimit -Sn "$(ulimit -Hn)"; "$@" >&2 </dev/null & '
     f'stat=$(cat /proc/$!/stat {BOOT_ID}); printf "%s\\n" "$stat" || {{ kill -9 $!; exit {UNRECORDED}; }}'
 )
 
@@ -32,13 +33,8 @@ class Process:
 
     @classmethod
     def with_pid(cls, pid: int) -> "Process | None":
-        try:
-            fields = _after_name(Path(f"/proc/{pid}/stat").read_text())
-        except (FileNotFoundError, ProcessLookupError):
-            return None
-        # The main thread can be a zombie while others still hold the process's port and file locks.
-        ended = fields[0] in "ZX" and fields[17] == "1"
-        return None if ended else cls(pid, int(fields[19]))
+        fields = _stat_of(pid)
+        return cls(pid, int(fields[19])) if fields else None
 
     @classmethod
     def recorded_in(cls, record: Path) -> "Process | None":
@@ -51,8 +47,14 @@ class Process:
         return process if boot_id == BOOT_ID.read_text().strip() and process.is_running else None
 
     @property
+    def stat(self) -> list[str] | None:
+        """The fields of /proc/PID/stat after the name. None once it has ended."""
+        fields = _stat_of(self.pid)
+        return fields if fields and int(fields[19]) == self.started else None
+
+    @property
     def is_running(self) -> bool:
-        return Process.with_pid(self.pid) == self
+        return self.stat is not None
 
     @property
     def age(self) -> float:
@@ -75,6 +77,15 @@ class Process:
         while self.is_running and time.monotonic() < deadline:
             time.sleep(0.01)
         return not self.is_running
+
+
+def _stat_of(pid: int) -> list[str] | None:
+    try:
+        fields = _after_name(Path(f"/proc/{pid}/stat").read_text())
+    except (FileNotFoundError, ProcessLookupError):
+        return None
+    # The main thread can be a zombie while others still hold the process's port and file locks.
+    return None if fields[0] in "ZX" and fields[17] == "1" else fields
 
 
 def _after_name(stat: str) -> list[str]:

@@ -28,13 +28,14 @@ from provisioning.workflows import (
     jobs,
     logins,
     renewal,
+    restrictions,
     silence,
     upkeep,
     user_inventory,
+    watchdog,
 )
 from provisioning.workflows.backups import capture, retention, schedule
 from provisioning.workflows.presence import Presence
-from provisioning.workflows.sandboxes import quota
 
 # Importing a workflow registers its steps.
 for _module in pkgutil.walk_packages(workflows.__path__, f"{workflows.__name__}."):
@@ -65,6 +66,9 @@ def tend_host() -> None:
     _presence.report()
     inventory.take_if_due()
     upkeep.keep_members_running()
+    with if_alone("watchdog") as free:
+        if free:
+            watchdog.tend()
     with if_alone("loans") as free:
         if free:
             jobs.clear_leftovers()
@@ -105,7 +109,7 @@ def tend_backups() -> None:
 @app.task
 def enforce_quotas(only_recent: bool = False) -> None:
     with if_free(_quota_checks) as free:
-        if free and quota.enforce(only_recent) and not only_recent:
+        if free and restrictions.enforce(only_recent) and not only_recent:
             for sixth in range(1, 6):
                 dispatch.send("enforce_quotas", "sampling", True, after=settings.SURVEY_SECONDS * sixth / 6)
 

@@ -24,6 +24,10 @@ class Kind(StrEnum):
     QUOTA_FULL = "quota_full"
     CONNECTIONS = "connections"
     CPU = "cpu"
+    MEMORY = "memory"
+    COLLECTIONS = "collections"
+    MEMBER_CRASHED = "member_crashed"
+    LIMIT_REACHED = "limit_reached"
     INDEX_SIZE = "index_size"
     QUERY_TARGETING = "query_targeting"
     QUEUED_OPERATIONS = "queued_operations"
@@ -178,6 +182,38 @@ _RULES = (
         ceiling=100,
     ),
     Rule(
+        Kind.MEMORY,
+        "Memory near its limit",
+        "A member's memory, as a share of its limit, which is twice the plan's memory.",
+        "From 75% on, its longest queries are ended. Run fewer large sorts and aggregations at once, drop "
+        "collections and indexes that you do not need, or change to a plan with more memory.",
+        Tuning(MINUTE, 5 * MINUTE, warning=60, critical=75),
+        unit="%",
+    ),
+    Rule(
+        Kind.COLLECTIONS,
+        "Too many collections and indexes",
+        "A member's collections and indexes, as a share of what its memory and open files allow.",
+        "At 100%, new ones are refused. Drop some, or change to a plan with more memory.",
+        Tuning(0, 5 * MINUTE, warning=80, critical=100),
+        unit="%",
+    ),
+    Rule(
+        Kind.MEMBER_CRASHED,
+        "Member killed or crashing",
+        "The kernel ended a member for lack of memory in the last 10 minutes, or a member keeps crashing.",
+        "It is started again by itself, after a kill with more memory. If it was killed, run fewer large "
+        "queries at once, or change to a larger plan. Otherwise, its last fatal log line gives the cause.",
+        Tuning(0, MINUTE, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.LIMIT_REACHED,
+        "Stopped at a limit",
+        "Queries or connections were ended in the last 10 minutes, or a sandbox is at one of its limits.",
+        "The server and its other users are well. The Overview tab names the limit and the way out.",
+        Tuning(0, MINUTE, Severity.WARNING),
+    ),
+    Rule(
         Kind.INDEX_SIZE,
         "Indexes larger than memory",
         "All indexes, as a share of the plan's memory (of the cache, where there is no plan).",
@@ -312,6 +348,7 @@ DATABASE_RULES: dict[Kind, Rule] = {
 SANDBOX_KINDS = (
     Kind.MEMBER_DOWN,
     Kind.QUOTA_FULL,
+    Kind.LIMIT_REACHED,
     Kind.CONNECTION_CHURN,
     *OPERATION_KINDS,
     Kind.OPERATION_STUCK,

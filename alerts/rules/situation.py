@@ -55,6 +55,18 @@ class MemberSituation:
 
 
 @dataclass(frozen=True)
+class Resources:
+    """What its host has noted on a managed member's row."""
+
+    address: str
+    files: int
+    file_limit: int
+    killed_at: datetime | None
+    restarts: int
+    last_error: str
+
+
+@dataclass(frozen=True)
 class BackupSituation:
     due_at: datetime | None = None
     captured_at: datetime | None = None
@@ -76,6 +88,10 @@ class Situation:
     sample_seconds: float = 10
     too_stale: tuple[str, ...] = ()
     backups: BackupSituation = field(default_factory=BackupSituation)
+    resources: tuple[Resources, ...] = ()
+    # Why and when the watchdog last ended its operations.
+    stop: str = ""
+    stopped_at: datetime | None = None
 
     @property
     def read_at(self) -> datetime:

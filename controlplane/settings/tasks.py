@@ -49,7 +49,7 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 OPERATION_THREADS, DRY_RUN_THREADS = 16, 2
 # One for each chore that may be slow (loans, backups, users, log reads and so on), and two that nothing slow
 # can take: for the sweeper and for starting members. A thread is only started once it is needed.
-_UPKEEP_THREADS = 13
+_UPKEEP_THREADS = 14
 
 # One process each, so that a slow mail server delays no upgrade: name -> (queues, threads).
 WORKERS = {

@@ -35,6 +35,8 @@ def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase
                 "This sandbox is over its quota. Documents can be read and deleted until it is under it."
             )
             raise type(refusal)("over_quota", message) from refusal
+        if refusal.code == "not_allowed" and writes and database.restriction:
+            raise type(refusal)("limit_reached", database.why_restricted) from refusal
         raise
 
 

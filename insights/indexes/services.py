@@ -120,6 +120,8 @@ def _require_room(database: Database) -> None:
     if database.over_quota_since:
         cause = "This sandbox is over its quota, so indexes can only be dropped. Delete some data first."
         raise Conflict("over_quota", cause)
+    if database.restriction:
+        raise Conflict("limit_reached", database.why_restricted)
 
 
 def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound) -> Collection:

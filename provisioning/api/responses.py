@@ -12,12 +12,29 @@ class DatabaseSerializer(serializers.ModelSerializer):
     state = serializers.CharField(help_text="creating, ready, failed or deleting")
     version = serializers.CharField(source="deployment.version")
     quota_bytes = serializers.IntegerField(allow_null=True, help_text="Only a sandbox has one.")
+    over_quota_since = serializers.DateTimeField(allow_null=True, help_text="While its data may not grow.")
+    restriction = serializers.CharField(
+        allow_blank=True,
+        help_text="Empty, or quota, space, disk, collections, indexes or files.",
+    )
+    why_restricted = serializers.CharField(allow_blank=True, help_text="What is refused, and the way out.")
+    why_stopped = serializers.CharField(
+        allow_blank=True, help_text="Why its operations or connections were ended in the last hour."
+    )
 
     class Meta:
         model = Database
         fields = [
             *("id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"),
-            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since", "expiry_paused_at"),
+            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
+            *(
+                "restriction",
+                "why_restricted",
+                "restricted_at",
+                "why_stopped",
+                "stopped_at",
+                "expiry_paused_at",
+            ),
         ]
 
 
@@ -35,7 +52,7 @@ class MemberSerializer(serializers.ModelSerializer):
         model = Member
         fields = [
             *("address", "role", "version", "seen_at", "config", "number", "is_too_stale"),
-            *("is_isolated", "why_not_isolated", "part"),
+            *("is_isolated", "why_not_isolated", "part", "files", "file_limit", "killed_at"),
         ]
 
 

@@ -11,13 +11,17 @@ from controlplane.files import write_atomically
 from controlplane.home import Home
 from provisioning.drivers import unix_users
 from provisioning.drivers.cgroups import Cgroup, disk_of
+from provisioning.drivers.process_control import host_memory_mb
 from provisioning.drivers.unix_users import UnixUser
+from provisioning.rules import limits
 from provisioning.rules.sizes import Size
 from provisioning.rules.wording import sentence
 
 NOT_ROOT = "Changeover does not run as root on its host, so it has no Unix user or limits of its own."
-# Of a limit, what a process may hold when the limit is lowered to it. The kernel's own memory counts too.
+# Of a plan's memory, what a process may hold when it is moved to that plan.
 FITTING_SHARE = 0.85
+# cgroup v1 gives a huge number for no limit.
+NO_LIMIT_MB = 2**32
 RECORD_PREFIX = "capsule-"
 
 
@@ -45,21 +49,22 @@ class Capsule:
         except (FileNotFoundError, ValueError, TypeError):
             return None
 
-    def prepare(self, size: Size) -> UnixUser | None:
-        """For one run of the process. Returns its own user, if it has one."""
+    def prepare(self, size: Size, files: int = 0) -> UnixUser | None:
+        """For one run of the process, on that many files. Returns its own user, if it has one."""
         if os.geteuid() != 0:
             self._gaps.append(NOT_ROOT)
             return None
+        limit_mb = limits.start_limit_mb(size.memory_mb, files, self.killed_at_mb, host_memory_mb())
         with suppress(OSError):
             self.remove_cgroup()
         self._record(None)
         with self._noting("It has no limits"):
-            self._make_cgroup(size)
+            self._make_cgroup(size, limit_mb)
         with self._noting("It has no Unix user of its own"):
             return unix_users.add(self.user_name)
         return None
 
-    def _make_cgroup(self, size: Size) -> None:
+    def _make_cgroup(self, size: Size, limit_mb: int) -> None:
         cgroup = Cgroup.placed(self.user_name)
         self._record(cgroup)
         try:
@@ -70,7 +75,8 @@ class Capsule:
             raise
         with self._noting("Its memory is not limited"):
             if size.memory_mb:
-                cgroup.limit_memory(size.memory_mb)
+                cgroup.limit_memory(limit_mb)
+                cgroup.protect_memory(size.memory_mb)
         self.share(cgroup, size)
 
     def reclaim(self, pid: int) -> None:
@@ -91,14 +97,39 @@ class Capsule:
             cgroup.limit_io(disk_of(self.home.members), size.io_mb_per_second)
 
     @property
-    def last_words(self) -> str:
-        """The kernel gives the process no time for its own."""
+    def memory_limit_mb(self) -> float:
+        """0 if it has none."""
+        with suppress(OSError):
+            if (cgroup := self.cgroup) and (limit_mb := cgroup.memory_limit_mb) < NO_LIMIT_MB:
+                return limit_mb
+        return 0
+
+    def fit_memory(self, memory_mb: int) -> str | None:
+        """Gives a running process a plan's limit. A lower one waits, and this returns for what."""
+        cgroup, limit_mb = self.cgroup, limits.memory_limit_mb(memory_mb)
+        assert cgroup
+        if (
+            limit_mb < cgroup.memory_limit_mb
+            and (held := cgroup.unreclaimable_mb) > FITTING_SHARE * memory_mb
+        ):
+            return f"it still uses {held:,.0f} MB, too much for a plan of {memory_mb:,} MB"
+        cgroup.limit_memory(limit_mb)
+        cgroup.protect_memory(memory_mb)
+        return None
+
+    @property
+    def killed_at_mb(self) -> float:
+        """The limit under which the kernel ended its last run, or 0."""
         with suppress(OSError):
             if (cgroup := self.cgroup) and cgroup.oom_kills:
-                return (
-                    f"the kernel ended it for lack of memory (its limit is {cgroup.memory_limit_mb:,.0f} MB)"
-                )
-        return ""
+                return self.memory_limit_mb
+        return 0
+
+    @property
+    def last_words(self) -> str:
+        """The kernel gives the process no time for its own."""
+        limit_mb = self.killed_at_mb
+        return f"the kernel ended it for lack of memory (its limit is {limit_mb:,.0f} MB)" if limit_mb else ""
 
     def remove_cgroup(self) -> None:
         """Once the process has ended."""

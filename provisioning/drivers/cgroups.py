@@ -94,6 +94,10 @@ class Cgroup:
         for path, value in writes:
             path.write_text(value)
 
+    def protect_memory(self, megabytes: int) -> None:
+        """A host that runs short takes cached files from groups that are above this first."""
+        self._file("memory", "memory.soft_limit_in_bytes", "memory.low").write_text(str(megabytes * MEGABYTE))
+
     def weigh_cpu(self, weight: int) -> None:
         """v1 calls 1024 what v2 calls 100."""
         value = weight * 1024 // 100 if self.version == 1 else weight

@@ -159,7 +159,8 @@ class _Copy:
         # Users and roles are kept in `admin`, and stay.
         self.destination.client.drop_database(self.destination.name)
         with owner.client() as restricted:
-            for definition in self.wanted.values():
+            # Views first: the owner of a sandbox that has reached its limit of collections can make none.
+            for definition in sorted(self.wanted.values(), key=lambda each: each.kind != "view"):
                 self.progress.say("creating the collections")
                 with self._accepting(definition.name):
                     maker = restricted[owner.namespace] if definition.kind == "view" else self.destination

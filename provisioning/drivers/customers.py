@@ -25,13 +25,22 @@ def create_user(
     A sandbox's narrower WRITER role is made with the sandbox. Once that is deleted, no writer can be made.
     """
     role = WRITER if writes else READER
-    actions = ["enableProfiler", "indexStats", "collMod"] if writes else ["indexStats"]
-    rights = {"privileges": privileges(namespace, actions), "roles": ["readWrite" if writes else "read"]}
+    reader = {"privileges": privileges(namespace, ["indexStats"]), "roles": ["read"]}
+    rights = writer_role(namespace, is_sandbox) if writes else reader
     if not (is_sandbox and writes):
         create(primary, namespace, {"createRole": role} | rights)
     create_tool_roles(primary, namespace)
     user = {"createUser": username, "pwd": password, "mechanisms": ["SCRAM-SHA-256"]}
     create(primary, namespace, user | {"roles": _roles(namespace, writes)})
+
+
+def writer_role(namespace: str, is_sandbox: bool) -> Document:
+    return {"privileges": privileges(namespace, tuning_actions(is_sandbox)), "roles": ["readWrite"]}
+
+
+def tuning_actions(is_sandbox: bool) -> list[str]:
+    """With `enableProfiler` comes `slowms`, which is one setting for the whole process."""
+    return ["indexStats", "collMod", *([] if is_sandbox else ["enableProfiler"])]
 
 
 def grant_roles(primary: Endpoint, namespace: str, username: str, writes: bool) -> None:

@@ -1,12 +1,15 @@
 """One member's process and files on this host."""
 
 import json
+import os
 import re
+import resource
 import secrets
 import shutil
 import socket
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,12 +20,12 @@ from pymongo.uri_parser_shared import parse_host
 from controlplane.files import write_atomically
 from controlplane.home import Home
 from controlplane.processes import Process, record_process, start_detached
-from provisioning.drivers import server_log
+from provisioning.drivers import process_control, server_log
 from provisioning.drivers.capsules import Capsule
 from provisioning.drivers.connections import Access, Endpoint
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.rules import choices, cluster, options, tls
+from provisioning.rules import choices, cluster, options, tls, tuning
 from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.rules.spec import Spec, Stamp
 
@@ -75,6 +78,8 @@ class Launch:
     @property
     def options(self) -> dict[str, Any]:
         defaults = options.defaults(self.memory_mb, bool(self.replica_set))
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        defaults |= tuning.server_options(self.spec.version, self.memory_mb, self.is_shared, descriptors)
         return options.fitted(defaults | choices.flat(self.spec.options), self.memory_mb)
 
     @property
@@ -180,13 +185,17 @@ class Mongod:
         if self.process:
             return None
         capsule = self.capsule
-        user = (capsule.prepare(launch.size) if self.is_member else None) or self.user
+        user = (capsule.prepare(launch.size, self.files) if self.is_member else None) or self.user
         config = self._write_files(launch, user)
         program = mongod_path(self.home, launch.spec.version, launch.part == cluster.ROUTERS)
         command = [*wrapper, str(program), "--config", str(config)]
         output = self.folder / "output.log"
         output.touch(0o600)
-        start_detached(command, record=self._record, output=output, confine=capsule.admit, **user.popen)
+        popen, version = user.popen, launch.spec.version
+        popen["env"] |= tuning.environment(version, os.uname().release)
+        if not tuning.wants_huge_pages(version):
+            popen["preexec_fn"] = process_control.disable_huge_pages
+        start_detached(command, record=self._record, output=output, confine=capsule.admit, **popen)
         return capsule.why_not_isolated
 
     def _write_files(self, launch: Launch, user: UnixUser) -> Path:
@@ -297,6 +306,21 @@ class Mongod:
     def data_mb(self) -> float:
         """Ask once the process has ended, since a running server removes files."""
         return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file()) / 2**20
+
+    @property
+    def files(self) -> int:
+        """WiredTiger has one for each collection and each index, until some minutes after it is dropped."""
+        return sum(name.endswith(".wt") for _, _, names in os.walk(self.data) for name in names)
+
+    @property
+    def temporary_bytes(self) -> int:
+        """What sorts and groups have spilled."""
+        total = 0
+        for folder, _, names in os.walk(self.data / "_tmp"):
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(folder, name).lstat().st_size
+        return total
 
     def aside(self, label: str) -> Path:
         return self.folder / f"data-before-{label}"

@@ -4,14 +4,12 @@ from contextlib import suppress
 
 from pymongo.errors import OperationFailure
 
-from provisioning.drivers.capsules import FITTING_SHARE
-from provisioning.drivers.cgroups import MEGABYTE, Cgroup
+from provisioning.drivers.cgroups import MEGABYTE
 from provisioning.drivers.connections import command
 from provisioning.drivers.mongod import Launch, Mongod
-from provisioning.rules import choices, options, sizes
+from provisioning.rules import choices, limits, options, sizes, tuning
 from provisioning.rules.versions import Series
 
-FIRST_WITH_NEW_ALLOCATOR = Series(8, 0)
 RELEASE_BYTES_PER_SECOND = 2.0**30
 
 
@@ -25,12 +23,12 @@ def resize(mongod: Mongod, launch: Launch) -> str | None:
         capsule.share(cgroup, launch.size)
     if not (cgroup and cgroup.holds(process.pid) and "memory" in cgroup.folders):
         return _resize_cache(launch)
-    if wanted_mb > cgroup.memory_limit_mb:
-        cgroup.limit_memory(wanted_mb)
-    if wanted_mb < cgroup.memory_limit_mb:
+    if limits.memory_limit_mb(wanted_mb) >= cgroup.memory_limit_mb:
+        capsule.fit_memory(wanted_mb)
+    else:
         # Beforehand: the older allocator gives back only what is freed from now on.
         _release_freed_memory(launch, True)
-    if waiting := _resize_cache(launch) or _lower_limit(cgroup, wanted_mb):
+    if waiting := _resize_cache(launch) or capsule.fit_memory(wanted_mb):
         return waiting
     _release_freed_memory(launch, False)
     return None
@@ -48,24 +46,22 @@ def _resize_cache(launch: Launch) -> str | None:
         return f"its cache still holds {used_mb:,.0f} MB"
     parameter = options.INDEX_BUILD_MB.removeprefix("setParameter.")
     command(endpoint, {"setParameter": 1, parameter: int(launch.options[options.INDEX_BUILD_MB])})
-    return None
-
-
-def _lower_limit(cgroup: Cgroup, wanted_mb: int) -> str | None:
-    if wanted_mb < cgroup.memory_limit_mb:
-        if (held_mb := cgroup.unreclaimable_mb) > FITTING_SHARE * wanted_mb:
-            return f"it still uses {held_mb:,.0f} MB, too much for a limit of {wanted_mb:,} MB"
-        cgroup.limit_memory(wanted_mb)
+    chosen = choices.flat(launch.spec.options)
+    for name, value in tuning.live_parameters(
+        launch.spec.version, launch.memory_mb, launch.is_shared
+    ).items():
+        if name != tuning.RELEASE_RATE and f"setParameter.{name}" not in chosen:
+            command(endpoint, {"setParameter": 1, name: value})
     return None
 
 
 def _release_freed_memory(launch: Launch, eagerly: bool) -> None:
     """Left alone, the server's allocator keeps what a smaller cache frees."""
-    if Series.of(launch.spec.version) < FIRST_WITH_NEW_ALLOCATOR:
+    if Series.of(launch.spec.version) < tuning.FIRST_WITH_NEW_ALLOCATOR:
         name, value = "tcmallocAggressiveMemoryDecommit", 1.0
     else:
-        name, value = "tcmallocReleaseRate", RELEASE_BYTES_PER_SECOND
-    usual = float(choices.flat(launch.spec.options).get(f"setParameter.{name}", 0))
+        name, value = tuning.RELEASE_RATE, RELEASE_BYTES_PER_SECOND
+    usual = float(launch.options.get(f"setParameter.{name}", 0))
     # An operator's own build may have another allocator.
     with suppress(OperationFailure):
         command(launch.endpoint, {"setParameter": 1, name: value if eagerly else usual})

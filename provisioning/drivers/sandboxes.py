@@ -11,35 +11,11 @@ TIMEOUT_SECONDS = 20
 DROP_SECONDS = 120
 
 
-def _writer(namespace: str, may_grow: bool) -> Document:
-    """Never `enableProfiler`: with it comes `slowms`, which is one setting for the whole process."""
-    actions = ["collMod"] if may_grow else ["remove", "dropCollection", "dropIndex"]
-    return {
-        "privileges": customers.privileges(namespace, ["indexStats", *actions]),
-        "roles": ["readWrite" if may_grow else "read"],
-    }
-
-
 def create_roles(server: Endpoint, namespace: str) -> None:
     """Before its first user: `customers.create_user` leaves a role that exists as it is."""
-    customers.create(server, namespace, {"createRole": customers.WRITER} | _writer(namespace, True))
+    role = customers.writer_role(namespace, is_sandbox=True)
+    customers.create(server, namespace, {"createRole": customers.WRITER} | role)
     customers.create_tool_roles(server, namespace)
-
-
-def allow_growth(server: Endpoint, namespace: str, may_grow: bool) -> None:
-    """Every writing user has these two roles, and a change of them reaches the connections that are open."""
-    wanted = _writer(namespace, may_grow)
-    with connected(server, TIMEOUT_SECONDS) as client:
-        database = client[namespace]
-        roles = database.command("rolesInfo", customers.WRITER)["roles"]
-        # An update has the server look up every user again, the neighbours' too.
-        if roles and [inherited["role"] for inherited in roles[0]["roles"]] != wanted["roles"]:
-            database.command({"updateRole": customers.WRITER} | wanted | customers.MAJORITY)
-        restoring = customers.restore_role(namespace)
-        roles = client.admin.command("rolesInfo", restoring, showPrivileges=True)["roles"]
-        if roles and bool(roles[0]["privileges"]) != may_grow:
-            privileges = customers.restore_privileges(namespace) if may_grow else []
-            client.admin.command({"updateRole": restoring, "privileges": privileges} | customers.MAJORITY)
 
 
 def stored_bytes(server: Endpoint, namespace: str) -> int:

@@ -42,7 +42,7 @@ class UnixUser:
 
     def own_folder(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
-        # Restored files, those from before capsules and those of a home that was moved are another user's.
+        # Restored files, and those of a home that was moved, are another user's.
         if folder.stat().st_uid != self.uid:
             for path in (*folder.rglob("*"), folder):
                 os.chown(path, self.uid, self.gid, follow_symlinks=False)

@@ -1,14 +1,17 @@
 """What a team owns."""
 
 import uuid
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import models
 from django.db.models.functions import Lower
+from django.utils import timezone
 
 from controlplane.accounts.models import Event, Team, User
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
+from provisioning.rules.limits import Restriction, Stop, explain
 
 
 def quota_of(plan: Plan) -> int:
@@ -42,7 +45,12 @@ class Database(models.Model):
     is_sandbox = models.BooleanField(default=False)
     # Only a sandbox ever has another than the default. Read `state`.
     sandbox_state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.READY)
-    over_quota_since = models.DateTimeField(null=True, help_text="While a sandbox's data may not grow.")
+    # The limit that it has reached, and since when. See rules/limits.py.
+    restriction = models.CharField(max_length=20, blank=True, default="", db_default="")
+    restricted_at = models.DateTimeField(null=True)
+    # Why and when the watchdog last ended its operations or connections.
+    stop = models.CharField(max_length=20, blank=True, default="", db_default="")
+    stopped_at = models.DateTimeField(null=True)
     stored_bytes = models.BigIntegerField(default=0, help_text="As last measured.")
     allow_list = models.JSONField(
         default=list, db_default=[], help_text="Networks. Empty lets any address in."
@@ -99,6 +107,20 @@ class Database(models.Model):
     def holds_sandboxes(self) -> bool:
         """It is a shared deployment's own database."""
         return not self.is_sandbox and self.deployment.is_shared
+
+    @property
+    def over_quota_since(self) -> datetime | None:
+        return self.restricted_at if self.restriction == Restriction.QUOTA else None
+
+    @property
+    def why_restricted(self) -> str:
+        return self.restriction and explain(Restriction(self.restriction), self.is_sandbox, self.quota_bytes)
+
+    @property
+    def why_stopped(self) -> str:
+        """Empty unless it was within the last hour."""
+        is_recent = self.stopped_at and timezone.now() - self.stopped_at < timedelta(hours=1)
+        return Stop(self.stop).explanation if is_recent else ""
 
     @property
     def quota_bytes(self) -> int | None:

@@ -2,10 +2,11 @@
 
 import uuid
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from django.db import models
+from django.utils import timezone
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
@@ -176,6 +177,11 @@ class Member(models.Model):
     restarted_at = models.DateTimeField(null=True)
     # Why it last crashed. Cleared by a planned restart, and by a minute of running.
     last_error = models.TextField(blank=True, default="", db_default="")
+    killed_at = models.DateTimeField(null=True, help_text="When the kernel last ended it for lack of memory.")
+
+    # As its host's watchdog last reported them. 0 until then.
+    files = models.PositiveIntegerField(default=0, db_default=0, help_text="Collections and indexes.")
+    file_limit = models.PositiveIntegerField(default=0, db_default=0, help_text="No new ones from here on.")
 
     # What its last start could not give it of a capsule. Null before its first, and for a watched member.
     why_not_isolated = models.TextField(null=True)  # noqa: DJ001
@@ -226,6 +232,10 @@ class Member(models.Model):
     @property
     def seat(self) -> Seat:
         return Seat.from_mongo(self.config)
+
+    @property
+    def was_killed_lately(self) -> bool:
+        return bool(self.killed_at and timezone.now() - self.killed_at < timedelta(hours=1))
 
     @property
     def is_isolated(self) -> bool | None:

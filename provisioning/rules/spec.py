@@ -28,7 +28,7 @@ class Spec:
 
     @property
     def stamp(self) -> Stamp:
-        # Left out when off, so that processes from before there was TLS still meet their specs.
+        # Left out when off, since running processes carry this digest and it must not change.
         tls = [] if self.tls == TlsMode.OFF else [self.tls]
         content = json.dumps([self.version, choices.stamped(self.options), *tls], sort_keys=True)
         return Stamp(hashlib.sha256(content.encode()).hexdigest()[:12], self.generation)

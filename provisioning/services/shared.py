@@ -3,7 +3,7 @@
 import secrets
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
 from django.db.models.functions import Coalesce
 
 from controlplane.accounts import access
@@ -11,6 +11,7 @@ from controlplane.accounts.models import Team, User
 from controlplane.refusals import Conflict
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
 from provisioning.models.databases import DatabaseQuerySet
+from provisioning.rules.limits import CROWDED_SHARE
 from provisioning.rules.observation import MemberRole
 from provisioning.rules.placement import LOOPBACK_PREFIX
 from provisioning.rules.sandboxes import VERSION_IS_THE_OPERATORS
@@ -55,6 +56,7 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
     unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
     is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
+    is_out |= Q(file_limit__gt=0, files__gte=F("file_limit") * CROWDED_SHARE)
     members = Member.objects.filter(deployment=OuterRef("deployment"))
     serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
     # One from before its host had an address stays on loopback.

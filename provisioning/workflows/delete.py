@@ -103,8 +103,8 @@ def forget(run: Run) -> Outcome:
     deployment, database = run.operation.deployment, run.operation.database
     with run.fenced():
         if database.is_sandbox:
-            database.sandbox_state, database.over_quota_since = DeploymentState.DELETED, None
-            database.save(update_fields=["sandbox_state", "over_quota_since"])
+            database.sandbox_state = DeploymentState.DELETED
+            database.save(update_fields=["sandbox_state"])
         else:
             deployment.loans.all().delete()
             deployment.members.all().delete()

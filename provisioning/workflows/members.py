@@ -1,6 +1,7 @@
 """From a member's row to its process, its connection and what it says."""
 
 import signal
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
@@ -10,6 +11,7 @@ from typing import Any
 
 from django.conf import settings
 from django.db import transaction
+from django.utils import timezone
 from pymongo.errors import ConnectionFailure
 
 from provisioning.drivers import observer
@@ -23,6 +25,8 @@ from provisioning.rules import cluster, tls
 from provisioning.rules.observation import MemberRole, Observation
 from provisioning.rules.spec import Spec
 from provisioning.workflows import certificates
+
+LONGEST_SHUTDOWN_SECONDS = 3600
 
 
 def access(deployment: Deployment) -> Access:
@@ -93,11 +97,29 @@ def start(member: Member) -> bool:
     note_tls_files(row, None)
     place = (str(row.deployment_id), row.number, row.part, row.config, row.address, wanted.replica_set)
     LastStart(*place, row.spec).keep_in(mongod.folder)
+    if killed_at_mb := mongod.capsule.killed_at_mb:
+        _record_kill(row, killed_at_mb)
     gaps = mongod.start(wanted)
     note_tls_files(row, wanted.tls_files)
     if gaps != row.why_not_isolated:
         Member.objects.filter(pk=row.pk).update(why_not_isolated=gaps)
     return True
+
+
+@transaction.atomic
+def _record_kill(member: Member, limit_mb: float) -> None:
+    """Call it just before its next start, which erases the kernel's count."""
+    Member.objects.filter(pk=member.pk).update(killed_at=timezone.now())
+    for database in member.deployment.databases.live():
+        way_out = (
+            "Operators have been told."
+            if database.is_sandbox
+            else "Run fewer large queries at once, or change to a plan with more memory."
+        )
+        cause = (
+            f"The kernel ended {member} of {database} for lack of memory, at its limit of {limit_mb:,.0f} MB."
+        )
+        database.tell("member.killed", f"{cause} It is started again with more room. {way_out}")
 
 
 def note_tls_files(member: Member, files: TlsFiles | None) -> None:
@@ -163,6 +185,24 @@ def place_of(database: Database) -> dict[str, Any]:
         "namespace": database.namespace,
         "customer": dict(way_in.user("", database.namespace, user.username, user.password).login),
     }
+
+
+def await_shutdown(member: Member, since: float) -> Wait:
+    """One that hangs can still log connections, so even its logging counts as progress only for an hour."""
+    is_logging = mongod_of(member).silent_seconds < settings.MEMBER_DEADLINE_SECONDS / 2
+    is_progressing = is_logging and time.time() - since < LONGEST_SHUTDOWN_SECONDS
+    return Wait(f"{member} is shutting down", 0, is_progressing)
+
+
+def stop(member: Member, since: float) -> Wait | None:
+    """Gently, for one whose last writes matter. It is killed only once it has long been silent."""
+    with (mongod := mongod_of(member)).lock():
+        if not (process := mongod.process):
+            return None
+        if min(time.time() - since, mongod.silent_seconds) > settings.MEMBER_DEADLINE_SECONDS / 5:
+            return kill(member)
+        process.send(signal.SIGTERM)
+        return None if process.ends_within(0.5) else await_shutdown(member, since)
 
 
 def kill(member: Member) -> Wait | None:

@@ -22,9 +22,12 @@ from provisioning.models import (
 )
 from provisioning.rules import cluster
 from provisioning.rules.layout import Seat
-from provisioning.rules.wording import counted, sentence
+from provisioning.rules.limits import FILES_PER_MB
+from provisioning.rules.wording import counted, listed, sentence
 from provisioning.workflows import hosts, members, placing
 
+# For a member that was down to start in its new size.
+RETURN_SECONDS = 20
 CLONE = "Clone it to a new database on that plan"
 
 
@@ -65,6 +68,12 @@ def _kinds(seats: list[Seat]) -> tuple[int, int]:
 def require_possible(database: Database, plan: Plan) -> None:
     """Call it in a transaction."""
     if cause := obstacle(database, plan):
+        raise Conflict("plan_not_reachable", cause, field="plan")
+    files = max(member.files for member in database.deployment.members.all())
+    if plan.memory_mb < database.deployment.memory_mb and files >= (most := FILES_PER_MB * plan.memory_mb):
+        cause = (
+            f"{database} has {files:,} collections and indexes, and {plan} holds {most:,}. Drop some first."
+        )
         raise Conflict("plan_not_reachable", cause, field="plan")
     placing.require_room_to_grow(database.deployment, plan.memory_mb)
 
@@ -128,7 +137,24 @@ def plan_resize(run: Run) -> Outcome:
         return outcome
     with run.fenced():
         put_on(run.operation.database, _plan(run))
-    return Done()
+        # The old size may be why a member is down.
+        run.operation.deployment.members.update(restarts=0)
+    return Next("plan_verify")
+
+
+def _still_down(run: Run, reason: str) -> Outcome:
+    return Fail(f"The plan has changed, but the database does not serve: {reason}. Its Logs tab may say why.")
+
+
+@step(_still_down)
+def plan_verify(run: Run) -> Outcome:
+    seen = members.observe(run.operation.deployment)
+    if not (seen.primary and seen.primary.writable):
+        return Wait(seen.why_unsettled or "there is no primary", 0.5)
+    down = [member.address for member in seen.members if not member.answers]
+    if down and run.waited < RETURN_SECONDS:
+        return Wait(f"{down[0]} does not answer", 0.5)
+    return Done(reason=f"The database serves, but without {listed(down)}." if down else "")
 
 
 def _stuck(run: Run, reason: str) -> Outcome:

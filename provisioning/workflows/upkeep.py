@@ -13,7 +13,7 @@ from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
 
-from provisioning.drivers import connections
+from provisioning.drivers import connections, process_control
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
 from provisioning.rules.observation import MemberRole
@@ -21,7 +21,8 @@ from provisioning.workflows import hosts, loans, members
 
 logger = logging.getLogger(__name__)
 
-MAX_BACK_OFF_SECONDS = 300
+# Short, since the cause of a crash can be removed without Changeover knowing.
+MAX_BACK_OFF_SECONDS = 15
 # A member that has run for this long starts its back-off afresh.
 STABLE_SECONDS = 60
 # A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
@@ -61,7 +62,7 @@ def _keep_running(member: Member) -> None:
         if row and not mongod.process and not _is_being_restarted(row):
             words = mongod.last_words()
             _note_crash(row, mongod, words)
-            _restart(row, words, timezone.now())
+            _restart(row, words, timezone.now(), mongod.capsule.killed_at_mb)
 
 
 def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
@@ -70,6 +71,10 @@ def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
         return
     if member.restarts >= MAX_SILENT_ENDS or mongod.has_crashed:
         Member.objects.filter(pk=member.pk).update(last_error=words or "it keeps ending without a word")
+        if not member.last_error:
+            # It turns back if the crash is its doing, and otherwise pauses again.
+            paused = member.deployment.operations.filter(state=OperationState.PAUSED, step="roll_decide")
+            paused.update(state=OperationState.RUNNING, due_at=timezone.now(), progressed_at=timezone.now())
 
 
 def _is_being_restarted(member: Member) -> bool:
@@ -80,17 +85,19 @@ def _is_being_restarted(member: Member) -> bool:
     return member.planned_restart_at is not None and held.exists()
 
 
-def _restart(member: Member, last_words: str, now: datetime) -> None:
+def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float) -> None:
     if member.role != MemberRole.DOWN:
         member.record_sighting(MemberRole.DOWN, "", now)
-    if member.restarted_at and now < member.restarted_at + back_off(member.restarts):
+    # Its next start has more room, which may be all that it needs.
+    gets_more_room = 0 < killed_at_mb < process_control.host_memory_mb()
+    if not gets_more_room and member.restarted_at and now < member.restarted_at + back_off(member.restarts):
         return
     restarts = member.restarts + 1
     if settings.HOME.is_disk_full:
         restarts = min(restarts, MAX_RESTARTS_ON_FULL_DISK)
     with transaction.atomic():
         Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
-        if not (member.restarts or member.planned_restart_at):
+        if not (member.restarts or member.planned_restart_at or killed_at_mb):
             _tell_restarted(member, last_words)
     members.start(member)
 

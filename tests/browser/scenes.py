@@ -158,7 +158,7 @@ class Failing(Full):
         self.campaign.state, self.campaign.halted, self.campaign.reason = "paused", True, CAUSE
         self.campaign.save()
         HerokuResource.objects.update(problem="Heroku answered 503.", failing_since=now - timedelta(hours=1))
-        Database.objects.sandboxes().update(over_quota_since=now, stored_bytes=600 * 2**20)
+        Database.objects.sandboxes().update(restriction="quota", restricted_at=now, stored_bytes=600 * 2**20)
         AlertChannel.objects.update(keeps_failing=True)
         self.alerting.has_operations = True
         self.alerting.states |= dict.fromkeys(self.database.deployment.members.all(), DOWN)

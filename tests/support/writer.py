@@ -17,7 +17,7 @@ class Writer:
         self.name = collection or f"writes_{time.time_ns()}"
         self.uri, self.every, self.padding = uri, every, "x" * padding
         self.acknowledged, self.errors, self.lost = [], [], None
-        self.times = []
+        self.times, self.latencies = [], []
         self._over = threading.Event()
         self._threads = [threading.Thread(target=self._write, args=[n], daemon=True) for n in range(threads)]
 
@@ -59,6 +59,7 @@ class Writer:
         count = 0
         while not self._over.wait(self.every):
             key, count = f"{number}-{count}", count + 1
+            began = time.monotonic()
             try:
                 self.collection.insert_one({"_id": key, "padding": self.padding})
             except PyMongoError as error:
@@ -66,3 +67,4 @@ class Writer:
             else:
                 self.acknowledged.append(key)
                 self.times.append(time.monotonic())
+                self.latencies.append(time.monotonic() - began)

@@ -1,5 +1,7 @@
 """The backup before a delete. It is of stopped files, which have every write even if the set is broken."""
 
+import time
+
 from django.conf import settings
 
 from provisioning.drivers import customers, data_files, sharding
@@ -9,7 +11,7 @@ from provisioning.engine.steps import step
 from provisioning.models import BackupState, Host, Member, Occasion, OperationKind
 from provisioning.rules.cluster import ROUTERS
 from provisioning.rules.wording import sentence
-from provisioning.workflows import delete, failed_delete, hosts, jobs, keepers, members
+from provisioning.workflows import failed_delete, hosts, jobs, keepers, members
 from provisioning.workflows.backups import restoring, taking
 
 
@@ -92,7 +94,10 @@ def delete_stop(run: Run) -> Outcome:
 
     def stop_all(host: Host) -> Wait | None:
         run.begin("stop", "Stop the members")
-        return next(filter(None, map(delete.kill, deployment.members.filter(host=host))), None)
+        # Not killed: its files become the last backup, and its journal may lack the latest writes.
+        since = run.memory.setdefault("stopping_since", {}).setdefault(host.pk, time.time())
+        waits = [members.stop(member, since) for member in deployment.members.filter(host=host)]
+        return next(filter(None, waits), None)
 
     copy = deployment.members.get(pk=run.memory["copy"])
     return hosts.on_each_host(run, stop_all) or taking.begin_from_files(

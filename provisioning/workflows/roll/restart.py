@@ -124,7 +124,7 @@ def roll_start(run: Run) -> Outcome:
             if member.role != MemberRole.DOWN:
                 member.record_sighting(MemberRole.DOWN, "", timezone.now())
             if not process.ends_within(0.5):
-                return Wait(f"{member} is shutting down", 0, is_progressing=not is_hung)
+                return members.await_shutdown(member, move["stopped_at"])
         if not mongod.process and _would_cross_series_unclean(roll, member, mongod):
             _recover_first(roll, member)
         members.start(member)

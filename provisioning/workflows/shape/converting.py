@@ -78,8 +78,7 @@ def shape_restart(run: Run) -> Outcome:
             # Never a kill: this is the only copy, and it may hold writes that are not in its journal yet.
             process.send(signal.SIGTERM)
             if not process.ends_within(0.5):
-                is_logging = mongod.silent_seconds < settings.MEMBER_DEADLINE_SECONDS / 2
-                return Wait(f"{member} is shutting down", 0, is_progressing=is_logging)
+                return members.await_shutdown(member, shaping.memory["stopped_at"])
     shaping.memory.setdefault("stopped_at", time.time())
     if failure := processes.keep_running(shaping, member):
         return failure

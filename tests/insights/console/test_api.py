@@ -112,6 +112,12 @@ def test_only_members_write_through_a_pipeline_and_explain_never_does(ask, order
     assert [event.kind for event in events] == ["console.pipeline_written", "console.pipeline_failed"]
 
 
+def test_a_write_that_was_meant_for_another_database_is_refused(ask, orders, member):
+    pasted = "use staging\ndb.orders.aggregate([{$limit: 1}, {$out: 'orders'}])"
+    assert refusal(ask(member, filter=pasted)) == (400, "other_database")
+    assert orders.count_documents({}) == 45
+
+
 def test_a_sandbox_sees_only_its_own_data(ask, orders, live_database, lone_server, other_team, outsider):
     sandbox = sandbox_beside(live_database, other_team)
     lone_server.client()[sandbox.namespace].orders.insert_one({"_id": "mine"})
@@ -121,7 +127,7 @@ def test_a_sandbox_sees_only_its_own_data(ask, orders, live_database, lone_serve
     assert orders.count_documents({}) == 45
 
     lone_server.client()[sandbox.namespace].command("updateRole", "customer", roles=["read"])
-    sandbox.over_quota_since = timezone.now()
+    sandbox.restriction, sandbox.restricted_at = "quota", timezone.now()
     sandbox.save()
     assert refusal(ask(outsider, sandbox, pipeline="[{$out: 'copy'}]")) == (403, "over_quota")
 

@@ -51,8 +51,8 @@ def create(api, name="shop", plan="production", **fields):
 def test_the_shipped_plans_have_their_prices_and_sizes(api_as, viewer):
     plans = {plan["slug"]: plan for plan in api_as(viewer).get("/api/v1/plans/").json()["results"]}
     terms = ("price", "storage_gb", "price_per_extra_gb", "memory_mb")
-    assert [plans["production"][name] for name in terms] == ["100.00", 4, "25.00", 1024]
-    assert [plans["large"][name] for name in terms] == ["500.00", 25, "20.00", 2560]
+    assert [plans["production"][name] for name in terms] == ["100.00", 4, "25.00", 2048]
+    assert [plans["large"][name] for name in terms] == ["500.00", 25, "20.00", 5120]
     assert plans["sandbox"]["price"] == "0.00"
 
 
@@ -105,14 +105,14 @@ def test_an_edit_leaves_databases_their_size_and_tells_their_team_of_the_price(
 ):
     database = make_database(team)
     Deployment.objects.update(**asdict(database.plan.size))
-    assert edit(api, memory_mb=2048, price="120", members=[{}] * 5).status_code == 200
-    assert (Deployment.objects.get().memory_mb, database.deployment.members.count()) == (1024, 3)
+    assert edit(api, memory_mb=3072, price="120", members=[{}] * 5).status_code == 200
+    assert (Deployment.objects.get().memory_mb, database.deployment.members.count()) == (2048, 3)
     assert (
-        "memory (MB) from 1024 to 2048; price from $100 to $120"
+        "memory (MB) from 2048 to 3072; price from $100 to $120"
         in Event.objects.get(team=None, kind="plan.edited").message
     )
     assert "is $120 a month with 4 GB, then $25 per GB. It was $100" in team.events.get().message
-    assert "shop of Acme: 1,024 MB" in words(browse_as(operator).get("/plans/production/edit/"), "behind")
+    assert "shop of Acme: 2,048 MB" in words(browse_as(operator).get("/plans/production/edit/"), "behind")
 
     assert edit(api, price="120.00").status_code == 200
     assert Event.objects.filter(kind="plan.edited").count() == 1

@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import resource
 import subprocess
 import tempfile
 import time
@@ -17,7 +18,7 @@ from pymongo.errors import ConnectionFailure
 
 from controlplane.home import Home
 from controlplane.processes import Process, start_detached
-from provisioning.drivers import capsules, cgroups, data_files, resizing, trial, unix_users
+from provisioning.drivers import capsules, cgroups, data_files, process_control, resizing, trial, unix_users
 from provisioning.drivers.connections import Endpoint, command, connected
 from provisioning.drivers.mongod import Launch, Mongod, free_port
 from provisioning.drivers.unix_users import UnixUser
@@ -129,7 +130,7 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
     ours, its = groups_of("self"), groups_of(neighbour.mongod.process.pid)
     moved = {name: Path(path) for name, path in its.items() if path != ours[name]}
     assert {path.name for path in moved.values()} == {capsule.user_name}
-    assert (capsule.cgroup.memory_limit_mb, neighbour.cache[0]) == (512, 256)
+    assert (capsule.cgroup.memory_limit_mb, neighbour.cache[0]) == (1024, 256)
     cpu, io = (Path(capsule.cgroup.folders[name]) for name in ("cpu", "io"))
     if capsule.cgroup.version == 1:
         assert [path.parent for path in moved.values()] == [Path(ours[name]) for name in moved]
@@ -138,6 +139,22 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
     else:
         assert int((cpu / "cpu.weight").read_text()) == 250
         assert f"wbps={300 * 2**20}" in (io / "io.max").read_text()
+
+
+@pytest.mark.parametrize("version", ["7.0.34", "8.0.23"])
+def test_a_member_has_all_descriptors_and_its_series_allocator_settings(started, version):
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(1024, hard), hard))
+    try:
+        server = started(version=version)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    process, is_new = server.mongod.process, version != "7.0.34"
+    assert process_control.descriptor_limit(process) == hard
+    assert f"THP_enabled:\t{int(is_new)}" in Path(f"/proc/{process.pid}/status").read_text()
+    is_old_kernel = [int(number) for number in os.uname().release.split(".")[:2]] < [6, 19]
+    allocator = command(server.endpoint, {"serverStatus": 1}, 60)["tcmalloc"]
+    assert allocator.get("usingPerCPUCaches", False) == (is_new and is_old_kernel)
 
 
 def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_nothing(started, neighbour):
@@ -152,17 +169,19 @@ def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_not
         assert [path for path in files if can_read(user, path)] == []
 
     # Each is some 90 MB, just under what the server allows one array.
-    arrays = {f"a{n}": {"$range": [n, 5_500_000]} for n in range(12)}
+    arrays = {f"a{n}": {"$range": [n, 5_500_000]} for n in range(24)}
     with greedy.things() as things:
         things.insert_one({})
     with pytest.raises(ConnectionFailure), greedy.things() as things:
         things.aggregate([{"$set": arrays}, {"$count": "n"}])
     until(lambda: not greedy.mongod.process)
-    assert greedy.mongod.last_words() == "the kernel ended it for lack of memory (its limit is 512 MB)"
+    assert greedy.mongod.last_words() == "the kernel ended it for lack of memory (its limit is 1,024 MB)"
     assert neighbour.mongod.process == process
     with neighbour.things() as things:
         assert things.insert_one({}).acknowledged
 
+    assert greedy.start().mongod.capsule.memory_limit_mb == 2048
+    trial.kill(greedy.mongod)
     name, folders = greedy.mongod.capsule.user_name, greedy.mongod.capsule.cgroup.folders.values()
     greedy.mongod.remove()
     assert [folder for folder in folders if Path(folder).exists()] == []
@@ -224,7 +243,7 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
     server = started(version=version)
     process, cgroup = server.mongod.process, server.mongod.capsule.cgroup
     server.resize(3072)
-    assert (cgroup.memory_limit_mb, server.cache[0]) == (3072, 1024)
+    assert (cgroup.memory_limit_mb, server.cache[0]) == (6144, 1024)
     with server.things() as things:
         for _ in range(78):
             things.insert_many([{"text": "x" * 10_000} for _ in range(1000)])
@@ -232,7 +251,7 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
     assert cgroup.unreclaimable_mb > 800
 
     server.resize(800)
-    assert (cgroup.memory_limit_mb, server.cache[0]) == (800, 256)
+    assert (cgroup.memory_limit_mb, server.cache[0]) == (1600, 256)
     with server.things() as things:
         assert things.count_documents({"text": {"$ne": "y"}}) == 78_000
     assert server.mongod.process == process
@@ -281,7 +300,7 @@ def test_a_greedy_writer_gets_no_more_of_the_disk_than_its_limit(root, home):
 @pytest.mark.slow
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
 def test_the_smallest_shipped_size_holds_a_full_cache_and_three_index_builds(root, started, version):
-    server = started(version=version, memory_mb=1024, io_mb_per_second=250)
+    server = started(version=version, memory_mb=2048, io_mb_per_second=250)
     process = server.mongod.process
     with server.things() as things:
         for _ in range(30):

@@ -29,6 +29,7 @@ def test_a_new_set_is_spread_over_the_hosts_that_have_an_address(agents, api_as,
 
 def test_silent_and_draining_hosts_get_nothing_and_a_full_fleet_refuses(agents, api_as, owner):
     fall_silent(agents[0])
+    Host.objects.update(capacity_mb=4 * 2048)
     Host.objects.filter(pk="agent2").update(draining_since=timezone.now())
     assert create(api_as(owner)) == ["agent3"] * 3
     assert create(api_as(owner), "second") == "no_capacity"
@@ -71,7 +72,7 @@ def test_growing_counts_every_member_on_a_host_and_shrinking_always_fits(agents,
 def test_requests_at_one_moment_do_not_overbook_a_host():
     with Stack() as stack, ThreadPoolExecutor(8) as pool:
         (host,) = stack.api.get("hosts/").json()["results"]
-        stack.api.patch(f"hosts/{host['id']}/", json={"capacity_mb": 2048})
+        stack.api.patch(f"hosts/{host['id']}/", json={"capacity_mb": 4096})
         # Each in a team of its own, so that no lock on a team puts them in line.
         clients, start = [stack.api_as(f"user{n}@example.com") for n in range(6)], threading.Barrier(6)
 
@@ -80,5 +81,5 @@ def test_requests_at_one_moment_do_not_overbook_a_host():
             return client.post("databases/", json={"name": "shop", "plan": "single"}).status_code
 
         codes = sorted(pool.map(ask, clients))
-        fitting = 2048 // stack.api.get("plans/single/").json()["memory_mb"]
+        fitting = 4096 // stack.api.get("plans/single/").json()["memory_mb"]
         assert codes == [202] * fitting + [409] * (6 - fitting)

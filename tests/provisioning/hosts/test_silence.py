@@ -69,7 +69,9 @@ def test_an_operation_that_was_sent_to_a_removed_host_ends(agents, team, sent):
     assert set(hosts.served_queues()) == {"operations", hosts.own_queue(), "host.agent2", "host.agent3"}
 
 
-def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(agents, team, sent):
+def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(agents, team, sent, settings):
+    settings.MEMBER_DEADLINE_SECONDS = 1
+    Host.objects.update(capacity_mb=None)
     database = make_on(team, agents[:1], topology="replica_set")
     operation = make_operation(database, "change_plan", "plan_store", params={"plan": "large"})
     runner.advance(operation.pk, ["operations"])
@@ -77,7 +79,8 @@ def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(ag
     tasks.sweep()
     runner.advance(operation.pk, ["operations"])
     database = Database.objects.get()
-    assert (Operation.objects.get().state, database.plan.size) == ("succeeded", database.deployment.size)
+    assert (Operation.objects.get().state, database.plan.size) == ("failed", database.deployment.size)
+    assert Operation.objects.get().reason.startswith("The plan has changed, but the database does not serve")
 
 
 @pytest.mark.parametrize("step", ["delete_members", "delete_choose_copy"])

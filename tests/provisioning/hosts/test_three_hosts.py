@@ -198,7 +198,7 @@ def test_a_set_on_three_hosts_is_resized_as_it_runs(cluster):
         assert set(hosted.machines) == set(cluster.machines)
         processes = [server.process for server in hosted.servers]
         with Writer(hosted.uri) as writer:
-            for plan, size in (("large", (768, 2560)), ("production", (256, 1024))):
+            for plan, size in (("large", (2048, 10240)), ("production", (512, 4096))):
                 route = f"databases/{hosted.id}/change-plan/"
                 succeeded(cluster.control, cluster.api.post(route, json={"plan": plan}))
                 assert sizes_of(hosted) == {size}

@@ -17,7 +17,7 @@ def sandbox(team, other_team):
 def test_the_overview_shows_the_quota_and_what_going_over_it_means(browse_as, sandbox, member):
     browser = browse_as(member)
     assert "128.0 MB of its quota of 512.0 MB" in words(browser.get(url("database", sandbox)), "storage")
-    Database.objects.filter(pk=sandbox.pk).update(over_quota_since=timezone.now())
+    Database.objects.filter(pk=sandbox.pk).update(restriction="quota", restricted_at=timezone.now())
     assert "Over its quota: inserts, updates" in words(browser.get(url("database", sandbox)))
     assert "Over quota" in words(browser.get(url("databases")))
 

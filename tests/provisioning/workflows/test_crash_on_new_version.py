@@ -40,6 +40,15 @@ def test_a_collation_that_aborts_the_changed_members_rolls_back_at_once(unhurrie
         assert (writer.lost, leftovers(hosted), "name_1" in people.index_information()) == ([], [], True)
 
 
+def test_a_paused_change_rolls_back_too(unhurried):
+    with Hosted.create(unhurried) as hosted, pymongo.MongoClient(hosted.uri, w=1) as client:
+        change = start_change(hosted)
+        change.until_restart(2)
+        change.pause()
+        client.get_default_database().people.create_index("name", collation={"locale": "en", "strength": 2})
+        assert (change.end()["state"], hosted.versions) == ("rolled_back", ["7.0.34"] * 3)
+
+
 def test_an_old_primary_that_aborts_on_its_successors_collation_is_brought_forward(unhurried):
     with Hosted.create(unhurried) as hosted, pymongo.MongoClient(hosted.uri) as client:
         people = client.get_default_database().people

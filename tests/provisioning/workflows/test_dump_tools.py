@@ -10,8 +10,10 @@ import pytest
 from django.apps import apps
 from pymongo.errors import OperationFailure
 
-from provisioning.drivers import customers, sandboxes
+from provisioning.drivers import customers, restrictions, sandboxes
+from provisioning.drivers.connections import connected
 from provisioning.models import BackupPolicy
+from provisioning.rules.limits import Restriction
 from provisioning.workflows import logins
 from provisioning.workflows.sandboxes.server import server_of
 from tests.provisioning.clusters.support import small_plan
@@ -92,7 +94,9 @@ def test_buckets_are_written_by_no_reader_and_no_sandbox_over_its_quota(users, a
         data.create_collection("readings", timeseries={"timeField": "at"})
     assert [may_insert(uri, sandbox.namespace) for uri in (writer, reader, neighbour)] == [True, False, False]
     for may_grow in (False, True):
-        sandboxes.allow_growth(server, sandbox.namespace, may_grow)
+        with connected(server) as client:
+            restriction = Restriction.NONE if may_grow else Restriction.QUOTA
+            restrictions.apply(client, sandbox.namespace, restriction, is_sandbox=True)
         assert may_insert(writer, sandbox.namespace) == may_grow
     sandboxes.drop(server, sandbox.namespace)
 

@@ -13,9 +13,10 @@ from django.utils import timezone
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import Event
-from provisioning.drivers import customers, sandboxes
+from provisioning.drivers import customers, restrictions, sandboxes
 from provisioning.drivers import logins as driver
 from provisioning.drivers.connections import Endpoint
+from provisioning.rules.limits import Restriction
 from provisioning.workflows import logins
 from tests.support.inside import database_on, sandbox_beside
 from tests.support.plain_set import PlainSet, eventually
@@ -193,10 +194,10 @@ def test_a_sandboxs_new_users_share_its_quota_and_its_walls(api_as, outsider, ot
     server = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
     namespace = sandbox.database.namespace
     sandboxes.create_roles(server, namespace)
-    sandboxes.allow_growth(server, namespace, False)
+    restrictions.apply(lone_server.client(), namespace, Restriction.QUOTA, is_sandbox=True)
     uris = [sandbox.add("app"), sandbox.post("app/rotate/", 200)["uri"]]
     assert [*map(refusal_of_write, uris)] == [UNAUTHORIZED] * 2
-    sandboxes.allow_growth(server, namespace, True)
+    restrictions.apply(lone_server.client(), namespace, Restriction.NONE, is_sandbox=True)
     assert [*map(refusal_of_write, uris)] == [None] * 2
     with data_at(uris[1]) as data, pytest.raises(OperationFailure, match="not authorized"):
         data.client[users.database.namespace].notes.find_one()

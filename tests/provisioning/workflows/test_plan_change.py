@@ -40,7 +40,7 @@ def test_a_set_grows_and_shrinks_under_a_writer_with_no_restart_and_keeps_its_si
 
     processes, term = [server.process for server in hosted.servers], hosted.term
     with Writer(hosted.uri) as writer:
-        for plan, cache, limit in (("large", 768, 2560), ("production", 256, 1024), ("large", 768, 2560)):
+        for plan, cache, limit in (("large", 2048, 10240), ("production", 512, 4096), ("large", 2048, 10240)):
             change(plan)
             assert sizes_of(hosted) == {(cache, limit if is_isolated else None)}
     assert (writer.errors, writer.lost) == ([], [])
@@ -48,13 +48,14 @@ def test_a_set_grows_and_shrinks_under_a_writer_with_no_restart_and_keeps_its_si
 
     hosted.servers[2].kill()
     hosted.await_healthy()
-    assert sizes_of(hosted) == {(768, 2560 if is_isolated else None)}
-    assert hosted.deployment["oplog_size_mb"] == 1024
+    assert sizes_of(hosted) == {(2048, 10240 if is_isolated else None)}
+    assert hosted.deployment["oplog_size_mb"] == 2048
 
 
 @pytest.fixture
-def database(team, monkeypatch):
-    """Its members are down."""
+def database(team, monkeypatch, settings):
+    """Its members are down, and stay so."""
+    settings.MEMBER_DEADLINE_SECONDS = 1
     monkeypatch.setattr(members, "member_user", lambda: None)
     database = make_database(team)
     Deployment.objects.update(**asdict(database.plan.size))
@@ -72,12 +73,17 @@ def carried_out():
     return Operation.objects.get(pk=operation.pk)
 
 
-def test_members_that_are_down_get_the_size_for_their_next_start(ask):
+def test_members_that_are_down_get_the_size_at_once_and_the_change_does_not_say_succeeded(ask):
+    Member.objects.update(restarts=9)
     assert ask(" Large ").status_code == 202
     assert ask("large").json()["code"] == "change_in_progress"
     operation, database = carried_out(), Database.objects.get()
-    assert (operation.state, database.plan.slug) == ("succeeded", "large")
-    assert [step.detail for step in operation.steps.all()] == ["It is down, and starts in this size."] * 3
+    assert (operation.state, database.plan.slug) == ("failed", "large")
+    assert operation.reason.startswith("The plan has changed, but the database does not serve")
+    assert not Member.objects.exclude(restarts=0)
+    assert [step.detail for step in operation.steps.filter(name="resize")] == [
+        "It is down, and starts in this size."
+    ] * 3
     assert database.deployment.size == database.plan.size
     assert FormerPlan.objects.get().plan.slug == "production"
 
@@ -98,7 +104,7 @@ def test_a_member_that_does_not_shrink_takes_all_back_and_the_plan_stays(ask, mo
     operation, database = carried_out(), Database.objects.get()
     assert (operation.state, database.plan.slug) == ("rolled_back", "production")
     assert "it still uses 600 MB. The plan is unchanged." in operation.reason
-    assert [database.deployment.memory_mb, *given.values()] == [1024] * 4
+    assert [database.deployment.memory_mb, *given.values()] == [2048] * 4
     assert not FormerPlan.objects.exists()
 
 
@@ -123,6 +129,14 @@ def test_what_cannot_be_done_live_is_refused_with_the_way_out(ask, plan, code, w
     assert not Operation.objects.exists()
 
 
+def test_a_plan_that_cannot_hold_its_collections_is_refused(ask):
+    Plan.objects.create(
+        slug="s", name="S", topology="replica_set", members=[{}] * 3, memory_mb=512, storage_gb=1
+    )
+    Member.objects.filter(number=1).update(files=4096)
+    assert "has 4,096 collections and indexes, and S holds 4,096" in ask("s").json()["detail"]
+
+
 def test_a_sandbox_is_cloned_and_a_standalone_converted_instead(api_as, owner):
     make_host()
     api = api_as(owner)
@@ -134,20 +148,20 @@ def test_a_sandbox_is_cloned_and_a_standalone_converted_instead(api_as, owner):
 
 
 def test_growth_needs_room_when_it_is_asked_for_and_when_it_starts(ask):
-    Host.objects.update(capacity_mb=3 * 2560 - 1)
+    Host.objects.update(capacity_mb=3 * 5120 - 1)
     assert ask("large").json()["code"] == "no_capacity"
-    Host.objects.update(capacity_mb=3 * 2560)
+    Host.objects.update(capacity_mb=3 * 5120)
     assert ask("large").status_code == 202
-    Host.objects.update(capacity_mb=4096)
+    Host.objects.update(capacity_mb=8192)
     operation = carried_out()
-    assert (operation.state, Deployment.objects.get().memory_mb) == ("failed", 1024)
+    assert (operation.state, Deployment.objects.get().memory_mb) == ("failed", 2048)
     assert "make room" in operation.reason
 
 
 def test_a_converted_database_is_charged_as_a_set_and_then_gets_its_size(database):
     for _ in range(2):
         plan_change.follow_conversion(database, Plan.objects.get(slug="large"))
-    assert (carried_out().state, Deployment.objects.get().memory_mb) == ("succeeded", 2560)
+    assert (carried_out().step, Deployment.objects.get().memory_mb) == ("plan_verify", 5120)
     assert FormerPlan.objects.count() == 1
 
 
@@ -170,4 +184,4 @@ def test_the_admin_tab_offers_what_can_be_reached_and_says_what_is_not_isolated(
     assert "Clone it" in words(browser.post(action, {"plan": "single"}), "plan")
     form = hidden_fields(tab, action) | {"plan": "production"}
     assert browser.post(action, form).url == browser.post(action, form).url
-    assert (carried_out().state, Deployment.objects.get().memory_mb) == ("succeeded", 1536)
+    assert (carried_out().step, Deployment.objects.get().memory_mb) == ("plan_verify", 1536)

@@ -14,14 +14,14 @@ from tests.support.sabotage import sabotaged
 from tests.support.waiting import until
 
 
-def test_the_back_off_doubles_up_to_five_minutes():
+def test_the_back_off_doubles_up_to_fifteen_seconds():
     assert [back_off(restarts).total_seconds() for restarts in (0, 1, 2, 3, 9, 10**6)] == [
         0,
         2,
         4,
         8,
-        300,
-        300,
+        15,
+        15,
     ]
 
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 import pytest
 from pymongo.errors import OperationFailure
 
+from provisioning.drivers.scratch import EXITING
 from tests.fixtures.stack import BRISK
 from tests.provisioning.clusters.support import small_plan
 from tests.provisioning.workflows.backups.support import backups_of, data_of, made_by
@@ -52,6 +53,17 @@ def test_it_serves_again_and_the_next_delete_keeps_what_was_written_since(own_st
     last = backups_of(hosted)[0]["id"]
     with made_by(hosted, "restore", backup=last, plan="single") as made, data_of(made) as data:
         assert data.things.distinct("_id") == ["before", "since"]
+
+
+def test_a_standalone_is_shut_down_cleanly_for_its_last_backup(own_stack, s3):
+    hosted = Hosted.create(own_stack, "8.0.23", "single")
+    [server] = hosted.servers
+    s3.stop()
+    try:
+        assert own_stack.wait(hosted.api.delete(f"databases/{hosted.id}/"), timeout=400)["state"] == "failed"
+    finally:
+        s3.start()
+    assert [entry["attr"]["exitCode"] for _, entry in server.logged(EXITING)] == [0]
 
 
 def is_readable(data):

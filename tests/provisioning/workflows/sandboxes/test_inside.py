@@ -12,16 +12,18 @@ from controlplane.refusals import Conflict
 from insights.as_customer import as_customer
 from provisioning import tasks  # noqa: F401 - it registers the steps
 from provisioning.drivers import logins as login_driver
+from provisioning.drivers import restrictions as roles
 from provisioning.drivers import sandboxes
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import runner
 from provisioning.engine.outcomes import Done, Wait
 from provisioning.models import Database, Deployment, Member, Version
 from provisioning.models.logins import Standing
+from provisioning.rules.limits import Restriction
 from provisioning.services import databases
 from provisioning.services.operations import Requester
-from provisioning.workflows import create, failed_delete, logins
-from provisioning.workflows.sandboxes import adopting, quota
+from provisioning.workflows import create, failed_delete, logins, restrictions
+from provisioning.workflows.sandboxes import adopting
 from provisioning.workflows.sandboxes.server import server_of
 from tests.provisioning.rows import make_operation
 from tests.provisioning.sandbox_rows import open_all, request_sandbox, set_plan
@@ -143,7 +145,7 @@ def test_over_its_quota_it_only_shrinks_and_then_writes_again_on_the_same_connec
     data.blobs.insert_many({"_id": n, "filler": bytes(2**16)} for n in range(24))
     # As the sampler would, with a figure for the neighbour that has since become false.
     Database.objects.sandboxes().update(stored_bytes=2**21)
-    assert quota.enforce()
+    assert restrictions.enforce()
     with as_customer(sandbox, writes=True, timeout=60) as console:
         assert not allowed(
             {
@@ -163,9 +165,9 @@ def test_over_its_quota_it_only_shrinks_and_then_writes_again_on_the_same_connec
     data.spare.drop_index("a_1")
     data.spare.drop()
     assert data.blobs.find_one_and_delete({"_id": 0})
-    assert quota.enforce(only_recent=True)
+    assert restrictions.enforce(only_recent=True)
     assert data.blobs.delete_many({"_id": {"$gt": 2}}).deleted_count == 21
-    assert not quota.enforce(only_recent=True)
+    assert not restrictions.enforce(only_recent=True)
     data.blobs.insert_one({})
     assert not allowed({"slowms": lambda: data.command("profile", 0, slowms=0)})
     told = Event.objects.filter(kind__endswith="_quota").order_by("pk").values_list("database_id", "kind")
@@ -177,21 +179,21 @@ def test_a_sandbox_that_cannot_be_measured_lifts_no_neighbours_quota(make, monke
     for _, data in (make("one"), make("two")):
         data.blobs.insert_one({"filler": bytes(2**21)})
     Database.objects.sandboxes().update(stored_bytes=2**21)
-    measure = sandboxes.stored_bytes
+    measure = roles.usage
 
     def too_slow_once(*_):
-        monkeypatch.setattr(sandboxes, "stored_bytes", measure)
+        monkeypatch.setattr(roles, "usage", measure)
         raise ExecutionTimeout("operation exceeded time limit")
 
-    monkeypatch.setattr(sandboxes, "stored_bytes", too_slow_once)
-    quota.enforce()
-    assert Database.objects.exclude(over_quota_since=None).count() == 1
+    monkeypatch.setattr(roles, "usage", too_slow_once)
+    restrictions.enforce()
+    assert Database.objects.filter(restriction="quota").count() == 1
 
 
-def test_a_sandbox_stays_lost_after_its_owner_has_looked_for_its_data(make):
+def test_a_sandbox_stays_lost_after_its_owner_has_looked_for_its_data(make, server):
     (sandbox, _), (full, _) = make("lost"), make("full")
     endpoint = server_of(sandbox.deployment)
-    sandboxes.allow_growth(endpoint, full.namespace, False)
+    roles.apply(server.client(), full.namespace, Restriction.QUOTA, is_sandbox=True)
     sandboxes.drop(endpoint, sandbox.namespace)
     with as_customer(sandbox, timeout=60) as console:
         assert console.notes.find_one() is None
@@ -230,7 +232,7 @@ def test_a_sandbox_that_its_server_had_at_any_look_is_not_moved(make, recover, l
 def test_with_every_sandbox_within_its_quota_a_round_is_one_query(make, django_assert_num_queries):
     make("small")
     with django_assert_num_queries(1):
-        assert not quota.enforce()
+        assert not restrictions.enforce()
 
 
 def test_a_delete_leaves_nothing_of_the_sandbox_and_all_of_its_neighbour(make, server):

@@ -1,0 +1,97 @@
+"""What MongoDB has no command for, done to its process from outside."""
+
+import ctypes
+import errno
+import os
+import re
+import socket
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from controlplane.processes import Process
+from provisioning.rules.sizes import MEGABYTE
+
+# The same number on every architecture. Python has no wrapper for it.
+PIDFD_GETFD = 438
+PR_SET_THP_DISABLE = 41
+LOWEST_PRIORITY = 19
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+@dataclass(frozen=True)
+class Vitals:
+    cpu_seconds: float
+    # Each connection has one.
+    threads: int
+    resident_mb: float
+
+
+def vitals(process: Process) -> Vitals | None:
+    """None once it has ended. It takes one read, so it can be asked many times a second."""
+    if not (stat := process.stat):
+        return None
+    cpu_seconds = (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
+    return Vitals(cpu_seconds, int(stat[17]), int(stat[21]) * os.sysconf("SC_PAGE_SIZE") / MEGABYTE)
+
+
+def _figure(path: str, name: str) -> int:
+    found = re.search(rf"^{name}\D+(\d+)", Path(path).read_text(), re.MULTILINE)
+    assert found
+    return int(found[1])
+
+
+def descriptor_limit(process: Process) -> int:
+    return _figure(f"/proc/{process.pid}/limits", "Max open files")
+
+
+def host_memory_mb() -> int:
+    return _figure("/proc/meminfo", "MemTotal") // 1024
+
+
+def host_available_mb() -> int:
+    return _figure("/proc/meminfo", "MemAvailable") // 1024
+
+
+def disable_huge_pages() -> None:
+    """For this process and all that it starts, whatever the host's setting."""
+    _libc.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+
+
+def set_priorities(process: Process, low: Collection[str], usual: Collection[str]) -> None:
+    """MongoDB names each connection's thread as `$currentOp` does."""
+    priorities = dict.fromkeys(low, LOWEST_PRIORITY)
+    priorities |= dict.fromkeys(usual, os.getpriority(os.PRIO_PROCESS, process.pid))
+    for task in Path(f"/proc/{process.pid}/task").iterdir():
+        # Root in a container may lack the right.
+        with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
+            if (name := (task / "comm").read_text().strip()) in priorities:
+                os.setpriority(os.PRIO_PROCESS, int(task.name), priorities[name])
+
+
+def close_connections(process: Process, peers: Collection[str]) -> None:
+    """Those from these "ip:port". It takes the right to trace the process, which root has."""
+    handle = os.pidfd_open(process.pid)
+    try:
+        for link in Path(f"/proc/{process.pid}/fd").iterdir():
+            with suppress(FileNotFoundError):
+                if str(link.readlink()).startswith("socket:"):
+                    _close_if_from(handle, int(link.name), peers)
+    finally:
+        os.close(handle)
+
+
+def _close_if_from(handle: int, number: int, peers: Collection[str]) -> None:
+    if (copy := _libc.syscall(PIDFD_GETFD, handle, number, 0)) < 0:
+        if (error := OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))).errno == errno.EBADF:
+            return  # It has been closed meanwhile.
+        raise error
+    try:
+        # A listener has no peer, and the number may have gone to a file meanwhile.
+        with suppress(OSError), socket.fromfd(copy, socket.AF_INET, socket.SOCK_STREAM) as connection:
+            host, port, *_ = connection.getpeername()
+            if f"{host}:{port}" in peers:
+                connection.shutdown(socket.SHUT_RDWR)
+    finally:
+        os.close(copy)
