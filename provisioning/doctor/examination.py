@@ -22,6 +22,7 @@ def examine(bind: str, port: int, *of_later_apps: Check) -> Iterator[Result]:
         "processor": this.processor,
         "memory": this.memory,
         "kernel": this.kernel,
+        "huge pages": machine.huge_pages,
         "limits": this.limits,
         "capsules": this.capsules,
         "time service": partial(machine.time_service, machine.clock_state()),

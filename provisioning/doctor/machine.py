@@ -1,23 +1,28 @@
-"""Checks of the processor and the kernel, from what a /proc says of them."""
+"""Checks of the processor and the kernel, from what /proc and /sys say of them."""
 
 import ctypes
 import os
 import re
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from provisioning.doctor.findings import Caution, Fault, Findings
+from provisioning.doctor.findings import Caution, Fault, Finding, Findings, NotChecked
 from provisioning.drivers.cgroups import V1_NAMES, Cgroup
 from provisioning.drivers.mongod import PORTS
+from provisioning.rules.limits import connection_limit, file_limit
 
 ADVISED_LIMIT = 64000
-# With fewer, a member runs out at a few hundred collections or connections.
+# With fewer, a member is held to some hundreds of collections or connections.
 LEAST_LIMIT = 4096
 LEAST_MEMORY_MB = 1800
 # mongod maps two regions for each connection.
 ADVISED_MAPS = 2 * ADVISED_LIMIT
 KERNELS_WITHOUT_8_0 = ((6, 19, 0), (7, 0, 13))
 TIME_ERROR = 5
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
+# As MongoDB's manual has them from 8.0 on. Older members turn huge pages off for their own process.
+ADVISED_HUGE_PAGES = {"enabled": "always", "defrag": "defer+madvise", "khugepaged/max_ptes_none": "0"}
 
 
 @dataclass(frozen=True)
@@ -65,15 +70,31 @@ class Machine:
             )
 
     def limits(self) -> Findings:
+        # A member's soft limit of open files is raised to the hard one as it starts.
+        if (files := self._limits("open files")[1]) < ADVISED_LIMIT:
+            held, connections = file_limit(sys.maxsize, files), connection_limit(sys.maxsize, files)
+            yield self._too_low(
+                files,
+                f"open files, so on any plan a member holds at most {held:,} collections and indexes, "
+                f"and {connections:,} connections",
+                "LimitNOFILE",
+                "-Hn",
+            )
+        if (processes := self._limits("processes")[0]) < ADVISED_LIMIT:
+            yield self._too_low(processes, "processes, and members inherit that", "LimitNPROC", "-u")
+
+    def _limits(self, what: str) -> list[int]:
+        """The soft one and the hard one."""
+        listed = self._read(f"{self.pid}/limits").partition(f"Max {what}")[2].split()[:2]
+        return [sys.maxsize if limit == "unlimited" else int(limit) for limit in listed]
+
+    def _too_low(self, limit: int, what: str, option: str, flag: str) -> Finding:
         whose = "This shell" if self.pid == "self" else "The running Changeover"
-        for what, option, flag in (("open files", "LimitNOFILE", "-n"), ("processes", "LimitNPROC", "-u")):
-            found = re.search(rf"^Max {what} +(\d+)", self._read(f"{self.pid}/limits"), re.MULTILINE)
-            if found and (limit := int(found[1])) < ADVISED_LIMIT:
-                yield (Fault if limit < LEAST_LIMIT else Caution)(
-                    f"{whose} is limited to {limit:,} {what}, and members inherit that.",
-                    f"Set {option}={ADVISED_LIMIT} in the systemd unit, or run `ulimit {flag} "
-                    f"{ADVISED_LIMIT}` before you start it. Members get it at their next restart.",
-                )
+        return (Fault if limit < LEAST_LIMIT else Caution)(
+            f"{whose} is limited to {limit:,} {what}.",
+            f"Set {option}={ADVISED_LIMIT} in the systemd unit, or run `ulimit {flag} {ADVISED_LIMIT}` "
+            "as root before you start it. Members get it at their next restart.",
+        )
 
     def capsules(self) -> Findings:
         if os.geteuid() != 0:
@@ -105,6 +126,21 @@ def _sysctl(problem: str, setting: str) -> Caution:
     return Caution(
         f"{problem}.", f"Put {setting} into /etc/sysctl.d/changeover.conf, and run `sysctl --system`."
     )
+
+
+def huge_pages(folder: Path = HUGE_PAGES) -> Findings:
+    if not folder.exists():
+        yield NotChecked("This kernel has no transparent huge pages.")
+        return
+    for name, advised in ADVISED_HUGE_PAGES.items():
+        # A file of choices lists them all, with the present one in brackets.
+        present = (folder / name).read_text().rpartition("[")[2].partition("]")[0].strip()
+        if present != advised:
+            yield Caution(
+                f"Transparent huge pages have {name} at {present}. MongoDB 8.0 and later want {advised}.",
+                f"Add the line `w {folder / name} - - - - {advised}` to /etc/tmpfiles.d/changeover.conf, "
+                "and run `systemd-tmpfiles --create changeover.conf`. It does not affect older members.",
+            )
 
 
 def clock_state() -> int:
