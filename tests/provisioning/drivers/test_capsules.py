@@ -40,7 +40,8 @@ def root():
 
 @pytest.fixture(scope="module")
 def home():
-    home = Home(Path(tempfile.mkdtemp(prefix="changeover-", dir="/var/tmp")))
+    # test_cgroup_v2.py has its disk elsewhere.
+    home = Home(Path(tempfile.mkdtemp(prefix="changeover-", dir=os.environ.get("TEST_DISK", "/var/tmp"))))
     guard = janitor.stand_by(home.root)
     link_programs(home.root, ("7.0.34", "8.0.23", "8.3.7"), redis=False)
     unix_users.prepare_user(home.secret("host.id", 6), home.root, home.programs, home.members)
@@ -109,6 +110,11 @@ def groups_of(pid):
     return dict(line.split(":", 2)[1:] for line in lines)
 
 
+def protected_mb(cgroup):
+    name = "memory.soft_limit_in_bytes" if cgroup.version == 1 else "memory.low"
+    return int(Path(cgroup.folders["memory"], name).read_text()) / 2**20
+
+
 def can_read(user, path):
     return subprocess.run(["head", "-c1", path], capture_output=True, **user.popen).returncode == 0
 
@@ -120,7 +126,7 @@ def assert_not_isolated(server):
     assert server.cache[0] == 256
 
 
-def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
+def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour, record_property):
     if not IS_ROOT:
         assert_not_isolated(neighbour)
         return
@@ -130,7 +136,9 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
     ours, its = groups_of("self"), groups_of(neighbour.mongod.process.pid)
     moved = {name: Path(path) for name, path in its.items() if path != ours[name]}
     assert {path.name for path in moved.values()} == {capsule.user_name}
+    record_property("cgroup", f"v{capsule.cgroup.version} below {next(iter(moved.values())).parent}")
     assert (capsule.cgroup.memory_limit_mb, neighbour.cache[0]) == (1024, 256)
+    assert protected_mb(capsule.cgroup) == 512
     cpu, io = (Path(capsule.cgroup.folders[name]) for name in ("cpu", "io"))
     if capsule.cgroup.version == 1:
         assert [path.parent for path in moved.values()] == [Path(ours[name]) for name in moved]
@@ -138,7 +146,8 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour):
         assert (int(weight), int(speed.split()[1])) == (2560, 300 * 2**20)
     else:
         assert int((cpu / "cpu.weight").read_text()) == 250
-        assert f"wbps={300 * 2**20}" in (io / "io.max").read_text()
+        assert f"rbps={300 * 2**20} wbps={300 * 2**20}" in (io / "io.max").read_text()
+        assert (cpu / "memory.swap.max").read_text() == "0\n"
 
 
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23"])
@@ -188,6 +197,15 @@ def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_not
     assert name not in {entry.pw_name for entry in pwd.getpwall()}
 
 
+def test_a_running_member_grows_and_shrinks(neighbour):
+    process, cgroup = neighbour.mongod.process, neighbour.mongod.capsule.cgroup
+    for memory_mb, cache_mb in ((3072, 1024), (512, 256)):
+        neighbour.resize(memory_mb)
+        assert (neighbour.mongod.process, neighbour.cache[0]) == (process, cache_mb)
+        if IS_ROOT:
+            assert (cgroup.memory_limit_mb, protected_mb(cgroup)) == (2 * memory_mb, memory_mb)
+
+
 def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its_next_start(started):
     old = started(is_member=False)
     old.mongod = replace(old.mongod, is_member=True)
@@ -221,6 +239,7 @@ def test_a_members_files_are_copied_to_a_scratch_server_with_its_own_rights(home
 
 
 def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(started, monkeypatch):
+    monkeypatch.delenv("CHANGEOVER_CGROUP", raising=False)
     monkeypatch.setattr(cgroups, "_own_folders", lambda process: {})
     server = started()
     if not IS_ROOT:

@@ -1,4 +1,4 @@
-"""Finding a place in the tree, and v2's files, on plain folders. test_capsules.py has the host's kernel."""
+"""Finding a place in the tree, and v2's files, on plain folders. test_cgroup_v2.py has a real kernel."""
 
 import os
 from pathlib import Path
@@ -52,6 +52,7 @@ def test_v2_is_written_beside_the_control_planes_leaf(unit):
     for name in ("memory.max", "memory.swap.max"):
         (folder / name).write_text("max\n")
     cgroup.limit_memory(1024)
+    cgroup.protect_memory(512)
     cgroup.weigh_cpu(250)
     cgroup.limit_io("8:0", 1)
     cgroup.admit(42)
@@ -59,6 +60,7 @@ def test_v2_is_written_beside_the_control_planes_leaf(unit):
     assert {path.name: path.read_text() for path in folder.iterdir()} == {
         "memory.max": "1073741824",
         "memory.swap.max": "0",
+        "memory.low": "536870912",
         "cpu.weight": "250",
         "io.max": "8:0 rbps=1048576 wbps=1048576",
         "cgroup.procs": "42",
