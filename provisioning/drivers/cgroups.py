@@ -95,8 +95,13 @@ class Cgroup:
             path.write_text(value)
 
     def protect_memory(self, megabytes: int) -> None:
-        """A host that runs short takes cached files from groups that are above this first."""
-        self._file("memory", "memory.soft_limit_in_bytes", "memory.low").write_text(str(megabytes * MEGABYTE))
+        """A host that runs short takes cached files from groups that are above this first.
+
+        That holds only as far as every group above has a `memory.low` too. v1 has only a deprecated
+        soft limit, which a recent kernel accepts and ignores.
+        """
+        if self.version == 2:
+            (self._folder("memory") / "memory.low").write_text(str(megabytes * MEGABYTE))
 
     def weigh_cpu(self, weight: int) -> None:
         """v1 calls 1024 what v2 calls 100."""

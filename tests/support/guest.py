@@ -127,7 +127,8 @@ def run(command, *, cwd, env, units, results, timeout):
         _run("mkfs.ext4", "-q", "-E", "lazy_journal_init", "disk", "8G", cwd=work)
         options = [*_accelerators(), "-cpu", "max", "-m", "4G", "-serial", f"file:{console}"]
         options += ["-kernel", *kernel.glob("boot/vmlinuz-*"), "-initrd", "initramfs"]
-        options += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"]
+        # On a busy machine, the kernel would find its timer too slow and give up.
+        options += ["-append", "console=ttyS0 quiet panic=-1 no_timer_check mitigations=off"]
         options += ["-drive", "file=disk,format=raw,if=virtio,cache=unsafe"]
         options += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
         options += ["-virtfs", f"local,path={results},mount_tag=results,security_model=none"]

@@ -111,8 +111,7 @@ def groups_of(pid):
 
 
 def protected_mb(cgroup):
-    name = "memory.soft_limit_in_bytes" if cgroup.version == 1 else "memory.low"
-    return int(Path(cgroup.folders["memory"], name).read_text()) / 2**20
+    return int(Path(cgroup.folders["memory"], "memory.low").read_text()) / 2**20
 
 
 def can_read(user, path):
@@ -138,7 +137,6 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour, record_
     assert {path.name for path in moved.values()} == {capsule.user_name}
     record_property("cgroup", f"v{capsule.cgroup.version} below {next(iter(moved.values())).parent}")
     assert (capsule.cgroup.memory_limit_mb, neighbour.cache[0]) == (1024, 256)
-    assert protected_mb(capsule.cgroup) == 512
     cpu, io = (Path(capsule.cgroup.folders[name]) for name in ("cpu", "io"))
     if capsule.cgroup.version == 1:
         assert [path.parent for path in moved.values()] == [Path(ours[name]) for name in moved]
@@ -148,6 +146,7 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour, record_
         assert int((cpu / "cpu.weight").read_text()) == 250
         assert f"rbps={300 * 2**20} wbps={300 * 2**20}" in (io / "io.max").read_text()
         assert (cpu / "memory.swap.max").read_text() == "0\n"
+        assert protected_mb(capsule.cgroup) == 512
 
 
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23"])
@@ -177,12 +176,12 @@ def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_not
     for user in (greedy.mongod.owner, greedy.mongod.user):
         assert [path for path in files if can_read(user, path)] == []
 
-    # Each is some 90 MB, just under what the server allows one array.
-    arrays = {f"a{n}": {"$range": [n, 5_500_000]} for n in range(24)}
+    # Each takes 10 MB, and next to no CPU.
+    copies = {f"a{n}": {"$concat": ["$text", str(n)]} for n in range(200)}
     with greedy.things() as things:
-        things.insert_one({})
+        things.insert_one({"text": "x" * 10_000_000})
     with pytest.raises(ConnectionFailure), greedy.things() as things:
-        things.aggregate([{"$set": arrays}, {"$count": "n"}])
+        things.aggregate([{"$set": copies}, {"$count": "n"}])
     until(lambda: not greedy.mongod.process)
     assert greedy.mongod.last_words() == "the kernel ended it for lack of memory (its limit is 1,024 MB)"
     assert neighbour.mongod.process == process
@@ -203,7 +202,8 @@ def test_a_running_member_grows_and_shrinks(neighbour):
         neighbour.resize(memory_mb)
         assert (neighbour.mongod.process, neighbour.cache[0]) == (process, cache_mb)
         if IS_ROOT:
-            assert (cgroup.memory_limit_mb, protected_mb(cgroup)) == (2 * memory_mb, memory_mb)
+            assert cgroup.memory_limit_mb == 2 * memory_mb
+            assert cgroup.version == 1 or protected_mb(cgroup) == memory_mb
 
 
 def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its_next_start(started):
