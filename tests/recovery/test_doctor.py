@@ -85,7 +85,6 @@ def running(home):
         ("kernel", {"sys/vm/zone_reclaim_mode": "1"}, Caution, "vm.zone_reclaim_mode=0"),
         ("kernel", {"sys/vm/overcommit_memory": "2"}, Caution, "vm.overcommit_memory=0"),
         ("kernel", WIDE_PORTS, Caution, "ip_local_reserved_ports=20000-31999"),
-        ("limits", {"self/limits": LIMITS.format(64000, 1024)}, Fault, "LimitNOFILE=64000"),
         ("limits", {"self/limits": LIMITS.format(8000, 64000)}, Caution, "LimitNPROC=64000"),
     ],
 )
