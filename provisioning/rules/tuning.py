@@ -30,8 +30,10 @@ def stage_mb(memory_mb: int, is_shared: bool) -> int:
 def live_parameters(version: str, memory_mb: int, is_shared: bool) -> dict[str, Any]:
     """Those that follow a change of plan at once."""
     series = Series.of(version)
-    # MongoDB's own size is 5% of the host's memory.
-    parameters: dict[str, Any] = {"planCacheSize": f"{max(16, memory_mb // 20)}MB"}
+    parameters: dict[str, Any] = {}
+    if series >= Series(7, 0):
+        # MongoDB's own size is 5% of the host's memory.
+        parameters["planCacheSize"] = f"{max(16, memory_mb // 20)}MB"
     if series <= LAST_TESTED:
         parameters |= dict.fromkeys(SPILLING, stage_mb(memory_mb, is_shared) * MEGABYTE)
     if series >= FIRST_WITH_NEW_ALLOCATOR:

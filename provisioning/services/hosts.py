@@ -86,9 +86,8 @@ def _stop(running: list[tuple[str, str, Process]], say: Callable[[str], None]) -
         process.send(signal.SIGTERM)
         process.send(signal.SIGCONT)
     for name, member, process in running:
-        mongod = Mongod(settings.HOME, name, members.member_user())
         while not process.ends_within(SILENT_SECONDS):
-            if mongod.silent_seconds >= SILENT_SECONDS:
+            if Mongod(settings.HOME, name, members.member_user()).silent_seconds >= SILENT_SECONDS:
                 say(f"{member} was silent for {SILENT_SECONDS} s; killing it. Its journal keeps the data.")
                 process.send(signal.SIGKILL)
                 process.ends_within(10)
