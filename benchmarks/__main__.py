@@ -6,6 +6,7 @@ import sys
 RUNS = [
     "change",
     "change --rounds 1 --megabytes 1024 --writers 16",
+    "rollback",
     "cluster",
     "operations",
     "backups",

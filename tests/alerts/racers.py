@@ -62,4 +62,5 @@ def main():
     race(scene)
     break_all()
     race(scene)
-    print(Alert.objects.count(), Delivery.objects.filter(state="metered").count())
+    # The team's acknowledge splits a shared alert into two rows of one occurrence.
+    print(Alert.objects.filter(twin_of=None).count(), Delivery.objects.filter(state="metered").count())

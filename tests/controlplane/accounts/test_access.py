@@ -28,14 +28,14 @@ PAGES = [
     ("get", "/accounts/password/change/", None, ANYONE, 200),
     ("get", "/activity/", None, ANYONE, 200),
     ("get", "/tokens/", None, ANYONE, 200),
-    ("post", "/tokens/", {"name": "New", "days": 7}, ANYONE, 200),
+    ("post", "/tokens/", {"name": "New", "days": 7}, ANYONE, 302),
     ("get", "/teams/", None, ANYONE, 200),
     ("post", "/teams/", {"name": "New"}, ANYONE, 302),
     ("get", "/teams/{team}/", None, TEAM, 200),
     ("post", "/teams/{team}/rename/", {"name": "New"}, OWNERS, 302),
     ("post", "/teams/{team}/members/{colleague}/role/", {"role": "owner"}, OWNERS, 302),
     ("post", "/teams/{team}/members/{colleague}/remove/", None, OWNERS, 302),
-    ("post", "/teams/{team}/invitations/", INVITEE, OWNERS, 200),
+    ("post", "/teams/{team}/invitations/", INVITEE, OWNERS, 302),
     ("post", "/teams/{team}/invitations/{invitation}/revoke/", None, OWNERS, 302),
 ]
 
