@@ -2,7 +2,7 @@
 
 A real `changeover up`, with every default, creates one three-member replica set and serves a login and a
 few pages, so that it has loaded what it loads in use. After a pause, nobody touches it for the measured
-time. Counted are the supervisor and all below it: Redis, web, the workers and beat. Members are not.
+time. Counted are the supervisor, Redis, web, the workers, beat and the watchdog. Members are not.
 
 "Everything on" adds PostgreSQL, a bucket, the heartbeat, mail and PagerDuty channels, and Heroku. Its set is
 an add-on that requires TLS and has a backup, so the oplog's capturer runs, and is counted too. PostgreSQL and
@@ -20,6 +20,8 @@ from collections import Counter
 import psutil
 
 from benchmarks.report import verdict
+from controlplane.home import Home
+from provisioning.drivers.jobs import Job
 from tests.alerts.live import NEW, live_stack
 from tests.provisioning.workflows.backups.support import back_up, succeeded
 from tests.support.databases import Hosted
@@ -46,6 +48,7 @@ def processes_by_part(stack: Stack) -> dict[psutil.Process, str]:
     for name in stack.PARTS:
         head = psutil.Process(stack.worker_pid(name))
         parts |= dict.fromkeys([head, *head.children(recursive=True)], name)
+    parts[psutil.Process(Job(Home(stack.home).jobs / "watchdog").process.pid)] = "watchdog"
     return parts | dict.fromkeys(capturers(stack.home), "capturer")
 
 

@@ -16,7 +16,6 @@ from provisioning.rules.sizes import MEGABYTE
 # The same number on every architecture. Python has no wrapper for it.
 PIDFD_GETFD = 438
 PR_SET_THP_DISABLE = 41
-LOWEST_PRIORITY = 19
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -61,13 +60,12 @@ def disable_huge_pages() -> None:
 
 def set_priorities(process: Process, low: Collection[str], usual: Collection[str]) -> None:
     """MongoDB names each connection's thread as `$currentOp` does."""
-    priorities = dict.fromkeys(low, LOWEST_PRIORITY)
-    priorities |= dict.fromkeys(usual, os.getpriority(os.PRIO_PROCESS, process.pid))
+    policies = dict.fromkeys(low, os.SCHED_IDLE) | dict.fromkeys(usual, os.SCHED_OTHER)
     for task in Path(f"/proc/{process.pid}/task").iterdir():
         # Root in a container may lack the right.
         with suppress(FileNotFoundError, ProcessLookupError, PermissionError):
-            if (name := (task / "comm").read_text().strip()) in priorities:
-                os.setpriority(os.PRIO_PROCESS, int(task.name), priorities[name])
+            if (name := (task / "comm").read_text().strip()) in policies:
+                os.sched_setscheduler(int(task.name), policies[name], os.sched_param(0))
 
 
 def close_connections(process: Process, peers: Collection[str]) -> None:

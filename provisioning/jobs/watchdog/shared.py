@@ -43,12 +43,13 @@ class SharedWatch(MemberWatch):
     def look(self) -> None:
         """Each limit has its own time, so that one which cannot be checked lifts no other."""
         self._seen, self._seen_at = self.vitals, time.monotonic()
-        self._checkpoint_if_due()
+        spilled = self.mongod.temporary_bytes
+        self._checkpoint_if_due(spilled)
         self.attempt(super().look)
         with self.client() as client:
             work = [each for each in workload.operations(client) if is_sandbox_namespace(each.namespace)]
         self.deprioritize_long(work)
-        self.attempt(lambda: self._limit_operations(work))
+        self.attempt(lambda: self._limit_operations(work, spilled))
         self.attempt(lambda: self._limit_growth(work))
         self.attempt(self._limit_connections)
 
@@ -91,11 +92,10 @@ class SharedWatch(MemberWatch):
                 own = [each for each in workload.operations(client) if each.namespace == namespace]
                 workload.end(client, [each for each in own if not each.is_delete])
 
-    def _limit_operations(self, work: list[Work]) -> None:
+    def _limit_operations(self, work: list[Work], spilled: int) -> None:
         overdue = [each for each in work if each.seconds > limits.SANDBOX_OPERATION_SECONDS]
         long = [each for each in work if each.seconds >= pressure.LONG_SECONDS]
         allowed = self.orders["quota_bytes"] / 2 * max(1, len({each.namespace for each in long}))
-        spilled = self.mongod.temporary_bytes
         self._relieved_bytes = min(self._relieved_bytes, spilled)
         with self.client() as client:
             self.end(client, [each for each in overdue if not each.is_index_build], Stop.TIME)
@@ -119,8 +119,9 @@ class SharedWatch(MemberWatch):
                 process_control.close_connections(self.process, set(surplus))
                 self.note(namespace, Stop.CONNECTIONS)
 
-    def _checkpoint_if_due(self) -> None:
-        used_mb, (before_mb, files) = shutil.disk_usage(self.mongod.data).used / MEGABYTE, self._checkpointed
+    def _checkpoint_if_due(self, spilled: int) -> None:
+        used_mb = (shutil.disk_usage(self.mongod.data).used - spilled) / MEGABYTE
+        before_mb, files = self._checkpointed
         if used_mb - before_mb <= CHECKPOINT_MB and self.files - files <= CHECKPOINT_FILES:
             self._checkpointed = min(used_mb, before_mb), min(self.files, files)
         elif not self._checkpoint.is_alive():
