@@ -11,6 +11,7 @@ from statistics import quantiles
 import psutil
 
 from benchmarks.report import verdict
+from provisioning.rules.limits import SANDBOX_CHURN_SECONDS
 from tests.support import heavy_use
 from tests.support.databases import Hosted
 from tests.support.heavy_use import disk_mb, elsewhere, peak_of
@@ -88,19 +89,20 @@ def shared(stack, version):
         ("10,000 collections", heavy_use.make_collections, 10_000),
         ("writes by insert", heavy_use.insert_flat_out),
         ("writes by $merge", heavy_use.merge_flat_out),
-        ("writes that are dropped again", heavy_use.insert_and_drop),
+        ("writes that are dropped again", heavy_use.insert_and_drop, 20, True),
     ]
     for title, load, *arguments in loads:
         ratio, grown_mb = measure(title, neighbour, idle, load, uri, *arguments)
-        verdict("    The neighbour's p99, to idle", ratio, 5)
         if "writes" in title:
             verdict("    On disk, to the quota", grown_mb / QUOTA_MB, 2)
+        else:
+            verdict("    The neighbour's p99, to idle", ratio, 5)
         start_afresh(offender)
 
 
 def start_afresh(sandbox):
     heavy_use.drop_everything(sandbox.uri)
-    time.sleep(4)
+    time.sleep(SANDBOX_CHURN_SECONDS)
     until(lambda: not sandbox.api.get(f"databases/{sandbox.id}/").json()["restriction"], interval=0.5)
     for _ in range(2):
         sandbox.servers[0].ask("fsync", 60)

@@ -43,7 +43,7 @@ def _memory(seen: Situation) -> Finding:
     files = next((member.files for member in seen.resources if member.address == worst.address), 0)
     sentence = (
         f"{worst.address} uses {used_mb:,.0f} MB of its limit of {limit_mb:,} MB, with {files:,} "
-        f"collections and indexes (up to {files * limits.FILE_MB:,.0f} MB) and "
+        f"collections and indexes (about {files * limits.FILE_MB:,.0f} MB) and "
         f"{worst.connections or 0:,} connections."
     )
     share = 100 * used_mb / limit_mb

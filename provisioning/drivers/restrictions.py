@@ -25,6 +25,12 @@ def compact(client: Client, namespace: str) -> None:
             client[namespace].command("compact", name)
 
 
+def may_grow(client: Client, namespace: str) -> bool:
+    """Only `apply` takes `collMod` away, and only to stop all growth."""
+    roles = client[namespace].command("rolesInfo", customers.WRITER, showPrivileges=True)["roles"]
+    return any("collMod" in each["actions"] for role in roles for each in role["privileges"])
+
+
 def apply(client: Client, namespace: str, restriction: Restriction, is_sandbox: bool) -> bool:
     """Returns whether anything had to change."""
     database, restoring = client[namespace], customers.restore_privileges(namespace)

@@ -10,7 +10,7 @@ from provisioning.rules.wording import megabytes
 BURST = 2
 # What the watchdog may raise it to, while the operations that it has ended let go of their memory.
 EMERGENCY_BURST = 4
-# Each collection and each index is a file. An open one takes up to this much memory, and a descriptor.
+# Each collection and each index is a file. An open one takes about this much memory, and a descriptor.
 FILE_MB = 0.1
 FILES_PER_MB = 8
 FEWEST_CONNECTIONS, CONNECTIONS_PER_MB = 4000, 2
@@ -20,6 +20,8 @@ SANDBOX_COLLECTIONS = 100
 SANDBOX_INDEXES = 300
 SANDBOX_CONNECTIONS = 100
 SANDBOX_OPERATION_SECONDS = 60
+# What is dropped stays on disk for a while, so a sandbox may add its quota only once in this time.
+SANDBOX_CHURN_SECONDS = 10
 # Even nearly empty files add up to this.
 SMALLEST_FILES_BYTES = 64 * 2**20
 # Of its limit of files. From here on, a shared server gets no new sandboxes.
@@ -133,6 +135,7 @@ class Stop(StrEnum):
     TIME = "time"
     TEMPORARY_FILES = "temporary_files"
     CONNECTIONS = "connections"
+    WRITE_RATE = "write_rate"
 
     @property
     def explanation(self) -> str:
@@ -146,4 +149,6 @@ class Stop(StrEnum):
             "the quota. Index the query, or clone the sandbox to a dedicated plan.",
             Stop.CONNECTIONS: f"Connections beyond a sandbox's {SANDBOX_CONNECTIONS} were closed. "
             "Share one client in the application, or lower its maxPoolSize.",
+            Stop.WRITE_RATE: f"Writes were refused (error 13) for some seconds, as it added more than its "
+            f"quota within {SANDBOX_CHURN_SECONDS} s. Write more slowly, or clone it to a dedicated plan.",
         }[self]

@@ -1,10 +1,10 @@
 """Which of the customers' operations to end when a member runs short."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from provisioning.rules.limits import memory_limit_mb
+from provisioning.rules.limits import SANDBOX_CHURN_SECONDS, memory_limit_mb
 
 # Of the kernel's limit. The rest is for what is allocated before an operation notices that it was ended.
 DANGER_SHARE = 0.75
@@ -29,6 +29,22 @@ class Work:
     is_index_build: bool = False
     # It sorts or groups, and so holds memory and temporary files until its last batch is read.
     is_blocking: bool = False
+
+
+class Churn:
+    """How much a sandbox has added lately, whatever it has dropped meanwhile."""
+
+    def __init__(self, stored_bytes: int) -> None:
+        self.stored_bytes = stored_bytes
+        self._added: deque[tuple[float, int]] = deque()
+
+    def added_bytes(self, stored_bytes: int, now: float) -> int:
+        if stored_bytes > self.stored_bytes:
+            self._added.append((now, stored_bytes - self.stored_bytes))
+        self.stored_bytes = stored_bytes
+        while self._added and now - self._added[0][0] > SANDBOX_CHURN_SECONDS:
+            self._added.popleft()
+        return sum(size for _, size in self._added)
 
 
 def danger_mb(memory_mb: int) -> float:

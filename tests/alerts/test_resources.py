@@ -55,7 +55,7 @@ def test_memory_is_measured_against_twice_the_plan(scene):
     [(severity, summary)] = opened("memory")
     assert severity == "warning"
     assert (
-        "2,500 MB of its limit of 4,096 MB, with 12,000 collections and indexes (up to 1,200 MB)" in summary
+        "2,500 MB of its limit of 4,096 MB, with 12,000 collections and indexes (about 1,200 MB)" in summary
     )
 
 

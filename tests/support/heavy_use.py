@@ -136,14 +136,16 @@ def merge_flat_out(uri, seconds=30):
     return _until_refused(uri, seconds, lambda to: to.database.aggregate([*pipeline, {"$merge": to.name}]))
 
 
-def insert_and_drop(uri, seconds=20):
-    """It never holds more than half of its quota."""
+def insert_and_drop(uri, seconds, persists=False):
+    """It never holds more than half of its quota. If it `persists`, it goes on when it is refused."""
     blobs = _blobs()
 
     def write(collection):
-        for _ in range(4):
-            collection.insert_many(blobs)
-        collection.drop()
+        with suppress(*[OperationFailure] * persists):
+            for _ in range(4):
+                collection.insert_many(blobs)
+        with suppress(OperationFailure):
+            collection.drop()
 
     return _until_refused(uri, seconds, write)
 

@@ -11,9 +11,10 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.home import Home
 from provisioning.drivers import process_control, restrictions, workload
+from provisioning.drivers.connections import Client
 from provisioning.jobs.watchdog.member import MemberWatch
 from provisioning.rules import limits, pressure
-from provisioning.rules.limits import Stop
+from provisioning.rules.limits import Restriction, Stop
 from provisioning.rules.pressure import Work
 from provisioning.rules.sandboxes import is_sandbox_namespace
 from provisioning.rules.sizes import MEGABYTE
@@ -33,6 +34,7 @@ class SharedWatch(MemberWatch):
         self._write_counts: dict[str, int] | None = {}
         self._threads_counted, self._counted_connections_at = 0, 0.0
         self._relieved_bytes = 0
+        self._churn: dict[str, pressure.Churn] = {}
         self._checkpointed = (0.0, 0)
         self._checkpoint = threading.Thread()
 
@@ -87,10 +89,32 @@ class SharedWatch(MemberWatch):
                 return
             server = limits.SharedServer(self.files, self.file_limit, given["places"], given["reserve_bytes"])
             found = limits.sandbox_restriction(usage, given["quota_bytes"], server)
-            if found and self.restrict(client, namespace, found) and found.stops_growth:
-                # What began before the role changed, such as a $merge, would go on writing.
-                own = [each for each in workload.operations(client) if each.namespace == namespace]
-                workload.end(client, [each for each in own if not each.is_delete])
+            if not found.stops_growth and self._is_churning(namespace, usage.stored_bytes):
+                # The worker measures no rate, so it lifts this as soon as it hears of it.
+                self._stop_growth(client, namespace, Restriction.SPACE)
+                self.note(namespace, Stop.WRITE_RATE)
+            elif found.stops_growth:
+                self._stop_growth(client, namespace, found)
+            elif found:
+                self.restrict(client, namespace, found)
+
+    def _is_churning(self, namespace: str, stored_bytes: int) -> bool:
+        """Only while it still grows, or deleting and reading would keep it stopped."""
+        churn = self._churn.setdefault(namespace, pressure.Churn(stored_bytes))
+        has_grown = stored_bytes > churn.stored_bytes
+        allowed = max(self.orders["quota_bytes"], limits.SMALLEST_FILES_BYTES)
+        return churn.added_bytes(stored_bytes, time.monotonic()) > allowed and has_grown
+
+    def _stop_growth(self, client: Client, namespace: str, restriction: Restriction) -> None:
+        def end_writes() -> None:
+            own = [each for each in workload.operations(client) if each.namespace == namespace]
+            workload.end(client, [each for each in own if not each.is_delete])
+
+        # Before, since changing a role waits for the busy disk. After, for what began in between.
+        if restrictions.may_grow(client, namespace):
+            end_writes()
+        if self.restrict(client, namespace, restriction):
+            end_writes()
 
     def _limit_operations(self, work: list[Work], spilled: int) -> None:
         overdue = [each for each in work if each.seconds > limits.SANDBOX_OPERATION_SECONDS]

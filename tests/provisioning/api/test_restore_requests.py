@@ -61,9 +61,7 @@ def test_the_page_starts_only_the_time_that_it_has_shown(browse_as, member, data
     assert restores() == [(timezone.now() - 3 * HOUR).isoformat()]
 
 
-def test_the_api_reads_utc_unless_told_and_a_dry_run_says_how_it_read_the_time(
-    api_as, member, database, backup
-):
+def test_the_api_reads_utc_unless_told_and_a_dry_run_says_so(api_as, member, database, backup):
     def ask(**fields):
         body = {"name": "new", "at": local(2 * HOUR)} | fields
         return api_as(member).post(f"/api/v1/databases/{database.pk}/restore/", body).json()

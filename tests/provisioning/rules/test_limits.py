@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from provisioning.rules import limits, tuning
 from provisioning.rules.limits import Restriction, SharedServer, Stop, Usage, sandbox_restriction
-from provisioning.rules.pressure import Work, victims
+from provisioning.rules.pressure import Churn, Work, victims
 
 SEEDED = settings(derandomize=True, database=None, deadline=None)
 WITHIN = Usage(stored_bytes=100, collections=99, indexes=299, free_bytes=50)
@@ -54,7 +54,13 @@ def test_a_crowded_server_keeps_its_last_files_for_small_sandboxes(files, refuse
 def test_every_restriction_and_stop_says_what_the_application_sees():
     for restriction in set(Restriction) - {Restriction.NONE}:
         assert "error 13" in limits.explain(restriction, True, 2**29)
-    assert all("error 11601" in stop.explanation or "closed" in stop.explanation for stop in Stop)
+    assert all("(error " in stop.explanation or "closed" in stop.explanation for stop in Stop)
+
+
+def test_what_was_added_and_dropped_again_counts_for_ten_seconds():
+    churn = Churn(100)
+    sizes = [(300, 0), (0, 1), (300, 2), (300, 10.5), (0, 13)]
+    assert [churn.added_bytes(*size) for size in sizes] == [200, 200, 500, 300, 0]
 
 
 def test_the_longer_half_of_the_busiest_databases_operations_is_ended():

@@ -10,6 +10,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from controlplane.home import Home
 from provisioning.drivers.capsules import Capsule
+from provisioning.rules import limits
 from tests.fixtures.stack import BRISK
 from tests.support import heavy_use
 from tests.support.databases import Hosted
@@ -161,6 +162,7 @@ def test_the_room_that_a_sandboxs_deletes_leave_is_taken_back(offender):
         with suppress(PyMongoError):
             collection.insert_many({"bytes": os.urandom(2**20)} for _ in range(300))
         offender.servers[0].ask("fsync", 60)
+        time.sleep(limits.SANDBOX_CHURN_SECONDS)
         collection.delete_many({"_id": {"$ne": collection.find_one(sort={"_id": -1})["_id"]}})
 
     with pymongo.MongoClient(offender.uri) as client:
@@ -171,6 +173,13 @@ def test_the_room_that_a_sandboxs_deletes_leave_is_taken_back(offender):
         until(lambda: told(offender, "limit.lifted"), timeout=120)
         assert data.command("dbStats")["storageSize"] < 1.5 * 2**29
         data.day_3.insert_one({})
+
+
+def test_a_sandbox_that_fills_and_drops_flat_out_is_paused_and_then_writes_again(offender):
+    assert "ok" not in heavy_use.elsewhere(heavy_use.insert_and_drop, offender.uri, 120)
+    assert "added more than its quota" in until(lambda: told(offender, "limit.stopped"))[0]
+    heavy_use.drop_everything(offender.uri)
+    until(lambda: heavy_use.make_collections(offender.uri, 1) == {"ok": 1}, interval=1)
 
 
 def test_a_sandboxs_surplus_connections_are_closed(offender):
