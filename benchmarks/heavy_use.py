@@ -87,9 +87,9 @@ def shared(stack, version):
         ("12 sorts over 400 MB", heavy_use.sort_rows, 12),
         ("2,000 connections", heavy_use.open_connections, 2000),
         ("10,000 collections", heavy_use.make_collections, 10_000),
-        ("writes by insert", heavy_use.insert_flat_out),
-        ("writes by $merge", heavy_use.merge_flat_out),
-        ("writes that are dropped again", heavy_use.insert_and_drop, 20, True),
+        ("writes by insert", heavy_use.insert_flat_out, 10, True),
+        ("writes by $merge", heavy_use.merge_flat_out, 10, True),
+        ("writes that are dropped again", heavy_use.insert_and_drop, 15, True),
     ]
     for title, load, *arguments in loads:
         ratio, grown_mb = measure(title, neighbour, idle, load, uri, *arguments)

@@ -149,6 +149,6 @@ class Stop(StrEnum):
             "the quota. Index the query, or clone the sandbox to a dedicated plan.",
             Stop.CONNECTIONS: f"Connections beyond a sandbox's {SANDBOX_CONNECTIONS} were closed. "
             "Share one client in the application, or lower its maxPoolSize.",
-            Stop.WRITE_RATE: f"Writes were refused (error 13) for some seconds, as it added more than its "
-            f"quota within {SANDBOX_CHURN_SECONDS} s. Write more slowly, or clone it to a dedicated plan.",
+            Stop.WRITE_RATE: "Writes were refused (error 13) for some seconds, because they came faster than "
+            "a shared server allows. Write more slowly, or clone the sandbox to a dedicated plan.",
         }[self]

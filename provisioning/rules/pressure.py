@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from provisioning.rules.limits import SANDBOX_CHURN_SECONDS, memory_limit_mb
+from provisioning.rules.limits import SANDBOX_CHURN_SECONDS, SMALLEST_FILES_BYTES, memory_limit_mb
 
 # Of the kernel's limit. The rest is for what is allocated before an operation notices that it was ended.
 DANGER_SHARE = 0.75
@@ -32,19 +32,23 @@ class Work:
 
 
 class Churn:
-    """How much a sandbox has added lately, whatever it has dropped meanwhile."""
+    """What a sandbox has added lately. That stays in the journal until a checkpoint, even if dropped."""
 
     def __init__(self, stored_bytes: int) -> None:
-        self.stored_bytes = stored_bytes
+        self._stored_bytes = stored_bytes
         self._added: deque[tuple[float, int]] = deque()
 
-    def added_bytes(self, stored_bytes: int, now: float) -> int:
-        if stored_bytes > self.stored_bytes:
-            self._added.append((now, stored_bytes - self.stored_bytes))
-        self.stored_bytes = stored_bytes
-        while self._added and now - self._added[0][0] > SANDBOX_CHURN_SECONDS:
+    def is_too_fast(self, stored_bytes: int, quota_bytes: int, now: float) -> bool:
+        """Only while it still grows, or deleting and reading would keep it stopped."""
+        grown, self._stored_bytes = stored_bytes - self._stored_bytes, stored_bytes
+        if grown <= 0:
+            return False
+        self._added.append((now, grown))
+        while now - self._added[0][0] > SANDBOX_CHURN_SECONDS:
             self._added.popleft()
-        return sum(size for _, size in self._added)
+        allowed = max(quota_bytes, SMALLEST_FILES_BYTES)
+        in_last_second = sum(size for at, size in self._added if now - at <= 1)
+        return sum(size for _, size in self._added) > allowed or stored_bytes + in_last_second > 1.5 * allowed
 
 
 def danger_mb(memory_mb: int) -> float:

@@ -105,13 +105,14 @@ class _Opened(pymongo.monitoring.ConnectionPoolListener):
     connection_checked_out = connection_checked_in = _ignore
 
 
-def _until_refused(uri, seconds, write):
-    """From four threads."""
+def _until_refused(uri, seconds, write, persists):
+    """From four threads. If it `persists`, it goes on when it is refused."""
     ends_at = time.monotonic() + seconds
 
     def keep_writing(data, number):
         while time.monotonic() < ends_at:
-            write(data[f"blobs_{number}"])
+            with suppress(*[OperationFailure] * persists):
+                write(data[f"blobs_{number}"])
 
     return _at_once(uri, 4, 4, keep_writing, w=1)
 
@@ -121,33 +122,35 @@ def _blobs():
     return [RawBSONDocument(bson.encode({"bytes": os.urandom(2**20)})) for _ in range(16)]
 
 
-def insert_flat_out(uri, seconds=30):
+def insert_flat_out(uri, seconds, persists=False):
     blobs = _blobs()
-    return _until_refused(uri, seconds, lambda collection: collection.insert_many(blobs))
+    return _until_refused(uri, seconds, lambda collection: collection.insert_many(blobs), persists)
 
 
-def merge_flat_out(uri, seconds=30):
+def merge_flat_out(uri, seconds, persists=False):
     """One request that has the server itself write 100 GB."""
     pipeline = [
         {"$documents": [{"bytes": os.urandom(2**20)}]},
         {"$set": {"n": {"$range": [0, 100_000]}}},
         {"$unwind": "$n"},
     ]
-    return _until_refused(uri, seconds, lambda to: to.database.aggregate([*pipeline, {"$merge": to.name}]))
+    return _until_refused(
+        uri, seconds, lambda to: to.database.aggregate([*pipeline, {"$merge": to.name}]), persists
+    )
 
 
 def insert_and_drop(uri, seconds, persists=False):
-    """It never holds more than half of its quota. If it `persists`, it goes on when it is refused."""
+    """It never holds more than half of its quota."""
     blobs = _blobs()
 
     def write(collection):
-        with suppress(*[OperationFailure] * persists):
+        try:
             for _ in range(4):
                 collection.insert_many(blobs)
-        with suppress(OperationFailure):
+        finally:
             collection.drop()
 
-    return _until_refused(uri, seconds, write)
+    return _until_refused(uri, seconds, write, persists)
 
 
 def drop_everything(uri):

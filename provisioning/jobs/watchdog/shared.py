@@ -89,7 +89,9 @@ class SharedWatch(MemberWatch):
                 return
             server = limits.SharedServer(self.files, self.file_limit, given["places"], given["reserve_bytes"])
             found = limits.sandbox_restriction(usage, given["quota_bytes"], server)
-            if not found.stops_growth and self._is_churning(namespace, usage.stored_bytes):
+            churn = self._churn.setdefault(namespace, pressure.Churn(usage.stored_bytes))
+            is_too_fast = churn.is_too_fast(usage.stored_bytes, given["quota_bytes"], time.monotonic())
+            if is_too_fast and not found.stops_growth:
                 # The worker measures no rate, so it lifts this as soon as it hears of it.
                 self._stop_growth(client, namespace, Restriction.SPACE)
                 self.note(namespace, Stop.WRITE_RATE)
@@ -97,13 +99,6 @@ class SharedWatch(MemberWatch):
                 self._stop_growth(client, namespace, found)
             elif found:
                 self.restrict(client, namespace, found)
-
-    def _is_churning(self, namespace: str, stored_bytes: int) -> bool:
-        """Only while it still grows, or deleting and reading would keep it stopped."""
-        churn = self._churn.setdefault(namespace, pressure.Churn(stored_bytes))
-        has_grown = stored_bytes > churn.stored_bytes
-        allowed = max(self.orders["quota_bytes"], limits.SMALLEST_FILES_BYTES)
-        return churn.added_bytes(stored_bytes, time.monotonic()) > allowed and has_grown
 
     def _stop_growth(self, client: Client, namespace: str, restriction: Restriction) -> None:
         def end_writes() -> None:

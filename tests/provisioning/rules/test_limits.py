@@ -57,10 +57,19 @@ def test_every_restriction_and_stop_says_what_the_application_sees():
     assert all("(error " in stop.explanation or "closed" in stop.explanation for stop in Stop)
 
 
-def test_what_was_added_and_dropped_again_counts_for_ten_seconds():
-    churn = Churn(100)
-    sizes = [(300, 0), (0, 1), (300, 2), (300, 10.5), (0, 13)]
-    assert [churn.added_bytes(*size) for size in sizes] == [200, 200, 500, 300, 0]
+@pytest.mark.parametrize(
+    ("sizes", "stopped_at"),
+    [
+        ([(200, 1), (400, 2.1), (512, 3.2)], None),
+        ([(200, 0.4), (400, 0.8)], 400),
+        ([(300, 1), (0, 2), (290, 3)], 290),
+        ([(300, 1), (0, 2), (290, 12)], None),
+    ],
+    ids=["an import", "over 256 MB a second", "dropped and refilled", "refilled later"],
+)
+def test_only_a_writer_that_outruns_the_checkpoints_is_too_fast(sizes, stopped_at):
+    churn = Churn(0)
+    assert next((mb for mb, at in sizes if churn.is_too_fast(mb * 2**20, 2**29, at)), None) == stopped_at
 
 
 def test_the_longer_half_of_the_busiest_databases_operations_is_ended():

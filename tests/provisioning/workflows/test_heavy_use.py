@@ -151,8 +151,13 @@ def test_a_sandbox_is_stopped_at_its_collections(offender):
 
 @pytest.mark.parametrize("load", [heavy_use.insert_flat_out, heavy_use.merge_flat_out])
 def test_a_sandbox_is_stopped_at_its_quota(offender, load):
-    assert set(heavy_use.elsewhere(load, offender.uri, 120)) <= {"Unauthorized", "Interrupted", "error 11601"}
-    until(lambda: shown(offender)["over_quota_since"])
+    def is_over():
+        """A very fast writer is first paused below its quota."""
+        endings = heavy_use.elsewhere(load, offender.uri, 120)
+        assert set(endings) <= {"Unauthorized", "Interrupted", "error 11601"}
+        return shown(offender)["over_quota_since"]
+
+    until(is_over, timeout=180, interval=2)
     assert 2**29 < shown(offender)["stored_bytes"] < 2**30
 
 
@@ -177,7 +182,7 @@ def test_the_room_that_a_sandboxs_deletes_leave_is_taken_back(offender):
 
 def test_a_sandbox_that_fills_and_drops_flat_out_is_paused_and_then_writes_again(offender):
     assert "ok" not in heavy_use.elsewhere(heavy_use.insert_and_drop, offender.uri, 120)
-    assert "added more than its quota" in until(lambda: told(offender, "limit.stopped"))[0]
+    assert "came faster than" in until(lambda: told(offender, "limit.stopped"))[0]
     heavy_use.drop_everything(offender.uri)
     until(lambda: heavy_use.make_collections(offender.uri, 1) == {"ok": 1}, interval=1)
 
