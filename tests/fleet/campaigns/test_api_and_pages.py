@@ -230,6 +230,8 @@ def test_no_page_or_route_asks_more_of_a_larger_fleet(scene, api, browser):
                 answer = ask(address)
             assert not address or answer.status_code == 200, address
             counts.append(len(made))
+            if getattr(answer, "streaming", False):
+                answer.getvalue()  # A download keeps its turn until it has been read.
         return counts
 
     few = queries()
