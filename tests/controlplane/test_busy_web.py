@@ -126,8 +126,9 @@ def test_no_route_to_a_hung_member_holds_up_anybody(own, teams):
             f"{database}/users/", json={"name": f"u{uuid.uuid4().hex[:8]}", "rights": "read"}
         ),
         "dry run": partial(hung.post, "change-version", version=crowds.NEW, dry_run=True),
-        "restart": partial(hung.post, "restart"),
         "new member": partial(hung.post, "members", dry_run=True),
+        # Last, since a request that would stand in line behind it asks no member.
+        "restart": partial(hung.post, "restart"),
     }
     processes = [server.process for server in hung.servers]
     for process in processes:
