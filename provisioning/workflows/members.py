@@ -187,6 +187,11 @@ def place_of(database: Database) -> dict[str, Any]:
     }
 
 
+def silence_limit() -> float:
+    """For a process that neither answers nor logs. One that shows signs of life has the whole deadline."""
+    return settings.MEMBER_DEADLINE_SECONDS / 5
+
+
 def await_shutdown(member: Member, since: float) -> Wait:
     """One that hangs can still log connections, so even its logging counts as progress only for an hour."""
     is_logging = mongod_of(member).silent_seconds < settings.MEMBER_DEADLINE_SECONDS / 2
@@ -199,7 +204,7 @@ def stop(member: Member, since: float) -> Wait | None:
     with (mongod := mongod_of(member)).lock():
         if not (process := mongod.process):
             return None
-        if min(time.time() - since, mongod.silent_seconds) > settings.MEMBER_DEADLINE_SECONDS / 5:
+        if min(time.time() - since, mongod.silent_seconds) > silence_limit():
             return kill(member)
         process.send(signal.SIGTERM)
         return None if process.ends_within(0.5) else await_shutdown(member, since)

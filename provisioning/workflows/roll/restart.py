@@ -32,11 +32,6 @@ MAX_RECOVERIES = 2
 WRONG_FCV = "log id 20573"
 
 
-def _silence_limit() -> float:
-    """For a process that neither answers nor logs. One that shows signs of life has the whole deadline."""
-    return settings.MEMBER_DEADLINE_SECONDS / 5
-
-
 def _member(roll: Roll) -> Member:
     return roll.member(roll.memory["move"]["address"])
 
@@ -138,7 +133,7 @@ def roll_start(run: Run) -> Outcome:
 def _is_hung(mongod: Mongod, move: dict[str, Any]) -> bool:
     """One that still logs is never killed, however long it takes."""
     is_deaf = move["was_lost"] and mongod.log_size == move["log_size"]
-    patience = min(_silence_limit(), 5) if is_deaf else _silence_limit()
+    patience = min(members.silence_limit(), 5) if is_deaf else members.silence_limit()
     return min(time.time() - move["stopped_at"], mongod.silent_seconds) > patience
 
 
@@ -219,8 +214,10 @@ def _await_answer(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
     move = roll.memory["move"]
     if (size := mongod.log_size) != move["log_size"]:
         move.update(log_size=size, heard_at=time.time())
-    if min(time.time() - move["heard_at"], roll.run.waited) > _silence_limit():
-        return _not_back(roll.run, f"it neither answered nor logged anything for {_silence_limit():g} s")
+    if min(time.time() - move["heard_at"], roll.run.waited) > members.silence_limit():
+        return _not_back(
+            roll.run, f"it neither answered nor logged anything for {members.silence_limit():g} s"
+        )
     return Wait(f"{member} is starting")
 
 
