@@ -102,3 +102,15 @@ def test_find_explain_edit_and_delete_in_a_browser(page, live_server, console, o
     page.get_by_role("button", name="Insert", exact=True).click()
     expect(page.get_by_text("The document has been inserted.")).to_be_visible()
     assert orders.count_documents({}) == 45
+
+
+def test_no_button_shows_before_the_script_that_guards_it(page, live_server, console, orders, member):
+    log_in(page, live_server.url, member.email, PASSWORD)
+    held = []
+    page.route("**/insights/console*.js", lambda route: held.append(route))
+    page.goto(f"{live_server.url}{console}?collection=orders", wait_until="commit")
+    page.wait_for_timeout(500)
+    assert page.get_by_role("button", name="Run").count() == 0
+
+    held[0].continue_()
+    expect(page.get_by_role("button", name="Run")).to_be_visible()
