@@ -24,6 +24,8 @@ from provisioning.models import Database
 from provisioning.workflows import members
 
 MAX_SHAPES = 500
+# Part of stored fingerprints, so it never changes.
+SALT = "insights.profiler.collecting"
 MAX_PLANS, MAX_RECENT = 5, 60
 TIMEOUT_SECONDS = 20
 _CHANGING = ("totals", "totals_by_plan", "millis", "plans", "recent", "last_at", "comparison")
@@ -150,7 +152,7 @@ def _recalls(row: SlowShape, token: str) -> bool:
 def _fingerprint(entry: Document) -> str:
     """Tells the same values from others, and cannot be searched for them without the key."""
     values = ascii(_undated(query_of(entry).pipeline))
-    return salted_hmac(__name__, values, algorithm="sha256").hexdigest()[:12]
+    return salted_hmac(SALT, values, algorithm="sha256").hexdigest()[:12]
 
 
 def _undated(value: Any) -> Any:

@@ -23,6 +23,8 @@ from provisioning.models import Operation
 from provisioning.services.operations import DryRun, Requester
 
 MAX_KEY_LENGTH = 255
+# Part of stored digests, so it never changes.
+SALT = "provisioning.api.starting"
 KEY = OpenApiParameter(
     "Idempotency-Key", location="header", description="The same request with the same key starts nothing new."
 )
@@ -79,7 +81,5 @@ def requester_of(request: Request) -> Requester:
     content = json.dumps([request.method, request.path, request.data], sort_keys=True)
     # A connection string's password must not be guessable from SQL. Stored digests of the others stay valid.
     is_secret = isinstance(request.data, dict) and "uri" in request.data
-    digest = (
-        salted_hmac(__name__, content, algorithm="sha256") if is_secret else hashlib.sha256(content.encode())
-    )
+    digest = salted_hmac(SALT, content, algorithm="sha256") if is_secret else hashlib.sha256(content.encode())
     return Requester(cast(User, request.user), key, digest.hexdigest())

@@ -11,6 +11,9 @@ from controlplane.accounts.views.conventions import user_of
 from provisioning.models import Operation
 from provisioning.services.operations import Requester
 
+# Part of stored digests, so it never changes.
+SALT = "provisioning.views.starting"
+
 
 def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpResponse:
     return redirect("provisioning:operation", requester_of(request).once(work).pk)
@@ -19,5 +22,5 @@ def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpR
 def requester_of(request: HttpRequest) -> Requester:
     """The key covers what was typed too, so a form that is edited and sent again is a new request."""
     fields = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")
-    digest = salted_hmac(__name__, json.dumps([request.path, fields]), algorithm="sha256").hexdigest()
+    digest = salted_hmac(SALT, json.dumps([request.path, fields]), algorithm="sha256").hexdigest()
     return Requester(user_of(request), f"page-{digest}" if request.POST.get("once") else "", digest)
