@@ -13,15 +13,15 @@ from django.conf import settings
 from django.db.models import Q
 from django.utils import timezone
 
-from alerts import lifecycle, sandboxes, troubles
-from alerts.locking import exclusively
+from alerts import lifecycle, sandboxes, sources
+from alerts.inputs import situations
+from alerts.locks import exclusively
 from alerts.models import Alert, AlertChannel, Condition, Resolution, RuleSetting
 from alerts.rules import availability, backups, measures, resources
 from alerts.rules.audiences import SIDES, Audience, by_audience
 from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tuning
 from alerts.rules.situation import Finding, Found
 from alerts.rules.streaks import Streak, Timing, advance
-from alerts.situations import situations
 from alerts.tunings import Tunings
 
 CHANNEL_FAILING_SECONDS = 60
@@ -136,7 +136,7 @@ class _Pass:
         self.changes: dict[str, dict[Audience, Change]] = defaultdict(dict)
         self.subjects: set[Subject] = set()
         tunings = Tunings(RuleSetting.objects.all())
-        for found in chain(self._of_databases(), self._of_channels(), troubles.findings(now, self.standing)):
+        for found in chain(self._of_databases(), self._of_channels(), sources.findings(now, self.standing)):
             self._judge(found, tunings)
         self._close_leftovers()
 

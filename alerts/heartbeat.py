@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from alerts import leases
 from alerts.models import AlertChannel, Delivery
-from controlplane import pulses
+from controlplane import heartbeats
 from insights.models import Series
 from provisioning.models import DeploymentState, Member
 
@@ -25,13 +25,13 @@ LONGEST_STANDSTILL = timedelta(minutes=2)
 
 def note_evaluation() -> None:
     """Of one in which no part failed."""
-    pulses.mark("evaluation", EVALUATION_SECONDS)
+    heartbeats.mark("evaluation", EVALUATION_SECONDS)
 
 
 def why_unhealthy() -> str | None:
-    if silent := pulses.silent_workers():
+    if silent := heartbeats.silent_workers():
         return f"the {silent[0]} worker does no tasks"
-    if not pulses.is_marked("evaluation"):
+    if not heartbeats.is_marked("evaluation"):
         return f"alerts have not been evaluated without an error for {EVALUATION_SECONDS} s"
     now = timezone.now()
     return _why_blind(now) or _why_mute(now)

@@ -12,11 +12,11 @@ from django.db.models import Case, F, When
 from django.utils import timezone
 
 from alerts import meters
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import Delivery, Meter
 from alerts.models.deliveries import DeliveryQuerySet
 from alerts.rules.catalogue import Severity
-from alerts.rules.metering import Action
+from alerts.rules.meter import Action
 
 MOST_URGENT_FIRST = (
     # Or the retries of a few hung channels could take up every thread.

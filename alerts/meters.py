@@ -6,11 +6,11 @@ from datetime import datetime
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
 from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import Kind
-from alerts.rules.metering import Action, Hold, Incident, Why, next_move, why_withdrawn
+from alerts.rules.meter import Action, Hold, Incident, Why, next_move, why_withdrawn
 from alerts.transports import TRANSPORTS
 
 # Operators hear of the shared deployment once, and not of each sandbox in it. Some need them, though.

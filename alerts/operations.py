@@ -7,11 +7,11 @@ from django.db.models import Max, QuerySet
 from django.utils import timezone
 
 from alerts import lifecycle, meters
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import Alert, NoticedEvent, Resolution, RuleSetting
 from alerts.rules.audiences import Audience, by_audience
 from alerts.rules.catalogue import OPERATION_KINDS, Kind, Severity, Tuning
-from alerts.rules.metering import WINDOW
+from alerts.rules.meter import WINDOW
 from alerts.tunings import Tunings
 from controlplane.accounts.models import Event
 from provisioning.models import Operation, OperationKind, OperationState

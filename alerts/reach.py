@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from alerts.models import Alert, AlertChannel, ChannelKind, Delivery, DeliveryState, Meter
-from alerts.rules.metering import Action
+from alerts.rules.meter import Action
 from alerts.transports.mail import has_mail_server
 from controlplane.accounts.models import Membership, User
 

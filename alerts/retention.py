@@ -3,9 +3,9 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import Alert, AlertChannel, Delivery, Meter
-from alerts.rules.metering import Incident
+from alerts.rules.meter import Incident
 
 KEPT = timedelta(days=180)
 BATCH = 2000

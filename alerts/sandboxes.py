@@ -12,9 +12,9 @@ from alerts.rules import resources
 from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.measures import quota_share
 from alerts.rules.situation import Finding, Found
+from provisioning.domain.limits import Restriction, explain
+from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Database
-from provisioning.rules.limits import Restriction, explain
-from provisioning.rules.sizes import GIGABYTE
 
 
 def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collection[UUID]) -> Iterator[Found]:

@@ -7,9 +7,9 @@ from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Found
+from provisioning.domain.moments import shown
 from provisioning.models import Operation, OperationState
 from provisioning.models.operations import ACTIVE
-from provisioning.rules.moments import shown
 
 MINUTE = timedelta(minutes=1)
 

@@ -10,9 +10,9 @@ from django.conf import settings
 from django.db.models import Count
 from django.utils import timezone
 
-from alerts import heartbeat, leases, meters, operations, pacing, retention, sending
+from alerts import delivery, heartbeat, leases, meters, operations, retention, throttle
 from alerts.transports import TRANSPORTS
-from controlplane.shares import if_free
+from controlplane.concurrency import if_free
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ HOUSEKEEPING_SECONDS = 1800
 _senders = {kind: threading.BoundedSemaphore(SENDERS) for kind in TRANSPORTS}
 _evaluating = threading.Lock()
 _heartbeats = threading.Semaphore(1)
-_pacer = pacing.Pacer()
+_pacer = throttle.Pacer()
 _housekeeping_due = 0.0
 
 
@@ -53,7 +53,7 @@ def deliver(channel_kind: str) -> None:
     if not _senders[channel_kind].acquire(blocking=False):
         return
     try:
-        sending.send_due(channel_kind)
+        delivery.send_due(channel_kind)
     finally:
         _senders[channel_kind].release()
 

@@ -18,7 +18,7 @@ from django.test import override_settings
 
 from alerts import conditions
 from benchmarks.fleet_rows import keep_fresh
-from insights.history.tidying import tidy
+from insights.history.rollup import tidy
 from insights.history.tiers import MINUTES
 from insights.models import Point, Series
 from insights.sampling import status

@@ -13,7 +13,7 @@ from alerts.models import Alert
 from benchmarks.fleet_rows import VERSION, keep_fresh, vacuum
 from controlplane.accounts.models import ApiToken
 from controlplane.accounts.services.users import ensure_user
-from fleet.campaigns import ticking
+from fleet.campaigns import reconcile
 from fleet.models import Campaign
 from provisioning.models import Database
 from tests.support.waiting import until
@@ -70,7 +70,7 @@ def _campaign(client):
     began = time.monotonic()
     # What the worker would do, up to the end of the notice period.
     while Campaign.objects.exclude(enrolled_up_to=None).exists():
-        ticking.tick_due()
+        reconcile.tick_due()
     print(f"A worker lists the campaign's targets and notices in {time.monotonic() - began:.1f} s")
     vacuum()
     database = Database.objects.filter(plan__slug="production").latest("created_at")

@@ -12,6 +12,7 @@ from controlplane.accounts.models import Event, Membership, Team, User
 from insights.latest import member_series, size_series
 from insights.models import Series
 from insights.readings import DatabaseSize, MemberReading
+from provisioning.domain.observation import MemberRole
 from provisioning.models import (
     Backup,
     BackupPolicy,
@@ -24,7 +25,6 @@ from provisioning.models import (
     Plan,
     Step,
 )
-from provisioning.rules.observation import MemberRole
 
 VERSION = "7.0.34"
 # A fleet is a number of these slices: 900 sandboxes, 100 dedicated databases, 500 teams and 10 hosts.

@@ -11,7 +11,7 @@ from statistics import quantiles
 import psutil
 
 from benchmarks.report import verdict
-from provisioning.rules.limits import SANDBOX_CHURN_SECONDS
+from provisioning.domain.limits import SANDBOX_CHURN_SECONDS
 from tests.support import heavy_use
 from tests.support.databases import Hosted
 from tests.support.heavy_use import disk_mb, elsewhere, peak_of

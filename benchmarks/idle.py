@@ -23,7 +23,7 @@ from benchmarks.report import verdict
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from tests.alerts.live import NEW, live_stack
-from tests.provisioning.workflows.backups.support import back_up, succeeded
+from tests.provisioning.backups.support import back_up, succeeded
 from tests.support.databases import Hosted
 from tests.support.heroku import HerokuServer
 from tests.support.pings import PingServer

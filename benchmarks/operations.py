@@ -11,7 +11,7 @@ from statistics import median
 import pymongo
 
 from benchmarks.report import spread, verdict
-from tests.provisioning.workflows.steering import start_change
+from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
 from tests.support.writer import Writer

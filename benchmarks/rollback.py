@@ -6,7 +6,7 @@ Once they are verified on 8.0, it creates an index with a collation, which they 
 import pymongo
 
 from benchmarks.report import spread, verdict
-from tests.provisioning.workflows.steering import start_change
+from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
 from tests.support.writer import Writer

@@ -5,7 +5,7 @@ from typing import Any
 from celery import Celery, signals
 from django.db import close_old_connections
 
-from controlplane import pulses
+from controlplane import heartbeats
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "controlplane.settings")
 # `changeover up` has run Django's checks; running them here would load every view into each worker.
@@ -39,4 +39,4 @@ def pulse_after_task(sender: Any, **_: Any) -> None:
 
 
 def _pulse(node: str) -> None:
-    pulses.record(node.partition("@")[0])
+    heartbeats.record(node.partition("@")[0])

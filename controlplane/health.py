@@ -9,7 +9,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
-from controlplane import pulses
+from controlplane import heartbeats
 
 # Django logs every 503 as an error. This one is an answer, and usual while starting.
 logging.getLogger("django.request").addFilter(
@@ -23,7 +23,7 @@ logging.getLogger("django.request").addFilter(
 def healthz(request: HttpRequest) -> JsonResponse:
     parts = {"web": True, "sql": _sql_works()}
     try:
-        parts |= {"redis": True, "worker": not pulses.silent_workers()}
+        parts |= {"redis": True, "worker": not heartbeats.silent_workers()}
     except redis.RedisError:
         parts |= {"redis": False, "worker": False}
     return JsonResponse(parts, status=200 if all(parts.values()) else 503)

@@ -96,7 +96,7 @@ class _Connection(HTTPChannel):
 
     @property
     def buffered_bytes(self) -> int:
-        """Without a running download's, which `controlplane.turns` bounds."""
+        """Without a running download's, which `controlplane.pool` bounds."""
         request = self.request
         unfinished = request.header_bytes_received + len(request.body_rcv or b"") if request else 0
         return unfinished + (0 if self.requests else self.total_outbufs_len)

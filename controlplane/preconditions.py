@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from django.db.migrations.loader import MigrationLoader
 
-from controlplane import pulses
+from controlplane import heartbeats
 from controlplane.refusals import Refusal
 
 # Leases and deadlines are written by one host and read by another.
@@ -48,7 +48,7 @@ def require_public_url() -> None:
         raise Refusal("not_https", "CHANGEOVER_HSTS_SECONDS needs a CHANGEOVER_URL that begins with https.")
 
 
-def require_redis(ask: Callable[[], object] = pulses.forget) -> None:
+def require_redis(ask: Callable[[], object] = heartbeats.forget) -> None:
     """By default it clears the last run's pulses, which would make this one look ready."""
     if settings.PRIVATE_REDIS:
         return

@@ -20,8 +20,8 @@ from django.template.loader import render_to_string
 from django.utils.crypto import salted_hmac
 from filelock import FileLock, Timeout
 
+from controlplane.concurrency import if_free
 from controlplane.limits import NO_PAGES, is_too_large
-from controlplane.shares import if_free
 
 Handler = Callable[[HttpRequest], HttpResponse]
 # From the first answer. After that, whoever goes back and sends the form again means it.

@@ -14,7 +14,7 @@ api: list[URLPattern | URLResolver] = [
     path("", include("fleet.api.urls")),
     path("", include("alerts.api.urls")),
     path("", include("insights.api.urls")),
-    path("", include("provisioning.api.urls")),
+    path("", include("provisioning.api_urls")),
 ]
 
 handler500 = "controlplane.error_pages.server_error"
@@ -28,5 +28,5 @@ urlpatterns = [
     path("", include("fleet.views.urls")),
     path("", include("alerts.views.urls")),
     path("", include("insights.views.urls")),
-    path("", include("provisioning.views.urls")),
+    path("", include("provisioning.urls")),
 ]

@@ -7,13 +7,13 @@ class FleetConfig(AppConfig):
 
     def ready(self) -> None:
         from alerts.rules.catalogue import Kind
-        from alerts.troubles import SOURCES
+        from alerts.sources import SOURCES
         from controlplane.accounts.models import Event
-        from fleet.campaigns import waking
-        from fleet.heroku import nudging
-        from fleet.troubles import halted_campaigns, heroku_behind
+        from fleet.alert_sources import halted_campaigns, heroku_behind
+        from fleet.campaigns import triggers
+        from fleet.heroku import triggers as nudging
 
         SOURCES[Kind.CAMPAIGN_HALTED] = halted_campaigns
         SOURCES[Kind.HEROKU_BEHIND] = heroku_behind
         post_save.connect(nudging.after_event, Event)
-        post_save.connect(waking.after_event, Event)
+        post_save.connect(triggers.after_event, Event)

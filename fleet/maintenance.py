@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
-from fleet.campaigns import ledger, waking
+from fleet.campaigns import transitions, triggers
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.rules.windows import Window
 from provisioning.models import Database
@@ -62,7 +62,7 @@ def _store(database: Database, fields: dict[str, object]) -> bool:
     """Whether anything has changed."""
     of(database)
     # A tick that has read the old window must not put the change off after this has brought it forward.
-    ledger.take_turn()
+    transitions.take_turn()
     row, _ = Maintenance.objects.get_or_create(deployment_id=database.deployment_id)
     database.deployment.maintenance = row
     if all(getattr(row, name) == value for name, value in fields.items()):
@@ -72,5 +72,5 @@ def _store(database: Database, fields: dict[str, object]) -> bool:
     waiting = database.deployment.campaign_targets.filter(state=TargetState.WAITING)
     if waiting.update(due_at=timezone.now()):
         Campaign.objects.filter(pk__in=waiting.values("campaign")).update(due_at=timezone.now())
-        waking.wake_campaigns()
+        triggers.wake_campaigns()
     return True

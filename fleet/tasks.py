@@ -7,30 +7,31 @@ from django.conf import settings
 
 from controlplane.celery import app
 from fleet import usage
-from fleet.autoscaling import looking
-from fleet.campaigns import rounds, waking
-from fleet.heroku import comparing, leftovers, nudging
-from fleet.heroku import rounds as heroku_rounds
+from fleet.autoscaling import reconcile
+from fleet.campaigns import triggers, worker
+from fleet.heroku import drift, leftovers
+from fleet.heroku import triggers as nudging
+from fleet.heroku import worker as heroku_rounds
 
 
 @app.task
 def tend_campaigns() -> None:
-    rounds.tend()
+    worker.tend()
 
 
 @app.task
 def advance_campaigns() -> None:
-    rounds.advance()
+    worker.advance()
 
 
 @app.task
 def send_notices() -> None:
-    rounds.send_notices()
+    worker.send_notices()
 
 
 @app.task
 def autoscale() -> None:
-    looking.look_at_all()
+    reconcile.look_at_all()
 
 
 @app.task
@@ -47,7 +48,7 @@ def tend_heroku() -> None:
 def compare_heroku() -> None:
     try:
         leftovers.note()
-        comparing.compare()
+        drift.compare()
     finally:
         heroku_rounds.tend()
 
@@ -55,6 +56,6 @@ def compare_heroku() -> None:
 @worker_ready.connect
 def tend_at_once(**_: Any) -> None:
     if not settings.IS_AGENT:
-        waking.wake_round()
+        triggers.wake_round()
         if settings.HEROKU_ENABLED:
             nudging.wake()

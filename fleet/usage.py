@@ -14,6 +14,9 @@ from django.utils import timezone
 from controlplane.accounts.models import Team
 from fleet.rules import cost
 from fleet.rules.cost import FOR_EVER, History, Line, Month
+from provisioning.catalogue.plans import counted_databases
+from provisioning.domain.prices import Terms
+from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import (
     Database,
     FormerPlan,
@@ -25,9 +28,6 @@ from provisioning.models import (
     StoragePeak,
 )
 from provisioning.models.operations import CREATES
-from provisioning.rules.prices import Terms
-from provisioning.rules.sizes import GIGABYTE
-from provisioning.services.plans import counted_databases
 
 NOTHING = Decimal("0.00")
 ADDED_SHARD = "added shard"

@@ -17,16 +17,16 @@ from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import User
+from controlplane.pool import ACTIVITY, take_turn
 from controlplane.refusals import Conflict
 from controlplane.text import bare, one_line
-from controlplane.turns import ACTIVITY, take_turn
-from insights import client_shelf
+from insights import client_pool
 from insights.as_customer import require_reachable
 from insights.logs.lines import within
 from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
 from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Access, Client, Document, Endpoint
 from provisioning.models import Database, Member
-from provisioning.workflows.members import access
+from provisioning.runtime.members import access
 
 MOST_SHOWN = 100
 MAX_COMMAND_LENGTH = 1000
@@ -171,14 +171,14 @@ def _operations_of(user: Document, endpoint: Endpoint, sees_all: bool) -> list[D
 @contextmanager
 def _logged_in(endpoint: Endpoint) -> Iterator[Client]:
     """A client that failed is not kept, so the next look logs in afresh."""
-    client = client_shelf.take(endpoint) or client_shelf.make(endpoint)
+    client = client_pool.take(endpoint) or client_pool.make(endpoint)
     try:
         with pymongo.timeout(TIMEOUT_SECONDS):
             yield client
     except BaseException:
-        client_shelf.discard(client)
+        client_pool.discard(client)
         raise
-    client_shelf.put_back(endpoint, client)
+    client_pool.put_back(endpoint, client)
 
 
 def _described(op: Document, member: Member, endpoint: Endpoint, username: str) -> Running:

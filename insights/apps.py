@@ -6,7 +6,7 @@ class InsightsConfig(AppConfig):
 
     def ready(self) -> None:
         from insights import metrics, prometheus
-        from insights.indexes import counting  # noqa: F401  It listens for restarts.
+        from insights.indexes import usage  # noqa: F401  It listens for restarts.
 
         prometheus.register(metrics.of_fleet)
         prometheus.register(metrics.of_control_plane)

@@ -10,14 +10,14 @@ from pymongo import errors
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.refusals import Conflict, Refusal
-from insights import client_shelf
+from insights import client_pool
 from insights.mongo_errors import LOGIN_REFUSED
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberRole
 from provisioning.drivers import customers
 from provisioning.drivers.connections import TIMEOUT_SECONDS, Client, Document, Endpoint, command, connected
 from provisioning.models import Database, DeploymentState, Member
-from provisioning.rules import cluster
-from provisioning.rules.observation import MemberRole
-from provisioning.workflows import members
+from provisioning.runtime import members
 
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
@@ -42,7 +42,7 @@ def as_customer(
         with pymongo.timeout(timeout):
             yield client[database.namespace]
     finally:
-        client_shelf.put_back(endpoint, client)
+        client_pool.put_back(endpoint, client)
 
 
 def answer_to(db: MongoDatabase[Document], asked: Document) -> Document:
@@ -97,7 +97,7 @@ def _on_primary(database: Database, writes: bool) -> tuple[Endpoint, Client]:
             continue
         if is_primary:
             return endpoint, client
-        client_shelf.put_back(endpoint, client)
+        client_pool.put_back(endpoint, client)
     raise _no_primary()
 
 
@@ -107,7 +107,7 @@ def _on_member(database: Database, writes: bool, address: str) -> tuple[Endpoint
     endpoint = _endpoint(database, writes, address)
     with suppress(_NoLoginError):
         return endpoint, _log_in(endpoint)[0]
-    client_shelf.put_back(*_on_primary(database, writes))
+    client_pool.put_back(*_on_primary(database, writes))
     deadline = time.monotonic() + REPLICATION_SECONDS
     while time.monotonic() < deadline:
         with suppress(_NoLoginError):
@@ -148,7 +148,7 @@ def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
 
 def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:
     """A client that works now, and whether its member is the primary."""
-    if kept := client_shelf.take(endpoint):
+    if kept := client_pool.take(endpoint):
         # Its member may have restarted, or its user been dropped. A new client is then the answer.
         try:
             return kept, _check(kept)
@@ -156,7 +156,7 @@ def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:
             raise
         except (errors.PyMongoError, _NoLoginError):
             pass
-    client = client_shelf.make(endpoint)
+    client = client_pool.make(endpoint)
     return client, _check(client)
 
 
@@ -167,7 +167,7 @@ def _check(client: Client) -> bool:
                 raise _NoLoginError
             return client.admin.command("hello")["isWritablePrimary"]
     except Exception as error:
-        client_shelf.discard(client)
+        client_pool.discard(client)
         if isinstance(error, errors.OperationFailure) and error.code == LOGIN_REFUSED:
             raise _NoLoginError from error
         raise

@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 
 from insights.models import Series
 from insights.readings import DatabaseSize, DeploymentReading, MemberReading, Trouble
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Member
-from provisioning.rules.observation import MemberRole
 
 Stored = tuple[datetime, Any]
 

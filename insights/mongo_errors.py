@@ -9,7 +9,7 @@ from django.utils.text import Truncator
 from pymongo import errors
 
 from controlplane.refusals import Conflict, Refusal
-from provisioning.rules.wording import sentence
+from provisioning.domain.text import sentence
 
 NOT_ALLOWED, LOGIN_REFUSED, NO_PLAN, INTERRUPTED = 13, 18, 291, 11601
 

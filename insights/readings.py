@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from provisioning.rules.moments import shown
-from provisioning.rules.observation import MemberRole
+from provisioning.domain.moments import shown
+from provisioning.domain.observation import MemberRole
 
 
 class Trouble(StrEnum):

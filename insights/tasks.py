@@ -6,12 +6,12 @@ from typing import Any
 from celery import Task, shared_task
 from django.conf import settings
 
-from controlplane.shares import if_free
+from controlplane.concurrency import if_free
 from insights.advice import tasks as advice_tasks  # noqa: F401
-from insights.history.tidying import tidy
+from insights.history.rollup import tidy
 from insights.logs import services as logs
-from insights.logs.tending import Tender
-from insights.sampling.idling import wake_less_often
+from insights.logs.maintenance import Tender
+from insights.sampling.idle_clients import wake_less_often
 from insights.sampling.recorder import record_for_ever
 from insights.sampling.sampler import Sampler
 from insights.sampling.targets import Fleet

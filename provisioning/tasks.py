@@ -1,5 +1,4 @@
 import importlib
-import pkgutil
 import threading
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,35 +10,32 @@ from django.db.models import Q
 from pymongo.errors import PyMongoError
 
 from controlplane.celery import app
-from controlplane.shares import if_alone, if_free
-from provisioning import workflows
+from controlplane.concurrency import if_alone, if_free
+from provisioning import stranded  # noqa: F401
+from provisioning.backups import capture, retention, schedule
+from provisioning.databases import delete
 from provisioning.drivers import connections
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
-from provisioning.engine.turns import Turns
+from provisioning.engine.pool import Turns
+from provisioning.hosts import drains, inventory, unreachable_hosts
+from provisioning.hosts.host_heartbeat import Presence
+from provisioning.limits import restrictions, watchdog
 from provisioning.models import Deployment
-from provisioning.workflows import (
-    clients,
-    delete,
-    drains,
-    host_checks,
-    hosts,
-    inventory,
-    jobs,
-    logins,
-    renewal,
-    restrictions,
-    silence,
-    upkeep,
-    user_inventory,
-    watchdog,
-)
-from provisioning.workflows.backups import capture, retention, schedule
-from provisioning.workflows.presence import Presence
+from provisioning.runtime import auto_restart, clients, host_checks, hosts, jobs
+from provisioning.tls import renewal
+from provisioning.users import inventory as user_inventory
+from provisioning.users import sync
 
 # Importing a workflow registers its steps.
-for _module in pkgutil.walk_packages(workflows.__path__, f"{workflows.__name__}."):
-    importlib.import_module(_module.name)
+for _module in (
+    *("rolling.restart", "rolling.stepdown", "rolling.finish", "options.workflows", "resizing.workflows"),
+    *("databases.final_backup", "databases.adoption", "databases.create_sandbox", "databases.delete_sandbox"),
+    *("restores.load", "restores.multi_host", "restores.rehearsal", "imports.workflows", "sharding.steps"),
+    *("membership.workflows", "membership.oplog", "membership.convert", "membership.join", "backups.verify"),
+    *("membership.leave", "membership.resize", "membership.resync", "membership.reconfigure"),
+):
+    importlib.import_module(f"provisioning.{_module}")
 
 _turns = Turns(settings.OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
 _presence = Presence()
@@ -54,7 +50,7 @@ def advance(operation_id: str) -> None:
 
 @app.task
 def sweep() -> None:
-    dispatch.wake_due(~Q(queue__in=silence.hold_back()))
+    dispatch.wake_due(~Q(queue__in=unreachable_hosts.hold_back()))
     # An agent sends itself this.
     dispatch.send("tend_host", hosts.own_queue())
     if user_inventory.due().exists():
@@ -65,14 +61,14 @@ def sweep() -> None:
 def tend_host() -> None:
     _presence.report()
     inventory.take_if_due()
-    upkeep.keep_members_running()
+    auto_restart.keep_members_running()
     with if_alone("watchdog") as free:
         if free:
             watchdog.tend()
     with if_alone("loans") as free:
         if free:
             jobs.clear_leftovers()
-            upkeep.return_forgotten_loans()
+            auto_restart.return_forgotten_loans()
     with if_alone("renewals") as free:
         if free:
             renewal.tend()
@@ -93,7 +89,7 @@ def schedule_backups() -> None:
 
 @app.task
 def tend_hosts() -> None:
-    silence.drop_messages()
+    unreachable_hosts.drop_messages()
     drains.advance()
     renewal.prune()
 
@@ -118,7 +114,7 @@ def enforce_quotas(only_recent: bool = False) -> None:
 def tend_users() -> None:
     with if_alone("users") as free:
         if free:
-            logins.tend()
+            sync.tend()
             user_inventory.tend()
 
 

@@ -14,7 +14,7 @@ from schemathesis.specs.openapi import checks
 from controlplane.accounts.models import ApiToken
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import BackupPolicy
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from provisioning.rules.tls import CA_FILE
+from provisioning.domain.tls import CA_FILE
 from tests.support import network
 from tests.support.machine import debian, machine
 from tests.support.programs import CACHE, link_programs

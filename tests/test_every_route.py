@@ -8,7 +8,7 @@ from django.db import transaction
 from django.urls import get_resolver
 
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.support.sealing import seal
 
 METHODS = ("get", "post", "put", "patch", "delete")

@@ -1,13 +1,13 @@
 """Names that are stored in SQL or in a home, and so outlive the code that wrote them."""
 
+import hashlib
 import importlib
 
 import pytest
 
-from insights.profiler import collecting
-from provisioning.api import starting as api_starting
+from insights.profiler import collector
 from provisioning.engine.steps import STEPS
-from provisioning.views import starting as page_starting
+from provisioning.web import api_actions, page_actions
 
 RELEASED_STEPS = """
 backup_choose backup_copy backup_end backup_reroute backup_start backup_tidy clone_fill cluster_join
@@ -38,10 +38,11 @@ def test_every_released_step_is_still_known():
 @pytest.mark.parametrize(
     ("salt", "released"),
     [
-        (api_starting.SALT, "provisioning.api.starting"),
-        (page_starting.SALT, "provisioning.views.starting"),
-        (collecting.SALT, "insights.profiler.collecting"),
+        (api_actions.SALT, "1211b74de78f7d3a"),
+        (page_actions.SALT, "9818649c97724303"),
+        (collector.SALT, "77ea0706654b9d9c"),
     ],
 )
 def test_salts_of_stored_digests_are_the_released_ones(salt, released):
-    assert salt == released
+    """By their digests, since a search and replace of a module's name would change this file too."""
+    assert hashlib.sha256(salt.encode()).hexdigest()[:16] == released

@@ -11,7 +11,7 @@ from rest_framework.response import Response
 
 from alerts import visibility
 from alerts.models import Alert
-from alerts.services import responding
+from alerts.services import responses
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
 
@@ -72,7 +72,7 @@ class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSe
         """Stops reminders of this occurrence on your channels, and acknowledges it in your PagerDuty."""
         alert = self.get_object()
         valid(StrictSerializer, request.data)
-        responding.acknowledge(alert, self.user)
+        responses.acknowledge(alert, self.user)
         return Response(AlertSerializer(self.get_object()).data)
 
     @extend_schema(request=SnoozeSerializer)
@@ -80,5 +80,5 @@ class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSe
     def snooze(self, request: Request, pk: str) -> Response:
         """Holds this unique alert back from your channels for a while."""
         alert, asked = self.get_object(), valid(SnoozeSerializer, request.data)
-        responding.snooze(alert, asked["minutes"], self.user)
+        responses.snooze(alert, asked["minutes"], self.user)
         return Response(AlertSerializer(self.get_object()).data)

@@ -10,7 +10,7 @@ from django.utils import timezone
 from alerts.models.alerts import KEY_LENGTH, Alert, AlertState
 from alerts.models.channels import AlertChannel
 from alerts.rules.catalogue import Severity
-from alerts.rules.metering import Action, Incident, Standing, Why
+from alerts.rules.meter import Action, Incident, Standing, Why
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, MemberSituation, Situation
-from provisioning.rules import cluster
-from provisioning.rules.observation import MemberRole
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberRole
 
 # MongoDB waits this long for a lost primary before it holds an election.
 ELECTION_SECONDS = 10

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Situation
-from provisioning.rules.moments import shown
+from provisioning.domain.moments import shown
 
 # The backup that ends a hole follows within minutes, and the hole stays. So it is told for this long.
 HOLE_TOLD_FOR = timedelta(hours=1)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from alerts.rules.catalogue import HOUR, RULES, Kind
 from alerts.rules.situation import Finding, Situation
 from insights.readings import MemberReading
-from provisioning.rules import cluster
-from provisioning.rules.sizes import GIGABYTE
+from provisioning.domain import cluster
+from provisioning.domain.sizes import GIGABYTE
 
 # Below this many documents a second, scanning costs too little to matter, whatever the ratio.
 NOTABLE_SCANNING = 100

@@ -5,9 +5,9 @@ from datetime import datetime, timedelta
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Resources, Situation
-from provisioning.rules import limits
-from provisioning.rules.limits import Stop
-from provisioning.rules.sizes import MEGABYTE
+from provisioning.domain import limits
+from provisioning.domain.limits import Stop
+from provisioning.domain.sizes import MEGABYTE
 
 # A kill or a stop is over in an instant. Its alert stays open for this long.
 LATELY = timedelta(minutes=10)

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from alerts.rules.catalogue import Kind
 from insights.readings import DatabaseSize, MemberReading
-from provisioning.rules.layout import Seat
+from provisioning.domain.layout import Seat
 
 
 @dataclass(frozen=True)

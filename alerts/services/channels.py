@@ -6,10 +6,10 @@ from datetime import timedelta
 from django.utils import timezone
 
 from alerts import meters
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import AlertChannel, ChannelKind, Delivery
 from alerts.rules.catalogue import Severity
-from alerts.rules.metering import Action
+from alerts.rules.meter import Action
 from alerts.transports import TRANSPORTS, pagerduty
 from controlplane.accounts import access
 from controlplane.accounts.models import Event, Team, User

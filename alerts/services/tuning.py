@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from alerts.locking import exclusively
+from alerts.locks import exclusively
 from alerts.models import RuleSetting
 from alerts.rules.audiences import SIDES, Audience
 from alerts.rules.catalogue import DATABASE_RULES, HOUR, SANDBOX_KINDS, Rule, Tuning

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Protocol
 
-from alerts.rules.metering import Action
+from alerts.rules.meter import Action
 
 
 @dataclass(frozen=True)

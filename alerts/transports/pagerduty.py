@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import httpx
 from django.conf import settings
 
-from alerts.rules.metering import Action
+from alerts.rules.meter import Action
 from alerts.transports.base import Message, Refused, SendError, Throttled, shortened
 from controlplane.refusals import Refusal
 from controlplane.text import one_line

@@ -15,7 +15,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from alerts import reach, visibility
 from alerts.models import Alert, AlertChannel, Delivery
-from alerts.services import responding
+from alerts.services import responses
 from alerts.views.forms import SnoozeForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
@@ -23,7 +23,7 @@ from controlplane.accounts.views.conventions import refusals_as_messages, user_o
 from controlplane.paging import page_of
 
 PAGE_SIZE = 30
-SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responding.LONGEST_SNOOZE_MINUTES: "7 days"}
+SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responses.LONGEST_SNOOZE_MINUTES: "7 days"}
 
 
 def shown_to(user: User) -> QuerySet[Alert]:
@@ -91,7 +91,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
 def acknowledge(request: HttpRequest, pk: UUID) -> HttpResponse:
     alert = visibility.fetch(user_of(request), pk, Role.MEMBER)
     with refusals_as_messages(request):
-        responding.acknowledge(alert, user_of(request))
+        responses.acknowledge(alert, user_of(request))
         messages.success(request, f"Acknowledged: {alert}.")
     return _back(request, alert)
 
@@ -103,7 +103,7 @@ def snooze(request: HttpRequest, pk: UUID) -> HttpResponse:
     if not form.is_valid():
         raise BadRequest("`minutes` is not a number.")
     with refusals_as_messages(request):
-        responding.snooze(alert, minutes := form.cleaned_data["minutes"], user_of(request))
+        responses.snooze(alert, minutes := form.cleaned_data["minutes"], user_of(request))
         messages.success(request, f"{'Snoozed' if minutes else 'No longer snoozed'}: {alert}.")
     return _back(request, alert)
 

@@ -13,7 +13,7 @@ from alerts.views.forms import RuleForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
-from provisioning.views.admin import live_database
+from provisioning.web.frame import live_database
 
 
 @require_safe

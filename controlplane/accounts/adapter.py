@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from controlplane.accounts.models import User
 from controlplane.accounts.services.users import change_password
-from controlplane.turns import MAIL, take_turn
+from controlplane.pool import MAIL, take_turn
 
 
 class Adapter(DefaultAccountAdapter):

@@ -48,10 +48,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "controlplane.limits.limit_pages",
-    "controlplane.turns.TurnMiddleware",
+    "controlplane.pool.TurnMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "fleet.heroku.confinement.Confinement",
+    "fleet.heroku.restrictions.Confinement",
 ]
 
 TEMPLATES = [

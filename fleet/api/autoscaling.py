@@ -11,8 +11,8 @@ from rest_framework.response import Response
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from fleet.autoscaling import bounds
-from provisioning.api.starting import validated
 from provisioning.models import Database
+from provisioning.web.api_actions import validated
 
 
 class AutoscalingSerializer(StrictSerializer):

@@ -6,9 +6,9 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
-from fleet.campaigns import orders, progress
+from fleet.campaigns import progress, requests
 from fleet.models import Campaign, Notice, Target
-from fleet.rules.prospects import Verdict
+from fleet.rules.eligibility import Verdict
 
 UNREACHED_SHOWN = 50
 
@@ -29,7 +29,7 @@ class CampaignLimitsSerializer(StrictSerializer):
     def get_fields(self) -> dict[str, serializers.Field]:
         return super().get_fields() | {
             name: serializers.IntegerField(min_value=least, max_value=most, required=False, help_text=meaning)
-            for name, (least, most, meaning) in orders.LIMITS.items()
+            for name, (least, most, meaning) in requests.LIMITS.items()
         }
 
 
@@ -40,7 +40,10 @@ class NewCampaignSerializer(CampaignLimitsSerializer):
     hosts = _names("Ids or names: deployments with a member on one of them. Left out: all.")
     notice_hours = serializers.FloatField(required=False, help_text="Left out: 24, or 0 in an emergency.")
     message = serializers.CharField(
-        max_length=orders.LONGEST_MESSAGE, required=False, allow_blank=True, help_text="Goes in every notice."
+        max_length=requests.LONGEST_MESSAGE,
+        required=False,
+        allow_blank=True,
+        help_text="Goes in every notice.",
     )
     emergency = serializers.BooleanField(default=False, help_text="Ignore windows, and notices that fail.")
     accept_irreversible = serializers.BooleanField(default=False)
@@ -56,7 +59,7 @@ class CampaignSerializer(serializers.ModelSerializer):
         model = Campaign
         fields = [
             *("id", "state", "halted", "reason", "counts", "version", "from_versions", "plans", "hosts"),
-            *("notice_hours", "message", "emergency", "accept_irreversible", *orders.LIMITS),
+            *("notice_hours", "message", "emergency", "accept_irreversible", *requests.LIMITS),
             *("is_automatic", "requested_by", "created_at", "starts_at", "finished_at"),
         ]
 

@@ -26,10 +26,10 @@ from fleet.api.campaign_serializers import (
     NoticeSerializer,
     TargetSerializer,
 )
-from fleet.campaigns import orders, previews, progress, reports, steering
+from fleet.campaigns import controls, previews, progress, reports, requests
 from fleet.models import Campaign, Notice, Target
-from provisioning.api.requests import NothingSerializer
-from provisioning.api.starting import KEY, requester_of, validated
+from provisioning.web.api_actions import KEY, requester_of, validated
+from provisioning.web.requests import NothingSerializer
 
 steers = extend_schema(request=None, responses={202: CampaignSerializer})
 
@@ -56,8 +56,8 @@ class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
         """Start a campaign. With `dry_run`, answer 200 with the preview and change nothing."""
         given = validated(request, NewCampaignSerializer)
         if given.pop("dry_run"):
-            return Response(CampaignPreviewSerializer(previews.preview(orders.draft(**given))).data)
-        campaign = orders.start(requester_of(request), **given)
+            return Response(CampaignPreviewSerializer(previews.preview(requests.draft(**given))).data)
+        campaign = requests.start(requester_of(request), **given)
         location = reverse("api:campaign-detail", args=[campaign.pk])
         return Response(CampaignSerializer(campaign).data, 201, headers={"Location": location})
 
@@ -65,31 +65,31 @@ class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
     def partial_update(self, request: Request, **_: Any) -> Response:
         """Change its limits."""
         pk, limits = self.get_object().pk, validated(request, CampaignLimitsSerializer)
-        return Response(CampaignSerializer(steering.set_limits(self.user, pk, **limits)).data)
+        return Response(CampaignSerializer(controls.set_limits(self.user, pk, **limits)).data)
 
     @steers
     @action(detail=True, methods=["post"])
     def pause(self, request: Request, **_: Any) -> Response:
         """Start no more changes. Those that have begun go on."""
-        return self._steer(steering.pause)
+        return self._steer(controls.pause)
 
     @steers
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, **_: Any) -> Response:
         """Go on after a pause or a halt."""
-        return self._steer(steering.resume)
+        return self._steer(controls.resume)
 
     @steers
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, **_: Any) -> Response:
         """Drop the deployments that are waiting. Nothing is rolled back."""
-        return self._steer(steering.cancel)
+        return self._steer(controls.cancel)
 
     @steers
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, **_: Any) -> Response:
         """Try again the deployments that failed or were blocked, and the notices that did not arrive."""
-        return self._steer(steering.retry)
+        return self._steer(controls.retry)
 
     @extend_schema(responses={(200, "text/csv"): str})
     @action(detail=True)

@@ -14,8 +14,8 @@ from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from fleet import usage
 from fleet.rules.cost import Month
-from provisioning.api.starting import validated
-from provisioning.services import plans
+from provisioning.catalogue import plans
+from provisioning.web.api_actions import validated
 
 MONTH = OpenApiParameter("month", description="Such as 2026-03, in UTC. This month if left out.")
 

@@ -12,8 +12,8 @@ from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from fleet import maintenance
 from fleet.rules.typed_windows import window_from
-from provisioning.api.starting import validated
 from provisioning.models import Database
+from provisioning.web.api_actions import validated
 
 
 class MaintenanceWindowSerializer(StrictSerializer):

@@ -9,10 +9,11 @@ from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from fleet.models.autoscaling import Autoscaling
 from fleet.rules.scaling import Strain
+from provisioning.catalogue import plans
+from provisioning.domain.prices import dollars
 from provisioning.models import Database
-from provisioning.rules.prices import dollars
-from provisioning.services import plans, rolls
-from provisioning.workflows.plan_change import obstacle
+from provisioning.resizing.workflows import obstacle
+from provisioning.runtime import readiness
 
 BOUNDS = ("smallest", "largest")
 MINUTES = ("grow_after_minutes", "shrink_after_minutes", "cool_down_minutes")
@@ -56,7 +57,7 @@ def save(actor: User, database: Database, **fields: Any) -> Autoscaling:
 
 
 def _require_usable(database: Database, row: Autoscaling) -> None:
-    rolls.require_changeable(database.deployment)
+    readiness.require_changeable(database.deployment)
     for name in BOUNDS:
         if cause := obstacle(database, getattr(row, name)):
             raise Refusal("plan_not_reachable", cause, field=name)

@@ -9,7 +9,7 @@ from django.conf import settings
 
 from fleet.rules.scaling import Load
 from insights.history.figures import MEMBER_FIGURES
-from insights.history.reading import summaries_since
+from insights.history.query import summaries_since
 
 PLACES = [MEMBER_FIGURES.index(field.name) for field in fields(Load)]
 

@@ -3,10 +3,10 @@
 from django.conf import settings
 from django.db import transaction
 
-from fleet.campaigns import orders, preparing, selection
+from fleet.campaigns import preparation, requests, selection
 from fleet.models import Campaign
+from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Channel, Deployment, OperationState, Version
-from provisioning.rules.versions import Series, sort_key
 
 
 def start_due() -> None:
@@ -20,7 +20,7 @@ def start_due() -> None:
 
 
 def _patch_to(version: str) -> None:
-    campaign = orders.draft(
+    campaign = requests.draft(
         version, [str(Series.of(version))], notice_hours=settings.PATCH_NOTICE_HOURS, is_automatic=True
     )
     stopped = Campaign.objects.filter(is_automatic=True, version=version, state=OperationState.PAUSED)
@@ -31,6 +31,6 @@ def _patch_to(version: str) -> None:
         list(Version.objects.select_for_update(no_key=True).filter(version=version))
         waves, candidates = selection.line_up(campaign)
         if candidates:
-            orders.begin(campaign)
-            preparing.choose(campaign, waves, candidates)
+            requests.begin(campaign)
+            preparation.choose(campaign, waves, candidates)
             campaign.save()

@@ -10,10 +10,10 @@ from fleet.campaigns.selection import Candidate
 from fleet.models import Campaign
 from fleet.models.campaigns import CanaryRank
 from fleet.notices import recipients
-from fleet.rules.prospects import Verdict
+from fleet.rules.eligibility import Verdict
+from provisioning.domain.moments import shown
+from provisioning.domain.text import counted
 from provisioning.models import Channel, Version
-from provisioning.rules.moments import shown
-from provisioning.rules.wording import counted
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from fleet.campaigns import preparing
+from fleet.campaigns import preparation
 from fleet.campaigns.selection import IN_SERVICE, Judge
 from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
-from fleet.rules.prospects import Verdict
+from fleet.rules.eligibility import Verdict
+from provisioning.domain.moments import shown
+from provisioning.domain.text import counted, sentence
+from provisioning.domain.versions import sort_key
 from provisioning.models import Database, DeploymentState, Host, Operation
-from provisioning.rules.moments import shown
-from provisioning.rules.versions import sort_key
-from provisioning.rules.wording import counted, sentence
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Readiness:
 
     def untold(self, target: Target) -> Obstacle | None:
         """A restart touches every sandbox on a shared deployment, so each of their teams must have heard."""
-        preparing.enrol(self.campaign, [target])
+        preparation.enrol(self.campaign, [target])
         if self.campaign.emergency:
             return None
         served = Database.objects.live().filter(

@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from controlplane.turns import DOWNLOAD, take_turn
+from controlplane.pool import DOWNLOAD, take_turn
 from fleet.models import Affected, Campaign, NoticeKind
 from fleet.models.campaigns import OPEN
 from fleet.rules.spreadsheets import csv_text

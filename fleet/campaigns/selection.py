@@ -15,9 +15,10 @@ from controlplane.refusals import Refusal
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.models.campaigns import OPEN, CanaryRank
 from fleet.notices import recipients
-from fleet.rules import prospects
-from fleet.rules.prospects import KnownMember, Prospect, Verdict
+from fleet.rules import eligibility
+from fleet.rules.eligibility import KnownMember, Prospect, Verdict
 from insights.latest import latest_readings
+from provisioning.domain import choices
 from provisioning.models import (
     Channel,
     Database,
@@ -28,8 +29,7 @@ from provisioning.models import (
     Plan,
     Version,
 )
-from provisioning.rules import choices
-from provisioning.workflows.chosen_options import require_allowed_on
+from provisioning.rolling.chosen_options import require_allowed_on
 
 CANARY_WAVE = "Canary"
 SAMPLES_AT_ONCE = 500
@@ -203,7 +203,7 @@ class Judge:
         if plan and (channel := self.channels.get(target)) not in plan.channels:
             return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} takes no {channel} versions.")
         stones = [stone for stone, channel in self.channels.items() if channel == Channel.STABLE]
-        return prospects.by_route(version, fcv, target, stones, self.campaign.accept_irreversible)
+        return eligibility.by_route(version, fcv, target, stones, self.campaign.accept_irreversible)
 
 
 def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
@@ -235,5 +235,5 @@ def _by_samples(members: dict[UUID, list[KnownMember]]) -> dict[UUID, Prospect]:
     for first in range(0, len(ids), SAMPLES_AT_ONCE):
         some = ids[first : first + SAMPLES_AT_ONCE]
         readings = latest_readings(some)
-        found |= {pk: prospects.by_samples(members[pk], readings.get(pk), *limits) for pk in some}
+        found |= {pk: eligibility.by_samples(members[pk], readings.get(pk), *limits) for pk in some}
     return found

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from django.utils.crypto import salted_hmac
 
 from fleet.models import AppTls, HerokuResource
+from provisioning.domain import tls
 from provisioning.models import Deployment
-from provisioning.rules import tls
-from provisioning.services import databases
-from provisioning.workflows import certificates
+from provisioning.runtime import certificates
+from provisioning.users import connection_strings
 
 URI = "MONGODB_URI"
 CA_CERT = "MONGODB_CA_CERT"
@@ -23,13 +23,13 @@ def of(resource: HerokuResource, bundle: Callable[[], str] = certificates.bundle
     """Of one that is ready. An app keeps a string that works until it is said to have the file."""
     database = resource.database
     assert database
-    uri = databases.connection_uri(database)
+    uri = connection_strings.connection_uri(database)
     if tls_of(uri) != AppTls.WITH_FILE:
         return {URI: uri}
     if resource.app_tls == AppTls.WITHOUT and database.deployment.tls == tls.TlsMode.OPTIONAL:
         return {URI: re.sub(r"&tls(CAFile)?=[^&]*", "", uri)}
     if resource.app_tls == AppTls.PUBLIC and _is_public_for_now(database.deployment):
-        return {URI: databases.connection_uri(database, ca_file=False)}
+        return {URI: connection_strings.connection_uri(database, ca_file=False)}
     return {URI: uri, CA_CERT: bundle()}
 
 

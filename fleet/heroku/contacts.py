@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from controlplane.accounts.addresses import clean_address
 from controlplane.refusals import Refusal
-from fleet.heroku.holding import Hold
+from fleet.heroku.client import Hold
 from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource
 

@@ -6,11 +6,13 @@ from uuid import UUID
 from django.db import transaction
 
 from controlplane.refusals import Conflict
-from fleet.heroku import config, nudging, resources
+from fleet.heroku import config, resources, triggers
 from fleet.heroku.resources import HEROKU
+from provisioning.catalogue import plans
+from provisioning.membership import services as membership
 from provisioning.models import Database, DeploymentState, Operation, OperationKind, Plan, Topology
-from provisioning.services import plan_changes, plans, shape
-from provisioning.workflows.plan_change import obstacle
+from provisioning.resizing import services as resizing
+from provisioning.resizing.workflows import obstacle
 
 PLAN_KINDS = (OperationKind.CHANGE_PLAN, OperationKind.CONVERT)
 
@@ -55,8 +57,8 @@ def _head_for(database_id: UUID, plan: Plan) -> None:
     grows = (deployment.topology, plan.topology) == (Topology.STANDALONE, Topology.REPLICA_SET)
     if grows and not (database.is_sandbox or plan.is_shared):
         plans.require_channel(plan, deployment.version, field="plan")
-        conversion = shape.conversion(deployment, plan.members)
-        shape.request(HEROKU, replace(conversion, params=conversion.params | {"plan": plan.slug}))
+        conversion = membership.conversion(deployment, plan.members)
+        membership.request(HEROKU, replace(conversion, params=conversion.params | {"plan": plan.slug}))
     elif obstacle(database, plan):
         # The obstacle's own advice is to clone, which an add-on's customer cannot.
         raise Conflict(
@@ -65,7 +67,7 @@ def _head_for(database_id: UUID, plan: Plan) -> None:
             f"differ. Create another add-on on {plan.slug}, and copy the data to it with mongodump.",
         )
     else:
-        plan_changes.change_plan(HEROKU, database, plan.slug)
+        resizing.change_plan(HEROKU, database, plan.slug)
 
 
 @transaction.atomic
@@ -76,4 +78,4 @@ def _note_billed(pk: UUID, plan: Plan) -> None:
         resource.tell("plan_changed", message)
         resource.plan = plan.slug
         resource.save(update_fields=["plan"])
-        nudging.nudge([pk])
+        triggers.nudge([pk])

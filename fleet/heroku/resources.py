@@ -13,12 +13,13 @@ from django.utils import timezone
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
 from controlplane.refusals import Refusal
-from fleet.heroku import config, nudging
+from fleet.heroku import config, triggers
 from fleet.models import AppTls, HerokuResource, ResourceState
+from provisioning.catalogue import plans
+from provisioning.databases import services as databases
+from provisioning.domain.placement import is_loopback
 from provisioning.models import Database, DeploymentState
-from provisioning.rules.placement import is_loopback
-from provisioning.services import databases, plans
-from provisioning.services.operations import Requester
+from provisioning.runtime.operations import Requester
 
 HEROKU = Requester(None)
 
@@ -101,7 +102,7 @@ def _look_now(resource: HerokuResource) -> None:
     resource.attempts = 0
     if not resource.lease:
         resource.due_at = timezone.now()
-    nudging.nudge([resource.pk])
+    triggers.nudge([resource.pk])
 
 
 @transaction.atomic

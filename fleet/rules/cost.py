@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare
-from provisioning.rules.prices import Terms
+from provisioning.domain.prices import Terms
 
 CENT, INSTANT = Decimal("0.01"), timedelta(microseconds=1)
 FOR_EVER = datetime.max.replace(tzinfo=UTC)

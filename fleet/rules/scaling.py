@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import StrEnum
 
-from provisioning.rules.options import CACHE, defaults
-from provisioning.rules.sizes import GIGABYTE
+from provisioning.domain.options import CACHE, defaults
+from provisioning.domain.sizes import GIGABYTE
 
 MEGABYTE = 2**20
 # After a longer time without a look, nothing is known to have lasted.

@@ -7,7 +7,7 @@ from datetime import time
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
 from fleet.rules.windows import DAYS, SHORTEST, Window
-from provisioning.rules import time_zones
+from provisioning.domain import time_zones
 
 _CLOCK = re.compile(r"(\d{1,2})(?:[:.h]?(\d\d))?(?::00)?h?(?:([ap])\.?m?\.?)?", re.ASCII)
 _NAMED_TIMES = {"midnight": "0:00", "noon": "12:00", "24:00": "0:00", "2400": "0:00", "24": "0:00"}

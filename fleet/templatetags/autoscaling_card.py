@@ -4,9 +4,9 @@ from django import template
 
 from fleet.autoscaling import bounds
 from fleet.views.autoscaling import AutoscalingForm
+from provisioning.domain.prices import dollars
 from provisioning.models import Database
-from provisioning.rules.prices import dollars
-from provisioning.services import plan_changes
+from provisioning.resizing import services as resizing
 
 register = template.Library()
 
@@ -16,7 +16,7 @@ def autoscaling_of(context: template.Context, database: Database) -> dict[str, A
     """None if there is no second plan to scale to, and nothing to turn off."""
     if not bounds.is_possible(database):
         return None
-    row, plans = bounds.settings_of(database), plan_changes.reachable(database)
+    row, plans = bounds.settings_of(database), resizing.reachable(database)
     if len(plans) < 2 and not row.enabled:
         return None
     initial = {name: getattr(row, name) for name in bounds.FIELDS}

@@ -12,8 +12,8 @@ from fleet import maintenance
 from fleet.models import Campaign, Maintenance, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.views.windows import MaintenanceForm
+from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
-from provisioning.rules.time_zones import zone_names
 
 register = template.Library()
 

@@ -5,8 +5,8 @@ from django.conf import settings
 
 from fleet.heroku import config
 from fleet.models import AppTls, HerokuResource
+from provisioning.domain.tls import is_spoken
 from provisioning.models import Database, DeploymentState
-from provisioning.rules.tls import is_spoken
 
 register = template.Library()
 

@@ -13,7 +13,8 @@ from django.views.decorators.cache import never_cache
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in, user_of
 from fleet.autoscaling import bounds
-from provisioning.views.admin import admin_page, database_with_servers
+from provisioning.web.admin_tab import admin_page
+from provisioning.web.frame import database_with_servers
 
 
 class AutoscalingForm(forms.Form):

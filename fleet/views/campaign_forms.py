@@ -4,10 +4,10 @@ from typing import Any
 
 from django import forms
 
-from fleet.campaigns import orders
+from fleet.campaigns import requests
 from fleet.models import Campaign
 from provisioning.models import Channel, Plan, Version
-from provisioning.views.forms import AS_TYPED
+from provisioning.web.forms import AS_TYPED
 
 LABELS = {
     "canaries": "Canaries",
@@ -20,7 +20,7 @@ LABELS = {
 class LimitsForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name, (least, most, meaning) in orders.LIMITS.items():
+        for name, (least, most, meaning) in requests.LIMITS.items():
             self.fields[name] = forms.IntegerField(
                 label=LABELS[name],
                 min_value=least,
@@ -31,7 +31,7 @@ class LimitsForm(forms.Form):
 
     @property
     def limits(self) -> list[forms.BoundField]:
-        return [self[name] for name in orders.LIMITS]
+        return [self[name] for name in requests.LIMITS]
 
 
 def _ticks(label: str, help_text: str) -> forms.MultipleChoiceField:
@@ -56,11 +56,11 @@ class CampaignForm(LimitsForm):
     notice_hours = forms.FloatField(
         label="Hours of notice",
         required=False,
-        help_text=f"Left empty: {orders.USUAL_NOTICE_HOURS}, or none in an emergency.",
+        help_text=f"Left empty: {requests.USUAL_NOTICE_HOURS}, or none in an emergency.",
     )
     message = forms.CharField(
         label="Your words in the notices",
-        max_length=orders.LONGEST_MESSAGE,
+        max_length=requests.LONGEST_MESSAGE,
         required=False,
         widget=forms.Textarea({"rows": 3}),
         help_text="Such as the vulnerability that this mends.",

@@ -17,16 +17,16 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
-from fleet.campaigns import orders, previews, progress, reports, steering
+from fleet.campaigns import controls, previews, progress, reports, requests
 from fleet.models import Campaign, NoticeState, TargetState
 from fleet.models.campaigns import LEFT_BEHIND
 from fleet.models.notices import UNREACHED
-from fleet.rules.prospects import Verdict
+from fleet.rules.eligibility import Verdict
 from fleet.views.campaign_forms import CampaignForm, LimitsForm
+from provisioning.domain.versions import Series, sort_key, tidy
 from provisioning.models import Channel, Version
-from provisioning.rules.versions import Series, sort_key, tidy
-from provisioning.views.live import render_live
-from provisioning.views.starting import requester_of
+from provisioning.web.live import render_live
+from provisioning.web.page_actions import requester_of
 
 PAGE_SIZE = 25
 UNREACHED_SHOWN = 5
@@ -58,7 +58,7 @@ def new(request: HttpRequest) -> HttpResponse:
         with refusals_in(form):
             if request.method != "POST":
                 return _preview(request, form)
-            return redirect("fleet:campaign", orders.start(requester_of(request), **form.cleaned_data).pk)
+            return redirect("fleet:campaign", requests.start(requester_of(request), **form.cleaned_data).pk)
     return render(request, "fleet/campaigns/new.html", {"form": form})
 
 
@@ -84,7 +84,7 @@ def _away_from(version: str) -> dict[str, Any]:
 
 
 def _preview(request: HttpRequest, form: CampaignForm) -> HttpResponse:
-    preview = previews.preview(orders.draft(**form.cleaned_data))
+    preview = previews.preview(requests.draft(**form.cleaned_data))
     worst_first = sorted(preview.candidates, key=lambda c: list(Verdict).index(c.prospect.verdict))
     context = {"form": form, "preview": preview, "campaign": preview.campaign}
     return render(request, "fleet/campaigns/preview.html", context | {"page": _page(request, worst_first)})
@@ -125,9 +125,9 @@ def notices(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def limits(request: HttpRequest, pk: UUID) -> HttpResponse:
     campaign = _campaign(request, pk)
-    form = LimitsForm(posted(request), initial=model_to_dict(campaign, list(orders.LIMITS)))
+    form = LimitsForm(posted(request), initial=model_to_dict(campaign, list(requests.LIMITS)))
     if form.is_valid():
-        steering.set_limits(user_of(request), pk, **form.cleaned_data)
+        controls.set_limits(user_of(request), pk, **form.cleaned_data)
         messages.success(request, "Saved the limits.")
         return redirect("fleet:campaign", pk)
     return render(request, "fleet/campaigns/limits.html", {"campaign": campaign, "form": form})
@@ -170,6 +170,6 @@ urlpatterns = [
     path("campaigns/<uuid:pk>/report/", report, name="campaign_report"),
     *(
         path(f"campaigns/<uuid:pk>/{how.__name__}/", steer, {"how": how}, name=f"{how.__name__}_campaign")
-        for how in (steering.pause, steering.resume, steering.cancel, steering.retry)
+        for how in (controls.pause, controls.resume, controls.cancel, controls.retry)
     ),
 ]

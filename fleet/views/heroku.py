@@ -17,9 +17,9 @@ from controlplane.accounts import access
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
 from controlplane.paging import page_of
 from controlplane.refusals import Refusal
-from fleet.heroku import config, confinement, resources, sign_on
+from fleet.heroku import config, resources, restrictions, sign_on
 from provisioning.models import Database
-from provisioning.views.live import render_live
+from provisioning.web.live import render_live
 
 # Heroku does not say when someone loses access, so a visit is short.
 VISIT = timedelta(minutes=90)
@@ -42,7 +42,7 @@ def enter(request: HttpRequest) -> HttpResponse:
     except Refusal as refusal:
         return render(request, "fleet/heroku/refused.html", {"refusal": refusal}, status=refusal.status)
     auth.login(request, visitor.user)
-    request.session[confinement.MARK] = True
+    request.session[restrictions.MARK] = True
     request.session.set_expiry(VISIT)
     return redirect("provisioning:database", visitor.resource.database_id)
 

@@ -23,8 +23,8 @@ from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from fleet.heroku import config, plan_changes, resources
 from fleet.heroku.platform import text_at
-from provisioning.rules.tls import is_spoken
-from provisioning.services.databases import MAX_NAME_LENGTH
+from provisioning.databases.services import MAX_NAME_LENGTH
+from provisioning.domain.tls import is_spoken
 
 logger = logging.getLogger(__name__)
 

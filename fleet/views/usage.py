@@ -18,7 +18,7 @@ from controlplane.accounts.views.conventions import posted, refusals_as_messages
 from controlplane.text import one_line
 from fleet import usage
 from fleet.rules.cost import Month
-from provisioning.services import plans
+from provisioning.catalogue import plans
 
 PAGE_SIZE = 50
 

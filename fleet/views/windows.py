@@ -16,8 +16,9 @@ from fleet import maintenance
 from fleet.models import Maintenance
 from fleet.rules.typed_windows import window_from
 from fleet.rules.windows import DAYS
-from provisioning.views.admin import admin_page, database_with_servers
-from provisioning.views.forms import AS_TYPED
+from provisioning.web.admin_tab import admin_page
+from provisioning.web.forms import AS_TYPED
+from provisioning.web.frame import database_with_servers
 
 
 def _typed(label: str, example: str, **attributes: str) -> forms.CharField:

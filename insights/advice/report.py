@@ -8,17 +8,17 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.turns import QUERY, take_turn
+from controlplane.pool import QUERY, take_turn
 from insights.advice.rules import notes
-from insights.advice.rules.adding import Addition, additions
-from insights.advice.rules.dropping import Removal, Watch, covers, removals
+from insights.advice.rules.additions import Addition, additions
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import Collection
 from insights.advice.rules.needs import needs_of
+from insights.advice.rules.removals import Removal, Watch, covers, removals
 from insights.advice.traffic import cache_bytes, traffic_of
 from insights.as_customer import require_reachable
 from insights.indexes.survey import Survey, survey, survey_of, with_arrays
-from insights.profiler.collecting import collect_if_on
+from insights.profiler.collector import collect_if_on
 from insights.profiler.models import KEEP_SHAPES, SlowShape
 from provisioning.models import Database
 

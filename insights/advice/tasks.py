@@ -5,9 +5,9 @@ from uuid import UUID
 from celery import shared_task
 from celery.signals import worker_ready
 
-from controlplane.shares import if_free
-from insights.indexes import building, counting  # noqa: F401  Importing `building` registers its steps.
-from insights.profiler.tending import keep_tending
+from controlplane.concurrency import if_free
+from insights.indexes import usage, workflows  # noqa: F401  It registers its steps.
+from insights.profiler.reconcile import keep_tending
 from provisioning.engine import dispatch
 
 _counts = threading.Semaphore(1)
@@ -23,10 +23,10 @@ def tend() -> None:
 @shared_task
 def count_index_use(deployment_id: str = "") -> None:
     if deployment_id:
-        counting.put_first(UUID(deployment_id))
+        usage.put_first(UUID(deployment_id))
     with if_free(_counts) as free:
         if free:
-            counting.count_due()
+            usage.count_due()
 
 
 @worker_ready.connect

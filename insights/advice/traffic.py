@@ -5,10 +5,10 @@ from uuid import UUID
 
 from insights.advice.rules.notes import Traffic
 from insights.history.figures import MEMBER_FIGURES
-from insights.history.reading import summaries_since
+from insights.history.query import summaries_since
 from insights.latest import latest_readings
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Database
-from provisioning.rules.observation import MemberRole
 
 RECENT_SECONDS = 300
 

@@ -8,9 +8,9 @@ from rest_framework.response import Response
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
 from insights.advice.report import advise
-from insights.advice.rules.adding import Addition
-from insights.advice.rules.dropping import Cause, Step
+from insights.advice.rules.additions import Addition
 from insights.advice.rules.notes import Topic
+from insights.advice.rules.removals import Cause, Step
 from insights.api.indexes import KEYS_HELP, IndexViewSet, name_field
 
 

@@ -11,7 +11,7 @@ from rest_framework.utils.urls import replace_query_param
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
-from insights.console import collections, documents, exact, running
+from insights.console import collections, documents, exact, execute
 from insights.console.documents import Stored
 from insights.console.plans import Plan, Step
 from insights.console.queries import MAX_COUNT, query_of
@@ -45,7 +45,7 @@ class QuerySerializer(StrictSerializer):
     limit = _number(required=False, help_text="Of the whole query, over all its pages.")
     pipeline = TypedField(required=False, help_text="In place of the five fields above.")
     offset = _number(default=0, help_text="The `next_offset` of the page before.")
-    page_size = _number(default=100, min_value=1, max_value=running.MAX_PAGE_SIZE)
+    page_size = _number(default=100, min_value=1, max_value=execute.MAX_PAGE_SIZE)
     explain = serializers.BooleanField(default=False, help_text="Adds `plan`. Nothing is written.")
     canonical = serializers.BooleanField(
         default=False, help_text="Extended JSON that names every number's type."
@@ -189,11 +189,11 @@ class ConsoleViewSet(TeamViewSet):
         """Runs a find or a pipeline. `$out` and `$merge` take a member."""
         database, given = self.get_object(), valid(QuerySerializer, request.data)
         query = query_of(**given)
-        plan = running.explain(self.user, database, query) if given["explain"] or query.explains else None
+        plan = execute.explain(self.user, database, query) if given["explain"] or query.explains else None
         fetches = not plan or not (query.writes or plan.milliseconds is None)
-        result = running.Result(query.collection, None)
+        result = execute.Result(query.collection, None)
         if fetches:
-            result = running.run(self.user, database, query, given["offset"], given["page_size"])
+            result = execute.run(self.user, database, query, given["offset"], given["page_size"])
         answer = {
             "collection": result.collection,
             "collection_exists": bool(result.kind) if fetches else None,

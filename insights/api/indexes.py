@@ -9,13 +9,13 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
-from controlplane.turns import QUERY, take_turn
+from controlplane.pool import QUERY, take_turn
 from insights.advice.rules.indexes import Index
 from insights.console.exact import extended_json
 from insights.indexes import services
 from insights.indexes.survey import survey, survey_of
-from provisioning.api.starting import start, starts_work, validated
 from provisioning.models import Database
+from provisioning.web.api_actions import start, starts_work, validated
 
 KEYS_HELP = "[[field, direction], ...]. A direction is 1, -1, text, 2dsphere, 2d or hashed."
 AS_TYPED = "A document in Extended JSON, or text as typed in the shell."

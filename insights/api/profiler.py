@@ -8,16 +8,16 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from controlplane.turns import QUERY, take_turn
-from insights.advice.comparing import Comparison
+from controlplane.pool import QUERY, take_turn
+from insights.advice.comparison import Comparison
 from insights.advice.report import recorded
 from insights.advice.rules.figures import Outcome
 from insights.api.advice import AdviceViewSet
 from insights.api.indexes import IndexViewSet
 from insights.profiler import services
-from insights.profiler.collecting import collect_if_on
+from insights.profiler.collector import collect_if_on
 from insights.profiler.models import SlowShape
-from provisioning.api.starting import validated
+from provisioning.web.api_actions import validated
 
 
 class ProfilerSerializer(StrictSerializer):

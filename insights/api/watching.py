@@ -10,9 +10,9 @@ from controlplane.accounts import access
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from insights.watching import services
-from provisioning.api.responses import DeploymentSerializer
-from provisioning.api.starting import validated
 from provisioning.models import Database, Deployment
+from provisioning.web.api_actions import validated
+from provisioning.web.responses import DeploymentSerializer
 
 
 class ConnectionStringSerializer(StrictSerializer):

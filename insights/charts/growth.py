@@ -6,7 +6,7 @@ from uuid import UUID
 
 from insights.charts.forecast import LOOK_BACK, Growth, bytes_per_day
 from insights.history.figures import MEMBER_FIGURES, SIZE_FIGURES
-from insights.history.reading import points_since
+from insights.history.query import points_since
 from insights.history.tiers import HOURS
 from insights.models import Series
 from insights.readings import DeploymentReading

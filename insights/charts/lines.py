@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from insights.charts.catalogue import CHARTS, Chart, Subject, Unit
 from insights.history.figures import MEMBER_FIGURES, SIZE_FIGURES, Summary
-from provisioning.rules import cluster
+from provisioning.domain import cluster
 
 # One entry per slot of the grid; None where nothing is known.
 Slots = Sequence[Summary | None]

@@ -13,7 +13,7 @@ from insights.charts.forecast import Growth
 from insights.charts.growth import growth_of
 from insights.charts.marks import Mark, marks_since
 from insights.charts.ranges import RANGES
-from insights.history.reading import Grid, on_grid, points_since
+from insights.history.query import Grid, on_grid, points_since
 from insights.latest import latest_readings
 from insights.models import Series
 from insights.readings import DatabaseSize

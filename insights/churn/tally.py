@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from controlplane.text import one_line
 from insights.logs.lines import CLIENT_NAMED, CONNECTION_ENDED, LOGINS, head_of, parsed, within
 from insights.own_clients import is_changeovers
-from provisioning.rules.wording import counted, listed
+from provisioning.domain.text import counted, listed
 
 # A login is short-lived if its connection ends within this, and then counts for as long.
 WINDOW_SECONDS = 180

@@ -11,7 +11,7 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import ExecutionTimeout, NetworkTimeout, OperationFailure
 
 from controlplane.text import bare
-from insights.console.visits import visit
+from insights.console.session import visit
 from provisioning.drivers.connections import Document
 from provisioning.drivers.listings import NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database

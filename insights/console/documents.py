@@ -14,13 +14,13 @@ from pymongo.database import Database as MongoDatabase
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import one_line
-from insights.console import exact, retyping
+from insights.console import exact, number_types
 from insights.console.collections import look_up
+from insights.console.execute import MAX_BYTES
 from insights.console.grammar import MAX_DEPTH
-from insights.console.printing import shell_text
-from insights.console.running import MAX_BYTES
+from insights.console.printer import shell_text
+from insights.console.session import record_write, visit
 from insights.console.syntax import MAX_CHARACTERS, parse, parse_document
-from insights.console.visits import record_write, visit
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
 
@@ -92,7 +92,7 @@ def insert(actor: User, database: Database, collection: str, text: str) -> Store
 def type_changes(database: Database, collection: str, id_text: str, text: str, version: str) -> str | None:
     """What saving the text would do to the types of numbers. An outdated `version` is left to `replace`."""
     edited, stored = _typed(text), fetch(database, collection, id_text)
-    return retyping.type_changes(stored.value, edited) if stored.version == version else None
+    return number_types.type_changes(stored.value, edited) if stored.version == version else None
 
 
 def replace(

@@ -5,7 +5,7 @@ from functools import cache
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 from lark.lexer import PatternRE, TerminalDef
 
-from insights.console.pasting import QUOTES, without_marks
+from insights.console.cleanup import QUOTES, without_marks
 
 MAX_DEPTH = 100
 

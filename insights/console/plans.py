@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.text import Truncator
 
 from insights.console import shards
-from insights.console.printing import shell_text
+from insights.console.printer import shell_text
 from provisioning.drivers.connections import Document
 
 _TITLES = {

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from controlplane.refusals import Refusal
-from insights.console.printing import shell_text
+from insights.console.printer import shell_text
 from insights.console.syntax import Call, Command, parse_all, parse_document
 from provisioning.drivers.connections import Document
 

@@ -14,8 +14,8 @@ from lark import Token, Tree
 
 from controlplane.refusals import Refusal
 from insights.console import literals
+from insights.console.cleanup import without_surroundings
 from insights.console.grammar import MistakeError, tree_of
-from insights.console.pasting import without_surroundings
 
 MAX_CHARACTERS = 200_000
 _HOW_TO_CALL = "a command is written as db.COLLECTION.find(...), and stays in this database"

@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import takewhile
 
 from insights.console.plans import Plan, Reading, Step, walk
-from provisioning.rules.wording import counted, listed
+from provisioning.domain.text import counted, listed
 
 # Examining up to twice what is needed is as good as an index usually gets.
 FAIR_RATIO, BAD_RATIO = 2, 10

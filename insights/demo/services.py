@@ -9,11 +9,14 @@ import pymongo
 from controlplane.accounts.models import Role, Team, User
 from controlplane.accounts.services.teams import create_own_team
 from controlplane.refusals import Conflict
+from provisioning.catalogue import versions
+from provisioning.databases import services as databases
+from provisioning.domain.tls import is_spoken
 from provisioning.models import Database, Operation, OperationKind
-from provisioning.rules.tls import is_spoken
-from provisioning.services import catalogue, databases, rolls
-from provisioning.services.operations import Requester
-from provisioning.workflows import certificates
+from provisioning.rolling import services as rolling
+from provisioning.runtime import certificates
+from provisioning.runtime.operations import Requester
+from provisioning.users import connection_strings
 
 PLAN, OLDER, NEWER = "production", "7.0", "8.0"
 # Begins the idempotency key of its creation. A name would not do: anyone's database may be called "demo".
@@ -45,7 +48,7 @@ def connect(database: Database) -> pymongo.MongoClient[dict[str, Any]]:
     trust: dict[str, Any] = (
         {"tlsCAFile": certificates.ca_file()} if is_spoken(database.deployment.tls) else {}
     )
-    uri = databases.connection_uri(database, ca_file=False)
+    uri = connection_strings.connection_uri(database, ca_file=False)
     return pymongo.MongoClient(uri, appname="demo-shop", socketTimeoutMS=60_000, **trust)
 
 
@@ -55,7 +58,7 @@ def change_version(user: User, database: Database) -> Operation:
         return under_way
     deployment = database.deployment
     series = NEWER if deployment.version.startswith(f"{OLDER}.") else OLDER
-    return rolls.change_version(Requester(user), deployment, catalogue.resolve(series).version)
+    return rolling.change_version(Requester(user), deployment, versions.resolve(series).version)
 
 
 def remove(user: User, database: Database) -> Operation:

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.urls import reverse
 from pymongo.errors import PyMongoError
 
-from controlplane import pulses
+from controlplane import heartbeats
 from controlplane.refusals import Conflict, Refusal
 from controlplane.supervisor import say
 from insights.demo import services, shop
@@ -31,7 +31,7 @@ PAGES = {
 
 def require_control_plane() -> None:
     with suppress(redis.RedisError):
-        if len(pulses.silent_workers()) < len(settings.WORKERS):
+        if len(heartbeats.silent_workers()) < len(settings.WORKERS):
             return
     raise Conflict(
         "not_up",

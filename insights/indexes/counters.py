@@ -10,10 +10,10 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import OperationFailure
 
 from insights.advice.rules.indexes import keys_of
+from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Document
 from provisioning.drivers.listings import ANY_DATE, NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database, Member
-from provisioning.rules.observation import MemberRole
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 from controlplane.refusals import Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_FIELDS, Index, Keys, is_wildcard
-from insights.console.printing import shell_text
+from insights.console.printer import shell_text
 from insights.console.syntax import parse, parse_document
-from provisioning.rules.wording import listed
+from provisioning.domain.text import listed
 
 KINDS = ("text", "2dsphere", "2d", "hashed")
 MAX_NAME = 120

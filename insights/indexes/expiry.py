@@ -5,15 +5,15 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
+from controlplane.pool import QUERY, take_turn
 from controlplane.refusals import Refusal
-from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.indexes import Collection
 from insights.as_customer import as_customer
 from insights.console.exact import sendable
 from insights.indexes.definitions import Definition
 from insights.mongo_errors import mongo_refusals
+from provisioning.domain.text import counted, listed
 from provisioning.models import Database
-from provisioning.rules.wording import counted, listed
 
 COUNT_SECONDS = 10.0
 _UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}

@@ -8,9 +8,9 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts.models import User
+from controlplane.pool import QUERY, take_turn
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
-from controlplane.turns import QUERY, take_turn
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index, Keys
 from insights.as_customer import as_customer
 from insights.indexes.definitions import Definition, definition
@@ -20,7 +20,7 @@ from insights.mongo_errors import mongo_refusals
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.models.operations import OperationQuerySet
-from provisioning.services.operations import Requester, enqueue
+from provisioning.runtime.operations import Requester, enqueue
 
 MAX_QUEUED = 20
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
 from insights.logs.lines import SEVERITIES, Head
-from provisioning.rules.moments import parse_moment
-from provisioning.rules.wording import listed
+from provisioning.domain.moments import parse_moment
+from provisioning.domain.text import listed
 
 MAX_SEARCH_LENGTH = 200
 SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}

@@ -10,19 +10,19 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
+from controlplane.pool import DOWNLOAD, LOG, take_turn
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
-from controlplane.turns import DOWNLOAD, LOG, take_turn
 from insights.logs.files import Position
 from insights.logs.filters import Filter
 from insights.logs.pages import Page, Stretch, read_page
 from insights.logs.privacy import Audience, Sandbox
+from provisioning.domain.cluster import CONFIG
+from provisioning.domain.observation import MemberRole
+from provisioning.domain.text import listed
 from provisioning.models import Database, Host, Member
-from provisioning.rules.cluster import CONFIG
-from provisioning.rules.observation import MemberRole
-from provisioning.rules.wording import listed
-from provisioning.services.asking import ask
-from provisioning.workflows.members import mongod_of
+from provisioning.runtime.host_rpc import ask
+from provisioning.runtime.members import mongod_of
 
 HOST_ANSWER_SECONDS = 8
 # Then its size ends a page.

@@ -6,14 +6,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from controlplane.turns import QUERY, take_turn
-from insights.advice.rules.dropping import period
+from controlplane.pool import QUERY, take_turn
+from insights.advice.rules.removals import period
 from insights.as_customer import require_reachable
 from insights.indexes.history import COUNT_EVERY
 from insights.indexes.models import IndexCount
-from insights.profiler.collecting import collect, collect_if_on
+from insights.profiler.collector import collect, collect_if_on
+from insights.profiler.levels import switch_members
 from insights.profiler.models import Profiler, SlowShape
-from insights.profiler.switching import switch_members
 from provisioning.engine import dispatch
 from provisioning.models import Database
 

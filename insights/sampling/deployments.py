@@ -9,10 +9,10 @@ from django.db.models import Q
 from controlplane.accounts.models import Event
 from insights.sampling.samples import KnownDeployment, Sample
 from insights.watching.members import set_members
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, Member, Operation
 from provisioning.models.operations import ACTIVE
-from provisioning.rules import cluster
-from provisioning.rules.observation import MemberRole
 
 ELECTION = "deployment.election"
 VERSION_SEEN = "deployment.version_seen"

@@ -10,8 +10,8 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
 from insights.readings import Trouble
 from insights.sampling.status import Answer, role_in_hello
+from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Endpoint, command
-from provisioning.rules.observation import MemberRole
 
 ATLAS_ERROR = 8000
 # Members send each other a heartbeat every 2 s.

@@ -17,9 +17,9 @@ from pymongo.errors import OperationFailure, PyMongoError
 from insights.readings import MemberReading, Trouble
 from insights.sampling import failures, status, survey
 from insights.sampling.samples import Sample, Sizes, Target
+from provisioning.domain.layout import Seat
+from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Client, Endpoint, connected
-from provisioning.rules.layout import Seat
-from provisioning.rules.observation import MemberRole
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from uuid import UUID
 
 from insights.readings import DatabaseSize, MemberReading
+from provisioning.domain import cluster
+from provisioning.domain.layout import Seat
 from provisioning.drivers.connections import Endpoint
-from provisioning.rules import cluster
-from provisioning.rules.layout import Seat
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from provisioning.rules.observation import MemberRole, lag_behind
+from provisioning.domain.observation import MemberRole, lag_behind
 
 Answer = Mapping[str, Any]
 

@@ -9,11 +9,11 @@ from django.db.models import Q
 
 from insights.models import Login, Watch
 from insights.sampling.samples import KnownDeployment, Target
+from provisioning.domain import cluster
+from provisioning.domain.layout import Seat
 from provisioning.drivers.connections import Access, Endpoint
 from provisioning.models import Deployment, DeploymentState, Member
-from provisioning.rules import cluster
-from provisioning.rules.layout import Seat
-from provisioning.workflows.members import accesses
+from provisioning.runtime.members import accesses
 
 
 class _Row(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Any
 
 from django import template
 
-from insights.advice.rules.adding import Addition
-from insights.advice.rules.dropping import period
+from insights.advice.rules.additions import Addition
 from insights.advice.rules.indexes import Index, Keys, is_wildcard
-from insights.console.printing import shell_text
+from insights.advice.rules.removals import period
+from insights.console.printer import shell_text
 from insights.indexes.expiry import exact_period
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of

@@ -16,8 +16,8 @@ from controlplane.refusals import Refusal
 from insights import activity
 from insights.churn import tally
 from insights.churn.findings import current_churn
-from provisioning.views.admin import live_database
-from provisioning.views.live import render_live
+from provisioning.web.frame import live_database
+from provisioning.web.live import render_live
 
 
 @require_safe

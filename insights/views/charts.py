@@ -14,7 +14,7 @@ from controlplane.refusals import Refusal
 from insights.api.charts import ChartsSerializer
 from insights.charts.ranges import RANGES
 from insights.charts.report import report
-from provisioning.views.admin import live_database
+from provisioning.web.frame import live_database
 
 MOST_SIZES = 20
 

@@ -13,15 +13,15 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in, user_of
 from controlplane.refusals import Refusal
-from insights.console import collections, running
+from insights.console import collections, execute
 from insights.console.documents import Stored
-from insights.console.printing import shell_text
+from insights.console.printer import shell_text
 from insights.console.queries import Query, query_of
 from insights.console.verdicts import verdict_on
 from insights.views import console_documents
 from insights.views.console_forms import FindForm, PipelineForm, carried_query
 from provisioning.models import Database
-from provisioning.views.admin import live_database
+from provisioning.web.frame import live_database
 
 PAGE_SIZE = 20
 
@@ -60,7 +60,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
             elif request.POST.get("write") != query.digest:
                 context["confirms"] = query
             else:
-                running.run(user, database, query, 0, PAGE_SIZE)
+                execute.run(user, database, query, 0, PAGE_SIZE)
                 messages.success(request, f"The pipeline has written to {query.target}.")
                 return redirect(reverse("insights:console", args=[pk], query={"collection": query.target}))
     return render(request, "insights/console/query.html", context)
@@ -82,7 +82,7 @@ def _collections(database: Database, offset: int) -> dict[str, Any]:
 
 
 def _explained(request: HttpRequest, database: Database, query: Query) -> dict[str, Any]:
-    plan = running.explain(user_of(request), database, query)
+    plan = execute.explain(user_of(request), database, query)
     figures = [
         ("Keys examined", plan.keys_examined),
         ("Documents examined", plan.documents_examined),
@@ -100,7 +100,7 @@ def _explained(request: HttpRequest, database: Database, query: Query) -> dict[s
 
 def _page(request: HttpRequest, database: Database, query: Query, typed: dict[str, Any]) -> dict[str, Any]:
     offset = typed["offset"] or 0
-    result = running.run(user_of(request), database, query, offset, PAGE_SIZE)
+    result = execute.run(user_of(request), database, query, offset, PAGE_SIZE)
     projection = query.options.get("projection", {})
     are_stored = query.pipeline is None and result.kind and result.kind.has_own_documents
     return {

@@ -18,7 +18,7 @@ from controlplane.refusals import Refusal
 from insights.console import documents
 from insights.views.console_forms import AddressForm, EditForm, NewDocumentForm, carried_query
 from provisioning.models import Database
-from provisioning.views.admin import live_database
+from provisioning.web.frame import live_database
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -7,8 +7,8 @@ from django import forms
 
 from insights.indexes.definitions import MAX_TTL_SECONDS
 from insights.profiler.services import MAX_MINUTES, MAX_SLOW_MS, USUAL_MINUTES
-from provisioning.rules.amounts import SECONDS, amount
-from provisioning.views.forms import AS_TYPED
+from provisioning.domain.amounts import SECONDS, amount
+from provisioning.web.forms import AS_TYPED
 
 MILLISECONDS = {"": 1, "ms": 1, "s": 1000}
 DAY = SECONDS["day"]

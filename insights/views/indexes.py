@@ -17,8 +17,8 @@ from django.views.decorators.http import require_http_methods, require_safe
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.pool import QUERY, take_turn
 from controlplane.refusals import Refusal
-from controlplane.turns import QUERY, take_turn
 from insights.advice.report import advise
 from insights.as_customer import as_customer
 from insights.indexes import services
@@ -27,9 +27,9 @@ from insights.mongo_errors import mongo_refusals
 from insights.profiler.services import profiler_of
 from insights.views.index_forms import IndexForm
 from provisioning.models import Database, OperationState
-from provisioning.views.admin import live_database
-from provisioning.views.live import render_live
-from provisioning.views.starting import start
+from provisioning.web.frame import live_database
+from provisioning.web.live import render_live
+from provisioning.web.page_actions import start
 
 COLLECTIONS_PER_PAGE = 20
 # Each look asks every member.

@@ -19,7 +19,7 @@ from insights.logs.filters import Filter
 from insights.logs.lines import Entry
 from insights.logs.pages import Stretch
 from provisioning.models import Database, Member
-from provisioning.views.admin import live_database
+from provisioning.web.frame import live_database
 
 COMPONENTS = ("ACCESS", "COMMAND", "CONTROL", "ELECTION", "INDEX", "NETWORK", "REPL", "STORAGE", "WRITE")
 SEVERITIES = {"": "Any", "info": "Info or worse", "warning": "Warning or worse", "error": "Error or worse"}

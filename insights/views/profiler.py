@@ -11,13 +11,13 @@ from django.views.decorators.http import require_safe
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, user_of
 from controlplane.refusals import Refusal
-from insights.advice.comparing import Comparison
+from insights.advice.comparison import Comparison
 from insights.advice.report import advise, recorded
 from insights.profiler import services
 from insights.views.index_forms import ProfilerForm
 from insights.views.indexes import IDLE_POLL_SECONDS, back, common_context
-from provisioning.views.admin import live_database
-from provisioning.views.live import render_live
+from provisioning.web.frame import live_database
+from provisioning.web.live import render_live
 
 SHAPES_PER_PAGE = 25
 COMPARISONS_SHOWN = 10

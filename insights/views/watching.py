@@ -14,8 +14,8 @@ from controlplane.accounts.models import Team
 from controlplane.accounts.services.teams import choices_for
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from insights.watching import services
-from provisioning.views.databases import FRAMED
-from provisioning.views.forms import SecretTextarea
+from provisioning.web.forms import SecretTextarea
+from provisioning.web.frame import FRAMED
 
 
 class ConnectionStringForm(forms.Form):

@@ -9,9 +9,9 @@ from controlplane.refusals import Refusal
 from insights.readings import Trouble
 from insights.sampling import failures, status
 from insights.sampling.probe import read_seats
+from provisioning.domain.layout import Seat
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 from provisioning.drivers.uri import ConnectionString
-from provisioning.rules.layout import Seat
 
 TIMEOUT_SECONDS = 5
 

@@ -4,8 +4,8 @@ from uuid import UUID
 
 from django.db import transaction
 
+from provisioning.domain.layout import Seat
 from provisioning.models import Deployment
-from provisioning.rules.layout import Seat
 
 
 @transaction.atomic

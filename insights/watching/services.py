@@ -6,14 +6,14 @@ from django.db import IntegrityError, transaction
 
 from controlplane.accounts import access
 from controlplane.accounts.models import User
+from controlplane.pool import SOURCE, take_turn
 from controlplane.refusals import Conflict, Refusal
-from controlplane.turns import SOURCE, take_turn
 from insights.models import Watch
 from insights.watching.discovery import discover
 from insights.watching.members import set_members
+from provisioning.databases.services import checked_name
 from provisioning.drivers import uri
 from provisioning.models import Database, Deployment, DeploymentState, Topology
-from provisioning.services.databases import checked_name
 
 
 def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -> Database:

@@ -6,7 +6,7 @@ from functools import partial
 from django.conf import settings
 from django.db import DatabaseError
 
-from controlplane.occupancy import control_plane
+from controlplane.instance_lock import control_plane
 from controlplane.refusals import Refusal
 from provisioning.doctor import home, machine, services, state
 from provisioning.doctor.findings import Fault, Finding, Findings, NotChecked

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from django.conf import settings
 
-from controlplane.state.saving import KEY_FILES
+from controlplane.state.backup import KEY_FILES
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.drivers import programs
 from provisioning.drivers.unix_users import closed_above
-from provisioning.workflows import members
+from provisioning.runtime import members
 
 FULL_SHARE = 0.9
 LEAST_INODES = 10_000

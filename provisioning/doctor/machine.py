@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from provisioning.doctor.findings import Caution, Fault, Finding, Findings, NotChecked
+from provisioning.domain.limits import connection_limit, file_limit
 from provisioning.drivers.cgroups import V1_NAMES, Cgroup
 from provisioning.drivers.mongod import PORTS
-from provisioning.rules.limits import connection_limit, file_limit
 
 ADVISED_LIMIT = 64000
 # With fewer, a member is held to some hundreds of collections or connections.

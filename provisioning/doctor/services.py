@@ -7,11 +7,11 @@ import redis
 from django.conf import settings
 from django.core import mail
 
-from controlplane import preconditions, pulses
-from controlplane.occupancy import control_plane
+from controlplane import heartbeats, preconditions
+from controlplane.instance_lock import control_plane
+from provisioning.backups import locations
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.drivers import store
-from provisioning.workflows import keepers
 
 NOT_HERE = NotChecked("That is the control plane's.")
 NOT_UP = NotChecked("Changeover is not up.")
@@ -36,12 +36,12 @@ def web_port(bind: str, port: int) -> Findings:
 
 def broker() -> Findings:
     if not settings.PRIVATE_REDIS:
-        preconditions.require_redis(pulses.silent_workers)
+        preconditions.require_redis(heartbeats.silent_workers)
     elif not control_plane(settings.HOME):
         yield NOT_UP
     else:
         try:
-            pulses.silent_workers()
+            heartbeats.silent_workers()
         except redis.RedisError:
             log = settings.HOME.private / "redis.log"
             yield Fault("The private Redis does not answer.", f"Read {log}, and restart Changeover.")
@@ -52,7 +52,7 @@ def workers() -> Findings:
         yield NOT_HERE if settings.IS_AGENT else NOT_UP
         return
     try:
-        silent = pulses.silent_workers()
+        silent = heartbeats.silent_workers()
     except (redis.RedisError, TypeError, ValueError):
         yield NotChecked("It needs Redis.")
         return
@@ -83,8 +83,8 @@ def backup_store() -> Findings:
     except Exception as error:  # Each kind of store has errors of its own.
         fix = "Check CHANGEOVER_BACKUP_BUCKET, its endpoint and the AWS_ credentials."
         cause = f"Cannot write, read and remove a file in the backup store: {error}"
-        yield Fault(cause, fix if keepers.bucket() else f"Check {settings.HOME.backups}.")
-    if not keepers.bucket():
+        yield Fault(cause, fix if locations.bucket() else f"Check {settings.HOME.backups}.")
+    if not locations.bucket():
         yield Caution("Backups are on the same machine as the data.", "Set CHANGEOVER_BACKUP_BUCKET.")
 
 

@@ -8,19 +8,19 @@ from django.db import connection
 from django.db.models import Max
 from django.utils import timezone
 
-from controlplane import preconditions, rekeying
+from controlplane import key_rotation, preconditions
 from controlplane.accounts.models import Event
 from controlplane.keys import Keys
 from controlplane.schema_state import is_migrated
 from controlplane.state import tables
 from provisioning.doctor.findings import Caution, Fault, Findings
+from provisioning.domain.moments import shown
+from provisioning.domain.text import listed
 from provisioning.drivers.connections import listens
 from provisioning.drivers.mongod import running_in
+from provisioning.hosts import inventory
+from provisioning.hosts.key_rotation import ROTATING
 from provisioning.models import DeploymentState, Host, Member
-from provisioning.rules.moments import shown
-from provisioning.rules.wording import listed
-from provisioning.services.key_rotation import ROTATING
-from provisioning.workflows import inventory
 
 CLOCK_SLACK = timedelta(minutes=1)
 
@@ -46,7 +46,7 @@ def schema() -> Findings:
 
 
 def key() -> Findings:
-    rekeying.require_all_readable()
+    key_rotation.require_all_readable()
     stored = Host.objects.filter(pk=settings.HOST_ID).values_list("keys_digest", flat=True).first()
     if stored == ROTATING:
         yield Fault("A rotation of the key was cut short.", "Run `changeover rotate_key` again.")

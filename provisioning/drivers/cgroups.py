@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from controlplane.text import bare
-from provisioning.rules.sizes import MEGABYTE
+from provisioning.domain.sizes import MEGABYTE
 
 V1_NAMES = {"memory": "memory", "cpu": "cpu", "io": "blkio"}
 # A v2 group that holds processes cannot limit its children, so the control plane has to sit in a leaf.

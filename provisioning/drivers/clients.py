@@ -10,11 +10,11 @@ from dataclasses import replace
 from datetime import datetime
 
 from controlplane.text import one_line
+from provisioning.domain.clients import RECENT_SECONDS, Client, merged
+from provisioning.domain.tls import TlsMode, is_spoken
 from provisioning.drivers import server_log
 from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
 from provisioning.drivers.mongod import Mongod
-from provisioning.rules.clients import RECENT_SECONDS, Client, merged
-from provisioning.rules.tls import TlsMode, is_spoken
 
 TIMEOUT_SECONDS = 10
 MAX_NAME_LENGTH = 90

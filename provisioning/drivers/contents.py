@@ -6,11 +6,11 @@ from contextlib import suppress
 from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
+from provisioning.domain.sandboxes import is_sandbox_namespace
+from provisioning.domain.text import counted, listed
 from provisioning.drivers.connections import Document, Endpoint, connected
 from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.scratch import PATIENCE_SECONDS
-from provisioning.rules.sandboxes import is_sandbox_namespace
-from provisioning.rules.wording import counted, listed
 
 # A collection's or a view's name, and the names of its indexes.
 Listing = dict[str, list[str]]

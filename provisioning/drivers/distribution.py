@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pymongo.errors import OperationFailure
 
+from provisioning.domain.cluster import ShardKey, described, in_order
 from provisioning.drivers import sharding
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
-from provisioning.rules.cluster import ShardKey, described, in_order
 
 MOST_COLLECTIONS = 100
 TIMEOUT_SECONDS = 20

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
+from provisioning.domain.observation import Footprint
+from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers.connections import Client, Endpoint, connected
-from provisioning.rules.observation import Footprint
-from provisioning.rules.sizes import MEGABYTE
 
 TIMEOUT_SECONDS = 20
 

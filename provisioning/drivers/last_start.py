@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from controlplane.files import write_atomically
-from provisioning.rules.spec import Spec
+from provisioning.domain.spec import Spec
 
 NAME = "last-start.json"
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from provisioning.domain.allowed_options import PARAMETER, SLOW_THRESHOLD
 from provisioning.drivers.connections import Endpoint, command
-from provisioning.rules.allowed_options import PARAMETER, SLOW_THRESHOLD
 
 
 def read(server: Endpoint, names: Iterable[str]) -> dict[str, Any]:

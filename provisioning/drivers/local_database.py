@@ -8,10 +8,10 @@ from bson import Int64, ObjectId, Timestamp, encode
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import BulkWriteError
 
+from provisioning.domain.layout import Seat
 from provisioning.drivers import oplog
 from provisioning.drivers.connections import Client, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
-from provisioning.rules.layout import Seat
 
 BATCH_BYTES = 4 * 2**20
 # The server drops the oldest entries of a full oplog, replayed or not.

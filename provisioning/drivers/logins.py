@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from pymongo.errors import OperationFailure
 
+from provisioning.domain import usernames
 from provisioning.drivers import customers, oplog
 from provisioning.drivers.connections import Document, Endpoint, command, connected
-from provisioning.rules import usernames
 
 USER_NOT_FOUND = 11
 TIMEOUT_SECONDS = 20

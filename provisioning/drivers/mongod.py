@@ -20,14 +20,14 @@ from pymongo.uri_parser_shared import parse_host
 from controlplane.files import write_atomically
 from controlplane.home import Home
 from controlplane.processes import Process, record_process, start_detached
+from provisioning.domain import choices, cluster, options, server_parameters, tls
+from provisioning.domain.sizes import ORDINARY_CPU_WEIGHT, Size
+from provisioning.domain.spec import Spec, Stamp
 from provisioning.drivers import process_control, server_log
-from provisioning.drivers.capsules import Capsule
 from provisioning.drivers.connections import Access, Endpoint
+from provisioning.drivers.isolation import Capsule
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
-from provisioning.rules import choices, cluster, options, tls, tuning
-from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
-from provisioning.rules.spec import Spec, Stamp
 
 # Below the range that Linux gives to outgoing connections, so no client takes a restarting member's port.
 PORTS = range(20000, 32000)
@@ -79,7 +79,9 @@ class Launch:
     def options(self) -> dict[str, Any]:
         defaults = options.defaults(self.memory_mb, bool(self.replica_set))
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        defaults |= tuning.server_options(self.spec.version, self.memory_mb, self.is_shared, descriptors)
+        defaults |= server_parameters.server_options(
+            self.spec.version, self.memory_mb, self.is_shared, descriptors
+        )
         return options.fitted(defaults | choices.flat(self.spec.options), self.memory_mb)
 
     @property
@@ -192,8 +194,8 @@ class Mongod:
         output = self.folder / "output.log"
         output.touch(0o600)
         popen, version = user.popen, launch.spec.version
-        popen["env"] |= tuning.environment(version, os.uname().release)
-        if not tuning.wants_huge_pages(version):
+        popen["env"] |= server_parameters.environment(version, os.uname().release)
+        if not server_parameters.wants_huge_pages(version):
             popen["preexec_fn"] = process_control.disable_huge_pages
         start_detached(command, record=self._record, output=output, confine=capsule.admit, **popen)
         return capsule.why_not_isolated

@@ -9,11 +9,11 @@ from typing import Any
 from bson import Timestamp
 from pymongo.errors import OperationFailure, PyMongoError
 
+from provisioning.domain.layout import Seat
+from provisioning.domain.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
+from provisioning.domain.spec import Stamp
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.mongod import stamp_of
-from provisioning.rules.layout import Seat
-from provisioning.rules.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
-from provisioning.rules.spec import Stamp
 
 # NotYetInitialized, and InvalidReplicaSetConfig, which a member gives until it has found itself in it.
 NO_CONFIGURATION = (94, 93)

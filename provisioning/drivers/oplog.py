@@ -10,8 +10,8 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 from pymongo.errors import ConnectionFailure, PyMongoError
 
+from provisioning.domain.versions import Series
 from provisioning.drivers.connections import Client, Endpoint, command, connected
-from provisioning.rules.versions import Series
 
 RAW = CodecOptions(RawBSONDocument, tz_aware=True, tzinfo=UTC)
 READ_SECONDS = 60

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from controlplane.processes import Process
-from provisioning.rules.sizes import MEGABYTE
+from provisioning.domain.sizes import MEGABYTE
 
 # The same number on every architecture. Python has no wrapper for it.
 PIDFD_GETFD = 438

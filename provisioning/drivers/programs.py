@@ -89,7 +89,7 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
     starts = job.orders["starts"] if job.is_ordered else 0
     if starts >= MAX_STARTS:
         return f"The installer was killed {starts} times. The host may be short of memory."
-    job.start("provisioning.jobs.install", home=str(home.root), release=asdict(release), starts=starts + 1)
+    job.start("provisioning.drivers.install", home=str(home.root), release=asdict(release), starts=starts + 1)
     return None
 
 

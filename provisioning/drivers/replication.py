@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
+from provisioning.domain.layout import Seat
+from provisioning.domain.versions import Series
 from provisioning.drivers.connections import Document, Endpoint, command
-from provisioning.rules.layout import Seat
-from provisioning.rules.versions import Series
 
 ALREADY_INITIALIZED = 23
 # BadValue, InvalidReplicaSetConfig and NewReplicaSetConfigurationIncompatible. Other errors pass with time.

@@ -2,10 +2,10 @@
 
 from pymongo.database import Database
 
+from provisioning.domain.limits import Restriction, Usage
+from provisioning.domain.sandboxes import counted_bytes
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Client, Document
-from provisioning.rules.limits import Restriction, Usage
-from provisioning.rules.sandboxes import counted_bytes
 
 SHRINKING = ["remove", "dropCollection", "dropIndex"]
 BUCKETS = "system.buckets."

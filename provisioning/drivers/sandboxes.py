@@ -3,9 +3,9 @@
 import time
 from collections.abc import Collection
 
+from provisioning.domain.sandboxes import counted_bytes
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Document, Endpoint, connected
-from provisioning.rules.sandboxes import counted_bytes
 
 TIMEOUT_SECONDS = 20
 DROP_SECONDS = 120

@@ -10,11 +10,11 @@ from dataclasses import replace
 from typing import Any
 
 from controlplane.refusals import Refusal
+from provisioning.domain.options import ENGINE_CONFIG
+from provisioning.domain.spec import Spec
 from provisioning.drivers import server_log, trial
 from provisioning.drivers.connections import Endpoint, listens
 from provisioning.drivers.mongod import Launch, Mongod, free_port
-from provisioning.rules.options import ENGINE_CONFIG
-from provisioning.rules.spec import Spec
 
 # Replaying a day of heavy writes takes hours, and says little meanwhile.
 PATIENCE_SECONDS = 24 * 3600

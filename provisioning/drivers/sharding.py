@@ -8,11 +8,11 @@ import pymongo
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
+from provisioning.domain.cluster import ShardKey
 from provisioning.drivers import customers
 from provisioning.drivers.connections import ROUTER_USER, Client, Document, Endpoint, command, connected
 from provisioning.drivers.definitions import INDEX_BUILD_SECONDS, SIMPLE
 from provisioning.drivers.raw_documents import TOLERANT
-from provisioning.rules.cluster import ShardKey
 
 HISTORY = "minSnapshotHistoryWindowInSeconds"
 SEARCH_SECONDS = 2

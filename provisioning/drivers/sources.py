@@ -15,11 +15,12 @@ from pymongo.uri_parser_shared import parse_host
 
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
+from provisioning.domain import addresses
+from provisioning.domain import names as naming
 from provisioning.drivers import dumps, uri
 from provisioning.drivers.connections import Document, listens
 from provisioning.drivers.dumps import Place
 from provisioning.drivers.uri import ConnectionString
-from provisioning.rules import addresses, naming
 
 ANSWER_SECONDS = 10
 UNAUTHORIZED, AUTHENTICATION_FAILED, ATLAS_ERROR = 13, 18, 8000

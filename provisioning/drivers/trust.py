@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from cryptography import x509
 
-from provisioning.rules.certificates import Credentials
+from provisioning.domain.certificates import Credentials
 
 # More than any version of TLS takes.
 HANDSHAKE_TURNS = 5

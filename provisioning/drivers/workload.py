@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from pymongo.errors import OperationFailure
 
+from provisioning.domain.pressure import Work
 from provisioning.drivers.connections import Client, Document
-from provisioning.rules.pressure import Work
 
 INTERNAL = ["admin", "config", "local"]
 OF_CUSTOMERS: Document = {"effectiveUsers.db": {"$exists": True, "$nin": INTERNAL}}

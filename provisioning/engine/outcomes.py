@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from provisioning.domain.text import sentence
 from provisioning.models import OperationState
-from provisioning.rules.wording import sentence
 
 ANY_HOST = "operations"
 DISK_FULL = "the disk is full"

@@ -14,12 +14,12 @@ from django.db import DatabaseError
 from django.utils import timezone
 
 from controlplane.outages import outage_behind
+from provisioning.domain.text import sentence
 from provisioning.engine import dispatch, errors, leases
 from provisioning.engine.outcomes import DISK_FULL, INTERNAL_ERROR, Done, Fail, Next, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import LAST_RESORT, STEPS
 from provisioning.models import OperationState
-from provisioning.rules.wording import sentence
 
 logger = logging.getLogger(__name__)
 

@@ -3,9 +3,10 @@
 from decimal import Decimal
 
 from django.db import models
+from django.db.models import QuerySet
 
+from provisioning.domain.prices import Terms, dollars
 from provisioning.models.deployments import Sized, Topology
-from provisioning.rules.prices import Terms, dollars
 
 
 class Channel(models.TextChoices):
@@ -93,3 +94,8 @@ class Plan(Sized, Priced):
         included = f"{dollars(self.price)} a month with {self.storage_gb:,g} GB"
         is_metered = self.price_per_extra_gb and not self.is_shared
         return f"{included}, then {dollars(self.price_per_extra_gb)} per GB" if is_metered else included
+
+
+def selectable_versions() -> QuerySet[Version]:
+    """Oldest first."""
+    return Version.objects.exclude(channel=Channel.WITHDRAWN)

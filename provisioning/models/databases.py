@@ -9,9 +9,9 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from controlplane.accounts.models import Event, Team, User
+from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
-from provisioning.rules.limits import Restriction, Stop, explain
 
 
 def quota_of(plan: Plan) -> int:

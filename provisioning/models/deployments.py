@@ -10,15 +10,15 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from provisioning.domain import cluster
+from provisioning.domain.layout import Seat
+from provisioning.domain.observation import MemberRole
+from provisioning.domain.options import defaults
+from provisioning.domain.sizes import ORDINARY_CPU_WEIGHT, Size
+from provisioning.domain.spec import Spec
+from provisioning.domain.tls import TlsMode
 from provisioning.models.certificates import Certificate
 from provisioning.models.hosts import Host
-from provisioning.rules import cluster
-from provisioning.rules.layout import Seat
-from provisioning.rules.observation import MemberRole
-from provisioning.rules.options import defaults
-from provisioning.rules.sizes import ORDINARY_CPU_WEIGHT, Size
-from provisioning.rules.spec import Spec
-from provisioning.rules.tls import TlsMode
 
 if TYPE_CHECKING:
     from provisioning.models.databases import Database

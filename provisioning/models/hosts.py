@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from provisioning.rules.placement import LOOPBACK
+from provisioning.domain.placement import LOOPBACK
 
 QUEUE_PREFIX = "host."
 

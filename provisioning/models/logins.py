@@ -4,8 +4,8 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.encryption import EncryptedTextField
+from provisioning.domain import usernames
 from provisioning.models.databases import Database
-from provisioning.rules import usernames
 
 
 class Rights(models.TextChoices):

@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from provisioning.rules.allowed_options import Bounds, Kind, covers
+from provisioning.domain.allowed_options import Bounds, Kind, covers
 
 
 class AllowedOptionQuerySet(models.QuerySet["AllowedOption"]):

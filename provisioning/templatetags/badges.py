@@ -3,14 +3,16 @@
 from django import template
 from django.utils.html import format_html
 
+from provisioning.domain.checks import Result
+from provisioning.domain.cluster import ROUTERS
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
 from provisioning.models import OperationState as State
 from provisioning.models.operations import ROLLS
-from provisioning.rules.checks import Result
-from provisioning.rules.cluster import ROUTERS
-from provisioning.rules.observation import MemberRole
+from provisioning.web.frame import unfinished
 
 register = template.Library()
+register.filter(unfinished)
 
 DOING: dict[str, str] = {
     OperationKind.CHANGE_VERSION: "Changing version",
@@ -74,14 +76,6 @@ def database_badge(database: Database) -> str:
     if tone == "good" and database.restriction:
         tone, label = "bad", "At a limit"
     return _badge(tone, label)
-
-
-@register.filter
-def unfinished(database: Database) -> list[Operation]:
-    """Oldest first. A list of databases prefetches them; another app's tab does not have to."""
-    if hasattr(database, "unfinished"):
-        return database.unfinished
-    return list(database.operations.unfinished().order_by("created_at"))
 
 
 def _health(members: list[Member]) -> tuple[str, str]:

@@ -5,15 +5,15 @@ from django import template
 from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html
 
+from provisioning.domain import text
+from provisioning.domain.cluster import CONFIG, ROUTERS
+from provisioning.domain.moments import next_second, shown
 from provisioning.models import Member, Operation
-from provisioning.rules import wording
-from provisioning.rules.cluster import CONFIG, ROUTERS
-from provisioning.rules.moments import next_second, shown
 
 register = template.Library()
 register.filter("next_second", next_second)
-register.filter("listed", wording.listed)
-register.filter("megabytes", wording.megabytes)
+register.filter("listed", text.listed)
+register.filter("megabytes", text.megabytes)
 
 
 @register.filter
@@ -42,12 +42,12 @@ def once() -> str:
 def measured(seconds: float) -> str:
     if round(seconds, 3) < 1:
         return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 120 else wording.duration(seconds)
+    return f"{seconds:.1f} s" if seconds < 120 else text.duration(seconds)
 
 
 @register.filter
 def expected(seconds: float) -> str:
-    return wording.duration(max(seconds, 1))
+    return text.duration(max(seconds, 1))
 
 
 @register.filter
@@ -64,7 +64,7 @@ def seat_notes(member: Member) -> str:
     notes = {
         "config server" if member.part == CONFIG else f"in {member.part}": member.part not in ("", ROUTERS),
         "hidden": seat.hidden,
-        f"delayed by {wording.duration(seat.delay)}": seat.delay,
+        f"delayed by {text.duration(seat.delay)}": seat.delay,
         "no vote": not seat.votes,
         f"priority {seat.priority:g}": seat.priority != 1 and seat.serves_clients,
     }

@@ -1,8 +1,9 @@
 from django import template
 
+from provisioning.domain import prices
 from provisioning.models import Database, Plan
-from provisioning.rules import prices
-from provisioning.services import plan_changes, quotes
+from provisioning.resizing import services as resizing
+from provisioning.runtime import quotes
 
 register = template.Library()
 register.filter("dollars", prices.dollars)
@@ -17,5 +18,5 @@ def quotes_for_copy_of(source: Database) -> list[tuple[Plan, quotes.Quote]]:
 @register.simple_tag
 def plans_to_change_to(database: Database) -> list[Plan]:
     """Its own is one, if an operator has given that another size."""
-    reachable = plan_changes.reachable(database)
+    reachable = resizing.reachable(database)
     return [plan for plan in reachable if plan != database.plan or plan.size != database.deployment.size]

@@ -3,10 +3,10 @@ from typing import Any
 from django import template
 
 from controlplane.refusals import Refusal
+from provisioning.domain.allowed_options import shown
 from provisioning.models import Database
-from provisioning.rules.allowed_options import shown
-from provisioning.services import options
-from provisioning.views.option_forms import OptionsForm
+from provisioning.options import services as options
+from provisioning.options.forms import OptionsForm
 
 register = template.Library()
 register.filter("option_value", shown)

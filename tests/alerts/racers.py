@@ -7,7 +7,7 @@ from django.db import connection
 
 from alerts.models import Alert, Delivery
 from alerts.rules.catalogue import RULES
-from alerts.services import responding, tuning
+from alerts.services import responses, tuning
 from controlplane.accounts.models import Team
 from provisioning.models import Database
 from tests.alerts.scene import DOWN, Scene
@@ -52,7 +52,7 @@ def main():
 
     def acknowledge_all():
         for alert in Alert.objects.open():
-            responding.acknowledge(alert, scene.user)
+            responses.acknowledge(alert, scene.user)
 
     break_all()
     race(scene, lambda: scene.page(OTHER_KEY))

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from alerts import conditions, meters, operations, sending
+from alerts import conditions, delivery, meters, operations
 from alerts.models import Alert, Delivery
 from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
@@ -12,8 +12,8 @@ from alerts.services import channels, tuning
 from controlplane.accounts.models import User
 from insights.latest import member_series, save_latest
 from insights.readings import MemberReading, Trouble
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, Member, Operation, Plan
-from provisioning.rules.observation import MemberRole
 from tests.support.pagerduty import KEY
 
 DOWN = {"role": "down", "trouble": Trouble.NO_ANSWER}
@@ -74,7 +74,7 @@ class Scene:
     def deliver(self):
         due = Delivery.objects.filter(due_at__lte=timezone.now())
         for kind in sorted(set(due.values_list("channel__kind", flat=True))):
-            sending.send_due(kind)
+            delivery.send_due(kind)
 
     def tick(self, seconds=10, *, sample=True, deliver=True):
         self.clock.shift(timedelta(seconds=seconds))

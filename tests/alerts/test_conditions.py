@@ -5,15 +5,15 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from alerts import conditions, situations
-from alerts.locking import exclusively
+from alerts import conditions, inputs
+from alerts.locks import exclusively
 from alerts.models import Alert, Condition
 from alerts.rules.availability import RECOVERY_SECONDS
 from alerts.rules.catalogue import RULES
 from controlplane.accounts.models import Event
 from insights.readings import DatabaseSize, Trouble
+from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, Member, Version
-from provisioning.rules.observation import MemberRole
 from tests.alerts.scene import DOWN, HOUR
 
 GB = 1024**3
@@ -290,7 +290,7 @@ def test_a_planned_restart_does_not_excuse_another_member(scene):
 
 @pytest.fixture
 def just_started(scene, monkeypatch):
-    monkeypatch.setattr(situations, "WORKER_STARTED_AT", timezone.now())
+    monkeypatch.setattr(inputs, "WORKER_STARTED_AT", timezone.now())
 
 
 @pytest.mark.usefixtures("just_started")

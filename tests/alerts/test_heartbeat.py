@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from alerts import heartbeat, tasks
 from alerts.models import AlertChannel, Delivery
-from controlplane import pulses
+from controlplane import heartbeats
 from tests.alerts.scene import DOWN
 from tests.support.pings import PingServer
 from tests.support.processes import free_port
@@ -31,17 +31,17 @@ def pings(scene, broker, settings, monkeypatch, caplog):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(tasks.deliver, "apply_async", lambda *_, **__: None)
     settings.REDIS_URL = broker.url
-    pulses._redis.cache_clear()
-    pulses._redis().flushall()
+    heartbeats._redis.cache_clear()
+    heartbeats._redis().flushall()
     with PingServer() as server:
         settings.HEARTBEAT_URL = server.url
         for worker in settings.WORKERS:
-            pulses.mark(worker, 600)
+            heartbeats.mark(worker, 600)
         scene.sample()
         tasks.evaluate()
         yield server
-    pulses._redis().close()
-    pulses._redis.cache_clear()
+    heartbeats._redis().close()
+    heartbeats._redis.cache_clear()
     assert server.secret not in caplog.text
 
 
@@ -60,7 +60,7 @@ def test_it_beats_also_while_databases_are_down(scene, pings):
 
 
 def test_a_worker_that_does_no_tasks_stops_it(pings, caplog):
-    pulses.forget()
+    heartbeats.forget()
     assert not beats(pings)
     assert "the operations worker does no tasks" in caplog.text
 
@@ -73,7 +73,7 @@ def test_workers_that_run_but_store_no_sample_stop_it(scene, pings):
 
 
 def test_an_evaluation_that_keeps_failing_stops_it(pings, monkeypatch):
-    pulses._redis().delete(pulses._key("evaluation"))
+    heartbeats._redis().delete(heartbeats._key("evaluation"))
     with monkeypatch.context() as patch:
         patch.setattr(tasks, "EVALUATION", (lambda: 1 / 0,))
         tasks.evaluate()

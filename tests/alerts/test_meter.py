@@ -5,7 +5,7 @@ from django.utils import timezone
 from django.utils.html import strip_tags
 
 from alerts.models import Alert, Delivery, Meter
-from alerts.services import channels, responding
+from alerts.services import channels, responses
 from provisioning.models import Database
 from tests.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
@@ -84,7 +84,7 @@ def test_a_warning_that_turns_critical_is_a_new_alert(scene, pagerduty):
     scene.page()
     scene.set(scene.secondary, lag=90)
     scene.run(90, step=30)
-    responding.acknowledge(Alert.objects.get(), scene.user)
+    responses.acknowledge(Alert.objects.get(), scene.user)
     scene.set(scene.secondary, lag=900)
     scene.run(90, step=30)
     warning, critical = pagerduty.triggers()
@@ -130,7 +130,7 @@ def test_an_incident_that_stood_in_gives_way_to_a_new_one_when_twelve_hours_end(
 def test_an_incident_that_stands_in_follows_an_acknowledge_and_goes_with_its_channel(scene, pagerduty):
     channel = scene.page()
     list(lag_through(scene, 900, 90, 900))
-    responding.acknowledge(Alert.objects.open().get(), scene.user)
+    responses.acknowledge(Alert.objects.open().get(), scene.user)
     scene.deliver()
     assert list(pagerduty.incidents.values()) == ["acknowledged"]
     channels.delete(scene.user, channel)
@@ -189,7 +189,7 @@ def test_twelve_hours_start_at_the_send_that_succeeds(scene, pagerduty):
 def test_an_acknowledged_alert_is_acknowledged_in_pagerduty_and_not_sent_again(scene, pagerduty, mailbox):
     scene.page()
     scene.mail()
-    responding.acknowledge(scene.fire(), scene.user)
+    responses.acknowledge(scene.fire(), scene.user)
     scene.tick(30 * HOUR)
     assert list(pagerduty.incidents.values()) == ["acknowledged"]
     scene.clear()
@@ -200,7 +200,7 @@ def test_an_acknowledged_alert_is_acknowledged_in_pagerduty_and_not_sent_again(s
 
 def test_a_snooze_holds_past_twelve_hours_and_through_a_return(scene, pagerduty):
     scene.page(page_on_return=True)
-    responding.snooze(scene.fire(), 24 * 60, scene.user)
+    responses.snooze(scene.fire(), 24 * 60, scene.user)
     scene.tick(13 * HOUR)
     scene.clear()
     assert scene.fire().is_snoozed
@@ -212,16 +212,16 @@ def test_a_snooze_holds_past_twelve_hours_and_through_a_return(scene, pagerduty)
 def test_ending_a_snooze_sends_what_is_due(scene, pagerduty):
     scene.page()
     alert = scene.fire(deliver=False)
-    responding.snooze(alert, 60, scene.user)
+    responses.snooze(alert, 60, scene.user)
     scene.tick()
     assert scene.log == [("trigger", "metered")]
-    responding.snooze(alert, 0, scene.user)
+    responses.snooze(alert, 0, scene.user)
     scene.deliver()
     assert pagerduty.actions == ["trigger"]
 
 
 INTERVENTIONS = {
-    "snoozed": lambda scene, _: responding.snooze(Alert.objects.get(), 600, scene.user),
+    "snoozed": lambda scene, _: responses.snooze(Alert.objects.get(), 600, scene.user),
     "rule off": lambda scene, _: scene.tune("member_down", enabled=False),
     "database deleted": lambda *_: Database.objects.update(deleted_at=timezone.now()),
     "channel deleted": lambda scene, channel: channels.delete(scene.user, channel),

@@ -8,10 +8,10 @@ from django.utils import timezone
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from alerts import leases, sending
+from alerts import delivery, leases
 from alerts.models import Alert, Delivery
 from alerts.rules.audiences import Audience
-from alerts.services import responding
+from alerts.services import responses
 from tests.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import Answer
 
@@ -37,9 +37,9 @@ class Story:
         elif move in ("fail", "mend"):
             self.pagerduty.standing_answer = Answer(429) if move == "fail" else None
         elif move == "acknowledge" and alert:
-            responding.acknowledge(alert, scene.user)
+            responses.acknowledge(alert, scene.user)
         elif move == "snooze" and alert:
-            responding.snooze(alert, 240, scene.user)
+            responses.snooze(alert, 240, scene.user)
         elif move in ("restart", "die after sending"):
             self.lose_worker(sends=move != "restart")
         elif move in WAITS:
@@ -48,7 +48,7 @@ class Story:
         scene.tick(1, deliver=False)
 
     def lose_worker(self, sends):
-        if (taken := leases.take_next("pagerduty")) and sends and isinstance(sending.attempt(taken), str):
+        if (taken := leases.take_next("pagerduty")) and sends and isinstance(delivery.attempt(taken), str):
             self.unrecorded.add(len(self.pagerduty.events) - 1)
 
     def recorded_triggers(self):

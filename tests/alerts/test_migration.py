@@ -7,7 +7,7 @@ from django.apps import apps
 
 from alerts.models import Alert, Condition, Meter, RuleSetting
 from alerts.rules.catalogue import RULES
-from alerts.services import channels, responding, tuning
+from alerts.services import channels, responses, tuning
 from controlplane.accounts.models import Membership, Role
 from tests.alerts.scene import HOUR
 from tests.support.pagerduty import KEY
@@ -50,7 +50,7 @@ def test_an_open_incident_goes_on_and_is_resolved_with_the_key_that_opened_it(sc
 def test_an_alert_that_a_team_acknowledged_pages_the_fleet_again(scene, pagerduty, owner, operator):
     channels.add(operator, None, "pagerduty", KEY)
     Membership.objects.create(user=operator, team=scene.team, role=Role.MEMBER)
-    responding.acknowledge(scene.fire(), operator)
+    responses.acknowledge(scene.fire(), operator)
     Alert.objects.update(acknowledged_by=owner)
     scene.deliver()
     migrate()

@@ -8,7 +8,7 @@ from django.utils.html import strip_tags
 
 from alerts.context import alert_count
 from alerts.models import Alert, AlertChannel, RuleSetting
-from alerts.services import channels, responding
+from alerts.services import channels, responses
 from provisioning.models import Database
 from tests.alerts.scene import HOUR
 from tests.support.pagerduty import KEY
@@ -82,7 +82,7 @@ def test_the_bell_counts_open_alerts_on_every_page(scene, browser, browse_as, ou
     scene.end_operation("rolled_back")
     scene.tick()
     assert re.search('<b class="bad"[^>]*>2</b>', browser.get("/teams/").text)
-    responding.acknowledge(alert, scene.user)
+    responses.acknowledge(alert, scene.user)
     assert re.search('<b class="warning"[^>]*>2</b>', browser.get("/alerts/count/").text)
     assert words(browse_as(outsider).get("/alerts/count/")) == "none open"
     assert browse_as(None).get("/alerts/count/")["HX-Refresh"] == "true"
@@ -110,7 +110,7 @@ def test_lists_take_the_same_queries_however_long(scene, browser, mailbox, djang
 
 
 def test_the_most_pressing_alert_is_first(scene, browser):
-    responding.acknowledge(scene.fire(), scene.user)
+    responses.acknowledge(scene.fire(), scene.user)
     scene.end_operation("failed")
     scene.tick()
     scene.end_operation("rolled_back")
@@ -149,7 +149,7 @@ def test_acting_on_an_alert_that_has_just_resolved_says_so(scene, browser):
 def test_a_snooze_that_outlives_its_alert_is_shown_and_can_be_ended(scene, browser, pagerduty, is_back):
     scene.page(page_on_return=True)
     alert = scene.fire()
-    responding.snooze(alert, 600, scene.user)
+    responses.snooze(alert, 600, scene.user)
     scene.clear()
     if is_back:
         scene.fire()

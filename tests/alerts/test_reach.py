@@ -5,7 +5,7 @@ import re
 import pytest
 
 from alerts.models import AlertChannel
-from alerts.services import channels, responding
+from alerts.services import channels, responses
 from tests.alerts.scene import HOUR
 from tests.alerts.test_pages import words
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
@@ -67,7 +67,7 @@ def test_a_second_outage_that_one_channel_paged_for_says_so(scene, shown, mailbo
 
 def test_a_return_during_a_snooze_says_so(scene, shown, pagerduty):
     scene.page(page_on_return=True)
-    responding.snooze(scene.fire(), 60, scene.user)
+    responses.snooze(scene.fire(), 60, scene.user)
     scene.clear()
     scene.fire()
     assert "Nobody was paged: it is snoozed." in shown()

@@ -5,8 +5,8 @@ from alerts.models import Alert, Delivery
 from alerts.services import channels
 from insights.latest import save_latest, size_series
 from insights.readings import DatabaseSize
+from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Database, Deployment
-from provisioning.rules.sizes import GIGABYTE
 from tests.alerts.scene import DOWN
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from alerts.models import Alert
 from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
-from alerts.services import channels, responding, tuning
+from alerts.services import channels, responses, tuning
 from controlplane.accounts.models import Membership, Role
 from tests.alerts.scene import DOWN, HOUR
 from tests.alerts.test_meter_properties import SEEDED
@@ -127,12 +127,12 @@ def test_a_team_neither_ends_the_operators_snooze_nor_hands_its_own_on(scene, si
     def snoozed():
         return [Alert.objects.open().of(side).get().is_snoozed for side in Audience.EVERYONE.sides]
 
-    responding.snooze(scene.fire(), 600, owner)
+    responses.snooze(scene.fire(), 600, owner)
     scene.clear()
     alert = scene.fire()
     assert snoozed() == [True, False]
-    responding.snooze(alert.twin, 600, operator)
-    responding.snooze(alert, 0, owner)
+    responses.snooze(alert.twin, 600, operator)
+    responses.snooze(alert, 0, owner)
     assert snoozed() == [False, True]
 
 
@@ -152,7 +152,7 @@ def test_a_team_with_the_fleets_routing_key_does_not_acknowledge_the_fleets_inci
 ):
     scene.page()
     channels.add(operator, None, "pagerduty", KEY)
-    responding.acknowledge(scene.fire(), scene.user)
+    responses.acknowledge(scene.fire(), scene.user)
     scene.deliver()
     assert sorted(pagerduty.incidents.values()) == ["acknowledged", "triggered"]
 
@@ -206,9 +206,9 @@ def play(scene, move):
     elif move in MEDDLING:
         for alert in Alert.objects.open().of(Audience.TEAM):
             if move == "acknowledge":
-                responding.acknowledge(alert, scene.user)
+                responses.acknowledge(alert, scene.user)
             else:
-                responding.snooze(alert, 2000 if move == "snooze" else 0, scene.user)
+                responses.snooze(alert, 2000 if move == "snooze" else 0, scene.user)
     elif move == "fail":
         scene.end_operation("failed")
         scene.tick()

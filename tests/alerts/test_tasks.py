@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from alerts import pacing, sending, tasks
+from alerts import delivery, tasks, throttle
 from alerts.models import Alert
 from alerts.transports import TRANSPORTS
 from tests.alerts.scene import DOWN
@@ -17,7 +17,7 @@ from tests.support.waiting import until
 def test_hung_far_sides_always_leave_threads_for_evaluation_and_for_each_other(monkeypatch):
     _, threads = settings.WORKERS["alerts"]
     released, sending_now = threading.Event(), []
-    monkeypatch.setattr(sending, "send_due", lambda kind: sending_now.append(kind) or released.wait(60))
+    monkeypatch.setattr(delivery, "send_due", lambda kind: sending_now.append(kind) or released.wait(60))
     with ThreadPoolExecutor(threads) as worker:
         messages = [worker.submit(tasks.deliver, kind) for kind in TRANSPORTS for _ in range(20)]
         try:
@@ -70,7 +70,7 @@ def test_an_idle_evaluation_only_reads_little_between_samples_and_no_more_for_a_
 def test_a_sample_that_arrives_after_its_round_is_judged_at_once(scene):
     scene.tune("member_down", hold_seconds=0)
     scene.tick()
-    pacer = pacing.Pacer()
+    pacer = throttle.Pacer()
     scene.clock.shift(10)
     scene.sample(scene.primary, scene.third)
     pacer.evaluate_if_due()
@@ -81,9 +81,9 @@ def test_a_sample_that_arrives_after_its_round_is_judged_at_once(scene):
 
 
 def test_rules_are_still_judged_when_samples_stop_coming(scene, monkeypatch):
-    monkeypatch.setattr(pacing, "LONGEST_REST_SECONDS", 0)
+    monkeypatch.setattr(throttle, "LONGEST_REST_SECONDS", 0)
     scene.tick()
-    pacer = pacing.Pacer()
+    pacer = throttle.Pacer()
     for _ in range(4):
         pacer.evaluate_if_due()
         scene.clock.shift(45)

@@ -10,21 +10,21 @@ from django.utils import timezone
 from alerts.models import Alert, AlertChannel
 from controlplane.accounts.models import Role
 from controlplane.accounts.services import invitations, tokens
-from fleet.campaigns import orders, ticking
+from fleet.campaigns import reconcile, requests
 from fleet.models import HerokuResource
 from insights.demo import shop
 from insights.profiler import services as profiler
 from provisioning.models import BackupPolicy, Database, Plan
-from provisioning.services.operations import Requester
-from provisioning.workflows import members
+from provisioning.runtime import members
+from provisioning.runtime.operations import Requester
 from tests.alerts.scene import DOWN, Scene
 from tests.insights import past, support
 from tests.insights.advice.live import application, fill
 from tests.insights.logs.support import append, line
 from tests.provisioning import rows
-from tests.provisioning.clusters.test_without_servers import make_cluster
 from tests.provisioning.hosts.rows import fall_silent, make_agent
 from tests.provisioning.sandbox_rows import make_sandbox
+from tests.provisioning.sharding.test_without_servers import make_cluster
 from tests.support.accounts import make_user
 from tests.support.inside import database_on
 
@@ -82,10 +82,10 @@ class Full(Empty):
         self.alerting.tune("member_down", hold_seconds=0)
         self.alerting.set(self.alerting.secondary, **DOWN)
         self.raise_alerts()
-        self.campaign = orders.start(Requester(user), version="8.0.23", notice_hours=48)
+        self.campaign = requests.start(Requester(user), version="8.0.23", notice_hours=48)
         self.campaigns = self.campaign.pk
         for _ in range(3):
-            ticking.tick(self.campaigns)
+            reconcile.tick(self.campaigns)
 
     def use_the_database(self):
         with application(self.servers, self.database) as client:

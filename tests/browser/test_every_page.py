@@ -11,8 +11,8 @@ from django.contrib.admindocs.views import extract_views_from_urlpatterns, simpl
 from django.urls import get_resolver
 
 from controlplane.home import Home
-from insights import client_shelf
-from provisioning.workflows import members
+from insights import client_pool
+from provisioning.runtime import members
 from tests.browser.scenes import Empty, Failing, Full
 from tests.insights.logs.support import ME
 from tests.support.browser import DESKTOP, PHONE, scrolls_sideways
@@ -60,7 +60,7 @@ def stage(shipped, owner, team, settings, tmp_path, monkeypatch, heroku, mailbox
     monkeypatch.setattr(members, "member_user", lambda: ME)
     # There are no workers to tell or to ask.
     monkeypatch.setattr("provisioning.engine.dispatch.send", lambda *_, **__: None)
-    monkeypatch.setattr("provisioning.services.tls._ask", lambda *_: [])
+    monkeypatch.setattr("provisioning.tls.services._ask", lambda *_: [])
     owner.is_operator = True
     owner.save()
     return lambda state, servers: state(owner, team, servers)
@@ -70,7 +70,7 @@ def stage(shipped, owner, team, settings, tmp_path, monkeypatch, heroku, mailbox
 def replica_set():
     with PlainSet(shared_mongod("8.0.23"), auth=True) as servers:
         yield servers
-        client_shelf.sweep()
+        client_pool.sweep()
 
 
 def address_of(route, scene):

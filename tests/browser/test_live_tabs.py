@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from provisioning.models import Deployment, Operation
 from tests.provisioning.rows import make_database, make_operation
 from tests.provisioning.sandbox_rows import make_sandbox
-from tests.provisioning.views.rows import url
+from tests.provisioning.web.rows import url
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 

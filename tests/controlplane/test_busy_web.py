@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 
 from controlplane.http_server import MAX_CONNECTIONS
-from controlplane.turns import RESERVED, TURNS
+from controlplane.pool import RESERVED, TURNS
 from controlplane.webserver import threads
 from tests.support import crowds
 from tests.support.crowds import SLOW_CLIENTS, query, repeating, slow_clients

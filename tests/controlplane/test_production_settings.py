@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from controlplane.shares import if_alone
+from controlplane.concurrency import if_alone
 from tests.support.servers import redis_server
 from tests.support.stack import Stack
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import pytest
 
 from tests.alerts.live import NEW, PAGERDUTY, live_stack
-from tests.provisioning.workflows.backups.support import (
+from tests.provisioning.backups.support import (
     back_up,
     backups_of,
     data_of,
@@ -18,7 +18,7 @@ from tests.provisioning.workflows.backups.support import (
     window_of,
     work_left,
 )
-from tests.provisioning.workflows.backups.test_disturbances import caught_with_the_lock
+from tests.provisioning.backups.test_disturbances import caught_with_the_lock
 from tests.support.databases import timeline
 from tests.support.high_descriptors import take_low_descriptors
 from tests.support.servers import postgresql, redis_server

@@ -6,12 +6,12 @@ import pymongo
 import pytest
 from django.utils import timezone
 
-from fleet.autoscaling.looking import look_at_all
+from fleet.autoscaling.reconcile import look_at_all
 from provisioning.models import Database, Deployment, Host, Member, Operation, Plan
 from tests.fleet.test_scaling_rules import BUSY, IDLE, THRASHING
 from tests.insights.past import live_through
 from tests.provisioning.rows import make_database, make_operation
-from tests.provisioning.views.rows import url, words
+from tests.provisioning.web.rows import url, words
 from tests.support.databases import Hosted
 from tests.support.waiting import until
 

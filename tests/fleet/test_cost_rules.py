@@ -6,7 +6,7 @@ import pytest
 
 from controlplane.refusals import Refusal
 from fleet.rules.cost import FOR_EVER, Month, lines
-from provisioning.rules.prices import Terms
+from provisioning.domain.prices import Terms
 
 NOW = datetime(2028, 3, 10, tzinfo=UTC)
 

@@ -5,11 +5,11 @@ import pytest
 from controlplane.accounts.models import Team
 from fleet import usage
 from fleet.rules.cost import Month
+from provisioning.catalogue import plan_edits
 from provisioning.models import Database, Plan, StoragePeak
-from provisioning.services import plan_edits
-from provisioning.workflows.plan_change import put_on
+from provisioning.resizing.workflows import put_on
 from tests.provisioning.rows import make_database, make_operation
-from tests.provisioning.views.rows import words
+from tests.provisioning.web.rows import words
 
 GB = 2**30
 

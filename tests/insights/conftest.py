@@ -2,7 +2,7 @@ import pymongo.common
 import pytest
 from django.conf import settings
 
-from insights.sampling.idling import wake_less_often
+from insights.sampling.idle_clients import wake_less_often
 from insights.watching import services
 from provisioning.models import Host
 from tests.insights.support import Monitor, make_database

@@ -11,8 +11,8 @@ from insights.models import Point, Series
 from insights.readings import DatabaseSize, MemberReading, Trouble
 from insights.sampling.recorder import record
 from insights.sampling.samples import KnownDeployment, Sample, Sizes, Target
+from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Endpoint
-from provisioning.rules.observation import MemberRole
 
 MB, GB = 2**20, 2**30
 

@@ -5,12 +5,12 @@ from django.utils import timezone
 from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
-from insights import client_shelf
+from insights import client_pool
 from insights.as_customer import as_customer
 from insights.mongo_errors import mongo_refusals
 from provisioning.drivers import customers
 from provisioning.models import Database
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.support.inside import database_on, sandbox_beside
 from tests.support.plain_set import PlainSet, eventually
 from tests.support.programs import shared_mongod
@@ -64,16 +64,16 @@ def test_clients_are_reused_and_do_not_pile_up(live_database, other_team, monkey
         with as_customer(database) as db:
             return db.client
 
-    client_shelf.sweep()
-    monkeypatch.setattr(client_shelf, "MOST_KEPT", 1)
+    client_pool.sweep()
+    monkeypatch.setattr(client_pool, "MOST_KEPT", 1)
     first = client_of(live_database)
     assert client_of(live_database) is first
     second = client_of(sandbox_beside(live_database, other_team))
     eventually(lambda: first._closed)
     assert not second._closed
 
-    monkeypatch.setattr(client_shelf, "KEPT_SECONDS", 0.05)
-    monkeypatch.setattr(client_shelf, "_sweeper", None)
+    monkeypatch.setattr(client_pool, "KEPT_SECONDS", 0.05)
+    monkeypatch.setattr(client_pool, "_sweeper", None)
     last = client_of(live_database)
     eventually(lambda: last._closed)
 

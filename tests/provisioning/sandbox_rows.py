@@ -1,8 +1,9 @@
 """Sandboxes as the service makes them, with no worker behind it."""
 
+from provisioning.databases import services as databases
 from provisioning.models import Database, Deployment, Member, Operation, Plan
-from provisioning.services import databases, shared
-from provisioning.services.operations import Requester
+from provisioning.runtime import shared
+from provisioning.runtime.operations import Requester
 from tests.provisioning.rows import make_host
 from tests.support.processes import free_port
 

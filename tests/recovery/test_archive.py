@@ -7,7 +7,7 @@ import tarfile
 import pytest
 
 from controlplane.refusals import Refusal
-from controlplane.state import archive, saving
+from controlplane.state import archive, backup
 from controlplane.state.archive import Contents, Manifest, Table
 
 ROWS = [[1, "caf\u00e9\n\u2028", None], [2, "", {"a": [1.5]}]]
@@ -100,11 +100,11 @@ def test_a_later_format_is_named_as_such(packed, tmp_path):
 
 def test_a_file_appears_whole_and_private_or_not_at_all(tmp_path):
     path = tmp_path / "state.tar.gz"
-    with pytest.raises(ZeroDivisionError), saving.new_file(path) as target:
+    with pytest.raises(ZeroDivisionError), backup.new_file(path) as target:
         target.write(b"half" * (1 // 0))
     assert list(tmp_path.iterdir()) == []
-    with saving.new_file(path) as target:
+    with backup.new_file(path) as target:
         target.write(b"whole")
-    with pytest.raises(Refusal, match="is not overwritten"), saving.new_file(path):
+    with pytest.raises(Refusal, match="is not overwritten"), backup.new_file(path):
         pass
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"whole", 0o600)

@@ -3,12 +3,12 @@
 import pytest
 
 from controlplane.accounts import record
+from provisioning.hosts import after_restore
 from provisioning.models import Database, DatabaseUser
 from provisioning.models.logins import RemovedUser
-from provisioning.services import restored
-from provisioning.workflows import user_inventory
+from provisioning.users import inventory
 from tests.provisioning.rows import make_database
-from tests.provisioning.workflows.test_logins import LOGIN_REFUSED, Users, refusal_of_write, tend_after
+from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, Users, refusal_of_write, tend_after
 
 pytestmark = pytest.mark.real
 
@@ -29,7 +29,7 @@ def restore(archive):
         model.objects.all().delete()
         model.objects.bulk_create(rows)
     record.catch_up()
-    restored.distrust_rows()
+    after_restore.distrust_rows()
 
 
 def allow(users, *addresses):
@@ -62,7 +62,7 @@ def test_users_that_are_still_true_stay_and_a_timed_retirement_still_happens(use
     old = users.add("app")
     new = users.post("app/rotate/", 200, retire_after_minutes=30)["uri"]
     restore(back_up())
-    user_inventory.tend()
+    inventory.tend()
     assert (users.get("connection/")["uri"], refusal_of_write(old)) == (new, None)
     tend_after(minutes=31)
     assert (refusal_of_write(old), refusal_of_write(new)) == (LOGIN_REFUSED, None)
@@ -75,7 +75,7 @@ def test_a_timed_retirement_spares_a_name_that_was_given_again(users):
     users.remove("job")
     again = users.add("job")
     restore(archive)
-    user_inventory.tend()
+    inventory.tend()
     tend_after(minutes=31)
     assert refusal_of_write(again) is None
 
@@ -84,11 +84,11 @@ def test_a_removal_and_a_rotation_that_mongodb_had_not_confirmed(users, monkeypa
     users.add("app")
     removed = users.add("former")
     with monkeypatch.context() as stalled:
-        stalled.setattr("provisioning.workflows.logins.settle", lambda database: None)
+        stalled.setattr("provisioning.users.sync.settle", lambda database: None)
         users.remove("former")
         users.post("app/rotate/", 202)
     restore(back_up())
-    user_inventory.tend()
+    inventory.tend()
     assert (refusal_of_write(removed), users.states) == (LOGIN_REFUSED, {"app": "active"})
     assert refusal_of_write(users.post("app/rotate/", 200)["uri"]) is None
 
@@ -116,7 +116,7 @@ def test_while_mongodb_is_silent_no_user_changes_and_a_recovery_reuses_no_passwo
     database = make_database(team)
     restore(back_up())
     assert Users(api_as(member), database).post("app/rotate/", 409)["code"] == "awaiting_inventory"
-    user_inventory.tend()
-    assert not user_inventory.due().exists()
-    user_inventory.prepare_recovery(database)
+    inventory.tend()
+    assert not inventory.due().exists()
+    inventory.prepare_recovery(database)
     assert database.users.get().password != "the-password"

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from alerts import doctor as alert_checks
 from alerts.models import AlertChannel
-from controlplane import pulses
+from controlplane import heartbeats
 from controlplane.accounts.models import Event
 from controlplane.home import Home
 from controlplane.keys import Keys
@@ -24,7 +24,7 @@ from provisioning.doctor.findings import Caution, Fault
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Host
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.provisioning.hosts.rows import make_control
 from tests.provisioning.rows import make_database
 from tests.support.processes import free_port
@@ -190,15 +190,15 @@ def test_the_web_port(home):
 
 @pytest.mark.real
 def test_redis_and_workers(running, settings, request):
-    request.addfinalizer(pulses._redis.cache_clear)
+    request.addfinalizer(heartbeats._redis.cache_clear)
     with redis_server() as server:
         settings.REDIS_URL, settings.PRIVATE_REDIS = server.url, False
-        pulses._redis.cache_clear()
+        heartbeats._redis.cache_clear()
         for worker in set(settings.WORKERS) - {"alerts"}:
-            pulses.mark(worker, 600)
+            heartbeats.mark(worker, 600)
         assert found(services.broker) == []
         assert_finds(Fault, "The alerts worker does no tasks", services.workers)
-        pulses.mark("alerts", 600)
+        heartbeats.mark("alerts", 600)
         assert found(services.workers) == []
     assert_finds(Fault, "Cannot use the Redis", services.broker)
     settings.PRIVATE_REDIS = True

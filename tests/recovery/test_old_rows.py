@@ -13,18 +13,19 @@ from django.utils import timezone
 from controlplane.accounts import record
 from controlplane.home import Home
 from controlplane.refusals import Refusal
-from fleet.campaigns import steering
+from fleet.campaigns import controls
 from fleet.models import Campaign
+from provisioning.backups import retention
+from provisioning.backups import services as backups
+from provisioning.domain.spec import Spec
 from provisioning.drivers import store
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import leases
+from provisioning.hosts import after_restore, inventory
 from provisioning.models import Deployment, Host
-from provisioning.rules.spec import Spec
-from provisioning.services import backups, restored
-from provisioning.services.operations import Requester
-from provisioning.workflows import inventory, members
-from provisioning.workflows.backups import retention
+from provisioning.runtime import members
+from provisioning.runtime.operations import Requester
 from tests.provisioning.hosts.rows import make_agent
 from tests.provisioning.rows import make_backup, make_database, make_operation
 
@@ -55,7 +56,7 @@ def started(member, spec, **changes):
 def restore():
     """In a home that knows every account."""
     record.catch_up()
-    return " ".join([*restored.distrust_rows(), *inventory.take_if_due()])
+    return " ".join([*after_restore.distrust_rows(), *inventory.take_if_due()])
 
 
 def rows(database):
@@ -155,7 +156,7 @@ def test_nothing_that_was_about_to_happen_does(database):
     Host.objects.update(draining_since=timezone.now())
     campaign = Campaign.objects.create(version="7.0.34", from_versions=[], notice_hours=0, state="running")
     said = restore()
-    assert steering.halt_all("Restored.") == [campaign]
+    assert controls.halt_all("Restored.") == [campaign]
     resync.refresh_from_db(), campaign.refresh_from_db()
     assert (resync.state, resync.due_at, campaign.state) == ("cancelled", None, "paused")
     assert (database.users.get().retire_at, database.removed_users.count()) == (None, 0)

@@ -4,13 +4,14 @@ import pytest
 from cryptography.fernet import InvalidToken
 from django.utils import timezone
 
-from controlplane import encryption, rekeying
+from controlplane import encryption
+from controlplane import key_rotation as rekeying
 from controlplane.keys import Keys
 from controlplane.refusals import Refusal
 from provisioning.doctor import state
+from provisioning.hosts import host_heartbeat, key_rotation, registration
 from provisioning.models import DatabaseUser, Host
-from provisioning.services import joining, key_rotation
-from provisioning.workflows import certificates, presence
+from provisioning.runtime import certificates
 from tests.provisioning.hosts.rows import make_agent, make_control
 from tests.provisioning.rows import make_database, make_operation
 
@@ -51,9 +52,9 @@ def test_the_old_key_opens_nothing_afterwards_and_every_secret_is_the_same(key_f
     assert (opened_by(old.encryption), opened_by(key_file.read_text())) == (0, 5)
     assert stored(decrypted=True) == secrets
     assert list(key_file.parent.iterdir()) == [key_file]
-    joining.require_keys_of_installation(Keys.of_this_home())
+    registration.require_keys_of_installation(Keys.of_this_home())
     with pytest.raises(Refusal, match="not the keys of the installation"):
-        joining.require_keys_of_installation(old)
+        registration.require_keys_of_installation(old)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +76,7 @@ def test_a_rotation_that_is_cut_short_twice_loses_nothing(key_file, monkeypatch,
         assert stored(decrypted=True) == secrets
     assert "cut short" in next(state.key()).problem
     with pytest.raises(Refusal):
-        joining.require_keys_of_installation(Keys.of_this_home())
+        registration.require_keys_of_installation(Keys.of_this_home())
     key_rotation.rotate()
     assert (stored(decrypted=True), opened_by(key_file.read_text())) == (secrets, 5)
 
@@ -105,8 +106,8 @@ def test_what_a_running_process_stores_late_is_readable_and_is_caught_at_the_nex
         late.setattr(encryption, "current_key", lambda: old)
         DatabaseUser.objects.update(password="late")
     assert (DatabaseUser.objects.get().password, opened_by(old)) == ("late", 1)
-    monkeypatch.setattr(joining, "prepare_home", lambda: None)
-    joining.enter_control_plane({})
+    monkeypatch.setattr(registration, "prepare_home", lambda: None)
+    registration.enter_control_plane({})
     assert (DatabaseUser.objects.get().password, opened_by(old), encryption.retired_keys()) == ("late", 0, [])
 
 
@@ -127,6 +128,6 @@ def test_it_waits_for_agents_to_stop_and_one_that_was_cut_off_stops_by_itself(se
     Host.objects.filter(pk=agent.pk).update(seen_at=timezone.now() - timedelta(seconds=40))
     key_rotation.rotate()
     settings.HOST_ID, settings.IS_AGENT = agent.pk, True
-    monkeypatch.setattr(presence, "_stop_agent", stopped.append)
-    presence.Presence().report()
+    monkeypatch.setattr(host_heartbeat, "_stop_agent", stopped.append)
+    host_heartbeat.Presence().report()
     assert stopped == ["The encryption key has changed. Start the agent with --keys."]

@@ -10,9 +10,9 @@ import pymongo
 import pytest
 
 from controlplane.home import Home
-from provisioning.drivers.capsules import Capsule
+from provisioning.drivers.isolation import Capsule
 from tests.fixtures.stack import BRISK
-from tests.provisioning.workflows.test_logins import LOGIN_REFUSED, refusal_of_write
+from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, refusal_of_write
 from tests.support.databases import Hosted
 from tests.support.pings import PingServer
 from tests.support.servers import postgresql

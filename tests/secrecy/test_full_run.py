@@ -9,8 +9,8 @@ import pytest
 import redis
 
 from tests.alerts.live import NEW, OLD, live_stack
+from tests.provisioning.backups.support import back_up, made_by, succeeded
 from tests.provisioning.drivers.places import Namespace
-from tests.provisioning.workflows.backups.support import back_up, made_by, succeeded
 from tests.secrecy import known
 from tests.secrecy.traces import Recorder
 from tests.support.databases import Hosted

@@ -21,7 +21,7 @@ PLAN, CRASHES, STALL = "crash-plan.json", "crashes.txt", "stall"
 def _wrap_steps(**_):
     import provisioning.tasks  # noqa: F401
     from provisioning.engine.steps import STEPS
-    from provisioning.workflows.roll import restart
+    from provisioning.rolling import restart
 
     for name, definition in STEPS.items():
         STEPS[name] = replace(definition, action=_crashing(name, definition.action))

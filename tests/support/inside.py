@@ -6,7 +6,7 @@ from django.conf import settings
 
 from provisioning.drivers import sandboxes
 from provisioning.models import Database, Host, Topology
-from provisioning.workflows.sandboxes.server import server_of
+from provisioning.runtime.members import server_of
 from tests.insights.support import make_database
 
 

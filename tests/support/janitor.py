@@ -7,7 +7,7 @@ from pathlib import Path
 
 from controlplane.home import Home
 from provisioning.drivers import unix_users
-from provisioning.drivers.capsules import capsules_in
+from provisioning.drivers.isolation import capsules_in
 from tests.support.processes import kill_processes_in
 
 

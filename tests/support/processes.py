@@ -53,4 +53,6 @@ def kill_processes_in(home):
 
 
 def capturers(home):
-    return [found for found in processes_in(home) if "provisioning.jobs.capture" in found.info["cmdline"]]
+    return [
+        found for found in processes_in(home) if "provisioning.backups.jobs.capture" in found.info["cmdline"]
+    ]

@@ -7,8 +7,8 @@ from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
 from provisioning.drivers import dumps
+from provisioning.drivers.install import install_now
 from provisioning.drivers.programs import Release, build_of, mongod_path
-from provisioning.jobs.install import install_now
 
 VERSIONS = ("6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7")
 CACHE = Home(Path(f"/var/tmp/changeover-test-programs-{os.geteuid()}"))

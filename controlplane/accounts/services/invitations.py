@@ -20,8 +20,8 @@ from controlplane.accounts.mail import Mailing, send_invitation
 from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.teams import lock
 from controlplane.accounts.services.users import register
+from controlplane.pool import MAIL, take_turn
 from controlplane.refusals import Busy, Conflict, NotFound
-from controlplane.turns import MAIL, take_turn
 
 LIFETIME = timedelta(days=7)
 MOST_PER_HOUR = 50

@@ -2,29 +2,29 @@ from allauth.account import views as allauth
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.views.generic import RedirectView
 
-from controlplane.accounts.views import activity, entrance, joining, teams, tokens
+from controlplane.accounts.views import activity, invitations, login, teams, tokens
 
 # allauth finds these by name. Its pages for adding and changing addresses are left out on purpose:
 # an address is an identity here, which invitations are bound to.
 logins = [
-    path("login/", entrance.Login.as_view(), name="account_login"),
+    path("login/", login.Login.as_view(), name="account_login"),
     path("logout/", allauth.logout, name="account_logout"),
     path("inactive/", allauth.account_inactive, name="account_inactive"),
-    path("signup/", entrance.Signup.as_view(), name="account_signup"),
-    path("password/change/", entrance.ChangePassword.as_view(), name="account_change_password"),
+    path("signup/", login.Signup.as_view(), name="account_signup"),
+    path("password/change/", login.ChangePassword.as_view(), name="account_change_password"),
     path(
         "password/set/",
         RedirectView.as_view(pattern_name="account_reset_password"),
         name="account_set_password",
     ),
-    path("password/reset/", entrance.RequestReset.as_view(), name="account_reset_password"),
-    path("password/reset/done/", entrance.reset_requested, name="account_reset_password_done"),
+    path("password/reset/", login.RequestReset.as_view(), name="account_reset_password"),
+    path("password/reset/done/", login.reset_requested, name="account_reset_password_done"),
     path(
         "password/reset/key/done/", RedirectView.as_view(url="/"), name="account_reset_password_from_key_done"
     ),
     re_path(
         r"^password/reset/key/(?P<uidb36>[0-9A-Za-z]+)-(?P<key>.+)/$",
-        entrance.Reset.as_view(),
+        login.Reset.as_view(),
         name="account_reset_password_from_key",
     ),
 ]
@@ -42,7 +42,7 @@ team = [
 
 pages: list[URLPattern | URLResolver] = [
     path("activity/", activity.activity, name="activity"),
-    path("invitations/<slug:secret>/", joining.invitation, name="invitation"),
+    path("invitations/<slug:secret>/", invitations.invitation, name="invitation"),
     path("teams/", teams.team_list, name="teams"),
     path("teams/<uuid:team_id>/", include(team)),
     path("tokens/", tokens.token_list, name="tokens"),

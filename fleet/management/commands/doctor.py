@@ -8,8 +8,8 @@ from django.core.management import BaseCommand
 from alerts import doctor
 from provisioning.doctor.examination import examine
 from provisioning.doctor.findings import Caution, Fault, Finding, NotChecked
+from provisioning.domain.text import counted
 from provisioning.management import web_options
-from provisioning.rules.wording import counted
 
 LABELS = {Fault: "FAULT", Caution: "warning", NotChecked: "skipped"}
 

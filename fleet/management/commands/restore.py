@@ -10,20 +10,20 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import DatabaseError, connection, transaction
 
-from controlplane import preconditions, rekeying
+from controlplane import key_rotation as rekeying
+from controlplane import preconditions
 from controlplane.encryption import require_right_key
-from controlplane.occupancy import occupy
+from controlplane.instance_lock import occupy
 from controlplane.refusals import Refusal
 from controlplane.schema_state import ensure_migrated
-from controlplane.state import archive, restoring, saving, tables
+from controlplane.state import archive, backup, restore, tables
 from controlplane.state.archive import Contents, Manifest
-from fleet.campaigns import steering
+from fleet.campaigns import controls
 from fleet.heroku import resources
-from provisioning.rules.moments import shown
-from provisioning.rules.wording import counted
-from provisioning.services import key_rotation, restored
-from provisioning.services.hosts import prepare_home
-from provisioning.workflows import inventory
+from provisioning.domain.moments import shown
+from provisioning.domain.text import counted
+from provisioning.hosts import after_restore, inventory, key_rotation
+from provisioning.hosts.local import prepare_home
 
 
 class Command(BaseCommand):
@@ -67,7 +67,7 @@ class Command(BaseCommand):
 
     def _in_place(self) -> list[str]:
         preconditions.require_sql()
-        saving.require_own_schema("restore in place")
+        backup.require_own_schema("restore in place")
         ensure_migrated()
         require_right_key()
         with transaction.atomic():
@@ -82,9 +82,9 @@ class Command(BaseCommand):
                 with suppress(DatabaseError):
                     key_rotation.require_no_running_agent("SQL cannot be replaced under it.")
             try:
-                if kept := restoring.make_way(contents.keys, replace):
+                if kept := restore.make_way(contents.keys, replace):
                     self.stdout.write(f"What was here is kept in {kept}.")
-                with restoring.restoring(contents, manifest):
+                with restore.restoring(contents, manifest):
                     notes = _distrust_rows()
             except OSError as error:
                 cause = f"Cannot write to {settings.HOME.private}: {error.strerror}."
@@ -124,8 +124,8 @@ def _described(manifest: Manifest) -> str:
 
 
 def _distrust_rows() -> list[str]:
-    notes = restored.distrust_rows()
-    halted = steering.halt_all(
+    notes = after_restore.distrust_rows()
+    halted = controls.halt_all(
         "The control plane was restored from a backup. Resume it if it is still wanted."
     )
     resources.review_all()

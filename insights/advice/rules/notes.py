@@ -7,7 +7,7 @@ from enum import StrEnum
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import MAX_INDEXES, Collection
 from insights.advice.rules.needs import Kind, needs_of, terms_of
-from provisioning.rules.wording import counted, listed, megabytes
+from provisioning.domain.text import counted, listed, megabytes
 
 MANY_INDEXES = 15
 REPEATS = 4

@@ -9,13 +9,13 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import connections
 
-from controlplane import parts, preconditions
+from controlplane import preconditions, process_commands
+from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.keys import Keys
-from controlplane.occupancy import occupy_as_control_plane
 from controlplane.refusals import Refusal
 from controlplane.supervisor import Plan, become_supervisor, say
+from provisioning.hosts import limitations, registration
 from provisioning.management import host_options
-from provisioning.services import host_limits, joining
 
 MOST_CHARACTERS = 65536
 
@@ -40,16 +40,16 @@ class Command(BaseCommand):
         preconditions.require_same_schema()
         preconditions.require_same_time()
         if not keys:
-            joining.require_not_removed()
+            registration.require_not_removed()
         held = Keys.parse(_read(keys)) if keys else Keys.of_this_home()
-        host = joining.join(held, host_options.given(options))
+        host = registration.join(held, host_options.given(options))
         say(f"Starting the agent of {host} ({host.address}) in {settings.HOME.root}")
-        for limit in host_limits.limits():
+        for limit in limitations.limits():
             say(f"Note: {limit}")
         connections.close_all()
 
         os.environ["CHANGEOVER_HOME"] = str(settings.HOME.root)
-        become_supervisor(Plan(parts=parts.agent_commands(), records=str(settings.HOME.run)))
+        become_supervisor(Plan(parts=process_commands.agent_commands(), records=str(settings.HOME.run)))
 
 
 def _read(source: str) -> str:

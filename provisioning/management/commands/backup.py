@@ -14,10 +14,10 @@ from controlplane import preconditions
 from controlplane.encryption import require_right_key
 from controlplane.refusals import Refusal
 from controlplane.schema_state import is_migrated
-from controlplane.state import saving
+from controlplane.state import backup
+from provisioning.domain.text import counted
 from provisioning.models import Host
-from provisioning.rules.wording import counted
-from provisioning.workflows import certificates
+from provisioning.runtime import certificates
 
 
 class Command(BaseCommand):
@@ -40,10 +40,10 @@ class Command(BaseCommand):
             path /= f"changeover-{timezone.now():%Y%m%d-%H%M%S}.tar.gz"
         place = "standard output" if file == "-" else str(path)
         try:
-            saving.require_own_schema("back up")
+            backup.require_own_schema("back up")
             _make_authority()
-            with nullcontext(sys.stdout.buffer) if file == "-" else saving.new_file(path) as target:
-                manifest = saving.back_up(target)
+            with nullcontext(sys.stdout.buffer) if file == "-" else backup.new_file(path) as target:
+                manifest = backup.back_up(target)
                 target.flush()
         except OSError as error:
             raise Refusal("cannot_write", f"Cannot write the archive to {place}: {error.strerror}.") from None

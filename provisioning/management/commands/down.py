@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from controlplane.occupancy import occupy, stop_control_plane
-from provisioning.services.hosts import stop_everything
+from controlplane.instance_lock import occupy, stop_control_plane
+from provisioning.hosts.local import stop_everything
 
 
 class Command(BaseCommand):

@@ -4,7 +4,7 @@ from django.core.management import BaseCommand
 
 from controlplane.keys import Keys
 from controlplane.preconditions import require_sql
-from provisioning.services.joining import require_keys_of_installation
+from provisioning.hosts.registration import require_keys_of_installation
 
 
 class Command(BaseCommand):

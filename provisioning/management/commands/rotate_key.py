@@ -5,9 +5,9 @@ from django.core.management import BaseCommand
 from controlplane import preconditions
 from controlplane.encryption import retired_keys, retired_keys_file
 from controlplane.schema_state import require_migrated
+from provisioning.domain.text import counted
+from provisioning.hosts import key_rotation
 from provisioning.models import Host
-from provisioning.rules.wording import counted
-from provisioning.services import key_rotation
 
 
 class Command(BaseCommand):

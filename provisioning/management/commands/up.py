@@ -7,16 +7,16 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import connections
 
-from controlplane import conda, parts, preconditions
+from controlplane import conda, preconditions, process_commands
 from controlplane.accounts import record
 from controlplane.accounts.services import first_operator
 from controlplane.encryption import require_right_key
 from controlplane.files import write_atomically
-from controlplane.occupancy import occupy_as_control_plane
+from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
+from provisioning.hosts import limitations, registration
 from provisioning.management import host_options, web_options
-from provisioning.services import host_limits, joining
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -44,8 +44,8 @@ class Command(BaseCommand):
         require_right_key()
         preconditions.note_kind_of_sql()
         record.catch_up()
-        joining.enter_control_plane(host_options.given(options))
-        for limit in host_limits.limits():
+        registration.enter_control_plane(host_options.given(options))
+        for limit in limitations.limits():
             say(f"Note: {limit}")
         _show_first_login()
         connections.close_all()
@@ -55,7 +55,7 @@ class Command(BaseCommand):
         os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
         become_supervisor(
             Plan(
-                parts=parts.commands(_joined(bind, port)),
+                parts=process_commands.commands(_joined(bind, port)),
                 records=str(settings.HOME.run),
                 host=LOOPBACK_OF.get(bind, bind),
                 port=port,

@@ -3,9 +3,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from controlplane.occupancy import occupy
-from provisioning.rules.wording import counted
-from provisioning.services.hosts import upload_backups
+from controlplane.instance_lock import occupy
+from provisioning.domain.text import counted
+from provisioning.hosts.local import upload_backups
 
 
 class Command(BaseCommand):

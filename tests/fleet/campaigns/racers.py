@@ -7,9 +7,9 @@ from django.db.models import Count
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from fleet.campaigns import patches, ticking
+from fleet.campaigns import patches, reconcile
 from fleet.models import Campaign, Maintenance, Target
-from fleet.notices import sending
+from fleet.notices import delivery
 from provisioning.models import Deployment, Operation
 from tests.fleet.campaigns.scene import Scene
 
@@ -22,13 +22,13 @@ def work(_):
     patches.start_due()
     for pk in Campaign.objects.values_list("pk", flat=True):
         Campaign.objects.filter(pk=pk).update(due_at=timezone.now())
-        ticking.tick(pk)
-    sending.send_due()
+        reconcile.tick(pk)
+    delivery.send_due()
     connection.close()
 
 
 def main():
-    sending.BATCH = 2
+    delivery.BATCH = 2
     scene = Scene(User.objects.create(email="operator@example.com", is_operator=True))
     for _ in range(DATABASES // 2):
         scene.dedicated(version="6.0.16", hosts=["one"])
@@ -49,6 +49,6 @@ def main():
                     )
             if not Campaign.objects.filter(finished_at=None).exists():
                 break
-    sending.send_due()
+    delivery.send_due()
     states = dict(Target.objects.values_list("state").annotate(Count("pk")))
     print(Campaign.objects.count(), Operation.objects.count(), states["succeeded"], most)

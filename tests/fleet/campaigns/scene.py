@@ -6,16 +6,16 @@ from itertools import count
 from django.utils import timezone
 
 from controlplane.accounts.models import Membership, Team, User
-from fleet.campaigns import orders, ticking
+from fleet.campaigns import reconcile, requests
 from fleet.models import Campaign
-from fleet.notices import sending
+from fleet.notices import delivery
 from insights.latest import member_series, save_latest
 from insights.readings import MemberReading
+from provisioning.domain.observation import MemberRole
+from provisioning.domain.versions import sort_key
 from provisioning.models import Database, Deployment, Host, Operation, Plan, Version
-from provisioning.rules.observation import MemberRole
-from provisioning.rules.versions import sort_key
-from provisioning.services import shared
-from provisioning.services.operations import Requester
+from provisioning.runtime import shared
+from provisioning.runtime.operations import Requester
 
 OLD, NEW = "7.0.34", "8.0.23"
 
@@ -68,7 +68,7 @@ class Scene:
 
     def order(self, **order):
         order = {"version": NEW, "notice_hours": 0} | order
-        self.campaign = orders.start(Requester(self.operator), **order)
+        self.campaign = requests.start(Requester(self.operator), **order)
         return self.campaign
 
     def start(self, **order):
@@ -79,16 +79,16 @@ class Scene:
         self.clock.shift(timedelta(**time_passed or {"seconds": 3}))
         while due := list(Campaign.objects.filter(due_at__lte=timezone.now())):
             for campaign in due:
-                ticking.tick(campaign.pk)
+                reconcile.tick(campaign.pk)
         self.campaign = Campaign.objects.order_by("created_at").last()
         return self.changing
 
     def go(self, **time_passed):
         """Lets the workers catch up, and returns the names of the databases that are then changing."""
         self.tick(**time_passed)
-        sending.send_due()
+        delivery.send_due()
         self.tick()
-        sending.send_due()
+        delivery.send_due()
         return self.changing
 
     @property

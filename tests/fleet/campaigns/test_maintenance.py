@@ -4,11 +4,11 @@ import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from fleet.campaigns import patches, rounds, steering
+from fleet.campaigns import controls, patches, worker
 from fleet.models import Campaign, Maintenance
 from provisioning.models import Deployment
 from tests.fleet.campaigns.scene import mail_to
-from tests.provisioning.views.rows import words
+from tests.provisioning.web.rows import words
 
 TUESDAY_NIGHT = {"day": "tuesday", "start": "23:00", "end": "01:00", "time_zone": "Europe/Berlin"}
 
@@ -57,7 +57,7 @@ def test_a_change_that_misses_its_window_waits_for_the_next(scene, api, mailbox,
     assert scene.go(hours=35) == ["a"]
     assert scene.changes.get().params["begin_by"] == "2027-01-06T00:00:00+00:00"
     if is_cancelled:
-        steering.cancel(scene.operator, scene.campaign.pk)
+        controls.cancel(scene.operator, scene.campaign.pk)
         scene.go()
     scene.changes.update(state="cancelled", started_at=timezone.now())
     assert scene.go(hours=2) == []
@@ -208,4 +208,4 @@ def test_a_patch_that_has_halted_is_not_begun_for_others(scene, api):
 @pytest.mark.usefixtures("scene")
 def test_an_idle_round_asks_once_each_for_campaigns_notices_and_patches(django_assert_num_queries):
     with django_assert_num_queries(3):
-        rounds.tend()
+        worker.tend()

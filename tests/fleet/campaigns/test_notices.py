@@ -4,14 +4,14 @@ import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import Membership, User
-from fleet.campaigns import progress, steering
+from fleet.campaigns import controls, progress
 from fleet.models import Notice
-from fleet.notices import sending
+from fleet.notices import delivery
 from tests.fleet.campaigns.scene import mail_to, owners_of
 
 
 def retry(scene):
-    steering.retry(scene.operator, scene.campaign.pk)
+    controls.retry(scene.operator, scene.campaign.pk)
     return scene.go()
 
 
@@ -101,9 +101,9 @@ def test_a_mail_server_that_stays_down_ends_in_failed_notices(scene, mailbox):
     scene.dedicated(), scene.dedicated()
     mailbox.stop()
     scene.start()
-    for _ in range(sending.ATTEMPTS):
+    for _ in range(delivery.ATTEMPTS):
         assert scene.go(hours=1) == []
-    assert set(Notice.objects.values_list("state", "attempts")) == {("failed", sending.ATTEMPTS)}
+    assert set(Notice.objects.values_list("state", "attempts")) == {("failed", delivery.ATTEMPTS)}
     assert (scene.campaign.state, scene.campaign.counts["blocked"]) == ("failed", 2)
 
 
@@ -158,7 +158,7 @@ def test_the_team_hears_of_a_failure_of_the_retry_and_of_a_cancellation(scene, m
     scene.start()
     scene.end(state="rolled_back")
     retry(scene)
-    steering.cancel(scene.operator, scene.campaign.pk)
+    controls.cancel(scene.operator, scene.campaign.pk)
     scene.end()
     _, failed, mended = (message.get_content() for message in mail_to(mailbox, first))
     assert "a: the change did not succeed, and it runs 7.0.34" in failed
@@ -170,8 +170,8 @@ def test_a_cancellation_drops_what_has_not_gone_out(scene, mailbox):
     scene.dedicated()
     scene.order()
     scene.tick()
-    steering.cancel(scene.operator, scene.campaign.pk)
-    sending.send_due()
+    controls.cancel(scene.operator, scene.campaign.pk)
+    delivery.send_due()
     scene.go()
     assert (mailbox.messages, Notice.objects.get().state) == ([], "dropped")
 
@@ -180,17 +180,17 @@ def test_the_batch_of_a_worker_that_died_is_sent_once_its_lease_ends(scene, mail
     scene.dedicated("a")
     scene.order()
     scene.tick()
-    (held,) = sending._take()
+    (held,) = delivery._take()
     assert scene.go() == mailbox.messages == []
-    assert scene.go(seconds=sending.LEASE.seconds) == ["a"]
-    sending._record(held, sending.Receipt("It woke up late."))
+    assert scene.go(seconds=delivery.LEASE.seconds) == ["a"]
+    delivery._record(held, delivery.Receipt("It woke up late."))
     assert (len(mailbox.messages), Notice.objects.get().state) == (1, "sent")
 
 
 @pytest.mark.parametrize("batch_seconds", [0, 600])
 def test_many_batches_reach_every_team_once_and_emergencies_first(scene, mailbox, monkeypatch, batch_seconds):
-    monkeypatch.setattr(sending, "BATCH", 4)
-    monkeypatch.setattr(sending, "BATCH_SECONDS", batch_seconds)
+    monkeypatch.setattr(delivery, "BATCH", 4)
+    monkeypatch.setattr(delivery, "BATCH_SECONDS", batch_seconds)
     scene.shared([scene.team() for _ in range(9)])
     urgent = scene.dedicated().team
     scene.order(plans=["sandbox"])
@@ -233,9 +233,9 @@ def test_a_pause_does_not_lengthen_the_notice_period(scene):
     scene.dedicated("a")
     scene.order(notice_hours=24)
     scene.tick()
-    steering.pause(scene.operator, scene.campaign.pk)
+    controls.pause(scene.operator, scene.campaign.pk)
     assert scene.go() == scene.go(hours=23) == []
-    steering.resume(scene.operator, scene.campaign.pk)
+    controls.resume(scene.operator, scene.campaign.pk)
     assert scene.go() == []
     assert scene.go(hours=1.1) == ["a"]
 

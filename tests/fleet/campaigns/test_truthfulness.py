@@ -9,13 +9,13 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from fleet.campaigns import orders, previews, reports, steering
+from fleet.campaigns import controls, previews, reports, requests
 from fleet.models import Campaign, Maintenance
+from provisioning.catalogue import version_edits
 from provisioning.models import Deployment, Plan
-from provisioning.services import catalogue_edits
-from provisioning.workflows.plan_change import put_on
+from provisioning.resizing.workflows import put_on
 from tests.fleet.campaigns.scene import NEW, OLD, mail_to
-from tests.provisioning.views.rows import url, words
+from tests.provisioning.web.rows import url, words
 
 
 def with_window(database, day="wednesday"):
@@ -26,7 +26,7 @@ def with_window(database, day="wednesday"):
 
 
 def preview(**order):
-    return previews.preview(orders.draft(NEW, notice_hours=0, **order))
+    return previews.preview(requests.draft(NEW, notice_hours=0, **order))
 
 
 def canaries_of(shown):
@@ -94,7 +94,7 @@ def test_it_halts_in_its_notice_period_as_soon_as_its_version_is_withdrawn(
     database = scene.dedicated()
     scene.start(version="8.0.30", notice_hours=72)
     with django_capture_on_commit_callbacks(execute=True):
-        catalogue_edits.edit_version(scene.operator, "8.0.30", channel="withdrawn", warning="It crashes.")
+        version_edits.edit_version(scene.operator, "8.0.30", channel="withdrawn", warning="It crashes.")
     scene.tick()
     assert (scene.campaign.halted, scene.campaign.reason) == (True, "8.0.30 is withdrawn: It crashes.")
     admin_tab = browse_as(scene.operator).get(url("admin", database))
@@ -106,7 +106,7 @@ def test_one_that_would_try_nothing_cannot_be_started(scene, api, browse_as):
     refused = api.post("/api/v1/campaigns/", {"version": NEW})
     assert (refused.status_code, refused.json()["code"]) == (409, "all_blocked")
     assert "cannot return to 6.0" in refused.json()["detail"]
-    browser, order = browse_as(scene.operator), dict.fromkeys(orders.LIMITS, 1) | {"version": NEW}
+    browser, order = browse_as(scene.operator), dict.fromkeys(requests.LIMITS, 1) | {"version": NEW}
     assert "Start campaign" not in words(browser.post("/campaigns/new/", order | {"preview": 1}, follow=True))
     assert "Every deployment that matches is blocked" in words(browser.post("/campaigns/new/", order))
     assert not Campaign.objects.exists()
@@ -121,7 +121,7 @@ def test_the_report_stays_as_it_was_and_every_row_has_a_team(scene):
     scene.shared([scene.team()]), scene.shared([], "empty")
     scene.start()
     scene.end(), scene.end(state="rolled_back")
-    steering.cancel(scene.operator, scene.campaign.pk)
+    controls.cancel(scene.operator, scene.campaign.pk)
     scene.end()
     before = report(scene)
     assert [(row["plan"], row["to_version"]) for row in before] == [
@@ -138,7 +138,7 @@ def test_the_targets_of_the_first_release_get_their_rank_and_outcome(scene):
     scene.dedicated("done"), scene.sample(scene.dedicated("sick"), lag=500), scene.shared([scene.team()])
     scene.start()
     scene.changes.update(state="succeeded")
-    steering.pause(scene.operator, scene.campaign.pk)
+    controls.pause(scene.operator, scene.campaign.pk)
     scene.tick()
     scene.campaign.targets.update(canary_rank=0, to_version="")
     import_module("fleet.migrations.0006_canary_rank_and_outcome").fill(apps, None)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Event
 from controlplane.refusals import Conflict
-from fleet.campaigns import launching, ledger, steering, ticking
+from fleet.campaigns import controls, launch, reconcile, transitions
 from fleet.models import Campaign
 from provisioning.models import Database, Deployment, Host, Member, Operation, Plan, Version
 from tests.fleet.campaigns.scene import NEW, OLD
@@ -69,7 +69,7 @@ def test_limits_can_be_raised_on_the_way(scene):
     for name in "abcd":
         scene.dedicated(name)
     assert scene.start(max_concurrent=1, canaries=0) == ["a"]
-    assert steer(scene, steering.set_limits, max_concurrent=3) == ["a", "b", "c"]
+    assert steer(scene, controls.set_limits, max_concurrent=3) == ["a", "b", "c"]
 
 
 def test_a_failed_canary_halts_and_the_next_takes_its_place(scene):
@@ -81,7 +81,7 @@ def test_a_failed_canary_halts_and_the_next_takes_its_place(scene):
     event = Event.objects.get(kind="campaign.halted")
     assert "The canary, a, did not make it. Rolled back: A member did not come back." in event.message
     assert (event.team, event.data["campaign"]) == (None, str(scene.campaign.pk))
-    steer(scene, steering.resume)
+    steer(scene, controls.resume)
     assert scene.finish() == [["b"], ["c", "d"]]
     assert (scene.campaign.state, scene.campaign.reason) == (
         "failed",
@@ -97,7 +97,7 @@ def test_it_halts_past_the_threshold_and_a_retry_takes_only_the_failed(scene):
     assert scene.end("b", state="failed") == ["c"]
     assert "2 changes failed, and the limit is 1" in scene.campaign.reason
     assert scene.end("c") == []
-    assert steer(scene, steering.retry) == ["a", "b"]
+    assert steer(scene, controls.retry) == ["a", "b"]
     assert scene.finish() == [["a", "b"], ["d", "e"], ["f"]]
     assert scene.campaign.state == "succeeded"
     assert Event.objects.filter(kind="campaign.halted").count() == 1
@@ -107,16 +107,16 @@ def test_a_pause_lets_running_changes_end_and_starts_no_other(scene):
     for name in "ab":
         scene.dedicated(name)
     scene.start()
-    assert steer(scene, steering.pause) == ["a"]
+    assert steer(scene, controls.pause) == ["a"]
     assert scene.end() == []
     assert (scene.campaign.counts["succeeded"], scene.campaign.due_at) == (1, None)
-    assert steer(scene, steering.resume) == ["b"]
+    assert steer(scene, controls.resume) == ["b"]
 
 
 def test_paused_or_cancelled_at_once_it_sends_nothing(scene, mailbox):
     scene.dedicated()
     scene.order()
-    assert steer(scene, steering.pause) == steer(scene, steering.cancel) == mailbox.messages == []
+    assert steer(scene, controls.pause) == steer(scene, controls.cancel) == mailbox.messages == []
     assert (scene.campaign.state, scene.campaign.due_at) == ("cancelled", None)
 
 
@@ -124,11 +124,11 @@ def test_cancel_drops_those_that_wait_and_records_those_that_run(scene):
     for name in "abc":
         scene.dedicated(name)
     scene.start()
-    assert steer(scene, steering.cancel) == ["a"]
+    assert steer(scene, controls.cancel) == ["a"]
     assert scene.end() == []
     assert +Counter(scene.campaign.counts) == {"succeeded": 1, "cancelled": 2}
     assert (scene.campaign.state, scene.campaign.due_at) == ("cancelled", None)
-    for how in (steering.pause, steering.resume, steering.retry):
+    for how in (controls.pause, controls.resume, controls.retry):
         with pytest.raises(Conflict):
             steer(scene, how)
 
@@ -186,7 +186,7 @@ def test_an_irreversible_change_is_made_only_if_it_was_accepted(scene):
     held = scene.dedicated("held", fcv="6.0")
     scene.dedicated("other")
     assert scene.start() == ["other"]
-    assert scene.end() == steer(scene, steering.retry) == []
+    assert scene.end() == steer(scene, controls.retry) == []
     assert "cannot return to 6.0" in scene.target(held).reason
     assert scene.campaign.state == "failed"
     assert scene.start(accept_irreversible=True) == ["held"]
@@ -206,7 +206,7 @@ def test_a_retry_goes_on_from_where_a_change_of_two_hops_stopped(scene):
     scene.start(from_versions=["6.0"], accept_irreversible=True)
     Deployment.objects.filter(pk=database.deployment_id).update(version=OLD)
     scene.end(state="failed")
-    assert steer(scene, steering.retry) == ["a"]
+    assert steer(scene, controls.retry) == ["a"]
 
 
 def test_it_halts_when_its_version_is_withdrawn(scene):
@@ -217,15 +217,15 @@ def test_it_halts_when_its_version_is_withdrawn(scene):
     assert scene.end() == []
     assert (scene.campaign.halted, scene.campaign.reason) == (True, "8.0.23 is withdrawn: It loses writes.")
     with pytest.raises(Conflict, match="is withdrawn"):
-        steer(scene, steering.resume)
+        steer(scene, controls.resume)
 
 
 def test_a_tick_that_dies_leaves_nothing_half_done(scene, monkeypatch):
     scene.dedicated("a")
     scene.order(emergency=True)
     with monkeypatch.context() as patch:
-        patch.setattr(ledger, "move", lambda *_: 1 / 0)
-        while ticking.tick_due():
+        patch.setattr(transitions, "move", lambda *_: 1 / 0)
+        while reconcile.tick_due():
             pass
     assert scene.campaign.targets.exists()
     assert not Operation.objects.exists()
@@ -233,8 +233,8 @@ def test_a_tick_that_dies_leaves_nothing_half_done(scene, monkeypatch):
 
 
 def test_a_tick_costs_the_same_however_many_wait(scene, monkeypatch):
-    monkeypatch.setattr(launching, "LOOKED_AT", 4)
-    monkeypatch.setattr(ledger, "DATABASES_AT_ONCE", 3)
+    monkeypatch.setattr(launch, "LOOKED_AT", 4)
+    monkeypatch.setattr(transitions, "DATABASES_AT_ONCE", 3)
 
     def queries_with(more):
         for _ in range(more):
@@ -243,9 +243,9 @@ def test_a_tick_costs_the_same_however_many_wait(scene, monkeypatch):
         scene.changes.update(state="succeeded")
         scene.clock.shift(3)
         with CaptureQueriesContext(connection) as queries:
-            ticking.tick(scene.campaign.pk)
+            reconcile.tick(scene.campaign.pk)
         assert len(scene.changing) == 1
-        steer(scene, steering.cancel)
+        steer(scene, controls.cancel)
         scene.end()
         return len(queries)
 
@@ -260,7 +260,7 @@ def test_a_canarys_stand_in_is_a_sound_one_from_the_cheapest_plan(scene):
     assert scene.start() == ["single-1"]
     for stand_in in ["single-2", "large-1"]:
         scene.end(state="rolled_back")
-        assert steer(scene, steering.resume) == [stand_in]
+        assert steer(scene, controls.resume) == [stand_in]
     assert scene.finish() == [["large-1"], ["large-2"], ["sick"], ["shared"]]
 
 

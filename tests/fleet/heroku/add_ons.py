@@ -8,7 +8,7 @@ from django.test import Client
 from fleet import tasks
 from fleet.models import HerokuResource
 from provisioning.models import Database, Deployment, Host, Operation
-from provisioning.services.databases import connection_uri
+from provisioning.users.connection_strings import connection_uri
 from tests.support.heroku import basic
 
 PORTS = count(20000)

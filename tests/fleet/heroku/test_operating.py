@@ -11,11 +11,11 @@ from django.utils import timezone
 
 from alerts.models import Alert
 from controlplane.refusals import Refusal
-from fleet import tasks, troubles
-from fleet.campaigns import orders, previews
-from fleet.heroku import holding, platform
+from fleet import alert_sources, tasks
+from fleet.campaigns import previews, requests
+from fleet.heroku import client, platform
 from provisioning.models import Database
-from provisioning.workflows import logins
+from provisioning.users import sync
 from tests.fleet.campaigns.scene import Scene
 from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.provisioning.rows import make_database
@@ -29,7 +29,7 @@ URLS = {f"CHANGEOVER_HEROKU_{name}_URL": "https://heroku.invalid" for name in ("
 def fall_behind(add_on, heroku, wait):
     heroku.standing["push"] = error(503, "unavailable")
     move_member(add_on)
-    logins.tell(database_of(add_on), None, "changed", "Something has happened.")
+    sync.tell(database_of(add_on), None, "changed", "Something has happened.")
     wait()
 
 
@@ -101,7 +101,7 @@ def test_a_campaign_tells_the_owners_at_heroku_and_nobody_that_a_sign_on_named(
     own, of_team = add_ons.provisioned(**old), add_ons.provisioned("single", team=team, **old)
     add_ons.signed_on(own, email="stranger@example.com")
     scene = Scene(operator, time_machine)
-    assert previews.preview(orders.draft("8.0")).verdicts["would_fail"] == 0
+    assert previews.preview(requests.draft("8.0")).verdicts["would_fail"] == 0
     assert scene.start(canaries=0, max_per_host=2)
     assert previews.preview(scene.campaign).teams_without_owner == 0
     told = {message["To"]: message.get_content() for message in mailbox.messages}
@@ -142,7 +142,7 @@ def test_a_list_that_never_ends_is_given_up(add_ons, heroku):
     heroku.standing["members"] = Answer(206, [], {"Next-Range": "id ]0..; max=200"})
     resource = resource_of(add_ons.provisioned(team={}))
     assert (resource.state, resource.contacts) == ("provisioned", [])
-    assert heroku.calls.count("members") == holding.MOST_PAGES
+    assert heroku.calls.count("members") == client.MOST_PAGES
 
 
 def test_the_manifest_names_routes_that_answer(add_ons, heroku, settings, capsys):
@@ -173,8 +173,8 @@ def test_without_its_settings_there_is_no_route_task_or_query(
     assert "Heroku" not in browser.get(f"/databases/{database.pk}/admin/").text
     assert "heroku" not in str(settings.CELERY_BEAT_SCHEDULE)
     with django_assert_num_queries(1):
-        assert list(troubles.heroku_behind(timezone.now())) == []
-        logins.tell(database, None, "changed", "Something has happened.")
+        assert list(alert_sources.heroku_behind(timezone.now())) == []
+        sync.tell(database, None, "changed", "Something has happened.")
 
 
 def read_settings(env, shown="HEROKU_PASSWORD, 'heroku' in CELERY_BEAT_SCHEDULE"):

@@ -7,8 +7,8 @@ import pytest
 
 from controlplane.accounts.models import Team
 from fleet.models import HerokuResource
+from provisioning.membership import services as membership
 from provisioning.models import Database, Host, Operation
-from provisioning.services import shape
 from tests.fleet.heroku.add_ons import database_of, end_operations, resource_of, uri_of
 from tests.provisioning.rows import make_database
 from tests.support.heroku import basic
@@ -173,10 +173,10 @@ def test_a_change_of_plan_resizes_once_however_often_it_is_sent(add_ons):
 
 
 def test_a_twin_that_loses_the_race_for_a_conversion_succeeds_too(add_ons, monkeypatch):
-    add_on, request = add_ons.provisioned("single"), shape.request
+    add_on, request = add_ons.provisioned("single"), membership.request
     # Behind another operation, the checks ask no server.
     Operation.objects.update(kind="restart", state="running")
-    monkeypatch.setattr(shape, "request", lambda *asked: (request(*asked), request(*asked)))
+    monkeypatch.setattr(membership, "request", lambda *asked: (request(*asked), request(*asked)))
     response = add_ons.change_plan(add_on, "large")
     assert (response.status_code, "becoming a replica set" in response.json()["message"]) == (200, True)
     assert Operation.objects.get(kind="convert").params["plan"] == resource_of(add_on).plan == "large"

@@ -5,14 +5,15 @@ from django.db import connection
 
 from controlplane.accounts.models import Event
 from fleet import tasks
-from fleet.heroku import comparing, platform, resources, rounds
+from fleet.heroku import drift, platform, resources, worker
 from fleet.models import HerokuResource
+from provisioning.databases import services as databases
 from provisioning.engine import dispatch, queue
+from provisioning.hosts import after_restore
 from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
-from provisioning.services import databases, restored
-from provisioning.services.operations import Requester
-from provisioning.workflows import logins
+from provisioning.runtime.operations import Requester
+from provisioning.users import connection_strings, sync
 from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.support.heroku import CLIENT_SECRET, Answer, error
 
@@ -24,7 +25,7 @@ FAILURES = [Answer(None), Answer(503, "<html>"), error(429, "rate_limit"), error
 
 def change(add_on):
     move_member(add_on)
-    logins.tell(database_of(add_on), None, "changed", "Something has happened.")
+    sync.tell(database_of(add_on), None, "changed", "Something has happened.")
 
 
 def test_a_change_that_nothing_announces_is_found_and_pushed_once(add_ons):
@@ -37,7 +38,7 @@ def test_a_change_that_nothing_announces_is_found_and_pushed_once(add_ons):
 
 
 def test_so_is_a_new_part_of_every_connection_string(add_ons, monkeypatch):
-    add_on, before = add_ons.provisioned(), databases.connection_uri
+    add_on, before = add_ons.provisioned(), connection_strings.connection_uri
     monkeypatch.setattr(databases, "connection_uri", lambda database: f"{before(database)}&new=true")
     tasks.compare_heroku()
     assert add_on.uri.endswith("&new=true")
@@ -48,8 +49,8 @@ def test_a_large_fleet_is_compared_in_turns_and_in_few_queries(
 ):
     fleet = [add_ons.provisioned("single") for _ in range(5)]
     with django_assert_max_num_queries(7):
-        comparing.compare()
-    monkeypatch.setattr(comparing, "BATCH", 2)
+        drift.compare()
+    monkeypatch.setattr(drift, "BATCH", 2)
     for add_on in fleet:
         move_member(add_on)
     for pushed in (2, 4, 5):
@@ -90,7 +91,7 @@ def test_a_new_password_is_pushed_only_once_it_works(add_ons, wait):
     database = database_of(add_on)
     old = database.users.get()
     database.users.create(username="app-2", password="new", standing=Standing.NEW, created_at=old.created_at)
-    logins.tell(database, None, "rotated", "Rotated.")
+    sync.tell(database, None, "rotated", "Rotated.")
     wait()
     assert len(add_on.pushes) == 1
     database.users.update(standing=Standing.CURRENT)
@@ -213,7 +214,7 @@ def test_a_push_that_only_seemed_to_fail_is_undone_when_the_string_changes_back(
 def test_a_dead_workers_resource_is_taken_over_when_its_lease_ends(add_ons, wait):
     add_on = add_ons.provisioned()
     change(add_on)
-    assert rounds.take()
+    assert worker.take()
     change(add_on)
     wait(44)
     assert len(add_on.pushes) == 1
@@ -258,7 +259,7 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
     rotated, unchanged = add_ons.provisioned(), add_ons.provisioned()
     rotated.config["MONGODB_URI"] = newer = "mongodb://app.2:unknown@db.invalid"
     wait(60)
-    restored.distrust_rows()
+    after_restore.distrust_rows()
     resources.review_all()
     for seconds in (1, 2 * DAY):
         wait(seconds)
@@ -269,7 +270,7 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
     wait()
     assert (rotated.uri, unchanged.uri, len(unchanged.pushes)) == (newer, uri_of(unchanged), 2)
     database_of(rotated).users.update(password="rotated-again")
-    logins.tell(database_of(rotated), None, "rotated", "Rotated.")
+    sync.tell(database_of(rotated), None, "rotated", "Rotated.")
     wait(300)
     assert (rotated.uri, resource_of(rotated).problem) == (uri_of(rotated), "")
 

@@ -6,10 +6,10 @@ from django.urls import NoReverseMatch, get_resolver, reverse
 
 from controlplane.accounts.models import ApiToken, Event, Team, User
 from controlplane.refusals import Conflict
-from fleet.heroku import confinement, sign_on
+from fleet.heroku import restrictions, sign_on
+from provisioning.databases import services as databases
 from provisioning.models import Operation
-from provisioning.services import databases
-from provisioning.services.operations import Requester
+from provisioning.runtime.operations import Requester
 from tests.fleet.heroku.add_ons import database_of
 from tests.provisioning.rows import make_backup, make_database
 from tests.test_every_route import ROUTES
@@ -148,7 +148,7 @@ def test_a_deprovision_ends_visits_and_sign_ons(add_ons, heroku):
 def test_what_heroku_bills_and_what_would_outlast_the_visit_is_closed(add_ons):
     add_on = add_ons.provisioned()
     browser, database = add_ons.signed_on(add_on), database_of(add_on)
-    for name, cause in confinement.CLOSED.items():
+    for name, cause in restrictions.CLOSED.items():
         try:
             path = reverse(name)
         except NoReverseMatch:
@@ -175,7 +175,7 @@ def test_no_page_offers_what_is_closed(add_ons, plan):
     }
     offered = {get_resolver().resolve(link).view_name for link in links}
     assert (
-        offered & {*confinement.CLOSED, "accounts:tokens", "accounts:teams", "account_change_password"}
+        offered & {*restrictions.CLOSED, "accounts:tokens", "accounts:teams", "account_change_password"}
         == set()
     )
     assert ("provisioning:change_version" in offered) == (plan != "sandbox")

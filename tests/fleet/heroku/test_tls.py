@@ -7,7 +7,7 @@ from controlplane.accounts.models import Membership
 from fleet import tasks
 from fleet.heroku import config
 from provisioning.models import Certificate, Deployment, Host
-from provisioning.workflows import certificates
+from provisioning.runtime import certificates
 from tests.fleet.heroku.add_ons import database_of, move_member, uri_of
 from tests.support.stack import CHECKOUT
 

@@ -3,9 +3,9 @@
 import pymongo
 from django.utils import timezone
 
-from insights.indexes import building  # noqa: F401  It registers the steps.
+from insights.indexes import workflows as indexes_workflows  # noqa: F401  It registers the steps.
 from insights.profiler.models import Profiler
-from insights.profiler.tending import tend
+from insights.profiler.reconcile import tend
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Endpoint
 from provisioning.engine import runner

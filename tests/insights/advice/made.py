@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime, timedelta
 
-from insights.advice.rules.adding import additions
-from insights.advice.rules.dropping import Watch, removals
+from insights.advice.rules.additions import additions
 from insights.advice.rules.figures import Figures, Slow
 from insights.advice.rules.indexes import Collection, Index, Use, keys_of
+from insights.advice.rules.removals import Watch, removals
 from insights.advice.rules.shapes import shape_of
 
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from bson import Regex
 
-from insights.advice.rules.adding import additions
+from insights.advice.rules.additions import additions
 from insights.advice.rules.figures import Figures
 from insights.advice.rules.indexes import Collection
 from tests.insights.advice.made import aggregate, find, index, orders, to_add

@@ -8,7 +8,7 @@ from pymongo import IndexModel
 
 from controlplane.accounts.models import Event
 from insights.advice.tasks import count_index_use
-from insights.indexes import counting
+from insights.indexes import usage
 from insights.indexes.models import IndexCount, IndexUse
 from tests.insights.advice.live import finish
 from tests.provisioning.rows import make_operation
@@ -147,11 +147,11 @@ def test_uses_are_counted_before_a_restart_and_forgotten_with_the_database(
     count_index_use(no_messages[0][2])
     assert sorted(IndexUse.objects.values_list("count", flat=True)) == [0, 1]
     with django_assert_num_queries(1):
-        counting.count_due()
+        usage.count_due()
 
     live_database.deleted_at = timezone.now()
     live_database.save()
     IndexCount.objects.update(due_at=timezone.now() - timedelta(seconds=1))
-    counting.count_due()
+    usage.count_due()
     assert not IndexUse.objects.exists()
     assert not IndexCount.objects.exists()

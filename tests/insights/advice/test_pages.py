@@ -124,7 +124,7 @@ def test_queries_do_not_grow_with_shapes_or_indexes(routes, browse_as, member, a
 def test_these_pages_take_no_more_than_the_teams_share_of_threads(
     shop, member, api_as, browse_as, monkeypatch
 ):
-    monkeypatch.setattr("controlplane.turns.TURNS", 0)
+    monkeypatch.setattr("controlplane.pool.TURNS", 0)
     routes = Routes(api_as(member), shop)
     for route in ("indexes", "slow-operations", "index-advice"):
         assert routes.send("get", route, 429)["code"] == "console_busy"

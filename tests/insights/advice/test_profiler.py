@@ -10,8 +10,8 @@ from pymongo.errors import OperationFailure
 
 from controlplane.accounts.models import Event
 from insights.advice.tasks import tend
-from insights.indexes.counting import count
-from insights.profiler import collecting
+from insights.indexes.usage import count
+from insights.profiler import collector
 from insights.profiler.models import Profiler, SlowShape
 from provisioning.drivers import contents
 from provisioning.drivers.connections import Endpoint
@@ -162,7 +162,7 @@ def test_each_entry_counts_once_and_those_that_were_lost_are_owned_up_to(routes,
     stale = Profiler.objects.get()
     routes.tend()
     by_user(app)
-    collecting.collect(stale)
+    collector.collect(stale)
     assert routes.shapes()[BY_USER]["figures"]["count"] == 2
     assert live_data["system.profile"].options()["size"] == 16 * 2**20
 
@@ -178,7 +178,7 @@ def test_each_entry_counts_once_and_those_that_were_lost_are_owned_up_to(routes,
 
 
 def test_only_the_costliest_shapes_are_kept(routes, app, monkeypatch):
-    monkeypatch.setattr(collecting, "MAX_SHAPES", 3)
+    monkeypatch.setattr(collector, "MAX_SHAPES", 3)
     routes.profile()
     app.orders.find_one({"$where": "sleep(50) || true"})
     for number in range(5):

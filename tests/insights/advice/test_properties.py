@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from insights.advice.rules.adding import additions
+from insights.advice.rules.additions import additions
 from insights.advice.rules.indexes import Use
 from insights.advice.rules.needs import needs_of, serves
 from tests.insights.advice.made import BUSY, NOW, ago, find, index, orders, to_drop

@@ -5,7 +5,7 @@ from bson import Regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from insights.advice.rules.adding import additions
+from insights.advice.rules.additions import additions
 from insights.advice.rules.figures import Figures, Slow
 from insights.advice.rules.needs import needs_of
 from insights.advice.rules.notes import beyond_indexes

@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from insights.charts.catalogue import CHARTS
 from insights.charts.ranges import RANGES
-from insights.history.tidying import tidy
+from insights.history.rollup import tidy
 from insights.history.tiers import DAY, HOUR
 from provisioning.models import Database
 from tests.insights import past

@@ -3,7 +3,7 @@
 import pytest
 import time_machine
 
-from insights.history.tidying import tidy
+from insights.history.rollup import tidy
 from insights.history.tiers import DAY, HOUR
 from tests.insights import past
 from tests.insights.support import values_of

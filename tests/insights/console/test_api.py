@@ -7,8 +7,8 @@ from bson import Int64
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from controlplane.turns import QUERY, Turns
-from insights.console import collections, documents, exact, running, visits
+from controlplane.pool import QUERY, Turns
+from insights.console import collections, documents, exact, execute, session
 from tests.insights.console.specimens import EVERY_TYPE, ID
 from tests.insights.support import make_database
 from tests.support.inside import sandbox_beside
@@ -157,7 +157,7 @@ def test_bad_requests_are_4xx_with_their_cause(ask, orders):
 
 
 def test_a_large_result_is_cut_into_pages_and_one_too_large_refused(ask, live_data):
-    sizes = [running.MAX_BYTES // 3] * 3 + [running.MAX_BYTES]
+    sizes = [execute.MAX_BYTES // 3] * 3 + [execute.MAX_BYTES]
     live_data.orders.insert_many({"_id": n, "blob": "x" * size} for n, size in enumerate(sizes))
     assert (ids(first := ask()), first.json()["next_offset"]) == ([0, 1], 2)
     assert refusal(ask(offset=3)) == (400, "result_too_large")
@@ -166,7 +166,7 @@ def test_a_large_result_is_cut_into_pages_and_one_too_large_refused(ask, live_da
 
 def test_a_slow_query_is_stopped_and_still_explained(ask, orders, monkeypatch):
     assert ids(ask(limit=1)) == [0]
-    monkeypatch.setattr(visits, "SECONDS", 1)
+    monkeypatch.setattr(session, "SECONDS", 1)
     assert refusal(ask(filter="{$where: 'sleep(500)'}")) == (400, "too_slow")
     plan = ask(filter="{$where: 'sleep(500)'}", explain=True).json()["plan"]
     assert (plan["verdict"]["code"], plan["verdict"]["index_on"], plan["returned"]) == (
@@ -178,7 +178,7 @@ def test_a_slow_query_is_stopped_and_still_explained(ask, orders, monkeypatch):
 
 
 def test_one_team_cannot_take_every_thread(ask, live_database, other_team, outsider, monkeypatch):
-    monkeypatch.setattr("controlplane.turns._turns", turns := Turns())
+    monkeypatch.setattr("controlplane.pool._turns", turns := Turns())
     for _ in range(QUERY.per_team):
         turns.take(live_database.team_id, QUERY)
     assert refusal(ask()) == (429, "console_busy")

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from insights.console.retyping import type_changes
+from insights.console.number_types import type_changes
 from insights.console.syntax import parse_document
 from tests.support.accounts import PASSWORD
 from tests.support.browser import log_in

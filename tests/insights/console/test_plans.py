@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from controlplane.refusals import Refusal
-from insights.console import documents, exact, running
+from insights.console import documents, exact, execute
 from insights.console.collections import listing
 from insights.console.queries import query_of
 from insights.console.verdicts import verdict_on
@@ -86,7 +86,7 @@ def fill(db):
 def misread(user, database):
     wrong = {}
     for text, expected in CASES.items():
-        plan = running.explain(user, database, query_of(filter=f"db.{text}"))
+        plan = execute.explain(user, database, query_of(filter=f"db.{text}"))
         examined = None if expected[3] is None else plan.documents_examined
         read = (verdict_on(plan).code, sorted(plan.indexes), plan.sorts_in_memory, examined, plan.returned)
         if read != expected:
@@ -146,7 +146,7 @@ def test_every_version(version, team, member):
             ("o.find().hint('no')", "refused_by_mongodb"),
         ):
             with pytest.raises(Refusal) as raised:
-                running.run(member, database, query_of(filter=f"db.{text}"), 0, 1)
+                execute.run(member, database, query_of(filter=f"db.{text}"), 0, 1)
             assert raised.value.code == code, raised.value
 
         raw = db.get_collection("types", exact.RAW)

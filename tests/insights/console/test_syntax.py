@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from controlplane.refusals import Refusal
 from insights.console import exact
-from insights.console.printing import shell_text
+from insights.console.printer import shell_text
 from insights.console.syntax import (
     MAX_CHARACTERS,
     Call,

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.home import Home
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.insights.logs.support import ME
 
 

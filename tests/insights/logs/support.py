@@ -13,13 +13,13 @@ import pymongo
 from pymongo.errors import PyMongoError
 
 from controlplane.home import Home
-from insights import client_shelf
+from insights import client_pool
+from provisioning.domain.spec import Spec
 from provisioning.drivers import connections, customers
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Topology
-from provisioning.rules.spec import Spec
 from tests.insights.support import make_database
 from tests.support.processes import free_port
 from tests.support.programs import link_programs
@@ -85,7 +85,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        client_shelf.sweep()
+        client_pool.sweep()
         self.kill()
 
     def start(self):

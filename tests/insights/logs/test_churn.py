@@ -5,13 +5,13 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from insights.churn import following
+from insights.churn import reader
 from insights.churn.findings import current_churn
-from insights.churn.following import Follower
+from insights.churn.reader import Follower
 from insights.churn.tally import Tally
-from insights.logs.tending import Tender
+from insights.logs.maintenance import Tender
 from insights.models import Churn
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.insights.logs.support import NOON, append, archive, connection, in_order, jobs, line
 from tests.support.inside import sandbox_beside
 
@@ -96,14 +96,14 @@ def test_each_line_is_read_once_across_a_rotation_and_an_idle_log_is_not_opened(
     log.rename(archive(log))
     append(log, *lines[200:])
     assert follower.findings(NOON + 60)[0].logins_per_minute == 90
-    monkeypatch.setattr(following.files, "opened", None)
+    monkeypatch.setattr(reader.files, "opened", None)
     assert follower.findings(NOON + 60)[0].logins_per_minute == 90
     assert follower.findings(NOON + 300) == []
 
 
 def test_of_a_flood_only_the_end_is_read(tmp_path, monkeypatch):
     log, lines = tmp_path / "mongod.log", in_order(jobs(500, NOON, every=0.1))
-    monkeypatch.setattr(following, "MOST_BYTES", len("".join(lines)) // 5)
+    monkeypatch.setattr(reader, "MOST_BYTES", len("".join(lines)) // 5)
     append(log, line("started"))
     follower = Follower(log)
     follower.findings(NOON)

@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from insights.logs import pages
 from provisioning.models import Host
-from provisioning.workflows import members
+from provisioning.runtime import members
 from tests.insights.logs.support import NOON, append, archive, line
 from tests.insights.support import make_database
 
@@ -138,7 +138,7 @@ def test_a_silent_host_is_said_to_be_so(get, shop, browse_as, viewer):
 
 
 def test_readers_beyond_their_share_of_the_web_process_are_refused(get, monkeypatch):
-    monkeypatch.setattr("controlplane.turns.TURNS", 0)
+    monkeypatch.setattr("controlplane.pool.TURNS", 0)
     assert [get(route).status_code for route in ("logs/", "running-operations/")] == [429, 429]
 
 

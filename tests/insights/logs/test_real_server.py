@@ -13,7 +13,7 @@ from insights import activity
 from insights.as_customer import as_customer
 from insights.churn import tally
 from insights.churn.findings import current_churn
-from insights.logs.tending import Tender
+from insights.logs.maintenance import Tender
 from provisioning.drivers.connections import Endpoint, connected
 from tests.insights.logs.support import Server, add_user, busy, client_of
 from tests.support.inside import database_on, sandbox_beside

@@ -34,7 +34,7 @@ def test_capsules_hold_on_cgroup_v2(tmp_path):
 
     command = [sys.executable, "-m", "pytest", "-v", "--durations=0", "--tb=short"]
     command += [f"--junit-xml={guest.RESULTS}/report.xml", "-o", "junit_family=legacy"]
-    command += [f"tests/provisioning/drivers/test_capsules.py::{name}" for name in TESTS]
+    command += [f"tests/provisioning/drivers/test_isolation.py::{name}" for name in TESTS]
     env = {"CHANGEOVER_CGROUP": cgroup, "TEST_DISK": guest.DISK}
     print(guest.run(command, cwd=CHECKOUT, env=env, units={UNIT: unit}, results=tmp_path, timeout=1500))
 

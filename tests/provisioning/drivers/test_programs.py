@@ -12,8 +12,8 @@ import pytest
 
 from controlplane.home import Home
 from provisioning.drivers import programs
+from provisioning.drivers.install import install_now
 from provisioning.drivers.programs import Release, install, is_installed, job_of, mongod_path, why_unrunnable
-from provisioning.jobs.install import install_now
 from tests.support.downloads import mongod_script, serving, tarball_of
 from tests.support.processes import UNPRIVILEGED, kill_processes_in
 from tests.support.programs import shared_mongod
@@ -147,7 +147,7 @@ def test_the_installer_ends_at_its_deadline(home, download):
     download.flowing.clear()
     kill_installer_during_request(home, release, download, 1)
     hurried = (
-        "import sys, provisioning.jobs.install as i\n"
+        "import sys, provisioning.drivers.install as i\n"
         "i.DEADLINE_SECONDS = 0.5\n"
         "i.run(i.Job(i.Path(sys.argv[1])))"
     )

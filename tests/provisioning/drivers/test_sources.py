@@ -7,7 +7,7 @@ import dns.resolver
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.drivers.copying import copy
+from provisioning.drivers.copy_namespace import copy
 from provisioning.drivers.sources import checked_addresses, reach
 from tests.insights.watching.network import local_resolver, write_certificate
 from tests.provisioning.drivers.places import Namespace

@@ -9,8 +9,8 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from provisioning.engine import leases, runner
 from provisioning.engine.outcomes import Done, Fail, Next, Pause, Wait
+from provisioning.engine.pool import Turns
 from provisioning.engine.steps import STEPS, StepDefinition
-from provisioning.engine.turns import Turns
 from provisioning.models import Member, Operation
 from tests.provisioning.rows import make_database, make_operation
 

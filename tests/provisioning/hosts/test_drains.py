@@ -5,17 +5,16 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from provisioning.domain.checks import first_failure
+from provisioning.domain.observation import MemberRole, MemberView, Observation
+from provisioning.hosts import drains, edits, reports
+from provisioning.membership import plans
+from provisioning.membership.rules import checks, reconfig
 from provisioning.models import Host, Operation
-from provisioning.rules import shape, shape_checks
-from provisioning.rules.checks import first_failure
-from provisioning.rules.observation import MemberRole, MemberView, Observation
-from provisioning.services import host_edits, host_reports
-from provisioning.workflows import drains
-from provisioning.workflows.shape import agendas
+from tests.provisioning.domain.sets import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
 from tests.provisioning.hosts.rows import fall_silent, make_on
+from tests.provisioning.membership.test_properties import applied
 from tests.provisioning.rows import make_operation
-from tests.provisioning.rules.sets import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
-from tests.provisioning.rules.test_shape_properties import applied
 
 
 def moves():
@@ -26,7 +25,7 @@ def moves():
 
 def standing(host):
     host.refresh_from_db()
-    residents = host_reports.residents(host, list(host_reports.members_of(host)))
+    residents = reports.residents(host, list(reports.members_of(host)))
     return {resident.database.name: f"{resident.drain_state}: {resident.detail}" for resident in residents}
 
 
@@ -36,20 +35,20 @@ def test_two_sets_move_at_once_each_one_member_and_its_primary_last(agents, team
         deployment = make_on(team, [agents[0], agents[0], agents[1]], name).deployment
         deployment.members.filter(number=0).update(role="primary")
     assert moves() == []
-    host = host_edits.drain(operator, agents[0])
+    host = edits.drain(operator, agents[0])
     assert moves() == moves() == [("a", 1), ("b", 1)]
-    assert host_reports.progress(host) == host_reports.Progress(moved=0, moving=2, waiting=4, staying=0)
+    assert reports.progress(host) == reports.Progress(moved=0, moving=2, waiting=4, staying=0)
 
 
 @pytest.mark.parametrize("is_ended", [False, True])
 def test_a_round_heeds_what_has_happened_since_it_looked(agents, team, operator, monkeypatch, is_ended):
     for name in ("a", "b", "c"):
         make_on(team, agents[:2], name)
-    host, start = host_edits.drain(operator, agents[0]), drains._start
+    host, start = edits.drain(operator, agents[0]), drains._start
 
     def overtaken(member):
         monkeypatch.setattr(drains, "_start", start)
-        host_edits.undrain(operator, host) if is_ended else drains.advance()
+        edits.undrain(operator, host) if is_ended else drains.advance()
         return start(member)
 
     monkeypatch.setattr(drains, "_start", overtaken)
@@ -61,7 +60,7 @@ def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
     make_on(team, agents[:1], "shared", is_shared=True)
     make_on(team, agents, "large", memory_mb=4000)
     make_operation(make_on(team, agents, "busy", memory_mb=1), state="running")
-    host_edits.drain(operator, agents[0])
+    edits.drain(operator, agents[0])
     assert moves() == []
     said = standing(agents[0])
     assert said["single"].startswith("staying: A standalone's application could not follow it. Convert it")
@@ -72,10 +71,10 @@ def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
 
 def test_a_silent_hosts_members_move_only_once_it_is_written_off(agents, team, operator):
     make_on(team, agents)
-    host_edits.drain(operator, fall_silent(agents[0]))
+    edits.drain(operator, fall_silent(agents[0]))
     assert moves() == []
     assert "write it off" in standing(agents[0])["shop"]
-    host_edits.write_off(operator, agents[0])
+    edits.write_off(operator, agents[0])
     assert moves() == [("shop", 0)]
 
 
@@ -88,7 +87,7 @@ def test_a_failed_move_is_tried_again_after_an_hour_or_on_request(agents, team, 
     assert moves() == []
     assert standing(agents[0])["shop"].startswith("failed: The disk is full.")
     if asked_again:
-        host_edits.drain(operator, agents[0])
+        edits.drain(operator, agents[0])
     else:
         Operation.objects.update(finished_at=timezone.now() - timedelta(minutes=61))
     assert moves() == [("shop", 0)]
@@ -109,10 +108,10 @@ def test_any_member_is_replaced_by_one_in_its_seat_and_the_majority_holds_throug
     for address in [member.address for member in seen.members if not (is_dead and member.leads)]:
         now = down(seen, address) if is_dead else seen
         old = now[address]
-        if first_failure(shape_checks.moving(now, address)):
+        if first_failure(checks.moving(now, address)):
             assert (is_dead, sum(member.seat.votes for member in seen.members)) == (True, 2)
             continue
-        tasks = agendas.move(0, old, 9, shape.may_overlap(now, old))
+        tasks = plans.move(0, old, 9, reconfig.may_overlap(now, old))
         role = MemberRole.ARBITER if old.seat.arbiter else MemberRole.SECONDARY
         now, has_synced = Observation((*now.members, MemberView("z", role, is_seated=False))), False
         for task in tasks:
@@ -125,9 +124,9 @@ def test_any_member_is_replaced_by_one_in_its_seat_and_the_majority_holds_throug
 
 def seated(seen, address, seat):
     for _ in range(6):
-        change = shape.next_change(seen, address, seat)
-        if not isinstance(change, shape.Reseat | shape.Vacate):
+        change = reconfig.next_change(seen, address, seat)
+        if not isinstance(change, reconfig.Reseat | reconfig.Vacate):
             break
         seen = applied(seen, address, change)
-    assert change == shape.Finished()
+    assert change == reconfig.Finished()
     return seen

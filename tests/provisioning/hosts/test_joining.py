@@ -9,8 +9,8 @@ from controlplane import preconditions
 from controlplane.home import Home
 from controlplane.keys import Keys
 from controlplane.refusals import Refusal
+from provisioning.hosts import registration
 from provisioning.models import Host
-from provisioning.services import joining
 from tests.provisioning.hosts.rows import make_agent, make_on
 from tests.support.processes import free_port
 from tests.support.stack import Stack
@@ -29,7 +29,7 @@ def home(db, settings, tmp_path):
 
 def refusal(keys=KEYS, **typed):
     with pytest.raises(Refusal) as raised:
-        joining.join(keys, typed)
+        registration.join(keys, typed)
     return raised.value
 
 
@@ -69,21 +69,21 @@ def test_the_control_planes_home_is_no_agent(home, settings):
 
 def test_an_agent_that_was_removed_does_not_come_back_by_being_started_again(home, settings):
     settings.HOST_ID = "agent1"
-    joining.require_not_removed()
+    registration.require_not_removed()
     home.agent_mark.touch()
     host = make_agent(1)
-    joining.require_not_removed()
+    registration.require_not_removed()
     host.delete()
     with pytest.raises(Refusal, match="To join again, give --keys"):
-        joining.require_not_removed()
+        registration.require_not_removed()
 
 
 def test_a_host_keeps_the_address_that_its_members_have(home, team, settings, monkeypatch):
-    monkeypatch.setattr(joining, "prepare_home", lambda: None)
+    monkeypatch.setattr(registration, "prepare_home", lambda: None)
     make_on(team, [make_agent(1)])
     settings.HOST_ID = "agent1"
     with pytest.raises(Refusal, match=r"known by 10\.0\.0\.1"):
-        joining.enter_control_plane({"address": "127.0.0.1"})
+        registration.enter_control_plane({"address": "127.0.0.1"})
 
 
 def test_a_schema_of_another_release_is_refused(db):

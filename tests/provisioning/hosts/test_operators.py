@@ -5,11 +5,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from controlplane.accounts.models import Event
+from provisioning.hosts import edits
 from provisioning.models import Host
-from provisioning.services import host_edits
 from tests.provisioning.hosts.rows import fall_silent, make_agent, make_control, make_on
 from tests.provisioning.rows import make_backup
-from tests.provisioning.views.rows import words
+from tests.provisioning.web.rows import words
 
 HOST = "/api/v1/hosts/agent1/"
 READS = ["hosts/", "hosts/agent1/"]
@@ -98,7 +98,7 @@ def test_an_operator_edits_drains_and_removes_a_host_on_its_page(agents, team, o
 @pytest.mark.parametrize("route", ["/hosts/", "/hosts/agent1/", "/api/v1/hosts/", HOST, f"{HOST}members/"])
 def test_more_hosts_and_members_take_no_more_queries(api, agents, team, operator, browse_as, route):
     client = api if route.startswith("/api") else browse_as(operator)
-    host_edits.drain(operator, agents[0])
+    edits.drain(operator, agents[0])
     counts = []
     for size in (1, 8):
         for number in range(size):

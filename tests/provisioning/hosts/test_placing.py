@@ -6,10 +6,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.refusals import Conflict
+from provisioning.domain.layout import Seat
+from provisioning.membership import place
 from provisioning.models import Host, Member
-from provisioning.rules.layout import Seat
-from provisioning.workflows import placing
-from provisioning.workflows.shape import settling
+from provisioning.runtime import placement
 from tests.provisioning.hosts.rows import fall_silent, make_agent, make_control, make_on
 from tests.support.stack import Stack
 
@@ -45,8 +45,8 @@ def test_a_lone_host_takes_databases_without_a_limit_even_if_its_report_is_late(
 def test_a_set_on_loopback_grows_on_loopback_after_its_host_got_an_address(agents, team):
     deployment = make_on(team, [make_control()] * 3).deployment
     control = make_control(address="10.0.0.9")
-    assert placing.beside(deployment, [Seat()]) == [control]
-    assert settling.free_address(deployment, control).startswith("127.0.0.1:")
+    assert placement.beside(deployment, [Seat()]) == [control]
+    assert place.free_address(deployment, control).startswith("127.0.0.1:")
 
 
 def test_a_replacement_goes_to_the_zone_that_its_predecessor_leaves(agents, team):
@@ -54,17 +54,17 @@ def test_a_replacement_goes_to_the_zone_that_its_predecessor_leaves(agents, team
     Host.objects.filter(pk="agent3").update(draining_since=timezone.now())
     make_agent(4, zone="a", capacity_mb=64000)
     same_zone = make_agent(5, zone="c", capacity_mb=1024)
-    assert placing.beside(deployment, [Seat()], leaving=2) == [same_zone]
+    assert placement.beside(deployment, [Seat()], leaving=2) == [same_zone]
 
 
 def test_growing_counts_every_member_on_a_host_and_shrinking_always_fits(agents, team):
     deployment = make_on(team, [agents[0], agents[0], agents[1]]).deployment
     with transaction.atomic():
-        placing.require_room_to_grow(deployment, 2048)
+        placement.require_room_to_grow(deployment, 2048)
         with pytest.raises(Conflict, match=r"10\.0\.0\.1 lacks 1,024 MB"):
-            placing.require_room_to_grow(deployment, 2560)
+            placement.require_room_to_grow(deployment, 2560)
         Host.objects.update(capacity_mb=0)
-        placing.require_room_to_grow(deployment, 512)
+        placement.require_room_to_grow(deployment, 512)
 
 
 @pytest.mark.real

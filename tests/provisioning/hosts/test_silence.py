@@ -5,12 +5,12 @@ import pytest
 from django.utils import timezone
 
 from provisioning import tasks
+from provisioning.backups import locations, schedule
 from provisioning.engine import runner
+from provisioning.hosts.host_heartbeat import Presence
+from provisioning.membership.state import Task
 from provisioning.models import BackupPolicy, Database, Host, Operation
-from provisioning.workflows import hosts, keepers
-from provisioning.workflows.backups import schedule
-from provisioning.workflows.presence import Presence
-from provisioning.workflows.shape.state import Task
+from provisioning.runtime import hosts
 from tests.provisioning.hosts.rows import fall_silent, make_control, make_on
 from tests.provisioning.rows import make_backup, make_operation
 
@@ -141,9 +141,9 @@ def test_a_backup_in_an_agents_home_is_read_and_removed_only_there(agents, team,
     database = make_on(team, agents)
     far = make_backup(database, member="10.0.0.2:20001", download={"folder": "f", "parts_sha256": ""})
     near = make_backup(database, member="127.0.0.1:20001")
-    assert keepers.reading_queue(far, database.deployment) == "host.agent2"
-    assert keepers.reading_queue(near, database.deployment) == hosts.own_queue()
+    assert locations.reading_queue(far, database.deployment) == "host.agent2"
+    assert locations.reading_queue(near, database.deployment) == hosts.own_queue()
     assert api_as(owner).get(f"/api/v1/backups/{far.pk}/download/").json()["code"] == "backup_on_agent"
-    assert list(keepers.removable_here(database.backups.all())) == [near]
+    assert list(locations.removable_here(database.backups.all())) == [near]
     settings.HOST_ID, settings.IS_AGENT = "agent2", True
-    assert list(keepers.removable_here(database.backups.all())) == [far]
+    assert list(locations.removable_here(database.backups.all())) == [far]

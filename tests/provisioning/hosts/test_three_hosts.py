@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from controlplane.home import Home
+from tests.provisioning.backups.support import ask_for, back_up, data_of, moment, succeeded
 from tests.provisioning.hosts.cluster import Spread, three_hosts
-from tests.provisioning.workflows.backups.support import ask_for, back_up, data_of, moment, succeeded
-from tests.provisioning.workflows.reshaping import seats
-from tests.provisioning.workflows.sandboxes.test_life_cycle import takes_inserts
-from tests.provisioning.workflows.steering import leftovers, start_change
-from tests.provisioning.workflows.test_plan_change import sizes_of
+from tests.provisioning.membership.reshaping import seats
+from tests.provisioning.resizing.test_plan_change import sizes_of
+from tests.provisioning.rolling.steering import leftovers, start_change
+from tests.provisioning.sandboxes.test_life_cycle import takes_inserts
 from tests.support.databases import timeline
 from tests.support.history import overlaps, stops
 from tests.support.processes import processes_in

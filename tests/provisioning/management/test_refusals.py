@@ -3,7 +3,7 @@ import socket
 import pytest
 from django.core.management import CommandError, call_command
 
-from controlplane import preconditions, pulses
+from controlplane import heartbeats, preconditions
 from controlplane.home import Home
 from controlplane.processes import Process, start_detached
 from controlplane.refusals import Refusal
@@ -83,7 +83,7 @@ def test_down_stops_the_members_when_sql_is_another_or_away(unstarted, url):
 )
 def test_a_malformed_redis_url_is_refused_without_connecting(settings, url):
     settings.PRIVATE_REDIS, settings.REDIS_URL = False, url
-    pulses._redis.cache_clear()
+    heartbeats._redis.cache_clear()
     with pytest.raises(Refusal, match="REDIS_URL must look like") as refused:
         preconditions.require_redis()
     assert "hunter2" not in str(refused.value)

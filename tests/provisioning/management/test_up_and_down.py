@@ -11,7 +11,7 @@ import pymongo
 import pytest
 
 from controlplane.home import Home
-from provisioning.drivers.capsules import capsules_in
+from provisioning.drivers.isolation import capsules_in
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.processes import free_port, is_alive, processes_in

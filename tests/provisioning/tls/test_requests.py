@@ -11,12 +11,13 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Event
 from controlplane.refusals import Conflict
+from provisioning.domain.certificates import fingerprint, issue, new_authority
+from provisioning.domain.layout import Seat
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Certificate, Database, Deployment, Host, Member
-from provisioning.rules.certificates import fingerprint, issue, new_authority
-from provisioning.rules.layout import Seat
-from provisioning.services.databases import connection_uri
-from provisioning.workflows import certificates, members, placing, renewal
+from provisioning.runtime import certificates, members, placement
+from provisioning.tls import renewal
+from provisioning.users.connection_strings import connection_uri
 from tests.provisioning.hosts.rows import make_agent
 from tests.provisioning.rows import make_database, make_host, make_operation
 from tests.provisioning.sandbox_rows import make_sandbox
@@ -228,13 +229,13 @@ def test_a_public_certificate_needs_no_file_so_members_stay_on_such_hosts(
     (tmp_path / "system.pem").write_text(PKI.root.pem)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
     other = make_agent(1)
-    assert placing.beside(secured.deployment, [Seat()]) == [other]
+    assert placement.beside(secured.deployment, [Seat()]) == [other]
     ask(PKI.leaf("10.0.0.5")), renewal.tend(), ask("activate")
     assert connection_uri(secured).endswith("&tls=true")
-    assert placing.beside(secured.deployment, [Seat()]) == [make_host()]
+    assert placement.beside(secured.deployment, [Seat()]) == [make_host()]
     Host.objects.filter(is_agent=False).update(draining_since=timezone.now())
     with pytest.raises(Conflict, match="publicly trusted"):
-        placing.beside(secured.deployment, [Seat()])
+        placement.beside(secured.deployment, [Seat()])
     assert ask("issue")["staged"]["source"] == "installation"
     assert connection_uri(secured).endswith("changeover-ca.pem")
 

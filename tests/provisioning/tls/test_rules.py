@@ -8,10 +8,11 @@ from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 from cryptography.hazmat.primitives.serialization import PrivateFormat
 
 from controlplane.refusals import Refusal
+from provisioning.domain import certificates, clients, tls
+from provisioning.domain.clients import Client
+from provisioning.domain.spec import Spec
 from provisioning.drivers import trust
-from provisioning.rules import allow_list, certificates, clients, given_certificates, tls
-from provisioning.rules.clients import Client
-from provisioning.rules.spec import Spec
+from provisioning.tls.rules import allow_list, uploads
 from tests.provisioning.tls.pki import Pki, make
 from tests.support.stack import CHECKOUT
 
@@ -22,7 +23,7 @@ CLEAN = LEAF.pem + CHAIN + LEAF.key
 
 
 def checked(text, name="10.0.0.5", public=()):
-    return given_certificates.checked(text, name, datetime.now(UTC), lambda: public)
+    return uploads.checked(text, name, datetime.now(UTC), lambda: public)
 
 
 def whole(leaf):

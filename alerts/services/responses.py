@@ -1,0 +1,58 @@
+"""What a person does about an alert."""
+
+from datetime import datetime, timedelta
+
+from django.utils import timezone
+
+from alerts import lifecycle, meters, visibility
+from alerts.locks import exclusively
+from alerts.models import Alert, AlertState, Meter
+from controlplane.accounts.models import User
+from controlplane.refusals import Conflict, Refusal
+
+LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
+
+
+def acknowledge(alert: Alert, actor: User) -> None:
+    with exclusively():
+        _require_open(alert, actor)
+        for row in lifecycle.rows_for(alert, visibility.answered_for(actor, alert)):
+            if row.state == AlertState.FIRING:
+                row.state, row.acknowledged_by = AlertState.ACKNOWLEDGED, actor
+                row.acknowledged_at = timezone.now()
+                row.save()
+                row.tell("alert.acknowledged", f"Acknowledged the alert “{row}”.", actor)
+                meters.review(row.meters.all())
+
+
+def snooze(alert: Alert, minutes: int, actor: User) -> None:
+    """0 minutes ends a snooze, which outlasts the occurrence and so can be ended from a resolved one."""
+    if not 0 <= minutes <= LONGEST_SNOOZE_MINUTES:
+        cause = f"A snooze lasts at most 7 days ({LONGEST_SNOOZE_MINUTES} minutes); 0 ends it."
+        raise Refusal("invalid_snooze", cause, field="minutes")
+    with exclusively():
+        if minutes:
+            _require_open(alert, actor)
+        now, audience = timezone.now(), visibility.answered_for(actor, alert)
+        until = now + timedelta(minutes=minutes) if minutes else None
+        for earlier in Alert.objects.filter(key=alert.key, snoozed_until__gt=now).of(audience):
+            _snooze_until(lifecycle.rows_for(earlier, audience), until)
+        rows = lifecycle.rows_for(alert, audience)
+        _snooze_until(rows, until)
+        for row in rows:
+            if until:
+                row.tell(
+                    "alert.snoozed", f"Snoozed the alert “{row}” until {until:%Y-%m-%d %H:%M} UTC.", actor
+                )
+            else:
+                row.tell("alert.snooze_ended", f"Ended the snooze of the alert “{row}”.", actor)
+        meters.review(Meter.objects.filter(key=alert.key))
+
+
+def _snooze_until(rows: list[Alert], until: datetime | None) -> None:
+    Alert.objects.filter(pk__in=[row.pk for row in rows]).update(snoozed_until=until)
+
+
+def _require_open(alert: Alert, actor: User) -> None:
+    if not alert.with_twin.of(visibility.answered_for(actor, alert)).open().exists():
+        raise Conflict("alert_resolved", "This alert has already resolved.")

@@ -1,0 +1,78 @@
+"""Conditions that SQL can list: whatever a source does not name is well."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Exists, OuterRef, Q, prefetch_related_objects
+
+from alerts import stuck
+from alerts.inputs import WORKER_STARTED_AT
+from alerts.rules.catalogue import RULES, Kind
+from alerts.rules.situation import Finding, Found
+from insights.churn.findings import current_churn
+from provisioning.domain.moments import shown
+from provisioning.models import Certificate, Host, Member
+
+Source = Callable[[datetime], Iterator[Found]]
+JUST_STARTED = timedelta(minutes=2)
+
+
+def _churn(now: datetime) -> Iterator[Found]:
+    found = current_churn()
+    prefetch_related_objects(found, "database")
+    for churn in found:
+        finding = Finding(Kind.CONNECTION_CHURN, churn.subject, now, 1, churn.sentence)
+        yield churn.database_id, churn.database.team_id, finding
+
+
+def _silent_hosts(now: datetime) -> Iterator[Found]:
+    # While the control plane was away, no host could report.
+    patience = settings.HOST_SILENT_SECONDS if now - WORKER_STARTED_AT < JUST_STARTED else 0
+    for host in Host.objects.silent().filter(written_off_at=None):
+        assert host.seen_at
+        sentence = f"{host} has not reported since {shown(host.seen_at)}."
+        yield None, None, Finding(Kind.HOST_SILENT, host.pk, now, 1, sentence, patience=patience)
+
+
+def _expiring_certificates(now: datetime) -> Iterator[Found]:
+    """Those that members show, and operators' that the next member would."""
+    horizon = now + timedelta(days=max(RULES[Kind.CERTIFICATE_EXPIRING].defaults.thresholds.values()))
+    usable = Certificate.objects.usable()
+    later = usable.filter(
+        host=OuterRef("host"), name=OuterRef("name"), activated_at__gt=OuterRef("activated_at")
+    )
+    is_shown = Exists(Member.objects.filter(certificate=OuterRef("pk"), should_run=True))
+    rows = usable.filter(
+        is_shown | Q(~Exists(later), is_own=False), expires_at__lte=horizon, host__written_off_at=None
+    )
+    # The soonest comes last, and is kept.
+    soonest = {
+        row[0]: row for row in rows.order_by("-expires_at").values_list("host", "host__name", "expires_at")
+    }
+    for pk, host, expires_at in soonest.values():
+        verb = "expires" if expires_at > now else "expired"
+        sentence = f"The certificate of {host} {verb} at {shown(expires_at)}."
+        days_left = max((expires_at - now) / timedelta(days=1), 0)
+        yield None, None, Finding(Kind.CERTIFICATE_EXPIRING, pk, now, days_left, sentence)
+
+
+# An app above this one adds its own.
+SOURCES: dict[Kind, Source] = {
+    Kind.CONNECTION_CHURN: _churn,
+    Kind.OPERATION_STUCK: stuck.findings,
+    Kind.HOST_SILENT: _silent_hosts,
+    Kind.CERTIFICATE_EXPIRING: _expiring_certificates,
+}
+
+
+def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) -> Iterator[Found]:
+    """`standing` has the database, kind and subject of each condition that is under way."""
+    for kind, source in SOURCES.items():
+        found = list(source(now))
+        yield from found
+        well = RULES[kind].ceiling if RULES[kind].lower_is_worse else 0
+        earlier = {(database, subject) for database, of_kind, subject in standing if of_kind == kind}
+        for database, subject in earlier - {(database, finding.subject) for database, _, finding in found}:
+            yield database, None, Finding(kind, subject, now, well)

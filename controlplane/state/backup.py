@@ -1,0 +1,57 @@
+"""Backing up the control plane: SQL, and what in the home it cannot be used without."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from django.conf import settings
+
+from controlplane import encryption, key_rotation
+from controlplane.files import flush_to_disk
+from controlplane.refusals import Conflict, Refusal
+from controlplane.state import archive, tables
+from controlplane.state.archive import Manifest
+
+KEY_FILES = ("secret.key", "encryption.key", "encryption.retired", "host.id")
+
+
+def keys_in_home() -> dict[str, str]:
+    paths = (settings.HOME.private / name for name in KEY_FILES)
+    return {path.name: path.read_text(errors="replace").strip() for path in paths if path.exists()}
+
+
+def require_own_schema(purpose: str) -> None:
+    if not (applied := tables.applied_migrations()):
+        cause = f"This SQL database is empty, so there is nothing to {purpose}."
+        raise Refusal("sql_empty", f"{cause} Give the CHANGEOVER_HOME and DATABASE_URL of `up`.")
+    if tables.unknown_among(applied):
+        raise Refusal("other_release", "SQL has been migrated by a later release. Use that one's command.")
+
+
+def back_up(target: IO[bytes]) -> Manifest:
+    with key_rotation.keys_held(), archive.workspace(settings.HOME.private) as contents:
+        manifest = tables.dump(contents)
+        contents.put_keys(keys_in_home())
+        if not tables.opens(contents, manifest):
+            raise encryption.wrong_key()
+        archive.pack(contents, manifest, target)
+    return manifest
+
+
+@contextmanager
+def new_file(path: Path) -> Iterator[IO[bytes]]:
+    """It appears whole or not at all, and only its owner can read it."""
+    if path.exists():
+        raise Conflict("file_exists", f"{path} exists, and is not overwritten. Give another name.")
+    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
+        try:
+            yield draft
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).rename(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+    flush_to_disk(path.parent)

@@ -1,0 +1,109 @@
+"""What operators do to a campaign that has started. Each changes one row, and the next tick does the rest."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.utils import timezone
+
+from controlplane.accounts import access
+from controlplane.accounts.models import User
+from controlplane.refusals import Conflict
+from fleet.campaigns import reconcile, transitions, triggers
+from fleet.models import Campaign
+from fleet.models.campaigns import LEFT_BEHIND
+from fleet.models.notices import UNREACHED
+from provisioning.models import OperationState
+
+
+def pause(user: User, pk: UUID) -> Campaign:
+    """Changes that have begun go on to their end."""
+    with _steering(user, pk) as campaign:
+        _require_unfinished(campaign, "pause")
+        if campaign.state != OperationState.PAUSED:
+            campaign.state, campaign.reason = OperationState.PAUSED, f"Paused by {user}."
+            campaign.tell("paused", f"Paused: {campaign}.", user)
+    return campaign
+
+
+def resume(user: User, pk: UUID) -> Campaign:
+    with _steering(user, pk) as campaign:
+        _require_unfinished(campaign, "resume")
+        if campaign.state != OperationState.PAUSED:
+            raise _refusal("resume", "it is not paused")
+        _set_going(campaign, "resume")
+        campaign.tell("resumed", f"Resumed: {campaign}.", user)
+    return campaign
+
+
+def cancel(user: User, pk: UUID) -> Campaign:
+    """Nothing more is started, and nothing is rolled back."""
+    with _steering(user, pk) as campaign:
+        if campaign.state != OperationState.CANCELLED:
+            _require_unfinished(campaign, "cancel")
+            campaign.state, campaign.reason = OperationState.CANCELLED, f"Cancelled by {user}."
+            campaign.halted, campaign.retry_requested, campaign.finished_at = False, False, timezone.now()
+            campaign.tell("cancelled", f"Cancelled: {campaign}.", user)
+    return campaign
+
+
+def retry(user: User, pk: UUID) -> Campaign:
+    """Failed and blocked targets, and notices that did not arrive. It ends a halt, but not a pause."""
+    with _steering(user, pk) as campaign:
+        if campaign.state == OperationState.CANCELLED:
+            raise _refusal("retry", "it was cancelled. Start a new one")
+        if not (campaign.count(*LEFT_BEHIND) or campaign.notices.filter(state__in=UNREACHED).exists()):
+            raise _refusal("retry", "no deployment and no notice has failed")
+        if campaign.halted or campaign.is_finished:
+            _set_going(campaign, "retry")
+        campaign.retry_requested, campaign.failures = True, 0
+        campaign.tell("retried", f"Retrying what failed: {campaign}.", user)
+    return campaign
+
+
+def set_limits(user: User, pk: UUID, **limits: int) -> Campaign:
+    with _steering(user, pk) as campaign:
+        if changed := {name: value for name, value in limits.items() if getattr(campaign, name) != value}:
+            vars(campaign).update(changed)
+            told = ", ".join(f"{name} {value}" for name, value in changed.items())
+            campaign.tell("limits_changed", f"Changed the limits of {campaign}: {told}.", user)
+    return campaign
+
+
+def halt_all(reason: str) -> list[Campaign]:
+    """Call it in a transaction."""
+    going = [
+        c for c in transitions.take_turn().values() if not c.is_finished and c.state != OperationState.PAUSED
+    ]
+    for campaign in going:
+        campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
+        campaign.save()
+        campaign.tell("halted", f"Halted: {campaign}. {reason}")
+    return going
+
+
+@contextmanager
+def _steering(user: User, pk: UUID) -> Iterator[Campaign]:
+    access.require_operator(user)
+    with transitions.changing(pk) as campaign:
+        yield campaign
+        campaign.due_at = timezone.now()
+        triggers.wake_campaigns()
+
+
+def _set_going(campaign: Campaign, verb: str) -> None:
+    if unfit := reconcile.why_unfit(campaign):
+        raise _refusal(verb, unfit.rstrip("."))
+    if campaign.halted:
+        campaign.failures = 0
+    campaign.state = OperationState.RUNNING if campaign.is_prepared else OperationState.QUEUED
+    campaign.halted, campaign.reason, campaign.finished_at = False, "", None
+
+
+def _require_unfinished(campaign: Campaign, verb: str) -> None:
+    if campaign.is_finished:
+        raise _refusal(verb, f"it has ended ({campaign.state})")
+
+
+def _refusal(verb: str, cause: str) -> Conflict:
+    return Conflict(f"cannot_{verb}", f"Cannot {verb} this campaign: {cause}.")

@@ -1,0 +1,191 @@
+"""One look at a campaign. It is one transaction with no network call, so it happens whole or not at all."""
+
+import logging
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.db.models import Max, Min
+from django.utils import timezone
+
+from controlplane.refusals import Refusal
+from fleet.campaigns import launch, preparation, readiness, selection, transitions
+from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
+from fleet.models.campaigns import LEFT_BEHIND, OPEN
+from fleet.notices import queue
+from provisioning.catalogue import versions
+from provisioning.domain.moments import shown
+from provisioning.domain.text import counted, listed
+from provisioning.models import Channel, Operation, OperationState
+
+logger = logging.getLogger(__name__)
+
+TICK = timedelta(seconds=2)
+AFTER_A_FAULT = timedelta(minutes=1)
+
+
+def tick_due() -> bool:
+    """Whether any was ticked."""
+    ticked = False
+    for pk in Campaign.objects.filter(due_at__lte=timezone.now()).values_list("pk", flat=True):
+        try:
+            ticked |= tick(pk)
+        except Exception:
+            logger.exception("Campaign %s could not be advanced; the others go on", pk)
+            Campaign.objects.filter(pk=pk).update(due_at=timezone.now() + AFTER_A_FAULT)
+    return ticked
+
+
+def next_due() -> datetime | None:
+    return Campaign.objects.aggregate(at=Min("due_at"))["at"]
+
+
+def tick(pk: UUID) -> bool:
+    with transitions.changing(pk) as campaign:
+        now = timezone.now()
+        if not campaign.due_at or campaign.due_at > now:
+            return False
+        campaign.due_at = _advance(campaign, now)
+    return True
+
+
+def _advance(campaign: Campaign, now: datetime) -> datetime | None:
+    """Returns when to look again."""
+    if campaign.state == OperationState.CANCELLED:
+        _call_off(campaign, now)
+    elif not campaign.is_prepared:
+        if campaign.state == OperationState.PAUSED:
+            return None
+        preparation.prepare(campaign)
+        return now
+    elif campaign.retry_requested:
+        _reopen(campaign, now)
+    _collect(campaign)
+    due_at = _go_on(campaign, now) if campaign.state == OperationState.RUNNING else None
+    if not (campaign.is_finished or campaign.count(*OPEN)):
+        _finish(campaign, now)
+        due_at = None
+    if queue.follow_up(campaign):
+        return now
+    return now + TICK if campaign.count(TargetState.RUNNING) else due_at
+
+
+def _collect(campaign: Campaign) -> None:
+    """Records the changes that have ended."""
+    rows = campaign.targets.filter(state=TargetState.RUNNING).order_by("pk")
+    failed = []
+    for target in rows.select_related("operation", "deployment", "database"):
+        if target.operation and target.operation.is_finished:
+            transitions.move(campaign, target, *_outcome(campaign, target, target.operation))
+            campaign.canaries_passed += target.is_canary and target.state == TargetState.SUCCEEDED
+            failed += [target] if target.state == TargetState.FAILED else []
+    if failed:
+        _judge(campaign, failed)
+
+
+def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[TargetState, str]:
+    if operation.state == OperationState.SUCCEEDED:
+        return TargetState.SUCCEEDED, ""
+    if readiness.is_gone(target):
+        return readiness.GONE.state, readiness.GONE.reason
+    if _missed_its_window(operation):
+        return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, operation.reason
+    if operation.state == OperationState.CANCELLED:
+        return TargetState.BLOCKED, f"Someone cancelled its change. {operation.reason}".strip()
+    return TargetState.FAILED, f"{operation.get_state_display()}: {operation.reason}"
+
+
+def _missed_its_window(operation: Operation) -> bool:
+    """It cancels itself then. A person's cancellation is a request to it, or comes before it has started."""
+    by_itself = operation.started_at is not None and not operation.cancel_requested
+    return operation.state == OperationState.CANCELLED and by_itself and "begin_by" in operation.params
+
+
+def _judge(campaign: Campaign, failed: list[Target]) -> None:
+    campaign.failures += len(failed)
+    if canary := next((target for target in failed if target.is_canary), None):
+        _halt(campaign, f"The canary, {canary.database}, did not make it. {canary.reason}")
+    elif campaign.failures > campaign.max_failures:
+        count = f"{counted(campaign.failures, 'change')} failed, and the limit is {campaign.max_failures}"
+        _halt(campaign, f"{count}. The last was that of {failed[-1].database}. {failed[-1].reason}")
+
+
+def _halt(campaign: Campaign, reason: str) -> None:
+    """With nothing left to start there is nothing to halt, and it ends as failed."""
+    if campaign.count(TargetState.WAITING) and not campaign.halted:
+        campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
+        campaign.tell("halted", f"Halted: {campaign}. {reason}")
+
+
+def why_unfit(campaign: Campaign) -> str:
+    """Its version can have been withdrawn or deleted since it began."""
+    try:
+        version = versions.resolve(campaign.version)
+    except Refusal as refusal:
+        return str(refusal).partition(" Choose from")[0]
+    return (
+        f"{version} is no longer stable."
+        if campaign.is_automatic and version.channel != Channel.STABLE
+        else ""
+    )
+
+
+def _go_on(campaign: Campaign, now: datetime) -> datetime | None:
+    if not campaign.count(TargetState.WAITING):
+        campaign.reason = "The last changes are under way."
+        return None
+    if unfit := why_unfit(campaign):
+        _halt(campaign, unfit)
+        return None
+    campaign.starts_at = campaign.starts_at or _end_of_notice(campaign, now)
+    if not campaign.starts_at:
+        campaign.reason = "Sending the notices."
+        return now + TICK
+    if campaign.starts_at > now:
+        campaign.reason = f"The notice period runs until {shown(campaign.starts_at)}."
+        return campaign.starts_at
+    launch.launch(campaign, now)
+    first = launch.in_line(campaign).order_by("due_at", "pk").first()
+    if campaign.count(TargetState.RUNNING) or not first:
+        campaign.reason = "The canary goes first." if campaign.canaries_passed < campaign.canaries else ""
+    else:
+        which = "The canary" if campaign.canaries_passed < campaign.canaries else "The next"
+        campaign.reason = f"No deployment can go now. {which} is {first.database}. {first.reason}".strip()
+    return max(first.due_at, now + TICK) if first else None
+
+
+def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
+    """The same for all, so that the order of the mail does not upset that of the waves."""
+    if campaign.emergency:
+        return campaign.created_at + campaign.notice_period
+    untried = campaign.notices.filter(state=NoticeState.PENDING, kind=NoticeKind.BEFORE)
+    if untried.exists():
+        return None
+    last = campaign.notices.filter(kind=NoticeKind.BEFORE).aggregate(at=Max("sent_at"))["at"]
+    # With nobody told there is no period to wait for. Whoever is told later gets a whole one then.
+    return last + campaign.notice_period if last else now
+
+
+def _finish(campaign: Campaign, now: datetime) -> None:
+    campaign.state = OperationState.FAILED if campaign.count(*LEFT_BEHIND) else OperationState.SUCCEEDED
+    outcomes = [f"{number:,} {state}" for state, number in campaign.counts.items() if number]
+    total = counted(campaign.count(*TargetState), "deployment")
+    campaign.reason = f"Of {total}, {listed(outcomes)}." if outcomes else "No deployment matched."
+    if not campaign.is_automatic and (more := selection.latecomers(campaign).count()):
+        campaign.reason += f" Start another for {counted(more, 'deployment')} that came to match meanwhile."
+    campaign.halted, campaign.finished_at = False, now
+    campaign.tell(campaign.state, f"{campaign}: {campaign.state}. {campaign.reason}")
+
+
+def _call_off(campaign: Campaign, now: datetime) -> None:
+    waiting = campaign.targets.filter(state=TargetState.WAITING)
+    if waiting.update(state=TargetState.CANCELLED, reason="", owes_notice=True, finished_at=now):
+        transitions.recount(campaign)
+        queue.drop_announcements(campaign, now)
+
+
+def _reopen(campaign: Campaign, now: datetime) -> None:
+    anew = {"reason": "", "due_at": now, "finished_at": None, "owes_notice": False, "is_canary": False}
+    campaign.targets.filter(state__in=LEFT_BEHIND).update(state=TargetState.WAITING, **anew)
+    transitions.recount(campaign)
+    queue.try_again(campaign, now)
+    campaign.retry_requested = False

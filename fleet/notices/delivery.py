@@ -1,0 +1,135 @@
+"""Sends the notices that are due, and records each. No transaction is open while the server is called."""
+
+import logging
+import time
+import uuid
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import closing
+from datetime import datetime, timedelta
+from urllib.parse import urlsplit
+
+from django.conf import settings
+from django.core.mail import EmailMessage
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.text import one_line
+from fleet.heroku import contacts
+from fleet.models import Affected, Notice, NoticeKind, NoticeState
+from fleet.notices.messages import worded
+from fleet.notices.post import Post, Receipt, Unreachable
+from fleet.notices.recipients import OWNERS
+from provisioning.models import OperationState
+
+logger = logging.getLogger(__name__)
+
+BATCH = 50
+# Longer than one message can take, with each of SMTP's commands just within its timeout.
+LEASE = timedelta(seconds=90)
+# A batch that takes longer is given back, so that no message begins near the end of its lease.
+BATCH_SECONDS = 15
+# The waits double, and add up to about an hour.
+FIRST_WAIT = timedelta(seconds=30)
+ATTEMPTS = 8
+ANSWER_LIMIT = 500
+
+
+def due() -> QuerySet[Notice]:
+    return Notice.objects.filter(due_at__lte=timezone.now())
+
+
+def send_due() -> None:
+    while batch := _take():
+        with closing(Post()) as post:
+            _Batch(batch).send(post)
+
+
+def _take() -> list[Notice]:
+    with transaction.atomic():
+        free = due().select_for_update(no_key=True, skip_locked=True).order_by("-is_urgent", "due_at", "pk")
+        taken = Notice.objects.filter(pk__in=list(free.values_list("pk", flat=True)[:BATCH]))
+        taken.update(lease=uuid.uuid4(), due_at=timezone.now() + LEASE)
+        return list(taken.select_related("campaign", "team").order_by("-is_urgent", "pk"))
+
+
+class _Batch:
+    def __init__(self, notices: Sequence[Notice]) -> None:
+        self.notices, self.ends_at = notices, time.monotonic() + BATCH_SECONDS
+        teams = {notice.team_id for notice in notices}
+        self.owners = defaultdict(list)
+        for team, address in OWNERS.filter(team__in=teams).order_by("pk").values_list("team", "user__email"):
+            self.owners[team].append(address)
+        self.add_ons = {}
+        ordered = contacts.reachable().filter(database__team__in=teams)
+        for team, name, addresses in ordered.values_list("database__team", "name", "contacts"):
+            self.add_ons[team] = name
+            self.owners[team] += [address for address in addresses if address not in self.owners[team]]
+        self.affected = defaultdict(list)
+        rows = Affected.objects.filter(team__in=teams, campaign__in={n.campaign_id for n in notices})
+        for row in rows.select_related("database", "target__deployment__maintenance").order_by("pk"):
+            self.affected[row.campaign_id, row.team_id].append(row)
+
+    def send(self, post: Post) -> None:
+        for place, notice in enumerate(self.notices):
+            rest = self.notices[place:]
+            if place and time.monotonic() > self.ends_at:
+                _held(*rest).update(lease=None, due_at=notice.created_at)
+                return
+            if notice.kind == NoticeKind.BEFORE and notice.campaign.state == OperationState.CANCELLED:
+                _held(notice).update(state=NoticeState.DROPPED, lease=None, due_at=None)
+                continue
+            try:
+                _record(notice, self._attempt(notice, post))
+            except Unreachable as error:
+                with transaction.atomic():
+                    for unsent in rest:
+                        _record(unsent, Receipt(str(error), may_pass=True))
+                return
+
+    def _attempt(self, notice: Notice, post: Post) -> Receipt:
+        if not (owners := self.owners[notice.team_id]):
+            return Receipt("The team has no active owner.")
+        try:
+            affected = self.affected[notice.campaign_id, notice.team_id]
+            return post.send(_email(notice, owners, affected, self.add_ons.get(notice.team_id)))
+        except Unreachable:
+            raise
+        except Exception as error:
+            logger.exception("Notice %s could not be made", notice.pk)
+            return Receipt(f"Changeover could not send it ({type(error).__name__}). Its log has more.")
+
+
+def _email(
+    notice: Notice, owners: list[str], affected: Sequence[Affected], add_on: str | None
+) -> EmailMessage:
+    # The same on every attempt, so that a repeat after a crash is known for one.
+    message_id = f"<{notice.campaign_id}.{notice.pk}@{urlsplit(settings.PUBLIC_URL).hostname}>"
+    headers = {"Auto-Submitted": "auto-generated", "Message-ID": message_id}
+    return EmailMessage(*worded(notice, affected, timezone.now(), add_on), to=owners, headers=headers)
+
+
+def _held(*notices: Notice) -> QuerySet[Notice]:
+    """Empty once another worker has taken them over."""
+    return Notice.objects.filter(pk__in=[notice.pk for notice in notices], lease=notices[0].lease)
+
+
+def _record(notice: Notice, receipt: Receipt) -> None:
+    now, attempts = timezone.now(), notice.attempts + 1
+    due_at: datetime | None = None
+    if receipt.accepted:
+        state = NoticeState.SENT
+    elif receipt.may_pass and attempts < ATTEMPTS:
+        state, due_at = NoticeState.RETRYING, now + FIRST_WAIT * 2**notice.attempts
+    else:
+        state = NoticeState.FAILED
+    _held(notice).update(
+        state=state,
+        attempts=attempts,
+        recipients=receipt.accepted,
+        answer=one_line(receipt.answer)[:ANSWER_LIMIT],
+        sent_at=now if receipt.accepted else None,
+        due_at=due_at,
+        lease=None,
+    )

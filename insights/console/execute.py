@@ -1,0 +1,152 @@
+"""Runs a find or a pipeline, for one page of its documents or for its plan."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pymongo.database import Database as MongoDatabase
+from pymongo.errors import ExecutionTimeout, OperationFailure
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role, User
+from controlplane.refusals import Refusal
+from controlplane.text import one_line
+from insights.as_customer import answer_to
+from insights.console import exact, shards
+from insights.console.collections import Kind, look_up
+from insights.console.paging import in_stable_order
+from insights.console.plans import Plan, read_plan
+from insights.console.queries import Query
+from insights.console.session import record_write, visit
+from insights.mongo_errors import Forbidden
+from provisioning.drivers.connections import Document
+from provisioning.models import Database
+
+MAX_PAGE_SIZE = 1000
+MAX_BYTES = 2 * 2**20
+OUT_OF_TIME = 50
+
+
+@dataclass(frozen=True)
+class Result:
+    collection: str
+    # None if there is no such collection.
+    kind: Kind | None
+    # As BSON.
+    documents: list[bytes] = field(default_factory=list)
+    next_offset: int | None = None
+    written_to: str | None = None
+
+
+def _require_allowed(user: User, database: Database, query: Query) -> None:
+    if query.writes:
+        access.require(user, Role.MEMBER, database)
+    query.require_runnable()
+
+
+def run(user: User, database: Database, query: Query, offset: int, page_size: int) -> Result:
+    _require_allowed(user, database, query)
+    if query.writes and query.database not in ("", database.namespace):
+        cause = f"This writes, and the console stays in {database.namespace}. Remove the “use” first."
+        raise Refusal("other_database", cause, field=query.source)
+    return _write(user, database, query) if query.writes else _read(database, query, offset, page_size)
+
+
+def explain(user: User, database: Database, query: Query) -> Plan:
+    """Of the whole query, not of one page. It runs as the reader, without its $out or $merge."""
+    _require_allowed(user, database, query)
+    try:
+        return _explained(database, query, "executionStats")
+    except Refusal as refusal:
+        if refusal.code != "too_slow":
+            raise
+    # The plan of a query that is too slow to finish is the one most worth seeing.
+    return _explained(database, query, "queryPlanner")
+
+
+def _explained(database: Database, query: Query, verbosity: str) -> Plan:
+    with visit(database) as db:
+        return _plan(db, replace(query, collection=look_up(db, query.collection)[0]), verbosity)
+
+
+def _plan(db: MongoDatabase[Document], query: Query, verbosity: str) -> Plan:
+    reply = answer_to(db, {"explain": exact.sendable(query.command()), "verbosity": verbosity})
+    _raise_failure_inside(reply)
+    return read_plan(reply)
+
+
+def _raise_failure_inside(reply: Document) -> None:
+    """`explain` answers ok for a query that failed while it ran."""
+    for own in shards.replies_of(reply).values():
+        _raise_failure_inside(own)
+    for part in (reply, *(stage.get("$cursor", {}) for stage in reply.get("stages", ()))):
+        stats = part.get("executionStats", {})
+        if not stats.get("executionSuccess", True):
+            code = stats.get("errorCode")
+            raise (ExecutionTimeout if code == OUT_OF_TIME else OperationFailure)(stats["errorMessage"], code)
+
+
+def _read(database: Database, query: Query, offset: int, page_size: int) -> Result:
+    documents: list[bytes] = []
+    with visit(database) as db:
+        name, kind = look_up(db, query.collection)
+        if offset >= query.options.get("limit", offset + 1):
+            return Result(name, kind)
+        query = replace(query, collection=name)
+        stable = in_stable_order(query, lambda: _plan(db, query, "queryPlanner").sorts_in_memory)
+        # One more than the page tells whether another follows.
+        command = stable.command(offset, page_size + 1)
+        size = 0
+        # The first batch is decoded as the command says, and later ones as the database does.
+        with db.with_options(exact.RAW).cursor_command(
+            _top_level(command), codec_options=exact.RAW
+        ) as cursor:
+            for document in cursor:
+                raw = bytes(document.raw)
+                size += len(raw)
+                if size > MAX_BYTES and not documents:
+                    raise _too_large(offset, size)
+                if size > MAX_BYTES or len(documents) == page_size:
+                    return Result(name, kind, documents, offset + len(documents))
+                documents.append(raw)
+    return Result(name, kind, documents)
+
+
+def _too_large(offset: int, size: int) -> Refusal:
+    message = (
+        f"Document {offset + 1:,} of the result has {size:,} bytes, and the console shows {MAX_BYTES:,} at "
+        "a time. Leave out its large fields with a projection."
+    )
+    return Refusal("result_too_large", message)
+
+
+def _write(user: User, database: Database, query: Query) -> Result:
+    target, sent = one_line(query.target)[:255], False
+    try:
+        with visit(database, writes=True) as db:
+            name, kind = look_up(db, query.collection)
+            # $out would replace its target with nothing, because of a typing mistake.
+            if not kind:
+                raise Refusal(
+                    "no_such_collection", f"There is no collection named {name}.", field="collection"
+                )
+            sent = True
+            answer_to(db, _top_level({"aggregate": name, **query.options, "cursor": {}}))
+    except Refusal as refusal:
+        # MongoDB checks rights before it begins. After any other failure, $merge may be half done.
+        if sent and not isinstance(refusal, Forbidden):
+            message = f"Ran a pipeline into {target} of {database}. It failed, and may have written a part."
+            record_write(database, user, "pipeline_failed", message, target)
+        raise
+    record_write(database, user, "pipeline_written", f"Ran a pipeline into {target} of {database}.", target)
+    return Result(name, kind, written_to=query.target)
+
+
+def _top_level(command: Document) -> Document:
+    """pymongo adds fields to a command, so only what is inside it can be sent as bytes."""
+    return {name: _as_bytes(value) for name, value in command.items()}
+
+
+def _as_bytes(value: Any) -> Any:
+    if isinstance(value, list):
+        return [exact.sendable(stage) for stage in value]
+    return exact.sendable(value) if isinstance(value, dict) else value

@@ -1,0 +1,45 @@
+"""The console's way into a database: within its limits, and with every failure a Refusal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pymongo.database import Database as MongoDatabase
+
+from controlplane.accounts.models import User
+from controlplane.pool import QUERY, take_turn
+from controlplane.refusals import Refusal
+from insights.as_customer import as_customer
+from insights.mongo_errors import mongo_refusals
+from provisioning.drivers.connections import Document
+from provisioning.models import Database
+
+SECONDS = 10.0
+
+
+@contextmanager
+def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
+    try:
+        take_turn(database.team_id, QUERY)
+        with (
+            mongo_refusals(),
+            as_customer(database, writes=writes, timeout=SECONDS) as db,
+        ):
+            yield db
+    except Refusal as refusal:
+        if refusal.code == "too_slow":
+            way_out = "Some of it may have been written." if writes else "Explain shows why."
+            message = f"This took more than the console's {SECONDS:g} s, and was stopped. {way_out}"
+            raise Refusal("too_slow", message) from refusal
+        if refusal.code == "not_allowed" and writes and database.over_quota_since:
+            message = (
+                "This sandbox is over its quota. Documents can be read and deleted until it is under it."
+            )
+            raise type(refusal)("over_quota", message) from refusal
+        if refusal.code == "not_allowed" and writes and database.restriction:
+            raise type(refusal)("limit_reached", database.why_restricted) from refusal
+        raise
+
+
+def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
+    """Not even an _id goes in: the feed is kept outside the database, and outlives it."""
+    database.tell(f"console.{what}", message, actor, collection=collection)

@@ -1,0 +1,100 @@
+"""Counts index use while nobody looks: now and then, and before members restart."""
+
+import logging
+import time
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.signals import post_save
+from django.dispatch import receiver
+from django.utils import timezone
+from pymongo.errors import PyMongoError
+
+from insights.indexes import history
+from insights.indexes.counters import Counter, collections_in, counters_in, data_members
+from insights.indexes.models import IndexCount, IndexUse
+from insights.profiler.models import KEEP_SHAPES, SlowShape
+from provisioning.drivers.connections import connected
+from provisioning.engine import dispatch
+from provisioning.models import Database, DeploymentState, Operation, OperationKind, Topology
+from provisioning.runtime import members
+
+logger = logging.getLogger(__name__)
+
+PASS_SECONDS = 45
+TIMEOUT_SECONDS = 20
+# After these, a member's count begins anew or is gone.
+FORGETTING = (
+    OperationKind.CHANGE_VERSION,
+    OperationKind.RESTART,
+    OperationKind.CHANGE_TLS,
+    OperationKind.SET_OPTIONS,
+    OperationKind.CONVERT,
+    OperationKind.REMOVE_MEMBER,
+    OperationKind.RESYNC_MEMBER,
+    OperationKind.MOVE_MEMBER,
+)
+
+
+@receiver(post_save, sender=Operation)
+def count_before_restart(instance: Operation, created: bool, **_: Any) -> None:
+    if created and instance.kind in FORGETTING:
+        message = ("count_index_use", "sampling", str(instance.deployment_id))
+        transaction.on_commit(lambda: dispatch.send(*message, of_app="insights.advice"))
+
+
+def put_first(deployment_id: UUID) -> None:
+    """Of a shared deployment's sandboxes, those whose indexes someone has looked at."""
+    overdue = timezone.now() - timedelta(days=365)
+    own = Database.objects.ready().filter(deployment=deployment_id, deployment__is_shared=False)
+    own = own.exclude(deployment__topology=Topology.SHARDED)
+    rows = [IndexCount(database=database, due_at=overdue) for database in own]
+    IndexCount.objects.bulk_create(rows, ignore_conflicts=True)
+    IndexCount.objects.filter(database__deployment=deployment_id).update(due_at=overdue)
+
+
+def count_due() -> None:
+    ends_at = time.monotonic() + PASS_SECONDS
+    while time.monotonic() < ends_at:
+        due = IndexCount.objects.filter(due_at__lte=timezone.now())
+        if not (row := due.select_related("database__deployment").order_by("due_at").first()):
+            return
+        if due.filter(pk=row.pk).update(due_at=timezone.now() + history.COUNT_EVERY):
+            _attend(row.database)
+
+
+def _attend(database: Database) -> None:
+    shapes = SlowShape.objects.filter(database=database)
+    if database.deleted_at:
+        for rows in (
+            shapes,
+            IndexUse.objects.filter(database=database),
+            IndexCount.objects.filter(pk=database),
+        ):
+            rows.delete()
+    elif database.state == DeploymentState.READY:
+        shapes.filter(last_at__lt=timezone.now() - KEEP_SHAPES).delete()
+        count(database)
+
+
+def count(database: Database) -> None:
+    """It reads counters and no data, over the connections that the control plane has anyway."""
+    by_member: dict[str, list[Counter]] = {}
+    primary, collections = "", []
+    for member in data_members(database):
+        try:
+            with connected(members.endpoint(database.deployment, member.address), TIMEOUT_SECONDS) as client:
+                leads = client.admin.command("hello")["isWritablePrimary"]
+                names = list(collections_in(client[database.namespace]))
+                by_member[member.address] = counters_in(client[database.namespace], names)
+        except PyMongoError as error:
+            logger.info("Index use on %s was not counted: %s", member, type(error).__name__)
+            continue
+        if leads:
+            primary, collections = member.address, names
+    if primary:
+        known = IndexUse.objects.filter(database=database).values_list("collection", flat=True)
+        history.record(database, primary, by_member, {*collections, *known})
+        IndexCount.objects.filter(database=database).update(counted_at=timezone.now())

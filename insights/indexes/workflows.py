@@ -1,0 +1,119 @@
+"""The steps of an index build."""
+
+from concurrent.futures import wait
+from contextlib import suppress
+
+from django.utils.text import Truncator
+from pymongo.errors import OperationFailure, PyMongoError
+
+from controlplane.refusals import Refusal
+from insights.advice import comparison
+from insights.as_customer import as_customer, primary_of
+from insights.console.printer import shell_text
+from insights.indexes import attempts, progress
+from insights.indexes.counters import collections_in
+from insights.mongo_errors import NOT_ALLOWED, refusal_of
+from provisioning.domain.text import listed
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Operation, OperationState
+from provisioning.runtime import members
+
+DUPLICATE = 11000
+# The member is stopping or starting, or the others have not confirmed in time.
+_PASSING = {6, 7, 64, 89, 91, 189, 211, 262, 9001, 10107, 11600, 11602, 13435, 13436}
+# Their messages quote documents: parallel arrays, a bad geometry, a hashed array, an unknown language.
+_IN_THE_DATA = {171, 16755, 16766, 17261, 17262}
+
+
+def _overdue(run: Run, reason: str) -> Outcome:
+    with suppress(Refusal, PyMongoError):
+        if not _abort(run.operation, primary_of(run.operation.database)):
+            return Next("index_compare")
+    attempts.forget(run.operation)
+    return Fail(f"The index was not ready within a day. The last wait was for this: {reason}")
+
+
+@step(_overdue, lambda run: attempts.DEADLINE_SECONDS)
+def index_build(run: Run) -> Outcome:
+    operation, database = run.operation, run.operation.database
+    collection, name = operation.params["collection"], operation.params["name"]
+    run.begin("index_build", f"Build {name} on {collection}")
+    try:
+        primary = primary_of(database)
+    except Refusal:
+        # A restart that would mend the set may be queued behind this.
+        if operation.cancel_requested:
+            return Done(
+                OperationState.CANCELLED, "With no primary, MongoDB may still finish the index later."
+            )
+        raise
+    if operation.cancel_requested:
+        if _abort(operation, primary):
+            return Done(OperationState.CANCELLED, "The unfinished index was removed.")
+        return Next("index_compare")
+    attempt = attempts.current(operation)
+    if not attempt or (attempt.member != primary and not attempt.ending.done()):
+        with as_customer(database) as db:
+            # The command would create it anew.
+            if collection not in collections_in(db):
+                return Fail(f"The collection {collection} no longer exists.")
+        attempt = attempts.begin(operation, primary)
+    if wait([attempt.ending], timeout=0.5).done:
+        attempts.forget(operation)
+        return _ended(run, attempt.ending.exception())
+    seen = progress.progress_of(
+        members.endpoint(operation.deployment, primary), database.namespace, collection, name
+    )
+    run.lease.row.update(result={"progress": seen})
+    share = f", {seen['done'] / seen['total']:.0%} done" if "total" in seen else ""
+    return Wait(f"{seen['phase'].lower()}{share}")
+
+
+def _abort(operation: Operation, primary: str) -> bool:
+    attempts.forget(operation)
+    params = operation.params
+    with as_customer(operation.database, writes=True, member=primary, timeout=progress.TIMEOUT_SECONDS) as db:
+        return progress.abort(db, params["collection"], params["name"], str(operation.pk))
+
+
+def _ended(run: Run, error: BaseException | None) -> Outcome:
+    run.lease.row.update(result=None)
+    if not error:
+        return Next("index_compare")
+    if not isinstance(error, PyMongoError | Refusal):
+        return Fail(f"The index could not be sent to MongoDB ({type(error).__name__}).")
+    if not isinstance(error, OperationFailure) or error.code in _PASSING:
+        return Wait("the primary has changed or does not answer, and the build goes on without it", 0.5)
+    # Values go on the timeline alone: the reason also reaches events, email and pagers.
+    details, collection = error.details or {}, run.operation.params["collection"]
+    if error.code == DUPLICATE:
+        value = details.get("keyValue") or {}
+        fields = listed([name for name, _ in run.operation.params["keys"]])
+        example = f"More than one document has {Truncator(shell_text(value)).chars(300)}." if value else ""
+        run.end(example, failed=True)
+        reason = (
+            f"Documents in {collection} share the same {fields}, so the index cannot be unique. The timeline "
+            "shows one such value. Remove the duplicates and build it again."
+        )
+        if None in value.values():
+            reason += " A missing field counts as null; a partial index can leave such documents out."
+        return Fail(reason)
+    if error.code == NOT_ALLOWED:
+        return Fail("This database's users may not build indexes now, as when a sandbox is over its quota.")
+    if error.code in _IN_THE_DATA:
+        run.end(str(refusal_of(error)), failed=True)
+        return Fail(f"A document in {collection} cannot be put in such an index. The timeline says why.")
+    return Fail(str(refusal_of(error)))
+
+
+@step(lambda run, reason: Done(), lambda run: 30)
+def index_compare(run: Run) -> Outcome:
+    operation = run.operation
+    run.end()
+    run.lease.row.update(result=None)
+    comparison.begin(operation.database, operation.params["collection"], operation.params["name"])
+    if operation.cancel_requested:
+        return Done(reason="The index was ready before it could be stopped.")
+    return Done()

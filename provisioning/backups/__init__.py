@@ -1,0 +1,1 @@
+"""Taking, testing, keeping and downloading backups, and capturing the oplog."""

@@ -1,0 +1,47 @@
+"""Turns a backup into a gzipped mongodump archive, which holds the customer's data and nothing else."""
+
+import gzip
+import hashlib
+from functools import partial
+from typing import Any
+
+from controlplane.refusals import Refusal
+from provisioning.backups.jobs.recovery import Recovery
+from provisioning.drivers import dumps, job_context, store
+from provisioning.drivers.job_context import Disturbed, Shift
+
+
+def prepare(shift: Shift) -> dict[str, Any]:
+    """Without the check of a restore, so that data which fails it can still be had."""
+    dumps.install(shift.home, shift.say)
+    recovery, folder = Recovery(shift), f"{shift.orders['backup']['folder']}/download"
+    store.remove_folder(folder)
+    with recovery.running(copies=2) as endpoint:
+        shift.begin("dump", "Dump it into an archive")
+        place = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
+        with dumps.dumped(shift.home, place, shift.say) as archive:
+            pack = partial(gzip.compress, compresslevel=1)
+            stored = store.put_parts(
+                folder, "archive.gz", archive, pack, lambda done: shift.say(f"{done >> 20:,} MB are dumped")
+            )
+    return {
+        "folder": folder,
+        "parts_sha256": stored.sha256,
+        "sha256": _checksum_of_whole(folder, stored.sha256),
+        "bytes": stored.size,
+    }
+
+
+def _checksum_of_whole(folder: str, parts_sha256: str) -> str:
+    whole = hashlib.sha256()
+    try:
+        for part in store.get_parts(folder, parts_sha256):
+            whole.update(part)
+    except Refusal as refusal:
+        # No fault of the backup, which has just been read.
+        raise Disturbed(f"the store did not give the archive back as it was written: {refusal}") from None
+    return whole.hexdigest()
+
+
+if __name__ == "__main__":
+    job_context.main(prepare)

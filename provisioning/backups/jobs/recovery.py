@@ -1,0 +1,181 @@
+"""From a backup to a running scratch server at the wanted moment, by MongoDB's own crash recovery.
+
+It is exact, unlike the dump tools' replay, but rests on the server's internals: tests try every series.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import groupby
+from secrets import token_hex
+from typing import Any
+
+import zstandard
+from bson import Timestamp
+from bson.raw_bson import RawBSONDocument
+
+from controlplane.refusals import Refusal
+from provisioning.backups.rules.replay import Replayer, takes_large_entries
+from provisioning.domain.spec import Spec
+from provisioning.domain.versions import Series
+from provisioning.drivers import (
+    collations,
+    contents,
+    data_files,
+    expiry,
+    local_database,
+    oplog,
+    scratch,
+    server_log,
+    store,
+)
+from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.job_context import Shift
+from provisioning.drivers.mongod import Launch
+
+# The third keeps no history, so a long replay fits in the cache, and lets one replay follow another.
+REPLAY = dict.fromkeys(
+    ("recoverFromOplogAsStandalone", "takeUnstableCheckpointOnShutdown", "startupRecoveryForRestore"), True
+)
+LARGE_ENTRIES = {"allowDocumentsGreaterThanMaxUserSize": True}
+REPLAYED = 21536
+# An estimate: an entry is on disk in the oplog and in its collection, and less compressed than in the store.
+REPLAY_GROWTH = 4
+TIMESTAMP = re.compile(r'"ts":\{"\$timestamp":\{"t":(\d+),"i":(\d+)')
+
+
+class Unreplayable(OSError):
+    """The captured oplog is at fault from `position` on, and not the backup."""
+
+    def __init__(self, cause: str, position: int) -> None:
+        super().__init__(f"the oplog could not be replayed: {cause}")
+        self.position = position
+
+
+class Recovery:
+    def __init__(self, shift: Shift, replays: bool = True) -> None:
+        self.shift, self.server, self.key = shift, shift.scratch, token_hex(48)
+        self.backup, self.replay = shift.orders["backup"], shift.orders.get("replay") if replays else None
+        self.namespace, self.version = self.backup["namespace"], self.backup["version"]
+        self.notes: list[str] = []
+        self.has_replayed = False
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """An option may have been dropped in order to get to the other series."""
+        is_other = Series.of(self.version) != Series.of(self.backup["version"])
+        return (self.replay if self.replay and is_other else self.backup)["options"]
+
+    @contextmanager
+    def running(self, copies: int = 1) -> Iterator[Endpoint]:
+        """`copies` is how many times the files will be on this disk."""
+        size = self.backup["file_bytes"]
+        growth = REPLAY_GROWTH * self.replay["stored_bytes"] if self.replay else 0
+        data_files.require_room(
+            self.shift.home.members, copies * size + growth, self.shift.orders["spare_mb"]
+        )
+        self.shift.begin("fetch", "Fetch the backup and verify its checksums")
+        icus = self._icus(self.replay["programs"]) if self.replay else {}
+        data_files.unpack(
+            self.backup["folder"], self.backup["sha256"], self.server, self.shift.counter("fetched", size)
+        )
+        self.shift.begin("recover", "Open its files")
+        if self.backup["is_replicated"]:
+            self._recover()
+        if self.replay:
+            self.shift.begin("replay", "Replay the oplog")
+            self._replay(self.replay, icus)
+        with self._start() as endpoint:
+            for index in contents.drop_unfinished_indexes(endpoint, self.namespace):
+                self.notes.append(f"The index {index} was still being built, and is left out.")
+            expiry.reinstate(
+                endpoint, self.namespace, [expiry.Ttl(**t) for t in self.backup["suspended_ttls"]]
+            )
+            yield endpoint
+
+    def check(self, endpoint: Endpoint) -> str:
+        self.shift.begin("check", "Check every document and index")
+        if not self.replay:
+            contents.require(endpoint, self.namespace, self.backup["collections"])
+        return " ".join([contents.validate(endpoint, self.namespace), *self.notes])
+
+    @contextmanager
+    def _start(self, **parameters: bool) -> Iterator[Endpoint]:
+        launch = Launch(Spec(self.version, self.options), "", "", self.shift.orders["memory_mb"], self.key)
+        with scratch.running(self.server, launch, **parameters) as endpoint:
+            yield endpoint
+
+    def _icus(self, versions: list[str]) -> dict[str, str]:
+        """Asked on an empty folder, since the wrong binary aborts on the data. One alone is no choice."""
+        found = {}
+        for version in versions if len(versions) > 1 else ():
+            data_files.make_empty(self.server)
+            try:
+                with scratch.running(self.server, Launch(Spec(version), "", "", 0, self.key)) as endpoint:
+                    found[version] = collations.version_of(endpoint)
+            except scratch.FilesRefused:
+                raise OSError(f"MongoDB {version} does not start: {self.server.last_words()}") from None
+        return found
+
+    def _recover(self, through: RawBSONDocument | None = None) -> None:
+        with self._start(**REPLAY):
+            logged = server_log.entries(self.server.log_since_start())
+            ends = [entry["attr"]["applyThroughOpTime"]["ts"] for entry in logged if entry["id"] == REPLAYED]
+        if through and ends != [{"$timestamp": {"t": through["ts"].time, "i": through["ts"].inc}}]:
+            raise Refusal("check_failed", "MongoDB did not replay the oplog to its end.")
+
+    def _replay(self, orders: dict[str, Any], icus: dict[str, str]) -> None:
+        """In stages, one for each binary that wrote a stretch of the oplog."""
+        changes = [(datetime.fromisoformat(at), version) for at, version in orders["changes"]]
+        replayer = Replayer(self.version, Series.of(self.backup["fcv"]), changes, icus)
+
+        def replayer_of(entry: RawBSONDocument) -> str:
+            fcv, icu = oplog.fcv_set_by(entry), oplog.icu_named_by(entry)
+            return replayer.advance(entry["wall"], fcv, icu, len(entry.raw))
+
+        with self._start() as endpoint:
+            contents.require(endpoint, self.namespace, self.backup["collections"])
+        for version, entries in groupby(self._captured(orders), replayer_of):
+            self.version, self.has_replayed = version, True
+            self._apply(entries)
+        replayer.advance(datetime.fromisoformat(orders["until"]))
+        self.version = replayer.prefer(orders["version"])
+
+    def _apply(self, entries: Iterator[RawBSONDocument]) -> None:
+        with self._start(**LARGE_ENTRIES if takes_large_entries(self.version) else {}) as endpoint:
+            first = local_database.end_of_oplog(endpoint) + 1
+            try:
+                last = local_database.append_to_oplog(endpoint, entries)
+            except local_database.EntryRefused as error:
+                raise Unreplayable(str(error), error.position) from None
+        try:
+            if last:
+                self._recover(through=last)
+        except (scratch.FilesRefused, Refusal) as error:
+            raise Unreplayable(str(error), max(first, self._fatal_position())) from None
+
+    def _fatal_position(self) -> int:
+        """Of the entry on which the server aborted, or 0 if its log names none."""
+        fatal = (line for line in self.server.log_since_start().splitlines() if '"s":"F"' in line[:80])
+        found = next(filter(None, map(TIMESTAMP.search, fatal)), None)
+        return oplog.position_of(Timestamp(*map(int, found.groups()))) if found else 0
+
+    def _captured(self, orders: dict[str, Any]) -> Iterator[RawBSONDocument]:
+        until, reached = datetime.fromisoformat(orders["until"]), None
+        for number, (name, sha256, last) in enumerate(orders["slices"], 1):
+            self.shift.say(f"reading part {number:,} of {len(orders['slices']):,} of the oplog")
+            try:
+                stored = store.get(name, sha256)
+            except Refusal as refusal:
+                if refusal.code not in ("backup_damaged", "backup_missing"):
+                    raise
+                raise Unreplayable(str(refusal), last) from None
+            for entry in oplog.entries_in(zstandard.decompress(stored)):
+                if entry["wall"] > until:
+                    return
+                # Slices overlap where one host took the capture over from another.
+                if reached is None or entry["ts"] > reached:
+                    reached = entry["ts"]
+                    yield entry
+        raise Refusal("check_failed", "The captured oplog ends before the time that was asked for.")

@@ -1,0 +1,75 @@
+"""Which host can read a backup. With a bucket, any; without, only the one in whose home it was stored."""
+
+from django.conf import settings
+from django.db.models import Q, QuerySet
+
+from provisioning.engine.outcomes import ANY_HOST
+from provisioning.models import Backup, BackupPolicy, Deployment, Host
+from provisioning.runtime import hosts
+
+WAY_OUT = "An operator can move the backups to a bucket, which all hosts share."
+
+
+def bucket() -> str:
+    """Empty if this host keeps backups in its home."""
+    options: dict = settings.STORAGES["backups"]["OPTIONS"]
+    if "bucket_name" not in options:
+        return ""
+    place = f"{options['bucket_name']}/{options['location']}".rstrip("/")
+    return f"{options['endpoint_url'].rstrip('/')}/{place}" if options["endpoint_url"] else f"s3://{place}"
+
+
+def _agents() -> QuerySet[Host]:
+    return Host.objects.filter(is_agent=True, backup_store="", written_off_at=None)
+
+
+def _taken_on(host: Host) -> Q:
+    return Q(member__startswith=f"{host.address}:")
+
+
+def agent_keeping(backup: Backup) -> Host | None:
+    return _agents().filter(address=backup.member.rpartition(":")[0]).first()
+
+
+def keeper_of(backup: Backup) -> Host | None:
+    """None if any host can read it."""
+    if (agent := agent_keeping(backup)) or bucket():
+        return agent
+    return Host.objects.filter(is_agent=False).order_by("seen_at").last()
+
+
+def reading_queue(backup: Backup, deployment: Deployment) -> str:
+    keeper = keeper_of(backup)
+    return keeper.queue if keeper else hosts.first_queue(deployment)
+
+
+def kept_by(host: Host) -> QuerySet[Backup]:
+    """In an agent's home."""
+    is_keeping = _agents().filter(pk=host.pk).exists()
+    return Backup.objects.filter(_taken_on(host)) if is_keeping else Backup.objects.none()
+
+
+def on_agents(backups: QuerySet[Backup]) -> QuerySet[Backup]:
+    """Those in an agent's home, where the captured oplog is not."""
+    return backups.filter(Q(*map(_taken_on, _agents()), Q(pk__in=[]), _connector=Q.OR))
+
+
+def removable_here(backups: QuerySet[Backup]) -> QuerySet[Backup]:
+    """An agent removes the files in its home, and the control plane all others."""
+    if settings.IS_AGENT:
+        here = _agents().filter(pk=settings.HOST_ID).first()
+        return backups.filter(_taken_on(here)) if here else backups.none()
+    for agent in _agents():
+        backups = backups.exclude(_taken_on(agent))
+    return backups
+
+
+def capture_queue(deployment: Deployment) -> str:
+    """Without a bucket the control plane captures every oplog, so that the slices stay together."""
+    return hosts.first_queue(deployment) if bucket() else ANY_HOST
+
+
+def captured_here(policies: QuerySet[BackupPolicy]) -> QuerySet[BackupPolicy]:
+    if bucket():
+        return policies.filter(database__deployment__in=hosts.led_here())
+    return policies.none() if settings.IS_AGENT else policies

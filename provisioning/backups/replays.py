@@ -1,0 +1,105 @@
+"""The orders for a replay of the captured oplog: its slices, and the versions that wrote them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from controlplane.refusals import Refusal
+from provisioning.backups.rules.replay import takes_large_entries
+from provisioning.backups.rules.window import TICK
+from provisioning.domain.route import route
+from provisioning.domain.versions import Series, sort_key
+from provisioning.models import Backup, Channel, Operation, OperationKind, OperationState, OplogSlice, Version
+
+
+def orders(backup: Backup, until: datetime) -> dict[str, Any]:
+    """For jobs/recovery.py."""
+    slices, programs = _slices(backup, until), programs_for(backup, until)
+    return {
+        "until": until.isoformat(),
+        "slices": [(piece.name, piece.sha256, piece.last) for piece in slices],
+        "stored_bytes": sum(piece.stored_bytes for piece in slices),
+        "programs": programs,
+        "changes": [(at.isoformat(), then) for at, then in _settled(backup, until) if then in programs],
+        "version": version_at(backup, until),
+        "options": backup.database.deployment.options,
+    }
+
+
+def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:
+    """Up to the first with a later entry, or to a gap."""
+    slices, reached = [], backup.position or 0
+    for piece in backup.database.oplog_slices.filter(last__gt=reached).order_by("last").iterator():
+        if piece.after > reached:
+            break
+        slices.append(piece)
+        reached = piece.last
+        if piece.last_at > until:
+            break
+    return slices
+
+
+def last_moment(backup: Backup, limit: datetime) -> datetime | None:
+    """The latest time, up to `limit`, that the captured oplog leads to from this backup."""
+    if not (backup.position and backup.consistent_at and (slices := _slices(backup, limit))):
+        return None
+    moment = min(limit, slices[-1].last_at - TICK)
+    return moment if moment > backup.consistent_at else None
+
+
+def _changes_since(moment: datetime) -> QuerySet[Operation]:
+    changes = Operation.objects.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=moment)
+    return changes.order_by("created_at")
+
+
+def _history(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]:
+    """The changes that restarted a member between the two, each with the version that it left."""
+    database = backup.database
+    changes = list(_changes_since(backup.created_at).filter(database=database))
+    left = [*(change.params["from"] for change in changes[1:]), database.deployment.version]
+    for change, version in zip(changes, left, strict=False):
+        if change.steps.filter(name="restart", started_at__lte=until).exists():
+            yield change, version
+
+
+def _settled(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
+    for change, version in _history(backup, until):
+        # One that failed may have left members on either version.
+        is_unclear = change.state == OperationState.FAILED and version == change.params["from"]
+        if change.finished_at and not is_unclear:
+            yield change.finished_at, version
+
+
+def programs_for(backup: Backup, until: datetime) -> list[str]:
+    """Each version that can have written part of that oplog, the one to end on, and their stand-ins."""
+    versions, catalogue = {backup.version}, list(Version.objects.all())
+    for change, left in _history(backup, until):
+        versions |= {left, *_way(change.params["from"], change.params["version"], catalogue)}
+    # A restored control plane may have forgotten a change.
+    versions |= {*_way(backup.version, version_at(backup, until), catalogue)}
+    for early in [version for version in versions if not takes_large_entries(version)]:
+        series = [row.version for row in catalogue if Series.of(row.version) == Series.of(early)]
+        able = [version for version in series if takes_large_entries(version)]
+        # The oldest, since a newer row may name a build that nobody has tried.
+        versions.add(min(able, key=sort_key, default=early))
+    return sorted(versions & {row.version for row in catalogue})
+
+
+def _way(start: str, target: str, catalogue: list[Version]) -> list[str]:
+    stable = [row for row in catalogue if row.channel == Channel.STABLE]
+    # A version on the way may have been withdrawn since.
+    for stones in (stable, catalogue):
+        with suppress(Refusal):
+            hops = route(start, str(Series.of(start)), target, [row.version for row in stones])
+            return [hop.version for hop in hops]
+    return [target]
+
+
+def version_at(base: Backup, at: datetime) -> str:
+    """In the middle of a change, the version that it began with."""
+    following = _changes_since(at).filter(database=base.database).first()
+    version = following.params["from"] if following else base.database.deployment.version
+    return version if Version.objects.filter(version=version).exists() else base.version

@@ -1,0 +1,65 @@
+"""Removing the backups and the oplog that a database's policy no longer keeps."""
+
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from provisioning.backups import locations
+from provisioning.drivers import store
+from provisioning.models import Backup, BackupState, Database, Host, Occasion, Operation, OplogSlice
+from provisioning.models.operations import UNFINISHED
+
+AT_A_TIME = 500
+# A restored control plane does not know of a policy that was lengthened since. Its owner gets time to say so.
+REST_AFTER_RESTORE = timedelta(days=7)
+
+
+def users_of(backup: Backup) -> list[Operation]:
+    """Unfinished operations that read it, or will."""
+    wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
+    return list(Operation.objects.unfinished().filter(wanting | Q(pk=backup.operation_id)))
+
+
+def set_expiry(database: Database) -> None:
+    """A backup is needed for every time up to the next one, so its days are counted from that."""
+    days, superseded_at = timedelta(days=database.backup_policy.keep_days), database.deleted_at
+    backups = list(database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE).defer("collections"))
+    for backup in backups:
+        backup.kept_until = superseded_at and superseded_at + days
+        superseded_at = superseded_at if backup.is_damaged else backup.created_at
+    Backup.objects.bulk_update(backups, ["kept_until"], batch_size=AT_A_TIME)
+
+
+def prune() -> None:
+    if settings.IS_AGENT:
+        return _remove_discarded()
+    unfinished = Backup.objects.filter(state=BackupState.TAKING).exclude(operation__state__in=UNFINISHED)
+    is_resting = Host.objects.filter(restored_at__gt=timezone.now() - REST_AFTER_RESTORE).exists()
+    expired = Backup.objects.good().filter(kept_until__lt=timezone.now())
+    for backup in [*unfinished, *expired[: 0 if is_resting else AT_A_TIME]]:
+        with transaction.atomic():
+            # Whoever asks for a restore holds this row while they look at it.
+            same = Backup.objects.select_for_update(no_key=True).filter(
+                pk=backup.pk, kept_until=backup.kept_until
+            )
+            if same.exists() and not users_of(backup):
+                same.update(state=BackupState.DISCARDED)
+    _remove_discarded()
+    return None if is_resting else _prune_oplog()
+
+
+def _remove_discarded() -> None:
+    discarded = Backup.objects.filter(state=BackupState.DISCARDED).exclude(operation__state__in=UNFINISHED)
+    for backup in locations.removable_here(discarded)[:AT_A_TIME]:
+        store.remove_folder(backup.folder)
+        backup.delete()
+
+
+def _prune_oplog() -> None:
+    earlier = Backup.objects.good().filter(database=OuterRef("database"), position__lte=OuterRef("last"))
+    for piece in OplogSlice.objects.filter(~Exists(earlier))[:AT_A_TIME]:
+        store.remove(piece.name)
+        piece.delete()

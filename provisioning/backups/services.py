@@ -1,0 +1,167 @@
+"""Taking, proving, downloading and deleting backups, and their policy. The caller has checked the role."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.db import transaction
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role, User
+from controlplane.refusals import Conflict, Refusal
+from provisioning.backups import capture, locations, retention, schedule
+from provisioning.backups.rules.window import Window, window
+from provisioning.domain import cluster
+from provisioning.drivers import store
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    BackupState,
+    Database,
+    DeploymentState,
+    Occasion,
+    Operation,
+    OperationKind,
+    Topology,
+)
+from provisioning.runtime import operations, readiness, shared
+from provisioning.runtime.operations import Requester
+from provisioning.runtime.readiness import hold
+
+logger = logging.getLogger(__name__)
+MOST_ON_REQUEST, MOST_OF_A_SANDBOX = 50, 10
+# Each starts a server, and takes a turn among the fleet's scheduled backups.
+SANDBOX_EVERY_HOURS = 24
+LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0, 90)}
+
+
+@transaction.atomic
+def back_up(by: Requester, database: Database) -> Operation:
+    require_room_for_one(database)
+    title, occasion = f"Back up {database}", Occasion.REQUESTED
+    return operations.enqueue(by, database, OperationKind.BACKUP, title, "backup_start", occasion=occasion)
+
+
+def require_room_for_one(database: Database) -> None:
+    """Call it in the transaction that asks for the backup."""
+    hold_ready(database)
+    most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
+    kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
+    if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:
+        cause = f"This database can have {most} backups beyond its schedule. Delete one first."
+        raise Conflict("too_many_backups", cause)
+
+
+def hold_ready(database: Database) -> None:
+    hold(database)
+    readiness.require_changeable(database.deployment)
+    if database.state != DeploymentState.READY:
+        state = database.state.label.lower()
+        raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
+
+
+def held(backup: Backup) -> Backup:
+    """Until the transaction ends, retention cannot remove it."""
+    if not (row := Backup.objects.good().select_for_update(no_key=True).filter(pk=backup.pk).first()):
+        raise Conflict("backup_gone", "That backup has just been removed. Choose another.")
+    return row
+
+
+def drill(by: Requester, backup: Backup) -> Operation:
+    return _read(by, backup, OperationKind.DRILL, schedule.drill_title(backup), "drill_run")
+
+
+def prepare_download(by: Requester, backup: Backup) -> Operation:
+    shared.require_one_owner(backup.database)
+    title = f"Prepare the backup of {backup.database} from {backup} for download"
+    return _read(by, backup, OperationKind.PREPARE_DOWNLOAD, title, "download_prepare")
+
+
+@transaction.atomic
+def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: str) -> Operation:
+    backup = held(backup)
+    if kind == OperationKind.PREPARE_DOWNLOAD and backup.download:
+        raise Conflict("already_prepared", "This backup is ready to be downloaded.")
+    if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
+        raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
+    same = next((operation for operation in retention.users_of(backup) if operation.kind == kind), None)
+    return same or operations.enqueue(by, backup.database, kind, title, step, backup=str(backup.pk))
+
+
+def download(user: User, backup: Backup) -> Iterator[bytes]:
+    if not backup.download:
+        raise Conflict("not_prepared", "Prepare this backup for download first.")
+    if agent := locations.agent_keeping(backup):
+        cause = f"The backup is in the home of the host at {agent.address}, which serves no downloads."
+        raise Conflict("backup_on_agent", f"{cause} {locations.WAY_OUT}")
+    try:
+        parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
+    except Refusal:
+        raise
+    except Exception as error:  # Each kind of store has errors of its own.
+        logger.warning("Could not read a download from the backup store: %s", error)
+        raise Conflict("store_unavailable", "The backup store does not answer. Try again later.") from error
+    backup.database.tell(
+        "backup.downloaded", f"Downloaded the backup of {backup.database} from {backup}.", user
+    )
+    return parts
+
+
+@transaction.atomic
+def delete(user: User, backup: Backup) -> None:
+    schedule.hold(backup.database)
+    backup = held(backup)
+    if users := retention.users_of(backup):
+        raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
+    Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
+    schedule.replan(backup.database)
+    backup.database.tell("backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user)
+
+
+def policy_of(database: Database) -> BackupPolicy:
+    if not (policy := BackupPolicy.objects.filter(pk=database.pk).first()):
+        raise Conflict(
+            "not_managed", "Changeover does not back up a database that it only watches or rehearses on."
+        )
+    return policy
+
+
+@transaction.atomic
+def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
+    hold_ready(database)
+    if database.deployment.is_sharded and changes.get("point_in_time"):
+        raise cluster.not_offered("point_in_time", "point_in_time")
+    if database.is_sandbox:
+        _require_sandbox_policy(changes)
+    if not has_oplog(database):
+        if changes.get("point_in_time"):
+            cause = "A standalone has no oplog to capture. Convert it to a replica set for that."
+            raise Refusal("no_oplog", cause, field="point_in_time")
+        # What is stored takes effect when it becomes a replica set.
+        changes = {name: value for name, value in changes.items() if name != "point_in_time"}
+    policy = BackupPolicy.objects.select_for_update(no_key=True).get(pk=policy_of(database).pk)
+    if changes.get("keep_days", policy.keep_days) < policy.keep_days:
+        access.require(user, Role.OWNER, database)  # It deletes backups.
+    for name, value in changes.items():
+        setattr(policy, name, value)
+    policy.save()
+    schedule.replan(database)
+    database.tell("backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes)
+    return policy_of(database)
+
+
+def has_oplog(database: Database) -> bool:
+    return database.deployment.topology == Topology.REPLICA_SET and not database.is_sandbox
+
+
+def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:
+    if 0 < changes.get("every_hours", 0) < SANDBOX_EVERY_HOURS:
+        cause = f"A sandbox is backed up at most every {SANDBOX_EVERY_HOURS} hours, or on request."
+        raise Refusal("too_often", cause, field="every_hours")
+    if changes.get("point_in_time"):
+        cause = "A sandbox's server has no oplog to capture. Clone it to a replica set for that."
+        raise Refusal("no_oplog", cause, field="point_in_time")
+
+
+def window_of(database: Database) -> Window:
+    return window(capture.bases_of(database), capture.chains_of(database))

@@ -1,0 +1,80 @@
+"""Routes for plans."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, status
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+
+from controlplane.accounts.viewsets import CatalogueViewSet
+from controlplane.api.serializers import StrictSerializer, require_no_fields
+from provisioning.catalogue import plan_edits
+from provisioning.domain.layout import MAX_MEMBERS
+from provisioning.models import Plan, Topology
+from provisioning.web.api_actions import validated
+from provisioning.web.requests import SeatSerializer
+
+
+class PlanSerializer(serializers.ModelSerializer):
+    """Sizes are per member, and prices dollars a month."""
+
+    class Meta:
+        model = Plan
+        fields = ["slug", *plan_edits.LABELS]
+
+
+class NewPlanSerializer(StrictSerializer):
+    slug = serializers.CharField(max_length=80)
+    name = serializers.CharField(max_length=80)
+    description = serializers.CharField(max_length=300, required=False, allow_blank=True)
+    topology = serializers.ChoiceField(Topology.choices)
+    members = serializers.ListField(child=SeatSerializer(), required=False, max_length=MAX_MEMBERS)
+    shards = serializers.IntegerField(required=False, help_text="Of a sharded cluster; two if left out.")
+    sandboxes = serializers.IntegerField(required=False, help_text="How many share one server. 0: none do.")
+    memory_mb = serializers.IntegerField()
+    cpu_weight = serializers.IntegerField(required=False, help_text="100 is an ordinary process's.")
+    io_mb_per_second = serializers.IntegerField(required=False, help_text="0 is no limit.")
+    storage_gb = serializers.FloatField()
+    price = serializers.DecimalField(9, 2)
+    price_per_extra_gb = serializers.DecimalField(9, 2, required=False)
+    channels = serializers.ListField(child=serializers.CharField(max_length=40), required=False, max_length=9)
+
+
+class PlanEditSerializer(NewPlanSerializer):
+    def get_fields(self) -> dict[str, serializers.Field]:
+        fields = {name: field for name, field in super().get_fields().items() if name != "slug"}
+        for field in fields.values():
+            field.required = False
+        return fields
+
+
+class PlanViewSet(CatalogueViewSet):
+    """What a database can be ordered as. Only operators change it."""
+
+    queryset = Plan.objects.all()
+    serializer_class = PlanSerializer
+    ordering = ("id",)
+    lookup_field = "slug"
+    lookup_value_regex = "[-a-z0-9_]+"
+
+    @extend_schema(request=NewPlanSerializer)
+    def create(self, request: Request) -> Response:
+        plan = plan_edits.add_plan(self.user, **validated(request, NewPlanSerializer))
+        return Response(PlanSerializer(plan).data, status.HTTP_201_CREATED)
+
+    @extend_schema(request=PlanEditSerializer)
+    def partial_update(self, request: Request, slug: str) -> Response:
+        """Prices hold from now on for all its databases. These keep their size and their members."""
+        plan = plan_edits.edit_plan(self.user, slug, **validated(request, PlanEditSerializer))
+        return Response(PlanSerializer(plan).data)
+
+    def destroy(self, request: Request, slug: str) -> Response:
+        """Only a plan that no database has ever had."""
+        require_no_fields(request)
+        plan_edits.delete_plan(self.user, slug)
+        return Response(status=status.HTTP_204_NO_CONTENT)
+
+
+router = SimpleRouter()
+router.register("plans", PlanViewSet)
+urlpatterns = router.urls

@@ -1,0 +1,85 @@
+"""What a typed plan means, and what a plan and a team's limit allow."""
+
+from django.db import transaction
+
+from controlplane import sql_locks
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.services import teams
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import bare, one_line
+from provisioning.domain.text import counted, listed
+from provisioning.models import Channel, Database, Deployment, Plan, Version
+from provisioning.models.databases import DatabaseQuerySet
+
+HIGHEST_LIMIT = 1_000_000
+LOCK_NUMBER = 0x706C616E73
+
+
+def lock(to_edit: bool = False) -> None:
+    """Until the transaction ends. Orders share it, and an edit waits for them and then sees their rows.
+
+    A row lock would not do: an order's foreign key to its plan is checked only at the commit.
+    """
+    sql_locks.take(LOCK_NUMBER, shared=not to_edit)
+
+
+def resolve(typed: str, field: str = "plan") -> Plan:
+    """In a transaction, the plan stays as it is until the end."""
+    lock()
+    if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
+        return plan
+    slugs = ", ".join(Plan.objects.values_list("slug", flat=True))
+    cause = f"There is no plan {one_line(typed)[:40]!r}."
+    raise Refusal("unknown_plan", f"{cause} Choose from {slugs}.", field=field)
+
+
+def require_channel(plan: Plan, version: str, field: str = "version") -> None:
+    """Whether a withdrawn version can be had is for the catalogue to say."""
+    barred = Version.objects.exclude(channel__in=[*plan.channels, Channel.WITHDRAWN])
+    if found := barred.filter(version=version).first():
+        raise Refusal(
+            "channel_not_allowed",
+            f"{found} is {found.channel}, and the plan {plan.slug} runs only {listed(plan.channels)} "
+            "versions. Choose another version, or another plan.",
+            field=field,
+        )
+
+
+def require_channel_for_change(deployment: Deployment, version: str) -> None:
+    """Going back stays possible, whatever the plan has come to allow."""
+    if version not in (deployment.version, deployment.previous_version) and (
+        plan := deployment.database.plan
+    ):
+        require_channel(plan, version)
+
+
+def counted_databases() -> DatabaseQuerySet:
+    """Those that count towards a team's limit: not watched ones, nor those that hold sandboxes."""
+    hosted = Database.objects.live().filter(plan__isnull=False)
+    return hosted.exclude(is_sandbox=False, deployment__is_shared=True)
+
+
+def require_room(team: Team) -> None:
+    """Call it in the transaction that makes the database: requests of one team then take turns."""
+    limit = teams.lock(team).database_limit
+    if limit is not None and counted_databases().filter(team=team).count() >= limit:
+        cause = f"The team has reached its limit of {counted(limit, 'database')}."
+        raise Conflict("database_limit", f"{cause} Delete one, or ask an operator to raise the limit.")
+
+
+@transaction.atomic
+def set_limit(actor: User, team: Team, database_limit: int | None) -> None:
+    """None lifts it. A team that has more than its new limit keeps them all."""
+    require_operator(actor)
+    if database_limit is not None and not 0 <= database_limit <= HIGHEST_LIMIT:
+        raise Refusal("invalid_limit", f"A limit is from 0 to {HIGHEST_LIMIT:,}.", field="database_limit")
+    before, team.database_limit = teams.lock(team).database_limit, database_limit
+    if before != database_limit:
+        team.save(update_fields=["database_limit"])
+        old, new = ("none" if limit is None else f"{limit:,}" for limit in (before, database_limit))
+        message = f"Changed the team's limit on databases from {old} to {new}."
+        Event.objects.create(team=team, actor=actor, kind="team.limit_changed", message=message)
+
+
+CONVERTED_PLAN = "production"

@@ -1,0 +1,180 @@
+"""What operators do to the catalogue of versions."""
+
+import re
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.shortcuts import get_object_or_404
+
+from controlplane.accounts.access import require_operator
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import one_line
+from provisioning.catalogue.origins import with_origin
+from provisioning.catalogue.versions import release_of
+from provisioning.domain import versions
+from provisioning.domain.text import counted
+from provisioning.drivers.install import require_safe_unpacking
+from provisioning.drivers.programs import Release, uninstall
+from provisioning.models import Backup, Channel, Operation, OperationKind, OplogSlice, Version
+from provisioning.models.catalogue import Source
+from provisioning.models.deployments import Deployment, DeploymentState, Member
+
+OLDEST_SERIES = versions.Series(6, 0)
+
+
+def entry(typed: str) -> Version:
+    return get_object_or_404(Version, version=versions.tidy(typed) or "")
+
+
+def running() -> dict[str, int]:
+    """How many deployments run each version."""
+    ready = Deployment.objects.filter(managed=True, state=DeploymentState.READY)
+    return dict(ready.values_list("version").annotate(Count("pk")))
+
+
+def users_of(version: str) -> QuerySet[Deployment]:
+    """The deployments that run it, are on their way to it, or can still go back to it."""
+    return (
+        Deployment.objects.filter(managed=True)
+        # One that could not be created never runs again, and must not keep a wrong checksum in place.
+        .exclude(state__in=[DeploymentState.DELETED, DeploymentState.FAILED])
+        .filter(
+            Q(version=version)
+            | Q(previous_version=version)
+            | Q(pk__in=Member.objects.filter(wanted_version=version).values("deployment"))
+            | Q(pk__in=Operation.objects.unfinished().filter(params__version=version).values("deployment"))
+        )
+    )
+
+
+@transaction.atomic
+def add_version(actor: User, version: str, **fields: Any) -> Version:
+    _begin(actor)
+    number = _new_number(version)
+    channel = Channel.EXPERIMENTAL if versions.is_candidate(number) else Channel.STABLE
+    row = Version(version=number, sort_key=versions.sort_key(number), channel=channel)
+    _store(row, with_origin(Release(number), fields), fields)
+    standing = "the default" if row.is_default else row.channel
+    _tell(actor, "added", row, f"Added MongoDB {row} ({row.source}) to the catalogue, as {standing}.")
+    return row
+
+
+@transaction.atomic
+def edit_version(actor: User, version: str, **fields: Any) -> Version:
+    _begin(actor)
+    before, row = entry(version), entry(version)
+    old = release_of(row.version)
+    if (new := with_origin(old, fields)) != old:
+        _retire(old, "have its source changed")
+    if row.is_default and fields.get("is_default") is False:
+        raise Refusal("default_needed", "Make another version the default instead.", field="is_default")
+    _store(row, new, fields)
+    if changes := _differences(before, row, source_changed=new != old):
+        _tell(actor, "edited", row, f"Changed MongoDB {row} in the catalogue: {'; '.join(changes)}.")
+    return row
+
+
+@transaction.atomic
+def delete_version(actor: User, version: str) -> None:
+    _begin(actor)
+    row = entry(version)
+    if row.is_default:
+        raise Conflict("default_needed", f"{row} is the default. Make another version the default first.")
+    _retire(release_of(row.version), "be deleted")
+    if count := databases_needing(row.version):
+        cause = f"{row} cannot be deleted: it wrote part of the oplog kept for {counted(count, 'database')}."
+        raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
+    row.delete()
+    _tell(actor, "deleted", row, f"Deleted MongoDB {row} from the catalogue.")
+
+
+def _begin(actor: User) -> None:
+    require_operator(actor)
+    # Edits take turns, so that two at once cannot leave the catalogue without a default.
+    list(Version.objects.select_for_update(no_key=True))
+
+
+def _new_number(typed: str) -> str:
+    number = re.sub(r"(?<!\d)0+(?=\d)", "", versions.tidy(typed) or "")
+    if not versions.is_release(number):
+        raise Refusal("bad_version", "Give a whole version, such as 8.0.23 or 8.2.0-rc1.", field="version")
+    if versions.Series.of(number) < OLDEST_SERIES:
+        raise Refusal("bad_version", f"Changeover runs MongoDB {OLDEST_SERIES} and later.", field="version")
+    if Version.objects.filter(version=number).exists():
+        raise Conflict("version_exists", f"{number} is in the catalogue already.", field="version")
+    return number
+
+
+def _retire(release: Release, what: str) -> None:
+    if count := users_of(release.version).count():
+        raise Conflict(
+            "version_in_use",
+            f"{release.version} cannot {what}: {count} deployment{'s use' if count > 1 else ' uses'} it "
+            "or can go back to it. Withdraw it to keep others from choosing it.",
+        )
+    if kept := Backup.objects.good().filter(version=release.version).count():
+        cause = f"{release.version} cannot {what}: it takes that version to restore {kept} of the backups."
+        raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
+    transaction.on_commit(partial(uninstall, settings.HOME, release), robust=True)
+
+
+def _store(row: Version, release: Release, fields: dict[str, Any]) -> None:
+    if release.source == Source.TARBALL and (release.url, release.sha256) != (row.url, row.sha256):
+        require_safe_unpacking()
+    for name, value in asdict(release).items():
+        setattr(row, name, value)
+    row.channel = fields.get("channel") or row.channel
+    row.warning = one_line(fields.get("warning", row.warning))
+    row.is_default = fields.get("is_default", row.is_default)
+    _require_consistent(row)
+    if row.is_default:
+        Version.objects.filter(is_default=True).update(is_default=False)
+    row.save()
+
+
+def _require_consistent(row: Version) -> None:
+    if versions.is_candidate(row.version) and row.channel == Channel.STABLE:
+        raise Refusal(
+            "candidate_not_stable", f"{row} is a release candidate, so not stable.", field="channel"
+        )
+    if row.is_default and (row.channel != Channel.STABLE or row.warning):
+        raise Refusal(
+            "unfit_default",
+            f"The default must be stable and have no warning. Make a version other than {row} the default.",
+            field="is_default",
+        )
+
+
+def _differences(before: Version, after: Version, *, source_changed: bool) -> list[str]:
+    told = {
+        "now the default": after.is_default and not before.is_default,
+        f"now {after.channel}": after.channel != before.channel,
+        f'warning "{after.warning}"' if after.warning else "no warning": after.warning != before.warning,
+        f"new source ({after.source})": source_changed,
+    }
+    return [change for change, happened in told.items() if happened]
+
+
+def _tell(actor: User, what: str, row: Version, message: str) -> None:
+    data = {"version": row.version, "source": row.source, "sha256": row.sha256, "folder": row.folder}
+    Event.objects.create(actor=actor, kind=f"version.{what}", message=message, data=data)
+
+
+def databases_needing(version: str) -> int:
+    """How many have captured oplog that this version may have written."""
+    earlier = Backup.objects.good().filter(
+        database=OuterRef("database"), position__isnull=False, created_at__lt=OuterRef("finished_at")
+    )
+    changes = Operation.objects.filter(
+        Q(params__from=version) | Q(params__version=version),
+        Exists(earlier),
+        Exists(OplogSlice.objects.filter(database=OuterRef("database"))),
+        kind=OperationKind.CHANGE_VERSION,
+        steps__name="restart",
+    )
+    return changes.values("database").distinct().count()

@@ -1,0 +1,42 @@
+"""Which versions can be ordered, and what a typed version means."""
+
+from controlplane.refusals import Refusal
+from controlplane.text import bare, one_line
+from provisioning.domain import versions
+from provisioning.drivers.programs import Release
+from provisioning.models.catalogue import Channel, Version, selectable_versions
+from provisioning.runtime import hosts
+
+
+def resolve(typed: str | None) -> Version:
+    """Nothing means the default, and a series means its newest stable release."""
+    if not typed or not bare(typed):
+        return Version.objects.get(is_default=True)
+    number = versions.tidy(typed)
+    found = _matching(number) if number else None
+    if not found:
+        kind = "stable release of" if number and not versions.is_release(number) else "version"
+        raise _refusal("unknown_version", f"The catalogue has no {kind} {number or one_line(typed)[:40]}.")
+    if found.channel == Channel.WITHDRAWN:
+        reason = found.warning.rstrip(".") or "an operator took it out of the catalogue"
+        raise _refusal("version_withdrawn", f"{found} is withdrawn: {reason}.")
+    return found
+
+
+def release_of(version: str) -> Release:
+    """Also of a withdrawn version, since members may still run it."""
+    try:
+        return hosts.release_of(version)
+    except Version.DoesNotExist:
+        raise _refusal("unknown_version", f"The catalogue has no version {version}.") from None
+
+
+def _matching(number: str) -> Version | None:
+    if versions.is_release(number):
+        return Version.objects.filter(version=number).first()
+    return Version.objects.filter(version__startswith=f"{number}.", channel=Channel.STABLE).last()
+
+
+def _refusal(code: str, cause: str) -> Refusal:
+    choices = ", ".join(selectable_versions().values_list("version", flat=True))
+    return Refusal(code, f"{cause} Choose from {choices}.", field="version")

@@ -1,0 +1,103 @@
+"""The end of a recovery: a new shared deployment, with a lost one's backup, takes over its sandboxes."""
+
+from pymongo.errors import PyMongoError
+
+from provisioning.databases import create
+from provisioning.domain.sandboxes import is_sandbox_namespace
+from provisioning.domain.text import counted
+from provisioning.drivers import expiry, sandboxes
+from provisioning.engine import queue
+from provisioning.engine.outcomes import Done, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Backup, Database, Deployment, DeploymentState
+from provisioning.runtime.members import server_of, suspended_in
+from provisioning.users import sync
+
+DEADLINE_SECONDS = 1800
+
+
+def lost_sandboxes(deployment: Deployment) -> list[Database]:
+    """All, if its server does not answer. One that has started on an empty disk answers, and lacks them."""
+    return _lacking(deployment, _still_there(deployment))
+
+
+def _still_there(deployment: Deployment) -> set[str] | None:
+    try:
+        return sandboxes.intact_in(server_of(deployment)) if deployment.members.exists() else None
+    except PyMongoError:
+        return None
+
+
+def _lacking(deployment: Deployment, present: set[str] | None) -> list[Database]:
+    held = deployment.databases.sandboxes().prefetch_related("users")
+    if present is None:
+        return list(held)
+    return [s for s in held.filter(sandbox_state=DeploymentState.READY) if s.namespace not in present]
+
+
+@step(create.give_up, lambda run: DEADLINE_SECONDS)
+def shared_adopt(run: Run) -> Outcome:
+    heir, old = run.operation.deployment, Deployment.objects.get(pk=run.operation.params["recovers"])
+    if not heir.databases.sandboxes().exists():
+        run.begin("adopt", "Give the sandboxes their users, and move them here")
+        if not (lost := _lost_throughout(run, old, _still_there(old))):
+            return create.give_up(run, "No sandbox is lost any more, so none was moved")
+        _furnish(heir, lost)
+        # Asked again: a server that is back has newer data than any backup.
+        present = _still_there(old)
+        if set(_lost_throughout(run, old, present)) != set(lost):
+            return Wait("some sandboxes are no longer lost", 0)
+        if not isinstance(outcome := create.create_ready(run), Done):
+            return outcome
+        _move(run, old, lost, is_dead=present is None)
+    moved = counted(heir.databases.sandboxes().count(), "sandbox", "sandboxes")
+    return Done(reason=f"It took over {moved}. Delete {old.database} once it holds none.")
+
+
+def _lost_throughout(run: Run, old: Deployment, present: set[str] | None) -> list[Database]:
+    """One that was not lost at an earlier look has been dropped from the heir, and would arrive empty."""
+    lost = _lacking(old, present)
+    if "lost" in run.memory:
+        lost = [sandbox for sandbox in lost if sandbox.namespace in run.memory["lost"]]
+    with run.fenced():
+        run.memory["lost"] = [sandbox.namespace for sandbox in lost]
+    return lost
+
+
+def _furnish(heir: Deployment, lost: list[Database]) -> None:
+    server = server_of(heir)
+    # Those that were deleted since the backup must not come back with it.
+    for namespace in sandboxes.namespaces_in(server) - {sandbox.namespace for sandbox in lost}:
+        if is_sandbox_namespace(namespace):
+            sandboxes.drop(server, namespace)
+    for sandbox in lost:
+        if sandbox.state == DeploymentState.READY:
+            sandboxes.create_roles(server, sandbox.namespace)
+            create.create_users(server, sandbox)
+            sync.restrict_all(server, sandbox)
+            if not sandbox.expiry_paused_at:  # It may have been resumed since the backup.
+                expiry.reinstate(server, sandbox.namespace, suspended_in(sandbox))
+
+
+def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:
+    backup = Backup.objects.filter(pk=run.operation.params.get("backup")).first()
+    with run.fenced():
+        held = old.databases.sandboxes().select_for_update(no_key=True)
+        for sandbox in held.filter(pk__in=[sandbox.pk for sandbox in lost]):
+            _move_one(sandbox, run.operation.deployment, backup)
+        if is_dead and not old.databases.sandboxes().exists():
+            old.members.update(should_run=False)
+
+
+def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> None:
+    for operation in sandbox.operations.unfinished().select_for_update(no_key=True):
+        queue.abort(operation, "The sandbox's server was lost. Ask again.")
+    if sandbox.sandbox_state == DeploymentState.CREATING:
+        sandbox.sandbox_state = DeploymentState.FAILED
+    sandbox.deployment = heir
+    sandbox.save(update_fields=["deployment", "sandbox_state"])
+    is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
+    data = f"with its data as of {backup}" if is_in_backup else "without its data"
+    message = f"The server of {sandbox} was lost. It is on another now, {data}."
+    sandbox.tell("sandbox.recovered", f"{message} Its connection string has changed.")

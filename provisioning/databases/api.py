@@ -1,0 +1,62 @@
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.viewsets import TeamViewSet
+from provisioning.databases import services
+from provisioning.models import Database, Operation
+from provisioning.runtime.operations import Requester
+from provisioning.users import connection_strings
+from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
+from provisioning.web.requests import DeleteSerializer, NewDatabaseSerializer, NothingSerializer
+from provisioning.web.responses import ConnectionSerializer, DatabaseSerializer
+
+
+class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+    """Your teams' databases."""
+
+    queryset = Database.objects.live().select_related("plan", "deployment")
+    serializer_class = DatabaseSerializer
+    filterset_fields = ["name"]
+    roles = {"connection": Role.MEMBER, "destroy": Role.OWNER}
+
+    @starts_work(NewDatabaseSerializer, or_200=QuoteSerializer)
+    def create(self, request: Request) -> Response:
+        """Create a database: with a deployment of its own, or on the plan `sandbox` in a shared one."""
+
+        def create(by: Requester, /, **given: Any) -> Operation:
+            return services.create_database(
+                by, access.acting_team(self.user, given.pop("team", None)), **given
+            )
+
+        return start_or_quote(request, NewDatabaseSerializer, create)
+
+    @extend_schema(parameters=[DeleteSerializer])
+    @starts_work()
+    def destroy(self, request: Request, **_: Any) -> Response:
+        """Delete a database. A last backup is kept for a time. Owners only."""
+        validated(request, NothingSerializer)
+        given = DeleteSerializer(data=request.query_params.dict())
+        given.is_valid(raise_exception=True)
+        return start(
+            request, lambda by: services.delete_database(by, self.get_object(), **given.validated_data)
+        )
+
+    @extend_schema(responses=ConnectionSerializer)
+    @action(detail=True)
+    def connection(self, request: Request, **_: Any) -> Response:
+        """The connection string, with its password. Not for viewers."""
+        uri = connection_strings.connection_uri(self.get_object())
+        return Response({"uri": uri}, headers={"Cache-Control": "no-store"})
+
+
+router = SimpleRouter()
+router.register("databases", DatabaseViewSet)
+urlpatterns = router.urls

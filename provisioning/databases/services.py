@@ -1,0 +1,227 @@
+"""Creating, reaching and deleting databases. The caller has checked the user's role."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Team
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import one_line
+from provisioning.catalogue import plans, versions
+from provisioning.databases import delete, failed_delete
+from provisioning.domain import cluster, sandboxes
+from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.names import namespace_for, set_name_for
+from provisioning.domain.options import checked_options
+from provisioning.domain.placement import is_loopback
+from provisioning.domain.tls import TlsMode, is_spoken, stricter
+from provisioning.engine import queue
+from provisioning.models import (
+    BackupPolicy,
+    Database,
+    Deployment,
+    DeploymentState,
+    Member,
+    Operation,
+    OperationKind,
+    Plan,
+    Topology,
+)
+from provisioning.runtime import operations, readiness, shared
+from provisioning.runtime import placement as runtime_placement
+from provisioning.runtime.operations import Requester
+
+MAX_NAME_LENGTH = 64
+UNSCHEDULED = {"every_hours": 0, "drill_every_days": 0, "point_in_time": False} | dict.fromkeys(
+    ("next_backup_at", "backup_due_at", "next_drill_at")
+)
+
+
+def create_database(
+    by: Requester,
+    team: Team,
+    name: str,
+    plan: str,
+    version: str | None = None,
+    members: Sequence[Mapping[str, Any]] | None = None,
+    options: Mapping[str, Any] | None = None,
+    tls: str | None = None,
+) -> Operation:
+    if options:
+        access.require_operator(by.user)
+    with transaction.atomic():
+        number = versions.resolve(version).version
+        plans.require_channel(plans.resolve(plan), number)
+        database = new_database(team, name, plan, number, members, checked_options(options or {}))
+        if tls:
+            start_with_tls(database, tls)
+        title = f"Create {database} on {number}"
+        return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
+
+
+def new_database(
+    team: Team,
+    name: str,
+    plan: str,
+    version: str,
+    members: Sequence[Mapping[str, Any]] | None = None,
+    options: Mapping[str, Any] | None = None,
+    namespace: str = "",
+    is_scratch: bool = False,
+) -> Database:
+    """The rows alone. In the same transaction, enqueue an operation that begins with `create_install`."""
+    name, chosen = checked_name(name), plans.resolve(plan)
+    if not is_scratch:
+        plans.require_room(team)
+    database = Database(team=team, name=name, plan=chosen, is_scratch=is_scratch)
+    seats = _layout(chosen, members)
+    # The rehearsal of a shared deployment gets a server of its own.
+    if chosen.is_shared and not is_scratch:
+        return _new_sandbox(database, chosen, version, options)
+    database.deployment = _new_deployment(team, chosen, version, seats, options)
+    database.namespace = namespace or namespace_for(name)
+    return _save_database(database)
+
+
+def start_with_tls(database: Database, mode: str) -> None:
+    """In place of the default, before anything has been started."""
+    if database.is_sandbox:
+        cause = "A sandbox has TLS as its shared server has it, which is the operators' to change."
+        raise Refusal("shared_server", cause, field="tls")
+    _store_tls(database.deployment, mode)
+
+
+def inherit_tls(database: Database, source: Database) -> None:
+    """Where that is stricter than the default."""
+    if is_spoken(source.deployment.tls):
+        start_with_tls(database, stricter(source.deployment.tls, database.deployment.tls))
+
+
+def _store_tls(deployment: Deployment, mode: str) -> None:
+    deployment.tls = mode
+    deployment.save(update_fields=["tls"])
+    deployment.members.update(wanted_tls=mode)
+
+
+def _new_deployment(
+    team: Team,
+    plan: Plan,
+    version: str,
+    seats: Sequence[Seat],
+    options: Mapping[str, Any] | None = None,
+    is_shared: bool = False,
+) -> Deployment:
+    deployment = Deployment(
+        team=team,
+        topology=plan.topology,
+        is_shared=is_shared,
+        version=version,
+        options=options or {},
+        key=secrets.token_hex(48),
+        **asdict(plan.size),
+    )
+    _save_with_members(
+        deployment, cluster.layout(plan.shards, seats) if deployment.is_sharded else {"": seats}
+    )
+    return deployment
+
+
+def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[str, Any] | None) -> Database:
+    if options:
+        cause = "A sandbox has no server of its own. Set options on its shared deployment."
+        raise Refusal("invalid_options", cause, field="options")
+    shared.hold(plan)
+    places = shared.free_places(plan, version) or {_open_shared(plan, version).pk: plan.sandboxes}
+    database.deployment_id, database.namespace = next(iter(places)), sandboxes.new_namespace()
+    database.is_sandbox, database.sandbox_state = True, DeploymentState.CREATING
+    _save_database(database)
+    if sandboxes.is_running_out(sum(places.values()) - 1, plan.sandboxes):
+        # If no host has room, that is for the request that finds no place to hear.
+        with suppress(Refusal), transaction.atomic():
+            _open_shared(plan, version)
+    return database
+
+
+def _open_shared(plan: Plan, version: str) -> Deployment:
+    database = new_shared(plan, version)
+    queue.add(database, OperationKind.CREATE, f"Open {database} on {version}", "create_install", {})
+    return database.deployment
+
+
+def new_shared(plan: Plan, version: str) -> Database:
+    """The rows of a shared deployment and of its own database, as with `new_database`."""
+    team = shared.team()
+    deployment = _new_deployment(team, plan, version, _layout(plan, None), is_shared=True)
+    database = Database(team=team, name=shared.new_name(), plan=plan, deployment=deployment)
+    database.namespace = sandboxes.SHARED_NAMESPACE
+    return _save_database(database)
+
+
+def checked_name(typed: str) -> str:
+    name = one_line(typed)
+    if not 1 <= len(name) <= MAX_NAME_LENGTH:
+        raise Refusal("invalid_name", f"A name has 1 to {MAX_NAME_LENGTH} characters.", field="name")
+    return name
+
+
+def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Seat]:
+    if members is not None and plan.topology != Topology.REPLICA_SET:
+        kind = "a sharded cluster" if plan.topology == Topology.SHARDED else "one server"
+        cause = f"The plan {plan.slug} is {kind}. Choose a replica-set plan to give members."
+        raise Refusal("invalid_layout", cause, field="members")
+    return checked_layout(plan.members if members is None else members)
+
+
+def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Seat]]) -> None:
+    if deployment.topology == Topology.REPLICA_SET:
+        deployment.replica_set = set_name_for(deployment.pk)
+    for part, seats in parts.items():
+        # Each part is spread over the hosts by itself, and takes up room before the next is placed.
+        hosts = runtime_placement.hosts_for(deployment.memory_mb, seats)
+        deployment.save()
+        Member.add(deployment, seats, hosts, part)
+    if not is_loopback(hosts[0].address):
+        _store_tls(deployment, TlsMode.REQUIRED)
+
+
+def _save_database(database: Database) -> Database:
+    try:
+        with transaction.atomic():
+            database.save()
+    except IntegrityError as error:
+        cause = f"The team already has a database named {database.name}. Choose another name."
+        raise Conflict("name_taken", cause, field="name") from error
+    database.users.create(username="app", password=secrets.token_hex(20))
+    if database.is_sandbox:
+        # Its shared deployment has a schedule. Dumps of its own are for the customer to ask for.
+        BackupPolicy.objects.create(database=database, **UNSCHEDULED)
+    elif not database.is_scratch:
+        BackupPolicy.objects.create(database=database, point_in_time=not database.deployment.is_sharded)
+    return database
+
+
+@transaction.atomic
+def delete_database(by: Requester, database: Database, backup: bool = True) -> Operation:
+    """It pre-empts whatever else the database is doing. A watched database is only forgotten."""
+    if database.holds_sandboxes:
+        shared.require_empty(database)
+    readiness.hold(database)
+    before = failed_delete.state_before(database)
+    if under_way := delete.preempt(database):
+        return under_way
+    if not database.deployment.managed:
+        return operations.enqueue(
+            by, database, OperationKind.DELETE, f"Stop watching {database}", "delete_members"
+        )
+    first = "delete_choose_copy" if backup else "delete_members"
+    if database.is_sandbox:
+        first = "sandbox_last_backup" if backup else "sandbox_drop"
+    operation = operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)
+    operation.memory = before
+    operation.save(update_fields=["memory"])
+    return operation

@@ -1,0 +1,151 @@
+"""The list of databases, a new one, and a database's Overview tab."""
+
+from collections.abc import Callable
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Q
+from django.db.models.functions import Lower
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods, require_safe
+from django_htmx.http import HttpResponseClientRefresh
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role, Team, User
+from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.paging import page_of
+from controlplane.refusals import Refusal
+from controlplane.text import bare, one_line
+from provisioning.databases import services
+from provisioning.databases import services as databases
+from provisioning.models import Backup, Channel, Deployment, DeploymentState, Operation, Version
+from provisioning.users import connection_strings
+from provisioning.users.rules import snippets
+from provisioning.web import admin_tab
+from provisioning.web.admin_tab import admin_page
+from provisioning.web.forms import DeleteForm, NewDatabaseForm
+from provisioning.web.frame import FRAMED, to_deletion
+from provisioning.web.live import render_live
+from provisioning.web.page_actions import start
+
+RECENT_OPERATIONS = 8
+
+
+@require_safe
+def database_list(request: HttpRequest) -> HttpResponse:
+    user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
+    rows = access.visible_to(user, FRAMED.live()).order_by(Lower("name"), "pk")
+    if search:
+        rows = rows.filter(_matching(search))
+    team_count = Team.objects.filter(memberships__user=user).count()
+    context = {
+        "page": page_of(request, rows),
+        "withdrawn": set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True)),
+        "search": search,
+        "has_deleted": access.visible_to(
+            user, Backup.objects.good().exclude(database__deleted_at=None)
+        ).exists,
+        "has_team": team_count > 0,
+        "shows_team": user.is_operator or team_count > 1,
+        "may_create": bool(teams_to_create_in(user)),
+    }
+    return render_live(request, "provisioning/databases/list.html", context)
+
+
+def _matching(search: str) -> Q:
+    """Subqueries, so that each team and each deployment is compared once."""
+    return (
+        Q(name__icontains=search)
+        | Q(namespace=search)
+        | Q(team__in=Team.objects.filter(name__icontains=search))
+        | Q(deployment__in=Deployment.objects.filter(version__startswith=search))
+    )
+
+
+def teams_to_create_in(user: User) -> list[Team]:
+    roles = [role for role in Role if user.is_operator or role.includes(Role.MEMBER)]
+    return list(Team.objects.filter(memberships__user=user, memberships__role__in=roles).order_by("name"))
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def new(request: HttpRequest) -> HttpResponse:
+    return creation_page(
+        request, "provisioning/databases/new.html", NewDatabaseForm, services.create_database
+    )
+
+
+def creation_page(
+    request: HttpRequest, template: str, form_class: type[NewDatabaseForm], create: Callable[..., Operation]
+) -> HttpResponse:
+    user = user_of(request)
+    if not (teams := teams_to_create_in(user)):
+        raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
+    form = form_class(posted(request), teams)
+    if form.is_valid():
+        given = dict(form.cleaned_data)
+        team = access.acting_team(user, given.pop("team", teams[0].pk))
+        with refusals_in(form):
+            return start(request, lambda by: create(by, team, **given))
+    return render(request, template, {"form": form})
+
+
+@require_safe
+def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
+    user = user_of(request)
+    database = access.fetch(user, FRAMED, pk)
+    if database.deleted_at:
+        return HttpResponseClientRefresh() if "HX-Request" in request.headers else to_deletion(database)
+    deployment = database.deployment
+    context = {
+        "database": database,
+        "tab": "overview",
+        "release": Version.objects.filter(version=deployment.version).first(),
+        "recent": database.operations.select_related("requested_by").order_by("-created_at")[
+            :RECENT_OPERATIONS
+        ],
+    }
+    is_reachable = deployment.managed and database.state == DeploymentState.READY
+    if is_reachable and access.may(user, Role.MEMBER, database.team_id):
+        uri = connection_strings.connection_uri(database)
+        context |= {"uri": uri, "masked_uri": snippets.masked(uri)}
+    return render_live(request, "provisioning/databases/overview.html", context)
+
+
+@never_cache
+@require_safe
+def heading(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = access.fetch(user_of(request), FRAMED, pk)
+    return render(request, "provisioning/databases/heading.html", {"database": database})
+
+
+@never_cache
+def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = access.fetch(user_of(request), FRAMED.filter(is_scratch=False), pk, Role.OWNER)
+    if database.deleted_at:
+        return to_deletion(database)
+    if request.method != "POST":
+        return redirect("provisioning:admin", pk)
+    form = DeleteForm(request.POST, database)
+    if database.deployment.managed and not form.is_valid():
+        return admin_page(request, database, delete_form=form)
+    try:
+        return start(
+            request,
+            lambda by: databases.delete_database(by, database, not request.POST.get("decline_backup")),
+        )
+    except Refusal as refusal:
+        return admin_page(request, database, delete_form=form, refused={"delete": refusal})
+
+
+urlpatterns = [
+    path("", database_list, name="databases"),
+    path("databases/new/", new, name="new_database"),
+    path("databases/<uuid:pk>/", overview, name="database"),
+    path("databases/<uuid:pk>/heading/", heading, name="heading"),
+    path("databases/<uuid:pk>/admin/", admin_tab.tab, name="admin"),
+    path("databases/<uuid:pk>/admin/delete/", delete, name="delete"),
+]

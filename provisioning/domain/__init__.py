@@ -1,0 +1,1 @@
+"""Pure rules that several features share. No Django, no pymongo."""

@@ -1,0 +1,113 @@
+"""A sharded cluster's parts: a replica set of config servers, one for each shard, and the routers."""
+
+from collections.abc import Iterable, Sequence
+from uuid import UUID
+
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import bare
+from provisioning.domain.layout import Seat
+
+CONFIG, ROUTERS = "config", "routers"
+# One serves while the other restarts.
+ROUTER_COUNT = 2
+MAX_SHARDS = 16
+MAX_KEY_FIELDS = 8
+MAX_NAME_BYTES = 180
+RANGE, HASH = "range", "hash"
+
+# Pairs, since the order of the fields counts and PostgreSQL does not keep that of a JSON object.
+ShardKey = list[tuple[str, int | str]]
+
+NOT_OFFERED = {
+    "point_in_time": "cannot be restored to a time, only to one of its backups.",
+    "rehearsal": "cannot rehearse a change. Clone it, and change the clone's version first.",
+    "step_down": "has a primary in each shard, and none is stepped down on request. A restart moves each.",
+    "shape": "gets no single members. It grows by adding a shard.",
+    "removal": "keeps its plan's number of members in each set. One in trouble can be resynced.",
+    "router": "keeps its routers as they are: they hold no data, and have no priority or vote.",
+    "delay": "has no delayed members. Its backups are the way back from a mistake.",
+    "resize": "is not resized. Add a shard, or clone it to another plan.",
+    "options": "takes no server options of a customer's. An operator can set some with a restart.",
+    "activity": "does not show or kill running operations here. Use $currentOp with localOps on a router.",
+    "indexes": "gets no index report, advice or builds here. Create and drop indexes with your own login.",
+    "profiler": "has no profiler here, since MongoDB keeps one on each shard. The Logs tab has slow queries.",
+    "member": "is asked through its routers, and not one member at a time.",
+}
+
+
+def not_offered(feature: str, field: str | None = None) -> Conflict:
+    return Conflict("not_for_clusters", f"A sharded cluster {NOT_OFFERED[feature]}", field=field)
+
+
+def shard_name(number: int) -> str:
+    return f"shard{number}"
+
+
+def set_name(deployment_id: UUID, part: str) -> str:
+    return "" if part == ROUTERS else f"{part}-{deployment_id.hex[:8]}"
+
+
+def is_shard(part: str) -> bool:
+    return part not in ("", CONFIG, ROUTERS)
+
+
+def in_order(parts: Iterable[str], descending: bool = False) -> list[str]:
+    """A router must never be newer than a shard, nor a shard than the config servers."""
+    return sorted(
+        set(parts), key=lambda part: (part == ROUTERS, part != CONFIG, len(part), part), reverse=descending
+    )
+
+
+def title_of(part: str) -> str:
+    return {CONFIG: "the config servers", ROUTERS: "the routers"}.get(part, part)
+
+
+def layout(shards: int, seats: Sequence[Seat]) -> dict[str, list[Seat]]:
+    sets = [CONFIG, *map(shard_name, range(shards))]
+    return {name: list(seats) for name in sets} | {ROUTERS: [Seat()] * ROUTER_COUNT}
+
+
+def require_layout(shards: int, seats: Sequence[Seat]) -> None:
+    if not 1 <= shards <= MAX_SHARDS:
+        raise Refusal("invalid_layout", f"A sharded cluster has 1 to {MAX_SHARDS} shards.", field="shards")
+    if any(seat.arbiter or seat.delay for seat in seats):
+        cause = "The config servers get these members too, and MongoDB allows them no arbiter and no delay."
+        raise Refusal("invalid_layout", cause, field="members")
+
+
+def checked_collection(typed: str) -> str:
+    name = bare(typed)
+    if (
+        not name
+        or len(name.encode(errors="replace")) > MAX_NAME_BYTES
+        or "$" in name
+        or not name.isprintable()
+    ):
+        cause = f"A collection's name has 1 to {MAX_NAME_BYTES} bytes, and no $ or control character."
+        raise Refusal("invalid_collection", cause, field="collection")
+    if name.startswith("system."):
+        raise Refusal("invalid_collection", f"{name} is MongoDB's own.", field="collection")
+    return name
+
+
+def checked_key(typed: Sequence[str], strategy: str) -> ShardKey:
+    fields, strategy = [bare(field) for entry in typed for field in entry.split(",")], bare(strategy).lower()
+    if strategy not in (RANGE, HASH, "hashed"):
+        raise Refusal("invalid_strategy", f"Shard by {RANGE} or by {HASH}.", field="strategy")
+    if not 1 <= len(fields) <= MAX_KEY_FIELDS or len(set(fields)) < len(fields):
+        raise Refusal("invalid_key", f"A shard key has 1 to {MAX_KEY_FIELDS} different fields.", field="key")
+    for field in fields:
+        is_path = all(piece and not piece.startswith("$") for piece in field.split("."))
+        if not (is_path and field.isprintable()) or set(field) & set("{}:"):
+            cause = f"{field[:80]!r} is not a field. Give only names, such as customer or address.zip."
+            raise Refusal("invalid_key", cause, field="key")
+    if strategy == RANGE:
+        return [(field, 1) for field in fields]
+    if len(fields) > 1:
+        raise Refusal("invalid_key", "A hash is of one field. Choose one, or shard by range.", field="key")
+    return [(fields[0], "hashed")]
+
+
+def described(key: ShardKey) -> str:
+    kind = HASH if any(order == "hashed" for _, order in key) else RANGE
+    return f"{kind} of {', '.join(field for field, _ in key)}"

@@ -1,0 +1,154 @@
+"""How much a member and a sandbox may use. docs/plans.md has the measured costs behind these numbers."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+from provisioning.domain.text import megabytes
+
+# The kernel's limit, as a multiple of the plan's memory.
+BURST = 2
+# What the watchdog may raise it to, while the operations that it has ended let go of their memory.
+EMERGENCY_BURST = 4
+# Each collection and each index is a file. An open one takes about this much memory, and a descriptor.
+FILE_MB = 0.1
+FILES_PER_MB = 8
+FEWEST_CONNECTIONS, CONNECTIONS_PER_MB = 4000, 2
+
+SANDBOX_COLLECTIONS = 100
+# Each collection's index on _id counts.
+SANDBOX_INDEXES = 300
+SANDBOX_CONNECTIONS = 100
+SANDBOX_OPERATION_SECONDS = 60
+# What is dropped stays on disk for a while, so a sandbox may add its quota only once in this time.
+SANDBOX_CHURN_SECONDS = 10
+# Even nearly empty files add up to this.
+SMALLEST_FILES_BYTES = 64 * 2**20
+# Of its limit of files. From here on, a shared server gets no new sandboxes.
+CROWDED_SHARE = 0.75
+
+
+def memory_limit_mb(memory_mb: int) -> int:
+    return BURST * memory_mb
+
+
+def start_limit_mb(memory_mb: int, files: int, killed_at_mb: float, host_mb: int) -> int:
+    """Recovery may open every file. One that was killed gets twice what it had, as far as the host has it."""
+    needed = max(memory_mb + 1.5 * FILE_MB * files, 2 * killed_at_mb)
+    return max(memory_limit_mb(memory_mb), math.ceil(min(needed, host_mb)))
+
+
+def connection_limit(memory_mb: int, descriptors: int) -> int:
+    return min(max(FEWEST_CONNECTIONS, CONNECTIONS_PER_MB * memory_mb), descriptors // 5)
+
+
+def file_limit(memory_mb: int, descriptors: int) -> int:
+    """WiredTiger ends the process when it cannot open a file, so connections' descriptors are kept apart."""
+    spare = min(500, descriptors // 10)
+    return min(FILES_PER_MB * memory_mb, descriptors - connection_limit(memory_mb, descriptors) - spare)
+
+
+class Restriction(StrEnum):
+    """Why a database's users may do less than usual."""
+
+    NONE = ""
+    QUOTA = "quota"
+    SPACE = "space"
+    DISK = "disk"
+    COLLECTIONS = "collections"
+    INDEXES = "indexes"
+    FILES = "files"
+
+    @property
+    def stops_growth(self) -> bool:
+        """The others only stop new collections and indexes."""
+        return self in (Restriction.QUOTA, Restriction.SPACE, Restriction.DISK)
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Of one sandbox."""
+
+    stored_bytes: int
+    collections: int
+    indexes: int
+    # On its server's disk.
+    free_bytes: int
+    # Its files, with the room that deleted documents have left in them.
+    file_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class SharedServer:
+    files: int
+    file_limit: int
+    places: int
+    # What has to stay free on its disk.
+    reserve_bytes: int
+
+    def has_no_room_for(self, usage: Usage) -> bool:
+        """Its last files are kept for the sandboxes that have fewer than an equal share."""
+        is_large = (usage.collections + usage.indexes) * self.places > self.file_limit
+        return 0 < self.file_limit * (CROWDED_SHARE if is_large else 1) <= self.files
+
+
+def sandbox_restriction(usage: Usage, quota_bytes: int, server: SharedServer) -> Restriction:
+    reached = {
+        Restriction.QUOTA: usage.stored_bytes > quota_bytes,
+        Restriction.SPACE: usage.file_bytes > max(1.5 * quota_bytes, SMALLEST_FILES_BYTES),
+        Restriction.DISK: usage.free_bytes < server.reserve_bytes,
+        Restriction.COLLECTIONS: usage.collections >= SANDBOX_COLLECTIONS,
+        Restriction.INDEXES: usage.indexes >= SANDBOX_INDEXES,
+        Restriction.FILES: server.has_no_room_for(usage),
+    }
+    return next((restriction for restriction, holds in reached.items() if holds), Restriction.NONE)
+
+
+def explain(restriction: Restriction, is_sandbox: bool, quota_bytes: int | None) -> str:
+    """The cause, what is refused, and the way out."""
+    no_writes = "Inserts and updates are refused (error 13, Unauthorized)"
+    nothing_new = "New collections and indexes are refused (error 13, Unauthorized)"
+    drop = "Drop some, or clone it to a dedicated plan."
+    if restriction == Restriction.FILES and not is_sandbox:
+        return (
+            f"It has as many collections and indexes as its members can hold. {nothing_new}. "
+            "Drop some, which counts after five minutes, or change to a larger plan."
+        )
+    return {
+        Restriction.QUOTA: f"It is over its quota of {megabytes(quota_bytes or 0)}. {no_writes}. "
+        "Delete documents, or drop collections or indexes.",
+        Restriction.SPACE: f"With the room that deleted documents left, its files are 1.5 times its quota. "
+        f"{no_writes} while they are compacted. If that lasts, drop a collection.",
+        Restriction.DISK: f"Its shared server's disk is nearly full. {no_writes} until it has room.",
+        Restriction.COLLECTIONS: f"It has reached a sandbox's {SANDBOX_COLLECTIONS} collections. "
+        f"{nothing_new}. {drop}",
+        Restriction.INDEXES: f"It has reached a sandbox's {SANDBOX_INDEXES} indexes. {nothing_new}. {drop}",
+        Restriction.FILES: f"Its shared server has as many collections and indexes as it can hold. "
+        f"{nothing_new}. Clone it to a dedicated plan, or ask an operator.",
+    }.get(restriction, "")
+
+
+class Stop(StrEnum):
+    """Why the watchdog ended something of a database's."""
+
+    MEMORY = "memory"
+    TIME = "time"
+    TEMPORARY_FILES = "temporary_files"
+    CONNECTIONS = "connections"
+    WRITE_RATE = "write_rate"
+
+    @property
+    def explanation(self) -> str:
+        ended = "were ended (error 11601, Interrupted, or 43 for a cursor)"
+        return {
+            Stop.MEMORY: f"Its longest operations {ended}, because the server was running out of memory. "
+            "Run fewer large sorts and aggregations at once, index them, or use a plan with more memory.",
+            Stop.TIME: f"Operations {ended} after a sandbox's {SANDBOX_OPERATION_SECONDS} s. "
+            "Index the query, or clone the sandbox to a dedicated plan.",
+            Stop.TEMPORARY_FILES: f"Sorts or groups {ended}, because their temporary files outgrew half of "
+            "the quota. Index the query, or clone the sandbox to a dedicated plan.",
+            Stop.CONNECTIONS: f"Connections beyond a sandbox's {SANDBOX_CONNECTIONS} were closed. "
+            "Share one client in the application, or lower its maxPoolSize.",
+            Stop.WRITE_RATE: "Writes were refused (error 13) for some seconds, because they came faster than "
+            "a shared server allows. Write more slowly, or clone the sandbox to a dedicated plan.",
+        }[self]

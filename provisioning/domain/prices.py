@@ -1,0 +1,27 @@
+"""What a plan costs. Prices are dollars a month."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+
+from provisioning.domain.sizes import GIGABYTE
+
+
+@dataclass(frozen=True)
+class Terms:
+    price: Decimal
+    storage_gb: float
+    price_per_extra_gb: Decimal
+
+    def extra_gb(self, stored_bytes: int) -> Decimal:
+        return max(Decimal(0), Decimal(stored_bytes) / GIGABYTE - Decimal(str(self.storage_gb)))
+
+    def of_added_shard(self, included: int) -> "Terms":
+        """It costs what each of the plan's own does, and brings no storage."""
+        return Terms(round(self.price / included, 2), 0, Decimal(0))
+
+    def monthly(self, stored_bytes: int) -> Decimal:
+        return self.price + self.extra_gb(stored_bytes) * self.price_per_extra_gb
+
+
+def dollars(amount: Decimal) -> str:
+    return f"${amount:,.2f}".removesuffix(".00")

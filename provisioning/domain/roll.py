@@ -1,0 +1,123 @@
+"""The one rolling procedure: from what is seen and what is wanted to the next move."""
+
+from dataclasses import dataclass
+
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberView, Observation
+from provisioning.domain.spec import Spec
+
+
+@dataclass(frozen=True)
+class Goal:
+    spec: Spec
+    # A member that must not be primary afterwards.
+    vacate: str = ""
+    # Going forward, a member in trouble stops the roll. Going back, it is the first to be restarted.
+    mending: bool = False
+    # Towards an older version, a cluster's parts are taken in the opposite order.
+    descends: bool = False
+    # Members that have crashed lately.
+    crashed: frozenset[str] = frozenset()
+
+    def needs_restart(self, member: MemberView) -> bool:
+        stamps = (member.assigned, member.stamp) if member.answers else (member.assigned,)
+        return not all(map(self.spec.is_met_by, stamps))
+
+
+@dataclass(frozen=True)
+class Restart:
+    address: str
+
+
+@dataclass(frozen=True)
+class HandOver:
+    primary: str
+    successor: str
+
+
+@dataclass(frozen=True)
+class Hold:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Finished:
+    pass
+
+
+Move = Restart | HandOver | Hold | Finished
+
+
+def next_move(seen: Observation, goal: Goal) -> Move:
+    if seen.parts:
+        return _next_in_cluster(seen, goal)
+    stale = [member for member in seen.members if goal.needs_restart(member)]
+    if goal.mending and (ailing := [member for member in stale if _can_mend(seen, member)]):
+        return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
+    if seen.is_routers:
+        return _next_of_routers(seen, goal, stale)
+    primary = seen.primary
+    if primary and not stale and primary.address != goal.vacate and not seen.is_outranked:
+        # A member that was verified and has crashed since may be failing on the new version.
+        problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
+        return Hold(problem) if problem and not goal.mending else Finished()
+    if primary and primary not in stale:
+        # What a changed primary writes may be what it crashes on. It is down already, so this costs nothing.
+        left_behind = (member for member in stale if member.address in goal.crashed and member.is_lost)
+        if member := next(left_behind, None):
+            return Restart(member.address)
+    if seen.why_unsettled or not primary:
+        return Hold(seen.why_unsettled or "there is no primary")
+    successor = _successor(seen, primary, stale)
+    # One that outranks the primary would soon call an election itself, perhaps while another is stopped.
+    if successor and successor.seat.priority > primary.seat.priority:
+        return HandOver(primary.address, successor.address)
+    if followers := [member for member in stale if not member.leads]:
+        return Restart(min(followers, key=_rank).address)
+    if successor:
+        return HandOver(primary.address, successor.address)
+    return Restart(primary.address) if stale else Hold("no other member can become primary")
+
+
+def _next_in_cluster(seen: Observation, goal: Goal) -> Move:
+    parts = [seen.parts[name] for name in cluster.in_order(seen.parts, goal.descends)]
+    if goal.mending and all(m.assigned and m.assigned.digest == goal.spec.stamp.digest for m in seen.members):
+        # No version changes, so the order does not matter, and a part in trouble goes first.
+        parts.sort(key=lambda part: not part.why_unsettled)
+    for part in parts:
+        move = next_move(part, goal)
+        is_left_alone = (
+            goal.mending and isinstance(move, Hold) and not any(map(goal.needs_restart, part.members))
+        )
+        if not (isinstance(move, Finished) or is_left_alone):
+            # Going forward, trouble in any part stops the roll, as that of any member does in a set.
+            return move if goal.mending or not seen.why_unsettled else Hold(seen.why_unsettled)
+    return Finished()
+
+
+def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> Move:
+    if seen.why_unsettled and (stale or not goal.mending):
+        return Hold(seen.why_unsettled)
+    return Restart(stale[0].address) if stale else Finished()
+
+
+def _rank(member: MemberView) -> tuple[float, bool]:
+    """The successor goes first, so that drivers have found it again by the time that it takes over.
+
+    Ties keep the order of the configuration, which is also how a primary picks whom to hand over to.
+    """
+    return -member.seat.priority, member.seat.arbiter
+
+
+def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) -> MemberView | None:
+    ready = [member for member in seen.others(primary) if member.seat.electable and member not in stale]
+    return min(ready, key=_rank, default=None)
+
+
+def _can_mend(seen: Observation, member: MemberView) -> bool:
+    if member.is_lost:
+        return True
+    if not member.answers or member.leads or not member.why_unsettled:
+        return False
+    # It still votes, so it is stopped only as a healthy one would be: while all the others serve.
+    return not any(other.why_not_serving for other in seen.others(member))

@@ -1,0 +1,326 @@
+"""Copies a namespace to a new database, on any series, and checks what arrived.
+
+The dump tools move the documents. Collections and indexes are made here, because the tools repeat the
+source's words, which another series may not know. A time series travels as measurements for the same reason:
+its buckets have a format that older series cannot read.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+
+from bson import Timestamp
+from bson.raw_bson import RawBSONDocument
+from pymongo.database import Database
+from pymongo.errors import BulkWriteError, OperationFailure
+
+from controlplane.home import Home
+from controlplane.refusals import Refusal
+from provisioning.domain.sandboxes import counted_bytes, too_large
+from provisioning.domain.text import counted, some
+from provisioning.drivers import definitions, dumps, raw_documents
+from provisioning.drivers.connections import Client, Document, Endpoint, command
+from provisioning.drivers.definitions import Definition
+from provisioning.drivers.dumps import Place, Say, ToolFailed
+from provisioning.drivers.raw_documents import Tally
+
+SAY_EVERY_SECONDS = 1
+MAX_NAMED = 5
+DUPLICATE_KEY = 11000
+# The server was busy, stopping, changing its role or still finishing an earlier try's write.
+PASSING_CODES = (24, 46, 48, 50, 64, 91, 112, 189, 215, 262, 276, 365, 11600, 11601, 11602, 12586, 12587)
+
+
+class CopyDisturbed(Exception):
+    """Something changed under the copy. Another try may work."""
+
+
+def copy(
+    home: Home,
+    source: Place,
+    target: Place,
+    say: Say,
+    *,
+    is_frozen: bool,
+    owner: Place | None = None,
+    quota_bytes: int | None = None,
+    at_one_moment: bool = False,
+    resume_expiry: bool = True,
+) -> str:
+    """Replaces whatever the target's namespace holds, and returns what was checked.
+
+    `is_frozen` promises that nothing writes to the source, not even its TTL monitor. `target.hosts` names
+    every member that can become primary. A Refusal is final; after any other error, try again.
+    `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
+    With `quota_bytes` the target is a sandbox, and no setting of its server is touched.
+    `at_one_moment` reads a cluster as of one time, which its shards must keep in reach until the end.
+    Without `resume_expiry` the target's TTL monitor stays off afterwards.
+    """
+    if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
+        raise Refusal("copy_onto_itself", "A database cannot be copied onto itself.")
+    dumps.install(home, say)
+    is_alone = quota_bytes is None
+    quiet = _ttl_monitor_off(target, resume_expiry) if is_alone else nullcontext()
+    with source.client() as reader, target.client() as writer, quiet:
+        origin, destination = reader[source.namespace], writer[target.namespace]
+        wanted, quota = definitions.read(origin), _Quota(destination, quota_bytes, say)
+        moment = _latest_time(reader) if at_one_moment else None
+        work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen, moment)
+        try:
+            work.create_collections(owner or target, expiring=is_alone)
+            sent = work.insert_all("collection") if moment else work.send_documents(home, source, target)
+            sent |= work.insert_all("timeseries")
+            work.restore_caps()
+            if is_alone:
+                work.build_indexes()
+                _require_none(work.definition_faults() + work.document_faults(sent))
+            else:
+                # The TTL monitor is the neighbours' too, so documents are counted before any can expire.
+                _require_none(work.document_faults(sent))
+                work.build_indexes()
+                work.start_expiry()
+                _require_none(work.definition_faults())
+                quota.check()
+            written = [] if moment else work.written_since(sent)
+            if not (is_frozen or reader.admin.command("hello")["isWritablePrimary"]):
+                raise CopyDisturbed("the source's primary stepped down during the copy.")
+        except (ToolFailed, OperationFailure, CopyDisturbed):
+            # The better explanation, if it is true.
+            work.require_same_definitions()
+            raise
+        work.require_same_definitions()
+    return _summary(wanted, sent) + ("" if is_frozen or moment else f" {_verdict(written)}")
+
+
+def _latest_time(router: Client) -> Timestamp:
+    """Every shard is asked for this, so the time is past all writes that any of them has acknowledged."""
+    return router.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
+
+
+@contextmanager
+def _ttl_monitor_off(target: Place, resume: bool) -> Iterator[None]:
+    """It would delete expired documents before they are counted. A restart also turns it on again."""
+
+    def switch(member: Endpoint, is_on: bool) -> None:
+        body = {"setParameter": 1, "ttlMonitorEnabled": is_on}
+        command(member, body, dumps.CONNECT_SECONDS)
+
+    with ExitStack() as afterwards:
+        for member in target.shard_members or [Endpoint(host, target.login) for host in target.hosts]:
+            afterwards.callback(switch, member, resume)
+            switch(member, False)
+        yield
+
+
+class _Quota:
+    """A source's size is only its own word, so the copy is measured as it grows."""
+
+    def __init__(self, destination: Database[Document], limit: int | None, say: Say) -> None:
+        self.destination, self.limit, self.say = destination, limit, say
+        self.due = 0.0
+
+    def check(self) -> None:
+        if self.limit is not None and counted_bytes(self.destination.command("dbStats")) > self.limit:
+            raise too_large(self.limit)
+
+    def check_and_say(self, doing: str) -> None:
+        if time.monotonic() >= self.due:
+            self.check()
+            self.due = time.monotonic() + SAY_EVERY_SECONDS
+        self.say(doing)
+
+
+class _Progress:
+    def __init__(self, say: Say) -> None:
+        self.say = say
+        self.begin("")
+
+    def begin(self, doing: str) -> None:
+        self.doing, self.documents, self.due = doing, 0, 0.0
+
+    def count(self, documents: int) -> None:
+        self.documents += documents
+        if time.monotonic() >= self.due:
+            self.due = time.monotonic() + SAY_EVERY_SECONDS
+            self.say(f"{self.doing}: {counted(self.documents, 'document')} so far")
+
+
+@dataclass(frozen=True)
+class _Copy:
+    origin: Database[Document]
+    destination: Database[Document]
+    wanted: dict[str, Definition]
+    progress: _Progress
+    is_frozen: bool
+    moment: Timestamp | None = None
+
+    def create_collections(self, owner: Place, expiring: bool) -> None:
+        # Users and roles are kept in `admin`, and stay.
+        self.destination.client.drop_database(self.destination.name)
+        with owner.client() as restricted:
+            # Views first: the owner of a sandbox that has reached its limit of collections can make none.
+            for definition in sorted(self.wanted.values(), key=lambda each: each.kind != "view"):
+                self.progress.say("creating the collections")
+                with self._accepting(definition.name):
+                    maker = restricted[owner.namespace] if definition.kind == "view" else self.destination
+                    definition.create(maker, expiring)
+
+    def send_documents(self, home: Home, source: Place, target: Place) -> dict[str, Tally]:
+        sent = self._empty_tallies("collection")
+        if not sent:
+            return sent
+        self.progress.begin("copying")
+        others, say = [name for name in self.wanted if name not in sent], self.progress.say
+        with (
+            dumps.dumped(home, source, say, without=others) as archive,
+            dumps.loading(home, target, source.namespace, say) as intake,
+        ):
+            for name, document in raw_documents.relay(archive, intake):
+                if name not in sent:
+                    raise CopyDisturbed(f"{name} was created in the source during the copy.")
+                sent[name].add(document)
+                self.progress.count(1)
+        return sent
+
+    def insert_all(self, kind: str) -> dict[str, Tally]:
+        """Without the dump tools, which cannot read as of one moment."""
+        sent, is_series = self._empty_tallies(kind), kind == "timeseries"
+        self.progress.begin("copying time series" if is_series else "copying")
+        for name, tally in sent.items():
+            for batch in self._tallied(self.origin, name, tally):
+                with self._accepting(f"the {'measurements' if is_series else 'documents'} of {name}"):
+                    self.destination[name].insert_many(
+                        map(RawBSONDocument, batch),
+                        ordered=tally.keeps_order,
+                        bypass_document_validation=None if is_series else True,
+                    )
+        return sent
+
+    def restore_caps(self) -> None:
+        for definition in self.wanted.values():
+            with self._accepting(definition.name):
+                definition.restore_cap(self.destination)
+
+    def build_indexes(self) -> None:
+        for definition in self.wanted.values():
+            self.progress.say(f"building the indexes of {definition.name}")
+            with self._accepting(f"the indexes of {definition.name}"):
+                definition.build_indexes(self.destination)
+
+    def start_expiry(self) -> None:
+        for definition in self.wanted.values():
+            with self._accepting(definition.name):
+                definition.start_expiry(self.destination)
+
+    def definition_faults(self) -> list[str]:
+        found = definitions.read(self.destination)
+        faults = [definition.difference_from(found.get(name)) for name, definition in self.wanted.items()]
+        faults += [f"{name} should not be there" for name in found.keys() - self.wanted.keys()]
+        return [fault for fault in faults if fault]
+
+    def document_faults(self, sent: dict[str, Tally]) -> list[str]:
+        faults = []
+        self.progress.begin("checking the copy")
+        for name, arrived in self._differing(self.destination, sent).items():
+            if arrived.count == sent[name].count:
+                faults.append(f"documents of {name} were altered on the way")
+            else:
+                faults.append(f"{name} has {counted(arrived.count, 'document')}, not {sent[name].count:,}")
+        return faults
+
+    def written_since(self, sent: dict[str, Tally]) -> list[str]:
+        self.progress.begin("comparing with the source")
+        names = list(self._differing(self.origin, sent))
+        if names and self.is_frozen:
+            raise CopyDisturbed(
+                f"the copy is not the same as its source: documents of {_some(names)} differ."
+            )
+        return names
+
+    def require_same_definitions(self) -> None:
+        now = definitions.read(self.origin)
+        if names := [name for name in sorted(now | self.wanted) if self.wanted.get(name) != now.get(name)]:
+            cause = "created, dropped, renamed, replaced or redefined in the source during the copy"
+            raise CopyDisturbed(f"{_some(names)} {'was' if len(names) == 1 else 'were'} {cause}.")
+
+    def _empty_tallies(self, kind: str) -> dict[str, Tally]:
+        of_kind = [definition for definition in self.wanted.values() if definition.kind == kind]
+        return {each.name: Tally(each.is_capped, kind == "timeseries") for each in of_kind}
+
+    def _tallied(self, database: Database[Document], name: str, tally: Tally) -> Iterator[list[bytes]]:
+        batches = raw_documents.batches_of(database[name])
+        # Before 8.0, MongoDB reads a capped collection only as it is now.
+        if self.moment and database is self.origin and not self.wanted[name].is_capped:
+            batches = raw_documents.batches_at(database[name], self.moment)
+        for batch in filter(None, batches):
+            for document in batch:
+                tally.add(document)
+            self.progress.count(len(batch))
+            yield batch
+
+    def _differing(self, database: Database[Document], sent: dict[str, Tally]) -> dict[str, Tally]:
+        found = self._empty_tallies("collection") | self._empty_tallies("timeseries")
+        for name, tally in found.items():
+            for _ in self._tallied(database, name, tally):
+                pass
+        return {name: tally for name, tally in found.items() if tally != sent[name]}
+
+    @contextmanager
+    def _accepting(self, what: str) -> Iterator[None]:
+        """Tells what the target will never take from what it cannot take just now."""
+        try:
+            yield
+        except OperationFailure as error:
+            code, cause = _code_and_cause(error)
+            if code == DUPLICATE_KEY and self.moment:
+                cause = (
+                    f"Two shards hold the same _id or unique key in {what}, and a backup can hold only one."
+                )
+                raise Refusal("not_copyable", f"{cause} Give one of the documents another.") from None
+            if code == DUPLICATE_KEY and not self.is_frozen:
+                raise CopyDisturbed(f"writes to the source left duplicate keys in {what}.") from None
+            if code in PASSING_CODES:
+                raise CopyDisturbed(f"the new database was busy or changing its primary: {cause}.") from None
+            version = self.destination.client.server_info()["version"]
+            advice = "Choose the source's version, or change that in the source."
+            raise Refusal(
+                "not_copyable", f"MongoDB {version} does not take {what}: {cause}. {advice}"
+            ) from None
+
+
+def _require_none(faults: list[str]) -> None:
+    if faults:
+        raise CopyDisturbed(f"the copy is not the same as its source: {_some(faults)}.")
+
+
+def _code_and_cause(error: OperationFailure) -> tuple[int | None, str]:
+    details = error.details or {}
+    if isinstance(error, BulkWriteError):
+        details = (details["writeErrors"] or details["writeConcernErrors"])[0]
+    cause = details.get("errmsg", "").rpartition(":: caused by :: ")[2]
+    # What follows quotes a document, and viewers read this.
+    return details.get("code"), cause.partition(" dup key: ")[0].partition(": { _id")[0][:300].rstrip(". ")
+
+
+def _summary(wanted: dict[str, Definition], sent: dict[str, Tally]) -> str:
+    parts = [
+        counted(len(sent), "collection"),
+        *([counted(len(wanted) - len(sent), "view")] if len(wanted) > len(sent) else []),
+        counted(sum(len(definition.indexes) for definition in wanted.values()), "index", "indexes"),
+        counted(sum(tally.count for tally in sent.values()), "document"),
+    ]
+    return f"Checked {', '.join(parts)}."
+
+
+def _verdict(written: list[str]) -> str:
+    if not written:
+        return "The source still held the same documents afterwards."
+    return (
+        f"The source was written to meanwhile ({_some(written)}), so the copy lacks some of those writes "
+        "and is not of one moment."
+    )
+
+
+def _some(items: list[str]) -> str:
+    return some(items, MAX_NAMED)

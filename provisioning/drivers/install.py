@@ -1,0 +1,164 @@
+"""Installs one release of MongoDB: from conda-forge, a tarball or a folder."""
+
+import hashlib
+import os
+import platform
+import shutil
+import sys
+import tarfile
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import httpx
+
+from controlplane import conda
+from controlplane.home import Home
+from controlplane.refusals import Refusal
+from provisioning.domain.sizes import MEGABYTE
+from provisioning.drivers.jobs import Job
+from provisioning.drivers.programs import Release, build_of, mongod_in
+
+DEADLINE_SECONDS = 25 * 60
+MAX_TARBALL_MB = 1024
+MAX_UNPACKED_MB = 4096
+MAX_ENTRIES = 10_000
+
+Say = Callable[[str], None]
+
+
+def run(job: Job) -> None:
+    deadline = threading.Timer(DEADLINE_SECONDS, _give_up, [job])
+    deadline.daemon = True
+    deadline.start()
+    home, release = Home(Path(job.orders["home"])), Release(**job.orders["release"])
+    try:
+        install_now(home, release, lambda doing: job.report(doing=doing))
+    except Refusal as refusal:
+        _end(job, str(refusal))
+    except Exception as error:
+        traceback.print_exc()
+        _end(job, f"{getattr(error, 'strerror', None) or error}.")
+    else:
+        _end(job)
+
+
+def _end(job: Job, error: str = "") -> None:
+    job.report(error=error, ended_at=time.time())
+
+
+def _give_up(job: Job) -> None:
+    _end(job, f"It did not finish within {DEADLINE_SECONDS // 60} minutes.")
+    os._exit(1)
+
+
+def install_now(home: Home, release: Release, say: Say) -> None:
+    fill = {"conda-forge": _from_conda_forge, "tarball": _from_tarball, "folder": _from_folder}
+    build_of(home, release).install(partial(fill[release.source], home, release, say))
+
+
+def _from_conda_forge(home: Home, release: Release, say: Say, target: Path) -> None:
+    # A conda version cannot hold a hyphen: 8.0.0-rc1 is 8.0.0rc1.
+    conda.install(f"mongodb=={release.version.replace('-', '')}", target, home.downloads, say)
+
+
+def require_safe_unpacking() -> None:
+    if not hasattr(tarfile, "data_filter"):
+        raise Refusal(
+            "python_too_old",
+            f"Python {platform.python_version()} cannot unpack a tarball safely. Run Changeover on "
+            "Python 3.11.4 or later, or unpack the tarball yourself and add its folder.",
+            field="url",
+        )
+
+
+def _from_tarball(home: Home, release: Release, say: Say, target: Path) -> None:
+    require_safe_unpacking()
+    unpacked = target / "unpacked"
+    with tempfile.TemporaryFile(dir=target) as tarball:
+        if (digest := _download(release.url, tarball, say)) != release.sha256:
+            raise Refusal(
+                "wrong_checksum",
+                f"The download's SHA-256 is {digest}, but the catalogue expects {release.sha256}.",
+            )
+        say("unpacking")
+        tarball.seek(0)
+        _unpack(tarball, unpacked)
+    found = [*unpacked.glob("bin/mongod"), *unpacked.glob("*/bin/mongod")]
+    if not found:
+        raise Refusal("no_mongod", "The tarball holds no bin/mongod.")
+    for entry in found[0].parent.parent.iterdir():
+        entry.rename(target / entry.name)
+    shutil.rmtree(unpacked)
+
+
+def _download(url: str, into: IO[bytes], say: Say) -> str:
+    """Returns the SHA-256. Errors leave out the address, which customers are not shown."""
+    digest = hashlib.sha256()
+    try:
+        with httpx.stream(
+            "GET", url, headers={"Accept-Encoding": "identity"}, timeout=30, follow_redirects=True
+        ) as response:
+            if response.status_code != httpx.codes.OK:
+                raise Refusal("download_failed", f"The download was answered with {response.status_code}.")
+            announced = int(response.headers.get("Content-Length", 0))
+            # Raw, because some servers label a .tgz as gzip-encoded, and the checksum is of the file.
+            for chunk in response.iter_raw(MEGABYTE):
+                if max(announced, into.tell() + len(chunk)) > MAX_TARBALL_MB * MEGABYTE:
+                    raise Refusal("too_large", f"The tarball is larger than {MAX_TARBALL_MB} MB.")
+                into.write(chunk)
+                digest.update(chunk)
+                say(f"downloaded {into.tell() // MEGABYTE} MB")
+    except httpx.HTTPError as error:
+        raise Refusal("download_failed", f"The download failed: {error}.") from error
+    return digest.hexdigest()
+
+
+def _unpack(tarball: IO[bytes], folder: Path) -> None:
+    size = 0
+    try:
+        with tarfile.open(fileobj=tarball) as archive:
+            for count, entry in enumerate(archive, 1):
+                size += entry.size
+                if size > MAX_UNPACKED_MB * MEGABYTE or count > MAX_ENTRIES:
+                    raise Refusal(
+                        "too_large",
+                        f"The tarball holds more than {MAX_UNPACKED_MB} MB or {MAX_ENTRIES} files.",
+                    )
+                archive.extract(entry, folder, filter="data")
+    except tarfile.FilterError as error:
+        raise Refusal("bad_tarball", f"The tarball's {error.tarinfo.name} is not safe to unpack.") from error
+    except (tarfile.TarError, EOFError) as error:
+        raise Refusal("bad_tarball", "The download is not a complete tar archive.") from error
+
+
+def _from_folder(home: Home, release: Release, say: Say, target: Path) -> None:
+    """A copy, since the original may be out of the members' reach, or be upgraded under them."""
+    mongod = mongod_in(Path(release.folder))
+    if not mongod:
+        raise Refusal("no_mongod", "Its folder holds neither bin/mongod nor mongod on this host.")
+    say("copying")
+    binaries = mongod.resolve().parent
+    (target / "bin").mkdir()
+    shutil.copy(mongod, target / "bin")
+    if (binaries / "mongos").is_file():
+        shutil.copy(binaries / "mongos", target / "bin")
+    if binaries.name == "bin":
+        _copy_libraries(binaries.parent / "lib", target / "lib")
+
+
+def _copy_libraries(source: Path, target: Path) -> None:
+    """Not the whole folder, which can be /usr."""
+    target.mkdir()
+    for library in filter(Path.is_file, source.glob("*.so*")):
+        is_alias = library.is_symlink() and len(library.readlink().parts) == 1
+        shutil.copy(library, target, follow_symlinks=not is_alias)
+
+
+if __name__ == "__main__":
+    run(Job(Path(sys.argv[1])))

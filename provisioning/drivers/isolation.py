@@ -1,0 +1,176 @@
+"""What keeps a member from its neighbours: a Unix user and a cgroup of its own. Use it under its lock."""
+
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+
+from controlplane.files import write_atomically
+from controlplane.home import Home
+from provisioning.domain import limits
+from provisioning.domain.sizes import Size
+from provisioning.domain.text import sentence
+from provisioning.drivers import unix_users
+from provisioning.drivers.cgroups import Cgroup, disk_of
+from provisioning.drivers.process_control import host_memory_mb
+from provisioning.drivers.unix_users import UnixUser
+
+NOT_ROOT = "Changeover does not run as root on its host, so it has no Unix user or limits of its own."
+# Of a plan's memory, what a process may hold when it is moved to that plan.
+FITTING_SHARE = 0.85
+# cgroup v1 gives a huge number for no limit.
+NO_LIMIT_MB = 2**32
+RECORD_PREFIX = "capsule-"
+
+
+@dataclass
+class Capsule:
+    """Whatever the host cannot give is left out and noted, so that the member runs all the same."""
+
+    home: Home
+    name: str
+    _gaps: list[str] = field(default_factory=list)
+
+    @property
+    def why_not_isolated(self) -> str:
+        return " ".join(self._gaps)
+
+    @property
+    def user_name(self) -> str:
+        return unix_users.name_of(self.home.secret("host.id"), self.name)
+
+    @property
+    def cgroup(self) -> Cgroup | None:
+        """From the record, since the control plane may have been started in another cgroup meanwhile."""
+        try:
+            return Cgroup(**json.loads((self.home.run / f"{RECORD_PREFIX}{self.name}").read_text()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return None
+
+    def prepare(self, size: Size, files: int = 0) -> UnixUser | None:
+        """For one run of the process, on that many files. Returns its own user, if it has one."""
+        if os.geteuid() != 0:
+            self._gaps.append(NOT_ROOT)
+            return None
+        limit_mb = limits.start_limit_mb(size.memory_mb, files, self.killed_at_mb, host_memory_mb())
+        with suppress(OSError):
+            self.remove_cgroup()
+        self._record(None)
+        with self._noting("It has no limits"):
+            self._make_cgroup(size, limit_mb)
+        with self._noting("It has no Unix user of its own"):
+            return unix_users.add(self.user_name)
+        return None
+
+    def _make_cgroup(self, size: Size, limit_mb: int) -> None:
+        cgroup = Cgroup.placed(self.user_name)
+        self._record(cgroup)
+        try:
+            cgroup.make()
+        except OSError:
+            cgroup.remove()
+            self._record(None)
+            raise
+        with self._noting("Its memory is not limited"):
+            if size.memory_mb:
+                cgroup.limit_memory(limit_mb)
+                cgroup.protect_memory(size.memory_mb)
+        self.share(cgroup, size)
+
+    def reclaim(self, pid: int) -> None:
+        """For a running process whose record was lost."""
+        if os.geteuid() == 0:
+            self._record(Cgroup.around(pid, self.user_name))
+
+    def admit(self, pid: int) -> None:
+        if cgroup := self.cgroup:
+            with self._noting("It has no limits"):
+                cgroup.admit(pid)
+
+    def share(self, cgroup: Cgroup, size: Size) -> None:
+        """The limits that are safe to change in either direction, at any time."""
+        with self._noting("Its CPU is not weighted"):
+            cgroup.weigh_cpu(size.cpu_weight)
+        with self._noting("Its disk speed is not limited", matters=bool(size.io_mb_per_second)):
+            cgroup.limit_io(disk_of(self.home.members), size.io_mb_per_second)
+
+    @property
+    def memory_limit_mb(self) -> float:
+        """0 if it has none."""
+        with suppress(OSError):
+            if (cgroup := self.cgroup) and (limit_mb := cgroup.memory_limit_mb) < NO_LIMIT_MB:
+                return limit_mb
+        return 0
+
+    def fit_memory(self, memory_mb: int) -> str | None:
+        """Gives a running process a plan's limit. A lower one waits, and this returns for what."""
+        cgroup, limit_mb = self.cgroup, limits.memory_limit_mb(memory_mb)
+        assert cgroup
+        if (
+            limit_mb < cgroup.memory_limit_mb
+            and (held := cgroup.unreclaimable_mb) > FITTING_SHARE * memory_mb
+        ):
+            return f"it still uses {held:,.0f} MB, too much for a plan of {memory_mb:,} MB"
+        cgroup.limit_memory(limit_mb)
+        cgroup.protect_memory(memory_mb)
+        return None
+
+    @property
+    def killed_at_mb(self) -> float:
+        """The limit under which the kernel ended its last run, or 0."""
+        with suppress(OSError):
+            if (cgroup := self.cgroup) and cgroup.oom_kills:
+                return self.memory_limit_mb
+        return 0
+
+    @property
+    def last_words(self) -> str:
+        """The kernel gives the process no time for its own."""
+        limit_mb = self.killed_at_mb
+        return f"the kernel ended it for lack of memory (its limit is {limit_mb:,.0f} MB)" if limit_mb else ""
+
+    def remove_cgroup(self) -> None:
+        """Once the process has ended."""
+        if not (cgroup := self.cgroup):
+            return None
+        # Its last thread leaves the group a moment after the process is gone.
+        for _ in range(50):
+            with suppress(OSError):
+                return cgroup.remove()
+            time.sleep(0.02)
+        return cgroup.remove()
+
+    def remove(self) -> None:
+        """Once its files are gone too: the user's number will be given again."""
+        record = self.home.run / f"{RECORD_PREFIX}{self.name}"
+        if record.exists():
+            self.remove_cgroup()
+            unix_users.remove(self.user_name)
+            record.unlink()
+
+    def _record(self, cgroup: Cgroup | None) -> None:
+        """Before anything is made, so that all of it is found again."""
+        write_atomically(self.home.run / f"{RECORD_PREFIX}{self.name}", json.dumps(cgroup and asdict(cgroup)))
+
+    @contextmanager
+    def _noting(self, gap: str, matters: bool = True) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            # Customers read it, so it names no path.
+            cause = f"the kernel answers “{error.strerror}”" if error.strerror else str(error)
+            self._gaps += [sentence(f"{gap}: {cause}")] if matters else []
+
+
+def capsules_in(home: Home) -> list[Capsule]:
+    records = sorted(home.run.glob(f"{RECORD_PREFIX}*"))
+    return [Capsule(home, record.name.removeprefix(RECORD_PREFIX)) for record in records]
+
+
+def remove_cgroups(home: Home) -> None:
+    """Once every member has stopped. The users stay, since they own files."""
+    for capsule in capsules_in(home):
+        with suppress(OSError):
+            capsule.remove_cgroup()

@@ -1,0 +1,1 @@
+"""Registering, draining and decommissioning hosts."""

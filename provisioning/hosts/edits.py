@@ -1,0 +1,117 @@
+"""What operators do to hosts. The caller has checked that the user is one."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.http import Http404
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict
+from provisioning.backups import locations
+from provisioning.domain import host_fields
+from provisioning.domain.text import counted
+from provisioning.engine import dispatch
+from provisioning.engine.outcomes import ANY_HOST
+from provisioning.models import Host, Operation
+from provisioning.runtime import placement
+
+
+def _locked(host: Host) -> Host:
+    """No member is placed until the transaction ends, so none lands on a host that has just been closed."""
+    placement.lock()
+    if not (row := Host.objects.select_for_update(no_key=True).filter(pk=host.pk).first()):
+        raise Http404
+    return row
+
+
+def _tell(user: User, host: Host, kind: str, message: str, **data: Any) -> None:
+    Event.objects.create(actor=user, kind=f"host.{kind}", message=message, data={"host": host.pk, **data})
+
+
+def _start_moves() -> None:
+    transaction.on_commit(lambda: dispatch.send("tend_hosts", ANY_HOST))
+
+
+@transaction.atomic
+def edit(user: User, host: Host, typed: Mapping[str, Any]) -> Host:
+    """A capacity below what is in use stops nothing: the host only takes no more."""
+    host = _locked(host)
+    changes = {
+        name: value for name, value in host_fields.checked(typed).items() if getattr(host, name) != value
+    }
+    if changes:
+        for name, value in changes.items():
+            setattr(host, name, value)
+        host.save(update_fields=list(changes))
+        _tell(user, host, "changed", f"Changed the host {host}.", **changes)
+    return host
+
+
+@transaction.atomic
+def drain(user: User, host: Host) -> Host:
+    """Asked again, it tries at once the moves that have failed."""
+    host = _locked(host)
+    verb = "Tried again" if host.draining_since else "Began"
+    host.draining_since = timezone.now()
+    host.save(update_fields=["draining_since"])
+    _tell(user, host, "draining", f"{verb} to drain the host {host}.")
+    _start_moves()
+    return host
+
+
+@transaction.atomic
+def undrain(user: User, host: Host) -> Host:
+    """Moves that have begun run to their end."""
+    host = _locked(host)
+    if host.written_off_at:
+        raise Conflict("written_off", f"{host} is written off. It can be put to use once it reports again.")
+    if host.draining_since:
+        host.draining_since = None
+        host.save(update_fields=["draining_since"])
+        _tell(user, host, "undrained", f"The host {host} takes new members again.")
+    return host
+
+
+@transaction.atomic
+def write_off(user: User, host: Host) -> Host:
+    """From now on nothing waits for it: its members are replaced, and its files are taken for lost."""
+    host = _locked(host)
+    if host.written_off_at:
+        return host
+    if not host.is_away:
+        raise Conflict("host_reports", f"Only a silent host can be written off. Drain {host} instead.")
+    host.written_off_at = host.draining_since = timezone.now()
+    host.save(update_fields=["written_off_at", "draining_since"])
+    _tell(user, host, "written_off", f"Wrote off the host {host}.")
+    _start_moves()
+    return host
+
+
+def why_not_removable(host: Host) -> Conflict | None:
+    if host.pk == settings.HOST_ID:
+        return Conflict("control_plane", f"The control plane runs on {host}, so it can only be drained.")
+    if count := host.members.count():
+        cure = "Only an empty host can be removed." if host.draining_since else "Drain it first."
+        return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. {cure}")
+    if operation := Operation.objects.filter(queue=host.queue).unfinished().first():
+        return Conflict("host_busy", f"Operation {operation.pk} is at work on {host}. Wait for it.")
+    if count := locations.kept_by(host).count():
+        return Conflict(
+            "host_keeps_backups",
+            f"The home of {host} holds {counted(count, 'backup')}. Move them to a bucket with `changeover "
+            "upload_backups`, or wait until they have expired.",
+        )
+    return None
+
+
+@transaction.atomic
+def remove(user: User, host: Host) -> None:
+    """Its agent stops by itself."""
+    host = _locked(host)
+    if refusal := why_not_removable(host):
+        raise refusal
+    _tell(user, host, "removed", f"Removed the host {host}.")
+    host.delete()

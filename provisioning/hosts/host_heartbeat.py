@@ -1,0 +1,98 @@
+"""This host reports that it works. It does so from a task, which proves its worker, Redis and SQL."""
+
+import logging
+import os
+import signal
+import threading
+import time
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.db.migrations.recorder import MigrationRecorder
+from django.utils import timezone
+
+from controlplane.accounts.models import Event
+from controlplane.instance_lock import control_plane
+from provisioning.domain.text import listed
+from provisioning.drivers.mongod import running_in
+from provisioning.engine import dispatch
+from provisioning.hosts import inventory
+from provisioning.models import Host
+from provisioning.runtime import hosts
+
+logger = logging.getLogger(__name__)
+
+REPORTS_BEFORE_SILENCE = 4
+DEAF_SECONDS = 120
+# By their names in the beat schedule.
+AGENT_TICKS = {"sweep": "tend_host", "backups": "tend_backups"}
+
+
+class Presence:
+    def __init__(self) -> None:
+        self._heard_at = time.monotonic()
+        self._reported_at: float | None = None
+        self._migrations: int | None = None
+
+    def report(self) -> None:
+        """Called at every tick, of which few write."""
+        now = self._heard_at = time.monotonic()
+        period = settings.HOST_SILENT_SECONDS / REPORTS_BEFORE_SILENCE
+        if self._reported_at is not None and now - self._reported_at < period:
+            return
+        row = Host.objects.filter(pk=settings.HOST_ID)
+        is_known = row.filter(written_off_at=None).update(seen_at=timezone.now()) or _come_back()
+        if settings.IS_AGENT:
+            self._check_standing(bool(is_known))
+        self._reported_at = now
+
+    def _check_standing(self, is_known: bool) -> None:
+        migrations = MigrationRecorder(connection).migration_qs.count()
+        if not is_known:
+            _stop_agent("An operator has removed this host. `changeover down` stops any servers left here.")
+        elif Host.objects.filter(pk=settings.HOST_ID, keys_digest="").exists():
+            _stop_agent("The encryption key has changed. Start the agent with --keys.")
+        elif self._migrations is None:
+            self._migrations = migrations
+            logger.info("The agent is ready.")
+        elif self._migrations != migrations:
+            _stop_agent("The control plane has been upgraded. Install the same release here.")
+
+    def keep_ticking(self) -> None:
+        """An agent has no beat. It looks after its members also while the control plane is stopped."""
+        threading.Thread(target=self._tick, name="ticks", daemon=True).start()
+
+    def _tick(self) -> None:
+        due = dict.fromkeys(AGENT_TICKS, 0.0)
+        while time.monotonic() - self._heard_at < DEAF_SECONDS:
+            for name, task in AGENT_TICKS.items():
+                if time.monotonic() >= due[name]:
+                    dispatch.send(task, hosts.own_queue())
+                    due[name] = time.monotonic() + settings.CELERY_BEAT_SCHEDULE[name]["schedule"]
+            time.sleep(max(0, min(due.values()) - time.monotonic()))
+        # After a partition, a connection can look open and deliver nothing. The supervisor starts it anew.
+        logger.error("No message has arrived from Redis for %s s.", DEAF_SECONDS)
+        os._exit(1)
+
+
+def _stop_agent(reason: str) -> None:
+    logger.warning("%s The agent stops.", reason)
+    if supervisor := control_plane(settings.HOME):
+        supervisor.send(signal.SIGTERM)
+
+
+@transaction.atomic
+def _come_back() -> bool:
+    """After a write-off. Members that were replaced meanwhile are stopped, and their files are kept."""
+    if not (host := Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()):
+        return False
+    replaced, running = inventory.strays(), running_in(settings.HOME)
+    for name in running.keys() & replaced:
+        running[name].send(signal.SIGTERM)
+    host.written_off_at, host.seen_at = None, timezone.now()
+    host.save(update_fields=["written_off_at", "seen_at"])
+    message = f"The host {host}, which was written off, reports again. It is still draining."
+    if replaced:
+        message += f" Replaced members left files in {settings.HOME.members}: {listed(replaced)}."
+    Event.objects.create(kind="host.returned", message=message, data={"host": host.pk})
+    return True

@@ -1,0 +1,144 @@
+"""What operators see of hosts: their load, their members, and how far a drain has got."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db.models import Count, F, Q, QuerySet, Sum
+
+from provisioning.domain.cluster import ROUTERS
+from provisioning.domain.placement import is_loopback
+from provisioning.hosts import drains
+from provisioning.models import (
+    Database,
+    DeploymentState,
+    Host,
+    Member,
+    Operation,
+    OperationKind,
+    OperationState,
+    Topology,
+)
+from provisioning.models.operations import UNFINISHED
+from provisioning.runtime import placement
+
+
+@dataclass(frozen=True)
+class Progress:
+    moved: int
+    moving: int
+    waiting: int
+    staying: int
+
+    @property
+    def total(self) -> int:
+        return self.moved + self.moving + self.waiting + self.staying
+
+
+@dataclass(frozen=True)
+class Resident:
+    member: Member
+    database: Database
+    # While the host drains: moving, waiting, failed or staying.
+    drain_state: str = ""
+    detail: str = ""
+    operation: UUID | None = None
+
+
+def with_load(hosts: Sequence[Host]) -> Sequence[Host]:
+    """Gives each `member_count` and `used_mb`, in one query."""
+    memory = Sum("deployment__memory_mb", filter=~Q(deployment__state=DeploymentState.FAILED), default=0)
+    by_host = Member.objects.filter(host__in=hosts).order_by().values_list("host")
+    rows = by_host.annotate(count=Count("pk"), memory=memory)
+    loads = {host: load for host, *load in rows}
+    for host in hosts:
+        host.member_count, host.used_mb = loads.get(host.pk, (0, 0))  # type: ignore[attr-defined]
+    return hosts
+
+
+def progress(host: Host) -> Progress | None:
+    if not host.draining_since:
+        return None
+    moves = drains.moves_off(host)
+    moving = moves.unfinished().count()
+    moved = moves.filter(state=OperationState.SUCCEEDED, finished_at__gte=host.draining_since).count()
+    movable = host.members.filter(drains.MOVABLE).count()
+    return Progress(moved, moving, max(0, movable - moving), host.members.count() - movable)
+
+
+def members_of(host: Host) -> QuerySet[Member]:
+    return host.members.select_related("deployment").defer("deployment__key").order_by("address", "pk")
+
+
+def residents(host: Host, members: Sequence[Member]) -> list[Resident]:
+    deployments = [member.deployment_id for member in members]
+    own = Database.objects.filter(deployment__in=deployments, is_sandbox=False).select_related("team")
+    databases = {database.deployment_id: database for database in own}
+    if not host.draining_since:
+        return [Resident(member, databases[member.deployment_id]) for member in members]
+    notable = Operation.objects.on_members().filter(
+        drains.has_lately_failed(host) | Q(state__in=UNFINISHED), deployment__in=deployments
+    )
+    # The last one wins: the oldest that is unfinished.
+    ordered = notable.defer("secret").order_by(F("finished_at").asc(nulls_last=True), "-created_at")
+    operations = {operation.deployment_id: operation for operation in ordered}
+    room_mb = placement.largest_room_mb()
+    return [
+        _in_drain(
+            host, member, databases[member.deployment_id], operations.get(member.deployment_id), room_mb
+        )
+        for member in members
+    ]
+
+
+def _in_drain(
+    host: Host, member: Member, database: Database, operation: Operation | None, room_mb: int
+) -> Resident:
+    if cause := _why_staying(host, member, database):
+        return Resident(member, database, "staying", cause)
+    if not operation:
+        return Resident(member, database, "waiting", _why_waiting(host, member, room_mb))
+    if operation.is_finished:
+        detail = f"{operation.reason} It is tried again within an hour."
+        return Resident(member, database, "failed", detail, operation.pk)
+    if operation.kind == OperationKind.MOVE_MEMBER and operation.params["number"] == member.number:
+        return Resident(member, database, "moving", operation.reason, operation.pk)
+    return Resident(member, database, "waiting", f"First: {operation.title}.", operation.pk)
+
+
+def _why_staying(host: Host, member: Member, database: Database) -> str:
+    deployment = member.deployment
+    if database.is_scratch:
+        return "A rehearsal's copy, which goes when the rehearsal ends."
+    if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
+        return "It is out of service, and goes once its database is deleted."
+    if member.part == ROUTERS and not (host.written_off_at or is_loopback(member.address)):
+        return (
+            "Applications name this router, and would not follow it. Once the rest has moved, stop the host "
+            "and write it off: that replaces the router, and changes the connection string."
+        )
+    if deployment.topology != Topology.STANDALONE and not is_loopback(member.address):
+        return ""
+    if host.written_off_at and deployment.is_shared:
+        return "Recover its sandboxes from a backup, then delete it and decline the last backup."
+    if host.written_off_at:
+        return "No other member has its data. Restore a backup, then delete it and decline the last backup."
+    if deployment.is_shared:
+        return (
+            "A move would end every sandbox's connection string. It gets no new sandboxes; have the teams "
+            "clone and delete theirs, then delete it."
+        )
+    if is_loopback(member.address):
+        return "It is addressed on loopback. Clone it, switch the application over, and delete it."
+    return (
+        "A standalone's application could not follow it. Convert it to a replica set and give the "
+        "application the new connection string; it is then moved."
+    )
+
+
+def _why_waiting(host: Host, member: Member, room_mb: int) -> str:
+    if host.is_away and not host.written_off_at:
+        return "The host is silent. Bring it back, or write it off."
+    if member.deployment.memory_mb > room_mb:
+        return f"No other host has room for {member.deployment.memory_mb:,} MB."
+    return "It is in line."

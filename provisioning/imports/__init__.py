@@ -1,0 +1,1 @@
+"""A new database with the data behind a connection string."""

@@ -1,0 +1,93 @@
+"""A new database with the data behind a connection string. The caller has checked the user's role."""
+
+import json
+import re
+import subprocess
+import sys
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.views.decorators.debug import sensitive_variables
+
+from controlplane.accounts.models import Team
+from controlplane.files import free_mb
+from controlplane.pool import SOURCE, take_turn
+from controlplane.refusals import Conflict, Refusal
+from provisioning.catalogue import plans, versions
+from provisioning.databases import services as databases
+from provisioning.domain.cluster import shard_name
+from provisioning.domain.names import namespace_for
+from provisioning.domain.sandboxes import too_large
+from provisioning.models import Operation, OperationKind
+from provisioning.runtime import operations
+from provisioning.runtime.operations import Requester
+
+TRY_SECONDS = 45
+
+
+@sensitive_variables()
+def copy_in(
+    by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None, tls: str = ""
+) -> Operation:
+    """It tries the source first, so that a wrong password leaves no failed database to delete."""
+    number, by_operator = versions.resolve(version).version, bool(by.user and by.user.is_operator)
+    plans.require_channel(plans.resolve(plan), number)
+    take_turn(team.pk, SOURCE)
+    source = _try_source(uri, by_operator)
+    namespace = _namespace_after(source["namespace"])
+    with transaction.atomic():
+        database = databases.new_database(team, name, plan, number, namespace=namespace)
+        if tls:
+            databases.start_with_tls(database, tls)
+        if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
+            raise too_large(quota)
+        # Another host's disk is watched by the job.
+        here = database.deployment.members.filter(host=settings.HOST_ID)
+        # In a cluster, it all arrives on one shard.
+        _require_room(source["megabytes"] * here.filter(part__in=["", shard_name(0)]).count())
+        title = f"Copy in {database} on {number}"
+        return operations.enqueue(
+            by,
+            database,
+            OperationKind.COPY_IN,
+            title,
+            "create_install",
+            secret=uri,
+            by_operator=by_operator,
+        )
+
+
+@sensitive_variables()
+def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
+    question = {"pasted": uri, "allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
+    try:
+        command = [sys.executable, "-P", "-m", "provisioning.imports.jobs.reach"]
+        done = subprocess.run(
+            command,
+            input=json.dumps(question).encode(),
+            capture_output=True,
+            timeout=TRY_SECONDS,
+            check=True,
+        )
+    except subprocess.SubprocessError:
+        cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
+        raise Refusal("no_answer", cause, field="uri") from None
+    if "code" in (answer := json.loads(done.stdout)):
+        raise Refusal(answer["code"], answer["cause"], field="uri")
+    return answer
+
+
+def _namespace_after(source: str) -> str:
+    """The source's own name, unless that would need escaping in the new connection string."""
+    return source if re.fullmatch(r"[\w-]{1,63}", source, re.ASCII) else namespace_for(source)
+
+
+def _require_room(needed_mb: float) -> None:
+    spare_mb = max(0, free_mb(settings.HOME.members) - settings.MIN_FREE_DISK_MB)
+    if needed_mb > spare_mb:
+        raise Conflict(
+            "source_too_large",
+            f"The copy needs about {needed_mb:,.0f} MB on this plan, and the host can spare {spare_mb:,.0f}. "
+            "Choose a plan with fewer members, or ask an operator to make room.",
+        )

@@ -1,0 +1,1 @@
+"""The watchdog, which keeps members and sandboxes within their limits."""

@@ -1,0 +1,175 @@
+"""Watches any member's memory and its number of files."""
+
+import logging
+import os
+import time
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from pymongo.errors import PyMongoError
+
+from controlplane.home import Home
+from controlplane.processes import Process
+from provisioning.domain import limits, pressure
+from provisioning.domain.limits import Restriction, Stop
+from provisioning.domain.pressure import Work
+from provisioning.drivers import process_control, restrictions, workload
+from provisioning.drivers.connections import Access, Client, connected, listens
+from provisioning.drivers.mongod import Mongod
+from provisioning.drivers.unix_users import UnixUser
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 10
+QUIET_SECONDS = 600
+# Counting 16,000 files takes some 10 ms. The folder's time does not show changes in folders below it.
+COUNT_SECONDS, RECOUNT_SECONDS = 0.5, 30
+# The host has no room to spare with less than this share of its memory available.
+HOST_RESERVE_SHARE = 0.05
+
+
+def _spare_mb() -> float:
+    return process_control.host_available_mb() - HOST_RESERVE_SHARE * process_control.host_memory_mb()
+
+
+class MemberWatch:
+    def __init__(self, home: Home, name: str, incidents: dict[str, Any]) -> None:
+        self.name = name
+        self.mongod = Mongod(home, name, UnixUser.for_members(home.secret("host.id")))
+        self.orders: dict[str, Any] = {}
+        self.process: Process | None = None
+        self.vitals = process_control.Vitals(0, 0, 0)
+        self.files = self.descriptors = 0
+        # By database: when it was last restricted or had something ended, and the last Stop with its time.
+        self.incidents = dict(incidents)
+        self._quiet_until: dict[str, float] = {}
+        self._deprioritized: set[str] = set()
+        self._counted_at = self._folder_time = self._relieved_mb = 0.0
+
+    @property
+    def file_limit(self) -> int:
+        return limits.file_limit(self.orders["memory_mb"], self.descriptors) if self.descriptors else 0
+
+    @property
+    def report(self) -> dict[str, Any]:
+        return {"files": self.files, "file_limit": self.file_limit, "incidents": dict(self.incidents)}
+
+    def read_vitals(self) -> bool:
+        """Returns whether it runs. It sends the server nothing, so it works while a look hangs."""
+        if not (vitals := self.process and process_control.vitals(self.process)):
+            self.process, self.descriptors, self._relieved_mb = self.mongod.process, 0, 0
+            return False
+        self.vitals = vitals
+        if vitals.resident_mb > pressure.danger_mb(self.orders["memory_mb"]):
+            with suppress(OSError):
+                self._lend_memory()
+        return True
+
+    def _lend_memory(self) -> None:
+        """The worker takes it back once the member fits its plan again."""
+        capsule, memory_mb = self.mongod.capsule, self.orders["memory_mb"]
+        wanted_mb = min(limits.EMERGENCY_BURST * memory_mb, self.vitals.resident_mb + _spare_mb())
+        if (cgroup := capsule.cgroup) and 0 < capsule.memory_limit_mb < int(wanted_mb):
+            cgroup.limit_memory(int(wanted_mb))
+
+    def needs_look(self) -> bool:
+        return not self.descriptors or self._is_short_of_memory() or self._is_count_due()
+
+    def attempt(self, work: Callable[[], None]) -> None:
+        """Logs each kind of trouble once in a while. The error's text may quote a customer's data."""
+        try:
+            work()
+        except Exception as error:
+            kind = type(error).__name__
+            if time.monotonic() > self._quiet_until.get(kind, 0):
+                self._quiet_until[kind] = time.monotonic() + QUIET_SECONDS
+                is_bug = not isinstance(error, PyMongoError | OSError)
+                logger.warning("%s: %s: %s", time.ctime(), self.name, kind, exc_info=is_bug)
+
+    def look(self) -> None:
+        assert self.process
+        self.descriptors = self.descriptors or process_control.descriptor_limit(self.process)
+        if self._is_short_of_memory():
+            with self.client() as client:
+                # First, or each of the commands that follow would wait for a core.
+                self.deprioritize_long(work := workload.operations(client))
+                self.end(client, pressure.victims(work + workload.idle_cursors(client)), Stop.MEMORY)
+            self._relieved_mb = self.vitals.resident_mb
+        if self._is_count_due():
+            self._counted_at, self._folder_time = time.monotonic(), self._changed_at()
+            self.files = self.mongod.files
+            self.restore_priorities()
+            if self.files >= min(self.file_limit, self.orders["others_file_limit"] or self.file_limit):
+                self.stop_new_files()
+
+    def client(self, router: str = "") -> AbstractContextManager[Client]:
+        """To the member, or to one of its cluster's routers."""
+        access = Access.in_orders(self.orders)
+        login = access.router if router or self.orders["is_router"] else access.member
+        return connected(login(router or self.orders["address"]), TIMEOUT_SECONDS)
+
+    def take_orders(self, orders: dict[str, Any]) -> None:
+        self.orders = orders
+        for namespace, at in orders["entered"].items():
+            if self.incidents.get(namespace, {}).get("at") == at:
+                del self.incidents[namespace]
+
+    def note(self, namespace: str, stop: Stop | None = None) -> None:
+        stopped = {"stop": stop, "stopped_at": time.time()} if stop else {}
+        self.incidents[namespace] = self.incidents.get(namespace, {}) | {"at": time.time()} | stopped
+
+    def end(self, client: Client, work: Iterable[Work], stop: Stop) -> None:
+        workload.end(client, work := list(work))
+        for namespace in {each.namespace for each in work}:
+            self.note(namespace, stop)
+
+    def deprioritize_long(self, work: list[Work]) -> None:
+        """For as long as they run. Only root could undo it, so nobody else does it."""
+        assert self.process
+        threads = {each.thread for each in work if each.seconds >= pressure.LONG_SECONDS}
+        if threads != self._deprioritized and os.geteuid() == 0:
+            process_control.set_priorities(self.process, low=threads, usual=self._deprioritized - threads)
+            self._deprioritized = threads
+
+    def restore_priorities(self) -> None:
+        if self._deprioritized:
+            with self.client() as client:
+                work = workload.operations(client)
+            self.deprioritize_long([each for each in work if each.thread in self._deprioritized])
+
+    def stop_new_files(self) -> None:
+        namespace, routers = self.orders["namespace"], self.orders["routers"]
+        with self.client() as client:
+            if not (namespace and client.admin.command("hello")["isWritablePrimary"]):
+                return
+        # A cluster's roles are kept by its config servers.
+        with self.client(next(filter(listens, routers), "")) as client:
+            self.restrict(client, namespace, Restriction.FILES)
+
+    def restrict(self, client: Client, namespace: str, restriction: Restriction) -> bool:
+        """The worker must hear of it, or it is never lifted. An error may come after the change is made."""
+        has_changed = True
+        try:
+            has_changed = restrictions.apply(client, namespace, restriction, bool(self.orders["quota_bytes"]))
+        finally:
+            if has_changed:
+                self.note(namespace)
+        return has_changed
+
+    def _is_short_of_memory(self) -> bool:
+        memory_mb, used_mb = self.orders["memory_mb"], self.vitals.resident_mb
+        self._relieved_mb = min(self._relieved_mb, used_mb)
+        has_grown = used_mb > max(memory_mb, self._relieved_mb + pressure.GROWTH_SHARE * memory_mb)
+        # It may use more than its plan's memory only while the host can spare it.
+        return has_grown and (used_mb > pressure.danger_mb(memory_mb) or _spare_mb() <= 0)
+
+    def _is_count_due(self) -> bool:
+        age = time.monotonic() - self._counted_at
+        return age > RECOUNT_SECONDS or (age > COUNT_SECONDS and self._changed_at() != self._folder_time)
+
+    def _changed_at(self) -> float:
+        try:
+            return self.mongod.data.stat().st_mtime
+        except FileNotFoundError:
+            return 0

@@ -1,0 +1,1 @@
+"""Converting to a replica set; adding, changing, moving, resyncing and removing members."""

@@ -1,0 +1,276 @@
+"""Whether a change of shape is safe now, and what the customer should know before it.
+
+What can never work is raised as a refusal. What cannot work now is a failed check.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from controlplane.refusals import Refusal
+from provisioning.domain import checks
+from provisioning.domain.checks import MIN_OPLOG_SECONDS, Check, Result
+from provisioning.domain.layout import Seat, layout_fault
+from provisioning.domain.observation import Footprint, MemberRole, MemberView, Observation
+from provisioning.domain.text import duration, listed, sentence
+from provisioning.membership.rules import reconfig
+
+# MongoDB's own bounds for a resize.
+MIN_OPLOG_MB = 990
+MAX_OPLOG_MB = 1024**3
+NEWCOMER = "the new member"
+
+
+@dataclass(frozen=True)
+class Disk:
+    # None if there is no primary to ask.
+    footprint: Footprint | None
+    # What has to stay free.
+    reserve_mb: float
+    # How many of the members that need room are on other hosts than the primary.
+    elsewhere: int = 0
+
+
+def converting(seen: Observation, seats: Sequence[Seat], disk: Disk) -> list[Check]:
+    pause = (
+        "The server restarts once. Reads and writes pause for about 2 to 5 s, longer on a busy host, and "
+        "requests in that time can fail. They then carry on while the other members copy the data."
+    )
+    string = (
+        "It gains the other members and the set's name; the login stays. The old one keeps working only "
+        "while this server is primary, so give your application the new one as soon as this has finished."
+    )
+    newcomers = [_newcomer(seat) for seat in seats[1:]]
+    after = Observation((replace(seen.members[0], seat=seats[0]), *newcomers))
+    return [
+        checks.health(seen),
+        checks.index_builds(seen),
+        _room_for_copies(disk, sum(not seat.arbiter for seat in seats[1:])),
+        Check("pause", Result.WARNING, pause),
+        Check("connection_string", Result.WARNING, string),
+        *_votes(after),
+        *_write_concern(seen, after),
+    ]
+
+
+def adding(seen: Observation, seat: Seat, disk: Disk) -> list[Check]:
+    _require_sound(seat)
+    after = replace(seen, members=(*(m for m in seen.members if m.is_seated), _newcomer(seat)))
+    found = _reconfiguring(seen, after)
+    if not seat.arbiter:
+        found.append(_room_for_copies(disk, 1))
+    return [*found, *_delay_fits(seen, seat)]
+
+
+def changing(seen: Observation, address: str, wanted: Seat) -> list[Check]:
+    _require_sound(wanted)
+    member, after = seen[address], reconfig.reseated(seen, address, wanted)
+    found = [*_reconfiguring(seen, after), *_stepping_down(seen, member, wanted), *_delay_fits(seen, wanted)]
+    must_catch_up = wanted.votes > member.seat.votes or wanted.delay < member.seat.delay
+    if not member.is_seated or (must_catch_up and member.why_not_serving):
+        found.insert(0, _unfit(member))
+    if seen.primary and not reconfig.must_step_down(member, wanted) and after.is_outranked:
+        detail = f"{seen.primary.address} will no longer have the highest priority, so the primary moves."
+        found.append(Check("step_down", Result.WARNING, detail))
+    return found
+
+
+def removing(seen: Observation, address: str) -> list[Check]:
+    member, after = seen[address], reconfig.reseated(seen, address, None)
+    if member.seat.arbiter:
+        return _reconfiguring(seen, after)
+    if all(other.seat.arbiter for other in after.members):
+        cause = f"{address} holds the only copy of the data. Add a member first, or delete the database."
+        raise Refusal("last_copy", cause)
+    return [_good_copy(seen, member), *_reconfiguring(seen, after), *_stepping_down(seen, member, None)]
+
+
+def moving(seen: Observation, address: str) -> list[Check]:
+    """The layout ends as it began, so there is nothing to warn of."""
+    member, without = seen[address], reconfig.reseated(seen, address, None)
+    newcomers = [_newcomer(member.seat)] if member.is_seated else []
+    after = replace(without, members=(*without.members, *newcomers))
+    return [_majority(seen, after), _reconfigurable(seen), *_stepping_down(seen, member, None)]
+
+
+def resyncing(seen: Observation, address: str) -> list[Check]:
+    """The room on the disk depends on the member's own folder, so its host checks that."""
+    member = seen[address]
+    if member.seat.arbiter:
+        raise Refusal("no_data", f"{address} is an arbiter, which has no data to resync.")
+    if member.leads:
+        detail = f"{address} is the primary, whose data the others copy. Step it down first."
+        return [Check("member", Result.FAILED, detail)]
+    during = _while_resyncing(seen, member)
+    found = [_good_copy(seen, member), _majority(seen, during), _primary(seen), *_write_concern(seen, during)]
+    return found if member.is_seated else [_unfit(member), *found]
+
+
+def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
+    if not reconfig.must_resync_in_place(seen, member):
+        return reconfig.reseated(seen, member.address, reconfig.LEARNER)
+    # It keeps its vote, and soon answers again, but confirms no write.
+    emptied = replace(member, role=MemberRole.STARTING, role_seen_by_set=None)
+    return replace(seen, members=tuple(emptied if m == member else m for m in seen.members))
+
+
+def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
+    if not MIN_OPLOG_MB <= size_mb <= MAX_OPLOG_MB:
+        cause = f"MongoDB takes an oplog of {MIN_OPLOG_MB} MB to 1 PB, not {size_mb:,} MB."
+        raise Refusal("invalid_size", cause, field="size_mb")
+    holders = [member for part in seen.sets.values() for member in part.members if not member.seat.arbiter]
+    found = [_primary(seen)]
+    if absent := [m.address for m in holders if m.role in (MemberRole.DOWN, MemberRole.STARTING)]:
+        detail = f"The oplog of {listed(absent)} cannot be reached. Wait until it is back, or remove it."
+        found.append(Check("health", Result.FAILED, detail))
+    if not (now := disk.footprint):
+        return found
+    if size_mb < now.oplog_limit_mb:
+        return [*found, _shrinking(seen, size_mb, now)]
+    growth = (len(holders) - disk.elsewhere) * (size_mb - now.oplog_used_mb)
+    return [*found, _room(disk, growth, "the oplogs, once full, need", "Choose a smaller size")]
+
+
+def _shrinking(seen: Observation, size_mb: int, now: Footprint) -> Check:
+    detail = (
+        f"It shrinks from {now.oplog_limit_mb:,.0f} to {size_mb:,} MB, so a member that is away or behind "
+        "falls off it sooner."
+    )
+    window = now.oplog_seconds * size_mb / max(now.oplog_used_mb, 1)
+    if now.oplog_used_mb <= size_mb:
+        detail += " Everything that it holds now still fits."
+    else:
+        detail += (
+            f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
+        )
+    needy = [m.address for m in seen.members if m.seat.delay and m.seat.delay + MIN_OPLOG_SECONDS > window]
+    if needy:
+        cure = "Choose a larger size, or shorten the delay."
+        return Check("oplog_size", Result.FAILED, f"{detail} That is too little for {listed(needy)}. {cure}")
+    return Check("oplog_size", Result.WARNING, detail)
+
+
+def _newcomer(seat: Seat) -> MemberView:
+    """As it will be by the time that it gets this seat."""
+    return MemberView(NEWCOMER, MemberRole.ARBITER if seat.arbiter else MemberRole.SECONDARY, seat)
+
+
+def _require_sound(seat: Seat) -> None:
+    if seat.fault:
+        raise Refusal("invalid_layout", sentence(seat.fault))
+
+
+def _reconfiguring(seen: Observation, after: Observation) -> list[Check]:
+    if fault := layout_fault([member.seat for member in after.members]):
+        raise Refusal("invalid_layout", fault)
+    return [_majority(seen, after), _reconfigurable(seen), *_votes(after), *_write_concern(seen, after)]
+
+
+def _reconfigurable(seen: Observation) -> Check:
+    if seen.primary and not seen.has_confirmed_in_term:
+        detail = (
+            "No majority has confirmed a write since this primary was elected, and until then MongoDB takes "
+            "no new configuration. Bring back or resync a data member first."
+        )
+        return Check("primary", Result.FAILED, detail)
+    return _primary(seen)
+
+
+def _primary(seen: Observation) -> Check:
+    if not (seen.primary and seen.primary.writable):
+        detail = "There is no primary, and a set is never changed by force. Bring its members back first."
+        return Check("primary", Result.FAILED, detail)
+    if seen.strangers:
+        detail = f"The set also has {listed(seen.strangers)}, which is not managed here. Ask an operator."
+        return Check("primary", Result.FAILED, detail)
+    return Check("primary", Result.PASSED, f"{seen.primary.address} takes writes.")
+
+
+def _majority(seen: Observation, after: Observation) -> Check:
+    if fault := reconfig.majority_fault(seen, after):
+        cure = "Bring back, resync or remove the members that are in trouble first."
+        return Check("majority", Result.FAILED, f"{sentence(fault)} {cure}")
+    detail = f"{reconfig.votes_up(seen)} votes are up now, and {reconfig.votes_up(after)} will be."
+    return Check("majority", Result.PASSED, detail)
+
+
+def _votes(after: Observation) -> list[Check]:
+    voters = [member for member in after.members if member.seat.votes]
+    if len(voters) < 3:
+        count = "one vote" if len(voters) == 1 else "two votes"
+        detail = f"With {count}, writes stop whenever a voter is down. Three voters ride that out."
+    elif len(voters) % 2 == 0:
+        detail = f"{len(voters)} votes ride out no more failures than {len(voters) - 1} do."
+    else:
+        return []
+    return [Check("votes", Result.WARNING, detail)]
+
+
+def _write_concern(seen: Observation, after: Observation) -> list[Check]:
+    if not reconfig.changes_implicit_write_concern(seen, after):
+        return []
+    detail = (
+        "With this layout MongoDB would change what a write that names no write concern waits for, so the "
+        "default is first set to w:majority, for good."
+    )
+    if any(member.seat.arbiter for member in after.members):
+        detail += (
+            " An arbiter confirms no writes: with a data member down, the set can keep its primary while "
+            "w:majority writes wait until that member is back. Writes that ask for w:1 carry on, and can be "
+            "lost in a failover."
+        )
+    return [Check("write_concern", Result.WARNING, detail)]
+
+
+def _stepping_down(seen: Observation, member: MemberView, wanted: Seat | None) -> list[Check]:
+    if not reconfig.must_step_down(member, wanted):
+        return []
+    why = f"{member.address} is the primary, so it steps down first."
+    if problems := [other.why_not_serving for other in seen.members if other.why_not_serving]:
+        detail = f"{why} That needs every member, but {listed(problems)}. Mend or remove that one first."
+        return [Check("step_down", Result.FAILED, detail)]
+    warning = Check("step_down", Result.WARNING, f"{why} Writes wait for the moment of the handover.")
+    return [warning, checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen)]
+
+
+def _good_copy(seen: Observation, member: MemberView) -> Check:
+    if copies := [other.address for other in seen.others(member) if reconfig.is_current(other)]:
+        return Check("good_copy", Result.PASSED, f"The data is healthy and current on {listed(copies)}.")
+    detail = (
+        f"No other member is healthy and current, so {member.address} may hold the last good copy. "
+        "Bring another back, or add one, first."
+    )
+    return Check("good_copy", Result.FAILED, detail)
+
+
+def _unfit(member: MemberView) -> Check:
+    if not member.is_seated:
+        return Check("member", Result.FAILED, f"{member.address} is no longer in the set. Remove it.")
+    detail = f"It has to catch up first, but {member.why_not_serving}. Bring it back, or resync it."
+    return Check("member", Result.FAILED, detail)
+
+
+def _delay_fits(seen: Observation, seat: Seat) -> list[Check]:
+    if not (seat.delay and seen.oplog) or seen.oplog.seconds >= seat.delay + MIN_OPLOG_SECONDS:
+        return []
+    detail = (
+        f"The oplog holds {duration(seen.oplog.seconds)} of writes, so a member that is delayed by "
+        f"{duration(seat.delay)} is likely to fall off it. Enlarge the oplog, or choose a shorter delay."
+    )
+    return [Check("oplog_window", Result.WARNING, detail)]
+
+
+def _room_for_copies(disk: Disk, copies: int) -> Check:
+    if disk.elsewhere and disk.elsewhere >= copies:
+        return Check("disk", Result.DEFERRED, "A new member's host stops the sync before its disk is full.")
+    needed = (copies - disk.elsewhere) * disk.footprint.copy_mb if disk.footprint else 0
+    return _room(disk, needed, "copying the data needs", "Delete some data")
+
+
+def _room(disk: Disk, needed_mb: float, what_needs: str, cure: str) -> Check:
+    if not disk.footprint:
+        return Check("disk", Result.DEFERRED, "It is read from the primary, and there is none now.")
+    detail = f"{disk.footprint.free_mb:,.0f} MB are free, and {what_needs} {needed_mb:,.0f}"
+    if needed_mb + disk.reserve_mb <= disk.footprint.free_mb:
+        return Check("disk", Result.PASSED, f"{detail}.")
+    reserve = f"{disk.reserve_mb:,.0f} have to stay free"
+    return Check("disk", Result.FAILED, f"{detail}; {reserve}. {cure}, or ask an operator to make room.")

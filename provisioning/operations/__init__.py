@@ -1,0 +1,1 @@
+"""An operation's page and routes: pause, resume, cancel and approve."""

@@ -1,0 +1,66 @@
+from collections.abc import Callable
+from typing import Any
+
+import django_filters
+from drf_spectacular.utils import extend_schema
+from rest_framework.decorators import action
+from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+
+from controlplane.accounts.models import User
+from controlplane.accounts.viewsets import TeamViewSet
+from provisioning.models import Operation
+from provisioning.operations import controls
+from provisioning.web.api_actions import accepted, validated
+from provisioning.web.requests import NothingSerializer
+from provisioning.web.responses import OperationSerializer
+
+steers = extend_schema(request=None, responses={202: OperationSerializer})
+
+
+class OperationFilter(django_filters.FilterSet):
+    # Plain ids: a choice of rows would tell which ids exist in other teams.
+    database = django_filters.UUIDFilter()
+    deployment = django_filters.UUIDFilter()
+
+    class Meta:
+        model = Operation
+        fields = ["state", "kind"]
+
+
+class OperationViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+    """Work on a database, with its timeline."""
+
+    queryset = Operation.objects.select_related("requested_by").prefetch_related("steps")
+    serializer_class = OperationSerializer
+    filterset_class = OperationFilter
+
+    @steers
+    @action(detail=True, methods=["post"])
+    def pause(self, request: Request, **_: Any) -> Response:
+        """Pause a roll, once the member in hand is back."""
+        return self._steer(controls.pause)
+
+    @steers
+    @action(detail=True, methods=["post"])
+    def resume(self, request: Request, **_: Any) -> Response:
+        """Go on with a paused roll."""
+        return self._steer(controls.resume)
+
+    @steers
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, **_: Any) -> Response:
+        """Roll back what a roll has done so far, or drop one that has not started."""
+        return self._steer(controls.cancel)
+
+    def _steer(self, how: Callable[[User, Operation], Operation]) -> Response:
+        operation = self.get_object()
+        validated(self.request, NothingSerializer)
+        return accepted(how(self.user, operation))
+
+
+router = SimpleRouter()
+router.register("operations", OperationViewSet)
+urlpatterns = router.urls

@@ -1,0 +1,1 @@
+"""Server options that customers choose."""

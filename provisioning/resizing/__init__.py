@@ -1,0 +1,1 @@
+"""Changing a database's plan."""

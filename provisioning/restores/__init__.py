@@ -1,0 +1,1 @@
+"""Restores, clones and rehearsals."""

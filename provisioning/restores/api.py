@@ -1,0 +1,180 @@
+"""A database's backups, policy, window, restores and clones, and the pause of its expiry."""
+
+from functools import partial
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.routers import SimpleRouter
+
+from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
+from provisioning.backups import services as backups
+from provisioning.backups.api import BackupSerializer
+from provisioning.models import BackupPolicy, Database, Deployment, DeploymentState
+from provisioning.restores import expiry, services
+from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
+from provisioning.web.deployment_routes import DeploymentRoutes
+from provisioning.web.requests import NothingSerializer, PricedSerializer
+
+NAME_HELP = "Of the new database."
+
+
+class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
+    class Meta:
+        model = BackupPolicy
+        fields = [*backups.LIMITS, "point_in_time", "next_backup_at", "next_drill_at"]
+        read_only_fields = ["next_backup_at", "next_drill_at"]
+        extra_kwargs = {
+            name: {"min_value": low, "max_value": high} for name, (low, high) in backups.LIMITS.items()
+        }
+
+    def to_representation(self, policy: BackupPolicy) -> dict[str, Any]:
+        captures = policy.point_in_time and backups.has_oplog(policy.database)
+        return super().to_representation(policy) | {"point_in_time": captures}
+
+
+class StretchSerializer(serializers.Serializer):
+    start = serializers.DateTimeField()
+    end = serializers.DateTimeField(
+        allow_null=True, help_text="Null for a hole that lasts until the next backup."
+    )
+
+
+class WindowSerializer(serializers.Serializer):
+    restorable = StretchSerializer(
+        many=True, help_text="While the capture runs, the last one reaches to now."
+    )
+    holes = StretchSerializer(many=True)
+
+
+class RestoreSerializer(PricedSerializer):
+    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+    backup = serializers.UUIDField(required=False, allow_null=True)
+    at = serializers.CharField(
+        max_length=80,
+        required=False,
+        allow_null=True,
+        help_text="ISO 8601. Without Z, an offset or a zone's name, it is in `time_zone`.",
+    )
+    time_zone = serializers.CharField(
+        max_length=80, default="UTC", help_text="Of an `at` that names none, such as America/New_York."
+    )
+    plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
+
+
+class CloneSerializer(PricedSerializer):
+    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+    plan = serializers.CharField(max_length=80)
+    version = serializers.CharField(
+        max_length=80,
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        help_text="The source's if left out.",
+    )
+
+
+class TtlSerializer(serializers.Serializer):
+    collection = serializers.CharField()
+    index = serializers.CharField(help_text="Empty for a time series' or a clustered collection's own TTL.")
+    field = serializers.CharField()
+    seconds = serializers.IntegerField()
+    expired_documents = serializers.IntegerField(allow_null=True, help_text="Null if counting took too long.")
+
+
+class ExpiryPauseSerializer(serializers.Serializer):
+    paused_at = serializers.DateTimeField(allow_null=True)
+    ttls = TtlSerializer(many=True, help_text="Empty unless expiry is paused.")
+
+
+class DatabaseBackupsViewSet(TeamViewSet):
+    # Deleted ones too: they can be restored for as long as a backup is kept.
+    queryset = Database.objects.filter(is_scratch=False).select_related("plan", "deployment", "team")
+    filter_backends = []
+
+    @extend_schema(responses=BackupSerializer(many=True))
+    @action(detail=True)
+    def backups(self, request: Request, **_: Any) -> Response:
+        """Its good backups, newest first."""
+        page = self.paginate_queryset(self.get_object().backups.good())
+        return self.get_paginated_response(BackupSerializer(page, many=True).data)
+
+    @starts_work()
+    @backups.mapping.post
+    def back_up(self, request: Request, **_: Any) -> Response:
+        """Take a backup now. The operation's `result` names it."""
+        database = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: backups.back_up(by, database))
+
+    @extend_schema(responses=PolicySerializer)
+    @action(detail=True, url_path="backup-policy")
+    def policy(self, request: Request, **_: Any) -> Response:
+        """How often it is backed up and drilled, and for how long backups are kept."""
+        return Response(PolicySerializer(backups.policy_of(self.get_object())).data)
+
+    @extend_schema(request=PolicySerializer, responses=PolicySerializer)
+    @policy.mapping.patch
+    def change_policy(self, request: Request, **_: Any) -> Response:
+        """Change the policy. A shorter `keep_days` removes older backups, so it takes an owner."""
+        policy = backups.change_policy(self.user, self.get_object(), validated(request, PolicySerializer))
+        return Response(PolicySerializer(policy).data)
+
+    @extend_schema(responses=WindowSerializer)
+    @action(detail=True, url_path="restore-window")
+    def window(self, request: Request, **_: Any) -> Response:
+        """The times that it can be restored to, and the holes between them."""
+        return Response(WindowSerializer(backups.window_of(self.get_object())).data)
+
+    @starts_work(RestoreSerializer, or_200=QuoteSerializer)
+    @action(detail=True, methods=["post"])
+    def restore(self, request: Request, **_: Any) -> Response:
+        """Make a new database from a backup, or as this one was at a time. Nothing is overwritten."""
+        return start_or_quote(request, RestoreSerializer, partial(services.restore, source=self.get_object()))
+
+    @starts_work(CloneSerializer, or_200=QuoteSerializer)
+    @action(detail=True, methods=["post"])
+    def clone(self, request: Request, **_: Any) -> Response:
+        """Make a new database with this one's data, on any plan and version."""
+        return start_or_quote(request, CloneSerializer, partial(services.clone, source=self.get_object()))
+
+    @extend_schema(responses=ExpiryPauseSerializer)
+    @action(detail=True)
+    def expiry(self, request: Request, **_: Any) -> Response:
+        """Whether a restore has paused TTL expiry, and what resuming it would delete."""
+        database = self.get_object()
+        state = {"paused_at": database.expiry_paused_at, "ttls": expiry.ttls_of(database)}
+        return Response(ExpiryPauseSerializer(state).data)
+
+    @starts_work()
+    @action(detail=True, methods=["post"], url_path="resume-expiry")
+    def resume_expiry(self, request: Request, **_: Any) -> Response:
+        """Let TTL indexes delete expired documents again."""
+        database = self.get_object()
+        validated(request, NothingSerializer)
+        return start(request, lambda by: expiry.resume(by, database))
+
+
+class RehearseSerializer(StrictSerializer):
+    version = serializers.CharField(max_length=80)
+
+
+class RehearsalViewSet(DeploymentRoutes):
+    queryset = Deployment.objects.exclude(state=DeploymentState.DELETED).exclude(databases__is_scratch=True)
+
+    @starts_work(RehearseSerializer)
+    @action(detail=True, methods=["post"])
+    def rehearse(self, request: Request, **_: Any) -> Response:
+        """Run a version change on a scratch copy of the newest backup. `result` says how it went."""
+        deployment, given = self.get_object(), validated(request, RehearseSerializer)
+        return start(request, lambda by: services.rehearse(by, deployment, **given))
+
+
+router = SimpleRouter()
+router.register("databases", DatabaseBackupsViewSet, "restorable")
+router.register("deployments", RehearsalViewSet, "rehearsal")
+urlpatterns = router.urls

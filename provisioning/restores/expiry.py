@@ -1,0 +1,46 @@
+"""The pause of TTL expiry after a restore. The caller has checked the role."""
+
+from dataclasses import asdict
+from typing import Any
+
+from django.db import transaction
+from pymongo.errors import PyMongoError
+
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Conflict
+from provisioning.backups import services as backups
+from provisioning.domain import cluster
+from provisioning.drivers import expiry
+from provisioning.models import Database, DeploymentState, Operation, OperationKind
+from provisioning.runtime import members, operations
+from provisioning.runtime.members import suspended_in
+from provisioning.runtime.operations import Requester
+
+
+def ttls_of(database: Database) -> list[dict[str, Any]]:
+    """What resuming would delete. Empty unless expiry is paused."""
+    if not database.expiry_paused_at or database.deleted_at or database.state != DeploymentState.READY:
+        return []
+    take_turn(database.team_id, MEMBERS)
+    deployment = database.deployment
+    try:
+        server = members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
+        found = expiry.expired(server, database.namespace, suspended_in(database))
+    except PyMongoError as error:
+        cause = f"{database} does not answer, so its TTL indexes cannot be listed. Try again later."
+        raise Conflict("unreachable", cause) from error
+    return [asdict(ttl) | {"expired_documents": count} for ttl, count in found]
+
+
+@transaction.atomic
+def resume(by: Requester, database: Database) -> Operation:
+    backups.hold_ready(database)
+    if same := database.operations.unfinished().filter(kind=OperationKind.RESUME_EXPIRY).first():
+        return same
+    database.refresh_from_db(fields=["expiry_paused_at"])
+    if not database.expiry_paused_at:
+        raise Conflict("not_paused", f"Expiry is not paused in {database}.")
+    title, since = f"Resume expiry in {database}", database.expiry_paused_at.isoformat()
+    return operations.enqueue(
+        by, database, OperationKind.RESUME_EXPIRY, title, "expiry_resume", paused_at=since
+    )

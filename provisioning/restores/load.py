@@ -1,0 +1,42 @@
+"""A clone on another version, or anything into a sandbox or a cluster: the backup is opened and dumped."""
+
+from typing import Any
+
+from provisioning.backups import locations, recovery
+from provisioning.databases import create
+from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import Database, OperationKind
+from provisioning.restores import seed
+from provisioning.runtime import jobs, members
+
+
+@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
+def clone_fill(run: Run) -> Outcome:
+    if run.memory.get("is_seeded"):
+        return Next("create_ready")
+    queue = locations.reading_queue(seed.required_backup(run), run.operation.deployment)
+    if run.operation.queue != queue:
+        return Next("clone_fill", queue)
+    result = jobs.follow(run, "clone", lambda: _orders(run))
+    if isinstance(result, Wait | Fail):
+        return seed.give_up(run, result) if isinstance(result, Fail) else result
+    run.end(result["checked"])
+    if not run.operation.database.expiry_paused_at:
+        return Next("create_ready")
+    with run.fenced():
+        Database.objects.filter(pk=run.operation.database_id).update(suspended_ttls=result["suspended_ttls"])
+    return Next("create_ready" if result["has_ttls"] else "expiry_lift")
+
+
+def _orders(run: Run) -> dict[str, Any]:
+    operation, backup = run.operation, seed.required_backup(run)
+    return recovery.recovery_orders(backup, operation.deployment.memory_mb) | {
+        "target": members.place_of(operation.database),
+        "quota_bytes": operation.database.quota_bytes,
+        "shard_keys": backup.shard_keys if operation.deployment.is_sharded else None,
+        "pauses_expiry": bool(operation.database.expiry_paused_at),
+        "is_restore": operation.kind == OperationKind.RESTORE,
+        "replay": seed.replay_orders(run, backup),
+    }

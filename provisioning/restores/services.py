@@ -1,0 +1,219 @@
+"""New databases from a backup: restores, clones and rehearsals. The caller has checked the role."""
+
+import secrets
+from contextlib import suppress
+from datetime import UTC, datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+from pymongo.errors import PyMongoError
+
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Conflict, Refusal
+from provisioning.backups import capture, locations, replays, schedule
+from provisioning.backups import services as backups
+from provisioning.backups.rules import window
+from provisioning.catalogue import plans, versions
+from provisioning.databases import services as databases
+from provisioning.domain import cluster
+from provisioning.domain.moments import next_second, read_moment, shown, shown_with_zone
+from provisioning.domain.sandboxes import too_large
+from provisioning.drivers import sandboxes
+from provisioning.engine import queue
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    Database,
+    Deployment,
+    DeploymentState,
+    Occasion,
+    Operation,
+    OperationKind,
+    Plan,
+    Topology,
+    catalogue,
+)
+from provisioning.models.databases import quota_of
+from provisioning.rolling import services as rolling
+from provisioning.rolling.plans import way
+from provisioning.runtime import members, operations, readiness, shared
+from provisioning.runtime.operations import Requester
+
+
+@transaction.atomic
+def restore(
+    by: Requester,
+    source: Database,
+    name: str,
+    backup: UUID | None = None,
+    at: str = "",
+    plan: str = "",
+    time_zone: str = "",
+) -> Operation:
+    backups.policy_of(source)
+    shared.require_one_owner(source)
+    if bool(backup) == bool(at):
+        raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
+    if at and source.deployment.is_sharded:
+        raise cluster.not_offered("point_in_time", "at")
+    moment = read_moment(at, time_zone) if at else None
+    base = backups.held(_base_for(source, moment) if moment else backup_named(source, backup))
+    version = replays.version_at(base, moment) if moment else base.version
+    assert source.plan
+    chosen = plans.resolve(plan) if plan else source.plan
+    database = _sibling(
+        source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version, pauses_expiry=True
+    )
+    params = {"source": str(source.pk), "backup": str(base.pk)} | (
+        {"at": moment.astimezone(UTC).isoformat()} if moment else {}
+    )
+    title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
+    return operations.enqueue(by, database, OperationKind.RESTORE, title, "create_install", **params)
+
+
+def _sibling(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
+    database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
+    # A copy of the data is no easier to reach than the original.
+    database.allow_list = source.allow_list
+    # From before its first start. Its operation lifts the pause if the data has no TTL.
+    database.expiry_paused_at = timezone.now() if pauses_expiry else None
+    database.save(update_fields=["allow_list", "expiry_paused_at"])
+    if not database.is_sandbox:
+        Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
+        databases.inherit_tls(database, source)
+    return database
+
+
+def _on_offer(source: Database, plan: Plan) -> str:
+    """A sandbox is filled by a copy, so no shared server has to be opened on the backup's old version."""
+    offered = catalogue.selectable_versions().filter(channel__in=plan.channels)
+    same = offered.filter(version=source.deployment.version).first()
+    return (same or versions.resolve(None)).version
+
+
+def backup_named(source: Database, backup_id: UUID | None) -> Backup:
+    if not (backup := source.backups.good().filter(pk=str(backup_id)).first()):
+        raise Refusal("unknown_backup", f"{source} has no backup {backup_id}.", field="backup")
+    return backup
+
+
+def _base_for(source: Database, at: datetime) -> Backup:
+    if at > timezone.now():
+        raise Refusal(
+            "outside_window",
+            f"{shown_with_zone(at)} is in the future. It is {shown(timezone.now())} now.",
+            field="at",
+        )
+    bases, chains = capture.bases_of(source), capture.chains_of(source)
+    if not bases and locations.on_agents(source.backups.sound().exclude(position=None)).exists():
+        cause = "Its backups are on another host than its captured oplog, so only a backup can be restored."
+        raise Refusal("no_window", f"{cause} {locations.WAY_OUT}", field="at")
+    if not bases:
+        cause = (
+            "Only a replica set that has a backup can be restored to a time. Choose a backup, or take one."
+        )
+        raise Refusal("no_window", cause, field="at")
+    if not (base := window.base_for(at, bases)):
+        raise Refusal(
+            "outside_window",
+            f"The oldest backup is of {shown(bases[0].at)}. Choose a later time than {shown_with_zone(at)}.",
+            field="at",
+        )
+    is_capturing = BackupPolicy.objects.filter(pk=source.pk, position__isnull=False).exists()
+    if not (window.chain_to(at, base, chains) or (is_capturing and window.may_yet_reach(base, chains))):
+        stretches = window.window(bases, chains).restorable
+        choices = (
+            "; ".join(f"{shown(next_second(s.start))} to {shown(s.end or s.start)}" for s in stretches)
+            or "only the backups"
+        )
+        raise Refusal(
+            "outside_window",
+            f"The oplog up to {shown_with_zone(at)} was not captured, or is damaged. Restorable: {choices}.",
+            field="at",
+        )
+    return source.backups.sound().filter(position=base.position)[0]
+
+
+def clone(by: Requester, source: Database, name: str, plan: str, version: str | None = None) -> Operation:
+    """From a new backup, so that the clone is of one moment however busy the source is."""
+    shared.require_one_owner(source)
+    chosen, number = plans.resolve(plan), source.deployment.version
+    if version or chosen.is_shared:
+        # No shared server is opened on a withdrawn version.
+        number = versions.resolve(version or number).version
+    plans.require_channel(chosen, number)
+    if chosen.is_shared:
+        _require_fit(source, quota_of(chosen))
+    with transaction.atomic():
+        backups.require_room_for_one(source)
+        database = _sibling(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
+        taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
+        params = {"source": str(source.pk), "after": str(taking.pk)}
+        title = f"Clone {source} to {database} on {number}"
+        return operations.enqueue(by, database, OperationKind.CLONE, title, "create_install", **params)
+
+
+def _require_fit(source: Database, quota_bytes: int) -> None:
+    """Before a backup is taken for nothing. The copy is measured again as it is made."""
+    backups.policy_of(source)
+    take_turn(source.team_id, MEMBERS)
+    if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
+        server = members.endpoint(source.deployment, primary.address)
+        with suppress(PyMongoError):
+            if sandboxes.stored_bytes(server, source.namespace) > quota_bytes:
+                raise too_large(quota_bytes)
+
+
+@transaction.atomic
+def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
+    deployment = Deployment.locked(deployment.pk)
+    source, target = readiness.database_of(deployment), rolling.target_version(version)
+    backups.policy_of(source)
+    operations.refuse_second_change(deployment)
+    way(deployment, deployment.fcv, target, accepted=True)
+    if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
+        raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
+    title = f"Rehearse the change of {source} from {deployment.version} to {target}"
+    params = {"version": target, "from": deployment.version}
+    rehearsal = operations.enqueue(by, source, OperationKind.REHEARSE, title, "rehearsal_restore", **params)
+    origin = {"source": str(source.pk)} | _likeness(source, deployment)
+    queue.add(
+        _scratch(source, deployment),
+        OperationKind.RESTORE,
+        f"Restore a copy of {source}",
+        "create_install",
+        origin,
+        parent=rehearsal,
+    )
+    return rehearsal
+
+
+def _likeness(source: Database, deployment: Deployment) -> dict[str, str]:
+    """The newest backup, unless the change would not be the same on it."""
+    newest = source.backups.sound().first()
+    if newest and (newest.version, newest.fcv, newest.options) == (
+        deployment.version,
+        deployment.fcv,
+        deployment.options,
+    ):
+        return {"backup": str(backups.held(newest).pk)}
+    backups.require_room_for_one(source)
+    return {"after": str(schedule.add_backup(source, Occasion.BEFORE_COPY).pk)}
+
+
+def _scratch(source: Database, deployment: Deployment) -> Database:
+    """A delayed member would only make the rehearsal last as long as its delay."""
+    assert source.plan
+    seats = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
+    scratch = databases.new_database(
+        source.team,
+        f"rehearsal-{secrets.token_hex(4)}",
+        source.plan.slug,
+        deployment.version,
+        seats if deployment.topology == Topology.REPLICA_SET else None,
+        namespace=source.namespace,
+        is_scratch=True,
+    )
+    databases.start_with_tls(scratch, deployment.tls)
+    return scratch

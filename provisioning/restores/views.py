@@ -1,0 +1,130 @@
+"""The forms that make a new database from this one: restore and clone."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import path
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.refusals import Refusal
+from provisioning.backups import services as backups
+from provisioning.domain.moments import read_moment, shown_with_zone
+from provisioning.domain.time_zones import zone_names
+from provisioning.models import Database
+from provisioning.restores import expiry_views, services
+from provisioning.rolling.views import plan_page
+from provisioning.runtime.operations import DryRun, Requester
+from provisioning.web.forms import AS_TYPED, CloneForm, SiblingForm
+from provisioning.web.frame import backed_up_database, database_with_servers
+from provisioning.web.page_actions import start
+
+
+class BackupForm(SiblingForm):
+    backup = forms.UUIDField(widget=forms.Select)
+
+
+class MomentForm(SiblingForm):
+    at = forms.CharField(
+        label="Time",
+        max_length=80,
+        help_text="Writes up to this instant are included.",
+        widget=forms.TextInput(AS_TYPED),
+    )
+    time_zone = forms.CharField(
+        max_length=80,
+        required=False,
+        help_text="Such as America/New_York, CET or +5:30. A zone written in the time itself comes first.",
+        widget=forms.TextInput(AS_TYPED | {"list": "time-zones"}),
+    )
+
+    def __init__(self, data: Any, source: Database) -> None:
+        now = timezone.now()
+        super().__init__(data, source, "restored", at=f"{now:%Y-%m-%d %H:%M:%S}", time_zone="UTC")
+        if not self.is_bound:
+            self.fields["at"].widget.attrs["data-now"] = now.isoformat(timespec="seconds")
+
+
+def _unconfirmed_moment(request: HttpRequest, source: Database, given: dict[str, Any]) -> datetime | None:
+    """The time as it is read, unless the page that was sent had shown just that."""
+    if "at" not in given:
+        return None
+    moment = read_moment(given["at"], given["time_zone"])
+    if request.POST.get("confirmed") == moment.isoformat():
+        return None
+    # What would be refused is refused now, and not after the confirmation.
+    with suppress(DryRun):
+        services.restore(Requester(user_of(request), dry_run=True), source, **given)
+    return moment
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def restore(request: HttpRequest, pk: UUID) -> HttpResponse:
+    source = backed_up_database(request, pk, Role.MEMBER)
+    form: SiblingForm
+    if "backup" in request.GET:
+        form = BackupForm(posted(request), source, "restored", backup=request.GET["backup"])
+        form.fields["backup"].widget.choices = [(b.pk, f"{b} ({b.version})") for b in source.backups.good()]
+    else:
+        form = MomentForm(posted(request), source)
+    form.order_fields(["backup", "at", "time_zone"])
+    moment = None
+    if form.is_valid():
+        with refusals_in(form):
+            if not (moment := _unconfirmed_moment(request, source, form.cleaned_data)):
+                return start(request, lambda by: services.restore(by, source, **form.cleaned_data))
+    context = {
+        "database": source,
+        "tab": "backups",
+        "form": form,
+        "review": moment
+        and {"iso": moment.isoformat(), "words": shown_with_zone(moment), "utc": moment.astimezone(UTC)},
+        "zones": zone_names(),
+        "policy": getattr(source, "backup_policy", None),
+        "window": backups.window_of(source) if "at" in form.fields else None,
+    }
+    return render(request, "provisioning/backups/restore.html", context)
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def clone(request: HttpRequest, pk: UUID) -> HttpResponse:
+    source = backed_up_database(request, pk, Role.MEMBER)
+    form = CloneForm(posted(request), source)
+    if form.is_valid():
+        with refusals_in(form):
+            return start(request, lambda by: services.clone(by, source, **form.cleaned_data))
+    return render(
+        request, "provisioning/backups/clone.html", {"database": source, "tab": "backups", "form": form}
+    )
+
+
+@never_cache
+def rehearse(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database = database_with_servers(request, pk, Role.MEMBER)
+    if request.method != "POST":
+        return redirect("provisioning:admin", pk)
+    try:
+        return start(
+            request, lambda by: services.rehearse(by, database.deployment, request.POST.get("version", ""))
+        )
+    except Refusal as refusal:
+        return plan_page(request, database, request.POST, refusal)
+
+
+urlpatterns = [
+    path("databases/<uuid:pk>/admin/rehearse/", rehearse, name="rehearse"),
+    path("databases/<uuid:pk>/backups/restore/", restore, name="restore"),
+    path("databases/<uuid:pk>/backups/clone/", clone, name="clone"),
+    path("databases/<uuid:pk>/backups/expiry/", expiry_views.page, name="expiry"),
+    path("databases/<uuid:pk>/backups/expiry/resume/", expiry_views.resume, name="resume_expiry"),
+]

@@ -1,0 +1,1 @@
+"""Rolling upgrades and restarts, stepdowns and finalizing."""

@@ -1,0 +1,109 @@
+"""Writes with w:majority throughout a roll, as an application would, and records what it meets."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import pymongo
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers import canary_data
+from provisioning.drivers.connections import APP_NAME, Access, Client
+from provisioning.drivers.jobs import Job
+from provisioning.rolling.rules.impact import Watch
+
+WRITE_EVERY_SECONDS = 0.02
+REPORT_EVERY_SECONDS = 0.25
+LAST_WRITE_SECONDS = 3
+MAX_ERROR_SAMPLES = 5
+
+
+class Canary:
+    def __init__(self, client: Client, shards: Sequence[str] = ()) -> None:
+        # In a cluster it writes to each shard in turn, so that a pause of any one is a gap.
+        self.places = [canary_data.beats(client, shard) for shard in shards or [""]]
+        self.stopping = threading.Event()
+        self.watching = threading.Event()
+        self.began_at = self.acknowledged_at = self.longest_gap = 0.0
+        self.writes = self.errors = 0
+        self.error_samples: list[str] = []
+
+    def keep_writing(self) -> None:
+        """A gap is only known once a write has closed it, so the last one is one that succeeds."""
+        while True:
+            time.sleep(WRITE_EVERY_SECONDS)
+            try:
+                self.places[self.writes % len(self.places)].update_one(
+                    {"_id": 1}, {"$inc": {"n": 1}}, upsert=True
+                )
+            except PyMongoError as error:
+                self._count(error)
+            else:
+                self._acknowledge()
+                if self.stopping.is_set():
+                    return
+
+    def _acknowledge(self) -> None:
+        now = time.monotonic()
+        if self.watching.is_set():
+            self.longest_gap = max(self.longest_gap, now - self.acknowledged_at)
+        else:
+            # The first write logs in, which is no gap.
+            self.began_at = time.time()
+        self.acknowledged_at = now
+        self.writes += 1
+        self.watching.set()
+
+    def _count(self, error: PyMongoError) -> None:
+        if self.watching.is_set():
+            self.errors += 1
+            if len(self.error_samples) < MAX_ERROR_SAMPLES:
+                self.error_samples.append(f"{type(error).__name__}: {str(error).partition(' (')[0][:160]}")
+
+    def watch(self) -> Watch:
+        # A gap that is still open counts as far as it has got.
+        gap = max(self.longest_gap, time.monotonic() - self.acknowledged_at)
+        return Watch(self.began_at, time.time(), self.writes, gap, self.errors, self.error_samples)
+
+
+def main(job: Job) -> None:
+    orders = job.orders
+    shards = orders.get("shards", ())
+    access = Access.in_orders(orders)
+    entrance = access.router if shards else access.member
+    # A driver's default settings, so that it meets what an application meets.
+    client: Client = pymongo.MongoClient(
+        orders["addresses"],
+        replicaSet=orders["replica_set"] or None,
+        w="majority",
+        appname=APP_NAME,
+        socketTimeoutMS=30_000,
+        **dict(entrance("").login),
+    )
+    canary = Canary(client, shards)
+    signal.signal(signal.SIGTERM, lambda *_: canary.stopping.set())
+    writer = threading.Thread(target=canary.keep_writing, daemon=True)
+    writer.start()
+    while not canary.stopping.is_set() and job.unattended_for < orders["patience"]:
+        if canary.watching.wait(REPORT_EVERY_SECONDS):
+            job.report(**asdict(canary.watch()))
+            canary.stopping.wait(REPORT_EVERY_SECONDS)
+    abandoned = not canary.stopping.is_set()
+    canary.stopping.set()
+    writer.join(LAST_WRITE_SECONDS)
+    if canary.watching.is_set():
+        job.report(**asdict(canary.watch()))
+    if abandoned:
+        with pymongo.timeout(30):
+            canary_data.clear(client, shards)
+
+
+if __name__ == "__main__":
+    main(Job(Path(sys.argv[1])))
+    # The roll waits for this end, and an orderly one takes the interpreter some tenths of a second.
+    os._exit(0)

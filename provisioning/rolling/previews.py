@@ -1,0 +1,130 @@
+"""The plan of a version change. Making it changes nothing."""
+
+from dataclasses import dataclass, field
+from statistics import mean
+
+from django.conf import settings
+
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Refusal
+from provisioning.catalogue import plans
+from provisioning.domain.checks import TITLES, Check, Result, first_failure
+from provisioning.domain.route import Hop, final_fcv, given_up
+from provisioning.domain.text import listed
+from provisioning.domain.versions import Series
+from provisioning.drivers.trial import TRIAL_SECONDS
+from provisioning.models import Backup, Channel, Deployment, Host, OperationKind, OperationState, Version
+from provisioning.rolling import services
+from provisioning.rolling.plans import descends, fcv_of, itinerary
+from provisioning.rolling.rules import forecast
+from provisioning.rolling.rules.forecast import Pace, PlannedStep
+from provisioning.runtime import hosts, members, readiness
+from provisioning.runtime.host_rpc import ask
+
+HOST_ANSWER_SECONDS = TRIAL_SECONDS + 10
+WORST_FIRST = [Result.FAILED, Result.DEFERRED, Result.WARNING, Result.PASSED]
+
+
+@dataclass(frozen=True)
+class Preview:
+    from_version: str
+    version: str
+    fcv: str
+    checks: list[Check]
+    hops: list[Hop] = field(default_factory=list)
+    steps: list[PlannedStep] = field(default_factory=list)
+    leaves_withdrawn: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return first_failure(self.checks) is None
+
+    @property
+    def expected_seconds(self) -> int:
+        return round(sum(step.seconds for step in self.steps))
+
+    @property
+    def fcv_after(self) -> str:
+        return final_fcv(self.fcv, self.hops)
+
+    @property
+    def no_return_to(self) -> list[str]:
+        return given_up(self.fcv, self.hops)
+
+    @property
+    def irreversible(self) -> bool:
+        return bool(self.no_return_to)
+
+    @property
+    def undo(self) -> str:
+        if not self.hops:
+            return ""
+        if self.irreversible:
+            lost = listed(self.no_return_to, "or")
+            return f"You cannot return to {lost} afterwards. The oldest series left is {self.fcv_after}."
+        if self.leaves_withdrawn:
+            return f"Cancel rolls back. Afterwards you cannot go back, as {self.from_version} is withdrawn."
+        way_back = f"Cancel rolls back, and afterwards you can go back to {self.from_version}"
+        newer = Series.of(self.version) > Series.of(self.from_version)
+        return f"{way_back} until you finalize." if newer else f"{way_back}."
+
+
+def preview_change(
+    deployment: Deployment, version: str, accept_irreversible: bool = False, backup: bool = True
+) -> Preview:
+    target = services.target_version(version)
+    readiness.require_changeable(deployment)
+    plans.require_channel_for_change(deployment, target)
+    services.refuse_conflicting_change(deployment, target)
+    take_turn(deployment.team_id, MEMBERS)
+    seen = members.observe(deployment, thorough=True)
+    about = (deployment.version, target, fcv_of(deployment, seen))
+    try:
+        params = {"version": target, "accept_irreversible": accept_irreversible}
+        plan = itinerary(deployment, OperationKind.CHANGE_VERSION, params, seen)
+    except Refusal as refusal:
+        return Preview(*about, [Check("path", Result.FAILED, str(refusal))])
+    versions = [hop.version for hop in plan.hops]
+    missing = [version for version in versions if not hosts.is_installed(version)]
+    steps = forecast.forecast(
+        seen,
+        plan.hops,
+        missing,
+        _pace(deployment),
+        _backup_seconds(deployment) if backup else None,
+        descends(deployment, target),
+    )
+    found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
+    withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
+    return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps, withdrawn)
+
+
+def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
+    answer = ask(
+        host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
+    )
+    if answer is None:
+        detail = "The host did not answer in time. This is checked before any member is stopped."
+        return [Check(name, Result.DEFERRED, detail) for name in ("binary", "trial_start", "disk")]
+    return [Check(check["name"], Result(check["result"]), check["detail"]) for check in answer]
+
+
+def _worst_of_each(checks: list[Check]) -> list[Check]:
+    return [
+        min((check for check in checks if check.name == name), key=lambda c: WORST_FIRST.index(c.result))
+        for name in TITLES
+    ]
+
+
+def _pace(deployment: Deployment) -> Pace:
+    """By this deployment's last restarts, if it had any."""
+    good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
+    last = good.order_by("-created_at").first()
+    seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
+    return Pace(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)
+
+
+def _backup_seconds(deployment: Deployment) -> float:
+    last = Backup.objects.good().filter(database__deployment=deployment).first()
+    lines = last.operation.steps.filter(name__in=["flush", "copy", "dump", "store"]) if last else ()
+    return round(sum(line.seconds for line in lines), 1) or forecast.BACKUP_SECONDS

@@ -1,0 +1,128 @@
+"""The steps that a change is expected to take, found by playing the roll on a healthy set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberRole, MemberView, Observation
+from provisioning.domain.roll import Goal, HandOver, Restart, next_move
+from provisioning.domain.route import Hop
+from provisioning.domain.spec import Spec, Stamp
+
+# Typical on small data; a deployment's own last restart times replace RESTART_SECONDS.
+RESTART_SECONDS = 2.5
+CHECK_SECONDS = 2.0
+INSTALL_SECONDS = 25.0
+BACKUP_SECONDS = 5.0
+COMMAND_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class PlannedStep:
+    name: str
+    title: str
+    # The version of the hop that it belongs to.
+    version: str
+    seconds: float
+    member: str = ""
+    undoable: bool = True
+
+
+@dataclass(frozen=True)
+class Pace:
+    restart: float
+    discovery: float
+
+
+def restart_title(member: MemberView, version: str) -> str:
+    role = f"{member.role} " if member.role in ("secondary", "arbiter", "primary", "router") else ""
+    return f"Restart {role}{member.address} on {version}"
+
+
+def hand_over_title(move: HandOver) -> str:
+    return f"Step down {move.primary} in favour of {move.successor}"
+
+
+def raise_fcv_title(fcv: str) -> str:
+    return f"Raise the compatibility version to {fcv}"
+
+
+STOP_BALANCER, RESTORE_BALANCER = "Stop the balancer", "Leave the balancer as it was"
+
+
+def forecast(
+    seen: Observation,
+    hops: Sequence[Hop],
+    missing: Sequence[str],
+    pace: Pace,
+    backup_seconds: float | None = None,
+    descends: bool = False,
+) -> list[PlannedStep]:
+    first = hops[0].version
+    steps = [PlannedStep("install", f"Install MongoDB {v}", first, INSTALL_SECONDS) for v in missing]
+    steps.append(PlannedStep("check", "Run the pre-flight checks", first, CHECK_SECONDS))
+    if backup_seconds and any(hop.raise_fcv for hop in hops):
+        steps.append(PlannedStep("backup", "Take a backup", first, backup_seconds))
+    parts = [_healthy(seen.parts[name]) for name in cluster.in_order(seen.parts, descends)] or [
+        _healthy(seen)
+    ]
+    if seen.parts:
+        steps.append(PlannedStep("balancer", STOP_BALANCER, first, COMMAND_SECONDS))
+    for hop in hops:
+        if hop.raise_fcv:
+            seconds = COMMAND_SECONDS + max(member.seat.delay for member in seen.members)
+            title = raise_fcv_title(hop.raise_fcv)
+            steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
+        for place, part in enumerate(parts):
+            for step, after in _play(part, hop.version, pace):
+                steps.append(step)
+                parts[place] = after
+    if seen.parts:
+        steps.append(PlannedStep("balancer", RESTORE_BALANCER, hops[-1].version, COMMAND_SECONDS))
+    return steps
+
+
+def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[PlannedStep, Observation]]:
+    goal = Goal(Spec(version))
+    clock, back_at = 0.0, dict[str, float]()
+    while isinstance(move := next_move(seen, goal), Restart | HandOver):
+        if isinstance(move, Restart):
+            title = restart_title(seen[move.address], version)
+            wait = pace.discovery if seen.is_routers and back_at else 0
+            step = PlannedStep("restart", title, version, wait + pace.restart, move.address)
+            back_at[move.address] = clock + pace.restart
+        else:
+            wait = max(0.0, back_at[move.successor] + pace.discovery - clock)
+            seconds = wait + COMMAND_SECONDS
+            step = PlannedStep("step_down", hand_over_title(move), version, seconds, move.primary)
+        clock += step.seconds
+        seen = after_move(seen, move, goal.spec)
+        yield step, seen
+
+
+def after_move(seen: Observation, move: Restart | HandOver, spec: Spec) -> Observation:
+    """The set once the move has gone well."""
+    if isinstance(move, HandOver):
+        return _led_by(seen, move.successor)
+    fresh = replace(seen[move.address], version=spec.version, stamp=spec.stamp, assigned=spec.stamp)
+    return replace(seen, members=tuple(fresh if m.address == move.address else m for m in seen.members))
+
+
+def _healthy(seen: Observation) -> Observation:
+    old = Stamp("", 0)
+    members = [MemberView(m.address, m.role, m.seat, stamp=old, assigned=old) for m in seen.members]
+    if seen.is_routers:
+        return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), part=seen.part)
+    leader = seen.primary or max(seen.members, key=lambda member: member.seat.priority)
+    return _led_by(Observation(tuple(members)), leader.address)
+
+
+def _led_by(seen: Observation, leader: str) -> Observation:
+    def seated(member: MemberView) -> MemberView:
+        if member.address == leader:
+            role = MemberRole.STANDALONE if member.role == MemberRole.STANDALONE else MemberRole.PRIMARY
+        else:
+            role = MemberRole.ARBITER if member.seat.arbiter else MemberRole.SECONDARY
+        return replace(member, role=role, writable=member.address == leader, role_seen_by_set=None)
+
+    return replace(seen, members=tuple(map(seated, seen.members)))

@@ -1,0 +1,60 @@
+"""What the routes of a rolling upgrade or restart take and give."""
+
+from rest_framework import serializers
+
+from controlplane.api.serializers import StrictSerializer
+from provisioning.web.requests import OPTIONS_HELP
+from provisioning.web.responses import CheckSerializer
+
+
+class BackupFirstSerializer(StrictSerializer):
+    backup = serializers.BooleanField(default=True, help_text="Before a step that cannot be undone.")
+
+
+class FinalizeSerializer(BackupFirstSerializer):
+    series = serializers.CharField(
+        max_length=80, required=False, help_text="Such as 8.0. Refused if the database runs another by then."
+    )
+
+
+class ChangeVersionSerializer(BackupFirstSerializer):
+    version = serializers.CharField(max_length=80, help_text="A release, or a series for its newest stable.")
+    dry_run = serializers.BooleanField(default=False, help_text="Answer with the plan, and change nothing.")
+    accept_irreversible = serializers.BooleanField(
+        default=False, help_text="Needed when the compatibility version has to rise on the way."
+    )
+
+
+class RestartSerializer(StrictSerializer):
+    options = serializers.DictField(
+        required=False, help_text=f"{OPTIONS_HELP} They replace the present ones."
+    )
+
+
+class HopSerializer(serializers.Serializer):
+    version = serializers.CharField()
+    raise_fcv = serializers.CharField(allow_null=True, help_text="Set before this hop, for good.")
+
+
+class PlannedStepSerializer(serializers.Serializer):
+    name = serializers.CharField()
+    title = serializers.CharField()
+    version = serializers.CharField(help_text="Of the hop that it belongs to.")
+    member = serializers.CharField()
+    seconds = serializers.FloatField(help_text="Expected.")
+    undoable = serializers.BooleanField()
+
+
+class PreviewSerializer(serializers.Serializer):
+    ok = serializers.BooleanField(help_text="No check failed.")
+    from_version = serializers.CharField()
+    version = serializers.CharField()
+    fcv = serializers.CharField()
+    fcv_after = serializers.CharField()
+    irreversible = serializers.BooleanField()
+    no_return_to = serializers.ListField(child=serializers.CharField())
+    undo = serializers.CharField()
+    expected_seconds = serializers.IntegerField()
+    checks = CheckSerializer(many=True)
+    hops = HopSerializer(many=True)
+    steps = PlannedStepSerializer(many=True)

@@ -1,0 +1,157 @@
+"""Asking for a roll. What cannot work is refused here, before there is an operation."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from django.db import transaction
+
+from controlplane.accounts import access
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Conflict, Refusal
+from controlplane.text import bare
+from provisioning.catalogue import plans, versions
+from provisioning.domain.checks import PASSING_TROUBLES, first_failure
+from provisioning.domain.options import checked_options
+from provisioning.domain.versions import Series, tidy
+from provisioning.models import Database, Deployment, Operation, OperationKind
+from provisioning.rolling.plans import itinerary, way
+from provisioning.runtime import members, operations
+from provisioning.runtime.operations import Requester
+from provisioning.runtime.readiness import database_of
+
+
+def change_version(
+    by: Requester,
+    deployment: Deployment,
+    version: str,
+    accept_irreversible: bool = False,
+    backup: bool = True,
+) -> Operation:
+    target = target_version(version)
+    plans.require_channel_for_change(deployment, target)
+    refuse_conflicting_change(deployment, target)
+    title, params = _change(database_of(deployment), target, accept_irreversible, backup)
+    return request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+
+
+@transaction.atomic
+def queue_change(
+    deployment: Deployment, version: str, accept_irreversible: bool, begin_by: datetime | None = None
+) -> Operation:
+    """Changeover's own request, which asks no member. The operation's first step runs every check.
+
+    If it has touched nothing by `begin_by`, it cancels itself.
+    """
+    database = database_of(_locked_as_seen(deployment))
+    refuse_conflicting_change(database.deployment, version)
+    title, params = _change(database, version, accept_irreversible, backup=True)
+    if begin_by:
+        params["begin_by"] = begin_by.isoformat()
+    kind = OperationKind.CHANGE_VERSION
+    return operations.enqueue(Requester(None), database, kind, title, "roll_check", **params)
+
+
+def _change(database: Database, target: str, accepted: bool, backup: bool) -> tuple[str, dict[str, Any]]:
+    current = database.deployment.version
+    params = {"version": target, "from": current, "accept_irreversible": accepted, "take_backup": backup}
+    return f"Change {database} from {current} to {target}", params
+
+
+def _locked_as_seen(deployment: Deployment) -> Deployment:
+    locked = Deployment.locked(deployment.pk)
+    if locked.version != deployment.version:
+        raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
+    return locked
+
+
+def refuse_conflicting_change(deployment: Deployment, target: str) -> None:
+    operations.refuse_second_change(deployment)
+    running = Series.of(deployment.version)
+    finalizing = deployment.operations.unfinished().filter(kind=OperationKind.FINALIZE_VERSION)
+    if Series.of(target) < running and finalizing.exists():
+        cause = f"The database is being finalized on {running}, after which {target} cannot read its data."
+        raise Conflict("finalize_in_progress", f"{cause} To run {target}, restore a backup or clone it.")
+
+
+def finalize_version(
+    by: Requester, deployment: Deployment, backup: bool = True, series: str = ""
+) -> Operation:
+    """`series` is the one that the caller means to make final. By default, the one that runs."""
+    _refuse_finalize_behind_change(deployment)
+    running = str(Series.of(deployment.version))
+    if bare(series) and not f"{tidy(series)}.".startswith(f"{running}."):
+        cause = f"The database runs {deployment.version}, so only {running} can be made final."
+        raise Conflict("other_series", cause, field="series")
+    title = f"Finalize {database_of(deployment)} on {running}"
+    params = {"take_backup": backup, "series": running}
+    return request(by, deployment, OperationKind.FINALIZE_VERSION, title, params)
+
+
+def _refuse_finalize_behind_change(deployment: Deployment) -> None:
+    changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
+    if change := changes.first():
+        # Queued behind it, this would make final a version that nobody has tried yet.
+        cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
+        raise Conflict("change_in_progress", cause)
+
+
+def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
+    """`options`, which only operators give, replace the deployment's."""
+    params = {}
+    if options is not None:
+        access.require_operator(by.user)
+        params["options"] = checked_options(options)
+    title = f"Restart {database_of(deployment)}{' with other options' if params else ''}"
+    return request(by, deployment, OperationKind.RESTART, title, params)
+
+
+def step_down(by: Requester, deployment: Deployment) -> Operation:
+    title = f"Step down the primary of {database_of(deployment)}"
+    return request(by, deployment, OperationKind.STEP_DOWN, title, {})
+
+
+def target_version(typed: str) -> str:
+    # Blank means the default when a database is created. Here that would be a surprise.
+    if not bare(typed):
+        raise Refusal("required", "Name the version to change to.", field="version")
+    return versions.resolve(typed).version
+
+
+def request(
+    by: Requester, deployment: Deployment, kind: OperationKind, title: str, params: dict[str, Any]
+) -> Operation:
+    operations.require_offered(deployment, kind)
+    try:
+        _refuse_what_cannot_work(deployment, kind, params)
+    except Refusal:
+        # A change that began while we were looking explains the trouble better.
+        _refuse_conflicts(deployment, kind, params)
+        raise
+    with transaction.atomic():
+        is_about_version = kind in (OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION)
+        locked = _locked_as_seen(deployment) if is_about_version else Deployment.locked(deployment.pk)
+        _refuse_conflicts(locked, kind, params)
+        return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
+
+
+def _refuse_conflicts(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
+    if kind == OperationKind.CHANGE_VERSION:
+        refuse_conflicting_change(deployment, params["version"])
+    elif kind == OperationKind.FINALIZE_VERSION:
+        _refuse_finalize_behind_change(deployment)
+
+
+def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
+    if not Operation.objects.unfinished().on_members().filter(deployment=deployment).exists():
+        take_turn(deployment.team_id, MEMBERS)
+        checks = itinerary(deployment, kind, params, members.observe(deployment, thorough=True)).checks
+    elif kind == OperationKind.CHANGE_VERSION:
+        # Behind another operation, how the members are now says nothing. They are checked at the start.
+        checks = [way(deployment, deployment.fcv, params["version"], params["accept_irreversible"])[1]]
+    else:
+        return
+    if failure := first_failure(check for check in checks if check.name not in PASSING_TROUBLES):
+        if failure.name == "path":
+            raise Refusal("irreversible_not_accepted", failure.detail)
+        raise Conflict(f"check_failed_{failure.name}", failure.detail)

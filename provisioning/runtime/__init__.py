@@ -1,0 +1,1 @@
+"""What every workflow uses: members' processes, hosts, loans, jobs, placement and enqueueing."""

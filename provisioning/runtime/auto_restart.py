@@ -1,0 +1,127 @@
+"""What a host does outside operations. It starts members and never stops one: a hang is for alerts."""
+
+import errno
+import logging
+import os
+from contextlib import suppress
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
+from filelock import Timeout
+from pymongo.errors import PyMongoError
+
+from provisioning.domain.observation import MemberRole
+from provisioning.drivers import connections, process_control
+from provisioning.drivers.mongod import Mongod
+from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
+from provisioning.runtime import hosts, loans, members
+
+logger = logging.getLogger(__name__)
+
+# Short, since the cause of a crash can be removed without Changeover knowing.
+MAX_BACK_OFF_SECONDS = 15
+# A member that has run for this long starts its back-off afresh.
+STABLE_SECONDS = 60
+# A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
+MAX_RESTARTS_ON_FULL_DISK = 3
+# One that ends without a word may have been killed from outside, but not this often in a row.
+MAX_SILENT_ENDS = 3
+
+
+def back_off(restarts: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(restarts, 20), MAX_BACK_OFF_SECONDS) if restarts else 0)
+
+
+def keep_members_running() -> None:
+    live = [DeploymentState.CREATING, DeploymentState.READY]
+    kept = Member.objects.filter(host=settings.HOST_ID, should_run=True, deployment__state__in=live)
+    # That step starts members itself, and may still move them to other ports.
+    is_new = Q(deployment__state=DeploymentState.CREATING) | Q(planned_restart_at__isnull=False)
+    for member in kept.exclude(is_new, deployment__operations__step="create_start"):
+        try:
+            _keep_running(member)
+        except Timeout:
+            pass  # An operation is at it.
+        except Exception as error:
+            # One member's trouble must not keep the others down.
+            logger.error("Could not start %s: %s", member, error, exc_info=not isinstance(error, OSError))
+    connections.close_idle()
+
+
+def _keep_running(member: Member) -> None:
+    mongod = members.mongod_of(member)
+    if process := mongod.process:
+        if (member.restarts or member.last_error) and process.age > STABLE_SECONDS:
+            Member.objects.filter(pk=member.pk).update(restarts=0, last_error="")
+        return
+    with mongod.lock(timeout=0):
+        row = Member.objects.filter(pk=member.pk).first()
+        if row and not mongod.process and not _is_being_restarted(row):
+            words = mongod.last_words()
+            _note_crash(row, mongod, words)
+            _restart(row, words, timezone.now(), mongod.capsule.killed_at_mb)
+
+
+def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
+    """For a roll, which may be deciding on another host. A full disk says nothing about a version."""
+    if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in words:
+        return
+    if member.restarts >= MAX_SILENT_ENDS or mongod.has_crashed:
+        Member.objects.filter(pk=member.pk).update(last_error=words or "it keeps ending without a word")
+        if not member.last_error:
+            # It turns back if the crash is its doing, and otherwise pauses again.
+            paused = member.deployment.operations.filter(state=OperationState.PAUSED, step="roll_decide")
+            paused.update(state=OperationState.RUNNING, due_at=timezone.now(), progressed_at=timezone.now())
+
+
+def _is_being_restarted(member: Member) -> bool:
+    """By an operation whose worker is alive, and which wants to see for itself how the start goes."""
+    held = Operation.objects.on_members().filter(
+        deployment=member.deployment_id, lease__isnull=False, due_at__gt=timezone.now()
+    )
+    return member.planned_restart_at is not None and held.exists()
+
+
+def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float) -> None:
+    if member.role != MemberRole.DOWN:
+        member.record_sighting(MemberRole.DOWN, "", now)
+    # Its next start has more room, which may be all that it needs.
+    gets_more_room = 0 < killed_at_mb < process_control.host_memory_mb()
+    if not gets_more_room and member.restarted_at and now < member.restarted_at + back_off(member.restarts):
+        return
+    restarts = member.restarts + 1
+    if settings.HOME.is_disk_full:
+        restarts = min(restarts, MAX_RESTARTS_ON_FULL_DISK)
+    with transaction.atomic():
+        Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
+        if not (member.restarts or member.planned_restart_at or killed_at_mb):
+            _tell_restarted(member, last_words)
+    members.start(member)
+
+
+def _tell_restarted(member: Member, last_words: str) -> None:
+    for database in member.deployment.databases.live():
+        # A shared server's log can name any of its sandboxes.
+        words = f" Its last words: {last_words}" if last_words and not database.is_sandbox else ""
+        message = f"Started {member} of {database} again: it was not running.{words}"
+        database.tell("member.restarted", message)
+
+
+def return_forgotten_loans() -> None:
+    """Those that an operation could not give back when it ended or paused, such as without a primary."""
+    if not Loan.objects.exists():
+        return
+    running = Operation.objects.on_members().filter(state=OperationState.RUNNING)
+    idle = (
+        hosts.led_here()
+        .filter(state=DeploymentState.READY, loans__isnull=False)
+        .exclude(pk__in=running.values("deployment"))
+    )
+    for deployment in idle.distinct():
+        with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
+            if not running.filter(deployment=deployment).exists():
+                paused = deployment.operations.on_members().filter(state=OperationState.PAUSED)
+                loans.give_back(deployment, is_resting=paused.exists())

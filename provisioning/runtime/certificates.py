@@ -1,0 +1,127 @@
+"""Which certificate a member shows, and whom members, applications and the control plane trust."""
+
+import hashlib
+from collections.abc import Iterable
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, User
+from controlplane.files import write_atomically
+from provisioning.domain import certificates, tls
+from provisioning.domain.certificates import Credentials
+from provisioning.domain.moments import shown
+from provisioning.models import Authority, Certificate, Deployment, Host, Member
+
+
+def authority() -> Credentials:
+    if not (row := Authority.objects.first()):
+        made = certificates.new_authority(timezone.now())
+        row = Authority.objects.get_or_create({"certificate": made.root, "key": made.key}, pk=1)[0]
+    return Credentials(row.certificate, row.key, row.certificate)
+
+
+def own_root() -> str:
+    return Authority.objects.values_list("certificate", flat=True).first() or authority().root
+
+
+def roots() -> list[str]:
+    """Of every host, so that a member can be added or moved anywhere."""
+    own = own_root()
+    return [own, *sorted(set(Certificate.objects.exclude(root=own).values_list("root", flat=True)))]
+
+
+def bundle() -> str:
+    return "".join(roots())
+
+
+def digest_of(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def ca_file() -> str:
+    """The bundle on this host. Its name changes with it, so no kept client goes on with an old one."""
+    text = bundle()
+    if not (path := settings.HOME.private / f"authorities-{digest_of(text)}.pem").exists():
+        write_atomically(path, text, durable=True)
+    return str(path)
+
+
+def lock(host_id: str) -> None:
+    """Changes to one host's certificates take turns, until the transaction ends."""
+    list(Host.objects.select_for_update(no_key=True).filter(pk=host_id))
+
+
+def in_force(host_id: str, name: str) -> Certificate | None:
+    return Certificate.objects.usable().filter(host=host_id, name=name).first()
+
+
+def current(host_id: str, name: str) -> Certificate:
+    """It is issued, or renewed, if need be. An operator's is never replaced unasked."""
+
+    def lasting() -> Certificate | None:
+        found = in_force(host_id, name)
+        is_due = found and found.is_own and found.expires_at - timezone.now() < certificates.RENEW_BEFORE
+        # Near the authority's own end, a new one would last no longer.
+        return None if is_due and found and found.expires_at < authority().expires_at else found
+
+    if found := lasting():
+        return found
+    with transaction.atomic():
+        lock(host_id)
+        return lasting() or activate(issue(host_id, name))
+
+
+def issue(host_id: str, name: str) -> Certificate:
+    return unsaved(host_id, name, certificates.issue(authority(), name, timezone.now()), is_own=True)
+
+
+def unsaved(host_id: str, name: str, given: Credentials, **fields: bool) -> Certificate:
+    pem = {"chain": given.chain, "key": given.key, "root": given.root}
+    return Certificate(host_id=host_id, name=name, expires_at=given.expires_at, **pem, **fields)
+
+
+def activate(certificate: Certificate, actor: User | None = None) -> Certificate:
+    """Call it under the lock. The host then has its members load it."""
+    certificate.activated_at = timezone.now()
+    if (earlier := in_force(certificate.host_id, certificate.name)) and earlier.activated_at:
+        # Another machine's clock may have written that.
+        certificate.activated_at = max(timezone.now(), earlier.activated_at + timedelta(milliseconds=1))
+    certificate.save()
+    what, whose = ("issued", "its own") if certificate.is_own else ("installed", "an operator's")
+    until = shown(certificate.expires_at)
+    tell(certificate, what, f"{certificate.name} has a new certificate, {whose}, valid until {until}.", actor)
+    return certificate
+
+
+def tell(certificate: Certificate, what: str, message: str, actor: User | None = None) -> None:
+    data = {"host": certificate.host_id, "fingerprint": certificates.fingerprint(certificate.chain)}
+    Event.objects.create(kind=f"certificate.{what}", message=message, actor=actor, data=data)
+
+
+def name_of(member: Member) -> str:
+    return member.address.rpartition(":")[0]
+
+
+def publicly_trusted(host_ids: Iterable[str | None] | None = None) -> set[tuple[str, str]]:
+    """The hosts and names that an application reaches without the bundle, also once the staged is active."""
+    rows = Certificate.objects.all() if host_ids is None else Certificate.objects.filter(host__in=host_ids)
+    # The oldest first, so that the one in force is kept.
+    active = rows.usable().reverse().values_list("host", "name", "is_public")
+    found = {(host, name): is_public for host, name, is_public in active}
+    leaving = set(rows.staged().filter(is_public=False).values_list("host", "name"))
+    return {place for place, is_public in found.items() if is_public} - leaving
+
+
+def needs_bundle(deployment: Deployment) -> bool:
+    """Of one that is reached with TLS."""
+    places = {(member.host_id, name_of(member)) for member in deployment.members.all()}
+    return not places <= publicly_trusted({host for host, _ in places})
+
+
+def uri_options(deployment: Deployment, names_file: bool) -> dict[str, str]:
+    if not tls.is_spoken(deployment.tls):
+        return {}
+    return {"tls": "true"} | ({"tlsCAFile": tls.CA_FILE} if names_file and needs_bundle(deployment) else {})

@@ -1,0 +1,44 @@
+"""Who uses a deployment, so that a change of TLS shuts nobody out by surprise."""
+
+from collections.abc import Sequence
+
+from django.conf import settings
+
+from controlplane.accounts.models import Event
+from provisioning.domain import clients, cluster
+from provisioning.domain.clients import Client
+from provisioning.domain.tls import TlsMode, is_spoken
+from provisioning.drivers.clients import clients_of
+from provisioning.models import Deployment
+from provisioning.runtime import members
+
+
+def here(deployment: Deployment) -> list[Client]:
+    """Of this host's members. Raises pymongo's errors for one that runs and does not answer."""
+    found = []
+    for member in deployment.members.filter(host=settings.HOST_ID, part__in=("", cluster.ROUTERS)):
+        if (mongod := members.mongod_of(member)).process and not member.seat.arbiter:
+            found += clients_of(mongod, members.endpoint(deployment, member.address), member.wanted_tls)
+    return clients.merged(found)
+
+
+def why_not(found: Sequence[Client], needs_tls: bool) -> str | None:
+    if not (losing := clients.shut_out(found, needs_tls)):
+        return None
+    doing, way = ("Requiring TLS", "with") if needs_tls else ("Turning TLS off", "without")
+    verb = "would" if any(client.uses_tls is not None for client in losing) else "may"
+    advice = f"While TLS is optional, have every application connect {way} it. Or accept the disconnects."
+    return f"{doing} {verb} shut out {clients.named(losing)}. {advice}"
+
+
+def tell_mode(deployment: Deployment, mode: str) -> None:
+    """Before it is stored. Sandboxes' teams cannot see the operation."""
+    has_changed = is_spoken(mode) != is_spoken(deployment.tls)
+    if mode == TlsMode.ACCEPTED and not has_changed:
+        return
+    state = "being turned off" if mode == TlsMode.ACCEPTED else mode
+    news = " Its connection string has changed: give your applications the new one." if has_changed else ""
+    Event.objects.bulk_create(
+        database.event("tls.changed", f"TLS is now {state} for {database}.{news}", tls=mode)
+        for database in deployment.databases.live()
+    )

@@ -1,0 +1,216 @@
+"""What an operation borrows: recorded before it is taken, and given back on every ending."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from typing import Any
+
+from django.conf import settings
+from django.db import connection
+from filelock import FileLock, Timeout
+from pymongo.errors import PyMongoError
+
+from provisioning.domain import cluster, heartbeats
+from provisioning.domain.observation import Observation
+from provisioning.drivers import canary_data, replication, sharding, write_lock
+from provisioning.drivers.connections import Endpoint, connected, listens
+from provisioning.drivers.jobs import Job
+from provisioning.engine.run import Run
+from provisioning.models import Deployment, Loan
+from provisioning.runtime import members
+
+# Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
+FREEZE_SECONDS = 20
+# The loan of heartbeats names each of a cluster's sets, and any other set so.
+ONLY_SET = "milliseconds"
+
+
+class NotReturned(OSError):
+    """The set is in no state to take a loan back. Asking again later is safe."""
+
+
+@contextmanager
+def lock(deployment: Deployment, timeout: float = 30) -> Iterator[None]:
+    """Keeps upkeep from giving back what the next operation is just borrowing, perhaps on another host."""
+    name = f"loans-{deployment.pk}.lock"
+    if connection.vendor != "postgresql":
+        with FileLock(settings.HOME.run / name, timeout=timeout):
+            yield
+        return
+    number, deadline = deployment.pk.int >> 65, time.monotonic() + timeout
+    while not _select("pg_try_advisory_lock", number):
+        if time.monotonic() >= deadline:
+            raise Timeout(name)
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        _select("pg_advisory_unlock", number)
+
+
+def _select(function: str, number: int) -> bool:
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {function}(%s)", [number])
+        return cursor.fetchone()[0]
+
+
+def _loan(deployment: Deployment, kind: Loan.Kind) -> Loan | None:
+    return Loan.objects.filter(deployment=deployment, kind=kind).first()
+
+
+def _record(run: Run, kind: Loan.Kind, **details: Any) -> None:
+    with run.fenced():
+        Loan.objects.update_or_create(
+            deployment=run.operation.deployment, kind=kind, defaults={"details": details}
+        )
+
+
+def frozen(deployment: Deployment) -> set[str]:
+    loan = _loan(deployment, Loan.Kind.FREEZE)
+    return set(loan.details["addresses"]) if loan else set()
+
+
+def freeze(run: Run, addresses: Iterable[str]) -> None:
+    deployment, addresses = run.operation.deployment, set(addresses)
+    if not addresses <= (already := frozen(deployment)):
+        _record(run, Loan.Kind.FREEZE, addresses=sorted(already | addresses))
+    for address in addresses:
+        replication.freeze(members.endpoint(deployment, address), FREEZE_SECONDS)
+
+
+def thaw(deployment: Deployment, addresses: Iterable[str]) -> None:
+    for address in addresses:
+        # A primary is not frozen, a restart ends a freeze, and one that we cannot reach runs out.
+        with suppress(PyMongoError):
+            replication.freeze(members.endpoint(deployment, address), 0)
+
+
+def thaw_all(deployment: Deployment) -> None:
+    thaw(deployment, frozen(deployment))
+    Loan.objects.filter(deployment=deployment, kind=Loan.Kind.FREEZE).delete()
+
+
+def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
+    deployment = run.operation.deployment
+    endpoint = members.endpoint(deployment, primary)
+    loan, name = _loan(deployment, Loan.Kind.HEARTBEATS), part or ONLY_SET
+    if name not in (owed := loan.details if loan else {}):
+        _record(run, Loan.Kind.HEARTBEATS, **owed | {name: replication.heartbeat_interval(endpoint)})
+    replication.set_heartbeat_interval(endpoint, heartbeats.FAST_MILLISECONDS)
+
+
+def canary_of(deployment: Deployment) -> Job:
+    """It runs on the roll's home: see `Roll.home`."""
+    return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
+
+
+def _canary_shards(deployment: Deployment) -> list[str]:
+    """A write for one that has not joined would make its database on another, and it could never join."""
+    unfinished = deployment.unfinished_shard
+    return [shard for shard in deployment.shards if shard != unfinished]
+
+
+def start_canary(run: Run) -> None:
+    deployment = run.operation.deployment
+    _record(run, Loan.Kind.CANARY)
+    canary_of(deployment).discard()
+    canary_of(deployment).start(
+        "provisioning.rolling.jobs.canary",
+        addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
+        replica_set=deployment.replica_set,
+        shards=_canary_shards(deployment),
+        **asdict(members.access(deployment)),
+        # Longer than any one move, after which the roll looks at it again.
+        patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
+    )
+
+
+def record_write_lock(run: Run, address: str) -> None:
+    """A backup's job takes it, and gives it back by itself unless it is killed."""
+    _record(run, Loan.Kind.WRITE_LOCK, address=address)
+
+
+def return_write_lock(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.WRITE_LOCK):
+        try:
+            write_lock.unlock(members.endpoint(deployment, loan.details["address"]))
+        except write_lock.StillLocking as error:
+            raise NotReturned(error) from None
+        loan.delete()
+
+
+def stop_balancer(run: Run) -> bool:
+    """Whether it has come to rest. An earlier operation's loan stays, since that knows how it was."""
+    deployment = run.operation.deployment
+    router = members.leader(deployment, cluster.ROUTERS)
+    with lock(deployment):
+        is_on = sharding.balancer(router).is_on
+        if not _loan(deployment, Loan.Kind.BALANCER):
+            _record(run, Loan.Kind.BALANCER, was_on=is_on)
+        if is_on:
+            run.lease.renew()
+            sharding.switch_balancer(router, False)
+    return not sharding.balancer(router).is_at_work
+
+
+def owes_balancer(deployment: Deployment) -> bool:
+    loan = _loan(deployment, Loan.Kind.BALANCER)
+    return bool(loan and loan.details["was_on"])
+
+
+def return_balancer(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.BALANCER):
+        if loan.details["was_on"]:
+            sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), True)
+        loan.delete()
+
+
+def keep_history(run: Run, primaries: Iterable[str], seconds: int) -> None:
+    """A shard forgets after five minutes how its data was, which would end a longer backup."""
+    deployment = run.operation.deployment
+    with lock(deployment):
+        loan = _loan(deployment, Loan.Kind.HISTORY)
+        endpoints = {address: members.endpoint(deployment, address) for address in primaries}
+        usual = {address: sharding.history_seconds(endpoint) for address, endpoint in endpoints.items()}
+        _record(run, Loan.Kind.HISTORY, **usual | (loan.details if loan else {}))
+    for endpoint in endpoints.values():
+        sharding.keep_history(endpoint, seconds)
+
+
+def _return_history(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.HISTORY):
+        for address, seconds in loan.details.items():
+            if listens(address):  # Otherwise its next start does it.
+                sharding.keep_history(members.endpoint(deployment, address), seconds)
+        loan.delete()
+
+
+def give_back(deployment: Deployment, is_resting: bool = False) -> None:
+    """While a roll only rests, its members can differ in version, so the balancer stays stopped."""
+    return_write_lock(deployment)
+    thaw_all(deployment)
+    canary_of(deployment).discard()
+    try:
+        if deployment.is_sharded and not is_resting:
+            return_balancer(deployment)
+    finally:
+        _return_history(deployment)
+    if not (loans := list(Loan.objects.filter(deployment=deployment).exclude(kind=Loan.Kind.BALANCER))):
+        return
+    seen = members.observe(deployment)
+    for loan in sorted(loans, key=lambda loan: loan.kind != Loan.Kind.HEARTBEATS):
+        if loan.kind == Loan.Kind.HEARTBEATS:
+            for name, milliseconds in loan.details.items():
+                primary = _primary(deployment, seen.parts.get(name, seen))
+                replication.set_heartbeat_interval(primary, milliseconds)
+        else:
+            with connected(_primary(deployment, seen)) as client:
+                canary_data.clear(client, _canary_shards(deployment))
+        loan.delete()
+
+
+def _primary(deployment: Deployment, seen: Observation) -> Endpoint:
+    if not seen.primary:
+        raise NotReturned("there is no primary")
+    return members.endpoint(deployment, seen.primary.address)

@@ -1,0 +1,121 @@
+"""Starting an operation at someone's request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from django.db import IntegrityError, transaction
+
+from controlplane.accounts import access
+from controlplane.accounts.models import User
+from controlplane.refusals import Conflict, Refusal
+from provisioning.domain import cluster
+from provisioning.engine import queue
+from provisioning.models import Database, Deployment, Host, Operation, OperationKind
+from provisioning.models.operations import CREATES
+from provisioning.runtime import quotes, shared
+
+# Why not, for those that are no change of shape.
+NOT_FOR_CLUSTERS = {
+    OperationKind.STEP_DOWN: "step_down",
+    OperationKind.REHEARSE: "rehearsal",
+    OperationKind.CHANGE_PLAN: "resize",
+    OperationKind.SET_OPTIONS: "options",
+    OperationKind.BUILD_INDEX: "indexes",
+}
+FOR_CLUSTERS = (
+    *(*CREATES, OperationKind.DELETE, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION),
+    *(OperationKind.RESTART, OperationKind.BACKUP, OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD),
+    *(OperationKind.ADD_SHARD, OperationKind.SHARD_COLLECTION, OperationKind.SWITCH_BALANCER),
+    *(OperationKind.CHANGE_MEMBER, OperationKind.RESYNC_MEMBER, OperationKind.REMOVE_MEMBER),
+    OperationKind.RESIZE_OPLOG,
+    OperationKind.CHANGE_TLS,
+    OperationKind.RESUME_EXPIRY,
+)
+
+
+class DryRun(Exception):
+    """The request would be accepted. Raised so that its transaction, and the rows made in it, roll back."""
+
+    def __init__(self, title: str, cost: quotes.Quote) -> None:
+        super().__init__(title)
+        self.title, self.cost = title, cost
+
+
+@dataclass(frozen=True)
+class Requester:
+    # None where Changeover acts by itself.
+    user: User | None
+    idempotency_key: str = ""
+    # Of the whole request, so that a key that is used for another one is refused.
+    digest: str = ""
+    dry_run: bool = False
+
+    def once(self, work: Callable[["Requester"], Operation]) -> Operation:
+        """The operation that this key has started already, or else the one that `work` starts."""
+        try:
+            return self.earlier_operation() or work(self)
+        except Refusal:
+            # Perhaps refused because its twin, sent at the same moment, has just been accepted.
+            if twin := self.earlier_operation():
+                return twin
+            raise
+
+    def earlier_operation(self) -> Operation | None:
+        if not (self.user and self.idempotency_key):
+            return None
+        own = Operation.objects.filter(requested_by=self.user, idempotency_key=self.idempotency_key)
+        operation = access.visible_to(self.user, own).first()
+        if operation and operation.request_digest != self.digest:
+            raise Conflict(
+                "idempotency_key_reused",
+                f"This Idempotency-Key was used for another request (operation {operation.pk}). "
+                "Send a new key with each new request.",
+            )
+        return operation
+
+
+def enqueue(
+    by: Requester,
+    database: Database,
+    kind: OperationKind,
+    title: str,
+    step: str,
+    /,
+    secret: str = "",
+    **params: Any,
+) -> Operation:
+    """Call it in the transaction that makes whatever else the operation needs."""
+    shared.require_allowed(by.user, database, kind)
+    require_offered(database.deployment, kind)
+    if host := Host.objects.awaiting_inventory().filter(members__deployment=database.deployment_id).first():
+        raise Conflict(
+            "awaiting_inventory",
+            f"The control plane was restored from a backup, and the host at {host.address} has yet to say "
+            "what its members run. An operator can start that host's agent, or write the host off.",
+        )
+    if by.dry_run:
+        raise DryRun(title, quotes.of_request(database, kind, params))
+    who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
+    try:
+        with transaction.atomic():
+            return queue.add(database, kind, title, step, params, secret=secret, **who)
+    except IntegrityError as error:
+        if kind == OperationKind.CHANGE_VERSION:
+            refuse_second_change(database.deployment)
+        raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
+
+
+def require_offered(deployment: Deployment, kind: OperationKind) -> None:
+    if deployment.is_sharded and kind not in FOR_CLUSTERS:
+        raise cluster.not_offered(NOT_FOR_CLUSTERS.get(kind, "shape"))
+
+
+def refuse_second_change(deployment: Deployment) -> None:
+    changes = Operation.objects.unfinished().filter(kind=OperationKind.CHANGE_VERSION)
+    if first := changes.filter(deployment=deployment).first():
+        raise Conflict(
+            "change_in_progress",
+            f"Operation {first.pk} is already changing this deployment to {first.params['version']}. "
+            "Wait for it, or cancel it.",
+        )

@@ -1,0 +1,114 @@
+"""Shared deployments: which have room for a sandbox, and who may do what to them."""
+
+import secrets
+from uuid import UUID
+
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models.functions import Coalesce
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Team, User
+from controlplane.refusals import Conflict
+from provisioning.domain.limits import CROWDED_SHARE
+from provisioning.domain.observation import MemberRole
+from provisioning.domain.placement import LOOPBACK_PREFIX
+from provisioning.domain.sandboxes import VERSION_IS_THE_OPERATORS
+from provisioning.domain.text import counted
+from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
+from provisioning.models.databases import DatabaseQuerySet
+from provisioning.runtime import placement
+
+# Fixed, so that two requests cannot make two teams.
+TEAM_ID = UUID("5a4db0c5-0000-4000-8000-000000000001")
+
+
+def team() -> Team:
+    """It has no members, so only operators see what it owns."""
+    return Team.objects.get_or_create(pk=TEAM_ID, defaults={"name": "Shared deployments"})[0]
+
+
+def new_name() -> str:
+    return f"shared-{secrets.token_hex(4)}"
+
+
+def own_databases(rows: DatabaseQuerySet | None = None) -> QuerySet[Database]:
+    """Of the shared deployments, each with the number of its sandboxes (`held`) and their `held_bytes`."""
+    held = Database.objects.sandboxes().filter(deployment=OuterRef("deployment")).values("deployment")
+    return (
+        (Database.objects if rows is None else rows)
+        .live()
+        .filter(deployment__is_shared=True, is_sandbox=False)
+        .annotate(
+            held=Coalesce(Subquery(held.annotate(number=Count("pk")).values("number")), 0),
+            held_bytes=Coalesce(Subquery(held.annotate(size=Sum("stored_bytes")).values("size")), 0),
+        )
+    )
+
+
+def hold(plan: Plan) -> None:
+    """Until the transaction ends, nobody else gives out places on this plan's deployments, or closes one."""
+    list(Plan.objects.select_for_update(no_key=True).filter(pk=plan.pk))
+
+
+def free_places(plan: Plan, version: str) -> dict[UUID, int]:
+    """By deployment, in the order in which to fill them. Call `hold` first."""
+    # One is about to run another version, and the other to take over a lost deployment's sandboxes.
+    taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
+    unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
+    is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
+    is_out |= Q(file_limit__gt=0, files__gte=F("file_limit") * CROWDED_SHARE)
+    members = Member.objects.filter(deployment=OuterRef("deployment"))
+    serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
+    # One from before its host had an address stays on loopback.
+    reachable = members.filter(~placement.ON_LOOPBACK | Q(host__address__startswith=LOOPBACK_PREFIX))
+    rows = own_databases().filter(
+        serves | Q(deployment__state=DeploymentState.CREATING),
+        ~Exists(unfinished),
+        Exists(reachable.filter(host__in=placement.open_hosts())),
+        plan=plan,
+        deployment__version=version,
+    )
+    counts = rows.order_by("created_at").values_list("deployment", "held")  # type: ignore[misc]
+    return {pk: plan.sandboxes - held for pk, held in counts if held < plan.sandboxes}
+
+
+def with_those_shared(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:
+    """The user's own deployments, and those that hold a sandbox of the user's."""
+    if user.is_operator:
+        return rows
+    held = access.visible_to(user, Database.objects.sandboxes()).values("deployment")
+    return access.visible_to(user, rows) | rows.filter(pk__in=held)
+
+
+def require_may_change(user: User | None, deployment: Deployment) -> None:
+    if deployment.is_shared and user and not user.is_operator:
+        raise Conflict("shared_deployment", VERSION_IS_THE_OPERATORS)
+
+
+def require_allowed(user: User | None, database: Database, kind: OperationKind) -> None:
+    """The last check of every operation, so that no way of asking lets a customer move the neighbours."""
+    if not database.holds_sandboxes:
+        return
+    require_may_change(user, database.deployment)
+    if kind == OperationKind.CONVERT:
+        cause = "A shared deployment stays one server on its sandboxes' plan. Edit that plan instead."
+        raise Conflict("shared_deployment", cause)
+
+
+def require_one_owner(source: Database) -> None:
+    """Of what is about to be restored, cloned or downloaded."""
+    if source.holds_sandboxes:
+        raise Conflict(
+            "shared_deployment",
+            "A shared deployment holds the data of many teams, so it is not restored, cloned or downloaded. "
+            "Do that with one sandbox, or recover the deployment if its server is lost.",
+        )
+
+
+def require_empty(database: Database) -> None:
+    """In the transaction that deletes a shared deployment."""
+    assert database.plan
+    hold(database.plan)
+    if held := database.deployment.databases.sandboxes().count():
+        cause = f"This shared deployment holds {counted(held, 'sandbox', 'sandboxes')}."
+        raise Conflict("holds_sandboxes", f"{cause} It can be deleted once it holds none.")

@@ -1,0 +1,28 @@
+"""A voter that loses its sync source takes a second to find another, and majority writes wait for it."""
+
+import time
+
+from provisioning.domain.observation import MemberRole, Observation
+from provisioning.drivers import replication
+from provisioning.engine.outcomes import Wait
+from provisioning.models import Deployment
+from provisioning.runtime import members
+
+REROUTE_SECONDS = 3
+ASK_AGAIN_SECONDS = 0.5
+
+
+def around(
+    deployment: Deployment, seen: Observation, address: str, asked_at: dict[str, float]
+) -> Wait | None:
+    """None once the other voters follow the primary. Keep `asked_at` from one call to the next."""
+    if not seen.primary or seen.primary.address == address or seen[address].why_not_serving:
+        return None
+    voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.seat.votes]
+    astray = [member for member in voters if member.sync_source != seen.primary.address]
+    for member in astray:
+        # A member can try the primary, find it not ahead at that instant, and go back to another source.
+        if time.time() - asked_at.get(member.address, 0) > ASK_AGAIN_SECONDS:
+            replication.sync_from(members.endpoint(deployment, member.address), seen.primary.address)
+            asked_at[member.address] = time.time()
+    return Wait(f"{astray[0].address} is turning to the primary", 0.02) if astray else None

@@ -1,0 +1,1 @@
+"""Shared deployments, as operators see and recover them."""

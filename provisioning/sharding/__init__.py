@@ -1,0 +1,1 @@
+"""Adding shards, sharding collections and switching the balancer."""

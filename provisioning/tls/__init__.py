@@ -1,0 +1,1 @@
+"""TLS modes, certificates and allow-lists."""

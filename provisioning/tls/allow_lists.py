@@ -1,0 +1,59 @@
+"""From which addresses a database's users may log in. The caller has checked the user's role."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from django.utils import timezone
+
+from controlplane.accounts.models import User
+from controlplane.refusals import Conflict
+from provisioning.domain import clients
+from provisioning.models import Database
+from provisioning.tls import services
+from provisioning.tls.rules import allow_list
+from provisioning.users import services as users
+from provisioning.users.sync import tell
+
+
+@dataclass(frozen=True)
+class AllowList:
+    addresses: list[str]
+    # MongoDB has confirmed it for every user.
+    is_applied: bool
+
+
+def of(database: Database) -> AllowList:
+    wanted = Database.objects.values_list("allow_list", flat=True).get(pk=database.pk)
+    return AllowList(
+        wanted, all(held == wanted for held in database.users.values_list("allow_list", flat=True))
+    )
+
+
+def replace(
+    actor: User, database: Database, addresses: Sequence[str], accept_disconnects: bool = False
+) -> AllowList:
+    allowed = allow_list.checked(addresses)
+    users.require_ready(database)
+    if database.holds_sandboxes:
+        raise Conflict(
+            "shared_deployment", "A shared deployment has no allow-list. Each sandbox has its own."
+        )
+    if allow_list.narrows(database.allow_list, allowed) and not accept_disconnects:
+        _require_all_admitted(database, allowed)
+    with users.changing(database):
+        if Database.objects.filter(pk=database.pk).exclude(allow_list=allowed).update(allow_list=allowed):
+            database.users.update(check_at=timezone.now())
+            whom = ", ".join(allowed) or "any address"
+            tell(database, actor, "allow_list_changed", f"{database} now lets in {whom}.", addresses=allowed)
+    return of(database)
+
+
+def _require_all_admitted(database: Database, allowed: Sequence[str]) -> None:
+    # On a shared server, one whose user is not known may be a neighbour's.
+    own = (database.namespace,) if database.is_sandbox else (database.namespace, "")
+    found = [client for client in services.clients_of(database.deployment) if client.namespace in own]
+    let_in = [client for client in found if allow_list.admits(database.allow_list, client.address)]
+    if losing := [client for client in let_in if not allow_list.admits(allowed, client.address)]:
+        cause = f"This list would shut out {clients.named(losing)}."
+        advice = "Add what is missing, or accept the disconnects."
+        raise Conflict("would_disconnect", f"{cause} {advice}", field="addresses")

@@ -1,0 +1,198 @@
+"""Operators' changes to a host's certificate, and what pages show of one."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from cryptography import x509
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from controlplane.accounts.models import Event, User
+from controlplane.refusals import Conflict, Refusal
+from provisioning.domain.certificates import Credentials, fingerprint, title_of
+from provisioning.domain.text import counted
+from provisioning.domain.tls import CA_FILE, TlsMode, is_spoken
+from provisioning.drivers import trust
+from provisioning.models import Certificate, Database, Deployment, Host, Member
+from provisioning.runtime import certificates
+from provisioning.tls.rules.uploads import checked
+
+
+@dataclass(frozen=True)
+class Described:
+    name: str
+    source: str
+    issuer: str
+    is_public: bool
+    expires_at: datetime
+    fingerprint: str
+    fault: str
+
+
+@dataclass(frozen=True)
+class OfHost:
+    active: Described | None
+    staged: Described | None
+    # The last one, if MongoDB would not load it.
+    refused: Described | None
+    # Members with TLS that do not show the active one yet.
+    members_behind: int
+
+
+@dataclass(frozen=True)
+class OfDeployment:
+    mode: str
+    needs_ca_file: bool
+    certificates: list[Described]
+
+
+def described(row: Certificate) -> Described:
+    issuer = title_of(x509.load_pem_x509_certificate(row.chain.encode()).issuer)
+    source = "installation" if row.is_own else "operator"
+    return Described(
+        row.name, source, issuer, row.is_public, row.expires_at, fingerprint(row.chain), row.fault
+    )
+
+
+def of_deployment(deployment: Deployment) -> OfDeployment:
+    shown = Certificate.objects.filter(members__deployment=deployment).defer("key").distinct()
+    needs_file = is_spoken(deployment.tls) and certificates.needs_bundle(deployment)
+    return OfDeployment(deployment.tls, needs_file, list(map(described, shown.order_by("name", "pk"))))
+
+
+def of_host(host: Host) -> OfHost:
+    rows = host.certificates.filter(name=host.address).defer("key")
+    active, last = rows.usable().first(), rows.exclude(activated_at=None).order_by("activated_at").last()
+    staged = rows.staged().first()
+    here = _with_tls().filter(host=host, address__startswith=f"{host.address}:")
+    behind = here.exclude(certificate=active).count() if active else 0
+    return OfHost(
+        active=described(active) if active else None,
+        staged=described(staged) if staged else None,
+        refused=described(last) if last and last.fault else None,
+        members_behind=behind,
+    )
+
+
+def install(actor: User, host: Host, certificate: str, key: str = "") -> None:
+    """The key, and the chain, may be in either text."""
+    given, is_public = checked(f"{certificate}\n{key}", host.address, timezone.now(), trust.public_roots)
+    if fault := trust.why_refused(given, host.address):
+        raise Refusal("certificate_refused", f"A client would refuse it: {fault}.", field="certificate")
+    with transaction.atomic():
+        certificates.lock(host.pk)
+        present = certificates.in_force(host.pk, host.address)
+        if not (present and (present.chain, present.root) == (given.chain, given.root)):
+            _require_distinct_root(host, given)
+            row = certificates.unsaved(host.pk, host.address, given, is_own=False, is_public=is_public)
+            _put_forward(actor, row)
+
+
+@transaction.atomic
+def issue(actor: User, host: Host) -> None:
+    """A renewal, or the way back from an operator's certificate."""
+    certificates.lock(host.pk)
+    _put_forward(actor, certificates.issue(host.pk, host.address))
+
+
+@transaction.atomic
+def activate(actor: User, host: Host) -> None:
+    staged = _staged(host)
+    if staged.expires_at <= timezone.now():
+        raise Conflict("certificate_expired", "The staged certificate has expired. Install a new one.")
+    # A member whose own has expired loads nothing until it gets a new one, so it is not waited for.
+    others = (
+        _with_tls().filter(host__written_off_at=None).exclude(certificate__expires_at__lte=timezone.now())
+    )
+    if behind := others.exclude(trust_digest=certificates.digest_of(certificates.bundle())).count():
+        cause = f"{counted(behind, 'member')} would not trust it yet. Each host tells its own within seconds"
+        raise Conflict("members_behind", f"{cause}, unless it is silent or the member hangs. Try again soon.")
+    certificates.activate(staged, actor)
+
+
+@transaction.atomic
+def discard(actor: User, host: Host) -> None:
+    staged = _staged(host)
+    certificates.tell(staged, "discarded", f"Discarded the staged certificate for {staged.name}.", actor)
+    staged.delete()
+
+
+def _require_distinct_root(host: Host, given: Credentials) -> None:
+    """Of two roots with one name OpenSSL tries only the first, unless key identifiers tell them apart.
+
+    So merely staging the second could end every connection that relies on the first.
+    """
+
+    def hides(root: str, shown: Credentials, name: str) -> bool:
+        behind = replace(shown, root=root + shown.root)
+        return bool(trust.why_refused(behind, name)) and not trust.why_refused(shown, name)
+
+    subject = _subject(given.root)
+    namesakes = [root for root in certificates.roots() if root != given.root and _subject(root) == subject]
+    # The host's staged one is about to be replaced.
+    for row in Certificate.objects.filter(root__in=namesakes).exclude(host=host, activated_at=None):
+        held = Credentials(row.chain, row.key, row.root)
+        if hides(held.root, given, host.address) or hides(given.root, held, row.name):
+            cause = f"Another root named {title_of(subject)} is in use, and clients would confuse the two."
+            raise Refusal("root_ambiguous", f"{cause} Give the new root another name.", field="certificate")
+
+
+def _subject(pem: str) -> x509.Name:
+    return x509.load_pem_x509_certificate(pem.encode()).subject
+
+
+def _with_tls() -> QuerySet[Member]:
+    return Member.objects.filter(should_run=True).exclude(wanted_tls=TlsMode.OFF)
+
+
+def _staged(host: Host) -> Certificate:
+    certificates.lock(host.pk)
+    if not (staged := host.certificates.staged().filter(name=host.address).first()):
+        raise Conflict("nothing_staged", f"{host} has no staged certificate.")
+    return staged
+
+
+def _put_forward(actor: User, new: Certificate) -> None:
+    """At once, unless an application or a member might not trust it. Call it under the lock."""
+    earlier = Certificate.objects.staged().filter(host=new.host_id, name=new.name)
+    is_news = not earlier.filter(root=new.root).exists()
+    if not (affected := _might_not_trust(new)).exists():
+        # A routine renewal does not undo a change of authority that is under way.
+        earlier.filter(root=new.root).delete()
+        certificates.activate(new, actor)
+        return
+    earlier.delete()
+    new.save()
+    certificates.tell(new, "staged", f"Staged a certificate from another authority for {new.name}.", actor)
+    if is_news:
+        _give_notice(Database.objects.live().filter(deployment__in=affected.values("deployment")))
+
+
+def _might_not_trust(new: Certificate) -> QuerySet[Member]:
+    with_tls = Member.objects.exclude(wanted_tls=TlsMode.OFF)
+    if not (new.is_own or Certificate.objects.usable().filter(root=new.root).exists()):
+        return with_tls
+    present = certificates.in_force(new.host_id, new.name)
+    # Their connection strings have named no file of authorities so far.
+    return (
+        with_tls.filter(host=new.host_id)
+        if present and present.is_public and not new.is_public
+        else with_tls.none()
+    )
+
+
+def _give_notice(databases: QuerySet[Database]) -> None:
+    advice = f"Give its applications a new copy of {CA_FILE} and of the connection string."
+    Event.objects.bulk_create(
+        (
+            Event(
+                team_id=team,
+                database_id=pk,
+                kind="tls.authority_added",
+                message=f"{name} may soon show a certificate from another authority. {advice}",
+            )
+            for pk, team, name in databases.values_list("pk", "team", "name")
+        ),
+        batch_size=500,
+    )

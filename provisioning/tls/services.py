@@ -1,0 +1,52 @@
+"""A deployment's TLS mode. The caller has checked the user's role."""
+
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Conflict, Refusal
+from provisioning.domain.clients import Client, merged
+from provisioning.domain.tls import TlsMode
+from provisioning.models import Deployment, Host, Operation, OperationKind
+from provisioning.rolling import services as rolling
+from provisioning.runtime import clients, hosts, readiness
+from provisioning.runtime.host_rpc import ask
+from provisioning.runtime.operations import Requester
+
+ANSWER_SECONDS = 20
+TITLES = {
+    TlsMode.OFF: "Turn TLS off for {}",
+    TlsMode.OPTIONAL: "Make TLS optional for {}",
+    TlsMode.REQUIRED: "Require TLS for {}",
+}
+
+
+def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects: bool = False) -> Operation:
+    database = readiness.database_of(deployment)
+    if rival := deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_TLS).first():
+        raise Conflict(
+            "change_in_progress", f"Operation {rival.pk} is changing TLS. Wait for it, or cancel it."
+        )
+    if mode == deployment.tls:
+        raise Refusal("same_tls", f"TLS is {mode} already.", field="mode")
+    # The roll asks again, just before it closes a way in.
+    is_checked = mode != TlsMode.OPTIONAL and not accept_disconnects
+    if is_checked and (cause := clients.why_not(clients_of(deployment), needs_tls=mode == TlsMode.REQUIRED)):
+        raise Conflict("would_disconnect", cause)
+    params = {"tls": mode, "from": deployment.tls, "accept_disconnects": accept_disconnects}
+    return rolling.request(
+        by, deployment, OperationKind.CHANGE_TLS, TITLES[TlsMode(mode)].format(database), params
+    )
+
+
+def clients_of(deployment: Deployment) -> list[Client]:
+    readiness.require_changeable(deployment)
+    take_turn(deployment.team_id, MEMBERS)
+    return merged(client for host in hosts.hosts_of(deployment) for client in _ask(host, deployment))
+
+
+def _ask(host: Host, deployment: Deployment) -> list[Client]:
+    answer = ask(host, "provisioning.tasks.list_clients", str(deployment.pk), seconds=ANSWER_SECONDS)
+    if answer is None:
+        cause = f"There is no answer from {host.address}, so it is not known who is connected."
+        raise Conflict(
+            "clients_unknown", f"{cause} Try again soon. To make a change anyway, accept the disconnects."
+        )
+    return [Client(**client) for client in answer]

@@ -1,0 +1,1 @@
+"""A database's users, their passwords and connection strings."""

@@ -1,0 +1,27 @@
+"""The connection string of a database's user."""
+
+from urllib.parse import quote, urlencode
+
+from controlplane.refusals import Conflict
+from provisioning.models import Database, DatabaseUser, DeploymentState
+from provisioning.runtime import certificates
+
+
+def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file: bool = True) -> str:
+    """Secret: for members and owners, not viewers. Without `ca_file` it names no file."""
+    deployment = database.deployment
+    if not deployment.managed:
+        raise Conflict("not_managed", "This database is only watched. Its owner has its connection string.")
+    if database.state != DeploymentState.READY:
+        state = database.state.label.lower()
+        raise Conflict("not_ready", f"The database has no connection string now (state: {state}).")
+    user = user or database.users.all()[0]
+    hosts = ",".join(member.address for member in deployment.entrances)
+    query = {"authSource": database.namespace}
+    if deployment.replica_set:
+        query |= {"replicaSet": deployment.replica_set, "retryWrites": "true"}
+    elif deployment.is_sharded:
+        query |= {"retryWrites": "true"}
+    query |= {"w": "majority"} | certificates.uri_options(deployment, ca_file)
+    login = f"{quote(user.username, safe='')}:{quote(user.password, safe='')}"
+    return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query)}"

@@ -1,0 +1,222 @@
+"""A database's users, their passwords and how to connect as one. The caller has checked the role."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from controlplane.accounts.models import User
+from controlplane.pool import MEMBERS, take_turn
+from controlplane.refusals import Conflict, NotFound
+from provisioning.domain import cluster, usernames
+from provisioning.domain.text import listed
+from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
+from provisioning.models.logins import Standing
+from provisioning.users import connection_strings, inventory, sync
+from provisioning.users.rules import snippets
+
+MAX_USERS = 20
+MAX_OVERLAP_MINUTES = 30 * 24 * 60
+
+
+@dataclass(frozen=True)
+class Login:
+    """What a customer calls a user: its rows, by their standing."""
+
+    name: str
+    rows: dict[int, DatabaseUser]
+    # Usernames that were removed or retired, and may still work.
+    leaving: list[str]
+
+    @property
+    def current(self) -> DatabaseUser | None:
+        return self.rows.get(Standing.CURRENT)
+
+    @property
+    def old(self) -> DatabaseUser | None:
+        return self.rows.get(Standing.OLD)
+
+    @property
+    def is_settled(self) -> bool:
+        return not self.leaving and Standing.NEW not in self.rows
+
+    @property
+    def state(self) -> str:
+        if not self.current:
+            return "creating" if self.rows else "removing"
+        if Standing.NEW in self.rows:
+            return "rotating"
+        return "retiring" if self.leaving else "overlapping" if self.old else "active"
+
+    @property
+    def rights(self) -> str | None:
+        return next((row.rights for row in self.rows.values()), None)
+
+    @property
+    def created_at(self) -> datetime | None:
+        return next((row.created_at for row in self.rows.values()), None)
+
+
+@dataclass(frozen=True)
+class Connection:
+    user: str
+    read_preference: str
+    uri: str
+
+    @property
+    def snippets(self) -> list[snippets.Snippet]:
+        return snippets.snippets(self.uri)
+
+
+def logins_of(database: Database) -> list[Login]:
+    """Oldest first, and those that are being removed last."""
+    found: dict[str, Login] = {}
+    for row in database.users.order_by("created_at", "pk"):
+        found.setdefault(row.name, Login(row.name, {}, [])).rows.setdefault(row.standing, row)
+    for removal in database.removed_users.filter(is_dropped=False).order_by("pk"):
+        name = usernames.name_in(removal.username)
+        found.setdefault(name, Login(name, {}, [])).leaving.append(removal.username)
+    return list(found.values())
+
+
+def find(database: Database, name: str) -> Login | None:
+    return next((login for login in logins_of(database) if login.name == usernames.tidy(name)), None)
+
+
+def named(database: Database, name: str) -> Login:
+    if login := find(database, name):
+        return login
+    names = listed([login.name for login in logins_of(database)]) or "none"
+    raise NotFound("unknown_user", f"{database} has no user {name[:60]!r}. It has {names}.")
+
+
+def add(actor: User, database: Database, name: str, rights: str) -> Login:
+    name = usernames.checked_name(name)
+    with changing(database):
+        present = [login.name for login in logins_of(database) if login.rows]
+        if name in present:
+            raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
+        if len(present) >= MAX_USERS:
+            raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
+        _store(database, name, rights=rights)
+        message = f"Added the user {name} to {database} ({Rights(rights).label.lower()})."
+        sync.tell(database, actor, "added", message, name=name, rights=rights)
+    return named(database, name)
+
+
+def remove(actor: User, database: Database, name: str) -> Login | None:
+    """None once it is gone from MongoDB too."""
+    with changing(database):
+        login = named(database, name)
+        others = database.users.filter(standing=Standing.CURRENT, rights=Rights.READ_WRITE)
+        if all(other.name == login.name for other in others):
+            cause = (
+                f"{login.name} is the only user that can write. Add another first, or rotate its password."
+            )
+            raise Conflict("last_writer", cause)
+        # Not `login.rows`: a restore of the control plane can leave several old ones.
+        for row in DatabaseUser.objects.filter(database=database):
+            if row.name == login.name:
+                sync.discard(row)
+        if login.rows:
+            message = f"Removed the user {login.name} from {database}."
+            sync.tell(database, actor, "removed", message, name=login.name)
+    return find(database, name)
+
+
+def rotate(actor: User, database: Database, name: str, retire_after_minutes: int | None = None) -> Login:
+    with changing(database):
+        login = named(database, name)
+        current = _working(login)
+        if len(login.rows) > 1:
+            cause = f"{login.name} has a new password already. Retire the old one before the next rotation."
+            raise Conflict("rotation_in_progress", cause)
+        overlap = timedelta(minutes=retire_after_minutes) if retire_after_minutes else None
+        username = usernames.successor(current.username)
+        _store(database, username, rights=current.rights, created_at=current.created_at, overlap=overlap)
+        message = f"Gave {login.name} in {database} a new password, under the username {username}."
+        sync.tell(database, actor, "rotated", message, name=login.name, username=username)
+    return named(database, name)
+
+
+def retire(actor: User, database: Database, name: str, username: str = "") -> Login:
+    """With `username`, only if that is the old one: a page may have been left open since another rotation."""
+    with changing(database):
+        login = named(database, name)
+        if login.old and username in ("", login.old.username):
+            sync.retire(database, login.old, actor)
+        elif login.old:
+            cause = f"The old username of {login.name} is {login.old} now. Nothing was retired."
+            raise Conflict("rotated_since", cause)
+        elif login.state == "rotating":
+            cause = (
+                f"The new password of {login.name} does not work yet, so the old one stays. Try again soon."
+            )
+            raise Conflict("user_not_ready", cause)
+        elif not login.leaving:
+            raise Conflict("no_old_password", f"{login.name} has no old password to retire.")
+    return named(database, name)
+
+
+def connection(database: Database, user: str = "", read_preference: str = "") -> Connection:
+    """Secret: for members and owners, not viewers."""
+    preference = snippets.checked_preference(read_preference)
+    require_ready(database)
+    row = _working(named(database, user)) if usernames.tidy(user) else database.users.all()[0]
+    if preference == "secondary" and not has_secondaries(database):
+        cause = f"{database} has no secondary to read from. Choose another read preference."
+        raise Conflict("no_secondary", cause, field="read_preference")
+    uri = snippets.with_preference(connection_strings.connection_uri(database, row), preference)
+    return Connection(row.name, preference, uri)
+
+
+def has_secondaries(database: Database) -> bool:
+    first_set = [m for m in database.deployment.members.all() if m.part in ("", cluster.shard_name(0))]
+    return sum(member.seat.serves_clients for member in first_set) > 1
+
+
+def require_ready(database: Database) -> None:
+    if not database.deployment.managed:
+        raise Conflict("not_managed", "This database is only watched. Its owner manages its users.")
+    if database.state != DeploymentState.READY:
+        state = database.state.label.lower()
+        raise Conflict("not_ready", f"The database's users cannot be used or changed now (state: {state}).")
+
+
+def require_inventory(database: Database) -> None:
+    if database.state == DeploymentState.READY and not inventory.take(database):
+        raise Conflict(
+            "awaiting_inventory",
+            f"The control plane was restored from a backup, so the users of {database} have to be compared "
+            "with MongoDB's first, and it does not answer. Try again when it does.",
+        )
+
+
+@contextmanager
+def changing(database: Database) -> Iterator[None]:
+    """SQL first, so that whatever ends this request, the change is either not made or finished later."""
+    take_turn(database.team_id, MEMBERS)
+    require_inventory(database)
+    with transaction.atomic():
+        sync.lock(database)
+        require_ready(Database.objects.select_related("deployment").get(pk=database.pk))
+        yield
+    sync.settle(database)
+
+
+def _store(database: Database, username: str, **fields: object) -> None:
+    # If MongoDB still has the earlier user of this name, making the new one replaces it.
+    database.removed_users.filter(username=username).delete()
+    new = {"password": secrets.token_hex(20), "standing": Standing.NEW, "check_at": timezone.now()}
+    database.users.create(username=username, **new, **fields)
+
+
+def _working(login: Login) -> DatabaseUser:
+    if not login.current:
+        doing = "created. Try again soon" if login.rows else "removed"
+        raise Conflict("user_not_ready", f"The user {login.name} is being {doing}.")
+    return login.current

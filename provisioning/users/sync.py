@@ -1,0 +1,183 @@
+"""Brings MongoDB's users into line with SQL.
+
+It is no operation, since a leaked password cannot wait in line behind a roll. A request stores the change
+and tries it at once, and `tend` finishes what that leaves. Two attempts can overlap, and the slower may undo
+the other's work, so every change gets a second look once all attempts that knew nothing of it are over.
+"""
+
+import logging
+import time
+from datetime import datetime, timedelta
+from typing import Any
+
+import pymongo
+from django.db import transaction
+from django.db.models import Q
+from django.db.models.functions import Coalesce
+from django.utils import timezone
+from pymongo.errors import ConnectionFailure, PyMongoError
+
+from controlplane.accounts.models import User
+from provisioning.drivers import customers, logins, sandboxes
+from provisioning.drivers.connections import Endpoint
+from provisioning.models import Database, DatabaseUser, DeploymentState
+from provisioning.models.logins import RemovedUser, Standing
+from provisioning.runtime import members
+from provisioning.runtime.members import server_of
+
+logger = logging.getLogger(__name__)
+
+ATTEMPT_SECONDS = 20
+LOOK_AGAIN = timedelta(seconds=2 * ATTEMPT_SECONDS)
+# What one pass of `tend` takes on. The rest is then the longest overdue, and first in the next.
+BATCH, PASS_SECONDS = 200, 40
+
+
+def lock(database: Database) -> None:
+    """Changes to one database's users take turns, until the transaction ends."""
+    Database.objects.select_for_update(no_key=True).get(pk=database.pk)
+
+
+def tell(database: Database, actor: User | None, what: str, message: str, **data: Any) -> None:
+    database.tell(f"database_user.{what}", message, actor, **data)
+
+
+def discard(user: DatabaseUser) -> None:
+    """Call it under the lock."""
+    RemovedUser.objects.create(database_id=user.database_id, username=user.username)
+    user.delete()
+
+
+def discard_all(database: Database) -> None:
+    """Of a database that has been deleted. A sandbox's server lives on, so it gets a second look."""
+    if database.is_sandbox:
+        later = {"is_dropped": True, "check_at": timezone.now() + LOOK_AGAIN}
+        for user in database.users.all():
+            database.removed_users.create(username=user.username, **later)
+    database.users.all().delete()
+
+
+def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
+    """Call it under the lock."""
+    discard(old)
+    message = f"Retired the old password of {old.name} in {database}{'' if actor else ': its time was up'}."
+    tell(database, actor, "retired", message, name=old.name, username=old.username)
+
+
+def settle(database: Database) -> None:
+    """What MongoDB does not take now stays due."""
+    began = timezone.now()
+    try:
+        # It begins before SQL is read, so a process that stalls sends nothing that is long out of date.
+        with pymongo.timeout(ATTEMPT_SECONDS):
+            _attempt(database, began)
+    except PyMongoError as error:
+        logger.warning("The users of %s are not settled yet: %s", database.pk, type(error).__name__)
+
+
+def _attempt(database: Database, began: datetime) -> None:
+    removals = list(database.removed_users.filter(Q(is_dropped=False) | Q(check_at__lte=began)))
+    users = list(database.users.filter(Q(standing=Standing.NEW) | Q(check_at__lte=began)))
+    if not (removals or users):
+        return
+    allowed = _allow_list(database)
+    leader = members.observe(database.deployment).primary
+    if not (leader and leader.writable):
+        raise ConnectionFailure("there is no primary")
+    primary = members.endpoint(database.deployment, leader.address)
+    for removal in removals:
+        logins.drop(primary, database.namespace, removal.username)
+    for user in users:
+        logins.ensure(
+            primary, database.namespace, user.username, user.password, user.writes, database.is_sandbox
+        )
+        customers.grant_roles(primary, database.namespace, user.username, user.writes)
+        logins.restrict(primary, database.namespace, user.username, allowed)
+    logins.confirm(primary)
+    with transaction.atomic():
+        lock(database)
+        for removal in removals:
+            _note_dropped(removal)
+        for user in users:
+            _note_working(database, user)
+            _note_restricted(user, allowed, _allow_list(database))
+
+
+def _allow_list(database: Database) -> list[str]:
+    return Database.objects.values_list("allow_list", flat=True).get(pk=database.pk)
+
+
+def _note_restricted(user: DatabaseUser, given: list[str], wanted: list[str]) -> None:
+    if given != user.allow_list or given != wanted:
+        check_at = timezone.now() + (LOOK_AGAIN if given == wanted else timedelta())
+        DatabaseUser.objects.filter(pk=user.pk).update(allow_list=given, check_at=check_at)
+
+
+def restrict_all(primary: Endpoint, database: Database) -> None:
+    """Of a database that is about to be ready. No sooner, since a copy logs in as the customer."""
+    if allowed := _allow_list(database):
+        for user in database.users.all():
+            logins.restrict(primary, database.namespace, user.username, allowed)
+        database.users.update(allow_list=allowed)
+
+
+def _note_dropped(removal: RemovedUser) -> None:
+    row = RemovedUser.objects.filter(pk=removal.pk)
+    if removal.is_dropped:
+        row.delete()
+    else:
+        row.update(is_dropped=True, check_at=timezone.now() + LOOK_AGAIN)
+
+
+def _note_working(database: Database, user: DatabaseUser) -> None:
+    row, now = DatabaseUser.objects.filter(pk=user.pk), timezone.now()
+    if user.standing != Standing.NEW:
+        row.update(check_at=None)
+    elif row.filter(standing=Standing.NEW).update(standing=Standing.CURRENT, check_at=now + LOOK_AGAIN):
+        earlier = [other.pk for other in database.users.exclude(pk=user.pk) if other.name == user.name]
+        retire_at = now + user.overlap if user.overlap else None
+        database.users.filter(pk__in=earlier).update(standing=Standing.OLD, retire_at=retire_at)
+
+
+def tend() -> None:
+    """Once a minute: timers, second looks, and what a request could not finish."""
+    now, ends_at = timezone.now(), time.monotonic() + PASS_SECONDS
+    users = DatabaseUser.objects.filter(Q(check_at__lte=now) | Q(retire_at__lte=now))
+    removals = RemovedUser.objects.filter(check_at__lte=now)
+    due = [
+        *removals.order_by("check_at").values_list("check_at", "database")[:BATCH],
+        *users.annotate(at=Coalesce("check_at", "retire_at"))
+        .order_by("at")
+        .values_list("at", "database")[:BATCH],
+    ]
+    for pk in dict.fromkeys(pk for _, pk in sorted(due)):
+        if time.monotonic() > ends_at:
+            return
+        _tend(Database.objects.select_related("deployment").get(pk=pk))
+
+
+def _tend(database: Database) -> None:
+    now = timezone.now()
+    with transaction.atomic():
+        lock(database)
+        for old in database.users.filter(retire_at__lte=now):
+            retire(database, old, None)
+        # To the back of the line, so that databases which do not answer cannot keep others waiting.
+        for rows in (database.users, database.removed_users):
+            rows.filter(check_at__lte=now).update(check_at=now)
+    if database.deleted_at:
+        _look_again_at_deleted(database, now)
+    elif database.state == DeploymentState.READY:
+        settle(database)
+
+
+def _look_again_at_deleted(database: Database, now: datetime) -> None:
+    """Drops what an attempt that overlapped the delete has made since. No other sandbox gets its name."""
+    try:
+        if database.is_sandbox and database.deployment.state == DeploymentState.READY:
+            with pymongo.timeout(ATTEMPT_SECONDS):
+                sandboxes.drop(server_of(database.deployment), database.namespace)
+    except PyMongoError as error:
+        logger.warning("The users of %s are not settled yet: %s", database.pk, type(error).__name__)
+    else:
+        database.removed_users.filter(check_at__lte=now).delete()

@@ -1,0 +1,58 @@
+"""The Admin tab, and the actions on it that need no plan."""
+
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from controlplane.accounts import access
+from controlplane.accounts.models import Role
+from controlplane.accounts.views.conventions import user_of
+from provisioning.domain.route import can_go_back
+from provisioning.domain.versions import Series, sort_key
+from provisioning.models import Database, Deployment, Version
+from provisioning.web.forms import CloneForm, DeleteForm, VersionForm
+from provisioning.web.frame import live_database
+from provisioning.web.live import render_live
+
+
+@never_cache
+@require_safe
+def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+    return admin_page(request, live_database(request, pk, Role.VIEWER))
+
+
+def admin_page(request: HttpRequest, database: Database, **context: Any) -> HttpResponse:
+    """`refused` maps an action's name to its refusal, which is shown beside its button."""
+    user, deployment = user_of(request), database.deployment
+    defaults = {
+        "database": database,
+        "deployment": deployment,
+        "tab": "admin",
+        "may_change": access.may(user, Role.MEMBER, database.team_id),
+        "may_delete": access.may(user, Role.OWNER, database.team_id),
+        "delete_form": DeleteForm(None, database),
+        "last_backup_days": settings.LAST_BACKUP_DAYS,
+    }
+    if database.is_sandbox:
+        defaults["clone_form"] = CloneForm(None, database)
+    elif deployment.managed:
+        defaults |= {"version_form": VersionForm(None, deployment)} | _way_back(deployment)
+    url = reverse("provisioning:admin", args=[database.pk])
+    return render_live(request, "provisioning/admin/tab.html", defaults | context, url)
+
+
+def _way_back(deployment: Deployment) -> dict[str, Any]:
+    version, fcv, previous = deployment.version, deployment.fcv, deployment.previous_version
+    is_open = can_go_back(version, fcv, previous)
+    return {
+        "series": Series.of(version),
+        "previous": Version.objects.filter(version=previous).first(),
+        "is_held": bool(fcv) and Series.of(fcv) < Series.of(version),
+        "can_go_back": is_open,
+        "is_final": bool(previous) and sort_key(previous) < sort_key(version) and not is_open,
+    }

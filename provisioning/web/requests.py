@@ -1,0 +1,62 @@
+"""What the API takes."""
+
+from typing import Any
+
+from rest_framework import serializers
+
+from controlplane.api.serializers import StrictSerializer
+from controlplane.text import bare
+from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS
+from provisioning.domain.text import listed
+from provisioning.domain.tls import CHOOSABLE
+
+OPTIONS_HELP = 'Operators only. mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}.'
+
+
+class TlsModeField(serializers.CharField):
+    def to_internal_value(self, data: Any) -> Any:
+        if (mode := bare(str(data)).lower()) not in CHOOSABLE:
+            raise serializers.ValidationError(f"Choose {listed(CHOOSABLE, 'or')}.", "invalid_choice")
+        return mode
+
+
+class NothingSerializer(StrictSerializer):
+    pass
+
+
+class SeatSerializer(StrictSerializer):
+    """MongoDB's own member fields. One that is left out gets the value that the others allow."""
+
+    priority = serializers.FloatField(required=False, min_value=0, max_value=1000)
+    votes = serializers.IntegerField(required=False, min_value=0, max_value=1)
+    hidden = serializers.BooleanField(required=False)
+    arbiterOnly = serializers.BooleanField(required=False)
+    secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=MAX_DELAY_SECONDS)
+
+
+class PricedSerializer(StrictSerializer):
+    dry_run = serializers.BooleanField(default=False, help_text="Answer with the cost, and change nothing.")
+
+
+class NewDatabaseSerializer(PricedSerializer):
+    name = serializers.CharField(max_length=200, help_text="Up to 64 characters; unique in the team.")
+    plan = serializers.CharField(max_length=80, help_text="A plan's slug.")
+    version = serializers.CharField(
+        max_length=80, required=False, allow_blank=True, allow_null=True, help_text="The default if left out."
+    )
+    members = serializers.ListField(
+        child=SeatSerializer(),
+        required=False,
+        allow_null=True,
+        max_length=MAX_MEMBERS,
+        help_text="Replaces a replica-set plan's layout.",
+    )
+    team = serializers.UUIDField(required=False, allow_null=True, help_text="Needed only with several.")
+    options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
+    tls = TlsModeField(
+        required=False, help_text="off, optional or required. By default required, and off on loopback."
+    )
+
+
+class DeleteSerializer(StrictSerializer):
+    backup = serializers.BooleanField(default=True, help_text="Keep a last backup.")

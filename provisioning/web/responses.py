@@ -1,0 +1,133 @@
+"""What the API gives."""
+
+from rest_framework import serializers
+
+from provisioning.domain import choices
+from provisioning.domain.checks import TITLES, Result
+from provisioning.models import Database, Deployment, Member, Operation, OperationKind, Step
+
+
+class DatabaseSerializer(serializers.ModelSerializer):
+    plan = serializers.SlugRelatedField(slug_field="slug", read_only=True, allow_null=True)  # type: ignore[var-annotated]
+    state = serializers.CharField(help_text="creating, ready, failed or deleting")
+    version = serializers.CharField(source="deployment.version")
+    quota_bytes = serializers.IntegerField(allow_null=True, help_text="Only a sandbox has one.")
+    over_quota_since = serializers.DateTimeField(allow_null=True, help_text="While its data may not grow.")
+    restriction = serializers.CharField(
+        allow_blank=True,
+        help_text="Empty, or quota, space, disk, collections, indexes or files.",
+    )
+    why_restricted = serializers.CharField(allow_blank=True, help_text="What is refused, and the way out.")
+    why_stopped = serializers.CharField(
+        allow_blank=True, help_text="Why its operations or connections were ended in the last hour."
+    )
+
+    class Meta:
+        model = Database
+        fields = [
+            *("id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"),
+            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
+            *(
+                "restriction",
+                "why_restricted",
+                "restricted_at",
+                "why_stopped",
+                "stopped_at",
+                "expiry_paused_at",
+            ),
+        ]
+
+
+class ConnectionSerializer(serializers.Serializer):
+    uri = serializers.CharField()
+
+
+class MemberSerializer(serializers.ModelSerializer):
+    role = serializers.CharField(
+        help_text="primary, secondary, arbiter, standalone, router, starting, recovering, down"
+    )
+    is_isolated = serializers.BooleanField(allow_null=True, help_text="Null if watched, or not started yet.")
+
+    class Meta:
+        model = Member
+        fields = [
+            *("address", "role", "version", "seen_at", "config", "number", "is_too_stale"),
+            *("is_isolated", "why_not_isolated", "part", "files", "file_limit", "killed_at"),
+        ]
+
+
+class DeploymentSerializer(serializers.ModelSerializer):
+    members = MemberSerializer(many=True)
+    oplog_size_mb = serializers.SerializerMethodField()
+    options = serializers.SerializerMethodField(help_text="The operators' own.")
+    state = serializers.CharField(help_text="creating, ready, failed or deleting")
+    tls = serializers.CharField(help_text="off, accepted, optional or required")
+
+    class Meta:
+        model = Deployment
+        fields = [
+            *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
+            *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
+            *("memory_mb", "cpu_weight", "io_mb_per_second", "tls"),
+        ]
+
+    def get_options(self, deployment: Deployment) -> dict:
+        return choices.of_operators(deployment.options)
+
+    def get_oplog_size_mb(self, deployment: Deployment) -> int | None:
+        return deployment.oplog_size_mb if deployment.managed and deployment.replica_set else None
+
+
+class CheckSerializer(serializers.Serializer):
+    name = serializers.CharField(help_text=", ".join(TITLES))
+    title = serializers.CharField()
+    result = serializers.ChoiceField([result.value for result in Result])
+    detail = serializers.CharField()
+
+
+class StepSerializer(serializers.ModelSerializer):
+    state = serializers.CharField(help_text="running, done or failed")
+
+    class Meta:
+        model = Step
+        fields = ["name", "title", "member", "state", "detail", "started_at", "finished_at"]
+
+
+class MemberTimeSerializer(serializers.Serializer):
+    address = serializers.CharField()
+    seconds = serializers.FloatField(help_text="From its stop until it was verified.")
+
+
+class ImpactSerializer(serializers.Serializer):
+    """Measured by a canary that writes with w:majority. What was not measured is null."""
+
+    longest_write_gap_seconds = serializers.FloatField(allow_null=True)
+    writes = serializers.IntegerField()
+    error_samples = serializers.ListField(child=serializers.CharField())
+    elections = serializers.IntegerField(allow_null=True)
+    covered_seconds = serializers.FloatField()
+    uncovered_seconds = serializers.FloatField(help_text="Time in which the canary was not writing.")
+    members = MemberTimeSerializer(many=True)
+
+    def get_fields(self) -> dict[str, serializers.Field]:
+        # A declared field of this name would hide Serializer.errors.
+        return super().get_fields() | {"errors": serializers.IntegerField(allow_null=True)}
+
+
+class OperationSerializer(serializers.ModelSerializer):
+    kind = serializers.CharField(help_text=", ".join(OperationKind.values))
+    state = serializers.CharField(
+        help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
+    )
+    requested_by = serializers.EmailField(source="requested_by.email", allow_null=True)
+    steps = StepSerializer(many=True)
+    checks = CheckSerializer(many=True)
+    impact = ImpactSerializer(allow_null=True)
+
+    class Meta:
+        model = Operation
+        fields = [
+            *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
+            *("pause_requested", "cancel_requested", "steps", "checks", "impact", "result", "parent"),
+            *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
+        ]

@@ -1,1 +1,0 @@
-"""Taking backups, keeping them, and bringing data back from them."""

@@ -1,1 +1,0 @@
-"""Sandboxes: many databases in one shared server."""

@@ -1,0 +1,111 @@
+"""The schedule and retention, on rows and the real store."""
+
+from datetime import timedelta
+
+import pytest
+from django.conf import settings
+from django.utils import timezone
+
+from provisioning.backups import capture, retention, schedule
+from provisioning.drivers import store
+from provisioning.models import BackupPolicy, Operation
+from tests.provisioning.rows import make_backup, make_database, make_operation, make_slice
+
+DAY = timedelta(days=1)
+
+
+@pytest.fixture
+def database(team):
+    return make_database(team)
+
+
+def pruned(database):
+    schedule.replan(database)
+    retention.prune()
+    return list(database.backups.all())
+
+
+def test_old_backups_go_with_their_files_and_the_oplog_that_only_they_needed(database):
+    old, kept, newest = (make_backup(database, days * DAY) for days in (10, 8, 1))
+    slices = [
+        make_slice(database, since * DAY, until * DAY, chain=1) for since, until in ((10, 9), (9, 5), (5, 0))
+    ]
+    for backup in (old, kept):
+        store.put(f"{backup.folder}/download/000000", b"data")
+    assert pruned(database) == [newest, kept]
+    assert list(database.oplog_slices.order_by("last")) == slices[1:]
+    names = (old.folder, slices[0].name, kept.folder, slices[1].name)
+    assert [(settings.HOME.backups / name).exists() for name in names] == [False, False, True, True]
+
+
+def test_the_newest_backup_stays_however_old_and_so_does_one_that_is_being_restored(database, team):
+    _, in_use, newest = (make_backup(database, days * DAY) for days in (50, 40, 30))
+    make_operation(make_database(team, "copy"), "restore", params={"backup": str(in_use.pk)})
+    assert pruned(database) == [newest, in_use]
+
+
+def test_a_backup_that_was_never_finished_is_removed_once_its_operation_has_ended(database):
+    _, running = (make_backup(database, state="taking") for _ in range(2))
+    Operation.objects.filter(pk=running.operation_id).update(state="running")
+    assert pruned(database) == [running]
+
+
+def started():
+    schedule.start_due()
+    return sorted(Operation.objects.unfinished().values_list("database__name", "kind"))
+
+
+def test_what_is_due_starts_once_and_a_failure_is_tried_again_later(database, time_machine):
+    time_machine.move_to(timezone.now())
+    make_backup(database, DAY / 2)
+    BackupPolicy.objects.update(proven_at=timezone.now() - 6 * DAY)
+    schedule.replan(database)
+    assert started() == []
+    time_machine.shift(DAY * 0.6)
+    assert started() == started() == [("shop", "backup")]
+    Operation.objects.unfinished().update(state="failed")
+    assert started() == []
+    time_machine.shift(DAY * 0.5)
+    assert started() == [("shop", "backup"), ("shop", "drill")]
+
+
+def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
+    for number in range(5):
+        BackupPolicy.objects.filter(database=make_database(team, f"db{number}")).update(
+            next_backup_at=timezone.now()
+        )
+    assert len(started()) == 2
+    Operation.objects.update(state="running")
+    assert len(started()) == 2
+    Operation.objects.update(state="succeeded")
+    assert started() == [("db2", "backup"), ("db3", "backup")]
+
+
+@pytest.mark.parametrize("days", [0.6, 20])
+def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database, days):
+    sound, damaged = make_backup(database, days * DAY), make_backup(database, DAY / 2)
+    schedule.note_proof(damaged, is_sound=False)
+    assert [base.position for base in capture.bases_of(database)] == [sound.position]
+    assert (sound in pruned(database), started()) == (True, [("shop", "backup")])
+
+
+def test_a_slice_that_does_not_follow_on_is_a_hole_whose_backup_no_replanning_puts_off(database):
+    backup = make_backup(database, DAY / 2)
+    schedule.replan(database)
+    for after, last in ((0, 10), (5, 20), (30, 40)):
+        span = {"after": backup.position + after, "last": backup.position + last}
+        stored = {"last_at": timezone.now().isoformat(), "name": "", "stored_bytes": 1, "sha256": ""}
+        capture._enter({"database": database.pk} | span | stored)
+    assert [(c.after - backup.position, c.last - backup.position) for c in capture.chains_of(database)] == [
+        (0, 20),
+        (30, 40),
+    ]
+    schedule.replan(database)
+    assert started() == [("shop", "backup")]
+
+
+def test_saving_the_policy_does_not_excuse_an_overdue_backup(database):
+    make_backup(database, 3 * DAY)
+    BackupPolicy.objects.update(backup_due_at=(due_at := timezone.now() - 2 * DAY))
+    schedule.replan(database)
+    assert BackupPolicy.objects.get().backup_due_at == due_at

@@ -1,0 +1,55 @@
+import pytest
+
+from controlplane.refusals import Refusal
+from provisioning.domain.route import Hop, can_go_back, final_fcv, given_up, route
+
+CATALOGUE = ["6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7"]
+
+
+@pytest.mark.parametrize(
+    ("current", "fcv", "target"),
+    [
+        ("7.0.34", "7.0", "8.0.23"),
+        ("8.0.23", "7.0", "7.0.34"),
+        ("6.0.12", "6.0", "6.0.16"),
+        ("6.0.16", "6.0", "6.0.12"),
+        ("8.0.23", "8.0", "8.3.7"),
+        ("8.3.7", "8.0", "8.0.23"),
+    ],
+)
+def test_a_binary_that_reads_the_data_is_one_hop_away_and_gives_nothing_up(current, fcv, target):
+    hops = route(current, fcv, target, CATALOGUE)
+    assert hops == [Hop(target)]
+    assert (given_up(fcv, hops), final_fcv(fcv, hops)) == ([], fcv)
+
+
+def test_several_series_are_crossed_on_the_newest_release_of_each():
+    hops = route("6.0.12", "6.0", "8.3.7", [*CATALOGUE, "7.0.9"])
+    assert hops == [Hop("7.0.34"), Hop("8.0.23", "7.0"), Hop("8.3.7", "8.0")]
+    assert (given_up("6.0", hops), final_fcv("6.0", hops)) == (["6.0", "7.0"], "8.0")
+
+
+def test_a_change_that_was_never_finalized_is_finalized_before_the_next():
+    assert route("8.0.23", "7.0", "8.3.7", CATALOGUE) == [Hop("8.3.7", "8.0")]
+
+
+@pytest.mark.parametrize(
+    ("current", "fcv", "target"),
+    [("8.0.23", "8.0", "7.0.34"), ("8.0.23", "7.0", "6.0.16"), ("8.3.7", "8.3", "8.0.23")],
+)
+def test_there_is_no_way_back_past_the_compatibility_version(current, fcv, target):
+    with pytest.raises(Refusal, match=f"compatibility version {fcv}") as refusal:
+        route(current, fcv, target, CATALOGUE)
+    assert refusal.value.code == "no_way_back"
+    assert not can_go_back(current, fcv, target)
+
+
+def test_a_series_that_the_catalogue_lacks_is_named():
+    with pytest.raises(Refusal, match=r"add the series that follows 6\.0"):
+        route("6.0.16", "6.0", "8.0.23", ["6.0.16", "8.0.23"])
+
+
+def test_going_back_is_offered_only_towards_an_older_version():
+    assert can_go_back("8.0.23", "7.0", "7.0.34")
+    assert not can_go_back("7.0.34", "7.0", "8.0.23")
+    assert not can_go_back("7.0.34", "7.0", "")

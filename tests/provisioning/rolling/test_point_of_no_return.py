@@ -1,0 +1,18 @@
+import pytest
+from django.conf import settings
+from django.utils import timezone
+
+from provisioning import tasks  # noqa: F401
+from provisioning.engine.runner import advance
+from tests.provisioning.rows import make_database, make_host, make_operation
+
+
+@pytest.mark.parametrize(("asked", "state"), [("cancel", "cancelled"), ("pause", "paused")])
+def test_a_request_that_comes_while_the_raise_waits_for_a_primary_is_honoured(team, asked, state):
+    settings.HOME.create()
+    queue, memory = make_host().queue, {"hops": [{"version": "8.0.23", "raise_fcv": "7.0"}]}
+    fields = {"memory": memory, "queue": queue, "due_at": timezone.now(), f"{asked}_requested": True}
+    operation = make_operation(make_database(team), "change_version", "roll_raise_fcv", **fields)
+    advance(operation.pk, [queue])
+    operation.refresh_from_db()
+    assert (operation.state, "raising_to" in operation.memory) == (state, False)

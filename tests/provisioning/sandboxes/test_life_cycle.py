@@ -1,0 +1,274 @@
+"""Sandboxes in a whole stack, as a customer and an operator meet them."""
+
+import re
+import shutil
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+import pymongo
+import pytest
+from pymongo.errors import OperationFailure
+
+from tests.fixtures.stack import BRISK
+from tests.provisioning.backups.support import (
+    ask_for,
+    back_up,
+    data_of,
+    made_by,
+    moment,
+    succeeded,
+    work_left,
+)
+from tests.support import specimens
+from tests.support.databases import Hosted
+from tests.support.stack import Stack, log_in
+from tests.support.waiting import until
+from tests.test_every_route import ROUTES
+
+pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandbox_stack")]
+
+OLD, NEW = "7.0.34", "8.0.23"
+SMALL_PLAN = """
+from provisioning.models import Plan
+plan = Plan.objects.get(slug="sandbox")
+plan.pk, plan.slug, plan.sandboxes, plan.storage_gb = None, "tiny", 3, 2**-10
+plan.save()
+"""
+PASSWORD = """
+from controlplane.accounts.models import User
+user = User.objects.get(email="sandboxes@example.com")
+user.set_password("the password")
+user.save()
+"""
+
+
+@pytest.fixture(scope="module")
+def own_stack():
+    """For tests that change or lose a shared deployment."""
+    env = {"CHANGEOVER_LAST_BACKUP_DAYS": 1, "CHANGEOVER_SAMPLE_SECONDS": 1}
+    with Stack(env=BRISK | env) as running:
+        running.manage("shell", "-v0", "-c", SMALL_PLAN)
+        yield running
+
+
+def sandbox_in(stack, version=NEW, plan="sandbox"):
+    return Hosted.create(stack, version, plan, api=stack.api_as("sandboxes@example.com"))
+
+
+def shared_of(sandbox):
+    own = sandbox.stack.api.get(f"shared-deployments/{sandbox.deployment_id}/").json()["database"]
+    return Hosted(sandbox.stack, own, sandbox.deployment_id)
+
+
+def told(sandbox, kind):
+    events = sandbox.api.get("events/", params={"database": sandbox.id, "kind": kind}).json()["results"]
+    return [event["message"] for event in events]
+
+
+def runs_javascript(sandbox):
+    with data_of(sandbox) as data, suppress(OperationFailure):
+        data.scripts.insert_one({})
+        return bool(data.scripts.find_one({"$where": "true"}))
+    return False
+
+
+def takes_inserts(data):
+    with suppress(OperationFailure):
+        return data.notes.insert_one({})
+    return False
+
+
+def test_a_sandbox_runs_no_javascript_and_is_cloned_to_another(stack):
+    with sandbox_in(stack) as sandbox:
+        assert not runs_javascript(sandbox)
+        with made_by(sandbox, "clone", plan="sandbox") as clone, data_of(clone) as data:
+            assert data.scripts.count_documents({}) == 1
+            assert data.name not in sandbox.uri
+            assert clone.deployment_id == sandbox.deployment_id
+
+
+@pytest.mark.slow
+def test_its_data_arrives_whole_by_every_way_in_and_out(own_stack):
+    sandbox = sandbox_in(own_stack, "8.3.7")
+    specimens.fill(sandbox.uri)
+    picture, backup = specimens.describe(sandbox.uri), back_up(sandbox)
+    succeeded(own_stack, sandbox.api.post(f"backups/{backup['id']}/prepare-download/"))
+    assert sandbox.api.get(f"backups/{backup['id']}/download/").content.startswith(b"\x1f\x8b")
+    dedicated = succeeded(own_stack, ask_for(sandbox, "clone", plan="single"))
+    dedicated = Hosted(own_stack, dedicated["database"], dedicated["deployment"], sandbox.api)
+    body = {"name": "copied", "plan": "sandbox", "version": "8.3.7", "uri": sandbox.uri}
+    copied = succeeded(own_stack, own_stack.api.post("databases/copy-in/", json=body))
+    back = succeeded(own_stack, ask_for(dedicated, "clone", plan="sandbox", version=NEW))
+    assert specimens.describe(dedicated.uri) == picture
+    assert runs_javascript(dedicated)
+    succeeded(own_stack, sandbox.api.delete(f"databases/{dedicated.id}/?backup=false"))
+    assert "Its last backup is kept" in sandbox.delete()["reason"]
+    last = sandbox.api.get(f"databases/{sandbox.id}/backups/").json()["results"][0]
+    restored = succeeded(own_stack, ask_for(sandbox, "restore", backup=last["id"]))
+    succeeded(own_stack, own_stack.api.post(f"databases/{restored['database']}/resume-expiry/"))
+    for made in (copied, back, restored):
+        assert specimens.describe(Hosted(own_stack, made["database"], made["deployment"]).uri) == picture
+    until(lambda: not work_left(own_stack))
+
+
+def pages_of(sandbox):
+    """Its own, and those that take no id, as its owner gets them."""
+    sandbox.stack.manage("shell", "-v0", "-c", PASSWORD)
+    routes = [re.sub(r"^/databases/<[^>]+>", f"/databases/{sandbox.id}", route) for route in ROUTES]
+    with httpx.Client(base_url=sandbox.stack.url, timeout=60, trust_env=False) as browser:
+        log_in(browser, "sandboxes@example.com", "the password")
+        pages = {route: browser.get(route) for route in routes if not re.search("<|^/api/", route)}
+    assert sum(page.is_success for route, page in pages.items() if sandbox.id in route) > 10
+    return pages
+
+
+@pytest.mark.slow
+def test_no_route_tells_of_a_neighbour(own_stack):
+    ours = sandbox_in(own_stack)
+    theirs = Hosted.create(own_stack, NEW, "sandbox", api=own_stack.api_as("neighbour@example.com"))
+    shared, secrets = shared_of(ours), ["their_orders", "their-app"]
+    for each in (theirs, shared):
+        row = own_stack.api.get(f"databases/{each.id}/").json()
+        secrets += [row["id"], row["name"], row["team"]]
+    with data_of(ours) as data, pymongo.MongoClient(theirs.uri, appname="their-app") as client:
+        secrets.append(client.get_default_database().name)
+        client.get_default_database().their_orders.insert_one({"filler": bytes(2**20)})
+        data.notes.insert_one({})
+        until(lambda: theirs.api.get(f"databases/{theirs.id}/").json()["stored_bytes"], timeout=120)
+        ids = {"databases": ours.id, "deployments": ours.deployment_id}
+        answers = {}
+        for path, methods in ours.api.get("schema/", params={"format": "json"}).json()["paths"].items():
+            route = path.removeprefix("/api/v1/")
+            route = re.sub(r"\{\w+\}", ids.get(route.partition("/")[0], "{}"), route, count=1)
+            if "get" in methods and "{" not in route:
+                answers[route] = ours.api.get(route)
+        assert sum(answer.is_success for answer in answers.values()) > 20
+        answers |= pages_of(ours)
+    assert [route for route, answer in answers.items() if answer.status_code >= 500] == []
+    assert [
+        (route, word) for route, answer in answers.items() for word in secrets if word in answer.text
+    ] == []
+
+
+@pytest.mark.slow
+def test_a_delete_in_the_middle_of_a_copy_leaves_nothing_behind(own_stack):
+    source = sandbox_in(own_stack)
+    with data_of(source) as data:
+        data.blobs.insert_many({"filler": bytes(2**10)} for _ in range(100_000))
+    cloning = ask_for(source, "clone", plan="sandbox").json()
+    clone = Hosted(own_stack, cloning["database"], cloning["deployment"], source.api)
+    namespace = source.api.get(f"databases/{clone.id}/").json()["namespace"]
+    with clone.servers[0].client() as root:
+        until(lambda: namespace in root.list_database_names(), timeout=180, interval=0.05)
+        assert clone.delete()["state"] == "succeeded"
+        assert own_stack.wait(cloning)["state"] == "cancelled"
+        until(lambda: not work_left(own_stack))
+        assert namespace not in root.list_database_names()
+
+
+@pytest.mark.slow
+def test_requests_at_once_overfill_nothing_and_the_quota_holds_by_itself(own_stack):
+    api = own_stack.api_as("sandboxes@example.com")
+    with ThreadPoolExecutor(5) as pool:
+        bodies = [{"name": uuid.uuid4().hex, "plan": "tiny"} for _ in range(5)]
+        asked = list(pool.map(lambda body: api.post("databases/", json=body), bodies))
+    made = [succeeded(own_stack, response) for response in asked]
+    listed = own_stack.api.get("shared-deployments/").json()["results"]
+    assert sorted(each["sandboxes"] for each in listed if each["plan"] == "tiny") == [2, 3]
+
+    sandbox, roomy = Hosted(own_stack, made[0]["database"], made[0]["deployment"], api), sandbox_in(own_stack)
+    with data_of(sandbox) as data, data_of(roomy) as large:
+        for each in (data, large):
+            each.blobs.insert_many({"filler": bytes(2**16)} for _ in range(24))
+        backup = back_up(roomy)
+        until(lambda: not takes_inserts(data), timeout=180, interval=0.5)
+        assert api.get(f"databases/{sandbox.id}/").json()["over_quota_since"]
+        data.blobs.delete_many({})
+        until(lambda: takes_inserts(data), interval=0.5)
+    assert len(until(lambda: told(sandbox, "sandbox.under_quota"))) == 1
+
+    assert ask_for(roomy, "clone", plan="tiny").json()["code"] == "over_quota"
+    restore = own_stack.wait(ask_for(roomy, "restore", plan="tiny", backup=backup["id"]))
+    assert (restore["state"], "do not fit in a sandbox's quota" in restore["reason"]) == ("failed", True)
+    failed = api.get(f"databases/{restore['database']}/").json()
+    server = Hosted(own_stack, failed["id"], failed["deployment"]).servers[0]
+    assert failed["state"] == "failed"
+    assert failed["namespace"] not in str(server.ask("listDatabases"))
+
+
+@pytest.mark.slow
+def test_an_operator_changes_the_shared_server_and_javascript_stays_off(own_stack):
+    sandbox = sandbox_in(own_stack, "6.0.16")
+    shared, uri = shared_of(sandbox), sandbox.uri
+    assert not runs_javascript(sandbox)
+    succeeded(own_stack, shared.post("restart", options={"security.javascriptEnabled": True}))
+    succeeded(own_stack, shared.post("change-version", version=OLD))
+    assert not runs_javascript(sandbox)
+    with data_of(sandbox) as data:
+        assert (data.command("buildInfo")["version"], data.scripts.count_documents({})) == (OLD, 2)
+    assert sandbox.uri == uri
+    assert told(sandbox, "sandbox.version_changed")[0].endswith(
+        f"now runs MongoDB {OLD}, in place of 6.0.16."
+    )
+    assert shared.post("convert").json()["code"] == "shared_deployment"
+
+
+@pytest.mark.slow
+def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
+    kept, deleted = sandbox_in(own_stack, "6.0.12"), sandbox_in(own_stack, "6.0.12")
+    shared, route = shared_of(kept), f"shared-deployments/{kept.deployment_id}/recover/"
+    with ExitStack() as clients:
+        names = [clients.enter_context(data_of(each)) for each in (kept, deleted)]
+        assert all(map(takes_inserts, names))
+    body = {"backup": back_up(shared)["id"]}
+    drill = succeeded(own_stack, shared.api.post(f"backups/{body['backup']}/drill/"))
+    assert "2 collections" in drill["steps"][-1]["detail"]
+    succeeded(own_stack, kept.api.delete(f"databases/{deleted.id}/?backup=false"))
+    younger = sandbox_in(own_stack, "6.0.12")
+    assert own_stack.api.post(route, json=body).json()["code"] == "nothing_lost"
+
+    server = shared.servers[0]
+    (server.folder / "data").rename(server.folder / "lost")
+    server.kill()
+    shutil.rmtree(server.folder / "lost")
+    recovery = succeeded(own_stack, own_stack.api.post(route, json=body))
+    assert recovery["reason"].startswith("It took over 2 sandboxes.")
+    with data_of(kept) as data, data_of(younger) as empty:
+        assert (data.notes.count_documents({}), empty.notes.count_documents({})) == (1, 0)
+        assert takes_inserts(empty)
+    assert not runs_javascript(kept)
+    heir = Hosted(own_stack, recovery["database"], recovery["deployment"])
+    assert names[1].name not in str(heir.servers[0].ask("listDatabases"))
+    assert "with its data as of" in told(kept, "sandbox.recovered")[0]
+    assert "without its data" in told(younger, "sandbox.recovered")[0]
+    succeeded(own_stack, own_stack.api.delete(f"databases/{shared.id}/?backup=false"))
+
+
+@pytest.mark.slow
+def test_the_sandboxes_of_a_dead_server_without_a_backup_come_back_empty(own_stack):
+    sandbox = sandbox_in(own_stack, "6.0.16")
+    shared, uri = shared_of(sandbox), sandbox.uri
+    server = shared.servers[0]
+    # A file in place of its folder keeps it from starting again.
+    (server.folder / "data").rename(server.folder / "lost")
+    (server.folder / "data").touch()
+    server.kill()
+    succeeded(own_stack, own_stack.api.post(f"shared-deployments/{sandbox.deployment_id}/recover/"))
+    with data_of(sandbox) as data:
+        assert takes_inserts(data)
+    assert sandbox.uri != uri
+    assert "without its data" in told(sandbox, "sandbox.recovered")[0]
+    assert sandbox_in(own_stack, "6.0.16").deployment_id != shared.deployment_id
+
+
+@pytest.mark.slow
+def test_a_replica_set_is_restored_to_a_time_into_a_sandbox(own_stack):
+    with Hosted.create(own_stack, NEW, members=[{}]) as source, data_of(source) as data:
+        back_up(source)
+        data.notes.insert_one({"_id": "before"})
+        at = moment()
+        data.notes.insert_one({"_id": "after"})
+        with made_by(source, "restore", plan="sandbox", at=at) as sandbox, data_of(sandbox) as restored:
+            assert restored.notes.distinct("_id") == ["before"]

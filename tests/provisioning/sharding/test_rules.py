@@ -1,0 +1,137 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from controlplane.refusals import Refusal
+from provisioning.domain import checks, cluster
+from provisioning.domain.observation import MemberRole, Observation
+from provisioning.domain.roll import Finished, Goal, HandOver, Hold, Restart, next_move
+from provisioning.domain.route import Hop
+from provisioning.rolling.rules.forecast import Pace, after_move, forecast
+from tests.provisioning.domain.sets import NEW, OLD, VOTER, but, down, healthy
+
+
+def part(name):
+    """Its members are NAME.a, NAME.b and so on."""
+    seen = healthy()
+    if name == "routers":
+        seen = but(healthy(VOTER, VOTER), "ab", role=MemberRole.ROUTER, writable=True, fcv=None)
+    return Observation(tuple(replace(m, address=f"{name}.{m.address}") for m in seen.members), part=name)
+
+
+def whole(shards=2):
+    return Observation.of_cluster({name: part(name) for name in cluster.layout(shards, [VOTER])})
+
+
+def changed(seen, address, change):
+    name = address.partition(".")[0]
+    return Observation.of_cluster({**seen.parts, name: change(seen.parts[name])})
+
+
+def lost(seen, address):
+    return changed(seen, address, lambda own: down(own, [address]))
+
+
+def play(seen, goal, most=1000):
+    """Yields each move, with the cluster after it."""
+    for _ in range(most):
+        if not isinstance(move := next_move(seen, goal), Restart | HandOver):
+            return
+        address = move.address if isinstance(move, Restart) else move.primary
+        seen = changed(
+            seen, address, lambda own, move=move: replace(after_move(own, move, goal.spec), part=own.part)
+        )
+        yield move, seen
+
+
+def is_supported(seen):
+    """Only one part is mixed, and no part is newer than one that has to go before it."""
+    versions = [
+        m.version for name in cluster.in_order(seen.parts) for m in sorted_by_version(seen.parts[name])
+    ]
+    return versions == sorted(versions, reverse=True)
+
+
+def sorted_by_version(own):
+    return sorted(own.members, key=lambda member: member.version, reverse=True)
+
+
+def test_config_servers_go_first_then_the_shards_by_number_then_the_routers():
+    restarted = [move.address for move, _ in play(whole(11), Goal(NEW)) if isinstance(move, Restart)]
+    sets = ["config", *(f"shard{number}" for number in range(11))]
+    assert restarted == [*(f"{name}.{m}" for name in sets for m in "bca"), "routers.a", "routers.b"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_wherever_it_turns_back_no_part_is_ever_newer_than_the_one_before_it(seed):
+    dice = random.Random(seed)
+    there = [seen for _, seen in play(whole(dice.randint(1, 4)), Goal(NEW), dice.randint(1, 22))]
+    goal = Goal(OLD, mending=True, descends=True)
+    back = [seen for _, seen in play(there[-1], goal)]
+    assert all(map(is_supported, there + back))
+    assert ({member.version for member in back[-1].members}, next_move(back[-1], goal)) == (
+        {OLD.version},
+        Finished(),
+    )
+
+
+@pytest.mark.parametrize("address", ["config.b", "shard1.c", "routers.b"])
+def test_trouble_in_any_part_fails_the_checks_and_holds_the_roll_and_a_restart_mends_it_first(address):
+    seen = lost(whole(), address)
+    assert isinstance(next_move(seen, Goal(NEW)), Hold)
+    failure = checks.first_failure(checks.live_checks(seen))
+    assert failure.detail.startswith(
+        f"In {cluster.title_of(address.partition('.')[0])}: Not all is well: {address}"
+    )
+    assert next_move(seen, Goal(replace(OLD, generation=1), mending=True)) == Restart(address)
+
+
+def test_a_healthy_cluster_passes_every_check_and_has_the_config_servers_compatibility_version():
+    assert ({check.result for check in checks.live_checks(whole())}, whole().fcv) == ({"passed"}, "7.0")
+
+
+def test_a_raise_that_one_shard_has_not_finished_fails_the_check():
+    seen = changed(whole(), "shard1.a", lambda own: but(own, ["shard1.a"], fcv_target="8.0"))
+    assert checks.compatibility(seen).result == "failed"
+
+
+def test_the_plan_begins_and_ends_with_the_balancer_and_goes_down_from_the_routers():
+    steps = forecast(whole(), [Hop(OLD.version)], [], Pace(1, 11), descends=True)
+    assert [step.name for step in (*steps[:2], steps[-1])] == ["check", "balancer", "balancer"]
+    assert [(step.member, step.seconds) for step in steps[2:4]] == [("routers.a", 1), ("routers.b", 12)]
+    assert steps[-2].member == "config.a"
+
+
+@pytest.mark.parametrize(
+    ("fields", "strategy", "key"),
+    [
+        ([" customer\n", "address.zip"], "range", [("customer", 1), ("address.zip", 1)]),
+        (["\ufeff_id"], " Hash ", [("_id", "hashed")]),
+        (["site, day"], "range", [("site", 1), ("day", 1)]),
+        (["_id"], "hashed", [("_id", "hashed")]),
+    ],
+)
+def test_a_key_is_taken_as_people_paste_it(fields, strategy, key):
+    assert cluster.checked_key(fields, strategy) == key
+
+
+@pytest.mark.parametrize(
+    ("fields", "strategy"),
+    [
+        *((fields, "range") for fields in ([], [""], ["a", "a"], ["$a"], ["a..b"], ["{a: 1}"], ["a\tb"])),
+        (list("abcdefghi"), "range"),
+        (["a", "b"], "hash"),
+        (["a,b"], "hash"),
+        (["a"], "zone"),
+    ],
+)
+def test_a_key_that_is_none_is_refused(fields, strategy):
+    with pytest.raises(Refusal):
+        cluster.checked_key(fields, strategy)
+
+
+@pytest.mark.parametrize("name", ["", " ", "a$b", "system.users", "a\tb", "x" * 181, "\ud800"])
+def test_a_name_that_no_collection_can_have_is_refused(name):
+    with pytest.raises(Refusal):
+        cluster.checked_collection(name)
