@@ -1,79 +1,34 @@
-"""Who may advance an operation. `due_at` is when the next worker may take it: for a held lease, its end."""
+"""Decides whether a worker may advance an operation, and leases it."""
 
-import logging
-import threading
 import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.conf import settings
-from django.db import DatabaseError, IntegrityError, connection, transaction
-from django.db.models import QuerySet
+from django.db import IntegrityError, transaction
+from django.db.models import Q
 from django.utils import timezone
 
+from controlplane import leases
+from controlplane.leases import LeaseLost as LeaseLost
 from provisioning.models import Host, Operation, OperationState
 
-logger = logging.getLogger(__name__)
-
-
-class LeaseLost(Exception):
-    """Another worker, or a delete, has taken the operation."""
-
-
-def _term() -> timedelta:
-    return timedelta(seconds=settings.LEASE_SECONDS)
-
-
-@dataclass(frozen=True)
-class Lease:
-    operation_id: uuid.UUID
-    token: uuid.UUID
-
-    @property
-    def row(self) -> QuerySet[Operation]:
-        """Empty once the lease is lost, so no write through it lands."""
-        return Operation.objects.filter(pk=self.operation_id, lease=self.token)
-
-    def renew(self) -> None:
-        if not self.row.update(due_at=timezone.now() + _term()):
-            raise LeaseLost
-
-    @contextmanager
-    def kept(self) -> Iterator[None]:
-        over = threading.Event()
-        threading.Thread(target=self._renew_until, args=[over], daemon=True).start()
-        try:
-            yield
-        finally:
-            over.set()
-
-    def _renew_until(self, over: threading.Event) -> None:
-        while not over.wait(settings.LEASE_SECONDS / 3):
-            try:
-                self.renew()
-            except LeaseLost:
-                break
-            except DatabaseError:
-                logger.warning("Could not renew the lease of %s", self.operation_id, exc_info=True)
-                connection.close()
-        connection.close()
+Lease = leases.Lease[Operation]
 
 
 def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None:
-    """None if the operation is not due, is held, is another host's, or must wait its turn."""
-    now = timezone.now()
-    due = Operation.objects.filter(pk=operation_id, due_at__lte=now, queue__in=queues)
-    operation = due.first()
+    """Leases an operation, unless it is not due, is leased, is on another queue or waits behind another."""
+    now, row = timezone.now(), Operation.objects.filter(pk=operation_id)
+    is_due = Q(due_at__lte=now, queue__in=queues)
+    operation = row.filter(is_due).first()
     if not operation or _has_to_queue(operation):
         return None
-    lease = Lease(operation.pk, uuid.uuid4())
     try:
         with transaction.atomic():
-            taken = due.filter(due_at=operation.due_at).update(
-                lease=lease.token,
-                due_at=now + _term(),
+            return leases.take(
+                row,
+                is_due & Q(due_at=operation.due_at),
+                settings.LEASE_SECONDS,
                 state=OperationState.RUNNING,
                 started_at=operation.started_at or now,
                 progressed_at=operation.progressed_at if operation.started_at else now,
@@ -82,7 +37,6 @@ def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None
     except IntegrityError:
         # one_active_operation: another operation on this deployment got there first.
         return None
-    return lease if taken else None
 
 
 def _has_to_queue(operation: Operation) -> bool:
@@ -94,7 +48,8 @@ def _has_to_queue(operation: Operation) -> bool:
 
 
 def _extended_deadline(operation: Operation, now: datetime) -> datetime | None:
-    """Time in which no worker looked is not held against a member."""
+    """Returns the deadline plus the time without a worker, which must not count against a member."""
     if not (operation.deadline_at and operation.due_at):
         return None
-    return operation.deadline_at + (now - operation.due_at) + (_term() if operation.lease else timedelta())
+    expired_lease = timedelta(seconds=settings.LEASE_SECONDS if operation.lease else 0)
+    return operation.deadline_at + (now - operation.due_at) + expired_lease
