@@ -1,23 +1,34 @@
 """What it takes to open a stored backup on a scratch server."""
 
 from datetime import datetime
-from typing import Any
 
 from django.conf import settings
 
 from provisioning.backups import replays
+from provisioning.backups.jobs.types import RecoveryArgs, StoredBackup
 from provisioning.engine.outcomes import Fail, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Backup, Operation
-from provisioning.runtime import hosts
+from provisioning.runtime import hosts, members
 
 
-def recovery_orders(backup: Backup, memory_mb: int) -> dict[str, Any]:
-    """What jobs/recovery.py needs."""
-    fields = ("folder", "sha256", "version", "fcv", "options", "is_replicated", "collections", "file_bytes")
-    about = {name: getattr(backup, name) for name in (*fields, "position")}
-    about |= {"namespace": backup.database.namespace, "suspended_ttls": backup.database.suspended_ttls}
-    return {"backup": about, "memory_mb": memory_mb, "spare_mb": settings.MIN_FREE_DISK_MB}
+def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None) -> RecoveryArgs:
+    """Builds the arguments that open the backup, and replay its oplog up to `until`."""
+    stored = StoredBackup(
+        folder=backup.folder,
+        sha256=backup.sha256,
+        version=backup.version,
+        fcv=backup.fcv,
+        options=backup.options,
+        is_replicated=backup.is_replicated,
+        collections=backup.collections,
+        file_bytes=backup.file_bytes,
+        position=backup.position,
+        namespace=backup.database.namespace,
+        suspended_ttls=members.suspended_in(backup.database),
+    )
+    replay = replays.replay_to(backup, until) if until else None
+    return RecoveryArgs(stored, replay, memory_mb, settings.MIN_FREE_DISK_MB)
 
 
 def backup_of(operation: Operation) -> Backup | Wait | Fail:

@@ -1,13 +1,13 @@
-"""The orders for a replay of the captured oplog: its slices, and the versions that wrote them."""
+"""The arguments for a replay of the captured oplog: its slices, and the versions that wrote them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
 from django.db.models import QuerySet
 
 from controlplane.refusals import Refusal
+from provisioning.backups.jobs.types import Replay
 from provisioning.backups.rules.replay import takes_large_entries
 from provisioning.backups.rules.window import TICK
 from provisioning.domain.route import route
@@ -15,18 +15,17 @@ from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Backup, Channel, Operation, OperationKind, OperationState, OplogSlice, Version
 
 
-def orders(backup: Backup, until: datetime) -> dict[str, Any]:
-    """For jobs/recovery.py."""
+def replay_to(backup: Backup, until: datetime) -> Replay:
     slices, programs = _slices(backup, until), programs_for(backup, until)
-    return {
-        "until": until.isoformat(),
-        "slices": [(piece.name, piece.sha256, piece.last) for piece in slices],
-        "stored_bytes": sum(piece.stored_bytes for piece in slices),
-        "programs": programs,
-        "changes": [(at.isoformat(), then) for at, then in _settled(backup, until) if then in programs],
-        "version": version_at(backup, until),
-        "options": backup.database.deployment.options,
-    }
+    return Replay(
+        until=until,
+        slices=[(piece.name, piece.sha256, piece.last) for piece in slices],
+        stored_bytes=sum(piece.stored_bytes for piece in slices),
+        programs=programs,
+        changes=[(at, then) for at, then in _settled(backup, until) if then in programs],
+        version=version_at(backup, until),
+        options=backup.database.deployment.options,
+    )
 
 
 def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:

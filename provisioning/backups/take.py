@@ -1,14 +1,14 @@
 """Taking a backup. These steps also run inside other operations, so none has to wait for a second one."""
 
-from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
+from msgspec import to_builtins
 from pymongo.errors import PyMongoError
 
 from provisioning.backups import schedule
+from provisioning.backups.jobs.types import BACKUP, CLUSTER_BACKUP, SANDBOX_BACKUP, BackupArgs, BackupResult
 from provisioning.backups.rules import source as rules
 from provisioning.domain import cluster
 from provisioning.domain.text import megabytes, sentence
@@ -143,8 +143,8 @@ def backup_copy(run: Run) -> Outcome:
     if run.operation.backups.good().exists():
         return _on_its_host(run, "backup_tidy")  # A worker died just after it had stored the result.
     is_sharded = run.operation.deployment.is_sharded
-    module = "cluster_backup" if is_sharded else "sandbox_backup" if run.operation.on_sandbox else "backup"
-    match ending := jobs.watch(run, module, lambda: _orders(run)):
+    job_type = CLUSTER_BACKUP if is_sharded else SANDBOX_BACKUP if run.operation.on_sandbox else BACKUP
+    match ending := jobs.watch(run, job_type, lambda: _args(run)):
         case Wait() if _is_lock_overdue(run):
             return _abandon(run, "the copy hung")
         case Wait():
@@ -152,12 +152,12 @@ def backup_copy(run: Run) -> Outcome:
         case Fail(reason):
             run.memory["backup"]["code"] = getattr(ending, "code", "")
             return _abandon(run, reason)
-        case jobs.Mishap():
+        case jobs.RetryableError():
             if failure := jobs.try_again(run, ending):
                 return _abandon(run, failure.reason)
             has_choice = is_sharded or run.memory["backup"]["address"]
             return Next("backup_choose") if has_choice else Wait("trying again", 1)
-        case dict():
+        case BackupResult():
             _keep(run, ending)
     return _on_its_host(run, "backup_tidy")
 
@@ -167,7 +167,7 @@ def _is_lock_overdue(run: Run) -> bool:
     return bool(run.line and run.line.name == "copy" and run.line.seconds > limit)
 
 
-def _orders(run: Run) -> dict[str, Any]:
+def _args(run: Run) -> BackupArgs:
     operation, state, source = run.operation, run.memory["backup"], _source(run)
     deployment, version = operation.deployment, state.get("version") or source.wanted_version
     facts = {
@@ -189,22 +189,28 @@ def _orders(run: Run) -> dict[str, Any]:
     if state["address"]:
         with loans.lock(deployment):
             loans.record_write_lock(run, state["address"])
-    return {name: state[name] for name in ("member", "address", "primary")} | {
-        "source": members.place_of(operation.database) if is_dump else None,
-        **asdict(members.access(deployment)),
-        "namespace": operation.database.namespace,
-        "folder": backup.folder,
-        "about": facts | {"database": operation.database.name, "namespace": operation.database.namespace},
-        "lock_seconds": settings.BACKUP_LOCK_SECONDS,
-        "spare_mb": settings.MIN_FREE_DISK_MB,
-    }
+    access = members.access(deployment)
+    return BackupArgs(
+        key=access.key,
+        ca_file=access.ca_file,
+        member=state["member"],
+        address=state["address"],
+        primary=state["primary"],
+        source=jobs.access_to(operation.database) if is_dump else None,
+        namespace=operation.database.namespace,
+        folder=backup.folder,
+        about=facts | {"database": operation.database.name, "namespace": operation.database.namespace},
+        lock_seconds=settings.BACKUP_LOCK_SECONDS,
+        spare_mb=settings.MIN_FREE_DISK_MB,
+    )
 
 
-def _keep(run: Run, facts: dict[str, Any]) -> None:
+def _keep(run: Run, result: BackupResult) -> None:
     operation, state = run.operation, run.memory["backup"]
     backup: Backup = operation.backups.get(state=BackupState.TAKING)
+    facts = to_builtins(result)
     checked = facts.pop("checked", "")
-    for name, value in (facts | {"consistent_at": datetime.fromisoformat(facts["consistent_at"])}).items():
+    for name, value in (facts | {"consistent_at": datetime.fromisoformat(result.consistent_at)}).items():
         setattr(backup, name, value)
     backup.state = BackupState.GOOD
     if backup.occasion == Occasion.BEFORE_DELETE:

@@ -1,14 +1,16 @@
 """Drills and downloads: each opens a backup on a scratch server, and leaves the members alone."""
 
 from datetime import datetime
-from typing import Any
 
 from django.utils import timezone
+from msgspec import to_builtins
 
 from provisioning.backups import locations, recovery, replays, schedule
+from provisioning.backups.jobs.types import DOWNLOAD, DRILL, DownloadResult, DrillResult, RecoveryArgs
 from provisioning.backups.rules.window import TICK
 from provisioning.domain.moments import shown
 from provisioning.domain.text import megabytes, sentence
+from provisioning.drivers.job_types import JobType, Result
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -34,14 +36,13 @@ def _backup(run: Run) -> Backup | Outcome:
     return backup
 
 
-def _read(run: Run, module: str, backup: Backup, until: datetime | None = None) -> dict[str, Any] | Outcome:
-    def orders() -> dict[str, Any]:
-        replay = replays.orders(backup, until) if until else None
-        return recovery.recovery_orders(backup, run.operation.deployment.memory_mb) | {"replay": replay}
-
+def _read(
+    run: Run, job_type: JobType[RecoveryArgs, Result], backup: Backup, until: datetime | None = None
+) -> Result | Outcome:
     if outcome := recovery.install_programs(run, backup, until):
         return outcome
-    result = jobs.follow(run, module, orders)
+    memory_mb = run.operation.deployment.memory_mb
+    result = jobs.follow(run, job_type, lambda: recovery.recovery_args(backup, memory_mb, until))
     if isinstance(result, jobs.Refused) and result.code in DAMAGE:
         with run.fenced():
             schedule.note_proof(backup, is_sound=False)
@@ -53,12 +54,12 @@ def drill_run(run: Run) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
     until = _replay_end(run, backup)
-    if not isinstance(result := _read(run, "drill", backup, until), dict):
+    if not isinstance(result := _read(run, DRILL, backup, until), DrillResult):
         return result
-    if "unreplayable" in result:
-        return _doubt_oplog(run, backup, result["unreplayable"], result["cause"].rstrip("."))
+    if result.unreplayable is not None:
+        return _doubt_oplog(run, backup, result.unreplayable, result.cause.rstrip("."))
     with run.fenced():
-        run.end(f"Replayed the oplog to {shown(until)}. {result['checked']}" if until else result["checked"])
+        run.end(f"Replayed the oplog to {shown(until)}. {result.checked}" if until else result.checked)
         if until:
             replayed = backup.database.oplog_slices.filter(
                 last__gt=backup.position, last_at__lte=until + TICK
@@ -81,7 +82,7 @@ def _replay_end(run: Run, backup: Backup) -> datetime | None:
 
 def _doubt_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome:
     """Once, the cause can be the host. Every time, it is the oplog."""
-    if not (failure := jobs.try_again(run, jobs.Mishap(cause))):
+    if not (failure := jobs.try_again(run, jobs.RetryableError(cause))):
         return Wait(f"trying again, because {cause}", 1)
     with run.fenced():
         schedule.note_unreplayable(backup, position)
@@ -92,9 +93,9 @@ def _doubt_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome
 def download_prepare(run: Run) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
-    if not isinstance(result := _read(run, "download", backup), dict):
+    if not isinstance(result := _read(run, DOWNLOAD, backup), DownloadResult):
         return result
     with run.fenced():
-        run.end(f"{megabytes(result['bytes'])}, ready on the Backups tab.")
-        Backup.objects.filter(pk=backup.pk).update(download=result)
+        run.end(f"{megabytes(result.bytes)}, ready on the Backups tab.")
+        Backup.objects.filter(pk=backup.pk).update(download=to_builtins(result))
     return Done()

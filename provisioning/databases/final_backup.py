@@ -3,8 +3,10 @@
 import time
 
 from django.conf import settings
+from msgspec import structs
 
 from provisioning.backups import locations, recovery, take
+from provisioning.backups.jobs.types import RESTORE, RestoreArgs
 from provisioning.databases import failed_delete
 from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.text import sentence
@@ -121,7 +123,9 @@ def delete_open_backup(run: Run) -> Outcome:
     if run.operation.queue != (queue := locations.reading_queue(backup, run.operation.deployment)):
         return Next("delete_open_backup", queue)
     result = jobs.follow(
-        run, "restore", lambda: recovery.recovery_orders(backup, memory_mb) | {"only_open": True}
+        run,
+        RESTORE,
+        lambda: RestoreArgs(**structs.asdict(recovery.recovery_args(backup, memory_mb)), only_open=True),
     )
     if isinstance(result, Fail):
         run.memory["did_not_open"] = getattr(result, "code", "") == "files_refused"

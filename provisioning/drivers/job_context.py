@@ -1,4 +1,4 @@
-"""The `main` of a job that an operation follows: see workflows/jobs.py."""
+"""The `main` of a job that an operation follows: see runtime/jobs.py."""
 
 import signal
 import sys
@@ -6,26 +6,31 @@ import traceback
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, to_builtins
 
 from controlplane.home import Home
 from controlplane.refusals import Refusal
+from provisioning.drivers.job_types import Args, Ending, JobType, Progress, Result
 from provisioning.drivers.jobs import Job
 from provisioning.drivers.mongod import Mongod
 from provisioning.drivers.scratch import FilesRefused
 from provisioning.drivers.unix_users import UnixUser
+
+Args_co = TypeVar("Args_co", bound=Struct, covariant=True)
 
 
 class Disturbed(Exception):
     """Something changed under the job. Another try may work."""
 
 
-class Shift:
-    """One run of a job."""
+class JobContext(Generic[Args_co]):
+    """A running job's arguments, servers and progress reports."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.orders, self.home = job, job.orders, Home.from_environment()
-        self._stages: list[list[str]] = []
+    def __init__(self, job: Job, args: Args_co) -> None:
+        self.job, self.args, self.home = job, args, Home.from_environment()
+        self._stages: list[tuple[str, str]] = []
 
     def server(self, name: str) -> Mongod:
         return Mongod(self.home, name, UnixUser.for_members(self.home.secret("host.id")))
@@ -42,15 +47,15 @@ class Shift:
 
     def begin(self, name: str, title: str) -> None:
         """Starts a line of the operation's timeline."""
-        self._stages.append([name, title])
+        self._stages.append((name, title))
         self.say("")
 
     def say(self, doing: str) -> None:
         """It completes "Waiting: ...", and customers read it."""
-        self.job.report(stages=self._stages, doing=doing)
+        self.job.report(**to_builtins(Progress(self._stages, doing)))
 
-    def end(self, **ending: Any) -> None:
-        self.job.report(stages=self._stages, ending=ending)
+    def end(self, ending: Ending[Any]) -> None:
+        self.job.report(**to_builtins(Progress(self._stages, ending=ending)))
 
 
 def _leave(number: int, frame: FrameType | None) -> None:
@@ -59,19 +64,17 @@ def _leave(number: int, frame: FrameType | None) -> None:
     sys.exit(1)
 
 
-def main(work: Callable[[Shift], dict[str, Any]]) -> None:
+def main(job_type: JobType[Args, Result], work: Callable[[JobContext[Args]], Result]) -> None:
     signal.signal(signal.SIGTERM, _leave)
-    shift = Shift(Job(Path(sys.argv[1])))
+    job = Job(Path(sys.argv[1]))
+    context = JobContext(job, job.read_args(job_type.args))
     try:
-        shift.end(result=work(shift))
+        context.end(Ending(work(context)))
     except Refusal as refusal:
-        shift.end(error=str(refusal), code=refusal.code)
+        context.end(Ending(error=str(refusal), code=refusal.code))
     except Exception as error:
         traceback.print_exc()
         cause = getattr(error, "strerror", None) or str(error).partition(", full error")[0]
-        shift.end(
-            error=cause[:700] or type(error).__name__,
-            suspicion=error.code if isinstance(error, FilesRefused) else "",
-            # Where in the oplog a replay failed.
-            position=getattr(error, "position", None),
-        )
+        suspicion = error.code if isinstance(error, FilesRefused) else ""
+        position = getattr(error, "position", None)
+        context.end(Ending(error=cause[:700] or type(error).__name__, suspicion=suspicion, position=position))

@@ -7,12 +7,15 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from filelock import FileLock
 
 from controlplane.files import write_atomically
 from controlplane.processes import Process, start_detached
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,17 @@ class Job:
         except FileNotFoundError:
             return {}
 
-    def attend(self) -> None:
+    def read_args(self, kind: type[T]) -> T:
+        return msgspec.json.decode((self.folder / "orders.json").read_bytes(), type=kind)
+
+    def read_progress(self, kind: type[T]) -> T:
+        return msgspec.convert(self.progress, kind)
+
+    def keepalive(self) -> None:
         """Tells the job that someone still waits for it."""
         (self.folder / "orders.json").touch()
+
+    attend = keepalive
 
     @property
     def unattended_for(self) -> float:

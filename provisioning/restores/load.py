@@ -1,6 +1,6 @@
 """A clone on another version, or anything into a sandbox or a cluster: the backup is opened and dumped."""
 
-from typing import Any
+from msgspec import structs, to_builtins
 
 from provisioning.backups import locations, recovery
 from provisioning.databases import create
@@ -9,7 +9,8 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Database, OperationKind
 from provisioning.restores import seed
-from provisioning.runtime import jobs, members
+from provisioning.restores.jobs.types import CLONE, CloneArgs
+from provisioning.runtime import jobs
 
 
 @step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
@@ -19,24 +20,26 @@ def clone_fill(run: Run) -> Outcome:
     queue = locations.reading_queue(seed.required_backup(run), run.operation.deployment)
     if run.operation.queue != queue:
         return Next("clone_fill", queue)
-    result = jobs.follow(run, "clone", lambda: _orders(run))
+    result = jobs.follow(run, CLONE, lambda: _args(run))
     if isinstance(result, Wait | Fail):
         return seed.give_up(run, result) if isinstance(result, Fail) else result
-    run.end(result["checked"])
+    run.end(result.checked)
     if not run.operation.database.expiry_paused_at:
         return Next("create_ready")
     with run.fenced():
-        Database.objects.filter(pk=run.operation.database_id).update(suspended_ttls=result["suspended_ttls"])
-    return Next("create_ready" if result["has_ttls"] else "expiry_lift")
+        Database.objects.filter(pk=run.operation.database_id).update(
+            suspended_ttls=to_builtins(result.suspended_ttls)
+        )
+    return Next("create_ready" if result.has_ttls else "expiry_lift")
 
 
-def _orders(run: Run) -> dict[str, Any]:
+def _args(run: Run) -> CloneArgs:
     operation, backup = run.operation, seed.required_backup(run)
-    return recovery.recovery_orders(backup, operation.deployment.memory_mb) | {
-        "target": members.place_of(operation.database),
-        "quota_bytes": operation.database.quota_bytes,
-        "shard_keys": backup.shard_keys if operation.deployment.is_sharded else None,
-        "pauses_expiry": bool(operation.database.expiry_paused_at),
-        "is_restore": operation.kind == OperationKind.RESTORE,
-        "replay": seed.replay_orders(run, backup),
-    }
+    return CloneArgs(
+        **structs.asdict(recovery.recovery_args(backup, operation.deployment.memory_mb, seed.moment_of(run))),
+        target=jobs.access_to(operation.database),
+        quota_bytes=operation.database.quota_bytes,
+        shard_keys=backup.shard_keys if operation.deployment.is_sharded else None,
+        pauses_expiry=bool(operation.database.expiry_paused_at),
+        is_restore=operation.kind == OperationKind.RESTORE,
+    )

@@ -2,13 +2,14 @@
 
 import time
 from datetime import datetime
-from typing import Any
 
 from django.conf import settings
+from msgspec import structs
 
 from controlplane.refusals import Refusal
-from provisioning.backups import capture, locations, replays, schedule
-from provisioning.backups.recovery import backup_of, install_programs, recovery_orders
+from provisioning.backups import capture, locations, schedule
+from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult, RestoreTarget
+from provisioning.backups.recovery import backup_of, install_programs, recovery_args
 from provisioning.backups.rules import window
 from provisioning.databases import create
 from provisioning.drivers import oplog
@@ -64,7 +65,7 @@ def restore_await_oplog(run: Run) -> Outcome:
 @step(create.give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
 def restore_install(run: Run) -> Outcome:
     backup = required_backup(run)
-    if outcome := install_programs(run, backup, _moment(run)):
+    if outcome := install_programs(run, backup, moment_of(run)):
         return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
     if run.operation.on_sandbox:
         return Next("clone_fill", run.operation.queue)
@@ -78,7 +79,7 @@ def is_seeded_from(run: Run, backup: Backup) -> bool:
     return not (operation.on_sandbox or is_conversion or operation.deployment.is_sharded)
 
 
-def _moment(run: Run) -> datetime | None:
+def moment_of(run: Run) -> datetime | None:
     at = run.operation.params.get("at")
     return datetime.fromisoformat(at) if at else None
 
@@ -86,17 +87,17 @@ def _moment(run: Run) -> datetime | None:
 @step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
 def restore_seed(run: Run) -> Outcome:
     backup, deployment = required_backup(run), run.operation.deployment
-    result = jobs.follow(run, "restore", lambda: _orders(run, backup))
-    if not isinstance(result, dict):
+    result = jobs.follow(run, RESTORE, lambda: _args(run, backup))
+    if not isinstance(result, RestoreResult):
         return give_up(run, result) if isinstance(result, Fail) else result
     with run.fenced():
-        run.note("check", result["checked"])
+        run.note("check", result.checked)
         run.end()
         run.memory["is_seeded"] = True
-        deployment.version, deployment.options = result["version"], result["options"]
+        deployment.version, deployment.options = result.version, result.options
         deployment.save(update_fields=["version", "options"])
         deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
-        if not result.get("has_ttls"):
+        if not result.has_ttls:
             # A pause would only keep a later TTL index from working.
             Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
         if "at" not in run.operation.params:
@@ -106,31 +107,30 @@ def restore_seed(run: Run) -> Outcome:
 
 def give_up(run: Run, failure: Fail) -> Outcome:
     """After the job's last try. Times that it could not replay are no longer offered."""
-    position = jobs.job_of(run.operation.pk).progress.get("ending", {}).get("position")
+    position = jobs.failed_position(run)
     if position and isinstance(backup := backup_of(run.operation), Backup):
         with run.fenced():
             schedule.note_unreplayable(backup, position)
     return create.give_up(run, failure.reason)
 
 
-def _orders(run: Run, backup: Backup) -> dict[str, Any]:
+def _args(run: Run, backup: Backup) -> RestoreArgs:
     deployment = run.operation.deployment
     seated = list(deployment.members.select_related("host"))
     for member in seated:
         if member.host_id == settings.HOST_ID:
             give_address(run, member)
     deployment.options = backup.options
-    target = {
-        "replica_set": deployment.replica_set,
-        "oplog_mb": int(deployment.oplog_size_mb),
-        "members": [(member.address, member.config) for member in seated],
+    target = RestoreTarget(
+        replica_set=deployment.replica_set,
+        oplog_mb=int(deployment.oplog_size_mb),
+        members=[(member.address, member.config) for member in seated],
         # Any other member finds its folder empty, and syncs.
-        "folders": [str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
-    }
-    return recovery_orders(backup, deployment.memory_mb) | {
-        "target": target,
-        "replay": replay_orders(run, backup),
-    }
+        folders=[str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
+    )
+    return RestoreArgs(
+        **structs.asdict(recovery_args(backup, deployment.memory_mb, moment_of(run))), target=target
+    )
 
 
 def give_address(run: Run, member: Member) -> None:
@@ -138,7 +138,3 @@ def give_address(run: Run, member: Member) -> None:
     member.address = create.free_address(member.host)
     with run.fenced():
         member.save(update_fields=["address"])
-
-
-def replay_orders(run: Run, backup: Backup) -> dict[str, Any] | None:
-    return replays.orders(backup, until) if (until := _moment(run)) else None

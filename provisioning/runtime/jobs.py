@@ -6,14 +6,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
+from msgspec import to_builtins
 
+from provisioning.domain import cluster
+from provisioning.domain.observation import MemberRole
 from provisioning.domain.text import sentence
 from provisioning.drivers import trial
+from provisioning.drivers.job_types import Args, DatabaseAccess, JobType, Progress, Result
 from provisioning.drivers.jobs import Job
 from provisioning.drivers.mongod import Mongod
 from provisioning.engine.outcomes import DISK_FULL, Fail, Wait
 from provisioning.engine.run import Run
-from provisioning.models import Operation
+from provisioning.models import Database, Operation
 from provisioning.runtime import members
 
 DEADLINE_SECONDS = 48 * 3600
@@ -29,7 +33,7 @@ class Refused(Fail):
 
 
 @dataclass(frozen=True)
-class Mishap:
+class RetryableError:
     cause: str
     # What it counts as, if the last try also ends so.
     code: str = ""
@@ -45,62 +49,85 @@ def scratch_of(operation_id: uuid.UUID) -> Mongod:
     return Mongod(settings.HOME, f"{PREFIX}{operation_id}", members.member_user())
 
 
-def follow(run: Run, module: str, orders: Callable[[], dict[str, Any]]) -> dict[str, Any] | Wait | Fail:
-    """Starts `provisioning.jobs.MODULE`, also anew after a mishap, and in the end returns its result.
+def access_to(database: Database) -> DatabaseAccess:
+    deployment, user = database.deployment, database.users.all()[0]
+    access = members.access(deployment)
+    # Of a cluster's routers only the first is used.
+    seeds = sorted(deployment.entrances, key=lambda member: member.role != MemberRole.ROUTER)
+    return DatabaseAccess(
+        key=access.key,
+        ca_file=access.ca_file,
+        hosts=[member.address for member in seeds],
+        shard_members=[
+            member.address for member in deployment.members.all() if cluster.is_shard(member.part)
+        ],
+        replica_set=deployment.replica_set,
+        namespace=database.namespace,
+        customer=dict(access.user("", database.namespace, user.username, user.password).login),
+    )
+
+
+def follow(run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]) -> Result | Wait | Fail:
+    """Starts the job, restarts it after a retryable error, and in the end returns its result.
 
     The result stays until `clear`, so call that in a later step, or once the result is stored.
     """
-    ending = watch(run, module, orders)
-    if not isinstance(ending, Mishap):
+    ending = watch(run, job_type, args)
+    if not isinstance(ending, RetryableError):
         return ending
     return try_again(run, ending) or Wait(f"trying again, because {ending.cause}", 1)
 
 
 def watch(
-    run: Run, module: str, orders: Callable[[], dict[str, Any]]
-) -> dict[str, Any] | Wait | Fail | Mishap:
+    run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]
+) -> Result | Wait | Fail | RetryableError:
     """For a caller that has more to do between two tries than `follow` does."""
     job = job_of(run.operation.pk)
-    if not job.is_ordered or job.orders.get("module") != module:
+    if not job.is_ordered or job.orders.get("module") != job_type.name:
         clear(run.operation.pk)
         # Only after the clearing, since the last try's own files may be what has filled it.
         if run.memory.get("tries") and settings.HOME.is_disk_full:
             return Wait(DISK_FULL, 1)
-        given = orders()
+        given = to_builtins(args())
         with run.fenced():
             run.memory["stages_shown"] = 0
-        job.start(f"provisioning.jobs.{module}", **given | {"module": module})
-    is_running, progress = job.process, job.progress
-    _show_stages(run, progress.get("stages", []))
-    if not (ending := progress.get("ending")):
-        job.attend()
-        doing = progress.get("doing") or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
+        job.start(job_type.module, **given | {"module": job_type.name})
+    is_running = job.process
+    progress: Progress[Result] = job.read_progress(Progress[job_type.result])  # type: ignore[name-defined]
+    _show_stages(run, progress.stages)
+    if not (ending := progress.ending):
+        job.keepalive()
+        doing = progress.doing or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
         if is_running:
             return Wait(doing or "the work is starting", 0.1)
-        return Mishap(DISK_FULL if settings.HOME.is_disk_full else "its process was ended")
-    if "result" in ending:
-        return ending["result"]
-    return (
-        Refused(ending["error"], ending["code"])
-        if "code" in ending
-        else Mishap(ending["error"].rstrip("."), ending["suspicion"])
-    )
+        return RetryableError(DISK_FULL if settings.HOME.is_disk_full else "its process was ended")
+    if ending.result is not None:
+        return ending.result
+    if ending.code is not None:
+        return Refused(ending.error, ending.code)
+    return RetryableError(ending.error.rstrip("."), ending.suspicion)
 
 
-def try_again(run: Run, mishap: Mishap) -> Fail | None:
+def failed_position(run: Run) -> int | None:
+    """Returns the oplog position at which the job's replay failed, if it did."""
+    ending = job_of(run.operation.pk).read_progress(Progress[Any]).ending
+    return ending.position if ending else None
+
+
+def try_again(run: Run, error: RetryableError) -> Fail | None:
     """Clears the way for another try, unless there have been enough."""
-    run.end(sentence(mishap.cause), failed=True)
+    run.end(sentence(error.cause), failed=True)
     tries = run.memory.setdefault("tries", {})
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:
-        return Refused(f"It was tried {MAX_TRIES} times: {mishap.cause}.", mishap.code)
+        return Refused(f"It was tried {MAX_TRIES} times: {error.cause}.", error.code)
     clear(run.operation.pk)
     if settings.HOME.is_disk_full:
         tries[run.operation.step] -= 1  # Something other than the job has filled it.
     return None
 
 
-def _show_stages(run: Run, stages: list[list[str]]) -> None:
+def _show_stages(run: Run, stages: list[tuple[str, str]]) -> None:
     for name, title in stages[run.memory.get("stages_shown", 0) :]:
         with run.fenced():
             run.begin(name, title)

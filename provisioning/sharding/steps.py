@@ -14,6 +14,7 @@ from provisioning.engine.steps import step
 from provisioning.models import Deployment, Host, Member, OperationKind
 from provisioning.rolling.plans import require_one_version
 from provisioning.runtime import hosts, jobs, loans, members, placement
+from provisioning.sharding.jobs.types import SHARD_COLLECTION, ShardArgs, ShardResult
 
 
 def _fail(run: Run, reason: str) -> Fail:
@@ -162,10 +163,11 @@ def cluster_shard_collection(run: Run) -> Outcome:
     operation = run.operation
     if operation.queue == ANY_HOST and (queue := hosts.first_queue(operation.deployment)) != ANY_HOST:
         return Next("cluster_shard_collection", queue)
+    collection, key = operation.params["collection"], operation.params["key"]
     result = jobs.follow(
-        run, "shard_collection", lambda: operation.params | {"target": members.place_of(operation.database)}
+        run, SHARD_COLLECTION, lambda: ShardArgs(jobs.access_to(operation.database), collection, key)
     )
-    return Done() if isinstance(result, dict) else result
+    return Done() if isinstance(result, ShardResult) else result
 
 
 @step(_fail)

@@ -3,13 +3,15 @@
 import json
 import time
 from datetime import UTC, datetime
-from typing import Any
+
+from msgspec import to_builtins
 
 from controlplane.refusals import Refusal
 from provisioning.backups.jobs import lock_guard
+from provisioning.backups.jobs.types import BACKUP, BackupArgs, BackupResult
 from provisioning.drivers import contents, data_files, job_context, oplog, store, write_lock
-from provisioning.drivers.connections import Access, Document, Endpoint, command, connected
-from provisioning.drivers.job_context import Disturbed, Shift
+from provisioning.drivers.connections import Document, Endpoint, command, connected
+from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
 
 CATCH_UP_SECONDS = 60
@@ -18,66 +20,69 @@ GUARD_GRACE_SECONDS = 10
 FORMAT = 1
 
 
-def back_up(shift: Shift) -> dict[str, Any]:
-    orders, member = shift.orders, shift.server(shift.orders["member"])
+def back_up(context: JobContext[BackupArgs]) -> BackupResult:
+    args, member = context.args, context.server(context.args.member)
     if not (member.data / "WiredTiger").exists():
         raise Refusal("backup_damaged", "The member's folder holds no database.")
-    data_files.require_room(member.folder, data_files.size_of(member), orders["spare_mb"])
-    if orders["address"]:
-        return keep(shift, shift.scratch, _Snapshot(shift, member).take())
-    return keep(shift, member, {"consistent_at": datetime.now(UTC).isoformat()})
+    data_files.require_room(member.folder, data_files.size_of(member), args.spare_mb)
+    if args.address:
+        return keep(context, context.scratch, _Snapshot(context, member).take())
+    return keep(context, member, BackupResult(datetime.now(UTC).isoformat()))
 
 
-def keep(shift: Shift, source: Mongod, facts: dict[str, Any]) -> dict[str, Any]:
-    orders = shift.orders
-    shift.begin("store", "Compress the files and store them")
+def keep(context: JobContext[BackupArgs], source: Mongod, result: BackupResult) -> BackupResult:
+    args = context.args
+    context.begin("store", "Compress the files and store them")
     size = data_files.size_of(source)
-    store.remove_folder(orders["folder"])
+    store.remove_folder(args.folder)
     stored = data_files.pack(
-        source, orders["folder"], shift.counter("stored", size), consume=source == shift.scratch
+        source, args.folder, context.counter("stored", size), consume=source == context.scratch
     )
-    facts |= {"file_bytes": size, "stored_bytes": stored.size, "sha256": stored.sha256}
+    result.file_bytes, result.stored_bytes, result.sha256 = size, stored.size, stored.sha256
     # For whoever has the store and has lost SQL.
     store.put(
-        f"{orders['folder']}/backup.json", json.dumps(orders["about"] | facts | {"format": FORMAT}).encode()
+        f"{args.folder}/backup.json",
+        json.dumps(args.about | to_builtins(result) | {"format": FORMAT}).encode(),
     )
-    return facts
+    return result
 
 
 class _Snapshot:
-    def __init__(self, shift: Shift, member: Mongod) -> None:
-        self.shift, self.orders, self.member = shift, shift.orders, member
-        access, primary = Access.in_orders(self.orders), self.orders["primary"]
-        self.source = access.member(self.orders["address"])
+    def __init__(self, context: JobContext[BackupArgs], member: Mongod) -> None:
+        self.context, self.args, self.member = context, context.args, member
+        access, primary = self.args.access, self.args.primary
+        self.source = access.member(self.args.address)
         self.primary = access.member(primary) if primary else None
 
-    def take(self) -> dict[str, Any]:
-        self.shift.begin("flush", f"Have {self.source.address} write everything to its files")
-        data_files.make_empty(self.shift.scratch)
+    def take(self) -> BackupResult:
+        self.context.begin("flush", f"Have {self.source.address} write everything to its files")
+        data_files.make_empty(self.context.scratch)
         position = self._catch_up()
         self.standing = self._standing()
         # Most of the flush, before writes have to wait for it.
-        command(self.source, {"fsync": 1}, self.orders["lock_seconds"])
-        with lock_guard.standing_by(self.source, self.orders["lock_seconds"] + GUARD_GRACE_SECONDS):
-            facts = self._copy_under_lock() | {"position": position}
+        command(self.source, {"fsync": 1}, self.args.lock_seconds)
+        with lock_guard.standing_by(self.source, self.args.lock_seconds + GUARD_GRACE_SECONDS):
+            result = self._copy_under_lock()
+        result.position = position
         if self.primary and position:
             self._confirm(self.primary)
             if self._was_restructured(self.primary, position):
-                facts["collections"] = {}
-        return facts
+                result.collections = {}
+        return result
 
-    def _copy_under_lock(self) -> dict[str, Any]:
-        self.shift.begin("copy", "Lock it, and copy the files")
+    def _copy_under_lock(self) -> BackupResult:
+        self.context.begin("copy", "Lock it, and copy the files")
         self.locked_at = time.monotonic()
         try:
-            write_lock.lock(self.source, self.orders["lock_seconds"])
-            facts = self._describe()
-            data_files.copy(self.member, self.shift.scratch, self._give_way)
+            write_lock.lock(self.source, self.args.lock_seconds)
+            result = self._describe()
+            data_files.copy(self.member, self.context.scratch, self._give_way)
         finally:
             was_locked = write_lock.unlock(self.source)
         if not was_locked:
             raise Disturbed(f"{self.source.address} lost its write lock during the copy")
-        return facts | {"locked_seconds": time.monotonic() - self.locked_at}
+        result.locked_seconds = time.monotonic() - self.locked_at
+        return result
 
     def _catch_up(self) -> int | None:
         """So that the backup holds every write that was acknowledged before it began."""
@@ -101,22 +106,22 @@ class _Snapshot:
 
     def _give_way(self) -> None:
         """A locked member can neither vote nor confirm writes, so it is let go when the set needs it."""
-        if time.monotonic() - self.locked_at > self.orders["lock_seconds"]:
-            cause = f"The copy took more than the {self.orders['lock_seconds']:g} s that a lock may last."
+        if time.monotonic() - self.locked_at > self.args.lock_seconds:
+            cause = f"The copy took more than the {self.args.lock_seconds:g} s that a lock may last."
             raise Refusal("lock_too_long", f"{cause} An operator can raise that limit.")
         term, serving = self._standing()
         if term != self.standing[0] or not serving >= self.standing[1]:
             raise Disturbed("the set lost a member or its primary during the copy")
 
-    def _describe(self) -> dict[str, Any]:
+    def _describe(self) -> BackupResult:
         answer = command(self.source, {"getParameter": 1, "featureCompatibilityVersion": 1})
         fcv = answer["featureCompatibilityVersion"]
         is_settled = not contents.is_building_an_index(self.source)
-        return {
-            "consistent_at": command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC).isoformat(),
-            "fcv": fcv.get("targetVersion", fcv["version"]),
-            "collections": contents.listing(self.source, self.orders["namespace"]) if is_settled else {},
-        }
+        return BackupResult(
+            consistent_at=command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC).isoformat(),
+            fcv=fcv.get("targetVersion", fcv["version"]),
+            collections=contents.listing(self.source, self.args.namespace) if is_settled else {},
+        )
 
     def _confirm(self, primary: Endpoint) -> None:
         """The copy may end with writes that no majority had yet. With no election since, now one has."""
@@ -126,7 +131,7 @@ class _Snapshot:
 
     def _was_restructured(self, primary: Endpoint, position: int) -> bool:
         """The files are exact even so, but can be a few entries ahead of the list of collections."""
-        namespace = self.orders["namespace"]
+        namespace = self.args.namespace
         commands = {"ns": f"{namespace}.$cmd", "o.applyOps": {"$exists": False}}
         changes = {
             "ts": {"$gt": oplog.timestamp_of(position)},
@@ -137,4 +142,4 @@ class _Snapshot:
 
 
 if __name__ == "__main__":
-    job_context.main(back_up)
+    job_context.main(BACKUP, back_up)

@@ -1,19 +1,21 @@
 """Reads a cluster through a router, as of one moment on every shard, into a scratch server's files."""
 
-from typing import Any
+from msgspec import structs
 
 from provisioning.backups.jobs import sandbox_backup
-from provisioning.drivers import dumps, job_context, sharding
-from provisioning.drivers.job_context import Shift
+from provisioning.backups.jobs.types import CLUSTER_BACKUP, BackupArgs, BackupResult
+from provisioning.drivers import job_context, sharding
+from provisioning.drivers.job_context import JobContext
 
 
-def back_up(shift: Shift) -> dict[str, Any]:
-    source = dumps.Place.of_deployment(shift.orders["source"])
+def back_up(context: JobContext[BackupArgs]) -> BackupResult:
+    assert context.args.source
+    source = context.args.source.as_system
     with source.client() as client:
-        keys = {"shard_keys": sharding.keys_in(client, source.namespace)}
-    shift.orders["about"] |= keys
-    return sandbox_backup.back_up(shift, at_one_moment=True) | keys
+        keys = sharding.keys_in(client, source.namespace)
+    context.args.about["shard_keys"] = keys
+    return structs.replace(sandbox_backup.back_up(context, at_one_moment=True), shard_keys=keys)
 
 
 if __name__ == "__main__":
-    job_context.main(back_up)
+    job_context.main(CLUSTER_BACKUP, back_up)

@@ -3,33 +3,28 @@
 import gzip
 import hashlib
 from functools import partial
-from typing import Any
 
 from controlplane.refusals import Refusal
 from provisioning.backups.jobs.recovery import Recovery
+from provisioning.backups.jobs.types import DOWNLOAD, DownloadResult, RecoveryArgs
 from provisioning.drivers import dumps, job_context, store
-from provisioning.drivers.job_context import Disturbed, Shift
+from provisioning.drivers.job_context import Disturbed, JobContext
 
 
-def prepare(shift: Shift) -> dict[str, Any]:
+def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
     """Without the check of a restore, so that data which fails it can still be had."""
-    dumps.install(shift.home, shift.say)
-    recovery, folder = Recovery(shift), f"{shift.orders['backup']['folder']}/download"
+    dumps.install(context.home, context.say)
+    recovery, folder = Recovery(context), f"{context.args.backup.folder}/download"
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
-        shift.begin("dump", "Dump it into an archive")
+        context.begin("dump", "Dump it into an archive")
         place = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
-        with dumps.dumped(shift.home, place, shift.say) as archive:
+        with dumps.dumped(context.home, place, context.say) as archive:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(
-                folder, "archive.gz", archive, pack, lambda done: shift.say(f"{done >> 20:,} MB are dumped")
+                folder, "archive.gz", archive, pack, lambda done: context.say(f"{done >> 20:,} MB are dumped")
             )
-    return {
-        "folder": folder,
-        "parts_sha256": stored.sha256,
-        "sha256": _checksum_of_whole(folder, stored.sha256),
-        "bytes": stored.size,
-    }
+    return DownloadResult(folder, stored.sha256, _checksum_of_whole(folder, stored.sha256), stored.size)
 
 
 def _checksum_of_whole(folder: str, parts_sha256: str) -> str:
@@ -44,4 +39,4 @@ def _checksum_of_whole(folder: str, parts_sha256: str) -> str:
 
 
 if __name__ == "__main__":
-    job_context.main(prepare)
+    job_context.main(DOWNLOAD, prepare)

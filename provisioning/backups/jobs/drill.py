@@ -1,27 +1,27 @@
 """Restores a backup on a scratch server, replays the oplog that follows it, and checks the result."""
 
-from typing import Any
-
 from controlplane.refusals import Refusal
 from provisioning.backups.jobs.recovery import Recovery, Unreplayable
+from provisioning.backups.jobs.types import DRILL, DrillResult, RecoveryArgs
 from provisioning.drivers import job_context
-from provisioning.drivers.job_context import Shift
+from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.scratch import FilesRefused
 
 
-def drill(shift: Shift) -> dict[str, Any]:
-    recovery = Recovery(shift)
+def drill(context: JobContext[RecoveryArgs]) -> DrillResult:
+    recovery = Recovery(context)
     try:
-        return {"checked": _checked(recovery)}
+        return DrillResult(_checked(recovery))
     except Unreplayable as fault:
-        return {"unreplayable": fault.position, "cause": str(fault)}
+        return DrillResult(unreplayable=fault.position, cause=str(fault))
     except (FilesRefused, Refusal) as fault:
         if not recovery.has_replayed:
             raise
         # The backup is condemned only if it fails by itself too.
-        _checked(Recovery(shift, replays=False))
+        _checked(Recovery(context, replays=False))
         cause = f"the data is damaged once the oplog is replayed: {fault}"
-        return {"unreplayable": recovery.backup["position"] + 1, "cause": cause}
+        assert recovery.backup.position
+        return DrillResult(unreplayable=recovery.backup.position + 1, cause=cause)
 
 
 def _checked(recovery: Recovery) -> str:
@@ -30,4 +30,4 @@ def _checked(recovery: Recovery) -> str:
 
 
 if __name__ == "__main__":
-    job_context.main(drill)
+    job_context.main(DRILL, drill)

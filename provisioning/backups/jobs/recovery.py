@@ -6,7 +6,6 @@ It is exact, unlike the dump tools' replay, but rests on the server's internals:
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from itertools import groupby
 from secrets import token_hex
 from typing import Any
@@ -16,6 +15,7 @@ from bson import Timestamp
 from bson.raw_bson import RawBSONDocument
 
 from controlplane.refusals import Refusal
+from provisioning.backups.jobs.types import RecoveryArgs, Replay
 from provisioning.backups.rules.replay import Replayer, takes_large_entries
 from provisioning.domain.spec import Spec
 from provisioning.domain.versions import Series
@@ -31,7 +31,7 @@ from provisioning.drivers import (
     store,
 )
 from provisioning.drivers.connections import Endpoint
-from provisioning.drivers.job_context import Shift
+from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
 
 # The third keeps no history, so a long replay fits in the cache, and lets one replay follow another.
@@ -54,55 +54,51 @@ class Unreplayable(OSError):
 
 
 class Recovery:
-    def __init__(self, shift: Shift, replays: bool = True) -> None:
-        self.shift, self.server, self.key = shift, shift.scratch, token_hex(48)
-        self.backup, self.replay = shift.orders["backup"], shift.orders.get("replay") if replays else None
-        self.namespace, self.version = self.backup["namespace"], self.backup["version"]
+    def __init__(self, context: JobContext[RecoveryArgs], replays: bool = True) -> None:
+        self.context, self.server, self.key = context, context.scratch, token_hex(48)
+        self.backup, self.replay = context.args.backup, context.args.replay if replays else None
+        self.namespace, self.version = self.backup.namespace, self.backup.version
         self.notes: list[str] = []
         self.has_replayed = False
 
     @property
     def options(self) -> dict[str, Any]:
         """An option may have been dropped in order to get to the other series."""
-        is_other = Series.of(self.version) != Series.of(self.backup["version"])
-        return (self.replay if self.replay and is_other else self.backup)["options"]
+        is_other = Series.of(self.version) != Series.of(self.backup.version)
+        return (self.replay if self.replay and is_other else self.backup).options
 
     @contextmanager
     def running(self, copies: int = 1) -> Iterator[Endpoint]:
         """`copies` is how many times the files will be on this disk."""
-        size = self.backup["file_bytes"]
-        growth = REPLAY_GROWTH * self.replay["stored_bytes"] if self.replay else 0
-        data_files.require_room(
-            self.shift.home.members, copies * size + growth, self.shift.orders["spare_mb"]
-        )
-        self.shift.begin("fetch", "Fetch the backup and verify its checksums")
-        icus = self._icus(self.replay["programs"]) if self.replay else {}
+        size = self.backup.file_bytes
+        growth = REPLAY_GROWTH * self.replay.stored_bytes if self.replay else 0
+        data_files.require_room(self.context.home.members, copies * size + growth, self.context.args.spare_mb)
+        self.context.begin("fetch", "Fetch the backup and verify its checksums")
+        icus = self._icus(self.replay.programs) if self.replay else {}
         data_files.unpack(
-            self.backup["folder"], self.backup["sha256"], self.server, self.shift.counter("fetched", size)
+            self.backup.folder, self.backup.sha256, self.server, self.context.counter("fetched", size)
         )
-        self.shift.begin("recover", "Open its files")
-        if self.backup["is_replicated"]:
+        self.context.begin("recover", "Open its files")
+        if self.backup.is_replicated:
             self._recover()
         if self.replay:
-            self.shift.begin("replay", "Replay the oplog")
+            self.context.begin("replay", "Replay the oplog")
             self._replay(self.replay, icus)
         with self._start() as endpoint:
             for index in contents.drop_unfinished_indexes(endpoint, self.namespace):
                 self.notes.append(f"The index {index} was still being built, and is left out.")
-            expiry.reinstate(
-                endpoint, self.namespace, [expiry.Ttl(**t) for t in self.backup["suspended_ttls"]]
-            )
+            expiry.reinstate(endpoint, self.namespace, self.backup.suspended_ttls)
             yield endpoint
 
     def check(self, endpoint: Endpoint) -> str:
-        self.shift.begin("check", "Check every document and index")
+        self.context.begin("check", "Check every document and index")
         if not self.replay:
-            contents.require(endpoint, self.namespace, self.backup["collections"])
+            contents.require(endpoint, self.namespace, self.backup.collections)
         return " ".join([contents.validate(endpoint, self.namespace), *self.notes])
 
     @contextmanager
     def _start(self, **parameters: bool) -> Iterator[Endpoint]:
-        launch = Launch(Spec(self.version, self.options), "", "", self.shift.orders["memory_mb"], self.key)
+        launch = Launch(Spec(self.version, self.options), "", "", self.context.args.memory_mb, self.key)
         with scratch.running(self.server, launch, **parameters) as endpoint:
             yield endpoint
 
@@ -125,22 +121,21 @@ class Recovery:
         if through and ends != [{"$timestamp": {"t": through["ts"].time, "i": through["ts"].inc}}]:
             raise Refusal("check_failed", "MongoDB did not replay the oplog to its end.")
 
-    def _replay(self, orders: dict[str, Any], icus: dict[str, str]) -> None:
+    def _replay(self, replay: Replay, icus: dict[str, str]) -> None:
         """In stages, one for each binary that wrote a stretch of the oplog."""
-        changes = [(datetime.fromisoformat(at), version) for at, version in orders["changes"]]
-        replayer = Replayer(self.version, Series.of(self.backup["fcv"]), changes, icus)
+        replayer = Replayer(self.version, Series.of(self.backup.fcv), replay.changes, icus)
 
         def replayer_of(entry: RawBSONDocument) -> str:
             fcv, icu = oplog.fcv_set_by(entry), oplog.icu_named_by(entry)
             return replayer.advance(entry["wall"], fcv, icu, len(entry.raw))
 
         with self._start() as endpoint:
-            contents.require(endpoint, self.namespace, self.backup["collections"])
-        for version, entries in groupby(self._captured(orders), replayer_of):
+            contents.require(endpoint, self.namespace, self.backup.collections)
+        for version, entries in groupby(self._captured(replay), replayer_of):
             self.version, self.has_replayed = version, True
             self._apply(entries)
-        replayer.advance(datetime.fromisoformat(orders["until"]))
-        self.version = replayer.prefer(orders["version"])
+        replayer.advance(replay.until)
+        self.version = replayer.prefer(replay.version)
 
     def _apply(self, entries: Iterator[RawBSONDocument]) -> None:
         with self._start(**LARGE_ENTRIES if takes_large_entries(self.version) else {}) as endpoint:
@@ -161,10 +156,10 @@ class Recovery:
         found = next(filter(None, map(TIMESTAMP.search, fatal)), None)
         return oplog.position_of(Timestamp(*map(int, found.groups()))) if found else 0
 
-    def _captured(self, orders: dict[str, Any]) -> Iterator[RawBSONDocument]:
-        until, reached = datetime.fromisoformat(orders["until"]), None
-        for number, (name, sha256, last) in enumerate(orders["slices"], 1):
-            self.shift.say(f"reading part {number:,} of {len(orders['slices']):,} of the oplog")
+    def _captured(self, replay: Replay) -> Iterator[RawBSONDocument]:
+        reached = None
+        for number, (name, sha256, last) in enumerate(replay.slices, 1):
+            self.context.say(f"reading part {number:,} of {len(replay.slices):,} of the oplog")
             try:
                 stored = store.get(name, sha256)
             except Refusal as refusal:
@@ -172,7 +167,7 @@ class Recovery:
                     raise
                 raise Unreplayable(str(refusal), last) from None
             for entry in oplog.entries_in(zstandard.decompress(stored)):
-                if entry["wall"] > until:
+                if entry["wall"] > replay.until:
                     return
                 # Slices overlap where one host took the capture over from another.
                 if reached is None or entry["ts"] > reached:

@@ -1,44 +1,38 @@
 """Restores a backup and checks it. With a target, the files become that new deployment's."""
 
-from typing import Any
-
 from provisioning.backups.jobs.recovery import Recovery
+from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult
 from provisioning.domain.layout import Seat
 from provisioning.drivers import data_files, expiry, job_context, local_database
-from provisioning.drivers.job_context import Shift
+from provisioning.drivers.job_context import JobContext
 
 
-def restore(shift: Shift) -> dict[str, Any]:
-    target, recovery = shift.orders.get("target"), Recovery(shift)
-    with recovery.running(copies=len(target["folders"]) if target else 1) as endpoint:
-        checked = "" if shift.orders.get("only_open") else recovery.check(endpoint)
+def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
+    target, recovery = context.args.target, Recovery(context)
+    with recovery.running(copies=len(target.folders) if target else 1) as endpoint:
+        checked = "" if context.args.only_open else recovery.check(endpoint)
         has_ttls = bool(target) and expiry.exists(endpoint, recovery.namespace)
         if target:
-            shift.begin("seed", "Give the files to the new members")
+            context.begin("seed", "Give the files to the new members")
             local_database.forget_source(endpoint)
-            if target["replica_set"]:
-                seats = [(address, Seat.from_mongo(config)) for address, config in target["members"]]
-                local_database.form_set(endpoint, target["replica_set"], seats, target["oplog_mb"])
+            if target.replica_set:
+                seats = [(address, Seat.from_mongo(config)) for address, config in target.members]
+                local_database.form_set(endpoint, target.replica_set, seats, target.oplog_mb)
     if target:
-        _hand_out(shift, target["folders"])
-    return {
-        "checked": checked,
-        "version": recovery.version,
-        "options": recovery.options,
-        "has_ttls": has_ttls,
-    }
+        _hand_out(context, target.folders)
+    return RestoreResult(checked, recovery.version, recovery.options, has_ttls)
 
 
-def _hand_out(shift: Shift, folders: list[str]) -> None:
-    first, *others = servers = [shift.server(name) for name in folders]
+def _hand_out(context: JobContext[RestoreArgs], folders: list[str]) -> None:
+    first, *others = servers = [context.server(name) for name in folders]
     for server in servers:
         data_files.make_empty(server)
     for server in others:
-        data_files.copy(shift.scratch, server)
-    shift.scratch.data.rename(first.data)
+        data_files.copy(context.scratch, server)
+    context.scratch.data.rename(first.data)
     for server in servers:
         data_files.flush(server)
 
 
 if __name__ == "__main__":
-    job_context.main(restore)
+    job_context.main(RESTORE, restore)

@@ -1,15 +1,14 @@
 """Fills a new database from a live source outside Changeover."""
 
 import time
-from dataclasses import replace
-from typing import Any
 
 from controlplane.files import free_mb
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from provisioning.drivers import copy_namespace, sources
 from provisioning.drivers.dumps import Place
-from provisioning.drivers.job_context import Disturbed, Shift, main
+from provisioning.drivers.job_context import Disturbed, JobContext, main
+from provisioning.imports.jobs.types import IMPORT, ImportArgs, ImportResult
 
 # Longer than an election or a restart of the source takes.
 PATIENCE_SECONDS = 45
@@ -19,46 +18,46 @@ class DiskFull(Exception):
     pass
 
 
-def copy_in(shift: Shift) -> dict[str, Any]:
-    shift.begin("copy", "Copy the data, and check it")
+def copy_in(context: JobContext[ImportArgs]) -> ImportResult:
+    context.begin("copy", "Copy the data, and check it")
     # The source's words reach SQL and pages from here, and PostgreSQL stores no NUL.
     try:
-        return {"checked": one_line(_copy(shift, _source(shift), Place.of_deployment(shift.orders)))}
+        return ImportResult(one_line(_copy(context, _source(context), context.args.as_system)))
     except Refusal as refusal:
         raise Refusal(refusal.code, one_line(str(refusal))) from None
     except Exception as error:
         raise Disturbed(one_line(str(error)).partition(", Timeout: ")[0] or type(error).__name__) from error
 
 
-def _source(shift: Shift) -> Place:
+def _source(context: JobContext[ImportArgs]) -> Place:
     """Through the guard again at every try, since names and primaries move."""
-    orders, deadline = shift.orders, time.monotonic() + PATIENCE_SECONDS
+    args, deadline = context.args, time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
-            return sources.reach(orders["uri"], orders["allowed"], by_operator=orders["by_operator"]).place
+            return sources.reach(args.uri, args.allowed, by_operator=args.by_operator).place
         except sources.OutOfReach:
             if time.monotonic() > deadline:
                 raise
-        shift.say("the source is out of reach")
+        context.say("the source is out of reach")
         time.sleep(1)
 
 
-def _copy(shift: Shift, source: Place, target: Place) -> str:
+def _copy(context: JobContext[ImportArgs], source: Place, target: Place) -> str:
     def say(doing: str) -> None:
         # The source's size was its own word, and the disk also serves other databases.
-        if free_mb(shift.home.members) < shift.orders["min_free_mb"]:
+        if free_mb(context.home.members) < context.args.min_free_mb:
             raise DiskFull
-        shift.say(one_line(doing))
+        context.say(one_line(doing))
 
     try:
         return copy_namespace.copy(
-            shift.home,
+            context.home,
             source,
             target,
             say,
             is_frozen=False,
-            owner=replace(target, login=tuple(shift.orders["customer"].items())),
-            quota_bytes=shift.orders.get("quota_bytes"),
+            owner=context.args.as_customer,
+            quota_bytes=context.args.quota_bytes,
         )
     except DiskFull:
         with target.client() as client:
@@ -68,4 +67,4 @@ def _copy(shift: Shift, source: Place, target: Place) -> str:
 
 
 if __name__ == "__main__":
-    main(copy_in)
+    main(IMPORT, copy_in)

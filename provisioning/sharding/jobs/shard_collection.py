@@ -1,18 +1,17 @@
 """Shards a collection. The index on its key can take hours to build."""
 
-from typing import Any
+from provisioning.drivers import job_context, sharding
+from provisioning.drivers.job_context import JobContext
+from provisioning.sharding.jobs.types import SHARD_COLLECTION, ShardArgs, ShardResult
 
-from provisioning.drivers import dumps, job_context, sharding
-from provisioning.drivers.job_context import Shift
 
-
-def shard(shift: Shift) -> dict[str, Any]:
-    orders, place = shift.orders, dumps.Place.of_deployment(shift.orders["target"])
-    shift.begin("shard", f"Index the key, and shard {orders['collection']}")
+def shard(context: JobContext[ShardArgs]) -> ShardResult:
+    args, place = context.args, context.args.target.as_system
+    context.begin("shard", f"Index the key, and shard {args.collection}")
     with place.client() as client:
-        sharding.shard_collection(client, place.namespace, orders["collection"], orders["key"])
-    return {}
+        sharding.shard_collection(client, place.namespace, args.collection, args.key)
+    return ShardResult()
 
 
 if __name__ == "__main__":
-    job_context.main(shard)
+    job_context.main(SHARD_COLLECTION, shard)

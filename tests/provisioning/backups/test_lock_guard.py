@@ -19,7 +19,7 @@ pytestmark = pytest.mark.real
 HOLD_THE_LOCK = """
 import pickle, sys, time
 from provisioning.drivers import write_lock
-from provisioning.jobs import lock_guard
+from provisioning.backups.jobs import lock_guard
 member, seconds = pickle.load(sys.stdin.buffer)
 with lock_guard.standing_by(member, seconds):
     write_lock.lock(member, 60)

@@ -123,9 +123,9 @@ def test_a_replay_gets_the_versions_that_ran_and_the_catalogue_keeps_them(api_as
     changed(database, 8 * HOUR, "7.0.34", "8.3.7", "failed", restarted=False)
     changed(database, 7 * HOUR, "7.0.34", "8.0.23")
     changed(database, 5 * HOUR, "8.0.23", "7.0.34")
-    orders = replays.orders(backup, timezone.now() - 2 * HOUR)
-    assert orders["programs"] == ["7.0.34", "8.0.23"]
-    assert [version for _, version in orders["changes"]] == ["8.0.23", "7.0.34"]
+    replay = replays.replay_to(backup, timezone.now() - 2 * HOUR)
+    assert replay.programs == ["7.0.34", "8.0.23"]
+    assert [version for _, version in replay.changes] == ["8.0.23", "7.0.34"]
     assert api_as(operator).patch("/api/v1/versions/7.0.34/", {"is_default": True}).status_code == 200
     assert "oplog" in api_as(operator).delete("/api/v1/versions/8.0.23/").json()["detail"]
     assert api_as(operator).delete("/api/v1/versions/8.3.7/").status_code == 204

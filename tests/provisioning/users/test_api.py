@@ -7,7 +7,7 @@ from pymongo.uri_parser import parse_uri
 from controlplane.accounts.models import Event
 from provisioning.models import DatabaseUser, Deployment
 from provisioning.models.logins import Standing
-from provisioning.runtime import members
+from provisioning.runtime import jobs
 from provisioning.users import sync
 from provisioning.users.services import MAX_USERS
 from tests.provisioning.rows import make_database
@@ -99,7 +99,7 @@ def test_the_databases_own_login_is_always_one_that_works_and_writes(ask, databa
     database.users.create(username="worker", password="third")
     assert ask("delete", "users/app/").json()["state"] == "removing"
     assert parse_uri(ask("get", "connection/").json()["uri"])["username"] == "worker"
-    assert members.place_of(database)["customer"]["username"] == "worker"
+    assert jobs.access_to(database).customer["username"] == "worker"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,120 @@
+"""The arguments and results of the jobs that take or open a backup."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import UNSET, Struct, UnsetType
+
+from provisioning.domain.cluster import ShardKey
+from provisioning.drivers.access_args import AccessArgs
+from provisioning.drivers.contents import Listing
+from provisioning.drivers.expiry import Ttl
+from provisioning.drivers.job_types import DatabaseAccess, JobType
+
+
+class BackupArgs(AccessArgs):
+    member: str
+    # Empty unless the member runs and is to be locked.
+    address: str
+    # Empty unless it runs in a replica set.
+    primary: str
+    # Only for a sandbox or a cluster, which is dumped.
+    source: DatabaseAccess | None
+    namespace: str
+    folder: str
+    # What backup.json holds besides the result.
+    about: dict[str, Any]
+    lock_seconds: float
+    spare_mb: int
+
+
+class BackupResult(Struct):
+    """Values for the backup's row. Those that this kind of backup cannot know are unset."""
+
+    consistent_at: str
+    file_bytes: int = 0
+    stored_bytes: int = 0
+    sha256: str = ""
+    fcv: str | UnsetType = UNSET
+    collections: Listing | UnsetType = UNSET
+    position: int | UnsetType | None = UNSET
+    locked_seconds: float | UnsetType = UNSET
+    shard_keys: dict[str, ShardKey] | UnsetType = UNSET
+    # For the timeline, not the row.
+    checked: str | UnsetType = UNSET
+
+
+class StoredBackup(Struct):
+    folder: str
+    sha256: str
+    version: str
+    fcv: str
+    options: dict[str, Any]
+    is_replicated: bool
+    collections: Listing
+    file_bytes: int
+    position: int | None
+    namespace: str
+    suspended_ttls: list[Ttl]
+
+
+class Replay(Struct):
+    until: datetime
+    # The name, SHA-256 and last position of each.
+    slices: list[tuple[str, str, int]]
+    stored_bytes: int
+    # The versions that may be needed, and when the deployment settled on which.
+    programs: list[str]
+    changes: list[tuple[datetime, str]]
+    # What to end on.
+    version: str
+    options: dict[str, Any]
+
+
+class RecoveryArgs(Struct):
+    backup: StoredBackup
+    replay: Replay | None
+    memory_mb: int
+    spare_mb: int
+
+
+class RestoreTarget(Struct):
+    replica_set: str
+    oplog_mb: int
+    # The address and replica set configuration of each.
+    members: list[tuple[str, dict[str, Any]]]
+    folders: list[str]
+
+
+class RestoreArgs(RecoveryArgs):
+    target: RestoreTarget | None = None
+    only_open: bool = False
+
+
+class RestoreResult(Struct):
+    checked: str
+    version: str
+    options: dict[str, Any]
+    has_ttls: bool = False
+
+
+class DrillResult(Struct, omit_defaults=True):
+    checked: str = ""
+    # The position from which the oplog cannot be replayed, and why.
+    unreplayable: int | None = None
+    cause: str = ""
+
+
+class DownloadResult(Struct):
+    folder: str
+    parts_sha256: str
+    sha256: str
+    bytes: int
+
+
+BACKUP = JobType("backup", f"{__package__}.backup", BackupArgs, BackupResult)
+SANDBOX_BACKUP = JobType("sandbox_backup", f"{__package__}.sandbox_backup", BackupArgs, BackupResult)
+CLUSTER_BACKUP = JobType("cluster_backup", f"{__package__}.cluster_backup", BackupArgs, BackupResult)
+RESTORE = JobType("restore", f"{__package__}.restore", RestoreArgs, RestoreResult)
+DRILL = JobType("drill", f"{__package__}.drill", RecoveryArgs, DrillResult)
+DOWNLOAD = JobType("download", f"{__package__}.download", RecoveryArgs, DownloadResult)
