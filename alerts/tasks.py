@@ -1,65 +1,56 @@
 """The alerts worker's tasks. SQL says what is due; a message only wakes a thread."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
 
-from celery import shared_task
 from django.conf import settings
 from django.db.models import Count
 from django.utils import timezone
 
 from alerts import delivery, heartbeat, leases, meters, operations, retention, throttle
 from alerts.transports import TRANSPORTS
-from controlplane.concurrency import if_free
+from controlplane.concurrency import Limit
+from controlplane.workers import task
 
 logger = logging.getLogger(__name__)
 
-# Of a worker's 10 threads, each transport can hold this many, which always leaves some for evaluation.
+# The threads of each transport, so that a hung one delays neither the other nor the evaluation.
 SENDERS = 3
 HOUSEKEEPING_SECONDS = 1800
 
-_senders = {kind: threading.BoundedSemaphore(SENDERS) for kind in TRANSPORTS}
-_evaluating = threading.Lock()
-_heartbeats = threading.Semaphore(1)
+_senders = {kind: Limit(SENDERS) for kind in TRANSPORTS}
 _pacer = throttle.Pacer()
 _housekeeping_due = 0.0
 
 
-@shared_task
+@task("alerts.tasks.evaluate", "alerts", every=settings.EVALUATE_SECONDS, limit=Limit(1))
 def evaluate() -> None:
-    if not _evaluating.acquire(blocking=False):
-        return
-    try:
-        went_well = [_survive(part) for part in (*EVALUATION, wake_senders)]
-        if settings.HEARTBEAT_URL and all(went_well):
-            heartbeat.note_evaluation()
-        _survive(_keep_house)
-    finally:
-        _evaluating.release()
+    went_well = [_run_logging_errors(part) for part in (*EVALUATION, wake_senders)]
+    if settings.HEARTBEAT_URL and all(went_well):
+        heartbeat.note_evaluation()
+    _run_logging_errors(_clean_up_if_due)
 
 
-@shared_task
+# On the deliveries' own queue, which it so proves.
+@task(
+    "alerts.tasks.send_heartbeat",
+    "deliveries",
+    every=settings.HEARTBEAT_SECONDS if settings.HEARTBEAT_URL else None,
+    limit=Limit(1),
+)
 def send_heartbeat() -> None:
-    with if_free(_heartbeats) as free:
-        if free:
-            heartbeat.beat()
+    heartbeat.beat()
 
 
-@shared_task
+@task("alerts.tasks.deliver", "deliveries", reserve=SENDERS * len(TRANSPORTS))
 def deliver(channel_kind: str) -> None:
-    # With no place free, the threads that hold them carry on until nothing is due.
-    if not _senders[channel_kind].acquire(blocking=False):
-        return
-    try:
-        delivery.send_due(channel_kind)
-    finally:
-        _senders[channel_kind].release()
+    # With no slot free, the threads that have them carry on until nothing is due.
+    _senders[channel_kind].run_if_free(lambda: delivery.send_due(channel_kind))
 
 
 def wake_senders() -> None:
-    """The sweeper: it covers new deliveries, retries, lost messages and dead workers alike."""
+    """Wakes a sender for each channel with a due delivery: new, retried, or left by a dead worker."""
     waiting = (
         leases.ready(timezone.now()).values_list("channel__kind").annotate(Count("channel", distinct=True))
     )
@@ -68,8 +59,8 @@ def wake_senders() -> None:
             deliver.apply_async([channel_kind], queue="deliveries", expires=30)
 
 
-def _keep_house() -> None:
-    """At a worker's start, which catches up on the time that it was away, and now and then after it."""
+def _clean_up_if_due() -> None:
+    """Catches up on failed operations and deletes old rows, at the worker's start and every half hour."""
     global _housekeeping_due
     if time.monotonic() >= _housekeeping_due:
         operations.notice_failures(all_history=True)
@@ -77,7 +68,7 @@ def _keep_house() -> None:
         retention.forget_old()
 
 
-def _survive(part: Callable[[], None]) -> bool:
+def _run_logging_errors(part: Callable[[], None]) -> bool:
     try:
         part()
     except Exception:

@@ -2,13 +2,9 @@
 
 from contextlib import suppress
 from functools import cache
-from math import ceil
 
 import redis
 from django.conf import settings
-
-MISSED_TICKS = 3
-SLACK_SECONDS = 3
 
 
 @cache
@@ -18,17 +14,6 @@ def _redis() -> redis.Redis:
 
 def _key(worker: str) -> str:
     return f"{settings.INSTALLATION}:pulse:{worker}@{settings.HOST_ID}"
-
-
-def lifetime(worker: str) -> int:
-    queues, _ = settings.WORKERS[worker]
-    ticks = settings.CELERY_BEAT_SCHEDULE.values()
-    period = min(tick["schedule"] for tick in ticks if tick["options"]["queue"] in queues)
-    return ceil(MISSED_TICKS * period + SLACK_SECONDS)
-
-
-def record(worker: str) -> None:
-    mark(worker, lifetime(worker))
 
 
 def mark(name: str, seconds: int) -> None:

@@ -5,6 +5,7 @@ import sys
 from django.conf import settings
 
 from controlplane.conda import redis_build
+from controlplane.workers import thread_count
 
 PYTHON = [sys.executable, "-P", "-m"]
 GUNICORN = [*PYTHON, "gunicorn", "--config=python:controlplane.webserver"]
@@ -15,7 +16,7 @@ def commands(listen: str) -> dict[str, list[str]]:
     return {
         **({"redis": _redis()} if settings.PRIVATE_REDIS else {}),
         "web": [*GUNICORN, f"--bind={listen}", f"--workers={settings.WEB_PROCESSES}"],
-        **{name: _worker(name, queues, threads) for name, (queues, threads) in settings.WORKERS.items()},
+        **{name: _worker(name, queues) for name, queues in settings.WORKERS.items()},
         "beat": [*CELERY, "beat"],
     }
 
@@ -23,14 +24,14 @@ def commands(listen: str) -> dict[str, list[str]]:
 def agent_commands() -> dict[str, list[str]]:
     """Only the workers that have queues of this host's own, and only for those. It runs no copies."""
     return {
-        name: _worker(name, own, threads)
-        for name, (queues, threads) in settings.WORKERS.items()
-        if name not in settings.OPERATIONS_WORKERS[1:] and (own := _own(queues))
+        name: _worker(name, own)
+        for name, queues in settings.WORKERS.items()
+        if name not in settings.WORKER_COPIES and (own := _own(queues))
     }
 
 
 def queues_of(host_id: str) -> list[str]:
-    own = _own(sorted({queue for queues, _ in settings.WORKERS.values() for queue in queues}))
+    own = _own(sorted({queue for queues in settings.WORKERS.values() for queue in queues}))
     return [queue.removesuffix(settings.HOST_ID) + host_id for queue in own]
 
 
@@ -57,14 +58,14 @@ def _redis() -> list[str]:
     return [str(server), *(word for name, value in options.items() for word in (f"--{name}", value))]
 
 
-def _worker(name: str, queues: list[str], threads: int) -> list[str]:
+def _worker(name: str, queues: list[str]) -> list[str]:
     return [
         *CELERY,
         "worker",
         f"--hostname={name}@{settings.HOST_ID}",
         f"--queues={','.join(queues)}",
         "--pool=threads",
-        f"--concurrency={threads}",
+        f"--concurrency={thread_count(name)}",
         "--without-gossip",
         "--without-mingle",
         "--without-heartbeat",

@@ -4,7 +4,6 @@ Django masks the CSRF token anew for each page that it renders, so the token nam
 """
 
 import json
-import threading
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +19,7 @@ from django.template.loader import render_to_string
 from django.utils.crypto import salted_hmac
 from filelock import FileLock, Timeout
 
-from controlplane.concurrency import if_free
+from controlplane.concurrency import Limit
 from controlplane.limits import NO_PAGES, is_too_large
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -29,7 +28,7 @@ REMEMBERED_SECONDS = 30
 STILL_WORKING = "This form has been sent already, and Changeover is still at work on it."
 
 # Each holds a thread of the web server.
-_waiters = threading.Semaphore(3)
+_waiters = Limit(3)
 
 
 def answer_once(get_response: Handler) -> Handler:
@@ -76,9 +75,7 @@ def _alone(name: str) -> Iterator[bool]:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        with if_free(_waiters) as may_wait:
-            if may_wait:
-                lock.acquire()
+        _waiters.run_if_free(lock.acquire)
     try:
         yield lock.is_locked
     finally:

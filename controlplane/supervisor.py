@@ -14,12 +14,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NoReturn
 
+from controlplane.backoff import Backoff
 from controlplane.processes import record_this_process
 
 PLAN_VARIABLE = "CHANGEOVER_SUPERVISOR_PLAN"
 PR_SET_PDEATHSIG = 1
 STEADY_SECONDS = 10
-MAX_PAUSE_SECONDS = 15
+BACKOFF = Backoff.doubling(1, 15)
 GRACE_SECONDS = 3
 PATIENCE_SECONDS = 60
 
@@ -67,7 +68,7 @@ def tell_systemd_ready(address: str) -> None:
 
 def pause_after(early_ends: int) -> float:
     """Only a part that keeps ending soon after its start has to wait."""
-    return 0 if early_ends < 2 else min(2 ** (early_ends - 2), MAX_PAUSE_SECONDS)
+    return BACKOFF.seconds_after(early_ends - 1)
 
 
 @dataclass

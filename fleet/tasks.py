@@ -1,61 +1,57 @@
 """The fleet's tasks. SQL says what is due; a message only wakes a thread."""
 
-from typing import Any
-
-from celery.signals import worker_ready
 from django.conf import settings
 
-from controlplane.celery import app
+from controlplane.concurrency import Limit
+from controlplane.workers import task
 from fleet import usage
 from fleet.autoscaling import reconcile
 from fleet.campaigns import triggers, worker
 from fleet.heroku import drift, leftovers
-from fleet.heroku import triggers as nudging
-from fleet.heroku import worker as heroku_rounds
+from fleet.heroku import worker as heroku_worker
+from fleet.notices import delivery
 
 
-@app.task
-def tend_campaigns() -> None:
+@task("fleet.tasks.tend_campaigns", "operations", every=worker.ROUND_SECONDS, at_start=True)
+def sweep_campaigns() -> None:
     worker.tend()
 
 
-@app.task
+@task("fleet.tasks.advance_campaigns", "operations", reserve=worker.TICKER.size)
 def advance_campaigns() -> None:
     worker.advance()
 
 
-@app.task
+# With no slot free, the threads that have them carry on until nothing is due.
+@task("fleet.tasks.send_notices", "deliveries", limit=Limit(triggers.SENDERS))
 def send_notices() -> None:
-    worker.send_notices()
+    delivery.send_due()
 
 
-@app.task
+@task("fleet.tasks.autoscale", "sampling", every=60)
 def autoscale() -> None:
     reconcile.look_at_all()
 
 
-@app.task
+@task("fleet.tasks.record_storage_peaks", "sampling", every=600)
 def record_storage_peaks() -> None:
     usage.record_storage_peaks()
 
 
-@app.task
+@task(
+    "fleet.tasks.tend_heroku",
+    "operations",
+    at_start=settings.HEROKU_ENABLED,
+    limit=Limit(settings.HEROKU_THREADS),
+)
 def tend_heroku() -> None:
-    heroku_rounds.tend()
+    heroku_worker.tend()
 
 
-@app.task
+@task("fleet.tasks.compare_heroku", "operations", every=60 if settings.HEROKU_ENABLED else None)
 def compare_heroku() -> None:
     try:
         leftovers.note()
         drift.compare()
     finally:
-        heroku_rounds.tend()
-
-
-@worker_ready.connect
-def tend_at_once(**_: Any) -> None:
-    if not settings.IS_AGENT:
-        triggers.wake_round()
-        if settings.HEROKU_ENABLED:
-            nudging.wake()
+        tend_heroku()

@@ -3,10 +3,11 @@ import time
 from functools import cache
 from typing import Any
 
-from celery import Task, shared_task
+from celery import Task
 from django.conf import settings
 
-from controlplane.concurrency import if_free
+from controlplane.concurrency import Limit
+from controlplane.workers import task
 from insights.advice import tasks as advice_tasks  # noqa: F401
 from insights.history.rollup import tidy
 from insights.logs import services as logs
@@ -18,54 +19,48 @@ from insights.sampling.targets import Fleet
 from provisioning.models import Host
 
 _one_round_at_a_time = threading.Lock()
-_log_readers = threading.Semaphore(2)
-_log_chores, _log_tender = threading.Semaphore(1), Tender()
+_log_maintenance = Tender()
 
 
-@shared_task
+# Not `Per.HOST`: all hosts sample at the control plane's period, and at the same moment.
+@task("insights.tasks.sample_fleet", "sampling", every=settings.SAMPLE_SECONDS)
 def sample_fleet() -> None:
-    """A member is sampled on its own host, which alone sees its disk. This host needs no message."""
+    """Samples each member on its own host, which alone sees its disk."""
     _begin_round(watched=True)
-    for host in _other_hosts():
-        sample_host.apply_async(queue=f"sampling.{host}", expires=max(settings.SAMPLE_SECONDS, 5))
+    _send_to_other_hosts(sample_host, expires=max(settings.SAMPLE_SECONDS, 5))
 
 
-@shared_task
+@task("insights.tasks.sample_host", "sampling")
 def sample_host() -> None:
     _begin_round(watched=False)
 
 
-@shared_task
-def tidy_samples() -> None:
+@task("insights.tasks.tidy_samples", "sampling", every=60)
+def roll_up_samples() -> None:
     tidy(time.time())
 
 
-@shared_task
-def tend_fleet_logs() -> None:
-    for host in _other_hosts():
-        tend_host_logs.apply_async(queue=f"sampling.{host}", expires=60)
-    tend_host_logs()
+@task("insights.tasks.tend_fleet_logs", "sampling", every=60)
+def maintain_fleet_logs() -> None:
+    _send_to_other_hosts(maintain_host_logs, expires=60)
+    maintain_host_logs()
 
 
-@shared_task
-def tend_host_logs() -> None:
-    with if_free(_log_chores) as free:
-        if free:
-            _log_tender.tend()
+@task("insights.tasks.tend_host_logs", "sampling", limit=Limit(1))
+def maintain_host_logs() -> None:
+    _log_maintenance.tend()
 
 
-@shared_task(bind=True, ignore_result=False, max_retries=None)
-def read_log(task: Task, *question: Any) -> dict[str, Any]:
-    """For a web process on another host."""
-    with if_free(_log_readers) as free:
-        if not free:
-            raise task.retry(countdown=0.2)  # Until the message expires.
-        return logs.answer(*question)
+@task("insights.tasks.read_log", "operations", answers=True, limit=Limit(2), retry_after=0.2)
+def read_log(*question: Any) -> dict[str, Any]:
+    """Reads a member's log for a web process on another host."""
+    return logs.answer(*question)
 
 
-def _other_hosts() -> list[str]:
+def _send_to_other_hosts(work: Task, expires: float) -> None:
     others = Host.objects.exclude(pk=settings.HOST_ID).exclude(pk__in=Host.objects.away())
-    return list(others.values_list("pk", flat=True))
+    for host in others.values_list("pk", flat=True):
+        work.apply_async(queue=f"sampling.{host}", expires=expires)
 
 
 def _begin_round(*, watched: bool) -> None:

@@ -1,16 +1,14 @@
 import importlib
-import threading
 from dataclasses import asdict, replace
 from typing import Any
 
-from celery import Task
 from celery.signals import worker_ready
 from django.conf import settings
 from django.db.models import Q
 from pymongo.errors import PyMongoError
 
-from controlplane.celery import app
-from controlplane.concurrency import if_alone, if_free
+from controlplane.concurrency import HostLock, Limit
+from controlplane.workers import Per, task
 from provisioning import stranded  # noqa: F401
 from provisioning.backups import capture, retention, schedule
 from provisioning.databases import delete
@@ -37,113 +35,118 @@ for _module in (
 ):
     importlib.import_module(f"provisioning.{_module}")
 
-_turns = Turns(settings.OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
-_presence = Presence()
-_dry_runs = threading.Semaphore(settings.DRY_RUN_THREADS)
-_quota_checks = threading.Semaphore(1)
+OPERATION_THREADS = 16
+BACKUP_TICK_SECONDS = min(settings.OPLOG_SLICE_SECONDS, 60)
+
+_pool = Turns(OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
+_heartbeat = Presence()
+_dry_runs = Limit(2)
 
 
-@app.task
+@task("provisioning.tasks.advance", "operations", reserve=OPERATION_THREADS)
 def advance(operation_id: str) -> None:
-    _turns.advance(operation_id)
+    _pool.advance(operation_id)
 
 
-@app.task
+@task("provisioning.tasks.sweep", "operations", every=3, at_start=True, reserve=1)
 def sweep() -> None:
     dispatch.wake_due(~Q(queue__in=unreachable_hosts.hold_back()))
-    # An agent sends itself this.
-    dispatch.send("tend_host", hosts.own_queue())
     if user_inventory.due().exists():
         dispatch.send("tend_users", ANY_HOST)
 
 
-@app.task
-def tend_host() -> None:
-    _presence.report()
+def _clean_up() -> None:
+    jobs.clear_leftovers()
+    auto_restart.return_forgotten_loans()
+
+
+# They share one message, since it comes every 3 s.
+_SLOW_HOST_WORK = {
+    HostLock("watchdog"): watchdog.tend,
+    HostLock("loans"): _clean_up,
+    HostLock("renewals"): renewal.tend,
+}
+
+
+@task(
+    "provisioning.tasks.tend_host",
+    "operations",
+    every=3,
+    per=Per.HOST,
+    at_start=True,
+    reserve=1 + len(_SLOW_HOST_WORK),
+)
+def maintain_host() -> None:
+    _heartbeat.report()
     inventory.take_if_due()
     auto_restart.keep_members_running()
-    with if_alone("watchdog") as free:
-        if free:
-            watchdog.tend()
-    with if_alone("loans") as free:
-        if free:
-            jobs.clear_leftovers()
-            auto_restart.return_forgotten_loans()
-    with if_alone("renewals") as free:
-        if free:
-            renewal.tend()
+    for lock, work in _SLOW_HOST_WORK.items():
+        lock.run_if_free(work)
 
 
-@app.task
-def tend_worker() -> None:
+@task("provisioning.tasks.tend_worker", "operations", every=3, per=Per.WORKER)
+def close_idle_connections() -> None:
     connections.close_idle()
 
 
-@app.task
+@task("provisioning.tasks.schedule_backups", "operations", every=BACKUP_TICK_SECONDS, limit=Limit(1))
 def schedule_backups() -> None:
     schedule.start_due()
     delete.discard_abandoned_scratch()
-    dispatch.send("tend_backups", hosts.own_queue())
-    tend_hosts()
+    reconcile_hosts()
 
 
-@app.task
-def tend_hosts() -> None:
+@task("provisioning.tasks.tend_hosts", "operations")
+def reconcile_hosts() -> None:
     unreachable_hosts.drop_messages()
     drains.advance()
     renewal.prune()
 
 
-@app.task
-def tend_backups() -> None:
-    with if_alone("backups") as free:
-        if free:
-            capture.tend()
-            retention.prune()
+@task(
+    "provisioning.tasks.tend_backups",
+    "operations",
+    every=BACKUP_TICK_SECONDS,
+    per=Per.HOST,
+    limit=HostLock("backups"),
+)
+def maintain_backups() -> None:
+    capture.tend()
+    retention.prune()
 
 
-@app.task
+@task("provisioning.tasks.enforce_quotas", "sampling", every=settings.SURVEY_SECONDS, limit=Limit(1))
 def enforce_quotas(only_recent: bool = False) -> None:
-    with if_free(_quota_checks) as free:
-        if free and restrictions.enforce(only_recent) and not only_recent:
-            for sixth in range(1, 6):
-                dispatch.send("enforce_quotas", "sampling", True, after=settings.SURVEY_SECONDS * sixth / 6)
+    """Checks every database's size. Recently restricted ones get five more checks before the next tick."""
+    if restrictions.enforce(only_recent) and not only_recent:
+        for sixth in range(1, 6):
+            dispatch.send("enforce_quotas", "sampling", True, after=settings.SURVEY_SECONDS * sixth / 6)
 
 
-@app.task
-def tend_users() -> None:
-    with if_alone("users") as free:
-        if free:
-            sync.tend()
-            user_inventory.tend()
+@task("provisioning.tasks.tend_users", "operations", every=60, limit=HostLock("users"))
+def reconcile_users() -> None:
+    sync.tend()
+    user_inventory.tend()
 
 
-@app.task(bind=True, ignore_result=False, max_retries=None)
-def check_host(task: Task, deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
-    """For a dry run, which is no operation and leaves no row."""
+@task("provisioning.tasks.check_host", "operations", answers=True, limit=_dry_runs, retry_after=0.5)
+def check_host(deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
+    """Runs this host's checks for a dry run, which is no operation and leaves no row."""
     deployment = Deployment.objects.get(pk=deployment_id)
     specs = [replace(deployment.spec, version=version) for version in versions]
-    with if_free(_dry_runs) as free:
-        if not free:
-            raise task.retry(countdown=0.5)  # Until the message expires.
-        return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
+    return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
 
 
-@app.task(bind=True, ignore_result=False, max_retries=None)
-def list_clients(task: Task, deployment_id: str) -> list[dict[str, Any]] | None:
-    """None if a member that runs here does not answer."""
-    with if_free(_dry_runs) as free:
-        if not free:
-            raise task.retry(countdown=0.5)
-        try:
-            return [asdict(client) for client in clients.here(Deployment.objects.get(pk=deployment_id))]
-        except PyMongoError:
-            return None
+@task("provisioning.tasks.list_clients", "operations", answers=True, limit=_dry_runs, retry_after=0.5)
+def list_clients(deployment_id: str) -> list[dict[str, Any]] | None:
+    """Returns the clients of this host's members, or None if one of those members does not answer."""
+    try:
+        return [asdict(client) for client in clients.here(Deployment.objects.get(pk=deployment_id))]
+    except PyMongoError:
+        return None
 
 
 @worker_ready.connect
-def sweep_at_once(sender: Any, **_: Any) -> None:
-    if not settings.IS_AGENT:
-        dispatch.send("sweep", ANY_HOST)
-    elif sender.hostname.startswith("operations@"):
-        _presence.keep_ticking()
+def start_agent_ticks(sender: Any, **_: Any) -> None:
+    if settings.IS_AGENT and sender.hostname.startswith("operations@"):
+        _heartbeat.start_agent_ticks()

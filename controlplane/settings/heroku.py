@@ -5,7 +5,6 @@ import re
 from controlplane.refusals import Refusal
 from controlplane.settings.api import SPECTACULAR_SETTINGS
 from controlplane.settings.base import env
-from controlplane.settings.tasks import CELERY_BEAT_SCHEDULE, OPERATIONS_WORKERS, WORKERS, every
 from controlplane.text import bare
 
 
@@ -37,12 +36,6 @@ HEROKU_API_URL = _address("CHANGEOVER_HEROKU_API_URL", "https://api.heroku.com")
 HEROKU_TOKEN_URL = _address("CHANGEOVER_HEROKU_TOKEN_URL", "https://id.heroku.com/oauth/token")
 # A slow Heroku holds no more of the worker's threads than this.
 HEROKU_THREADS = 2
-
-if HEROKU_ENABLED:
-    CELERY_BEAT_SCHEDULE["heroku"] = every(60, "fleet.tasks.compare_heroku", "operations")
-    for _name in OPERATIONS_WORKERS:
-        _queues, _threads = WORKERS[_name]
-        WORKERS[_name] = (_queues, _threads + HEROKU_THREADS)
 
 SPECTACULAR_SETTINGS["ENUM_NAME_OVERRIDES"] |= {  # type: ignore[operator]
     "HerokuResourceStateEnum": "fleet.models.ResourceState",

@@ -14,10 +14,6 @@ from provisioning.engine import dispatch
 SENDERS = 2
 
 
-def wake_round() -> None:
-    dispatch.send("tend_campaigns", "operations", of_app="fleet")
-
-
 def wake_campaigns(after: float = 0) -> None:
     _send("advance_campaigns", "operations", after)
 

@@ -1,36 +1,23 @@
-import threading
-from typing import Any
 from uuid import UUID
 
-from celery import shared_task
-from celery.signals import worker_ready
-
-from controlplane.concurrency import if_free
+from controlplane.concurrency import Limit
+from controlplane.workers import task
 from insights.indexes import usage, workflows  # noqa: F401  It registers its steps.
-from insights.profiler.reconcile import keep_tending
-from provisioning.engine import dispatch
+from insights.profiler.reconcile import ensure_polling
 
-_counts = threading.Semaphore(1)
+_counts = Limit(1)
 
 
-@shared_task
+# At the start too: after `changeover down` or a reboot, members start with their profilers off.
+@task("insights.advice.tasks.tend", "sampling", every=60, at_start=True)
 def tend() -> None:
-    """Two queries, unless a profiler is on or a count is due."""
-    keep_tending()
+    """Polls profilers and counts index use. It costs two queries unless either is due."""
+    ensure_polling()
     count_index_use()
 
 
-@shared_task
+@task("insights.advice.tasks.count_index_use", "sampling", reserve=_counts.size)
 def count_index_use(deployment_id: str = "") -> None:
     if deployment_id:
         usage.put_first(UUID(deployment_id))
-    with if_free(_counts) as free:
-        if free:
-            usage.count_due()
-
-
-@worker_ready.connect
-def tend_at_once(sender: Any, **_: Any) -> None:
-    """After `changeover down` or a reboot, the members start with their profilers off."""
-    if sender.hostname.startswith("sampling@"):
-        dispatch.send("tend", "sampling", of_app="insights.advice")
+    _counts.run_if_free(usage.count_due)

@@ -16,7 +16,7 @@ from provisioning.models import DeploymentState, Operation
 
 logger = logging.getLogger(__name__)
 
-USUAL_SECONDS, BRISK_SECONDS = 2, 0.5
+USUAL_SECONDS, FAST_SECONDS = 2, 0.5
 # For a member that has yet to be told that the profiler is off.
 RETRY_SECONDS = 30
 LEASE = timedelta(seconds=30)
@@ -25,36 +25,36 @@ MANY_ENTRIES = 200
 THREADS = 4
 
 _lock = threading.Lock()
-_tender: threading.Thread | None = None
-_nudged = threading.Event()
+_poller: threading.Thread | None = None
+_woken = threading.Event()
 
 
-def keep_tending() -> None:
-    """A thread, since a message every second would cost more than the work."""
-    global _tender
+def ensure_polling() -> None:
+    """Starts the polling thread if a profiler needs it. A message every second would cost more."""
+    global _poller
     with _lock:
-        _nudged.set()
-        if not _tender and Profiler.objects.exclude(due_at=None).exists():
-            _tender = threading.Thread(target=_tend_while_needed, name="profilers", daemon=True)
-            _tender.start()
+        _woken.set()
+        if not _poller and Profiler.objects.exclude(due_at=None).exists():
+            _poller = threading.Thread(target=_poll_while_needed, name="profilers", daemon=True)
+            _poller.start()
 
 
-def _tend_while_needed() -> None:
-    global _tender
+def _poll_while_needed() -> None:
+    global _poller
     busy: set[UUID] = set()
     with ThreadPoolExecutor(THREADS, "profiler") as pool:
         while True:
-            _nudged.clear()
+            _woken.clear()
             soonest = _soonest()
             with _lock:
-                if not (soonest or _nudged.is_set()):
-                    _tender = None
+                if not (soonest or _woken.is_set()):
+                    _poller = None
                     break
             for pk in (row.pk for row in soonest if row.due_at and row.due_at <= timezone.now()):
                 if pk not in busy:
                     busy.add(pk)
-                    pool.submit(_tend_safely, pk, busy)
-            _nudged.wait(BRISK_SECONDS)
+                    pool.submit(_poll_logging_errors, pk, busy)
+            _woken.wait(FAST_SECONDS)
     connection.close()
 
 
@@ -67,7 +67,7 @@ def _soonest() -> list[Profiler]:
         return []
 
 
-def _tend_safely(pk: UUID, busy: set[UUID]) -> None:
+def _poll_logging_errors(pk: UUID, busy: set[UUID]) -> None:
     try:
         tend(pk)
     except Exception:
@@ -78,7 +78,7 @@ def _tend_safely(pk: UUID, busy: set[UUID]) -> None:
 
 
 def tend(pk: UUID) -> None:
-    """One look at a profiler that is due. A lease keeps looks in order, so the last word is the row's."""
+    """Polls a profiler if it is due. A lease keeps polls in order, so members end up as the row says."""
     row, now = Profiler.objects.filter(pk=pk), timezone.now()
     if not row.filter(due_at__lte=now).update(due_at=now + LEASE):
         return
@@ -87,21 +87,21 @@ def tend(pk: UUID) -> None:
     if database.deleted_at or database.state != DeploymentState.READY:
         row.update(enabled=False, until=None, due_at=None)
         return
-    _run_out(profiler)
+    _turn_off_if_expired(profiler)
     unreached = switch_members(profiler)
     entries = collect(profiler, skipped=unreached)
     if not (profiler.enabled or unreached) and row.filter(enabled=False).update(due_at=None, unreached=[]):
         return
     # Until a restarted member is switched again, it records nothing.
     restarts = Operation.objects.active().filter(deployment=database.deployment_id)
-    is_brisk = entries >= MANY_ENTRIES or restarts.exists()
-    seconds = BRISK_SECONDS if is_brisk else USUAL_SECONDS
+    is_busy = entries >= MANY_ENTRIES or restarts.exists()
+    seconds = FAST_SECONDS if is_busy else USUAL_SECONDS
     if not profiler.enabled and row.filter(enabled=False).exists():
         seconds = RETRY_SECONDS
     row.update(due_at=timezone.now() + timedelta(seconds=seconds), unreached=unreached)
 
 
-def _run_out(profiler: Profiler) -> None:
+def _turn_off_if_expired(profiler: Profiler) -> None:
     if profiler.until and profiler.until <= timezone.now():
         with transaction.atomic():
             if Profiler.objects.filter(pk=profiler.pk, until=profiler.until).update(

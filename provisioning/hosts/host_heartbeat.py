@@ -11,21 +11,18 @@ from django.db import connection, transaction
 from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
+from controlplane import workers
 from controlplane.accounts.models import Event
 from controlplane.instance_lock import control_plane
 from provisioning.domain.text import listed
 from provisioning.drivers.mongod import running_in
-from provisioning.engine import dispatch
 from provisioning.hosts import inventory
 from provisioning.models import Host
-from provisioning.runtime import hosts
 
 logger = logging.getLogger(__name__)
 
 REPORTS_BEFORE_SILENCE = 4
 DEAF_SECONDS = 120
-# By their names in the beat schedule.
-AGENT_TICKS = {"sweep": "tend_host", "backups": "tend_backups"}
 
 
 class Presence:
@@ -58,18 +55,12 @@ class Presence:
         elif self._migrations != migrations:
             _stop_agent("The control plane has been upgraded. Install the same release here.")
 
-    def keep_ticking(self) -> None:
-        """An agent has no beat. It looks after its members also while the control plane is stopped."""
+    def start_agent_ticks(self) -> None:
+        """Starts the thread that stands in for beat, and that ends the worker if no tick arrives."""
         threading.Thread(target=self._tick, name="ticks", daemon=True).start()
 
     def _tick(self) -> None:
-        due = dict.fromkeys(AGENT_TICKS, 0.0)
-        while time.monotonic() - self._heard_at < DEAF_SECONDS:
-            for name, task in AGENT_TICKS.items():
-                if time.monotonic() >= due[name]:
-                    dispatch.send(task, hosts.own_queue())
-                    due[name] = time.monotonic() + settings.CELERY_BEAT_SCHEDULE[name]["schedule"]
-            time.sleep(max(0, min(due.values()) - time.monotonic()))
+        workers.send_host_ticks(until=lambda: time.monotonic() - self._heard_at >= DEAF_SECONDS)
         # After a partition, a connection can look open and deliver nothing. The supervisor starts it anew.
         logger.error("No message has arrived from Redis for %s s.", DEAF_SECONDS)
         os._exit(1)

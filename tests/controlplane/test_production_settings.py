@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from controlplane.concurrency import if_alone
 from tests.support.servers import redis_server
 from tests.support.stack import Stack
 
@@ -70,30 +69,27 @@ def test_every_redis_client_checks_the_authority_and_the_name():
             assert output_of(stack, REDIS_CLIENTS).splitlines() == [outcome] * 3
 
 
-def test_a_chore_runs_once_at_a_time_and_is_free_again_after_an_error():
-    def fail_while_alone():
-        with if_alone("example") as first, if_alone("example") as second, if_alone("other") as other:
-            raise LookupError(first, second, other)
-
-    for _ in range(2):
-        with pytest.raises(LookupError, match=r"\(True, False, True\)"):
-            fail_while_alone()
-
-
 @pytest.mark.real
 def test_further_workers_share_the_queues_and_each_has_a_tick_of_its_own():
     script = """
 import json
-from controlplane import parts, pulses
-print(json.dumps([parts.commands("here"), list(parts.agent_commands()), pulses.lifetime("operations-2")]))
+import django
+django.setup()
+from controlplane.celery import app
+from controlplane.process_commands import agent_commands, commands
+from controlplane.workers import heartbeat_seconds
+up = commands("here")
+ticked = [tick["options"]["queue"] for tick in app.conf.beat_schedule.values()]
+print(json.dumps([up, list(agent_commands()), heartbeat_seconds("operations-2"), ticked]))
 """
     with unstarted({"CHANGEOVER_WEB_PROCESSES": 3, "CHANGEOVER_WORKER_PROCESSES": 2}) as stack:
-        commands, of_an_agent, lifetime = json.loads(output_of(stack, script))
+        commands, of_an_agent, lifetime, ticked = json.loads(output_of(stack, script))
     first, second = (
         next(set(word[9:].split(",")) for word in commands[name] if word.startswith("--queues="))
         for name in ("operations", "operations-2")
     )
     assert first ^ second == {"worker.operations", "worker.operations-2"}
+    assert first ^ second < set(ticked)
     assert "operations" in first & second
     assert "--workers=3" in commands["web"]
     assert (of_an_agent, lifetime) == (["operations", "sampling"], 12)
