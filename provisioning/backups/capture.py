@@ -1,10 +1,7 @@
-"""Keeps this host's oplog capturer running with the right orders, and enters its slices into SQL."""
+"""Keeps this host's oplog capturer running with current arguments, and records its slices in SQL."""
 
-import json
 from collections import defaultdict
 from dataclasses import asdict
-from datetime import datetime
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -12,16 +9,24 @@ from django.db import transaction
 from django.db.models import BigIntegerField, Case, Max, Min, When
 from django.utils import timezone
 from filelock import FileLock
+from msgspec import structs
 
 from provisioning.backups import locations
-from provisioning.backups.jobs.capture import hurry_mark, receipts_of
+from provisioning.backups.jobs.capture import (
+    CaptureArgs,
+    Receipt,
+    SetArgs,
+    read_receipt,
+    receipts_of,
+    slice_request,
+)
 from provisioning.backups.rules.window import Base, Chain
 from provisioning.drivers.jobs import Job
 from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.runtime.members import accesses
 
-# A capturer outlives an upgrade. One that was started with orders of an earlier form is replaced.
-ORDERS_FORM = 2
+# A capturer outlives an upgrade. One that was started with arguments of an earlier form is replaced.
+FORM = 2
 
 
 def _job() -> Job:
@@ -31,18 +36,18 @@ def _job() -> Job:
 def tend() -> None:
     job = _job()
     with FileLock(settings.HOME.run / "capture.lock", timeout=30):
-        if job.is_ordered and job.orders.get("form") != ORDERS_FORM:
+        if job.is_ordered and job.orders.get("form") != FORM:
             job.stop()
         receipts = receipts_of(job)
         for path in receipts:
-            _enter(json.loads(path.read_text()))
-        if sets := _sets():
-            orders = {"sets": sets, "seconds": settings.OPLOG_SLICE_SECONDS, "form": ORDERS_FORM}
-            job.start("provisioning.backups.jobs.capture", **orders)
-            job.amend(**orders)
-        elif job.is_ordered:
+            _record_slice(read_receipt(path))
+        args = CaptureArgs(_sets(), settings.OPLOG_SLICE_SECONDS, FORM)
+        if args.sets:
+            job.start("provisioning.backups.jobs.capture", args)
+        else:
             job.stop()
-            job.amend(sets={})
+        if job.is_ordered:
+            job.update(args)
         for path in receipts:
             path.unlink()
 
@@ -50,10 +55,10 @@ def tend() -> None:
 def hurry(database_id: UUID) -> None:
     tend()
     if _job().process:
-        hurry_mark(_job(), str(database_id)).touch()
+        slice_request(_job(), str(database_id)).touch()
 
 
-def _sets() -> dict[str, dict[str, Any]]:
+def _sets() -> dict[str, SetArgs]:
     ours = locations.captured_here(BackupPolicy.objects.filter(position__isnull=False))
     policies, members = list(ours.select_related("database__deployment")), defaultdict(list)
     if policies:
@@ -61,40 +66,35 @@ def _sets() -> dict[str, dict[str, Any]]:
             members[member.deployment_id].append(member)
     access = accesses()
     return {
-        str(policy.pk): {
-            "addresses": [member.address for member in own if member.address and not member.seat.arbiter],
+        str(policy.pk): SetArgs(
+            addresses=[member.address for member in own if member.address and not member.seat.arbiter],
             **asdict(access(policy.database.deployment.key, policy.database.deployment.tls)),
-            "position": policy.position,
-        }
+            position=policy.position or 0,
+        )
         for policy in policies
         if (own := members[policy.database.deployment_id])
     }
 
 
 @transaction.atomic
-def _enter(receipt: dict[str, Any]) -> None:
-    database_id, last = receipt.pop("database"), receipt.pop("last")
-    policy = BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database_id).first()
+def _record_slice(receipt: Receipt) -> None:
+    policy = BackupPolicy.objects.select_for_update(no_key=True).filter(pk=UUID(receipt.database)).first()
     if not policy:
         return
     # By what SQL holds, which can be an older copy than the capturer knows of.
-    follows = policy.database.oplog_slices.filter(
-        last__gte=receipt["after"], after__lte=receipt["after"]
-    ).first()
-    receipt |= {
-        "chain": follows.chain if follows else receipt["after"],
-        "last_at": datetime.fromisoformat(receipt["last_at"]),
-    }
-    OplogSlice.objects.get_or_create(database_id=database_id, last=last, defaults=receipt)
-    if policy.position is not None and policy.position < last:
-        if policy.position < receipt["after"]:
-            _note_hole(policy)
-        policy.position, policy.chain, policy.captured_at = last, receipt["chain"], receipt["last_at"]
+    follows = policy.database.oplog_slices.filter(last__gte=receipt.after, after__lte=receipt.after).first()
+    chain = follows.chain if follows else receipt.after
+    row = structs.asdict(receipt) | {"database": policy.database, "chain": chain}
+    OplogSlice.objects.get_or_create(database_id=policy.pk, last=receipt.last, defaults=row)
+    if policy.position is not None and policy.position < receipt.last:
+        if policy.position < receipt.after:
+            _record_gap(policy)
+        policy.position, policy.chain, policy.captured_at = receipt.last, chain, receipt.last_at
         policy.save()
 
 
-def _note_hole(policy: BackupPolicy) -> None:
-    """Only a new backup opens the window again."""
+def _record_gap(policy: BackupPolicy) -> None:
+    """Records a gap in the captured oplog, and schedules the backup that ends it."""
     policy.hole_found_at = policy.next_backup_at = timezone.now()
     message = f"Part of the oplog of {policy.database} was overwritten before it was captured."
     policy.database.tell("backup.hole", message)
@@ -107,7 +107,7 @@ def bases_of(database: Database) -> list[Base]:
 
 
 def chains_of(database: Database) -> list[Chain]:
-    """A damaged slice ends its chain, and another begins at its last entry."""
+    """Lists the unbroken runs of captured oplog. A damaged slice ends one, and its last entry starts one."""
     breaks = database.oplog_slices.filter(is_damaged=True).order_by("-last").values_list("last", flat=True)
     part = Case(
         *(When(last__gte=last, then=last) for last in breaks), default=0, output_field=BigIntegerField()

@@ -22,23 +22,23 @@ from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers.jobs import Job
-from provisioning.drivers.programs import Release, build_of, mongod_in
+from provisioning.drivers.programs import InstallArgs, InstallProgress, Release, build_of, mongod_in
 
 DEADLINE_SECONDS = 25 * 60
 MAX_TARBALL_MB = 1024
 MAX_UNPACKED_MB = 4096
 MAX_ENTRIES = 10_000
 
-Say = Callable[[str], None]
+Report = Callable[[str], None]
 
 
 def run(job: Job) -> None:
-    deadline = threading.Timer(DEADLINE_SECONDS, _give_up, [job])
+    deadline = threading.Timer(DEADLINE_SECONDS, _time_out, [job])
     deadline.daemon = True
     deadline.start()
-    home, release = Home(Path(job.orders["home"])), Release(**job.orders["release"])
+    args = job.read_args(InstallArgs)
     try:
-        install_now(home, release, lambda doing: job.report(doing=doing))
+        install_now(Home(Path(args.home)), args.release, lambda doing: job.report(InstallProgress(doing)))
     except Refusal as refusal:
         _end(job, str(refusal))
     except Exception as error:
@@ -49,22 +49,22 @@ def run(job: Job) -> None:
 
 
 def _end(job: Job, error: str = "") -> None:
-    job.report(error=error, ended_at=time.time())
+    job.report(InstallProgress(error=error, ended_at=time.time()))
 
 
-def _give_up(job: Job) -> None:
+def _time_out(job: Job) -> None:
     _end(job, f"It did not finish within {DEADLINE_SECONDS // 60} minutes.")
     os._exit(1)
 
 
-def install_now(home: Home, release: Release, say: Say) -> None:
+def install_now(home: Home, release: Release, report: Report) -> None:
     fill = {"conda-forge": _from_conda_forge, "tarball": _from_tarball, "folder": _from_folder}
-    build_of(home, release).install(partial(fill[release.source], home, release, say))
+    build_of(home, release).install(partial(fill[release.source], home, release, report))
 
 
-def _from_conda_forge(home: Home, release: Release, say: Say, target: Path) -> None:
+def _from_conda_forge(home: Home, release: Release, report: Report, target: Path) -> None:
     # A conda version cannot hold a hyphen: 8.0.0-rc1 is 8.0.0rc1.
-    conda.install(f"mongodb=={release.version.replace('-', '')}", target, home.downloads, say)
+    conda.install(f"mongodb=={release.version.replace('-', '')}", target, home.downloads, report)
 
 
 def require_safe_unpacking() -> None:
@@ -77,16 +77,16 @@ def require_safe_unpacking() -> None:
         )
 
 
-def _from_tarball(home: Home, release: Release, say: Say, target: Path) -> None:
+def _from_tarball(home: Home, release: Release, report: Report, target: Path) -> None:
     require_safe_unpacking()
     unpacked = target / "unpacked"
     with tempfile.TemporaryFile(dir=target) as tarball:
-        if (digest := _download(release.url, tarball, say)) != release.sha256:
+        if (digest := _download(release.url, tarball, report)) != release.sha256:
             raise Refusal(
                 "wrong_checksum",
                 f"The download's SHA-256 is {digest}, but the catalogue expects {release.sha256}.",
             )
-        say("unpacking")
+        report("unpacking")
         tarball.seek(0)
         _unpack(tarball, unpacked)
     found = [*unpacked.glob("bin/mongod"), *unpacked.glob("*/bin/mongod")]
@@ -97,8 +97,8 @@ def _from_tarball(home: Home, release: Release, say: Say, target: Path) -> None:
     shutil.rmtree(unpacked)
 
 
-def _download(url: str, into: IO[bytes], say: Say) -> str:
-    """Returns the SHA-256. Errors leave out the address, which customers are not shown."""
+def _download(url: str, into: IO[bytes], report: Report) -> str:
+    """Downloads a file and returns its SHA-256. Errors omit the address, which customers must not see."""
     digest = hashlib.sha256()
     try:
         with httpx.stream(
@@ -113,7 +113,7 @@ def _download(url: str, into: IO[bytes], say: Say) -> str:
                     raise Refusal("too_large", f"The tarball is larger than {MAX_TARBALL_MB} MB.")
                 into.write(chunk)
                 digest.update(chunk)
-                say(f"downloaded {into.tell() // MEGABYTE} MB")
+                report(f"downloaded {into.tell() // MEGABYTE} MB")
     except httpx.HTTPError as error:
         raise Refusal("download_failed", f"The download failed: {error}.") from error
     return digest.hexdigest()
@@ -137,12 +137,12 @@ def _unpack(tarball: IO[bytes], folder: Path) -> None:
         raise Refusal("bad_tarball", "The download is not a complete tar archive.") from error
 
 
-def _from_folder(home: Home, release: Release, say: Say, target: Path) -> None:
-    """A copy, since the original may be out of the members' reach, or be upgraded under them."""
+def _from_folder(home: Home, release: Release, report: Report, target: Path) -> None:
+    """Copies the binaries, since the originals may be out of the members' reach, or be upgraded."""
     mongod = mongod_in(Path(release.folder))
     if not mongod:
         raise Refusal("no_mongod", "Its folder holds neither bin/mongod nor mongod on this host.")
-    say("copying")
+    report("copying")
     binaries = mongod.resolve().parent
     (target / "bin").mkdir()
     shutil.copy(mongod, target / "bin")
@@ -153,7 +153,7 @@ def _from_folder(home: Home, release: Release, say: Say, target: Path) -> None:
 
 
 def _copy_libraries(source: Path, target: Path) -> None:
-    """Not the whole folder, which can be /usr."""
+    """Copies only the shared libraries, since the folder can be /usr."""
     target.mkdir()
     for library in filter(Path.is_file, source.glob("*.so*")):
         is_alias = library.is_symlink() and len(library.readlink().parts) == 1

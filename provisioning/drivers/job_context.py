@@ -8,7 +8,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct, to_builtins
+from msgspec import Struct
 
 from controlplane.home import Home
 from controlplane.refusals import Refusal
@@ -37,35 +37,35 @@ class JobContext(Generic[Args_co]):
 
     @property
     def scratch(self) -> Mongod:
-        """It is removed with the job."""
+        """The job's scratch server, which is removed with the job."""
         return self.server(self.job.folder.name)
 
     def counter(self, verb: str, total_bytes: int) -> Callable[[int], None]:
-        return lambda done: self.say(
+        return lambda done: self.report(
             f"{min(done, total_bytes) >> 20:,} of {total_bytes >> 20:,} MB are {verb}"
         )
 
     def begin(self, name: str, title: str) -> None:
         """Starts a line of the operation's timeline."""
         self._stages.append((name, title))
-        self.say("")
+        self.report("")
 
-    def say(self, doing: str) -> None:
-        """It completes "Waiting: ...", and customers read it."""
-        self.job.report(**to_builtins(Progress(self._stages, doing)))
+    def report(self, doing: str) -> None:
+        """Reports what the job is doing. The text completes "Waiting: ...", and customers read it."""
+        self.job.report(Progress(self._stages, doing))
 
     def end(self, ending: Ending[Any]) -> None:
-        self.job.report(**to_builtins(Progress(self._stages, ending=ending)))
+        self.job.report(Progress(self._stages, ending=ending))
 
 
-def _leave(number: int, frame: FrameType | None) -> None:
-    # Once, so that a second signal does not cut short the giving back.
+def _exit_on_signal(number: int, frame: FrameType | None) -> None:
+    # Once, so that a second signal does not cut short the cleanup.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     sys.exit(1)
 
 
 def main(job_type: JobType[Args, Result], work: Callable[[JobContext[Args]], Result]) -> None:
-    signal.signal(signal.SIGTERM, _leave)
+    signal.signal(signal.SIGTERM, _exit_on_signal)
     job = Job(Path(sys.argv[1]))
     context = JobContext(job, job.read_args(job_type.args))
     try:

@@ -1,6 +1,5 @@
 """Work too long for a step: a detached process that reports through a file."""
 
-import json
 import shutil
 import signal
 import sys
@@ -20,9 +19,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Job:
-    """Runs as `python -m MODULE FOLDER`. Its orders are in a file, so that no secret is in its argv."""
+    """A process run as `python -m MODULE FOLDER`. Its arguments are in a file, so argv holds no secret."""
 
     folder: Path
+
+    @property
+    def _args_file(self) -> Path:
+        return self.folder / "orders.json"
 
     @property
     def process(self) -> Process | None:
@@ -30,56 +33,58 @@ class Job:
 
     @property
     def is_ordered(self) -> bool:
-        return (self.folder / "orders.json").exists()
+        return self._args_file.exists()
 
     @property
     def orders(self) -> dict[str, Any]:
-        return json.loads((self.folder / "orders.json").read_text())
+        return self.read_args(dict)
 
     @property
     def progress(self) -> dict[str, Any]:
-        """What it last reported. Read `process` first: a job that had ended by then has said all."""
+        """The job's last report. Read `process` first: if the job had ended by then, the report is final."""
         try:
-            return json.loads((self.folder / "progress.json").read_text())
+            return msgspec.json.decode((self.folder / "progress.json").read_bytes())
         except FileNotFoundError:
             return {}
 
     def read_args(self, kind: type[T]) -> T:
-        return msgspec.json.decode((self.folder / "orders.json").read_bytes(), type=kind)
+        return msgspec.json.decode(self._args_file.read_bytes(), type=kind)
 
     def read_progress(self, kind: type[T]) -> T:
         return msgspec.convert(self.progress, kind)
 
     def keepalive(self) -> None:
         """Tells the job that someone still waits for it."""
-        (self.folder / "orders.json").touch()
+        self._args_file.touch()
 
     attend = keepalive
 
     @property
-    def unattended_for(self) -> float:
-        return time.time() - (self.folder / "orders.json").stat().st_mtime
+    def seconds_since_keepalive(self) -> float:
+        return time.time() - self._args_file.stat().st_mtime
 
-    def report(self, **progress: Any) -> None:
-        write_atomically(self.folder / "progress.json", json.dumps(progress))
+    def report(self, progress: object) -> None:
+        write_atomically(self.folder / "progress.json", msgspec.json.encode(progress).decode())
 
-    def start(self, module: str, /, **orders: Any) -> None:
-        """Does nothing if the job is running."""
+    def start(self, module: str, args: msgspec.Struct | None = None, /, **extra: Any) -> None:
+        """Stores the arguments and any `extra` keys, and starts the job, unless it is running."""
         with FileLock(self.folder.parent / ".lock", timeout=30):
             if self.process:
                 return
             self.folder.mkdir(exist_ok=True)
-            write_atomically(self.folder / "orders.json", json.dumps(orders))
+            write_atomically(
+                self._args_file, msgspec.json.encode((msgspec.to_builtins(args) or {}) | extra).decode()
+            )
             start_detached(
                 [sys.executable, "-m", module, self.folder],
                 record=self.folder / "process",
                 output=self.folder / "output.log",
             )
 
-    def amend(self, **orders: Any) -> None:
-        """For a job that reads its orders again."""
-        if (amended := self.orders | orders) != self.orders:
-            write_atomically(self.folder / "orders.json", json.dumps(amended))
+    def update(self, args: msgspec.Struct) -> None:
+        """Stores changed arguments, for a job that rereads them."""
+        if (encoded := msgspec.json.encode(args)) != self._args_file.read_bytes():
+            write_atomically(self._args_file, encoded.decode())
 
     def stop(self, grace: float = 5) -> None:
         if process := self.process:

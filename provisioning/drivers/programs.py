@@ -4,11 +4,12 @@ import re
 import signal
 import subprocess
 import time
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from msgspec import Struct
 
 from controlplane.builds import Build
 from controlplane.home import Home
@@ -27,6 +28,18 @@ class Release:
     url: str = ""
     sha256: str = ""
     folder: str = ""
+
+
+class InstallArgs(Struct):
+    home: str
+    release: Release
+    starts: int
+
+
+class InstallProgress(Struct, omit_defaults=True):
+    doing: str = "starting"
+    error: str = ""
+    ended_at: float = 0
 
 
 @dataclass(frozen=True)
@@ -57,7 +70,7 @@ def is_installed(home: Home, release: Release) -> bool:
 
 
 def install(home: Home, release: Release) -> Installation:
-    """Poll this until it is done or has an error. An error is told once; the next call starts afresh."""
+    """Starts or polls the installer. An error is returned once; the next call starts afresh."""
     job = job_of(home, release)
     with FileLock(home.run / f"{job.folder.name}.lock", timeout=30):
         running = job.process
@@ -67,12 +80,12 @@ def install(home: Home, release: Release) -> Installation:
         if not running and (cause := _start_unless_failed(job, home, release)):
             job.discard()
             return Installation(error=f"MongoDB {release.version} could not be installed. {cause}")
-        doing = job.progress.get("doing", "starting")
+        doing = job.read_progress(InstallProgress).doing
         return Installation(progress=f"Installing MongoDB {release.version}: {doing}.")
 
 
 def uninstall(home: Home, release: Release) -> None:
-    """Only for a release that no member runs."""
+    """Removes a release's binaries. No member may be running them."""
     job = job_of(home, release)
     with FileLock(home.run / f"{job.folder.name}.lock", timeout=30):
         job.discard()
@@ -80,29 +93,29 @@ def uninstall(home: Home, release: Release) -> None:
 
 
 def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
-    """Returns the cause of the failure, if there was one."""
-    report = job.progress
-    if "ended_at" in report:
-        if report["error"] and time.time() - report["ended_at"] < FAILURE_KEPT_SECONDS:
-            return report["error"]
+    """Starts the installer, or returns why it has failed."""
+    report = job.read_progress(InstallProgress)
+    if report.ended_at:
+        if report.error and time.time() - report.ended_at < FAILURE_KEPT_SECONDS:
+            return report.error
         job.discard()
-    starts = job.orders["starts"] if job.is_ordered else 0
+    starts = job.read_args(InstallArgs).starts if job.is_ordered else 0
     if starts >= MAX_STARTS:
         return f"The installer was killed {starts} times. The host may be short of memory."
-    job.start("provisioning.drivers.install", home=str(home.root), release=asdict(release), starts=starts + 1)
+    job.start("provisioning.drivers.install", InstallArgs(str(home.root), release, starts + 1))
     return None
 
 
 def why_unrunnable(home: Home, version: str, needs_router: bool = False, **popen: Any) -> str | None:
-    """`popen` goes to subprocess, and names the user that members run as."""
-    if (fault := _why_silent(mongod_path(home, version), version, popen)) or not needs_router:
+    """Returns why the binaries do not run, if so. `popen` names the user that members run as."""
+    if (fault := _version_check_error(mongod_path(home, version), version, popen)) or not needs_router:
         return fault
     if not (router := mongod_path(home, version, routes=True)).is_file():
         return f"This build of MongoDB {version} has no mongos, which a sharded cluster needs."
-    return _why_silent(router, version, popen)
+    return _version_check_error(router, version, popen)
 
 
-def _why_silent(program: Path, version: str, popen: dict[str, Any]) -> str | None:
+def _version_check_error(program: Path, version: str, popen: dict[str, Any]) -> str | None:
     popen = {"cwd": "/", "stdin": subprocess.DEVNULL, **popen}
     try:
         answer = subprocess.run(

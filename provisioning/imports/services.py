@@ -1,4 +1,4 @@
-"""A new database with the data behind a connection string. The caller has checked the user's role."""
+"""Imports the data behind a connection string into a new database. The caller checks the user's role."""
 
 import json
 import re
@@ -30,7 +30,7 @@ TRY_SECONDS = 45
 def copy_in(
     by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None, tls: str = ""
 ) -> Operation:
-    """It tries the source first, so that a wrong password leaves no failed database to delete."""
+    """Queues an import. It tries the source first, so that a wrong password leaves no failed database."""
     number, by_operator = versions.resolve(version).version, bool(by.user and by.user.is_operator)
     plans.require_channel(plans.resolve(plan), number)
     take_turn(team.pk, SOURCE)
@@ -79,7 +79,7 @@ def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
 
 
 def _namespace_after(source: str) -> str:
-    """The source's own name, unless that would need escaping in the new connection string."""
+    """Returns the source's database name, unless that would need escaping in a connection string."""
     return source if re.fullmatch(r"[\w-]{1,63}", source, re.ASCII) else namespace_for(source)
 
 

@@ -32,7 +32,10 @@ TIMEOUT_SECONDS = 20
 
 
 def enforce(only_recent: bool = False) -> bool:
-    """Returns whether any was restricted recently, and so is worth another look before the next round."""
+    """Reconciles the databases that are at a limit.
+
+    Returns whether any was restricted recently, and so is worth another check before the next round.
+    """
     recently = timezone.now() - RECENT
     is_large = Q(is_sandbox=True, stored_bytes__gt=F("plan__storage_gb") * 2**30)
     notable = is_large | Q(restricted_at__isnull=False)
@@ -46,12 +49,12 @@ def enforce(only_recent: bool = False) -> bool:
     for deployment, neighbours in groupby(found, attrgetter("deployment")):
         for database in neighbours:
             # One that cannot be measured must not lift the others' limits, or keep their writes stopped.
-            if not settle(database) and not _answers(deployment):
+            if not reconcile(database) and not _answers(deployment):
                 break
     return any(database.restricted_at and database.restricted_at > recently for database in found)
 
 
-def _way_in(deployment: Deployment) -> Endpoint:
+def _endpoint(deployment: Deployment) -> Endpoint:
     if deployment.is_shared:
         return server_of(deployment)
     return members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
@@ -59,14 +62,17 @@ def _way_in(deployment: Deployment) -> Endpoint:
 
 def _answers(deployment: Deployment) -> bool:
     with suppress(PyMongoError):
-        return bool(command(_way_in(deployment), {"ping": 1}))
+        return bool(command(_endpoint(deployment), {"ping": 1}))
     return False
 
 
-def settle(database: Database) -> bool:
-    """Returns whether it could. The mark is set first and cleared last, so no crash leaves one unmarked."""
+def reconcile(database: Database) -> bool:
+    """Measures a database, applies the restriction that it needs, and returns whether that worked.
+
+    The row is marked first and cleared last, so no crash leaves a restriction unmarked.
+    """
     try:
-        with connected(_way_in(database.deployment), TIMEOUT_SECONDS) as client:
+        with connected(_endpoint(database.deployment), TIMEOUT_SECONDS) as client:
             if restriction := _measure(database, client):
                 _mark(database, restriction)
             restrictions.apply(client, database.namespace, restriction, database.is_sandbox)
@@ -96,7 +102,7 @@ def _measure(database: Database, client: Client) -> Restriction:
 
 
 def lowest_file_limit(member: Member, rows: Iterable[Member]) -> int:
-    """Every data member of its set gets the same files. 0 if none has reported."""
+    """Returns the lowest file limit among the set's data members, which all get the same files, or 0."""
     own = (row.file_limit for row in rows if row.part == member.part and not row.seat.arbiter)
     return min(filter(None, own), default=0)
 
@@ -109,10 +115,10 @@ def _mark(database: Database, restriction: Restriction) -> None:
     database.restriction, database.restricted_at = restriction, now if restriction else None
     row = Database.objects.live().filter(pk=database.pk, restriction=before)
     if row.update(restriction=restriction, restricted_at=database.restricted_at):
-        _tell(database, Restriction(before), restriction)
+        _record_events(database, Restriction(before), restriction)
 
 
-def _tell(database: Database, before: Restriction, now: Restriction) -> None:
+def _record_events(database: Database, before: Restriction, now: Restriction) -> None:
     if Restriction.QUOTA in (before, now):
         stored, quota = database.stored_bytes, database.quota_bytes or 0
         use = f"{database} holds {megabytes(stored)} of its quota of {megabytes(quota)}."

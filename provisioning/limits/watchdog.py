@@ -1,9 +1,8 @@
-"""Keeps this host's watchdog running with the right orders, and enters what it reports into SQL."""
+"""Keeps this host's watchdog running with current arguments, and records its reports in SQL."""
 
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -11,16 +10,23 @@ from django.db.models import Q
 from filelock import Timeout
 
 from provisioning.domain import cluster, limits
-from provisioning.domain.limits import Stop
 from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers.jobs import Job
 from provisioning.limits import restrictions
+from provisioning.limits.jobs.types import (
+    WATCHDOG_MODULE,
+    Incident,
+    MemberArgs,
+    MemberReport,
+    WatchdogArgs,
+    WatchdogProgress,
+)
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
 from provisioning.models.databases import quota_of
 from provisioning.runtime import members
 from provisioning.runtime.auto_restart import STABLE_SECONDS
 
-# A watchdog outlives an upgrade. Raise this when its orders or its rules change, and it is replaced.
+# A watchdog outlives an upgrade. Raise this when its arguments or its rules change, and it is replaced.
 FORM = 1
 # A database gets one event in this time, however much is ended.
 QUIET = timedelta(minutes=1)
@@ -32,22 +38,27 @@ def _job() -> Job:
 
 def tend() -> None:
     job, rows = _job(), _members_here()
-    if job.is_ordered and (not rows or job.orders.get("form") != FORM):
+    is_current = job.is_ordered and job.orders.get("form") == FORM
+    if not (rows and is_current):
         job.stop()
-    earlier = job.orders.get("members", {}) if job.is_ordered else {}
-    given = _orders(rows, earlier)
+    earlier = job.read_args(WatchdogArgs).members if is_current else {}
+    args = WatchdogArgs(_member_args(rows, earlier), FORM)
     if rows:
-        job.start("provisioning.limits.jobs.watchdog", members=given, form=FORM)
-    if job.is_ordered:
-        job.amend(members=given)
-    reports = job.progress.get("members", {})
+        job.start(WATCHDOG_MODULE, args)
+    try:
+        _act_on_reports(rows, job.read_progress(WatchdogProgress), args)
+    finally:
+        if job.is_ordered:
+            job.update(args)
+
+
+def _act_on_reports(rows: list[Member], progress: WatchdogProgress, args: WatchdogArgs) -> None:
+    """Records each member's report, and acknowledges its incidents in `args`."""
     for member in rows:
         with suppress(OSError, Timeout):
             _fit_memory_limit(member)
-        if report := reports.get(name := str(member.pk)):
-            given[name]["entered"] = _enter(member, report, given[name]["entered"])
-    if rows:
-        job.amend(members=given)
+        if report := progress.members.get(name := str(member.pk)):
+            args.members[name].entered = _record_report(member, report, args.members[name].entered)
 
 
 def _members_here() -> list[Member]:
@@ -58,7 +69,7 @@ def _members_here() -> list[Member]:
     )
 
 
-def _orders(rows: list[Member], earlier: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _member_args(rows: list[Member], earlier: dict[str, MemberArgs]) -> dict[str, MemberArgs]:
     if not rows:
         return {}
     deployments = {member.deployment_id for member in rows}
@@ -68,36 +79,31 @@ def _orders(rows: list[Member], earlier: dict[str, Any]) -> dict[str, dict[str, 
     resizes = Operation.objects.unfinished().filter(deployment__in=deployments, memory__has_key="before")
     sizes = resizes.filter(kind=OperationKind.CHANGE_PLAN).values_list("deployment", "memory")
     before_mb = {pk: memory["before"]["memory_mb"] for pk, memory in sizes}
-    return {
-        str(member.pk): {
-            "address": member.address,
-            "is_router": member.part == cluster.ROUTERS,
-            "memory_mb": max(member.deployment.memory_mb, before_mb.get(member.deployment_id, 0)),
-            # By database, the time of the incident that is in SQL, which the watchdog can forget.
-            "entered": earlier.get(str(member.pk), {}).get("entered", {}),
-            **asdict(access(member.deployment.key, member.deployment.tls)),
-            **_about_data(member, member.deployment, databases[member.deployment_id]),
-        }
-        for member in rows
-    }
 
+    def args_of(member: Member) -> MemberArgs:
+        deployment, database = member.deployment, databases[member.deployment_id]
+        others = (other for other in deployment.members.all() if other != member)
+        is_shard = cluster.is_shard(member.part)
+        is_open = deployment.state == DeploymentState.READY and (is_shard or not member.part)
+        return MemberArgs(
+            **asdict(access(deployment.key, deployment.tls)),
+            address=member.address,
+            is_router=member.part == cluster.ROUTERS,
+            memory_mb=max(deployment.memory_mb, before_mb.get(deployment.pk, 0)),
+            entered=known.entered if (known := earlier.get(str(member.pk))) else {},
+            namespace=database.namespace if is_open else "",
+            routers=deployment.addresses(cluster.ROUTERS) if is_shard else [],
+            quota_bytes=quota_of(database.plan) if deployment.is_shared and database.plan else None,
+            places=database.plan.sandboxes if database.plan else 0,
+            others_file_limit=restrictions.lowest_file_limit(member, others),
+            reserve_bytes=settings.MIN_FREE_DISK_MB * MEGABYTE,
+        )
 
-def _about_data(member: Member, deployment: Deployment, database: Database) -> dict[str, Any]:
-    others = (other for other in deployment.members.all() if other != member)
-    is_shard = cluster.is_shard(member.part)
-    is_open = deployment.state == DeploymentState.READY and (is_shard or not member.part)
-    return {
-        "namespace": database.namespace if is_open else "",
-        "routers": deployment.addresses(cluster.ROUTERS) if is_shard else [],
-        "quota_bytes": quota_of(database.plan) if deployment.is_shared and database.plan else None,
-        "places": database.plan.sandboxes if database.plan else 0,
-        "others_file_limit": restrictions.lowest_file_limit(member, others),
-        "reserve_bytes": settings.MIN_FREE_DISK_MB * MEGABYTE,
-    }
+    return {str(member.pk): args_of(member) for member in rows}
 
 
 def _fit_memory_limit(member: Member) -> None:
-    """Takes back the room that a start or the watchdog gave it, once it can do without."""
+    """Resets the memory limit that a start or the watchdog raised, once the member can do without."""
     mongod, usual_mb = members.mongod_of(member), limits.memory_limit_mb(member.deployment.memory_mb)
     if (limit_mb := mongod.capsule.memory_limit_mb) not in (0, usual_mb):
         with mongod.lock(timeout=0):
@@ -106,33 +112,33 @@ def _fit_memory_limit(member: Member) -> None:
                 mongod.capsule.fit_memory(Deployment.objects.get(pk=member.deployment_id).memory_mb)
 
 
-def _enter(member: Member, report: dict[str, Any], entered: dict[str, float]) -> dict[str, float]:
-    figures = {"files": report["files"], "file_limit": report["file_limit"]}
-    if report["file_limit"] and figures != {"files": member.files, "file_limit": member.file_limit}:
+def _record_report(member: Member, report: MemberReport, entered: dict[str, float]) -> dict[str, float]:
+    figures = {"files": report.files, "file_limit": report.file_limit}
+    if report.file_limit and figures != {"files": member.files, "file_limit": member.file_limit}:
         Member.objects.filter(pk=member.pk).update(**figures)
     return {
-        namespace: incident["at"]
-        for namespace, incident in report["incidents"].items()
-        if entered.get(namespace) == incident["at"] or _enter_incident(member.deployment, namespace, incident)
+        namespace: incident.at
+        for namespace, incident in report.incidents.items()
+        if entered.get(namespace) == incident.at or _record_incident(member.deployment, namespace, incident)
     }
 
 
-def _enter_incident(deployment: Deployment, namespace: str, incident: dict[str, Any]) -> bool:
-    """False if it has to be tried again."""
+def _record_incident(deployment: Deployment, namespace: str, incident: Incident) -> bool:
+    """Records an incident and reconciles the restrictions. Returns False if that must be tried again."""
     found = deployment.databases.live().filter(namespace=namespace).select_related("plan", "deployment")
     if not (database := found.first()) or database.state == DeploymentState.FAILED:
         return True
     if database.state != DeploymentState.READY:
         return False
     _record_stop(database, incident)
-    return restrictions.settle(database)
+    return restrictions.reconcile(database)
 
 
 @transaction.atomic
-def _record_stop(database: Database, incident: dict[str, Any]) -> None:
-    if "stop" not in incident:
+def _record_stop(database: Database, incident: Incident) -> None:
+    if not incident.stop:
         return
-    stop, at = Stop(incident["stop"]), datetime.fromtimestamp(incident["stopped_at"], UTC)
+    stop, at = incident.stop, datetime.fromtimestamp(incident.stopped_at, UTC)
     is_news = Q(stopped_at=None) | Q(stopped_at__lt=at - QUIET) | (Q(stopped_at__lt=at) & ~Q(stop=stop))
     if Database.objects.filter(is_news, pk=database.pk).update(stop=stop, stopped_at=at):
         database.tell("limit.stopped", f"{database}: {stop.explanation}", cause=stop)

@@ -1,4 +1,4 @@
-"""What an operation borrows: recorded before it is taken, and given back on every ending."""
+"""Temporary changes that an operation makes: recorded first, and undone however it ends."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -27,12 +27,12 @@ ONLY_SET = "milliseconds"
 
 
 class NotReturned(OSError):
-    """The set is in no state to take a loan back. Asking again later is safe."""
+    """The set is in no state to have a loan released. Trying again later is safe."""
 
 
 @contextmanager
 def lock(deployment: Deployment, timeout: float = 30) -> Iterator[None]:
-    """Keeps upkeep from giving back what the next operation is just borrowing, perhaps on another host."""
+    """Locks a deployment's loans across hosts, so that cleanup does not release one that is being taken."""
     name = f"loans-{deployment.pk}.lock"
     if connection.vendor != "postgresql":
         with FileLock(settings.HOME.run / name, timeout=timeout):
@@ -101,25 +101,32 @@ def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
 
 
 def canary_of(deployment: Deployment) -> Job:
-    """It runs on the roll's home: see `Roll.home`."""
+    """Returns the canary job, which runs on the host that coordinates the rolling restart."""
     return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
 
 
-def _canary_shards(deployment: Deployment) -> list[str]:
-    """A write for one that has not joined would make its database on another, and it could never join."""
+def canary_shards(deployment: Deployment) -> list[str]:
+    """Lists the shards that have joined.
+
+    A write for any other would make its database on another shard, and it could never join.
+    """
     unfinished = deployment.unfinished_shard
     return [shard for shard in deployment.shards if shard != unfinished]
 
 
+def record_canary(run: Run) -> None:
+    _record(run, Loan.Kind.CANARY)
+
+
 def start_canary(run: Run) -> None:
     deployment = run.operation.deployment
-    _record(run, Loan.Kind.CANARY)
+    record_canary(run)
     canary_of(deployment).discard()
     canary_of(deployment).start(
         "provisioning.rolling.jobs.canary",
         addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
         replica_set=deployment.replica_set,
-        shards=_canary_shards(deployment),
+        shards=canary_shards(deployment),
         **asdict(members.access(deployment)),
         # Longer than any one move, after which the roll looks at it again.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
@@ -127,7 +134,7 @@ def start_canary(run: Run) -> None:
 
 
 def record_write_lock(run: Run, address: str) -> None:
-    """A backup's job takes it, and gives it back by itself unless it is killed."""
+    """Records the write lock that a backup job takes. The job releases it itself unless it is killed."""
     _record(run, Loan.Kind.WRITE_LOCK, address=address)
 
 
@@ -141,7 +148,10 @@ def return_write_lock(deployment: Deployment) -> None:
 
 
 def stop_balancer(run: Run) -> bool:
-    """Whether it has come to rest. An earlier operation's loan stays, since that knows how it was."""
+    """Stops the balancer, and returns whether it is idle.
+
+    An earlier operation's loan stays, since that has the original setting.
+    """
     deployment = run.operation.deployment
     router = members.leader(deployment, cluster.ROUTERS)
     with lock(deployment):
@@ -167,7 +177,7 @@ def return_balancer(deployment: Deployment) -> None:
 
 
 def keep_history(run: Run, primaries: Iterable[str], seconds: int) -> None:
-    """A shard forgets after five minutes how its data was, which would end a longer backup."""
+    """Extends the shards' snapshot history, whose usual five minutes would end a longer backup."""
     deployment = run.operation.deployment
     with lock(deployment):
         loan = _loan(deployment, Loan.Kind.HISTORY)
@@ -187,7 +197,7 @@ def _return_history(deployment: Deployment) -> None:
 
 
 def give_back(deployment: Deployment, is_resting: bool = False) -> None:
-    """While a roll only rests, its members can differ in version, so the balancer stays stopped."""
+    """Releases all loans. In a pause the balancer stays stopped, since members can differ in version."""
     return_write_lock(deployment)
     thaw_all(deployment)
     canary_of(deployment).discard()
@@ -206,7 +216,7 @@ def give_back(deployment: Deployment, is_resting: bool = False) -> None:
                 replication.set_heartbeat_interval(primary, milliseconds)
         else:
             with connected(_primary(deployment, seen)) as client:
-                canary_data.clear(client, _canary_shards(deployment))
+                canary_data.clear(client, canary_shards(deployment))
         loan.delete()
 
 

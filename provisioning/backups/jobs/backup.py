@@ -26,11 +26,11 @@ def back_up(context: JobContext[BackupArgs]) -> BackupResult:
         raise Refusal("backup_damaged", "The member's folder holds no database.")
     data_files.require_room(member.folder, data_files.size_of(member), args.spare_mb)
     if args.address:
-        return keep(context, context.scratch, _Snapshot(context, member).take())
-    return keep(context, member, BackupResult(datetime.now(UTC).isoformat()))
+        return store_files(context, context.scratch, _Snapshot(context, member).take())
+    return store_files(context, member, BackupResult(datetime.now(UTC).isoformat()))
 
 
-def keep(context: JobContext[BackupArgs], source: Mongod, result: BackupResult) -> BackupResult:
+def store_files(context: JobContext[BackupArgs], source: Mongod, result: BackupResult) -> BackupResult:
     args = context.args
     context.begin("store", "Compress the files and store them")
     size = data_files.size_of(source)
@@ -58,7 +58,7 @@ class _Snapshot:
         self.context.begin("flush", f"Have {self.source.address} write everything to its files")
         data_files.make_empty(self.context.scratch)
         position = self._catch_up()
-        self.standing = self._standing()
+        self.initial_state = self._set_state()
         # Most of the flush, before writes have to wait for it.
         command(self.source, {"fsync": 1}, self.args.lock_seconds)
         with lock_guard.standing_by(self.source, self.args.lock_seconds + GUARD_GRACE_SECONDS):
@@ -76,7 +76,7 @@ class _Snapshot:
         try:
             write_lock.lock(self.source, self.args.lock_seconds)
             result = self._describe()
-            data_files.copy(self.member, self.context.scratch, self._give_way)
+            data_files.copy(self.member, self.context.scratch, self._abort_if_needed)
         finally:
             was_locked = write_lock.unlock(self.source)
         if not was_locked:
@@ -85,7 +85,7 @@ class _Snapshot:
         return result
 
     def _catch_up(self) -> int | None:
-        """So that the backup holds every write that was acknowledged before it began."""
+        """Waits until the member has every write that was acknowledged so far, and returns that position."""
         if not self.primary:
             return None
         position, deadline = oplog.mark(self.primary, "backup"), time.monotonic() + CATCH_UP_SECONDS
@@ -98,19 +98,19 @@ class _Snapshot:
     def _status(self) -> Document:
         return command(self.source, {"replSetGetStatus": 1})
 
-    def _standing(self) -> tuple[int, set[str]]:
+    def _set_state(self) -> tuple[int, set[str]]:
         if not self.primary:
             return 0, set()
         status = self._status()
         return status["term"], {peer["name"] for peer in status["members"] if peer["state"] in (1, 2, 7)}
 
-    def _give_way(self) -> None:
-        """A locked member can neither vote nor confirm writes, so it is let go when the set needs it."""
+    def _abort_if_needed(self) -> None:
+        """Aborts the copy if it is overdue or the set needs the member, which cannot vote while locked."""
         if time.monotonic() - self.locked_at > self.args.lock_seconds:
             cause = f"The copy took more than the {self.args.lock_seconds:g} s that a lock may last."
             raise Refusal("lock_too_long", f"{cause} An operator can raise that limit.")
-        term, serving = self._standing()
-        if term != self.standing[0] or not serving >= self.standing[1]:
+        term, serving = self._set_state()
+        if term != self.initial_state[0] or not serving >= self.initial_state[1]:
             raise Disturbed("the set lost a member or its primary during the copy")
 
     def _describe(self) -> BackupResult:
@@ -124,13 +124,13 @@ class _Snapshot:
         )
 
     def _confirm(self, primary: Endpoint) -> None:
-        """The copy may end with writes that no majority had yet. With no election since, now one has."""
+        """Waits until a majority has the copy's last writes, and fails if there was an election."""
         oplog.mark(primary, "backup copied")
-        if command(primary, {"replSetGetStatus": 1})["term"] != self.standing[0]:
+        if command(primary, {"replSetGetStatus": 1})["term"] != self.initial_state[0]:
             raise Disturbed("there was an election during the copy")
 
     def _was_restructured(self, primary: Endpoint, position: int) -> bool:
-        """The files are exact even so, but can be a few entries ahead of the list of collections."""
+        """Returns whether collections changed, in which case the files can be ahead of their listing."""
         namespace = self.args.namespace
         commands = {"ns": f"{namespace}.$cmd", "o.applyOps": {"$exists": False}}
         changes = {

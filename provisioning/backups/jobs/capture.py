@@ -1,36 +1,65 @@
 """Copies the oplog of every replica set on this host into the store, a slice at a time.
 
-Each slice leaves a receipt, which workflows/backups/capture.py enters into SQL. So the capture goes on
+Each slice leaves a receipt, which backups/capture.py records in SQL. So the capture goes on
 while the control plane is stopped.
 """
 
-import json
 import logging
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+
+import msgspec
 
 from controlplane.files import write_atomically
 from provisioning.drivers import connections, oplog, store
-from provisioning.drivers.connections import Access
+from provisioning.drivers.access_args import AccessArgs
 from provisioning.drivers.jobs import Job
 
 logger = logging.getLogger(__name__)
 THREADS = 4
-LOOK_SECONDS = 0.5
+TICK_SECONDS = 0.5
+
+
+class SetArgs(AccessArgs):
+    addresses: list[str]
+    position: int
+
+
+class CaptureArgs(msgspec.Struct):
+    # By database.
+    sets: dict[str, SetArgs]
+    seconds: float
+    form: int
+
+
+class Receipt(msgspec.Struct):
+    """A slice that is in the store, and perhaps not yet in SQL."""
+
+    database: str
+    after: int
+    last: int
+    last_at: datetime
+    name: str
+    stored_bytes: int
+    sha256: str
+
+
+def read_receipt(path: Path) -> Receipt:
+    return msgspec.json.decode(path.read_bytes(), type=Receipt)
 
 
 def receipts_of(job: Job) -> list[Path]:
-    """A database's are in order."""
+    """Lists the receipt files, each database's in oplog order."""
     return sorted(job.folder.glob("receipt-*"))
 
 
-def hurry_mark(job: Job, database: str) -> Path:
-    """Touch it to have a slice taken now."""
-    return job.folder / f"hurry-{database}"
+def slice_request(job: Job, database: str) -> Path:
+    """Returns the file to touch to have a slice taken now."""
+    return job.folder / f"request-{database}"
 
 
 @dataclass
@@ -38,56 +67,54 @@ class Stream:
     position: int
     due: float = 0
     work: Future[None] | None = None
-    trouble: str = ""
+    last_error: str = ""
 
 
 class Capturer:
     def __init__(self, job: Job) -> None:
         self.job, self.pool = job, ThreadPoolExecutor(THREADS)
-        # Before the orders are read: a receipt is removed only once they include it.
-        receipts = [json.loads(path.read_text()) for path in receipts_of(job)]
-        self.streams = {receipt["database"]: Stream(receipt["last"]) for receipt in receipts}
+        # Before the args are read: a receipt is removed only once they include it.
+        receipts = map(read_receipt, receipts_of(job))
+        self.streams = {receipt.database: Stream(receipt.last) for receipt in receipts}
 
-    def look(self) -> None:
-        orders = self.job.orders
+    def tick(self) -> None:
+        args = self.job.read_args(CaptureArgs)
         self.streams = {
-            database: stream for database, stream in self.streams.items() if database in orders["sets"]
+            database: stream for database, stream in self.streams.items() if database in args.sets
         }
-        for database, given in orders["sets"].items():
-            stream = self.streams.setdefault(database, Stream(given["position"]))
-            hurry = hurry_mark(self.job, database)
-            if (not stream.work or stream.work.done()) and (time.monotonic() >= stream.due or hurry.exists()):
-                hurry.unlink(missing_ok=True)
-                stream.position = max(stream.position, given["position"])
-                stream.due = time.monotonic() + orders["seconds"]
+        for database, given in args.sets.items():
+            stream = self.streams.setdefault(database, Stream(given.position))
+            request = slice_request(self.job, database)
+            if (not stream.work or stream.work.done()) and (
+                time.monotonic() >= stream.due or request.exists()
+            ):
+                request.unlink(missing_ok=True)
+                stream.position = max(stream.position, given.position)
+                stream.due = time.monotonic() + args.seconds
                 stream.work = self.pool.submit(self._take_slice, database, given, stream)
         connections.close_idle()
 
-    def _take_slice(self, database: str, given: dict[str, Any], stream: Stream) -> None:
+    def _take_slice(self, database: str, given: SetArgs, stream: Stream) -> None:
         try:
-            members = list(map(Access.in_orders(given).member, given["addresses"]))
+            members = list(map(given.access.member, given.addresses))
             if excerpt := oplog.read_after(members, stream.position, store.PART_BYTES):
-                self._keep(database, stream, excerpt)
-            stream.trouble = ""
+                self._store(database, stream, excerpt)
+            stream.last_error = ""
         except Exception as error:
-            if stream.trouble != type(error).__name__:
+            if stream.last_error != type(error).__name__:
                 logger.warning("%s: cannot capture the oplog of %s: %s", time.ctime(), database, error)
-            stream.trouble, stream.due = type(error).__name__, min(stream.due, time.monotonic() + 5)
+            stream.last_error, stream.due = type(error).__name__, min(stream.due, time.monotonic() + 5)
 
-    def _keep(self, database: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
+    def _store(self, database: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
         name = f"{database}/oplog/{excerpt.after}-{excerpt.last}.bson.zst"
         stored = store.put(name, store.compress(excerpt.entries))
-        receipt = {
-            "database": database,
-            "after": excerpt.after,
-            "last": excerpt.last,
-            "last_at": excerpt.last_at.isoformat(),
-            "name": name,
-            "stored_bytes": stored.size,
-            "sha256": stored.sha256,
-        }
+        receipt = Receipt(
+            database, excerpt.after, excerpt.last, excerpt.last_at, name, stored.size, stored.sha256
+        )
         write_atomically(
-            self.job.folder / f"receipt-{database}-{excerpt.last}", json.dumps(receipt), durable=True
+            self.job.folder / f"receipt-{database}-{excerpt.last}",
+            msgspec.json.encode(receipt).decode(),
+            durable=True,
         )
         stream.position = excerpt.last
         if len(excerpt.entries) >= store.PART_BYTES:
@@ -97,5 +124,5 @@ class Capturer:
 if __name__ == "__main__":
     capturer = Capturer(Job(Path(sys.argv[1])))
     while True:
-        capturer.look()
-        time.sleep(LOOK_SECONDS)
+        capturer.tick()
+        time.sleep(TICK_SECONDS)

@@ -12,17 +12,21 @@ from provisioning.drivers.job_context import Disturbed, JobContext
 
 
 def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
-    """Without the check of a restore, so that data which fails it can still be had."""
-    dumps.install(context.home, context.say)
+    """Dumps a backup into an archive. It skips the restore's check, so that damaged data can still be had."""
+    dumps.install(context.home, context.report)
     recovery, folder = Recovery(context), f"{context.args.backup.folder}/download"
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
         context.begin("dump", "Dump it into an archive")
         place = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
-        with dumps.dumped(context.home, place, context.say) as archive:
+        with dumps.dumped(context.home, place, context.report) as archive:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(
-                folder, "archive.gz", archive, pack, lambda done: context.say(f"{done >> 20:,} MB are dumped")
+                folder,
+                "archive.gz",
+                archive,
+                pack,
+                lambda done: context.report(f"{done >> 20:,} MB are dumped"),
             )
     return DownloadResult(folder, stored.sha256, _checksum_of_whole(folder, stored.sha256), stored.size)
 

@@ -63,13 +63,13 @@ class Recovery:
 
     @property
     def options(self) -> dict[str, Any]:
-        """An option may have been dropped in order to get to the other series."""
+        """The server options for the current version. An upgrade to another series may have dropped some."""
         is_other = Series.of(self.version) != Series.of(self.backup.version)
         return (self.replay if self.replay and is_other else self.backup).options
 
     @contextmanager
     def running(self, copies: int = 1) -> Iterator[Endpoint]:
-        """`copies` is how many times the files will be on this disk."""
+        """Runs a scratch server on the recovered data. The disk needs room for `copies` of the files."""
         size = self.backup.file_bytes
         growth = REPLAY_GROWTH * self.replay.stored_bytes if self.replay else 0
         data_files.require_room(self.context.home.members, copies * size + growth, self.context.args.spare_mb)
@@ -103,7 +103,10 @@ class Recovery:
             yield endpoint
 
     def _icus(self, versions: list[str]) -> dict[str, str]:
-        """Asked on an empty folder, since the wrong binary aborts on the data. One alone is no choice."""
+        """Returns each version's ICU version, if there is a choice.
+
+        It asks on an empty folder, since the wrong binary aborts on the data.
+        """
         found = {}
         for version in versions if len(versions) > 1 else ():
             data_files.make_empty(self.server)
@@ -122,7 +125,7 @@ class Recovery:
             raise Refusal("check_failed", "MongoDB did not replay the oplog to its end.")
 
     def _replay(self, replay: Replay, icus: dict[str, str]) -> None:
-        """In stages, one for each binary that wrote a stretch of the oplog."""
+        """Replays the oplog in stages, one for each binary that wrote a stretch of it."""
         replayer = Replayer(self.version, Series.of(self.backup.fcv), replay.changes, icus)
 
         def replayer_of(entry: RawBSONDocument) -> str:
@@ -151,7 +154,7 @@ class Recovery:
             raise Unreplayable(str(error), max(first, self._fatal_position())) from None
 
     def _fatal_position(self) -> int:
-        """Of the entry on which the server aborted, or 0 if its log names none."""
+        """Returns the position of the entry on which the server aborted, or 0 if its log names none."""
         fatal = (line for line in self.server.log_since_start().splitlines() if '"s":"F"' in line[:80])
         found = next(filter(None, map(TIMESTAMP.search, fatal)), None)
         return oplog.position_of(Timestamp(*map(int, found.groups()))) if found else 0
@@ -159,7 +162,7 @@ class Recovery:
     def _captured(self, replay: Replay) -> Iterator[RawBSONDocument]:
         reached = None
         for number, (name, sha256, last) in enumerate(replay.slices, 1):
-            self.context.say(f"reading part {number:,} of {len(replay.slices):,} of the oplog")
+            self.context.report(f"reading part {number:,} of {len(replay.slices):,} of the oplog")
             try:
                 stored = store.get(name, sha256)
             except Refusal as refusal:

@@ -19,11 +19,11 @@ def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
                 seats = [(address, Seat.from_mongo(config)) for address, config in target.members]
                 local_database.form_set(endpoint, target.replica_set, seats, target.oplog_mb)
     if target:
-        _hand_out(context, target.folders)
+        _distribute_files(context, target.folders)
     return RestoreResult(checked, recovery.version, recovery.options, has_ttls)
 
 
-def _hand_out(context: JobContext[RestoreArgs], folders: list[str]) -> None:
+def _distribute_files(context: JobContext[RestoreArgs], folders: list[str]) -> None:
     first, *others = servers = [context.server(name) for name in folders]
     for server in servers:
         data_files.make_empty(server)

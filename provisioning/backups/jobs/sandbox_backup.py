@@ -1,6 +1,6 @@
 """Dumps a sandbox into a scratch server, and stores that server's files.
 
-So it is checked as it is taken, and is restored, proven and downloaded like any other backup.
+So it is checked as it is taken, and is restored, tested and downloaded like any other backup.
 """
 
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from secrets import token_hex
 
 from msgspec import structs
 
-from provisioning.backups.jobs.backup import keep
+from provisioning.backups.jobs.backup import store_files
 from provisioning.backups.jobs.types import SANDBOX_BACKUP, BackupArgs, BackupResult
 from provisioning.domain.spec import Spec
 from provisioning.drivers import contents, copy_namespace, data_files, dumps, job_context, sandboxes, scratch
@@ -20,7 +20,7 @@ from provisioning.drivers.mongod import Launch
 def back_up(context: JobContext[BackupArgs], at_one_moment: bool = False) -> BackupResult:
     assert context.args.source
     args, source = context.args, context.args.source.as_system
-    dumps.install(context.home, context.say)
+    dumps.install(context.home, context.report)
     context.begin("dump", "Dump it into a scratch server, and compare the two")
     with source.client() as client:
         client.admin.command("ping")  # It waits for a shared server that is restarting.
@@ -35,13 +35,13 @@ def back_up(context: JobContext[BackupArgs], at_one_moment: bool = False) -> Bac
             context.home,
             source,
             target,
-            context.say,
+            context.report,
             is_frozen=False,
             at_one_moment=at_one_moment,
             resume_expiry=False,
         )
         result.collections = contents.listing(endpoint, source.namespace)
-    return structs.replace(keep(context, context.scratch, result), checked=checked)
+    return structs.replace(store_files(context, context.scratch, result), checked=checked)
 
 
 if __name__ == "__main__":

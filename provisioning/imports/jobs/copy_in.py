@@ -30,7 +30,7 @@ def copy_in(context: JobContext[ImportArgs]) -> ImportResult:
 
 
 def _source(context: JobContext[ImportArgs]) -> Place:
-    """Through the guard again at every try, since names and primaries move."""
+    """Finds the source, checking its address again at every try, since names and primaries move."""
     args, deadline = context.args, time.monotonic() + PATIENCE_SECONDS
     while True:
         try:
@@ -38,7 +38,7 @@ def _source(context: JobContext[ImportArgs]) -> Place:
         except sources.OutOfReach:
             if time.monotonic() > deadline:
                 raise
-        context.say("the source is out of reach")
+        context.report("the source is out of reach")
         time.sleep(1)
 
 
@@ -47,7 +47,7 @@ def _copy(context: JobContext[ImportArgs], source: Place, target: Place) -> str:
         # The source's size was its own word, and the disk also serves other databases.
         if free_mb(context.home.members) < context.args.min_free_mb:
             raise DiskFull
-        context.say(one_line(doing))
+        context.report(one_line(doing))
 
     try:
         return copy_namespace.copy(

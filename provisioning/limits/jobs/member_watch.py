@@ -5,8 +5,8 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
-from typing import Any
 
+from msgspec import structs
 from pymongo.errors import PyMongoError
 
 from controlplane.home import Home
@@ -15,9 +15,10 @@ from provisioning.domain import limits, pressure
 from provisioning.domain.limits import Restriction, Stop
 from provisioning.domain.pressure import Work
 from provisioning.drivers import process_control, restrictions, workload
-from provisioning.drivers.connections import Access, Client, connected, listens
+from provisioning.drivers.connections import Client, connected, listens
 from provisioning.drivers.mongod import Mongod
 from provisioning.drivers.unix_users import UnixUser
+from provisioning.limits.jobs.types import Incident, MemberArgs, MemberReport
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +35,13 @@ def _spare_mb() -> float:
 
 
 class MemberWatch:
-    def __init__(self, home: Home, name: str, incidents: dict[str, Any]) -> None:
+    def __init__(self, home: Home, name: str, args: MemberArgs, incidents: dict[str, Incident]) -> None:
         self.name = name
         self.mongod = Mongod(home, name, UnixUser.for_members(home.secret("host.id")))
-        self.orders: dict[str, Any] = {}
+        self.args = args
         self.process: Process | None = None
         self.vitals = process_control.Vitals(0, 0, 0)
         self.files = self.descriptors = 0
-        # By database: when it was last restricted or had something ended, and the last Stop with its time.
         self.incidents = dict(incidents)
         self._quiet_until: dict[str, float] = {}
         self._deprioritized: set[str] = set()
@@ -49,35 +49,35 @@ class MemberWatch:
 
     @property
     def file_limit(self) -> int:
-        return limits.file_limit(self.orders["memory_mb"], self.descriptors) if self.descriptors else 0
+        return limits.file_limit(self.args.memory_mb, self.descriptors) if self.descriptors else 0
 
     @property
-    def report(self) -> dict[str, Any]:
-        return {"files": self.files, "file_limit": self.file_limit, "incidents": dict(self.incidents)}
+    def report(self) -> MemberReport:
+        return MemberReport(self.files, self.file_limit, dict(self.incidents))
 
     def read_vitals(self) -> bool:
-        """Returns whether it runs. It sends the server nothing, so it works while a look hangs."""
+        """Reads the process's vitals and returns whether it runs. It works even while the server hangs."""
         if not (vitals := self.process and process_control.vitals(self.process)):
             self.process, self.descriptors, self._relieved_mb = self.mongod.process, 0, 0
             return False
         self.vitals = vitals
-        if vitals.resident_mb > pressure.danger_mb(self.orders["memory_mb"]):
+        if vitals.resident_mb > pressure.danger_mb(self.args.memory_mb):
             with suppress(OSError):
                 self._lend_memory()
         return True
 
     def _lend_memory(self) -> None:
-        """The worker takes it back once the member fits its plan again."""
-        capsule, memory_mb = self.mongod.capsule, self.orders["memory_mb"]
+        """Raises the memory limit. The worker lowers it once the member fits its plan again."""
+        capsule, memory_mb = self.mongod.capsule, self.args.memory_mb
         wanted_mb = min(limits.EMERGENCY_BURST * memory_mb, self.vitals.resident_mb + _spare_mb())
         if (cgroup := capsule.cgroup) and 0 < capsule.memory_limit_mb < int(wanted_mb):
             cgroup.limit_memory(int(wanted_mb))
 
-    def needs_look(self) -> bool:
+    def needs_check(self) -> bool:
         return not self.descriptors or self._is_short_of_memory() or self._is_count_due()
 
     def attempt(self, work: Callable[[], None]) -> None:
-        """Logs each kind of trouble once in a while. The error's text may quote a customer's data."""
+        """Runs `work`, and logs each kind of error now and then, without its text, which may quote data."""
         try:
             work()
         except Exception as error:
@@ -87,7 +87,7 @@ class MemberWatch:
                 is_bug = not isinstance(error, PyMongoError | OSError)
                 logger.warning("%s: %s: %s", time.ctime(), self.name, kind, exc_info=is_bug)
 
-    def look(self) -> None:
+    def check(self) -> None:
         assert self.process
         self.descriptors = self.descriptors or process_control.descriptor_limit(self.process)
         if self._is_short_of_memory():
@@ -100,32 +100,33 @@ class MemberWatch:
             self._counted_at, self._folder_time = time.monotonic(), self._changed_at()
             self.files = self.mongod.files
             self.restore_priorities()
-            if self.files >= min(self.file_limit, self.orders["others_file_limit"] or self.file_limit):
+            if self.files >= min(self.file_limit, self.args.others_file_limit or self.file_limit):
                 self.stop_new_files()
 
     def client(self, router: str = "") -> AbstractContextManager[Client]:
-        """To the member, or to one of its cluster's routers."""
-        access = Access.in_orders(self.orders)
-        login = access.router if router or self.orders["is_router"] else access.member
-        return connected(login(router or self.orders["address"]), TIMEOUT_SECONDS)
+        """Connects to the member, or to one of its cluster's routers."""
+        access = self.args.access
+        login = access.router if router or self.args.is_router else access.member
+        return connected(login(router or self.args.address), TIMEOUT_SECONDS)
 
-    def take_orders(self, orders: dict[str, Any]) -> None:
-        self.orders = orders
-        for namespace, at in orders["entered"].items():
-            if self.incidents.get(namespace, {}).get("at") == at:
+    def update(self, args: MemberArgs) -> None:
+        self.args = args
+        for namespace, at in args.entered.items():
+            if (incident := self.incidents.get(namespace)) and incident.at == at:
                 del self.incidents[namespace]
 
-    def note(self, namespace: str, stop: Stop | None = None) -> None:
-        stopped = {"stop": stop, "stopped_at": time.time()} if stop else {}
-        self.incidents[namespace] = self.incidents.get(namespace, {}) | {"at": time.time()} | stopped
+    def record_incident(self, namespace: str, stop: Stop | None = None) -> None:
+        now = time.time()
+        incident = Incident(now, stop, now) if stop else self.incidents.get(namespace, Incident(now))
+        self.incidents[namespace] = structs.replace(incident, at=now)
 
     def end(self, client: Client, work: Iterable[Work], stop: Stop) -> None:
         workload.end(client, work := list(work))
         for namespace in {each.namespace for each in work}:
-            self.note(namespace, stop)
+            self.record_incident(namespace, stop)
 
     def deprioritize_long(self, work: list[Work]) -> None:
-        """For as long as they run. Only root could undo it, so nobody else does it."""
+        """Lowers the priority of long operations while they run. It needs root, who alone can undo it."""
         assert self.process
         threads = {each.thread for each in work if each.seconds >= pressure.LONG_SECONDS}
         if threads != self._deprioritized and os.geteuid() == 0:
@@ -139,7 +140,7 @@ class MemberWatch:
             self.deprioritize_long([each for each in work if each.thread in self._deprioritized])
 
     def stop_new_files(self) -> None:
-        namespace, routers = self.orders["namespace"], self.orders["routers"]
+        namespace, routers = self.args.namespace, self.args.routers
         with self.client() as client:
             if not (namespace and client.admin.command("hello")["isWritablePrimary"]):
                 return
@@ -148,17 +149,20 @@ class MemberWatch:
             self.restrict(client, namespace, Restriction.FILES)
 
     def restrict(self, client: Client, namespace: str, restriction: Restriction) -> bool:
-        """The worker must hear of it, or it is never lifted. An error may come after the change is made."""
+        """Restricts a database, and returns whether that changed anything.
+
+        It records an incident even after an error, or the worker might never lift the restriction.
+        """
         has_changed = True
         try:
-            has_changed = restrictions.apply(client, namespace, restriction, bool(self.orders["quota_bytes"]))
+            has_changed = restrictions.apply(client, namespace, restriction, bool(self.args.quota_bytes))
         finally:
             if has_changed:
-                self.note(namespace)
+                self.record_incident(namespace)
         return has_changed
 
     def _is_short_of_memory(self) -> bool:
-        memory_mb, used_mb = self.orders["memory_mb"], self.vitals.resident_mb
+        memory_mb, used_mb = self.args.memory_mb, self.vitals.resident_mb
         self._relieved_mb = min(self._relieved_mb, used_mb)
         has_grown = used_mb > max(memory_mb, self._relieved_mb + pressure.GROWTH_SHARE * memory_mb)
         # It may use more than its plan's memory only while the host can spare it.

@@ -4,7 +4,6 @@ import shutil
 import threading
 import time
 from contextlib import suppress
-from typing import Any
 
 import pymongo
 from pymongo.errors import OperationFailure, PyMongoError
@@ -18,6 +17,7 @@ from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers import process_control, restrictions, workload
 from provisioning.drivers.connections import Client
 from provisioning.limits.jobs.member_watch import MemberWatch
+from provisioning.limits.jobs.types import Incident, MemberArgs
 
 # No sandbox can do harm without the server's CPU, so an idle server is seldom asked.
 CPU_SECONDS = 0.05
@@ -28,8 +28,8 @@ CHECKPOINT_MB, CHECKPOINT_FILES = 64, 500
 
 
 class SharedWatch(MemberWatch):
-    def __init__(self, home: Home, name: str, incidents: dict[str, Any]) -> None:
-        super().__init__(home, name, incidents)
+    def __init__(self, home: Home, name: str, args: MemberArgs, incidents: dict[str, Incident]) -> None:
+        super().__init__(home, name, args, incidents)
         self._seen, self._seen_at = self.vitals, 0.0
         self._write_counts: dict[str, int] | None = {}
         self._threads_counted, self._counted_connections_at = 0, 0.0
@@ -38,16 +38,21 @@ class SharedWatch(MemberWatch):
         self._checkpointed = (0.0, 0)
         self._checkpoint = threading.Thread()
 
-    def needs_look(self) -> bool:
-        has_worked = abs(self.vitals.cpu_seconds - self._seen.cpu_seconds) >= CPU_SECONDS
-        return super().needs_look() or has_worked or time.monotonic() - self._seen_at > IDLE_SECONDS
+    @property
+    def quota_bytes(self) -> int:
+        assert self.args.quota_bytes is not None
+        return self.args.quota_bytes
 
-    def look(self) -> None:
-        """Each limit has its own time, so that one which cannot be checked lifts no other."""
+    def needs_check(self) -> bool:
+        has_worked = abs(self.vitals.cpu_seconds - self._seen.cpu_seconds) >= CPU_SECONDS
+        return super().needs_check() or has_worked or time.monotonic() - self._seen_at > IDLE_SECONDS
+
+    def check(self) -> None:
+        """Checks each limit separately, so that one which cannot be checked lifts no other."""
         self._seen, self._seen_at = self.vitals, time.monotonic()
         spilled = self.mongod.temporary_bytes
         self._checkpoint_if_due(spilled)
-        self.attempt(super().look)
+        self.attempt(super().check)
         with self.client() as client:
             work = [each for each in workload.operations(client) if is_sandbox_namespace(each.namespace)]
         self.deprioritize_long(work)
@@ -56,10 +61,10 @@ class SharedWatch(MemberWatch):
         self.attempt(self._limit_connections)
 
     def stop_new_files(self) -> None:
-        """Only those that go on writing are restricted, by `_limit_growth`."""
+        """Does nothing: `_limit_growth` restricts only the sandboxes that go on writing."""
 
     def restore_priorities(self) -> None:
-        """Every look sets them."""
+        """Does nothing: every check sets the priorities."""
 
     def _limit_growth(self, work: list[Work]) -> None:
         running = {each.namespace for each in work}
@@ -69,7 +74,7 @@ class SharedWatch(MemberWatch):
             self._restrict_if_over(namespace)
 
     def _written(self) -> set[str]:
-        """The sandboxes that may have grown since the last look."""
+        """Returns the sandboxes that may have grown since the last check."""
         with self.client() as client:
             if self._write_counts is not None:
                 before, self._write_counts = self._write_counts, workload.write_counts(client)
@@ -78,23 +83,23 @@ class SharedWatch(MemberWatch):
         return {name for name in counts if counts[name] != before.get(name) and is_sandbox_namespace(name)}
 
     def _restrict_if_over(self, namespace: str) -> None:
-        given = self.orders
+        args = self.args
         with self.client() as client:
             try:
                 with pymongo.timeout(MEASURE_SECONDS):
                     usage = restrictions.usage(client, namespace)
             except OperationFailure:
-                # So that the next look measures it again.
+                # So that the next check measures it again.
                 (self._write_counts or {}).pop(namespace, None)
                 return
-            server = limits.SharedServer(self.files, self.file_limit, given["places"], given["reserve_bytes"])
-            found = limits.sandbox_restriction(usage, given["quota_bytes"], server)
+            server = limits.SharedServer(self.files, self.file_limit, args.places, args.reserve_bytes)
+            found = limits.sandbox_restriction(usage, self.quota_bytes, server)
             churn = self._churn.setdefault(namespace, pressure.Churn(usage.stored_bytes))
-            is_too_fast = churn.is_too_fast(usage.stored_bytes, given["quota_bytes"], time.monotonic())
+            is_too_fast = churn.is_too_fast(usage.stored_bytes, self.quota_bytes, time.monotonic())
             if is_too_fast and not found.stops_growth:
                 # The worker measures no rate, so it lifts this as soon as it hears of it.
                 self._stop_growth(client, namespace, Restriction.SPACE)
-                self.note(namespace, Stop.WRITE_RATE)
+                self.record_incident(namespace, Stop.WRITE_RATE)
             elif found.stops_growth:
                 self._stop_growth(client, namespace, found)
             elif found:
@@ -114,7 +119,7 @@ class SharedWatch(MemberWatch):
     def _limit_operations(self, work: list[Work], spilled: int) -> None:
         overdue = [each for each in work if each.seconds > limits.SANDBOX_OPERATION_SECONDS]
         long = [each for each in work if each.seconds >= pressure.LONG_SECONDS]
-        allowed = self.orders["quota_bytes"] / 2 * max(1, len({each.namespace for each in long}))
+        allowed = self.quota_bytes / 2 * max(1, len({each.namespace for each in long}))
         self._relieved_bytes = min(self._relieved_bytes, spilled)
         with self.client() as client:
             self.end(client, [each for each in overdue if not each.is_index_build], Stop.TIME)
@@ -136,7 +141,7 @@ class SharedWatch(MemberWatch):
         for namespace, peers in found.items():
             if surplus := peers[limits.SANDBOX_CONNECTIONS :]:
                 process_control.close_connections(self.process, set(surplus))
-                self.note(namespace, Stop.CONNECTIONS)
+                self.record_incident(namespace, Stop.CONNECTIONS)
 
     def _checkpoint_if_due(self, spilled: int) -> None:
         used_mb = (shutil.disk_usage(self.mongod.data).used - spilled) / MEGABYTE

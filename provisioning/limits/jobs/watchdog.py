@@ -5,13 +5,13 @@ import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from controlplane.home import Home
 from provisioning.drivers import connections
 from provisioning.drivers.jobs import Job
 from provisioning.limits.jobs.member_watch import MemberWatch
 from provisioning.limits.jobs.sandbox_watch import SharedWatch
+from provisioning.limits.jobs.types import WatchdogArgs, WatchdogProgress
 
 logger = logging.getLogger(__name__)
 TICK_SECONDS = 0.1
@@ -24,38 +24,39 @@ class Watchdog:
         self.job, self.home = job, Home.from_environment()
         self.pool = ThreadPoolExecutor(THREADS)
         self.watches: dict[str, MemberWatch] = {}
-        self.looks: dict[str, Future[None]] = {}
-        self.reported: dict[str, Any] = job.progress.get("members", {})
+        self.checks: dict[str, Future[None]] = {}
+        self.reported = job.read_progress(WatchdogProgress).members
 
-    def read_orders(self) -> None:
-        given = self.job.orders["members"]
+    def read_args(self) -> None:
+        given = self.job.read_args(WatchdogArgs).members
         for name in self.watches.keys() - given.keys():
             del self.watches[name]
-            self.looks.pop(name, None)
-        for name, orders in given.items():
+            self.checks.pop(name, None)
+        for name, args in given.items():
             if name not in self.watches:
-                kind = SharedWatch if orders["quota_bytes"] else MemberWatch
-                self.watches[name] = kind(self.home, name, self.reported.get(name, {}).get("incidents", {}))
-            self.watches[name].take_orders(orders)
+                kind = SharedWatch if args.quota_bytes else MemberWatch
+                incidents = self.reported[name].incidents if name in self.reported else {}
+                self.watches[name] = kind(self.home, name, args, incidents)
+            self.watches[name].update(args)
 
     def tick(self) -> None:
-        """A member that hangs holds one thread, and delays no other."""
+        """Starts the checks that are due. A member that hangs holds one thread, and delays no other."""
         for name, watch in self.watches.items():
-            is_free = name not in self.looks or self.looks[name].done()
-            if watch.read_vitals() and is_free and watch.needs_look():
-                self.looks[name] = self.pool.submit(watch.attempt, watch.look)
+            is_free = name not in self.checks or self.checks[name].done()
+            if watch.read_vitals() and is_free and watch.needs_check():
+                self.checks[name] = self.pool.submit(watch.attempt, watch.check)
 
     def report(self) -> None:
         found = {name: watch.report for name, watch in self.watches.items()}
         if found != self.reported:
-            self.job.report(members=found)
+            self.job.report(WatchdogProgress(found))
             self.reported = found
 
 
 def main() -> None:
     watchdog = Watchdog(Job(Path(sys.argv[1])))
     while True:
-        watchdog.read_orders()
+        watchdog.read_args()
         for _ in range(TICKS_PER_REPORT):
             watchdog.tick()
             time.sleep(TICK_SECONDS)

@@ -7,7 +7,7 @@ from provisioning.restores.jobs.types import CLONE, CloneArgs, CloneResult
 
 
 def clone(context: JobContext[CloneArgs]) -> CloneResult:
-    dumps.install(context.home, context.say)
+    dumps.install(context.home, context.report)
     recovery, target = Recovery(context), context.args.target.as_system
     quota_bytes = context.args.quota_bytes
     with recovery.running(copies=1 + len(target.hosts)) as endpoint:
@@ -23,7 +23,7 @@ def clone(context: JobContext[CloneArgs]) -> CloneResult:
             context.home,
             source,
             target,
-            context.say,
+            context.report,
             is_frozen=True,
             owner=context.args.target.as_customer,
             quota_bytes=quota_bytes,

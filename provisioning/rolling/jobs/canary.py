@@ -6,15 +6,15 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
 import pymongo
 from pymongo.errors import PyMongoError
 
 from provisioning.drivers import canary_data
-from provisioning.drivers.connections import APP_NAME, Access, Client
+from provisioning.drivers.connections import APP_NAME, Client
 from provisioning.drivers.jobs import Job
+from provisioning.rolling.jobs.types import CanaryArgs
 from provisioning.rolling.rules.impact import Watch
 
 WRITE_EVERY_SECONDS = 0.02
@@ -26,7 +26,7 @@ MAX_ERROR_SAMPLES = 5
 class Canary:
     def __init__(self, client: Client, shards: Sequence[str] = ()) -> None:
         # In a cluster it writes to each shard in turn, so that a pause of any one is a gap.
-        self.places = [canary_data.beats(client, shard) for shard in shards or [""]]
+        self.collections = [canary_data.beats(client, shard) for shard in shards or [""]]
         self.stopping = threading.Event()
         self.watching = threading.Event()
         self.began_at = self.acknowledged_at = self.longest_gap = 0.0
@@ -34,11 +34,11 @@ class Canary:
         self.error_samples: list[str] = []
 
     def keep_writing(self) -> None:
-        """A gap is only known once a write has closed it, so the last one is one that succeeds."""
+        """Writes until stopped. The last write is one that succeeds, since only that closes a gap."""
         while True:
             time.sleep(WRITE_EVERY_SECONDS)
             try:
-                self.places[self.writes % len(self.places)].update_one(
+                self.collections[self.writes % len(self.collections)].update_one(
                     {"_id": 1}, {"$inc": {"n": 1}}, upsert=True
                 )
             except PyMongoError as error:
@@ -72,32 +72,31 @@ class Canary:
 
 
 def main(job: Job) -> None:
-    orders = job.orders
-    shards = orders.get("shards", ())
-    access = Access.in_orders(orders)
-    entrance = access.router if shards else access.member
+    args = job.read_args(CanaryArgs)
+    shards, access = args.shards, args.access
+    endpoint = access.router if shards else access.member
     # A driver's default settings, so that it meets what an application meets.
     client: Client = pymongo.MongoClient(
-        orders["addresses"],
-        replicaSet=orders["replica_set"] or None,
+        args.addresses,
+        replicaSet=args.replica_set or None,
         w="majority",
         appname=APP_NAME,
         socketTimeoutMS=30_000,
-        **dict(entrance("").login),
+        **dict(endpoint("").login),
     )
     canary = Canary(client, shards)
     signal.signal(signal.SIGTERM, lambda *_: canary.stopping.set())
     writer = threading.Thread(target=canary.keep_writing, daemon=True)
     writer.start()
-    while not canary.stopping.is_set() and job.unattended_for < orders["patience"]:
+    while not canary.stopping.is_set() and job.seconds_since_keepalive < args.patience:
         if canary.watching.wait(REPORT_EVERY_SECONDS):
-            job.report(**asdict(canary.watch()))
+            job.report(canary.watch())
             canary.stopping.wait(REPORT_EVERY_SECONDS)
     abandoned = not canary.stopping.is_set()
     canary.stopping.set()
     writer.join(LAST_WRITE_SECONDS)
     if canary.watching.is_set():
-        job.report(**asdict(canary.watch()))
+        job.report(canary.watch())
     if abandoned:
         with pymongo.timeout(30):
             canary_data.clear(client, shards)

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from provisioning.backups import capture, retention, schedule
+from provisioning.backups.jobs.capture import Receipt
 from provisioning.drivers import store
 from provisioning.models import BackupPolicy, Operation
 from tests.provisioning.rows import make_backup, make_database, make_operation, make_slice
@@ -94,8 +95,8 @@ def test_a_slice_that_does_not_follow_on_is_a_hole_whose_backup_no_replanning_pu
     schedule.replan(database)
     for after, last in ((0, 10), (5, 20), (30, 40)):
         span = {"after": backup.position + after, "last": backup.position + last}
-        stored = {"last_at": timezone.now().isoformat(), "name": "", "stored_bytes": 1, "sha256": ""}
-        capture._enter({"database": database.pk} | span | stored)
+        stored = {"last_at": timezone.now(), "name": "", "stored_bytes": 1, "sha256": ""}
+        capture._record_slice(Receipt(str(database.pk), **span, **stored))
     assert [(c.after - backup.position, c.last - backup.position) for c in capture.chains_of(database)] == [
         (0, 20),
         (30, 40),

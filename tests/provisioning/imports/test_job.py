@@ -52,7 +52,7 @@ def test_a_source_that_restarts_is_waited_for(context, places, monkeypatch):
     server = places[0].servers.members[0]
     places[0].servers.client().admin.command("fsync")
     server.kill()
-    monkeypatch.setattr(context, "say", lambda doing: "out of reach" in doing and server.restart())
+    monkeypatch.setattr(context, "report", lambda doing: "out of reach" in doing and server.restart())
     assert "1 document." in copy_in(context).checked
 
 
@@ -63,7 +63,7 @@ def test_a_disk_that_fills_up_stops_the_copy_and_gets_its_room_back(context, pla
         if doing.startswith("copying"):
             context.args.min_free_mb = 10**12
 
-    monkeypatch.setattr(context, "say", raise_the_floor)
+    monkeypatch.setattr(context, "report", raise_the_floor)
     with pytest.raises(Refusal, match="disk was filling up"):
         copy_in(context)
     assert (target.database.list_collection_names(), source.database.people.count_documents({})) == ([], 1)
