@@ -3,20 +3,24 @@
 import logging
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.utils import timezone
 
 from alerts import leases, meters
 from alerts.locks import exclusively
 from alerts.messages import message_of
 from alerts.models import AlertChannel, Delivery, DeliveryState, Meter
-from alerts.rules.meter import Action, Incident, back_off
+from alerts.rules.meter import Action, Incident
 from alerts.transports import TRANSPORTS
 from alerts.transports.base import Refused, SendError, Throttled, shortened
+from controlplane.backoff import Backoff
+from controlplane.leases import held_on
 from controlplane.text import one_line
 
 logger = logging.getLogger(__name__)
 
 ANSWER_LIMIT = 500
+BACKOFF = Backoff((1, 5, 15, 30, 30, 60, 120, 300))
 FAILURES_THAT_COUNT = 3
 MINUTE = timedelta(minutes=1)
 
@@ -26,7 +30,7 @@ Outcome = str | SendError
 
 def send_due(channel_kind: str) -> None:
     while delivery := leases.take_next(channel_kind):
-        with leases.renewing(delivery):
+        with held_on(delivery, settings.LEASE_SECONDS).kept():
             outcome = attempt(delivery)
         record(delivery, outcome)
 
@@ -89,7 +93,7 @@ def _failed(delivery: Delivery, error: SendError, now: datetime) -> None:
     is_trigger = delivery.action == Action.TRIGGER
     # Someone is waiting for the result of a test, so it is tried once.
     if not isinstance(error, Refused) and not (delivery.is_test and is_trigger):
-        delivery.due_at = now + back_off(delivery.attempts)
+        delivery.due_at = now + timedelta(seconds=BACKOFF.seconds_after(delivery.attempts))
         return
     delivery.state = DeliveryState.FAILED
     if not is_trigger:
@@ -113,7 +117,7 @@ def _judge_channel(channel: AlertChannel, delivery: Delivery, outcome: Outcome, 
         channel.keeps_failing |= isinstance(outcome, Refused) or delivery.attempts >= FAILURES_THAT_COUNT
         channel.last_error = delivery.answer
     if isinstance(outcome, Throttled):
-        pause = timedelta(seconds=outcome.seconds) if outcome.seconds else back_off(delivery.attempts)
+        pause = timedelta(seconds=outcome.seconds or BACKOFF.seconds_after(delivery.attempts))
         channel.paused_until = now + pause
     channel.save(update_fields=["keeps_failing", "last_error", "paused_until"])
     if was_failing and delivery.is_test and not channel.keeps_failing:

@@ -8,7 +8,6 @@ from operator import attrgetter
 WINDOW = timedelta(hours=12)
 # Repeating a refused message cannot help, but whoever refused it may have been put right since.
 AFTER_REFUSAL = timedelta(hours=1)
-BACK_OFF_SECONDS = (1, 5, 15, 30, 30, 60, 120, 300)
 
 
 class Action(StrEnum):
@@ -100,7 +99,3 @@ def why_withdrawn(standing: Standing, queued_at: datetime, now: datetime) -> str
     if not standing.firing and (already_told or now - queued_at > WINDOW):
         return "the alert has resolved"
     return None
-
-
-def back_off(failed_attempts: int) -> timedelta:
-    return timedelta(seconds=BACK_OFF_SECONDS[min(failed_attempts, len(BACK_OFF_SECONDS)) - 1])

@@ -1,25 +1,21 @@
-"""A worker's hold on one resource: its lease, and calls with its OAuth tokens."""
+"""Calls Heroku about one leased resource, with that resource's OAuth tokens."""
 
 from datetime import timedelta
 from http import HTTPStatus
 from typing import Any
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
+from controlplane import leases
 from fleet.heroku import platform
 from fleet.heroku.platform import CallFailed
 from fleet.models import HerokuResource
 
 # Longer than one call can take. It is renewed before each.
-LEASE = timedelta(seconds=4.5 * platform.TIMEOUT_SECONDS)
+LEASE_SECONDS = 4.5 * platform.TIMEOUT_SECONDS
 TOKEN_MARGIN = timedelta(minutes=2)
 # Of 200 items each. A list that never ends must not hold a worker.
 MOST_PAGES = 50
-
-
-class LeaseLost(Exception):
-    pass
 
 
 class Stuck(Exception):
@@ -29,15 +25,12 @@ class Stuck(Exception):
 class Hold:
     def __init__(self, resource: HerokuResource) -> None:
         self.resource, self.path = resource, f"/addons/{resource.pk}"
-
-    @property
-    def row(self) -> QuerySet[HerokuResource]:
-        """Empty once another worker has taken it over, or it is deprovisioned."""
-        return HerokuResource.objects.filter(pk=self.resource.pk, lease=self.resource.lease)
+        # It is lost once another worker takes the resource, or the resource is deprovisioned.
+        self.lease = leases.held_on(resource, LEASE_SECONDS)
 
     def store(self, **fields: Any) -> None:
-        if not self.row.update(due_at=timezone.now() + LEASE, **fields):
-            raise LeaseLost
+        """Stores the fields and renews the lease, or raises LeaseLost."""
+        self.lease.renew(**fields)
         vars(self.resource).update(fields)
 
     def authorize(self) -> None:

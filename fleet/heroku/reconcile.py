@@ -9,9 +9,10 @@ from django.db.models import Max
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
+from controlplane.leases import LeaseLost
 from controlplane.refusals import Refusal
 from fleet.heroku import config, contacts, resources, triggers
-from fleet.heroku.client import Hold, LeaseLost, Stuck
+from fleet.heroku.client import Hold, Stuck
 from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource, ResourceState
 from provisioning.models import Database, DeploymentState, Host, Operation, OperationKind, OperationState
@@ -86,7 +87,7 @@ def _push(hold: Hold, wanted: dict[str, str]) -> None:
             hold.store(pushed_digest=digest, pushed_at=timezone.now())
             resource.tell("config_pushed", f"Set {config.URI} of {resource} at Heroku.")
     except (CallFailed, LeaseLost):
-        if not hold.row.exists():
+        if not hold.lease.row.exists():
             _distrust(resource)
         raise
 

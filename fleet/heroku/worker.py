@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import uuid
 from datetime import timedelta
 
 from django.conf import settings
@@ -10,16 +9,19 @@ from django.db import transaction
 from django.db.models import Q
 from django.utils import timezone
 
+from controlplane import leases
+from controlplane.backoff import Backoff
 from fleet.heroku import reconcile, triggers
-from fleet.heroku.client import LEASE, Hold, LeaseLost, Stuck
+from fleet.heroku.client import LEASE_SECONDS, Hold, Stuck
 from fleet.heroku.platform import CallFailed
 from fleet.models import HerokuNudge, HerokuResource, ResourceState
 
 logger = logging.getLogger(__name__)
 
 LONGEST_WAIT_SECONDS = 300
+BACKOFF = Backoff.doubling(2, LONGEST_WAIT_SECONDS)
 # A grant lasts five minutes.
-LONGEST_GRANT_WAIT_SECONDS = 15
+GRANT_BACKOFF = Backoff.doubling(2, 15)
 ROUND_SECONDS = 60
 
 _threads = threading.BoundedSemaphore(settings.HEROKU_THREADS)
@@ -53,16 +55,16 @@ def take() -> HerokuResource | None:
         ):
             return None
         with transaction.atomic():
-            if live.filter(due | open_to_nudges, pk=pk).update(lease=uuid.uuid4(), due_at=now + LEASE):
+            if lease := leases.take(live.filter(pk=pk), due | open_to_nudges, LEASE_SECONDS):
                 HerokuNudge.objects.filter(resource=pk).delete()
-                return HerokuResource.objects.get(pk=pk)
+                return lease.row.get()
 
 
 def attend(resource: HerokuResource) -> None:
     hold = Hold(resource)
     try:
         _book(hold, reconcile.look(hold))
-    except LeaseLost:
+    except leases.LeaseLost:
         pass
     except Stuck as stuck:
         _book(hold, reconcile.REVIEW_SECONDS, str(stuck))
@@ -75,16 +77,15 @@ def attend(resource: HerokuResource) -> None:
 
 def _retry(hold: Hold, problem: str, asked_seconds: int = 0) -> None:
     attempts = hold.resource.attempts + 1
-    longest = LONGEST_WAIT_SECONDS if hold.resource.refresh_token else LONGEST_GRANT_WAIT_SECONDS
-    wait = max(min(2**attempts, longest), min(asked_seconds, LONGEST_WAIT_SECONDS))
+    backoff = BACKOFF if hold.resource.refresh_token else GRANT_BACKOFF
+    wait = max(backoff.seconds_after(attempts), min(asked_seconds, LONGEST_WAIT_SECONDS))
     _book(hold, wait, problem, attempts)
 
 
 @transaction.atomic
 def _book(hold: Hold, seconds: float, problem: str = "", attempts: int = 0) -> None:
     now, resource = timezone.now(), hold.resource
-    is_booked = hold.row.update(
-        lease=None,
+    is_booked = hold.lease.release(
         due_at=now + timedelta(seconds=seconds),
         attempts=attempts,
         problem=problem,

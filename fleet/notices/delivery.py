@@ -2,7 +2,6 @@
 
 import logging
 import time
-import uuid
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
@@ -12,9 +11,11 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.core.mail import EmailMessage
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from controlplane import leases
+from controlplane.backoff import Backoff
 from controlplane.text import one_line
 from fleet.heroku import contacts
 from fleet.models import Affected, Notice, NoticeKind, NoticeState
@@ -27,11 +28,11 @@ logger = logging.getLogger(__name__)
 
 BATCH = 50
 # Longer than one message can take, with each of SMTP's commands just within its timeout.
-LEASE = timedelta(seconds=90)
-# A batch that takes longer is given back, so that no message begins near the end of its lease.
+LEASE_SECONDS = 90
+# A batch that takes longer is released, so that no message begins near the end of its lease.
 BATCH_SECONDS = 15
-# The waits double, and add up to about an hour.
-FIRST_WAIT = timedelta(seconds=30)
+# The waits between the attempts add up to about an hour.
+BACKOFF = Backoff.doubling(30, 32 * 60)
 ATTEMPTS = 8
 ANSWER_LIMIT = 500
 
@@ -49,9 +50,10 @@ def send_due() -> None:
 def _take() -> list[Notice]:
     with transaction.atomic():
         free = due().select_for_update(no_key=True, skip_locked=True).order_by("-is_urgent", "due_at", "pk")
-        taken = Notice.objects.filter(pk__in=list(free.values_list("pk", flat=True)[:BATCH]))
-        taken.update(lease=uuid.uuid4(), due_at=timezone.now() + LEASE)
-        return list(taken.select_related("campaign", "team").order_by("-is_urgent", "pk"))
+        batch = Notice.objects.filter(pk__in=list(free.values_list("pk", flat=True)[:BATCH]))
+        if not (lease := leases.take(batch, Q(due_at__lte=timezone.now()), LEASE_SECONDS)):
+            return []
+        return list(lease.row.select_related("campaign", "team").order_by("-is_urgent", "pk"))
 
 
 class _Batch:
@@ -75,10 +77,12 @@ class _Batch:
         for place, notice in enumerate(self.notices):
             rest = self.notices[place:]
             if place and time.monotonic() > self.ends_at:
-                _held(*rest).update(lease=None, due_at=notice.created_at)
+                with transaction.atomic():
+                    for unsent in rest:
+                        _lease(unsent).release(due_at=notice.created_at)
                 return
             if notice.kind == NoticeKind.BEFORE and notice.campaign.state == OperationState.CANCELLED:
-                _held(notice).update(state=NoticeState.DROPPED, lease=None, due_at=None)
+                _lease(notice).release(due_at=None, state=NoticeState.DROPPED)
                 continue
             try:
                 _record(notice, self._attempt(notice, post))
@@ -110,9 +114,8 @@ def _email(
     return EmailMessage(*worded(notice, affected, timezone.now(), add_on), to=owners, headers=headers)
 
 
-def _held(*notices: Notice) -> QuerySet[Notice]:
-    """Empty once another worker has taken them over."""
-    return Notice.objects.filter(pk__in=[notice.pk for notice in notices], lease=notices[0].lease)
+def _lease(notice: Notice) -> leases.Lease[Notice]:
+    return leases.held_on(notice, LEASE_SECONDS)
 
 
 def _record(notice: Notice, receipt: Receipt) -> None:
@@ -121,15 +124,14 @@ def _record(notice: Notice, receipt: Receipt) -> None:
     if receipt.accepted:
         state = NoticeState.SENT
     elif receipt.may_pass and attempts < ATTEMPTS:
-        state, due_at = NoticeState.RETRYING, now + FIRST_WAIT * 2**notice.attempts
+        state, due_at = NoticeState.RETRYING, now + timedelta(seconds=BACKOFF.seconds_after(attempts))
     else:
         state = NoticeState.FAILED
-    _held(notice).update(
+    _lease(notice).release(
         state=state,
         attempts=attempts,
         recipients=receipt.accepted,
         answer=one_line(receipt.answer)[:ANSWER_LIMIT],
         sent_at=now if receipt.accepted else None,
         due_at=due_at,
-        lease=None,
     )

@@ -182,7 +182,7 @@ def test_the_batch_of_a_worker_that_died_is_sent_once_its_lease_ends(scene, mail
     scene.tick()
     (held,) = delivery._take()
     assert scene.go() == mailbox.messages == []
-    assert scene.go(seconds=delivery.LEASE.seconds) == ["a"]
+    assert scene.go(seconds=delivery.LEASE_SECONDS) == ["a"]
     delivery._record(held, delivery.Receipt("It woke up late."))
     assert (len(mailbox.messages), Notice.objects.get().state) == (1, "sent")
 
