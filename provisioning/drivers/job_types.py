@@ -4,12 +4,14 @@ A job outlives an upgrade, so a field that is added to a result or to the progre
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from provisioning.drivers.access_args import AccessArgs
-from provisioning.drivers.dumps import Place
+
+if TYPE_CHECKING:
+    from provisioning.drivers.dumps import Place
 
 Args = TypeVar("Args", bound=Struct)
 Result = TypeVar("Result", bound=Struct)
@@ -54,11 +56,14 @@ class DatabaseAccess(AccessArgs):
     customer: dict[str, Any]
 
     @property
-    def as_system(self) -> Place:
+    def as_system(self) -> "Place":
+        # Imported here, since it costs a job that dumps nothing 40 ms and 10 MB.
+        from provisioning.drivers.dumps import Place
+
         shard_members = tuple(map(self.access.member, self.shard_members))
         login = (self.access.router if shard_members else self.access.member)("").login
         return Place(tuple(self.hosts), self.namespace, login, self.replica_set, shard_members)
 
     @property
-    def as_customer(self) -> Place:
+    def as_customer(self) -> "Place":
         return replace(self.as_system, login=tuple(self.customer.items()))
