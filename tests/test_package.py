@@ -11,6 +11,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from django.template.loader import get_template
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -27,6 +28,16 @@ PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 UV = [sys.executable, "-m", "uv", "--quiet", "--system-certs"]
 # Empty, so that nothing is found in the checkout.
 OUTSIDE = BRISK | {"PYTHONPATH": ""}
+TEMPLATES = sorted(
+    str(path.relative_to(CHECKOUT / "templates")) for path in CHECKOUT.glob("templates/**/*.*")
+)
+PRINT_ORIGINS = """
+import sys, django
+from django.template.loader import get_template
+django.setup()
+for name in sys.argv[1:]:
+    print(get_template(name).origin.name)
+"""
 
 
 def run(*command, **options):
@@ -45,7 +56,8 @@ def scratch():
 def source(scratch):
     """What a commit of the checkout would hold."""
     ignored = [line.strip("/") for line in (CHECKOUT / ".gitignore").read_text().split()]
-    return shutil.copytree(CHECKOUT, scratch / "source", ignore=shutil.ignore_patterns(".git", *ignored))
+    ignore = shutil.ignore_patterns(".git", *ignored)
+    return shutil.copytree(CHECKOUT, scratch / "source", symlinks=True, ignore=ignore)
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +68,7 @@ def wheel(source, scratch):
 
 @pytest.fixture(scope="module")
 def git_url(source, scratch):
-    repository = shutil.copytree(source, scratch / "repository")
+    repository = shutil.copytree(source, scratch / "repository", symlinks=True)
     author = ["-c", "user.name=Tests", "-c", "user.email=tests@example.com", "-c", "commit.gpgsign=false"]
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Everything"]):
         run("git", *command, cwd=repository)
@@ -95,8 +107,34 @@ def test_the_wheel_holds_every_file_of_every_app(source, wheel):
         source / "benchmarks",
     }
     files = {str(path.relative_to(source)) for app in apps for path in app.rglob("*") if path.is_file()}
+    files |= {f"controlplane/templates/{name}" for name in TEMPLATES}
     with zipfile.ZipFile(wheel) as packed:
         assert {name for name in packed.namelist() if ".dist-info/" not in name} == files
+
+
+def test_the_checkout_loads_every_template_from_the_top_level_folder():
+    assert "account/login.html" in TEMPLATES  # allauth has one too.
+    for name in TEMPLATES:
+        assert Path(get_template(name).origin.name).samefile(CHECKOUT / "templates" / name)
+    assert [path for path in CHECKOUT.glob("[a-z]*/**/templates") if not path.is_symlink()] == []
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("by_sdist", [True, False])
+def test_an_installed_wheel_loads_every_template_from_inside_its_package(by_sdist, source, wheel, tmp_path):
+    site = tmp_path / "site"
+    # Given a folder, an installer builds the wheel straight from it, links and all.
+    package = wheel if by_sdist else source
+    run(*UV, "pip", "install", "--python", sys.executable, "--no-deps", "--target", site, package)
+    env = os.environ | {
+        "PYTHONPATH": str(site),
+        "DJANGO_SETTINGS_MODULE": "controlplane.settings",
+        "CHANGEOVER_HOME": str(tmp_path / "home"),
+    }
+    command = [sys.executable, "-c", PRINT_ORIGINS, *TEMPLATES]
+    origins = subprocess.check_output(command, cwd=tmp_path, env=env, text=True, timeout=120).splitlines()
+    assert origins == [str(site / "controlplane" / "templates" / name) for name in TEMPLATES]
+    assert not (site / "templates").exists()
 
 
 @pytest.mark.real

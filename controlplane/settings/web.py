@@ -57,6 +57,8 @@ MIDDLEWARE = [
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
+        # controlplane/templates is a link to the top-level templates/, which is what puts them in a wheel.
+        # They override allauth's because controlplane comes first in INSTALLED_APPS.
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [

@@ -18,6 +18,6 @@ def test_every_answer_forbids_inline_code_and_other_origins(client, db, path):
 
 
 def test_no_template_has_what_a_browser_would_refuse():
-    templates = list(CHECKOUT.glob("[a-z]*/**/templates/**/*.html"))
+    templates = list(CHECKOUT.glob("templates/**/*.html"))
     assert len(templates) > 100
     assert [path for path in templates if INLINE.search(path.read_text())] == []
