@@ -18,6 +18,7 @@ INSTALLED_APPS = [
     "insights",
     "alerts",
     "fleet",
+    "changeover_cli",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
