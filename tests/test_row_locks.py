@@ -2,7 +2,7 @@ import ast
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-PACKAGES = ("controlplane", "provisioning", "insights", "alerts", "fleet")
+PACKAGES = ("controlplane", "provisioning", "insights", "alerts", "fleet", "changeover_cli")
 
 
 def test_no_row_lock_also_locks_the_key():

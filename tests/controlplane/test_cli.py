@@ -5,7 +5,7 @@ from django.core.management import get_commands
 
 from controlplane import cli
 
-APPS = ("controlplane", "provisioning", "insights", "alerts", "fleet")
+APPS = ("controlplane", "provisioning", "insights", "alerts", "fleet", "changeover_cli")
 
 
 def run(monkeypatch, *arguments):

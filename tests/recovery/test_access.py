@@ -32,7 +32,7 @@ def back_up():
 
 
 def restore(archive):
-    """As SQL is loaded, unseen by the record. test_commands.py has real archives."""
+    """As SQL is loaded, unseen by the record. test_backup_and_restore.py has real archives."""
     with record.paused():
         for model in MODELS[1:]:
             model.objects.all().delete()
@@ -66,7 +66,7 @@ def readmit(*arguments):
 
 @pytest.fixture
 def migrated(monkeypatch):
-    monkeypatch.setattr("controlplane.management.commands.readmit.ensure_migrated", lambda: None)
+    monkeypatch.setattr("changeover_cli.management.commands.readmit.ensure_migrated", lambda: None)
 
 
 def test_what_was_taken_away_stays_away_and_the_rest_works(team, owner, member, viewer, operator):

@@ -12,6 +12,7 @@ from django.utils import timezone
 
 from alerts import doctor as alert_checks
 from alerts.models import AlertChannel
+from changeover_cli.doctor import findings_of
 from controlplane import heartbeats
 from controlplane.accounts.models import Event
 from controlplane.home import Home
@@ -19,7 +20,6 @@ from controlplane.keys import Keys
 from controlplane.processes import record_this_process
 from provisioning.doctor import home as home_checks
 from provisioning.doctor import machine, services, state
-from provisioning.doctor.examination import findings_of
 from provisioning.doctor.findings import Caution, Fault
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser

@@ -5,11 +5,10 @@ from typing import Any
 
 from django.core.management import BaseCommand
 
-from alerts import doctor
-from provisioning.doctor.examination import examine
+from changeover_cli import web_options
+from changeover_cli.doctor import examine
 from provisioning.doctor.findings import Caution, Fault, Finding, NotChecked
 from provisioning.domain.text import counted
-from provisioning.management import web_options
 
 LABELS = {Fault: "FAULT", Caution: "warning", NotChecked: "skipped"}
 
@@ -24,7 +23,7 @@ class Command(BaseCommand):
 
     def handle(self, *, bind: str, port: int, strict: bool, **options: Any) -> None:
         kinds: Counter[type[Finding]] = Counter()
-        for name, findings in examine(bind, port, doctor.channels):
+        for name, findings in examine(bind, port):
             if not findings:
                 self._line("ok", name, "")
             for finding in findings:

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import connections
 
+from changeover_cli import host_options, web_options
 from controlplane import conda, preconditions, process_commands
 from controlplane.accounts import record
 from controlplane.accounts.services import first_operator
@@ -16,7 +17,6 @@ from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import Plan, become_supervisor, say
 from provisioning.hosts import limitations, registration
-from provisioning.management import host_options, web_options
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 

@@ -9,13 +9,13 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import connections
 
+from changeover_cli import host_options
 from controlplane import preconditions, process_commands
 from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.keys import Keys
 from controlplane.refusals import Refusal
 from controlplane.supervisor import Plan, become_supervisor, say
 from provisioning.hosts import limitations, registration
-from provisioning.management import host_options
 
 MOST_CHARACTERS = 65536
 

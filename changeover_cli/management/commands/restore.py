@@ -1,4 +1,3 @@
-import signal
 import sys
 import tempfile
 from argparse import ArgumentParser
@@ -10,6 +9,7 @@ from django.conf import settings
 from django.core.management import BaseCommand
 from django.db import DatabaseError, connection, transaction
 
+from changeover_cli.signals import interrupt_on_stop_signals
 from controlplane import key_rotation as rekeying
 from controlplane import preconditions
 from controlplane.encryption import require_right_key
@@ -45,7 +45,7 @@ class Command(BaseCommand):
 
     def handle(self, *, file: str | None, check: bool, replace: bool, sqlite: bool, **options: Any) -> None:
         # It then removes its drafts, which hold the keys.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        interrupt_on_stop_signals()
         if check:
             return self._check(file)
         preconditions.require_no_agent()

@@ -1,4 +1,3 @@
-import signal
 from argparse import ArgumentParser
 from typing import Any
 
@@ -7,6 +6,7 @@ from django.core.management import BaseCommand
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
+from changeover_cli.signals import interrupt_on_stop_signals
 from controlplane.refusals import Conflict
 from insights.demo import tour
 
@@ -25,9 +25,7 @@ class Command(BaseCommand):
         mode.add_argument("--remove", action="store_true", help="delete the demo's database, with no backup")
 
     def handle(self, *, no_change: bool, once: bool, remove: bool, **options: Any) -> None:
-        # A shell's background job starts with SIGINT ignored.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.default_int_handler)
+        interrupt_on_stop_signals()
         tour.require_control_plane()
         if remove:
             return tour.remove()

@@ -3,11 +3,11 @@ import socket
 import pytest
 from django.core.management import CommandError, call_command
 
+from changeover_cli.management.commands.up import Command
 from controlplane import heartbeats, preconditions
 from controlplane.home import Home
 from controlplane.processes import Process, start_detached
 from controlplane.refusals import Refusal
-from provisioning.management.commands.up import Command
 from tests.support.processes import free_port
 from tests.support.stack import Stack
 

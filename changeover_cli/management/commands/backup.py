@@ -1,4 +1,3 @@
-import signal
 import sys
 from argparse import ArgumentParser
 from contextlib import nullcontext
@@ -10,6 +9,7 @@ from django.core.management import BaseCommand
 from django.db import DatabaseError
 from django.utils import timezone
 
+from changeover_cli.signals import interrupt_on_stop_signals
 from controlplane import preconditions
 from controlplane.encryption import require_right_key
 from controlplane.refusals import Refusal
@@ -29,7 +29,7 @@ class Command(BaseCommand):
 
     def handle(self, *, file: str, **options: Any) -> None:
         # It then removes its drafts, which hold the keys.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        interrupt_on_stop_signals()
         if settings.IS_AGENT:
             raise Refusal("agent_home", "This is an agent's home. Back up where `changeover up` runs.")
         if file == "-" and sys.stdout.isatty():

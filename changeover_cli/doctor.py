@@ -1,4 +1,4 @@
-"""Every check, in the order shown."""
+"""The checks of `changeover doctor`, in the order shown."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 from django.conf import settings
 from django.db import DatabaseError
 
+from alerts.doctor import channels
 from controlplane.instance_lock import control_plane
 from controlplane.refusals import Refusal
 from provisioning.doctor import home, machine, services, state
@@ -15,7 +16,7 @@ Check = Callable[[], Findings]
 Result = tuple[str, list[Finding]]
 
 
-def examine(bind: str, port: int, *of_later_apps: Check) -> Iterator[Result]:
+def examine(bind: str, port: int) -> Iterator[Result]:
     running = control_plane(settings.HOME)
     this = machine.Machine(pid=str(running.pid) if running else "self")
     checks: dict[str, Check] = {
@@ -39,16 +40,16 @@ def examine(bind: str, port: int, *of_later_apps: Check) -> Iterator[Result]:
     }
     for name, check in checks.items():
         yield name, findings_of(check)
-    yield from _examine_state(of_later_apps)
+    yield from _examine_state()
 
 
-def _examine_state(further: tuple[Check, ...]) -> Iterator[Result]:
+def _examine_state() -> Iterator[Result]:
     lacking = ""
     for name, check in (("sql", state.sql), ("migrations", state.schema)):
         found = [NotChecked(lacking)] if lacking else findings_of(check)
         lacking = lacking or ("It needs SQL that is reachable and up to date." if found else "")
         yield name, list(found)
-    for check in (state.key, state.clock, state.address, state.members, *further):
+    for check in (state.key, state.clock, state.address, state.members, channels):
         yield check.__name__, [NotChecked(lacking)] if lacking else findings_of(check)
 
 
