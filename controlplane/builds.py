@@ -14,7 +14,7 @@ from controlplane.home import Home
 
 @dataclass(frozen=True)
 class Build:
-    """Each origin has its own folder, so a process never has its files replaced under it.
+    """An installed program. Each origin has its own folder, so no process has its files replaced.
 
     The folder is filled where it stays, because conda packages write their own path into their files.
     """
@@ -81,7 +81,7 @@ class Build:
 
 
 def _publish(folder: Path) -> None:
-    """Lets another user run it, whatever the umask is."""
+    """Lets other users run the build, whatever the umask is."""
     for path in (folder, *folder.rglob("*")):
         if not path.is_symlink():
             path.chmod(0o755 if path.stat().st_mode & 0o100 else 0o644)

@@ -18,7 +18,7 @@ def redis_build(home: Home) -> Build:
 
 
 def install_build(build: Build, say: Callable[[str], None]) -> None:
-    """For a build whose origin is a conda match spec."""
+    """Installs a build whose origin is a conda match spec."""
     build.install(lambda prefix: install(build.origin, prefix, build.home.downloads, say))
 
 

@@ -18,7 +18,7 @@ def current_key() -> str:
 
 
 def retired_keys_file() -> Path:
-    """Keys that only decrypt, one a line, for as long as a rotation is unfinished."""
+    """Returns the file of keys that only decrypt, one a line. It exists during a rotation."""
     return settings.ENCRYPTION_KEY_FILE.with_suffix(".retired")
 
 
@@ -54,7 +54,7 @@ class EncryptedTextField(models.TextField):
 
 
 def as_stored(name: str) -> models.Expression:
-    """An encrypted column, not decrypted."""
+    """Returns an expression that reads an encrypted column without decrypting it."""
     return models.ExpressionWrapper(models.F(name), models.TextField())
 
 
@@ -72,7 +72,7 @@ def wrong_key() -> Refusal:
 
 
 def require_right_key() -> None:
-    """Reads one secret of each kind. A missing key has by now been replaced by a new one."""
+    """Refuses unless the key opens one secret of each kind. A missing key has been replaced by now."""
     try:
         cipher(current_key())
         for model, name in encrypted_columns():

@@ -10,7 +10,7 @@ from controlplane.outages import outage_behind
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
-    """Also for errors in middleware, which is where a page first needs SQL: for its session."""
+    """Answers an unhandled error. That includes middleware's, where a page first needs SQL."""
     if not (outage := outage_behind(sys.exception())):
         return defaults.server_error(request)
     if request.path.startswith("/api/"):

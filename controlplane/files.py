@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, text: str, *, durable: bool = False, owner: int = -1) -> None:
-    """Readers see the old text or the new, never a part. Only the file's owner can read it."""
+    """Replaces a file's text, so that readers never see a part. Only the file's owner can read it."""
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(descriptor, "w") as draft:
@@ -26,7 +26,7 @@ def free_mb(folder: Path) -> float:
 
 
 def flush_to_disk(path: Path) -> None:
-    """A file's contents, or a folder's list of names."""
+    """Flushes a file's contents, or a folder's list of names, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

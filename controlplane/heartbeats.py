@@ -26,8 +26,8 @@ def is_marked(name: str) -> bool:
 
 
 def silent_workers() -> list[str]:
-    pulses = zip(settings.WORKERS, _redis().mget(map(_key, settings.WORKERS)), strict=True)
-    return [worker for worker, pulse in pulses if not pulse]
+    marks = zip(settings.WORKERS, _redis().mget(map(_key, settings.WORKERS)), strict=True)
+    return [worker for worker, beat in marks if not beat]
 
 
 def forget() -> None:

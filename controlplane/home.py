@@ -28,7 +28,7 @@ class Home:
 
     @property
     def private(self) -> Path:
-        """What members, which run as another user, must not read."""
+        """The folder that members, which run as another user, must not read."""
         return self.root / "private"
 
     @property
@@ -41,7 +41,7 @@ class Home:
 
     @property
     def run(self) -> Path:
-        """Locks and process records."""
+        """The folder of locks and process records."""
         return self.private / "run"
 
     @property
@@ -62,12 +62,12 @@ class Home:
 
     @property
     def agent_mark(self) -> Path:
-        """It exists in a home that has joined an installation as an agent."""
+        """The file that exists if this home has joined an installation as an agent."""
         return self.private / "agent"
 
     @property
     def postgresql_mark(self) -> Path:
-        """It exists in a home whose state is in PostgreSQL."""
+        """The file that exists if this home's state is in PostgreSQL."""
         return self.private / "uses-postgresql"
 
     @property
@@ -80,7 +80,7 @@ class Home:
 
     @property
     def served_url(self) -> Path:
-        """Where `up` last served, for commands that were not told its port."""
+        """The file with the URL at which `up` last served, for commands that were not given its port."""
         return self.run / "url"
 
     @property
@@ -89,7 +89,7 @@ class Home:
 
     @cached_property
     def redis_url(self) -> str:
-        """For this process only. A socket's path has at most 107 bytes, and the home's may be longer."""
+        """The private Redis's URL, valid in this process only: a socket's path has at most 107 bytes."""
         return f"unix:///proc/self/fd/{os.open(self.private, os.O_PATH)}/{self.redis_socket.name}"
 
     @property
@@ -111,13 +111,13 @@ class Home:
             ) from error
 
     def _let_members_in(self) -> None:
-        """They run as another user, whom a strict umask or `mktemp -d` would shut out."""
+        """Opens the home to the members' user, whom a strict umask or `mktemp -d` would shut out."""
         for folder in (self.root, self.programs, self.members):
             if (mode := folder.stat().st_mode) & 0o011 != 0o011:
                 folder.chmod(mode | 0o011)
 
     def secret(self, name: str, size: int = 32) -> str:
-        """A random value, in hexadecimal, that is made on first use and then kept."""
+        """Returns a random value, in hexadecimal, that is made on first use and then kept."""
         path = self.private / name
         if not path.exists():
             with FileLock(self.run / "secrets.lock"):

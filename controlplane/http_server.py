@@ -90,13 +90,13 @@ class _Connection(HTTPChannel):
 
     @property
     def waiting_since(self) -> float:
-        """Further bytes of a request win it no time."""
+        """Returns when the wait for the client began. Further bytes of a request do not reset it."""
         request = self.request
         return request.began if request and not self.total_outbufs_len else self.last_activity
 
     @property
     def buffered_bytes(self) -> int:
-        """Without a running download's, which `controlplane.pool` bounds."""
+        """Counts the bytes in memory, except a running download's, which `controlplane.pool` bounds."""
         request = self.request
         unfinished = request.header_bytes_received + len(request.body_rcv or b"") if request else 0
         return unfinished + (0 if self.requests else self.total_outbufs_len)

@@ -16,7 +16,7 @@ def control_plane(home: Home) -> Process | None:
 
 
 def occupy(home: Home) -> None:
-    """Until this process ends. The lock is a bare descriptor, so that it lasts through an exec."""
+    """Locks the home until this process ends. The lock is a bare descriptor, so it survives an exec."""
     lock = os.open(home.run / "control-plane.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -38,7 +38,7 @@ def occupy_as_control_plane(home: Home) -> None:
 
 
 def stop_control_plane(home: Home) -> bool:
-    """Returns whether it was running."""
+    """Stops the control plane or agent, and returns whether it was running."""
     process = control_plane(home)
     if process:
         process.send(signal.SIGTERM)

@@ -1,4 +1,4 @@
-"""Without these, PostgreSQL would keep the locks of an agent that is cut off for two hours."""
+"""Turns on TCP keepalives, or PostgreSQL would keep a cut-off agent's locks for two hours."""
 
 from typing import Any
 

@@ -20,7 +20,7 @@ LOCK_SECONDS = 30
 
 @contextmanager
 def keys_held() -> Iterator[None]:
-    """A backup must not pair the key of one moment with the rows of another."""
+    """Locks the keys, so that no backup pairs the key of one moment with the rows of another."""
     try:
         with FileLock(settings.HOME.run / "keys.lock", timeout=LOCK_SECONDS):
             yield
@@ -52,7 +52,7 @@ def replace_key() -> None:
 
 
 def reencrypt() -> int:
-    """Returns how many secrets were not under the current key."""
+    """Encrypts every secret with the current key, and returns how many had another."""
     current, count = encryption.cipher(encryption.current_key()), 0
 
     def is_behind(token: str) -> bool:
@@ -74,7 +74,7 @@ def reencrypt() -> int:
 
 
 def forget_retired_keys() -> None:
-    """Call it while no process runs that could be about to store what it encrypted with one."""
+    """Re-encrypts, then deletes the retired keys. No running process may be about to use one."""
     if encryption.retired_keys():
         require_all_readable()
         reencrypt()

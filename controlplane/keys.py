@@ -26,7 +26,7 @@ class Keys:
 
     @classmethod
     def parse(cls, text: str) -> "Keys":
-        """Also out of what a remote shell prints around them."""
+        """Reads the keys from text, ignoring what a remote shell prints around them."""
         if not (found := re.search(rf"{PREFIX}:([0-9a-f]{{64}}):([0-9a-f]{{64}})\b", bare(text).lower())):
             raise Refusal("invalid_keys", "--keys takes the line that `changeover keys` prints, whole.")
         return cls(found[1], found[2])
@@ -40,6 +40,6 @@ class Keys:
         return hashlib.sha256(self.line.encode()).hexdigest()
 
     def keep_in(self, home: Home) -> None:
-        """For the processes that start from now on."""
+        """Writes the keys to a home, for the processes that start from now on."""
         write_atomically(home.private / "secret.key", self.secret, durable=True)
         write_atomically(home.private / "encryption.key", self.encryption, durable=True)

@@ -28,7 +28,7 @@ class RequestRate(UserRateThrottle):
 
 
 def is_too_large(request: HttpRequest) -> bool:
-    """Django's own limit leaves out files, which it would write to disk at any size."""
+    """Returns whether a request is over the limit. Django's own limit leaves out uploaded files."""
     length = request.headers.get("Content-Length", "")
     return length.isdecimal() and int(length) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE
 

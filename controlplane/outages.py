@@ -1,4 +1,4 @@
-"""Telling an outage under the control plane from a fault in it. An outage ends, and needs no traceback."""
+"""Distinguishes an outage of SQL, Redis or the disk from a bug. An outage needs no traceback."""
 
 import errno
 import logging
@@ -45,7 +45,7 @@ def _is_redis_away(error: BaseException | None) -> bool:
 
 
 def _sqlite_code(error: BaseException | None) -> int:
-    """The low byte is the primary result code."""
+    """Returns SQLite's primary result code, which is the low byte."""
     return getattr(error and error.__cause__, "sqlite_errorcode", 0) & 0xFF
 
 
@@ -55,7 +55,7 @@ def _name_of(error: BaseException | None) -> str | None:
 
 
 class Brief(logging.Filter):
-    """Every task and request meets the same outage, so its line is logged only now and then."""
+    """Logs an outage as one line, and only now and then, since every task and request meets it."""
 
     QUIET_SECONDS = 10
 

@@ -11,7 +11,7 @@ LAST_PAGE = 10_000
 
 
 class Page(list[Any]):
-    """What partials/pages.html needs of Django's own."""
+    """The part of Django's Page that partials/pages.html needs."""
 
     def __init__(self, rows: Sequence[Any], number: int, has_next: bool) -> None:
         super().__init__(rows)
@@ -21,7 +21,7 @@ class Page(list[Any]):
 
 
 def page_of(request: HttpRequest, rows: QuerySet[Any], size: int = PAGE_SIZE) -> Page:
-    """A page that does not exist gives the first."""
+    """Returns the requested page, or the first if that one does not exist."""
     typed = request.GET.get("page", "")[:9]
     number = min(max(int(typed), 1), LAST_PAGE) if typed.isdecimal() else 1
     for asked in dict.fromkeys((number, 1)):

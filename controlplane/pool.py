@@ -83,9 +83,9 @@ _request: ContextVar[_Request | None] = ContextVar("request", default=None)
 
 
 def take_turn(team_id: UUID | None, kind: Kind) -> None:
-    """Raises Busy if none is free, so call it before changing anything. `None` is for work of no team.
+    """Takes a slot for this request, or raises Busy, so call it before changing anything.
 
-    A request needs only one, however often it asks. Workers and commands need none.
+    `None` is for work of no team. A request takes one slot however often it asks; workers and commands none.
     """
     if (request := _request.get()) and not request.has_turn:
         try:
@@ -99,7 +99,7 @@ def take_turn(team_id: UUID | None, kind: Kind) -> None:
 
 @dataclass
 class _Stream:
-    """Django closes a response's content, also if nobody began to read it."""
+    """A response's content with a callback, which Django calls even if nobody began to read."""
 
     chunks: Any
     close: Callable[[], None]
@@ -129,7 +129,7 @@ class TurnMiddleware:
         return response
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        """For a page that has no place of its own for the refusal."""
+        """Renders Busy for a page that has no place of its own for the refusal."""
         if isinstance(error, Busy):
             return render(request, "429.html", {"cause": error}, status=error.status)
         return None

@@ -49,7 +49,7 @@ def require_public_url() -> None:
 
 
 def require_redis(ask: Callable[[], object] = heartbeats.forget) -> None:
-    """By default it clears the last run's pulses, which would make this one look ready."""
+    """Refuses unless Redis answers. By default it clears the last run's heartbeats, which look alive."""
     if settings.PRIVATE_REDIS:
         return
     try:
@@ -69,7 +69,7 @@ def require_redis(ask: Callable[[], object] = heartbeats.forget) -> None:
 
 
 def _require_redis_files() -> None:
-    """The client's own error would blame the connection."""
+    """Refuses if a file that REDIS_URL names is unusable. The client would blame the connection."""
     for name, path in parse_qsl(urlsplit(settings.REDIS_URL).query):
         if name in ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile") and not (
             Path(path).is_absolute() and os.access(path, os.R_OK)
@@ -86,7 +86,7 @@ def note_kind_of_sql() -> None:
 
 
 def require_database_url() -> None:
-    """Without it, a command would quietly work on an empty or outdated SQLite file."""
+    """Refuses if DATABASE_URL is missing, or a command would use an empty or outdated SQLite file."""
     if not settings.DATABASE_URL and (mark := settings.HOME.postgresql_mark).exists():
         raise Refusal(
             "database_url_missing",
@@ -127,7 +127,7 @@ def require_shared_services() -> None:
 
 
 def require_same_schema() -> None:
-    """Only `up` migrates."""
+    """Refuses unless SQL's migrations match this release. Only `up` migrates."""
     loader = MigrationLoader(connection)
     ours, applied = set(loader.graph.nodes), set(loader.applied_migrations)
     replaced = {old for migration in loader.disk_migrations.values() for old in migration.replaces}

@@ -22,7 +22,7 @@ def commands(listen: str) -> dict[str, list[str]]:
 
 
 def agent_commands() -> dict[str, list[str]]:
-    """Only the workers that have queues of this host's own, and only for those. It runs no copies."""
+    """Returns an agent's workers: those with queues of this host's own, for only those, with no copies."""
     return {
         name: _worker(name, own)
         for name, queues in settings.WORKERS.items()
@@ -40,7 +40,7 @@ def _own(queues: list[str]) -> list[str]:
 
 
 def _redis() -> list[str]:
-    """It keeps nothing: SQL is the only truth."""
+    """Returns the private Redis's command line. It persists nothing: SQL is the only truth."""
     options = {
         "port": "0",
         # A relative path fits in a socket's address, however long the home's is.

@@ -26,7 +26,7 @@ DETACH = (
 
 @dataclass(frozen=True)
 class Process:
-    """A pid is reused; together with its start time and the boot it names one process for good."""
+    """One process, named by its pid, start time and boot, since a pid alone is reused."""
 
     pid: int
     started: int
@@ -38,7 +38,7 @@ class Process:
 
     @classmethod
     def recorded_in(cls, record: Path) -> "Process | None":
-        """The process that `record` names, if it still runs."""
+        """Returns the process that `record` names, if it still runs."""
         try:
             stat, boot_id = record.read_text().splitlines()
             process = cls(int(stat.split()[0]), int(_after_name(stat)[19]))
@@ -48,7 +48,7 @@ class Process:
 
     @property
     def stat(self) -> list[str] | None:
-        """The fields of /proc/PID/stat after the name. None once it has ended."""
+        """Returns the fields of /proc/PID/stat after the name, or None once the process has ended."""
         fields = _stat_of(self.pid)
         return fields if fields and int(fields[19]) == self.started else None
 
@@ -100,7 +100,7 @@ def start_detached(
     confine: Callable[[int], None] = lambda pid: None,
     **popen: Any,
 ) -> None:
-    """Call this under a lock, after `Process.recorded_in(record)` has found nothing.
+    """Starts a process that outlives this one. Call it under a lock, once `recorded_in` found none.
 
     `confine` gets the pid of the process's parent, before the process exists.
     """

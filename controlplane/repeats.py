@@ -37,7 +37,7 @@ def answer_once(get_response: Handler) -> Handler:
             return get_response(request)
         name = "form-" + salted_hmac(__name__, token, algorithm="sha256").hexdigest()
         cipher = _cipher_for(request)
-        with _alone(name) as is_alone:
+        with _locked(name) as is_alone:
             if not is_alone:
                 return HttpResponse(render_to_string("429.html", {"cause": STILL_WORKING}), status=429)
             if earlier := _recall(request, name, cipher):
@@ -56,7 +56,7 @@ def _token_of(request: HttpRequest) -> str:
 
 
 def _cipher_for(request: HttpRequest) -> Fernet:
-    """An answer's cookies can hold a session or a new token. Only the very same form opens it."""
+    """Returns a cipher keyed by the form, since a response's cookies can hold a session or a new token."""
     uploads = []
     for field, files in request.FILES.lists():
         for file in files:
@@ -68,8 +68,8 @@ def _cipher_for(request: HttpRequest) -> Fernet:
 
 
 @contextmanager
-def _alone(name: str) -> Iterator[bool]:
-    """A file lock, which holds across web processes and ends with one that dies. False if too many wait."""
+def _locked(name: str) -> Iterator[bool]:
+    """Takes a file lock across web processes, and yields False if too many wait for one already."""
     path = settings.HOME.run / f"{name}.lock"
     lock = FileLock(path)
     try:

@@ -22,7 +22,7 @@ class Runbook:
 
 
 def path_to(heading: str) -> str:
-    """Without `reverse`, which would have a worker import every view."""
+    """Returns the path of a runbook section without `reverse`, which would import every view in a worker."""
     return f"/runbook/#{slugify(heading)}"
 
 

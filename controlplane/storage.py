@@ -8,7 +8,7 @@ from controlplane.files import flush_to_disk
 
 
 class DurableFolder(FileSystemStorage):
-    """What it has saved outlasts a power cut."""
+    """File storage whose saved files survive a power cut."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(allow_overwrite=True, file_permissions_mode=0o600, **options)

@@ -17,7 +17,7 @@ from typing import NoReturn
 from controlplane.backoff import Backoff
 from controlplane.processes import record_this_process
 
-PLAN_VARIABLE = "CHANGEOVER_SUPERVISOR_PLAN"
+CONFIG_VARIABLE = "CHANGEOVER_SUPERVISOR_PLAN"
 PR_SET_PDEATHSIG = 1
 STEADY_SECONDS = 10
 BACKOFF = Backoff.doubling(1, 15)
@@ -26,9 +26,9 @@ PATIENCE_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Plan:
+class SupervisorConfig:
     # By name. The others need the first, so it is the last to be stopped.
-    parts: dict[str, list[str]]
+    children: dict[str, list[str]]
     records: str
     # Of the web server. An agent has none, and its worker says when it is ready.
     host: str = ""
@@ -36,13 +36,13 @@ class Plan:
     ready_message: str = ""
 
 
-def record_of(records: Path, part: str) -> Path:
-    return records / f"part-{part}.process"
+def record_of(records: Path, child: str) -> Path:
+    return records / f"part-{child}.process"
 
 
-def become_supervisor(plan: Plan) -> NoReturn:
-    """Replaces this process, which gives back the memory that Django took."""
-    os.environ[PLAN_VARIABLE] = json.dumps(asdict(plan))
+def become_supervisor(config: SupervisorConfig) -> NoReturn:
+    """Replaces this process with the supervisor, which frees the memory that Django took."""
+    os.environ[CONFIG_VARIABLE] = json.dumps(asdict(config))
     sys.stdout.flush()
     os.execv(sys.executable, [sys.executable, "-P", "-m", "controlplane.supervisor"])
 
@@ -59,38 +59,38 @@ def say(line: str) -> None:
         print(line, flush=True)
 
 
-def tell_systemd_ready(address: str) -> None:
+def notify_systemd(address: str) -> None:
     """Ends `systemctl start`, for a unit with Type=notify."""
     with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
         channel.settimeout(2)
         channel.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
 
 
-def pause_after(early_ends: int) -> float:
-    """Only a part that keeps ending soon after its start has to wait."""
-    return BACKOFF.seconds_after(early_ends - 1)
+def pause_after(early_exits: int) -> float:
+    """Returns the seconds before a restart. Only a child that keeps ending soon after its start waits."""
+    return BACKOFF.seconds_after(early_exits - 1)
 
 
 @dataclass
-class Part:
+class Child:
     name: str
     command: list[str]
     record: Path
     process: subprocess.Popen[bytes] | None = None
     starts_at: float = 0
-    early_ends: int = 0
+    early_exits: int = 0
 
-    def tend(self) -> None:
+    def keep_running(self) -> None:
         if self.process and self.process.poll() is not None:
-            self._book_restart(self.process.returncode)
+            self._schedule_restart(self.process.returncode)
         if not self.process and time.monotonic() >= self.starts_at:
             self._start()
 
-    def _book_restart(self, status: int) -> None:
+    def _schedule_restart(self, status: int) -> None:
         self.kill()
         now = time.monotonic()
-        self.early_ends = self.early_ends + 1 if now - self.starts_at < STEADY_SECONDS else 0
-        pause = pause_after(self.early_ends)
+        self.early_exits = self.early_exits + 1 if now - self.starts_at < STEADY_SECONDS else 0
+        pause = pause_after(self.early_exits)
         self.starts_at = now + pause
         how = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
         say(f"{self.name} {how}; starting it again{f' in {pause} s' if pause else ''}.")
@@ -117,10 +117,10 @@ class Part:
             )
         except OSError as error:
             say(f"{self.name} could not be started: {error}")
-            self._book_restart(127)
+            self._schedule_restart(127)
 
     def kill(self) -> None:
-        """Also what it forked. Members and jobs have their own sessions and are not touched."""
+        """Kills the child and what it forked. Members and jobs have their own sessions and survive."""
         if self.process:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -128,22 +128,22 @@ class Part:
             self.process = None
 
 
-def stop(parts: list[Part]) -> None:
-    """A step that is cut short is repeated after the next start."""
-    processes = [part.process for part in parts if part.process]
+def stop(children: list[Child]) -> None:
+    """Stops the children, by force after a grace period. An interrupted step is repeated later."""
+    processes = [child.process for child in children if child.process]
     for process in processes:
         process.terminate()
     deadline = time.monotonic() + GRACE_SECONDS
     for process in processes:
         with suppress(subprocess.TimeoutExpired):
             process.wait(max(0, deadline - time.monotonic()))
-    for part in parts:
-        part.kill()
+    for child in children:
+        child.kill()
 
 
-def why_unhealthy(plan: Plan) -> str | None:
+def why_unhealthy(config: SupervisorConfig) -> str | None:
     try:
-        with closing(http.client.HTTPConnection(plan.host, plan.port, timeout=2)) as connection:
+        with closing(http.client.HTTPConnection(config.host, config.port, timeout=2)) as connection:
             connection.request("GET", "/healthz", headers={"Host": "localhost"})
             response = connection.getresponse()
             body = response.read(200).decode(errors="replace")
@@ -152,37 +152,40 @@ def why_unhealthy(plan: Plan) -> str | None:
     return None if response.status == 200 else f"/healthz answers {response.status} {body}"
 
 
-def supervise(plan: Plan) -> None:
+def supervise(config: SupervisorConfig) -> None:
     stop_signals = {signal.SIGINT, signal.SIGTERM}
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         stop_signals.add(signal.SIGHUP)
     awaited = {*stop_signals, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
-    parts = [Part(name, command, record_of(Path(plan.records), name)) for name, command in plan.parts.items()]
+    children = [
+        Child(name, command, record_of(Path(config.records), name))
+        for name, command in config.children.items()
+    ]
     # Gunicorn would report as soon as it alone is ready.
     systemd = os.environ.pop("NOTIFY_SOCKET", "")
-    ready, complain_at = not plan.port, time.monotonic() + PATIENCE_SECONDS
+    ready, complain_at = not config.port, time.monotonic() + PATIENCE_SECONDS
     while True:
-        for part in parts:
-            part.tend()
+        for child in children:
+            child.keep_running()
         if not ready:
-            problem = why_unhealthy(plan)
+            problem = why_unhealthy(config)
             if ready := not problem:
-                say(plan.ready_message)
+                say(config.ready_message)
             elif time.monotonic() > complain_at:
                 say(f"Still starting: {problem}.")
                 complain_at += PATIENCE_SECONDS
         if ready and systemd:
-            tell_systemd_ready(systemd)
+            notify_systemd(systemd)
             systemd = ""
         received = signal.sigtimedwait(awaited, 1 if ready else 0.2)
         if received and received.si_signo in stop_signals:
             break
-    stop(parts[1:])
-    stop(parts[:1])
-    what = "control plane" if plan.port else "agent"
+    stop(children[1:])
+    stop(children[:1])
+    what = "control plane" if config.port else "agent"
     say(f"The {what} has stopped. Databases keep running; `changeover down` stops them too.")
 
 
 if __name__ == "__main__":
-    supervise(Plan(**json.loads(os.environ.pop(PLAN_VARIABLE))))
+    supervise(SupervisorConfig(**json.loads(os.environ.pop(CONFIG_VARIABLE))))

@@ -9,10 +9,10 @@ _QUOTES = "\"'`\u2018\u2019\u201c\u201d"
 
 
 def one_line(text: str) -> str:
-    """A name: every run of white space becomes one space, and what cannot be seen goes."""
+    """Collapses each run of white space in a name to one space, and drops invisible characters."""
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def bare(text: str) -> str:
-    """A pasted value, such as a version or a key, without the spaces and quotes around it."""
+    """Strips the spaces and quotes around a pasted value, such as a version or a key."""
     return _INVISIBLE.sub("", text).strip().strip(_QUOTES).strip()

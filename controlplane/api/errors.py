@@ -24,7 +24,7 @@ class TooLarge(exceptions.APIException):
 
 class Handler(ExceptionHandler):
     def should_not_handle(self, exc: Exception) -> bool:
-        """An outage goes on to `error_pages`, which also hears of those that middleware meets."""
+        """Leaves an outage to `error_pages`, which also handles those that middleware meets."""
         return bool(outage_behind(exc)) or super().should_not_handle(exc)
 
     def convert_known_exceptions(self, exc: Exception) -> Exception:

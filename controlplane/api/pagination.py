@@ -9,7 +9,7 @@ from controlplane.refusals import Refusal
 
 
 class Pages(CursorPagination):
-    """A cursor, so that a page costs the same however long the list is. Newest first by default."""
+    """Cursor pagination, so that a page costs the same however long the list is. Newest first by default."""
 
     page_size = 50
     page_size_query_param = "page_size"

@@ -12,7 +12,7 @@ from rest_framework.request import Request
 
 @cache
 def _schema() -> dict[str, Any]:
-    """It takes a second of a core, and needs no login."""
+    """Builds the OpenAPI schema once: that takes a second of a core, and needs no login."""
     return SchemaGenerator().get_schema(public=True)
 
 

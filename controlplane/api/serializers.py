@@ -27,6 +27,6 @@ def valid(serializer: type[serializers.Serializer], data: Any, **options: Any) -
 
 
 def require_no_fields(request: Request) -> None:
-    """For DELETE, where a `dry_run` that is ignored, in the body or the query, would cost the data."""
+    """Refuses any field in a DELETE's body or query, where an ignored `dry_run` would cost the data."""
     for given in (request.data, request.query_params):
         valid(StrictSerializer, given)

@@ -14,7 +14,7 @@ def _given(name: str, default: str = "") -> str:
 
 
 def _address(name: str, default: str) -> str:
-    """Secrets are sent there. An empty one is not the default, so that tests can rule Heroku out."""
+    """Reads a URL to which secrets are sent. An empty one stays empty, so that tests can rule Heroku out."""
     url = _given(name, default).rstrip("/")
     is_safe = re.fullmatch(r"(https://[^\s/]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?", url)
     if HEROKU_ENABLED and not is_safe:

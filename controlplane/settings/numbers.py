@@ -8,7 +8,7 @@ MOST_PROCESSES = 16
 
 
 def number(name: str, default: float, *, minimum: float, whole: bool = False) -> float:
-    """django-environ drops what it does not understand, and so reads `10m` as 10 and `1,200` as 1.2."""
+    """Reads a number strictly. django-environ would read `10m` as 10 and `1,200` as 1.2."""
     if not (text := bare(os.environ.get(name, ""))):
         return default
     # Nine digits of seconds still fit in a date.

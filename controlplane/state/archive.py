@@ -53,7 +53,7 @@ class Contents:
 
     @property
     def keys(self) -> dict[str, str]:
-        """By the name of their file in the home."""
+        """The archive's keys, by the name of their file in the home."""
         return json.loads((self.folder / "keys.json").read_text())
 
     def put_rows(self, table: str, rows: Iterable[list[Any]]) -> int:
@@ -67,7 +67,7 @@ class Contents:
 
 @contextmanager
 def workspace(parent: Path) -> Iterator[Contents]:
-    """Call it under a lock. The keys pass through it, so what a killed command left is removed."""
+    """Yields a folder for an archive's files, and removes a killed command's keys. Call it under a lock."""
     for leftover in parent.glob("archive-*"):
         shutil.rmtree(leftover)
     with tempfile.TemporaryDirectory(prefix="archive-", dir=parent) as folder:
@@ -86,7 +86,7 @@ def pack(contents: Contents, manifest: Manifest, target: IO[bytes]) -> None:
 
 
 def unpack(source: IO[bytes], contents: Contents) -> Manifest:
-    """Every file is checked before this returns."""
+    """Unpacks an archive, checks every file in it, and returns its manifest."""
     manifest = None
     try:
         with (

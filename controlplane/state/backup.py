@@ -43,7 +43,7 @@ def back_up(target: IO[bytes]) -> Manifest:
 
 @contextmanager
 def new_file(path: Path) -> Iterator[IO[bytes]]:
-    """It appears whole or not at all, and only its owner can read it."""
+    """Opens a new file that appears whole or not at all, and that only its owner can read."""
     if path.exists():
         raise Conflict("file_exists", f"{path} exists, and is not overwritten. Give another name.")
     with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:

@@ -19,8 +19,8 @@ from controlplane.state.archive import Contents, Manifest
 from controlplane.supervisor import record_of
 
 
-def make_way(keys: Mapping[str, str], may_replace: bool) -> Path | None:
-    """Returns the folder in which it has kept what was there."""
+def set_aside(keys: Mapping[str, str], may_replace: bool) -> Path | None:
+    """Sets aside the home's present state, and returns the folder that keeps it."""
     is_damaged = tables.is_damaged_sqlite()
     if not is_damaged:
         require_sql()
@@ -56,7 +56,7 @@ def make_way(keys: Mapping[str, str], may_replace: bool) -> Path | None:
 
 
 def _keep_archive(folder: Path) -> None:
-    """Also if the keys do not open it: their loss may be the reason for the restore."""
+    """Archives the present state even if the keys do not open it: their loss may be why one restores."""
     with archive.workspace(folder) as contents, backup.new_file(folder / "changeover.tar.gz") as target:
         manifest = tables.dump(contents)
         contents.put_keys(backup.keys_in_home())
@@ -65,7 +65,7 @@ def _keep_archive(folder: Path) -> None:
 
 @contextmanager
 def restoring(contents: Contents, manifest: Manifest) -> Iterator[None]:
-    """The block sees the restored rows before anyone else. If it fails, keys and SQL are as they were."""
+    """Restores keys and rows, which the block sees first. If it fails, keys and SQL are as they were."""
     earlier = backup.keys_in_home()
     try:
         # First, since a migration may have to read a secret.

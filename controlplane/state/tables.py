@@ -59,7 +59,7 @@ def _models(migrations: Migrations) -> dict[str, type[Model]]:
 
 
 def dump(contents: Contents) -> Manifest:
-    """All as of one moment. Writers are not held up."""
+    """Writes every table as of one moment, without blocking writers."""
     with _snapshot():
         migrations, taken_at, tables = applied_migrations(), timezone.now(), {}
         for name, model in _models(migrations).items():
@@ -100,7 +100,7 @@ def _plain(value: Any) -> Any:
 
 
 def opens(contents: Contents, manifest: Manifest) -> bool:
-    """Whether an archive's keys open every one of its secrets."""
+    """Returns whether an archive's keys open every one of its secrets."""
     keys, models = contents.keys, _models([(app, name) for app, name in manifest.migrations])
     try:
         ring = MultiFernet(map(cipher, [keys["encryption.key"], *keys.get("encryption.retired", "").split()]))
@@ -122,7 +122,7 @@ def require_known(manifest: Manifest) -> None:
 
 @contextmanager
 def loading(contents: Contents, manifest: Manifest) -> Iterator[None]:
-    """In the block, SQL holds the archive's rows in today's schema. Others see all of that or none."""
+    """Loads the archive's rows in today's schema, in one transaction that includes the block."""
     migrations = [(app, name) for app, name in manifest.migrations]
     # SQLite alters tables only with its checks off, and cannot turn them off inside a transaction.
     unchecked = connection.constraint_checks_disabled() if connection.vendor == "sqlite" else nullcontext()
@@ -144,7 +144,7 @@ def loading(contents: Contents, manifest: Manifest) -> Iterator[None]:
 
 
 def _drop_all() -> None:
-    """Only Changeover's tables."""
+    """Drops Changeover's tables, and no others."""
     applied = applied_migrations()
     ours = {*_models(applied), MigrationRecorder.Migration._meta.db_table}
     cascade = " CASCADE" if connection.vendor == "postgresql" else ""

@@ -19,7 +19,7 @@ def wake_campaigns(after: float = 0) -> None:
 
 
 def after_event(instance: Event, **_: Any) -> None:
-    """A campaign can sleep through days of notice, and must halt as soon as its version is withdrawn."""
+    """Wakes the campaigns of an edited version: one may sleep for days, and must halt at a withdrawal."""
     if instance.kind in ("version.edited", "version.deleted"):
         # After the commit: a tick holds its campaign's lock for a while, and then has to see the edit.
         transaction.on_commit(partial(_look_now, instance.data["version"]))

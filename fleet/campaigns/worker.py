@@ -1,4 +1,4 @@
-"""What the workers' tasks do. Each is safe to run at any time, and any number of times at once."""
+"""The bodies of the campaigns' tasks. Each is safe to run at any time, and any number of times at once."""
 
 from django.utils import timezone
 

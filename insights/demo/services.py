@@ -30,7 +30,7 @@ def operator() -> User:
 
 
 def creation() -> Operation | None:
-    """Of the demo's database, unless there is none."""
+    """Returns the operation that created the demo's database, if there is one."""
     marked = Operation.objects.filter(kind=OperationKind.CREATE, idempotency_key__startswith=MARK)
     return marked.filter(requested_by__is_operator=True, database__deleted_at=None).first()
 
@@ -44,7 +44,7 @@ def create(user: User) -> Operation:
 
 
 def connect(database: Database) -> pymongo.MongoClient[dict[str, Any]]:
-    """With the customer's connection string, and a driver's default retries."""
+    """Connects with the customer's connection string, and a driver's default retries."""
     trust: dict[str, Any] = (
         {"tlsCAFile": certificates.ca_file()} if is_spoken(database.deployment.tls) else {}
     )
@@ -53,7 +53,7 @@ def connect(database: Database) -> pymongo.MongoClient[dict[str, Any]]:
 
 
 def change_version(user: User, database: Database) -> Operation:
-    """Up, or back if an earlier run went up. One that is under way is not doubled."""
+    """Starts an upgrade, or a downgrade after an earlier one, unless a change is under way."""
     if under_way := database.operations.unfinished().filter(kind=OperationKind.CHANGE_VERSION).first():
         return under_way
     deployment = database.deployment

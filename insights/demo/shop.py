@@ -15,7 +15,7 @@ OPENED_AT = datetime(2025, 1, 1, tzinfo=UTC)
 
 
 def stock(shop: Shop) -> None:
-    """Adds only what is missing, so it finishes a load that was interrupted."""
+    """Inserts the sample documents that are missing, so it finishes an interrupted load."""
     for name, count, make in (("products", PRODUCTS, _product), ("orders", ORDERS, _order)):
         missing = iter(sorted(set(range(count)) - set(shop[name].distinct("_id", {"_id": {"$lt": count}}))))
         while batch := [make(number) for number in islice(missing, BATCH)]:
@@ -37,7 +37,7 @@ def _order(number: int) -> dict[str, Any]:
 
 
 def sell(shop: Shop) -> None:
-    """An increment: the data does not grow, and a write that is lost or doubled shows in the sum."""
+    """Increments a counter: the data does not grow, and a lost or doubled write shows in the sum."""
     shop.products.update_one({"_id": random.randrange(PRODUCTS)}, {"$inc": {"sold": 1}}, upsert=True)
 
 
@@ -46,5 +46,5 @@ def sold(shop: Shop) -> int:
 
 
 def look_up_orders(shop: Shop) -> None:
-    """It has no index, on purpose: that gives the advisor something to find."""
+    """Runs a query that has no index, which gives the advisor something to find."""
     list(shop.orders.find({"customer": random.randrange(CUSTOMERS)}).sort("placed_at", -1).limit(10))

@@ -102,7 +102,7 @@ def _keep_busy(database: Database, workload: Workload, change_after: float | Non
 
 
 def _finish(operation: Operation, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """Says each step as it begins. Any ending but success is a refusal."""
+    """Waits for an operation, printing each step as it begins. Any ending but success is a refusal."""
     say(f"{operation.title}: {_link('provisioning:operation', operation)}")
     said = 0
     check_on_workers = _every(REPORT_EVERY_SECONDS, require_control_plane)
@@ -121,7 +121,7 @@ def _finish(operation: Operation, meanwhile: Callable[[], None] = lambda: None) 
 
 
 def _every(seconds: float, act: Callable[[], None]) -> Callable[[], None]:
-    """`act`, which does nothing when it is called too soon."""
+    """Wraps `act` so that it does nothing when it is called too soon."""
     last = time.monotonic()
 
     def if_due() -> None:

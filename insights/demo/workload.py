@@ -23,7 +23,7 @@ class Tally:
 
 
 class Workload:
-    """It retries nothing: whatever the driver does not hide is an error."""
+    """The demo's application. It retries nothing: whatever the driver does not hide is an error."""
 
     def __init__(self, database: shop.Shop) -> None:
         self.writes, self.reads = Tally(), Tally()

@@ -15,7 +15,7 @@ class Fault(Finding):
 
 
 class Caution(Finding):
-    """It works, but not as production should."""
+    """Something works, but not as it should in production."""
 
 
 class NotChecked(Finding):

@@ -60,7 +60,7 @@ def file_system(mounts: Path = Path("/proc/self/mounts")) -> Findings:
 
 
 def _mount_of(folder: Path, mounts: Path) -> tuple[str, list[str]]:
-    """Its kind and its options. Of two at one place, the later hides the earlier."""
+    """Returns the type and options of a path's mount. Of two at one place, the later hides the earlier."""
     entries = (line.split() for line in mounts.read_text(errors="replace").splitlines())
     found = {
         Path(at.replace("\\040", " ")): (kind, options.split(",")) for _, at, kind, options, *_ in entries

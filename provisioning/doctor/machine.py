@@ -84,7 +84,7 @@ class Machine:
             yield self._too_low(processes, "processes, and members inherit that", "LimitNPROC", "-u")
 
     def _limits(self, what: str) -> list[int]:
-        """The soft one and the hard one."""
+        """Returns a resource's soft and hard limits."""
         listed = self._read(f"{self.pid}/limits").partition(f"Max {what}")[2].split()[:2]
         return [sys.maxsize if limit == "unlimited" else int(limit) for limit in listed]
 
@@ -117,7 +117,7 @@ class Machine:
         return (self.proc / name).read_text(errors="replace")
 
     def _setting(self, name: str) -> str:
-        """Empty if this kernel has none of that name."""
+        """Returns a kernel setting, or "" if this kernel has none of that name."""
         path = self.proc / "sys" / name.replace(".", "/")
         return path.read_text().strip() if path.exists() else ""
 
@@ -144,7 +144,7 @@ def huge_pages(folder: Path = HUGE_PAGES) -> Findings:
 
 
 def clock_state() -> int:
-    """adjtimex(2) only reads when its first field is zero."""
+    """Returns the kernel's clock state. adjtimex(2) only reads when its first field is zero."""
     return ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(512))
 
 

@@ -89,7 +89,7 @@ def backup_store() -> Findings:
 
 
 def heartbeat() -> Findings:
-    """It is not called: that would tell on-call that all is well."""
+    """Checks that a heartbeat URL is set, without calling it: that would report that all is well."""
     if settings.IS_AGENT:
         yield NOT_HERE
     elif not settings.HEARTBEAT_URL:

@@ -1,4 +1,4 @@
-"""Lets operations hold only some of a worker's threads, so that upkeep and the sweeper always find one."""
+"""Limits operations to some of a worker's threads, so that the sweeper and restarts always find one."""
 
 import threading
 from collections.abc import Collection
@@ -10,13 +10,13 @@ class Turns:
     def __init__(self, threads: int, queues: Collection[str]) -> None:
         self._free, self._queues = threads, queues
         # An ordered set, since the sweeper repeats its messages.
-        self._line: dict[str, None] = {}
+        self._waiting: dict[str, None] = {}
         self._lock = threading.Lock()
 
     def advance(self, operation_id: str) -> None:
-        """Returns at once if no thread is free. The first to finish its turn then takes the operation."""
+        """Advances an operation, or queues it for the first thread that finishes if none is free."""
         with self._lock:
-            self._line[operation_id] = None
+            self._waiting[operation_id] = None
             if not self._free:
                 return
             self._free -= 1
@@ -30,11 +30,11 @@ class Turns:
 
     def _next_or_leave(self) -> str | None:
         with self._lock:
-            if first := next(iter(self._line), None):
-                del self._line[first]
+            if first := next(iter(self._waiting), None):
+                del self._waiting[first]
             else:
                 self._free += 1
             return first
 
     def _is_crowded(self) -> bool:
-        return bool(self._line) and not self._free
+        return bool(self._waiting) and not self._free

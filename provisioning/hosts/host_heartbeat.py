@@ -32,18 +32,18 @@ class Presence:
         self._migrations: int | None = None
 
     def report(self) -> None:
-        """Called at every tick, of which few write."""
+        """Records that this host is alive. It is called at every tick, and writes at few of them."""
         now = self._heard_at = time.monotonic()
         period = settings.HOST_SILENT_SECONDS / REPORTS_BEFORE_SILENCE
         if self._reported_at is not None and now - self._reported_at < period:
             return
         row = Host.objects.filter(pk=settings.HOST_ID)
-        is_known = row.filter(written_off_at=None).update(seen_at=timezone.now()) or _come_back()
+        is_known = row.filter(written_off_at=None).update(seen_at=timezone.now()) or _readmit_host()
         if settings.IS_AGENT:
-            self._check_standing(bool(is_known))
+            self._stop_if_outdated(bool(is_known))
         self._reported_at = now
 
-    def _check_standing(self, is_known: bool) -> None:
+    def _stop_if_outdated(self, is_known: bool) -> None:
         migrations = MigrationRecorder(connection).migration_qs.count()
         if not is_known:
             _stop_agent("An operator has removed this host. `changeover down` stops any servers left here.")
@@ -73,8 +73,8 @@ def _stop_agent(reason: str) -> None:
 
 
 @transaction.atomic
-def _come_back() -> bool:
-    """After a write-off. Members that were replaced meanwhile are stopped, and their files are kept."""
+def _readmit_host() -> bool:
+    """Readmits a decommissioned host. Members replaced meanwhile are stopped, and their files are kept."""
     if not (host := Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()):
         return False
     replaced, running = inventory.strays(), running_in(settings.HOME)

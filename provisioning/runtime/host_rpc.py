@@ -15,7 +15,7 @@ logging.getLogger("celery.backends.asynchronous").disabled = True
 
 
 def ask(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
-    """What the task returns there, or None if no answer comes in time."""
+    """Runs a task on a host and returns its result, or None if no answer comes in time."""
     if host.is_away:
         return None
     try:

@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from controlplane import supervisor
-from controlplane.supervisor import Part, pause_after
+from controlplane.supervisor import Child, pause_after
 from tests.support.processes import is_alive
 from tests.support.waiting import until
 
@@ -19,8 +19,8 @@ def test_only_a_part_that_keeps_ending_waits_and_never_for_long():
     [(["false"], "web ended with status 1"), (["/no/such/program"], "could not be started")],
 )
 def test_a_part_that_cannot_run_is_not_started_in_a_tight_loop(tmp_path, capsys, command, said):
-    part = Part("web", command, tmp_path / "record")
-    until(lambda: part.tend() or part.early_ends == 2, interval=0.01)
+    part = Child("web", command, tmp_path / "record")
+    until(lambda: part.keep_running() or part.early_exits == 2, interval=0.01)
     assert part.process is None
     assert part.starts_at > time.monotonic()
     assert said in capsys.readouterr().out
@@ -28,8 +28,8 @@ def test_a_part_that_cannot_run_is_not_started_in_a_tight_loop(tmp_path, capsys,
 
 def test_a_part_that_ignores_sigterm_is_killed_with_what_it_forked(tmp_path, monkeypatch):
     monkeypatch.setattr(supervisor, "GRACE_SECONDS", 0.05)
-    part = Part("web", ["sh", "-c", "trap '' TERM; sleep 60 & wait"], tmp_path / "record")
-    part.tend()
+    part = Child("web", ["sh", "-c", "trap '' TERM; sleep 60 & wait"], tmp_path / "record")
+    part.keep_running()
     process = part.process
     [child] = until(psutil.Process(process.pid).children, interval=0.01)
     supervisor.stop([part])

@@ -14,7 +14,7 @@ from controlplane import preconditions, process_commands
 from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.keys import Keys
 from controlplane.refusals import Refusal
-from controlplane.supervisor import Plan, become_supervisor, say
+from controlplane.supervisor import SupervisorConfig, become_supervisor, say
 from provisioning.hosts import limitations, registration
 
 MOST_CHARACTERS = 65536
@@ -49,7 +49,9 @@ class Command(BaseCommand):
         connections.close_all()
 
         os.environ["CHANGEOVER_HOME"] = str(settings.HOME.root)
-        become_supervisor(Plan(parts=process_commands.agent_commands(), records=str(settings.HOME.run)))
+        become_supervisor(
+            SupervisorConfig(children=process_commands.agent_commands(), records=str(settings.HOME.run))
+        )
 
 
 def _read(source: str) -> str:

@@ -41,7 +41,7 @@ class Command(BaseCommand):
         place = "standard output" if file == "-" else str(path)
         try:
             backup.require_own_schema("back up")
-            _make_authority()
+            _create_ca()
             with nullcontext(sys.stdout.buffer) if file == "-" else backup.new_file(path) as target:
                 manifest = backup.back_up(target)
                 target.flush()
@@ -54,8 +54,8 @@ class Command(BaseCommand):
         print(said, file=sys.stderr if file == "-" else self.stdout)
 
 
-def _make_authority() -> None:
-    """One that was made later would be lost in a restore, and applications would not trust the next."""
+def _create_ca() -> None:
+    """Creates the CA now. One made later would be lost in a restore, and its successor not trusted."""
     if is_migrated() and Host.objects.filter(pk=settings.HOST_ID).exists():
         require_right_key()
         certificates.own_root()

@@ -42,7 +42,7 @@ class Command(BaseCommand):
 
 
 def _users(typed: list[str]) -> list[User]:
-    """A mistyped exception would let that person in."""
+    """Returns the users with these addresses, and refuses a typo, which in --except would readmit one."""
     addresses = {clean_address(text.strip().rstrip(",;")) for text in typed}
     users = list(User.objects.filter(email__in=addresses))
     if unknown := addresses - {user.email for user in users}:

@@ -82,7 +82,7 @@ class Command(BaseCommand):
                 with suppress(DatabaseError):
                     key_rotation.require_no_running_agent("SQL cannot be replaced under it.")
             try:
-                if kept := restore.make_way(contents.keys, replace):
+                if kept := restore.set_aside(contents.keys, replace):
                     self.stdout.write(f"What was here is kept in {kept}.")
                 with restore.restoring(contents, manifest):
                     notes = _distrust_rows()

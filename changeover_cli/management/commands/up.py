@@ -15,7 +15,7 @@ from controlplane.encryption import require_right_key
 from controlplane.files import write_atomically
 from controlplane.instance_lock import occupy_as_control_plane
 from controlplane.schema_state import ensure_migrated
-from controlplane.supervisor import Plan, become_supervisor, say
+from controlplane.supervisor import SupervisorConfig, become_supervisor, say
 from provisioning.hosts import limitations, registration
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -54,8 +54,8 @@ class Command(BaseCommand):
         settings.HOME.served_url.write_text(url)
         os.environ.update(CHANGEOVER_URL=url, CHANGEOVER_HOME=str(settings.HOME.root))
         become_supervisor(
-            Plan(
-                parts=process_commands.commands(_joined(bind, port)),
+            SupervisorConfig(
+                children=process_commands.commands(_joined(bind, port)),
                 records=str(settings.HOME.run),
                 host=LOOPBACK_OF.get(bind, bind),
                 port=port,
@@ -71,7 +71,7 @@ def _install_redis() -> None:
 
 
 def _show_first_login() -> None:
-    """At once and not with the address, so that a failure in between cannot lose it."""
+    """Shows the first operator's login at once, so that a failure later in the start cannot lose it."""
     if not (login := first_operator()):
         return
     lines = "  Email:    {}\n  Password: {}\n".format(*login)
