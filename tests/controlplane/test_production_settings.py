@@ -19,9 +19,9 @@ monitoring = [visit("/healthz"), visit("/api/v1/metrics/")]
 print(json.dumps([visit(icon), visit(icon, **{"X-Forwarded-Proto": "https"}), *monitoring]))
 """
 REDIS_CLIENTS = """
-from controlplane import pulses
+from controlplane import heartbeats
 from controlplane.celery import app
-for use in (pulses.forget, app.connection_for_write().connect, lambda: app.backend.client.ping()):
+for use in (heartbeats.forget, app.connection_for_write().connect, lambda: app.backend.client.ping()):
     try:
         use()
         print("works")
