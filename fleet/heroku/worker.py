@@ -1,7 +1,6 @@
 """Takes the resources that are due, one at a time, and books each one's next look."""
 
 import logging
-import threading
 from datetime import timedelta
 
 from django.conf import settings
@@ -24,18 +23,10 @@ BACKOFF = Backoff.doubling(2, LONGEST_WAIT_SECONDS)
 GRANT_BACKOFF = Backoff.doubling(2, 15)
 ROUND_SECONDS = 60
 
-_threads = threading.BoundedSemaphore(settings.HEROKU_THREADS)
-
 
 def tend() -> None:
-    # With no place free, the threads that hold them carry on until nothing is due.
-    if not (settings.HEROKU_ENABLED and _threads.acquire(blocking=False)):
-        return
-    try:
-        while resource := take():
-            attend(resource)
-    finally:
-        _threads.release()
+    while settings.HEROKU_ENABLED and (resource := take()):
+        attend(resource)
 
 
 def take() -> HerokuResource | None:

@@ -2,7 +2,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from itertools import islice
 
-from django.conf import settings
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
@@ -10,12 +9,13 @@ from django.utils import timezone
 from alerts import delivery, tasks, throttle
 from alerts.models import Alert
 from alerts.transports import TRANSPORTS
+from controlplane.workers import thread_count
 from tests.alerts.scene import DOWN
 from tests.support.waiting import until
 
 
 def test_hung_far_sides_always_leave_threads_for_evaluation_and_for_each_other(monkeypatch):
-    _, threads = settings.WORKERS["alerts"]
+    threads = thread_count("alerts")
     released, sending_now = threading.Event(), []
     monkeypatch.setattr(delivery, "send_due", lambda kind: sending_now.append(kind) or released.wait(60))
     with ThreadPoolExecutor(threads) as worker:

@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from alerts.models import Alert
+from controlplane.celery import app
 from controlplane.refusals import Refusal
 from fleet import alert_sources, tasks
 from fleet.campaigns import previews, requests
@@ -171,15 +172,20 @@ def test_without_its_settings_there_is_no_route_task_or_query(
         == 404
     )
     assert "Heroku" not in browser.get(f"/databases/{database.pk}/admin/").text
-    assert "heroku" not in str(settings.CELERY_BEAT_SCHEDULE)
+    assert "heroku" not in str(app.conf.beat_schedule)
     with django_assert_num_queries(1):
         assert list(alert_sources.heroku_behind(timezone.now())) == []
         sync.tell(database, None, "changed", "Something has happened.")
 
 
-def read_settings(env, shown="HEROKU_PASSWORD, 'heroku' in CELERY_BEAT_SCHEDULE"):
+def read_settings(env, shown="HEROKU_PASSWORD, 'heroku' in str(app.conf.beat_schedule)"):
     """It only reads them, and connects to nothing."""
-    script = f"from controlplane.settings import *; print({shown})"
+    script = (
+        "from controlplane.settings import *\n"
+        "from controlplane.workers import app, declarations, thread_count\n"
+        f"import django; django.setup(); declarations(); print({shown})"
+    )
+    env = env | {"DJANGO_SETTINGS_MODULE": "controlplane.settings"}
     done = subprocess.run(
         [sys.executable, "-c", script], env=env, cwd=CHECKOUT, capture_output=True, text=True, timeout=60
     )
@@ -201,7 +207,7 @@ def test_settings_are_read_as_pasted_or_refused_by_name(changes, outcome):
 
 def test_every_operations_worker_has_threads_for_heroku():
     env = os.environ | SECRETS | URLS | {"CHANGEOVER_WORKER_PROCESSES": "2"}
-    assert read_settings(env, "[WORKERS[name][1] for name in OPERATIONS_WORKERS]") == "[34, 34]"
+    assert read_settings(env, "[thread_count(name) for name in ('operations', *WORKER_COPIES)]") == "[32, 32]"
 
 
 def test_no_test_can_reach_heroku_by_leaving_its_address_out(settings):

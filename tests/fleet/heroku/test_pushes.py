@@ -39,7 +39,7 @@ def test_a_change_that_nothing_announces_is_found_and_pushed_once(add_ons):
 
 def test_so_is_a_new_part_of_every_connection_string(add_ons, monkeypatch):
     add_on, before = add_ons.provisioned(), connection_strings.connection_uri
-    monkeypatch.setattr(databases, "connection_uri", lambda database: f"{before(database)}&new=true")
+    monkeypatch.setattr(connection_strings, "connection_uri", lambda database: f"{before(database)}&new=true")
     tasks.compare_heroku()
     assert add_on.uri.endswith("&new=true")
 
