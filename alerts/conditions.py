@@ -54,7 +54,7 @@ class Check:
 
     @property
     def timing(self) -> Timing:
-        hold = self.tuning.hold_seconds + self.finding.patience
+        hold = self.tuning.hold_seconds + self.finding.extra_hold_seconds
         return Timing(hold, self.tuning.clear_seconds, settings.SAMPLE_STALE_SECONDS)
 
     @property
@@ -104,18 +104,18 @@ Alerts = dict[tuple[Audience, str], Alert]
 
 
 def evaluate() -> None:
-    """Decides without the lock, which on SQLite holds up every other writer too."""
-    standing = _standing()
-    decided = _Pass(timezone.now(), *standing)
+    """Evaluates every rule. It locks only to write, since on SQLite the lock blocks all other writers."""
+    stored = _stored_state()
+    decided = _Evaluation(timezone.now(), *stored)
     if not (decided.changes or decided.advanced):
         return
     with exclusively():
-        if (current := _standing()) != standing:
-            decided = _Pass(timezone.now(), *current)
+        if (current := _stored_state()) != stored:
+            decided = _Evaluation(timezone.now(), *current)
         decided.write()
 
 
-def _standing() -> tuple[Streaks, Alerts]:
+def _stored_state() -> tuple[Streaks, Alerts]:
     streaks: Streaks = {}
     for row in Condition.objects.all():
         side, _, key = row.key.partition(":")
@@ -124,20 +124,20 @@ def _standing() -> tuple[Streaks, Alerts]:
     return streaks, {(side, alert.key): alert for alert in alerts for side in Audience(alert.audience).sides}
 
 
-class _Pass:
+class _Evaluation:
     """One reading of everything, judged by each side's tuning, and the changes that it calls for."""
 
     def __init__(self, now: datetime, streaks: Streaks, alerts: Alerts) -> None:
         self.now = now
         # Entries are taken out as they are checked. What is left has no rule or no subject any more.
         self.streaks, self.alerts = dict(streaks), dict(alerts)
-        self.standing = {Alert.parts_of(key) for _, key in streaks.keys() | alerts.keys()}
+        self.active = {Alert.parts_of(key) for _, key in streaks.keys() | alerts.keys()}
         self.advanced: dict[tuple[Audience, str], Streak | None] = {}
         self.changes: dict[str, dict[Audience, Change]] = defaultdict(dict)
         self.subjects: set[Subject] = set()
         tunings = Tunings(RuleSetting.objects.all())
-        for found in chain(self._of_databases(), self._of_channels(), sources.findings(now, self.standing)):
-            self._judge(found, tunings)
+        for found in chain(self._of_databases(), self._of_channels(), sources.findings(now, self.active)):
+            self._evaluate(found, tunings)
         self._close_leftovers()
 
     def write(self) -> None:
@@ -159,7 +159,7 @@ class _Pass:
                 yield database.id, database.team_id, finding
                 if database.deployment__is_shared and finding.kind == Kind.MEMBER_DOWN:
                     shared[database.deployment_id] = finding
-        yield from sandboxes.findings(self.now, shared, {pk for pk, _, _ in self.standing if pk})
+        yield from sandboxes.findings(self.now, shared, {pk for pk, _, _ in self.active if pk})
 
     def _of_channels(self) -> Iterator[Found]:
         channels = AlertChannel.objects.live().defer("destination")
@@ -173,15 +173,15 @@ class _Pass:
                 self.now,
                 value,
                 sentence,
-                patience=CHANNEL_FAILING_SECONDS,
+                extra_hold_seconds=CHANNEL_FAILING_SECONDS,
             )
             yield None, channel.team_id, finding
 
-    def _judge(self, found: Found, tunings: Tunings) -> None:
+    def _evaluate(self, found: Found, tunings: Tunings) -> None:
         database_id, team_id, finding = found
         subject, by_side = (database_id, finding.kind, finding.subject), tunings.of(database_id, finding.kind)
         # Nearly all of a fleet's findings were well and still are.
-        if subject not in self.standing and not _crosses(finding, by_side):
+        if subject not in self.active and not _crosses(finding, by_side):
             return
         self.subjects.add(subject)
         for side in SIDES:
@@ -221,7 +221,7 @@ def _change(alert: Alert | None, check: Check, streak: Streak | None, outranked:
 
 
 def _store(streaks: dict[str, Streak | None]) -> None:
-    """Together, since one cause can hold on thousands of databases."""
+    """Saves the streaks in bulk, since one cause can affect thousands of databases."""
     Condition.objects.filter(key__in=[key for key, streak in streaks.items() if not streak]).delete()
     Condition.objects.bulk_create(
         (Condition(key, **vars(streak)) for key, streak in streaks.items() if streak),

@@ -21,7 +21,7 @@ class Bell:
 
 
 def alert_count(request: HttpRequest) -> dict[str, object]:
-    """Lazy, so that a fragment without the bell costs no query."""
+    """Adds the counts of open alerts, lazily, so that a fragment without the bell costs no query."""
     return {"open_alerts": SimpleLazyObject(lambda: _bell(request))}
 
 

@@ -1,4 +1,4 @@
-"""Sends deliveries and records what came of them. No transaction is open while the far side is called."""
+"""Sends deliveries and records their outcomes. No transaction is open while a destination is called."""
 
 import logging
 from datetime import datetime, timedelta
@@ -24,7 +24,7 @@ BACKOFF = Backoff((1, 5, 15, 30, 30, 60, 120, 300))
 FAILURES_THAT_COUNT = 3
 MINUTE = timedelta(minutes=1)
 
-# The far side's answer, or what went wrong.
+# The destination's answer, or what went wrong.
 Outcome = str | SendError
 
 
@@ -74,7 +74,7 @@ def _record_own(delivery: Delivery, outcome: Outcome, now: datetime) -> None:
     # What an earlier destination answers says nothing of the channel as it is now.
     meter, channel = delivery.meter, delivery.meter.channel
     if (meter.destination, meter.region) == (channel.destination, channel.region):
-        _judge_channel(channel, delivery, outcome, now)
+        _update_channel_health(channel, delivery, outcome, now)
 
 
 def _sent(delivery: Delivery, now: datetime) -> None:
@@ -108,7 +108,9 @@ def _followed_up(meter: Meter, delivery: Delivery) -> None:
     meter.incident = Incident.NONE if delivery.action == Action.RESOLVE else Incident.ACKNOWLEDGED
 
 
-def _judge_channel(channel: AlertChannel, delivery: Delivery, outcome: Outcome, now: datetime) -> None:
+def _update_channel_health(
+    channel: AlertChannel, delivery: Delivery, outcome: Outcome, now: datetime
+) -> None:
     was_failing = channel.keeps_failing
     if not isinstance(outcome, SendError):
         channel.keeps_failing, channel.last_error = False, ""
@@ -121,7 +123,7 @@ def _judge_channel(channel: AlertChannel, delivery: Delivery, outcome: Outcome, 
         channel.paused_until = now + pause
     channel.save(update_fields=["keeps_failing", "last_error", "paused_until"])
     if was_failing and delivery.is_test and not channel.keeps_failing:
-        meters.forgive_refusals(channel)
+        meters.clear_refusals(channel)
 
 
 def _rate_limit_end(channel: AlertChannel, now: datetime) -> datetime | None:

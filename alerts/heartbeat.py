@@ -1,4 +1,4 @@
-"""Calls a URL for as long as trouble would page someone. Whoever misses the call pages instead."""
+"""Calls a dead man's switch for as long as alerts can be evaluated and delivered."""
 
 import logging
 from datetime import datetime, timedelta
@@ -20,11 +20,11 @@ logging.getLogger("httpx").setLevel(logging.WARNING)
 
 TIMEOUT_SECONDS = 10
 EVALUATION_SECONDS = 60
-LONGEST_STANDSTILL = timedelta(minutes=2)
+MAX_DELIVERY_DELAY = timedelta(minutes=2)
 
 
 def note_evaluation() -> None:
-    """Of one in which no part failed."""
+    """Records that an evaluation finished with no error in any part."""
     heartbeats.mark("evaluation", EVALUATION_SECONDS)
 
 
@@ -34,11 +34,11 @@ def why_unhealthy() -> str | None:
     if not heartbeats.is_marked("evaluation"):
         return f"alerts have not been evaluated without an error for {EVALUATION_SECONDS} s"
     now = timezone.now()
-    return _why_blind(now) or _why_mute(now)
+    return _why_no_samples(now) or _why_no_deliveries(now)
 
 
-def _why_blind(now: datetime) -> str | None:
-    """A member that is down has samples too. A host that is silent has an alert of its own."""
+def _why_no_samples(now: datetime) -> str | None:
+    """Says why monitoring data is missing. A down member has samples too; a silent host alerts itself."""
     here = Member.objects.filter(Q(host=settings.HOST_ID) | Q(host=None))
     sampled = here.filter(deployment__state=DeploymentState.READY).exclude(address="")
     newest = Series.objects.filter(pk__in=sampled.values("pk")).aggregate(at=Max("sampled_at"))["at"]
@@ -47,9 +47,9 @@ def _why_blind(now: datetime) -> str | None:
     return None
 
 
-def _why_mute(now: datetime) -> str | None:
-    """One team's broken channel is no reason to page the operators."""
-    since = now - LONGEST_STANDSTILL
+def _why_no_deliveries(now: datetime) -> str | None:
+    """Says why alerts cannot be delivered. One team's broken channel does not count."""
+    since = now - MAX_DELIVERY_DELAY
     moving = Delivery.objects.filter(Q(sent_at__gt=since) | Q(lease__isnull=False, due_at__gt=now))
     waiting = leases.ready(now).filter(due_at__lt=since)
     if waiting.exclude(channel__kind__in=moving.values("channel__kind")).exists():
@@ -68,7 +68,7 @@ def beat() -> None:
 
 
 def _call() -> str | None:
-    """An error's text and an answer's body could both quote the URL."""
+    """Calls the URL and names any failure, without error text or body, which could quote the URL."""
     try:
         with httpx.stream("GET", settings.HEARTBEAT_URL, timeout=TIMEOUT_SECONDS) as response:
             return None if response.is_success else f"HTTP {response.status_code}"

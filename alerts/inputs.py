@@ -39,7 +39,7 @@ MEMBER_COLUMNS = (
 
 
 def situations(now: datetime) -> Iterator[tuple[Row, Situation]]:
-    """Each with its database's row."""
+    """Yields each dedicated database's row with the situation that the rules evaluate."""
     served = Database.objects.live().filter(is_sandbox=False)
     if not (databases := list(served.values_list(*DATABASE_COLUMNS, named=True))):
         return
@@ -98,7 +98,7 @@ def _situation(
 
 
 def _is_starting_cold(rows: Sequence[Row], now: datetime) -> bool:
-    """As after `changeover down` or a reboot. A member that needs a second start ends the allowance."""
+    """Whether all members are starting, as after a reboot. One that needs a second start ends this."""
     started = [
         row
         for row in rows

@@ -1,4 +1,4 @@
-"""Firing, splitting and resolving, with their events and deliveries. Called inside `exclusively()`."""
+"""Fires, splits and resolves alerts, with their events and deliveries. Call inside `exclusively()`."""
 
 import copy
 import uuid
@@ -36,7 +36,7 @@ def resolve(alert: Alert, resolution: Resolution) -> None:
 
 
 def rows_for(alert: Alert, audience: Audience) -> list[Alert]:
-    """The rows of an occurrence that this audience may change. One that it shares is split first."""
+    """Returns the rows of an occurrence that this audience may change, first splitting a shared one."""
     if audience != Audience.EVERYONE:
         for shared in alert.with_twin.filter(audience=Audience.EVERYONE):
             _split(shared)

@@ -10,16 +10,16 @@ from alerts.locks import exclusively
 from alerts.models import Alert, AlertChannel, Delivery, DeliveryState, Meter
 from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import Kind
-from alerts.rules.meter import Action, Hold, Incident, Why, next_move, why_withdrawn
+from alerts.rules.meter import Action, Incident, Suppression, SuppressionReason, decide, why_withdrawn
 from alerts.transports import TRANSPORTS
 
 # Operators hear of the shared deployment once, and not of each sandbox in it. Some need them, though.
-HEARD_BY_FLEET = ~Q(database__is_sandbox=True) | Q(kind__in=(Kind.OPERATION_STUCK, Kind.LIMIT_REACHED))
+SENT_TO_OPERATORS = ~Q(database__is_sandbox=True) | Q(kind__in=(Kind.OPERATION_STUCK, Kind.LIMIT_REACHED))
 
 
 def attach_alert(alert: Alert) -> None:
     listening = Q(team=alert.team_id)
-    if Alert.objects.filter(HEARD_BY_FLEET, pk=alert.pk).exists():
+    if Alert.objects.filter(SENT_TO_OPERATORS, pk=alert.pk).exists():
         listening |= Q(team=None)
     for channel in AlertChannel.objects.live().filter(listening):
         if channel.side in Audience(alert.audience).sides:
@@ -28,9 +28,9 @@ def attach_alert(alert: Alert) -> None:
 
 
 def attach_channel(channel: AlertChannel) -> None:
-    """A channel that is new or has changed hears of what is already firing."""
-    heard = Q(team=channel.team_id) if channel.team_id else HEARD_BY_FLEET
-    for alert in Alert.objects.open().of(channel.side).filter(heard):
+    """Gives a new or changed channel the alerts that are already open."""
+    visible = Q(team=channel.team_id) if channel.team_id else SENT_TO_OPERATORS
+    for alert in Alert.objects.open().of(channel.side).filter(visible):
         _attach(channel, alert)
     review(_unsettled(channel))
 
@@ -43,8 +43,8 @@ def retire(channel: AlertChannel) -> None:
     )
 
 
-def forgive_refusals(channel: AlertChannel) -> None:
-    refused = list(channel.meters.filter(held_why=Why.REFUSAL).values_list("pk", flat=True))
+def clear_refusals(channel: AlertChannel) -> None:
+    refused = list(channel.meters.filter(held_why=SuppressionReason.REFUSAL).values_list("pk", flat=True))
     channel.meters.exclude(refused_at=None).update(refused_at=None)
     review(Meter.objects.filter(pk__in=refused))
 
@@ -73,7 +73,7 @@ def queue(meter: Meter, action: Action, now: datetime) -> Delivery:
 
 
 def dedup_key(channel: AlertChannel, key: str) -> str:
-    """The fleet's differs, so that a team with the same routing key cannot close the operators' incident."""
+    """Returns PagerDuty's incident key. The fleet's differs, so no team can close the operators' incident."""
     scoped = key if channel.team_id else f"fleet/{key}"
     return "changeover-" + hashlib.sha256(scoped.encode()).hexdigest()[:32]
 
@@ -86,8 +86,8 @@ def note_incident(meter: Meter, trigger: Delivery) -> None:
 def _review(meter: Meter, now: datetime) -> None:
     pending = meter.deliveries.filter(state=DeliveryState.PENDING).first()
     # A delivery in flight is left alone. The meter is reviewed again when its outcome is recorded.
-    if not (pending and (pending.is_in_flight(now) or _stands(pending, meter, now))):
-        _make_move(meter, next_move(meter.standing, now), now)
+    if not (pending and (pending.is_in_flight(now) or _keep_or_close(pending, meter, now))):
+        _apply_decision(meter, decide(meter.state, now), now)
 
 
 def _attach(channel: AlertChannel, alert: Alert) -> None:
@@ -120,9 +120,9 @@ def _unsettled(channel: AlertChannel) -> QuerySet[Meter]:
     )
 
 
-def _stands(pending: Delivery, meter: Meter, now: datetime) -> bool:
-    """Whether a waiting delivery is still to go. If it is not, it is closed here."""
-    if pending.action == Action.RESOLVE and next_move(meter.standing, now) != Action.RESOLVE:
+def _keep_or_close(pending: Delivery, meter: Meter, now: datetime) -> bool:
+    """Whether a pending delivery should still be sent. If not, this closes it."""
+    if pending.action == Action.RESOLVE and decide(meter.state, now) != Action.RESOLVE:
         # It is queued again when the trouble is over. Untried, it is not worth a line in the log.
         if pending.attempts:
             _close(pending, "the trouble is not over")
@@ -131,7 +131,7 @@ def _stands(pending: Delivery, meter: Meter, now: datetime) -> bool:
         return False
     if pending.action != Action.TRIGGER or pending.is_test:
         return True
-    if reason := why_withdrawn(meter.standing, pending.created_at, now):
+    if reason := why_withdrawn(meter.state, pending.created_at, now):
         _withdraw(pending, meter, reason)
         return False
     if pending.alert_id != meter.alert_id:
@@ -154,27 +154,29 @@ def _close(delivery: Delivery, reason: str) -> None:
     delivery.save()
 
 
-def _make_move(meter: Meter, move: Action | Hold | None, now: datetime) -> None:
-    meter.held_until, meter.held_why = (move.until, move.why) if isinstance(move, Hold) else (None, "")
-    if isinstance(move, Action):
-        queue(meter, move, now)
-    elif isinstance(move, Hold):
-        _log_hold(meter, move)
+def _apply_decision(meter: Meter, decision: Action | Suppression | None, now: datetime) -> None:
+    meter.held_until, meter.held_why = (
+        (decision.until, decision.why) if isinstance(decision, Suppression) else (None, "")
+    )
+    if isinstance(decision, Action):
+        queue(meter, decision, now)
+    elif isinstance(decision, Suppression):
+        _log_suppression(meter, decision)
     elif meter.retired and meter.incident == Incident.NONE:
         meter.destination = ""
     meter.save()
 
 
-def _log_hold(meter: Meter, hold: Hold) -> None:
-    """Each occurrence leaves one line in the log. One that was sent, or tried, already has it."""
+def _log_suppression(meter: Meter, suppression: Suppression) -> None:
+    """Logs a suppressed occurrence once, unless it already has a delivery that was sent or tried."""
     if not meter.deliveries.filter(alert=meter.alert_id, action=Action.TRIGGER).exists():
-        answer = f"Not sent, because {meter.hold_reason}. Held until {hold.until:%Y-%m-%d %H:%M} UTC."
+        answer = f"Not sent, because {meter.hold_reason}. Held until {suppression.until:%Y-%m-%d %H:%M} UTC."
         _log(
             meter,
             action=Action.TRIGGER,
             alert_id=meter.alert_id,
             state=DeliveryState.METERED,
-            held_until=hold.until,
+            held_until=suppression.until,
             answer=answer,
         )
 

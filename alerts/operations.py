@@ -24,7 +24,7 @@ RECENT = timedelta(hours=1)
 
 
 def notice_failures(*, all_history: bool = False) -> None:
-    """The frequent look covers recent events only, so that its cost does not grow with their number."""
+    """Fires alerts for unread failure events. By default it reads only recent ones, to stay cheap."""
     unread = Event.objects.filter(kind__in=KIND_OF_EVENT, alert_receipt=None).order_by("created_at")
     if not all_history:
         unread = unread.filter(created_at__gte=timezone.now() - RECENT)
@@ -32,21 +32,21 @@ def notice_failures(*, all_history: bool = False) -> None:
         with exclusively():
             for event in unread:
                 NoticedEvent.objects.create(event=event)
-                for operation in _for_real().filter(pk__in=[event.operation_id]):
+                for operation in _alertable_operations().filter(pk__in=[event.operation_id]):
                     _report(operation, KIND_OF_EVENT[event.kind], event.created_at)
 
 
-def _for_real() -> QuerySet[Operation]:
-    """A rehearsal that fails has done its job, and a change that was refused has touched nothing."""
+def _alertable_operations() -> QuerySet[Operation]:
+    """Returns the operations whose failure matters: not rehearsals, nor refusals, which touch nothing."""
     return Operation.objects.filter(database__is_scratch=False, was_refused=False).exclude(
         kind=OperationKind.REHEARSE
     )
 
 
 def settle() -> None:
-    if any(_settled()):
+    if any(_due_resolutions()):
         with exclusively():
-            for alert, audience, resolution in list(_settled()):
+            for alert, audience, resolution in list(_due_resolutions()):
                 for row in lifecycle.rows_for(alert, audience):
                     if resolution == Resolution.EXPIRED:
                         # A hold that has only just ended still has its message to send.
@@ -61,17 +61,17 @@ def _report(operation: Operation, kind: Kind, at: datetime) -> None:
     by_side = Tunings(RuleSetting.objects.filter(database=operation.database_id)).of(
         operation.database_id, kind
     )
-    untold = {}
+    to_fire = {}
     for side, tuning in by_side.items():
         for severity in tuning.thresholds:
             key = Alert.key_of(operation.database_id, kind, operation.kind, severity)
             if not Alert.objects.open().of(side).filter(key=key).update(**report):
-                untold[side] = {"key": key, "severity": severity}
-    for audience, fields in by_audience(untold).items():
+                to_fire[side] = {"key": key, "severity": severity}
+    for audience, fields in by_audience(to_fire).items():
         lifecycle.fire(Alert(audience=audience, kind=kind, since=at, **fields, **about, **report))
 
 
-def _settled() -> Iterator[tuple[Alert, Audience, Resolution]]:
+def _due_resolutions() -> Iterator[tuple[Alert, Audience, Resolution]]:
     alerts = Alert.objects.open().filter(kind__in=OPERATION_KINDS).select_related("database", "operation")
     if not alerts:
         return
@@ -94,11 +94,11 @@ def _resolution(alert: Alert, tuning: Tuning) -> Resolution | None:
     later = alert.database.operations.filter(kind=alert.subject, finished_at__gt=failed_at)
     if later.filter(state=OperationState.SUCCEEDED).exists():
         return Resolution.SUCCEEDED
-    quiet = timezone.now() - max(failed_at, _released_at(alert))
+    quiet = timezone.now() - max(failed_at, _suppressed_until(alert))
     return Resolution.EXPIRED if quiet.total_seconds() >= tuning.clear_seconds else None
 
 
-def _released_at(alert: Alert) -> datetime:
-    """The clear time waits for a hold, up to 12 hours, or a held failure would expire untold."""
+def _suppressed_until(alert: Alert) -> datetime:
+    """Returns when suppression ends, within 12 hours. The clear time starts then, or none is paged."""
     held_until = alert.deliveries.aggregate(last=Max("held_until"))["last"]
     return min(held_until or alert.created_at, alert.created_at + WINDOW)

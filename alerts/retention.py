@@ -12,7 +12,7 @@ BATCH = 2000
 
 
 def forget_old() -> None:
-    """Whatever a channel is still owed stays, however old."""
+    """Deletes old alerts, deliveries and channels, except those with something still to send."""
     horizon = timezone.now() - KEPT
     owed = Delivery.objects.exclude(due_at=None)
     incidents = Meter.objects.exclude(incident=Incident.NONE)

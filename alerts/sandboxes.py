@@ -17,8 +17,11 @@ from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Database
 
 
-def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collection[UUID]) -> Iterator[Found]:
-    """`servers` says whether each shared deployment is down. `standing` have a condition under way."""
+def findings(now: datetime, servers: Mapping[UUID, Finding], active: Collection[UUID]) -> Iterator[Found]:
+    """Yields findings for sandboxes near a limit, on a server that is down, or in `active`.
+
+    `servers` says whether each shared deployment is down. `active` are those with a condition under way.
+    """
     if not servers:
         return
     lowest = min(RULES[Kind.QUOTA_FULL].defaults.thresholds.values())
@@ -27,8 +30,8 @@ def findings(now: datetime, servers: Mapping[UUID, Finding], standing: Collectio
         | Q(deployment__in=[pk for pk, down in servers.items() if down.value])
         | Q(pk__in=RuleSetting.objects.filter(kind=Kind.QUOTA_FULL).values("database"))
         | Q(restricted_at__isnull=False)
-        | Q(stopped_at__gt=now - resources.LATELY)
-        | Q(pk__in=standing)
+        | Q(stopped_at__gt=now - resources.RECENT)
+        | Q(pk__in=active)
     )
     rows = Database.objects.ready().filter(notable, is_sandbox=True)
     for pk, team, deployment, stored, quota, restriction, stop, stopped_at in rows.values_list(

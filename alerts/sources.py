@@ -1,4 +1,4 @@
-"""Conditions that SQL can list: whatever a source does not name is well."""
+"""Conditions that SQL can list. A subject that its source does not list is healthy."""
 
 from collections.abc import Callable, Collection, Iterator
 from datetime import datetime, timedelta
@@ -29,15 +29,19 @@ def _churn(now: datetime) -> Iterator[Found]:
 
 def _silent_hosts(now: datetime) -> Iterator[Found]:
     # While the control plane was away, no host could report.
-    patience = settings.HOST_SILENT_SECONDS if now - WORKER_STARTED_AT < JUST_STARTED else 0
+    extra_hold_seconds = settings.HOST_SILENT_SECONDS if now - WORKER_STARTED_AT < JUST_STARTED else 0
     for host in Host.objects.silent().filter(written_off_at=None):
         assert host.seen_at
         sentence = f"{host} has not reported since {shown(host.seen_at)}."
-        yield None, None, Finding(Kind.HOST_SILENT, host.pk, now, 1, sentence, patience=patience)
+        yield (
+            None,
+            None,
+            Finding(Kind.HOST_SILENT, host.pk, now, 1, sentence, extra_hold_seconds=extra_hold_seconds),
+        )
 
 
 def _expiring_certificates(now: datetime) -> Iterator[Found]:
-    """Those that members show, and operators' that the next member would."""
+    """Yields expiring certificates that are in use, or were uploaded and would be used next."""
     horizon = now + timedelta(days=max(RULES[Kind.CERTIFICATE_EXPIRING].defaults.thresholds.values()))
     usable = Certificate.objects.usable()
     later = usable.filter(
@@ -67,12 +71,12 @@ SOURCES: dict[Kind, Source] = {
 }
 
 
-def findings(now: datetime, standing: Collection[tuple[UUID | None, str, str]]) -> Iterator[Found]:
-    """`standing` has the database, kind and subject of each condition that is under way."""
+def findings(now: datetime, active: Collection[tuple[UUID | None, str, str]]) -> Iterator[Found]:
+    """Yields every source's findings, and a healthy one for each `active` condition that has gone."""
     for kind, source in SOURCES.items():
         found = list(source(now))
         yield from found
-        well = RULES[kind].ceiling if RULES[kind].lower_is_worse else 0
-        earlier = {(database, subject) for database, of_kind, subject in standing if of_kind == kind}
+        healthy = RULES[kind].ceiling if RULES[kind].lower_is_worse else 0
+        earlier = {(database, subject) for database, of_kind, subject in active if of_kind == kind}
         for database, subject in earlier - {(database, finding.subject) for database, _, finding in found}:
-            yield database, None, Finding(kind, subject, now, well)
+            yield database, None, Finding(kind, subject, now, healthy)

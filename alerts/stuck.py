@@ -31,7 +31,7 @@ def findings(now: datetime) -> Iterator[Found]:
 
 
 def _first_in_line() -> QuerySet[Operation]:
-    """One that waits its turn is not stuck, and neither is one that someone has paused."""
+    """Returns the operations that should be progressing: running, or queued with none ahead."""
     ahead = Operation.objects.unfinished().filter(
         Q(created_at__lt=OuterRef("created_at")) | Q(state__in=ACTIVE),
         database=OuterRef("database"),
@@ -42,7 +42,7 @@ def _first_in_line() -> QuerySet[Operation]:
 
 
 def _last_progress(operation: Operation) -> datetime | None:
-    """Counts that of the operations which it has waited for. None while one of them would alert itself."""
+    """Returns when it, or an operation it waited for, last progressed. None if that one would alert."""
     awaited = Q(parent=operation) | Q(pk=operation.params.get("after"))
     if Operation.objects.unfinished().filter(awaited, database__is_scratch=False).exists():
         return None

@@ -1,4 +1,4 @@
-"""Spares the evaluation of every rule while there is nothing new to judge."""
+"""Skips the evaluation of the rules while there are no new samples."""
 
 import time
 

@@ -18,6 +18,6 @@ class Tunings:
             self._changed[setting.database_id, setting.kind][Audience(setting.side)] = setting.tuning
 
     def of(self, database_id: UUID | None, kind: Kind) -> dict[Audience, Tuning]:
-        """By side."""
+        """Returns a rule's tuning on one database, for the team and for the operators."""
         changed = self._changed.get((database_id, kind))
         return _DEFAULTS[kind] | changed if changed else _DEFAULTS[kind]

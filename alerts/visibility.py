@@ -22,14 +22,14 @@ def alerts_for(user: User) -> AlertQuerySet:
 
 
 def fetch(user: User, public_id: UUID, role: Role = Role.VIEWER) -> Alert:
-    """The user's side of one alert: 404 if it is another team's, 403 if the user's role is too low."""
+    """Returns the user's side of an alert: 404 if it is another team's, 403 if the role is too low."""
     alert = get_object_or_404(alerts_for(user).with_id(public_id))
     access.require(user, role, alert)
     return alert
 
 
-def answered_for(user: User, alert: Alert) -> Audience:
-    """Whose channels the user's acknowledge or snooze quietens."""
+def audience_of(user: User, alert: Alert) -> Audience:
+    """Returns the audience whose channels this user's acknowledge or snooze silences."""
     if not user.is_operator:
         return Audience.TEAM
     in_team = Membership.objects.filter(user=user, team=alert.team_id).exists()

@@ -12,7 +12,7 @@ from provisioning.domain.text import counted
 from provisioning.models import OperationState
 
 # Most failed calls pass by themselves.
-HEROKU_PATIENCE = timedelta(minutes=5)
+HEROKU_GRACE_PERIOD = timedelta(minutes=5)
 
 
 def halted_campaigns(now: datetime) -> Iterator[Found]:
@@ -22,8 +22,8 @@ def halted_campaigns(now: datetime) -> Iterator[Found]:
 
 
 def heroku_behind(now: datetime) -> Iterator[Found]:
-    """One alert for all, as an outage of Heroku fails them together."""
-    failing = HerokuResource.objects.without_secrets().filter(failing_since__lte=now - HEROKU_PATIENCE)
+    """Yields one finding for all failing add-ons, since an outage of Heroku fails them together."""
+    failing = HerokuResource.objects.without_secrets().filter(failing_since__lte=now - HEROKU_GRACE_PERIOD)
     if settings.HEROKU_ENABLED and (first := failing.order_by("failing_since").first()):
         sentence = (
             f"Heroku is not up to date on {counted(failing.count(), 'add-on')}. {first}: {first.problem}"

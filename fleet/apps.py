@@ -11,9 +11,9 @@ class FleetConfig(AppConfig):
         from controlplane.accounts.models import Event
         from fleet.alert_sources import halted_campaigns, heroku_behind
         from fleet.campaigns import triggers
-        from fleet.heroku import triggers as nudging
+        from fleet.heroku import triggers as heroku_triggers
 
         SOURCES[Kind.CAMPAIGN_HALTED] = halted_campaigns
         SOURCES[Kind.HEROKU_BEHIND] = heroku_behind
-        post_save.connect(nudging.after_event, Event)
+        post_save.connect(heroku_triggers.after_event, Event)
         post_save.connect(triggers.after_event, Event)

@@ -1,4 +1,4 @@
-"""A team's say in when its database is changed."""
+"""A database's maintenance window and automatic patches."""
 
 from datetime import datetime
 
@@ -25,30 +25,30 @@ def of(database: Database) -> Maintenance:
 @transaction.atomic
 def set_window(user: User, database: Database, window: Window | None) -> None:
     if _store(database, vars(window) if window else {"day": "", "start": None, "end": None, "time_zone": ""}):
-        told = (
+        message = (
             f"Set the maintenance window of {database} to {window}."
             if window
             else f"Removed the maintenance window of {database}."
         )
-        database.tell("maintenance.window_changed", told, user)
+        database.tell("maintenance.window_changed", message, user)
 
 
 @transaction.atomic
 def set_auto_patch(user: User, database: Database, enabled: bool) -> None:
     if _store(database, {"auto_patch": enabled}):
-        told = f"Turned {'on' if enabled else 'off'} automatic patch versions for {database}."
-        database.tell("maintenance.auto_patch_changed", told, user)
+        message = f"Turned {'on' if enabled else 'off'} automatic patch versions for {database}."
+        database.tell("maintenance.auto_patch_changed", message, user)
 
 
 def planned(database: Database) -> Target | None:
-    """The next change that a campaign has for it."""
+    """Returns the next change that a campaign has planned for the database."""
     waiting = database.deployment.campaign_targets.filter(state=TargetState.WAITING)
     to_come = waiting.filter(campaign__finished_at=None).select_related("campaign")
     return to_come.order_by("-campaign__emergency", "pk").first()
 
 
 def not_before(target: Target) -> datetime | None:
-    """None while the notices are being sent, and once it could go at any moment."""
+    """Returns a target's earliest start, or None while notices are being sent or if it could start now."""
     campaign, now = target.campaign, timezone.now()
     if not campaign.starts_at:
         return None
@@ -59,10 +59,10 @@ def not_before(target: Target) -> datetime | None:
 
 
 def _store(database: Database, fields: dict[str, object]) -> bool:
-    """Whether anything has changed."""
+    """Saves maintenance settings and wakes the campaigns that wait. Returns whether anything changed."""
     of(database)
     # A tick that has read the old window must not put the change off after this has brought it forward.
-    transitions.take_turn()
+    transitions.lock_campaigns()
     row, _ = Maintenance.objects.get_or_create(deployment_id=database.deployment_id)
     database.deployment.maintenance = row
     if all(getattr(row, name) == value for name, value in fields.items()):

@@ -68,7 +68,7 @@ class Statement:
 
 
 def hosted_in(month: Month) -> QuerySet[Database]:
-    """Not watched ones, a rehearsal's copies, or those that could not be created."""
+    """Returns the month's billable databases: not watched ones, rehearsal copies or failed creates."""
     ended = (OperationState.FAILED, OperationState.CANCELLED)
     unmade = Operation.objects.filter(database=OuterRef("pk"), kind__in=CREATES, state__in=ended)
     # A restore of the control plane also cancels creates that had finished after its archive was taken.
@@ -121,7 +121,7 @@ def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
 
 
 def _added_shards(databases: QuerySet[Database]) -> dict[UUID, list[datetime]]:
-    """When each joined its cluster."""
+    """Returns, for each database, the times at which added shards joined its cluster."""
     added = Operation.objects.filter(kind=OperationKind.ADD_SHARD, state=OperationState.SUCCEEDED)
     found: dict[UUID, list[Any]] = defaultdict(list)
     for pk, at in (
@@ -169,7 +169,7 @@ def _charge(
 
 
 def record_storage_peaks() -> None:
-    """One query, unless a database holds more than its plan includes and than it has held today."""
+    """Records today's peak of each database over its plan's storage. It is one query if none rose."""
     today = timezone.now().astimezone(UTC).date()
     known = StoragePeak.objects.filter(
         database=OuterRef("pk"), day=today, stored_bytes__gte=OuterRef("stored_bytes")

@@ -50,7 +50,7 @@ class AlertQuerySet(models.QuerySet["Alert"]):
         return self.filter(models.Q(pk=public_id) | models.Q(twin_of=public_id))
 
     def shown_to_operators(self) -> "AlertQuerySet":
-        """Every occurrence once: a team's own row only where the operators have none."""
+        """Selects each occurrence once: the operators' row, or the team's if they have none."""
         is_alone = models.Q(twin_of=None, twin=None)
         return self.filter(~models.Q(audience=Audience.TEAM) | is_alone)
 
@@ -112,7 +112,7 @@ class Alert(models.Model):
 
     @staticmethod
     def parts_of(key: str) -> tuple[uuid.UUID | None, str, str]:
-        """The database, kind and subject."""
+        """Splits a key into its database id, kind and subject."""
         database, kind, subject = key.rpartition("/")[0].split("/", 2)
         return uuid.UUID(database) if database else None, kind, subject
 
@@ -134,7 +134,7 @@ class Alert(models.Model):
 
     @property
     def runbook_path(self) -> str:
-        """What to do about an operation depends on its kind."""
+        """The runbook's section for this rule or, for a failed operation, for its kind."""
         is_of_operation = self.kind in OPERATION_KINDS
         return runbook.path_to(OperationKind(self.subject).label if is_of_operation else self.rule.title)
 
@@ -152,7 +152,7 @@ class Alert(models.Model):
 
     @property
     def member(self) -> str:
-        """The address of the member that it is about, if any."""
+        """The address of the member that the alert is about, if any."""
         return (
             ""
             if self.kind in (*OPERATION_KINDS, Kind.OPERATION_STUCK, Kind.CHANNEL_FAILING)
@@ -206,7 +206,7 @@ class NoticedEvent(models.Model):
 
 
 class RuleSetting(models.Model):
-    """Only what differs from the rule's defaults, so that the rest follows them."""
+    """A database's overrides of a rule. Values that are not overridden follow the defaults."""
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="+")
     kind = models.CharField(max_length=30, choices=KINDS)

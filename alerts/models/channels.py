@@ -50,7 +50,7 @@ class AlertChannel(models.Model):
     # Since the last success.
     keeps_failing = models.BooleanField(default=False)
     last_error = models.TextField(blank=True)
-    # While the far side's rate limit is used up.
+    # While the destination's rate limit is used up.
     paused_until = models.DateTimeField(null=True)
 
     objects = AlertChannelQuerySet.as_manager()

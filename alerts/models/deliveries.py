@@ -1,4 +1,4 @@
-"""What each channel has been told, and what it is owed."""
+"""What has been sent to each channel, and what is still to send."""
 
 import uuid
 from datetime import datetime
@@ -10,7 +10,7 @@ from django.utils import timezone
 from alerts.models.alerts import KEY_LENGTH, Alert, AlertState
 from alerts.models.channels import AlertChannel
 from alerts.rules.catalogue import Severity
-from alerts.rules.meter import Action, Incident, Standing, Why
+from alerts.rules.meter import Action, Incident, MeterState, SuppressionReason
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
 
@@ -60,22 +60,26 @@ class Meter(models.Model):
 
     @property
     def hold_reason(self) -> str:
-        if self.held_why == Why.WINDOW:
+        if self.held_why == SuppressionReason.WINDOW:
             return f"it was already sent at {self.sent_at:%Y-%m-%d %H:%M} UTC"
-        return "the alert is snoozed" if self.held_why == Why.SNOOZE else "the last delivery was refused"
+        return (
+            "the alert is snoozed"
+            if self.held_why == SuppressionReason.SNOOZE
+            else "the last delivery was refused"
+        )
 
     @property
     def has_own_incident(self) -> bool:
-        """PagerDuty adds a further trigger to the log of an open incident, and pages nobody."""
+        """Whether this occurrence has an open incident, where a further trigger pages nobody."""
         return self.incident != Incident.NONE and self.incident_alert_id == self.alert_id
 
     @property
-    def standing(self) -> Standing:
+    def state(self) -> MeterState:
         alert, incident = self.alert, Incident(self.incident)
         if alert is None:
-            return Standing(firing=False, incident=incident, incident_is_over=True)
-        other = self._untold_other() if incident != Incident.NONE and not self.retired else None
-        return Standing(
+            return MeterState(firing=False, incident=incident, incident_is_over=True)
+        other = self._unsent_other() if incident != Incident.NONE and not self.retired else None
+        return MeterState(
             firing=alert.state == AlertState.FIRING,
             acknowledged=alert.state == AlertState.ACKNOWLEDGED,
             snoozed_until=alert.snoozed_until,
@@ -86,11 +90,11 @@ class Meter(models.Model):
             refused_at=self.refused_at,
             incident=incident,
             incident_is_over=self.incident_alert_id != alert.pk or not alert.is_open,
-            other_is_untold=other is not None,
+            other_is_unsent=other is not None,
             other_is_acknowledged=other is not None and other.state == AlertState.ACKNOWLEDGED,
         )
 
-    def _untold_other(self) -> Alert | None:
+    def _unsent_other(self) -> Alert | None:
         other = (
             Alert.objects.open().filter(meters__in=self.other_severity.filter(incident=Incident.NONE)).first()
         )
@@ -139,7 +143,7 @@ class Delivery(models.Model):
     # Set exactly while it is pending. Under a lease, it is when the lease runs out.
     due_at = models.DateTimeField(null=True, db_index=True, help_text="When it is next tried.")
     lease = models.UUIDField(null=True)
-    # An attempt ended with no answer, so the far side may have the message.
+    # An attempt ended with no answer, so the destination may have the message.
     in_doubt = models.BooleanField(default=False)
 
     objects = DeliveryQuerySet.as_manager()

@@ -21,7 +21,7 @@ def findings(seen: Situation) -> Iterator[Finding]:
         yield from _of_each_part(seen) if seen.members and seen.members[0].part else [_no_primary(seen)]
         yield _too_stale(seen)
     yield _version_withdrawn(seen)
-    yield _blind(seen)
+    yield _no_monitoring_data(seen)
 
 
 def _member_down(member: MemberSituation, seen: Situation) -> Finding:
@@ -30,7 +30,7 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
         return Finding(Kind.MEMBER_DOWN, member.address, seen.now)
     if not reading.is_down and reading.role not in NOT_SERVING:
         # Such a member has no lag to measure, however far it falls behind.
-        cut_off = reading.sees_primary is False and _has_leader(
+        cut_off = reading.sees_primary is False and _has_primary(
             [m for m in seen.members if m.part == member.part]
         )
         sentence = f"{member.address} answers, but is cut off from the set's primary."
@@ -40,12 +40,19 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
             reading.sampled_at,
             float(cut_off),
             sentence,
-            patience=ELECTION_SECONDS,
+            extra_hold_seconds=ELECTION_SECONDS,
         )
     state = "does not answer" if reading.is_down else f"is still {reading.role}"
     sentence = f"{member.address} {state}{', and its planned restart has overrun' if member.overran else ''}."
-    patience = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
-    return Finding(Kind.MEMBER_DOWN, member.address, reading.sampled_at, 1, sentence, patience=patience)
+    extra_hold_seconds = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
+    return Finding(
+        Kind.MEMBER_DOWN,
+        member.address,
+        reading.sampled_at,
+        1,
+        sentence,
+        extra_hold_seconds=extra_hold_seconds,
+    )
 
 
 def _of_each_part(seen: Situation) -> Iterator[Finding]:
@@ -57,7 +64,7 @@ def _of_each_part(seen: Situation) -> Iterator[Finding]:
 
 
 def _no_router(routers: Situation) -> Finding:
-    """To the application it is the same as a set without a primary."""
+    """Reports a cluster without a router as having no primary, which is how applications see it."""
     if any(member.figures for member in routers.members):
         return Finding(Kind.NO_PRIMARY, "", routers.all_read_at(routers.members), 0)
     if not all(member.is_down for member in routers.members):
@@ -69,24 +76,24 @@ def _no_router(routers: Situation) -> Finding:
 def _no_primary(seen: Situation) -> Finding:
     lost = [member for member in seen.members if member.is_down and member.seat.votes]
     # An unseen member has the benefit of the doubt. So has a restarting one, while no other voter is lost.
-    standing = [member for member in seen.members if not (member.is_down or (lost and member.away))]
-    votes, all_votes = _votes(standing), _votes(seen.members)
+    available = [member for member in seen.members if not (member.is_down or (lost and member.away))]
+    votes, all_votes = _votes(available), _votes(seen.members)
     if all_votes and 2 * votes <= all_votes:
         # Whatever a primary still says of itself, it is about to step down.
         sentence = f"The set cannot keep a primary: it is down to {votes} of its {all_votes} votes."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
-    if _has_leader(standing):
+    if _has_primary(available):
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)
-    if not any(member.seat.electable for member in standing):
+    if not any(member.seat.electable for member in available):
         sentence = "The set has no primary, and no member that answers may become one."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
-    if any(member.reading is None for member in standing):
+    if any(member.reading is None for member in available):
         return Finding(Kind.NO_PRIMARY, "", seen.now)
     sentence = "The set has no primary, though a majority answers."
-    return Finding(Kind.NO_PRIMARY, "", seen.read_at, 1, sentence, patience=ELECTION_SECONDS)
+    return Finding(Kind.NO_PRIMARY, "", seen.read_at, 1, sentence, extra_hold_seconds=ELECTION_SECONDS)
 
 
-def _has_leader(members: Sequence[MemberSituation]) -> bool:
+def _has_primary(members: Sequence[MemberSituation]) -> bool:
     return any(member.reading and member.reading.leads for member in members)
 
 
@@ -106,8 +113,8 @@ def _version_withdrawn(seen: Situation) -> Finding:
     return Finding(Kind.VERSION_WITHDRAWN, "", seen.now, value, sentence)
 
 
-def _blind(seen: Situation) -> Finding:
+def _no_monitoring_data(seen: Situation) -> Finding:
     reason = next((member.why_unseen for member in seen.members if member.why_unseen), "")
     value = float(bool(reason)) if seen.in_service else None
     # After a start of the control plane, the first samples are up to one round away.
-    return Finding(Kind.MONITORING_BLIND, "", seen.now, value, reason, patience=seen.sample_seconds)
+    return Finding(Kind.MONITORING_BLIND, "", seen.now, value, reason, extra_hold_seconds=seen.sample_seconds)

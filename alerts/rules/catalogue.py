@@ -53,7 +53,7 @@ OPERATION_KINDS = (Kind.OPERATION_FAILED, Kind.OPERATION_ROLLED_BACK)
 
 @dataclass(frozen=True)
 class Tuning:
-    """A rule that measures has thresholds; one that answers yes or no has a severity."""
+    """A rule's settings: thresholds if it measures, or a severity if it answers yes or no."""
 
     hold_seconds: int
     clear_seconds: int
@@ -64,7 +64,7 @@ class Tuning:
 
     @property
     def thresholds(self) -> dict[Severity, float]:
-        """The most severe first. A yes is the value 1."""
+        """The threshold of each severity, the most severe first. A yes is the value 1."""
         if not self.enabled:
             return {}
         if self.severity:

@@ -15,7 +15,7 @@ NOTABLE_SCANNING = 100
 # The value, and a sentence that gives it; None if it is not known.
 Measurement = tuple[float, str] | None
 Measure = Callable[[MemberReading], Measurement]
-WELL = (0, "")
+HEALTHY = (0, "")
 
 
 def findings(seen: Situation) -> Iterator[Finding]:
@@ -47,7 +47,7 @@ def _of_worst_member(kind: Kind, measure: Measure, seen: Situation) -> Finding:
 
 def _lag(member: MemberReading) -> Measurement:
     if member.leads:
-        return WELL
+        return HEALTHY
     if member.lag is None:
         return None
     return member.lag, f"{member.address} is {member.lag:,.0f} seconds behind the primary."
@@ -73,7 +73,7 @@ def _query_targeting(member: MemberReading) -> Measurement:
     if member.scanned is None or member.returned is None:
         return None
     if member.scanned < NOTABLE_SCANNING:
-        return WELL
+        return HEALTHY
     if not member.returned:
         return (
             member.scanned,

@@ -1,4 +1,4 @@
-"""The meter: what one channel is owed about one unique alert."""
+"""The meter: decides what to send to one channel about one unique alert, and when."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -17,22 +17,22 @@ class Action(StrEnum):
 
 
 class Incident(StrEnum):
-    """What the far side has, on a channel that keeps incidents."""
+    """The state of the incident at the destination, on a channel that keeps incidents."""
 
     NONE = "none"
     OPEN = "open"
     ACKNOWLEDGED = "acknowledged"
 
 
-class Why(StrEnum):
+class SuppressionReason(StrEnum):
     WINDOW = "window"
     SNOOZE = "snooze"
     REFUSAL = "refusal"
 
 
 @dataclass(frozen=True)
-class Standing:
-    """Of the alert's latest occurrence, on one channel."""
+class MeterState:
+    """The state of an alert's latest occurrence on one channel."""
 
     firing: bool
     acknowledged: bool = False
@@ -49,53 +49,61 @@ class Standing:
     # The occurrence that opened the incident has resolved.
     incident_is_over: bool = False
     # The other severity of the same rule and subject is open, and has no incident on this channel.
-    other_is_untold: bool = False
+    other_is_unsent: bool = False
     other_is_acknowledged: bool = False
 
 
 @dataclass(frozen=True)
-class Hold:
+class Suppression:
     until: datetime
-    why: Why
+    why: SuppressionReason
 
 
-def next_move(standing: Standing, now: datetime) -> Action | Hold | None:
-    hold = max((hold for hold in _holds(standing) if hold.until > now), key=attrgetter("until"), default=None)
-    if standing.incident != Incident.NONE and standing.incident_is_over and not _stands_in(standing, hold):
+def decide(state: MeterState, now: datetime) -> Action | Suppression | None:
+    suppression = max(
+        (suppression for suppression in _suppressions(state) if suppression.until > now),
+        key=attrgetter("until"),
+        default=None,
+    )
+    if (
+        state.incident != Incident.NONE
+        and state.incident_is_over
+        and not _keeps_incident_open(state, suppression)
+    ):
         return Action.RESOLVE
-    if standing.incident == Incident.OPEN and (standing.acknowledged or standing.other_is_acknowledged):
+    if state.incident == Incident.OPEN and (state.acknowledged or state.other_is_acknowledged):
         return Action.ACKNOWLEDGE
-    if not (standing.firing and standing.wanted):
+    if not (state.firing and state.wanted):
         return None
-    return hold or Action.TRIGGER
+    return suppression or Action.TRIGGER
 
 
-def _stands_in(standing: Standing, hold: Hold | None) -> bool:
-    """Whether an old incident is all that the far side has of trouble that goes on."""
-    is_back_untold = standing.acknowledged or (standing.firing and hold is not None)
-    return standing.other_is_untold or (standing.wanted and is_back_untold)
+def _keeps_incident_open(state: MeterState, suppression: Suppression | None) -> bool:
+    """Whether an old incident must stay open, as the destination's only record of an ongoing problem."""
+    is_back_unsent = state.acknowledged or (state.firing and suppression is not None)
+    return state.other_is_unsent or (state.wanted and is_back_unsent)
 
 
-def _holds(standing: Standing) -> list[Hold]:
-    holds = []
-    if standing.sent_at and not (standing.came_back and standing.pages_on_return):
-        holds.append(Hold(standing.sent_at + WINDOW, Why.WINDOW))
-    if standing.snoozed_until:
-        holds.append(Hold(standing.snoozed_until, Why.SNOOZE))
-    if standing.refused_at:
-        holds.append(Hold(standing.refused_at + AFTER_REFUSAL, Why.REFUSAL))
-    return holds
+def _suppressions(state: MeterState) -> list[Suppression]:
+    suppressions = []
+    if state.sent_at and not (state.came_back and state.pages_on_return):
+        suppressions.append(Suppression(state.sent_at + WINDOW, SuppressionReason.WINDOW))
+    if state.snoozed_until:
+        suppressions.append(Suppression(state.snoozed_until, SuppressionReason.SNOOZE))
+    if state.refused_at:
+        suppressions.append(Suppression(state.refused_at + AFTER_REFUSAL, SuppressionReason.REFUSAL))
+    return suppressions
 
 
-def why_withdrawn(standing: Standing, queued_at: datetime, now: datetime) -> str | None:
-    """Why a trigger that is still waiting should no longer go. Trouble that is over is told late."""
-    if not standing.wanted:
+def why_withdrawn(state: MeterState, queued_at: datetime, now: datetime) -> str | None:
+    """Says why a pending trigger should be dropped. A problem that is over is still reported, late."""
+    if not state.wanted:
         return "the channel was changed or deleted"
-    if standing.acknowledged:
+    if state.acknowledged:
         return "the alert was acknowledged"
-    if standing.snoozed_until and standing.snoozed_until > now:
+    if state.snoozed_until and state.snoozed_until > now:
         return "the alert was snoozed"
-    already_told = standing.sent_at is not None and not standing.came_back
-    if not standing.firing and (already_told or now - queued_at > WINDOW):
+    already_sent = state.sent_at is not None and not state.came_back
+    if not state.firing and (already_sent or now - queued_at > WINDOW):
         return "the alert has resolved"
     return None

@@ -10,11 +10,11 @@ from provisioning.domain.limits import Stop
 from provisioning.domain.sizes import MEGABYTE
 
 # A kill or a stop is over in an instant. Its alert stays open for this long.
-LATELY = timedelta(minutes=10)
+RECENT = timedelta(minutes=10)
 
 
 def findings(seen: Situation) -> Iterator[Finding]:
-    """One alert of each kind for all members, since they hold the same data and get the same queries."""
+    """Yields one finding of each kind for all members, since they have the same data and queries."""
     yield _memory(seen)
     yield _collections(seen)
     crashes = (_crash(member, seen.now) for member in seen.resources)
@@ -23,7 +23,7 @@ def findings(seen: Situation) -> Iterator[Finding]:
 
 
 def limit_reached(now: datetime, why_restricted: str, stop: str, stopped_at: datetime | None) -> Finding:
-    why_stopped = Stop(stop).explanation if stopped_at and now - stopped_at < LATELY else ""
+    why_stopped = Stop(stop).explanation if stopped_at and now - stopped_at < RECENT else ""
     return _yes_or_no(Kind.LIMIT_REACHED, now, why_restricted or why_stopped)
 
 
@@ -61,7 +61,7 @@ def _collections(seen: Situation) -> Finding:
 
 
 def _crash(member: Resources, now: datetime) -> str:
-    if member.killed_at and now - member.killed_at < LATELY:
+    if member.killed_at and now - member.killed_at < RECENT:
         return f"The kernel ended {member.address} for lack of memory. It was started again with more."
     if member.last_error and member.restarts > 1:
         return f"{member.address} has crashed {member.restarts} times in a row: {member.last_error[:500]}"

@@ -22,7 +22,7 @@ class Finding:
     # The true value may be worse, so this one can fire an alert but not clear it.
     partial: bool = False
     # Added to the rule's hold time.
-    patience: float = 0
+    extra_hold_seconds: float = 0
     operation_id: UUID | None = None
 
 
@@ -56,7 +56,7 @@ class MemberSituation:
 
 @dataclass(frozen=True)
 class Resources:
-    """What its host has noted on a managed member's row."""
+    """A managed member's files, kills and crashes, as its host recorded them."""
 
     address: str
     files: int
@@ -98,5 +98,5 @@ class Situation:
         return max((m.reading.sampled_at for m in self.members if m.reading), default=self.now)
 
     def all_read_at(self, members: Sequence[MemberSituation]) -> datetime:
-        """A hung member's sample arrives seconds after the others of its round."""
+        """Returns the time of these members' oldest sample. A hung member's arrives seconds late."""
         return min((m.reading.sampled_at for m in members if m.reading), default=self.now)

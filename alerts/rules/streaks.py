@@ -29,7 +29,7 @@ class Streak:
 
 
 def advance(streak: Streak | None, holds: bool | None, at: datetime, timing: Timing) -> Streak | None:
-    """The streak after a reading taken `at`. Time counts between readings, never on the wall clock."""
+    """Returns the streak after a reading taken `at`. Time counts between readings, not on the clock."""
     if streak is None:
         return _begun(at, timing) if holds else None
     if holds is None:

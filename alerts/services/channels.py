@@ -15,8 +15,8 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Event, Team, User
 from controlplane.refusals import Conflict, Refusal
 
-MOST_CHANNELS = 20
-MOST_TESTS = 5
+MAX_CHANNELS = 20
+MAX_TESTS = 5
 TEST_PERIOD_MINUTES = 10
 # What a destination is called in requests and forms.
 DESTINATION_FIELDS = {"email": "address", "pagerduty": "routing_key"}
@@ -46,18 +46,18 @@ def add(
     page_on_return: bool = False,
     region: str = "",
 ) -> AlertChannel:
-    """Adding the very same channel again returns the first, so that a repeated request pages nobody twice."""
+    """Adds a channel, or returns an identical one, so that a repeated request pages nobody twice."""
     channel = AlertChannel(team=team, kind=kind, min_severity=min_severity, page_on_return=page_on_return)
-    _point(channel, TRANSPORTS[kind].clean(destination), _region(channel, destination, region))
+    _set_destination(channel, TRANSPORTS[kind].clean(destination), _region(channel, destination, region))
     with exclusively():
-        twin = _twin(channel)
+        twin = _duplicate(channel)
         if twin and _choices(twin) == _choices(channel):
             return twin
-        _refuse_twin(channel)
-        if AlertChannel.objects.live().filter(team=team).count() >= MOST_CHANNELS:
-            raise Conflict("too_many_channels", f"There can be {MOST_CHANNELS} channels. Delete one first.")
+        _refuse_duplicate(channel)
+        if AlertChannel.objects.live().filter(team=team).count() >= MAX_CHANNELS:
+            raise Conflict("too_many_channels", f"There can be {MAX_CHANNELS} channels. Delete one first.")
         channel.save()
-        _tell(channel, "added", f"Added the alert channel {channel}.", actor)
+        _record_event(channel, "added", f"Added the alert channel {channel}.", actor)
         meters.attach_channel(channel)
     return channel
 
@@ -76,12 +76,12 @@ def change(
         target = cleaned or channel.destination, _region(channel, destination or "", region)
         if target != (channel.destination, region_of(channel)):
             meters.retire(channel)
-            _point(channel, *target)
-            _refuse_twin(channel)
+            _set_destination(channel, *target)
+            _refuse_duplicate(channel)
         channel.min_severity = min_severity or channel.min_severity
         channel.page_on_return = channel.page_on_return if page_on_return is None else page_on_return
         channel.save()
-        _tell(channel, "changed", f"Changed the alert channel {channel}.", actor)
+        _record_event(channel, "changed", f"Changed the alert channel {channel}.", actor)
         meters.attach_channel(channel)
 
 
@@ -90,7 +90,7 @@ def delete(actor: User, channel: AlertChannel) -> None:
         _require_live(channel)
         channel.deleted_at, channel.destination = timezone.now(), ""
         channel.save()
-        _tell(channel, "deleted", f"Deleted the alert channel {channel}.", actor)
+        _record_event(channel, "deleted", f"Deleted the alert channel {channel}.", actor)
         meters.retire(channel)
 
 
@@ -100,20 +100,20 @@ def send_test(actor: User, channel: AlertChannel) -> Delivery:
         now = timezone.now()
         # Counted by team, since a limit for each channel would start afresh with every new one.
         tests = Delivery.objects.filter(team=channel.team_id, alert=None, action=Action.TRIGGER)
-        if tests.filter(created_at__gt=now - timedelta(minutes=TEST_PERIOD_MINUTES)).count() >= MOST_TESTS:
-            cause = f"A team can send {MOST_TESTS} tests in {TEST_PERIOD_MINUTES} minutes. Try again later."
+        if tests.filter(created_at__gt=now - timedelta(minutes=TEST_PERIOD_MINUTES)).count() >= MAX_TESTS:
+            cause = f"A team can send {MAX_TESTS} tests in {TEST_PERIOD_MINUTES} minutes. Try again later."
             raise TooManyTests("too_many_tests", cause)
         key = f"test/{uuid.uuid4()}"
         target = {"destination": channel.destination, "label": channel.label, "region": channel.region}
         meter = channel.meters.create(
             key=key, dedup_key=meters.dedup_key(channel, key), retired=True, **target
         )
-        _tell(channel, "tested", f"Asked for a test of the alert channel {channel}.", actor)
+        _record_event(channel, "tested", f"Asked for a test of the alert channel {channel}.", actor)
         return meters.queue(meter, Action.TRIGGER, now)
 
 
 def region_of(channel: AlertChannel) -> str:
-    """Empty for email."""
+    """Returns a channel's PagerDuty region, or an empty string for email."""
     return channel.region or (pagerduty.default_region() if channel.kind == ChannelKind.PAGERDUTY else "")
 
 
@@ -130,21 +130,21 @@ def _choices(channel: AlertChannel) -> tuple[str, bool, str]:
     return channel.min_severity, channel.page_on_return, region_of(channel)
 
 
-def _point(channel: AlertChannel, destination: str, region: str) -> None:
+def _set_destination(channel: AlertChannel, destination: str, region: str) -> None:
     channel.region = region
     channel.destination, channel.label = destination, TRANSPORTS[channel.kind].label(destination)
     channel.keeps_failing, channel.last_error, channel.paused_until = False, "", None
 
 
-def _twin(channel: AlertChannel) -> AlertChannel | None:
+def _duplicate(channel: AlertChannel) -> AlertChannel | None:
     others = (
         AlertChannel.objects.live().filter(team=channel.team_id, label=channel.label).exclude(pk=channel.pk)
     )
     return next((other for other in others if other.destination == channel.destination), None)
 
 
-def _refuse_twin(channel: AlertChannel) -> None:
-    if _twin(channel):
+def _refuse_duplicate(channel: AlertChannel) -> None:
+    if _duplicate(channel):
         cause = f"{channel.label} is already a channel. Change that one instead."
         raise Conflict("channel_exists", cause, field=DESTINATION_FIELDS[channel.kind])
 
@@ -155,7 +155,7 @@ def _require_live(channel: AlertChannel) -> None:
         raise Conflict("channel_deleted", "This channel has been deleted.")
 
 
-def _tell(channel: AlertChannel, what: str, message: str, actor: User) -> None:
+def _record_event(channel: AlertChannel, what: str, message: str, actor: User) -> None:
     data = {
         "channel": str(channel.pk),
         "min_severity": channel.min_severity,

@@ -1,4 +1,4 @@
-"""What a person does about an alert."""
+"""Acknowledging and snoozing alerts."""
 
 from datetime import datetime, timedelta
 
@@ -16,7 +16,7 @@ LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 def acknowledge(alert: Alert, actor: User) -> None:
     with exclusively():
         _require_open(alert, actor)
-        for row in lifecycle.rows_for(alert, visibility.answered_for(actor, alert)):
+        for row in lifecycle.rows_for(alert, visibility.audience_of(actor, alert)):
             if row.state == AlertState.FIRING:
                 row.state, row.acknowledged_by = AlertState.ACKNOWLEDGED, actor
                 row.acknowledged_at = timezone.now()
@@ -26,14 +26,14 @@ def acknowledge(alert: Alert, actor: User) -> None:
 
 
 def snooze(alert: Alert, minutes: int, actor: User) -> None:
-    """0 minutes ends a snooze, which outlasts the occurrence and so can be ended from a resolved one."""
+    """Snoozes an alert. 0 minutes ends the snooze, even from an occurrence that has resolved."""
     if not 0 <= minutes <= LONGEST_SNOOZE_MINUTES:
         cause = f"A snooze lasts at most 7 days ({LONGEST_SNOOZE_MINUTES} minutes); 0 ends it."
         raise Refusal("invalid_snooze", cause, field="minutes")
     with exclusively():
         if minutes:
             _require_open(alert, actor)
-        now, audience = timezone.now(), visibility.answered_for(actor, alert)
+        now, audience = timezone.now(), visibility.audience_of(actor, alert)
         until = now + timedelta(minutes=minutes) if minutes else None
         for earlier in Alert.objects.filter(key=alert.key, snoozed_until__gt=now).of(audience):
             _snooze_until(lifecycle.rows_for(earlier, audience), until)
@@ -54,5 +54,5 @@ def _snooze_until(rows: list[Alert], until: datetime | None) -> None:
 
 
 def _require_open(alert: Alert, actor: User) -> None:
-    if not alert.with_twin.of(visibility.answered_for(actor, alert)).open().exists():
+    if not alert.with_twin.of(visibility.audience_of(actor, alert)).open().exists():
         raise Conflict("alert_resolved", "This alert has already resolved.")

@@ -29,7 +29,7 @@ class TunedRule:
 
     @property
     def levels(self) -> list[tuple[str, str]]:
-        """Each severity, the least first, with the measurement that reaches it."""
+        """Each severity, the lowest first, with the measurement that reaches it."""
         side = "or less" if self.rule.lower_is_worse else "or more"
         return [
             (severity, f"{self.rule.quantity(limit)} {side}" if self.rule.measures else "")

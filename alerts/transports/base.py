@@ -28,7 +28,7 @@ class Message:
 
 
 class SendError(Exception):
-    """It may work later. `in_doubt` means that the message may have arrived all the same."""
+    """A send failed, and a retry may work. `in_doubt` means that the message may have arrived anyway."""
 
     def __init__(self, answer: str, *, in_doubt: bool = False) -> None:
         super().__init__(answer)
@@ -36,7 +36,7 @@ class SendError(Exception):
 
 
 class Refused(SendError):
-    """Sending the same again cannot help."""
+    """The destination rejected the message, and a retry cannot help."""
 
 
 class Throttled(SendError):
@@ -48,23 +48,23 @@ class Throttled(SendError):
 
 
 class Transport(Protocol):
-    # The far side holds an incident open until it is told otherwise.
+    # The destination holds an incident open until it gets a resolve.
     keeps_incidents: bool
     # The most that one destination takes in a minute.
     per_minute: int | None
 
     def clean(self, typed: str) -> str:
-        """A destination as it was pasted, tidied; or a Refusal."""
+        """Returns a pasted destination in its normal form, or raises a Refusal."""
 
     def label(self, destination: str) -> str:
-        """As much of the destination as may be shown."""
+        """Returns as much of the destination as may be shown."""
 
     def send(self, destination: str, message: Message) -> str:
-        """The far side's answer; or a SendError."""
+        """Sends the message and returns the destination's answer, or raises a SendError."""
 
 
 def shortened(text: str, most_bytes: int) -> str:
-    """Counted in UTF-8, which also keeps within a limit that is counted in characters."""
+    """Truncates text to a size in UTF-8 bytes, which also satisfies a limit in characters."""
     encoded = text.encode(errors="replace")
     if len(encoded) <= most_bytes:
         return encoded.decode()

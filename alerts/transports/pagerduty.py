@@ -30,7 +30,7 @@ REGION_URLS = {
 
 
 def region_named_in(text: str) -> str:
-    """The region whose host stands in a URL, such as a pasted integration URL; or an empty string."""
+    """Returns the region whose host is in the text, such as an integration URL, or an empty string."""
     roots = {region: f"//{urlsplit(url).netloc}/" for region, url in REGION_URLS.items()}
     return next((region for region, root in roots.items() if root in text.lower()), "")
 
@@ -40,7 +40,7 @@ def default_region() -> str:
 
 
 def events_url(region: str) -> str:
-    """A PAGERDUTY_EVENTS_URL that is not PagerDuty's own, such as a proxy's, takes every region's events."""
+    """Returns a region's URL. A PAGERDUTY_EVENTS_URL that is not PagerDuty's gets every region's events."""
     configured = settings.PAGERDUTY_EVENTS_URL
     return REGION_URLS[region] if region and region_named_in(configured) else configured
 
@@ -110,7 +110,7 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
 
 def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
     deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
-    with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=_trust()) as response:
+    with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=_tls_context()) as response:
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > ANSWER_LIMIT or time.monotonic() > deadline:
@@ -119,8 +119,8 @@ def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
 
 
 @cache
-def _trust() -> ssl.SSLContext:
-    """Loading the certificates costs more than a whole delivery."""
+def _tls_context() -> ssl.SSLContext:
+    """Returns a cached TLS context, since loading the CA certificates costs more than a delivery."""
     return httpx.create_ssl_context()
 
 

@@ -44,7 +44,7 @@ def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:
     }
 
 
-def most_pressing_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
+def most_urgent_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
     # Firing before acknowledged, and critical before warning.
     return alerts.filter(resolved_at=None).order_by("-state", "severity", "-created_at")
 
@@ -52,7 +52,7 @@ def most_pressing_first(alerts: QuerySet[Alert]) -> QuerySet[Alert]:
 @require_safe
 def open_alerts(request: HttpRequest) -> HttpResponse:
     user = user_of(request)
-    context = listing(request, most_pressing_first(shown_to(user)))
+    context = listing(request, most_urgent_first(shown_to(user)))
     if user.is_operator:
         context["fleet_is_unheard"] = not reach.fleet_has_channel()
     else:

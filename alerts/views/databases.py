@@ -8,7 +8,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from alerts.services import tuning
-from alerts.views.alerts import listing, most_pressing_first, shown_to
+from alerts.views.alerts import listing, most_urgent_first, shown_to
 from alerts.views.forms import RuleForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
@@ -20,7 +20,7 @@ from provisioning.web.frame import live_database
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
     database = live_database(request, pk, Role.VIEWER)
-    context = listing(request, most_pressing_first(shown_to(user).filter(database=database))) | {
+    context = listing(request, most_urgent_first(shown_to(user).filter(database=database))) | {
         "database": database,
         "tab": "alerts",
         "rules": tuning.rules_of(user, database).values(),

@@ -13,7 +13,7 @@ PASTED = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "none"
 
 
 class ChannelForm(forms.Form):
-    """With `owners` it adds a channel. Without, it changes one, and an empty destination stays as it is."""
+    """Adds a channel if given `owners`. Otherwise it edits one, and an empty destination is kept."""
 
     min_severity = forms.ChoiceField(
         label="Deliver",

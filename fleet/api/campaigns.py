@@ -31,7 +31,7 @@ from fleet.models import Campaign, Notice, Target
 from provisioning.web.api_actions import KEY, requester_of, validated
 from provisioning.web.requests import NothingSerializer
 
-steers = extend_schema(request=None, responses={202: CampaignSerializer})
+control_action = extend_schema(request=None, responses={202: CampaignSerializer})
 
 
 class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
@@ -67,29 +67,29 @@ class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
         pk, limits = self.get_object().pk, validated(request, CampaignLimitsSerializer)
         return Response(CampaignSerializer(controls.set_limits(self.user, pk, **limits)).data)
 
-    @steers
+    @control_action
     @action(detail=True, methods=["post"])
     def pause(self, request: Request, **_: Any) -> Response:
         """Start no more changes. Those that have begun go on."""
-        return self._steer(controls.pause)
+        return self._control(controls.pause)
 
-    @steers
+    @control_action
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, **_: Any) -> Response:
         """Go on after a pause or a halt."""
-        return self._steer(controls.resume)
+        return self._control(controls.resume)
 
-    @steers
+    @control_action
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, **_: Any) -> Response:
         """Drop the deployments that are waiting. Nothing is rolled back."""
-        return self._steer(controls.cancel)
+        return self._control(controls.cancel)
 
-    @steers
+    @control_action
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, **_: Any) -> Response:
         """Try again the deployments that failed or were blocked, and the notices that did not arrive."""
-        return self._steer(controls.retry)
+        return self._control(controls.retry)
 
     @extend_schema(responses={(200, "text/csv"): str})
     @action(detail=True)
@@ -97,7 +97,7 @@ class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
         """CSV with a row for each database, and what its team was told."""
         return reports.download(self.get_object())
 
-    def _steer(self, how: Callable[[User, UUID], Campaign]) -> Response:
+    def _control(self, how: Callable[[User, UUID], Campaign]) -> Response:
         pk = self.get_object().pk
         validated(self.request, NothingSerializer)
         return Response(CampaignSerializer(how(self.user, pk)).data, 202)

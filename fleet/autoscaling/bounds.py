@@ -1,4 +1,4 @@
-"""What a customer sets. The caller has checked the user's role."""
+"""A database's autoscaling settings. The caller has checked the user's role."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def is_possible(database: Database) -> bool:
 
 
 def settings_of(database: Database) -> Autoscaling:
-    """Until something is stored it is off, and both bounds are the present plan."""
+    """Returns the autoscaling settings. By default it is off, and both bounds are the current plan."""
     if not is_possible(database):
         cause = "Only a database with servers of its own can be resized."
         raise Conflict("not_resizable", f"{cause} Clone it to a dedicated plan." if database.plan else cause)
@@ -36,7 +36,7 @@ def settings_of(database: Database) -> Autoscaling:
 
 @transaction.atomic
 def save(actor: User, database: Database, **fields: Any) -> Autoscaling:
-    """A field that is left out stays."""
+    """Validates and saves the given settings, and leaves the others as they are."""
     Database.objects.select_for_update(no_key=True).get(pk=database.pk)
     row = settings_of(database)
     before = [getattr(row, name) for name in FIELDS]

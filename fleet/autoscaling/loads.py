@@ -15,7 +15,7 @@ PLACES = [MEMBER_FIGURES.index(field.name) for field in fields(Load)]
 
 
 def recent_loads(member_ids: Iterable[UUID], now: datetime) -> dict[UUID, Load]:
-    """In one query. A member that lacks a figure, such as one that is down, is left out."""
+    """Reads members' loads in one query, leaving out any that lacks a figure, as when it is down."""
     since = now.timestamp() - max(60, 2 * settings.SAMPLE_SECONDS)
     return {
         pk: Load(*(summary.means[place] for place in PLACES))

@@ -1,4 +1,4 @@
-"""Once a minute: carry on each database's streak, and ask for the change of plan that is due."""
+"""Updates each database's load streak once a minute, and requests the plan change that is due."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from fleet.autoscaling import bounds
 from fleet.autoscaling.loads import recent_loads
 from fleet.models.autoscaling import Autoscaling
 from fleet.rules import scaling
-from fleet.rules.scaling import Ladder, Load, Rung, Strain
+from fleet.rules.scaling import Load, PlanRange, PlanSize, Strain
 from provisioning.domain.text import duration
 from provisioning.models import Database, DeploymentState, Operation, OperationKind, Plan
 from provisioning.resizing import services as resizing
@@ -26,16 +26,16 @@ BATCH = 200
 
 
 def look_at_all() -> None:
-    """One query if nobody has opted in."""
+    """Reconciles every database that has autoscaling on. It costs one query if none has."""
     rows = Autoscaling.objects.filter(
         enabled=True, database__deleted_at=None, database__deployment__state=DeploymentState.READY
     )
     ids = list(rows.values_list("pk", flat=True))
     for first in range(0, len(ids), BATCH):
-        _look(list(_with_surroundings(rows.filter(pk__in=ids[first : first + BATCH]))), timezone.now())
+        _reconcile_batch(list(_with_related(rows.filter(pk__in=ids[first : first + BATCH]))), timezone.now())
 
 
-def _with_surroundings(rows: QuerySet[Autoscaling]) -> QuerySet[Any]:
+def _with_related(rows: QuerySet[Autoscaling]) -> QuerySet[Any]:
     own = Operation.objects.filter(database=OuterRef("pk"))
     changes = own.filter(kind=OperationKind.CHANGE_PLAN, finished_at__isnull=False).order_by("-finished_at")
     return (
@@ -49,19 +49,19 @@ def _with_surroundings(rows: QuerySet[Autoscaling]) -> QuerySet[Any]:
     )
 
 
-def _look(rows: Sequence[Any], now: datetime) -> None:
+def _reconcile_batch(rows: Sequence[Any], now: datetime) -> None:
     plans = list(Plan.objects.all())
     loads = recent_loads((member.pk for row in rows for member in row.database.deployment.members.all()), now)
-    begun = [row for row in rows if _follow(row, plans, loads, now)]
+    begun = [row for row in rows if _update_streak(row, plans, loads, now)]
     Autoscaling.objects.filter(pk__in=[row.pk for row in rows]).update(looked_at=now)
     Autoscaling.objects.bulk_update(begun, ["strain", "strain_since", "held_back"])
 
 
-def _follow(row: Any, plans: Sequence[Plan], loads: Mapping[UUID, Load], now: datetime) -> bool:
-    """Whether a new streak has begun."""
-    ladder = _ladder(row, plans)
+def _update_streak(row: Any, plans: Sequence[Plan], loads: Mapping[UUID, Load], now: datetime) -> bool:
+    """Updates a database's streak, and resizes it if that is due. Returns whether a new streak began."""
+    plan_range = _plan_range(row, plans)
     holders = [member for member in row.database.deployment.members.all() if not member.seat.arbiter]
-    strain = scaling.strain_of([loads.get(member.pk) for member in holders], ladder)
+    strain = scaling.strain_of([loads.get(member.pk) for member in holders], plan_range)
     if row.is_busy and strain == Strain.PRESSED:
         # A sync, a restart or an index build strains members too, and passes.
         strain = Strain.NEITHER
@@ -69,47 +69,49 @@ def _follow(row: Any, plans: Sequence[Plan], loads: Mapping[UUID, Load], now: da
     if streak.since == now:
         row.strain, row.strain_since, row.held_back = strain, now, ""
         return True
-    if not row.is_busy and scaling.is_due(streak, row.patience, row.changed_at):
-        signs = (loads[m.pk].why_pressed(ladder.present.memory_mb) for m in holders if m.pk in loads)
+    if not row.is_busy and scaling.is_due(streak, row.delays, row.changed_at):
+        signs = (loads[m.pk].why_pressed(plan_range.present.memory_mb) for m in holders if m.pk in loads)
         sign = next(filter(None, signs), None)
         what = f"a member of {row.database} {sign}" if sign else f"{row.database} has had room to spare"
-        _act(
+        _resize(
             row,
-            scaling.target(streak, ladder),
+            scaling.target(streak, plan_range),
             f"For {duration((now - streak.since).total_seconds())}, {what}.",
         )
     return False
 
 
-def _ladder(row: Autoscaling, plans: Sequence[Plan]) -> Ladder:
+def _plan_range(row: Autoscaling, plans: Sequence[Plan]) -> PlanRange:
     database = row.database
     assert database.plan
 
-    def rung(plan: Plan) -> Rung:
-        return Rung(plan.slug, plan.memory_mb, plan.price, plan.terms.monthly(database.stored_bytes))
+    def size(plan: Plan) -> PlanSize:
+        return PlanSize(plan.slug, plan.memory_mb, plan.price, plan.terms.monthly(database.stored_bytes))
 
-    reachable = [rung(plan) for plan in plans if not obstacle(database, plan)]
-    present = replace(rung(database.plan), memory_mb=database.deployment.memory_mb)
-    return Ladder(reachable, present, rung(row.smallest), rung(row.largest))
+    reachable = [size(plan) for plan in plans if not obstacle(database, plan)]
+    present = replace(size(database.plan), memory_mb=database.deployment.memory_mb)
+    return PlanRange(reachable, present, size(row.smallest), size(row.largest))
 
 
 @transaction.atomic
-def _act(row: Autoscaling, target: Rung | None, why: str) -> None:
+def _resize(row: Autoscaling, target: PlanSize | None, why: str) -> None:
     database = row.database
     # Its customer may have changed the settings, or the plan, since they were read.
     as_read = {name: getattr(row, name) for name in bounds.FIELDS} | {"database__plan": database.plan}
     unchanged = Autoscaling.objects.filter(pk=row.pk, **as_read)
     if not unchanged.select_for_update(no_key=True, of=["self"]).exists():
         return
-    held_back = "There is no larger plan within its bounds." if not target else _ask(database, target, why)
+    held_back = (
+        "There is no larger plan within its bounds." if not target else _request_change(database, target, why)
+    )
     if held_back != row.held_back:
         unchanged.update(held_back=held_back)
         if held_back:
             database.tell("autoscaling.held_back", f"{why} Autoscaling cannot resize it. {held_back}")
 
 
-def _ask(database: Database, target: Rung, why: str) -> str:
-    """Returns why it was refused."""
+def _request_change(database: Database, target: PlanSize, why: str) -> str:
+    """Requests the plan change. Returns why it was refused, or an empty string."""
     try:
         operation = resizing.change_plan(Requester(None), database, target.slug)
     except Refusal as refusal:

@@ -1,4 +1,4 @@
-"""What operators do to a campaign that has started. Each changes one row, and the next tick does the rest."""
+"""Operators' actions on a started campaign. Each changes one row, and the next tick does the rest."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +17,8 @@ from provisioning.models import OperationState
 
 
 def pause(user: User, pk: UUID) -> Campaign:
-    """Changes that have begun go on to their end."""
-    with _steering(user, pk) as campaign:
+    """Pauses a campaign. Changes that have begun run to their end."""
+    with _operator_change(user, pk) as campaign:
         _require_unfinished(campaign, "pause")
         if campaign.state != OperationState.PAUSED:
             campaign.state, campaign.reason = OperationState.PAUSED, f"Paused by {user}."
@@ -27,18 +27,18 @@ def pause(user: User, pk: UUID) -> Campaign:
 
 
 def resume(user: User, pk: UUID) -> Campaign:
-    with _steering(user, pk) as campaign:
+    with _operator_change(user, pk) as campaign:
         _require_unfinished(campaign, "resume")
         if campaign.state != OperationState.PAUSED:
             raise _refusal("resume", "it is not paused")
-        _set_going(campaign, "resume")
+        _restart(campaign, "resume")
         campaign.tell("resumed", f"Resumed: {campaign}.", user)
     return campaign
 
 
 def cancel(user: User, pk: UUID) -> Campaign:
-    """Nothing more is started, and nothing is rolled back."""
-    with _steering(user, pk) as campaign:
+    """Cancels a campaign. Nothing more is started, and nothing is rolled back."""
+    with _operator_change(user, pk) as campaign:
         if campaign.state != OperationState.CANCELLED:
             _require_unfinished(campaign, "cancel")
             campaign.state, campaign.reason = OperationState.CANCELLED, f"Cancelled by {user}."
@@ -48,32 +48,34 @@ def cancel(user: User, pk: UUID) -> Campaign:
 
 
 def retry(user: User, pk: UUID) -> Campaign:
-    """Failed and blocked targets, and notices that did not arrive. It ends a halt, but not a pause."""
-    with _steering(user, pk) as campaign:
+    """Retries failed and blocked targets, and undelivered notices. It ends a halt, but not a pause."""
+    with _operator_change(user, pk) as campaign:
         if campaign.state == OperationState.CANCELLED:
             raise _refusal("retry", "it was cancelled. Start a new one")
         if not (campaign.count(*LEFT_BEHIND) or campaign.notices.filter(state__in=UNREACHED).exists()):
             raise _refusal("retry", "no deployment and no notice has failed")
         if campaign.halted or campaign.is_finished:
-            _set_going(campaign, "retry")
+            _restart(campaign, "retry")
         campaign.retry_requested, campaign.failures = True, 0
         campaign.tell("retried", f"Retrying what failed: {campaign}.", user)
     return campaign
 
 
 def set_limits(user: User, pk: UUID, **limits: int) -> Campaign:
-    with _steering(user, pk) as campaign:
+    with _operator_change(user, pk) as campaign:
         if changed := {name: value for name, value in limits.items() if getattr(campaign, name) != value}:
             vars(campaign).update(changed)
-            told = ", ".join(f"{name} {value}" for name, value in changed.items())
-            campaign.tell("limits_changed", f"Changed the limits of {campaign}: {told}.", user)
+            changes = ", ".join(f"{name} {value}" for name, value in changed.items())
+            campaign.tell("limits_changed", f"Changed the limits of {campaign}: {changes}.", user)
     return campaign
 
 
 def halt_all(reason: str) -> list[Campaign]:
-    """Call it in a transaction."""
+    """Halts and returns every campaign that is queued or running. Call it in a transaction."""
     going = [
-        c for c in transitions.take_turn().values() if not c.is_finished and c.state != OperationState.PAUSED
+        c
+        for c in transitions.lock_campaigns().values()
+        if not c.is_finished and c.state != OperationState.PAUSED
     ]
     for campaign in going:
         campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
@@ -83,7 +85,7 @@ def halt_all(reason: str) -> list[Campaign]:
 
 
 @contextmanager
-def _steering(user: User, pk: UUID) -> Iterator[Campaign]:
+def _operator_change(user: User, pk: UUID) -> Iterator[Campaign]:
     access.require_operator(user)
     with transitions.changing(pk) as campaign:
         yield campaign
@@ -91,8 +93,8 @@ def _steering(user: User, pk: UUID) -> Iterator[Campaign]:
         triggers.wake_campaigns()
 
 
-def _set_going(campaign: Campaign, verb: str) -> None:
-    if unfit := reconcile.why_unfit(campaign):
+def _restart(campaign: Campaign, verb: str) -> None:
+    if unfit := reconcile.why_version_unusable(campaign):
         raise _refusal(verb, unfit.rstrip("."))
     if campaign.halted:
         campaign.failures = 0

@@ -1,4 +1,4 @@
-"""Before the first change: the targets, then a portion at a time their databases and notices."""
+"""Prepares a campaign: stores its targets, then their databases and notices in batches."""
 
 from collections.abc import Sequence
 
@@ -41,7 +41,7 @@ def prepare(campaign: Campaign) -> None:
         choose(campaign, *selection.line_up(campaign))
     campaign.reason = "Listing the databases and writing the notices."
     rest = campaign.targets.filter(pk__gt=campaign.enrolled_up_to or 0)
-    if targets := transitions.portion(rest):
+    if targets := transitions.first_batch(rest):
         enrol(campaign, targets)
         campaign.enrolled_up_to = targets[-1].pk
     else:
@@ -49,7 +49,7 @@ def prepare(campaign: Campaign) -> None:
 
 
 def enrol(campaign: Campaign, targets: Sequence[Target]) -> None:
-    """Safe to repeat, which takes in the sandboxes that have arrived since."""
+    """Records the targets' databases and queues their notices. A repeat adds sandboxes created since."""
     by_deployment = {target.deployment_id: target for target in targets}
     served = Database.objects.live().filter(deployment__in=by_deployment)
     columns = served.values_list("pk", "deployment", "team", "is_sandbox", "deployment__is_shared")

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from fleet.campaigns import preparation
-from fleet.campaigns.selection import IN_SERVICE, Judge
+from fleet.campaigns.selection import IN_SERVICE, EligibilityCheck
 from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
 from fleet.rules.eligibility import Verdict
 from provisioning.domain.moments import shown
@@ -24,20 +24,20 @@ class End:
 
 @dataclass(frozen=True)
 class Defer:
-    """It steps out of the line, and later waves do not wait for it."""
+    """The target leaves the queue until then, and later waves do not wait for it."""
 
     until: datetime
     reason: str
 
 
 @dataclass(frozen=True)
-class Hold:
-    """It should be free in a moment, so it keeps its place for a while."""
+class Busy:
+    """The target should be free in a moment, so it keeps its place for a while."""
 
     reason: str
 
 
-Obstacle = End | Defer | Hold
+Obstacle = End | Defer | Busy
 GONE = End(TargetState.SKIPPED, "The database was deleted.")
 
 
@@ -47,28 +47,28 @@ def is_gone(target: Target) -> bool:
 
 class Readiness:
     def __init__(self, campaign: Campaign, targets: list[Target], now: datetime) -> None:
-        self.campaign, self.now, self.judge = campaign, now, Judge(campaign)
+        self.campaign, self.now, self.check = campaign, now, EligibilityCheck(campaign)
         unfinished = Operation.objects.unfinished().on_members()
         theirs = unfinished.filter(deployment__in=[target.deployment_id for target in targets])
         self.busy: dict[UUID, str] = dict(theirs.values_list("deployment", "title"))
         self.silent: dict[str, str] = dict(Host.objects.away().values_list("pk", "name"))
 
     def obstacle(self, target: Target, hosts: set[str]) -> Obstacle | None:
-        """From what was read for all at once, so that many can be looked at."""
+        """Returns what keeps a target from starting, from data that was read for all targets at once."""
         return (
-            self._no_need(target)
+            self._unneeded(target)
             or self._window(target)
-            or self._silence(hosts)
+            or self._silent_host(hosts)
             or self._busy(target)
-            or self._no_way(target)
+            or self._blocked(target)
         )
 
-    def _silence(self, hosts: set[str]) -> Defer | None:
+    def _silent_host(self, hosts: set[str]) -> Defer | None:
         if silent := sorted(self.silent[host] for host in hosts if host in self.silent):
             return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is silent.")
         return None
 
-    def _no_need(self, target: Target) -> End | None:
+    def _unneeded(self, target: Target) -> End | None:
         campaign, version = self.campaign, target.deployment.version
         if is_gone(target):
             return GONE
@@ -94,22 +94,22 @@ class Readiness:
             return Defer(opens, f"Its maintenance window opens at {shown(opens)}.")
         return None
 
-    def _busy(self, target: Target) -> Hold | None:
+    def _busy(self, target: Target) -> Busy | None:
         if title := self.busy.get(target.deployment_id):
-            return Hold(f"Another operation comes first: {title}.")
+            return Busy(f"Another operation comes first: {title}.")
         if target.deployment.state != DeploymentState.READY:
-            return Hold("It is still being created.")
+            return Busy("It is still being created.")
         return None
 
-    def _no_way(self, target: Target) -> End | None:
+    def _blocked(self, target: Target) -> End | None:
         deployment = target.deployment
-        prospect = self.judge.by_rows(
+        prospect = self.check.by_rows(
             target.database.plan, deployment.version, deployment.fcv, deployment.options
         )
         return End(TargetState.BLOCKED, prospect.reason) if prospect.verdict == Verdict.BLOCKED else None
 
-    def untold(self, target: Target) -> Obstacle | None:
-        """A restart touches every sandbox on a shared deployment, so each of their teams must have heard."""
+    def notice_obstacle(self, target: Target) -> Obstacle | None:
+        """Returns an obstacle until every affected team has had notice, including each sandbox's team."""
         preparation.enrol(self.campaign, [target])
         if self.campaign.emergency:
             return None
@@ -124,7 +124,7 @@ class Readiness:
         if retries := [n.due_at for n in notices if n.state == NoticeState.RETRYING and n.due_at]:
             return Defer(max(self.now, *retries) + timedelta(seconds=5), "Its notice is being tried again.")
         if not all(notice.sent_at for notice in notices):
-            return Hold("Its notice is being sent.")
+            return Busy("Its notice is being sent.")
         return self._notice_period(served, notices)
 
     def _notices(self, served: QuerySet[Database]) -> QuerySet[Notice]:

@@ -1,4 +1,4 @@
-"""One look at a campaign. It is one transaction with no network call, so it happens whole or not at all."""
+"""Advances a campaign by one tick: a single transaction, with no network call."""
 
 import logging
 from datetime import datetime, timedelta
@@ -20,18 +20,18 @@ from provisioning.models import Channel, Operation, OperationState
 logger = logging.getLogger(__name__)
 
 TICK = timedelta(seconds=2)
-AFTER_A_FAULT = timedelta(minutes=1)
+RETRY_AFTER_ERROR = timedelta(minutes=1)
 
 
 def tick_due() -> bool:
-    """Whether any was ticked."""
+    """Ticks every campaign that is due, and returns whether there was one."""
     ticked = False
     for pk in Campaign.objects.filter(due_at__lte=timezone.now()).values_list("pk", flat=True):
         try:
             ticked |= tick(pk)
         except Exception:
             logger.exception("Campaign %s could not be advanced; the others go on", pk)
-            Campaign.objects.filter(pk=pk).update(due_at=timezone.now() + AFTER_A_FAULT)
+            Campaign.objects.filter(pk=pk).update(due_at=timezone.now() + RETRY_AFTER_ERROR)
     return ticked
 
 
@@ -49,9 +49,9 @@ def tick(pk: UUID) -> bool:
 
 
 def _advance(campaign: Campaign, now: datetime) -> datetime | None:
-    """Returns when to look again."""
+    """Advances a campaign, and returns when its next tick is due."""
     if campaign.state == OperationState.CANCELLED:
-        _call_off(campaign, now)
+        _cancel_waiting(campaign, now)
     elif not campaign.is_prepared:
         if campaign.state == OperationState.PAUSED:
             return None
@@ -60,7 +60,7 @@ def _advance(campaign: Campaign, now: datetime) -> datetime | None:
     elif campaign.retry_requested:
         _reopen(campaign, now)
     _collect(campaign)
-    due_at = _go_on(campaign, now) if campaign.state == OperationState.RUNNING else None
+    due_at = _start_next(campaign, now) if campaign.state == OperationState.RUNNING else None
     if not (campaign.is_finished or campaign.count(*OPEN)):
         _finish(campaign, now)
         due_at = None
@@ -79,7 +79,7 @@ def _collect(campaign: Campaign) -> None:
             campaign.canaries_passed += target.is_canary and target.state == TargetState.SUCCEEDED
             failed += [target] if target.state == TargetState.FAILED else []
     if failed:
-        _judge(campaign, failed)
+        _halt_on_failures(campaign, failed)
 
 
 def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[TargetState, str]:
@@ -95,12 +95,12 @@ def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[
 
 
 def _missed_its_window(operation: Operation) -> bool:
-    """It cancels itself then. A person's cancellation is a request to it, or comes before it has started."""
+    """Whether the operation cancelled itself. A person's cancel is a request, or precedes the start."""
     by_itself = operation.started_at is not None and not operation.cancel_requested
     return operation.state == OperationState.CANCELLED and by_itself and "begin_by" in operation.params
 
 
-def _judge(campaign: Campaign, failed: list[Target]) -> None:
+def _halt_on_failures(campaign: Campaign, failed: list[Target]) -> None:
     campaign.failures += len(failed)
     if canary := next((target for target in failed if target.is_canary), None):
         _halt(campaign, f"The canary, {canary.database}, did not make it. {canary.reason}")
@@ -110,14 +110,14 @@ def _judge(campaign: Campaign, failed: list[Target]) -> None:
 
 
 def _halt(campaign: Campaign, reason: str) -> None:
-    """With nothing left to start there is nothing to halt, and it ends as failed."""
+    """Halts the campaign, unless no target is waiting, in which case it ends as failed."""
     if campaign.count(TargetState.WAITING) and not campaign.halted:
         campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
         campaign.tell("halted", f"Halted: {campaign}. {reason}")
 
 
-def why_unfit(campaign: Campaign) -> str:
-    """Its version can have been withdrawn or deleted since it began."""
+def why_version_unusable(campaign: Campaign) -> str:
+    """Says why the campaign's version can no longer be used, such as that it was withdrawn or deleted."""
     try:
         version = versions.resolve(campaign.version)
     except Refusal as refusal:
@@ -129,11 +129,11 @@ def why_unfit(campaign: Campaign) -> str:
     )
 
 
-def _go_on(campaign: Campaign, now: datetime) -> datetime | None:
+def _start_next(campaign: Campaign, now: datetime) -> datetime | None:
     if not campaign.count(TargetState.WAITING):
         campaign.reason = "The last changes are under way."
         return None
-    if unfit := why_unfit(campaign):
+    if unfit := why_version_unusable(campaign):
         _halt(campaign, unfit)
         return None
     campaign.starts_at = campaign.starts_at or _end_of_notice(campaign, now)
@@ -144,7 +144,7 @@ def _go_on(campaign: Campaign, now: datetime) -> datetime | None:
         campaign.reason = f"The notice period runs until {shown(campaign.starts_at)}."
         return campaign.starts_at
     launch.launch(campaign, now)
-    first = launch.in_line(campaign).order_by("due_at", "pk").first()
+    first = launch.eligible_targets(campaign).order_by("due_at", "pk").first()
     if campaign.count(TargetState.RUNNING) or not first:
         campaign.reason = "The canary goes first." if campaign.canaries_passed < campaign.canaries else ""
     else:
@@ -154,7 +154,7 @@ def _go_on(campaign: Campaign, now: datetime) -> datetime | None:
 
 
 def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
-    """The same for all, so that the order of the mail does not upset that of the waves."""
+    """Returns when the notice period ends: one time for all, so mail order cannot upset wave order."""
     if campaign.emergency:
         return campaign.created_at + campaign.notice_period
     untried = campaign.notices.filter(state=NoticeState.PENDING, kind=NoticeKind.BEFORE)
@@ -176,7 +176,7 @@ def _finish(campaign: Campaign, now: datetime) -> None:
     campaign.tell(campaign.state, f"{campaign}: {campaign.state}. {campaign.reason}")
 
 
-def _call_off(campaign: Campaign, now: datetime) -> None:
+def _cancel_waiting(campaign: Campaign, now: datetime) -> None:
     waiting = campaign.targets.filter(state=TargetState.WAITING)
     if waiting.update(state=TargetState.CANCELLED, reason="", owes_notice=True, finished_at=now):
         transitions.recount(campaign)

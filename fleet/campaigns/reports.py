@@ -47,7 +47,7 @@ def download(campaign: Campaign, for_spreadsheets: bool = False) -> StreamingHtt
 
 def _parts(campaign: Campaign) -> Iterator[str]:
     yield csv_text([[*COLUMNS, *(f"notice_{kind}_{name}" for kind in NoticeKind for name in OF_A_NOTICE)]])
-    affected = _as_they_were(campaign).order_by("pk").values("pk", "team", *COLUMNS.values())
+    affected = _affected_at_the_time(campaign).order_by("pk").values("pk", "team", *COLUMNS.values())
     last = 0
     # A query for each part: no cursor stays open while a slow client reads.
     while rows := list(affected.filter(pk__gt=last)[:ROWS_AT_ONCE]):
@@ -57,8 +57,8 @@ def _parts(campaign: Campaign) -> Iterator[str]:
         last = rows[-1]["pk"]
 
 
-def _as_they_were(campaign: Campaign) -> QuerySet[Affected, Any]:
-    """With the plan at the start and the version at the end, so that later changes leave the record alone."""
+def _affected_at_the_time(campaign: Campaign) -> QuerySet[Affected, Any]:
+    """Returns the affected databases with their plan at the start and their version at the end."""
     left_since = FormerPlan.objects.filter(database=OuterRef("database"), until__gt=campaign.created_at)
     plan = Subquery(left_since.order_by("until").values("plan__slug")[:1])
     # Its sandboxes stand for a shared deployment, unless it had none.

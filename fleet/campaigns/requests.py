@@ -1,4 +1,4 @@
-"""What an operator asks for, as typed, made into a campaign."""
+"""Turns an operator's request, as typed, into a campaign."""
 
 import re
 from collections import defaultdict
@@ -40,7 +40,7 @@ def draft(
     message: str = "",
     **settings: Any,
 ) -> Campaign:
-    """Not saved, so that it can be previewed."""
+    """Validates the request and returns an unsaved campaign, which can be previewed."""
     target = rolling.target_version(version)
     if notice_hours is None:
         notice_hours = 0 if settings.get("emergency") else USUAL_NOTICE_HOURS
@@ -59,7 +59,7 @@ def draft(
 
 
 def start(by: Requester, **order: Any) -> Campaign:
-    """It stores one row. The first ticks choose the targets and write the notices."""
+    """Starts a campaign by storing one row. The first ticks choose the targets and write the notices."""
     access.require_operator(by.user)
     if earlier := _earlier(by):
         return earlier
@@ -98,7 +98,9 @@ def _earlier(by: Requester) -> Campaign | None:
 def _origins(typed: Sequence[str], target: str) -> list[str]:
     releases = list(Version.objects.values_list("version", flat=True))
     if typed:
-        chosen = {release for text in _items(typed, tidy) for release in _meant_by(text, releases, target)}
+        chosen = {
+            release for text in _items(typed, tidy) for release in _matching_releases(text, releases, target)
+        }
     else:
         chosen = {release for release in releases if sort_key(release) < sort_key(target)}
     if not (origins := [release for release in releases if release in chosen and release != target]):
@@ -108,7 +110,7 @@ def _origins(typed: Sequence[str], target: str) -> list[str]:
 
 
 def _items(typed: Sequence[str], is_whole: Callable[[str], object]) -> list[str]:
-    """Takes a pasted line or column apart. What means something as it stands can hold a space or a comma."""
+    """Splits pasted lines or columns into items. Text that `is_whole` keeps its spaces and commas."""
     for separator in (r"[,;\t\r\n]", r"\s"):
         pieces = ([] if is_whole(text) else list(filter(bare, re.split(separator, text))) for text in typed)
         # Nothing but separators stays as it is, to be refused: it must not come to mean all.
@@ -116,8 +118,8 @@ def _items(typed: Sequence[str], is_whole: Callable[[str], object]) -> list[str]
     return list(typed)
 
 
-def _meant_by(typed: str, releases: Sequence[str], target: str) -> list[str]:
-    """A series means each of its releases, but never takes a newer patch back to an older one."""
+def _matching_releases(typed: str, releases: Sequence[str], target: str) -> list[str]:
+    """Returns the releases that a version or series names. A series never downgrades a newer patch."""
     number = tidy(typed) or ""
     found = [release for release in releases if number in (release, str(Series.of(release)))]
     if not found:
@@ -128,7 +130,7 @@ def _meant_by(typed: str, releases: Sequence[str], target: str) -> list[str]:
 
 
 def _named(what: str, rows: QuerySet, key: str, typed: Sequence[str]) -> list[str]:
-    """The keys of the rows that are meant, by key or by name."""
+    """Returns the keys of the rows that were typed, by key or by name."""
     names = dict(rows.order_by("name").values_list(key, "name")) if typed else {}
     keys = defaultdict(set)
     for pk, name in names.items():

@@ -66,7 +66,7 @@ class Candidate:
 
 
 def chosen(campaign: Campaign) -> QuerySet[Database]:
-    """Each deployment's own database."""
+    """Returns the own database of each deployment that matches the campaign."""
     rows = Database.objects.live().filter(
         is_sandbox=False,
         deployment__managed=True,
@@ -81,7 +81,7 @@ def chosen(campaign: Campaign) -> QuerySet[Database]:
 
 
 def latecomers(campaign: Campaign) -> QuerySet[Database]:
-    """Those that it would choose now, and did not then."""
+    """Returns the databases that match the campaign now, but are not among its targets."""
     return chosen(campaign).filter(~Exists(campaign.targets.filter(deployment=OuterRef("deployment"))))
 
 
@@ -91,7 +91,7 @@ def in_other_campaigns(draft: Campaign) -> QuerySet[Database]:
 
 
 def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]:
-    """A patch is tried once by itself, and not at all on a database that has gone back from it."""
+    """Keeps the databases that opted in, unless this patch was already tried or reverted on them."""
     had_its_turn = Q(campaign__is_automatic=True) & ~Q(state=TargetState.SKIPPED)
     targets = Target.objects.filter(
         had_its_turn | Q(state__in=OPEN), deployment=OuterRef("deployment"), campaign__version=version
@@ -102,18 +102,18 @@ def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]
 
 
 def why_all_blocked(campaign: Campaign) -> str:
-    """One of the reasons, if deployments match and none would be tried. It stops at the first that would."""
-    judge, plans, reason = Judge(campaign), Plan.objects.in_bulk(), ""
+    """Returns one reason if every matching deployment is blocked, and otherwise an empty string."""
+    check, plans, reason = EligibilityCheck(campaign), Plan.objects.in_bulk(), ""
     columns = ("plan", "deployment__version", "deployment__fcv", "deployment__options")
     for plan, *state in chosen(campaign).values_list(*columns).iterator():
-        if (prospect := judge.by_rows(plans[plan], *state)).verdict != Verdict.BLOCKED:
+        if (prospect := check.by_rows(plans[plan], *state)).verdict != Verdict.BLOCKED:
             return ""
         reason = prospect.reason
     return reason
 
 
 def line_up(campaign: Campaign) -> tuple[list[str], list[Candidate]]:
-    """The names of the waves, and the candidates in the order in which they go."""
+    """Returns the names of the waves, and the candidates in the order in which they go."""
     candidates = _candidates(campaign)
     plans = sorted({c.plan for c in candidates}, key=lambda plan: (plan.is_shared, -plan.price, plan.pk))
     waves = {plan: number for number, plan in enumerate(plans, 1)}
@@ -125,7 +125,7 @@ def line_up(campaign: Campaign) -> tuple[list[str], list[Candidate]]:
 
 
 def _canaries(candidates: Sequence[Candidate], number: int) -> list[Candidate]:
-    """Of the best rank, those that can go soonest, from the cheapest plan."""
+    """Picks the canaries: by best rank, then earliest start, then cheapest plan."""
     tried = [c for c in candidates if c.is_tried]
     return sorted(
         tried,
@@ -137,7 +137,7 @@ def _canaries(candidates: Sequence[Candidate], number: int) -> list[Candidate]:
 
 
 def _in_order(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Within a wave the hosts take turns, so that the head of the line does not wait for a single one."""
+    """Sorts by wave, alternating hosts within each, so that one host cannot hold up the queue."""
     taken: Counter[tuple[int, str]] = Counter()
     places = {}
     for c in candidates:
@@ -157,7 +157,7 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
     kept = Maintenance.objects.filter(deployment__in=deployments).exclude(day="")
     windows = {} if campaign.emergency else {row.pk: row.window for row in kept if row.window}
     start = timezone.now() + campaign.notice_period
-    judge = Judge(campaign)
+    check = EligibilityCheck(campaign)
     columns = ("deployment__version", "deployment__fcv", "deployment__options", "deployment__is_shared")
     rows = own.order_by("created_at").values_list("deployment", "pk", "name", "team__name", "plan", *columns)
     return [
@@ -174,14 +174,14 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
             window=str(windows.get(pk, "")),
             earliest_start=windows[pk].earliest_start(start) if pk in windows else start,
             busy_with=busy.get(pk, ""),
-            prospect=_worse(judge.by_rows(plans[plan], version, fcv, options), foreseen.get(pk, Prospect())),
+            prospect=_worse(check.by_rows(plans[plan], version, fcv, options), foreseen.get(pk, Prospect())),
         )
         for pk, database, name, team_name, plan, version, fcv, options, is_shared in rows
     ]
 
 
-class Judge:
-    """Whether a deployment may be tried at all. A fleet has few different answers, so they are kept."""
+class EligibilityCheck:
+    """Decides whether a deployment may be tried at all, and caches the few distinct answers."""
 
     def __init__(self, campaign: Campaign) -> None:
         self.campaign = campaign
@@ -202,8 +202,12 @@ class Judge:
         target = self.campaign.version
         if plan and (channel := self.channels.get(target)) not in plan.channels:
             return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} takes no {channel} versions.")
-        stones = [stone for stone, channel in self.channels.items() if channel == Channel.STABLE]
-        return eligibility.by_route(version, fcv, target, stones, self.campaign.accept_irreversible)
+        intermediate_versions = [
+            release for release, channel in self.channels.items() if channel == Channel.STABLE
+        ]
+        return eligibility.by_route(
+            version, fcv, target, intermediate_versions, self.campaign.accept_irreversible
+        )
 
 
 def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
@@ -213,7 +217,7 @@ def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
 
 
 def _by_owners(deployments: QuerySet) -> dict[UUID, Prospect]:
-    """Those that serve a team that no notice can reach."""
+    """Predicts failure for the deployments that serve a team which no notice can reach."""
     served = recipients.with_nobody_to_tell(recipients.served_by(deployments))
     cause = "{} has no active owner to tell, so nothing on this deployment would be changed."
     rows = served.values_list("deployment", "team__name")

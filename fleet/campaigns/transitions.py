@@ -1,4 +1,4 @@
-"""Changing a campaign and its targets: under one lock, and with the campaign's counts kept in step."""
+"""Changes a campaign and its targets under one lock, and keeps the campaign's counts in step."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +15,7 @@ from provisioning.models.operations import UNFINISHED
 DATABASES_AT_ONCE = 1000
 
 
-def take_turn(pk: UUID | None = None) -> dict[UUID, Campaign]:
+def lock_campaigns(pk: UUID | None = None) -> dict[UUID, Campaign]:
     """Locks every campaign that is under way, since they share the limit per host."""
     rows = Campaign.objects.filter(Q(state__in=UNFINISHED) | Q(due_at__isnull=False) | Q(pk=pk))
     return {row.pk: row for row in rows.select_for_update(no_key=True).order_by("created_at", "pk")}
@@ -24,7 +24,7 @@ def take_turn(pk: UUID | None = None) -> dict[UUID, Campaign]:
 @contextmanager
 def changing(pk: UUID) -> Iterator[Campaign]:
     with transaction.atomic():
-        campaign = take_turn(pk)[pk]
+        campaign = lock_campaigns(pk)[pk]
         yield campaign
         campaign.save()
 
@@ -43,7 +43,7 @@ def move(campaign: Campaign, target: Target, state: TargetState, reason: str = "
 
 
 def recount(campaign: Campaign) -> None:
-    """After many targets have changed in one statement."""
+    """Recomputes the waves' counts, after many targets were changed in one statement."""
     waves = campaign.waves or []
     for wave in waves:
         wave["counts"] = {}
@@ -51,8 +51,8 @@ def recount(campaign: Campaign) -> None:
         waves[number]["counts"][state] = count
 
 
-def portion(targets: QuerySet[Target]) -> list[Target]:
-    """The first few: a transaction over their databases stays short, though some serve hundreds."""
+def first_batch(targets: QuerySet[Target]) -> list[Target]:
+    """Returns the first targets, up to about DATABASES_AT_ONCE databases, to keep a transaction short."""
     taken, databases = [], 0
     for target in targets.order_by("pk")[:DATABASES_AT_ONCE]:
         if databases >= DATABASES_AT_ONCE:

@@ -20,7 +20,7 @@ PROFILE_LINE = f"""printf '%s\\n' "${CA_CERT}" > {tls.CA_FILE}"""
 
 
 def of(resource: HerokuResource, bundle: Callable[[], str] = certificates.bundle) -> dict[str, str]:
-    """Of one that is ready. An app keeps a string that works until it is said to have the file."""
+    """Returns a ready add-on's config vars. An app keeps a working string until it has the CA file."""
     database = resource.database
     assert database
     uri = connection_strings.connection_uri(database)
@@ -44,13 +44,13 @@ def tls_of(uri: str) -> AppTls:
 
 
 def tls_needs_file(deployment: Deployment) -> bool:
-    """Also of one that has TLS off, or is still being created."""
+    """Whether clients would need the CA file, even if TLS is off or the members are not created yet."""
     places = _places(deployment)
     return not places <= certificates.publicly_trusted({host for host, _ in places})
 
 
 def _is_public_for_now(deployment: Deployment) -> bool:
-    """While a private certificate is only staged."""
+    """Whether every certificate in force is public, as while a private one is only staged."""
     shown = (certificates.in_force(*place) for place in _places(deployment))
     return all(certificate and certificate.is_public for certificate in shown)
 

@@ -1,4 +1,4 @@
-"""An add-on's team has no owner here. Its notices go to those who own the app at Heroku."""
+"""Finds who owns an app at Heroku. They get the notices, since an add-on's team has no owner here."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,29 +8,29 @@ from django.db.models import QuerySet
 
 from controlplane.accounts.addresses import clean_address
 from controlplane.refusals import Refusal
-from fleet.heroku.client import Hold
+from fleet.heroku.client import ResourceClient
 from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource
 
-MOST = 20
+MAX_CONTACTS = 20
 
 
 def reachable() -> QuerySet[HerokuResource]:
     return HerokuResource.objects.exclude(contacts=[])
 
 
-def ask(hold: Hold) -> list[str]:
-    """The app's owner or, if that is a team, its admins. Whoever signs on need be neither."""
-    app_id = text_at(hold.call("Reading the add-on", "GET", hold.path), "app", "id")
-    app = hold.call("Reading the app", "GET", f"/apps/{quote(app_id, safe='')}")
+def fetch(client: ResourceClient) -> list[str]:
+    """Fetches the address of the app's owner or, for a team's app, its admins. Sign-ons do not show these."""
+    app_id = text_at(client.call("Reading the add-on", "GET", client.path), "app", "id")
+    app = client.call("Reading the app", "GET", f"/apps/{quote(app_id, safe='')}")
     team = text_at(app, "team", "id")
-    admins = sorted(set(_addresses(_admins(hold, team)))) if team else []
-    return admins[:MOST] or list(_addresses([text_at(app, "owner", "email")]))
+    admins = sorted(set(_addresses(_admins(client, team)))) if team else []
+    return admins[:MAX_CONTACTS] or list(_addresses([text_at(app, "owner", "email")]))
 
 
-def _admins(hold: Hold, team: str) -> list[str]:
+def _admins(client: ResourceClient, team: str) -> list[str]:
     try:
-        members = hold.read_all("Reading the team", f"/teams/{quote(team, safe='')}/members")
+        members = client.read_all("Reading the team", f"/teams/{quote(team, safe='')}/members")
     except CallFailed as failure:
         if failure.may_pass:
             raise

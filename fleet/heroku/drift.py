@@ -1,4 +1,4 @@
-"""Compares what Heroku was sent with what it would be sent now, and so needs to know of no cause."""
+"""Finds add-ons whose config differs from what Heroku was last sent, whatever the cause."""
 
 from collections.abc import Callable
 from functools import cache

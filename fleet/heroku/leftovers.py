@@ -1,4 +1,4 @@
-"""Databases that outlive their add-on. Heroku will not ask again, so operators are told."""
+"""Reports databases that outlive their add-on to the operators, since Heroku will not ask again."""
 
 from django.db.models import Exists, OuterRef
 from django.utils import timezone

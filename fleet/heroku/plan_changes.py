@@ -18,16 +18,19 @@ PLAN_KINDS = (OperationKind.CHANGE_PLAN, OperationKind.CONVERT)
 
 
 def change_plan(pk: UUID, typed: str) -> str:
-    """Returns what to tell the customer. Not one transaction, as a conversion asks the server first."""
+    """Starts a plan change and returns the customer's message.
+
+    It is not one transaction, since a conversion asks the server first.
+    """
     database_id, plan = resources.find(pk).database_id, plans.resolve(typed)
     assert database_id
     try:
-        _head_for(database_id, plan)
+        _start_change(database_id, plan)
     except Conflict:
         # A twin of this call may have got there first.
         if _destination(database_id)[0] != plan.slug:
             raise
-    _note_billed(pk, plan)
+    _record_billed_plan(pk, plan)
     database = Database.objects.get(pk=database_id)
     if database.plan == plan:
         return f"{database} is on the plan {plan.slug}."
@@ -37,7 +40,7 @@ def change_plan(pk: UUID, typed: str) -> str:
 
 
 def _destination(database_id: UUID) -> tuple[str, bool]:
-    """The plan that it will be on, and whether it is still on the way."""
+    """Returns the plan that the database will be on, and whether that change is unfinished."""
     # Read before the database: a change that ends in between is then seen in one or the other.
     changes = Operation.objects.unfinished().filter(database=database_id, kind__in=PLAN_KINDS)
     if change := changes.order_by("created_at").last():
@@ -45,14 +48,14 @@ def _destination(database_id: UUID) -> tuple[str, bool]:
     return Database.objects.values_list("plan__slug", flat=True).get(pk=database_id), False
 
 
-def _head_for(database_id: UUID, plan: Plan) -> None:
+def _start_change(database_id: UUID, plan: Plan) -> None:
     slug, is_on_the_way = _destination(database_id)
     if slug == plan.slug:
         return
     database = Database.objects.get(pk=database_id)
     if is_on_the_way or database.state == DeploymentState.CREATING:
-        doing = f"changing to the plan {slug}" if is_on_the_way else "being created"
-        raise Conflict("change_in_progress", f"{database} is still {doing}. Try again in a few minutes.")
+        action = f"changing to the plan {slug}" if is_on_the_way else "being created"
+        raise Conflict("change_in_progress", f"{database} is still {action}. Try again in a few minutes.")
     deployment = database.deployment
     grows = (deployment.topology, plan.topology) == (Topology.STANDALONE, Topology.REPLICA_SET)
     if grows and not (database.is_sandbox or plan.is_shared):
@@ -71,7 +74,7 @@ def _head_for(database_id: UUID, plan: Plan) -> None:
 
 
 @transaction.atomic
-def _note_billed(pk: UUID, plan: Plan) -> None:
+def _record_billed_plan(pk: UUID, plan: Plan) -> None:
     resource = resources.locked(pk)
     if resource.plan != plan.slug:
         message = f"Heroku changed {resource} from the plan {resource.plan} to {plan.slug}."

@@ -18,7 +18,7 @@ USUAL_TOKEN_SECONDS = 8 * 3600
 
 
 class CallFailed(Exception):
-    """Its text holds nothing of the answer but Heroku's error id, as the rest could quote a secret."""
+    """A call to Heroku failed. The text quotes only Heroku's error id, as the rest could hold a secret."""
 
     def __init__(self, message: str, status: int | None = None, retry_after: int = 0) -> None:
         super().__init__(message)
@@ -52,15 +52,15 @@ def refresh(token: str) -> Tokens:
 
 
 def call(
-    doing: str, token: str, method: str, path: str, body: dict[str, Any] | None = None, page: str = ""
+    action: str, token: str, method: str, path: str, body: dict[str, Any] | None = None, page: str = ""
 ) -> Answer:
     headers = {"Accept": ACCEPT, "Authorization": f"Bearer {token}", "Content-Type": "application/json"}
     headers |= {"Range": page} if page else {}
-    return _request(doing, method, settings.HEROKU_API_URL + path, headers=headers, json=body)
+    return _request(action, method, settings.HEROKU_API_URL + path, headers=headers, json=body)
 
 
 def text_at(answer: Any, *keys: str) -> str:
-    """Empty if the answer has no text there."""
+    """Returns the string at this path in a JSON answer, or an empty string."""
     for key in keys:
         answer = answer.get(key) if isinstance(answer, dict) else None
     return answer if isinstance(answer, str) else ""
@@ -70,28 +70,28 @@ def items(answer: Any) -> list[Any]:
     return answer if isinstance(answer, list) else []
 
 
-def _tokens(doing: str, **form: str) -> Tokens:
+def _tokens(action: str, **form: str) -> Tokens:
     form["client_secret"] = settings.HEROKU_CLIENT_SECRET
-    answer = _request(doing, "POST", settings.HEROKU_TOKEN_URL, data=form).body
+    answer = _request(action, "POST", settings.HEROKU_TOKEN_URL, data=form).body
     access = text_at(answer, "access_token")
     renewal = text_at(answer, "refresh_token") or form.get("refresh_token", "")
     if not all(re.fullmatch(r"[!-~]+", token) for token in (access, renewal)):
-        raise CallFailed(f"{doing}: Heroku's answer holds no token.")
+        raise CallFailed(f"{action}: Heroku's answer holds no token.")
     seconds = answer.get("expires_in")
     is_sane = isinstance(seconds, int) and 0 <= seconds < 10**9
     return Tokens(access, renewal, seconds if is_sane else USUAL_TOKEN_SECONDS)
 
 
-def _request(doing: str, method: str, url: str, **parts: Any) -> Answer:
+def _request(action: str, method: str, url: str, **parts: Any) -> Answer:
     deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
     try:
-        with httpx.stream(method, url, timeout=TIMEOUT_SECONDS, verify=_trust(), **parts) as response:
+        with httpx.stream(method, url, timeout=TIMEOUT_SECONDS, verify=_tls_context(), **parts) as response:
             for chunk in response.iter_bytes():
                 body += chunk
                 if len(body) > ANSWER_LIMIT or time.monotonic() > deadline:
                     break
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise CallFailed(f"{doing}: Heroku did not answer ({type(error).__name__}).") from None
+        raise CallFailed(f"{action}: Heroku did not answer ({type(error).__name__}).") from None
     try:
         answer = json.loads(body)
     except ValueError:
@@ -100,10 +100,10 @@ def _request(doing: str, method: str, url: str, **parts: Any) -> Answer:
         return Answer(answer, response.headers.get("Next-Range", ""))
     cause = f" ({error_id})" if re.fullmatch(r"[a-z_]{1,30}", error_id := text_at(answer, "id")) else ""
     pause = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", ""))
-    message = f"{doing}: Heroku answered HTTP {response.status_code}{cause}."
+    message = f"{action}: Heroku answered HTTP {response.status_code}{cause}."
     raise CallFailed(message, response.status_code, int(pause[0]) if pause else 0)
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def _tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()

@@ -1,4 +1,4 @@
-"""What Heroku asks for. Each call may come twice, at once, or out of order: the resource's row decides."""
+"""Handles Heroku's requests. Each may come twice, at once or out of order: the resource's row decides."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -48,7 +48,7 @@ def find(pk: UUID) -> HerokuResource:
 
 
 def locked(pk: UUID) -> HerokuResource:
-    """Calls about it take turns, until the transaction ends."""
+    """Returns a live resource, locked until the transaction ends."""
     return _live(_locking().filter(pk=pk).first())
 
 
@@ -76,7 +76,7 @@ def provision(order: Order) -> HerokuResource:
     is_newer = not resource.grant_expires_at or order.grant_expires_at > resource.grant_expires_at
     if not resource.refresh_token and is_newer:
         resource.grant, resource.grant_expires_at = order.grant, order.grant_expires_at
-        _look_now(resource)
+        _reconcile_now(resource)
     resource.save()
     return resource
 
@@ -98,7 +98,7 @@ def _require_reachable(database: Database) -> None:
         raise Refusal("no_address", f"{cause} Its operators have to give the hosts addresses.")
 
 
-def _look_now(resource: HerokuResource) -> None:
+def _reconcile_now(resource: HerokuResource) -> None:
     resource.attempts = 0
     if not resource.lease:
         resource.due_at = timezone.now()
@@ -107,7 +107,10 @@ def _look_now(resource: HerokuResource) -> None:
 
 @transaction.atomic
 def deprovision(pk: UUID, failure: str = "") -> None:
-    """Also of one that is unknown, whose provision may yet arrive. `failure` is why Changeover gave it up."""
+    """Ends an add-on, even an unknown one, whose provision may yet arrive.
+
+    `failure` says why Changeover gave it up, and is empty if Heroku asked.
+    """
     HerokuResource.objects.get_or_create(pk=pk)
     resource = _locking().get(pk=pk)
     if resource.database and _is_to_delete(resource.database, by_heroku=not failure):
@@ -131,24 +134,24 @@ def deprovision(pk: UUID, failure: str = "") -> None:
 
 
 def _is_to_delete(database: Database, by_heroku: bool) -> bool:
-    """Heroku's repeat takes up a delete that has failed. An operator's own delete is left to them."""
+    """Whether to start a delete. Heroku's repeat retries a failed one; an operator's is left to them."""
     return not database.deleted_at and (by_heroku or database.state != DeploymentState.DELETING)
 
 
 @transaction.atomic
 def confirm_ca_file(actor: User, database: Database) -> None:
-    """The app writes the file of authorities, so it can be sent a string that names it."""
+    """Records that the app writes the CA file, so that it can be sent a string that names the file."""
     access.require(actor, Role.MEMBER, database)
     resource = locked(database.heroku_resource.pk)
     if resource.app_tls != AppTls.WITH_FILE:
         resource.app_tls = AppTls.WITH_FILE
-        _look_now(resource)
+        _reconcile_now(resource)
         resource.save()
         resource.tell("ca_file_confirmed", f"Confirmed that the app of {resource} has the TLS file.", actor)
 
 
 def review_all() -> None:
-    """Rows from a backup do not know what Heroku has been sent since."""
+    """Makes every resource due for review, since restored rows do not know what Heroku was sent since."""
     HerokuResource.objects.live().update(reviewed_at=None, due_at=timezone.now(), lease=None)
 
 
@@ -160,10 +163,10 @@ def listed(user: User, failing: bool = False) -> QuerySet[HerokuResource]:
 
 @transaction.atomic
 def push_again(actor: User, pk: UUID) -> None:
-    """At once, and even if Heroku is thought to have the string."""
+    """Pushes the connection string at once, even if Heroku is thought to have it."""
     access.require_operator(actor)
     resource = locked(pk)
     resource.pushed_digest = ""
-    _look_now(resource)
+    _reconcile_now(resource)
     resource.save()
     resource.tell("push_requested", f"Asked to send {config.URI} of {resource} to Heroku again.", actor)

@@ -19,7 +19,7 @@ from fleet.heroku import resources
 from fleet.models import HerokuResource, HerokuVisitor
 
 WINDOW_SECONDS = 300
-MOST_VISITORS = 500
+MAX_VISITORS = 500
 AGAIN = "Open the add-on from Heroku again."
 
 
@@ -29,7 +29,7 @@ class Denied(Refusal):
 
 @transaction.atomic
 def admit(form: Mapping[str, str]) -> HerokuVisitor:
-    pk, timestamp, email = _vouched_for(form)
+    pk, timestamp, email = _verified(form)
     resource = resources.locked(pk)
     # Kept for longer than they are valid, in case the web servers' clocks differ.
     resource.sign_ons.filter(timestamp__lt=timezone.now().timestamp() - 10 * WINDOW_SECONDS).delete()
@@ -47,7 +47,7 @@ def admit(form: Mapping[str, str]) -> HerokuVisitor:
     return visitor
 
 
-def _vouched_for(form: Mapping[str, str]) -> tuple[UUID, int, str]:
+def _verified(form: Mapping[str, str]) -> tuple[UUID, int, str]:
     named, timestamp = form.get("resource_id", ""), form.get("timestamp", "")
     visit, email = f"{named}:{settings.HEROKU_SSO_SALT}:{timestamp}", form.get("email", "")
     person = f"{visit}:{form.get('user_id', '')}:{email}"
@@ -76,8 +76,8 @@ def _address(named: str) -> str:
 def _visitor(resource: HerokuResource, email: str) -> HerokuVisitor:
     if known := resource.visitors.filter(email=email).first():
         return known
-    if resource.visitors.count() >= MOST_VISITORS:
-        raise Denied("too_many_visitors", f"At most {MOST_VISITORS} people can use one add-on's pages.")
+    if resource.visitors.count() >= MAX_VISITORS:
+        raise Denied("too_many_visitors", f"At most {MAX_VISITORS} people can use one add-on's pages.")
     # Readable in the activity feed. Nobody can have taken it beforehand, and no reset link reaches it.
     label = re.sub(r"[^a-z0-9.+=_-]", "_", email.replace("@", "="))[:64].strip(".") or "someone"
     alias = f"{label}@{secrets.token_hex(6)}.heroku.invalid"

@@ -1,4 +1,4 @@
-"""Which resources to look at now: those whose database has an event. `comparing` finds the rest."""
+"""Marks a resource for reconciling when its database has an event. `drift` finds the other changes."""
 
 from collections.abc import Iterable
 from functools import partial
@@ -26,7 +26,7 @@ HARMLESS = (
 
 
 def after_event(instance: Event, **_: Any) -> None:
-    """In the event's transaction, and so in its cause's."""
+    """Nudges the resources that an event may affect, in the transaction that records the event."""
     if not (settings.HEROKU_ENABLED and instance.database_id):
         return
     if instance.kind.startswith("heroku.") or instance.data.get("operation_kind") in HARMLESS:
@@ -43,5 +43,5 @@ def nudge(resources: Iterable[UUID]) -> None:
 
 
 def wake(after: float = 0) -> None:
-    """Only a hint. Without it, the minute's round finds whatever is due."""
+    """Wakes the worker after the commit. If the message is lost, the sweep finds what is due in a minute."""
     transaction.on_commit(partial(dispatch.send, "tend_heroku", "operations", after=after, of_app="fleet"))

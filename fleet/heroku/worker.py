@@ -1,4 +1,4 @@
-"""Takes the resources that are due, one at a time, and books each one's next look."""
+"""Reconciles the resources that are due, one at a time, and schedules each one's next check."""
 
 import logging
 from datetime import timedelta
@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane import leases
 from controlplane.backoff import Backoff
 from fleet.heroku import reconcile, triggers
-from fleet.heroku.client import LEASE_SECONDS, Hold, Stuck
+from fleet.heroku.client import LEASE_SECONDS, ResourceClient, Stuck
 from fleet.heroku.platform import CallFailed
 from fleet.models import HerokuNudge, HerokuResource, ResourceState
 
@@ -21,16 +21,17 @@ LONGEST_WAIT_SECONDS = 300
 BACKOFF = Backoff.doubling(2, LONGEST_WAIT_SECONDS)
 # A grant lasts five minutes.
 GRANT_BACKOFF = Backoff.doubling(2, 15)
-ROUND_SECONDS = 60
+SWEEP_SECONDS = 60
 
 
 def tend() -> None:
+    """Reconciles resources until none is due."""
     while settings.HEROKU_ENABLED and (resource := take()):
-        attend(resource)
+        _reconcile(resource)
 
 
 def take() -> HerokuResource | None:
-    """The lease is also the retry: if this worker dies, the resource is due when it ends."""
+    """Leases the most urgent resource. If this worker dies, it is due again when the lease expires."""
     while True:
         now, live = timezone.now(), HerokuResource.objects.live()
         # A nudge waits for the lease and for the back-off, both of which end.
@@ -51,38 +52,38 @@ def take() -> HerokuResource | None:
                 return lease.row.get()
 
 
-def attend(resource: HerokuResource) -> None:
-    hold = Hold(resource)
+def _reconcile(resource: HerokuResource) -> None:
+    client = ResourceClient(resource)
     try:
-        _book(hold, reconcile.look(hold))
+        _release(client, reconcile.reconcile_resource(client))
     except leases.LeaseLost:
         pass
     except Stuck as stuck:
-        _book(hold, reconcile.REVIEW_SECONDS, str(stuck))
+        _release(client, reconcile.REVIEW_SECONDS, str(stuck))
     except CallFailed as failure:
-        _retry(hold, str(failure), failure.retry_after)
+        _retry(client, str(failure), failure.retry_after)
     except Exception as error:
         logger.exception("The Heroku resource %s could not be looked at", resource.pk)
-        _retry(hold, f"Changeover failed ({type(error).__name__}). Its log has more.")
+        _retry(client, f"Changeover failed ({type(error).__name__}). Its log has more.")
 
 
-def _retry(hold: Hold, problem: str, asked_seconds: int = 0) -> None:
-    attempts = hold.resource.attempts + 1
-    backoff = BACKOFF if hold.resource.refresh_token else GRANT_BACKOFF
+def _retry(client: ResourceClient, problem: str, asked_seconds: int = 0) -> None:
+    attempts = client.resource.attempts + 1
+    backoff = BACKOFF if client.resource.refresh_token else GRANT_BACKOFF
     wait = max(backoff.seconds_after(attempts), min(asked_seconds, LONGEST_WAIT_SECONDS))
-    _book(hold, wait, problem, attempts)
+    _release(client, wait, problem, attempts)
 
 
 @transaction.atomic
-def _book(hold: Hold, seconds: float, problem: str = "", attempts: int = 0) -> None:
-    now, resource = timezone.now(), hold.resource
-    is_booked = hold.lease.release(
+def _release(client: ResourceClient, seconds: float, problem: str = "", attempts: int = 0) -> None:
+    now, resource = timezone.now(), client.resource
+    is_released = client.lease.release(
         due_at=now + timedelta(seconds=seconds),
         attempts=attempts,
         problem=problem,
         failing_since=(resource.failing_since or now) if problem else None,
     )
-    if is_booked and problem and not resource.failing_since:
+    if is_released and problem and not resource.failing_since:
         resource.tell("failing", f"Heroku is not up to date on {resource}. {problem}")
-    if is_booked and seconds < ROUND_SECONDS:
+    if is_released and seconds < SWEEP_SECONDS:
         triggers.wake(seconds)

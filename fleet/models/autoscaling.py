@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import models
 from django.utils import timezone
 
-from fleet.rules.scaling import Patience, Strain, Streak
+from fleet.rules.scaling import Delays, Strain, Streak
 from provisioning.models import Database, Plan
 
 
@@ -31,6 +31,6 @@ class Autoscaling(models.Model):
         return Streak(Strain(self.strain), self.strain_since, self.looked_at)
 
     @property
-    def patience(self) -> Patience:
+    def delays(self) -> Delays:
         minutes = (self.grow_after_minutes, self.shrink_after_minutes, self.cool_down_minutes)
-        return Patience(*(timedelta(minutes=number) for number in minutes))
+        return Delays(*(timedelta(minutes=number) for number in minutes))

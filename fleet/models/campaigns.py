@@ -27,7 +27,7 @@ class TargetState(models.TextChoices):
 
 
 class CanaryRank(models.IntegerChoices):
-    """Best first. A deployment is a canary only while none of a better rank waits."""
+    """How good a canary a deployment is, best first. It is one only while no better one waits."""
 
     DEDICATED = 0
     # A bad release would meet all of its sandboxes at once.
@@ -104,7 +104,7 @@ class Campaign(models.Model):
 
     @property
     def counts(self) -> dict[str, int]:
-        """Its targets, by state."""
+        """The number of targets in each state."""
         total: Counter[str] = sum((Counter(wave["counts"]) for wave in self.waves or ()), Counter())
         return {state: total[state] for state in TargetState.values}
 
@@ -112,7 +112,7 @@ class Campaign(models.Model):
         return sum(number for state, number in self.counts.items() if state in states)
 
     def window_for(self, deployment: Deployment) -> Window | None:
-        """The one that it has to respect."""
+        """Returns the maintenance window that the campaign must respect, which is none in an emergency."""
         return None if self.emergency else Maintenance.of(deployment).window
 
     def tell(self, what: str, message: str, actor: User | None = None) -> None:

@@ -82,7 +82,7 @@ class HerokuResource(models.Model):
 
 
 class HerokuNudge(models.Model):
-    """Something has happened to a resource's database. A row of its own, so that writing it takes no lock."""
+    """A request to reconcile a resource. It is a row of its own, so that writing it takes no lock."""
 
     resource = models.ForeignKey(HerokuResource, models.CASCADE, related_name="nudges")
 

@@ -28,5 +28,5 @@ class Maintenance(models.Model):
 
     @classmethod
     def of(cls, deployment: Deployment) -> "Maintenance":
-        """Only a deployment whose team has set something has a row."""
+        """Returns a deployment's settings, or unsaved defaults if its team has set nothing."""
         return getattr(deployment, "maintenance", None) or cls(deployment_id=deployment.pk)

@@ -1,4 +1,4 @@
-"""Which teams are owed a notice. Call these under the campaign's lock."""
+"""Queues a campaign's notices. Call these functions under the campaign's lock."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -13,7 +13,7 @@ from fleet.models.notices import UNREACHED, UNSENT
 
 
 def announce(campaign: Campaign, teams: Iterable[UUID]) -> None:
-    """They are sent in this order. A team that has its notice gets no second."""
+    """Queues an advance notice, in this order, for each team that has none yet."""
     teams = list(dict.fromkeys(teams))
     before = campaign.notices.filter(kind=NoticeKind.BEFORE, team__in=teams)
     have = set(before.values_list("team", flat=True))
@@ -21,9 +21,9 @@ def announce(campaign: Campaign, teams: Iterable[UUID]) -> None:
 
 
 def follow_up(campaign: Campaign) -> bool:
-    """Tells each team whose last target has ended. Returns whether there may be more to tell."""
+    """Queues the outcome for each team whose last target has ended. Returns whether more may remain."""
     if not (
-        ended := [target.pk for target in transitions.portion(campaign.targets.filter(owes_notice=True))]
+        ended := [target.pk for target in transitions.first_batch(campaign.targets.filter(owes_notice=True))]
     ):
         return False
     Target.objects.filter(pk__in=ended).update(owes_notice=False)
@@ -37,18 +37,18 @@ def follow_up(campaign: Campaign) -> bool:
     notices.filter(kind=NoticeKind.BEFORE, state=NoticeState.RETRYING, lease=None).update(
         state=NoticeState.FAILED, due_at=None
     )
-    told = notices.filter(kind=NoticeKind.BEFORE, state__in=[NoticeState.SENT, NoticeState.PENDING])
+    notified = notices.filter(kind=NoticeKind.BEFORE, state__in=[NoticeState.SENT, NoticeState.PENDING])
     touched = theirs.filter(team__in=teams, target__operation__isnull=False)
     # It is worded as it is sent, so one that has yet to go will tell of this too.
     covered = notices.filter(kind=NoticeKind.AFTER, state__in=UNSENT, lease=None)
-    owed = {*told.values_list("team", flat=True), *touched.values_list("team", flat=True)}
+    owed = {*notified.values_list("team", flat=True), *touched.values_list("team", flat=True)}
     owed -= {*covered.values_list("team", flat=True), *_up_to_date(campaign, teams)}
     _add(campaign, NoticeKind.AFTER, sorted(owed))
     return campaign.targets.filter(owes_notice=True).exists()
 
 
 def _up_to_date(campaign: Campaign, teams: set[UUID]) -> set[UUID]:
-    """Those that have had an outcome. A retry that is only blocked again is no news to them."""
+    """Returns the teams that know the latest outcome. A retry that is blocked again is no news."""
     outcomes = campaign.notices.filter(team__in=teams, kind=NoticeKind.AFTER)
     heard = dict(outcomes.exclude(state=NoticeState.DROPPED).values_list("team").annotate(Max("created_at")))
     news = campaign.affected.filter(team__in=heard).exclude(target__state=TargetState.BLOCKED)
@@ -57,7 +57,7 @@ def _up_to_date(campaign: Campaign, teams: set[UUID]) -> set[UUID]:
 
 
 def drop_announcements(campaign: Campaign, now: datetime) -> None:
-    """Those that a worker holds, it drops itself."""
+    """Drops the unsent advance notices. A worker drops those that it has leased itself."""
     unsent = campaign.notices.filter(kind=NoticeKind.BEFORE, state__in=UNSENT)
     unsent.filter(Q(lease=None) | Q(due_at__lte=now)).update(
         state=NoticeState.DROPPED, due_at=None, lease=None
@@ -65,7 +65,7 @@ def drop_announcements(campaign: Campaign, now: datetime) -> None:
 
 
 def try_again(campaign: Campaign, now: datetime) -> None:
-    """A change that is over is not announced, and an outcome that is being tried again is not reported."""
+    """Requeues undelivered notices, except those of finished changes and of outcomes being retried."""
     to_come = Exists(campaign.affected.filter(team=OuterRef("team"), target__state=TargetState.WAITING))
     unreached = campaign.notices.filter(state__in=UNREACHED, lease=None)
     outdated = campaign.notices.filter(to_come, kind=NoticeKind.AFTER, lease=None)

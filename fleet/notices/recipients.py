@@ -1,4 +1,4 @@
-"""Whom a campaign has to tell, and who of them cannot be told."""
+"""Finds the teams that a campaign must notify, and those that it cannot reach."""
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
@@ -10,7 +10,7 @@ OWNERS = Membership.objects.filter(role=Role.OWNER, user__is_active=True)
 
 
 def served_by(deployments: QuerySet) -> QuerySet[Database]:
-    """Customers' databases, so not a shared deployment's own."""
+    """Returns the customers' databases on these deployments, without a shared deployment's own."""
     is_customers = Q(is_sandbox=True) | Q(deployment__is_shared=False)
     return Database.objects.live().filter(is_customers, deployment__in=deployments)
 

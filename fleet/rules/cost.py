@@ -21,7 +21,7 @@ History = Sequence[tuple[datetime, Value]]
 
 @dataclass(frozen=True)
 class Month:
-    """In UTC."""
+    """A calendar month in UTC."""
 
     start: datetime
 
@@ -31,7 +31,7 @@ class Month:
 
     @classmethod
     def typed(cls, text: str, now: datetime) -> "Month":
-        """Nothing means this one."""
+        """Parses a month such as 2026-03. Empty text means the current month."""
         if not bare(text):
             return cls.of(now)
         match = re.fullmatch(r"(2\d{3})[-/](0?[1-9]|1[0-2])", bare(text), re.ASCII)
@@ -56,7 +56,7 @@ class Month:
 
 @dataclass(frozen=True)
 class Line:
-    """A stretch on one plan at one price."""
+    """The cost of a period on one plan at one price."""
 
     plan: str
     start: datetime
@@ -78,7 +78,10 @@ def lines(
     prices: Mapping[str, History[Terms]],
     stored_on: Callable[[date], int] | None,
 ) -> list[Line]:
-    """Of a database that lived from `start` to `end`. No `stored_on` means that it never held any extra."""
+    """Returns the month's cost lines for a database that existed from `start` to `end`.
+
+    `stored_on` is None if it never used extra storage.
+    """
     found = []
     for on, off, plan in _within(plans, max(start, month.start), min(end, month.end)):
         for since, until, terms in _within(prices[plan], on, off):

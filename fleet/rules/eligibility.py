@@ -17,7 +17,7 @@ from provisioning.domain.versions import Series
 
 
 class Verdict(StrEnum):
-    """Worst first."""
+    """The predicted outcome of a deployment's change, worst first."""
 
     # It would not be tried.
     BLOCKED = "blocked"
@@ -46,10 +46,12 @@ class KnownMember:
     is_too_stale: bool
 
 
-def by_route(current: str, fcv: str, target: str, stones: Sequence[str], accepted: bool) -> Prospect:
+def by_route(
+    current: str, fcv: str, target: str, intermediate_versions: Sequence[str], accepted: bool
+) -> Prospect:
     fcv = fcv or str(Series.of(current))
     try:
-        hops = route(current, fcv, target, stones)
+        hops = route(current, fcv, target, intermediate_versions)
     except Refusal as refusal:
         return Prospect(Verdict.BLOCKED, "path", str(refusal))
     way = tuple(hop.version for hop in hops)

@@ -36,7 +36,7 @@ class Load:
     scanned: float
 
     def why_pressed(self, memory_mb: int) -> str | None:
-        """A full cache is no sign: WiredTiger keeps it at 80% for any data that is larger."""
+        """Names a sign of overload. A full cache is none: WiredTiger keeps it at 80% for any larger data."""
         signs = {
             "has read more than its whole cache from disk every minute": self.cache_reads * 60
             > self.cache_size,
@@ -47,7 +47,7 @@ class Load:
         return next((sign for sign, holds in signs.items() if holds), None)
 
     def would_fit(self, memory_mb: int) -> bool:
-        """With room to spare. A cache never empties by itself, so an idle member's says nothing."""
+        """Whether the load fits easily. An idle member's cache is ignored, since it never empties."""
         fits = (
             self.cache_used < 0.7 * defaults(memory_mb, False)[CACHE] * GIGABYTE
             and self.resident_memory < 0.7 * memory_mb * MEGABYTE
@@ -56,7 +56,7 @@ class Load:
 
 
 @dataclass(frozen=True)
-class Rung:
+class PlanSize:
     """A plan that the members can be given as they run."""
 
     slug: str
@@ -67,31 +67,31 @@ class Rung:
 
 
 @dataclass(frozen=True)
-class Ladder:
-    rungs: Sequence[Rung]
-    present: Rung
-    smallest: Rung
-    largest: Rung
+class PlanRange:
+    sizes: Sequence[PlanSize]
+    present: PlanSize
+    smallest: PlanSize
+    largest: PlanSize
 
     @property
-    def allowed(self) -> list[Rung]:
-        """The price bounds it too, since operators can add a plan between two others."""
+    def allowed(self) -> list[PlanSize]:
+        """The plans within the bounds of memory and price. Operators can add a plan between two others."""
         lowest, highest = self.smallest.memory_mb, self.largest.memory_mb
-        return [r for r in self.rungs if lowest <= r.memory_mb <= highest and r.price <= self.largest.price]
+        return [r for r in self.sizes if lowest <= r.memory_mb <= highest and r.price <= self.largest.price]
 
     @property
-    def up(self) -> Rung | None:
-        larger = (rung for rung in self.allowed if rung.memory_mb > self.present.memory_mb)
-        return min(larger, key=lambda rung: (rung.memory_mb, rung.monthly), default=None)
+    def up(self) -> PlanSize | None:
+        larger = (size for size in self.allowed if size.memory_mb > self.present.memory_mb)
+        return min(larger, key=lambda size: (size.memory_mb, size.monthly), default=None)
 
     @property
-    def down(self) -> Rung | None:
-        """Extra storage can make a smaller plan the dearer one."""
+    def down(self) -> PlanSize | None:
+        """The next smaller plan that is also cheaper, which extra storage can prevent."""
         now = self.present
         smaller = (
-            rung for rung in self.allowed if rung.memory_mb < now.memory_mb and rung.monthly < now.monthly
+            size for size in self.allowed if size.memory_mb < now.memory_mb and size.monthly < now.monthly
         )
-        return min(smaller, key=lambda rung: (-rung.memory_mb, rung.monthly), default=None)
+        return min(smaller, key=lambda size: (-size.memory_mb, size.monthly), default=None)
 
 
 @dataclass(frozen=True)
@@ -106,30 +106,30 @@ class Streak:
 
 
 @dataclass(frozen=True)
-class Patience:
+class Delays:
     grow_after: timedelta
     shrink_after: timedelta
     cool_down: timedelta
 
 
-def strain_of(loads: Sequence[Load | None], ladder: Ladder) -> Strain:
-    """One member is enough to grow. To shrink takes all, and None is one of which nothing is known."""
-    if any(load and load.why_pressed(ladder.present.memory_mb) for load in loads):
+def strain_of(loads: Sequence[Load | None], plan_range: PlanRange) -> Strain:
+    """Classifies the load. One overloaded member is enough to grow; to shrink, all must be known to fit."""
+    if any(load and load.why_pressed(plan_range.present.memory_mb) for load in loads):
         return Strain.PRESSED
-    down = ladder.down
+    down = plan_range.down
     is_easy = down and loads and all(load and load.would_fit(down.memory_mb) for load in loads)
     return Strain.EASY if is_easy else Strain.NEITHER
 
 
-def is_due(streak: Streak, patience: Patience, changed_at: datetime | None) -> bool:
-    """`changed_at` is when the last change of plan ended, whoever asked for it and however it went."""
+def is_due(streak: Streak, delays: Delays, changed_at: datetime | None) -> bool:
+    """Whether a resize is due. `changed_at` is the end of the last plan change, whatever its outcome."""
     now = streak.looked_at
-    if streak.strain == Strain.NEITHER or (changed_at and now < changed_at + patience.cool_down):
+    if streak.strain == Strain.NEITHER or (changed_at and now < changed_at + delays.cool_down):
         return False
-    needed = patience.grow_after if streak.strain == Strain.PRESSED else patience.shrink_after
+    needed = delays.grow_after if streak.strain == Strain.PRESSED else delays.shrink_after
     # What came before it was the strain on another size.
     return now - max(streak.since, changed_at or streak.since) >= needed
 
 
-def target(streak: Streak, ladder: Ladder) -> Rung | None:
-    return {Strain.PRESSED: ladder.up, Strain.EASY: ladder.down}.get(streak.strain)
+def target(streak: Streak, plan_range: PlanRange) -> PlanSize | None:
+    return {Strain.PRESSED: plan_range.up, Strain.EASY: plan_range.down}.get(streak.strain)

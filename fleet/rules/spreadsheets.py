@@ -20,9 +20,9 @@ def _cell(value: object) -> str:
         return value.isoformat(timespec="seconds")
     first, *rest = ("" if value is None else str(value)).split(";")
     # Where the comma is the decimal mark, a spreadsheet begins a new cell at each semicolon.
-    return ";".join(map(_disarmed, [first, *rest]))
+    return ";".join(map(_escape_formula, [first, *rest]))
 
 
-def _disarmed(text: str) -> str:
+def _escape_formula(text: str) -> str:
     start = unicodedata.normalize("NFKC", text).lstrip().lstrip('"')
     return f"'{text}" if start.startswith(FORMULA_STARTS) or text.startswith(("\t", "\r")) else text

@@ -13,7 +13,7 @@ DAY = timedelta(days=1)
 
 
 def zone_named(name: str) -> tzinfo:
-    """A name from the time zone database, or a fixed offset written as UTC+05:30."""
+    """Returns the zone for a name in the time zone database, or for an offset such as UTC+05:30."""
     if name.startswith(("UTC+", "UTC-")):
         return datetime.strptime(name, "UTC%z").tzinfo or UTC
     return ZoneInfo(name)
@@ -36,11 +36,11 @@ class Window:
 
     @property
     def length(self) -> timedelta:
-        """In a week in which the clocks do not change."""
+        """The window's duration, in a week in which the clocks do not change."""
         return (datetime.combine(date.min, self.end) - datetime.combine(date.min, self.start)) % DAY or DAY
 
     def next_opening(self, now: datetime) -> tuple[datetime, datetime]:
-        """From when to when, in UTC: the first in which a change can still begin. It may be open now."""
+        """Returns, in UTC, the first opening in which a change can still begin. It may be open now."""
         today = now.astimezone(zone_named(self.time_zone)).date()
         latest = today - timedelta(days=(today.weekday() - DAYS.index(self.day)) % 7)
         openings = (self._opening(latest + timedelta(weeks=weeks)) for weeks in count())

@@ -1,4 +1,4 @@
-"""A campaign's forms. The order's own rules are in `orders`, which words the refusals."""
+"""A campaign's forms. `campaigns.requests` validates the request and words the refusals."""
 
 from typing import Any
 

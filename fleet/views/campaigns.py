@@ -44,7 +44,7 @@ def campaigns(request: HttpRequest) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
-    """The filled form leads to the preview, and a POST from there starts what was previewed."""
+    """Shows the form, then the preview. A POST from the preview starts the campaign."""
     require_operator(user_of(request))
     if "preview" in request.POST:
         return redirect(f"{request.path}?draft={_keep_draft(request)}")
@@ -53,7 +53,7 @@ def new(request: HttpRequest) -> HttpResponse:
     elif draft := dict(request.session.get(DRAFTS, ())).get(request.GET.get("draft")):
         form = CampaignForm(QueryDict(draft))
     else:
-        form = CampaignForm(initial=_away_from(request.GET.get("from", "")))
+        form = CampaignForm(initial=_suggested_change(request.GET.get("from", "")))
     if form.is_valid() and "edit" not in request.GET:
         with refusals_in(form):
             if request.method != "POST":
@@ -63,15 +63,15 @@ def new(request: HttpRequest) -> HttpResponse:
 
 
 def _keep_draft(request: HttpRequest) -> str:
-    """In the session, since a long message or list of hosts does not fit in an address."""
+    """Saves the form in the session, since it may not fit in a URL, and returns its key."""
     key = uuid4().hex
     drafts = [*request.session.get(DRAFTS, ()), (key, request.POST.urlencode())]
     request.session[DRAFTS] = drafts[-MOST_DRAFTS:]
     return key
 
 
-def _away_from(version: str) -> dict[str, Any]:
-    """To the newest stable release of the nearest series. To an older patch only from a withdrawn one."""
+def _suggested_change(version: str) -> dict[str, Any]:
+    """Suggests the newest stable release of the nearest series; an older patch only if withdrawn."""
     if not (left := Version.objects.filter(version=tidy(version) or "").first()):
         return {}
     stable = Version.objects.filter(channel=Channel.STABLE)
@@ -139,7 +139,7 @@ def report(request: HttpRequest, pk: UUID) -> StreamingHttpResponse:
 
 
 @require_POST
-def steer(request: HttpRequest, pk: UUID, how: Callable[[User, UUID], Campaign]) -> HttpResponse:
+def control(request: HttpRequest, pk: UUID, how: Callable[[User, UUID], Campaign]) -> HttpResponse:
     with refusals_as_messages(request):
         how(user_of(request), _campaign(request, pk).pk)
     return redirect("fleet:campaign", pk)
@@ -155,7 +155,7 @@ def _page(request: HttpRequest, rows: Any) -> Page:
 
 
 def _page_of_many(request: HttpRequest, rows: QuerySet) -> Page:
-    """The ids first, so that only this page's rows are joined, however deep in the list it is."""
+    """Returns a page, reading the ids first, so that only its own rows are joined."""
     page = _page(request, rows.values_list("pk", flat=True))
     page.object_list = list(rows.filter(pk__in=list(page)))
     return page
@@ -169,7 +169,7 @@ urlpatterns = [
     path("campaigns/<uuid:pk>/limits/", limits, name="campaign_limits"),
     path("campaigns/<uuid:pk>/report/", report, name="campaign_report"),
     *(
-        path(f"campaigns/<uuid:pk>/{how.__name__}/", steer, {"how": how}, name=f"{how.__name__}_campaign")
+        path(f"campaigns/<uuid:pk>/{how.__name__}/", control, {"how": how}, name=f"{how.__name__}_campaign")
         for how in (controls.pause, controls.resume, controls.cancel, controls.retry)
     ),
 ]

@@ -89,7 +89,7 @@ def _required(body: dict[str, Any], *keys: str) -> str:
 
 
 def _order(body: dict[str, Any]) -> resources.Order:
-    """Fields that are not named here are ignored, as Heroku may add any."""
+    """Parses a provision request. Unknown fields are ignored, as Heroku may add any."""
     try:
         pk = UUID(_required(body, "uuid"))
     except ValueError:
@@ -106,7 +106,7 @@ def _order(body: dict[str, Any]) -> resources.Order:
 
 
 def _version(body: dict[str, Any]) -> str:
-    """One that is not text is still asked for, and must not become the default."""
+    """Returns the requested version as text, so that one of another type does not become the default."""
     given = options.get("version") if isinstance(options := body.get("options"), dict) else None
     return "" if given is None else _text({"version": str(given)}, "version")
 

@@ -175,7 +175,7 @@ def test_one_destination_is_never_two_channels(scene, api):
 
 
 def test_a_team_has_at_most_twenty_channels(scene, api):
-    for number in range(channels.MOST_CHANNELS):
+    for number in range(channels.MAX_CHANNELS):
         scene.mail(f"oncall{number}@example.com")
     assert api.post(f"{API}/alert-channels/", EMAIL).json()["code"] == "too_many_channels"
 

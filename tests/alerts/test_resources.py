@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from alerts.meters import HEARD_BY_FLEET
+from alerts.meters import SENT_TO_OPERATORS
 from alerts.models import Alert
 from provisioning.models import Database, Deployment, Member
 from tests.alerts.test_sandboxes import open_alerts, sandboxes, shared  # noqa: F401
@@ -69,4 +69,4 @@ def test_a_stopped_sandbox_alerts_and_its_neighbour_does_not(scene, sandboxes, f
     scene.run(20)
     assert open_alerts() == [("mine", "limit_reached")]
     assert words in opened("limit_reached")[0][1]
-    assert Alert.objects.filter(HEARD_BY_FLEET).count() == 1
+    assert Alert.objects.filter(SENT_TO_OPERATORS).count() == 1

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fleet.rules.scaling import Ladder, Load, Patience, Rung, Strain, Streak, is_due, strain_of, target
+from fleet.rules.scaling import Delays, Load, PlanRange, PlanSize, Strain, Streak, is_due, strain_of, target
 
 MB, MINUTE, START = 2**20, timedelta(minutes=1), datetime(2027, 1, 1, tzinfo=UTC)
 IDLE = Load(256 * MB, 200 * MB, 0, 0, 400 * MB, 0, 0.01, 0, 0)
@@ -14,7 +14,7 @@ THRASHING = replace(IDLE, cache_reads=50 * MB)
 
 
 def rung(memory_mb, price, monthly=None):
-    return Rung(f"m{memory_mb}", memory_mb, Decimal(price), Decimal(monthly or price))
+    return PlanSize(f"m{memory_mb}", memory_mb, Decimal(price), Decimal(monthly or price))
 
 
 RUNGS = S, M, L, XL = rung(1024, 100), rung(2560, 500), rung(8192, 900), rung(16384, 2000)
@@ -35,12 +35,12 @@ RUNGS = S, M, L, XL = rung(1024, 100), rung(2560, 500), rung(8192, 900), rung(16
     ],
 )
 def test_one_member_is_enough_to_grow_and_it_takes_all_to_shrink(loads, strain):
-    assert strain_of(loads, Ladder(RUNGS, M, S, L)) == strain
+    assert strain_of(loads, PlanRange(RUNGS, M, S, L)) == strain
 
 
 def test_a_plan_dearer_than_the_bound_or_than_staying_is_passed_over():
-    assert Ladder([S, rung(2000, 950), L], S, S, L).up == L
-    assert Ladder([rung(1024, 100, monthly=625), M], M, S, M).down is None
+    assert PlanRange([S, rung(2000, 950), L], S, S, L).up == L
+    assert PlanRange([rung(1024, 100, monthly=625), M], M, S, M).down is None
 
 
 @pytest.mark.parametrize("seed", range(100))
@@ -48,13 +48,13 @@ def test_it_moves_exactly_when_a_strain_has_lasted_and_only_one_step_within_the_
     chance = random.Random(seed)
     low, high = sorted(chance.sample(range(4), 2))
     grow, shrink, cool = (chance.randint(1, 25) * MINUTE for _ in range(3))
-    patience, present = Patience(grow, shrink, cool), chance.randint(low, high)
+    patience, present = Delays(grow, shrink, cool), chance.randint(low, high)
     streak, now, changed_at, load, seen = Streak(Strain.NEITHER, START, START), START, None, IDLE, []
     for _ in range(400):
         gap = chance.choices([1, 2, 20], [95, 4, 1])[0]
         now += gap * MINUTE
         load = chance.choice([IDLE, BUSY, THRASHING, None]) if chance.random() < 0.06 else load
-        ladder = Ladder(RUNGS, RUNGS[present], RUNGS[low], RUNGS[high])
+        ladder = PlanRange(RUNGS, RUNGS[present], RUNGS[low], RUNGS[high])
         streak = streak.continued(strain_of([load], ladder), now)
         moved_to = target(streak, ladder) if is_due(streak, patience, changed_at) else None
 

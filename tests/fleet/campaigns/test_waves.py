@@ -233,7 +233,7 @@ def test_a_tick_that_dies_leaves_nothing_half_done(scene, monkeypatch):
 
 
 def test_a_tick_costs_the_same_however_many_wait(scene, monkeypatch):
-    monkeypatch.setattr(launch, "LOOKED_AT", 4)
+    monkeypatch.setattr(launch, "TARGETS_PER_TICK", 4)
     monkeypatch.setattr(transitions, "DATABASES_AT_ONCE", 3)
 
     def queries_with(more):

@@ -143,7 +143,7 @@ def test_a_list_that_never_ends_is_given_up(add_ons, heroku):
     heroku.standing["members"] = Answer(206, [], {"Next-Range": "id ]0..; max=200"})
     resource = resource_of(add_ons.provisioned(team={}))
     assert (resource.state, resource.contacts) == ("provisioned", [])
-    assert heroku.calls.count("members") == client.MOST_PAGES
+    assert heroku.calls.count("members") == client.MAX_PAGES
 
 
 def test_the_manifest_names_routes_that_answer(add_ons, heroku, settings, capsys):

@@ -115,7 +115,7 @@ def test_one_person_stays_one_user_and_a_bad_address_still_gets_in(add_ons, monk
     for age, email in enumerate(["ada@example.com", " Ada@Example.com ", "<script>", ""]):
         assert is_in(add_ons.signed_on(add_on, email=email, age=age))
     assert User.objects.count() == 2
-    monkeypatch.setattr(sign_on, "MOST_VISITORS", 2)
+    monkeypatch.setattr(sign_on, "MAX_VISITORS", 2)
     assert refusal_of(add_on.sign_on("new@example.com", age=9)) == (403, "too_many_visitors")
 
 
