@@ -10,8 +10,8 @@ from django.db.models import Q
 
 from alerts.models import Alert, AlertChannel, ChannelKind, Delivery, DeliveryState, Meter
 from alerts.rules.meter import Action
-from alerts.transports.mail import has_mail_server
 from controlplane.accounts.models import Membership, User
+from controlplane.mail import has_mail_server
 
 
 @dataclass

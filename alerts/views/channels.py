@@ -12,11 +12,11 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from alerts import reach
 from alerts.models import AlertChannel, ChannelKind, Delivery, DeliveryState
 from alerts.services import channels
-from alerts.transports.mail import has_mail_server
 from alerts.views.forms import FLEET, ChannelForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
+from controlplane.mail import has_mail_server
 from controlplane.paging import page_of
 
 

@@ -1,10 +1,8 @@
 import logging
 
-from django.conf import settings
-from django.core.mail import send_mail
 from django.db import models
-from django.template.loader import render_to_string
 
+from controlplane import mail
 from controlplane.accounts.models import Invitation
 
 logger = logging.getLogger(__name__)
@@ -19,10 +17,11 @@ class Mailing(models.TextChoices):
 
 
 def send_invitation(invitation: Invitation, link: str) -> Mailing:
-    body = render_to_string("accounts/invitation_mail.txt", {"invitation": invitation, "link": link})
-    try:
-        send_mail(f"Join {invitation.team} on Changeover", body, None, [invitation.email])
-    except OSError as error:  # smtplib's errors among them
-        logger.warning("The invitation to %s was not mailed: %s", invitation.email, error)
-        return Mailing.FAILED
-    return Mailing.SENT if settings.EMAIL_URL else Mailing.NOT_SENT
+    context = {"invitation": invitation, "link": link}
+    receipt = mail.send(mail.compose("invitation", context, [invitation.email]))
+    if receipt.accepted:
+        return Mailing.SENT
+    if not (mail.has_mail_server() or receipt.retryable):
+        return Mailing.NOT_SENT
+    logger.warning("The invitation to %s was not mailed: %s", invitation.email, receipt.answer)
+    return Mailing.FAILED

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from alerts.transports.mail import has_mail_server
+from controlplane.mail import has_mail_server
 from fleet.campaigns import selection
 from fleet.campaigns.selection import Candidate
 from fleet.models import Campaign

@@ -6,21 +6,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
-from urllib.parse import urlsplit
 
-from django.conf import settings
-from django.core.mail import EmailMessage
 from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from controlplane import leases
 from controlplane.backoff import Backoff
+from controlplane.mail import Connection, Receipt, Unreachable
 from controlplane.text import one_line
 from fleet.heroku import contacts
 from fleet.models import Affected, Notice, NoticeKind, NoticeState
-from fleet.notices.messages import worded
-from fleet.notices.post import Post, Receipt, Unreachable
+from fleet.notices.messages import notice_mail
 from fleet.notices.recipients import OWNERS
 from provisioning.models import OperationState
 
@@ -43,8 +40,8 @@ def due() -> QuerySet[Notice]:
 
 def send_due() -> None:
     while batch := _take():
-        with closing(Post()) as post:
-            _Batch(batch).send(post)
+        with closing(Connection()) as connection:
+            _Batch(batch).send(connection)
 
 
 def _take() -> list[Notice]:
@@ -73,7 +70,7 @@ class _Batch:
         for row in rows.select_related("database", "target__deployment__maintenance").order_by("pk"):
             self.affected[row.campaign_id, row.team_id].append(row)
 
-    def send(self, post: Post) -> None:
+    def send(self, connection: Connection) -> None:
         for place, notice in enumerate(self.notices):
             rest = self.notices[place:]
             if place and time.monotonic() > self.ends_at:
@@ -85,33 +82,24 @@ class _Batch:
                 _lease(notice).release(due_at=None, state=NoticeState.DROPPED)
                 continue
             try:
-                _record(notice, self._attempt(notice, post))
+                _record(notice, self._attempt(notice, connection))
             except Unreachable as error:
                 with transaction.atomic():
                     for unsent in rest:
-                        _record(unsent, Receipt(str(error), may_pass=True))
+                        _record(unsent, Receipt(str(error), retryable=True))
                 return
 
-    def _attempt(self, notice: Notice, post: Post) -> Receipt:
+    def _attempt(self, notice: Notice, connection: Connection) -> Receipt:
         if not (owners := self.owners[notice.team_id]):
             return Receipt("The team has no active owner.")
         try:
             affected = self.affected[notice.campaign_id, notice.team_id]
-            return post.send(_email(notice, owners, affected, self.add_ons.get(notice.team_id)))
+            return connection.send(notice_mail(notice, owners, affected, self.add_ons.get(notice.team_id)))
         except Unreachable:
             raise
         except Exception as error:
             logger.exception("Notice %s could not be made", notice.pk)
             return Receipt(f"Changeover could not send it ({type(error).__name__}). Its log has more.")
-
-
-def _email(
-    notice: Notice, owners: list[str], affected: Sequence[Affected], add_on: str | None
-) -> EmailMessage:
-    # The same on every attempt, so that a repeat after a crash is known for one.
-    message_id = f"<{notice.campaign_id}.{notice.pk}@{urlsplit(settings.PUBLIC_URL).hostname}>"
-    headers = {"Auto-Submitted": "auto-generated", "Message-ID": message_id}
-    return EmailMessage(*worded(notice, affected, timezone.now(), add_on), to=owners, headers=headers)
 
 
 def _lease(notice: Notice) -> leases.Lease[Notice]:
@@ -123,7 +111,7 @@ def _record(notice: Notice, receipt: Receipt) -> None:
     due_at: datetime | None = None
     if receipt.accepted:
         state = NoticeState.SENT
-    elif receipt.may_pass and attempts < ATTEMPTS:
+    elif receipt.retryable and attempts < ATTEMPTS:
         state, due_at = NoticeState.RETRYING, now + timedelta(seconds=BACKOFF.seconds_after(attempts))
     else:
         state = NoticeState.FAILED

@@ -7,7 +7,7 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.html import format_html
 
-from alerts.transports.mail import has_mail_server
+from controlplane.mail import has_mail_server
 from fleet import maintenance
 from fleet.models import Campaign, Maintenance, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN

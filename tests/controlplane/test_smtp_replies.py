@@ -1,6 +1,6 @@
 import pytest
 
-from alerts.rules.smtp import rejects_recipient
+from controlplane.smtp_replies import rejects_recipient
 
 
 def rejects(reply):
