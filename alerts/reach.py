@@ -16,7 +16,7 @@ from controlplane.mail import has_mail_server
 
 @dataclass
 class Reach:
-    """Numbers of channels, for one occurrence."""
+    """Counts the channels on which one occurrence was sent, failed, is waiting or is suppressed."""
 
     sent: int = 0
     failed: int = 0
@@ -31,13 +31,13 @@ class Reach:
 
 
 def fleet_has_channel() -> bool:
-    """Email does not count without a mail server."""
+    """Whether the operators have a channel. Email does not count without a mail server."""
     channels = AlertChannel.objects.of_operators()
     return (channels if has_mail_server() else channels.exclude(kind=ChannelKind.EMAIL)).exists()
 
 
 def reach_of(user: User, alerts: Collection[Alert]) -> dict[UUID, Reach]:
-    """By public id. An operator's own channels are the fleet's and their teams', and not the customers'."""
+    """Returns each alert's Reach by public id. An operator's channels are the fleet's and their teams'."""
     own = Q(team__in=Membership.objects.filter(user=user).values("team"))
     if user.is_operator:
         own |= Q(team=None)
@@ -52,7 +52,7 @@ def reach_of(user: User, alerts: Collection[Alert]) -> dict[UUID, Reach]:
 
 
 def _reach(by_channel: Collection[list[Delivery]]) -> Reach:
-    """Each channel's triggers come newest first."""
+    """Counts the channels by outcome, given each one's triggers, newest first."""
     reach = Reach()
     for triggers in by_channel:
         last = triggers[0]

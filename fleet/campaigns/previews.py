@@ -110,6 +110,6 @@ def preview(campaign: Campaign) -> Preview:
         [Wave(name, len(sizes), sum(sizes)) for name, sizes in zip(names, waves, strict=True)],
         candidates,
         served.values("team").distinct().count(),
-        recipients.with_nobody_to_tell(served).values("team").distinct().count(),
+        recipients.without_recipients(served).values("team").distinct().count(),
         served.exclude(deployment__in=blocked).values("team").distinct().count(),
     )

@@ -218,7 +218,7 @@ def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
 
 def _by_owners(deployments: QuerySet) -> dict[UUID, Prospect]:
     """Predicts failure for the deployments that serve a team which no notice can reach."""
-    served = recipients.with_nobody_to_tell(recipients.served_by(deployments))
+    served = recipients.without_recipients(recipients.served_by(deployments))
     cause = "{} has no active owner to tell, so nothing on this deployment would be changed."
     rows = served.values_list("deployment", "team__name")
     return {pk: Prospect(Verdict.WOULD_FAIL, "notice", cause.format(team)) for pk, team in rows}

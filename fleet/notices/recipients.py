@@ -15,7 +15,7 @@ def served_by(deployments: QuerySet) -> QuerySet[Database]:
     return Database.objects.live().filter(is_customers, deployment__in=deployments)
 
 
-def with_nobody_to_tell(databases: QuerySet[Database]) -> QuerySet[Database]:
+def without_recipients(databases: QuerySet[Database]) -> QuerySet[Database]:
     here = OWNERS.filter(team=OuterRef("team"))
     at_heroku = contacts.reachable().filter(database__team=OuterRef("team"))
     return databases.filter(~Exists(here), ~Exists(at_heroku))
