@@ -1,4 +1,4 @@
-"""What a delivery says."""
+"""Builds the message that a delivery sends."""
 
 from datetime import datetime
 
@@ -65,7 +65,7 @@ def _test_message(delivery: Delivery) -> Message:
 
 
 def _link(page: str) -> str:
-    """Without `reverse`, which would make the first page wait while the worker imports every view."""
+    """Returns an alert page's URL, without `reverse`, which would have the worker import every view."""
     return f"{settings.PUBLIC_URL}/alerts/{page}/"
 
 

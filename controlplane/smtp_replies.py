@@ -19,7 +19,7 @@ def smtp_answer(code: int, reply: bytes | str) -> str:
 
 
 def rejects_recipient(code: int, reply: bytes | str) -> bool:
-    """Whether a reply to RCPT refuses the address for good. A fault of set-up may be fixed at any moment."""
+    """Returns whether a reply to RCPT refuses the address for good, and not for a fault of set-up."""
     words = _QUOTED.sub("", _text(reply))
     is_setup = code == LOGIN_REQUIRED or _SETUP_STATUS.match(words) or _BLAMES_SETUP.search(words)
     return code >= 500 and not is_setup

@@ -10,14 +10,14 @@ register = template.Library()
 
 @register.filter
 def clock(at: datetime, hour: str = "H:i") -> str:
-    """21:40 UTC, with the day where the hour alone could be misread."""
+    """Renders a time as 21:40 UTC, with the day where the hour alone could be misread."""
     is_near = abs(at - timezone.now()) <= timedelta(hours=12)
     text = dateformat.format(at, hour if is_near else f"j M Y, {hour}")
     return format_html('<time datetime="{}">{} UTC</time>', at.isoformat(), text)
 
 
 @register.filter
-def lasting(start: datetime, end: datetime) -> str:
+def duration_until(start: datetime, end: datetime) -> str:
     seconds = (end - start).total_seconds()
     return f"{seconds:.0f} seconds" if seconds < 120 else timesince(start, end)
 

@@ -14,7 +14,7 @@ Row = TypeVar("Row", bound=Model)
 
 
 def visible_to(user: User, rows: QuerySet[Row]) -> QuerySet[Row]:
-    """The rows of the user's teams; for an operator, all. A row is a team, or has a `team`."""
+    """Returns the rows of the user's teams, or all for an operator. A row is a team, or has a `team`."""
     if user.is_operator:
         return rows
     teams = Membership.objects.filter(user=user).values("team")
@@ -24,8 +24,8 @@ def visible_to(user: User, rows: QuerySet[Row]) -> QuerySet[Row]:
 def may(user: User, role: Role, team_id: UUID | None) -> bool:
     if user.is_operator:
         return True
-    held = Membership.objects.filter(user=user, team=team_id).values_list("role", flat=True).first()
-    return held is not None and Role(held).includes(role)
+    actual = Membership.objects.filter(user=user, team=team_id).values_list("role", flat=True).first()
+    return actual is not None and Role(actual).includes(role)
 
 
 def require(user: User, role: Role, row: Any) -> None:
@@ -39,14 +39,14 @@ def require_operator(user: User | None) -> None:
 
 
 def fetch(user: User, rows: QuerySet[Row], pk: Any, role: Role = Role.VIEWER) -> Row:
-    """One row: 404 if it is another team's, 403 if the user's role is too low."""
+    """Returns one row, or raises 404 if it is another team's, 403 if the user's role is too low."""
     row = get_object_or_404(visible_to(user, rows), pk=pk)
     require(user, role, row)
     return row
 
 
 def acting_team(user: User, team_id: UUID | None, role: Role = Role.MEMBER) -> Team:
-    """The team in which something new is made. It has to be named only by a user who has several."""
+    """Returns the team to create something in. Only a user who has several must name it."""
     if team_id:
         return fetch(user, Team.objects.all(), team_id, role)
     teams = list(Team.objects.filter(memberships__user=user)[:2])

@@ -8,7 +8,7 @@ from controlplane.accounts.models import Event, User
 
 
 def events_for(user: User) -> QuerySet[Event]:
-    """Those of the user's teams, and those about the user's own password and tokens."""
+    """Returns the events of the user's teams, and those about the user's own password and tokens."""
     events = access.visible_to(user, Event.objects.all())
     if not user.is_operator:
         events |= Event.objects.filter(team=None, actor=user)

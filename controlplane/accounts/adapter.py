@@ -1,4 +1,4 @@
-"""Where django-allauth is fitted to Changeover."""
+"""Adapts django-allauth to Changeover."""
 
 from typing import Any
 from urllib.parse import urlsplit

@@ -14,7 +14,7 @@ _NAMED = re.compile(r"([^<>]*)<([^<>]*)>")
 
 
 def clean_address(text: str, field: str = "email") -> str:
-    """The one address in `text`, in lower case: `Ada <Ada@Example.com>,` is ada@example.com."""
+    """Returns the one address in `text`, in lower case: `Ada <Ada@Example.com>,` is ada@example.com."""
     if len(text) > 4 * LONGEST:
         raise Refusal("invalid_email", f"An email address has at most {LONGEST} characters.", field=field)
     address = _unwrapped(one_line(text)).lower()

@@ -8,7 +8,7 @@ from controlplane.text import bare
 
 
 class BearerToken(TokenAuthentication):
-    """Knox, for tokens as people paste them. Alone, it crashes on one that is not UTF-8."""
+    """Authenticates a token as people paste it. Knox alone crashes on one that is not UTF-8."""
 
     def authenticate_credentials(self, token: bytes) -> Any:
         pasted = bare(token.decode(errors="replace"))
@@ -20,7 +20,7 @@ class BearerToken(TokenAuthentication):
 
 
 class BearerTokenScheme(OpenApiAuthenticationExtension):
-    """Defining it is what tells the schema, so the reference adds "Bearer" to a pasted token."""
+    """Declares the token in the API schema, so that the reference adds "Bearer" to a pasted token."""
 
     target_class = BearerToken
     name = "token"

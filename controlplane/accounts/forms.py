@@ -14,7 +14,7 @@ PASSWORD_HELP = "At least 10 characters, and not a common password."
 
 
 class AddressField(forms.CharField):
-    """Not type=email, with which the browser would refuse a pasted `Name <address>`."""
+    """An email field without type=email, with which browsers refuse a pasted `Name <address>`."""
 
     def __init__(self, autocomplete: str = "username") -> None:
         hints = {"inputmode": "email", "autocomplete": autocomplete, "autocapitalize": "none"}
@@ -27,8 +27,8 @@ class AddressField(forms.CharField):
             raise forms.ValidationError(str(refusal), refusal.code) from None
 
 
-class Restyled(forms.Form):
-    """allauth's forms, with this product's address field and wording."""
+class AccountForm(forms.Form):
+    """Gives allauth's forms this product's address field and wording."""
 
     labels = {
         "oldpassword": "Current password",
@@ -46,29 +46,29 @@ class Restyled(forms.Form):
             self.fields[name] = AddressField()
 
 
-class LoginForm(Restyled, allauth.LoginForm):
+class LoginForm(AccountForm, allauth.LoginForm):
     pass
 
 
-class ChangePasswordForm(Restyled, allauth.ChangePasswordForm):
+class ChangePasswordForm(AccountForm, allauth.ChangePasswordForm):
     pass
 
 
-class ResetRequestForm(Restyled, allauth.ResetPasswordForm):
+class ResetRequestForm(AccountForm, allauth.ResetPasswordForm):
     pass
 
 
-class ResetForm(Restyled, allauth.ResetPasswordKeyForm):
+class ResetForm(AccountForm, allauth.ResetPasswordKeyForm):
     def save(self) -> None:
         users.reset_password(self.user, self.cleaned_data["password1"])
 
 
-class SignupForm(Restyled, allauth.SignupForm):
+class SignupForm(AccountForm, allauth.SignupForm):
     def save(self, request: HttpRequest) -> User:
         return users.sign_up(self.cleaned_data["email"], self.cleaned_data["password1"])
 
 
-class JoinForm(Restyled):
+class JoinForm(AccountForm):
     password1 = forms.CharField(
         strip=False,
         validators=[validate_password],

@@ -9,7 +9,7 @@ logger = logging.getLogger(__name__)
 
 
 class Mailing(models.TextChoices):
-    """What became of a message."""
+    """The result of mailing an invitation."""
 
     SENT = "sent", "The mail server took it."
     NOT_SENT = "not_sent", "No mail server is set up, so it was written to the home."

@@ -38,7 +38,7 @@ def role_key(team_id: UUID, email: str, created_at: datetime) -> str:
 
 
 def password_key(password_hash: str) -> str:
-    """Its entry says that this home has known that password, and stays when the password is changed."""
+    """Returns the key that marks a password as once known here. Its entry outlasts a password change."""
     return f"knew {hashlib.sha256(password_hash.encode()).hexdigest()}"
 
 
@@ -47,13 +47,13 @@ def secret_key(digest: str) -> str:
 
 
 def read() -> Entries:
-    with _opened() as record:
+    with _transaction() as record:
         return {key: json.loads(value) for key, value in record.execute("SELECT key, value FROM access")}
 
 
 def catch_up() -> None:
-    """Enters what SQL got without this home's knowing. It never undoes a removal, as SQL may be old."""
-    with _opened() as record:
+    """Adds the access that only SQL knows of. It never undoes a removal, as SQL may be old."""
+    with _transaction() as record:
         entries = _users() | _roles() | _secrets(ApiToken) | _secrets(Invitation)
         _write(record, "IGNORE", entries)
         _write(record, "REPLACE", {key: value for key, value in entries.items() if not value})
@@ -61,7 +61,7 @@ def catch_up() -> None:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """For what is withheld out of doubt, and was not taken away."""
+    """Stops recording changes, so that access withheld out of doubt is not recorded as removed."""
     before = _is_paused.set(True)
     try:
         yield
@@ -72,47 +72,49 @@ def paused() -> Iterator[None]:
 @receiver(post_save, sender=User)
 def _user_changed(instance: User, update_fields: frozenset[str] | None, **_: Any) -> None:
     if update_fields is None or update_fields & set(USER_FIELDS):
-        _enter(lambda: _users(pk=instance.pk))
+        _write_on_commit(lambda: _users(pk=instance.pk))
 
 
 @receiver([post_save, post_delete], sender=Membership)
 @receiver(post_delete, sender=SuspendedMembership)
 def _role_changed(instance: Membership | SuspendedMembership, **_: Any) -> None:
     team_id, user = instance.team_id, instance.user
-    _enter(lambda: {role_key(team_id, user.email, user.created_at): None} | _roles(team=team_id, user=user))
+    _write_on_commit(
+        lambda: {role_key(team_id, user.email, user.created_at): None} | _roles(team=team_id, user=user)
+    )
 
 
 @receiver([post_save, post_delete], sender=ApiToken)
 @receiver([post_save, post_delete], sender=Invitation)
 def _secret_changed(instance: ApiToken | Invitation, **_: Any) -> None:
     digest = instance.digest
-    _enter(lambda: {secret_key(digest): None} | _secrets(type(instance), digest=digest))
+    _write_on_commit(lambda: {secret_key(digest): None} | _secrets(type(instance), digest=digest))
 
 
-def _enter(present: Callable[[], Entries]) -> None:
+def _write_on_commit(present: Callable[[], Entries]) -> None:
     def write() -> None:
         # SQL is read under the record's lock, so that of two changes the later one stays.
-        with _opened() as record:
+        with _transaction() as record:
             _write(record, "REPLACE", present())
 
     if not _is_paused.get():
         transaction.on_commit(write)
 
 
-def _users(**which: Any) -> Entries:
-    rows = User.objects.filter(**which).values("email", "created_at", *USER_FIELDS)
+def _users(**filters: Any) -> Entries:
+    rows = User.objects.filter(**filters).values("email", "created_at", *USER_FIELDS)
     return {
         user_key(field, row["email"], row["created_at"]): row[field] for row in rows for field in USER_FIELDS
     } | {password_key(row["password"]): True for row in rows}
 
 
-def _roles(**which: Any) -> Entries:
-    rows = Membership.objects.filter(**which).values_list("team", "user__email", "user__created_at", "role")
+def _roles(**filters: Any) -> Entries:
+    rows = Membership.objects.filter(**filters).values_list("team", "user__email", "user__created_at", "role")
     return {role_key(team_id, email, created_at): role for team_id, email, created_at, role in rows}
 
 
-def _secrets(model: type[ApiToken | Invitation], **which: Any) -> Entries:
-    digests = model.objects.filter(**which).values_list("digest", flat=True)
+def _secrets(model: type[ApiToken | Invitation], **filters: Any) -> Entries:
+    digests = model.objects.filter(**filters).values_list("digest", flat=True)
     return dict.fromkeys(map(secret_key, digests), True)
 
 
@@ -122,7 +124,7 @@ def _write(record: sqlite3.Connection, if_present: str, entries: Entries) -> Non
 
 
 @contextmanager
-def _opened() -> Iterator[sqlite3.Connection]:
+def _transaction() -> Iterator[sqlite3.Connection]:
     path = settings.HOME.access_record
     try:
         path.touch(0o600)

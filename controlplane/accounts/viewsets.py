@@ -24,7 +24,7 @@ class OperatorViewSet(UserViewSet):
 
 
 class CatalogueViewSet(UserViewSet, ReadOnlyModelViewSet):
-    """Anyone who is logged in reads, and operators write."""
+    """Routes that any logged-in user reads and only operators write."""
 
     def check_permissions(self, request: Request) -> None:
         super().check_permissions(request)
@@ -33,7 +33,7 @@ class CatalogueViewSet(UserViewSet, ReadOnlyModelViewSet):
 
 
 class TeamViewSet(UserViewSet):
-    """Another team's id is a 404. Reading takes a viewer and writing a member, unless `roles` differs."""
+    """Routes for a team's rows: viewers read and members write, unless `roles` differs. Others get 404."""
 
     roles: dict[str, Role] = {}
 

@@ -12,7 +12,7 @@ STARTTLS_PORTS = (25, 587, 2525, 2587)
 
 
 def _configuration(url: str) -> dict[str, Any]:
-    """django-environ reads `smtps` as STARTTLS, which waits for a greeting that a TLS port never sends."""
+    """Returns the mail settings. django-environ reads `smtps` as STARTTLS, which hangs on a TLS port."""
     configuration, parts = env.email_url_config(url), urlsplit(url)
     if parts.port == IMPLICIT_TLS_PORT or (parts.scheme == "smtps" and parts.port not in STARTTLS_PORTS):
         configuration |= {"EMAIL_USE_SSL": True, "EMAIL_USE_TLS": False}

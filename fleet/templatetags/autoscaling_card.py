@@ -13,7 +13,7 @@ register = template.Library()
 
 @register.simple_tag(takes_context=True)
 def autoscaling_of(context: template.Context, database: Database) -> dict[str, Any] | None:
-    """None if there is no second plan to scale to, and nothing to turn off."""
+    """Returns the autoscaling card's settings and form, or None with nothing to scale to or turn off."""
     if not bounds.is_possible(database):
         return None
     row, plans = bounds.settings_of(database), resizing.reachable(database)

@@ -1,4 +1,4 @@
-"""What the campaigns' pages and the Admin tab's maintenance card need beyond their context."""
+"""Tags and filters for the campaigns' pages and the Admin tab's maintenance card."""
 
 from typing import Any
 
@@ -50,18 +50,18 @@ def progress_bar(counts: dict[str, int]) -> dict[str, Any]:
 @register.simple_tag
 def maintenance_of(database: Database) -> dict[str, Any]:
     planned = maintenance.planned(database)
-    to_come = {"planned": planned, "not_before": planned and maintenance.not_before(planned)}
+    upcoming = {"planned": planned, "not_before": planned and maintenance.not_before(planned)}
     if database.is_sandbox:
-        return to_come
-    kept = Maintenance.of(database.deployment)
+        return upcoming
+    preferences = Maintenance.of(database.deployment)
     patches = database.deployment.campaign_targets.filter(campaign__is_automatic=True)
-    last = patches.select_related("campaign").order_by("pk").last() if kept.auto_patch else None
+    last = patches.select_related("campaign").order_by("pk").last() if preferences.auto_patch else None
     is_behind = last and last.from_version == database.deployment.version
-    return to_come | {
-        "kept": kept,
-        "opening": kept.window and kept.window.next_opening(timezone.now()),
+    return upcoming | {
+        "preferences": preferences,
+        "opening": preferences.window and preferences.window.next_opening(timezone.now()),
         "missed": last if is_behind and last and last.state in LEFT_BEHIND else None,
-        "form": MaintenanceForm.showing(kept),
+        "form": MaintenanceForm.showing(preferences),
         "zones": zone_names(),
         "notice_hours": settings.PATCH_NOTICE_HOURS,
         "has_mail_server": has_mail_server(),

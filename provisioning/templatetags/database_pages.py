@@ -34,7 +34,7 @@ def tab_link(context: template.Context, label: str, url_name: str, tab: str) -> 
 
 @register.simple_tag
 def once() -> str:
-    """Goes in every form that starts an operation: see views/starting.py."""
+    """Renders the idempotency key that every form starting an operation needs: see web/page_actions.py."""
     return format_html('<input type="hidden" name="once" value="{}">', secrets.token_hex(16))
 
 
@@ -58,8 +58,8 @@ def took(operation: Operation) -> str:
 
 
 @register.filter
-def seat_notes(member: Member) -> str:
-    """How it differs from an ordinary member."""
+def config_notes(member: Member) -> str:
+    """Describes how the member's configuration differs from the default."""
     seat = member.seat
     notes = {
         "config server" if member.part == CONFIG else f"in {member.part}": member.part not in ("", ROUTERS),

@@ -17,6 +17,6 @@ def quotes_for_copy_of(source: Database) -> list[tuple[Plan, quotes.Quote]]:
 
 @register.simple_tag
 def plans_to_change_to(database: Database) -> list[Plan]:
-    """Its own is one, if an operator has given that another size."""
+    """Returns the plans that the database can change to, with its own if an operator has resized that."""
     reachable = resizing.reachable(database)
     return [plan for plan in reachable if plan != database.plan or plan.size != database.deployment.size]

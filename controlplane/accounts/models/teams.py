@@ -40,7 +40,7 @@ class Membership(models.Model):
 
 
 class SuspendedMembership(models.Model):
-    """From an archive, and possibly ended since. It grants nothing until someone gives it back."""
+    """A membership from an archive, possibly ended since. It grants nothing until it is reinstated."""
 
     team = models.ForeignKey(Team, models.CASCADE, related_name="suspended_memberships")
     user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="+")

@@ -5,7 +5,7 @@ from knox.models import AbstractAuthToken
 
 
 class ApiToken(AbstractAuthToken):
-    """Acts as its user. SQL holds a hash, and the first characters by which to recognise it."""
+    """A token that acts as its user. Only its hash and its first characters are stored."""
 
     # The primary key is the hash, which has no place in an address.
     id = models.UUIDField(unique=True, default=uuid.uuid4, editable=False)

@@ -1,4 +1,4 @@
-"""What pages, the API and commands all call. A function that takes an `actor` checks their role."""
+"""Account services for pages, the API and commands. A function that takes an `actor` checks their role."""
 
 from controlplane.accounts.services.users import first_operator
 

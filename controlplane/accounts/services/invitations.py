@@ -1,4 +1,4 @@
-"""Joining a team takes both the secret link and an account with the invited address."""
+"""Invitations to a team. Joining takes both the secret link and an account with the invited address."""
 
 import hashlib
 import secrets
@@ -27,7 +27,7 @@ LIFETIME = timedelta(days=7)
 MOST_PER_HOUR = 50
 
 
-class DeadInvitation(NotFound):
+class InvalidInvitation(NotFound):
     def __init__(self) -> None:
         super().__init__(
             "dead_invitation",
@@ -36,8 +36,8 @@ class DeadInvitation(NotFound):
 
 
 @dataclass(frozen=True)
-class Issued:
-    """The link cannot be had again."""
+class IssuedInvitation:
+    """A new invitation with its link, which is not stored."""
 
     invitation: Invitation
     link: str
@@ -48,17 +48,17 @@ def open_invitations() -> QuerySet[Invitation]:
     return Invitation.objects.filter(expires_at__gt=timezone.now()).select_related("team", "invited_by")
 
 
-def invite(actor: User, team: Team, email: str, role: Role) -> Issued:
-    """Replaces an earlier invitation of the address, whose link stops working."""
+def invite(actor: User, team: Team, email: str, role: Role) -> IssuedInvitation:
+    """Creates and mails an invitation. An earlier one to the same address stops working."""
     take_turn(team.pk, MAIL)
     secret = secrets.token_hex(24)
-    invitation = _record(actor, team, email, role, digest_of(secret))
+    invitation = _create(actor, team, email, role, digest_of(secret))
     link = settings.PUBLIC_URL + reverse("accounts:invitation", args=[secret])
-    return Issued(invitation, link, send_invitation(invitation, link))
+    return IssuedInvitation(invitation, link, send_invitation(invitation, link))
 
 
 @transaction.atomic
-def _record(actor: User, team: Team, email: str, role: Role, digest: str) -> Invitation:
+def _create(actor: User, team: Team, email: str, role: Role, digest: str) -> Invitation:
     lock(team)
     access.require(actor, Role.OWNER, team)
     address = clean_address(email)
@@ -93,7 +93,7 @@ def revoke(actor: User, team: Team, invitation_id: UUID) -> None:
 def find(secret: str) -> Invitation:
     if invitation := open_invitations().filter(digest=digest_of(secret)).first():
         return invitation
-    raise DeadInvitation
+    raise InvalidInvitation
 
 
 @transaction.atomic
@@ -103,7 +103,7 @@ def accept(user: User, invitation: Invitation) -> None:
     lock(invitation.team)
     taken, _ = Invitation.objects.filter(pk=invitation.pk).delete()
     if not taken:
-        raise DeadInvitation
+        raise InvalidInvitation
     Membership.objects.get_or_create(team=invitation.team, user=user, defaults={"role": invitation.role})
     message = f"Joined the team as {invitation.role}."
     Event.objects.create(team=invitation.team, actor=user, kind="invitation.accepted", message=message)
@@ -112,7 +112,7 @@ def accept(user: User, invitation: Invitation) -> None:
 @transaction.atomic
 def accept_as_new_user(invitation: Invitation, password: str) -> User:
     # The inviter has seen the link too, so it proves the address only if they are an operator.
-    user = register(invitation.email, password, vouched_for=invitation.invited_by.is_operator)
+    user = register(invitation.email, password, is_verified=invitation.invited_by.is_operator)
     accept(user, invitation)
     return user
 

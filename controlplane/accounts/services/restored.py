@@ -1,4 +1,4 @@
-"""Accounts that come from an archive keep only the access that the home's record vouches for."""
+"""Limits the accounts from a restored archive to the access that the home's record confirms."""
 
 from django.contrib.auth.hashers import make_password
 from django.contrib.sessions.models import Session
@@ -22,7 +22,7 @@ RISING_ROLES = (Role.VIEWER, Role.MEMBER, Role.OWNER)
 
 @transaction.atomic
 def review_access() -> list[str]:
-    """Returns what an operator should know."""
+    """Removes access that the record does not confirm, and returns notes for the operator."""
     known = record.read()
     # An archive has none, but a copy of SQL has those that were ended since.
     Session.objects.all().delete()
@@ -93,7 +93,7 @@ def _correct_roles(known: Entries) -> list[str]:
 
 
 def _correct_role(row: Membership | SuspendedMembership, known: Entries) -> bool:
-    """Returns whether the record knows better."""
+    """Aligns a membership with the record, or suspends an unknown one. Returns whether it was corrected."""
     key = record.role_key(row.team_id, row.user.email, row.user.created_at)
     is_in_force = isinstance(row, Membership)
     if key not in known:

@@ -1,4 +1,4 @@
-"""Giving back the memberships that a restore of the control plane has suspended."""
+"""Reinstates or removes the memberships that a restore of the control plane has suspended."""
 
 from typing import Any
 
@@ -13,8 +13,8 @@ from controlplane.accounts.services.teams import lock
 
 @transaction.atomic
 def readmit(actor: User | None, team: Team, user_id: int) -> None:
-    """Without an actor, it is the command line."""
-    if row := _held(actor, team, user_id):
+    """Reinstates a suspended membership. `actor` is None on the command line."""
+    if row := _lock_suspended(actor, team, user_id):
         Membership.objects.create(team=team, user=row.user, role=row.role)
         message = f"Readmitted {row.user} as {row.role}, after a restore of the control plane."
         Event.objects.create(team=team, actor=actor, kind="team.member_readmitted", message=message)
@@ -22,13 +22,13 @@ def readmit(actor: User | None, team: Team, user_id: int) -> None:
 
 @transaction.atomic
 def dismiss(actor: User, team: Team, user_id: int) -> None:
-    if row := _held(actor, team, user_id):
+    if row := _lock_suspended(actor, team, user_id):
         row.delete()
         message = f"Removed {row.user}, whose membership was suspended, from the team."
         Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
 
 
-def _held(actor: User | None, team: Team, user_id: int) -> SuspendedMembership | None:
+def _lock_suspended(actor: User | None, team: Team, user_id: int) -> SuspendedMembership | None:
     lock(team)
     if actor:
         access.require(actor, Role.OWNER, team)
@@ -36,7 +36,7 @@ def _held(actor: User | None, team: Team, user_id: int) -> SuspendedMembership |
 
 
 @receiver(post_save, sender=Membership)
-def _joined(instance: Membership, created: bool, **_: Any) -> None:
-    """By whatever way. Left there, the suspended one could bring them back after a later removal."""
+def _delete_suspended(instance: Membership, created: bool, **_: Any) -> None:
+    """Deletes a new teammate's suspended membership, which could readmit them after a later removal."""
     if created:
         SuspendedMembership.objects.filter(team=instance.team_id, user=instance.user_id).delete()

@@ -17,7 +17,7 @@ def teams_for(user: User) -> QuerySet[Team]:
 
 
 def choices_for(user: User, also: UUID | None = None) -> list[Team]:
-    """For a dropdown: all of the user's own teams and the one named, and for an operator some more."""
+    """Returns a dropdown's teams: the user's own, `also`, and for an operator some more."""
     visible = access.visible_to(user, Team.objects.all())
     own = Membership.objects.filter(user=user).values_list("team", flat=True)
     first = visible.order_by("name", "pk").values_list("pk", flat=True)[:MOST_CHOICES]
@@ -25,7 +25,7 @@ def choices_for(user: User, also: UUID | None = None) -> list[Team]:
 
 
 def with_role_of(user: User, teams: QuerySet[Team]) -> QuerySet[Team]:
-    """Each has the user's `role`, which is None where an operator looks at another's team."""
+    """Annotates each team with the user's `role`, which is None for an operator outside the team."""
     role = Membership.objects.filter(user=user, team=OuterRef("pk")).values("role")
     return teams.annotate(role=Subquery(role))
 
@@ -43,7 +43,7 @@ def create_own_team(user: User) -> Team:
 
 
 def lock(team: Team) -> Team:
-    """Changes to one team take turns, until the transaction ends. Returns it as it is now."""
+    """Locks the team's row until the transaction ends, and returns the team as it is now."""
     # The full lock would wait for every transaction that has added a row of the team, and so deadlock.
     return Team.objects.select_for_update(no_key=True).get(pk=team.pk)
 
@@ -64,7 +64,7 @@ def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership
     access.require(actor, Role.OWNER, team)
     membership = _membership(team, user_id)
     if membership.role != role:
-        _give_up_ownership(membership)
+        _release_ownership(membership)
         message = f"Changed the role of {membership.user} from {membership.role} to {role}."
         membership.role = role
         membership.save(update_fields=["role"])
@@ -74,12 +74,12 @@ def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership
 
 @transaction.atomic
 def remove_member(actor: User, team: Team, user_id: int) -> None:
-    """Owners remove anyone, and anyone can leave."""
+    """Removes a user from the team. Owners remove anyone, and anyone can leave."""
     lock(team)
     leaves = user_id == actor.pk
     access.require(actor, Role.VIEWER if leaves else Role.OWNER, team)
     membership = _membership(team, user_id)
-    _give_up_ownership(membership)
+    _release_ownership(membership)
     membership.delete()
     message = "Left the team." if leaves else f"Removed {membership.user} from the team."
     Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
@@ -90,7 +90,7 @@ def _membership(team: Team, user_id: int) -> Membership:
     return get_object_or_404(team.memberships, user__in=User.objects.filter(pk=user_id))
 
 
-def _give_up_ownership(membership: Membership) -> None:
+def _release_ownership(membership: Membership) -> None:
     if membership.role != Role.OWNER:
         return
     if not membership.team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk).exists():

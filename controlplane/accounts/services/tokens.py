@@ -16,7 +16,7 @@ def live_tokens(user: User) -> QuerySet[ApiToken]:
 
 @transaction.atomic
 def create_token(user: User, name: str, days: int = DEFAULT_DAYS) -> str:
-    """The token itself, which cannot be had again."""
+    """Creates an API token and returns its secret, which is not stored."""
     token, secret = ApiToken.objects.create(user=user, expiry=timedelta(days=days), name=clean_name(name))
     Event.objects.create(actor=user, kind="token.created", message=f"Created the API token {token}.")
     return secret

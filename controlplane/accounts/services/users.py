@@ -13,18 +13,18 @@ FIRST_OPERATOR = "admin@localhost"
 
 @transaction.atomic
 def ensure_user(email: str, *, operator: bool = False) -> User:
-    """The user with this address. A new one has a team of their own, and no password yet."""
+    """Gets or creates the user with this address. A new one has a team of their own, and no password yet."""
     user, is_new = User.objects.get_or_create(
         email=clean_address(email), defaults={"password": make_password(None)}
     )
     if is_new:
         create_own_team(user)
     if operator and not user.is_operator:
-        _appoint(user)
+        _make_operator(user)
     return user
 
 
-def _appoint(user: User) -> None:
+def _make_operator(user: User) -> None:
     if user.address_unproven:
         raise Conflict(
             "address_unproven",
@@ -38,7 +38,7 @@ def _appoint(user: User) -> None:
 
 @transaction.atomic
 def first_operator() -> tuple[str, str] | None:
-    """An address and a new password, unless some operator can already log in."""
+    """Sets up the first operator and returns their address and password, unless an operator can log in."""
     operators = User.objects.filter(is_operator=True, is_active=True)
     if operators.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX).exclude(password="").exists():
         return None
@@ -53,10 +53,10 @@ def first_operator() -> tuple[str, str] | None:
     return user.email, password
 
 
-def register(email: str, password: str, *, vouched_for: bool = False) -> User:
-    """A new user. An existing one is never changed, not even one who has no password."""
+def register(email: str, password: str, *, is_verified: bool = False) -> User:
+    """Creates a user. An existing one is never changed, not even one who has no password."""
     user, is_new = User.objects.get_or_create(
-        email=email, defaults={"password": make_password(password), "address_unproven": not vouched_for}
+        email=email, defaults={"password": make_password(password), "address_unproven": not is_verified}
     )
     if not is_new:
         raise Conflict("email_taken", f"{email} already has an account. Log in, or reset its password.")
@@ -79,7 +79,7 @@ def change_password(user: User, password: str) -> None:
 
 @transaction.atomic
 def reset_password(user: User, password: str) -> None:
-    """For the holder of the address. Whoever had the account before is left with no way into it."""
+    """Sets the password for the address's proven holder, and revokes the account's tokens and invitations."""
     ApiToken.objects.filter(user=user).delete()
     Invitation.objects.filter(invited_by=user).delete()
     user.set_password(password)

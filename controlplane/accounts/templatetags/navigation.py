@@ -7,7 +7,7 @@ register = template.Library()
 
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.RequestContext, label: str, url_name: str, *sections: str) -> str:
-    """A link that is marked as current on its page, and on those below it or below `sections`."""
+    """Renders a link, marked as current on its page and on those below it or below `sections`."""
     try:
         url = reverse(url_name)
     except NoReverseMatch:

@@ -11,7 +11,7 @@ from controlplane.refusals import Refusal
 
 
 def user_of(request: HttpRequest) -> User:
-    """Middleware has turned away whoever is not logged in."""
+    """Returns the logged-in user. Middleware has turned away everyone else."""
     return cast(User, request.user)
 
 

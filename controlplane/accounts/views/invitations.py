@@ -22,8 +22,8 @@ def invitation(request: HttpRequest, secret: str) -> HttpResponse:
         return redirect("accounts:team", team_id)
     try:
         offer = invitations.find(secret)
-        return _as_user(request, offer) if request.user.is_authenticated else _as_stranger(request, offer)
-    except invitations.DeadInvitation as refusal:
+        return _as_user(request, offer) if request.user.is_authenticated else _as_anonymous(request, offer)
+    except invitations.InvalidInvitation as refusal:
         return render(request, "accounts/invitation_dead.html", {"reason": refusal}, status=refusal.status)
 
 
@@ -34,7 +34,7 @@ def _as_user(request: HttpRequest, offer: Invitation) -> HttpResponse:
     return _welcome(request, offer)
 
 
-def _as_stranger(request: HttpRequest, offer: Invitation) -> HttpResponse:
+def _as_anonymous(request: HttpRequest, offer: Invitation) -> HttpResponse:
     if User.objects.filter(email=offer.email).exists():
         return render(request, "accounts/invitation.html", {"invitation": offer})
     form = JoinForm(posted(request))

@@ -25,7 +25,7 @@ def redirect_with(request: HttpRequest, path: str, secret: Any) -> HttpResponse:
 
 
 def show(request: HttpRequest, page: Callable[[Any], HttpResponse]) -> HttpResponse:
-    """`page` gets the secret, or None."""
+    """Calls `page` with the cookie's secret, or None, and deletes the cookie."""
     try:
         cookie = request.COOKIES.get(_name(), "")
         secret = signing.loads(cookie, salt=_salt(request, request.path), max_age=LIFETIME_SECONDS)

@@ -107,7 +107,7 @@ def test_an_invitation_revoked_during_sign_up_makes_no_account(invite):
     invite()
     invitation = Invitation.objects.get()
     Invitation.objects.all().delete()
-    with pytest.raises(invitations.DeadInvitation):
+    with pytest.raises(invitations.InvalidInvitation):
         invitations.accept_as_new_user(invitation, PASSWORD)
     assert not User.objects.filter(email="new@example.com").exists()
 
