@@ -20,11 +20,19 @@ from controlplane.accounts.models import User
 from controlplane.pool import ACTIVITY, take_turn
 from controlplane.refusals import Conflict
 from controlplane.text import bare, one_line
-from insights import client_pool
-from insights.as_customer import require_reachable
+from insights.as_customer import page_clients, require_reachable
 from insights.logs.lines import within
 from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
-from provisioning.drivers.connections import APP_NAME, TIMEOUT_SECONDS, Access, Client, Document, Endpoint
+from provisioning.drivers.connections import (
+    APP_NAME,
+    TIMEOUT_SECONDS,
+    Access,
+    Client,
+    Document,
+    Endpoint,
+    connect,
+)
+from provisioning.drivers.current_op import current_ops
 from provisioning.models import Database, Member
 from provisioning.runtime.members import access
 
@@ -155,30 +163,32 @@ def _running_on(
 
 
 def _operations_of(user: Document, endpoint: Endpoint, sees_all: bool) -> list[Document]:
-    pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": sees_all, "idleSessions": False, "truncateOps": True}},
-        {"$match": {"effectiveUsers": {"$elemMatch": user}}},
+    match = {
+        "effectiveUsers": {"$elemMatch": user},
         # The server's threads that work for a user have no connection. A copy logs in as a user too.
-        {"$match": {"connectionId": {"$exists": True}, "opid": {"$exists": True}}},
-        {"$match": {"appName": {"$ne": APP_NAME}, "command.maxAwaitTimeMS": {"$exists": False}}},
-        {"$sort": {"microsecs_running": -1}},
-        {"$limit": MOST_SHOWN + 1},
-    ]
+        "connectionId": {"$exists": True},
+        "opid": {"$exists": True},
+        "appName": {"$ne": APP_NAME},
+        "command.maxAwaitTimeMS": {"$exists": False},
+    }
+    longest: list[Document] = [{"$sort": {"microsecs_running": -1}}, {"$limit": MOST_SHOWN + 1}]
     with _logged_in(endpoint) as client:
-        return list(client.admin.aggregate(pipeline, batchSize=MOST_SHOWN + 1))
+        return current_ops(
+            client, match, (), *longest, allUsers=sees_all, idleSessions=False, truncateOps=True
+        )
 
 
 @contextmanager
 def _logged_in(endpoint: Endpoint) -> Iterator[Client]:
     """A client that failed is not kept, so the next look logs in afresh."""
-    client = client_pool.take(endpoint) or client_pool.make(endpoint)
+    cached = page_clients.reuse(endpoint) or connect(page_clients, endpoint)
     try:
         with pymongo.timeout(TIMEOUT_SECONDS):
-            yield client
+            yield cached.client
     except BaseException:
-        client_pool.discard(client)
+        page_clients.release(cached, discard=True)
         raise
-    client_pool.put_back(endpoint, client)
+    page_clients.release(cached)
 
 
 def _described(op: Document, member: Member, endpoint: Endpoint, username: str) -> Running:

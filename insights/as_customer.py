@@ -10,18 +10,28 @@ from pymongo import errors
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.refusals import Conflict, Refusal
-from insights import client_pool
 from insights.mongo_errors import LOGIN_REFUSED
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers import customers
-from provisioning.drivers.connections import TIMEOUT_SECONDS, Client, Document, Endpoint, command, connected
+from provisioning.drivers.client_cache import CachedClient, ClientCache
+from provisioning.drivers.connections import (
+    TIMEOUT_SECONDS,
+    Document,
+    Endpoint,
+    command,
+    connect,
+    connected,
+)
 from provisioning.models import Database, DeploymentState, Member
 from provisioning.runtime import members
 
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
 ROLE_NOT_FOUND = 31
+
+# Few, since one web process serves the whole fleet. Exclusive, so that a page uses the login that it checked.
+page_clients = ClientCache(idle_seconds=30, max_idle=16, exclusive=True)
 
 
 class _NoLoginError(Exception):
@@ -37,12 +47,12 @@ def as_customer(
     Everything in the block shares the timeout. Failures are pymongo's: see `mongo_refusals`.
     """
     require_reachable(database, "member" if member else "")
-    endpoint, client = _on_member(database, writes, member) if member else _on_primary(database, writes)
+    cached = _on_member(database, writes, member) if member else _on_primary(database, writes)
     try:
         with pymongo.timeout(timeout):
-            yield client[database.namespace]
+            yield cached.client[database.namespace]
     finally:
-        client_pool.put_back(endpoint, client)
+        page_clients.release(cached)
 
 
 def answer_to(db: MongoDatabase[Document], asked: Document) -> Document:
@@ -86,37 +96,37 @@ def _candidates(database: Database) -> list[Member]:
     return sorted(able, key=lambda member: (member.role not in leading, member.role == MemberRole.DOWN))
 
 
-def _on_primary(database: Database, writes: bool) -> tuple[Endpoint, Client]:
+def _on_primary(database: Database, writes: bool) -> CachedClient:
     for member in _candidates(database):
         endpoint = _endpoint(database, writes, member.address)
         try:
-            client, is_primary = _log_in(endpoint)
+            cached, is_primary = _log_in(endpoint)
         except _NoLoginError:
             return _enrol(database, writes)
         except errors.PyMongoError:
             continue
         if is_primary:
-            return endpoint, client
-        client_pool.put_back(endpoint, client)
+            return cached
+        page_clients.release(cached)
     raise _no_primary()
 
 
-def _on_member(database: Database, writes: bool, address: str) -> tuple[Endpoint, Client]:
+def _on_member(database: Database, writes: bool, address: str) -> CachedClient:
     if address not in {member.address for member in _candidates(database)}:
         raise Refusal("no_such_member", f"{address} is not a member that holds this database's data.")
     endpoint = _endpoint(database, writes, address)
     with suppress(_NoLoginError):
-        return endpoint, _log_in(endpoint)[0]
-    client_pool.put_back(*_on_primary(database, writes))
+        return _log_in(endpoint)[0]
+    page_clients.release(_on_primary(database, writes))
     deadline = time.monotonic() + REPLICATION_SECONDS
     while time.monotonic() < deadline:
         with suppress(_NoLoginError):
-            return endpoint, _log_in(endpoint)[0]
+            return _log_in(endpoint)[0]
         time.sleep(0.5)
     raise Conflict("member_behind", f"{address} is too far behind the primary to be asked yet.")
 
 
-def _enrol(database: Database, writes: bool) -> tuple[Endpoint, Client]:
+def _enrol(database: Database, writes: bool) -> CachedClient:
     """Pages have two users of their own, made on first use, so that no customer's password is needed."""
     endpoint = _endpoint(database, writes, primary_of(database))
     primary, login = members.endpoint(database.deployment, endpoint.address), dict(endpoint.login)
@@ -129,12 +139,12 @@ def _enrol(database: Database, writes: bool) -> tuple[Endpoint, Client]:
             raise
         raise Conflict("not_ready", "The server no longer has this sandbox. Ask an operator.") from None
     with suppress(_NoLoginError):
-        return endpoint, _log_in(endpoint)[0]
+        return _log_in(endpoint)[0]
     # The user came with data from another database, and has the password that it had there.
     with connected(primary, 20) as client:
         client[database.namespace].command("updateUser", login["username"], pwd=login["password"])
     with suppress(_NoLoginError):
-        return endpoint, _log_in(endpoint)[0]
+        return _log_in(endpoint)[0]
     raise Conflict("login_refused", "The database refuses Changeover's login. Try again in a few seconds.")
 
 
@@ -146,9 +156,9 @@ def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
     )
 
 
-def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:
+def _log_in(endpoint: Endpoint) -> tuple[CachedClient, bool]:
     """A client that works now, and whether its member is the primary."""
-    if kept := client_pool.take(endpoint):
+    if kept := page_clients.reuse(endpoint):
         # Its member may have restarted, or its user been dropped. A new client is then the answer.
         try:
             return kept, _check(kept)
@@ -156,18 +166,20 @@ def _log_in(endpoint: Endpoint) -> tuple[Client, bool]:
             raise
         except (errors.PyMongoError, _NoLoginError):
             pass
-    client = client_pool.make(endpoint)
-    return client, _check(client)
+    cached = connect(page_clients, endpoint)
+    return cached, _check(cached)
 
 
-def _check(client: Client) -> bool:
+def _check(cached: CachedClient) -> bool:
+    """Check the login, and return whether the member is the primary. A client that fails is discarded."""
+    client = cached.client
     try:
         with pymongo.timeout(TIMEOUT_SECONDS):
             if not client.admin.command("connectionStatus")["authInfo"]["authenticatedUsers"]:
                 raise _NoLoginError
             return client.admin.command("hello")["isWritablePrimary"]
     except Exception as error:
-        client_pool.discard(client)
+        page_clients.release(cached, discard=True)
         if isinstance(error, errors.OperationFailure) and error.code == LOGIN_REFUSED:
             raise _NoLoginError from error
         raise

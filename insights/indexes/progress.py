@@ -8,6 +8,7 @@ from pymongo.errors import OperationFailure
 
 from insights.indexes.counters import counters_in
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 
 TIMEOUT_SECONDS = 20
 _PHASES = {"scanning collection": "Reading documents", "inserting keys": "Writing keys"}
@@ -18,7 +19,7 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
     match = {"ns": f"{namespace}.{collection}", "command.indexes.name": name, "connectionId": None}
     with connected(primary) as client:
         # A build that waits for the other members counts as idle.
-        build = next(iter(_running(client, match, allUsers=True, idleConnections=True)), None)
+        build = next(iter(_running(client, match, idleConnections=True)), None)
     if not build:
         return {"phase": "Starting"}
     phase = next((phase for mark, phase in _PHASES.items() if mark in build.get("msg", "")), None)
@@ -31,7 +32,8 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
 def abort(db: MongoDatabase[Document], collection: str, name: str, comment: str) -> bool:
     """As the user that sent the command. False if the index is ready after all."""
     # A command that only waits for the build would begin another.
-    while waiting := _running(db.client, {"command.comment": comment, "connectionId": {"$ne": None}}):
+    sent = {"command.comment": comment, "connectionId": {"$ne": None}}
+    while waiting := _running(db.client, sent, allUsers=False):
         for command in waiting:
             with suppress(OperationFailure):  # It has just ended.
                 db.client.admin.command("killOp", op=command["opid"])
@@ -43,6 +45,4 @@ def abort(db: MongoDatabase[Document], collection: str, name: str, comment: str)
 
 
 def _running(client: Client, match: Document, **scope: bool) -> list[Document]:
-    kept = {"opid": 1, "msg": 1, "progress": 1}
-    pipeline: list[Document] = [{"$currentOp": scope}, {"$match": match}, {"$project": kept}]
-    return list(client.admin.aggregate(pipeline))
+    return current_ops(client, match, ("opid", "msg", "progress"), localOps=False, **scope)

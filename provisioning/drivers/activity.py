@@ -1,8 +1,10 @@
 """The application's work on a member that a stop or a stepdown would break."""
 
 from collections import Counter
+from functools import partial
 
 from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 
 # Anything shorter is a plain read or write, which drivers retry.
 LONG_MICROSECONDS = 250_000
@@ -10,17 +12,14 @@ LONG_MICROSECONDS = 250_000
 
 def open_work(endpoint: Endpoint, cursors: bool) -> str:
     """Such as "1 transaction, 2 cursors"; empty if there is none. Cursors survive a stepdown."""
-    pipeline: list[Document] = [
-        # Without `localOps`, a router would answer with the shards' work and not its own.
-        {"$currentOp": {"allUsers": True, "idleCursors": cursors, "idleSessions": True, "localOps": True}},
-        {"$match": {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}},
-    ]
+    match = {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}
     with connected(endpoint) as client:
-        ops = list(client.admin.aggregate(pipeline))
+        list_ops = partial(current_ops, client, match, idleCursors=cursors, idleSessions=True)
+        ops = list_ops()
         if client.is_mongos:
             # It goes on listing a session's last transaction. One that has ended has a clock that stands.
             earlier = {_clock(op) for op in ops if op["type"] == "idleSession"}
-            ops = [op for op in client.admin.aggregate(pipeline) if _clock(op) not in earlier]
+            ops = [op for op in list_ops() if _clock(op) not in earlier]
     kinds = Counter(filter(None, map(_kind, ops)))
     return ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in sorted(kinds.items()))
 

@@ -14,6 +14,7 @@ from provisioning.domain.clients import RECENT_SECONDS, Client, merged
 from provisioning.domain.tls import TlsMode, is_spoken
 from provisioning.drivers import server_log
 from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 from provisioning.drivers.mongod import Mongod
 
 TIMEOUT_SECONDS = 10
@@ -47,24 +48,18 @@ def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
 
 def _connections(endpoint: Endpoint) -> dict[str, Client]:
     """By their names in the log. Later series do not say whose an idle one is."""
-    pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": True, "idleConnections": True, "localOps": True}},
-        {
-            "$match": {
-                "connectionId": {"$exists": True},
-                "client": {"$exists": True},
-                "appName": {"$ne": APP_NAME},
-            }
-        },
-        {"$match": {"clientMetadata.driver.name": {"$exists": True, "$not": {"$regex": MEMBERS_DRIVERS}}}},
-        {"$project": {"connectionId": 1, "client": 1, "appName": 1}},
-    ]
+    match = {
+        "connectionId": {"$exists": True},
+        "client": {"$exists": True},
+        "appName": {"$ne": APP_NAME},
+        "clientMetadata.driver.name": {"$exists": True, "$not": {"$regex": MEMBERS_DRIVERS}},
+    }
     with connected(endpoint, TIMEOUT_SECONDS) as client:
         return {
             f"conn{op['connectionId']}": Client(
                 _ip(op["client"]), _name(op.get("appName", "")), None, True, 0
             )
-            for op in client.admin.aggregate(pipeline)
+            for op in current_ops(client, match, ("connectionId", "client", "appName"), idleConnections=True)
         }
 
 

@@ -1,8 +1,6 @@
 """Direct connections to single members, kept for reuse, and with a timeout on every call."""
 
 import socket
-import threading
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,6 +9,8 @@ from typing import Any
 import pymongo
 from pymongo.errors import ConnectionFailure, NetworkTimeout, NotPrimaryError
 from pymongo.uri_parser_shared import parse_host
+
+from provisioning.drivers.client_cache import CachedClient, ClientCache
 
 APP_NAME = "changeover"
 ROUTER_USER = "changeover"
@@ -65,24 +65,31 @@ class Access:
         return Endpoint(address, tuple(login.items()))
 
 
-_clients: dict[Endpoint, tuple[Client, float]] = {}
-_lock = threading.Lock()
+_clients = ClientCache(IDLE_SECONDS)
 
 
 @contextmanager
 def connected(endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> Iterator[Client]:
-    """Everything in the block shares the timeout. Failures are raised as pymongo's errors."""
-    client = _client_for(endpoint, timeout)
+    """Lend a shared client. Everything in the block shares the timeout, and failures are pymongo's errors."""
+    cached = _clients.reuse(endpoint) or connect(_clients, endpoint, timeout)
+    is_broken = False
     try:
         with pymongo.timeout(timeout):
-            if not client.topology_description.has_known_servers:
+            if not cached.client.topology_description.has_known_servers:
                 _knock(endpoint.address, timeout)
-            yield client
+            yield cached.client
     except ConnectionFailure as error:
         # A new client's handshake and login would only make a member that is slow seem slower.
-        if not isinstance(error, NotPrimaryError | NetworkTimeout):
-            _forget(endpoint, client)
+        is_broken = not isinstance(error, NotPrimaryError | NetworkTimeout)
         raise
+    finally:
+        _clients.release(cached, discard=is_broken)
+
+
+def connect(cache: ClientCache, endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> CachedClient:
+    """Add a client to the cache and borrow it. Raises ConnectionFailure at once if the port is closed."""
+    _knock(endpoint.address, timeout)
+    return cache.acquire(endpoint, lambda: _new_client(endpoint))
 
 
 def command(endpoint: Endpoint, body: Document, timeout: float = TIMEOUT_SECONDS) -> Document:
@@ -99,24 +106,7 @@ def listens(address: str) -> bool:
 
 
 def close_idle() -> None:
-    with _lock:
-        idle = [(key, client) for key, (client, used) in _clients.items() if _is_idle(used)]
-    for endpoint, client in idle:
-        _forget(endpoint, client)
-
-
-def _is_idle(used_at: float) -> bool:
-    return time.monotonic() - used_at > IDLE_SECONDS
-
-
-def _client_for(endpoint: Endpoint, timeout: float) -> Client:
-    close_idle()
-    if endpoint not in _clients:
-        _knock(endpoint.address, timeout)
-    with _lock:
-        client = _clients[endpoint][0] if endpoint in _clients else _new_client(endpoint)
-        _clients[endpoint] = (client, time.monotonic())
-    return client
+    _clients.close_idle(IDLE_SECONDS)
 
 
 def _new_client(endpoint: Endpoint) -> Client:
@@ -127,7 +117,7 @@ def _new_client(endpoint: Endpoint) -> Client:
         retryReads=False,
         retryWrites=False,
         tz_aware=True,
-        # $currentOp repeats customers' values: dates beyond the year 9999, and bytes that are not UTF-8.
+        # Customers' documents, which $currentOp repeats, hold dates beyond 9999 and bytes that are not UTF-8.
         datetime_conversion="DATETIME_AUTO",
         unicode_decode_error_handler="replace",
         connectTimeoutMS=5000,
@@ -144,18 +134,3 @@ def _knock(address: str, timeout: float) -> None:
         socket.create_connection(parse_host(address), timeout).close()
     except OSError as error:
         raise ConnectionFailure(f"{address}: {error.strerror or error}") from error
-
-
-def _forget(endpoint: Endpoint, client: Client) -> None:
-    with _lock:
-        if endpoint in _clients and _clients[endpoint][0] is client:
-            del _clients[endpoint]
-    # Another thread may be in the middle of a call, and closing talks to a member that may be hung.
-    closer = threading.Timer(IDLE_SECONDS / 4, _close, [client])
-    closer.daemon = True
-    closer.start()
-
-
-def _close(client: Client) -> None:
-    with pymongo.timeout(1):
-        client.close()

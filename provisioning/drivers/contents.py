@@ -9,6 +9,7 @@ from controlplane.refusals import Refusal
 from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.domain.text import counted, listed
 from provisioning.drivers.connections import Document, Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.scratch import PATIENCE_SECONDS
 
@@ -26,13 +27,9 @@ def listing(endpoint: Endpoint, namespace: str) -> Listing:
 
 
 def is_building_an_index(endpoint: Endpoint) -> bool:
-    pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": True, "idleConnections": True}},
-        {"$match": {"command.createIndexes": {"$exists": True}}},
-        {"$project": {"opid": 1}},
-    ]
+    match = {"command.createIndexes": {"$exists": True}}
     with connected(endpoint) as client:
-        return bool(list(client.admin.aggregate(pipeline)))
+        return bool(current_ops(client, match, ["opid"], idleConnections=True, localOps=False))
 
 
 def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:

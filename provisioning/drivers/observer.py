@@ -13,6 +13,7 @@ from provisioning.domain.layout import Seat
 from provisioning.domain.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
 from provisioning.domain.spec import Stamp
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 from provisioning.drivers.mongod import stamp_of
 
 # NotYetInitialized, and InvalidReplicaSetConfig, which a member gives until it has found itself in it.
@@ -156,11 +157,8 @@ def _add_fcv(client: Client, answer: _Answer) -> None:
 
 
 def _index_builds(client: Client) -> tuple[str, ...]:
-    pipeline: list[Document] = [
-        {"$currentOp": {"allUsers": True, "idleConnections": True}},
-        {"$match": {"command.createIndexes": {"$exists": True}, "ns": {"$not": {"$regex": r"^config\."}}}},
-    ]
-    builds = client.admin.aggregate(pipeline)
+    match = {"command.createIndexes": {"$exists": True}, "ns": {"$not": {"$regex": r"^config\."}}}
+    builds = current_ops(client, match, idleConnections=True, localOps=False)
     return tuple(sorted({f"{op['ns'].partition('.')[0]}.{op['command']['createIndexes']}" for op in builds}))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Collection
 
 from provisioning.domain.sandboxes import counted_bytes
 from provisioning.drivers import customers
-from provisioning.drivers.connections import Document, Endpoint, connected
+from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers.current_op import current_ops
 
 TIMEOUT_SECONDS = 20
 DROP_SECONDS = 120
@@ -47,13 +48,10 @@ def intact_in(server: Endpoint) -> set[str]:
 
 def shut_out(server: Endpoint, namespace: str, suspended: Collection[str] = ()) -> None:
     """Drops its users, or only suspends those named, and ends what they were running, which could write."""
-    running: list[Document] = [
-        {"$currentOp": {"allUsers": True}},
-        {"$match": {"effectiveUsers.db": namespace, "opid": {"$exists": True}}},
-    ]
+    running = {"effectiveUsers.db": namespace, "opid": {"$exists": True}}
     customers.suspend_users(server, namespace, suspended)
     with connected(server, TIMEOUT_SECONDS) as client:
-        while operations := list(client.admin.aggregate(running)):
+        while operations := current_ops(client, running):
             for operation in operations:
                 client.admin.command("killOp", op=operation["opid"])
             time.sleep(0.05)

@@ -4,11 +4,13 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import partial
 
 from pymongo.errors import OperationFailure
 
 from provisioning.domain.pressure import Work
 from provisioning.drivers.connections import Client, Document
+from provisioning.drivers.current_op import current_ops
 
 INTERNAL = ["admin", "config", "local"]
 OF_CUSTOMERS: Document = {"effectiveUsers.db": {"$exists": True, "$nin": INTERNAL}}
@@ -20,15 +22,7 @@ BLOCKING = re.compile(r"""['"$ ](sort|group|bucket|setWindowFields)|\$truncated.
 # Beyond this, `top` takes too long to read. It keeps every name that anyone has asked for.
 MOST_NAMESPACES = 5000
 
-
-def _current(client: Client, match: Document, fields: Iterable[str], **idle: bool) -> list[Document]:
-    stages: list[Document] = [
-        # Without `localOps`, a router would answer with the shards' work and not its own.
-        {"$currentOp": {"allUsers": True, "localOps": True, "truncateOps": True, **idle}},
-        {"$match": match},
-        {"$project": dict.fromkeys(fields, 1)},
-    ]
-    return list(client.admin.aggregate(stages, batchSize=100_000))
+_current = partial(current_ops, truncateOps=True)
 
 
 def _is_blocking(op: Document) -> bool:

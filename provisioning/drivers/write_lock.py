@@ -2,7 +2,8 @@
 
 from pymongo.errors import OperationFailure
 
-from provisioning.drivers.connections import Document, Endpoint, command, connected, listens
+from provisioning.drivers.connections import Endpoint, command, connected, listens
+from provisioning.drivers.current_op import current_ops
 
 ILLEGAL_OPERATION = 20
 
@@ -19,9 +20,8 @@ def unlock(endpoint: Endpoint) -> bool:
     """Whether it was locked."""
     if not listens(endpoint.address):
         return False
-    requests: list[Document] = [{"$currentOp": {"allUsers": True}}, {"$match": {"command.fsync": 1}}]
     with connected(endpoint, 30) as client:
-        if list(client.admin.aggregate(requests)):
+        if current_ops(client, {"command.fsync": 1}):
             raise StillLocking(f"{endpoint.address} is still taking its write lock")
         try:
             while client.admin.command("fsyncUnlock")["lockCount"]:

@@ -11,7 +11,7 @@ from django.contrib.admindocs.views import extract_views_from_urlpatterns, simpl
 from django.urls import get_resolver
 
 from controlplane.home import Home
-from insights import client_pool
+from insights.as_customer import page_clients
 from provisioning.runtime import members
 from tests.browser.scenes import Empty, Failing, Full
 from tests.insights.logs.support import ME
@@ -70,7 +70,7 @@ def stage(shipped, owner, team, settings, tmp_path, monkeypatch, heroku, mailbox
 def replica_set():
     with PlainSet(shared_mongod("8.0.23"), auth=True) as servers:
         yield servers
-        client_pool.sweep()
+        page_clients.close_idle()
 
 
 def address_of(route, scene):

@@ -5,8 +5,7 @@ from django.utils import timezone
 from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
-from insights import client_pool
-from insights.as_customer import as_customer
+from insights.as_customer import as_customer, page_clients
 from insights.mongo_errors import mongo_refusals
 from provisioning.drivers import customers
 from provisioning.models import Database
@@ -64,16 +63,16 @@ def test_clients_are_reused_and_do_not_pile_up(live_database, other_team, monkey
         with as_customer(database) as db:
             return db.client
 
-    client_pool.sweep()
-    monkeypatch.setattr(client_pool, "MOST_KEPT", 1)
+    page_clients.close_idle()
+    monkeypatch.setattr(page_clients, "max_idle", 1)
     first = client_of(live_database)
     assert client_of(live_database) is first
     second = client_of(sandbox_beside(live_database, other_team))
     eventually(lambda: first._closed)
     assert not second._closed
 
-    monkeypatch.setattr(client_pool, "KEPT_SECONDS", 0.05)
-    monkeypatch.setattr(client_pool, "_sweeper", None)
+    monkeypatch.setattr(page_clients, "idle_seconds", 0.05)
+    monkeypatch.setattr(page_clients, "_timer", None)
     last = client_of(live_database)
     eventually(lambda: last._closed)
 

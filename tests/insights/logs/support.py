@@ -13,7 +13,7 @@ import pymongo
 from pymongo.errors import PyMongoError
 
 from controlplane.home import Home
-from insights import client_pool
+from insights.as_customer import page_clients
 from provisioning.domain.spec import Spec
 from provisioning.drivers import connections, customers
 from provisioning.drivers.connections import Endpoint
@@ -85,7 +85,7 @@ class Server:
         return self
 
     def __exit__(self, *_):
-        client_pool.sweep()
+        page_clients.close_idle()
         self.kill()
 
     def start(self):
