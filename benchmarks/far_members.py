@@ -18,7 +18,7 @@ from django.test import override_settings
 
 from alerts import conditions
 from benchmarks.fleet_rows import keep_fresh
-from insights.history.rollup import tidy
+from insights.history.rollup import roll_up
 from insights.history.tiers import MINUTES
 from insights.models import Point, Series
 from insights.sampling import status
@@ -104,7 +104,7 @@ def measure(recording):
         )
     Series.objects.update(rolled_up_to=period)
     with counted(spent, "roll-up"):
-        tidy(period + MINUTES.step + 61)
+        roll_up(period + MINUTES.step + 61)
     each = {
         "pymongo": recording.pymongo_seconds,
         "sampling": spent["sampling"] / samples,

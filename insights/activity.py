@@ -89,7 +89,7 @@ def of(database: Database) -> Activity:
 
 
 def kill(user: User, database: Database, operation_id: str) -> Running:
-    """The server ends it at its next chance."""
+    """Kill a running operation. The server ends it at its next chance."""
     require_reachable(database, "activity")
     take_turn(database.team_id, ACTIVITY)
     operation = _find(database, bare(operation_id).lower())
@@ -102,9 +102,9 @@ def kill(user: User, database: Database, operation_id: str) -> Running:
     except PyMongoError as error:
         raise _silent(operation.member) from error
     # Without the command, which holds the customer's data.
-    told = {name: getattr(operation, name) for name in ("member", "user", "kind", "collection", "seconds")}
+    data = {name: getattr(operation, name) for name in ("member", "user", "kind", "collection", "seconds")}
     message = f"Killed {operation.user}'s {operation.title} in {database} after {operation.seconds:.0f} s."
-    database.tell("running_operation.killed", message, user, **told)
+    database.tell("running_operation.killed", message, user, **data)
     return operation
 
 
@@ -131,8 +131,10 @@ def _data_members(database: Database) -> list[Member]:
 
 
 def _logins(database: Database) -> list[dict[str, str]]:
-    way_in, users = access(database.deployment), database.users.all()
-    return [dict(way_in.user("", database.namespace, user.username, user.password).login) for user in users]
+    credentials, users = access(database.deployment), database.users.all()
+    return [
+        dict(credentials.user("", database.namespace, user.username, user.password).login) for user in users
+    ]
 
 
 def _stand_in(database: Database) -> Access | None:
@@ -144,7 +146,7 @@ def _stand_in(database: Database) -> Access | None:
 def _running_on(
     member: Member, logins: Sequence[dict[str, str]], stand_in: Access | None
 ) -> list[Running] | None:
-    """None if it does not answer."""
+    """Return the users' operations on one member, or None if it does not answer."""
     found = []
     for login in logins:
         endpoint = (
@@ -180,7 +182,7 @@ def _operations_of(user: Document, endpoint: Endpoint, sees_all: bool) -> list[D
 
 @contextmanager
 def _logged_in(endpoint: Endpoint) -> Iterator[Client]:
-    """A client that failed is not kept, so the next look logs in afresh."""
+    """Lend a client for the endpoint. One that fails is discarded, so the next request logs in afresh."""
     cached = page_clients.reuse(endpoint) or connect(page_clients, endpoint)
     try:
         with pymongo.timeout(TIMEOUT_SECONDS):

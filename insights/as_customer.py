@@ -42,8 +42,9 @@ class _NoLoginError(Exception):
 def as_customer(
     database: Database, *, writes: bool = False, member: str = "", timeout: float = TIMEOUT_SECONDS
 ) -> Iterator[MongoDatabase[Document]]:
-    """On the primary, or on the member with that address. Without `writes`, the server refuses any.
+    """Open the database with a customer's role, on the primary or on the member with that address.
 
+    Without `writes`, the server refuses any.
     Everything in the block shares the timeout. Failures are pymongo's: see `mongo_refusals`.
     """
     require_reachable(database, "member" if member else "")
@@ -56,12 +57,15 @@ def as_customer(
 
 
 def answer_to(db: MongoDatabase[Document], asked: Document) -> Document:
-    """A reply can repeat a customer's values, and pymongo's `command` does not follow the client's codec."""
+    """Run a command with the client's codec.
+
+    A reply can repeat a customer's values, and pymongo's `command` does not follow the client's codec.
+    """
     return db.command(asked, codec_options=db.codec_options)
 
 
 def require_reachable(database: Database, feature: str = "") -> None:
-    """Name a `feature` that a sharded cluster lacks."""
+    """Refuse unless the database is managed and ready. With `feature`, also refuse a sharded cluster."""
     if feature and database.deployment.is_sharded:
         raise cluster.not_offered(feature)
     if not database.deployment.managed:
@@ -88,7 +92,7 @@ def _no_primary() -> Conflict:
 
 
 def _candidates(database: Database) -> list[Member]:
-    """The member that the last sample names is asked first, so one that hangs seldom costs time."""
+    """Return the members to try, the last known primary first, so that a hung one seldom costs time."""
     leading = (MemberRole.PRIMARY, MemberRole.STANDALONE)
     # In a cluster, only the routers know the customer's users.
     knowing = (m for m in database.deployment.members.all() if m.part in ("", cluster.ROUTERS))
@@ -102,7 +106,7 @@ def _on_primary(database: Database, writes: bool) -> CachedClient:
         try:
             cached, is_primary = _log_in(endpoint)
         except _NoLoginError:
-            return _enrol(database, writes)
+            return _create_page_user(database, writes)
         except errors.PyMongoError:
             continue
         if is_primary:
@@ -126,8 +130,8 @@ def _on_member(database: Database, writes: bool, address: str) -> CachedClient:
     raise Conflict("member_behind", f"{address} is too far behind the primary to be asked yet.")
 
 
-def _enrol(database: Database, writes: bool) -> CachedClient:
-    """Pages have two users of their own, made on first use, so that no customer's password is needed."""
+def _create_page_user(database: Database, writes: bool) -> CachedClient:
+    """Create the pages' reader or writer user, and log in. Pages need no customer's password."""
     endpoint = _endpoint(database, writes, primary_of(database))
     primary, login = members.endpoint(database.deployment, endpoint.address), dict(endpoint.login)
     try:
@@ -157,7 +161,7 @@ def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
 
 
 def _log_in(endpoint: Endpoint) -> tuple[CachedClient, bool]:
-    """A client that works now, and whether its member is the primary."""
+    """Borrow a client whose login works now, and return it with whether its member is the primary."""
     if kept := page_clients.reuse(endpoint):
         # Its member may have restarted, or its user been dropped. A new client is then the answer.
         try:

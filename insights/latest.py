@@ -17,7 +17,7 @@ Stored = tuple[datetime, Any]
 
 
 def latest_readings(ids: Collection[UUID] | QuerySet[Any, Any]) -> dict[UUID, DeploymentReading]:
-    """In two queries. A deployment none of whose members has been sampled is left out."""
+    """Return each deployment's latest reading, in two queries. One that was never sampled is left out."""
     rows = Series.objects.filter(deployment__in=ids).values_list("id", "sampled_at", "latest")
     stored = {pk: (at, latest) for pk, at, latest in rows}
     members = defaultdict(list)

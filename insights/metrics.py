@@ -129,7 +129,7 @@ def _age(of: str, documentation: str, since: datetime | None, now: datetime, gra
 
 
 def _operation_due(now: datetime) -> datetime | None:
-    """One that queues behind another is waiting for its turn, not for a worker."""
+    """Return when the longest-waiting operation was due, except those that queue behind another."""
     ahead = Operation.objects.unfinished().filter(
         database=OuterRef("database"),
         is_aside=OuterRef("is_aside"),
@@ -140,7 +140,7 @@ def _operation_due(now: datetime) -> datetime | None:
 
 
 def _sample_due() -> datetime | None:
-    """When the member that has gone longest without a sample had its last, or came to be."""
+    """Return the oldest time at which a member was last sampled or, failing that, created."""
     sampled_at = Subquery(Series.objects.filter(id=OuterRef("id")).values("sampled_at"))
     members = Member.objects.filter(deployment__state=DeploymentState.READY)
     return members.aggregate(at=Min(Coalesce(sampled_at, "seen_at", "deployment__created_at")))["at"]

@@ -22,7 +22,7 @@ class Forbidden(Refusal):
 
 @contextmanager
 def mongo_refusals(field: str | None = None) -> Iterator[None]:
-    """`with mongo_refusals(), as_customer(database) as db:` raises nothing of pymongo's."""
+    """Turn pymongo's errors into refusals: `with mongo_refusals(), as_customer(database) as db:`."""
     try:
         yield
     except (errors.PyMongoError, BSONError) as error:
@@ -30,7 +30,7 @@ def mongo_refusals(field: str | None = None) -> Iterator[None]:
 
 
 def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None) -> Refusal:
-    """The message may quote the customer's data: show it to them, and keep it out of events and logs."""
+    """Return the refusal for an error. It may quote the customer's data: keep it out of events and logs."""
     if isinstance(error, errors.NotPrimaryError):
         return Conflict("no_primary", "The primary changed meanwhile. Look at the result, then try again.")
     if isinstance(error, errors.WriteConcernError):

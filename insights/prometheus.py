@@ -11,7 +11,7 @@ _sources: list[Collect] = []
 
 
 def register(collect: Collect) -> None:
-    """`collect` is called at every scrape and yields metric families, named `changeover_...`."""
+    """Add a source of metrics. `collect` is called at every scrape and yields `changeover_...` families."""
     if collect not in _sources:
         _sources.append(collect)
 

@@ -71,17 +71,17 @@ class MemberReading:
 
     @property
     def is_down(self) -> bool:
-        return self.role == MemberRole.DOWN and not self.is_hidden_from_us
+        return self.role == MemberRole.DOWN and not self.is_unmonitored
 
     @property
-    def is_hidden_from_us(self) -> bool:
-        """Monitoring is blind to this member, which may be perfectly well."""
+    def is_unmonitored(self) -> bool:
+        """Return whether monitoring cannot read this member, which may be perfectly well."""
         return self.trouble not in (None, Trouble.NO_ANSWER)
 
     @property
     def up(self) -> bool | None:
         if self.role == MemberRole.DOWN:
-            return None if self.is_hidden_from_us else False
+            return None if self.is_unmonitored else False
         return True
 
     @property
@@ -106,7 +106,10 @@ class DatabaseSize:
 
     @property
     def counted_for_quota(self) -> int:
-        """Files do not shrink, so a sandbox's documents count at their own size: a delete frees that."""
+        """Return the bytes that count against a quota.
+
+        Files do not shrink, so a sandbox's documents count at their own size: a delete frees that.
+        """
         return self.data + self.index
 
 
@@ -124,15 +127,21 @@ class DeploymentReading:
 
     @property
     def primary(self) -> MemberReading | None:
-        """During an election two samples can both say primary; the later one is right."""
+        """Return the primary's reading.
+
+        During an election two samples can both say primary; the later one is right.
+        """
         leaders = [member for member in self.members if member.leads]
         return max(leaders, key=lambda member: member.sampled_at, default=None)
 
     def why_blind(self, now: datetime, max_age: float) -> str | None:
-        """Why these readings may not be the truth. A member that is simply down is no such reason."""
+        """Return why the readings may be outdated or missing, or None.
+
+        A member that is down is no such reason.
+        """
         for member in self.members:
             if member.is_stale(now, max_age):
                 return f"{member.address} was last sampled at {shown(member.sampled_at)}."
-            if member.is_hidden_from_us:
+            if member.is_unmonitored:
                 return member.error
         return f"{self.unsampled[0]} has not been sampled yet." if self.unsampled else None

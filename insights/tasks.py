@@ -9,17 +9,17 @@ from django.conf import settings
 from controlplane.concurrency import Limit
 from controlplane.workers import task
 from insights.advice import tasks as advice_tasks  # noqa: F401
-from insights.history.rollup import tidy
+from insights.history.rollup import roll_up
 from insights.logs import services as logs
-from insights.logs.maintenance import Tender
+from insights.logs.maintenance import LogMaintenance
 from insights.sampling.idle_clients import wake_less_often
-from insights.sampling.recorder import record_for_ever
+from insights.sampling.recorder import record_forever
 from insights.sampling.sampler import Sampler
 from insights.sampling.targets import Fleet
 from provisioning.models import Host
 
 _one_round_at_a_time = threading.Lock()
-_log_maintenance = Tender()
+_log_maintenance = LogMaintenance()
 
 
 # Not `Per.HOST`: all hosts sample at the control plane's period, and at the same moment.
@@ -37,7 +37,7 @@ def sample_host() -> None:
 
 @task("insights.tasks.tidy_samples", "sampling", every=60)
 def roll_up_samples() -> None:
-    tidy(time.time())
+    roll_up(time.time())
 
 
 @task("insights.tasks.tend_fleet_logs", "sampling", every=60)
@@ -48,7 +48,7 @@ def maintain_fleet_logs() -> None:
 
 @task("insights.tasks.tend_host_logs", "sampling", limit=Limit(1))
 def maintain_host_logs() -> None:
-    _log_maintenance.tend()
+    _log_maintenance.run()
 
 
 @task("insights.tasks.read_log", "operations", answers=True, limit=Limit(2), retry_after=0.2)
@@ -73,5 +73,5 @@ def _begin_round(*, watched: bool) -> None:
 def _sampler() -> Sampler:
     wake_less_often()
     sampler = Sampler()
-    threading.Thread(target=record_for_ever, args=[sampler], name="recorder", daemon=True).start()
+    threading.Thread(target=record_forever, args=[sampler], name="recorder", daemon=True).start()
     return sampler

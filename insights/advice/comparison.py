@@ -64,7 +64,7 @@ class Comparison:
 
 
 def begin(database: Database, collection: str, name: str) -> None:
-    """For every shape that wasted work, and that only this new index serves."""
+    """Start a comparison for every shape that wasted work and that only this new index serves."""
     collect_if_on(database)
     rows = [row for row in SlowShape.objects.filter(database=database) if row.totals["wasteful"]]
     shapes = [row.slow for row in rows]
@@ -99,7 +99,7 @@ def _mark(database: Database, index: Document, trials: Mapping[str, Document]) -
 
 
 def _before(row: SlowShape, pattern: str) -> Document:
-    """Without the operations that have run on the new index already."""
+    """Return a shape's figures and plan, without the operations that have already run on the new index."""
     plans = [own.plan for own in row.by_plan if pattern not in own.plan]
     if not plans:
         return {"before": row.totals, "plan_before": row.slow.plan}
@@ -108,7 +108,7 @@ def _before(row: SlowShape, pattern: str) -> Document:
 
 
 def _trials(database: Database, shapes: Mapping[str, Shape]) -> dict[str, Document]:
-    """Empty for a shape of which no member has an entry left. No value is kept."""
+    """Explain one example of each shape that still has a profiler entry. No value is kept."""
     examples: dict[str, Document] = {}
     for member in data_members(database):
         if len(examples) < len(shapes):
@@ -148,7 +148,7 @@ def _explained(db: MongoDatabase[Document], collection: str, entry: Document) ->
 
 
 def _as_read(collection: str, entry: Document) -> Document:
-    """A command that finds what the entry's did, and writes nothing."""
+    """Build a read-only command that finds the same documents as the entry's did."""
     command, query = command_of(entry), query_of(entry)
     common = {name: command[name] for name in ("collation", "hint", "let") if command.get(name)}
     if query.pipeline:

@@ -42,7 +42,10 @@ def recorded(database: Database) -> QuerySet[SlowShape]:
 def advise(
     database: Database, watch_seconds: float | None = None, collection: str = "", slow_only: bool = False
 ) -> Advice:
-    """As of now: it first collects what the profilers hold. `slow_only` skips collections without shapes."""
+    """Collect the profilers' entries and return fresh advice.
+
+    `slow_only` skips collections without shapes.
+    """
     require_reachable(database, "profiler" if slow_only else "indexes")
     take_turn(database.team_id, QUERY)
     collect_if_on(database)
@@ -71,7 +74,7 @@ def advise(
 
 
 def collections_for(database: Database, found: Survey, shapes: Sequence[Slow]) -> dict[str, Collection]:
-    """The surveyed collections, with their arrays known wherever advice depends on them."""
+    """Return the surveyed collections, with their array paths filled in where advice depends on them."""
     paths: dict[str, set[str]] = defaultdict(set)
     for slow in shapes:
         for need in needs_of(slow, found.collections):

@@ -19,5 +19,5 @@ def tend() -> None:
 @task("insights.advice.tasks.count_index_use", "sampling", reserve=_counts.size)
 def count_index_use(deployment_id: str = "") -> None:
     if deployment_id:
-        usage.put_first(UUID(deployment_id))
+        usage.prioritize(UUID(deployment_id))
     _counts.run_if_free(usage.count_due)

@@ -20,7 +20,10 @@ def cache_bytes(database: Database) -> int | None:
 
 
 def traffic_of(database: Database) -> Traffic | None:
-    """Means of the last minutes. A sandbox has none: the samples count its neighbours' reads too."""
+    """Return the mean traffic of the last minutes.
+
+    A sandbox has none: the samples count its neighbours too.
+    """
     readable = [member for member in database.deployment.members.all() if member.seat.serves_clients]
     primary = next((member for member in readable if member.role == MemberRole.PRIMARY), None)
     secondaries = [member for member in readable if member.role == MemberRole.SECONDARY]

@@ -10,7 +10,7 @@ from controlplane.api.serializers import StrictSerializer, valid
 from insights.advice.report import advise
 from insights.advice.rules.additions import Addition
 from insights.advice.rules.notes import Topic
-from insights.advice.rules.removals import Cause, Step
+from insights.advice.rules.removals import Cause, RemovalAction
 from insights.api.indexes import KEYS_HELP, IndexViewSet, name_field
 
 
@@ -43,7 +43,7 @@ class RemovalSerializer(serializers.Serializer):
     keys = serializers.JSONField(source="index.keys", help_text=KEYS_HELP)
     size = serializers.IntegerField(source="index.size")
     cause = serializers.CharField(help_text=", ".join(Cause))
-    step = serializers.CharField(help_text=f"What to do now: {', '.join(Step)}.")
+    step = serializers.CharField(help_text=f"What to do now: {', '.join(RemovalAction)}.")
     reason = serializers.CharField()
     instead = serializers.CharField(help_text="The index that does its work, if any.")
     watched_seconds = serializers.FloatField(allow_null=True, help_text="How long it was seen to be idle.")

@@ -13,7 +13,7 @@ from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
 from insights.console import collections, documents, exact, execute
 from insights.console.documents import Stored
-from insights.console.plans import Plan, Step
+from insights.console.plans import PlanStage, QueryPlan
 from insights.console.queries import MAX_COUNT, query_of
 from insights.console.verdicts import Tone, verdict_on
 from provisioning.models import Database
@@ -63,7 +63,7 @@ class PlanStepSerializer(serializers.Serializer):
     used_disk = serializers.BooleanField()
     branches = serializers.SerializerMethodField(help_text="Further lists of steps that lead into this one.")
 
-    def get_branches(self, step: Step) -> list[list[dict[str, Any]]]:
+    def get_branches(self, step: PlanStage) -> list[list[dict[str, Any]]]:
         return [list(PlanStepSerializer(branch, many=True).data) for branch in step.branches]
 
 
@@ -88,10 +88,10 @@ class QueryPlanSerializer(serializers.Serializer):
     raw = serializers.SerializerMethodField(help_text="MongoDB's own account.")
 
     @extend_schema_field(VerdictSerializer)
-    def get_verdict(self, plan: Plan) -> Any:
+    def get_verdict(self, plan: QueryPlan) -> Any:
         return VerdictSerializer(verdict_on(plan)).data
 
-    def get_raw(self, plan: Plan) -> dict[str, Any]:
+    def get_raw(self, plan: QueryPlan) -> dict[str, Any]:
         return exact.extended_json(plan.raw)
 
 

@@ -22,7 +22,7 @@ AS_TYPED = "A document in Extended JSON, or text as typed in the shell."
 
 
 def name_field(**options: Any) -> serializers.CharField:
-    """A name can really begin or end with a space."""
+    """Return a field for a name, untrimmed: a name can really begin or end with a space."""
     return serializers.CharField(trim_whitespace=False, max_length=1000, **options)
 
 

@@ -13,7 +13,7 @@ from controlplane.api.serializers import StrictSerializer, valid
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import SEVERITIES, Entry
-from insights.logs.pages import DEFAULT_LINES, MAX_LINES, Stretch
+from insights.logs.pages import DEFAULT_LINES, MAX_LINES, LogRange
 from provisioning.models import Database
 
 
@@ -60,10 +60,10 @@ class LogViewSet(TeamViewSet):
     def lines(self, request: Request, **_: Any) -> Response:
         """One member's log, the newest line first. A sandbox gets only its own lines."""
         database, given = self.get_object(), valid(LogQuerySerializer, request.query_params)
-        member = services.chosen(services.members_of(database), given.pop("member"))
+        member = services.choose_member(services.members_of(database), given.pop("member"))
         after, before = (services.position(given.pop(name), name) for name in ("after", "before"))
-        stretch = Stretch(after, before, bool(after), given.pop("page_size"))
-        page = services.look(database, member, stretch, Filter.typed(**given))
+        stretch = LogRange(after, before, bool(after), given.pop("page_size"))
+        page = services.read_log(database, member, stretch, Filter.typed(**given))
         onwards = {"after": page.rest} if after else {"before": page.rest}
         # Following goes on from where this page stopped, so that no line is missed.
         unread = (page.rest or before or page.end) if after else page.end
@@ -79,7 +79,7 @@ class LogViewSet(TeamViewSet):
     def download(self, request: Request, **_: Any) -> StreamingHttpResponse:
         """All lines that match, the oldest first, as MongoDB writes them: one JSON object on each."""
         database, given = self.get_object(), valid(LogFilterSerializer, request.query_params)
-        member = services.chosen(services.members_of(database), given.pop("member"))
+        member = services.choose_member(services.members_of(database), given.pop("member"))
         return services.download(database, member, Filter.typed(**given))
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:

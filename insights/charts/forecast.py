@@ -29,7 +29,7 @@ class Growth:
 
     @property
     def days_until_full(self) -> float | None:
-        """None if that is unknown, or more than a year off."""
+        """Return the days until the limit is reached, or None if unknown or more than a year off."""
         if not self.limit:
             return None
         if self.used >= self.limit:
@@ -54,7 +54,7 @@ class Growth:
 
 
 def bytes_per_day(sizes: Sequence[Size]) -> int | None:
-    """The median slope between daily means: neither a nightly job nor one odd day moves it."""
+    """Return the median slope between daily means, which neither a nightly job nor one odd day moves."""
     if not sizes or sizes[-1][0] - sizes[0][0] < DAY:
         return None
     days = _since_clean_up(_daily_means(sizes))

@@ -24,7 +24,7 @@ def growth_of(
     reading: DeploymentReading,
     now: float,
 ) -> list[Growth]:
-    """Of the databases together, and of the disk that will be full first."""
+    """Return the growth of the databases together, and of the disk that will be full first."""
     found = []
     if reading.sizes is not None and (sizes := series.get(database.deployment_id)):
         used = sum(size.on_disk for size in reading.sizes)

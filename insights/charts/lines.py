@@ -54,7 +54,7 @@ class History:
 
 
 def draw(history: History, statistic: Statistic) -> list[DrawnChart]:
-    """A line with no value is left out, and so is a chart with no line."""
+    """Build the charts from history, leaving out lines with no value and charts with no line."""
     if history.only:
         leaders = [history.members.get(history.only, ())]
     else:
@@ -103,7 +103,7 @@ def _column(slots: Slots, place: int, statistic: Statistic) -> Values:
 
 
 def _total(members: Mapping[str, Slots], place: int) -> Values:
-    """Always of the means: a peak of "up" would hide every outage."""
+    """Sum a figure's means over the members. A peak of "up" would hide every outage."""
     return _sum([_column(slots, place, Statistic.MEAN) for slots in members.values()])
 
 
@@ -115,7 +115,7 @@ def _sum(columns: Sequence[Values]) -> Values:
 
 
 def _primary(members: Mapping[str, Slots]) -> Slots:
-    """In each slot, the samples of every member while it was primary."""
+    """Combine, in each slot, the samples that members took while they were primary."""
 
     def leader(slots: Sequence[Summary | None]) -> Summary | None:
         led = [own for slot in slots if slot and (own := slot.as_primary)]
@@ -125,5 +125,5 @@ def _primary(members: Mapping[str, Slots]) -> Slots:
 
 
 def _short(number: float) -> float:
-    """A 32-bit float has seven digits; JSON would spell out seventeen."""
+    """Round a number for JSON, which would spell out seventeen digits of a 32-bit float's seven."""
     return round(number) if number >= 1000 else round(number * 1e4) / 1e4

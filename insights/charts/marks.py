@@ -27,11 +27,11 @@ class Mark:
 
 
 def marks_since(database: Database, start: datetime) -> list[Mark]:
-    """Newest first."""
+    """Return the version changes and elections since `start`, newest first."""
     marks = [
         *_version_changes(database, start),
-        *_told(database, start, VERSION_SEEN, MarkKind.VERSION_CHANGE),
-        *_told(database, start, ELECTION, MarkKind.ELECTION),
+        *_event_marks(database, start, VERSION_SEEN, MarkKind.VERSION_CHANGE),
+        *_event_marks(database, start, ELECTION, MarkKind.ELECTION),
     ]
     return sorted(marks, key=lambda mark: mark.at, reverse=True)
 
@@ -46,7 +46,7 @@ def _version_changes(database: Database, start: datetime) -> list[Mark]:
     ]
 
 
-def _told(database: Database, start: datetime, event_kind: str, kind: MarkKind) -> list[Mark]:
+def _event_marks(database: Database, start: datetime, event_kind: str, kind: MarkKind) -> list[Mark]:
     events = Event.objects.filter(database_id=database.id, kind=event_kind, created_at__gte=start)
     rows = events.order_by("-created_at").values_list("created_at", "message")[:MOST_MARKS]
     return [Mark(at, kind, message) for at, message in rows]

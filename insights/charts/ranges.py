@@ -15,7 +15,7 @@ class Range:
 
     @property
     def step(self) -> int:
-        """The seconds between two values."""
+        """Return the seconds between two values."""
         return self.tier.step or FINEST_STEP
 
 

@@ -82,7 +82,7 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
 
 
 def _own_size(sandbox: Database) -> tuple[list[Growth], list[DatabaseSize]]:
-    """Every other figure is of the whole process, and so tells of its neighbours."""
+    """Return a sandbox's own size. Every other figure is of the whole process, neighbours included."""
     reading = latest_readings([sandbox.deployment_id]).get(sandbox.deployment_id)
     sizes = [size for size in (reading and reading.sizes) or () if size.name == sandbox.namespace]
     return [Growth("plan", None, sandbox.stored_bytes, sandbox.quota_bytes, None)], sizes

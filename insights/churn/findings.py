@@ -13,7 +13,7 @@ STALE = timedelta(minutes=5)
 
 
 def current_churn(database_ids: Iterable[UUID] | None = None) -> list[Churn]:
-    """In one query; by default the fleet's. One row for a database and subject: its busiest member's."""
+    """Return the busiest member's row for each database and subject, in one query; by default the fleet's."""
     rows = Churn.objects.filter(measured_at__gt=timezone.now() - STALE, database__deleted_at=None)
     if database_ids is not None:
         rows = rows.filter(database__in=database_ids)

@@ -11,8 +11,8 @@ MOST_BYTES = 16 * 1024 * 1024
 FIRST_BYTES = 2 * 1024 * 1024
 
 
-class Follower:
-    """It stores nothing: after a worker's restart, a new one begins a little way back in the log."""
+class LogReader:
+    """Follows one member's log. It stores nothing: after a restart, a new one begins a little way back."""
 
     def __init__(self, log: Path) -> None:
         self._log = log

@@ -16,7 +16,7 @@ MOST_PER_DATABASE = 5
 
 
 def record(found: Mapping[Member, Sequence[Finding]]) -> None:
-    """In place of all that the host had stored. A login belongs to the database that holds its user."""
+    """Replace this host's stored churn. A login belongs to the database that has its user."""
     databases = Database.objects.live().filter(
         deployment__in={member.deployment_id for member in found},
         namespace__in={finding.client.namespace for findings in found.values() for finding in findings},

@@ -1,4 +1,4 @@
-"""Tells from a member's log lines which applications open a connection for each job."""
+"""Detects from a member's log lines which applications open a connection for each job."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ MAX_NAME_LENGTH = 90
 
 
 class Client(NamedTuple):
-    """Without the address, since the jobs of one application can run on any number of machines."""
+    """An application, known without its address: its jobs can run on any number of machines."""
 
     namespace: str
     application: str
@@ -95,7 +95,7 @@ class Tally:
             self._ended.append(ended)
 
     def findings(self, now: float) -> list[Finding]:
-        """The worst first."""
+        """Return the applications that churn connections, worst first."""
         self._forget_before(now - WINDOW_SECONDS)
         by_client = defaultdict(list)
         for ended in self._ended:

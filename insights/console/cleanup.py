@@ -27,7 +27,7 @@ _MARKED_LINE = re.compile(rf"([^\S\n]*+)({_MARK})")
 
 
 def without_surroundings(text: str) -> tuple[str, str]:
-    """The text, and the database that a `use` before the command names."""
+    """Strip what surrounds a pasted query, and return it with the database that a leading `use` names."""
     text, database = _without_groups(_FENCE, text), ""
     if use := _USE.match(text):
         text, database = _blanked(text, *use.span("all")), use["name"]
@@ -37,7 +37,7 @@ def without_surroundings(text: str) -> tuple[str, str]:
 
 
 def without_marks(text: str) -> str:
-    """Unchanged unless every further line has a shell's mark: other dots stand for something left out."""
+    """Strip a shell's continuation marks if every further line has one. Other dots mean an omission."""
     lines = text.split("\n")
     filled = [number for number, line in enumerate(lines) if line.strip()]
     margin = len(lines[filled[0]]) - len(lines[filled[0]].lstrip()) if filled else 0

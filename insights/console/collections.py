@@ -11,7 +11,7 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import ExecutionTimeout, NetworkTimeout, OperationFailure
 
 from controlplane.text import bare
-from insights.console.session import visit
+from insights.console.session import console_session
 from provisioning.drivers.connections import Document
 from provisioning.drivers.listings import NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database
@@ -33,7 +33,10 @@ class Kind(StrEnum):
 
     @property
     def has_own_documents(self) -> bool:
-        """A view's are computed, and a time series' are packed into buckets."""
+        """Return whether documents are stored as such.
+
+        A view computes them; a time series packs them in buckets.
+        """
         return self not in (Kind.VIEW, Kind.TIME_SERIES)
 
 
@@ -58,8 +61,8 @@ class Listing:
 
 
 def listing(database: Database, offset: int = 0) -> Listing:
-    """By name. Only the page's collections are measured."""
-    with visit(database) as db:
+    """List the collections by name, and measure only those on the page."""
+    with console_session(database) as db:
         found = {info["name"]: info for info in list_collections(db)}
         names = sorted(
             (name for name in found if not name.startswith("system.")), key=lambda n: (n.lower(), n)
@@ -75,7 +78,7 @@ def listing(database: Database, offset: int = 0) -> Listing:
 
 
 def look_up(db: MongoDatabase[Document], typed: str) -> tuple[str, Kind | None]:
-    """The name that is meant, and None for a kind if there is no such collection.
+    """Return the collection name that is meant, and its kind, or None if it does not exist.
 
     Spaces and quotes around a name came with the paste, unless a collection is really named so.
     """

@@ -19,7 +19,7 @@ from insights.console.collections import look_up
 from insights.console.execute import MAX_BYTES
 from insights.console.grammar import MAX_DEPTH
 from insights.console.printer import shell_text
-from insights.console.session import record_write, visit
+from insights.console.session import console_session, record_write
 from insights.console.syntax import MAX_CHARACTERS, parse, parse_document
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
@@ -57,7 +57,7 @@ class Stored:
 
     @cached_property
     def why_not_editable(self) -> str | None:
-        """Only a document whose text reads back as the very same bytes is offered for editing."""
+        """Return why the document cannot be edited, or None if its text reads back as the same bytes."""
         if len(self.text) > MAX_CHARACTERS:
             return f"As text, this document is longer than the editor's {MAX_CHARACTERS:,} characters."
         with suppress(Refusal):
@@ -70,7 +70,7 @@ class Stored:
 
 
 def fetch(database: Database, collection: str, id_text: str) -> Stored:
-    with visit(database) as db:
+    with console_session(database) as db:
         stored = _current(_collection(db, collection), parse(id_text, "id"))
     if len(stored.raw) > MAX_BYTES:
         message = f"This document has {len(stored.raw):,} bytes, and the console shows {MAX_BYTES:,}."
@@ -79,10 +79,10 @@ def fetch(database: Database, collection: str, id_text: str) -> Stored:
 
 
 def insert(actor: User, database: Database, collection: str, text: str) -> Stored:
-    """As in the shell, a collection that does not exist is made."""
+    """Insert a document. As in the shell, a collection that does not exist is created."""
     document = _typed(text)
     document = {"_id": document.get("_id", ObjectId())} | document
-    with visit(database, writes=True) as db:
+    with console_session(database, writes=True) as db:
         name = look_up(db, collection)[0]
         db[name].insert_one(exact.sendable(document))
     _record(actor, database, "inserted", "Inserted a document into", name)
@@ -90,7 +90,10 @@ def insert(actor: User, database: Database, collection: str, text: str) -> Store
 
 
 def type_changes(database: Database, collection: str, id_text: str, text: str, version: str) -> str | None:
-    """What saving the text would do to the types of numbers. An outdated `version` is left to `replace`."""
+    """Describe how saving the text would change numbers' types.
+
+    An outdated `version` is left to `replace`.
+    """
     edited, stored = _typed(text), fetch(database, collection, id_text)
     return number_types.type_changes(stored.value, edited) if stored.version == version else None
 
@@ -98,9 +101,9 @@ def type_changes(database: Database, collection: str, id_text: str, text: str, v
 def replace(
     actor: User, database: Database, collection: str, id_text: str, text: str, version: str
 ) -> Stored:
-    """Refused unless the document is still the `version` that its editor saw."""
+    """Replace a document, provided that it is still the `version` that its editor saw."""
     document, wanted = _typed(text), parse(id_text, "id")
-    with visit(database, writes=True) as db:
+    with console_session(database, writes=True) as db:
         target = _collection(db, collection)
         seen = _current(target, wanted)
         key = {"_id": seen.value["_id"]}
@@ -123,8 +126,8 @@ def replace(
 
 
 def delete(actor: User, database: Database, collection: str, id_text: str, version: str = "") -> str:
-    """With a `version`, refused unless the document is still that. Returns the collection's name."""
-    with visit(database, writes=True) as db:
+    """Delete a document and return its collection's name. With a `version`, it must still be that version."""
+    with console_session(database, writes=True) as db:
         target = _collection(db, collection)
         seen = _current(target, parse(id_text, "id"))
         if version not in ("", seen.version) or not target.delete_one(**_only_if_still(seen)).deleted_count:
@@ -166,7 +169,10 @@ def _current(collection: Collection[Any], id_value: Any) -> Stored:
 
 
 def _only_if_still(seen: Stored) -> dict[str, Any]:
-    """The server compares and writes in one step, so nothing can come between."""
+    """Build write arguments that match only the unchanged document.
+
+    The server compares and writes atomically.
+    """
     return {
         "filter": {"_id": exact.sendable({"$eq": seen.value["_id"]}), "$expr": _UNCHANGED},
         "let": {"seen": {"$literal": RawBSONDocument(seen.raw)}},

@@ -50,7 +50,7 @@ class Verbatim:
 
     @property
     def nearest(self) -> Any:
-        """What a driver makes of it."""
+        """Return the value as a driver would decode it."""
         with suppress(BSONError, ValueError):
             return bson.decode(_framed(bytes([self.kind, 0]) + self.payload), _PLAIN)[""]
         return self.payload
@@ -66,7 +66,7 @@ def decode(raw: bytes) -> dict[str, Any]:
 
 
 def encode(document: Mapping[str, Any]) -> bytes:
-    """Unlike pymongo, it leaves `_id` where it is."""
+    """Encode a document as BSON. Unlike pymongo, this leaves `_id` where it is."""
     parts = ((name, *_element(value)) for name, value in document.items())
     return _framed(b"".join(bytes([kind]) + name.encode() + b"\0" + payload for name, kind, payload in parts))
 

@@ -14,9 +14,9 @@ from insights.as_customer import answer_to
 from insights.console import exact, shards
 from insights.console.collections import Kind, look_up
 from insights.console.paging import in_stable_order
-from insights.console.plans import Plan, read_plan
+from insights.console.plans import QueryPlan, read_plan
 from insights.console.queries import Query
-from insights.console.session import record_write, visit
+from insights.console.session import console_session, record_write
 from insights.mongo_errors import Forbidden
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
@@ -51,8 +51,8 @@ def run(user: User, database: Database, query: Query, offset: int, page_size: in
     return _write(user, database, query) if query.writes else _read(database, query, offset, page_size)
 
 
-def explain(user: User, database: Database, query: Query) -> Plan:
-    """Of the whole query, not of one page. It runs as the reader, without its $out or $merge."""
+def explain(user: User, database: Database, query: Query) -> QueryPlan:
+    """Explain the whole query, not one page. It runs as the reader, without its $out or $merge."""
     _require_allowed(user, database, query)
     try:
         return _explained(database, query, "executionStats")
@@ -63,19 +63,19 @@ def explain(user: User, database: Database, query: Query) -> Plan:
     return _explained(database, query, "queryPlanner")
 
 
-def _explained(database: Database, query: Query, verbosity: str) -> Plan:
-    with visit(database) as db:
+def _explained(database: Database, query: Query, verbosity: str) -> QueryPlan:
+    with console_session(database) as db:
         return _plan(db, replace(query, collection=look_up(db, query.collection)[0]), verbosity)
 
 
-def _plan(db: MongoDatabase[Document], query: Query, verbosity: str) -> Plan:
+def _plan(db: MongoDatabase[Document], query: Query, verbosity: str) -> QueryPlan:
     reply = answer_to(db, {"explain": exact.sendable(query.command()), "verbosity": verbosity})
     _raise_failure_inside(reply)
     return read_plan(reply)
 
 
 def _raise_failure_inside(reply: Document) -> None:
-    """`explain` answers ok for a query that failed while it ran."""
+    """Raise the failure inside an `explain` reply, which says ok for a query that failed while it ran."""
     for own in shards.replies_of(reply).values():
         _raise_failure_inside(own)
     for part in (reply, *(stage.get("$cursor", {}) for stage in reply.get("stages", ()))):
@@ -87,7 +87,7 @@ def _raise_failure_inside(reply: Document) -> None:
 
 def _read(database: Database, query: Query, offset: int, page_size: int) -> Result:
     documents: list[bytes] = []
-    with visit(database) as db:
+    with console_session(database) as db:
         name, kind = look_up(db, query.collection)
         if offset >= query.options.get("limit", offset + 1):
             return Result(name, kind)
@@ -122,7 +122,7 @@ def _too_large(offset: int, size: int) -> Refusal:
 def _write(user: User, database: Database, query: Query) -> Result:
     target, sent = one_line(query.target)[:255], False
     try:
-        with visit(database, writes=True) as db:
+        with console_session(database, writes=True) as db:
             name, kind = look_up(db, query.collection)
             # $out would replace its target with nothing, because of a typing mistake.
             if not kind:
@@ -142,7 +142,10 @@ def _write(user: User, database: Database, query: Query) -> Result:
 
 
 def _top_level(command: Document) -> Document:
-    """pymongo adds fields to a command, so only what is inside it can be sent as bytes."""
+    """Encode a command's values as bytes.
+
+    The command itself stays a dict, since pymongo adds fields to it.
+    """
     return {name: _as_bytes(value) for name, value in command.items()}
 
 

@@ -301,7 +301,7 @@ def constructed(name: str, arguments: list[Any]) -> Any:
 
 
 def unwrapped(document: dict[str, Any]) -> Any:
-    """The value that an Extended JSON wrapper stands for. Any other document is returned as it is."""
+    """Return the value that an Extended JSON wrapper stands for, or any other document as it is."""
     if not (name := next((name for name in document if name in WRAPPERS), None)):
         return document
     names = [name, *(other for other in document if other == _COMPANIONS.get(name))]

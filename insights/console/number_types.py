@@ -15,7 +15,7 @@ _NOTATION = {int: "{}", Int64: 'NumberLong("{}")', float: "{}.0", Decimal128: 'N
 
 
 def type_changes(stored: Document, edited: Document) -> str | None:
-    """A sentence that names them. A type that has to be spelt out, such as a decimal, is taken as meant."""
+    """Return a sentence naming the numbers whose type changes. A type that is spelt out is taken as meant."""
     before, changes = _by_path(stored), []
     for path, numbers in _by_path(edited).items():
         had, has = Counter(map(type, before.get(path, ()))), Counter(map(type, numbers))

@@ -13,7 +13,10 @@ _ORDERING = {"$sort", "$group", "$sortByCount"}
 
 
 def in_stable_order(query: Query, sorts_in_memory: Callable[[], bool]) -> Query:
-    """With `_id` breaking ties. A sort that an index serves is left alone, since it would lose that index."""
+    """Add `_id` to a sort to break ties.
+
+    A sort that an index serves is left alone, or it would lose the index.
+    """
     if query.pipeline is not None:
         return replace(query, options=query.options | {"pipeline": _stages(query.pipeline, sorts_in_memory)})
     if sort := query.options.get("sort"):

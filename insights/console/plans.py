@@ -46,7 +46,7 @@ _DETAILS = ("filter", "sortPattern", "limitAmount", "skipAmount", "transformBy")
 
 
 @dataclass(frozen=True)
-class Step:
+class PlanStage:
     stage: str
     detail: str = ""
     index: str | None = None
@@ -60,7 +60,7 @@ class Step:
     documents: int | None = None
     returned: int | None = None
     # Further ways that lead into this step.
-    branches: list[list["Step"]] = field(default_factory=list)
+    branches: list[list["PlanStage"]] = field(default_factory=list)
 
     @property
     def title(self) -> str:
@@ -72,20 +72,20 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What it cost to get documents out of one collection, and the steps that followed."""
+class CollectionRead:
+    """The cost of reading documents from one collection, and the stages that followed."""
 
     collection: str
     keys: int | None
     documents: int | None
-    steps: list[Step]
+    steps: list[PlanStage]
     shard: str = ""
 
 
 @dataclass(frozen=True)
-class Plan:
-    steps: list[Step]
-    readings: list[Reading]
+class QueryPlan:
+    steps: list[PlanStage]
+    readings: list[CollectionRead]
     keys_examined: int | None
     documents_examined: int | None
     milliseconds: int | None
@@ -104,17 +104,17 @@ class Plan:
         return any(step.sorts for step in walk(self.steps))
 
 
-def walk(steps: list[Step]) -> Iterator[Step]:
+def walk(steps: list[PlanStage]) -> Iterator[PlanStage]:
     for step in steps:
         for branch in step.branches:
             yield from walk(branch)
         yield step
 
 
-def read_plan(reply: Document) -> Plan:
+def read_plan(reply: Document) -> QueryPlan:
     if replies := shards.replies_of(reply):
         return _across_shards(reply, {name: read_plan(own) for name, own in replies.items()})
-    readings: list[Reading] = []
+    readings: list[CollectionRead] = []
     stages = reply.get("stages") or [{"$cursor": reply}]
     steps = _pipeline(stages, readings)
     first = _spec(stages[0])
@@ -124,7 +124,7 @@ def read_plan(reply: Document) -> Plan:
     )
     milliseconds = max((time for time in times if time is not None), default=None)
     # A join that is a stage of the pipeline is not in the totals of the reading before it.
-    costs: list[Reading | Step] = [
+    costs: list[CollectionRead | PlanStage] = [
         *readings,
         *(step for step in walk(steps) if step.joins and step.stage.startswith("$")),
     ]
@@ -133,33 +133,35 @@ def read_plan(reply: Document) -> Plan:
         name: reply[name] for name in ("queryPlanner", "executionStats", "stages") if name in reply
     }
     if milliseconds is None:
-        return Plan(steps, readings, None, None, None, raw)
-    return Plan(steps, readings, keys, documents, milliseconds, raw)
+        return QueryPlan(steps, readings, None, None, None, raw)
+    return QueryPlan(steps, readings, keys, documents, milliseconds, raw)
 
 
-def _across_shards(reply: Document, plans: dict[str, Plan]) -> Plan:
-    """Each shard that was asked is a branch."""
+def _across_shards(reply: Document, plans: dict[str, QueryPlan]) -> QueryPlan:
+    """Combine the shards' plans into one, with a branch for each shard."""
     own = list(plans.values())
     readings = [replace(reading, shard=name) for name, plan in plans.items() for reading in plan.readings]
     sent = [plan.returned for plan in own if plan.returned is not None]
     returned = reply.get("executionStats", {}).get("nReturned", sum(sent) if sent else None)
-    steps = [Step("SHARD_MERGE", ", ".join(plans), returned=returned, branches=[plan.steps for plan in own])]
+    steps = [
+        PlanStage("SHARD_MERGE", ", ".join(plans), returned=returned, branches=[plan.steps for plan in own])
+    ]
     steps += _pipeline(shards.merging_stages(reply), readings)
     raw: Document = {
         name: reply[name] for name in ("queryPlanner", "executionStats", "shards") if name in reply
     }
     if any(plan.milliseconds is None for plan in own):
-        return Plan(steps, readings, None, None, None, raw)
+        return QueryPlan(steps, readings, None, None, None, raw)
     keys, documents = sum(p.keys_examined or 0 for p in own), sum(p.documents_examined or 0 for p in own)
-    return Plan(steps, readings, keys, documents, max(plan.milliseconds or 0 for plan in own), raw)
+    return QueryPlan(steps, readings, keys, documents, max(plan.milliseconds or 0 for plan in own), raw)
 
 
 def _spec(stage: Document) -> Any:
     return next(iter(stage.values()))
 
 
-def _pipeline(stages: list[Document], readings: list[Reading]) -> list[Step]:
-    steps: list[Step] = []
+def _pipeline(stages: list[Document], readings: list[CollectionRead]) -> list[PlanStage]:
+    steps: list[PlanStage] = []
     for stage in stages:
         name, spec = next(iter(stage.items()))
         if name in ("$cursor", "$geoNearCursor"):
@@ -168,15 +170,15 @@ def _pipeline(stages: list[Document], readings: list[Reading]) -> list[Step]:
             read = spec["queryPlanner"]["namespace"].partition(".")[2].removeprefix("system.buckets.")
             cost = stats.get("totalKeysExamined"), stats.get("totalDocsExamined")
             # It shares the list, and so sees the steps that are still to come.
-            readings.append(Reading(read, *cost, steps))
+            readings.append(CollectionRead(read, *cost, steps))
             steps += _query(spec["queryPlanner"]["winningPlan"], stats)
         elif name not in _SILENT:
             steps.append(_stage(name, spec, stage, readings))
     return steps
 
 
-def _stage(name: str, spec: Any, stats: Document, readings: list[Reading]) -> Step:
-    step = Step(
+def _stage(name: str, spec: Any, stats: Document, readings: list[CollectionRead]) -> PlanStage:
+    step = PlanStage(
         name,
         _brief(
             spec.get("sortKey", spec)
@@ -202,7 +204,7 @@ def _stage(name: str, spec: Any, stats: Document, readings: list[Reading]) -> St
     return replace(step, detail="") if name == "$_internalUnpackBucket" else step
 
 
-def _query(winning: Document, stats: Document) -> list[Step]:
+def _query(winning: Document, stats: Document) -> list[PlanStage]:
     executed = stats.get("executionStages")
     if "queryPlan" not in winning:
         # The classic engine repeats the plan, with its figures in it.
@@ -215,7 +217,10 @@ def _query(winning: Document, stats: Document) -> list[Step]:
 
 
 def _slot_figures(root: Document) -> dict[int, Document]:
-    """The slot-based engine runs several small stages for each of the plan's. The topmost has its output."""
+    """Return the figures of each plan node.
+
+    The slot-based engine runs several small stages for each of the plan's. The topmost has its output.
+    """
     figures: dict[int, Document] = {}
     waiting = deque([root])
     while waiting:
@@ -234,7 +239,7 @@ def _inputs(node: Document) -> list[Document]:
     return [*(inner for name, inner in node.items() if name.endswith("Stage")), *node.get("inputStages", ())]
 
 
-def _chain(node: Document, figures: dict[int, Document]) -> list[Step]:
+def _chain(node: Document, figures: dict[int, Document]) -> list[PlanStage]:
     # A search by distance has one pair of inputs for each ring that it tried.
     inputs = (
         [] if node["stage"].startswith("GEO_NEAR") else [_chain(inner, figures) for inner in _inputs(node)]
@@ -245,7 +250,7 @@ def _chain(node: Document, figures: dict[int, Document]) -> list[Step]:
     return [*before, _step(node | figures.get(node.get("planNodeId", -2), {}), branches)]
 
 
-def _step(node: Document, branches: list[list[Step]]) -> Step:
+def _step(node: Document, branches: list[list[PlanStage]]) -> PlanStage:
     stage = node["stage"]
     details = [_brief(node[name]) for name in _DETAILS if node.get(name)]
     if bounds := node.get("indexBounds"):
@@ -253,7 +258,7 @@ def _step(node: Document, branches: list[list[Step]]) -> Step:
         details.insert(0, Truncator(", ".join(ranges)).chars(200))
     if "foreignField" in node:
         details.append(f"{node['localField']} = {node['foreignField']}")
-    return Step(
+    return PlanStage(
         stage,
         " · ".join(filter(None, details)),
         index=node.get("indexName", "_id_" if stage == "IDHACK" else None),

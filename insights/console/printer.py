@@ -23,7 +23,7 @@ _FLAGS = {"i": re.I, "l": re.L, "m": re.M, "s": re.S, "u": re.U, "x": re.X}
 
 
 def shell_text(value: Any, *, pretty: bool = False) -> str:
-    """On one line; with `pretty`, what does not fit on a line is spread over several."""
+    """Format a value as shell text on one line; with `pretty`, on several where it does not fit."""
     return _text(value, "" if pretty else None)
 
 
@@ -55,7 +55,7 @@ def _name(name: str) -> str:
 
 
 def _quoted(text: str) -> str:
-    """What cannot be seen is escaped, so that a person notices it and a browser leaves it alone."""
+    """Quote a string, escaping invisible characters so that people notice them and browsers keep them."""
     quoted = json.dumps(text, ensure_ascii=False)
     if quoted.isprintable():
         return quoted
@@ -114,7 +114,10 @@ def _decimal(value: Decimal128) -> str:
 
 
 def _unless_changed(value: Any, read_back: Any, text: str) -> str:
-    """A NaN has bits that its name does not tell."""
+    """Return `text` if it reads back as the same bytes, else the raw form.
+
+    A NaN has bits that its name omits.
+    """
     stored = exact.encode({"": value})
     return text if stored == exact.encode({"": read_back}) else _verbatim(Verbatim(stored[4], stored[6:-1]))
 

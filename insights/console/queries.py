@@ -49,7 +49,7 @@ class Query:
 
     @property
     def target(self) -> str:
-        """The collection that a writing pipeline ends in."""
+        """Return the collection that the pipeline's final $out or $merge writes to."""
         (spec,) = (self.pipeline or [])[-1].values()
         for key in ("into", "coll"):
             spec = spec.get(key, spec) if isinstance(spec, dict) else spec
@@ -60,7 +60,7 @@ class Query:
         return hashlib.sha256(shell_text([self.collection, self.options]).encode()).hexdigest()
 
     def caution(self, namespace: str) -> str | None:
-        """Why the query may not mean what it seems to, in the database of that name."""
+        """Return a warning if the query may not mean what it seems to in that database."""
         if self.database not in ("", namespace):
             return f"“use {self.database[:64]}” was not followed: the console stays in {namespace}."
         # Inside a string these are kept, since data may hold them. Mostly they came with the paste.
@@ -70,7 +70,7 @@ class Query:
         return None
 
     def command(self, offset: int = 0, most: int | None = None) -> Document:
-        """The part that reads: `most` documents from `offset` on. A final $out or $merge is left out."""
+        """Build the command that reads `most` documents from `offset` on, without a final $out or $merge."""
         if self.pipeline is not None:
             stages = self.pipeline[:-1] if self.writes else list(self.pipeline)
             stages += ([{"$skip": offset}] if offset else []) + ([{"$limit": most}] if most else [])
@@ -102,7 +102,7 @@ class Query:
 
 
 def query_of(collection: str = "", **typed: Any) -> Query:
-    """`typed` has text for filter, projection, sort and pipeline, and numbers for skip and limit."""
+    """Parse the console's fields into a query. Skip and limit are numbers, and the other fields are text."""
     source = "pipeline" if typed.get("pipeline", "").strip() else "filter"
     draft, database = _Draft(source), ""
     match parse_all(typed.get(source, ""), source):
@@ -203,7 +203,7 @@ class _Draft:
 
 
 def _operators(value: Any) -> Iterator[str]:
-    """Every field name at any depth, so also those in $facet, $lookup and $unionWith."""
+    """Yield every field name at any depth, so also those in $facet, $lookup and $unionWith."""
     if isinstance(value, list):
         for inner in value:
             yield from _operators(inner)

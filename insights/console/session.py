@@ -17,7 +17,7 @@ SECONDS = 10.0
 
 
 @contextmanager
-def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
+def console_session(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
     try:
         take_turn(database.team_id, QUERY)
         with (
@@ -41,5 +41,5 @@ def visit(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase
 
 
 def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
-    """Not even an _id goes in: the feed is kept outside the database, and outlives it."""
+    """Record a console write as an event. Not even an _id goes in: events outlive the database."""
     database.tell(f"console.{what}", message, actor, collection=collection)

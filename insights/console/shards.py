@@ -4,7 +4,7 @@ from provisioning.drivers.connections import Document
 
 
 def replies_of(reply: Document) -> dict[str, Document]:
-    """By shard. Empty unless a router wrapped them."""
+    """Return each shard's reply by shard name, or {} unless a router wrapped them."""
     if "shards" in reply:  # Of a pipeline.
         return dict(sorted(reply["shards"].items()))
     planned = reply.get("queryPlanner", {}).get("winningPlan", {}).get("shards", ())
@@ -17,6 +17,6 @@ def replies_of(reply: Document) -> dict[str, Document]:
 
 
 def merging_stages(reply: Document) -> list[Document]:
-    """The rest of a pipeline, which runs on what the shards send. MongoDB gives no figures for it."""
+    """Return the stages that run on what the shards send. MongoDB gives no figures for them."""
     stages = (reply.get("splitPipeline") or {}).get("mergerPart", ())
     return [stage for stage in stages if "$mergeCursors" not in stage]

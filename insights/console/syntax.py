@@ -29,7 +29,7 @@ class Call:
 
 @dataclass(frozen=True)
 class Command:
-    """`db.orders.find({}).limit(5)`: a collection, and the calls on it."""
+    """A shell command such as `db.orders.find({}).limit(5)`: a collection, and the calls on it."""
 
     collection: str
     calls: list[Call]
@@ -38,7 +38,7 @@ class Command:
 
 
 def parse(text: str, field: str | None = None) -> Any:
-    """Exactly one value. Fields without their braces count as a document."""
+    """Parse exactly one value. Fields without their braces count as a document."""
     values = parse_all(text, field)
     if isinstance(values, Command) or len(values) != 1:
         raise Refusal("syntax", "This should be one value, such as {a: 1}.", field=field)
@@ -46,7 +46,7 @@ def parse(text: str, field: str | None = None) -> Any:
 
 
 def parse_document(text: str, field: str | None = None) -> dict[str, Any]:
-    """No text is the empty document."""
+    """Parse one document. Empty text is the empty document."""
     match parse_all(text, field):
         case []:
             return {}
@@ -56,7 +56,7 @@ def parse_document(text: str, field: str | None = None) -> dict[str, Any]:
 
 
 def parse_all(text: str, field: str | None = None) -> list[Any] | Command:
-    """The values between commas, or a whole command of the shell."""
+    """Parse comma-separated values, or a whole shell command."""
     text = re.sub(r"\r\n?", "\n", text)
     if len(text) > MAX_CHARACTERS:
         message = f"This is {len(text):,} characters long, and the limit is {MAX_CHARACTERS:,}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import takewhile
 
-from insights.console.plans import Plan, Reading, Step, walk
+from insights.console.plans import CollectionRead, PlanStage, QueryPlan, walk
 from provisioning.domain.text import counted, listed
 
 # Examining up to twice what is needed is as good as an index usually gets.
@@ -33,8 +33,8 @@ class Verdict:
     index_on: str | None = None
 
 
-def verdict_on(plan: Plan) -> Verdict:
-    """The worst that can be said of any collection that the query reads."""
+def verdict_on(plan: QueryPlan) -> Verdict:
+    """Return the worst verdict on any collection that the query reads."""
     if plan.milliseconds is None:
         return _unfinished(plan)
     found = [_on_its_shard(_of_reading(reading), reading) for reading in plan.readings]
@@ -50,12 +50,12 @@ def verdict_on(plan: Plan) -> Verdict:
     return max(found, key=lambda verdict: list(Tone).index(verdict.tone), default=nothing)
 
 
-def _on_its_shard(verdict: Verdict, reading: Reading) -> Verdict:
-    """Its figures are those of one shard."""
+def _on_its_shard(verdict: Verdict, reading: CollectionRead) -> Verdict:
+    """Prefix a verdict with the shard that its figures come from."""
     return replace(verdict, sentence=f"On {reading.shard}: {verdict.sentence}") if reading.shard else verdict
 
 
-def _unfinished(plan: Plan) -> Verdict:
+def _unfinished(plan: QueryPlan) -> Verdict:
     start = "The query did not finish in time"
     for reading in plan.readings:
         if any(step.scans and step.filters for step in walk(reading.steps)):
@@ -67,7 +67,7 @@ def _unfinished(plan: Plan) -> Verdict:
     return Verdict("too_slow", Tone.BAD, f"{start}, so this is its plan without figures.")
 
 
-def _of_join(step: Step) -> Verdict:
+def _of_join(step: PlanStage) -> Verdict:
     read = step.documents or 0
     said = (
         f"The join uses no index on {step.joins} and reads {counted(read, 'document')} there; "
@@ -76,7 +76,7 @@ def _of_join(step: Step) -> Verdict:
     return Verdict("join_scan", Tone.BAD if read >= FEW else Tone.WARNING, said, step.joins)
 
 
-def _of_graph(step: Step) -> Verdict:
+def _of_graph(step: PlanStage) -> Verdict:
     said = (
         f"MongoDB does not say what $graphLookup reads in {step.joins}; "
         "without an index on its connectToField, it scans that collection at every step."
@@ -84,14 +84,14 @@ def _of_graph(step: Step) -> Verdict:
     return Verdict("join_unknown", Tone.NEUTRAL, said, step.joins)
 
 
-def _own_cost(reading: Reading) -> tuple[int, int]:
-    """Keys and documents. The slot-based engine counts those of its joins into the totals."""
+def _own_cost(reading: CollectionRead) -> tuple[int, int]:
+    """Return the keys and documents examined, less the joins', which the slot-based engine counts in."""
     joins = [step for step in reading.steps if step.joins and not step.stage.startswith("$")]
     keys, documents = sum(step.keys or 0 for step in joins), sum(step.documents or 0 for step in joins)
     return (reading.keys or 0) - keys, (reading.documents or 0) - documents
 
 
-def _of_reading(reading: Reading) -> Verdict:
+def _of_reading(reading: CollectionRead) -> Verdict:
     finding = _finding(reading)
     if not finding:
         if reading.steps[0].stage == "EOF":
@@ -145,16 +145,16 @@ def _of_reading(reading: Reading) -> Verdict:
     return Verdict("index", Tone.GOOD, f"MongoDB uses {using}, and examines only {cost} to find {matched:,}.")
 
 
-def _finds(step: Step) -> bool:
+def _finds(step: PlanStage) -> bool:
     return bool(_FINDING.fullmatch(step.stage))
 
 
-def _finding(reading: Reading) -> list[Step]:
+def _finding(reading: CollectionRead) -> list[PlanStage]:
     return list(takewhile(_finds, reading.steps))
 
 
-def _sort_after_finding(reading: Reading) -> Step | None:
-    """One that an index could replace. Nothing can do that for a sort by a text score."""
+def _sort_after_finding(reading: CollectionRead) -> PlanStage | None:
+    """Return a sort stage that an index could replace. None can replace a sort by text score."""
     for step in reading.steps:
         if step.sorts:
             return None if "$meta" in step.detail else step

@@ -80,11 +80,11 @@ class Summary:
 
     @property
     def as_primary(self) -> "Summary | None":
-        """What the member did while it was primary."""
+        """Return the part of the summary during which the member was primary."""
         return self.primary_part or (self if self.knows(LEADS) and self.means[LEADS] > 0 else None)
 
     def knows(self, place: int) -> bool:
-        """A point from before a figure was added is shorter."""
+        """Return whether the summary has that figure. A point from before a figure was added is shorter."""
         return place < len(self.counts) and self.counts[place] > 0
 
     def pack(self) -> bytes:

@@ -21,7 +21,7 @@ class Grid:
 
     @classmethod
     def ending(cls, now: float, length: int, step: int) -> "Grid":
-        """Its last slot holds `now`."""
+        """Return a grid whose last slot contains `now`."""
         slots = length // step + 1
         return cls(int(now // step - slots + 1) * step, step, slots)
 
@@ -34,7 +34,7 @@ class Grid:
 
 
 def points_since(series: Series, tier: Tier, start: int) -> list[Timed]:
-    """The tier's points in order, and then finer ones for the time that is not rolled up yet."""
+    """Return the tier's points in order, then finer ones for the time that is not rolled up yet."""
     points: list[Timed] = []
     for source in reversed(TIERS[: TIERS.index(tier) + 1]):
         rows = Point.objects.filter(series=series, step=source.step, at__gte=start).order_by("at")
@@ -47,7 +47,7 @@ def points_since(series: Series, tier: Tier, start: int) -> list[Timed]:
 
 
 def summaries_since(member_ids: Iterable[UUID], start: float) -> dict[UUID, Summary]:
-    """Each member's samples as one, in one query. A member that has none is left out."""
+    """Summarize each member's samples since `start`, in one query. A member with none is left out."""
     points = Point.objects.filter(series__in=list(member_ids), step=RAW.step, at__gte=int(start))
     samples = defaultdict(list)
     for pk, packed in points.values_list("series", "figures"):
@@ -56,7 +56,7 @@ def summaries_since(member_ids: Iterable[UUID], start: float) -> dict[UUID, Summ
 
 
 def on_grid(points: Sequence[Timed], grid: Grid, bridge: float) -> list[Summary | None]:
-    """None where nothing was sampled.
+    """Return one summary for each slot of the grid, or None where nothing was sampled.
 
     Sampling drifts against the grid, and now and then steps over a slot. That is no gap: between
     points at most `bridge` seconds apart, the earlier one stands.

@@ -18,8 +18,8 @@ SETTLING_SECONDS = 60
 SERIES_PER_TRANSACTION = 20
 
 
-def tidy(now: float) -> None:
-    forget_the_departed()
+def roll_up(now: float) -> None:
+    delete_orphaned_series()
     until = MINUTES.start_of(now - SETTLING_SECONDS)
     behind = defaultdict(list)
     for pk, since in Series.objects.filter(rolled_up_to__lt=until).values_list("id", "rolled_up_to"):
@@ -29,7 +29,7 @@ def tidy(now: float) -> None:
             _advance(ids[start : start + SERIES_PER_TRANSACTION], since, until, now)
 
 
-def forget_the_departed() -> None:
+def delete_orphaned_series() -> None:
     Watch.objects.filter(deployment__state=DeploymentState.DELETED).delete()
     of_deleted = Series.objects.filter(deployment__state=DeploymentState.DELETED)
     of_removed = Series.objects.exclude(id=F("deployment")).exclude(id__in=Member.objects.values("id"))
@@ -38,7 +38,7 @@ def forget_the_departed() -> None:
 
 
 def _advance(ids: Sequence[UUID], since: int, until: int, now: float) -> None:
-    """Safe to repeat: nothing expires until the tier above it has been written."""
+    """Roll the series up to `until`. Safe to repeat: nothing expires before the tier above is written."""
     for finer, tier in pairwise(TIERS):
         start, end = tier.start_of(since), tier.start_of(until)
         if start < end:

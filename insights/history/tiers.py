@@ -12,7 +12,7 @@ class Tier:
     keep: int
 
     def start_of(self, moment: float) -> int:
-        """Of the period that holds the moment."""
+        """Return the start of the period that contains the moment."""
         return int(moment // self.step * self.step) if self.step else int(moment)
 
 

@@ -31,13 +31,13 @@ class Counter:
 
 
 def data_members(database: Database) -> list[Member]:
-    """The one that led at the last sample first, since it has most to tell."""
+    """Return the members that have data, the last known primary first."""
     members = [m for m in database.deployment.members.all() if m.address and not m.seat.arbiter]
     return sorted(members, key=lambda member: member.role != MemberRole.PRIMARY)
 
 
 def collections_in(db: MongoDatabase[Document]) -> dict[str, Document]:
-    """Those that have indexes of their own, by name."""
+    """Return the collections that have indexes of their own, by name."""
     entries = list_collections(db, {"type": {"$ne": "view"}})
     found = {entry["name"]: entry for entry in entries if not entry["name"].startswith("system.")}
     return dict(sorted(found.items()))

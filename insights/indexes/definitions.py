@@ -40,15 +40,15 @@ class Definition:
 
     @property
     def lifetime(self) -> int | None:
-        """A TTL index's seconds."""
+        """Return a TTL index's `expireAfterSeconds`."""
         return self.options.get("expireAfterSeconds")
 
     def spec(self, name: str) -> str:
-        """As shell text, which keeps the order and the types that an operation's JSON would lose."""
+        """Format the index as shell text, which keeps the order and types that JSON would lose."""
         return shell_text({"key": dict(self.keys), "name": name, **self.options})
 
     def is_same_as(self, index: Index, default_collation: Mapping[str, Any]) -> bool:
-        """In all by which MongoDB tells two indexes apart. It allows a collection one text index."""
+        """Return whether MongoDB takes the two for the same index. It allows a collection one text index."""
         if "text" in dict(self.keys).values():
             return "text" in dict(index.keys).values()
         collation = self.options.get("collation", default_collation)
@@ -63,7 +63,7 @@ class Definition:
 
 
 def definition(keys: Any, name: str = "", **given: Any) -> Definition:
-    """Documents are taken as such or as text. What depends on the version is left to MongoDB."""
+    """Parse and check an index definition, from documents or text. Version rules are left to MongoDB."""
     parsed = _keys(keys)
     options: dict[str, Any] = {flag: True for flag in ("unique", "sparse") if given.get(flag)}
     for field, option in _DOCUMENTS.items():
@@ -105,7 +105,10 @@ def _keys(given: Any) -> Keys:
 
 
 def _listed_name(name: str) -> str:
-    """MongoDB would index a field named "created desc" or "-created", which no document has."""
+    """Check a field name from a list.
+
+    MongoDB would index "created desc" or "-created", which no document has.
+    """
     if not re.fullmatch(r"[\w$@][\w.$@*-]*", name) or re.fullmatch(r"\d+|.*_-1|.*_-?1_.*_1", name[:200]):
         raise _invalid(
             f"“{name[:60]}” does not look like a field's name. "
@@ -138,7 +141,7 @@ def _invalid(cause: str) -> Refusal:
 
 
 def _faults(keys: Keys, options: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The field at fault, and the cause."""
+    """Yield the field at fault and the cause, for each mistake in the definition."""
     kinds = {direction for _, direction in keys}
     is_wild = any(is_wildcard(name) for name, _ in keys) and "text" not in kinds
     if "unique" in options and (is_wild or "hashed" in kinds):

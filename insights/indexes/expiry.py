@@ -36,7 +36,7 @@ class Expiry:
 
 
 def exact_period(seconds: int) -> str:
-    """Nothing is rounded: 5400 is "1 hour and 30 minutes"."""
+    """Spell out a period without rounding: 5400 is "1 hour and 30 minutes"."""
     parts = []
     for unit, length in _UNITS.items():
         number, seconds = divmod(seconds, length)
@@ -46,7 +46,7 @@ def exact_period(seconds: int) -> str:
 
 
 def expiry_of(database: Database, target: Collection, wanted: Definition) -> Expiry | None:
-    """None unless it is a TTL index."""
+    """Return what a TTL index would delete, or None for any other index."""
     if wanted.lifetime is None:
         return None
     field, cutoff = wanted.keys[0][0], timezone.now() - timedelta(seconds=wanted.lifetime)

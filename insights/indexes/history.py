@@ -23,7 +23,7 @@ Key = tuple[str, str]
 def record(
     database: Database, primary: str, by_member: Mapping[str, Sequence[Counter]], collections: Collection[str]
 ) -> dict[Key, Use]:
-    """The primary says which indexes those collections have, and which are hidden."""
+    """Store the members' counts and return each index's use. The primary says which exist and are hidden."""
     now = timezone.now()
     # The row is also the lock, so that two readers do not add the same uses twice.
     schedule, _ = IndexCount.objects.select_for_update(no_key=True).get_or_create(
@@ -51,7 +51,7 @@ def record(
 
 
 def _allow_for_lost_uses(row: IndexUse, counters: Mapping[str, Counter], counted_at: datetime) -> None:
-    """A member that crashed may have used the index after the last count, so it is idle only from then on."""
+    """Count an index as idle only since a member's crash: it may have been used after the last count."""
     for address, counter in counters.items():
         began_anew = address in row.counters and counter.since.timestamp() > row.counters[address][0]
         if began_anew and counter.since > counted_at + RESTART_WITHIN:
@@ -59,7 +59,7 @@ def _allow_for_lost_uses(row: IndexUse, counters: Mapping[str, Counter], counted
 
 
 def _advance(row: IndexUse, counters: Mapping[str, Counter], is_hidden: bool, now: datetime) -> bool:
-    """Whether anything changed."""
+    """Add the members' new uses to the row, and return whether it changed."""
     changed = row.is_hidden != is_hidden
     if changed:
         row.is_hidden, row.switched_at = is_hidden, now

@@ -17,7 +17,10 @@ class IndexCount(models.Model):
 
 
 class IndexUse(models.Model):
-    """A member forgets its count when it restarts, and when the index is hidden or unhidden."""
+    """An index's use, summed over members.
+
+    A member forgets its count when it restarts, and when the index is hidden or unhidden.
+    """
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="+", db_index=False)
     collection = models.CharField(max_length=255)

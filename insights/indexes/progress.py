@@ -15,7 +15,7 @@ _PHASES = {"scanning collection": "Reading documents", "inserting keys": "Writin
 
 
 def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -> Document:
-    """`phase`, and while one can be measured, `done` and `total`."""
+    """Return a build's `phase`, with `done` and `total` while they can be measured."""
     match = {"ns": f"{namespace}.{collection}", "command.indexes.name": name, "connectionId": None}
     with connected(primary) as client:
         # A build that waits for the other members counts as idle.
@@ -30,7 +30,7 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
 
 
 def abort(db: MongoDatabase[Document], collection: str, name: str, comment: str) -> bool:
-    """As the user that sent the command. False if the index is ready after all."""
+    """Abort a build, as the user that started it. Returns False if the index is ready after all."""
     # A command that only waits for the build would begin another.
     sent = {"command.comment": comment, "connectionId": {"$ne": None}}
     while waiting := _running(db.client, sent, allUsers=False):

@@ -37,7 +37,10 @@ class Survey:
 def survey(
     database: Database, only: Container[str] | None = None, first: Container[str] = (), after: str = ""
 ) -> Survey:
-    """Of all collections, or of those among `only`; `first` are not left out. It also updates the history."""
+    """Read the indexes of all collections, or of `only`, and update their history.
+
+    `first` are never left out.
+    """
     require_reachable(database, "indexes")
     primary = primary_of(database)
     with mongo_refusals(), as_customer(database, member=primary, timeout=TIMEOUT_SECONDS) as db:
@@ -66,7 +69,7 @@ def survey(
 
 
 def survey_of(database: Database, typed: str) -> Survey:
-    """Of one collection. A name is taken as it is if there is such a one, and otherwise as pasted."""
+    """Survey one collection, by its exact name if that exists and otherwise by the name cleaned up."""
     found = survey(database, [typed, bare(typed)])
     if typed in found.collections:
         return replace(found, collections={typed: found.collections[typed]})
@@ -74,7 +77,7 @@ def survey_of(database: Database, typed: str) -> Survey:
 
 
 def with_arrays(database: Database, paths: Mapping[str, set[str]], found: Survey) -> dict[str, Collection]:
-    """Looks in a sample of each collection for arrays on those paths."""
+    """Return the collections, with the arrays that a sample of each has on those paths."""
     collections = dict(found.collections)
     if paths := {name: asked for name, asked in paths.items() if asked and name in collections}:
         with mongo_refusals(), as_customer(database, timeout=TIMEOUT_SECONDS) as db:
@@ -92,7 +95,7 @@ def _arrays(db: MongoDatabase[Document], collection: str, paths: set[str]) -> fr
 
 
 def _views(db: MongoDatabase[Document]) -> dict[str, set[str]]:
-    """What each view reads."""
+    """Return the collections that each view reads."""
     options = {entry["name"]: entry["options"] for entry in list_collections(db, {"type": "view"})}
     return {name: {own["viewOn"], *sources_of(own["pipeline"])} for name, own in options.items()}
 

@@ -45,8 +45,8 @@ def count_before_restart(instance: Operation, created: bool, **_: Any) -> None:
         transaction.on_commit(lambda: dispatch.send(*message, of_app="insights.advice"))
 
 
-def put_first(deployment_id: UUID) -> None:
-    """Of a shared deployment's sandboxes, those whose indexes someone has looked at."""
+def prioritize(deployment_id: UUID) -> None:
+    """Make a deployment's index counts due first. Of sandboxes, only those whose indexes were viewed."""
     overdue = timezone.now() - timedelta(days=365)
     own = Database.objects.ready().filter(deployment=deployment_id, deployment__is_shared=False)
     own = own.exclude(deployment__topology=Topology.SHARDED)
@@ -62,10 +62,10 @@ def count_due() -> None:
         if not (row := due.select_related("database__deployment").order_by("due_at").first()):
             return
         if due.filter(pk=row.pk).update(due_at=timezone.now() + history.COUNT_EVERY):
-            _attend(row.database)
+            _count_or_clean_up(row.database)
 
 
-def _attend(database: Database) -> None:
+def _count_or_clean_up(database: Database) -> None:
     shapes = SlowShape.objects.filter(database=database)
     if database.deleted_at:
         for rows in (
@@ -80,7 +80,7 @@ def _attend(database: Database) -> None:
 
 
 def count(database: Database) -> None:
-    """It reads counters and no data, over the connections that the control plane has anyway."""
+    """Record a database's index use. It reads counters and no data, over the control plane's connections."""
     by_member: dict[str, list[Counter]] = {}
     primary, collections = "", []
     for member in data_members(database):

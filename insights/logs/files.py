@@ -68,7 +68,7 @@ def archives_of(log: Path) -> Iterator[Path]:
 
 @contextmanager
 def opened(log: Path) -> Iterator[list[Span]]:
-    """Every file as far as it is written now, oldest first."""
+    """Open the log and its archives as far as they are written now, oldest first."""
     with ExitStack() as stack:
 
         def whole(path: Path) -> Span | None:
@@ -101,13 +101,16 @@ def length(spans: Sequence[Span]) -> int:
 
 
 def distance_to(spans: Sequence[Span], position: Position) -> int | None:
-    """From the start of what `opened` gave; None if its file is gone. It may run on into the next file."""
+    """Return a position's offset from the start of the spans, or None if its file is gone.
+
+    It may run on into the next file.
+    """
     names = [span.file for span in spans]
     return length(spans[: names.index(position.file)]) + position.offset if position.file in names else None
 
 
 def cut(spans: Sequence[Span], start: int, end: int) -> list[Span]:
-    """What lies between two distances."""
+    """Return the parts of the spans between two offsets."""
     kept, passed = [], 0
     for span in spans:
         first, last = max(start - passed, 0), min(end - passed, span.end)

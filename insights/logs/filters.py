@@ -52,7 +52,7 @@ class Filter:
         return not is_early and (self.until is None or at.timestamp() <= self.until)
 
     def begins_after(self, head: Head | None) -> bool:
-        """Then nothing before that line can match either."""
+        """Return whether the line is so far before `since` that no earlier line can match."""
         if self.since is None or not head or not (at := head.at):
             return False
         return at.timestamp() < self.since - DISORDER_SECONDS

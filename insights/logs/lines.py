@@ -20,7 +20,10 @@ _HEAD = re.compile(
 
 
 class Head(NamedTuple):
-    """What every line begins with. Filters read only this, which is much cheaper than parsing the line."""
+    """The fields that begin every line.
+
+    Filters read only these, which is much cheaper than parsing the line.
+    """
 
     stamp: str
     severity: str
@@ -43,7 +46,7 @@ def head_of(line: bytes) -> Head | None:
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
-    """Empty if it is no JSON object, as after a power cut."""
+    """Parse a log line. Returns {} if it is no JSON object, as after a power cut."""
     try:
         found = json.loads(line, parse_constant=str)
     except (ValueError, RecursionError):
@@ -52,7 +55,7 @@ def parsed(line: bytes | str) -> dict[str, Any]:
 
 
 def within(document: Any, *path: str) -> Any:
-    """None where the path leads nowhere. Clients choose much of what a line holds."""
+    """Return the value at a path, or None if there is none. Clients choose much of what a line contains."""
     for name in path:
         document = document.get(name) if isinstance(document, dict) else None
     return document

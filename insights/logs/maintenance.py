@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.conf import settings
 
-from insights.churn.reader import Follower
+from insights.churn.reader import LogReader
 from insights.churn.recorder import record
 from insights.churn.tally import Finding
 from insights.logs.rotation import keep_bounded
@@ -18,25 +18,28 @@ from provisioning.runtime import members
 logger = logging.getLogger(__name__)
 
 
-class Tender:
+class LogMaintenance:
     def __init__(self) -> None:
-        self._followers: dict[UUID, Follower] = {}
+        self._followers: dict[UUID, LogReader] = {}
         # The worker before this one may have left some.
         self._has_rows = True
 
-    def tend(self) -> None:
-        """One query, unless there is or just was churn."""
+    def run(self) -> None:
+        """Look for churn in each local member's log, and rotate it.
+
+        One query, unless there is or was churn.
+        """
         ready = Member.objects.filter(host=settings.HOST_ID, deployment__state=DeploymentState.READY)
         here = list(ready.select_related("deployment"))
         earlier, self._followers = self._followers, {}
         found: dict[Member, list[Finding]] = {}
         for member in here:
-            with _sparing_the_others(member, "read"):
-                follower = earlier.get(member.pk) or Follower(members.mongod_of(member).log)
+            with _logging_errors(member, "read"):
+                follower = earlier.get(member.pk) or LogReader(members.mongod_of(member).log)
                 self._followers[member.pk] = follower
                 if findings := follower.findings(time.time()):
                     found[member] = findings
-            with _sparing_the_others(member, "rotate"):
+            with _logging_errors(member, "rotate"):
                 endpoint = members.endpoint(member.deployment, member.address)
                 only_reopens = member.wanted_options.get("systemLog.logRotate") == "reopen"
                 keep_bounded(members.mongod_of(member), endpoint, int(settings.LOG_MB * 2**20), only_reopens)
@@ -46,7 +49,7 @@ class Tender:
 
 
 @contextmanager
-def _sparing_the_others(member: Member, doing: str) -> Iterator[None]:
+def _logging_errors(member: Member, doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -18,8 +18,8 @@ SEARCH_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Stretch:
-    """Where to look. Either end is a position, or empty for the log's own."""
+class LogRange:
+    """The part of a log to read. Either end is a position, or empty for the log's own end."""
 
     after: str = ""
     before: str = ""
@@ -37,7 +37,7 @@ class Page:
     end: str
 
 
-def read_page(log: Path, stretch: Stretch, wanted: Filter, audience: Audience) -> Page:
+def read_page(log: Path, stretch: LogRange, wanted: Filter, audience: Audience) -> Page:
     with files.opened(log) as whole:
         start, end = 0, files.length(whole)
         # The oldest files go first, so a position whose file is gone lies before all that is left.
@@ -51,7 +51,7 @@ def read_page(log: Path, stretch: Stretch, wanted: Filter, audience: Audience) -
 
 
 def _collect(
-    lines: Iterable[Line], stretch: Stretch, wanted: Filter, audience: Audience
+    lines: Iterable[Line], stretch: LogRange, wanted: Filter, audience: Audience
 ) -> tuple[list[tuple[str, str]], str]:
     found: list[tuple[str, str]] = []
     room, deadline = MAX_PAGE_CHARACTERS, time.monotonic() + SEARCH_SECONDS

@@ -44,7 +44,7 @@ class Audience:
     sandbox: Sandbox | None = None
 
     def shown(self, head: Head | None, line: bytes) -> str:
-        """Empty if the line is not for them."""
+        """Return the line as this audience may read it, or "" if they may not."""
         if self.sandbox:
             text = _for_sandbox(self.sandbox, head, line) if head else ""
         else:
@@ -62,7 +62,7 @@ def _without_keys(text: str) -> str:
 
 
 def _for_sandbox(sandbox: Sandbox, head: Head, line: bytes) -> str:
-    """An allow-list of lines, and of attributes in each: a new version's lines stay hidden."""
+    """Filter a line for a sandbox by allow-lists of lines and attributes, so a new version's stay hidden."""
     is_listed = head.id == SLOW_OPERATION or head.id in LOGINS or head.id in COLLECTION_LINES
     if not (is_listed and sandbox.namespace.encode() in line and head.at and head.at >= sandbox.created_at):
         return ""
@@ -82,12 +82,15 @@ def _own(namespace: str, log_id: int, attributes: dict[str, Any]) -> tuple[str, 
         return (*LOGINS[log_id], "mechanism", "doc") if is_own else ()
     if log_id in COLLECTION_LINES:
         return COLLECTION_LINES[log_id] if _is_collection_of(namespace, attributes.get("namespace")) else ()
-    is_own = _is_collection_of(namespace, attributes.get("ns")) and _took_rights(attributes)
+    is_own = _is_collection_of(namespace, attributes.get("ns")) and _needed_a_role(attributes)
     return SLOW_ATTRIBUTES if is_own and not is_changeovers(None, attributes.get("appName")) else ()
 
 
-def _took_rights(slow: dict[str, Any]) -> bool:
-    """A neighbour can aim a command at any namespace: one that is refused, or that needs no rights there."""
+def _needed_a_role(slow: dict[str, Any]) -> bool:
+    """Return whether a command needed a role on its namespace.
+
+    A neighbour can aim one at any namespace if it is refused or needs no role there.
+    """
     if "planSummary" in slow:
         return True
     command = slow.get("command")

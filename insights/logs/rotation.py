@@ -28,16 +28,16 @@ TAKES_SIGNALS_AFTER_SECONDS = 60
 
 
 def keep_bounded(mongod: Mongod, endpoint: Endpoint, most_bytes: int, only_reopens: bool = False) -> None:
-    """`only_reopens` says that it runs with `systemLog.logRotate: reopen`."""
+    """Rotate and prune a log to fit `most_bytes`. `only_reopens` means `systemLog.logRotate: reopen`."""
     part = most_bytes // PARTS
     found = _status(mongod.log)
     if found and found.st_size > part:
         # If the lock is taken, it is being started or stopped. The next pass will do.
         with suppress(Timeout), mongod.lock(timeout=0):
             if process := mongod.process:
-                _have_it_rotate(mongod, process, endpoint, found.st_ino, only_reopens)
+                _rotate_running(mongod, process, endpoint, found.st_ino, only_reopens)
             else:
-                _rotate_for_it(mongod)
+                _rotate_stopped(mongod)
     elif found and _last_run_start(mongod) > found.st_size:
         # A member that hung has rotated since an earlier pass asked it to.
         with suppress(Timeout), mongod.lock(timeout=0):
@@ -46,10 +46,13 @@ def keep_bounded(mongod: Mongod, endpoint: Endpoint, most_bytes: int, only_reope
     _prune(mongod.log, most_bytes - part)
 
 
-def _have_it_rotate(
+def _rotate_running(
     mongod: Mongod, process: Process, endpoint: Endpoint, inode: int, only_reopens: bool
 ) -> None:
-    """Truncating would not do: once it has rotated, mongod writes on at its old offset."""
+    """Have a running mongod rotate its log.
+
+    Truncating would not do: once it has rotated, mongod writes on at its old offset.
+    """
 
     def is_rotated() -> bool:
         return (found := _status(mongod.log)) is not None and found.st_ino != inode
@@ -75,8 +78,8 @@ def _have_it_rotate(
         archive.rename(mongod.log)
 
 
-def _rotate_for_it(mongod: Mongod) -> None:
-    """The end of its last run moves into the new file, where `Mongod.last_words` looks for it."""
+def _rotate_stopped(mongod: Mongod) -> None:
+    """Rotate a stopped mongod's log. The end of its last run moves to the new file, where errors are read."""
     archive = _new_archive(mongod.log)
     if not archive or not (old := open_own(mongod.log, os.O_RDWR)):
         return
@@ -102,7 +105,7 @@ def _run_starts_the_log(mongod: Mongod) -> None:
 
 
 def _prune(log: Path, room: int) -> None:
-    """The oldest go. If the newest alone is too big, as after a flood, its end is kept."""
+    """Delete the oldest archives that do not fit. If the newest alone is too big, its end is kept."""
     kept: list[Path] = []
     for archive in heapq.nlargest(MAX_ARCHIVES, archives_of(log)):
         size = archive.lstat().st_size
@@ -119,12 +122,12 @@ def _prune(log: Path, room: int) -> None:
 
 
 def _line_start(stream: BinaryIO, offset: int) -> int:
-    """The first at or after the offset."""
+    """Return the start of the first line at or after the offset."""
     return stream.seek(offset - 1) + len(stream.readline(MAX_LINE_BYTES)) if offset > 0 else 0
 
 
 def _copy_from(stream: BinaryIO, start: int, folder: Path) -> Path:
-    """A new file with the same owner, which is not left behind if the disk is full."""
+    """Copy the stream's tail to a new file with the same owner. A full disk leaves no file behind."""
     found = os.fstat(stream.fileno())
     descriptor, name = tempfile.mkstemp(prefix=".draft-", dir=folder)
     try:

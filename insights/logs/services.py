@@ -15,7 +15,7 @@ from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from insights.logs.files import Position
 from insights.logs.filters import Filter
-from insights.logs.pages import Page, Stretch, read_page
+from insights.logs.pages import LogRange, Page, read_page
 from insights.logs.privacy import Audience, Sandbox
 from provisioning.domain.cluster import CONFIG
 from provisioning.domain.observation import MemberRole
@@ -38,8 +38,8 @@ def members_of(database: Database) -> list[Member]:
     return found
 
 
-def chosen(members: Sequence[Member], typed: str) -> Member:
-    """By number or address. By default the primary."""
+def choose_member(members: Sequence[Member], typed: str) -> Member:
+    """Return the member with that number or address; by default the primary."""
     if not (name := bare(typed).lower()):
         primaries = (m for m in members if m.role == MemberRole.PRIMARY and m.part != CONFIG)
         return next(primaries, members[0])
@@ -57,7 +57,7 @@ def position(typed: str, field: str) -> str:
     return text
 
 
-def look(database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+def read_log(database: Database, member: Member, stretch: LogRange, wanted: Filter) -> Page:
     take_turn(database.team_id, LOG)
     if member.host and member.host_id != settings.HOST_ID:
         return _ask(member.host, database, member, stretch, wanted)
@@ -65,10 +65,10 @@ def look(database: Database, member: Member, stretch: Stretch, wanted: Filter) -
 
 
 def download(database: Database, member: Member, wanted: Filter) -> StreamingHttpResponse:
-    """Oldest first, as far as the log goes now. Trouble after the first page breaks off the transfer."""
+    """Stream the log as far as it goes now, oldest first. An error after the first page ends the transfer."""
     take_turn(database.team_id, DOWNLOAD)
-    stretch = Stretch(oldest_first=True, limit=DOWNLOAD_LINES)
-    first = look(database, member, stretch, wanted)
+    stretch = LogRange(oldest_first=True, limit=DOWNLOAD_LINES)
+    first = read_log(database, member, stretch, wanted)
 
     def chunks(page: Page) -> Iterator[str]:
         while True:
@@ -76,7 +76,7 @@ def download(database: Database, member: Member, wanted: Filter) -> StreamingHtt
             if not page.rest:
                 return
             rest = replace(stretch, after=page.rest, before=first.end)
-            page = look(database, member, rest, wanted)
+            page = read_log(database, member, rest, wanted)
 
     name = f"{slugify(database.name) or 'database'}-{member.number}-{timezone.now():%Y%m%d-%H%M%S}.log"
     response = StreamingHttpResponse(chunks(first), content_type="text/plain; charset=utf-8")
@@ -86,18 +86,18 @@ def download(database: Database, member: Member, wanted: Filter) -> StreamingHtt
 
 
 def answer(database_id: str, member_id: str, stretch: dict[str, Any], wanted: dict[str, Any]) -> dict:
-    """The host's side of `_ask`. Only what the team may see travels."""
+    """Answer `_ask` on the member's host. Only what the team may see is sent."""
     database = Database.objects.select_related("deployment").filter(pk=database_id).first()
     member = database.deployment.members.filter(pk=member_id).first() if database else None
     if not (database and member):
         return {"trouble": "The member has been removed."}
     try:
-        return asdict(_read_here(database, member, Stretch(**stretch), Filter(**wanted)))
+        return asdict(_read_here(database, member, LogRange(**stretch), Filter(**wanted)))
     except Conflict as refusal:
         return {"trouble": str(refusal)}
 
 
-def _read_here(database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+def _read_here(database: Database, member: Member, stretch: LogRange, wanted: Filter) -> Page:
     secrets = (database.deployment.key, *database.users.values_list("password", flat=True))
     sandbox = Sandbox(database.namespace, database.created_at) if database.is_sandbox else None
     try:
@@ -106,7 +106,7 @@ def _read_here(database: Database, member: Member, stretch: Stretch, wanted: Fil
         raise Conflict("log_unreadable", f"The log of {member} cannot be read: {error.strerror}.") from error
 
 
-def _ask(host: Host, database: Database, member: Member, stretch: Stretch, wanted: Filter) -> Page:
+def _ask(host: Host, database: Database, member: Member, stretch: LogRange, wanted: Filter) -> Page:
     question = (str(database.pk), str(member.pk), asdict(stretch), asdict(wanted))
     if not (answered := ask(host, "insights.tasks.read_log", *question, seconds=HOST_ANSWER_SECONDS)):
         cause = f"The host of {member} does not answer, and its log is kept there. Try again later."

@@ -45,7 +45,7 @@ def collect_if_on(database: Database) -> None:
 
 
 def collect(profiler: Profiler, skipped: Iterable[str] = ()) -> int:
-    """Returns how many entries came. A member that does not answer keeps its own for the next time."""
+    """Store new profiler entries and return their number. A silent member keeps its own for next time."""
     news = {}
     for address in {member.address for member in data_members(profiler.database)} - set(skipped):
         with suppress(PyMongoError, Refusal):
@@ -83,7 +83,7 @@ def store(database: Database, news: Mapping[str, News]) -> None:
 
 
 def _unseen(profiler: Profiler, address: str, news: News) -> list[Document]:
-    """Moves the bookmark past them."""
+    """Return the entries that are not stored yet, and move the bookmark past them."""
     stored, entries = profiler.bookmarks.setdefault(address, Bookmark()), news.entries
     bookmark = Bookmark(*stored)
     if bookmark != (news.after or Bookmark()):
@@ -117,9 +117,9 @@ def _fold(profiler: Profiler, grouped: Mapping[str, list[_Seen]]) -> None:
 
 def _add(row: SlowShape, seen: _Seen, slow_ms: int) -> None:
     shape, entry, plan = seen.shape, seen.entry, seen.entry.get("planSummary", "")[:1000]
-    is_counted = "cursorid" in entry and _recalls(row, str(entry["cursorid"]))
+    is_counted = "cursorid" in entry and _seen_recently(row, str(entry["cursorid"]))
     is_new = entry["op"] != "getmore" or not is_counted
-    is_repeat = is_new and bool(shape.pipeline) and _recalls(row, _fingerprint(entry))
+    is_repeat = is_new and bool(shape.pipeline) and _seen_recently(row, _fingerprint(entry))
     figures = Figures.of(entry, is_new, is_repeat)
     if seen.is_selective is not None:
         figures = replace(figures, measured=1, selective=int(seen.is_selective))
@@ -141,8 +141,8 @@ def _count(row: SlowShape, plan: str, figures: Figures) -> None:
         row.totals_by_plan = dict(costliest[: MAX_PLANS - 1]) | {plan: own}
 
 
-def _recalls(row: SlowShape, token: str) -> bool:
-    """And from now on it does."""
+def _seen_recently(row: SlowShape, token: str) -> bool:
+    """Return whether the row has seen the token lately, and remember it."""
     if token in row.recent:
         return True
     row.recent = [*row.recent, token][-MAX_RECENT:]
@@ -150,13 +150,16 @@ def _recalls(row: SlowShape, token: str) -> bool:
 
 
 def _fingerprint(entry: Document) -> str:
-    """Tells the same values from others, and cannot be searched for them without the key."""
+    """Return a keyed hash of a pipeline's values, which cannot be searched for them without the key."""
     values = ascii(_undated(query_of(entry).pipeline))
     return salted_hmac(SALT, values, algorithm="sha256").hexdigest()[:12]
 
 
 def _undated(value: Any) -> Any:
-    """A report on "the last week" has another date each time, and can be cached all the same."""
+    """Remove the dates from a value.
+
+    A report on "the last week" has another date each time, and can be cached all the same.
+    """
     if isinstance(value, Mapping):
         return {name: _undated(inner) for name, inner in value.items()}
     if isinstance(value, list):

@@ -25,7 +25,10 @@ class Bookmark(NamedTuple):
         return cls(entry["$recordId"], entry["ts"].timestamp())
 
     def covers(self, other: "Bookmark") -> bool:
-        """Times are not quite in order, and record ids begin anew if the collection is dropped."""
+        """Return whether `other` is at or before this bookmark.
+
+        Times are not quite in order, and record ids begin anew if the collection is dropped.
+        """
         return other.record <= self.record and other.at <= self.at
 
 
@@ -40,7 +43,7 @@ class News:
 
 
 def newest_bookmark(db: MongoDatabase[Document]) -> Bookmark:
-    """Reads nothing of what an operation did."""
+    """Return the bookmark of the newest entry, without reading what the operation did."""
     entry = db["system.profile"].find_one({}, {"ts": 1}, sort=[("$natural", -1)], show_record_id=True)
     return Bookmark.of(entry) if entry else Bookmark()
 
@@ -65,7 +68,7 @@ def news_since(db: MongoDatabase[Document], after: Bookmark | None) -> News:
 
 
 def is_the_applications(entry: Document) -> bool:
-    """Not the control plane's or replication's, and not a cursor whose job is to wait."""
+    """Return whether an entry is the application's work: not ours, replication's or a waiting cursor's."""
     command, collection = command_of(entry), entry.get("ns", "").partition(".")[2]
     stages = command.get("pipeline")
     follows_changes = isinstance(stages, list) and any(

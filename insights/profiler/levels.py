@@ -21,7 +21,7 @@ _MARK = "changeover-profiler-"
 
 
 def switch_members(profiler: Profiler) -> list[str]:
-    """Returns the addresses of those that could not be reached."""
+    """Set each member's profiling level, and return the addresses that could not be reached."""
     database, unreached = profiler.database, []
     wanted = _filter(profiler) if profiler.enabled else None
     room = SANDBOX_ROOM_BYTES if database.is_sandbox else ROOM_BYTES
@@ -35,7 +35,7 @@ def switch_members(profiler: Profiler) -> list[str]:
 
 
 def _filter(profiler: Profiler) -> Document:
-    """Slow operations, and for a while those on a new index: they are no longer slow, which is the news."""
+    """Build the profiler's filter: slow operations and, for a while, the now fast ones on a new index."""
     database = profiler.database
     improved = SlowShape.objects.filter(database=database, improved_at__gt=timezone.now() - COMPARE_FOR)
     watched = {(row.slow.shape.collection, row.comparison["pattern"]) for row in improved if row.is_comparing}

@@ -14,7 +14,7 @@ COMPARE_FOR = timedelta(minutes=10)
 
 
 class Profiler(models.Model):
-    """What the members should do. Each forgets it when it restarts."""
+    """A database's wanted profiler settings. Each member forgets them when it restarts."""
 
     database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="+")
     enabled = models.BooleanField(default=False)
@@ -66,7 +66,7 @@ class SlowShape(models.Model):
 
     @property
     def by_plan(self) -> list[PlanFigures]:
-        """The costliest first."""
+        """Return the figures of each query plan, costliest first."""
         stored = sorted(self.totals_by_plan.items(), key=lambda pair: -pair[1]["millis"])
         return [PlanFigures(plan, Figures.load(totals, self.slow.shape)) for plan, totals in stored]
 

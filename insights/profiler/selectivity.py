@@ -29,7 +29,7 @@ COUNTED_DOCUMENTS, SAMPLED_DOCUMENTS = 20_000, 1000
 def measure(
     database: Database, db: MongoDatabase[Document], entries: Sequence[Document], shapes: Mapping[int, Shape]
 ) -> dict[int, bool]:
-    """By record id, whether the filter threw away most of what was examined. Some are left unmeasured."""
+    """Return, by record id, whether the filter discarded most of what was examined. Some are not measured."""
     unclear = {record: shape for record, shape in shapes.items() if shape.filter and shape.hides_matches}
     if not unclear:
         return {}

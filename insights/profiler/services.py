@@ -28,7 +28,7 @@ def profiler_of(database: Database) -> Profiler:
 def switch(
     user: User, database: Database, enabled: bool, slow_ms: int | None = None, minutes: int | None = None
 ) -> Profiler:
-    """On return, every member that answers has been switched. What is left out stays as it is."""
+    """Change the given profiler settings. On return, every member that answers has been switched."""
     require_reachable(database, "profiler")
     take_turn(database.team_id, QUERY)
     # What was recorded so far is judged by the threshold that it was recorded with.

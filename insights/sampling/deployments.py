@@ -18,7 +18,7 @@ ELECTION = "deployment.election"
 VERSION_SEEN = "deployment.version_seen"
 
 
-def keep_in_step(samples: Sequence[Sample]) -> None:
+def reconcile(samples: Sequence[Sample]) -> None:
     for sample in samples:
         known = sample.target.deployment
         if sample.target.part:
@@ -48,7 +48,7 @@ def _note_term(sample: Sample) -> None:
     known, address = sample.target.deployment, sample.reading.address
     # The first term that is seen is no news.
     if Deployment.objects.filter(pk=known.id, term__lt=sample.term).update(term=sample.term) and known.term:
-        _tell(
+        _record_event(
             known.id,
             ELECTION,
             f"{address} was elected primary.",
@@ -59,7 +59,7 @@ def _note_term(sample: Sample) -> None:
 
 @transaction.atomic
 def _note_fcv(sample: Sample) -> None:
-    """An operation that was at work since the sample began knows better."""
+    """Store the sampled FCV, unless an operation has been running since the sample began."""
     pk = sample.target.deployment.id
     at_work = Q(state__in=ACTIVE) | Q(finished_at__gte=sample.reading.sampled_at)
     busy = Operation.objects.on_members().filter(at_work, deployment=pk).values("deployment")
@@ -68,17 +68,17 @@ def _note_fcv(sample: Sample) -> None:
 
 @transaction.atomic
 def _note_version(known: KnownDeployment, version: str) -> None:
-    """Someone else upgrades a watched deployment. It has changed once every member that answers has."""
+    """Store a watched deployment's new version, once every member that answers runs it."""
     answering = Member.objects.filter(deployment=known.id).exclude(role=MemberRole.DOWN)
     if answering.exclude(version__in=("", version)).exists():
         return
     unchanged = Deployment.objects.filter(pk=known.id, version=known.version)
     if unchanged.update(version=version, previous_version=known.version):
         message = f"The version changed from {known.version} to {version}."
-        _tell(known.id, VERSION_SEEN, message, data={"from": known.version, "to": version})
+        _record_event(known.id, VERSION_SEEN, message, data={"from": known.version, "to": version})
 
 
-def _tell(deployment_id: UUID, kind: str, message: str, **fields: object) -> None:
+def _record_event(deployment_id: UUID, kind: str, message: str, **fields: object) -> None:
     for database in Database.objects.live().filter(deployment=deployment_id):
         Event.objects.create(
             team_id=database.team_id, database_id=database.id, kind=kind, message=message, **fields

@@ -1,4 +1,4 @@
-"""Tells a member that is down from one that monitoring cannot see."""
+"""Distinguishes a member that is down from one that monitoring cannot see."""
 
 import time
 from collections.abc import Sequence
@@ -50,8 +50,8 @@ def role_without_login(endpoint: Endpoint, timeout: float) -> MemberRole:
     return role_in_hello(command(without_login(endpoint), {"hello": 1}, timeout))
 
 
-def role_vouched_for(address: str, witnesses: Sequence[Endpoint], silent_since: float) -> MemberRole | None:
-    """The role of a member that is silent to us, if another member has heard from it since."""
+def role_seen_by_peers(address: str, witnesses: Sequence[Endpoint], silent_since: float) -> MemberRole | None:
+    """Return the role of a member that does not answer us, if another member has heard from it since."""
     if not _as_heard(address, witnesses):
         return None
     # That heartbeat may have been its last. Ask again once it would be too old to count.

@@ -6,8 +6,9 @@ from insights.sampling.probe import TIMEOUT_SECONDS
 
 
 def wake_less_often() -> None:
-    """Each client has two threads that wake twice a second, which costs more than its samples do.
+    """Make pymongo's threads wake less often.
 
+    A client's two wake twice a second, which costs more than its samples do.
     pymongo has no option for this. A wait for a server is rounded up to the first figure, so that
     divides the sample's timeout. Sampling leaves no cursor open.
     """

@@ -32,8 +32,8 @@ LONGEST_SURVEY_REST_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Standing:
-    """The member's place in its set."""
+class ReplicaState:
+    """A member's role, term and lag, and its view of the set."""
 
     role: MemberRole
     term: int = 0
@@ -44,7 +44,7 @@ class Standing:
 
 
 class Probe:
-    """At most one `sample` and one `survey` run at a time."""
+    """Samples one member. At most one `sample` and one `survey` run at a time."""
 
     def __init__(self) -> None:
         self.last: MemberReading | None = None
@@ -52,7 +52,10 @@ class Probe:
         self._forget_process()
 
     def _forget_process(self) -> None:
-        """A restart can bring another version, machine or configuration."""
+        """Forget what is known of the process.
+
+        A restart can bring another version, machine or configuration.
+        """
         self._request = status.FULL_REQUEST
         self._seats: dict[str, Seat] = {}
         self._seats_version: tuple[int, int] | None = None
@@ -62,10 +65,14 @@ class Probe:
         self._survey_due_at = 0.0
 
     def sample(self, target: Target, at: datetime, witnesses: Sequence[Endpoint] = ()) -> Sample:
-        """Never raises: whatever goes wrong is the sample's trouble."""
+        """Sample the member. It never raises: a failure is recorded in the sample."""
         began = time.monotonic()
         try:
-            sample = self._glance(target, at) if _admits_nobody(target) else self._read(target, at)
+            sample = (
+                self._read_without_login(target, at)
+                if _has_no_usable_login(target)
+                else self._read(target, at)
+            )
         except Exception as error:
             if not isinstance(error, PyMongoError) and not (self.last and self.last.trouble):
                 logger.exception("Cannot sample %s", target.address)
@@ -94,7 +101,7 @@ class Probe:
         self._survey_due_at = began + max(settings.SURVEY_SECONDS - settings.SAMPLE_SECONDS / 2, rest)
         return None if sizes is None else Sizes(target.deployment.id, at, sizes)
 
-    def _glance(self, target: Target, at: datetime) -> Sample:
+    def _read_without_login(self, target: Target, at: datetime) -> Sample:
         role = failures.role_without_login(target.endpoint, TIMEOUT_SECONDS)
         return Sample(target, MemberReading(target.address, at, role))
 
@@ -105,20 +112,22 @@ class Probe:
             if self._request is status.FULL_REQUEST:
                 self._request = status.trimmed_request(answer)
             rates = self._rates(status.Counters.of(answer, time.monotonic()))
-            standing = self._standing(client, target)
+            replica_state = self._replica_state(client, target)
         reading = MemberReading(
             target.address,
             at,
-            standing.role,
-            lag=standing.lag,
-            sees_primary=standing.sees_primary,
+            replica_state.role,
+            lag=replica_state.lag,
+            sees_primary=replica_state.sees_primary,
             oplog_full=self._oplog_full,
             **status.level_figures(answer),
             **status.rate_figures(rates, self._cores),
             **_disk_figures(_local_disk(target) or self._disk),
         )
         fcv = status.settled_fcv(answer)
-        return Sample(target, reading, fcv, standing.term, standing.seats, standing.is_too_stale)
+        return Sample(
+            target, reading, fcv, replica_state.term, replica_state.seats, replica_state.is_too_stale
+        )
 
     def _rates(self, counters: status.Counters) -> dict[str, Any]:
         earlier, self._counters = self._counters, counters
@@ -130,30 +139,30 @@ class Probe:
         is_recent = counters.read_at - earlier.read_at <= settings.SAMPLE_STALE_SECONDS
         return counters.rates_since(earlier) if is_recent else {}
 
-    def _standing(self, client: Client, target: Target) -> Standing:
+    def _replica_state(self, client: Client, target: Target) -> ReplicaState:
         if target.is_router:
-            return Standing(MemberRole.ROUTER)
+            return ReplicaState(MemberRole.ROUTER)
         try:
             answer = client.admin.command("replSetGetStatus")
         except OperationFailure as error:
             if error.code not in ROLE_BY_ERROR:
                 raise
-            return Standing(ROLE_BY_ERROR[error.code])
+            return ReplicaState(ROLE_BY_ERROR[error.code])
         own = status.own_entry(answer)
         version = (own.get("configTerm", 0), own["configVersion"])
         if version != self._seats_version:
-            self._seats, self._seats_version = read_seats(client), version
+            self._seats, self._seats_version = read_member_configs(client), version
         role = MemberRole.of_state(answer["myState"])
         lag = status.lag_of(answer, self._seats.get(own["name"], Seat()).delay)
         sees_primary = status.primary_entry(answer) is not None
         # The address may have passed to another set, whose term and members are not this one's.
         if answer["set"] != target.set_name:
-            return Standing(role, lag=lag, sees_primary=sees_primary)
-        return Standing(role, answer["term"], lag, self._seats, sees_primary, status.is_too_stale(answer))
+            return ReplicaState(role, lag=lag, sees_primary=sees_primary)
+        return ReplicaState(role, answer["term"], lag, self._seats, sees_primary, status.is_too_stale(answer))
 
 
-def read_seats(client: Client) -> dict[str, Seat]:
-    """From the configuration, because `hello` leaves out hidden members."""
+def read_member_configs(client: Client) -> dict[str, Seat]:
+    """Read each member's settings from the set's configuration, because `hello` leaves out hidden members."""
     members = client.admin.command("replSetGetConfig")["config"]["members"]
     return {
         # Before 5.0 the delay had another name.
@@ -162,8 +171,8 @@ def read_seats(client: Client) -> dict[str, Seat]:
     }
 
 
-def _admits_nobody(target: Target) -> bool:
-    """An arbiter holds no users, so only the set's own key opens it."""
+def _has_no_usable_login(target: Target) -> bool:
+    """Return whether no login of ours can work. An arbiter has no users, so only the set's key opens it."""
     has_login = target.endpoint != failures.without_login(target.endpoint)
     return target.seat.arbiter and not target.deployment.managed and has_login
 
@@ -184,7 +193,7 @@ def _failed(
     if failure.trouble != Trouble.NO_ANSWER:
         with suppress(PyMongoError, OSError, ValueError):
             return replace(reading, role=failures.role_without_login(target.endpoint, TIMEOUT_SECONDS))
-    if role := failures.role_vouched_for(target.address, witnesses, began):
+    if role := failures.role_seen_by_peers(target.address, witnesses, began):
         sentence = f"{failure.sentence} The other members hear from it."
         return replace(reading, role=role, trouble=Trouble.OUT_OF_REACH, error=sentence)
     return reading

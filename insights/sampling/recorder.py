@@ -23,7 +23,7 @@ logger = logging.getLogger(__name__)
 RESULTS_PER_TRANSACTION = 50
 
 
-def record_for_ever(sampler: Sampler) -> None:
+def record_forever(sampler: Sampler) -> None:
     while True:
         batch = sampler.next_batch()
         try:
@@ -36,7 +36,7 @@ def record_for_ever(sampler: Sampler) -> None:
 def record(results: Sequence[Result]) -> None:
     for start in range(0, len(results), RESULTS_PER_TRANSACTION):
         _store(results[start : start + RESULTS_PER_TRANSACTION])
-    deployments.keep_in_step([result for result in results if isinstance(result, Sample)])
+    deployments.reconcile([result for result in results if isinstance(result, Sample)])
 
 
 def _store(results: Sequence[Result]) -> None:
@@ -71,7 +71,7 @@ def _stored(database: Database, sizes: Mapping[str, DatabaseSize]) -> int:
 
 
 def _record_sightings(samples: Sequence[Sample]) -> None:
-    """Nearly every sighting is the same as the last, and those share one statement."""
+    """Store each member's role and version. Most are unchanged, and those share one statement."""
     rows = Member.objects.filter(pk__in=[sample.target.member_id for sample in samples])
     known = list(rows.values_list("pk", "role", "version", "is_too_stale"))
     stored = {pk: (role, version) for pk, role, version, _ in known}

@@ -33,7 +33,10 @@ class Sampler:
         self._lock = threading.Condition()
 
     def begin_round(self, targets: Sequence[Target]) -> None:
-        """Returns at once. A member whose last sample is still under way is left out."""
+        """Start sampling the targets and return at once.
+
+        A member whose last sample still runs is left out.
+        """
         at = timezone.now()
         probes = {target.member_id: self._probes.get(target.member_id) or Probe() for target in targets}
         self._probes = probes
@@ -43,7 +46,7 @@ class Sampler:
             self._start(target.member_id, self._sample, probe, target, at, _witnesses(target, silent))
 
     def next_batch(self, timeout: float | None = None) -> list[Result]:
-        """Waits for a result, and returns it with those that follow closely. Raises `queue.Empty`."""
+        """Wait for a result, and return it with those that follow closely. Raises `queue.Empty`."""
         batch = [self._results.get(timeout=timeout)]
         time.sleep(LINGER_SECONDS)
         return batch + self.finished()
@@ -90,7 +93,10 @@ def _failed_last(probe: Probe) -> bool:
 
 
 def _witnesses(target: Target, silent: set[str]) -> list[Endpoint]:
-    """Whom to ask about a silent member. A managed one is sampled on its own host: silence there is real."""
+    """Return the members to ask about a silent one.
+
+    A managed one is sampled on its own host, and needs none.
+    """
     if target.deployment.managed:
         return []
     return [

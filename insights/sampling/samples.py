@@ -14,7 +14,7 @@ from provisioning.drivers.connections import Endpoint
 
 @dataclass(frozen=True)
 class KnownDeployment:
-    """What SQL held when the round began, so that only what has changed is written."""
+    """A deployment as SQL had it when the round began, so that only changes are written."""
 
     id: UUID
     managed: bool

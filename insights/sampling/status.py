@@ -27,7 +27,10 @@ CLOCK_SLACK_SECONDS = 5
 
 
 def trimmed_request(full_answer: Answer) -> Answer:
-    """Asks for less next time. The sections differ by version, so they are learnt from an answer."""
+    """Build a smaller serverStatus request.
+
+    The sections differ by version, so they are learnt from an answer.
+    """
     unwanted = {
         name: 0
         for name, section in full_answer.items()
@@ -39,7 +42,7 @@ def trimmed_request(full_answer: Answer) -> Answer:
 
 @dataclass(frozen=True)
 class Counters:
-    """Totals since the process started."""
+    """A member's counters, as totals since its process started."""
 
     pid: int
     uptime: float
@@ -53,13 +56,16 @@ class Counters:
         return cls(status["pid"], status["uptimeMillis"] / 1000, read_at, known)
 
     def continues(self, earlier: "Counters") -> bool:
-        """In a container every mongod has the same pid, so the uptime must have kept pace too."""
+        """Return whether both readings are of one process.
+
+        In a container every mongod has the same pid, so the uptime must have kept pace too.
+        """
         ran = self.uptime - earlier.uptime
         kept_pace = ran > max(0, self.read_at - earlier.read_at - CLOCK_SLACK_SECONDS)
         return self.pid == earlier.pid and kept_pace
 
     def rates_since(self, earlier: "Counters") -> dict[str, float]:
-        """Per second. Nothing is known across a restart, or of a counter that went back."""
+        """Return the rates per second. There is none across a restart, or for a counter that went back."""
         if not self.continues(earlier):
             return {}
         return {
@@ -137,7 +143,7 @@ def _oplog_window(oplog: Answer) -> float | None:
 
 
 def settled_fcv(status: Answer) -> str:
-    """Empty during a transition, and on servers too old to report it here."""
+    """Return the FCV, or "" during a transition and on servers too old to report it here."""
     fcv = status.get("featureCompatibilityVersion")
     return f"{fcv['major']}.{fcv['minor']}" if fcv and not fcv["transitioning"] else ""
 
@@ -151,7 +157,7 @@ def primary_entry(set_status: Answer) -> Answer | None:
 
 
 def lag_of(set_status: Answer, delay: float) -> float | None:
-    """From the member's own view of the set, so that it needs no other member's sample."""
+    """Return a member's lag from its own view of the set, which needs no other member's sample."""
     own, primary = own_entry(set_status), primary_entry(set_status)
     if primary is None or primary is own or not _applied(own) or not _applied(primary):
         return None
@@ -159,7 +165,10 @@ def lag_of(set_status: Answer, delay: float) -> float | None:
 
 
 def is_too_stale(set_status: Answer) -> bool | None:
-    """None while it looks for a member to follow: a restart makes it forget that it found none."""
+    """Return whether the member is too stale to sync, or None while it looks for a sync source.
+
+    A restart makes it forget that it found none.
+    """
     if set_status.get("tooStale"):
         return True
     follows = bool(set_status.get("syncSourceHost"))
@@ -167,7 +176,7 @@ def is_too_stale(set_status: Answer) -> bool | None:
 
 
 def _applied(entry: Answer) -> int:
-    """Zero for an arbiter, and during an initial sync."""
+    """Return the second of a member's last applied write; 0 for an arbiter and during an initial sync."""
     return entry["optime"]["ts"].time if "optime" in entry else 0
 
 

@@ -29,7 +29,7 @@ class Disk:
 def ask(
     endpoint: Endpoint, question: Callable[[Client], Found], timeout: float = TIMEOUT_SECONDS
 ) -> Found | None:
-    """None if it cannot be had. Whether the member is well is for its sample to say."""
+    """Return a member's answer to `question`, or None on failure. Only its sample judges its health."""
     try:
         with connected(endpoint, timeout) as client:
             return question(client)

@@ -28,7 +28,7 @@ PAGE_SIZE = 20
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    """A link can carry a query. The form posts, since a query can be longer than an address may be."""
+    """Show the Console tab and run its query. A link can carry one; the form posts, since URLs are short."""
     user = user_of(request)
     database = live_database(request, pk, Role.VIEWER)
     given = carried_query(request) or (request.POST if request.method == "POST" else request.GET)
@@ -67,7 +67,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 def _require_reading(query: Query) -> None:
-    """Said beside the form, where a 403 page would cost what was typed."""
+    """Refuse a viewer's writing query beside the form, where a 403 page would lose what was typed."""
     if query.writes:
         message = "$out and $merge write, and viewers only read. Ask an owner for the member role."
         raise Refusal("permission_denied", message, field=query.source)

@@ -82,7 +82,7 @@ def _save(request: HttpRequest, database: Database, address: dict[str, str]) -> 
 
 @contextmanager
 def _showing_newer(database: Database, form: EditForm, context: dict[str, Any]) -> Iterator[None]:
-    """Once someone else's change has been shown, saving again is a decision."""
+    """Show someone else's change on a conflict, so that saving again overwrites it knowingly."""
     try:
         yield
     except Refusal as refusal:
@@ -102,7 +102,7 @@ def _address(request: HttpRequest) -> dict[str, str]:
 def _editor(
     request: HttpRequest, database: Database, context: dict[str, Any], own_query: dict[str, str]
 ) -> HttpResponse:
-    """Opened by a link, it has no query to return to but `own_query`."""
+    """Render the editor. Opened by a link, it returns to `own_query`."""
     frame = {"database": database, "tab": "console", "carried": carried_query(request) or own_query}
     return render(request, "insights/console/editor.html", frame | context)
 
@@ -118,7 +118,7 @@ def _back(request: HttpRequest, pk: UUID, address: dict[str, str]) -> HttpRespon
 
 
 def _to_carried_query(pk: UUID) -> HttpResponse:
-    """The browser posts the same form to the console, so a reload repeats the query and not the write."""
+    """Redirect the same POST to the console, so that a reload repeats the query and not the write."""
     return redirect("insights:console", pk, preserve_request=True)
 
 

@@ -9,13 +9,13 @@ _CARRIED = "query-"
 
 
 def carried_query(request: HttpRequest) -> dict[str, str]:
-    """The query that the editor or Delete came from. Forms carry it, since an address may be too short."""
+    """Return the query that the editor or Delete came from. Forms carry it, since a URL may be too short."""
     posted = request.POST.dict()
     return {name.removeprefix(_CARRIED): posted[name] for name in posted if name.startswith(_CARRIED)}
 
 
 def _code(rows: int, placeholder: str = "", required: bool = False, **options: Any) -> forms.CharField:
-    """Not stripped, so that a mistake's line and column are those on the screen."""
+    """Return a field for code, unstripped so that a mistake's line and column are those on the screen."""
     plain = {"spellcheck": "false", "autocapitalize": "off", "autocorrect": "off", "class": "code"}
     widget = forms.Textarea(plain | {"rows": rows, "placeholder": placeholder})
     return forms.CharField(required=required, strip=False, widget=widget, **options)

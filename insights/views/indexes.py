@@ -39,7 +39,10 @@ TABS = {"slow": "insights:slow_operations", "admin": "provisioning:admin"}
 
 
 def common_context(request: HttpRequest, database: Database, tab: str) -> dict[str, Any]:
-    """Read it before the advice: polling slows down with the last build, so the advice must be as new."""
+    """Return the context that both index tabs share.
+
+    Call it before reading the advice: polling slows down with the last build, so the advice must be as new.
+    """
     failed = Q(state=OperationState.FAILED, finished_at__gte=timezone.now() - FAILURES_SHOWN)
     builds = list(services.builds(database).filter(Q(finished_at=None) | failed))
     return {
@@ -53,7 +56,7 @@ def common_context(request: HttpRequest, database: Database, tab: str) -> dict[s
 
 
 def back(request: HttpRequest, pk: UUID) -> HttpResponse:
-    """To the tab that the form was on."""
+    """Redirect to the tab that the form was on."""
     return redirect(TABS.get(request.POST.get("tab", ""), "insights:indexes"), pk)
 
 

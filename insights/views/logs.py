@@ -17,7 +17,7 @@ from controlplane.refusals import Refusal
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import Entry
-from insights.logs.pages import Stretch
+from insights.logs.pages import LogRange
 from provisioning.models import Database, Member
 from provisioning.web.frame import live_database
 
@@ -46,9 +46,9 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     if form.is_valid():
         with refusals_in(form):
             context["members"] = members = services.members_of(database)
-            context["member"] = member = services.chosen(members, request.GET.get("member", ""))
+            context["member"] = member = services.choose_member(members, request.GET.get("member", ""))
             before = services.position(request.GET.get("before", ""), "before")
-            context |= _lines(request, database, member, Stretch(before=before))
+            context |= _lines(request, database, member, LogRange(before=before))
             context["is_live"] = not (before or form.cleaned_data["until"])
     return render(request, "insights/logs.html", context)
 
@@ -56,10 +56,10 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 @require_safe
 @never_cache
 def newer(request: HttpRequest, pk: UUID) -> HttpResponse:
-    """What a live page puts on top, with the element that asks again."""
+    """Render the new lines for a live page, with the element that polls again."""
     database, after = live_database(request, pk, Role.VIEWER), request.GET.get("after", "")
     try:
-        stretch = Stretch(after=services.position(after, "after"))
+        stretch = LogRange(after=services.position(after, "after"))
         context = _lines(request, database, _member(request, database), stretch)
     except Refusal as refusal:
         context = {"trouble": refusal, "end": after}
@@ -78,15 +78,15 @@ def download(request: HttpRequest, pk: UUID) -> HttpResponseBase:
 
 
 def _member(request: HttpRequest, database: Database) -> Member:
-    return services.chosen(services.members_of(database), request.GET.get("member", ""))
+    return services.choose_member(services.members_of(database), request.GET.get("member", ""))
 
 
 def _filter(request: HttpRequest) -> Filter:
     return Filter.typed(**{name: request.GET.get(name, "") for name in FILTERS})
 
 
-def _lines(request: HttpRequest, database: Database, member: Member, stretch: Stretch) -> dict[str, Any]:
-    page = services.look(database, member, stretch, _filter(request))
+def _lines(request: HttpRequest, database: Database, member: Member, stretch: LogRange) -> dict[str, Any]:
+    page = services.read_log(database, member, stretch, _filter(request))
     return {"entries": [Entry.of(*line) for line in page.lines], "rest": page.rest, "end": page.end}
 
 

@@ -8,7 +8,7 @@ from pymongo.errors import ConfigurationError, PyMongoError
 from controlplane.refusals import Refusal
 from insights.readings import Trouble
 from insights.sampling import failures, status
-from insights.sampling.probe import read_seats
+from insights.sampling.probe import read_member_configs
 from provisioning.domain.layout import Seat
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 from provisioning.drivers.uri import ConnectionString
@@ -47,7 +47,7 @@ def _fitness(hello: Document) -> tuple[bool, bool]:
 
 
 def _greet(given: ConnectionString) -> dict[str, Document]:
-    """The hosts that answer; at least one."""
+    """Return `hello` from each host that answers, and refuse if none does."""
     with ThreadPoolExecutor(len(given.hosts)) as pool:
         answers = dict(zip(given.hosts, pool.map(lambda host: _hello(host, given), given.hosts), strict=True))
     if hellos := {host: answer for host, answer in answers.items() if isinstance(answer, dict)}:
@@ -80,17 +80,20 @@ def _check_one_deployment(given: ConnectionString, hellos: dict[str, Document]) 
 
 
 def _inspect(endpoint: Endpoint, replica_set: str) -> Discovery:
-    """Asks what sampling will ask, so that a missing privilege shows now."""
+    """Run the commands that sampling will run, so that a missing privilege shows now."""
     with connected(endpoint, TIMEOUT_SECONDS) as client:
         answer = client.admin.command(dict(status.FULL_REQUEST))
         if replica_set:
             client.admin.command("replSetGetStatus")
-        seats = read_seats(client) if replica_set else {endpoint.address: Seat()}
+        seats = read_member_configs(client) if replica_set else {endpoint.address: Seat()}
     return Discovery(replica_set, answer["version"], status.settled_fcv(answer), seats)
 
 
 def _check_own_names(members: ConnectionString) -> None:
-    """Through a tunnel or a container's port, a set answers, yet every member would be sampled as down."""
+    """Refuse a set whose members do not answer by their own names.
+
+    Through a tunnel or a container's port it answers, yet every member would be sampled as down.
+    """
     try:
         _greet(members)
     except Refusal:

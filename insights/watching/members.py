@@ -10,7 +10,7 @@ from provisioning.models import Deployment
 
 @transaction.atomic
 def set_members(deployment_id: UUID, seats: Mapping[str, Seat]) -> None:
-    """Makes a watched deployment's members those of its configuration."""
+    """Make a watched deployment's members match its configuration."""
     deployment = Deployment.objects.select_for_update(no_key=True).get(pk=deployment_id, managed=False)
     members = {member.address: member for member in deployment.members.all()}
     numbers = count(max((member.number for member in members.values()), default=-1) + 1)

@@ -40,7 +40,10 @@ def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -
 
 
 def reconnect(user: User, database: Database, pasted_uri: str) -> None:
-    """After a new password or a move. Members that keep their address keep their history."""
+    """Replace a watched deployment's connection string.
+
+    Members that keep their address keep their history.
+    """
     access.require_operator(user)
     deployment = database.deployment
     if deployment.managed:

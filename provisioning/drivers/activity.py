@@ -11,7 +11,10 @@ LONG_MICROSECONDS = 250_000
 
 
 def open_work(endpoint: Endpoint, cursors: bool) -> str:
-    """Such as "1 transaction, 2 cursors"; empty if there is none. Cursors survive a stepdown."""
+    """Describe the open work, such as "1 transaction, 2 cursors", or return "".
+
+    Cursors survive a stepdown.
+    """
     match = {"appName": {"$ne": APP_NAME}, "effectiveUsers.user": {"$ne": "__system"}}
     with connected(endpoint) as client:
         list_ops = partial(current_ops, client, match, idleCursors=cursors, idleSessions=True)

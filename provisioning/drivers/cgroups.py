@@ -23,7 +23,7 @@ class Cgroup:
 
     @classmethod
     def placed(cls, name: str, process: Path = Path("/proc/self")) -> "Cgroup":
-        """It is not made yet."""
+        """Return the cgroup that this name would have, without creating it."""
         named = bare(os.environ.get("CHANGEOVER_CGROUP", "")).removeprefix("/sys/fs/cgroup")
         above = _named_folders(named, process) if named else _own_folders(process)
         if "memory" in above:
@@ -36,7 +36,7 @@ class Cgroup:
 
     @classmethod
     def around(cls, pid: int, name: str) -> "Cgroup | None":
-        """That of a running process, if it has this name."""
+        """Return a running process's cgroup, if it has this name."""
         own = {its: at for its, at in _own_folders(Path(f"/proc/{pid}")).items() if at.name == name}
         if "memory" in own:
             return cls(1, {ours: str(own[its]) for ours, its in V1_NAMES.items() if its in own})
@@ -58,7 +58,7 @@ class Cgroup:
             (folder / "cgroup.procs").write_text(str(pid))
 
     def remove(self) -> None:
-        """It fails while a process is inside."""
+        """Remove the cgroup. That fails while a process is inside."""
         for folder in self._distinct:
             with suppress(FileNotFoundError):
                 folder.rmdir()
@@ -75,7 +75,7 @@ class Cgroup:
 
     @property
     def unreclaimable_mb(self) -> float:
-        """The rest is cached files, which the kernel drops to meet a limit."""
+        """Return the memory in use apart from cached files, which the kernel drops to meet a limit."""
         return self._count("memory.stat", "memory.stat", "rss" if self.version == 1 else "anon") / MEGABYTE
 
     @property
@@ -83,7 +83,7 @@ class Cgroup:
         return self._count("memory.oom_control", "memory.events", "oom_kill")
 
     def limit_memory(self, megabytes: int) -> None:
-        """Without swap. Below `unreclaimable_mb`, v1 refuses and v2 kills."""
+        """Limit memory, with no swap. Below `unreclaimable_mb`, v1 refuses and v2 kills."""
         limit = str(megabytes * MEGABYTE)
         swap = self._file("memory", "memory.memsw.limit_in_bytes", "memory.swap.max")
         writes = [(self._file("memory", "memory.limit_in_bytes", "memory.max"), limit)]
@@ -95,7 +95,7 @@ class Cgroup:
             path.write_text(value)
 
     def protect_memory(self, megabytes: int) -> None:
-        """A host that runs short takes cached files from groups that are above this first.
+        """Set `memory.low`: a host that runs short first takes cached files from groups above theirs.
 
         That holds only as far as every group above has a `memory.low` too. v1 has only a deprecated
         soft limit, which a recent kernel accepts and ignores.
@@ -104,12 +104,12 @@ class Cgroup:
             (self._folder("memory") / "memory.low").write_text(str(megabytes * MEGABYTE))
 
     def weigh_cpu(self, weight: int) -> None:
-        """v1 calls 1024 what v2 calls 100."""
+        """Set the CPU weight. v1 calls 1024 what v2 calls 100."""
         value = weight * 1024 // 100 if self.version == 1 else weight
         self._file("cpu", "cpu.shares", "cpu.weight").write_text(str(value))
 
     def limit_io(self, disk: str, mb_per_second: int) -> None:
-        """0 lifts the limit."""
+        """Limit the disk's read and write rates; 0 lifts the limit."""
         rate, folder = mb_per_second * MEGABYTE, self._folder("io")
         if self.version == 2:
             (folder / "io.max").write_text(f"{disk} rbps={rate or 'max'} wbps={rate or 'max'}")
@@ -141,7 +141,7 @@ def _own_folders(process: Path) -> dict[str, Path]:
 
 
 def _named_folders(path: str, process: Path) -> dict[str, Path]:
-    """Such as those of a systemd unit that only holds them open."""
+    """Return the folders of a named cgroup, such as that of a systemd unit that only keeps them open."""
     folders = dict(_folders(dict.fromkeys([*V1_NAMES.values(), ""], Path("/", path)), process))
     if (main := folders.get("memory", folders.get(""))) and not main.is_dir():
         raise OSError("the cgroup that CHANGEOVER_CGROUP names does not exist")
@@ -149,7 +149,7 @@ def _named_folders(path: str, process: Path) -> dict[str, Path]:
 
 
 def _folders(own: Mapping[str, Path], process: Path) -> Iterator[tuple[str, Path]]:
-    """Where these paths of the tree are mounted: by v1 controller, and under "" for v2."""
+    """Yield the folder at which each cgroup path is mounted: by v1 controller, and under "" for v2."""
     for line in (process / "mountinfo").read_text().splitlines():
         fields = line.split(" ")
         (root, mount_point), (kind, _, options) = fields[3:5], fields[-3:]
@@ -169,7 +169,7 @@ def _delegated(own: Path) -> Path:
 
 
 def _vacate(parent: Path) -> None:
-    """Moves its own processes to a leaf. Before version 254, systemd cannot put them there."""
+    """Move a cgroup's own processes to a leaf. Before version 254, systemd cannot put them there."""
     if (parent / "cgroup.type").exists():
         for pid in (parent / "cgroup.procs").read_text().split():
             (parent / LEAF).mkdir(exist_ok=True)
@@ -178,7 +178,7 @@ def _vacate(parent: Path) -> None:
 
 
 def disk_of(path: Path, devices: Path = Path("/sys/dev/block")) -> str:
-    """As "major:minor". The kernel limits whole disks, not partitions."""
+    """Return a path's disk as "major:minor". The kernel limits whole disks, not partitions."""
     number = path.stat().st_dev
     device = (devices / f"{os.major(number)}:{os.minor(number)}").resolve()
     if not device.exists():

@@ -29,10 +29,10 @@ _WANTED = re.compile(rf'"id":(?:{_IDS}),'.encode())
 
 
 def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
-    """Those that are connected, and those that have lately logged in to the running process."""
+    """Return the clients that are connected, or have lately logged in to the running process."""
     # First, so that the log has the start of each unless it has been pruned.
     present = _connections(endpoint)
-    reading = _Reading(usually_tls=is_spoken(mode))
+    reading = _LogState(usually_tls=is_spoken(mode))
     for entry in _entries(mongod):
         reading.take(entry)
     unknown = None if mode == TlsMode.OPTIONAL else reading.usually_tls
@@ -47,7 +47,7 @@ def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
 
 
 def _connections(endpoint: Endpoint) -> dict[str, Client]:
-    """By their names in the log. Later series do not say whose an idle one is."""
+    """Return the open connections by their names in the log. Later series do not say whose an idle one is."""
     match = {
         "connectionId": {"$exists": True},
         "client": {"$exists": True},
@@ -63,7 +63,7 @@ def _connections(endpoint: Endpoint) -> dict[str, Client]:
         }
 
 
-class _Reading:
+class _LogState:
     def __init__(self, usually_tls: bool) -> None:
         self.usually_tls = usually_tls
         self._begin_anew()
@@ -110,7 +110,10 @@ class _Reading:
 
 
 def _entries(mongod: Mongod) -> Iterator[Document]:
-    """Oldest first, through rotations. An archive's name ends with the time at which it was closed."""
+    """Yield the log's connection entries, oldest first.
+
+    An archive's name ends with the time it was closed.
+    """
     started_at = time.time() - (process.age if (process := mongod.process) else 0)
     for path in (*sorted(mongod.log.parent.glob(f"{mongod.log.name}.*")), mongod.log):
         if not (log := server_log.open_own(path)):

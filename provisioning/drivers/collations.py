@@ -8,7 +8,7 @@ INCOMPATIBLE_VERSION = 161
 
 
 def in_use(primary: Endpoint) -> dict[str, list[str]]:
-    """By ICU's version, the collections and views that have such a collation, or an index with one."""
+    """Return, by ICU version, the collections and views that have a collation or an index with one."""
     own = ["$md.options.collation.version", "$collation.version"]
     versions = {"$setUnion": [own, {"$ifNull": ["$md.indexes.spec.collation.version", []]}]}
     pipeline: list[Document] = [
@@ -23,7 +23,7 @@ def in_use(primary: Endpoint) -> dict[str, list[str]]:
 
 
 def is_known_to(server: Endpoint, version: str) -> bool:
-    """It also answers before it has joined a set, since `local` can always be read."""
+    """Return whether the server has that ICU version. Reading `local` works before it joins a set."""
     try:
         with connected(server) as client:
             client.local.command(
@@ -37,7 +37,7 @@ def is_known_to(server: Endpoint, version: str) -> bool:
 
 
 def version_of(scratch: Endpoint) -> str:
-    """That of its binary's ICU. It makes a collection to find out, so ask only a scratch server."""
+    """Return a binary's ICU version. This creates a collection, so ask only a scratch server."""
     with connected(scratch, 30) as client:
         made = client.probe.create_collection("icu", collation={"locale": "en"})
         return made.options()["collation"]["version"]

@@ -1,7 +1,7 @@
 """Direct connections to single members, kept for reuse, and with a timeout on every call."""
 
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -30,7 +30,10 @@ class Endpoint:
 
     @classmethod
     def of_member(cls, address: str, key: str) -> "Endpoint":
-        """Of a scratch server, which has no TLS. A deployment's members are reached through its `Access`."""
+        """Return the endpoint of a scratch server, which has no TLS.
+
+        For a deployment's members, use `Access`.
+        """
         return Access(key, "").member(address)
 
     def unverified(self) -> "Endpoint":
@@ -40,23 +43,21 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Access:
-    """The way into one deployment. Every connection to a member is made from it, so none forgets TLS."""
+    """A deployment's key and CA file. Every connection to a member is made from it, so none forgets TLS."""
 
     key: str = field(repr=False)
     # On this host. Empty for a deployment that is reached without TLS.
     ca_file: str
 
-    @classmethod
-    def in_orders(cls, orders: Mapping[str, Any]) -> "Access":
-        """A job's orders hold its fields."""
-        return cls(orders["key"], orders["ca_file"])
-
     def member(self, address: str) -> Endpoint:
-        """Logs in as the members do with each other, which also works on an arbiter: it holds no users."""
+        """Return an endpoint with the members' own login, which also works on an arbiter: it has no users."""
         return self.user(address, "local", "__system", self.key)
 
     def router(self, address: str) -> Endpoint:
-        """A router has no `local` database for the members' login, so the config servers hold a user."""
+        """Return a router's endpoint.
+
+        A router has no `local` database for the members' login, so the config servers hold a user.
+        """
         return self.user(address, "admin", ROUTER_USER, self.key)
 
     def user(self, address: str, source: str, username: str, password: str) -> Endpoint:
@@ -129,7 +130,7 @@ def _new_client(endpoint: Endpoint) -> Client:
 
 
 def _knock(address: str, timeout: float) -> None:
-    """pymongo tries a closed port again every 0.5 s until its timeout; this says so at once."""
+    """Raise at once if the port is closed. pymongo would try it every 0.5 s until its timeout."""
     try:
         socket.create_connection(parse_host(address), timeout).close()
     except OSError as error:

@@ -33,7 +33,7 @@ def is_building_an_index(endpoint: Endpoint) -> bool:
 
 
 def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:
-    """At the restored moment they did not exist yet, and no primary will ever tell them to finish."""
+    """Drop and name the indexes that were being built at the restored moment. No primary will finish them."""
     dropped = []
     with connected(endpoint, 600) as client:
         database = client[namespace]
@@ -62,7 +62,7 @@ def require(endpoint: Endpoint, namespace: str, expected: Listing) -> None:
 
 
 def validate(endpoint: Endpoint, namespace: str) -> str:
-    """Reads every document and index entry. That also mends the counts, which a replay leaves stale."""
+    """Validate every document and index entry. That also fixes the counts, which a replay leaves stale."""
 
     def check(place: tuple[str, str]) -> Document:
         database, name = place

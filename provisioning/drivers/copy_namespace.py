@@ -48,7 +48,7 @@ def copy(
     at_one_moment: bool = False,
     resume_expiry: bool = True,
 ) -> str:
-    """Replaces whatever the target's namespace holds, and returns what was checked.
+    """Replace the target's namespace with a copy of the source's, and return what was checked.
 
     `is_frozen` promises that nothing writes to the source, not even its TTL monitor. `target.hosts` names
     every member that can become primary. A Refusal is final; after any other error, try again.
@@ -94,13 +94,16 @@ def copy(
 
 
 def _latest_time(router: Client) -> Timestamp:
-    """Every shard is asked for this, so the time is past all writes that any of them has acknowledged."""
+    """Return a cluster time past all writes that any shard has acknowledged. Every shard is asked."""
     return router.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
 
 
 @contextmanager
 def _ttl_monitor_off(target: Place, resume: bool) -> Iterator[None]:
-    """It would delete expired documents before they are counted. A restart also turns it on again."""
+    """Turn the TTL monitor off, or it would delete documents before they are counted.
+
+    A restart turns it on.
+    """
 
     def switch(member: Endpoint, is_on: bool) -> None:
         body = {"setParameter": 1, "ttlMonitorEnabled": is_on}
@@ -114,7 +117,7 @@ def _ttl_monitor_off(target: Place, resume: bool) -> Iterator[None]:
 
 
 class _Quota:
-    """A source's size is only its own word, so the copy is measured as it grows."""
+    """Measures the copy as it grows, since the size that a source reports cannot be trusted."""
 
     def __init__(self, destination: Database[Document], limit: int | None, say: Say) -> None:
         self.destination, self.limit, self.say = destination, limit, say
@@ -184,7 +187,7 @@ class _Copy:
         return sent
 
     def insert_all(self, kind: str) -> dict[str, Tally]:
-        """Without the dump tools, which cannot read as of one moment."""
+        """Copy the documents without the dump tools, which cannot read as of one moment."""
         sent, is_series = self._empty_tallies(kind), kind == "timeseries"
         self.progress.begin("copying time series" if is_series else "copying")
         for name, tally in sent.items():
@@ -268,7 +271,7 @@ class _Copy:
 
     @contextmanager
     def _accepting(self, what: str) -> Iterator[None]:
-        """Tells what the target will never take from what it cannot take just now."""
+        """Turn errors that the target will always give into refusals, and let temporary ones through."""
         try:
             yield
         except OperationFailure as error:

@@ -20,8 +20,9 @@ def create_user(
     writes: bool = True,
     is_sandbox: bool = False,
 ) -> None:
-    """It can use and tune its own data, or only read it. It cannot stop, reconfigure or make users.
+    """Create a user that can use and tune its data, or only read it.
 
+    It cannot stop, reconfigure or add users.
     A sandbox's narrower WRITER role is made with the sandbox. Once that is deleted, no writer can be made.
     """
     role = WRITER if writes else READER
@@ -39,12 +40,15 @@ def writer_role(namespace: str, is_sandbox: bool) -> Document:
 
 
 def tuning_actions(is_sandbox: bool) -> list[str]:
-    """With `enableProfiler` comes `slowms`, which is one setting for the whole process."""
+    """Return the actions for tuning a database.
+
+    With `enableProfiler` comes `slowms`, which is one setting for the whole process.
+    """
     return ["indexStats", "collMod", *([] if is_sandbox else ["enableProfiler"])]
 
 
 def grant_roles(primary: Endpoint, namespace: str, username: str, writes: bool) -> None:
-    """Gives a user that exists the roles that it lacks."""
+    """Grant an existing user the roles that it lacks."""
     with connected(primary, TIMEOUT_SECONDS) as client:
         for user in client[namespace].command("usersInfo", username)["users"]:
             # An update has the server look up every user again, the neighbours' too.
@@ -53,7 +57,7 @@ def grant_roles(primary: Endpoint, namespace: str, username: str, writes: bool) 
 
 
 def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str]) -> None:
-    """Takes these users' roles until `grant_roles`, and drops all other users.
+    """Revoke these users' roles until `grant_roles`, and drop all other users.
 
     A user that is dropped and made again would stay refused on the connections that it has open.
     """
@@ -79,7 +83,10 @@ def restore_role(namespace: str) -> str:
 
 
 def create_tool_roles(primary: Endpoint, namespace: str) -> None:
-    """The dump tools move a time series as its buckets, and only a role in `admin` can name those."""
+    """Create the dump tools' roles.
+
+    The dump tools move a time series as its buckets, and only a role in `admin` can name those.
+    """
     needs = {
         dump_role(namespace): [_on_buckets(namespace, "find")],
         restore_role(namespace): restore_privileges(namespace),
@@ -89,7 +96,10 @@ def create_tool_roles(primary: Endpoint, namespace: str) -> None:
 
 
 def restore_privileges(namespace: str) -> list[Document]:
-    """A dump can hold documents that are older than their validator. "" leaves out system collections."""
+    """Return the privileges that mongorestore needs.
+
+    A dump can hold documents that are older than their validator. "" leaves out system collections.
+    """
     unvalidated = [
         {"resource": {"db": namespace, "collection": name}, "actions": ["bypassDocumentValidation"]}
         for name in ("", "system.js")

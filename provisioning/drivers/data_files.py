@@ -46,7 +46,7 @@ def require_room(folder: Path, needed_bytes: int, spare_mb: int) -> None:
 
 
 def make_empty(server: Mongod) -> None:
-    """Only for a server whose files nobody needs."""
+    """Empty a server's data folder. Use it only where nobody needs the files."""
     server.folder.mkdir(exist_ok=True)
     server.folder.chmod(0o711)
     if server.data.exists():
@@ -55,7 +55,10 @@ def make_empty(server: Mongod) -> None:
 
 
 def copy(source: Mongod, target: Mongod, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """`meanwhile` is called a few times a second, and can end the copy by raising."""
+    """Copy a server's data files.
+
+    `meanwhile` is called a few times a second, and can end the copy by raising.
+    """
     names = names_in(source)
     source.owner.own_folder(target.data)
     for first in range(0, len(names), NAMES_PER_COMMAND):
@@ -73,8 +76,13 @@ def flush(server: Mongod) -> None:
         flush_to_disk(path)
 
 
-def pack(server: Mongod, folder: str, tell: Callable[[int], None], *, consume: bool = False) -> store.Stored:
-    """`consume` removes each file once it is read, so a staged copy and its archive need the room of one."""
+def pack(
+    server: Mongod, folder: str, on_progress: Callable[[int], None], *, consume: bool = False
+) -> store.Stored:
+    """Archive a server's data files into the store.
+
+    `consume` removes each file once it is read, so a staged copy and its archive need the room of one.
+    """
     with tempfile.TemporaryFile() as names:
         names.write("\0".join(names_in(server)).encode())
         names.seek(0)
@@ -82,10 +90,10 @@ def pack(server: Mongod, folder: str, tell: Callable[[int], None], *, consume: b
         command += ["--remove-files"] if consume else []
         with _running(command, server, stdin=names, stdout=subprocess.PIPE) as tar:
             assert tar.stdout
-            return store.put_parts(folder, "tar.zst", tar.stdout, store.compress, tell)
+            return store.put_parts(folder, "tar.zst", tar.stdout, store.compress, on_progress)
 
 
-def unpack(folder: str, sha256: str, server: Mongod, tell: Callable[[int], None]) -> None:
+def unpack(folder: str, sha256: str, server: Mongod, on_progress: Callable[[int], None]) -> None:
     make_empty(server)
     command = ["tar", "--extract", "--blocking-factor=2048", "--read-full-records"]
     # If tar has ended early, its own words say why.
@@ -94,7 +102,7 @@ def unpack(folder: str, sha256: str, server: Mongod, tell: Callable[[int], None]
         with tar.stdin:
             for count, part in enumerate(store.get_parts(folder, sha256, zstandard.decompress), 1):
                 tar.stdin.write(part)
-                tell(count * store.PART_BYTES)
+                on_progress(count * store.PART_BYTES)
 
 
 @contextmanager

@@ -39,7 +39,7 @@ class Definition:
         return bool(self.options.get("capped"))
 
     def create(self, database: Database[Document], expiring: bool = True) -> None:
-        """A capped collection gets its limits later, from `restore_cap`."""
+        """Create the collection or view. A capped collection gets its limits later, from `restore_cap`."""
         options = self.options if expiring else _without(self.options, EXPIRY)
         if self.is_capped:
             options = _without(options, "max") | {"size": NO_CAPPED_SIZE}
@@ -49,7 +49,10 @@ class Definition:
             database[self.name].drop_indexes()
 
     def restore_cap(self, database: Database[Document]) -> None:
-        """Only an insert trims a capped collection, so updates or collMod can leave one over its limits."""
+        """Set a capped collection's limits.
+
+        Only an insert trims a capped collection, so updates or collMod can leave one over its limits.
+        """
         if self.is_capped:
             most = {"cappedMax": self.options["max"]} if self.options.get("max") else {}
             database.command({"collMod": self.name, "cappedSize": self.options["size"], **most})
@@ -89,7 +92,7 @@ def read(database: Database[Document]) -> dict[str, Definition]:
 
 
 def _decoded(raw: Mapping[str, Any]) -> Document:
-    """Decodes all but the queries, which are then sent and compared byte for byte."""
+    """Decode all but the queries, which are then sent and compared byte for byte."""
     return {
         name: _decoded(value) if isinstance(value, Mapping) and name not in QUERIES else value
         for name, value in raw.items()

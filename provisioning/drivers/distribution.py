@@ -79,7 +79,10 @@ def _spread(client: Client, namespace: str, name: str, key: ShardKey | None, sha
 
 
 def _holding(shard: str, stats: Document, ranges: int) -> Holding:
-    """A shard keeps a range's documents for a while after it has given the range away."""
+    """Return what a shard owns of a collection, without orphans.
+
+    A shard keeps a range's documents for a while after it has given the range away.
+    """
     stored = int(stats.get("count", stats.get("timeseries", {}).get("bucketCount", 0)))
     owned = max(0, stored - int(stats.get("numOrphanDocs", 0)))
     return Holding(shard, owned, int(stats.get("size", 0)) * owned // max(stored, 1), ranges)

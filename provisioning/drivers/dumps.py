@@ -20,7 +20,7 @@ from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
 from controlplane.supervisor import die_with_parent
-from provisioning.drivers.connections import APP_NAME, Access, Client, Endpoint
+from provisioning.drivers.connections import APP_NAME, Client, Endpoint
 
 Say = Callable[[str], None]
 
@@ -33,12 +33,15 @@ LAX_TLS = ("tlsInsecure", "tlsAllowInvalidCertificates", "tlsAllowInvalidHostnam
 
 
 class ToolFailed(Exception):
-    """Another try may work. The message holds no password and no part of a document."""
+    """A dump tool failed, and another try may work. The message has no password and no part of a document."""
 
 
 @dataclass(frozen=True)
 class Place:
-    """One namespace. Without `replica_set`, the first host is used directly, whatever its role."""
+    """A namespace and how to reach it.
+
+    Without `replica_set`, the first host is used directly, in any role.
+    """
 
     hosts: tuple[str, ...]
     namespace: str
@@ -47,14 +50,6 @@ class Place:
     replica_set: str = ""
     # Of a cluster, whose `hosts` are its routers.
     shard_members: tuple[Endpoint, ...] = ()
-
-    @classmethod
-    def of_deployment(cls, orders: dict[str, Any]) -> "Place":
-        """From what workflows.members.place_of gives, as the members log in."""
-        access = Access.in_orders(orders)
-        inner = tuple(map(access.member, orders.get("shard_members", ())))
-        login = (access.router if inner else access.member)("").login
-        return cls(tuple(orders["hosts"]), orders["namespace"], login, orders["replica_set"], inner)
 
     def client(self) -> Client:
         login = dict(self.login)
@@ -84,7 +79,7 @@ def install(home: Home, say: Say) -> None:
 
 @contextmanager
 def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
-    """An uncompressed archive, to be read to its end. A failed dump raises in place of that end."""
+    """Run mongodump and yield its uncompressed archive. Read it to its end, where a failed dump raises."""
     install(home, say)
     # The tools unquote a value that starts with a quote, as a collection's name may.
     excluded = [f"--excludeCollection={json.dumps(name, ensure_ascii=False)}" for name in without]
@@ -98,7 +93,7 @@ def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> I
 
 @contextmanager
 def loading(home: Home, place: Place, dumped_from: str, say: Say) -> Iterator[IO[bytes]]:
-    """Takes an archive of the namespace `dumped_from`, and inserts its documents in their order.
+    """Run mongorestore and yield its input, for an archive of `dumped_from`. Documents keep their order.
 
     Options and indexes are left to the caller. Success does not prove that all arrived.
     """
@@ -131,12 +126,12 @@ class _Tool:
         except subprocess.TimeoutExpired:
             raise self.stalled() from None
         if status:
-            raise ToolFailed(f"{self.name} failed: {self._last_words() if status > 0 else 'it was killed'}.")
+            raise ToolFailed(f"{self.name} failed: {self._last_error() if status > 0 else 'it was killed'}.")
 
     def stalled(self) -> ToolFailed:
         return ToolFailed(f"{self.name} made no progress for {SILENCE_SECONDS} s.")
 
-    def _last_words(self) -> str:
+    def _last_error(self) -> str:
         self.log.seek(max(0, self.log.seek(0, os.SEEK_END) - LOG_TAIL_BYTES))
         lines = [
             line.partition("\t")[2] or line for line in self.log.read().decode(errors="replace").split("\n")
@@ -221,7 +216,7 @@ def _running(
 
 
 def uses_tls(login: dict[str, Any]) -> bool:
-    """Any TLS option turns it on, for the driver and the tools alike."""
+    """Return whether a login uses TLS. Any TLS option turns it on, for the driver and the tools alike."""
     return login.get("tls", any(name.startswith("tls") for name in login))
 
 

@@ -45,7 +45,7 @@ def exists(server: Endpoint, namespace: str) -> bool:
 
 
 def suspend(server: Endpoint, namespace: str) -> list[Ttl]:
-    """Returns them as they were."""
+    """Push the namespace's TTLs far into the future, and return them as they were."""
     with connected(server, TIMEOUT_SECONDS) as client:
         found = [ttl for ttl, _ in _ttls(client[namespace]) if ttl.seconds < ttl.far_off]
         for ttl in found:
@@ -54,7 +54,7 @@ def suspend(server: Endpoint, namespace: str) -> list[Ttl]:
 
 
 def reinstate(server: Endpoint, namespace: str, suspended: Sequence[Ttl]) -> None:
-    """One that the customer has changed or dropped meanwhile is left as it is."""
+    """Restore suspended TTLs, except those that the customer has changed or dropped meanwhile."""
     if not suspended:
         return
     with connected(server, TIMEOUT_SECONDS) as client:
@@ -64,7 +64,7 @@ def reinstate(server: Endpoint, namespace: str, suspended: Sequence[Ttl]) -> Non
 
 
 def expired(server: Endpoint, namespace: str, suspended: Sequence[Ttl]) -> list[tuple[Ttl, int | None]]:
-    """Each TTL as it is once expiry resumes, and the documents that it would delete now. None if too slow."""
+    """Return each TTL as it will resume, with the number of documents due now, or None if too slow."""
     with connected(server, 20) as client:
         found = [(_original(ttl, suspended), only) for ttl, only in _ttls(client[namespace])]
         return [
@@ -84,7 +84,7 @@ def _count(database: Database[Document], ttl: Ttl, only: Document, seconds: floa
 
 
 def _original(ttl: Ttl, suspended: Sequence[Ttl]) -> Ttl:
-    """If its collection has been renamed, the longest that it can have been."""
+    """Return a TTL as it was before suspension; for a renamed collection, the longest it can have been."""
     alike = [each for each in suspended if (each.index, each.field) == (ttl.index, ttl.field)]
     if ttl.seconds != ttl.far_off or not alike:
         return ttl
@@ -93,7 +93,7 @@ def _original(ttl: Ttl, suspended: Sequence[Ttl]) -> Ttl:
 
 
 def _ttls(database: Database[Document]) -> Iterator[tuple[Ttl, Document]]:
-    """Each with its partial filter."""
+    """Yield each TTL with its partial filter."""
     for entry in sorted(list_collections(database), key=lambda entry: entry["name"]):
         name, options = entry["name"], entry["options"]
         if entry["type"] == "view" or name.startswith("system."):

@@ -27,7 +27,10 @@ RECORD_PREFIX = "capsule-"
 
 @dataclass
 class Capsule:
-    """Whatever the host cannot give is left out and noted, so that the member runs all the same."""
+    """A member's Unix user and cgroup.
+
+    What the host cannot give is noted, and the member runs all the same.
+    """
 
     home: Home
     name: str
@@ -43,14 +46,17 @@ class Capsule:
 
     @property
     def cgroup(self) -> Cgroup | None:
-        """From the record, since the control plane may have been started in another cgroup meanwhile."""
+        """Return the recorded cgroup. The control plane may have been started in another one meanwhile."""
         try:
             return Cgroup(**json.loads((self.home.run / f"{RECORD_PREFIX}{self.name}").read_text()))
         except (FileNotFoundError, ValueError, TypeError):
             return None
 
     def prepare(self, size: Size, files: int = 0) -> UnixUser | None:
-        """For one run of the process, on that many files. Returns its own user, if it has one."""
+        """Set up isolation for one run of the process, on that many files.
+
+        Returns its own user, if it has one.
+        """
         if os.geteuid() != 0:
             self._gaps.append(NOT_ROOT)
             return None
@@ -80,7 +86,7 @@ class Capsule:
         self.share(cgroup, size)
 
     def reclaim(self, pid: int) -> None:
-        """For a running process whose record was lost."""
+        """Record the cgroup of a running process whose record was lost."""
         if os.geteuid() == 0:
             self._record(Cgroup.around(pid, self.user_name))
 
@@ -90,7 +96,7 @@ class Capsule:
                 cgroup.admit(pid)
 
     def share(self, cgroup: Cgroup, size: Size) -> None:
-        """The limits that are safe to change in either direction, at any time."""
+        """Set the CPU and disk limits, which are safe to change in either direction at any time."""
         with self._noting("Its CPU is not weighted"):
             cgroup.weigh_cpu(size.cpu_weight)
         with self._noting("Its disk speed is not limited", matters=bool(size.io_mb_per_second)):
@@ -98,14 +104,14 @@ class Capsule:
 
     @property
     def memory_limit_mb(self) -> float:
-        """0 if it has none."""
+        """Return the memory limit, or 0 if there is none."""
         with suppress(OSError):
             if (cgroup := self.cgroup) and (limit_mb := cgroup.memory_limit_mb) < NO_LIMIT_MB:
                 return limit_mb
         return 0
 
     def fit_memory(self, memory_mb: int) -> str | None:
-        """Gives a running process a plan's limit. A lower one waits, and this returns for what."""
+        """Give a running process a plan's memory limit. Returns why a lower one has to wait, or None."""
         cgroup, limit_mb = self.cgroup, limits.memory_limit_mb(memory_mb)
         assert cgroup
         if (
@@ -119,20 +125,20 @@ class Capsule:
 
     @property
     def killed_at_mb(self) -> float:
-        """The limit under which the kernel ended its last run, or 0."""
+        """Return the limit at which the kernel killed the last run, or 0."""
         with suppress(OSError):
             if (cgroup := self.cgroup) and cgroup.oom_kills:
                 return self.memory_limit_mb
         return 0
 
     @property
-    def last_words(self) -> str:
-        """The kernel gives the process no time for its own."""
+    def oom_error(self) -> str:
+        """Describe an out-of-memory kill, or return "". The kernel gives the process no time to log it."""
         limit_mb = self.killed_at_mb
         return f"the kernel ended it for lack of memory (its limit is {limit_mb:,.0f} MB)" if limit_mb else ""
 
     def remove_cgroup(self) -> None:
-        """Once the process has ended."""
+        """Remove the cgroup, once the process has ended."""
         if not (cgroup := self.cgroup):
             return None
         # Its last thread leaves the group a moment after the process is gone.
@@ -143,7 +149,7 @@ class Capsule:
         return cgroup.remove()
 
     def remove(self) -> None:
-        """Once its files are gone too: the user's number will be given again."""
+        """Remove the cgroup and the user. The files must be gone first, since the uid will be reused."""
         record = self.home.run / f"{RECORD_PREFIX}{self.name}"
         if record.exists():
             self.remove_cgroup()
@@ -151,7 +157,7 @@ class Capsule:
             record.unlink()
 
     def _record(self, cgroup: Cgroup | None) -> None:
-        """Before anything is made, so that all of it is found again."""
+        """Record the cgroup before anything is created, so that all of it can be found again."""
         write_atomically(self.home.run / f"{RECORD_PREFIX}{self.name}", json.dumps(cgroup and asdict(cgroup)))
 
     @contextmanager
@@ -170,7 +176,7 @@ def capsules_in(home: Home) -> list[Capsule]:
 
 
 def remove_cgroups(home: Home) -> None:
-    """Once every member has stopped. The users stay, since they own files."""
+    """Remove the home's cgroups, once every member has stopped. The users stay, since they own files."""
     for capsule in capsules_in(home):
         with suppress(OSError):
             capsule.remove_cgroup()

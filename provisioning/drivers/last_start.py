@@ -30,7 +30,7 @@ class LastStart:
             return None
 
     def keep_in(self, folder: Path) -> None:
-        """Before the process starts, so that no later program has touched the data than this names."""
+        """Write the note. Do so before the process starts, so that no newer binary has touched the data."""
         if self != LastStart.kept_in(folder):
             folder.mkdir(exist_ok=True)
             write_atomically(folder / NAME, json.dumps(asdict(self)), durable=True)

@@ -34,7 +34,7 @@ def _top(client: Client) -> RawBSONDocument:
 
 
 def append_to_oplog(endpoint: Endpoint, entries: Iterable[RawBSONDocument]) -> RawBSONDocument | None:
-    """Those that it lacks, for the next recovery to apply. Returns the last of them."""
+    """Append the entries that the oplog lacks, for the next recovery to apply, and return the last."""
     with connected(endpoint, PATIENCE_SECONDS) as client:
         client.admin.command("replSetResizeOplog", 1, size=float(ROOMY_OPLOG_MB))
         top = _top(client)
@@ -60,7 +60,7 @@ def _insert(client: Client, batch: list[RawBSONDocument]) -> None:
 
 
 def forget_source(endpoint: Endpoint) -> None:
-    """Its users, sessions, signing keys, settings and replica set."""
+    """Remove the source's users, sessions, signing keys, settings and replica set."""
     with connected(endpoint, 600) as client:
         for name in ("system.users", "system.roles", "system.keys"):
             client.admin[name].delete_many({})
@@ -69,7 +69,7 @@ def forget_source(endpoint: Endpoint) -> None:
 
 
 def form_set(endpoint: Endpoint, name: str, members: Sequence[tuple[str, Seat]], oplog_mb: int) -> None:
-    """Members that start on copies of these files are in step already, and none has to sync."""
+    """Write a replica set's configuration, so that members started on copies of these files need no sync."""
     seats = [{"_id": n, "host": address, **seat.to_mongo()} for n, (address, seat) in enumerate(members)]
     config = {"_id": name, "version": 1, "protocolVersion": 1, "members": seats}
     first = {

@@ -30,12 +30,12 @@ class StoredUser:
         return [source for each in restrictions for source in each.get("clientSource", [])]
 
     def fits(self, password: str) -> bool:
-        """An empty one stands for whichever it has."""
+        """Return whether the user has this password. An empty one matches any."""
         return not password or _has_password(self.info, password)
 
 
 def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
-    """By username. Without those through which the pages look inside."""
+    """Return the customer's users by name, without the pages' own."""
     with connected(primary, TIMEOUT_SECONDS) as client:
         names = [user["user"] for user in client[namespace].command("usersInfo")["users"]]
     found = {name: _stored(primary, namespace, name) for name in names if usernames.is_customers(name)}
@@ -45,7 +45,10 @@ def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
 def ensure(
     primary: Endpoint, namespace: str, username: str, password: str, writes: bool, is_sandbox: bool = False
 ) -> None:
-    """An empty password is one that only MongoDB knows. That user is left as it is."""
+    """Make the user exist with this password.
+
+    An empty one is known only to MongoDB, and nothing is changed.
+    """
     if not password:
         return
     customers.create_user(primary, namespace, username, password, writes, is_sandbox)
@@ -56,7 +59,7 @@ def ensure(
 
 
 def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence[str]) -> None:
-    """An empty list lets any address in."""
+    """Set the addresses that a user may log in from. An empty list lets any address in."""
     wanted = [{"clientSource": list(allowed)}] if allowed else []
     # An update has the server look up every user again, the neighbours' too.
     if _stored(primary, namespace, username).get("authenticationRestrictions", []) != wanted:
@@ -67,7 +70,7 @@ def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence
 
 
 def drop(primary: Endpoint, namespace: str, username: str) -> None:
-    """Its open connections lose their rights too."""
+    """Drop a user. Its open connections lose their roles too."""
     try:
         with connected(primary, TIMEOUT_SECONDS) as client:
             client[namespace].command("dropUser", username, writeConcern={"w": "majority"})
@@ -77,7 +80,10 @@ def drop(primary: Endpoint, namespace: str, username: str) -> None:
 
 
 def confirm(primary: Endpoint) -> None:
-    """A repeated command finds its work done, though an election could still take that back."""
+    """Wait for a majority to have the changes.
+
+    A repeated command finds its work done, though an election could still roll that back.
+    """
     if "setName" in command(primary, {"hello": 1}):
         oplog.mark(primary, "users")
 
@@ -91,7 +97,10 @@ def _stored(primary: Endpoint, namespace: str, username: str) -> Document:
 
 
 def _has_password(user: Document, password: str) -> bool:
-    """By SCRAM's stored key (RFC 5802). A login would not tell: an allow-list refuses this machine too."""
+    """Check a password against SCRAM's stored key (RFC 5802).
+
+    An allow-list would refuse a login from here.
+    """
     if not (scram := user.get("credentials", {}).get("SCRAM-SHA-256")):
         return False
     salted = hashlib.pbkdf2_hmac(

@@ -90,7 +90,7 @@ class Launch:
 
 
 def stamp_of(config_path: str) -> Stamp | None:
-    """The configuration file's name carries the spec, so a process itself says what it runs."""
+    """Read the stamp from a configuration file's name, by which a process itself says what spec it runs."""
     match = re.search(r"/mongod-([0-9a-f]+)-(\d+)\.conf$", config_path)
     return Stamp(match[1], int(match[2])) if match else None
 
@@ -109,14 +109,14 @@ def free_port(host: str, taken: Collection[str] = ()) -> str:
 
 
 def running_in(home: Home) -> dict[str, Process]:
-    """By name: every mongod that was started from this home and still runs, whatever SQL says."""
+    """Return, by name, every mongod that was started from this home and still runs, whatever SQL says."""
     records = (record for record in sorted(home.run.glob("member-*")) if not record.suffix)
     found = {record.name.removeprefix("member-"): Process.recorded_in(record) for record in records}
     return {name: process for name, process in found.items() if process}
 
 
 def started_from(home: Home) -> dict[str, Process]:
-    """As `running_in`, but by their command lines, for when the records are lost."""
+    """Find the home's mongods by their command lines, for when the records of `running_in` are lost."""
     found = {}
     for process in filter(None, (Process.with_pid(int(at.name)) for at in Path("/proc").glob("[0-9]*"))):
         match process.arguments:
@@ -140,7 +140,7 @@ class Mongod:
 
     @property
     def owner(self) -> UnixUser:
-        """Of its data."""
+        """Return the Unix user that owns the data."""
         found = self.data.stat()
         return UnixUser(found.st_uid, found.st_gid) if found.st_uid else self.user
 
@@ -161,7 +161,7 @@ class Mongod:
         return self.home.run / f"member-{self.name}"
 
     def lock(self, timeout: float = 60) -> FileLock:
-        """Held to start, stop or remove it."""
+        """Return the lock to take before starting, stopping or removing the member."""
         return FileLock(self._record.with_suffix(".lock"), timeout=timeout)
 
     @property
@@ -170,7 +170,10 @@ class Mongod:
 
     @property
     def stamp(self) -> Stamp | None:
-        """That of the running process: only a start, which needs the last one gone, changes the file."""
+        """Return the running process's stamp.
+
+        Only a start, which needs the last process gone, changes the file.
+        """
         return self.last_stamp if self.process else None
 
     @property
@@ -178,12 +181,15 @@ class Mongod:
         return next((stamp_of(str(config)) for config in self.folder.glob("mongod-*.conf")), None)
 
     def reclaim(self, process: Process) -> None:
-        """For one that runs though its record was lost. Call it under the lock."""
+        """Record a running process whose record was lost. Call it under the lock."""
         record_process(process.pid, self._record)
         self.capsule.reclaim(process.pid)
 
     def start(self, launch: Launch, wrapper: tuple[str, ...] = ()) -> str | None:
-        """Call it under the lock. Returns what a member's capsule lacks, or None if it runs already."""
+        """Start mongod and return what its isolation lacks, or None if it runs already.
+
+        Call it under the lock.
+        """
         if self.process:
             return None
         capsule = self.capsule
@@ -220,7 +226,10 @@ class Mongod:
         return self.folder / "identity.pem", self.folder / "authorities.pem"
 
     def write_tls_files(self, files: TlsFiles | None, user: UnixUser | None = None) -> None:
-        """Call it under the lock. A running process goes on with the old ones until it is told."""
+        """Write or remove the TLS files, under the lock.
+
+        A running process keeps the old ones until it reloads.
+        """
         for path, text in zip(
             self._tls_paths, (files.identity, files.authorities) if files else ("", ""), strict=True
         ):
@@ -268,17 +277,20 @@ class Mongod:
 
     @property
     def silent_seconds(self) -> float:
-        """WiredTiger logs every 20 s during a long checkpoint or recovery."""
+        """Return the seconds since the log last grew.
+
+        WiredTiger logs every 20 s during a long checkpoint or recovery.
+        """
         return time.time() - (self.log.stat().st_mtime if self.log.exists() else 0)
 
     @property
     def has_crashed(self) -> bool:
-        """Whether it ended by itself or for lack of memory, and not by a signal or a reboot."""
-        return bool(self.capsule.last_words) or server_log.has_fatal_line(self.log_since_start())
+        """Return whether the process ended by itself or for lack of memory, not by a signal or reboot."""
+        return bool(self.capsule.oom_error) or server_log.has_fatal_line(self.log_since_start())
 
     @property
     def needs_recovery(self) -> bool:
-        """Ask once the process has ended. A clean shutdown empties the file."""
+        """Return whether the ended process shut down uncleanly. A clean shutdown empties mongod.lock."""
         lock = self.data / "mongod.lock"
         return lock.exists() and lock.stat().st_size > 0
 
@@ -294,29 +306,35 @@ class Mongod:
             return log.read(2 * LOG_TAIL_BYTES).decode(errors="replace")
 
     def last_words(self) -> str:
-        if killed := self.capsule.last_words:
+        if killed := self.capsule.oom_error:
             return killed
         output = self.folder / "output.log"
         try:
             printed = output.read_text(errors="replace") if output.exists() else ""
             # A power cut can leave NULs, which PostgreSQL refuses to store.
-            return server_log.last_words(self.log_since_start(), printed).replace("\0", "")
+            return server_log.last_error(self.log_since_start(), printed).replace("\0", "")
         except OSError:
             return ""
 
     @property
     def data_mb(self) -> float:
-        """Ask once the process has ended, since a running server removes files."""
+        """Return the size of the data files.
+
+        Ask once the process has ended, since a running one removes files.
+        """
         return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file()) / 2**20
 
     @property
     def files(self) -> int:
-        """WiredTiger has one for each collection and each index, until some minutes after it is dropped."""
+        """Count the data files.
+
+        WiredTiger has one for each collection and each index, until some minutes after it is dropped.
+        """
         return sum(name.endswith(".wt") for _, _, names in os.walk(self.data) for name in names)
 
     @property
     def temporary_bytes(self) -> int:
-        """What sorts and groups have spilled."""
+        """Return the bytes that sorts and groups have spilled to disk."""
         total = 0
         for folder, _, names in os.walk(self.data / "_tmp"):
             for name in names:
@@ -328,12 +346,12 @@ class Mongod:
         return self.folder / f"data-before-{label}"
 
     def set_data_aside(self, label: str = "") -> None:
-        """The next start finds an empty folder. Call it under the lock, once the process has ended."""
+        """Move the data aside, leaving an empty start. Call it under the lock, once the process has ended."""
         self.data.mkdir(parents=True, exist_ok=True)
         self.data.rename(self.aside(label or secrets.token_hex(4)))
 
     def put_data_back(self, label: str) -> None:
-        """In place of what it has written since. Call it under the lock, once the process has ended."""
+        """Replace the data with what was set aside. Call it under the lock, once the process has ended."""
         if self.aside(label).exists():
             if self.data.exists():
                 shutil.rmtree(self.data)
@@ -344,7 +362,7 @@ class Mongod:
             shutil.rmtree(self.aside(label))
 
     def remove(self) -> None:
-        """Call it under the lock, once the process has ended."""
+        """Remove the member's files and isolation. Call it under the lock, once the process has ended."""
         if self.folder.exists():
             shutil.rmtree(self.folder)
         self.capsule.remove()

@@ -43,12 +43,12 @@ class _Answer:
 
 
 def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = False) -> Observation:
-    """`thorough` adds index builds and the oplog window."""
+    """Ask all members about themselves at once. `thorough` adds index builds and the oplog window."""
     with ThreadPoolExecutor(len(subjects)) as pool:
         answers = list(pool.map(lambda subject: _ask(subject, replicated, thorough), subjects))
     leaders = [answer for answer in answers if answer.view.leads]
     if len(leaders) != 1:
-        return Observation(tuple(_vouched_for(answer.view, answers) for answer in answers))
+        return Observation(tuple(_with_peer_view(answer.view, answers) for answer in answers))
     leader = leaders[0]
     return Observation(
         tuple(_beside(leader, answer) for answer in answers),
@@ -57,8 +57,8 @@ def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = Fals
     )
 
 
-def _vouched_for(view: MemberView, answers: Sequence[_Answer]) -> MemberView:
-    """A primary that is only slow to answer must not be taken for lost, and stopped."""
+def _with_peer_view(view: MemberView, answers: Sequence[_Answer]) -> MemberView:
+    """Add the role in which peers see a silent member, so that a slow primary is not taken for lost."""
     heard = [answer.peers[view.address] for answer in answers if view.address in answer.peers]
     role = next((role for role in heard if role != MemberRole.DOWN), None)
     return view if view.answers else replace(view, role_seen_by_set=role)

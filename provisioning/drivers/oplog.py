@@ -34,14 +34,14 @@ def entries_in(data: bytes) -> Iterator[RawBSONDocument]:
 
 
 def fcv_set_by(entry: RawBSONDocument) -> Series | None:
-    """Or the one that it begins to rise to."""
+    """Return the FCV that an entry sets or begins to raise to, or None."""
     if entry["ns"] != "admin.system.version" or entry["o"].get("_id") != "featureCompatibilityVersion":
         return None
     return Series.of(entry["o"].get("targetVersion") or entry["o"]["version"])
 
 
 def icu_named_by(entry: RawBSONDocument) -> str | None:
-    """The version of ICU in the collation of a collection, index or view that the entry makes."""
+    """Return the ICU version in the collation of a collection, index or view that the entry creates."""
     return next(_icus_in(entry), None) if b"collation" in entry.raw else None
 
 
@@ -56,7 +56,7 @@ def _icus_in(entry: RawBSONDocument) -> Iterator[str]:
 
 
 def mark(primary: Endpoint, why: str) -> int:
-    """Writes an entry that changes nothing. It and all before it are then safe from a rollback."""
+    """Write a no-op entry and return its position. It and all before it are then safe from a rollback."""
     note = {"appendOplogNote": 1, "data": {"changeover": why}, "writeConcern": {"w": "majority"}}
     with connected(primary, 30) as client:
         answer = client.admin.command(note)
@@ -79,7 +79,10 @@ class Excerpt:
 
 
 def read_after(members: Sequence[Endpoint], position: int, most_bytes: int) -> Excerpt | None:
-    """Only what a majority has, so nothing that is captured can be rolled back. None if there is no more."""
+    """Read the majority-committed entries after a position, which cannot roll back.
+
+    None if there are none.
+    """
     hellos = {}
     for member in members:
         with suppress(PyMongoError):

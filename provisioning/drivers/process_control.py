@@ -28,7 +28,10 @@ class Vitals:
 
 
 def vitals(process: Process) -> Vitals | None:
-    """None once it has ended. It takes one read, so it can be asked many times a second."""
+    """Return a process's figures, or None once it has ended.
+
+    One read, so it can be asked many times a second.
+    """
     if not (stat := process.stat):
         return None
     cpu_seconds = (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
@@ -54,12 +57,15 @@ def host_available_mb() -> int:
 
 
 def disable_huge_pages() -> None:
-    """For this process and all that it starts, whatever the host's setting."""
+    """Turn off transparent huge pages for this process and its children, whatever the host's setting."""
     _libc.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
 
 
 def set_priorities(process: Process, low: Collection[str], usual: Collection[str]) -> None:
-    """MongoDB names each connection's thread as `$currentOp` does."""
+    """Give the named threads low or usual CPU priority.
+
+    MongoDB names each connection's thread as `$currentOp` does.
+    """
     policies = dict.fromkeys(low, os.SCHED_IDLE) | dict.fromkeys(usual, os.SCHED_OTHER)
     for task in Path(f"/proc/{process.pid}/task").iterdir():
         # Root in a container may lack the right.
@@ -69,7 +75,7 @@ def set_priorities(process: Process, low: Collection[str], usual: Collection[str
 
 
 def close_connections(process: Process, peers: Collection[str]) -> None:
-    """Those from these "ip:port". It takes the right to trace the process, which root has."""
+    """Close a process's connections from these "ip:port". It takes the right to trace, which root has."""
     handle = os.pidfd_open(process.pid)
     try:
         for link in Path(f"/proc/{process.pid}/fd").iterdir():

@@ -25,7 +25,7 @@ TOLERANT = CodecOptions(
 
 @dataclass
 class Tally:
-    """Equal for the same documents, in any order unless `keeps_order`."""
+    """A count and checksum that are equal for the same documents, in any order unless `keeps_order`."""
 
     keeps_order: bool = field(default=False, compare=False)
     # A time series gives a measurement's fields in the order of whichever bucket it landed in.
@@ -43,14 +43,14 @@ class Tally:
 
 
 def batches_of(collection: Collection[Document]) -> Iterator[list[bytes]]:
-    """In natural order, at most 16 MB at a time."""
+    """Yield a collection's documents in natural order, at most 16 MB at a time."""
     with collection.find_raw_batches() as batches:
         for batch in batches:
             yield list(_block(io.BytesIO(batch)))  # type: ignore[arg-type]
 
 
 def batches_at(collection: Collection[Document], moment: Timestamp) -> Iterator[list[bytes]]:
-    """As it was at that cluster time, on whichever shards hold it."""
+    """Yield a collection's documents as they were at that cluster time, from whichever shards have them."""
     find = {"find": collection.name, "readConcern": {"level": "snapshot", "atClusterTime": moment}}
     batch, size = [], 0
     with collection.database.with_options(TOLERANT).cursor_command(find, codec_options=TOLERANT) as cursor:
@@ -63,7 +63,7 @@ def batches_at(collection: Collection[Document], moment: Timestamp) -> Iterator[
 
 
 def relay(archive: IO[bytes], onward: IO[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Passes an archive on unchanged, and yields each document with its collection's name.
+    """Pass an archive on unchanged, and yield each document with its collection's name.
 
     An archive is a magic number, a block of metadata, and blocks of a header and documents.
     """

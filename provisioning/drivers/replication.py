@@ -28,13 +28,13 @@ def initiate(endpoint: Endpoint, name: str, members: Sequence[tuple[str, Seat]])
 
 
 def step_up(endpoint: Endpoint) -> None:
-    """Calls an election now, not after the 10 s timeout. Whether it won is for the next observation."""
+    """Call an election now, not after the 10 s timeout. The next observation shows whether the member won."""
     with suppress(PyMongoError):
         command(endpoint, {"replSetStepUp": 1}, 5)
 
 
 def step_down(endpoint: Endpoint) -> str | None:
-    """Never forced. Returns the server's reason if it refused."""
+    """Ask the primary to step down, never by force. Returns the server's reason if it refused."""
     body = {"replSetStepDown": STEP_DOWN_SECONDS, "secondaryCatchUpPeriodSecs": CATCH_UP_SECONDS}
     try:
         command(endpoint, body, CATCH_UP_SECONDS + 10)
@@ -51,7 +51,7 @@ def _reason(error: OperationFailure) -> str:
 
 
 def freeze(endpoint: Endpoint, seconds: int) -> None:
-    """Keeps a secondary from standing for election; 0 thaws it. A primary or a candidate refuses."""
+    """Keep a secondary from standing for election; 0 thaws it. A primary or a candidate refuses."""
     command(endpoint, {"replSetFreeze": seconds})
 
 
@@ -64,7 +64,7 @@ def configuration(endpoint: Endpoint) -> Document:
 
 
 def reseat(primary: Endpoint, version: int, address: str, number: int, seat: Seat | None) -> str | None:
-    """Adds, changes or (with None) removes one member, never by force. Returns the server's refusal.
+    """Add, change or (with None) remove one member, never by force. Returns the server's refusal.
 
     It does nothing unless the configuration is still the `version` on which the change was decided.
     """
@@ -88,7 +88,10 @@ def reseat(primary: Endpoint, version: int, address: str, number: int, seat: Sea
 
 
 def majority_has_configuration(primary: Endpoint) -> bool:
-    """Until it has, an election can bring the previous one back."""
+    """Return whether a majority has the configuration.
+
+    Until then, an election can bring the last one back.
+    """
     config = configuration(primary)
     peers = command(primary, {"replSetGetStatus": 1})["members"]
     informed = {peer["name"] for peer in peers if peer.get("configVersion") == config["version"]}
@@ -97,7 +100,7 @@ def majority_has_configuration(primary: Endpoint) -> bool:
 
 
 def has_default_write_concern(primary: Endpoint) -> bool:
-    """One that was set, and does not follow from the layout."""
+    """Return whether a default write concern was set, and does not just follow from the layout."""
     return command(primary, {"getDefaultRWConcern": 1}).get("defaultWriteConcernSource") == "global"
 
 
@@ -108,7 +111,7 @@ def default_to_majority_writes(primary: Endpoint) -> None:
 
 
 def resize_oplog(endpoint: Endpoint, size_mb: int) -> None:
-    """Of this member alone, which keeps the size in its data folder."""
+    """Resize the oplog of this member alone, which keeps the size in its data folder."""
     command(endpoint, {"replSetResizeOplog": 1, "size": float(size_mb)}, 30)
 
 

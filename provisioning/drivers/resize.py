@@ -14,7 +14,10 @@ RELEASE_BYTES_PER_SECOND = 2.0**30
 
 
 def resize(mongod: Mongod, launch: Launch) -> str | None:
-    """Returns what it waits for. The limit rises before the cache does, and falls after it."""
+    """Resize a member and return what it waits for.
+
+    The limit rises before the cache does, and falls after it.
+    """
     process, capsule, wanted_mb = mongod.process, mongod.capsule, launch.memory_mb
     if not process:
         return None
@@ -56,7 +59,7 @@ def _resize_cache(launch: Launch) -> str | None:
 
 
 def _release_freed_memory(launch: Launch, eagerly: bool) -> None:
-    """Left alone, the server's allocator keeps what a smaller cache frees."""
+    """Set how eagerly the allocator frees memory. Left alone, it keeps what a smaller cache frees."""
     if Series.of(launch.spec.version) < server_parameters.FIRST_WITH_NEW_ALLOCATOR:
         name, value = "tcmallocAggressiveMemoryDecommit", 1.0
     else:

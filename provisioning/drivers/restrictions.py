@@ -19,20 +19,23 @@ def usage(client: Client, namespace: str) -> Usage:
 
 
 def compact(client: Client, namespace: str) -> None:
-    """Reads and writes go on meanwhile. What it has freed stays so if it runs out of time."""
+    """Compact the collections while reads and writes go on. A timeout keeps what has been freed."""
     for name in client[namespace].list_collection_names(filter={"type": "collection"}):
         if not name.startswith("system.") or name.startswith(BUCKETS):
             client[namespace].command("compact", name)
 
 
 def may_grow(client: Client, namespace: str) -> bool:
-    """Only `apply` takes `collMod` away, and only to stop all growth."""
+    """Return whether the database may grow.
+
+    Only `apply` takes `collMod` away, and only to stop all growth.
+    """
     roles = client[namespace].command("rolesInfo", customers.WRITER, showPrivileges=True)["roles"]
     return any("collMod" in each["actions"] for role in roles for each in role["privileges"])
 
 
 def apply(client: Client, namespace: str, restriction: Restriction, is_sandbox: bool) -> bool:
-    """Returns whether anything had to change."""
+    """Set the writers' roles to match the restriction, and return whether anything changed."""
     database, restoring = client[namespace], customers.restore_privileges(namespace)
     writer = customers.writer_role(namespace, is_sandbox)
     if restriction:
@@ -64,7 +67,7 @@ def _insert(resource: Document) -> Document:
 
 
 def _update(database: Database[Document], role: str, wanted: Document) -> bool:
-    """Only if it differs: an update has the server look up every user again, the neighbours' too."""
+    """Update a role only if it differs: an update has the server look up every user again, neighbours too."""
     found = database.command("rolesInfo", role, showPrivileges=True)["roles"]
     if not found or _grants(found[0]["privileges"]) == _grants(wanted["privileges"]):
         return False

@@ -3,8 +3,7 @@
 import time
 from collections.abc import Collection
 
-from provisioning.domain.sandboxes import counted_bytes
-from provisioning.drivers import customers
+from provisioning.drivers import customers, restrictions
 from provisioning.drivers.connections import Endpoint, connected
 from provisioning.drivers.current_op import current_ops
 
@@ -13,7 +12,10 @@ DROP_SECONDS = 120
 
 
 def create_roles(server: Endpoint, namespace: str) -> None:
-    """Before its first user: `customers.create_user` leaves a role that exists as it is."""
+    """Create a sandbox's roles.
+
+    Do so before its first user: `customers.create_user` keeps an existing role.
+    """
     role = customers.writer_role(namespace, is_sandbox=True)
     customers.create(server, namespace, {"createRole": customers.WRITER} | role)
     customers.create_tool_roles(server, namespace)
@@ -21,7 +23,7 @@ def create_roles(server: Endpoint, namespace: str) -> None:
 
 def stored_bytes(server: Endpoint, namespace: str) -> int:
     with connected(server, TIMEOUT_SECONDS) as client:
-        return counted_bytes(client[namespace].command("dbStats"))
+        return restrictions.usage(client, namespace).stored_bytes
 
 
 def is_empty(server: Endpoint, namespace: str) -> bool:
@@ -30,13 +32,13 @@ def is_empty(server: Endpoint, namespace: str) -> bool:
 
 
 def namespaces_in(server: Endpoint) -> set[str]:
-    """Those with a role or with data."""
+    """Return the namespaces that have a role or data."""
     with connected(server, TIMEOUT_SECONDS) as client:
         return {*client.admin["system.roles"].distinct("db"), *client.list_database_names()}
 
 
 def intact_in(server: Endpoint) -> set[str]:
-    """Those with the role from `create_roles`.
+    """Return the namespaces that have the role from `create_roles`.
 
     On a server that has lost its disk, a visit to the console makes a reader's role, and the profiler a
     collection. A WRITER role with `enableProfiler` is a dedicated database's, and no sign of a sandbox.
@@ -47,7 +49,7 @@ def intact_in(server: Endpoint) -> set[str]:
 
 
 def shut_out(server: Endpoint, namespace: str, suspended: Collection[str] = ()) -> None:
-    """Drops its users, or only suspends those named, and ends what they were running, which could write."""
+    """Drop a sandbox's users, or only suspend those named, and kill their operations, which could write."""
     running = {"effectiveUsers.db": namespace, "opid": {"$exists": True}}
     customers.suspend_users(server, namespace, suspended)
     with connected(server, TIMEOUT_SECONDS) as client:

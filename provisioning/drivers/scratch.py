@@ -31,14 +31,17 @@ HOST_FAULTS = (
 
 
 class FilesRefused(OSError):
-    """Once, the cause can be the host. Every time, it is the files."""
+    """The scratch server did not start on the files.
+
+    Once, it can be the host; every time, it is the files.
+    """
 
     code = "files_refused"
 
 
 @contextmanager
 def running(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
-    """Afterwards it has shut down cleanly, with everything on disk."""
+    """Run a scratch server for the block. Afterwards it has shut down cleanly, with everything on disk."""
     options = {name: value for name, value in launch.spec.options.items() if name.startswith("storage.")}
     options = (
         SMALL_JOURNAL

@@ -16,7 +16,7 @@ DOCUMENTS = ("oplogEntry", "op", "firstOperation", "lastOperation", "doc", "docu
 
 
 def open_own(path: Path, flags: int = os.O_RDONLY) -> BinaryIO | None:
-    """The folder is the member's and the reader may be root, so only a plain file of the member's opens."""
+    """Open a log only if it is the member's plain file: it owns the folder, and we may be root."""
     try:
         folder = path.parent.lstat()
         # Without O_NONBLOCK, opening a named pipe would wait for ever.
@@ -56,8 +56,11 @@ def has_fatal_line(log: str) -> bool:
     return any(entry.get("s") == "F" for entry in entries(log))
 
 
-def last_words(log: str, output: str) -> str:
-    """The first fatal line, since later ones are its echoes. Option errors come before there is a log."""
+def last_error(log: str, output: str) -> str:
+    """Return why mongod ended: its first fatal line, since later ones echo it.
+
+    Option errors precede the log.
+    """
     logged = [*entries(log), *entries(output)]
     fatal = next((entry for entry in logged if entry.get("s") == "F"), None)
     errors = [entry for entry in takewhile(lambda entry: entry is not fatal, logged) if entry.get("s") == "E"]

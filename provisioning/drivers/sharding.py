@@ -29,13 +29,13 @@ class Balancer:
 
 
 def admit_control_plane(config_primary: Endpoint, key: str) -> None:
-    """With the members' own rights and key: see `Access.router`."""
+    """Create the control plane's user, with the members' own role and key: see `Access.router`."""
     user = {"createUser": ROUTER_USER, "pwd": key, "roles": ["__system"], "mechanisms": ["SCRAM-SHA-256"]}
     customers.create(config_primary, "admin", user)
 
 
 def forget_cached_users(routers: Sequence[Endpoint]) -> None:
-    """A change to a user then holds at once, on open connections too, on each router that runs."""
+    """Clear each running router's user cache, so that a change applies at once, on open connections too."""
     for each in routers:
         with suppress(ConnectionFailure):
             command(each, {"invalidateUserCache": 1})
@@ -55,22 +55,25 @@ def balancer(router: Endpoint) -> Balancer:
 
 
 def switch_balancer(router: Endpoint, is_on: bool) -> None:
-    """A stop is stored at once, and then waits for the range that is being moved."""
+    """Start or stop the balancer.
+
+    A stop is stored at once, and then waits for the range that is being moved.
+    """
     command(router, {"balancerStart" if is_on else "balancerStop": 1}, 15)
 
 
 def history_seconds(member: Endpoint) -> int:
-    """How far back it can be read at one moment."""
+    """Return how many seconds back the member can serve a snapshot read."""
     return int(command(member, {"getParameter": 1, HISTORY: 1})[HISTORY])
 
 
 def keep_history(member: Endpoint, seconds: int) -> None:
-    """Until its next start."""
+    """Set how many seconds of snapshot history the member keeps, until its next start."""
     command(member, {"setParameter": 1, HISTORY: seconds})
 
 
 def keys_in(client: Client, namespace: str) -> dict[str, ShardKey]:
-    """Of its sharded collections. From 8.0 on, some that are not sharded are listed there too."""
+    """Return the shard key of each sharded collection. From 8.0 on, unsharded ones are in `config` too."""
     own = {"_id": {"$gt": f"{namespace}.", "$lt": f"{namespace}/"}, "unsplittable": {"$ne": True}}
     return {
         entry["_id"].partition(".")[2]: [
@@ -81,7 +84,7 @@ def keys_in(client: Client, namespace: str) -> dict[str, ShardKey]:
 
 
 def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) -> str | None:
-    """What can be told within seconds."""
+    """Return why the collection cannot be sharded by that key, as far as a few seconds can show."""
     with connected(router, 15) as client:
         if name in keys_in(client, namespace):
             return f"{name} is sharded already, and its key cannot be changed here."
@@ -109,7 +112,10 @@ def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) 
 
 
 def _is_missing(router: Endpoint, namespace: str, name: str, field: str) -> bool:
-    """A collection that is empty, or too large to search now, has the benefit of the doubt."""
+    """Return whether no document has the field.
+
+    False if the collection is empty or too large to search now.
+    """
     try:
         with connected(router, SEARCH_SECONDS) as client:
             collection = client[namespace].get_collection(name, TOLERANT)
@@ -119,7 +125,7 @@ def _is_missing(router: Endpoint, namespace: str, name: str, field: str) -> bool
 
 
 def shard_collection(client: Client, namespace: str, name: str, key: ShardKey) -> None:
-    """It makes the collection if there is none, and the key's index if MongoDB asks for one."""
+    """Shard a collection. This creates it if needed, and the key's index if MongoDB asks for one."""
     body: Document = {"shardCollection": f"{namespace}.{name}", "key": dict(key), "collation": SIMPLE}
     collection, built = client[namespace][name], set[str]()
     try:

@@ -28,7 +28,7 @@ _NAMESPACE = re.compile(r'[^/\\. "$\x00-\x1f]+')
 
 
 class OutOfReach(Refusal):
-    """It may pass, as during an election."""
+    """The source cannot be reached, which may pass, as during an election."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,10 @@ class Source:
 
 
 def reach(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> Source:
-    """Finds the primary, and checks that the login can read the database. Operators may name anything."""
+    """Find the source's primary, and check that the login can read the database.
+
+    Operators may name anything.
+    """
     given = uri.parse(pasted)
     _require_namespace(given.database)
     if not by_operator:
@@ -76,7 +79,10 @@ def _refuse_our_files(given: ConnectionString) -> None:
 
 
 def _primary(given: ConnectionString, allowed: Sequence[str]) -> Place:
-    """A secondary is never read: it may be hours behind, and nothing in the copy would show that."""
+    """Find the source's primary.
+
+    A secondary is never read: it may be hours behind, and nothing in the copy would show that.
+    """
     hellos = _greet(given, given.hosts, allowed)
     _require_one_deployment(given, list(hellos.values()))
     if not any(hello.get("isWritablePrimary") for hello in hellos.values()):
@@ -111,7 +117,7 @@ def _require_one_deployment(given: ConnectionString, hellos: list[Document]) -> 
 
 
 def _greet(given: ConnectionString, hosts: Sequence[str], allowed: Sequence[str]) -> dict[Place, Document]:
-    """Those that answer; at least one. Nothing is connected to until every host has passed the guard."""
+    """Return `hello` from the hosts that answer, at least one. Every host passes the address guard first."""
     checked = checked_addresses(hosts, allowed)
     with ThreadPoolExecutor(len(hosts)) as pool:
         attempts = [pool.submit(_hello, given, host, checked[host]) for host in hosts]
@@ -120,7 +126,7 @@ def _greet(given: ConnectionString, hosts: Sequence[str], allowed: Sequence[str]
 
 
 def checked_addresses(hosts: Sequence[str], allowed: Sequence[str]) -> dict[str, list[str]]:
-    """Each "name:port" as "address:port", once for IPv4 and once for IPv6. It only looks names up."""
+    """Resolve and check each "name:port", without connecting. Returns an "address:port" for IPv4 and IPv6."""
     pool = ThreadPoolExecutor(len(hosts))
     try:
         # getaddrinfo has no timeout of its own.
@@ -180,7 +186,7 @@ def _megabytes(place: Place) -> float:
 
 
 def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
-    """Never in the driver's own words, which can quote a user's name or what a stranger's server sent."""
+    """Return a refusal in our own words. The driver's can quote a username or a stranger's server."""
     code, text = error.code if isinstance(error, OperationFailure) else None, str(error)
     if (
         code == AUTHENTICATION_FAILED

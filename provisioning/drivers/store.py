@@ -41,7 +41,7 @@ def put(name: str, data: bytes) -> Stored:
 
 
 def get(name: str, sha256: str) -> bytes:
-    """Refuses with DAMAGED or MISSING. A first mismatch may be the fault of the way here."""
+    """Read an object, or refuse with DAMAGED or MISSING. A first mismatch may have happened in transit."""
     for _ in range(2):
         if hashlib.sha256(data := _read(name)).hexdigest() == sha256:
             return data
@@ -58,9 +58,16 @@ def _read(name: str) -> bytes:
 
 
 def put_parts(
-    folder: str, suffix: str, stream: IO[bytes], pack: Callable[[bytes], bytes], tell: Callable[[int], None]
+    folder: str,
+    suffix: str,
+    stream: IO[bytes],
+    pack: Callable[[bytes], bytes],
+    on_progress: Callable[[int], None],
 ) -> Stored:
-    """Each part is packed on its own, and joined they are one valid file. `tell` gets the bytes read."""
+    """Store a stream as separately packed parts, which joined are one valid file.
+
+    `on_progress` gets the bytes read.
+    """
 
     def put_part(numbered: tuple[int, bytes]) -> tuple[str, Stored]:
         name = f"{numbered[0]:06}.{suffix}"
@@ -70,18 +77,21 @@ def put_parts(
     for name, part in _in_order(put_part, enumerate(iter(partial(stream.read, PART_BYTES), b""))):
         sums.append(f"{part.sha256}  {name}\n")
         size += part.size
-        tell(len(sums) * PART_BYTES)
+        on_progress(len(sums) * PART_BYTES)
     return Stored(put(f"{folder}/{SUMS}", "".join(sums).encode()).sha256, size)
 
 
 def get_parts(folder: str, sha256: str, unpack: Callable[[bytes], bytes] = bytes) -> Iterator[bytes]:
-    """Each is checked before it is handed on."""
+    """Yield a stream's parts in order, each after its checksum is verified."""
     sums = [line.split() for line in get(f"{folder}/{SUMS}", sha256).decode().splitlines()]
     return _in_order(lambda part: unpack(_get_part(f"{folder}/{part[1]}", part[0])), sums)
 
 
 def _get_part(name: str, sha256: str) -> bytes:
-    """The list of parts was found, so this is the right store, and a part that it lacks is damage."""
+    """Read one part.
+
+    The list of parts was found, so this is the right store, and a missing part is damage.
+    """
     try:
         return get(name, sha256)
     except Refusal as refusal:
@@ -91,7 +101,7 @@ def _get_part(name: str, sha256: str) -> bytes:
 
 
 def _in_order(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
-    """Unlike Executor.map, it reads only a few items ahead."""
+    """Map `work` over the items in threads. Unlike Executor.map, this reads only a few items ahead."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Made]] = deque()
         for item in items:

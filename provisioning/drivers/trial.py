@@ -22,7 +22,7 @@ def why_start_fails(
     seconds: float = TRIAL_SECONDS,
     if_started: Callable[[Endpoint], None] = lambda server: None,
 ) -> str | None:
-    """Starts `launch` on an empty folder and a spare port, and removes it again."""
+    """Start `launch` on an empty folder and a spare port, remove it, and return why it failed or None."""
     launch = replace(launch, address=free_port(parse_host(launch.address)[0]))
     with scratch.lock(2 * TRIAL_SECONDS):
         discard(scratch)

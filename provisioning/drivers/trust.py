@@ -23,7 +23,10 @@ def public_roots() -> list[x509.Certificate]:
 
 
 def why_refused(credentials: Credentials, name: str) -> str | None:
-    """A handshake in memory finds what no single field shows, such as a weak digest or a constraint."""
+    """Return why OpenSSL refuses the certificate, or None.
+
+    A handshake in memory finds what no single field shows, such as a weak digest or a constraint.
+    """
     server, client = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
     try:

@@ -24,7 +24,7 @@ class UnixUser:
 
     @classmethod
     def for_members(cls, host_id: str) -> "UnixUser":
-        """The home's: for scratch servers, and for a member that has none of its own."""
+        """Return the home's user: for scratch servers, and for a member that has none of its own."""
         if os.geteuid() != 0:
             return cls(os.geteuid(), os.getegid())
         return cls.named(name_of(host_id))
@@ -36,7 +36,7 @@ class UnixUser:
 
     @property
     def popen(self) -> dict[str, Any]:
-        """Popen's arguments to run as this user, with none of the control plane's settings."""
+        """Return Popen's arguments to run as this user, with none of the control plane's settings."""
         switch = {"user": self.uid, "group": self.gid, "extra_groups": []} if os.geteuid() == 0 else {}
         return switch | {"env": {"PATH": os.defpath, "LC_ALL": "C"}, "umask": 0o077}
 
@@ -49,7 +49,7 @@ class UnixUser:
 
 
 def name_of(host_id: str, member: str = "") -> str:
-    """A user's name has at most 32 characters."""
+    """Return the Unix user name of a host or a member. A name has at most 32 characters."""
     return f"changeover-{host_id}-{member[:8]}" if member else f"changeover-{host_id}"
 
 
@@ -89,7 +89,7 @@ def closed_above(home: Path) -> Path | None:
 
 
 def prepare_user(host_id: str, home: Path, *folders: Path) -> None:
-    """As root: make the user, and let it pass through the home into `folders`."""
+    """Create the home's user and let it pass through the home into `folders`. Does nothing unless root."""
     if os.geteuid() != 0:
         return
     if closed := closed_above(home):

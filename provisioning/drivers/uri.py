@@ -63,7 +63,7 @@ class ConnectionString:
 
 
 def parse(pasted: str) -> ConnectionString:
-    """Touches no network."""
+    """Parse a pasted connection string, without touching the network."""
     is_srv, rest = _unwrapped(pasted)
     parts = _PARTS.fullmatch(rest)
     if not parts:
@@ -77,7 +77,7 @@ def parse(pasted: str) -> ConnectionString:
 
 
 def resolved(given: ConnectionString) -> ConnectionString:
-    """With the hosts and options that DNS holds for a mongodb+srv name."""
+    """Fill in the hosts and options that DNS has for a mongodb+srv name."""
     if not given.is_srv:
         return given
     name, service = given.hosts[0], given.options.get("srvServiceName")
@@ -94,7 +94,7 @@ def resolved(given: ConnectionString) -> ConnectionString:
 
 
 def _unwrapped(pasted: str) -> tuple[bool, str]:
-    """What follows the scheme, out of a line of a shell, a .env file, JSON or a wrapped email."""
+    """Extract what follows the scheme from a line of a shell, a .env file, JSON or a wrapped email."""
     if len(pasted) > MAX_LENGTH:
         raise _invalid(f"A connection string has at most {MAX_LENGTH} characters.")
     text = bare(f"^{pasted.encode(errors='replace').decode()}$")[1:-1]
@@ -169,7 +169,7 @@ def _options(query: str) -> dict[str, Any]:
 
 
 def _pairs(query: str) -> list[tuple[str, str]]:
-    """Each option's name in lower case, and its value."""
+    """Return each option's name in lower case, and its value."""
     pairs = []
     for pair in filter(str.strip, re.split(r"&amp;|\\?&|;", query)):
         key, equals, value = (part.strip() for part in pair.partition("="))
@@ -183,7 +183,7 @@ def _pairs(query: str) -> list[tuple[str, str]]:
 
 
 def _with_consistent_tls(options: dict[str, Any]) -> dict[str, Any]:
-    """Refuses TLS options that contradict each other, and drops those that only repeat another."""
+    """Refuse TLS options that contradict each other, and drop those that only repeat another."""
     if options.get("tls") is False:
         implied = {name: False for name in options if name.startswith("tls") and name != "tls"}
         overriding = "tls=false"

@@ -69,7 +69,7 @@ def end(client: Client, work: Iterable[Work]) -> None:
 
 
 def connections(client: Client) -> dict[str, list[str]]:
-    """By database, the clients' addresses: busy connections first, and then the oldest."""
+    """Return the clients' addresses by database: busy connections first, and then the oldest."""
     fields = ("effectiveUsers.db", "client", "active", "connectionId")
     found = _current(client, OF_CUSTOMERS | {"client": {"$exists": True}}, fields, idleConnections=True)
     by_database = defaultdict(list)
@@ -79,7 +79,7 @@ def connections(client: Client) -> dict[str, list[str]]:
 
 
 def write_counts(client: Client) -> dict[str, int] | None:
-    """By database, a number that changes whenever one of its writes or commands ends. None for too many."""
+    """Return, by database, a number that changes whenever a write or command ends; None for too many."""
     try:
         totals = client.admin.command("top")["totals"]
     except OperationFailure as error:

@@ -17,7 +17,7 @@ def lock(endpoint: Endpoint, seconds: float) -> None:
 
 
 def unlock(endpoint: Endpoint) -> bool:
-    """Whether it was locked."""
+    """Release the fsync lock, and return whether it was locked."""
     if not listens(endpoint.address):
         return False
     with connected(endpoint, 30) as client:

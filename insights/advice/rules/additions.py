@@ -42,7 +42,7 @@ class _Group:
 
 
 def additions(collections: Mapping[str, Collection], shapes: Sequence[Slow]) -> list[Addition]:
-    """The costliest first. Only a shape that was seen to waste work asks for an index."""
+    """Return the indexes to add, costliest first. Only a shape that was seen to waste work asks for one."""
     unmet: dict[str, list[tuple[Need, Slow]]] = {}
     for slow in shapes:
         for need in needs_of(slow, collections):
@@ -91,7 +91,7 @@ def _addition(collection: Collection, group: _Group, keys: Keys, hidden: str = "
 
 
 class _Ranking:
-    """Which field comes first, where the needs leave a choice."""
+    """Decides which field of an index comes first, where the needs leave a choice."""
 
     def __init__(self, indexes: Sequence[Index], needs: Sequence[Need]) -> None:
         self.listed = {name for need in needs for name in need.listed}
@@ -108,7 +108,7 @@ class _Ranking:
 
 
 def _arranged(needs: Sequence[Need], ranking: _Ranking) -> Keys:
-    """Keys that fit every one of the needs; empty if there are none."""
+    """Return index keys that fit all the needs, or () if there are none."""
     if any(need.collation != needs[0].collation for need in needs):
         return ()
     order: list[str] = []

@@ -22,7 +22,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Figures:
-    """Totals. A cursor with all its getMores counts once."""
+    """The total cost of a group of operations. A cursor with all its getMores counts once."""
 
     count: int = 0
     millis: int = 0
@@ -42,14 +42,20 @@ class Figures:
 
     @classmethod
     def load(cls, stored: Mapping[str, int], shape: Shape) -> "Figures":
-        """The profiler records no result for a count, which is one number, nor for a distinct."""
+        """Load stored figures.
+
+        The profiler records no result for a count, which is one number, nor for a distinct.
+        """
         figures = cls(**stored)
         returned = {"count": figures.count, "distinct": None}.get(shape.operation, figures.returned)
         return replace(figures, returned=returned)
 
     @classmethod
     def of(cls, entry: Mapping[str, Any], is_new: bool = True, is_repeat: bool = False) -> "Figures":
-        """Of one profiler entry, which is not new if it goes on with a cursor that has been counted."""
+        """Return the figures of one profiler entry.
+
+        It is not new if it continues a cursor that was counted.
+        """
         keys, documents = entry.get("keysExamined", 0), entry.get("docsExamined", 0)
         returned = max(entry.get(name, 0) for name in ("nreturned", "nMatched", "ndeleted"))
         examined, sorts, millis = max(keys, documents), bool(entry.get("hasSortStage")), entry["millis"]
@@ -106,7 +112,7 @@ class Slow:
 
     @property
     def wastes_own_reads(self) -> bool:
-        """Whether an index on its own collection could spare work, joins aside."""
+        """Return whether an index on the shape's own collection could save work, joins aside."""
         if not self.shape.hides_matches:
             return bool(self.figures.wasteful)
         return bool(self.figures.selective or (self.shape.sort and self.figures.sorted_in_memory))

@@ -18,7 +18,7 @@ _USUAL_COLLATION = {"strength": 3, "caseLevel": False, "numericOrdering": False}
 
 
 def keys_of(pattern: Mapping[str, Any]) -> Keys:
-    """Shells send 1.0, and MongoDB takes any number for its sign."""
+    """Convert a key pattern to keys. Shells send 1.0, and MongoDB takes any number for its sign."""
     return tuple((name, _direction(value)) for name, value in pattern.items())
 
 
@@ -30,7 +30,7 @@ def _direction(value: Any) -> int | str:
 
 
 def pattern_of(keys: Keys) -> str:
-    """As the profiler's `planSummary` writes it."""
+    """Format keys as the profiler's `planSummary` does."""
     return "{ " + ", ".join(f"{name}: {json.dumps(direction)}" for name, direction in keys) + " }"
 
 
@@ -44,7 +44,7 @@ def is_wildcard(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Use:
-    """Summed over all members, across restarts."""
+    """An index's use, summed over all members and across restarts."""
 
     count: int
     since: datetime
@@ -106,7 +106,7 @@ class Index:
 
     @property
     def is_ordered(self) -> bool:
-        """An ordinary index: not text, geospatial, hashed or wildcard."""
+        """Return whether this is an ordinary index: not text, geospatial, hashed or wildcard."""
         return all(isinstance(way, int) and not is_wildcard(name) for name, way in self.keys)
 
     @property
@@ -115,17 +115,23 @@ class Index:
 
     @property
     def places(self) -> set[str]:
-        """Its geospatial fields."""
+        """Return the index's geospatial fields."""
         return {name for name, way in self.keys if way in ("2d", "2dsphere")}
 
     @property
     def caution(self) -> str:
-        """Without any other kind of index, a query only turns slow."""
+        """Return a warning if searches fail without this kind of index.
+
+        Without others, a query is only slow.
+        """
         search = "$text" if self.is_text else "$near" if self.places else ""
         return search and f"A search with {search} fails without such an index."
 
     def collates_as(self, wanted: Mapping[str, Any]) -> bool:
-        """An index spells its collation out, and a query gives only what differs from its locale's."""
+        """Return whether the index has the wanted collation.
+
+        An index spells its collation out, and a query gives only what differs from its locale's.
+        """
         if not (wanted and self.collation):
             return not (wanted or self.collation)
         own = _USUAL_COLLATION | dict(self.collation)
@@ -146,7 +152,7 @@ class Collection:
     views: frozenset[str] = frozenset()
 
     def array_of(self, path: str) -> str | None:
-        """The outermost array that the path is, or leads through."""
+        """Return the outermost array that the path names or leads through."""
         return next((prefix for prefix in prefixes(path) if prefix in self.arrays), None)
 
 

@@ -38,7 +38,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Need:
-    """An index that begins with `equal` in any order, goes on with `sort`, and then has `ranges`."""
+    """The index that a query needs: `equal` fields in any order, then `sort`, then `ranges`."""
 
     collection: str
     equal: frozenset[str] = frozenset()
@@ -64,7 +64,7 @@ class Need:
 
 
 def needs_of(slow: Slow, collections: Mapping[str, Collection]) -> list[Need]:
-    """One, or one for each branch of an $or, and one for each join."""
+    """Return a shape's needs: one for its filter, or for each branch of an $or, and one for each join."""
     shape, own, needs = slow.shape, collections.get(slow.shape.collection), []
     if own and not own.is_time_series:
         collation = _collation(shape, own)
@@ -83,7 +83,7 @@ def _collation(shape: Shape, of: Collection) -> Mapping[str, Any]:
 
 
 def terms_of(condition: Mapping[str, Any], under: str = "", branches: bool = False) -> Iterator[Term]:
-    """What every match meets; with `branches`, also what any branch of an $or asks."""
+    """Yield the terms that every match meets; with `branches`, also those of each branch of an $or."""
     for name, predicate in condition.items():
         if name == "$and" or (name == "$or" and (branches or len(predicate or ()) == 1)):
             # The profiler also records what the server refused, such as an $and without its list.
@@ -129,7 +129,7 @@ def _kind_of_list(markers: Sequence[str | None]) -> Kind:
 
 
 def _branches(condition: Mapping[str, Any]) -> list[list[Term]]:
-    """An $or is served only if each of its branches is."""
+    """Split a filter into the terms of each branch. An $or is served only if each of its branches is."""
     common = list(terms_of(condition))
     if any(term.kind == Kind.SPECIAL for term in terms_of(condition, branches=True)):
         return []
@@ -168,7 +168,7 @@ def _need(of: Collection, terms: list[Term], sort: Keys, collation: Mapping[str,
 
 
 def fits(keys: Keys, need: Need) -> bool:
-    """By fields and directions alone."""
+    """Return whether the keys meet the need, by fields and directions alone."""
     start, end = len(need.equal), len(need.equal) + len(need.sort)
     equal, sort, ranges = keys[:start], keys[start:end], keys[end : end + len(need.ranges)]
     return (
@@ -179,7 +179,7 @@ def fits(keys: Keys, need: Need) -> bool:
 
 
 def serves(index: Index, need: Need) -> bool:
-    """Whether it would once it is built and not hidden."""
+    """Return whether the index meets the need, once it is built and not hidden."""
     if not index.collates_as(need.collation):
         return False
     # Whether a query stays within a partial index depends on its values, so only the planner knows.
@@ -197,7 +197,7 @@ def serves(index: Index, need: Need) -> bool:
 
 
 def enables(index: Index, shape: Shape) -> bool:
-    """Whether the shape searches for words or by distance, which only such an index can do."""
+    """Return whether the shape runs a text or geospatial search that requires such an index."""
     if not (index.is_text or index.places):
         return False
     searched = {term.path for term in terms_of(shape.filter, branches=True) if term.kind == Kind.SPECIAL}
@@ -207,7 +207,7 @@ def enables(index: Index, shape: Shape) -> bool:
 
 
 def _as_planned(index: Index, need: Need) -> Keys:
-    """A wildcard stands for one field that it covers, and that is there."""
+    """Return the index's keys, with a wildcard replaced by a needed field that it covers and that exists."""
     for position, (name, way) in enumerate(index.keys):
         if is_wildcard(name):
             under = name.removesuffix("$**")

@@ -37,7 +37,7 @@ class Note:
 
 @dataclass(frozen=True)
 class Traffic:
-    """Per second."""
+    """A replica set's reads and writes per second."""
 
     primary_reads: float
     primary_writes: float

@@ -22,7 +22,7 @@ class Cause(StrEnum):
     HIDDEN = "hidden"
 
 
-class Step(StrEnum):
+class RemovalAction(StrEnum):
     HIDE = "hide"
     WAIT = "wait"
     DROP = "drop"
@@ -42,7 +42,7 @@ class Removal:
     collection: str
     index: Index
     cause: Cause
-    step: Step
+    step: RemovalAction
     reason: str
     # The index that does its work.
     instead: str = ""
@@ -69,7 +69,7 @@ def removals(collections: Mapping[str, Collection], shapes: Sequence[Slow], watc
 
 
 def _reads_indirectly(shape: Shape, collection: Collection) -> bool:
-    """In a way that does not tell which of the collection's indexes it needs."""
+    """Return whether the shape reads the collection in a way that hides which indexes it needs."""
     on_view = collection.views & {shape.collection, *sources_of(shape.pipeline)}
     return bool(on_view) or collection.name in sources_of(shape.pipeline, with_joins=False)
 
@@ -79,7 +79,7 @@ def period(seconds: float) -> str:
 
 
 def covers(wider: Index, index: Index, collection: Collection) -> bool:
-    """Whether `wider` can do all the work of `index`."""
+    """Return whether `wider` can do all the work of `index`."""
     if wider.collation != index.collation or wider.partial != index.partial:
         return False
     if wider.is_sparse and not index.is_sparse:
@@ -122,7 +122,10 @@ class _Review:
         return [found[index.name] for index in built if index.name in found]
 
     def _is_protected(self, index: Index) -> bool:
-        """Unique and TTL indexes work at zero uses. A hint fails without its index, and so does a search."""
+        """Return whether the index must stay.
+
+        Unique and TTL indexes work at zero uses. A hint fails without its index, and so does a search.
+        """
         return (
             index.is_unique
             or index.is_ttl
@@ -138,10 +141,13 @@ class _Review:
 
     def _may_be_missed(self, hidden: Index, visible: Sequence[Index]) -> bool:
         ran_since = any(slow.last_at > hidden.use.idle_since for slow in self.indirect)
-        return ran_since or self._is_leant_on(hidden, visible) or self._would_help(hidden, visible)
+        return ran_since or self._is_relied_on(hidden, visible) or self._would_help(hidden, visible)
 
-    def _is_leant_on(self, index: Index, visible: Sequence[Index]) -> bool:
-        """A shape that nothing serves last ran on it, or has scanned the collection since it was hidden."""
+    def _is_relied_on(self, index: Index, visible: Sequence[Index]) -> bool:
+        """Return whether a shape that no index serves relies on this one.
+
+        It last ran on it, or has scanned the collection since the index was hidden.
+        """
         for slow in self.shapes:
             plans = slow.plans if index.is_hidden and slow.plan == "COLLSCAN" else [slow.plan]
             if any(index.pattern in plan for plan in plans):
@@ -151,7 +157,7 @@ class _Review:
         return False
 
     def _would_help(self, hidden: Index, visible: Sequence[Index]) -> bool:
-        """In part, until the index that is advised has been built."""
+        """Return whether a hidden index would partly serve a shape until the advised index is built."""
         return any(
             slow.figures.wasteful and hidden.fields[0] in need.fields and not _is_served(need, visible)
             for need, slow in self.needs
@@ -164,7 +170,8 @@ class _Review:
         candidates = [
             index
             for index in visible
-            if self.watch.is_complete and not (self._is_protected(index) or self._is_leant_on(index, visible))
+            if self.watch.is_complete
+            and not (self._is_protected(index) or self._is_relied_on(index, visible))
         ]
         idle = {index.name: removal for index in candidates if (removal := self._disuse(index, visible))}
         # One that was built for a shape is not unused because the shape has not run again.
@@ -191,10 +198,12 @@ class _Review:
         if instead:
             reason = f"The queries that used it now use {instead}. {reason}"
         cause = Cause.REPLACED if instead else Cause.UNUSED
-        return Removal(self.collection.name, index, cause, Step.HIDE, reason, instead, watched, is_early)
+        return Removal(
+            self.collection.name, index, cause, RemovalAction.HIDE, reason, instead, watched, is_early
+        )
 
     def _successor(self, index: Index, since: datetime, visible: Sequence[Index]) -> str:
-        """The index to which a shape has moved, and on which it has run since this one was last used."""
+        """Return the index to which a shape has moved since this one was last used, or ""."""
         for need, slow in self.needs:
             if slow.last_at > since and any(index.pattern in plan for plan in slow.plans[:-1]):
                 for other in visible:
@@ -203,14 +212,14 @@ class _Review:
         return ""
 
     def _without_redundant(self, visible: Sequence[Index], found: dict[str, Removal]) -> list[Index]:
-        """Adds duplicates and prefixes to `found`, and returns the indexes that stay.
+        """Add duplicates and prefixes to `found`, and return the indexes that stay.
 
         Whatever could cover an index is judged before it, so no two can justify each other.
         """
 
         def precedence(index: Index) -> tuple[object, ...]:
-            standing = (not self._is_protected(index), index.name in found, -index.use.count)
-            return -len(index.keys), index.is_sparse, *standing, index.name
+            rank = (not self._is_protected(index), index.name in found, -index.use.count)
+            return -len(index.keys), index.is_sparse, *rank, index.name
 
         kept: list[Index] = []
         doubtful: list[Index] = []
@@ -239,7 +248,7 @@ class _Review:
             cause, reason = Cause.DUPLICATE, f"{wider.name} has the same keys, and serves the same queries."
         else:
             cause, reason = Cause.PREFIX, f"{wider.name} begins with its keys, and serves the same queries."
-        step = Step.DROP if index.is_hidden else Step.HIDE
+        step = RemovalAction.DROP if index.is_hidden else RemovalAction.HIDE
         return Removal(self.collection.name, index, cause, step, reason, wider.name)
 
     def _hidden(self, index: Index) -> Removal:
@@ -247,5 +256,5 @@ class _Review:
         is_early = watched < self.watch.seconds
         reason = f"It has been hidden for {period(watched)}, and no recorded shape needs it."
         reason = f"{reason} {index.caution}".strip()
-        step = Step.WAIT if is_early else Step.DROP
+        step = RemovalAction.WAIT if is_early else RemovalAction.DROP
         return Removal(self.collection.name, index, Cause.HIDDEN, step, reason, "", watched, is_early)

@@ -56,7 +56,7 @@ class Shape:
 
     @cached_property
     def stored(self) -> str:
-        """Text, because PostgreSQL's JSON would reorder a sort inside a pipeline."""
+        """Serialize the shape as text, because PostgreSQL's JSON would reorder a sort inside a pipeline."""
         return json.dumps({part.name: getattr(self, part.name) for part in fields(self)})
 
     @cached_property
@@ -65,12 +65,12 @@ class Shape:
 
     @property
     def joins(self) -> list[tuple[str, str]]:
-        """The collection and the field of each $lookup, also inside other stages."""
+        """Return the collection and the field of each $lookup, also inside other stages."""
         return list(_joins(self.pipeline))
 
     @property
     def hides_matches(self) -> bool:
-        """Whether what it examines and returns says nothing of how many documents its filter keeps."""
+        """Return whether the examined and returned counts hide how many documents the filter keeps."""
         later = dropwhile(lambda stage: {"$match", "$sort"} & stage.keys(), self.pipeline)
         return self.operation in ("count", "distinct") or any(stage.keys() - _ONE_FOR_ONE for stage in later)
 
@@ -99,7 +99,7 @@ class Query:
 
 
 def command_of(entry: Document) -> Document:
-    """Of a profiler entry. A getMore stands for the command that opened its cursor."""
+    """Return a profiler entry's command. For a getMore, that is the command that opened its cursor."""
     return entry.get("originatingCommand") or entry.get("command") or {}
 
 
@@ -186,7 +186,10 @@ def _operand(operator: str, operand: Any) -> Any:
 
 
 def _marker(value: Any) -> str | None:
-    """Null stays: it also matches a missing field, which a sparse index cannot find."""
+    """Return the placeholder for a value.
+
+    Null stays: it also matches a missing field, which a sparse index cannot find.
+    """
     if isinstance(value, Regex):
         return _regex(value, "")
     return None if value is None else VALUE
@@ -232,7 +235,7 @@ def _joins(stages: Any) -> Iterator[tuple[str, str]]:
 
 
 def sources_of(stages: Any, with_joins: bool = True) -> Iterator[str]:
-    """The other collections that a pipeline reads. Without `with_joins`, not those in `Shape.joins`."""
+    """Yield the other collections that a pipeline reads; those in `Shape.joins` only `with_joins`."""
     for name, body in (pair for stage in _listed(stages) for pair in _document(stage).items()):
         if name in ("$facet", "$graphLookup", "$lookup", "$unionWith"):
             parts = {"coll": body} if isinstance(body, str) else _document(body)

@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from insights.charts.catalogue import CHARTS
 from insights.charts.ranges import RANGES
-from insights.history.rollup import tidy
+from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, HOUR
 from provisioning.models import Database
 from tests.insights import past
@@ -61,7 +61,7 @@ def test_a_short_spike_survives_as_the_peak_of_its_day(members, get):
     past.live_through(
         members[0], range(start, start + 100, 10), connections=lambda t: 910 if t == start else 10
     )
-    tidy(NOW)
+    roll_up(NOW)
     for statistic, value in [("mean", 100), ("peak", 910)]:
         assert values_of(get(range="1y", statistic=statistic), "connections")["db1:27017"][-41] == value
 
@@ -109,7 +109,7 @@ def test_growth_is_set_against_the_plan_and_the_disk_that_fills_first(shop, memb
     past.live_through(
         members[1], hours, disk_used=lambda t: (50 + 10 * (t - NOW) / DAY) * past.GB, disk_total=100 * past.GB
     )
-    tidy(NOW)
+    roll_up(NOW)
     assert [(growth["of"], growth["member"], growth["outlook"]) for growth in get()["growth"]] == [
         ("plan", None, "Full in about 12 days"),
         ("disk", "db2:27017", "Full in about 5 days"),
@@ -161,7 +161,7 @@ def test_a_year_takes_a_fixed_number_of_queries_for_each_member(shop, members, g
     past.measure(shop, [NOW], lambda _: past.GB)
     for member in members:
         past.live_through(member, range(NOW - 30 * DAY, NOW, DAY), disk_used=1, disk_total=2)
-    tidy(NOW)
+    roll_up(NOW)
     with CaptureQueriesContext(connection) as queries:
         get(range="1y")
     assert len(queries) <= 15 + 7 * 3

@@ -3,7 +3,7 @@
 import pytest
 import time_machine
 
-from insights.history.rollup import tidy
+from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, HOUR
 from tests.insights import past
 from tests.insights.support import values_of
@@ -37,6 +37,6 @@ def test_a_step_holds_what_each_member_did_as_primary(shop, viewer, api_as, age,
         live(old, lambda moment: moment < ELECTION)
         live(new, lambda moment: moment >= ELECTION)
         if rolled_up:
-            tidy(START + age)
+            roll_up(START + age)
         assert shown("peak") == [[300], [5]]
         assert shown("mean") == [[pytest.approx(22 + 278 / 360, abs=0.001)], [5]]

@@ -9,7 +9,7 @@ from django.db import connection
 
 from insights.history.figures import MEMBER_FIGURES, Summary
 from insights.history.query import Grid, on_grid, points_since
-from insights.history.rollup import tidy
+from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, DAYS, HOUR, HOURS, MINUTES, RAW, TIERS
 from insights.models import Point, Series, Watch
 from provisioning.models import Deployment
@@ -41,14 +41,14 @@ def test_every_tier_counts_every_sample_once_whenever_tidying_runs(first, seed):
         values += [value for value in drawn.values() if value is not None]
         now = moments[-1] + chance.choice([10, 10, HOUR, 3 * HOUR])
         for _ in range(chance.randrange(3)):
-            tidy(now)
+            roll_up(now)
     for tier in (MINUTES, HOURS, DAYS):
         assert whole(first, tier) == pytest.approx((fmean(values), max(values), len(values)), rel=1e-5)
 
 
 def test_samples_are_rolled_up_before_they_expire_however_long_the_control_plane_was_off(first):
     past.live_through(first, [MIDNIGHT, MIDNIGHT + 10], connections={MIDNIGHT: 10, MIDNIGHT + 10: 30}.get)
-    tidy(MIDNIGHT + 100 * DAY)
+    roll_up(MIDNIGHT + 100 * DAY)
     assert list(Point.objects.values_list("step", "at")) == [(DAY, MIDNIGHT)]
     assert whole(first, DAYS) == (20, 30, 2)
 
@@ -64,16 +64,16 @@ def test_a_full_history_grows_no_further(shop, first):
     past.fill_every_tier(shop, MIDNIGHT)
     for now in range(MIDNIGHT, MIDNIGHT + 26 * HOUR, 13 * HOUR):
         past.live_through(first, range(now, now + 13 * HOUR, 10), connections=1)
-        tidy(now + 13 * HOUR)
+        roll_up(now + 13 * HOUR)
         assert 0.99 * most_points(10) <= Point.objects.filter(series=first.id).count() <= most_points(10)
-    tidy(MIDNIGHT + 370 * DAY)
+    roll_up(MIDNIGHT + 370 * DAY)
     assert not Point.objects.exists()
 
 
 def test_the_bound_is_what_the_docs_say(shop, first):
     past.fill_every_tier(shop, MIDNIGHT)
     past.live_through(first, range(MIDNIGHT, MIDNIGHT + HOUR, 10), connections=1)
-    tidy(MIDNIGHT + HOUR)
+    roll_up(MIDNIGHT + HOUR)
     assert 0.99 * 2585 <= Point.objects.filter(series=first.id).count() <= 2585
     assert most_points(10) == 2585
     each = {"sqlite": 1.0e6, "postgresql": 1.1e6}[connection.vendor]
@@ -110,7 +110,7 @@ def test_the_history_and_the_login_go_with_their_subject(team, shop, first):
             past.live_through(member, [MIDNIGHT])
     shop.deployment.members.exclude(pk=first.pk).delete()
     Deployment.objects.filter(pk=watched.deployment_id).update(state="deleted")
-    tidy(MIDNIGHT)
+    roll_up(MIDNIGHT)
     assert set(Point.objects.values_list("series", flat=True)) == {first.id, shop.deployment_id}
     assert not Watch.objects.exists()
 

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from insights.churn import reader
 from insights.churn.findings import current_churn
-from insights.churn.reader import Follower
+from insights.churn.reader import LogReader
 from insights.churn.tally import Tally
-from insights.logs.maintenance import Tender
+from insights.logs.maintenance import LogMaintenance
 from insights.models import Churn
 from provisioning.runtime import members
 from tests.insights.logs.support import NOON, append, archive, connection, in_order, jobs, line
@@ -89,7 +89,7 @@ def test_what_a_client_says_of_itself_cannot_break_the_count():
 
 def test_each_line_is_read_once_across_a_rotation_and_an_idle_log_is_not_opened(tmp_path, monkeypatch):
     log, lines = tmp_path / "mongod.log", in_order(jobs(90, NOON))
-    follower = Follower(log)
+    follower = LogReader(log)
     append(log, *lines[:100])
     assert follower.findings(NOON + 60) == []
     append(log, *lines[100:200])
@@ -105,7 +105,7 @@ def test_of_a_flood_only_the_end_is_read(tmp_path, monkeypatch):
     log, lines = tmp_path / "mongod.log", in_order(jobs(500, NOON, every=0.1))
     monkeypatch.setattr(reader, "MOST_BYTES", len("".join(lines)) // 5)
     append(log, line("started"))
-    follower = Follower(log)
+    follower = LogReader(log)
     follower.findings(NOON)
     append(log, *lines)
     assert 95 <= follower.findings(NOON + 60)[0].logins_per_minute <= 100
@@ -116,8 +116,8 @@ def test_churn_is_stored_for_its_own_sandbox_shown_and_removed(
 ):
     mine, theirs = sandbox_beside(shop, team), sandbox_beside(shop, other_team)
     append(log, *in_order(jobs(80, time.time() - 50, db=mine.namespace, app="<mailer>")))
-    tender = Tender()
-    tender.tend()
+    maintenance = LogMaintenance()
+    maintenance.run()
     assert [(row.database_id, row.logins_per_minute) for row in current_churn()] == [(mine.pk, 80)]
     assert current_churn([shop.pk, theirs.pk]) == []
     (shown,) = api_as(viewer).get(f"/api/v1/databases/{mine.pk}/connection-churn/").json()["results"]
@@ -130,14 +130,14 @@ def test_churn_is_stored_for_its_own_sandbox_shown_and_removed(
     assert "&lt;mailer&gt;" in page
     assert "Make one <code>MongoClient</code>" in page
     time_machine.move_to(timezone.now() + timedelta(minutes=4))
-    tender.tend()
+    maintenance.run()
     assert not Churn.objects.exists()
 
 
 def test_the_fleets_churn_is_one_query_with_one_row_for_a_subject(shop, django_assert_num_queries):
     for member, count in zip(shop.deployment.members.all(), (70, 90), strict=True):
         append(members.mongod_of(member).log, *in_order(jobs(count, time.time() - 50)))
-    Tender().tend()
+    LogMaintenance().run()
     with django_assert_num_queries(1):
         assert [row.logins_per_minute for row in current_churn()] == [90]
     Churn.objects.update(measured_at=timezone.now() - timedelta(minutes=6))
@@ -146,10 +146,10 @@ def test_the_fleets_churn_is_one_query_with_one_row_for_a_subject(shop, django_a
 
 def test_an_idle_host_costs_one_query(shop, log, django_assert_num_queries):
     append(log, line())
-    tender = Tender()
-    tender.tend()
+    maintenance = LogMaintenance()
+    maintenance.run()
     with django_assert_num_queries(1):
-        tender.tend()
+        maintenance.run()
 
 
 def test_one_members_trouble_does_not_stop_the_others_rotation(shop, log, settings, caplog):
@@ -159,6 +159,6 @@ def test_one_members_trouble_does_not_stop_the_others_rotation(shop, log, settin
     other = members.mongod_of(shop.deployment.members.last())
     append(other.log, line() * 1000)
     (other.folder / "log.offset").write_text(str(other.log_size))
-    Tender().tend()
+    LogMaintenance().run()
     assert other.log_size == 0
     assert "Could not rotate the log of db1:27017" in caplog.text

@@ -6,7 +6,7 @@ import pytest
 
 from insights.logs import files, pages
 from insights.logs.filters import Filter
-from insights.logs.pages import Stretch, read_page
+from insights.logs.pages import LogRange, read_page
 from insights.logs.privacy import Audience
 from tests.insights.logs.support import append, archive, line
 
@@ -18,7 +18,7 @@ def log(tmp_path):
 
 
 def read(log, **stretch):
-    return read_page(log, Stretch(**stretch), Filter(), Audience())
+    return read_page(log, LogRange(**stretch), Filter(), Audience())
 
 
 def texts(page):

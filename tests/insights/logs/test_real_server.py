@@ -13,7 +13,7 @@ from insights import activity
 from insights.as_customer import as_customer
 from insights.churn import tally
 from insights.churn.findings import current_churn
-from insights.logs.maintenance import Tender
+from insights.logs.maintenance import LogMaintenance
 from provisioning.drivers.connections import Endpoint, connected
 from tests.insights.logs.support import Server, add_user, busy, client_of
 from tests.support.inside import database_on, sandbox_beside
@@ -122,8 +122,8 @@ def test_a_client_for_each_job_is_found_and_a_pool_is_not(scene, monkeypatch):
         for _ in range(12):
             with client_of(user, address, name) as client:
                 client[user.database.namespace].orders.find_one()
-    tender = Tender()
-    (found,) = until(lambda: tender.tend() or current_churn())
+    maintenance = LogMaintenance()
+    (found,) = until(lambda: maintenance.run() or current_churn())
     assert (found.database, found.subject, found.addresses) == (
         scene.mine,
         "per-job (PyMongo)",

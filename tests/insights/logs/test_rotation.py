@@ -4,7 +4,7 @@ import pytest
 
 from insights.logs import files, rotation
 from insights.logs.filters import Filter
-from insights.logs.pages import Stretch, read_page
+from insights.logs.pages import LogRange, read_page
 from insights.logs.privacy import Audience
 from insights.logs.rotation import keep_bounded
 from provisioning.drivers.connections import Endpoint
@@ -32,7 +32,7 @@ def run_and_crash(mongod, number, lines=100):
 
 
 def read(mongod, **stretch):
-    return read_page(mongod.log, Stretch(oldest_first=True, limit=10**6, **stretch), Filter(), Audience())
+    return read_page(mongod.log, LogRange(oldest_first=True, limit=10**6, **stretch), Filter(), Audience())
 
 
 def on_disk(mongod):
