@@ -28,7 +28,7 @@ settings.HOST_ID, services.HOST_ANSWER_SECONDS, services.DOWNLOAD_LINES = "elsew
 text = b"".join(services.download(database, member, Filter.typed(search="far_away createCollection")))
 member.host, services.HOST_ANSWER_SECONDS = Host(id="without-a-worker"), 0.5
 try:
-    services.read_log(database, member, pages.Stretch(), Filter())
+    services.read_log(database, member, pages.LogRange(), Filter())
 except Refusal as refusal:
     print(json.dumps([text.decode(), refusal.code]))
 """
