@@ -17,6 +17,7 @@ from fleet.rules.cost import FOR_EVER, History, Line, Month
 from provisioning.catalogue.plans import counted_databases
 from provisioning.domain.prices import Terms
 from provisioning.domain.sizes import GIGABYTE
+from provisioning.engine.workflows import creating_kinds
 from provisioning.models import (
     Database,
     FormerPlan,
@@ -27,7 +28,6 @@ from provisioning.models import (
     Plan,
     StoragePeak,
 )
-from provisioning.models.operations import CREATES
 
 NOTHING = Decimal("0.00")
 ADDED_SHARD = "added shard"
@@ -70,12 +70,11 @@ class Statement:
 def hosted_in(month: Month) -> QuerySet[Database]:
     """Returns the month's billable databases: not watched ones, rehearsal copies or failed creates."""
     ended = (OperationState.FAILED, OperationState.CANCELLED)
-    unmade = Operation.objects.filter(database=OuterRef("pk"), kind__in=CREATES, state__in=ended)
+    unmade = Operation.objects.filter(database=OuterRef("pk"), kind__in=creating_kinds(), state__in=ended)
     # A restore of the control plane also cancels creates that had finished after its archive was taken.
-    unmade = unmade.exclude(pk__in=Operation.objects.good_creates().filter(state=OperationState.CANCELLED))
     return (
         Database.objects.filter(plan__isnull=False, is_scratch=False, created_at__lt=month.end)
-        .filter(Q(deleted_at=None) | Q(deleted_at__gt=month.start), ~Exists(unmade))
+        .filter(Q(deleted_at=None) | Q(deleted_at__gt=month.start), Q(has_served=True) | ~Exists(unmade))
         .exclude(is_sandbox=False, deployment__is_shared=True)
     )
 

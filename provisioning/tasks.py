@@ -1,4 +1,3 @@
-import importlib
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -9,9 +8,8 @@ from pymongo.errors import PyMongoError
 
 from controlplane.concurrency import HostLock, Limit
 from controlplane.workers import Per, task
-from provisioning import stranded  # noqa: F401
 from provisioning.backups import capture, retention, schedule
-from provisioning.databases import delete
+from provisioning.databases import deletion
 from provisioning.drivers import connections
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
@@ -24,16 +22,6 @@ from provisioning.runtime import auto_restart, clients, host_checks, hosts, jobs
 from provisioning.tls import renewal
 from provisioning.users import inventory as user_inventory
 from provisioning.users import sync
-
-# Importing a workflow registers its steps.
-for _module in (
-    *("rolling.restart", "rolling.stepdown", "rolling.finish", "options.workflows", "resizing.workflows"),
-    *("databases.final_backup", "databases.adoption", "databases.create_sandbox", "databases.delete_sandbox"),
-    *("restores.load", "restores.multi_host", "restores.rehearsal", "imports.workflows", "sharding.steps"),
-    *("membership.workflows", "membership.oplog", "membership.convert", "membership.join", "backups.verify"),
-    *("membership.leave", "membership.resize", "membership.resync", "membership.reconfigure"),
-):
-    importlib.import_module(f"provisioning.{_module}")
 
 OPERATION_THREADS = 16
 BACKUP_TICK_SECONDS = min(settings.OPLOG_SLICE_SECONDS, 60)
@@ -92,7 +80,7 @@ def close_idle_connections() -> None:
 @task("provisioning.tasks.schedule_backups", "operations", every=BACKUP_TICK_SECONDS, limit=Limit(1))
 def schedule_backups() -> None:
     schedule.start_due()
-    delete.discard_abandoned_scratch()
+    deletion.discard_abandoned_scratch()
     reconcile_hosts()
 
 

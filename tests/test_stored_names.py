@@ -1,11 +1,11 @@
 """Names that are stored in SQL or in a home, and so outlive the code that wrote them."""
 
 import hashlib
-import importlib
 
 import pytest
 
 from insights.profiler import collector
+from provisioning.engine import workflows
 from provisioning.engine.steps import STEPS
 from provisioning.web import api_actions, page_actions
 
@@ -29,10 +29,13 @@ shard_abandon shard_seat shared_adopt
 """
 
 
-def test_every_released_step_is_still_known():
-    importlib.import_module("provisioning.tasks")
-    importlib.import_module("insights.tasks")
-    assert set(RELEASED_STEPS.split()) - set(STEPS) == set()
+# The migration that gave operations their plans moves them from these to others.
+MIGRATED = {"backup_end", "copy_in_install"}
+
+
+def test_every_released_step_is_still_known_or_is_migrated():
+    workflows.load()
+    assert set(RELEASED_STEPS.split()) - set(STEPS) == MIGRATED
 
 
 @pytest.mark.parametrize(

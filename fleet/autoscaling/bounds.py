@@ -12,7 +12,7 @@ from fleet.rules.scaling import Strain
 from provisioning.catalogue import plans
 from provisioning.domain.prices import dollars
 from provisioning.models import Database
-from provisioning.resizing.workflows import obstacle
+from provisioning.resizing.reachability import obstacle
 from provisioning.runtime import readiness
 
 BOUNDS = ("smallest", "largest")

@@ -19,7 +19,7 @@ from fleet.rules.scaling import Load, PlanRange, PlanSize, Strain
 from provisioning.domain.text import duration
 from provisioning.models import Database, DeploymentState, Operation, OperationKind, Plan
 from provisioning.resizing import services as resizing
-from provisioning.resizing.workflows import obstacle
+from provisioning.resizing.reachability import obstacle
 from provisioning.runtime.operations import Requester
 
 BATCH = 200

@@ -16,6 +16,7 @@ from provisioning.catalogue import versions
 from provisioning.domain.moments import shown
 from provisioning.domain.text import counted, listed
 from provisioning.models import Channel, Operation, OperationState
+from provisioning.rolling.params import ChangeVersionParams
 
 logger = logging.getLogger(__name__)
 
@@ -97,7 +98,11 @@ def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[
 def _missed_its_window(operation: Operation) -> bool:
     """Whether the operation cancelled itself. A person's cancel is a request, or precedes the start."""
     by_itself = operation.started_at is not None and not operation.cancel_requested
-    return operation.state == OperationState.CANCELLED and by_itself and "begin_by" in operation.params
+    return (
+        operation.state == OperationState.CANCELLED
+        and by_itself
+        and bool(ChangeVersionParams.of(operation).begin_by)
+    )
 
 
 def _halt_on_failures(campaign: Campaign, failed: list[Target]) -> None:

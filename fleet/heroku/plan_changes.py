@@ -4,6 +4,7 @@ from dataclasses import replace
 from uuid import UUID
 
 from django.db import transaction
+from msgspec import structs
 
 from controlplane.refusals import Conflict
 from fleet.heroku import config, resources, triggers
@@ -12,7 +13,8 @@ from provisioning.catalogue import plans
 from provisioning.membership import services as membership
 from provisioning.models import Database, DeploymentState, Operation, OperationKind, Plan, Topology
 from provisioning.resizing import services as resizing
-from provisioning.resizing.workflows import obstacle
+from provisioning.resizing.reachability import obstacle
+from provisioning.runtime.params import PlanChange
 
 PLAN_KINDS = (OperationKind.CHANGE_PLAN, OperationKind.CONVERT)
 
@@ -44,7 +46,7 @@ def _destination(database_id: UUID) -> tuple[str, bool]:
     # Read before the database: a change that ends in between is then seen in one or the other.
     changes = Operation.objects.unfinished().filter(database=database_id, kind__in=PLAN_KINDS)
     if change := changes.order_by("created_at").last():
-        return change.params["plan"], True
+        return PlanChange.of(change).plan, True
     return Database.objects.values_list("plan__slug", flat=True).get(pk=database_id), False
 
 
@@ -61,7 +63,9 @@ def _start_change(database_id: UUID, plan: Plan) -> None:
     if grows and not (database.is_sandbox or plan.is_shared):
         plans.require_channel(plan, deployment.version, field="plan")
         conversion = membership.conversion(deployment, plan.members)
-        membership.request(HEROKU, replace(conversion, params=conversion.params | {"plan": plan.slug}))
+        membership.request(
+            HEROKU, replace(conversion, params=structs.replace(conversion.params, plan=plan.slug))
+        )
     elif obstacle(database, plan):
         # The obstacle's own advice is to clone, which an add-on's customer cannot.
         raise Conflict(

@@ -62,7 +62,7 @@ def _database(client: ResourceClient) -> Database:
 def _is_changing(database: Database) -> bool:
     # One that is paused has an event when it goes on.
     going = Operation.objects.unfinished().exclude(state=OperationState.PAUSED)
-    going = going.exclude(kind__in=triggers.HARMLESS)
+    going = going.exclude(kind__in=triggers.harmless_kinds())
     return (
         going.filter(database=database).exists()
         or going.filter(deployment=database.deployment_id, on_sandbox=False).exists()

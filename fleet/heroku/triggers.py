@@ -11,25 +11,22 @@ from django.db import transaction
 from controlplane.accounts.models import Event
 from fleet.models import HerokuNudge, HerokuResource
 from provisioning.engine import dispatch
-from provisioning.models import Database, OperationKind
-from provisioning.models.operations import ASIDE
+from provisioning.engine.workflows import kinds
+from provisioning.models import Database
 
-# These leave the connection string alone. Any other kind, a future one too, is taken to change it.
-HARMLESS = (
-    *ASIDE,
-    OperationKind.BACKUP,
-    OperationKind.BUILD_INDEX,
-    OperationKind.CHANGE_VERSION,
-    OperationKind.FINALIZE_VERSION,
-    OperationKind.STEP_DOWN,
-)
+
+def harmless_kinds() -> list[str]:
+    """Lists the kinds of operation that leave the connection string alone."""
+    return kinds(lambda w: w.keeps_connection_string)
 
 
 def after_event(instance: Event, **_: Any) -> None:
     """Nudges the resources that an event may affect, in the transaction that records the event."""
     if not (settings.HEROKU_ENABLED and instance.database_id):
         return
-    if instance.kind.startswith("heroku.") or instance.data.get("operation_kind") in HARMLESS:
+    if instance.kind.startswith("heroku.") or instance.data.get("operation_kind") in kinds(
+        lambda workflow: workflow.keeps_connection_string
+    ):
         return
     live = HerokuResource.objects.live().values_list("pk", flat=True)
     shared = Database.objects.filter(pk=instance.database_id, is_sandbox=False, deployment__is_shared=True)

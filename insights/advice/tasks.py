@@ -2,7 +2,7 @@ from uuid import UUID
 
 from controlplane.concurrency import Limit
 from controlplane.workers import task
-from insights.indexes import usage, workflows  # noqa: F401  It registers its steps.
+from insights.indexes import usage
 from insights.profiler.reconcile import ensure_polling
 
 _counts = Limit(1)

@@ -15,6 +15,7 @@ from django.db.models import prefetch_related_objects
 from insights.as_customer import answer_to, as_customer
 from insights.console.exact import sendable
 from insights.console.syntax import parse_document
+from insights.indexes.params import BuildParams
 from provisioning.models import Operation
 
 DEADLINE_SECONDS = 24 * 3600
@@ -53,13 +54,13 @@ def forget(operation: Operation) -> None:
 
 
 def _wait(operation: Operation, attempt: Attempt) -> None:
-    params = operation.params
+    params = BuildParams.of(operation)
     try:
         with as_customer(
             operation.database, writes=True, member=attempt.member, timeout=DEADLINE_SECONDS
         ) as db:
-            spec = sendable(parse_document(params["spec"]))
-            command = {"createIndexes": params["collection"], "indexes": [spec], "comment": str(operation.pk)}
+            spec = sendable(parse_document(params.spec))
+            command = {"createIndexes": params.collection, "indexes": [spec], "comment": str(operation.pk)}
             answer_to(db, command)
         attempt.ending.set_result(None)
     except Exception as error:

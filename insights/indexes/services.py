@@ -15,7 +15,9 @@ from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index, Keys
 from insights.as_customer import as_customer
 from insights.indexes.definitions import Definition, definition
 from insights.indexes.expiry import Expiry, expiry_of
+from insights.indexes.params import BuildParams
 from insights.indexes.survey import TIMEOUT_SECONDS, survey, survey_of
+from insights.indexes.workflows import BUILD_INDEX
 from insights.mongo_errors import mongo_refusals
 from provisioning.drivers.connections import Document
 from provisioning.models import Database, Operation, OperationKind
@@ -53,13 +55,9 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
         ahead = list(builds(database).unfinished())
         name = _name(wanted, target, ahead)
         title = f"Build the index {name} on {target.name}"
-        params: dict[str, Any] = {
-            "collection": target.name,
-            "name": name,
-            "keys": wanted.keys,
-            "spec": wanted.spec(name),
-        }
-        return enqueue(by, database, OperationKind.BUILD_INDEX, title, "index_build", **params)
+        return enqueue(
+            by, BUILD_INDEX, database, title, BuildParams(target.name, name, wanted.keys, wanted.spec(name))
+        )
 
 
 def _target(database: Database, collection: str, wanted: Definition) -> Collection:
@@ -80,9 +78,9 @@ def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str
         raise Conflict("too_many_builds", f"{MAX_QUEUED} indexes are waiting to be built. Let them finish.")
     taken = {index.name for index in target.indexes}
     for operation in ahead:
-        if operation.params["collection"] == target.name:
-            taken.add(operation.params["name"])
-            if operation.params["spec"] == wanted.spec(operation.params["name"]):
+        if BuildParams.of(operation).collection == target.name:
+            taken.add(BuildParams.of(operation).name)
+            if BuildParams.of(operation).spec == wanted.spec(BuildParams.of(operation).name):
                 raise Conflict("index_exists", f"Operation {operation.pk} is already building this index.")
     if len(taken) >= MAX_INDEXES:
         raise Conflict("too_many_indexes", f"MongoDB allows a collection {MAX_INDEXES} indexes. Drop one.")

@@ -12,12 +12,14 @@ from insights.as_customer import as_customer, primary_of
 from insights.console.printer import shell_text
 from insights.indexes import attempts, progress
 from insights.indexes.counters import collections_in
+from insights.indexes.params import BuildParams
 from insights.mongo_errors import NOT_ALLOWED, refusal_of
 from provisioning.domain.text import listed
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
-from provisioning.engine.steps import step
-from provisioning.models import Operation, OperationState
+from provisioning.engine.steps import Task, step
+from provisioning.engine.workflows import Cancel, Workflow
+from provisioning.models import Operation, OperationKind, OperationState
 from provisioning.runtime import members
 
 DUPLICATE = 11000
@@ -30,15 +32,15 @@ _IN_THE_DATA = {171, 16755, 16766, 17261, 17262}
 def _overdue(run: Run, reason: str) -> Outcome:
     with suppress(Refusal, PyMongoError):
         if not _abort(run.operation, primary_of(run.operation.database)):
-            return Next("index_compare")
+            return Next(compare)
     attempts.forget(run.operation)
     return Fail(f"The index was not ready within a day. The last wait was for this: {reason}")
 
 
-@step(_overdue, lambda run: attempts.DEADLINE_SECONDS)
-def index_build(run: Run) -> Outcome:
+@step("index_build", deadline=lambda run: attempts.DEADLINE_SECONDS, overdue=_overdue)
+def build(run: Run) -> Outcome:
     operation, database = run.operation, run.operation.database
-    collection, name = operation.params["collection"], operation.params["name"]
+    collection, name = BuildParams.of(operation).collection, BuildParams.of(operation).name
     run.begin("index_build", f"Build {name} on {collection}")
     try:
         primary = primary_of(database)
@@ -52,7 +54,7 @@ def index_build(run: Run) -> Outcome:
     if operation.cancel_requested:
         if _abort(operation, primary):
             return Done(OperationState.CANCELLED, "The unfinished index was removed.")
-        return Next("index_compare")
+        return Next(compare)
     attempt = attempts.current(operation)
     if not attempt or (attempt.member != primary and not attempt.ending.done()):
         with as_customer(database) as db:
@@ -73,24 +75,24 @@ def index_build(run: Run) -> Outcome:
 
 def _abort(operation: Operation, primary: str) -> bool:
     attempts.forget(operation)
-    params = operation.params
+    params = BuildParams.of(operation)
     with as_customer(operation.database, writes=True, member=primary, timeout=progress.TIMEOUT_SECONDS) as db:
-        return progress.abort(db, params["collection"], params["name"], str(operation.pk))
+        return progress.abort(db, params.collection, params.name, str(operation.pk))
 
 
 def _ended(run: Run, error: BaseException | None) -> Outcome:
     run.lease.row.update(result=None)
     if not error:
-        return Next("index_compare")
+        return Next(compare)
     if not isinstance(error, PyMongoError | Refusal):
         return Fail(f"The index could not be sent to MongoDB ({type(error).__name__}).")
     if not isinstance(error, OperationFailure) or error.code in _PASSING:
         return Wait("the primary has changed or does not answer, and the build goes on without it", 0.5)
     # Values go on the timeline alone: the reason also reaches events, email and pagers.
-    details, collection = error.details or {}, run.operation.params["collection"]
+    details, collection = error.details or {}, BuildParams.of(run.operation).collection
     if error.code == DUPLICATE:
         value = details.get("keyValue") or {}
-        fields = listed([name for name, _ in run.operation.params["keys"]])
+        fields = listed([name for name, _ in BuildParams.of(run.operation).keys])
         example = f"More than one document has {Truncator(shell_text(value)).chars(300)}." if value else ""
         run.end(example, failed=True)
         reason = (
@@ -108,12 +110,22 @@ def _ended(run: Run, error: BaseException | None) -> Outcome:
     return Fail(str(refusal_of(error)))
 
 
-@step(lambda run, reason: Done(), lambda run: 30)
-def index_compare(run: Run) -> Outcome:
+@step("index_compare", deadline=lambda run: 30, overdue=lambda run, reason: Done())
+def compare(run: Run) -> Outcome:
     operation = run.operation
     run.end()
     run.lease.row.update(result=None)
-    comparison.begin(operation.database, operation.params["collection"], operation.params["name"])
+    comparison.begin(operation.database, BuildParams.of(operation).collection, BuildParams.of(operation).name)
     if operation.cancel_requested:
         return Done(reason="The index was ready before it could be stopped.")
     return Done()
+
+
+BUILD_INDEX = Workflow(
+    OperationKind.BUILD_INDEX,
+    BuildParams,
+    lambda database, params: [Task(build)],
+    cancel=Cancel.ALWAYS,
+    cluster_refusal="indexes",
+    keeps_connection_string=True,
+)

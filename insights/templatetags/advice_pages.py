@@ -9,6 +9,7 @@ from insights.advice.rules.indexes import Index, Keys, is_wildcard
 from insights.advice.rules.removals import period
 from insights.console.printer import shell_text
 from insights.indexes.expiry import exact_period
+from insights.indexes.params import BuildParams
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
 from insights.views.index_forms import TIMERS, ProfilerForm
@@ -73,9 +74,10 @@ def _lifetime(index: Index) -> str:
 
 @register.filter
 def is_among(addition: Addition, builds: Sequence[Operation]) -> bool:
-    keys = [list(pair) for pair in addition.keys]
+    keys = tuple(map(tuple, addition.keys))
     return any(
-        (build.params["collection"], build.params["keys"]) == (addition.collection, keys) for build in builds
+        (BuildParams.of(build).collection, BuildParams.of(build).keys) == (addition.collection, keys)
+        for build in builds
     )
 
 

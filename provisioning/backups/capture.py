@@ -36,7 +36,7 @@ def _job() -> Job:
 def tend() -> None:
     job = _job()
     with FileLock(settings.HOME.run / "capture.lock", timeout=30):
-        if job.is_ordered and job.orders.get("form") != FORM:
+        if job.has_args and job.args.get("form") != FORM:
             job.stop()
         receipts = receipts_of(job)
         for path in receipts:
@@ -46,7 +46,7 @@ def tend() -> None:
             job.start("provisioning.backups.jobs.capture", args)
         else:
             job.stop()
-        if job.is_ordered:
+        if job.has_args:
             job.update(args)
         for path in receipts:
             path.unlink()

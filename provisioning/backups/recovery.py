@@ -10,6 +10,7 @@ from provisioning.engine.outcomes import Fail, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Backup, Operation
 from provisioning.runtime import hosts, members
+from provisioning.runtime.params import BackupSource
 
 
 def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None) -> RecoveryArgs:
@@ -32,12 +33,11 @@ def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None)
 
 
 def backup_of(operation: Operation) -> Backup | Wait | Fail:
-    """The one that it names, or the one that the operation `after` takes for it."""
-    if "after" not in operation.params:
-        return Backup.objects.good().filter(pk=operation.params["backup"]).first() or Fail(
-            "The backup is gone."
-        )
-    taking = Operation.objects.get(pk=operation.params["after"])
+    """Finds the backup that an operation is to read, or says why there is none yet."""
+    source = BackupSource.of(operation)
+    if not source.after:
+        return Backup.objects.good().filter(pk=str(source.backup)).first() or Fail("The backup is gone.")
+    taking = Operation.objects.get(pk=source.after)
     if not taking.is_finished:
         return Wait(f"{taking.database} is being backed up", 0.25)
     return taking.backups.good().first() or Fail(
@@ -46,6 +46,6 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
 
 
 def install_programs(run: Run, backup: Backup, until: datetime | None) -> Wait | Fail | None:
-    """Those that open the backup, and that replay its oplog up to `until`."""
+    """Installs the binaries that open the backup, and that replay its oplog up to `until`."""
     versions = replays.programs_for(backup, until) if until else [backup.version]
     return next(filter(None, (hosts.install(run, version) for version in versions)), None)

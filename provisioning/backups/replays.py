@@ -13,6 +13,7 @@ from provisioning.backups.rules.window import TICK
 from provisioning.domain.route import route
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Backup, Channel, Operation, OperationKind, OperationState, OplogSlice, Version
+from provisioning.runtime.params import VersionChange
 
 
 def replay_to(backup: Backup, until: datetime) -> Replay:
@@ -58,7 +59,7 @@ def _history(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]
     """The changes that restarted a member between the two, each with the version that it left."""
     database = backup.database
     changes = list(_changes_since(backup.created_at).filter(database=database))
-    left = [*(change.params["from"] for change in changes[1:]), database.deployment.version]
+    left = [*(VersionChange.of(change).from_version for change in changes[1:]), database.deployment.version]
     for change, version in zip(changes, left, strict=False):
         if change.steps.filter(name="restart", started_at__lte=until).exists():
             yield change, version
@@ -67,7 +68,9 @@ def _history(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]
 def _settled(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
     for change, version in _history(backup, until):
         # One that failed may have left members on either version.
-        is_unclear = change.state == OperationState.FAILED and version == change.params["from"]
+        is_unclear = (
+            change.state == OperationState.FAILED and version == VersionChange.of(change).from_version
+        )
         if change.finished_at and not is_unclear:
             yield change.finished_at, version
 
@@ -76,7 +79,10 @@ def programs_for(backup: Backup, until: datetime) -> list[str]:
     """Each version that can have written part of that oplog, the one to end on, and their stand-ins."""
     versions, catalogue = {backup.version}, list(Version.objects.all())
     for change, left in _history(backup, until):
-        versions |= {left, *_way(change.params["from"], change.params["version"], catalogue)}
+        versions |= {
+            left,
+            *_way(VersionChange.of(change).from_version, VersionChange.of(change).version, catalogue),
+        }
     # A restored control plane may have forgotten a change.
     versions |= {*_way(backup.version, version_at(backup, until), catalogue)}
     for early in [version for version in versions if not takes_large_entries(version)]:
@@ -90,9 +96,9 @@ def programs_for(backup: Backup, until: datetime) -> list[str]:
 def _way(start: str, target: str, catalogue: list[Version]) -> list[str]:
     stable = [row for row in catalogue if row.channel == Channel.STABLE]
     # A version on the way may have been withdrawn since.
-    for stones in (stable, catalogue):
+    for candidates in (stable, catalogue):
         with suppress(Refusal):
-            hops = route(start, str(Series.of(start)), target, [row.version for row in stones])
+            hops = route(start, str(Series.of(start)), target, [row.version for row in candidates])
             return [hop.version for hop in hops]
     return [target]
 
@@ -100,5 +106,5 @@ def _way(start: str, target: str, catalogue: list[Version]) -> list[str]:
 def version_at(base: Backup, at: datetime) -> str:
     """In the middle of a change, the version that it began with."""
     following = _changes_since(at).filter(database=base.database).first()
-    version = following.params["from"] if following else base.database.deployment.version
+    version = VersionChange.of(following).from_version if following else base.database.deployment.version
     return version if Version.objects.filter(version=version).exists() else base.version

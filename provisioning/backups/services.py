@@ -9,10 +9,12 @@ from django.db import transaction
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.backups import capture, locations, retention, schedule
+from provisioning.backups import capture, locations, policies, retention, schedule
 from provisioning.backups.rules.window import Window, window
+from provisioning.backups.workflows import BACKUP, DRILL, PREPARE_DOWNLOAD, BackupParams
 from provisioning.domain import cluster
 from provisioning.drivers import store
+from provisioning.engine.workflows import Workflow
 from provisioning.models import (
     Backup,
     BackupPolicy,
@@ -26,6 +28,7 @@ from provisioning.models import (
 )
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import Requester
+from provisioning.runtime.params import BackupSource
 from provisioning.runtime.readiness import hold
 
 logger = logging.getLogger(__name__)
@@ -39,7 +42,7 @@ LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0
 def back_up(by: Requester, database: Database) -> Operation:
     require_room_for_one(database)
     title, occasion = f"Back up {database}", Occasion.REQUESTED
-    return operations.enqueue(by, database, OperationKind.BACKUP, title, "backup_start", occasion=occasion)
+    return operations.enqueue(by, BACKUP, database, title, BackupParams(occasion))
 
 
 def require_room_for_one(database: Database) -> None:
@@ -68,24 +71,26 @@ def held(backup: Backup) -> Backup:
 
 
 def drill(by: Requester, backup: Backup) -> Operation:
-    return _read(by, backup, OperationKind.DRILL, schedule.drill_title(backup), "drill_run")
+    return _read(by, backup, DRILL, schedule.drill_title(backup))
 
 
 def prepare_download(by: Requester, backup: Backup) -> Operation:
     shared.require_one_owner(backup.database)
     title = f"Prepare the backup of {backup.database} from {backup} for download"
-    return _read(by, backup, OperationKind.PREPARE_DOWNLOAD, title, "download_prepare")
+    return _read(by, backup, PREPARE_DOWNLOAD, title)
 
 
 @transaction.atomic
-def _read(by: Requester, backup: Backup, kind: OperationKind, title: str, step: str) -> Operation:
+def _read(by: Requester, backup: Backup, workflow: Workflow[BackupSource], title: str) -> Operation:
     backup = held(backup)
-    if kind == OperationKind.PREPARE_DOWNLOAD and backup.download:
+    if workflow is PREPARE_DOWNLOAD and backup.download:
         raise Conflict("already_prepared", "This backup is ready to be downloaded.")
     if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
         raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
-    same = next((operation for operation in retention.users_of(backup) if operation.kind == kind), None)
-    return same or operations.enqueue(by, backup.database, kind, title, step, backup=str(backup.pk))
+    same = next(
+        (operation for operation in retention.users_of(backup) if operation.kind == workflow.kind), None
+    )
+    return same or operations.enqueue(by, workflow, backup.database, title, BackupSource(backup.pk))
 
 
 def download(user: User, backup: Backup) -> Iterator[bytes]:
@@ -109,12 +114,12 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
 
 @transaction.atomic
 def delete(user: User, backup: Backup) -> None:
-    schedule.hold(backup.database)
+    policies.hold(backup.database)
     backup = held(backup)
     if users := retention.users_of(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
-    schedule.replan(backup.database)
+    policies.replan(backup.database)
     backup.database.tell("backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user)
 
 
@@ -145,7 +150,7 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
     for name, value in changes.items():
         setattr(policy, name, value)
     policy.save()
-    schedule.replan(database)
+    policies.replan(database)
     database.tell("backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes)
     return policy_of(database)
 

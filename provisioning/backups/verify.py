@@ -1,17 +1,18 @@
-"""Drills and downloads: each opens a backup on a scratch server, and leaves the members alone."""
+"""Test restores and downloads: each opens a backup on a scratch server, and leaves the members alone."""
 
 from datetime import datetime
 
 from django.utils import timezone
 from msgspec import to_builtins
 
-from provisioning.backups import locations, recovery, replays, schedule
+from provisioning.backups import locations, policies, recovery, replays
 from provisioning.backups.jobs.types import DOWNLOAD, DRILL, DownloadResult, DrillResult, RecoveryArgs
 from provisioning.backups.rules.window import TICK
 from provisioning.domain.moments import shown
 from provisioning.domain.text import megabytes, sentence
 from provisioning.drivers.job_types import JobType, Result
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Fail, OnHost, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Backup, OperationState
@@ -20,19 +21,25 @@ from provisioning.runtime import jobs
 DAMAGE = ("backup_damaged", "check_failed", "files_refused")
 
 
+class DrillState(State):
+    # The time that it replays to. It is chosen once, since the capture goes on.
+    is_chosen: bool = False
+    until: datetime | None = None
+
+
 def _overdue(run: Run, reason: str) -> Outcome:
-    return Fail(sentence(f"The deadline passed: {reason}"))
+    return Fail(sentence(overdue(reason)))
 
 
 def _backup(run: Run) -> Backup | Outcome:
-    """The operation's, once the step is on a host that can read it."""
+    """Returns the operation's backup, once the step is on a host that can read it."""
     operation = run.operation
     if operation.cancel_requested:
         return Done(OperationState.CANCELLED)
     if not isinstance(backup := recovery.backup_of(operation), Backup):
         return backup
     if operation.queue != (queue := locations.reading_queue(backup, operation.deployment)):
-        return Next(operation.step, queue)
+        return OnHost(queue)
     return backup
 
 
@@ -43,14 +50,14 @@ def _read(
         return outcome
     memory_mb = run.operation.deployment.memory_mb
     result = jobs.follow(run, job_type, lambda: recovery.recovery_args(backup, memory_mb, until))
-    if isinstance(result, jobs.Refused) and result.code in DAMAGE:
+    if isinstance(result, Fail) and result.code in DAMAGE:
         with run.fenced():
-            schedule.note_proof(backup, is_sound=False)
+            policies.note_proof(backup, is_sound=False)
     return result
 
 
-@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
-def drill_run(run: Run) -> Outcome:
+@step("drill_run", deadline=jobs.deadline, overdue=_overdue)
+def drill(run: Run[DrillState]) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
     until = _replay_end(run, backup)
@@ -65,32 +72,32 @@ def drill_run(run: Run) -> Outcome:
                 last__gt=backup.position, last_at__lte=until + TICK
             )
             replayed.filter(is_damaged=True).update(is_damaged=False)
-        schedule.note_proof(backup, is_sound=True)
+        policies.note_proof(backup, is_sound=True)
     return Done()
 
 
-def _replay_end(run: Run, backup: Backup) -> datetime | None:
-    """The last time that is restored from this backup. It is kept, since the capture goes on."""
-    if "until" not in run.memory:
+def _replay_end(run: Run[DrillState], backup: Backup) -> datetime | None:
+    """Returns the last time that is restored from this backup."""
+    if not run.state.is_chosen:
         later = backup.database.backups.sound().filter(created_at__gt=backup.created_at).last()
         limit = (later and later.consistent_at) or timezone.now()
         until = None if locations.agent_keeping(backup) else replays.last_moment(backup, limit)
         with run.fenced():
-            run.memory["until"] = until and until.isoformat()
-    return run.memory["until"] and datetime.fromisoformat(run.memory["until"])
+            run.state.is_chosen, run.state.until = True, until
+    return run.state.until
 
 
 def _doubt_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome:
-    """Once, the cause can be the host. Every time, it is the oplog."""
+    """Retries a failed replay, since the host may be the cause. After the last try it blames the oplog."""
     if not (failure := jobs.try_again(run, jobs.RetryableError(cause))):
         return Wait(f"trying again, because {cause}", 1)
     with run.fenced():
-        schedule.note_unreplayable(backup, position)
+        policies.note_unreplayable(backup, position)
     return Fail(f"{failure.reason} The times from there to the next backup cannot be restored.")
 
 
-@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
-def download_prepare(run: Run) -> Outcome:
+@step("download_prepare", deadline=jobs.deadline, overdue=_overdue)
+def prepare_download(run: Run) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
     if not isinstance(result := _read(run, DOWNLOAD, backup), DownloadResult):

@@ -1,5 +1,7 @@
 """The end of a recovery: a new shared deployment, with a lost one's backup, takes over its sandboxes."""
 
+from uuid import UUID
+
 from pymongo.errors import PyMongoError
 
 from provisioning.databases import create
@@ -7,18 +9,26 @@ from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.domain.text import counted
 from provisioning.drivers import expiry, sandboxes
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Backup, Database, Deployment, DeploymentState
 from provisioning.runtime.members import server_of, suspended_in
+from provisioning.runtime.params import BackupSource
 from provisioning.users import sync
 
 DEADLINE_SECONDS = 1800
 
 
+class AdoptState(State):
+    recovers: UUID
+    # The namespaces that were lost at every look so far.
+    lost: list[str] | None = None
+
+
 def lost_sandboxes(deployment: Deployment) -> list[Database]:
-    """All, if its server does not answer. One that has started on an empty disk answers, and lacks them."""
+    """Lists the sandboxes that its server lacks, as after a start on an empty disk. All, if it is silent."""
     return _lacking(deployment, _still_there(deployment))
 
 
@@ -36,37 +46,37 @@ def _lacking(deployment: Deployment, present: set[str] | None) -> list[Database]
     return [s for s in held.filter(sandbox_state=DeploymentState.READY) if s.namespace not in present]
 
 
-@step(create.give_up, lambda run: DEADLINE_SECONDS)
-def shared_adopt(run: Run) -> Outcome:
-    heir, old = run.operation.deployment, Deployment.objects.get(pk=run.operation.params["recovers"])
-    if not heir.databases.sandboxes().exists():
+@step("shared_adopt", deadline=lambda run: DEADLINE_SECONDS)
+def adopt(run: Run[AdoptState]) -> Outcome:
+    replacement, old = run.operation.deployment, Deployment.objects.get(pk=run.state.recovers)
+    if not replacement.databases.sandboxes().exists():
         run.begin("adopt", "Give the sandboxes their users, and move them here")
         if not (lost := _lost_throughout(run, old, _still_there(old))):
-            return create.give_up(run, "No sandbox is lost any more, so none was moved")
-        _furnish(heir, lost)
+            return Fail("No sandbox is lost any more, so none was moved")
+        _furnish(replacement, lost)
         # Asked again: a server that is back has newer data than any backup.
         present = _still_there(old)
         if set(_lost_throughout(run, old, present)) != set(lost):
             return Wait("some sandboxes are no longer lost", 0)
-        if not isinstance(outcome := create.create_ready(run), Done):
-            return outcome
+        if wait := create.open_deployment(run):
+            return wait
         _move(run, old, lost, is_dead=present is None)
-    moved = counted(heir.databases.sandboxes().count(), "sandbox", "sandboxes")
+    moved = counted(replacement.databases.sandboxes().count(), "sandbox", "sandboxes")
     return Done(reason=f"It took over {moved}. Delete {old.database} once it holds none.")
 
 
-def _lost_throughout(run: Run, old: Deployment, present: set[str] | None) -> list[Database]:
-    """One that was not lost at an earlier look has been dropped from the heir, and would arrive empty."""
+def _lost_throughout(run: Run[AdoptState], old: Deployment, present: set[str] | None) -> list[Database]:
+    """Lists those lost at every look. Any other has been dropped from the new server, and would be empty."""
     lost = _lacking(old, present)
-    if "lost" in run.memory:
-        lost = [sandbox for sandbox in lost if sandbox.namespace in run.memory["lost"]]
+    if run.state.lost is not None:
+        lost = [sandbox for sandbox in lost if sandbox.namespace in run.state.lost]
     with run.fenced():
-        run.memory["lost"] = [sandbox.namespace for sandbox in lost]
+        run.state.lost = [sandbox.namespace for sandbox in lost]
     return lost
 
 
-def _furnish(heir: Deployment, lost: list[Database]) -> None:
-    server = server_of(heir)
+def _furnish(replacement: Deployment, lost: list[Database]) -> None:
+    server = server_of(replacement)
     # Those that were deleted since the backup must not come back with it.
     for namespace in sandboxes.namespaces_in(server) - {sandbox.namespace for sandbox in lost}:
         if is_sandbox_namespace(namespace):
@@ -74,14 +84,15 @@ def _furnish(heir: Deployment, lost: list[Database]) -> None:
     for sandbox in lost:
         if sandbox.state == DeploymentState.READY:
             sandboxes.create_roles(server, sandbox.namespace)
-            create.create_users(server, sandbox)
+            create.add_users(server, sandbox)
             sync.restrict_all(server, sandbox)
             if not sandbox.expiry_paused_at:  # It may have been resumed since the backup.
                 expiry.reinstate(server, sandbox.namespace, suspended_in(sandbox))
 
 
 def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> None:
-    backup = Backup.objects.filter(pk=run.operation.params.get("backup")).first()
+    backup_id = BackupSource.of(run.operation).backup
+    backup = Backup.objects.filter(pk=backup_id).first() if backup_id else None
     with run.fenced():
         held = old.databases.sandboxes().select_for_update(no_key=True)
         for sandbox in held.filter(pk__in=[sandbox.pk for sandbox in lost]):
@@ -90,12 +101,12 @@ def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> Non
             old.members.update(should_run=False)
 
 
-def _move_one(sandbox: Database, heir: Deployment, backup: Backup | None) -> None:
+def _move_one(sandbox: Database, replacement: Deployment, backup: Backup | None) -> None:
     for operation in sandbox.operations.unfinished().select_for_update(no_key=True):
         queue.abort(operation, "The sandbox's server was lost. Ask again.")
     if sandbox.sandbox_state == DeploymentState.CREATING:
         sandbox.sandbox_state = DeploymentState.FAILED
-    sandbox.deployment = heir
+    sandbox.deployment = replacement
     sandbox.save(update_fields=["deployment", "sandbox_state"])
     is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
     data = f"with its data as of {backup}" if is_in_backup else "without its data"

@@ -1,149 +1,114 @@
-"""Create: install, start, form the set, make the customer's login. Restores and copies add their data."""
+"""The steps that make a deployment: install, start, form the set, make the customer's user."""
 
-import signal
+from functools import partial
 
 from django.conf import settings
-from django.utils import timezone
 
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.text import sentence
-from provisioning.drivers import canary_data, customers, programs, replication
+from provisioning.drivers import canary_data, customers, programs, replication, sharding
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import free_port
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import (
-    Database,
-    Deployment,
-    DeploymentState,
-    Host,
-    Member,
-    OperationKind,
-    Rights,
-    Topology,
-)
-from provisioning.runtime import host_checks, hosts, members
+from provisioning.models import Database, Deployment, DeploymentState, Host, Rights
+from provisioning.runtime import host_checks, hosts, members, processes
 from provisioning.users import sync
 
-MAX_STARTS = 3
 EXPIRY_PAUSED = "Expiry is paused: TTL indexes delete nothing until you resume it."
-# The step that puts files in place before the members start. It goes on to `create_start`.
-SEEDING: dict[str, str] = {OperationKind.RESTORE: "restore_prepare", OperationKind.CLONE: "restore_prepare"}
-# The step that loads data into the running deployment. It goes on to `create_ready`.
-FILLING: dict[str, str] = {OperationKind.COPY_IN: "copy_in_install"} | dict.fromkeys(SEEDING, "clone_fill")
 
 
-def give_up(run: Run, reason: str) -> Outcome:
-    run.end(failed=True)
-    if run.operation.kind == OperationKind.ADD_SHARD:
-        run.memory["failure"] = sentence(reason)
-        return Next("shard_abandon")
-    run.memory["failure"] = f"{sentence(reason)} Delete this database, and try again."
-    if run.operation.on_sandbox:
-        return Next("sandbox_abandon", run.operation.queue)  # Where its job is, if it has one.
-    return Next("create_abandon")
+class PartState(State):
+    # Empty outside a cluster.
+    part: str = ""
 
 
-def _part(run: Run) -> str:
-    """A cluster's parts go through these steps one after another. Empty once all have, or outside one."""
-    return next(iter(run.memory.get("parts", ())), "")
+class StartState(PartState):
+    keeps_addresses: bool = False
+    starts: dict[str, int] = {}
 
 
-def _for_part(run: Run, title: str) -> str:
-    return f"{title} for {cluster.title_of(_part(run))}" if _part(run) else title
+def _title(run: Run[PartState] | Run[StartState], title: str) -> str:
+    return f"{title} for {cluster.title_of(run.state.part)}" if run.state.part else title
 
 
-def _observe(run: Run) -> Observation:
-    deployment, at = run.operation.deployment, timezone.now()
-    seen = members.observe(deployment, part=_part(run))
-    members.record(list(deployment.members.all()), seen, at)
-    return seen
+def _observe(run: Run, part: str = "") -> Observation:
+    deployment = run.operation.deployment
+    return members.observe_and_record(deployment, list(deployment.members.all()), part=part)
 
 
-@step(give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
-def create_install(run: Run) -> Outcome:
-    if run.operation.on_sandbox:
-        return Next("sandbox_await")
-    version = run.operation.deployment.version
+@step("create_install", deadline=hosts.install_deadline)
+def install(run: Run) -> Outcome:
+    deployment = run.operation.deployment
 
     def prepare(host: Host) -> Outcome | None:
-        if outcome := hosts.install(run, version):
+        if outcome := hosts.install(run, deployment.version):
             return outcome
         if (disk := host_checks.disk()).result == "failed":
             return Fail(disk.detail)
-        needs_router = run.operation.deployment.is_sharded
-        fault = programs.why_unrunnable(settings.HOME, version, needs_router, **members.member_user().popen)
+        user = members.member_user().popen
+        fault = programs.why_unrunnable(settings.HOME, deployment.version, deployment.is_sharded, **user)
         return Fail(fault) if fault else None
 
-    outcome = hosts.on_each_host(run, prepare) or Next(SEEDING.get(run.operation.kind, "create_start"))
-    return give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
+    return hosts.on_each_host(run, prepare) or Done()
 
 
-@step(give_up)
-def create_start(run: Run) -> Outcome:
-    deployment = run.operation.deployment
-    if deployment.is_sharded and "parts" not in run.memory:
-        run.memory["parts"] = deployment.parts
-    run.begin("start", _for_part(run, f"Start MongoDB {deployment.version}"))
+@step("create_start", starts_members=True)
+def start(run: Run[StartState]) -> Outcome:
+    deployment, state = run.operation.deployment, run.state
+    run.begin("start", _title(run, f"Start MongoDB {deployment.version}"))
 
     def start_all(host: Host) -> Outcome | None:
-        here = list(deployment.members.filter(host=host, part=_part(run)))
+        here = list(deployment.members.filter(host=host, part=state.part))
         for member in here:
-            if fault := _start(run, host, member):
-                return give_up(run, f"MongoDB did not start: {fault}")
-        seen = members.observe(deployment, part=_part(run))
+            # A new port at every try, in case another program took the last one first.
+            address = partial(str, member.address) if state.keeps_addresses else partial(free_address, host)
+            if fault := processes.keep_running(run, member, state.starts, address):
+                return Fail(f"MongoDB did not start: {fault}")
+        seen = members.observe(deployment, part=state.part)
         silent = [member.address for member in here if not seen[member.address].answers]
         return Wait(f"{silent[0]} is starting") if silent else None
 
-    forming = "restore_await_copies" if run.memory.get("is_seeded") else "create_initiate"
-    if _part(run) == cluster.ROUTERS:
-        forming = "cluster_next_part"
-    replicated = deployment.topology != Topology.STANDALONE
-    return hosts.on_each_host(run, start_all) or Next(forming if replicated else "create_login")
+    return hosts.on_each_host(run, start_all) or Done()
 
 
 def free_address(host: Host) -> str:
     return free_port(host.address, set(host.members.values_list("address", flat=True)))
 
 
-def _start(run: Run, host: Host, member: Member) -> str | None:
-    """Returns the server's last words once it has failed too often."""
-    mongod = members.mongod_of(member)
-    with mongod.lock():
-        if mongod.process:
-            return None
-        starts = run.memory.setdefault("starts", {})
-        if starts.get(str(member.number), 0) >= MAX_STARTS:
-            return mongod.last_words() or "it ended without a word"
-        # A new port at every try, in case another program took the last one first. Seeded files name theirs.
-        address = member.address if run.memory.get("is_seeded") else free_address(host)
-        with run.fenced():
-            Member.objects.filter(pk=member.pk).update(address=address, should_run=True)
-            starts[str(member.number)] = starts.get(str(member.number), 0) + 1
-        member.address = address
-        members.start(member)
-    return None
-
-
-@step(give_up)
-def create_initiate(run: Run) -> Outcome:
+@step("restore_await_copies")
+def await_sync(run: Run) -> Outcome:
+    """Waits for the members on the hosts that got no files, for as long as they are seen to sync."""
     deployment = run.operation.deployment
-    run.begin("initiate", _for_part(run, "Form the replica set"))
-    seats = [(member.address, member.seat) for member in deployment.members.filter(part=_part(run))]
+    if len(hosts.hosts_of(deployment)) == 1:
+        return Done()
+    run.begin("sync", "Let the members on other hosts copy the data")
+    ready = (MemberRole.PRIMARY, MemberRole.SECONDARY, MemberRole.ARBITER)
+    if not (behind := [member for member in members.observe(deployment).members if member.role not in ready]):
+        return Done()
+    is_syncing = any(member.sync_source or member.copied is not None for member in behind)
+    return Wait(f"{behind[0].address} has yet to copy the data", 0.5 if run.waited < 30 else 2, is_syncing)
+
+
+@step("create_initiate")
+def initiate(run: Run[PartState]) -> Outcome:
+    deployment, part = run.operation.deployment, run.state.part
+    run.begin("initiate", _title(run, "Form the replica set"))
+    seats = [(member.address, member.seat) for member in deployment.members.filter(part=part)]
     first = max(seats, key=lambda seated: seated[1].priority)[0]
-    replication.initiate(members.endpoint(deployment, first), deployment.set_name(_part(run)), seats)
-    return Next("create_elect")
+    replication.initiate(members.endpoint(deployment, first), deployment.set_name(part), seats)
+    return Done()
 
 
-@step(give_up)
-def create_elect(run: Run) -> Outcome:
-    run.begin("elect", _for_part(run, "Elect a primary"))
-    seen = _observe(run)
+@step("create_elect")
+def elect(run: Run[PartState]) -> Outcome:
+    run.begin("elect", _title(run, "Elect a primary"))
+    seen = _observe(run, run.state.part)
     if seen.primary:
-        following = "cluster_next_part" if _part(run) else "create_login"
-        return Next(following) if seen.primary.writable else Wait("the primary takes no writes yet")
+        return Done() if seen.primary.writable else Wait("the primary takes no writes yet")
     favourite = max(seen.members, key=lambda member: member.seat.priority)
     # An election that is lost still raises the term, so wait until a majority knows the configuration.
     informed = [
@@ -154,8 +119,33 @@ def create_elect(run: Run) -> Outcome:
     return Wait("the members are finding each other")
 
 
-@step(give_up)
-def create_login(run: Run) -> Outcome:
+@step("cluster_next_part")
+def finish_part(run: Run[PartState]) -> Outcome:
+    deployment = run.operation.deployment
+    if run.state.part == cluster.CONFIG:
+        sharding.admit_control_plane(members.leader(deployment, cluster.CONFIG), deployment.key)
+    with run.fenced():
+        deployment.members.filter(part=run.state.part).update(planned_restart_at=None)
+    return Done()
+
+
+@step("cluster_join")
+def join_shards(run: Run) -> Outcome:
+    deployment = run.operation.deployment
+    run.begin("join", "Join the shards to the cluster")
+    router = members.leader(deployment, cluster.ROUTERS)
+    joined = sharding.shards(router)
+    for shard in deployment.shards:
+        if shard not in joined:
+            # MongoDB refuses a list that names a hidden member.
+            seeds = [m.address for m in deployment.members.filter(part=shard) if m.seat.serves_clients]
+            sharding.add_shard(router, shard, deployment.set_name(shard), seeds)
+        canary_data.prepare(router, shard)
+    return Done()
+
+
+@step("create_login")
+def create_users(run: Run) -> Outcome:
     deployment, database = run.operation.deployment, run.operation.database
     run.begin("login", "Create the database's user")
     if not (primary := _observe(run).primary):
@@ -163,32 +153,31 @@ def create_login(run: Run) -> Outcome:
     endpoint = members.endpoint(deployment, primary.address)
     if not deployment.is_sharded:
         canary_data.prepare(endpoint)
-    create_users(endpoint, database)
-    return Next("create_verify")
+    add_users(endpoint, database)
+    return Done()
 
 
-def create_users(primary: Endpoint, database: Database) -> None:
+def add_users(primary: Endpoint, database: Database) -> None:
     for user in database.users.all():
         writes = user.rights == Rights.READ_WRITE
         customers.create_user(primary, database.namespace, user.username, user.password, writes)
 
 
-@step(give_up)
-def create_verify(run: Run) -> Outcome:
+@step("create_verify")
+def verify(run: Run) -> Outcome:
     run.begin("verify", "Verify every member")
-    if problem := _observe(run).why_unsettled:
-        return Wait(problem)
-    if "recovers" in run.operation.params:
-        return Next("shared_adopt")
-    return Next(FILLING.get(run.operation.kind, "create_ready"))
+    problem = _observe(run).why_unsettled
+    return Wait(problem) if problem else Done()
 
 
-@step(give_up)
-def create_ready(run: Run) -> Outcome:
-    if (database := run.operation.database).allow_list:
-        sync.restrict_all(members.leader(run.operation.deployment), database)
-    if run.operation.on_sandbox:
-        return Next("sandbox_ready")
+@step("create_ready")
+def mark_ready(run: Run) -> Outcome:
+    return open_deployment(run) or Done(reason=expiry_note(run.operation.database))
+
+
+def open_deployment(run: Run) -> Wait | None:
+    """Marks the deployment ready, once every member is settled."""
+    apply_allow_list(run.operation.database)
     seen = _observe(run)
     if problem := seen.why_unsettled:
         return Wait(problem)
@@ -196,7 +185,13 @@ def create_ready(run: Run) -> Outcome:
         Deployment.objects.filter(pk=run.operation.deployment_id).update(
             state=DeploymentState.READY, fcv=seen.fcv or "", term=seen.term
         )
-    return Done(reason=expiry_note(database))
+        Database.objects.filter(pk=run.operation.database_id).update(has_served=True)
+    return None
+
+
+def apply_allow_list(database: Database) -> None:
+    if database.allow_list:
+        sync.restrict_all(members.leader(database.deployment), database)
 
 
 def expiry_note(database: Database) -> str:
@@ -204,8 +199,12 @@ def expiry_note(database: Database) -> str:
     return EXPIRY_PAUSED if database.expiry_paused_at else ""
 
 
-@step(lambda run, reason: Fail(run.memory["failure"]))
-def create_abandon(run: Run) -> Outcome:
+def failure(run: Run, unfinished: str = "") -> Fail:
+    return Fail(f"{sentence(run.failure.reason)} Delete this database, and try again.")
+
+
+@step("create_abandon", overdue=failure)
+def abandon(run: Run) -> Outcome:
     """Stops what was started. The files stay, with the logs, until the database is deleted."""
     deployment = run.operation.deployment
     with run.fenced():
@@ -213,9 +212,8 @@ def create_abandon(run: Run) -> Outcome:
         deployment.members.update(should_run=False, role=MemberRole.DOWN)
 
     def stop_all(host: Host) -> None:
-        for mongod in map(members.mongod_of, deployment.members.filter(host=host)):
-            with mongod.lock():
-                if process := mongod.process:
-                    process.send(signal.SIGKILL)
+        for member in deployment.members.filter(host=host):
+            with members.mongod_of(member).lock():
+                processes.kill(member)
 
-    return hosts.on_each_host(run, stop_all) or Fail(run.memory["failure"])
+    return hosts.on_each_host(run, stop_all) or failure(run)

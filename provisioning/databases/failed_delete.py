@@ -1,67 +1,79 @@
 """A delete that fails before it has removed anything puts the database back into service."""
 
-from typing import Any
-
 from django.utils import timezone
 
-from provisioning.backups import schedule
+from provisioning.backups import policies
 from provisioning.domain.text import listed, sentence
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Database, Deployment, DeploymentState, Occasion, OperationKind, Step
-from provisioning.models.operations import ROLLS
+from provisioning.engine.workflows import kinds
+from provisioning.models import (
+    Database,
+    Deployment,
+    DeploymentState,
+    Occasion,
+    OperationKind,
+)
 from provisioning.runtime import members
 from provisioning.users import sync
 
-# The timeline's line that every delete begins before it removes its first byte.
-REMOVING = "remove"
+BACKUP_FAILED = "last_backup_failed"
 # After this the operation ends, and upkeep goes on starting the members.
 DEADLINE_SECONDS = 60
 
 
-def state_before(database: Database) -> dict[str, Any]:
-    """What a delete remembers of the database that it is about to pre-empt."""
-    running = database.operations.unfinished().filter(is_aside=False, started_at__isnull=False)
+class UndoState(State):
+    """The database as the delete found it."""
+
+    # The members that were not meant to run.
+    idle: list[str] = []
+    # The titles of the operations that it pre-empted.
+    cancelled: list[str] = []
+    was_rolling: bool = False
+    # If a change of plan was among them, which stores the new size first and its price last.
+    size: dict[str, int] = {}
+
+
+def state_before(database: Database) -> UndoState:
+    running = list(database.operations.unfinished().filter(is_aside=False, started_at__isnull=False))
     is_ready = database.state == DeploymentState.READY
     idle = database.deployment.members.filter(should_run=False) if is_ready else []
-    resizing = next((each for each in running if each.step == "plan_resize"), None)
-    return {
-        "idle": [str(member.pk) for member in idle],
-        "cancelled": [each.title for each in running],
-        "was_rolling": any(each.kind in ROLLS for each in running),
-        # A change of plan stores the new size first, and its price last.
-        "size": resizing.memory["before"] if resizing else {},
-    }
+    is_resizing = any(each.kind == OperationKind.CHANGE_PLAN for each in running)
+    rolls = kinds(lambda workflow: workflow.can_pause)
+    return UndoState(
+        [str(member.pk) for member in idle],
+        [each.title for each in running],
+        any(each.kind in rolls for each in running),
+        (is_resizing and database.deployment.previous_size) or {},
+    )
 
 
-def give_up(run: Run, reason: str, advice: str = "Delete the database again to go on.") -> Next | Fail:
-    deletes = run.operation.database.operations.filter(kind=OperationKind.DELETE)
-    has_served = run.operation.database.operations.good_creates().exists()
-    if not has_served or Step.objects.filter(operation__in=deletes, name=REMOVING).exists():
-        return Fail(f"{sentence(reason)} {advice}")
-    run.end(failed=True)
-    run.memory["undo"] = {"reason": sentence(reason), "advice": advice}
-    return Next("delete_undo")
+def _advice(run: Run) -> str:
+    if run.failure.code == BACKUP_FAILED:
+        return "Delete the database again to try once more, or decline the last backup."
+    return "Delete the database again to go on."
 
 
-def _fail(run: Run, state: str) -> Fail:
-    undo, titles = run.memory["undo"], run.memory.get("cancelled")
-    cancelled = f" The delete cancelled: {listed(titles)}." if titles else ""
-    if run.memory.get("was_rolling"):
+def _fail(run: Run[UndoState], now: str) -> Fail:
+    cancelled = f" The delete cancelled: {listed(run.state.cancelled)}." if run.state.cancelled else ""
+    if run.state.was_rolling:
         cancelled += f" A restart brings every member to {run.operation.deployment.version}."
-    return Fail(f"{undo['reason']} {state}{cancelled} {undo['advice']}")
+    return Fail(f"{sentence(run.failure.reason)} {now}{cancelled} {_advice(run)}")
 
 
-def _not_serving_yet(run: Run, reason: str) -> Fail:
+def _not_serving_yet(run: Run[UndoState], reason: str) -> Fail:
     return _fail(run, sentence(f"Nothing was removed, and the database is being started again, but {reason}"))
 
 
-@step(_not_serving_yet, lambda run: DEADLINE_SECONDS)
-def delete_undo(run: Run) -> Outcome:
-    """Upkeep starts the members, on whichever hosts can be reached."""
-    run.begin("undo", "Put the database back into service")
+@step("delete_undo", deadline=lambda run: DEADLINE_SECONDS, overdue=_not_serving_yet)
+def undo(run: Run[UndoState]) -> Outcome:
+    """Marks the members to be run, and waits while the hosts that can be reached start them."""
     database = Database.objects.select_related("deployment").get(pk=run.operation.database_id)
+    if database.is_removal_begun or not database.has_served:
+        return Fail(f"{sentence(run.failure.reason)} {_advice(run)}")
+    run.begin("undo", "Put the database back into service")
     if database.state == DeploymentState.DELETING:
         _reopen(run, database)
     if not database.deployment.members.filter(should_run=True, host__written_off_at=None).exists():
@@ -76,18 +88,18 @@ def delete_undo(run: Run) -> Outcome:
     return _fail(run, "Nothing was removed, and the database is serving.")
 
 
-def _reopen(run: Run, database: Database) -> None:
+def _reopen(run: Run[UndoState], database: Database) -> None:
     with run.fenced():
         if database.is_sandbox:
             Database.objects.filter(pk=database.pk).update(sandbox_state=DeploymentState.READY)
         else:
             row = Deployment.objects.filter(pk=database.deployment_id)
-            row.update(state=DeploymentState.READY, **run.memory.get("size", {}))
-            wanted = database.deployment.members.exclude(address="").exclude(
-                pk__in=run.memory.get("idle", ())
-            )
+            row.update(state=DeploymentState.READY, previous_size=None, **run.state.size)
+            database.deployment.members.update(is_final_source=False)
+            wanted = database.deployment.members.exclude(address="").exclude(pk__in=run.state.idle)
             wanted.update(should_run=True, planned_restart_at=None)
         database.users.update(check_at=timezone.now())
         # Writes go on, so the next delete must not take it for the last.
         database.backups.filter(occasion=Occasion.BEFORE_DELETE).update(occasion=Occasion.REQUESTED)
-        schedule.replan(database)
+        Database.objects.filter(pk=database.pk).update(has_final_backup=False)
+        policies.replan(database)

@@ -2,40 +2,53 @@
 
 import time
 
-from django.conf import settings
 from msgspec import structs
 
 from provisioning.backups import locations, recovery, take
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs
-from provisioning.databases import failed_delete
+from provisioning.databases.failed_delete import BACKUP_FAILED
 from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.text import sentence
 from provisioning.drivers import customers, data_files, sharding
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Call, Done, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import BackupState, Host, Member, Occasion, OperationKind
-from provisioning.runtime import hosts, jobs, members
+from provisioning.models import BackupState, Database, Host, Member, Occasion
+from provisioning.runtime import hosts, jobs, members, processes
 
 
-def _unbacked(run: Run, reason: str) -> Next | Fail:
+class ChoiceState(State):
+    # By member: when its files were last written.
+    written_at: dict[str, float] = {}
+
+
+class StopState(State):
+    # By host.
+    stopping_since: dict[str, float] = {}
+
+
+def _failed(run: Run, reason: str, is_damaged: bool = False) -> Fail:
     with run.fenced():
         run.operation.backups.update(state=BackupState.DISCARDED)
-    advice = "Delete the database again to try once more, or decline the last backup."
-    return failed_delete.give_up(run, f"The last backup failed. {sentence(reason)}", advice)
+        if is_damaged:
+            run.operation.deployment.members.filter(is_final_source=True).update(has_damaged_files=True)
+    return Fail(f"The last backup failed. {sentence(reason)}", BACKUP_FAILED)
 
 
-@step(failed_delete.give_up)
-def delete_choose_copy(run: Run) -> Outcome:
-    operations = run.operation.database.operations
-    has_served = operations.good_creates().exists()
-    earlier = [operation.memory for operation in operations.filter(kind=OperationKind.DELETE)]
-    is_backed_up = any(memory.get("is_backed_up") and "undo" not in memory for memory in earlier)
-    if is_backed_up or not (has_served and settings.LAST_BACKUP_DAYS):
-        return Next("delete_members")
-    if run.operation.deployment.is_sharded:
-        return Next("delete_close_cluster")
-    deployment, written_at = run.operation.deployment, run.memory.setdefault("written_at", {})
+def take_backup(source: Member | None = None) -> Call:
+    return Call(take.tasks(Occasion.BEFORE_DELETE, source), otherwise=backup_failed)
+
+
+@step("delete_unbacked", overdue=_failed)
+def backup_failed(run: Run) -> Outcome:
+    failure = run.memory.returned
+    return _failed(run, failure.reason, is_damaged=failure.code == "backup_damaged")
+
+
+@step("delete_choose_copy")
+def choose_source(run: Run[ChoiceState]) -> Outcome:
+    deployment, written_at = run.operation.deployment, run.state.written_at
 
     def look_at_files(host: Host) -> None:
         for member in deployment.members.filter(host=host):
@@ -46,31 +59,52 @@ def delete_choose_copy(run: Run) -> Outcome:
     primary = members.observe(deployment).primary
 
     def fitness(member: Member) -> tuple[float, ...]:
-        tries = [memory for memory in earlier if memory.get("copy") == str(member.pk)]
         is_primary = bool(primary and primary.address == member.address)
         # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
         is_behind = member.is_too_stale or member.planned_restart_at or not member.seat.votes
-        # By an earlier delete, while the members could still say who led. They have not run since.
-        was_chosen = any("undo" not in memory for memory in tries)
         return (
             is_primary,
-            was_chosen or not is_behind,
-            not any(memory.get("did_not_open") for memory in tries),
-            was_chosen,
+            # An earlier delete chose it while the members could still say who led.
+            member.is_final_source or not is_behind,
+            not member.has_damaged_files,
+            member.is_final_source,
             not (member.seat.delay or member.is_too_stale),
             written_at.get(str(member.pk), 0),
         )
 
     copies = [m for m in deployment.members.filter(host__written_off_at=None) if not m.seat.arbiter]
     if not copies:
-        return _unbacked(run, "its host is dead")
-    run.memory["copy"] = str(max(copies, key=fitness).pk)
-    return Next("delete_stop")
+        return _failed(run, "its host is dead")
+    with run.fenced():
+        deployment.members.update(is_final_source=False)
+        Member.objects.filter(pk=max(copies, key=fitness).pk).update(is_final_source=True)
+    return Done()
 
 
-@step(_unbacked)
-def delete_close_cluster(run: Run) -> Outcome:
-    """No one member's files hold a cluster, so it is read while it runs, once its users cannot write."""
+@step("delete_stop")
+def stop(run: Run[StopState]) -> Outcome:
+    deployment = run.operation.deployment
+
+    def stop_all(host: Host) -> Wait | None:
+        run.begin("stop", "Stop the members")
+        since, waits = run.state.stopping_since.setdefault(host.pk, time.time()), []
+        for member in deployment.members.filter(host=host):
+            # Gently: its files become the last backup, and its journal may lack the latest writes.
+            with members.mongod_of(member).lock():
+                waits.append(processes.stop(member, since, processes.silence_limit()))
+        return next(filter(None, waits), None)
+
+    return hosts.on_each_host(run, stop_all) or Done()
+
+
+@step("delete_back_up_files")
+def back_up_files(run: Run) -> Outcome:
+    return take_backup(run.operation.deployment.members.get(is_final_source=True))
+
+
+@step("delete_close_cluster", overdue=_failed)
+def close_cluster(run: Run) -> Outcome:
+    """Shuts a cluster's users out, and backs it up while it runs: no one member's files hold it."""
     deployment, database = run.operation.deployment, run.operation.database
 
     def start_all(host: Host) -> None:
@@ -80,7 +114,7 @@ def delete_close_cluster(run: Run) -> Outcome:
             here.update(should_run=True)
         for member in here:
             with members.mongod_of(member).lock():
-                members.start(member)
+                processes.start(member)
 
     if outcome := hosts.on_each_host(run, start_all):
         return outcome
@@ -88,49 +122,26 @@ def delete_close_cluster(run: Run) -> Outcome:
     usernames = [user.username for user in database.users.all()]
     customers.suspend_users(members.leader(deployment, ROUTERS), database.namespace, usernames)
     sharding.forget_cached_users(routers)
-    return take.begin(run, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked")
+    return take_backup()
 
 
-@step(failed_delete.give_up)
-def delete_stop(run: Run) -> Outcome:
-    deployment = run.operation.deployment
-
-    def stop_all(host: Host) -> Wait | None:
-        run.begin("stop", "Stop the members")
-        # Not killed: its files become the last backup, and its journal may lack the latest writes.
-        since = run.memory.setdefault("stopping_since", {}).setdefault(host.pk, time.time())
-        waits = [members.stop(member, since) for member in deployment.members.filter(host=host)]
-        return next(filter(None, waits), None)
-
-    copy = deployment.members.get(pk=run.memory["copy"])
-    return hosts.on_each_host(run, stop_all) or take.begin_from_files(
-        run, copy, Occasion.BEFORE_DELETE, "delete_open_backup", "delete_unbacked"
-    )
-
-
-@step(_unbacked)
-def delete_unbacked(run: Run) -> Outcome:
-    run.memory["did_not_open"] = run.memory["backup"].get("code") == "backup_damaged"
-    return _unbacked(run, take.failure_of(run))
-
-
-@step(_unbacked, lambda run: jobs.DEADLINE_SECONDS)
-def delete_open_backup(run: Run) -> Outcome:
-    """It is about to be the only copy, and no drill will follow."""
+@step("delete_open_backup", deadline=jobs.deadline, overdue=_failed)
+def open_backup(run: Run) -> Outcome:
+    """Tests that the backup opens. It is about to be the only copy, and no test restore will follow."""
     backup, memory_mb = run.operation.backups.good().first(), run.operation.deployment.memory_mb
     if not backup:
-        return _unbacked(run, "it was removed")
+        return _failed(run, "it was removed")
     if run.operation.queue != (queue := locations.reading_queue(backup, run.operation.deployment)):
-        return Next("delete_open_backup", queue)
+        return OnHost(queue)
     result = jobs.follow(
         run,
         RESTORE,
         lambda: RestoreArgs(**structs.asdict(recovery.recovery_args(backup, memory_mb)), only_open=True),
     )
     if isinstance(result, Fail):
-        run.memory["did_not_open"] = getattr(result, "code", "") == "files_refused"
-        return _unbacked(run, result.reason)
+        return _failed(run, result.reason, is_damaged=result.code == "files_refused")
     if isinstance(result, Wait):
         return result
-    run.memory["is_backed_up"] = True
-    return Next("delete_members")
+    with run.fenced():
+        Database.objects.filter(pk=run.operation.database_id).update(has_final_backup=True)
+    return Done()

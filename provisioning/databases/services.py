@@ -13,7 +13,8 @@ from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import one_line
 from provisioning.catalogue import plans, versions
-from provisioning.databases import delete, failed_delete
+from provisioning.databases import deletion
+from provisioning.databases.workflows import CREATE, DELETE, CreateParams, DeleteParams
 from provisioning.domain import cluster, sandboxes
 from provisioning.domain.layout import Seat, checked_layout
 from provisioning.domain.names import namespace_for, set_name_for
@@ -28,11 +29,10 @@ from provisioning.models import (
     DeploymentState,
     Member,
     Operation,
-    OperationKind,
     Plan,
     Topology,
 )
-from provisioning.runtime import operations, readiness, shared
+from provisioning.runtime import operations, shared
 from provisioning.runtime import placement as runtime_placement
 from provisioning.runtime.operations import Requester
 
@@ -61,7 +61,7 @@ def create_database(
         if tls:
             start_with_tls(database, tls)
         title = f"Create {database} on {number}"
-        return operations.enqueue(by, database, OperationKind.CREATE, title, "create_install")
+        return operations.enqueue(by, CREATE, database, title, CreateParams())
 
 
 def new_database(
@@ -74,7 +74,7 @@ def new_database(
     namespace: str = "",
     is_scratch: bool = False,
 ) -> Database:
-    """The rows alone. In the same transaction, enqueue an operation that begins with `create_install`."""
+    """Stores a new database's rows. Enqueue a workflow that creates it in the same transaction."""
     name, chosen = checked_name(name), plans.resolve(plan)
     if not is_scratch:
         plans.require_room(team)
@@ -149,7 +149,7 @@ def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[
 
 def _open_shared(plan: Plan, version: str) -> Deployment:
     database = new_shared(plan, version)
-    queue.add(database, OperationKind.CREATE, f"Open {database} on {version}", "create_install", {})
+    queue.add(CREATE, database, f"Open {database} on {version}", CreateParams())
     return database.deployment
 
 
@@ -207,21 +207,12 @@ def _save_database(database: Database) -> Database:
 
 @transaction.atomic
 def delete_database(by: Requester, database: Database, backup: bool = True) -> Operation:
-    """It pre-empts whatever else the database is doing. A watched database is only forgotten."""
+    """Starts a delete, which pre-empts the database's other work. A watched one is only forgotten."""
     if database.holds_sandboxes:
         shared.require_empty(database)
-    readiness.hold(database)
-    before = failed_delete.state_before(database)
-    if under_way := delete.preempt(database):
-        return under_way
-    if not database.deployment.managed:
-        return operations.enqueue(
-            by, database, OperationKind.DELETE, f"Stop watching {database}", "delete_members"
-        )
-    first = "delete_choose_copy" if backup else "delete_members"
-    if database.is_sandbox:
-        first = "sandbox_last_backup" if backup else "sandbox_drop"
-    operation = operations.enqueue(by, database, OperationKind.DELETE, f"Delete {database}", first)
-    operation.memory = before
-    operation.save(update_fields=["memory"])
-    return operation
+    is_managed = database.deployment.managed
+    title, params = (
+        f"{'Delete' if is_managed else 'Stop watching'} {database}",
+        DeleteParams(backup and is_managed),
+    )
+    return deletion.begin(database, lambda: operations.enqueue(by, DELETE, database, title, params))

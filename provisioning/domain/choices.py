@@ -36,10 +36,11 @@ def sections(options: Options) -> dict[str, Any]:
     return {section: options[section] for section in SECTIONS if options.get(section)}
 
 
-def after(options: Options, params: Mapping[str, Any]) -> dict[str, Any]:
-    """What an operation leaves. Its `options` replace the operators' part, its `choices` the customer's."""
-    return of_operators(params.get("options", options)) | sections(params.get("choices", options))
+def replaced(options: Options, operators: Options | None, choices: Options | None) -> dict[str, Any]:
+    """Replaces the operators' part of the options, the customer's, or both. None keeps a part."""
+    kept = of_operators(options if operators is None else operators)
+    return kept | sections(options if choices is None else choices)
 
 
 def with_live(options: Options, live: Options) -> dict[str, Any]:
-    return after(options, {"choices": {**options, LIVE: dict(live)}})
+    return replaced(options, None, {**options, LIVE: dict(live)})

@@ -19,6 +19,7 @@ RANGE, HASH = "range", "hash"
 ShardKey = list[tuple[str, int | str]]
 
 NOT_OFFERED = {
+    "operation": "does not offer this.",
     "point_in_time": "cannot be restored to a time, only to one of its backups.",
     "rehearsal": "cannot rehearse a change. Clone it, and change the clone's version first.",
     "step_down": "has a primary in each shard, and none is stepped down on request. A restart moves each.",

@@ -25,3 +25,10 @@ class Terms:
 
 def dollars(amount: Decimal) -> str:
     return f"${amount:,.2f}".removesuffix(".00")
+
+
+@dataclass(frozen=True)
+class Quote:
+    # In dollars. Negative if the bill falls.
+    monthly_change: Decimal
+    detail: str

@@ -32,11 +32,11 @@ class Job:
         return Process.recorded_in(self.folder / "process")
 
     @property
-    def is_ordered(self) -> bool:
+    def has_args(self) -> bool:
         return self._args_file.exists()
 
     @property
-    def orders(self) -> dict[str, Any]:
+    def args(self) -> dict[str, Any]:
         return self.read_args(dict)
 
     @property
@@ -57,8 +57,6 @@ class Job:
         """Tells the job that someone still waits for it."""
         self._args_file.touch()
 
-    attend = keepalive
-
     @property
     def seconds_since_keepalive(self) -> float:
         return time.time() - self._args_file.stat().st_mtime
@@ -66,15 +64,13 @@ class Job:
     def report(self, progress: object) -> None:
         write_atomically(self.folder / "progress.json", msgspec.json.encode(progress).decode())
 
-    def start(self, module: str, args: msgspec.Struct | None = None, /, **extra: Any) -> None:
+    def start(self, module: str, args: msgspec.Struct, /, **extra: Any) -> None:
         """Stores the arguments and any `extra` keys, and starts the job, unless it is running."""
         with FileLock(self.folder.parent / ".lock", timeout=30):
             if self.process:
                 return
             self.folder.mkdir(exist_ok=True)
-            write_atomically(
-                self._args_file, msgspec.json.encode((msgspec.to_builtins(args) or {}) | extra).decode()
-            )
+            write_atomically(self._args_file, msgspec.json.encode(msgspec.to_builtins(args) | extra).decode())
             start_detached(
                 [sys.executable, "-m", module, self.folder],
                 record=self.folder / "process",

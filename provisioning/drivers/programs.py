@@ -99,7 +99,7 @@ def _start_unless_failed(job: Job, home: Home, release: Release) -> str | None:
         if report.error and time.time() - report.ended_at < FAILURE_KEPT_SECONDS:
             return report.error
         job.discard()
-    starts = job.read_args(InstallArgs).starts if job.is_ordered else 0
+    starts = job.read_args(InstallArgs).starts if job.has_args else 0
     if starts >= MAX_STARTS:
         return f"The installer was killed {starts} times. The host may be short of memory."
     job.start("provisioning.drivers.install", InstallArgs(str(home.root), release, starts + 1))

@@ -11,7 +11,8 @@ from django.utils import timezone
 
 from controlplane import leases
 from controlplane.leases import LeaseLost as LeaseLost
-from provisioning.models import Host, Operation, OperationState
+from provisioning.models import Deployment, Host, Operation, OperationState
+from provisioning.models.operations import ACTIVE
 
 Lease = leases.Lease[Operation]
 
@@ -21,10 +22,12 @@ def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None
     now, row = timezone.now(), Operation.objects.filter(pk=operation_id)
     is_due = Q(due_at__lte=now, queue__in=queues)
     operation = row.filter(is_due).first()
-    if not operation or _has_to_queue(operation):
+    if not operation:
         return None
     try:
         with transaction.atomic():
+            if operation.state == OperationState.QUEUED and _has_to_queue(operation):
+                return None
             return leases.take(
                 row,
                 is_due & Q(due_at=operation.due_at),
@@ -40,11 +43,18 @@ def take(operation_id: uuid.UUID | str, queues: Collection[str]) -> Lease | None
 
 
 def _has_to_queue(operation: Operation) -> bool:
-    ahead = Operation.objects.unfinished().filter(
-        database=operation.database_id, is_aside=operation.is_aside, created_at__lt=operation.created_at
-    )
-    awaited = Host.objects.awaiting_inventory().filter(members__deployment=operation.deployment_id)
-    return operation.state == OperationState.QUEUED and (ahead.exists() or awaited.exists())
+    held, others = operation.deployment_ids, Operation.objects.unfinished().exclude(pk=operation.pk)
+    if operation.is_aside or operation.on_sandbox:
+        rivals = others.filter(database=operation.database_id, is_aside=operation.is_aside)
+    else:
+        # No unique index spans an operation's two deployments, so their rows keep two from starting at once.
+        list(
+            Deployment.objects.select_for_update(no_key=True).filter(pk__in=held).order_by("pk").values("pk")
+        )
+        rivals = others.on_members().holding(*held)
+    is_ahead = Q(created_at__lt=operation.created_at) | Q(state__in=ACTIVE)
+    awaited = Host.objects.awaiting_inventory().filter(members__deployment__in=held)
+    return rivals.filter(is_ahead).exists() or awaited.exists()
 
 
 def _extended_deadline(operation: Operation, now: datetime) -> datetime | None:

@@ -6,23 +6,27 @@ from django.db import transaction
 from django.utils import timezone
 
 from provisioning.engine import dispatch
-from provisioning.models import Database, Operation, OperationKind, OperationState, StepState
-from provisioning.models.operations import ASIDE
+from provisioning.engine.memory import Memory
+from provisioning.engine.outcomes import Call
+from provisioning.engine.workflows import P, Workflow
+from provisioning.models import Database, Operation, OperationState, StepState
 
 
-def add(
-    database: Database, kind: OperationKind, title: str, step: str, params: dict[str, Any], **fields: Any
-) -> Operation:
+def add(workflow: Workflow[P], database: Database, title: str, params: P, **fields: Any) -> Operation:
+    """Plans and stores an operation. `fields` are further columns, such as `second_deployment`."""
+    memory = Memory()
+    memory.push(Call(workflow.plan(database, params)))
     operation = Operation.objects.create(
         team_id=database.team_id,
         database=database,
         deployment_id=database.deployment_id,
-        kind=kind,
-        is_aside=kind in ASIDE,
+        kind=workflow.kind,
+        is_aside=workflow.is_aside,
         on_sandbox=database.is_sandbox,
         title=title[:200],
-        step=step,
-        params=params,
+        step=memory.task.step,
+        memory=memory.as_json(),
+        params=params.as_json(),
         **fields,
     )
     operation.tell("operation.requested", f"Requested: {title}.", operation.requested_by)
@@ -35,7 +39,7 @@ def abort(operation: Operation, reason: str) -> None:
     now = timezone.now()
     operation.state, operation.reason, operation.finished_at = OperationState.CANCELLED, reason, now
     operation.lease = operation.due_at = None
-    operation.secret = ""
-    operation.save(update_fields=["state", "reason", "finished_at", "lease", "due_at", "secret"])
+    operation.secret = operation.asks = ""
+    operation.save(update_fields=["state", "reason", "finished_at", "lease", "due_at", "secret", "asks"])
     operation.steps.filter(state=StepState.RUNNING).update(state=StepState.FAILED, finished_at=now)
     operation.tell("operation.cancelled", f"{operation.title}: cancelled. {reason}")

@@ -3,28 +3,58 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import msgspec
 from django.db import transaction
 from django.utils import timezone
 
 from provisioning.engine.leases import Lease, LeaseLost
-from provisioning.models import Operation, Step, StepState
+from provisioning.engine.memory import Memory, State, StoredTask
+from provisioning.engine.outcomes import Done
+from provisioning.engine.steps import STEPS, Step
+from provisioning.models import Operation, StepState, TimelineEntry
 
-REQUESTS = ("pause_requested", "cancel_requested")
+S = TypeVar("S")
+T = TypeVar("T")
+REQUESTS = ("pause_requested", "cancel_requested", "is_approved")
 
 
-class Run:
+class Run(Generic[S]):
     def __init__(self, lease: Lease, operation: Operation) -> None:
         self.lease = lease
         self.operation = operation
+        self.memory = Memory.of(operation)
         self._entered_at = time.monotonic()
         self.line = operation.steps.filter(state=StepState.RUNNING).last()
 
     @property
-    def memory(self) -> dict[str, Any]:
-        """JSON that outlasts the step. It is stored with the outcome, and by `fenced`."""
-        return self.operation.memory
+    def step(self) -> Step[S]:
+        return STEPS[self.memory.task.step]
+
+    @property
+    def state(self) -> S:
+        """The present task's state. It is stored with the step's outcome, and by `fenced`."""
+        return _state_of(self.memory.task)
+
+    def enclosing(self, state_type: type[T]) -> T:
+        """Finds the state of this type: the present task's, or that of the nearest task that called it."""
+        tasks = (frame.tasks[0] for frame in reversed(self.memory.frames))
+        return next(_state_of(task) for task in tasks if STEPS[task.step].state_type is state_type)
+
+    @property
+    def failure(self) -> Done:
+        """The ending that the present task is undoing."""
+        return self.memory.frames[-1].result
+
+    @property
+    def is_approved(self) -> bool:
+        """Whether a person has agreed to the present step's `Ask`."""
+        return self.operation.is_approved
+
+    def leave_calls(self, keep: int = 0) -> None:
+        """Drops the sub-workflows under way, but for the outermost `keep`, without running their undo."""
+        del self.memory.frames[keep + 1 :]
 
     @property
     def waited(self) -> float:
@@ -38,30 +68,33 @@ class Run:
         requests = self.lease.row.values_list(*REQUESTS).first()
         if not requests:
             raise LeaseLost
-        self.operation.pause_requested, self.operation.cancel_requested = requests
+        for name, value in zip(REQUESTS, requests, strict=True):
+            setattr(self.operation, name, value)
 
     @contextmanager
     def fenced(self) -> Iterator[None]:
-        """A transaction that commits only while the lease is held. Make no network call inside."""
+        """Opens a transaction that commits only while the lease is held. Make no network call inside."""
         with transaction.atomic():
             self.lease.renew()
             self.read_requests()
             yield
-            self.lease.row.update(memory=self.memory)
+            self.lease.row.update(memory=self.memory.as_json())
 
     def begin(self, name: str, title: str, member: str = "") -> None:
-        """Starts a line of the timeline, unless it is the open one."""
+        """Starts an entry of the timeline, unless it is the open one."""
         if self.line and self.line.title == title:
             return
         with self.fenced():
             self.end()
-            self.line = Step.objects.create(operation=self.operation, name=name, title=title, member=member)
+            self.line = TimelineEntry.objects.create(
+                operation=self.operation, name=name, title=title, member=member
+            )
 
     def note(self, name: str, detail: str) -> None:
-        """On the last line of that name, which may have ended."""
+        """Sets the detail of the timeline's last entry of that name, which may have ended."""
         with self.fenced():
             last = self.operation.steps.filter(name=name).order_by("-pk").values("pk")[:1]
-            Step.objects.filter(pk__in=last).update(detail=detail)
+            TimelineEntry.objects.filter(pk__in=last).update(detail=detail)
 
     def end(self, detail: str = "", failed: bool = False) -> None:
         if not self.line:
@@ -69,5 +102,11 @@ class Run:
         state = StepState.FAILED if failed else StepState.DONE
         with self.fenced():
             changes = {"state": state, "finished_at": timezone.now()} | ({"detail": detail} if detail else {})
-            Step.objects.filter(pk=self.line.pk).update(**changes)
+            TimelineEntry.objects.filter(pk=self.line.pk).update(**changes)
         self.line = None
+
+
+def _state_of(task: StoredTask) -> Any:
+    if isinstance(task.state, dict):
+        task.state = msgspec.convert(task.state, STEPS[task.step].state_type or State)
+    return task.state

@@ -13,13 +13,27 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
+from controlplane.backoff import Backoff
 from controlplane.outages import outage_behind
 from provisioning.domain.text import sentence
-from provisioning.engine import dispatch, errors, leases
-from provisioning.engine.outcomes import DISK_FULL, INTERNAL_ERROR, Done, Fail, Next, Outcome, Pause, Wait
+from provisioning.engine import dispatch, errors, leases, stranded, workflows
+from provisioning.engine.outcomes import (
+    ANY_HOST,
+    DISK_FULL,
+    INTERNAL_ERROR,
+    Ask,
+    Call,
+    Done,
+    Fail,
+    Next,
+    OnHost,
+    Outcome,
+    Pause,
+    Wait,
+)
 from provisioning.engine.run import Run
-from provisioning.engine.steps import LAST_RESORT, STEPS
-from provisioning.models import OperationState
+from provisioning.engine.steps import STEPS
+from provisioning.models import Operation, OperationState
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +46,7 @@ PATIENCE_SECONDS = 4
 # A wait shows on the timeline, and as the operation's reason, once it has lasted this long.
 NOTABLE_WAIT_SECONDS = 0.3
 # A step that meets a bug is tried again after each of these waits. Then it counts as overdue.
-RETRY_SECONDS = (1, 2, 4, 8, 15, 30)
+BUG_BACKOFF = Backoff((1, 2, 4, 8, 15, 30))
 # How often its deadline handler may then fail too.
 HANDLER_TRIES = 3
 
@@ -40,6 +54,7 @@ HANDLER_TRIES = 3
 def advance(
     operation_id: UUID | str, queues: Collection[str], is_crowded: Callable[[], bool] = lambda: False
 ) -> None:
+    workflows.load()
     if not (lease := leases.take(operation_id, queues)):
         return
     with suppress(leases.LeaseLost), lease.kept():
@@ -59,43 +74,48 @@ class _Turn:
     def __init__(self, lease: leases.Lease, queues: Collection[str], is_crowded: Callable[[], bool]) -> None:
         if not (operation := lease.row.select_related("deployment", "database").first()):
             raise leases.LeaseLost
-        self.run, self.operation, self.queues = Run(lease, operation), operation, queues
+        self.run: Run[Any] = Run(lease, operation)
+        self.operation, self.queues = operation, queues
         self.is_crowded = is_crowded
         self.ends_at = time.monotonic() + TURN_SECONDS
 
     def play(self) -> None:
         while True:
             outcome = self._attempt()
-            self.run.memory.pop("bugs", None)
+            self.run.memory.bugs = 0
             if not self._apply(outcome):
                 return
 
     def recover(self) -> None:
         """Books another try after an internal error."""
-        self.run.memory["bugs"] = bugs = self.run.memory.get("bugs", 0) + 1
-        if bugs > len(RETRY_SECONDS) + HANDLER_TRIES:
-            del self.run.memory["bugs"]
+        self.run.memory.bugs = bugs = self.run.memory.bugs + 1
+        if bugs > len(BUG_BACKOFF.delays) + HANDLER_TRIES:
+            self.run.memory.bugs = 0
             if self._apply(self._last_resort(INTERNAL_ERROR)):
                 self._hand_back(0)
         else:
             self._store(reason=f"Waiting: {INTERNAL_ERROR}")
-            self._hand_back(RETRY_SECONDS[bugs - 1] if bugs <= len(RETRY_SECONDS) else 1)
+            self._hand_back(BUG_BACKOFF.seconds_after(bugs) if bugs <= len(BUG_BACKOFF.delays) else 1)
 
     def _last_resort(self, reason: str) -> Outcome:
-        """Once only, since that step may lead back to the one that is broken."""
-        if LAST_RESORT not in STEPS or "broken" in self.run.memory:
+        """Lets the workflow end a broken operation, once only: it may lead back to the broken step."""
+        if self.run.memory.broken:
+            self.run.memory.frames.clear()
             return Fail(sentence(reason))
-        self.run.memory["broken"] = sentence(reason)
-        return Next(LAST_RESORT)
+        self.run.memory.broken = sentence(reason)
+        return Next(stranded.broken)
 
     def _attempt(self) -> Outcome:
         self.run.read_requests()
         if not (definition := STEPS.get(self.operation.step)):
             logger.error("Operation %s is at an unknown step, %s", self.operation.pk, self.operation.step)
             return self._last_resort("another release of Changeover began this, and this one cannot go on")
-        if self.run.memory.get("bugs", 0) > len(RETRY_SECONDS):
+        if self.run.memory.bugs > len(BUG_BACKOFF.delays):
             return definition.overdue(self.run, INTERNAL_ERROR)
         if not self.operation.deadline_at:
+            # The first step, or one that was paused.
+            if (queue := definition.on(self.run)) not in (ANY_HOST, self.operation.queue):
+                return OnHost(queue)
             self._store(deadline_at=self._deadline(self.operation.step))
         try:
             outcome = definition.action(self.run)
@@ -120,28 +140,67 @@ class _Turn:
             self._store(deadline_at=self._deadline(self.operation.step), progressed_at=now)
 
     def _apply(self, outcome: Outcome) -> bool:
-        """Whether to go on."""
+        """Stores a step's outcome, and returns whether this worker goes on."""
+        memory = self.run.memory
         match outcome:
-            case Next():
-                return self._move_on(outcome)
             case Wait():
                 return self._wait(outcome)
+            case Ask():
+                return self._ask(outcome)
             case Pause():
                 return self._pause()
-            case Fail():
-                self._finish(Done(OperationState.FAILED, outcome.reason, outcome.was_refused))
-            case Done():
-                self._finish(outcome)
-        return False
+            case OnHost(queue):
+                return self._enter(self.operation.step, queue)
+            case Next(stranded.broken):
+                return self._enter(stranded.broken.name, ANY_HOST)
+            case Next(step):
+                if step.state_type is not self.run.step.state_type:
+                    raise TypeError(f"{step.name} has another type of state than {memory.task.step}.")
+                memory.task.step = step.name
+            case Call():
+                memory.push(outcome)
+            case Fail() | Done():
+                return self._end_task(outcome)
+        return self._enter(memory.task.step)
 
-    def _move_on(self, outcome: Next) -> bool:
+    def _end_task(self, outcome: Done | Fail) -> bool:
+        if isinstance(outcome, Fail):
+            self.run.end(failed=True)
+            outcome = Done(OperationState.FAILED, outcome.reason, outcome.was_refused, outcome.code)
+        if result := self.run.memory.end_task(outcome):
+            self._finish(result)
+            return False
+        return self._enter(self.run.memory.task.step)
+
+    def _enter(self, step: str, queue: str = "") -> bool:
+        """Stores the step together with the plan that has led to it."""
+        # An approval is for one step, on whichever hosts that runs.
+        approval = {} if queue else {"asks": "", "is_approved": False}
         with self.run.fenced():
+            queue = queue or (STEPS[step].on(self.run) if step in STEPS else ANY_HOST)
             if self.run.line and self.run.line.name == "wait":
                 self.run.end()
-            times = {"deadline_at": self._deadline(outcome.step), "progressed_at": timezone.now()}
-            self._store(step=outcome.step, queue=outcome.queue, reason="", **times)
+            times = {"deadline_at": self._deadline(step), "progressed_at": timezone.now()}
+            self._store(step=step, queue=queue, reason="", **times, **approval)
         self.run.enter_step()
-        return outcome.queue in self.queues or self._hand_back(0)
+        return queue in self.queues or self._hand_back(0)
+
+    def _ask(self, outcome: Ask) -> bool:
+        reason = f"Waiting: {outcome.reason}"
+        with self.run.fenced():
+            if not self.operation.asks:
+                self.operation.tell("operation.awaiting_approval", f"{self.operation.title}. {reason}.")
+            if not self.run.line:
+                self.run.begin("wait", reason)
+            now = timezone.now()
+            # Someone may have answered while the step was running.
+            is_answered = self.operation.is_approved or self.operation.cancel_requested
+            times = {
+                "due_at": now + timedelta(seconds=0 if is_answered else outcome.seconds),
+                "progressed_at": now,
+            }
+            self._release(reason=reason, asks=outcome.action, deadline_at=None, **times)
+        return False
 
     def _wait(self, outcome: Wait) -> bool:
         # What has already taken long is looked at less often.
@@ -159,7 +218,7 @@ class _Turn:
         return True
 
     def _is_lingering(self) -> bool:
-        """Measured by how much of the deadline is used, which also counts the step's earlier turns."""
+        """Whether the step has waited long. The used part of its deadline also counts its earlier turns."""
         fresh = self._deadline(self.operation.step)
         used = (fresh - (self.operation.deadline_at or fresh)).total_seconds()
         return used > settings.DRIVER_DISCOVERY_SECONDS + PATIENCE_SECONDS
@@ -181,12 +240,13 @@ class _Turn:
                 was_refused=outcome.was_refused,
                 finished_at=timezone.now(),
                 secret="",
+                asks="",
                 due_at=None,
                 deadline_at=None,
             )
             ending = sentence(f"{self.operation.title}: {outcome.state.label.lower()}")
             self.operation.tell(f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
-        dispatch.wake_due(deployment=self.operation.deployment_id)
+        dispatch.wake_due(pk__in=Operation.objects.holding(*self.operation.deployment_ids))
 
     def _hand_back(self, seconds: float) -> bool:
         self._release(due_at=timezone.now() + timedelta(seconds=seconds))
@@ -194,13 +254,14 @@ class _Turn:
         return False
 
     def _deadline(self, step: str) -> datetime:
-        return timezone.now() + timedelta(seconds=STEPS[step].deadline(self.run) if step in STEPS else 0)
+        own = STEPS[step].deadline if step in STEPS else None
+        return timezone.now() + timedelta(seconds=own(self.run) if own else settings.MEMBER_DEADLINE_SECONDS)
 
     def _release(self, **fields: Any) -> None:
         self._store(lease=None, **fields)
 
     def _store(self, **fields: Any) -> None:
-        if not self.run.lease.row.update(memory=self.run.memory, **fields):
+        if not self.run.lease.row.update(memory=self.run.memory.as_json(), **fields):
             raise leases.LeaseLost
         for name, value in fields.items():
             setattr(self.operation, name, value)

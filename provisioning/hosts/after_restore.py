@@ -9,7 +9,6 @@ from controlplane.accounts.services.restored import review_access
 from provisioning.engine import queue
 from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Operation
 from provisioning.models.hosts import silent_before
-from provisioning.models.operations import CREATES
 from provisioning.users import inventory
 
 CALLED_OFF = "The control plane was restored from a backup, which does not say how far this got."
@@ -23,10 +22,8 @@ def distrust_rows() -> list[str]:
     # It may have been finished since. With the row, its files would be removed as those of a failure.
     Backup.objects.filter(state=BackupState.TAKING).delete()
     # So may these, and hold data. A host's inventory decides it for a database with servers of its own.
-    creates = Operation.objects.filter(kind__in=CREATES, database__sandbox_state=DeploymentState.CREATING)
-    creates.update(memory={"may_have_finished": True})
     Database.objects.filter(sandbox_state=DeploymentState.CREATING).update(
-        sandbox_state=DeploymentState.READY
+        sandbox_state=DeploymentState.READY, has_served=True
     )
     message = " ".join(["The control plane was restored from a backup.", *notes])
     Event.objects.create(kind="control_plane.restored", message=message)

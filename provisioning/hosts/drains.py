@@ -9,7 +9,9 @@ from django.utils import timezone
 
 from provisioning.domain.cluster import ROUTERS
 from provisioning.engine import queue
+from provisioning.membership.params import MoveParams
 from provisioning.membership.preflight import about
+from provisioning.membership.workflows import MOVE_MEMBER
 from provisioning.models import (
     Deployment,
     DeploymentState,
@@ -88,6 +90,6 @@ def _start(member: Member) -> bool:
 
 @transaction.atomic
 def queue_move(member: Member) -> None:
-    database, params = member.deployment.database, about(member) | {"host": member.host_id}
+    database, params = member.deployment.database, MoveParams(str(member.host_id), **about(member))
     title = f"Move {member} of {database} to another host"
-    queue.add(database, OperationKind.MOVE_MEMBER, title, "shape_check", params)
+    queue.add(MOVE_MEMBER, database, title, params)

@@ -19,7 +19,6 @@ from provisioning.domain.versions import sort_key
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Mongod, started_from
 from provisioning.models import Deployment, DeploymentState, Host, Member, Topology
-from provisioning.models.operations import CREATES
 from provisioning.runtime import members
 
 IN_SERVICE = (DeploymentState.CREATING, DeploymentState.READY)
@@ -160,7 +159,7 @@ def _settle(deployment: Deployment) -> list[str]:
     if deployment.state == DeploymentState.CREATING and (rows or is_last):
         deployment.state = DeploymentState.READY if rows else DeploymentState.FAILED
         # So that deleting it takes a last backup.
-        deployment.operations.filter(kind__in=CREATES).update(memory={"may_have_finished": bool(rows)})
+        deployment.databases.filter(is_sandbox=False).update(has_served=bool(rows))
         found.append("It was being made, and may be incomplete." if rows else "It was never made. Delete it.")
     elif is_last and not rows:
         found.append("No member is left. Restore one of its backups, or delete it without a last backup.")

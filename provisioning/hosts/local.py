@@ -18,7 +18,7 @@ from provisioning.drivers.mongod import Mongod, running_in
 from provisioning.drivers.unix_users import prepare_user
 from provisioning.models import Host, Member
 from provisioning.models.hosts import silent_before
-from provisioning.runtime import members
+from provisioning.runtime import members, processes
 
 # A member that is shutting down is killed only once it has logged nothing for this long.
 SILENT_SECONDS = 120
@@ -88,9 +88,9 @@ def _stop(running: list[tuple[str, str, Process]], say: Callable[[str], None]) -
         process.send(signal.SIGCONT)
     for name, member, process in running:
         while not process.ends_within(SILENT_SECONDS):
-            if Mongod(settings.HOME, name, members.member_user()).silent_seconds >= SILENT_SECONDS:
+            mongod = Mongod(settings.HOME, name, members.member_user())
+            if processes.signal_to_stop(mongod, process, SILENT_SECONDS, SILENT_SECONDS):
                 say(f"{member} was silent for {SILENT_SECONDS} s; killing it. Its journal keeps the data.")
-                process.send(signal.SIGKILL)
                 process.ends_within(10)
                 break
             say(f"{member} is still shutting down")

@@ -9,6 +9,7 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.placement import is_loopback
 from provisioning.hosts import drains
+from provisioning.membership.params import MoveParams
 from provisioning.models import (
     Database,
     DeploymentState,
@@ -101,7 +102,7 @@ def _in_drain(
     if operation.is_finished:
         detail = f"{operation.reason} It is tried again within an hour."
         return Resident(member, database, "failed", detail, operation.pk)
-    if operation.kind == OperationKind.MOVE_MEMBER and operation.params["number"] == member.number:
+    if operation.kind == OperationKind.MOVE_MEMBER and MoveParams.of(operation).number == member.number:
         return Resident(member, database, "moving", operation.reason, operation.pk)
     return Resident(member, database, "waiting", f"First: {operation.title}.", operation.pk)
 

@@ -11,6 +11,7 @@ from redis import RedisError
 from controlplane import process_commands
 from controlplane.celery import app
 from provisioning.engine.outcomes import ANY_HOST
+from provisioning.engine.stranded import host_lost
 from provisioning.models import Host, Operation
 from provisioning.models.hosts import QUEUE_PREFIX
 from provisioning.runtime import hosts
@@ -29,7 +30,7 @@ def hold_back() -> list[str]:
         if host and queue not in away:
             continue
         if not host or host.written_off_at:
-            _update(waiting, step="host_lost", queue=ANY_HOST, lease=None, deadline_at=None, reason="")
+            _update(waiting, step=host_lost.name, queue=ANY_HOST, lease=None, deadline_at=None, reason="")
         elif reason != (why := f"Waiting: {hosts.silence_of(host)}"):
             _update(waiting, reason=why)
     return away

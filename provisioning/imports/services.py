@@ -19,7 +19,8 @@ from provisioning.databases import services as databases
 from provisioning.domain.cluster import shard_name
 from provisioning.domain.names import namespace_for
 from provisioning.domain.sandboxes import too_large
-from provisioning.models import Operation, OperationKind
+from provisioning.imports.workflows import COPY_IN, ImportParams
+from provisioning.models import Operation
 from provisioning.runtime import operations
 from provisioning.runtime.operations import Requester
 
@@ -47,15 +48,7 @@ def copy_in(
         # In a cluster, it all arrives on one shard.
         _require_room(source["megabytes"] * here.filter(part__in=["", shard_name(0)]).count())
         title = f"Copy in {database} on {number}"
-        return operations.enqueue(
-            by,
-            database,
-            OperationKind.COPY_IN,
-            title,
-            "create_install",
-            secret=uri,
-            by_operator=by_operator,
-        )
+        return operations.enqueue(by, COPY_IN, database, title, ImportParams(by_operator), secret=uri)
 
 
 @sensitive_variables()

@@ -1,35 +1,30 @@
-"""Copy in: once `create` has an empty deployment running, a job fills it from a connection string."""
-
-from dataclasses import replace
+"""Import: once an empty database is running, a job fills it from a connection string."""
 
 from django.conf import settings
 from msgspec import structs
 
-from provisioning.databases import create
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.databases import workflows as create
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
-from provisioning.engine.steps import step
+from provisioning.engine.steps import Task, same_host, step
+from provisioning.engine.workflows import Params
 from provisioning.imports.jobs.types import IMPORT, ImportArgs
-from provisioning.models import Operation
+from provisioning.models import Database, Operation, OperationKind
 from provisioning.runtime import hosts, jobs
 
 
-@step(create.give_up)
-def copy_in_install(run: Run) -> Outcome:
-    """Chooses the host, on which the job installs the tools and then runs them."""
-    return Next("copy_in_load", hosts.first_queue(run.operation.deployment))
+class ImportParams(Params):
+    by_operator: bool
 
 
-@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
-def copy_in_load(run: Run) -> Outcome:
+@step("copy_in_load", on=hosts.first_host, deadline=jobs.deadline)
+def load(run: Run) -> Outcome:
     result = jobs.follow(run, IMPORT, lambda: _args(run.operation))
-    if isinstance(result, Wait):
+    if isinstance(result, Wait | Fail):
         return result
-    if isinstance(result, Fail):
-        return create.give_up(run, result.reason)
-    run.memory["checked"] = result.checked
     run.end(result.checked)
-    return Next("copy_in_ready", run.operation.queue)
+    # Whether the source was written to belongs in the result, where nobody has to look for it.
+    return Done(reason=result.checked)
 
 
 def _args(operation: Operation) -> ImportArgs:
@@ -37,15 +32,22 @@ def _args(operation: Operation) -> ImportArgs:
         **structs.asdict(jobs.access_to(operation.database)),
         uri=operation.secret,
         quota_bytes=operation.database.quota_bytes,
-        by_operator=operation.params["by_operator"],
+        by_operator=ImportParams.of(operation).by_operator,
         allowed=settings.COPY_ALLOWED_NETWORKS,
         min_free_mb=settings.MIN_FREE_DISK_MB,
     )
 
 
-@step(create.give_up)
-def copy_in_ready(run: Run) -> Outcome:
-    """Whether the source was written to belongs in the result, where nobody has to look for it."""
+@step("copy_in_ready", on=same_host)
+def clear_job(run: Run) -> Outcome:
+    """Removes the job's files, which hold the source's password."""
     jobs.clear(run.operation.pk)
-    outcome = create.create_ready(run)
-    return replace(outcome, reason=run.memory["checked"]) if isinstance(outcome, Done) else outcome
+    return Done()
+
+
+def _plan(database: Database, params: ImportParams) -> list[Task]:
+    empty = [*create.prepare(database), *create.start_empty(database)]
+    return [*empty, Task(load), Task(clear_job), *create.finish(database)]
+
+
+COPY_IN = create.creating(OperationKind.COPY_IN, ImportParams, _plan)

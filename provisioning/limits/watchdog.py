@@ -38,7 +38,7 @@ def _job() -> Job:
 
 def tend() -> None:
     job, rows = _job(), _members_here()
-    is_current = job.is_ordered and job.orders.get("form") == FORM
+    is_current = job.has_args and job.args.get("form") == FORM
     if not (rows and is_current):
         job.stop()
     earlier = job.read_args(WatchdogArgs).members if is_current else {}
@@ -48,7 +48,7 @@ def tend() -> None:
     try:
         _act_on_reports(rows, job.read_progress(WatchdogProgress), args)
     finally:
-        if job.is_ordered:
+        if job.has_args:
             job.update(args)
 
 
@@ -76,9 +76,11 @@ def _member_args(rows: list[Member], earlier: dict[str, MemberArgs]) -> dict[str
     owners = Database.objects.filter(deployment__in=deployments, is_sandbox=False).select_related("plan")
     databases, access = {database.deployment_id: database for database in owners}, members.accesses()
     # A smaller size is stored before the members have shrunk to it.
-    resizes = Operation.objects.unfinished().filter(deployment__in=deployments, memory__has_key="before")
-    sizes = resizes.filter(kind=OperationKind.CHANGE_PLAN).values_list("deployment", "memory")
-    before_mb = {pk: memory["before"]["memory_mb"] for pk, memory in sizes}
+    resizing = Operation.objects.unfinished().filter(
+        deployment__in=deployments, kind=OperationKind.CHANGE_PLAN
+    )
+    sizes = resizing.values_list("deployment", "deployment__previous_size")
+    before_mb = {pk: size["memory_mb"] for pk, size in sizes if size}
 
     def args_of(member: Member) -> MemberArgs:
         deployment, database = member.deployment, databases[member.deployment_id]

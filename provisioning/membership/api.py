@@ -108,7 +108,7 @@ class ShapeViewSet(DeploymentRoutes):
     def _ask(
         self,
         takes: type[ShapeRequestSerializer],
-        change: Callable[[Deployment, dict[str, Any]], services.Change],
+        change: Callable[[Deployment, dict[str, Any]], services.ChangeRequest],
     ) -> Response:
         deployment, given = self.get_object(), validated(self.request, takes)
         if given.pop("dry_run"):

@@ -45,7 +45,7 @@ class ShapeForm(forms.Form):
         assert self.member
         return self.member.number
 
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         raise NotImplementedError
 
 
@@ -56,7 +56,7 @@ class ConvertForm(ShapeForm):
     def chosen_layout(self) -> str:
         return LAYOUTS[self.cleaned_data["layout"]][0]
 
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         return services.conversion(self.deployment, LAYOUTS[self.cleaned_data["layout"]][1])
 
 
@@ -73,7 +73,7 @@ class AddForm(ShapeForm):
                 "delay", "Only a delayed member has a delay. Choose that kind, or leave this empty."
             )
 
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         fields = KINDS[self.cleaned_data["kind"]][1] | {"secondaryDelaySecs": self.cleaned_data["delay"]}
         return services.addition(self.deployment, fields)
 
@@ -98,7 +98,7 @@ class ChangeForm(ShapeForm):
             "delay": seat.delay,
         }
 
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         """Only what was edited, so that ticking "hidden" takes the priority along."""
         given, present = self.cleaned_data, self.seat.to_mongo()
         fields = {
@@ -112,12 +112,12 @@ class ChangeForm(ShapeForm):
 
 
 class RemoveForm(ShapeForm):
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         return services.removal(self.deployment, self.number)
 
 
 class ResyncForm(ShapeForm):
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         return services.resync(self.deployment, self.number)
 
 
@@ -131,5 +131,5 @@ class OplogForm(ShapeForm):
             raise forms.ValidationError("Give a size such as 2048, 2,048 MB or 2 GB.")
         return size
 
-    def change(self) -> services.Change:
+    def change(self) -> services.ChangeRequest:
         return services.oplog_resize(self.deployment, self.cleaned_data["size_mb"])

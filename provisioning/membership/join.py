@@ -1,6 +1,7 @@
-"""Start a new member, and wait while a member without a vote syncs."""
+"""Starts a new member, and waits while a member without a vote syncs."""
 
 import time
+from functools import partial
 
 from django.conf import settings
 
@@ -8,78 +9,64 @@ from provisioning.domain.checks import Result
 from provisioning.domain.observation import MemberRole, MemberView
 from provisioning.domain.text import duration
 from provisioning.drivers import connections
-from provisioning.engine.outcomes import Outcome, Wait
+from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.membership import place, processes
+from provisioning.membership import place
 from provisioning.membership.rules.reconfig import why_behind
-from provisioning.membership.state import Reshaping, give_up
-from provisioning.models import Host, Member
-from provisioning.runtime import host_checks, members
+from provisioning.membership.state import (
+    Change,
+    MemberTask,
+    give_up,
+    its_host,
+)
+from provisioning.models import Host
+from provisioning.runtime import host_checks
 
 LONGEST_SYNC_SECONDS = 24 * 3600
 # A sync that has lasted this long is looked at seldom, and holds no thread in between.
 BRISK_SECONDS = 30
 
 
-@step(give_up)
-def shape_launch(run: Run) -> Outcome:
-    shaping, host = Reshaping(run), Host.objects.get(pk=settings.HOST_ID)
-    run.begin("start", f"Start a new member on MongoDB {shaping.deployment.version}")
-    member = shaping.member
-    if shaping.notes.get("starts"):
-        _move_if_ended(shaping, member, host)
-    if failure := processes.keep_running(shaping, member):
+@step("shape_launch", on=its_host, overdue=give_up)
+def launch(run: Run[MemberTask]) -> Outcome:
+    change, host = Change(run), Host.objects.get(pk=settings.HOST_ID)
+    run.begin("start", f"Start a new member on MongoDB {change.deployment.version}")
+    member = change.member
+    # Another program may have taken its port first. The set does not know the address yet.
+    new_address = partial(place.free_address, change.deployment, host) if change.task.starts else None
+    if failure := change.keep_running(member, new_address):
         return failure
-    if not (connections.listens(member.address) and shaping.roll.observe()[member.address].answers):
+    if not (connections.listens(member.address) and change.observe()[member.address].answers):
         return Wait(f"{member} is starting", 0.1)
     run.end(f"It is member {member.number}, at {member}.")
-    return shaping.proceed()
+    return Done()
 
 
-def _move_if_ended(shaping: Reshaping, member: Member, host: Host) -> None:
-    """Another program may have taken its port first. The set does not know the address yet."""
-    mongod = members.mongod_of(member)
-    with mongod.lock():
-        if not mongod.process:
-            member.address = place.free_address(shaping.deployment, host)
-            with shaping.run.fenced():
-                member.save(update_fields=["address"])
-
-
-def _extend(run: Run, reason: str) -> Outcome:
-    """A sync takes as long as the data needs, so its deadline is renewed while the member is at work."""
-    shaping, now = Reshaping(run), time.time()
-    is_at_work = now - shaping.notes.get("at_work_at", 0) < settings.MEMBER_DEADLINE_SECONDS / 2
-    if is_at_work and now - shaping.notes["began_at"] < LONGEST_SYNC_SECONDS:
-        return shaping.roll.go("shape_sync", shaping.member.address)
-    return give_up(run, reason)
-
-
-@step(_extend)
-def shape_sync(run: Run) -> Outcome:
-    shaping = Reshaping(run)
-    member, began_at = shaping.member, shaping.notes.setdefault("began_at", time.time())
+@step("shape_sync", on=its_host, overdue=give_up, can_cancel=True)
+def sync(run: Run[MemberTask]) -> Outcome:
+    change = Change(run)
+    member = change.member
+    run.state.began_at = began_at = run.state.began_at or time.time()
     title = f"Wait until the set has found {member}" if member.seat.arbiter else f"Let {member} sync"
     run.begin("sync", title, member.address)
     if run.operation.cancel_requested:
-        return shaping.give_up("It was cancelled")
+        return change.give_up("It was cancelled")
     if host_checks.disk().result == Result.FAILED and not member.seat.arbiter:
-        return shaping.give_up("The sync was stopped before it filled the disk. Ask an operator to make room")
-    if failure := processes.keep_running(shaping, member):
+        return change.give_up("The sync was stopped before it filled the disk. Ask an operator to make room")
+    if failure := change.keep_running(member):
         return failure
-    seen = shaping.roll.observe()
+    seen = change.observe()
     view = seen[member.address]
     if view.is_too_stale:
-        return shaping.give_up(
-            f"{member} fell off the oplog before it had caught up. Enlarge the oplog first"
-        )
+        return change.give_up(f"{member} fell off the oplog before it had caught up. Enlarge the oplog first")
     if seen.primary and not why_behind(view):
-        processes.release(shaping, member, f"Verified: {view.role} on {view.version}.")
-        return shaping.proceed()
-    if view.sync_source or view.copied is not None:
-        shaping.notes["at_work_at"] = time.time()
-    return Wait(_progress(view), 0.2 if time.time() - began_at < BRISK_SECONDS else 2)
+        change.release(member, f"Verified: {view.role} on {view.version}.")
+        return Done()
+    # A sync takes as long as the data needs, so its deadline is renewed while the member is at work.
+    seconds = time.time() - began_at
+    is_at_work = bool(view.sync_source or view.copied is not None) and seconds < LONGEST_SYNC_SECONDS
+    return Wait(_progress(view), 0.2 if seconds < BRISK_SECONDS else 2, is_at_work)
 
 
 def _progress(view: MemberView) -> str:

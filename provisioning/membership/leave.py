@@ -1,64 +1,67 @@
-"""Take a member out of use gently, and in the end remove its process and its files."""
+"""Takes a member out of use gently, and in the end removes its process and its files."""
 
 from django.conf import settings
 from django.db.models.functions import Greatest
 
-from provisioning.engine.outcomes import Outcome, Wait
+from provisioning.engine.outcomes import Done, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.membership import processes
-from provisioning.membership.state import Reshaping, give_up, skip
+from provisioning.membership.state import (
+    Change,
+    MemberTask,
+    give_up,
+    its_host,
+    its_host_if_alive,
+    its_host_if_reachable,
+    skip,
+)
 from provisioning.models import Deployment, Member
 from provisioning.rolling import drain
-from provisioning.runtime import members, sync_sources
+from provisioning.runtime import processes, sync_sources
 
 
-@step(skip, lambda run: sync_sources.REROUTE_SECONDS)
-def shape_reroute(run: Run) -> Outcome:
-    shaping = Reshaping(run)
-    seen, asked_at = shaping.roll.observe(), shaping.notes.setdefault("rerouted_at", {})
-    return (
-        sync_sources.around(shaping.deployment, seen, shaping.member.address, asked_at) or shaping.proceed()
-    )
+@step(
+    "shape_reroute", on=its_host_if_reachable, deadline=lambda run: sync_sources.REROUTE_SECONDS, overdue=skip
+)
+def reroute(run: Run[MemberTask]) -> Outcome:
+    change = Change(run)
+    seen, asked_at = change.observe(), run.state.rerouted_at
+    return sync_sources.around(change.deployment, seen, change.member.address, asked_at) or Done()
 
 
-@step(skip, lambda run: settings.DRAIN_SECONDS + 5)
-def shape_drain(run: Run) -> Outcome:
-    shaping = Reshaping(run)
-    view = shaping.roll.observe()[shaping.member.address]
+@step("shape_drain", on=its_host_if_reachable, deadline=lambda run: settings.DRAIN_SECONDS + 5, overdue=skip)
+def drain_work(run: Run[MemberTask]) -> Outcome:
+    change = Change(run)
+    view = change.observe()[change.member.address]
     if view.why_not_serving or view.seat.arbiter:
-        return shaping.proceed()
-    return drain.drain(shaping.roll, view.address, cursors=True) or shaping.proceed()
+        return Done()
+    return drain.drain(change.deployment, view.address, run.state, {}, cursors=True) or Done()
 
 
-@step(give_up)
-def shape_discard(run: Run) -> Outcome:
-    """A member that has left the set would run on. Its row goes last, so that a delete finds its files."""
-    shaping = Reshaping(run)
-    if not (member := shaping.find_member(shaping.task.number)):
-        return shaping.proceed()
+@step("shape_discard", on=its_host_if_alive, overdue=give_up)
+def discard(run: Run[MemberTask]) -> Outcome:
+    """Removes a member that has left the set. Its row goes last, so that a delete finds its files."""
+    change = Change(run)
+    if not (member := change.find_member()):
+        return Done()
     if member.host_id == settings.HOST_ID:
-        if wait := _remove_here(shaping, member):
+        if wait := _remove_here(change, member):
             return wait
     elif member.host and member.host.written_off_at:
         run.begin("remove", f"Forget {member}, whose host is dead", member.address)
     else:
-        return shaping.roll.go("shape_discard", member.address)
+        return OnHost(its_host(run))
     with run.fenced():
         Member.objects.filter(pk=member.pk).delete()
         highest = Greatest("highest_removed_number", member.number)
         Deployment.objects.filter(pk=member.deployment_id).update(highest_removed_number=highest)
         run.end()
-    return shaping.proceed()
+    return Done()
 
 
-def _remove_here(shaping: Reshaping, member: Member) -> Wait | None:
-    shaping.run.begin("remove", f"Stop {member} and remove its files", member.address)
-    processes.excuse(shaping, member)
-    with shaping.run.fenced():
+def _remove_here(change: Change, member: Member) -> Wait | None:
+    change.run.begin("remove", f"Stop {member} and remove its files", member.address)
+    change.excuse(member)
+    with change.run.fenced():
         Member.objects.filter(pk=member.pk).update(should_run=False)
-    with (mongod := members.mongod_of(member)).lock():
-        if wait := processes.kill(shaping, member):
-            return wait
-        mongod.remove()
-    return None
+    return processes.remove(change.run, member)

@@ -1,35 +1,42 @@
-"""What is told once a member has been replaced by one on another host."""
+"""The events once a member has been replaced by one on another host."""
 
 from controlplane.accounts.models import Event
 from provisioning.domain.cluster import ROUTERS
 from provisioning.engine import dispatch
-from provisioning.engine.outcomes import ANY_HOST, Outcome
+from provisioning.engine.outcomes import ANY_HOST, Done, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.membership.state import Reshaping, skip
+from provisioning.membership.params import MoveParams
+from provisioning.membership.state import (
+    Change,
+    MemberTask,
+    its_host_if_reachable,
+    skip,
+)
 from provisioning.models import Host
 
 NEW_ROUTER = "Give applications the new connection string: they use only the routers that theirs names."
 
 
-@step(skip)
-def shape_tell_moved(run: Run) -> Outcome:
-    shaping, operation = Reshaping(run), run.operation
-    old, new = operation.params["address"], shaping.member
+@step("shape_tell_moved", on=its_host_if_reachable, overdue=skip)
+def record_move(run: Run[MemberTask]) -> Outcome:
+    change, operation = Change(run), run.operation
+    params = MoveParams.of(operation)
+    old, new = params.address, change.member
     message = f"Moved a member of {operation.database} from {old} to {new}."
     if new.part == ROUTERS:
         message += f" {NEW_ROUTER}"
-    elif new in shaping.deployment.entrances:
+    elif new in change.deployment.entrances:
         message += (
             " The connection string has changed. Running applications follow by themselves; give them the "
             "new one, since they cannot start on a string whose addresses are all gone."
         )
     with run.fenced():
-        if not shaping.notes.get("is_told"):
+        if not change.task.is_told:
             operation.tell("member.moved", message, old=old, new=new.address)
-            _tell_if_empty(operation.params["host"])
-            shaping.notes["is_told"] = True
-    return shaping.proceed()
+            _tell_if_empty(params.host)
+            change.task.is_told = True
+    return Done()
 
 
 def _tell_if_empty(host_id: str) -> None:
@@ -39,5 +46,5 @@ def _tell_if_empty(host_id: str) -> None:
 
 
 def call_next() -> None:
-    """Once this move has ended. Otherwise the next would wait for the minute's round."""
+    """Has the drain start its next move once this one has ended, and not at the minute's round."""
     dispatch.send("tend_hosts", ANY_HOST, after=2)

@@ -2,27 +2,27 @@
 
 from provisioning.backups import capture, locations
 from provisioning.drivers import oplog
-from provisioning.engine.outcomes import Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.membership.state import Reshaping, skip
+from provisioning.membership.state import Change, MemberTask, its_host_if_reachable, skip
 from provisioning.models import BackupPolicy
 from provisioning.runtime import members
 
 PATIENCE_SECONDS = 30
 
 
-@step(skip, lambda run: PATIENCE_SECONDS)
-def shape_await_capture(run: Run) -> Outcome:
-    shaping, database_id = Reshaping(run), run.operation.database_id
+@step("shape_await_capture", on=its_host_if_reachable, deadline=lambda run: PATIENCE_SECONDS, overdue=skip)
+def await_capture(run: Run[MemberTask]) -> Outcome:
+    change, database_id = Change(run), run.operation.database_id
     policy = BackupPolicy.objects.filter(pk=database_id).first()
-    if not (policy and policy.position and (primary := shaping.roll.observe().primary)):
-        return shaping.proceed()
-    if run.operation.queue != (queue := locations.capture_queue(shaping.deployment)):
-        return Next("shape_await_capture", queue)
-    if "position" not in shaping.notes:
-        shaping.notes["position"] = oplog.committed(members.endpoint(shaping.deployment, primary.address))
-    if policy.position >= shaping.notes["position"]:
-        return shaping.proceed()
+    if not (policy and policy.position and (primary := change.observe().primary)):
+        return Done()
+    if run.operation.queue != (queue := locations.capture_queue(change.deployment)):
+        return OnHost(queue)
+    if change.task.position is None:
+        change.task.position = oplog.committed(members.endpoint(change.deployment, primary.address))
+    if policy.position >= change.task.position:
+        return Done()
     capture.hurry(database_id)
     return Wait("the oplog is being captured", 0.3)

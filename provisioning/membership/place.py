@@ -1,4 +1,4 @@
-"""Give a new member a host, the program there, and its row."""
+"""Gives a new member a host, the binary there, and its row."""
 
 from django.conf import settings
 from django.db import transaction
@@ -9,68 +9,75 @@ from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.placement import LOOPBACK, is_loopback
 from provisioning.drivers import programs
 from provisioning.drivers.mongod import free_port
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
+from provisioning.membership.params import MoveParams
 from provisioning.membership.rules.reconfig import LEARNER
-from provisioning.membership.state import Reshaping, give_up
-from provisioning.models import Deployment, Host
+from provisioning.membership.state import (
+    Change,
+    MemberTask,
+    give_up,
+    its_host_if_reachable,
+)
+from provisioning.models import Deployment, Host, OperationKind
 from provisioning.runtime import hosts, members, placement
 
 
-@step(give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
-def shape_place(run: Run) -> Outcome:
-    """Nothing is reserved during the installation. If the room has gone by then, it chooses again."""
-    shaping = Reshaping(run)
-    if shaping.find_member(shaping.task.number):
-        return shaping.proceed()
-    if not (host := Host.objects.filter(pk=shaping.notes.get("host")).first()):
+@step("shape_place", on=its_host_if_reachable, deadline=hosts.install_deadline, overdue=give_up)
+def place(run: Run[MemberTask]) -> Outcome:
+    """Chooses a host and installs there. That reserves nothing, so it chooses again if the room has gone."""
+    change = Change(run)
+    if change.find_member():
+        return Done()
+    if not (host := Host.objects.filter(pk=change.task.host).first()):
         try:
-            host = _choose(shaping)
+            host = _choose(change)
         except Conflict as refusal:
-            return shaping.give_up(str(refusal))
-        shaping.notes["host"] = host.pk
+            return change.give_up(str(refusal))
+        change.task.host = host.pk
     if host.queue != run.operation.queue:
-        return Next("shape_place", host.queue)
-    version = shaping.deployment.version
+        return OnHost(host.queue)
+    version = change.deployment.version
     if outcome := hosts.install(run, version):
-        return shaping.give_up(outcome.reason) if isinstance(outcome, Fail) else outcome
-    is_router = shaping.part == ROUTERS
+        return change.give_up(outcome.reason) if isinstance(outcome, Fail) else outcome
+    is_router = change.state.part == ROUTERS
     if fault := programs.why_unrunnable(settings.HOME, version, is_router, **members.member_user().popen):
-        return shaping.give_up(fault)
+        return change.give_up(fault)
     try:
-        enrol(shaping, host)
+        enrol(change, host)
     except Conflict:
-        del shaping.notes["host"]
+        change.task.host = ""
     return Wait("the new member is getting a host", 0)
 
 
-def _choose(shaping: Reshaping, only: Host | None = None) -> Host:
-    operation, seat = shaping.run.operation, shaping.task.seat
+def _choose(change: Change, only: Host | None = None) -> Host:
+    operation, seat = change.run.operation, change.task.seat
     assert seat
-    return placement.beside(shaping.deployment, [seat], operation.params.get("number"), only, shaping.part)[0]
+    leaving = MoveParams.of(operation).number if operation.kind == OperationKind.MOVE_MEMBER else None
+    return placement.beside(change.deployment, [seat], leaving, only, change.state.part)[0]
 
 
 def free_address(deployment: Deployment, host: Host) -> str:
-    """A set on loopback stays there, also once its host has an address."""
+    """Finds an address for a new member. A set on loopback stays there, also once its host has an address."""
     ip = LOOPBACK if is_loopback(deployment.members.all()[0].address) else host.address
     return free_port(ip, set(host.members.values_list("address", flat=True)))
 
 
 @transaction.atomic
-def enrol(shaping: Reshaping, host: Host) -> None:
-    deployment, task = shaping.deployment, shaping.task
+def enrol(change: Change, host: Host) -> None:
+    deployment, task = change.deployment, change.task
     assert task.seat
     # In the order in which requests take these locks.
     Deployment.locked(deployment.pk)
-    with shaping.run.fenced():
+    with change.run.fenced():
         placement.lock()
         deployment.members.create(
             number=task.number,
-            host=_choose(shaping, only=host),
+            host=_choose(change, only=host),
             address=free_address(deployment, host),
-            part=shaping.part,
-            config=(task.seat if task.seat.arbiter or shaping.part == ROUTERS else LEARNER).to_mongo(),
+            part=change.state.part,
+            config=(task.seat if task.seat.arbiter or change.state.part == ROUTERS else LEARNER).to_mongo(),
             **deployment.member_fields,
             should_run=True,
             planned_restart_at=timezone.now(),

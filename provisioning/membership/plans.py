@@ -1,12 +1,17 @@
-"""The tasks of each change of shape, in order, and what undoes them."""
+"""The tasks of each change of membership, in order, and what undoes them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
+
+from msgspec import structs
 
 from provisioning.domain.layout import Seat
 from provisioning.domain.observation import MemberView
+from provisioning.engine.steps import Step, Task
+from provisioning.membership import convert, join, leave, move, oplog, place, reconfigure, resize, resync
 from provisioning.membership.rules.reconfig import LEARNER
-from provisioning.membership.state import Task
+from provisioning.membership.state import MemberTask
 
 CONVERTED = (
     "The database is a replica set now, with a new connection string and all its data, but with fewer "
@@ -14,51 +19,57 @@ CONVERTED = (
 )
 
 
+def _task(step: Step[MemberTask], number: int, seat: Seat | None = None, leaves: str = "") -> Task:
+    return Task(step, MemberTask(number, seat, leaves))
+
+
 def _guarded(tasks: Sequence[Task], undo: Sequence[Task] = (), leaves: str = "") -> list[Task]:
-    return [replace(task, undo=undo, leaves=leaves) for task in tasks]
-
-
-def convert(number: int, seats: Sequence[Seat], free_number: int) -> list[Task]:
-    """One new member at a time, so that the primary serves one copy at a time."""
-    switch = [
-        Task("shape_become_set", number),
-        Task("shape_restart", number),
-        Task("shape_initiate", number, seats[0]),
+    return [
+        Task(task.step, structs.replace(cast(MemberTask, task.state), leaves=leaves), undo) for task in tasks
     ]
-    back = [Task("shape_become_standalone", number), Task("shape_restart", number)]
-    tasks = [Task("shape_trial", number), Task("shape_drain", number), *_guarded(switch, back)]
-    tasks.append(Task("shape_await_first_primary", number, leaves=CONVERTED))
+
+
+def convert_plan(number: int, seats: Sequence[Seat], free_number: int) -> list[Task]:
+    """Plans a conversion, with one new member at a time, so that the primary serves one copy at a time."""
+    switch = [
+        _task(convert.become_set, number),
+        _task(convert.restart, number),
+        _task(convert.initiate, number, seats[0]),
+    ]
+    back = [_task(convert.become_standalone, number), _task(convert.restart, number)]
+    tasks = [_task(convert.try_as_set, number), _task(leave.drain_work, number), *_guarded(switch, back)]
+    tasks.append(_task(convert.await_primary, number, leaves=CONVERTED))
     for new, seat in enumerate(seats[1:], free_number):
         tasks += _join(new, seat, CONVERTED)
     return tasks
 
 
-def add(number: int, seat: Seat) -> list[Task]:
-    return [*_join(number, seat), Task("shape_follow_priorities", number)]
+def add_plan(number: int, seat: Seat) -> list[Task]:
+    return [*_join(number, seat), _task(reconfigure.follow_priorities, number)]
 
 
 def _join(number: int, seat: Seat, leaves: str = "") -> list[Task]:
     first = seat if seat.arbiter else LEARNER
     tasks = [
-        Task("shape_place", number, seat),
-        Task("shape_launch", number, first),
-        Task("shape_seat", number, first),
-        Task("shape_sync", number),
-        Task("shape_seat", number, seat),
+        _task(place.place, number, seat),
+        _task(join.launch, number, first),
+        _task(reconfigure.configure, number, first),
+        _task(join.sync, number),
+        _task(reconfigure.configure, number, seat),
     ]
     return _guarded(tasks, _unjoin(number), leaves)
 
 
 def _unjoin(number: int) -> list[Task]:
-    return [Task("shape_seat", number), Task("shape_discard", number)]
+    return [_task(reconfigure.configure, number), _task(leave.discard, number)]
 
 
-def move(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
-    """The old member goes only once the new one has all the data. See `shape.may_overlap`."""
-    joining, (*leaving, discard) = _join(new, member.seat), remove(old, member)
+def move_plan(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
+    """Plans a move. The old member goes only once the new one has all the data: see `may_overlap`."""
+    joining, (*leaving, discard) = _join(new, member.seat), remove_plan(old, member)
     if not member.is_seated:
         return [*leaving, discard]  # An earlier move got this far.
-    back = Task("shape_seat", old, member.seat)
+    back = _task(reconfigure.configure, old, member.seat)
     if overlaps:
         tasks = [*joining, *_guarded(leaving, [back, *_unjoin(new)])]
     else:
@@ -72,65 +83,72 @@ def move(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
             tasks = [*before, *_guarded(leaving, _unjoin(new)), *_guarded(after, leaves=leaves)]
         else:
             tasks = [*before, *_guarded([*leaving, *after], [*_unjoin(new), back])]
-    return [*tasks, discard, Task("shape_tell_moved", new), Task("shape_follow_priorities", new)]
+    return [*tasks, discard, _task(move.record_move, new), _task(reconfigure.follow_priorities, new)]
 
 
 def replace_router(old: int, new: int) -> list[Task]:
-    starting = [Task("shape_place", new, Seat()), Task("shape_launch", new, Seat())]
-    ending = [Task("shape_discard", old), Task("shape_tell_moved", new)]
-    return [*_guarded(starting, [Task("shape_discard", new)]), *ending]
+    starting = [_task(place.place, new, Seat()), _task(join.launch, new, Seat())]
+    ending = [_task(leave.discard, old), _task(move.record_move, new)]
+    return [*_guarded(starting, [_task(leave.discard, new)]), *ending]
 
 
-def change(number: int, present: Seat, wanted: Seat) -> list[Task]:
-    tasks = [Task("shape_reroute", number)] if wanted.votes < present.votes else []
+def change_plan(number: int, present: Seat, wanted: Seat) -> list[Task]:
+    tasks = [_task(leave.reroute, number)] if wanted.votes < present.votes else []
     if wanted.delay < present.delay:
         tasks += [
-            Task("shape_seat", number, replace(LEARNER, delay=wanted.delay)),
-            Task("shape_sync", number),
+            _task(reconfigure.configure, number, replace(LEARNER, delay=wanted.delay)),
+            _task(join.sync, number),
         ]
-    tasks.append(Task("shape_seat", number, wanted))
-    return [*_guarded(tasks, [Task("shape_seat", number, present)]), Task("shape_follow_priorities", number)]
+    tasks.append(_task(reconfigure.configure, number, wanted))
+    return [
+        *_guarded(tasks, [_task(reconfigure.configure, number, present)]),
+        _task(reconfigure.follow_priorities, number),
+    ]
 
 
-def remove(number: int, member: MemberView) -> list[Task]:
+def remove_plan(number: int, member: MemberView) -> list[Task]:
     tasks = []
     if member.seat.serves_clients and not member.why_not_serving:
         # Hidden first, so that no new cursor opens while the open ones finish.
-        tasks += [Task("shape_seat", number, replace(member.seat, priority=0, hidden=True))]
-    tasks += [Task("shape_await_capture", number)]
-    tasks += [Task("shape_drain", number), Task("shape_reroute", number), Task("shape_seat", number)]
-    undo = [Task("shape_seat", number, member.seat)] if member.is_seated else []
+        tasks += [_task(reconfigure.configure, number, replace(member.seat, priority=0, hidden=True))]
+    tasks += [_task(oplog.await_capture, number)]
+    tasks += [
+        _task(leave.drain_work, number),
+        _task(leave.reroute, number),
+        _task(reconfigure.configure, number),
+    ]
+    undo = [_task(reconfigure.configure, number, member.seat)] if member.is_seated else []
     leaves = "It has left the set, but its files are still there. Remove it again."
-    return [*_guarded(tasks, undo), Task("shape_discard", number, leaves=leaves)]
+    return [*_guarded(tasks, undo), _task(leave.discard, number, leaves=leaves)]
 
 
-def resync(number: int, seat: Seat, keeps_vote: bool) -> list[Task]:
-    """It gives up its vote first, if it can: an emptied voter would forget writes that it has confirmed."""
-    reseat = Task("shape_seat", number, seat)
+def resync_plan(number: int, seat: Seat, keeps_vote: bool) -> list[Task]:
+    """Plans a resync. The vote goes first, if it can: an emptied voter would forget confirmed writes."""
+    reseat = _task(reconfigure.configure, number, seat)
     # A delayed member holds its writes back for as long as it has its old data.
     meanwhile = seat if keeps_vote else replace(LEARNER, delay=seat.delay)
     prepare = [
-        Task("shape_await_capture", number),
-        Task("shape_reroute", number),
-        Task("shape_seat", number, meanwhile),
-        Task("shape_drain", number),
+        _task(oplog.await_capture, number),
+        _task(leave.reroute, number),
+        _task(reconfigure.configure, number, meanwhile),
+        _task(leave.drain_work, number),
     ]
     sync = [
-        Task("shape_set_aside", number, meanwhile),
-        Task("shape_make_room", number),
-        *([Task("shape_seat", number, LEARNER)] if seat.delay else []),
-        Task("shape_sync", number),
+        _task(resync.set_aside, number, meanwhile),
+        _task(resync.make_room, number),
+        *([_task(reconfigure.configure, number, LEARNER)] if seat.delay else []),
+        _task(join.sync, number),
     ]
     leaves = f"It has synced, but is hidden and has no vote. Change it back to: {seat.description}."
     return [
         *_guarded(prepare, [reseat]),
-        *_guarded(sync, [Task("shape_put_back", number, seat), reseat]),
-        *_guarded([Task("shape_discard_aside", number), reseat], leaves=leaves),
-        Task("shape_follow_priorities", number),
+        *_guarded(sync, [_task(resync.put_back, number, seat), reseat]),
+        *_guarded([_task(resync.discard_aside, number), reseat], leaves=leaves),
+        _task(reconfigure.follow_priorities, number),
     ]
 
 
-def resize(numbers: Sequence[int]) -> list[Task]:
+def resize_plan(numbers: Sequence[int]) -> list[Task]:
     leaves = "The members' oplogs may differ in size now. Resize again once the cause is mended."
-    resizes = [Task("shape_resize_oplog", number, leaves=leaves) for number in numbers]
-    return [Task("shape_await_capture", numbers[0]), *resizes]
+    resizes = [_task(resize.resize_oplog, number, leaves=leaves) for number in numbers]
+    return [_task(oplog.await_capture, numbers[0]), *resizes]

@@ -1,6 +1,6 @@
-"""What a change of shape would do to the set as it is seen. Asked at the request, and at the start."""
+"""What a change of membership would do to the set as it is seen. Asked at the request, and at the start."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,46 +14,56 @@ from provisioning.domain.checks import Check, Result
 from provisioning.domain.layout import Seat, checked_layout
 from provisioning.domain.observation import Observation
 from provisioning.drivers import footprint
+from provisioning.engine.steps import Task
+from provisioning.engine.workflows import Params
 from provisioning.membership import plans
+from provisioning.membership.params import (
+    AddParams,
+    ChangeParams,
+    ConvertParams,
+    MemberParams,
+    MoveParams,
+    RemoveParams,
+    ResizeParams,
+    ResyncParams,
+)
 from provisioning.membership.rules import checks as shape_checks
 from provisioning.membership.rules.checks import Disk
 from provisioning.membership.rules.reconfig import may_overlap, must_resync_in_place, must_step_down
-from provisioning.membership.state import Task
-from provisioning.models import Deployment, Host, Member, OperationKind, Topology
+from provisioning.models import Deployment, Host, Member, Topology
 from provisioning.rolling.plans import require_one_version
 from provisioning.runtime import members, placement
 
 
 @dataclass(frozen=True)
-class ShapePlan:
+class CheckedPlan:
     checks: list[Check]
     tasks: list[Task]
 
 
-def plan(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
-    if kind == OperationKind.CONVERT:
-        return _convert(deployment, seen, checked_layout(params["members"]))
+def plan(deployment: Deployment, params: Params, seen: Observation) -> CheckedPlan:
+    if isinstance(params, ConvertParams):
+        return _convert(deployment, seen, checked_layout(params.members))
     if deployment.topology == Topology.STANDALONE:
         cause = "A standalone has no other members and no oplog. Convert it to a replica set first."
         raise Refusal("not_a_replica_set", cause)
-    match kind:
-        case OperationKind.ADD_MEMBER:
-            seat = Seat.from_mongo(params["config"])
+    match params:
+        case AddParams():
+            seat = Seat.from_mongo(params.config)
             targets, placed = _placed(deployment, [seat])
             found = shape_checks.adding(seen, seat, _disk(deployment, seen, targets))
-            return ShapePlan([*found, *placed], plans.add(_free_number(deployment), seat))
-        case OperationKind.MOVE_MEMBER:
-            return _move(deployment, seen, member_numbered(deployment, params["number"]))
-        case OperationKind.RESIZE_OPLOG:
-            return _resize(deployment, seen, params["size_mb"])
-    return _of_member(deployment, kind, params, seen)
+            return CheckedPlan([*found, *placed], plans.add_plan(_free_number(deployment), seat))
+        case MoveParams():
+            return _move(deployment, seen, member_numbered(deployment, params.number))
+        case ResizeParams():
+            return _resize(deployment, seen, params.size_mb)
+    assert isinstance(params, MemberParams)
+    return _of_member(deployment, params, seen)
 
 
 def about(member: Member) -> dict[str, Any]:
-    """An operation's params. In a cluster, it observes only the member's own part."""
-    return {"number": member.number, "address": member.address} | (
-        {"part": member.part} if member.part else {}
-    )
+    """Returns the fields of `MemberParams`."""
+    return {"number": member.number, "address": member.address, "part": member.part}
 
 
 def member_numbered(deployment: Deployment, number: int) -> Member:
@@ -64,7 +74,7 @@ def member_numbered(deployment: Deployment, number: int) -> Member:
     return by_number[number]
 
 
-def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> ShapePlan:
+def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> CheckedPlan:
     if deployment.topology != Topology.STANDALONE:
         raise Conflict("already_a_replica_set", "The database is a replica set already.")
     require_one_version(deployment, seen)
@@ -72,25 +82,27 @@ def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> Sh
     seats.sort(key=lambda seat: (-seat.priority, seat.arbiter))
     targets, placed = _placed(deployment, seats[1:])
     found = [*shape_checks.converting(seen, seats, _disk(deployment, seen, targets)), *placed]
-    return ShapePlan(found, plans.convert(deployment.members.get().number, seats, _free_number(deployment)))
+    return CheckedPlan(
+        found, plans.convert_plan(deployment.members.get().number, seats, _free_number(deployment))
+    )
 
 
-def _move(deployment: Deployment, seen: Observation, member: Member) -> ShapePlan:
+def _move(deployment: Deployment, seen: Observation, member: Member) -> CheckedPlan:
     view = seen[member.address]
     placed = _placed(deployment, [view.seat], member.number, member.part)[1] if view.is_seated else []
     if seen.is_routers:
-        return ShapePlan(placed, plans.replace_router(member.number, _free_number(deployment)))
+        return CheckedPlan(placed, plans.replace_router(member.number, _free_number(deployment)))
     if view.leads:
         require_one_version(deployment, seen)
     found = [*shape_checks.moving(seen, view.address), *placed]
-    tasks = plans.move(member.number, view, _free_number(deployment), may_overlap(seen, view))
-    return ShapePlan(found, tasks)
+    tasks = plans.move_plan(member.number, view, _free_number(deployment), may_overlap(seen, view))
+    return CheckedPlan(found, tasks)
 
 
 def _placed(
     deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None, part: str = ""
 ) -> tuple[list[Host], list[Check]]:
-    """Where new members would go now, and what there is to say about it."""
+    """Returns where new members would go now, and the checks of that."""
     try:
         targets = placement.beside(deployment, seats, leaving, part=part)
     except Conflict as refusal:
@@ -104,38 +116,38 @@ def _placed(
     return targets, [Check("placement", Result.WARNING, detail)]
 
 
-def _of_member(deployment: Deployment, kind: str, params: Mapping[str, Any], seen: Observation) -> ShapePlan:
-    member = member_numbered(deployment, params["number"])
+def _of_member(deployment: Deployment, params: MemberParams, seen: Observation) -> CheckedPlan:
+    member = member_numbered(deployment, params.number)
     if member.part:
-        _require_offered_in_cluster(member, kind, params)
+        _require_offered_in_cluster(member, params)
     view = seen[member.address]
-    if kind == OperationKind.RESYNC_MEMBER:
-        return ShapePlan(
+    if isinstance(params, ResyncParams):
+        return CheckedPlan(
             shape_checks.resyncing(seen, view.address),
-            plans.resync(member.number, view.seat, must_resync_in_place(seen, view)),
+            plans.resync_plan(member.number, view.seat, must_resync_in_place(seen, view)),
         )
-    wanted = view.seat.changed(params["config"]) if kind == OperationKind.CHANGE_MEMBER else None
+    wanted = view.seat.changed(params.config) if isinstance(params, ChangeParams) else None
     if must_step_down(view, wanted):
         # The roll that hands over would also restart a member that differs.
         require_one_version(deployment, seen)
     if wanted:
         found = shape_checks.changing(seen, view.address, wanted)
-        return ShapePlan(found, plans.change(member.number, view.seat, wanted))
-    return ShapePlan(shape_checks.removing(seen, view.address), plans.remove(member.number, view))
+        return CheckedPlan(found, plans.change_plan(member.number, view.seat, wanted))
+    return CheckedPlan(shape_checks.removing(seen, view.address), plans.remove_plan(member.number, view))
 
 
-def _require_offered_in_cluster(member: Member, kind: str, params: Mapping[str, Any]) -> None:
-    """A removal is only for what a failed move has left over."""
+def _require_offered_in_cluster(member: Member, params: MemberParams) -> None:
+    """Refuses what a cluster does not offer. A removal is only for what a failed move has left over."""
     if member.part == cluster.ROUTERS:
         raise cluster.not_offered("router")
-    if params.get("config", {}).get("secondaryDelaySecs"):
+    if isinstance(params, ChangeParams) and params.config.get("secondaryDelaySecs"):
         raise cluster.not_offered("delay", "secondaryDelaySecs")
     own, plan = member.deployment.addresses(member.part), member.deployment.database.plan
-    if kind == OperationKind.REMOVE_MEMBER and plan and len(own) <= len(plan.members):
+    if isinstance(params, RemoveParams) and plan and len(own) <= len(plan.members):
         raise cluster.not_offered("removal")
 
 
-def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> ShapePlan:
+def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> CheckedPlan:
     seated = deployment.members.exclude(part=cluster.ROUTERS).select_related("host")
     holders = [member for member in seated if not member.seat.arbiter]
     # A cluster's oplogs are all of one size, so one shard's disk and oplog stand for the others.
@@ -143,7 +155,7 @@ def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> ShapePla
     found = shape_checks.resizing(seen, size_mb, disk)
     if not disk.footprint:
         found.append(Check("disk", Result.FAILED, "The primary did not say how much is free. Try again."))
-    return ShapePlan(found, plans.resize([member.number for member in holders]))
+    return CheckedPlan(found, plans.resize_plan([member.number for member in holders]))
 
 
 def _free_number(deployment: Deployment) -> int:
@@ -151,7 +163,7 @@ def _free_number(deployment: Deployment) -> int:
 
 
 def _disk(deployment: Deployment, seen: Observation, targets: Sequence[Host | None]) -> Disk:
-    """The primary's. `targets` has the host of each member that needs room."""
+    """Measures the primary's disk. `targets` has the host of each member that needs room."""
     measured, elsewhere = None, 0
     if seen.primary:
         own = deployment.members.get(address=seen.primary.address).host

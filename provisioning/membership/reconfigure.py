@@ -1,22 +1,27 @@
-"""Give one member its wanted seat: look afresh, then make at most one reconfiguration or handover."""
+"""Gives a member its wanted configuration: looks afresh, then reconfigures or steps down at most once."""
 
 import time
-from dataclasses import asdict
 
 from controlplane.refusals import Refusal
 from provisioning.domain.layout import Seat
 from provisioning.domain.observation import Observation
 from provisioning.domain.roll import Hold
-from provisioning.domain.route import Hop
 from provisioning.drivers import replication
 from provisioning.drivers.connections import Endpoint
-from provisioning.engine.outcomes import Next, Outcome, Wait
+from provisioning.engine.outcomes import Call, Done, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.membership.rules import reconfig
-from provisioning.membership.state import Reshaping, give_up, skip
-from provisioning.models import Member, OperationKind, OperationState
+from provisioning.membership.state import (
+    Change,
+    MemberTask,
+    give_up,
+    its_host_if_reachable,
+    skip,
+)
+from provisioning.models import Member, OperationKind
 from provisioning.rolling.plans import require_one_version
+from provisioning.rolling.workflows import stepdown
 from provisioning.runtime import members
 
 # More than one, because a reconfiguration that crosses the server's own is refused like a wrong one.
@@ -26,40 +31,40 @@ MAX_HANDOVERS = 3
 TAKEOVER_SECONDS = 5
 
 
-@step(give_up)
-def shape_seat(run: Run) -> Outcome:
-    shaping = Reshaping(run)
-    if not (member := shaping.find_member(shaping.task.number)):
-        return shaping.proceed()
-    seen = shaping.roll.observe()
-    _record_seat(shaping, member, seen)
-    match reconfig.next_change(seen, member.address, shaping.task.seat, restoring=shaping.is_undoing):
+@step("shape_seat", on=its_host_if_reachable, overdue=give_up)
+def configure(run: Run[MemberTask]) -> Outcome:
+    change = Change(run)
+    if not (member := change.find_member()):
+        return Done()
+    seen = change.observe()
+    _record_seat(change, member, seen)
+    match reconfig.next_change(seen, member.address, change.task.seat, restoring=change.is_undoing):
         case Hold(reason):
             return Wait(reason, 0.2)
         case reconfig.Vacate():
-            return _hand_over(shaping, vacate=member.address)
+            return _hand_over(change, vacate=member.address)
         case reconfig.Reseat(seat):
-            return _reseat(shaping, seen, member, seat)
-    if not replication.majority_has_configuration(_primary(shaping, seen)):
+            return _reseat(change, seen, member, seat)
+    if not replication.majority_has_configuration(_primary(change, seen)):
         return Wait("the new configuration has not reached a majority", 0.2)
     run.end()
-    return shaping.proceed()
+    return Done()
 
 
-def _primary(shaping: Reshaping, seen: Observation) -> Endpoint:
+def _primary(change: Change, seen: Observation) -> Endpoint:
     assert seen.primary
-    return members.endpoint(shaping.deployment, seen.primary.address)
+    return members.endpoint(change.deployment, seen.primary.address)
 
 
-def _record_seat(shaping: Reshaping, member: Member, seen: Observation) -> None:
-    """Alerts count votes by the rows, and the connection string is made from them."""
+def _record_seat(change: Change, member: Member, seen: Observation) -> None:
+    """Stores the member's observed configuration. Alerts and the connection string go by it."""
     if (seat := seen[member.address].seat) != member.seat:
-        with shaping.run.fenced():
+        with change.run.fenced():
             Member.objects.filter(pk=member.pk).update(config=seat.to_mongo())
 
 
-def _reseat(shaping: Reshaping, seen: Observation, member: Member, seat: Seat | None) -> Outcome:
-    run, primary = shaping.run, _primary(shaping, seen)
+def _reseat(change: Change, seen: Observation, member: Member, seat: Seat | None) -> Outcome:
+    run, primary = change.run, _primary(change, seen)
     needs_default = reconfig.changes_implicit_write_concern(
         seen, reconfig.reseated(seen, member.address, seat)
     )
@@ -70,9 +75,9 @@ def _reseat(shaping: Reshaping, seen: Observation, member: Member, seat: Seat | 
     run.lease.renew()
     if not (refusal := replication.reseat(primary, seen.config_version, member.address, member.number, seat)):
         return Wait("the members are taking the new configuration", 0)
-    shaping.notes["refusals"] = shaping.notes.get("refusals", 0) + 1
+    change.task.refusals += 1
     reason = f"MongoDB refused the new configuration: {refusal}"
-    return Wait(reason, 0.5) if shaping.notes["refusals"] < MAX_REFUSALS else shaping.give_up(reason)
+    return Wait(reason, 0.5) if change.task.refusals < MAX_REFUSALS else change.give_up(reason)
 
 
 def _title(member: Member, is_seated: bool, seat: Seat | None) -> str:
@@ -83,44 +88,42 @@ def _title(member: Member, is_seated: bool, seat: Seat | None) -> str:
     )
 
 
-@step(skip, lambda run: TAKEOVER_SECONDS)
-def shape_follow_priorities(run: Run) -> Outcome:
-    """The server would move the primary by itself, but without waiting for the application's open work."""
-    shaping = Reshaping(run)
-    seen = shaping.roll.observe(thorough=True)
+@step(
+    "shape_follow_priorities", on=its_host_if_reachable, deadline=lambda run: TAKEOVER_SECONDS, overdue=skip
+)
+def follow_priorities(run: Run[MemberTask]) -> Outcome:
+    """Steps down for a higher priority. The server would too, but without waiting for open work."""
+    change = Change(run)
+    seen = change.observe(thorough=True)
     if not seen.is_outranked or seen.index_builds:
-        return shaping.proceed()
+        return Done()
     if problem := seen.why_unsettled:
         return Wait(problem, 0.2)
     try:
-        require_one_version(shaping.deployment, seen)
+        require_one_version(change.deployment, seen)
     except Refusal:
-        return shaping.proceed()
-    return _hand_over(shaping)
+        return Done()
+    return _hand_over(change)
 
 
-def _hand_over(shaping: Reshaping, vacate: str = "") -> Next:
-    """By a roll that has no member to restart."""
-    handovers = shaping.memory.get("handovers", 0)
+def _hand_over(change: Change, vacate: str = "") -> Outcome:
+    handovers = change.state.handovers
     if vacate and handovers >= MAX_HANDOVERS:
-        return shaping.give_up(f"{vacate} became primary again after each of {handovers} stepdowns")
-    shaping.run.end()
-    shaping.memory["handovers"] = handovers + 1
-    hops = [asdict(Hop(shaping.deployment.version))]
-    shaping.run.memory.clear()
-    shaping.run.memory.update(shape=shaping.memory, hops=hops, vacate=vacate, moves=0)
-    shaping.run.memory["return_to"] = "shape_handed_over"
-    if shaping.run.operation.kind == OperationKind.MOVE_MEMBER:
-        # It was hidden until now, and may be the only member that drivers can follow the set to.
-        shaping.run.memory["back_at"] = {shaping.roll.members[-1].address: time.time()}
-    return shaping.roll.go("roll_decide")
+        return change.give_up(f"{vacate} became primary again after each of {handovers} stepdowns")
+    change.run.end()
+    change.state.handovers, change.task.vacates = handovers + 1, bool(vacate)
+    # A replacement was hidden until now, and may be the only member that drivers can follow the set to.
+    is_move = change.run.operation.kind == OperationKind.MOVE_MEMBER
+    back_at = {change.members[-1].address: time.time()} if is_move else {}
+    tasks = stepdown(change.deployment, change.state.part, vacate, back_at)
+    return Call(tasks, then=after_stepdown, otherwise=after_stepdown)
 
 
-@step(give_up)
-def shape_handed_over(run: Run) -> Outcome:
-    shaping, verdict = Reshaping(run), run.memory["verdict"]
-    if not run.memory["vacate"]:
-        return shaping.proceed()
-    if verdict["state"] != OperationState.SUCCEEDED:
-        return shaping.give_up(run.memory.get("turned", verdict)["reason"])
-    return shaping.follow(shaping.tasks)
+@step("shape_handed_over", on=its_host_if_reachable, overdue=give_up)
+def after_stepdown(run: Run[MemberTask]) -> Outcome:
+    if not run.state.vacates:
+        return Done()
+    if not run.memory.returned.has_succeeded:
+        return Change(run).give_up(run.memory.returned.reason)
+    run.state.refusals = 0
+    return Next(configure)

@@ -1,4 +1,4 @@
-"""Asking for a change of shape. What cannot work is refused here, before there is an operation."""
+"""Asking for a change of membership. What cannot work is refused here, before there is an operation."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,10 +9,22 @@ from django.db import transaction
 from controlplane.pool import MEMBERS, take_turn
 from controlplane.refusals import Conflict, Refusal
 from provisioning.catalogue.plans import CONVERTED_PLAN
+from provisioning.domain import prices
 from provisioning.domain.checks import PASSING_TROUBLES, Check, Result, first_failure
 from provisioning.domain.layout import Seat
 from provisioning.domain.observation import MemberRole, MemberView, Observation
-from provisioning.membership import preflight
+from provisioning.engine.workflows import Params, Workflow
+from provisioning.membership import preflight, workflows
+from provisioning.membership.params import (
+    AddParams,
+    ChangeParams,
+    ConvertParams,
+    MemberParams,
+    RemoveParams,
+    ResizeParams,
+    ResyncParams,
+    part_of,
+)
 from provisioning.models import Deployment, Operation, OperationKind, Plan
 from provisioning.runtime import members, operations, quotes
 from provisioning.runtime.operations import Requester
@@ -23,22 +35,22 @@ ONCE_AT_A_TIME = (OperationKind.CONVERT, OperationKind.REMOVE_MEMBER, OperationK
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangeRequest:
     deployment: Deployment
-    kind: OperationKind
+    workflow: Workflow[Any]
     title: str
-    params: dict[str, Any]
+    params: Params
 
     @property
-    def cost(self) -> quotes.Quote:
-        return quotes.of_request(database_of(self.deployment), self.kind, self.params)
+    def cost(self) -> prices.Quote:
+        return quotes.of_request(self.workflow, database_of(self.deployment), self.params)
 
 
 @dataclass(frozen=True)
 class ShapePreview:
     title: str
     checks: list[Check]
-    cost: quotes.Quote
+    cost: prices.Quote
 
     @property
     def failure(self) -> Check | None:
@@ -49,21 +61,21 @@ class ShapePreview:
         return self.failure is None
 
 
-def conversion(deployment: Deployment, layout: Sequence[Mapping[str, Any]] | None = None) -> Change:
+def conversion(deployment: Deployment, layout: Sequence[Mapping[str, Any]] | None = None) -> ChangeRequest:
     plan = Plan.objects.get(slug=CONVERTED_PLAN)
-    params = {"plan": plan.slug, "members": plan.members if layout is None else list(map(dict, layout))}
+    params = ConvertParams(plan.slug, plan.members if layout is None else list(map(dict, layout)))
     title = f"Convert {database_of(deployment)} to a replica set"
-    return Change(deployment, OperationKind.CONVERT, title, params)
+    return ChangeRequest(deployment, workflows.CONVERT, title, params)
 
 
-def addition(deployment: Deployment, fields: Mapping[str, Any]) -> Change:
+def addition(deployment: Deployment, fields: Mapping[str, Any]) -> ChangeRequest:
     seat = Seat.from_mongo(fields)
     what = "an arbiter" if seat.arbiter else f"a member ({seat.description})"
     title = f"Add {what} to {database_of(deployment)}"
-    return Change(deployment, OperationKind.ADD_MEMBER, title, {"config": seat.to_mongo()})
+    return ChangeRequest(deployment, workflows.ADD_MEMBER, title, AddParams(seat.to_mongo()))
 
 
-def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -> Change:
+def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     if not fields:
         raise Refusal("nothing_to_change", "Give another priority, vote, visibility or delay.")
@@ -73,40 +85,40 @@ def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -
         )
         raise Refusal("invalid_layout", cause, field="arbiterOnly")
     title = f"Change {member} of {database} to {member.seat.changed(fields).description}"
-    params = preflight.about(member) | {"config": dict(fields)}
-    return Change(deployment, OperationKind.CHANGE_MEMBER, title, params)
+    params = ChangeParams(dict(fields), **preflight.about(member))
+    return ChangeRequest(deployment, workflows.CHANGE_MEMBER, title, params)
 
 
-def removal(deployment: Deployment, number: int) -> Change:
+def removal(deployment: Deployment, number: int) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     title = f"Remove {member} from {database}"
-    return Change(deployment, OperationKind.REMOVE_MEMBER, title, preflight.about(member))
+    return ChangeRequest(deployment, workflows.REMOVE_MEMBER, title, RemoveParams(**preflight.about(member)))
 
 
-def resync(deployment: Deployment, number: int) -> Change:
+def resync(deployment: Deployment, number: int) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     title = f"Resync {member} of {database}"
-    return Change(deployment, OperationKind.RESYNC_MEMBER, title, preflight.about(member))
+    return ChangeRequest(deployment, workflows.RESYNC_MEMBER, title, ResyncParams(**preflight.about(member)))
 
 
-def oplog_resize(deployment: Deployment, size_mb: int) -> Change:
+def oplog_resize(deployment: Deployment, size_mb: int) -> ChangeRequest:
     title = f"Resize the oplog of {database_of(deployment)} to {size_mb:,} MB"
-    return Change(deployment, OperationKind.RESIZE_OPLOG, title, {"size_mb": size_mb})
+    return ChangeRequest(deployment, workflows.RESIZE_OPLOG, title, ResizeParams(size_mb))
 
 
-def preview(change: Change) -> ShapePreview:
-    """It changes nothing."""
-    deployment, part = change.deployment, change.params.get("part", "")
-    operations.require_offered(deployment, change.kind)
+def preview(change: ChangeRequest) -> ShapePreview:
+    """Runs a change's checks, and changes nothing."""
+    deployment, part = change.deployment, part_of(change.params)
+    operations.require_offered(deployment, change.workflow)
     _refuse_repeat(change)
-    ahead = Operation.objects.unfinished().on_members().filter(deployment=deployment)
+    ahead = Operation.objects.unfinished().on_members().holding(deployment.pk)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():
         take_turn(deployment.team_id, MEMBERS)
         seen = members.observe(deployment, thorough=True, part=part)
-        checks = preflight.plan(deployment, change.kind, change.params, seen).checks
+        checks = preflight.plan(deployment, change.params, seen).checks
         return ShapePreview(change.title, checks, change.cost)
     # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
-    found = preflight.plan(deployment, change.kind, change.params, _unobserved(deployment, part)).checks
+    found = preflight.plan(deployment, change.params, _unobserved(deployment, part)).checks
     later = Check(
         "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
     )
@@ -114,26 +126,29 @@ def preview(change: Change) -> ShapePreview:
     return ShapePreview(change.title, [later, *warnings], change.cost)
 
 
-def request(by: Requester, change: Change) -> Operation:
+def request(by: Requester, change: ChangeRequest) -> Operation:
     previewed = preview(change)
     if failure := previewed.failure:
         raise Conflict(f"check_failed_{failure.name}", failure.detail)
     with transaction.atomic():
         database = database_of(Deployment.locked(change.deployment.pk))
         _refuse_repeat(change)
-        operation = operations.enqueue(
-            by, database, change.kind, change.title, "shape_check", **change.params
-        )
+        operation = operations.enqueue(by, change.workflow, database, change.title, change.params)
         operation.checks = [check.as_json() for check in previewed.checks]
         operation.save(update_fields=["checks"])
     return operation
 
 
-def _refuse_repeat(change: Change) -> None:
-    if change.kind not in ONCE_AT_A_TIME:
+def _refuse_repeat(change: ChangeRequest) -> None:
+    if change.workflow.kind not in ONCE_AT_A_TIME:
         return
-    for earlier in Operation.objects.unfinished().filter(deployment=change.deployment, kind=change.kind):
-        if earlier.params.get("number") == change.params.get("number"):
+    for earlier in Operation.objects.unfinished().filter(
+        deployment=change.deployment, kind=change.workflow.kind
+    ):
+        if (
+            not isinstance(change.params, MemberParams)
+            or MemberParams.of(earlier).number == change.params.number
+        ):
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
 
 

@@ -1,136 +1,152 @@
-"""What a change of shape remembers between steps: the tasks that are left, and how to undo the first."""
+"""What a change of membership remembers between steps, and what its steps share."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from collections.abc import Callable
+from functools import cached_property
+
+from django.conf import settings
+from django.utils import timezone
 
 from provisioning.domain.layout import Seat
+from provisioning.domain.observation import Observation
 from provisioning.domain.text import sentence
-from provisioning.engine.outcomes import Next, overdue
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Fail, overdue
 from provisioning.engine.run import Run
-from provisioning.models import Host, Member, OperationState
-from provisioning.rolling.state import Roll
-
-# They touch no process or file of their member, so they go on when its host is silent.
-FROM_AFAR = (
-    "shape_await_capture",
-    "shape_drain",
-    "shape_follow_priorities",
-    "shape_place",
-    "shape_reroute",
-    "shape_resize_oplog",
-    "shape_seat",
-    "shape_tell_moved",
-)
+from provisioning.models import Member, OperationState
+from provisioning.rolling.state import Move
+from provisioning.runtime import hosts, members, processes
 
 
-@dataclass(frozen=True)
-class Task:
-    step: str
-    # Of the member that it is about.
-    number: int
-    seat: Seat | None = None
-    # What is done in place of the remaining tasks if this one fails.
-    undo: Sequence["Task"] = field(default_factory=list)
-    # What the customer is left with after that. Empty if all is as it was.
+class ChangeState(State):
+    """The state of the whole change."""
+
+    # Of a cluster, the part that it changes.
+    part: str = ""
+    # The addresses in the connection string at the start.
+    served_by: list[str] = []
+    handovers: int = 0
+    # Of a conversion.
+    stopped_at: float | None = None
+    pause_seconds: float | None = None
+    # Of a resync.
+    has_room_for_both: bool = False
+    is_old_data_gone: bool = False
+    # After a failure: its cause, the state in which the operation ends, and what the customer is left with.
+    failure: str = ""
+    state: OperationState = OperationState.FAILED
     leaves: str = ""
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Task":
-        seat = stored["seat"] and Seat(**stored["seat"])
-        undo = [cls.from_json(task) for task in stored["undo"]]
-        return cls(stored["step"], stored["number"], seat, undo, stored["leaves"])
+
+class MemberTask(Move):
+    """The state of one task, which is about one member."""
+
+    number: int
+    seat: Seat | None = None
+    # What the customer is left with if it fails and is undone. Empty if all is then as it was.
+    leaves: str = ""
+
+    # The rest are its steps' notes.
+    host: str = ""
+    starts: dict[str, int] = {}
+    rerouted_at: dict[str, float] = {}
+    began_at: float | None = None
+    position: int | None = None
+    refusals: int = 0
+    vacates: bool = False
+    is_told: bool = False
 
 
-class Reshaping:
+class Change:
     def __init__(self, run: Run) -> None:
-        self.run, self.roll = run, Roll(run)
-        self.deployment = run.operation.deployment
-        # Apart from the rest of the memory, which a handover has to itself.
-        self.memory: dict[str, Any] = run.memory.setdefault("shape", {})
+        self.run, self.deployment = run, run.operation.deployment
+        self.state = run.enclosing(ChangeState)
 
     @property
-    def part(self) -> str:
-        """Of a cluster, the one that it changes."""
-        return self.run.operation.params.get("part", "")
+    def task(self) -> MemberTask:
+        return self.run.enclosing(MemberTask)
 
-    @property
-    def tasks(self) -> list[Task]:
-        return [Task.from_json(task) for task in self.memory["tasks"]]
+    @cached_property
+    def members(self) -> list[Member]:
+        return list(self.deployment.members.select_related("host"))
 
-    @property
-    def task(self) -> Task:
-        return self.tasks[0]
-
-    @property
-    def notes(self) -> dict[str, Any]:
-        """Kept for as long as the task lasts, in the place where the roll's draining looks for them."""
-        return self.run.memory["move"]
-
-    def find_member(self, number: int) -> Member | None:
-        """None before a new member has its row, and after a removed one has lost it."""
-        return next((member for member in self.roll.members if member.number == number), None)
+    def find_member(self) -> Member | None:
+        """Finds the task's member. None before a new one has its row, and after a removed one has lost it."""
+        return next((member for member in self.members if member.number == self.task.number), None)
 
     @property
     def member(self) -> Member:
-        member = self.find_member(self.task.number)
+        member = self.find_member()
         assert member
         return member
 
+    def observe(self, thorough: bool = False) -> Observation:
+        return members.observe_and_record(self.deployment, self.members, thorough, self.state.part)
+
     @property
     def is_undoing(self) -> bool:
-        return "failure" in self.memory
+        return bool(self.state.failure)
 
-    def proceed(self) -> Next:
-        return self.follow(self.tasks[1:])
-
-    def follow(self, tasks: Sequence[Task]) -> Next:
-        """Return its answer at once: the tasks must be stored together with the step."""
-        member = self.find_member(tasks[0].number) if tasks else None
-        if member and member.host and member.host.is_away and _can_do_without(member.host, tasks[0]):
-            member = None
-        # No canary runs between two tasks, and the last home's member may be gone.
-        self.run.memory.pop("home", None)
-        outcome = self.roll.go(tasks[0].step if tasks else "shape_end", member.address if member else "")
-        self.memory["tasks"] = [asdict(task) for task in tasks]
-        self.run.memory["move"] = {}
-        return outcome
-
-    def go_on_without_host(self, reason: str) -> Next:
-        """The one on which the present task was running has been written off."""
-        if not self.tasks or self.task.step in (*FROM_AFAR, "shape_discard"):
-            return self.follow(self.tasks)
-        return self.give_up(reason)
-
-    def give_up(self, reason: str) -> Next:
+    def give_up(self, reason: str) -> Fail:
         is_cancelled = self.run.operation.cancel_requested
         self.run.end(sentence(reason), failed=self.is_undoing or not is_cancelled)
         if self.is_undoing:
-            self.memory["state"] = OperationState.FAILED
-            self.memory["leaves"] = (
+            return self.stop_undoing(
                 f"It could not be undone: {reason.rstrip('.')}. The Members tab shows what the set is now; "
                 "change or remove the member there once the cause is mended."
             )
-            return self.follow([])
-        task = self.task
-        is_rolled_back = task.undo and not task.leaves
+        is_rolled_back = self.run.memory.task.undo and not self.task.leaves
         state = OperationState.ROLLED_BACK if is_rolled_back else OperationState.FAILED
-        self.memory.update(
-            failure=sentence(reason),
-            state=OperationState.CANCELLED if is_cancelled else state,
-            leaves=task.leaves or "The members are as they were.",
+        self.state.failure = sentence(reason)
+        self.state.state = OperationState.CANCELLED if is_cancelled else state
+        self.state.leaves = self.task.leaves or "The members are as they were."
+        return Fail(reason)
+
+    def stop_undoing(self, leaves: str) -> Fail:
+        self.state.state, self.state.leaves = OperationState.FAILED, leaves
+        return Fail(leaves)
+
+    def excuse(self, member: Member) -> None:
+        """Marks a member's absence as planned, which keeps alerts and automatic restarts off it."""
+        now, since = timezone.now(), member.planned_restart_at
+        if not since or (now - since).total_seconds() > max(1, settings.RESTART_ALLOWANCE_SECONDS / 4):
+            with self.run.fenced():
+                Member.objects.filter(pk=member.pk).update(planned_restart_at=now)
+
+    def release(self, member: Member, detail: str) -> None:
+        """Hands a member back to alerts and automatic restarts."""
+        with self.run.fenced():
+            Member.objects.filter(pk=member.pk).update(planned_restart_at=None, restarts=0)
+            self.run.end(detail)
+
+    def keep_running(self, member: Member, new_address: Callable[[], str] | None = None) -> Fail | None:
+        self.excuse(member)
+        if not (words := processes.keep_running(self.run, member, self.task.starts, new_address)):
+            return None
+        return self.give_up(
+            f"{member} ended each of the {processes.MAX_STARTS} times that it was started: {words}"
         )
-        return self.follow(task.undo)
 
 
-def _can_do_without(host: Host, task: Task) -> bool:
-    return task.step in FROM_AFAR or (task.step == "shape_discard" and bool(host.written_off_at))
+def its_host(run: Run) -> str:
+    member = Change(run).find_member()
+    return member.host.queue if member and member.host else hosts.first_host(run)
 
 
-def give_up(run: Run, reason: str) -> Next:
-    return Reshaping(run).give_up(overdue(reason))
+def its_host_if_reachable(run: Run) -> str:
+    """Chooses the host for a step that touches no process or file of its member."""
+    member = Change(run).find_member()
+    return hosts.first_host(run) if member and member.host and member.host.is_away else its_host(run)
 
 
-def skip(run: Run, reason: str) -> Next:
-    """For a task that only makes things gentler."""
-    return Reshaping(run).proceed()
+def its_host_if_alive(run: Run) -> str:
+    member = Change(run).find_member()
+    return hosts.first_host(run) if member and member.host and member.host.written_off_at else its_host(run)
+
+
+def give_up(run: Run, reason: str) -> Fail:
+    return Change(run).give_up(overdue(reason))
+
+
+def skip(run: Run, reason: str) -> Done:
+    """Ends an overdue task that only makes things gentler."""
+    return Done()

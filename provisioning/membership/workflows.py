@@ -1,72 +1,120 @@
-"""The first and the last step of every change of shape."""
+"""Changes of membership. Each checks the set, runs the tasks that `plans` gives, and reports."""
 
-from django.conf import settings
+from typing import Any
 
 from controlplane.refusals import Refusal
 from provisioning.domain.checks import first_failure
 from provisioning.domain.cluster import ROUTERS
-from provisioning.domain.text import sentence
-from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, refused
+from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait, refused
 from provisioning.engine.run import Run
-from provisioning.engine.steps import step
+from provisioning.engine.steps import Task, step
+from provisioning.engine.stranded import HOST_LOST
+from provisioning.engine.workflows import P, Workflow, try_again
 from provisioning.membership import move, preflight
-from provisioning.membership.state import Reshaping
-from provisioning.models import DeploymentState, OperationKind, OperationState
-from provisioning.rolling.preflight import CHECK_TITLE, PATIENCE_SECONDS
+from provisioning.membership.params import (
+    AddParams,
+    ChangeParams,
+    ConvertParams,
+    MoveParams,
+    RemoveParams,
+    ResizeParams,
+    ResyncParams,
+    part_of,
+)
+from provisioning.membership.state import Change, ChangeState, MemberTask, its_host
+from provisioning.models import DeploymentState, OperationKind
+from provisioning.rolling.preflight import CHECK_TITLE, check_deadline
+from provisioning.runtime import hosts, quotes
 
 
-def _refuse(run: Run, reason: str) -> Fail:
-    return refused(reason)
-
-
-@step(_refuse, lambda run: min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS))
-def shape_check(run: Run) -> Outcome:
-    shaping, operation = Reshaping(run), run.operation
-    if shaping.deployment.state != DeploymentState.READY:
+@step("shape_check", deadline=check_deadline, overdue=lambda run, reason: refused(reason))
+def check(run: Run[ChangeState]) -> Outcome:
+    change, operation = Change(run), run.operation
+    if change.deployment.state != DeploymentState.READY:
         return Fail("The database could not be created.")
     run.begin("check", CHECK_TITLE)
-    seen = shaping.roll.observe(thorough=True)
+    seen = change.observe(thorough=True)
     try:
-        plan = preflight.plan(shaping.deployment, operation.kind, operation.params, seen)
+        plan = preflight.plan(change.deployment, CHANGES[operation.kind].params.of(operation), seen)
     except Refusal as refusal:
-        return _refuse(run, str(refusal))
+        return refused(str(refusal))
     with run.fenced():
         run.lease.row.update(checks=[check.as_json() for check in plan.checks])
-        shaping.memory["served_by"] = _serving(shaping)
+        run.state.served_by = _serving(change)
     if failure := first_failure(plan.checks):
         return Wait(failure.detail, 0.5)
     run.end()
-    return shaping.follow(plan.tasks)
+    return Call(plan.tasks, then=finish, otherwise=finish)
 
 
-@step(lambda run, reason: Fail(sentence(reason)))
-def shape_end(run: Run) -> Outcome:
-    shaping = Reshaping(run)
+@step("shape_end", on=hosts.first_host)
+def finish(run: Run[ChangeState]) -> Outcome:
+    change, state = Change(run), run.state
     with run.fenced():
-        shaping.deployment.members.update(planned_restart_at=None)
+        change.deployment.members.update(planned_restart_at=None)
     if run.operation.kind == OperationKind.MOVE_MEMBER:
         move.call_next()
-    if shaping.is_undoing:
-        memory = shaping.memory
-        return Done(OperationState(memory["state"]), f"{memory['failure']} {memory['leaves']}")
-    return Done(reason=_news(shaping))
+    if change.is_undoing:
+        return Done(state.state, f"{state.failure} {state.leaves}")
+    return Done(reason=_news(change))
 
 
-def _serving(shaping: Reshaping) -> list[str]:
-    return [member.address for member in shaping.deployment.entrances]
+def _serving(change: Change) -> list[str]:
+    return [member.address for member in change.deployment.entrances]
 
 
-def _news(shaping: Reshaping) -> str:
-    if shaping.run.operation.kind == OperationKind.CONVERT:
+def _news(change: Change) -> str:
+    if change.run.operation.kind == OperationKind.CONVERT:
         return (
-            f"Reads and writes paused for {shaping.memory['pause_seconds']:.1f} s. The connection string has "
+            f"Reads and writes paused for {change.state.pause_seconds:.1f} s. The connection string has "
             "changed: give your application the new one, from the Overview tab."
         )
-    if shaping.part == ROUTERS:
+    if change.state.part == ROUTERS:
         return move.NEW_ROUTER
-    if _serving(shaping) != shaping.memory["served_by"]:
+    if _serving(change) != change.state.served_by:
         return (
             "The connection string lists other hosts now. Running applications follow by themselves; give "
             "them the new one before its old hosts are all gone."
         )
     return ""
+
+
+def _if_stranded(run: Run, cause: str) -> Outcome:
+    """Undoes the present task, unless it only has to run on another host."""
+    run.leave_calls(keep=1)
+    if cause == HOST_LOST and run.step is not check and run.step.on is not its_host:
+        return Next(run.step)
+    return Change(run).give_up(cause) if isinstance(run.state, MemberTask) else try_again(run, cause)
+
+
+def _change(kind: OperationKind, params: type[P], on_clusters: bool = True, **traits: Any) -> Workflow[P]:
+    return Workflow(
+        kind,
+        params,
+        lambda database, given: [Task(check, ChangeState(part_of(given)))],
+        runs_on_clusters=on_clusters,
+        cluster_refusal="shape",
+        if_stranded=_if_stranded,
+        **traits,
+    )
+
+
+CONVERT = _change(OperationKind.CONVERT, ConvertParams, on_clusters=False, quote=quotes.of_new_plan)
+ADD_MEMBER = _change(OperationKind.ADD_MEMBER, AddParams, on_clusters=False)
+CHANGE_MEMBER = _change(OperationKind.CHANGE_MEMBER, ChangeParams)
+REMOVE_MEMBER = _change(OperationKind.REMOVE_MEMBER, RemoveParams)
+RESYNC_MEMBER = _change(OperationKind.RESYNC_MEMBER, ResyncParams)
+MOVE_MEMBER = _change(OperationKind.MOVE_MEMBER, MoveParams)
+RESIZE_OPLOG = _change(OperationKind.RESIZE_OPLOG, ResizeParams)
+CHANGES: dict[str, Workflow[Any]] = {
+    workflow.kind: workflow
+    for workflow in (
+        CONVERT,
+        ADD_MEMBER,
+        CHANGE_MEMBER,
+        REMOVE_MEMBER,
+        RESYNC_MEMBER,
+        MOVE_MEMBER,
+        RESIZE_OPLOG,
+    )
+}

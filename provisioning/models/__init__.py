@@ -6,7 +6,7 @@ from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
 from provisioning.models.hosts import Host
 from provisioning.models.logins import DatabaseUser, Rights
-from provisioning.models.operations import Operation, OperationKind, OperationState, Step, StepState
+from provisioning.models.operations import Operation, OperationKind, OperationState, StepState, TimelineEntry
 from provisioning.models.options import AllowedOption
 
 __all__ = [
@@ -34,9 +34,9 @@ __all__ = [
     "Plan",
     "Rights",
     "Source",
-    "Step",
     "StepState",
     "StoragePeak",
+    "TimelineEntry",
     "Topology",
     "Version",
 ]

@@ -45,7 +45,7 @@ class Database(models.Model):
     is_sandbox = models.BooleanField(default=False)
     # Only a sandbox ever has another than the default. Read `state`.
     sandbox_state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.READY)
-    # The limit that it has reached, and since when. See rules/limits.py.
+    # The limit that it has reached, and since when. See domain/limits.py.
     restriction = models.CharField(max_length=20, blank=True, default="", db_default="")
     restricted_at = models.DateTimeField(null=True)
     # Why and when the watchdog last ended its operations or connections.
@@ -61,6 +61,11 @@ class Database(models.Model):
     )
     # The TTLs that a restore into a sandbox suspended. They outlast the pause, since its backups do.
     suspended_ttls = models.JSONField(default=list, db_default=[])
+    # It has been ready, so it may hold data that deleting it has to back up.
+    has_served = models.BooleanField(default=False, db_default=False)
+    # How far its delete has got. Once removal has begun, a delete that fails cannot be undone.
+    has_final_backup = models.BooleanField(default=False, db_default=False)
+    is_removal_begun = models.BooleanField(default=False, db_default=False)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)

@@ -75,6 +75,8 @@ class Deployment(Sized):
     oplog_mb = models.PositiveIntegerField(null=True)
     # The API names a member by its number, so that of a removed one is never given again.
     highest_removed_number = models.PositiveSmallIntegerField(default=0)
+    # While its plan is changing, the `Size` that some members still have.
+    previous_size = models.JSONField(null=True)
     # A shard that has members, and is not known to have joined the cluster.
     joining_shard = models.CharField(max_length=20, blank=True, default="", db_default="")
     # What the last finished roll left on every member.
@@ -175,6 +177,10 @@ class Member(models.Model):
     # Starts in a row that did not last, for the back-off.
     restarts = models.PositiveIntegerField(default=0)
     restarted_at = models.DateTimeField(null=True)
+    # A delete chose its files for the last backup, and it has not run since.
+    is_final_source = models.BooleanField(default=False, db_default=False)
+    # A last backup of its files did not open.
+    has_damaged_files = models.BooleanField(default=False, db_default=False)
     # Why it last crashed. Cleared by a planned restart, and by a minute of running.
     last_error = models.TextField(blank=True, default="", db_default="")
     killed_at = models.DateTimeField(null=True, help_text="When the kernel last ended it for lack of memory.")

@@ -56,16 +56,11 @@ class OperationState(models.TextChoices):
 
 ACTIVE = (OperationState.RUNNING, OperationState.PAUSED)
 UNFINISHED = (OperationState.QUEUED, *ACTIVE)
-ROLLS = (
-    OperationKind.CHANGE_VERSION,
-    OperationKind.RESTART,
-    OperationKind.STEP_DOWN,
-    OperationKind.CHANGE_TLS,
-)
-# They work on stored backups and not on the members, so they wait only for one another.
-ASIDE = (OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD, OperationKind.REHEARSE)
-# A database that is being made is deleted instead.
-CREATES = (OperationKind.CREATE, OperationKind.RESTORE, OperationKind.CLONE, OperationKind.COPY_IN)
+
+
+def kind_choices() -> list[tuple[str, str]]:
+    """Lists the kinds. As a callable, it lets a new one do without a migration."""
+    return [(kind.value, kind.label) for kind in OperationKind]
 
 
 class OperationQuerySet(models.QuerySet["Operation"]):
@@ -75,10 +70,8 @@ class OperationQuerySet(models.QuerySet["Operation"]):
     def unfinished(self) -> "OperationQuerySet":
         return self.filter(state__in=UNFINISHED)
 
-    def good_creates(self) -> "OperationQuerySet":
-        """Also those whose end a restored control plane does not know."""
-        is_good = models.Q(state=OperationState.SUCCEEDED) | models.Q(memory__may_have_finished=True)
-        return self.filter(is_good, kind__in=CREATES)
+    def holding(self, *deployments: uuid.UUID) -> "OperationQuerySet":
+        return self.filter(models.Q(deployment__in=deployments) | models.Q(second_deployment__in=deployments))
 
     def on_members(self) -> "OperationQuerySet":
         return self.filter(is_aside=False, on_sandbox=False)
@@ -89,7 +82,9 @@ class Operation(models.Model):
     team = models.ForeignKey(Team, models.PROTECT, related_name="operations")
     database = models.ForeignKey(Database, models.PROTECT, related_name="operations")
     deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="operations")
-    kind = models.CharField(max_length=30, choices=OperationKind)
+    # Held as `deployment` is: no other operation works on its members meanwhile.
+    second_deployment = models.ForeignKey(Deployment, models.PROTECT, null=True, related_name="+")
+    kind = models.CharField(max_length=30, choices=kind_choices)
     title = models.CharField(max_length=200)
     params = models.JSONField(default=dict)
     # What cannot be among the params, which customers read. It is erased at the end.
@@ -112,8 +107,16 @@ class Operation(models.Model):
     )
     pause_requested = models.BooleanField(default=False)
     cancel_requested = models.BooleanField(default=False)
+    asks = models.CharField(
+        max_length=60,
+        blank=True,
+        default="",
+        db_default="",
+        help_text="What it waits for a person to approve.",
+    )
+    is_approved = models.BooleanField(default=False, db_default=False)
 
-    # The engine's own: the step to run, what earlier steps left for it, and where and when to run it.
+    # The engine's own: the step to run, its plans (engine/memory.py), and where and when to run it.
     step = models.CharField(max_length=60)
     memory = models.JSONField(default=dict)
     queue = models.CharField(max_length=60, default="operations")
@@ -163,28 +166,22 @@ class Operation(models.Model):
 
     @property
     def runbook_path(self) -> str:
-        """Empty unless it needs someone."""
+        """The runbook's section for it, or "" unless it needs someone."""
         if self.state in (OperationState.FAILED, OperationState.ROLLED_BACK):
             return runbook.path_to(self.get_kind_display())
         return runbook.path_to("Paused") if self.state == OperationState.PAUSED else ""
 
     @property
-    def can_pause(self) -> bool:
-        return self.kind in ROLLS and self.can_cancel and not self.pause_requested
+    def deployment_ids(self) -> list[uuid.UUID]:
+        return [pk for pk in (self.deployment_id, self.second_deployment_id) if pk]
 
     @property
     def can_resume(self) -> bool:
         return self.pause_requested and not self.is_finished
 
     @property
-    def can_cancel(self) -> bool:
-        if self.is_finished or self.cancel_requested or self.memory.get("ending"):
-            return False
-        if self.kind in (*ROLLS, *ASIDE, OperationKind.BACKUP, OperationKind.BUILD_INDEX):
-            return True
-        if self.step == "shape_sync":
-            return True
-        return not self.started_at and self.kind not in (*CREATES, OperationKind.DELETE)
+    def can_approve(self) -> bool:
+        return bool(self.asks) and not (self.is_approved or self.cancel_requested)
 
     def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
         Event.objects.create(
@@ -204,8 +201,8 @@ class StepState(models.TextChoices):
     FAILED = "failed"
 
 
-class Step(models.Model):
-    """One line of an operation's timeline."""
+class TimelineEntry(models.Model):
+    """One entry of an operation's timeline."""
 
     operation = models.ForeignKey(Operation, models.CASCADE, related_name="steps")
     name = models.CharField(max_length=60, help_text="The kind of step; `wait` for a wait between two.")
@@ -217,6 +214,7 @@ class Step(models.Model):
     finished_at = models.DateTimeField(null=True)
 
     class Meta:
+        db_table = "provisioning_step"
         ordering = ["id"]
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@ from typing import Any
 
 import django_filters
 from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
 from rest_framework.request import Request
@@ -11,6 +12,7 @@ from rest_framework.routers import SimpleRouter
 
 from controlplane.accounts.models import User
 from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.serializers import StrictSerializer
 from provisioning.models import Operation
 from provisioning.operations import controls
 from provisioning.web.api_actions import accepted, validated
@@ -18,6 +20,10 @@ from provisioning.web.requests import NothingSerializer
 from provisioning.web.responses import OperationSerializer
 
 steers = extend_schema(request=None, responses={202: OperationSerializer})
+
+
+class ApprovalSerializer(StrictSerializer):
+    action = serializers.CharField(max_length=60, help_text="The operation's `asks`.")
 
 
 class OperationFilter(django_filters.FilterSet):
@@ -54,6 +60,13 @@ class OperationViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     def cancel(self, request: Request, **_: Any) -> Response:
         """Roll back what a roll has done so far, or drop one that has not started."""
         return self._steer(controls.cancel)
+
+    @extend_schema(request=ApprovalSerializer, responses={202: OperationSerializer})
+    @action(detail=True, methods=["post"])
+    def approve(self, request: Request, **_: Any) -> Response:
+        """Let an operation that waits for a person go on."""
+        operation = self.get_object()
+        return accepted(controls.approve(self.user, operation, **validated(request, ApprovalSerializer)))
 
     def _steer(self, how: Callable[[User, Operation], Operation]) -> Response:
         operation = self.get_object()

@@ -1,13 +1,13 @@
-"""Pausing, resuming and cancelling an operation."""
+"""Pauses, resumes, cancels and approves operations."""
 
 from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
-from provisioning.engine import dispatch, queue
+from provisioning.engine import dispatch, queue, workflows
+from provisioning.engine.memory import Memory
 from provisioning.models import Operation, OperationState
-from provisioning.models.operations import CREATES
 
 
 def _locked(operation: Operation) -> Operation:
@@ -17,11 +17,13 @@ def _locked(operation: Operation) -> Operation:
 def _refusal(operation: Operation, verb: str) -> Conflict:
     if operation.is_finished:
         cause = f"it has ended ({operation.get_state_display().lower()})"
-    elif operation.cancel_requested or operation.memory.get("ending"):
+    elif operation.cancel_requested or Memory.of(operation).is_ending:
         cause = "it is already rolling back or ending"
+    elif verb == "approve":
+        cause = "it is not waiting for anyone"
     elif verb == "resume":
         cause = "it is not paused"
-    elif operation.kind in CREATES:
+    elif operation.kind in workflows.creating_kinds():
         cause = "it is making a database; delete that instead"
     else:
         cause = f"“{operation.get_kind_display()}” cannot be stopped halfway"
@@ -30,11 +32,11 @@ def _refusal(operation: Operation, verb: str) -> Conflict:
 
 @transaction.atomic
 def pause(user: User, operation: Operation) -> Operation:
-    """It pauses once the member in hand is back, never with one stopped."""
+    """Asks for a pause, which comes once the member in hand is back, never with one stopped."""
     operation = _locked(operation)
     if operation.can_resume:
         return operation
-    if not operation.can_pause:
+    if not workflows.can_pause(operation):
         raise _refusal(operation, "pause")
     operation.pause_requested = True
     operation.save(update_fields=["pause_requested"])
@@ -54,11 +56,11 @@ def resume(user: User, operation: Operation) -> Operation:
 
 @transaction.atomic
 def cancel(user: User, operation: Operation) -> Operation:
-    """One that has begun is rolled back."""
+    """Cancels an operation. One that has begun is rolled back."""
     operation = _locked(operation)
     if operation.cancel_requested and not operation.is_finished:
         return operation
-    if not operation.can_cancel:
+    if not workflows.can_cancel(operation):
         raise _refusal(operation, "cancel")
     operation.tell("operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
     if operation.state == OperationState.QUEUED:
@@ -66,7 +68,28 @@ def cancel(user: User, operation: Operation) -> Operation:
     else:
         operation.cancel_requested = True
         _unpause(operation)
+        _wake_from_asking(operation)
     return operation
+
+
+@transaction.atomic
+def approve(user: User, operation: Operation, action: str) -> Operation:
+    """Answers an operation's `Ask`. `action` is what the person saw, so a late click approves no other."""
+    operation = _locked(operation)
+    if operation.asks != action or operation.cancel_requested or not action:
+        raise _refusal(operation, "approve")
+    if not operation.is_approved:
+        operation.is_approved = True
+        operation.save(update_fields=["is_approved"])
+        operation.tell("operation.approved", f"{operation.title}: {action}.", user)
+        _wake_from_asking(operation)
+    return operation
+
+
+def _wake_from_asking(operation: Operation) -> None:
+    if operation.asks:
+        Operation.objects.filter(pk=operation.pk, lease=None).update(due_at=timezone.now())
+        transaction.on_commit(lambda: dispatch.wake(operation))
 
 
 def _unpause(operation: Operation) -> None:

@@ -15,6 +15,9 @@ from provisioning.domain.options import MAX_OPTIONS
 from provisioning.domain.text import listed
 from provisioning.models import Database, Deployment, Operation, OperationKind, Topology
 from provisioning.models.options import AllowedOption
+from provisioning.options.workflows import SET_OPTIONS, OptionsParams
+from provisioning.rolling.params import RestartParams
+from provisioning.rolling.workflows import RESTART
 from provisioning.runtime import operations, readiness
 from provisioning.runtime.operations import Requester
 
@@ -193,7 +196,7 @@ def choose(
     changes = {change.setting.name: change.to for change in proposal.changes}
     told = listed([f"{name.rpartition('.')[2]} to {shown(value)}" for name, value in changes.items()])
     if proposal.restarts:
-        work = (OperationKind.RESTART, f"Restart {database} to set {told}", "roll_check")
-    else:
-        work = (OperationKind.SET_OPTIONS, f"Set {told} on {database}", "options_check")
-    return operations.enqueue(by, database, *work, changes=changes, choices=proposal.sections)
+        restart = RestartParams(choices=proposal.sections, changes=changes)
+        return operations.enqueue(by, RESTART, database, f"Restart {database} to set {told}", restart)
+    params = OptionsParams(changes, proposal.sections)
+    return operations.enqueue(by, SET_OPTIONS, database, f"Set {told} on {database}", params)

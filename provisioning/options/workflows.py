@@ -1,12 +1,13 @@
-"""Set options live: try them on a scratch server, store them, then tell every member that runs.
+"""Sets options live: tries them on a scratch server, stores them, then tells every member that runs.
 
-No stamp changes (see rules/choices.py), and a member that starts afterwards reads them from its row.
+No stamp changes (see domain/choices.py), and a member that starts afterwards reads them from its row.
 """
 
 from dataclasses import replace
 from typing import Any
 
 from django.conf import settings
+from msgspec import field
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
@@ -14,15 +15,39 @@ from provisioning.domain import choices
 from provisioning.domain.text import listed, sentence
 from provisioning.drivers import live_options, trial
 from provisioning.drivers.connections import Endpoint
+from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue, refused
 from provisioning.engine.run import Run
-from provisioning.engine.steps import step
-from provisioning.models import Host, Member, OperationState
+from provisioning.engine.steps import Task, same_host, step
+from provisioning.engine.workflows import Params, Workflow
+from provisioning.models import Host, Member, OperationKind, OperationState
 from provisioning.rolling.plans import require_one_version
-from provisioning.runtime import host_checks, hosts, members
+from provisioning.runtime import host_checks, hosts, members, processes
 
 # Long enough for a member that crashed to be started again.
 PATIENCE_SECONDS = 60
+
+
+class OptionsParams(Params):
+    # What the customer asked for, by option, and all of the customer's choices afterwards.
+    changes: dict[str, Any]
+    choices: dict[str, Any]
+
+
+class Earlier(State):
+    values: dict[str, Any] = {}
+    choices: dict[str, Any] = {}
+
+
+class OptionsState(State):
+    # As running servers take them.
+    values: dict[str, Any] = {}
+    before: Earlier = field(default_factory=Earlier)
+    # The addresses that have the new values, and those that have the earlier ones again.
+    told: list[str] = []
+    undone: list[str] = []
+    # Why it is rolling back.
+    turned: str = ""
 
 
 def _patience(run: Run) -> float:
@@ -34,11 +59,11 @@ def _refuse(run: Run, reason: str) -> Fail:
 
 
 def _wanted(run: Run) -> dict[str, Any]:
-    return run.operation.params["choices"].get(choices.LIVE, {})
+    return OptionsParams.of(run.operation).choices.get(choices.LIVE, {})
 
 
-@step(_refuse, _patience)
-def options_check(run: Run) -> Outcome:
+@step("options_check", deadline=_patience, overdue=_refuse)
+def check(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
     run.begin("check", "Try the options on an empty server")
     if away := hosts.out_of_reach(deployment):
@@ -54,12 +79,12 @@ def options_check(run: Run) -> Outcome:
         return Wait("no member answers")
     try:
         values = live_options.read(
-            members.endpoint(deployment, witness.address), run.operation.params["changes"]
+            members.endpoint(deployment, witness.address), OptionsParams.of(run.operation).changes
         )
     except OperationFailure as error:
         return _refuse(run, _refusal_of(deployment.version, error))
-    run.memory["before"] = {"values": values, "choices": deployment.options.get(choices.LIVE, {})}
-    return Next("options_trial", hosts.first_queue(deployment))
+    run.state.before = Earlier(values, deployment.options.get(choices.LIVE, {}))
+    return Next(try_on_scratch)
 
 
 def _refusal_of(version: str, error: OperationFailure) -> str:
@@ -67,17 +92,17 @@ def _refusal_of(version: str, error: OperationFailure) -> str:
     return f"{version} does not take this while it runs: {words} Ask an operator to mend the allowed options."
 
 
-@step(_refuse)
-def options_trial(run: Run) -> Outcome:
-    """A value that only a running server takes would keep every member from starting again."""
+@step("options_trial", on=hosts.first_host, overdue=_refuse)
+def try_on_scratch(run: Run[OptionsState]) -> Outcome:
+    """Tries a start: a value that only a running server takes would keep every member from starting again."""
     deployment = run.operation.deployment
     address = Host.objects.get(pk=settings.HOST_ID).address
     spec = replace(deployment.spec, options=choices.with_live(deployment.options, _wanted(run)))
 
     def rehearse(server: Endpoint) -> None:
         # What a restart would give, which for a choice that is taken back is the server's own default.
-        run.memory["values"] = live_options.read(server, run.operation.params["changes"])
-        live_options.write(server, run.memory["values"])
+        run.state.values = live_options.read(server, OptionsParams.of(run.operation).changes)
+        live_options.write(server, run.state.values)
 
     launch = members.launch(deployment, f"{address}:1", spec)
     try:
@@ -88,57 +113,52 @@ def options_trial(run: Run) -> Outcome:
         return _refuse(run, _refusal_of(deployment.version, error))
     if fault:
         return _refuse(run, f"{deployment.version} does not start with these options: {fault}")
-    return Next("options_apply", run.operation.queue)
+    return Next(apply)
 
 
-def _turn_back(run: Run, reason: str) -> Next:
+def _turn_back(run: Run[OptionsState], reason: str) -> Next:
     run.end(failed=True)
-    run.memory.update(turned=sentence(overdue(reason)), ending=True)
-    return Next("options_undo")
+    run.state.turned = sentence(overdue(reason))
+    run.memory.is_ending = run.memory.is_rolling_back = True
+    return Next(undo)
 
 
-@step(_turn_back, _patience)
-def options_apply(run: Run) -> Outcome:
+@step("options_apply", on=same_host, deadline=_patience, overdue=_turn_back)
+def apply(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
     _store(run, _wanted(run))
 
     def tell_all(host: Host) -> Outcome | None:
         for member in deployment.members.filter(host=host):
-            if member.address not in run.memory.setdefault("told", []):
+            if member.address not in run.state.told:
                 run.begin("set_options", f"Set the options on {member}", member.address)
-                if not _runs(member):
+                if not processes.is_running(member):
                     run.end("It is not running, and gets them when it starts.")
-                elif not _tell(run, member, run.memory["values"]):
+                elif not _write(run, member, run.state.values):
                     return Wait(f"{member} does not answer", 0.5)
-                run.memory["told"].append(member.address)
+                run.state.told.append(member.address)
         return None
 
     return hosts.on_each_host(run, tell_all) or Done()
 
 
-def _runs(member: Member) -> bool:
-    """Under the lock, since a start that is under way may have read the row before it was changed."""
-    with (mongod := members.mongod_of(member)).lock():
-        return mongod.process is not None
-
-
-def _unconfirmed(run: Run, silent: str) -> Fail:
+def _unconfirmed(run: Run[OptionsState], silent: str) -> Fail:
     return Fail(
-        f"{run.memory['turned']} The earlier options are stored again, and every other member has them. "
+        f"{run.state.turned} The earlier options are stored again, and every other member has them. "
         f"But {silent}, and may have either until the database is restarted."
     )
 
 
-@step(_unconfirmed, _patience)
-def options_undo(run: Run) -> Outcome:
-    before, undone = run.memory["before"], run.memory.setdefault("undone", [])
+@step("options_undo", deadline=_patience, overdue=_unconfirmed)
+def undo(run: Run[OptionsState]) -> Outcome:
+    before, undone = run.state.before, run.state.undone
     run.begin("set_options", "Put the earlier options back")
-    _store(run, before["choices"])
+    _store(run, before.choices)
     everyone = list(run.operation.deployment.members.all())
-    undone += [m.address for m in everyone if m.address not in undone and _tell(run, m, before["values"])]
+    undone += [m.address for m in everyone if m.address not in undone and _write(run, m, before.values)]
     if silent := [member.address for member in everyone if member.address not in undone]:
         return Wait(f"there is no answer from {listed(silent)}", 0.5)
-    return Done(OperationState.ROLLED_BACK, f"{run.memory['turned']} Every member has the earlier options.")
+    return Done(OperationState.ROLLED_BACK, f"{run.state.turned} Every member has the earlier options.")
 
 
 def _store(run: Run, live: dict[str, Any]) -> None:
@@ -151,7 +171,7 @@ def _store(run: Run, live: dict[str, Any]) -> None:
             member.save(update_fields=["wanted_options"])
 
 
-def _tell(run: Run, member: Member, values: dict[str, Any]) -> bool:
+def _write(run: Run, member: Member, values: dict[str, Any]) -> bool:
     # A worker that has stalled must not overwrite what a later operation set.
     run.lease.renew()
     try:
@@ -161,3 +181,11 @@ def _tell(run: Run, member: Member, values: dict[str, Any]) -> bool:
             raise
         return False
     return True
+
+
+SET_OPTIONS = Workflow(
+    OperationKind.SET_OPTIONS,
+    OptionsParams,
+    lambda database, params: [Task(check)],
+    cluster_refusal="options",
+)

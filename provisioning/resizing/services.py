@@ -5,15 +5,17 @@ from django.db import transaction
 from controlplane.refusals import Conflict
 from provisioning.catalogue import plans
 from provisioning.models import Database, Deployment, Operation, OperationKind, Plan
-from provisioning.resizing import workflows
+from provisioning.resizing import reachability
+from provisioning.resizing.workflows import CHANGE_PLAN, ChangePlanParams
 from provisioning.runtime import operations, readiness
 from provisioning.runtime.operations import Requester
+from provisioning.runtime.params import VersionChange
 
 
 def reachable(database: Database) -> list[Plan]:
     """Those that its members can be given as they run, smallest first. Its own is among them."""
     ordered = Plan.objects.order_by("memory_mb", "price", "pk")
-    return [plan for plan in ordered if not workflows.obstacle(database, plan)]
+    return [plan for plan in ordered if not reachability.obstacle(database, plan)]
 
 
 @transaction.atomic
@@ -26,7 +28,7 @@ def change_plan(by: Requester, database: Database, plan: str) -> Operation:
     assert database.plan
     if earlier := database.operations.unfinished().filter(kind=OperationKind.CHANGE_PLAN).first():
         raise Conflict("change_in_progress", f"Operation {earlier.pk} is changing the plan. Wait for it.")
-    workflows.require_possible(database, chosen)
+    reachability.require_possible(database, chosen)
     if chosen != database.plan:
         _require_channels(deployment, chosen)
         title = f"Change {database} from the plan {database.plan} to {chosen}"
@@ -34,11 +36,11 @@ def change_plan(by: Requester, database: Database, plan: str) -> Operation:
         title = f"Resize {database} to the plan {chosen}"
     else:
         raise Conflict("already_on_plan", f"{database} is on the plan {chosen} already.", field="plan")
-    params = {"plan": chosen.slug, "from_plan": database.plan.slug}
-    return operations.enqueue(by, database, OperationKind.CHANGE_PLAN, title, "plan_store", **params)
+    params = ChangePlanParams(chosen.slug, database.plan.slug)
+    return operations.enqueue(by, CHANGE_PLAN, database, title, params)
 
 
 def _require_channels(deployment: Deployment, plan: Plan) -> None:
     coming = deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_VERSION)
-    for version in (deployment.version, *(change.params["version"] for change in coming)):
+    for version in (deployment.version, *(VersionChange.of(change).version for change in coming)):
         plans.require_channel(plan, version, field="plan")

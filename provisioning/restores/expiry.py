@@ -12,6 +12,8 @@ from provisioning.backups import services as backups
 from provisioning.domain import cluster
 from provisioning.drivers import expiry
 from provisioning.models import Database, DeploymentState, Operation, OperationKind
+from provisioning.restores.params import ResumeExpiryParams
+from provisioning.restores.workflows import RESUME_EXPIRY
 from provisioning.runtime import members, operations
 from provisioning.runtime.members import suspended_in
 from provisioning.runtime.operations import Requester
@@ -40,7 +42,5 @@ def resume(by: Requester, database: Database) -> Operation:
     database.refresh_from_db(fields=["expiry_paused_at"])
     if not database.expiry_paused_at:
         raise Conflict("not_paused", f"Expiry is not paused in {database}.")
-    title, since = f"Resume expiry in {database}", database.expiry_paused_at.isoformat()
-    return operations.enqueue(
-        by, database, OperationKind.RESUME_EXPIRY, title, "expiry_resume", paused_at=since
-    )
+    params = ResumeExpiryParams(database.expiry_paused_at)
+    return operations.enqueue(by, RESUME_EXPIRY, database, f"Resume expiry in {database}", params)

@@ -3,34 +3,31 @@
 from msgspec import structs, to_builtins
 
 from provisioning.backups import locations, recovery
-from provisioning.databases import create
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Done, Fail, Next, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Database, OperationKind
-from provisioning.restores import seed
+from provisioning.restores import resume_expiry, seed
 from provisioning.restores.jobs.types import CLONE, CloneArgs
 from provisioning.runtime import jobs
 
 
-@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
-def clone_fill(run: Run) -> Outcome:
-    if run.memory.get("is_seeded"):
-        return Next("create_ready")
+@step("clone_fill", deadline=jobs.deadline)
+def load(run: Run) -> Outcome:
     queue = locations.reading_queue(seed.required_backup(run), run.operation.deployment)
     if run.operation.queue != queue:
-        return Next("clone_fill", queue)
+        return OnHost(queue)
     result = jobs.follow(run, CLONE, lambda: _args(run))
     if isinstance(result, Wait | Fail):
         return seed.give_up(run, result) if isinstance(result, Fail) else result
     run.end(result.checked)
     if not run.operation.database.expiry_paused_at:
-        return Next("create_ready")
+        return Done()
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(
             suspended_ttls=to_builtins(result.suspended_ttls)
         )
-    return Next("create_ready" if result.has_ttls else "expiry_lift")
+    return Done() if result.has_ttls else Next(resume_expiry.lift)
 
 
 def _args(run: Run) -> CloneArgs:

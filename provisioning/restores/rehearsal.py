@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from provisioning.databases import delete
+from provisioning.databases import deletion
 from provisioning.domain.text import duration, sentence
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Operation, OperationKind, OperationState
+from provisioning.rolling.params import ChangeVersionParams
+from provisioning.rolling.workflows import CHANGE_VERSION
 from provisioning.runtime import jobs
+from provisioning.runtime.params import VersionChange
 
 
 def _child(run: Run, kind: OperationKind) -> Operation | None:
@@ -20,19 +23,13 @@ def _restore(run: Run) -> Operation:
     return run.operation.children.select_related("database").get(kind=OperationKind.RESTORE)
 
 
-def _end(run: Run, state: OperationState, reason: str) -> Next:
-    run.end(failed=state == OperationState.FAILED)
-    run.memory.update(verdict={"state": state, "reason": reason}, ending=True)
-    return Next("rehearsal_tidy")
-
-
-def _overdue(run: Run, reason: str) -> Next:
-    return _end(run, OperationState.FAILED, sentence(overdue(reason)))
+def _overdue(run: Run, reason: str) -> Fail:
+    return Fail(sentence(overdue(reason)))
 
 
 def _await(run: Run, child: Operation) -> Outcome | None:
     if run.operation.cancel_requested:
-        return _end(run, OperationState.CANCELLED, "")
+        return Done(OperationState.CANCELLED)
     if child.is_finished:
         return None
     line = child.steps.last()
@@ -41,27 +38,25 @@ def _await(run: Run, child: Operation) -> Outcome | None:
     )
 
 
-@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
-def rehearsal_restore(run: Run) -> Outcome:
+@step("rehearsal_restore", deadline=jobs.deadline, overdue=_overdue)
+def await_restore(run: Run) -> Outcome:
     run.begin("restore", "Restore the newest backup to a scratch deployment")
     if outcome := _await(run, restore := _restore(run)):
         return outcome
     if restore.state != OperationState.SUCCEEDED:
-        return _end(run, OperationState.FAILED, f"The copy could not be made. {restore.reason}")
-    return Next("rehearsal_change")
+        return Fail(f"The copy could not be made. {restore.reason}")
+    return Done()
 
 
-@step(_overdue, lambda run: jobs.DEADLINE_SECONDS)
-def rehearsal_change(run: Run) -> Outcome:
-    params, scratch = run.operation.params, _restore(run).database
-    title = f"Change the copy from {params['from']} to {params['version']}"
+@step("rehearsal_change", deadline=jobs.deadline, overdue=_overdue)
+def change_copy(run: Run) -> Outcome:
+    params, scratch = VersionChange.of(run.operation), _restore(run).database
+    title = f"Change the copy from {params.from_version} to {params.version}"
     run.begin("change", title)
     with run.fenced():
         if not (change := _child(run, OperationKind.CHANGE_VERSION)):
-            same = {"version": params["version"], "from": params["from"], "accept_irreversible": True}
-            change = queue.add(
-                scratch, OperationKind.CHANGE_VERSION, title, "roll_check", same, parent=run.operation
-            )
+            same = ChangeVersionParams(params.version, params.from_version, accept_irreversible=True)
+            change = queue.add(CHANGE_VERSION, scratch, title, same, parent=run.operation)
     if outcome := _await(run, change):
         return outcome
     result = _result(change)
@@ -69,8 +64,8 @@ def rehearsal_change(run: Run) -> Outcome:
         run.lease.row.update(result=result)
     if change.state != OperationState.SUCCEEDED:
         ending = change.get_state_display().lower()
-        return _end(run, OperationState.FAILED, f"On the copy, the change ended {ending}. {change.reason}")
-    return _end(run, OperationState.SUCCEEDED, f"On the copy, the change took {duration(result['seconds'])}.")
+        return Fail(f"On the copy, the change ended {ending}. {change.reason}")
+    return Done(reason=f"On the copy, the change took {duration(result['seconds'])}.")
 
 
 def _result(change: Operation) -> dict[str, Any]:
@@ -87,16 +82,12 @@ def _result(change: Operation) -> dict[str, Any]:
     }
 
 
-def _conclude(run: Run, reason: str = "") -> Done | Fail:
-    verdict = run.memory["verdict"]
-    return Done(OperationState(verdict["state"]), verdict["reason"])
-
-
-@step(_conclude)
-def rehearsal_tidy(run: Run) -> Outcome:
+@step("rehearsal_tidy", overdue=lambda run, reason: Done())
+def delete_copy(run: Run) -> Outcome:
+    run.memory.is_ending = True
     run.begin("remove", "Delete the scratch deployment")
     with run.fenced():
-        removal = _child(run, OperationKind.DELETE) or delete.discard_scratch(
+        removal = _child(run, OperationKind.DELETE) or deletion.discard_scratch(
             _restore(run).database, run.operation
         )
-    return _conclude(run) if removal.is_finished else Wait("the copy is being deleted", 0.2)
+    return Done() if removal.is_finished else Wait("the copy is being deleted", 0.2)

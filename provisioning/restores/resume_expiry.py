@@ -2,34 +2,34 @@
 
 from pymongo.errors import PyMongoError
 
-from provisioning.databases import create
 from provisioning.domain import cluster
 from provisioning.domain.text import sentence
 from provisioning.drivers import expiry
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Database, Host
-from provisioning.runtime import hosts, members
+from provisioning.restores.params import ResumeExpiryParams
+from provisioning.runtime import hosts, members, processes
 from provisioning.runtime.members import server_of, suspended_in
 
 
-@step(create.give_up)
-def expiry_lift(run: Run) -> Outcome:
-    """For a new database without any TTL, where the pause would only keep a later one from working."""
-    return _unpause(run) or Next("create_ready")
+@step("expiry_lift")
+def lift(run: Run) -> Outcome:
+    """Lifts the pause of a new database without any TTL, where it would only hinder a later one."""
+    return _unpause(run) or Done()
 
 
 def pause_again(run: Run, cause: str) -> Fail:
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(
-            expiry_paused_at=run.operation.params["paused_at"]
+            expiry_paused_at=ResumeExpiryParams.of(run.operation).paused_at
         )
     return Fail(f"{sentence(cause)} Expiry may have resumed in part. Resume it again.")
 
 
-@step(lambda run, reason: pause_again(run, overdue(reason)))
-def expiry_resume(run: Run) -> Outcome:
+@step("expiry_resume", overdue=lambda run, reason: pause_again(run, overdue(reason)))
+def resume(run: Run) -> Outcome:
     run.begin("resume", "Let TTL indexes delete expired documents again")
     database = run.operation.database
     if database.is_sandbox:
@@ -38,16 +38,14 @@ def expiry_resume(run: Run) -> Outcome:
 
 
 def _unpause(run: Run) -> Outcome | None:
-    """The row first, which a member reads when it starts. Then every member that runs is told."""
+    """Changes the row, which a member reads when it starts, and then tells every member that runs."""
     deployment = run.operation.deployment
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
 
     def tell_all(host: Host) -> Wait | None:
         for member in deployment.members.filter(host=host):
-            # Under the lock, since a start that is under way may have read the row before it was changed.
-            with (mongod := members.mongod_of(member)).lock():
-                is_running = mongod.process is not None
+            is_running = processes.is_running(member)
             try:
                 if is_running and member.part != cluster.ROUTERS:
                     expiry.switch_monitor(members.endpoint(deployment, member.address), True)

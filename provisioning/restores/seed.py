@@ -1,4 +1,4 @@
-"""Filling a new deployment's folders from a backup, before create starts its members."""
+"""Fills a new deployment's folders from a backup, before its members are started."""
 
 import time
 from datetime import datetime
@@ -7,22 +7,23 @@ from django.conf import settings
 from msgspec import structs
 
 from controlplane.refusals import Refusal
-from provisioning.backups import capture, locations, schedule
+from provisioning.backups import capture, locations, policies
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult, RestoreTarget
 from provisioning.backups.recovery import backup_of, install_programs, recovery_args
 from provisioning.backups.rules import window
 from provisioning.databases import create
 from provisioning.drivers import oplog
-from provisioning.engine.outcomes import Fail, Next, Outcome, Wait
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
-from provisioning.engine.steps import step
+from provisioning.engine.steps import same_host, step
 from provisioning.models import (
     Backup,
     Database,
     Host,
     Member,
-    OperationKind,
 )
+from provisioning.restores.params import RestoreParams
 from provisioning.runtime import hosts, jobs, members
 
 CAPTURE_SECONDS = 120
@@ -34,58 +35,47 @@ def required_backup(run: Run) -> Backup:
     return backup
 
 
-@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
-def restore_prepare(run: Run) -> Outcome:
+class OplogState(State):
+    marked_at: float = 0
+
+
+def _capturing_host(run: Run) -> str:
     backup = backup_of(run.operation)
-    if not isinstance(backup, Backup):
-        return create.give_up(run, backup.reason) if isinstance(backup, Fail) else backup
-    if "at" in run.operation.params:
-        return Next("restore_await_oplog", locations.capture_queue(backup.database.deployment))
-    return Next("restore_choose_host")
+    return locations.capture_queue(
+        backup.database.deployment if isinstance(backup, Backup) else run.operation.deployment
+    )
 
 
-@step(create.give_up, lambda run: CAPTURE_SECONDS)
-def restore_await_oplog(run: Run) -> Outcome:
-    """The last moments are still only in the source's own oplog."""
-    backup, at = required_backup(run), datetime.fromisoformat(run.operation.params["at"])
+@step("restore_await_oplog", on=_capturing_host, deadline=lambda run: CAPTURE_SECONDS)
+def await_oplog(run: Run[OplogState]) -> Outcome:
+    """Waits for the capture, since the last moments may still be only in the source's own oplog."""
+    backup, at = required_backup(run), moment_of(run)
+    assert at
     source, base = backup.database, window.Base(backup.position or 0, backup.created_at)
     chains = capture.chains_of(source)
     if window.chain_to(at, base, chains):
-        return Next("restore_choose_host")
+        return Done()
     if not window.may_yet_reach(base, chains):
-        return create.give_up(run, "the captured oplog has a hole before that time")
-    if time.time() - run.memory.get("marked_at", 0) > 2 and not source.deleted_at:
-        run.memory["marked_at"] = time.time()
+        return Fail("the captured oplog has a hole before that time")
+    if time.time() - run.state.marked_at > 2 and not source.deleted_at:
+        run.state.marked_at = time.time()
         if primary := members.observe(source.deployment).primary:
             oplog.mark(members.endpoint(source.deployment, primary.address), "restore")
     capture.hurry(source.pk)
     return Wait(f"the oplog of {source} has not been captured up to that time", 0.3)
 
 
-@step(create.give_up, lambda run: hosts.INSTALL_DEADLINE_SECONDS)
-def restore_install(run: Run) -> Outcome:
-    backup = required_backup(run)
-    if outcome := install_programs(run, backup, moment_of(run)):
-        return create.give_up(run, outcome.reason) if isinstance(outcome, Fail) else outcome
-    if run.operation.on_sandbox:
-        return Next("clone_fill", run.operation.queue)
-    return Next("restore_seed", run.operation.queue) if is_seeded_from(run, backup) else Next("create_start")
-
-
-def is_seeded_from(run: Run, backup: Backup) -> bool:
-    """Otherwise the data is loaded over the network, from any host."""
-    operation = run.operation
-    is_conversion = operation.kind == OperationKind.CLONE and backup.version != operation.deployment.version
-    return not (operation.on_sandbox or is_conversion or operation.deployment.is_sharded)
-
-
 def moment_of(run: Run) -> datetime | None:
-    at = run.operation.params.get("at")
-    return datetime.fromisoformat(at) if at else None
+    return RestoreParams.of(run.operation).at
 
 
-@step(create.give_up, lambda run: jobs.DEADLINE_SECONDS)
-def restore_seed(run: Run) -> Outcome:
+@step("restore_install", on=same_host, deadline=hosts.install_deadline)
+def install(run: Run) -> Outcome:
+    return install_programs(run, required_backup(run), moment_of(run)) or Done()
+
+
+@step("restore_seed", on=same_host, deadline=jobs.deadline)
+def seed(run: Run) -> Outcome:
     backup, deployment = required_backup(run), run.operation.deployment
     result = jobs.follow(run, RESTORE, lambda: _args(run, backup))
     if not isinstance(result, RestoreResult):
@@ -93,25 +83,24 @@ def restore_seed(run: Run) -> Outcome:
     with run.fenced():
         run.note("check", result.checked)
         run.end()
-        run.memory["is_seeded"] = True
         deployment.version, deployment.options = result.version, result.options
         deployment.save(update_fields=["version", "options"])
         deployment.members.update(wanted_version=deployment.version, wanted_options=deployment.options)
         if not result.has_ttls:
             # A pause would only keep a later TTL index from working.
             Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
-        if "at" not in run.operation.params:
-            schedule.note_proof(backup, is_sound=True)
-    return Next("restore_spread", run.operation.queue)
+        if not moment_of(run):
+            policies.note_proof(backup, is_sound=True)
+    return Done()
 
 
 def give_up(run: Run, failure: Fail) -> Outcome:
-    """After the job's last try. Times that it could not replay are no longer offered."""
+    """Fails after the job's last try. Times that it could not replay are no longer offered."""
     position = jobs.failed_position(run)
     if position and isinstance(backup := backup_of(run.operation), Backup):
         with run.fenced():
-            schedule.note_unreplayable(backup, position)
-    return create.give_up(run, failure.reason)
+            policies.note_unreplayable(backup, position)
+    return failure
 
 
 def _args(run: Run, backup: Backup) -> RestoreArgs:

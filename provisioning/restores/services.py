@@ -35,10 +35,13 @@ from provisioning.models import (
     catalogue,
 )
 from provisioning.models.databases import quota_of
+from provisioning.restores.params import RestoreParams
+from provisioning.restores.workflows import CLONE, REHEARSE, RESTORE
 from provisioning.rolling import services as rolling
 from provisioning.rolling.plans import way
 from provisioning.runtime import members, operations, readiness, shared
 from provisioning.runtime.operations import Requester
+from provisioning.runtime.params import VersionChange
 
 
 @transaction.atomic
@@ -65,11 +68,9 @@ def restore(
     database = _sibling(
         source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version, pauses_expiry=True
     )
-    params = {"source": str(source.pk), "backup": str(base.pk)} | (
-        {"at": moment.astimezone(UTC).isoformat()} if moment else {}
-    )
+    params = RestoreParams(base.pk, source=source.pk, at=moment.astimezone(UTC) if moment else None)
     title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
-    return operations.enqueue(by, database, OperationKind.RESTORE, title, "create_install", **params)
+    return operations.enqueue(by, RESTORE, database, title, params)
 
 
 def _sibling(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
@@ -149,9 +150,9 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
         backups.require_room_for_one(source)
         database = _sibling(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
-        params = {"source": str(source.pk), "after": str(taking.pk)}
+        params = RestoreParams(after=taking.pk, source=source.pk)
         title = f"Clone {source} to {database} on {number}"
-        return operations.enqueue(by, database, OperationKind.CLONE, title, "create_install", **params)
+        return operations.enqueue(by, CLONE, database, title, params)
 
 
 def _require_fit(source: Database, quota_bytes: int) -> None:
@@ -175,21 +176,13 @@ def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
     if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
         raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
     title = f"Rehearse the change of {source} from {deployment.version} to {target}"
-    params = {"version": target, "from": deployment.version}
-    rehearsal = operations.enqueue(by, source, OperationKind.REHEARSE, title, "rehearsal_restore", **params)
-    origin = {"source": str(source.pk)} | _likeness(source, deployment)
-    queue.add(
-        _scratch(source, deployment),
-        OperationKind.RESTORE,
-        f"Restore a copy of {source}",
-        "create_install",
-        origin,
-        parent=rehearsal,
-    )
+    rehearsal = operations.enqueue(by, REHEARSE, source, title, VersionChange(target, deployment.version))
+    origin = _likeness(source, deployment)
+    queue.add(RESTORE, _scratch(source, deployment), f"Restore a copy of {source}", origin, parent=rehearsal)
     return rehearsal
 
 
-def _likeness(source: Database, deployment: Deployment) -> dict[str, str]:
+def _likeness(source: Database, deployment: Deployment) -> RestoreParams:
     """The newest backup, unless the change would not be the same on it."""
     newest = source.backups.sound().first()
     if newest and (newest.version, newest.fcv, newest.options) == (
@@ -197,9 +190,9 @@ def _likeness(source: Database, deployment: Deployment) -> dict[str, str]:
         deployment.fcv,
         deployment.options,
     ):
-        return {"backup": str(backups.held(newest).pk)}
+        return RestoreParams(backups.held(newest).pk, source=source.pk)
     backups.require_room_for_one(source)
-    return {"after": str(schedule.add_backup(source, Occasion.BEFORE_COPY).pk)}
+    return RestoreParams(after=schedule.add_backup(source, Occasion.BEFORE_COPY).pk, source=source.pk)
 
 
 def _scratch(source: Database, deployment: Deployment) -> Database:

@@ -1,1 +1,1 @@
-"""Rolling upgrades and restarts, stepdowns and finalizing."""
+"""Rolling upgrades and restarts, stepdowns, finalizing and changes of TLS. `workflows` has their order."""

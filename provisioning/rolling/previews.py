@@ -13,9 +13,10 @@ from provisioning.domain.route import Hop, final_fcv, given_up
 from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 from provisioning.drivers.trial import TRIAL_SECONDS
-from provisioning.models import Backup, Channel, Deployment, Host, OperationKind, OperationState, Version
+from provisioning.models import Backup, Channel, Deployment, Host, OperationState, Version
 from provisioning.rolling import services
-from provisioning.rolling.plans import descends, fcv_of, itinerary
+from provisioning.rolling.params import ChangeVersionParams
+from provisioning.rolling.plans import descends, fcv_of, plan_roll
 from provisioning.rolling.rules import forecast
 from provisioning.rolling.rules.forecast import Pace, PlannedStep
 from provisioning.runtime import hosts, members, readiness
@@ -80,8 +81,9 @@ def preview_change(
     seen = members.observe(deployment, thorough=True)
     about = (deployment.version, target, fcv_of(deployment, seen))
     try:
-        params = {"version": target, "accept_irreversible": accept_irreversible}
-        plan = itinerary(deployment, OperationKind.CHANGE_VERSION, params, seen)
+        plan = plan_roll(
+            deployment, ChangeVersionParams(target, deployment.version, accept_irreversible), seen
+        )
     except Refusal as refusal:
         return Preview(*about, [Check("path", Result.FAILED, str(refusal))])
     versions = [hop.version for hop in plan.hops]

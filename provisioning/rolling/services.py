@@ -14,8 +14,11 @@ from provisioning.catalogue import plans, versions
 from provisioning.domain.checks import PASSING_TROUBLES, first_failure
 from provisioning.domain.options import checked_options
 from provisioning.domain.versions import Series, tidy
+from provisioning.engine.workflows import P, Params, Workflow
 from provisioning.models import Database, Deployment, Operation, OperationKind
-from provisioning.rolling.plans import itinerary, way
+from provisioning.rolling.params import ChangeVersionParams, FinalizeParams, RestartParams, StepDownParams
+from provisioning.rolling.plans import plan_roll, way
+from provisioning.rolling.workflows import CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN
 from provisioning.runtime import members, operations
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.readiness import database_of
@@ -32,7 +35,7 @@ def change_version(
     plans.require_channel_for_change(deployment, target)
     refuse_conflicting_change(deployment, target)
     title, params = _change(database_of(deployment), target, accept_irreversible, backup)
-    return request(by, deployment, OperationKind.CHANGE_VERSION, title, params)
+    return request(by, deployment, CHANGE_VERSION, title, params)
 
 
 @transaction.atomic
@@ -45,16 +48,15 @@ def queue_change(
     """
     database = database_of(_locked_as_seen(deployment))
     refuse_conflicting_change(database.deployment, version)
-    title, params = _change(database, version, accept_irreversible, backup=True)
-    if begin_by:
-        params["begin_by"] = begin_by.isoformat()
-    kind = OperationKind.CHANGE_VERSION
-    return operations.enqueue(Requester(None), database, kind, title, "roll_check", **params)
+    title, params = _change(database, version, accept_irreversible, True, begin_by)
+    return operations.enqueue(Requester(None), CHANGE_VERSION, database, title, params)
 
 
-def _change(database: Database, target: str, accepted: bool, backup: bool) -> tuple[str, dict[str, Any]]:
+def _change(
+    database: Database, target: str, accepted: bool, backup: bool, begin_by: datetime | None = None
+) -> tuple[str, ChangeVersionParams]:
     current = database.deployment.version
-    params = {"version": target, "from": current, "accept_irreversible": accepted, "take_backup": backup}
+    params = ChangeVersionParams(target, current, accepted, backup, begin_by)
     return f"Change {database} from {current} to {target}", params
 
 
@@ -84,8 +86,7 @@ def finalize_version(
         cause = f"The database runs {deployment.version}, so only {running} can be made final."
         raise Conflict("other_series", cause, field="series")
     title = f"Finalize {database_of(deployment)} on {running}"
-    params = {"take_backup": backup, "series": running}
-    return request(by, deployment, OperationKind.FINALIZE_VERSION, title, params)
+    return request(by, deployment, FINALIZE_VERSION, title, FinalizeParams(backup, running))
 
 
 def _refuse_finalize_behind_change(deployment: Deployment) -> None:
@@ -98,17 +99,17 @@ def _refuse_finalize_behind_change(deployment: Deployment) -> None:
 
 def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
     """`options`, which only operators give, replace the deployment's."""
-    params = {}
+    params = RestartParams()
     if options is not None:
         access.require_operator(by.user)
-        params["options"] = checked_options(options)
-    title = f"Restart {database_of(deployment)}{' with other options' if params else ''}"
-    return request(by, deployment, OperationKind.RESTART, title, params)
+        params = RestartParams(checked_options(options))
+    title = f"Restart {database_of(deployment)}{' with other options' if options is not None else ''}"
+    return request(by, deployment, RESTART, title, params)
 
 
 def step_down(by: Requester, deployment: Deployment) -> Operation:
     title = f"Step down the primary of {database_of(deployment)}"
-    return request(by, deployment, OperationKind.STEP_DOWN, title, {})
+    return request(by, deployment, STEP_DOWN, title, StepDownParams())
 
 
 def target_version(typed: str) -> str:
@@ -118,37 +119,35 @@ def target_version(typed: str) -> str:
     return versions.resolve(typed).version
 
 
-def request(
-    by: Requester, deployment: Deployment, kind: OperationKind, title: str, params: dict[str, Any]
-) -> Operation:
-    operations.require_offered(deployment, kind)
+def request(by: Requester, deployment: Deployment, workflow: Workflow[P], title: str, params: P) -> Operation:
+    operations.require_offered(deployment, workflow)
     try:
-        _refuse_what_cannot_work(deployment, kind, params)
+        _refuse_what_cannot_work(deployment, params)
     except Refusal:
         # A change that began while we were looking explains the trouble better.
-        _refuse_conflicts(deployment, kind, params)
+        _refuse_conflicts(deployment, params)
         raise
     with transaction.atomic():
-        is_about_version = kind in (OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION)
+        is_about_version = isinstance(params, ChangeVersionParams | FinalizeParams)
         locked = _locked_as_seen(deployment) if is_about_version else Deployment.locked(deployment.pk)
-        _refuse_conflicts(locked, kind, params)
-        return operations.enqueue(by, database_of(locked), kind, title, "roll_check", **params)
+        _refuse_conflicts(locked, params)
+        return operations.enqueue(by, workflow, database_of(locked), title, params)
 
 
-def _refuse_conflicts(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
-    if kind == OperationKind.CHANGE_VERSION:
-        refuse_conflicting_change(deployment, params["version"])
-    elif kind == OperationKind.FINALIZE_VERSION:
+def _refuse_conflicts(deployment: Deployment, params: Params) -> None:
+    if isinstance(params, ChangeVersionParams):
+        refuse_conflicting_change(deployment, params.version)
+    elif isinstance(params, FinalizeParams):
         _refuse_finalize_behind_change(deployment)
 
 
-def _refuse_what_cannot_work(deployment: Deployment, kind: OperationKind, params: dict[str, Any]) -> None:
-    if not Operation.objects.unfinished().on_members().filter(deployment=deployment).exists():
+def _refuse_what_cannot_work(deployment: Deployment, params: Params) -> None:
+    if not Operation.objects.unfinished().on_members().holding(deployment.pk).exists():
         take_turn(deployment.team_id, MEMBERS)
-        checks = itinerary(deployment, kind, params, members.observe(deployment, thorough=True)).checks
-    elif kind == OperationKind.CHANGE_VERSION:
+        checks = plan_roll(deployment, params, members.observe(deployment, thorough=True)).checks
+    elif isinstance(params, ChangeVersionParams):
         # Behind another operation, how the members are now says nothing. They are checked at the start.
-        checks = [way(deployment, deployment.fcv, params["version"], params["accept_irreversible"])[1]]
+        checks = [way(deployment, deployment.fcv, params.version, params.accept_irreversible)[1]]
     else:
         return
     if failure := first_failure(check for check in checks if check.name not in PASSING_TROUBLES):

@@ -1,7 +1,9 @@
-"""What a roll remembers between steps."""
+"""What a roll remembers between steps, and what its steps share."""
 
 import time
+from datetime import datetime
 from functools import cached_property
+from typing import Any
 
 from django.utils import timezone
 
@@ -11,21 +13,77 @@ from provisioning.domain.roll import Goal
 from provisioning.domain.route import Hop
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import sentence
-from provisioning.engine.outcomes import Next, overdue, refused
+from provisioning.engine.memory import State
+from provisioning.engine.outcomes import Done, Next, overdue, refused
 from provisioning.engine.run import Run
-from provisioning.models import Host, Member, OperationKind, OperationState
+from provisioning.models import Member, OperationKind, OperationState
+from provisioning.rolling.rules.impact import Watch
 from provisioning.runtime import hosts, members
 
-# They act within one of a cluster's parts, and observe only that, as they would a replica set.
-MOVE_STEPS = (
-    *("roll_reroute", "roll_stop", "roll_start", "roll_verify"),
-    *("roll_prepare_hand_over", "roll_step_down", "roll_await_primary"),
-)
+TOO_LATE = "Its maintenance window closed before it could begin. No member was touched."
+
+
+class RollState(State):
+    # From the request.
+    from_version: str = ""
+    begin_by: datetime | None = None
+    take_backup: bool = False
+    accept_disconnects: bool = False
+    options: dict[str, Any] | None = None
+    choices: dict[str, Any] | None = None
+    # For a stepdown inside another workflow: that it is one, and which part of a cluster it is about.
+    is_called: bool = False
+    part: str = ""
+
+    # The hops that are not finished, and the rest of their `Goal`.
+    hops: list[Hop] = []
+    generation: int = 0
+    vacate: str = ""
+    mending: bool = False
+    descends: bool = False
+
+    # The queue of the host on which it decides, and on which the canary runs.
+    home: str = ""
+    # In the present hop, or in the rollback.
+    moves: int = 0
+    fcv_awaited_at: float | None = None
+    raising_to: str = ""
+    # By address: when it listened again, and how much of its grace for open work is used.
+    back_at: dict[str, float] = {}
+    drained_seconds: dict[str, float] = {}
+    # An address for each time that a member had to recover on the old version first.
+    recovered: list[str] = []
+    # Why it is rolling back, and how it ends.
+    turned: Done | None = None
+    verdict: Done | None = None
+
+    # Loans.
+    balancer_rests: bool = False
+    quickened: bool = False
+    canary_started_at: float | None = None
+    canary_tls: bool = False
+
+    # For the report of its impact.
+    began_at: float | None = None
+    ended_at: float = 0
+    first_term: int | None = None
+    watches: list[Watch] = []
+    away_since: dict[str, float] = {}
+    member_seconds: dict[str, float] = {}
+
+
+class Move(State, kw_only=True):
+    """The base of the state of a restart or a stepdown, which observes only its own part of a cluster."""
+
+    part: str = ""
+    draining_since: float | None = None
+    # For the timeline.
+    note: str = ""
 
 
 class Roll:
     def __init__(self, run: Run) -> None:
-        self.run, self.memory = run, run.memory
+        self.run, self.state = run, run.enclosing(RollState)
         self.operation, self.deployment = run.operation, run.operation.deployment
 
     @cached_property
@@ -35,29 +93,13 @@ class Roll:
     def member(self, address: str) -> Member:
         return next(member for member in self.members if member.address == address)
 
-    def observe(self, thorough: bool = False, whole: bool = False) -> Observation:
-        at, is_moving = timezone.now(), self.operation.step in MOVE_STEPS and not whole
-        # A change of shape is about one part from start to end.
-        part = (self.memory["move"] if is_moving else self.operation.params).get("part", "")
-        seen = members.observe(self.deployment, thorough, part)
-        members.record(self.members, seen, at)
-        return seen
-
-    def go(self, step: str, address: str = "") -> Next:
-        """On that member's host; otherwise at home."""
-        if not address:
-            return Next(step, self.home)
-        host = self.member(address).host
-        assert isinstance(host, Host)
-        return Next(step, host.queue)
-
     @property
-    def home(self) -> str:
-        """The queue on which it decides. It is kept, since the canary runs on that host."""
-        dead = {member.host.queue for member in self.members if member.host and member.host.written_off_at}
-        if "home" not in self.memory or self.memory["home"] in dead:
-            self.memory["home"] = hosts.first_queue(self.deployment)
-        return self.memory["home"]
+    def _move(self) -> Move | None:
+        return self.run.state if isinstance(self.run.state, Move) else None
+
+    def observe(self, thorough: bool = False, whole: bool = False) -> Observation:
+        part = self._move.part if self._move and not whole else self.state.part
+        return members.observe_and_record(self.deployment, self.members, thorough, part)
 
     @property
     def why_out_of_reach(self) -> str | None:
@@ -65,21 +107,20 @@ class Roll:
         return next(map(hosts.silence_of, away), None)
 
     @property
-    def hops(self) -> list[Hop]:
-        """Those that are not finished."""
-        return [Hop(**hop) for hop in self.memory["hops"]]
+    def hop(self) -> Hop:
+        return self.state.hops[0]
 
     @property
     def raises_fcv(self) -> bool:
-        return any(hop.raise_fcv for hop in self.hops)
+        return any(hop.raise_fcv for hop in self.state.hops)
 
     def spec_of(self, hop: Hop) -> Spec:
-        options = choices.after(self.deployment.options, self.operation.params)
-        return Spec(hop.version, options, self.memory.get("generation", 0), hop.tls or self.deployment.tls)
+        options = choices.replaced(self.deployment.options, self.state.options, self.state.choices)
+        return Spec(hop.version, options, self.state.generation, hop.tls or self.deployment.tls)
 
     @property
     def is_going_back(self) -> bool:
-        return "turned" in self.memory
+        return self.state.turned is not None
 
     @property
     def is_interrupted(self) -> bool:
@@ -89,43 +130,47 @@ class Roll:
 
     @property
     def crash(self) -> str | None:
-        """Of a member that this hop has changed already. The others would meet the same."""
+        """The crash of a member that this hop has changed already. The others would meet the same."""
         wanted, present = self.goal.spec.stamp.digest, self.deployment.spec.stamp.digest
         crashed = (m for m in self.members if m.last_error and m.spec.stamp.digest == wanted != present)
         return next(map(_describe_crash, crashed), None)
 
-    def turn_back_if_crashed(self) -> Next | None:
-        crash = self.crash
-        return self.turn_back(OperationState.ROLLED_BACK, crash) if crash else None
-
     @property
     def goal(self) -> Goal:
-        descends = self.memory.get("descends", False)
+        state = self.state
         if self.is_going_back:
             # The deployment's spec changes only when a hop has finished.
-            return Goal(self.deployment.spec, mending=True, descends=not descends)
-        vacate, mending = self.memory.get("vacate", ""), self.memory.get("mending", False)
+            return Goal(self.deployment.spec, mending=True, descends=not state.descends)
         crashed = frozenset(member.address for member in self.members if member.last_error)
-        return Goal(self.spec_of(self.hops[0]), vacate, mending, descends, crashed)
+        return Goal(self.spec_of(self.hop), state.vacate, state.mending, state.descends, crashed)
 
     @property
-    def standing(self) -> str:
-        """Between hops. It names the FCV, which an earlier hop may have raised for good."""
+    def summary(self) -> str:
+        """What the members run between hops. It names the FCV, which an earlier hop may have raised."""
         if self.operation.kind == OperationKind.CHANGE_TLS:
             return f"TLS is {self.deployment.tls} on every member."
         return f"Every member runs {self.deployment.version}, at compatibility version {self.deployment.fcv}."
 
-    def turn_back(self, state: OperationState, reason: str) -> Next:
-        """The same roll, towards the old spec. Trouble on the way back ends it."""
+    def cancel_if_too_late(self) -> Done | None:
+        is_late = self.state.begin_by and timezone.now() > self.state.begin_by
+        return self.end(OperationState.CANCELLED, TOO_LATE) if is_late else None
+
+    def roll_back_if_crashed(self) -> Next | Done | None:
+        crash = self.crash
+        return self.roll_back(OperationState.ROLLED_BACK, crash) if crash else None
+
+    def roll_back(self, state: OperationState, reason: str) -> Next | Done:
+        """Turns the roll towards the old spec, and returns to `decide`. Trouble on the way back ends it."""
         self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)
         if self.is_going_back:
             return self.give_up(reason)
-        self.memory.update(turned={"state": state, "reason": sentence(reason)}, moves=0, ending=True)
-        return self.go("roll_decide")
+        self.state.turned, self.state.moves = Done(state, sentence(reason)), 0
+        self.run.memory.is_rolling_back = self.run.memory.is_ending = not self.state.is_called
+        return Done() if self._move else Next(self.run.step)
 
-    def give_up(self, reason: str) -> Next:
-        turned = self.memory.get("turned")
-        cause = f"{turned['reason']} The rollback could not finish: {reason}" if turned else reason
+    def give_up(self, reason: str) -> Done:
+        turned = self.state.turned
+        cause = f"{turned.reason} The rollback could not finish: {reason}" if turned else reason
         now = self.observe(whole=True).whereabouts
         return self.end(
             OperationState.FAILED,
@@ -133,14 +178,14 @@ class Roll:
             f"is mended, a restart brings every member to {self.deployment.version}.",
         )
 
-    def end(self, state: OperationState, reason: str = "") -> Next:
-        self.memory.update(verdict={"state": state, "reason": reason}, ending=True, ended_at=time.time())
-        return self.go("roll_end")
+    def end(self, state: OperationState, reason: str = "", was_refused: bool = False) -> Done:
+        self.state.verdict, self.state.ended_at = Done(state, reason, was_refused), time.time()
+        self.run.memory.is_ending = not self.state.is_called
+        return self.state.verdict
 
-    def refuse(self, reason: str) -> Next:
+    def refuse(self, reason: str) -> Done:
         self.run.end(failed=True)
-        self.memory["was_refused"] = True
-        return self.end(OperationState.FAILED, refused(reason).reason)
+        return self.end(OperationState.FAILED, refused(reason).reason, was_refused=True)
 
 
 def _describe_crash(member: Member) -> str:
@@ -149,5 +194,14 @@ def _describe_crash(member: Member) -> str:
     return f"{member} crashed on {member.wanted_version}{why}: {member.last_error}"
 
 
-def turn_back(run: Run, reason: str) -> Next:
-    return Roll(run).turn_back(OperationState.ROLLED_BACK, overdue(reason))
+def home(run: Run) -> str:
+    """Returns the queue on which the roll decides. It stays the same, since the canary runs there."""
+    roll = Roll(run)
+    dead = {member.host.queue for member in roll.members if member.host and member.host.written_off_at}
+    if not roll.state.home or roll.state.home in dead:
+        roll.state.home = hosts.first_queue(roll.deployment)
+    return roll.state.home
+
+
+def roll_back(run: Run, reason: str) -> Next | Done:
+    return Roll(run).roll_back(OperationState.ROLLED_BACK, overdue(reason))

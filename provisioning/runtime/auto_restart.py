@@ -13,16 +13,18 @@ from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
 
+from controlplane.backoff import Backoff
 from provisioning.domain.observation import MemberRole
-from provisioning.drivers import connections, process_control
+from provisioning.drivers import process_control
 from provisioning.drivers.mongod import Mongod
+from provisioning.engine.workflows import step_names
 from provisioning.models import DeploymentState, Loan, Member, Operation, OperationState
-from provisioning.runtime import hosts, loans, members
+from provisioning.runtime import hosts, loans, members, processes
 
 logger = logging.getLogger(__name__)
 
 # Short, since the cause of a crash can be removed without Changeover knowing.
-MAX_BACK_OFF_SECONDS = 15
+BACKOFF = Backoff.doubling(2, 15)
 # A member that has run for this long starts its back-off afresh.
 STABLE_SECONDS = 60
 # A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
@@ -31,16 +33,12 @@ MAX_RESTARTS_ON_FULL_DISK = 3
 MAX_SILENT_ENDS = 3
 
 
-def back_off(restarts: int) -> timedelta:
-    return timedelta(seconds=min(2 ** min(restarts, 20), MAX_BACK_OFF_SECONDS) if restarts else 0)
-
-
 def keep_members_running() -> None:
     live = [DeploymentState.CREATING, DeploymentState.READY]
     kept = Member.objects.filter(host=settings.HOST_ID, should_run=True, deployment__state__in=live)
-    # That step starts members itself, and may still move them to other ports.
+    starting = Operation.objects.unfinished().filter(step__in=step_names(lambda step: step.starts_members))
     is_new = Q(deployment__state=DeploymentState.CREATING) | Q(planned_restart_at__isnull=False)
-    for member in kept.exclude(is_new, deployment__operations__step="create_start"):
+    for member in kept.exclude(is_new, deployment__in=starting.values("deployment")):
         try:
             _keep_running(member)
         except Timeout:
@@ -48,7 +46,6 @@ def keep_members_running() -> None:
         except Exception as error:
             # One member's trouble must not keep the others down.
             logger.error("Could not start %s: %s", member, error, exc_info=not isinstance(error, OSError))
-    connections.close_idle()
 
 
 def _keep_running(member: Member) -> None:
@@ -73,14 +70,16 @@ def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
         Member.objects.filter(pk=member.pk).update(last_error=words or "it keeps ending without a word")
         if not member.last_error:
             # It turns back if the crash is its doing, and otherwise pauses again.
-            paused = member.deployment.operations.filter(state=OperationState.PAUSED, step="roll_decide")
+            paused = member.deployment.operations.filter(state=OperationState.PAUSED)
             paused.update(state=OperationState.RUNNING, due_at=timezone.now(), progressed_at=timezone.now())
 
 
 def _is_being_restarted(member: Member) -> bool:
     """By an operation whose worker is alive, and which wants to see for itself how the start goes."""
-    held = Operation.objects.on_members().filter(
-        deployment=member.deployment_id, lease__isnull=False, due_at__gt=timezone.now()
+    held = (
+        Operation.objects.on_members()
+        .filter(lease__isnull=False, due_at__gt=timezone.now())
+        .holding(member.deployment_id)
     )
     return member.planned_restart_at is not None and held.exists()
 
@@ -90,7 +89,8 @@ def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float
         member.record_sighting(MemberRole.DOWN, "", now)
     # Its next start has more room, which may be all that it needs.
     gets_more_room = 0 < killed_at_mb < process_control.host_memory_mb()
-    if not gets_more_room and member.restarted_at and now < member.restarted_at + back_off(member.restarts):
+    delay = timedelta(seconds=BACKOFF.seconds_after(member.restarts))
+    if not gets_more_room and member.restarted_at and now < member.restarted_at + delay:
         return
     restarts = member.restarts + 1
     if settings.HOME.is_disk_full:
@@ -99,7 +99,7 @@ def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float
         Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
         if not (member.restarts or member.planned_restart_at or killed_at_mb):
             _tell_restarted(member, last_words)
-    members.start(member)
+    processes.start(member)
 
 
 def _tell_restarted(member: Member, last_words: str) -> None:
@@ -122,6 +122,6 @@ def return_forgotten_loans() -> None:
     )
     for deployment in idle.distinct():
         with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
-            if not running.filter(deployment=deployment).exists():
+            if not running.holding(deployment.pk).exists():
                 paused = deployment.operations.on_members().filter(state=OperationState.PAUSED)
                 loans.give_back(deployment, is_resting=paused.exists())

@@ -7,7 +7,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from provisioning.drivers import programs
 from provisioning.drivers.programs import Release
-from provisioning.engine.outcomes import ANY_HOST, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import ANY_HOST, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Host, Member, Version
 
@@ -32,6 +32,14 @@ def first_queue(deployment: Deployment) -> str:
     """Of its first member's host that is not silent. Failing that, as after a delete, the control plane's."""
     first = _reachable_members().filter(deployment=deployment).values_list("host", flat=True).first()
     return Host(pk=first).queue if first else ANY_HOST
+
+
+def first_host(run: Run) -> str:
+    return first_queue(run.operation.deployment)
+
+
+def install_deadline(run: Run) -> float:
+    return INSTALL_DEADLINE_SECONDS
 
 
 def led_here() -> QuerySet[Deployment]:
@@ -64,12 +72,12 @@ def silence_of(host: Host) -> str:
 
 def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | None:
     """Moves the present step from host to host. None once `work` has answered None on all of them."""
-    done = run.memory.setdefault("hosts_done", {}).setdefault(run.operation.step, [])
+    done = run.memory.task.hosts_done.setdefault(run.operation.step, [])
     for host in hosts_of(run.operation.deployment):
         if host.pk in done:
             continue
         if host.queue != run.operation.queue:
-            return Next(run.operation.step, host.queue)
+            return OnHost(host.queue)
         if outcome := work(host):
             return outcome
         done.append(host.pk)

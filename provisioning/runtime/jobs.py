@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.conf import settings
-from msgspec import to_builtins
 
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole
@@ -26,26 +25,23 @@ PREFIX = "work-"
 
 
 @dataclass(frozen=True)
-class Refused(Fail):
-    """The job has found that another try would end the same."""
-
-    code: str
-
-
-@dataclass(frozen=True)
 class RetryableError:
     cause: str
     # What it counts as, if the last try also ends so.
     code: str = ""
 
 
+def deadline(run: Run) -> float:
+    return DEADLINE_SECONDS
+
+
 def job_of(operation_id: uuid.UUID) -> Job:
-    """An operation has one at a time."""
+    """Returns an operation's job. It has one at a time."""
     return Job(settings.HOME.jobs / f"{PREFIX}{operation_id}")
 
 
 def scratch_of(operation_id: uuid.UUID) -> Mongod:
-    """A server and a folder that the job can use. They go with the job."""
+    """Returns the server and folder that the job can use, and that are removed with it."""
     return Mongod(settings.HOME, f"{PREFIX}{operation_id}", members.member_user())
 
 
@@ -81,17 +77,17 @@ def follow(run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]) 
 def watch(
     run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]
 ) -> Result | Wait | Fail | RetryableError:
-    """For a caller that has more to do between two tries than `follow` does."""
+    """Follows the job, and leaves a retryable error to the caller."""
     job = job_of(run.operation.pk)
-    if not job.is_ordered or job.orders.get("module") != job_type.name:
+    if not job.has_args or job.args.get("module") != job_type.name:
         clear(run.operation.pk)
         # Only after the clearing, since the last try's own files may be what has filled it.
-        if run.memory.get("tries") and settings.HOME.is_disk_full:
+        if run.memory.task.tries and settings.HOME.is_disk_full:
             return Wait(DISK_FULL, 1)
-        given = to_builtins(args())
+        given = args()
         with run.fenced():
-            run.memory["stages_shown"] = 0
-        job.start(job_type.module, **given | {"module": job_type.name})
+            run.memory.task.stages_shown = 0
+        job.start(job_type.module, given, module=job_type.name)
     is_running = job.process
     progress: Progress[Result] = job.read_progress(Progress[job_type.result])  # type: ignore[name-defined]
     _show_stages(run, progress.stages)
@@ -104,7 +100,7 @@ def watch(
     if ending.result is not None:
         return ending.result
     if ending.code is not None:
-        return Refused(ending.error, ending.code)
+        return Fail(ending.error, ending.code)
     return RetryableError(ending.error.rstrip("."), ending.suspicion)
 
 
@@ -117,10 +113,10 @@ def failed_position(run: Run) -> int | None:
 def try_again(run: Run, error: RetryableError) -> Fail | None:
     """Clears the way for another try, unless there have been enough."""
     run.end(sentence(error.cause), failed=True)
-    tries = run.memory.setdefault("tries", {})
+    tries = run.memory.task.tries
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:
-        return Refused(f"It was tried {MAX_TRIES} times: {error.cause}.", error.code)
+        return Fail(f"It was tried {MAX_TRIES} times: {error.cause}.", error.code)
     clear(run.operation.pk)
     if settings.HOME.is_disk_full:
         tries[run.operation.step] -= 1  # Something other than the job has filled it.
@@ -128,10 +124,10 @@ def try_again(run: Run, error: RetryableError) -> Fail | None:
 
 
 def _show_stages(run: Run, stages: list[tuple[str, str]]) -> None:
-    for name, title in stages[run.memory.get("stages_shown", 0) :]:
+    for name, title in stages[run.memory.task.stages_shown :]:
         with run.fenced():
             run.begin(name, title)
-            run.memory["stages_shown"] += 1
+            run.memory.task.stages_shown += 1
 
 
 def clear(operation_id: uuid.UUID) -> None:
@@ -144,7 +140,7 @@ def clear(operation_id: uuid.UUID) -> None:
 
 
 def clear_leftovers() -> None:
-    """Of operations that have ended, however they did."""
+    """Removes the jobs of operations that have ended."""
     ids = {uuid.UUID(path.name.removeprefix(PREFIX)) for path in settings.HOME.jobs.glob(f"{PREFIX}*")}
     if ids:
         wanted = Operation.objects.unfinished().filter(pk__in=ids).values_list("pk", flat=True)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
 from typing import Any
 
 from django.conf import settings
@@ -116,21 +115,6 @@ def canary_shards(deployment: Deployment) -> list[str]:
 
 def record_canary(run: Run) -> None:
     _record(run, Loan.Kind.CANARY)
-
-
-def start_canary(run: Run) -> None:
-    deployment = run.operation.deployment
-    record_canary(run)
-    canary_of(deployment).discard()
-    canary_of(deployment).start(
-        "provisioning.rolling.jobs.canary",
-        addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
-        replica_set=deployment.replica_set,
-        shards=canary_shards(deployment),
-        **asdict(members.access(deployment)),
-        # Longer than any one move, after which the roll looks at it again.
-        patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
-    )
 
 
 def record_write_lock(run: Run, address: str) -> None:

@@ -9,35 +9,18 @@ from django.db import IntegrityError, transaction
 from controlplane.accounts import access
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.domain import cluster
+from provisioning.domain import cluster, prices
 from provisioning.engine import queue
+from provisioning.engine.workflows import P, Workflow
 from provisioning.models import Database, Deployment, Host, Operation, OperationKind
-from provisioning.models.operations import CREATES
 from provisioning.runtime import quotes, shared
-
-# Why not, for those that are no change of shape.
-NOT_FOR_CLUSTERS = {
-    OperationKind.STEP_DOWN: "step_down",
-    OperationKind.REHEARSE: "rehearsal",
-    OperationKind.CHANGE_PLAN: "resize",
-    OperationKind.SET_OPTIONS: "options",
-    OperationKind.BUILD_INDEX: "indexes",
-}
-FOR_CLUSTERS = (
-    *(*CREATES, OperationKind.DELETE, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION),
-    *(OperationKind.RESTART, OperationKind.BACKUP, OperationKind.DRILL, OperationKind.PREPARE_DOWNLOAD),
-    *(OperationKind.ADD_SHARD, OperationKind.SHARD_COLLECTION, OperationKind.SWITCH_BALANCER),
-    *(OperationKind.CHANGE_MEMBER, OperationKind.RESYNC_MEMBER, OperationKind.REMOVE_MEMBER),
-    OperationKind.RESIZE_OPLOG,
-    OperationKind.CHANGE_TLS,
-    OperationKind.RESUME_EXPIRY,
-)
+from provisioning.runtime.params import VersionChange
 
 
 class DryRun(Exception):
     """The request would be accepted. Raised so that its transaction, and the rows made in it, roll back."""
 
-    def __init__(self, title: str, cost: quotes.Quote) -> None:
+    def __init__(self, title: str, cost: prices.Quote) -> None:
         super().__init__(title)
         self.title, self.cost = title, cost
 
@@ -76,18 +59,11 @@ class Requester:
 
 
 def enqueue(
-    by: Requester,
-    database: Database,
-    kind: OperationKind,
-    title: str,
-    step: str,
-    /,
-    secret: str = "",
-    **params: Any,
+    by: Requester, workflow: Workflow[P], database: Database, title: str, params: P, **fields: Any
 ) -> Operation:
-    """Call it in the transaction that makes whatever else the operation needs."""
-    shared.require_allowed(by.user, database, kind)
-    require_offered(database.deployment, kind)
+    """Stores a requested operation. Call it in the transaction that makes whatever else that needs."""
+    shared.require_allowed(by.user, database, workflow.kind)
+    require_offered(database.deployment, workflow)
     if host := Host.objects.awaiting_inventory().filter(members__deployment=database.deployment_id).first():
         raise Conflict(
             "awaiting_inventory",
@@ -95,20 +71,20 @@ def enqueue(
             "what its members run. An operator can start that host's agent, or write the host off.",
         )
     if by.dry_run:
-        raise DryRun(title, quotes.of_request(database, kind, params))
+        raise DryRun(title, quotes.of_request(workflow, database, params))
     who = {"requested_by": by.user, "idempotency_key": by.idempotency_key, "request_digest": by.digest}
     try:
         with transaction.atomic():
-            return queue.add(database, kind, title, step, params, secret=secret, **who)
+            return queue.add(workflow, database, title, params, **who, **fields)
     except IntegrityError as error:
-        if kind == OperationKind.CHANGE_VERSION:
+        if workflow.kind == OperationKind.CHANGE_VERSION:
             refuse_second_change(database.deployment)
         raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
 
 
-def require_offered(deployment: Deployment, kind: OperationKind) -> None:
-    if deployment.is_sharded and kind not in FOR_CLUSTERS:
-        raise cluster.not_offered(NOT_FOR_CLUSTERS.get(kind, "shape"))
+def require_offered(deployment: Deployment, workflow: Workflow) -> None:
+    if deployment.is_sharded and not workflow.runs_on_clusters:
+        raise cluster.not_offered(workflow.cluster_refusal)
 
 
 def refuse_second_change(deployment: Deployment) -> None:
@@ -116,6 +92,6 @@ def refuse_second_change(deployment: Deployment) -> None:
     if first := changes.filter(deployment=deployment).first():
         raise Conflict(
             "change_in_progress",
-            f"Operation {first.pk} is already changing this deployment to {first.params['version']}. "
+            f"Operation {first.pk} is already changing this deployment to {VersionChange.of(first).version}. "
             "Wait for it, or cancel it.",
         )

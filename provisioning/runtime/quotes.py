@@ -1,34 +1,28 @@
 """What a request would do to a team's monthly bill. Pages and dry runs say it before anything starts."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from uuid import UUID
 
-from provisioning.domain.prices import dollars
-from provisioning.models import Database, OperationKind, Plan
-from provisioning.models.operations import CREATES
-
-
-@dataclass(frozen=True)
-class Quote:
-    # In dollars. Negative if the bill falls.
-    monthly_change: Decimal
-    detail: str
+from provisioning.domain.prices import Quote, dollars
+from provisioning.engine.workflows import P, Workflow
+from provisioning.models import Database, Plan
+from provisioning.runtime.params import PlanChange
 
 
-def of_request(database: Database, kind: OperationKind, params: Mapping[str, Any]) -> Quote:
-    """The quote for an operation with these parameters, which has not run yet."""
-    assert database.plan
-    if kind in CREATES:
-        source = Database.objects.get(pk=params["source"]) if "source" in params else None
-        return of_new_database(database.plan, source)
-    if kind in (OperationKind.CONVERT, OperationKind.CHANGE_PLAN):
-        return of_plan_change(database, Plan.objects.get(slug=params["plan"]))
-    if kind == OperationKind.ADD_SHARD:
-        price = database.plan.terms.of_added_shard(database.plan.shards).price
-        return Quote(price, f"Another shard adds {dollars(price)} a month to the bill.")
+def of_request(workflow: Workflow[P], database: Database, params: P) -> Quote:
+    """Quotes an operation that has not run yet."""
+    if workflow.quote:
+        return workflow.quote(database, params)
     return Quote(Decimal(0), "The bill stays the same: members and the oplog are not charged for.")
+
+
+def of_create(database: Database, source: UUID | None = None) -> Quote:
+    assert database.plan
+    return of_new_database(database.plan, Database.objects.get(pk=source) if source else None)
+
+
+def of_new_plan(database: Database, params: PlanChange) -> Quote:
+    return of_plan_change(database, Plan.objects.get(slug=params.plan))
 
 
 def of_new_database(plan: Plan, source: Database | None = None) -> Quote:

@@ -9,8 +9,11 @@ from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import services as backups
 from provisioning.databases import services as databases
 from provisioning.databases.adoption import lost_sandboxes
-from provisioning.models import Database, Operation, OperationKind
+from provisioning.databases.workflows import CREATE, CreateParams
+from provisioning.models import Database, Operation
 from provisioning.restores import services as restores
+from provisioning.restores.params import RestoreParams
+from provisioning.restores.workflows import RESTORE
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import Requester
 from provisioning.users import inventory
@@ -31,18 +34,19 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
     assert lost.plan
     with transaction.atomic():
         shared.hold(lost.plan)
-        params = {"recovers": str(lost.deployment_id)}
-        if earlier := Operation.objects.unfinished().filter(params__recovers=params["recovers"]).first():
+        if earlier := Operation.objects.unfinished().filter(params__recovers=str(lost.deployment_id)).first():
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
-        kind, version, origin = OperationKind.CREATE, lost.deployment.version, "without data"
-        if backup:
-            base = backups.held(restores.backup_named(lost, backup))
-            kind, version, origin = OperationKind.RESTORE, base.version, f"as of {base}"
-            params |= {"source": str(lost.pk), "backup": str(base.pk)}
+        base = backups.held(restores.backup_named(lost, backup)) if backup else None
+        version, origin = (
+            (base.version, f"as of {base}") if base else (lost.deployment.version, "without data")
+        )
         for sandbox in sandboxes:
             inventory.prepare_recovery(sandbox)
-        heir = databases.new_shared(lost.plan, version)
+        replacement = databases.new_shared(lost.plan, version)
         # In an outage, applications should need nothing new but the address.
-        databases.start_with_tls(heir, lost.deployment.tls)
-        title = f"Recover the sandboxes of {lost} {origin} on {heir}"
-        return operations.enqueue(by, heir, kind, title, "create_install", **params)
+        databases.start_with_tls(replacement, lost.deployment.tls)
+        title = f"Recover the sandboxes of {lost} {origin} on {replacement}"
+        if not base:
+            return operations.enqueue(by, CREATE, replacement, title, CreateParams(lost.deployment_id))
+        params = RestoreParams(base.pk, source=lost.pk, recovers=lost.deployment_id)
+        return operations.enqueue(by, RESTORE, replacement, title, params)

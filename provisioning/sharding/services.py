@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from decimal import Decimal
 
 from django.db import transaction
 from pymongo.errors import PyMongoError
@@ -15,7 +14,15 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, Deployment, Operation, OperationKind
 from provisioning.runtime import members, operations, readiness
 from provisioning.runtime.operations import Requester
-from provisioning.sharding.steps import hosts_for_a_shard
+from provisioning.sharding.new_shard import hosts_for_a_shard
+from provisioning.sharding.workflows import (
+    ADD_SHARD,
+    SHARD_COLLECTION,
+    SWITCH_BALANCER,
+    AddShardParams,
+    BalancerParams,
+    ShardCollectionParams,
+)
 
 
 def _database_of(deployment: Deployment) -> Database:
@@ -39,11 +46,6 @@ def _router(deployment: Deployment) -> Iterator[Endpoint]:
         raise Conflict("unreachable", cause) from error
 
 
-def price_of_a_shard(database: Database) -> Decimal:
-    assert database.plan
-    return database.plan.terms.of_added_shard(database.plan.shards).price
-
-
 @transaction.atomic
 def add_shard(by: Requester, deployment: Deployment) -> Operation:
     database = _held(deployment)
@@ -51,9 +53,7 @@ def add_shard(by: Requester, deployment: Deployment) -> Operation:
         raise Conflict("already_requested", f"Operation {earlier.pk} is adding a shard. Wait for it.")
     if not deployment.unfinished_shard:
         hosts_for_a_shard(deployment)
-    return operations.enqueue(
-        by, database, OperationKind.ADD_SHARD, f"Add a shard to {database}", "shard_seat"
-    )
+    return operations.enqueue(by, ADD_SHARD, database, f"Add a shard to {database}", AddShardParams())
 
 
 def shard_collection(
@@ -64,10 +64,10 @@ def shard_collection(
     with _router(deployment) as router:
         if cause := sharding.why_unshardable(router, database.namespace, name, fields):
             raise Conflict("not_shardable", cause, field="collection")
-    kind, title = OperationKind.SHARD_COLLECTION, f"Shard {name} of {database} by {cluster.described(fields)}"
+    title = f"Shard {name} of {database} by {cluster.described(fields)}"
     with transaction.atomic():
         return operations.enqueue(
-            by, _held(deployment), kind, title, "cluster_shard_collection", collection=name, key=fields
+            by, SHARD_COLLECTION, _held(deployment), title, ShardCollectionParams(name, fields)
         )
 
 
@@ -75,11 +75,8 @@ def shard_collection(
 def switch_balancer(by: Requester, deployment: Deployment, enabled: bool) -> Operation:
     """It is an operation, so that it waits for a roll or a backup that needs the balancer stopped."""
     database = _held(deployment)
-    kind, title = (
-        OperationKind.SWITCH_BALANCER,
-        f"{'Start' if enabled else 'Stop'} the balancer of {database}",
-    )
-    return operations.enqueue(by, database, kind, title, "cluster_switch_balancer", enabled=enabled)
+    title = f"{'Start' if enabled else 'Stop'} the balancer of {database}"
+    return operations.enqueue(by, SWITCH_BALANCER, database, title, BalancerParams(enabled))
 
 
 def distribution_of(deployment: Deployment) -> distribution.Distribution:

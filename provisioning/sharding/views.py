@@ -16,7 +16,7 @@ from controlplane.accounts.views.conventions import refusals_as_messages, refusa
 from controlplane.refusals import Refusal
 from provisioning.domain import cluster
 from provisioning.models import Database, DeploymentState
-from provisioning.sharding import services
+from provisioning.sharding import new_shard, services
 from provisioning.web.forms import AS_TYPED
 from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
@@ -59,7 +59,7 @@ def _page(request: HttpRequest, database: Database, form: ShardCollectionForm) -
         context["refusal"] = refusal
     if database.deployment.is_sharded and database.state == DeploymentState.READY:
         context["may_change"] = access.may(user_of(request), Role.MEMBER, database.team_id)
-        context["shard_price"] = services.price_of_a_shard(database)
+        context["shard_price"] = new_shard.price(database)
     url = reverse("provisioning:shards", args=[database.pk])
     return render_live(request, "provisioning/clusters/tab.html", context, url, seconds=10)
 

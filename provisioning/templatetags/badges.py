@@ -6,9 +6,10 @@ from django.utils.html import format_html
 from provisioning.domain.checks import Result
 from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.observation import MemberRole
+from provisioning.engine.memory import Memory
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
 from provisioning.models import OperationState as State
-from provisioning.models.operations import ROLLS
+from provisioning.rolling.workflows import ROLLS
 from provisioning.web.frame import unfinished
 
 register = template.Library()
@@ -107,7 +108,7 @@ def member_badge(member: Member, deployment: Deployment) -> str:
 @register.simple_tag
 def operation_badge(operation: Operation) -> str:
     if operation.state == State.RUNNING:
-        if operation.cancel_requested or "turned" in operation.memory:
+        if operation.cancel_requested or Memory.of(operation).is_rolling_back:
             return _badge("warning", "Rolling back" if operation.kind in ROLLS else "Cancelling")
         if operation.pause_requested:
             return _badge("busy", "Pausing")

@@ -11,7 +11,7 @@ register.filter("quote_for_change_to", quotes.of_plan_change)
 
 
 @register.simple_tag
-def quotes_for_copy_of(source: Database) -> list[tuple[Plan, quotes.Quote]]:
+def quotes_for_copy_of(source: Database) -> list[tuple[Plan, prices.Quote]]:
     return [(plan, quotes.of_new_database(plan, source)) for plan in Plan.objects.all()]
 
 

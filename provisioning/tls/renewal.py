@@ -21,7 +21,7 @@ from provisioning.domain.tls import TlsMode
 from provisioning.drivers.connections import command
 from provisioning.drivers.mongod import TlsFiles
 from provisioning.models import Certificate, Member
-from provisioning.runtime import certificates, members
+from provisioning.runtime import certificates, members, processes
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def _refresh(row: Member, wanted: Certificate, bundle: str) -> None:
         mongod.write_tls_files(files)
         if not _reload(member, wanted):
             return
-    members.note_tls_files(member, files)
+    processes.note_tls_files(member, files)
 
 
 def _reload(member: Member, wanted: Certificate) -> bool:

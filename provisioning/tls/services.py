@@ -6,6 +6,8 @@ from provisioning.domain.clients import Client, merged
 from provisioning.domain.tls import TlsMode
 from provisioning.models import Deployment, Host, Operation, OperationKind
 from provisioning.rolling import services as rolling
+from provisioning.rolling.params import TlsParams
+from provisioning.rolling.workflows import CHANGE_TLS
 from provisioning.runtime import clients, hosts, readiness
 from provisioning.runtime.host_rpc import ask
 from provisioning.runtime.operations import Requester
@@ -30,10 +32,8 @@ def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects:
     is_checked = mode != TlsMode.OPTIONAL and not accept_disconnects
     if is_checked and (cause := clients.why_not(clients_of(deployment), needs_tls=mode == TlsMode.REQUIRED)):
         raise Conflict("would_disconnect", cause)
-    params = {"tls": mode, "from": deployment.tls, "accept_disconnects": accept_disconnects}
-    return rolling.request(
-        by, deployment, OperationKind.CHANGE_TLS, TITLES[TlsMode(mode)].format(database), params
-    )
+    params = TlsParams(mode, deployment.tls, accept_disconnects)
+    return rolling.request(by, deployment, CHANGE_TLS, TITLES[TlsMode(mode)].format(database), params)
 
 
 def clients_of(deployment: Deployment) -> list[Client]:

@@ -4,7 +4,7 @@ from rest_framework import serializers
 
 from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
-from provisioning.models import Database, Deployment, Member, Operation, OperationKind, Step
+from provisioning.models import Database, Deployment, Member, Operation, OperationKind, TimelineEntry
 
 
 class DatabaseSerializer(serializers.ModelSerializer):
@@ -89,7 +89,7 @@ class StepSerializer(serializers.ModelSerializer):
     state = serializers.CharField(help_text="running, done or failed")
 
     class Meta:
-        model = Step
+        model = TimelineEntry
         fields = ["name", "title", "member", "state", "detail", "started_at", "finished_at"]
 
 
@@ -128,6 +128,6 @@ class OperationSerializer(serializers.ModelSerializer):
         model = Operation
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
-            *("pause_requested", "cancel_requested", "steps", "checks", "impact", "result", "parent"),
+            *("pause_requested", "cancel_requested", "asks", "steps", "checks", "impact", "result", "parent"),
             *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]

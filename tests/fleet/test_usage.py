@@ -77,7 +77,7 @@ def test_extra_storage_is_charged_by_each_days_peak(on, team, cost, django_asser
 
 
 def test_what_was_never_served_or_is_not_hosted_costs_nothing(on, team, cost):
-    make_operation(make_database(team, "failed"), "create", state="failed")
+    make_operation(make_database(team, "failed", "failed"), "create", state="failed")
     Database.objects.filter(pk=make_database(team, "rehearsal").pk).update(is_scratch=True)
     Database.objects.filter(pk=make_database(team, "watched").pk).update(plan=None)
     on(20)
@@ -113,8 +113,8 @@ def test_statements_take_the_same_queries_however_many_teams(on, db, django_asse
         assert [statement.cost for statement in usage.statements(teams, month)] == [250] * 4
 
 
-@pytest.mark.parametrize(("memory", "charged"), [({"may_have_finished": True}, "10.00"), ({}, "0.00")])
-def test_a_cancelled_create_is_charged_only_if_it_left_a_database(on, team, cost, memory, charged):
-    make_operation(make_database(team), "create", state="cancelled", memory=memory)
+@pytest.mark.parametrize(("state", "charged"), [("ready", "10.00"), ("failed", "0.00")])
+def test_a_cancelled_create_is_charged_only_if_it_left_a_database(on, team, cost, state, charged):
+    make_operation(make_database(team, state=state), "create", state="cancelled")
     on(4)
     assert cost()[0] == charged

@@ -1,6 +1,7 @@
 """Rows without servers, for tests that need none."""
 
 from datetime import timedelta
+from importlib import import_module
 
 from django.conf import settings
 from django.utils import timezone
@@ -26,13 +27,16 @@ def make_database(team, name="shop", state="ready"):
             wanted_version="7.0.34",
         )
     plan = Plan.objects.get(slug="production")
-    database = Database.objects.create(team=team, name=name, namespace=name, plan=plan, deployment=deployment)
+    database = Database.objects.create(
+        team=team, name=name, namespace=name, plan=plan, deployment=deployment, has_served=state == "ready"
+    )
     database.users.create(username="app", password="the-password")
     BackupPolicy.objects.create(database=database)
     return database
 
 
 def make_operation(database, kind="restart", step="roll_check", **fields):
+    """Its plan is that one step, with no undo."""
     return Operation.objects.create(
         team=database.team,
         database=database,
@@ -40,8 +44,15 @@ def make_operation(database, kind="restart", step="roll_check", **fields):
         kind=kind,
         title=kind,
         step=step,
-        **fields,
+        **{"memory": {"frames": [{"tasks": [{"step": step}]}]}} | fields,
     )
+
+
+def make_underway(database, kind, step, memory=None, **fields):
+    """An operation that format 1 stored at that step, with the plan that its migration gives it."""
+    operation = make_operation(database, kind, step, memory=memory or {}, **fields)
+    import_module("provisioning.migrations.0026_plans").convert(operation)
+    return operation
 
 
 def make_backup(database, age=timedelta(), **fields):

@@ -24,7 +24,7 @@ from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import leases
 from provisioning.hosts import after_restore, inventory
 from provisioning.models import Deployment, Host
-from provisioning.runtime import members
+from provisioning.runtime import members, processes
 from provisioning.runtime.operations import Requester
 from tests.provisioning.hosts.rows import make_agent
 from tests.provisioning.rows import make_backup, make_database, make_operation
@@ -95,7 +95,7 @@ def test_until_its_host_has_looked_no_member_starts_and_no_operation_begins(data
     started(member, NEW)
     restore()
     scheduled = make_operation(database, "backup")
-    assert not members.start(member)
+    assert not processes.start(member)
     assert not leases.take(scheduled.pk, ["operations"])
     with pytest.raises(Refusal, match=r"the host at 10\.0\.0\.1 has yet to say"):
         backups.back_up(Requester(owner), database)
@@ -107,7 +107,7 @@ def test_until_its_host_has_looked_no_member_starts_and_no_operation_begins(data
 def test_a_member_whose_files_are_gone_is_not_started_empty(database):
     shutil.rmtree(folder_of(member := rows(database)[0]))
     assert f"{member} will not be started. Its files are gone." in restore()
-    assert not members.start(member)
+    assert not processes.start(member)
     assert [member.should_run for member in rows(database)] == [False, True, True]
 
 
@@ -146,7 +146,7 @@ def test_a_create_is_judged_by_its_files(database, settings, has_files, state):
     restore()
     assert deployment(database).state == state
     assert {bool(member.address and member.should_run) for member in rows(database)} == {has_files}
-    assert database.operations.good_creates().exists() == has_files
+    assert type(database).objects.get(pk=database.pk).has_served == has_files
 
 
 def test_nothing_that_was_about_to_happen_does(database):

@@ -6,7 +6,7 @@ The product knows nothing of this: the worker imports this module, which wraps e
 import json
 import os
 import signal
-from dataclasses import replace
+from contextlib import suppress
 
 from celery.signals import worker_init
 
@@ -19,12 +19,13 @@ PLAN, CRASHES, STALL = "crash-plan.json", "crashes.txt", "stall"
 
 @worker_init.connect
 def _wrap_steps(**_):
-    import provisioning.tasks  # noqa: F401
+    from provisioning.engine import workflows
     from provisioning.engine.steps import STEPS
     from provisioning.rolling import restart
 
-    for name, definition in STEPS.items():
-        STEPS[name] = replace(definition, action=_crashing(name, definition.action))
+    workflows.load()
+    for name, step in STEPS.items():
+        object.__setattr__(step, "action", _crashing(name, step.action))
     restart._stop = _stalling(restart._stop)
     # The supervisor would back off from a worker that dies this often, so it sees only this parent.
     parent = os.getpid()
@@ -38,13 +39,21 @@ def _crashing(name, action):
 
     def step(run):
         # The move's number tells one member's restart from the next.
-        visit = f"{run.operation.pk} {name} {run.memory.get('moves', 0)}"
+        visit = f"{run.operation.pk} {name} {_moves(run)}"
         _crash_once("before", name, visit)
         outcome = action(run)
         _crash_once("waiting" if isinstance(outcome, Wait) else "after", name, visit)
         return outcome
 
     return step
+
+
+def _moves(run):
+    from provisioning.rolling.state import RollState
+
+    with suppress(StopIteration):
+        return run.enclosing(RollState).moves
+    return 0
 
 
 def _stalling(stop):

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from controlplane.files import write_atomically
-from provisioning.drivers import connections, oplog, store
+from provisioning.drivers import oplog, store
 from provisioning.drivers.access_args import AccessArgs
 from provisioning.drivers.jobs import Job
 
@@ -92,7 +92,6 @@ class Capturer:
                 stream.position = max(stream.position, given.position)
                 stream.due = time.monotonic() + args.seconds
                 stream.work = self.pool.submit(self._take_slice, database, given, stream)
-        connections.close_idle()
 
     def _take_slice(self, database: str, given: SetArgs, stream: Stream) -> None:
         try:

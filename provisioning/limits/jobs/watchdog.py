@@ -7,7 +7,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from controlplane.home import Home
-from provisioning.drivers import connections
 from provisioning.drivers.jobs import Job
 from provisioning.limits.jobs.member_watch import MemberWatch
 from provisioning.limits.jobs.sandbox_watch import SharedWatch
@@ -60,7 +59,6 @@ def main() -> None:
         for _ in range(TICKS_PER_REPORT):
             watchdog.tick()
             time.sleep(TICK_SECONDS)
-        connections.close_idle()
         try:
             watchdog.report()
         except OSError as error:

@@ -6,7 +6,7 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
-from provisioning.rolling.preflight import TOO_LATE
+from provisioning.rolling.state import TOO_LATE
 from tests.browser.test_change_version import button, fits_a_phone
 from tests.fixtures.stack import BRISK
 from tests.fleet.campaigns.scene import NEW, OLD

@@ -57,7 +57,7 @@ class AddOns:
             member.address, member.should_run = f"db.invalid:{next(PORTS)}", True
             member.save()
         Deployment.objects.filter(pk=deployment.pk).update(state="ready", fcv=deployment.version[:3])
-        deployment.databases.update(sandbox_state="ready")
+        deployment.databases.update(sandbox_state="ready", has_served=True)
         end_operations(add_on)
 
     def signed_on(self, add_on, **how):

@@ -8,13 +8,14 @@ from fleet import tasks
 from fleet.heroku import drift, platform, resources, worker
 from fleet.models import HerokuResource
 from provisioning.databases import services as databases
-from provisioning.engine import dispatch, queue
+from provisioning.engine import dispatch
 from provisioning.hosts import after_restore
 from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
 from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
+from tests.provisioning.rows import make_operation
 from tests.support.heroku import CLIENT_SECRET, Answer, error
 
 pytestmark = pytest.mark.usefixtures("wait")
@@ -59,9 +60,13 @@ def test_a_large_fleet_is_compared_in_turns_and_in_few_queries(
         assert sum(add_on.uri == uri_of(add_on) for add_on in fleet) == pushed
 
 
+def request(database, kind):
+    make_operation(database, kind).tell("operation.requested", "Requested.")
+
+
 def test_an_operation_of_a_new_kind_is_followed_as_it_runs_and_no_longer(add_ons, heroku, wait):
     add_on = add_ons.provisioned()
-    queue.add(database_of(add_on), "of_a_later_release", "Something", "step", {})
+    request(database_of(add_on), "of_a_later_release")
     wait()
     assert len(add_on.pushes) == 1
     move_member(add_on)
@@ -77,7 +82,7 @@ def test_an_operation_of_a_new_kind_is_followed_as_it_runs_and_no_longer(add_ons
 def test_an_operation_on_a_shared_deployment_reaches_its_sandboxes(add_ons, wait):
     first, second = add_ons.provisioned("sandbox"), add_ons.provisioned("sandbox")
     wait(3)
-    queue.add(database_of(first).deployment.database, "move_member", "Move", "step", {})
+    request(database_of(first).deployment.database, "move_member")
     move_member(first)
     wait()
     assert [(add_on.uri, len(add_on.pushes)) for add_on in (first, second)] == [

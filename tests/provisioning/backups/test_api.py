@@ -6,10 +6,11 @@ import pytest
 from django.db import transaction
 from django.utils import timezone
 
-from provisioning.backups import schedule
+from provisioning.backups import policies
 from provisioning.backups.views import urlpatterns
 from provisioning.drivers import store
 from provisioning.models import Backup, BackupPolicy, Database, Operation
+from provisioning.restores.views import urlpatterns as restore_pages
 from tests.provisioning.rows import make_backup, make_database, make_slice
 from tests.provisioning.web.rows import url, words
 
@@ -94,7 +95,7 @@ def test_a_route_serves_only_those_whose_role_allows_it(api_as, callers, databas
 
 
 def test_a_page_serves_only_those_whose_role_allows_it(browse_as, callers, database, backup):
-    assert {*PAGES, "deleted_databases"} == {route.name for route in urlpatterns}
+    assert {*PAGES, "deleted_databases", "rehearse"} == {route.name for route in urlpatterns + restore_pages}
     for who, user in callers.items():
         client = browse_as(user)
         for route in (route for route in urlpatterns if route.name in PAGES):
@@ -140,7 +141,7 @@ def test_a_restore_that_cannot_work_names_the_cause_and_makes_nothing(api_as, me
     assert [cause for response, cause in refusals if cause not in response.json().get("detail", "")] == []
     assert Database.objects.count() == 2
 
-    schedule.replan(database)
+    policies.replan(database)
     accepted = [ask(at=7 * HOUR, name="a"), ask(at=1.5 * HOUR, name="b"), ask(at=HOUR / 2, name="c")]
     assert [response.json()["params"]["backup"] == str(backup.pk) for response in accepted] == [
         True,

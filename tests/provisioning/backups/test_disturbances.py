@@ -45,7 +45,7 @@ def caught_with_the_lock(hosted):
         backup = Following(hosted, hosted.api.post(f"databases/{hosted.id}/backups/"))
         job = job_of(hosted.stack, backup.id)
         until(lambda job=job: len(job.progress.get("stages", ())) > 1, interval=0.005)
-        source = hosted.server(job.orders["address"])
+        source = hosted.server(job.args["address"])
         with source.client() as client:
             until(
                 lambda job=job: (

@@ -6,7 +6,7 @@ import pytest
 from django.conf import settings
 from django.utils import timezone
 
-from provisioning.backups import capture, retention, schedule
+from provisioning.backups import capture, policies, retention, schedule
 from provisioning.backups.jobs.capture import Receipt
 from provisioning.drivers import store
 from provisioning.models import BackupPolicy, Operation
@@ -21,7 +21,7 @@ def database(team):
 
 
 def pruned(database):
-    schedule.replan(database)
+    policies.replan(database)
     retention.prune()
     return list(database.backups.all())
 
@@ -60,7 +60,7 @@ def test_what_is_due_starts_once_and_a_failure_is_tried_again_later(database, ti
     time_machine.move_to(timezone.now())
     make_backup(database, DAY / 2)
     BackupPolicy.objects.update(proven_at=timezone.now() - 6 * DAY)
-    schedule.replan(database)
+    policies.replan(database)
     assert started() == []
     time_machine.shift(DAY * 0.6)
     assert started() == started() == [("shop", "backup")]
@@ -85,14 +85,14 @@ def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
 @pytest.mark.parametrize("days", [0.6, 20])
 def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database, days):
     sound, damaged = make_backup(database, days * DAY), make_backup(database, DAY / 2)
-    schedule.note_proof(damaged, is_sound=False)
+    policies.note_proof(damaged, is_sound=False)
     assert [base.position for base in capture.bases_of(database)] == [sound.position]
     assert (sound in pruned(database), started()) == (True, [("shop", "backup")])
 
 
 def test_a_slice_that_does_not_follow_on_is_a_hole_whose_backup_no_replanning_puts_off(database):
     backup = make_backup(database, DAY / 2)
-    schedule.replan(database)
+    policies.replan(database)
     for after, last in ((0, 10), (5, 20), (30, 40)):
         span = {"after": backup.position + after, "last": backup.position + last}
         stored = {"last_at": timezone.now(), "name": "", "stored_bytes": 1, "sha256": ""}
@@ -101,12 +101,12 @@ def test_a_slice_that_does_not_follow_on_is_a_hole_whose_backup_no_replanning_pu
         (0, 20),
         (30, 40),
     ]
-    schedule.replan(database)
+    policies.replan(database)
     assert started() == [("shop", "backup")]
 
 
 def test_saving_the_policy_does_not_excuse_an_overdue_backup(database):
     make_backup(database, 3 * DAY)
     BackupPolicy.objects.update(backup_due_at=(due_at := timezone.now() - 2 * DAY))
-    schedule.replan(database)
+    policies.replan(database)
     assert BackupPolicy.objects.get().backup_due_at == due_at

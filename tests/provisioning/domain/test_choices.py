@@ -14,15 +14,15 @@ def test_only_a_choice_that_takes_a_restart_changes_the_stamp():
     plain = Spec("8.0.23", OWN).stamp
     assert Spec("8.0.23", OWN | {LIVE: SCANS}).stamp == plain
     assert Spec("8.0.23", OWN | {AT_START: SCRIPTS}).stamp != plain
-    taken_back = choices.after(OWN | {AT_START: SCRIPTS}, {"choices": {AT_START: {}}})
+    taken_back = choices.replaced(OWN | {AT_START: SCRIPTS}, None, {AT_START: {}})
     assert Spec("8.0.23", taken_back).stamp == plain
 
 
 def test_operators_and_customers_replace_only_their_own_part():
     both = OWN | {LIVE: SCANS}
-    assert choices.after(both, {}) == both
-    assert choices.after(both, {"options": {}}) == {LIVE: SCANS}
-    assert choices.after(both, {"choices": {AT_START: SCRIPTS}}) == OWN | {AT_START: SCRIPTS}
+    assert choices.replaced(both, None, None) == both
+    assert choices.replaced(both, {}, None) == {LIVE: SCANS}
+    assert choices.replaced(both, None, {AT_START: SCRIPTS}) == OWN | {AT_START: SCRIPTS}
     assert choices.with_live(both | {AT_START: SCRIPTS}, {}) == OWN | {AT_START: SCRIPTS}
 
 

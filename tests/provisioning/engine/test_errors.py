@@ -10,11 +10,10 @@ from django.db import OperationalError
 from django.utils import timezone
 from pymongo import errors
 
-import provisioning.tasks  # noqa: F401
-from provisioning.engine import runner
+from provisioning.databases.workflows import CREATE, CreateParams
+from provisioning.engine import queue, runner
 from provisioning.engine.errors import cause_of
-from provisioning.engine.outcomes import INTERNAL_ERROR, Done, Fail, Next, Wait, overdue, refused
-from provisioning.engine.steps import STEPS, StepDefinition
+from provisioning.engine.outcomes import INTERNAL_ERROR, Done, Fail, OnHost, Wait, overdue, refused
 from provisioning.models import Member, Operation
 from tests.provisioning.engine.test_runner import advanced, fail
 from tests.provisioning.rows import make_database, make_operation
@@ -34,9 +33,9 @@ def clock():
 
 
 @pytest.fixture
-def start(database, monkeypatch):
+def start(database, define):
     def start_at(action, handler=lambda run, why: Fail(overdue(why)), deadline=TWO_DAYS, **fields):
-        monkeypatch.setitem(STEPS, "tested", StepDefinition(action, lambda run: deadline, handler))
+        define(deadline, handler, tested=action)
         return make_operation(database, step="tested", **fields)
 
     return start_at
@@ -52,19 +51,19 @@ def played(operation, clock, seconds=120):
 
 def break_a_constraint(run):
     with run.fenced():
-        run.memory["half_done"] = True
+        run.memory.is_ending = True
         Member.objects.update(number=0)
 
 
-def remember_a_set(run):
+def remember_an_object(run):
     with run.fenced():
-        run.memory["half_done"] = {1}
+        run.memory.broken = object()
 
 
 BUGS = {
     "exception": lambda run: {}["secret text"],
     "sql": break_a_constraint,
-    "memory that cannot be stored": remember_a_set,
+    "memory that cannot be stored": remember_an_object,
 }
 
 
@@ -96,8 +95,14 @@ def test_an_unknown_step_ends_a_change_with_the_way_out(database):
     assert not database.deployment.members.filter(planned_restart_at__isnull=False)
 
 
+def at_unknown_step(operation):
+    operation.step = operation.memory["frames"][0]["tasks"][0]["step"] = "of_a_later_release"
+    operation.save()
+    return operation
+
+
 def test_an_unknown_step_leaves_no_database_creating_for_ever(database):
-    operation = advanced(make_operation(database, kind="create", step="of_a_later_release"))
+    operation = advanced(at_unknown_step(queue.add(CREATE, database, "Create", CreateParams())))
     database.deployment.refresh_from_db()
     assert (operation.step, database.deployment.state) == ("create_abandon", "failed")
 
@@ -108,7 +113,7 @@ def test_an_outage_of_sql_is_not_counted_against_the_operation(start):
     operation = start(lambda run: fail(outage))
     with pytest.raises(OperationalError):
         runner.advance(operation.pk, ["operations"])
-    assert Operation.objects.values_list("state", "memory").get() == ("running", {})
+    assert Operation.objects.values_list("state", "memory").get() == ("running", operation.memory)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +138,7 @@ def test_only_a_refusal_is_recorded_as_one(start):
 
 
 def test_progress_is_a_new_step_or_a_new_figure_and_not_the_same_wait(start, clock):
-    outcomes = [Wait("1% done", 60), Wait("1% done", 60), Wait("2% done", 60), Next("tested", "host.other")]
+    outcomes = [Wait("1% done", 60), Wait("1% done", 60), Wait("2% done", 60), OnHost("host.other")]
     operation, times = start(lambda run: outcomes.pop(0)), []
     while outcomes:
         times.append(advanced(operation).progressed_at)

@@ -8,9 +8,9 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Event
 from provisioning.engine import leases, runner
-from provisioning.engine.outcomes import Done, Fail, Next, Pause, Wait
+from provisioning.engine.outcomes import Done, Next, Pause, Wait
 from provisioning.engine.pool import Turns
-from provisioning.engine.steps import STEPS, StepDefinition
+from provisioning.engine.steps import STEPS
 from provisioning.models import Member, Operation
 from tests.provisioning.rows import make_database, make_operation
 
@@ -20,16 +20,6 @@ HERE = ["operations"]
 @pytest.fixture
 def database(team):
     return make_database(team)
-
-
-@pytest.fixture
-def define(monkeypatch):
-    def define_steps(deadline=60, **actions):
-        for name, action in actions.items():
-            definition = StepDefinition(action, lambda run: deadline, lambda run, why: Fail(f"Late: {why}"))
-            monkeypatch.setitem(STEPS, name, definition)
-
-    return define_steps
 
 
 def advanced(operation, queues=HERE):
@@ -47,9 +37,9 @@ def later(seconds):
 
 
 def test_steps_run_in_order_and_the_ending_is_an_event(database, define):
-    define(first=lambda run: run.memory.update(n=1) or Next("last"), last=lambda run: Done())
+    define(first=lambda run: Next(STEPS["last"]), last=lambda run: Done())
     operation = advanced(make_operation(database, step="first"))
-    assert (operation.state, operation.memory, operation.due_at) == ("succeeded", {"n": 1}, None)
+    assert (operation.state, operation.step, operation.due_at) == ("succeeded", "last", None)
     assert Event.objects.get(operation_id=operation.pk).kind == "operation.succeeded"
 
 
@@ -86,7 +76,8 @@ def test_a_stalled_worker_that_wakes_stores_nothing(database, define, settings):
 
 
 def test_a_step_for_another_host_waits_for_that_host(database, define):
-    define(first=lambda run: Next("last", "host.other"), last=lambda run: Done())
+    last = define(on=lambda run: "host.other", last=lambda run: Done())
+    define(first=lambda run: Next(last))
     operation = advanced(advanced(make_operation(database, step="first")))
     assert (operation.state, operation.step, operation.lease) == ("running", "last", None)
     assert advanced(operation, ["host.other"]).state == "succeeded"

@@ -111,14 +111,14 @@ def test_any_member_is_replaced_by_one_in_its_seat_and_the_majority_holds_throug
         if first_failure(checks.moving(now, address)):
             assert (is_dead, sum(member.seat.votes for member in seen.members)) == (True, 2)
             continue
-        tasks = plans.move(0, old, 9, reconfig.may_overlap(now, old))
+        tasks = plans.move_plan(0, old, 9, reconfig.may_overlap(now, old))
         role = MemberRole.ARBITER if old.seat.arbiter else MemberRole.SECONDARY
         now, has_synced = Observation((*now.members, MemberView("z", role, is_seated=False))), False
         for task in tasks:
-            has_synced |= task.step == "shape_sync"
-            if task.step == "shape_seat":
-                assert has_synced or old.seat.arbiter or task.number == 9
-                now = seated(now, "z" if task.number else address, task.seat)
+            has_synced |= task.step.name == "shape_sync"
+            if task.step.name == "shape_seat":
+                assert has_synced or old.seat.arbiter or task.state.number == 9
+                now = seated(now, "z" if task.state.number else address, task.state.seat)
         assert (now[address].is_seated, now["z"].is_seated, now["z"].seat) == (False, True, old.seat)
 
 

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from datetime import timedelta
 
 import pytest
@@ -7,12 +6,14 @@ from django.utils import timezone
 from provisioning import tasks
 from provisioning.backups import locations, schedule
 from provisioning.engine import runner
+from provisioning.engine.memory import Memory
 from provisioning.hosts.host_heartbeat import Presence
-from provisioning.membership.state import Task
 from provisioning.models import BackupPolicy, Database, Host, Operation
 from provisioning.runtime import hosts
 from tests.provisioning.hosts.rows import fall_silent, make_control, make_on
-from tests.provisioning.rows import make_backup, make_operation
+from tests.provisioning.rows import make_backup, make_operation, make_underway
+
+MEMORY = {"hops": [{"version": "8.0.23"}], "move": {"address": ""}, "backup": {"occasion": "requested"}}
 
 
 def write_off(host):
@@ -50,7 +51,9 @@ def test_only_the_operation_on_the_silent_host_waits_and_it_says_why(agents, tea
     ],
 )
 def test_an_operation_on_a_host_that_is_written_off_ends(agents, team, sent, kind, step, advice):
-    operation = make_operation(make_on(team, agents), kind, step, state="running", queue=agents[0].queue)
+    operation = make_underway(
+        make_on(team, agents), kind, step, MEMORY, state="running", queue=agents[0].queue
+    )
     write_off(agents[0])
     tasks.sweep()
     runner.advance(operation.pk, ["operations"])
@@ -73,7 +76,7 @@ def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(ag
     settings.MEMBER_DEADLINE_SECONDS = 1
     Host.objects.update(capacity_mb=None)
     database = make_on(team, agents[:1], topology="replica_set")
-    operation = make_operation(database, "change_plan", "plan_store", params={"plan": "large"})
+    operation = make_underway(database, "change_plan", "plan_store", params={"plan": "large"})
     runner.advance(operation.pk, ["operations"])
     write_off(agents[0])
     tasks.sweep()
@@ -86,9 +89,10 @@ def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(ag
 @pytest.mark.parametrize("step", ["delete_members", "delete_choose_copy"])
 def test_a_dead_hosts_standalone_is_deleted_only_without_a_last_backup(agents, team, sent, step):
     database = make_on(team, agents[:1])
-    make_operation(database, "create", state="succeeded", due_at=None)
+    database.has_served = True
+    database.save()
     write_off(agents[0])
-    operation = make_operation(database, "delete", step)
+    operation = make_underway(database, "delete", step)
     runner.advance(operation.pk, ["operations"])
     operation.refresh_from_db()
     if step == "delete_members":
@@ -103,9 +107,9 @@ def test_a_dead_hosts_standalone_is_deleted_only_without_a_last_backup(agents, t
     [("shape_discard", "shape_discard", None), ("shape_sync", "shape_seat", "rolled_back")],
 )
 def test_a_change_of_shape_goes_on_elsewhere_or_is_undone(agents, team, sent, lost, next_step, state):
-    task = Task(lost, 0, undo=[Task("shape_seat", 0)])
-    memory = {"shape": {"tasks": [asdict(task)]}}
-    operation = make_operation(
+    undo = {"step": "shape_seat", "number": 0, "seat": None, "leaves": "", "undo": []}
+    memory = {"shape": {"tasks": [undo | {"step": lost, "undo": [undo]}]}}
+    operation = make_underway(
         make_on(team, agents), "move_member", lost, state="running", queue=agents[0].queue, memory=memory
     )
     write_off(agents[0])
@@ -113,7 +117,8 @@ def test_a_change_of_shape_goes_on_elsewhere_or_is_undone(agents, team, sent, lo
     runner.advance(operation.pk, ["operations"])
     operation.refresh_from_db()
     assert (operation.step, operation.queue) == (next_step, agents[1].queue)
-    assert operation.memory["shape"].get("state") == state
+    change = Memory.of(operation).frames[0].tasks[0].state
+    assert (change["state"] if change["failure"] else None) == state
 
 
 def test_the_next_members_host_takes_over_a_sets_chores(agents, team, settings):

@@ -17,7 +17,7 @@ POLL = {"HX-Request": "true"}
         ({"pause_requested": True}, "Pausing It pauses once", ["resume", "cancel"]),
         ({"state": "paused", "pause_requested": True}, "Paused Nothing more", ["resume", "cancel"]),
         ({"cancel_requested": True}, "Rolling back", []),
-        ({"memory": {"turned": {}, "ending": True}}, "Rolling back", []),
+        ({"memory": {"is_rolling_back": True, "is_ending": True}}, "Rolling back", []),
         ({"kind": "create"}, "Running", []),
         ({"state": "rolled_back", "reason": "db1 did not start."}, "Rolled back db1 did not start.", []),
     ],

@@ -5,7 +5,6 @@ import pytest
 from django.conf import settings as product
 
 from controlplane.home import Home
-from provisioning import tasks  # noqa: F401
 from provisioning.drivers import resize as resizing
 from provisioning.drivers.isolation import Capsule
 from provisioning.engine import runner

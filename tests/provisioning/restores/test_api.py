@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.utils import timezone
 
-from provisioning.backups import replays, schedule
+from provisioning.backups import policies, replays
 from provisioning.backups import services as backups
 from provisioning.models import BackupPolicy, Database, Deployment, Operation
 from tests.provisioning.hosts.rows import make_agent
@@ -93,14 +93,14 @@ def ages(stretches):
 
 @pytest.mark.parametrize(("damaged", "good_until"), [(5, 6), (2, 4)])
 def test_oplog_that_cannot_be_replayed_is_a_gap_until_the_next_backup(database, backup, damaged, good_until):
-    schedule.note_unreplayable(backup, int((timezone.now() - damaged * HOUR).timestamp()))
+    policies.note_unreplayable(backup, int((timezone.now() - damaged * HOUR).timestamp()))
     window = backups.window_of(database)
     assert (ages(window.restorable), ages(window.holes)) == ([(9, good_until)], [(good_until, None)])
     assert BackupPolicy.objects.get().next_backup_at == timezone.now()
 
     make_backup(database, HOUR)
     make_slice(database, HOUR, timedelta(), database.oplog_slices.first().chain)
-    schedule.replan(database)
+    policies.replan(database)
     assert ages(backups.window_of(database).restorable) == [(9, good_until), (1, 0)]
     assert BackupPolicy.objects.get().next_backup_at > timezone.now()
 
@@ -145,7 +145,7 @@ def test_a_standalone_is_not_said_to_capture_its_oplog_but_will_as_a_set(api_as,
 
 def test_the_proof_goes_with_the_backup_that_was_proven(browse_as, owner, database, backup):
     client = browse_as(owner)
-    schedule.note_proof(backup, is_sound=True)
+    policies.note_proof(backup, is_sound=True)
     assert "Last proven restorable now" in words(client.get(url("backups", database)))
     client.post(url("delete_backup", backup))
     assert "Last proven restorable No backup that is kept" in words(client.get(url("backups", database)))

@@ -2,7 +2,6 @@
 
 import pytest
 
-import provisioning.tasks  # noqa: F401
 from controlplane.refusals import Conflict
 from provisioning.engine.runner import advance
 from provisioning.models import Deployment, Operation

@@ -7,7 +7,7 @@ import pytest
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Database, Member
 from provisioning.runtime import members
-from provisioning.runtime.auto_restart import back_off, keep_members_running, return_forgotten_loans
+from provisioning.runtime.auto_restart import BACKOFF, keep_members_running, return_forgotten_loans
 from tests.provisioning.rows import make_database, make_operation
 from tests.support.databases import STARTING
 from tests.support.sabotage import sabotaged
@@ -15,7 +15,7 @@ from tests.support.waiting import until
 
 
 def test_the_back_off_doubles_up_to_fifteen_seconds():
-    assert [back_off(restarts).total_seconds() for restarts in (0, 1, 2, 3, 9, 10**6)] == [
+    assert [BACKOFF.seconds_after(restarts) for restarts in (0, 1, 2, 3, 9, 10**6)] == [
         0,
         2,
         4,

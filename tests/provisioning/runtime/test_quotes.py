@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from controlplane.accounts.models import Event
+from provisioning.domain import prices
 from provisioning.imports import services as imports
 from provisioning.models import Database, Deployment, Member, Operation, Plan
 from provisioning.runtime import quotes
@@ -60,7 +61,7 @@ def test_dry_run_of_a_copy_in_gives_the_price_and_leaves_nothing(api_as, member,
 def test_a_copy_is_quoted_at_the_size_of_its_source_which_is_still_charged(team):
     shop = make_database(team)
     shop.stored_bytes = 6 * 2**30
-    assert quotes.of_new_database(Plan.objects.get(slug="single"), shop) == quotes.Quote(
+    assert quotes.of_new_database(Plan.objects.get(slug="single"), shop) == prices.Quote(
         Decimal(55),
         "The new database adds $55 a month to the bill: $35 for the plan Single, and 2.00 GB beyond its 4 GB "
         "at $10 per GB. shop is still charged until you delete it.",

@@ -10,7 +10,6 @@ from pymongo.errors import ExecutionTimeout, OperationFailure
 from controlplane.accounts.models import Event
 from controlplane.refusals import Conflict
 from insights.as_customer import as_customer
-from provisioning import tasks  # noqa: F401 - it registers the steps
 from provisioning.databases import adoption, create, failed_delete
 from provisioning.databases import services as databases
 from provisioning.domain.limits import Restriction
@@ -19,14 +18,14 @@ from provisioning.drivers import restrictions as roles
 from provisioning.drivers import sandboxes
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import runner
-from provisioning.engine.outcomes import Done, Wait
+from provisioning.engine.outcomes import Wait
 from provisioning.limits import restrictions
 from provisioning.models import Database, Deployment, Member, Version
 from provisioning.models.logins import Standing
 from provisioning.runtime.members import server_of
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
-from tests.provisioning.rows import make_operation
+from tests.provisioning.rows import make_underway
 from tests.provisioning.sandbox_rows import open_all, request_sandbox, set_plan
 from tests.provisioning.users.test_with_servers import tend_after
 from tests.support.plain_set import PlainSet
@@ -46,7 +45,7 @@ def server(request):
 
 
 def finish(operation):
-    runner.advance(operation.pk, settings.WORKERS["operations"][0])
+    runner.advance(operation.pk, settings.WORKERS["operations"])
     operation.refresh_from_db()
     return operation
 
@@ -212,12 +211,12 @@ def recover(server, monkeypatch):
     def run(old, *answers):
         Member.objects.update(address="")
         heir = databases.new_shared(old.database.plan, old.version)
-        operation = make_operation(heir, "restore", "shared_adopt", params={"recovers": str(old.pk)})
+        operation = make_underway(heir, "restore", "shared_adopt", params={"recovers": str(old.pk)})
         heir.deployment.members.update(address=server.members[0].address)
         Deployment.objects.update(key=server.key)
         said, readiness = iter(answers), iter([Wait("a member is starting", 0)])
         monkeypatch.setattr(adoption, "_still_there", lambda _: next(said, answers[-1]))
-        monkeypatch.setattr(create, "create_ready", lambda _: next(readiness, Done()))
+        monkeypatch.setattr(create, "open_deployment", lambda _: next(readiness, None))
         assert finish(operation).state == "succeeded", operation.reason
         return list(heir.deployment.databases.sandboxes())
 

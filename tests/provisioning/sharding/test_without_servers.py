@@ -6,7 +6,6 @@ import pytest
 from django.utils import timezone
 
 from alerts.models import Alert
-from provisioning import tasks  # noqa: F401 (it registers the steps)
 from provisioning.databases import services as databases
 from provisioning.engine import runner
 from provisioning.hosts import drains, edits, reports
@@ -15,7 +14,7 @@ from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings
 from tests.alerts.scene import DOWN
 from tests.provisioning.hosts.rows import fall_silent, make_agent
-from tests.provisioning.rows import make_database, make_host, make_operation
+from tests.provisioning.rows import make_database, make_host, make_operation, make_underway
 from tests.provisioning.web.rows import words
 from tests.support.processes import free_port
 
@@ -123,7 +122,7 @@ def run_to_its_end(operation):
 
 def test_a_shard_whose_host_is_written_off_before_it_has_formed_is_removed(big):
     memory = {"shard": "shard1", "parts": ["shard1"]}
-    operation = make_operation(big, "add_shard", "host_lost", memory=memory, due_at=timezone.now())
+    operation = make_underway(big, "add_shard", "host_lost", memory, due_at=timezone.now())
     assert run_to_its_end(operation).endswith("written off or removed. The cluster is as it was.")
     assert big.deployment.shards == ["shard0"]
 

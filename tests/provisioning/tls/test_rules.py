@@ -51,7 +51,7 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
     def files_with(words):
         sources = (
             p
-            for app in ("provisioning", "insights", "alerts", "fleet")
+            for app in ("provisioning", "insights", "alerts", "fleet", "changeover_cli")
             for p in (CHECKOUT / app).rglob("*.py")
         )
         found = [path for path in sources if words in path.read_text()]
@@ -59,10 +59,9 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
         return {f"{p.parent.name}/services" if p.stem == "services" else p.stem for p in found}
 
     assert files_with("Endpoint.of_member(") == {"scratch"}
-    assert files_with('"authSource":') == {"connections", "uri", "databases"}
+    assert files_with('"authSource":') == {"connections", "uri", "connection_strings"}
     assert files_with("pymongo.MongoClient(") == {
-        "connections",
-        "client_shelf",
+        "client_cache",
         "dumps",
         "canary",
         "demo/services",

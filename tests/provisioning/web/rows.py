@@ -36,7 +36,10 @@ def make_database(team, name="shop", roles=("primary", "secondary", "secondary")
 
 
 def make_operation(database, kind="change_version", state="running", **fields):
-    defaults = {"title": f"Change {database} from 7.0.34 to 8.0.23", "params": {"version": "8.0.23"}}
+    defaults = {
+        "title": f"Change {database} from 7.0.34 to 8.0.23",
+        "params": {"version": "8.0.23", "from": "7.0.34", "accept_irreversible": False},
+    }
     return Operation.objects.create(
         team=database.team,
         database=database,

@@ -23,6 +23,7 @@ ROUTES = [
     ("get", "operations/{operation}/", None, "viewer", 200),
     ("post", "operations/{operation}/pause/", {}, "member", 202),
     ("post", "operations/{operation}/resume/", {}, "member", 202),
+    ("post", "operations/{operation}/approve/", {"action": "Cut over"}, "member", 202),
     ("post", "operations/{operation}/cancel/", {}, "member", 202),
 ]
 RANKS = ["viewer", "member", "owner", "operator"]
@@ -32,7 +33,7 @@ LISTS = ["databases/", "deployments/", "operations/"]
 @pytest.fixture
 def ids(team):
     database = make_database(team)
-    operation = make_operation(database, state="paused", pause_requested=True)
+    operation = make_operation(database, state="paused", pause_requested=True, asks="Cut over")
     return {"database": database.pk, "deployment": database.deployment_id, "operation": operation.pk}
 
 
@@ -64,8 +65,10 @@ def test_a_list_holds_only_the_rows_of_ones_own_teams(api_as, ids, viewer, outsi
 def test_no_route_of_these_views_is_left_out_above(ids):
     tried = {get_resolver().resolve(f"/api/v1/{route.format(**ids)}").url_name for _, route, *_ in ROUTES}
     tried |= {get_resolver().resolve(f"/api/v1/{route}").url_name for route in LISTS}
-    names = {pattern.name for pattern in get_resolver("provisioning.api_urls").url_patterns}
-    assert tried == {name for name in names if name.startswith(("database-", "deployment-", "operation-"))}
+    names = {name for name in get_resolver("provisioning.api_urls").reverse_dict if isinstance(name, str)}
+    assert tried == {
+        name for name in names if name.startswith(("database-", "deployment-", "operation-", "rehearsal-"))
+    }
 
 
 @pytest.mark.parametrize("route", ["databases/", "deployments/{deployment}/restart/"])

@@ -1,8 +1,11 @@
 import pytest
 from django.test import Client
 
+from provisioning.databases import views as databases
+from provisioning.imports import views as imports
 from provisioning.models import Operation
-from provisioning.urls import urlpatterns
+from provisioning.operations import views as operations
+from provisioning.rolling import views as rolling
 from tests.provisioning.web.rows import make_database, make_operation, url
 
 pytestmark = pytest.mark.usefixtures("rows_answer", "host_row")
@@ -25,12 +28,13 @@ ROUTES = [
     ("pause", {}, "member"),
     ("resume", {}, "member"),
     ("cancel", {}, "member"),
+    ("approve", {"action": "Cut over"}, "member"),
 ]
-OF_AN_OPERATION = ("operation", "pause", "resume", "cancel")
+OF_AN_OPERATION = ("operation", "pause", "resume", "cancel", "approve")
 
 
 def all_operations():
-    return list(Operation.objects.values("pk", "pause_requested", "cancel_requested"))
+    return list(Operation.objects.values("pk", "pause_requested", "cancel_requested", "is_approved"))
 
 
 @pytest.mark.parametrize(("route", "body", "lowest"), ROUTES)
@@ -42,7 +46,7 @@ def test_each_route_serves_its_role_and_those_above(
         row = make_database(team, version="8.0.23")
         database = row
         if route in OF_AN_OPERATION:
-            row = make_operation(database, pause_requested=route == "resume")
+            row = make_operation(database, pause_requested=route == "resume", asks="Cut over")
         client, before = browse_as(user), all_operations()
         if body is None:
             response = client.get(url(route, row), {"version": "7.0.34"})
@@ -62,10 +66,9 @@ def test_each_route_serves_its_role_and_those_above(
 
 
 def test_no_route_is_left_out_of_that():
-    modules = ("admin", "changes", "copy_in", "databases", "operations")
-    own = [route for route in urlpatterns if route.callback.__module__.endswith(modules)]
+    own = [route for feature in (databases, imports, operations, rolling) for route in feature.urlpatterns]
     of_no_row = {"databases", "new_database", "copy_in"}
-    assert {route.name for route in own} == {route for route, *_ in ROUTES} | of_no_row
+    assert {"rehearse", *(route.name for route in own)} == {route for route, *_ in ROUTES} | of_no_row
 
 
 @pytest.mark.parametrize("route", ["databases", "new_database", "copy_in"])

@@ -1,0 +1,92 @@
+"""Keeps a database's backup policy in step with its backups: what is due when, and what is captured."""
+
+from datetime import timedelta
+
+from django.utils import timezone
+
+from provisioning.backups import retention
+from provisioning.models import Backup, BackupPolicy, Database, DeploymentState
+from provisioning.models.backups import first_backup_time
+
+DRILL_RETRY = timedelta(days=1)
+
+
+def hold(database: Database) -> BackupPolicy | None:
+    """Whoever changes a database's backups locks this row first, so that none waits for another in a ring."""
+    return BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database.pk).first()
+
+
+def replan(database: Database) -> None:
+    """In the transaction of any change to its backups or its policy. Any backup restarts the clock."""
+    if (policy := hold(database)) and policy.database.state == DeploymentState.READY:
+        newest = database.backups.sound().first()
+        _plan_capture(policy, newest)
+        _plan_backup(policy, newest)
+        _plan_drill(policy)
+        policy.save()
+        retention.set_expiry(policy.database)
+
+
+def note_proof(backup: Backup, is_sound: bool) -> None:
+    hold(backup.database)
+    changes = {"proven_at": timezone.now()} if is_sound else {}
+    Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
+    BackupPolicy.objects.filter(pk=backup.database_id).update(**changes)
+    replan(backup.database)
+
+
+def note_unreplayable(backup: Backup, position: int) -> None:
+    """The times from that oplog entry to the next backup are no longer offered."""
+    hold(backup.database)
+    slices = backup.database.oplog_slices
+    if piece := slices.filter(last__gte=position).order_by("last").first():
+        slices.filter(pk=piece.pk).update(is_damaged=True)
+    replan(backup.database)
+
+
+def _is_cut_off(newest: Backup, policy: BackupPolicy) -> bool:
+    """Whether the oplog that is being captured cannot be replayed on it."""
+    damaged = policy.database.oplog_slices.filter(is_damaged=True, last__gt=newest.position or 0)
+    return (newest.position or 0) < (policy.chain or 0) or damaged.exists()
+
+
+def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
+    now, was_due_at = timezone.now(), policy.backup_due_at
+    if not policy.every_hours:
+        due_at = None
+    elif not newest or newest.is_replicated != bool(policy.database.deployment.replica_set):
+        # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
+        due_at = min(was_due_at or now, first_backup_time())
+    elif _is_cut_off(newest, policy) or newest != policy.database.backups.good().first():
+        due_at = now  # It is from before a hole, or a later one is damaged.
+    else:
+        due_at = newest.created_at + timedelta(hours=policy.every_hours)
+    if due_at and due_at <= now:
+        # Overdue from now on, unless it was so before.
+        due_at = min(now, was_due_at or now)
+    policy.next_backup_at = policy.backup_due_at = due_at
+
+
+def _plan_drill(policy: BackupPolicy) -> None:
+    """After a drill that failed, the next keeps its time."""
+    now, period = timezone.now(), timedelta(days=policy.drill_every_days)
+    if not period:
+        policy.next_drill_at = None
+    elif policy.proven_at and policy.proven_at + period > now:
+        policy.next_drill_at = policy.proven_at + period
+    else:
+        policy.next_drill_at = min(policy.next_drill_at or now, now + DRILL_RETRY)
+
+
+def _plan_capture(policy: BackupPolicy, newest: Backup | None) -> None:
+    # Without a schedule, the oplog since the last backup would pile up for ever.
+    if not (policy.point_in_time and policy.every_hours and newest and newest.position):
+        policy.position = policy.chain = policy.captured_at = policy.hole_found_at = None
+    elif policy.position is None:
+        _resume_capture(policy, newest.position)
+
+
+def _resume_capture(policy: BackupPolicy, position: int) -> None:
+    latest = policy.database.oplog_slices.filter(last__gte=position).order_by("last").last()
+    policy.position, policy.chain = (latest.last, latest.chain) if latest else (position, position)
+    policy.captured_at = timezone.now()

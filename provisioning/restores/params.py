@@ -1,0 +1,19 @@
+"""What restores, clones and the resuming of expiry are asked to do."""
+
+from datetime import datetime
+from uuid import UUID
+
+from provisioning.engine.workflows import Params
+from provisioning.runtime.params import BackupSource
+
+
+class RestoreParams(BackupSource):
+    # The database that the backup is of.
+    source: UUID | None = None
+    at: datetime | None = None
+    # The shared deployment whose lost sandboxes it takes over.
+    recovers: UUID | None = None
+
+
+class ResumeExpiryParams(Params):
+    paused_at: datetime

@@ -1,0 +1,65 @@
+"""The order of a restore or a clone, and the operations around them."""
+
+from provisioning.backups.recovery import backup_of
+from provisioning.databases import workflows as create
+from provisioning.engine.outcomes import Call, Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import Task, step, with_undo
+from provisioning.engine.workflows import Cancel, Workflow
+from provisioning.models import Backup, Database, OperationKind
+from provisioning.restores import load, multi_host, rehearsal, resume_expiry, seed
+from provisioning.restores.params import RestoreParams, ResumeExpiryParams
+from provisioning.runtime import jobs
+from provisioning.runtime.params import VersionChange
+
+
+def restore_plan(database: Database, params: RestoreParams, can_open_files: bool) -> list[Task]:
+    oplog = [Task(seed.await_oplog)] if params.at else []
+    if database.is_sandbox or database.deployment.is_sharded or not can_open_files:
+        # The backup is opened on a scratch server, and copied over the network.
+        tasks = [*oplog, Task(multi_host.check_location), Task(seed.install)]
+        tasks += [*create.start_empty(database), Task(load.load)]
+    else:
+        # The backup's own files become the members'.
+        tasks = [*oplog, Task(multi_host.choose_seeder), Task(seed.install), Task(seed.seed)]
+        tasks += [Task(multi_host.install_everywhere), *create.start_seeded(database)]
+    return [*create.prepare(database), *tasks, *create.finish(database, params.recovers)]
+
+
+@step("restore_prepare", deadline=jobs.deadline)
+def await_backup(run: Run) -> Outcome:
+    """Waits for a backup that is being taken for this, since the plan depends on its version."""
+    operation = run.operation
+    if not isinstance(backup := backup_of(operation), Backup):
+        return backup
+    can_open_files = operation.kind == OperationKind.RESTORE or backup.version == operation.deployment.version
+    return Call(restore_plan(operation.database, RestoreParams.of(operation), can_open_files))
+
+
+RESTORE, CLONE = (
+    create.creating(kind, RestoreParams, lambda *_: [Task(await_backup)], source=lambda params: params.source)
+    for kind in (OperationKind.RESTORE, OperationKind.CLONE)
+)
+
+
+def _rehearsal_plan(database: Database, params: VersionChange) -> list[Task]:
+    tidy = Task(rehearsal.delete_copy)
+    return [*with_undo([Task(rehearsal.await_restore), Task(rehearsal.change_copy)], tidy), tidy]
+
+
+REHEARSE = Workflow(
+    OperationKind.REHEARSE,
+    VersionChange,
+    _rehearsal_plan,
+    cancel=Cancel.ALWAYS,
+    is_aside=True,
+    cluster_refusal="rehearsal",
+    keeps_connection_string=True,
+)
+RESUME_EXPIRY = Workflow(
+    OperationKind.RESUME_EXPIRY,
+    ResumeExpiryParams,
+    lambda database, params: [Task(resume_expiry.resume)],
+    runs_on_clusters=True,
+    if_stranded=resume_expiry.pause_again,
+)

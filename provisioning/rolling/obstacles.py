@@ -1,0 +1,48 @@
+"""What holds a roll's next move up, beyond what `next_move` looks at."""
+
+from provisioning.domain import checks
+from provisioning.domain.observation import Observation
+from provisioning.domain.roll import HandOver, Restart
+from provisioning.engine.outcomes import Call, Done, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import Task, step
+from provisioning.rolling import canary
+from provisioning.rolling.state import Roll, home
+
+INDEX_BUILD_DEADLINE_SECONDS = 24 * 3600
+
+
+def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome | None:
+    if isinstance(move, Restart) and not roll.is_going_back and (problem := roll.why_out_of_reach):
+        return Wait(problem, 0.5)  # Its member may serve, but could be neither changed nor restarted.
+    if isinstance(move, Restart) and seen[move.address].why_unsettled:
+        return None  # Mending it disturbs nobody, and an index build may be waiting for its vote.
+    if seen.index_builds:
+        return after_index_builds(roll.run)
+    if roll.goal.mending:
+        return None
+    # A handover stops nobody, so no member has to catch up after it.
+    found = [c for c in checks.live_checks(seen) if isinstance(move, Restart) or c.name != "oplog_window"]
+    failure = checks.first_failure(found)
+    return Wait(failure.detail, 0.5) if failure else None
+
+
+def after_index_builds(run: Run) -> Call:
+    """Runs the present step again once no index is being built."""
+    return Call([Task(await_index_builds)], then=run.step)
+
+
+@step(
+    "roll_await_index_builds",
+    on=home,
+    deadline=lambda run: INDEX_BUILD_DEADLINE_SECONDS,
+    overdue=lambda run, reason: Roll(run).give_up(reason),
+)
+def await_index_builds(run: Run) -> Outcome:
+    roll = Roll(run)
+    seen = roll.observe(thorough=True)
+    if seen.index_builds and not seen.why_unsettled and not roll.is_interrupted:
+        if run.waited > canary.CANARY_START_SECONDS:
+            canary.rest(roll)
+        return Wait(f"an index is being built on {seen.index_builds[0]}", 0.5)
+    return Done()

@@ -1,0 +1,138 @@
+"""The five kinds of roll. They differ only in their hops and their goal, which `plans` works out.
+
+`decide` is the only place where a roll pauses, turns back or ends a hop, so no member is left half restarted.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from controlplane.refusals import Refusal
+from provisioning.domain.checks import first_failure
+from provisioning.domain.route import Hop
+from provisioning.engine.outcomes import Call, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import Task, step
+from provisioning.engine.stranded import HOST_LOST
+from provisioning.engine.workflows import Cancel, P, Workflow
+from provisioning.models import Deployment, DeploymentState, OperationKind
+from provisioning.rolling import decide, finish, hops, plans, preflight
+from provisioning.rolling.params import (
+    ChangeVersionParams,
+    FinalizeParams,
+    RestartParams,
+    StepDownParams,
+    TlsParams,
+)
+from provisioning.rolling.state import Roll, RollState, home
+
+
+def _tasks(roll: Roll, restarts: bool) -> list[Task]:
+    tasks: list[Task] = [Task(preflight.install), Task(preflight.trial)] if restarts else []
+    if roll.raises_fcv:
+        tasks.append(Task(preflight.back_up))
+    for _ in roll.state.hops:
+        tasks += [Task(hops.begin_hop), Task(decide.decide)]
+    return tasks
+
+
+def _run_and_finish(tasks: list[Task]) -> Call:
+    return Call(tasks, then=finish.finish, otherwise=finish.finish)
+
+
+def _refuse(run: Run, reason: str) -> Next:
+    Roll(run).refuse(reason)
+    return Next(finish.finish)
+
+
+@step("roll_check", deadline=preflight.check_deadline, overdue=_refuse)
+def check(run: Run[RollState]) -> Outcome:
+    """Runs the live checks, and works out the hops from the members as they are now."""
+    roll, state = Roll(run), run.state
+    if roll.deployment.state != DeploymentState.READY:
+        return Fail("The database could not be created.")
+    if preflight.cancelled(roll):
+        return Next(finish.finish)
+    run.begin("check", preflight.CHECK_TITLE)
+    seen = roll.observe(thorough=True)
+    try:
+        plan = plans.plan_roll(roll.deployment, ROLLS[roll.operation.kind].params.of(roll.operation), seen)
+    except Refusal as refusal:
+        return _refuse(run, str(refusal))
+    preflight.store_checks(run, plan.checks)
+    if failure := first_failure(plan.checks):
+        return _refuse(run, failure.detail) if failure.name == "path" else Wait(failure.detail, 0.5)
+    if plan.restarts and (problem := roll.why_out_of_reach):
+        return Wait(problem, 0.5)
+    state.hops, state.generation, state.vacate = plan.hops, plan.generation, plan.vacate
+    state.mending, state.descends = plan.mending, plans.descends(roll.deployment, plan.hops[0].version)
+    return _run_and_finish(_tasks(roll, plan.restarts))
+
+
+@step("roll_called", on=home)
+def _begin_stepdown(run: Run[RollState]) -> Outcome:
+    return _run_and_finish([Task(decide.decide)])
+
+
+def stepdown(deployment: Deployment, part: str, vacate: str, back_at: dict[str, float]) -> list[Task]:
+    """Plans a roll that restarts nobody, for another workflow to call.
+
+    The primary moves off `vacate`, or without one to a member of a higher priority.
+    """
+    state = RollState(
+        is_called=True, part=part, hops=[Hop(deployment.version)], vacate=vacate, back_at=back_at
+    )
+    return [Task(_begin_stepdown, state)]
+
+
+def _if_stranded(run: Run, cause: str) -> Outcome:
+    run.leave_calls()
+    with run.fenced():
+        run.operation.deployment.members.update(planned_restart_at=None)
+    restart = "Once its members are replaced, a restart" if cause == HOST_LOST else "A restart"
+    return Fail(f"{cause} {restart} brings every member to {run.operation.deployment.version}.")
+
+
+def _roll(
+    kind: OperationKind, params: type[P], state: Callable[[P], RollState], **traits: Any
+) -> Workflow[P]:
+    usual: dict[str, Any] = {"cancel": Cancel.ALWAYS, "can_pause": True, "runs_on_clusters": True}
+    return Workflow(
+        kind, params, lambda _, given: [Task(check, state(given))], if_stranded=_if_stranded, **usual | traits
+    )
+
+
+CHANGE_VERSION = _roll(
+    OperationKind.CHANGE_VERSION,
+    ChangeVersionParams,
+    lambda params: RollState(params.from_version, params.begin_by, bool(params.take_backup)),
+    keeps_connection_string=True,
+)
+FINALIZE_VERSION = _roll(
+    OperationKind.FINALIZE_VERSION,
+    FinalizeParams,
+    lambda params: RollState(take_backup=bool(params.take_backup)),
+    cancel=Cancel.UNTIL_STARTED,
+    can_pause=False,
+    keeps_connection_string=True,
+)
+RESTART = _roll(
+    OperationKind.RESTART,
+    RestartParams,
+    lambda params: RollState(options=params.options, choices=params.choices),
+)
+STEP_DOWN = _roll(
+    OperationKind.STEP_DOWN,
+    StepDownParams,
+    lambda params: RollState(),
+    runs_on_clusters=False,
+    cluster_refusal="step_down",
+    keeps_connection_string=True,
+)
+CHANGE_TLS = _roll(
+    OperationKind.CHANGE_TLS,
+    TlsParams,
+    lambda params: RollState(accept_disconnects=params.accept_disconnects),
+)
+ROLLS: dict[str, Workflow[Any]] = {
+    workflow.kind: workflow for workflow in (CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN, CHANGE_TLS)
+}
