@@ -12,7 +12,7 @@ from django.utils import timezone
 from alerts.rules.situation import BackupSituation, MemberSituation, Resources, Situation
 from insights.latest import latest_readings
 from insights.readings import DeploymentReading, MemberReading
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
@@ -117,16 +117,16 @@ def _sizes_are_current(reading: DeploymentReading, members: Sequence[MemberSitua
 
 
 def _member(row: Row, sample: MemberReading | None, now: datetime) -> MemberSituation:
-    address, seat, planned_at = row.address, Seat.from_mongo(row.config), row.planned_restart_at
+    address, conf, planned_at = row.address, MemberConfig.from_mongo(row.config), row.planned_restart_at
     if planned_at and (now - planned_at).total_seconds() < settings.RESTART_ALLOWANCE_SECONDS:
-        return MemberSituation(address, seat, away=sample is not None and sample.is_down)
+        return MemberSituation(address, conf, away=sample is not None and sample.is_down)
     if sample is None:
-        return MemberSituation(address, seat, why_unseen=f"{address} has not been sampled yet.")
-    if reason := DeploymentReading((sample,), sample.sampled_at).why_blind(
+        return MemberSituation(address, conf, why_unseen=f"{address} has not been sampled yet.")
+    if reason := DeploymentReading((sample,), sample.sampled_at).why_no_data(
         now, settings.SAMPLE_STALE_SECONDS
     ):
-        return MemberSituation(address, seat, why_unseen=reason)
+        return MemberSituation(address, conf, why_unseen=reason)
     if sample.is_down and row.role != MemberRole.DOWN and row.seen_at and row.seen_at > sample.sampled_at:
         # Taken during a restart: an operation has seen the member up since.
-        return MemberSituation(address, seat)
-    return MemberSituation(address, seat, sample, overran=planned_at is not None)
+        return MemberSituation(address, conf)
+    return MemberSituation(address, conf, sample, overran=planned_at is not None)

@@ -49,7 +49,7 @@ def clear_refusals(channel: AlertChannel) -> None:
     review(Meter.objects.filter(pk__in=refused))
 
 
-def release_holds() -> None:
+def review_ended_suppressions() -> None:
     ended = Meter.objects.filter(held_until__lte=timezone.now())
     if ended.exists():
         with exclusively():

@@ -23,7 +23,7 @@ KIND_OF_EVENT = {
 RECENT = timedelta(hours=1)
 
 
-def notice_failures(*, all_history: bool = False) -> None:
+def report_failures(*, all_history: bool = False) -> None:
     """Fires alerts for unread failure events. By default it reads only recent ones, to stay cheap."""
     unread = Event.objects.filter(kind__in=KIND_OF_EVENT, alert_receipt=None).order_by("created_at")
     if not all_history:
@@ -43,7 +43,7 @@ def _alertable_operations() -> QuerySet[Operation]:
     )
 
 
-def settle() -> None:
+def resolve_due() -> None:
     if any(_due_resolutions()):
         with exclusively():
             for alert, audience, resolution in list(_due_resolutions()):

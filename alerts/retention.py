@@ -11,7 +11,7 @@ KEPT = timedelta(days=180)
 BATCH = 2000
 
 
-def forget_old() -> None:
+def delete_old() -> None:
     """Deletes old alerts, deliveries and channels, except those with something still to send."""
     horizon = timezone.now() - KEPT
     owed = Delivery.objects.exclude(due_at=None)

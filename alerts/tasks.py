@@ -20,7 +20,7 @@ SENDERS = 3
 HOUSEKEEPING_SECONDS = 1800
 
 _senders = {kind: Limit(SENDERS) for kind in TRANSPORTS}
-_pacer = throttle.Pacer()
+_pacer = throttle.Throttle()
 _housekeeping_due = 0.0
 
 
@@ -63,9 +63,9 @@ def _clean_up_if_due() -> None:
     """Catches up on failed operations and deletes old rows, at the worker's start and every half hour."""
     global _housekeeping_due
     if time.monotonic() >= _housekeeping_due:
-        operations.notice_failures(all_history=True)
+        operations.report_failures(all_history=True)
         _housekeeping_due = time.monotonic() + HOUSEKEEPING_SECONDS
-        retention.forget_old()
+        retention.delete_old()
 
 
 def _run_logging_errors(part: Callable[[], None]) -> bool:
@@ -77,4 +77,9 @@ def _run_logging_errors(part: Callable[[], None]) -> bool:
     return True
 
 
-EVALUATION = (_pacer.evaluate_if_due, operations.notice_failures, operations.settle, meters.release_holds)
+EVALUATION = (
+    _pacer.evaluate_if_due,
+    operations.report_failures,
+    operations.resolve_due,
+    meters.review_ended_suppressions,
+)

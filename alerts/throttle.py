@@ -11,7 +11,7 @@ from insights.models import Series
 LONGEST_REST_SECONDS = 12
 
 
-class Pacer:
+class Throttle:
     def __init__(self) -> None:
         self._samples: set[object] = set()
         self._rest_ends = 0.0

@@ -20,7 +20,7 @@ from benchmarks.report import verdict
 from controlplane.home import Home
 from provisioning.drivers import dumps
 from provisioning.drivers.jobs import jobs_in
-from tests.provisioning.backups.support import ask_for, data_of, succeeded
+from tests.support.backups import ask_for, data_of, succeeded
 from tests.support.databases import Hosted, timeline
 from tests.support.stack import Stack
 

@@ -9,7 +9,7 @@ import time
 from functools import partial
 
 from benchmarks.change import NEW, OLD, SETTLE_SECONDS
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
 from tests.support.writer import Writer

@@ -22,8 +22,8 @@ import psutil
 from benchmarks.report import verdict
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
-from tests.alerts.live import NEW, live_stack
-from tests.provisioning.backups.support import back_up, succeeded
+from tests.support.alerts.live import NEW, live_stack
+from tests.support.backups import back_up, succeeded
 from tests.support.databases import Hosted
 from tests.support.heroku import HerokuServer
 from tests.support.pings import PingServer

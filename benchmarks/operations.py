@@ -11,8 +11,8 @@ from statistics import median
 import pymongo
 
 from benchmarks.report import spread, verdict
-from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import Hosted
+from tests.support.rolls import start_change
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from tests.alerts.live import NEW, PAGERDUTY, Live, Subject, live_stack
+from tests.support.alerts.live import NEW, PAGERDUTY, Live, Subject, live_stack
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until

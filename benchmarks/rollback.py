@@ -6,8 +6,8 @@ Once they are verified on 8.0, it creates an index with a collation, which they 
 import pymongo
 
 from benchmarks.report import spread, verdict
-from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import Hosted
+from tests.support.rolls import start_change
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 

@@ -22,8 +22,8 @@ from statistics import median
 import psutil
 
 from benchmarks.report import verdict
-from tests.alerts.live import NEW, OLD, PAGERDUTY, live_stack
-from tests.provisioning.backups.support import back_up
+from tests.support.alerts.live import NEW, OLD, PAGERDUTY, live_stack
+from tests.support.backups import back_up
 from tests.support.databases import timeline
 from tests.support.high_descriptors import descriptors_in_use, low_sockets, take_low_descriptors
 from tests.support.processes import capturers

@@ -15,7 +15,7 @@ def control_plane(home: Home) -> Process | None:
     return Process.recorded_in(home.run / "control-plane.process")
 
 
-def occupy(home: Home) -> None:
+def lock_home(home: Home) -> None:
     """Locks the home until this process ends. The lock is a bare descriptor, so it survives an exec."""
     lock = os.open(home.run / "control-plane.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
@@ -32,8 +32,8 @@ def occupy(home: Home) -> None:
     os.set_inheritable(lock, True)
 
 
-def occupy_as_control_plane(home: Home) -> None:
-    occupy(home)
+def lock_home_as_control_plane(home: Home) -> None:
+    lock_home(home)
     record_this_process(home.run / "control-plane.process")
 
 

@@ -19,7 +19,7 @@ LOCK_SECONDS = 30
 
 
 @contextmanager
-def keys_held() -> Iterator[None]:
+def keys_locked() -> Iterator[None]:
     """Locks the keys, so that no backup pairs the key of one moment with the rows of another."""
     try:
         with FileLock(settings.HOME.run / "keys.lock", timeout=LOCK_SECONDS):

@@ -43,7 +43,7 @@ SOURCE = Kind("too_many_copies", "connection tests", 2, in_all=3)
 DOWNLOAD = Kind("too_many_downloads", "downloads", 3, in_all=4)
 
 
-class Turns:
+class RequestSlots:
     def __init__(self) -> None:
         self._taken: list[tuple[UUID | None, Kind]] = []
         self._lock = threading.Lock()
@@ -78,11 +78,11 @@ class _Request:
     ending: ExitStack = field(default_factory=ExitStack)
 
 
-_turns = Turns()
+_turns = RequestSlots()
 _request: ContextVar[_Request | None] = ContextVar("request", default=None)
 
 
-def take_turn(team_id: UUID | None, kind: Kind) -> None:
+def take_slot(team_id: UUID | None, kind: Kind) -> None:
     """Takes a slot for this request, or raises Busy, so call it before changing anything.
 
     `None` is for work of no team. A request takes one slot however often it asks; workers and commands none.
@@ -108,7 +108,7 @@ class _Stream:
         return self.chunks
 
 
-class TurnMiddleware:
+class SlotMiddleware:
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
         self.get_response = get_response
 

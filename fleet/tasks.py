@@ -14,7 +14,7 @@ from fleet.notices import delivery
 
 @task("fleet.tasks.tend_campaigns", "operations", every=worker.ROUND_SECONDS, at_start=True)
 def sweep_campaigns() -> None:
-    worker.tend()
+    worker.sweep()
 
 
 @task("fleet.tasks.advance_campaigns", "operations", reserve=worker.TICKER.size)
@@ -30,7 +30,7 @@ def send_notices() -> None:
 
 @task("fleet.tasks.autoscale", "sampling", every=60)
 def autoscale() -> None:
-    reconcile.look_at_all()
+    reconcile.reconcile_all()
 
 
 @task("fleet.tasks.record_storage_peaks", "sampling", every=600)
@@ -45,13 +45,13 @@ def record_storage_peaks() -> None:
     limit=Limit(settings.HEROKU_THREADS),
 )
 def tend_heroku() -> None:
-    heroku_worker.tend()
+    heroku_worker.reconcile_due()
 
 
 @task("fleet.tasks.compare_heroku", "operations", every=60 if settings.HEROKU_ENABLED else None)
 def compare_heroku() -> None:
     try:
-        leftovers.note()
+        leftovers.report()
         drift.compare()
     finally:
         tend_heroku()

@@ -17,7 +17,7 @@ from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import User
-from controlplane.pool import ACTIVITY, take_turn
+from controlplane.pool import ACTIVITY, take_slot
 from controlplane.refusals import Conflict
 from controlplane.text import bare, one_line
 from insights.as_customer import page_clients, require_reachable
@@ -77,7 +77,7 @@ class Activity:
 
 def of(database: Database) -> Activity:
     require_reachable(database, "activity")
-    take_turn(database.team_id, ACTIVITY)
+    take_slot(database.team_id, ACTIVITY)
     members = _data_members(database)
     # Side by side, so that members which hang cost one timeout in all.
     with ThreadPoolExecutor(max(len(members), 1)) as pool:
@@ -91,7 +91,7 @@ def of(database: Database) -> Activity:
 def kill(user: User, database: Database, operation_id: str) -> Running:
     """Kill a running operation. The server ends it at its next chance."""
     require_reachable(database, "activity")
-    take_turn(database.team_id, ACTIVITY)
+    take_slot(database.team_id, ACTIVITY)
     operation = _find(database, bare(operation_id).lower())
     try:
         with _logged_in(operation.endpoint) as client:
@@ -127,7 +127,7 @@ def _silent(address: str) -> Conflict:
 
 
 def _data_members(database: Database) -> list[Member]:
-    return [member for member in database.deployment.members.exclude(address="") if not member.seat.arbiter]
+    return [member for member in database.deployment.members.exclude(address="") if not member.conf.arbiter]
 
 
 def _logins(database: Database) -> list[dict[str, str]]:

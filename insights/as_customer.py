@@ -56,7 +56,7 @@ def as_customer(
         page_clients.release(cached)
 
 
-def answer_to(db: MongoDatabase[Document], asked: Document) -> Document:
+def run_command(db: MongoDatabase[Document], asked: Document) -> Document:
     """Run a command with the client's codec.
 
     A reply can repeat a customer's values, and pymongo's `command` does not follow the client's codec.

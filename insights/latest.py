@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from insights.models import Series
-from insights.readings import DatabaseSize, DeploymentReading, MemberReading, Trouble
+from insights.readings import DatabaseSize, DeploymentReading, MemberReading, SampleError
 from provisioning.domain.observation import MemberRole
 from provisioning.models import Member
 
@@ -65,5 +65,5 @@ def _member_reading(at: datetime, known: dict[str, Any]) -> MemberReading:
     # The row may have been written by a release that had other fields.
     fields = {name: value for name, value in known.items() if name in MemberReading.__dataclass_fields__}
     fields["role"] = MemberRole(known["role"])
-    fields["trouble"] = Trouble(known["trouble"]) if "trouble" in known else None
+    fields["trouble"] = SampleError(known["trouble"]) if "trouble" in known else None
     return MemberReading(sampled_at=at, **fields)

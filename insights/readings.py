@@ -8,7 +8,7 @@ from provisioning.domain.moments import shown
 from provisioning.domain.observation import MemberRole
 
 
-class Trouble(StrEnum):
+class SampleError(StrEnum):
     """Why a sample has no figures. Only the first says that anything is wrong with the member."""
 
     NO_ANSWER = "no_answer"
@@ -26,7 +26,7 @@ class MemberReading:
     sampled_at: datetime
     role: MemberRole
     version: str = ""
-    trouble: Trouble | None = None
+    trouble: SampleError | None = None
     # A sentence for people; set together with `trouble`.
     error: str = ""
     uptime: float | None = None
@@ -76,7 +76,7 @@ class MemberReading:
     @property
     def is_unmonitored(self) -> bool:
         """Return whether monitoring cannot read this member, which may be perfectly well."""
-        return self.trouble not in (None, Trouble.NO_ANSWER)
+        return self.trouble not in (None, SampleError.NO_ANSWER)
 
     @property
     def up(self) -> bool | None:
@@ -134,7 +134,7 @@ class DeploymentReading:
         leaders = [member for member in self.members if member.leads]
         return max(leaders, key=lambda member: member.sampled_at, default=None)
 
-    def why_blind(self, now: datetime, max_age: float) -> str | None:
+    def why_no_data(self, now: datetime, max_age: float) -> str | None:
         """Return why the readings may be outdated or missing, or None.
 
         A member that is down is no such reason.

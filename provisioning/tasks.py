@@ -10,12 +10,11 @@ from controlplane.concurrency import HostLock, Limit
 from controlplane.workers import Per, task
 from provisioning.backups import capture, retention, schedule
 from provisioning.databases import deletion
-from provisioning.drivers import connections
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
-from provisioning.engine.pool import Turns
+from provisioning.engine.pool import OperationPool
 from provisioning.hosts import drains, inventory, unreachable_hosts
-from provisioning.hosts.host_heartbeat import Presence
+from provisioning.hosts.host_heartbeat import HostHeartbeat
 from provisioning.limits import restrictions, watchdog
 from provisioning.models import Deployment
 from provisioning.runtime import auto_restart, clients, host_checks, hosts, jobs
@@ -26,8 +25,8 @@ from provisioning.users import sync
 OPERATION_THREADS = 16
 BACKUP_TICK_SECONDS = min(settings.OPLOG_SLICE_SECONDS, 60)
 
-_pool = Turns(OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
-_heartbeat = Presence()
+_pool = OperationPool(OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
+_heartbeat = HostHeartbeat()
 _dry_runs = Limit(2)
 
 
@@ -50,9 +49,9 @@ def _clean_up() -> None:
 
 # They share one message, since it comes every 3 s.
 _SLOW_HOST_WORK = {
-    HostLock("watchdog"): watchdog.tend,
+    HostLock("watchdog"): watchdog.reconcile,
     HostLock("loans"): _clean_up,
-    HostLock("renewals"): renewal.tend,
+    HostLock("renewals"): renewal.reconcile,
 }
 
 
@@ -73,8 +72,8 @@ def maintain_host() -> None:
 
 
 @task("provisioning.tasks.tend_worker", "operations", every=3, per=Per.WORKER)
-def close_idle_connections() -> None:
-    connections.close_idle()
+def prove_worker() -> None:
+    """Gives each of several operations workers a task of its own, whose success is its heartbeat."""
 
 
 @task("provisioning.tasks.schedule_backups", "operations", every=BACKUP_TICK_SECONDS, limit=Limit(1))
@@ -99,7 +98,7 @@ def reconcile_hosts() -> None:
     limit=HostLock("backups"),
 )
 def maintain_backups() -> None:
-    capture.tend()
+    capture.reconcile()
     retention.prune()
 
 
@@ -113,8 +112,8 @@ def enforce_quotas(only_recent: bool = False) -> None:
 
 @task("provisioning.tasks.tend_users", "operations", every=60, limit=HostLock("users"))
 def reconcile_users() -> None:
-    sync.tend()
-    user_inventory.tend()
+    sync.reconcile()
+    user_inventory.reconcile()
 
 
 @task("provisioning.tasks.check_host", "operations", answers=True, limit=_dry_runs, retry_after=0.5)

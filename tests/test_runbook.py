@@ -5,7 +5,7 @@ import pytest
 from alerts.models import Alert
 from alerts.rules.catalogue import OPERATION_KINDS, RULES
 from provisioning.models import Operation, OperationKind
-from tests.provisioning.rows import make_database, make_operation
+from tests.support.rows.databases import make_database, make_operation
 from tests.support.stack import CHECKOUT
 
 TEXT = (CHECKOUT / "docs" / "runbook.md").read_text()

@@ -74,7 +74,7 @@ def _no_router(routers: Situation) -> Finding:
 
 
 def _no_primary(seen: Situation) -> Finding:
-    lost = [member for member in seen.members if member.is_down and member.seat.votes]
+    lost = [member for member in seen.members if member.is_down and member.conf.votes]
     # An unseen member has the benefit of the doubt. So has a restarting one, while no other voter is lost.
     available = [member for member in seen.members if not (member.is_down or (lost and member.away))]
     votes, all_votes = _votes(available), _votes(seen.members)
@@ -84,7 +84,7 @@ def _no_primary(seen: Situation) -> Finding:
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if _has_primary(available):
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)
-    if not any(member.seat.electable for member in available):
+    if not any(member.conf.electable for member in available):
         sentence = "The set has no primary, and no member that answers may become one."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if any(member.reading is None for member in available):
@@ -98,7 +98,7 @@ def _has_primary(members: Sequence[MemberSituation]) -> bool:
 
 
 def _votes(members: Sequence[MemberSituation]) -> int:
-    return sum(member.seat.votes for member in members)
+    return sum(member.conf.votes for member in members)
 
 
 def _too_stale(seen: Situation) -> Finding:

@@ -36,7 +36,7 @@ def _of_worst_member(kind: Kind, measure: Measure, seen: Situation) -> Finding:
     measured = [
         member.figures and measure(member.figures)
         for member in seen.members
-        if not (member.seat.arbiter or member.part == cluster.ROUTERS)
+        if not (member.conf.arbiter or member.part == cluster.ROUTERS)
     ]
     known = [measurement for measurement in measured if measurement]
     if not known:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from alerts.rules.catalogue import Kind
 from insights.readings import DatabaseSize, MemberReading
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ Found = tuple[UUID | None, UUID | None, Finding]
 @dataclass(frozen=True)
 class MemberSituation:
     address: str
-    seat: Seat = field(default_factory=Seat)
+    conf: MemberConfig = field(default_factory=MemberConfig)
     # Only a reading that can be trusted. There is none during a planned restart.
     reading: MemberReading | None = None
     # Why there is none, where that is monitoring's own fault.

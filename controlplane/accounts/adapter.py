@@ -9,7 +9,7 @@ from django.http import HttpRequest
 
 from controlplane.accounts.models import User
 from controlplane.accounts.services.users import change_password
-from controlplane.pool import MAIL, take_turn
+from controlplane.pool import MAIL, take_slot
 
 
 class Adapter(DefaultAccountAdapter):
@@ -23,7 +23,7 @@ class Adapter(DefaultAccountAdapter):
         return settings.OPEN_SIGNUP
 
     def send_mail(self, template_prefix: str, email: str, context: dict[str, Any]) -> None:
-        take_turn(None, MAIL)
+        take_slot(None, MAIL)
         super().send_mail(template_prefix, email, context)
 
     def set_password(self, user: User, password: str) -> None:

@@ -49,10 +49,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "controlplane.limits.limit_pages",
-    "controlplane.pool.TurnMiddleware",
+    "controlplane.pool.SlotMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "fleet.heroku.restrictions.Confinement",
+    "fleet.heroku.restrictions.RestrictionsMiddleware",
 ]
 
 TEMPLATES = [

@@ -32,7 +32,7 @@ def require_own_schema(purpose: str) -> None:
 
 
 def back_up(target: IO[bytes]) -> Manifest:
-    with key_rotation.keys_held(), archive.workspace(settings.HOME.private) as contents:
+    with key_rotation.keys_locked(), archive.workspace(settings.HOME.private) as contents:
         manifest = tables.dump(contents)
         contents.put_keys(keys_in_home())
         if not tables.opens(contents, manifest):

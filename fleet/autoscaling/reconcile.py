@@ -25,7 +25,7 @@ from provisioning.runtime.operations import Requester
 BATCH = 200
 
 
-def look_at_all() -> None:
+def reconcile_all() -> None:
     """Reconciles every database that has autoscaling on. It costs one query if none has."""
     rows = Autoscaling.objects.filter(
         enabled=True, database__deleted_at=None, database__deployment__state=DeploymentState.READY
@@ -60,7 +60,7 @@ def _reconcile_batch(rows: Sequence[Any], now: datetime) -> None:
 def _update_streak(row: Any, plans: Sequence[Plan], loads: Mapping[UUID, Load], now: datetime) -> bool:
     """Updates a database's streak, and resizes it if that is due. Returns whether a new streak began."""
     plan_range = _plan_range(row, plans)
-    holders = [member for member in row.database.deployment.members.all() if not member.seat.arbiter]
+    holders = [member for member in row.database.deployment.members.all() if not member.conf.arbiter]
     strain = scaling.strain_of([loads.get(member.pk) for member in holders], plan_range)
     if row.is_busy and strain == Strain.PRESSED:
         # A sync, a restart or an index build strains members too, and passes.

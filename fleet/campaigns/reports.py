@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
-from controlplane.pool import DOWNLOAD, take_turn
+from controlplane.pool import DOWNLOAD, take_slot
 from fleet.models import Affected, Campaign, NoticeKind
 from fleet.models.campaigns import OPEN
 from fleet.rules.spreadsheets import csv_text
@@ -38,7 +38,7 @@ OF_A_NOTICE = ("state", "sent_at", "recipients", "answer")
 
 
 def download(campaign: Campaign, for_spreadsheets: bool = False) -> StreamingHttpResponse:
-    take_turn(None, DOWNLOAD)
+    take_slot(None, DOWNLOAD)
     headers = {"Content-Disposition": content_disposition_header(True, f"campaign-{campaign.pk}.csv")}
     # Without the mark, Excel garbles every name that is not ASCII. Scripts are better off without it.
     parts = chain(["\N{BYTE ORDER MARK}"] if for_spreadsheets else [], _parts(campaign))

@@ -13,7 +13,7 @@ SLACK_SECONDS = 0.1
 TICKER = Limit(1)
 
 
-def tend() -> None:
+def sweep() -> None:
     """Starts the patches that are due, and makes up for lost messages and dead workers."""
     _schedule_next_tick()
     if delivery.due().exists():

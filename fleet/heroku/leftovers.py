@@ -7,7 +7,7 @@ from fleet.models import HerokuResource, ResourceState
 from provisioning.models import Operation, OperationKind
 
 
-def note() -> None:
+def report() -> None:
     ended = HerokuResource.objects.without_secrets().filter(state=ResourceState.DEPROVISIONED)
     deletes = Operation.objects.filter(kind=OperationKind.DELETE, database=OuterRef("database"))
     left = ended.filter(~Exists(deletes.unfinished()), database__isnull=False, database__deleted_at=None)

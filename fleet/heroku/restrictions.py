@@ -33,7 +33,7 @@ CLOSED = {
 OPEN_ACCOUNT_PAGES = {"accounts:activity", "account_login", "account_logout"}
 
 
-class Confinement(MiddlewareMixin):
+class RestrictionsMiddleware(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: Callable[..., HttpResponse], *_: Any) -> None:
         assert request.resolver_match
         name = request.resolver_match.view_name

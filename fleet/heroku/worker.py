@@ -24,7 +24,7 @@ GRANT_BACKOFF = Backoff.doubling(2, 15)
 SWEEP_SECONDS = 60
 
 
-def tend() -> None:
+def reconcile_due() -> None:
     """Reconciles resources until none is due."""
     while settings.HEROKU_ENABLED and (resource := take()):
         _reconcile(resource)

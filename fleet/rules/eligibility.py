@@ -10,7 +10,7 @@ from controlplane.refusals import Refusal
 from insights.readings import DeploymentReading, MemberReading
 from provisioning.domain import checks
 from provisioning.domain.checks import Check, first_failure
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberView, Observation, OplogWindow
 from provisioning.domain.route import given_up, route
 from provisioning.domain.versions import Series
@@ -70,7 +70,7 @@ def by_samples(
 ) -> Prospect:
     if reading is None:
         return Prospect(Verdict.UNKNOWN, reason="No member has been sampled yet.")
-    if blind := reading.why_blind(now, max_age):
+    if blind := reading.why_no_data(now, max_age):
         return Prospect(Verdict.UNKNOWN, reason=blind)
     seen = _observation(members, reading)
     found = [checks.health(seen), checks.lag(seen), checks.oplog_window(seen)]
@@ -93,7 +93,7 @@ def _view(sample: MemberReading, member: KnownMember | None) -> MemberView:
     return MemberView(
         sample.address,
         sample.role,
-        Seat.from_mongo(member.config if member else {}),
+        MemberConfig.from_mongo(member.config if member else {}),
         writable=sample.leads,
         lag=sample.lag or 0,
         is_too_stale=bool(member and member.is_too_stale),

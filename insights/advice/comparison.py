@@ -16,7 +16,7 @@ from insights.advice.report import collections_for
 from insights.advice.rules.figures import Figures, Outcome
 from insights.advice.rules.needs import needs_of, serves
 from insights.advice.rules.shapes import Shape, command_of, query_of, shape_of
-from insights.as_customer import answer_to, as_customer
+from insights.as_customer import as_customer, run_command
 from insights.indexes.counters import data_members
 from insights.indexes.survey import survey
 from insights.profiler.collector import collect_if_on
@@ -134,7 +134,7 @@ def _examples(db: MongoDatabase[Document], shapes: Mapping[str, Shape]) -> Itera
 
 def _explained(db: MongoDatabase[Document], collection: str, entry: Document) -> Figures:
     explaining = {"explain": _as_read(collection, entry), "verbosity": "executionStats"}
-    answer = answer_to(db, explaining)
+    answer = run_command(db, explaining)
     stages = answer.get("stages") or [{"$cursor": answer}]
     stats = stages[0].get("$cursor", {}).get("executionStats", {})
     joins = [stage for stage in stages if "$lookup" in stage]

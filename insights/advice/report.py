@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from insights.advice.rules import notes
 from insights.advice.rules.additions import Addition, additions
 from insights.advice.rules.figures import Slow
@@ -47,7 +47,7 @@ def advise(
     `slow_only` skips collections without shapes.
     """
     require_reachable(database, "profiler" if slow_only else "indexes")
-    take_turn(database.team_id, QUERY)
+    take_slot(database.team_id, QUERY)
     collect_if_on(database)
     shapes = [row.slow for row in recorded(database)]
     busy = {name for slow in shapes for name in (slow.shape.collection, *dict(slow.shape.joins))}
@@ -57,7 +57,7 @@ def advise(
         found = survey(database, busy if slow_only else None, first=busy)
     collections = collections_for(database, found, shapes)
     # No application reads from a delayed member, which may not even know the pages' user yet.
-    delayed = {member.address for member in database.deployment.members.all() if member.seat.delay}
+    delayed = {member.address for member in database.deployment.members.all() if member.conf.delay}
     seconds = settings.UNUSED_INDEX_SECONDS if watch_seconds is None else watch_seconds
     watch = Watch(timezone.now(), seconds, is_complete=set(found.uncounted) <= delayed)
     wanted = additions(collections, shapes)

@@ -24,7 +24,7 @@ def traffic_of(database: Database) -> Traffic | None:
 
     A sandbox has none: the samples count its neighbours too.
     """
-    readable = [member for member in database.deployment.members.all() if member.seat.serves_clients]
+    readable = [member for member in database.deployment.members.all() if member.conf.serves_clients]
     primary = next((member for member in readable if member.role == MemberRole.PRIMARY), None)
     secondaries = [member for member in readable if member.role == MemberRole.SECONDARY]
     if database.is_sandbox or not (primary and secondaries):

@@ -9,7 +9,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from insights.advice.rules.indexes import Index
 from insights.console.exact import extended_json
 from insights.indexes import services
@@ -103,7 +103,7 @@ class IndexViewSet(TeamViewSet):
         """The indexes, with their size and use, by collection."""
         database, query = self.get_object(), valid(IndexQuerySerializer, request.query_params)
         only, after = query.get("collection"), query["after"]
-        take_turn(database.team_id, QUERY)
+        take_slot(database.team_id, QUERY)
         found = survey_of(database, only) if only else survey(database, after=after)
         rows = [_row(name, index) for name, own in found.collections.items() for index in own.indexes]
         following = None

@@ -8,7 +8,7 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from insights.advice.comparison import Comparison
 from insights.advice.report import recorded
 from insights.advice.rules.figures import Outcome
@@ -116,7 +116,7 @@ class SlowOperationViewSet(TeamViewSet):
     def list(self, request: Request, **_: Any) -> Response:
         """Slow operations by shape, the one with the most time in all first."""
         database = self.get_object()
-        take_turn(database.team_id, QUERY)
+        take_slot(database.team_id, QUERY)
         collect_if_on(database)
         page = self.paginate_queryset(recorded(database))
         return self.get_paginated_response(SlowOperationSerializer(page, many=True).data)

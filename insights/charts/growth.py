@@ -31,7 +31,7 @@ def growth_of(
         # A shared deployment's plan gives the quota of one sandbox.
         quota = quota_of(database.plan) if database.plan and not database.holds_sandboxes else None
         found.append(Growth("plan" if quota else "databases", None, used, quota, _rate(sizes, ON_DISK, now)))
-    holding_data = {m.address: series[m.id] for m in members if m.id in series and not m.seat.arbiter}
+    holding_data = {m.address: series[m.id] for m in members if m.id in series and not m.conf.arbiter}
     disks = [
         Growth("disk", m.address, m.disk_used, m.disk_total, _rate(holding_data[m.address], DISK_USED, now))
         for m in reading.members

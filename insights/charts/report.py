@@ -77,7 +77,7 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
         marks=marks_since(database, datetime.fromtimestamp(grid.start, UTC)),
         growth=growth_of(database, members, series, reading, now.timestamp()) if reading else [],
         sizes=sorted((reading and reading.sizes) or (), key=lambda size: -size.on_disk),
-        warning=reading.why_blind(now, stale) if reading else None,
+        warning=reading.why_no_data(now, stale) if reading else None,
     )
 
 

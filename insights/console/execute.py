@@ -10,7 +10,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
-from insights.as_customer import answer_to
+from insights.as_customer import run_command
 from insights.console import exact, shards
 from insights.console.collections import Kind, look_up
 from insights.console.paging import in_stable_order
@@ -69,7 +69,7 @@ def _explained(database: Database, query: Query, verbosity: str) -> QueryPlan:
 
 
 def _plan(db: MongoDatabase[Document], query: Query, verbosity: str) -> QueryPlan:
-    reply = answer_to(db, {"explain": exact.sendable(query.command()), "verbosity": verbosity})
+    reply = run_command(db, {"explain": exact.sendable(query.command()), "verbosity": verbosity})
     _raise_failure_inside(reply)
     return read_plan(reply)
 
@@ -130,7 +130,7 @@ def _write(user: User, database: Database, query: Query) -> Result:
                     "no_such_collection", f"There is no collection named {name}.", field="collection"
                 )
             sent = True
-            answer_to(db, _top_level({"aggregate": name, **query.options, "cursor": {}}))
+            run_command(db, _top_level({"aggregate": name, **query.options, "cursor": {}}))
     except Refusal as refusal:
         # MongoDB checks rights before it begins. After any other failure, $merge may be half done.
         if sent and not isinstance(refusal, Forbidden):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pymongo.database import Database as MongoDatabase
 
 from controlplane.accounts.models import User
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Refusal
 from insights.as_customer import as_customer
 from insights.mongo_errors import mongo_refusals
@@ -19,7 +19,7 @@ SECONDS = 10.0
 @contextmanager
 def console_session(database: Database, *, writes: bool = False) -> Iterator[MongoDatabase[Document]]:
     try:
-        take_turn(database.team_id, QUERY)
+        take_slot(database.team_id, QUERY)
         with (
             mongo_refusals(),
             as_customer(database, writes=writes, timeout=SECONDS) as db,

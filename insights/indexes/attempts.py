@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from django.db import connection
 from django.db.models import prefetch_related_objects
 
-from insights.as_customer import answer_to, as_customer
+from insights.as_customer import as_customer, run_command
 from insights.console.exact import sendable
 from insights.console.syntax import parse_document
 from insights.indexes.params import BuildParams
@@ -61,7 +61,7 @@ def _wait(operation: Operation, attempt: Attempt) -> None:
         ) as db:
             spec = sendable(parse_document(params.spec))
             command = {"createIndexes": params.collection, "indexes": [spec], "comment": str(operation.pk)}
-            answer_to(db, command)
+            run_command(db, command)
         attempt.ending.set_result(None)
     except Exception as error:
         attempt.ending.set_exception(error)

@@ -32,7 +32,7 @@ class Counter:
 
 def data_members(database: Database) -> list[Member]:
     """Return the members that have data, the last known primary first."""
-    members = [m for m in database.deployment.members.all() if m.address and not m.seat.arbiter]
+    members = [m for m in database.deployment.members.all() if m.address and not m.conf.arbiter]
     return sorted(members, key=lambda member: member.role != MemberRole.PRIMARY)
 
 

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.utils import timezone
 
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Refusal
 from insights.advice.rules.indexes import Collection
 from insights.as_customer import as_customer
@@ -53,7 +53,7 @@ def expiry_of(database: Database, target: Collection, wanted: Definition) -> Exp
     # As with the TTL monitor, only dates compare with a date, and an array's earliest decides.
     conditions = [{field: {"$lte": cutoff}}, sendable(wanted.options.get("partialFilterExpression", {}))]
     try:
-        take_turn(database.team_id, QUERY)
+        take_slot(database.team_id, QUERY)
         with mongo_refusals(), as_customer(database, timeout=COUNT_SECONDS) as db:
             options = {"collation": wanted.options["collation"]} if "collation" in wanted.options else {}
             expired = db[target.name].count_documents({"$and": conditions}, **options)

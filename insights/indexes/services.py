@@ -8,7 +8,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts.models import User
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Conflict, NotFound, Refusal
 from controlplane.text import bare
 from insights.advice.rules.indexes import MAX_INDEXES, Collection, Index, Keys
@@ -123,7 +123,7 @@ def _require_room(database: Database) -> None:
 
 
 def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound) -> Collection:
-    take_turn(database.team_id, QUERY)
+    take_slot(database.team_id, QUERY)
     found = survey_of(database, name)
     for collection in found.collections.values():
         return collection
@@ -145,7 +145,7 @@ def _index(database: Database, collection: str, name: str, fate: str) -> tuple[s
 
 
 def _change(database: Database, command: Document) -> None:
-    take_turn(database.team_id, QUERY)
+    take_slot(database.team_id, QUERY)
     with (
         mongo_refusals(),
         as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db,

@@ -10,7 +10,7 @@ from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from controlplane.pool import DOWNLOAD, LOG, take_turn
+from controlplane.pool import DOWNLOAD, LOG, take_slot
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from insights.logs.files import Position
@@ -21,7 +21,7 @@ from provisioning.domain.cluster import CONFIG
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.text import listed
 from provisioning.models import Database, Host, Member
-from provisioning.runtime.host_rpc import ask
+from provisioning.runtime.host_rpc import call_host
 from provisioning.runtime.members import mongod_of
 
 HOST_ANSWER_SECONDS = 8
@@ -58,7 +58,7 @@ def position(typed: str, field: str) -> str:
 
 
 def read_log(database: Database, member: Member, stretch: LogRange, wanted: Filter) -> Page:
-    take_turn(database.team_id, LOG)
+    take_slot(database.team_id, LOG)
     if member.host and member.host_id != settings.HOST_ID:
         return _ask(member.host, database, member, stretch, wanted)
     return _read_here(database, member, stretch, wanted)
@@ -66,7 +66,7 @@ def read_log(database: Database, member: Member, stretch: LogRange, wanted: Filt
 
 def download(database: Database, member: Member, wanted: Filter) -> StreamingHttpResponse:
     """Stream the log as far as it goes now, oldest first. An error after the first page ends the transfer."""
-    take_turn(database.team_id, DOWNLOAD)
+    take_slot(database.team_id, DOWNLOAD)
     stretch = LogRange(oldest_first=True, limit=DOWNLOAD_LINES)
     first = read_log(database, member, stretch, wanted)
 
@@ -108,7 +108,7 @@ def _read_here(database: Database, member: Member, stretch: LogRange, wanted: Fi
 
 def _ask(host: Host, database: Database, member: Member, stretch: LogRange, wanted: Filter) -> Page:
     question = (str(database.pk), str(member.pk), asdict(stretch), asdict(wanted))
-    if not (answered := ask(host, "insights.tasks.read_log", *question, seconds=HOST_ANSWER_SECONDS)):
+    if not (answered := call_host(host, "insights.tasks.read_log", *question, seconds=HOST_ANSWER_SECONDS)):
         cause = f"The host of {member} does not answer, and its log is kept there. Try again later."
         raise Conflict("host_silent", cause)
     if "trouble" in answered:

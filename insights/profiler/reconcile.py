@@ -69,7 +69,7 @@ def _soonest() -> list[Profiler]:
 
 def _poll_logging_errors(pk: UUID, busy: set[UUID]) -> None:
     try:
-        tend(pk)
+        poll(pk)
     except Exception:
         logger.exception("Cannot tend the profiler of %s", pk)
         connection.close()
@@ -77,7 +77,7 @@ def _poll_logging_errors(pk: UUID, busy: set[UUID]) -> None:
         busy.discard(pk)
 
 
-def tend(pk: UUID) -> None:
+def poll(pk: UUID) -> None:
     """Polls a profiler if it is due. A lease keeps polls in order, so members end up as the row says."""
     row, now = Profiler.objects.filter(pk=pk), timezone.now()
     if not row.filter(due_at__lte=now).update(due_at=now + LEASE):

@@ -6,7 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from insights.advice.rules.removals import period
 from insights.as_customer import require_reachable
 from insights.indexes.history import COUNT_EVERY
@@ -30,7 +30,7 @@ def switch(
 ) -> Profiler:
     """Change the given profiler settings. On return, every member that answers has been switched."""
     require_reachable(database, "profiler")
-    take_turn(database.team_id, QUERY)
+    take_slot(database.team_id, QUERY)
     # What was recorded so far is judged by the threshold that it was recorded with.
     collect_if_on(database)
     profiler = _store(user, database, enabled, slow_ms, minutes)
@@ -70,7 +70,7 @@ def _store(
 
 
 def clear(user: User, database: Database) -> None:
-    take_turn(database.team_id, QUERY)
+    take_slot(database.team_id, QUERY)
     collect_if_on(database)
     with transaction.atomic():
         Profiler.objects.filter(database=database).update(lost=0)

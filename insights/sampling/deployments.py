@@ -37,8 +37,8 @@ def reconcile(samples: Sequence[Sample]) -> None:
             _note_term(sample)
         if sample.fcv not in ("", known.fcv):
             _note_fcv(sample)
-        if not known.managed and sample.seats and sample.seats != known.seats:
-            set_members(known.id, sample.seats)
+        if not known.managed and sample.confs and sample.confs != known.confs:
+            set_members(known.id, sample.confs)
         if not known.managed and sample.reading.version not in ("", known.version):
             _note_version(known, sample.reading.version)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from insights.mongo_errors import LOGIN_REFUSED, NOT_ALLOWED
-from insights.readings import Trouble
+from insights.readings import SampleError
 from insights.sampling.status import Answer, role_in_hello
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Endpoint, command
@@ -20,7 +20,7 @@ HEARD_WITHIN_SECONDS = 2.5
 
 @dataclass(frozen=True)
 class Failure:
-    trouble: Trouble
+    trouble: SampleError
     # Never the driver's own text, which can quote a command or a user's name.
     sentence: str
 
@@ -28,18 +28,20 @@ class Failure:
 def classify(address: str, error: Exception) -> Failure:
     code = error.code if isinstance(error, OperationFailure) else None
     if code == LOGIN_REFUSED or (code == ATLAS_ERROR and "auth" in str(error).lower()):
-        return Failure(Trouble.LOGIN_REFUSED, f"{address} refuses Changeover's login.")
+        return Failure(SampleError.LOGIN_REFUSED, f"{address} refuses Changeover's login.")
     if code == NOT_ALLOWED:
         sentence = f"{address} does not let Changeover read its status: it needs a user with the role "
-        return Failure(Trouble.NOT_PERMITTED, sentence + "clusterMonitor.")
+        return Failure(SampleError.NOT_PERMITTED, sentence + "clusterMonitor.")
     if isinstance(error, ConnectionFailure) and "[SSL" in str(error):
-        return Failure(Trouble.OUT_OF_REACH, f"TLS with {address} fails. Check the certificates and the CA.")
+        return Failure(
+            SampleError.OUT_OF_REACH, f"TLS with {address} fails. Check the certificates and the CA."
+        )
     if isinstance(error, PyMongoError) and error.timeout:
-        return Failure(Trouble.NO_ANSWER, f"{address} does not answer in time.")
+        return Failure(SampleError.NO_ANSWER, f"{address} does not answer in time.")
     if isinstance(error, ConnectionFailure):
-        return Failure(Trouble.NO_ANSWER, f"{address} does not answer.")
+        return Failure(SampleError.NO_ANSWER, f"{address} does not answer.")
     cause = f"MongoDB error {code}" if code else type(error).__name__
-    return Failure(Trouble.UNREADABLE, f"The status of {address} cannot be read ({cause}).")
+    return Failure(SampleError.UNREADABLE, f"The status of {address} cannot be read ({cause}).")
 
 
 def without_login(endpoint: Endpoint) -> Endpoint:

@@ -14,10 +14,10 @@ from django.conf import settings
 from django.utils import timezone
 from pymongo.errors import OperationFailure, PyMongoError
 
-from insights.readings import MemberReading, Trouble
+from insights.readings import MemberReading, SampleError
 from insights.sampling import failures, status, survey
 from insights.sampling.samples import Sample, Sizes, Target
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers.connections import Client, Endpoint, connected
 
@@ -38,7 +38,7 @@ class ReplicaState:
     role: MemberRole
     term: int = 0
     lag: float | None = None
-    seats: Mapping[str, Seat] = field(default_factory=dict)
+    confs: Mapping[str, MemberConfig] = field(default_factory=dict)
     sees_primary: bool | None = None
     is_too_stale: bool | None = None
 
@@ -57,7 +57,7 @@ class Probe:
         A restart can bring another version, machine or configuration.
         """
         self._request = status.FULL_REQUEST
-        self._seats: dict[str, Seat] = {}
+        self._seats: dict[str, MemberConfig] = {}
         self._seats_version: tuple[int, int] | None = None
         self._cores: int | None = None
         self._oplog_full: bool | None = None
@@ -126,7 +126,7 @@ class Probe:
         )
         fcv = status.settled_fcv(answer)
         return Sample(
-            target, reading, fcv, replica_state.term, replica_state.seats, replica_state.is_too_stale
+            target, reading, fcv, replica_state.term, replica_state.confs, replica_state.is_too_stale
         )
 
     def _rates(self, counters: status.Counters) -> dict[str, Any]:
@@ -153,7 +153,7 @@ class Probe:
         if version != self._seats_version:
             self._seats, self._seats_version = read_member_configs(client), version
         role = MemberRole.of_state(answer["myState"])
-        lag = status.lag_of(answer, self._seats.get(own["name"], Seat()).delay)
+        lag = status.lag_of(answer, self._seats.get(own["name"], MemberConfig()).delay)
         sees_primary = status.primary_entry(answer) is not None
         # The address may have passed to another set, whose term and members are not this one's.
         if answer["set"] != target.set_name:
@@ -161,12 +161,12 @@ class Probe:
         return ReplicaState(role, answer["term"], lag, self._seats, sees_primary, status.is_too_stale(answer))
 
 
-def read_member_configs(client: Client) -> dict[str, Seat]:
+def read_member_configs(client: Client) -> dict[str, MemberConfig]:
     """Read each member's settings from the set's configuration, because `hello` leaves out hidden members."""
     members = client.admin.command("replSetGetConfig")["config"]["members"]
     return {
         # Before 5.0 the delay had another name.
-        fields["host"]: Seat.from_mongo({"secondaryDelaySecs": fields.get("slaveDelay", 0)} | fields)
+        fields["host"]: MemberConfig.from_mongo({"secondaryDelaySecs": fields.get("slaveDelay", 0)} | fields)
         for fields in members
     }
 
@@ -174,7 +174,7 @@ def read_member_configs(client: Client) -> dict[str, Seat]:
 def _has_no_usable_login(target: Target) -> bool:
     """Return whether no login of ours can work. An arbiter has no users, so only the set's key opens it."""
     has_login = target.endpoint != failures.without_login(target.endpoint)
-    return target.seat.arbiter and not target.deployment.managed and has_login
+    return target.conf.arbiter and not target.deployment.managed and has_login
 
 
 def _failed(
@@ -190,12 +190,12 @@ def _failed(
         # A full disk is a likely reason for the silence.
         **_disk_figures(_local_disk(target)),
     )
-    if failure.trouble != Trouble.NO_ANSWER:
+    if failure.trouble != SampleError.NO_ANSWER:
         with suppress(PyMongoError, OSError, ValueError):
             return replace(reading, role=failures.role_without_login(target.endpoint, TIMEOUT_SECONDS))
     if role := failures.role_seen_by_peers(target.address, witnesses, began):
         sentence = f"{failure.sentence} The other members hear from it."
-        return replace(reading, role=role, trouble=Trouble.OUT_OF_REACH, error=sentence)
+        return replace(reading, role=role, trouble=SampleError.OUT_OF_REACH, error=sentence)
     return reading
 
 

@@ -101,6 +101,6 @@ def _witnesses(target: Target, silent: set[str]) -> list[Endpoint]:
         return []
     return [
         replace(target.endpoint, address=address)
-        for address, seat in target.deployment.seats.items()
-        if address != target.address and address not in silent and not seat.arbiter
+        for address, conf in target.deployment.confs.items()
+        if address != target.address and address not in silent and not conf.arbiter
     ]

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from insights.readings import DatabaseSize, MemberReading
 from provisioning.domain import cluster
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers.connections import Endpoint
 
 
@@ -22,7 +22,7 @@ class KnownDeployment:
     version: str
     fcv: str
     term: int
-    seats: Mapping[str, Seat]
+    confs: Mapping[str, MemberConfig]
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Target:
         return self.part == cluster.ROUTERS
 
     @property
-    def seat(self) -> Seat:
-        return self.deployment.seats[self.address]
+    def conf(self) -> MemberConfig:
+        return self.deployment.confs[self.address]
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Sample:
     # These three are the member's word on the whole deployment, and count only if it leads.
     fcv: str = ""
     term: int = 0
-    seats: Mapping[str, Seat] = field(default_factory=dict)
+    confs: Mapping[str, MemberConfig] = field(default_factory=dict)
     # None if this sample cannot tell.
     is_too_stale: bool | None = None
 

@@ -10,7 +10,7 @@ from django.db.models import Q
 from insights.models import Login, Watch
 from insights.sampling.samples import KnownDeployment, Target
 from provisioning.domain import cluster
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers.connections import Access, Endpoint
 from provisioning.models import Deployment, DeploymentState, Member
 from provisioning.runtime.members import accesses
@@ -49,16 +49,16 @@ class Fleet:
         return targets
 
     def _deployments(self, ids: set[UUID]) -> Iterator[tuple[UUID, tuple[KnownDeployment, Access | Login]]]:
-        seats: dict[UUID, dict[str, Seat]] = {pk: {} for pk in ids}
+        confs: dict[UUID, dict[str, MemberConfig]] = {pk: {} for pk in ids}
         for member in self._members:
-            if member.deployment in seats:
-                seats[member.deployment][member.address] = Seat.from_mongo(member.config)
+            if member.deployment in confs:
+                confs[member.deployment][member.address] = MemberConfig.from_mongo(member.config)
         rows = Deployment.objects.filter(pk__in=ids).values_list(
             "id", "managed", "replica_set", "version", "fcv", "term", "key", "tls", "watch__login"
         )
         access = accesses()
         for pk, managed, replica_set, version, fcv, term, key, tls, stored_login in rows:
-            known = KnownDeployment(pk, managed, replica_set, version, fcv, term, seats[pk])
+            known = KnownDeployment(pk, managed, replica_set, version, fcv, term, confs[pk])
             yield pk, (known, access(key, tls) if managed else Watch.unpack(stored_login))
 
 

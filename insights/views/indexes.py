@@ -17,7 +17,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
-from controlplane.pool import QUERY, take_turn
+from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Refusal
 from insights.advice.report import advise
 from insights.as_customer import as_customer
@@ -91,7 +91,7 @@ def new(request: HttpRequest, pk: UUID) -> HttpResponse:
             start(request, lambda by: services.build(by, database, **form.cleaned_data))
             return back(request, pk)
     with suppress(Refusal):
-        take_turn(database.team_id, QUERY)
+        take_slot(database.team_id, QUERY)
         with mongo_refusals(), as_customer(database) as db:
             context["collections"] = list(collections_in(db))
     return render(request, "insights/indexes/new.html", context)

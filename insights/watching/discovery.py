@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pymongo.errors import ConfigurationError, PyMongoError
 
 from controlplane.refusals import Refusal
-from insights.readings import Trouble
+from insights.readings import SampleError
 from insights.sampling import failures, status
 from insights.sampling.probe import read_member_configs
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 from provisioning.drivers.uri import ConnectionString
 
@@ -22,7 +22,7 @@ class Discovery:
     replica_set: str
     version: str
     fcv: str
-    seats: dict[str, Seat]
+    confs: dict[str, MemberConfig]
 
 
 def discover(given: ConnectionString) -> Discovery:
@@ -37,8 +37,8 @@ def discover(given: ConnectionString) -> Discovery:
         found = _inspect(Endpoint(address, given.login), hello.get("setName", ""))
     except (PyMongoError, OSError, ValueError) as error:
         raise _refusal(given, address, error) from None
-    if not hellos.keys() & found.seats.keys():
-        _check_own_names(replace(given, hosts=tuple(found.seats)))
+    if not hellos.keys() & found.confs.keys():
+        _check_own_names(replace(given, hosts=tuple(found.confs)))
     return found
 
 
@@ -85,8 +85,8 @@ def _inspect(endpoint: Endpoint, replica_set: str) -> Discovery:
         answer = client.admin.command(dict(status.FULL_REQUEST))
         if replica_set:
             client.admin.command("replSetGetStatus")
-        seats = read_member_configs(client) if replica_set else {endpoint.address: Seat()}
-    return Discovery(replica_set, answer["version"], status.settled_fcv(answer), seats)
+        confs = read_member_configs(client) if replica_set else {endpoint.address: MemberConfig()}
+    return Discovery(replica_set, answer["version"], status.settled_fcv(answer), confs)
 
 
 def _check_own_names(members: ConnectionString) -> None:
@@ -114,8 +114,8 @@ def _refusal(given: ConnectionString, address: str, error: Exception) -> Refusal
         return _no("invalid_uri", f"{cause} cannot read. Files are looked for on the control plane's host.")
     failure = failures.classify(address, error)
     advice = {
-        Trouble.NO_ANSWER: " Check the host and port, the firewall, and whether it needs tls=true.",
-        Trouble.LOGIN_REFUSED: " Check the password, and that the user is in the database "
+        SampleError.NO_ANSWER: " Check the host and port, the firewall, and whether it needs tls=true.",
+        SampleError.LOGIN_REFUSED: " Check the password, and that the user is in the database "
         f"{given.auth_source} (the option authSource).",
     }
     return _no(failure.trouble.value, failure.sentence + advice.get(failure.trouble, ""))

@@ -6,7 +6,7 @@ from django.db import IntegrityError, transaction
 
 from controlplane.accounts import access
 from controlplane.accounts.models import User
-from controlplane.pool import SOURCE, take_turn
+from controlplane.pool import SOURCE, take_slot
 from controlplane.refusals import Conflict, Refusal
 from insights.models import Watch
 from insights.watching.discovery import discover
@@ -19,7 +19,7 @@ from provisioning.models import Database, Deployment, DeploymentState, Topology
 def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -> Database:
     access.require_operator(user)
     name, team = checked_name(name), access.acting_team(user, team_id)
-    take_turn(team.pk, SOURCE)
+    take_slot(team.pk, SOURCE)
     given = uri.resolved(uri.parse(pasted_uri))
     found = discover(given)
     with transaction.atomic():
@@ -33,7 +33,7 @@ def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -
             fcv=found.fcv,
         )
         database = _save(Database(team=team, name=name, namespace=given.database[:64], deployment=deployment))
-        set_members(deployment.id, found.seats)
+        set_members(deployment.id, found.confs)
         Watch.objects.create(deployment=deployment, login=Watch.pack(given.login))
         database.tell("deployment.watched", f"Began to watch {name}.", user)
     return database
@@ -48,7 +48,7 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
     deployment = database.deployment
     if deployment.managed:
         raise Conflict("not_watched", "Changeover manages this deployment, and knows how to reach it.")
-    take_turn(database.team_id, SOURCE)
+    take_slot(database.team_id, SOURCE)
     given = uri.resolved(uri.parse(pasted_uri))
     found = discover(given)
     if deployment.replica_set not in ("", found.replica_set):
@@ -60,7 +60,7 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
         # A set that was rebuilt counts its terms from the start.
         if not still_watched.update(replica_set=found.replica_set, topology=topology, term=0):
             raise Conflict("not_watched", "This deployment is no longer watched.")
-        set_members(deployment.id, found.seats)
+        set_members(deployment.id, found.confs)
         Watch.objects.update_or_create(deployment=deployment, defaults={"login": Watch.pack(given.login)})
         database.tell("deployment.reconnected", f"Replaced the connection string of {database}.", user)
 

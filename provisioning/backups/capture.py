@@ -33,7 +33,7 @@ def _job() -> Job:
     return Job(settings.HOME.jobs / "capture")
 
 
-def tend() -> None:
+def reconcile() -> None:
     job = _job()
     with FileLock(settings.HOME.run / "capture.lock", timeout=30):
         if job.has_args and job.args.get("form") != FORM:
@@ -52,8 +52,8 @@ def tend() -> None:
             path.unlink()
 
 
-def hurry(database_id: UUID) -> None:
-    tend()
+def request_slice(database_id: UUID) -> None:
+    reconcile()
     if _job().process:
         slice_request(_job(), str(database_id)).touch()
 
@@ -67,7 +67,7 @@ def _sets() -> dict[str, SetArgs]:
     access = accesses()
     return {
         str(policy.pk): SetArgs(
-            addresses=[member.address for member in own if member.address and not member.seat.arbiter],
+            addresses=[member.address for member in own if member.address and not member.conf.arbiter],
             **asdict(access(policy.database.deployment.key, policy.database.deployment.tls)),
             position=policy.position or 0,
         )

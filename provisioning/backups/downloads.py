@@ -4,13 +4,13 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from controlplane.accounts.models import User
-from controlplane.pool import DOWNLOAD, take_turn
+from controlplane.pool import DOWNLOAD, take_slot
 from provisioning.backups import services
 from provisioning.models import Backup
 
 
 def download_response(user: User, backup: Backup) -> StreamingHttpResponse:
-    take_turn(backup.database.team_id, DOWNLOAD)
+    take_slot(backup.database.team_id, DOWNLOAD)
     parts = services.download(user, backup)
     assert backup.download
     name = f"{backup.database.namespace}-{backup.consistent_at:%Y%m%dT%H%M%SZ}.archive.gz"

@@ -11,14 +11,14 @@ from provisioning.models.backups import first_backup_time
 DRILL_RETRY = timedelta(days=1)
 
 
-def hold(database: Database) -> BackupPolicy | None:
+def lock_policy(database: Database) -> BackupPolicy | None:
     """Whoever changes a database's backups locks this row first, so that none waits for another in a ring."""
     return BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database.pk).first()
 
 
 def replan(database: Database) -> None:
     """In the transaction of any change to its backups or its policy. Any backup restarts the clock."""
-    if (policy := hold(database)) and policy.database.state == DeploymentState.READY:
+    if (policy := lock_policy(database)) and policy.database.state == DeploymentState.READY:
         newest = database.backups.sound().first()
         _plan_capture(policy, newest)
         _plan_backup(policy, newest)
@@ -28,7 +28,7 @@ def replan(database: Database) -> None:
 
 
 def note_proof(backup: Backup, is_sound: bool) -> None:
-    hold(backup.database)
+    lock_policy(backup.database)
     changes = {"proven_at": timezone.now()} if is_sound else {}
     Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
     BackupPolicy.objects.filter(pk=backup.database_id).update(**changes)
@@ -37,7 +37,7 @@ def note_proof(backup: Backup, is_sound: bool) -> None:
 
 def note_unreplayable(backup: Backup, position: int) -> None:
     """The times from that oplog entry to the next backup are no longer offered."""
-    hold(backup.database)
+    lock_policy(backup.database)
     slices = backup.database.oplog_slices
     if piece := slices.filter(last__gte=position).order_by("last").first():
         slices.filter(pk=piece.pk).update(is_damaged=True)

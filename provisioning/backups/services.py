@@ -29,7 +29,7 @@ from provisioning.models import (
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.params import BackupSource
-from provisioning.runtime.readiness import hold
+from provisioning.runtime.readiness import lock_database
 
 logger = logging.getLogger(__name__)
 MOST_ON_REQUEST, MOST_OF_A_SANDBOX = 50, 10
@@ -56,7 +56,7 @@ def require_room_for_one(database: Database) -> None:
 
 
 def hold_ready(database: Database) -> None:
-    hold(database)
+    lock_database(database)
     readiness.require_changeable(database.deployment)
     if database.state != DeploymentState.READY:
         state = database.state.label.lower()
@@ -114,7 +114,7 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
 
 @transaction.atomic
 def delete(user: User, backup: Backup) -> None:
-    policies.hold(backup.database)
+    policies.lock_policy(backup.database)
     backup = held(backup)
     if users := retention.users_of(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")

@@ -91,14 +91,14 @@ def choose(run: Run[TakeState]) -> Outcome:
         return Next(copy)
     if deployment.is_sharded:
         return _choose_router(run)
-    loans.return_write_lock(deployment)
+    loans.release_write_lock(deployment)
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait("there is no primary", 0.5)
     if not (source := rules.source_of(seen, hosts.out_of_reach(deployment))):
         return Wait(f"no secondary is fit to be copied: {seen.why_unsettled}", 0.5)
     is_pause_unusual = rules.holds_writes(seen, source) and not rules.layout_holds_writes(
-        [m.seat for m in seen.members]
+        [m.conf for m in seen.members]
     )
     if is_pause_unusual and state.occasion == Occasion.SCHEDULED:
         return Wait(f"a backup would hold up writes, because {seen.why_unsettled}", 5)
@@ -123,8 +123,8 @@ def _choose_router(run: Run[TakeState]) -> Outcome:
         return Wait("the balancer is finishing its move", 0.5)
     loans.keep_history(run, primaries, jobs.DEADLINE_SECONDS)
     away = hosts.out_of_reach(deployment)
-    router = min(deployment.entrances, key=lambda router: router.address in away)
-    members.record(deployment.entrances, seen, timezone.now())
+    router = min(deployment.seeds, key=lambda router: router.address in away)
+    members.record(deployment.seeds, seen, timezone.now())
     run.state.member = str(router.pk)
     return Next(copy)
 
@@ -226,7 +226,7 @@ def _keep(run: Run[TakeState], result: BackupResult) -> None:
     held = "Writes waited" if state.holds_writes else f"{backup.member} was locked"
     lock = f" {held} for {backup.locked_seconds:.1f} s." if state.address else ""
     with run.fenced():
-        policies.hold(operation.database)
+        policies.lock_policy(operation.database)
         backup.save()
         policies.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})
@@ -244,10 +244,10 @@ def tidy(run: Run[TakeState]) -> Outcome:
     if run.operation.on_sandbox:
         return _conclude(run)  # A lock would be that of the shared deployment's own backup.
     try:
-        loans.return_write_lock(run.operation.deployment)
+        loans.release_write_lock(run.operation.deployment)
         if run.operation.deployment.is_sharded:
-            loans.give_back(run.operation.deployment)
-    except (PyMongoError, loans.NotReturned):
+            loans.release(run.operation.deployment)
+    except (PyMongoError, loans.NotReleased):
         if run.operation.deployment.is_sharded:
             return Wait("the cluster has yet to take its own settings back", 0.5)
         return Wait(f"{run.state.address} has yet to confirm that it is not locked", 0.5)

@@ -86,7 +86,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
             filter(None, (_failure(database, k) for k in (OperationKind.BACKUP, OperationKind.DRILL)))
         ),
         "holds_writes": source.layout_holds_writes(
-            [member.seat for member in database.deployment.members.all()]
+            [member.conf for member in database.deployment.members.all()]
         ),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
         "is_ready": database.state == DeploymentState.READY,

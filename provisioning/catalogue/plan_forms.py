@@ -8,10 +8,10 @@ from django import forms
 
 from controlplane.text import bare
 from provisioning.domain.amounts import MEGABYTES, amount
-from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS, Seat
+from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS, MemberConfig
 from provisioning.models import Channel, Topology
 
-SEAT_FIELDS = list(Seat().to_mongo())
+SEAT_FIELDS = list(MemberConfig().to_mongo())
 
 
 class MemoryField(forms.CharField):

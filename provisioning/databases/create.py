@@ -97,9 +97,9 @@ def await_sync(run: Run) -> Outcome:
 def initiate(run: Run[PartState]) -> Outcome:
     deployment, part = run.operation.deployment, run.state.part
     run.begin("initiate", _title(run, "Form the replica set"))
-    seats = [(member.address, member.seat) for member in deployment.members.filter(part=part)]
-    first = max(seats, key=lambda seated: seated[1].priority)[0]
-    replication.initiate(members.endpoint(deployment, first), deployment.set_name(part), seats)
+    confs = [(member.address, member.conf) for member in deployment.members.filter(part=part)]
+    first = max(confs, key=lambda configured: configured[1].priority)[0]
+    replication.initiate(members.endpoint(deployment, first), deployment.set_name(part), confs)
     return Done()
 
 
@@ -109,7 +109,7 @@ def elect(run: Run[PartState]) -> Outcome:
     seen = _observe(run, run.state.part)
     if seen.primary:
         return Done() if seen.primary.writable else Wait("the primary takes no writes yet")
-    favourite = max(seen.members, key=lambda member: member.seat.priority)
+    favourite = max(seen.members, key=lambda member: member.conf.priority)
     # An election that is lost still raises the term, so wait until a majority knows the configuration.
     informed = [
         member for member in seen.members if member.role in (MemberRole.SECONDARY, MemberRole.ARBITER)
@@ -138,7 +138,7 @@ def join_shards(run: Run) -> Outcome:
     for shard in deployment.shards:
         if shard not in joined:
             # MongoDB refuses a list that names a hidden member.
-            seeds = [m.address for m in deployment.members.filter(part=shard) if m.seat.serves_clients]
+            seeds = [m.address for m in deployment.members.filter(part=shard) if m.conf.serves_clients]
             sharding.add_shard(router, shard, deployment.set_name(shard), seeds)
         canary_data.prepare(router, shard)
     return Done()

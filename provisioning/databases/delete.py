@@ -32,7 +32,7 @@ def remove_members(run: Run) -> Outcome:
 
     def remove_all(host: Host) -> Outcome | None:
         begin_removal(run, "Stop the members and remove their data")
-        loans.canary_of(deployment).discard()
+        loans.canary_job(deployment).discard()
         # A restore's job would go on writing into the members' folders.
         jobs.clear_leftovers()
         scratch = host_checks.scratch_of(deployment)

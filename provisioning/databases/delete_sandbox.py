@@ -20,7 +20,7 @@ def back_up(run: Run) -> Outcome:
     server = server_of(run.operation.deployment)
     # First, so that the backup has every write.
     run.begin("stop", "Close it to its users")
-    sandboxes.shut_out(server, database.namespace, [user.username for user in database.users.all()])
+    sandboxes.revoke_access(server, database.namespace, [user.username for user in database.users.all()])
     return Done() if sandboxes.is_empty(server, database.namespace) else final_backup.take_backup()
 
 

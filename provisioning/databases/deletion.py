@@ -15,7 +15,7 @@ from provisioning.runtime import readiness
 
 def begin(database: Database, enqueue: Callable[[], Operation]) -> Operation:
     """Returns the delete that is under way, or else the one that `enqueue` stores. Needs a transaction."""
-    readiness.hold(database)
+    readiness.lock_database(database)
     concerned = Q(database=database) | Q(second_deployment=database.deployment_id)
     unfinished = Operation.objects.unfinished().filter(
         Q(database=database) if database.is_sandbox else concerned

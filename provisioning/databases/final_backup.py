@@ -61,18 +61,18 @@ def choose_source(run: Run[ChoiceState]) -> Outcome:
     def fitness(member: Member) -> tuple[float, ...]:
         is_primary = bool(primary and primary.address == member.address)
         # One that is syncing has no vote, or has been stopped on purpose, and writes the most.
-        is_behind = member.is_too_stale or member.planned_restart_at or not member.seat.votes
+        is_behind = member.is_too_stale or member.planned_restart_at or not member.conf.votes
         return (
             is_primary,
             # An earlier delete chose it while the members could still say who led.
             member.is_final_source or not is_behind,
             not member.has_damaged_files,
             member.is_final_source,
-            not (member.seat.delay or member.is_too_stale),
+            not (member.conf.delay or member.is_too_stale),
             written_at.get(str(member.pk), 0),
         )
 
-    copies = [m for m in deployment.members.filter(host__written_off_at=None) if not m.seat.arbiter]
+    copies = [m for m in deployment.members.filter(host__written_off_at=None) if not m.conf.arbiter]
     if not copies:
         return _failed(run, "its host is dead")
     with run.fenced():

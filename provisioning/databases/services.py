@@ -16,7 +16,7 @@ from provisioning.catalogue import plans, versions
 from provisioning.databases import deletion
 from provisioning.databases.workflows import CREATE, DELETE, CreateParams, DeleteParams
 from provisioning.domain import cluster, sandboxes
-from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.layout import MemberConfig, checked_layout
 from provisioning.domain.names import namespace_for, set_name_for
 from provisioning.domain.options import checked_options
 from provisioning.domain.placement import is_loopback
@@ -79,11 +79,11 @@ def new_database(
     if not is_scratch:
         plans.require_room(team)
     database = Database(team=team, name=name, plan=chosen, is_scratch=is_scratch)
-    seats = _layout(chosen, members)
+    confs = _layout(chosen, members)
     # The rehearsal of a shared deployment gets a server of its own.
     if chosen.is_shared and not is_scratch:
         return _new_sandbox(database, chosen, version, options)
-    database.deployment = _new_deployment(team, chosen, version, seats, options)
+    database.deployment = _new_deployment(team, chosen, version, confs, options)
     database.namespace = namespace or namespace_for(name)
     return _save_database(database)
 
@@ -112,7 +112,7 @@ def _new_deployment(
     team: Team,
     plan: Plan,
     version: str,
-    seats: Sequence[Seat],
+    confs: Sequence[MemberConfig],
     options: Mapping[str, Any] | None = None,
     is_shared: bool = False,
 ) -> Deployment:
@@ -126,7 +126,7 @@ def _new_deployment(
         **asdict(plan.size),
     )
     _save_with_members(
-        deployment, cluster.layout(plan.shards, seats) if deployment.is_sharded else {"": seats}
+        deployment, cluster.layout(plan.shards, confs) if deployment.is_sharded else {"": confs}
     )
     return deployment
 
@@ -135,7 +135,7 @@ def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[
     if options:
         cause = "A sandbox has no server of its own. Set options on its shared deployment."
         raise Refusal("invalid_options", cause, field="options")
-    shared.hold(plan)
+    shared.lock_plan(plan)
     places = shared.free_places(plan, version) or {_open_shared(plan, version).pk: plan.sandboxes}
     database.deployment_id, database.namespace = next(iter(places)), sandboxes.new_namespace()
     database.is_sandbox, database.sandbox_state = True, DeploymentState.CREATING
@@ -169,7 +169,7 @@ def checked_name(typed: str) -> str:
     return name
 
 
-def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Seat]:
+def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[MemberConfig]:
     if members is not None and plan.topology != Topology.REPLICA_SET:
         kind = "a sharded cluster" if plan.topology == Topology.SHARDED else "one server"
         cause = f"The plan {plan.slug} is {kind}. Choose a replica-set plan to give members."
@@ -177,14 +177,14 @@ def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[Sea
     return checked_layout(plan.members if members is None else members)
 
 
-def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Seat]]) -> None:
+def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[MemberConfig]]) -> None:
     if deployment.topology == Topology.REPLICA_SET:
         deployment.replica_set = set_name_for(deployment.pk)
-    for part, seats in parts.items():
+    for part, confs in parts.items():
         # Each part is spread over the hosts by itself, and takes up room before the next is placed.
-        hosts = runtime_placement.hosts_for(deployment.memory_mb, seats)
+        hosts = runtime_placement.hosts_for(deployment.memory_mb, confs)
         deployment.save()
-        Member.add(deployment, seats, hosts, part)
+        Member.add(deployment, confs, hosts, part)
     if not is_loopback(hosts[0].address):
         _store_tls(deployment, TlsMode.REQUIRED)
 

@@ -148,7 +148,7 @@ def lag(seen: Observation) -> Check:
             "Let it catch up, or write less for a while."
         )
         return Check("lag", Result.FAILED, detail)
-    if voter := next((m for m in seen.members if m.seat.votes and m.lag > CAUGHT_UP_SECONDS), None):
+    if voter := next((m for m in seen.members if m.conf.votes and m.lag > CAUGHT_UP_SECONDS), None):
         detail = (
             f"{voter.address} is {duration(voter.lag)} behind. Each move waits until every voter is within "
             f"{duration(CAUGHT_UP_SECONDS)}, so if this lasts, choose a quieter time."
@@ -163,7 +163,7 @@ def oplog_window(seen: Observation) -> Check:
         return Check("oplog_window", Result.PASSED, "There is no member that has to catch up.")
     if seen.oplog is None:
         return Check("oplog_window", Result.PASSED, "The oplog is not full yet, so it holds every write.")
-    needed = MIN_OPLOG_SECONDS + max(member.seat.delay for member in seen.members)
+    needed = MIN_OPLOG_SECONDS + max(member.conf.delay for member in seen.members)
     holds = f"The oplog holds {duration(seen.oplog.seconds)} of writes"
     # A bulk load that is over leaves a short window, and endangers nobody.
     if max(seen.oplog.seconds, seen.oplog.at_present_rate) < needed:
@@ -194,7 +194,7 @@ def majority(seen: Observation) -> Check:
     serving = [member for member in seen.members if not member.why_not_serving]
     for member in serving:
         if seen.can_spare(member) and not seen.is_majority(m for m in serving if m != member):
-            votes = f"{sum(m.seat.votes for m in serving)} of {sum(m.seat.votes for m in seen.members)}"
+            votes = f"{sum(m.conf.votes for m in serving)} of {sum(m.conf.votes for m in seen.members)}"
             detail = (
                 f"Only {votes} votes are up, so stopping {member.address} would leave no majority. "
                 "Bring the missing voters back first."
@@ -209,13 +209,13 @@ def majority(seen: Observation) -> Check:
 def write_pause(seen: Observation) -> Check:
     if seen.is_routers:
         return Check("write_pause", Result.PASSED, "Drivers turn to the router that is not restarting.")
-    seats = [member.seat for member in seen.members]
-    voters = sum(seat.votes for seat in seats)
-    data_voters = sum(seat.votes for seat in seats if not seat.arbiter)
+    confs = [member.conf for member in seen.members]
+    voters = sum(conf.votes for conf in confs)
+    data_voters = sum(conf.votes for conf in confs if not conf.arbiter)
     cure = "Three voting data members avoid this."
-    if len(seats) == 1:
+    if len(confs) == 1:
         pause = "There is one server: reads and writes pause for the few seconds of its restart."
-    elif sum(seat.electable for seat in seats) == 1:
+    elif sum(conf.electable for conf in confs) == 1:
         pause = "Only one member can be primary: writes pause for the few seconds of its restart."
         if data_voters > 2:
             cure = "A second member with a priority above 0 avoids this."

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 
 CONFIG, ROUTERS = "config", "routers"
 # One serves while the other restarts.
@@ -63,15 +63,15 @@ def title_of(part: str) -> str:
     return {CONFIG: "the config servers", ROUTERS: "the routers"}.get(part, part)
 
 
-def layout(shards: int, seats: Sequence[Seat]) -> dict[str, list[Seat]]:
+def layout(shards: int, confs: Sequence[MemberConfig]) -> dict[str, list[MemberConfig]]:
     sets = [CONFIG, *map(shard_name, range(shards))]
-    return {name: list(seats) for name in sets} | {ROUTERS: [Seat()] * ROUTER_COUNT}
+    return {name: list(confs) for name in sets} | {ROUTERS: [MemberConfig()] * ROUTER_COUNT}
 
 
-def require_layout(shards: int, seats: Sequence[Seat]) -> None:
+def require_layout(shards: int, confs: Sequence[MemberConfig]) -> None:
     if not 1 <= shards <= MAX_SHARDS:
         raise Refusal("invalid_layout", f"A sharded cluster has 1 to {MAX_SHARDS} shards.", field="shards")
-    if any(seat.arbiter or seat.delay for seat in seats):
+    if any(conf.arbiter or conf.delay for conf in confs):
         cause = "The config servers get these members too, and MongoDB allows them no arbiter and no delay."
         raise Refusal("invalid_layout", cause, field="members")
 

@@ -15,7 +15,7 @@ MAX_DELAY_SECONDS = 366 * 24 * 3600
 
 
 @dataclass(frozen=True)
-class Seat:
+class MemberConfig:
     """One member's place in the replica-set configuration."""
 
     priority: float = 1
@@ -25,7 +25,7 @@ class Seat:
     delay: int = 0
 
     @classmethod
-    def from_mongo(cls, fields: Mapping[str, Any]) -> "Seat":
+    def from_mongo(cls, fields: Mapping[str, Any]) -> "MemberConfig":
         """A field that is left out gets the only value that the others allow."""
         delay = int(fields.get("secondaryDelaySecs", 0))
         hidden, arbiter = bool(fields.get("hidden")), bool(fields.get("arbiterOnly"))
@@ -33,14 +33,14 @@ class Seat:
         priority = fields.get("priority", 0 if delay or hidden or arbiter or not votes else 1)
         return cls(priority, votes, hidden, arbiter, delay)
 
-    def changed(self, fields: Mapping[str, Any]) -> "Seat":
+    def changed(self, fields: Mapping[str, Any]) -> "MemberConfig":
         """A field that is left out keeps its value, unless those that are given rule it out."""
         merged = self.to_mongo() | dict(fields)
         if merged["secondaryDelaySecs"] and "votes" not in fields:
             merged["votes"] = 0
         if "priority" not in fields and (merged["hidden"] or not merged["votes"]):
             merged["priority"] = 0
-        return Seat.from_mongo(merged)
+        return MemberConfig.from_mongo(merged)
 
     def to_mongo(self) -> dict[str, Any]:
         return {
@@ -84,23 +84,23 @@ class Seat:
         return ", ".join(trait for trait, applies in traits.items() if applies)
 
 
-def checked_layout(members: Sequence[Mapping[str, Any]]) -> list[Seat]:
-    seats = [Seat.from_mongo(fields) for fields in members]
-    if fault := layout_fault(seats):
+def checked_layout(members: Sequence[Mapping[str, Any]]) -> list[MemberConfig]:
+    confs = [MemberConfig.from_mongo(fields) for fields in members]
+    if fault := layout_fault(confs):
         raise Refusal("invalid_layout", fault, field="members")
-    return seats
+    return confs
 
 
-def layout_fault(seats: Sequence[Seat]) -> str | None:
-    if not 1 <= len(seats) <= MAX_MEMBERS:
-        return f"A replica set has 1 to {MAX_MEMBERS} members, not {len(seats)}."
-    for number, seat in enumerate(seats, 1):
-        if seat.fault:
-            return f"Member {number}: {seat.fault}."
-    if sum(seat.votes for seat in seats) > MAX_VOTERS:
+def layout_fault(confs: Sequence[MemberConfig]) -> str | None:
+    if not 1 <= len(confs) <= MAX_MEMBERS:
+        return f"A replica set has 1 to {MAX_MEMBERS} members, not {len(confs)}."
+    for number, conf in enumerate(confs, 1):
+        if conf.fault:
+            return f"Member {number}: {conf.fault}."
+    if sum(conf.votes for conf in confs) > MAX_VOTERS:
         return f"At most {MAX_VOTERS} members can vote. Give the others votes 0."
-    if not any(seat.electable for seat in seats):
+    if not any(conf.electable for conf in confs):
         return "No member could become primary. Give at least one a priority above 0."
-    if sum(seat.arbiter for seat in seats) > 1:
+    if sum(conf.arbiter for conf in confs) > 1:
         return "MongoDB allows one arbiter in a set. Make the others data members."
     return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from provisioning.domain.cluster import CONFIG, ROUTERS, title_of
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.spec import Stamp
 
 # While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
@@ -41,7 +41,7 @@ def lag_behind(primary_time: float, member_time: float, delay: float) -> float:
 class MemberView:
     address: str
     role: MemberRole
-    seat: Seat = field(default_factory=Seat)
+    conf: MemberConfig = field(default_factory=MemberConfig)
     writable: bool = False
     version: str = ""
     # What it runs, and what it would be started with if it stopped now.
@@ -61,7 +61,7 @@ class MemberView:
     # If no primary answers, a silent member has the role that any other sees.
     role_seen_by_set: MemberRole | None = None
     # False if the primary's configuration lacks it: before it is added, and after it is removed.
-    is_seated: bool = True
+    is_in_config: bool = True
     # No other member's oplog reaches back to its last write.
     is_too_stale: bool = False
     # During an initial sync, the share of the data that it has copied.
@@ -96,7 +96,7 @@ class MemberView:
 
     @property
     def why_unsettled(self) -> str | None:
-        allowed = CAUGHT_UP_SECONDS if self.seat.votes else MAX_LAG_SECONDS
+        allowed = CAUGHT_UP_SECONDS if self.conf.votes else MAX_LAG_SECONDS
         return self.why_not_serving or (f"{self.address} is catching up" if self.lag > allowed else None)
 
 
@@ -198,11 +198,11 @@ class Observation:
         """Whether another member will soon take the primary for itself."""
         primary = self.primary
         return primary is not None and any(
-            m.answers and m.seat.priority > primary.seat.priority for m in self.members
+            m.answers and m.conf.priority > primary.conf.priority for m in self.members
         )
 
     def is_majority(self, members: Iterable[MemberView]) -> bool:
-        return 2 * sum(m.seat.votes for m in members) > sum(m.seat.votes for m in self.members)
+        return 2 * sum(m.conf.votes for m in members) > sum(m.conf.votes for m in self.members)
 
     def can_spare(self, member: MemberView) -> bool:
         """Whether the layout, when healthy, has a majority without this member."""

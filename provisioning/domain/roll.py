@@ -13,7 +13,7 @@ class Goal:
     # A member that must not be primary afterwards.
     vacate: str = ""
     # Going forward, a member in trouble stops the roll. Going back, it is the first to be restarted.
-    mending: bool = False
+    repairing: bool = False
     # Towards an older version, a cluster's parts are taken in the opposite order.
     descends: bool = False
     # Members that have crashed lately.
@@ -30,13 +30,13 @@ class Restart:
 
 
 @dataclass(frozen=True)
-class HandOver:
+class Stepdown:
     primary: str
     successor: str
 
 
 @dataclass(frozen=True)
-class Hold:
+class Blocked:
     reason: str
 
 
@@ -45,14 +45,14 @@ class Finished:
     pass
 
 
-Move = Restart | HandOver | Hold | Finished
+Move = Restart | Stepdown | Blocked | Finished
 
 
 def next_move(seen: Observation, goal: Goal) -> Move:
     if seen.parts:
         return _next_in_cluster(seen, goal)
     stale = [member for member in seen.members if goal.needs_restart(member)]
-    if goal.mending and (ailing := [member for member in stale if _can_mend(seen, member)]):
+    if goal.repairing and (ailing := [member for member in stale if _can_mend(seen, member)]):
         return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
     if seen.is_routers:
         return _next_of_routers(seen, goal, stale)
@@ -60,44 +60,46 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     if primary and not stale and primary.address != goal.vacate and not seen.is_outranked:
         # A member that was verified and has crashed since may be failing on the new version.
         problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
-        return Hold(problem) if problem and not goal.mending else Finished()
+        return Blocked(problem) if problem and not goal.repairing else Finished()
     if primary and primary not in stale:
         # What a changed primary writes may be what it crashes on. It is down already, so this costs nothing.
         left_behind = (member for member in stale if member.address in goal.crashed and member.is_lost)
         if member := next(left_behind, None):
             return Restart(member.address)
     if seen.why_unsettled or not primary:
-        return Hold(seen.why_unsettled or "there is no primary")
+        return Blocked(seen.why_unsettled or "there is no primary")
     successor = _successor(seen, primary, stale)
     # One that outranks the primary would soon call an election itself, perhaps while another is stopped.
-    if successor and successor.seat.priority > primary.seat.priority:
-        return HandOver(primary.address, successor.address)
+    if successor and successor.conf.priority > primary.conf.priority:
+        return Stepdown(primary.address, successor.address)
     if followers := [member for member in stale if not member.leads]:
         return Restart(min(followers, key=_rank).address)
     if successor:
-        return HandOver(primary.address, successor.address)
-    return Restart(primary.address) if stale else Hold("no other member can become primary")
+        return Stepdown(primary.address, successor.address)
+    return Restart(primary.address) if stale else Blocked("no other member can become primary")
 
 
 def _next_in_cluster(seen: Observation, goal: Goal) -> Move:
     parts = [seen.parts[name] for name in cluster.in_order(seen.parts, goal.descends)]
-    if goal.mending and all(m.assigned and m.assigned.digest == goal.spec.stamp.digest for m in seen.members):
+    if goal.repairing and all(
+        m.assigned and m.assigned.digest == goal.spec.stamp.digest for m in seen.members
+    ):
         # No version changes, so the order does not matter, and a part in trouble goes first.
         parts.sort(key=lambda part: not part.why_unsettled)
     for part in parts:
         move = next_move(part, goal)
         is_left_alone = (
-            goal.mending and isinstance(move, Hold) and not any(map(goal.needs_restart, part.members))
+            goal.repairing and isinstance(move, Blocked) and not any(map(goal.needs_restart, part.members))
         )
         if not (isinstance(move, Finished) or is_left_alone):
             # Going forward, trouble in any part stops the roll, as that of any member does in a set.
-            return move if goal.mending or not seen.why_unsettled else Hold(seen.why_unsettled)
+            return move if goal.repairing or not seen.why_unsettled else Blocked(seen.why_unsettled)
     return Finished()
 
 
 def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> Move:
-    if seen.why_unsettled and (stale or not goal.mending):
-        return Hold(seen.why_unsettled)
+    if seen.why_unsettled and (stale or not goal.repairing):
+        return Blocked(seen.why_unsettled)
     return Restart(stale[0].address) if stale else Finished()
 
 
@@ -106,11 +108,11 @@ def _rank(member: MemberView) -> tuple[float, bool]:
 
     Ties keep the order of the configuration, which is also how a primary picks whom to hand over to.
     """
-    return -member.seat.priority, member.seat.arbiter
+    return -member.conf.priority, member.conf.arbiter
 
 
 def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) -> MemberView | None:
-    ready = [member for member in seen.others(primary) if member.seat.electable and member not in stale]
+    ready = [member for member in seen.others(primary) if member.conf.electable and member not in stale]
     return min(ready, key=_rank, default=None)
 
 

@@ -106,10 +106,6 @@ def listens(address: str) -> bool:
     return True
 
 
-def close_idle() -> None:
-    _clients.close_idle(IDLE_SECONDS)
-
-
 def _new_client(endpoint: Endpoint) -> Client:
     return pymongo.MongoClient(
         *parse_host(endpoint.address),

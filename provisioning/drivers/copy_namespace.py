@@ -22,7 +22,7 @@ from provisioning.domain.text import counted, some
 from provisioning.drivers import definitions, dumps, raw_documents
 from provisioning.drivers.connections import Client, Document, Endpoint, command
 from provisioning.drivers.definitions import Definition
-from provisioning.drivers.dumps import Place, Say, ToolFailed
+from provisioning.drivers.dumps import NamespaceAddress, Say, ToolFailed
 from provisioning.drivers.raw_documents import Tally
 
 SAY_EVERY_SECONDS = 1
@@ -38,12 +38,12 @@ class CopyDisturbed(Exception):
 
 def copy(
     home: Home,
-    source: Place,
-    target: Place,
+    source: NamespaceAddress,
+    target: NamespaceAddress,
     say: Say,
     *,
     is_frozen: bool,
-    owner: Place | None = None,
+    owner: NamespaceAddress | None = None,
     quota_bytes: int | None = None,
     at_one_moment: bool = False,
     resume_expiry: bool = True,
@@ -99,7 +99,7 @@ def _latest_time(router: Client) -> Timestamp:
 
 
 @contextmanager
-def _ttl_monitor_off(target: Place, resume: bool) -> Iterator[None]:
+def _ttl_monitor_off(target: NamespaceAddress, resume: bool) -> Iterator[None]:
     """Turn the TTL monitor off, or it would delete documents before they are counted.
 
     A restart turns it on.
@@ -158,7 +158,7 @@ class _Copy:
     is_frozen: bool
     moment: Timestamp | None = None
 
-    def create_collections(self, owner: Place, expiring: bool) -> None:
+    def create_collections(self, owner: NamespaceAddress, expiring: bool) -> None:
         # Users and roles are kept in `admin`, and stay.
         self.destination.client.drop_database(self.destination.name)
         with owner.client() as restricted:
@@ -169,7 +169,9 @@ class _Copy:
                     maker = restricted[owner.namespace] if definition.kind == "view" else self.destination
                     definition.create(maker, expiring)
 
-    def send_documents(self, home: Home, source: Place, target: Place) -> dict[str, Tally]:
+    def send_documents(
+        self, home: Home, source: NamespaceAddress, target: NamespaceAddress
+    ) -> dict[str, Tally]:
         sent = self._empty_tallies("collection")
         if not sent:
             return sent

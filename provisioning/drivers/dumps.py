@@ -37,7 +37,7 @@ class ToolFailed(Exception):
 
 
 @dataclass(frozen=True)
-class Place:
+class NamespaceAddress:
     """A namespace and how to reach it.
 
     Without `replica_set`, the first host is used directly, in any role.
@@ -78,7 +78,7 @@ def install(home: Home, say: Say) -> None:
 
 
 @contextmanager
-def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
+def dumped(home: Home, place: NamespaceAddress, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
     """Run mongodump and yield its uncompressed archive. Read it to its end, where a failed dump raises."""
     install(home, say)
     # The tools unquote a value that starts with a quote, as a collection's name may.
@@ -92,7 +92,7 @@ def dumped(home: Home, place: Place, say: Say, without: Sequence[str] = ()) -> I
 
 
 @contextmanager
-def loading(home: Home, place: Place, dumped_from: str, say: Say) -> Iterator[IO[bytes]]:
+def loading(home: Home, place: NamespaceAddress, dumped_from: str, say: Say) -> Iterator[IO[bytes]]:
     """Run mongorestore and yield its input, for an archive of `dumped_from`. Documents keep their order.
 
     Options and indexes are left to the caller. Success does not prove that all arrived.
@@ -118,7 +118,7 @@ class _Tool:
     name: str
     process: subprocess.Popen[bytes]
     log: IO[bytes]
-    place: Place
+    place: NamespaceAddress
 
     def await_success(self) -> None:
         try:
@@ -188,7 +188,7 @@ class _Pipe(io.RawIOBase):
 def _running(
     home: Home,
     name: str,
-    place: Place,
+    place: NamespaceAddress,
     arguments: list[str],
     stdin: int = subprocess.DEVNULL,
     stdout: int = subprocess.DEVNULL,
@@ -220,7 +220,7 @@ def uses_tls(login: dict[str, Any]) -> bool:
     return login.get("tls", any(name.startswith("tls") for name in login))
 
 
-def _configuration(place: Place) -> dict[str, str]:
+def _configuration(place: NamespaceAddress) -> dict[str, str]:
     login = dict(place.login)
     options = {name: login.get(name) for name in ("authSource", "authMechanism")} | {
         "appName": APP_NAME,

@@ -26,7 +26,7 @@ RECORD_PREFIX = "capsule-"
 
 
 @dataclass
-class Capsule:
+class Isolation:
     """A member's Unix user and cgroup.
 
     What the host cannot give is noted, and the member runs all the same.
@@ -170,13 +170,13 @@ class Capsule:
             self._gaps += [sentence(f"{gap}: {cause}")] if matters else []
 
 
-def capsules_in(home: Home) -> list[Capsule]:
+def isolations_in(home: Home) -> list[Isolation]:
     records = sorted(home.run.glob(f"{RECORD_PREFIX}*"))
-    return [Capsule(home, record.name.removeprefix(RECORD_PREFIX)) for record in records]
+    return [Isolation(home, record.name.removeprefix(RECORD_PREFIX)) for record in records]
 
 
 def remove_cgroups(home: Home) -> None:
     """Remove the home's cgroups, once every member has stopped. The users stay, since they own files."""
-    for capsule in capsules_in(home):
+    for isolation in isolations_in(home):
         with suppress(OSError):
-            capsule.remove_cgroup()
+            isolation.remove_cgroup()

@@ -11,7 +11,10 @@ from msgspec import Struct
 from provisioning.drivers.access_args import AccessArgs
 
 if TYPE_CHECKING:
-    from provisioning.drivers.dumps import Place
+    pass
+
+if TYPE_CHECKING:
+    from provisioning.drivers.dumps import NamespaceAddress
 
 Args = TypeVar("Args", bound=Struct)
 Result = TypeVar("Result", bound=Struct)
@@ -56,14 +59,14 @@ class DatabaseAccess(AccessArgs):
     customer: dict[str, Any]
 
     @property
-    def as_system(self) -> "Place":
+    def as_system(self) -> "NamespaceAddress":
         # Imported here, since it costs a job that dumps nothing 40 ms and 10 MB.
-        from provisioning.drivers.dumps import Place
+        from provisioning.drivers.dumps import NamespaceAddress
 
         shard_members = tuple(map(self.access.member, self.shard_members))
         login = (self.access.router if shard_members else self.access.member)("").login
-        return Place(tuple(self.hosts), self.namespace, login, self.replica_set, shard_members)
+        return NamespaceAddress(tuple(self.hosts), self.namespace, login, self.replica_set, shard_members)
 
     @property
-    def as_customer(self) -> "Place":
+    def as_customer(self) -> "NamespaceAddress":
         return replace(self.as_system, login=tuple(self.customer.items()))

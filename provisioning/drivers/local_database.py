@@ -8,7 +8,7 @@ from bson import Int64, ObjectId, Timestamp, encode
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import BulkWriteError
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers import oplog
 from provisioning.drivers.connections import Client, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
@@ -68,10 +68,12 @@ def forget_source(endpoint: Endpoint) -> None:
         client.drop_database("local")
 
 
-def form_set(endpoint: Endpoint, name: str, members: Sequence[tuple[str, Seat]], oplog_mb: int) -> None:
+def form_set(
+    endpoint: Endpoint, name: str, members: Sequence[tuple[str, MemberConfig]], oplog_mb: int
+) -> None:
     """Write a replica set's configuration, so that members started on copies of these files need no sync."""
-    seats = [{"_id": n, "host": address, **seat.to_mongo()} for n, (address, seat) in enumerate(members)]
-    config = {"_id": name, "version": 1, "protocolVersion": 1, "members": seats}
+    confs = [{"_id": n, "host": address, **conf.to_mongo()} for n, (address, conf) in enumerate(members)]
+    config = {"_id": name, "version": 1, "protocolVersion": 1, "members": confs}
     first = {
         "op": "n",
         "ns": "",

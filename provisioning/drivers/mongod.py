@@ -25,7 +25,7 @@ from provisioning.domain.sizes import ORDINARY_CPU_WEIGHT, Size
 from provisioning.domain.spec import Spec, Stamp
 from provisioning.drivers import process_control, server_log
 from provisioning.drivers.connections import Access, Endpoint
-from provisioning.drivers.isolation import Capsule
+from provisioning.drivers.isolation import Isolation
 from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
 
@@ -135,8 +135,8 @@ class Mongod:
     is_member: bool = False
 
     @property
-    def capsule(self) -> Capsule:
-        return Capsule(self.home, self.name)
+    def isolation(self) -> Isolation:
+        return Isolation(self.home, self.name)
 
     @property
     def owner(self) -> UnixUser:
@@ -183,7 +183,7 @@ class Mongod:
     def reclaim(self, process: Process) -> None:
         """Record a running process whose record was lost. Call it under the lock."""
         record_process(process.pid, self._record)
-        self.capsule.reclaim(process.pid)
+        self.isolation.reclaim(process.pid)
 
     def start(self, launch: Launch, wrapper: tuple[str, ...] = ()) -> str | None:
         """Start mongod and return what its isolation lacks, or None if it runs already.
@@ -192,8 +192,8 @@ class Mongod:
         """
         if self.process:
             return None
-        capsule = self.capsule
-        user = (capsule.prepare(launch.size, self.files) if self.is_member else None) or self.user
+        isolation = self.isolation
+        user = (isolation.prepare(launch.size, self.files) if self.is_member else None) or self.user
         config = self._write_files(launch, user)
         program = mongod_path(self.home, launch.spec.version, launch.part == cluster.ROUTERS)
         command = [*wrapper, str(program), "--config", str(config)]
@@ -203,8 +203,8 @@ class Mongod:
         popen["env"] |= server_parameters.environment(version, os.uname().release)
         if not server_parameters.wants_huge_pages(version):
             popen["preexec_fn"] = process_control.disable_huge_pages
-        start_detached(command, record=self._record, output=output, confine=capsule.admit, **popen)
-        return capsule.why_not_isolated
+        start_detached(command, record=self._record, output=output, confine=isolation.admit, **popen)
+        return isolation.why_not_isolated
 
     def _write_files(self, launch: Launch, user: UnixUser) -> Path:
         self.folder.mkdir(exist_ok=True)
@@ -286,7 +286,7 @@ class Mongod:
     @property
     def has_crashed(self) -> bool:
         """Return whether the process ended by itself or for lack of memory, not by a signal or reboot."""
-        return bool(self.capsule.oom_error) or server_log.has_fatal_line(self.log_since_start())
+        return bool(self.isolation.oom_error) or server_log.has_fatal_line(self.log_since_start())
 
     @property
     def needs_recovery(self) -> bool:
@@ -305,8 +305,8 @@ class Mongod:
             log.seek(max(offset, self.log_size - LOG_TAIL_BYTES))
             return log.read(2 * LOG_TAIL_BYTES).decode(errors="replace")
 
-    def last_words(self) -> str:
-        if killed := self.capsule.oom_error:
+    def last_error(self) -> str:
+        if killed := self.isolation.oom_error:
             return killed
         output = self.folder / "output.log"
         try:
@@ -365,5 +365,5 @@ class Mongod:
         """Remove the member's files and isolation. Call it under the lock, once the process has ended."""
         if self.folder.exists():
             shutil.rmtree(self.folder)
-        self.capsule.remove()
+        self.isolation.remove()
         self._record.unlink(missing_ok=True)

@@ -9,7 +9,7 @@ from typing import Any
 from bson import Timestamp
 from pymongo.errors import OperationFailure, PyMongoError
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
 from provisioning.domain.spec import Stamp
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
@@ -27,7 +27,7 @@ BRIEF_STATUS = {"serverStatus": 1} | dict.fromkeys(
 @dataclass(frozen=True)
 class Subject:
     endpoint: Endpoint
-    seat: Seat
+    conf: MemberConfig
     assigned: Stamp
     stopped_by_us: bool = False
 
@@ -38,7 +38,7 @@ class _Answer:
     applied_at: float | None = None
     peers: dict[str, MemberRole] = field(default_factory=dict)
     # From the primary alone.
-    seats: dict[str, Seat] = field(default_factory=dict)
+    confs: dict[str, MemberConfig] = field(default_factory=dict)
     set_facts: dict[str, Any] = field(default_factory=dict)
 
 
@@ -52,7 +52,7 @@ def observe(subjects: Sequence[Subject], replicated: bool, thorough: bool = Fals
     leader = leaders[0]
     return Observation(
         tuple(_beside(leader, answer) for answer in answers),
-        strangers=tuple(sorted(leader.seats.keys() - {answer.view.address for answer in answers})),
+        strangers=tuple(sorted(leader.confs.keys() - {answer.view.address for answer in answers})),
         **leader.set_facts,
     )
 
@@ -66,13 +66,13 @@ def _with_peer_view(view: MemberView, answers: Sequence[_Answer]) -> MemberView:
 
 def _beside(leader: _Answer, answer: _Answer) -> MemberView:
     view = answer.view
-    seat = leader.seats.get(view.address, view.seat)
+    conf = leader.confs.get(view.address, view.conf)
     lag = 0.0
     if leader.applied_at and answer.applied_at and view.role == MemberRole.SECONDARY:
-        lag = lag_behind(leader.applied_at, answer.applied_at, seat.delay)
-    is_seated = view.leads or view.address in leader.seats
+        lag = lag_behind(leader.applied_at, answer.applied_at, conf.delay)
+    is_in_config = view.leads or view.address in leader.confs
     return replace(
-        view, seat=seat, lag=lag, role_seen_by_set=leader.peers.get(view.address), is_seated=is_seated
+        view, conf=conf, lag=lag, role_seen_by_set=leader.peers.get(view.address), is_in_config=is_in_config
     )
 
 
@@ -80,7 +80,7 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
     silent = MemberView(
         subject.endpoint.address,
         MemberRole.DOWN,
-        subject.seat,
+        subject.conf,
         assigned=subject.assigned,
         stopped_by_us=subject.stopped_by_us,
     )
@@ -137,7 +137,7 @@ def _add_replication(client: Client, answer: _Answer) -> None:
     answer.peers = {peer["name"]: MemberRole.of_state(peer["state"]) for peer in status.get("members", ())}
     if role == MemberRole.PRIMARY:
         config = client.admin.command("replSetGetConfig")["config"]
-        answer.seats = {member["host"]: Seat.from_mongo(member) for member in config["members"]}
+        answer.confs = {member["host"]: MemberConfig.from_mongo(member) for member in config["members"]}
         answer.set_facts.update(term=int(status["term"]), config_version=config["version"])
         confirmed_in = status["optimes"]["lastCommittedOpTime"]["t"]
         answer.set_facts["has_confirmed_in_term"] = confirmed_in == status["term"]

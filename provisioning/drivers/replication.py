@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.versions import Series
 from provisioning.drivers.connections import Document, Endpoint, command
 
@@ -18,10 +18,10 @@ STEP_DOWN_SECONDS = 30
 CATCH_UP_SECONDS = 3
 
 
-def initiate(endpoint: Endpoint, name: str, members: Sequence[tuple[str, Seat]]) -> None:
-    seats = [{"_id": n, "host": address, **seat.to_mongo()} for n, (address, seat) in enumerate(members)]
+def initiate(endpoint: Endpoint, name: str, members: Sequence[tuple[str, MemberConfig]]) -> None:
+    confs = [{"_id": n, "host": address, **conf.to_mongo()} for n, (address, conf) in enumerate(members)]
     try:
-        command(endpoint, {"replSetInitiate": {"_id": name, "members": seats}}, 30)
+        command(endpoint, {"replSetInitiate": {"_id": name, "members": confs}}, 30)
     except OperationFailure as error:
         if error.code != ALREADY_INITIALIZED:
             raise
@@ -63,7 +63,9 @@ def configuration(endpoint: Endpoint) -> Document:
     return command(endpoint, {"replSetGetConfig": 1})["config"]
 
 
-def reseat(primary: Endpoint, version: int, address: str, number: int, seat: Seat | None) -> str | None:
+def reconfigure_member(
+    primary: Endpoint, version: int, address: str, number: int, conf: MemberConfig | None
+) -> str | None:
     """Add, change or (with None) remove one member, never by force. Returns the server's refusal.
 
     It does nothing unless the configuration is still the `version` on which the change was decided.
@@ -72,11 +74,11 @@ def reseat(primary: Endpoint, version: int, address: str, number: int, seat: Sea
     if config["version"] != version:
         return None
     entries = {entry["host"]: entry for entry in config["members"]}
-    if seat is None:
+    if conf is None:
         del entries[address]
     else:
         unused_id = max(number, *(entry["_id"] + 1 for entry in entries.values()))
-        entries[address] = entries.get(address, {"_id": unused_id, "host": address}) | seat.to_mongo()
+        entries[address] = entries.get(address, {"_id": unused_id, "host": address}) | conf.to_mongo()
     config.update(members=list(entries.values()), version=version + 1)
     try:
         command(primary, {"replSetReconfig": config}, RECONFIGURE_SECONDS)

@@ -18,20 +18,20 @@ def resize(mongod: Mongod, launch: Launch) -> str | None:
 
     The limit rises before the cache does, and falls after it.
     """
-    process, capsule, wanted_mb = mongod.process, mongod.capsule, launch.memory_mb
+    process, isolation, wanted_mb = mongod.process, mongod.isolation, launch.memory_mb
     if not process:
         return None
-    cgroup = capsule.cgroup
+    cgroup = isolation.cgroup
     if cgroup and cgroup.holds(process.pid):
-        capsule.share(cgroup, launch.size)
+        isolation.share(cgroup, launch.size)
     if not (cgroup and cgroup.holds(process.pid) and "memory" in cgroup.folders):
         return _resize_cache(launch)
     if limits.memory_limit_mb(wanted_mb) >= cgroup.memory_limit_mb:
-        capsule.fit_memory(wanted_mb)
+        isolation.fit_memory(wanted_mb)
     else:
         # Beforehand: the older allocator gives back only what is freed from now on.
         _release_freed_memory(launch, True)
-    if waiting := _resize_cache(launch) or capsule.fit_memory(wanted_mb):
+    if waiting := _resize_cache(launch) or isolation.fit_memory(wanted_mb):
         return waiting
     _release_freed_memory(launch, False)
     return None

@@ -48,7 +48,7 @@ def intact_in(server: Endpoint) -> set[str]:
         return set(client.admin["system.roles"].distinct("db", narrow))
 
 
-def shut_out(server: Endpoint, namespace: str, suspended: Collection[str] = ()) -> None:
+def revoke_access(server: Endpoint, namespace: str, suspended: Collection[str] = ()) -> None:
     """Drop a sandbox's users, or only suspend those named, and kill their operations, which could write."""
     running = {"effectiveUsers.db": namespace, "opid": {"$exists": True}}
     customers.suspend_users(server, namespace, suspended)
@@ -62,7 +62,7 @@ def shut_out(server: Endpoint, namespace: str, suspended: Collection[str] = ()) 
 def drop(server: Endpoint, namespace: str) -> None:
     # The roles go first: MongoDB then refuses to make a user with them, as a slow attempt may ask it to.
     _drop_roles(server, namespace)
-    shut_out(server, namespace)
+    revoke_access(server, namespace)
     with connected(server, DROP_SECONDS) as client:
         database = client[namespace]
         # The level outlives the database, and the profiler would make it anew.

@@ -64,7 +64,7 @@ def _await_start(server: Mongod, address: str) -> None:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (listens(address) and _logged(server, server_log.LISTENING)):
         if not server.process:
-            words = server.last_words()
+            words = server.last_error()
             if not words:
                 raise OSError("MongoDB was ended")
             if any(fault in words for fault in HOST_FAULTS):
@@ -80,7 +80,7 @@ def _shut_down(server: Mongod) -> None:
         process.send(signal.SIGTERM)
         process.ends_within(PATIENCE_SECONDS)
     if [entry["attr"]["exitCode"] for entry in _logged(server, EXITING)] != [0]:
-        raise OSError(f"MongoDB did not shut down cleanly: {server.last_words() or 'it was ended'}")
+        raise OSError(f"MongoDB did not shut down cleanly: {server.last_error() or 'it was ended'}")
 
 
 def _logged(server: Mongod, log_id: int) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from provisioning.domain import addresses
 from provisioning.domain import names as naming
 from provisioning.drivers import dumps, uri
 from provisioning.drivers.connections import Document, listens
-from provisioning.drivers.dumps import Place
+from provisioning.drivers.dumps import NamespaceAddress
 from provisioning.drivers.uri import ConnectionString
 
 ANSWER_SECONDS = 10
@@ -33,7 +33,7 @@ class OutOfReach(Refusal):
 
 @dataclass(frozen=True)
 class Source:
-    place: Place
+    place: NamespaceAddress
     # About what one member of the copy needs on disk.
     megabytes: float
 
@@ -78,7 +78,7 @@ def _refuse_our_files(given: ConnectionString) -> None:
         raise _no("host_files", f"The option {named[0]} needs a file on Changeover's host. {advice}")
 
 
-def _primary(given: ConnectionString, allowed: Sequence[str]) -> Place:
+def _primary(given: ConnectionString, allowed: Sequence[str]) -> NamespaceAddress:
     """Find the source's primary.
 
     A secondary is never read: it may be hours behind, and nothing in the copy would show that.
@@ -95,7 +95,7 @@ def _primary(given: ConnectionString, allowed: Sequence[str]) -> Place:
 
 def _greet_announced(
     given: ConnectionString, hellos: list[Document], allowed: Sequence[str]
-) -> dict[Place, Document]:
+) -> dict[NamespaceAddress, Document]:
     if not (announced := next((hello["primary"] for hello in hellos if "primary" in hello), None)):
         return {}
     try:
@@ -116,7 +116,9 @@ def _require_one_deployment(given: ConnectionString, hellos: list[Document]) -> 
         )
 
 
-def _greet(given: ConnectionString, hosts: Sequence[str], allowed: Sequence[str]) -> dict[Place, Document]:
+def _greet(
+    given: ConnectionString, hosts: Sequence[str], allowed: Sequence[str]
+) -> dict[NamespaceAddress, Document]:
     """Return `hello` from the hosts that answer, at least one. Every host passes the address guard first."""
     checked = checked_addresses(hosts, allowed)
     with ThreadPoolExecutor(len(hosts)) as pool:
@@ -155,7 +157,7 @@ def _one_of_each_family(numbers: list[str], port: int | None) -> list[str]:
     return four[:1] + six[:1]
 
 
-def _hello(given: ConnectionString, host: str, checked: list[str]) -> tuple[Place, Document]:
+def _hello(given: ConnectionString, host: str, checked: list[str]) -> tuple[NamespaceAddress, Document]:
     if not checked:
         raise OutOfReach("unknown_host", f"DNS does not know {host}. Check its spelling.", field="uri")
     if not (address := next(filter(listens, checked), None)):
@@ -163,7 +165,7 @@ def _hello(given: ConnectionString, host: str, checked: list[str]) -> tuple[Plac
     login = dict(given.login)
     # A certificate is checked against the name. Should DNS now answer otherwise, that check fails.
     is_verified = dumps.uses_tls(login) and not any(map(login.get, dumps.LAX_TLS))
-    place = Place((host if is_verified else address,), given.database, given.login)
+    place = NamespaceAddress((host if is_verified else address,), given.database, given.login)
     anonymous = replace(place, login=tuple(pair for pair in given.login if pair[0].startswith("tls")))
     try:
         with pymongo.timeout(ANSWER_SECONDS), anonymous.client() as client:
@@ -172,7 +174,7 @@ def _hello(given: ConnectionString, host: str, checked: list[str]) -> tuple[Plac
         raise _refusal(given, host, error) from None
 
 
-def _megabytes(place: Place) -> float:
+def _megabytes(place: NamespaceAddress) -> float:
     with pymongo.timeout(ANSWER_SECONDS), place.client() as client:
         database = client[place.namespace]
         names = database.list_collection_names()

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from provisioning.engine import runner
 
 
-class Turns:
+class OperationPool:
     def __init__(self, threads: int, queues: Collection[str]) -> None:
         self._free, self._queues = threads, queues
         # An ordered set, since the sweeper repeats its messages.

@@ -25,7 +25,7 @@ REPORTS_BEFORE_SILENCE = 4
 DEAF_SECONDS = 120
 
 
-class Presence:
+class HostHeartbeat:
     def __init__(self) -> None:
         self._heard_at = time.monotonic()
         self._reported_at: float | None = None

@@ -16,7 +16,7 @@ ROTATING = "rotating"
 
 def rotate() -> int:
     """Returns how many secrets it encrypted anew."""
-    with key_rotation.keys_held():
+    with key_rotation.keys_locked():
         own = Host.objects.filter(pk=settings.HOST_ID, is_agent=False)
         if not own.exists():
             cause = f"{settings.HOME.root} is not the home of this SQL database's control plane."

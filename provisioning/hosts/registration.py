@@ -32,7 +32,7 @@ def enter_control_plane(typed: Mapping[str, Any]) -> Host:
     fields = _checked(typed)
     prepare_home()
     if retired_keys():
-        with key_rotation.keys_held():
+        with key_rotation.keys_locked():
             key_rotation.forget_retired_keys()
     return _enter(fields | {"is_agent": False, "keys_digest": Keys.of_this_home().digest})
 

@@ -12,7 +12,7 @@ from django.views.decorators.debug import sensitive_variables
 
 from controlplane.accounts.models import Team
 from controlplane.files import free_mb
-from controlplane.pool import SOURCE, take_turn
+from controlplane.pool import SOURCE, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.catalogue import plans, versions
 from provisioning.databases import services as databases
@@ -34,7 +34,7 @@ def copy_in(
     """Queues an import. It tries the source first, so that a wrong password leaves no failed database."""
     number, by_operator = versions.resolve(version).version, bool(by.user and by.user.is_operator)
     plans.require_channel(plans.resolve(plan), number)
-    take_turn(team.pk, SOURCE)
+    take_slot(team.pk, SOURCE)
     source = _try_source(uri, by_operator)
     namespace = _namespace_after(source["namespace"])
     with transaction.atomic():

@@ -103,7 +103,7 @@ def _measure(database: Database, client: Client) -> Restriction:
 
 def lowest_file_limit(member: Member, rows: Iterable[Member]) -> int:
     """Returns the lowest file limit among the set's data members, which all get the same files, or 0."""
-    own = (row.file_limit for row in rows if row.part == member.part and not row.seat.arbiter)
+    own = (row.file_limit for row in rows if row.part == member.part and not row.conf.arbiter)
     return min(filter(None, own), default=0)
 
 

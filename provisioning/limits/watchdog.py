@@ -36,7 +36,7 @@ def _job() -> Job:
     return Job(settings.HOME.jobs / "watchdog")
 
 
-def tend() -> None:
+def reconcile() -> None:
     job, rows = _job(), _members_here()
     is_current = job.has_args and job.args.get("form") == FORM
     if not (rows and is_current):
@@ -107,11 +107,11 @@ def _member_args(rows: list[Member], earlier: dict[str, MemberArgs]) -> dict[str
 def _fit_memory_limit(member: Member) -> None:
     """Resets the memory limit that a start or the watchdog raised, once the member can do without."""
     mongod, usual_mb = members.mongod_of(member), limits.memory_limit_mb(member.deployment.memory_mb)
-    if (limit_mb := mongod.capsule.memory_limit_mb) not in (0, usual_mb):
+    if (limit_mb := mongod.isolation.memory_limit_mb) not in (0, usual_mb):
         with mongod.lock(timeout=0):
             if (process := mongod.process) and (limit_mb < usual_mb or process.age > STABLE_SECONDS):
                 # Under the lock, since a change of plan may have stored another size.
-                mongod.capsule.fit_memory(Deployment.objects.get(pk=member.deployment_id).memory_mb)
+                mongod.isolation.fit_memory(Deployment.objects.get(pk=member.deployment_id).memory_mb)
 
 
 def _record_report(member: Member, report: MemberReport, entered: dict[str, float]) -> dict[str, float]:

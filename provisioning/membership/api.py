@@ -57,7 +57,7 @@ class ShapePreviewSerializer(serializers.Serializer):
     cost = CostSerializer()
 
 
-class ShapeViewSet(DeploymentRoutes):
+class MembershipViewSet(DeploymentRoutes):
     queryset = Deployment.objects.exclude(state=DeploymentState.DELETED)
 
     @starts_work(ConvertSerializer, or_200=ShapePreviewSerializer)
@@ -117,5 +117,5 @@ class ShapeViewSet(DeploymentRoutes):
 
 
 router = SimpleRouter()
-router.register("deployments", ShapeViewSet, basename="shape")
+router.register("deployments", MembershipViewSet, basename="shape")
 urlpatterns = router.urls

@@ -94,17 +94,17 @@ def restart(run: Run[MemberTask]) -> Outcome:
 @step("shape_initiate", on=its_host, overdue=give_up)
 def initiate(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
-    deployment, member, seat = change.deployment, change.member, change.task.seat
-    assert seat
+    deployment, member, conf = change.deployment, change.member, change.task.conf
+    assert conf
     run.begin("initiate", "Form the replica set")
     if failure := change.keep_running(member):
         return failure
     # No sooner: a delete's last backup goes by it, and until now the files have no oplog.
     _store_topology(change, Topology.REPLICA_SET)
     endpoint = members.endpoint(deployment, member.address)
-    replication.initiate(endpoint, deployment.replica_set, [(member.address, seat)])
+    replication.initiate(endpoint, deployment.replica_set, [(member.address, conf)])
     with run.fenced():
-        Member.objects.filter(pk=member.pk).update(config=seat.to_mongo())
+        Member.objects.filter(pk=member.pk).update(config=conf.to_mongo())
         resizing_workflows.follow_conversion(
             run.operation.database, Plan.objects.get(slug=PlanChange.of(run.operation).plan)
         )

@@ -35,7 +35,7 @@ class DelayField(forms.CharField):
         return seconds
 
 
-class ShapeForm(forms.Form):
+class MembershipForm(forms.Form):
     def __init__(self, data: Any, deployment: Deployment, member: Member | None = None) -> None:
         super().__init__(data)
         self.deployment, self.member = deployment, member
@@ -49,7 +49,7 @@ class ShapeForm(forms.Form):
         raise NotImplementedError
 
 
-class ConvertForm(ShapeForm):
+class ConvertForm(MembershipForm):
     layout = forms.ChoiceField(choices=[(name, label) for name, (label, _) in LAYOUTS.items()])
 
     @property
@@ -60,7 +60,7 @@ class ConvertForm(ShapeForm):
         return services.conversion(self.deployment, LAYOUTS[self.cleaned_data["layout"]][1])
 
 
-class AddForm(ShapeForm):
+class AddForm(MembershipForm):
     kind = forms.ChoiceField(choices=[(name, label) for name, (label, _) in KINDS.items()])
     delay = DelayField("If delayed, such as 1 h.")
 
@@ -78,7 +78,7 @@ class AddForm(ShapeForm):
         return services.addition(self.deployment, fields)
 
 
-class ChangeForm(ShapeForm):
+class ChangeForm(MembershipForm):
     priority = forms.FloatField(
         min_value=0,
         max_value=MAX_PRIORITY,
@@ -90,17 +90,17 @@ class ChangeForm(ShapeForm):
 
     def __init__(self, data: Any, deployment: Deployment, member: Member) -> None:
         super().__init__(data, deployment, member)
-        self.seat = seat = member.seat
+        self.conf = conf = member.conf
         self.initial = {
-            "priority": f"{seat.priority:.15g}",
-            "votes": bool(seat.votes),
-            "hidden": seat.hidden,
-            "delay": seat.delay,
+            "priority": f"{conf.priority:.15g}",
+            "votes": bool(conf.votes),
+            "hidden": conf.hidden,
+            "delay": conf.delay,
         }
 
     def change(self) -> services.ChangeRequest:
         """Only what was edited, so that ticking "hidden" takes the priority along."""
-        given, present = self.cleaned_data, self.seat.to_mongo()
+        given, present = self.cleaned_data, self.conf.to_mongo()
         fields = {
             "priority": given["priority"],
             "votes": int(given["votes"]),
@@ -111,17 +111,17 @@ class ChangeForm(ShapeForm):
         return services.alteration(self.deployment, self.number, edited)
 
 
-class RemoveForm(ShapeForm):
+class RemoveForm(MembershipForm):
     def change(self) -> services.ChangeRequest:
         return services.removal(self.deployment, self.number)
 
 
-class ResyncForm(ShapeForm):
+class ResyncForm(MembershipForm):
     def change(self) -> services.ChangeRequest:
         return services.resync(self.deployment, self.number)
 
 
-class OplogForm(ShapeForm):
+class OplogForm(MembershipForm):
     size_mb = forms.CharField(
         label="New size", help_text="In MB, or such as 4 GB.", widget=forms.TextInput(AS_TYPED)
     )

@@ -48,11 +48,11 @@ def sync(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     member = change.member
     run.state.began_at = began_at = run.state.began_at or time.time()
-    title = f"Wait until the set has found {member}" if member.seat.arbiter else f"Let {member} sync"
+    title = f"Wait until the set has found {member}" if member.conf.arbiter else f"Let {member} sync"
     run.begin("sync", title, member.address)
     if run.operation.cancel_requested:
         return change.give_up("It was cancelled")
-    if host_checks.disk().result == Result.FAILED and not member.seat.arbiter:
+    if host_checks.disk().result == Result.FAILED and not member.conf.arbiter:
         return change.give_up("The sync was stopped before it filled the disk. Ask an operator to make room")
     if failure := change.keep_running(member):
         return failure

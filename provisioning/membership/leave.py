@@ -33,7 +33,7 @@ def reroute(run: Run[MemberTask]) -> Outcome:
 def drain_work(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     view = change.observe()[change.member.address]
-    if view.why_not_serving or view.seat.arbiter:
+    if view.why_not_serving or view.conf.arbiter:
         return Done()
     return drain.drain(change.deployment, view.address, run.state, {}, cursors=True) or Done()
 

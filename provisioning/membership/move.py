@@ -26,7 +26,7 @@ def record_move(run: Run[MemberTask]) -> Outcome:
     message = f"Moved a member of {operation.database} from {old} to {new}."
     if new.part == ROUTERS:
         message += f" {NEW_ROUTER}"
-    elif new in change.deployment.entrances:
+    elif new in change.deployment.seeds:
         message += (
             " The connection string has changed. Running applications follow by themselves; give them the "
             "new one, since they cannot start on a string whose addresses are all gone."

@@ -24,5 +24,5 @@ def await_capture(run: Run[MemberTask]) -> Outcome:
         change.task.position = oplog.committed(members.endpoint(change.deployment, primary.address))
     if policy.position >= change.task.position:
         return Done()
-    capture.hurry(database_id)
+    capture.request_slice(database_id)
     return Wait("the oplog is being captured", 0.3)

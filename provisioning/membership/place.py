@@ -52,10 +52,10 @@ def place(run: Run[MemberTask]) -> Outcome:
 
 
 def _choose(change: Change, only: Host | None = None) -> Host:
-    operation, seat = change.run.operation, change.task.seat
-    assert seat
+    operation, conf = change.run.operation, change.task.conf
+    assert conf
     leaving = MoveParams.of(operation).number if operation.kind == OperationKind.MOVE_MEMBER else None
-    return placement.beside(change.deployment, [seat], leaving, only, change.state.part)[0]
+    return placement.beside(change.deployment, [conf], leaving, only, change.state.part)[0]
 
 
 def free_address(deployment: Deployment, host: Host) -> str:
@@ -67,7 +67,7 @@ def free_address(deployment: Deployment, host: Host) -> str:
 @transaction.atomic
 def enrol(change: Change, host: Host) -> None:
     deployment, task = change.deployment, change.task
-    assert task.seat
+    assert task.conf
     # In the order in which requests take these locks.
     Deployment.locked(deployment.pk)
     with change.run.fenced():
@@ -77,7 +77,7 @@ def enrol(change: Change, host: Host) -> None:
             host=_choose(change, only=host),
             address=free_address(deployment, host),
             part=change.state.part,
-            config=(task.seat if task.seat.arbiter or change.state.part == ROUTERS else LEARNER).to_mongo(),
+            config=(task.conf if task.conf.arbiter or change.state.part == ROUTERS else LEARNER).to_mongo(),
             **deployment.member_fields,
             should_run=True,
             planned_restart_at=timezone.now(),

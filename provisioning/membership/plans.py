@@ -6,7 +6,7 @@ from typing import cast
 
 from msgspec import structs
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberView
 from provisioning.engine.steps import Step, Task
 from provisioning.membership import convert, join, leave, move, oplog, place, reconfigure, resize, resync
@@ -19,8 +19,8 @@ CONVERTED = (
 )
 
 
-def _task(step: Step[MemberTask], number: int, seat: Seat | None = None, leaves: str = "") -> Task:
-    return Task(step, MemberTask(number, seat, leaves))
+def _task(step: Step[MemberTask], number: int, conf: MemberConfig | None = None, leaves: str = "") -> Task:
+    return Task(step, MemberTask(number, conf, leaves))
 
 
 def _guarded(tasks: Sequence[Task], undo: Sequence[Task] = (), leaves: str = "") -> list[Task]:
@@ -29,33 +29,33 @@ def _guarded(tasks: Sequence[Task], undo: Sequence[Task] = (), leaves: str = "")
     ]
 
 
-def convert_plan(number: int, seats: Sequence[Seat], free_number: int) -> list[Task]:
+def convert_plan(number: int, confs: Sequence[MemberConfig], free_number: int) -> list[Task]:
     """Plans a conversion, with one new member at a time, so that the primary serves one copy at a time."""
     switch = [
         _task(convert.become_set, number),
         _task(convert.restart, number),
-        _task(convert.initiate, number, seats[0]),
+        _task(convert.initiate, number, confs[0]),
     ]
     back = [_task(convert.become_standalone, number), _task(convert.restart, number)]
     tasks = [_task(convert.try_as_set, number), _task(leave.drain_work, number), *_guarded(switch, back)]
     tasks.append(_task(convert.await_primary, number, leaves=CONVERTED))
-    for new, seat in enumerate(seats[1:], free_number):
-        tasks += _join(new, seat, CONVERTED)
+    for new, conf in enumerate(confs[1:], free_number):
+        tasks += _join(new, conf, CONVERTED)
     return tasks
 
 
-def add_plan(number: int, seat: Seat) -> list[Task]:
-    return [*_join(number, seat), _task(reconfigure.follow_priorities, number)]
+def add_plan(number: int, conf: MemberConfig) -> list[Task]:
+    return [*_join(number, conf), _task(reconfigure.follow_priorities, number)]
 
 
-def _join(number: int, seat: Seat, leaves: str = "") -> list[Task]:
-    first = seat if seat.arbiter else LEARNER
+def _join(number: int, conf: MemberConfig, leaves: str = "") -> list[Task]:
+    first = conf if conf.arbiter else LEARNER
     tasks = [
-        _task(place.place, number, seat),
+        _task(place.place, number, conf),
         _task(join.launch, number, first),
         _task(reconfigure.configure, number, first),
         _task(join.sync, number),
-        _task(reconfigure.configure, number, seat),
+        _task(reconfigure.configure, number, conf),
     ]
     return _guarded(tasks, _unjoin(number), leaves)
 
@@ -66,19 +66,19 @@ def _unjoin(number: int) -> list[Task]:
 
 def move_plan(old: int, member: MemberView, new: int, overlaps: bool) -> list[Task]:
     """Plans a move. The old member goes only once the new one has all the data: see `may_overlap`."""
-    joining, (*leaving, discard) = _join(new, member.seat), remove_plan(old, member)
-    if not member.is_seated:
+    joining, (*leaving, discard) = _join(new, member.conf), remove_plan(old, member)
+    if not member.is_in_config:
         return [*leaving, discard]  # An earlier move got this far.
-    back = _task(reconfigure.configure, old, member.seat)
+    back = _task(reconfigure.configure, old, member.conf)
     if overlaps:
         tasks = [*joining, *_guarded(leaving, [back, *_unjoin(new)])]
     else:
         # An arbiter has nothing to sync, and cannot be in the set beside the old one.
-        ready = 2 if member.seat.arbiter else len(joining) - 1
+        ready = 2 if member.conf.arbiter else len(joining) - 1
         before, after = joining[:ready], joining[ready:]
         if member.why_not_serving:
             leaves = (
-                f"The old member has left the set. Give member {new} its seat: {member.seat.description}."
+                f"The old member has left the set. Give member {new} its seat: {member.conf.description}."
             )
             tasks = [*before, *_guarded(leaving, _unjoin(new)), *_guarded(after, leaves=leaves)]
         else:
@@ -87,12 +87,12 @@ def move_plan(old: int, member: MemberView, new: int, overlaps: bool) -> list[Ta
 
 
 def replace_router(old: int, new: int) -> list[Task]:
-    starting = [_task(place.place, new, Seat()), _task(join.launch, new, Seat())]
+    starting = [_task(place.place, new, MemberConfig()), _task(join.launch, new, MemberConfig())]
     ending = [_task(leave.discard, old), _task(move.record_move, new)]
     return [*_guarded(starting, [_task(leave.discard, new)]), *ending]
 
 
-def change_plan(number: int, present: Seat, wanted: Seat) -> list[Task]:
+def change_plan(number: int, present: MemberConfig, wanted: MemberConfig) -> list[Task]:
     tasks = [_task(leave.reroute, number)] if wanted.votes < present.votes else []
     if wanted.delay < present.delay:
         tasks += [
@@ -108,25 +108,25 @@ def change_plan(number: int, present: Seat, wanted: Seat) -> list[Task]:
 
 def remove_plan(number: int, member: MemberView) -> list[Task]:
     tasks = []
-    if member.seat.serves_clients and not member.why_not_serving:
+    if member.conf.serves_clients and not member.why_not_serving:
         # Hidden first, so that no new cursor opens while the open ones finish.
-        tasks += [_task(reconfigure.configure, number, replace(member.seat, priority=0, hidden=True))]
+        tasks += [_task(reconfigure.configure, number, replace(member.conf, priority=0, hidden=True))]
     tasks += [_task(oplog.await_capture, number)]
     tasks += [
         _task(leave.drain_work, number),
         _task(leave.reroute, number),
         _task(reconfigure.configure, number),
     ]
-    undo = [_task(reconfigure.configure, number, member.seat)] if member.is_seated else []
+    undo = [_task(reconfigure.configure, number, member.conf)] if member.is_in_config else []
     leaves = "It has left the set, but its files are still there. Remove it again."
     return [*_guarded(tasks, undo), _task(leave.discard, number, leaves=leaves)]
 
 
-def resync_plan(number: int, seat: Seat, keeps_vote: bool) -> list[Task]:
+def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]:
     """Plans a resync. The vote goes first, if it can: an emptied voter would forget confirmed writes."""
-    reseat = _task(reconfigure.configure, number, seat)
+    reconfigure_task = _task(reconfigure.configure, number, conf)
     # A delayed member holds its writes back for as long as it has its old data.
-    meanwhile = seat if keeps_vote else replace(LEARNER, delay=seat.delay)
+    meanwhile = conf if keeps_vote else replace(LEARNER, delay=conf.delay)
     prepare = [
         _task(oplog.await_capture, number),
         _task(leave.reroute, number),
@@ -136,14 +136,14 @@ def resync_plan(number: int, seat: Seat, keeps_vote: bool) -> list[Task]:
     sync = [
         _task(resync.set_aside, number, meanwhile),
         _task(resync.make_room, number),
-        *([_task(reconfigure.configure, number, LEARNER)] if seat.delay else []),
+        *([_task(reconfigure.configure, number, LEARNER)] if conf.delay else []),
         _task(join.sync, number),
     ]
-    leaves = f"It has synced, but is hidden and has no vote. Change it back to: {seat.description}."
+    leaves = f"It has synced, but is hidden and has no vote. Change it back to: {conf.description}."
     return [
-        *_guarded(prepare, [reseat]),
-        *_guarded(sync, [_task(resync.put_back, number, seat), reseat]),
-        *_guarded([_task(resync.discard_aside, number), reseat], leaves=leaves),
+        *_guarded(prepare, [reconfigure_task]),
+        *_guarded(sync, [_task(resync.put_back, number, conf), reconfigure_task]),
+        *_guarded([_task(resync.discard_aside, number), reconfigure_task], leaves=leaves),
         _task(reconfigure.follow_priorities, number),
     ]
 

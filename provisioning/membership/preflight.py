@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError
 from controlplane.refusals import Conflict, NotFound, Refusal
 from provisioning.domain import cluster
 from provisioning.domain.checks import Check, Result
-from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.layout import MemberConfig, checked_layout
 from provisioning.domain.observation import Observation
 from provisioning.drivers import footprint
 from provisioning.engine.steps import Task
@@ -49,10 +49,10 @@ def plan(deployment: Deployment, params: Params, seen: Observation) -> CheckedPl
         raise Refusal("not_a_replica_set", cause)
     match params:
         case AddParams():
-            seat = Seat.from_mongo(params.config)
-            targets, placed = _placed(deployment, [seat])
-            found = shape_checks.adding(seen, seat, _disk(deployment, seen, targets))
-            return CheckedPlan([*found, *placed], plans.add_plan(_free_number(deployment), seat))
+            conf = MemberConfig.from_mongo(params.config)
+            targets, placed = _placed(deployment, [conf])
+            found = shape_checks.adding(seen, conf, _disk(deployment, seen, targets))
+            return CheckedPlan([*found, *placed], plans.add_plan(_free_number(deployment), conf))
         case MoveParams():
             return _move(deployment, seen, member_numbered(deployment, params.number))
         case ResizeParams():
@@ -74,22 +74,22 @@ def member_numbered(deployment: Deployment, number: int) -> Member:
     return by_number[number]
 
 
-def _convert(deployment: Deployment, seen: Observation, seats: list[Seat]) -> CheckedPlan:
+def _convert(deployment: Deployment, seen: Observation, confs: list[MemberConfig]) -> CheckedPlan:
     if deployment.topology != Topology.STANDALONE:
         raise Conflict("already_a_replica_set", "The database is a replica set already.")
     require_one_version(deployment, seen)
     # The present server stays primary, since the old connection string knows no other.
-    seats.sort(key=lambda seat: (-seat.priority, seat.arbiter))
-    targets, placed = _placed(deployment, seats[1:])
-    found = [*shape_checks.converting(seen, seats, _disk(deployment, seen, targets)), *placed]
+    confs.sort(key=lambda conf: (-conf.priority, conf.arbiter))
+    targets, placed = _placed(deployment, confs[1:])
+    found = [*shape_checks.converting(seen, confs, _disk(deployment, seen, targets)), *placed]
     return CheckedPlan(
-        found, plans.convert_plan(deployment.members.get().number, seats, _free_number(deployment))
+        found, plans.convert_plan(deployment.members.get().number, confs, _free_number(deployment))
     )
 
 
 def _move(deployment: Deployment, seen: Observation, member: Member) -> CheckedPlan:
     view = seen[member.address]
-    placed = _placed(deployment, [view.seat], member.number, member.part)[1] if view.is_seated else []
+    placed = _placed(deployment, [view.conf], member.number, member.part)[1] if view.is_in_config else []
     if seen.is_routers:
         return CheckedPlan(placed, plans.replace_router(member.number, _free_number(deployment)))
     if view.leads:
@@ -100,11 +100,11 @@ def _move(deployment: Deployment, seen: Observation, member: Member) -> CheckedP
 
 
 def _placed(
-    deployment: Deployment, seats: Sequence[Seat], leaving: int | None = None, part: str = ""
+    deployment: Deployment, confs: Sequence[MemberConfig], leaving: int | None = None, part: str = ""
 ) -> tuple[list[Host], list[Check]]:
     """Returns where new members would go now, and the checks of that."""
     try:
-        targets = placement.beside(deployment, seats, leaving, part=part)
+        targets = placement.beside(deployment, confs, leaving, part=part)
     except Conflict as refusal:
         return [], [Check("placement", Result.FAILED, str(refusal))]
     staying = [member.host_id for member in deployment.members.filter(part=part) if member.number != leaving]
@@ -124,15 +124,15 @@ def _of_member(deployment: Deployment, params: MemberParams, seen: Observation) 
     if isinstance(params, ResyncParams):
         return CheckedPlan(
             shape_checks.resyncing(seen, view.address),
-            plans.resync_plan(member.number, view.seat, must_resync_in_place(seen, view)),
+            plans.resync_plan(member.number, view.conf, must_resync_in_place(seen, view)),
         )
-    wanted = view.seat.changed(params.config) if isinstance(params, ChangeParams) else None
+    wanted = view.conf.changed(params.config) if isinstance(params, ChangeParams) else None
     if must_step_down(view, wanted):
         # The roll that hands over would also restart a member that differs.
         require_one_version(deployment, seen)
     if wanted:
         found = shape_checks.changing(seen, view.address, wanted)
-        return CheckedPlan(found, plans.change_plan(member.number, view.seat, wanted))
+        return CheckedPlan(found, plans.change_plan(member.number, view.conf, wanted))
     return CheckedPlan(shape_checks.removing(seen, view.address), plans.remove_plan(member.number, view))
 
 
@@ -148,8 +148,8 @@ def _require_offered_in_cluster(member: Member, params: MemberParams) -> None:
 
 
 def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> CheckedPlan:
-    seated = deployment.members.exclude(part=cluster.ROUTERS).select_related("host")
-    holders = [member for member in seated if not member.seat.arbiter]
+    configured = deployment.members.exclude(part=cluster.ROUTERS).select_related("host")
+    holders = [member for member in configured if not member.conf.arbiter]
     # A cluster's oplogs are all of one size, so one shard's disk and oplog stand for the others.
     disk = _disk(deployment, seen.parts.get(cluster.shard_name(0), seen), [m.host for m in holders])
     found = shape_checks.resizing(seen, size_mb, disk)

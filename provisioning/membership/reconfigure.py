@@ -3,9 +3,9 @@
 import time
 
 from controlplane.refusals import Refusal
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import Observation
-from provisioning.domain.roll import Hold
+from provisioning.domain.roll import Blocked
 from provisioning.drivers import replication
 from provisioning.drivers.connections import Endpoint
 from provisioning.engine.outcomes import Call, Done, Next, Outcome, Wait
@@ -37,14 +37,14 @@ def configure(run: Run[MemberTask]) -> Outcome:
     if not (member := change.find_member()):
         return Done()
     seen = change.observe()
-    _record_seat(change, member, seen)
-    match reconfig.next_change(seen, member.address, change.task.seat, restoring=change.is_undoing):
-        case Hold(reason):
+    _store_conf(change, member, seen)
+    match reconfig.next_change(seen, member.address, change.task.conf, restoring=change.is_undoing):
+        case Blocked(reason):
             return Wait(reason, 0.2)
         case reconfig.Vacate():
             return _hand_over(change, vacate=member.address)
-        case reconfig.Reseat(seat):
-            return _reseat(change, seen, member, seat)
+        case reconfig.Reconfigure(conf):
+            return _reconfigure(change, seen, member, conf)
     if not replication.majority_has_configuration(_primary(change, seen)):
         return Wait("the new configuration has not reached a majority", 0.2)
     run.end()
@@ -56,35 +56,41 @@ def _primary(change: Change, seen: Observation) -> Endpoint:
     return members.endpoint(change.deployment, seen.primary.address)
 
 
-def _record_seat(change: Change, member: Member, seen: Observation) -> None:
+def _store_conf(change: Change, member: Member, seen: Observation) -> None:
     """Stores the member's observed configuration. Alerts and the connection string go by it."""
-    if (seat := seen[member.address].seat) != member.seat:
+    if (conf := seen[member.address].conf) != member.conf:
         with change.run.fenced():
-            Member.objects.filter(pk=member.pk).update(config=seat.to_mongo())
+            Member.objects.filter(pk=member.pk).update(config=conf.to_mongo())
 
 
-def _reseat(change: Change, seen: Observation, member: Member, seat: Seat | None) -> Outcome:
+def _reconfigure(change: Change, seen: Observation, member: Member, conf: MemberConfig | None) -> Outcome:
     run, primary = change.run, _primary(change, seen)
     needs_default = reconfig.changes_implicit_write_concern(
-        seen, reconfig.reseated(seen, member.address, seat)
+        seen, reconfig.reconfigured(seen, member.address, conf)
     )
     if needs_default and not replication.has_default_write_concern(primary):
         run.begin("write_concern", "Set the default write concern to w:majority")
         replication.default_to_majority_writes(primary)
-    run.begin("reconfigure", _title(member, seen[member.address].is_seated, seat), member.address)
+    run.begin("reconfigure", _title(member, seen[member.address].is_in_config, conf), member.address)
     run.lease.renew()
-    if not (refusal := replication.reseat(primary, seen.config_version, member.address, member.number, seat)):
+    if not (
+        refusal := replication.reconfigure_member(
+            primary, seen.config_version, member.address, member.number, conf
+        )
+    ):
         return Wait("the members are taking the new configuration", 0)
     change.task.refusals += 1
     reason = f"MongoDB refused the new configuration: {refusal}"
     return Wait(reason, 0.5) if change.task.refusals < MAX_REFUSALS else change.give_up(reason)
 
 
-def _title(member: Member, is_seated: bool, seat: Seat | None) -> str:
-    if seat is None:
+def _title(member: Member, is_in_config: bool, conf: MemberConfig | None) -> str:
+    if conf is None:
         return f"Take {member} out of the set"
     return (
-        f"Set {member} to {seat.description}" if is_seated else f"Add {member} to the set: {seat.description}"
+        f"Set {member} to {conf.description}"
+        if is_in_config
+        else f"Add {member} to the set: {conf.description}"
     )
 
 

@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from controlplane.files import free_mb
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers import data_files, footprint
 from provisioning.engine.outcomes import Done, Outcome, Wait
@@ -33,7 +33,7 @@ def set_aside(run: Run[MemberTask]) -> Outcome:
     if mongod.aside(_label(run)).exists():
         return Done()  # A worker died just after the move.
     seen = change.observe()
-    if not (seen.primary and seen.primary.writable and seen[member.address].seat == change.task.seat):
+    if not (seen.primary and seen.primary.writable and seen[member.address].conf == change.task.conf):
         return Wait("there is no primary to copy from", 0.5)
     source = footprint.measure(members.endpoint(change.deployment, seen.primary.address), replicated=True)
     change.excuse(member)
@@ -84,9 +84,9 @@ def _discard_aside(change: Change, title: str) -> None:
 @step("shape_put_back", on=its_host, overdue=give_up)
 def put_back(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
-    member, seat = change.member, change.task.seat
-    if seat and change.state.is_old_data_gone:
-        return _leave_empty(change, member, seat)
+    member, conf = change.member, change.task.conf
+    if conf and change.state.is_old_data_gone:
+        return _leave_empty(change, member, conf)
     run.begin("put_back", f"Start {member} on its old data", member.address)
     mongod = members.mongod_of(member)
     with mongod.lock():
@@ -101,9 +101,9 @@ def put_back(run: Run[MemberTask]) -> Outcome:
     return Done()
 
 
-def _leave_empty(change: Change, member: Member, seat: Seat) -> Outcome:
+def _leave_empty(change: Change, member: Member, conf: MemberConfig) -> Outcome:
     """Stops a member whose old data is gone. It would go on syncing, perhaps until the disk is full."""
-    if member.seat.votes:
+    if member.conf.votes:
         # Resynced in place: the primary may depend on its vote.
         leaves = f"{member} has no data, and goes on trying to sync."
         return change.stop_undoing(leaves)
@@ -116,6 +116,6 @@ def _leave_empty(change: Change, member: Member, seat: Seat) -> Outcome:
             return wait
         data_files.make_empty(mongod)
     leaves = (
-        f"{member} is stopped, and has no data. Remove it; or resync it and give it back: {seat.description}."
+        f"{member} is stopped, and has no data. Remove it; or resync it and give it back: {conf.description}."
     )
     return change.stop_undoing(leaves)

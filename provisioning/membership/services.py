@@ -6,12 +6,12 @@ from typing import Any
 
 from django.db import transaction
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.catalogue.plans import CONVERTED_PLAN
 from provisioning.domain import prices
 from provisioning.domain.checks import PASSING_TROUBLES, Check, Result, first_failure
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.engine.workflows import Params, Workflow
 from provisioning.membership import preflight, workflows
@@ -47,7 +47,7 @@ class ChangeRequest:
 
 
 @dataclass(frozen=True)
-class ShapePreview:
+class ChangePreview:
     title: str
     checks: list[Check]
     cost: prices.Quote
@@ -69,22 +69,22 @@ def conversion(deployment: Deployment, layout: Sequence[Mapping[str, Any]] | Non
 
 
 def addition(deployment: Deployment, fields: Mapping[str, Any]) -> ChangeRequest:
-    seat = Seat.from_mongo(fields)
-    what = "an arbiter" if seat.arbiter else f"a member ({seat.description})"
+    conf = MemberConfig.from_mongo(fields)
+    what = "an arbiter" if conf.arbiter else f"a member ({conf.description})"
     title = f"Add {what} to {database_of(deployment)}"
-    return ChangeRequest(deployment, workflows.ADD_MEMBER, title, AddParams(seat.to_mongo()))
+    return ChangeRequest(deployment, workflows.ADD_MEMBER, title, AddParams(conf.to_mongo()))
 
 
 def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     if not fields:
         raise Refusal("nothing_to_change", "Give another priority, vote, visibility or delay.")
-    if fields.get("arbiterOnly", member.seat.arbiter) != member.seat.arbiter:
+    if fields.get("arbiterOnly", member.conf.arbiter) != member.conf.arbiter:
         cause = (
             "A member cannot become an arbiter, nor stop being one. Add a new member, and remove this one."
         )
         raise Refusal("invalid_layout", cause, field="arbiterOnly")
-    title = f"Change {member} of {database} to {member.seat.changed(fields).description}"
+    title = f"Change {member} of {database} to {member.conf.changed(fields).description}"
     params = ChangeParams(dict(fields), **preflight.about(member))
     return ChangeRequest(deployment, workflows.CHANGE_MEMBER, title, params)
 
@@ -106,24 +106,24 @@ def oplog_resize(deployment: Deployment, size_mb: int) -> ChangeRequest:
     return ChangeRequest(deployment, workflows.RESIZE_OPLOG, title, ResizeParams(size_mb))
 
 
-def preview(change: ChangeRequest) -> ShapePreview:
+def preview(change: ChangeRequest) -> ChangePreview:
     """Runs a change's checks, and changes nothing."""
     deployment, part = change.deployment, part_of(change.params)
     operations.require_offered(deployment, change.workflow)
     _refuse_repeat(change)
     ahead = Operation.objects.unfinished().on_members().holding(deployment.pk)
     if not ahead.exclude(kind=OperationKind.BACKUP).exists():
-        take_turn(deployment.team_id, MEMBERS)
+        take_slot(deployment.team_id, MEMBERS)
         seen = members.observe(deployment, thorough=True, part=part)
         checks = preflight.plan(deployment, change.params, seen).checks
-        return ShapePreview(change.title, checks, change.cost)
+        return ChangePreview(change.title, checks, change.cost)
     # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
     found = preflight.plan(deployment, change.params, _unobserved(deployment, part)).checks
     later = Check(
         "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
     )
     warnings = [check for check in found if check.result == Result.WARNING]
-    return ShapePreview(change.title, [later, *warnings], change.cost)
+    return ChangePreview(change.title, [later, *warnings], change.cost)
 
 
 def request(by: Requester, change: ChangeRequest) -> Operation:
@@ -156,5 +156,5 @@ def _unobserved(deployment: Deployment, part: str) -> Observation:
     rows = [row for row in deployment.members.all() if part in ("", row.part)]
     stamp = deployment.spec.stamp
     return Observation(
-        tuple(MemberView(row.address, MemberRole.DOWN, row.seat, assigned=stamp) for row in rows)
+        tuple(MemberView(row.address, MemberRole.DOWN, row.conf, assigned=stamp) for row in rows)
     )

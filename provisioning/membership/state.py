@@ -6,7 +6,7 @@ from functools import cached_property
 from django.conf import settings
 from django.utils import timezone
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import Observation
 from provisioning.domain.text import sentence
 from provisioning.engine.memory import State
@@ -41,7 +41,7 @@ class MemberTask(Move):
     """The state of one task, which is about one member."""
 
     number: int
-    seat: Seat | None = None
+    conf: MemberConfig | None = None
     # What the customer is left with if it fails and is undone. Empty if all is then as it was.
     leaves: str = ""
 

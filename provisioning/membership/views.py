@@ -17,7 +17,7 @@ from controlplane.accounts.views.conventions import refusals_in, user_of
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain.checks import Result
 from provisioning.membership import forms, services
-from provisioning.membership.forms import ShapeForm
+from provisioning.membership.forms import MembershipForm
 from provisioning.membership.preflight import member_numbered
 from provisioning.models import DeploymentState, Operation, Topology
 from provisioning.runtime.operations import Requester
@@ -26,7 +26,7 @@ from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
 # The route's name, its address below the tab, its form, and the words on its button.
-ACTIONS: list[tuple[str, str, type[ShapeForm], str]] = [
+ACTIONS: list[tuple[str, str, type[MembershipForm], str]] = [
     ("convert", "convert/", forms.ConvertForm, "Convert"),
     ("add_member", "add/", forms.AddForm, "Add member"),
     ("resize_oplog", "oplog/", forms.OplogForm, "Resize oplog"),
@@ -64,7 +64,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 @never_cache
 @require_http_methods(["GET", "POST"])
 def review(
-    request: HttpRequest, pk: UUID, form_class: type[ShapeForm], verb: str, number: int | None = None
+    request: HttpRequest, pk: UUID, form_class: type[MembershipForm], verb: str, number: int | None = None
 ) -> HttpResponse:
     database = database_with_servers(request, pk, Role.MEMBER)
     try:
@@ -89,13 +89,13 @@ def review(
     return render(request, "provisioning/shape/review.html", context)
 
 
-def _shown(form: ShapeForm) -> dict[str, str]:
+def _shown(form: MembershipForm) -> dict[str, str]:
     """What a review stands for, by the names of OUTDATED."""
     change = form.change()
     return {"reviewed": urlencode(form.cleaned_data), "shown": change.title, "price": change.cost.detail}
 
 
-def _confirm(by: Requester, form: ShapeForm, posted: QueryDict) -> Operation:
+def _confirm(by: Requester, form: MembershipForm, posted: QueryDict) -> Operation:
     """Consent to one review is not consent to what the same button would do now."""
     for name, now in _shown(form).items():
         if posted.get(name, now).split() != now.split():
@@ -104,7 +104,7 @@ def _confirm(by: Requester, form: ShapeForm, posted: QueryDict) -> Operation:
     return services.request(by, form.change())
 
 
-def _findings(preview: services.ShapePreview) -> dict[str, Any]:
+def _findings(preview: services.ChangePreview) -> dict[str, Any]:
     warnings = [check for check in preview.checks if check.result == Result.WARNING]
     others = [check for check in preview.checks if check.result != Result.WARNING]
     found: dict[str, Any] = {"preview": preview, "warnings": warnings, "checks": others}

@@ -60,7 +60,7 @@ def finish(run: Run[ChangeState]) -> Outcome:
 
 
 def _serving(change: Change) -> list[str]:
-    return [member.address for member in change.deployment.entrances]
+    return [member.address for member in change.deployment.seeds]
 
 
 def _news(change: Change) -> str:

@@ -52,6 +52,7 @@ def backup_frame(step, old, otherwise=""):
 
 def roll_frames(step, old, params, called=None):
     state = {name: value for name, value in old.items() if name not in ("shape", "move", "backup")}
+    state["repairing"] = state.pop("mending", False)
     if called is None:
         state |= {name: params[name] for name in ("begin_by", "options", "choices") if name in params}
         state |= {name: bool(params.get(name)) for name in ("take_backup", "accept_disconnects")}
@@ -84,7 +85,7 @@ def roll_frames(step, old, params, called=None):
 
 
 def member_task(old):
-    state = {name: old[name] for name in ("number", "seat", "leaves")}
+    state = {"number": old["number"], "conf": old["seat"], "leaves": old["leaves"]}
     return task(old["step"], state) | {"undo": [member_task(each) for each in old["undo"]]}
 
 

@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
 from provisioning.domain import cluster
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.options import defaults
 from provisioning.domain.sizes import ORDINARY_CPU_WEIGHT, Size
@@ -138,9 +138,9 @@ class Deployment(Sized):
         return [member.address for member in self.members.all() if member.part == part]
 
     @property
-    def entrances(self) -> list["Member"]:
+    def seeds(self) -> list["Member"]:
         """The members that a connection string names."""
-        return [m for m in self.members.all() if m.part in ("", cluster.ROUTERS) and m.seat.serves_clients]
+        return [m for m in self.members.all() if m.part in ("", cluster.ROUTERS) and m.conf.serves_clients]
 
     @property
     def oplog_size_mb(self) -> int:
@@ -215,7 +215,7 @@ class Member(models.Model):
     @staticmethod
     def add(
         deployment: Deployment,
-        seats: Sequence[Seat],
+        confs: Sequence[MemberConfig],
         hosts: Sequence[Host],
         part: str = "",
         **fields: Any,
@@ -226,9 +226,9 @@ class Member(models.Model):
         spec = deployment.member_fields
         Member.objects.bulk_create(
             Member(
-                deployment=deployment, number=n, host=host, part=part, config=seat.to_mongo(), **spec | fields
+                deployment=deployment, number=n, host=host, part=part, config=conf.to_mongo(), **spec | fields
             )
-            for n, (seat, host) in enumerate(zip(seats, hosts, strict=True), first)
+            for n, (conf, host) in enumerate(zip(confs, hosts, strict=True), first)
         )
 
     @property
@@ -236,8 +236,8 @@ class Member(models.Model):
         return Spec(self.wanted_version, self.wanted_options, self.generation, self.wanted_tls)
 
     @property
-    def seat(self) -> Seat:
-        return Seat.from_mongo(self.config)
+    def conf(self) -> MemberConfig:
+        return MemberConfig.from_mongo(self.config)
 
     @property
     def was_killed_lately(self) -> bool:

@@ -2,7 +2,7 @@
 
 from controlplane.refusals import Conflict
 from provisioning.domain import cluster
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.limits import FILES_PER_MB
 from provisioning.domain.text import counted
 from provisioning.models import Database, Plan, Topology
@@ -30,19 +30,19 @@ def obstacle(database: Database, plan: Plan) -> str | None:
         if plan.topology == Topology.STANDALONE:
             return f"{plan} is one server, and {database} is a replica set. {CLONE}."
         return f"{plan} is a replica set, and {database} is one server. Convert it to a replica set first."
-    wanted = _kinds(list(map(Seat.from_mongo, plan.members)))
+    wanted = _kinds(list(map(MemberConfig.from_mongo, plan.members)))
     # Whoever has reshaped a set keeps that shape between plans of one layout.
-    if wanted != _kinds(list(map(Seat.from_mongo, present.members))) and wanted != _kinds(
-        [member.seat for member in deployment.members.all()]
+    if wanted != _kinds(list(map(MemberConfig.from_mongo, present.members))) and wanted != _kinds(
+        [member.conf for member in deployment.members.all()]
     ):
         layout = counted(wanted[0], "data member") + (" and an arbiter" if wanted[1] else "")
         return f"{plan} has {layout}. Add or remove members of {database} to match it first."
     return None
 
 
-def _kinds(seats: list[Seat]) -> tuple[int, int]:
-    arbiters = sum(seat.arbiter for seat in seats)
-    return len(seats) - arbiters, arbiters
+def _kinds(confs: list[MemberConfig]) -> tuple[int, int]:
+    arbiters = sum(conf.arbiter for conf in confs)
+    return len(confs) - arbiters, arbiters
 
 
 def require_possible(database: Database, plan: Plan) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from django.db import transaction
 from pymongo.errors import PyMongoError
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict
 from provisioning.backups import services as backups
 from provisioning.domain import cluster
@@ -23,7 +23,7 @@ def ttls_of(database: Database) -> list[dict[str, Any]]:
     """What resuming would delete. Empty unless expiry is paused."""
     if not database.expiry_paused_at or database.deleted_at or database.state != DeploymentState.READY:
         return []
-    take_turn(database.team_id, MEMBERS)
+    take_slot(database.team_id, MEMBERS)
     deployment = database.deployment
     try:
         server = members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")

@@ -38,8 +38,8 @@ def choose_seeder(run: Run) -> Outcome:
     keeper, deployment = locations.keeper_of(seed.required_backup(run)), run.operation.deployment
     if failure := _why_unreadable(run, keeper):
         return failure
-    holders = [member for member in deployment.members.select_related("host") if not member.seat.arbiter]
-    holders.sort(key=lambda member: -member.seat.priority)
+    holders = [member for member in deployment.members.select_related("host") if not member.conf.arbiter]
+    holders.sort(key=lambda member: -member.conf.priority)
     seeder = keeper or holders[0].host
     assert seeder
     if all(member.host != seeder for member in holders):
@@ -63,7 +63,7 @@ def _move_to_backup(run: Run, member: Member, keeper: Host) -> Outcome:
         with run.fenced():
             placement.lock()
             # Also if it is draining: a restore is one of the ways off it.
-            placement.choose([keeper], deployment.memory_mb, [member.seat])
+            placement.choose([keeper], deployment.memory_mb, [member.conf])
             Member.objects.filter(pk=member.pk).update(host=keeper)
     except Conflict:
         return Fail(f"{cause} {locations.WAY_OUT}")

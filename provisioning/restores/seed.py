@@ -61,7 +61,7 @@ def await_oplog(run: Run[OplogState]) -> Outcome:
         run.state.marked_at = time.time()
         if primary := members.observe(source.deployment).primary:
             oplog.mark(members.endpoint(source.deployment, primary.address), "restore")
-    capture.hurry(source.pk)
+    capture.request_slice(source.pk)
     return Wait(f"the oplog of {source} has not been captured up to that time", 0.3)
 
 
@@ -105,17 +105,17 @@ def give_up(run: Run, failure: Fail) -> Outcome:
 
 def _args(run: Run, backup: Backup) -> RestoreArgs:
     deployment = run.operation.deployment
-    seated = list(deployment.members.select_related("host"))
-    for member in seated:
+    configured = list(deployment.members.select_related("host"))
+    for member in configured:
         if member.host_id == settings.HOST_ID:
             give_address(run, member)
     deployment.options = backup.options
     target = RestoreTarget(
         replica_set=deployment.replica_set,
         oplog_mb=int(deployment.oplog_size_mb),
-        members=[(member.address, member.config) for member in seated],
+        members=[(member.address, member.config) for member in configured],
         # Any other member finds its folder empty, and syncs.
-        folders=[str(m.pk) for m in seated if m.host_id == settings.HOST_ID and not m.seat.arbiter],
+        folders=[str(m.pk) for m in configured if m.host_id == settings.HOST_ID and not m.conf.arbiter],
     )
     return RestoreArgs(
         **structs.asdict(recovery_args(backup, deployment.memory_mb, moment_of(run))), target=target

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils import timezone
 from pymongo.errors import PyMongoError
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import capture, locations, replays, schedule
 from provisioning.backups import services as backups
@@ -158,7 +158,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
 def _require_fit(source: Database, quota_bytes: int) -> None:
     """Before a backup is taken for nothing. The copy is measured again as it is made."""
     backups.policy_of(source)
-    take_turn(source.team_id, MEMBERS)
+    take_slot(source.team_id, MEMBERS)
     if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
         server = members.endpoint(source.deployment, primary.address)
         with suppress(PyMongoError):
@@ -198,13 +198,13 @@ def _likeness(source: Database, deployment: Deployment) -> RestoreParams:
 def _scratch(source: Database, deployment: Deployment) -> Database:
     """A delayed member would only make the rehearsal last as long as its delay."""
     assert source.plan
-    seats = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
+    confs = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
     scratch = databases.new_database(
         source.team,
         f"rehearsal-{secrets.token_hex(4)}",
         source.plan.slug,
         deployment.version,
-        seats if deployment.topology == Topology.REPLICA_SET else None,
+        confs if deployment.topology == Topology.REPLICA_SET else None,
         namespace=source.namespace,
         is_scratch=True,
     )

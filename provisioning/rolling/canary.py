@@ -29,7 +29,7 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
     """Puts the canary and the other loans in place before a move. Returns None once they are."""
     if wait := _stop_balancer(roll):
         return wait
-    canary, state = loans.canary_of(roll.deployment), roll.state
+    canary, state = loans.canary_job(roll.deployment), roll.state
     with loans.lock(roll.deployment):
         # Like an application, it has to change its way of connecting before the old one is closed.
         tls = is_spoken(roll.deployment.tls)
@@ -61,7 +61,7 @@ def _start(roll: Roll) -> None:
         # Longer than any one move, after which the roll looks at it again.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
     )
-    canary = loans.canary_of(deployment)
+    canary = loans.canary_job(deployment)
     canary.discard()
     canary.start(CANARY_MODULE, args)
 
@@ -74,7 +74,7 @@ def _stop_balancer(roll: Roll) -> Wait | None:
         if not loans.stop_balancer(roll.run):
             return Wait("the balancer is finishing its move", 0.5)
     except PyMongoError:
-        if not (roll.goal.mending and roll.observe().why_unsettled):
+        if not (roll.goal.repairing and roll.observe().why_unsettled):
             raise
         # What keeps it from answering may be what this roll is about to mend.
         roll.run.end("Put off, because the cluster does not answer.")
@@ -103,7 +103,7 @@ def _collect(roll: Roll) -> None:
     """Ends this operation's canary, and keeps what it saw."""
     if not roll.state.canary_started_at:
         return
-    canary = loans.canary_of(roll.deployment)
+    canary = loans.canary_job(roll.deployment)
     canary.stop()
     with roll.run.fenced():
         if report := canary.progress:
@@ -113,14 +113,14 @@ def _collect(roll: Roll) -> None:
 
 def release(roll: Roll, is_resting: bool = False) -> None:
     _collect(roll)
-    loans.give_back(roll.deployment, is_resting)
+    loans.release(roll.deployment, is_resting)
 
 
 def rest(roll: Roll) -> None:
     """Releases the loans before a wait that may last hours. What cannot be is left to upkeep, or the end."""
     try:
         release(roll, is_resting=True)
-    except (PyMongoError, loans.NotReturned) as error:
+    except (PyMongoError, loans.NotReleased) as error:
         logger.info("Could not give everything back yet: %s", error)
 
 

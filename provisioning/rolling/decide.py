@@ -5,7 +5,7 @@ import time
 from django.conf import settings
 
 from provisioning.domain.observation import MemberRole, Observation
-from provisioning.domain.roll import Finished, HandOver, Hold, Restart, next_move
+from provisioning.domain.roll import Blocked, Finished, Restart, Stepdown, next_move
 from provisioning.engine.outcomes import Call, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
@@ -36,9 +36,9 @@ def decide(run: Run) -> Outcome:
     match move := next_move(seen, roll.goal):
         case Finished():
             return _finish(roll)
-        case Hold(reason):
+        case Blocked(reason):
             if not seen.has_every_primary:
-                loans.thaw_all(roll.deployment)
+                loans.unfreeze_all(roll.deployment)
             silence = roll.why_out_of_reach
             return Wait(f"{reason}; {silence}" if silence else reason)
     wait = obstacle(roll, seen, move) or _await_discovery(roll, seen, move)
@@ -58,7 +58,7 @@ def _interruption(roll: Roll) -> Outcome | None:
     return None if has_begun else roll.cancel_if_too_late()
 
 
-def _await_discovery(roll: Roll, seen: Observation, move: Restart | HandOver) -> Wait | None:
+def _await_discovery(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Wait | None:
     """Holds up a router's stop until drivers can have found the one that was restarted before it."""
     if isinstance(move, Restart) and seen[move.address].role == MemberRole.ROUTER:
         for router in seen.others(seen[move.address]):
@@ -68,12 +68,12 @@ def _await_discovery(roll: Roll, seen: Observation, move: Restart | HandOver) ->
     return None
 
 
-def _make(roll: Roll, move: Restart | HandOver) -> Outcome:
+def _make(roll: Roll, move: Restart | Stepdown) -> Outcome:
     roll.state.moves += 1
     if roll.state.moves > MOVES_PER_MEMBER * len(roll.members):
         return roll.roll_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")
     task: Task
-    if isinstance(move, HandOver):
+    if isinstance(move, Stepdown):
         part = roll.member(move.primary).part
         task = Task(stepdown.prepare, stepdown.StepdownState(move.primary, move.successor, part=part))
     else:

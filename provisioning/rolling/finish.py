@@ -48,6 +48,6 @@ def finish(run: Run[RollState]) -> Outcome:
         run.begin("give_back", "Restore the set's own settings and remove the canary")
     try:
         canary.release(Roll(run))
-    except (PyMongoError, loans.NotReturned):
+    except (PyMongoError, loans.NotReleased):
         return Wait("the set has no primary that takes its settings back", 0.25)
     return _conclude(run)

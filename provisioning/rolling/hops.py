@@ -105,15 +105,15 @@ def await_fcv(run: Run) -> Outcome:
         return interruption
     seen, series = roll.observe(), Series.of(roll.hop.version)
     for member in seen.members:
-        if member.seat.arbiter or roll.goal.mending:
+        if member.conf.arbiter or roll.goal.repairing:
             continue
         if not member.fcv:
             return Wait(f"{member.address} does not say its compatibility version")
         if member.fcv_target or not series.reads(Series.of(member.fcv)):
-            if member.seat.delay:
+            if member.conf.delay:
                 canary.rest(roll)
             roll.state.fcv_awaited_at = since = roll.state.fcv_awaited_at or time.time()
-            is_due = time.time() - since >= member.seat.delay
+            is_due = time.time() - since >= member.conf.delay
             reason = f"the raised compatibility version has not reached {member.address}"
             return Wait(reason, is_progressing=not is_due)
     run.end()

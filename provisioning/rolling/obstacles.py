@@ -2,7 +2,7 @@
 
 from provisioning.domain import checks
 from provisioning.domain.observation import Observation
-from provisioning.domain.roll import HandOver, Restart
+from provisioning.domain.roll import Restart, Stepdown
 from provisioning.engine.outcomes import Call, Done, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
@@ -12,14 +12,14 @@ from provisioning.rolling.state import Roll, home
 INDEX_BUILD_DEADLINE_SECONDS = 24 * 3600
 
 
-def obstacle(roll: Roll, seen: Observation, move: Restart | HandOver) -> Outcome | None:
+def obstacle(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome | None:
     if isinstance(move, Restart) and not roll.is_going_back and (problem := roll.why_out_of_reach):
         return Wait(problem, 0.5)  # Its member may serve, but could be neither changed nor restarted.
     if isinstance(move, Restart) and seen[move.address].why_unsettled:
         return None  # Mending it disturbs nobody, and an index build may be waiting for its vote.
     if seen.index_builds:
         return after_index_builds(roll.run)
-    if roll.goal.mending:
+    if roll.goal.repairing:
         return None
     # A handover stops nobody, so no member has to catch up after it.
     found = [c for c in checks.live_checks(seen) if isinstance(move, Restart) or c.name != "oplog_window"]

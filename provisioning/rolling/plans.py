@@ -27,7 +27,7 @@ class RollPlan:
     restarts: bool = True
     generation: int = 0
     vacate: str = ""
-    mending: bool = False
+    repairing: bool = False
 
 
 def plan_roll(deployment: Deployment, params: Params, seen: Observation) -> RollPlan:
@@ -95,10 +95,10 @@ def _step_down(deployment: Deployment, seen: Observation) -> RollPlan:
     if deployment.topology == Topology.STANDALONE:
         raise Refusal("no_successor", "A standalone has no other member to hand over to.")
     if primary := seen.primary:
-        best = max((member.seat.priority for member in seen.others(primary)), default=0)
+        best = max((member.conf.priority for member in seen.others(primary)), default=0)
         if not best:
             raise Refusal("no_successor", "No other member can become primary.")
-        if best < primary.seat.priority:
+        if best < primary.conf.priority:
             cause = f"{primary.address} has the highest priority, and would take the primary back at once."
             raise Refusal("preferred_primary", cause)
     require_one_version(deployment, seen)
@@ -115,7 +115,7 @@ def _restart(deployment: Deployment, seen: Observation) -> RollPlan:
         # The build may be waiting for that member's vote. The healthy ones still wait for the build.
         builds = replace(builds, result=Result.WARNING)
     found = [builds, checks.write_pause(seen)]
-    return RollPlan([Hop(deployment.version)], found, generation=generation, mending=True)
+    return RollPlan([Hop(deployment.version)], found, generation=generation, repairing=True)
 
 
 def require_one_version(deployment: Deployment, seen: Observation) -> None:

@@ -5,7 +5,7 @@ from statistics import mean
 
 from django.conf import settings
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
 from provisioning.domain.checks import TITLES, Check, Result, first_failure
@@ -20,7 +20,7 @@ from provisioning.rolling.plans import descends, fcv_of, plan_roll
 from provisioning.rolling.rules import forecast
 from provisioning.rolling.rules.forecast import Pace, PlannedStep
 from provisioning.runtime import hosts, members, readiness
-from provisioning.runtime.host_rpc import ask
+from provisioning.runtime.host_rpc import call_host
 
 HOST_ANSWER_SECONDS = TRIAL_SECONDS + 10
 WORST_FIRST = [Result.FAILED, Result.DEFERRED, Result.WARNING, Result.PASSED]
@@ -77,7 +77,7 @@ def preview_change(
     readiness.require_changeable(deployment)
     plans.require_channel_for_change(deployment, target)
     services.refuse_conflicting_change(deployment, target)
-    take_turn(deployment.team_id, MEMBERS)
+    take_slot(deployment.team_id, MEMBERS)
     seen = members.observe(deployment, thorough=True)
     about = (deployment.version, target, fcv_of(deployment, seen))
     try:
@@ -102,7 +102,7 @@ def preview_change(
 
 
 def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
-    answer = ask(
+    answer = call_host(
         host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
     )
     if answer is None:

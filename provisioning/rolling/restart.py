@@ -86,12 +86,12 @@ def stop(run: Run[RestartState]) -> Outcome:
     if roll.is_interrupted or next_move(seen, goal) != move or obstacle(roll, seen, move):
         run.end("Put off, because the set changed or someone asked to.")
         return Done()
-    if not goal.mending and (disk := host_checks.disk()).result == Result.FAILED:
+    if not goal.repairing and (disk := host_checks.disk()).result == Result.FAILED:
         return Wait(disk.detail, 1)
     change = f", with TLS {goal.spec.tls}" if roll.hop.tls else ""
     run.begin("restart", restart_title(view, goal.spec.version) + change, member.address)
     # An arbiter has no work of the application's, and refuses the question.
-    has_clients = not (view.why_not_serving or view.seat.arbiter)
+    has_clients = not (view.why_not_serving or view.conf.arbiter)
     used = roll.state.drained_seconds
     if has_clients and (wait := drain.drain(roll.deployment, member.address, run.state, used, cursors=True)):
         return wait
@@ -104,7 +104,7 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
         process = mongod.process
         if view.answers and (not process or process.pid != view.pid):
             return Wait(f"{member} is not the process that was observed")
-        if view.role == MemberRole.SECONDARY and view.seat.electable:
+        if view.role == MemberRole.SECONDARY and view.conf.electable:
             # A primary refuses this, and a frozen member cannot become one before the signal arrives.
             loans.freeze(roll.run, [member.address])
         with roll.run.fenced():
@@ -210,7 +210,7 @@ def verify(run: Run[RestartState]) -> Outcome:
     if problem := view.why_unsettled:
         return Wait(problem)
     # Going back, the next member to mend may be what keeps the set from having a primary.
-    if not seen.primary and not (roll.goal.mending and any(other.is_lost for other in seen.members)):
+    if not seen.primary and not (roll.goal.repairing and any(other.is_lost for other in seen.members)):
         return Wait("there is no primary")
     return _verified(roll, member, view)
 
@@ -225,7 +225,7 @@ def _start_again(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
             return Wait(DISK_FULL, 1)  # The old version would not start either.
         if _move(roll).starts >= processes.MAX_STARTS:
             return _not_back(roll.run, words)
-        if member.seat.arbiter and WRONG_FCV in words:
+        if member.conf.arbiter and WRONG_FCV in words:
             # An arbiter keeps the FCV that it was first started with, and holds no data.
             mongod.set_data_aside()
     return Next(start)
@@ -246,7 +246,7 @@ def _receive_secondary(roll: Roll, seen: Observation, view: MemberView) -> None:
     move = _move(roll)
     if not seen.primary and move.led:
         replication.step_up(members.endpoint(roll.deployment, view.address))
-    elif seen.primary and view.seat.priority > seen.primary.seat.priority:
+    elif seen.primary and view.conf.priority > seen.primary.conf.priority:
         # It would take the primary back by itself, before drivers have found it again.
         with suppress(PyMongoError):
             loans.freeze(roll.run, [view.address])

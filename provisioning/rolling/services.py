@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts import access
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from provisioning.catalogue import plans, versions
@@ -143,7 +143,7 @@ def _refuse_conflicts(deployment: Deployment, params: Params) -> None:
 
 def _refuse_what_cannot_work(deployment: Deployment, params: Params) -> None:
     if not Operation.objects.unfinished().on_members().holding(deployment.pk).exists():
-        take_turn(deployment.team_id, MEMBERS)
+        take_slot(deployment.team_id, MEMBERS)
         checks = plan_roll(deployment, params, members.observe(deployment, thorough=True)).checks
     elif isinstance(params, ChangeVersionParams):
         # Behind another operation, how the members are now says nothing. They are checked at the start.

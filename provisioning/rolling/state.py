@@ -39,7 +39,7 @@ class RollState(State):
     hops: list[Hop] = []
     generation: int = 0
     vacate: str = ""
-    mending: bool = False
+    repairing: bool = False
     descends: bool = False
 
     # The queue of the host on which it decides, and on which the canary runs.
@@ -140,9 +140,9 @@ class Roll:
         state = self.state
         if self.is_going_back:
             # The deployment's spec changes only when a hop has finished.
-            return Goal(self.deployment.spec, mending=True, descends=not state.descends)
+            return Goal(self.deployment.spec, repairing=True, descends=not state.descends)
         crashed = frozenset(member.address for member in self.members if member.last_error)
-        return Goal(self.spec_of(self.hop), state.vacate, state.mending, state.descends, crashed)
+        return Goal(self.spec_of(self.hop), state.vacate, state.repairing, state.descends, crashed)
 
     @property
     def summary(self) -> str:

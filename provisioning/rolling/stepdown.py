@@ -5,7 +5,7 @@ import time
 from django.conf import settings
 
 from provisioning.domain.observation import MemberRole, MemberView, Observation
-from provisioning.domain.roll import HandOver, next_move
+from provisioning.domain.roll import Stepdown, next_move
 from provisioning.drivers import replication
 from provisioning.engine.outcomes import Done, Next, Outcome, Wait
 from provisioning.engine.run import Run
@@ -30,22 +30,22 @@ class StepdownState(Move):
     nudged_at: float = 0
 
     @property
-    def move(self) -> HandOver:
-        return HandOver(self.primary, self.successor)
+    def move(self) -> Stepdown:
+        return Stepdown(self.primary, self.successor)
 
 
 def _start_over(roll: Roll) -> Done:
-    loans.thaw_all(roll.deployment)
+    loans.unfreeze_all(roll.deployment)
     roll.run.end("Put off, because the set changed or someone asked to.")
     return Done()
 
 
-def _still_wanted(roll: Roll, seen: Observation, move: HandOver) -> bool:
+def _still_wanted(roll: Roll, seen: Observation, move: Stepdown) -> bool:
     return not roll.is_interrupted and next_move(seen, roll.goal) == move
 
 
-def _rivals(seen: Observation, move: HandOver) -> list[str]:
-    secondaries = [m for m in seen.members if m.role == MemberRole.SECONDARY and m.seat.electable]
+def _rivals(seen: Observation, move: Stepdown) -> list[str]:
+    secondaries = [m for m in seen.members if m.role == MemberRole.SECONDARY and m.conf.electable]
     return [member.address for member in secondaries if member.address != move.successor]
 
 
@@ -70,12 +70,12 @@ def prepare(run: Run[StepdownState]) -> Outcome:
     remaining = _undiscovered_for(roll, successor)
     if remaining > FREEZE_AHEAD_SECONDS:
         run.begin("discovery", f"Let drivers find {move.successor} again", move.successor)
-        if successor.seat.priority > seen[move.primary].seat.priority:
+        if successor.conf.priority > seen[move.primary].conf.priority:
             loans.freeze(run, [move.successor])
         return Wait(f"drivers are finding {move.successor} again", min(remaining - FREEZE_AHEAD_SECONDS, 0.5))
     run.begin("step_down", hand_over_title(move), move.primary)
     loans.freeze(run, _rivals(seen, move))
-    loans.thaw(roll.deployment, [move.successor])
+    loans.unfreeze(roll.deployment, [move.successor])
     time.sleep(FREEZE_AHEAD_SECONDS)
     return Next(step_down)
 
@@ -105,13 +105,13 @@ def step_down(run: Run[StepdownState]) -> Outcome:
 def await_primary(run: Run[StepdownState]) -> Outcome:
     roll, move = Roll(run), run.state.move
     if turned := roll.roll_back_if_crashed():
-        loans.thaw(roll.deployment, [move.primary])
+        loans.unfreeze(roll.deployment, [move.primary])
         return turned
     # Observing takes CPU from the election, at the one moment when writers are waiting for it.
     time.sleep(max(0.0, NUDGE_AFTER_SECONDS - run.waited))
     seen = roll.observe()
     if seen.primary and seen.primary.writable:
-        loans.thaw_all(roll.deployment)
+        loans.unfreeze_all(roll.deployment)
         run.end(f"{seen.primary.address} takes writes. {run.state.note}".strip())
         return Done()
     if not any(member.leads for member in seen.members):
@@ -123,8 +123,8 @@ def _call_election(roll: Roll, seen: Observation, move: StepdownState) -> None:
     candidate = move.successor
     if roll.run.waited > THAW_AFTER_SECONDS or not seen[candidate].answers:
         # Any primary is better than none: the old one too, which a stepdown leaves frozen.
-        loans.thaw_all(roll.deployment)
-        loans.thaw(roll.deployment, [move.primary])
+        loans.unfreeze_all(roll.deployment)
+        loans.unfreeze(roll.deployment, [move.primary])
         candidate = move.primary
     if time.time() - move.nudged_at > 1:
         replication.step_up(members.endpoint(roll.deployment, candidate))

@@ -64,7 +64,7 @@ def check(run: Run[RollState]) -> Outcome:
     if plan.restarts and (problem := roll.why_out_of_reach):
         return Wait(problem, 0.5)
     state.hops, state.generation, state.vacate = plan.hops, plan.generation, plan.vacate
-    state.mending, state.descends = plan.mending, plans.descends(roll.deployment, plan.hops[0].version)
+    state.repairing, state.descends = plan.repairing, plans.descends(roll.deployment, plan.hops[0].version)
     return _run_and_finish(_tasks(roll, plan.restarts))
 
 

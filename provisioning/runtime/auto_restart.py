@@ -57,9 +57,9 @@ def _keep_running(member: Member) -> None:
     with mongod.lock(timeout=0):
         row = Member.objects.filter(pk=member.pk).first()
         if row and not mongod.process and not _is_being_restarted(row):
-            words = mongod.last_words()
+            words = mongod.last_error()
             _note_crash(row, mongod, words)
-            _restart(row, words, timezone.now(), mongod.capsule.killed_at_mb)
+            _restart(row, words, timezone.now(), mongod.isolation.killed_at_mb)
 
 
 def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
@@ -84,7 +84,7 @@ def _is_being_restarted(member: Member) -> bool:
     return member.planned_restart_at is not None and held.exists()
 
 
-def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float) -> None:
+def _restart(member: Member, last_error: str, now: datetime, killed_at_mb: float) -> None:
     if member.role != MemberRole.DOWN:
         member.record_sighting(MemberRole.DOWN, "", now)
     # Its next start has more room, which may be all that it needs.
@@ -98,14 +98,14 @@ def _restart(member: Member, last_words: str, now: datetime, killed_at_mb: float
     with transaction.atomic():
         Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
         if not (member.restarts or member.planned_restart_at or killed_at_mb):
-            _tell_restarted(member, last_words)
+            _tell_restarted(member, last_error)
     processes.start(member)
 
 
-def _tell_restarted(member: Member, last_words: str) -> None:
+def _tell_restarted(member: Member, last_error: str) -> None:
     for database in member.deployment.databases.live():
         # A shared server's log can name any of its sandboxes.
-        words = f" Its last words: {last_words}" if last_words and not database.is_sandbox else ""
+        words = f" Its last words: {last_error}" if last_error and not database.is_sandbox else ""
         message = f"Started {member} of {database} again: it was not running.{words}"
         database.tell("member.restarted", message)
 
@@ -121,7 +121,7 @@ def return_forgotten_loans() -> None:
         .exclude(pk__in=running.values("deployment"))
     )
     for deployment in idle.distinct():
-        with suppress(Timeout, PyMongoError, loans.NotReturned), loans.lock(deployment, timeout=0):
+        with suppress(Timeout, PyMongoError, loans.NotReleased), loans.lock(deployment, timeout=0):
             if not running.holding(deployment.pk).exists():
                 paused = deployment.operations.on_members().filter(state=OperationState.PAUSED)
-                loans.give_back(deployment, is_resting=paused.exists())
+                loans.release(deployment, is_resting=paused.exists())

@@ -17,7 +17,7 @@ def here(deployment: Deployment) -> list[Client]:
     """Of this host's members. Raises pymongo's errors for one that runs and does not answer."""
     found = []
     for member in deployment.members.filter(host=settings.HOST_ID, part__in=("", cluster.ROUTERS)):
-        if (mongod := members.mongod_of(member)).process and not member.seat.arbiter:
+        if (mongod := members.mongod_of(member)).process and not member.conf.arbiter:
             found += clients_of(mongod, members.endpoint(deployment, member.address), member.wanted_tls)
     return clients.merged(found)
 

@@ -14,7 +14,7 @@ from provisioning.models import Host
 logging.getLogger("celery.backends.asynchronous").disabled = True
 
 
-def ask(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
+def call_host(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
     """Runs a task on a host and returns its result, or None if no answer comes in time."""
     if host.is_away:
         return None

@@ -49,7 +49,7 @@ def access_to(database: Database) -> DatabaseAccess:
     deployment, user = database.deployment, database.users.all()[0]
     access = members.access(deployment)
     # Of a cluster's routers only the first is used.
-    seeds = sorted(deployment.entrances, key=lambda member: member.role != MemberRole.ROUTER)
+    seeds = sorted(deployment.seeds, key=lambda member: member.role != MemberRole.ROUTER)
     return DatabaseAccess(
         key=access.key,
         ca_file=access.ca_file,

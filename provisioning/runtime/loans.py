@@ -25,7 +25,7 @@ FREEZE_SECONDS = 20
 ONLY_SET = "milliseconds"
 
 
-class NotReturned(OSError):
+class NotReleased(OSError):
     """The set is in no state to have a loan released. Trying again later is safe."""
 
 
@@ -78,15 +78,15 @@ def freeze(run: Run, addresses: Iterable[str]) -> None:
         replication.freeze(members.endpoint(deployment, address), FREEZE_SECONDS)
 
 
-def thaw(deployment: Deployment, addresses: Iterable[str]) -> None:
+def unfreeze(deployment: Deployment, addresses: Iterable[str]) -> None:
     for address in addresses:
         # A primary is not frozen, a restart ends a freeze, and one that we cannot reach runs out.
         with suppress(PyMongoError):
             replication.freeze(members.endpoint(deployment, address), 0)
 
 
-def thaw_all(deployment: Deployment) -> None:
-    thaw(deployment, frozen(deployment))
+def unfreeze_all(deployment: Deployment) -> None:
+    unfreeze(deployment, frozen(deployment))
     Loan.objects.filter(deployment=deployment, kind=Loan.Kind.FREEZE).delete()
 
 
@@ -99,7 +99,7 @@ def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
     replication.set_heartbeat_interval(endpoint, heartbeats.FAST_MILLISECONDS)
 
 
-def canary_of(deployment: Deployment) -> Job:
+def canary_job(deployment: Deployment) -> Job:
     """Returns the canary job, which runs on the host that coordinates the rolling restart."""
     return Job(settings.HOME.jobs / f"canary-{deployment.pk}")
 
@@ -122,12 +122,12 @@ def record_write_lock(run: Run, address: str) -> None:
     _record(run, Loan.Kind.WRITE_LOCK, address=address)
 
 
-def return_write_lock(deployment: Deployment) -> None:
+def release_write_lock(deployment: Deployment) -> None:
     if loan := _loan(deployment, Loan.Kind.WRITE_LOCK):
         try:
             write_lock.unlock(members.endpoint(deployment, loan.details["address"]))
         except write_lock.StillLocking as error:
-            raise NotReturned(error) from None
+            raise NotReleased(error) from None
         loan.delete()
 
 
@@ -153,7 +153,7 @@ def owes_balancer(deployment: Deployment) -> bool:
     return bool(loan and loan.details["was_on"])
 
 
-def return_balancer(deployment: Deployment) -> None:
+def release_balancer(deployment: Deployment) -> None:
     if loan := _loan(deployment, Loan.Kind.BALANCER):
         if loan.details["was_on"]:
             sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), True)
@@ -180,14 +180,14 @@ def _return_history(deployment: Deployment) -> None:
         loan.delete()
 
 
-def give_back(deployment: Deployment, is_resting: bool = False) -> None:
+def release(deployment: Deployment, is_resting: bool = False) -> None:
     """Releases all loans. In a pause the balancer stays stopped, since members can differ in version."""
-    return_write_lock(deployment)
-    thaw_all(deployment)
-    canary_of(deployment).discard()
+    release_write_lock(deployment)
+    unfreeze_all(deployment)
+    canary_job(deployment).discard()
     try:
         if deployment.is_sharded and not is_resting:
-            return_balancer(deployment)
+            release_balancer(deployment)
     finally:
         _return_history(deployment)
     if not (loans := list(Loan.objects.filter(deployment=deployment).exclude(kind=Loan.Kind.BALANCER))):
@@ -206,5 +206,5 @@ def give_back(deployment: Deployment, is_resting: bool = False) -> None:
 
 def _primary(deployment: Deployment, seen: Observation) -> Endpoint:
     if not seen.primary:
-        raise NotReturned("there is no primary")
+        raise NotReleased("there is no primary")
     return members.endpoint(deployment, seen.primary.address)

@@ -96,7 +96,7 @@ def _observe_part(
     subjects = [
         observer.Subject(
             (way_in.router if is_routers else way_in.member)(member.address),
-            member.seat,
+            member.conf,
             member.spec.stamp,
             bool(member.planned_restart_at),
         )

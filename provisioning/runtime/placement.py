@@ -9,7 +9,7 @@ from controlplane import sql_locks
 from controlplane.refusals import Conflict
 from provisioning.domain import placement, tls
 from provisioning.domain.host_fields import MAX_CAPACITY_MB
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.placement import LOOPBACK_PREFIX, Placed, Site, is_loopback
 from provisioning.domain.text import counted
 from provisioning.models import Deployment, DeploymentState, Host, Member
@@ -48,14 +48,14 @@ def largest_room_mb() -> int:
 
 
 def choose(
-    hosts: Iterable[Host], memory_mb: int, seats: Sequence[Seat], present: Sequence[Member] = ()
+    hosts: Iterable[Host], memory_mb: int, confs: Sequence[MemberConfig], present: Sequence[Member] = ()
 ) -> list[Host]:
     by_id = {host.pk: host for host in hosts}
     used = used_mb(by_id.values())
     sites = [Site(host.pk, host.zone, host.capacity_mb, used[host.pk]) for host in by_id.values()]
-    placed = [Placed(m.host.pk, m.host.zone, bool(m.seat.votes)) for m in present if m.host]
-    if (chosen := placement.place(sites, memory_mb, [bool(seat.votes) for seat in seats], placed)) is None:
-        needs = f"{counted(len(seats), 'member')} of {memory_mb:,} MB"
+    placed = [Placed(m.host.pk, m.host.zone, bool(m.conf.votes)) for m in present if m.host]
+    if (chosen := placement.place(sites, memory_mb, [bool(conf.votes) for conf in confs], placed)) is None:
+        needs = f"{counted(len(confs), 'member')} of {memory_mb:,} MB"
         raise Conflict(
             "no_capacity",
             f"The hosts that take new members have no room for {needs}. Ask an operator to make room.",
@@ -65,7 +65,7 @@ def choose(
 
 def beside(
     deployment: Deployment,
-    seats: Sequence[Seat],
+    confs: Sequence[MemberConfig],
     leaving: int | None = None,
     only: Host | None = None,
     part: str = "",
@@ -80,7 +80,7 @@ def beside(
             cause = "No host that takes new members has a publicly trusted certificate, which it needs."
             raise Conflict("no_capacity", f"{cause} Ask an operator to install one.")
     staying = [member for member in present if member.number != leaving and member.part == part]
-    return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, seats, staying)
+    return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, confs, staying)
 
 
 def require_room_to_grow(deployment: Deployment, memory_mb: int) -> None:
@@ -101,9 +101,9 @@ def require_room_to_grow(deployment: Deployment, memory_mb: int) -> None:
             )
 
 
-def hosts_for(memory_mb: int, seats: Sequence[Seat]) -> list[Host]:
+def hosts_for(memory_mb: int, confs: Sequence[MemberConfig]) -> list[Host]:
     """One for each seat. Call it in the transaction that stores the members: others wait for its end."""
     lock()
     if not Host.objects.exists():
         raise Conflict("no_host", "No host has joined yet. Run `changeover up`.")
-    return choose(open_hosts(), memory_mb, seats)
+    return choose(open_hosts(), memory_mb, confs)

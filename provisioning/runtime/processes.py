@@ -33,7 +33,7 @@ def start(member: Member) -> bool:
     note_tls_files(row, None)
     place = (str(row.deployment_id), row.number, row.part, row.config, row.address, wanted.replica_set)
     LastStart(*place, row.spec).keep_in(mongod.folder)
-    if killed_at_mb := mongod.capsule.killed_at_mb:
+    if killed_at_mb := mongod.isolation.killed_at_mb:
         _record_kill(row, killed_at_mb)
     gaps = mongod.start(wanted)
     note_tls_files(row, wanted.tls_files)
@@ -88,7 +88,7 @@ def keep_running(
 
 
 def why_ended(member: Member) -> str:
-    return mongod_of(member).last_words() or "it ended without a word"
+    return mongod_of(member).last_error() or "it ended without a word"
 
 
 def is_running(member: Member) -> bool:

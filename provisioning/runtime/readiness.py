@@ -24,7 +24,7 @@ def require_changeable(deployment: Deployment) -> None:
         raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
 
 
-def hold(database: Database) -> None:
+def lock_database(database: Database) -> None:
     """Until the transaction ends, its state stays as it is read here. A sandbox holds up no neighbour."""
     if database.is_sandbox:
         rows = Database.objects.select_for_update(no_key=True)

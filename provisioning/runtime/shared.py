@@ -45,7 +45,7 @@ def own_databases(rows: DatabaseQuerySet | None = None) -> QuerySet[Database]:
     )
 
 
-def hold(plan: Plan) -> None:
+def lock_plan(plan: Plan) -> None:
     """Until the transaction ends, nobody else gives out places on this plan's deployments, or closes one."""
     list(Plan.objects.select_for_update(no_key=True).filter(pk=plan.pk))
 
@@ -108,7 +108,7 @@ def require_one_owner(source: Database) -> None:
 def require_empty(database: Database) -> None:
     """In the transaction that deletes a shared deployment."""
     assert database.plan
-    hold(database.plan)
+    lock_plan(database.plan)
     if held := database.deployment.databases.sandboxes().count():
         cause = f"This shared deployment holds {counted(held, 'sandbox', 'sandboxes')}."
         raise Conflict("holds_sandboxes", f"{cause} It can be deleted once it holds none.")

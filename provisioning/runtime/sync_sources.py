@@ -18,7 +18,7 @@ def around(
     """None once the other voters follow the primary. Keep `asked_at` from one call to the next."""
     if not seen.primary or seen.primary.address == address or seen[address].why_not_serving:
         return None
-    voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.seat.votes]
+    voters = [m for m in seen.others(seen[address]) if m.role == MemberRole.SECONDARY and m.conf.votes]
     astray = [member for member in voters if member.sync_source != seen.primary.address]
     for member in astray:
         # A member can try the primary, find it not ahead at that instant, and go back to another source.

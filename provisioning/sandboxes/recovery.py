@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import services as backups
 from provisioning.databases import services as databases
@@ -22,7 +22,7 @@ from provisioning.users import inventory
 def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operation:
     """The operation is that of a new shared deployment, to which the sandboxes move at its end."""
     readiness.require_changeable(lost.deployment)
-    take_turn(lost.team_id, MEMBERS)
+    take_slot(lost.team_id, MEMBERS)
     if not (sandboxes := lost_sandboxes(lost.deployment)):
         raise Conflict(
             "nothing_lost",
@@ -33,7 +33,7 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
         raise Refusal("required", "Name the backup to recover from.", field="backup")
     assert lost.plan
     with transaction.atomic():
-        shared.hold(lost.plan)
+        shared.lock_plan(lost.plan)
         if earlier := Operation.objects.unfinished().filter(params__recovers=str(lost.deployment_id)).first():
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
         base = backups.held(restores.backup_named(lost, backup)) if backup else None

@@ -8,7 +8,7 @@ from controlplane.refusals import Refusal
 from provisioning.databases import create
 from provisioning.databases.workflows import form_part
 from provisioning.domain import cluster
-from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.layout import MemberConfig, checked_layout
 from provisioning.domain.text import sentence
 from provisioning.drivers import sharding
 from provisioning.engine.memory import State
@@ -34,7 +34,7 @@ def _next_shard(deployment: Deployment) -> str:
     return cluster.shard_name(len(deployment.shards))
 
 
-def _layout(deployment: Deployment) -> list[Seat]:
+def _layout(deployment: Deployment) -> list[MemberConfig]:
     plan = deployment.database.plan
     assert plan
     return checked_layout(plan.members)

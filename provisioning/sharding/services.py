@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from django.db import transaction
 from pymongo.errors import PyMongoError
 
-from controlplane.pool import CLUSTER, take_turn
+from controlplane.pool import CLUSTER, take_slot
 from controlplane.refusals import Conflict
 from provisioning.domain import cluster
 from provisioning.drivers import distribution, sharding
@@ -38,7 +38,7 @@ def _held(deployment: Deployment) -> Database:
 
 @contextmanager
 def _router(deployment: Deployment) -> Iterator[Endpoint]:
-    take_turn(deployment.team_id, CLUSTER)
+    take_slot(deployment.team_id, CLUSTER)
     try:
         yield members.leader(deployment, cluster.ROUTERS)
     except PyMongoError as error:

@@ -41,7 +41,7 @@ def switch_balancer(run: Run) -> Outcome:
     run.begin("balancer", f"{'Start' if is_on else 'Stop'} the balancer")
     with loans.lock(deployment):
         # What an earlier operation still owes would later undo this.
-        loans.return_balancer(deployment)
+        loans.release_balancer(deployment)
         sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), is_on)
     return Done()
 

@@ -60,12 +60,12 @@ def took(operation: Operation) -> str:
 @register.filter
 def config_notes(member: Member) -> str:
     """Describes how the member's configuration differs from the default."""
-    seat = member.seat
+    conf = member.conf
     notes = {
         "config server" if member.part == CONFIG else f"in {member.part}": member.part not in ("", ROUTERS),
-        "hidden": seat.hidden,
-        f"delayed by {text.duration(seat.delay)}": seat.delay,
-        "no vote": not seat.votes,
-        f"priority {seat.priority:g}": seat.priority != 1 and seat.serves_clients,
+        "hidden": conf.hidden,
+        f"delayed by {text.duration(conf.delay)}": conf.delay,
+        "no vote": not conf.votes,
+        f"priority {conf.priority:g}": conf.priority != 1 and conf.serves_clients,
     }
     return ", ".join(note for note, applies in notes.items() if applies)

@@ -31,7 +31,7 @@ FILES_REFUSED = (140, 16562)
 KEPT_FOR = timedelta(hours=1)
 
 
-def tend() -> None:
+def reconcile() -> None:
     """One query on a host without TLS."""
     here = Member.objects.filter(host=settings.HOST_ID, should_run=True).exclude(wanted_tls=TlsMode.OFF)
     if not (rows := list(here.exclude(address="").only("address", "certificate", "trust_digest"))):

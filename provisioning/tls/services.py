@@ -1,6 +1,6 @@
 """A deployment's TLS mode. The caller has checked the user's role."""
 
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain.clients import Client, merged
 from provisioning.domain.tls import TlsMode
@@ -9,7 +9,7 @@ from provisioning.rolling import services as rolling
 from provisioning.rolling.params import TlsParams
 from provisioning.rolling.workflows import CHANGE_TLS
 from provisioning.runtime import clients, hosts, readiness
-from provisioning.runtime.host_rpc import ask
+from provisioning.runtime.host_rpc import call_host
 from provisioning.runtime.operations import Requester
 
 ANSWER_SECONDS = 20
@@ -38,12 +38,12 @@ def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects:
 
 def clients_of(deployment: Deployment) -> list[Client]:
     readiness.require_changeable(deployment)
-    take_turn(deployment.team_id, MEMBERS)
+    take_slot(deployment.team_id, MEMBERS)
     return merged(client for host in hosts.hosts_of(deployment) for client in _ask(host, deployment))
 
 
 def _ask(host: Host, deployment: Deployment) -> list[Client]:
-    answer = ask(host, "provisioning.tasks.list_clients", str(deployment.pk), seconds=ANSWER_SECONDS)
+    answer = call_host(host, "provisioning.tasks.list_clients", str(deployment.pk), seconds=ANSWER_SECONDS)
     if answer is None:
         cause = f"There is no answer from {host.address}, so it is not known who is connected."
         raise Conflict(

@@ -16,7 +16,7 @@ def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file
         state = database.state.label.lower()
         raise Conflict("not_ready", f"The database has no connection string now (state: {state}).")
     user = user or database.users.all()[0]
-    hosts = ",".join(member.address for member in deployment.entrances)
+    hosts = ",".join(member.address for member in deployment.seeds)
     query = {"authSource": database.namespace}
     if deployment.replica_set:
         query |= {"replicaSet": deployment.replica_set, "retryWrites": "true"}

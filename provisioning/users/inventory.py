@@ -51,7 +51,7 @@ def due() -> QuerySet[UserInventory]:
     return UserInventory.objects.filter(due_at__lte=timezone.now())
 
 
-def tend() -> None:
+def reconcile() -> None:
     ends_at = time.monotonic() + sync.PASS_SECONDS
     while time.monotonic() < ends_at and (first := due().order_by("due_at").first()):
         database = Database.objects.select_related("deployment").get(pk=first.pk)

@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import User
-from controlplane.pool import MEMBERS, take_turn
+from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, NotFound
 from provisioning.domain import cluster, usernames
 from provisioning.domain.text import listed
@@ -176,7 +176,7 @@ def connection(database: Database, user: str = "", read_preference: str = "") ->
 
 def has_secondaries(database: Database) -> bool:
     first_set = [m for m in database.deployment.members.all() if m.part in ("", cluster.shard_name(0))]
-    return sum(member.seat.serves_clients for member in first_set) > 1
+    return sum(member.conf.serves_clients for member in first_set) > 1
 
 
 def require_ready(database: Database) -> None:
@@ -199,7 +199,7 @@ def require_inventory(database: Database) -> None:
 @contextmanager
 def changing(database: Database) -> Iterator[None]:
     """SQL first, so that whatever ends this request, the change is either not made or finished later."""
-    take_turn(database.team_id, MEMBERS)
+    take_slot(database.team_id, MEMBERS)
     require_inventory(database)
     with transaction.atomic():
         sync.lock(database)

@@ -139,7 +139,7 @@ def _note_working(database: Database, user: DatabaseUser) -> None:
         database.users.filter(pk__in=earlier).update(standing=Standing.OLD, retire_at=retire_at)
 
 
-def tend() -> None:
+def reconcile() -> None:
     """Once a minute: timers, second looks, and what a request could not finish."""
     now, ends_at = timezone.now(), time.monotonic() + PASS_SECONDS
     users = DatabaseUser.objects.filter(Q(check_at__lte=now) | Q(retire_at__lte=now))

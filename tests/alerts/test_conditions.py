@@ -11,10 +11,10 @@ from alerts.models import Alert, Condition
 from alerts.rules.availability import RECOVERY_SECONDS
 from alerts.rules.catalogue import RULES
 from controlplane.accounts.models import Event
-from insights.readings import DatabaseSize, Trouble
+from insights.readings import DatabaseSize, SampleError
 from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, Member, Version
-from tests.alerts.scene import DOWN, HOUR
+from tests.support.alerts.scene import DOWN, HOUR
 
 GB = 1024**3
 MEMBER_DOWN, NO_PRIMARY = ("member_down", "critical"), ("no_primary", "critical")
@@ -358,7 +358,7 @@ def test_while_monitoring_is_blind_nothing_else_fires_or_resolves(scene):
 
 def test_a_refused_login_is_blindness_and_not_an_outage(scene):
     for member in scene.members:
-        scene.set(member, role="down", trouble=Trouble.LOGIN_REFUSED, error="The login was refused.")
+        scene.set(member, role="down", trouble=SampleError.LOGIN_REFUSED, error="The login was refused.")
     scene.run(60)
     assert scene.open == [BLIND]
     assert Alert.objects.get().summary == "The login was refused."

@@ -13,7 +13,7 @@ from alerts.models import Alert, AlertChannel, Delivery, Meter
 from alerts.services import channels, responses
 from alerts.transports import TRANSPORTS
 from insights.prometheus import exposition
-from tests.alerts.scene import DOWN, HOUR
+from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 
 DAY = 24 * HOUR
@@ -329,7 +329,7 @@ def test_old_history_is_forgotten_but_not_what_is_open_or_owed(scene, pagerduty)
     scene.run(30)
     scene.tick(6 * HOUR, deliver=False)
     scene.clock.shift(timedelta(days=181))
-    retention.forget_old()
+    retention.delete_old()
     assert sorted(Alert.objects.values_list("kind", "state")) == [
         ("member_down", "firing"),
         ("operation_failed", "resolved"),

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.alerts.live import NEW, PAGERDUTY, live_stack
+from tests.support.alerts.live import NEW, PAGERDUTY, live_stack
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until

@@ -10,7 +10,7 @@ from django.utils import timezone
 from alerts import heartbeat, tasks
 from alerts.models import AlertChannel, Delivery
 from controlplane import heartbeats
-from tests.alerts.scene import DOWN
+from tests.support.alerts.scene import DOWN
 from tests.support.pings import PingServer
 from tests.support.processes import free_port
 from tests.support.servers import redis_server

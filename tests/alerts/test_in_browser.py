@@ -2,8 +2,8 @@ import pytest
 from playwright.sync_api import expect
 
 from alerts.models import Alert, AlertChannel
-from tests.alerts.scene import DOWN, Scene
 from tests.support.accounts import PASSWORD
+from tests.support.alerts.scene import DOWN, Scene
 from tests.support.browser import PHONE, log_in, scrolls_sideways, tab_to
 from tests.support.pagerduty import KEY
 

@@ -7,7 +7,7 @@ from django.utils.html import strip_tags
 from alerts.models import Alert, Delivery, Meter
 from alerts.services import channels, responses
 from provisioning.models import Database
-from tests.alerts.scene import DOWN, HOUR
+from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 
 

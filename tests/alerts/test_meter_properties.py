@@ -12,7 +12,7 @@ from alerts import delivery, leases
 from alerts.models import Alert, Delivery
 from alerts.rules.audiences import Audience
 from alerts.services import responses
-from tests.alerts.scene import DOWN, HOUR
+from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import Answer
 
 WINDOW = 12 * HOUR

@@ -9,7 +9,7 @@ from alerts.models import Alert, Condition, Meter, RuleSetting
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, responses, tuning
 from controlplane.accounts.models import Membership, Role
-from tests.alerts.scene import HOUR
+from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY
 
 

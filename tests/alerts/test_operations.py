@@ -9,8 +9,8 @@ from provisioning.engine import runner
 from provisioning.engine.outcomes import Done, refused
 from provisioning.engine.steps import STEPS, StepDefinition
 from provisioning.models import Database, Deployment, OperationState
-from tests.alerts.scene import HOUR
-from tests.provisioning.rows import make_operation
+from tests.support.alerts.scene import HOUR
+from tests.support.rows.databases import make_operation
 
 
 def test_a_failed_operation_fires_once_with_its_reason(scene, pagerduty):
@@ -34,7 +34,7 @@ def test_an_ending_that_the_engine_records_is_paged_with_its_reason(
     ends = StepDefinition(lambda run: Done(state, "db1 did not start."), lambda run: 60, overdue=None)
     monkeypatch.setitem(STEPS, operation.step, ends)
     runner.advance(operation.pk, [operation.queue])
-    operations.notice_failures()
+    operations.report_failures()
     scene.deliver()
     (page,) = pagerduty.triggers(f"operation_{state}")
     assert page["payload"]["severity"] == severity
@@ -54,7 +54,7 @@ def test_a_change_that_the_engine_refuses_with_nothing_touched_alerts_nobody(sce
     refuses = StepDefinition(lambda run: refused("8.0 is final"), lambda run: 60, overdue=None)
     monkeypatch.setitem(STEPS, operation.step, refuses)
     runner.advance(operation.pk, [operation.queue])
-    operations.notice_failures()
+    operations.report_failures()
     scene.deliver()
     assert Event.objects.filter(kind="operation.failed").exists()
     assert (Alert.objects.count(), pagerduty.requests) == (0, 0)
@@ -86,7 +86,7 @@ def test_a_failure_from_while_the_worker_was_away_is_found_and_told(scene, pager
     scene.page()
     scene.end_operation("failed")
     scene.clock.shift(48 * HOUR)
-    operations.notice_failures(all_history=True)
+    operations.report_failures(all_history=True)
     scene.tick()
     assert scene.open == [("operation_failed", "critical")]
     assert pagerduty.actions == ["trigger"]
@@ -149,7 +149,7 @@ def test_a_held_failure_is_sent_after_the_worker_was_away_unless_it_was_put_righ
     if put_right:
         scene.end_operation("succeeded")
     scene.clock.shift(30 * HOUR)
-    operations.settle()
+    operations.resolve_due()
     scene.tick()
     assert pagerduty.actions == ["trigger", "resolve"] * pages
 

@@ -10,7 +10,7 @@ from alerts.context import alert_count
 from alerts.models import Alert, AlertChannel, RuleSetting
 from alerts.services import channels, responses
 from provisioning.models import Database
-from tests.alerts.scene import HOUR
+from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY
 
 SETTINGS = {"min_severity": "warning"}

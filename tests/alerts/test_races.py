@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.alerts.racers import DATABASES
+from tests.support.alerts.racers import DATABASES
 from tests.support.servers import postgresql
 
 pytestmark = pytest.mark.real
@@ -30,7 +30,10 @@ def test_racing_workers_send_each_message_once_and_in_order(database_url, pagerd
         "DATABASE_URL": database_url,
         "PAGERDUTY_EVENTS_URL": pagerduty.url,
     }
-    for arguments in (["migrate"], ["shell", "-v0", "-c", "from tests.alerts.racers import main; main()"]):
+    for arguments in (
+        ["migrate"],
+        ["shell", "-v0", "-c", "from tests.support.alerts.racers import main; main()"],
+    ):
         command = [sys.executable, "manage.py", *arguments]
         result = subprocess.run(
             command, cwd=pytestconfig.rootpath, env=environment, capture_output=True, text=True, timeout=300

@@ -6,8 +6,8 @@ import pytest
 
 from alerts.models import AlertChannel
 from alerts.services import channels, responses
-from tests.alerts.scene import HOUR
 from tests.alerts.test_pages import words
+from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 
 NO_FLEET_CHANNEL = "The fleet has no channel"

@@ -7,7 +7,7 @@ from insights.latest import save_latest, size_series
 from insights.readings import DatabaseSize
 from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Database, Deployment
-from tests.alerts.scene import DOWN
+from tests.support.alerts.scene import DOWN
 
 
 @pytest.fixture

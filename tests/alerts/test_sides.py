@@ -11,9 +11,9 @@ from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, responses, tuning
 from controlplane.accounts.models import Membership, Role
-from tests.alerts.scene import DOWN, HOUR
 from tests.alerts.test_meter_properties import SEEDED
 from tests.alerts.test_pages import words
+from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY
 
 API = "/api/v1"

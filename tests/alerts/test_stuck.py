@@ -4,8 +4,8 @@ from django.utils import timezone
 from alerts.models import Alert
 from alerts.services import channels
 from provisioning.models import Database, Operation
-from tests.alerts.scene import HOUR
-from tests.provisioning.rows import make_operation
+from tests.support.alerts.scene import HOUR
+from tests.support.rows.databases import make_operation
 
 STUCK = [("operation_stuck", "critical")]
 

@@ -10,7 +10,7 @@ from alerts import delivery, tasks, throttle
 from alerts.models import Alert
 from alerts.transports import TRANSPORTS
 from controlplane.workers import thread_count
-from tests.alerts.scene import DOWN
+from tests.support.alerts.scene import DOWN
 from tests.support.waiting import until
 
 
@@ -70,7 +70,7 @@ def test_an_idle_evaluation_only_reads_little_between_samples_and_no_more_for_a_
 def test_a_sample_that_arrives_after_its_round_is_judged_at_once(scene):
     scene.tune("member_down", hold_seconds=0)
     scene.tick()
-    pacer = throttle.Pacer()
+    pacer = throttle.Throttle()
     scene.clock.shift(10)
     scene.sample(scene.primary, scene.third)
     pacer.evaluate_if_due()
@@ -83,7 +83,7 @@ def test_a_sample_that_arrives_after_its_round_is_judged_at_once(scene):
 def test_rules_are_still_judged_when_samples_stop_coming(scene, monkeypatch):
     monkeypatch.setattr(throttle, "LONGEST_REST_SECONDS", 0)
     scene.tick()
-    pacer = throttle.Pacer()
+    pacer = throttle.Throttle()
     for _ in range(4):
         pacer.evaluate_if_due()
         scene.clock.shift(45)

@@ -13,9 +13,9 @@ from django.urls import get_resolver
 from controlplane.home import Home
 from insights.as_customer import page_clients
 from provisioning.runtime import members
-from tests.browser.scenes import Empty, Failing, Full
-from tests.insights.logs.support import ME
 from tests.support.browser import DESKTOP, PHONE, scrolls_sideways
+from tests.support.logs import ME
+from tests.support.page_scenes import Empty, Failing, Full
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 

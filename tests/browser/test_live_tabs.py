@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from provisioning.models import Deployment, Operation
-from tests.provisioning.rows import make_database, make_operation
-from tests.provisioning.sandbox_rows import make_sandbox
-from tests.provisioning.web.rows import url
+from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.pages import url
+from tests.support.rows.sandboxes import make_sandbox
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 

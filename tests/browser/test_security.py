@@ -2,9 +2,9 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.fixtures.stack import BRISK
-from tests.provisioning.tls.pki import Pki
 from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
 from tests.support.databases import Hosted
+from tests.support.pki import Pki
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 

@@ -11,7 +11,7 @@ import pymongo
 import pytest
 
 from controlplane.home import Home
-from provisioning.drivers.isolation import capsules_in
+from provisioning.drivers.isolation import isolations_in
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.processes import free_port, is_alive, processes_in
@@ -41,7 +41,7 @@ def members_of(database):
 
 
 def cgroups_of(stack):
-    cgroups = filter(None, (capsule.cgroup for capsule in capsules_in(Home(stack.home))))
+    cgroups = filter(None, (capsule.cgroup for capsule in isolations_in(Home(stack.home))))
     return [cgroup for cgroup in cgroups if any(Path(at).exists() for at in cgroup.folders.values())]
 
 

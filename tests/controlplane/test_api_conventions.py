@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.accounts.models import Event
 from controlplane.accounts.services import invitations
-from tests.provisioning.rows import make_database
+from tests.support.rows.databases import make_database
 
 
 @pytest.mark.parametrize(("query", "body"), [("", {"dry_run": True}), ("?dry_run=true", None)])

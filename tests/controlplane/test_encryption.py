@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.encryption import require_right_key
 from controlplane.refusals import Refusal
-from tests.provisioning.rows import make_database
+from tests.support.rows.databases import make_database
 
 
 @pytest.mark.parametrize("key", ["ab" * 32, "", "not a key"])

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 from controlplane.settings.mail import _configuration
-from tests.insights.watching.network import write_certificate
 from tests.support.mail import Mailbox
+from tests.support.watched_network import write_certificate
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,16 @@ from hypothesis import strategies as st
 from pymongo.errors import ConnectionFailure
 
 from controlplane import pool as turns
-from controlplane.pool import ACTIVITY, DOWNLOAD, QUERY, RESERVED, TURNS, TurnMiddleware, Turns, take_turn
+from controlplane.pool import (
+    ACTIVITY,
+    DOWNLOAD,
+    QUERY,
+    RESERVED,
+    TURNS,
+    RequestSlots,
+    SlotMiddleware,
+    take_slot,
+)
 from controlplane.refusals import Busy
 from controlplane.webserver import threads
 from provisioning.drivers import connections
@@ -32,7 +41,7 @@ def gets(pool, team, kind):
 
 @pytest.fixture
 def pool(monkeypatch):
-    monkeypatch.setattr(turns, "_turns", fresh := Turns())
+    monkeypatch.setattr(turns, "_turns", fresh := RequestSlots())
     return fresh
 
 
@@ -40,7 +49,7 @@ def pool(monkeypatch):
     st.lists(st.tuples(st.uuids() | st.none(), st.lists(st.sampled_from(KINDS), max_size=20)), max_size=30)
 )
 def test_threads_stay_free_whatever_teams_ask_for(wishes):
-    pool = Turns()
+    pool = RequestSlots()
     taken = [kind for team, kinds in wishes for kind in kinds if gets(pool, team, kind)]
     assert len(taken) <= threads - 6
     assert all(taken.count(kind) <= kind.in_all for kind in KINDS)
@@ -70,30 +79,30 @@ def test_a_team_at_its_limit_of_queries_can_still_list_them(pool):
 def test_a_request_takes_one_turn_and_returns_it_however_it_ends(pool, rf):
     def view(request):
         for _ in range(TURNS):
-            take_turn(TEAM, QUERY)
+            take_slot(TEAM, QUERY)
         return HttpResponse(1 / int(request.GET["by"]))
 
     for _ in range(TURNS):
-        assert TurnMiddleware(view)(rf.get("/?by=1")).status_code == 200
+        assert SlotMiddleware(view)(rf.get("/?by=1")).status_code == 200
         with pytest.raises(ZeroDivisionError):
-            TurnMiddleware(view)(rf.get("/?by=0"))
+            SlotMiddleware(view)(rf.get("/?by=0"))
 
 
 @pytest.mark.django_db
 def test_a_download_keeps_its_turn_until_it_is_closed_even_unread(pool, rf):
     def view(request):
-        take_turn(TEAM, DOWNLOAD)
+        take_slot(TEAM, DOWNLOAD)
         return StreamingHttpResponse(iter([b"data"]))
 
-    under_way = [TurnMiddleware(view)(rf.get("/")) for _ in range(3)]
+    under_way = [SlotMiddleware(view)(rf.get("/")) for _ in range(3)]
     assert not gets(pool, TEAM, DOWNLOAD)
     under_way[0].close()
-    assert TurnMiddleware(view)(rf.get("/")).getvalue() == b"data"
+    assert SlotMiddleware(view)(rf.get("/")).getvalue() == b"data"
 
 
 def test_workers_take_no_turns(pool):
     for _ in range(2 * TURNS):
-        take_turn(TEAM, QUERY)
+        take_slot(TEAM, QUERY)
     assert gets(pool, TEAM, QUERY)
 
 

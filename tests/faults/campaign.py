@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from random import Random
 
 from tests.faults.faults import FAULTS, MAY_ROLL_BACK, Strike
-from tests.provisioning.rolling.steering import Following, leftovers
 from tests.support import history
 from tests.support.databases import Hosted, timeline
+from tests.support.rolls import Following, leftovers
 from tests.support.stack import FINAL_STATES, Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer

@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from tests.alerts.live import NEW, PAGERDUTY, live_stack
-from tests.provisioning.backups.support import (
+from tests.provisioning.backups.test_disturbances import caught_with_the_lock
+from tests.support.alerts.live import NEW, PAGERDUTY, live_stack
+from tests.support.backups import (
     back_up,
     backups_of,
     data_of,
@@ -18,7 +19,6 @@ from tests.provisioning.backups.support import (
     window_of,
     work_left,
 )
-from tests.provisioning.backups.test_disturbances import caught_with_the_lock
 from tests.support.databases import timeline
 from tests.support.high_descriptors import take_low_descriptors
 from tests.support.servers import postgresql, redis_server

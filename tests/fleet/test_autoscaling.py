@@ -6,13 +6,13 @@ import pymongo
 import pytest
 from django.utils import timezone
 
-from fleet.autoscaling.reconcile import look_at_all
+from fleet.autoscaling.reconcile import reconcile_all
 from provisioning.models import Database, Deployment, Host, Member, Operation, Plan
 from tests.fleet.test_scaling_rules import BUSY, IDLE, THRASHING
-from tests.insights.past import live_through
-from tests.provisioning.rows import make_database, make_operation
-from tests.provisioning.web.rows import url, words
 from tests.support.databases import Hosted
+from tests.support.past_samples import live_through
+from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.pages import url, words
 from tests.support.waiting import until
 
 ON = {"enabled": True, "smallest": "production", "largest": "large"}
@@ -42,7 +42,7 @@ def live(time_machine):
             time_machine.shift(timedelta(minutes=1))
             for member in Member.objects.all() if load else []:
                 live_through(member, [int(time.time()) - 5], **asdict(load))
-            look_at_all()
+            reconcile_all()
         changes = Operation.objects.filter(kind="change_plan").order_by("created_at")
         return [change.params["plan"] for change in changes]
 
@@ -91,13 +91,13 @@ def test_the_strain_of_an_operation_does_not_count(put, live, database):
 
 def test_a_look_takes_one_query_for_nobody_and_few_for_many(put, live, team, django_assert_num_queries):
     with django_assert_num_queries(1):
-        look_at_all()
+        reconcile_all()
     for name in "abc":
         put(make_database(team, name))
     Deployment.objects.update(memory_mb=1024)
     live(1, BUSY)
     with django_assert_num_queries(6):
-        look_at_all()
+        reconcile_all()
 
 
 @pytest.mark.parametrize(

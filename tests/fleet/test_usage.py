@@ -8,8 +8,8 @@ from fleet.rules.cost import Month
 from provisioning.catalogue import plan_edits
 from provisioning.models import Database, Plan, StoragePeak
 from provisioning.resizing.workflows import put_on
-from tests.provisioning.rows import make_database, make_operation
-from tests.provisioning.web.rows import words
+from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.pages import words
 
 GB = 2**30
 

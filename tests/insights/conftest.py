@@ -5,7 +5,7 @@ from django.conf import settings
 from insights.sampling.idle_clients import wake_less_often
 from insights.watching import services
 from provisioning.models import Host
-from tests.insights.support import Monitor, make_database
+from tests.support.monitoring import Monitor, make_database
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.insights.support import make_database
+from tests.support.monitoring import make_database
 
 USERS = ("operator", "owner", "member", "viewer", "outsider", None)
 # An operator's empty request gets as far as its validation.

@@ -7,8 +7,8 @@ import pymongo
 import pytest
 
 from insights.demo import services
-from tests.provisioning.rows import make_database, make_host
 from tests.support.databases import Hosted
+from tests.support.rows.databases import make_database, make_host
 from tests.support.stack import Stack
 from tests.support.waiting import until
 

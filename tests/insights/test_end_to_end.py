@@ -3,8 +3,8 @@
 import pymongo
 import pytest
 
-from tests.insights.support import values_of
 from tests.support.databases import Hosted
+from tests.support.monitoring import values_of
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until

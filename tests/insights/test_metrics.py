@@ -7,8 +7,8 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 from prometheus_client.parser import text_string_to_metric_families
 
-from insights.readings import DatabaseSize, Trouble
-from tests.insights.support import make_database, make_operation
+from insights.readings import DatabaseSize, SampleError
+from tests.support.monitoring import make_database, make_operation
 
 # What Prometheus sends.
 ACCEPT = "application/openmetrics-text;version=1.0.0;q=0.5,text/plain;version=0.0.4;q=0.3"
@@ -40,7 +40,7 @@ def test_down_unknown_and_stale_are_told_apart(team, store_reading, scrape):
     members = make_database(team, addresses=["up", "down", "refusing", "stale"]).deployment.members.all()
     store_reading(members[0], "secondary", lag=4.5)
     store_reading(members[1], "down")
-    store_reading(members[2], "down", trouble=Trouble.LOGIN_REFUSED)
+    store_reading(members[2], "down", trouble=SampleError.LOGIN_REFUSED)
     store_reading(members[3], "secondary", lag=0, sampled_at=ago(300))
     assert scrape("member_up") == {"up": 1, "down": 0}
     assert scrape("member_lag_seconds") == {"up": 4.5}

@@ -9,8 +9,8 @@ from provisioning.models import Host
 from provisioning.rolling import previews
 from provisioning.runtime import members
 from tests.fixtures.stack import BRISK
-from tests.provisioning.web.rows import make_database
 from tests.support.databases import Hosted, timeline
+from tests.support.rows.pages import make_database
 from tests.support.stack import Stack
 
 
@@ -56,7 +56,7 @@ def rows_answer(monkeypatch):
             MemberView(
                 m.address,
                 MemberRole(m.role),
-                m.seat,
+                m.conf,
                 True,
                 m.version,
                 *[m.spec.stamp] * 2,

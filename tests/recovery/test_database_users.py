@@ -7,8 +7,8 @@ from provisioning.hosts import after_restore
 from provisioning.models import Database, DatabaseUser
 from provisioning.models.logins import RemovedUser
 from provisioning.users import inventory
-from tests.provisioning.rows import make_database
 from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, Users, refusal_of_write, tend_after
+from tests.support.rows.databases import make_database
 
 pytestmark = pytest.mark.real
 
@@ -62,7 +62,7 @@ def test_users_that_are_still_true_stay_and_a_timed_retirement_still_happens(use
     old = users.add("app")
     new = users.post("app/rotate/", 200, retire_after_minutes=30)["uri"]
     restore(back_up())
-    inventory.tend()
+    inventory.reconcile()
     assert (users.get("connection/")["uri"], refusal_of_write(old)) == (new, None)
     tend_after(minutes=31)
     assert (refusal_of_write(old), refusal_of_write(new)) == (LOGIN_REFUSED, None)
@@ -75,7 +75,7 @@ def test_a_timed_retirement_spares_a_name_that_was_given_again(users):
     users.remove("job")
     again = users.add("job")
     restore(archive)
-    inventory.tend()
+    inventory.reconcile()
     tend_after(minutes=31)
     assert refusal_of_write(again) is None
 
@@ -88,7 +88,7 @@ def test_a_removal_and_a_rotation_that_mongodb_had_not_confirmed(users, monkeypa
         users.remove("former")
         users.post("app/rotate/", 202)
     restore(back_up())
-    inventory.tend()
+    inventory.reconcile()
     assert (refusal_of_write(removed), users.states) == (LOGIN_REFUSED, {"app": "active"})
     assert refusal_of_write(users.post("app/rotate/", 200)["uri"]) is None
 
@@ -116,7 +116,7 @@ def test_while_mongodb_is_silent_no_user_changes_and_a_recovery_reuses_no_passwo
     database = make_database(team)
     restore(back_up())
     assert Users(api_as(member), database).post("app/rotate/", 409)["code"] == "awaiting_inventory"
-    inventory.tend()
+    inventory.reconcile()
     assert not inventory.due().exists()
     inventory.prepare_recovery(database)
     assert database.users.get().password != "the-password"

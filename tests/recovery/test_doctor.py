@@ -25,9 +25,9 @@ from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Host
 from provisioning.runtime import members
-from tests.provisioning.hosts.rows import make_control
-from tests.provisioning.rows import make_database
 from tests.support.processes import free_port
+from tests.support.rows.databases import make_database
+from tests.support.rows.hosts import make_control
 from tests.support.servers import redis_server
 from tests.support.stack import Stack
 

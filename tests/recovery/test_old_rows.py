@@ -26,8 +26,8 @@ from provisioning.hosts import after_restore, inventory
 from provisioning.models import Deployment, Host
 from provisioning.runtime import members, processes
 from provisioning.runtime.operations import Requester
-from tests.provisioning.hosts.rows import make_agent
-from tests.provisioning.rows import make_backup, make_database, make_operation
+from tests.support.rows.databases import make_backup, make_database, make_operation
+from tests.support.rows.hosts import make_agent
 
 OLD, NEW = Spec("7.0.34"), Spec("8.0.23", {"net.maxIncomingConnections": 99}, 3, "required")
 

@@ -12,8 +12,8 @@ from provisioning.doctor import state
 from provisioning.hosts import host_heartbeat, key_rotation, registration
 from provisioning.models import DatabaseUser, Host
 from provisioning.runtime import certificates
-from tests.provisioning.hosts.rows import make_agent, make_control
-from tests.provisioning.rows import make_database, make_operation
+from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.hosts import make_agent, make_control
 
 
 @pytest.fixture(autouse=True)
@@ -129,5 +129,5 @@ def test_it_waits_for_agents_to_stop_and_one_that_was_cut_off_stops_by_itself(se
     key_rotation.rotate()
     settings.HOST_ID, settings.IS_AGENT = agent.pk, True
     monkeypatch.setattr(host_heartbeat, "_stop_agent", stopped.append)
-    host_heartbeat.Presence().report()
+    host_heartbeat.HostHeartbeat().report()
     assert stopped == ["The encryption key has changed. Start the agent with --keys."]

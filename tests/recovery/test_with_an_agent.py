@@ -1,6 +1,6 @@
 import pytest
 
-from tests.provisioning.hosts.cluster import Spread, three_hosts
+from tests.support.three_hosts import Spread, three_hosts
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.xdist_group("three_hosts")]

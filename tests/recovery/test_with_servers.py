@@ -10,7 +10,7 @@ import pymongo
 import pytest
 
 from controlplane.home import Home
-from provisioning.drivers.isolation import Capsule
+from provisioning.drivers.isolation import Isolation
 from tests.fixtures.stack import BRISK
 from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, refusal_of_write
 from tests.support.databases import Hosted
@@ -45,7 +45,7 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         database, home = Hosted.create(stack, plan="single"), Home(stack.home)
         uri, (server,) = database.uri, database.servers
         write(uri, "before")
-        capsule = Capsule(home, server.folder.name)
+        capsule = Isolation(home, server.folder.name)
         process, cgroup = server.process, capsule.cgroup
         assert "with a new key" in stack.manage("rotate_key")
         assert database.uri == uri

@@ -8,13 +8,13 @@ import pymongo
 import pytest
 import redis
 
-from tests.alerts.live import NEW, OLD, live_stack
-from tests.provisioning.backups.support import back_up, made_by, succeeded
-from tests.provisioning.drivers.places import Namespace
 from tests.secrecy import known
 from tests.secrecy.traces import Recorder
+from tests.support.alerts.live import NEW, OLD, live_stack
+from tests.support.backups import back_up, made_by, succeeded
 from tests.support.databases import Hosted
 from tests.support.heroku import Answer, HerokuServer
+from tests.support.namespaces import Namespace
 from tests.support.pagerduty import Answer as PagerDutyAnswer
 from tests.support.pings import PingServer
 from tests.support.plain_set import PlainSet

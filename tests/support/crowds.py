@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import httpx
 import pymongo
 
-from tests.provisioning.backups.support import back_up, succeeded
+from tests.support.backups import back_up, succeeded
 from tests.support.databases import Hosted
 from tests.support.stack import log_in
 

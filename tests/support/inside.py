@@ -7,7 +7,7 @@ from django.conf import settings
 from provisioning.drivers import sandboxes
 from provisioning.models import Database, Host, Topology
 from provisioning.runtime.members import server_of
-from tests.insights.support import make_database
+from tests.support.monitoring import make_database
 
 
 def database_on(servers, team, name="shop", version="8.0.23", **deployment_fields):

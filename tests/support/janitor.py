@@ -7,7 +7,7 @@ from pathlib import Path
 
 from controlplane.home import Home
 from provisioning.drivers import unix_users
-from provisioning.drivers.isolation import capsules_in
+from provisioning.drivers.isolation import isolations_in
 from tests.support.processes import kill_processes_in
 
 
@@ -32,7 +32,7 @@ def clear(home):
 
 
 def _remove_users_and_cgroups(home):
-    for capsule in capsules_in(home):
+    for capsule in isolations_in(home):
         capsule.remove()
     if (host_id := home.private / "host.id").exists():
         unix_users.remove(unix_users.name_of(host_id.read_text().strip()))

@@ -11,7 +11,7 @@ from django.db import connections
 
 from changeover_cli import host_options
 from controlplane import preconditions, process_commands
-from controlplane.instance_lock import occupy_as_control_plane
+from controlplane.instance_lock import lock_home_as_control_plane
 from controlplane.keys import Keys
 from controlplane.refusals import Refusal
 from controlplane.supervisor import SupervisorConfig, become_supervisor, say
@@ -33,7 +33,7 @@ class Command(BaseCommand):
         host_options.add_to(parser)
 
     def handle(self, *, keys: str | None, **options: Any) -> None:
-        occupy_as_control_plane(settings.HOME)
+        lock_home_as_control_plane(settings.HOME)
         preconditions.require_shared_services()
         preconditions.require_redis()
         preconditions.require_sql()

@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from controlplane.instance_lock import occupy, stop_control_plane
+from controlplane.instance_lock import lock_home, stop_control_plane
 from provisioning.hosts.local import stop_everything
 
 
@@ -15,6 +15,6 @@ class Command(BaseCommand):
         if stop_control_plane(settings.HOME):
             self.stdout.write(f"Stopped the {'agent' if settings.IS_AGENT else 'control plane'}.")
         # No `up` may start members while they are being stopped.
-        occupy(settings.HOME)
+        lock_home(settings.HOME)
         stop_everything(self.stdout.write)
         self.stdout.write(f"Changeover is down in {settings.HOME.root}.")

@@ -13,7 +13,7 @@ from changeover_cli.signals import interrupt_on_stop_signals
 from controlplane import key_rotation as rekeying
 from controlplane import preconditions
 from controlplane.encryption import require_right_key
-from controlplane.instance_lock import occupy
+from controlplane.instance_lock import lock_home
 from controlplane.refusals import Refusal
 from controlplane.schema_state import ensure_migrated
 from controlplane.state import archive, backup, restore, tables
@@ -49,7 +49,7 @@ class Command(BaseCommand):
         if check:
             return self._check(file)
         preconditions.require_no_agent()
-        occupy(settings.HOME)
+        lock_home(settings.HOME)
         notes = self._in_place() if file is None else self._from_archive(file, replace, sqlite)
         preconditions.note_kind_of_sql()
         prepare_home()
@@ -74,7 +74,7 @@ class Command(BaseCommand):
             return _distrust_rows()
 
     def _from_archive(self, file: str, replace: bool, sqlite: bool) -> list[str]:
-        with rekeying.keys_held(), archive.workspace(settings.HOME.private) as contents:
+        with rekeying.keys_locked(), archive.workspace(settings.HOME.private) as contents:
             manifest = _read(file, contents)
             _require_intended_sql(manifest, sqlite)
             if replace:

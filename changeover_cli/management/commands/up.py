@@ -13,7 +13,7 @@ from controlplane.accounts import record
 from controlplane.accounts.services import first_operator
 from controlplane.encryption import require_right_key
 from controlplane.files import write_atomically
-from controlplane.instance_lock import occupy_as_control_plane
+from controlplane.instance_lock import lock_home_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import SupervisorConfig, become_supervisor, say
 from provisioning.hosts import limitations, registration
@@ -32,7 +32,7 @@ class Command(BaseCommand):
 
     def handle(self, *, port: int, bind: str, **options: Any) -> None:
         preconditions.require_no_agent()
-        occupy_as_control_plane(settings.HOME)
+        lock_home_as_control_plane(settings.HOME)
         preconditions.require_free_port(bind, port)
         preconditions.require_public_url()
         preconditions.require_redis()

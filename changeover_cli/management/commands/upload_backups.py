@@ -3,7 +3,7 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand
 
-from controlplane.instance_lock import occupy
+from controlplane.instance_lock import lock_home
 from provisioning.domain.text import counted
 from provisioning.hosts.local import upload_backups
 
@@ -13,6 +13,6 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:
-        occupy(settings.HOME)
+        lock_home(settings.HOME)
         files = counted(upload_backups(), "file")
         self.stdout.write(f"Copied and read back {files}. You can now remove {settings.HOME.backups}.")

@@ -20,7 +20,7 @@ from controlplane.accounts.mail import Mailing, send_invitation
 from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.teams import lock
 from controlplane.accounts.services.users import register
-from controlplane.pool import MAIL, take_turn
+from controlplane.pool import MAIL, take_slot
 from controlplane.refusals import Busy, Conflict, NotFound
 
 LIFETIME = timedelta(days=7)
@@ -50,7 +50,7 @@ def open_invitations() -> QuerySet[Invitation]:
 
 def invite(actor: User, team: Team, email: str, role: Role) -> IssuedInvitation:
     """Creates and mails an invitation. An earlier one to the same address stops working."""
-    take_turn(team.pk, MAIL)
+    take_slot(team.pk, MAIL)
     secret = secrets.token_hex(24)
     invitation = _create(actor, team, email, role, digest_of(secret))
     link = settings.PUBLIC_URL + reverse("accounts:invitation", args=[secret])

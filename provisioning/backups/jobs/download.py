@@ -18,7 +18,7 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
         context.begin("dump", "Dump it into an archive")
-        place = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
+        place = dumps.NamespaceAddress((endpoint.address,), recovery.namespace, endpoint.login)
         with dumps.dumped(context.home, place, context.report) as archive:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(

@@ -114,7 +114,7 @@ class Recovery:
                 with scratch.running(self.server, Launch(Spec(version), "", "", 0, self.key)) as endpoint:
                     found[version] = collations.version_of(endpoint)
             except scratch.FilesRefused:
-                raise OSError(f"MongoDB {version} does not start: {self.server.last_words()}") from None
+                raise OSError(f"MongoDB {version} does not start: {self.server.last_error()}") from None
         return found
 
     def _recover(self, through: RawBSONDocument | None = None) -> None:

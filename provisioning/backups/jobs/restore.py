@@ -2,7 +2,7 @@
 
 from provisioning.backups.jobs.recovery import Recovery
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers import data_files, expiry, job_context, local_database
 from provisioning.drivers.job_context import JobContext
 
@@ -16,8 +16,8 @@ def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
             context.begin("seed", "Give the files to the new members")
             local_database.forget_source(endpoint)
             if target.replica_set:
-                seats = [(address, Seat.from_mongo(config)) for address, config in target.members]
-                local_database.form_set(endpoint, target.replica_set, seats, target.oplog_mb)
+                confs = [(address, MemberConfig.from_mongo(config)) for address, config in target.members]
+                local_database.form_set(endpoint, target.replica_set, confs, target.oplog_mb)
     if target:
         _distribute_files(context, target.folders)
     return RestoreResult(checked, recovery.version, recovery.options, has_ttls)

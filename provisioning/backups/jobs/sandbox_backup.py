@@ -30,7 +30,7 @@ def back_up(context: JobContext[BackupArgs], at_one_moment: bool = False) -> Bac
     launch = Launch(Spec(args.about["version"]), "", "", 0, token_hex(48))
     with scratch.running(context.scratch, launch) as endpoint:
         result = BackupResult(datetime.now(UTC).isoformat())
-        target = dumps.Place((endpoint.address,), source.namespace, endpoint.login)
+        target = dumps.NamespaceAddress((endpoint.address,), source.namespace, endpoint.login)
         checked = copy_namespace.copy(
             context.home,
             source,

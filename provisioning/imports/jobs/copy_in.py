@@ -6,7 +6,7 @@ from controlplane.files import free_mb
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from provisioning.drivers import copy_namespace, sources
-from provisioning.drivers.dumps import Place
+from provisioning.drivers.dumps import NamespaceAddress
 from provisioning.drivers.job_context import Disturbed, JobContext, main
 from provisioning.imports.jobs.types import IMPORT, ImportArgs, ImportResult
 
@@ -29,7 +29,7 @@ def copy_in(context: JobContext[ImportArgs]) -> ImportResult:
         raise Disturbed(one_line(str(error)).partition(", Timeout: ")[0] or type(error).__name__) from error
 
 
-def _source(context: JobContext[ImportArgs]) -> Place:
+def _source(context: JobContext[ImportArgs]) -> NamespaceAddress:
     """Finds the source, checking its address again at every try, since names and primaries move."""
     args, deadline = context.args, time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -42,7 +42,7 @@ def _source(context: JobContext[ImportArgs]) -> Place:
         time.sleep(1)
 
 
-def _copy(context: JobContext[ImportArgs], source: Place, target: Place) -> str:
+def _copy(context: JobContext[ImportArgs], source: NamespaceAddress, target: NamespaceAddress) -> str:
     def say(doing: str) -> None:
         # The source's size was its own word, and the disk also serves other databases.
         if free_mb(context.home.members) < context.args.min_free_mb:

@@ -68,9 +68,9 @@ class MemberWatch:
 
     def _lend_memory(self) -> None:
         """Raises the memory limit. The worker lowers it once the member fits its plan again."""
-        capsule, memory_mb = self.mongod.capsule, self.args.memory_mb
+        isolation, memory_mb = self.mongod.isolation, self.args.memory_mb
         wanted_mb = min(limits.EMERGENCY_BURST * memory_mb, self.vitals.resident_mb + _spare_mb())
-        if (cgroup := capsule.cgroup) and 0 < capsule.memory_limit_mb < int(wanted_mb):
+        if (cgroup := isolation.cgroup) and 0 < isolation.memory_limit_mb < int(wanted_mb):
             cgroup.limit_memory(int(wanted_mb))
 
     def needs_check(self) -> bool:

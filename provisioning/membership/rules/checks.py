@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from controlplane.refusals import Refusal
 from provisioning.domain import checks
 from provisioning.domain.checks import MIN_OPLOG_SECONDS, Check, Result
-from provisioning.domain.layout import Seat, layout_fault
+from provisioning.domain.layout import MemberConfig, layout_fault
 from provisioning.domain.observation import Footprint, MemberRole, MemberView, Observation
 from provisioning.domain.text import duration, listed, sentence
 from provisioning.membership.rules import reconfig
@@ -30,7 +30,7 @@ class Disk:
     elsewhere: int = 0
 
 
-def converting(seen: Observation, seats: Sequence[Seat], disk: Disk) -> list[Check]:
+def converting(seen: Observation, confs: Sequence[MemberConfig], disk: Disk) -> list[Check]:
     pause = (
         "The server restarts once. Reads and writes pause for about 2 to 5 s, longer on a busy host, and "
         "requests in that time can fail. They then carry on while the other members copy the data."
@@ -39,12 +39,12 @@ def converting(seen: Observation, seats: Sequence[Seat], disk: Disk) -> list[Che
         "It gains the other members and the set's name; the login stays. The old one keeps working only "
         "while this server is primary, so give your application the new one as soon as this has finished."
     )
-    newcomers = [_newcomer(seat) for seat in seats[1:]]
-    after = Observation((replace(seen.members[0], seat=seats[0]), *newcomers))
+    newcomers = [_newcomer(conf) for conf in confs[1:]]
+    after = Observation((replace(seen.members[0], conf=confs[0]), *newcomers))
     return [
         checks.health(seen),
         checks.index_builds(seen),
-        _room_for_copies(disk, sum(not seat.arbiter for seat in seats[1:])),
+        _room_for_copies(disk, sum(not conf.arbiter for conf in confs[1:])),
         Check("pause", Result.WARNING, pause),
         Check("connection_string", Result.WARNING, string),
         *_votes(after),
@@ -52,21 +52,21 @@ def converting(seen: Observation, seats: Sequence[Seat], disk: Disk) -> list[Che
     ]
 
 
-def adding(seen: Observation, seat: Seat, disk: Disk) -> list[Check]:
-    _require_sound(seat)
-    after = replace(seen, members=(*(m for m in seen.members if m.is_seated), _newcomer(seat)))
+def adding(seen: Observation, conf: MemberConfig, disk: Disk) -> list[Check]:
+    _require_sound(conf)
+    after = replace(seen, members=(*(m for m in seen.members if m.is_in_config), _newcomer(conf)))
     found = _reconfiguring(seen, after)
-    if not seat.arbiter:
+    if not conf.arbiter:
         found.append(_room_for_copies(disk, 1))
-    return [*found, *_delay_fits(seen, seat)]
+    return [*found, *_delay_fits(seen, conf)]
 
 
-def changing(seen: Observation, address: str, wanted: Seat) -> list[Check]:
+def changing(seen: Observation, address: str, wanted: MemberConfig) -> list[Check]:
     _require_sound(wanted)
-    member, after = seen[address], reconfig.reseated(seen, address, wanted)
+    member, after = seen[address], reconfig.reconfigured(seen, address, wanted)
     found = [*_reconfiguring(seen, after), *_stepping_down(seen, member, wanted), *_delay_fits(seen, wanted)]
-    must_catch_up = wanted.votes > member.seat.votes or wanted.delay < member.seat.delay
-    if not member.is_seated or (must_catch_up and member.why_not_serving):
+    must_catch_up = wanted.votes > member.conf.votes or wanted.delay < member.conf.delay
+    if not member.is_in_config or (must_catch_up and member.why_not_serving):
         found.insert(0, _unfit(member))
     if seen.primary and not reconfig.must_step_down(member, wanted) and after.is_outranked:
         detail = f"{seen.primary.address} will no longer have the highest priority, so the primary moves."
@@ -75,10 +75,10 @@ def changing(seen: Observation, address: str, wanted: Seat) -> list[Check]:
 
 
 def removing(seen: Observation, address: str) -> list[Check]:
-    member, after = seen[address], reconfig.reseated(seen, address, None)
-    if member.seat.arbiter:
+    member, after = seen[address], reconfig.reconfigured(seen, address, None)
+    if member.conf.arbiter:
         return _reconfiguring(seen, after)
-    if all(other.seat.arbiter for other in after.members):
+    if all(other.conf.arbiter for other in after.members):
         cause = f"{address} holds the only copy of the data. Add a member first, or delete the database."
         raise Refusal("last_copy", cause)
     return [_good_copy(seen, member), *_reconfiguring(seen, after), *_stepping_down(seen, member, None)]
@@ -86,8 +86,8 @@ def removing(seen: Observation, address: str) -> list[Check]:
 
 def moving(seen: Observation, address: str) -> list[Check]:
     """The layout ends as it began, so there is nothing to warn of."""
-    member, without = seen[address], reconfig.reseated(seen, address, None)
-    newcomers = [_newcomer(member.seat)] if member.is_seated else []
+    member, without = seen[address], reconfig.reconfigured(seen, address, None)
+    newcomers = [_newcomer(member.conf)] if member.is_in_config else []
     after = replace(without, members=(*without.members, *newcomers))
     return [_majority(seen, after), _reconfigurable(seen), *_stepping_down(seen, member, None)]
 
@@ -95,19 +95,19 @@ def moving(seen: Observation, address: str) -> list[Check]:
 def resyncing(seen: Observation, address: str) -> list[Check]:
     """The room on the disk depends on the member's own folder, so its host checks that."""
     member = seen[address]
-    if member.seat.arbiter:
+    if member.conf.arbiter:
         raise Refusal("no_data", f"{address} is an arbiter, which has no data to resync.")
     if member.leads:
         detail = f"{address} is the primary, whose data the others copy. Step it down first."
         return [Check("member", Result.FAILED, detail)]
     during = _while_resyncing(seen, member)
     found = [_good_copy(seen, member), _majority(seen, during), _primary(seen), *_write_concern(seen, during)]
-    return found if member.is_seated else [_unfit(member), *found]
+    return found if member.is_in_config else [_unfit(member), *found]
 
 
 def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
     if not reconfig.must_resync_in_place(seen, member):
-        return reconfig.reseated(seen, member.address, reconfig.LEARNER)
+        return reconfig.reconfigured(seen, member.address, reconfig.LEARNER)
     # It keeps its vote, and soon answers again, but confirms no write.
     emptied = replace(member, role=MemberRole.STARTING, role_seen_by_set=None)
     return replace(seen, members=tuple(emptied if m == member else m for m in seen.members))
@@ -117,7 +117,7 @@ def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
     if not MIN_OPLOG_MB <= size_mb <= MAX_OPLOG_MB:
         cause = f"MongoDB takes an oplog of {MIN_OPLOG_MB} MB to 1 PB, not {size_mb:,} MB."
         raise Refusal("invalid_size", cause, field="size_mb")
-    holders = [member for part in seen.sets.values() for member in part.members if not member.seat.arbiter]
+    holders = [member for part in seen.sets.values() for member in part.members if not member.conf.arbiter]
     found = [_primary(seen)]
     if absent := [m.address for m in holders if m.role in (MemberRole.DOWN, MemberRole.STARTING)]:
         detail = f"The oplog of {listed(absent)} cannot be reached. Wait until it is back, or remove it."
@@ -142,25 +142,25 @@ def _shrinking(seen: Observation, size_mb: int, now: Footprint) -> Check:
         detail += (
             f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
         )
-    needy = [m.address for m in seen.members if m.seat.delay and m.seat.delay + MIN_OPLOG_SECONDS > window]
+    needy = [m.address for m in seen.members if m.conf.delay and m.conf.delay + MIN_OPLOG_SECONDS > window]
     if needy:
         cure = "Choose a larger size, or shorten the delay."
         return Check("oplog_size", Result.FAILED, f"{detail} That is too little for {listed(needy)}. {cure}")
     return Check("oplog_size", Result.WARNING, detail)
 
 
-def _newcomer(seat: Seat) -> MemberView:
+def _newcomer(conf: MemberConfig) -> MemberView:
     """As it will be by the time that it gets this seat."""
-    return MemberView(NEWCOMER, MemberRole.ARBITER if seat.arbiter else MemberRole.SECONDARY, seat)
+    return MemberView(NEWCOMER, MemberRole.ARBITER if conf.arbiter else MemberRole.SECONDARY, conf)
 
 
-def _require_sound(seat: Seat) -> None:
-    if seat.fault:
-        raise Refusal("invalid_layout", sentence(seat.fault))
+def _require_sound(conf: MemberConfig) -> None:
+    if conf.fault:
+        raise Refusal("invalid_layout", sentence(conf.fault))
 
 
 def _reconfiguring(seen: Observation, after: Observation) -> list[Check]:
-    if fault := layout_fault([member.seat for member in after.members]):
+    if fault := layout_fault([member.conf for member in after.members]):
         raise Refusal("invalid_layout", fault)
     return [_majority(seen, after), _reconfigurable(seen), *_votes(after), *_write_concern(seen, after)]
 
@@ -194,7 +194,7 @@ def _majority(seen: Observation, after: Observation) -> Check:
 
 
 def _votes(after: Observation) -> list[Check]:
-    voters = [member for member in after.members if member.seat.votes]
+    voters = [member for member in after.members if member.conf.votes]
     if len(voters) < 3:
         count = "one vote" if len(voters) == 1 else "two votes"
         detail = f"With {count}, writes stop whenever a voter is down. Three voters ride that out."
@@ -212,7 +212,7 @@ def _write_concern(seen: Observation, after: Observation) -> list[Check]:
         "With this layout MongoDB would change what a write that names no write concern waits for, so the "
         "default is first set to w:majority, for good."
     )
-    if any(member.seat.arbiter for member in after.members):
+    if any(member.conf.arbiter for member in after.members):
         detail += (
             " An arbiter confirms no writes: with a data member down, the set can keep its primary while "
             "w:majority writes wait until that member is back. Writes that ask for w:1 carry on, and can be "
@@ -221,7 +221,7 @@ def _write_concern(seen: Observation, after: Observation) -> list[Check]:
     return [Check("write_concern", Result.WARNING, detail)]
 
 
-def _stepping_down(seen: Observation, member: MemberView, wanted: Seat | None) -> list[Check]:
+def _stepping_down(seen: Observation, member: MemberView, wanted: MemberConfig | None) -> list[Check]:
     if not reconfig.must_step_down(member, wanted):
         return []
     why = f"{member.address} is the primary, so it steps down first."
@@ -243,18 +243,18 @@ def _good_copy(seen: Observation, member: MemberView) -> Check:
 
 
 def _unfit(member: MemberView) -> Check:
-    if not member.is_seated:
+    if not member.is_in_config:
         return Check("member", Result.FAILED, f"{member.address} is no longer in the set. Remove it.")
     detail = f"It has to catch up first, but {member.why_not_serving}. Bring it back, or resync it."
     return Check("member", Result.FAILED, detail)
 
 
-def _delay_fits(seen: Observation, seat: Seat) -> list[Check]:
-    if not (seat.delay and seen.oplog) or seen.oplog.seconds >= seat.delay + MIN_OPLOG_SECONDS:
+def _delay_fits(seen: Observation, conf: MemberConfig) -> list[Check]:
+    if not (conf.delay and seen.oplog) or seen.oplog.seconds >= conf.delay + MIN_OPLOG_SECONDS:
         return []
     detail = (
         f"The oplog holds {duration(seen.oplog.seconds)} of writes, so a member that is delayed by "
-        f"{duration(seat.delay)} is likely to fall off it. Enlarge the oplog, or choose a shorter delay."
+        f"{duration(conf.delay)} is likely to fall off it. Enlarge the oplog, or choose a shorter delay."
     )
     return [Check("oplog_window", Result.WARNING, detail)]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from provisioning.domain.layout import MAX_VOTERS, Seat
+from provisioning.domain.layout import MAX_VOTERS, MemberConfig
 from provisioning.domain.observation import (
     CAUGHT_UP_SECONDS,
     MAX_LAG_SECONDS,
@@ -10,17 +10,17 @@ from provisioning.domain.observation import (
     MemberView,
     Observation,
 )
-from provisioning.domain.roll import Finished, Hold
+from provisioning.domain.roll import Blocked, Finished
 from provisioning.domain.text import listed
 
 # The seat of a member while it syncs: no majority waits for it, and no driver finds it.
-LEARNER = Seat(priority=0, votes=0, hidden=True)
+LEARNER = MemberConfig(priority=0, votes=0, hidden=True)
 
 
 @dataclass(frozen=True)
-class Reseat:
+class Reconfigure:
     # None takes the member out of the set.
-    seat: Seat | None
+    conf: MemberConfig | None
 
 
 @dataclass(frozen=True)
@@ -29,32 +29,32 @@ class Vacate:
 
 
 def next_change(
-    seen: Observation, address: str, wanted: Seat | None, restoring: bool = False
-) -> Reseat | Vacate | Hold | Finished:
+    seen: Observation, address: str, wanted: MemberConfig | None, restoring: bool = False
+) -> Reconfigure | Vacate | Blocked | Finished:
     """`restoring` gives a member back a vote that it had, even though it is behind."""
     if not (seen.primary and seen.primary.writable):
-        return Hold("there is no primary")
+        return Blocked("there is no primary")
     member = seen[address]
-    present = member.seat if member.is_seated else None
+    present = member.conf if member.is_in_config else None
     if present == wanted:
         return Finished()
-    seat = _next_seat(present, wanted)
+    conf = _next_seat(present, wanted)
     if must_step_down(member, wanted):
-        best = max((other.seat.priority for other in seen.others(member) if other.is_seated), default=0)
-        if member.seat.priority <= best:
+        best = max((other.conf.priority for other in seen.others(member) if other.is_in_config), default=0)
+        if member.conf.priority <= best:
             return Vacate()
         if not best:
-            return Hold("no other member can become primary")
+            return Blocked("no other member can become primary")
         # With the highest priority, it would take the primary back.
-        seat = replace(member.seat, priority=best)
-    gains_vote = seat and present and seat.votes > present.votes
+        conf = replace(member.conf, priority=best)
+    gains_vote = conf and present and conf.votes > present.votes
     if gains_vote and not restoring and (problem := why_behind(member)):
-        return Hold(problem)
-    fault = majority_fault(seen, reseated(seen, address, seat))
-    return Hold(fault) if fault else Reseat(seat)
+        return Blocked(problem)
+    fault = majority_fault(seen, reconfigured(seen, address, conf))
+    return Blocked(fault) if fault else Reconfigure(conf)
 
 
-def must_step_down(member: MemberView, wanted: Seat | None) -> bool:
+def must_step_down(member: MemberView, wanted: MemberConfig | None) -> bool:
     return member.leads and not (wanted and wanted.electable)
 
 
@@ -63,17 +63,17 @@ def may_overlap(seen: Observation, member: MemberView) -> bool:
 
     Beside a voter that is down, one more vote would only raise the majority.
     """
-    has_room = len(_voters(seen)) + member.seat.votes <= MAX_VOTERS
-    return has_room and not (member.seat.arbiter or member.why_not_serving)
+    has_room = len(_voters(seen)) + member.conf.votes <= MAX_VOTERS
+    return has_room and not (member.conf.arbiter or member.why_not_serving)
 
 
 def must_resync_in_place(seen: Observation, member: MemberView) -> bool:
     """MongoDB takes a configuration only once the voters have what was confirmed under the one before."""
-    others_confirm = _confirms_writes(reseated(seen, member.address, LEARNER))
-    return bool(member.seat.votes) and not (others_confirm and seen.has_confirmed_in_term)
+    others_confirm = _confirms_writes(reconfigured(seen, member.address, LEARNER))
+    return bool(member.conf.votes) and not (others_confirm and seen.has_confirmed_in_term)
 
 
-def _next_seat(present: Seat | None, wanted: Seat | None) -> Seat | None:
+def _next_seat(present: MemberConfig | None, wanted: MemberConfig | None) -> MemberConfig | None:
     if wanted is None or wanted.arbiter:
         return wanted
     if present is None:
@@ -91,12 +91,14 @@ def why_behind(member: MemberView) -> str | None:
     )
 
 
-def reseated(seen: Observation, address: str, seat: Seat | None) -> Observation:
+def reconfigured(seen: Observation, address: str, conf: MemberConfig | None) -> Observation:
     """The members of the configuration, once that one has this seat."""
     members = [
-        replace(m, seat=seat, is_seated=True) if seat and m.address == address else m for m in seen.members
+        replace(m, conf=conf, is_in_config=True) if conf and m.address == address else m for m in seen.members
     ]
-    return replace(seen, members=tuple(m for m in members if m.is_seated and (seat or m.address != address)))
+    return replace(
+        seen, members=tuple(m for m in members if m.is_in_config and (conf or m.address != address))
+    )
 
 
 def is_up(member: MemberView) -> bool:
@@ -105,7 +107,7 @@ def is_up(member: MemberView) -> bool:
 
 
 def is_current(member: MemberView) -> bool:
-    holds_recent_data = not (member.seat.arbiter or member.seat.delay) and member.lag <= MAX_LAG_SECONDS
+    holds_recent_data = not (member.conf.arbiter or member.conf.delay) and member.lag <= MAX_LAG_SECONDS
     return holds_recent_data and not member.why_not_serving
 
 
@@ -122,13 +124,13 @@ def majority_fault(before: Observation, after: Observation) -> str | None:
         cause = f", because of {listed(missing)}" if missing else ""
         return f"only {votes_up(after)} votes would be up{cause}, and the set would lose its primary"
     if _confirms_writes(before) and not _confirms_writes(after):
-        ailing = [m.address for m in _voters(after) if not (m.seat.arbiter or is_current(m))]
+        ailing = [m.address for m in _voters(after) if not (m.conf.arbiter or is_current(m))]
         return f"writes with w:majority would stall, since they would have to wait for {listed(ailing, 'or')}"
     return None
 
 
 def _voters(seen: Observation) -> list[MemberView]:
-    return [member for member in seen.members if member.is_seated and member.seat.votes]
+    return [member for member in seen.members if member.is_in_config and member.conf.votes]
 
 
 def _elects(seen: Observation) -> bool:
@@ -138,7 +140,7 @@ def _elects(seen: Observation) -> bool:
 
 def _confirms_writes(seen: Observation) -> bool:
     voters = _voters(seen)
-    holders = [member for member in voters if not member.seat.arbiter]
+    holders = [member for member in voters if not member.conf.arbiter]
     return sum(map(is_current, holders)) >= min(len(voters) // 2 + 1, len(holders))
 
 
@@ -149,5 +151,5 @@ def changes_implicit_write_concern(before: Observation, after: Observation) -> b
 
 def _implies_w1(seen: Observation) -> bool:
     voters = _voters(seen)
-    arbiters = sum(member.seat.arbiter for member in voters)
+    arbiters = sum(member.conf.arbiter for member in voters)
     return arbiters > 0 and len(voters) - arbiters <= len(voters) // 2 + 1

@@ -18,7 +18,7 @@ def clone(context: JobContext[CloneArgs]) -> CloneResult:
         suspends = is_paused and quota_bytes is not None
         suspended = expiry.suspend(endpoint, recovery.namespace) if suspends else []
         context.begin("copy", "Copy the data into the new database, and compare the two")
-        source = dumps.Place((endpoint.address,), recovery.namespace, endpoint.login)
+        source = dumps.NamespaceAddress((endpoint.address,), recovery.namespace, endpoint.login)
         checked = copy_namespace.copy(
             context.home,
             source,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole, MemberView, Observation
-from provisioning.domain.roll import Goal, HandOver, Restart, next_move
+from provisioning.domain.roll import Goal, Restart, Stepdown, next_move
 from provisioning.domain.route import Hop
 from provisioning.domain.spec import Spec, Stamp
 
@@ -39,7 +39,7 @@ def restart_title(member: MemberView, version: str) -> str:
     return f"Restart {role}{member.address} on {version}"
 
 
-def hand_over_title(move: HandOver) -> str:
+def hand_over_title(move: Stepdown) -> str:
     return f"Step down {move.primary} in favour of {move.successor}"
 
 
@@ -70,7 +70,7 @@ def forecast(
         steps.append(PlannedStep("balancer", STOP_BALANCER, first, COMMAND_SECONDS))
     for hop in hops:
         if hop.raise_fcv:
-            seconds = COMMAND_SECONDS + max(member.seat.delay for member in seen.members)
+            seconds = COMMAND_SECONDS + max(member.conf.delay for member in seen.members)
             title = raise_fcv_title(hop.raise_fcv)
             steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
         for place, part in enumerate(parts):
@@ -85,7 +85,7 @@ def forecast(
 def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[PlannedStep, Observation]]:
     goal = Goal(Spec(version))
     clock, back_at = 0.0, dict[str, float]()
-    while isinstance(move := next_move(seen, goal), Restart | HandOver):
+    while isinstance(move := next_move(seen, goal), Restart | Stepdown):
         if isinstance(move, Restart):
             title = restart_title(seen[move.address], version)
             wait = pace.discovery if seen.is_routers and back_at else 0
@@ -100,9 +100,9 @@ def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[Planned
         yield step, seen
 
 
-def after_move(seen: Observation, move: Restart | HandOver, spec: Spec) -> Observation:
+def after_move(seen: Observation, move: Restart | Stepdown, spec: Spec) -> Observation:
     """The set once the move has gone well."""
-    if isinstance(move, HandOver):
+    if isinstance(move, Stepdown):
         return _led_by(seen, move.successor)
     fresh = replace(seen[move.address], version=spec.version, stamp=spec.stamp, assigned=spec.stamp)
     return replace(seen, members=tuple(fresh if m.address == move.address else m for m in seen.members))
@@ -110,19 +110,19 @@ def after_move(seen: Observation, move: Restart | HandOver, spec: Spec) -> Obser
 
 def _healthy(seen: Observation) -> Observation:
     old = Stamp("", 0)
-    members = [MemberView(m.address, m.role, m.seat, stamp=old, assigned=old) for m in seen.members]
+    members = [MemberView(m.address, m.role, m.conf, stamp=old, assigned=old) for m in seen.members]
     if seen.is_routers:
         return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), part=seen.part)
-    leader = seen.primary or max(seen.members, key=lambda member: member.seat.priority)
+    leader = seen.primary or max(seen.members, key=lambda member: member.conf.priority)
     return _led_by(Observation(tuple(members)), leader.address)
 
 
 def _led_by(seen: Observation, leader: str) -> Observation:
-    def seated(member: MemberView) -> MemberView:
+    def configured(member: MemberView) -> MemberView:
         if member.address == leader:
             role = MemberRole.STANDALONE if member.role == MemberRole.STANDALONE else MemberRole.PRIMARY
         else:
-            role = MemberRole.ARBITER if member.seat.arbiter else MemberRole.SECONDARY
+            role = MemberRole.ARBITER if member.conf.arbiter else MemberRole.SECONDARY
         return replace(member, role=role, writable=member.address == leader, role_seen_by_set=None)
 
-    return replace(seen, members=tuple(map(seated, seen.members)))
+    return replace(seen, members=tuple(map(configured, seen.members)))

@@ -2,7 +2,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.fleet.campaigns.scene import Scene
+from tests.support.campaigns.scene import Scene
 
 MONDAY_NOON = datetime(2027, 1, 4, 12, tzinfo=UTC)
 

@@ -13,8 +13,8 @@ from fleet.campaigns import reports
 from fleet.models import Campaign
 from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Plan, Version
-from tests.fleet.campaigns.scene import NEW, OLD, owners_of
-from tests.provisioning.web.rows import hidden_fields, words
+from tests.support.campaigns.scene import NEW, OLD, owners_of
+from tests.support.rows.pages import hidden_fields, words
 
 CAMPAIGNS = "/api/v1/campaigns/"
 LIMITS = {"canaries": 1, "max_concurrent": 8, "max_per_host": 2, "max_failures": 2}

@@ -7,8 +7,8 @@ from controlplane.accounts.models import Event
 from fleet.campaigns import controls, patches, worker
 from fleet.models import Campaign, Maintenance
 from provisioning.models import Deployment
-from tests.fleet.campaigns.scene import mail_to
-from tests.provisioning.web.rows import words
+from tests.support.campaigns.scene import mail_to
+from tests.support.rows.pages import words
 
 TUESDAY_NIGHT = {"day": "tuesday", "start": "23:00", "end": "01:00", "time_zone": "Europe/Berlin"}
 
@@ -208,4 +208,4 @@ def test_a_patch_that_has_halted_is_not_begun_for_others(scene, api):
 @pytest.mark.usefixtures("scene")
 def test_an_idle_round_asks_once_each_for_campaigns_notices_and_patches(django_assert_num_queries):
     with django_assert_num_queries(3):
-        worker.tend()
+        worker.sweep()

@@ -7,7 +7,7 @@ from controlplane.accounts.models import Membership, User
 from fleet.campaigns import controls, progress
 from fleet.models import Notice
 from fleet.notices import delivery
-from tests.fleet.campaigns.scene import mail_to, owners_of
+from tests.support.campaigns.scene import mail_to, owners_of
 
 
 def retry(scene):

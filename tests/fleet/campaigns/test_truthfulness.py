@@ -14,8 +14,8 @@ from fleet.models import Campaign, Maintenance
 from provisioning.catalogue import version_edits
 from provisioning.models import Deployment, Plan
 from provisioning.resizing.workflows import put_on
-from tests.fleet.campaigns.scene import NEW, OLD, mail_to
-from tests.provisioning.web.rows import url, words
+from tests.support.campaigns.scene import NEW, OLD, mail_to
+from tests.support.rows.pages import url, words
 
 
 def with_window(database, day="wednesday"):

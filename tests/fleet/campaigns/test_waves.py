@@ -13,8 +13,8 @@ from controlplane.refusals import Conflict
 from fleet.campaigns import controls, launch, reconcile, transitions
 from fleet.models import Campaign
 from provisioning.models import Database, Deployment, Host, Member, Operation, Plan, Version
-from tests.fleet.campaigns.scene import NEW, OLD
-from tests.provisioning.rows import make_operation
+from tests.support.campaigns.scene import NEW, OLD
+from tests.support.rows.databases import make_operation
 
 
 def steer(scene, how, **fields):

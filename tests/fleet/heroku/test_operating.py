@@ -17,10 +17,10 @@ from fleet.campaigns import previews, requests
 from fleet.heroku import client, platform
 from provisioning.models import Database
 from provisioning.users import sync
-from tests.fleet.campaigns.scene import Scene
-from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
-from tests.provisioning.rows import make_database
+from tests.support.add_ons import database_of, end_operations, move_member, resource_of, uri_of
+from tests.support.campaigns.scene import Scene
 from tests.support.heroku import MANIFEST, Answer, error
+from tests.support.rows.databases import make_database
 from tests.support.stack import CHECKOUT, Stack
 
 SECRETS = {f"CHANGEOVER_HEROKU_{name}": value for name, value in (MANIFEST | {"CLIENT_SECRET": "s"}).items()}

@@ -9,9 +9,9 @@ from controlplane.accounts.models import Team
 from fleet.models import HerokuResource
 from provisioning.membership import services as membership
 from provisioning.models import Database, Host, Operation
-from tests.fleet.heroku.add_ons import database_of, end_operations, resource_of, uri_of
-from tests.provisioning.rows import make_database
+from tests.support.add_ons import database_of, end_operations, resource_of, uri_of
 from tests.support.heroku import basic
+from tests.support.rows.databases import make_database
 
 pytestmark = pytest.mark.usefixtures("wait")
 

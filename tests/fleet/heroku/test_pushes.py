@@ -14,9 +14,9 @@ from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
-from tests.fleet.heroku.add_ons import database_of, end_operations, move_member, resource_of, uri_of
-from tests.provisioning.rows import make_operation
+from tests.support.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.support.heroku import CLIENT_SECRET, Answer, error
+from tests.support.rows.databases import make_operation
 
 pytestmark = pytest.mark.usefixtures("wait")
 

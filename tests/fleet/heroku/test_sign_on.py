@@ -10,8 +10,8 @@ from fleet.heroku import restrictions, sign_on
 from provisioning.databases import services as databases
 from provisioning.models import Operation
 from provisioning.runtime.operations import Requester
-from tests.fleet.heroku.add_ons import database_of
-from tests.provisioning.rows import make_backup, make_database
+from tests.support.add_ons import database_of
+from tests.support.rows.databases import make_backup, make_database
 from tests.test_every_route import ROUTES
 
 pytestmark = pytest.mark.usefixtures("wait")

@@ -8,7 +8,7 @@ from fleet import tasks
 from fleet.heroku import config
 from provisioning.models import Certificate, Deployment, Host
 from provisioning.runtime import certificates
-from tests.fleet.heroku.add_ons import database_of, move_member, uri_of
+from tests.support.add_ons import database_of, move_member, uri_of
 from tests.support.stack import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("wait")

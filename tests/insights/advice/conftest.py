@@ -1,6 +1,6 @@
 import pytest
 
-from tests.insights.advice.live import Routes, application, fill
+from tests.support.advice.live import Routes, application, fill
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ from bson import Regex
 from insights.advice.rules.additions import additions
 from insights.advice.rules.figures import Figures
 from insights.advice.rules.indexes import Collection
-from tests.insights.advice.made import aggregate, find, index, orders, to_add
+from tests.support.advice.made import aggregate, find, index, orders, to_add
 
 RANGE = {"$gt": 1}
 FRENCH = {"locale": "fr", "strength": 2}

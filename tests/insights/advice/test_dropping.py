@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from insights.advice.rules.indexes import Use
-from tests.insights.advice.made import WEEK, aggregate, ago, find, index, orders, to_drop
+from tests.support.advice.made import WEEK, aggregate, ago, find, index, orders, to_drop
 
 NEVER, NEW = Use(0, ago(days=30)), Use(0, ago(minutes=5))
 WIDE = index({"a": 1, "b": -1, "c": 1})

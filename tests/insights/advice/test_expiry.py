@@ -9,8 +9,8 @@ from playwright.sync_api import expect
 from insights.indexes.expiry import exact_period
 from insights.views.index_forms import IndexForm
 from provisioning.models import Operation
-from tests.insights.advice.live import finish
 from tests.support.accounts import PASSWORD
+from tests.support.advice.live import finish
 from tests.support.browser import log_in
 
 DAY = 86400

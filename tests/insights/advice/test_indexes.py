@@ -10,8 +10,8 @@ from controlplane.accounts.models import Event
 from insights.advice.tasks import count_index_use
 from insights.indexes import usage
 from insights.indexes.models import IndexCount, IndexUse
-from tests.insights.advice.live import finish
-from tests.provisioning.rows import make_operation
+from tests.support.advice.live import finish
+from tests.support.rows.databases import make_operation
 
 pytestmark = pytest.mark.real
 SINCE = datetime(2020, 1, 1, tzinfo=UTC).replace(tzinfo=None)

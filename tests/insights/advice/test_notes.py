@@ -5,7 +5,7 @@ from bson import Regex
 
 from insights.advice.rules.figures import Figures
 from insights.advice.rules.notes import Traffic, beyond_indexes, warnings
-from tests.insights.advice.made import WASTEFUL, aggregate, find, index, orders
+from tests.support.advice.made import WASTEFUL, aggregate, find, index, orders
 
 GROUP = {"$group": {"_id": "$a"}}
 

@@ -13,8 +13,8 @@ from insights.history.figures import pack_reading
 from insights.models import Point
 from insights.profiler.models import Profiler
 from provisioning.models import Operation
-from tests.insights.advice.live import Routes, finish
-from tests.insights.support import make_database
+from tests.support.advice.live import Routes, finish
+from tests.support.monitoring import make_database
 
 USERS = ("member", "viewer", "outsider")
 CHANGES = ("indexes", "indexes/hide", "indexes/unhide", "indexes/drop")

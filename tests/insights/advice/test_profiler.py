@@ -15,8 +15,8 @@ from insights.profiler import collector
 from insights.profiler.models import Profiler, SlowShape
 from provisioning.drivers import contents
 from provisioning.drivers.connections import Endpoint
-from tests.insights.advice import workload
-from tests.insights.advice.live import Routes, application, fill
+from tests.support.advice import workload
+from tests.support.advice.live import Routes, application, fill
 from tests.support.inside import sandbox_beside
 
 pytestmark = pytest.mark.real

@@ -8,7 +8,7 @@ import pytest
 from insights.advice.rules.additions import additions
 from insights.advice.rules.indexes import Use
 from insights.advice.rules.needs import needs_of, serves
-from tests.insights.advice.made import BUSY, NOW, ago, find, index, orders, to_drop
+from tests.support.advice.made import BUSY, NOW, ago, find, index, orders, to_drop
 
 FIELDS = "abcde"
 PREDICATES = [1, 1, 1, None, {"$in": [1, 2]}, {"$gt": 1}, {"$gt": 1}, {"$exists": True}]

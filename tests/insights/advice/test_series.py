@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.insights.advice import workload
-from tests.insights.advice.live import Routes, application, fill
+from tests.support.advice import workload
+from tests.support.advice.live import Routes, application, fill
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod

@@ -10,7 +10,7 @@ from insights.advice.rules.figures import Figures, Slow
 from insights.advice.rules.needs import needs_of
 from insights.advice.rules.notes import beyond_indexes
 from insights.advice.rules.shapes import Shape, shape_of
-from tests.insights.advice.made import NOW, aggregate, entry, find, index, orders, to_drop
+from tests.support.advice.made import NOW, aggregate, entry, find, index, orders, to_drop
 
 SECRET = "s3cret"
 

@@ -4,7 +4,7 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
-from tests.insights.advice.live import fill
+from tests.support.advice.live import fill
 from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
 from tests.support.databases import Hosted
 from tests.support.waiting import until

@@ -12,7 +12,7 @@ from insights.indexes.counters import Counter
 from insights.indexes.models import IndexCount
 from insights.profiler import selectivity
 from insights.profiler.models import Profiler, SlowShape
-from tests.insights.advice.live import fill
+from tests.support.advice.live import fill
 
 real = pytest.mark.real
 GROUP = {"$group": {"_id": "$state", "total": {"$sum": "$n"}}}

@@ -15,8 +15,8 @@ from insights.charts.ranges import RANGES
 from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, HOUR
 from provisioning.models import Database
-from tests.insights import past
-from tests.insights.support import make_database, make_operation, values_of
+from tests.support import past_samples
+from tests.support.monitoring import make_database, make_operation, values_of
 
 NOW = 20_000 * DAY + 12 * HOUR
 
@@ -39,7 +39,7 @@ def members(shop):
 
 
 def test_a_full_history_fills_every_chart_over_every_range(shop, get):
-    past.fill_every_tier(shop, NOW)
+    past_samples.fill_every_tier(shop, NOW)
     for key, span in RANGES.items():
         shown = get(range=key)
         assert shown["times"][-1] - shown["times"][0] == span.length
@@ -52,13 +52,13 @@ def test_a_full_history_fills_every_chart_over_every_range(shop, get):
 
 @pytest.mark.parametrize("key", RANGES)
 def test_the_newest_sample_shows_in_every_range_before_any_roll_up(members, get, key):
-    past.live_through(members[0], [NOW], connections=7)
+    past_samples.live_through(members[0], [NOW], connections=7)
     assert values_of(get(range=key), "connections")["db1:27017"][-2:] == [None, 7]
 
 
 def test_a_short_spike_survives_as_the_peak_of_its_day(members, get):
     start = NOW - 40 * DAY
-    past.live_through(
+    past_samples.live_through(
         members[0], range(start, start + 100, 10), connections=lambda t: 910 if t == start else 10
     )
     roll_up(NOW)
@@ -67,10 +67,10 @@ def test_a_short_spike_survives_as_the_peak_of_its_day(members, get):
 
 
 def test_the_primarys_line_follows_an_election_and_an_outage_is_a_gap(members, get):
-    past.live_through(members[0], [NOW - 20], inserts=5, connections=1)
-    past.live_through(members[0], [NOW - 10, NOW], "down")
-    past.live_through(members[1], [NOW - 20, NOW - 10], "secondary", inserts=0)
-    past.live_through(members[1], [NOW], inserts=6)
+    past_samples.live_through(members[0], [NOW - 20], inserts=5, connections=1)
+    past_samples.live_through(members[0], [NOW - 10, NOW], "down")
+    past_samples.live_through(members[1], [NOW - 20, NOW - 10], "secondary", inserts=0)
+    past_samples.live_through(members[1], [NOW], inserts=6)
 
     shown = get(statistic="peak")
     assert values_of(shown, "operations")["Inserts"][-3:] == [5, None, 6]
@@ -103,11 +103,18 @@ def test_version_changes_and_elections_in_the_range_are_marked(team, shop, get):
 
 
 def test_growth_is_set_against_the_plan_and_the_disk_that_fills_first(shop, members, get, browse_as, viewer):
-    hours, quota = range(NOW - 3 * DAY, NOW + 1, HOUR), shop.plan.storage_gb * past.GB
-    past.measure(shop, hours, lambda t: quota - 12 * 100 * past.MB + 100 * past.MB * (t - NOW) / DAY)
-    past.live_through(members[0], hours, disk_used=90 * past.GB, disk_total=100 * past.GB)
-    past.live_through(
-        members[1], hours, disk_used=lambda t: (50 + 10 * (t - NOW) / DAY) * past.GB, disk_total=100 * past.GB
+    hours, quota = range(NOW - 3 * DAY, NOW + 1, HOUR), shop.plan.storage_gb * past_samples.GB
+    past_samples.measure(
+        shop, hours, lambda t: quota - 12 * 100 * past_samples.MB + 100 * past_samples.MB * (t - NOW) / DAY
+    )
+    past_samples.live_through(
+        members[0], hours, disk_used=90 * past_samples.GB, disk_total=100 * past_samples.GB
+    )
+    past_samples.live_through(
+        members[1],
+        hours,
+        disk_used=lambda t: (50 + 10 * (t - NOW) / DAY) * past_samples.GB,
+        disk_total=100 * past_samples.GB,
     )
     roll_up(NOW)
     assert [(growth["of"], growth["member"], growth["outlook"]) for growth in get()["growth"]] == [
@@ -118,7 +125,7 @@ def test_growth_is_set_against_the_plan_and_the_disk_that_fills_first(shop, memb
 
 
 def test_samples_that_have_stopped_do_not_pass_for_current(members, get, shop, browse_as, viewer):
-    past.live_through(members[0], [NOW - 600], connections=7)
+    past_samples.live_through(members[0], [NOW - 600], connections=7)
     assert get()["warning"].startswith("db1:27017 was last sampled at")
     assert f'warning">{get()["warning"]}' in browse_as(viewer).get(f"/databases/{shop.pk}/charts/").text
 
@@ -149,7 +156,7 @@ def test_a_bookmark_of_a_removed_member_leads_to_all_members(shop, browse_as, vi
 def test_the_page_draws_what_the_route_answers_and_names_stay_text(team, api_as, browse_as, viewer):
     name = '"><script>{{ 7|add:7 }}</script>'
     database = make_database(team, name, [f"{name}:1", "db2:1"])
-    past.live_through(database.deployment.members.first(), [NOW], connections=7)
+    past_samples.live_through(database.deployment.members.first(), [NOW], connections=7)
     make_operation(database, title=name, started_at=timezone.now())
     page = browse_as(viewer).get(f"/databases/{database.pk}/charts/?range=7d").text
     drawn = json.loads(html.unescape(re.search(r'data-charts="([^"]*)"', page)[1]))
@@ -158,9 +165,9 @@ def test_the_page_draws_what_the_route_answers_and_names_stay_text(team, api_as,
 
 
 def test_a_year_takes_a_fixed_number_of_queries_for_each_member(shop, members, get):
-    past.measure(shop, [NOW], lambda _: past.GB)
+    past_samples.measure(shop, [NOW], lambda _: past_samples.GB)
     for member in members:
-        past.live_through(member, range(NOW - 30 * DAY, NOW, DAY), disk_used=1, disk_total=2)
+        past_samples.live_through(member, range(NOW - 30 * DAY, NOW, DAY), disk_used=1, disk_total=2)
     roll_up(NOW)
     with CaptureQueriesContext(connection) as queries:
         get(range="1y")

@@ -5,8 +5,8 @@ import time_machine
 
 from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, HOUR
-from tests.insights import past
-from tests.insights.support import values_of
+from tests.support import past_samples
+from tests.support.monitoring import values_of
 
 START = 20_000 * DAY + 12 * HOUR
 ELECTION = START + 50 * 60 + 30
@@ -19,7 +19,7 @@ def test_a_step_holds_what_each_member_did_as_primary(shop, viewer, api_as, age,
         def figure(as_primary, as_secondary):
             return lambda moment: as_primary(moment) if leads(moment) else as_secondary
 
-        past.live_through(
+        past_samples.live_through(
             member,
             range(START, START + HOUR, 10),
             figure(lambda _: "primary", "secondary"),

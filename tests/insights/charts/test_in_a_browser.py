@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from controlplane.accounts.models import Event
 from insights.charts.catalogue import CHARTS
-from tests.insights import past
+from tests.support import past_samples
 from tests.support.accounts import PASSWORD
 from tests.support.browser import PHONE, log_in, scrolls_sideways
 
@@ -27,16 +27,19 @@ def test_charts_are_drawn_marked_and_kept_current(page, live_server, shop, viewe
     expect(page.get_by_text("No samples yet")).to_be_visible()
 
     now = time.time()
-    past.fill_every_tier(shop, now - 10)
+    past_samples.fill_every_tier(shop, now - 10)
     message = "<b>db2</b> was elected primary."
     Event.objects.create(
-        database_id=shop.id, kind="deployment.election", message=message, created_at=past.at(now - 1800)
+        database_id=shop.id,
+        kind="deployment.election",
+        message=message,
+        created_at=past_samples.at(now - 1800),
     )
     page.clock.fast_forward(10_000)
     expect(page.locator(".chart canvas")).to_have_count(len(CHARTS))
     expect(page.get_by_text("No samples yet")).to_be_hidden()
 
-    past.live_through(shop.deployment.members.first(), [now + 0.001], connections=777)
+    past_samples.live_through(shop.deployment.members.first(), [now + 0.001], connections=777)
     page.clock.fast_forward(10_000)
     chart = page.locator("[data-chart=connections]")
     expect(chart.locator(".u-series", has_text="db1:27017")).to_contain_text("777")
@@ -59,7 +62,9 @@ def test_charts_are_drawn_marked_and_kept_current(page, live_server, shop, viewe
 
 def test_a_new_databases_first_minutes_fill_the_chart(page, live_server, shop, viewer):
     now = time.time()
-    past.live_through(shop.deployment.members.first(), [now - n for n in range(400, 0, -5)], connections=777)
+    past_samples.live_through(
+        shop.deployment.members.first(), [now - n for n in range(400, 0, -5)], connections=777
+    )
     log_in(page, live_server.url, viewer.email, PASSWORD)
     page.goto(f"{live_server.url}/databases/{shop.pk}/charts/")
     chart = page.locator("[data-chart=connections]")

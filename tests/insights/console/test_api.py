@@ -7,11 +7,11 @@ from bson import Int64
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from controlplane.pool import QUERY, Turns
+from controlplane.pool import QUERY, RequestSlots
 from insights.console import collections, documents, exact, execute, session
-from tests.insights.console.specimens import EVERY_TYPE, ID
-from tests.insights.support import make_database
+from tests.support.console_specimens import EVERY_TYPE, ID
 from tests.support.inside import sandbox_beside
+from tests.support.monitoring import make_database
 
 pytestmark = pytest.mark.real
 
@@ -178,7 +178,7 @@ def test_a_slow_query_is_stopped_and_still_explained(ask, orders, monkeypatch):
 
 
 def test_one_team_cannot_take_every_thread(ask, live_database, other_team, outsider, monkeypatch):
-    monkeypatch.setattr("controlplane.pool._turns", turns := Turns())
+    monkeypatch.setattr("controlplane.pool._turns", turns := RequestSlots())
     for _ in range(QUERY.per_team):
         turns.take(live_database.team_id, QUERY)
     assert refusal(ask()) == (429, "console_busy")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.provisioning.backups.support import back_up, made_by
+from tests.support.backups import back_up, made_by
 from tests.support.databases import Hosted
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]

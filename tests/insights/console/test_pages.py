@@ -2,9 +2,9 @@ import pytest
 from bson import Int64
 from playwright.sync_api import expect
 
-from tests.insights.support import make_database
 from tests.support.accounts import PASSWORD
 from tests.support.browser import PHONE, log_in, scrolls_sideways
+from tests.support.monitoring import make_database
 
 pytestmark = pytest.mark.real
 

@@ -9,7 +9,7 @@ from insights.console import documents, exact, execute
 from insights.console.collections import listing
 from insights.console.queries import query_of
 from insights.console.verdicts import verdict_on
-from tests.insights.console.specimens import EVERY_TYPE, ID
+from tests.support.console_specimens import EVERY_TYPE, ID
 from tests.support.inside import database_on
 from tests.support.plain_set import PlainSet
 from tests.support.programs import VERSIONS, shared_mongod

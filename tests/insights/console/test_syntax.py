@@ -21,7 +21,7 @@ from insights.console.syntax import (
     parse_all,
     parse_document,
 )
-from tests.insights.console.specimens import EVERY_TYPE, ID
+from tests.support.console_specimens import EVERY_TYPE, ID
 
 DAY = datetime(2024, 1, 31, tzinfo=UTC)
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=100)

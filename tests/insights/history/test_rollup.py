@@ -13,8 +13,8 @@ from insights.history.rollup import roll_up
 from insights.history.tiers import DAY, DAYS, HOUR, HOURS, MINUTES, RAW, TIERS
 from insights.models import Point, Series, Watch
 from provisioning.models import Deployment
-from tests.insights import past
-from tests.insights.support import make_database
+from tests.support import past_samples
+from tests.support.monitoring import make_database
 
 MIDNIGHT = 20_000 * DAY
 CONNECTIONS = MEMBER_FIGURES.index("connections")
@@ -37,7 +37,7 @@ def test_every_tier_counts_every_sample_once_whenever_tidying_runs(first, seed):
     while now < MIDNIGHT + 12 * HOUR:
         moments = range(now, now + chance.choice([30, 200, 900]), 10)
         drawn = {moment: chance.choice([None, chance.randrange(1000)]) for moment in moments}
-        past.live_through(first, moments, connections=drawn.get)
+        past_samples.live_through(first, moments, connections=drawn.get)
         values += [value for value in drawn.values() if value is not None]
         now = moments[-1] + chance.choice([10, 10, HOUR, 3 * HOUR])
         for _ in range(chance.randrange(3)):
@@ -47,7 +47,9 @@ def test_every_tier_counts_every_sample_once_whenever_tidying_runs(first, seed):
 
 
 def test_samples_are_rolled_up_before_they_expire_however_long_the_control_plane_was_off(first):
-    past.live_through(first, [MIDNIGHT, MIDNIGHT + 10], connections={MIDNIGHT: 10, MIDNIGHT + 10: 30}.get)
+    past_samples.live_through(
+        first, [MIDNIGHT, MIDNIGHT + 10], connections={MIDNIGHT: 10, MIDNIGHT + 10: 30}.get
+    )
     roll_up(MIDNIGHT + 100 * DAY)
     assert list(Point.objects.values_list("step", "at")) == [(DAY, MIDNIGHT)]
     assert whole(first, DAYS) == (20, 30, 2)
@@ -61,9 +63,9 @@ def most_points(sample_seconds):
 @pytest.mark.slow
 def test_a_full_history_grows_no_further(shop, first):
     shop.deployment.members.exclude(pk=first.pk).delete()
-    past.fill_every_tier(shop, MIDNIGHT)
+    past_samples.fill_every_tier(shop, MIDNIGHT)
     for now in range(MIDNIGHT, MIDNIGHT + 26 * HOUR, 13 * HOUR):
-        past.live_through(first, range(now, now + 13 * HOUR, 10), connections=1)
+        past_samples.live_through(first, range(now, now + 13 * HOUR, 10), connections=1)
         roll_up(now + 13 * HOUR)
         assert 0.99 * most_points(10) <= Point.objects.filter(series=first.id).count() <= most_points(10)
     roll_up(MIDNIGHT + 370 * DAY)
@@ -71,8 +73,8 @@ def test_a_full_history_grows_no_further(shop, first):
 
 
 def test_the_bound_is_what_the_docs_say(shop, first):
-    past.fill_every_tier(shop, MIDNIGHT)
-    past.live_through(first, range(MIDNIGHT, MIDNIGHT + HOUR, 10), connections=1)
+    past_samples.fill_every_tier(shop, MIDNIGHT)
+    past_samples.live_through(first, range(MIDNIGHT, MIDNIGHT + HOUR, 10), connections=1)
     roll_up(MIDNIGHT + HOUR)
     assert 0.99 * 2585 <= Point.objects.filter(series=first.id).count() <= 2585
     assert most_points(10) == 2585
@@ -105,9 +107,9 @@ def test_the_history_and_the_login_go_with_their_subject(team, shop, first):
     watched = make_database(team, "watched")
     Watch.objects.create(deployment=watched.deployment, login="{}")
     for database in (shop, watched):
-        past.measure(database, [MIDNIGHT], lambda _: past.GB)
+        past_samples.measure(database, [MIDNIGHT], lambda _: past_samples.GB)
         for member in database.deployment.members.all():
-            past.live_through(member, [MIDNIGHT])
+            past_samples.live_through(member, [MIDNIGHT])
     shop.deployment.members.exclude(pk=first.pk).delete()
     Deployment.objects.filter(pk=watched.deployment_id).update(state="deleted")
     roll_up(MIDNIGHT)

@@ -2,7 +2,7 @@ import pytest
 
 from controlplane.home import Home
 from provisioning.runtime import members
-from tests.insights.logs.support import ME
+from tests.support.logs import ME
 
 
 @pytest.fixture(autouse=True)

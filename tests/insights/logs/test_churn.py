@@ -12,8 +12,8 @@ from insights.churn.tally import Tally
 from insights.logs.maintenance import LogMaintenance
 from insights.models import Churn
 from provisioning.runtime import members
-from tests.insights.logs.support import NOON, append, archive, connection, in_order, jobs, line
 from tests.support.inside import sandbox_beside
+from tests.support.logs import NOON, append, archive, connection, in_order, jobs, line
 
 
 def found_in(connections, now):

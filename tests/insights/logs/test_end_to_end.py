@@ -6,9 +6,9 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
-from tests.insights.logs.support import busy
 from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
 from tests.support.databases import Hosted
+from tests.support.logs import busy
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real

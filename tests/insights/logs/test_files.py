@@ -8,7 +8,7 @@ from insights.logs import files, pages
 from insights.logs.filters import Filter
 from insights.logs.pages import LogRange, read_page
 from insights.logs.privacy import Audience
-from tests.insights.logs.support import append, archive, line
+from tests.support.logs import append, archive, line
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ from django.utils import timezone
 from insights.logs import pages
 from provisioning.models import Host
 from provisioning.runtime import members
-from tests.insights.logs.support import NOON, append, archive, line
-from tests.insights.support import make_database
+from tests.support.logs import NOON, append, archive, line
+from tests.support.monitoring import make_database
 
 
 @pytest.fixture

@@ -15,8 +15,8 @@ from insights.churn import tally
 from insights.churn.findings import current_churn
 from insights.logs.maintenance import LogMaintenance
 from provisioning.drivers.connections import Endpoint, connected
-from tests.insights.logs.support import Server, add_user, busy, client_of
 from tests.support.inside import database_on, sandbox_beside
+from tests.support.logs import Server, add_user, busy, client_of
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until

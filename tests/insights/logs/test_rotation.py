@@ -9,7 +9,7 @@ from insights.logs.privacy import Audience
 from insights.logs.rotation import keep_bounded
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Mongod
-from tests.insights.logs.support import ME, Server, append, archive, line
+from tests.support.logs import ME, Server, append, archive, line
 from tests.support.waiting import until
 
 MOST = 50_000
@@ -48,7 +48,7 @@ def test_a_crash_loop_stays_bounded_and_keeps_its_last_words(down, time_machine)
         assert (len(news.lines), f"run {number} line 0" in news.lines[0][1]) == (31, True)
         end = news.end
         tend(down)
-        assert down.last_words().startswith(f"crash {number} ")
+        assert down.last_error().startswith(f"crash {number} ")
         assert on_disk(down) <= MOST
     kept = [text for _, text in read(down).lines]
     assert len(kept) == len(set(kept)) > 200
@@ -62,7 +62,7 @@ def test_of_a_log_that_was_never_rotated_the_end_is_kept(down, monkeypatch):
     kept = "".join(f"{text}\n" for _, text in read(down).lines)
     assert written.endswith(f"\n{kept}")
     assert MOST * 0.75 < len(kept) == on_disk(down) <= MOST
-    assert down.last_words().startswith("crash 0")
+    assert down.last_error().startswith("crash 0")
 
 
 def test_a_member_that_is_being_started_is_left_alone(down):
@@ -87,7 +87,7 @@ def test_last_words_are_found_after_a_rotation_that_came_late(down):
     run_and_crash(down, 0, lines=3)
     (down.folder / "log.offset").write_text(str(MOST))
     tend(down)
-    assert down.last_words().startswith("crash 0")
+    assert down.last_error().startswith("crash 0")
 
 
 def check_rotation(server, endpoint, only_reopens=False):

@@ -9,11 +9,11 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from insights.history.figures import MEMBER_FIGURES
 from insights.models import Watch
-from insights.readings import Trouble
+from insights.readings import SampleError
 from insights.sampling import probe
 from insights.sampling.samples import Sample
 from provisioning.models import Deployment
-from tests.insights.support import make_database, of
+from tests.support.monitoring import make_database, of
 from tests.support.plain_set import PlainSet, eventually
 from tests.support.programs import shared_mongod
 
@@ -51,7 +51,7 @@ def test_every_series_gives_every_figure(version, team, host, watch, monitor, mo
 
         def is_complete(reading):
             unknown = {name for name in MEMBER_FIGURES if getattr(of(reading, second), name, None) is None}
-            return not unknown and reading.sizes and not reading.why_blind(timezone.now(), 60)
+            return not unknown and reading.sizes and not reading.why_no_data(timezone.now(), 60)
 
         monitor.until(watched, is_complete)
         before = monitor.until(
@@ -120,7 +120,7 @@ def test_a_killed_member_is_down_and_keeps_its_version(standalone, watch, monito
 
     reading = monitor.round(database)
     assert reading.members[0].is_down
-    assert reading.why_blind(timezone.now(), 60) is None
+    assert reading.why_no_data(timezone.now(), 60) is None
     assert database.deployment.members.values_list("role", "version").get() == ("down", "8.0.23")
 
 
@@ -179,7 +179,7 @@ def test_a_member_that_only_we_cannot_reach_is_not_down(watch, monitor, monkeypa
             return connected(endpoint, timeout)
 
         monkeypatch.setattr(probe, "connected", behind_a_firewall)
-        reading = monitor.until(database, lambda r: of(r, walled_off).trouble == Trouble.OUT_OF_REACH)
+        reading = monitor.until(database, lambda r: of(r, walled_off).trouble == SampleError.OUT_OF_REACH)
         assert (of(reading, walled_off).role, of(reading, walled_off).is_down) == ("secondary", False)
         walled_off.kill()
         assert of(monitor.round(database), walled_off).is_down
@@ -189,11 +189,11 @@ def test_a_changed_password_or_lost_role_is_blindness_and_not_an_outage(watch, m
     with PlainSet(shared_mongod("8.0.23"), [{}], auth=True) as servers:
         database = watch(servers.uri())
         servers.client().admin.command("updateUser", "monitor", roles=[])
-        reading = monitor.until(database, lambda r: r.members[0].trouble == Trouble.NOT_PERMITTED)
-        assert "clusterMonitor" in reading.why_blind(timezone.now(), 60)
+        reading = monitor.until(database, lambda r: r.members[0].trouble == SampleError.NOT_PERMITTED)
+        assert "clusterMonitor" in reading.why_no_data(timezone.now(), 60)
 
         Watch.objects.update(login=Watch.pack((("username", "monitor"), ("password", "outdated"))))
-        reading = monitor.until(database, lambda r: r.members[0].trouble == Trouble.LOGIN_REFUSED)
+        reading = monitor.until(database, lambda r: r.members[0].trouble == SampleError.LOGIN_REFUSED)
     assert (reading.members[0].role, reading.members[0].is_down) == ("primary", False)
 
 
@@ -224,7 +224,7 @@ def test_lag_is_counted_beyond_the_delay_and_the_configuration_is_followed(watch
         servers.reconfigure(lambda config: config["members"][1].update(secondaryDelaySecs=3600))
         servers.client(late).admin.command("fsyncUnlock")
         monitor.until(
-            database, lambda r: of(r, late).lag == 0 and database.deployment.members.last().seat.delay
+            database, lambda r: of(r, late).lag == 0 and database.deployment.members.last().conf.delay
         )
 
         servers.reconfigure(lambda config: config["members"].pop())

@@ -13,8 +13,8 @@ from insights.latest import latest_readings
 from insights.sampling.recorder import record
 from insights.sampling.targets import Fleet
 from provisioning.models import Deployment, Host, Member
-from tests.insights import past
-from tests.insights.support import make_database, make_operation
+from tests.support import past_samples
+from tests.support.monitoring import make_database, make_operation
 
 NOW = int(time.time())
 
@@ -22,7 +22,7 @@ NOW = int(time.time())
 def word_of(database, number=0, *, role="primary", version="8.0.23", moment=NOW, **said):
     member = database.deployment.members.get(number=number)
     target = next(target for target in Fleet(watched=True).targets() if target.member_id == member.id)
-    return replace(past.sample(member, moment, role, version=version), target=target, **said)
+    return replace(past_samples.sample(member, moment, role, version=version), target=target, **said)
 
 
 def stored(database, field):
@@ -35,18 +35,18 @@ def test_a_members_row_follows_its_samples_and_never_goes_back(shop):
 
     record([word_of(shop)])
     record([word_of(shop, moment=NOW + 10)])
-    assert sighting() == ("primary", "8.0.23", past.at(NOW + 10))
+    assert sighting() == ("primary", "8.0.23", past_samples.at(NOW + 10))
     record([word_of(shop, moment=NOW + 5), word_of(shop, role="secondary", moment=NOW + 6)])
-    assert sighting() == ("primary", "8.0.23", past.at(NOW + 10))
+    assert sighting() == ("primary", "8.0.23", past_samples.at(NOW + 10))
     record([word_of(shop, role="down", version="", moment=NOW + 20), word_of(shop, moment=NOW + 30)])
-    assert sighting() == ("primary", "8.0.23", past.at(NOW + 30))
+    assert sighting() == ("primary", "8.0.23", past_samples.at(NOW + 30))
 
 
 def test_a_quiet_round_takes_the_same_few_queries_for_any_number_of_members(team):
     members = make_database(team, addresses=[f"db{n}:1" for n in range(40)]).deployment.members.all()
-    record([past.sample(member, NOW, "secondary") for member in members])
+    record([past_samples.sample(member, NOW, "secondary") for member in members])
     with CaptureQueriesContext(connection) as queries:
-        record([past.sample(member, NOW + 10, "secondary") for member in members])
+        record([past_samples.sample(member, NOW + 10, "secondary") for member in members])
     assert len(queries) <= 6
 
 

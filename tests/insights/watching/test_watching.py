@@ -9,10 +9,10 @@ from django.db import connection
 from controlplane.accounts.models import Event
 from insights.models import Series, Watch
 from provisioning.models import Database, Deployment
-from tests.insights.watching.network import local_resolver, write_certificate
 from tests.support.plain_set import PASSWORD, PlainSet
 from tests.support.processes import free_port
 from tests.support.programs import shared_mongod
+from tests.support.watched_network import local_resolver, write_certificate
 
 pytestmark = pytest.mark.real
 

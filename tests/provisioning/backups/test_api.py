@@ -11,8 +11,8 @@ from provisioning.backups.views import urlpatterns
 from provisioning.drivers import store
 from provisioning.models import Backup, BackupPolicy, Database, Operation
 from provisioning.restores.views import urlpatterns as restore_pages
-from tests.provisioning.rows import make_backup, make_database, make_slice
-from tests.provisioning.web.rows import url, words
+from tests.support.rows.databases import make_backup, make_database, make_slice
+from tests.support.rows.pages import url, words
 
 HOUR = timedelta(hours=1)
 NEW = {"name": "new", "plan": "single"}

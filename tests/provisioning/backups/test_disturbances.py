@@ -9,7 +9,8 @@ import pytest
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import (
+from tests.provisioning.engine.test_crashes import killed_at
+from tests.support.backups import (
     ask_for,
     back_up,
     backups_of,
@@ -23,11 +24,10 @@ from tests.provisioning.backups.support import (
     window_of,
     work_left,
 )
-from tests.provisioning.engine.test_crashes import killed_at
-from tests.provisioning.membership.reshaping import ask_to_remove, ended
-from tests.provisioning.rolling.steering import Following
 from tests.support.databases import Hosted
+from tests.support.membership import ask_to_remove, ended
 from tests.support.processes import kill_all
+from tests.support.rolls import Following
 from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer

@@ -9,16 +9,8 @@ import pytest
 from controlplane.home import Home
 from provisioning.drivers import dumps
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import (
-    back_up,
-    backups_of,
-    data_of,
-    made_by,
-    stored_files,
-    succeeded,
-    work_left,
-)
 from tests.support import specimens
+from tests.support.backups import back_up, backups_of, data_of, made_by, stored_files, succeeded, work_left
 from tests.support.databases import Hosted
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod

@@ -10,7 +10,7 @@ from provisioning.backups import capture, policies, retention, schedule
 from provisioning.backups.jobs.capture import Receipt
 from provisioning.drivers import store
 from provisioning.models import BackupPolicy, Operation
-from tests.provisioning.rows import make_backup, make_database, make_operation, make_slice
+from tests.support.rows.databases import make_backup, make_database, make_operation, make_slice
 
 DAY = timedelta(days=1)
 

@@ -3,14 +3,14 @@ from dataclasses import replace
 import pytest
 
 from provisioning.backups.rules.source import holds_writes, layout_holds_writes, source_of
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 
 HIDDEN, ARBITER, DELAYED = {"hidden": True}, {"arbiterOnly": True}, {"hidden": True, "secondaryDelaySecs": 60}
 
 
 def healthy(*others):
-    seats = [Seat.from_mongo(fields) for fields in others]
+    seats = [MemberConfig.from_mongo(fields) for fields in others]
     roles = [MemberRole.ARBITER if seat.arbiter else MemberRole.SECONDARY for seat in seats]
     followers = [
         MemberView(str(n), role, seat) for n, (role, seat) in enumerate(zip(roles, seats, strict=True), 1)
@@ -38,7 +38,7 @@ def with_member(seen, address, **changes):
 def test_the_member_that_is_missed_least_is_copied(others, source, pauses):
     seen = healthy(*others)
     assert source_of(seen).address == source
-    assert holds_writes(seen, seen[source]) == layout_holds_writes([m.seat for m in seen.members]) == pauses
+    assert holds_writes(seen, seen[source]) == layout_holds_writes([m.conf for m in seen.members]) == pauses
 
 
 def test_a_secondary_that_is_behind_is_passed_over_and_never_for_the_primary():

@@ -3,8 +3,8 @@ import re
 import pytest
 
 from provisioning.models import Database, Deployment, Version
-from tests.provisioning.sandbox_rows import make_sandbox
-from tests.provisioning.web.rows import make_database, words
+from tests.support.rows.pages import make_database, words
+from tests.support.rows.sandboxes import make_sandbox
 
 SHA = "0123456789abcdef" * 4
 PAGES = ["/versions/", "/versions/7.0.34/"]

@@ -7,8 +7,8 @@ from django.urls import reverse
 
 from controlplane.accounts.models import Event
 from provisioning.models import Database, Deployment, Plan, Version
-from tests.provisioning.rows import make_database, make_host
-from tests.provisioning.web.rows import words
+from tests.support.rows.databases import make_database, make_host
+from tests.support.rows.pages import words
 
 NEW = {
     "slug": "xl",

@@ -5,8 +5,8 @@ import pymongo
 import pytest
 from pymongo.errors import OperationFailure
 
-from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import Hosted
+from tests.support.rolls import start_change
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real

@@ -7,8 +7,8 @@ from pymongo.errors import OperationFailure
 
 from provisioning.drivers.scratch import EXITING
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import backups_of, data_of, made_by
-from tests.provisioning.sharding.support import small_plan
+from tests.support.backups import backups_of, data_of, made_by
+from tests.support.clusters import small_plan
 from tests.support.databases import Hosted, timeline
 from tests.support.servers import s3_server
 from tests.support.stack import Stack

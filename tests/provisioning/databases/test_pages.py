@@ -5,8 +5,8 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Membership, Role
 from provisioning.models import Database, Operation, Version
-from tests.provisioning.web.rows import PASSWORD, make_database, make_operation, url, words
 from tests.support.accounts import make_user
+from tests.support.rows.pages import PASSWORD, make_database, make_operation, url, words
 
 ORDER = {"name": "My shop", "plan": "production", "version": "7.0.34", "once": "a"}
 

@@ -3,7 +3,7 @@ import pytest
 from provisioning.domain import checks
 from provisioning.domain.observation import OplogWindow
 from provisioning.domain.route import Hop
-from tests.provisioning.domain.sets import (
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NON_VOTER,

@@ -1,17 +1,17 @@
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.layout import MemberConfig, checked_layout
 
 
 @pytest.mark.parametrize(
     ("fields", "seat"),
     [
-        ({}, Seat()),
-        ({"hidden": True}, Seat(priority=0, hidden=True)),
-        ({"votes": 0}, Seat(priority=0, votes=0)),
-        ({"arbiterOnly": True}, Seat(priority=0, arbiter=True)),
-        ({"secondaryDelaySecs": 60}, Seat(priority=0, votes=0, delay=60)),
+        ({}, MemberConfig()),
+        ({"hidden": True}, MemberConfig(priority=0, hidden=True)),
+        ({"votes": 0}, MemberConfig(priority=0, votes=0)),
+        ({"arbiterOnly": True}, MemberConfig(priority=0, arbiter=True)),
+        ({"secondaryDelaySecs": 60}, MemberConfig(priority=0, votes=0, delay=60)),
     ],
 )
 def test_a_field_that_is_left_out_gets_the_value_that_the_others_allow(fields, seat):

@@ -1,9 +1,9 @@
 import pytest
 
 from provisioning.domain.observation import MemberRole, lag_behind
-from provisioning.domain.roll import Finished, Goal, HandOver, Hold, Restart, next_move
+from provisioning.domain.roll import Blocked, Finished, Goal, Restart, Stepdown, next_move
 from provisioning.domain.spec import Spec
-from tests.provisioning.domain.sets import (
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NEW,
@@ -19,14 +19,14 @@ from tests.provisioning.domain.sets import (
     upgraded,
 )
 
-FORWARD, BACK = Goal(NEW), Goal(OLD, mending=True)
+FORWARD, BACK = Goal(NEW), Goal(OLD, repairing=True)
 
 
 def test_secondaries_go_first_and_the_primary_hands_over_to_the_first_of_them():
     seen = healthy(primary="b")
     assert next_move(seen, FORWARD) == Restart("a")
     assert next_move(upgraded(seen, "a"), FORWARD) == Restart("c")
-    assert next_move(upgraded(seen, "ac"), FORWARD) == HandOver("b", "a")
+    assert next_move(upgraded(seen, "ac"), FORWARD) == Stepdown("b", "a")
     assert next_move(upgraded(healthy(), "ac"), FORWARD) == Restart("b")
     assert next_move(upgraded(healthy(), "abc"), FORWARD) == Finished()
 
@@ -49,22 +49,22 @@ def test_the_only_member_that_can_be_primary_is_restarted_without_a_stepdown():
     ],
 )
 def test_a_member_that_answers_but_is_not_a_caught_up_secondary_holds_the_next(changes, reason):
-    assert next_move(but(upgraded(healthy(), "b"), "b", **changes), FORWARD) == Hold(reason)
+    assert next_move(but(upgraded(healthy(), "b"), "b", **changes), FORWARD) == Blocked(reason)
 
 
 def test_a_primary_that_takes_no_writes_yet_holds_the_restart_of_the_old_one():
     seen = but(upgraded(healthy(primary="b"), "bc"), "b", writable=False)
-    assert next_move(seen, FORWARD) == Hold("b does not take writes yet")
+    assert next_move(seen, FORWARD) == Blocked("b does not take writes yet")
 
 
 def test_two_members_that_both_call_themselves_primary_hold_everything():
     seen = but(healthy(), "b", role=MemberRole.PRIMARY, writable=True)
-    assert next_move(seen, FORWARD) == Hold("there is no primary")
+    assert next_move(seen, FORWARD) == Blocked("there is no primary")
 
 
 def test_no_voter_is_restarted_while_one_of_three_is_down_however_many_others_run():
     seen = down(healthy(VOTER, VOTER, VOTER, NON_VOTER, NON_VOTER), "c")
-    assert next_move(seen, FORWARD) == Hold("c does not answer")
+    assert next_move(seen, FORWARD) == Blocked("c does not answer")
 
 
 def test_a_delayed_member_is_caught_up_when_it_trails_by_its_delay():
@@ -76,17 +76,17 @@ def test_a_delayed_member_is_caught_up_when_it_trails_by_its_delay():
 def test_only_a_voter_that_is_a_few_seconds_behind_holds_the_roll():
     seen = healthy(VOTER, VOTER, VOTER, NON_VOTER)
     assert next_move(but(seen, "d", lag=5), FORWARD) == Restart("b")
-    assert next_move(but(seen, "c", lag=5), FORWARD) == Hold("c is catching up")
+    assert next_move(but(seen, "c", lag=5), FORWARD) == Blocked("c is catching up")
 
 
 def test_a_change_has_not_succeeded_while_a_member_is_down_on_the_new_version():
-    assert next_move(down(upgraded(healthy(), "abc"), "b"), FORWARD) == Hold("b does not answer")
+    assert next_move(down(upgraded(healthy(), "abc"), "b"), FORWARD) == Blocked("b does not answer")
 
 
 def test_a_preferred_primary_is_restarted_last_and_takes_over_again():
     seats = (PREFERRED, VOTER, VOTER)
-    assert next_move(upgraded(healthy(*seats), "bc"), FORWARD) == HandOver("a", "b")
-    assert next_move(upgraded(healthy(*seats, primary="b"), "abc"), FORWARD) == HandOver("b", "a")
+    assert next_move(upgraded(healthy(*seats), "bc"), FORWARD) == Stepdown("a", "b")
+    assert next_move(upgraded(healthy(*seats, primary="b"), "abc"), FORWARD) == Stepdown("b", "a")
 
 
 def test_a_rollback_first_mends_the_member_that_the_roll_stopped():
@@ -96,7 +96,7 @@ def test_a_rollback_first_mends_the_member_that_the_roll_stopped():
 
 def test_a_rollback_leaves_alone_a_member_that_only_the_control_plane_cannot_reach():
     seen = down(upgraded(healthy(), "b"), "b", role_seen_by_set=MemberRole.SECONDARY)
-    assert next_move(seen, BACK) == Hold("b does not answer")
+    assert next_move(seen, BACK) == Blocked("b does not answer")
 
 
 def test_a_rollback_does_not_touch_members_that_were_never_changed():
@@ -108,12 +108,12 @@ def test_a_plain_restart_is_a_roll_to_the_next_generation():
 
 
 def test_a_stepdown_is_a_roll_that_only_vacates_the_primary():
-    assert next_move(healthy(), Goal(OLD, vacate="a")) == HandOver("a", "b")
+    assert next_move(healthy(), Goal(OLD, vacate="a")) == Stepdown("a", "b")
     assert next_move(healthy(primary="c"), Goal(OLD, vacate="a")) == Finished()
 
 
 def test_a_member_that_crashes_behind_a_changed_primary_is_brought_forward():
     goal = Goal(NEW, crashed=frozenset("c"))
     assert next_move(down(upgraded(healthy(), "ab"), "c"), goal) == Restart("c")
-    assert next_move(down(upgraded(healthy(), "ab"), "c"), FORWARD) == Hold("c does not answer")
-    assert next_move(down(upgraded(healthy(), "b"), "c"), goal) == Hold("c does not answer")
+    assert next_move(down(upgraded(healthy(), "ab"), "c"), FORWARD) == Blocked("c does not answer")
+    assert next_move(down(upgraded(healthy(), "b"), "c"), goal) == Blocked("c does not answer")

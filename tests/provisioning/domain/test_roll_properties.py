@@ -5,11 +5,11 @@ from random import Random
 
 import pytest
 
-from provisioning.domain.layout import Seat, checked_layout
+from provisioning.domain.layout import MemberConfig, checked_layout
 from provisioning.domain.observation import MemberRole
-from provisioning.domain.roll import Finished, Goal, HandOver, Restart, next_move
+from provisioning.domain.roll import Finished, Goal, Restart, Stepdown, next_move
 from provisioning.rolling.rules.forecast import after_move
-from tests.provisioning.domain.sets import (
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NEW,
@@ -28,7 +28,16 @@ SETS_PER_SEED = 250
 
 
 def any_set(random):
-    kinds = [VOTER, VOTER, VOTER, Seat(priority=2), Seat(priority=3), PASSIVE, NON_VOTER, DELAYED]
+    kinds = [
+        VOTER,
+        VOTER,
+        VOTER,
+        MemberConfig(priority=2),
+        MemberConfig(priority=3),
+        PASSIVE,
+        NON_VOTER,
+        DELAYED,
+    ]
     seats = [VOTER, *random.choices(kinds, k=random.randint(0, 5)), *[ARBITER] * random.randint(0, 1)]
     random.shuffle(seats)
     checked_layout([seat.to_mongo() for seat in seats])
@@ -54,8 +63,8 @@ def disturbed(random, seen):
 
 
 def failed_over(random, seen):
-    successor = random.choice([member for member in seen.members if member.seat.electable])
-    return after_move(seen, HandOver(seen.primary.address, successor.address), NEW)
+    successor = random.choice([member for member in seen.members if member.conf.electable])
+    return after_move(seen, Stepdown(seen.primary.address, successor.address), NEW)
 
 
 def is_up(member):
@@ -64,33 +73,33 @@ def is_up(member):
 
 
 def assert_safe(seen, goal, move):
-    if isinstance(move, HandOver):
+    if isinstance(move, Stepdown):
         assert all(map(is_up, seen.members))
         assert seen[move.primary].role == MemberRole.PRIMARY
         successor = seen[move.successor]
         assert (successor.role, successor.lag, successor.stamp) == (MemberRole.SECONDARY, 0, goal.spec.stamp)
-        assert successor.seat.priority > 0
+        assert successor.conf.priority > 0
     if isinstance(move, Restart) and seen[move.address].role != MemberRole.DOWN:
         member = seen[move.address]
         others = [other for other in seen.members if other is not member]
         assert all(map(is_up, others)), "a second member would be stopped"
-        votes = sum(m.seat.votes for m in seen.members)
-        if 2 * (votes - member.seat.votes) > votes:
-            assert 2 * sum(other.seat.votes for other in others if is_up(other)) > votes
+        votes = sum(m.conf.votes for m in seen.members)
+        if 2 * (votes - member.conf.votes) > votes:
+            assert 2 * sum(other.conf.votes for other in others if is_up(other)) > votes
         if member.role == MemberRole.PRIMARY:
-            assert not any(other.seat.priority for other in others), "it could have stepped down"
+            assert not any(other.conf.priority for other in others), "it could have stepped down"
     elif isinstance(move, Restart):
-        assert goal.mending
+        assert goal.repairing
         assert not is_up(seen[move.address]), "it still serves the set"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("goal", [Goal(NEW), Goal(OLD, mending=True)], ids=["forward", "back"])
+@pytest.mark.parametrize("goal", [Goal(NEW), Goal(OLD, repairing=True)], ids=["forward", "back"])
 def test_it_never_stops_a_second_member_or_breaks_the_majority_and_always_ends(seed, goal):
     random, kinds = Random(seed), Counter()
     for _ in range(SETS_PER_SEED):
         actual = any_set(random)
-        if goal.mending:
+        if goal.repairing:
             actual = upgraded(actual, random.sample("abcdefg", 4))
         restarts = Counter()
         for cycle in range(200):
@@ -102,7 +111,7 @@ def test_it_never_stops_a_second_member_or_breaks_the_majority_and_always_ends(s
             assert_safe(seen, goal, move)
             if move == Finished():
                 break
-            if isinstance(move, Restart | HandOver):
+            if isinstance(move, Restart | Stepdown):
                 restarts[getattr(move, "address", None)] += isinstance(move, Restart)
                 actual = after_move(actual, move, goal.spec)
         assert move == Finished()
@@ -116,9 +125,9 @@ def test_an_undisturbed_roll_ends_on_the_highest_priority_with_the_fewest_electi
     random = Random(seed)
     for _ in range(SETS_PER_SEED):
         seen, elections = any_set(random), 0
-        priorities = sorted((m.seat.priority for m in seen.members if m.seat.electable), reverse=True)
+        priorities = sorted((m.conf.priority for m in seen.members if m.conf.electable), reverse=True)
         while (move := next_move(seen, Goal(NEW))) != Finished():
-            elections += isinstance(move, HandOver)
+            elections += isinstance(move, Stepdown)
             seen = after_move(seen, move, NEW)
-        assert seen.primary.seat.priority == priorities[0]
+        assert seen.primary.conf.priority == priorities[0]
         assert elections == (0 if len(priorities) == 1 else 1 if priorities[0] == priorities[1] else 2)

@@ -3,7 +3,7 @@ from bson import DatetimeMS
 
 from provisioning.drivers.activity import open_work
 from provisioning.drivers.connections import Endpoint
-from tests.insights.advice.live import application, fill
+from tests.support.advice.live import application, fill
 
 pytestmark = pytest.mark.real
 

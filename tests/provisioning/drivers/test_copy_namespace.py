@@ -18,8 +18,8 @@ from controlplane.refusals import Refusal
 from provisioning.drivers import definitions, dumps
 from provisioning.drivers.copy_namespace import CopyDisturbed, copy
 from provisioning.drivers.dumps import ToolFailed
-from tests.provisioning.drivers.places import Namespace
 from tests.support import specimens
+from tests.support.namespaces import Namespace
 from tests.support.plain_set import PASSWORD, PlainSet
 from tests.support.programs import quietly, shared_mongod, shared_tools
 from tests.support.stack import CHECKOUT

@@ -61,7 +61,7 @@ class Running:
     def start(self):
         self.gaps = self.mongod.start(self.launch)
         until(lambda: self.answers() or not self.mongod.process, timeout=120)
-        assert self.mongod.process, self.mongod.last_words()
+        assert self.mongod.process, self.mongod.last_error()
         return self
 
     def answers(self):
@@ -119,7 +119,11 @@ def can_read(user, path):
 
 
 def assert_not_isolated(server):
-    assert (server.gaps, server.uid, server.mongod.capsule.cgroup) == (isolation.NOT_ROOT, os.geteuid(), None)
+    assert (server.gaps, server.uid, server.mongod.isolation.cgroup) == (
+        isolation.NOT_ROOT,
+        os.geteuid(),
+        None,
+    )
     assert groups_of(server.mongod.process.pid) == groups_of("self")
     assert can_read(server.mongod.user, server.mongod.data / "WiredTiger")
     assert server.cache[0] == 256
@@ -129,7 +133,7 @@ def test_a_member_has_its_own_user_and_its_limits_inside_ours(neighbour, record_
     if not IS_ROOT:
         assert_not_isolated(neighbour)
         return
-    capsule = neighbour.mongod.capsule
+    capsule = neighbour.mongod.isolation
     assert neighbour.gaps == ""
     assert pwd.getpwuid(neighbour.uid).pw_name == capsule.user_name
     ours, its = groups_of("self"), groups_of(neighbour.mongod.process.pid)
@@ -183,21 +187,21 @@ def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_not
     with pytest.raises(ConnectionFailure), greedy.things() as things:
         things.aggregate([{"$set": copies}, {"$count": "n"}])
     until(lambda: not greedy.mongod.process)
-    assert greedy.mongod.last_words() == "the kernel ended it for lack of memory (its limit is 1,024 MB)"
+    assert greedy.mongod.last_error() == "the kernel ended it for lack of memory (its limit is 1,024 MB)"
     assert neighbour.mongod.process == process
     with neighbour.things() as things:
         assert things.insert_one({}).acknowledged
 
-    assert greedy.start().mongod.capsule.memory_limit_mb == 2048
+    assert greedy.start().mongod.isolation.memory_limit_mb == 2048
     trial.kill(greedy.mongod)
-    name, folders = greedy.mongod.capsule.user_name, greedy.mongod.capsule.cgroup.folders.values()
+    name, folders = greedy.mongod.isolation.user_name, greedy.mongod.isolation.cgroup.folders.values()
     greedy.mongod.remove()
     assert [folder for folder in folders if Path(folder).exists()] == []
     assert name not in {entry.pw_name for entry in pwd.getpwall()}
 
 
 def test_a_running_member_grows_and_shrinks(neighbour):
-    process, cgroup = neighbour.mongod.process, neighbour.mongod.capsule.cgroup
+    process, cgroup = neighbour.mongod.process, neighbour.mongod.isolation.cgroup
     for memory_mb, cache_mb in ((3072, 1024), (512, 256)):
         neighbour.resize(memory_mb)
         assert (neighbour.mongod.process, neighbour.cache[0]) == (process, cache_mb)
@@ -210,7 +214,7 @@ def test_a_member_from_before_capsules_is_resized_as_it_runs_and_moves_in_at_its
     old = started(is_member=False)
     old.mongod = replace(old.mongod, is_member=True)
     old.resize(2560)
-    assert (old.uid, old.cache[0], old.mongod.capsule.cgroup) == (old.mongod.user.uid, 768, None)
+    assert (old.uid, old.cache[0], old.mongod.isolation.cgroup) == (old.mongod.user.uid, 768, None)
     name = "maxIndexBuildMemoryUsageMegabytes"
     assert command(old.endpoint, {"getParameter": 1, name: 1})[name] == 128
     with old.things() as things:
@@ -251,7 +255,7 @@ def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(st
 
 def test_without_root_nothing_is_made(home, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 1000)
-    capsule = isolation.Capsule(home, "unprivileged")
+    capsule = isolation.Isolation(home, "unprivileged")
     assert capsule.prepare(Launch(Spec("7.0.34"), "", "", 512, "").size) is None
     assert (capsule.why_not_isolated, capsule.cgroup) == (isolation.NOT_ROOT, None)
 
@@ -260,7 +264,7 @@ def test_without_root_nothing_is_made(home, monkeypatch):
 @pytest.mark.parametrize("version", ["7.0.34", "8.0.23", "8.3.7"])
 def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root, started, version):
     server = started(version=version)
-    process, cgroup = server.mongod.process, server.mongod.capsule.cgroup
+    process, cgroup = server.mongod.process, server.mongod.isolation.cgroup
     server.resize(3072)
     assert (cgroup.memory_limit_mb, server.cache[0]) == (6144, 1024)
     with server.things() as things:
@@ -278,7 +282,7 @@ def test_a_member_that_has_filled_a_larger_size_shrinks_without_being_ended(root
 
 @contextmanager
 def in_capsule(home, size, *words):
-    capsule = isolation.Capsule(home, str(uuid.uuid4()))
+    capsule = isolation.Isolation(home, str(uuid.uuid4()))
     capsule.prepare(size)
     record = home.run / capsule.name
     # The home's path on its command line lets the janitor find it.
@@ -331,5 +335,5 @@ def test_the_smallest_shipped_size_holds_a_full_cache_and_three_index_builds(roo
 
     with ThreadPoolExecutor(3) as pool:
         builds = [pool.submit(build, field) for field in "abc"]
-    assert server.mongod.process == process, server.mongod.last_words()
+    assert server.mongod.process == process, server.mongod.last_error()
     assert [build.result() for build in builds] == ["a_1", "b_1", "c_1"]

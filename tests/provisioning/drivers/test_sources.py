@@ -9,10 +9,10 @@ import pytest
 from controlplane.refusals import Refusal
 from provisioning.drivers.copy_namespace import copy
 from provisioning.drivers.sources import checked_addresses, reach
-from tests.insights.watching.network import local_resolver, write_certificate
-from tests.provisioning.drivers.places import Namespace
+from tests.support.namespaces import Namespace
 from tests.support.plain_set import PASSWORD, PlainSet, eventually
 from tests.support.programs import quietly, shared_mongod
+from tests.support.watched_network import local_resolver, write_certificate
 
 pytestmark = pytest.mark.xdist_group("sources")
 

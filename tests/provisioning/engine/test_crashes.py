@@ -11,9 +11,9 @@ from celery import Celery
 
 from controlplane.home import Home
 from tests.fixtures.stack import BRISK
-from tests.provisioning.rolling.steering import leftovers, start_change
 from tests.support import history
 from tests.support.databases import Hosted
+from tests.support.rolls import leftovers, start_change
 from tests.support.sabotage import sabotaged
 from tests.support.stack import Stack
 from tests.support.waiting import until

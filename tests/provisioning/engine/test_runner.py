@@ -9,10 +9,10 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from provisioning.engine import leases, runner
 from provisioning.engine.outcomes import Done, Next, Pause, Wait
-from provisioning.engine.pool import Turns
+from provisioning.engine.pool import OperationPool
 from provisioning.engine.steps import STEPS
 from provisioning.models import Member, Operation
-from tests.provisioning.rows import make_database, make_operation
+from tests.support.rows.databases import make_database, make_operation
 
 HERE = ["operations"]
 
@@ -120,7 +120,7 @@ def test_a_paused_operation_is_not_due_and_keeps_its_deployment(database, define
 
 @pytest.mark.parametrize(("waited", "order"), [(11, ["roll", "roll", "other"]), (16, ["roll", "other"])])
 def test_an_operation_without_a_thread_is_next_and_only_a_long_wait_gives_way(team, define, waited, order):
-    turns, looks = Turns(1, HERE), []
+    turns, looks = OperationPool(1, HERE), []
 
     def roll(run):
         looks.append("roll")
@@ -136,7 +136,7 @@ def test_an_operation_without_a_thread_is_next_and_only_a_long_wait_gives_way(te
 
 def test_a_turn_that_breaks_gives_its_thread_back(database, define):
     define(quick=lambda run: Done(), broken=lambda run: fail(SystemExit()))
-    turns = Turns(1, HERE)
+    turns = OperationPool(1, HERE)
     with pytest.raises(SystemExit):
         turns.advance(str(make_operation(make_database(database.team, "other"), step="broken").pk))
     operation = make_operation(database, step="quick")

@@ -1,7 +1,7 @@
 import pytest
 
 from provisioning.engine import dispatch
-from tests.provisioning.hosts.rows import make_agent, make_control
+from tests.support.rows.hosts import make_agent, make_control
 
 
 @pytest.fixture

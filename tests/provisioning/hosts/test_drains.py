@@ -11,10 +11,10 @@ from provisioning.hosts import drains, edits, reports
 from provisioning.membership import plans
 from provisioning.membership.rules import checks, reconfig
 from provisioning.models import Host, Operation
-from tests.provisioning.domain.sets import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
-from tests.provisioning.hosts.rows import fall_silent, make_on
 from tests.provisioning.membership.test_properties import applied
-from tests.provisioning.rows import make_operation
+from tests.support.observations import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
+from tests.support.rows.databases import make_operation
+from tests.support.rows.hosts import fall_silent, make_on
 
 
 def moves():
@@ -109,23 +109,23 @@ def test_any_member_is_replaced_by_one_in_its_seat_and_the_majority_holds_throug
         now = down(seen, address) if is_dead else seen
         old = now[address]
         if first_failure(checks.moving(now, address)):
-            assert (is_dead, sum(member.seat.votes for member in seen.members)) == (True, 2)
+            assert (is_dead, sum(member.conf.votes for member in seen.members)) == (True, 2)
             continue
         tasks = plans.move_plan(0, old, 9, reconfig.may_overlap(now, old))
-        role = MemberRole.ARBITER if old.seat.arbiter else MemberRole.SECONDARY
-        now, has_synced = Observation((*now.members, MemberView("z", role, is_seated=False))), False
+        role = MemberRole.ARBITER if old.conf.arbiter else MemberRole.SECONDARY
+        now, has_synced = Observation((*now.members, MemberView("z", role, is_in_config=False))), False
         for task in tasks:
             has_synced |= task.step.name == "shape_sync"
             if task.step.name == "shape_seat":
-                assert has_synced or old.seat.arbiter or task.state.number == 9
-                now = seated(now, "z" if task.state.number else address, task.state.seat)
-        assert (now[address].is_seated, now["z"].is_seated, now["z"].seat) == (False, True, old.seat)
+                assert has_synced or old.conf.arbiter or task.state.number == 9
+                now = seated(now, "z" if task.state.number else address, task.state.conf)
+        assert (now[address].is_in_config, now["z"].is_in_config, now["z"].conf) == (False, True, old.conf)
 
 
 def seated(seen, address, seat):
     for _ in range(6):
         change = reconfig.next_change(seen, address, seat)
-        if not isinstance(change, reconfig.Reseat | reconfig.Vacate):
+        if not isinstance(change, reconfig.Reconfigure | reconfig.Vacate):
             break
         seen = applied(seen, address, change)
     assert change == reconfig.Finished()

@@ -11,8 +11,8 @@ from controlplane.keys import Keys
 from controlplane.refusals import Refusal
 from provisioning.hosts import registration
 from provisioning.models import Host
-from tests.provisioning.hosts.rows import make_agent, make_on
 from tests.support.processes import free_port
+from tests.support.rows.hosts import make_agent, make_on
 from tests.support.stack import Stack
 
 KEYS = Keys("a" * 64, "b" * 64)

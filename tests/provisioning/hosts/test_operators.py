@@ -7,9 +7,9 @@ from django.test.utils import CaptureQueriesContext
 from controlplane.accounts.models import Event
 from provisioning.hosts import edits
 from provisioning.models import Host
-from tests.provisioning.hosts.rows import fall_silent, make_agent, make_control, make_on
-from tests.provisioning.rows import make_backup
-from tests.provisioning.web.rows import words
+from tests.support.rows.databases import make_backup
+from tests.support.rows.hosts import fall_silent, make_agent, make_control, make_on
+from tests.support.rows.pages import words
 
 HOST = "/api/v1/hosts/agent1/"
 READS = ["hosts/", "hosts/agent1/"]

@@ -7,11 +7,11 @@ from provisioning import tasks
 from provisioning.backups import locations, schedule
 from provisioning.engine import runner
 from provisioning.engine.memory import Memory
-from provisioning.hosts.host_heartbeat import Presence
+from provisioning.hosts.host_heartbeat import HostHeartbeat
 from provisioning.models import BackupPolicy, Database, Host, Operation
 from provisioning.runtime import hosts
-from tests.provisioning.hosts.rows import fall_silent, make_control, make_on
-from tests.provisioning.rows import make_backup, make_operation, make_underway
+from tests.support.rows.databases import make_backup, make_operation, make_underway
+from tests.support.rows.hosts import fall_silent, make_control, make_on
 
 MEMORY = {"hops": [{"version": "8.0.23"}], "move": {"address": ""}, "backup": {"occasion": "requested"}}
 
@@ -21,7 +21,7 @@ def write_off(host):
 
 
 def test_a_host_reports_at_few_of_its_ticks(db, django_assert_num_queries):
-    host, presence = fall_silent(make_control(seen_at=timezone.now())), Presence()
+    host, presence = fall_silent(make_control(seen_at=timezone.now())), HostHeartbeat()
     assert list(Host.objects.silent()) == [host]
     with django_assert_num_queries(1):
         presence.report()

@@ -12,12 +12,12 @@ from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from provisioning.models import Database, Operation
 from tests.fixtures.stack import BRISK
-from tests.provisioning.drivers.places import Namespace
-from tests.provisioning.rows import make_host
 from tests.support import specimens
 from tests.support.databases import Hosted
+from tests.support.namespaces import Namespace
 from tests.support.plain_set import PASSWORD, PlainSet
 from tests.support.programs import shared_mongod
+from tests.support.rows.databases import make_host
 from tests.support.stack import Stack
 from tests.support.waiting import until
 

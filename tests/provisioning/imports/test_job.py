@@ -5,7 +5,7 @@ from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.jobs import Job
 from provisioning.imports.jobs.copy_in import copy_in
 from provisioning.imports.jobs.types import ImportArgs
-from tests.provisioning.drivers.places import Namespace
+from tests.support.namespaces import Namespace
 from tests.support.plain_set import PlainSet
 from tests.support.programs import link_programs, shared_mongod
 

@@ -10,7 +10,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from controlplane.home import Home
 from provisioning.domain import limits
-from provisioning.drivers.isolation import Capsule
+from provisioning.drivers.isolation import Isolation
 from tests.fixtures.stack import BRISK
 from tests.support import heavy_use
 from tests.support.databases import Hosted
@@ -104,7 +104,7 @@ def test_at_its_limit_of_files_only_new_ones_are_refused_until_the_plan_grows(ow
 def test_a_member_that_the_kernel_kills_comes_back_with_more_room_and_each_kill_is_an_event(own_stack):
     with Hosted.create(own_stack, "7.0.34", "small-single") as hosted:
         [server], _ = hosted.servers, watched(hosted)
-        capsule = Capsule(Home(server.home), server.folder.name)
+        capsule = Isolation(Home(server.home), server.folder.name)
         assert capsule.memory_limit_mb == 1024, "Run the slow tier as root."
         # The watchdog first lends it up to four times its plan.
         for number, limit_mb in enumerate((2048, 4096), 1):

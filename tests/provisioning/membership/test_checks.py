@@ -4,7 +4,7 @@ import pytest
 
 from controlplane.refusals import Refusal
 from provisioning.domain.checks import Result, first_failure
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import Footprint, MemberRole, OplogWindow
 from provisioning.membership.rules.checks import (
     Disk,
@@ -16,7 +16,7 @@ from provisioning.membership.rules.checks import (
     resyncing,
 )
 from provisioning.membership.rules.reconfig import must_resync_in_place
-from tests.provisioning.domain.sets import (
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NON_VOTER,
@@ -110,8 +110,8 @@ def test_what_is_safe_is_accepted_with_its_warnings(found, warnings):
         (lambda: removing(healthy(VOTER, ARBITER), "a"), "only copy"),
         (lambda: removing(healthy(VOTER, PASSIVE), "a"), "No member could become primary"),
         (lambda: changing(healthy(VOTER, DELAYED), "a", PASSIVE), "No member could become primary"),
-        (lambda: changing(healthy(), "b", Seat(hidden=True)), "needs priority 0"),
-        (lambda: changing(healthy(), "b", Seat(priority=float("nan"))), "from 0 to 1000"),
+        (lambda: changing(healthy(), "b", MemberConfig(hidden=True)), "needs priority 0"),
+        (lambda: changing(healthy(), "b", MemberConfig(priority=float("nan"))), "from 0 to 1000"),
         (lambda: adding(WITH_ARBITER, ARBITER, DISK), "one arbiter"),
         (lambda: adding(healthy(*[VOTER] * 7), VOTER, DISK), "At most 7"),
         (lambda: adding(healthy(VOTER, *[NON_VOTER] * 11), NON_VOTER, DISK), "1 to 12 members"),

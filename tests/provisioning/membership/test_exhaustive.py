@@ -11,10 +11,11 @@ import pymongo
 import pytest
 from pymongo.errors import PyMongoError
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from tests.fixtures.stack import BRISK
 from tests.provisioning.engine.test_crashes import killed_at
-from tests.provisioning.membership.reshaping import (
+from tests.support.databases import Hosted
+from tests.support.membership import (
     ask_to_change,
     ask_to_remove,
     ask_to_resync,
@@ -27,8 +28,7 @@ from tests.provisioning.membership.reshaping import (
     step_names,
     warnings,
 )
-from tests.provisioning.rolling.steering import Following, leftovers
-from tests.support.databases import Hosted
+from tests.support.rolls import Following, leftovers
 from tests.support.sabotage import sabotaged
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -93,7 +93,11 @@ def test_a_member_that_fell_off_the_oplog_is_found_and_resynced(host):
     with Writer(hosted.uri) as writer:
         ended(hosted, ask_to_resync(hosted, behind))
     assert (writer.lost, writer.errors, too_stale(hosted)) == ([], [], [])
-    assert (behind.role, seats(hosted)[behind.address], oplog_mb(behind)) == ("secondary", Seat(0), 990)
+    assert (behind.role, seats(hosted)[behind.address], oplog_mb(behind)) == (
+        "secondary",
+        MemberConfig(0),
+        990,
+    )
     until(lambda: documents(hosted, behind, writer.collection.name) == len(writer.acknowledged) + 1)
 
 
@@ -131,7 +135,7 @@ def test_with_a_member_dead_only_changes_that_keep_the_majority_go_ahead(host):
             ended(hosted, ask_to_remove(hosted, dead))
             ended(hosted, ask_to_change(hosted, hosted.servers[-1], votes=1, priority=1))
     assert (writer.lost, writer.errors, dead.folder.exists()) == ([], [], False)
-    assert list(seats(hosted).values()) == [Seat()] * 3
+    assert list(seats(hosted).values()) == [MemberConfig()] * 3
 
 
 def test_delays_priorities_and_the_oplog_change_beside_an_arbiter(host):
@@ -178,7 +182,7 @@ def test_a_servers_refusal_is_shown_with_its_reason(host):
         Following(hosted, demoting).until_waiting("did not step down: No electable secondaries")
         assert hosted.primary == primary
     ended(hosted, demoting)
-    assert (hosted.primary, seats(hosted)[primary.address]) == (secondary, Seat(priority=0))
+    assert (hosted.primary, seats(hosted)[primary.address]) == (secondary, MemberConfig(priority=0))
 
     config = secondary.ask("replSetGetConfig")["config"]
     config["members"][0]["tags"], config["settings"]["getLastErrorModes"] = {"site": "a"}, {"a": {"site": 1}}
@@ -258,7 +262,7 @@ def test_without_room_for_both_copies_a_resync_removes_the_old_one_first_and_an_
         assert refusal(hosted.post("members")) == "check_failed_disk"
         names = step_names(ended(hosted, ask_to_resync(hosted, secondary)))
         assert names.index("remove") < names.index("sync")
-        assert (secondary.role, seats(hosted)[secondary.address]) == ("secondary", Seat())
+        assert (secondary.role, seats(hosted)[secondary.address]) == ("secondary", MemberConfig())
 
 
 def test_a_worker_killed_after_every_step_finishes_every_change(crashing):
@@ -272,7 +276,7 @@ def test_a_worker_killed_after_every_step_finishes_every_change(crashing):
                 ended(hosted, ask_to_resync(hosted, hosted.secondaries[0]))
                 ended(hosted, ask_to_remove(hosted, first))
         assert (before.lost, writer.lost, writer.errors, leftovers(hosted)) == ([], [], [], [])
-        assert (list(seats(hosted).values()), first.process) == ([Seat()] * 2, None)
+        assert (list(seats(hosted).values()), first.process) == ([MemberConfig()] * 2, None)
         assert member_folders(crashing) == {server.folder for server in hosted.servers}
         assert steps >= {
             "shape_restart",

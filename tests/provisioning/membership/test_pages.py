@@ -6,8 +6,8 @@ from provisioning.domain.observation import Footprint
 from provisioning.drivers import footprint
 from provisioning.membership.views import ACTIONS
 from provisioning.models import Operation, Plan
-from tests.provisioning.hosts.rows import make_control
-from tests.provisioning.web.rows import hidden_fields, make_database, make_operation, url, words
+from tests.support.rows.hosts import make_control
+from tests.support.rows.pages import hidden_fields, make_database, make_operation, url, words
 
 pytestmark = pytest.mark.usefixtures("rows_answer", "measured", "room")
 

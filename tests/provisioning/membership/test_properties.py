@@ -6,12 +6,18 @@ from random import Random
 
 from controlplane.refusals import Refusal
 from provisioning.domain.checks import first_failure
-from provisioning.domain.layout import Seat, layout_fault
+from provisioning.domain.layout import MemberConfig, layout_fault
 from provisioning.domain.observation import Footprint, MemberRole, MemberView
 from provisioning.domain.roll import Finished
 from provisioning.membership.rules import checks
-from provisioning.membership.rules.reconfig import LEARNER, Reseat, Vacate, must_resync_in_place, next_change
-from tests.provisioning.domain.sets import (
+from provisioning.membership.rules.reconfig import (
+    LEARNER,
+    Reconfigure,
+    Vacate,
+    must_resync_in_place,
+    next_change,
+)
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NON_VOTER,
@@ -23,7 +29,16 @@ from tests.provisioning.domain.sets import (
     healthy,
 )
 
-DATA_SEATS = [VOTER, VOTER, VOTER, PREFERRED, PASSIVE, NON_VOTER, DELAYED, Seat(priority=0, hidden=True)]
+DATA_SEATS = [
+    VOTER,
+    VOTER,
+    VOTER,
+    PREFERRED,
+    PASSIVE,
+    NON_VOTER,
+    DELAYED,
+    MemberConfig(priority=0, hidden=True),
+]
 DISK = checks.Disk(Footprint(1, 10_000), 0)
 ROUNDS = 1000
 
@@ -42,7 +57,7 @@ def random_set(random):
 
 
 def troubled(seen, member, random):
-    if member.seat.arbiter or random.random() < 0.6:
+    if member.conf.arbiter or random.random() < 0.6:
         return down(seen, member.address)
     return but(seen, member.address, role=MemberRole.RECOVERING)
 
@@ -53,22 +68,22 @@ def random_request(seen, random):
     if kind == "add":
         seat = random.choice([*DATA_SEATS, ARBITER])
         role = MemberRole.ARBITER if seat.arbiter else MemberRole.SECONDARY
-        started = replace(seen, members=(*seen.members, MemberView("z", role, seat, is_seated=False)))
+        started = replace(seen, members=(*seen.members, MemberView("z", role, seat, is_in_config=False)))
         return started, "z", seat, checks.adding(seen, seat, DISK)
     if kind == "resync":
         found, in_place = checks.resyncing(seen, member.address), must_resync_in_place(seen, member)
         if in_place and not first_failure(found):
             assert has_majority(emptied := but(seen, member.address, role=MemberRole.STARTING))
             assert confirms_majority_writes(emptied) or not confirms_majority_writes(seen)
-        return seen, member.address, member.seat if in_place else LEARNER, found
-    if kind == "remove" or member.seat.arbiter:
+        return seen, member.address, member.conf if in_place else LEARNER, found
+    if kind == "remove" or member.conf.arbiter:
         return seen, member.address, None, checks.removing(seen, member.address)
     seat = random.choice(DATA_SEATS)
     return seen, member.address, seat, checks.changing(seen, member.address, seat)
 
 
 def voters(seen):
-    return [member for member in seen.members if member.is_seated and member.seat.votes]
+    return [member for member in seen.members if member.is_in_config and member.conf.votes]
 
 
 def has_majority(seen):
@@ -76,24 +91,24 @@ def has_majority(seen):
 
 
 def confirms_majority_writes(seen):
-    holders = [member for member in voters(seen) if not member.seat.arbiter]
+    holders = [member for member in voters(seen) if not member.conf.arbiter]
     confirming = sum(member.role in ("primary", "secondary") for member in holders)
     return confirming == len(holders) or confirming > len(voters(seen)) / 2
 
 
 def applied(seen, address, change):
     if change == Vacate():
-        ready = [m for m in seen.others(seen[address]) if m.role == "secondary" and m.seat.electable]
+        ready = [m for m in seen.others(seen[address]) if m.role == "secondary" and m.conf.electable]
         if not ready:
             return seen
         seen = but(seen, address, role=MemberRole.SECONDARY, writable=False)
         return but(seen, ready[0].address, role=MemberRole.PRIMARY, writable=True)
-    after = but(seen, address, seat=change.seat or LEARNER, is_seated=change.seat is not None)
+    after = but(seen, address, conf=change.conf or LEARNER, is_in_config=change.conf is not None)
     assert has_majority(after)
     assert confirms_majority_writes(after) or not confirms_majority_writes(seen)
-    assert after.primary.is_seated
-    assert after.primary.seat.electable
-    assert layout_fault([member.seat for member in after.members if member.is_seated]) is None
+    assert after.primary.is_in_config
+    assert after.primary.conf.electable
+    assert layout_fault([member.conf for member in after.members if member.is_in_config]) is None
     return after
 
 
@@ -109,7 +124,7 @@ def play(seed, mishaps):
         if mishaps and not (victim := random.choice(seen.members)).leads:
             seen = troubled(seen, victim, random)
         change = next_change(seen, address, wanted)
-        if not isinstance(change, Reseat | Vacate):
+        if not isinstance(change, Reconfigure | Vacate):
             return "finished" if change == Finished() else "held"
         seen = applied(seen, address, change)
     return "held"

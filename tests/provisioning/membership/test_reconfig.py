@@ -1,10 +1,10 @@
 import pytest
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
-from provisioning.domain.roll import Finished, Hold
-from provisioning.membership.rules.reconfig import LEARNER, Reseat, Vacate, next_change
-from tests.provisioning.domain.sets import (
+from provisioning.domain.roll import Blocked, Finished
+from provisioning.membership.rules.reconfig import LEARNER, Reconfigure, Vacate, next_change
+from tests.support.observations import (
     ARBITER,
     DELAYED,
     NON_VOTER,
@@ -21,20 +21,20 @@ from tests.provisioning.domain.sets import (
     ("seen", "address", "wanted", "expected"),
     [
         (healthy(), "b", VOTER, Finished()),
-        (but(healthy(), "c", is_seated=False), "c", None, Finished()),
-        (but(healthy(), "c", is_seated=False), "c", VOTER, Reseat(LEARNER)),
-        (but(healthy(VOTER, VOTER, ARBITER), "c", is_seated=False), "c", ARBITER, Reseat(ARBITER)),
-        (healthy(VOTER, ARBITER, LEARNER), "c", PREFERRED, Reseat(PASSIVE)),
-        (healthy(VOTER, ARBITER, PASSIVE), "c", PREFERRED, Reseat(PREFERRED)),
-        (but(healthy(VOTER, LEARNER), "b", lag=3), "b", VOTER, Hold("b is catching up")),
-        (but(healthy(VOTER, LEARNER), "b", role=MemberRole.STARTING), "b", VOTER, Hold("b is starting")),
-        (healthy(VOTER, DELAYED), "b", VOTER, Reseat(LEARNER)),
+        (but(healthy(), "c", is_in_config=False), "c", None, Finished()),
+        (but(healthy(), "c", is_in_config=False), "c", VOTER, Reconfigure(LEARNER)),
+        (but(healthy(VOTER, VOTER, ARBITER), "c", is_in_config=False), "c", ARBITER, Reconfigure(ARBITER)),
+        (healthy(VOTER, ARBITER, LEARNER), "c", PREFERRED, Reconfigure(PASSIVE)),
+        (healthy(VOTER, ARBITER, PASSIVE), "c", PREFERRED, Reconfigure(PREFERRED)),
+        (but(healthy(VOTER, LEARNER), "b", lag=3), "b", VOTER, Blocked("b is catching up")),
+        (but(healthy(VOTER, LEARNER), "b", role=MemberRole.STARTING), "b", VOTER, Blocked("b is starting")),
+        (healthy(VOTER, DELAYED), "b", VOTER, Reconfigure(LEARNER)),
         (healthy(), "a", None, Vacate()),
         (healthy(), "a", PASSIVE, Vacate()),
-        (healthy(PREFERRED, VOTER, VOTER), "a", None, Reseat(VOTER)),
-        (healthy(VOTER, PASSIVE), "a", None, Hold("no other member can become primary")),
-        (down(healthy(), "c"), "c", None, Reseat(None)),
-        (healthy(primary=""), "c", None, Hold("there is no primary")),
+        (healthy(PREFERRED, VOTER, VOTER), "a", None, Reconfigure(VOTER)),
+        (healthy(VOTER, PASSIVE), "a", None, Blocked("no other member can become primary")),
+        (down(healthy(), "c"), "c", None, Reconfigure(None)),
+        (healthy(primary=""), "c", None, Blocked("there is no primary")),
     ],
 )
 def test_the_next_change(seen, address, wanted, expected):
@@ -47,15 +47,15 @@ def test_a_voter_that_dies_midway_holds_up_the_removal_of_another():
 
 def test_an_undo_gives_the_vote_back_to_a_member_that_is_behind():
     seen = but(healthy(VOTER, VOTER, LEARNER), "c", role=MemberRole.RECOVERING)
-    assert next_change(seen, "c", PASSIVE, restoring=True) == Reseat(PASSIVE)
+    assert next_change(seen, "c", PASSIVE, restoring=True) == Reconfigure(PASSIVE)
 
 
 @pytest.mark.parametrize(
     ("seat", "fields", "expected"),
     [
-        (PREFERRED, {"hidden": True}, Seat(priority=0, hidden=True)),
+        (PREFERRED, {"hidden": True}, MemberConfig(priority=0, hidden=True)),
         (PREFERRED, {"votes": 0}, NON_VOTER),
-        (PREFERRED, {"secondaryDelaySecs": 60}, Seat(priority=0, votes=0, delay=60)),
+        (PREFERRED, {"secondaryDelaySecs": 60}, MemberConfig(priority=0, votes=0, delay=60)),
         (DELAYED, {"secondaryDelaySecs": 0}, LEARNER),
         (LEARNER, {"hidden": False, "votes": 1}, PASSIVE),
         (PASSIVE, {"priority": 2}, PREFERRED),

@@ -3,8 +3,8 @@
 import pymongo
 import pytest
 
-from provisioning.domain.layout import Seat
-from tests.provisioning.membership.reshaping import (
+from provisioning.domain.layout import MemberConfig
+from tests.support.membership import (
     ask_to_change,
     ask_to_remove,
     ask_to_resync,
@@ -16,7 +16,7 @@ from tests.provisioning.membership.reshaping import (
     step_names,
     warnings,
 )
-from tests.provisioning.rolling.steering import leftovers
+from tests.support.rolls import leftovers
 from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real
@@ -31,7 +31,11 @@ def test_a_standalone_grows_into_a_set_and_outlives_its_first_server(host):
 
     with Writer(old_uri) as writer:
         converted = ended(hosted, hosted.post("convert", members=[{}, {"priority": 2}]))
-    assert (writer.lost, seats(hosted)[first.address], hosted.primary) == ([], Seat(priority=2), first)
+    assert (writer.lost, seats(hosted)[first.address], hosted.primary) == (
+        [],
+        MemberConfig(priority=2),
+        first,
+    )
     assert "connection string has changed" in converted["reason"]
     assert converted["result"]["pause_seconds"] > 0
     assert hosted.api.get(f"databases/{hosted.id}/").json()["plan"] == "production"
@@ -49,12 +53,15 @@ def test_a_standalone_grows_into_a_set_and_outlives_its_first_server(host):
 
         assert refusal(ask_to_resync(hosted, first)) == "check_failed_member"
         ended(hosted, ask_to_resync(hosted, second))
-        assert (oplog_mb(second), seats(hosted)[second.address]) == (1100, Seat())
+        assert (oplog_mb(second), seats(hosted)[second.address]) == (1100, MemberConfig())
         assert list(second.folder.glob("data-*")) == []
 
         hidden = ended(hosted, ask_to_change(hosted, first, hidden=True))
         assert "step_down" in step_names(hidden)
-        assert (hosted.primary, seats(hosted)[first.address]) == (second, Seat(priority=0, hidden=True))
+        assert (hosted.primary, seats(hosted)[first.address]) == (
+            second,
+            MemberConfig(priority=0, hidden=True),
+        )
 
         ended(hosted, ask_to_remove(hosted, first))
     assert (writer.lost, writer.errors, leftovers(hosted)) == ([], [], [])

@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from provisioning.rolling.rules.impact import Watch, impact
-from tests.provisioning.web.rows import make_operation, url, words
+from tests.support.rows.pages import make_operation, url, words
 
 POLL = {"HX-Request": "true"}
 

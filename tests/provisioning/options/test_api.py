@@ -9,7 +9,7 @@ from controlplane.accounts.models import Event
 from provisioning.domain.choices import AT_START, LIVE
 from provisioning.models import Database, Deployment, Operation
 from provisioning.models.options import AllowedOption
-from tests.provisioning.rows import make_database, make_operation
+from tests.support.rows.databases import make_database, make_operation
 
 SCANS, SCRIPTS = "setParameter.notablescan", "security.javascriptEnabled"
 SLOW, CACHE = "operationProfiling.slowOpThresholdMs", "setParameter.planCacheSize"

@@ -11,11 +11,11 @@ from provisioning.domain.allowed_options import shown
 from provisioning.drivers import live_options
 from provisioning.drivers.connections import Endpoint
 from provisioning.models.options import AllowedOption
-from tests.provisioning.backups.support import back_up, data_of, made_by, moment, succeeded
-from tests.provisioning.rolling.steering import Following
+from tests.support.backups import back_up, data_of, made_by, moment, succeeded
 from tests.support.databases import Hosted
 from tests.support.plain_set import PlainSet, eventually
 from tests.support.programs import VERSIONS, shared_mongod
+from tests.support.rolls import Following
 from tests.support.waiting import until
 from tests.support.writer import Writer
 

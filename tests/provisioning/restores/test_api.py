@@ -10,9 +10,9 @@ from django.utils import timezone
 from provisioning.backups import policies, replays
 from provisioning.backups import services as backups
 from provisioning.models import BackupPolicy, Database, Deployment, Operation
-from tests.provisioning.hosts.rows import make_agent
-from tests.provisioning.rows import make_backup, make_database, make_operation, make_slice
-from tests.provisioning.web.rows import url, words
+from tests.support.rows.databases import make_backup, make_database, make_operation, make_slice
+from tests.support.rows.hosts import make_agent
+from tests.support.rows.pages import url, words
 
 HOUR = timedelta(hours=1)
 KOLKATA = ZoneInfo("Asia/Kolkata")

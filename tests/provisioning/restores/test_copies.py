@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.provisioning.backups.support import back_up, backups_of, made_by, work_left
-from tests.provisioning.rolling.steering import Following
 from tests.support import specimens
+from tests.support.backups import back_up, backups_of, made_by, work_left
+from tests.support.rolls import Following
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.provisioning.backups.support import (
+from tests.support.backups import (
     EXPIRING,
     HOUR,
     back_up,

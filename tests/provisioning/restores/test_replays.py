@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.provisioning.backups.support import (
+from tests.support.backups import (
     ask_for,
     back_up,
     backups_of,

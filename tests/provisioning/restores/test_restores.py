@@ -8,7 +8,8 @@ import pymongo
 import pytest
 from pymongo.errors import OperationFailure
 
-from tests.provisioning.backups.support import (
+from tests.support import specimens
+from tests.support.backups import (
     ask_for,
     back_up,
     backups_of,
@@ -19,7 +20,6 @@ from tests.provisioning.backups.support import (
     stored_files,
     window_of,
 )
-from tests.support import specimens
 from tests.support.waiting import until
 from tests.support.writer import Writer
 

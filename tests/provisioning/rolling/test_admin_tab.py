@@ -2,7 +2,7 @@ import pytest
 
 from provisioning.models import Deployment, Operation, Version
 from provisioning.runtime import operations
-from tests.provisioning.web.rows import hidden_fields, make_database, make_operation, url, words
+from tests.support.rows.pages import hidden_fields, make_database, make_operation, url, words
 
 pytestmark = pytest.mark.usefixtures("rows_answer")
 

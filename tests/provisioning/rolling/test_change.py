@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pymongo
 import pytest
 
-from tests.provisioning.rolling.steering import leftovers
 from tests.support import history
+from tests.support.rolls import leftovers
 from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real

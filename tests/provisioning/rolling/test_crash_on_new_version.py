@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pymongo
 import pytest
 
-from tests.provisioning.rolling.steering import leftovers, start_change
 from tests.support import history
 from tests.support.databases import Hosted, timeline
+from tests.support.rolls import leftovers, start_change
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 

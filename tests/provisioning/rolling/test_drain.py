@@ -5,8 +5,8 @@ import pytest
 from pymongo import ReadPreference
 from pymongo.errors import CursorNotFound
 
-from tests.provisioning.rolling.steering import start_change
 from tests.support import history
+from tests.support.rolls import start_change
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real

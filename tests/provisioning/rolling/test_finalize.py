@@ -8,7 +8,7 @@ from provisioning.models import Deployment, Operation
 from provisioning.rolling import previews
 from provisioning.rolling import services as rolling
 from provisioning.runtime.operations import Requester
-from tests.provisioning.rows import make_database, make_host, make_operation
+from tests.support.rows.databases import make_database, make_host, make_operation
 
 NOBODY = Requester(None)
 

@@ -1,6 +1,6 @@
 from provisioning.domain.route import Hop
 from provisioning.rolling.rules.forecast import Pace, forecast
-from tests.provisioning.domain.sets import DELAYED, PREFERRED, VOTER, down, healthy, standalone
+from tests.support.observations import DELAYED, PREFERRED, VOTER, down, healthy, standalone
 
 PACE = Pace(restart=3, discovery=11)
 

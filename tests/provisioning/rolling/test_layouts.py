@@ -2,8 +2,8 @@ import time
 
 import pytest
 
-from tests.provisioning.rolling.steering import leftovers, start_change
 from tests.support import history
+from tests.support.rolls import leftovers, start_change
 from tests.support.writer import Writer
 
 # Two large sets at once are more than two cores can roll.

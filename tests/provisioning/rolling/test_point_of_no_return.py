@@ -5,7 +5,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from provisioning.engine.runner import advance
-from tests.provisioning.rows import make_database, make_host, make_underway
+from tests.support.rows.databases import make_database, make_host, make_underway
 
 
 @pytest.mark.parametrize(("asked", "state"), [("cancel", "cancelled"), ("pause", "paused")])

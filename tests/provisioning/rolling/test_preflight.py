@@ -7,9 +7,9 @@ import pytest
 
 from provisioning.domain.checks import TITLES
 from tests.fixtures.stack import BRISK
-from tests.provisioning.rolling.steering import start_change
 from tests.support import history
 from tests.support.databases import Hosted
+from tests.support.rolls import start_change
 from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer

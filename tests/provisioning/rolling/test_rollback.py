@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from tests.provisioning.rolling.steering import leftovers, start_change
 from tests.support import history
+from tests.support.rolls import leftovers, start_change
 from tests.support.sabotage import FATAL_LINE, sabotaged
 from tests.support.waiting import until
 from tests.support.writer import Writer

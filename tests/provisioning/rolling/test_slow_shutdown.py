@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from tests.provisioning.rolling.steering import start_change
 from tests.support.databases import SIGNALLED
+from tests.support.rolls import start_change
 from tests.support.waiting import until
 from tests.support.writer import Writer
 

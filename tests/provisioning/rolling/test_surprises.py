@@ -7,8 +7,8 @@ from pymongo import WriteConcern
 
 from provisioning.drivers import replication
 from provisioning.drivers.connections import APP_NAME, Endpoint
-from tests.provisioning.rolling.steering import leftovers, start_change
 from tests.support import history
+from tests.support.rolls import leftovers, start_change
 from tests.support.waiting import until
 from tests.support.writer import Writer
 

@@ -8,8 +8,8 @@ from provisioning.drivers.mongod import Mongod
 from provisioning.models import Database, Member
 from provisioning.runtime import members
 from provisioning.runtime.auto_restart import BACKOFF, keep_members_running, return_forgotten_loans
-from tests.provisioning.rows import make_database, make_operation
 from tests.support.databases import STARTING
+from tests.support.rows.databases import make_database, make_operation
 from tests.support.sabotage import sabotaged
 from tests.support.waiting import until
 
@@ -61,7 +61,7 @@ def test_a_member_with_a_damaged_side_file_is_started(team, started, damage):
 
 def test_one_members_trouble_does_not_keep_the_others_down(team, started):
     _, *others = dead_members(team)
-    with patch.object(Mongod, "last_words", side_effect=[ValueError, "", ""]):
+    with patch.object(Mongod, "last_error", side_effect=[ValueError, "", ""]):
         keep_members_running()
     assert started == [row.address for row in others]
 

@@ -10,8 +10,8 @@ from provisioning.databases import services as databases
 from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.models import Database, Deployment, Host, Member, Version
 from provisioning.runtime.operations import Requester
-from tests.provisioning.rows import make_operation
-from tests.provisioning.sandbox_rows import make_sandbox, request_sandbox, set_plan
+from tests.support.rows.databases import make_operation
+from tests.support.rows.sandboxes import make_sandbox, request_sandbox, set_plan
 
 CHANGEOVER = Requester(None)
 

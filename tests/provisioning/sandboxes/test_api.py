@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from provisioning.models import Database, Deployment, Operation, Version
-from tests.provisioning.rows import make_backup
-from tests.provisioning.sandbox_rows import make_sandbox
+from tests.support.rows.databases import make_backup
+from tests.support.rows.sandboxes import make_sandbox
 
 COPY = {"name": "copy", "plan": "single"}
 

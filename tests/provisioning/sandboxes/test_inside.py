@@ -25,12 +25,12 @@ from provisioning.models.logins import Standing
 from provisioning.runtime.members import server_of
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
-from tests.provisioning.rows import make_underway
-from tests.provisioning.sandbox_rows import open_all, request_sandbox, set_plan
 from tests.provisioning.users.test_with_servers import tend_after
 from tests.support.plain_set import PlainSet
 from tests.support.processes import free_port
 from tests.support.programs import shared_mongod
+from tests.support.rows.databases import make_underway
+from tests.support.rows.sandboxes import open_all, request_sandbox, set_plan
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandboxes")]
 

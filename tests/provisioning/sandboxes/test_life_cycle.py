@@ -12,16 +12,8 @@ import pytest
 from pymongo.errors import OperationFailure
 
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import (
-    ask_for,
-    back_up,
-    data_of,
-    made_by,
-    moment,
-    succeeded,
-    work_left,
-)
 from tests.support import specimens
+from tests.support.backups import ask_for, back_up, data_of, made_by, moment, succeeded, work_left
 from tests.support.databases import Hosted
 from tests.support.stack import Stack, log_in
 from tests.support.waiting import until

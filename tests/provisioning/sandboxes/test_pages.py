@@ -4,8 +4,8 @@ import pytest
 from django.utils import timezone
 
 from provisioning.models import Database, Operation
-from tests.provisioning.sandbox_rows import make_sandbox
-from tests.provisioning.web.rows import make_operation, url, words
+from tests.support.rows.pages import make_operation, url, words
+from tests.support.rows.sandboxes import make_sandbox
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.provisioning.sharding.support import SMALL, Cluster
+from tests.support.clusters import SMALL, Cluster
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]

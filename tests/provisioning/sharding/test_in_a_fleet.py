@@ -1,8 +1,8 @@
 import pytest
 
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import data_of, succeeded
-from tests.provisioning.sharding.support import Cluster, small_plan
+from tests.support.backups import data_of, succeeded
+from tests.support.clusters import Cluster, small_plan
 from tests.support.databases import Hosted
 from tests.support.sabotage import sabotaged
 from tests.support.stack import Stack

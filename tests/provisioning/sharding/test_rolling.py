@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from tests.provisioning.backups.support import succeeded
-from tests.provisioning.sharding.support import Cluster, small_plan
 from tests.support import history
+from tests.support.backups import succeeded
+from tests.support.clusters import Cluster, small_plan
 from tests.support.databases import timeline
 from tests.support.sabotage import FATAL_LINE, sabotaged
 from tests.support.stack import Stack

@@ -6,10 +6,10 @@ import pytest
 from controlplane.refusals import Refusal
 from provisioning.domain import checks, cluster
 from provisioning.domain.observation import MemberRole, Observation
-from provisioning.domain.roll import Finished, Goal, HandOver, Hold, Restart, next_move
+from provisioning.domain.roll import Blocked, Finished, Goal, Restart, Stepdown, next_move
 from provisioning.domain.route import Hop
 from provisioning.rolling.rules.forecast import Pace, after_move, forecast
-from tests.provisioning.domain.sets import NEW, OLD, VOTER, but, down, healthy
+from tests.support.observations import NEW, OLD, VOTER, but, down, healthy
 
 
 def part(name):
@@ -36,7 +36,7 @@ def lost(seen, address):
 def play(seen, goal, most=1000):
     """Yields each move, with the cluster after it."""
     for _ in range(most):
-        if not isinstance(move := next_move(seen, goal), Restart | HandOver):
+        if not isinstance(move := next_move(seen, goal), Restart | Stepdown):
             return
         address = move.address if isinstance(move, Restart) else move.primary
         seen = changed(
@@ -67,7 +67,7 @@ def test_config_servers_go_first_then_the_shards_by_number_then_the_routers():
 def test_wherever_it_turns_back_no_part_is_ever_newer_than_the_one_before_it(seed):
     dice = random.Random(seed)
     there = [seen for _, seen in play(whole(dice.randint(1, 4)), Goal(NEW), dice.randint(1, 22))]
-    goal = Goal(OLD, mending=True, descends=True)
+    goal = Goal(OLD, repairing=True, descends=True)
     back = [seen for _, seen in play(there[-1], goal)]
     assert all(map(is_supported, there + back))
     assert ({member.version for member in back[-1].members}, next_move(back[-1], goal)) == (
@@ -79,12 +79,12 @@ def test_wherever_it_turns_back_no_part_is_ever_newer_than_the_one_before_it(see
 @pytest.mark.parametrize("address", ["config.b", "shard1.c", "routers.b"])
 def test_trouble_in_any_part_fails_the_checks_and_holds_the_roll_and_a_restart_mends_it_first(address):
     seen = lost(whole(), address)
-    assert isinstance(next_move(seen, Goal(NEW)), Hold)
+    assert isinstance(next_move(seen, Goal(NEW)), Blocked)
     failure = checks.first_failure(checks.live_checks(seen))
     assert failure.detail.startswith(
         f"In {cluster.title_of(address.partition('.')[0])}: Not all is well: {address}"
     )
-    assert next_move(seen, Goal(replace(OLD, generation=1), mending=True)) == Restart(address)
+    assert next_move(seen, Goal(replace(OLD, generation=1), repairing=True)) == Restart(address)
 
 
 def test_a_healthy_cluster_passes_every_check_and_has_the_config_servers_compatibility_version():

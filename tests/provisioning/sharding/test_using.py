@@ -12,11 +12,11 @@ from pymongo.errors import DuplicateKeyError, OperationFailure
 
 from provisioning.drivers import activity
 from provisioning.drivers.connections import Access
-from tests.provisioning.backups.support import back_up, data_of, made_by, succeeded
-from tests.provisioning.rolling.steering import start_change
-from tests.provisioning.sharding.support import Cluster, small_plan
+from tests.support.backups import back_up, data_of, made_by, succeeded
 from tests.support.browser import DESKTOP, PHONE, log_in, scrolls_sideways
+from tests.support.clusters import Cluster, small_plan
 from tests.support.databases import Hosted
+from tests.support.rolls import start_change
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("small-cluster")]

@@ -12,11 +12,11 @@ from provisioning.hosts import drains, edits, reports
 from provisioning.models import Database, Deployment, Host, Member, Operation
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings
-from tests.alerts.scene import DOWN
-from tests.provisioning.hosts.rows import fall_silent, make_agent
-from tests.provisioning.rows import make_database, make_host, make_operation, make_underway
-from tests.provisioning.web.rows import words
+from tests.support.alerts.scene import DOWN
 from tests.support.processes import free_port
+from tests.support.rows.databases import make_database, make_host, make_operation, make_underway
+from tests.support.rows.hosts import fall_silent, make_agent
+from tests.support.rows.pages import words
 
 
 def make_cluster(owner, team):

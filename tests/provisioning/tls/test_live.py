@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from pymongo.errors import OperationFailure, ServerSelectionTimeoutError
 
 from tests.fixtures.stack import BRISK
-from tests.provisioning.backups.support import back_up, data_of, made_by, moment, succeeded
-from tests.provisioning.rolling.steering import Following, leftovers
-from tests.provisioning.tls.pki import Pki
+from tests.support.backups import back_up, data_of, made_by, moment, succeeded
 from tests.support.databases import Hosted, timeline
+from tests.support.pki import Pki
+from tests.support.rolls import Following, leftovers
 from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer

@@ -12,16 +12,16 @@ from django.utils import timezone
 from controlplane.accounts.models import Event
 from controlplane.refusals import Conflict
 from provisioning.domain.certificates import fingerprint, issue, new_authority
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Certificate, Database, Deployment, Host, Member
 from provisioning.runtime import certificates, members, placement
 from provisioning.tls import renewal
 from provisioning.users.connection_strings import connection_uri
-from tests.provisioning.hosts.rows import make_agent
-from tests.provisioning.rows import make_database, make_host, make_operation
-from tests.provisioning.sandbox_rows import make_sandbox
-from tests.provisioning.tls.pki import Pki
+from tests.support.pki import Pki
+from tests.support.rows.databases import make_database, make_host, make_operation
+from tests.support.rows.hosts import make_agent
+from tests.support.rows.sandboxes import make_sandbox
 
 PKI = Pki()
 
@@ -45,7 +45,7 @@ def secured(team, host, monkeypatch):
             True,
         )
         member.save()
-    renewal.tend()
+    renewal.reconcile()
     return database
 
 
@@ -169,10 +169,10 @@ def test_the_string_the_snippets_and_the_pages_name_the_file_that_anyone_can_dow
 def test_the_installations_own_is_renewed_with_30_days_left_and_the_old_one_then_goes(secured):
     first, now = shown(), timezone.now()
     with time_machine.travel(now + timedelta(days=59)):
-        renewal.tend()
+        renewal.reconcile()
         assert shown() == first
     with time_machine.travel(now + timedelta(days=61)):
-        renewal.tend(), renewal.tend(), renewal.prune()
+        renewal.reconcile(), renewal.reconcile(), renewal.prune()
         assert Certificate.objects.count() == 2
     with time_machine.travel(now + timedelta(days=62)):
         renewal.prune()
@@ -185,14 +185,14 @@ def test_another_authority_is_staged_and_announced_and_its_renewals_are_not(ask,
     assert (held["active"]["source"], held["staged"]["fingerprint"]) == ("installation", first.fingerprint)
     assert PKI.root.pem in certificates.bundle()
     assert ask("activate")["code"] == "members_behind"
-    ask(first), renewal.tend()
+    ask(first), renewal.reconcile()
     assert ask("issue")["staged"]
     assert Event.objects.filter(kind="tls.authority_added", team=secured.team).count() == 1
     held = ask("activate")
     assert (held["active"]["issuer"], held["staged"], held["members_behind"]) == ("Example Issuing", None, 3)
     second = PKI.leaf("10.0.0.5", days=(-1, 5))
     assert ask(second)["active"]["fingerprint"] == second.fingerprint
-    renewal.tend()
+    renewal.reconcile()
     assert shown() == {Certificate.objects.latest("pk").pk}
     assert not Certificate.objects.latest("pk").is_own
     assert ask("issue")["active"]["source"] == "installation"
@@ -202,7 +202,7 @@ def test_a_root_that_clients_would_take_for_one_in_use_is_refused(ask, secured):
     namesake, first = Pki(), PKI.leaf("10.0.0.5")
     assert ask(namesake.leaf("10.0.0.5"), namesake)["staged"]
     assert ask(first)["staged"]["fingerprint"] == first.fingerprint
-    renewal.tend(), ask("activate")
+    renewal.reconcile(), ask("activate")
     assert ask(namesake.leaf("10.0.0.5"), namesake)["code"] == "root_ambiguous"
     assert namesake.root.pem not in certificates.bundle()
 
@@ -229,13 +229,13 @@ def test_a_public_certificate_needs_no_file_so_members_stay_on_such_hosts(
     (tmp_path / "system.pem").write_text(PKI.root.pem)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
     other = make_agent(1)
-    assert placement.beside(secured.deployment, [Seat()]) == [other]
-    ask(PKI.leaf("10.0.0.5")), renewal.tend(), ask("activate")
+    assert placement.beside(secured.deployment, [MemberConfig()]) == [other]
+    ask(PKI.leaf("10.0.0.5")), renewal.reconcile(), ask("activate")
     assert connection_uri(secured).endswith("&tls=true")
-    assert placement.beside(secured.deployment, [Seat()]) == [make_host()]
+    assert placement.beside(secured.deployment, [MemberConfig()]) == [make_host()]
     Host.objects.filter(is_agent=False).update(draining_since=timezone.now())
     with pytest.raises(Conflict, match="publicly trusted"):
-        placement.beside(secured.deployment, [Seat()])
+        placement.beside(secured.deployment, [MemberConfig()])
     assert ask("issue")["staged"]["source"] == "installation"
     assert connection_uri(secured).endswith("changeover-ca.pem")
 

@@ -13,7 +13,7 @@ from provisioning.domain.clients import Client
 from provisioning.domain.spec import Spec
 from provisioning.drivers import trust
 from provisioning.tls.rules import allow_list, uploads
-from tests.provisioning.tls.pki import Pki, make
+from tests.support.pki import Pki, make
 from tests.support.stack import CHECKOUT
 
 PKI = Pki()

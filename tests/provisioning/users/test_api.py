@@ -10,7 +10,7 @@ from provisioning.models.logins import Standing
 from provisioning.runtime import jobs
 from provisioning.users import sync
 from provisioning.users.services import MAX_USERS
-from tests.provisioning.rows import make_database
+from tests.support.rows.databases import make_database
 
 NEW = {"name": "new", "rights": "read"}
 # The route, the body, whether a viewer may, and what a member gets.
@@ -161,4 +161,4 @@ def test_every_change_is_an_event_without_a_password(ask, database, member):
 
 def test_with_nothing_due_the_periodic_pass_costs_two_queries(database, django_assert_num_queries):
     with django_assert_num_queries(2):
-        sync.tend()
+        sync.reconcile()

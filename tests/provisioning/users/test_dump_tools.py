@@ -16,14 +16,14 @@ from provisioning.drivers.connections import connected
 from provisioning.models import BackupPolicy
 from provisioning.runtime.members import server_of
 from provisioning.users import sync
-from tests.provisioning.backups.support import back_up, succeeded
-from tests.provisioning.sharding.support import small_plan
 from tests.provisioning.users.test_with_servers import (
     Users,
     data_at,
     users,  # noqa: F401
 )
 from tests.support import specimens
+from tests.support.backups import back_up, succeeded
+from tests.support.clusters import small_plan
 from tests.support.inside import sandbox_beside
 from tests.support.programs import shared_tools
 
@@ -80,7 +80,7 @@ def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path
     with pytest.raises(AssertionError, match="Unauthorized"):
         dump(uri, tmp_path)
     import_module("provisioning.migrations.0022_tool_roles").look_at_every_user(apps, None)
-    sync.tend()
+    sync.reconcile()
     dump(uri, tmp_path)
 
 

@@ -81,7 +81,7 @@ def names_in(data):
 
 def tend_after(**time):
     with time_machine.travel(timezone.now() + timedelta(**time)):
-        sync.tend()
+        sync.reconcile()
 
 
 @contextmanager
@@ -228,7 +228,7 @@ def test_a_user_that_an_election_takes_back_is_made_again(api_as, member, team, 
         with monkeypatch.context() as patch:
             patch.setattr(sync, "ATTEMPT_SECONDS", 3)
             users.post("app/rotate/", 202)
-            sync.tend()
+            sync.reconcile()
         assert names_in(servers.client(primary)[namespace]) == ["app", "app.2"]
         assert (users.states, users.get("connection/")["uri"]) == ({"app": "rotating"}, old)
 
@@ -236,6 +236,6 @@ def test_a_user_that_an_election_takes_back_is_made_again(api_as, member, team, 
         for other in others:
             other.restart()
         assert names_in(servers.client()[namespace]) == ["app"]
-        eventually(lambda: sync.tend() or users.states == {"app": "overlapping"}, 120)
+        eventually(lambda: sync.reconcile() or users.states == {"app": "overlapping"}, 120)
         new = users.get("connection/")["uri"]
         assert (new != old, refusal_of_write(old), refusal_of_write(new)) == (True, None, None)

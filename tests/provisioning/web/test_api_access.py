@@ -4,7 +4,7 @@ import pytest
 from django.urls import get_resolver
 
 from provisioning.models import Operation
-from tests.provisioning.rows import make_database, make_operation
+from tests.support.rows.databases import make_database, make_operation
 
 NEW = {"name": "new", "plan": "single"}
 # The least role that may call it, and what that role gets.

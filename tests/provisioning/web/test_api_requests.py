@@ -5,7 +5,7 @@ from django.db import connection
 
 from controlplane.accounts.models import Event
 from provisioning.models import Database, Deployment, Operation
-from tests.provisioning.rows import make_database, make_host, make_operation
+from tests.support.rows.databases import make_database, make_host, make_operation
 
 
 @pytest.fixture

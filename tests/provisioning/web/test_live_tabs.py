@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.provisioning.rows import make_database
-from tests.provisioning.web.rows import url
+from tests.support.rows.databases import make_database
+from tests.support.rows.pages import url
 
 TABS = ["database", "members", "backups", "users", "security", "admin"]
 LISTS = ["databases", "versions", "shared_deployments"]

@@ -6,7 +6,7 @@ from provisioning.imports import views as imports
 from provisioning.models import Operation
 from provisioning.operations import views as operations
 from provisioning.rolling import views as rolling
-from tests.provisioning.web.rows import make_database, make_operation, url
+from tests.support.rows.pages import make_database, make_operation, url
 
 pytestmark = pytest.mark.usefixtures("rows_answer", "host_row")
 

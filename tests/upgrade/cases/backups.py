@@ -3,7 +3,7 @@
 import hashlib
 import subprocess
 
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod, shared_tools
 from tests.support.stack import CHECKOUT

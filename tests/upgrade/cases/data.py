@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import pymongo
 
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.upgrade.installation import OLD
 
 ORDERS = [{"_id": number, "code": f"order-{number}", "total": number % 7} for number in range(200)]

@@ -1,6 +1,6 @@
 """Changes to a deployment's members."""
 
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.upgrade.cases.data import ONE, TWO, act, assert_serves, cluster_plan, create, members_of
 
 

@@ -1,6 +1,6 @@
 """Changes of version, restarts and the like."""
 
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.support.waiting import until
 from tests.support.writer import Writer
 from tests.upgrade.cases.data import (

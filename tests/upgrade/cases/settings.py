@@ -1,6 +1,6 @@
 """Changes that restart nothing."""
 
-from tests.provisioning.sharding.support import Cluster
+from tests.support.clusters import Cluster
 from tests.upgrade.cases.data import TWO, act, assert_serves, cluster_plan, create, data_at, shard_keys
 
 

@@ -11,7 +11,7 @@ from fleet.campaigns import patches, reconcile
 from fleet.models import Campaign, Maintenance, Target
 from fleet.notices import delivery
 from provisioning.models import Deployment, Operation
-from tests.fleet.campaigns.scene import Scene
+from tests.support.campaigns.scene import Scene
 
 WORKERS = 6
 DATABASES = 8

@@ -20,7 +20,7 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Topology
-from tests.insights.support import make_database
+from tests.support.monitoring import make_database
 from tests.support.processes import free_port
 from tests.support.programs import link_programs
 from tests.support.waiting import until
@@ -91,7 +91,7 @@ class Server:
     def start(self):
         self.mongod.start(self.launch)
         until(lambda: connections.listens(self.address) or not self.mongod.process)
-        assert self.mongod.process, self.mongod.last_words()
+        assert self.mongod.process, self.mongod.last_error()
 
     def kill(self):
         if process := self.mongod.process:

@@ -10,8 +10,8 @@ from alerts.rules.catalogue import RULES
 from alerts.services import responses, tuning
 from controlplane.accounts.models import Team
 from provisioning.models import Database
-from tests.alerts.scene import DOWN, Scene
 from tests.support.accounts import make_user
+from tests.support.alerts.scene import DOWN, Scene
 from tests.support.pagerduty import OTHER_KEY
 
 WORKERS = 8

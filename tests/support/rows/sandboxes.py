@@ -4,8 +4,8 @@ from provisioning.databases import services as databases
 from provisioning.models import Database, Deployment, Member, Operation, Plan
 from provisioning.runtime import shared
 from provisioning.runtime.operations import Requester
-from tests.provisioning.rows import make_host
 from tests.support.processes import free_port
+from tests.support.rows.databases import make_host
 
 
 def set_plan(**fields):

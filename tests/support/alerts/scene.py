@@ -11,12 +11,12 @@ from alerts.rules.catalogue import RULES
 from alerts.services import channels, tuning
 from controlplane.accounts.models import User
 from insights.latest import member_series, save_latest
-from insights.readings import MemberReading, Trouble
+from insights.readings import MemberReading, SampleError
 from provisioning.domain.observation import MemberRole
 from provisioning.models import Database, Deployment, Member, Operation, Plan
 from tests.support.pagerduty import KEY
 
-DOWN = {"role": "down", "trouble": Trouble.NO_ANSWER}
+DOWN = {"role": "down", "trouble": SampleError.NO_ANSWER}
 HOUR = 3600
 
 
@@ -66,10 +66,10 @@ class Scene:
 
     def evaluate(self):
         conditions.evaluate()
-        meters.release_holds()
+        meters.review_ended_suppressions()
         if self.has_operations:
-            operations.notice_failures()
-            operations.settle()
+            operations.report_failures()
+            operations.resolve_due()
 
     def deliver(self):
         due = Delivery.objects.filter(due_at__lte=timezone.now())

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from string import ascii_lowercase
 
-from provisioning.domain.layout import Seat
+from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.domain.spec import Spec
 
 OLD, NEW = Spec("7.0.34"), Spec("8.0.23")
-VOTER, PREFERRED = Seat(), Seat(priority=2)
-ARBITER, PASSIVE = Seat(priority=0, arbiter=True), Seat(priority=0)
-NON_VOTER, DELAYED = Seat(priority=0, votes=0), Seat(priority=0, votes=0, hidden=True, delay=3600)
+VOTER, PREFERRED = MemberConfig(), MemberConfig(priority=2)
+ARBITER, PASSIVE = MemberConfig(priority=0, arbiter=True), MemberConfig(priority=0)
+NON_VOTER, DELAYED = (
+    MemberConfig(priority=0, votes=0),
+    MemberConfig(priority=0, votes=0, hidden=True, delay=3600),
+)
 
 
 def healthy(*seats, primary="a", spec=OLD, fcv="7.0", **facts):

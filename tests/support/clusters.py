@@ -5,8 +5,8 @@ from itertools import groupby
 
 import pymongo
 
-from tests.provisioning.backups.support import succeeded
 from tests.support import history
+from tests.support.backups import succeeded
 from tests.support.databases import Hosted, Server
 from tests.support.waiting import until
 from tests.support.writer import Writer

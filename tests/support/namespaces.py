@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Endpoint
-from provisioning.drivers.dumps import Place
+from provisioning.drivers.dumps import NamespaceAddress
 from tests.support.plain_set import PASSWORD, PlainSet
 
 
@@ -31,9 +31,9 @@ class Namespace:
 
     @property
     def as_system(self):
-        return Place(self.hosts, self.name, self.primary.login, self.replica_set)
+        return NamespaceAddress(self.hosts, self.name, self.primary.login, self.replica_set)
 
     @property
     def as_customer(self):
         login = (("username", "app"), ("password", PASSWORD), ("authSource", self.name))
-        return Place(self.hosts, self.name, login, self.replica_set)
+        return NamespaceAddress(self.hosts, self.name, login, self.replica_set)

@@ -7,7 +7,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from provisioning.models import Host, Member
-from tests.provisioning.rows import make_database
+from tests.support.rows.databases import make_database
 
 
 def make_agent(number, **fields):

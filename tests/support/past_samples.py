@@ -8,7 +8,7 @@ from insights.history import figures
 from insights.history.tiers import DAY, MINUTES, TIERS
 from insights.latest import member_series, save_latest, size_series
 from insights.models import Point, Series
-from insights.readings import DatabaseSize, MemberReading, Trouble
+from insights.readings import DatabaseSize, MemberReading, SampleError
 from insights.sampling.recorder import record
 from insights.sampling.samples import KnownDeployment, Sample, Sizes, Target
 from provisioning.domain.observation import MemberRole
@@ -23,7 +23,7 @@ def at(moment):
 
 def sample(member, moment, role="primary", **fields):
     known = KnownDeployment(member.deployment_id, True, "", "", "", 0, {})
-    trouble = Trouble.NO_ANSWER if role == "down" else None
+    trouble = SampleError.NO_ANSWER if role == "down" else None
     reading = MemberReading(member.address, at(moment), MemberRole(role), **{"trouble": trouble} | fields)
     return Sample(Target(member.id, Endpoint(member.address), known), reading)
 

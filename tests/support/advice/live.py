@@ -5,7 +5,7 @@ from django.utils import timezone
 
 from insights.indexes import workflows as indexes_workflows  # noqa: F401  It registers the steps.
 from insights.profiler.models import Profiler
-from insights.profiler.reconcile import tend
+from insights.profiler.reconcile import poll
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Endpoint
 from provisioning.engine import runner
@@ -55,7 +55,7 @@ class Routes:
     def tend(self):
         """As the worker does every few seconds."""
         Profiler.objects.exclude(due_at=None).update(due_at=timezone.now())
-        tend(self.database.pk)
+        poll(self.database.pk)
 
 
 def finish(operation_id):

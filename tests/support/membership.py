@@ -1,9 +1,9 @@
 """Changing a database's shape through the API, and reading the result from its servers."""
 
 from controlplane.home import Home
-from provisioning.domain.layout import Seat
-from tests.provisioning.rolling.steering import Following
+from provisioning.domain.layout import MemberConfig
 from tests.support.databases import timeline
+from tests.support.rolls import Following
 
 
 def number_of(hosted, server):
@@ -48,8 +48,8 @@ def warnings(operation):
 
 def seats(hosted):
     """By the primary. The product's own record has to say the same."""
-    live = {entry["host"]: Seat.from_mongo(entry) for entry in hosted.config["members"]}
-    assert live == {m["address"]: Seat.from_mongo(m["config"]) for m in hosted.deployment["members"]}
+    live = {entry["host"]: MemberConfig.from_mongo(entry) for entry in hosted.config["members"]}
+    assert live == {m["address"]: MemberConfig.from_mongo(m["config"]) for m in hosted.deployment["members"]}
     return live
 
 

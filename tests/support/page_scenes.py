@@ -17,16 +17,16 @@ from insights.profiler import services as profiler
 from provisioning.models import BackupPolicy, Database, Plan
 from provisioning.runtime import members
 from provisioning.runtime.operations import Requester
-from tests.alerts.scene import DOWN, Scene
-from tests.insights import past, support
-from tests.insights.advice.live import application, fill
-from tests.insights.logs.support import append, line
-from tests.provisioning import rows
-from tests.provisioning.hosts.rows import fall_silent, make_agent
-from tests.provisioning.sandbox_rows import make_sandbox
 from tests.provisioning.sharding.test_without_servers import make_cluster
+from tests.support import monitoring, past_samples
 from tests.support.accounts import make_user
+from tests.support.advice.live import application, fill
+from tests.support.alerts.scene import DOWN, Scene
 from tests.support.inside import database_on
+from tests.support.logs import append, line
+from tests.support.rows import databases
+from tests.support.rows.hosts import fall_silent, make_agent
+from tests.support.rows.sandboxes import make_sandbox
 
 LONG_NAME = "customer_orders_production_eu_west_1_do_not_delete_2026_archive"
 CAUSE = "127.0.0.1:20417 exited three times on 8.0.23: cannot open /var/lib/changeover/members/0f3c9a7e/data"
@@ -43,7 +43,7 @@ class Empty:
     def __init__(self, user, team, servers):
         self.user, self.team, self.servers = user, team, servers
         self.teams = self.usage = team.pk
-        self.hosts = rows.make_host().pk
+        self.hosts = databases.make_host().pk
 
     @cached_property
     def database(self):
@@ -69,8 +69,8 @@ class Full(Empty):
         self.cluster = make_cluster(user, team).pk
         sandbox = make_sandbox(team, stored_bytes=300 * 2**20)
         self.shared = sandbox.deployment.database.pk
-        self.watched = support.make_database(team, "legacy").pk
-        self.neighbour = rows.make_database(team, LONG_NAME)
+        self.watched = monitoring.make_database(team, "legacy").pk
+        self.neighbour = databases.make_database(team, LONG_NAME)
         self.agent = make_agent(2, zone="rack-2", capacity_mb=16384)
         self.add_on = HerokuResource.objects.create(pk=uuid.uuid4(), database=sandbox, name="mongo-oval-123")
         self.add_people()
@@ -97,7 +97,7 @@ class Full(Empty):
             data[LONG_NAME].insert_one({})
             profiler.switch(self.user, self.database, enabled=True, slow_ms=0)
             shop.look_up_orders(data)
-        past.fill_every_tier(self.database, int(time.time()))
+        past_samples.fill_every_tier(self.database, int(time.time()))
 
     def add_people(self):
         make_user(f"{LONG_NAME}@example.com", self.team, Role.VIEWER)
@@ -107,10 +107,10 @@ class Full(Empty):
 
     def add_history(self):
         for days in range(3):
-            rows.make_backup(self.database, timedelta(days=days, hours=1))
-        rows.make_slice(self.database, timedelta(days=3), timedelta(minutes=1))
-        gone = rows.make_database(self.team, "retired", state="deleted")
-        rows.make_backup(gone, timedelta(days=1))
+            databases.make_backup(self.database, timedelta(days=days, hours=1))
+        databases.make_slice(self.database, timedelta(days=3), timedelta(minutes=1))
+        gone = databases.make_database(self.team, "retired", state="deleted")
+        databases.make_backup(gone, timedelta(days=1))
         Database.objects.filter(pk=gone.pk).update(deleted_at=timezone.now())
         for member in self.database.deployment.members.all():
             lines = [line("Slow query", at=time.time(), severity=level, ns=LONG_NAME) for level in "IIWE"]
@@ -119,7 +119,7 @@ class Full(Empty):
 
     def add_change(self, state, database=None, reason=""):
         now = timezone.now()
-        change = support.make_operation(
+        change = monitoring.make_operation(
             database or self.database,
             title="Change store from 7.0.34 to 8.0.23",
             params={"version": "8.0.23"},
@@ -166,7 +166,7 @@ class Failing(Full):
 
     @cached_property
     def database(self):
-        return rows.make_database(self.team, "checkout")
+        return databases.make_database(self.team, "checkout")
 
     def use_the_database(self):
         """Nothing listens at its addresses."""
