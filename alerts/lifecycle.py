@@ -9,6 +9,7 @@ from django.utils import timezone
 from alerts import meters
 from alerts.models import Alert, AlertState, Delivery, Meter, Resolution
 from alerts.rules.audiences import Audience, by_audience
+from controlplane.accounts.events import record_event
 
 
 def fire(alert: Alert) -> None:
@@ -20,7 +21,7 @@ def fire(alert: Alert) -> None:
     # The other side may have had it for a while, by its own tuning.
     alert.twin_of = occurrences.open().filter(twin_of=None, twin=None).first()
     alert.save()
-    alert.tell("alert.fired", f"{alert.severity.capitalize()} alert: {alert}. {alert.summary}")
+    record_event(alert, "alert.fired", f"{alert.severity.capitalize()} alert: {alert}. {alert.summary}")
     for side, until in by_audience(snoozes).items():
         for row in rows_for(alert, side):
             row.snoozed_until = until
@@ -31,7 +32,7 @@ def fire(alert: Alert) -> None:
 def resolve(alert: Alert, resolution: Resolution) -> None:
     alert.state, alert.resolution, alert.resolved_at = AlertState.RESOLVED, resolution, timezone.now()
     alert.save(update_fields=["state", "resolution", "resolved_at"])
-    alert.tell("alert.resolved", f"Alert resolved: {alert}. {resolution.label}")
+    record_event(alert, "alert.resolved", f"Alert resolved: {alert}. {resolution.label}")
     meters.review(Meter.objects.filter(Q(alert=alert) | Q(incident_alert=alert)))
 
 

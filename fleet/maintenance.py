@@ -5,20 +5,21 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from fleet.campaigns import transitions, triggers
 from fleet.models import Campaign, Maintenance, Target, TargetState
 from fleet.rules.windows import Window
 from provisioning.models import Database
+from provisioning.runtime import readiness
 
 
 def of(database: Database) -> Maintenance:
     if database.is_sandbox:
         cause = "A sandbox shares its server, so the operators choose when it changes."
         raise Conflict("shared_deployment", f"{cause} Clone it to a dedicated plan to have a window.")
-    if not database.deployment.managed:
-        raise Conflict("not_managed", "This database is only watched, so Changeover never changes it.")
+    readiness.require_managed(database.deployment, "Changeover never changes it")
     return Maintenance.of(database.deployment)
 
 
@@ -30,14 +31,14 @@ def set_window(user: User, database: Database, window: Window | None) -> None:
             if window
             else f"Removed the maintenance window of {database}."
         )
-        database.tell("maintenance.window_changed", message, user)
+        record_event(database, "maintenance.window_changed", message, user)
 
 
 @transaction.atomic
 def set_auto_patch(user: User, database: Database, enabled: bool) -> None:
     if _store(database, {"auto_patch": enabled}):
         message = f"Turned {'on' if enabled else 'off'} automatic patch versions for {database}."
-        database.tell("maintenance.auto_patch_changed", message, user)
+        record_event(database, "maintenance.auto_patch_changed", message, user)
 
 
 def planned(database: Database) -> Target | None:

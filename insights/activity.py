@@ -16,6 +16,7 @@ import pymongo
 from bson import json_util
 from pymongo.errors import OperationFailure, PyMongoError
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import ACTIVITY, take_slot
 from controlplane.refusals import Conflict
@@ -104,7 +105,7 @@ def kill(user: User, database: Database, operation_id: str) -> Running:
     # Without the command, which holds the customer's data.
     data = {name: getattr(operation, name) for name in ("member", "user", "kind", "collection", "seconds")}
     message = f"Killed {operation.user}'s {operation.title} in {database} after {operation.seconds:.0f} s."
-    database.tell("running_operation.killed", message, user, **data)
+    record_event(database, "running_operation.killed", message, user, **data)
     return operation
 
 

@@ -23,8 +23,8 @@ from provisioning.drivers.connections import (
     connect,
     connected,
 )
-from provisioning.models import Database, DeploymentState, Member
-from provisioning.runtime import members
+from provisioning.models import Database, Member
+from provisioning.runtime import members, readiness
 
 # How long a secondary is given to copy a user that was just made.
 REPLICATION_SECONDS = 3
@@ -68,13 +68,11 @@ def require_reachable(database: Database, feature: str = "") -> None:
     """Refuse unless the database is managed and ready. With `feature`, also refuse a sharded cluster."""
     if feature and database.deployment.is_sharded:
         raise cluster.not_offered(feature)
-    if not database.deployment.managed:
-        raise Conflict("not_managed", "This database is only watched, so Changeover does not look inside it.")
+    readiness.require_managed(database.deployment, "Changeover does not look inside it")
     if database.deleted_at:
         raise Conflict("not_ready", "The database has been deleted.")
-    for state in (database.state, DeploymentState(database.deployment.state)):
-        if state != DeploymentState.READY:
-            raise Conflict("not_ready", f"The database cannot be reached now (state: {state.label.lower()}).")
+    for subject in (database, database.deployment):
+        readiness.require_ready(subject, "The database cannot be reached now")
 
 
 def primary_of(database: Database) -> str:

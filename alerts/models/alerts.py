@@ -165,15 +165,12 @@ class Alert(models.Model):
             return ""
         return f"{self.rule.quantity(self.value)} (threshold: {self.rule.quantity(self.threshold)})"
 
-    def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
-        Event.objects.create(
-            team_id=None if self.audience == Audience.OPERATORS else self.team_id,
-            actor=actor,
-            kind=kind,
-            message=message,
-            database_id=self.database_id,
-            data={"alert": str(self.public_id), "alert_kind": self.kind, "severity": self.severity, **data},
-        )
+    def event_fields(self) -> dict[str, Any]:
+        return {
+            "team_id": None if self.audience == Audience.OPERATORS else self.team_id,
+            "database_id": self.database_id,
+            "data": {"alert": str(self.public_id), "alert_kind": self.kind, "severity": self.severity},
+        }
 
 
 class Condition(models.Model):

@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.db import models
 
@@ -57,6 +58,10 @@ class AlertChannel(models.Model):
 
     def __str__(self) -> str:
         return self.label if self.kind == ChannelKind.EMAIL else f"{self.get_kind_display()} {self.label}"
+
+    def event_fields(self) -> dict[str, Any]:
+        data = {"min_severity": self.min_severity, "page_on_return": self.page_on_return}
+        return {"team_id": self.team_id, "data": {"channel": str(self.pk), **data}}
 
     @property
     def side(self) -> Audience:

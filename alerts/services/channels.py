@@ -12,7 +12,8 @@ from alerts.rules.catalogue import Severity
 from alerts.rules.meter import Action
 from alerts.transports import TRANSPORTS, pagerduty
 from controlplane.accounts import access
-from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import Team, User
 from controlplane.refusals import Conflict, Refusal
 
 MAX_CHANNELS = 20
@@ -57,7 +58,7 @@ def add(
         if AlertChannel.objects.live().filter(team=team).count() >= MAX_CHANNELS:
             raise Conflict("too_many_channels", f"There can be {MAX_CHANNELS} channels. Delete one first.")
         channel.save()
-        _record_event(channel, "added", f"Added the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.added", f"Added the alert channel {channel}.", actor)
         meters.attach_channel(channel)
     return channel
 
@@ -81,7 +82,7 @@ def change(
         channel.min_severity = min_severity or channel.min_severity
         channel.page_on_return = channel.page_on_return if page_on_return is None else page_on_return
         channel.save()
-        _record_event(channel, "changed", f"Changed the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.changed", f"Changed the alert channel {channel}.", actor)
         meters.attach_channel(channel)
 
 
@@ -90,7 +91,7 @@ def delete(actor: User, channel: AlertChannel) -> None:
         _require_live(channel)
         channel.deleted_at, channel.destination = timezone.now(), ""
         channel.save()
-        _record_event(channel, "deleted", f"Deleted the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.deleted", f"Deleted the alert channel {channel}.", actor)
         meters.retire(channel)
 
 
@@ -108,7 +109,9 @@ def send_test(actor: User, channel: AlertChannel) -> Delivery:
         meter = channel.meters.create(
             key=key, dedup_key=meters.dedup_key(channel, key), retired=True, **target
         )
-        _record_event(channel, "tested", f"Asked for a test of the alert channel {channel}.", actor)
+        record_event(
+            channel, "alert_channel.tested", f"Asked for a test of the alert channel {channel}.", actor
+        )
         return meters.queue(meter, Action.TRIGGER, now)
 
 
@@ -153,14 +156,3 @@ def _require_live(channel: AlertChannel) -> None:
     channel.refresh_from_db()
     if channel.deleted_at:
         raise Conflict("channel_deleted", "This channel has been deleted.")
-
-
-def _record_event(channel: AlertChannel, what: str, message: str, actor: User) -> None:
-    data = {
-        "channel": str(channel.pk),
-        "min_severity": channel.min_severity,
-        "page_on_return": channel.page_on_return,
-    }
-    Event.objects.create(
-        team_id=channel.team_id, actor=actor, kind=f"alert_channel.{what}", message=message, data=data
-    )

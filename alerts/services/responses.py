@@ -7,6 +7,7 @@ from django.utils import timezone
 from alerts import lifecycle, meters, visibility
 from alerts.locks import exclusively
 from alerts.models import Alert, AlertState, Meter
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 
@@ -21,7 +22,7 @@ def acknowledge(alert: Alert, actor: User) -> None:
                 row.state, row.acknowledged_by = AlertState.ACKNOWLEDGED, actor
                 row.acknowledged_at = timezone.now()
                 row.save()
-                row.tell("alert.acknowledged", f"Acknowledged the alert “{row}”.", actor)
+                record_event(row, "alert.acknowledged", f"Acknowledged the alert “{row}”.", actor)
                 meters.review(row.meters.all())
 
 
@@ -41,11 +42,14 @@ def snooze(alert: Alert, minutes: int, actor: User) -> None:
         _snooze_until(rows, until)
         for row in rows:
             if until:
-                row.tell(
-                    "alert.snoozed", f"Snoozed the alert “{row}” until {until:%Y-%m-%d %H:%M} UTC.", actor
+                record_event(
+                    row,
+                    "alert.snoozed",
+                    f"Snoozed the alert “{row}” until {until:%Y-%m-%d %H:%M} UTC.",
+                    actor,
                 )
             else:
-                row.tell("alert.snooze_ended", f"Ended the snooze of the alert “{row}”.", actor)
+                record_event(row, "alert.snooze_ended", f"Ended the snooze of the alert “{row}”.", actor)
         meters.review(Meter.objects.filter(key=alert.key))
 
 

@@ -9,6 +9,7 @@ from alerts.rules.audiences import SIDES, Audience
 from alerts.rules.catalogue import DATABASE_RULES, HOUR, SANDBOX_KINDS, Rule, Tuning
 from alerts.tunings import Tunings
 from alerts.visibility import side_of
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
 from provisioning.models import Database
@@ -65,7 +66,7 @@ def tune(actor: User, database: Database, rule: Rule, changes: dict[str, Any]) -
         was_on = before.tuning.enabled
         verb = "Changed" if tuning.enabled == was_on else "Turned on" if tuning.enabled else "Turned off"
         message = f"{verb} the alert rule “{rule.title}” on {database}."
-        database.tell("alert_rule.changed", message, actor, alert_kind=rule.kind, **vars(tuning))
+        record_event(database, "alert_rule.changed", message, actor, alert_kind=rule.kind, **vars(tuning))
 
 
 def reset(actor: User, database: Database, rule: Rule) -> None:

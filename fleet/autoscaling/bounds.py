@@ -5,6 +5,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from fleet.models.autoscaling import Autoscaling
@@ -52,7 +53,7 @@ def save(actor: User, database: Database, **fields: Any) -> Autoscaling:
         row.strain, row.strain_since, row.held_back = Strain.NEITHER, timezone.now(), ""
         row.save()
         state = f"on, {row} (up to {dollars(row.largest.price)} a month)" if row.enabled else "off"
-        database.tell("autoscaling.set", f"Autoscaling of {database} is {state}.", actor)
+        record_event(database, "autoscaling.set", f"Autoscaling of {database} is {state}.", actor)
     return row
 
 

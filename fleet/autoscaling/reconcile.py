@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
 from fleet.autoscaling import bounds
 from fleet.autoscaling.loads import recent_loads
@@ -107,7 +108,9 @@ def _resize(row: Autoscaling, target: PlanSize | None, why: str) -> None:
     if held_back != row.held_back:
         unchanged.update(held_back=held_back)
         if held_back:
-            database.tell("autoscaling.held_back", f"{why} Autoscaling cannot resize it. {held_back}")
+            record_event(
+                database, "autoscaling.held_back", f"{why} Autoscaling cannot resize it. {held_back}"
+            )
 
 
 def _request_change(database: Database, target: PlanSize, why: str) -> str:
@@ -119,5 +122,5 @@ def _request_change(database: Database, target: PlanSize, why: str) -> str:
     message = (
         f"{why} Autoscaling moves it to the plan {target.slug}, with {target.memory_mb:,} MB per member."
     )
-    operation.tell("autoscaling.resized", message, plan=target.slug)
+    record_event(operation, "autoscaling.resized", message, plan=target.slug)
     return ""

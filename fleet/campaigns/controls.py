@@ -7,6 +7,7 @@ from uuid import UUID
 from django.utils import timezone
 
 from controlplane.accounts import access
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from fleet.campaigns import reconcile, transitions, triggers
@@ -22,7 +23,7 @@ def pause(user: User, pk: UUID) -> Campaign:
         _require_unfinished(campaign, "pause")
         if campaign.state != OperationState.PAUSED:
             campaign.state, campaign.reason = OperationState.PAUSED, f"Paused by {user}."
-            campaign.tell("paused", f"Paused: {campaign}.", user)
+            record_event(campaign, "campaign.paused", f"Paused: {campaign}.", user)
     return campaign
 
 
@@ -32,7 +33,7 @@ def resume(user: User, pk: UUID) -> Campaign:
         if campaign.state != OperationState.PAUSED:
             raise _refusal("resume", "it is not paused")
         _restart(campaign, "resume")
-        campaign.tell("resumed", f"Resumed: {campaign}.", user)
+        record_event(campaign, "campaign.resumed", f"Resumed: {campaign}.", user)
     return campaign
 
 
@@ -43,7 +44,7 @@ def cancel(user: User, pk: UUID) -> Campaign:
             _require_unfinished(campaign, "cancel")
             campaign.state, campaign.reason = OperationState.CANCELLED, f"Cancelled by {user}."
             campaign.halted, campaign.retry_requested, campaign.finished_at = False, False, timezone.now()
-            campaign.tell("cancelled", f"Cancelled: {campaign}.", user)
+            record_event(campaign, "campaign.cancelled", f"Cancelled: {campaign}.", user)
     return campaign
 
 
@@ -57,7 +58,7 @@ def retry(user: User, pk: UUID) -> Campaign:
         if campaign.halted or campaign.is_finished:
             _restart(campaign, "retry")
         campaign.retry_requested, campaign.failures = True, 0
-        campaign.tell("retried", f"Retrying what failed: {campaign}.", user)
+        record_event(campaign, "campaign.retried", f"Retrying what failed: {campaign}.", user)
     return campaign
 
 
@@ -66,7 +67,9 @@ def set_limits(user: User, pk: UUID, **limits: int) -> Campaign:
         if changed := {name: value for name, value in limits.items() if getattr(campaign, name) != value}:
             vars(campaign).update(changed)
             changes = ", ".join(f"{name} {value}" for name, value in changed.items())
-            campaign.tell("limits_changed", f"Changed the limits of {campaign}: {changes}.", user)
+            record_event(
+                campaign, "campaign.limits_changed", f"Changed the limits of {campaign}: {changes}.", user
+            )
     return campaign
 
 
@@ -80,7 +83,7 @@ def halt_all(reason: str) -> list[Campaign]:
     for campaign in going:
         campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
         campaign.save()
-        campaign.tell("halted", f"Halted: {campaign}. {reason}")
+        record_event(campaign, "campaign.halted", f"Halted: {campaign}. {reason}")
     return going
 
 

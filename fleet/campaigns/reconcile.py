@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Max, Min
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
 from fleet.campaigns import launch, preparation, readiness, selection, transitions
 from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
@@ -118,7 +119,7 @@ def _halt(campaign: Campaign, reason: str) -> None:
     """Halts the campaign, unless no target is waiting, in which case it ends as failed."""
     if campaign.count(TargetState.WAITING) and not campaign.halted:
         campaign.state, campaign.halted, campaign.reason = OperationState.PAUSED, True, reason
-        campaign.tell("halted", f"Halted: {campaign}. {reason}")
+        record_event(campaign, "campaign.halted", f"Halted: {campaign}. {reason}")
 
 
 def why_version_unusable(campaign: Campaign) -> str:
@@ -178,7 +179,7 @@ def _finish(campaign: Campaign, now: datetime) -> None:
     if not campaign.is_automatic and (more := selection.latecomers(campaign).count()):
         campaign.reason += f" Start another for {counted(more, 'deployment')} that came to match meanwhile."
     campaign.halted, campaign.finished_at = False, now
-    campaign.tell(campaign.state, f"{campaign}: {campaign.state}. {campaign.reason}")
+    record_event(campaign, f"campaign.{campaign.state}", f"{campaign}: {campaign.state}. {campaign.reason}")
 
 
 def _cancel_waiting(campaign: Campaign, now: datetime) -> None:

@@ -9,6 +9,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 
 from controlplane.accounts import access
+from controlplane.accounts.events import record_event
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from fleet.campaigns import selection, triggers
@@ -82,7 +83,7 @@ def start(by: Requester, **order: Any) -> Campaign:
 def begin(campaign: Campaign) -> None:
     campaign.save()
     message = f"Started: {campaign}, from {listed(campaign.from_versions, 'or')}."
-    campaign.tell("started", message, campaign.requested_by)
+    record_event(campaign, "campaign.started", message, campaign.requested_by)
     triggers.wake_campaigns()
 
 

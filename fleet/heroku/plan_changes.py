@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db import transaction
 from msgspec import structs
 
+from controlplane.accounts.events import record_event
 from controlplane.refusals import Conflict
 from fleet.heroku import config, resources, triggers
 from fleet.heroku.resources import HEROKU
@@ -82,7 +83,7 @@ def _record_billed_plan(pk: UUID, plan: Plan) -> None:
     resource = resources.locked(pk)
     if resource.plan != plan.slug:
         message = f"Heroku changed {resource} from the plan {resource.plan} to {plan.slug}."
-        resource.tell("plan_changed", message)
+        record_event(resource, "heroku.plan_changed", message)
         resource.plan = plan.slug
         resource.save(update_fields=["plan"])
         triggers.nudge([pk])

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Max
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Event
 from controlplane.leases import LeaseLost
 from controlplane.refusals import Refusal
@@ -85,7 +86,7 @@ def _push(client: ResourceClient, wanted: dict[str, str]) -> None:
         client.call(f"Setting {config.URI}", "PATCH", f"{client.path}/config", body)
         with transaction.atomic():
             client.store(pushed_digest=digest, pushed_at=timezone.now())
-            resource.tell("config_pushed", f"Set {config.URI} of {resource} at Heroku.")
+            record_event(resource, "heroku.config_pushed", f"Set {config.URI} of {resource} at Heroku.")
     except (CallFailed, LeaseLost):
         if not client.lease.row.exists():
             _invalidate_push(resource)
@@ -111,7 +112,7 @@ def _mark_provisioned(client: ResourceClient) -> None:
             raise
     with transaction.atomic():
         client.store(state=ResourceState.PROVISIONED)
-        client.resource.tell("provisioned", f"Told Heroku that {client.resource} is ready.")
+        record_event(client.resource, "heroku.provisioned", f"Told Heroku that {client.resource} is ready.")
 
 
 def _state_at_heroku(client: ResourceClient) -> str:

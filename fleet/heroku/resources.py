@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from controlplane.accounts import access
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role, Team, User
 from controlplane.refusals import Refusal
 from fleet.heroku import config, triggers
@@ -72,7 +73,7 @@ def provision(order: Order) -> HerokuResource:
     if not resource.database:
         resource.database = _create(order)
         resource.plan = plans.resolve(order.plan).slug
-        resource.tell("requested", f"Heroku ordered {resource} on the plan {resource.plan}.")
+        record_event(resource, "heroku.requested", f"Heroku ordered {resource} on the plan {resource.plan}.")
     is_newer = not resource.grant_expires_at or order.grant_expires_at > resource.grant_expires_at
     if not resource.refresh_token and is_newer:
         resource.grant, resource.grant_expires_at = order.grant, order.grant_expires_at
@@ -128,9 +129,9 @@ def deprovision(pk: UUID, failure: str = "") -> None:
     resource.due_at = resource.lease = resource.failing_since = None
     resource.save()
     if failure:
-        resource.tell("given_up", f"Ended the add-on {resource}. {failure}")
+        record_event(resource, "heroku.given_up", f"Ended the add-on {resource}. {failure}")
     else:
-        resource.tell("deprovisioned", f"Heroku removed {resource}.")
+        record_event(resource, "heroku.deprovisioned", f"Heroku removed {resource}.")
 
 
 def _is_to_delete(database: Database, by_heroku: bool) -> bool:
@@ -147,7 +148,12 @@ def confirm_ca_file(actor: User, database: Database) -> None:
         resource.app_tls = AppTls.WITH_FILE
         _reconcile_now(resource)
         resource.save()
-        resource.tell("ca_file_confirmed", f"Confirmed that the app of {resource} has the TLS file.", actor)
+        record_event(
+            resource,
+            "heroku.ca_file_confirmed",
+            f"Confirmed that the app of {resource} has the TLS file.",
+            actor,
+        )
 
 
 def review_all() -> None:
@@ -169,4 +175,6 @@ def push_again(actor: User, pk: UUID) -> None:
     resource.pushed_digest = ""
     _reconcile_now(resource)
     resource.save()
-    resource.tell("push_requested", f"Asked to send {config.URI} of {resource} to Heroku again.", actor)
+    record_event(
+        resource, "heroku.push_requested", f"Asked to send {config.URI} of {resource} to Heroku again.", actor
+    )

@@ -13,6 +13,7 @@ from django.utils import timezone
 from django.utils.crypto import constant_time_compare
 
 from controlplane.accounts.addresses import clean_address
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Membership, Role, User
 from controlplane.refusals import Refusal
 from fleet.heroku import resources
@@ -43,7 +44,7 @@ def admit(form: Mapping[str, str]) -> HerokuVisitor:
     Membership.objects.update_or_create(
         team=resource.database.team, user=visitor.user, defaults={"role": Role.MEMBER}
     )
-    resource.tell("signed_on", f"{visitor} signed on from Heroku.", visitor.user)
+    record_event(resource, "heroku.signed_on", f"{visitor} signed on from Heroku.", visitor.user)
     return visitor
 
 

@@ -9,6 +9,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from controlplane import leases
+from controlplane.accounts.events import record_event
 from controlplane.backoff import Backoff
 from fleet.heroku import reconcile, triggers
 from fleet.heroku.client import LEASE_SECONDS, ResourceClient, Stuck
@@ -84,6 +85,6 @@ def _release(client: ResourceClient, seconds: float, problem: str = "", attempts
         failing_since=(resource.failing_since or now) if problem else None,
     )
     if is_released and problem and not resource.failing_since:
-        resource.tell("failing", f"Heroku is not up to date on {resource}. {problem}")
+        record_event(resource, "heroku.failing", f"Heroku is not up to date on {resource}. {problem}")
     if is_released and seconds < SWEEP_SECONDS:
         triggers.wake(seconds)

@@ -3,11 +3,12 @@
 import uuid
 from collections import Counter
 from datetime import timedelta
+from typing import Any
 
 from django.db import models
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.models import Team, User
 from fleet.models.maintenance import Maintenance
 from fleet.rules.windows import Window
 from provisioning.models import Database, Deployment, Operation, OperationState
@@ -115,9 +116,8 @@ class Campaign(models.Model):
         """Returns the maintenance window that the campaign must respect, which is none in an emergency."""
         return None if self.emergency else Maintenance.of(deployment).window
 
-    def tell(self, what: str, message: str, actor: User | None = None) -> None:
-        data = {"campaign": str(self.pk), "version": self.version}
-        Event.objects.create(actor=actor, kind=f"campaign.{what}", message=message, data=data)
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": {"campaign": str(self.pk), "version": self.version}}
 
 
 class Target(models.Model):

@@ -1,9 +1,11 @@
 """What was ordered through Heroku, and who has come from there."""
 
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.models import User
 from controlplane.encryption import EncryptedTextField
 from provisioning.models import Database
 
@@ -70,15 +72,9 @@ class HerokuResource(models.Model):
     def __str__(self) -> str:
         return self.name or str(self.pk)
 
-    def tell(self, what: str, message: str, actor: User | None = None) -> None:
-        Event.objects.create(
-            team_id=self.database.team_id if self.database else None,
-            database_id=self.database_id,
-            actor=actor,
-            kind=f"heroku.{what}",
-            message=message,
-            data={"resource": str(self.pk)},
-        )
+    def event_fields(self) -> dict[str, Any]:
+        team_id = self.database.team_id if self.database else None
+        return {"team_id": team_id, "database_id": self.database_id, "data": {"resource": str(self.pk)}}
 
 
 class HerokuNudge(models.Model):

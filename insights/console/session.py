@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from pymongo.database import Database as MongoDatabase
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Refusal
@@ -42,4 +43,4 @@ def console_session(database: Database, *, writes: bool = False) -> Iterator[Mon
 
 def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
     """Record a console write as an event. Not even an _id goes in: events outlive the database."""
-    database.tell(f"console.{what}", message, actor, collection=collection)
+    record_event(database, f"console.{what}", message, actor, collection=collection)

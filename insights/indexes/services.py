@@ -7,6 +7,7 @@ from typing import Any
 
 from django.db import transaction
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Conflict, NotFound, Refusal
@@ -98,7 +99,10 @@ def set_hidden(user: User, database: Database, collection: str, name: str, hidde
     _require_room(database)
     _change(database, {"collMod": target, "index": {"name": index.name, "hidden": hidden}})
     kind, verb = ("hidden", "Hid") if hidden else ("unhidden", "Unhid")
-    _tell(user, database, kind, f"{verb} the index {index.name} on {target}.", target, index)
+    message = f"{verb} the index {index.name} on {target}."
+    record_event(
+        database, f"index.{kind}", message, user, collection=target, name=index.name, keys=index.keys
+    )
     with suppress(Refusal):
         return _index(database, target, index.name, "hidden")[1]
     return index
@@ -108,7 +112,9 @@ def drop(user: User, database: Database, collection: str, name: str) -> Index:
     target, index = _index(database, collection, name, "dropped")
     _change(database, {"dropIndexes": target, "index": [index.name]})
     message = f"Dropped the index {index.name} {index.pattern} on {target}."
-    _tell(user, database, "dropped", message, target, index)
+    record_event(
+        database, "index.dropped", message, user, collection=target, name=index.name, keys=index.keys
+    )
     with suppress(Refusal):
         survey(database, [target])  # Forgets its uses, so that one built in its place begins anew.
     return index
@@ -151,7 +157,3 @@ def _change(database: Database, command: Document) -> None:
         as_customer(database, writes=True, timeout=TIMEOUT_SECONDS) as db,
     ):
         db.command(command)
-
-
-def _tell(user: User, database: Database, kind: str, message: str, collection: str, index: Index) -> None:
-    database.tell(f"index.{kind}", message, user, collection=collection, name=index.name, keys=index.keys)

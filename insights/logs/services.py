@@ -21,6 +21,7 @@ from provisioning.domain.cluster import CONFIG
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.text import listed
 from provisioning.models import Database, Host, Member
+from provisioning.runtime import readiness
 from provisioning.runtime.host_rpc import call_host
 from provisioning.runtime.members import mongod_of
 
@@ -30,8 +31,7 @@ DOWNLOAD_LINES = 100_000
 
 
 def members_of(database: Database) -> list[Member]:
-    if not database.deployment.managed:
-        raise Conflict("not_managed", "This database is only watched, so Changeover cannot read its logs.")
+    readiness.require_managed(database.deployment, "Changeover cannot read its logs")
     found = list(database.deployment.members.exclude(host=None).select_related("host"))
     if not found:
         raise Conflict("not_ready", "The database has no member yet, and so no log.")

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.db import connection, transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from insights.profiler.collector import collect
 from insights.profiler.levels import switch_members
 from insights.profiler.models import Profiler
@@ -108,4 +109,6 @@ def _turn_off_if_expired(profiler: Profiler) -> None:
                 enabled=False, until=None
             ):
                 profiler.enabled = False
-                profiler.database.tell("profiler.off", "The profiler's timer ran out, and turned it off.")
+                record_event(
+                    profiler.database, "profiler.off", "The profiler's timer ran out, and turned it off."
+                )

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import QUERY, take_slot
 from insights.advice.rules.removals import period
@@ -62,9 +63,9 @@ def _store(
         message = f"Turned the profiler on for {period(span.total_seconds())}, from {profiler.slow_ms:,} ms."
         if keeps_timer:
             message = f"Set the profiler's threshold to {profiler.slow_ms:,} ms."
-        database.tell("profiler.on", message, user, slow_ms=profiler.slow_ms)
+        record_event(database, "profiler.on", message, user, slow_ms=profiler.slow_ms)
     elif was_on:
-        database.tell("profiler.off", "Turned the profiler off.", user)
+        record_event(database, "profiler.off", "Turned the profiler off.", user)
     profiler.save()
     return profiler
 
@@ -75,4 +76,4 @@ def clear(user: User, database: Database) -> None:
     with transaction.atomic():
         Profiler.objects.filter(database=database).update(lost=0)
         SlowShape.objects.filter(database=database).delete()
-        database.tell("profiler.cleared", "Cleared the recorded slow operations.", user)
+        record_event(database, "profiler.cleared", "Cleared the recorded slow operations.", user)

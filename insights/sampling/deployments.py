@@ -1,12 +1,11 @@
 """Keeps a deployment's own row in step with what its primary says."""
 
 from collections.abc import Sequence
-from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import new_event, record_event
 from insights.sampling.samples import KnownDeployment, Sample
 from insights.watching.members import set_members
 from provisioning.domain import cluster
@@ -48,13 +47,12 @@ def _note_term(sample: Sample) -> None:
     known, address = sample.target.deployment, sample.reading.address
     # The first term that is seen is no news.
     if Deployment.objects.filter(pk=known.id, term__lt=sample.term).update(term=sample.term) and known.term:
-        _record_event(
-            known.id,
-            ELECTION,
-            f"{address} was elected primary.",
-            created_at=sample.reading.sampled_at,
-            data={"primary": address, "term": sample.term},
-        )
+        for database in _databases_on(known):
+            event = new_event(
+                database, ELECTION, f"{address} was elected primary.", primary=address, term=sample.term
+            )
+            event.created_at = sample.reading.sampled_at
+            event.save()
 
 
 @transaction.atomic
@@ -75,11 +73,9 @@ def _note_version(known: KnownDeployment, version: str) -> None:
     unchanged = Deployment.objects.filter(pk=known.id, version=known.version)
     if unchanged.update(version=version, previous_version=known.version):
         message = f"The version changed from {known.version} to {version}."
-        _record_event(known.id, VERSION_SEEN, message, data={"from": known.version, "to": version})
+        for database in _databases_on(known):
+            record_event(database, VERSION_SEEN, message, **{"from": known.version, "to": version})
 
 
-def _record_event(deployment_id: UUID, kind: str, message: str, **fields: object) -> None:
-    for database in Database.objects.live().filter(deployment=deployment_id):
-        Event.objects.create(
-            team_id=database.team_id, database_id=database.id, kind=kind, message=message, **fields
-        )
+def _databases_on(known: KnownDeployment) -> QuerySet[Database]:
+    return Database.objects.live().filter(deployment=known.id)

@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db import IntegrityError, transaction
 
 from controlplane.accounts import access
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import SOURCE, take_slot
 from controlplane.refusals import Conflict, Refusal
@@ -35,7 +36,7 @@ def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -
         database = _save(Database(team=team, name=name, namespace=given.database[:64], deployment=deployment))
         set_members(deployment.id, found.confs)
         Watch.objects.create(deployment=deployment, login=Watch.pack(given.login))
-        database.tell("deployment.watched", f"Began to watch {name}.", user)
+        record_event(database, "deployment.watched", f"Began to watch {name}.", user)
     return database
 
 
@@ -62,7 +63,9 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
             raise Conflict("not_watched", "This deployment is no longer watched.")
         set_members(deployment.id, found.confs)
         Watch.objects.update_or_create(deployment=deployment, defaults={"login": Watch.pack(given.login)})
-        database.tell("deployment.reconnected", f"Replaced the connection string of {database}.", user)
+        record_event(
+            database, "deployment.reconnected", f"Replaced the connection string of {database}.", user
+        )
 
 
 def _save(database: Database) -> Database:

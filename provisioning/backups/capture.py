@@ -11,6 +11,7 @@ from django.utils import timezone
 from filelock import FileLock
 from msgspec import structs
 
+from controlplane.accounts.events import record_event
 from provisioning.backups import locations
 from provisioning.backups.jobs.capture import (
     CaptureArgs,
@@ -97,7 +98,7 @@ def _record_gap(policy: BackupPolicy) -> None:
     """Records a gap in the captured oplog, and schedules the backup that ends it."""
     policy.hole_found_at = policy.next_backup_at = timezone.now()
     message = f"Part of the oplog of {policy.database} was overwritten before it was captured."
-    policy.database.tell("backup.hole", message)
+    record_event(policy.database, "backup.hole", message)
 
 
 def bases_of(database: Database) -> list[Base]:

@@ -7,6 +7,7 @@ from typing import Any
 from django.db import transaction
 
 from controlplane.accounts import access
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import capture, locations, policies, retention, schedule
@@ -20,7 +21,6 @@ from provisioning.models import (
     BackupPolicy,
     BackupState,
     Database,
-    DeploymentState,
     Occasion,
     Operation,
     OperationKind,
@@ -29,7 +29,6 @@ from provisioning.models import (
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.params import BackupSource
-from provisioning.runtime.readiness import lock_database
 
 logger = logging.getLogger(__name__)
 MOST_ON_REQUEST, MOST_OF_A_SANDBOX = 50, 10
@@ -47,20 +46,12 @@ def back_up(by: Requester, database: Database) -> Operation:
 
 def require_room_for_one(database: Database) -> None:
     """Call it in the transaction that asks for the backup."""
-    hold_ready(database)
+    readiness.lock_changeable(database)
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
     if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:
         cause = f"This database can have {most} backups beyond its schedule. Delete one first."
         raise Conflict("too_many_backups", cause)
-
-
-def hold_ready(database: Database) -> None:
-    lock_database(database)
-    readiness.require_changeable(database.deployment)
-    if database.state != DeploymentState.READY:
-        state = database.state.label.lower()
-        raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
 
 
 def held(backup: Backup) -> Backup:
@@ -106,8 +97,11 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
     except Exception as error:  # Each kind of store has errors of its own.
         logger.warning("Could not read a download from the backup store: %s", error)
         raise Conflict("store_unavailable", "The backup store does not answer. Try again later.") from error
-    backup.database.tell(
-        "backup.downloaded", f"Downloaded the backup of {backup.database} from {backup}.", user
+    record_event(
+        backup.database,
+        "backup.downloaded",
+        f"Downloaded the backup of {backup.database} from {backup}.",
+        user,
     )
     return parts
 
@@ -120,7 +114,9 @@ def delete(user: User, backup: Backup) -> None:
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
     policies.replan(backup.database)
-    backup.database.tell("backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user)
+    record_event(
+        backup.database, "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user
+    )
 
 
 def policy_of(database: Database) -> BackupPolicy:
@@ -133,7 +129,7 @@ def policy_of(database: Database) -> BackupPolicy:
 
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
-    hold_ready(database)
+    readiness.lock_changeable(database)
     if database.deployment.is_sharded and changes.get("point_in_time"):
         raise cluster.not_offered("point_in_time", "point_in_time")
     if database.is_sandbox:
@@ -151,7 +147,9 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         setattr(policy, name, value)
     policy.save()
     policies.replan(database)
-    database.tell("backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes)
+    record_event(
+        database, "backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes
+    )
     return policy_of(database)
 
 

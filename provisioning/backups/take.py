@@ -7,6 +7,7 @@ from django.utils import timezone
 from msgspec import to_builtins
 from pymongo.errors import PyMongoError
 
+from controlplane.accounts.events import record_event
 from provisioning.backups import policies
 from provisioning.backups.jobs.types import BACKUP, CLUSTER_BACKUP, SANDBOX_BACKUP, BackupArgs, BackupResult
 from provisioning.backups.rules import source as rules
@@ -232,8 +233,11 @@ def _keep(run: Run[TakeState], result: BackupResult) -> None:
         run.lease.row.update(result={"backup": str(backup.pk)})
         run.end(f"The data as of {backup}, in {megabytes(backup.stored_bytes)}.{lock} {checked}".strip())
         state.checked = checked
-        operation.tell(
-            "backup.taken", f"Backed up {operation.database} as of {backup}.", backup=str(backup.pk)
+        record_event(
+            operation,
+            "backup.taken",
+            f"Backed up {operation.database} as of {backup}.",
+            backup=str(backup.pk),
         )
 
 

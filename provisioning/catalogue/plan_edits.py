@@ -10,7 +10,8 @@ from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
 from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import new_event, record_event, record_events
+from controlplane.accounts.models import Team, User
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from provisioning.catalogue import plans
@@ -76,7 +77,7 @@ def add_plan(actor: User, slug: str, **fields: Any) -> Plan:
         plan.save()
     except IntegrityError:
         raise Conflict("plan_exists", f"There is a plan {plan.slug} already.", field="slug") from None
-    _tell(actor, "added", plan, f"Added the plan {plan.slug}, at {plan.offer}.", _terms(plan))
+    record_event(plan, "plan.added", f"Added the plan {plan.slug}, at {plan.offer}.", actor, **_terms(plan))
     return plan
 
 
@@ -96,7 +97,7 @@ def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
         _tell_teams(before, plan)
     told = "; ".join(f"{LABELS[name]} from {old[name]} to {new[name]}" for name in changed)
     changes = {name: [old[name], new[name]] for name in changed}
-    _tell(actor, "edited", plan, f"Changed the plan {plan.slug}: {told}.", changes)
+    record_event(plan, "plan.edited", f"Changed the plan {plan.slug}: {told}.", actor, **changes)
     return plan
 
 
@@ -117,7 +118,7 @@ def delete_plan(actor: User, slug: str) -> None:
         plan.delete()
     except ProtectedError:
         raise in_use from None
-    _tell(actor, "deleted", plan, f"Deleted the plan {plan.slug}.", {})
+    record_event(plan, "plan.deleted", f"Deleted the plan {plan.slug}.", actor)
 
 
 def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
@@ -187,11 +188,4 @@ def _terms(plan: Plan) -> dict[str, Any]:
 def _tell_teams(before: Plan, after: Plan) -> None:
     message = f"From now on, the plan {after} is {after.offer}. It was {before.offer}."
     teams = Database.objects.live().filter(plan=after).values_list("team", flat=True).distinct()
-    told = (
-        Event(team_id=pk, kind="plan.repriced", message=message, data={"plan": after.slug}) for pk in teams
-    )
-    Event.objects.bulk_create(told, batch_size=1000)
-
-
-def _tell(actor: User, what: str, plan: Plan, message: str, data: dict[str, Any]) -> None:
-    Event.objects.create(actor=actor, kind=f"plan.{what}", message=message, data={"plan": plan.slug} | data)
+    record_events(new_event(Team(pk=pk), "plan.repriced", message, plan=after.slug) for pk in teams)

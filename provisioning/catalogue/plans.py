@@ -4,7 +4,8 @@ from django.db import transaction
 
 from controlplane import sql_locks
 from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import Team, User
 from controlplane.accounts.services import teams
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
@@ -79,7 +80,7 @@ def set_limit(actor: User, team: Team, database_limit: int | None) -> None:
         team.save(update_fields=["database_limit"])
         old, new = ("none" if limit is None else f"{limit:,}" for limit in (before, database_limit))
         message = f"Changed the team's limit on databases from {old} to {new}."
-        Event.objects.create(team=team, actor=actor, kind="team.limit_changed", message=message)
+        record_event(team, "team.limit_changed", message, actor)
 
 
 CONVERTED_PLAN = "production"

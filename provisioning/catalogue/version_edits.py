@@ -11,7 +11,8 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.shortcuts import get_object_or_404
 
 from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import one_line
 from provisioning.catalogue.origins import with_origin
@@ -60,7 +61,9 @@ def add_version(actor: User, version: str, **fields: Any) -> Version:
     row = Version(version=number, sort_key=versions.sort_key(number), channel=channel)
     _store(row, with_origin(Release(number), fields), fields)
     standing = "the default" if row.is_default else row.channel
-    _tell(actor, "added", row, f"Added MongoDB {row} ({row.source}) to the catalogue, as {standing}.")
+    record_event(
+        row, "version.added", f"Added MongoDB {row} ({row.source}) to the catalogue, as {standing}.", actor
+    )
     return row
 
 
@@ -75,7 +78,9 @@ def edit_version(actor: User, version: str, **fields: Any) -> Version:
         raise Refusal("default_needed", "Make another version the default instead.", field="is_default")
     _store(row, new, fields)
     if changes := _differences(before, row, source_changed=new != old):
-        _tell(actor, "edited", row, f"Changed MongoDB {row} in the catalogue: {'; '.join(changes)}.")
+        record_event(
+            row, "version.edited", f"Changed MongoDB {row} in the catalogue: {'; '.join(changes)}.", actor
+        )
     return row
 
 
@@ -90,7 +95,7 @@ def delete_version(actor: User, version: str) -> None:
         cause = f"{row} cannot be deleted: it wrote part of the oplog kept for {counted(count, 'database')}."
         raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
     row.delete()
-    _tell(actor, "deleted", row, f"Deleted MongoDB {row} from the catalogue.")
+    record_event(row, "version.deleted", f"Deleted MongoDB {row} from the catalogue.", actor)
 
 
 def _begin(actor: User) -> None:
@@ -158,11 +163,6 @@ def _differences(before: Version, after: Version, *, source_changed: bool) -> li
         f"new source ({after.source})": source_changed,
     }
     return [change for change, happened in told.items() if happened]
-
-
-def _tell(actor: User, what: str, row: Version, message: str) -> None:
-    data = {"version": row.version, "source": row.source, "sha256": row.sha256, "folder": row.folder}
-    Event.objects.create(actor=actor, kind=f"version.{what}", message=message, data=data)
 
 
 def databases_needing(version: str) -> int:

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from pymongo.errors import PyMongoError
 
+from controlplane.accounts.events import record_event
 from provisioning.databases import create
 from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.domain.text import counted
@@ -111,4 +112,4 @@ def _move_one(sandbox: Database, replacement: Deployment, backup: Backup | None)
     is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
     data = f"with its data as of {backup}" if is_in_backup else "without its data"
     message = f"The server of {sandbox} was lost. It is on another now, {data}."
-    sandbox.tell("sandbox.recovered", f"{message} Its connection string has changed.")
+    record_event(sandbox, "sandbox.recovered", f"{message} Its connection string has changed.")

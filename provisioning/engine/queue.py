@@ -5,6 +5,7 @@ from typing import Any
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from provisioning.engine import dispatch
 from provisioning.engine.memory import Memory
 from provisioning.engine.outcomes import Call
@@ -29,7 +30,7 @@ def add(workflow: Workflow[P], database: Database, title: str, params: P, **fiel
         params=params.as_json(),
         **fields,
     )
-    operation.tell("operation.requested", f"Requested: {title}.", operation.requested_by)
+    record_event(operation, "operation.requested", f"Requested: {title}.", operation.requested_by)
     transaction.on_commit(lambda: dispatch.wake(operation))
     return operation
 
@@ -42,4 +43,4 @@ def abort(operation: Operation, reason: str) -> None:
     operation.secret = operation.asks = ""
     operation.save(update_fields=["state", "reason", "finished_at", "lease", "due_at", "secret", "asks"])
     operation.steps.filter(state=StepState.RUNNING).update(state=StepState.FAILED, finished_at=now)
-    operation.tell("operation.cancelled", f"{operation.title}: cancelled. {reason}")
+    record_event(operation, "operation.cancelled", f"{operation.title}: cancelled. {reason}")

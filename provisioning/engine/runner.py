@@ -13,6 +13,7 @@ from django.conf import settings
 from django.db import DatabaseError
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.backoff import Backoff
 from controlplane.outages import outage_behind
 from provisioning.domain.text import sentence
@@ -189,7 +190,9 @@ class _Turn:
         reason = f"Waiting: {outcome.reason}"
         with self.run.fenced():
             if not self.operation.asks:
-                self.operation.tell("operation.awaiting_approval", f"{self.operation.title}. {reason}.")
+                record_event(
+                    self.operation, "operation.awaiting_approval", f"{self.operation.title}. {reason}."
+                )
             if not self.run.line:
                 self.run.begin("wait", reason)
             now = timezone.now()
@@ -245,7 +248,7 @@ class _Turn:
                 deadline_at=None,
             )
             ending = sentence(f"{self.operation.title}: {outcome.state.label.lower()}")
-            self.operation.tell(f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
+            record_event(self.operation, f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
         dispatch.wake_due(pk__in=Operation.objects.holding(*self.operation.deployment_ids))
 
     def _hand_back(self, seconds: float) -> bool:

@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from controlplane.accounts.services.restored import review_access
 from provisioning.engine import queue
 from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Operation
@@ -26,7 +26,7 @@ def distrust_rows() -> list[str]:
         sandbox_state=DeploymentState.READY, has_served=True
     )
     message = " ".join(["The control plane was restored from a backup.", *notes])
-    Event.objects.create(kind="control_plane.restored", message=message)
+    record_event(None, "control_plane.restored", message)
     return notes
 
 

@@ -8,7 +8,8 @@ from django.db import transaction
 from django.http import Http404
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from provisioning.backups import locations
 from provisioning.domain import host_fields
@@ -27,10 +28,6 @@ def _locked(host: Host) -> Host:
     return row
 
 
-def _tell(user: User, host: Host, kind: str, message: str, **data: Any) -> None:
-    Event.objects.create(actor=user, kind=f"host.{kind}", message=message, data={"host": host.pk, **data})
-
-
 def _start_moves() -> None:
     transaction.on_commit(lambda: dispatch.send("tend_hosts", ANY_HOST))
 
@@ -46,7 +43,7 @@ def edit(user: User, host: Host, typed: Mapping[str, Any]) -> Host:
         for name, value in changes.items():
             setattr(host, name, value)
         host.save(update_fields=list(changes))
-        _tell(user, host, "changed", f"Changed the host {host}.", **changes)
+        record_event(host, "host.changed", f"Changed the host {host}.", user, **changes)
     return host
 
 
@@ -57,7 +54,7 @@ def drain(user: User, host: Host) -> Host:
     verb = "Tried again" if host.draining_since else "Began"
     host.draining_since = timezone.now()
     host.save(update_fields=["draining_since"])
-    _tell(user, host, "draining", f"{verb} to drain the host {host}.")
+    record_event(host, "host.draining", f"{verb} to drain the host {host}.", user)
     _start_moves()
     return host
 
@@ -71,7 +68,7 @@ def undrain(user: User, host: Host) -> Host:
     if host.draining_since:
         host.draining_since = None
         host.save(update_fields=["draining_since"])
-        _tell(user, host, "undrained", f"The host {host} takes new members again.")
+        record_event(host, "host.undrained", f"The host {host} takes new members again.", user)
     return host
 
 
@@ -85,7 +82,7 @@ def write_off(user: User, host: Host) -> Host:
         raise Conflict("host_reports", f"Only a silent host can be written off. Drain {host} instead.")
     host.written_off_at = host.draining_since = timezone.now()
     host.save(update_fields=["written_off_at", "draining_since"])
-    _tell(user, host, "written_off", f"Wrote off the host {host}.")
+    record_event(host, "host.written_off", f"Wrote off the host {host}.", user)
     _start_moves()
     return host
 
@@ -113,5 +110,5 @@ def remove(user: User, host: Host) -> None:
     host = _locked(host)
     if refusal := why_not_removable(host):
         raise refusal
-    _tell(user, host, "removed", f"Removed the host {host}.")
+    record_event(host, "host.removed", f"Removed the host {host}.", user)
     host.delete()

@@ -12,7 +12,7 @@ from django.db.migrations.recorder import MigrationRecorder
 from django.utils import timezone
 
 from controlplane import workers
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from controlplane.instance_lock import control_plane
 from provisioning.domain.text import listed
 from provisioning.drivers.mongod import running_in
@@ -85,5 +85,5 @@ def _readmit_host() -> bool:
     message = f"The host {host}, which was written off, reports again. It is still draining."
     if replaced:
         message += f" Replaced members left files in {settings.HOME.members}: {listed(replaced)}."
-    Event.objects.create(kind="host.returned", message=message, data={"host": host.pk})
+    record_event(host, "host.returned", message)
     return True

@@ -11,7 +11,7 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.text import counted, listed
@@ -73,15 +73,14 @@ def _take(host: Host, running: set[str]) -> list[str]:
         if found := [*sentences, *_settle(Deployment.objects.get(pk=deployment.pk))]:
             database = deployment.database
             told.append(" ".join([f"{database}, after a restore of the control plane:", *found]))
-            about = {"team_id": database.team_id, "database_id": database.pk}
-            Event.objects.create(kind="deployment.inventoried", message=told[-1], **about)
+            record_event(database, "deployment.inventoried", told[-1])
     serving = sum(str(member.pk) in running for member in here)
     summary = f"The host {host} found {serving} of its {counted(len(here), 'member')} running."
     if unknown := strays():
         summary += (
             f" SQL does not know {listed(unknown)} in {settings.HOME.members}. They are left as they are."
         )
-    Event.objects.create(kind="host.inventoried", message=summary, data={"host": host.pk})
+    record_event(host, "host.inventoried", summary)
     return [summary, *told]
 
 

@@ -3,7 +3,7 @@
 from django.conf import settings
 
 from controlplane import key_rotation
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from controlplane.instance_lock import control_plane
 from controlplane.keys import Keys
 from controlplane.refusals import Conflict, Refusal
@@ -34,7 +34,7 @@ def rotate() -> int:
         if not control_plane(settings.HOME):
             key_rotation.forget_retired_keys()
         own.update(keys_digest=Keys.of_this_home().digest)
-        Event.objects.create(kind="control_plane.key_rotated", message="The encryption key was replaced.")
+        record_event(None, "control_plane.key_rotated", "The encryption key was replaced.")
     return count
 
 

@@ -10,7 +10,7 @@ from django.db import DatabaseError, transaction
 from django.utils import timezone
 
 from controlplane import key_rotation
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from controlplane.encryption import retired_keys
 from controlplane.files import write_atomically
 from controlplane.keys import Keys
@@ -127,7 +127,7 @@ def _enter(fields: dict[str, Any]) -> Host:
     )
     if is_new and host.is_agent:
         message = " ".join([f"The host {host} joined, at {host.address}.", *limitations.limits()])
-        Event.objects.create(kind="host.joined", message=message, data={"host": host.pk})
+        record_event(host, "host.joined", message)
     return host
 
 

@@ -13,6 +13,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 from pymongo.errors import PyMongoError
 
+from controlplane.accounts.events import record_event
 from provisioning.domain import cluster, limits
 from provisioning.domain.limits import Restriction
 from provisioning.domain.observation import MemberRole
@@ -127,8 +128,8 @@ def _record_events(database: Database, before: Restriction, now: Restriction) ->
             if now == Restriction.QUOTA
             else ("sandbox.under_quota", "" if now else "It takes inserts and updates again.")
         )
-        database.tell(kind, f"{use} {outcome}".strip(), stored_bytes=stored, quota_bytes=quota)
+        record_event(database, kind, f"{use} {outcome}".strip(), stored_bytes=stored, quota_bytes=quota)
     if now not in (Restriction.NONE, Restriction.QUOTA):
-        database.tell("limit.reached", f"{database}: {database.why_restricted}", cause=now)
+        record_event(database, "limit.reached", f"{database}: {database.why_restricted}", cause=now)
     elif not now and before != Restriction.QUOTA:
-        database.tell("limit.lifted", f"{database} is within its limits again.", cause=before)
+        record_event(database, "limit.lifted", f"{database} is within its limits again.", cause=before)

@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import Q
 from filelock import Timeout
 
+from controlplane.accounts.events import record_event
 from provisioning.domain import cluster, limits
 from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers.jobs import Job
@@ -143,4 +144,4 @@ def _record_stop(database: Database, incident: Incident) -> None:
     stop, at = incident.stop, datetime.fromtimestamp(incident.stopped_at, UTC)
     is_news = Q(stopped_at=None) | Q(stopped_at__lt=at - QUIET) | (Q(stopped_at__lt=at) & ~Q(stop=stop))
     if Database.objects.filter(is_news, pk=database.pk).update(stop=stop, stopped_at=at):
-        database.tell("limit.stopped", f"{database}: {stop.explanation}", cause=stop)
+        record_event(database, "limit.stopped", f"{database}: {stop.explanation}", cause=stop)

@@ -1,6 +1,6 @@
 """The events once a member has been replaced by one on another host."""
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import record_event
 from provisioning.domain.cluster import ROUTERS
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST, Done, Outcome
@@ -33,7 +33,7 @@ def record_move(run: Run[MemberTask]) -> Outcome:
         )
     with run.fenced():
         if not change.task.is_told:
-            operation.tell("member.moved", message, old=old, new=new.address)
+            record_event(operation, "member.moved", message, old=old, new=new.address)
             _tell_if_empty(params.host)
             change.task.is_told = True
     return Done()
@@ -42,7 +42,7 @@ def record_move(run: Run[MemberTask]) -> Outcome:
 def _tell_if_empty(host_id: str) -> None:
     if host := Host.objects.filter(pk=host_id, members=None).first():
         message = f"The host {host} has no members left."
-        Event.objects.create(kind="host.drained", message=message, data={"host": host.pk})
+        record_event(host, "host.drained", message)
 
 
 def call_next() -> None:

@@ -1,6 +1,7 @@
 """What can be ordered: versions and plans."""
 
 from decimal import Decimal
+from typing import Any
 
 from django.db import models
 from django.db.models import QuerySet
@@ -44,6 +45,9 @@ class Version(models.Model):
     def __str__(self) -> str:
         return self.version
 
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": {name: getattr(self, name) for name in ("version", "source", "sha256", "folder")}}
+
 
 def every_open_channel() -> list[str]:
     return [Channel.STABLE.value, Channel.EXPERIMENTAL.value]
@@ -84,6 +88,9 @@ class Plan(Sized, Priced):
 
     def __str__(self) -> str:
         return self.name
+
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": {"plan": self.slug}}
 
     @property
     def is_shared(self) -> bool:

@@ -1,8 +1,11 @@
 """The installation's authority, and the certificates that members show."""
 
+from typing import Any
+
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
+from provisioning.domain.certificates import fingerprint
 from provisioning.models.hosts import Host
 
 
@@ -47,3 +50,6 @@ class Certificate(models.Model):
 
     def __str__(self) -> str:
         return f"the certificate for {self.name}"
+
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": {"host": self.host_id, "fingerprint": fingerprint(self.chain)}}

@@ -8,7 +8,7 @@ from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.models import Team
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
@@ -94,14 +94,8 @@ class Database(models.Model):
     def __str__(self) -> str:
         return self.name
 
-    def event(self, kind: str, message: str, actor: User | None = None, /, **data: Any) -> Event:
-        """Not saved yet, so that many can be saved at once."""
-        return Event(
-            team_id=self.team_id, database_id=self.pk, kind=kind, message=message, actor=actor, data=data
-        )
-
-    def tell(self, kind: str, message: str, actor: User | None = None, /, **data: Any) -> None:
-        self.event(kind, message, actor, **data).save()
+    def event_fields(self) -> dict[str, Any]:
+        return {"team_id": self.team_id, "database_id": self.pk}
 
     @property
     def state(self) -> DeploymentState:

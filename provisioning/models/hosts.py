@@ -1,6 +1,7 @@
 """The machines that members run on."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -60,6 +61,9 @@ class Host(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": {"host": self.pk}}
 
     @property
     def queue(self) -> str:

@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane import runbook
-from controlplane.accounts.models import Event, Team, User
+from controlplane.accounts.models import Team, User
 from controlplane.encryption import EncryptedTextField
 from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment
@@ -183,16 +183,13 @@ class Operation(models.Model):
     def can_approve(self) -> bool:
         return bool(self.asks) and not (self.is_approved or self.cancel_requested)
 
-    def tell(self, kind: str, message: str, actor: User | None = None, **data: Any) -> None:
-        Event.objects.create(
-            team_id=self.team_id,
-            actor=actor,
-            kind=kind,
-            message=message,
-            database_id=self.database_id,
-            operation_id=self.id,
-            data={"operation_kind": self.kind, **data},
-        )
+    def event_fields(self) -> dict[str, Any]:
+        return {
+            "team_id": self.team_id,
+            "database_id": self.database_id,
+            "operation_id": self.id,
+            "data": {"operation_kind": self.kind},
+        }
 
 
 class StepState(models.TextChoices):

@@ -1,6 +1,9 @@
 """The server options that operators let customers choose."""
 
+from typing import Any
+
 from django.db import models
+from django.forms import model_to_dict
 
 from provisioning.domain.allowed_options import Bounds, Kind, covers
 
@@ -30,6 +33,9 @@ class AllowedOption(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def event_fields(self) -> dict[str, Any]:
+        return {"data": model_to_dict(self, exclude=["id"])}
 
     @property
     def bounds(self) -> Bounds:

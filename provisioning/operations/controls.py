@@ -3,6 +3,7 @@
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from provisioning.engine import dispatch, queue, workflows
@@ -40,7 +41,7 @@ def pause(user: User, operation: Operation) -> Operation:
         raise _refusal(operation, "pause")
     operation.pause_requested = True
     operation.save(update_fields=["pause_requested"])
-    operation.tell("operation.paused", f"Paused: {operation.title}.", user)
+    record_event(operation, "operation.paused", f"Paused: {operation.title}.", user)
     return operation
 
 
@@ -50,7 +51,7 @@ def resume(user: User, operation: Operation) -> Operation:
     if not operation.can_resume:
         raise _refusal(operation, "resume")
     _unpause(operation)
-    operation.tell("operation.resumed", f"Resumed: {operation.title}.", user)
+    record_event(operation, "operation.resumed", f"Resumed: {operation.title}.", user)
     return operation
 
 
@@ -62,7 +63,7 @@ def cancel(user: User, operation: Operation) -> Operation:
         return operation
     if not workflows.can_cancel(operation):
         raise _refusal(operation, "cancel")
-    operation.tell("operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
+    record_event(operation, "operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
     if operation.state == OperationState.QUEUED:
         queue.abort(operation, "It had not started.")
     else:
@@ -81,7 +82,7 @@ def approve(user: User, operation: Operation, action: str) -> Operation:
     if not operation.is_approved:
         operation.is_approved = True
         operation.save(update_fields=["is_approved"])
-        operation.tell("operation.approved", f"{operation.title}: {action}.", user)
+        record_event(operation, "operation.approved", f"{operation.title}: {action}.", user)
         _wake_from_asking(operation)
     return operation
 

@@ -8,7 +8,8 @@ from django.forms.models import model_to_dict
 from django.shortcuts import get_object_or_404
 
 from controlplane.accounts.access import require_operator
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from provisioning.domain import allowed_options
@@ -32,7 +33,7 @@ def allow(actor: User, name: str, **fields: Any) -> AllowedOption:
         _store(row, fields)
     except IntegrityError:
         raise Conflict("option_exists", f"{row} is on the list already. Edit it.", field="name") from None
-    _tell(actor, "added", row, f"Allowed the option {row} on {_where(row)}.")
+    record_event(row, "allowed_option.added", f"Allowed the option {row} on {_where(row)}.", actor)
     return row
 
 
@@ -44,8 +45,11 @@ def edit(actor: User, name: str, **fields: Any) -> AllowedOption:
     before = model_to_dict(row)
     _store(row, fields)
     if changed := [field for field, value in model_to_dict(row).items() if value != before[field]]:
-        _tell(
-            actor, "edited", row, f"Changed {listed(changed)} of the option {row}, allowed on {_where(row)}."
+        record_event(
+            row,
+            "allowed_option.edited",
+            f"Changed {listed(changed)} of the option {row}, allowed on {_where(row)}.",
+            actor,
         )
     return row
 
@@ -54,7 +58,7 @@ def edit(actor: User, name: str, **fields: Any) -> AllowedOption:
 def delete(actor: User, name: str) -> None:
     require_operator(actor)
     row = entry(name)
-    _tell(actor, "deleted", row, f"Took {row} off the list of allowed options.")
+    record_event(row, "allowed_option.deleted", f"Took {row} off the list of allowed options.", actor)
     row.delete()
 
 
@@ -76,8 +80,3 @@ def _store(row: AllowedOption, fields: dict[str, Any]) -> None:
 
 def _where(row: AllowedOption) -> str:
     return listed(row.versions) or "no version"
-
-
-def _tell(actor: User, what: str, row: AllowedOption, message: str) -> None:
-    data = model_to_dict(row, exclude=["id"])
-    Event.objects.create(actor=actor, kind=f"allowed_option.{what}", message=message, data=data)

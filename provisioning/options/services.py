@@ -114,10 +114,7 @@ def require_own_server(database: Database) -> None:
     if database.deployment.is_shared:
         cause = "This server holds sandboxes, so it takes only the operators' own options, with a restart."
         raise Conflict("shared_server", cause)
-    if not database.deployment.managed:
-        raise Conflict(
-            "not_managed", "This database is only watched, so Changeover does not set its options."
-        )
+    readiness.require_managed(database.deployment, "Changeover does not set its options")
 
 
 def settings_of(database: Database) -> list[Setting]:

@@ -8,13 +8,12 @@ from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict
-from provisioning.backups import services as backups
 from provisioning.domain import cluster
 from provisioning.drivers import expiry
 from provisioning.models import Database, DeploymentState, Operation, OperationKind
 from provisioning.restores.params import ResumeExpiryParams
 from provisioning.restores.workflows import RESUME_EXPIRY
-from provisioning.runtime import members, operations
+from provisioning.runtime import members, operations, readiness
 from provisioning.runtime.members import suspended_in
 from provisioning.runtime.operations import Requester
 
@@ -36,7 +35,7 @@ def ttls_of(database: Database) -> list[dict[str, Any]]:
 
 @transaction.atomic
 def resume(by: Requester, database: Database) -> Operation:
-    backups.hold_ready(database)
+    readiness.lock_changeable(database)
     if same := database.operations.unfinished().filter(kind=OperationKind.RESUME_EXPIRY).first():
         return same
     database.refresh_from_db(fields=["expiry_paused_at"])

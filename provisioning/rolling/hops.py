@@ -2,7 +2,7 @@
 
 import time
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import new_event, record_event, record_events
 from provisioning.domain.text import sentence
 from provisioning.domain.tls import TlsMode
 from provisioning.domain.versions import Series
@@ -90,7 +90,7 @@ def raise_fcv(run: Run) -> Outcome:
     with run.fenced():
         if Deployment.objects.filter(pk=roll.deployment.pk).exclude(fcv=fcv).update(fcv=fcv):
             message = f"Raised the compatibility version of {roll.operation.database} to {fcv}."
-            roll.operation.tell("version.finalized", message, fcv=fcv)
+            record_event(roll.operation, "version.finalized", message, fcv=fcv)
     roll.deployment.fcv = fcv
     if roll.operation.kind == OperationKind.FINALIZE_VERSION:
         return roll.end(OperationState.SUCCEEDED)
@@ -146,7 +146,7 @@ def _record_version(deployment: Deployment, version: str) -> None:
     if deployment.is_shared:
         change = {"from": deployment.version, "to": version}
         words = f"now runs MongoDB {version}, in place of {deployment.version}."
-        Event.objects.bulk_create(
-            sandbox.event("sandbox.version_changed", f"{sandbox} {words}", **change)
+        record_events(
+            new_event(sandbox, "sandbox.version_changed", f"{sandbox} {words}", **change)
             for sandbox in deployment.databases.sandboxes()
         )

@@ -13,6 +13,7 @@ from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import PyMongoError
 
+from controlplane.accounts.events import record_event
 from controlplane.backoff import Backoff
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers import process_control
@@ -107,7 +108,7 @@ def _tell_restarted(member: Member, last_error: str) -> None:
         # A shared server's log can name any of its sandboxes.
         words = f" Its last words: {last_error}" if last_error and not database.is_sandbox else ""
         message = f"Started {member} of {database} again: it was not running.{words}"
-        database.tell("member.restarted", message)
+        record_event(database, "member.restarted", message)
 
 
 def return_forgotten_loans() -> None:

@@ -8,7 +8,8 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import User
 from controlplane.files import write_atomically
 from provisioning.domain import certificates, tls
 from provisioning.domain.certificates import Credentials
@@ -92,13 +93,13 @@ def activate(certificate: Certificate, actor: User | None = None) -> Certificate
     certificate.save()
     what, whose = ("issued", "its own") if certificate.is_own else ("installed", "an operator's")
     until = shown(certificate.expires_at)
-    tell(certificate, what, f"{certificate.name} has a new certificate, {whose}, valid until {until}.", actor)
+    record_event(
+        certificate,
+        f"certificate.{what}",
+        f"{certificate.name} has a new certificate, {whose}, valid until {until}.",
+        actor,
+    )
     return certificate
-
-
-def tell(certificate: Certificate, what: str, message: str, actor: User | None = None) -> None:
-    data = {"host": certificate.host_id, "fingerprint": certificates.fingerprint(certificate.chain)}
-    Event.objects.create(kind=f"certificate.{what}", message=message, actor=actor, data=data)
 
 
 def name_of(member: Member) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from django.conf import settings
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.events import new_event, record_events
 from provisioning.domain import clients, cluster
 from provisioning.domain.clients import Client
 from provisioning.domain.tls import TlsMode, is_spoken
@@ -38,7 +38,7 @@ def tell_mode(deployment: Deployment, mode: str) -> None:
         return
     state = "being turned off" if mode == TlsMode.ACCEPTED else mode
     news = " Its connection string has changed: give your applications the new one." if has_changed else ""
-    Event.objects.bulk_create(
-        database.event("tls.changed", f"TLS is now {state} for {database}.{news}", tls=mode)
+    record_events(
+        new_event(database, "tls.changed", f"TLS is now {state} for {database}.{news}", tls=mode)
         for database in deployment.databases.live()
     )

@@ -8,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.processes import Process
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Mongod, TlsFiles
@@ -55,7 +56,7 @@ def _record_kill(member: Member, limit_mb: float) -> None:
         cause = (
             f"The kernel ended {member} of {database} for lack of memory, at its limit of {limit_mb:,.0f} MB."
         )
-        database.tell("member.killed", f"{cause} It is started again with more room. {way_out}")
+        record_event(database, "member.killed", f"{cause} It is started again with more room. {way_out}")
 
 
 def note_tls_files(member: Member, files: TlsFiles | None) -> None:

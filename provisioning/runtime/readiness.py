@@ -1,14 +1,28 @@
 """Refusals for a database that is not ready, or that Changeover only watches."""
 
 from controlplane.refusals import Conflict
-from provisioning.models import (
-    Database,
-    Deployment,
-    DeploymentState,
-)
+from provisioning.models import Database, Deployment, DeploymentState
+
+
+def require_managed(deployment: Deployment, consequence: str = "Changeover does not change it") -> None:
+    if not deployment.managed:
+        raise Conflict("not_managed", f"This database is only watched, so {consequence}.")
+
+
+def require_ready(
+    subject: Database | Deployment, refusal: str = "The database cannot be changed now"
+) -> None:
+    if (state := DeploymentState(subject.state)) != DeploymentState.READY:
+        raise Conflict("not_ready", f"{refusal} (state: {state.label.lower()}).")
+
+
+def require_changeable(deployment: Deployment) -> None:
+    require_managed(deployment)
+    require_ready(deployment)
 
 
 def database_of(deployment: Deployment) -> Database:
+    """Returns the database of a deployment that a request may change, or refuses."""
     require_changeable(deployment)
     database = deployment.database
     if database.is_scratch:
@@ -16,18 +30,16 @@ def database_of(deployment: Deployment) -> Database:
     return database
 
 
-def require_changeable(deployment: Deployment) -> None:
-    if not deployment.managed:
-        raise Conflict("not_managed", "This deployment is only watched, so Changeover does not change it.")
-    if deployment.state != DeploymentState.READY:
-        state = deployment.get_state_display().lower()
-        raise Conflict("not_ready", f"The database cannot be changed now (state: {state}).")
-
-
 def lock_database(database: Database) -> None:
-    """Until the transaction ends, its state stays as it is read here. A sandbox holds up no neighbour."""
+    """Keeps the database's state as read here until the transaction ends. A sandbox blocks no neighbour."""
     if database.is_sandbox:
         rows = Database.objects.select_for_update(no_key=True)
         database.refresh_from_db(fields=["sandbox_state", "deployment"], from_queryset=rows)
     else:
         database.deployment = Deployment.locked(database.deployment_id)
+
+
+def lock_changeable(database: Database) -> None:
+    lock_database(database)
+    require_changeable(database.deployment)
+    require_ready(database)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
 from provisioning.domain import clients
@@ -12,7 +13,6 @@ from provisioning.models import Database
 from provisioning.tls import services
 from provisioning.tls.rules import allow_list
 from provisioning.users import services as users
-from provisioning.users.sync import tell
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,13 @@ def replace(
         if Database.objects.filter(pk=database.pk).exclude(allow_list=allowed).update(allow_list=allowed):
             database.users.update(check_at=timezone.now())
             whom = ", ".join(allowed) or "any address"
-            tell(database, actor, "allow_list_changed", f"{database} now lets in {whom}.", addresses=allowed)
+            record_event(
+                database,
+                "database_user.allow_list_changed",
+                f"{database} now lets in {whom}.",
+                actor,
+                addresses=allowed,
+            )
     return of(database)
 
 

@@ -8,7 +8,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.accounts.models import Event, User
+from controlplane.accounts.events import new_event, record_event, record_events
+from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain.certificates import Credentials, fingerprint, title_of
 from provisioning.domain.text import counted
@@ -114,7 +115,9 @@ def activate(actor: User, host: Host) -> None:
 @transaction.atomic
 def discard(actor: User, host: Host) -> None:
     staged = _staged(host)
-    certificates.tell(staged, "discarded", f"Discarded the staged certificate for {staged.name}.", actor)
+    record_event(
+        staged, "certificate.discarded", f"Discarded the staged certificate for {staged.name}.", actor
+    )
     staged.delete()
 
 
@@ -164,7 +167,9 @@ def _put_forward(actor: User, new: Certificate) -> None:
         return
     earlier.delete()
     new.save()
-    certificates.tell(new, "staged", f"Staged a certificate from another authority for {new.name}.", actor)
+    record_event(
+        new, "certificate.staged", f"Staged a certificate from another authority for {new.name}.", actor
+    )
     if is_news:
         _give_notice(Database.objects.live().filter(deployment__in=affected.values("deployment")))
 
@@ -184,15 +189,5 @@ def _might_not_trust(new: Certificate) -> QuerySet[Member]:
 
 def _give_notice(databases: QuerySet[Database]) -> None:
     advice = f"Give its applications a new copy of {CA_FILE} and of the connection string."
-    Event.objects.bulk_create(
-        (
-            Event(
-                team_id=team,
-                database_id=pk,
-                kind="tls.authority_added",
-                message=f"{name} may soon show a certificate from another authority. {advice}",
-            )
-            for pk, team, name in databases.values_list("pk", "team", "name")
-        ),
-        batch_size=500,
-    )
+    news = f"may soon show a certificate from another authority. {advice}"
+    record_events(new_event(database, "tls.authority_added", f"{database} {news}") for database in databases)

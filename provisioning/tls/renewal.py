@@ -16,6 +16,7 @@ from django.utils import timezone
 from filelock import Timeout
 from pymongo.errors import OperationFailure, PyMongoError
 
+from controlplane.accounts.events import record_event
 from provisioning.domain.text import sentence
 from provisioning.domain.tls import TlsMode
 from provisioning.drivers.connections import command
@@ -82,7 +83,7 @@ def _withdraw(certificate: Certificate, fault: str) -> None:
     certificate.fault = sentence(fault)
     Certificate.objects.filter(pk=certificate.pk).update(fault=certificate.fault)
     message = f"MongoDB refused the new certificate for {certificate.name}: {certificate.fault}"
-    certificates.tell(certificate, "refused", f"{message} The earlier one stays.")
+    record_event(certificate, "certificate.refused", f"{message} The earlier one stays.")
 
 
 def prune() -> None:

@@ -2,19 +2,15 @@
 
 from urllib.parse import quote, urlencode
 
-from controlplane.refusals import Conflict
-from provisioning.models import Database, DatabaseUser, DeploymentState
-from provisioning.runtime import certificates
+from provisioning.models import Database, DatabaseUser
+from provisioning.runtime import certificates, readiness
 
 
 def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file: bool = True) -> str:
     """Secret: for members and owners, not viewers. Without `ca_file` it names no file."""
     deployment = database.deployment
-    if not deployment.managed:
-        raise Conflict("not_managed", "This database is only watched. Its owner has its connection string.")
-    if database.state != DeploymentState.READY:
-        state = database.state.label.lower()
-        raise Conflict("not_ready", f"The database has no connection string now (state: {state}).")
+    readiness.require_managed(deployment, "its owner has its connection string")
+    readiness.require_ready(database, "The database has no connection string now")
     user = user or database.users.all()[0]
     hosts = ",".join(member.address for member in deployment.seeds)
     query = {"authSource": database.namespace}

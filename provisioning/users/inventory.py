@@ -15,6 +15,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from pymongo.errors import PyMongoError
 
+from controlplane.accounts.events import record_event
 from provisioning.domain import usernames
 from provisioning.domain.text import listed
 from provisioning.drivers import logins as driver
@@ -91,7 +92,7 @@ def prepare_recovery(database: Database) -> None:
     database.users.filter(pk__in=[row.pk for row in database.users.all() if not row.password]).delete()
     # The inventory stays due, in case the server comes back after all.
     if UserInventory.objects.filter(pk=database.pk).exists():
-        _tell(database, _replace_passwords(database))
+        _record_news(database, _replace_passwords(database))
 
 
 def _correct(database: Database, inventory: UserInventory, found: Found) -> None:
@@ -101,7 +102,7 @@ def _correct(database: Database, inventory: UserInventory, found: Found) -> None
     # A delete that has begun takes the users' roles, so the rows that still fit count too.
     has_writer = any(user.writes for name, user in found.items() if name not in inventory.removals)
     if not (has_writer or any(row.writes for row in kept)):
-        return _tell(database, _replace_passwords(database))
+        return _record_news(database, _replace_passwords(database))
     database.users.exclude(pk__in=[row.pk for row in kept]).delete()
     for username in set(inventory.removals) & set(found) - {row.username for row in kept}:
         database.removed_users.create(username=username)
@@ -114,7 +115,7 @@ def _correct(database: Database, inventory: UserInventory, found: Found) -> None
             database.users.filter(pk=row.pk).update(retire_at=datetime.fromisoformat(at))
     news += _adopt_users(database, rows, found)
     _note_restrictions(database, found)
-    return _tell(database, news)
+    return _record_news(database, news)
 
 
 def _adopt_allow_list(database: Database, rows: list[DatabaseUser], found: Found) -> list[str]:
@@ -143,7 +144,7 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
             database.users.create(username=successor, password=_password(), standing=Standing.NEW, **common)
             news.append(f"The password of {newest} is newer than the backup, and works until it is retired.")
             message = f"Gave {name} in {database} a new password, under the username {successor}."
-            sync.tell(database, None, "rotated", message, name=name, username=successor)
+            record_event(database, "database_user.rotated", message, name=name, username=successor)
     return news
 
 
@@ -168,7 +169,7 @@ def _password() -> str:
     return secrets.token_hex(20)
 
 
-def _tell(database: Database, news: list[str]) -> None:
+def _record_news(database: Database, news: list[str]) -> None:
     if news:
         message = " ".join([f"The users of {database}, after a restore of the control plane:", *news])
-        sync.tell(database, None, "inventoried", message)
+        record_event(database, "database_user.inventoried", message)

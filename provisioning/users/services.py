@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, NotFound
@@ -16,6 +17,7 @@ from provisioning.domain import cluster, usernames
 from provisioning.domain.text import listed
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
 from provisioning.models.logins import Standing
+from provisioning.runtime import readiness
 from provisioning.users import connection_strings, inventory, sync
 from provisioning.users.rules import snippets
 
@@ -104,7 +106,7 @@ def add(actor: User, database: Database, name: str, rights: str) -> Login:
             raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
         _store(database, name, rights=rights)
         message = f"Added the user {name} to {database} ({Rights(rights).label.lower()})."
-        sync.tell(database, actor, "added", message, name=name, rights=rights)
+        record_event(database, "database_user.added", message, actor, name=name, rights=rights)
     return named(database, name)
 
 
@@ -124,7 +126,7 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
                 sync.discard(row)
         if login.rows:
             message = f"Removed the user {login.name} from {database}."
-            sync.tell(database, actor, "removed", message, name=login.name)
+            record_event(database, "database_user.removed", message, actor, name=login.name)
     return find(database, name)
 
 
@@ -139,7 +141,7 @@ def rotate(actor: User, database: Database, name: str, retire_after_minutes: int
         username = usernames.successor(current.username)
         _store(database, username, rights=current.rights, created_at=current.created_at, overlap=overlap)
         message = f"Gave {login.name} in {database} a new password, under the username {username}."
-        sync.tell(database, actor, "rotated", message, name=login.name, username=username)
+        record_event(database, "database_user.rotated", message, actor, name=login.name, username=username)
     return named(database, name)
 
 
@@ -180,11 +182,8 @@ def has_secondaries(database: Database) -> bool:
 
 
 def require_ready(database: Database) -> None:
-    if not database.deployment.managed:
-        raise Conflict("not_managed", "This database is only watched. Its owner manages its users.")
-    if database.state != DeploymentState.READY:
-        state = database.state.label.lower()
-        raise Conflict("not_ready", f"The database's users cannot be used or changed now (state: {state}).")
+    readiness.require_managed(database.deployment, "its owner manages its users")
+    readiness.require_ready(database, "The database's users cannot be used or changed now")
 
 
 def require_inventory(database: Database) -> None:

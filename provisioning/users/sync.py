@@ -8,7 +8,6 @@ the other's work, so every change gets a second look once all attempts that knew
 import logging
 import time
 from datetime import datetime, timedelta
-from typing import Any
 
 import pymongo
 from django.db import transaction
@@ -17,6 +16,7 @@ from django.db.models.functions import Coalesce
 from django.utils import timezone
 from pymongo.errors import ConnectionFailure, PyMongoError
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from provisioning.drivers import customers, logins, sandboxes
 from provisioning.drivers.connections import Endpoint
@@ -38,10 +38,6 @@ def lock(database: Database) -> None:
     Database.objects.select_for_update(no_key=True).get(pk=database.pk)
 
 
-def tell(database: Database, actor: User | None, what: str, message: str, **data: Any) -> None:
-    database.tell(f"database_user.{what}", message, actor, **data)
-
-
 def discard(user: DatabaseUser) -> None:
     """Call it under the lock."""
     RemovedUser.objects.create(database_id=user.database_id, username=user.username)
@@ -61,7 +57,7 @@ def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
     """Call it under the lock."""
     discard(old)
     message = f"Retired the old password of {old.name} in {database}{'' if actor else ': its time was up'}."
-    tell(database, actor, "retired", message, name=old.name, username=old.username)
+    record_event(database, "database_user.retired", message, actor, name=old.name, username=old.username)
 
 
 def settle(database: Database) -> None:

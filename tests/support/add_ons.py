@@ -5,6 +5,7 @@ from itertools import count
 from django.conf import settings
 from django.test import Client
 
+from controlplane.accounts.events import record_event
 from fleet import tasks
 from fleet.models import HerokuResource
 from provisioning.models import Database, Deployment, Host, Operation
@@ -82,7 +83,7 @@ def uri_of(add_on):
 def end_operations(add_on, state="succeeded", reason=""):
     for operation in Operation.objects.unfinished().filter(deployment=database_of(add_on).deployment):
         Operation.objects.filter(pk=operation.pk).update(state=state, reason=reason)
-        operation.tell(f"operation.{state}", reason)
+        record_event(operation, f"operation.{state}", reason)
 
 
 def move_member(add_on):

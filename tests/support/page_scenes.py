@@ -8,6 +8,7 @@ from functools import cached_property
 from django.utils import timezone
 
 from alerts.models import Alert, AlertChannel
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role
 from controlplane.accounts.services import invitations, tokens
 from fleet.campaigns import reconcile, requests
@@ -132,7 +133,7 @@ class Full(Empty):
         for member in change.deployment.members.all():
             ending = {"state": "failed" if reason else "done", "detail": reason, "finished_at": now}
             change.steps.create(name="restart", title=f"Restart {member} on 8.0.23", **ending)
-        change.tell(f"operation.{state}", f"{change}: {state}. {reason}")
+        record_event(change, f"operation.{state}", f"{change}: {state}. {reason}")
         return change
 
     def raise_alerts(self):

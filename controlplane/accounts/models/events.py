@@ -6,7 +6,7 @@ from controlplane.accounts.models.teams import Team
 
 
 class Event(models.Model):
-    """An audit log entry. Write it in the same transaction as its cause, and put no secret in it."""
+    """An audit log entry. `accounts.events.record_event` writes one."""
 
     # Without a team, only operators see it. Without an actor, Changeover itself did it.
     team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="events")

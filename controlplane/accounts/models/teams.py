@@ -1,4 +1,5 @@
 import uuid
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -24,6 +25,9 @@ class Team(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    def event_fields(self) -> dict[str, Any]:
+        return {"team_id": self.pk}
 
 
 class Membership(models.Model):

@@ -16,6 +16,7 @@ from django.utils import timezone
 
 from controlplane.accounts import access
 from controlplane.accounts.addresses import clean_address
+from controlplane.accounts.events import record_event
 from controlplane.accounts.mail import Mailing, send_invitation
 from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.teams import lock
@@ -67,7 +68,7 @@ def _create(actor: User, team: Team, email: str, role: Role, digest: str) -> Inv
     _limit_rate(actor)
     team.invitations.filter(email=address).delete()
     message = f"Invited {address} as {role}."
-    Event.objects.create(team=team, actor=actor, kind="invitation.created", message=message)
+    record_event(team, "invitation.created", message, actor)
     return team.invitations.create(
         email=address, role=role, invited_by=actor, digest=digest, expires_at=timezone.now() + LIFETIME
     )
@@ -87,7 +88,7 @@ def revoke(actor: User, team: Team, invitation_id: UUID) -> None:
     invitation = get_object_or_404(team.invitations, pk=invitation_id)
     invitation.delete()
     message = f"Revoked the invitation of {invitation.email}."
-    Event.objects.create(team=team, actor=actor, kind="invitation.revoked", message=message)
+    record_event(team, "invitation.revoked", message, actor)
 
 
 def find(secret: str) -> Invitation:
@@ -106,7 +107,7 @@ def accept(user: User, invitation: Invitation) -> None:
         raise InvalidInvitation
     Membership.objects.get_or_create(team=invitation.team, user=user, defaults={"role": invitation.role})
     message = f"Joined the team as {invitation.role}."
-    Event.objects.create(team=invitation.team, actor=user, kind="invitation.accepted", message=message)
+    record_event(invitation.team, "invitation.accepted", message, user)
 
 
 @transaction.atomic

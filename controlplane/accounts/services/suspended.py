@@ -7,7 +7,8 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 
 from controlplane.accounts import access
-from controlplane.accounts.models import Event, Membership, Role, SuspendedMembership, Team, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import Membership, Role, SuspendedMembership, Team, User
 from controlplane.accounts.services.teams import lock
 
 
@@ -17,7 +18,7 @@ def readmit(actor: User | None, team: Team, user_id: int) -> None:
     if row := _lock_suspended(actor, team, user_id):
         Membership.objects.create(team=team, user=row.user, role=row.role)
         message = f"Readmitted {row.user} as {row.role}, after a restore of the control plane."
-        Event.objects.create(team=team, actor=actor, kind="team.member_readmitted", message=message)
+        record_event(team, "team.member_readmitted", message, actor)
 
 
 @transaction.atomic
@@ -25,7 +26,7 @@ def dismiss(actor: User, team: Team, user_id: int) -> None:
     if row := _lock_suspended(actor, team, user_id):
         row.delete()
         message = f"Removed {row.user}, whose membership was suspended, from the team."
-        Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
+        record_event(team, "team.member_removed", message, actor)
 
 
 def _lock_suspended(actor: User | None, team: Team, user_id: int) -> SuspendedMembership | None:

@@ -5,7 +5,8 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from django.shortcuts import get_object_or_404
 
 from controlplane.accounts import access
-from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.names import clean_name
 from controlplane.refusals import Conflict
 
@@ -34,7 +35,7 @@ def with_role_of(user: User, teams: QuerySet[Team]) -> QuerySet[Team]:
 def create_team(actor: User, name: str) -> Team:
     team = Team.objects.create(name=clean_name(name))
     Membership.objects.create(team=team, user=actor, role=Role.OWNER)
-    Event.objects.create(team=team, actor=actor, kind="team.created", message=f"Created the team {team}.")
+    record_event(team, "team.created", f"Created the team {team}.", actor)
     return team
 
 
@@ -55,7 +56,7 @@ def rename_team(actor: User, team: Team, name: str) -> None:
     if team.name != before:
         team.save(update_fields=["name"])
         message = f"Renamed the team {before} to {team}."
-        Event.objects.create(team=team, actor=actor, kind="team.renamed", message=message)
+        record_event(team, "team.renamed", message, actor)
 
 
 @transaction.atomic
@@ -68,7 +69,7 @@ def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership
         message = f"Changed the role of {membership.user} from {membership.role} to {role}."
         membership.role = role
         membership.save(update_fields=["role"])
-        Event.objects.create(team=team, actor=actor, kind="team.role_changed", message=message)
+        record_event(team, "team.role_changed", message, actor)
     return membership
 
 
@@ -82,7 +83,7 @@ def remove_member(actor: User, team: Team, user_id: int) -> None:
     _release_ownership(membership)
     membership.delete()
     message = "Left the team." if leaves else f"Removed {membership.user} from the team."
-    Event.objects.create(team=team, actor=actor, kind="team.member_removed", message=message)
+    record_event(team, "team.member_removed", message, actor)
 
 
 def _membership(team: Team, user_id: int) -> Membership:

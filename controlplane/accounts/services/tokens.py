@@ -4,7 +4,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from controlplane.accounts.models import ApiToken, Event, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import ApiToken, User
 from controlplane.accounts.services.names import clean_name
 
 DEFAULT_DAYS = 90
@@ -18,11 +19,11 @@ def live_tokens(user: User) -> QuerySet[ApiToken]:
 def create_token(user: User, name: str, days: int = DEFAULT_DAYS) -> str:
     """Creates an API token and returns its secret, which is not stored."""
     token, secret = ApiToken.objects.create(user=user, expiry=timedelta(days=days), name=clean_name(name))
-    Event.objects.create(actor=user, kind="token.created", message=f"Created the API token {token}.")
+    record_event(None, "token.created", f"Created the API token {token}.", user)
     return secret
 
 
 @transaction.atomic
 def revoke_token(token: ApiToken) -> None:
-    Event.objects.create(actor=token.user, kind="token.revoked", message=f"Revoked the API token {token}.")
+    record_event(None, "token.revoked", f"Revoked the API token {token}.", token.user)
     token.delete()

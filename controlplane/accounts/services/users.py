@@ -4,7 +4,8 @@ from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.db import transaction
 
 from controlplane.accounts.addresses import clean_address
-from controlplane.accounts.models import ApiToken, Event, Invitation, User
+from controlplane.accounts.events import record_event
+from controlplane.accounts.models import ApiToken, Invitation, User
 from controlplane.accounts.services.teams import create_own_team
 from controlplane.refusals import Conflict
 
@@ -33,7 +34,7 @@ def _make_operator(user: User) -> None:
         )
     user.is_operator = True
     user.save(update_fields=["is_operator"])
-    Event.objects.create(kind="operator.appointed", message=f"Made {user.email} an operator.")
+    record_event(None, "operator.appointed", f"Made {user.email} an operator.")
 
 
 @transaction.atomic
@@ -74,7 +75,7 @@ def sign_up(email: str, password: str) -> User:
 def change_password(user: User, password: str) -> None:
     user.set_password(password)
     user.save(update_fields=["password"])
-    Event.objects.create(actor=user, kind="password.changed", message="Changed their password.")
+    record_event(None, "password.changed", "Changed their password.", user)
 
 
 @transaction.atomic
@@ -86,4 +87,4 @@ def reset_password(user: User, password: str) -> None:
     user.address_unproven = False
     user.save(update_fields=["password", "address_unproven"])
     message = "Reset their password, which revoked their API tokens and open invitations."
-    Event.objects.create(actor=user, kind="password.reset", message=message)
+    record_event(None, "password.reset", message, user)

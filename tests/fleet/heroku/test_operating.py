@@ -10,13 +10,13 @@ from django.core.management import call_command
 from django.utils import timezone
 
 from alerts.models import Alert
+from controlplane.accounts.events import record_event
 from controlplane.celery import app
 from controlplane.refusals import Refusal
 from fleet import alert_sources, tasks
 from fleet.campaigns import previews, requests
 from fleet.heroku import client, platform
 from provisioning.models import Database
-from provisioning.users import sync
 from tests.support.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.support.campaigns.scene import Scene
 from tests.support.heroku import MANIFEST, Answer, error
@@ -30,7 +30,7 @@ URLS = {f"CHANGEOVER_HEROKU_{name}_URL": "https://heroku.invalid" for name in ("
 def fall_behind(add_on, heroku, wait):
     heroku.standing["push"] = error(503, "unavailable")
     move_member(add_on)
-    sync.tell(database_of(add_on), None, "changed", "Something has happened.")
+    record_event(database_of(add_on), "database_user.changed", "Something has happened.")
     wait()
 
 
@@ -175,7 +175,7 @@ def test_without_its_settings_there_is_no_route_task_or_query(
     assert "heroku" not in str(app.conf.beat_schedule)
     with django_assert_num_queries(1):
         assert list(alert_sources.heroku_behind(timezone.now())) == []
-        sync.tell(database, None, "changed", "Something has happened.")
+        record_event(database, "database_user.changed", "Something has happened.")
 
 
 def read_settings(env, shown="HEROKU_PASSWORD, 'heroku' in str(app.conf.beat_schedule)"):

@@ -3,6 +3,7 @@
 import pytest
 from django.db import connection
 
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Event
 from fleet import tasks
 from fleet.heroku import drift, platform, resources, worker
@@ -13,7 +14,7 @@ from provisioning.hosts import after_restore
 from provisioning.models import Deployment, Operation
 from provisioning.models.logins import Standing
 from provisioning.runtime.operations import Requester
-from provisioning.users import connection_strings, sync
+from provisioning.users import connection_strings
 from tests.support.add_ons import database_of, end_operations, move_member, resource_of, uri_of
 from tests.support.heroku import CLIENT_SECRET, Answer, error
 from tests.support.rows.databases import make_operation
@@ -26,7 +27,7 @@ FAILURES = [Answer(None), Answer(503, "<html>"), error(429, "rate_limit"), error
 
 def change(add_on):
     move_member(add_on)
-    sync.tell(database_of(add_on), None, "changed", "Something has happened.")
+    record_event(database_of(add_on), "database_user.changed", "Something has happened.")
 
 
 def test_a_change_that_nothing_announces_is_found_and_pushed_once(add_ons):
@@ -61,7 +62,7 @@ def test_a_large_fleet_is_compared_in_turns_and_in_few_queries(
 
 
 def request(database, kind):
-    make_operation(database, kind).tell("operation.requested", "Requested.")
+    record_event(make_operation(database, kind), "operation.requested", "Requested.")
 
 
 def test_an_operation_of_a_new_kind_is_followed_as_it_runs_and_no_longer(add_ons, heroku, wait):
@@ -96,7 +97,7 @@ def test_a_new_password_is_pushed_only_once_it_works(add_ons, wait):
     database = database_of(add_on)
     old = database.users.get()
     database.users.create(username="app-2", password="new", standing=Standing.NEW, created_at=old.created_at)
-    sync.tell(database, None, "rotated", "Rotated.")
+    record_event(database, "database_user.rotated", "Rotated.")
     wait()
     assert len(add_on.pushes) == 1
     database.users.update(standing=Standing.CURRENT)
@@ -275,7 +276,7 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
     wait()
     assert (rotated.uri, unchanged.uri, len(unchanged.pushes)) == (newer, uri_of(unchanged), 2)
     database_of(rotated).users.update(password="rotated-again")
-    sync.tell(database_of(rotated), None, "rotated", "Rotated.")
+    record_event(database_of(rotated), "database_user.rotated", "Rotated.")
     wait(300)
     assert (rotated.uri, resource_of(rotated).problem) == (uri_of(rotated), "")
 

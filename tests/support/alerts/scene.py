@@ -9,6 +9,7 @@ from alerts.models import Alert, Delivery
 from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, tuning
+from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from insights.latest import member_series, save_latest
 from insights.readings import MemberReading, SampleError
@@ -125,7 +126,7 @@ class Scene:
             finished_at=timezone.now(),
             **fields,
         )
-        operation.tell(f"operation.{state}", "It ended.")
+        record_event(operation, f"operation.{state}", "It ended.")
         return operation
 
     @property
