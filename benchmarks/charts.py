@@ -22,7 +22,7 @@ FILL = """
 import time
 from django.db import transaction
 from provisioning.models import Database
-from tests.insights.past import fill_every_tier
+from tests.support.past_samples import fill_every_tier
 for database in Database.objects.all():
     with transaction.atomic():
         fill_every_tier(database, time.time())

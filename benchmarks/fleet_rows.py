@@ -23,7 +23,7 @@ from provisioning.models import (
     Member,
     Operation,
     Plan,
-    Step,
+    TimelineEntry,
 )
 
 VERSION = "7.0.34"
@@ -122,11 +122,14 @@ class _Slice:
 
     def _database(self, team, plan, deployment, is_sandbox=False):
         database = Database(team=team, plan=plan, deployment=deployment, is_sandbox=is_sandbox)
+        database.has_served = True
         database.name = f"{self.random.choice(WORDS)}-{database.pk.hex[:10]}"
         database.namespace, database.stored_bytes = database.pk.hex, self.random.randrange(10**8)
         self._add(DatabaseUser(database=self._add(database), username="app", password="p" * 40))
         operation = self._operation(database, "create")
-        self._add(Step(operation=operation, name="login", title="Create the database's user", state="done"))
+        self._add(
+            TimelineEntry(operation=operation, name="login", title="Create the database's user", state="done")
+        )
         for ending in ("requested", "succeeded"):
             about = {"team": team, "database_id": database.pk, "operation_id": operation.pk}
             self._add(Event(kind=f"operation.{ending}", message=f"{operation.title}: {ending}.", **about))

@@ -7,7 +7,6 @@ from alerts.models import Alert
 from controlplane.accounts.models import Event
 from provisioning.engine import runner
 from provisioning.engine.outcomes import Done, refused
-from provisioning.engine.steps import STEPS, StepDefinition
 from provisioning.models import Database, Deployment, OperationState
 from tests.support.alerts.scene import HOUR
 from tests.support.rows.databases import make_operation
@@ -27,12 +26,11 @@ def test_a_failed_operation_fires_once_with_its_reason(scene, pagerduty):
     ("state", "severity"), [(OperationState.FAILED, "critical"), (OperationState.ROLLED_BACK, "warning")]
 )
 def test_an_ending_that_the_engine_records_is_paged_with_its_reason(
-    scene, pagerduty, monkeypatch, state, severity
+    scene, pagerduty, define, state, severity
 ):
     scene.page()
-    operation = make_operation(scene.database, due_at=timezone.now())
-    ends = StepDefinition(lambda run: Done(state, "db1 did not start."), lambda run: 60, overdue=None)
-    monkeypatch.setitem(STEPS, operation.step, ends)
+    define(ends=lambda run: Done(state, "db1 did not start."))
+    operation = make_operation(scene.database, step="ends", due_at=timezone.now())
     runner.advance(operation.pk, [operation.queue])
     operations.report_failures()
     scene.deliver()
@@ -48,11 +46,10 @@ def test_a_rollback_warns_and_other_endings_are_quiet(scene):
     assert scene.open == [("operation_rolled_back", "warning")]
 
 
-def test_a_change_that_the_engine_refuses_with_nothing_touched_alerts_nobody(scene, pagerduty, monkeypatch):
+def test_a_change_that_the_engine_refuses_with_nothing_touched_alerts_nobody(scene, pagerduty, define):
     scene.page()
-    operation = make_operation(scene.database, due_at=timezone.now())
-    refuses = StepDefinition(lambda run: refused("8.0 is final"), lambda run: 60, overdue=None)
-    monkeypatch.setitem(STEPS, operation.step, refuses)
+    define(refuses=lambda run: refused("8.0 is final"))
+    operation = make_operation(scene.database, step="refuses", due_at=timezone.now())
     runner.advance(operation.pk, [operation.queue])
     operations.report_failures()
     scene.deliver()

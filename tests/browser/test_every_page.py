@@ -30,11 +30,11 @@ ROUTES = {
 NOT_PAGES = {
     *("healthz", "bell", "authorities", "download", "download_log", "newer_log_lines", "campaign_report"),
     *("account_set_password", "account_reset_password_from_key_done"),
-    *("pause", "resume", "cancel", "finalize", "restart", "step_down", "delete", "change_plan", "rehearse"),
+    *("pause", "resume", "cancel", "approve", "finalize", "restart", "step_down", "delete", "change_plan"),
     *("maintenance", "autoscaling", "hide_index", "unhide_index", "drop_index", "clear_slow_operations"),
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
-    *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry"),
+    *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry", "rehearse"),
 }
 SUBJECTS = {"shards": "cluster", "sandboxes": "shared", "reconnect": "watched"}
 QUERIES = {

@@ -21,7 +21,7 @@ FILL = """
 from datetime import timedelta
 from controlplane.accounts.models import Team
 from insights.models import Series
-from tests.provisioning.rows import *
+from tests.support.rows.databases import *
 database = make_database(Team.objects.create(name="caf\\u00e9 \\U0001f600"))
 database.users.update(overlap=timedelta(days=1, microseconds=5))
 database.deployment.members.update(config={"tags": {"a": "\\u2028'%s"}, "priority": 0.5})
@@ -94,7 +94,7 @@ import threading
 from django.core.management import call_command
 from controlplane.state.archive import Contents
 from provisioning.models import *
-from tests.provisioning.rows import make_database
+from tests.support.rows.databases import make_database
 real = Contents.put_rows
 def put_rows(self, table, rows):
     writer = threading.Thread(target=lambda: make_database(Database.objects.first().team, table))

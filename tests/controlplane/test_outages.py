@@ -13,6 +13,7 @@ import pytest
 from django import db
 from django.db.utils import DatabaseErrorWrapper
 
+from controlplane import workers
 from controlplane.files import write_atomically
 from controlplane.outages import Brief, outage_behind
 from controlplane.processes import start_detached
@@ -93,7 +94,7 @@ def test_an_outage_is_logged_as_one_line_now_and_then_and_a_fault_in_full(refuse
 
 
 def test_messages_that_find_no_redis_are_logged_as_one_outage(caplog, monkeypatch):
-    monkeypatch.setattr(dispatch.logger, "filters", [Brief()])
+    monkeypatch.setattr(workers.logger, "filters", [Brief()])
     for _ in range(3):
         dispatch.send("advance", "nowhere")
     assert [line.partition(",")[0] for line in caplog.messages] == ["Redis is away"]

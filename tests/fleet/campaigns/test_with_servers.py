@@ -21,7 +21,7 @@ PATIENCE_SECONDS = 240
 QUEUE_A_CHANGE = """
 from datetime import UTC, datetime, timedelta
 from provisioning.models import Deployment
-from provisioning.services.rolls import queue_change
+from provisioning.rolling.services import queue_change
 deployment = Deployment.objects.get(pk="{}")
 print(queue_change(deployment, "{}", True, datetime.now(UTC) + timedelta(minutes={})).pk)
 """

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict
 from provisioning.models import Host
-from provisioning.services import databases
+from provisioning.databases import services as databases
 Host.objects.create(pk=settings.HOST_ID, name="here")
 start = Barrier(6, timeout=60)
 def attempt(team, number):
@@ -47,7 +47,8 @@ from django.conf import settings
 from django.db import transaction
 from controlplane.accounts.models import Team, User
 from provisioning.models import Host
-from provisioning.services import databases, plan_edits
+from provisioning.catalogue import plan_edits
+from provisioning.databases import services as databases
 Host.objects.create(pk=settings.HOST_ID, name="here")
 team = Team.objects.create(name="Team")
 operator = User.objects.create(email="operator@example.com", is_operator=True)

@@ -296,7 +296,7 @@ def test_a_delete_that_has_begun_to_remove_data_does_not_serve_the_rest(make, se
 
     sandbox, _ = make("going")
     settings.MEMBER_DEADLINE_SECONDS = 0
-    monkeypatch.setattr(sandboxes, "shut_out", fail)
+    monkeypatch.setattr(sandboxes, "revoke_access", fail)
     deletion = finish(databases.delete_database(Requester(None), sandbox, backup=False))
     sandbox.refresh_from_db()
     assert (deletion.state, sandbox.state) == ("failed", "deleting")

@@ -15,7 +15,7 @@ pytestmark = [pytest.mark.real, pytest.mark.xdist_group("whole-cluster")]
 # As a drain would. On loopback, the new member is on the same host.
 MOVE = """
 from provisioning.models import Member
-from provisioning.workflows import drains
+from provisioning.hosts import drains
 drains.queue_move(Member.objects.get(address={address!r}))
 """
 
