@@ -43,7 +43,7 @@ class ConvertSerializer(ShapeRequestSerializer):
 
 
 class MemberRequestSerializer(ShapeRequestSerializer, SeatSerializer):
-    """MongoDB's own member fields."""
+    """A member's configuration, in the fields of MongoDB's replica set configuration."""
 
 
 class ResizeOplogSerializer(ShapeRequestSerializer):
@@ -64,20 +64,22 @@ class MembershipViewSet(DeploymentRoutes):
     @action(detail=True, methods=["post"])
     def convert(self, request: Request, **_: Any) -> Response:
         """Turn a standalone into a replica set. It restarts once, and its connection string changes."""
-        return self._ask(ConvertSerializer, lambda row, given: services.conversion(row, given.get("members")))
+        return self._preview_or_start(
+            ConvertSerializer, lambda row, given: services.conversion(row, given.get("members"))
+        )
 
     @starts_work(MemberRequestSerializer, or_200=ShapePreviewSerializer)
     @action(detail=True, methods=["post"], url_path="members")
     def add_member(self, request: Request, **_: Any) -> Response:
-        """Add a member. It syncs without a vote, and gets its seat once it has caught up."""
-        return self._ask(MemberRequestSerializer, services.addition)
+        """Add a member. It syncs without a vote, and gets its votes and priority once it has caught up."""
+        return self._preview_or_start(MemberRequestSerializer, services.addition)
 
     @by_number
     @starts_work(MemberRequestSerializer, or_200=ShapePreviewSerializer)
     @action(detail=True, methods=["patch"], url_path=MEMBER)
     def member(self, request: Request, number: str, **_: Any) -> Response:
-        """Change a member. A field that is left out stays, unless those that are given rule it out."""
-        return self._ask(
+        """Change a member. An omitted field keeps its value, unless that conflicts with a given field."""
+        return self._preview_or_start(
             MemberRequestSerializer, lambda row, given: services.alteration(row, int(number), given)
         )
 
@@ -95,22 +97,24 @@ class MembershipViewSet(DeploymentRoutes):
     @action(detail=True, methods=["post"], url_path=f"{MEMBER}/resync")
     def resync_member(self, request: Request, number: str, **_: Any) -> Response:
         """Replace a member's data with a fresh copy from the set."""
-        return self._ask(ShapeRequestSerializer, lambda row, _: services.resync(row, int(number)))
+        return self._preview_or_start(
+            ShapeRequestSerializer, lambda row, _: services.resync(row, int(number))
+        )
 
     @starts_work(ResizeOplogSerializer, or_200=ShapePreviewSerializer)
     @action(detail=True, methods=["post"], url_path="resize-oplog")
     def resize_oplog(self, request: Request, **_: Any) -> Response:
         """Resize the oplog of every data member, without a restart."""
-        return self._ask(
+        return self._preview_or_start(
             ResizeOplogSerializer, lambda row, given: services.oplog_resize(row, given["size_mb"])
         )
 
-    def _ask(
+    def _preview_or_start(
         self,
-        takes: type[ShapeRequestSerializer],
+        serializer: type[ShapeRequestSerializer],
         change: Callable[[Deployment, dict[str, Any]], services.ChangeRequest],
     ) -> Response:
-        deployment, given = self.get_object(), validated(self.request, takes)
+        deployment, given = self.get_object(), validated(self.request, serializer)
         if given.pop("dry_run"):
             return Response(ShapePreviewSerializer(services.preview(change(deployment, given))).data)
         return start(self.request, lambda by: services.request(by, change(deployment, given)))

@@ -43,18 +43,18 @@ def try_as_set(run: Run[MemberTask]) -> Outcome:
 
 @step("shape_become_set", on=its_host, overdue=give_up)
 def become_set(run: Run[MemberTask]) -> Outcome:
-    return _rename(Change(run), set_name_for(run.operation.deployment_id))
+    return _store_set_name(Change(run), set_name_for(run.operation.deployment_id))
 
 
 @step("shape_become_standalone", on=its_host, overdue=give_up)
 def become_standalone(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     _store_topology(change, Topology.STANDALONE)
-    return _rename(change, "")
+    return _store_set_name(change, "")
 
 
-def _rename(change: Change, name: str) -> Done:
-    """Stores the set's name before the server is stopped, so that whoever starts it next starts it so."""
+def _store_set_name(change: Change, name: str) -> Done:
+    """Stores the set's name before the server stops, so that whoever starts it next uses that name."""
     deployment = change.deployment
     with change.run.fenced():
         if Deployment.objects.filter(pk=deployment.pk).exclude(replica_set=name).update(replica_set=name):
@@ -99,7 +99,7 @@ def initiate(run: Run[MemberTask]) -> Outcome:
     run.begin("initiate", "Form the replica set")
     if failure := change.keep_running(member):
         return failure
-    # No sooner: a delete's last backup goes by it, and until now the files have no oplog.
+    # Not earlier: a delete's final backup depends on the topology, and until now there is no oplog.
     _store_topology(change, Topology.REPLICA_SET)
     endpoint = members.endpoint(deployment, member.address)
     replication.initiate(endpoint, deployment.replica_set, [(member.address, conf)])

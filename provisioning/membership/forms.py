@@ -1,4 +1,4 @@
-"""The Members tab's forms. Each turns what was typed into a change; the services judge it."""
+"""The Members tab's forms. Each turns its input into a `ChangeRequest`, which the services check."""
 
 from typing import Any
 
@@ -99,7 +99,7 @@ class ChangeForm(MembershipForm):
         }
 
     def change(self) -> services.ChangeRequest:
-        """Only what was edited, so that ticking "hidden" takes the priority along."""
+        """Returns a change of only the edited fields, so that ticking "hidden" also resets the priority."""
         given, present = self.cleaned_data, self.conf.to_mongo()
         fields = {
             "priority": given["priority"],

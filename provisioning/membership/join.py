@@ -24,7 +24,7 @@ from provisioning.models import Host
 from provisioning.runtime import host_checks
 
 LONGEST_SYNC_SECONDS = 24 * 3600
-# A sync that has lasted this long is looked at seldom, and holds no thread in between.
+# A sync that has lasted this long is polled less often, and holds no thread between polls.
 BRISK_SECONDS = 30
 
 
@@ -33,7 +33,7 @@ def launch(run: Run[MemberTask]) -> Outcome:
     change, host = Change(run), Host.objects.get(pk=settings.HOST_ID)
     run.begin("start", f"Start a new member on MongoDB {change.deployment.version}")
     member = change.member
-    # Another program may have taken its port first. The set does not know the address yet.
+    # Another process may have taken the port. The address can still change: the set does not have it yet.
     new_address = partial(place.free_address, change.deployment, host) if change.task.starts else None
     if failure := change.keep_running(member, new_address):
         return failure
@@ -63,10 +63,10 @@ def sync(run: Run[MemberTask]) -> Outcome:
     if seen.primary and not why_behind(view):
         change.release(member, f"Verified: {view.role} on {view.version}.")
         return Done()
-    # A sync takes as long as the data needs, so its deadline is renewed while the member is at work.
+    # A sync takes as long as the data needs, so its deadline is renewed while the member is syncing.
     seconds = time.time() - began_at
-    is_at_work = bool(view.sync_source or view.copied is not None) and seconds < LONGEST_SYNC_SECONDS
-    return Wait(_progress(view), 0.2 if seconds < BRISK_SECONDS else 2, is_at_work)
+    is_syncing = bool(view.sync_source or view.copied is not None) and seconds < LONGEST_SYNC_SECONDS
+    return Wait(_progress(view), 0.2 if seconds < BRISK_SECONDS else 2, is_syncing)
 
 
 def _progress(view: MemberView) -> str:

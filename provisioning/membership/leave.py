@@ -1,4 +1,4 @@
-"""Takes a member out of use gently, and in the end removes its process and its files."""
+"""Drains a member that leaves the set, then removes its process and its files."""
 
 from django.conf import settings
 from django.db.models.functions import Greatest

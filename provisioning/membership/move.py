@@ -1,4 +1,4 @@
-"""The events once a member has been replaced by one on another host."""
+"""Records the events of a member's move to another host."""
 
 from controlplane.accounts.events import record_event
 from provisioning.domain.cluster import ROUTERS
@@ -34,17 +34,17 @@ def record_move(run: Run[MemberTask]) -> Outcome:
     with run.fenced():
         if not change.task.is_told:
             record_event(operation, "member.moved", message, old=old, new=new.address)
-            _tell_if_empty(params.host)
+            _record_if_drained(params.host)
             change.task.is_told = True
     return Done()
 
 
-def _tell_if_empty(host_id: str) -> None:
+def _record_if_drained(host_id: str) -> None:
     if host := Host.objects.filter(pk=host_id, members=None).first():
         message = f"The host {host} has no members left."
         record_event(host, "host.drained", message)
 
 
 def call_next() -> None:
-    """Has the drain start its next move once this one has ended, and not at the minute's round."""
+    """Schedules the host drain's next move for just after this one, instead of at the next minute."""
     dispatch.send("tend_hosts", ANY_HOST, after=2)

@@ -1,4 +1,7 @@
-"""Before an oplog goes or shrinks: it may be the only one that reaches back to the last captured entry."""
+"""Waits for oplog capture before an oplog is removed or shrunk.
+
+That oplog may be the only one that reaches back to the last captured entry.
+"""
 
 from provisioning.backups import capture, locations
 from provisioning.drivers import oplog

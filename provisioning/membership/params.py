@@ -1,4 +1,4 @@
-"""What each change of membership is asked to do."""
+"""The parameters of each membership operation."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ class ResizeParams(Params):
 class MemberParams(Params, kw_only=True):
     number: int
     address: str
-    # In a cluster, the change observes only the member's own part.
+    # In a cluster, the member's shard, config servers or routers. Only that part is observed.
     part: str = ""
 
 
@@ -38,7 +38,7 @@ class ChangeParams(MemberParams):
 
 
 class MoveParams(MemberParams):
-    # The one that it leaves.
+    # The host that the member leaves.
     host: str
 
 

@@ -1,4 +1,4 @@
-"""Gives a new member a host, the binary there, and its row."""
+"""Chooses a host for a new member, installs the binary there, and creates the member's row."""
 
 from django.conf import settings
 from django.db import transaction
@@ -26,13 +26,13 @@ from provisioning.runtime import hosts, members, placement
 
 @step("shape_place", on=its_host_if_reachable, deadline=hosts.install_deadline, overdue=give_up)
 def place(run: Run[MemberTask]) -> Outcome:
-    """Chooses a host and installs there. That reserves nothing, so it chooses again if the room has gone."""
+    """Chooses a host and installs there. Nothing is reserved, so it chooses again if the host fills up."""
     change = Change(run)
     if change.find_member():
         return Done()
     if not (host := Host.objects.filter(pk=change.task.host).first()):
         try:
-            host = _choose(change)
+            host = _choose_host(change)
         except Conflict as refusal:
             return change.give_up(str(refusal))
         change.task.host = host.pk
@@ -51,7 +51,7 @@ def place(run: Run[MemberTask]) -> Outcome:
     return Wait("the new member is getting a host", 0)
 
 
-def _choose(change: Change, only: Host | None = None) -> Host:
+def _choose_host(change: Change, only: Host | None = None) -> Host:
     operation, conf = change.run.operation, change.task.conf
     assert conf
     leaving = MoveParams.of(operation).number if operation.kind == OperationKind.MOVE_MEMBER else None
@@ -68,13 +68,13 @@ def free_address(deployment: Deployment, host: Host) -> str:
 def enrol(change: Change, host: Host) -> None:
     deployment, task = change.deployment, change.task
     assert task.conf
-    # In the order in which requests take these locks.
+    # Lock in the same order as requests do, to avoid a deadlock.
     Deployment.locked(deployment.pk)
     with change.run.fenced():
         placement.lock()
         deployment.members.create(
             number=task.number,
-            host=_choose(change, only=host),
+            host=_choose_host(change, only=host),
             address=free_address(deployment, host),
             part=change.state.part,
             config=(task.conf if task.conf.arbiter or change.state.part == ROUTERS else LEARNER).to_mongo(),

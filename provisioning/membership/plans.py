@@ -1,4 +1,4 @@
-"""The tasks of each change of membership, in order, and what undoes them."""
+"""The tasks of each membership change, in order, and the tasks that undo them."""
 
 from collections.abc import Sequence
 from dataclasses import replace

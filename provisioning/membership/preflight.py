@@ -1,4 +1,4 @@
-"""What a change of membership would do to the set as it is seen. Asked at the request, and at the start."""
+"""Checks and plans a membership change, both when it is requested and when its operation starts."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -50,7 +50,7 @@ def plan(deployment: Deployment, params: Params, seen: Observation) -> CheckedPl
     match params:
         case AddParams():
             conf = MemberConfig.from_mongo(params.config)
-            targets, placed = _placed(deployment, [conf])
+            targets, placed = _check_placement(deployment, [conf])
             found = shape_checks.adding(seen, conf, _disk(deployment, seen, targets))
             return CheckedPlan([*found, *placed], plans.add_plan(_free_number(deployment), conf))
         case MoveParams():
@@ -58,11 +58,11 @@ def plan(deployment: Deployment, params: Params, seen: Observation) -> CheckedPl
         case ResizeParams():
             return _resize(deployment, seen, params.size_mb)
     assert isinstance(params, MemberParams)
-    return _of_member(deployment, params, seen)
+    return _plan_for_member(deployment, params, seen)
 
 
 def about(member: Member) -> dict[str, Any]:
-    """Returns the fields of `MemberParams`."""
+    """Returns the `MemberParams` fields that identify the member."""
     return {"number": member.number, "address": member.address, "part": member.part}
 
 
@@ -80,7 +80,7 @@ def _convert(deployment: Deployment, seen: Observation, confs: list[MemberConfig
     require_one_version(deployment, seen)
     # The present server stays primary, since the old connection string knows no other.
     confs.sort(key=lambda conf: (-conf.priority, conf.arbiter))
-    targets, placed = _placed(deployment, confs[1:])
+    targets, placed = _check_placement(deployment, confs[1:])
     found = [*shape_checks.converting(seen, confs, _disk(deployment, seen, targets)), *placed]
     return CheckedPlan(
         found, plans.convert_plan(deployment.members.get().number, confs, _free_number(deployment))
@@ -89,7 +89,9 @@ def _convert(deployment: Deployment, seen: Observation, confs: list[MemberConfig
 
 def _move(deployment: Deployment, seen: Observation, member: Member) -> CheckedPlan:
     view = seen[member.address]
-    placed = _placed(deployment, [view.conf], member.number, member.part)[1] if view.is_in_config else []
+    placed = (
+        _check_placement(deployment, [view.conf], member.number, member.part)[1] if view.is_in_config else []
+    )
     if seen.is_routers:
         return CheckedPlan(placed, plans.replace_router(member.number, _free_number(deployment)))
     if view.leads:
@@ -99,10 +101,10 @@ def _move(deployment: Deployment, seen: Observation, member: Member) -> CheckedP
     return CheckedPlan(found, tasks)
 
 
-def _placed(
+def _check_placement(
     deployment: Deployment, confs: Sequence[MemberConfig], leaving: int | None = None, part: str = ""
 ) -> tuple[list[Host], list[Check]]:
-    """Returns where new members would go now, and the checks of that."""
+    """Returns the hosts that new members would get now, and any placement warning or failure."""
     try:
         targets = placement.beside(deployment, confs, leaving, part=part)
     except Conflict as refusal:
@@ -116,7 +118,7 @@ def _placed(
     return targets, [Check("placement", Result.WARNING, detail)]
 
 
-def _of_member(deployment: Deployment, params: MemberParams, seen: Observation) -> CheckedPlan:
+def _plan_for_member(deployment: Deployment, params: MemberParams, seen: Observation) -> CheckedPlan:
     member = member_numbered(deployment, params.number)
     if member.part:
         _require_offered_in_cluster(member, params)
@@ -128,7 +130,7 @@ def _of_member(deployment: Deployment, params: MemberParams, seen: Observation) 
         )
     wanted = view.conf.changed(params.config) if isinstance(params, ChangeParams) else None
     if must_step_down(view, wanted):
-        # The roll that hands over would also restart a member that differs.
+        # The stepdown runs as a roll, which would also restart a member on another version or options.
         require_one_version(deployment, seen)
     if wanted:
         found = shape_checks.changing(seen, view.address, wanted)
@@ -137,7 +139,7 @@ def _of_member(deployment: Deployment, params: MemberParams, seen: Observation) 
 
 
 def _require_offered_in_cluster(member: Member, params: MemberParams) -> None:
-    """Refuses what a cluster does not offer. A removal is only for what a failed move has left over."""
+    """Refuses member changes that clusters do not support. Only a failed move's leftover is removable."""
     if member.part == cluster.ROUTERS:
         raise cluster.not_offered("router")
     if isinstance(params, ChangeParams) and params.config.get("secondaryDelaySecs"):

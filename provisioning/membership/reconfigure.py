@@ -1,4 +1,4 @@
-"""Gives a member its wanted configuration: looks afresh, then reconfigures or steps down at most once."""
+"""Gives a member its wanted configuration. Each attempt observes, then reconfigures or steps down once."""
 
 import time
 
@@ -24,7 +24,7 @@ from provisioning.rolling.plans import require_one_version
 from provisioning.rolling.workflows import stepdown
 from provisioning.runtime import members
 
-# More than one, because a reconfiguration that crosses the server's own is refused like a wrong one.
+# More than one: MongoDB refuses a reconfig that races with its own just as it refuses an invalid one.
 MAX_REFUSALS = 3
 MAX_HANDOVERS = 3
 # A member with a higher priority calls its own election after 10 s.
@@ -42,7 +42,7 @@ def configure(run: Run[MemberTask]) -> Outcome:
         case Blocked(reason):
             return Wait(reason, 0.2)
         case reconfig.Vacate():
-            return _hand_over(change, vacate=member.address)
+            return _step_down(change, vacate=member.address)
         case reconfig.Reconfigure(conf):
             return _reconfigure(change, seen, member, conf)
     if not replication.majority_has_configuration(_primary(change, seen)):
@@ -57,7 +57,7 @@ def _primary(change: Change, seen: Observation) -> Endpoint:
 
 
 def _store_conf(change: Change, member: Member, seen: Observation) -> None:
-    """Stores the member's observed configuration. Alerts and the connection string go by it."""
+    """Stores the member's observed configuration, which alerts and the connection string depend on."""
     if (conf := seen[member.address].conf) != member.conf:
         with change.run.fenced():
             Member.objects.filter(pk=member.pk).update(config=conf.to_mongo())
@@ -98,7 +98,7 @@ def _title(member: Member, is_in_config: bool, conf: MemberConfig | None) -> str
     "shape_follow_priorities", on=its_host_if_reachable, deadline=lambda run: TAKEOVER_SECONDS, overdue=skip
 )
 def follow_priorities(run: Run[MemberTask]) -> Outcome:
-    """Steps down for a higher priority. The server would too, but without waiting for open work."""
+    """Steps down for a member of higher priority. MongoDB would too, but without draining open work."""
     change = Change(run)
     seen = change.observe(thorough=True)
     if not seen.is_outranked or seen.index_builds:
@@ -109,10 +109,10 @@ def follow_priorities(run: Run[MemberTask]) -> Outcome:
         require_one_version(change.deployment, seen)
     except Refusal:
         return Done()
-    return _hand_over(change)
+    return _step_down(change)
 
 
-def _hand_over(change: Change, vacate: str = "") -> Outcome:
+def _step_down(change: Change, vacate: str = "") -> Outcome:
     handovers = change.state.handovers
     if vacate and handovers >= MAX_HANDOVERS:
         return change.give_up(f"{vacate} became primary again after each of {handovers} stepdowns")

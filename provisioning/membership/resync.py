@@ -96,7 +96,7 @@ def put_back(run: Run[MemberTask]) -> Outcome:
                 return wait
             mongod.put_data_back(_label(run))
         runtime_processes.start(member)
-    # From here on it is upkeep's again, since it may not have run before either.
+    # Leave it to automatic restarts without waiting: it may not have been running before either.
     change.release(member, "")
     return Done()
 

@@ -1,4 +1,4 @@
-"""Asking for a change of membership. What cannot work is refused here, before there is an operation."""
+"""Previews and requests membership changes. An impossible one is refused before an operation exists."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ from provisioning.runtime import members, operations, quotes
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.readiness import database_of
 
-# Asked for twice, these would fail, or empty a member that has just been filled.
+# Run twice, these would fail, or wipe a member that has just synced.
 ONCE_AT_A_TIME = (OperationKind.CONVERT, OperationKind.REMOVE_MEMBER, OperationKind.RESYNC_MEMBER)
 
 
@@ -117,8 +117,8 @@ def preview(change: ChangeRequest) -> ChangePreview:
         seen = members.observe(deployment, thorough=True, part=part)
         checks = preflight.plan(deployment, change.params, seen).checks
         return ChangePreview(change.title, checks, change.cost)
-    # Behind an operation that changes them, how they are now says nothing. Only their seats are judged.
-    found = preflight.plan(deployment, change.params, _unobserved(deployment, part)).checks
+    # An earlier operation will change the members, so check their configuration but not their health.
+    found = preflight.plan(deployment, change.params, _stored_observation(deployment, part)).checks
     later = Check(
         "health", Result.DEFERRED, "The members are checked when the operations before it have ended."
     )
@@ -152,7 +152,7 @@ def _refuse_repeat(change: ChangeRequest) -> None:
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
 
 
-def _unobserved(deployment: Deployment, part: str) -> Observation:
+def _stored_observation(deployment: Deployment, part: str) -> Observation:
     rows = [row for row in deployment.members.all() if part in ("", row.part)]
     stamp = deployment.spec.stamp
     return Observation(

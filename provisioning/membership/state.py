@@ -1,4 +1,4 @@
-"""What a change of membership remembers between steps, and what its steps share."""
+"""The state of a membership change, and the helpers that its steps share."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -20,15 +20,15 @@ from provisioning.runtime import hosts, members, processes
 class ChangeState(State):
     """The state of the whole change."""
 
-    # Of a cluster, the part that it changes.
+    # In a cluster, the part that is being changed.
     part: str = ""
     # The addresses in the connection string at the start.
     served_by: list[str] = []
     handovers: int = 0
-    # Of a conversion.
+    # For a conversion.
     stopped_at: float | None = None
     pause_seconds: float | None = None
-    # Of a resync.
+    # For a resync.
     has_room_for_both: bool = False
     is_old_data_gone: bool = False
     # After a failure: its cause, the state in which the operation ends, and what the customer is left with.
@@ -45,7 +45,7 @@ class MemberTask(Move):
     # What the customer is left with if it fails and is undone. Empty if all is then as it was.
     leaves: str = ""
 
-    # The rest are its steps' notes.
+    # Progress that its steps record.
     host: str = ""
     starts: dict[str, int] = {}
     rerouted_at: dict[str, float] = {}
@@ -120,10 +120,10 @@ class Change:
 
     def keep_running(self, member: Member, new_address: Callable[[], str] | None = None) -> Fail | None:
         self.excuse(member)
-        if not (words := processes.keep_running(self.run, member, self.task.starts, new_address)):
+        if not (last_error := processes.keep_running(self.run, member, self.task.starts, new_address)):
             return None
         return self.give_up(
-            f"{member} ended each of the {processes.MAX_STARTS} times that it was started: {words}"
+            f"{member} ended each of the {processes.MAX_STARTS} times that it was started: {last_error}"
         )
 
 
@@ -148,5 +148,5 @@ def give_up(run: Run, reason: str) -> Fail:
 
 
 def skip(run: Run, reason: str) -> Done:
-    """Ends an overdue task that only makes things gentler."""
+    """Skips an overdue task that only reduces disruption."""
     return Done()

@@ -25,7 +25,7 @@ from provisioning.web.frame import database_with_servers
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
-# The route's name, its address below the tab, its form, and the words on its button.
+# Each action's URL name, path below the tab, form and button label.
 ACTIONS: list[tuple[str, str, type[MembershipForm], str]] = [
     ("convert", "convert/", forms.ConvertForm, "Convert"),
     ("add_member", "add/", forms.AddForm, "Add member"),
@@ -85,26 +85,26 @@ def review(
             context["refusal"] = refusal
     if form.is_valid():
         with refusals_in(form):
-            context |= _findings(services.preview(form.change())) | {"shown": _shown(form)}
+            context |= _preview_context(services.preview(form.change())) | {"shown": _reviewed_values(form)}
     return render(request, "provisioning/shape/review.html", context)
 
 
-def _shown(form: MembershipForm) -> dict[str, str]:
-    """What a review stands for, by the names of OUTDATED."""
+def _reviewed_values(form: MembershipForm) -> dict[str, str]:
+    """Returns the values that the review page was based on, keyed like `OUTDATED`."""
     change = form.change()
     return {"reviewed": urlencode(form.cleaned_data), "shown": change.title, "price": change.cost.detail}
 
 
 def _confirm(by: Requester, form: MembershipForm, posted: QueryDict) -> Operation:
-    """Consent to one review is not consent to what the same button would do now."""
-    for name, now in _shown(form).items():
+    """Starts the change, unless it now differs from what the user reviewed."""
+    for name, now in _reviewed_values(form).items():
         if posted.get(name, now).split() != now.split():
             advice = "Nothing was started. Read this one, and confirm again."
             raise Conflict("page_outdated", f"{OUTDATED[name]} {advice}")
     return services.request(by, form.change())
 
 
-def _findings(preview: services.ChangePreview) -> dict[str, Any]:
+def _preview_context(preview: services.ChangePreview) -> dict[str, Any]:
     warnings = [check for check in preview.checks if check.result == Result.WARNING]
     others = [check for check in preview.checks if check.result != Result.WARNING]
     found: dict[str, Any] = {"preview": preview, "warnings": warnings, "checks": others}

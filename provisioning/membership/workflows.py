@@ -40,7 +40,7 @@ def check(run: Run[ChangeState]) -> Outcome:
         return refused(str(refusal))
     with run.fenced():
         run.lease.row.update(checks=[check.as_json() for check in plan.checks])
-        run.state.served_by = _serving(change)
+        run.state.served_by = _seed_addresses(change)
     if failure := first_failure(plan.checks):
         return Wait(failure.detail, 0.5)
     run.end()
@@ -56,14 +56,14 @@ def finish(run: Run[ChangeState]) -> Outcome:
         move.call_next()
     if change.is_undoing:
         return Done(state.state, f"{state.failure} {state.leaves}")
-    return Done(reason=_news(change))
+    return Done(reason=_success_message(change))
 
 
-def _serving(change: Change) -> list[str]:
+def _seed_addresses(change: Change) -> list[str]:
     return [member.address for member in change.deployment.seeds]
 
 
-def _news(change: Change) -> str:
+def _success_message(change: Change) -> str:
     if change.run.operation.kind == OperationKind.CONVERT:
         return (
             f"Reads and writes paused for {change.state.pause_seconds:.1f} s. The connection string has "
@@ -71,7 +71,7 @@ def _news(change: Change) -> str:
         )
     if change.state.part == ROUTERS:
         return move.NEW_ROUTER
-    if _serving(change) != change.state.served_by:
+    if _seed_addresses(change) != change.state.served_by:
         return (
             "The connection string lists other hosts now. Running applications follow by themselves; give "
             "them the new one before its old hosts are all gone."

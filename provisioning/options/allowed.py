@@ -1,4 +1,4 @@
-"""What operators do to the list of options that customers can choose."""
+"""Lets operators edit the list of server options that customers can choose."""
 
 from dataclasses import asdict
 from typing import Any
@@ -33,13 +33,13 @@ def allow(actor: User, name: str, **fields: Any) -> AllowedOption:
         _store(row, fields)
     except IntegrityError:
         raise Conflict("option_exists", f"{row} is on the list already. Edit it.", field="name") from None
-    record_event(row, "allowed_option.added", f"Allowed the option {row} on {_where(row)}.", actor)
+    record_event(row, "allowed_option.added", f"Allowed the option {row} on {_versions_text(row)}.", actor)
     return row
 
 
 @transaction.atomic
 def edit(actor: User, name: str, **fields: Any) -> AllowedOption:
-    """What customers have chosen stays as it is."""
+    """Edits an allowed option. Values that customers have already chosen do not change."""
     require_operator(actor)
     row = AllowedOption.objects.select_for_update(no_key=True).get(pk=entry(name).pk)
     before = model_to_dict(row)
@@ -48,7 +48,7 @@ def edit(actor: User, name: str, **fields: Any) -> AllowedOption:
         record_event(
             row,
             "allowed_option.edited",
-            f"Changed {listed(changed)} of the option {row}, allowed on {_where(row)}.",
+            f"Changed {listed(changed)} of the option {row}, allowed on {_versions_text(row)}.",
             actor,
         )
     return row
@@ -78,5 +78,5 @@ def _store(row: AllowedOption, fields: dict[str, Any]) -> None:
     row.save()
 
 
-def _where(row: AllowedOption) -> str:
+def _versions_text(row: AllowedOption) -> str:
     return listed(row.versions) or "no version"

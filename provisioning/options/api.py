@@ -35,7 +35,7 @@ class AllowedOptionSerializer(StrictSerializer, serializers.ModelSerializer):
             *("name", "title", "description", "kind", "minimum", "maximum", "words"),
             *("default", "is_live", "versions"),
         ]
-        # The service says more about a name that is taken.
+        # The service gives a better message for a duplicate name.
         extra_kwargs: dict[str, Any] = {"name": {"validators": []}}
 
 
@@ -113,7 +113,7 @@ class OptionsViewSet(TeamViewSet):
     @extend_schema(responses=SettingsSerializer)
     @action(detail=True, url_path="options")
     def server_options(self, request: Request, **_: Any) -> Response:
-        """The options that the database's version allows, and what is chosen. Not for sandboxes."""
+        """List the options that the database's version allows, with their values. Not for sandboxes."""
         return Response(SettingsSerializer({"options": services.settings_of(self.get_object())}).data)
 
     @starts_work(ChooseOptionsSerializer, or_200=OptionsPreviewSerializer)

@@ -1,4 +1,4 @@
-"""The forms for server options. They only gather text: the services judge it."""
+"""The forms for server options. They only collect text, which the services validate."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ from provisioning.domain.allowed_options import Kind, shown
 from provisioning.options.services import Setting
 from provisioning.web.forms import AS_TYPED
 
-# What a BigIntegerField holds.
+# The range of a BigIntegerField.
 WIDEST: dict[str, Any] = {"min_value": -(2**63), "max_value": 2**63 - 1}
 
 
 class OptionsForm(forms.Form):
-    """A blank field is the default."""
+    """A database's server options. A blank field means the server's default."""
 
     def __init__(self, data: Any, settings: list[Setting]) -> None:
         super().__init__(data, auto_id="option-%s")
@@ -30,7 +30,7 @@ class OptionsForm(forms.Form):
 
     @property
     def given(self) -> dict[str, str]:
-        """A page that was left open says nothing of an option that was allowed since."""
+        """Returns only the submitted fields: a stale page has none for an option that was allowed since."""
         return {name: text for name, text in self.cleaned_data.items() if name in self.data}
 
     @property

@@ -1,4 +1,4 @@
-"""A customer's choice of server options. The caller has checked the role."""
+"""Reads and changes a database's server options. The caller has checked the user's role."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Setting:
     """One option of one database."""
 
     name: str
-    # None if it was chosen, and is not allowed any more. It can then only be taken back.
+    # None if the option was chosen but is no longer allowed. It can then only be reset to the default.
     allowed: AllowedOption | None
     # None for the server's default.
     value: Value | None
@@ -46,7 +46,7 @@ class Setting:
         if given is None or (isinstance(given, str) and bare(given).lower() in ("", "default")):
             return None
         value = self.allowed.bounds.read(given) if self.allowed else None
-        # A form sends back what it showed, also what could not be chosen today.
+        # A form resubmits the current value, even one that could not be chosen today.
         if self.value is not None and (value == self.value or str(given).lower() == str(self.value).lower()):
             return self.value
         if not self.allowed:
@@ -91,7 +91,7 @@ class Proposal:
 
     @property
     def sections(self) -> dict[str, Any]:
-        """Of the deployment's options afterwards."""
+        """Returns the customer's sections of the deployment's options, with the changes applied."""
         found = {section: dict(self.deployment.options.get(section, {})) for section in choices.SECTIONS}
         for change in self.changes:
             name, allowed = change.setting.name, change.setting.allowed
@@ -125,21 +125,21 @@ def settings_of(database: Database) -> list[Setting]:
 def _settings(deployment: Deployment) -> list[Setting]:
     allowed = {option.name: option for option in AllowedOption.objects.on(deployment.version)}
     chosen, fixed = choices.of_customer(deployment.options), choices.of_operators(deployment.options)
-    stamped = deployment.options.get(choices.AT_START, {})
+    at_start = deployment.options.get(choices.AT_START, {})
     return [
         Setting(
             name,
             allowed.get(name),
             chosen.get(name),
             fixed.get(name),
-            restarts=name in stamped or (name in allowed and not allowed[name].is_live),
+            restarts=name in at_start or (name in allowed and not allowed[name].is_live),
         )
         for name in allowed | chosen
     ]
 
 
 def propose(database: Database, options: Mapping[str, object]) -> Proposal:
-    """An option that is left out stays, and None takes a choice back. It changes nothing."""
+    """Previews a change of options. An omitted option keeps its value, and None resets one."""
     require_own_server(database)
     return _propose(database.deployment, options)
 
@@ -151,7 +151,7 @@ def _propose(deployment: Deployment, options: Mapping[str, object]) -> Proposal:
         raise Refusal("invalid_options", f"At most {MAX_OPTIONS} options can be set.", field="options")
     settings, wanted = _settings(deployment), dict[str, Change]()
     for typed, given in options.items():
-        setting = _named(settings, typed, deployment.version)
+        setting = _find_setting(settings, typed, deployment.version)
         if setting.name in wanted:
             raise Refusal("invalid_options", f"{setting.name} is given twice.", field="options")
         wanted[setting.name] = Change(setting, setting.checked(given))
@@ -160,8 +160,8 @@ def _propose(deployment: Deployment, options: Mapping[str, object]) -> Proposal:
     return Proposal(deployment, changes)
 
 
-def _named(settings: list[Setting], typed: str, version: str) -> Setting:
-    """MongoDB's manual gives a parameter without its section, so that is enough."""
+def _find_setting(settings: list[Setting], typed: str, version: str) -> Setting:
+    """Finds a setting by name. The section is optional, since MongoDB's manual omits it for parameters."""
     plain = bare(typed).lower()
     found = [s for s in settings if s.name == bare(typed)] or [
         s for s in settings if plain in (s.name.lower(), s.name.rpartition(".")[2].lower())
@@ -174,11 +174,11 @@ def _named(settings: list[Setting], typed: str, version: str) -> Setting:
 
 
 def _refuse_overlap(deployment: Deployment) -> None:
-    """Behind either of these, what is allowed or chosen would no longer be what this request saw."""
-    rivals = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="choices")
-    if rival := Operation.objects.unfinished().filter(rivals, deployment=deployment).first():
-        what = "version" if rival.kind == OperationKind.CHANGE_VERSION else "options"
-        raise Conflict("change_in_progress", f"Operation {rival.pk} is changing the {what}. Wait for it.")
+    """Refuses while a version or options change is unfinished: it would outdate this request's checks."""
+    conflicting = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="choices")
+    if earlier := Operation.objects.unfinished().filter(conflicting, deployment=deployment).first():
+        what = "version" if earlier.kind == OperationKind.CHANGE_VERSION else "options"
+        raise Conflict("change_in_progress", f"Operation {earlier.pk} is changing the {what}. Wait for it.")
 
 
 @transaction.atomic
@@ -188,12 +188,12 @@ def choose(
     require_own_server(database)
     proposal = _propose(Deployment.locked(database.deployment_id), options)
     if proposal.restarts and not allow_restart:
-        needy = listed([change.setting.name for change in proposal.changes if change.setting.restarts])
-        raise Conflict("restart_needed", f"Changing {needy} takes a restart. Nothing was started.")
+        restarting = listed([change.setting.name for change in proposal.changes if change.setting.restarts])
+        raise Conflict("restart_needed", f"Changing {restarting} takes a restart. Nothing was started.")
     changes = {change.setting.name: change.to for change in proposal.changes}
-    told = listed([f"{name.rpartition('.')[2]} to {shown(value)}" for name, value in changes.items()])
+    summary = listed([f"{name.rpartition('.')[2]} to {shown(value)}" for name, value in changes.items()])
     if proposal.restarts:
         restart = RestartParams(choices=proposal.sections, changes=changes)
-        return operations.enqueue(by, RESTART, database, f"Restart {database} to set {told}", restart)
+        return operations.enqueue(by, RESTART, database, f"Restart {database} to set {summary}", restart)
     params = OptionsParams(changes, proposal.sections)
-    return operations.enqueue(by, SET_OPTIONS, database, f"Set {told} on {database}", params)
+    return operations.enqueue(by, SET_OPTIONS, database, f"Set {summary} on {database}", params)

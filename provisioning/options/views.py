@@ -1,4 +1,4 @@
-"""Server options: a customer's change with its review, and the operators' list."""
+"""Pages for server options: a customer's change and its review, and the operators' allowed list."""
 
 from uuid import UUID
 
@@ -26,7 +26,7 @@ from provisioning.web.page_actions import start
 @never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def choose(request: HttpRequest, pk: UUID) -> HttpResponse:
-    """A GET shows what would happen, and a POST does it."""
+    """Previews a change of options on GET, and starts it on POST."""
     database = live_database(request, pk, Role.MEMBER)
     with refusals_as_messages(request):
         return _review(request, database, services.settings_of(database))
@@ -38,11 +38,11 @@ def _review(request: HttpRequest, database: Database, settings: list[services.Se
     if form.is_valid():
         with refusals_in(form):
             if request.method == "POST":
-                # Only a restart that the page announced.
+                # Allow a restart only if the page announced one.
                 announced = bool(request.POST.get("restarts"))
                 return start(request, lambda by: services.choose(by, database, form.given, announced))
             proposal = services.propose(database, form.given)
-    # What was not sent is shown as it is, and not as blank, which would take it back.
+    # Show the current value of a field that was not sent. A blank would reset the option.
     if form.is_bound:
         form.data = {name: field.initial for name, field in form.fields.items()} | dict(form.data.items())
     context = {"database": database, "tab": "admin", "form": form, "proposal": proposal}
@@ -59,8 +59,10 @@ def allowed(request: HttpRequest) -> HttpResponse:
             return redirect("provisioning:allowed_options")
     rows = list(AllowedOption.objects.all())
     versions = Version.objects.values_list("version", flat=True)
-    bare = [version for version in versions if not any(covers(row.versions, version) for row in rows)]
-    return render(request, "provisioning/options/allowed.html", {"rows": rows, "form": form, "bare": bare})
+    uncovered = [version for version in versions if not any(covers(row.versions, version) for row in rows)]
+    return render(
+        request, "provisioning/options/allowed.html", {"rows": rows, "form": form, "bare": uncovered}
+    )
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

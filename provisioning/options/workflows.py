@@ -1,4 +1,4 @@
-"""Sets options live: tries them on a scratch server, stores them, then tells every member that runs.
+"""Sets options live: tries them on a scratch server, stores them, then sets them on each running member.
 
 No stamp changes (see domain/choices.py), and a member that starts afterwards reads them from its row.
 """
@@ -40,7 +40,7 @@ class Earlier(State):
 
 
 class OptionsState(State):
-    # As running servers take them.
+    # The new values, in the form that a running server takes.
     values: dict[str, Any] = {}
     before: Earlier = field(default_factory=Earlier)
     # The addresses that have the new values, and those that have the earlier ones again.
@@ -50,7 +50,7 @@ class OptionsState(State):
     turned: str = ""
 
 
-def _patience(run: Run) -> float:
+def _deadline(run: Run) -> float:
     return min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
 
 
@@ -62,7 +62,7 @@ def _wanted(run: Run) -> dict[str, Any]:
     return OptionsParams.of(run.operation).choices.get(choices.LIVE, {})
 
 
-@step("options_check", deadline=_patience, overdue=_refuse)
+@step("options_check", deadline=_deadline, overdue=_refuse)
 def check(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
     run.begin("check", "Try the options on an empty server")
@@ -75,21 +75,23 @@ def check(run: Run[OptionsState]) -> Outcome:
         require_one_version(deployment, seen)
     except Refusal as refusal:
         return _refuse(run, str(refusal))
-    if not (witness := seen.primary or next((member for member in seen.members if member.answers), None)):
+    if not (source := seen.primary or next((member for member in seen.members if member.answers), None)):
         return Wait("no member answers")
     try:
         values = live_options.read(
-            members.endpoint(deployment, witness.address), OptionsParams.of(run.operation).changes
+            members.endpoint(deployment, source.address), OptionsParams.of(run.operation).changes
         )
     except OperationFailure as error:
-        return _refuse(run, _refusal_of(deployment.version, error))
+        return _refuse(run, _describe_refusal(deployment.version, error))
     run.state.before = Earlier(values, deployment.options.get(choices.LIVE, {}))
     return Next(try_on_scratch)
 
 
-def _refusal_of(version: str, error: OperationFailure) -> str:
-    words = sentence((error.details or {}).get("errmsg", "")[:200])
-    return f"{version} does not take this while it runs: {words} Ask an operator to mend the allowed options."
+def _describe_refusal(version: str, error: OperationFailure) -> str:
+    message = sentence((error.details or {}).get("errmsg", "")[:200])
+    return (
+        f"{version} does not take this while it runs: {message} Ask an operator to mend the allowed options."
+    )
 
 
 @step("options_trial", on=hosts.first_host, overdue=_refuse)
@@ -100,7 +102,7 @@ def try_on_scratch(run: Run[OptionsState]) -> Outcome:
     spec = replace(deployment.spec, options=choices.with_live(deployment.options, _wanted(run)))
 
     def rehearse(server: Endpoint) -> None:
-        # What a restart would give, which for a choice that is taken back is the server's own default.
+        # Read what a restart would give. For an option that is reset, that is the server's default.
         run.state.values = live_options.read(server, OptionsParams.of(run.operation).changes)
         live_options.write(server, run.state.values)
 
@@ -110,25 +112,25 @@ def try_on_scratch(run: Run[OptionsState]) -> Outcome:
     except OperationFailure as error:
         if error.timeout:
             raise
-        return _refuse(run, _refusal_of(deployment.version, error))
+        return _refuse(run, _describe_refusal(deployment.version, error))
     if fault:
         return _refuse(run, f"{deployment.version} does not start with these options: {fault}")
     return Next(apply)
 
 
-def _turn_back(run: Run[OptionsState], reason: str) -> Next:
+def _roll_back(run: Run[OptionsState], reason: str) -> Next:
     run.end(failed=True)
     run.state.turned = sentence(overdue(reason))
     run.memory.is_ending = run.memory.is_rolling_back = True
     return Next(undo)
 
 
-@step("options_apply", on=same_host, deadline=_patience, overdue=_turn_back)
+@step("options_apply", on=same_host, deadline=_deadline, overdue=_roll_back)
 def apply(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
     _store(run, _wanted(run))
 
-    def tell_all(host: Host) -> Outcome | None:
+    def apply_on_host(host: Host) -> Outcome | None:
         for member in deployment.members.filter(host=host):
             if member.address not in run.state.told:
                 run.begin("set_options", f"Set the options on {member}", member.address)
@@ -139,25 +141,25 @@ def apply(run: Run[OptionsState]) -> Outcome:
                 run.state.told.append(member.address)
         return None
 
-    return hosts.on_each_host(run, tell_all) or Done()
+    return hosts.on_each_host(run, apply_on_host) or Done()
 
 
-def _unconfirmed(run: Run[OptionsState], silent: str) -> Fail:
+def _unconfirmed(run: Run[OptionsState], unreachable: str) -> Fail:
     return Fail(
         f"{run.state.turned} The earlier options are stored again, and every other member has them. "
-        f"But {silent}, and may have either until the database is restarted."
+        f"But {unreachable}, and may have either until the database is restarted."
     )
 
 
-@step("options_undo", deadline=_patience, overdue=_unconfirmed)
+@step("options_undo", deadline=_deadline, overdue=_unconfirmed)
 def undo(run: Run[OptionsState]) -> Outcome:
     before, undone = run.state.before, run.state.undone
     run.begin("set_options", "Put the earlier options back")
     _store(run, before.choices)
-    everyone = list(run.operation.deployment.members.all())
-    undone += [m.address for m in everyone if m.address not in undone and _write(run, m, before.values)]
-    if silent := [member.address for member in everyone if member.address not in undone]:
-        return Wait(f"there is no answer from {listed(silent)}", 0.5)
+    all_members = list(run.operation.deployment.members.all())
+    undone += [m.address for m in all_members if m.address not in undone and _write(run, m, before.values)]
+    if unreachable := [member.address for member in all_members if member.address not in undone]:
+        return Wait(f"there is no answer from {listed(unreachable)}", 0.5)
     return Done(OperationState.ROLLED_BACK, f"{run.state.turned} Every member has the earlier options.")
 
 

@@ -1,4 +1,4 @@
-"""Which plans a database's running members can be given."""
+"""Decides which plans a database can change to while its members run."""
 
 from controlplane.refusals import Conflict
 from provisioning.domain import cluster
@@ -12,7 +12,7 @@ CLONE = "Clone it to a new database on that plan"
 
 
 def obstacle(database: Database, plan: Plan) -> str | None:
-    """Why its running members cannot be given that plan, with the way out."""
+    """Returns why the database cannot change to the plan and what to do instead, or None if it can."""
     deployment, present = database.deployment, database.plan
     if database.is_sandbox or not present:
         return f"{database} has no servers of its own to resize. {CLONE}."
@@ -30,23 +30,23 @@ def obstacle(database: Database, plan: Plan) -> str | None:
         if plan.topology == Topology.STANDALONE:
             return f"{plan} is one server, and {database} is a replica set. {CLONE}."
         return f"{plan} is a replica set, and {database} is one server. Convert it to a replica set first."
-    wanted = _kinds(list(map(MemberConfig.from_mongo, plan.members)))
-    # Whoever has reshaped a set keeps that shape between plans of one layout.
-    if wanted != _kinds(list(map(MemberConfig.from_mongo, present.members))) and wanted != _kinds(
-        [member.conf for member in deployment.members.all()]
-    ):
+    wanted = _count_data_and_arbiters(list(map(MemberConfig.from_mongo, plan.members)))
+    # A set whose members were changed keeps them when both plans have the same layout.
+    if wanted != _count_data_and_arbiters(
+        list(map(MemberConfig.from_mongo, present.members))
+    ) and wanted != _count_data_and_arbiters([member.conf for member in deployment.members.all()]):
         layout = counted(wanted[0], "data member") + (" and an arbiter" if wanted[1] else "")
         return f"{plan} has {layout}. Add or remove members of {database} to match it first."
     return None
 
 
-def _kinds(confs: list[MemberConfig]) -> tuple[int, int]:
+def _count_data_and_arbiters(confs: list[MemberConfig]) -> tuple[int, int]:
     arbiters = sum(conf.arbiter for conf in confs)
     return len(confs) - arbiters, arbiters
 
 
 def require_possible(database: Database, plan: Plan) -> None:
-    """Call it in a transaction."""
+    """Raises `Conflict` unless the database can change to the plan. Needs a transaction."""
     if cause := obstacle(database, plan):
         raise Conflict("plan_not_reachable", cause, field="plan")
     files = max(member.files for member in database.deployment.members.all())

@@ -1,4 +1,4 @@
-"""Asking for another plan. The caller has checked the user's role."""
+"""Requests a change of plan. The caller has checked the user's role."""
 
 from django.db import transaction
 
@@ -13,14 +13,14 @@ from provisioning.runtime.params import VersionChange
 
 
 def reachable(database: Database) -> list[Plan]:
-    """Those that its members can be given as they run, smallest first. Its own is among them."""
+    """Returns the plans that the database can change to, smallest first, including its own."""
     ordered = Plan.objects.order_by("memory_mb", "price", "pk")
     return [plan for plan in ordered if not reachability.obstacle(database, plan)]
 
 
 @transaction.atomic
 def change_plan(by: Requester, database: Database, plan: str) -> Operation:
-    """To its own plan, too, once an operator has given that another size."""
+    """Queues a change of plan. The current plan is accepted too, if an operator has changed its size."""
     chosen = plans.resolve(plan)
     deployment = Deployment.locked(database.deployment_id)
     readiness.require_changeable(deployment)

@@ -26,7 +26,7 @@ from provisioning.resizing.reachability import require_possible
 from provisioning.runtime import hosts, members, quotes
 from provisioning.runtime.params import PlanChange
 
-# For a member that was down to start in its new size.
+# How long to wait for a member that was down to start with its new size.
 RETURN_SECONDS = 20
 
 
@@ -39,7 +39,7 @@ class StoreState(State):
 
 
 class ResizeState(State):
-    # The numbers of the members that have their size.
+    # The numbers of the members that are already resized.
     resized: list[int] = []
 
 
@@ -70,7 +70,7 @@ def _deployment(run: Run) -> Deployment:
 
 @step("plan_store")
 def store_size(run: Run[StoreState]) -> Outcome:
-    """Stores the size before any member is touched, so that one that starts from now on starts in it."""
+    """Stores the new size before any member is touched, so that a member that starts later gets it."""
     try:
         with run.fenced():
             if not run.state.is_stored:
@@ -119,12 +119,12 @@ def verify(run: Run) -> Outcome:
     return Done(reason=f"The database serves, but without {listed(down)}." if down else "")
 
 
-def _stuck(run: Run, reason: str) -> Outcome:
+def _undo_failed(run: Run, reason: str) -> Outcome:
     cause = f"{run.failure.reason} Going back failed too: {sentence(reason)}"
     return Fail(f"{cause} The plan is unchanged, and a restart gives every member its size.")
 
 
-@step("plan_undo", overdue=_stuck)
+@step("plan_undo", overdue=_undo_failed)
 def undo(run: Run[ResizeState]) -> Outcome:
     with run.fenced():
         if size := _deployment(run).previous_size:
@@ -158,7 +158,7 @@ def _resize_members(run: Run[ResizeState], verb: str) -> Outcome | None:
 
 
 def _if_stranded(run: Run, cause: str) -> Outcome:
-    """Goes on, once the size is stored: ending would leave the members at it, with another plan's price."""
+    """Continues if the size is already stored: ending would leave the new size at the old plan's price."""
     if isinstance(run.state, StoreState) and not run.state.is_stored:
         return Fail(f"{cause} Try again.")
     return Next(run.step)

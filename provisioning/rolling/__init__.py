@@ -1,1 +1,1 @@
-"""Rolling upgrades and restarts, stepdowns, finalizing and changes of TLS. `workflows` has their order."""
+"""Rolling upgrades and restarts, stepdowns, finalizing and TLS changes: "rolls". Start at `workflows`."""

@@ -21,17 +21,17 @@ from provisioning.web.deployment_routes import DeploymentRoutes
 from provisioning.web.requests import NothingSerializer
 from provisioning.web.responses import DeploymentSerializer
 
-# Named one by one, so that a field that is added later stays the operators'.
+# The fields that sandbox teams see. Listed by name, so that a new field is for operators only.
 FOR_TENANTS = ("id", "topology", "state", "managed", "is_shared", "replica_set", "version", "fcv", "tls")
 MEMBER_FOR_TENANTS = ("address", "role", "version", "seen_at", "config", "number", "is_too_stale", "part")
 
 
 @extend_schema_serializer(component_name="Deployment")
 class SeenDeploymentSerializer(DeploymentSerializer):
-    """Of a shared deployment, only operators get more than its state, version and members' addresses."""
+    """A deployment. For a shared one, only operators see more than its state, version and addresses."""
 
     def get_fields(self) -> dict[str, Field]:
-        """Tells the schema which can be null."""
+        """Marks the operator-only fields as nullable in the schema."""
         fields = super().get_fields()
         for name in fields.keys() - {*FOR_TENANTS, "members", "options"}:
             fields[name].allow_null = True
@@ -63,7 +63,7 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, DeploymentRoutes):
     @starts_work(ChangeVersionSerializer, or_200=PreviewSerializer)
     @action(detail=True, methods=["post"], url_path="change-version")
     def change_version(self, request: Request, **_: Any) -> Response:
-        """Roll to another version. With `dry_run`, answer 200 with the plan and change nothing."""
+        """Change the version, one member at a time. With `dry_run`, only return the steps (200)."""
         deployment, given = self.get_object(), validated(request, ChangeVersionSerializer)
         if given.pop("dry_run"):
             return Response(PreviewSerializer(previews.preview_change(deployment, **given)).data)
@@ -72,21 +72,21 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, DeploymentRoutes):
     @starts_work(FinalizeSerializer)
     @action(detail=True, methods=["post"], url_path="finalize-version")
     def finalize_version(self, request: Request, **_: Any) -> Response:
-        """Raise the compatibility version to the running series. There is no way back afterwards."""
+        """Raise the feature compatibility version (FCV) to the running series. This cannot be undone."""
         deployment, given = self.get_object(), validated(request, FinalizeSerializer)
         return start(request, lambda by: services.finalize_version(by, deployment, **given))
 
     @starts_work(RestartSerializer)
     @action(detail=True, methods=["post"])
     def restart(self, request: Request, **_: Any) -> Response:
-        """Restart every member, one at a time, starting with any that is in trouble."""
+        """Restart every member, one at a time, starting with any that is unhealthy."""
         deployment, given = self.get_object(), validated(request, RestartSerializer)
         return start(request, lambda by: services.restart(by, deployment, **given))
 
     @starts_work()
     @action(detail=True, methods=["post"], url_path="step-down")
     def step_down(self, request: Request, **_: Any) -> Response:
-        """Hand the primary over to another member."""
+        """Step the primary down, so that another member becomes primary."""
         deployment = self.get_object()
         validated(request, NothingSerializer)
         return start(request, lambda by: services.step_down(by, deployment))

@@ -1,4 +1,4 @@
-"""The canary and the other loans, from the first move to the last."""
+"""Starts and ends a roll's loans: the canary writer, fast heartbeats and a stopped balancer."""
 
 import logging
 import time
@@ -31,7 +31,7 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
         return wait
     canary, state = loans.canary_job(roll.deployment), roll.state
     with loans.lock(roll.deployment):
-        # Like an application, it has to change its way of connecting before the old one is closed.
+        # Like an application, the canary has to switch to or from TLS before the old mode is closed.
         tls = is_spoken(roll.deployment.tls)
         if not (canary.process and state.canary_started_at and state.canary_tls == tls):
             _collect(roll)
@@ -39,7 +39,7 @@ def watch(roll: Roll, seen: Observation) -> Wait | None:
             _start(roll)
             state.quickened = False
         canary.keepalive()
-        _quicken_heartbeats(roll, seen)
+        _speed_up_heartbeats(roll, seen)
     starting = time.time() - state.canary_started_at < CANARY_START_SECONDS
     if not canary.progress and starting and not seen.why_unsettled:
         roll.run.begin("canary", "Start the canary, which measures what writers see")
@@ -58,7 +58,7 @@ def _start(roll: Roll) -> None:
         addresses=deployment.addresses(cluster.ROUTERS if deployment.is_sharded else ""),
         replica_set=deployment.replica_set,
         shards=loans.canary_shards(deployment),
-        # Longer than any one move, after which the roll looks at it again.
+        # Longer than any one move, since the roll sends a keepalive before each.
         patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
     )
     canary = loans.canary_job(deployment)
@@ -76,7 +76,7 @@ def _stop_balancer(roll: Roll) -> Wait | None:
     except PyMongoError:
         if not (roll.goal.repairing and roll.observe().why_unsettled):
             raise
-        # What keeps it from answering may be what this roll is about to mend.
+        # The cluster may be failing because of the member that this roll is about to repair.
         roll.run.end("Put off, because the cluster does not answer.")
         return None
     roll.run.end()
@@ -84,7 +84,7 @@ def _stop_balancer(roll: Roll) -> Wait | None:
     return None
 
 
-def _quicken_heartbeats(roll: Roll, seen: Observation) -> None:
+def _speed_up_heartbeats(roll: Roll, seen: Observation) -> None:
     if roll.state.quickened or not settings.FAST_HEARTBEATS:
         return
     hosts = {member.address: member.host_id for member in roll.members}
@@ -100,7 +100,7 @@ def _quicken_heartbeats(roll: Roll, seen: Observation) -> None:
 
 
 def _collect(roll: Roll) -> None:
-    """Ends this operation's canary, and keeps what it saw."""
+    """Stops this operation's canary, and stores its measurements."""
     if not roll.state.canary_started_at:
         return
     canary = loans.canary_job(roll.deployment)
@@ -117,7 +117,7 @@ def release(roll: Roll, is_resting: bool = False) -> None:
 
 
 def rest(roll: Roll) -> None:
-    """Releases the loans before a wait that may last hours. What cannot be is left to upkeep, or the end."""
+    """Releases the loans before a wait of perhaps hours. Any left are released later, or at the end."""
     try:
         release(roll, is_resting=True)
     except (PyMongoError, loans.NotReleased) as error:

@@ -1,4 +1,4 @@
-"""Whether a customer's options can go along to another version."""
+"""Checks that a customer's server options are allowed on another version."""
 
 from collections.abc import Iterable
 
@@ -10,14 +10,14 @@ from provisioning.models.options import AllowedOption
 
 
 def require_allowed_on(deployment: Deployment, versions: Iterable[str]) -> None:
-    """Give every version on the way, since a change can end at any of them."""
+    """Refuses unless each version allows the options. Pass every hop's, since a change can stop at any."""
     if not (chosen := choices.of_customer(deployment.options)):
         return
     options = AllowedOption.objects.filter(name__in=chosen)
     for version in versions:
-        if barred := sorted(chosen.keys() - {option.name for option in options.on(version)}):
+        if disallowed := sorted(chosen.keys() - {option.name for option in options.on(version)}):
             raise Conflict(
                 "option_not_allowed",
-                f"The database sets {listed(barred)}, which operators do not allow on {version}. "
+                f"The database sets {listed(disallowed)}, which operators do not allow on {version}. "
                 "Go back to the default under Server options on the Admin tab first, or ask an operator.",
             )

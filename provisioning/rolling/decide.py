@@ -1,4 +1,4 @@
-"""The heart of a roll: look afresh, then make at most one move."""
+"""The main loop of a roll: observes the members, then makes at most one move (a restart or stepdown)."""
 
 import time
 
@@ -15,7 +15,7 @@ from provisioning.rolling.obstacles import obstacle
 from provisioning.rolling.state import Roll, home, roll_back
 from provisioning.runtime import loans
 
-# An undisturbed hop takes one move per member and two handovers.
+# An undisturbed hop takes one restart per member and two stepdowns.
 MOVES_PER_MEMBER = 10
 
 
@@ -23,8 +23,8 @@ def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     if roll.is_going_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
-    words = next((member.last_error for member in roll.members if member.last_error), None)
-    return roll_back(run, f"{reason}. Its last words: {words}" if words else reason)
+    last_error = next((member.last_error for member in roll.members if member.last_error), None)
+    return roll_back(run, f"{reason}. Its last words: {last_error}" if last_error else reason)
 
 
 @step("roll_decide", on=home, overdue=_overdue)
@@ -39,10 +39,10 @@ def decide(run: Run) -> Outcome:
         case Blocked(reason):
             if not seen.has_every_primary:
                 loans.unfreeze_all(roll.deployment)
-            silence = roll.why_out_of_reach
-            return Wait(f"{reason}; {silence}" if silence else reason)
+            unreachable = roll.why_out_of_reach
+            return Wait(f"{reason}; {unreachable}" if unreachable else reason)
     wait = obstacle(roll, seen, move) or _await_discovery(roll, seen, move)
-    return wait or canary.watch(roll, seen) or _make(roll, move)
+    return wait or canary.watch(roll, seen) or _start_move(roll, move)
 
 
 def _interruption(roll: Roll) -> Outcome | None:
@@ -53,13 +53,13 @@ def _interruption(roll: Roll) -> Outcome | None:
     if roll.operation.pause_requested:
         canary.rest(roll)
         return Pause()
-    # One that raises the FCV has begun earlier, with its backup.
+    # A roll that raises the FCV has already begun, with its backup.
     has_begun = roll.state.moves or roll.deployment.version != roll.state.from_version or roll.raises_fcv
     return None if has_begun else roll.cancel_if_too_late()
 
 
 def _await_discovery(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Wait | None:
-    """Holds up a router's stop until drivers can have found the one that was restarted before it."""
+    """Delays a router's restart until drivers have had time to find the router restarted before it."""
     if isinstance(move, Restart) and seen[move.address].role == MemberRole.ROUTER:
         for router in seen.others(seen[move.address]):
             back_for = time.time() - roll.state.back_at.get(router.address, 0)
@@ -68,7 +68,7 @@ def _await_discovery(roll: Roll, seen: Observation, move: Restart | Stepdown) ->
     return None
 
 
-def _make(roll: Roll, move: Restart | Stepdown) -> Outcome:
+def _start_move(roll: Roll, move: Restart | Stepdown) -> Outcome:
     roll.state.moves += 1
     if roll.state.moves > MOVES_PER_MEMBER * len(roll.members):
         return roll.roll_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")

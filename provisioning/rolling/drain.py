@@ -1,4 +1,4 @@
-"""A bounded grace for the application's open work, and none if there is no such work."""
+"""Waits a limited time for the application's open work on a member to finish."""
 
 import time
 
@@ -14,7 +14,7 @@ from provisioning.runtime import members
 def drain(
     deployment: Deployment, address: str, move: Move, used: dict[str, float], cursors: bool
 ) -> Wait | None:
-    """Waits for open work on a member. `used` outlasts the move, so one that is put off gets no new grace."""
+    """Waits for open work on a member. `used` keeps the seconds waited, so a postponed move gets no more."""
     if work := activity.open_work(members.endpoint(deployment, address), cursors):
         move.draining_since = move.draining_since or time.time() - used.get(address, 0)
         used[address] = time.time() - move.draining_since

@@ -1,4 +1,4 @@
-"""Every ending of a roll: release what it borrowed, and report."""
+"""The last step of every roll: restores its temporary settings, and reports its impact."""
 
 from django.conf import settings
 from pymongo.errors import PyMongoError
@@ -12,12 +12,12 @@ from provisioning.rolling.rules.forecast import RESTORE_BALANCER
 from provisioning.rolling.state import Roll, RollState, home
 from provisioning.runtime import loans
 
-# After this, upkeep gives back the rest as soon as the set can take it.
+# After this long the roll ends, and the rest is restored in the background once the set allows it.
 RETURN_SECONDS = 20
 BALANCER_OWED = "The balancer is still stopped, and is started as soon as the cluster answers."
 
 
-def _conclude(run: Run[RollState], unreturned: str = "") -> Outcome:
+def _conclude(run: Run[RollState], reason: str = "") -> Outcome:
     roll, verdict = Roll(run), run.state.verdict
     assert verdict
     seen = roll.observe()

@@ -1,4 +1,4 @@
-"""The steps between two hops, among them the point of no return."""
+"""The steps between two hops (versions or TLS modes), including the irreversible raise of the FCV."""
 
 import time
 
@@ -18,7 +18,7 @@ from provisioning.rolling.state import Roll, home
 from provisioning.runtime import clients, hosts, members
 
 
-def _stop_here(run: Run, reason: str) -> Done:
+def _fail(run: Run, reason: str) -> Done:
     """Ends the roll as failed. Between hops there is nothing to undo."""
     run.end(failed=True)
     roll = Roll(run)
@@ -34,7 +34,7 @@ def _interruption(roll: Roll) -> Outcome | None:
     return None
 
 
-@step("roll_next_hop", on=home, overdue=_stop_here)
+@step("roll_next_hop", on=home, overdue=_fail)
 def begin_hop(run: Run) -> Outcome:
     roll = Roll(run)
     if interruption := _interruption(roll):
@@ -53,15 +53,15 @@ def begin_hop(run: Run) -> Outcome:
     return Next(raise_fcv)
 
 
-@step("roll_check_clients", on=home, overdue=_stop_here)
+@step("roll_check_clients", on=home, overdue=_fail)
 def check_clients(run: Run) -> Outcome:
-    """Refuses to shut an application out. While TLS is optional, any can connect."""
+    """Fails the roll if the next TLS mode would shut out an application. Runs while TLS is optional."""
     roll = Roll(run)
     if interruption := _interruption(roll):
         return interruption
     needs_tls = roll.hop.tls == TlsMode.REQUIRED
 
-    def look(host: Host) -> Outcome | None:
+    def check_host(host: Host) -> Outcome | None:
         run.begin("clients", f"Check that no application connects {'without' if needs_tls else 'with'} TLS")
         if refusal := clients.why_not(clients.here(roll.deployment), needs_tls):
             run.end(failed=True)
@@ -69,10 +69,10 @@ def check_clients(run: Run) -> Outcome:
         return None
 
     is_waived = roll.state.accept_disconnects
-    return (None if is_waived else hosts.on_each_host(run, look)) or Next(await_fcv)
+    return (None if is_waived else hosts.on_each_host(run, check_host)) or Next(await_fcv)
 
 
-@step("roll_raise_fcv", on=home, overdue=_stop_here)
+@step("roll_raise_fcv", on=home, overdue=_fail)
 def raise_fcv(run: Run) -> Outcome:
     roll = Roll(run)
     fcv = str(roll.hop.raise_fcv)
@@ -97,7 +97,7 @@ def raise_fcv(run: Run) -> Outcome:
     return Next(await_fcv)
 
 
-@step("roll_await_fcv", on=home, overdue=_stop_here)
+@step("roll_await_fcv", on=home, overdue=_fail)
 def await_fcv(run: Run) -> Outcome:
     """Waits for the FCV everywhere. A delayed member keeps the old one, on which the new binary fails."""
     roll = Roll(run)
@@ -142,11 +142,11 @@ def finish_hop(roll: Roll) -> Outcome:
 
 
 def _record_version(deployment: Deployment, version: str) -> None:
-    """Tells each sandbox of the change, since no sandbox's team can read the operators' operation."""
+    """Records the change for each sandbox, whose team cannot read the operators' operation."""
     if deployment.is_shared:
         change = {"from": deployment.version, "to": version}
-        words = f"now runs MongoDB {version}, in place of {deployment.version}."
+        change_text = f"now runs MongoDB {version}, in place of {deployment.version}."
         record_events(
-            new_event(sandbox, "sandbox.version_changed", f"{sandbox} {words}", **change)
+            new_event(sandbox, "sandbox.version_changed", f"{sandbox} {change_text}", **change)
             for sandbox in deployment.databases.sandboxes()
         )

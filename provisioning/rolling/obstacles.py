@@ -1,4 +1,4 @@
-"""What holds a roll's next move up, beyond what `next_move` looks at."""
+"""Reasons to delay a roll's next move, beyond those that `next_move` checks."""
 
 from provisioning.domain import checks
 from provisioning.domain.observation import Observation
@@ -16,12 +16,12 @@ def obstacle(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome
     if isinstance(move, Restart) and not roll.is_going_back and (problem := roll.why_out_of_reach):
         return Wait(problem, 0.5)  # Its member may serve, but could be neither changed nor restarted.
     if isinstance(move, Restart) and seen[move.address].why_unsettled:
-        return None  # Mending it disturbs nobody, and an index build may be waiting for its vote.
+        return None  # Restarting it disturbs nobody, and an index build may be waiting for its vote.
     if seen.index_builds:
         return after_index_builds(roll.run)
     if roll.goal.repairing:
         return None
-    # A handover stops nobody, so no member has to catch up after it.
+    # A stepdown stops no member, so none has to catch up from the oplog after it.
     found = [c for c in checks.live_checks(seen) if isinstance(move, Restart) or c.name != "oplog_window"]
     failure = checks.first_failure(found)
     return Wait(failure.detail, 0.5) if failure else None

@@ -1,4 +1,4 @@
-"""What each kind of roll is asked to do."""
+"""The parameters of each kind of roll."""
 
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from provisioning.runtime.params import VersionChange
 class ChangeVersionParams(VersionChange):
     accept_irreversible: bool
     take_backup: bool | None = None
-    # It cancels itself if it has touched nothing by then.
+    # The operation cancels itself if it has changed nothing by then.
     begin_by: datetime | None = None
 
 
@@ -22,7 +22,7 @@ class FinalizeParams(Params):
 
 
 class RestartParams(Params):
-    # They replace the operators' options and the customer's. See domain/choices.py.
+    # These replace the operators' options and the customer's choices. See domain/choices.py.
     options: dict[str, Any] | None = None
     choices: dict[str, Any] | None = None
     # What the customer asked for, by option.

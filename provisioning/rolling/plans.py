@@ -1,4 +1,4 @@
-"""What each kind of roll would do to the set as it is seen. Asked at the request, and again at the start."""
+"""Checks and plans each kind of roll, both when it is requested and when its operation starts."""
 
 from dataclasses import dataclass, replace
 
@@ -32,7 +32,7 @@ class RollPlan:
 
 def plan_roll(deployment: Deployment, params: Params, seen: Observation) -> RollPlan:
     if not isinstance(params, RestartParams) and (shard := deployment.unfinished_shard):
-        # Until it has joined, it has an FCV of its own, which the next version may not read.
+        # Until the shard has joined, it has its own FCV, which the next version may not support.
         raise Conflict("shard_unfinished", f"Adding {shard} did not finish. Add a shard again to finish it.")
     match params:
         case ChangeVersionParams():
@@ -47,12 +47,12 @@ def plan_roll(deployment: Deployment, params: Params, seen: Observation) -> Roll
 
 
 def descends(deployment: Deployment, version: str) -> bool:
-    """Whether a member goes to an older version, as also in a restart after an unfinished rollback."""
+    """Whether any member would be downgraded, which a restart after an unfinished rollback also does."""
     return any(sort_key(member.wanted_version) > sort_key(version) for member in deployment.members.all())
 
 
 def fcv_of(deployment: Deployment, seen: Observation) -> str:
-    """Returns the FCV. Without a primary the health check fails, so the stored one only words a preview."""
+    """Returns the FCV. Only a preview uses the stored one: without a primary the health check fails."""
     return seen.fcv or deployment.fcv or str(Series.of(deployment.version))
 
 
@@ -108,7 +108,7 @@ def _step_down(deployment: Deployment, seen: Observation) -> RollPlan:
 
 
 def _restart(deployment: Deployment, seen: Observation) -> RollPlan:
-    """Plans a restart. It is the cure for a member in trouble, which does not refuse it and goes first."""
+    """Plans a restart. An unhealthy member does not block it but goes first, since a restart may fix it."""
     generation = max(member.assigned.generation for member in seen.members if member.assigned) + 1
     builds = checks.index_builds(seen)
     if seen.index_builds and seen.why_unsettled:

@@ -1,4 +1,4 @@
-"""A roll's steps before it touches anything: the binaries, a trial start, and a backup if need be."""
+"""The steps before a roll touches a member: install the binaries, try a start, and back up if needed."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""The plan of a version change. Making it changes nothing."""
+"""Previews a version change: its checks, steps and expected time. It changes nothing."""
 
 from dataclasses import dataclass, field
 from statistics import mean
@@ -96,12 +96,14 @@ def preview_change(
         _backup_seconds(deployment) if backup else None,
         descends(deployment, target),
     )
-    found = [check for host in hosts.hosts_of(deployment) for check in _ask(host, deployment, versions)]
+    found = [
+        check for host in hosts.hosts_of(deployment) for check in _checks_on_host(host, deployment, versions)
+    ]
     withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
     return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps, withdrawn)
 
 
-def _ask(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
+def _checks_on_host(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
     answer = call_host(
         host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
     )
@@ -119,7 +121,7 @@ def _worst_of_each(checks: list[Check]) -> list[Check]:
 
 
 def _pace(deployment: Deployment) -> Pace:
-    """By this deployment's last restarts, if it had any."""
+    """Estimates the timings from this deployment's last successful restarts, if it had any."""
     good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
     last = good.order_by("-created_at").first()
     seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []

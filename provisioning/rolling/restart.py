@@ -27,20 +27,20 @@ from provisioning.rolling.state import Move, Roll, roll_back
 from provisioning.runtime import host_checks, loans, members, processes, sync_sources
 
 MAX_RECOVERIES = 2
-# What mongod says when it does not accept the FCV in its data folder.
+# What mongod logs when it does not accept the FCV in its data folder.
 WRONG_FCV = "log id 20573"
 
 
 class RestartState(Move):
     address: str
     rerouted_at: dict[str, float] = {}
-    # When it was signalled, and how it was then.
+    # When the member was sent SIGTERM, and its condition at that time.
     stopped_at: float = 0
     led: bool = False
     was_lost: bool = False
     had_crashed: bool = False
     starts: int = 0
-    # Its last sign of life.
+    # The member's last sign of life.
     log_size: int = 0
     heard_at: float = 0
     back_at: float | None = None
@@ -90,7 +90,7 @@ def stop(run: Run[RestartState]) -> Outcome:
         return Wait(disk.detail, 1)
     change = f", with TLS {goal.spec.tls}" if roll.hop.tls else ""
     run.begin("restart", restart_title(view, goal.spec.version) + change, member.address)
-    # An arbiter has no work of the application's, and refuses the question.
+    # An arbiter has no application work to drain, and refuses the query for it.
     has_clients = not (view.why_not_serving or view.conf.arbiter)
     used = roll.state.drained_seconds
     if has_clients and (wait := drain.drain(roll.deployment, member.address, run.state, used, cursors=True)):
@@ -111,7 +111,7 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
             _assign(member, spec)
             move.stopped_at, move.log_size, move.led = time.time(), mongod.log_size, view.leads
             move.was_lost, move.had_crashed = not view.answers, bool(member.last_error)
-            # Outside the move, since a member that fails is away until the rollback has brought it back.
+            # Kept in the roll's state: a member that fails is away until the rollback brings it back.
             roll.state.away_since.setdefault(member.address, time.time())
         if process and not spec.is_met_by(mongod.stamp):
             process.send(signal.SIGTERM)
@@ -153,9 +153,9 @@ def start(run: Run[RestartState]) -> Outcome:
 
 
 def _kill_after(mongod: Mongod, move: RestartState) -> float:
-    """Returns for how long it may be silent. One that was deaf before the signal gets less."""
-    is_deaf = move.was_lost and mongod.log_size == move.log_size
-    return min(processes.silence_limit(), 5) if is_deaf else processes.silence_limit()
+    """Returns the seconds of silence before a kill. A member that already hung before SIGTERM gets fewer."""
+    is_hung = move.was_lost and mongod.log_size == move.log_size
+    return min(processes.silence_limit(), 5) if is_hung else processes.silence_limit()
 
 
 def _would_cross_series_unclean(roll: Roll, member: Member, mongod: Mongod) -> bool:
@@ -174,7 +174,7 @@ def _recover_first(roll: Roll, member: Member) -> None:
         _move(roll).note = "It had not shut down cleanly, so it first recovered on this version."
 
 
-def _not_back(run: Run, reason: str) -> Outcome:
+def _fail_restart(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     member = _member(roll)
     cause = f"{member} did not come back on {member.wanted_version}: {reason}"
@@ -184,13 +184,15 @@ def _not_back(run: Run, reason: str) -> Outcome:
     return roll.roll_back(OperationState.ROLLED_BACK, cause)
 
 
-@step("roll_verify", on=_its_host, overdue=lambda run, reason: _not_back(run, f"at its deadline, {reason}"))
+@step(
+    "roll_verify", on=_its_host, overdue=lambda run, reason: _fail_restart(run, f"at its deadline, {reason}")
+)
 def verify(run: Run[RestartState]) -> Outcome:
     roll = Roll(run)
     member = _member(roll)
     mongod = members.mongod_of(member)
-    if turned := roll.roll_back_if_crashed():
-        return turned
+    if rollback := roll.roll_back_if_crashed():
+        return rollback
     if not mongod.process:
         return _start_again(roll, member, mongod)
     # Observing the whole set takes CPU from the member that is starting, and from the writers.
@@ -204,28 +206,28 @@ def verify(run: Run[RestartState]) -> Outcome:
         return _await_answer(roll, member, mongod)
     run.state.heard_at = time.time()
     if view.version != member.wanted_version:
-        return _not_back(run, f"it reports {view.version}")
+        return _fail_restart(run, f"it reports {view.version}")
     if view.role == MemberRole.SECONDARY:
-        _receive_secondary(roll, seen, view)
+        _steer_election(roll, seen, view)
     if problem := view.why_unsettled:
         return Wait(problem)
-    # Going back, the next member to mend may be what keeps the set from having a primary.
+    # In a repair or rollback, the set may lack a primary because of the next member to restart.
     if not seen.primary and not (roll.goal.repairing and any(other.is_lost for other in seen.members)):
         return Wait("there is no primary")
-    return _verified(roll, member, view)
+    return _finish_restart(roll, member, view)
 
 
 def _start_again(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
-    """Starts it anew, so that a member which was killed from outside does not undo the change."""
+    """Starts the member again, so that a kill from outside does not roll the change back."""
     with mongod.lock():
-        words = processes.why_ended(member)
+        last_error = processes.why_ended(member)
         if mongod.process:
             return Wait(f"{member} is starting")
         if settings.HOME.is_disk_full:
             return Wait(DISK_FULL, 1)  # The old version would not start either.
         if _move(roll).starts >= processes.MAX_STARTS:
-            return _not_back(roll.run, words)
-        if member.conf.arbiter and WRONG_FCV in words:
+            return _fail_restart(roll.run, last_error)
+        if member.conf.arbiter and WRONG_FCV in last_error:
             # An arbiter keeps the FCV that it was first started with, and holds no data.
             mongod.set_data_aside()
     return Next(start)
@@ -236,13 +238,13 @@ def _await_answer(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
     if (size := mongod.log_size) != move.log_size:
         move.log_size, move.heard_at = size, time.time()
     if min(time.time() - move.heard_at, roll.run.waited) > processes.silence_limit():
-        return _not_back(
+        return _fail_restart(
             roll.run, f"it neither answered nor logged anything for {processes.silence_limit():g} s"
         )
     return Wait(f"{member} is starting")
 
 
-def _receive_secondary(roll: Roll, seen: Observation, view: MemberView) -> None:
+def _steer_election(roll: Roll, seen: Observation, view: MemberView) -> None:
     move = _move(roll)
     if not seen.primary and move.led:
         replication.step_up(members.endpoint(roll.deployment, view.address))
@@ -252,7 +254,7 @@ def _receive_secondary(roll: Roll, seen: Observation, view: MemberView) -> None:
             loans.freeze(roll.run, [view.address])
 
 
-def _verified(roll: Roll, member: Member, view: MemberView) -> Done:
+def _finish_restart(roll: Roll, member: Member, view: MemberView) -> Done:
     move, now = _move(roll), time.time()
     with roll.run.fenced():
         Member.objects.filter(pk=member.pk).update(planned_restart_at=None)

@@ -1,4 +1,4 @@
-"""What the routes of a rolling upgrade or restart take and give."""
+"""Request and response bodies for rolling upgrades and restarts."""
 
 from rest_framework import serializers
 

@@ -1,4 +1,4 @@
-"""Asking for a roll. What cannot work is refused here, before there is an operation."""
+"""Requests rolls. An impossible one is refused before an operation exists."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -34,7 +34,7 @@ def change_version(
     target = target_version(version)
     plans.require_channel_for_change(deployment, target)
     refuse_conflicting_change(deployment, target)
-    title, params = _change(database_of(deployment), target, accept_irreversible, backup)
+    title, params = _title_and_params(database_of(deployment), target, accept_irreversible, backup)
     return request(by, deployment, CHANGE_VERSION, title, params)
 
 
@@ -42,17 +42,17 @@ def change_version(
 def queue_change(
     deployment: Deployment, version: str, accept_irreversible: bool, begin_by: datetime | None = None
 ) -> Operation:
-    """Changeover's own request, which asks no member. The operation's first step runs every check.
+    """Queues a version change for Changeover itself, without contacting any member.
 
-    If it has touched nothing by `begin_by`, it cancels itself.
+    The operation's first step runs every check. It cancels itself if it has changed nothing by `begin_by`.
     """
-    database = database_of(_locked_as_seen(deployment))
+    database = database_of(_lock_if_same_version(deployment))
     refuse_conflicting_change(database.deployment, version)
-    title, params = _change(database, version, accept_irreversible, True, begin_by)
+    title, params = _title_and_params(database, version, accept_irreversible, True, begin_by)
     return operations.enqueue(Requester(None), CHANGE_VERSION, database, title, params)
 
 
-def _change(
+def _title_and_params(
     database: Database, target: str, accepted: bool, backup: bool, begin_by: datetime | None = None
 ) -> tuple[str, ChangeVersionParams]:
     current = database.deployment.version
@@ -60,7 +60,7 @@ def _change(
     return f"Change {database} from {current} to {target}", params
 
 
-def _locked_as_seen(deployment: Deployment) -> Deployment:
+def _lock_if_same_version(deployment: Deployment) -> Deployment:
     locked = Deployment.locked(deployment.pk)
     if locked.version != deployment.version:
         raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
@@ -79,7 +79,7 @@ def refuse_conflicting_change(deployment: Deployment, target: str) -> None:
 def finalize_version(
     by: Requester, deployment: Deployment, backup: bool = True, series: str = ""
 ) -> Operation:
-    """`series` is the one that the caller means to make final. By default, the one that runs."""
+    """Queues raising the FCV to the running series. If `series` is given, it has to be that one."""
     _refuse_finalize_behind_change(deployment)
     running = str(Series.of(deployment.version))
     if bare(series) and not f"{tidy(series)}.".startswith(f"{running}."):
@@ -92,13 +92,13 @@ def finalize_version(
 def _refuse_finalize_behind_change(deployment: Deployment) -> None:
     changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
     if change := changes.first():
-        # Queued behind it, this would make final a version that nobody has tried yet.
+        # Queued behind the change, this would finalize a version that nobody has tried yet.
         cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
         raise Conflict("change_in_progress", cause)
 
 
 def restart(by: Requester, deployment: Deployment, options: Mapping[str, Any] | None = None) -> Operation:
-    """`options`, which only operators give, replace the deployment's."""
+    """Queues a rolling restart. `options`, which only operators may give, replace the deployment's."""
     params = RestartParams()
     if options is not None:
         access.require_operator(by.user)
@@ -124,12 +124,12 @@ def request(by: Requester, deployment: Deployment, workflow: Workflow[P], title:
     try:
         _refuse_what_cannot_work(deployment, params)
     except Refusal:
-        # A change that began while we were looking explains the trouble better.
+        # A change that began during the checks explains their failure better.
         _refuse_conflicts(deployment, params)
         raise
     with transaction.atomic():
         is_about_version = isinstance(params, ChangeVersionParams | FinalizeParams)
-        locked = _locked_as_seen(deployment) if is_about_version else Deployment.locked(deployment.pk)
+        locked = _lock_if_same_version(deployment) if is_about_version else Deployment.locked(deployment.pk)
         _refuse_conflicts(locked, params)
         return operations.enqueue(by, workflow, database_of(locked), title, params)
 
@@ -146,7 +146,7 @@ def _refuse_what_cannot_work(deployment: Deployment, params: Params) -> None:
         take_slot(deployment.team_id, MEMBERS)
         checks = plan_roll(deployment, params, members.observe(deployment, thorough=True)).checks
     elif isinstance(params, ChangeVersionParams):
-        # Behind another operation, how the members are now says nothing. They are checked at the start.
+        # Another operation comes first, so the members are only checked when this one starts.
         checks = [way(deployment, deployment.fcv, params.version, params.accept_irreversible)[1]]
     else:
         return

@@ -1,4 +1,4 @@
-"""What a roll remembers between steps, and what its steps share."""
+"""The state of a roll, and the helpers that its steps share."""
 
 import time
 from datetime import datetime
@@ -31,7 +31,7 @@ class RollState(State):
     accept_disconnects: bool = False
     options: dict[str, Any] | None = None
     choices: dict[str, Any] | None = None
-    # For a stepdown inside another workflow: that it is one, and which part of a cluster it is about.
+    # Whether this is a stepdown inside another workflow, and for which part of a cluster.
     is_called: bool = False
     part: str = ""
 
@@ -42,22 +42,22 @@ class RollState(State):
     repairing: bool = False
     descends: bool = False
 
-    # The queue of the host on which it decides, and on which the canary runs.
+    # The queue of the host that runs `decide` and the canary.
     home: str = ""
-    # In the present hop, or in the rollback.
+    # The restarts and stepdowns so far in the present hop, or in the rollback.
     moves: int = 0
     fcv_awaited_at: float | None = None
     raising_to: str = ""
-    # By address: when it listened again, and how much of its grace for open work is used.
+    # By address: when the member listened again, and how long it has been drained.
     back_at: dict[str, float] = {}
     drained_seconds: dict[str, float] = {}
     # An address for each time that a member had to recover on the old version first.
     recovered: list[str] = []
-    # Why it is rolling back, and how it ends.
+    # Why the roll is rolling back, and its final outcome.
     turned: Done | None = None
     verdict: Done | None = None
 
-    # Loans.
+    # Loans: the temporary settings and the canary, which the roll has to release.
     balancer_rests: bool = False
     quickened: bool = False
     canary_started_at: float | None = None
@@ -73,7 +73,7 @@ class RollState(State):
 
 
 class Move(State, kw_only=True):
-    """The base of the state of a restart or a stepdown, which observes only its own part of a cluster."""
+    """The base state of one restart or stepdown, which observes only its own part of a cluster."""
 
     part: str = ""
     draining_since: float | None = None
@@ -124,13 +124,13 @@ class Roll:
 
     @property
     def is_interrupted(self) -> bool:
-        """Whether the move in hand has to give way. A rollback is neither paused nor cancelled."""
+        """Whether a pause, cancel or crash stops the current move. A rollback is never interrupted."""
         is_asked = self.operation.cancel_requested or self.operation.pause_requested
         return not self.is_going_back and bool(is_asked or self.crash)
 
     @property
     def crash(self) -> str | None:
-        """The crash of a member that this hop has changed already. The others would meet the same."""
+        """Describes the crash of a member that this hop has changed, if any. The others would crash too."""
         wanted, present = self.goal.spec.stamp.digest, self.deployment.spec.stamp.digest
         crashed = (m for m in self.members if m.last_error and m.spec.stamp.digest == wanted != present)
         return next(map(_describe_crash, crashed), None)
@@ -146,7 +146,7 @@ class Roll:
 
     @property
     def summary(self) -> str:
-        """What the members run between hops. It names the FCV, which an earlier hop may have raised."""
+        """Describes what the members run between hops, with the FCV, which an earlier hop may have raised."""
         if self.operation.kind == OperationKind.CHANGE_TLS:
             return f"TLS is {self.deployment.tls} on every member."
         return f"Every member runs {self.deployment.version}, at compatibility version {self.deployment.fcv}."
@@ -160,7 +160,7 @@ class Roll:
         return self.roll_back(OperationState.ROLLED_BACK, crash) if crash else None
 
     def roll_back(self, state: OperationState, reason: str) -> Next | Done:
-        """Turns the roll towards the old spec, and returns to `decide`. Trouble on the way back ends it."""
+        """Starts rolling back to the old spec, and returns to `decide`. During a rollback, it gives up."""
         self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)
         if self.is_going_back:
             return self.give_up(reason)

@@ -18,7 +18,7 @@ from provisioning.runtime import loans, members
 
 # The primary learns from heartbeats who is frozen, and then picks the successor itself.
 FREEZE_AHEAD_SECONDS = 0.5
-# It does so with one message, which can be lost; an election then waits 10 s unless someone calls it.
+# It tells the successor in one message. If that is lost, an election waits 10 s unless we call one.
 NUDGE_AFTER_SECONDS = 0.3
 THAW_AFTER_SECONDS = 3
 
@@ -44,13 +44,13 @@ def _still_wanted(roll: Roll, seen: Observation, move: Stepdown) -> bool:
     return not roll.is_interrupted and next_move(seen, roll.goal) == move
 
 
-def _rivals(seen: Observation, move: Stepdown) -> list[str]:
+def _other_candidates(seen: Observation, move: Stepdown) -> list[str]:
     secondaries = [m for m in seen.members if m.role == MemberRole.SECONDARY and m.conf.electable]
     return [member.address for member in secondaries if member.address != move.successor]
 
 
-def _undiscovered_for(roll: Roll, successor: MemberView) -> float:
-    """Returns how long drivers may still need to find it. Electing it sooner costs writers 0.5 s."""
+def _discovery_seconds_left(roll: Roll, successor: MemberView) -> float:
+    """Returns how long drivers may need to find the successor. Electing it sooner costs writers 0.5 s."""
     back_for = min(successor.uptime, time.time() - roll.state.back_at.get(successor.address, 0))
     return settings.DRIVER_DISCOVERY_SECONDS - back_for
 
@@ -67,14 +67,14 @@ def prepare(run: Run[StepdownState]) -> Outcome:
     if not _still_wanted(roll, seen, move):
         return _start_over(roll)
     successor = seen[move.successor]
-    remaining = _undiscovered_for(roll, successor)
+    remaining = _discovery_seconds_left(roll, successor)
     if remaining > FREEZE_AHEAD_SECONDS:
         run.begin("discovery", f"Let drivers find {move.successor} again", move.successor)
         if successor.conf.priority > seen[move.primary].conf.priority:
             loans.freeze(run, [move.successor])
         return Wait(f"drivers are finding {move.successor} again", min(remaining - FREEZE_AHEAD_SECONDS, 0.5))
     run.begin("step_down", hand_over_title(move), move.primary)
-    loans.freeze(run, _rivals(seen, move))
+    loans.freeze(run, _other_candidates(seen, move))
     loans.unfreeze(roll.deployment, [move.successor])
     time.sleep(FREEZE_AHEAD_SECONDS)
     return Next(step_down)
@@ -88,7 +88,7 @@ def step_down(run: Run[StepdownState]) -> Outcome:
         return Next(await_primary)  # A worker died just after the command.
     if not _still_wanted(roll, seen, move) or obstacle(roll, seen, move):
         return _start_over(roll)
-    loans.freeze(run, _rivals(seen, move))
+    loans.freeze(run, _other_candidates(seen, move))
     if wait := drain.drain(
         roll.deployment, move.primary, run.state, roll.state.drained_seconds, cursors=False
     ):
@@ -96,7 +96,7 @@ def step_down(run: Run[StepdownState]) -> Outcome:
     with run.fenced():
         run.state.asked_at = time.time()
     if refusal := replication.step_down(members.endpoint(roll.deployment, move.primary)):
-        # Each try holds writes for a moment, so they are spaced.
+        # Each try blocks writes for a moment, so wait between tries.
         return Wait(f"{move.primary} did not step down: {refusal}", 5)
     return Next(await_primary)
 
@@ -104,9 +104,9 @@ def step_down(run: Run[StepdownState]) -> Outcome:
 @step("roll_await_primary", on=home, overdue=roll_back)
 def await_primary(run: Run[StepdownState]) -> Outcome:
     roll, move = Roll(run), run.state.move
-    if turned := roll.roll_back_if_crashed():
+    if rollback := roll.roll_back_if_crashed():
         loans.unfreeze(roll.deployment, [move.primary])
-        return turned
+        return rollback
     # Observing takes CPU from the election, at the one moment when writers are waiting for it.
     time.sleep(max(0.0, NUDGE_AFTER_SECONDS - run.waited))
     seen = roll.observe()

@@ -1,4 +1,4 @@
-"""Change Version: a GET shows the plan, and a POST confirms it."""
+"""The Admin tab's version change (a GET previews, a POST confirms), finalize, restart and stepdown."""
 
 from collections.abc import Callable
 from uuid import UUID
@@ -74,7 +74,7 @@ def plan_page(
 
 
 def _plan(database: Database, version: str) -> Preview:
-    # As if accepted: the page asks for that with a tick, and the confirmation is refused without it.
+    # Preview as if accepted: the page has a checkbox for that, and the POST is refused without it.
     plan = previews.preview_change(database.deployment, version, accept_irreversible=True)
     if not plan.hops:
         raise Refusal("no_route", plan.checks[0].detail)
@@ -85,7 +85,7 @@ Work = Callable[[Requester, Deployment], Operation]
 
 
 def require_as_shown(request: HttpRequest, deployment: Deployment) -> None:
-    """Consent that was given on a page left open is not consent to what the same button would do now."""
+    """Refuses a confirmation from a page that was shown before the database's version changed."""
     if request.POST.get("running") != deployment.version:
         cause = f"The database has changed to {deployment.version} since that page was shown."
         raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")

@@ -1,6 +1,6 @@
 """The five kinds of roll. They differ only in their hops and their goal, which `plans` works out.
 
-`decide` is the only place where a roll pauses, turns back or ends a hop, so no member is left half restarted.
+Only `decide` pauses, rolls back or ends a hop, so no member is left half restarted.
 """
 
 from collections.abc import Callable
@@ -74,9 +74,9 @@ def _begin_stepdown(run: Run[RollState]) -> Outcome:
 
 
 def stepdown(deployment: Deployment, part: str, vacate: str, back_at: dict[str, float]) -> list[Task]:
-    """Plans a roll that restarts nobody, for another workflow to call.
+    """Returns the tasks of a stepdown, for another workflow to call.
 
-    The primary moves off `vacate`, or without one to a member of a higher priority.
+    The primary moves off `vacate` or, if that is empty, to a member of a higher priority.
     """
     state = RollState(
         is_called=True, part=part, hops=[Hop(deployment.version)], vacate=vacate, back_at=back_at

@@ -89,7 +89,7 @@ class ClusterViewSet(DeploymentRoutes):
     @extend_schema(responses=DistributionSerializer)
     @action(detail=True)
     def distribution(self, request: Request, **_: Any) -> Response:
-        """How each collection is spread over the shards now, the sharded ones first."""
+        """Show how each collection is spread over the shards, sharded collections first."""
         return Response(DistributionSerializer(services.distribution_of(self.get_object())).data)
 
 

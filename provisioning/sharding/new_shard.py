@@ -1,4 +1,4 @@
-"""Adds a shard. It is started and formed by the steps of create."""
+"""Adds a shard, reusing the steps of `databases.create` to start it and form its replica set."""
 
 from decimal import Decimal
 
@@ -54,7 +54,7 @@ def _set_joining(deployment: Deployment, shard: str) -> None:
 
 
 def _join(*first: Task) -> list[Task]:
-    """Plans the joining. MongoDB may take the shard in although that fails, so its members then stay."""
+    """Returns the tasks that join the shard. A failure keeps its members: MongoDB may have added it."""
     return with_undo([*first, Task(create.join_shards), Task(finish)], Task(leave_running))
 
 
@@ -82,7 +82,7 @@ def _resume(deployment: Deployment, shard: str) -> Call:
     """Finishes what an earlier attempt left, or removes it if it cannot have joined."""
     started = list(deployment.members.filter(part=shard).values_list("should_run", flat=True))
     if started and all(started):
-        # After a restore of the control plane, not even its replica set is known to have formed.
+        # After a restore of the control plane, even the shard's replica set may not have formed.
         return Call(_join(*form_part(shard)[1:]))
     if any(started) and shard in sharding.shards(members.leader(deployment, cluster.ROUTERS)):
         return Call(_join())
@@ -119,7 +119,7 @@ def _not_removed(run: Run, reason: str) -> Fail:
 def remove(run: Run) -> Outcome:
     """Removes a shard that was never offered to the cluster, and so holds no data."""
     deployment = run.operation.deployment
-    # None, if a worker died just after it had removed them: every member of a cluster has a part.
+    # Empty if a worker died just after removing them, since every member of a cluster has a part.
     leaving = deployment.members.filter(part=deployment.joining_shard)
     with run.fenced():
         leaving.update(should_run=False)

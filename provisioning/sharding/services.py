@@ -1,4 +1,4 @@
-"""Growing a sharded cluster and spreading its data. The caller has checked the role."""
+"""Requests changes to a sharded cluster, and reads its distribution. The caller has checked the role."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -32,7 +32,7 @@ def _database_of(deployment: Deployment) -> Database:
     return readiness.database_of(deployment)
 
 
-def _held(deployment: Deployment) -> Database:
+def _locked_database(deployment: Deployment) -> Database:
     return _database_of(Deployment.locked(deployment.pk))
 
 
@@ -48,7 +48,7 @@ def _router(deployment: Deployment) -> Iterator[Endpoint]:
 
 @transaction.atomic
 def add_shard(by: Requester, deployment: Deployment) -> Operation:
-    database = _held(deployment)
+    database = _locked_database(deployment)
     if earlier := database.operations.unfinished().filter(kind=OperationKind.ADD_SHARD).first():
         raise Conflict("already_requested", f"Operation {earlier.pk} is adding a shard. Wait for it.")
     if not deployment.unfinished_shard:
@@ -67,14 +67,14 @@ def shard_collection(
     title = f"Shard {name} of {database} by {cluster.described(fields)}"
     with transaction.atomic():
         return operations.enqueue(
-            by, SHARD_COLLECTION, _held(deployment), title, ShardCollectionParams(name, fields)
+            by, SHARD_COLLECTION, _locked_database(deployment), title, ShardCollectionParams(name, fields)
         )
 
 
 @transaction.atomic
 def switch_balancer(by: Requester, deployment: Deployment, enabled: bool) -> Operation:
-    """It is an operation, so that it waits for a roll or a backup that needs the balancer stopped."""
-    database = _held(deployment)
+    """Queues a start or stop of the balancer, behind any roll or backup that needs it stopped."""
+    database = _locked_database(deployment)
     title = f"{'Start' if enabled else 'Stop'} the balancer of {database}"
     return operations.enqueue(by, SWITCH_BALANCER, database, title, BalancerParams(enabled))
 

@@ -1,4 +1,4 @@
-"""What only a sharded cluster does: add a shard, shard a collection, switch the balancer."""
+"""The workflows of a sharded cluster: add a shard, shard a collection, switch the balancer."""
 
 from provisioning.databases.workflows import fail_if_stranded
 from provisioning.domain import cluster
@@ -40,7 +40,7 @@ def switch_balancer(run: Run) -> Outcome:
     deployment, is_on = run.operation.deployment, BalancerParams.of(run.operation).enabled
     run.begin("balancer", f"{'Start' if is_on else 'Stop'} the balancer")
     with loans.lock(deployment):
-        # What an earlier operation still owes would later undo this.
+        # An earlier operation's pending restore of the balancer would later undo this.
         loans.release_balancer(deployment)
         sharding.switch_balancer(members.leader(deployment, cluster.ROUTERS), is_on)
     return Done()

@@ -1,4 +1,4 @@
-"""From which addresses a database's users may log in. The caller has checked the user's role."""
+"""Reads and replaces a database's IP allow-list. The caller has checked the user's role."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ from provisioning.users import services as users
 @dataclass(frozen=True)
 class AllowList:
     addresses: list[str]
-    # MongoDB has confirmed it for every user.
+    # Whether MongoDB has confirmed the list for every user.
     is_applied: bool
 
 
 def of(database: Database) -> AllowList:
     wanted = Database.objects.values_list("allow_list", flat=True).get(pk=database.pk)
     return AllowList(
-        wanted, all(held == wanted for held in database.users.values_list("allow_list", flat=True))
+        wanted, all(applied == wanted for applied in database.users.values_list("allow_list", flat=True))
     )
 
 
@@ -55,11 +55,11 @@ def replace(
 
 
 def _require_all_admitted(database: Database, allowed: Sequence[str]) -> None:
-    # On a shared server, one whose user is not known may be a neighbour's.
+    # On a shared server, a client whose user is unknown may belong to another sandbox.
     own = (database.namespace,) if database.is_sandbox else (database.namespace, "")
     found = [client for client in services.clients_of(database.deployment) if client.namespace in own]
-    let_in = [client for client in found if allow_list.admits(database.allow_list, client.address)]
-    if losing := [client for client in let_in if not allow_list.admits(allowed, client.address)]:
-        cause = f"This list would shut out {clients.named(losing)}."
+    admitted = [client for client in found if allow_list.admits(database.allow_list, client.address)]
+    if shut_out := [client for client in admitted if not allow_list.admits(allowed, client.address)]:
+        cause = f"This list would shut out {clients.named(shut_out)}."
         advice = "Add what is missing, or accept the disconnects."
         raise Conflict("would_disconnect", f"{cause} {advice}", field="addresses")

@@ -102,20 +102,20 @@ class TlsViewSet(DeploymentRoutes):
     @extend_schema(responses=TlsSerializer)
     @action(detail=True, url_path="tls")
     def mode(self, request: Request, **_: Any) -> Response:
-        """Its TLS mode, and its members' certificates."""
+        """Show the deployment's TLS mode and its members' certificates."""
         return Response(TlsSerializer(host_certificates.of_deployment(self.get_object())).data)
 
     @starts_work(TlsChangeSerializer)
     @mode.mapping.post
     def change(self, request: Request, **_: Any) -> Response:
-        """Roll to another TLS mode. It is refused if that would shut out an application."""
+        """Change the TLS mode by a rolling restart. Refused if that would shut out an application."""
         deployment, given = self.get_object(), validated(request, TlsChangeSerializer)
         return start(request, lambda by: services.change(by, deployment, **given))
 
     @extend_schema(responses=ClientsSerializer)
     @action(detail=True, url_path="tls/clients")
     def clients(self, request: Request, **_: Any) -> Response:
-        """The applications that are connected or have lately logged in, and whether they use TLS."""
+        """List the applications that are connected or logged in recently, and whether they use TLS."""
         shared.require_may_change(self.user, deployment := self.get_object())
         return Response(ClientsSerializer({"clients": services.clients_of(deployment)}).data)
 
@@ -126,7 +126,7 @@ class AllowListViewSet(TeamViewSet):
     @extend_schema(responses=AllowListSerializer)
     @action(detail=True, url_path="allow-list")
     def allow_list(self, request: Request, **_: Any) -> Response:
-        """The addresses from which its users may log in."""
+        """List the addresses from which the database's users may log in."""
         return Response(AllowListSerializer(allow_lists.of(self.get_object())).data)
 
     @extend_schema(
@@ -134,7 +134,7 @@ class AllowListViewSet(TeamViewSet):
     )
     @allow_list.mapping.put
     def replace(self, request: Request, **_: Any) -> Response:
-        """Replace the list. 202 means that MongoDB has not confirmed it yet; it is then finished unasked."""
+        """Replace the allow-list. 202 means that MongoDB has not confirmed it yet; Changeover retries."""
         database, given = self.get_object(), validated(request, AllowListChangeSerializer)
         stored = allow_lists.replace(self.user, database, **given)
         return Response(AllowListSerializer(stored).data, 200 if stored.is_applied else 202)
@@ -145,50 +145,50 @@ class CertificateViewSet(HostRoutes):
 
     @action(detail=True)
     def certificate(self, request: Request, **_: Any) -> Response:
-        """The certificate that its members show. Never its key."""
-        return self._shown(self.get_object())
+        """Show the certificate that the host's members present. The private key is never returned."""
+        return self._response(self.get_object())
 
     @extend_schema(request=NewCertificateSerializer)
     @certificate.mapping.put
     def install(self, request: Request, **_: Any) -> Response:
-        """Install your own. One from an authority that applications do not know yet is only staged."""
+        """Install your own certificate. One from a CA that applications do not know yet is only staged."""
         host_certificates.install(
             self.user, host := self.get_object(), **validated(request, NewCertificateSerializer)
         )
-        return self._shown(host)
+        return self._response(host)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="certificate/issue")
     def issue(self, request: Request, **_: Any) -> Response:
-        """Get a new one from the installation's authority, also in place of your own."""
+        """Issue a new certificate from the installation's CA. It also replaces one of your own."""
         return self._act(host_certificates.issue)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="certificate/activate")
     def activate(self, request: Request, **_: Any) -> Response:
-        """Have the members show the staged one."""
+        """Activate the staged certificate, so that the host's members present it."""
         return self._act(host_certificates.activate)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="certificate/discard")
     def discard(self, request: Request, **_: Any) -> Response:
-        """Forget the staged one."""
+        """Discard the staged certificate."""
         return self._act(host_certificates.discard)
 
     def _act(self, act: Callable[[User, Host], None]) -> Response:
         host = self.get_object()
         require_no_fields(self.request)
         act(self.user, host)
-        return self._shown(host)
+        return self._response(host)
 
-    def _shown(self, host: Host) -> Response:
+    def _response(self, host: Host) -> Response:
         return Response(HostCertificatesSerializer(host_certificates.of_host(host)).data)
 
 
 class AuthoritiesView(APIView):
     @extend_schema(responses={(200, "application/x-pem-file"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
-        """The file that connection strings name: every authority that a member's certificate can be from."""
+        """Download the CA file that connection strings name. It has the CA of every member certificate."""
         return authorities_file()
 
 

@@ -38,7 +38,7 @@ class CertificateForm(forms.Form):
 
     def text(self, name: str) -> str:
         file = self.cleaned_data[f"{name}_file"]
-        # The zeros are those of UTF-16, as Windows saves it. PEM itself is ASCII.
+        # Drop the zero bytes of a file that Windows saved as UTF-16. PEM itself is ASCII.
         read = (
             file.read(2 * MAX_PEM_LENGTH + 2).replace(b"\0", b"").decode("ascii", "replace") if file else ""
         )

@@ -1,4 +1,4 @@
-"""Operators' changes to a host's certificate, and what pages show of one."""
+"""Installs, issues, activates and discards a host's certificate, and describes it for pages and the API."""
 
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -35,9 +35,9 @@ class Described:
 class OfHost:
     active: Described | None
     staged: Described | None
-    # The last one, if MongoDB would not load it.
+    # The last activated certificate, if MongoDB would not load it.
     refused: Described | None
-    # Members with TLS that do not show the active one yet.
+    # How many members with TLS do not present the active certificate yet.
     members_behind: int
 
 
@@ -77,7 +77,7 @@ def of_host(host: Host) -> OfHost:
 
 
 def install(actor: User, host: Host, certificate: str, key: str = "") -> None:
-    """The key, and the chain, may be in either text."""
+    """Validates an operator's certificate, and activates or stages it. Either text may hold key or chain."""
     given, is_public = checked(f"{certificate}\n{key}", host.address, timezone.now(), trust.public_roots)
     if fault := trust.why_refused(given, host.address):
         raise Refusal("certificate_refused", f"A client would refuse it: {fault}.", field="certificate")
@@ -87,14 +87,14 @@ def install(actor: User, host: Host, certificate: str, key: str = "") -> None:
         if not (present and (present.chain, present.root) == (given.chain, given.root)):
             _require_distinct_root(host, given)
             row = certificates.unsaved(host.pk, host.address, given, is_own=False, is_public=is_public)
-            _put_forward(actor, row)
+            _activate_or_stage(actor, row)
 
 
 @transaction.atomic
 def issue(actor: User, host: Host) -> None:
-    """A renewal, or the way back from an operator's certificate."""
+    """Issues a certificate from the installation's CA, as a renewal or in place of an operator's."""
     certificates.lock(host.pk)
-    _put_forward(actor, certificates.issue(host.pk, host.address))
+    _activate_or_stage(actor, certificates.issue(host.pk, host.address))
 
 
 @transaction.atomic
@@ -102,7 +102,7 @@ def activate(actor: User, host: Host) -> None:
     staged = _staged(host)
     if staged.expires_at <= timezone.now():
         raise Conflict("certificate_expired", "The staged certificate has expired. Install a new one.")
-    # A member whose own has expired loads nothing until it gets a new one, so it is not waited for.
+    # Don't wait for a member whose certificate has expired: it loads nothing until it gets a new one.
     others = (
         _with_tls().filter(host__written_off_at=None).exclude(certificate__expires_at__lte=timezone.now())
     )
@@ -122,9 +122,10 @@ def discard(actor: User, host: Host) -> None:
 
 
 def _require_distinct_root(host: Host, given: Credentials) -> None:
-    """Of two roots with one name OpenSSL tries only the first, unless key identifiers tell them apart.
+    """Refuses a root CA that clients would confuse with one in use.
 
-    So merely staging the second could end every connection that relies on the first.
+    Of two roots with one name OpenSSL tries only the first, unless key identifiers tell them apart, so
+    merely staging the second could end every connection that relies on the first.
     """
 
     def hides(root: str, shown: Credentials, name: str) -> bool:
@@ -132,11 +133,11 @@ def _require_distinct_root(host: Host, given: Credentials) -> None:
         return bool(trust.why_refused(behind, name)) and not trust.why_refused(shown, name)
 
     subject = _subject(given.root)
-    namesakes = [root for root in certificates.roots() if root != given.root and _subject(root) == subject]
-    # The host's staged one is about to be replaced.
-    for row in Certificate.objects.filter(root__in=namesakes).exclude(host=host, activated_at=None):
-        held = Credentials(row.chain, row.key, row.root)
-        if hides(held.root, given, host.address) or hides(given.root, held, row.name):
+    same_name = [root for root in certificates.roots() if root != given.root and _subject(root) == subject]
+    # Skip the host's staged certificate, which is about to be replaced.
+    for row in Certificate.objects.filter(root__in=same_name).exclude(host=host, activated_at=None):
+        existing = Credentials(row.chain, row.key, row.root)
+        if hides(existing.root, given, host.address) or hides(given.root, existing, row.name):
             cause = f"Another root named {title_of(subject)} is in use, and clients would confuse the two."
             raise Refusal("root_ambiguous", f"{cause} Give the new root another name.", field="certificate")
 
@@ -156,12 +157,12 @@ def _staged(host: Host) -> Certificate:
     return staged
 
 
-def _put_forward(actor: User, new: Certificate) -> None:
-    """At once, unless an application or a member might not trust it. Call it under the lock."""
+def _activate_or_stage(actor: User, new: Certificate) -> None:
+    """Activates a certificate, or stages it if a client or member might not trust it. Needs the lock."""
     earlier = Certificate.objects.staged().filter(host=new.host_id, name=new.name)
-    is_news = not earlier.filter(root=new.root).exists()
+    is_new_root = not earlier.filter(root=new.root).exists()
     if not (affected := _might_not_trust(new)).exists():
-        # A routine renewal does not undo a change of authority that is under way.
+        # A routine renewal keeps a staged certificate from another CA.
         earlier.filter(root=new.root).delete()
         certificates.activate(new, actor)
         return
@@ -170,8 +171,8 @@ def _put_forward(actor: User, new: Certificate) -> None:
     record_event(
         new, "certificate.staged", f"Staged a certificate from another authority for {new.name}.", actor
     )
-    if is_news:
-        _give_notice(Database.objects.live().filter(deployment__in=affected.values("deployment")))
+    if is_new_root:
+        _announce_new_ca(Database.objects.live().filter(deployment__in=affected.values("deployment")))
 
 
 def _might_not_trust(new: Certificate) -> QuerySet[Member]:
@@ -179,7 +180,7 @@ def _might_not_trust(new: Certificate) -> QuerySet[Member]:
     if not (new.is_own or Certificate.objects.usable().filter(root=new.root).exists()):
         return with_tls
     present = certificates.in_force(new.host_id, new.name)
-    # Their connection strings have named no file of authorities so far.
+    # After a public certificate, the connection strings of this host's members name no CA file.
     return (
         with_tls.filter(host=new.host_id)
         if present and present.is_public and not new.is_public
@@ -187,7 +188,9 @@ def _might_not_trust(new: Certificate) -> QuerySet[Member]:
     )
 
 
-def _give_notice(databases: QuerySet[Database]) -> None:
+def _announce_new_ca(databases: QuerySet[Database]) -> None:
     advice = f"Give its applications a new copy of {CA_FILE} and of the connection string."
-    news = f"may soon show a certificate from another authority. {advice}"
-    record_events(new_event(database, "tls.authority_added", f"{database} {news}") for database in databases)
+    message = f"may soon show a certificate from another authority. {advice}"
+    record_events(
+        new_event(database, "tls.authority_added", f"{database} {message}") for database in databases
+    )

@@ -1,7 +1,7 @@
-"""Keeps this host's members on the current certificate and authorities, without a restart.
+"""Keeps this host's members on the current certificate and CA file, without a restart.
 
-It is no operation, since a certificate runs out also while a roll is paused. MongoDB loads the files anew on
-a command, and open connections stay.
+This is not an operation, since a certificate can also expire while a roll is paused. MongoDB reloads the
+files on `rotateCertificates`, and open connections stay.
 """
 
 import logging
@@ -28,12 +28,12 @@ logger = logging.getLogger(__name__)
 
 # InvalidSSLConfiguration, and the assertion "ssl initialization problem".
 FILES_REFUSED = (140, 16562)
-# For this long a replaced certificate is there to fall back on.
+# How long a replaced certificate is kept as a fallback.
 KEPT_FOR = timedelta(hours=1)
 
 
 def reconcile() -> None:
-    """One query on a host without TLS."""
+    """Refreshes the TLS files of this host's members where outdated. Costs one query if none uses TLS."""
     here = Member.objects.filter(host=settings.HOST_ID, should_run=True).exclude(wanted_tls=TlsMode.OFF)
     if not (rows := list(here.exclude(address="").only("address", "certificate", "trust_digest"))):
         return
@@ -41,7 +41,7 @@ def reconcile() -> None:
     for row in rows:
         wanted = current(certificates.name_of(row))
         if (row.certificate_id, row.trust_digest) != (wanted.pk, certificates.digest_of(bundle)):
-            # If the lock is taken, it is being started or stopped.
+            # If the lock is taken, the member is being started or stopped.
             with suppress(Timeout), members.mongod_of(row).lock(timeout=0):
                 _refresh(row, wanted, bundle)
         if wanted.fault:
@@ -54,7 +54,7 @@ def _refresh(row: Member, wanted: Certificate, bundle: str) -> None:
         return
     files = TlsFiles(wanted.key + wanted.chain, bundle, wanted.pk)
     if mongod.process:
-        # A process that is about to be restarted gets the files then. None would load an expired one.
+        # A process that is about to restart gets the files then. No process loads an expired certificate.
         if not member.spec.is_met_by(mongod.stamp) or wanted.expires_at <= timezone.now():
             return
         mongod.write_tls_files(files)
@@ -79,7 +79,7 @@ def _reload(member: Member, wanted: Certificate) -> bool:
 
 @transaction.atomic
 def _withdraw(certificate: Certificate, fault: str) -> None:
-    """Running members have kept the earlier one, and none could start with this."""
+    """Marks a certificate as refused. Running members keep the earlier one; none could start with this."""
     certificate.fault = sentence(fault)
     Certificate.objects.filter(pk=certificate.pk).update(fault=certificate.fault)
     message = f"MongoDB refused the new certificate for {certificate.name}: {certificate.fault}"
@@ -87,7 +87,7 @@ def _withdraw(certificate: Certificate, fault: str) -> None:
 
 
 def prune() -> None:
-    """With a replaced certificate go its key and, unless another has it, the trust in its root."""
+    """Deletes replaced certificates and their keys. A root that no other one uses is no longer trusted."""
     successors = Certificate.objects.usable().filter(
         host=OuterRef("host"),
         name=OuterRef("name"),

@@ -1,4 +1,4 @@
-"""A deployment's TLS mode. The caller has checked the user's role."""
+"""Changes a deployment's TLS mode, and lists its clients. The caller has checked the user's role."""
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
@@ -22,13 +22,13 @@ TITLES = {
 
 def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects: bool = False) -> Operation:
     database = readiness.database_of(deployment)
-    if rival := deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_TLS).first():
+    if earlier := deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_TLS).first():
         raise Conflict(
-            "change_in_progress", f"Operation {rival.pk} is changing TLS. Wait for it, or cancel it."
+            "change_in_progress", f"Operation {earlier.pk} is changing TLS. Wait for it, or cancel it."
         )
     if mode == deployment.tls:
         raise Refusal("same_tls", f"TLS is {mode} already.", field="mode")
-    # The roll asks again, just before it closes a way in.
+    # The roll checks the clients again, just before it stops accepting one kind of connection.
     is_checked = mode != TlsMode.OPTIONAL and not accept_disconnects
     if is_checked and (cause := clients.why_not(clients_of(deployment), needs_tls=mode == TlsMode.REQUIRED)):
         raise Conflict("would_disconnect", cause)
@@ -39,10 +39,12 @@ def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects:
 def clients_of(deployment: Deployment) -> list[Client]:
     readiness.require_changeable(deployment)
     take_slot(deployment.team_id, MEMBERS)
-    return merged(client for host in hosts.hosts_of(deployment) for client in _ask(host, deployment))
+    return merged(
+        client for host in hosts.hosts_of(deployment) for client in _clients_on_host(host, deployment)
+    )
 
 
-def _ask(host: Host, deployment: Deployment) -> list[Client]:
+def _clients_on_host(host: Host, deployment: Deployment) -> list[Client]:
     answer = call_host(host, "provisioning.tasks.list_clients", str(deployment.pk), seconds=ANSWER_SECONDS)
     if answer is None:
         cause = f"There is no answer from {host.address}, so it is not known who is connected."

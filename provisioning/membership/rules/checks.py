@@ -1,6 +1,6 @@
-"""Whether a change of shape is safe now, and what the customer should know before it.
+"""Pre-flight checks and warnings for membership changes.
 
-What can never work is raised as a refusal. What cannot work now is a failed check.
+A change that can never work raises a `Refusal`. One that cannot work now gets a failed check.
 """
 
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ NEWCOMER = "the new member"
 class Disk:
     # None if there is no primary to ask.
     footprint: Footprint | None
-    # What has to stay free.
+    # The disk space that has to stay free.
     reserve_mb: float
     # How many of the members that need room are on other hosts than the primary.
     elsewhere: int = 0
@@ -39,8 +39,8 @@ def converting(seen: Observation, confs: Sequence[MemberConfig], disk: Disk) -> 
         "It gains the other members and the set's name; the login stays. The old one keeps working only "
         "while this server is primary, so give your application the new one as soon as this has finished."
     )
-    newcomers = [_newcomer(conf) for conf in confs[1:]]
-    after = Observation((replace(seen.members[0], conf=confs[0]), *newcomers))
+    new_members = [_new_member(conf) for conf in confs[1:]]
+    after = Observation((replace(seen.members[0], conf=confs[0]), *new_members))
     return [
         checks.health(seen),
         checks.index_builds(seen),
@@ -53,8 +53,8 @@ def converting(seen: Observation, confs: Sequence[MemberConfig], disk: Disk) -> 
 
 
 def adding(seen: Observation, conf: MemberConfig, disk: Disk) -> list[Check]:
-    _require_sound(conf)
-    after = replace(seen, members=(*(m for m in seen.members if m.is_in_config), _newcomer(conf)))
+    _require_valid(conf)
+    after = replace(seen, members=(*(m for m in seen.members if m.is_in_config), _new_member(conf)))
     found = _reconfiguring(seen, after)
     if not conf.arbiter:
         found.append(_room_for_copies(disk, 1))
@@ -62,12 +62,12 @@ def adding(seen: Observation, conf: MemberConfig, disk: Disk) -> list[Check]:
 
 
 def changing(seen: Observation, address: str, wanted: MemberConfig) -> list[Check]:
-    _require_sound(wanted)
+    _require_valid(wanted)
     member, after = seen[address], reconfig.reconfigured(seen, address, wanted)
     found = [*_reconfiguring(seen, after), *_stepping_down(seen, member, wanted), *_delay_fits(seen, wanted)]
     must_catch_up = wanted.votes > member.conf.votes or wanted.delay < member.conf.delay
     if not member.is_in_config or (must_catch_up and member.why_not_serving):
-        found.insert(0, _unfit(member))
+        found.insert(0, _member_not_ready(member))
     if seen.primary and not reconfig.must_step_down(member, wanted) and after.is_outranked:
         detail = f"{seen.primary.address} will no longer have the highest priority, so the primary moves."
         found.append(Check("step_down", Result.WARNING, detail))
@@ -85,15 +85,15 @@ def removing(seen: Observation, address: str) -> list[Check]:
 
 
 def moving(seen: Observation, address: str) -> list[Check]:
-    """The layout ends as it began, so there is nothing to warn of."""
+    """Returns the checks for a move. It ends with the same layout, so there are no layout warnings."""
     member, without = seen[address], reconfig.reconfigured(seen, address, None)
-    newcomers = [_newcomer(member.conf)] if member.is_in_config else []
-    after = replace(without, members=(*without.members, *newcomers))
+    new_members = [_new_member(member.conf)] if member.is_in_config else []
+    after = replace(without, members=(*without.members, *new_members))
     return [_majority(seen, after), _reconfigurable(seen), *_stepping_down(seen, member, None)]
 
 
 def resyncing(seen: Observation, address: str) -> list[Check]:
-    """The room on the disk depends on the member's own folder, so its host checks that."""
+    """Returns the checks for a resync. The member's host checks disk space, which depends on its folder."""
     member = seen[address]
     if member.conf.arbiter:
         raise Refusal("no_data", f"{address} is an arbiter, which has no data to resync.")
@@ -102,7 +102,7 @@ def resyncing(seen: Observation, address: str) -> list[Check]:
         return [Check("member", Result.FAILED, detail)]
     during = _while_resyncing(seen, member)
     found = [_good_copy(seen, member), _majority(seen, during), _primary(seen), *_write_concern(seen, during)]
-    return found if member.is_in_config else [_unfit(member), *found]
+    return found if member.is_in_config else [_member_not_ready(member), *found]
 
 
 def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
@@ -142,19 +142,21 @@ def _shrinking(seen: Observation, size_mb: int, now: Footprint) -> Check:
         detail += (
             f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
         )
-    needy = [m.address for m in seen.members if m.conf.delay and m.conf.delay + MIN_OPLOG_SECONDS > window]
-    if needy:
-        cure = "Choose a larger size, or shorten the delay."
-        return Check("oplog_size", Result.FAILED, f"{detail} That is too little for {listed(needy)}. {cure}")
+    at_risk = [m.address for m in seen.members if m.conf.delay and m.conf.delay + MIN_OPLOG_SECONDS > window]
+    if at_risk:
+        advice = "Choose a larger size, or shorten the delay."
+        return Check(
+            "oplog_size", Result.FAILED, f"{detail} That is too little for {listed(at_risk)}. {advice}"
+        )
     return Check("oplog_size", Result.WARNING, detail)
 
 
-def _newcomer(conf: MemberConfig) -> MemberView:
-    """As it will be by the time that it gets this seat."""
+def _new_member(conf: MemberConfig) -> MemberView:
+    """Returns a new member as it will be observed once it has synced and gets this configuration."""
     return MemberView(NEWCOMER, MemberRole.ARBITER if conf.arbiter else MemberRole.SECONDARY, conf)
 
 
-def _require_sound(conf: MemberConfig) -> None:
+def _require_valid(conf: MemberConfig) -> None:
     if conf.fault:
         raise Refusal("invalid_layout", sentence(conf.fault))
 
@@ -187,8 +189,8 @@ def _primary(seen: Observation) -> Check:
 
 def _majority(seen: Observation, after: Observation) -> Check:
     if fault := reconfig.majority_fault(seen, after):
-        cure = "Bring back, resync or remove the members that are in trouble first."
-        return Check("majority", Result.FAILED, f"{sentence(fault)} {cure}")
+        advice = "Bring back, resync or remove the members that are in trouble first."
+        return Check("majority", Result.FAILED, f"{sentence(fault)} {advice}")
     detail = f"{reconfig.votes_up(seen)} votes are up now, and {reconfig.votes_up(after)} will be."
     return Check("majority", Result.PASSED, detail)
 
@@ -242,7 +244,7 @@ def _good_copy(seen: Observation, member: MemberView) -> Check:
     return Check("good_copy", Result.FAILED, detail)
 
 
-def _unfit(member: MemberView) -> Check:
+def _member_not_ready(member: MemberView) -> Check:
     if not member.is_in_config:
         return Check("member", Result.FAILED, f"{member.address} is no longer in the set. Remove it.")
     detail = f"It has to catch up first, but {member.why_not_serving}. Bring it back, or resync it."
@@ -266,11 +268,11 @@ def _room_for_copies(disk: Disk, copies: int) -> Check:
     return _room(disk, needed, "copying the data needs", "Delete some data")
 
 
-def _room(disk: Disk, needed_mb: float, what_needs: str, cure: str) -> Check:
+def _room(disk: Disk, needed_mb: float, what_needs: str, advice: str) -> Check:
     if not disk.footprint:
         return Check("disk", Result.DEFERRED, "It is read from the primary, and there is none now.")
     detail = f"{disk.footprint.free_mb:,.0f} MB are free, and {what_needs} {needed_mb:,.0f}"
     if needed_mb + disk.reserve_mb <= disk.footprint.free_mb:
         return Check("disk", Result.PASSED, f"{detail}.")
     reserve = f"{disk.reserve_mb:,.0f} have to stay free"
-    return Check("disk", Result.FAILED, f"{detail}; {reserve}. {cure}, or ask an operator to make room.")
+    return Check("disk", Result.FAILED, f"{detail}; {reserve}. {advice}, or ask an operator to make room.")

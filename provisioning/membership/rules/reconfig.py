@@ -1,4 +1,4 @@
-"""From a member's present seat to the wanted one, in reconfigurations that each keep the majority."""
+"""Takes a member from its present configuration to the wanted one, in reconfigs that keep the majority."""
 
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from provisioning.domain.observation import (
 from provisioning.domain.roll import Blocked, Finished
 from provisioning.domain.text import listed
 
-# The seat of a member while it syncs: no majority waits for it, and no driver finds it.
+# A member's configuration while it syncs: no majority waits for it, and no driver finds it.
 LEARNER = MemberConfig(priority=0, votes=0, hidden=True)
 
 
@@ -31,14 +31,14 @@ class Vacate:
 def next_change(
     seen: Observation, address: str, wanted: MemberConfig | None, restoring: bool = False
 ) -> Reconfigure | Vacate | Blocked | Finished:
-    """`restoring` gives a member back a vote that it had, even though it is behind."""
+    """Returns the next step towards `wanted`. With `restoring`, a member regains its vote even if behind."""
     if not (seen.primary and seen.primary.writable):
         return Blocked("there is no primary")
     member = seen[address]
     present = member.conf if member.is_in_config else None
     if present == wanted:
         return Finished()
-    conf = _next_seat(present, wanted)
+    conf = _next_config(present, wanted)
     if must_step_down(member, wanted):
         best = max((other.conf.priority for other in seen.others(member) if other.is_in_config), default=0)
         if member.conf.priority <= best:
@@ -59,21 +59,24 @@ def must_step_down(member: MemberView, wanted: MemberConfig | None) -> bool:
 
 
 def may_overlap(seen: Observation, member: MemberView) -> bool:
-    """Whether its replacement can take its seat before it leaves, so that the set is never a member short.
+    """Whether the replacement can get its votes before the member leaves, so the set is never one short.
 
-    Beside a voter that is down, one more vote would only raise the majority.
+    If the member is down, one more vote would only raise the majority.
     """
     has_room = len(_voters(seen)) + member.conf.votes <= MAX_VOTERS
     return has_room and not (member.conf.arbiter or member.why_not_serving)
 
 
 def must_resync_in_place(seen: Observation, member: MemberView) -> bool:
-    """MongoDB takes a configuration only once the voters have what was confirmed under the one before."""
+    """Whether the member has to keep its vote during a resync.
+
+    MongoDB takes a configuration only once the voters have the writes confirmed under the previous one.
+    """
     others_confirm = _confirms_writes(reconfigured(seen, member.address, LEARNER))
     return bool(member.conf.votes) and not (others_confirm and seen.has_confirmed_in_term)
 
 
-def _next_seat(present: MemberConfig | None, wanted: MemberConfig | None) -> MemberConfig | None:
+def _next_config(present: MemberConfig | None, wanted: MemberConfig | None) -> MemberConfig | None:
     if wanted is None or wanted.arbiter:
         return wanted
     if present is None:
@@ -92,7 +95,7 @@ def why_behind(member: MemberView) -> str | None:
 
 
 def reconfigured(seen: Observation, address: str, conf: MemberConfig | None) -> Observation:
-    """The members of the configuration, once that one has this seat."""
+    """Returns the set as it would be with `conf` for that member, or without the member if it is None."""
     members = [
         replace(m, conf=conf, is_in_config=True) if conf and m.address == address else m for m in seen.members
     ]
@@ -102,7 +105,10 @@ def reconfigured(seen: Observation, address: str, conf: MemberConfig | None) -> 
 
 
 def is_up(member: MemberView) -> bool:
-    """A member that has just died still looks well to the primary, and one that is cut off to us."""
+    """Whether the member answers us and the set sees it as up.
+
+    One that has just died still looks healthy to the primary, and a partitioned one looks healthy to us.
+    """
     return member.answers and member.role_seen_by_set != MemberRole.DOWN
 
 
@@ -117,15 +123,17 @@ def votes_up(seen: Observation) -> str:
 
 
 def majority_fault(before: Observation, after: Observation) -> str | None:
-    if not _elects(before):
+    if not _can_elect(before):
         return f"only {votes_up(before)} votes are up, which is no majority"
-    if not _elects(after):
+    if not _can_elect(after):
         missing = [member.address for member in _voters(after) if not is_up(member)]
         cause = f", because of {listed(missing)}" if missing else ""
         return f"only {votes_up(after)} votes would be up{cause}, and the set would lose its primary"
     if _confirms_writes(before) and not _confirms_writes(after):
-        ailing = [m.address for m in _voters(after) if not (m.conf.arbiter or is_current(m))]
-        return f"writes with w:majority would stall, since they would have to wait for {listed(ailing, 'or')}"
+        unhealthy = [m.address for m in _voters(after) if not (m.conf.arbiter or is_current(m))]
+        return (
+            f"writes with w:majority would stall, since they would have to wait for {listed(unhealthy, 'or')}"
+        )
     return None
 
 
@@ -133,7 +141,7 @@ def _voters(seen: Observation) -> list[MemberView]:
     return [member for member in seen.members if member.is_in_config and member.conf.votes]
 
 
-def _elects(seen: Observation) -> bool:
+def _can_elect(seen: Observation) -> bool:
     voters = _voters(seen)
     return 2 * sum(map(is_up, voters)) > len(voters)
 
@@ -145,7 +153,7 @@ def _confirms_writes(seen: Observation) -> bool:
 
 
 def changes_implicit_write_concern(before: Observation, after: Observation) -> bool:
-    """MongoDB refuses such a reconfiguration until a default write concern has been set."""
+    """Whether the implicit write concern changes. MongoDB refuses that until a default one is set."""
     return _implies_w1(before) != _implies_w1(after)
 
 

@@ -1,4 +1,4 @@
-"""Writes with w:majority throughout a roll, as an application would, and records what it meets."""
+"""Writes with w:majority throughout a roll, as an application would, and records gaps and errors."""
 
 import os
 import signal
@@ -42,7 +42,7 @@ class Canary:
                     {"_id": 1}, {"$inc": {"n": 1}}, upsert=True
                 )
             except PyMongoError as error:
-                self._count(error)
+                self._record_error(error)
             else:
                 self._acknowledge()
                 if self.stopping.is_set():
@@ -53,13 +53,13 @@ class Canary:
         if self.watching.is_set():
             self.longest_gap = max(self.longest_gap, now - self.acknowledged_at)
         else:
-            # The first write logs in, which is no gap.
+            # The first write includes the login, so its time is not a gap.
             self.began_at = time.time()
         self.acknowledged_at = now
         self.writes += 1
         self.watching.set()
 
-    def _count(self, error: PyMongoError) -> None:
+    def _record_error(self, error: PyMongoError) -> None:
         if self.watching.is_set():
             self.errors += 1
             if len(self.error_samples) < MAX_ERROR_SAMPLES:
@@ -75,7 +75,7 @@ def main(job: Job) -> None:
     args = job.read_args(CanaryArgs)
     shards, access = args.shards, args.access
     endpoint = access.router if shards else access.member
-    # A driver's default settings, so that it meets what an application meets.
+    # Default driver settings, so that the canary sees what an application sees.
     client: Client = pymongo.MongoClient(
         args.addresses,
         replicaSet=args.replica_set or None,
@@ -104,5 +104,5 @@ def main(job: Job) -> None:
 
 if __name__ == "__main__":
     main(Job(Path(sys.argv[1])))
-    # The roll waits for this end, and an orderly one takes the interpreter some tenths of a second.
+    # The roll waits for this exit, and a normal interpreter shutdown takes some tenths of a second.
     os._exit(0)

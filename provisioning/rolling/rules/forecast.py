@@ -1,4 +1,4 @@
-"""The steps that a change is expected to take, found by playing the roll on a healthy set."""
+"""Forecasts a version change's steps by simulating the roll on a healthy set."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,7 +74,7 @@ def forecast(
             title = raise_fcv_title(hop.raise_fcv)
             steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
         for place, part in enumerate(parts):
-            for step, after in _play(part, hop.version, pace):
+            for step, after in _simulate(part, hop.version, pace):
                 steps.append(step)
                 parts[place] = after
     if seen.parts:
@@ -82,7 +82,7 @@ def forecast(
     return steps
 
 
-def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[PlannedStep, Observation]]:
+def _simulate(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[PlannedStep, Observation]]:
     goal = Goal(Spec(version))
     clock, back_at = 0.0, dict[str, float]()
     while isinstance(move := next_move(seen, goal), Restart | Stepdown):
@@ -101,9 +101,9 @@ def _play(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[Planned
 
 
 def after_move(seen: Observation, move: Restart | Stepdown, spec: Spec) -> Observation:
-    """The set once the move has gone well."""
+    """Returns the set as it would be after a successful move."""
     if isinstance(move, Stepdown):
-        return _led_by(seen, move.successor)
+        return _with_primary(seen, move.successor)
     fresh = replace(seen[move.address], version=spec.version, stamp=spec.stamp, assigned=spec.stamp)
     return replace(seen, members=tuple(fresh if m.address == move.address else m for m in seen.members))
 
@@ -114,10 +114,10 @@ def _healthy(seen: Observation) -> Observation:
     if seen.is_routers:
         return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), part=seen.part)
     leader = seen.primary or max(seen.members, key=lambda member: member.conf.priority)
-    return _led_by(Observation(tuple(members)), leader.address)
+    return _with_primary(Observation(tuple(members)), leader.address)
 
 
-def _led_by(seen: Observation, leader: str) -> Observation:
+def _with_primary(seen: Observation, leader: str) -> Observation:
     def configured(member: MemberView) -> MemberView:
         if member.address == leader:
             role = MemberRole.STANDALONE if member.role == MemberRole.STANDALONE else MemberRole.PRIMARY

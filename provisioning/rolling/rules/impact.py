@@ -1,4 +1,4 @@
-"""What a roll cost the application, from the canary's own records."""
+"""Computes a roll's impact on the application from the canary's measurements."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ def impact(
     elections: int | None,
     member_seconds: Mapping[str, float],
 ) -> dict[str, Any]:
-    """Nothing is estimated: what was not measured is None, and time not watched is counted as such."""
+    """Returns the impact report. Unmeasured values are None, and time without a canary is "uncovered"."""
     watches = list(watches)
     covered = sum(max(0.0, min(w.ended_at, ended_at) - max(w.began_at, began_at)) for w in watches)
     return {

@@ -1,4 +1,4 @@
-"""The client addresses from which a database's users may log in."""
+"""Parses and compares allow-lists: the client addresses from which a database's users may log in."""
 
 import re
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ _BULLET = re.compile(r"^\s*[-*\u2022]\s")
 
 
 def checked(typed: Sequence[str]) -> list[str]:
-    """As networks, in order, each once. An item may hold several, a list's marks, and comments after #."""
+    """Returns the entries as sorted, unique networks. An item may hold several, bullets and # comments."""
     lines = (line.partition("#")[0] for item in typed for line in item.splitlines())
     words = (word for line in lines for word in _SEPARATORS.split(_BULLET.sub("", line)))
     entries = list(dict.fromkeys(filter(None, map(bare, words))))
     if typed and not entries:
-        # Such as a script's variable that was not set.
+        # For example, from a script whose variable was not set.
         raise _invalid("There is no address in this. To let any address in, give an empty list.")
     if len(entries) > MAX_ENTRIES:
         raise _invalid(f"An allow-list has at most {MAX_ENTRIES} entries. Join some into a network.")

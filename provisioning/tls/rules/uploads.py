@@ -1,4 +1,4 @@
-"""Judging a certificate that an operator pastes or uploads."""
+"""Validates a certificate that an operator pastes or uploads."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -26,7 +26,10 @@ _BLOCK = re.compile(r"-----BEGIN ([A-Z0-9 ]{1,40})-----(.*?)-----END \1-----", r
 def checked(
     text: str, name: str, now: datetime, public_roots: Callable[[], Sequence[x509.Certificate]]
 ) -> tuple[Credentials, bool]:
-    """From PEM blocks in any order, with anything between them. Also says whether the root is public."""
+    """Returns the credentials in `text`, and whether their root is public.
+
+    The PEM blocks may be in any order, with anything between them.
+    """
     if len(text) > MAX_PEM_LENGTH:
         raise _refusal(
             "pem_too_long",
@@ -43,7 +46,7 @@ def checked(
         leaf = _leaf(given, key)
         _require_name(leaf, name)
         public = public_roots()
-        path = _path(leaf, [*public, *given], now)
+        path = _chain_to_root(leaf, [*public, *given], now)
     except (ValueError, UnsupportedAlgorithm, x509.DuplicateExtension, x509.UnsupportedGeneralNameType):
         raise _refusal(
             "invalid_certificate", "A certificate is malformed, or of a kind that is not known."
@@ -140,8 +143,10 @@ def _require_name(leaf: x509.Certificate, name: str) -> None:
         raise _refusal("wrong_name", f"{cause}, and {f'are {has}' if has else 'it has none'}.")
 
 
-def _path(leaf: x509.Certificate, known: Sequence[x509.Certificate], now: datetime) -> list[x509.Certificate]:
-    """Up to a root. An issuer can be there twice: cross-signed, or renewed."""
+def _chain_to_root(
+    leaf: x509.Certificate, known: Sequence[x509.Certificate], now: datetime
+) -> list[x509.Certificate]:
+    """Returns the chain from `leaf` to a root. `known` may hold an issuer twice: cross-signed, or renewed."""
     path = [leaf]
     while not _is_signed_by(last := path[-1], last):
         issuers = [each for each in known if each not in path and _is_signed_by(last, each)]
