@@ -53,7 +53,7 @@ class BackupFilter(django_filters.FilterSet):
 
 
 class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
-    """Good backups, also those of deleted databases."""
+    """Completed backups, including those of deleted databases."""
 
     queryset = Backup.objects.good().select_related("database")
     serializer_class = BackupSerializer
@@ -61,7 +61,7 @@ class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     roles = {"download": Role.MEMBER, "destroy": Role.OWNER}
 
     def destroy(self, request: Request, **_: Any) -> Response:
-        """Delete a backup before its time. Owners only."""
+        """Delete a backup before it expires. Owners only."""
         require_no_fields(request)
         services.delete(self.user, self.get_object())
         return Response(status=204)
@@ -69,7 +69,7 @@ class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @starts_work()
     @action(detail=True, methods=["post"])
     def drill(self, request: Request, **_: Any) -> Response:
-        """Restore it to a scratch server, check it, and throw that away."""
+        """Run a test restore: restore the backup to a scratch server, check it, and remove the server."""
         backup = self.get_object()
         validated(request, NothingSerializer)
         return start(request, lambda by: services.drill(by, backup))
@@ -77,7 +77,7 @@ class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @starts_work()
     @action(detail=True, methods=["post"], url_path="prepare-download")
     def prepare_download(self, request: Request, **_: Any) -> Response:
-        """Turn it into an archive for mongorestore."""
+        """Convert the backup into an archive for mongorestore."""
         backup = self.get_object()
         validated(request, NothingSerializer)
         return start(request, lambda by: services.prepare_download(by, backup))
@@ -85,7 +85,7 @@ class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @extend_schema(responses={(200, "application/gzip"): OpenApiTypes.BINARY})
     @action(detail=True)
     def download(self, request: Request, **_: Any) -> HttpResponseBase:
-        """The prepared archive. Not for viewers."""
+        """Download the prepared archive. Not for viewers."""
         return download_response(self.user, self.get_object())
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:

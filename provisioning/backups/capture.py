@@ -1,4 +1,4 @@
-"""Keeps this host's oplog capturer running with current arguments, and records its slices in SQL."""
+"""Keeps this host's oplog capturer running with current arguments, and stores a row for each slice."""
 
 from collections import defaultdict
 from dataclasses import asdict
@@ -82,7 +82,7 @@ def _record_slice(receipt: Receipt) -> None:
     policy = BackupPolicy.objects.select_for_update(no_key=True).filter(pk=UUID(receipt.database)).first()
     if not policy:
         return
-    # By what SQL holds, which can be an older copy than the capturer knows of.
+    # Chain by the stored rows, which after a restore can be older than what the capturer knows.
     follows = policy.database.oplog_slices.filter(last__gte=receipt.after, after__lte=receipt.after).first()
     chain = follows.chain if follows else receipt.after
     row = structs.asdict(receipt) | {"database": policy.database, "chain": chain}

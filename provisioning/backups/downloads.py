@@ -1,4 +1,4 @@
-"""Files as HTTP responses, for the pages and the API: a backup's archive, and the authorities."""
+"""Serves a backup's archive as an HTTP response, for the pages and the API."""
 
 from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header

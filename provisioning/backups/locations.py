@@ -1,4 +1,4 @@
-"""Which host can read a backup. With a bucket, any; without, only the one in whose home it was stored."""
+"""Decides which host can read a backup: any host with a bucket, otherwise the one that has it on disk."""
 
 from django.conf import settings
 from django.db.models import Q, QuerySet
@@ -11,7 +11,7 @@ WAY_OUT = "An operator can move the backups to a bucket, which all hosts share."
 
 
 def bucket() -> str:
-    """Empty if this host keeps backups in its home."""
+    """Returns the backup bucket's URL, or "" if this host keeps backups on local disk."""
     options: dict = settings.STORAGES["backups"]["OPTIONS"]
     if "bucket_name" not in options:
         return ""
@@ -32,7 +32,7 @@ def agent_keeping(backup: Backup) -> Host | None:
 
 
 def keeper_of(backup: Backup) -> Host | None:
-    """None if any host can read it."""
+    """Returns the only host that can read the backup, or None if any host can."""
     if (agent := agent_keeping(backup)) or bucket():
         return agent
     return Host.objects.filter(is_agent=False).order_by("seen_at").last()
@@ -44,18 +44,18 @@ def reading_queue(backup: Backup, deployment: Deployment) -> str:
 
 
 def kept_by(host: Host) -> QuerySet[Backup]:
-    """In an agent's home."""
+    """Returns the backups on this agent's local disk."""
     is_keeping = _agents().filter(pk=host.pk).exists()
     return Backup.objects.filter(_taken_on(host)) if is_keeping else Backup.objects.none()
 
 
 def on_agents(backups: QuerySet[Backup]) -> QuerySet[Backup]:
-    """Those in an agent's home, where the captured oplog is not."""
+    """Filters to the backups on an agent's local disk, which does not have the captured oplog."""
     return backups.filter(Q(*map(_taken_on, _agents()), Q(pk__in=[]), _connector=Q.OR))
 
 
 def removable_here(backups: QuerySet[Backup]) -> QuerySet[Backup]:
-    """An agent removes the files in its home, and the control plane all others."""
+    """Filters to the backups that this host removes: an agent its own, the control plane all others."""
     if settings.IS_AGENT:
         here = _agents().filter(pk=settings.HOST_ID).first()
         return backups.filter(_taken_on(here)) if here else backups.none()
@@ -65,7 +65,10 @@ def removable_here(backups: QuerySet[Backup]) -> QuerySet[Backup]:
 
 
 def capture_queue(deployment: Deployment) -> str:
-    """Without a bucket the control plane captures every oplog, so that the slices stay together."""
+    """Returns the queue of the host that captures the deployment's oplog.
+
+    Without a bucket the control plane captures every oplog, so that the slices stay together.
+    """
     return hosts.first_queue(deployment) if bucket() else ANY_HOST
 
 

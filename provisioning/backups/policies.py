@@ -12,12 +12,15 @@ DRILL_RETRY = timedelta(days=1)
 
 
 def lock_policy(database: Database) -> BackupPolicy | None:
-    """Whoever changes a database's backups locks this row first, so that none waits for another in a ring."""
+    """Locks and returns the policy row. To avoid deadlocks, lock it before changing any backup."""
     return BackupPolicy.objects.select_for_update(no_key=True).filter(pk=database.pk).first()
 
 
 def replan(database: Database) -> None:
-    """In the transaction of any change to its backups or its policy. Any backup restarts the clock."""
+    """Recomputes the next backup, the next test restore, the oplog capture and the expiry dates.
+
+    Call it in the transaction of any change to the backups or the policy. Any backup restarts the interval.
+    """
     if (policy := lock_policy(database)) and policy.database.state == DeploymentState.READY:
         newest = database.backups.sound().first()
         _plan_capture(policy, newest)
@@ -36,7 +39,7 @@ def note_proof(backup: Backup, is_sound: bool) -> None:
 
 
 def note_unreplayable(backup: Backup, position: int) -> None:
-    """The times from that oplog entry to the next backup are no longer offered."""
+    """Marks the slice at `position` damaged, so times from there to the next backup are not offered."""
     lock_policy(backup.database)
     slices = backup.database.oplog_slices
     if piece := slices.filter(last__gte=position).order_by("last").first():
@@ -45,7 +48,7 @@ def note_unreplayable(backup: Backup, position: int) -> None:
 
 
 def _is_cut_off(newest: Backup, policy: BackupPolicy) -> bool:
-    """Whether the oplog that is being captured cannot be replayed on it."""
+    """Returns whether a gap or a damaged slice separates the backup from the oplog being captured."""
     damaged = policy.database.oplog_slices.filter(is_damaged=True, last__gt=newest.position or 0)
     return (newest.position or 0) < (policy.chain or 0) or damaged.exists()
 
@@ -58,7 +61,7 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
     elif _is_cut_off(newest, policy) or newest != policy.database.backups.good().first():
-        due_at = now  # It is from before a hole, or a later one is damaged.
+        due_at = now  # It is from before a gap, or a later one is damaged.
     else:
         due_at = newest.created_at + timedelta(hours=policy.every_hours)
     if due_at and due_at <= now:
@@ -68,7 +71,7 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
 
 
 def _plan_drill(policy: BackupPolicy) -> None:
-    """After a drill that failed, the next keeps its time."""
+    """Schedules the next test restore. After a failed one, the retry keeps its time."""
     now, period = timezone.now(), timedelta(days=policy.drill_every_days)
     if not period:
         policy.next_drill_at = None

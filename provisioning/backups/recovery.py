@@ -1,4 +1,4 @@
-"""What it takes to open a stored backup on a scratch server."""
+"""Prepares to open a stored backup on a scratch server: finds it, installs binaries, builds arguments."""
 
 from datetime import datetime
 

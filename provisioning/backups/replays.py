@@ -23,14 +23,14 @@ def replay_to(backup: Backup, until: datetime) -> Replay:
         slices=[(piece.name, piece.sha256, piece.last) for piece in slices],
         stored_bytes=sum(piece.stored_bytes for piece in slices),
         programs=programs,
-        changes=[(at, then) for at, then in _settled(backup, until) if then in programs],
+        changes=[(at, then) for at, then in _completed_changes(backup, until) if then in programs],
         version=version_at(backup, until),
         options=backup.database.deployment.options,
     )
 
 
 def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:
-    """Up to the first with a later entry, or to a gap."""
+    """Returns the slices after the backup, up to a gap or the first with an entry later than `until`."""
     slices, reached = [], backup.position or 0
     for piece in backup.database.oplog_slices.filter(last__gt=reached).order_by("last").iterator():
         if piece.after > reached:
@@ -43,7 +43,7 @@ def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:
 
 
 def last_moment(backup: Backup, limit: datetime) -> datetime | None:
-    """The latest time, up to `limit`, that the captured oplog leads to from this backup."""
+    """Returns the latest time, up to `limit`, that the captured oplog reaches from this backup."""
     if not (backup.position and backup.consistent_at and (slices := _slices(backup, limit))):
         return None
     moment = min(limit, slices[-1].last_at - TICK)
@@ -55,8 +55,8 @@ def _changes_since(moment: datetime) -> QuerySet[Operation]:
     return changes.order_by("created_at")
 
 
-def _history(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]:
-    """The changes that restarted a member between the two, each with the version that it left."""
+def _version_changes(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]:
+    """Yields each version change that restarted a member before `until`, and the version it ended on."""
     database = backup.database
     changes = list(_changes_since(backup.created_at).filter(database=database))
     left = [*(VersionChange.of(change).from_version for change in changes[1:]), database.deployment.version]
@@ -65,8 +65,8 @@ def _history(backup: Backup, until: datetime) -> Iterator[tuple[Operation, str]]
             yield change, version
 
 
-def _settled(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
-    for change, version in _history(backup, until):
+def _completed_changes(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
+    for change, version in _version_changes(backup, until):
         # One that failed may have left members on either version.
         is_unclear = (
             change.state == OperationState.FAILED and version == VersionChange.of(change).from_version
@@ -76,15 +76,20 @@ def _settled(backup: Backup, until: datetime) -> Iterator[tuple[datetime, str]]:
 
 
 def programs_for(backup: Backup, until: datetime) -> list[str]:
-    """Each version that can have written part of that oplog, the one to end on, and their stand-ins."""
+    """Returns the MongoDB versions that a replay up to `until` may need.
+
+    They are the oplog's possible writers, the final version, and substitutes that accept large entries.
+    """
     versions, catalogue = {backup.version}, list(Version.objects.all())
-    for change, left in _history(backup, until):
+    for change, left in _version_changes(backup, until):
         versions |= {
             left,
-            *_way(VersionChange.of(change).from_version, VersionChange.of(change).version, catalogue),
+            *_versions_between(
+                VersionChange.of(change).from_version, VersionChange.of(change).version, catalogue
+            ),
         }
     # A restored control plane may have forgotten a change.
-    versions |= {*_way(backup.version, version_at(backup, until), catalogue)}
+    versions |= {*_versions_between(backup.version, version_at(backup, until), catalogue)}
     for early in [version for version in versions if not takes_large_entries(version)]:
         series = [row.version for row in catalogue if Series.of(row.version) == Series.of(early)]
         able = [version for version in series if takes_large_entries(version)]
@@ -93,7 +98,7 @@ def programs_for(backup: Backup, until: datetime) -> list[str]:
     return sorted(versions & {row.version for row in catalogue})
 
 
-def _way(start: str, target: str, catalogue: list[Version]) -> list[str]:
+def _versions_between(start: str, target: str, catalogue: list[Version]) -> list[str]:
     stable = [row for row in catalogue if row.channel == Channel.STABLE]
     # A version on the way may have been withdrawn since.
     for candidates in (stable, catalogue):
@@ -104,7 +109,7 @@ def _way(start: str, target: str, catalogue: list[Version]) -> list[str]:
 
 
 def version_at(base: Backup, at: datetime) -> str:
-    """In the middle of a change, the version that it began with."""
+    """Returns the version that the database ran at `at`. During a change, that is the starting version."""
     following = _changes_since(at).filter(database=base.database).first()
     version = VersionChange.of(following).from_version if following else base.database.deployment.version
     return version if Version.objects.filter(version=version).exists() else base.version

@@ -18,13 +18,13 @@ REST_AFTER_RESTORE = timedelta(days=7)
 
 
 def users_of(backup: Backup) -> list[Operation]:
-    """Unfinished operations that read it, or will."""
+    """Returns the unfinished operations that read the backup, or will."""
     wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
     return list(Operation.objects.unfinished().filter(wanting | Q(pk=backup.operation_id)))
 
 
 def set_expiry(database: Database) -> None:
-    """A backup is needed for every time up to the next one, so its days are counted from that."""
+    """Sets each backup's `kept_until`, counted from the next backup, since it covers the time until then."""
     days, superseded_at = timedelta(days=database.backup_policy.keep_days), database.deleted_at
     backups = list(database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE).defer("collections"))
     for backup in backups:
@@ -41,7 +41,7 @@ def prune() -> None:
     expired = Backup.objects.good().filter(kept_until__lt=timezone.now())
     for backup in [*unfinished, *expired[: 0 if is_resting else AT_A_TIME]]:
         with transaction.atomic():
-            # Whoever asks for a restore holds this row while they look at it.
+            # A request for a restore locks this row too.
             same = Backup.objects.select_for_update(no_key=True).filter(
                 pk=backup.pk, kept_until=backup.kept_until
             )

@@ -1,4 +1,4 @@
-"""Taking, proving, downloading and deleting backups, and their policy. The caller has checked the role."""
+"""Taking, testing, downloading and deleting backups, and their policy. The caller has checked the role."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -32,7 +32,7 @@ from provisioning.runtime.params import BackupSource
 
 logger = logging.getLogger(__name__)
 MOST_ON_REQUEST, MOST_OF_A_SANDBOX = 50, 10
-# Each starts a server, and takes a turn among the fleet's scheduled backups.
+# Each sandbox backup starts a server, and uses one of the fleet's slots for scheduled backups.
 SANDBOX_EVERY_HOURS = 24
 LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0, 90)}
 
@@ -45,7 +45,7 @@ def back_up(by: Requester, database: Database) -> Operation:
 
 
 def require_room_for_one(database: Database) -> None:
-    """Call it in the transaction that asks for the backup."""
+    """Refuses another on-demand backup at the limit. Call it in the transaction that requests one."""
     readiness.lock_changeable(database)
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
@@ -55,24 +55,24 @@ def require_room_for_one(database: Database) -> None:
 
 
 def held(backup: Backup) -> Backup:
-    """Until the transaction ends, retention cannot remove it."""
+    """Locks and returns the backup's row, so retention cannot remove it until the transaction ends."""
     if not (row := Backup.objects.good().select_for_update(no_key=True).filter(pk=backup.pk).first()):
         raise Conflict("backup_gone", "That backup has just been removed. Choose another.")
     return row
 
 
 def drill(by: Requester, backup: Backup) -> Operation:
-    return _read(by, backup, DRILL, schedule.drill_title(backup))
+    return _enqueue_read(by, backup, DRILL, schedule.drill_title(backup))
 
 
 def prepare_download(by: Requester, backup: Backup) -> Operation:
     shared.require_one_owner(backup.database)
     title = f"Prepare the backup of {backup.database} from {backup} for download"
-    return _read(by, backup, PREPARE_DOWNLOAD, title)
+    return _enqueue_read(by, backup, PREPARE_DOWNLOAD, title)
 
 
 @transaction.atomic
-def _read(by: Requester, backup: Backup, workflow: Workflow[BackupSource], title: str) -> Operation:
+def _enqueue_read(by: Requester, backup: Backup, workflow: Workflow[BackupSource], title: str) -> Operation:
     backup = held(backup)
     if workflow is PREPARE_DOWNLOAD and backup.download:
         raise Conflict("already_prepared", "This backup is ready to be downloaded.")

@@ -60,7 +60,7 @@ def _source(run: Run[TakeState]) -> Member:
     return Member.objects.get(pk=run.state.member)
 
 
-def _its_host(run: Run[TakeState]) -> str:
+def _source_queue(run: Run[TakeState]) -> str:
     return Host(pk=_source(run).host_id).queue
 
 
@@ -145,7 +145,7 @@ def reroute(run: Run[TakeState]) -> Outcome:
     return wait or Next(copy)
 
 
-@step("backup_copy", on=_its_host, deadline=jobs.deadline, overdue=_abandon)
+@step("backup_copy", on=_source_queue, deadline=jobs.deadline, overdue=_abandon)
 def copy(run: Run[TakeState]) -> Outcome:
     if run.operation.cancel_requested:
         return _abandon(run, "it was cancelled")
@@ -167,7 +167,7 @@ def copy(run: Run[TakeState]) -> Outcome:
             has_choice = is_sharded or run.state.address
             return Next(choose) if has_choice else Wait("trying again", 1)
         case BackupResult():
-            _keep(run, ending)
+            _record_backup(run, ending)
     return Next(tidy)
 
 
@@ -214,7 +214,7 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     )
 
 
-def _keep(run: Run[TakeState], result: BackupResult) -> None:
+def _record_backup(run: Run[TakeState], result: BackupResult) -> None:
     operation, state = run.operation, run.state
     backup: Backup = operation.backups.get(state=BackupState.TAKING)
     facts = to_builtins(result)
@@ -241,9 +241,9 @@ def _keep(run: Run[TakeState], result: BackupResult) -> None:
         )
 
 
-@step("backup_tidy", on=_its_host, deadline=lambda run: 20, overdue=_conclude)
+@step("backup_tidy", on=_source_queue, deadline=lambda run: 20, overdue=_conclude)
 def tidy(run: Run[TakeState]) -> Outcome:
-    """Removes the job and releases the loans. After its deadline, upkeep goes on trying."""
+    """Removes the job and reverts its temporary settings. After the deadline, a periodic task retries."""
     jobs.clear(run.operation.pk)
     if run.operation.on_sandbox:
         return _conclude(run)  # A lock would be that of the shared deployment's own backup.

@@ -64,7 +64,7 @@ def drill(run: Run[DrillState]) -> Outcome:
     if not isinstance(result := _read(run, DRILL, backup, until), DrillResult):
         return result
     if result.unreplayable is not None:
-        return _doubt_oplog(run, backup, result.unreplayable, result.cause.rstrip("."))
+        return _retry_or_blame_oplog(run, backup, result.unreplayable, result.cause.rstrip("."))
     with run.fenced():
         run.end(f"Replayed the oplog to {shown(until)}. {result.checked}" if until else result.checked)
         if until:
@@ -77,7 +77,7 @@ def drill(run: Run[DrillState]) -> Outcome:
 
 
 def _replay_end(run: Run[DrillState], backup: Backup) -> datetime | None:
-    """Returns the last time that is restored from this backup."""
+    """Returns the latest time that a point-in-time restore would use this backup for."""
     if not run.state.is_chosen:
         later = backup.database.backups.sound().filter(created_at__gt=backup.created_at).last()
         limit = (later and later.consistent_at) or timezone.now()
@@ -87,7 +87,7 @@ def _replay_end(run: Run[DrillState], backup: Backup) -> datetime | None:
     return run.state.until
 
 
-def _doubt_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome:
+def _retry_or_blame_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome:
     """Retries a failed replay, since the host may be the cause. After the last try it blames the oplog."""
     if not (failure := jobs.try_again(run, jobs.RetryableError(cause))):
         return Wait(f"trying again, because {cause}", 1)

@@ -37,17 +37,19 @@ from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
 
-def _whole(name: str, label: str, help_text: str) -> forms.IntegerField:
+def _policy_field(name: str, label: str, help_text: str) -> forms.IntegerField:
     low, high = services.LIMITS[name]
     return forms.IntegerField(label=label, min_value=low, max_value=high, help_text=help_text)
 
 
 class PolicyForm(forms.Form):
-    every_hours = _whole("every_hours", "Hours between backups", "0 turns the schedule and the oplog off.")
-    keep_days = _whole(
+    every_hours = _policy_field(
+        "every_hours", "Hours between backups", "0 turns the schedule and the oplog off."
+    )
+    keep_days = _policy_field(
         "keep_days", "Days to keep them", "Counted from the next backup, so the newest always stays."
     )
-    drill_every_days = _whole("drill_every_days", "Days between restore drills", "0 turns them off.")
+    drill_every_days = _policy_field("drill_every_days", "Days between restore drills", "0 turns them off.")
     point_in_time = forms.BooleanField(label="Capture the oplog, to restore to any second", required=False)
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
@@ -98,7 +100,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
 
 
 def _failure(database: Database, kind: OperationKind) -> Operation | None:
-    """Unless a later one has succeeded."""
+    """Returns the last failed operation of this kind, unless a later one has succeeded."""
     ended = database.operations.filter(kind=kind, state__in=[OperationState.SUCCEEDED, OperationState.FAILED])
     last = ended.order_by("created_at").last()
     return last if last and last.state == OperationState.FAILED else None

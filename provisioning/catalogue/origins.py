@@ -1,4 +1,4 @@
-"""Where a version's binaries come from, as an operator pastes it."""
+"""Parses and validates the source of a version's binaries, as an operator pastes it."""
 
 import os
 import re
@@ -24,7 +24,7 @@ MAX_LENGTH = 500
 
 
 def with_origin(release: Release, typed: Mapping[str, str]) -> Release:
-    """Applies those of `source`, `url`, `sha256` and `folder` that are given."""
+    """Returns the release with any given `source`, `url`, `sha256` and `folder` applied."""
     given = {name: bare(typed[name]) for name in LABELS if name in typed}
     source = typed.get("source") or _implied_source(given) or release.source
     values = {name: getattr(release, name) if source == release.source else "" for name in LABELS}
@@ -70,7 +70,7 @@ def _url(text: str) -> str:
 
 
 def _sha256(text: str) -> str:
-    """Also out of a line from sha256sum, openssl or a .sha256 file."""
+    """Extracts the checksum, which may be in a line from sha256sum, openssl or a .sha256 file."""
     found = set(re.findall(r"(?<![0-9a-z])[0-9a-f]{64}(?![0-9a-z])", text.lower()))
     if len(found) != 1:
         cause = "This holds several checksums" if found else "A SHA-256 is 64 hexadecimal digits"

@@ -16,7 +16,7 @@ from provisioning.web.requests import SeatSerializer
 
 
 class PlanSerializer(serializers.ModelSerializer):
-    """Sizes are per member, and prices dollars a month."""
+    """A plan. Sizes are per member, and prices are in dollars a month."""
 
     class Meta:
         model = Plan
@@ -49,7 +49,7 @@ class PlanEditSerializer(NewPlanSerializer):
 
 
 class PlanViewSet(CatalogueViewSet):
-    """What a database can be ordered as. Only operators change it."""
+    """The plans that a database can have. Only operators change them."""
 
     queryset = Plan.objects.all()
     serializer_class = PlanSerializer
@@ -64,12 +64,12 @@ class PlanViewSet(CatalogueViewSet):
 
     @extend_schema(request=PlanEditSerializer)
     def partial_update(self, request: Request, slug: str) -> Response:
-        """Prices hold from now on for all its databases. These keep their size and their members."""
+        """Edit a plan. New prices apply to its databases from now on; their size and members stay."""
         plan = plan_edits.edit_plan(self.user, slug, **validated(request, PlanEditSerializer))
         return Response(PlanSerializer(plan).data)
 
     def destroy(self, request: Request, slug: str) -> Response:
-        """Only a plan that no database has ever had."""
+        """Delete a plan that no database has ever had."""
         require_no_fields(request)
         plan_edits.delete_plan(self.user, slug)
         return Response(status=status.HTTP_204_NO_CONTENT)

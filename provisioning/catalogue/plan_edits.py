@@ -1,4 +1,4 @@
-"""What operators do to plans. No edit resizes a member, or changes what the past has cost."""
+"""Adding, editing and deleting plans. No edit resizes a member or changes past charges."""
 
 import re
 from collections.abc import Mapping
@@ -61,7 +61,7 @@ def databases_per_plan() -> dict[int | None, int]:
 
 
 def of_another_size(plan: Plan) -> QuerySet[Database]:
-    """Those that have kept the size that the plan had before an edit."""
+    """Returns the plan's databases that still have its size from before an edit."""
     same = Q(**{f"deployment__{name}": value for name, value in vars(plan.size).items()})
     return Database.objects.live().filter(~same, plan=plan, is_sandbox=False)
 
@@ -90,14 +90,14 @@ def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
     old, new = _terms(before), _terms(plan)
     if not (changed := [name for name in LABELS if old[name] != new[name]]):
         return plan
-    _protect_databases(before, plan)
+    _require_safe_for_databases(before, plan)
     plan.save()
     if set(changed) & set(PRICES):
         plan.former_prices.create(until=timezone.now(), **{name: getattr(before, name) for name in PRICES})
-        _tell_teams(before, plan)
-    told = "; ".join(f"{LABELS[name]} from {old[name]} to {new[name]}" for name in changed)
+        _record_price_change(before, plan)
+    summary = "; ".join(f"{LABELS[name]} from {old[name]} to {new[name]}" for name in changed)
     changes = {name: [old[name], new[name]] for name in changed}
-    record_event(plan, "plan.edited", f"Changed the plan {plan.slug}: {told}.", actor, **changes)
+    record_event(plan, "plan.edited", f"Changed the plan {plan.slug}: {summary}.", actor, **changes)
     return plan
 
 
@@ -158,7 +158,7 @@ def _require_layout(plan: Plan) -> None:
         raise Refusal("invalid_layout", "Sandboxes share a standalone, not a replica set.", field="sandboxes")
 
 
-def _protect_databases(before: Plan, after: Plan) -> None:
+def _require_safe_for_databases(before: Plan, after: Plan) -> None:
     # Deleted ones too: they can be restored, to their plan.
     on_it = Database.objects.filter(plan=before)
     is_another_kind = (before.topology, before.is_shared) != (after.topology, after.is_shared)
@@ -180,12 +180,12 @@ def _protect_databases(before: Plan, after: Plan) -> None:
 
 
 def _terms(plan: Plan) -> dict[str, Any]:
-    """As JSON."""
+    """Returns the plan's editable fields as JSON values."""
     prices = {name: dollars(getattr(plan, name)) for name in ("price", "price_per_extra_gb")}
     return {name: getattr(plan, name) for name in LABELS} | prices
 
 
-def _tell_teams(before: Plan, after: Plan) -> None:
+def _record_price_change(before: Plan, after: Plan) -> None:
     message = f"From now on, the plan {after} is {after.offer}. It was {before.offer}."
     teams = Database.objects.live().filter(plan=after).values_list("team", flat=True).distinct()
     record_events(new_event(Team(pk=pk), "plan.repriced", message, plan=after.slug) for pk in teams)

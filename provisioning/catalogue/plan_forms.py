@@ -1,4 +1,4 @@
-"""A plan, as an operator types it."""
+"""The forms in which an operator adds or edits a plan."""
 
 import json
 import re
@@ -46,13 +46,13 @@ class MembersField(forms.CharField):
             given = None
         if type(given) is int and 1 <= given <= MAX_MEMBERS:
             return [{}] * given
-        if not (isinstance(given, list) and all(map(_is_seat, given))):
+        if not (isinstance(given, list) and all(map(_is_member_config, given))):
             listing = f"a JSON list of objects with {', '.join(SEAT_FIELDS)}"
             raise forms.ValidationError(f"Give a number from 1 to {MAX_MEMBERS}, or {listing}.")
         return given
 
 
-def _is_seat(fields: Any) -> bool:
+def _is_member_config(fields: Any) -> bool:
     return isinstance(fields, dict) and all(
         name in SEAT_FIELDS
         and isinstance(value, int | float)

@@ -1,4 +1,4 @@
-"""What a typed plan means, and what a plan and a team's limit allow."""
+"""Looks up plans, and enforces their release channels and a team's limit on databases."""
 
 from django.db import transaction
 
@@ -18,15 +18,16 @@ LOCK_NUMBER = 0x706C616E73
 
 
 def lock(to_edit: bool = False) -> None:
-    """Until the transaction ends. Orders share it, and an edit waits for them and then sees their rows.
+    """Locks the plans until the transaction ends: shared to order a database, exclusive to edit a plan.
 
-    A row lock would not do: an order's foreign key to its plan is checked only at the commit.
+    An edit waits for the orders and then sees their rows. A row lock would not do: an order's foreign key to
+    its plan is checked only at the commit.
     """
     sql_locks.take(LOCK_NUMBER, shared=not to_edit)
 
 
 def resolve(typed: str, field: str = "plan") -> Plan:
-    """In a transaction, the plan stays as it is until the end."""
+    """Returns the plan with the typed slug. In a transaction, nobody can edit it until the end."""
     lock()
     if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
         return plan
@@ -36,7 +37,7 @@ def resolve(typed: str, field: str = "plan") -> Plan:
 
 
 def require_channel(plan: Plan, version: str, field: str = "version") -> None:
-    """Whether a withdrawn version can be had is for the catalogue to say."""
+    """Refuses a version outside the plan's release channels. The catalogue judges withdrawn versions."""
     barred = Version.objects.exclude(channel__in=[*plan.channels, Channel.WITHDRAWN])
     if found := barred.filter(version=version).first():
         raise Refusal(
@@ -48,7 +49,7 @@ def require_channel(plan: Plan, version: str, field: str = "version") -> None:
 
 
 def require_channel_for_change(deployment: Deployment, version: str) -> None:
-    """Going back stays possible, whatever the plan has come to allow."""
+    """Like `require_channel`, but always allows the current and the previous version."""
     if version not in (deployment.version, deployment.previous_version) and (
         plan := deployment.database.plan
     ):
@@ -56,13 +57,16 @@ def require_channel_for_change(deployment: Deployment, version: str) -> None:
 
 
 def counted_databases() -> DatabaseQuerySet:
-    """Those that count towards a team's limit: not watched ones, nor those that hold sandboxes."""
+    """Returns the databases that count towards a team's limit: not watched or shared deployments."""
     hosted = Database.objects.live().filter(plan__isnull=False)
     return hosted.exclude(is_sandbox=False, deployment__is_shared=True)
 
 
 def require_room(team: Team) -> None:
-    """Call it in the transaction that makes the database: requests of one team then take turns."""
+    """Refuses a new database if the team is at its limit.
+
+    Call it in the transaction that creates the database, which serializes the team's requests.
+    """
     limit = teams.lock(team).database_limit
     if limit is not None and counted_databases().filter(team=team).count() >= limit:
         cause = f"The team has reached its limit of {counted(limit, 'database')}."
@@ -71,7 +75,7 @@ def require_room(team: Team) -> None:
 
 @transaction.atomic
 def set_limit(actor: User, team: Team, database_limit: int | None) -> None:
-    """None lifts it. A team that has more than its new limit keeps them all."""
+    """Sets the team's limit on databases, or lifts it with None. A team above it keeps them all."""
     require_operator(actor)
     if database_limit is not None and not 0 <= database_limit <= HIGHEST_LIMIT:
         raise Refusal("invalid_limit", f"A limit is from 0 to {HIGHEST_LIMIT:,}.", field="database_limit")

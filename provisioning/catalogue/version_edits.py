@@ -1,4 +1,4 @@
-"""What operators do to the catalogue of versions."""
+"""Adding, editing and deleting versions in the catalogue, which only operators do."""
 
 import re
 from dataclasses import asdict
@@ -33,13 +33,13 @@ def entry(typed: str) -> Version:
 
 
 def running() -> dict[str, int]:
-    """How many deployments run each version."""
+    """Returns how many deployments run each version."""
     ready = Deployment.objects.filter(managed=True, state=DeploymentState.READY)
     return dict(ready.values_list("version").annotate(Count("pk")))
 
 
 def users_of(version: str) -> QuerySet[Deployment]:
-    """The deployments that run it, are on their way to it, or can still go back to it."""
+    """Returns the deployments that run the version, are changing to it, or can still roll back to it."""
     return (
         Deployment.objects.filter(managed=True)
         # One that could not be created never runs again, and must not keep a wrong checksum in place.
@@ -55,25 +55,25 @@ def users_of(version: str) -> QuerySet[Deployment]:
 
 @transaction.atomic
 def add_version(actor: User, version: str, **fields: Any) -> Version:
-    _begin(actor)
+    _authorize_and_lock(actor)
     number = _new_number(version)
     channel = Channel.EXPERIMENTAL if versions.is_candidate(number) else Channel.STABLE
     row = Version(version=number, sort_key=versions.sort_key(number), channel=channel)
     _store(row, with_origin(Release(number), fields), fields)
-    standing = "the default" if row.is_default else row.channel
+    status = "the default" if row.is_default else row.channel
     record_event(
-        row, "version.added", f"Added MongoDB {row} ({row.source}) to the catalogue, as {standing}.", actor
+        row, "version.added", f"Added MongoDB {row} ({row.source}) to the catalogue, as {status}.", actor
     )
     return row
 
 
 @transaction.atomic
 def edit_version(actor: User, version: str, **fields: Any) -> Version:
-    _begin(actor)
+    _authorize_and_lock(actor)
     before, row = entry(version), entry(version)
     old = release_of(row.version)
     if (new := with_origin(old, fields)) != old:
-        _retire(old, "have its source changed")
+        _uninstall_if_unused(old, "have its source changed")
     if row.is_default and fields.get("is_default") is False:
         raise Refusal("default_needed", "Make another version the default instead.", field="is_default")
     _store(row, new, fields)
@@ -86,11 +86,11 @@ def edit_version(actor: User, version: str, **fields: Any) -> Version:
 
 @transaction.atomic
 def delete_version(actor: User, version: str) -> None:
-    _begin(actor)
+    _authorize_and_lock(actor)
     row = entry(version)
     if row.is_default:
         raise Conflict("default_needed", f"{row} is the default. Make another version the default first.")
-    _retire(release_of(row.version), "be deleted")
+    _uninstall_if_unused(release_of(row.version), "be deleted")
     if count := databases_needing(row.version):
         cause = f"{row} cannot be deleted: it wrote part of the oplog kept for {counted(count, 'database')}."
         raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
@@ -98,7 +98,7 @@ def delete_version(actor: User, version: str) -> None:
     record_event(row, "version.deleted", f"Deleted MongoDB {row} from the catalogue.", actor)
 
 
-def _begin(actor: User) -> None:
+def _authorize_and_lock(actor: User) -> None:
     require_operator(actor)
     # Edits take turns, so that two at once cannot leave the catalogue without a default.
     list(Version.objects.select_for_update(no_key=True))
@@ -115,7 +115,7 @@ def _new_number(typed: str) -> str:
     return number
 
 
-def _retire(release: Release, what: str) -> None:
+def _uninstall_if_unused(release: Release, what: str) -> None:
     if count := users_of(release.version).count():
         raise Conflict(
             "version_in_use",
@@ -156,17 +156,17 @@ def _require_consistent(row: Version) -> None:
 
 
 def _differences(before: Version, after: Version, *, source_changed: bool) -> list[str]:
-    told = {
+    descriptions = {
         "now the default": after.is_default and not before.is_default,
         f"now {after.channel}": after.channel != before.channel,
         f'warning "{after.warning}"' if after.warning else "no warning": after.warning != before.warning,
         f"new source ({after.source})": source_changed,
     }
-    return [change for change, happened in told.items() if happened]
+    return [change for change, happened in descriptions.items() if happened]
 
 
 def databases_needing(version: str) -> int:
-    """How many have captured oplog that this version may have written."""
+    """Counts the databases with captured oplog that this version may have written."""
     earlier = Backup.objects.good().filter(
         database=OuterRef("database"), position__isnull=False, created_at__lt=OuterRef("finished_at")
     )

@@ -1,4 +1,4 @@
-"""Which versions can be ordered, and what a typed version means."""
+"""Looks up the catalogue's version for what a user typed."""
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
@@ -9,7 +9,7 @@ from provisioning.runtime import hosts
 
 
 def resolve(typed: str | None) -> Version:
-    """Nothing means the default, and a series means its newest stable release."""
+    """Returns the typed version: the default if blank, and for a series its newest stable release."""
     if not typed or not bare(typed):
         return Version.objects.get(is_default=True)
     number = versions.tidy(typed)
@@ -24,7 +24,7 @@ def resolve(typed: str | None) -> Version:
 
 
 def release_of(version: str) -> Release:
-    """Also of a withdrawn version, since members may still run it."""
+    """Returns a version's release, even if it is withdrawn, since members may still run it."""
     try:
         return hosts.release_of(version)
     except Version.DoesNotExist:

@@ -1,4 +1,4 @@
-"""The end of a recovery: a new shared deployment, with a lost one's backup, takes over its sandboxes."""
+"""Ends a recovery: a new shared deployment, restored from a lost one's backup, takes over its sandboxes."""
 
 from uuid import UUID
 
@@ -24,13 +24,13 @@ DEADLINE_SECONDS = 1800
 
 class AdoptState(State):
     recovers: UUID
-    # The namespaces that were lost at every look so far.
+    # The namespaces that were lost at every check so far.
     lost: list[str] | None = None
 
 
 def lost_sandboxes(deployment: Deployment) -> list[Database]:
-    """Lists the sandboxes that its server lacks, as after a start on an empty disk. All, if it is silent."""
-    return _lacking(deployment, _still_there(deployment))
+    """Lists the sandboxes that the server lacks, as on an empty disk, or all if it does not answer."""
+    return _missing_sandboxes(deployment, _still_there(deployment))
 
 
 def _still_there(deployment: Deployment) -> set[str] | None:
@@ -40,7 +40,7 @@ def _still_there(deployment: Deployment) -> set[str] | None:
         return None
 
 
-def _lacking(deployment: Deployment, present: set[str] | None) -> list[Database]:
+def _missing_sandboxes(deployment: Deployment, present: set[str] | None) -> list[Database]:
     held = deployment.databases.sandboxes().prefetch_related("users")
     if present is None:
         return list(held)
@@ -54,7 +54,7 @@ def adopt(run: Run[AdoptState]) -> Outcome:
         run.begin("adopt", "Give the sandboxes their users, and move them here")
         if not (lost := _lost_throughout(run, old, _still_there(old))):
             return Fail("No sandbox is lost any more, so none was moved")
-        _furnish(replacement, lost)
+        _prepare_sandboxes(replacement, lost)
         # Asked again: a server that is back has newer data than any backup.
         present = _still_there(old)
         if set(_lost_throughout(run, old, present)) != set(lost):
@@ -67,8 +67,8 @@ def adopt(run: Run[AdoptState]) -> Outcome:
 
 
 def _lost_throughout(run: Run[AdoptState], old: Deployment, present: set[str] | None) -> list[Database]:
-    """Lists those lost at every look. Any other has been dropped from the new server, and would be empty."""
-    lost = _lacking(old, present)
+    """Lists the sandboxes lost at every check. Any other was dropped from the new server, so is empty."""
+    lost = _missing_sandboxes(old, present)
     if run.state.lost is not None:
         lost = [sandbox for sandbox in lost if sandbox.namespace in run.state.lost]
     with run.fenced():
@@ -76,7 +76,7 @@ def _lost_throughout(run: Run[AdoptState], old: Deployment, present: set[str] | 
     return lost
 
 
-def _furnish(replacement: Deployment, lost: list[Database]) -> None:
+def _prepare_sandboxes(replacement: Deployment, lost: list[Database]) -> None:
     server = server_of(replacement)
     # Those that were deleted since the backup must not come back with it.
     for namespace in sandboxes.namespaces_in(server) - {sandbox.namespace for sandbox in lost}:

@@ -29,7 +29,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
 
     @starts_work(NewDatabaseSerializer, or_200=QuoteSerializer)
     def create(self, request: Request) -> Response:
-        """Create a database: with a deployment of its own, or on the plan `sandbox` in a shared one."""
+        """Create a database with its own deployment, or on the plan `sandbox` in a shared deployment."""
 
         def create(by: Requester, /, **given: Any) -> Operation:
             return services.create_database(
@@ -41,7 +41,7 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @extend_schema(parameters=[DeleteSerializer])
     @starts_work()
     def destroy(self, request: Request, **_: Any) -> Response:
-        """Delete a database. A last backup is kept for a time. Owners only."""
+        """Delete a database. A final backup is kept for a time. Owners only."""
         validated(request, NothingSerializer)
         given = DeleteSerializer(data=request.query_params.dict())
         given.is_valid(raise_exception=True)

@@ -56,7 +56,7 @@ def mark_ready(run: Run) -> Outcome:
 
 @step("sandbox_abandon", on=same_host, overdue=create.failure)
 def abandon(run: Run) -> Outcome:
-    """Stops its job and drops what that has copied, which is of no use and fills the neighbours' disk."""
+    """Stops the sandbox's job and drops the partial copy, which would only fill the shared disk."""
     operation = run.operation
     with run.fenced():
         Database.objects.filter(pk=operation.database_id).update(sandbox_state=DeploymentState.FAILED)

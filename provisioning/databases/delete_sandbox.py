@@ -40,7 +40,7 @@ def drop(run: Run) -> Outcome:
 
 
 def _stop_filling(run: Run) -> OnHost | None:
-    """Stops the job of a copy that this delete pre-empted, which would go on writing."""
+    """Stops the job of an import, clone or restore that this delete pre-empted. It would go on writing."""
     preempted = run.operation.database.operations.filter(
         kind__in=creating_kinds(), state=OperationState.CANCELLED
     )

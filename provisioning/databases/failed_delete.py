@@ -20,7 +20,7 @@ from provisioning.runtime import members
 from provisioning.users import sync
 
 BACKUP_FAILED = "last_backup_failed"
-# After this the operation ends, and upkeep goes on starting the members.
+# After this the operation ends, and the automatic restart goes on starting the members.
 DEADLINE_SECONDS = 60
 
 
@@ -32,7 +32,7 @@ class UndoState(State):
     # The titles of the operations that it pre-empted.
     cancelled: list[str] = []
     was_rolling: bool = False
-    # If a change of plan was among them, which stores the new size first and its price last.
+    # The earlier size, if it pre-empted a change of plan, which stores the size first and the price last.
     size: dict[str, int] = {}
 
 

@@ -1,4 +1,4 @@
-"""The backup before a delete. It is of stopped files, which have every write even if the set is broken."""
+"""The backup before a delete. It copies a stopped member, which has every write even if the set is broken."""
 
 import time
 
@@ -104,7 +104,7 @@ def back_up_files(run: Run) -> Outcome:
 
 @step("delete_close_cluster", overdue=_failed)
 def close_cluster(run: Run) -> Outcome:
-    """Shuts a cluster's users out, and backs it up while it runs: no one member's files hold it."""
+    """Shuts a cluster's users out and backs it up while it runs, since no one member has all the data."""
     deployment, database = run.operation.deployment, run.operation.database
 
     def start_all(host: Host) -> None:

@@ -1,4 +1,4 @@
-"""Creating, reaching and deleting databases. The caller has checked the user's role."""
+"""Creating and deleting databases. The caller has checked the user's role."""
 
 import secrets
 from collections.abc import Mapping, Sequence
@@ -89,7 +89,7 @@ def new_database(
 
 
 def start_with_tls(database: Database, mode: str) -> None:
-    """In place of the default, before anything has been started."""
+    """Overrides a new database's default TLS mode. Call it before any member has started."""
     if database.is_sandbox:
         cause = "A sandbox has TLS as its shared server has it, which is the operators' to change."
         raise Refusal("shared_server", cause, field="tls")
@@ -97,7 +97,7 @@ def start_with_tls(database: Database, mode: str) -> None:
 
 
 def inherit_tls(database: Database, source: Database) -> None:
-    """Where that is stricter than the default."""
+    """Gives a new database its source's TLS mode, if that is stricter than the default."""
     if is_spoken(source.deployment.tls):
         start_with_tls(database, stricter(source.deployment.tls, database.deployment.tls))
 
@@ -141,7 +141,7 @@ def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[
     database.is_sandbox, database.sandbox_state = True, DeploymentState.CREATING
     _save_database(database)
     if sandboxes.is_running_out(sum(places.values()) - 1, plan.sandboxes):
-        # If no host has room, that is for the request that finds no place to hear.
+        # If no host has room, only the later request that finds no free place is refused.
         with suppress(Refusal), transaction.atomic():
             _open_shared(plan, version)
     return database
@@ -154,7 +154,7 @@ def _open_shared(plan: Plan, version: str) -> Deployment:
 
 
 def new_shared(plan: Plan, version: str) -> Database:
-    """The rows of a shared deployment and of its own database, as with `new_database`."""
+    """Stores the rows of a shared deployment and of its own database, like `new_database`."""
     team = shared.team()
     deployment = _new_deployment(team, plan, version, _layout(plan, None), is_shared=True)
     database = Database(team=team, name=shared.new_name(), plan=plan, deployment=deployment)

@@ -56,7 +56,7 @@ def database_list(request: HttpRequest) -> HttpResponse:
 
 
 def _matching(search: str) -> Q:
-    """Subqueries, so that each team and each deployment is compared once."""
+    """Builds the search filter, with subqueries so that each team and deployment is compared once."""
     return (
         Q(name__icontains=search)
         | Q(namespace=search)

@@ -1,4 +1,4 @@
-"""The plans of create and delete, chosen once for a sandbox, a cluster or any other database."""
+"""The create and delete workflows, whose steps differ for a sandbox, a cluster and any other database."""
 
 from collections.abc import Callable, Sequence
 from uuid import UUID
@@ -33,19 +33,19 @@ class DeleteParams(Params):
 
 
 def prepare(database: Database) -> list[Task]:
-    """Plans what comes before any file or process of a new database."""
+    """Plans the steps that come before a new database has any file or process."""
     return [Task(create_sandbox.await_server if database.is_sandbox else create.install)]
 
 
 def start_empty(database: Database) -> list[Task]:
-    """Plans a new database's way to serving, with its user and no data."""
+    """Plans the start of a new database, with its user and no data."""
     if database.is_sandbox:
         return [Task(create_sandbox.create_users)]
     return [*_form(database.deployment), Task(create.create_users), Task(create.verify)]
 
 
 def start_seeded(database: Database) -> list[Task]:
-    """Plans the same for members whose folders are filled, and whose files name their addresses."""
+    """Plans the start of members whose folders hold restored files, which name their addresses."""
     tasks: list[Task] = [Task(create.start, create.StartState(keeps_addresses=True))]
     if database.deployment.topology == Topology.REPLICA_SET:
         tasks += [Task(create.await_sync), Task(create.initiate), Task(create.elect)]

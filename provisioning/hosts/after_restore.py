@@ -1,4 +1,4 @@
-"""Rows from a backup are older than the world. Whatever they were about to do is called off."""
+"""Cancels pending work after a restore of the control plane, whose rows may be out of date."""
 
 from django.conf import settings
 from django.db import transaction
@@ -16,12 +16,12 @@ CALLED_OFF = "The control plane was restored from a backup, which does not say h
 
 @transaction.atomic
 def distrust_rows() -> list[str]:
-    """Returns what an operator may want to ask for again."""
+    """Cancels what the restored rows were about to do. Returns notes on what may need requesting again."""
     notes = [*review_access(), *_cancel_operations(), *_reopen_hosts()]
     inventory.require_of_all()
-    # It may have been finished since. With the row, its files would be removed as those of a failure.
+    # Such a backup may have finished since. With its row, its files would be removed as those of a failure.
     Backup.objects.filter(state=BackupState.TAKING).delete()
-    # So may these, and hold data. A host's inventory decides it for a database with servers of its own.
+    # These sandboxes may be ready by now, and hold data. For other databases, the host's inventory decides.
     Database.objects.filter(sandbox_state=DeploymentState.CREATING).update(
         sandbox_state=DeploymentState.READY, has_served=True
     )
@@ -31,7 +31,7 @@ def distrust_rows() -> list[str]:
 
 
 def _cancel_operations() -> list[str]:
-    """A step that is repeated long after its time could wipe a member, or stop one that serves."""
+    """Aborts unfinished operations: a step repeated so late could wipe a member, or stop one that serves."""
     unfinished = list(Operation.objects.unfinished().select_related("database").order_by("created_at"))
     for operation in unfinished:
         queue.abort(operation, CALLED_OFF)

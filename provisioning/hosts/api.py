@@ -109,13 +109,13 @@ class HostViewSet(HostRoutes):
     @extend_schema(responses=HostLimitsSerializer)
     @action(detail=False, pagination_class=None)
     def limits(self, request: Request) -> Response:
-        """What does not span the hosts, each with the way out."""
+        """List the features that do not work across hosts, each with its remedy."""
         return Response({"limits": limitations.limits()})
 
     @extend_schema(responses=ResidentSerializer(many=True))
     @action(detail=True)
     def members(self, request: Request, **_: Any) -> Response:
-        """Its members, and what a drain does with each."""
+        """List the host's members, and what a drain does with each."""
         host = self.get_object()
         page = self.paginate_queryset(reports.members_of(host)) or []
         residents = reports.residents(host, page)
@@ -124,19 +124,19 @@ class HostViewSet(HostRoutes):
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def drain(self, request: Request, **_: Any) -> Response:
-        """Place nothing more on it, and move its replica sets' members away."""
+        """Place no new members on the host, and move its replica set members to other hosts."""
         return self._act(edits.drain)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"])
     def undrain(self, request: Request, **_: Any) -> Response:
-        """Let it take members again. Moves that have begun run to their end."""
+        """Let the host take new members again. Moves that have begun still finish."""
         return self._act(edits.undrain)
 
     @extend_schema(request=None)
     @action(detail=True, methods=["post"], url_path="write-off")
     def write_off(self, request: Request, **_: Any) -> Response:
-        """Declare a silent host dead: nothing waits for it any more, and its members are replaced."""
+        """Decommission an unreachable host: nothing waits for it any more, and its members are replaced."""
         return self._act(edits.write_off)
 
     def _act(self, act: Callable[[User, Host], Host]) -> Response:

@@ -1,4 +1,4 @@
-"""Starting the moves that empty a draining host. What can be moved is a member of a set, in a cluster too."""
+"""Starts the moves that empty a draining host. Members of replica sets can move, also in a cluster."""
 
 from datetime import timedelta
 from uuid import UUID
@@ -42,7 +42,7 @@ def moves_off(host: Host) -> OperationQuerySet:
 
 
 def has_lately_failed(host: Host) -> Q:
-    """Of operations: a move off this host that is not to be tried again yet."""
+    """Returns a filter for the moves off this host that failed too recently to be retried."""
     since = max(host.draining_since or timezone.now(), timezone.now() - RETRY)
     is_recent = Q(kind=OperationKind.MOVE_MEMBER, params__host=host.pk, finished_at__gte=since)
     return is_recent & ~Q(state=OperationState.SUCCEEDED)
@@ -67,7 +67,7 @@ def _advance(host: Host) -> None:
         deployment__memory_mb__lte=placement.largest_room_mb(),
     )
     started: set[UUID] = set()
-    # A primary last, so that it is handed over once, and not to a member that is about to go too.
+    # A primary moves last, so that it steps down once, and not for a member that is about to move too.
     for member in sorted(due, key=lambda member: member.role == "primary"):
         if len(started) < free and member.deployment_id not in started and _start(member):
             started.add(member.deployment_id)

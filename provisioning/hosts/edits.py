@@ -1,4 +1,4 @@
-"""What operators do to hosts. The caller has checked that the user is one."""
+"""Editing, draining, decommissioning and removing hosts. The caller has checked for an operator."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,7 +21,7 @@ from provisioning.runtime import placement
 
 
 def _locked(host: Host) -> Host:
-    """No member is placed until the transaction ends, so none lands on a host that has just been closed."""
+    """Locks the host's row and all placement, so that no member lands on a host that was just closed."""
     placement.lock()
     if not (row := Host.objects.select_for_update(no_key=True).filter(pk=host.pk).first()):
         raise Http404
@@ -34,7 +34,7 @@ def _start_moves() -> None:
 
 @transaction.atomic
 def edit(user: User, host: Host, typed: Mapping[str, Any]) -> Host:
-    """A capacity below what is in use stops nothing: the host only takes no more."""
+    """Edits a host. A capacity below what is in use stops nothing: the host only takes no new members."""
     host = _locked(host)
     changes = {
         name: value for name, value in host_fields.checked(typed).items() if getattr(host, name) != value
@@ -49,7 +49,7 @@ def edit(user: User, host: Host, typed: Mapping[str, Any]) -> Host:
 
 @transaction.atomic
 def drain(user: User, host: Host) -> Host:
-    """Asked again, it tries at once the moves that have failed."""
+    """Starts draining a host. If it is draining already, retries the failed moves at once."""
     host = _locked(host)
     verb = "Tried again" if host.draining_since else "Began"
     host.draining_since = timezone.now()
@@ -61,7 +61,7 @@ def drain(user: User, host: Host) -> Host:
 
 @transaction.atomic
 def undrain(user: User, host: Host) -> Host:
-    """Moves that have begun run to their end."""
+    """Lets a host take new members again. Moves that have begun still finish."""
     host = _locked(host)
     if host.written_off_at:
         raise Conflict("written_off", f"{host} is written off. It can be put to use once it reports again.")
@@ -74,7 +74,7 @@ def undrain(user: User, host: Host) -> Host:
 
 @transaction.atomic
 def write_off(user: User, host: Host) -> Host:
-    """From now on nothing waits for it: its members are replaced, and its files are taken for lost."""
+    """Decommissions a host: nothing waits for it, its members are replaced, and its files count as lost."""
     host = _locked(host)
     if host.written_off_at:
         return host
@@ -106,7 +106,7 @@ def why_not_removable(host: Host) -> Conflict | None:
 
 @transaction.atomic
 def remove(user: User, host: Host) -> None:
-    """Its agent stops by itself."""
+    """Deletes an empty host's row. Its agent then stops by itself."""
     host = _locked(host)
     if refusal := why_not_removable(host):
         raise refusal

@@ -1,4 +1,4 @@
-"""This host reports that it works. It does so from a task, which proves its worker, Redis and SQL."""
+"""This host's heartbeat. A task sends it, which tests the worker, Redis and the metadata database."""
 
 import logging
 import os

@@ -25,13 +25,13 @@ IN_SERVICE = (DeploymentState.CREATING, DeploymentState.READY)
 
 
 def take_if_due() -> list[str]:
-    """Returns what it found, which it has also told as events."""
+    """Takes this host's inventory if due. Returns the findings, which it also records as events."""
     due = Host.objects.filter(pk=settings.HOST_ID, awaits_inventory=True)
     if not due.exists():
         return []
     running = _reclaim_processes()
     with transaction.atomic():
-        # All of them: hosts take turns, so that the last one sees what every other has found.
+        # Lock every host: inventories run one at a time, so the last one sees what every other has found.
         list(Host.objects.select_for_update(no_key=True).order_by("pk"))
         if not (host := due.first()):
             return []
@@ -40,7 +40,7 @@ def take_if_due() -> list[str]:
 
 
 def strays() -> list[str]:
-    """The folders on this host of members that SQL does not know."""
+    """Returns the names of the member folders on this host that have no row."""
     ids = set()
     for folder in settings.HOME.members.iterdir():
         with suppress(ValueError):
@@ -67,13 +67,13 @@ def _take(host: Host, running: set[str]) -> list[str]:
             news[member.deployment].append(f"{member} was added since the backup, and is taken over.")
     here = list(host.members.select_related("deployment"))
     for member in here:
-        news[member.deployment] += _correct(member, str(member.pk) in running)
-    told = []
+        news[member.deployment] += _correct_member(member, str(member.pk) in running)
+    messages = []
     for deployment, sentences in news.items():
-        if found := [*sentences, *_settle(Deployment.objects.get(pk=deployment.pk))]:
+        if found := [*sentences, *_correct_deployment(Deployment.objects.get(pk=deployment.pk))]:
             database = deployment.database
-            told.append(" ".join([f"{database}, after a restore of the control plane:", *found]))
-            record_event(database, "deployment.inventoried", told[-1])
+            messages.append(" ".join([f"{database}, after a restore of the control plane:", *found]))
+            record_event(database, "deployment.inventoried", messages[-1])
     serving = sum(str(member.pk) in running for member in here)
     summary = f"The host {host} found {serving} of its {counted(len(here), 'member')} running."
     if unknown := strays():
@@ -81,11 +81,14 @@ def _take(host: Host, running: set[str]) -> list[str]:
             f" SQL does not know {listed(unknown)} in {settings.HOME.members}. They are left as they are."
         )
     record_event(host, "host.inventoried", summary)
-    return [summary, *told]
+    return [summary, *messages]
 
 
 def _adopt(host: Host, name: str) -> Member | None:
-    """Numbers are never given again, which tells a member that was added from one that was removed."""
+    """Creates the row of a member that was added since the backup, from its folder.
+
+    Member numbers are never reused, which distinguishes an added member from a removed one.
+    """
     if not (start := LastStart.kept_in(settings.HOME.members / name)):
         return None
     owners = Deployment.objects.filter(state__in=IN_SERVICE, highest_removed_number__lt=start.number)
@@ -100,7 +103,7 @@ def _adopt(host: Host, name: str) -> Member | None:
     return deployment.members.create(pk=name, host=host, should_run=True, **place, **deployment.member_fields)
 
 
-def _correct(member: Member, is_running: bool) -> list[str]:
+def _correct_member(member: Member, is_running: bool) -> list[str]:
     deployment, mongod = member.deployment, members.mongod_of(member)
     if deployment.state not in IN_SERVICE:
         return []
@@ -139,8 +142,11 @@ def _correct(member: Member, is_running: bool) -> list[str]:
     return [f"It is a {topology.label.lower()} now."] if is_news else []
 
 
-def _settle(deployment: Deployment) -> list[str]:
-    """The deployment's spec is where a restart or a rollback leads, so it is that of the newest member."""
+def _correct_deployment(deployment: Deployment) -> list[str]:
+    """Corrects the deployment's row from its members' rows, and returns the findings.
+
+    It takes the newest member's spec, since a restart or a rollback leads to the deployment's spec.
+    """
     if deployment.state not in IN_SERVICE:
         return []
     found, rows = [], list(deployment.members.filter(should_run=True, host__awaits_inventory=False))

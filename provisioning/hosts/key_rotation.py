@@ -1,4 +1,4 @@
-"""A new encryption key for the installation. The control plane may run; agents may not."""
+"""Rotates the installation's encryption key. The control plane may be running; agents must be stopped."""
 
 from django.conf import settings
 
@@ -15,7 +15,7 @@ ROTATING = "rotating"
 
 
 def rotate() -> int:
-    """Returns how many secrets it encrypted anew."""
+    """Replaces the key, and returns how many secrets it re-encrypted."""
     with key_rotation.keys_locked():
         own = Host.objects.filter(pk=settings.HOST_ID, is_agent=False)
         if not own.exists():

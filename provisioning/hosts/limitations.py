@@ -1,4 +1,4 @@
-"""What does not span hosts, once there are several, and the way out."""
+"""Lists the features that do not work across several hosts, each with its remedy."""
 
 from provisioning.domain.placement import is_loopback
 from provisioning.domain.text import counted, some

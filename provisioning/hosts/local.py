@@ -1,4 +1,4 @@
-"""This machine as a host."""
+"""Commands for this machine: prepare its home folder, upload its backups, stop its servers."""
 
 import signal
 from collections.abc import Callable
@@ -30,10 +30,10 @@ def prepare_home() -> None:
 
 
 def upload_backups() -> int:
-    """Returns how many files. It can be repeated, and leaves the home's copies."""
+    """Copies local backups to the bucket and returns the file count. It is repeatable and deletes none."""
     if not locations.bucket():
         raise Refusal("no_bucket", "Set CHANGEOVER_BACKUP_BUCKET, to which the backups are to be copied.")
-    # They would go on storing in the home. The next start runs them again.
+    # They would go on storing on local disk. The next start runs them again.
     _stop_jobs()
     root = settings.HOME.backups
     files = [path for path in sorted(root.rglob("*")) if path.is_file()]
@@ -52,7 +52,7 @@ def _stop_jobs() -> None:
 
 
 def stop_everything(say: Callable[[str], None]) -> None:
-    """Members keep `should_run`, so the next `up` starts them again."""
+    """Stops this host's jobs and servers. Members keep `should_run`, so the next `up` starts them again."""
     _stop_jobs()
     running, known = running_in(settings.HOME), _mark_down()
     if unknown := running.keys() - known.keys():
@@ -68,7 +68,7 @@ def stop_everything(say: Callable[[str], None]) -> None:
 
 
 def _mark_down() -> dict[str, Member]:
-    """Returns this host's members as they were. Stopping them must not depend on SQL."""
+    """Marks this host's members down, and returns their earlier rows, or none if those are unreadable."""
     try:
         require_sql()
         here = Member.objects.filter(host=settings.HOST_ID)

@@ -1,4 +1,4 @@
-"""Entering this machine among the hosts, at each start of `up` or `agent`."""
+"""Registers this machine as a host, at each start of `up` or `agent`."""
 
 import os
 import socket
@@ -34,11 +34,11 @@ def enter_control_plane(typed: Mapping[str, Any]) -> Host:
     if retired_keys():
         with key_rotation.keys_locked():
             key_rotation.forget_retired_keys()
-    return _enter(fields | {"is_agent": False, "keys_digest": Keys.of_this_home().digest})
+    return _register(fields | {"is_agent": False, "keys_digest": Keys.of_this_home().digest})
 
 
 def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
-    """Makes this home an agent's. Whatever is refused leaves its keys as they were."""
+    """Registers this machine as an agent. A refusal leaves the keys in its home folder unchanged."""
     fields, known = _checked(typed), Host.objects.filter(pk=settings.HOST_ID).first()
     if known and not known.is_agent:
         cause = f"{settings.HOME.root} is the home of `changeover up`, which serves this host itself."
@@ -57,14 +57,14 @@ def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
         fields.setdefault("capacity_mb", int(MEMBERS_SHARE * memory_mb))
     prepare_home()
     with transaction.atomic():
-        host = _enter(fields | {"is_agent": True, "keys_digest": keys.digest})
+        host = _register(fields | {"is_agent": True, "keys_digest": keys.digest})
         keys.keep_in(settings.HOME)
         write_atomically(settings.HOME.agent_mark, "", durable=True)
     return host
 
 
 def require_not_removed() -> None:
-    """Of an agent that starts without being given keys: systemd would bring a removed one back in seconds."""
+    """Refuses to start a removed agent without new keys, or systemd would bring it back in seconds."""
     if settings.HOME.agent_mark.exists() and not Host.objects.filter(pk=settings.HOST_ID).exists():
         raise Conflict(
             "host_removed",
@@ -74,7 +74,7 @@ def require_not_removed() -> None:
 
 
 def require_keys_of_installation(keys: Keys) -> Host:
-    """Returns the control plane's host."""
+    """Refuses keys that are not this installation's. Returns the control plane's host."""
     try:
         control_plane = Host.objects.filter(is_agent=False).exclude(keys_digest="").latest("seen_at")
     except (Host.DoesNotExist, DatabaseError):
@@ -114,11 +114,11 @@ def _checked(typed: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @transaction.atomic
-def _enter(fields: dict[str, Any]) -> Host:
+def _register(fields: dict[str, Any]) -> Host:
     placement.lock()
     host = Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()
     if "address" in fields:
-        _require_free_to_take(fields["address"], host)
+        _require_address_available(fields["address"], host)
     fields |= {"seen_at": timezone.now(), "backup_store": locations.bucket()}
     # It may have joined before, later than the backup that the control plane was restored from.
     first = {"name": socket.gethostname(), "awaits_inventory": any(settings.HOME.members.iterdir())}
@@ -131,7 +131,7 @@ def _enter(fields: dict[str, Any]) -> Host:
     return host
 
 
-def _require_free_to_take(address: str, host: Host | None) -> None:
+def _require_address_available(address: str, host: Host | None) -> None:
     others = Host.objects.filter(address=address).exclude(pk=settings.HOST_ID)
     if not is_loopback(address) and (other := others.first()):
         cause = (

@@ -47,7 +47,7 @@ class Resident:
 
 
 def with_load(hosts: Sequence[Host]) -> Sequence[Host]:
-    """Gives each `member_count` and `used_mb`, in one query."""
+    """Sets `member_count` and `used_mb` on each host, in one query."""
     memory = Sum("deployment__memory_mb", filter=~Q(deployment__state=DeploymentState.FAILED), default=0)
     by_host = Member.objects.filter(host__in=hosts).order_by().values_list("host")
     rows = by_host.annotate(count=Count("pk"), memory=memory)

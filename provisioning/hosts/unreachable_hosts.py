@@ -1,4 +1,4 @@
-"""What becomes of the work for a host that does not report: it waits, until it is written off or removed."""
+"""Makes work for an unreachable host wait until the host reports again, or is decommissioned or removed."""
 
 from contextlib import suppress
 
@@ -18,7 +18,7 @@ from provisioning.runtime import hosts
 
 
 def hold_back() -> list[str]:
-    """Returns the queues that are to get no messages. The operations in them say why they wait."""
+    """Returns the queues of unreachable hosts, and records on their operations why they wait."""
     on_hosts = Operation.objects.filter(queue__startswith=QUEUE_PREFIX).exclude(queue=hosts.own_queue())
     due = on_hosts.filter(due_at__lte=timezone.now())
     # Before the hosts, so that one which has only just joined is not taken for removed.
@@ -38,13 +38,19 @@ def hold_back() -> list[str]:
 
 @transaction.atomic
 def _update(operations: QuerySet[Operation], **fields: object) -> None:
-    """A worker that was cut off in a transaction still holds its row, and the sweeper must not wait."""
+    """Updates the operations that are not locked.
+
+    A worker that was cut off in a transaction still holds its row, and the sweeper must not wait.
+    """
     free = list(operations.select_for_update(no_key=True, skip_locked=True).values_list("pk", flat=True))
     Operation.objects.filter(pk__in=free).update(**fields)
 
 
 def drop_messages() -> None:
-    """A message expires only when a worker reads it. None is missed: each is a tick, or is sent again."""
+    """Purges the queues of unreachable hosts, since a message expires only when a worker reads it.
+
+    Nothing is lost: each message is a tick, or is sent again.
+    """
     if not (host_ids := list(Host.objects.away().values_list("pk", flat=True))):
         return
     with suppress(OperationalError, RedisError), app.connection_for_write() as broker:

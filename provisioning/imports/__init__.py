@@ -1,1 +1,1 @@
-"""A new database with the data behind a connection string."""
+"""Importing the data behind a connection string into a new database."""

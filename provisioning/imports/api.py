@@ -26,7 +26,7 @@ class CopyInViewSet(TeamViewSet):
 
     @starts_work(CopyInSerializer, or_200=QuoteSerializer)
     def create(self, request: Request) -> Response:
-        """Create a database that holds a checked copy of the one behind a connection string."""
+        """Import the database behind a connection string into a new database, and check the copy."""
 
         def create(by: Requester, /, **given: Any) -> Operation:
             return copy_in(by, access.acting_team(self.user, given.pop("team", None)), **given)

@@ -1,4 +1,4 @@
-"""The page that copies a database in from a connection string."""
+"""The page that imports a database from a connection string."""
 
 from django import forms
 from django.http import HttpRequest, HttpResponse

@@ -27,7 +27,7 @@ from provisioning.runtime.members import server_of
 
 logger = logging.getLogger(__name__)
 
-# For this long its owner is likely to be deleting, and waiting for the writes to return.
+# For this long after a restriction, the owner is likely to be deleting, and waiting for the writes to return.
 RECENT = timedelta(hours=1)
 TIMEOUT_SECONDS = 20
 

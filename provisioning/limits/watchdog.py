@@ -1,4 +1,4 @@
-"""Keeps this host's watchdog running with current arguments, and records its reports in SQL."""
+"""Keeps this host's watchdog running with current arguments, and stores its reports."""
 
 from contextlib import suppress
 from dataclasses import asdict
@@ -29,7 +29,7 @@ from provisioning.runtime.auto_restart import STABLE_SECONDS
 
 # A watchdog outlives an upgrade. Raise this when its arguments or its rules change, and it is replaced.
 FORM = 1
-# A database gets one event in this time, however much is ended.
+# A database gets one event in this time, however many operations or connections are ended.
 QUIET = timedelta(minutes=1)
 
 

@@ -1,4 +1,4 @@
-"""A database's backups, policy, window, restores and clones, and the pause of its expiry."""
+"""Routes for a database's backups, backup policy, restorable periods, restores, clones and TTL expiry."""
 
 from functools import partial
 from typing import Any
@@ -99,7 +99,7 @@ class DatabaseBackupsViewSet(TeamViewSet):
     @extend_schema(responses=BackupSerializer(many=True))
     @action(detail=True)
     def backups(self, request: Request, **_: Any) -> Response:
-        """Its good backups, newest first."""
+        """List the database's completed backups, newest first."""
         page = self.paginate_queryset(self.get_object().backups.good())
         return self.get_paginated_response(BackupSerializer(page, many=True).data)
 
@@ -114,7 +114,7 @@ class DatabaseBackupsViewSet(TeamViewSet):
     @extend_schema(responses=PolicySerializer)
     @action(detail=True, url_path="backup-policy")
     def policy(self, request: Request, **_: Any) -> Response:
-        """How often it is backed up and drilled, and for how long backups are kept."""
+        """How often the database is backed up and test-restored, and how long backups are kept."""
         return Response(PolicySerializer(backups.policy_of(self.get_object())).data)
 
     @extend_schema(request=PolicySerializer, responses=PolicySerializer)
@@ -127,13 +127,13 @@ class DatabaseBackupsViewSet(TeamViewSet):
     @extend_schema(responses=WindowSerializer)
     @action(detail=True, url_path="restore-window")
     def window(self, request: Request, **_: Any) -> Response:
-        """The times that it can be restored to, and the holes between them."""
+        """The periods that the database can be restored to, and the gaps (`holes`) between them."""
         return Response(WindowSerializer(backups.window_of(self.get_object())).data)
 
     @starts_work(RestoreSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"])
     def restore(self, request: Request, **_: Any) -> Response:
-        """Make a new database from a backup, or as this one was at a time. Nothing is overwritten."""
+        """Make a new database from a backup, or by a point-in-time restore. Nothing is overwritten."""
         return start_or_quote(request, RestoreSerializer, partial(services.restore, source=self.get_object()))
 
     @starts_work(CloneSerializer, or_200=QuoteSerializer)

@@ -19,7 +19,7 @@ from provisioning.runtime.operations import Requester
 
 
 def ttls_of(database: Database) -> list[dict[str, Any]]:
-    """What resuming would delete. Empty unless expiry is paused."""
+    """Lists each TTL with the number of documents that resuming would delete. Empty unless paused."""
     if not database.expiry_paused_at or database.deleted_at or database.state != DeploymentState.READY:
         return []
     take_slot(database.team_id, MEMBERS)

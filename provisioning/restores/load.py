@@ -1,4 +1,4 @@
-"""A clone on another version, or anything into a sandbox or a cluster: the backup is opened and dumped."""
+"""Fills a database by dumping an opened backup: for a clone on another version, a sandbox or a cluster."""
 
 from msgspec import structs, to_builtins
 

@@ -12,9 +12,9 @@ from provisioning.restores import seed
 from provisioning.runtime import hosts, placement
 
 
-def _why_unreadable(run: Run, keeper: Host | None) -> Fail | None:
-    if keeper and keeper.is_agent and seed.moment_of(run):
-        cause = f"The backup is in the home of the host at {keeper.address}, and the oplog in another's."
+def _why_unreadable(run: Run, backup_host: Host | None) -> Fail | None:
+    if backup_host and backup_host.is_agent and seed.moment_of(run):
+        cause = f"The backup is in the home of the host at {backup_host.address}, and the oplog in another's."
         return Fail(f"{cause} {locations.WAY_OUT}")
     return None
 
@@ -26,7 +26,7 @@ def _continue_on(run: Run, queue: str) -> Outcome:
 
 @step("restore_check_location")
 def check_location(run: Run) -> Outcome:
-    """Goes to a host that can read the backup."""
+    """Moves the operation to a host that can read the backup."""
     backup = seed.required_backup(run)
     queue = locations.reading_queue(backup, run.operation.deployment)
     return _why_unreadable(run, locations.keeper_of(backup)) or _continue_on(run, queue)
@@ -34,37 +34,39 @@ def check_location(run: Run) -> Outcome:
 
 @step("restore_choose_host")
 def choose_seeder(run: Run) -> Outcome:
-    """Goes to the host that is to unpack the backup, having given the other hosts' members their ports."""
-    keeper, deployment = locations.keeper_of(seed.required_backup(run)), run.operation.deployment
-    if failure := _why_unreadable(run, keeper):
+    """Picks ports for the other hosts' members, then moves to the host that will unpack the backup."""
+    backup_host, deployment = locations.keeper_of(seed.required_backup(run)), run.operation.deployment
+    if failure := _why_unreadable(run, backup_host):
         return failure
     holders = [member for member in deployment.members.select_related("host") if not member.conf.arbiter]
     holders.sort(key=lambda member: -member.conf.priority)
-    seeder = keeper or holders[0].host
+    seeder = backup_host or holders[0].host
     assert seeder
     if all(member.host != seeder for member in holders):
         return _move_to_backup(run, holders[0], seeder)
 
-    def give_ports(host: Host) -> None:
+    def assign_ports(host: Host) -> None:
         # The files name every member. The seeder picks its own ports last.
         for member in deployment.members.filter(host=host).exclude(host=seeder):
             seed.give_address(run, member)
 
-    return hosts.on_each_host(run, give_ports) or _continue_on(run, seeder.queue)
+    return hosts.on_each_host(run, assign_ports) or _continue_on(run, seeder.queue)
 
 
-def _move_to_backup(run: Run, member: Member, keeper: Host) -> Outcome:
+def _move_to_backup(run: Run, member: Member, backup_host: Host) -> Outcome:
     """Places a member, which has no process and no files yet, on the host that keeps the backup."""
     deployment = run.operation.deployment
-    cause = f"The backup is in the home of the host at {keeper.address}, which cannot take a member of it."
-    if is_loopback(keeper.address):
+    cause = (
+        f"The backup is in the home of the host at {backup_host.address}, which cannot take a member of it."
+    )
+    if is_loopback(backup_host.address):
         return Fail(f"{cause} An operator has to give that host an address")
     try:
         with run.fenced():
             placement.lock()
             # Also if it is draining: a restore is one of the ways off it.
-            placement.choose([keeper], deployment.memory_mb, [member.conf])
-            Member.objects.filter(pk=member.pk).update(host=keeper)
+            placement.choose([backup_host], deployment.memory_mb, [member.conf])
+            Member.objects.filter(pk=member.pk).update(host=backup_host)
     except Conflict:
         return Fail(f"{cause} {locations.WAY_OUT}")
     return Call([Task(create.install)], then=choose_seeder)
@@ -72,7 +74,7 @@ def _move_to_backup(run: Run, member: Member, keeper: Host) -> Outcome:
 
 @step("restore_spread", on=same_host, deadline=hosts.install_deadline)
 def install_everywhere(run: Run) -> Outcome:
-    """Installs the version that the files need, which can be another than was installed for them."""
+    """Installs on every host the version that the restored files need, which may be a new one."""
     return (
         hosts.on_each_host(run, lambda host: hosts.install(run, run.operation.deployment.version)) or Done()
     )

@@ -1,4 +1,4 @@
-"""What restores, clones and the resuming of expiry are asked to do."""
+"""The parameters of a restore, a clone and the resuming of TTL expiry."""
 
 from datetime import datetime
 from uuid import UUID

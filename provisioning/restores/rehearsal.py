@@ -1,4 +1,4 @@
-"""A rehearsal follows its children on a scratch database: the restore, the change, and the delete."""
+"""The steps of a rehearsal, which waits for three child operations on a copy: restore, change, delete."""
 
 from typing import Any
 

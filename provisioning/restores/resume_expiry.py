@@ -16,7 +16,7 @@ from provisioning.runtime.members import server_of, suspended_in
 
 @step("expiry_lift")
 def lift(run: Run) -> Outcome:
-    """Lifts the pause of a new database without any TTL, where it would only hinder a later one."""
+    """Unpauses expiry in a new database with no TTL, where the pause would only block a later TTL index."""
     return _unpause(run) or Done()
 
 
@@ -43,7 +43,7 @@ def _unpause(run: Run) -> Outcome | None:
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
 
-    def tell_all(host: Host) -> Wait | None:
+    def enable_ttl_monitors(host: Host) -> Wait | None:
         for member in deployment.members.filter(host=host):
             is_running = processes.is_running(member)
             try:
@@ -53,4 +53,4 @@ def _unpause(run: Run) -> Outcome | None:
                 return Wait(f"{member} does not answer", 0.5)
         return None
 
-    return None if run.operation.on_sandbox else hosts.on_each_host(run, tell_all)
+    return None if run.operation.on_sandbox else hosts.on_each_host(run, enable_ttl_monitors)

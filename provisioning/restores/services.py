@@ -65,15 +65,19 @@ def restore(
     version = replays.version_at(base, moment) if moment else base.version
     assert source.plan
     chosen = plans.resolve(plan) if plan else source.plan
-    database = _sibling(
-        source, name, chosen, _on_offer(source, chosen) if chosen.is_shared else version, pauses_expiry=True
+    database = _new_copy(
+        source,
+        name,
+        chosen,
+        _sandbox_version(source, chosen) if chosen.is_shared else version,
+        pauses_expiry=True,
     )
     params = RestoreParams(base.pk, source=source.pk, at=moment.astimezone(UTC) if moment else None)
     title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
     return operations.enqueue(by, RESTORE, database, title, params)
 
 
-def _sibling(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
+def _new_copy(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
     database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
     # A copy of the data is no easier to reach than the original.
     database.allow_list = source.allow_list
@@ -86,8 +90,11 @@ def _sibling(source: Database, name: str, plan: Plan, version: str, pauses_expir
     return database
 
 
-def _on_offer(source: Database, plan: Plan) -> str:
-    """A sandbox is filled by a copy, so no shared server has to be opened on the backup's old version."""
+def _sandbox_version(source: Database, plan: Plan) -> str:
+    """Returns the version for a restore into a sandbox: the source's if on offer, or else the default.
+
+    A sandbox is filled by a dump, so no shared server has to be opened on the backup's old version.
+    """
     offered = catalogue.selectable_versions().filter(channel__in=plan.channels)
     same = offered.filter(version=source.deployment.version).first()
     return (same or versions.resolve(None)).version
@@ -137,7 +144,7 @@ def _base_for(source: Database, at: datetime) -> Backup:
 
 
 def clone(by: Requester, source: Database, name: str, plan: str, version: str | None = None) -> Operation:
-    """From a new backup, so that the clone is of one moment however busy the source is."""
+    """Queues a clone. It takes a new backup, so the clone is consistent however busy the source is."""
     shared.require_one_owner(source)
     chosen, number = plans.resolve(plan), source.deployment.version
     if version or chosen.is_shared:
@@ -148,7 +155,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
         _require_fit(source, quota_of(chosen))
     with transaction.atomic():
         backups.require_room_for_one(source)
-        database = _sibling(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
+        database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
         params = RestoreParams(after=taking.pk, source=source.pk)
         title = f"Clone {source} to {database} on {number}"
@@ -156,7 +163,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
 
 
 def _require_fit(source: Database, quota_bytes: int) -> None:
-    """Before a backup is taken for nothing. The copy is measured again as it is made."""
+    """Refuses a source above the quota, before a backup is wasted. The copy is measured again later."""
     backups.policy_of(source)
     take_slot(source.team_id, MEMBERS)
     if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
@@ -177,13 +184,13 @@ def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
         raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
     title = f"Rehearse the change of {source} from {deployment.version} to {target}"
     rehearsal = operations.enqueue(by, REHEARSE, source, title, VersionChange(target, deployment.version))
-    origin = _likeness(source, deployment)
+    origin = _rehearsal_source(source, deployment)
     queue.add(RESTORE, _scratch(source, deployment), f"Restore a copy of {source}", origin, parent=rehearsal)
     return rehearsal
 
 
-def _likeness(source: Database, deployment: Deployment) -> RestoreParams:
-    """The newest backup, unless the change would not be the same on it."""
+def _rehearsal_source(source: Database, deployment: Deployment) -> RestoreParams:
+    """Chooses a rehearsal's backup: the newest, or a new one if its version, FCV or options differ."""
     newest = source.backups.sound().first()
     if newest and (newest.version, newest.fcv, newest.options) == (
         deployment.version,
@@ -196,7 +203,7 @@ def _likeness(source: Database, deployment: Deployment) -> RestoreParams:
 
 
 def _scratch(source: Database, deployment: Deployment) -> Database:
-    """A delayed member would only make the rehearsal last as long as its delay."""
+    """Stores the rehearsal's scratch database, without member delays, which would only slow it down."""
     assert source.plan
     confs = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
     scratch = databases.new_database(

@@ -54,7 +54,7 @@ class MomentForm(SiblingForm):
 
 
 def _unconfirmed_moment(request: HttpRequest, source: Database, given: dict[str, Any]) -> datetime | None:
-    """The time as it is read, unless the page that was sent had shown just that."""
+    """Returns the parsed restore time for the user to confirm, or None if there is nothing to confirm."""
     if "at" not in given:
         return None
     moment = read_moment(given["at"], given["time_zone"])

@@ -1,4 +1,4 @@
-"""The order of a restore or a clone, and the operations around them."""
+"""The workflows that restore, clone, rehearse a version change and resume TTL expiry."""
 
 from provisioning.backups.recovery import backup_of
 from provisioning.databases import workflows as create
@@ -28,7 +28,7 @@ def restore_plan(database: Database, params: RestoreParams, can_open_files: bool
 
 @step("restore_prepare", deadline=jobs.deadline)
 def await_backup(run: Run) -> Outcome:
-    """Waits for a backup that is being taken for this, since the plan depends on its version."""
+    """Waits for the backup to be taken, then plans the restore, whose steps depend on its version."""
     operation = run.operation
     if not isinstance(backup := backup_of(operation), Backup):
         return backup

@@ -48,14 +48,14 @@ class SharedDeploymentViewSet(ListModelMixin, RetrieveModelMixin, OperatorViewSe
     @extend_schema(responses=DatabaseSerializer(many=True))
     @action(detail=True)
     def sandboxes(self, request: Request, **_: Any) -> Response:
-        """Its sandboxes, newest first."""
+        """List the shared deployment's sandboxes, newest first."""
         held = self.get_object().deployment.databases.sandboxes().select_related("plan")
         return self.get_paginated_response(DatabaseSerializer(self.paginate_queryset(held), many=True).data)
 
     @starts_work(RecoverSerializer)
     @action(detail=True, methods=["post"])
     def recover(self, request: Request, **_: Any) -> Response:
-        """If its server is lost: restore a backup to a new shared deployment, and move the sandboxes."""
+        """Recover from a lost server: restore a backup to a new shared deployment, and move the sandboxes."""
         lost, given = self.get_object(), validated(request, RecoverSerializer)
         return start(request, lambda by: recovery.recover(by, lost, **given))
 

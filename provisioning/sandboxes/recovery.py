@@ -20,7 +20,7 @@ from provisioning.users import inventory
 
 
 def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operation:
-    """The operation is that of a new shared deployment, to which the sandboxes move at its end."""
+    """Queues the creation of a new shared deployment, which takes over the lost sandboxes at its end."""
     readiness.require_changeable(lost.deployment)
     take_slot(lost.team_id, MEMBERS)
     if not (sandboxes := lost_sandboxes(lost.deployment)):

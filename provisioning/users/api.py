@@ -91,7 +91,7 @@ class SnippetsSerializer(ConnectionSerializer):
 
 
 class LoginViewSet(TeamViewSet):
-    """A change answers 202 if MongoDB has not confirmed it yet. It is then finished without being asked."""
+    """A database's users. A change answers 202 until MongoDB confirms it, and then finishes by itself."""
 
     queryset = Database.objects.live().select_related("deployment")
     roles = {"user_connection": Role.MEMBER, "snippets": Role.MEMBER}
@@ -124,7 +124,7 @@ class LoginViewSet(TeamViewSet):
     @extend_schema(request=None, responses={204: None, 202: DatabaseUserSerializer})
     @one_user.mapping.delete
     def remove_user(self, request: Request, name: str, **_: Any) -> Response:
-        """Remove a user. Its open connections lose their rights."""
+        """Remove a user. Its open connections lose their role."""
         database = self.get_object()
         require_no_fields(request)
         left = services.remove(self.user, database, name)

@@ -7,7 +7,7 @@ from provisioning.runtime import certificates, readiness
 
 
 def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file: bool = True) -> str:
-    """Secret: for members and owners, not viewers. Without `ca_file` it names no file."""
+    """Returns the connection string with its password, so not for viewers. `ca_file` adds tlsCAFile."""
     deployment = database.deployment
     readiness.require_managed(deployment, "its owner has its connection string")
     readiness.require_ready(database, "The database has no connection string now")

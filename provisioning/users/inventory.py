@@ -32,7 +32,10 @@ Found = dict[str, StoredUser]
 
 
 def require_of_all() -> None:
-    """Sets aside what was about to be done: a name can have been given again since."""
+    """Marks every database's users for an inventory, and suspends pending retirements and removals.
+
+    A username may have been reused since the backup.
+    """
     pks = DatabaseUser.objects.values_list("database", flat=True).order_by().distinct()
     UserInventory.objects.bulk_create((UserInventory(pk=pk) for pk in pks), 500, ignore_conflicts=True)
     for user in DatabaseUser.objects.exclude(retire_at=None):
@@ -66,7 +69,7 @@ def reconcile() -> None:
 
 
 def take(database: Database) -> bool:
-    """False if it is still due, because MongoDB does not answer."""
+    """Corrects the database's user rows from MongoDB, if that is due. Returns False if it does not answer."""
     row = UserInventory.objects.filter(pk=database.pk)
     if not row.exists():
         return True
@@ -87,12 +90,12 @@ def take(database: Database) -> bool:
 
 @transaction.atomic
 def prepare_recovery(database: Database) -> None:
-    """For a database whose server is lost, before its users are made again from their rows."""
+    """Fixes the user rows of a database whose server is lost, before its users are recreated from them."""
     sync.lock(database)
     database.users.filter(pk__in=[row.pk for row in database.users.all() if not row.password]).delete()
     # The inventory stays due, in case the server comes back after all.
     if UserInventory.objects.filter(pk=database.pk).exists():
-        _record_news(database, _replace_passwords(database))
+        _record_findings(database, _replace_passwords(database))
 
 
 def _correct(database: Database, inventory: UserInventory, found: Found) -> None:
@@ -102,7 +105,7 @@ def _correct(database: Database, inventory: UserInventory, found: Found) -> None
     # A delete that has begun takes the users' roles, so the rows that still fit count too.
     has_writer = any(user.writes for name, user in found.items() if name not in inventory.removals)
     if not (has_writer or any(row.writes for row in kept)):
-        return _record_news(database, _replace_passwords(database))
+        return _record_findings(database, _replace_passwords(database))
     database.users.exclude(pk__in=[row.pk for row in kept]).delete()
     for username in set(inventory.removals) & set(found) - {row.username for row in kept}:
         database.removed_users.create(username=username)
@@ -114,8 +117,8 @@ def _correct(database: Database, inventory: UserInventory, found: Found) -> None
         if at := inventory.retirements.get(row.username):
             database.users.filter(pk=row.pk).update(retire_at=datetime.fromisoformat(at))
     news += _adopt_users(database, rows, found)
-    _note_restrictions(database, found)
-    return _record_news(database, news)
+    _record_allow_lists(database, found)
+    return _record_findings(database, news)
 
 
 def _adopt_allow_list(database: Database, rows: list[DatabaseUser], found: Found) -> list[str]:
@@ -128,7 +131,7 @@ def _adopt_allow_list(database: Database, rows: list[DatabaseUser], found: Found
 
 
 def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found) -> list[str]:
-    """A password that only MongoDB knows keeps working, as the old one of a rotation."""
+    """Adds rows for users that only MongoDB knows. Their passwords keep working, as in a rotation."""
     news, known = [], {row.username: row for row in DatabaseUser.objects.filter(database=database)}
     since = {row.name: row.created_at for row in archived}
     for name, group in groupby(sorted(found, key=usernames.sort_key), usernames.name_in):
@@ -148,7 +151,7 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
     return news
 
 
-def _note_restrictions(database: Database, found: Found) -> None:
+def _record_allow_lists(database: Database, found: Found) -> None:
     for row in DatabaseUser.objects.filter(database=database):
         if row.username in found:
             row.allow_list = found[row.username].allow_list
@@ -169,7 +172,7 @@ def _password() -> str:
     return secrets.token_hex(20)
 
 
-def _record_news(database: Database, news: list[str]) -> None:
+def _record_findings(database: Database, news: list[str]) -> None:
     if news:
         message = " ".join([f"The users of {database}, after a restore of the control plane:", *news])
         record_event(database, "database_user.inventoried", message)

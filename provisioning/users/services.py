@@ -27,7 +27,7 @@ MAX_OVERLAP_MINUTES = 30 * 24 * 60
 
 @dataclass(frozen=True)
 class Login:
-    """What a customer calls a user: its rows, by their standing."""
+    """A user as the customer sees it: one name, with a row for each of its new, current and old passwords."""
 
     name: str
     rows: dict[int, DatabaseUser]
@@ -75,7 +75,7 @@ class Connection:
 
 
 def logins_of(database: Database) -> list[Login]:
-    """Oldest first, and those that are being removed last."""
+    """Returns the database's users, oldest first. Those that are being removed come last."""
     found: dict[str, Login] = {}
     for row in database.users.order_by("created_at", "pk"):
         found.setdefault(row.name, Login(row.name, {}, [])).rows.setdefault(row.standing, row)
@@ -111,7 +111,7 @@ def add(actor: User, database: Database, name: str, rights: str) -> Login:
 
 
 def remove(actor: User, database: Database, name: str) -> Login | None:
-    """None once it is gone from MongoDB too."""
+    """Removes a user. Returns it while the removal is pending, and None once MongoDB has dropped it."""
     with changing(database):
         login = named(database, name)
         others = database.users.filter(standing=Standing.CURRENT, rights=Rights.READ_WRITE)
@@ -146,7 +146,10 @@ def rotate(actor: User, database: Database, name: str, retire_after_minutes: int
 
 
 def retire(actor: User, database: Database, name: str, username: str = "") -> Login:
-    """With `username`, only if that is the old one: a page may have been left open since another rotation."""
+    """Retires a user's old password.
+
+    With `username`, only if that is the old one: a page may have been left open since another rotation.
+    """
     with changing(database):
         login = named(database, name)
         if login.old and username in ("", login.old.username):
@@ -165,7 +168,7 @@ def retire(actor: User, database: Database, name: str, username: str = "") -> Lo
 
 
 def connection(database: Database, user: str = "", read_preference: str = "") -> Connection:
-    """Secret: for members and owners, not viewers."""
+    """Returns a user's connection string and snippets. They hold the password, so are not for viewers."""
     preference = snippets.checked_preference(read_preference)
     require_ready(database)
     row = _working(named(database, user)) if usernames.tidy(user) else database.users.all()[0]
@@ -197,7 +200,10 @@ def require_inventory(database: Database) -> None:
 
 @contextmanager
 def changing(database: Database) -> Iterator[None]:
-    """SQL first, so that whatever ends this request, the change is either not made or finished later."""
+    """Wraps a change to the user rows in a locked transaction, then applies it to MongoDB.
+
+    The rows come first, so however the request ends, the change is either not made or finished later.
+    """
     take_slot(database.team_id, MEMBERS)
     require_inventory(database)
     with transaction.atomic():

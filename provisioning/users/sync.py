@@ -1,8 +1,8 @@
-"""Brings MongoDB's users into line with SQL.
+"""Makes MongoDB's users match their rows in the metadata database.
 
-It is no operation, since a leaked password cannot wait in line behind a roll. A request stores the change
-and tries it at once, and `tend` finishes what that leaves. Two attempts can overlap, and the slower may undo
-the other's work, so every change gets a second look once all attempts that knew nothing of it are over.
+This is not an operation, since a leaked password cannot wait behind a rolling upgrade. A request stores the
+change and tries it at once, and `reconcile` finishes the rest. Two attempts can overlap, and the slower may
+undo the other's work, so every change is checked again once all attempts that knew nothing of it are over.
 """
 
 import logging
@@ -29,23 +29,23 @@ logger = logging.getLogger(__name__)
 
 ATTEMPT_SECONDS = 20
 LOOK_AGAIN = timedelta(seconds=2 * ATTEMPT_SECONDS)
-# What one pass of `tend` takes on. The rest is then the longest overdue, and first in the next.
+# The limits of one pass of `reconcile`. The rest is then the longest overdue, and first in the next.
 BATCH, PASS_SECONDS = 200, 40
 
 
 def lock(database: Database) -> None:
-    """Changes to one database's users take turns, until the transaction ends."""
+    """Locks the database's row until the transaction ends, which serializes changes to its users."""
     Database.objects.select_for_update(no_key=True).get(pk=database.pk)
 
 
 def discard(user: DatabaseUser) -> None:
-    """Call it under the lock."""
+    """Deletes a user's row and schedules its drop from MongoDB. Call it under `lock`."""
     RemovedUser.objects.create(database_id=user.database_id, username=user.username)
     user.delete()
 
 
 def discard_all(database: Database) -> None:
-    """Of a database that has been deleted. A sandbox's server lives on, so it gets a second look."""
+    """Deletes a deleted database's user rows. A sandbox's server lives on, so is checked again later."""
     if database.is_sandbox:
         later = {"is_dropped": True, "check_at": timezone.now() + LOOK_AGAIN}
         for user in database.users.all():
@@ -54,14 +54,14 @@ def discard_all(database: Database) -> None:
 
 
 def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
-    """Call it under the lock."""
+    """Discards the old user of a rotation, and records the event. Call it under `lock`."""
     discard(old)
     message = f"Retired the old password of {old.name} in {database}{'' if actor else ': its time was up'}."
     record_event(database, "database_user.retired", message, actor, name=old.name, username=old.username)
 
 
 def settle(database: Database) -> None:
-    """What MongoDB does not take now stays due."""
+    """Applies the database's pending user changes to MongoDB. After an error they stay due."""
     began = timezone.now()
     try:
         # It begins before SQL is read, so a process that stalls sends nothing that is long out of date.
@@ -93,31 +93,31 @@ def _attempt(database: Database, began: datetime) -> None:
     with transaction.atomic():
         lock(database)
         for removal in removals:
-            _note_dropped(removal)
+            _mark_dropped(removal)
         for user in users:
-            _note_working(database, user)
-            _note_restricted(user, allowed, _allow_list(database))
+            _mark_working(database, user)
+            _mark_restricted(user, allowed, _allow_list(database))
 
 
 def _allow_list(database: Database) -> list[str]:
     return Database.objects.values_list("allow_list", flat=True).get(pk=database.pk)
 
 
-def _note_restricted(user: DatabaseUser, given: list[str], wanted: list[str]) -> None:
+def _mark_restricted(user: DatabaseUser, given: list[str], wanted: list[str]) -> None:
     if given != user.allow_list or given != wanted:
         check_at = timezone.now() + (LOOK_AGAIN if given == wanted else timedelta())
         DatabaseUser.objects.filter(pk=user.pk).update(allow_list=given, check_at=check_at)
 
 
 def restrict_all(primary: Endpoint, database: Database) -> None:
-    """Of a database that is about to be ready. No sooner, since a copy logs in as the customer."""
+    """Applies the allow-list to every user, just before ready. Until then a copy logs in as the customer."""
     if allowed := _allow_list(database):
         for user in database.users.all():
             logins.restrict(primary, database.namespace, user.username, allowed)
         database.users.update(allow_list=allowed)
 
 
-def _note_dropped(removal: RemovedUser) -> None:
+def _mark_dropped(removal: RemovedUser) -> None:
     row = RemovedUser.objects.filter(pk=removal.pk)
     if removal.is_dropped:
         row.delete()
@@ -125,7 +125,7 @@ def _note_dropped(removal: RemovedUser) -> None:
         row.update(is_dropped=True, check_at=timezone.now() + LOOK_AGAIN)
 
 
-def _note_working(database: Database, user: DatabaseUser) -> None:
+def _mark_working(database: Database, user: DatabaseUser) -> None:
     row, now = DatabaseUser.objects.filter(pk=user.pk), timezone.now()
     if user.standing != Standing.NEW:
         row.update(check_at=None)
@@ -136,7 +136,7 @@ def _note_working(database: Database, user: DatabaseUser) -> None:
 
 
 def reconcile() -> None:
-    """Once a minute: timers, second looks, and what a request could not finish."""
+    """Runs timed retirements, rechecks and the changes that requests left unfinished, once a minute."""
     now, ends_at = timezone.now(), time.monotonic() + PASS_SECONDS
     users = DatabaseUser.objects.filter(Q(check_at__lte=now) | Q(retire_at__lte=now))
     removals = RemovedUser.objects.filter(check_at__lte=now)
@@ -149,10 +149,10 @@ def reconcile() -> None:
     for pk in dict.fromkeys(pk for _, pk in sorted(due)):
         if time.monotonic() > ends_at:
             return
-        _tend(Database.objects.select_related("deployment").get(pk=pk))
+        _reconcile_database(Database.objects.select_related("deployment").get(pk=pk))
 
 
-def _tend(database: Database) -> None:
+def _reconcile_database(database: Database) -> None:
     now = timezone.now()
     with transaction.atomic():
         lock(database)
@@ -162,13 +162,13 @@ def _tend(database: Database) -> None:
         for rows in (database.users, database.removed_users):
             rows.filter(check_at__lte=now).update(check_at=now)
     if database.deleted_at:
-        _look_again_at_deleted(database, now)
+        _recheck_deleted(database, now)
     elif database.state == DeploymentState.READY:
         settle(database)
 
 
-def _look_again_at_deleted(database: Database, now: datetime) -> None:
-    """Drops what an attempt that overlapped the delete has made since. No other sandbox gets its name."""
+def _recheck_deleted(database: Database, now: datetime) -> None:
+    """Drops what a sync that overlapped the delete has recreated. No other sandbox reuses the name."""
     try:
         if database.is_sandbox and database.deployment.state == DeploymentState.READY:
             with pymongo.timeout(ATTEMPT_SECONDS):

@@ -60,11 +60,11 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     except Refusal as refusal:
         context["closed"] = refusal
     else:
-        context |= _connecting(request, database) if context["may_change"] else {}
+        context |= _connection_context(request, database) if context["may_change"] else {}
     return render_live(request, "provisioning/logins/tab.html", context)
 
 
-def _connecting(request: HttpRequest, database: Database) -> dict[str, Any]:
+def _connection_context(request: HttpRequest, database: Database) -> dict[str, Any]:
     context: dict[str, Any] = {"preferences": snippets.READ_PREFERENCES}
     chosen = {name: request.GET.get(name, "") for name in ("user", "read_preference")}
     try:

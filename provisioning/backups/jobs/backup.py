@@ -1,4 +1,4 @@
-"""Copies a member's files under its write lock, and packs the copy into the store once the lock is gone."""
+"""Copies a member's files under its write lock, then unlocks it and packs the copy into the store."""
 
 import json
 import time
@@ -39,7 +39,7 @@ def store_files(context: JobContext[BackupArgs], source: Mongod, result: BackupR
         source, args.folder, context.counter("stored", size), consume=source == context.scratch
     )
     result.file_bytes, result.stored_bytes, result.sha256 = size, stored.size, stored.sha256
-    # For whoever has the store and has lost SQL.
+    # Describes the backup to whoever has the store and has lost the metadata database.
     store.put(
         f"{args.folder}/backup.json",
         json.dumps(args.about | to_builtins(result) | {"format": FORMAT}).encode(),

@@ -1,6 +1,6 @@
 """Copies the oplog of every replica set on this host into the store, a slice at a time.
 
-Each slice leaves a receipt, which backups/capture.py records in SQL. So the capture goes on
+Each slice leaves a receipt, which backups/capture.py turns into a row. So the capture goes on
 while the control plane is stopped.
 """
 
@@ -37,7 +37,7 @@ class CaptureArgs(msgspec.Struct):
 
 
 class Receipt(msgspec.Struct):
-    """A slice that is in the store, and perhaps not yet in SQL."""
+    """A slice that is in the store, and may have no row yet."""
 
     database: str
     after: int

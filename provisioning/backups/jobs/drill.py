@@ -17,7 +17,7 @@ def drill(context: JobContext[RecoveryArgs]) -> DrillResult:
     except (FilesRefused, Refusal) as fault:
         if not recovery.has_replayed:
             raise
-        # The backup is condemned only if it fails by itself too.
+        # The backup counts as damaged only if it also fails without the replay.
         _checked(Recovery(context, replays=False))
         cause = f"the data is damaged once the oplog is replayed: {fault}"
         assert recovery.backup.position

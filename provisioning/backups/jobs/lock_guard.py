@@ -1,6 +1,6 @@
 """Releases a member's write lock if the job that took it dies or hangs, with no help from the control plane.
 
-MongoDB's lock has no timeout of its own, so a process of its own stands by while it is held.
+MongoDB's lock has no timeout, so a separate process stands by while the lock is held.
 """
 
 import json

@@ -1,6 +1,6 @@
-"""From a backup to a running scratch server at the wanted moment, by MongoDB's own crash recovery.
+"""Restores a backup to a running scratch server at the wanted time, with MongoDB's own crash recovery.
 
-It is exact, unlike the dump tools' replay, but rests on the server's internals: tests try every series.
+That is exact, unlike the dump tools' replay, but depends on the server's internals: tests try every series.
 """
 
 import re
@@ -34,7 +34,7 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
 
-# The third keeps no history, so a long replay fits in the cache, and lets one replay follow another.
+# startupRecoveryForRestore keeps no history, so a long replay fits in the cache and another can follow it.
 REPLAY = dict.fromkeys(
     ("recoverFromOplogAsStandalone", "takeUnstableCheckpointOnShutdown", "startupRecoveryForRestore"), True
 )

@@ -1,4 +1,4 @@
-"""Restores a backup and checks it. With a target, the files become that new deployment's."""
+"""Restores a backup and checks it. With a target, the files become that new deployment's data files."""
 
 from provisioning.backups.jobs.recovery import Recovery
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult

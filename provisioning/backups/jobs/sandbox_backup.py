@@ -1,6 +1,6 @@
 """Dumps a sandbox into a scratch server, and stores that server's files.
 
-So it is checked as it is taken, and is restored, tested and downloaded like any other backup.
+The backup is thus checked as it is taken, and is restored, tested and downloaded like any other.
 """
 
 from datetime import UTC, datetime

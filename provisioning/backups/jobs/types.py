@@ -60,13 +60,13 @@ class StoredBackup(Struct):
 
 class Replay(Struct):
     until: datetime
-    # The name, SHA-256 and last position of each.
+    # The name, SHA-256 and last position of each slice.
     slices: list[tuple[str, str, int]]
     stored_bytes: int
     # The versions that may be needed, and when the deployment settled on which.
     programs: list[str]
     changes: list[tuple[datetime, str]]
-    # What to end on.
+    # The version and options that the restored server ends on.
     version: str
     options: dict[str, Any]
 
@@ -81,7 +81,7 @@ class RecoveryArgs(Struct):
 class RestoreTarget(Struct):
     replica_set: str
     oplog_mb: int
-    # The address and replica set configuration of each.
+    # The address and replica set configuration of each member.
     members: list[tuple[str, dict[str, Any]]]
     folders: list[str]
 

@@ -1,7 +1,8 @@
-"""Which mongod binary replays an oplog entry: the one that wrote it.
+"""Chooses the mongod binary that replays an oplog entry: the one that wrote it.
 
-An entry does not name its writer, so the database's version changes say who that was. While a change is
-under way either version can be primary. There the earlier one is taken, unless the entry is beyond it.
+An entry does not name its writer, so that is inferred from the database's version changes. During a change
+either version can be primary. The version from before the change is then used, unless it cannot apply the
+entry.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from provisioning.domain.versions import Series, sort_key
 
 # The entry for a 16 MB document is larger than a document may be.
 LARGEST_DOCUMENT = 2**24
-# Known to take such an entry from a client. That came within these series.
+# The first releases known to accept such an entry from a client. Earlier ones of these series may not.
 FIRST_WITH_LARGE_ENTRIES = ("6.0.16", "7.0.34")
 
 
@@ -23,7 +24,7 @@ def takes_large_entries(version: str) -> bool:
 
 
 class Replayer:
-    """Follows the entries in their order. `version` is the binary for the last one."""
+    """Tracks the binary for each oplog entry, in order. `version` is the binary for the last one."""
 
     def __init__(
         self, version: str, fcv: Series, changes: Sequence[tuple[datetime, str]], icus: Mapping[str, str]
@@ -33,21 +34,21 @@ class Replayer:
         self._icu: str | None = None
 
     def advance(self, at: datetime, fcv: Series | None = None, icu: str | None = None, size: int = 0) -> str:
-        """For an entry of that time and size, which may set the FCV or hold a collation of that ICU."""
+        """Returns the binary for the next entry, which may set the FCV or hold a collation of that ICU."""
         while self._changes and self._changes[0][0] <= at:
             self.version, self._icu = self._changes.pop(0)[1], None
         self._fcv, self._icu = fcv or self._fcv, icu or self._icu
         return self.prefer(self.version, size)
 
     def prefer(self, version: str, size: int = 0) -> str:
-        """Changes to that binary if it can go on, or else to the oldest that can."""
-        if not self._can(version, size):
+        """Switches to `version` if it can continue the replay, or else to the current or oldest that can."""
+        if not self._can_replay(version, size):
             others = (self.version, *sorted(self._icus, key=sort_key))
-            version = next((other for other in others if self._can(other, size)), self.version)
+            version = next((other for other in others if self._can_replay(other, size)), self.version)
         self.version = version
         return version
 
-    def _can(self, version: str, size: int) -> bool:
+    def _can_replay(self, version: str, size: int) -> bool:
         if size > LARGEST_DOCUMENT and not takes_large_entries(version):
             return False
         # mongod aborts on a collation of another ICU than its own.

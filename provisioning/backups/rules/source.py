@@ -1,4 +1,4 @@
-"""Whose files a backup copies."""
+"""Chooses the member whose files a backup copies."""
 
 from collections.abc import Collection, Sequence
 
@@ -7,7 +7,7 @@ from provisioning.domain.observation import MemberRole, MemberView, Observation
 
 
 def source_of(seen: Observation, out_of_reach: Collection[str] = ()) -> MemberView | None:
-    """The member whose lock is felt least. The primary only in a layout that has no other current copy."""
+    """Returns the member whose lock disturbs least: the primary only if no other holds current data."""
     copies = [m for m in seen.members if not (m.leads or m.conf.arbiter or m.conf.delay)]
     if not copies:
         return seen.primary
@@ -21,13 +21,13 @@ def source_of(seen: Observation, out_of_reach: Collection[str] = ()) -> MemberVi
 
 
 def holds_writes(seen: Observation, source: MemberView) -> bool:
-    """Whether w:majority writes wait while it is locked."""
+    """Returns whether w:majority writes wait while `source` is locked."""
     confirming = [m for m in seen.others(source) if not (m.why_unsettled or m.conf.arbiter)]
     return source.leads or not seen.is_majority(confirming)
 
 
 def layout_holds_writes(confs: Sequence[MemberConfig]) -> bool:
-    """Whether they do even with every member well."""
+    """Returns whether a backup blocks w:majority writes even when every member is healthy."""
     copies = [conf for conf in confs if not (conf.arbiter or conf.delay)]
     confirming = sum(conf.votes for conf in copies) - min((conf.votes for conf in copies), default=0)
     return len(copies) < 2 or 2 * confirming <= sum(conf.votes for conf in confs)

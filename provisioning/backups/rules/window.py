@@ -1,4 +1,4 @@
-"""To which moments a database can be restored."""
+"""Computes the periods to which a database can be restored, and the gaps between them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ class Base:
 
 @dataclass(frozen=True)
 class Chain:
-    """Captured oplog without a hole: the entries that follow `after`, up to `last`."""
+    """Captured oplog without a gap: the entries that follow `after`, up to `last`."""
 
     after: int
     last: int
@@ -31,7 +31,7 @@ class Chain:
 @dataclass(frozen=True)
 class Stretch:
     start: datetime
-    # None for a hole that lasts until the next backup.
+    # None for a gap that lasts until the next backup.
     end: datetime | None
 
 
@@ -46,7 +46,7 @@ class Window:
 
 
 def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
-    """Both are given oldest first."""
+    """Returns the restorable periods and the gaps. Both arguments must be sorted oldest first."""
     restorable: list[Stretch] = []
     holes: list[Stretch] = []
     reached = None
@@ -64,15 +64,15 @@ def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
 
 
 def base_for(at: datetime, bases: Sequence[Base]) -> Base | None:
-    """The newest will do: a chain that leads from an older one to `at` passes through it."""
+    """Returns the newest backup up to `at`. Any chain from an older one to `at` passes through it."""
     return max((base for base in bases if base.at <= at), key=lambda base: base.position, default=None)
 
 
 def chain_to(at: datetime, base: Base, chains: Sequence[Chain]) -> Chain | None:
-    """Only an entry later than `at` shows that all before it are there."""
+    """Returns the chain that leads from `base` past `at`. Only a later entry shows that none is missing."""
     return next((chain for chain in chains if chain.continues(base) and chain.last_at > at), None)
 
 
 def may_yet_reach(base: Base, chains: Sequence[Chain]) -> bool:
-    """Whether the capture, if it goes on without a hole, continues this backup."""
+    """Returns whether the capture, if it goes on without a gap, continues this backup."""
     return not chains or chains[-1].after <= base.position

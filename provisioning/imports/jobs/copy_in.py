@@ -20,7 +20,7 @@ class DiskFull(Exception):
 
 def copy_in(context: JobContext[ImportArgs]) -> ImportResult:
     context.begin("copy", "Copy the data, and check it")
-    # The source's words reach SQL and pages from here, and PostgreSQL stores no NUL.
+    # Text from the source ends up in rows and on pages, and PostgreSQL stores no NUL.
     try:
         return ImportResult(one_line(_copy(context, _source(context), context.args.as_system)))
     except Refusal as refusal:
@@ -44,7 +44,7 @@ def _source(context: JobContext[ImportArgs]) -> NamespaceAddress:
 
 def _copy(context: JobContext[ImportArgs], source: NamespaceAddress, target: NamespaceAddress) -> str:
     def say(doing: str) -> None:
-        # The source's size was its own word, and the disk also serves other databases.
+        # The source may have misreported its size, and the disk also serves other databases.
         if free_mb(context.home.members) < context.args.min_free_mb:
             raise DiskFull
         context.report(one_line(doing))

@@ -1,4 +1,4 @@
-"""Tries a source for a request: from JSON on standard input to JSON on standard output.
+"""Tests the connection to an import's source. Reads JSON on standard input, and prints JSON.
 
 It is a process that can be killed, because a stranger's server can keep a login computing for minutes.
 """

@@ -63,10 +63,10 @@ class MemberWatch:
         self.vitals = vitals
         if vitals.resident_mb > pressure.danger_mb(self.args.memory_mb):
             with suppress(OSError):
-                self._lend_memory()
+                self._raise_memory_limit()
         return True
 
-    def _lend_memory(self) -> None:
+    def _raise_memory_limit(self) -> None:
         """Raises the memory limit. The worker lowers it once the member fits its plan again."""
         isolation, memory_mb = self.mongod.isolation, self.args.memory_mb
         wanted_mb = min(limits.EMERGENCY_BURST * memory_mb, self.vitals.resident_mb + _spare_mb())

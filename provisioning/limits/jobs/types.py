@@ -12,12 +12,12 @@ class MemberArgs(AccessArgs):
     address: str
     is_router: bool
     memory_mb: int
-    # By database, the time of the incident that is in SQL, which the watchdog can forget.
+    # By database, the time of the incident that has been stored, which the watchdog can forget.
     entered: dict[str, float]
     # Empty if the member has no database to restrict.
     namespace: str
     routers: list[str]
-    # Of each sandbox. None unless it is a shared server.
+    # Each sandbox's quota. None unless it is a shared server.
     quota_bytes: int | None
     places: int
     others_file_limit: int

@@ -1,4 +1,4 @@
-"""Reads every member's vitals ten times a second, and asks a server only when they give a reason."""
+"""Reads every member's vitals ten times a second, and queries a server only when they suggest a problem."""
 
 import logging
 import sys

@@ -70,7 +70,7 @@ def snippets(uri: str) -> list[Snippet]:
 
 
 def checked_preference(typed: str) -> str:
-    """Drivers spell them in several ways, such as SECONDARY_PREFERRED."""
+    """Returns the read preference's standard name. Drivers have others, such as SECONDARY_PREFERRED."""
     plain = re.sub(r"[\s_:-]", "", bare(typed)).lower() or "primary"
     if found := next((name for name in READ_PREFERENCES if name.lower() == plain), None):
         return found
