@@ -1,4 +1,4 @@
-"""`createIndexes`, waited for in the background. Only the client that waits learns why a build failed.
+"""Runs `createIndexes` in a background thread. Only the client that waits learns why a build failed.
 
 A build outlives its client and its primary. The same command, sent again, waits for it; and if the build
 has failed meanwhile, it fails anew with the same cause. So losing an attempt loses nothing.
@@ -40,7 +40,7 @@ def begin(operation: Operation, primary: str) -> Attempt:
     prefetch_related_objects([operation.database], "deployment__members")
     attempt = Attempt(primary)
     with _lock:
-        # Those of operations that another worker, or a delete, has ended.
+        # Drops the attempts of operations that another worker, or a delete, has ended.
         for key in [key for key, old in _attempts.items() if attempt.began - old.began > DEADLINE_SECONDS]:
             del _attempts[key]
         _attempts[str(operation.pk)] = attempt

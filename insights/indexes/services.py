@@ -1,4 +1,4 @@
-"""Building, hiding and dropping indexes. The caller has checked the user's role."""
+"""Builds, hides and drops indexes. The caller has checked the user's role."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ def builds(database: Database) -> OperationQuerySet:
 
 
 def preview(database: Database, collection: str, **given: Any) -> Preview:
-    """Refuses what `build` would, and changes nothing."""
+    """Returns the index that `build` would create, or raises the same refusal. Changes nothing."""
     wanted = definition(**given)
     target = _target(database, collection, wanted)
     name = _name(wanted, target, list(builds(database).unfinished()))
@@ -62,7 +62,7 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
 
 
 def _target(database: Database, collection: str, wanted: Definition) -> Collection:
-    """The collection, if it can take the index."""
+    """Returns the collection, or refuses if it cannot take the index."""
     target = _collection(database, collection, Refusal)
     _require_room(database)
     if same := next((index for index in target.indexes if wanted.is_same_as(index, target.collation)), None):
@@ -74,7 +74,7 @@ def _target(database: Database, collection: str, wanted: Definition) -> Collecti
 
 
 def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str:
-    """A name that neither an index nor an unfinished build has. It refuses what cannot join those builds."""
+    """Returns a name that no index or unfinished build has. Refuses a duplicate build or one too many."""
     if len(ahead) >= MAX_QUEUED:
         raise Conflict("too_many_builds", f"{MAX_QUEUED} indexes are waiting to be built. Let them finish.")
     taken = {index.name for index in target.indexes}
@@ -92,7 +92,7 @@ def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str
 
 
 def set_hidden(user: User, database: Database, collection: str, name: str, hidden: bool) -> Index:
-    """Finding the index also stores its uses, which MongoDB is about to forget."""
+    """Hides or unhides an index. Looking it up first stores its use count, which MongoDB then resets."""
     target, index = _index(database, collection, name, "hidden")
     if index.is_hidden == hidden:
         return index
@@ -116,7 +116,7 @@ def drop(user: User, database: Database, collection: str, name: str) -> Index:
         database, "index.dropped", message, user, collection=target, name=index.name, keys=index.keys
     )
     with suppress(Refusal):
-        survey(database, [target])  # Forgets its uses, so that one built in its place begins anew.
+        survey(database, [target])  # Clears its use count, so that a rebuilt index starts at 0.
     return index
 
 
@@ -137,14 +137,14 @@ def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound
     raise refusal("no_such_collection", cause, field="collection")
 
 
-def _index(database: Database, collection: str, name: str, fate: str) -> tuple[str, Index]:
+def _index(database: Database, collection: str, name: str, participle: str) -> tuple[str, Index]:
     target = _collection(database, collection)
     by_name = {index.name: index for index in target.indexes}
     if not (index := by_name.get(name) or by_name.get(bare(name))):
         cause = f"{target.name} has no index named {bare(name)[:80]!a}."
         raise NotFound("no_such_index", cause, field="name")
     if index.is_id:
-        raise Refusal("id_index", f"The _id index cannot be {fate}.", field="name")
+        raise Refusal("id_index", f"The _id index cannot be {participle}.", field="name")
     if index.is_building:
         raise Conflict("index_building", f"{index.name} is still being built. Wait, or cancel the build.")
     return target.name, index

@@ -24,9 +24,9 @@ from provisioning.runtime import members
 
 DUPLICATE = 11000
 # The member is stopping or starting, or the others have not confirmed in time.
-_PASSING = {6, 7, 64, 89, 91, 189, 211, 262, 9001, 10107, 11600, 11602, 13435, 13436}
+_TRANSIENT_CODES = {6, 7, 64, 89, 91, 189, 211, 262, 9001, 10107, 11600, 11602, 13435, 13436}
 # Their messages quote documents: parallel arrays, a bad geometry, a hashed array, an unknown language.
-_IN_THE_DATA = {171, 16755, 16766, 17261, 17262}
+_BAD_DOCUMENT_CODES = {171, 16755, 16766, 17261, 17262}
 
 
 def _overdue(run: Run, reason: str) -> Outcome:
@@ -45,7 +45,7 @@ def build(run: Run) -> Outcome:
     try:
         primary = primary_of(database)
     except Refusal:
-        # A restart that would mend the set may be queued behind this.
+        # A restart that would fix the replica set may be queued behind this build.
         if operation.cancel_requested:
             return Done(
                 OperationState.CANCELLED, "With no primary, MongoDB may still finish the index later."
@@ -58,13 +58,13 @@ def build(run: Run) -> Outcome:
     attempt = attempts.current(operation)
     if not attempt or (attempt.member != primary and not attempt.ending.done()):
         with as_customer(database) as db:
-            # The command would create it anew.
+            # createIndexes would recreate a dropped collection.
             if collection not in collections_in(db):
                 return Fail(f"The collection {collection} no longer exists.")
         attempt = attempts.begin(operation, primary)
     if wait([attempt.ending], timeout=0.5).done:
         attempts.forget(operation)
-        return _ended(run, attempt.ending.exception())
+        return _outcome_of(run, attempt.ending.exception())
     seen = progress.progress_of(
         members.endpoint(operation.deployment, primary), database.namespace, collection, name
     )
@@ -80,13 +80,13 @@ def _abort(operation: Operation, primary: str) -> bool:
         return progress.abort(db, params.collection, params.name, str(operation.pk))
 
 
-def _ended(run: Run, error: BaseException | None) -> Outcome:
+def _outcome_of(run: Run, error: BaseException | None) -> Outcome:
     run.lease.row.update(result=None)
     if not error:
         return Next(compare)
     if not isinstance(error, PyMongoError | Refusal):
         return Fail(f"The index could not be sent to MongoDB ({type(error).__name__}).")
-    if not isinstance(error, OperationFailure) or error.code in _PASSING:
+    if not isinstance(error, OperationFailure) or error.code in _TRANSIENT_CODES:
         return Wait("the primary has changed or does not answer, and the build goes on without it", 0.5)
     # Values go on the timeline alone: the reason also reaches events, email and pagers.
     details, collection = error.details or {}, BuildParams.of(run.operation).collection
@@ -104,7 +104,7 @@ def _ended(run: Run, error: BaseException | None) -> Outcome:
         return Fail(reason)
     if error.code == NOT_ALLOWED:
         return Fail("This database's users may not build indexes now, as when a sandbox is over its quota.")
-    if error.code in _IN_THE_DATA:
+    if error.code in _BAD_DOCUMENT_CODES:
         run.end(str(refusal_of(error)), failed=True)
         return Fail(f"A document in {collection} cannot be put in such an index. The timeline says why.")
     return Fail(str(refusal_of(error)))

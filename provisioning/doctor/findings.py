@@ -1,4 +1,4 @@
-"""What a check answers. One that yields nothing has found nothing wrong."""
+"""The results of `doctor` checks. A check that yields nothing has found nothing wrong."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Checks of the home: who can enter it, its disk and its programs."""
+"""Checks of CHANGEOVER_HOME: its permissions, its disk and its MongoDB binaries."""
 
 import os
 import shutil
@@ -74,7 +74,7 @@ def mongodb_builds() -> Findings:
         yield NotChecked("No version is installed yet.")
         return
     try:
-        # As members run them: not as root, and without the secrets in the environment.
+        # Run the binaries as members do: not as root, and without the secrets in the environment.
         popen = members.member_user().popen
     except KeyError:
         yield NotChecked("The members' user is made at the next start.")

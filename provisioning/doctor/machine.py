@@ -13,7 +13,7 @@ from provisioning.drivers.cgroups import V1_NAMES, Cgroup
 from provisioning.drivers.mongod import PORTS
 
 ADVISED_LIMIT = 64000
-# With fewer, a member is held to some hundreds of collections or connections.
+# Below this limit, a member can have only some hundreds of collections or connections.
 LEAST_LIMIT = 4096
 LEAST_MEMORY_MB = 1800
 # mongod maps two regions for each connection.
@@ -21,14 +21,14 @@ ADVISED_MAPS = 2 * ADVISED_LIMIT
 KERNELS_WITHOUT_8_0 = ((6, 19, 0), (7, 0, 13))
 TIME_ERROR = 5
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
-# As MongoDB's manual has them from 8.0 on. Older members turn huge pages off for their own process.
+# MongoDB's manual advises these from 8.0 on. Older members turn huge pages off for their own process.
 ADVISED_HUGE_PAGES = {"enabled": "always", "defrag": "defer+madvise", "khugepaged/max_ptes_none": "0"}
 
 
 @dataclass(frozen=True)
 class Machine:
     proc: Path = Path("/proc")
-    # Members inherit their limits and cgroup from the control plane, so that is asked if it runs.
+    # The control plane's process, if it runs: members inherit their limits and cgroup from it.
     pid: str = "self"
 
     def processor(self) -> Findings:

@@ -1,4 +1,4 @@
-"""Checks of SQL, and of this host against what SQL says of it."""
+"""Checks of the metadata database, and of this host against its records there."""
 
 import socket
 from datetime import timedelta

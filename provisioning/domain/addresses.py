@@ -1,4 +1,4 @@
-"""Which addresses Changeover connects to on a customer's word."""
+"""Decides which customer-supplied addresses Changeover may connect to."""
 
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
@@ -11,13 +11,13 @@ NOT_PUBLIC = tuple(map(ip_network, ("192.0.0.0/24", "192.88.99.0/24", "3fff::/20
 
 
 def is_allowed(address: str, allowed_networks: Sequence[str]) -> bool:
-    """A public address, or one in the operator's networks."""
+    """Whether the address is public, or in one of the operator's allowed networks."""
     destination = _destination(ip_address(address))
     return _is_public(destination) or any(destination in ip_network(each) for each in allowed_networks)
 
 
 def _destination(address: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
-    """Some IPv6 addresses are a way to write an IPv4 one."""
+    """Returns the IPv4 address inside a NAT64, IPv4-mapped or 6to4 address, or else the address itself."""
     if isinstance(address, IPv4Address):
         return address
     if address in NAT64:

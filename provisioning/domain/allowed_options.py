@@ -12,7 +12,7 @@ from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 
 PARAMETER, SLOW_THRESHOLD = "setParameter.", "operationProfiling.slowOpThresholdMs"
-# What a plan or a change of shape decides, or what the files on disk depend on.
+# Options that the plan or the membership decides, or that the data files depend on.
 NOT_FOR_CUSTOMERS = ("storage.", "replication.", *options.defaults(0, True))
 MAX_WORDS = 20
 SWITCH = {"true": True, "on": True, "false": False, "off": False}
@@ -39,7 +39,7 @@ class Bounds:
         return listed(self.words, "or") if self.kind == Kind.WORD else "on or off (true or false)"
 
     def read(self, given: object) -> Value | None:
-        """From JSON, or as typed. None if it is not among the values."""
+        """Parses a JSON or typed value. Returns None if it is outside these bounds."""
         if isinstance(given, float) and given.is_integer():
             given = int(given)
         text = bare(str(given)).lower() if isinstance(given, bool | int | str) else ""
@@ -60,7 +60,7 @@ def shown(value: Value | None) -> str:
 
 
 def covers(listing: Collection[str], version: str) -> bool:
-    """A series stands for all its releases, so a patch release that is added later needs no new entry."""
+    """Whether the listing names the version or its series, which also covers later patch releases."""
     return version in listing or str(Series.of(version)) in listing
 
 
@@ -80,7 +80,7 @@ def checked_name(typed: str, is_live: bool) -> str:
 
 
 def checked_bounds(kind: str, minimum: int | None, maximum: int | None, words: Iterable[str]) -> Bounds:
-    """What does not belong to the kind is dropped."""
+    """Validates an option's bounds, and drops those that do not apply to its kind."""
     if (kind := bare(kind).lower()) not in list(Kind):
         raise Refusal("invalid_bounds", f"The kind is {listed(list(Kind), 'or')}.", field="kind")
     if kind == Kind.INTEGER:
@@ -98,7 +98,7 @@ def checked_bounds(kind: str, minimum: int | None, maximum: int | None, words: I
 
 
 def checked_versions(typed: Iterable[str], catalogue: Collection[str], earlier: Collection[str]) -> list[str]:
-    """One that was listed `earlier` may since have left the catalogue."""
+    """Validates and sorts releases and series. Those in `earlier` pass even if no longer in the catalogue."""
     found = set()
     for text in typed:
         version = versions.tidy(text) or ""

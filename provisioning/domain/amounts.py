@@ -1,4 +1,4 @@
-"""Sizes and delays, as people type them."""
+"""Parses sizes and delays as people type them."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,7 @@ SECONDS = (
 
 
 def amount(typed: str, units: Mapping[str, int]) -> int | None:
-    """In the smallest of the units. None if it is not one number with at most one of them."""
+    """Parses "2 GB" or "5 min" into the smallest of `units`. Returns None for any other form or unit."""
     text = re.sub(r"\s+(?=[a-z])", "", _THOUSANDS.sub("", bare(typed).lower()))
     match = _AMOUNT.fullmatch(text)
     return round(float(match[1]) * units[match[2]]) if match and match[2] in units else None

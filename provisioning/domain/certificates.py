@@ -1,4 +1,4 @@
-"""Making the installation's own certificates, and naming any."""
+"""Creates the installation's CA and certificates, and gives any certificate's name and fingerprint."""
 
 import secrets
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ BACKDATED = timedelta(days=1)
 
 @dataclass(frozen=True)
 class Credentials:
-    """All in PEM."""
+    """A certificate chain with its private key and root certificate, all in PEM."""
 
     # The certificate, then the intermediate ones.
     chain: str
@@ -34,7 +34,7 @@ class Credentials:
 
     @property
     def expires_at(self) -> datetime:
-        """When the first of them does."""
+        """The earliest expiry in the chain and its root."""
         whole = x509.load_pem_x509_certificates((self.chain + self.root).encode())
         return min(each.not_valid_after_utc for each in whole)
 

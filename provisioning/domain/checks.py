@@ -1,4 +1,4 @@
-"""Pre-flight checks. A failure says how to mend it."""
+"""Pre-flight checks. A failure says how to fix it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from provisioning.domain.text import duration, listed, some
 # Enough for a member whose new binary hangs to be given up and started on the old one.
 MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
-# These often mend themselves within seconds, so an operation is accepted and waits for them at its start.
+# These failures often clear within seconds, so an operation is accepted and waits for them at its start.
 PASSING_TROUBLES = ("lag", "oplog_window")
 
 TITLES = {
@@ -29,7 +29,7 @@ TITLES = {
     "majority": "A majority at every step",
     "write_pause": "Writes carry on",
 }
-# Of the checks that only a change of shape has.
+# Titles of the checks that only membership changes have.
 SHAPE_TITLES = {
     "primary": "A primary that takes writes",
     "good_copy": "Another good copy of the data",
@@ -71,7 +71,7 @@ def first_failure(checks: Iterable[Check]) -> Check | None:
 
 
 def _of_every_part(check: Callable[[Observation], Check]) -> Callable[[Observation], Check]:
-    """A cluster gets the result of its worst part, with that part's name."""
+    """Makes a check run on each part of a cluster, and return the worst result with that part's name."""
 
     @wraps(check)
     def worst(seen: Observation) -> Check:
@@ -87,7 +87,7 @@ def _of_every_part(check: Callable[[Observation], Check]) -> Callable[[Observati
 
 
 def live_checks(seen: Observation) -> list[Check]:
-    """Those that the members can answer, and that can change during a roll."""
+    """Runs the checks that the members can answer, and whose results can change during a rolling restart."""
     return [
         health(seen),
         compatibility(seen),
@@ -122,10 +122,10 @@ def health(seen: Observation) -> Check:
         problems = ["there is no primary"]
     if not problems:
         return Check("health", Result.PASSED, "Every member answers and is in its role.")
-    cure = "A member that crashed is started again by itself; if it stays so, restart the database."
+    advice = "A member that crashed is started again by itself; if it stays so, restart the database."
     if any(member.is_too_stale for member in seen.members):
-        cure = "Resync that member on the Members tab."
-    return Check("health", Result.FAILED, f"Not all is well: {listed(problems)}. {cure}")
+        advice = "Resync that member on the Members tab."
+    return Check("health", Result.FAILED, f"Not all is well: {listed(problems)}. {advice}")
 
 
 def compatibility(seen: Observation) -> Check:
@@ -212,21 +212,21 @@ def write_pause(seen: Observation) -> Check:
     confs = [member.conf for member in seen.members]
     voters = sum(conf.votes for conf in confs)
     data_voters = sum(conf.votes for conf in confs if not conf.arbiter)
-    cure = "Three voting data members avoid this."
+    advice = "Three voting data members avoid this."
     if len(confs) == 1:
         pause = "There is one server: reads and writes pause for the few seconds of its restart."
     elif sum(conf.electable for conf in confs) == 1:
         pause = "Only one member can be primary: writes pause for the few seconds of its restart."
         if data_voters > 2:
-            cure = "A second member with a priority above 0 avoids this."
+            advice = "A second member with a priority above 0 avoids this."
     elif voters == 2:
         pause = "With two voters, w:majority writes pause while each of them restarts."
     elif data_voters - 1 <= voters // 2:
         pause = "An arbiter confirms no writes, so w:majority writes pause while each data member restarts."
-        cure = "Three voting data members and no arbiter avoid this."
+        advice = "Three voting data members and no arbiter avoid this."
     else:
         return Check("write_pause", Result.PASSED, "Writes wait only for the moment of the handover.")
-    return Check("write_pause", Result.WARNING, f"{pause} {cure}")
+    return Check("write_pause", Result.WARNING, f"{pause} {advice}")
 
 
 def disk(free_mb: float, needed_mb: float) -> Check:

@@ -1,13 +1,13 @@
-"""Where a customer's choices lie among a deployment's options.
+"""Separates the options that a customer chose from those that operators set.
 
-They are two sections of the same mapping, so they go wherever options go: into a member's row, a backup, a
+The choices are two sections of the options, so they go wherever options go: into a member's row, a backup, a
 restore and a trial start. An operator's option always has a dot in its name, and the sections have none.
 """
 
 from collections.abc import Mapping
 from typing import Any
 
-# The second is no part of a spec's stamp, since a running process can come to meet it.
+# LIVE is left out of a spec's stamp, since those options are set on a running process.
 AT_START, LIVE = SECTIONS = ("chosen_at_start", "chosen_live")
 
 Options = Mapping[str, Any]
@@ -22,17 +22,17 @@ def of_customer(options: Options) -> dict[str, Any]:
 
 
 def flat(options: Options) -> dict[str, Any]:
-    """What mongod is given. Where both name an option, the operator's value holds."""
+    """Returns the options that mongod is given. The operator's value overrides the customer's."""
     return of_customer(options) | of_operators(options)
 
 
 def stamped(options: Options) -> dict[str, Any]:
-    """Those that only a restart changes."""
+    """Returns the options that only a restart changes."""
     return {name: value for name, value in options.items() if name != LIVE}
 
 
 def sections(options: Options) -> dict[str, Any]:
-    """An empty one is left out, so that taking every choice back gives the earlier stamp."""
+    """Returns the customer's non-empty sections, so that removing every choice restores the earlier stamp."""
     return {section: options[section] for section in SECTIONS if options.get(section)}
 
 

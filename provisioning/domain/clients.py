@@ -19,7 +19,7 @@ class Client:
     is_connected: bool
     # Unix time of its last connection or login; 0 if that is not known.
     seen_at: float
-    # Of its user. Empty if that is not known.
+    # The database name of its user. Empty if that is not known.
     namespace: str = ""
 
     def __str__(self) -> str:
@@ -27,7 +27,7 @@ class Client:
 
 
 def merged(clients: Iterable[Client]) -> list[Client]:
-    """One for each application and way of connecting. One that has since changed its way is left out."""
+    """Returns one client for each application and TLS use, without those that have since switched."""
     clients = list(clients)
     owners = {
         (client.address, client.application): client.namespace for client in clients if client.namespace
@@ -48,7 +48,7 @@ def merged(clients: Iterable[Client]) -> list[Client]:
 
 
 def shut_out(clients: Iterable[Client], needs_tls: bool) -> list[Client]:
-    """By requiring TLS, or by turning it off. One that cannot be told counts."""
+    """Returns the clients that requiring or disabling TLS would lock out. Unknown TLS use counts too."""
     return [client for client in clients if client.uses_tls != needs_tls]
 
 

@@ -53,7 +53,10 @@ def is_shard(part: str) -> bool:
 
 
 def in_order(parts: Iterable[str], descending: bool = False) -> list[str]:
-    """A router must never be newer than a shard, nor a shard than the config servers."""
+    """Sorts parts in upgrade order: config servers, shards, routers.
+
+    A router must never be newer than a shard, nor a shard than the config servers.
+    """
     return sorted(
         set(parts), key=lambda part: (part == ROUTERS, part != CONFIG, len(part), part), reverse=descending
     )

@@ -1,4 +1,4 @@
-"""Whether a roll may shorten the heartbeat interval."""
+"""Decides whether a rolling restart may shorten the heartbeat interval."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,7 +10,7 @@ MOST_A_SECOND_FROM_A_HOST = 100
 
 
 def may_be_fast(sets: Iterable[Sequence[Hashable]]) -> bool:
-    """Each set is given as the hosts of its members."""
+    """Whether no host would send too many heartbeats. Each replica set is given as its members' hosts."""
     calls: Counter[Hashable] = Counter()
     for hosts in sets:
         for host in hosts:

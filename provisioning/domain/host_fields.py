@@ -1,4 +1,4 @@
-"""What an operator says of a host, as typed or pasted."""
+"""Validates a host's name, zone, capacity and address, as an operator typed or pasted them."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -25,7 +25,7 @@ def _name(typed: str) -> str:
 
 
 def _zone(typed: str) -> str:
-    """Two spellings of one zone would count as two zones."""
+    """Returns the zone in lower case, since two spellings would count as two zones."""
     if len(zone := one_line(bare(typed)).lower()) > MAX_ZONE_LENGTH:
         raise Refusal("invalid_zone", f"A zone has at most {MAX_ZONE_LENGTH} characters.", field="zone")
     return zone

@@ -16,7 +16,7 @@ MAX_DELAY_SECONDS = 366 * 24 * 3600
 
 @dataclass(frozen=True)
 class MemberConfig:
-    """One member's place in the replica-set configuration."""
+    """One member's entry in the replica-set configuration."""
 
     priority: float = 1
     votes: int = 1
@@ -26,7 +26,7 @@ class MemberConfig:
 
     @classmethod
     def from_mongo(cls, fields: Mapping[str, Any]) -> "MemberConfig":
-        """A field that is left out gets the only value that the others allow."""
+        """Reads MongoDB's member fields. A missing field gets a default that the others allow."""
         delay = int(fields.get("secondaryDelaySecs", 0))
         hidden, arbiter = bool(fields.get("hidden")), bool(fields.get("arbiterOnly"))
         votes = int(fields.get("votes", 0 if delay else 1))
@@ -34,7 +34,7 @@ class MemberConfig:
         return cls(priority, votes, hidden, arbiter, delay)
 
     def changed(self, fields: Mapping[str, Any]) -> "MemberConfig":
-        """A field that is left out keeps its value, unless those that are given rule it out."""
+        """Returns a copy with these fields. Votes and priority become 0 where the new fields require it."""
         merged = self.to_mongo() | dict(fields)
         if merged["secondaryDelaySecs"] and "votes" not in fields:
             merged["votes"] = 0

@@ -8,7 +8,7 @@ from provisioning.domain.text import megabytes
 
 # The kernel's limit, as a multiple of the plan's memory.
 BURST = 2
-# What the watchdog may raise it to, while the operations that it has ended let go of their memory.
+# The multiple that the watchdog may raise it to, while killed operations free their memory.
 EMERGENCY_BURST = 4
 # Each collection and each index is a file. An open one takes about this much memory, and a descriptor.
 FILE_MB = 0.1
@@ -24,7 +24,7 @@ SANDBOX_OPERATION_SECONDS = 60
 SANDBOX_CHURN_SECONDS = 10
 # Even nearly empty files add up to this.
 SMALLEST_FILES_BYTES = 64 * 2**20
-# Of its limit of files. From here on, a shared server gets no new sandboxes.
+# A shared server gets no new sandboxes once it has reached this share of its file limit.
 CROWDED_SHARE = 0.75
 
 
@@ -33,7 +33,10 @@ def memory_limit_mb(memory_mb: int) -> int:
 
 
 def start_limit_mb(memory_mb: int, files: int, killed_at_mb: float, host_mb: int) -> int:
-    """Recovery may open every file. One that was killed gets twice what it had, as far as the host has it."""
+    """Returns the memory limit for a start, when recovery may open every file.
+
+    A member that was killed for memory gets twice its last limit, as far as the host has it.
+    """
     needed = max(memory_mb + 1.5 * FILE_MB * files, 2 * killed_at_mb)
     return max(memory_limit_mb(memory_mb), math.ceil(min(needed, host_mb)))
 
@@ -43,7 +46,10 @@ def connection_limit(memory_mb: int, descriptors: int) -> int:
 
 
 def file_limit(memory_mb: int, descriptors: int) -> int:
-    """WiredTiger ends the process when it cannot open a file, so connections' descriptors are kept apart."""
+    """Returns how many collections and indexes a member can hold.
+
+    WiredTiger ends the process when it cannot open a file, so descriptors are reserved for connections.
+    """
     spare = min(500, descriptors // 10)
     return min(FILES_PER_MB * memory_mb, descriptors - connection_limit(memory_mb, descriptors) - spare)
 
@@ -61,20 +67,20 @@ class Restriction(StrEnum):
 
     @property
     def stops_growth(self) -> bool:
-        """The others only stop new collections and indexes."""
+        """Whether inserts and updates are refused. The others only stop new collections and indexes."""
         return self in (Restriction.QUOTA, Restriction.SPACE, Restriction.DISK)
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Of one sandbox."""
+    """One sandbox's use of its shared server."""
 
     stored_bytes: int
     collections: int
     indexes: int
-    # On its server's disk.
+    # Free space on its server's disk.
     free_bytes: int
-    # Its files, with the room that deleted documents have left in them.
+    # The size of its files, including the space that deleted documents left in them.
     file_bytes: int = 0
 
 
@@ -87,7 +93,7 @@ class SharedServer:
     reserve_bytes: int
 
     def has_no_room_for(self, usage: Usage) -> bool:
-        """Its last files are kept for the sandboxes that have fewer than an equal share."""
+        """Whether the sandbox may add no file. The last files are kept for sandboxes below an equal share."""
         is_large = (usage.collections + usage.indexes) * self.places > self.file_limit
         return 0 < self.file_limit * (CROWDED_SHARE if is_large else 1) <= self.files
 
@@ -105,7 +111,7 @@ def sandbox_restriction(usage: Usage, quota_bytes: int, server: SharedServer) ->
 
 
 def explain(restriction: Restriction, is_sandbox: bool, quota_bytes: int | None) -> str:
-    """The cause, what is refused, and the way out."""
+    """Returns a restriction's message: its cause, what is refused, and how to lift it."""
     no_writes = "Inserts and updates are refused (error 13, Unauthorized)"
     nothing_new = "New collections and indexes are refused (error 13, Unauthorized)"
     drop = "Drop some, or clone it to a dedicated plan."
@@ -129,7 +135,7 @@ def explain(restriction: Restriction, is_sandbox: bool, quota_bytes: int | None)
 
 
 class Stop(StrEnum):
-    """Why the watchdog ended something of a database's."""
+    """Why the watchdog ended a database's operations or connections, or refused its writes."""
 
     MEMORY = "memory"
     TIME = "time"

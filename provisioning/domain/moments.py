@@ -1,4 +1,4 @@
-"""A moment, as people type or paste it."""
+"""Parses and formats dates and times, as people type or paste them."""
 
 import re
 from contextlib import suppress
@@ -33,22 +33,22 @@ _PLACES = {
     "Pacific/Auckland": "NZST NZDT",
 }
 _PLACE_OF = {short: place for place, names in _PLACES.items() for short in names.split()}
-_WAYS = "an offset like +05:30, or a name like America/New_York"
+_ZONE_EXAMPLES = "an offset like +05:30, or a name like America/New_York"
 
 
 def parse_moment(typed: str) -> datetime:
-    """In UTC, which it is also taken to be unless it names a zone."""
+    """Parses a time and returns it in UTC. A time without a zone is read as UTC."""
     return read_moment(typed, "UTC").astimezone(UTC)
 
 
 def read_moment(typed: str, time_zone: str = "") -> datetime:
-    """In the zone that it names, or else in `time_zone`. What could be two moments is refused."""
+    """Parses a time in the zone that it names, or else in `time_zone`. Refuses an ambiguous time."""
     text = bare(re.sub(r"^(?:ISODate|new Date)\((.*)\)$", r"\1", bare(one_line(typed)))).rstrip(".,;")
     default = _default_zone(time_zone)
     if form := _FORM.fullmatch(text.upper()):
         with suppress(ValueError, OverflowError):
-            moment = _placed(_wall_time(form), (form["zone"] or "").strip(" ()[]"), default)
-            moment.astimezone(UTC)  # It can lie outside the years that there are.
+            moment = _with_zone(_wall_time(form), (form["zone"] or "").strip(" ()[]"), default)
+            moment.astimezone(UTC)  # Raises OverflowError outside the years 1 to 9999.
             return moment
     raise _refusal("Write the time like 2026-03-01 14:05:09, or 2026-03-01T15:05:09+01:00.")
 
@@ -56,7 +56,9 @@ def read_moment(typed: str, time_zone: str = "") -> datetime:
 def _default_zone(typed: str) -> tzinfo | None:
     zone = zone_named(_PLACE_OF.get(bare(typed).upper(), typed))
     if bare(typed) and not zone:
-        raise _refusal(f"{one_line(typed)!r} is no time zone that is known here. Give {_WAYS}.", "time_zone")
+        raise _refusal(
+            f"{one_line(typed)!r} is no time zone that is known here. Give {_ZONE_EXAMPLES}.", "time_zone"
+        )
     return zone
 
 
@@ -72,26 +74,26 @@ def _wall_time(form: re.Match[str]) -> datetime:
     return wall.replace(hour=wall.hour % 12 + 12 * (form["half"] == "P"))
 
 
-def _placed(wall: datetime, named: str, default: tzinfo | None) -> datetime:
+def _with_zone(wall: datetime, named: str, default: tzinfo | None) -> datetime:
     if not named:
         if not default:
-            raise _refusal(f"Say which time zone {wall} is in: add Z for UTC, {_WAYS}.")
-        return _only_one(wall, default)
+            raise _refusal(f"Say which time zone {wall} is in: add Z for UTC, {_ZONE_EXAMPLES}.")
+        return _unique_instant(wall, default)
     # What follows only repeats it, as in "-0500 EST" or "-05:00[America/New_York]".
     named = re.sub(r"(?<=\d) [A-Z]{2,5}$| ?[(\[].*", "", named)
     if zone := zone_named(named):
-        return _only_one(wall, zone)
-    return _abbreviated(wall, named, default)
+        return _unique_instant(wall, zone)
+    return _with_abbreviated_zone(wall, named, default)
 
 
-def _abbreviated(wall: datetime, short: str, default: tzinfo | None) -> datetime:
+def _with_abbreviated_zone(wall: datetime, short: str, default: tzinfo | None) -> datetime:
     place = ZoneInfo(_PLACE_OF[short]) if short in _PLACE_OF else None
     for zone in filter(None, (default, place)):
-        if same := [moment for moment in _readings(wall, zone) if moment.tzname() == short]:
+        if same := [moment for moment in _instants(wall, zone) if moment.tzname() == short]:
             return same[0]
     if not place:
-        raise _refusal(f"{short!r} does not name one time zone. Give {_WAYS}.")
-    moment = _only_one(wall, place)
+        raise _refusal(f"{short!r} does not name one time zone. Give {_ZONE_EXAMPLES}.")
+    moment = _unique_instant(wall, place)
     if len(short) > 2:
         raise _refusal(
             f"On that day {place} is on {moment.tzname()}, not {short}, so this could be an hour off. "
@@ -100,16 +102,16 @@ def _abbreviated(wall: datetime, short: str, default: tzinfo | None) -> datetime
     return moment
 
 
-def _readings(wall: datetime, zone: tzinfo) -> list[datetime]:
-    """None in the hour that the clocks skip, and two in the one that they repeat."""
+def _instants(wall: datetime, zone: tzinfo) -> list[datetime]:
+    """Returns the instants that a wall time can mean: none in a skipped hour, two in a repeated one."""
     first, second = (wall.replace(tzinfo=zone, fold=fold) for fold in (0, 1))
     if first.astimezone(UTC).astimezone(zone).replace(tzinfo=None) != wall:
         return []
     return [first] if first.utcoffset() == second.utcoffset() else [first, second]
 
 
-def _only_one(wall: datetime, zone: tzinfo) -> datetime:
-    match _readings(wall, zone):
+def _unique_instant(wall: datetime, zone: tzinfo) -> datetime:
+    match _instants(wall, zone):
         case [moment]:
             return moment
         case [first, second]:
@@ -133,12 +135,12 @@ def shown(moment: datetime) -> str:
 
 
 def shown_with_zone(moment: datetime) -> str:
-    """As it was read, and in UTC."""
+    """Formats a time in its own zone, followed by UTC if that differs."""
     if not moment.utcoffset():
         return shown(moment)
     return f"{moment:%Y-%m-%d %H:%M:%S} {moment.tzname()} ({shown(moment.astimezone(UTC))})"
 
 
 def next_second(moment: datetime) -> datetime:
-    """The start of a period is shown rounded up, so that what is shown lies inside it."""
+    """Rounds a period's start up for display, so that the second shown lies inside the period."""
     return moment + timedelta(microseconds=999_999)

@@ -1,4 +1,4 @@
-"""What the members say about themselves now."""
+"""The members' current state, as they report it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +11,7 @@ from provisioning.domain.spec import Stamp
 # While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
 CAUGHT_UP_SECONDS = 2
 MAX_LAG_SECONDS = 30
-# What even an empty member takes: its journal files are made ahead, at full size.
+# Disk space that even an empty member takes: its journal files are preallocated.
 JOURNAL_MB = 300
 
 
@@ -27,13 +27,13 @@ class MemberRole(StrEnum):
 
     @classmethod
     def of_state(cls, state: int) -> "MemberRole":
-        """From the number that replSetGetStatus gives."""
+        """Returns the role for a state number from replSetGetStatus."""
         known = {0: cls.STARTING, 1: cls.PRIMARY, 2: cls.SECONDARY, 5: cls.STARTING, 7: cls.ARBITER}
         return known.get(state, cls.DOWN if state in (6, 8) else cls.RECOVERING)
 
 
 def lag_behind(primary_time: float, member_time: float, delay: float) -> float:
-    """Members are not read at one instant, so a secondary can seem to be ahead."""
+    """Returns the lag beyond the delay. Members are read at different times, so one can seem ahead."""
     return max(0.0, primary_time - member_time - delay)
 
 
@@ -44,20 +44,20 @@ class MemberView:
     conf: MemberConfig = field(default_factory=MemberConfig)
     writable: bool = False
     version: str = ""
-    # What it runs, and what it would be started with if it stopped now.
+    # The spec that it runs, and the one that it would be started with if it stopped now.
     stamp: Stamp | None = None
     assigned: Stamp | None = None
-    # A roll has stopped it, and has not seen it come back.
+    # A rolling restart has stopped it, and has not seen it come back.
     stopped_by_us: bool = False
     pid: int | None = None
     uptime: float = 0
     # None for an arbiter, which reports its binary's and not the set's.
     fcv: str | None = None
     fcv_target: str | None = None
-    # Beyond its configured delay.
+    # Seconds behind the primary, beyond its configured delay.
     lag: float = 0
     sync_source: str = ""
-    # By the primary: an arbiter that is too old calls itself healthy while the primary cannot reach it.
+    # Its role as the primary sees it: a too old arbiter reports itself healthy while it is unreachable.
     # If no primary answers, a silent member has the role that any other sees.
     role_seen_by_set: MemberRole | None = None
     # False if the primary's configuration lacks it: before it is added, and after it is removed.
@@ -73,7 +73,7 @@ class MemberView:
 
     @property
     def is_lost(self) -> bool:
-        """A member that is only slow to answer us still votes and replicates."""
+        """Whether neither Changeover nor the set reaches it. One that is only slow to answer still votes."""
         return not self.answers and self.role_seen_by_set in (None, MemberRole.DOWN)
 
     @property
@@ -109,7 +109,7 @@ class OplogWindow:
 
 @dataclass(frozen=True)
 class Footprint:
-    """What the primary keeps on disk, and the room that is left there."""
+    """The primary's disk use, and the free space on its disk."""
 
     data_mb: float
     free_mb: float
@@ -119,7 +119,7 @@ class Footprint:
 
     @property
     def copy_mb(self) -> float:
-        """What a member takes once it has synced."""
+        """The disk space that a member takes after its initial sync."""
         return self.data_mb + JOURNAL_MB
 
 
@@ -131,19 +131,22 @@ class Observation:
     index_builds: tuple[str, ...] = ()
     # None until the oplog is full: before that, its window is only the set's age.
     oplog: OplogWindow | None = None
-    # In the set's configuration, but not ours.
+    # Addresses in the replica-set configuration that Changeover does not manage.
     strangers: tuple[str, ...] = ()
     config_version: int = 0
     # Whether a majority has confirmed any write of the present primary.
     has_confirmed_in_term: bool = True
     # Its name, if it is one part of a cluster.
     part: str = ""
-    # Of a whole cluster: each part, as it would be observed alone.
+    # For a whole cluster: each part, as it would be observed alone.
     parts: Mapping[str, "Observation"] = field(default_factory=dict)
 
     @classmethod
     def of_cluster(cls, parts: Mapping[str, "Observation"]) -> "Observation":
-        """A router reports no FCV, so it is given that of the config servers, which are raised last."""
+        """Combines the observations of a cluster's parts.
+
+        A router reports no FCV, so it is given that of the config servers, which are raised last.
+        """
         targets = (part.primary.fcv_target for part in parts.values() if part.primary)
         fcv, target = parts[CONFIG].fcv, next(filter(None, targets), None)
         routers = tuple(replace(member, fcv=fcv, fcv_target=target) for member in parts[ROUTERS].members)
@@ -161,7 +164,7 @@ class Observation:
 
     @property
     def sets(self) -> dict[str, "Observation"]:
-        """Outside a cluster there is one, without a name."""
+        """The replica sets by part name. Outside a cluster there is one, with an empty name."""
         return {name: part for name, part in self.parts.items() if name != ROUTERS} or {self.part: self}
 
     @property
@@ -173,7 +176,7 @@ class Observation:
 
     @property
     def primary(self) -> MemberView | None:
-        """Where writes go: in a cluster, any router that answers."""
+        """The member that takes writes. In a cluster, that is any router that answers."""
         if router := next((member for member in self.members if member.role == MemberRole.ROUTER), None):
             return router
         if self.parts:
@@ -195,7 +198,7 @@ class Observation:
 
     @property
     def is_outranked(self) -> bool:
-        """Whether another member will soon take the primary for itself."""
+        """Whether a member with a higher priority answers, and so will soon take over as primary."""
         primary = self.primary
         return primary is not None and any(
             m.answers and m.conf.priority > primary.conf.priority for m in self.members

@@ -36,7 +36,7 @@ RESERVED = (
     "security.keyFile",
     "security.transitionToAuth",
     "setParameter.enableLocalhostAuthBypass",
-    # Without this log line, a client that lacks TLS cannot be told.
+    # Without this log line, a client that connects without TLS cannot be detected.
     "setParameter.disableNonSSLConnectionLogging",
     "setParameter.disableNonTLSConnectionLogging",
     "sharding",
@@ -48,7 +48,7 @@ RESERVED = (
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Whether mongod knows an option is left to a trial start."""
+    """Validates an operator's options. Whether mongod knows them is left to a trial start."""
     if len(options) > MAX_OPTIONS:
         raise Refusal("invalid_options", f"At most {MAX_OPTIONS} options can be set.", field="options")
     for name, value in options.items():
@@ -77,7 +77,7 @@ def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
         CACHE: max(SMALLEST_CACHE_GB, (memory_mb - 1024) / 2048),
         # Three builds run at once, and at the usual 200 MB each they outgrow 1 GB. mongod's least is 50.
         INDEX_BUILD_MB: min(200, max(50, memory_mb // 20)),
-        # The 15 s that a signalled member waits by default saves no cursor. The roll drains beforehand.
+        # The default 15 s wait after a signal saves no cursor. A rolling restart drains the member first.
         "setParameter.shutdownTimeoutMillisForSignaledShutdown": 0,
     }
     # The default is a twentieth of the host's free disk, for each member.
@@ -85,14 +85,14 @@ def defaults(memory_mb: int, replicated: bool) -> dict[str, Any]:
 
 
 def workarounds(version: str) -> dict[str, Any]:
-    """What a release with a known hole must run with, whatever else is chosen."""
+    """Returns the options that a release with a known vulnerability must run with, whatever is chosen."""
     fix = next((fix for fix in ZLIB_FIXED_IN if Series.of(fix) >= Series.of(version)), None)
     leaks = fix and sort_key(version) < sort_key(fix)
     return {"net.compression.compressors": "snappy,zstd"} if leaks else {}
 
 
 def of_router(options: Mapping[str, Any]) -> dict[str, Any]:
-    """mongos refuses to start with most of mongod's, so it gets only those about connections."""
+    """Returns mongos's options. It refuses most of mongod's, so only the `net.` ones are passed on."""
     return {name: value for name, value in options.items() if name.startswith("net.")} | {
         # For this long a signalled router finishes its work, and tells drivers to turn to the other.
         "setParameter.mongosShutdownTimeoutMillisForSignaledShutdown": 1000,
@@ -102,9 +102,12 @@ def of_router(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def fitted(options: Mapping[str, Any], memory_mb: int) -> dict[str, Any]:
-    """An operator's cache gets at most half of the memory, or the kernel would end the member as it fills."""
+    """Returns the options with eviction triggers added, and the cache capped at half of the memory.
+
+    With a larger cache, the kernel would kill the member as it fills.
+    """
     fitting, largest = dict(options), max(SMALLEST_CACHE_GB, memory_mb / 2048)
-    # What is no number is left for a trial start to refuse.
+    # A cache size that is not a number is left for a trial start to refuse.
     with suppress(ValueError):
         if memory_mb and float(options[CACHE]) > largest:
             fitting[CACHE] = largest
@@ -115,7 +118,7 @@ def fitted(options: Mapping[str, Any], memory_mb: int) -> dict[str, Any]:
 
 
 def eviction_triggers(cache_mb: float) -> str:
-    """In percent of the cache, and never below WiredTiger's defaults."""
+    """Returns WiredTiger's eviction triggers, in percent of the cache and never below its defaults."""
     share = math.ceil(100 * UNWRITTEN_MB / max(cache_mb, SMALLEST_CACHE_GB * 1024))
     return f"eviction_dirty_trigger={max(20, share)},eviction_updates_trigger={max(10, share)}"
 

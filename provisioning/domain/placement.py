@@ -1,4 +1,4 @@
-"""Which hosts new members go to."""
+"""Chooses hosts for new members."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ LOOPBACK, LOOPBACK_PREFIX = "127.0.0.1", "127."
 
 
 def is_loopback(address: str) -> bool:
-    """Of a host or a member. MongoDB refuses a set that has both such members and others."""
+    """Whether a host's or member's address is loopback. MongoDB refuses a set that mixes both kinds."""
     return address.startswith(LOOPBACK_PREFIX)
 
 
@@ -36,7 +36,7 @@ class Placed:
 def place(
     sites: Sequence[Site], memory_mb: int, votes: Sequence[bool], present: Sequence[Placed] = ()
 ) -> list[str] | None:
-    """A host for each new member, or None if they do not all fit. Members share one only when they must."""
+    """Returns a host for each new member, or None if not all fit. Members share a host only if they must."""
     open_sites, placed = {site.host: site for site in sites}, list(present)
     # A host without a limit is filled as if it were the largest.
     largest = max((site.capacity_mb or 0 for site in sites), default=0) or 1
@@ -61,5 +61,5 @@ def place(
 
 
 def _crowding(site: Site, placed: Sequence[Placed]) -> tuple[int, int]:
-    """The host counts for more than the zone: it fails more often."""
+    """Counts the members on the site's host, then in its zone. The host comes first: it fails more often."""
     return sum(other.host == site.host for other in placed), sum(other.zone == site.zone for other in placed)

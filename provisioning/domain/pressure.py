@@ -1,4 +1,4 @@
-"""Which of the customers' operations to end when a member runs short."""
+"""Chooses which of the customers' operations to kill when a member runs short of memory or disk."""
 
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from provisioning.domain.limits import SANDBOX_CHURN_SECONDS, SMALLEST_FILES_BYTES, memory_limit_mb
 
-# Of the kernel's limit. The rest is for what is allocated before an operation notices that it was ended.
+# A share of the kernel's memory limit. The rest covers what a killed operation allocates before it stops.
 DANGER_SHARE = 0.75
 # The allocator keeps what an ended operation frees, so only further growth is further danger.
 GROWTH_SHARE = 0.04
@@ -19,7 +19,7 @@ class Work:
     """A customer's running operation, or a cursor that waits for its next batch."""
 
     namespace: str
-    # The operation's or the cursor's.
+    # The opid, or the cursor's id.
     id: int
     seconds: float = 0
     # Only a cursor has one.
@@ -32,14 +32,17 @@ class Work:
 
 
 class Churn:
-    """What a sandbox has added lately. That stays in the journal until a checkpoint, even if dropped."""
+    """Tracks a sandbox's recent growth, which stays in the journal until a checkpoint, even if dropped."""
 
     def __init__(self, stored_bytes: int) -> None:
         self._stored_bytes = stored_bytes
         self._added: deque[tuple[float, int]] = deque()
 
     def is_too_fast(self, stored_bytes: int, quota_bytes: int, now: float) -> bool:
-        """Only while it still grows, or deleting and reading would keep it stopped."""
+        """Records the size, and returns whether the sandbox grows too fast.
+
+        Only growth counts, or a sandbox that only deletes and reads would stay blocked.
+        """
         grown, self._stored_bytes = stored_bytes - self._stored_bytes, stored_bytes
         if grown <= 0:
             return False
@@ -56,7 +59,7 @@ def danger_mb(memory_mb: int) -> float:
 
 
 def victims(work: Sequence[Work], only_blocking: bool = False) -> list[Work]:
-    """The older half of the likeliest culprits, in the database that has most of them.
+    """Returns the older half of the likeliest culprits, in the database that has most of them.
 
     MongoDB does not say how much an operation holds. An index build's memory is bounded, so it is spared.
     """
@@ -65,6 +68,6 @@ def victims(work: Sequence[Work], only_blocking: bool = False) -> list[Work]:
     others = [] if only_blocking else [each for each in long if not each.collection]
     if not (suspects := sorted(blocking or others, key=lambda each: -each.seconds)):
         return []
-    # Of those with equally many, the one with the oldest.
+    # A tie goes to the database with the oldest operation.
     [(busiest, count)] = Counter(each.namespace for each in suspects).most_common(1)
     return [each for each in suspects if each.namespace == busiest][: (count + 1) // 2]

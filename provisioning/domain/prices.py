@@ -16,7 +16,7 @@ class Terms:
         return max(Decimal(0), Decimal(stored_bytes) / GIGABYTE - Decimal(str(self.storage_gb)))
 
     def of_added_shard(self, included: int) -> "Terms":
-        """It costs what each of the plan's own does, and brings no storage."""
+        """Returns an added shard's terms: the price of one of the plan's own shards, and no storage."""
         return Terms(round(self.price / included, 2), 0, Decimal(0))
 
     def monthly(self, stored_bytes: int) -> Decimal:

@@ -1,4 +1,4 @@
-"""The one rolling procedure: from what is seen and what is wanted to the next move."""
+"""Decides the next move of a rolling restart or upgrade, from the observed members and the goal."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ class Goal:
     spec: Spec
     # A member that must not be primary afterwards.
     vacate: str = ""
-    # Going forward, a member in trouble stops the roll. Going back, it is the first to be restarted.
+    # Normally an unhealthy member blocks progress. In a rollback, it is the first to be restarted.
     repairing: bool = False
     # Towards an older version, a cluster's parts are taken in the opposite order.
     descends: bool = False
@@ -52,7 +52,7 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     if seen.parts:
         return _next_in_cluster(seen, goal)
     stale = [member for member in seen.members if goal.needs_restart(member)]
-    if goal.repairing and (ailing := [member for member in stale if _can_mend(seen, member)]):
+    if goal.repairing and (ailing := [member for member in stale if _can_restart_unhealthy(seen, member)]):
         return Restart(max(ailing, key=lambda member: member.stopped_by_us).address)
     if seen.is_routers:
         return _next_of_routers(seen, goal, stale)
@@ -62,7 +62,7 @@ def next_move(seen: Observation, goal: Goal) -> Move:
         problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
         return Blocked(problem) if problem and not goal.repairing else Finished()
     if primary and primary not in stale:
-        # What a changed primary writes may be what it crashes on. It is down already, so this costs nothing.
+        # It may crash on what the upgraded primary writes. It is down already, so a restart costs nothing.
         left_behind = (member for member in stale if member.address in goal.crashed and member.is_lost)
         if member := next(left_behind, None):
             return Restart(member.address)
@@ -92,7 +92,7 @@ def _next_in_cluster(seen: Observation, goal: Goal) -> Move:
             goal.repairing and isinstance(move, Blocked) and not any(map(goal.needs_restart, part.members))
         )
         if not (isinstance(move, Finished) or is_left_alone):
-            # Going forward, trouble in any part stops the roll, as that of any member does in a set.
+            # Outside a rollback, an unhealthy member in any part blocks progress, as it does in a set.
             return move if goal.repairing or not seen.why_unsettled else Blocked(seen.why_unsettled)
     return Finished()
 
@@ -104,7 +104,7 @@ def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> 
 
 
 def _rank(member: MemberView) -> tuple[float, bool]:
-    """The successor goes first, so that drivers have found it again by the time that it takes over.
+    """Sorts the next primary first, so that drivers have found it again by the time that it takes over.
 
     Ties keep the order of the configuration, which is also how a primary picks whom to hand over to.
     """
@@ -116,7 +116,7 @@ def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) 
     return min(ready, key=_rank, default=None)
 
 
-def _can_mend(seen: Observation, member: MemberView) -> bool:
+def _can_restart_unhealthy(seen: Observation, member: MemberView) -> bool:
     if member.is_lost:
         return True
     if not member.answers or member.leads or not member.why_unsettled:

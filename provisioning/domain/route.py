@@ -1,4 +1,4 @@
-"""The way from one version to another."""
+"""Plans the upgrade path from one version to another."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Hop:
     tls: str | None = None
 
 
-def route(current: str, fcv: str, target: str, stepping_stones: Sequence[str]) -> list[Hop]:
+def route(current: str, fcv: str, target: str, stable_versions: Sequence[str]) -> list[Hop]:
     wanted, held = Series.of(target), Series.of(fcv)
     if wanted.reads(held):
         return [Hop(target)]
@@ -30,15 +30,15 @@ def route(current: str, fcv: str, target: str, stepping_stones: Sequence[str]) -
     hops: list[Hop] = []
     while current != target:
         running = Series.of(current)
-        current = target if wanted.reads(running) else _stepping_stone(running, target, stepping_stones)
+        current = target if wanted.reads(running) else _next_intermediate(running, target, stable_versions)
         hops.append(Hop(current, None if Series.of(current).reads(held) else str(running)))
         held = running if hops[-1].raise_fcv else held
     return hops
 
 
-def _stepping_stone(running: Series, target: str, stones: Sequence[str]) -> str:
-    between = [stone for stone in stones if running < Series.of(stone) < Series.of(target)]
-    if reachable := [stone for stone in between if Series.of(stone).reads(running)]:
+def _next_intermediate(running: Series, target: str, candidates: Sequence[str]) -> str:
+    between = [version for version in candidates if running < Series.of(version) < Series.of(target)]
+    if reachable := [version for version in between if Series.of(version).reads(running)]:
         return max(reachable, key=sort_key)
     raise Refusal(
         "no_route",
@@ -53,7 +53,7 @@ def final_fcv(fcv: str, hops: Sequence[Hop]) -> str:
 
 
 def given_up(fcv: str, hops: Sequence[Hop]) -> list[str]:
-    """The series that can be run today, or on the way, and cannot be returned to afterwards."""
+    """Returns the series that can be run now or on the way, but cannot be downgraded to afterwards."""
     return [fcv, *(hop.raise_fcv for hop in hops if hop.raise_fcv)][:-1]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from controlplane.refusals import Conflict
 from provisioning.domain.text import megabytes
 
-# That of a shared deployment's own database, which holds no data.
+# The name of a shared deployment's own database, which holds no data.
 SHARED_NAMESPACE = "shared"
 VERSION_IS_THE_OPERATORS = (
     "A sandbox shares its server with others, so only an operator changes or restarts that. "
@@ -17,7 +17,7 @@ VERSION_IS_THE_OPERATORS = (
 
 
 def new_namespace() -> str:
-    """It says nothing of the owner, since it appears in the shared server's log."""
+    """Returns a random database name. The shared server's log shows it, so it must not name the owner."""
     return f"sandbox_{secrets.token_hex(8)}"
 
 
@@ -26,7 +26,10 @@ def is_sandbox_namespace(name: str) -> bool:
 
 
 def counted_bytes(stats: Mapping[str, Any]) -> int:
-    """From `dbStats`. Files do not shrink, so documents count at their own size: a delete frees that."""
+    """Returns the bytes of `dbStats` that count towards a quota.
+
+    Files do not shrink, so documents count at their own size, which a delete frees.
+    """
     return int(stats.get("dataSize", 0) + stats.get("indexSize", 0))
 
 
@@ -36,5 +39,5 @@ def too_large(quota_bytes: int) -> Conflict:
 
 
 def is_running_out(free_places: int, places_each: int) -> bool:
-    """The next is opened this early, so that no sandbox has to wait for a server to start."""
+    """Whether to open another shared deployment now, so that no sandbox waits for a server to start."""
     return free_places <= places_each // 10

@@ -12,7 +12,7 @@ FIRST_WITH_NEW_ALLOCATOR = Series(8, 0)
 LAST_TESTED = Series(8, 3)
 # From this kernel on, 8.0.23 and 8.3.7 refuse to start with the allocator's per-CPU caches.
 FIRST_KERNEL_WITHOUT_CPU_CACHES = (6, 19)
-# Past its share, each of these stages goes on on disk.
+# The memory limits above which a sort, group or lookup stage spills to disk.
 SPILLING = (
     "internalQueryMaxBlockingSortMemoryUsageBytes",
     "internalDocumentSourceGroupMaxMemoryBytes",
@@ -23,12 +23,15 @@ RELEASE_RATE = "tcmallocReleaseRate"
 
 
 def stage_mb(memory_mb: int, is_shared: bool) -> int:
-    """A dozen sorts at MongoDB's own 100 MB outgrow a small plan. Two of the largest documents always fit."""
+    """Returns the memory that a query stage may use before it spills to disk.
+
+    A dozen sorts at MongoDB's own 100 MB outgrow a small plan. Two of the largest documents always fit.
+    """
     return 32 if is_shared else min(100, max(32, memory_mb // 64))
 
 
 def live_parameters(version: str, memory_mb: int, is_shared: bool) -> dict[str, Any]:
-    """Those that follow a change of plan at once."""
+    """Returns the server parameters that a change of plan sets without a restart."""
     series = Series.of(version)
     parameters: dict[str, Any] = {}
     if series >= Series(7, 0):
@@ -58,7 +61,10 @@ def wants_huge_pages(version: str) -> bool:
 
 
 def environment(version: str, kernel: str) -> dict[str, str]:
-    """The newer allocator has per-CPU caches only if glibc leaves restartable sequences to it."""
+    """Returns mongod's environment variables.
+
+    The newer allocator has per-CPU caches only if glibc leaves restartable sequences to it.
+    """
     is_older = tuple(map(int, re.findall(r"\d+", kernel)[:2])) < FIRST_KERNEL_WITHOUT_CPU_CACHES
     has_caches = is_older and Series.of(version) >= FIRST_WITH_NEW_ALLOCATOR
     return {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"} if has_caches else {}

@@ -10,7 +10,7 @@ ORDINARY_CPU_WEIGHT = 100
 
 @dataclass(frozen=True)
 class Size:
-    """Plans and deployments have fields of these names."""
+    """One member's memory, CPU and disk speed. Plans and deployments have fields of these names."""
 
     memory_mb: int
     cpu_weight: int = ORDINARY_CPU_WEIGHT
@@ -25,5 +25,8 @@ class Size:
 
 
 def next_cache_mb(present_mb: int, used_mb: float, wanted_mb: int) -> int:
-    """A cache shrinks no faster than it empties: above 95% full, WiredTiger makes clients do the evicting."""
+    """Returns the next cache size on the way to `wanted_mb`.
+
+    A cache shrinks no faster than it empties: above 95% full, WiredTiger makes clients do the evicting.
+    """
     return max(wanted_mb, min(present_mb, math.ceil(used_mb / 0.9)))

@@ -11,7 +11,7 @@ from provisioning.domain.tls import TlsMode
 
 @dataclass(frozen=True)
 class Stamp:
-    """What a running process says of the spec that it was started with."""
+    """Identifies the spec that a running process was started with."""
 
     digest: str
     generation: int
@@ -22,7 +22,7 @@ class Spec:
     version: str
     # mongod's configuration options by dotted name, such as "storage.journal.enabled".
     options: dict[str, Any] = field(default_factory=dict)
-    # A plain restart is a roll to a higher generation of the same version and options.
+    # A plain restart keeps the version and options, and raises the generation.
     generation: int = 0
     tls: str = TlsMode.OFF
 

@@ -1,4 +1,4 @@
-"""Time zones as people type them."""
+"""Parses time zones as people type them."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ _REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", 
 
 
 def zone_named(typed: str) -> tzinfo | None:
-    """For UTC, an offset such as +5:30, a name such as Asia/Kolkata, or its city. Its `str` names it."""
+    """Parses UTC, +5:30, Asia/Kolkata or Kolkata into a zone whose `str` names it. None if it is unknown."""
     letters = unicodedata.normalize("NFKD", bare(one_line(typed))).replace("\N{MINUS SIGN}", "-")
     text = "".join(letter for letter in letters if not unicodedata.combining(letter)).lower()
     if (offset := _OFFSET.fullmatch(text.replace(" ", ""))) and int(offset[2]) <= 14:

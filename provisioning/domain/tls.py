@@ -1,16 +1,16 @@
-"""How a deployment treats TLS, and the way from one mode to another."""
+"""TLS modes, and the steps from one mode to another."""
 
 from enum import StrEnum
 
-# What connection strings call the file of authorities.
+# The name that connection strings give the file of CA certificates.
 CA_FILE = "changeover-ca.pem"
 
 
 class TlsMode(StrEnum):
-    """In order. Members can talk to each other only while their modes are at most one apart."""
+    """The modes, least strict first. Members can only talk while their modes are at most one apart."""
 
     OFF = "off"
-    # Only passed through: members take TLS, and use none among themselves.
+    # Only a transitional mode: members accept TLS, and use none among themselves.
     ACCEPTED = "accepted"
     OPTIONAL = "optional"
     REQUIRED = "required"
@@ -27,7 +27,7 @@ def is_spoken(mode: str) -> bool:
 
 
 def way(current: str, target: str, is_lone: bool) -> list[TlsMode]:
-    """One roll for each. A lone member has no peer to wait for, so on the way up it is spared a restart."""
+    """Returns the modes to go through, one rolling restart each. A lone member skips ACCEPTED going up."""
     start, end = LADDER.index(TlsMode(current)), LADDER.index(TlsMode(target))
     if end < start:
         return LADDER[end:start][::-1]

@@ -1,4 +1,4 @@
-"""A user's name, and the names inside MongoDB that its passwords have in turn: app, app.2, app.3."""
+"""Database users' names. Each password rotation gives a new name in MongoDB: app, app.2, app.3."""
 
 import re
 

@@ -12,7 +12,7 @@ _FINAL = 9999
 
 @dataclass(frozen=True, order=True)
 class Series:
-    """Such as 8.0. A feature compatibility version (FCV) is always a series."""
+    """A release series, such as 8.0. A feature compatibility version (FCV) is always a series."""
 
     major: int
     minor: int
@@ -33,7 +33,7 @@ class Series:
 
 
 def tidy(typed: str) -> str | None:
-    """`v8.0.23`, `MongoDB 8.0` and the like as a plain release or series; None if it is neither."""
+    """Normalizes `v8.0.23`, `MongoDB 8.0` and the like to a release or series. None if it is neither."""
     text = bare(unicodedata.normalize("NFKC", typed)).lower()
     text = re.sub(r"^(?:(?:mongodb|db|version)\s*)*[vr]?|\.x$|[.,;]$", "", text)
     return text if _NUMBER.fullmatch(text) else None
@@ -48,7 +48,7 @@ def is_candidate(version: str) -> bool:
 
 
 def sort_key(version: str) -> str:
-    """8.0.9 before 8.0.23, and a release candidate before its release."""
+    """Returns a key that sorts 8.0.9 before 8.0.23, and a release candidate before its release."""
     match = _NUMBER.fullmatch(version)
     if not match:
         raise ValueError(f"{version} is not a version")

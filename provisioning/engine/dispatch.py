@@ -1,4 +1,4 @@
-"""Messages are only hints to look at a row. What they fail to start, the sweeper does."""
+"""Sends Celery messages. They are only hints to look at a row: the sweeper makes up for a lost one."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Tells trouble outside Changeover, which a step waits out, from a bug, which waiting does not fix."""
+"""Distinguishes external errors, which a step waits out, from bugs, which waiting does not fix."""
 
 from filelock import Timeout
 from pymongo import errors
@@ -11,7 +11,7 @@ MAX_LENGTH = 300
 
 
 def cause_of(error: Exception) -> str | None:
-    """The cause in words for the customer, or None for a bug. A library's text names its internals."""
+    """Returns an error's cause for the customer, or None for a bug. A library's text would name internals."""
     if is_disk_full(error):
         return DISK_FULL
     if isinstance(error, Refusal):

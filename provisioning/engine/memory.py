@@ -16,7 +16,7 @@ class State(msgspec.Struct):
 
 class StoredTask(msgspec.Struct, omit_defaults=True):
     step: str
-    # JSON until a step reads it, and from then on its `State`.
+    # JSON until a step reads it, and from then on a `State` object.
     state: Any = {}
     undo: list["StoredTask"] = []
     # By step: the hosts on which it has done its work, and its job's failed tries.
@@ -30,7 +30,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     """A plan that is being run. Its first task is the present one."""
 
     tasks: list[StoredTask]
-    # The steps at which its caller goes on.
+    # The steps at which its caller continues, after success and after failure.
     then: str = ""
     otherwise: str = ""
     # The failure that is being undone, or else the last success that gave a reason.

@@ -1,4 +1,4 @@
-"""What a step can answer."""
+"""The outcomes that a step can return."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -89,7 +89,7 @@ class Fail:
     # For the caller or the undo, where the kind of failure matters.
     code: str = ""
     _: KW_ONLY
-    # Before it touched anything, which is no reason to page anyone.
+    # It failed before it changed anything, so nobody is paged.
     was_refused: bool = False
 
 
@@ -101,5 +101,5 @@ def refused(reason: str) -> Fail:
 
 
 def overdue(reason: str) -> str:
-    """Words why a step was given up, from the reason that its deadline handler got."""
+    """Returns the message for a step that was given up, from the reason that its deadline handler got."""
     return reason if reason == INTERNAL_ERROR else f"The deadline passed: {reason}"

@@ -1,4 +1,4 @@
-"""Putting an operation in line, and taking one out. Call these in a transaction."""
+"""Enqueues and aborts operations. Call these in a transaction."""
 
 from typing import Any
 

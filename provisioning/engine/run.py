@@ -1,4 +1,4 @@
-"""What a step is given."""
+"""`Run`, the context that a step is given: its operation, state, lease and timeline."""
 
 import time
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ class Run(Generic[S]):
 
     @property
     def failure(self) -> Done:
-        """The ending that the present task is undoing."""
+        """The failed result that the present task is undoing."""
         return self.memory.frames[-1].result
 
     @property

@@ -60,14 +60,14 @@ def advance(
         return
     with suppress(leases.LeaseLost), lease.kept():
         try:
-            _Turn(lease, queues, is_crowded).play()
+            _Turn(lease, queues, is_crowded).run_steps()
         except leases.LeaseLost:
             raise
         except Exception as error:
             if isinstance(error, DatabaseError) and outage_behind(error):
                 raise
             logger.exception("Internal error in operation %s", operation_id)
-            # From the stored row, as after a crash: what is in hand may be half changed.
+            # Reload the stored row, as after a crash: the objects in memory may be half changed.
             _Turn(lease, queues, is_crowded).recover()
 
 
@@ -80,7 +80,7 @@ class _Turn:
         self.is_crowded = is_crowded
         self.ends_at = time.monotonic() + TURN_SECONDS
 
-    def play(self) -> None:
+    def run_steps(self) -> None:
         while True:
             outcome = self._attempt()
             self.run.memory.bugs = 0
@@ -88,15 +88,15 @@ class _Turn:
                 return
 
     def recover(self) -> None:
-        """Books another try after an internal error."""
+        """Schedules another try after an internal error."""
         self.run.memory.bugs = bugs = self.run.memory.bugs + 1
         if bugs > len(BUG_BACKOFF.delays) + HANDLER_TRIES:
             self.run.memory.bugs = 0
             if self._apply(self._last_resort(INTERNAL_ERROR)):
-                self._hand_back(0)
+                self._requeue(0)
         else:
             self._store(reason=f"Waiting: {INTERNAL_ERROR}")
-            self._hand_back(BUG_BACKOFF.seconds_after(bugs) if bugs <= len(BUG_BACKOFF.delays) else 1)
+            self._requeue(BUG_BACKOFF.seconds_after(bugs) if bugs <= len(BUG_BACKOFF.delays) else 1)
 
     def _last_resort(self, reason: str) -> Outcome:
         """Lets the workflow end a broken operation, once only: it may lead back to the broken step."""
@@ -184,7 +184,7 @@ class _Turn:
             times = {"deadline_at": self._deadline(step), "progressed_at": timezone.now()}
             self._store(step=step, queue=queue, reason="", **times, **approval)
         self.run.enter_step()
-        return queue in self.queues or self._hand_back(0)
+        return queue in self.queues or self._requeue(0)
 
     def _ask(self, outcome: Ask) -> bool:
         reason = f"Waiting: {outcome.reason}"
@@ -206,7 +206,7 @@ class _Turn:
         return False
 
     def _wait(self, outcome: Wait) -> bool:
-        # What has already taken long is looked at less often.
+        # The longer a step has waited, the less often it is polled.
         seconds = max(outcome.seconds, min(self.run.waited / 40, SHORT_WAIT_SECONDS))
         reason = f"Waiting: {outcome.reason}"
         if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
@@ -214,13 +214,13 @@ class _Turn:
             if not self.run.line:
                 self.run.begin("wait", reason)
         if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
-            return self._hand_back(seconds)
-        if self.is_crowded() and self._is_lingering():
-            return self._hand_back(SHORT_WAIT_SECONDS)
+            return self._requeue(seconds)
+        if self.is_crowded() and self._has_waited_long():
+            return self._requeue(SHORT_WAIT_SECONDS)
         time.sleep(seconds)
         return True
 
-    def _is_lingering(self) -> bool:
+    def _has_waited_long(self) -> bool:
         """Whether the step has waited long. The used part of its deadline also counts its earlier turns."""
         fresh = self._deadline(self.operation.step)
         used = (fresh - (self.operation.deadline_at or fresh)).total_seconds()
@@ -251,7 +251,7 @@ class _Turn:
             record_event(self.operation, f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
         dispatch.wake_due(pk__in=Operation.objects.holding(*self.operation.deployment_ids))
 
-    def _hand_back(self, seconds: float) -> bool:
+    def _requeue(self, seconds: float) -> bool:
         self._release(due_at=timezone.now() + timedelta(seconds=seconds))
         dispatch.wake(self.operation, seconds)
         return False

@@ -65,7 +65,7 @@ def step(
     name: is stored with unfinished operations, so it changes only with a migration.
     on: gives the queue of the host that is to run it.
     deadline: gives the seconds for which it may wait. By default, MEMBER_DEADLINE_SECONDS.
-    overdue: answers in its place after that, given the last reason for waiting.
+    overdue: gives the outcome after the deadline, given the last reason for waiting.
     can_cancel: it honours a cancel, although its workflow as a whole does not.
     starts_members: it may still move new members to other ports, so automatic restarts leave them alone.
     """

@@ -1,4 +1,4 @@
-"""Steps for an operation that cannot go on where it is. They stand in for its task's own step."""
+"""Steps that replace an operation's own step when its host is lost or the step is broken."""
 
 from provisioning.engine.outcomes import Outcome
 from provisioning.engine.run import Run

@@ -50,7 +50,7 @@ def try_again(run: Run, cause: str) -> Outcome:
 
 @dataclass(frozen=True)
 class Workflow(Generic[P]):
-    """Declare one in a feature's `workflows.py`, where the engine finds it."""
+    """One kind of operation. Declare it in a feature's `workflows.py`, where the engine finds it."""
 
     kind: OperationKind
     params: type[P]
@@ -59,7 +59,7 @@ class Workflow(Generic[P]):
     cancel: Cancel = Cancel.UNTIL_STARTED
     # Its steps look at `operation.pause_requested`.
     can_pause: bool = False
-    # It makes its database, which is deleted to stop it.
+    # It creates its database. To stop it, the user deletes that database.
     creates: bool = False
     # It works on stored backups and not on the members, so it queues only behind others that do.
     is_aside: bool = False

@@ -1,4 +1,4 @@
-"""What a database can be brought back from."""
+"""Backups, their schedules, and the oplog slices for point-in-time restores."""
 
 import uuid
 from datetime import datetime, timedelta
@@ -13,7 +13,7 @@ from provisioning.models.operations import Operation
 
 
 def first_backup_time() -> datetime:
-    """Not at once: a new database is empty, or being filled."""
+    """Returns when a new database is first backed up. Not at once: it is still empty, or being filled."""
     return timezone.now() + timedelta(seconds=settings.FIRST_BACKUP_SECONDS)
 
 
@@ -24,12 +24,12 @@ class BackupPolicy(models.Model):
     point_in_time = models.BooleanField(default=True, help_text="Capture a replica set's oplog.")
     drill_every_days = models.PositiveIntegerField(default=7, help_text="0 turns restore drills off.")
 
-    # When the scheduler next starts one, which after a failure is later than when one was due.
+    # When the scheduler next starts a backup. After a failure, that is later than `backup_due_at`.
     next_backup_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
     backup_due_at = models.DateTimeField(null=True, default=first_backup_time)
     next_drill_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
     proven_at = models.DateTimeField(null=True, help_text="Of any backup, also one that has expired.")
-    # The oplog's capture: where it goes on from, or null while it is off.
+    # The oplog position from which capture continues, or null while capture is off.
     position = models.BigIntegerField(null=True, db_index=True)
     chain = models.BigIntegerField(null=True)
     captured_at = models.DateTimeField(null=True)
@@ -72,7 +72,7 @@ class Backup(models.Model):
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     kept_until = models.DateTimeField(null=True)
 
-    # What it takes to open the files.
+    # The version and settings that mongod needs to open the files.
     version = models.CharField(max_length=40)
     fcv = models.CharField(max_length=10, blank=True)
     options = models.JSONField(default=dict)
@@ -80,7 +80,7 @@ class Backup(models.Model):
 
     member = models.CharField(max_length=270, blank=True, help_text="Whose files were copied.")
     consistent_at = models.DateTimeField(null=True, help_text="The moment whose data it holds.")
-    # In the oplog, at or just before its last entry. Null for a standalone or a stopped member.
+    # An oplog position at or just before its last entry. Null for a standalone or a stopped member.
     position = models.BigIntegerField(null=True)
     locked_seconds = models.FloatField(default=0)
     collections = models.JSONField(default=dict, help_text="What a restore has to find.")
@@ -107,13 +107,13 @@ class Backup(models.Model):
 
 
 class OplogSlice(models.Model):
-    """The entries that follow `after`, up to `last`. A position is an entry's timestamp as one number."""
+    """Stored oplog entries that follow `after`, up to `last`. A position is a timestamp as one number."""
 
     database = models.ForeignKey(Database, models.PROTECT, related_name="oplog_slices")
     after = models.BigIntegerField()
     last = models.BigIntegerField()
     last_at = models.DateTimeField()
-    # The same for all slices that follow one another without a hole: the position where they began.
+    # The position where this run of slices without a gap began. All of them share it.
     chain = models.BigIntegerField()
     name = models.CharField(max_length=200)
     stored_bytes = models.BigIntegerField()

@@ -1,4 +1,4 @@
-"""The past, as far as a month's cost needs it. The present is in the plan and the database themselves."""
+"""Former prices, former plans and storage peaks, from which a month's cost is computed."""
 
 from django.db import models
 
@@ -24,7 +24,7 @@ class FormerPlan(models.Model):
 
 
 class StoragePeak(models.Model):
-    """Only of a day (UTC) on which the database held more than its plan includes."""
+    """A database's largest size on one day (UTC). Stored only if that is more than its plan includes."""
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="storage_peaks", db_index=False)
     day = models.DateField()

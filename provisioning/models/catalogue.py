@@ -1,4 +1,4 @@
-"""What can be ordered: versions and plans."""
+"""The MongoDB versions and the plans that customers can choose."""
 
 from decimal import Decimal
 from typing import Any
@@ -54,7 +54,7 @@ def every_open_channel() -> list[str]:
 
 
 class Priced(models.Model):
-    """Prices are dollars a month."""
+    """A price and the storage that it includes. Prices are dollars a month."""
 
     price = models.DecimalField(max_digits=9, decimal_places=2, default=Decimal(0))
     storage_gb = models.FloatField(help_text="Included. For a sandbox, its quota.")
@@ -104,5 +104,5 @@ class Plan(Sized, Priced):
 
 
 def selectable_versions() -> QuerySet[Version]:
-    """Oldest first."""
+    """Returns the versions that are not withdrawn, oldest first."""
     return Version.objects.exclude(channel=Channel.WITHDRAWN)

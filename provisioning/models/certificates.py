@@ -1,4 +1,4 @@
-"""The installation's authority, and the certificates that members show."""
+"""The installation's CA, and the certificates that members present."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from provisioning.models.hosts import Host
 
 
 class Authority(models.Model):
-    """There is one, made on first use."""
+    """The installation's CA. There is one, created on first use."""
 
     certificate = models.TextField()
     key = EncryptedTextField()
@@ -24,7 +24,7 @@ class Authority(models.Model):
 
 class CertificateQuerySet(models.QuerySet["Certificate"]):
     def usable(self) -> "CertificateQuerySet":
-        """Of those for one name on one host, members are to show the first."""
+        """Returns active certificates without a fault, newest first. Members present their name's first."""
         return self.filter(activated_at__isnull=False, fault="").order_by("-activated_at")
 
     def staged(self) -> "CertificateQuerySet":
@@ -32,7 +32,7 @@ class CertificateQuerySet(models.QuerySet["Certificate"]):
 
 
 class Certificate(models.Model):
-    """All members at one address show the same: a client could not tell them apart anyway."""
+    """The certificate for one address. All members there share it: a client could not tell them apart."""
 
     host = models.ForeignKey(Host, models.CASCADE, related_name="certificates")
     name = models.CharField(max_length=255, help_text="The host's address, or loopback for older members.")
@@ -42,7 +42,7 @@ class Certificate(models.Model):
     key = EncryptedTextField()
     root = models.TextField()
     expires_at = models.DateTimeField()
-    # Until then it is staged: its root is given out, and no member shows it.
+    # Null while it is staged: its root is distributed, and no member presents it yet.
     activated_at = models.DateTimeField(null=True)
     fault = models.TextField(blank=True, help_text="Why MongoDB refused it.")
 

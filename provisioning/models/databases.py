@@ -1,4 +1,4 @@
-"""What a team owns."""
+"""Databases, which teams own and deployments serve."""
 
 import uuid
 from datetime import datetime, timedelta
@@ -43,7 +43,7 @@ class Database(models.Model):
     is_scratch = models.BooleanField(default=False)
     # One of many in a shared deployment, which is the operators'.
     is_sandbox = models.BooleanField(default=False)
-    # Only a sandbox ever has another than the default. Read `state`.
+    # Only a sandbox changes this from the default. Read `state` instead.
     sandbox_state = models.CharField(max_length=20, choices=DeploymentState, default=DeploymentState.READY)
     # The limit that it has reached, and since when. See domain/limits.py.
     restriction = models.CharField(max_length=20, blank=True, default="", db_default="")
@@ -74,7 +74,7 @@ class Database(models.Model):
 
     class Meta:
         indexes = [
-            # With all that a search compares, so that it reads this index alone and stops at a full page.
+            # Covers all that a search compares, so it reads only this index and stops at a full page.
             models.Index(
                 Lower("name"),
                 *("id", "name", "namespace", "team", "deployment"),
@@ -99,12 +99,12 @@ class Database(models.Model):
 
     @property
     def state(self) -> DeploymentState:
-        """A sandbox is made and deleted on its own, and any other database with its deployment."""
+        """A sandbox's own state, or the deployment's for any other database."""
         return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
 
     @property
     def holds_sandboxes(self) -> bool:
-        """It is a shared deployment's own database."""
+        """Whether this is a shared deployment's own database."""
         return not self.is_sandbox and self.deployment.is_shared
 
     @property
@@ -117,7 +117,7 @@ class Database(models.Model):
 
     @property
     def why_stopped(self) -> str:
-        """Empty unless it was within the last hour."""
+        """Why the watchdog ended its operations or connections. Empty unless that was in the last hour."""
         is_recent = self.stopped_at and timezone.now() - self.stopped_at < timedelta(hours=1)
         return Stop(self.stop).explanation if is_recent else ""
 

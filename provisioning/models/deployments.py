@@ -1,4 +1,4 @@
-"""The processes that serve databases."""
+"""Deployments, their members, and the temporary settings that operations put on them."""
 
 import uuid
 from collections.abc import Sequence
@@ -46,7 +46,7 @@ def _tls_field() -> models.CharField:
 
 
 class Sized(models.Model):
-    """Per member. A deployment has its own copy, so that editing a plan changes nothing that runs."""
+    """Each member's resources. A deployment has its own copy, so editing a plan changes nothing that runs."""
 
     memory_mb = models.PositiveIntegerField(default=0)
     cpu_weight = models.PositiveIntegerField(default=ORDINARY_CPU_WEIGHT)
@@ -71,7 +71,7 @@ class Deployment(Sized):
     is_shared = models.BooleanField(default=False)
     replica_set = models.CharField(max_length=255, blank=True)
     key = EncryptedTextField(blank=True)
-    # Set by a resize. It then takes the place of the plan's size, and of one among the options.
+    # Set by an oplog resize. It overrides the plan's oplog size, and one among the options.
     oplog_mb = models.PositiveIntegerField(null=True)
     # The API names a member by its number, so that of a removed one is never given again.
     highest_removed_number = models.PositiveSmallIntegerField(default=0)
@@ -79,7 +79,7 @@ class Deployment(Sized):
     previous_size = models.JSONField(null=True)
     # A shard that has members, and is not known to have joined the cluster.
     joining_shard = models.CharField(max_length=20, blank=True, default="", db_default="")
-    # What the last finished roll left on every member.
+    # What every member ran when the last rolling restart or upgrade finished.
     version = models.CharField(max_length=40)
     options = models.JSONField(default=dict)
     tls = _tls_field()
@@ -94,12 +94,12 @@ class Deployment(Sized):
 
     @staticmethod
     def locked(pk: uuid.UUID) -> "Deployment":
-        """As it is now. Requests about it take turns, until the transaction ends."""
+        """Reloads a deployment, and locks its row until the transaction ends."""
         return Deployment.objects.select_for_update(no_key=True).get(pk=pk)
 
     @property
     def database(self) -> "Database":
-        """The one that its operations, backups and alerts belong to."""
+        """The database that its operations, backups and alerts belong to."""
         return self.databases.get(is_sandbox=False)
 
     @property
@@ -108,7 +108,7 @@ class Deployment(Sized):
 
     @property
     def member_fields(self) -> dict[str, Any]:
-        """Its spec, as a new member's row holds it."""
+        """The deployment's spec, as the fields of a new member's row."""
         return {"wanted_version": self.version, "wanted_options": self.options, "wanted_tls": self.tls}
 
     @property
@@ -117,7 +117,7 @@ class Deployment(Sized):
 
     @property
     def parts(self) -> list[str]:
-        """Of a cluster, in the order in which they are started and upgraded."""
+        """A cluster's part names, in the order in which they are started and upgraded."""
         return cluster.in_order(member.part for member in self.members.all() if member.part)
 
     @property
@@ -131,7 +131,7 @@ class Deployment(Sized):
         return self.joining_shard if is_left else ""
 
     def set_name(self, part: str = "") -> str:
-        """Empty for a standalone, and for routers."""
+        """Returns the replica set's name. It is empty for a standalone, and for routers."""
         return cluster.set_name(self.pk, part) if part else self.replica_set
 
     def addresses(self, part: str = "") -> list[str]:
@@ -144,7 +144,7 @@ class Deployment(Sized):
 
     @property
     def oplog_size_mb(self) -> int:
-        """What a new member of its set gets."""
+        """The oplog size that a new member gets."""
         return self.oplog_mb or (defaults(self.memory_mb, True) | self.options)["replication.oplogSizeMB"]
 
 
@@ -170,16 +170,16 @@ class Member(models.Model):
     # Set from the moment that an operation stops or adds the member until it is verified. A sync renews it.
     planned_restart_at = models.DateTimeField(null=True)
 
-    # What its process has loaded: the certificate that it shows, and a digest of the authorities.
+    # What its process has loaded: the certificate that it presents, and a digest of the CA certificates.
     certificate = models.ForeignKey(Certificate, models.SET_NULL, null=True, related_name="members")
     trust_digest = models.CharField(max_length=16, blank=True, default="", db_default="")
 
     # Starts in a row that did not last, for the back-off.
     restarts = models.PositiveIntegerField(default=0)
     restarted_at = models.DateTimeField(null=True)
-    # A delete chose its files for the last backup, and it has not run since.
+    # A delete chose its files for the final backup, and it has not run since.
     is_final_source = models.BooleanField(default=False, db_default=False)
-    # A last backup of its files did not open.
+    # A final backup of its files did not open.
     has_damaged_files = models.BooleanField(default=False, db_default=False)
     # Why it last crashed. Cleared by a planned restart, and by a minute of running.
     last_error = models.TextField(blank=True, default="", db_default="")
@@ -189,7 +189,7 @@ class Member(models.Model):
     files = models.PositiveIntegerField(default=0, db_default=0, help_text="Collections and indexes.")
     file_limit = models.PositiveIntegerField(default=0, db_default=0, help_text="No new ones from here on.")
 
-    # What its last start could not give it of a capsule. Null before its first, and for a watched member.
+    # The isolation that its last start could not apply. Null before its first, and for a watched member.
     why_not_isolated = models.TextField(null=True)  # noqa: DJ001
 
     # As last observed: for pages, never for a decision.
@@ -220,7 +220,7 @@ class Member(models.Model):
         part: str = "",
         **fields: Any,
     ) -> None:
-        """A whole set, or a cluster's routers."""
+        """Creates the rows of a whole replica set, or of a cluster's routers."""
         taken = list(deployment.members.values_list("number", flat=True))
         first = max(deployment.highest_removed_number, *taken) + 1 if taken else 0
         spec = deployment.member_fields
@@ -248,14 +248,14 @@ class Member(models.Model):
         return None if self.why_not_isolated is None else not self.why_not_isolated
 
     def record_sighting(self, role: MemberRole, version: str, at: datetime) -> None:
-        """Ignored if something newer is stored. A member that does not answer keeps its last version."""
+        """Stores the observed role and version, unless newer ones are stored. An empty version is ignored."""
         self.role, self.version, self.seen_at = role, version or self.version, at
         changes = {"role": role, "seen_at": at} | ({"version": version} if version else {})
         Member.objects.filter(pk=self.pk).exclude(seen_at__gt=at).update(**changes)
 
 
 class Loan(models.Model):
-    """Something that an operation borrowed, recorded before it is taken and deleted once it is back."""
+    """A temporary change that an operation makes. Recorded before it is made, and deleted once undone."""
 
     class Kind(models.TextChoices):
         FREEZE = "freeze"

@@ -21,20 +21,20 @@ class HostQuerySet(models.QuerySet["Host"]):
         return self.filter(seen_at__lt=silent_before())
 
     def away(self) -> "HostQuerySet":
-        """Those that no work should be sent to. Never the host that asks, whose report may only be late."""
+        """Returns the silent hosts, which get no work. Never this host, whose heartbeat may only be late."""
         return self.silent().exclude(pk=settings.HOST_ID)
 
     def awaiting_inventory(self) -> "HostQuerySet":
-        """Nothing waits for one that is written off."""
+        """Returns the hosts that have yet to report their members after a restore, unless decommissioned."""
         return self.filter(awaits_inventory=True, written_off_at=None)
 
     def running_agents(self) -> "HostQuerySet":
-        """Those that have not missed two reports."""
+        """Returns the agents that have not missed two heartbeats."""
         lately = timezone.now() - timedelta(seconds=settings.HOST_SILENT_SECONDS / 2 + 3)
         return self.filter(is_agent=True, seen_at__gt=lately)
 
     def closed(self) -> "HostQuerySet":
-        """Those that get nothing new."""
+        """Returns the hosts that get no new members: those that are silent or draining."""
         return self.away() | self.filter(draining_since__isnull=False)
 
 
@@ -45,7 +45,7 @@ class Host(models.Model):
     zone = models.CharField(max_length=64, blank=True, help_text="Hosts that can fail together share one.")
     capacity_mb = models.PositiveIntegerField(null=True, help_text="Memory for members. Null is no limit.")
     is_agent = models.BooleanField(default=False, help_text="False where `changeover up` runs.")
-    # Empty while it keeps backups in its home.
+    # Empty while it keeps backups on local disk.
     backup_store = models.CharField(max_length=600, blank=True)
     # Lets a machine that joins tell whether it has the installation's keys.
     keys_digest = models.CharField(max_length=64, blank=True)

@@ -1,4 +1,4 @@
-"""The users inside MongoDB through which a database is reached. These rows are the truth that it follows."""
+"""A database's MongoDB users. These rows are the source of truth, and MongoDB is updated to match."""
 
 from django.db import models
 from django.utils import timezone
@@ -15,14 +15,14 @@ class Rights(models.TextChoices):
 
 class Standing(models.IntegerChoices):
     CURRENT = 0
-    # Its successor works, and so does it until it is retired.
+    # Replaced by a rotation. It works alongside its successor until it is retired.
     OLD = 1
     # MongoDB is not known to have it yet.
     NEW = 2
 
 
 class DatabaseUser(models.Model):
-    """MongoDB keeps one password for a user, so during a rotation what a customer calls one is two rows."""
+    """One MongoDB user. MongoDB keeps one password a user, so a customer's user is two rows in a rotation."""
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="users")
     username = models.CharField(max_length=64)
@@ -32,7 +32,7 @@ class DatabaseUser(models.Model):
     standing = models.PositiveSmallIntegerField(choices=Standing, default=Standing.CURRENT)
     # A successor inherits it.
     created_at = models.DateTimeField(default=timezone.now)
-    # Of a successor: for how long after it has begun to work its predecessor stays.
+    # Set on a successor: how long its predecessor stays once the successor works.
     overlap = models.DurationField(null=True)
     retire_at = models.DateTimeField(null=True, db_index=True)
     allow_list = models.JSONField(default=list, db_default=[], help_text="As MongoDB last confirmed it.")
@@ -56,7 +56,7 @@ class DatabaseUser(models.Model):
 
 
 class RemovedUser(models.Model):
-    """One that MongoDB may still have."""
+    """A removed user that MongoDB may still have."""
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="removed_users")
     username = models.CharField(max_length=64)
@@ -71,7 +71,7 @@ class UserInventory(models.Model):
     """Marks a database whose users come from an archive, until they have been compared with MongoDB's."""
 
     database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="+")
-    # What the archive was about to do, which waits until then.
+    # Retirements and removals that were pending in the archive. They wait for the comparison.
     retirements = models.JSONField(default=dict, help_text="The time of each, by username.")
     removals = models.JSONField(default=list, help_text="Usernames.")
     due_at = models.DateTimeField(default=timezone.now, db_index=True)

@@ -1,4 +1,4 @@
-"""Durable pieces of work, and their timelines."""
+"""Operations, which are durable background work, and their timelines."""
 
 import uuid
 from typing import Any
@@ -59,7 +59,7 @@ UNFINISHED = (OperationState.QUEUED, *ACTIVE)
 
 
 def kind_choices() -> list[tuple[str, str]]:
-    """Lists the kinds. As a callable, it lets a new one do without a migration."""
+    """Lists the operation kinds. As a callable, it lets a kind be added without a migration."""
     return [(kind.value, kind.label) for kind in OperationKind]
 
 
@@ -82,12 +82,12 @@ class Operation(models.Model):
     team = models.ForeignKey(Team, models.PROTECT, related_name="operations")
     database = models.ForeignKey(Database, models.PROTECT, related_name="operations")
     deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="operations")
-    # Held as `deployment` is: no other operation works on its members meanwhile.
+    # Locked like `deployment`: no other operation works on its members meanwhile.
     second_deployment = models.ForeignKey(Deployment, models.PROTECT, null=True, related_name="+")
     kind = models.CharField(max_length=30, choices=kind_choices)
     title = models.CharField(max_length=200)
     params = models.JSONField(default=dict)
-    # What cannot be among the params, which customers read. It is erased at the end.
+    # A secret input, kept out of the params, which customers read. It is erased at the end.
     secret = EncryptedTextField(blank=True, default="")
     parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="children")
     is_aside = models.BooleanField(default=False)
@@ -166,7 +166,7 @@ class Operation(models.Model):
 
     @property
     def runbook_path(self) -> str:
-        """The runbook's section for it, or "" unless it needs someone."""
+        """The path of its runbook section, or "" unless it failed, was rolled back or is paused."""
         if self.state in (OperationState.FAILED, OperationState.ROLLED_BACK):
             return runbook.path_to(self.get_kind_display())
         return runbook.path_to("Paused") if self.state == OperationState.PAUSED else ""

@@ -37,7 +37,7 @@ class OperationFilter(django_filters.FilterSet):
 
 
 class OperationViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
-    """Work on a database, with its timeline."""
+    """Operations: background work on a database, each with its timeline."""
 
     queryset = Operation.objects.select_related("requested_by").prefetch_related("steps")
     serializer_class = OperationSerializer
@@ -46,29 +46,29 @@ class OperationViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @steers
     @action(detail=True, methods=["post"])
     def pause(self, request: Request, **_: Any) -> Response:
-        """Pause a roll, once the member in hand is back."""
-        return self._steer(controls.pause)
+        """Pause a rolling upgrade or restart, once the member that is restarting is back."""
+        return self._control(controls.pause)
 
     @steers
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, **_: Any) -> Response:
-        """Go on with a paused roll."""
-        return self._steer(controls.resume)
+        """Resume a paused rolling upgrade or restart."""
+        return self._control(controls.resume)
 
     @steers
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, **_: Any) -> Response:
-        """Roll back what a roll has done so far, or drop one that has not started."""
-        return self._steer(controls.cancel)
+        """Cancel an operation. A rolling upgrade or restart that has started is rolled back."""
+        return self._control(controls.cancel)
 
     @extend_schema(request=ApprovalSerializer, responses={202: OperationSerializer})
     @action(detail=True, methods=["post"])
     def approve(self, request: Request, **_: Any) -> Response:
-        """Let an operation that waits for a person go on."""
+        """Approve an operation that is waiting for approval, so that it continues."""
         operation = self.get_object()
         return accepted(controls.approve(self.user, operation, **validated(request, ApprovalSerializer)))
 
-    def _steer(self, how: Callable[[User, Operation], Operation]) -> Response:
+    def _control(self, how: Callable[[User, Operation], Operation]) -> Response:
         operation = self.get_object()
         validated(self.request, NothingSerializer)
         return accepted(how(self.user, operation))

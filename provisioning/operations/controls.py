@@ -33,7 +33,7 @@ def _refusal(operation: Operation, verb: str) -> Conflict:
 
 @transaction.atomic
 def pause(user: User, operation: Operation) -> Operation:
-    """Asks for a pause, which comes once the member in hand is back, never with one stopped."""
+    """Requests a pause. It takes effect once the restarting member is back, never while one is stopped."""
     operation = _locked(operation)
     if operation.can_resume:
         return operation
@@ -69,7 +69,7 @@ def cancel(user: User, operation: Operation) -> Operation:
     else:
         operation.cancel_requested = True
         _unpause(operation)
-        _wake_from_asking(operation)
+        _wake_if_awaiting_approval(operation)
     return operation
 
 
@@ -83,11 +83,11 @@ def approve(user: User, operation: Operation, action: str) -> Operation:
         operation.is_approved = True
         operation.save(update_fields=["is_approved"])
         record_event(operation, "operation.approved", f"{operation.title}: {action}.", user)
-        _wake_from_asking(operation)
+        _wake_if_awaiting_approval(operation)
     return operation
 
 
-def _wake_from_asking(operation: Operation) -> None:
+def _wake_if_awaiting_approval(operation: Operation) -> None:
     if operation.asks:
         Operation.objects.filter(pk=operation.pk, lease=None).update(due_at=timezone.now())
         transaction.on_commit(lambda: dispatch.wake(operation))

@@ -1,4 +1,4 @@
-"""What a host does outside operations. It starts members and never stops one: a hang is for alerts."""
+"""Restarts stopped members and releases leftover loans. It never stops a member: a hang raises an alert."""
 
 import errno
 import logging
@@ -30,7 +30,7 @@ BACKOFF = Backoff.doubling(2, 15)
 STABLE_SECONDS = 60
 # A full disk is not the member's fault, so its back-off stays short and it is back soon after there is room.
 MAX_RESTARTS_ON_FULL_DISK = 3
-# One that ends without a word may have been killed from outside, but not this often in a row.
+# A member that exits without logging an error may have been killed from outside, but not this often in a row.
 MAX_SILENT_ENDS = 3
 
 
@@ -43,7 +43,7 @@ def keep_members_running() -> None:
         try:
             _keep_running(member)
         except Timeout:
-            pass  # An operation is at it.
+            pass  # An operation holds the member's lock.
         except Exception as error:
             # One member's trouble must not keep the others down.
             logger.error("Could not start %s: %s", member, error, exc_info=not isinstance(error, OSError))
@@ -58,25 +58,25 @@ def _keep_running(member: Member) -> None:
     with mongod.lock(timeout=0):
         row = Member.objects.filter(pk=member.pk).first()
         if row and not mongod.process and not _is_being_restarted(row):
-            words = mongod.last_error()
-            _note_crash(row, mongod, words)
-            _restart(row, words, timezone.now(), mongod.isolation.killed_at_mb)
+            last_error = mongod.last_error()
+            _note_crash(row, mongod, last_error)
+            _restart(row, last_error, timezone.now(), mongod.isolation.killed_at_mb)
 
 
-def _note_crash(member: Member, mongod: Mongod, words: str) -> None:
-    """For a roll, which may be deciding on another host. A full disk says nothing about a version."""
-    if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in words:
+def _note_crash(member: Member, mongod: Mongod, last_error: str) -> None:
+    """Stores a crash for a rolling upgrade, which may run on another host. A full disk does not count."""
+    if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in last_error:
         return
     if member.restarts >= MAX_SILENT_ENDS or mongod.has_crashed:
-        Member.objects.filter(pk=member.pk).update(last_error=words or "it keeps ending without a word")
+        Member.objects.filter(pk=member.pk).update(last_error=last_error or "it keeps ending without a word")
         if not member.last_error:
-            # It turns back if the crash is its doing, and otherwise pauses again.
+            # Wake a paused operation: it rolls back if it caused the crash, and otherwise pauses again.
             paused = member.deployment.operations.filter(state=OperationState.PAUSED)
             paused.update(state=OperationState.RUNNING, due_at=timezone.now(), progressed_at=timezone.now())
 
 
 def _is_being_restarted(member: Member) -> bool:
-    """By an operation whose worker is alive, and which wants to see for itself how the start goes."""
+    """Whether an operation with a live worker is restarting the member, and so watches the start itself."""
     held = (
         Operation.objects.on_members()
         .filter(lease__isnull=False, due_at__gt=timezone.now())
@@ -88,10 +88,10 @@ def _is_being_restarted(member: Member) -> bool:
 def _restart(member: Member, last_error: str, now: datetime, killed_at_mb: float) -> None:
     if member.role != MemberRole.DOWN:
         member.record_sighting(MemberRole.DOWN, "", now)
-    # Its next start has more room, which may be all that it needs.
-    gets_more_room = 0 < killed_at_mb < process_control.host_memory_mb()
+    # Its next start has a higher memory limit, which may be all that it needs.
+    gets_more_memory = 0 < killed_at_mb < process_control.host_memory_mb()
     delay = timedelta(seconds=BACKOFF.seconds_after(member.restarts))
-    if not gets_more_room and member.restarted_at and now < member.restarted_at + delay:
+    if not gets_more_memory and member.restarted_at and now < member.restarted_at + delay:
         return
     restarts = member.restarts + 1
     if settings.HOME.is_disk_full:
@@ -99,11 +99,11 @@ def _restart(member: Member, last_error: str, now: datetime, killed_at_mb: float
     with transaction.atomic():
         Member.objects.filter(pk=member.pk).update(restarts=restarts, restarted_at=now)
         if not (member.restarts or member.planned_restart_at or killed_at_mb):
-            _tell_restarted(member, last_error)
+            _record_restart(member, last_error)
     processes.start(member)
 
 
-def _tell_restarted(member: Member, last_error: str) -> None:
+def _record_restart(member: Member, last_error: str) -> None:
     for database in member.deployment.databases.live():
         # A shared server's log can name any of its sandboxes.
         words = f" Its last words: {last_error}" if last_error and not database.is_sandbox else ""
@@ -112,7 +112,7 @@ def _tell_restarted(member: Member, last_error: str) -> None:
 
 
 def return_forgotten_loans() -> None:
-    """Those that an operation could not give back when it ended or paused, such as without a primary."""
+    """Releases the loans that an operation could not when it ended or paused, such as without a primary."""
     if not Loan.objects.exists():
         return
     running = Operation.objects.on_members().filter(state=OperationState.RUNNING)

@@ -1,4 +1,4 @@
-"""Which certificate a member shows, and whom members, applications and the control plane trust."""
+"""Chooses each member's certificate, and the CAs that members, applications and the control plane trust."""
 
 import hashlib
 from collections.abc import Iterable
@@ -29,7 +29,7 @@ def own_root() -> str:
 
 
 def roots() -> list[str]:
-    """Of every host, so that a member can be added or moved anywhere."""
+    """Returns the CA certificates of every host, so that a member can be added or moved anywhere."""
     own = own_root()
     return [own, *sorted(set(Certificate.objects.exclude(root=own).values_list("root", flat=True)))]
 
@@ -43,7 +43,7 @@ def digest_of(text: str) -> str:
 
 
 def ca_file() -> str:
-    """The bundle on this host. Its name changes with it, so no kept client goes on with an old one."""
+    """Returns the CA bundle's path here. The name follows the content, so no cached client is stale."""
     text = bundle()
     if not (path := settings.HOME.private / f"authorities-{digest_of(text)}.pem").exists():
         write_atomically(path, text, durable=True)
@@ -51,7 +51,7 @@ def ca_file() -> str:
 
 
 def lock(host_id: str) -> None:
-    """Changes to one host's certificates take turns, until the transaction ends."""
+    """Locks one host's certificates until the transaction ends."""
     list(Host.objects.select_for_update(no_key=True).filter(pk=host_id))
 
 
@@ -60,12 +60,12 @@ def in_force(host_id: str, name: str) -> Certificate | None:
 
 
 def current(host_id: str, name: str) -> Certificate:
-    """It is issued, or renewed, if need be. An operator's is never replaced unasked."""
+    """Returns the certificate for a name, issuing or renewing it if need be. An operator's is not renewed."""
 
     def lasting() -> Certificate | None:
         found = in_force(host_id, name)
         is_due = found and found.is_own and found.expires_at - timezone.now() < certificates.RENEW_BEFORE
-        # Near the authority's own end, a new one would last no longer.
+        # Close to the CA's own expiry, a new certificate would last no longer.
         return None if is_due and found and found.expires_at < authority().expires_at else found
 
     if found := lasting():
@@ -85,7 +85,7 @@ def unsaved(host_id: str, name: str, given: Credentials, **fields: bool) -> Cert
 
 
 def activate(certificate: Certificate, actor: User | None = None) -> Certificate:
-    """Call it under the lock. The host then has its members load it."""
+    """Makes a certificate the current one, which the host's members then load. Call it under `lock`."""
     certificate.activated_at = timezone.now()
     if (earlier := in_force(certificate.host_id, certificate.name)) and earlier.activated_at:
         # Another machine's clock may have written that.
@@ -107,7 +107,7 @@ def name_of(member: Member) -> str:
 
 
 def publicly_trusted(host_ids: Iterable[str | None] | None = None) -> set[tuple[str, str]]:
-    """The hosts and names that an application reaches without the bundle, also once the staged is active."""
+    """Returns the (host, name) pairs that need no CA bundle, now and once staged certificates are active."""
     rows = Certificate.objects.all() if host_ids is None else Certificate.objects.filter(host__in=host_ids)
     # The oldest first, so that the one in force is kept.
     active = rows.usable().reverse().values_list("host", "name", "is_public")
@@ -117,7 +117,7 @@ def publicly_trusted(host_ids: Iterable[str | None] | None = None) -> set[tuple[
 
 
 def needs_bundle(deployment: Deployment) -> bool:
-    """Of one that is reached with TLS."""
+    """Whether applications need the CA bundle to connect to this deployment with TLS."""
     places = {(member.host_id, name_of(member)) for member in deployment.members.all()}
     return not places <= publicly_trusted({host for host, _ in places})
 

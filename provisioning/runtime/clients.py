@@ -1,4 +1,4 @@
-"""Who uses a deployment, so that a change of TLS shuts nobody out by surprise."""
+"""Finds a deployment's clients, so that a change of TLS mode locks nobody out by surprise."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from provisioning.runtime import members
 
 
 def here(deployment: Deployment) -> list[Client]:
-    """Of this host's members. Raises pymongo's errors for one that runs and does not answer."""
+    """Returns the clients of this host's members. Raises pymongo's error if a running one does not answer."""
     found = []
     for member in deployment.members.filter(host=settings.HOST_ID, part__in=("", cluster.ROUTERS)):
         if (mongod := members.mongod_of(member)).process and not member.conf.arbiter:
@@ -32,7 +32,10 @@ def why_not(found: Sequence[Client], needs_tls: bool) -> str | None:
 
 
 def tell_mode(deployment: Deployment, mode: str) -> None:
-    """Before it is stored. Sandboxes' teams cannot see the operation."""
+    """Records a TLS change for each database, since sandboxes' teams cannot see the operation.
+
+    Call it before the mode is stored.
+    """
     has_changed = is_spoken(mode) != is_spoken(deployment.tls)
     if mode == TlsMode.ACCEPTED and not has_changed:
         return

@@ -75,7 +75,10 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequenc
 
 
 def _collations(deployment: Deployment) -> dict[str, list[str]]:
-    """An empty folder has none to stumble over. Without a primary, the health check fails anyway."""
+    """Returns what uses a collation, by ICU version, since a trial start's empty folder has none.
+
+    A set without a primary is skipped: the health check fails anyway.
+    """
     found: dict[str, list[str]] = {}
     for own in members.observe(deployment).sets.values():
         in_use = collations.in_use(members.endpoint(deployment, own.primary.address)) if own.primary else {}

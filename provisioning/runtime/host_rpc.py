@@ -1,4 +1,4 @@
-"""A question that only one host can answer, asked while a request waits."""
+"""Calls a task on one host while a request waits for the result."""
 
 import logging
 from typing import Any
@@ -21,7 +21,7 @@ def call_host(host: Host, task: str, *arguments: Any, seconds: float) -> Any:
     try:
         asked = app.send_task(task, arguments, queue=host.queue, expires=seconds)
         answer = asked.get(timeout=seconds)
-        # Or Redis would hold it for a minute, and a log's download has many.
+        # Otherwise Redis keeps the result for a minute, and a log download makes many.
         asked.forget()
     # The last is how Celery says that it cannot reach Redis for the answer.
     except (CeleryError, OperationalError, RedisError, OSError, RuntimeError):

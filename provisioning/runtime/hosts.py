@@ -1,4 +1,4 @@
-"""Work that a step does once on each of a deployment's hosts."""
+"""Routes steps to a deployment's hosts, and installs MongoDB versions there."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ INSTALL_DEADLINE_SECONDS = 3600
 
 
 def hosts_of(deployment: Deployment) -> list[Host]:
-    """Without those that are written off: nothing can be done there."""
+    """Returns a deployment's hosts, except decommissioned ones."""
     living = Host.objects.filter(members__deployment=deployment, written_off_at=None)
     return list(living.distinct().order_by("pk"))
 
@@ -29,7 +29,7 @@ def _reachable_members() -> QuerySet[Member]:
 
 
 def first_queue(deployment: Deployment) -> str:
-    """Of its first member's host that is not silent. Failing that, as after a delete, the control plane's."""
+    """Returns the queue of the first member's host that is not silent, or else the control plane's queue."""
     first = _reachable_members().filter(deployment=deployment).values_list("host", flat=True).first()
     return Host(pk=first).queue if first else ANY_HOST
 
@@ -43,14 +43,14 @@ def install_deadline(run: Run) -> float:
 
 
 def led_here() -> QuerySet[Deployment]:
-    """Those whose `first_queue` is this host's."""
+    """Returns the deployments whose `first_queue` is this host's."""
     first = _reachable_members().filter(deployment=OuterRef("pk")).values("host")[:1]
     here = Deployment.objects.filter(pk__in=Member.objects.filter(host=settings.HOST_ID).values("deployment"))
     return here.alias(first_host=Subquery(first)).filter(first_host=settings.HOST_ID)
 
 
 def out_of_reach(deployment: Deployment) -> list[str]:
-    """The addresses of the members on silent hosts. They may serve, but their files cannot be had."""
+    """Returns the addresses of members on silent hosts. They may serve, but their files are unreachable."""
     return list(deployment.members.filter(host__in=Host.objects.away()).values_list("address", flat=True))
 
 
@@ -59,19 +59,19 @@ def away_queues() -> list[str]:
 
 
 def served_queues() -> list[str]:
-    """Not those of hosts that are silent, or have been removed."""
+    """Returns the queues that have a worker, so not those of silent or removed hosts."""
     return [ANY_HOST, *(host.queue for host in Host.objects.all() if not host.is_away)]
 
 
 def silence_of(host: Host) -> str:
-    """For customers."""
+    """Tells customers that a host is dead or silent, as a part of a sentence."""
     if host.written_off_at:
         return f"the host at {host.address} is dead, and its members have yet to be replaced"
     return f"the host at {host.address} has been silent since {host.seen_at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | None:
-    """Moves the present step from host to host. None once `work` has answered None on all of them."""
+    """Runs `work` on each host in turn. Returns None once it has returned None on all of them."""
     done = run.memory.task.hosts_done.setdefault(run.operation.step, [])
     for host in hosts_of(run.operation.deployment):
         if host.pk in done:
@@ -94,7 +94,7 @@ def is_installed(version: str) -> bool:
 
 
 def install(run: Run, version: str) -> Wait | Fail | None:
-    """None once the version is installed on this host."""
+    """Installs a version on this host. Returns None once it is installed."""
     try:
         release = release_of(version)
     except Version.DoesNotExist:

@@ -1,4 +1,4 @@
-"""Following an operation's job, which a killed worker does not disturb. Call these on the job's host."""
+"""Starts and follows an operation's job, which outlives a killed worker. Call these on the job's host."""
 
 import uuid
 from collections.abc import Callable
@@ -27,7 +27,7 @@ PREFIX = "work-"
 @dataclass(frozen=True)
 class RetryableError:
     cause: str
-    # What it counts as, if the last try also ends so.
+    # The failure's code, if the last try also ends with this error.
     code: str = ""
 
 
@@ -111,7 +111,7 @@ def failed_position(run: Run) -> int | None:
 
 
 def try_again(run: Run, error: RetryableError) -> Fail | None:
-    """Clears the way for another try, unless there have been enough."""
+    """Counts a failed try and clears the job for the next. Returns a `Fail` after the last try."""
     run.end(sentence(error.cause), failed=True)
     tries = run.memory.task.tries
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
@@ -135,7 +135,7 @@ def clear(operation_id: uuid.UUID) -> None:
     job.stop()
     with scratch.lock():
         trial.discard(scratch)
-    # Last, since it is what upkeep looks for.
+    # Last, since `clear_leftovers` looks for the job's folder.
     job.discard()
 
 

@@ -21,7 +21,7 @@ from provisioning.runtime import members
 
 # Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
 FREEZE_SECONDS = 20
-# The loan of heartbeats names each of a cluster's sets, and any other set so.
+# A heartbeat loan is keyed by the cluster's part. This is the key outside a cluster.
 ONLY_SET = "milliseconds"
 
 
@@ -172,7 +172,7 @@ def keep_history(run: Run, primaries: Iterable[str], seconds: int) -> None:
         sharding.keep_history(endpoint, seconds)
 
 
-def _return_history(deployment: Deployment) -> None:
+def _release_history(deployment: Deployment) -> None:
     if loan := _loan(deployment, Loan.Kind.HISTORY):
         for address, seconds in loan.details.items():
             if listens(address):  # Otherwise its next start does it.
@@ -189,7 +189,7 @@ def release(deployment: Deployment, is_resting: bool = False) -> None:
         if deployment.is_sharded and not is_resting:
             release_balancer(deployment)
     finally:
-        _return_history(deployment)
+        _release_history(deployment)
     if not (loans := list(Loan.objects.filter(deployment=deployment).exclude(kind=Loan.Kind.BALANCER))):
         return
     seen = members.observe(deployment)

@@ -23,12 +23,15 @@ from provisioning.runtime import certificates, members
 
 
 def access(deployment: Deployment) -> Access:
-    """For use on this host. A roll stores a TLS mode once every member has it, so this fits them all."""
+    """Returns the key and CA file for connecting to a deployment from this host.
+
+    A TLS mode is stored only once every member has it, so this fits them all.
+    """
     return accesses()(deployment.key, deployment.tls)
 
 
 def accesses() -> Callable[[str, str], Access]:
-    """For many deployments at once: from a key and a TLS mode. It reads the authorities only once."""
+    """Returns a function from key and TLS mode to `Access`, which reads the CA certificates only once."""
     ca_file = cache(certificates.ca_file)
     return lambda key, mode: Access(key, ca_file() if tls.is_spoken(mode) else "")
 
@@ -39,7 +42,7 @@ def endpoint(deployment: Deployment, address: str) -> Endpoint:
 
 
 def leader(deployment: Deployment, part: str = "") -> Endpoint:
-    """The primary, or a router that answers."""
+    """Returns the endpoint of the primary, or of a router that answers."""
     if not (primary := observe(deployment, part=part).primary):
         raise ConnectionFailure("no router answers" if part == cluster.ROUTERS else "there is no primary")
     return endpoint(deployment, primary.address)
@@ -54,7 +57,7 @@ def mongod_of(member: Member) -> Mongod:
 
 
 def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> Launch:
-    """Call it on the host that is to start it."""
+    """Returns the settings that a member is started with. Call it on the member's host."""
     files = None
     if spec.tls != tls.TlsMode.OFF:
         shown = certificates.current(settings.HOST_ID, address.rpartition(":")[0])
@@ -79,23 +82,23 @@ def launch(deployment: Deployment, address: str, spec: Spec, part: str = "") -> 
 
 
 def observe(deployment: Deployment, thorough: bool = False, part: str = "") -> Observation:
-    """`part` narrows it to one of a cluster's."""
-    rows, way_in = list(Member.objects.filter(deployment=deployment)), access(deployment)
+    """Asks a deployment's members for their state. `part` limits that to one part of a cluster."""
+    rows, credentials = list(Member.objects.filter(deployment=deployment)), access(deployment)
     if part or not deployment.is_sharded:
-        return _observe_part(deployment, way_in, rows, part, thorough)
+        return _observe_part(deployment, credentials, rows, part, thorough)
     names = cluster.in_order(row.part for row in rows)
     with ThreadPoolExecutor(len(names)) as pool:
-        parts = pool.map(lambda name: _observe_part(deployment, way_in, rows, name, thorough), names)
+        parts = pool.map(lambda name: _observe_part(deployment, credentials, rows, name, thorough), names)
         return Observation.of_cluster(dict(zip(names, parts, strict=True)))
 
 
 def _observe_part(
-    deployment: Deployment, way_in: Access, rows: Sequence[Member], part: str, thorough: bool
+    deployment: Deployment, credentials: Access, rows: Sequence[Member], part: str, thorough: bool
 ) -> Observation:
     is_routers = part == cluster.ROUTERS
     subjects = [
         observer.Subject(
-            (way_in.router if is_routers else way_in.member)(member.address),
+            (credentials.router if is_routers else credentials.member)(member.address),
             member.conf,
             member.spec.stamp,
             bool(member.planned_restart_at),
@@ -117,13 +120,13 @@ def observe_and_record(
 
 
 def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:
-    """Keeps the pages live between two samples."""
+    """Stores changed roles and versions, so that pages are current between two monitoring samples."""
     observed = {view.address: view for view in seen.members}
     views = [(member, observed[member.address]) for member in members if member.address in observed]
-    news = [(m, view) for m, view in views if m.role != view.role or view.version not in ("", m.version)]
-    if news:
+    updates = [(m, view) for m, view in views if m.role != view.role or view.version not in ("", m.version)]
+    if updates:
         with transaction.atomic():
-            for member, view in news:
+            for member, view in updates:
                 member.record_sighting(view.role, view.version, at)
 
 

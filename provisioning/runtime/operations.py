@@ -1,4 +1,4 @@
-"""Starting an operation at someone's request."""
+"""Enqueues requested operations, with idempotency keys and dry runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -30,16 +30,16 @@ class Requester:
     # None where Changeover acts by itself.
     user: User | None
     idempotency_key: str = ""
-    # Of the whole request, so that a key that is used for another one is refused.
+    # A digest of the whole request, so that a key reused for another request is refused.
     digest: str = ""
     dry_run: bool = False
 
     def once(self, work: Callable[["Requester"], Operation]) -> Operation:
-        """The operation that this key has started already, or else the one that `work` starts."""
+        """Returns the operation that this idempotency key has started, or else starts one with `work`."""
         try:
             return self.earlier_operation() or work(self)
         except Refusal:
-            # Perhaps refused because its twin, sent at the same moment, has just been accepted.
+            # Perhaps refused because a concurrent request with the same key has just been accepted.
             if twin := self.earlier_operation():
                 return twin
             raise

@@ -1,4 +1,4 @@
-"""The hosts' room, as SQL has it. Whoever uses some takes `lock` first, in the same transaction."""
+"""Places members by the hosts' free memory. Take `lock` first, in the transaction that uses the memory."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -24,13 +24,13 @@ def lock() -> None:
 
 
 def used_mb(hosts: Iterable[Host]) -> Counter[str]:
-    """By host. The members of a deployment that could not be created are stopped for good."""
+    """Returns the members' memory by host. Members of a failed deployment never run, and do not count."""
     members = Member.objects.filter(host__in=hosts).exclude(deployment__state=DeploymentState.FAILED)
     return Counter(dict(members.order_by().values_list("host").annotate(Sum("deployment__memory_mb"))))
 
 
 def open_hosts() -> QuerySet[Host]:
-    """For a new deployment. A host on loopback is left out once another has an address."""
+    """Returns the hosts for a new deployment. One on 127.0.0.1 is left out once another has an address."""
     has_addressed = Host.objects.filter(~ON_LOOPBACK, draining_since=None).exists()
     return _open().exclude(ON_LOOPBACK) if has_addressed else _open()
 
@@ -40,7 +40,7 @@ def _open() -> QuerySet[Host]:
 
 
 def largest_room_mb() -> int:
-    """For a member that is to be moved. Negative if no host takes any."""
+    """Returns the most free memory of any host that a member can move to. Negative if there is none."""
     hosts = list(_open().exclude(ON_LOOPBACK))
     used = used_mb(hosts)
     rooms = (MAX_CAPACITY_MB if h.capacity_mb is None else h.capacity_mb - used[h.pk] for h in hosts)
@@ -70,11 +70,11 @@ def beside(
     only: Host | None = None,
     part: str = "",
 ) -> list[Host]:
-    """Hosts for further members of a deployment. `leaving` is the number of one that they replace."""
+    """Chooses hosts for a deployment's new members. `leaving` is the number of a member that they replace."""
     present = list(deployment.members.select_related("host"))
     hosts = _open().filter(Q(pk=present[0].host_id) if is_loopback(present[0].address) else ~ON_LOOPBACK)
     if tls.is_spoken(deployment.tls) and not certificates.needs_bundle(deployment):
-        # Its connection string names no authority, so its applications trust only the public ones.
+        # Its connection string names no CA file, so its applications trust only public CAs.
         trusted = certificates.publicly_trusted()
         if not (hosts := hosts.filter(pk__in=[h.pk for h in hosts if (h.pk, h.address) in trusted])):
             cause = "No host that takes new members has a publicly trusted certificate, which it needs."
@@ -84,7 +84,7 @@ def beside(
 
 
 def require_room_to_grow(deployment: Deployment, memory_mb: int) -> None:
-    """Call it in the transaction that stores the deployment's new `memory_mb`, before storing it."""
+    """Refuses if a host lacks the memory. Call it before storing the new `memory_mb`, in that transaction."""
     lock()
     growth = memory_mb - Deployment.objects.values_list("memory_mb", flat=True).get(pk=deployment.pk)
     if growth <= 0:
@@ -102,7 +102,7 @@ def require_room_to_grow(deployment: Deployment, memory_mb: int) -> None:
 
 
 def hosts_for(memory_mb: int, confs: Sequence[MemberConfig]) -> list[Host]:
-    """One for each seat. Call it in the transaction that stores the members: others wait for its end."""
+    """Chooses a host for each member. Call it in the transaction that stores them: it takes `lock`."""
     lock()
     if not Host.objects.exists():
         raise Conflict("no_host", "No host has joined yet. Run `changeover up`.")

@@ -93,7 +93,7 @@ def why_ended(member: Member) -> str:
 
 
 def is_running(member: Member) -> bool:
-    """Looks under the lock, so that a start which read the row before a change of it counts."""
+    """Whether the member runs. Takes its lock, so that a start from an outdated row also counts."""
     with (mongod := mongod_of(member)).lock():
         return mongod.process is not None
 

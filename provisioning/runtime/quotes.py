@@ -1,4 +1,4 @@
-"""What a request would do to a team's monthly bill. Pages and dry runs say it before anything starts."""
+"""Quotes a request's effect on a team's monthly bill, for pages and dry runs."""
 
 from decimal import Decimal
 from uuid import UUID
@@ -26,7 +26,7 @@ def of_new_plan(database: Database, params: PlanChange) -> Quote:
 
 
 def of_new_database(plan: Plan, source: Database | None = None) -> Quote:
-    """A copy is expected to be as large as its source is now."""
+    """Quotes a new database. A copy is expected to be as large as its source is now."""
     stored = source.stored_bytes if source else 0
     price = _monthly(plan, stored)
     if price or _is_metered(plan):

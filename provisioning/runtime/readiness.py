@@ -31,7 +31,7 @@ def database_of(deployment: Deployment) -> Database:
 
 
 def lock_database(database: Database) -> None:
-    """Keeps the database's state as read here until the transaction ends. A sandbox blocks no neighbour."""
+    """Reloads the database's state and locks it until the transaction ends. A sandbox locks only itself."""
     if database.is_sandbox:
         rows = Database.objects.select_for_update(no_key=True)
         database.refresh_from_db(fields=["sandbox_state", "deployment"], from_queryset=rows)

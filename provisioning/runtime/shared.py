@@ -23,7 +23,7 @@ TEAM_ID = UUID("5a4db0c5-0000-4000-8000-000000000001")
 
 
 def team() -> Team:
-    """It has no members, so only operators see what it owns."""
+    """Returns the team that owns shared deployments. Nobody belongs to it, so only operators see them."""
     return Team.objects.get_or_create(pk=TEAM_ID, defaults={"name": "Shared deployments"})[0]
 
 
@@ -32,7 +32,7 @@ def new_name() -> str:
 
 
 def own_databases(rows: DatabaseQuerySet | None = None) -> QuerySet[Database]:
-    """Of the shared deployments, each with the number of its sandboxes (`held`) and their `held_bytes`."""
+    """Returns shared deployments' own databases, with their sandboxes' count (`held`) and `held_bytes`."""
     held = Database.objects.sandboxes().filter(deployment=OuterRef("deployment")).values("deployment")
     return (
         (Database.objects if rows is None else rows)
@@ -46,20 +46,20 @@ def own_databases(rows: DatabaseQuerySet | None = None) -> QuerySet[Database]:
 
 
 def lock_plan(plan: Plan) -> None:
-    """Until the transaction ends, nobody else gives out places on this plan's deployments, or closes one."""
+    """Locks a plan until the transaction ends, so nobody else places a sandbox or closes a deployment."""
     list(Plan.objects.select_for_update(no_key=True).filter(pk=plan.pk))
 
 
 def free_places(plan: Plan, version: str) -> dict[UUID, int]:
-    """By deployment, in the order in which to fill them. Call `hold` first."""
-    # One is about to run another version, and the other to take over a lost deployment's sandboxes.
+    """Returns the free places by deployment, in the order in which to fill them. Call `lock_plan` first."""
+    # Skip a deployment that is changing its version, or taking over a lost deployment's sandboxes.
     taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
     unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
     is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
     is_out |= Q(file_limit__gt=0, files__gte=F("file_limit") * CROWDED_SHARE)
     members = Member.objects.filter(deployment=OuterRef("deployment"))
     serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
-    # One from before its host had an address stays on loopback.
+    # A member created before its host had an address still listens only on 127.0.0.1.
     reachable = members.filter(~placement.ON_LOOPBACK | Q(host__address__startswith=LOOPBACK_PREFIX))
     rows = own_databases().filter(
         serves | Q(deployment__state=DeploymentState.CREATING),
@@ -73,7 +73,7 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
 
 
 def with_those_shared(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:
-    """The user's own deployments, and those that hold a sandbox of the user's."""
+    """Returns the user's own deployments, and the shared ones that hold a sandbox of the user's."""
     if user.is_operator:
         return rows
     held = access.visible_to(user, Database.objects.sandboxes()).values("deployment")
@@ -86,7 +86,7 @@ def require_may_change(user: User | None, deployment: Deployment) -> None:
 
 
 def require_allowed(user: User | None, database: Database, kind: OperationKind) -> None:
-    """The last check of every operation, so that no way of asking lets a customer move the neighbours."""
+    """Refuses a customer's operation on a shared deployment. Every request passes through this check."""
     if not database.holds_sandboxes:
         return
     require_may_change(user, database.deployment)
@@ -96,7 +96,7 @@ def require_allowed(user: User | None, database: Database, kind: OperationKind) 
 
 
 def require_one_owner(source: Database) -> None:
-    """Of what is about to be restored, cloned or downloaded."""
+    """Refuses to restore, clone or download a shared deployment, which holds many teams' data."""
     if source.holds_sandboxes:
         raise Conflict(
             "shared_deployment",
@@ -106,7 +106,7 @@ def require_one_owner(source: Database) -> None:
 
 
 def require_empty(database: Database) -> None:
-    """In the transaction that deletes a shared deployment."""
+    """Refuses to delete a shared deployment that holds sandboxes. Call it in the delete's transaction."""
     assert database.plan
     lock_plan(database.plan)
     if held := database.deployment.databases.sandboxes().count():

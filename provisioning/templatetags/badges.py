@@ -1,4 +1,4 @@
-"""The state of a database, a member, an operation or a check, in a word or two."""
+"""Badges that show the state of a database, member, operation or check."""
 
 from django import template
 from django.utils.html import format_html

@@ -1,4 +1,4 @@
-"""What a sandbox's pages may say of its shared deployment."""
+"""Tells a sandbox's team what operators are doing to its shared deployment."""
 
 from django import template
 
@@ -6,7 +6,7 @@ from provisioning.models import Database, OperationKind
 
 register = template.Library()
 
-# The operations' own titles and reasons are the operators'.
+# Only operators may read these operations' own titles and reasons.
 RESTARTS = "It restarts once, and drivers reconnect by themselves."
 WORK: dict[str, str] = {
     OperationKind.CHANGE_VERSION: f"An operator is changing its server to MongoDB {{version}}. {RESTARTS}",

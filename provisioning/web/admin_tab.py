@@ -1,4 +1,4 @@
-"""The Admin tab, and the actions on it that need no plan."""
+"""A database's Admin tab."""
 
 from typing import Any
 from uuid import UUID
@@ -27,7 +27,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 def admin_page(request: HttpRequest, database: Database, **context: Any) -> HttpResponse:
-    """`refused` maps an action's name to its refusal, which is shown beside its button."""
+    """Renders the Admin tab. `refused` maps an action's name to the refusal shown beside its button."""
     user, deployment = user_of(request), database.deployment
     defaults = {
         "database": database,
@@ -41,12 +41,12 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
     if database.is_sandbox:
         defaults["clone_form"] = CloneForm(None, database)
     elif deployment.managed:
-        defaults |= {"version_form": VersionForm(None, deployment)} | _way_back(deployment)
+        defaults |= {"version_form": VersionForm(None, deployment)} | _downgrade_context(deployment)
     url = reverse("provisioning:admin", args=[database.pk])
     return render_live(request, "provisioning/admin/tab.html", defaults | context, url)
 
 
-def _way_back(deployment: Deployment) -> dict[str, Any]:
+def _downgrade_context(deployment: Deployment) -> dict[str, Any]:
     version, fcv, previous = deployment.version, deployment.fcv, deployment.previous_version
     is_open = can_go_back(version, fcv, previous)
     return {

@@ -1,4 +1,4 @@
-"""Routes that start an operation: 202, and the same operation again for the same Idempotency-Key."""
+"""Helpers for API routes that start an operation. A repeated Idempotency-Key gets the same operation."""
 
 import hashlib
 import json
@@ -62,7 +62,10 @@ def start(request: Request, work: Callable[[Requester], Operation]) -> Response:
 def start_or_quote(
     request: Request, takes: type[PricedSerializer], work: Callable[..., Operation]
 ) -> Response:
-    """For what changes the bill. `work` gets the requester and the fields; a dry run is refused as it is."""
+    """Starts an operation that changes the bill, or returns its cost for a dry run.
+
+    `work` gets the requester and the fields. A dry run is refused wherever the real request would be.
+    """
     given = validated(request, takes)
     if not given.pop("dry_run"):
         return start(request, lambda by: work(by, **given))
@@ -79,7 +82,7 @@ def requester_of(request: Request) -> Requester:
         cause = f"An Idempotency-Key has at most {MAX_KEY_LENGTH} printable characters."
         raise Refusal("invalid_idempotency_key", cause)
     content = json.dumps([request.method, request.path, request.data], sort_keys=True)
-    # A connection string's password must not be guessable from SQL. Stored digests of the others stay valid.
+    # A stored digest must not help to guess a URI's password. Other requests keep their plain digests.
     is_secret = isinstance(request.data, dict) and "uri" in request.data
     digest = salted_hmac(SALT, content, algorithm="sha256") if is_secret else hashlib.sha256(content.encode())
     return Requester(cast(User, request.user), key, digest.hexdigest())

@@ -12,7 +12,7 @@ from provisioning.runtime import shared
 
 
 class DeploymentRoutes(TeamViewSet):
-    """Whoever has a sandbox can read its shared deployment, and is told why they cannot change it."""
+    """Deployments. A sandbox's team can read its shared deployment, but only operators can change that."""
 
     def get_queryset(self) -> QuerySet:
         if getattr(self, "swagger_fake_view", False):

@@ -1,4 +1,4 @@
-"""Versions and plans are plain text here: the services check them, and word the refusal."""
+"""Database forms. Versions and plans are plain text here: the services validate them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +16,7 @@ AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "fals
 
 
 class SecretTextarea(forms.Textarea):
-    """Comes back empty with an error, so that no page holds a password or a key."""
+    """A textarea that is always rendered empty, so that no page holds a password or a key."""
 
     def format_value(self, value: Any) -> None:
         return None
@@ -62,20 +62,23 @@ class VersionForm(forms.Form):
     def __init__(self, data: Any, deployment: Deployment) -> None:
         super().__init__(data)
         self.versions = list(catalogue.selectable_versions().reverse())
-        stones = [version.version for version in self.versions if version.channel == Channel.STABLE]
+        stable = [version.version for version in self.versions if version.channel == Channel.STABLE]
         self.fields["version"].widget.choices = [
             ("", "Choose a version"),
             *(
-                (version.version, _label(version, _way_to(version.version, deployment, stones)))
+                (
+                    version.version,
+                    _label(version, _upgrade_note(version.version, deployment, stable)),
+                )
                 for version in self.versions
                 if version.version != deployment.version
             ),
         ]
 
 
-def _way_to(target: str, deployment: Deployment, stones: Sequence[str]) -> str:
+def _upgrade_note(target: str, deployment: Deployment, stable: Sequence[str]) -> str:
     try:
-        hops = route(deployment.version, deployment.fcv or str(Series.of(deployment.version)), target, stones)
+        hops = route(deployment.version, deployment.fcv or str(Series.of(deployment.version)), target, stable)
     except Refusal:
         return "cannot read this data"
     return f"{len(hops)} hops" if len(hops) > 1 else ""

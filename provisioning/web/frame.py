@@ -1,4 +1,4 @@
-"""The database that a page is about, with all that its frame shows."""
+"""Loads the database that a page is about, with everything that its heading and tabs show."""
 
 from uuid import UUID
 
@@ -21,7 +21,7 @@ FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_
 
 
 def to_deletion(database: Database) -> HttpResponse:
-    """Old links and the activity feed still lead to a database that is gone."""
+    """Redirects to a deleted database's last operation, since old links and events still lead to it."""
     return redirect("provisioning:operation", database.operations.latest("created_at").pk)
 
 
@@ -30,7 +30,7 @@ def live_database(request: HttpRequest, pk: UUID, role: Role) -> Database:
 
 
 def database_with_servers(request: HttpRequest, pk: UUID, role: Role) -> Database:
-    """For pages about a deployment. Not even an operator changes a shared one by way of a sandbox."""
+    """Returns the database for a page about its deployment. Refuses a sandbox, even to an operator."""
     database = live_database(request, pk, role)
     if database.is_sandbox:
         raise PermissionDenied(VERSION_IS_THE_OPERATORS)
@@ -38,12 +38,12 @@ def database_with_servers(request: HttpRequest, pk: UUID, role: Role) -> Databas
 
 
 def backed_up_database(request: HttpRequest, pk: UUID, role: Role) -> Database:
-    """A deleted one too, whose backups outlast it."""
+    """Returns the database for a backup page, even if it is deleted: its backups outlast it."""
     return access.fetch(user_of(request), FRAMED.filter(is_scratch=False), pk, role)
 
 
 def unfinished(database: Database) -> list[Operation]:
-    """Oldest first. A list of databases prefetches them; another app's tab does not have to."""
+    """Returns a database's unfinished operations, oldest first. Uses the prefetched ones if there are any."""
     if hasattr(database, "unfinished"):
         return database.unfinished
     return list(database.operations.unfinished().order_by("created_at"))

@@ -1,4 +1,4 @@
-"""Forms that start an operation: one operation, however often the same form arrives."""
+"""Starts an operation from a form, only once however often the same form is submitted."""
 
 import json
 from collections.abc import Callable
@@ -20,7 +20,7 @@ def start(request: HttpRequest, work: Callable[[Requester], Operation]) -> HttpR
 
 
 def requester_of(request: HttpRequest) -> Requester:
-    """The key covers what was typed too, so a form that is edited and sent again is a new request."""
+    """Returns a form's requester. Its key covers the typed values, so an edited form is a new request."""
     fields = sorted(item for item in request.POST.items() if item[0] != "csrfmiddlewaretoken")
     digest = salted_hmac(SALT, json.dumps([request.path, fields]), algorithm="sha256").hexdigest()
     return Requester(user_of(request), f"page-{digest}" if request.POST.get("once") else "", digest)

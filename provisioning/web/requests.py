@@ -1,4 +1,4 @@
-"""What the API takes."""
+"""Serializers for the API's request bodies."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ class NothingSerializer(StrictSerializer):
 
 
 class SeatSerializer(StrictSerializer):
-    """MongoDB's own member fields. One that is left out gets the value that the others allow."""
+    """A member's fields in the replica-set configuration. A missing one gets a default that fits the rest."""
 
     priority = serializers.FloatField(required=False, min_value=0, max_value=1000)
     votes = serializers.IntegerField(required=False, min_value=0, max_value=1)

@@ -1,4 +1,4 @@
-"""What the API gives."""
+"""Serializers for the API's responses."""
 
 from rest_framework import serializers
 
@@ -99,7 +99,7 @@ class MemberTimeSerializer(serializers.Serializer):
 
 
 class ImpactSerializer(serializers.Serializer):
-    """Measured by a canary that writes with w:majority. What was not measured is null."""
+    """The effect on applications, measured by test writes with w:majority. What was not measured is null."""
 
     longest_write_gap_seconds = serializers.FloatField(allow_null=True)
     writes = serializers.IntegerField()
