@@ -1,32 +1,14 @@
 """Every URL pattern, as another team and as nobody, so that a new one cannot forget its scope."""
 
-import re
 from uuid import UUID
 
-from django.contrib.admindocs.views import extract_views_from_urlpatterns, simplify_regex
 from django.db import transaction
-from django.urls import get_resolver
 
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.runtime import members
+from tests.support.routes import METHODS, NEW_CHANNEL, OF_ROWS, PRIVATE, filled
 from tests.support.sealing import seal
 
-METHODS = ("get", "post", "put", "patch", "delete")
-ROUTES = sorted(
-    {simplify_regex(regex) for _, regex, *_ in extract_views_from_urlpatterns(get_resolver().url_patterns)}
-)
-PUBLIC = (
-    "/runbook/",
-    "/accounts/",
-    "/healthz",
-    "/invitations/",
-    "/api/v1/schema/",
-    "/api/v1/docs/",
-    "/alerts/count/",
-)
-NEW_CHANNEL = "/alerts/settings/new/<slug:kind>/"
-PRIVATE = [route for route in ROUTES if not route.startswith(PUBLIC)]
-OF_ROWS = [route for route in PRIVATE if "<" in route and route != NEW_CHANNEL]
 OF_NO_ROW = [route for route in PRIVATE if route not in OF_ROWS]
 # The catalogue is everyone's to read.
 SHARED = ("/api/v1/versions/", "/api/v1/plans/", "/api/v1/allowed-options/")
@@ -40,15 +22,7 @@ FOR_CUSTOMERS = {
     *SHARED,
     NEW_CHANNEL,
 }
-KINDS_OF_DATABASE = {"/databases/<uuid:pk>/sandboxes/": "shared", "/databases/<uuid:pk>/watch/": "watched"}
 REFUSED = (401, 403, 404, 405)
-
-
-def filled(route, row_ids):
-    row_ids = row_ids | {"databases": row_ids[KINDS_OF_DATABASE.get(route, "databases")]}
-    route += "?collection=people&id=1" if "/<uuid:pk>/console/document/" in route else ""
-    route = re.sub(r"<(int:)?number>", "0", route).replace("alerts/<slug:kind>", "alerts/no_primary")
-    return re.sub(r"([\w-]+)/<[^>]+>", lambda match: f"{match[1]}/{row_ids[match[1]]}", route)
 
 
 def ids_shown(row_ids, api, browser):

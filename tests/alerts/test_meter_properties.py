@@ -5,7 +5,7 @@ from itertools import pairwise
 import pytest
 from django.db import transaction
 from django.utils import timezone
-from hypothesis import HealthCheck, example, given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from alerts import delivery, leases
@@ -14,12 +14,12 @@ from alerts.rules.audiences import Audience
 from alerts.services import responses
 from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import Answer
+from tests.support.properties import SEEDED
 
 WINDOW = 12 * HOUR
 MOVES = ["fire", "clear", "fail", "mend", "restart", "die after sending", "acknowledge", "snooze"]
 WAITS = [1, 20, 3 * HOUR, WINDOW - 1, WINDOW]
 STORIES = st.lists(st.sampled_from(MOVES + ["fire", "clear"] * 2 + WAITS), min_size=8, max_size=24)
-SEEDED = settings(derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
 
 class Story:

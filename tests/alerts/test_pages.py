@@ -4,12 +4,12 @@ import pytest
 from django.test import RequestFactory
 from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import strip_tags
 
 from alerts.context import alert_count
 from alerts.models import Alert, AlertChannel, RuleSetting
 from alerts.services import channels, responses
 from provisioning.models import Database
+from tests.support.alerts.pages import words
 from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY
 
@@ -33,10 +33,6 @@ PAGES = [
 @pytest.fixture
 def browser(browse_as, owner, scene):
     return browse_as(owner)
-
-
-def words(response):
-    return " ".join(strip_tags(response.text).split())
 
 
 def test_every_page_as_nobody_another_team_a_viewer_and_an_owner(scene, browse_as, owner, viewer, outsider):

@@ -8,18 +8,8 @@ from collections import defaultdict
 import pytest
 
 from tests.support.alerts.racers import DATABASES
-from tests.support.servers import postgresql
 
 pytestmark = pytest.mark.real
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database_url(request):
-    if request.param == "sqlite":
-        yield ""
-        return
-    with postgresql() as server:
-        yield server.url
 
 
 def test_racing_workers_send_each_message_once_and_in_order(database_url, pagerduty, tmp_path, pytestconfig):

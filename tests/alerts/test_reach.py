@@ -6,7 +6,7 @@ import pytest
 
 from alerts.models import AlertChannel
 from alerts.services import channels, responses
-from tests.alerts.test_pages import words
+from tests.support.alerts.pages import words
 from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 

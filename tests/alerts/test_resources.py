@@ -6,7 +6,7 @@ from django.utils import timezone
 from alerts.meters import SENT_TO_OPERATORS
 from alerts.models import Alert
 from provisioning.models import Database, Deployment, Member
-from tests.alerts.test_sandboxes import open_alerts, sandboxes, shared  # noqa: F401
+from tests.support.alerts.scene import open_alerts
 
 
 def opened(kind):
@@ -63,7 +63,7 @@ def test_memory_is_measured_against_twice_the_plan(scene):
     ("fields", "words"),
     [({"restriction": "collections"}, "100 collections"), ({"stop": "connections"}, "maxPoolSize")],
 )
-def test_a_stopped_sandbox_alerts_and_its_neighbour_does_not(scene, sandboxes, fields, words):  # noqa: F811
+def test_a_stopped_sandbox_alerts_and_its_neighbour_does_not(scene, sandboxes, fields, words):
     time = "stopped_at" if "stop" in fields else "restricted_at"
     Database.objects.filter(pk=sandboxes[0].pk).update(**fields, **{time: timezone.now()})
     scene.run(20)

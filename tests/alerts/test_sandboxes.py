@@ -1,4 +1,3 @@
-import pytest
 from django.utils import timezone
 
 from alerts.models import Alert, Delivery
@@ -6,28 +5,8 @@ from alerts.services import channels
 from insights.latest import save_latest, size_series
 from insights.readings import DatabaseSize
 from provisioning.domain.sizes import GIGABYTE
-from provisioning.models import Database, Deployment
-from tests.support.alerts.scene import DOWN
-
-
-@pytest.fixture
-def shared(scene, operator):
-    host = scene.add_database("shared", operator.memberships.get().team, [{}], "standalone")
-    Deployment.objects.filter(pk=host.deployment_id).update(is_shared=True)
-    return host
-
-
-@pytest.fixture
-def sandboxes(shared, team, other_team):
-    alike = {"plan": shared.plan, "deployment": shared.deployment, "is_sandbox": True}
-    return [
-        Database.objects.create(team=owner, name=name, namespace=name, **alike)
-        for owner, name in ((team, "mine"), (other_team, "neighbour"))
-    ]
-
-
-def open_alerts():
-    return sorted(Alert.objects.open().values_list("database__name", "kind"))
+from provisioning.models import Database
+from tests.support.alerts.scene import DOWN, open_alerts
 
 
 def store(database, gigabytes):

@@ -11,10 +11,10 @@ from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import RULES
 from alerts.services import channels, responses, tuning
 from controlplane.accounts.models import Membership, Role
-from tests.alerts.test_meter_properties import SEEDED
-from tests.alerts.test_pages import words
+from tests.support.alerts.pages import words
 from tests.support.alerts.scene import DOWN, HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY
+from tests.support.properties import SEEDED
 
 API = "/api/v1"
 FLEET_KEY = OTHER_KEY

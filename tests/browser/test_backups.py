@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_change_version import await_state, button, fits_a_phone, open_tab
 from tests.support.backups import backed_up_with_expired_documents, data_of, moment
+from tests.support.browser import await_state, button, fits_a_phone, open_tab
 from tests.support.databases import Hosted
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]

@@ -5,14 +5,20 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import DESKTOP, PHONE, scrolls_sideways, tab_to
+from tests.support.browser import (
+    await_state,
+    button,
+    fits_a_phone,
+    open_tab,
+    press,
+    tab_to,
+)
 from tests.support.databases import Hosted
 from tests.support.writer import Writer
 
 pytestmark = pytest.mark.real
 
 OLD, NEW = "7.0.34", "8.0.23"
-ROLL_MS = 240_000
 # It lives in the page, so a reload would lose it.
 RECORD_MEMBERS = """() => {
   window.shown = [];
@@ -21,34 +27,6 @@ RECORD_MEMBERS = """() => {
   note();
   document.addEventListener("htmx:afterSwap", note);
 }"""
-
-
-def button(tab, name):
-    return tab.get_by_role("button", name=name, exact=True)
-
-
-def press(tab, target, key="Enter"):
-    tab_to(tab, target)
-    tab.keyboard.press(key)
-
-
-def open_tab(tab, name):
-    press(tab, tab.get_by_role("navigation", name="Database").get_by_role("link", name=name))
-    expect(tab.locator(".tabs [aria-current]")).to_have_text(name)
-
-
-def await_state(tab, state):
-    badge = tab.locator("#progress .badge")
-    expect(badge).to_have_text(re.compile(f"{state}|Succeeded|Failed|Rolled back|Cancelled"), timeout=ROLL_MS)
-    assert badge.inner_text() == state, tab.locator("main").inner_text()
-
-
-def fits_a_phone(tab):
-    tab.wait_for_load_state()
-    tab.set_viewport_size(PHONE)
-    fits = not scrolls_sideways(tab)
-    tab.set_viewport_size(DESKTOP)
-    return fits
 
 
 def await_polls(tab, count):

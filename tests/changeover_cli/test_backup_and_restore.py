@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from controlplane.home import Home
-from tests.recovery.test_archive import files_in, tar_of
+from tests.support.archives import files_in, tar_of
 from tests.support.servers import postgresql
 from tests.support.stack import Stack
 

@@ -24,8 +24,8 @@ from controlplane.webserver import threads
 from provisioning.drivers import connections
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.runtime import members
+from tests.support.routes import METHODS, OF_ROWS, filled
 from tests.support.sealing import seal
-from tests.test_every_route import METHODS, OF_ROWS, filled
 
 KINDS = [kind for kind in vars(turns).values() if isinstance(kind, turns.Kind)]
 TEAM = uuid4()

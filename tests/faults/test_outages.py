@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from tests.provisioning.backups.test_disturbances import caught_with_the_lock
 from tests.support.alerts.live import NEW, PAGERDUTY, live_stack
 from tests.support.backups import (
     back_up,
     backups_of,
+    caught_with_the_lock,
     data_of,
     is_locked,
     made_by,

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from fleet.autoscaling.reconcile import reconcile_all
 from provisioning.models import Database, Deployment, Host, Member, Operation, Plan
-from tests.fleet.test_scaling_rules import BUSY, IDLE, THRASHING
 from tests.support.databases import Hosted
+from tests.support.loads import BUSY, IDLE, THRASHING
 from tests.support.past_samples import live_through
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.rows.pages import url, words

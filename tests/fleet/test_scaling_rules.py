@@ -1,16 +1,11 @@
 import random
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
-from fleet.rules.scaling import Delays, Load, PlanRange, PlanSize, Strain, Streak, is_due, strain_of, target
-
-MB, MINUTE, START = 2**20, timedelta(minutes=1), datetime(2027, 1, 1, tzinfo=UTC)
-IDLE = Load(256 * MB, 200 * MB, 0, 0, 400 * MB, 0, 0.01, 0, 0)
-BUSY = replace(IDLE, cache_size=4096 * MB, cache_used=3200 * MB, scanned=5000)
-THRASHING = replace(IDLE, cache_reads=50 * MB)
+from fleet.rules.scaling import Delays, PlanRange, PlanSize, Strain, Streak, is_due, strain_of, target
+from tests.support.loads import BUSY, IDLE, MB, MINUTE, START, THRASHING
 
 
 def rung(memory_mb, price, monthly=None):

@@ -2,13 +2,13 @@ import gzip
 import io
 import json
 import random
-import tarfile
 
 import pytest
 
 from controlplane.refusals import Refusal
 from controlplane.state import archive, backup
 from controlplane.state.archive import Contents, Manifest, Table
+from tests.support.archives import files_in, tar_of
 
 ROWS = [[1, "caf\u00e9\n\u2028", None], [2, "", {"a": [1.5]}]]
 
@@ -27,21 +27,6 @@ def refusal(data, folder):
     with pytest.raises(Refusal) as raised:
         archive.unpack(io.BytesIO(data), Contents(folder))
     return raised.value.code
-
-
-def files_in(packed):
-    with tarfile.open(fileobj=io.BytesIO(packed)) as tar:
-        return {entry.name: tar.extractfile(entry).read() for entry in tar}
-
-
-def tar_of(files):
-    target = io.BytesIO()
-    with tarfile.open(fileobj=target, mode="w:gz") as tar:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            tar.addfile(entry, io.BytesIO(data))
-    return target.getvalue()
 
 
 def test_what_is_packed_comes_back(packed, tmp_path):

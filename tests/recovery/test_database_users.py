@@ -7,7 +7,7 @@ from provisioning.hosts import after_restore
 from provisioning.models import Database, DatabaseUser
 from provisioning.models.logins import RemovedUser
 from provisioning.users import inventory
-from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, Users, refusal_of_write, tend_after
+from tests.support.database_users import LOGIN_REFUSED, Users, refusal_of_write, tend_after
 from tests.support.rows.databases import make_database
 
 pytestmark = pytest.mark.real

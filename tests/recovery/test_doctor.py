@@ -3,7 +3,6 @@
 import os
 import socket
 from datetime import timedelta
-from functools import partial
 
 import pytest
 from django.db import connection
@@ -12,7 +11,6 @@ from django.utils import timezone
 
 from alerts import doctor as alert_checks
 from alerts.models import AlertChannel
-from changeover_cli.doctor import findings_of
 from controlplane import heartbeats
 from controlplane.accounts.models import Event
 from controlplane.home import Home
@@ -25,40 +23,14 @@ from provisioning.drivers.programs import mongod_path
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Host
 from provisioning.runtime import members
+from tests.support.doctor import LIMITS, assert_finds, found, machine_with
 from tests.support.processes import free_port
 from tests.support.rows.databases import make_database
 from tests.support.rows.hosts import make_control
 from tests.support.servers import redis_server
 from tests.support.stack import Stack
 
-LIMITS = "Max processes  {}  unlimited  processes\nMax open files  {}  524288  files\n"
-SOUND = {
-    "cpuinfo": "processor\t: 0\nflags\t\t: fpu sse2 avx avx2\n",
-    "meminfo": "MemTotal:  8000000 kB\n",
-    "self/limits": LIMITS.format("unlimited", 64000),
-    "sys/kernel/osrelease": "6.12.48+deb13-amd64\n",
-    "sys/vm/max_map_count": "1048576\n",
-    "sys/vm/overcommit_memory": "0\n",
-    "sys/net/ipv4/ip_local_port_range": "32768\t60999\n",
-}
 WIDE_PORTS = {"sys/net/ipv4/ip_local_port_range": "1024\t65535\n"}
-
-
-def found(check, *arguments):
-    return [(type(f), f"{f.problem} {f.fix}") for f in findings_of(partial(check, *arguments))]
-
-
-def assert_finds(kind, words, check, *arguments):
-    ((actual, text),) = found(check, *arguments)
-    assert actual is kind
-    assert words in text
-
-
-def machine_with(folder, files):
-    for name, text in (SOUND | files).items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
-    return machine.Machine(folder)
 
 
 @pytest.fixture

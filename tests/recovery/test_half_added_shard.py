@@ -12,10 +12,10 @@ from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import runner
 from provisioning.models import Deployment
 from provisioning.runtime import members
-from tests.provisioning.sharding.test_without_servers import make_cluster
-from tests.recovery.test_old_rows import folder_of, restore
-from tests.recovery.test_with_servers import back_up, stack_on
 from tests.support.clusters import Cluster, small_plan
+from tests.support.old_rows import folder_of, restore
+from tests.support.recovery import back_up, stack_on
+from tests.support.rows.clusters import make_cluster
 from tests.support.rows.databases import make_host, make_operation
 from tests.support.waiting import until
 

@@ -10,7 +10,6 @@ import time_machine
 from django.core.files.storage import storages
 from django.utils import timezone
 
-from controlplane.accounts import record
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from fleet.campaigns import controls
@@ -22,10 +21,11 @@ from provisioning.drivers import store
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.engine import leases
-from provisioning.hosts import after_restore, inventory
+from provisioning.hosts import inventory
 from provisioning.models import Deployment, Host
 from provisioning.runtime import members, processes
 from provisioning.runtime.operations import Requester
+from tests.support.old_rows import folder_of, restore
 from tests.support.rows.databases import make_backup, make_database, make_operation
 from tests.support.rows.hosts import make_agent
 
@@ -44,19 +44,9 @@ def database(team, settings, tmp_path, monkeypatch):
     return database
 
 
-def folder_of(member):
-    return members.mongod_of(member).folder
-
-
 def started(member, spec, **changes):
     start = LastStart(str(member.deployment_id), member.number, "", member.config, member.address, "rs", spec)
     replace(start, **changes).keep_in(folder_of(member))
-
-
-def restore():
-    """In a home that knows every account."""
-    record.catch_up()
-    return " ".join([*after_restore.distrust_rows(), *inventory.take_if_due()])
 
 
 def rows(database):

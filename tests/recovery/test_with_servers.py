@@ -4,40 +4,25 @@ import shutil
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
 
 import pymongo
 import pytest
 
 from controlplane.home import Home
 from provisioning.drivers.isolation import Isolation
-from tests.fixtures.stack import BRISK
-from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, refusal_of_write
+from tests.support.database_users import LOGIN_REFUSED, refusal_of_write
 from tests.support.databases import Hosted
 from tests.support.pings import PingServer
-from tests.support.servers import postgresql
-from tests.support.stack import Stack
+from tests.support.recovery import back_up, stack_on
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
-
-
-@contextmanager
-def stack_on(vendor, **env):
-    with ExitStack() as servers:
-        url = servers.enter_context(postgresql()).url if vendor == "postgresql" else ""
-        yield servers.enter_context(Stack(BRISK | {"DATABASE_URL": url} | env))
 
 
 def write(uri, mark):
     with pymongo.MongoClient(uri) as client:
         client.get_default_database().kept.insert_one({"_id": mark})
         return client.get_default_database().kept.distinct("_id")
-
-
-def back_up(stack):
-    stack.manage("backup", archive := stack.home / f"state-{len(list(stack.home.iterdir()))}.tar.gz")
-    return archive
 
 
 def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again():

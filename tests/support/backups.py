@@ -1,5 +1,6 @@
 """Backups and restores through the API, and what the servers say of them."""
 
+import signal
 import time
 import uuid
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ import pymongo
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from tests.support.databases import Hosted, timeline
+from tests.support.rolls import Following
+from tests.support.waiting import until
 
 HOUR = 3600
 EXPIRING = ("readings", "sessions")
@@ -93,3 +96,25 @@ def backed_up_with_expired_documents(hosted):
         for name in EXPIRING:
             data[name].insert_many([{"at": now - timedelta(days=2)}, {"at": now}])
     return back_up(hosted)["id"]
+
+
+def caught_with_the_lock(hosted):
+    """Starts a backup, and freezes its job while a member is locked."""
+    for _ in range(5):
+        backup = Following(hosted, hosted.api.post(f"databases/{hosted.id}/backups/"))
+        job = job_of(hosted.stack, backup.id)
+        until(lambda job=job: len(job.progress.get("stages", ())) > 1, interval=0.005)
+        source = hosted.server(job.args["address"])
+        with source.client() as client:
+            until(
+                lambda job=job: (
+                    client.admin.command("currentOp").get("fsyncLock") or len(job.progress["stages"]) > 2
+                ),
+                interval=0,
+            )
+        job.process.send(signal.SIGSTOP)
+        if is_locked(source):
+            return backup, job.process, source
+        job.process.send(signal.SIGCONT)
+        backup.end()
+    raise AssertionError("The lock was never held for long enough.")

@@ -1,8 +1,12 @@
+import re
 from urllib.parse import urlsplit
+
+from playwright.sync_api import expect
 
 LOCAL_HOSTS = {"127.0.0.1", "localhost", "::1"}
 PHONE = {"width": 390, "height": 844}
 DESKTOP = {"width": 1280, "height": 800}
+ROLL_MS = 240_000
 
 
 def is_foreign(url):
@@ -31,3 +35,31 @@ def tab_to(page, target):
             return
         page.keyboard.press("Tab")
     raise AssertionError(f"Tab does not reach {target}")
+
+
+def button(tab, name):
+    return tab.get_by_role("button", name=name, exact=True)
+
+
+def press(tab, target, key="Enter"):
+    tab_to(tab, target)
+    tab.keyboard.press(key)
+
+
+def open_tab(tab, name):
+    press(tab, tab.get_by_role("navigation", name="Database").get_by_role("link", name=name))
+    expect(tab.locator(".tabs [aria-current]")).to_have_text(name)
+
+
+def await_state(tab, state):
+    badge = tab.locator("#progress .badge")
+    expect(badge).to_have_text(re.compile(f"{state}|Succeeded|Failed|Rolled back|Cancelled"), timeout=ROLL_MS)
+    assert badge.inner_text() == state, tab.locator("main").inner_text()
+
+
+def fits_a_phone(tab):
+    tab.wait_for_load_state()
+    tab.set_viewport_size(PHONE)
+    fits = not scrolls_sideways(tab)
+    tab.set_viewport_size(DESKTOP)
+    return fits

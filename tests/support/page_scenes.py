@@ -18,7 +18,6 @@ from insights.profiler import services as profiler
 from provisioning.models import BackupPolicy, Database, Plan
 from provisioning.runtime import members
 from provisioning.runtime.operations import Requester
-from tests.provisioning.sharding.test_without_servers import make_cluster
 from tests.support import monitoring, past_samples
 from tests.support.accounts import make_user
 from tests.support.advice.live import application, fill
@@ -26,6 +25,7 @@ from tests.support.alerts.scene import DOWN, Scene
 from tests.support.inside import database_on
 from tests.support.logs import append, line
 from tests.support.rows import databases
+from tests.support.rows.clusters import make_cluster
 from tests.support.rows.hosts import fall_silent, make_agent
 from tests.support.rows.sandboxes import make_sandbox
 

@@ -7,14 +7,13 @@ from collections import Counter
 
 import pytest
 
-from tests.alerts.test_races import database_url  # noqa: F401
 from tests.support.campaigns.racers import DATABASES, PER_HOST
 from tests.support.stack import CHECKOUT
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
-def test_racing_workers_do_everything_once_and_within_the_limit(database_url, mailbox, tmp_path):  # noqa: F811
+def test_racing_workers_do_everything_once_and_within_the_limit(database_url, mailbox, tmp_path):
     given = {"CHANGEOVER_HOME": str(tmp_path), "DATABASE_URL": database_url, "EMAIL_URL": mailbox.url}
     given |= {"CHANGEOVER_PATCH_NOTICE_HOURS": "0", "DJANGO_SETTINGS_MODULE": "controlplane.settings"}
     race = "from tests.support.campaigns.racers import main; main()"

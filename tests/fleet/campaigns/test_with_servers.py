@@ -7,9 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from provisioning.rolling.state import TOO_LATE
-from tests.browser.test_change_version import button, fits_a_phone
 from tests.fixtures.stack import BRISK
-from tests.support.browser import log_in
+from tests.support.browser import button, fits_a_phone, log_in
 from tests.support.campaigns.scene import NEW, OLD
 from tests.support.databases import Hosted
 from tests.support.sabotage import sabotaged

@@ -11,8 +11,8 @@ from provisioning.databases import services as databases
 from provisioning.models import Operation
 from provisioning.runtime.operations import Requester
 from tests.support.add_ons import database_of
+from tests.support.routes import ROUTES
 from tests.support.rows.databases import make_backup, make_database
-from tests.test_every_route import ROUTES
 
 pytestmark = pytest.mark.usefixtures("wait")
 

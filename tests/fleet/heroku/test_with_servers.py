@@ -10,8 +10,8 @@ import pymongo
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.test_change_version import await_state, button, fits_a_phone, open_tab
 from tests.fixtures.stack import BRISK
+from tests.support.browser import await_state, button, fits_a_phone, open_tab
 from tests.support.databases import Hosted
 from tests.support.heroku import CLIENT_SECRET, MANIFEST, Answer, HerokuServer, basic
 from tests.support.stack import Stack

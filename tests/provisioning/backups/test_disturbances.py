@@ -9,14 +9,13 @@ import pytest
 from controlplane.home import Home
 from provisioning.drivers.jobs import Job
 from tests.fixtures.stack import BRISK
-from tests.provisioning.engine.test_crashes import killed_at
 from tests.support.backups import (
     ask_for,
     back_up,
     backups_of,
+    caught_with_the_lock,
     data_of,
     is_locked,
-    job_of,
     made_by,
     moment,
     stored_files,
@@ -24,10 +23,10 @@ from tests.support.backups import (
     window_of,
     work_left,
 )
+from tests.support.crashes import killed_at
 from tests.support.databases import Hosted
 from tests.support.membership import ask_to_remove, ended
 from tests.support.processes import kill_all
-from tests.support.rolls import Following
 from tests.support.stack import Stack
 from tests.support.waiting import until
 from tests.support.writer import Writer
@@ -37,28 +36,6 @@ slow = pytest.mark.slow
 # The server trims its oplog only up to its last checkpoint.
 TINY_OPLOG = {"replication.oplogSizeMB": 2, "storage.syncPeriodSecs": 1}
 _time = datetime.fromisoformat
-
-
-def caught_with_the_lock(hosted):
-    """Starts a backup, and freezes its job while a member is locked."""
-    for _ in range(5):
-        backup = Following(hosted, hosted.api.post(f"databases/{hosted.id}/backups/"))
-        job = job_of(hosted.stack, backup.id)
-        until(lambda job=job: len(job.progress.get("stages", ())) > 1, interval=0.005)
-        source = hosted.server(job.args["address"])
-        with source.client() as client:
-            until(
-                lambda job=job: (
-                    client.admin.command("currentOp").get("fsyncLock") or len(job.progress["stages"]) > 2
-                ),
-                interval=0,
-            )
-        job.process.send(signal.SIGSTOP)
-        if is_locked(source):
-            return backup, job.process, source
-        job.process.send(signal.SIGCONT)
-        backup.end()
-    raise AssertionError("The lock was never held for long enough.")
 
 
 def test_a_job_that_is_killed_with_the_lock_leaves_no_member_locked_and_is_tried_again(host):

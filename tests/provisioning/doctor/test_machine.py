@@ -7,7 +7,7 @@ import pytest
 
 from provisioning.doctor import machine
 from provisioning.doctor.findings import Caution, Fault, NotChecked
-from tests.recovery.test_doctor import assert_finds, found, machine_with
+from tests.support.doctor import assert_finds, found, machine_with
 
 ADVISED = {
     "enabled": "[always] madvise never\n",

@@ -1,4 +1,4 @@
-"""test_capsules.py on a kernel with cgroup v2, below the systemd unit that docs/deploy.md gives."""
+"""test_isolation.py on a kernel with cgroup v2, below the systemd unit that docs/deploy.md gives."""
 
 import re
 import sys

@@ -1,6 +1,5 @@
 """The control plane fails in the middle of a roll."""
 
-import json
 import os
 import signal
 import threading
@@ -12,6 +11,7 @@ from celery import Celery
 from controlplane.home import Home
 from tests.fixtures.stack import BRISK
 from tests.support import history
+from tests.support.crashes import killed_at
 from tests.support.databases import Hosted
 from tests.support.rolls import leftovers, start_change
 from tests.support.sabotage import sabotaged
@@ -25,18 +25,6 @@ STEPS_OF_A_CHANGE = {
     *("roll_reroute", "roll_stop", "roll_start", "roll_verify"),
     *("roll_prepare_hand_over", "roll_step_down", "roll_await_primary", "roll_end"),
 }
-
-
-@contextmanager
-def killed_at(stack, moments, every_member=False):
-    """Yields a set that afterwards holds the steps in which the worker died."""
-    steps, plan = set(), stack.home / "crash-plan.json"
-    plan.write_text(json.dumps({"moments": moments, "every_member": every_member}))
-    try:
-        yield steps
-    finally:
-        plan.unlink()
-    steps.update(line.split()[1] for line in (stack.home / "crashes.txt").read_text().splitlines())
 
 
 def assert_each_member_was_restarted_once(hosted, operation, writer):

@@ -15,7 +15,7 @@ from provisioning.engine import queue, runner
 from provisioning.engine.errors import cause_of
 from provisioning.engine.outcomes import INTERNAL_ERROR, Done, Fail, OnHost, Wait, overdue, refused
 from provisioning.models import Member, Operation
-from tests.provisioning.engine.test_runner import advanced, fail
+from tests.support.engine import advanced, fail
 from tests.support.rows.databases import make_database, make_operation
 
 TWO_DAYS = 48 * 3600

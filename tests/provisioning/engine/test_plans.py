@@ -15,7 +15,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import STEPS, Task
 from provisioning.models import Operation, OperationKind, OperationState
 from provisioning.runtime.operations import Requester
-from tests.provisioning.engine.test_runner import advanced, later
+from tests.support.engine import advanced, later
 from tests.support.rows.databases import make_database, make_operation
 
 pytestmark = pytest.mark.django_db

@@ -3,37 +3,21 @@
 from datetime import timedelta
 
 import pytest
-import time_machine
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from provisioning.engine import leases, runner
+from provisioning.engine import leases
 from provisioning.engine.outcomes import Done, Next, Pause, Wait
 from provisioning.engine.pool import OperationPool
 from provisioning.engine.steps import STEPS
 from provisioning.models import Member, Operation
+from tests.support.engine import HERE, advanced, fail, later
 from tests.support.rows.databases import make_database, make_operation
-
-HERE = ["operations"]
 
 
 @pytest.fixture
 def database(team):
     return make_database(team)
-
-
-def advanced(operation, queues=HERE):
-    runner.advance(operation.pk, queues)
-    operation.refresh_from_db()
-    return operation
-
-
-def fail(error):
-    raise error
-
-
-def later(seconds):
-    return time_machine.travel(timezone.now() + timedelta(seconds=seconds))
 
 
 def test_steps_run_in_order_and_the_ending_is_an_event(database, define):

@@ -11,8 +11,8 @@ from provisioning.hosts import drains, edits, reports
 from provisioning.membership import plans
 from provisioning.membership.rules import checks, reconfig
 from provisioning.models import Host, Operation
-from tests.provisioning.membership.test_properties import applied
 from tests.support.observations import ARBITER, DELAYED, PREFERRED, VOTER, down, healthy
+from tests.support.reconfigs import applied
 from tests.support.rows.databases import make_operation
 from tests.support.rows.hosts import fall_silent, make_on
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from controlplane.home import Home
-from tests.provisioning.resizing.test_plan_change import sizes_of
-from tests.provisioning.sandboxes.test_life_cycle import takes_inserts
 from tests.support.backups import ask_for, back_up, data_of, moment, succeeded
 from tests.support.databases import timeline
 from tests.support.history import overlaps, stops
 from tests.support.membership import seats
 from tests.support.processes import processes_in
+from tests.support.quotas import takes_inserts
 from tests.support.rolls import leftovers, start_change
+from tests.support.sizes import sizes_of
 from tests.support.three_hosts import Spread, three_hosts
 from tests.support.waiting import until
 from tests.support.writer import Writer

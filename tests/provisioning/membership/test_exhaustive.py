@@ -13,7 +13,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.domain.layout import MemberConfig
 from tests.fixtures.stack import BRISK
-from tests.provisioning.engine.test_crashes import killed_at
+from tests.support.crashes import killed_at
 from tests.support.databases import Hosted
 from tests.support.membership import (
     ask_to_change,

@@ -4,27 +4,15 @@ from dataclasses import asdict
 import pytest
 from django.conf import settings as product
 
-from controlplane.home import Home
 from provisioning.drivers import resize as resizing
-from provisioning.drivers.isolation import Isolation
 from provisioning.engine import runner
 from provisioning.models import Database, Deployment, FormerPlan, Host, Member, Operation, Plan, Version
 from provisioning.resizing import workflows as resizing_workflows
 from provisioning.runtime import members
 from tests.support.rows.databases import make_database, make_host
 from tests.support.rows.pages import hidden_fields, url, words
+from tests.support.sizes import sizes_of
 from tests.support.writer import Writer
-
-
-def sizes_of(hosted):
-    """Each member's cache and cgroup limit, in MB."""
-
-    def of(server):
-        cache = server.ask("serverStatus")["wiredTiger"]["cache"]["maximum bytes configured"]
-        cgroup = Isolation(Home(server.home), server.folder.name).cgroup
-        return cache / 2**20, cgroup and cgroup.memory_limit_mb
-
-    return {of(server) for server in hosted.servers}
 
 
 @pytest.mark.real

@@ -9,7 +9,7 @@ from provisioning.domain import prices
 from provisioning.imports import services as imports
 from provisioning.models import Database, Deployment, Member, Operation, Plan
 from provisioning.runtime import quotes
-from tests.provisioning.sharding.test_without_servers import make_cluster
+from tests.support.rows.clusters import make_cluster
 from tests.support.rows.databases import make_database, make_host
 from tests.support.rows.pages import url, words
 from tests.support.rows.sandboxes import make_sandbox

@@ -25,7 +25,7 @@ from provisioning.models.logins import Standing
 from provisioning.runtime.members import server_of
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
-from tests.provisioning.users.test_with_servers import tend_after
+from tests.support.database_users import tend_after
 from tests.support.plain_set import PlainSet
 from tests.support.processes import free_port
 from tests.support.programs import shared_mongod

@@ -15,9 +15,10 @@ from tests.fixtures.stack import BRISK
 from tests.support import specimens
 from tests.support.backups import ask_for, back_up, data_of, made_by, moment, succeeded, work_left
 from tests.support.databases import Hosted
+from tests.support.quotas import takes_inserts
+from tests.support.routes import ROUTES
 from tests.support.stack import Stack, log_in
 from tests.support.waiting import until
-from tests.test_every_route import ROUTES
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandbox_stack")]
 
@@ -63,12 +64,6 @@ def runs_javascript(sandbox):
     with data_of(sandbox) as data, suppress(OperationFailure):
         data.scripts.insert_one({})
         return bool(data.scripts.find_one({"$where": "true"}))
-    return False
-
-
-def takes_inserts(data):
-    with suppress(OperationFailure):
-        return data.notes.insert_one({})
     return False
 
 

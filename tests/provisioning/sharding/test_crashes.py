@@ -8,9 +8,9 @@ import pytest
 from pymongo.errors import OperationFailure
 
 from tests.fixtures.stack import BRISK
-from tests.provisioning.engine.test_crashes import killed_at
 from tests.support.backups import data_of, made_by
 from tests.support.clusters import Cluster, small_plan
+from tests.support.crashes import killed_at
 from tests.support.rolls import start_change
 from tests.support.sabotage import sabotaged
 from tests.support.stack import Stack

@@ -6,30 +6,15 @@ import pytest
 from django.utils import timezone
 
 from alerts.models import Alert
-from provisioning.databases import services as databases
 from provisioning.engine import runner
 from provisioning.hosts import drains, edits, reports
-from provisioning.models import Database, Deployment, Host, Member, Operation
-from provisioning.runtime.operations import Requester
+from provisioning.models import Deployment, Host, Member, Operation
 from provisioning.users import connection_strings
 from tests.support.alerts.scene import DOWN
-from tests.support.processes import free_port
+from tests.support.rows.clusters import make_cluster
 from tests.support.rows.databases import make_database, make_host, make_operation, make_underway
 from tests.support.rows.hosts import fall_silent, make_agent
 from tests.support.rows.pages import words
-
-
-def make_cluster(owner, team):
-    """Ready, with nothing at its members' addresses."""
-    database = databases.create_database(Requester(owner), team, "big", "sharded", "7.0").database
-    Operation.objects.update(state="succeeded", due_at=None)
-    Deployment.objects.filter(topology="sharded").update(state="ready", fcv="7.0")
-    for member in database.deployment.members.select_related("host"):
-        member.address = (
-            f"{member.host.address}:{free_port() if member.host.pk == make_host().pk else member.number + 1}"
-        )
-        member.save()
-    return Database.objects.get(pk=database.pk)
 
 
 @pytest.fixture

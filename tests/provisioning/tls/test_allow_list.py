@@ -4,7 +4,7 @@ from pymongo.errors import OperationFailure
 
 from insights import activity
 from insights.as_customer import as_customer
-from tests.provisioning.users.test_with_servers import LOGIN_REFUSED, Users, refusal_of_write, tend_after
+from tests.support.database_users import LOGIN_REFUSED, Users, refusal_of_write, tend_after
 from tests.support.inside import sandbox_beside
 
 pytestmark = pytest.mark.real

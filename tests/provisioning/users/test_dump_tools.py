@@ -16,14 +16,10 @@ from provisioning.drivers.connections import connected
 from provisioning.models import BackupPolicy
 from provisioning.runtime.members import server_of
 from provisioning.users import sync
-from tests.provisioning.users.test_with_servers import (
-    Users,
-    data_at,
-    users,  # noqa: F401
-)
 from tests.support import specimens
 from tests.support.backups import back_up, succeeded
 from tests.support.clusters import small_plan
+from tests.support.database_users import Users, data_at
 from tests.support.inside import sandbox_beside
 from tests.support.programs import shared_tools
 
@@ -48,7 +44,7 @@ def printed_on(page):
 
 
 def test_a_readers_dump_loads_into_a_sandbox_by_the_command_on_the_backups_tab(
-    users,  # noqa: F811
+    users,
     api_as,
     browse_as,
     member,
@@ -71,7 +67,7 @@ def test_a_readers_dump_loads_into_a_sandbox_by_the_command_on_the_backups_tab(
     sandboxes.drop(server_of(target.deployment), target.namespace)
 
 
-def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path):  # noqa: F811
+def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path):
     uri = users.add("app")
     live_data.create_collection("readings", timeseries={"timeField": "at"})
     for role in (customers.dump_role, customers.restore_role):
@@ -84,7 +80,7 @@ def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path
     dump(uri, tmp_path)
 
 
-def test_buckets_are_written_by_no_reader_and_no_sandbox_over_its_quota(users, api_as, member, team):  # noqa: F811
+def test_buckets_are_written_by_no_reader_and_no_sandbox_over_its_quota(users, api_as, member, team):
     def may_insert(uri, namespace):
         with data_at(uri) as data, pytest.raises(OperationFailure) as raised:
             # No bucket, so those who may insert are refused for that.

@@ -4,12 +4,8 @@ import subprocess
 import sys
 import threading
 from contextlib import contextmanager
-from datetime import timedelta
 
-import pymongo
 import pytest
-import time_machine
-from django.utils import timezone
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.accounts.models import Event
@@ -18,70 +14,28 @@ from provisioning.drivers import customers, restrictions, sandboxes
 from provisioning.drivers import logins as driver
 from provisioning.drivers.connections import Endpoint
 from provisioning.users import sync
+from tests.support.database_users import (
+    LOGIN_REFUSED,
+    UNAUTHORIZED,
+    Users,
+    data_at,
+    refusal_of_write,
+    tend_after,
+)
 from tests.support.inside import database_on, sandbox_beside
 from tests.support.plain_set import PlainSet, eventually
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.real
-UNAUTHORIZED, LOGIN_REFUSED = 13, 18
-
-
-class Users:
-    def __init__(self, api, database):
-        self.api, self.database, self.root = api, database, f"/api/v1/databases/{database.pk}"
-
-    def post(self, route, status, **body):
-        answer = self.api.post(f"{self.root}/users/{route}", body)
-        assert answer.status_code == status, answer.text
-        return answer.json()
-
-    def add(self, name, rights="read_write"):
-        return self.post("", 201, name=name, rights=rights)["uri"]
-
-    def remove(self, name):
-        return self.api.delete(f"{self.root}/users/{name}/").status_code
-
-    def get(self, route):
-        return self.api.get(f"{self.root}/{route}").json()
-
-    @property
-    def states(self):
-        return {user["name"]: user["state"] for user in self.get("users/")["results"]}
 
 
 class Died(BaseException):
     pass
 
 
-@pytest.fixture
-def users(api_as, member, live_database):
-    live_database.users.all().delete()
-    return Users(api_as(member), live_database)
-
-
-@contextmanager
-def data_at(uri):
-    with pymongo.MongoClient(uri, timeoutMS=60_000) as client:
-        yield client.get_default_database()
-
-
-def refusal_of_write(uri):
-    with data_at(uri) as data:
-        try:
-            data.notes.insert_one({})
-        except OperationFailure as error:
-            return error.code
-    return None
-
-
 def names_in(data):
     return sorted(user["user"] for user in data.command("usersInfo")["users"])
-
-
-def tend_after(**time):
-    with time_machine.travel(timezone.now() + timedelta(**time)):
-        sync.reconcile()
 
 
 @contextmanager

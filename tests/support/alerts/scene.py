@@ -139,3 +139,7 @@ class Scene:
         rows = Delivery.objects.values_list("created_at", "action", "state")
         order = ["trigger", "acknowledge", "resolve"]
         return [row[1:] for row in sorted(rows, key=lambda row: (row[0], order.index(row[1])))]
+
+
+def open_alerts():
+    return sorted(Alert.objects.open().values_list("database__name", "kind"))

@@ -32,5 +32,7 @@ def make_sandbox(team, name="toy", version=None, **fields):
     creation = request_sandbox(team, name, version)
     open_all()
     Operation.objects.filter(pk=creation.pk).update(state="succeeded", due_at=None)
-    Database.objects.filter(pk=creation.database_id).update(**{"sandbox_state": "ready"} | fields)
+    Database.objects.filter(pk=creation.database_id).update(
+        **{"sandbox_state": "ready", "has_served": True} | fields
+    )
     return Database.objects.get(pk=creation.database_id)
