@@ -124,7 +124,7 @@ def test_only_the_manifests_id_and_password_are_let_in(add_ons, heroku):
 def test_a_fault_of_changeover_is_a_503_in_json_and_the_repeat_works(add_ons, heroku, monkeypatch):
     add_on = heroku.add()
     with monkeypatch.context() as broken:
-        broken.setattr(HerokuResource, "tell", None)
+        broken.setattr("fleet.heroku.resources.record_event", None)
         response = add_ons.provision(add_on)
     assert (response.status_code, response.json()["id"], Database.objects.count()) == (503, "unavailable", 0)
     assert add_ons.provision(add_on).status_code == 202
