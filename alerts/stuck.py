@@ -10,7 +10,7 @@ from alerts.rules.situation import Finding, Found
 from provisioning.domain.moments import shown
 from provisioning.models import Operation, OperationState
 from provisioning.models.operations import ACTIVE
-from provisioning.runtime.params import BackupSource
+from provisioning.runtime.params import Dependent
 
 MINUTE = timedelta(minutes=1)
 
@@ -44,7 +44,7 @@ def _first_in_line() -> QuerySet[Operation]:
 
 def _last_progress(operation: Operation) -> datetime | None:
     """Returns when it, or an operation it waited for, last progressed. None if that one would alert."""
-    awaited = Q(parent=operation) | Q(pk=BackupSource.of(operation).after)
+    awaited = Q(parent=operation) | Q(pk=Dependent.of(operation).after)
     if Operation.objects.unfinished().filter(awaited, database__is_scratch=False).exists():
         return None
     if operation.state == OperationState.QUEUED:

@@ -15,9 +15,10 @@ from provisioning.databases import (
     final_backup,
 )
 from provisioning.domain import cluster
-from provisioning.engine.outcomes import Fail, Outcome
+from provisioning.engine.outcomes import Fail, Next, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, with_undo
+from provisioning.engine.stranded import HOST_LOST
 from provisioning.engine.workflows import Cancel, P, Params, Workflow
 from provisioning.models import Database, Deployment, OperationKind, Topology
 from provisioning.runtime import quotes
@@ -79,6 +80,8 @@ def _or_abandon(database: Database, tasks: Sequence[Task]) -> list[Task]:
 
 def fail_if_stranded(run: Run, cause: str) -> Outcome:
     """Fails the present task, whose undo says what to do next."""
+    if cause == HOST_LOST and not run.failure.has_succeeded:
+        return Next(run.step)  # The undo carries on, on the hosts that are left.
     return Fail(cause)
 
 

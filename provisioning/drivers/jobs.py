@@ -13,6 +13,7 @@ from filelock import FileLock
 
 from controlplane.files import write_atomically
 from controlplane.processes import Process, start_detached
+from provisioning.domain.encoding import to_builtins, to_json
 
 T = TypeVar("T")
 
@@ -62,7 +63,7 @@ class Job:
         return time.time() - self._args_file.stat().st_mtime
 
     def report(self, progress: object) -> None:
-        write_atomically(self.folder / "progress.json", msgspec.json.encode(progress).decode())
+        write_atomically(self.folder / "progress.json", to_json(progress))
 
     def start(self, module: str, args: msgspec.Struct, /, **extra: Any) -> None:
         """Stores the arguments and any `extra` keys, and starts the job, unless it is running."""
@@ -70,7 +71,7 @@ class Job:
             if self.process:
                 return
             self.folder.mkdir(exist_ok=True)
-            write_atomically(self._args_file, msgspec.json.encode(msgspec.to_builtins(args) | extra).decode())
+            write_atomically(self._args_file, to_json(to_builtins(args) | extra))
             start_detached(
                 [sys.executable, "-m", module, self.folder],
                 record=self.folder / "process",
@@ -79,8 +80,8 @@ class Job:
 
     def update(self, args: msgspec.Struct) -> None:
         """Stores changed arguments, for a job that rereads them."""
-        if (encoded := msgspec.json.encode(args)) != self._args_file.read_bytes():
-            write_atomically(self._args_file, encoded.decode())
+        if (encoded := to_json(args)) != self._args_file.read_text("utf-8"):
+            write_atomically(self._args_file, encoded)
 
     def stop(self, grace: float = 5) -> None:
         if process := self.process:

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from provisioning.domain.encoding import to_builtins
 from provisioning.engine.outcomes import Call, Done
 from provisioning.engine.steps import Task
 from provisioning.models import Operation
@@ -54,7 +55,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
         return msgspec.convert(operation.memory, cls)
 
     def as_json(self) -> dict[str, Any]:
-        return msgspec.to_builtins(self)
+        return to_builtins(self)
 
     @property
     def task(self) -> StoredTask:
@@ -92,7 +93,4 @@ def _end_first_task(frame: Frame, ending: Done) -> None:
 
 
 def _stored(tasks: Sequence[Task]) -> list[StoredTask]:
-    return [
-        StoredTask(task.step.name, msgspec.to_builtins(task.state or {}), _stored(task.undo))
-        for task in tasks
-    ]
+    return [StoredTask(task.step.name, to_builtins(task.state or {}), _stored(task.undo)) for task in tasks]

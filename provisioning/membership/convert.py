@@ -124,7 +124,8 @@ def await_primary(run: Run[MemberTask]) -> Outcome:
     if not view.writable:
         return Wait(f"{member} takes no writes yet")
     assert change.state.stopped_at
-    paused = change.state.pause_seconds = round(time.time() - change.state.stopped_at, 1)
+    paused = change.state.pause_seconds or round(time.time() - change.state.stopped_at, 1)
+    change.state.pause_seconds = paused
     with run.fenced():
         run.lease.row.update(result={"pause_seconds": paused})
     change.release(member, f"It takes writes again, {paused:.1f} s after it was stopped.")

@@ -30,7 +30,7 @@ def place(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     if change.find_member():
         return Done()
-    if not (host := Host.objects.filter(pk=change.task.host).first()):
+    if not (host := Host.objects.filter(pk=change.task.host, written_off_at=None).first()):
         try:
             host = _choose_host(change)
         except Conflict as refusal:

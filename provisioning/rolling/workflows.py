@@ -13,7 +13,7 @@ from provisioning.engine.outcomes import Call, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.stranded import HOST_LOST
-from provisioning.engine.workflows import Cancel, P, Workflow
+from provisioning.engine.workflows import Cancel, P, Workflow, try_again
 from provisioning.models import Deployment, DeploymentState, OperationKind
 from provisioning.rolling import decide, finish, hops, plans, preflight
 from provisioning.rolling.params import (
@@ -95,10 +95,13 @@ def _if_stranded(run: Run, cause: str) -> Outcome:
 def _roll(
     kind: OperationKind, params: type[P], state: Callable[[P], RollState], **traits: Any
 ) -> Workflow[P]:
-    usual: dict[str, Any] = {"cancel": Cancel.ALWAYS, "can_pause": True, "runs_on_clusters": True}
-    return Workflow(
-        kind, params, lambda _, given: [Task(check, state(given))], if_stranded=_if_stranded, **usual | traits
-    )
+    usual: dict[str, Any] = {
+        "cancel": Cancel.ALWAYS,
+        "can_pause": True,
+        "runs_on_clusters": True,
+        "if_stranded": _if_stranded,
+    }
+    return Workflow(kind, params, lambda _, given: [Task(check, state(given))], **usual | traits)
 
 
 CHANGE_VERSION = _roll(
@@ -113,6 +116,7 @@ FINALIZE_VERSION = _roll(
     lambda params: RollState(take_backup=bool(params.take_backup)),
     cancel=Cancel.UNTIL_STARTED,
     can_pause=False,
+    if_stranded=try_again,
     keeps_connection_string=True,
 )
 RESTART = _roll(

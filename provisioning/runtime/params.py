@@ -20,8 +20,13 @@ class PlanChange(Params):
     plan: str
 
 
-class BackupSource(Params):
+class Dependent(Params):
+    """Any operation may wait for another, `after`."""
+
+    after: UUID | None = None
+
+
+class BackupSource(Dependent):
     """The backup that an operation reads: one that is stored, or the one that the operation `after` takes."""
 
     backup: UUID | None = None
-    after: UUID | None = None

@@ -73,6 +73,12 @@ def test_a_clone_that_waits_for_a_backup_leaves_the_alert_to_that_backup(scene):
     assert Alert.objects.get().operation == backup
 
 
+def test_a_delete_without_a_final_backup_is_stuck_like_any_other(scene):
+    delete = make_operation(scene.database, "delete", state="running", params={"backup": False})
+    wait_an_hour(scene)
+    assert Alert.objects.get().operation == delete
+
+
 def test_a_rehearsal_is_as_stuck_as_the_change_on_its_copy(scene):
     rehearsal = make_operation(scene.database, state="running")
     child = make_operation(scene.add_database("copy"), state="running", parent=rehearsal)

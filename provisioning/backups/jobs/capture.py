@@ -15,6 +15,7 @@ from pathlib import Path
 import msgspec
 
 from controlplane.files import write_atomically
+from provisioning.domain.encoding import to_json
 from provisioning.drivers import oplog, store
 from provisioning.drivers.access_args import AccessArgs
 from provisioning.drivers.jobs import Job
@@ -112,7 +113,7 @@ class Capturer:
         )
         write_atomically(
             self.job.folder / f"receipt-{database}-{excerpt.last}",
-            msgspec.json.encode(receipt).decode(),
+            to_json(receipt),
             durable=True,
         )
         stream.position = excerpt.last

@@ -4,6 +4,7 @@ import random
 from datetime import timedelta
 
 import pytest
+from bson import Int64
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
@@ -107,6 +108,15 @@ def test_each_task_has_its_own_state_and_reaches_its_callers_across_workers(data
         with later(60 * minutes):
             advanced(operation)
     assert operation.reason == "4 looks"
+
+
+def test_state_may_hold_a_64_bit_number_as_pymongo_gives_it(database, define):
+    def count(run: Run[Total]):
+        run.state.count = Int64(2**40)
+        return Wait("later", 5)
+
+    operation = advanced(planned(database, Task(define(count=count))))
+    assert Memory.of(operation).task.state == {"count": 2**40}
 
 
 def test_a_step_cannot_hand_its_state_to_one_of_another_type(database, define, say):

@@ -5,10 +5,17 @@ from django.utils import timezone
 
 from provisioning import tasks
 from provisioning.backups import locations, schedule
+from provisioning.databases import create
+from provisioning.domain.layout import MemberConfig
 from provisioning.engine import runner
 from provisioning.engine.memory import Memory
+from provisioning.engine.outcomes import Call, Done
+from provisioning.engine.steps import Task
 from provisioning.hosts.host_heartbeat import HostHeartbeat
-from provisioning.models import BackupPolicy, Database, Host, Operation
+from provisioning.membership import place
+from provisioning.membership import workflows as shape
+from provisioning.membership.state import ChangeState, MemberTask
+from provisioning.models import BackupPolicy, Database, Host, Operation, OperationState
 from provisioning.runtime import hosts
 from tests.support.rows.databases import make_backup, make_operation, make_underway
 from tests.support.rows.hosts import fall_silent, make_control, make_on
@@ -48,6 +55,7 @@ def test_only_the_operation_on_the_silent_host_waits_and_it_says_why(agents, tea
         ("change_version", "roll_stop", "a restart brings every member to 7.0.34"),
         ("delete", "delete_members", "Delete the database again"),
         ("backup", "backup_copy", "Try again"),
+        ("finalize_version", "roll_raise_fcv", "Try again"),
     ],
 )
 def test_an_operation_on_a_host_that_is_written_off_ends(agents, team, sent, kind, step, advice):
@@ -119,6 +127,51 @@ def test_a_change_of_shape_goes_on_elsewhere_or_is_undone(agents, team, sent, lo
     assert (operation.step, operation.queue) == (next_step, agents[1].queue)
     change = Memory.of(operation).frames[0].tasks[0].state
     assert (change["state"] if change["failure"] else None) == state
+
+
+def test_a_new_member_whose_chosen_host_is_written_off_gets_another(agents, team, sent):
+    Host.objects.update(capacity_mb=None)
+    database = make_on(team, agents[1:], topology="replica_set")
+    memory = Memory()
+    memory.push(Call([Task(shape.check, ChangeState(""))]))
+    memory.push(Call([Task(place.place, MemberTask(number=7, conf=MemberConfig(), host=agents[0].pk))]))
+    operation = make_operation(
+        database,
+        "add_member",
+        place.place.name,
+        memory=memory.as_json(),
+        state="running",
+        queue=agents[0].queue,
+    )
+    write_off(agents[0])
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    assert operation.step == place.place.name
+    assert operation.queue not in ("operations", agents[0].queue)
+
+
+def test_the_clean_up_of_a_failed_create_goes_on_without_a_host_that_is_written_off(agents, team, sent):
+    memory = Memory()
+    memory.push(Call([Task(create.verify, undo=[Task(create.abandon)])]))
+    memory.end_task(Done(OperationState.FAILED, "It did not start."))
+    operation = make_operation(
+        make_on(team, agents),
+        "create",
+        memory.task.step,
+        memory=memory.as_json(),
+        state="running",
+        queue=agents[0].queue,
+    )
+    write_off(agents[0])
+    tasks.sweep()
+    runner.advance(operation.pk, ["operations"])
+    operation.refresh_from_db()
+    assert (operation.state, operation.step, operation.queue) == (
+        "running",
+        create.abandon.name,
+        agents[1].queue,
+    )
 
 
 def test_the_next_members_host_takes_over_a_sets_chores(agents, team, settings):
