@@ -10,6 +10,7 @@ CREATES = ("create", "restore", "clone", "copy_in")
 ROLLS = ("change_version", "finalize_version", "restart", "step_down", "change_tls")
 UNFINISHED = ("queued", "running", "paused")
 STRANDED = ("host_lost", "operation_broken")
+PREEMPTED = "The database is being deleted."
 RESTART_STEPS = ("roll_reroute", "roll_stop", "roll_start", "roll_verify")
 STEPDOWN_STEPS = ("roll_prepare_hand_over", "roll_step_down", "roll_await_primary")
 HOP_STEPS = ("roll_next_hop", "roll_check_clients", "roll_raise_fcv", "roll_await_fcv")
@@ -190,14 +191,22 @@ def add_shard_frames(step, old):
     return [frame(from_step(forming + joining, step, old["shard"]))]
 
 
-def delete_frames(operation, step, old):
-    undo, database = (
-        task(
-            "delete_undo",
-            {name: old[name] for name in ("idle", "cancelled", "was_rolling", "size") if name in old},
-        ),
-        operation.database,
+def state_before_delete(database, old):
+    """Only the operations that the delete pre-empted say what its undo has to put back and report."""
+    preempted = database.operations.filter(
+        state="cancelled", reason=PREEMPTED, is_aside=False, started_at__isnull=False
     )
+    state = {
+        "cancelled": [each.title for each in preempted],
+        "was_rolling": any(each.kind in ROLLS and each.kind != "finalize_version" for each in preempted),
+        "size": next((each.memory.get("before", {}) for each in preempted if each.kind == "change_plan"), {}),
+    }
+    return state | {name: old[name] for name in ("idle", *state) if name in old}
+
+
+def delete_frames(operation, step, old):
+    database = operation.database
+    undo = task("delete_undo", state_before_delete(database, old))
     if step == "delete_undo":
         code = "last_backup_failed" if "decline" in old["undo"]["advice"] else ""
         return [frame([undo], result=failed(old["undo"]["reason"], code))]
@@ -226,10 +235,13 @@ def delete_frames(operation, step, old):
 
 
 def change_plan_frames(step, old):
+    resize, undo = (
+        task(name, {"resized": old.get("resized", {}).get(name, [])}) for name in ("plan_resize", "plan_undo")
+    )
     if "failure" in old:
-        return [frame(tasks("plan_undo"), result=failed(old["failure"]))]
-    store, resize = task("plan_store", {"is_stored": "before" in old}), task("plan_resize")
-    return [frame(from_step([store, resize | {"undo": tasks("plan_undo")}, task("plan_verify")], step))]
+        return [frame([undo], result=failed(old["failure"]))]
+    store = task("plan_store", {"is_stored": "before" in old})
+    return [frame(from_step([store, resize | {"undo": [undo]}, task("plan_verify")], step))]
 
 
 def rehearsal_frames(step, old):
@@ -271,6 +283,9 @@ def convert(operation):
         operation.step, operation.deadline_at = first["step"], None
     else:
         first |= {"hosts_done": {operation.step: old.get("hosts_done", {}).get(operation.step, [])}}
+    if operation.step == "roll_next_hop":
+        # It used to go to the roll's home by itself. The engine takes it there if it has no deadline yet.
+        operation.deadline_at = None
     first |= {"tries": old.get("tries", {}), "stages_shown": old.get("stages_shown", 0)}
     is_own = "shape" not in old
     operation.memory = {
@@ -291,7 +306,9 @@ def store_facts(apps):
         apps.get_model("provisioning", name) for name in ("Operation", "Database", "Member", "Deployment")
     )
     creates = Operation.objects.filter(kind__in=CREATES)
-    for good in (creates.filter(state="succeeded"), creates.filter(memory__may_have_finished=True)):
+    # A recovery opens its deployment only once, before its last step has ended.
+    adopted = creates.filter(state__in=UNFINISHED, step="shared_adopt", deployment__state="ready")
+    for good in (creates.filter(state="succeeded"), creates.filter(memory__may_have_finished=True), adopted):
         Database.objects.filter(pk__in=good.values("database")).update(has_served=True)
     for delete in Operation.objects.filter(kind="delete", database__deleted_at=None).order_by("created_at"):
         old, database = delete.memory, Database.objects.filter(pk=delete.database_id)
