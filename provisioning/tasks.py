@@ -37,14 +37,14 @@ def advance(operation_id: str) -> None:
 
 @task("provisioning.tasks.sweep", "operations", every=3, at_start=True, reserve=1)
 def sweep() -> None:
-    dispatch.wake_due(~Q(queue__in=unreachable_hosts.hold_back()))
+    dispatch.wake_due(~Q(queue__in=unreachable_hosts.park_operations()))
     if user_inventory.due().exists():
         dispatch.send("tend_users", ANY_HOST)
 
 
 def _clean_up() -> None:
     jobs.clear_leftovers()
-    auto_restart.return_forgotten_loans()
+    auto_restart.release_leftover_loans()
 
 
 # They share one message, since it comes every 3 s.

@@ -17,7 +17,7 @@ from fleet.heroku.client import ResourceClient, Stuck
 from fleet.heroku.platform import CallFailed, text_at
 from fleet.models import HerokuResource, ResourceState
 from provisioning.models import Database, DeploymentState, Host, Operation, OperationKind, OperationState
-from provisioning.models.logins import Standing
+from provisioning.models.logins import RotationState
 
 # While a database changes, its string can too, with no event: a member joins, a new password begins to work.
 FOLLOW_SECONDS = 3
@@ -67,7 +67,7 @@ def _is_changing(database: Database) -> bool:
     return (
         going.filter(database=database).exists()
         or going.filter(deployment=database.deployment_id, on_sandbox=False).exists()
-        or database.users.filter(standing=Standing.NEW).exists()
+        or database.users.filter(standing=RotationState.NEW).exists()
     )
 
 

@@ -12,7 +12,7 @@ from provisioning.domain import checks
 from provisioning.domain.checks import Check, first_failure
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberView, Observation, OplogWindow
-from provisioning.domain.route import given_up, route
+from provisioning.domain.route import lost_downgrades, route
 from provisioning.domain.versions import Series
 
 
@@ -55,7 +55,7 @@ def by_route(
     except Refusal as refusal:
         return Prospect(Verdict.BLOCKED, "path", str(refusal))
     way = tuple(hop.version for hop in hops)
-    if not given_up(fcv, hops):
+    if not lost_downgrades(fcv, hops):
         return Prospect(way=way)
     detail = checks.path(current, fcv, hops, accepted).detail
     return Prospect(Verdict.READY if accepted else Verdict.BLOCKED, "path", detail, True, way)

@@ -5,7 +5,7 @@ from django.conf import settings
 
 from fleet.heroku import config
 from fleet.models import AppTls, HerokuResource
-from provisioning.domain.tls import is_spoken
+from provisioning.domain.tls import connects_with_tls
 from provisioning.models import Database, DeploymentState
 
 register = template.Library()
@@ -36,5 +36,5 @@ def heroku_ca_file(database: Database) -> CaFile | None:
         return None
     if not config.tls_needs_file(database.deployment):
         return None
-    is_in_use = is_spoken(database.deployment.tls)
+    is_in_use = connects_with_tls(database.deployment.tls)
     return CaFile(is_in_use, is_in_use and config.tls_of(config.of(resource)[config.URI]) != AppTls.WITH_FILE)

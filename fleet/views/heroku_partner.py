@@ -24,7 +24,7 @@ from controlplane.text import bare, one_line
 from fleet.heroku import config, plan_changes, resources
 from fleet.heroku.platform import text_at
 from provisioning.databases.services import MAX_NAME_LENGTH
-from provisioning.domain.tls import is_spoken
+from provisioning.domain.tls import connects_with_tls
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +123,9 @@ def provision(request: HttpRequest) -> HttpResponse:
     resource = resources.provision(_order(_body(request)))
     message = f"Your database is being created. {config.URI} is set once it is ready."
     assert resource.database
-    if is_spoken((deployment := resource.database.deployment).tls) and config.tls_needs_file(deployment):
+    if connects_with_tls((deployment := resource.database.deployment).tls) and config.tls_needs_file(
+        deployment
+    ):
         message += f" It uses TLS, and works only with this line in the app's .profile: {config.PROFILE_LINE}"
     return JsonResponse({"id": str(resource.pk), "message": message}, status=202)
 

@@ -11,7 +11,7 @@ from controlplane.accounts.services.teams import create_own_team
 from controlplane.refusals import Conflict
 from provisioning.catalogue import versions
 from provisioning.databases import services as databases
-from provisioning.domain.tls import is_spoken
+from provisioning.domain.tls import connects_with_tls
 from provisioning.models import Database, Operation, OperationKind
 from provisioning.rolling import services as rolling
 from provisioning.runtime import certificates
@@ -46,7 +46,7 @@ def create(user: User) -> Operation:
 def connect(database: Database) -> pymongo.MongoClient[dict[str, Any]]:
     """Connects with the customer's connection string, and a driver's default retries."""
     trust: dict[str, Any] = (
-        {"tlsCAFile": certificates.ca_file()} if is_spoken(database.deployment.tls) else {}
+        {"tlsCAFile": certificates.ca_file()} if connects_with_tls(database.deployment.tls) else {}
     )
     uri = connection_strings.connection_uri(database, ca_file=False)
     return pymongo.MongoClient(uri, appname="demo-shop", socketTimeoutMS=60_000, **trust)

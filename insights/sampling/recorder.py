@@ -82,7 +82,7 @@ def _record_sightings(samples: Sequence[Sample]) -> None:
         if stored.pop(pk, None) == (reading.role, reading.version):
             unchanged[reading.sampled_at].append(pk)
         else:
-            Member(id=pk).record_sighting(reading.role, reading.version, reading.sampled_at)
+            Member(id=pk).record_observation(reading.role, reading.version, reading.sampled_at)
     for at, ids in unchanged.items():
         Member.objects.filter(pk__in=ids).exclude(seen_at__gt=at).update(seen_at=at)
 

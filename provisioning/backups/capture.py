@@ -27,7 +27,7 @@ from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.runtime.members import accesses
 
 # A capturer outlives an upgrade. One that was started with arguments of an earlier form is replaced.
-FORM = 2
+ARGS_FORMAT = 2
 
 
 def _job() -> Job:
@@ -37,12 +37,12 @@ def _job() -> Job:
 def reconcile() -> None:
     job = _job()
     with FileLock(settings.HOME.run / "capture.lock", timeout=30):
-        if job.has_args and job.args.get("form") != FORM:
+        if job.has_args and job.args.get("form") != ARGS_FORMAT:
             job.stop()
         receipts = receipts_of(job)
         for path in receipts:
             _record_slice(read_receipt(path))
-        args = CaptureArgs(_sets(), settings.OPLOG_SLICE_SECONDS, FORM)
+        args = CaptureArgs(_sets(), settings.OPLOG_SLICE_SECONDS, ARGS_FORMAT)
         if args.sets:
             job.start("provisioning.backups.jobs.capture", args)
         else:

@@ -7,7 +7,7 @@ from provisioning.engine.outcomes import ANY_HOST
 from provisioning.models import Backup, BackupPolicy, Deployment, Host
 from provisioning.runtime import hosts
 
-WAY_OUT = "An operator can move the backups to a bucket, which all hosts share."
+BUCKET_ADVICE = "An operator can move the backups to a bucket, which all hosts share."
 
 
 def bucket() -> str:
@@ -27,19 +27,19 @@ def _taken_on(host: Host) -> Q:
     return Q(member__startswith=f"{host.address}:")
 
 
-def agent_keeping(backup: Backup) -> Host | None:
+def agent_storing(backup: Backup) -> Host | None:
     return _agents().filter(address=backup.member.rpartition(":")[0]).first()
 
 
-def keeper_of(backup: Backup) -> Host | None:
+def host_storing(backup: Backup) -> Host | None:
     """Returns the only host that can read the backup, or None if any host can."""
-    if (agent := agent_keeping(backup)) or bucket():
+    if (agent := agent_storing(backup)) or bucket():
         return agent
     return Host.objects.filter(is_agent=False).order_by("seen_at").last()
 
 
 def reading_queue(backup: Backup, deployment: Deployment) -> str:
-    keeper = keeper_of(backup)
+    keeper = host_storing(backup)
     return keeper.queue if keeper else hosts.first_queue(deployment)
 
 
@@ -74,5 +74,5 @@ def capture_queue(deployment: Deployment) -> str:
 
 def captured_here(policies: QuerySet[BackupPolicy]) -> QuerySet[BackupPolicy]:
     if bucket():
-        return policies.filter(database__deployment__in=hosts.led_here())
+        return policies.filter(database__deployment__in=hosts.deployments_coordinated_here())
     return policies.none() if settings.IS_AGENT else policies

@@ -30,7 +30,7 @@ def replan(database: Database) -> None:
         retention.set_expiry(policy.database)
 
 
-def note_proof(backup: Backup, is_sound: bool) -> None:
+def record_restore_test(backup: Backup, is_sound: bool) -> None:
     lock_policy(backup.database)
     changes = {"proven_at": timezone.now()} if is_sound else {}
     Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
@@ -38,7 +38,7 @@ def note_proof(backup: Backup, is_sound: bool) -> None:
     replan(backup.database)
 
 
-def note_unreplayable(backup: Backup, position: int) -> None:
+def mark_unreplayable(backup: Backup, position: int) -> None:
     """Marks the slice at `position` damaged, so times from there to the next backup are not offered."""
     lock_policy(backup.database)
     slices = backup.database.oplog_slices

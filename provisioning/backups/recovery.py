@@ -45,7 +45,7 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
     )
 
 
-def install_programs(run: Run, backup: Backup, until: datetime | None) -> Wait | Fail | None:
+def install_binaries(run: Run, backup: Backup, until: datetime | None) -> Wait | Fail | None:
     """Installs the binaries that open the backup, and that replay its oplog up to `until`."""
-    versions = replays.programs_for(backup, until) if until else [backup.version]
+    versions = replays.versions_for(backup, until) if until else [backup.version]
     return next(filter(None, (hosts.install(run, version) for version in versions)), None)

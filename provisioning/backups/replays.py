@@ -17,7 +17,7 @@ from provisioning.runtime.params import VersionChange
 
 
 def replay_to(backup: Backup, until: datetime) -> Replay:
-    slices, programs = _slices(backup, until), programs_for(backup, until)
+    slices, programs = _slices(backup, until), versions_for(backup, until)
     return Replay(
         until=until,
         slices=[(piece.name, piece.sha256, piece.last) for piece in slices],
@@ -75,7 +75,7 @@ def _completed_changes(backup: Backup, until: datetime) -> Iterator[tuple[dateti
             yield change.finished_at, version
 
 
-def programs_for(backup: Backup, until: datetime) -> list[str]:
+def versions_for(backup: Backup, until: datetime) -> list[str]:
     """Returns the MongoDB versions that a replay up to `until` may need.
 
     They are the oplog's possible writers, the final version, and substitutes that accept large entries.

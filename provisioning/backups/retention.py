@@ -17,7 +17,7 @@ AT_A_TIME = 500
 REST_AFTER_RESTORE = timedelta(days=7)
 
 
-def users_of(backup: Backup) -> list[Operation]:
+def operations_reading(backup: Backup) -> list[Operation]:
     """Returns the unfinished operations that read the backup, or will."""
     wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
     return list(Operation.objects.unfinished().filter(wanting | Q(pk=backup.operation_id)))
@@ -45,7 +45,7 @@ def prune() -> None:
             same = Backup.objects.select_for_update(no_key=True).filter(
                 pk=backup.pk, kept_until=backup.kept_until
             )
-            if same.exists() and not users_of(backup):
+            if same.exists() and not operations_reading(backup):
                 same.update(state=BackupState.DISCARDED)
     _remove_discarded()
     return None if is_resting else _prune_oplog()

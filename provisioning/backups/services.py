@@ -39,12 +39,12 @@ LIMITS = {"every_hours": (0, 168), "keep_days": (1, 365), "drill_every_days": (0
 
 @transaction.atomic
 def back_up(by: Requester, database: Database) -> Operation:
-    require_room_for_one(database)
+    require_below_backup_limit(database)
     title, occasion = f"Back up {database}", Occasion.REQUESTED
     return operations.enqueue(by, BACKUP, database, title, BackupParams(occasion))
 
 
-def require_room_for_one(database: Database) -> None:
+def require_below_backup_limit(database: Database) -> None:
     """Refuses another on-demand backup at the limit. Call it in the transaction that requests one."""
     readiness.lock_changeable(database)
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
@@ -54,7 +54,7 @@ def require_room_for_one(database: Database) -> None:
         raise Conflict("too_many_backups", cause)
 
 
-def held(backup: Backup) -> Backup:
+def lock_backup(backup: Backup) -> Backup:
     """Locks and returns the backup's row, so retention cannot remove it until the transaction ends."""
     if not (row := Backup.objects.good().select_for_update(no_key=True).filter(pk=backup.pk).first()):
         raise Conflict("backup_gone", "That backup has just been removed. Choose another.")
@@ -73,13 +73,14 @@ def prepare_download(by: Requester, backup: Backup) -> Operation:
 
 @transaction.atomic
 def _enqueue_read(by: Requester, backup: Backup, workflow: Workflow[BackupSource], title: str) -> Operation:
-    backup = held(backup)
+    backup = lock_backup(backup)
     if workflow is PREPARE_DOWNLOAD and backup.download:
         raise Conflict("already_prepared", "This backup is ready to be downloaded.")
     if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
         raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
     same = next(
-        (operation for operation in retention.users_of(backup) if operation.kind == workflow.kind), None
+        (operation for operation in retention.operations_reading(backup) if operation.kind == workflow.kind),
+        None,
     )
     return same or operations.enqueue(by, workflow, backup.database, title, BackupSource(backup.pk))
 
@@ -87,9 +88,9 @@ def _enqueue_read(by: Requester, backup: Backup, workflow: Workflow[BackupSource
 def download(user: User, backup: Backup) -> Iterator[bytes]:
     if not backup.download:
         raise Conflict("not_prepared", "Prepare this backup for download first.")
-    if agent := locations.agent_keeping(backup):
+    if agent := locations.agent_storing(backup):
         cause = f"The backup is in the home of the host at {agent.address}, which serves no downloads."
-        raise Conflict("backup_on_agent", f"{cause} {locations.WAY_OUT}")
+        raise Conflict("backup_on_agent", f"{cause} {locations.BUCKET_ADVICE}")
     try:
         parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
     except Refusal:
@@ -109,8 +110,8 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
 @transaction.atomic
 def delete(user: User, backup: Backup) -> None:
     policies.lock_policy(backup.database)
-    backup = held(backup)
-    if users := retention.users_of(backup):
+    backup = lock_backup(backup)
+    if users := retention.operations_reading(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
     policies.replan(backup.database)

@@ -96,16 +96,16 @@ def choose(run: Run[TakeState]) -> Outcome:
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait("there is no primary", 0.5)
-    if not (source := rules.source_of(seen, hosts.out_of_reach(deployment))):
+    if not (source := rules.source_of(seen, hosts.members_on_silent_hosts(deployment))):
         return Wait(f"no secondary is fit to be copied: {seen.why_unsettled}", 0.5)
-    is_pause_unusual = rules.holds_writes(seen, source) and not rules.layout_holds_writes(
+    is_pause_unusual = rules.blocks_writes(seen, source) and not rules.layout_blocks_writes(
         [m.conf for m in seen.members]
     )
     if is_pause_unusual and state.occasion == Occasion.SCHEDULED:
         return Wait(f"a backup would hold up writes, because {seen.why_unsettled}", 5)
     state.member, state.address = str(deployment.members.get(address=source.address).pk), source.address
     state.primary = seen.primary.address if deployment.topology == Topology.REPLICA_SET else ""
-    state.version, state.holds_writes = source.version, rules.holds_writes(seen, source)
+    state.version, state.holds_writes = source.version, rules.blocks_writes(seen, source)
     state.rerouted_at = {}
     return Next(reroute)
 
@@ -123,7 +123,7 @@ def _choose_router(run: Run[TakeState]) -> Outcome:
     if not loans.stop_balancer(run):
         return Wait("the balancer is finishing its move", 0.5)
     loans.keep_history(run, primaries, jobs.DEADLINE_SECONDS)
-    away = hosts.out_of_reach(deployment)
+    away = hosts.members_on_silent_hosts(deployment)
     router = min(deployment.seeds, key=lambda router: router.address in away)
     members.record(deployment.seeds, seen, timezone.now())
     run.state.member = str(router.pk)
@@ -141,7 +141,9 @@ def _copy_anyway(run: Run[TakeState], reason: str) -> Next:
 )
 def reroute(run: Run[TakeState]) -> Outcome:
     deployment, state = run.operation.deployment, run.state
-    wait = sync_sources.around(deployment, members.observe(deployment), state.address, state.rerouted_at)
+    wait = sync_sources.sync_from_primary(
+        deployment, members.observe(deployment), state.address, state.rerouted_at
+    )
     return wait or Next(copy)
 
 

@@ -46,13 +46,13 @@ def _backup(run: Run) -> Backup | Outcome:
 def _read(
     run: Run, job_type: JobType[RecoveryArgs, Result], backup: Backup, until: datetime | None = None
 ) -> Result | Outcome:
-    if outcome := recovery.install_programs(run, backup, until):
+    if outcome := recovery.install_binaries(run, backup, until):
         return outcome
     memory_mb = run.operation.deployment.memory_mb
     result = jobs.follow(run, job_type, lambda: recovery.recovery_args(backup, memory_mb, until))
     if isinstance(result, Fail) and result.code in DAMAGE:
         with run.fenced():
-            policies.note_proof(backup, is_sound=False)
+            policies.record_restore_test(backup, is_sound=False)
     return result
 
 
@@ -72,7 +72,7 @@ def drill(run: Run[DrillState]) -> Outcome:
                 last__gt=backup.position, last_at__lte=until + TICK
             )
             replayed.filter(is_damaged=True).update(is_damaged=False)
-        policies.note_proof(backup, is_sound=True)
+        policies.record_restore_test(backup, is_sound=True)
     return Done()
 
 
@@ -81,7 +81,7 @@ def _replay_end(run: Run[DrillState], backup: Backup) -> datetime | None:
     if not run.state.is_chosen:
         later = backup.database.backups.sound().filter(created_at__gt=backup.created_at).last()
         limit = (later and later.consistent_at) or timezone.now()
-        until = None if locations.agent_keeping(backup) else replays.last_moment(backup, limit)
+        until = None if locations.agent_storing(backup) else replays.last_moment(backup, limit)
         with run.fenced():
             run.state.is_chosen, run.state.until = True, until
     return run.state.until
@@ -92,7 +92,7 @@ def _retry_or_blame_oplog(run: Run, backup: Backup, position: int, cause: str) -
     if not (failure := jobs.try_again(run, jobs.RetryableError(cause))):
         return Wait(f"trying again, because {cause}", 1)
     with run.fenced():
-        policies.note_unreplayable(backup, position)
+        policies.mark_unreplayable(backup, position)
     return Fail(f"{failure.reason} The times from there to the next backup cannot be restored.")
 
 

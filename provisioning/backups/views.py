@@ -87,7 +87,7 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "failures": list(
             filter(None, (_failure(database, k) for k in (OperationKind.BACKUP, OperationKind.DRILL)))
         ),
-        "holds_writes": source.layout_holds_writes(
+        "holds_writes": source.layout_blocks_writes(
             [member.conf for member in database.deployment.members.all()]
         ),
         "last_backup_days": settings.LAST_BACKUP_DAYS,

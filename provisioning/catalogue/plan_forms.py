@@ -11,7 +11,7 @@ from provisioning.domain.amounts import MEGABYTES, amount
 from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS, MemberConfig
 from provisioning.models import Channel, Topology
 
-SEAT_FIELDS = list(MemberConfig().to_mongo())
+MEMBER_CONFIG_FIELDS = list(MemberConfig().to_mongo())
 
 
 class MemoryField(forms.CharField):
@@ -47,14 +47,14 @@ class MembersField(forms.CharField):
         if type(given) is int and 1 <= given <= MAX_MEMBERS:
             return [{}] * given
         if not (isinstance(given, list) and all(map(_is_member_config, given))):
-            listing = f"a JSON list of objects with {', '.join(SEAT_FIELDS)}"
+            listing = f"a JSON list of objects with {', '.join(MEMBER_CONFIG_FIELDS)}"
             raise forms.ValidationError(f"Give a number from 1 to {MAX_MEMBERS}, or {listing}.")
         return given
 
 
 def _is_member_config(fields: Any) -> bool:
     return isinstance(fields, dict) and all(
-        name in SEAT_FIELDS
+        name in MEMBER_CONFIG_FIELDS
         and isinstance(value, int | float)
         and (
             0 <= value <= MAX_DELAY_SECONDS if name in ("priority", "secondaryDelaySecs") else value in (0, 1)

@@ -62,7 +62,7 @@ def counted_databases() -> DatabaseQuerySet:
     return hosted.exclude(is_sandbox=False, deployment__is_shared=True)
 
 
-def require_room(team: Team) -> None:
+def require_below_database_limit(team: Team) -> None:
     """Refuses a new database if the team is at its limit.
 
     Call it in the transaction that creates the database, which serializes the team's requests.

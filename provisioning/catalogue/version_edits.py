@@ -38,7 +38,7 @@ def running() -> dict[str, int]:
     return dict(ready.values_list("version").annotate(Count("pk")))
 
 
-def users_of(version: str) -> QuerySet[Deployment]:
+def deployments_using(version: str) -> QuerySet[Deployment]:
     """Returns the deployments that run the version, are changing to it, or can still roll back to it."""
     return (
         Deployment.objects.filter(managed=True)
@@ -116,7 +116,7 @@ def _new_number(typed: str) -> str:
 
 
 def _uninstall_if_unused(release: Release, what: str) -> None:
-    if count := users_of(release.version).count():
+    if count := deployments_using(release.version).count():
         raise Conflict(
             "version_in_use",
             f"{release.version} cannot {what}: {count} deployment{'s use' if count > 1 else ' uses'} it "

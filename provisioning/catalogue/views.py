@@ -96,7 +96,7 @@ def _described(row: Version, running: dict[str, int]) -> dict[str, object]:
     return {
         "version": row,
         "running": count,
-        "others": version_edits.users_of(row.version).count() - count,
+        "others": version_edits.deployments_using(row.version).count() - count,
         "installed": hosts.is_installed(row.version),
     }
 

@@ -81,7 +81,7 @@ def undo(run: Run[UndoState]) -> Outcome:
     seen = members.observe(database.deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait(seen.why_unsettled or "there is no primary", 0.5)
-    sync.settle(database)
+    sync.apply_pending(database)
     if database.users.filter(check_at__lte=timezone.now()).exists():
         return Wait("its users have yet to get their roles back", 0.5)
     run.end()

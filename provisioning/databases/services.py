@@ -20,7 +20,7 @@ from provisioning.domain.layout import MemberConfig, checked_layout
 from provisioning.domain.names import namespace_for, set_name_for
 from provisioning.domain.options import checked_options
 from provisioning.domain.placement import is_loopback
-from provisioning.domain.tls import TlsMode, is_spoken, stricter
+from provisioning.domain.tls import TlsMode, connects_with_tls, stricter
 from provisioning.engine import queue
 from provisioning.models import (
     BackupPolicy,
@@ -77,7 +77,7 @@ def new_database(
     """Stores a new database's rows. Enqueue a workflow that creates it in the same transaction."""
     name, chosen = checked_name(name), plans.resolve(plan)
     if not is_scratch:
-        plans.require_room(team)
+        plans.require_below_database_limit(team)
     database = Database(team=team, name=name, plan=chosen, is_scratch=is_scratch)
     confs = _layout(chosen, members)
     # The rehearsal of a shared deployment gets a server of its own.
@@ -98,7 +98,7 @@ def start_with_tls(database: Database, mode: str) -> None:
 
 def inherit_tls(database: Database, source: Database) -> None:
     """Gives a new database its source's TLS mode, if that is stricter than the default."""
-    if is_spoken(source.deployment.tls):
+    if connects_with_tls(source.deployment.tls):
         start_with_tls(database, stricter(source.deployment.tls, database.deployment.tls))
 
 

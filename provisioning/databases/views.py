@@ -27,7 +27,7 @@ from provisioning.users.rules import snippets
 from provisioning.web import admin_tab
 from provisioning.web.admin_tab import admin_page
 from provisioning.web.forms import DeleteForm, NewDatabaseForm
-from provisioning.web.frame import FRAMED, to_deletion
+from provisioning.web.frame import FRAMED, redirect_to_deletion
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
@@ -98,7 +98,9 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
     user = user_of(request)
     database = access.fetch(user, FRAMED, pk)
     if database.deleted_at:
-        return HttpResponseClientRefresh() if "HX-Request" in request.headers else to_deletion(database)
+        return (
+            HttpResponseClientRefresh() if "HX-Request" in request.headers else redirect_to_deletion(database)
+        )
     deployment = database.deployment
     context = {
         "database": database,
@@ -126,7 +128,7 @@ def heading(request: HttpRequest, pk: UUID) -> HttpResponse:
 def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
     database = access.fetch(user_of(request), FRAMED.filter(is_scratch=False), pk, Role.OWNER)
     if database.deleted_at:
-        return to_deletion(database)
+        return redirect_to_deletion(database)
     if request.method != "POST":
         return redirect("provisioning:admin", pk)
     form = DeleteForm(request.POST, database)

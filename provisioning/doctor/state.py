@@ -92,7 +92,7 @@ def members() -> Findings:
         else:
             log = settings.HOME.members / str(member.pk) / "log"
             yield Fault(f"{member} is not running.", f"Start Changeover. If it is up, read the log in {log}.")
-    if strays := inventory.strays():
+    if strays := inventory.unknown_member_folders():
         yield Caution(
             f"SQL does not know {listed(strays)} in {settings.HOME.members}, so nothing looks after them.",
             "Copy in what is still needed, then stop them and remove their folders.",

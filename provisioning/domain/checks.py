@@ -7,14 +7,14 @@ from functools import wraps
 
 from provisioning.domain.cluster import title_of
 from provisioning.domain.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
-from provisioning.domain.route import Hop, final_fcv, given_up
+from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import duration, listed, some
 
 # Enough for a member whose new binary hangs to be given up and started on the old one.
 MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
 # These failures often clear within seconds, so an operation is accepted and waits for them at its start.
-PASSING_TROUBLES = ("lag", "oplog_window")
+TRANSIENT_CHECKS = ("lag", "oplog_window")
 
 TITLES = {
     "path": "Upgrade path",
@@ -30,7 +30,7 @@ TITLES = {
     "write_pause": "Writes carry on",
 }
 # Titles of the checks that only membership changes have.
-SHAPE_TITLES = {
+MEMBERSHIP_TITLES = {
     "primary": "A primary that takes writes",
     "good_copy": "Another good copy of the data",
     "member": "The member is fit for it",
@@ -60,7 +60,7 @@ class Check:
 
     @property
     def title(self) -> str:
-        return (TITLES | SHAPE_TITLES)[self.name]
+        return (TITLES | MEMBERSHIP_TITLES)[self.name]
 
     def as_json(self) -> dict[str, str]:
         return {"name": self.name, "title": self.title, "result": self.result, "detail": self.detail}
@@ -101,7 +101,7 @@ def live_checks(seen: Observation) -> list[Check]:
 
 def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool) -> Check:
     way = " to ".join([current, *(hop.version for hop in hops)])
-    if not (lost := given_up(fcv, hops)):
+    if not (lost := lost_downgrades(fcv, hops)):
         return Check("path", Result.PASSED, f"{way}. The compatibility version stays at {fcv}.")
     cost = (
         f"{hops[-1].version} cannot read data at compatibility version {fcv}, so the change goes {way} and "

@@ -212,7 +212,7 @@ class Observation:
         return self.is_majority(self.others(member))
 
     @property
-    def whereabouts(self) -> str:
+    def member_summary(self) -> str:
         return "; ".join(
             f"{m.address} is {m.role} on {m.version}" if m.answers else f"{m.address} does not answer"
             for m in self.members

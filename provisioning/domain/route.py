@@ -52,7 +52,7 @@ def final_fcv(fcv: str, hops: Sequence[Hop]) -> str:
     return next((hop.raise_fcv for hop in reversed(hops) if hop.raise_fcv), fcv)
 
 
-def given_up(fcv: str, hops: Sequence[Hop]) -> list[str]:
+def lost_downgrades(fcv: str, hops: Sequence[Hop]) -> list[str]:
     """Returns the series that can be run now or on the way, but cannot be downgraded to afterwards."""
     return [fcv, *(hop.raise_fcv for hop in hops if hop.raise_fcv)][:-1]
 

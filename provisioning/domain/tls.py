@@ -16,26 +16,30 @@ class TlsMode(StrEnum):
     REQUIRED = "required"
 
 
-LADDER = list(TlsMode)
+MODES_IN_ORDER = list(TlsMode)
 CHOOSABLE = (TlsMode.OFF, TlsMode.OPTIONAL, TlsMode.REQUIRED)
-_IN_MONGODB: dict[str, str] = dict(zip(LADDER[1:], ("allowTLS", "preferTLS", "requireTLS"), strict=True))
+_IN_MONGODB: dict[str, str] = dict(
+    zip(MODES_IN_ORDER[1:], ("allowTLS", "preferTLS", "requireTLS"), strict=True)
+)
 
 
-def is_spoken(mode: str) -> bool:
+def connects_with_tls(mode: str) -> bool:
     """Whether to connect with TLS. The answer also works on a member that is one mode further, either way."""
     return mode in (TlsMode.OPTIONAL, TlsMode.REQUIRED)
 
 
-def way(current: str, target: str, is_lone: bool) -> list[TlsMode]:
+def modes_between(current: str, target: str, is_lone: bool) -> list[TlsMode]:
     """Returns the modes to go through, one rolling restart each. A lone member skips ACCEPTED going up."""
-    start, end = LADDER.index(TlsMode(current)), LADDER.index(TlsMode(target))
+    start, end = MODES_IN_ORDER.index(TlsMode(current)), MODES_IN_ORDER.index(TlsMode(target))
     if end < start:
-        return LADDER[end:start][::-1]
-    return [mode for mode in LADDER[start + 1 : end + 1] if not (is_lone and mode == TlsMode.ACCEPTED)]
+        return MODES_IN_ORDER[end:start][::-1]
+    return [
+        mode for mode in MODES_IN_ORDER[start + 1 : end + 1] if not (is_lone and mode == TlsMode.ACCEPTED)
+    ]
 
 
 def stricter(one: str, other: str) -> str:
-    return max(one, other, key=lambda mode: LADDER.index(TlsMode(mode)))
+    return max(one, other, key=lambda mode: MODES_IN_ORDER.index(TlsMode(mode)))
 
 
 def server_options(mode: str, certificate_file: str, ca_file: str) -> dict[str, object]:

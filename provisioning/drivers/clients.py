@@ -11,7 +11,7 @@ from datetime import datetime
 
 from controlplane.text import one_line
 from provisioning.domain.clients import RECENT_SECONDS, Client, merged
-from provisioning.domain.tls import TlsMode, is_spoken
+from provisioning.domain.tls import TlsMode, connects_with_tls
 from provisioning.drivers import server_log
 from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
 from provisioning.drivers.current_op import current_ops
@@ -32,7 +32,7 @@ def clients_of(mongod: Mongod, endpoint: Endpoint, mode: str) -> list[Client]:
     """Return the clients that are connected, or have lately logged in to the running process."""
     # First, so that the log has the start of each unless it has been pruned.
     present = _connections(endpoint)
-    reading = _LogState(usually_tls=is_spoken(mode))
+    reading = _LogState(usually_tls=connects_with_tls(mode))
     for entry in _entries(mongod):
         reading.take(entry)
     unknown = None if mode == TlsMode.OPTIONAL else reading.usually_tls

@@ -15,10 +15,10 @@ CALLED_OFF = "The control plane was restored from a backup, which does not say h
 
 
 @transaction.atomic
-def distrust_rows() -> list[str]:
+def cancel_stale_work() -> list[str]:
     """Cancels what the restored rows were about to do. Returns notes on what may need requesting again."""
     notes = [*review_access(), *_cancel_operations(), *_reopen_hosts()]
-    inventory.require_of_all()
+    inventory.schedule_for_all()
     # Such a backup may have finished since. With its row, its files would be removed as those of a failure.
     Backup.objects.filter(state=BackupState.TAKING).delete()
     # These sandboxes may be ready by now, and hold data. For other databases, the host's inventory decides.

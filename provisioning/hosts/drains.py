@@ -10,7 +10,7 @@ from django.utils import timezone
 from provisioning.domain.cluster import ROUTERS
 from provisioning.engine import queue
 from provisioning.membership.params import MoveParams
-from provisioning.membership.preflight import about
+from provisioning.membership.preflight import member_params
 from provisioning.membership.workflows import MOVE_MEMBER
 from provisioning.models import (
     Deployment,
@@ -90,6 +90,6 @@ def _start(member: Member) -> bool:
 
 @transaction.atomic
 def queue_move(member: Member) -> None:
-    database, params = member.deployment.database, MoveParams(str(member.host_id), **about(member))
+    database, params = member.deployment.database, MoveParams(str(member.host_id), **member_params(member))
     title = f"Move {member} of {database} to another host"
     queue.add(MOVE_MEMBER, database, title, params)

@@ -22,7 +22,7 @@ from provisioning.models import Host
 logger = logging.getLogger(__name__)
 
 REPORTS_BEFORE_SILENCE = 4
-DEAF_SECONDS = 120
+NO_TICK_SECONDS = 120
 
 
 class HostHeartbeat:
@@ -60,9 +60,9 @@ class HostHeartbeat:
         threading.Thread(target=self._tick, name="ticks", daemon=True).start()
 
     def _tick(self) -> None:
-        workers.send_host_ticks(until=lambda: time.monotonic() - self._heard_at >= DEAF_SECONDS)
+        workers.send_host_ticks(until=lambda: time.monotonic() - self._heard_at >= NO_TICK_SECONDS)
         # After a partition, a connection can look open and deliver nothing. The supervisor starts it anew.
-        logger.error("No message has arrived from Redis for %s s.", DEAF_SECONDS)
+        logger.error("No message has arrived from Redis for %s s.", NO_TICK_SECONDS)
         os._exit(1)
 
 
@@ -77,7 +77,7 @@ def _readmit_host() -> bool:
     """Readmits a decommissioned host. Members replaced meanwhile are stopped, and their files are kept."""
     if not (host := Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()):
         return False
-    replaced, running = inventory.strays(), running_in(settings.HOME)
+    replaced, running = inventory.unknown_member_folders(), running_in(settings.HOME)
     for name in running.keys() & replaced:
         running[name].send(signal.SIGTERM)
     host.written_off_at, host.seen_at = None, timezone.now()

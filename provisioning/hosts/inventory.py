@@ -39,7 +39,7 @@ def take_if_due() -> list[str]:
         return _take(host, running)
 
 
-def strays() -> list[str]:
+def unknown_member_folders() -> list[str]:
     """Returns the names of the member folders on this host that have no row."""
     ids = set()
     for folder in settings.HOME.members.iterdir():
@@ -62,7 +62,7 @@ def _reclaim_processes() -> set[str]:
 
 def _take(host: Host, running: set[str]) -> list[str]:
     news: dict[Deployment, list[str]] = defaultdict(list)
-    for name in strays():
+    for name in unknown_member_folders():
         if member := _adopt(host, name):
             news[member.deployment].append(f"{member} was added since the backup, and is taken over.")
     here = list(host.members.select_related("deployment"))
@@ -76,7 +76,7 @@ def _take(host: Host, running: set[str]) -> list[str]:
             record_event(database, "deployment.inventoried", messages[-1])
     serving = sum(str(member.pk) in running for member in here)
     summary = f"The host {host} found {serving} of its {counted(len(here), 'member')} running."
-    if unknown := strays():
+    if unknown := unknown_member_folders():
         summary += (
             f" SQL does not know {listed(unknown)} in {settings.HOME.members}. They are left as they are."
         )

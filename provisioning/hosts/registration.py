@@ -28,7 +28,7 @@ from provisioning.runtime import placement
 MEMBERS_SHARE = 0.8
 
 
-def enter_control_plane(typed: Mapping[str, Any]) -> Host:
+def register_control_plane(typed: Mapping[str, Any]) -> Host:
     fields = _checked(typed)
     prepare_home()
     if retired_keys():

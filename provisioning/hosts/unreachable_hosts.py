@@ -17,7 +17,7 @@ from provisioning.models.hosts import QUEUE_PREFIX
 from provisioning.runtime import hosts
 
 
-def hold_back() -> list[str]:
+def park_operations() -> list[str]:
     """Returns the queues of unreachable hosts, and records on their operations why they wait."""
     on_hosts = Operation.objects.filter(queue__startswith=QUEUE_PREFIX).exclude(queue=hosts.own_queue())
     due = on_hosts.filter(due_at__lte=timezone.now())
@@ -31,7 +31,7 @@ def hold_back() -> list[str]:
             continue
         if not host or host.written_off_at:
             _update(waiting, step=host_lost.name, queue=ANY_HOST, lease=None, deadline_at=None, reason="")
-        elif reason != (why := f"Waiting: {hosts.silence_of(host)}"):
+        elif reason != (why := f"Waiting: {hosts.why_unreachable(host)}"):
             _update(waiting, reason=why)
     return away
 

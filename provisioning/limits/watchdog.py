@@ -28,7 +28,7 @@ from provisioning.runtime import members
 from provisioning.runtime.auto_restart import STABLE_SECONDS
 
 # A watchdog outlives an upgrade. Raise this when its arguments or its rules change, and it is replaced.
-FORM = 1
+ARGS_FORMAT = 1
 # A database gets one event in this time, however many operations or connections are ended.
 QUIET = timedelta(minutes=1)
 
@@ -39,11 +39,11 @@ def _job() -> Job:
 
 def reconcile() -> None:
     job, rows = _job(), _members_here()
-    is_current = job.has_args and job.args.get("form") == FORM
+    is_current = job.has_args and job.args.get("form") == ARGS_FORMAT
     if not (rows and is_current):
         job.stop()
     earlier = job.read_args(WatchdogArgs).members if is_current else {}
-    args = WatchdogArgs(_member_args(rows, earlier), FORM)
+    args = WatchdogArgs(_member_args(rows, earlier), ARGS_FORMAT)
     if rows:
         job.start(WATCHDOG_MODULE, args)
     try:

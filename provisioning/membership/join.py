@@ -25,7 +25,7 @@ from provisioning.runtime import host_checks
 
 LONGEST_SYNC_SECONDS = 24 * 3600
 # A sync that has lasted this long is polled less often, and holds no thread between polls.
-BRISK_SECONDS = 30
+FAST_POLL_PERIOD_SECONDS = 30
 
 
 @step("shape_launch", on=its_host, overdue=give_up)
@@ -66,7 +66,7 @@ def sync(run: Run[MemberTask]) -> Outcome:
     # A sync takes as long as the data needs, so its deadline is renewed while the member is syncing.
     seconds = time.time() - began_at
     is_syncing = bool(view.sync_source or view.copied is not None) and seconds < LONGEST_SYNC_SECONDS
-    return Wait(_progress(view), 0.2 if seconds < BRISK_SECONDS else 2, is_syncing)
+    return Wait(_progress(view), 0.2 if seconds < FAST_POLL_PERIOD_SECONDS else 2, is_syncing)
 
 
 def _progress(view: MemberView) -> str:

@@ -26,7 +26,7 @@ from provisioning.runtime import processes, sync_sources
 def reroute(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     seen, asked_at = change.observe(), run.state.rerouted_at
-    return sync_sources.around(change.deployment, seen, change.member.address, asked_at) or Done()
+    return sync_sources.sync_from_primary(change.deployment, seen, change.member.address, asked_at) or Done()
 
 
 @step("shape_drain", on=its_host_if_reachable, deadline=lambda run: settings.DRAIN_SECONDS + 5, overdue=skip)
@@ -61,7 +61,7 @@ def discard(run: Run[MemberTask]) -> Outcome:
 
 def _remove_here(change: Change, member: Member) -> Wait | None:
     change.run.begin("remove", f"Stop {member} and remove its files", member.address)
-    change.excuse(member)
+    change.mark_planned_restart(member)
     with change.run.fenced():
         Member.objects.filter(pk=member.pk).update(should_run=False)
     return processes.remove(change.run, member)

@@ -45,6 +45,6 @@ def _record_if_drained(host_id: str) -> None:
         record_event(host, "host.drained", message)
 
 
-def call_next() -> None:
+def schedule_next() -> None:
     """Schedules the host drain's next move for just after this one, instead of at the next minute."""
     dispatch.send("tend_hosts", ANY_HOST, after=2)

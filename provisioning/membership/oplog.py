@@ -12,10 +12,10 @@ from provisioning.membership.state import Change, MemberTask, its_host_if_reacha
 from provisioning.models import BackupPolicy
 from provisioning.runtime import members
 
-PATIENCE_SECONDS = 30
+DEADLINE_SECONDS = 30
 
 
-@step("shape_await_capture", on=its_host_if_reachable, deadline=lambda run: PATIENCE_SECONDS, overdue=skip)
+@step("shape_await_capture", on=its_host_if_reachable, deadline=lambda run: DEADLINE_SECONDS, overdue=skip)
 def await_capture(run: Run[MemberTask]) -> Outcome:
     change, database_id = Change(run), run.operation.database_id
     policy = BackupPolicy.objects.filter(pk=database_id).first()

@@ -13,7 +13,7 @@ from provisioning.engine.outcomes import Done, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.membership.params import MoveParams
-from provisioning.membership.rules.reconfig import LEARNER
+from provisioning.membership.rules.reconfig import SYNCING_CONFIG
 from provisioning.membership.state import (
     Change,
     MemberTask,
@@ -45,7 +45,7 @@ def place(run: Run[MemberTask]) -> Outcome:
     if fault := programs.why_unrunnable(settings.HOME, version, is_router, **members.member_user().popen):
         return change.give_up(fault)
     try:
-        enrol(change, host)
+        create_member(change, host)
     except Conflict:
         change.task.host = ""
     return Wait("the new member is getting a host", 0)
@@ -55,7 +55,7 @@ def _choose_host(change: Change, only: Host | None = None) -> Host:
     operation, conf = change.run.operation, change.task.conf
     assert conf
     leaving = MoveParams.of(operation).number if operation.kind == OperationKind.MOVE_MEMBER else None
-    return placement.beside(change.deployment, [conf], leaving, only, change.state.part)[0]
+    return placement.hosts_for_added_members(change.deployment, [conf], leaving, only, change.state.part)[0]
 
 
 def free_address(deployment: Deployment, host: Host) -> str:
@@ -65,7 +65,7 @@ def free_address(deployment: Deployment, host: Host) -> str:
 
 
 @transaction.atomic
-def enrol(change: Change, host: Host) -> None:
+def create_member(change: Change, host: Host) -> None:
     deployment, task = change.deployment, change.task
     assert task.conf
     # Lock in the same order as requests do, to avoid a deadlock.
@@ -77,7 +77,9 @@ def enrol(change: Change, host: Host) -> None:
             host=_choose_host(change, only=host),
             address=free_address(deployment, host),
             part=change.state.part,
-            config=(task.conf if task.conf.arbiter or change.state.part == ROUTERS else LEARNER).to_mongo(),
+            config=(
+                task.conf if task.conf.arbiter or change.state.part == ROUTERS else SYNCING_CONFIG
+            ).to_mongo(),
             **deployment.member_fields,
             should_run=True,
             planned_restart_at=timezone.now(),

@@ -10,7 +10,7 @@ from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberView
 from provisioning.engine.steps import Step, Task
 from provisioning.membership import convert, join, leave, move, oplog, place, reconfigure, resize, resync
-from provisioning.membership.rules.reconfig import LEARNER
+from provisioning.membership.rules.reconfig import SYNCING_CONFIG
 from provisioning.membership.state import MemberTask
 
 CONVERTED = (
@@ -49,7 +49,7 @@ def add_plan(number: int, conf: MemberConfig) -> list[Task]:
 
 
 def _join(number: int, conf: MemberConfig, leaves: str = "") -> list[Task]:
-    first = conf if conf.arbiter else LEARNER
+    first = conf if conf.arbiter else SYNCING_CONFIG
     tasks = [
         _task(place.place, number, conf),
         _task(join.launch, number, first),
@@ -96,7 +96,7 @@ def change_plan(number: int, present: MemberConfig, wanted: MemberConfig) -> lis
     tasks = [_task(leave.reroute, number)] if wanted.votes < present.votes else []
     if wanted.delay < present.delay:
         tasks += [
-            _task(reconfigure.configure, number, replace(LEARNER, delay=wanted.delay)),
+            _task(reconfigure.configure, number, replace(SYNCING_CONFIG, delay=wanted.delay)),
             _task(join.sync, number),
         ]
     tasks.append(_task(reconfigure.configure, number, wanted))
@@ -126,7 +126,7 @@ def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]
     """Plans a resync. The vote goes first, if it can: an emptied voter would forget confirmed writes."""
     reconfigure_task = _task(reconfigure.configure, number, conf)
     # A delayed member holds its writes back for as long as it has its old data.
-    meanwhile = conf if keeps_vote else replace(LEARNER, delay=conf.delay)
+    meanwhile = conf if keeps_vote else replace(SYNCING_CONFIG, delay=conf.delay)
     prepare = [
         _task(oplog.await_capture, number),
         _task(leave.reroute, number),
@@ -136,7 +136,7 @@ def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]
     sync = [
         _task(resync.set_aside, number, meanwhile),
         _task(resync.make_room, number),
-        *([_task(reconfigure.configure, number, LEARNER)] if conf.delay else []),
+        *([_task(reconfigure.configure, number, SYNCING_CONFIG)] if conf.delay else []),
         _task(join.sync, number),
     ]
     leaves = f"It has synced, but is hidden and has no vote. Change it back to: {conf.description}."

@@ -61,7 +61,7 @@ def plan(deployment: Deployment, params: Params, seen: Observation) -> CheckedPl
     return _plan_for_member(deployment, params, seen)
 
 
-def about(member: Member) -> dict[str, Any]:
+def member_params(member: Member) -> dict[str, Any]:
     """Returns the `MemberParams` fields that identify the member."""
     return {"number": member.number, "address": member.address, "part": member.part}
 
@@ -106,7 +106,7 @@ def _check_placement(
 ) -> tuple[list[Host], list[Check]]:
     """Returns the hosts that new members would get now, and any placement warning or failure."""
     try:
-        targets = placement.beside(deployment, confs, leaving, part=part)
+        targets = placement.hosts_for_added_members(deployment, confs, leaving, part=part)
     except Conflict as refusal:
         return [], [Check("placement", Result.FAILED, str(refusal))]
     staying = [member.host_id for member in deployment.members.filter(part=part) if member.number != leaving]

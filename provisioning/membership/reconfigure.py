@@ -26,7 +26,7 @@ from provisioning.runtime import members
 
 # More than one: MongoDB refuses a reconfig that races with its own just as it refuses an invalid one.
 MAX_REFUSALS = 3
-MAX_HANDOVERS = 3
+MAX_STEPDOWNS = 3
 # A member with a higher priority calls its own election after 10 s.
 TAKEOVER_SECONDS = 5
 
@@ -114,7 +114,7 @@ def follow_priorities(run: Run[MemberTask]) -> Outcome:
 
 def _step_down(change: Change, vacate: str = "") -> Outcome:
     handovers = change.state.handovers
-    if vacate and handovers >= MAX_HANDOVERS:
+    if vacate and handovers >= MAX_STEPDOWNS:
         return change.give_up(f"{vacate} became primary again after each of {handovers} stepdowns")
     change.run.end()
     change.state.handovers, change.task.vacates = handovers + 1, bool(vacate)

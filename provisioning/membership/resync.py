@@ -36,7 +36,7 @@ def set_aside(run: Run[MemberTask]) -> Outcome:
     if not (seen.primary and seen.primary.writable and seen[member.address].conf == change.task.conf):
         return Wait("there is no primary to copy from", 0.5)
     source = footprint.measure(members.endpoint(change.deployment, seen.primary.address), replicated=True)
-    change.excuse(member)
+    change.mark_planned_restart(member)
     with mongod.lock():
         change.run.lease.renew()
         if wait := processes.kill(member):

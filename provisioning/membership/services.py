@@ -10,7 +10,7 @@ from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from provisioning.catalogue.plans import CONVERTED_PLAN
 from provisioning.domain import prices
-from provisioning.domain.checks import PASSING_TROUBLES, Check, Result, first_failure
+from provisioning.domain.checks import TRANSIENT_CHECKS, Check, Result, first_failure
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.engine.workflows import Params, Workflow
@@ -54,7 +54,7 @@ class ChangePreview:
 
     @property
     def failure(self) -> Check | None:
-        return first_failure(check for check in self.checks if check.name not in PASSING_TROUBLES)
+        return first_failure(check for check in self.checks if check.name not in TRANSIENT_CHECKS)
 
     @property
     def ok(self) -> bool:
@@ -85,20 +85,24 @@ def alteration(deployment: Deployment, number: int, fields: Mapping[str, Any]) -
         )
         raise Refusal("invalid_layout", cause, field="arbiterOnly")
     title = f"Change {member} of {database} to {member.conf.changed(fields).description}"
-    params = ChangeParams(dict(fields), **preflight.about(member))
+    params = ChangeParams(dict(fields), **preflight.member_params(member))
     return ChangeRequest(deployment, workflows.CHANGE_MEMBER, title, params)
 
 
 def removal(deployment: Deployment, number: int) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     title = f"Remove {member} from {database}"
-    return ChangeRequest(deployment, workflows.REMOVE_MEMBER, title, RemoveParams(**preflight.about(member)))
+    return ChangeRequest(
+        deployment, workflows.REMOVE_MEMBER, title, RemoveParams(**preflight.member_params(member))
+    )
 
 
 def resync(deployment: Deployment, number: int) -> ChangeRequest:
     database, member = database_of(deployment), preflight.member_numbered(deployment, number)
     title = f"Resync {member} of {database}"
-    return ChangeRequest(deployment, workflows.RESYNC_MEMBER, title, ResyncParams(**preflight.about(member)))
+    return ChangeRequest(
+        deployment, workflows.RESYNC_MEMBER, title, ResyncParams(**preflight.member_params(member))
+    )
 
 
 def oplog_resize(deployment: Deployment, size_mb: int) -> ChangeRequest:

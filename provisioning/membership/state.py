@@ -105,7 +105,7 @@ class Change:
         self.state.state, self.state.leaves = OperationState.FAILED, leaves
         return Fail(leaves)
 
-    def excuse(self, member: Member) -> None:
+    def mark_planned_restart(self, member: Member) -> None:
         """Marks a member's absence as planned, which keeps alerts and automatic restarts off it."""
         now, since = timezone.now(), member.planned_restart_at
         if not since or (now - since).total_seconds() > max(1, settings.RESTART_ALLOWANCE_SECONDS / 4):
@@ -119,7 +119,7 @@ class Change:
             self.run.end(detail)
 
     def keep_running(self, member: Member, new_address: Callable[[], str] | None = None) -> Fail | None:
-        self.excuse(member)
+        self.mark_planned_restart(member)
         if not (last_error := processes.keep_running(self.run, member, self.task.starts, new_address)):
             return None
         return self.give_up(

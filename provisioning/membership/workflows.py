@@ -53,7 +53,7 @@ def finish(run: Run[ChangeState]) -> Outcome:
     with run.fenced():
         change.deployment.members.update(planned_restart_at=None)
     if run.operation.kind == OperationKind.MOVE_MEMBER:
-        move.call_next()
+        move.schedule_next()
     if change.is_undoing:
         return Done(state.state, f"{state.failure} {state.leaves}")
     return Done(reason=_success_message(change))

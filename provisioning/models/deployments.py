@@ -247,7 +247,7 @@ class Member(models.Model):
     def is_isolated(self) -> bool | None:
         return None if self.why_not_isolated is None else not self.why_not_isolated
 
-    def record_sighting(self, role: MemberRole, version: str, at: datetime) -> None:
+    def record_observation(self, role: MemberRole, version: str, at: datetime) -> None:
         """Stores the observed role and version, unless newer ones are stored. An empty version is ignored."""
         self.role, self.version, self.seen_at = role, version or self.version, at
         changes = {"role": role, "seen_at": at} | ({"version": version} if version else {})

@@ -13,7 +13,7 @@ class Rights(models.TextChoices):
     READ_WRITE = "read_write", "Read and write"
 
 
-class Standing(models.IntegerChoices):
+class RotationState(models.IntegerChoices):
     CURRENT = 0
     # Replaced by a rotation. It works alongside its successor until it is retired.
     OLD = 1
@@ -29,7 +29,7 @@ class DatabaseUser(models.Model):
     # Empty for an old one that a restore of the control plane has lost.
     password = EncryptedTextField()
     rights = models.CharField(max_length=20, choices=Rights, default=Rights.READ_WRITE)
-    standing = models.PositiveSmallIntegerField(choices=Standing, default=Standing.CURRENT)
+    standing = models.PositiveSmallIntegerField(choices=RotationState, default=RotationState.CURRENT)
     # A successor inherits it.
     created_at = models.DateTimeField(default=timezone.now)
     # Set on a successor: how long its predecessor stays once the successor works.

@@ -25,7 +25,7 @@ from provisioning.rolling.plans import require_one_version
 from provisioning.runtime import host_checks, hosts, members, processes
 
 # Long enough for a member that crashed to be started again.
-PATIENCE_SECONDS = 60
+DEADLINE_SECONDS = 60
 
 
 class OptionsParams(Params):
@@ -51,7 +51,7 @@ class OptionsState(State):
 
 
 def _deadline(run: Run) -> float:
-    return min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
+    return min(DEADLINE_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
 
 
 def _refuse(run: Run, reason: str) -> Fail:
@@ -66,7 +66,7 @@ def _wanted(run: Run) -> dict[str, Any]:
 def check(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
     run.begin("check", "Try the options on an empty server")
-    if away := hosts.out_of_reach(deployment):
+    if away := hosts.members_on_silent_hosts(deployment):
         return _refuse(
             run, f"the host of {away[0]} is silent, so that member could not be told. Try again later"
         )

@@ -43,7 +43,7 @@ class ResizeState(State):
     resized: list[int] = []
 
 
-def put_on(database: Database, plan: Plan) -> None:
+def switch_plan(database: Database, plan: Plan) -> None:
     """Charges the database as that plan from now on. Needs a transaction."""
     row = Database.objects.select_for_update(no_key=True).get(pk=database.pk)
     if row.plan_id and row.plan_id != plan.pk:
@@ -53,7 +53,7 @@ def put_on(database: Database, plan: Plan) -> None:
 
 def follow_conversion(database: Database, plan: Plan) -> None:
     """Puts a converted standalone on a set's plan at once, and queues its resize to that plan."""
-    put_on(database, plan)
+    switch_plan(database, plan)
     is_queued = database.operations.unfinished().filter(kind=OperationKind.CHANGE_PLAN).exists()
     if database.deployment.size != plan.size and not is_queued:
         title = f"Resize {database} to the plan {plan}"
@@ -97,7 +97,7 @@ def resize_members(run: Run[ResizeState]) -> Outcome:
     if outcome := _resize_members(run, "Resize"):
         return outcome
     with run.fenced():
-        put_on(run.operation.database, _plan(run))
+        switch_plan(run.operation.database, _plan(run))
         Deployment.objects.filter(pk=run.operation.deployment_id).update(previous_size=None)
         # The old size may be why a member is down.
         run.operation.deployment.members.update(restarts=0)

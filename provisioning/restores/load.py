@@ -33,7 +33,9 @@ def load(run: Run) -> Outcome:
 def _args(run: Run) -> CloneArgs:
     operation, backup = run.operation, seed.required_backup(run)
     return CloneArgs(
-        **structs.asdict(recovery.recovery_args(backup, operation.deployment.memory_mb, seed.moment_of(run))),
+        **structs.asdict(
+            recovery.recovery_args(backup, operation.deployment.memory_mb, seed.restore_time(run))
+        ),
         target=jobs.access_to(operation.database),
         quota_bytes=operation.database.quota_bytes,
         shard_keys=backup.shard_keys if operation.deployment.is_sharded else None,

@@ -13,9 +13,9 @@ from provisioning.runtime import hosts, placement
 
 
 def _why_unreadable(run: Run, backup_host: Host | None) -> Fail | None:
-    if backup_host and backup_host.is_agent and seed.moment_of(run):
+    if backup_host and backup_host.is_agent and seed.restore_time(run):
         cause = f"The backup is in the home of the host at {backup_host.address}, and the oplog in another's."
-        return Fail(f"{cause} {locations.WAY_OUT}")
+        return Fail(f"{cause} {locations.BUCKET_ADVICE}")
     return None
 
 
@@ -29,13 +29,13 @@ def check_location(run: Run) -> Outcome:
     """Moves the operation to a host that can read the backup."""
     backup = seed.required_backup(run)
     queue = locations.reading_queue(backup, run.operation.deployment)
-    return _why_unreadable(run, locations.keeper_of(backup)) or _continue_on(run, queue)
+    return _why_unreadable(run, locations.host_storing(backup)) or _continue_on(run, queue)
 
 
 @step("restore_choose_host")
 def choose_seeder(run: Run) -> Outcome:
     """Picks ports for the other hosts' members, then moves to the host that will unpack the backup."""
-    backup_host, deployment = locations.keeper_of(seed.required_backup(run)), run.operation.deployment
+    backup_host, deployment = locations.host_storing(seed.required_backup(run)), run.operation.deployment
     if failure := _why_unreadable(run, backup_host):
         return failure
     holders = [member for member in deployment.members.select_related("host") if not member.conf.arbiter]
@@ -48,7 +48,7 @@ def choose_seeder(run: Run) -> Outcome:
     def assign_ports(host: Host) -> None:
         # The files name every member. The seeder picks its own ports last.
         for member in deployment.members.filter(host=host).exclude(host=seeder):
-            seed.give_address(run, member)
+            seed.assign_address(run, member)
 
     return hosts.on_each_host(run, assign_ports) or _continue_on(run, seeder.queue)
 
@@ -68,7 +68,7 @@ def _move_to_backup(run: Run, member: Member, backup_host: Host) -> Outcome:
             placement.choose([backup_host], deployment.memory_mb, [member.conf])
             Member.objects.filter(pk=member.pk).update(host=backup_host)
     except Conflict:
-        return Fail(f"{cause} {locations.WAY_OUT}")
+        return Fail(f"{cause} {locations.BUCKET_ADVICE}")
     return Call([Task(create.install)], then=choose_seeder)
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 from controlplane.refusals import Refusal
 from provisioning.backups import capture, locations, policies
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult, RestoreTarget
-from provisioning.backups.recovery import backup_of, install_programs, recovery_args
+from provisioning.backups.recovery import backup_of, install_binaries, recovery_args
 from provisioning.backups.rules import window
 from provisioning.databases import create
 from provisioning.drivers import oplog
@@ -49,7 +49,7 @@ def _capturing_host(run: Run) -> str:
 @step("restore_await_oplog", on=_capturing_host, deadline=lambda run: CAPTURE_SECONDS)
 def await_oplog(run: Run[OplogState]) -> Outcome:
     """Waits for the capture, since the last moments may still be only in the source's own oplog."""
-    backup, at = required_backup(run), moment_of(run)
+    backup, at = required_backup(run), restore_time(run)
     assert at
     source, base = backup.database, window.Base(backup.position or 0, backup.created_at)
     chains = capture.chains_of(source)
@@ -65,13 +65,13 @@ def await_oplog(run: Run[OplogState]) -> Outcome:
     return Wait(f"the oplog of {source} has not been captured up to that time", 0.3)
 
 
-def moment_of(run: Run) -> datetime | None:
+def restore_time(run: Run) -> datetime | None:
     return RestoreParams.of(run.operation).at
 
 
 @step("restore_install", on=same_host, deadline=hosts.install_deadline)
 def install(run: Run) -> Outcome:
-    return install_programs(run, required_backup(run), moment_of(run)) or Done()
+    return install_binaries(run, required_backup(run), restore_time(run)) or Done()
 
 
 @step("restore_seed", on=same_host, deadline=jobs.deadline)
@@ -89,8 +89,8 @@ def seed(run: Run) -> Outcome:
         if not result.has_ttls:
             # A pause would only keep a later TTL index from working.
             Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
-        if not moment_of(run):
-            policies.note_proof(backup, is_sound=True)
+        if not restore_time(run):
+            policies.record_restore_test(backup, is_sound=True)
     return Done()
 
 
@@ -99,7 +99,7 @@ def give_up(run: Run, failure: Fail) -> Outcome:
     position = jobs.failed_position(run)
     if position and isinstance(backup := backup_of(run.operation), Backup):
         with run.fenced():
-            policies.note_unreplayable(backup, position)
+            policies.mark_unreplayable(backup, position)
     return failure
 
 
@@ -108,7 +108,7 @@ def _args(run: Run, backup: Backup) -> RestoreArgs:
     configured = list(deployment.members.select_related("host"))
     for member in configured:
         if member.host_id == settings.HOST_ID:
-            give_address(run, member)
+            assign_address(run, member)
     deployment.options = backup.options
     target = RestoreTarget(
         replica_set=deployment.replica_set,
@@ -118,11 +118,11 @@ def _args(run: Run, backup: Backup) -> RestoreArgs:
         folders=[str(m.pk) for m in configured if m.host_id == settings.HOST_ID and not m.conf.arbiter],
     )
     return RestoreArgs(
-        **structs.asdict(recovery_args(backup, deployment.memory_mb, moment_of(run))), target=target
+        **structs.asdict(recovery_args(backup, deployment.memory_mb, restore_time(run))), target=target
     )
 
 
-def give_address(run: Run, member: Member) -> None:
+def assign_address(run: Run, member: Member) -> None:
     assert isinstance(member.host, Host)
     member.address = create.free_address(member.host)
     with run.fenced():

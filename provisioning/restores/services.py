@@ -38,7 +38,7 @@ from provisioning.models.databases import quota_of
 from provisioning.restores.params import RestoreParams
 from provisioning.restores.workflows import CLONE, REHEARSE, RESTORE
 from provisioning.rolling import services as rolling
-from provisioning.rolling.plans import way
+from provisioning.rolling.plans import hops_and_path_check
 from provisioning.runtime import members, operations, readiness, shared
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.params import VersionChange
@@ -61,7 +61,7 @@ def restore(
     if at and source.deployment.is_sharded:
         raise cluster.not_offered("point_in_time", "at")
     moment = read_moment(at, time_zone) if at else None
-    base = backups.held(_base_for(source, moment) if moment else backup_named(source, backup))
+    base = backups.lock_backup(_base_for(source, moment) if moment else backup_named(source, backup))
     version = replays.version_at(base, moment) if moment else base.version
     assert source.plan
     chosen = plans.resolve(plan) if plan else source.plan
@@ -116,7 +116,7 @@ def _base_for(source: Database, at: datetime) -> Backup:
     bases, chains = capture.bases_of(source), capture.chains_of(source)
     if not bases and locations.on_agents(source.backups.sound().exclude(position=None)).exists():
         cause = "Its backups are on another host than its captured oplog, so only a backup can be restored."
-        raise Refusal("no_window", f"{cause} {locations.WAY_OUT}", field="at")
+        raise Refusal("no_window", f"{cause} {locations.BUCKET_ADVICE}", field="at")
     if not bases:
         cause = (
             "Only a replica set that has a backup can be restored to a time. Choose a backup, or take one."
@@ -154,7 +154,7 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
     if chosen.is_shared:
         _require_fit(source, quota_of(chosen))
     with transaction.atomic():
-        backups.require_room_for_one(source)
+        backups.require_below_backup_limit(source)
         database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
         params = RestoreParams(after=taking.pk, source=source.pk)
@@ -179,7 +179,7 @@ def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
     source, target = readiness.database_of(deployment), rolling.target_version(version)
     backups.policy_of(source)
     operations.refuse_second_change(deployment)
-    way(deployment, deployment.fcv, target, accepted=True)
+    hops_and_path_check(deployment, deployment.fcv, target, accepted=True)
     if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
         raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
     title = f"Rehearse the change of {source} from {deployment.version} to {target}"
@@ -197,8 +197,8 @@ def _rehearsal_source(source: Database, deployment: Deployment) -> RestoreParams
         deployment.fcv,
         deployment.options,
     ):
-        return RestoreParams(backups.held(newest).pk, source=source.pk)
-    backups.require_room_for_one(source)
+        return RestoreParams(backups.lock_backup(newest).pk, source=source.pk)
+    backups.require_below_backup_limit(source)
     return RestoreParams(after=schedule.add_backup(source, Occasion.BEFORE_COPY).pk, source=source.pk)
 
 

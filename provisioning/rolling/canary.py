@@ -11,7 +11,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.domain import cluster, heartbeats
 from provisioning.domain.observation import Observation
-from provisioning.domain.tls import is_spoken
+from provisioning.domain.tls import connects_with_tls
 from provisioning.engine.outcomes import Wait
 from provisioning.rolling.jobs.types import CANARY_MODULE, CanaryArgs
 from provisioning.rolling.rules.forecast import STOP_BALANCER
@@ -25,14 +25,14 @@ logger = logging.getLogger(__name__)
 CANARY_START_SECONDS = 10
 
 
-def watch(roll: Roll, seen: Observation) -> Wait | None:
+def ensure_started(roll: Roll, seen: Observation) -> Wait | None:
     """Puts the canary and the other loans in place before a move. Returns None once they are."""
     if wait := _stop_balancer(roll):
         return wait
     canary, state = loans.canary_job(roll.deployment), roll.state
     with loans.lock(roll.deployment):
         # Like an application, the canary has to switch to or from TLS before the old mode is closed.
-        tls = is_spoken(roll.deployment.tls)
+        tls = connects_with_tls(roll.deployment.tls)
         if not (canary.process and state.canary_started_at and state.canary_tls == tls):
             _collect(roll)
             state.canary_started_at, state.canary_tls = time.time(), tls
@@ -93,7 +93,7 @@ def _speed_up_heartbeats(roll: Roll, seen: Observation) -> None:
         try:
             for name, part in seen.sets.items():
                 if part.primary and len(part.members) > 1:
-                    loans.quicken_heartbeats(roll.run, part.primary.address, name)
+                    loans.shorten_heartbeat_interval(roll.run, part.primary.address, name)
             roll.state.quickened = True
         except PyMongoError as error:
             logger.info("Going on with the usual heartbeats: %s", error)
@@ -116,7 +116,7 @@ def release(roll: Roll, is_resting: bool = False) -> None:
     loans.release(roll.deployment, is_resting)
 
 
-def rest(roll: Roll) -> None:
+def suspend(roll: Roll) -> None:
     """Releases the loans before a wait of perhaps hours. Any left are released later, or at the end."""
     try:
         release(roll, is_resting=True)

@@ -21,7 +21,7 @@ MOVES_PER_MEMBER = 10
 
 def _overdue(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
-    if roll.is_going_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
+    if roll.is_rolling_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
     last_error = next((member.last_error for member in roll.members if member.last_error), None)
     return roll_back(run, f"{reason}. Its last words: {last_error}" if last_error else reason)
@@ -30,7 +30,7 @@ def _overdue(run: Run, reason: str) -> Outcome:
 @step("roll_decide", on=home, overdue=_overdue)
 def decide(run: Run) -> Outcome:
     roll = Roll(run)
-    if outcome := roll.state.verdict or (None if roll.is_going_back else _interruption(roll)):
+    if outcome := roll.state.verdict or (None if roll.is_rolling_back else _interruption(roll)):
         return outcome
     seen = roll.observe(thorough=True)
     match move := next_move(seen, roll.goal):
@@ -39,10 +39,10 @@ def decide(run: Run) -> Outcome:
         case Blocked(reason):
             if not seen.has_every_primary:
                 loans.unfreeze_all(roll.deployment)
-            unreachable = roll.why_out_of_reach
+            unreachable = roll.why_host_unreachable
             return Wait(f"{reason}; {unreachable}" if unreachable else reason)
     wait = obstacle(roll, seen, move) or _await_discovery(roll, seen, move)
-    return wait or canary.watch(roll, seen) or _start_move(roll, move)
+    return wait or canary.ensure_started(roll, seen) or _start_move(roll, move)
 
 
 def _interruption(roll: Roll) -> Outcome | None:
@@ -51,7 +51,7 @@ def _interruption(roll: Roll) -> Outcome | None:
     if turned := roll.roll_back_if_crashed():
         return turned
     if roll.operation.pause_requested:
-        canary.rest(roll)
+        canary.suspend(roll)
         return Pause()
     # A roll that raises the FCV has already begun, with its backup.
     has_begun = roll.state.moves or roll.deployment.version != roll.state.from_version or roll.raises_fcv

@@ -14,7 +14,7 @@ from provisioning.runtime import loans
 
 # After this long the roll ends, and the rest is restored in the background once the set allows it.
 RETURN_SECONDS = 20
-BALANCER_OWED = "The balancer is still stopped, and is started as soon as the cluster answers."
+BALANCER_STILL_STOPPED = "The balancer is still stopped, and is started as soon as the cluster answers."
 
 
 def _conclude(run: Run[RollState], reason: str = "") -> Outcome:
@@ -29,9 +29,9 @@ def _conclude(run: Run[RollState], reason: str = "") -> Outcome:
     if run.state.is_called:
         run.end()
         return run.state.turned or verdict
-    if roll.deployment.is_sharded and loans.owes_balancer(roll.deployment):
+    if roll.deployment.is_sharded and loans.must_restart_balancer(roll.deployment):
         run.end(failed=True)
-        return Done(verdict.state, f"{verdict.reason} {BALANCER_OWED}".strip(), verdict.was_refused)
+        return Done(verdict.state, f"{verdict.reason} {BALANCER_STILL_STOPPED}".strip(), verdict.was_refused)
     return verdict
 
 

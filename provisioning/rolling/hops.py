@@ -29,7 +29,7 @@ def _interruption(roll: Roll) -> Outcome | None:
     if roll.operation.cancel_requested:
         return roll.end(OperationState.CANCELLED, roll.summary)
     if roll.operation.pause_requested:
-        canary.rest(roll)
+        canary.suspend(roll)
         return Pause()
     return None
 
@@ -48,7 +48,7 @@ def begin_hop(run: Run) -> Outcome:
         return Wait(problem)
     if seen.index_builds:
         return after_index_builds(run)
-    if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := canary.watch(roll, seen)):
+    if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := canary.ensure_started(roll, seen)):
         return wait
     return Next(raise_fcv)
 
@@ -111,7 +111,7 @@ def await_fcv(run: Run) -> Outcome:
             return Wait(f"{member.address} does not say its compatibility version")
         if member.fcv_target or not series.reads(Series.of(member.fcv)):
             if member.conf.delay:
-                canary.rest(roll)
+                canary.suspend(roll)
             roll.state.fcv_awaited_at = since = roll.state.fcv_awaited_at or time.time()
             is_due = time.time() - since >= member.conf.delay
             reason = f"the raised compatibility version has not reached {member.address}"
@@ -131,7 +131,7 @@ def finish_hop(roll: Roll) -> Outcome:
             deployment.previous_version = deployment.version
             _record_version(deployment, spec.version)
         if spec.tls != deployment.tls:
-            clients.tell_mode(deployment, spec.tls)
+            clients.record_tls_change(deployment, spec.tls)
         deployment.version, deployment.options, deployment.tls = spec.version, spec.options, spec.tls
         deployment.save(update_fields=["version", "options", "tls", "previous_version"])
         if len(roll.state.hops) == 1:

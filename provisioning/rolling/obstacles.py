@@ -13,7 +13,7 @@ INDEX_BUILD_DEADLINE_SECONDS = 24 * 3600
 
 
 def obstacle(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome | None:
-    if isinstance(move, Restart) and not roll.is_going_back and (problem := roll.why_out_of_reach):
+    if isinstance(move, Restart) and not roll.is_rolling_back and (problem := roll.why_host_unreachable):
         return Wait(problem, 0.5)  # Its member may serve, but could be neither changed nor restarted.
     if isinstance(move, Restart) and seen[move.address].why_unsettled:
         return None  # Restarting it disturbs nobody, and an index build may be waiting for its vote.
@@ -43,6 +43,6 @@ def await_index_builds(run: Run) -> Outcome:
     seen = roll.observe(thorough=True)
     if seen.index_builds and not seen.why_unsettled and not roll.is_interrupted:
         if run.waited > canary.CANARY_START_SECONDS:
-            canary.rest(roll)
+            canary.suspend(roll)
         return Wait(f"an index is being built on {seen.index_builds[0]}", 0.5)
     return Done()

@@ -46,7 +46,7 @@ def plan_roll(deployment: Deployment, params: Params, seen: Observation) -> Roll
     return _restart(deployment, seen)
 
 
-def descends(deployment: Deployment, version: str) -> bool:
+def is_downgrade(deployment: Deployment, version: str) -> bool:
     """Whether any member would be downgraded, which a restart after an unfinished rollback also does."""
     return any(sort_key(member.wanted_version) > sort_key(version) for member in deployment.members.all())
 
@@ -56,7 +56,9 @@ def fcv_of(deployment: Deployment, seen: Observation) -> str:
     return seen.fcv or deployment.fcv or str(Series.of(deployment.version))
 
 
-def way(deployment: Deployment, fcv: str, target: str, accepted: bool) -> tuple[list[Hop], Check]:
+def hops_and_path_check(
+    deployment: Deployment, fcv: str, target: str, accepted: bool
+) -> tuple[list[Hop], Check]:
     if target == deployment.version:
         raise Refusal("same_version", f"The database already runs {target}.", field="version")
     intermediate_versions = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
@@ -66,7 +68,7 @@ def way(deployment: Deployment, fcv: str, target: str, accepted: bool) -> tuple[
 
 
 def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> RollPlan:
-    hops, path = way(deployment, fcv_of(deployment, seen), target, accepted)
+    hops, path = hops_and_path_check(deployment, fcv_of(deployment, seen), target, accepted)
     if hops[0].raise_fcv:
         require_one_version(deployment, seen)
     return RollPlan(hops, [path, *checks.live_checks(seen)])
@@ -76,7 +78,7 @@ def _change_tls(deployment: Deployment, seen: Observation, target: str) -> RollP
     if target == deployment.tls:
         raise Refusal("same_tls", f"TLS is {target} already.", field="mode")
     require_one_version(deployment, seen)
-    modes = tls.way(deployment.tls, target, is_lone=len(seen.members) == 1)
+    modes = tls.modes_between(deployment.tls, target, is_lone=len(seen.members) == 1)
     return RollPlan([Hop(deployment.version, tls=mode) for mode in modes], checks.live_checks(seen))
 
 
@@ -122,6 +124,6 @@ def require_one_version(deployment: Deployment, seen: Observation) -> None:
     if not all(deployment.spec.is_met_by(m.stamp or m.assigned) for m in seen.members):
         raise Refusal(
             "members_differ",
-            f"An earlier operation left the members different ({seen.whereabouts}). "
+            f"An earlier operation left the members different ({seen.member_summary}). "
             f"Restart the database first, which brings them all to {deployment.version}.",
         )

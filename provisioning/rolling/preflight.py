@@ -15,11 +15,11 @@ from provisioning.runtime import host_checks, hosts
 
 CHECK_TITLE = "Run the pre-flight checks"
 # Long enough for an election, or for a crashed member to be started again.
-PATIENCE_SECONDS = 30
+CHECK_DEADLINE_SECONDS = 30
 
 
 def check_deadline(run: Run) -> float:
-    return min(PATIENCE_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
+    return min(CHECK_DEADLINE_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
 
 
 def _refuse(run: Run, reason: str) -> Done:

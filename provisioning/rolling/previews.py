@@ -9,16 +9,16 @@ from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
 from provisioning.domain.checks import TITLES, Check, Result, first_failure
-from provisioning.domain.route import Hop, final_fcv, given_up
+from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 from provisioning.drivers.trial import TRIAL_SECONDS
 from provisioning.models import Backup, Channel, Deployment, Host, OperationState, Version
 from provisioning.rolling import services
 from provisioning.rolling.params import ChangeVersionParams
-from provisioning.rolling.plans import descends, fcv_of, plan_roll
+from provisioning.rolling.plans import fcv_of, is_downgrade, plan_roll
 from provisioning.rolling.rules import forecast
-from provisioning.rolling.rules.forecast import Pace, PlannedStep
+from provisioning.rolling.rules.forecast import PlannedStep, Timings
 from provisioning.runtime import hosts, members, readiness
 from provisioning.runtime.host_rpc import call_host
 
@@ -50,7 +50,7 @@ class Preview:
 
     @property
     def no_return_to(self) -> list[str]:
-        return given_up(self.fcv, self.hops)
+        return lost_downgrades(self.fcv, self.hops)
 
     @property
     def irreversible(self) -> bool:
@@ -94,7 +94,7 @@ def preview_change(
         missing,
         _pace(deployment),
         _backup_seconds(deployment) if backup else None,
-        descends(deployment, target),
+        is_downgrade(deployment, target),
     )
     found = [
         check for host in hosts.hosts_of(deployment) for check in _checks_on_host(host, deployment, versions)
@@ -120,12 +120,12 @@ def _worst_of_each(checks: list[Check]) -> list[Check]:
     ]
 
 
-def _pace(deployment: Deployment) -> Pace:
+def _pace(deployment: Deployment) -> Timings:
     """Estimates the timings from this deployment's last successful restarts, if it had any."""
     good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
     last = good.order_by("-created_at").first()
     seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
-    return Pace(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)
+    return Timings(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)
 
 
 def _backup_seconds(deployment: Deployment) -> float:

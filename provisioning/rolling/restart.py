@@ -70,7 +70,9 @@ def _stop_anyway(run: Run, reason: str) -> Next:
 )
 def reroute(run: Run[RestartState]) -> Outcome:
     roll, move = Roll(run), run.state
-    return sync_sources.around(roll.deployment, roll.observe(), move.address, move.rerouted_at) or Next(stop)
+    return sync_sources.sync_from_primary(
+        roll.deployment, roll.observe(), move.address, move.rerouted_at
+    ) or Next(stop)
 
 
 @step("roll_stop", on=_its_host, deadline=drain.deadline, overdue=roll_back)
@@ -138,14 +140,14 @@ def start(run: Run[RestartState]) -> Outcome:
     with mongod.lock():
         if mongod.process and not member.spec.is_met_by(mongod.stamp):
             if member.role != MemberRole.DOWN:
-                member.record_sighting(MemberRole.DOWN, "", timezone.now())
+                member.record_observation(MemberRole.DOWN, "", timezone.now())
             run.lease.renew()
             if wait := processes.stop(member, move.stopped_at, _kill_after(mongod, move)):
                 return wait
         if not mongod.process and _would_cross_series_unclean(roll, member, mongod):
             _recover_first(roll, member)
         processes.start(member)
-    if not roll.is_going_back and roll.state.recovered.count(member.address) > MAX_RECOVERIES:
+    if not roll.is_rolling_back and roll.state.recovered.count(member.address) > MAX_RECOVERIES:
         return roll.roll_back(OperationState.ROLLED_BACK, f"{member} does not shut down cleanly")
     move.starts += 1
     move.back_at, move.log_size, move.heard_at = None, 0, time.time()
@@ -160,7 +162,7 @@ def _kill_after(mongod: Mongod, move: RestartState) -> float:
 
 def _would_cross_series_unclean(roll: Roll, member: Member, mongod: Mongod) -> bool:
     """Whether another series would open unclean files. In a rollback or after a crash there is no choice."""
-    has_no_choice = roll.is_going_back or _move(roll).had_crashed
+    has_no_choice = roll.is_rolling_back or _move(roll).had_crashed
     if has_no_choice or member.spec.is_met_by(mongod.last_stamp):
         return False
     return Series.of(member.wanted_version) != Series.of(roll.deployment.version) and mongod.needs_recovery
@@ -178,7 +180,7 @@ def _fail_restart(run: Run, reason: str) -> Outcome:
     roll = Roll(run)
     member = _member(roll)
     cause = f"{member} did not come back on {member.wanted_version}: {reason}"
-    if not roll.is_going_back and roll.goal.spec.stamp.digest == roll.deployment.spec.stamp.digest:
+    if not roll.is_rolling_back and roll.goal.spec.stamp.digest == roll.deployment.spec.stamp.digest:
         run.end(cause, failed=True)
         return roll.give_up(cause)  # A plain restart has no older spec to go back to.
     return roll.roll_back(OperationState.ROLLED_BACK, cause)

@@ -11,13 +11,13 @@ from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare
 from provisioning.catalogue import plans, versions
-from provisioning.domain.checks import PASSING_TROUBLES, first_failure
+from provisioning.domain.checks import TRANSIENT_CHECKS, first_failure
 from provisioning.domain.options import checked_options
 from provisioning.domain.versions import Series, tidy
 from provisioning.engine.workflows import P, Params, Workflow
 from provisioning.models import Database, Deployment, Operation, OperationKind
 from provisioning.rolling.params import ChangeVersionParams, FinalizeParams, RestartParams, StepDownParams
-from provisioning.rolling.plans import plan_roll, way
+from provisioning.rolling.plans import hops_and_path_check, plan_roll
 from provisioning.rolling.workflows import CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN
 from provisioning.runtime import members, operations
 from provisioning.runtime.operations import Requester
@@ -147,10 +147,12 @@ def _refuse_what_cannot_work(deployment: Deployment, params: Params) -> None:
         checks = plan_roll(deployment, params, members.observe(deployment, thorough=True)).checks
     elif isinstance(params, ChangeVersionParams):
         # Another operation comes first, so the members are only checked when this one starts.
-        checks = [way(deployment, deployment.fcv, params.version, params.accept_irreversible)[1]]
+        checks = [
+            hops_and_path_check(deployment, deployment.fcv, params.version, params.accept_irreversible)[1]
+        ]
     else:
         return
-    if failure := first_failure(check for check in checks if check.name not in PASSING_TROUBLES):
+    if failure := first_failure(check for check in checks if check.name not in TRANSIENT_CHECKS):
         if failure.name == "path":
             raise Refusal("irreversible_not_accepted", failure.detail)
         raise Conflict(f"check_failed_{failure.name}", failure.detail)

@@ -102,9 +102,9 @@ class Roll:
         return members.observe_and_record(self.deployment, self.members, thorough, part)
 
     @property
-    def why_out_of_reach(self) -> str | None:
+    def why_host_unreachable(self) -> str | None:
         away = (member.host for member in self.members if member.host and member.host.is_away)
-        return next(map(hosts.silence_of, away), None)
+        return next(map(hosts.why_unreachable, away), None)
 
     @property
     def hop(self) -> Hop:
@@ -119,14 +119,14 @@ class Roll:
         return Spec(hop.version, options, self.state.generation, hop.tls or self.deployment.tls)
 
     @property
-    def is_going_back(self) -> bool:
+    def is_rolling_back(self) -> bool:
         return self.state.turned is not None
 
     @property
     def is_interrupted(self) -> bool:
         """Whether a pause, cancel or crash stops the current move. A rollback is never interrupted."""
         is_asked = self.operation.cancel_requested or self.operation.pause_requested
-        return not self.is_going_back and bool(is_asked or self.crash)
+        return not self.is_rolling_back and bool(is_asked or self.crash)
 
     @property
     def crash(self) -> str | None:
@@ -138,7 +138,7 @@ class Roll:
     @property
     def goal(self) -> Goal:
         state = self.state
-        if self.is_going_back:
+        if self.is_rolling_back:
             # The deployment's spec changes only when a hop has finished.
             return Goal(self.deployment.spec, repairing=True, descends=not state.descends)
         crashed = frozenset(member.address for member in self.members if member.last_error)
@@ -162,7 +162,7 @@ class Roll:
     def roll_back(self, state: OperationState, reason: str) -> Next | Done:
         """Starts rolling back to the old spec, and returns to `decide`. During a rollback, it gives up."""
         self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)
-        if self.is_going_back:
+        if self.is_rolling_back:
             return self.give_up(reason)
         self.state.turned, self.state.moves = Done(state, sentence(reason)), 0
         self.run.memory.is_rolling_back = self.run.memory.is_ending = not self.state.is_called
@@ -171,7 +171,7 @@ class Roll:
     def give_up(self, reason: str) -> Done:
         turned = self.state.turned
         cause = f"{turned.reason} The rollback could not finish: {reason}" if turned else reason
-        now = self.observe(whole=True).whereabouts
+        now = self.observe(whole=True).member_summary
         return self.end(
             OperationState.FAILED,
             f"{sentence(cause)} Nothing more was touched. Now: {now}. Once the cause "

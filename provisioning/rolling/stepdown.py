@@ -12,7 +12,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.rolling import drain
 from provisioning.rolling.obstacles import obstacle
-from provisioning.rolling.rules.forecast import hand_over_title
+from provisioning.rolling.rules.forecast import stepdown_title
 from provisioning.rolling.state import Move, Roll, home, roll_back
 from provisioning.runtime import loans, members
 
@@ -20,7 +20,7 @@ from provisioning.runtime import loans, members
 FREEZE_AHEAD_SECONDS = 0.5
 # It tells the successor in one message. If that is lost, an election waits 10 s unless we call one.
 NUDGE_AFTER_SECONDS = 0.3
-THAW_AFTER_SECONDS = 3
+UNFREEZE_AFTER_SECONDS = 3
 
 
 class StepdownState(Move):
@@ -73,7 +73,7 @@ def prepare(run: Run[StepdownState]) -> Outcome:
         if successor.conf.priority > seen[move.primary].conf.priority:
             loans.freeze(run, [move.successor])
         return Wait(f"drivers are finding {move.successor} again", min(remaining - FREEZE_AHEAD_SECONDS, 0.5))
-    run.begin("step_down", hand_over_title(move), move.primary)
+    run.begin("step_down", stepdown_title(move), move.primary)
     loans.freeze(run, _other_candidates(seen, move))
     loans.unfreeze(roll.deployment, [move.successor])
     time.sleep(FREEZE_AHEAD_SECONDS)
@@ -121,7 +121,7 @@ def await_primary(run: Run[StepdownState]) -> Outcome:
 
 def _call_election(roll: Roll, seen: Observation, move: StepdownState) -> None:
     candidate = move.successor
-    if roll.run.waited > THAW_AFTER_SECONDS or not seen[candidate].answers:
+    if roll.run.waited > UNFREEZE_AFTER_SECONDS or not seen[candidate].answers:
         # Any primary is better than none: the old one too, which a stepdown leaves frozen.
         loans.unfreeze_all(roll.deployment)
         loans.unfreeze(roll.deployment, [move.primary])

@@ -61,10 +61,13 @@ def check(run: Run[RollState]) -> Outcome:
     preflight.store_checks(run, plan.checks)
     if failure := first_failure(plan.checks):
         return _refuse(run, failure.detail) if failure.name == "path" else Wait(failure.detail, 0.5)
-    if plan.restarts and (problem := roll.why_out_of_reach):
+    if plan.restarts and (problem := roll.why_host_unreachable):
         return Wait(problem, 0.5)
     state.hops, state.generation, state.vacate = plan.hops, plan.generation, plan.vacate
-    state.repairing, state.descends = plan.repairing, plans.descends(roll.deployment, plan.hops[0].version)
+    state.repairing, state.descends = (
+        plan.repairing,
+        plans.is_downgrade(roll.deployment, plan.hops[0].version),
+    )
     return _run_and_finish(_tasks(roll, plan.restarts))
 
 

@@ -87,7 +87,7 @@ def _is_being_restarted(member: Member) -> bool:
 
 def _restart(member: Member, last_error: str, now: datetime, killed_at_mb: float) -> None:
     if member.role != MemberRole.DOWN:
-        member.record_sighting(MemberRole.DOWN, "", now)
+        member.record_observation(MemberRole.DOWN, "", now)
     # Its next start has a higher memory limit, which may be all that it needs.
     gets_more_memory = 0 < killed_at_mb < process_control.host_memory_mb()
     delay = timedelta(seconds=BACKOFF.seconds_after(member.restarts))
@@ -111,13 +111,13 @@ def _record_restart(member: Member, last_error: str) -> None:
         record_event(database, "member.restarted", message)
 
 
-def return_forgotten_loans() -> None:
+def release_leftover_loans() -> None:
     """Releases the loans that an operation could not when it ended or paused, such as without a primary."""
     if not Loan.objects.exists():
         return
     running = Operation.objects.on_members().filter(state=OperationState.RUNNING)
     idle = (
-        hosts.led_here()
+        hosts.deployments_coordinated_here()
         .filter(state=DeploymentState.READY, loans__isnull=False)
         .exclude(pk__in=running.values("deployment"))
     )

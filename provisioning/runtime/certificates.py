@@ -123,6 +123,6 @@ def needs_bundle(deployment: Deployment) -> bool:
 
 
 def uri_options(deployment: Deployment, names_file: bool) -> dict[str, str]:
-    if not tls.is_spoken(deployment.tls):
+    if not tls.connects_with_tls(deployment.tls):
         return {}
     return {"tls": "true"} | ({"tlsCAFile": tls.CA_FILE} if names_file and needs_bundle(deployment) else {})

@@ -7,7 +7,7 @@ from django.conf import settings
 from controlplane.accounts.events import new_event, record_events
 from provisioning.domain import clients, cluster
 from provisioning.domain.clients import Client
-from provisioning.domain.tls import TlsMode, is_spoken
+from provisioning.domain.tls import TlsMode, connects_with_tls
 from provisioning.drivers.clients import clients_of
 from provisioning.models import Deployment
 from provisioning.runtime import members
@@ -31,12 +31,12 @@ def why_not(found: Sequence[Client], needs_tls: bool) -> str | None:
     return f"{doing} {verb} shut out {clients.named(losing)}. {advice}"
 
 
-def tell_mode(deployment: Deployment, mode: str) -> None:
+def record_tls_change(deployment: Deployment, mode: str) -> None:
     """Records a TLS change for each database, since sandboxes' teams cannot see the operation.
 
     Call it before the mode is stored.
     """
-    has_changed = is_spoken(mode) != is_spoken(deployment.tls)
+    has_changed = connects_with_tls(mode) != connects_with_tls(deployment.tls)
     if mode == TlsMode.ACCEPTED and not has_changed:
         return
     state = "being turned off" if mode == TlsMode.ACCEPTED else mode

@@ -42,14 +42,14 @@ def install_deadline(run: Run) -> float:
     return INSTALL_DEADLINE_SECONDS
 
 
-def led_here() -> QuerySet[Deployment]:
+def deployments_coordinated_here() -> QuerySet[Deployment]:
     """Returns the deployments whose `first_queue` is this host's."""
     first = _reachable_members().filter(deployment=OuterRef("pk")).values("host")[:1]
     here = Deployment.objects.filter(pk__in=Member.objects.filter(host=settings.HOST_ID).values("deployment"))
     return here.alias(first_host=Subquery(first)).filter(first_host=settings.HOST_ID)
 
 
-def out_of_reach(deployment: Deployment) -> list[str]:
+def members_on_silent_hosts(deployment: Deployment) -> list[str]:
     """Returns the addresses of members on silent hosts. They may serve, but their files are unreachable."""
     return list(deployment.members.filter(host__in=Host.objects.away()).values_list("address", flat=True))
 
@@ -63,7 +63,7 @@ def served_queues() -> list[str]:
     return [ANY_HOST, *(host.queue for host in Host.objects.all() if not host.is_away)]
 
 
-def silence_of(host: Host) -> str:
+def why_unreachable(host: Host) -> str:
     """Tells customers that a host is dead or silent, as a part of a sentence."""
     if host.written_off_at:
         return f"the host at {host.address} is dead, and its members have yet to be replaced"

@@ -90,7 +90,7 @@ def unfreeze_all(deployment: Deployment) -> None:
     Loan.objects.filter(deployment=deployment, kind=Loan.Kind.FREEZE).delete()
 
 
-def quicken_heartbeats(run: Run, primary: str, part: str = "") -> None:
+def shorten_heartbeat_interval(run: Run, primary: str, part: str = "") -> None:
     deployment = run.operation.deployment
     endpoint = members.endpoint(deployment, primary)
     loan, name = _loan(deployment, Loan.Kind.HEARTBEATS), part or ONLY_SET
@@ -148,7 +148,7 @@ def stop_balancer(run: Run) -> bool:
     return not sharding.balancer(router).is_at_work
 
 
-def owes_balancer(deployment: Deployment) -> bool:
+def must_restart_balancer(deployment: Deployment) -> bool:
     loan = _loan(deployment, Loan.Kind.BALANCER)
     return bool(loan and loan.details["was_on"])
 

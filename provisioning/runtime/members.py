@@ -19,7 +19,7 @@ from provisioning.drivers.connections import Access, Endpoint
 from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Database, Deployment, Member, Topology
-from provisioning.runtime import certificates, members
+from provisioning.runtime import certificates
 
 
 def access(deployment: Deployment) -> Access:
@@ -33,7 +33,7 @@ def access(deployment: Deployment) -> Access:
 def accesses() -> Callable[[str, str], Access]:
     """Returns a function from key and TLS mode to `Access`, which reads the CA certificates only once."""
     ca_file = cache(certificates.ca_file)
-    return lambda key, mode: Access(key, ca_file() if tls.is_spoken(mode) else "")
+    return lambda key, mode: Access(key, ca_file() if tls.connects_with_tls(mode) else "")
 
 
 def endpoint(deployment: Deployment, address: str) -> Endpoint:
@@ -127,11 +127,11 @@ def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:
     if updates:
         with transaction.atomic():
             for member, view in updates:
-                member.record_sighting(view.role, view.version, at)
+                member.record_observation(view.role, view.version, at)
 
 
 def server_of(deployment: Deployment) -> Endpoint:
-    return members.endpoint(deployment, deployment.members.all()[0].address)
+    return endpoint(deployment, deployment.members.all()[0].address)
 
 
 def suspended_in(database: Database) -> list[expiry.Ttl]:

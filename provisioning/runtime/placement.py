@@ -63,7 +63,7 @@ def choose(
     return [by_id[pk] for pk in chosen]
 
 
-def beside(
+def hosts_for_added_members(
     deployment: Deployment,
     confs: Sequence[MemberConfig],
     leaving: int | None = None,
@@ -73,7 +73,7 @@ def beside(
     """Chooses hosts for a deployment's new members. `leaving` is the number of a member that they replace."""
     present = list(deployment.members.select_related("host"))
     hosts = _open().filter(Q(pk=present[0].host_id) if is_loopback(present[0].address) else ~ON_LOOPBACK)
-    if tls.is_spoken(deployment.tls) and not certificates.needs_bundle(deployment):
+    if tls.connects_with_tls(deployment.tls) and not certificates.needs_bundle(deployment):
         # Its connection string names no CA file, so its applications trust only public CAs.
         trusted = certificates.publicly_trusted()
         if not (hosts := hosts.filter(pk__in=[h.pk for h in hosts if (h.pk, h.address) in trusted])):

@@ -72,7 +72,7 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     return {pk: plan.sandboxes - held for pk, held in counts if held < plan.sandboxes}
 
 
-def with_those_shared(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:
+def visible_deployments(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:
     """Returns the user's own deployments, and the shared ones that hold a sandbox of the user's."""
     if user.is_operator:
         return rows

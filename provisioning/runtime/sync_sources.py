@@ -15,7 +15,7 @@ REROUTE_SECONDS = 3
 ASK_AGAIN_SECONDS = 0.5
 
 
-def around(
+def sync_from_primary(
     deployment: Deployment, seen: Observation, address: str, asked_at: dict[str, float]
 ) -> Wait | None:
     """Asks voters other than `address` to sync from the primary, and returns None once they do.

@@ -36,7 +36,7 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
         shared.lock_plan(lost.plan)
         if earlier := Operation.objects.unfinished().filter(params__recovers=str(lost.deployment_id)).first():
             raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
-        base = backups.held(restores.backup_named(lost, backup)) if backup else None
+        base = backups.lock_backup(restores.backup_named(lost, backup)) if backup else None
         version, origin = (
             (base.version, f"as of {base}") if base else (lost.deployment.version, "without data")
         )

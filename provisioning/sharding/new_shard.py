@@ -45,7 +45,7 @@ def hosts_for_a_shard(deployment: Deployment) -> list[Host]:
     if len(deployment.shards) >= cluster.MAX_SHARDS:
         raise Refusal("too_many_shards", f"A cluster has at most {cluster.MAX_SHARDS} shards.")
     placement.lock()
-    return placement.beside(deployment, _layout(deployment), part=_next_shard(deployment))
+    return placement.hosts_for_added_members(deployment, _layout(deployment), part=_next_shard(deployment))
 
 
 def _set_joining(deployment: Deployment, shard: str) -> None:

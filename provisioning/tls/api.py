@@ -23,7 +23,7 @@ from provisioning.hosts.api import HostRoutes
 from provisioning.models import Database, Deployment, DeploymentState, Host
 from provisioning.runtime import shared
 from provisioning.tls import allow_lists, host_certificates, services
-from provisioning.tls.downloads import authorities_file
+from provisioning.tls.downloads import ca_file_response
 from provisioning.tls.rules.allow_list import MAX_ENTRIES
 from provisioning.web.api_actions import start, starts_work, validated
 from provisioning.web.deployment_routes import DeploymentRoutes
@@ -189,7 +189,7 @@ class AuthoritiesView(APIView):
     @extend_schema(responses={(200, "application/x-pem-file"): OpenApiTypes.STR})
     def get(self, request: Request) -> HttpResponse:
         """Download the CA file that connection strings name. It has the CA of every member certificate."""
-        return authorities_file()
+        return ca_file_response()
 
 
 router = SimpleRouter()

@@ -7,6 +7,6 @@ from provisioning.domain.tls import CA_FILE
 from provisioning.runtime import certificates
 
 
-def authorities_file() -> HttpResponse:
+def ca_file_response() -> HttpResponse:
     headers = {"Content-Disposition": content_disposition_header(True, CA_FILE), "Cache-Control": "no-store"}
     return HttpResponse(certificates.bundle(), content_type="application/x-pem-file", headers=headers)

@@ -13,7 +13,7 @@ from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain.certificates import Credentials, fingerprint, title_of
 from provisioning.domain.text import counted
-from provisioning.domain.tls import CA_FILE, TlsMode, is_spoken
+from provisioning.domain.tls import CA_FILE, TlsMode, connects_with_tls
 from provisioning.drivers import trust
 from provisioning.models import Certificate, Database, Deployment, Host, Member
 from provisioning.runtime import certificates
@@ -21,7 +21,7 @@ from provisioning.tls.rules.uploads import checked
 
 
 @dataclass(frozen=True)
-class Described:
+class CertificateInfo:
     name: str
     source: str
     issuer: str
@@ -32,43 +32,43 @@ class Described:
 
 
 @dataclass(frozen=True)
-class OfHost:
-    active: Described | None
-    staged: Described | None
+class HostCertificates:
+    active: CertificateInfo | None
+    staged: CertificateInfo | None
     # The last activated certificate, if MongoDB would not load it.
-    refused: Described | None
+    refused: CertificateInfo | None
     # How many members with TLS do not present the active certificate yet.
     members_behind: int
 
 
 @dataclass(frozen=True)
-class OfDeployment:
+class DeploymentTls:
     mode: str
     needs_ca_file: bool
-    certificates: list[Described]
+    certificates: list[CertificateInfo]
 
 
-def described(row: Certificate) -> Described:
+def described(row: Certificate) -> CertificateInfo:
     issuer = title_of(x509.load_pem_x509_certificate(row.chain.encode()).issuer)
     source = "installation" if row.is_own else "operator"
-    return Described(
+    return CertificateInfo(
         row.name, source, issuer, row.is_public, row.expires_at, fingerprint(row.chain), row.fault
     )
 
 
-def of_deployment(deployment: Deployment) -> OfDeployment:
+def of_deployment(deployment: Deployment) -> DeploymentTls:
     shown = Certificate.objects.filter(members__deployment=deployment).defer("key").distinct()
-    needs_file = is_spoken(deployment.tls) and certificates.needs_bundle(deployment)
-    return OfDeployment(deployment.tls, needs_file, list(map(described, shown.order_by("name", "pk"))))
+    needs_file = connects_with_tls(deployment.tls) and certificates.needs_bundle(deployment)
+    return DeploymentTls(deployment.tls, needs_file, list(map(described, shown.order_by("name", "pk"))))
 
 
-def of_host(host: Host) -> OfHost:
+def of_host(host: Host) -> HostCertificates:
     rows = host.certificates.filter(name=host.address).defer("key")
     active, last = rows.usable().first(), rows.exclude(activated_at=None).order_by("activated_at").last()
     staged = rows.staged().first()
     here = _with_tls().filter(host=host, address__startswith=f"{host.address}:")
     behind = here.exclude(certificate=active).count() if active else 0
-    return OfHost(
+    return HostCertificates(
         active=described(active) if active else None,
         staged=described(staged) if staged else None,
         refused=described(last) if last and last.fault else None,

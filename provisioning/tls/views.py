@@ -19,7 +19,7 @@ from controlplane.refusals import Refusal
 from provisioning.domain.tls import CA_FILE, TlsMode
 from provisioning.models import Database
 from provisioning.tls import allow_lists, host_certificates, services
-from provisioning.tls.downloads import authorities_file
+from provisioning.tls.downloads import ca_file_response
 from provisioning.tls.rules.allow_list import MAX_ENTRIES
 from provisioning.users import services as users
 from provisioning.users.views import UNCONFIRMED
@@ -131,7 +131,7 @@ def change_allow_list(request: HttpRequest, pk: UUID) -> HttpResponse:
 @never_cache
 @require_safe
 def authorities(request: HttpRequest) -> HttpResponse:
-    return authorities_file()
+    return ca_file_response()
 
 
 urlpatterns = [

@@ -21,7 +21,7 @@ from provisioning.domain.text import listed
 from provisioning.drivers import logins as driver
 from provisioning.drivers.logins import StoredUser
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
-from provisioning.models.logins import RemovedUser, Standing, UserInventory
+from provisioning.models.logins import RemovedUser, RotationState, UserInventory
 from provisioning.runtime import members
 from provisioning.users import sync
 
@@ -31,7 +31,7 @@ RETRY = timedelta(minutes=1)
 Found = dict[str, StoredUser]
 
 
-def require_of_all() -> None:
+def schedule_for_all() -> None:
     """Marks every database's users for an inventory, and suspends pending retirements and removals.
 
     A username may have been reused since the backup.
@@ -84,7 +84,7 @@ def take(database: Database) -> bool:
         if inventory := row.first():
             _correct(database, inventory, found)
             row.delete()
-    sync.settle(database)
+    sync.apply_pending(database)
     return True
 
 
@@ -141,10 +141,12 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
         common = {"rights": rights, "created_at": since.get(name, timezone.now())}
         for username in lineage:
             if username not in known:
-                database.users.create(username=username, password="", standing=Standing.OLD, **common)
-        if newest not in known or known[newest].standing == Standing.OLD:
+                database.users.create(username=username, password="", standing=RotationState.OLD, **common)
+        if newest not in known or known[newest].standing == RotationState.OLD:
             successor = usernames.successor(newest)
-            database.users.create(username=successor, password=_password(), standing=Standing.NEW, **common)
+            database.users.create(
+                username=successor, password=_password(), standing=RotationState.NEW, **common
+            )
             news.append(f"The password of {newest} is newer than the backup, and works until it is retired.")
             message = f"Gave {name} in {database} a new password, under the username {successor}."
             record_event(database, "database_user.rotated", message, name=name, username=successor)
@@ -161,7 +163,7 @@ def _record_allow_lists(database: Database, found: Found) -> None:
 
 
 def _replace_passwords(database: Database) -> list[str]:
-    database.users.exclude(standing=Standing.CURRENT).delete()
+    database.users.exclude(standing=RotationState.CURRENT).delete()
     for row in DatabaseUser.objects.filter(database=database):
         row.password = _password()
         row.save(update_fields=["password"])

@@ -16,7 +16,7 @@ from controlplane.refusals import Conflict, NotFound
 from provisioning.domain import cluster, usernames
 from provisioning.domain.text import listed
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
-from provisioning.models.logins import Standing
+from provisioning.models.logins import RotationState
 from provisioning.runtime import readiness
 from provisioning.users import connection_strings, inventory, sync
 from provisioning.users.rules import snippets
@@ -36,21 +36,21 @@ class Login:
 
     @property
     def current(self) -> DatabaseUser | None:
-        return self.rows.get(Standing.CURRENT)
+        return self.rows.get(RotationState.CURRENT)
 
     @property
     def old(self) -> DatabaseUser | None:
-        return self.rows.get(Standing.OLD)
+        return self.rows.get(RotationState.OLD)
 
     @property
     def is_settled(self) -> bool:
-        return not self.leaving and Standing.NEW not in self.rows
+        return not self.leaving and RotationState.NEW not in self.rows
 
     @property
     def state(self) -> str:
         if not self.current:
             return "creating" if self.rows else "removing"
-        if Standing.NEW in self.rows:
+        if RotationState.NEW in self.rows:
             return "rotating"
         return "retiring" if self.leaving else "overlapping" if self.old else "active"
 
@@ -114,7 +114,7 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
     """Removes a user. Returns it while the removal is pending, and None once MongoDB has dropped it."""
     with changing(database):
         login = named(database, name)
-        others = database.users.filter(standing=Standing.CURRENT, rights=Rights.READ_WRITE)
+        others = database.users.filter(standing=RotationState.CURRENT, rights=Rights.READ_WRITE)
         if all(other.name == login.name for other in others):
             cause = (
                 f"{login.name} is the only user that can write. Add another first, or rotate its password."
@@ -210,13 +210,13 @@ def changing(database: Database) -> Iterator[None]:
         sync.lock(database)
         require_ready(Database.objects.select_related("deployment").get(pk=database.pk))
         yield
-    sync.settle(database)
+    sync.apply_pending(database)
 
 
 def _store(database: Database, username: str, **fields: object) -> None:
     # If MongoDB still has the earlier user of this name, making the new one replaces it.
     database.removed_users.filter(username=username).delete()
-    new = {"password": secrets.token_hex(20), "standing": Standing.NEW, "check_at": timezone.now()}
+    new = {"password": secrets.token_hex(20), "standing": RotationState.NEW, "check_at": timezone.now()}
     database.users.create(username=username, **new, **fields)
 
 

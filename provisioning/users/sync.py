@@ -21,14 +21,14 @@ from controlplane.accounts.models import User
 from provisioning.drivers import customers, logins, sandboxes
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
-from provisioning.models.logins import RemovedUser, Standing
+from provisioning.models.logins import RemovedUser, RotationState
 from provisioning.runtime import members
 from provisioning.runtime.members import server_of
 
 logger = logging.getLogger(__name__)
 
 ATTEMPT_SECONDS = 20
-LOOK_AGAIN = timedelta(seconds=2 * ATTEMPT_SECONDS)
+RECHECK_AFTER = timedelta(seconds=2 * ATTEMPT_SECONDS)
 # The limits of one pass of `reconcile`. The rest is then the longest overdue, and first in the next.
 BATCH, PASS_SECONDS = 200, 40
 
@@ -47,7 +47,7 @@ def discard(user: DatabaseUser) -> None:
 def discard_all(database: Database) -> None:
     """Deletes a deleted database's user rows. A sandbox's server lives on, so is checked again later."""
     if database.is_sandbox:
-        later = {"is_dropped": True, "check_at": timezone.now() + LOOK_AGAIN}
+        later = {"is_dropped": True, "check_at": timezone.now() + RECHECK_AFTER}
         for user in database.users.all():
             database.removed_users.create(username=user.username, **later)
     database.users.all().delete()
@@ -60,7 +60,7 @@ def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
     record_event(database, "database_user.retired", message, actor, name=old.name, username=old.username)
 
 
-def settle(database: Database) -> None:
+def apply_pending(database: Database) -> None:
     """Applies the database's pending user changes to MongoDB. After an error they stay due."""
     began = timezone.now()
     try:
@@ -73,7 +73,7 @@ def settle(database: Database) -> None:
 
 def _attempt(database: Database, began: datetime) -> None:
     removals = list(database.removed_users.filter(Q(is_dropped=False) | Q(check_at__lte=began)))
-    users = list(database.users.filter(Q(standing=Standing.NEW) | Q(check_at__lte=began)))
+    users = list(database.users.filter(Q(standing=RotationState.NEW) | Q(check_at__lte=began)))
     if not (removals or users):
         return
     allowed = _allow_list(database)
@@ -105,7 +105,7 @@ def _allow_list(database: Database) -> list[str]:
 
 def _mark_restricted(user: DatabaseUser, given: list[str], wanted: list[str]) -> None:
     if given != user.allow_list or given != wanted:
-        check_at = timezone.now() + (LOOK_AGAIN if given == wanted else timedelta())
+        check_at = timezone.now() + (RECHECK_AFTER if given == wanted else timedelta())
         DatabaseUser.objects.filter(pk=user.pk).update(allow_list=given, check_at=check_at)
 
 
@@ -122,17 +122,19 @@ def _mark_dropped(removal: RemovedUser) -> None:
     if removal.is_dropped:
         row.delete()
     else:
-        row.update(is_dropped=True, check_at=timezone.now() + LOOK_AGAIN)
+        row.update(is_dropped=True, check_at=timezone.now() + RECHECK_AFTER)
 
 
 def _mark_working(database: Database, user: DatabaseUser) -> None:
     row, now = DatabaseUser.objects.filter(pk=user.pk), timezone.now()
-    if user.standing != Standing.NEW:
+    if user.standing != RotationState.NEW:
         row.update(check_at=None)
-    elif row.filter(standing=Standing.NEW).update(standing=Standing.CURRENT, check_at=now + LOOK_AGAIN):
+    elif row.filter(standing=RotationState.NEW).update(
+        standing=RotationState.CURRENT, check_at=now + RECHECK_AFTER
+    ):
         earlier = [other.pk for other in database.users.exclude(pk=user.pk) if other.name == user.name]
         retire_at = now + user.overlap if user.overlap else None
-        database.users.filter(pk__in=earlier).update(standing=Standing.OLD, retire_at=retire_at)
+        database.users.filter(pk__in=earlier).update(standing=RotationState.OLD, retire_at=retire_at)
 
 
 def reconcile() -> None:
@@ -164,7 +166,7 @@ def _reconcile_database(database: Database) -> None:
     if database.deleted_at:
         _recheck_deleted(database, now)
     elif database.state == DeploymentState.READY:
-        settle(database)
+        apply_pending(database)
 
 
 def _recheck_deleted(database: Database, now: datetime) -> None:

@@ -17,7 +17,7 @@ class DeploymentRoutes(TeamViewSet):
     def get_queryset(self) -> QuerySet:
         if getattr(self, "swagger_fake_view", False):
             return super().get_queryset()
-        return shared.with_those_shared(self.user, GenericViewSet.get_queryset(self))
+        return shared.visible_deployments(self.user, GenericViewSet.get_queryset(self))
 
     def check_object_permissions(self, request: Request, obj: Any) -> None:
         if not obj.is_shared:

@@ -20,7 +20,7 @@ FRAMED = Database.objects.select_related("deployment", "plan", "team").prefetch_
 )
 
 
-def to_deletion(database: Database) -> HttpResponse:
+def redirect_to_deletion(database: Database) -> HttpResponse:
     """Redirects to a deleted database's last operation, since old links and events still lead to it."""
     return redirect("provisioning:operation", database.operations.latest("created_at").pk)
 

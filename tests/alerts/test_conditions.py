@@ -337,7 +337,7 @@ def test_a_sample_taken_during_a_restart_and_read_after_it_fires_nothing(scene):
     scene.set(scene.secondary, **DOWN)
     scene.tick()
     scene.clock.shift(2)
-    scene.secondary.record_sighting(MemberRole.SECONDARY, "8.0.23", timezone.now())
+    scene.secondary.record_observation(MemberRole.SECONDARY, "8.0.23", timezone.now())
     plan_restart(scene.secondary, at=None)
     scene.run(6, step=3, sample=False)
     assert not Alert.objects.exists()

@@ -7,7 +7,7 @@ from fleet import usage
 from fleet.rules.cost import Month
 from provisioning.catalogue import plan_edits
 from provisioning.models import Database, Plan, StoragePeak
-from provisioning.resizing.workflows import put_on
+from provisioning.resizing.workflows import switch_plan
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.rows.pages import words
 
@@ -40,7 +40,7 @@ def test_a_month_is_prorated_over_creation_a_change_of_plan_and_deletion(on, tea
     database = make_database(team)
     on(10)
     assert cost() == ("20.00", "90.00")
-    put_on(database, Plan.objects.get(slug="large"))
+    switch_plan(database, Plan.objects.get(slug="large"))
     on(13)
     assert cost() == ("70.00", "370.00")
     Database.objects.update(deleted_at=on(16))
@@ -107,7 +107,7 @@ def test_pages_show_a_team_its_own_usage_and_operators_all(
 def test_statements_take_the_same_queries_however_many_teams(on, db, django_assert_num_queries):
     teams = [Team.objects.create(name=f"t{number}") for number in range(4)]
     for team in teams:
-        put_on(make_database(team), Plan.objects.get(slug="large"))
+        switch_plan(make_database(team), Plan.objects.get(slug="large"))
     month = Month.of(on(16))
     with django_assert_num_queries(6):
         assert [statement.cost for statement in usage.statements(teams, month)] == [250] * 4

@@ -38,7 +38,7 @@ def restore(archive):
             model.objects.all().delete()
             model.objects.bulk_create(archive[model])
         User.objects.bulk_update(archive[User], record.USER_FIELDS)
-    return " ".join(after_restore.distrust_rows())
+    return " ".join(after_restore.cancel_stale_work())
 
 
 def works(token):
@@ -166,7 +166,7 @@ def test_an_owner_readmits_or_removes_the_others(home, team, owner, member, view
 def test_a_damaged_record_is_named_with_the_way_out(home, owner):
     home.access_record.write_text("not a database" * 100)
     with pytest.raises(Refusal, match=r"access\.sqlite3.*delete it"):
-        after_restore.distrust_rows()
+        after_restore.cancel_stale_work()
 
 
 def test_a_record_that_is_older_than_the_archive_raises_nobodys_access(team, member, operator):

@@ -29,7 +29,7 @@ def restore(archive):
         model.objects.all().delete()
         model.objects.bulk_create(rows)
     record.catch_up()
-    after_restore.distrust_rows()
+    after_restore.cancel_stale_work()
 
 
 def allow(users, *addresses):
@@ -84,7 +84,7 @@ def test_a_removal_and_a_rotation_that_mongodb_had_not_confirmed(users, monkeypa
     users.add("app")
     removed = users.add("former")
     with monkeypatch.context() as stalled:
-        stalled.setattr("provisioning.users.sync.settle", lambda database: None)
+        stalled.setattr("provisioning.users.sync.apply_pending", lambda database: None)
         users.remove("former")
         users.post("app/rotate/", 202)
     restore(back_up())

@@ -116,7 +116,7 @@ def test_an_added_member_is_taken_over_but_no_removed_one_and_no_stranger(databa
         started(member, OLD, **{"deployment": str(uuid.uuid4())} if member is stranger else {})
     restore()
     assert [(member.pk, member.should_run) for member in rows(database)[3:]] == [(added.pk, True)]
-    assert set(inventory.strays()) == {str(removed.pk), str(stranger.pk)}
+    assert set(inventory.unknown_member_folders()) == {str(removed.pk), str(stranger.pk)}
 
 
 def test_a_converted_standalone_is_never_started_outside_its_set(database):

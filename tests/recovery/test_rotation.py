@@ -107,7 +107,7 @@ def test_what_a_running_process_stores_late_is_readable_and_is_caught_at_the_nex
         DatabaseUser.objects.update(password="late")
     assert (DatabaseUser.objects.get().password, opened_by(old)) == ("late", 1)
     monkeypatch.setattr(registration, "prepare_home", lambda: None)
-    registration.enter_control_plane({})
+    registration.register_control_plane({})
     assert (DatabaseUser.objects.get().password, opened_by(old), encryption.retired_keys()) == ("late", 0, [])
 
 

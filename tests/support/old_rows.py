@@ -12,4 +12,4 @@ def folder_of(member):
 def restore():
     """In a home that knows every account."""
     record.catch_up()
-    return " ".join([*after_restore.distrust_rows(), *inventory.take_if_due()])
+    return " ".join([*after_restore.cancel_stale_work(), *inventory.take_if_due()])

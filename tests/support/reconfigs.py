@@ -2,7 +2,7 @@
 
 from provisioning.domain.layout import layout_fault
 from provisioning.domain.observation import MemberRole
-from provisioning.membership.rules.reconfig import LEARNER, Vacate
+from provisioning.membership.rules.reconfig import SYNCING_CONFIG, Vacate
 from tests.support.observations import but
 
 
@@ -27,7 +27,7 @@ def applied(seen, address, change):
             return seen
         seen = but(seen, address, role=MemberRole.SECONDARY, writable=False)
         return but(seen, ready[0].address, role=MemberRole.PRIMARY, writable=True)
-    after = but(seen, address, conf=change.conf or LEARNER, is_in_config=change.conf is not None)
+    after = but(seen, address, conf=change.conf or SYNCING_CONFIG, is_in_config=change.conf is not None)
     assert has_majority(after)
     assert confirms_majority_writes(after) or not confirms_majority_writes(seen)
     assert after.primary.is_in_config

@@ -124,7 +124,7 @@ def _described(manifest: Manifest) -> str:
 
 
 def _distrust_rows() -> list[str]:
-    notes = after_restore.distrust_rows()
+    notes = after_restore.cancel_stale_work()
     halted = controls.halt_all(
         "The control plane was restored from a backup. Resume it if it is still wanted."
     )

@@ -44,7 +44,7 @@ class Command(BaseCommand):
         require_right_key()
         preconditions.note_kind_of_sql()
         record.catch_up()
-        registration.enter_control_plane(host_options.given(options))
+        registration.register_control_plane(host_options.given(options))
         for limit in limitations.limits():
             say(f"Note: {limit}")
         _show_first_login()

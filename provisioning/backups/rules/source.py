@@ -15,18 +15,18 @@ def source_of(seen: Observation, out_of_reach: Collection[str] = ()) -> MemberVi
     ready = [m for m in copies if m.role == MemberRole.SECONDARY and not m.why_unsettled]
     return min(
         ready,
-        key=lambda m: (holds_writes(seen, m), not m.conf.hidden, m.conf.votes, m.conf.priority),
+        key=lambda m: (blocks_writes(seen, m), not m.conf.hidden, m.conf.votes, m.conf.priority),
         default=None,
     )
 
 
-def holds_writes(seen: Observation, source: MemberView) -> bool:
+def blocks_writes(seen: Observation, source: MemberView) -> bool:
     """Returns whether w:majority writes wait while `source` is locked."""
     confirming = [m for m in seen.others(source) if not (m.why_unsettled or m.conf.arbiter)]
     return source.leads or not seen.is_majority(confirming)
 
 
-def layout_holds_writes(confs: Sequence[MemberConfig]) -> bool:
+def layout_blocks_writes(confs: Sequence[MemberConfig]) -> bool:
     """Returns whether a backup blocks w:majority writes even when every member is healthy."""
     copies = [conf for conf in confs if not (conf.arbiter or conf.delay)]
     confirming = sum(conf.votes for conf in copies) - min((conf.votes for conf in copies), default=0)

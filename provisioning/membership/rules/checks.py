@@ -107,7 +107,7 @@ def resyncing(seen: Observation, address: str) -> list[Check]:
 
 def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
     if not reconfig.must_resync_in_place(seen, member):
-        return reconfig.reconfigured(seen, member.address, reconfig.LEARNER)
+        return reconfig.reconfigured(seen, member.address, reconfig.SYNCING_CONFIG)
     # It keeps its vote, and soon answers again, but confirms no write.
     emptied = replace(member, role=MemberRole.STARTING, role_seen_by_set=None)
     return replace(seen, members=tuple(emptied if m == member else m for m in seen.members))

@@ -14,7 +14,7 @@ from provisioning.domain.roll import Blocked, Finished
 from provisioning.domain.text import listed
 
 # A member's configuration while it syncs: no majority waits for it, and no driver finds it.
-LEARNER = MemberConfig(priority=0, votes=0, hidden=True)
+SYNCING_CONFIG = MemberConfig(priority=0, votes=0, hidden=True)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def must_resync_in_place(seen: Observation, member: MemberView) -> bool:
 
     MongoDB takes a configuration only once the voters have the writes confirmed under the previous one.
     """
-    others_confirm = _confirms_writes(reconfigured(seen, member.address, LEARNER))
+    others_confirm = _confirms_writes(reconfigured(seen, member.address, SYNCING_CONFIG))
     return bool(member.conf.votes) and not (others_confirm and seen.has_confirmed_in_term)
 
 
@@ -80,12 +80,12 @@ def _next_config(present: MemberConfig | None, wanted: MemberConfig | None) -> M
     if wanted is None or wanted.arbiter:
         return wanted
     if present is None:
-        return LEARNER
+        return SYNCING_CONFIG
     if wanted.votes <= present.votes:
         return wanted
     # Beside an arbiter, MongoDB refuses to give a vote and a priority at once: the member could be elected
     # while it lacks writes that the primary alone has confirmed.
-    return LEARNER if present.delay else replace(wanted, priority=0)
+    return SYNCING_CONFIG if present.delay else replace(wanted, priority=0)
 
 
 def why_behind(member: MemberView) -> str | None:

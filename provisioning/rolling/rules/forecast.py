@@ -29,7 +29,7 @@ class PlannedStep:
 
 
 @dataclass(frozen=True)
-class Pace:
+class Timings:
     restart: float
     discovery: float
 
@@ -39,7 +39,7 @@ def restart_title(member: MemberView, version: str) -> str:
     return f"Restart {role}{member.address} on {version}"
 
 
-def hand_over_title(move: Stepdown) -> str:
+def stepdown_title(move: Stepdown) -> str:
     return f"Step down {move.primary} in favour of {move.successor}"
 
 
@@ -54,7 +54,7 @@ def forecast(
     seen: Observation,
     hops: Sequence[Hop],
     missing: Sequence[str],
-    pace: Pace,
+    pace: Timings,
     backup_seconds: float | None = None,
     descends: bool = False,
 ) -> list[PlannedStep]:
@@ -82,7 +82,7 @@ def forecast(
     return steps
 
 
-def _simulate(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[PlannedStep, Observation]]:
+def _simulate(seen: Observation, version: str, pace: Timings) -> Iterator[tuple[PlannedStep, Observation]]:
     goal = Goal(Spec(version))
     clock, back_at = 0.0, dict[str, float]()
     while isinstance(move := next_move(seen, goal), Restart | Stepdown):
@@ -94,7 +94,7 @@ def _simulate(seen: Observation, version: str, pace: Pace) -> Iterator[tuple[Pla
         else:
             wait = max(0.0, back_at[move.successor] + pace.discovery - clock)
             seconds = wait + COMMAND_SECONDS
-            step = PlannedStep("step_down", hand_over_title(move), version, seconds, move.primary)
+            step = PlannedStep("step_down", stepdown_title(move), version, seconds, move.primary)
         clock += step.seconds
         seen = after_move(seen, move, goal.spec)
         yield step, seen

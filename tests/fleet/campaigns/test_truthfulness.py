@@ -13,7 +13,7 @@ from fleet.campaigns import controls, previews, reports, requests
 from fleet.models import Campaign, Maintenance
 from provisioning.catalogue import version_edits
 from provisioning.models import Deployment, Plan
-from provisioning.resizing.workflows import put_on
+from provisioning.resizing.workflows import switch_plan
 from tests.support.campaigns.scene import NEW, OLD, mail_to
 from tests.support.rows.pages import url, words
 
@@ -129,7 +129,7 @@ def test_the_report_stays_as_it_was_and_every_row_has_a_team(scene):
         *[("sandbox", NEW)] * 2,
     ]
     assert all(row["team"] and row["team_id"] for row in before)
-    put_on(done, Plan.objects.get(slug="large"))
+    switch_plan(done, Plan.objects.get(slug="large"))
     Deployment.objects.update(version="8.3.7")
     assert report(scene) == before
 

@@ -12,7 +12,7 @@ from provisioning.databases import services as databases
 from provisioning.engine import dispatch
 from provisioning.hosts import after_restore
 from provisioning.models import Deployment, Operation
-from provisioning.models.logins import Standing
+from provisioning.models.logins import RotationState
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings
 from tests.support.add_ons import database_of, end_operations, move_member, resource_of, uri_of
@@ -96,12 +96,14 @@ def test_a_new_password_is_pushed_only_once_it_works(add_ons, wait):
     add_on = add_ons.provisioned()
     database = database_of(add_on)
     old = database.users.get()
-    database.users.create(username="app-2", password="new", standing=Standing.NEW, created_at=old.created_at)
+    database.users.create(
+        username="app-2", password="new", standing=RotationState.NEW, created_at=old.created_at
+    )
     record_event(database, "database_user.rotated", "Rotated.")
     wait()
     assert len(add_on.pushes) == 1
-    database.users.update(standing=Standing.CURRENT)
-    database.users.filter(pk=old.pk).update(standing=Standing.OLD)
+    database.users.update(standing=RotationState.CURRENT)
+    database.users.filter(pk=old.pk).update(standing=RotationState.OLD)
     wait(3)
     assert add_on.uri.startswith("mongodb://app-2:new@")
 
@@ -265,7 +267,7 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
     rotated, unchanged = add_ons.provisioned(), add_ons.provisioned()
     rotated.config["MONGODB_URI"] = newer = "mongodb://app.2:unknown@db.invalid"
     wait(60)
-    after_restore.distrust_rows()
+    after_restore.cancel_stale_work()
     resources.review_all()
     for seconds in (1, 2 * DAY):
         wait(seconds)

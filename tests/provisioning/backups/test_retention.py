@@ -85,7 +85,7 @@ def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
 @pytest.mark.parametrize("days", [0.6, 20])
 def test_a_damaged_backup_is_replaced_at_once_and_ends_no_older_one(database, days):
     sound, damaged = make_backup(database, days * DAY), make_backup(database, DAY / 2)
-    policies.note_proof(damaged, is_sound=False)
+    policies.record_restore_test(damaged, is_sound=False)
     assert [base.position for base in capture.bases_of(database)] == [sound.position]
     assert (sound in pruned(database), started()) == (True, [("shop", "backup")])
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from provisioning.backups.rules.source import holds_writes, layout_holds_writes, source_of
+from provisioning.backups.rules.source import blocks_writes, layout_blocks_writes, source_of
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 
@@ -38,7 +38,7 @@ def with_member(seen, address, **changes):
 def test_the_member_that_is_missed_least_is_copied(others, source, pauses):
     seen = healthy(*others)
     assert source_of(seen).address == source
-    assert holds_writes(seen, seen[source]) == layout_holds_writes([m.conf for m in seen.members]) == pauses
+    assert blocks_writes(seen, seen[source]) == layout_blocks_writes([m.conf for m in seen.members]) == pauses
 
 
 def test_a_secondary_that_is_behind_is_passed_over_and_never_for_the_primary():
@@ -50,4 +50,4 @@ def test_a_secondary_that_is_behind_is_passed_over_and_never_for_the_primary():
 @pytest.mark.parametrize("trouble", [{"role": MemberRole.DOWN}, {"lag": 100}])
 def test_with_one_of_three_in_trouble_a_lock_holds_up_writes(trouble):
     seen = with_member(healthy({}, {}), "1", **trouble)
-    assert holds_writes(seen, source_of(seen))
+    assert blocks_writes(seen, source_of(seen))

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.domain.route import Hop, can_go_back, final_fcv, given_up, route
+from provisioning.domain.route import Hop, can_go_back, final_fcv, lost_downgrades, route
 
 CATALOGUE = ["6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7"]
 
@@ -20,13 +20,13 @@ CATALOGUE = ["6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7"]
 def test_a_binary_that_reads_the_data_is_one_hop_away_and_gives_nothing_up(current, fcv, target):
     hops = route(current, fcv, target, CATALOGUE)
     assert hops == [Hop(target)]
-    assert (given_up(fcv, hops), final_fcv(fcv, hops)) == ([], fcv)
+    assert (lost_downgrades(fcv, hops), final_fcv(fcv, hops)) == ([], fcv)
 
 
 def test_several_series_are_crossed_on_the_newest_release_of_each():
     hops = route("6.0.12", "6.0", "8.3.7", [*CATALOGUE, "7.0.9"])
     assert hops == [Hop("7.0.34"), Hop("8.0.23", "7.0"), Hop("8.3.7", "8.0")]
-    assert (given_up("6.0", hops), final_fcv("6.0", hops)) == (["6.0", "7.0"], "8.0")
+    assert (lost_downgrades("6.0", hops), final_fcv("6.0", hops)) == (["6.0", "7.0"], "8.0")
 
 
 def test_a_change_that_was_never_finalized_is_finalized_before_the_next():

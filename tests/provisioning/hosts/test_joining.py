@@ -83,7 +83,7 @@ def test_a_host_keeps_the_address_that_its_members_have(home, team, settings, mo
     make_on(team, [make_agent(1)])
     settings.HOST_ID = "agent1"
     with pytest.raises(Refusal, match=r"known by 10\.0\.0\.1"):
-        registration.enter_control_plane({"address": "127.0.0.1"})
+        registration.register_control_plane({"address": "127.0.0.1"})
 
 
 def test_a_schema_of_another_release_is_refused(db):

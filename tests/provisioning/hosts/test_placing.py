@@ -45,7 +45,7 @@ def test_a_lone_host_takes_databases_without_a_limit_even_if_its_report_is_late(
 def test_a_set_on_loopback_grows_on_loopback_after_its_host_got_an_address(agents, team):
     deployment = make_on(team, [make_control()] * 3).deployment
     control = make_control(address="10.0.0.9")
-    assert placement.beside(deployment, [MemberConfig()]) == [control]
+    assert placement.hosts_for_added_members(deployment, [MemberConfig()]) == [control]
     assert place.free_address(deployment, control).startswith("127.0.0.1:")
 
 
@@ -54,7 +54,7 @@ def test_a_replacement_goes_to_the_zone_that_its_predecessor_leaves(agents, team
     Host.objects.filter(pk="agent3").update(draining_since=timezone.now())
     make_agent(4, zone="a", capacity_mb=64000)
     same_zone = make_agent(5, zone="c", capacity_mb=1024)
-    assert placement.beside(deployment, [MemberConfig()], leaving=2) == [same_zone]
+    assert placement.hosts_for_added_members(deployment, [MemberConfig()], leaving=2) == [same_zone]
 
 
 def test_growing_counts_every_member_on_a_host_and_shrinking_always_fits(agents, team):

@@ -177,9 +177,12 @@ def test_the_clean_up_of_a_failed_create_goes_on_without_a_host_that_is_written_
 def test_the_next_members_host_takes_over_a_sets_chores(agents, team, settings):
     deployment = make_on(team, agents).deployment
     settings.HOST_ID = "agent2"
-    assert (hosts.first_queue(deployment), list(hosts.led_here())) == ("host.agent1", [])
+    assert (hosts.first_queue(deployment), list(hosts.deployments_coordinated_here())) == ("host.agent1", [])
     fall_silent(agents[0])
-    assert (hosts.first_queue(deployment), list(hosts.led_here())) == ("host.agent2", [deployment])
+    assert (hosts.first_queue(deployment), list(hosts.deployments_coordinated_here())) == (
+        "host.agent2",
+        [deployment],
+    )
 
 
 def test_backups_that_wait_for_a_silent_host_take_no_turn_from_others(agents, team, sent):

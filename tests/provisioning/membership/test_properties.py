@@ -11,7 +11,7 @@ from provisioning.domain.observation import Footprint, MemberRole, MemberView
 from provisioning.domain.roll import Finished
 from provisioning.membership.rules import checks
 from provisioning.membership.rules.reconfig import (
-    LEARNER,
+    SYNCING_CONFIG,
     Reconfigure,
     Vacate,
     must_resync_in_place,
@@ -76,7 +76,7 @@ def random_request(seen, random):
         if in_place and not first_failure(found):
             assert has_majority(emptied := but(seen, member.address, role=MemberRole.STARTING))
             assert confirms_majority_writes(emptied) or not confirms_majority_writes(seen)
-        return seen, member.address, member.conf if in_place else LEARNER, found
+        return seen, member.address, member.conf if in_place else SYNCING_CONFIG, found
     if kind == "remove" or member.conf.arbiter:
         return seen, member.address, None, checks.removing(seen, member.address)
     seat = random.choice(DATA_SEATS)

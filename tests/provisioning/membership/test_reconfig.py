@@ -3,7 +3,7 @@ import pytest
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.roll import Blocked, Finished
-from provisioning.membership.rules.reconfig import LEARNER, Reconfigure, Vacate, next_change
+from provisioning.membership.rules.reconfig import SYNCING_CONFIG, Reconfigure, Vacate, next_change
 from tests.support.observations import (
     ARBITER,
     DELAYED,
@@ -22,13 +22,18 @@ from tests.support.observations import (
     [
         (healthy(), "b", VOTER, Finished()),
         (but(healthy(), "c", is_in_config=False), "c", None, Finished()),
-        (but(healthy(), "c", is_in_config=False), "c", VOTER, Reconfigure(LEARNER)),
+        (but(healthy(), "c", is_in_config=False), "c", VOTER, Reconfigure(SYNCING_CONFIG)),
         (but(healthy(VOTER, VOTER, ARBITER), "c", is_in_config=False), "c", ARBITER, Reconfigure(ARBITER)),
-        (healthy(VOTER, ARBITER, LEARNER), "c", PREFERRED, Reconfigure(PASSIVE)),
+        (healthy(VOTER, ARBITER, SYNCING_CONFIG), "c", PREFERRED, Reconfigure(PASSIVE)),
         (healthy(VOTER, ARBITER, PASSIVE), "c", PREFERRED, Reconfigure(PREFERRED)),
-        (but(healthy(VOTER, LEARNER), "b", lag=3), "b", VOTER, Blocked("b is catching up")),
-        (but(healthy(VOTER, LEARNER), "b", role=MemberRole.STARTING), "b", VOTER, Blocked("b is starting")),
-        (healthy(VOTER, DELAYED), "b", VOTER, Reconfigure(LEARNER)),
+        (but(healthy(VOTER, SYNCING_CONFIG), "b", lag=3), "b", VOTER, Blocked("b is catching up")),
+        (
+            but(healthy(VOTER, SYNCING_CONFIG), "b", role=MemberRole.STARTING),
+            "b",
+            VOTER,
+            Blocked("b is starting"),
+        ),
+        (healthy(VOTER, DELAYED), "b", VOTER, Reconfigure(SYNCING_CONFIG)),
         (healthy(), "a", None, Vacate()),
         (healthy(), "a", PASSIVE, Vacate()),
         (healthy(PREFERRED, VOTER, VOTER), "a", None, Reconfigure(VOTER)),
@@ -46,7 +51,7 @@ def test_a_voter_that_dies_midway_holds_up_the_removal_of_another():
 
 
 def test_an_undo_gives_the_vote_back_to_a_member_that_is_behind():
-    seen = but(healthy(VOTER, VOTER, LEARNER), "c", role=MemberRole.RECOVERING)
+    seen = but(healthy(VOTER, VOTER, SYNCING_CONFIG), "c", role=MemberRole.RECOVERING)
     assert next_change(seen, "c", PASSIVE, restoring=True) == Reconfigure(PASSIVE)
 
 
@@ -56,8 +61,8 @@ def test_an_undo_gives_the_vote_back_to_a_member_that_is_behind():
         (PREFERRED, {"hidden": True}, MemberConfig(priority=0, hidden=True)),
         (PREFERRED, {"votes": 0}, NON_VOTER),
         (PREFERRED, {"secondaryDelaySecs": 60}, MemberConfig(priority=0, votes=0, delay=60)),
-        (DELAYED, {"secondaryDelaySecs": 0}, LEARNER),
-        (LEARNER, {"hidden": False, "votes": 1}, PASSIVE),
+        (DELAYED, {"secondaryDelaySecs": 0}, SYNCING_CONFIG),
+        (SYNCING_CONFIG, {"hidden": False, "votes": 1}, PASSIVE),
         (PASSIVE, {"priority": 2}, PREFERRED),
     ],
 )

@@ -93,7 +93,7 @@ def ages(stretches):
 
 @pytest.mark.parametrize(("damaged", "good_until"), [(5, 6), (2, 4)])
 def test_oplog_that_cannot_be_replayed_is_a_gap_until_the_next_backup(database, backup, damaged, good_until):
-    policies.note_unreplayable(backup, int((timezone.now() - damaged * HOUR).timestamp()))
+    policies.mark_unreplayable(backup, int((timezone.now() - damaged * HOUR).timestamp()))
     window = backups.window_of(database)
     assert (ages(window.restorable), ages(window.holes)) == ([(9, good_until)], [(good_until, None)])
     assert BackupPolicy.objects.get().next_backup_at == timezone.now()
@@ -145,7 +145,7 @@ def test_a_standalone_is_not_said_to_capture_its_oplog_but_will_as_a_set(api_as,
 
 def test_the_proof_goes_with_the_backup_that_was_proven(browse_as, owner, database, backup):
     client = browse_as(owner)
-    policies.note_proof(backup, is_sound=True)
+    policies.record_restore_test(backup, is_sound=True)
     assert "Last proven restorable now" in words(client.get(url("backups", database)))
     client.post(url("delete_backup", backup))
     assert "Last proven restorable No backup that is kept" in words(client.get(url("backups", database)))

@@ -1,8 +1,8 @@
 from provisioning.domain.route import Hop
-from provisioning.rolling.rules.forecast import Pace, forecast
+from provisioning.rolling.rules.forecast import Timings, forecast
 from tests.support.observations import DELAYED, PREFERRED, VOTER, down, healthy, standalone
 
-PACE = Pace(restart=3, discovery=11)
+PACE = Timings(restart=3, discovery=11)
 
 
 def outline(steps):

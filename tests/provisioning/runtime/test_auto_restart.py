@@ -7,7 +7,7 @@ import pytest
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Database, Member
 from provisioning.runtime import members
-from provisioning.runtime.auto_restart import BACKOFF, keep_members_running, return_forgotten_loans
+from provisioning.runtime.auto_restart import BACKOFF, keep_members_running, release_leftover_loans
 from tests.support.databases import STARTING
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.sabotage import sabotaged
@@ -78,7 +78,7 @@ def test_forgotten_loans_are_returned_in_a_set_that_has_no_member_0(team):
     deployment = make_database(team).deployment
     deployment.members.filter(number=0).delete()
     deployment.loans.create(kind="freeze", details={"addresses": []})
-    return_forgotten_loans()
+    release_leftover_loans()
     assert not deployment.loans.exists()
 
 

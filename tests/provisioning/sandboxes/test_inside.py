@@ -21,7 +21,7 @@ from provisioning.engine import runner
 from provisioning.engine.outcomes import Wait
 from provisioning.limits import restrictions
 from provisioning.models import Database, Deployment, Member, Version
-from provisioning.models.logins import Standing
+from provisioning.models.logins import RotationState
 from provisioning.runtime.members import server_of
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
@@ -267,10 +267,10 @@ def test_an_attempt_that_outlasts_the_delete_leaves_no_user_and_no_role(make, se
         ensure(*arguments)
 
     (sandbox, _), ensure = make("old"), login_driver.ensure
-    sandbox.users.create(username="late", password="secret", rights=rights, standing=Standing.NEW)
+    sandbox.users.create(username="late", password="secret", rights=rights, standing=RotationState.NEW)
     monkeypatch.setattr(login_driver, "ensure", ensure_late)
     monkeypatch.setattr(sync, "ATTEMPT_SECONDS", 120)
-    sync.settle(sandbox)
+    sync.apply_pending(sandbox)
     assert f"{sandbox.namespace}.customer" not in left()[1]
     tend_after(minutes=1)
     assert (left(), sandbox.removed_users.count()) == ([[], []], 0)

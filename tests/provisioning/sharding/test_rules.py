@@ -8,7 +8,7 @@ from provisioning.domain import checks, cluster
 from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.roll import Blocked, Finished, Goal, Restart, Stepdown, next_move
 from provisioning.domain.route import Hop
-from provisioning.rolling.rules.forecast import Pace, after_move, forecast
+from provisioning.rolling.rules.forecast import Timings, after_move, forecast
 from tests.support.observations import NEW, OLD, VOTER, but, down, healthy
 
 
@@ -97,7 +97,7 @@ def test_a_raise_that_one_shard_has_not_finished_fails_the_check():
 
 
 def test_the_plan_begins_and_ends_with_the_balancer_and_goes_down_from_the_routers():
-    steps = forecast(whole(), [Hop(OLD.version)], [], Pace(1, 11), descends=True)
+    steps = forecast(whole(), [Hop(OLD.version)], [], Timings(1, 11), descends=True)
     assert [step.name for step in (*steps[:2], steps[-1])] == ["check", "balancer", "balancer"]
     assert [(step.member, step.seconds) for step in steps[2:4]] == [("routers.a", 1), ("routers.b", 12)]
     assert steps[-2].member == "config.a"

@@ -229,13 +229,13 @@ def test_a_public_certificate_needs_no_file_so_members_stay_on_such_hosts(
     (tmp_path / "system.pem").write_text(PKI.root.pem)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
     other = make_agent(1)
-    assert placement.beside(secured.deployment, [MemberConfig()]) == [other]
+    assert placement.hosts_for_added_members(secured.deployment, [MemberConfig()]) == [other]
     ask(PKI.leaf("10.0.0.5")), renewal.reconcile(), ask("activate")
     assert connection_uri(secured).endswith("&tls=true")
-    assert placement.beside(secured.deployment, [MemberConfig()]) == [make_host()]
+    assert placement.hosts_for_added_members(secured.deployment, [MemberConfig()]) == [make_host()]
     Host.objects.filter(is_agent=False).update(draining_since=timezone.now())
     with pytest.raises(Conflict, match="publicly trusted"):
-        placement.beside(secured.deployment, [MemberConfig()])
+        placement.hosts_for_added_members(secured.deployment, [MemberConfig()])
     assert ask("issue")["staged"]["source"] == "installation"
     assert connection_uri(secured).endswith("changeover-ca.pem")
 

@@ -30,21 +30,21 @@ def whole(leaf):
     return leaf.pem + CHAIN + leaf.key
 
 
-@pytest.mark.parametrize(("start", "end"), list(permutations(tls.LADDER, 2)))
+@pytest.mark.parametrize(("start", "end"), list(permutations(tls.MODES_IN_ORDER, 2)))
 def test_members_and_the_control_plane_understand_each_other_all_the_way(start, end):
     takes = {"off": {False}, "accepted": {False, True}, "optional": {False, True}, "required": {True}}
-    modes = [start, *tls.way(start, end, is_lone=False)]
+    modes = [start, *tls.modes_between(start, end, is_lone=False)]
     assert modes[-1] == end
     for one, other in pairwise(modes):
-        assert {tls.is_spoken(one), tls.is_spoken(other)} <= takes[one] & takes[other]
+        assert {tls.connects_with_tls(one), tls.connects_with_tls(other)} <= takes[one] & takes[other]
     if end != "accepted":
-        for stored, following in pairwise([start, *tls.way(start, end, is_lone=True)]):
-            assert tls.is_spoken(stored) in takes[following]
+        for stored, following in pairwise([start, *tls.modes_between(start, end, is_lone=True)]):
+            assert tls.connects_with_tls(stored) in takes[following]
 
 
 def test_a_process_from_before_tls_still_meets_its_spec_and_each_mode_needs_a_restart():
     assert Spec("7.0.34").stamp.digest == "3f0c35e5924a"
-    assert len({Spec("7.0.34", tls=mode).stamp for mode in tls.LADDER}) == 4
+    assert len({Spec("7.0.34", tls=mode).stamp for mode in tls.MODES_IN_ORDER}) == 4
 
 
 def test_only_scratch_servers_and_others_servers_are_reached_without_a_deployments_access():

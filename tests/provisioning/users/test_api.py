@@ -6,7 +6,7 @@ from pymongo.uri_parser import parse_uri
 
 from controlplane.accounts.models import Event
 from provisioning.models import DatabaseUser, Deployment
-from provisioning.models.logins import Standing
+from provisioning.models.logins import RotationState
 from provisioning.runtime import jobs
 from provisioning.users import sync
 from provisioning.users.services import MAX_USERS
@@ -30,7 +30,9 @@ ACTIONS = [("rotate_password", "app"), ("retire_password", "reports"), ("remove_
 @pytest.fixture
 def database(team):
     database = make_database(team)
-    database.users.create(username="reports", password="old-secret", rights="read", standing=Standing.OLD)
+    database.users.create(
+        username="reports", password="old-secret", rights="read", standing=RotationState.OLD
+    )
     database.users.create(username="reports.2", password="new-secret", rights="read")
     return database
 

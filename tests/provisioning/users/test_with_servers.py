@@ -123,7 +123,7 @@ def test_a_name_that_is_added_again_inherits_nothing_from_an_unfinished_removal(
     users.add("app")
     first = users.add("reports")
     with monkeypatch.context() as patch:
-        patch.setattr(sync, "settle", lambda database: None)
+        patch.setattr(sync, "apply_pending", lambda database: None)
         assert (users.remove("reports"), users.states["reports"]) == (202, "removing")
     second = users.add("reports", "read")
     tend_after(minutes=1)
