@@ -180,6 +180,11 @@ class Operation(models.Model):
         return self.pause_requested and not self.is_finished
 
     @property
+    def awaiting(self) -> str | None:
+        """The API's name for the action that it asks a person for, such as `cut_over`."""
+        return self.asks.lower().replace(" ", "_") or None
+
+    @property
     def can_approve(self) -> bool:
         return bool(self.asks) and not (self.is_approved or self.cancel_requested)
 

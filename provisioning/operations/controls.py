@@ -77,12 +77,12 @@ def cancel(user: User, operation: Operation) -> Operation:
 def approve(user: User, operation: Operation, action: str) -> Operation:
     """Answers an operation's `Ask`. `action` is what the person saw, so a late click approves no other."""
     operation = _locked(operation)
-    if operation.asks != action or operation.cancel_requested or not action:
+    if operation.awaiting != action or operation.cancel_requested:
         raise _refusal(operation, "approve")
     if not operation.is_approved:
         operation.is_approved = True
         operation.save(update_fields=["is_approved"])
-        record_event(operation, "operation.approved", f"{operation.title}: {action}.", user)
+        record_event(operation, "operation.approved", f"{operation.title}: {operation.asks}.", user)
         _wake_if_awaiting_approval(operation)
     return operation
 

@@ -4,6 +4,7 @@ from rest_framework import serializers
 
 from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
+from provisioning.engine.memory import Memory
 from provisioning.models import Database, Deployment, Member, Operation, OperationKind, TimelineEntry
 
 
@@ -120,6 +121,10 @@ class OperationSerializer(serializers.ModelSerializer):
         help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
     )
     requested_by = serializers.EmailField(source="requested_by.email", allow_null=True)
+    is_rolling_back = serializers.SerializerMethodField()
+    awaiting = serializers.CharField(
+        allow_null=True, help_text="The action that it waits for a person to approve."
+    )
     steps = StepSerializer(many=True)
     checks = CheckSerializer(many=True)
     impact = ImpactSerializer(allow_null=True)
@@ -128,6 +133,10 @@ class OperationSerializer(serializers.ModelSerializer):
         model = Operation
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
-            *("pause_requested", "cancel_requested", "asks", "steps", "checks", "impact", "result", "parent"),
+            *("pause_requested", "cancel_requested", "is_rolling_back", "awaiting"),
+            *("steps", "checks", "impact", "result", "parent"),
             *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]
+
+    def get_is_rolling_back(self, operation: Operation) -> bool:
+        return not operation.is_finished and Memory.of(operation).is_rolling_back

@@ -200,10 +200,12 @@ def test_an_approval_wakes_the_step_lasts_across_hosts_and_serves_no_later_step(
     asking, api_as, member, viewer
 ):
     url = f"/api/v1/operations/{asking.pk}/approve/"
-    assert api_as(viewer).post(url, {"action": "Cut over"}, format="json").status_code == 403
-    refused = api_as(member).post(url, {"action": "Go ahead anyway"}, format="json")
+    shown = api_as(viewer).get(f"/api/v1/operations/{asking.pk}/").json()
+    assert (shown["awaiting"], shown["is_rolling_back"]) == ("cut_over", False)
+    assert api_as(viewer).post(url, {"action": "cut_over"}, format="json").status_code == 403
+    refused = api_as(member).post(url, {"action": "go_ahead_anyway"}, format="json")
     assert refused.json()["code"] == "cannot_approve"
-    assert api_as(member).post(url, {"action": "Cut over"}, format="json").status_code == 202
+    assert api_as(member).post(url, {"action": "cut_over"}, format="json").status_code == 202
 
     advanced(asking, ["operations", "host.b"])
     assert (len(Memory.of(asking).frames[0].tasks), asking.is_approved, asking.asks) == (1, False, "Cut over")
@@ -211,7 +213,7 @@ def test_an_approval_wakes_the_step_lasts_across_hosts_and_serves_no_later_step(
 
 def test_the_page_offers_the_approval_and_a_cancel_is_heard_at_once(asking, browse_as, member):
     client, page = browse_as(member), f"/operations/{asking.pk}/"
-    assert ">Cut over</button>" in client.get(page).text
+    assert 'value="cut_over">Cut over</button>' in client.get(page).text
     client.post(f"{page}cancel/")
     assert advanced(asking).state == "cancelled"
     assert ">Cut over</button>" not in client.get(page).text
