@@ -28,6 +28,8 @@ TITLES = {
     "index_builds": "Index builds",
     "majority": "A majority at every step",
     "write_pause": "Writes carry on",
+    "drivers": "Applications' drivers",
+    "features": "Features that the new version changes",
 }
 # Titles of the checks that only membership changes have.
 MEMBERSHIP_TITLES = {

@@ -117,6 +117,7 @@ def _worst_of_each(checks: list[Check]) -> list[Check]:
     return [
         min((check for check in checks if check.name == name), key=lambda c: WORST_FIRST.index(c.result))
         for name in TITLES
+        if any(check.name == name for check in checks)
     ]
 
 
