@@ -70,4 +70,4 @@ def rows_answer(monkeypatch):
     monkeypatch.setattr(members, "observe", observe)
     monkeypatch.setattr(previews.hosts, "hosts_of", lambda deployment: [None])
     monkeypatch.setattr(previews.hosts, "is_installed", lambda version: True)
-    monkeypatch.setattr(previews, "_ask", lambda *_: host_checks)
+    monkeypatch.setattr(previews, "_checks_on_host", lambda *_: host_checks)
