@@ -60,7 +60,7 @@ def stage(shipped, owner, team, settings, tmp_path, monkeypatch, heroku, mailbox
     monkeypatch.setattr(members, "member_user", lambda: ME)
     # There are no workers to tell or to ask.
     monkeypatch.setattr("provisioning.engine.dispatch.send", lambda *_, **__: None)
-    monkeypatch.setattr("provisioning.tls.services._ask", lambda *_: [])
+    monkeypatch.setattr("provisioning.tls.services._clients_on_host", lambda *_: [])
     owner.is_operator = True
     owner.save()
     return lambda state, servers: state(owner, team, servers)
