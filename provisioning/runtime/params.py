@@ -26,7 +26,8 @@ class Dependent(Params):
     after: UUID | None = None
 
 
-class BackupSource(Dependent):
+class BackupSource(Params):
     """The backup that an operation reads: one that is stored, or the one that the operation `after` takes."""
 
     backup: UUID | None = None
+    after: UUID | None = None
