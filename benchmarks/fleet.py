@@ -64,6 +64,7 @@ def main(sizes, repeats):
         stack.callback(shutil.rmtree, home)
         redis = stack.enter_context(redis_server())
         os.environ |= {"CHANGEOVER_HOME": home, "DATABASE_URL": sql.url, "REDIS_URL": redis.url}
+        os.environ["CHANGEOVER_RELEASES_URL"] = ""
         os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
         subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], check=True)
         django.setup()

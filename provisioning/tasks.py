@@ -9,6 +9,7 @@ from pymongo.errors import PyMongoError
 from controlplane.concurrency import HostLock, Limit
 from controlplane.workers import Per, task
 from provisioning.backups import capture, retention, schedule
+from provisioning.catalogue import build_trials, default_version, feed, version_edits
 from provisioning.databases import deletion
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
@@ -114,6 +115,27 @@ def enforce_quotas(only_recent: bool = False) -> None:
 def reconcile_users() -> None:
     sync.reconcile()
     user_inventory.reconcile()
+
+
+@task(
+    "provisioning.tasks.check_releases",
+    "operations",
+    every=60,
+    at_start=True,
+    limit=HostLock("releases"),
+    retry_after=2,
+)
+def check_releases() -> None:
+    feed.check_if_due()
+    # Hosts come and go between checks. Asking first spares the catalogue a lock every minute.
+    if default_version.replacement():
+        version_edits.update_default()
+
+
+@task("provisioning.tasks.try_builds", "operations", every=60, per=Per.HOST, limit=HostLock("builds"))
+def try_builds() -> None:
+    if build_trials.advance():
+        dispatch.send("try_builds", hosts.own_queue(), after=2)
 
 
 @task("provisioning.tasks.check_host", "operations", answers=True, limit=_dry_runs, retry_after=0.5)

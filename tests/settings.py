@@ -16,6 +16,8 @@ for name in (
     os.environ.pop(name, None)
 # A call to an empty address fails before it connects, and no process starts with one and the add-on on.
 os.environ["CHANGEOVER_HEROKU_API_URL"] = os.environ["CHANGEOVER_HEROKU_TOKEN_URL"] = ""
+# Off, here and in every process that inherits this environment. A test that wants a feed serves its own.
+os.environ["CHANGEOVER_RELEASES_URL"] = ""
 # See tests/support/sql.py.
 os.environ["DATABASE_URL"] = os.environ.get("TEST_POSTGRESQL_URL", "")
 

@@ -78,6 +78,9 @@ def furnish(host):
     request = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=tests -addext subjectAltName=DNS:{NAME}"
     subprocess.run([*request.split(), "-out", chain, "-keyout", key], check=True, capture_output=True)
     shutil.copy(chain, trusted / "tests.crt")
+    # The host gets an address, and would otherwise read MongoDB's own release feed.
+    (overrides := host.root / "etc/systemd/system/changeover.service.d").mkdir(parents=True, exist_ok=True)
+    (overrides / "tests.conf").write_text("[Service]\nEnvironment=CHANGEOVER_RELEASES_URL=\n")
     link_programs(home := host.root.with_name("home"), ["7.0.34", "8.0.23"], redis=False)
     host.binds = [f"--bind={home}:/var/lib/changeover", f"--bind-ro={home}", f"--bind-ro={CACHE.programs}"]
 
@@ -128,6 +131,11 @@ def test_the_steps_end_in_a_clean_check_and_the_processes_asked_for(site):
     # With their master.
     assert len(site.pids(r"\x00gunicorn\x00")) == 3
     assert "NOAUTH" in site.host.run("redis-cli --tls --cacert /etc/redis/tls.pem ping")
+
+
+def test_the_release_feed_of_mongodb_is_not_called(site):
+    feed = site.api.get("release-feed/").json()
+    assert (feed["schedule"], feed["checked_at"]) == ("off", None)
 
 
 def test_members_together_get_ten_times_the_cpu_share_of_a_service(site):

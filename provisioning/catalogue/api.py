@@ -8,19 +8,26 @@ from rest_framework.routers import SimpleRouter
 
 from controlplane.accounts.viewsets import CatalogueViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from provisioning.catalogue import version_edits
-from provisioning.models.catalogue import Channel, Source, Version
+from provisioning.catalogue import feed_api, version_edits
+from provisioning.models.catalogue import Channel, FeedRelease, Source, Version
 from provisioning.web.api_actions import validated
+from provisioning.web.responses import SupportFields
 
 ORIGIN = ["url", "sha256", "folder"]
 
 
-class VersionSerializer(serializers.ModelSerializer):
+class VersionSerializer(SupportFields):
     """Only operators see `url`, `sha256` and `folder`."""
+
+    systems = serializers.SerializerMethodField(help_text="Those that have an official build of it.")
 
     class Meta:
         model = Version
-        fields = ["version", "channel", "is_default", "warning", "source", *ORIGIN]
+        fields = ["version", "channel", "is_default", "is_pinned", "warning", "source", *ORIGIN]
+        fields += ["systems", *SupportFields.NAMES]
+
+    def get_systems(self, row: Version) -> list[str]:
+        return sorted(FeedRelease.builds_of(row.version)) if row.source == Source.OFFICIAL else []
 
     def to_representation(self, instance: Version) -> dict[str, Any]:
         hidden = [] if self.context["request"].user.is_operator else ORIGIN
@@ -36,6 +43,7 @@ def _optional_text(help_text: str, max_length: int = 1000) -> serializers.CharFi
 class VersionEditSerializer(StrictSerializer):
     channel = serializers.ChoiceField(Channel.choices, required=False)
     is_default = serializers.BooleanField(required=False)
+    is_pinned = serializers.BooleanField(required=False, help_text="Keeps the default from newer patches.")
     warning = _optional_text("Shown to whoever chooses it; for a withdrawn version, the reason.", 300)
     url = _optional_text("A tarball's address.")
     sha256 = _optional_text("The tarball's checksum. A line of a .sha256 file will do.")
@@ -84,4 +92,4 @@ class VersionViewSet(CatalogueViewSet):
 
 router = SimpleRouter()
 router.register("versions", VersionViewSet)
-urlpatterns = router.urls
+urlpatterns = [*router.urls, *feed_api.urlpatterns]

@@ -16,6 +16,7 @@ from provisioning.models.catalogue import Source
 
 NEEDS: dict[str, tuple[str, ...]] = {
     Source.CONDA_FORGE: (),
+    Source.OFFICIAL: (),
     Source.TARBALL: ("url", "sha256"),
     Source.FOLDER: ("folder",),
 }
@@ -51,6 +52,8 @@ def _implied_source(given: dict[str, str]) -> str | None:
 
 
 def _named(source: str) -> str:
+    if source == Source.OFFICIAL:
+        return "the release feed"
     return source if source == Source.CONDA_FORGE else f"a {source}"
 
 

@@ -1,5 +1,7 @@
 """The operators' pages for the catalogue of versions."""
 
+from typing import Any
+
 from django import forms
 from django.contrib import messages
 from django.forms.models import model_to_dict
@@ -11,8 +13,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.models import User
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
-from provisioning.catalogue import version_edits
-from provisioning.models.catalogue import Channel, Version
+from provisioning.catalogue import feed, version_edits
+from provisioning.models.catalogue import Channel, FeedRelease, Source, Version
 from provisioning.runtime import hosts
 from provisioning.web.live import render_live
 
@@ -24,6 +26,9 @@ class VersionForm(forms.Form):
         required=False,
         help_text="Shown to whoever chooses this version. If it is withdrawn, this is the reason given.",
     )
+    is_official = forms.BooleanField(
+        label="Official build", required=False, help_text="From the release feed, for each host's system."
+    )
     url = forms.CharField(label="Tarball URL", max_length=1000, required=False)
     sha256 = forms.CharField(
         label="Tarball SHA-256",
@@ -33,6 +38,16 @@ class VersionForm(forms.Form):
     )
     folder = forms.CharField(
         max_length=1000, required=False, help_text="A folder on the host that holds bin/mongod or mongod."
+    )
+
+    def clean(self) -> dict[str, Any]:
+        fields = self.cleaned_data
+        return fields | {"source": Source.OFFICIAL} if fields.pop("is_official", False) else fields
+
+
+class DefaultVersionForm(VersionForm):
+    is_pinned = forms.BooleanField(
+        label="Pinned", required=False, help_text="New databases keep getting it when a newer patch comes."
     )
 
 
@@ -53,19 +68,22 @@ def versions(request: HttpRequest) -> HttpResponse:
             return redirect("provisioning:versions")
     running = version_edits.running()
     rows = [_described(row, running) for row in Version.objects.reverse()]
-    return render_live(request, "provisioning/catalogue/versions.html", {"rows": rows, "form": form})
+    context = {"rows": rows, "form": form, "feed": feed.status()}
+    return render_live(request, "provisioning/catalogue/versions.html", context)
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def edit(request: HttpRequest, version: str) -> HttpResponse:
     user, row = _operator(request), version_edits.entry(version)
-    form = VersionForm(posted(request), initial=model_to_dict(row))
+    initial = model_to_dict(row) | {"is_official": row.source == Source.OFFICIAL}
+    form = (DefaultVersionForm if row.is_default else VersionForm)(posted(request), initial=initial)
     if form.is_valid():
         with refusals_in(form):
             version_edits.edit_version(user, version, **form.cleaned_data)
             messages.success(request, f"Saved {row}.")
             return redirect("provisioning:versions")
-    context = _described(row, version_edits.running()) | {"form": form}
+    systems = sorted(FeedRelease.builds_of(row.version))
+    context = _described(row, version_edits.running()) | {"form": form, "systems": systems}
     return render(request, "provisioning/catalogue/version.html", context)
 
 
@@ -82,6 +100,13 @@ def delete(request: HttpRequest, version: str) -> HttpResponse:
     with refusals_as_messages(request):
         version_edits.delete_version(user_of(request), version)
         messages.success(request, f"Deleted {version}.")
+    return redirect("provisioning:versions")
+
+
+@require_POST
+def check_releases(request: HttpRequest) -> HttpResponse:
+    with refusals_as_messages(request):
+        feed.request_check(user_of(request))
     return redirect("provisioning:versions")
 
 
@@ -103,6 +128,7 @@ def _described(row: Version, running: dict[str, int]) -> dict[str, object]:
 
 urlpatterns = [
     path("versions/", versions, name="versions"),
+    path("release-feed/check/", check_releases, name="check_releases"),
     path("versions/<version>/", edit, name="version"),
     path("versions/<version>/default/", make_default, name="version-default"),
     path("versions/<version>/delete/", delete, name="version-delete"),

@@ -13,7 +13,8 @@ from controlplane.accounts.models import Event
 from controlplane.keys import Keys
 from controlplane.schema_state import is_migrated
 from controlplane.state import tables
-from provisioning.doctor.findings import Caution, Fault, Findings
+from provisioning.catalogue import feed
+from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
 from provisioning.drivers.connections import listens
@@ -77,6 +78,20 @@ def address() -> Findings:
         socket.create_server((host.address, 0)).close()
     except OSError:
         yield Fault(f"Members cannot listen on {host.address}.", "Give this machine that address again.")
+
+
+def releases() -> Findings:
+    """Checks how the release feed was last read, without calling it."""
+    if settings.IS_AGENT or not Host.objects.addressed().exists():
+        yield NotChecked("That is the control plane's." if settings.IS_AGENT else "No host has an address.")
+        return
+    status = feed.status()
+    if status.schedule == "off":
+        yield Caution("The catalogue learns of no security patch.", "Unset CHANGEOVER_RELEASES_URL.")
+    elif status.error:
+        yield Caution(status.error, "Check CHANGEOVER_RELEASES_URL, and the way to that server.")
+    for note in status.notes:
+        yield Caution(note, "See the Versions page.")
 
 
 def members() -> Findings:

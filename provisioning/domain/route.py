@@ -17,28 +17,47 @@ class Hop:
 
 
 def route(current: str, fcv: str, target: str, stable_versions: Sequence[str]) -> list[Hop]:
-    wanted, held = Series.of(target), Series.of(fcv)
-    if wanted.reads(held):
+    """Returns the hops of a change, on the paths that MongoDB's manual supports.
+
+    That is fewer than start. Every upgrade begins at the FCV of the running series, though 9.0 would also
+    start on the data of an 8.3 that is still at 8.0. A downgrade leads only to the FCV's own series.
+    """
+    running, wanted, held = Series.of(current), Series.of(target), Series.of(fcv)
+    if wanted in (running, held):
         return [Hop(target)]
-    if wanted < Series.of(current):
-        raise Refusal(
-            "no_way_back",
-            f"{target} cannot read this data, which is at compatibility version {fcv}: it was created on "
-            f"{fcv} or finalized there. To use {wanted}, clone the database to it.",
-            field="version",
-        )
+    if wanted < running:
+        raise _no_way_back(target, held)
+    if wanted.is_atlas_only and not running.is_atlas_only:
+        cause = f"MongoDB supports the rapid release {wanted} only on Atlas."
+        raise Refusal("no_route", f"{cause} Choose a version of another series.", field="version")
     hops: list[Hop] = []
     while current != target:
         running = Series.of(current)
         current = target if wanted.reads(running) else _next_intermediate(running, target, stable_versions)
-        hops.append(Hop(current, None if Series.of(current).reads(held) else str(running)))
-        held = running if hops[-1].raise_fcv else held
+        hops.append(Hop(current, None if held == running else str(running)))
+        held = running
     return hops
 
 
+def _no_way_back(target: str, fcv: Series) -> Refusal:
+    wanted = Series.of(target)
+    if wanted.reads(fcv):
+        cause = f"At compatibility version {fcv}, MongoDB supports a downgrade only to {fcv}."
+    else:
+        cause = (
+            f"{target} cannot read this data, which is at compatibility version {fcv}: it was created on "
+            f"{fcv} or finalized there."
+        )
+    return Refusal("no_way_back", f"{cause} To use {wanted}, clone the database to it.", field="version")
+
+
 def _next_intermediate(running: Series, target: str, candidates: Sequence[str]) -> str:
-    between = [version for version in candidates if running < Series.of(version) < Series.of(target)]
-    if reachable := [version for version in between if Series.of(version).reads(running)]:
+    def is_next(series: Series) -> bool:
+        # One that already runs a rapid release may have no other way out.
+        is_allowed = running.is_atlas_only or not series.is_atlas_only
+        return is_allowed and running < series < Series.of(target) and series.reads(running)
+
+    if reachable := [version for version in candidates if is_next(Series.of(version))]:
         return max(reachable, key=sort_key)
     raise Refusal(
         "no_route",
@@ -60,4 +79,5 @@ def lost_downgrades(fcv: str, hops: Sequence[Hop]) -> list[str]:
 def can_go_back(current: str, fcv: str, previous: str) -> bool:
     if not (previous and fcv):
         return False
-    return sort_key(previous) < sort_key(current) and Series.of(previous).reads(Series.of(fcv))
+    is_supported = Series.of(previous) in (Series.of(current), Series.of(fcv))
+    return sort_key(previous) < sort_key(current) and is_supported

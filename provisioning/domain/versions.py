@@ -25,6 +25,11 @@ class Series:
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"
 
+    @property
+    def is_atlas_only(self) -> bool:
+        """Whether it is a rapid release. Minor releases are supported on one's own servers from 8.2 on."""
+        return self.minor > 0 and self < Series(8, 2)
+
     def reads(self, fcv: "Series") -> bool:
         """Whether a binary of this series starts on data at that FCV. Otherwise it exits with 62."""
         if self.minor == 0:
@@ -32,11 +37,18 @@ class Series:
         return fcv in (self, Series(self.major, 0), Series(self.major, self.minor - 1))
 
 
+OLDEST, NEWEST_KNOWN = Series(6, 0), Series(9, 0)
+
+
 def tidy(typed: str) -> str | None:
     """Normalizes `v8.0.23`, `MongoDB 8.0` and the like to a release or series. None if it is neither."""
     text = bare(unicodedata.normalize("NFKC", typed)).lower()
     text = re.sub(r"^(?:(?:mongodb|db|version)\s*)*[vr]?|\.x$|[.,;]$", "", text)
     return text if _NUMBER.fullmatch(text) else None
+
+
+def without_zeros(version: str) -> str:
+    return re.sub(r"(?<!\d)0+(?=\d)", "", version)
 
 
 def is_release(version: str) -> bool:

@@ -1,11 +1,9 @@
-"""Installs one release of MongoDB: from conda-forge, a tarball or a folder."""
+"""Installs one release of MongoDB: from conda-forge, the release feed, a tarball or a folder."""
 
 import hashlib
 import os
-import platform
 import shutil
 import sys
-import tarfile
 import tempfile
 import threading
 import time
@@ -21,13 +19,23 @@ from controlplane import conda
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.domain.sizes import MEGABYTE
+from provisioning.domain.versions import Series
+from provisioning.drivers import tarballs
 from provisioning.drivers.jobs import Job
-from provisioning.drivers.programs import InstallArgs, InstallProgress, Release, build_of, mongod_in
+from provisioning.drivers.programs import (
+    InstallArgs,
+    InstallProgress,
+    Release,
+    build_of,
+    mongod_in,
+    this_system,
+)
 
 DEADLINE_SECONDS = 25 * 60
 MAX_TARBALL_MB = 1024
-MAX_UNPACKED_MB = 4096
-MAX_ENTRIES = 10_000
+# conda-forge's builds of these have MongoDB's own collation library, so they can share a replica set with
+# official ones. Its 6.0 and 7.0 have another, and abort on a collation that an official primary has made.
+SAME_ICU = (Series(8, 0), Series(8, 3))
 
 Report = Callable[[str], None]
 
@@ -58,7 +66,12 @@ def _time_out(job: Job) -> None:
 
 
 def install_now(home: Home, release: Release, report: Report) -> None:
-    fill = {"conda-forge": _from_conda_forge, "tarball": _from_tarball, "folder": _from_folder}
+    fill = {
+        "conda-forge": _from_conda_forge,
+        "official": _from_official,
+        "tarball": _from_tarball,
+        "folder": _from_folder,
+    }
     build_of(home, release).install(partial(fill[release.source], home, release, report))
 
 
@@ -67,18 +80,22 @@ def _from_conda_forge(home: Home, release: Release, report: Report, target: Path
     conda.install(f"mongodb=={release.version.replace('-', '')}", target, home.downloads, report)
 
 
-def require_safe_unpacking() -> None:
-    if not hasattr(tarfile, "data_filter"):
-        raise Refusal(
-            "python_too_old",
-            f"Python {platform.python_version()} cannot unpack a tarball safely. Run Changeover on "
-            "Python 3.11.4 or later, or unpack the tarball yourself and add its folder.",
-            field="url",
-        )
+def _from_official(home: Home, release: Release, report: Report, target: Path) -> None:
+    if release.url:
+        _from_tarball(home, release, report, target)
+        return
+    lack = f"MongoDB has no official build of it for this host's system, {this_system()}"
+    way_out = "Choose another version, or ask an operator to move the members to a system that has one."
+    if Series.of(release.version) not in SAME_ICU:
+        raise Refusal("no_build", f"{lack}. {way_out}")
+    try:
+        _from_conda_forge(home, release, report, target)
+    except Refusal as refusal:
+        traceback.print_exc()
+        raise Refusal("no_build", f"{lack}, and conda-forge did not supply one. {way_out}") from refusal
 
 
 def _from_tarball(home: Home, release: Release, report: Report, target: Path) -> None:
-    require_safe_unpacking()
     unpacked = target / "unpacked"
     with tempfile.TemporaryFile(dir=target) as tarball:
         if (digest := _download(release.url, tarball, report)) != release.sha256:
@@ -88,13 +105,14 @@ def _from_tarball(home: Home, release: Release, report: Report, target: Path) ->
             )
         report("unpacking")
         tarball.seek(0)
-        _unpack(tarball, unpacked)
+        tarballs.unpack(tarball, unpacked)
     found = [*unpacked.glob("bin/mongod"), *unpacked.glob("*/bin/mongod")]
     if not found:
         raise Refusal("no_mongod", "The tarball holds no bin/mongod.")
     for entry in found[0].parent.parent.iterdir():
         entry.rename(target / entry.name)
     shutil.rmtree(unpacked)
+    tarballs.require_links_inside(target)
 
 
 def _download(url: str, into: IO[bytes], report: Report) -> str:
@@ -117,24 +135,6 @@ def _download(url: str, into: IO[bytes], report: Report) -> str:
     except httpx.HTTPError as error:
         raise Refusal("download_failed", f"The download failed: {error}.") from error
     return digest.hexdigest()
-
-
-def _unpack(tarball: IO[bytes], folder: Path) -> None:
-    size = 0
-    try:
-        with tarfile.open(fileobj=tarball) as archive:
-            for count, entry in enumerate(archive, 1):
-                size += entry.size
-                if size > MAX_UNPACKED_MB * MEGABYTE or count > MAX_ENTRIES:
-                    raise Refusal(
-                        "too_large",
-                        f"The tarball holds more than {MAX_UNPACKED_MB} MB or {MAX_ENTRIES} files.",
-                    )
-                archive.extract(entry, folder, filter="data")
-    except tarfile.FilterError as error:
-        raise Refusal("bad_tarball", f"The tarball's {error.tarinfo.name} is not safe to unpack.") from error
-    except (tarfile.TarError, EOFError) as error:
-        raise Refusal("bad_tarball", "The download is not a complete tar archive.") from error
 
 
 def _from_folder(home: Home, release: Release, report: Report, target: Path) -> None:

@@ -1,5 +1,6 @@
 """MongoDB's binaries on this host."""
 
+import platform
 import re
 import signal
 import subprocess
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from controlplane.builds import Build
 from controlplane.home import Home
+from provisioning.domain import systems
 from provisioning.drivers.jobs import Job
 
 MAX_STARTS = 3
@@ -23,6 +25,8 @@ ANSWER_SECONDS = 20
 
 @dataclass(frozen=True)
 class Release:
+    """A version and its source. An official one has this host's `url` and `sha256`, if there is a build."""
+
     version: str
     source: str = "conda-forge"
     url: str = ""
@@ -58,7 +62,17 @@ def mongod_in(folder: Path) -> Path | None:
 
 
 def build_of(home: Home, release: Release) -> Build:
-    return Build(home, f"mongodb-{release.version}", f"{release.source} {release.sha256}{release.folder}")
+    # An installed official build stays so when the host's system is upgraded to one that has no build.
+    origin = "" if release.source == "official" else f"{release.sha256}{release.folder}"
+    return Build(home, f"mongodb-{release.version}", f"{release.source} {origin}")
+
+
+def this_system() -> str:
+    try:
+        os_release = platform.freedesktop_os_release()
+    except OSError:
+        os_release = {}
+    return systems.of_host(os_release, platform.machine())
 
 
 def job_of(home: Home, release: Release) -> Job:

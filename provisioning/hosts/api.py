@@ -21,6 +21,7 @@ from provisioning.web.api_actions import validated
 
 class HostSerializer(serializers.ModelSerializer):
     state = serializers.CharField(help_text="active, draining, silent or written_off")
+    system = serializers.CharField(allow_blank=True, help_text="Such as debian12-x86_64.")
     members = serializers.IntegerField(source="member_count", help_text="How many.")
     used_mb = serializers.IntegerField(help_text="The memory that its members' plans give them.")
 
@@ -28,7 +29,7 @@ class HostSerializer(serializers.ModelSerializer):
         model = Host
         fields = [
             *("id", "name", "address", "zone", "state", "is_agent", "capacity_mb", "used_mb", "members"),
-            *("seen_at", "draining_since", "written_off_at"),
+            *("seen_at", "draining_since", "written_off_at", "system"),
         ]
 
 

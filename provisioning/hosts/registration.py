@@ -19,9 +19,11 @@ from controlplane.supervisor import record_of
 from provisioning.backups import locations
 from provisioning.domain import host_fields
 from provisioning.domain.placement import is_loopback
+from provisioning.drivers.programs import this_system
 from provisioning.hosts import limitations
 from provisioning.hosts.local import prepare_home
 from provisioning.models import Host
+from provisioning.models.catalogue import BuildTrial, ReleaseFeed
 from provisioning.runtime import placement
 
 # The rest of an agent's memory is for the system, the agent, and the scratch servers of jobs.
@@ -119,7 +121,11 @@ def _register(fields: dict[str, Any]) -> Host:
     host = Host.objects.select_for_update(no_key=True).filter(pk=settings.HOST_ID).first()
     if "address" in fields:
         _require_address_available(fields["address"], host)
-    fields |= {"seen_at": timezone.now(), "backup_store": locations.bucket()}
+    fields |= {"seen_at": timezone.now(), "backup_store": locations.bucket(), "system": this_system()}
+    if not host or host.system != fields["system"]:
+        # Other releases may fit it, and earlier trials say nothing of it.
+        ReleaseFeed.objects.update(due_at=None)
+        BuildTrial.objects.filter(host=settings.HOST_ID).delete()
     # It may have joined before, later than the backup that the control plane was restored from.
     first = {"name": socket.gethostname(), "awaits_inventory": any(settings.HOME.members.iterdir())}
     host, is_new = Host.objects.update_or_create(

@@ -1,13 +1,15 @@
 """The MongoDB versions and the plans that customers can choose."""
 
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypedDict
 
 from django.db import models
 from django.db.models import QuerySet
 
+from provisioning.domain.lifecycle import Updates
 from provisioning.domain.prices import Terms, dollars
 from provisioning.models.deployments import Sized, Topology
+from provisioning.models.hosts import Host
 
 
 class Channel(models.TextChoices):
@@ -18,6 +20,7 @@ class Channel(models.TextChoices):
 
 class Source(models.TextChoices):
     CONDA_FORGE = "conda-forge", "conda-forge"
+    OFFICIAL = "official", "Official build"
     TARBALL = "tarball"
     FOLDER = "folder"
 
@@ -28,6 +31,9 @@ class Version(models.Model):
     sort_key = models.CharField(max_length=40, editable=False)
     channel = models.CharField(max_length=20, choices=Channel, default=Channel.STABLE)
     is_default = models.BooleanField(default=False)
+    is_pinned = models.BooleanField(
+        default=False, db_default=False, help_text="The default stays here when a newer patch comes."
+    )
     warning = models.CharField(max_length=300, blank=True)
     source = models.CharField(max_length=20, choices=Source, default=Source.CONDA_FORGE)
     url = models.URLField(max_length=500, blank=True)
@@ -47,6 +53,68 @@ class Version(models.Model):
 
     def event_fields(self) -> dict[str, Any]:
         return {"data": {name: getattr(self, name) for name in ("version", "source", "sha256", "folder")}}
+
+
+class OfficialBuild(TypedDict):
+    url: str
+    sha256: str
+
+
+class FeedRelease(models.Model):
+    """A release that the feed lists, whether or not the catalogue has it."""
+
+    version = models.CharField(primary_key=True, max_length=40)
+    # An `OfficialBuild` for each system.
+    builds = models.JSONField(default=dict)
+    was_added = models.BooleanField(default=False, help_text="So that it stays out if it is deleted.")
+
+    def __str__(self) -> str:
+        return self.version
+
+    @classmethod
+    def builds_of(cls, version: str) -> dict[str, OfficialBuild]:
+        return cls.objects.filter(pk=version).values_list("builds", flat=True).first() or {}
+
+
+class ReleaseFeed(models.Model):
+    """How the checks of the release feed went. There is at most one row."""
+
+    requested_at = models.DateTimeField(null=True, help_text="While an operator waits for a check.")
+    due_at = models.DateTimeField(null=True, help_text="Null is at once.")
+    checked_at = models.DateTimeField(null=True)
+    read_at = models.DateTimeField(null=True, help_text="When a check last succeeded.")
+    error = models.TextField(blank=True)
+    notes = models.JSONField(default=list)
+
+    def __str__(self) -> str:
+        return "the release feed"
+
+    @classmethod
+    def load(cls) -> "ReleaseFeed":
+        return cls.objects.first() or cls()
+
+    @classmethod
+    def store(cls, **fields: Any) -> None:
+        cls.objects.update_or_create(fields, pk=1)
+
+
+class BuildTrial(models.Model):
+    """Whether a host could install and run its official build of a version."""
+
+    host = models.ForeignKey(Host, models.CASCADE, related_name="+")
+    version = models.ForeignKey(Version, models.CASCADE, related_name="trials")
+    fault = models.TextField(blank=True)
+    tried_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["host", "version"], name="one_trial_of_a_build")]
+
+    def __str__(self) -> str:
+        return f"{self.version} on {self.host}"
+
+
+def updates() -> Updates:
+    return Updates(Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True))
 
 
 def every_open_channel() -> list[str]:

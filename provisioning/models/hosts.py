@@ -7,7 +7,7 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from provisioning.domain.placement import LOOPBACK
+from provisioning.domain.placement import LOOPBACK, LOOPBACK_PREFIX
 
 QUEUE_PREFIX = "host."
 
@@ -23,6 +23,10 @@ class HostQuerySet(models.QuerySet["Host"]):
     def away(self) -> "HostQuerySet":
         """Returns the silent hosts, which get no work. Never this host, whose heartbeat may only be late."""
         return self.silent().exclude(pk=settings.HOST_ID)
+
+    def addressed(self) -> "HostQuerySet":
+        """Returns the hosts that other machines can reach. A trial on loopback has none."""
+        return self.exclude(address__startswith=LOOPBACK_PREFIX)
 
     def awaiting_inventory(self) -> "HostQuerySet":
         """Returns the hosts that have yet to report their members after a restore, unless decommissioned."""
@@ -44,6 +48,9 @@ class Host(models.Model):
     address = models.CharField(max_length=255, default=LOOPBACK, help_text="Where new members listen.")
     zone = models.CharField(max_length=64, blank=True, help_text="Hosts that can fail together share one.")
     capacity_mb = models.PositiveIntegerField(null=True, help_text="Memory for members. Null is no limit.")
+    system = models.CharField(
+        max_length=60, blank=True, db_default="", default="", help_text="Chooses its official builds."
+    )
     is_agent = models.BooleanField(default=False, help_text="False where `changeover up` runs.")
     # Empty while it keeps backups on local disk.
     backup_store = models.CharField(max_length=600, blank=True)

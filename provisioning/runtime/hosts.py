@@ -9,7 +9,8 @@ from provisioning.drivers import programs
 from provisioning.drivers.programs import Release
 from provisioning.engine.outcomes import ANY_HOST, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
-from provisioning.models import Deployment, Host, Member, Version
+from provisioning.models import Deployment, Host, Member, Source, Version
+from provisioning.models.catalogue import FeedRelease
 
 INSTALL_DEADLINE_SECONDS = 3600
 
@@ -85,7 +86,12 @@ def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | 
 
 
 def release_of(version: str) -> Release:
+    """Returns what this host installs for a version."""
     row = Version.objects.get(version=version)
+    if row.source == Source.OFFICIAL and (
+        build := FeedRelease.builds_of(version).get(programs.this_system())
+    ):
+        return Release(row.version, row.source, build["url"], build["sha256"])
     return Release(row.version, row.source, row.url, row.sha256, row.folder)
 
 

@@ -8,7 +8,9 @@ from django import forms
 from controlplane.accounts.models import Team
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
+from provisioning.domain.lifecycle import is_end_of_life
 from provisioning.domain.route import route
+from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 from provisioning.models import Channel, Database, Deployment, Plan, Topology, Version, catalogue
 
@@ -24,6 +26,7 @@ class SecretTextarea(forms.Textarea):
 
 def _label(version: Version, *notes: str) -> str:
     traits = [version.channel, *notes, "has a warning" if version.warning else ""]
+    traits.append("end of life" if is_end_of_life(version.version) else "")
     return f"{version} ({', '.join(filter(None, traits))})"
 
 
@@ -79,9 +82,10 @@ class VersionForm(forms.Form):
 def _upgrade_note(target: str, deployment: Deployment, stable: Sequence[str]) -> str:
     try:
         hops = route(deployment.version, deployment.fcv or str(Series.of(deployment.version)), target, stable)
-    except Refusal:
-        return "cannot read this data"
-    return f"{len(hops)} hops" if len(hops) > 1 else ""
+    except Refusal as refusal:
+        return "downgrade not possible" if refusal.code == "no_way_back" else "no upgrade path"
+    between = [str(Series.of(hop.version)) for hop in hops[:-1]]
+    return f"via {listed(between)}" if between else ""
 
 
 class DeleteForm(forms.Form):

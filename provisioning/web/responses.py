@@ -1,14 +1,52 @@
 """Serializers for the API's responses."""
 
+from datetime import date
+from functools import cached_property
+from typing import Any
+
 from rest_framework import serializers
 
 from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
+from provisioning.domain.lifecycle import Support, Updates
 from provisioning.engine.memory import Memory
-from provisioning.models import Database, Deployment, Member, Operation, OperationKind, TimelineEntry
+from provisioning.models import (
+    Database,
+    Deployment,
+    Member,
+    Operation,
+    OperationKind,
+    TimelineEntry,
+    catalogue,
+)
 
 
-class DatabaseSerializer(serializers.ModelSerializer):
+class SupportFields(serializers.ModelSerializer):
+    NAMES = ("update_available", "end_of_life", "is_end_of_life")
+
+    update_available = serializers.SerializerMethodField(help_text="A newer stable patch of its series.")
+    end_of_life = serializers.SerializerMethodField(help_text="The last day on which its series gets fixes.")
+    is_end_of_life = serializers.SerializerMethodField()
+
+    @cached_property
+    def _updates(self) -> Updates:
+        # The rows of a list share this serializer, and so one query.
+        return catalogue.updates()
+
+    def _support_of(self, row: Any) -> Support:
+        return self._updates.support_of((row.deployment if isinstance(row, Database) else row).version)
+
+    def get_update_available(self, row: Any) -> str | None:
+        return self._support_of(row).update
+
+    def get_end_of_life(self, row: Any) -> date | None:
+        return self._support_of(row).end_of_life
+
+    def get_is_end_of_life(self, row: Any) -> bool:
+        return self._support_of(row).is_end_of_life
+
+
+class DatabaseSerializer(SupportFields):
     plan = serializers.SlugRelatedField(slug_field="slug", read_only=True, allow_null=True)  # type: ignore[var-annotated]
     state = serializers.CharField(help_text="creating, ready, failed or deleting")
     version = serializers.CharField(source="deployment.version")
@@ -36,6 +74,7 @@ class DatabaseSerializer(serializers.ModelSerializer):
                 "stopped_at",
                 "expiry_paused_at",
             ),
+            *SupportFields.NAMES,
         ]
 
 
@@ -57,7 +96,7 @@ class MemberSerializer(serializers.ModelSerializer):
         ]
 
 
-class DeploymentSerializer(serializers.ModelSerializer):
+class DeploymentSerializer(SupportFields):
     members = MemberSerializer(many=True)
     oplog_size_mb = serializers.SerializerMethodField()
     options = serializers.SerializerMethodField(help_text="The operators' own.")
@@ -70,6 +109,7 @@ class DeploymentSerializer(serializers.ModelSerializer):
             *("id", "team", "topology", "state", "managed", "is_shared", "replica_set"),
             *("version", "previous_version", "fcv", "options", "oplog_size_mb", "members", "created_at"),
             *("memory_mb", "cpu_weight", "io_mb_per_second", "tls"),
+            *SupportFields.NAMES,
         ]
 
     def get_options(self, deployment: Deployment) -> dict:
@@ -109,6 +149,9 @@ class ImpactSerializer(serializers.Serializer):
     covered_seconds = serializers.FloatField()
     uncovered_seconds = serializers.FloatField(help_text="Time in which the canary was not writing.")
     members = MemberTimeSerializer(many=True)
+    latency = serializers.JSONField(
+        required=False, help_text="Write latency over the operation, for its chart."
+    )
 
     def get_fields(self) -> dict[str, serializers.Field]:
         # A declared field of this name would hide Serializer.errors.

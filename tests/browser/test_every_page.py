@@ -29,7 +29,7 @@ ROUTES = {
 # They answer a GET with a file, a part of a page or a redirect.
 NOT_PAGES = {
     *("healthz", "bell", "authorities", "download", "download_log", "newer_log_lines", "campaign_report"),
-    *("account_set_password", "account_reset_password_from_key_done"),
+    *("account_set_password", "account_reset_password_from_key_done", "check_releases"),
     *("pause", "resume", "cancel", "approve", "finalize", "restart", "step_down", "delete", "change_plan"),
     *("maintenance", "autoscaling", "hide_index", "unhide_index", "drop_index", "clear_slow_operations"),
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),

@@ -18,7 +18,7 @@ NAMES = {
     "insights.advice.tasks": "count_index_use tend",
     "insights.tasks": "read_log sample_fleet sample_host tend_fleet_logs tend_host_logs tidy_samples",
     "provisioning.tasks": "advance check_host enforce_quotas list_clients schedule_backups sweep "
-    "tend_backups tend_host tend_hosts tend_users tend_worker",
+    "tend_backups tend_host tend_hosts tend_users tend_worker check_releases try_builds",
 }
 
 

@@ -63,6 +63,8 @@ class Stack:
         self.env["PAGERDUTY_EVENTS_URL"] = f"{self.url}/no-pagerduty"
         # A stack with the add-on does not start until its test has named a stand-in for Heroku.
         self.env["CHANGEOVER_HEROKU_API_URL"] = self.env["CHANGEOVER_HEROKU_TOKEN_URL"] = ""
+        # Otherwise a host with an address would read MongoDB's own feed.
+        self.env["CHANGEOVER_RELEASES_URL"] = ""
         # It would add several seconds to every test's tidying up.
         self.env["CHANGEOVER_LAST_BACKUP_DAYS"] = "0"
         if not program:

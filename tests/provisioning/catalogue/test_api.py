@@ -1,5 +1,3 @@
-import tarfile
-
 import pytest
 from django.conf import settings
 
@@ -230,15 +228,3 @@ def test_every_edit_is_an_event_for_operators(api, operator):
         'Changed MongoDB 8.0.30 in the catalogue: now withdrawn; warning "Loses writes.".',
         "Deleted MongoDB 8.0.30 from the catalogue.",
     ]
-
-
-def test_a_python_that_cannot_unpack_safely_takes_no_new_tarball(api, folder, monkeypatch):
-    api.post(VERSIONS, TARBALL)
-    monkeypatch.delattr(tarfile, "data_filter")
-    added = api.post(VERSIONS, TARBALL | {"version": "8.0.31"})
-    edited = api.patch(f"{VERSIONS}8.3.7/", {"url": URL, "sha256": SHA})
-    for response in (added, edited):
-        assert (response.status_code, response.json()["code"]) == (400, "python_too_old")
-        assert "3.11.4 or later" in response.json()["detail"]
-    assert api.patch(f"{VERSIONS}8.0.30/", {"channel": "withdrawn"}).status_code == 200
-    assert api.post(VERSIONS, {"version": "8.0.31", "folder": str(folder)}).status_code == 201

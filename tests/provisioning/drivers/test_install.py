@@ -1,10 +1,12 @@
+import io
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from controlplane.home import Home
 from controlplane.refusals import Refusal
-from provisioning.drivers import install
+from provisioning.drivers import install, tarballs
 from provisioning.drivers.programs import Release, mongod_path
 from tests.support.downloads import serving, tarball_of
 
@@ -63,7 +65,7 @@ def test_an_absolute_name_stays_inside_the_folder(home):
 
 @pytest.mark.parametrize("limit", ["MAX_TARBALL_MB", "MAX_UNPACKED_MB", "MAX_ENTRIES"])
 def test_a_tarball_past_a_limit_is_refused(home, monkeypatch, limit):
-    monkeypatch.setattr(install, limit, 0)
+    monkeypatch.setattr(install if hasattr(install, limit) else tarballs, limit, 0)
     with serving(GOOD) as download:
         assert " than " in refusal_of(home, download.release("8.0.30"))
 
@@ -79,7 +81,37 @@ def test_a_folder_that_has_gone_is_reported(home):
     assert "neither bin/mongod nor mongod" in refusal_of(home, release)
 
 
-def test_a_python_that_cannot_unpack_safely_says_so(home, monkeypatch):
-    monkeypatch.delattr(install.tarfile, "data_filter")
-    with serving(GOOD) as download:
-        assert "3.11.4 or later" in refusal_of(home, download.release("8.0.30"))
+def test_links_among_libraries_are_kept_by_a_python_without_unpacking_filters(home, monkeypatch):
+    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    files = {"m/lib/a.so": Path("../lib/a.so.1"), "m/lib/a.so.1": "library", "m/bin/mongod": "x"}
+    with serving(tarball_of(files)) as download:
+        install.install_now(home, download.release("8.0.30"), print)
+    assert (home.programs / "mongodb-8.0.30/lib/a.so").read_text() == "library"
+
+
+@pytest.mark.parametrize(
+    "links",
+    [
+        {"m/out": "../../../.."},
+        {"m/here": ".", "m/out": "here/../.."},
+        {"m/up": "../../../..", "m/up/planted": "x"},
+        {"m/loop": "loop"},
+        # Inside the tarball, but not once its top folder is gone.
+        {"m/out": "../other"},
+    ],
+)
+def test_no_chain_of_links_leads_out(home, links):
+    files = {"m/bin/mongod": "x"} | {name: Path(target) for name, target in links.items()}
+    with serving(tarball_of(files)) as download:
+        assert "is not safe to unpack" in refusal_of(home, download.release("8.0.30"))
+
+
+@pytest.mark.parametrize("kind", [tarfile.LNKTYPE, tarfile.FIFOTYPE, tarfile.CHRTYPE])
+def test_a_special_file_or_a_hard_link_to_the_outside_is_refused(home, kind):
+    (outside := home.root / "outside").touch()
+    entry, packed = tarfile.TarInfo("bin/mongod"), io.BytesIO()
+    entry.type, entry.linkname = kind, str(outside)
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        archive.addfile(entry)
+    with serving(packed.getvalue()) as download:
+        assert "is not safe to unpack" in refusal_of(home, download.release("8.0.30"))

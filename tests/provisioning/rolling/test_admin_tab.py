@@ -24,7 +24,7 @@ def send(client, page, route, database, **typed):
 
 def test_the_dropdown_says_what_each_version_would_take(client, database):
     offered = words(client.get(url("admin", database)), "version")
-    assert "8.3.7 (stable, 2 hops) 8.0.23 (stable) 6.0.16 (stable, cannot read this data" in offered
+    assert "8.3.7 (stable, via 8.0) 8.0.23 (stable) 6.0.16 (stable, downgrade not possible" in offered
 
 
 def test_buttons_are_shown_only_to_those_who_may_press_them(browse_as, viewer, member, team):
