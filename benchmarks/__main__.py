@@ -4,8 +4,9 @@ import subprocess
 import sys
 
 RUNS = [
-    "change",
-    "change --rounds 1 --megabytes 1024 --writers 16",
+    "change --beside manual election old-string",
+    "change --megabytes 1024 --writers 16",
+    "change --rounds 1 --megabytes 5120",
     "rollback",
     "cluster",
     "operations",

@@ -2,17 +2,20 @@
 
 MANUAL follows "Upgrade a Replica Set" in MongoDB's manual with every default, and looks once a second.
 FLOOR is the same with the 15 s quiesce period set to 0, and looks every 20 ms: what mongod itself needs.
-Neither has access control, checks or a canary.
+ELECTION is a planned stepdown alone, with no restart.
+None has access control, checks or a canary.
 """
 
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pymongo
 from pymongo.errors import ConnectionFailure, PyMongoError
 
+from provisioning.domain.discovery import URI_OPTION
 from tests.support.plain_set import PlainMember
 from tests.support.programs import shared_mongod
 from tests.support.waiting import until
@@ -23,11 +26,13 @@ PRIMARY, SECONDARY = 1, 2
 @dataclass(frozen=True)
 class Procedure:
     look_every: float
-    shutdown: dict
+    # None if it restarts nobody.
+    shutdown: dict | None
 
 
 MANUAL = Procedure(1, {"shutdown": 1})
 FLOOR = Procedure(0.02, {"shutdown": 1, "timeoutSecs": 0})
+ELECTION = Procedure(0.25, None)
 
 
 @contextmanager
@@ -46,7 +51,8 @@ def set_by_hand(version, procedure):
 class SetByHand:
     def __init__(self, members, procedure):
         self.members, self.procedure = members, procedure
-        self.uri = f"mongodb://{','.join(member.address for member in members)}/app?replicaSet=by-hand"
+        hosts = ",".join(member.address for member in members)
+        self.uri = f"mongodb://{hosts}/app?replicaSet=by-hand&{urlencode(URI_OPTION)}"
 
     def initiate(self):
         until(lambda: all(member.listens() for member in self.members))
@@ -67,6 +73,8 @@ class SetByHand:
         self._restart(old_primary, version)
 
     def _restart(self, member, version):
+        if not self.procedure.shutdown:
+            return
         with suppress(ConnectionFailure):
             _ask(member, self.procedure.shutdown)
         member.process.wait(120)

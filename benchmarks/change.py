@@ -1,8 +1,9 @@
-"""A three-member set from 7.0.34 to 8.0.23: Changeover beside the manual's procedure and the floor.
+"""A three-member set from 7.0.34 to 8.0.23: Changeover beside the manual's procedure and a bare election.
 
-Each round makes a new set for each of the three, in turn. The same writer (w:majority, a driver's defaults,
-one insert every 10 ms) runs throughout. Changeover is at its default settings, and is timed from the request
-until the API says "succeeded". Its overhead is the part of that time which no line of the timeline covers.
+Each round makes a new set for each contender, in turn. The same writer (w:majority, one insert every 10 ms)
+runs throughout, with the connection string as given; "old-string" lacks its `heartbeatFrequencyMS`.
+Changeover is at its default settings, and is timed from the request until the API says "succeeded". Its
+overhead is the part of that time which no line of the timeline covers.
 """
 
 import argparse
@@ -11,10 +12,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from statistics import median
+from urllib.parse import urlencode
 
-from benchmarks.by_hand import FLOOR, MANUAL, set_by_hand
-from benchmarks.load import busy_writers, fill
+from benchmarks.by_hand import ELECTION, FLOOR, MANUAL, set_by_hand
+from benchmarks.load import busy_writers, fill, read_p99
 from benchmarks.report import spread, verdict
+from provisioning.domain.discovery import URI_OPTION
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
 from tests.support.writer import Writer
@@ -31,6 +34,8 @@ class Result:
     errors: int
     lost: int
     writes_a_second: float
+    reads_before: float
+    reads_after: float
     steps: dict = field(default_factory=dict)
 
 
@@ -43,6 +48,8 @@ def hosted_set():
 CONTENDERS = {
     "manual": lambda: set_by_hand(OLD, MANUAL),
     "floor": lambda: set_by_hand(OLD, FLOOR),
+    "election": lambda: set_by_hand(OLD, ELECTION),
+    "old-string": hosted_set,
     "Changeover": hosted_set,
 }
 
@@ -50,13 +57,18 @@ CONTENDERS = {
 def one_change(contender, megabytes, writers):
     with CONTENDERS[contender]() as servers:
         fill(servers.uri, megabytes)
-        with Writer(servers.uri, every=0.01) as writer, busy_writers(servers.uri, writers) as busy:
+        uri = (
+            servers.uri.replace(f"&{urlencode(URI_OPTION)}", "") if contender == "old-string" else servers.uri
+        )
+        reads_before = megabytes and read_p99(uri)
+        with Writer(uri, every=0.01) as writer, busy_writers(uri, writers) as busy:
             writing_since = time.monotonic()
             time.sleep(SETTLE_SECONDS)
             began = time.monotonic()
             operation = servers.change(NEW)
             ended = time.monotonic()
             time.sleep(0.5)
+        reads_after = megabytes and read_p99(uri)
     assert not operation or operation["state"] == "succeeded", operation["reason"]
     return Result(
         seconds=ended - began,
@@ -64,6 +76,8 @@ def one_change(contender, megabytes, writers):
         errors=len(writer.errors) + busy["errors"],
         lost=len(writer.lost) + busy["lost"],
         writes_a_second=(len(writer.acknowledged) + busy["writes"]) / (ended + 0.5 - writing_since),
+        reads_before=reads_before,
+        reads_after=reads_after,
         steps=_seconds_by_step(operation) if operation else {},
     )
 
@@ -92,8 +106,13 @@ def compare(rounds, megabytes=0, writers=0, contenders=tuple(CONTENDERS)):
             f"{sum(run.errors for run in runs)} errors, {sum(run.lost for run in runs)} lost, "
             f"{median(run.writes_a_second for run in runs):.0f} writes a second"
         )
+        if megabytes:
+            before, after = (
+                median(getattr(run, f"reads_{when}") for run in runs) for when in ("before", "after")
+            )
+            print(f"{'':>10}  read p99 {1000 * before:.1f} ms before, {1000 * after:.1f} ms after")
     _print_profile(results["Changeover"])
-    _print_ratios(results)
+    _print_ratios(results, 0.25 if writers else 0.2)
 
 
 def _print_profile(runs):
@@ -103,15 +122,15 @@ def _print_profile(runs):
     verdict("Overhead between steps", median(run.seconds - sum(run.steps.values()) for run in runs), 2, " s")
 
 
-def _print_ratios(results):
+def _print_ratios(results, time_target):
     def ratio(figure, other):
         ours, theirs = (median(getattr(run, figure) for run in results[who]) for who in ("Changeover", other))
         return ours / theirs
 
     if "manual" in results:
-        verdict("Time, against the manual's", ratio("seconds", "manual"), 0.4)
-    if "floor" in results:
-        verdict("Longest write gap, against the floor's", ratio("gap", "floor"), 0.1)
+        verdict("Time, against the manual's", ratio("seconds", "manual"), time_target)
+    if "election" in results:
+        verdict("Longest write gap, against a bare election's", ratio("gap", "election"), 2)
 
 
 def main(arguments=()):
@@ -119,7 +138,7 @@ def main(arguments=()):
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--megabytes", type=int, default=0)
     parser.add_argument("--writers", type=int, default=0)
-    parser.add_argument("--beside", nargs="*", choices=["manual", "floor"], default=["manual", "floor"])
+    parser.add_argument("--beside", nargs="*", choices=list(CONTENDERS)[:-1], default=["manual", "election"])
     given = parser.parse_args(arguments)
     compare(given.rounds, given.megabytes, given.writers, [*given.beside, "Changeover"])
 

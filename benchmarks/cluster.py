@@ -9,6 +9,7 @@ import time
 from functools import partial
 
 from benchmarks.change import NEW, OLD, SETTLE_SECONDS
+from benchmarks.report import verdict
 from tests.support.clusters import Cluster
 from tests.support.databases import Hosted
 from tests.support.stack import Stack
@@ -44,7 +45,8 @@ def main():
         with Cluster.create(stack, OLD, plan="sharded") as cluster:
             for version in (NEW, OLD):
                 writer = cluster.writer(every=EVERY)
-                measure(f"A cluster to {version}", writer, partial(cluster.change, version), base)
+                seconds = measure(f"A cluster to {version}", writer, partial(cluster.change, version), base)
+                verdict("Against a set's change", seconds / base, 3)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,10 @@
 
 import multiprocessing
 import os
+import random
+import time
 from contextlib import contextmanager
+from statistics import quantiles
 
 import pymongo
 
@@ -20,6 +23,18 @@ def fill(uri, megabytes):
             client.get_default_database().filling.insert_many(batch)
     # Otherwise the disk is still busy with it, and holds up writers before anything has been changed.
     os.sync()
+
+
+def read_p99(uri, reads=2000):
+    """In seconds, of reads by `_id` all over what `fill` wrote. A cold cache shows in it."""
+    with pymongo.MongoClient(uri) as client:
+        filling, seconds = client.get_default_database().filling, []
+        ids = [document["_id"] for document in filling.find({}, {"_id": 1}).hint("_id_")]
+        for key in random.Random(1).choices(ids, k=reads):
+            began = time.perf_counter()
+            filling.find_one({"_id": key})
+            seconds.append(time.perf_counter() - began)
+    return quantiles(seconds, n=100)[-1]
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pymongo
 
 from benchmarks.report import spread, verdict
 from tests.support.databases import Hosted
-from tests.support.rolls import start_change
+from tests.support.rolls import slow_client, start_change
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 
@@ -18,7 +18,7 @@ def longest_gap(stack):
     with Hosted.create(stack) as hosted, pymongo.MongoClient(hosted.uri) as client:
         people = client.get_default_database().people
         people.insert_one({"name": "é"})
-        with Writer(hosted.uri, every=0.01) as writer:
+        with Writer(hosted.uri, every=0.01) as writer, slow_client(hosted.primary):
             change = start_change(hosted)
             change.until_restart(2, "done")
             people.create_index("name", collation={"locale": "en", "strength": 2})

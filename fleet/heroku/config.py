@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from django.utils.crypto import salted_hmac
 
 from fleet.models import AppTls, HerokuResource
-from provisioning.domain import tls
+from provisioning.domain import discovery, tls
 from provisioning.models import Deployment
 from provisioning.runtime import certificates
 from provisioning.users import connection_strings
@@ -60,5 +61,11 @@ def _places(deployment: Deployment) -> set[tuple[str, str]]:
     return {(m.host.pk, certificates.name_of(m) or m.host.address) for m in members if m.host}
 
 
+def essence(value: str) -> str:
+    """Returns a config var without the option that only makes changes faster, which is worth no restart."""
+    return value.strip().replace(f"&{urlencode(discovery.URI_OPTION)}", "")
+
+
 def digest(config: dict[str, str]) -> str:
-    return salted_hmac("heroku config", json.dumps(config, sort_keys=True), algorithm="sha256").hexdigest()
+    text = json.dumps(config | {URI: essence(config[URI])}, sort_keys=True)
+    return salted_hmac("heroku config", text, algorithm="sha256").hexdigest()

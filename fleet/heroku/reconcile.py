@@ -135,7 +135,8 @@ def _review(client: ResourceClient, wanted: dict[str, str]) -> float:
         return REVIEW_RETRY_SECONDS
     # A push that timed out can still arrive, and after a later one.
     if any(
-        at_heroku.get(name) and at_heroku[name].strip() != value.strip() for name, value in wanted.items()
+        at_heroku.get(name) and config.essence(at_heroku[name]) != config.essence(value)
+        for name, value in wanted.items()
     ):
         if _restored_since_push(resource):
             raise Stuck(NEWER_AT_HEROKU)

@@ -106,7 +106,7 @@ def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool)
     if not (lost := lost_downgrades(fcv, hops)):
         return Check("path", Result.PASSED, f"{way}. The compatibility version stays at {fcv}.")
     cost = (
-        f"{hops[-1].version} cannot read data at compatibility version {fcv}, so the change goes {way} and "
+        f"MongoDB supports no upgrade to {hops[-1].version} at compatibility version {fcv}, so the change goes {way} and "
         f"raises it to {final_fcv(fcv, hops)}. After that you cannot return to {listed(lost, 'or')}."
     )
     if accept_irreversible:
@@ -152,8 +152,8 @@ def lag(seen: Observation) -> Check:
         return Check("lag", Result.FAILED, detail)
     if voter := next((m for m in seen.members if m.conf.votes and m.lag > CAUGHT_UP_SECONDS), None):
         detail = (
-            f"{voter.address} is {duration(voter.lag)} behind. Each move waits until every voter is within "
-            f"{duration(CAUGHT_UP_SECONDS)}, so if this lasts, choose a quieter time."
+            f"{voter.address} is {duration(voter.lag)} behind, so w:majority writes can wait that long "
+            "while another voter is stopped."
         )
         return Check("lag", Result.WARNING, detail)
     return Check("lag", Result.PASSED, f"No member is more than {duration(max(worst.lag, 1))} behind.")
@@ -179,14 +179,16 @@ def oplog_window(seen: Observation) -> Check:
     return Check("oplog_window", Result.PASSED, f"{holds}.")
 
 
-def index_builds(seen: Observation) -> Check:
+def index_builds(seen: Observation, can_wait: bool = True) -> Check:
     if not seen.index_builds:
         return Check("index_builds", Result.PASSED, "No index is being built.")
     detail = (
         f"An index is being built on {listed(seen.index_builds)}, and a stepdown would fail the command "
-        "that waits for it. Let it finish, or drop the index."
+        "that waits for it."
     )
-    return Check("index_builds", Result.FAILED, detail)
+    if can_wait:
+        return Check("index_builds", Result.WARNING, f"{detail} The change lets it finish first.")
+    return Check("index_builds", Result.FAILED, f"{detail} Let it finish, or drop the index.")
 
 
 @_of_every_part

@@ -7,6 +7,7 @@ from enum import StrEnum
 from provisioning.domain.cluster import CONFIG, ROUTERS, title_of
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.spec import Stamp
+from provisioning.domain.text import duration
 
 # While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
 CAUGHT_UP_SECONDS = 2
@@ -56,6 +57,8 @@ class MemberView:
     fcv_target: str | None = None
     # Seconds behind the primary, beyond its configured delay.
     lag: float = 0
+    # If a roll has found it steadily behind: the lag up to which it counts as caught up.
+    usual_lag: float = 0
     sync_source: str = ""
     # Its role as the primary sees it: a too old arbiter reports itself healthy while it is unreachable.
     # If no primary answers, a silent member has the role that any other sees.
@@ -95,9 +98,13 @@ class MemberView:
         return None
 
     @property
+    def is_behind(self) -> bool:
+        return self.lag > max(self.usual_lag, CAUGHT_UP_SECONDS if self.conf.votes else MAX_LAG_SECONDS)
+
+    @property
     def why_unsettled(self) -> str | None:
-        allowed = CAUGHT_UP_SECONDS if self.conf.votes else MAX_LAG_SECONDS
-        return self.why_not_serving or (f"{self.address} is catching up" if self.lag > allowed else None)
+        behind = f"{self.address} is {duration(self.lag)} behind" if self.is_behind else None
+        return self.why_not_serving or behind
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,15 @@ class OplogWindow:
     seconds: float
     # What it would hold if writes went on as in the last second or two.
     at_present_rate: float
+
+
+@dataclass(frozen=True)
+class IndexBuild:
+    namespace: str
+    seconds: float
+    # Of its present phase, such as scanning the collection.
+    done: int = 0
+    total: int = 0
 
 
 @dataclass(frozen=True)
@@ -129,6 +145,7 @@ class Observation:
     term: int = 0
     # Namespaces on which an index is being built.
     index_builds: tuple[str, ...] = ()
+    oldest_build: IndexBuild | None = None
     # None until the oplog is full: before that, its window is only the set's age.
     oplog: OplogWindow | None = None
     # Addresses in the replica-set configuration that Changeover does not manage.
@@ -151,12 +168,19 @@ class Observation:
         fcv, target = parts[CONFIG].fcv, next(filter(None, targets), None)
         routers = tuple(replace(member, fcv=fcv, fcv_target=target) for member in parts[ROUTERS].members)
         parts = {**parts, ROUTERS: replace(parts[ROUTERS], members=routers)}
+        builds = (part.oldest_build for part in parts.values() if part.oldest_build)
         return cls(
             tuple(member for part in parts.values() for member in part.members),
             term=sum(part.term for part in parts.values()),
             index_builds=tuple(sorted({name for part in parts.values() for name in part.index_builds})),
+            oldest_build=max(builds, key=lambda build: build.seconds, default=None),
             parts=parts,
         )
+
+    def with_usual_lags(self, lags: Mapping[str, float]) -> "Observation":
+        members = tuple(replace(member, usual_lag=lags.get(member.address, 0)) for member in self.members)
+        parts = {name: part.with_usual_lags(lags) for name, part in self.parts.items()}
+        return replace(self, members=members, parts=parts)
 
     @property
     def is_routers(self) -> bool:

@@ -1,10 +1,14 @@
 """Decides the next move of a rolling restart or upgrade, from the observed members and the goal."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberView, Observation
 from provisioning.domain.spec import Spec
+
+# A member that starts keeps a core busy, and the host's other members have to go on serving.
+MOST_RESTARTS_ON_A_HOST = 2
 
 
 @dataclass(frozen=True)
@@ -92,9 +96,38 @@ def _next_in_cluster(seen: Observation, goal: Goal) -> Move:
             goal.repairing and isinstance(move, Blocked) and not any(map(goal.needs_restart, part.members))
         )
         if not (isinstance(move, Finished) or is_left_alone):
+            if goal.repairing:
+                return move
             # Outside a rollback, an unhealthy member in any part blocks progress, as it does in a set.
-            return move if goal.repairing or not seen.why_unsettled else Blocked(seen.why_unsettled)
+            return Blocked(seen.why_unsettled) if seen.why_unsettled else _in_step(seen, goal, part, move)
     return Finished()
+
+
+def _in_step(seen: Observation, goal: Goal, part: Observation, move: Move) -> Move:
+    """Lets another shard's stepdown go before this one's restart, so that both can then restart together."""
+    if isinstance(move, Restart) and cluster.is_shard(part.part):
+        return next((other for other in _shards_moves(seen, goal) if isinstance(other, Stepdown)), move)
+    return move
+
+
+def _shards_moves(seen: Observation, goal: Goal) -> list[Move]:
+    names = cluster.in_order(filter(cluster.is_shard, seen.parts), goal.descends)
+    return [next_move(seen.parts[name], goal) for name in names]
+
+
+def restarts_beside(
+    seen: Observation, goal: Goal, move: Restart, hosts: Mapping[str, object]
+) -> list[Restart]:
+    """Lists the restarts in other shards that can be made together with `move`. `hosts` is by address."""
+    restarts = [other for other in _shards_moves(seen, goal) if isinstance(other, Restart)]
+    if goal.repairing or move not in restarts:
+        return []
+    chosen = [move]
+    for other in restarts:
+        on_its_host = sum(hosts.get(restart.address) == hosts.get(other.address) for restart in chosen)
+        if other != move and on_its_host < MOST_RESTARTS_ON_A_HOST:
+            chosen.append(other)
+    return chosen[1:]
 
 
 def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> Move:
@@ -103,12 +136,12 @@ def _next_of_routers(seen: Observation, goal: Goal, stale: list[MemberView]) -> 
     return Restart(stale[0].address) if stale else Finished()
 
 
-def _rank(member: MemberView) -> tuple[float, bool]:
+def _rank(member: MemberView) -> tuple[float, bool, bool]:
     """Sorts the next primary first, so that drivers have found it again by the time that it takes over.
 
     Ties keep the order of the configuration, which is also how a primary picks whom to hand over to.
     """
-    return -member.conf.priority, member.conf.arbiter
+    return -member.conf.priority, member.conf.arbiter, bool(member.usual_lag)
 
 
 def _successor(seen: Observation, primary: MemberView, stale: list[MemberView]) -> MemberView | None:

@@ -10,7 +10,14 @@ from bson import Timestamp
 from pymongo.errors import OperationFailure, PyMongoError
 
 from provisioning.domain.layout import MemberConfig
-from provisioning.domain.observation import MemberRole, MemberView, Observation, OplogWindow, lag_behind
+from provisioning.domain.observation import (
+    IndexBuild,
+    MemberRole,
+    MemberView,
+    Observation,
+    OplogWindow,
+    lag_behind,
+)
 from provisioning.domain.spec import Stamp
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.current_op import current_ops
@@ -95,7 +102,12 @@ def _ask(subject: Subject, replicated: bool, thorough: bool) -> _Answer:
                 _add_fcv(client, answer)
         if thorough and answer.view.leads:
             with connected(subject.endpoint, THOROUGH_SECONDS) as client:
-                answer.set_facts["index_builds"] = _index_builds(client)
+                builds = _index_builds(client)
+                answer.set_facts["index_builds"] = tuple(sorted({build.namespace for build in builds}))
+                # The client's command is a little older than the build's own thread, which has the progress.
+                answer.set_facts["oldest_build"] = max(
+                    builds, key=lambda build: build.seconds + bool(build.total), default=None
+                )
                 answer.set_facts["oplog"] = _oplog_window(client) if replicated else None
         return answer
     except PyMongoError:
@@ -156,10 +168,17 @@ def _add_fcv(client: Client, answer: _Answer) -> None:
         answer.view = replace(answer.view, fcv=fcv["version"], fcv_target=fcv.get("targetVersion"))
 
 
-def _index_builds(client: Client) -> tuple[str, ...]:
+def _index_builds(client: Client) -> list[IndexBuild]:
     match = {"command.createIndexes": {"$exists": True}, "ns": {"$not": {"$regex": r"^config\."}}}
     builds = current_ops(client, match, idleConnections=True, localOps=False)
-    return tuple(sorted({f"{op['ns'].partition('.')[0]}.{op['command']['createIndexes']}" for op in builds}))
+    return [
+        IndexBuild(
+            f"{op['ns'].partition('.')[0]}.{op['command']['createIndexes']}",
+            op.get("microsecs_running", 0) / 1e6,
+            *(int(op.get("progress", {}).get(figure, 0)) for figure in ("done", "total")),
+        )
+        for op in builds
+    ]
 
 
 def _oplog_window(client: Client) -> OplogWindow | None:

@@ -5,7 +5,7 @@ import errno
 import os
 import re
 import socket
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -75,27 +75,46 @@ def set_priorities(process: Process, low: Collection[str], usual: Collection[str
 
 
 def close_connections(process: Process, peers: Collection[str]) -> None:
-    """Close a process's connections from these "ip:port". It takes the right to trace, which root has."""
+    for connection in connections_from(process, peers):
+        with suppress(OSError):
+            connection.shutdown(socket.SHUT_RDWR)
+
+
+def connections_from(process: Process, peers: Collection[str]) -> Iterator[socket.socket]:
+    """Lend a process's sockets to these "ip:port", in turn. It takes the right to trace, which root has."""
     handle = os.pidfd_open(process.pid)
     try:
         for link in Path(f"/proc/{process.pid}/fd").iterdir():
-            with suppress(FileNotFoundError):
-                if str(link.readlink()).startswith("socket:"):
-                    _close_if_from(handle, int(link.name), peers)
+            if connection := _copy_of_socket(handle, link):
+                with connection:
+                    if _peer(connection) in peers:
+                        yield connection
     finally:
         os.close(handle)
 
 
-def _close_if_from(handle: int, number: int, peers: Collection[str]) -> None:
-    if (copy := _libc.syscall(PIDFD_GETFD, handle, number, 0)) < 0:
+def _copy_of_socket(handle: int, link: Path) -> socket.socket | None:
+    """None for a file, and for a descriptor that has been closed meanwhile."""
+    try:
+        if not str(link.readlink()).startswith("socket:"):
+            return None
+    except FileNotFoundError:
+        return None
+    if (copy := _libc.syscall(PIDFD_GETFD, handle, int(link.name), 0)) < 0:
         if (error := OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))).errno == errno.EBADF:
-            return  # It has been closed meanwhile.
+            return None
         raise error
     try:
-        # A listener has no peer, and the number may have gone to a file meanwhile.
-        with suppress(OSError), socket.fromfd(copy, socket.AF_INET, socket.SOCK_STREAM) as connection:
-            host, port, *_ = connection.getpeername()
-            if f"{host}:{port}" in peers:
-                connection.shutdown(socket.SHUT_RDWR)
+        with suppress(OSError):  # The number may have gone to a file meanwhile.
+            return socket.fromfd(copy, socket.AF_INET, socket.SOCK_STREAM)
+        return None
     finally:
         os.close(copy)
+
+
+def _peer(connection: socket.socket) -> str:
+    try:
+        host, port, *_ = connection.getpeername()
+    except (OSError, ValueError):
+        return ""  # A listener, or a Unix socket.
+    return f"{host}:{port}"

@@ -1,6 +1,7 @@
 """What the engine stores of an unfinished operation: a stack of plans, with each task's state."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -25,6 +26,9 @@ class StoredTask(msgspec.Struct, omit_defaults=True):
     tries: dict[str, int] = {}
     # How many of its job's stages the timeline shows.
     stages_shown: int = 0
+    # While a task beside it has the turn: its step's deadline, and its open entry of the timeline.
+    deadline_at: datetime | None = None
+    line: int | None = None
 
 
 class Frame(msgspec.Struct, omit_defaults=True):
@@ -36,6 +40,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     otherwise: str = ""
     # The failure that is being undone, or else the last success that gave a reason.
     result: Done = Done()
+    side_by_side: bool = False
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
@@ -66,9 +71,14 @@ class Memory(msgspec.Struct, omit_defaults=True):
         """Whether the workflow's own plan has failed, and its undo is running."""
         return bool(self.frames) and not self.frames[0].result.has_succeeded
 
+    @property
+    def tasks_beside(self) -> list[StoredTask]:
+        """The tasks that take turns with the present one."""
+        return self.frames[-1].tasks[1:] if self.frames and self.frames[-1].side_by_side else []
+
     def push(self, call: Call) -> None:
         then, otherwise = (step.name if step else "" for step in (call.then, call.otherwise))
-        self.frames.append(Frame(_stored(call.tasks), then, otherwise))
+        self.frames.append(Frame(_stored(call.tasks), then, otherwise, side_by_side=call.side_by_side))
 
     def end_task(self, ending: Done) -> Done | None:
         """Moves on to whatever follows the present task. Returns the operation's result if nothing does."""

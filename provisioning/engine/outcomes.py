@@ -39,6 +39,8 @@ class Call:
     tasks: Sequence["Task"]
     then: "Step | None" = None
     otherwise: "Step | None" = None
+    # The tasks take turns whenever one waits. A `Call`, `Ask` or `Pause` of one holds up the others.
+    side_by_side: bool = False
 
 
 @dataclass(frozen=True)

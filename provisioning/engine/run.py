@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -26,7 +27,10 @@ class Run(Generic[S]):
         self.operation = operation
         self.memory = Memory.of(operation)
         self._entered_at = time.monotonic()
-        self.line = operation.steps.filter(state=StepState.RUNNING).last()
+        # By `id` of each task that has passed its turn on.
+        self._others_entered_at: dict[int, float] = {}
+        others = [task.line for frame in self.memory.frames for task in frame.tasks if task.line]
+        self.line = operation.steps.filter(state=StepState.RUNNING).exclude(pk__in=others).last()
 
     @property
     def step(self) -> Step[S]:
@@ -62,7 +66,23 @@ class Run(Generic[S]):
         return time.monotonic() - self._entered_at
 
     def enter_step(self) -> None:
-        self._entered_at = time.monotonic()
+        self._entered_at = self._others_entered_at.pop(id(self.memory.task), time.monotonic())
+
+    def pass_turn(self) -> None:
+        """Puts the present task behind those beside it, as it is."""
+        tasks = self.memory.frames[-1].tasks
+        tasks.append(task := tasks.pop(0))
+        task.deadline_at, task.line = self.operation.deadline_at, self.line.pk if self.line else None
+        self._others_entered_at[id(task)], self.line = self._entered_at, None
+
+    def take_turn(self) -> datetime | None:
+        """Takes the present task up where it passed its turn, if it did, and returns its deadline."""
+        task = self.memory.task
+        if deadline := task.deadline_at:
+            self.end()
+            self.line = self.operation.steps.filter(pk=task.line).first() if task.line else None
+            task.deadline_at = task.line = None
+        return deadline
 
     def read_requests(self) -> None:
         requests = self.lease.row.values_list(*REQUESTS).first()

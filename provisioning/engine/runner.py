@@ -34,7 +34,7 @@ from provisioning.engine.outcomes import (
 )
 from provisioning.engine.run import Run
 from provisioning.engine.steps import STEPS
-from provisioning.models import Operation, OperationState
+from provisioning.models import Operation, OperationState, StepState
 
 logger = logging.getLogger(__name__)
 
@@ -181,8 +181,11 @@ class _Turn:
             queue = queue or (STEPS[step].on(self.run) if step in STEPS else ANY_HOST)
             if self.run.line and self.run.line.name == "wait":
                 self.run.end()
-            times = {"deadline_at": self._deadline(step), "progressed_at": timezone.now()}
-            self._store(step=step, queue=queue, reason="", **times, **approval)
+            if step != stranded.broken.name and (deadline := self.run.take_turn()):
+                self._store(step=step, queue=queue, deadline_at=deadline)
+            else:
+                times = {"deadline_at": self._deadline(step), "progressed_at": timezone.now()}
+                self._store(step=step, queue=queue, reason="", **times, **approval)
         self.run.enter_step()
         return queue in self.queues or self._requeue(0)
 
@@ -203,12 +206,19 @@ class _Turn:
                 "progressed_at": now,
             }
             self._release(reason=reason, asks=outcome.action, deadline_at=None, **times)
+        dispatch.wake(self.operation, 0 if is_answered else outcome.seconds)
         return False
 
     def _wait(self, outcome: Wait) -> bool:
         # The longer a step has waited, the less often it is polled.
         seconds = max(outcome.seconds, min(self.run.waited / 40, SHORT_WAIT_SECONDS))
         reason = f"Waiting: {outcome.reason}"
+        if self.operation.asks and not self.operation.is_approved:
+            self._store(asks="")
+        if self.run.memory.tasks_beside:
+            time.sleep(min(seconds, SHORT_WAIT_SECONDS / 4))
+            self.run.pass_turn()
+            return self._enter(self.run.memory.task.step)
         if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
             self._store(reason=reason, progressed_at=timezone.now())
             if not self.run.line:
@@ -237,6 +247,9 @@ class _Turn:
     def _finish(self, outcome: Done) -> None:
         with self.run.fenced():
             self.run.end(failed=outcome.state == OperationState.FAILED)
+            # Those of tasks that were dropped while they ran side by side.
+            unended = self.operation.steps.filter(state=StepState.RUNNING)
+            unended.update(state=StepState.FAILED, finished_at=timezone.now())
             self._release(
                 state=outcome.state,
                 reason=outcome.reason,

@@ -32,10 +32,15 @@ def reroute(run: Run[MemberTask]) -> Outcome:
 @step("shape_drain", on=its_host_if_reachable, deadline=lambda run: settings.DRAIN_SECONDS + 5, overdue=skip)
 def drain_work(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
-    view = change.observe()[change.member.address]
+    view = (seen := change.observe())[change.member.address]
     if view.why_not_serving or view.conf.arbiter:
         return Done()
-    return drain.drain(change.deployment, view.address, run.state, {}, cursors=True) or Done()
+    work = drain.find(change.deployment, view.address, cursors=True)
+    if (
+        wait := drain.await_grace(work, view.address, run.state, {})
+    ) and change.member.host_id == settings.HOST_ID:
+        drain.keep_new_work_away(change.member, seen, run.state)
+    return wait or Done()
 
 
 @step("shape_discard", on=its_host_if_alive, overdue=give_up)

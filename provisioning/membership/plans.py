@@ -107,13 +107,12 @@ def change_plan(number: int, present: MemberConfig, wanted: MemberConfig) -> lis
 
 
 def remove_plan(number: int, member: MemberView) -> list[Task]:
-    tasks = []
+    # Before it is hidden, which makes drivers drop it, and its open cursors with it.
+    tasks = [_task(leave.drain_work, number)]
     if member.conf.serves_clients and not member.why_not_serving:
-        # Hidden first, so that no new cursor opens while the open ones finish.
         tasks += [_task(reconfigure.configure, number, replace(member.conf, priority=0, hidden=True))]
     tasks += [_task(oplog.await_capture, number)]
     tasks += [
-        _task(leave.drain_work, number),
         _task(leave.reroute, number),
         _task(reconfigure.configure, number),
     ]
@@ -129,9 +128,9 @@ def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]
     meanwhile = conf if keeps_vote else replace(SYNCING_CONFIG, delay=conf.delay)
     prepare = [
         _task(oplog.await_capture, number),
+        _task(leave.drain_work, number),
         _task(leave.reroute, number),
         _task(reconfigure.configure, number, meanwhile),
-        _task(leave.drain_work, number),
     ]
     sync = [
         _task(resync.set_aside, number, meanwhile),

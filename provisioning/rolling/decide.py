@@ -1,16 +1,12 @@
 """The main loop of a roll: observes the members, then makes at most one move (a restart or stepdown)."""
 
-import time
-
-from django.conf import settings
-
 from provisioning.domain.observation import MemberRole, Observation
-from provisioning.domain.roll import Blocked, Finished, Restart, Stepdown, next_move
+from provisioning.domain.roll import Blocked, Finished, Restart, Stepdown, next_move, restarts_beside
 from provisioning.engine.outcomes import Call, Outcome, Pause, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.models import OperationState
-from provisioning.rolling import canary, hops, restart, stepdown
+from provisioning.rolling import canary, discovery, hops, restart, stepdown
 from provisioning.rolling.obstacles import obstacle
 from provisioning.rolling.state import Roll, home, roll_back
 from provisioning.runtime import loans
@@ -40,9 +36,11 @@ def decide(run: Run) -> Outcome:
             if not seen.has_every_primary:
                 loans.unfreeze_all(roll.deployment)
             unreachable = roll.why_host_unreachable
-            return Wait(f"{reason}; {unreachable}" if unreachable else reason)
+            return Wait(
+                f"{reason}; {unreachable}" if unreachable else reason, is_progressing=roll.is_catching_up
+            )
     wait = obstacle(roll, seen, move) or _await_discovery(roll, seen, move)
-    return wait or canary.ensure_started(roll, seen) or _start_move(roll, move)
+    return wait or canary.ensure_started(roll, seen) or _start_move(roll, seen, move)
 
 
 def _interruption(roll: Roll) -> Outcome | None:
@@ -59,26 +57,35 @@ def _interruption(roll: Roll) -> Outcome | None:
 
 
 def _await_discovery(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Wait | None:
-    """Delays a router's restart until drivers have had time to find the router restarted before it."""
+    """Delays a router's restart until its clients have found the router that was restarted before it."""
     if isinstance(move, Restart) and seen[move.address].role == MemberRole.ROUTER:
         for router in seen.others(seen[move.address]):
-            back_for = time.time() - roll.state.back_at.get(router.address, 0)
-            if router.role == MemberRole.ROUTER and back_for < settings.DRIVER_DISCOVERY_SECONDS:
-                return Wait(f"drivers are finding {router.address} again", 0.5)
+            is_back = router.role == MemberRole.ROUTER and router.address in roll.state.back_at
+            if is_back and (wait := discovery.await_drivers(roll, move.address, router)):
+                return wait
     return None
 
 
-def _start_move(roll: Roll, move: Restart | Stepdown) -> Outcome:
+def _start_move(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome:
     roll.state.moves += 1
     if roll.state.moves > MOVES_PER_MEMBER * len(roll.members):
         return roll.roll_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")
-    task: Task
     if isinstance(move, Stepdown):
-        part = roll.member(move.primary).part
-        task = Task(stepdown.prepare, stepdown.StepdownState(move.primary, move.successor, part=part))
-    else:
-        task = Task(restart.reroute, restart.RestartState(move.address, part=roll.member(move.address).part))
-    return Call([task], then=decide)
+        state = stepdown.StepdownState(move.primary, move.successor, part=roll.member(move.primary).part)
+        return Call([Task(stepdown.prepare, state)], then=decide)
+    addresses = [move.address, *_company(roll, seen, move)]
+    states = (
+        restart.RestartState(address, part=roll.member(address).part, has_company=len(addresses) > 1)
+        for address in addresses
+    )
+    return Call([Task(restart.reroute, state) for state in states], then=decide, side_by_side=True)
+
+
+def _company(roll: Roll, seen: Observation, move: Restart) -> list[str]:
+    """Lists other shards' members to restart meanwhile. One with work to wait for is restarted alone."""
+    hosts, busy = {member.address: member.host_id for member in roll.members}, roll.state.drained_seconds
+    others = [] if move.address in busy else restarts_beside(seen, roll.goal, move, hosts)
+    return [other.address for other in others if other.address not in busy]
 
 
 def _finish(roll: Roll) -> Outcome:

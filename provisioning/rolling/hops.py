@@ -46,8 +46,8 @@ def begin_hop(run: Run) -> Outcome:
     seen = roll.observe(thorough=True)
     if problem := seen.why_unsettled:
         return Wait(problem)
-    if seen.index_builds:
-        return after_index_builds(run)
+    if builds := after_index_builds(roll, seen):
+        return builds
     if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := canary.ensure_started(roll, seen)):
         return wait
     return Next(raise_fcv)

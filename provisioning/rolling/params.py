@@ -14,6 +14,11 @@ class ChangeVersionParams(VersionChange):
     take_backup: bool | None = None
     # The operation cancels itself if it has changed nothing by then.
     begin_by: datetime | None = None
+    # It cuts the application's open work short after the grace, without asking.
+    is_emergency: bool = False
+    # Changeover's own way back from a version on which members crash, and why.
+    repairing: bool = False
+    reason: str = ""
 
 
 class FinalizeParams(Params):

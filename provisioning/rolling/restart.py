@@ -13,10 +13,11 @@ from provisioning.domain.checks import Result
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.domain.roll import Restart, next_move
 from provisioning.domain.spec import Spec
+from provisioning.domain.text import duration
 from provisioning.domain.versions import Series
 from provisioning.drivers import connections, replication
 from provisioning.drivers.mongod import Mongod
-from provisioning.engine.outcomes import DISK_FULL, Done, Next, Outcome, Wait
+from provisioning.engine.outcomes import DISK_FULL, Ask, Done, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Member, OperationState
@@ -27,6 +28,7 @@ from provisioning.rolling.state import Move, Roll, roll_back
 from provisioning.runtime import host_checks, loans, members, processes, sync_sources
 
 MAX_RECOVERIES = 2
+LONGEST_RECOVERY_SECONDS = 6 * 3600
 # What mongod logs when it does not accept the FCV in its data folder.
 WRONG_FCV = "log id 20573"
 
@@ -94,10 +96,19 @@ def stop(run: Run[RestartState]) -> Outcome:
     run.begin("restart", restart_title(view, goal.spec.version) + change, member.address)
     # An arbiter has no application work to drain, and refuses the query for it.
     has_clients = not (view.why_not_serving or view.conf.arbiter)
-    used = roll.state.drained_seconds
-    if has_clients and (wait := drain.drain(roll.deployment, member.address, run.state, used, cursors=True)):
-        return wait
-    return _stop(roll, member, mongod, view)
+    return (has_clients and _drain(roll, member, seen)) or _stop(roll, member, mongod, view)
+
+
+def _drain(roll: Roll, member: Member, seen: Observation) -> Outcome | None:
+    move, work = _move(roll), drain.find(roll.deployment, member.address, cursors=True)
+    outcome = drain.await_work(roll, work, member.address, move)
+    if isinstance(outcome, Ask) and move.has_company:
+        # A wait for a person would hold up the restarts beside this one.
+        roll.run.end("Postponed: the application has work open on it.")
+        return Done()
+    if isinstance(outcome, Wait | Ask):
+        drain.keep_new_work_away(member, seen, move)
+    return outcome
 
 
 def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outcome:
@@ -195,11 +206,14 @@ def verify(run: Run[RestartState]) -> Outcome:
     mongod = members.mongod_of(member)
     if rollback := roll.roll_back_if_crashed():
         return rollback
+    if run.state.has_company and roll.is_rolling_back:
+        run.end("Not verified, since the change is being rolled back.")
+        return Done()
     if not mongod.process:
         return _start_again(roll, member, mongod)
     # Observing the whole set takes CPU from the member that is starting, and from the writers.
     if not connections.listens(member.address):
-        return _await_answer(roll, member, mongod)
+        return _await_answer(roll, member, mongod, is_listening=False)
     # From now on, a driver that looks for it finds it.
     run.state.back_at = run.state.back_at or time.time()
     seen = roll.observe()
@@ -212,7 +226,7 @@ def verify(run: Run[RestartState]) -> Outcome:
     if view.role == MemberRole.SECONDARY:
         _steer_election(roll, seen, view)
     if problem := view.why_unsettled:
-        return Wait(problem)
+        return Wait(problem, is_progressing=roll.is_catching_up)
     # In a repair or rollback, the set may lack a primary because of the next member to restart.
     if not seen.primary and not (roll.goal.repairing and any(other.is_lost for other in seen.members)):
         return Wait("there is no primary")
@@ -235,15 +249,19 @@ def _start_again(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
     return Next(start)
 
 
-def _await_answer(roll: Roll, member: Member, mongod: Mongod) -> Outcome:
+def _await_answer(roll: Roll, member: Member, mongod: Mongod, is_listening: bool = True) -> Outcome:
     move = _move(roll)
-    if (size := mongod.log_size) != move.log_size:
+    if has_logged := (size := mongod.log_size) != move.log_size:
         move.log_size, move.heard_at = size, time.time()
     if min(time.time() - move.heard_at, roll.run.waited) > processes.silence_limit():
         return _fail_restart(
             roll.run, f"it neither answered nor logged anything for {processes.silence_limit():g} s"
         )
-    return Wait(f"{member} is starting")
+    # Recovery logs its progress. Once it listens, our own connections make it log.
+    away = time.time() - move.stopped_at
+    is_recovering = has_logged and not is_listening and away < LONGEST_RECOVERY_SECONDS
+    figure = f" (stopped {duration(away)} ago)" if away > 10 else ""
+    return Wait(f"{member} is starting{figure}", is_progressing=is_recovering)
 
 
 def _steer_election(roll: Roll, seen: Observation, view: MemberView) -> None:
@@ -261,6 +279,6 @@ def _finish_restart(roll: Roll, member: Member, view: MemberView) -> Done:
     with roll.run.fenced():
         Member.objects.filter(pk=member.pk).update(planned_restart_at=None)
         roll.run.end(f"Verified: {view.role} on {view.version}. {move.note}".strip())
-    roll.state.back_at[member.address] = move.back_at or now
+    roll.state.back_at[member.address], roll.state.builds_awaited_at = move.back_at or now, None
     canary.count_absence(roll, member.address, now)
     return Done()

@@ -7,8 +7,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from provisioning.domain import choices
-from provisioning.domain.observation import Observation
+from provisioning.domain import choices, lag
+from provisioning.domain.lag import LagWatch
+from provisioning.domain.observation import MemberView, Observation
 from provisioning.domain.roll import Goal
 from provisioning.domain.route import Hop
 from provisioning.domain.spec import Spec
@@ -29,6 +30,7 @@ class RollState(State):
     begin_by: datetime | None = None
     take_backup: bool = False
     accept_disconnects: bool = False
+    is_emergency: bool = False
     options: dict[str, Any] | None = None
     choices: dict[str, Any] | None = None
     # Whether this is a stepdown inside another workflow, and for which part of a cluster.
@@ -51,6 +53,11 @@ class RollState(State):
     # By address: when the member listened again, and how long it has been drained.
     back_at: dict[str, float] = {}
     drained_seconds: dict[str, float] = {}
+    # By address, for members that are or were behind.
+    lag_watches: dict[str, LagWatch] = {}
+    usual_lags: dict[str, float] = {}
+    # Since when the next move has been held up by index builds.
+    builds_awaited_at: float | None = None
     # An address for each time that a member had to recover on the old version first.
     recovered: list[str] = []
     # Why the roll is rolling back, and its final outcome.
@@ -76,6 +83,8 @@ class Move(State, kw_only=True):
     """The base state of one restart or stepdown, which observes only its own part of a cluster."""
 
     part: str = ""
+    # It is made together with moves in other shards, which happens only going forward.
+    has_company: bool = False
     draining_since: float | None = None
     # For the timeline.
     note: str = ""
@@ -85,6 +94,8 @@ class Roll:
     def __init__(self, run: Run) -> None:
         self.run, self.state = run, run.enclosing(RollState)
         self.operation, self.deployment = run.operation, run.operation.deployment
+        # As of the last `observe`. A wait for such a member is making progress.
+        self.is_catching_up = False
 
     @cached_property
     def members(self) -> list[Member]:
@@ -99,7 +110,18 @@ class Roll:
 
     def observe(self, thorough: bool = False, whole: bool = False) -> Observation:
         part = self._move.part if self._move and not whole else self.state.part
-        return members.observe_and_record(self.deployment, self.members, thorough, part)
+        seen = members.observe_and_record(self.deployment, self.members, thorough, part)
+        for member in seen.with_usual_lags(self.state.usual_lags).members:
+            if member.is_behind:
+                self._follow_lag(member)
+        return seen.with_usual_lags(self.state.usual_lags)
+
+    def _follow_lag(self, member: MemberView) -> None:
+        trend = lag.follow(self.state.lag_watches.get(member.address), member.lag, time.time())
+        self.state.lag_watches[member.address] = trend.watch
+        self.is_catching_up |= trend.is_catching_up
+        if trend.usual_lag:
+            self.state.usual_lags[member.address] = trend.usual_lag
 
     @property
     def why_host_unreachable(self) -> str | None:
@@ -163,7 +185,8 @@ class Roll:
         """Starts rolling back to the old spec, and returns to `decide`. During a rollback, it gives up."""
         self.run.end(sentence(reason), failed=state != OperationState.CANCELLED)
         if self.is_rolling_back:
-            return self.give_up(reason)
+            # A move that was under way in another shard is no trouble on the way back.
+            return Done() if self._move and self._move.has_company else self.give_up(reason)
         self.state.turned, self.state.moves = Done(state, sentence(reason)), 0
         self.run.memory.is_rolling_back = self.run.memory.is_ending = not self.state.is_called
         return Done() if self._move else Next(self.run.step)

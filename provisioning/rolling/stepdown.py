@@ -4,20 +4,20 @@ import time
 
 from django.conf import settings
 
-from provisioning.domain.observation import MemberRole, MemberView, Observation
+from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.roll import Stepdown, next_move
 from provisioning.drivers import replication
 from provisioning.engine.outcomes import Done, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.rolling import drain
+from provisioning.rolling import discovery, drain
 from provisioning.rolling.obstacles import obstacle
 from provisioning.rolling.rules.forecast import stepdown_title
 from provisioning.rolling.state import Move, Roll, home, roll_back
 from provisioning.runtime import loans, members
 
 # The primary learns from heartbeats who is frozen, and then picks the successor itself.
-FREEZE_AHEAD_SECONDS = 0.5
+FREEZE_AHEAD_SECONDS, SLOW_FREEZE_AHEAD_SECONDS = 0.25, 0.5
 # It tells the successor in one message. If that is lost, an election waits 10 s unless we call one.
 NUDGE_AFTER_SECONDS = 0.3
 UNFREEZE_AFTER_SECONDS = 3
@@ -49,12 +49,6 @@ def _other_candidates(seen: Observation, move: Stepdown) -> list[str]:
     return [member.address for member in secondaries if member.address != move.successor]
 
 
-def _discovery_seconds_left(roll: Roll, successor: MemberView) -> float:
-    """Returns how long drivers may need to find the successor. Electing it sooner costs writers 0.5 s."""
-    back_for = min(successor.uptime, time.time() - roll.state.back_at.get(successor.address, 0))
-    return settings.DRIVER_DISCOVERY_SECONDS - back_for
-
-
 @step(
     "roll_prepare_hand_over",
     on=home,
@@ -67,16 +61,15 @@ def prepare(run: Run[StepdownState]) -> Outcome:
     if not _still_wanted(roll, seen, move):
         return _start_over(roll)
     successor = seen[move.successor]
-    remaining = _discovery_seconds_left(roll, successor)
-    if remaining > FREEZE_AHEAD_SECONDS:
+    if wait := discovery.await_drivers(roll, move.primary, successor):
         run.begin("discovery", f"Let drivers find {move.successor} again", move.successor)
         if successor.conf.priority > seen[move.primary].conf.priority:
             loans.freeze(run, [move.successor])
-        return Wait(f"drivers are finding {move.successor} again", min(remaining - FREEZE_AHEAD_SECONDS, 0.5))
+        return wait
     run.begin("step_down", stepdown_title(move), move.primary)
     loans.freeze(run, _other_candidates(seen, move))
     loans.unfreeze(roll.deployment, [move.successor])
-    time.sleep(FREEZE_AHEAD_SECONDS)
+    time.sleep(FREEZE_AHEAD_SECONDS if roll.state.quickened else SLOW_FREEZE_AHEAD_SECONDS)
     return Next(step_down)
 
 
@@ -89,10 +82,9 @@ def step_down(run: Run[StepdownState]) -> Outcome:
     if not _still_wanted(roll, seen, move) or obstacle(roll, seen, move):
         return _start_over(roll)
     loans.freeze(run, _other_candidates(seen, move))
-    if wait := drain.drain(
-        roll.deployment, move.primary, run.state, roll.state.drained_seconds, cursors=False
-    ):
-        return wait
+    work = drain.find(roll.deployment, move.primary, cursors=False)
+    if outcome := drain.await_work(roll, work, move.primary, run.state):
+        return outcome
     with run.fenced():
         run.state.asked_at = time.time()
     if refusal := replication.step_down(members.endpoint(roll.deployment, move.primary)):
@@ -112,6 +104,7 @@ def await_primary(run: Run[StepdownState]) -> Outcome:
     seen = roll.observe()
     if seen.primary and seen.primary.writable:
         loans.unfreeze_all(roll.deployment)
+        roll.state.builds_awaited_at = None
         run.end(f"{seen.primary.address} takes writes. {run.state.note}".strip())
         return Done()
     if not any(member.leads for member in seen.members):

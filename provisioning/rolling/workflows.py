@@ -4,6 +4,7 @@ Only `decide` pauses, rolls back or ends a hop, so no member is left half restar
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from controlplane.refusals import Refusal
@@ -58,9 +59,14 @@ def check(run: Run[RollState]) -> Outcome:
         plan = plans.plan_roll(roll.deployment, ROLLS[roll.operation.kind].params.of(roll.operation), seen)
     except Refusal as refusal:
         return _refuse(run, str(refusal))
+    if state.repairing:
+        # Members are crashing, so only the path has to be sound.
+        plan = replace(plan, checks=[check for check in plan.checks if check.name == "path"], repairing=True)
     preflight.store_checks(run, plan.checks)
     if failure := first_failure(plan.checks):
-        return _refuse(run, failure.detail) if failure.name == "path" else Wait(failure.detail, 0.5)
+        if failure.name == "path":
+            return _refuse(run, failure.detail)
+        return Wait(failure.detail, 0.5, is_progressing=roll.is_catching_up)
     if plan.restarts and (problem := roll.why_host_unreachable):
         return Wait(problem, 0.5)
     state.hops, state.generation, state.vacate = plan.hops, plan.generation, plan.vacate
@@ -110,7 +116,13 @@ def _roll(
 CHANGE_VERSION = _roll(
     OperationKind.CHANGE_VERSION,
     ChangeVersionParams,
-    lambda params: RollState(params.from_version, params.begin_by, bool(params.take_backup)),
+    lambda params: RollState(
+        params.from_version,
+        params.begin_by,
+        bool(params.take_backup),
+        is_emergency=params.is_emergency,
+        repairing=params.repairing,
+    ),
     keeps_connection_string=True,
 )
 FINALIZE_VERSION = _roll(

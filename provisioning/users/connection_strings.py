@@ -2,6 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
+from provisioning.domain import discovery
 from provisioning.models import Database, DatabaseUser
 from provisioning.runtime import certificates, readiness
 
@@ -18,6 +19,6 @@ def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file
         query |= {"replicaSet": deployment.replica_set, "retryWrites": "true"}
     elif deployment.is_sharded:
         query |= {"retryWrites": "true"}
-    query |= {"w": "majority"} | certificates.uri_options(deployment, ca_file)
+    query |= {"w": "majority"} | discovery.URI_OPTION | certificates.uri_options(deployment, ca_file)
     login = f"{quote(user.username, safe='')}:{quote(user.password, safe='')}"
     return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query)}"

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from random import Random
 
-from tests.faults.faults import FAULTS, MAY_ROLL_BACK, Strike
+from tests.faults.faults import FAULTS, MAY_BE_REFUSED, MAY_ROLL_BACK, Strike
 from tests.support import history
 from tests.support.databases import Hosted, timeline
 from tests.support.rolls import Following, leftovers
@@ -85,7 +85,10 @@ def _play(hosted, roll, random):
     if primaries := [stop for stop in stops if stop.role == "PRIMARY"]:
         roll.violations.append(f"A primary was stopped: {primaries}")
     state = roll.operation["state"]
-    if state != "succeeded" and not (state == "rolled_back" and MAY_ROLL_BACK & {*roll.faults}):
+    excuses = (
+        MAY_BE_REFUSED if roll.operation["was_refused"] else MAY_ROLL_BACK if state == "rolled_back" else ()
+    )
+    if state != "succeeded" and not any(fault in excuses for fault in roll.faults):
         roll.violations.append(f"These faults are no reason to end {state}.")
     roll.violations += _mismatches(hosted, state, source, target, config)
     if state == "failed":

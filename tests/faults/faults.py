@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from random import Random
 
+import pymongo
 from pymongo.errors import PyMongoError
 
 from tests.support.databases import Hosted
@@ -88,6 +89,25 @@ def binary_hangs(strike):
     return sabotaged(strike.target, [strike.random.choice(strike.hosted.servers)], "hangs")
 
 
-FAULTS = [kill_worker, flush_redis, kill_member, freeze_member, force_election, binary_exits, binary_hangs]
+@contextmanager
+def unreadable_data(strike):
+    """The target has another ICU, and aborts on a collation that it gets from a primary on the source."""
+    hosted = strike.hosted
+    with pymongo.MongoClient(hosted.uri, w=1, serverSelectionTimeoutMS=60_000) as client:
+        database = client.get_default_database()
+        with suppress(PyMongoError), pymongo.timeout(2):
+            if client.server_info()["version"] != strike.target:
+                database.create_collection("collated", collation={"locale": "en"}, check_exists=False)
+        yield
+        hosted.await_healthy(timeout=400)
+        database.with_options(write_concern=pymongo.WriteConcern("majority")).drop_collection("collated")
+
+
+FAULTS = [
+    *(kill_worker, flush_redis, kill_member, freeze_member, force_election),
+    *(binary_exits, binary_hangs, unreadable_data),
+]
 # A freeze that meets a member as it starts is a hang. Every other fault has to be absorbed.
-MAY_ROLL_BACK = {fault.__name__ for fault in (binary_exits, binary_hangs, freeze_member)}
+MAY_ROLL_BACK = {fault.__name__ for fault in (binary_exits, binary_hangs, freeze_member, unreadable_data)}
+# The trial start finds data that is there already.
+MAY_BE_REFUSED = {unreadable_data.__name__}

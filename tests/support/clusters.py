@@ -84,10 +84,10 @@ class Cluster(Hosted):
                 found.append(f"a long history in {name}")
         return found
 
-    def parts_stopped(self, since):
-        """In order, with the number of members that were stopped in a row."""
-        parts = self.parts
-        stopped = (parts[stop.address] for stop in history.stops(self, since))
+    def stages_stopped(self, since):
+        """Config, shards and routers in their order, each with how many members were stopped in a row."""
+        stages = {address: "shards" if "shard" in part else part for address, part in self.parts.items()}
+        stopped = (stages[stop.address] for stop in history.stops(self, since))
         return [(name, len(list(stops))) for name, stops in groupby(stopped)]
 
     def do(self, action, **body):

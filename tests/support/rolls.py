@@ -1,5 +1,9 @@
 """Following and steering an operation through the API."""
 
+from contextlib import contextmanager
+
+import pymongo
+
 from tests.support.stack import FINAL_STATES
 from tests.support.waiting import until
 
@@ -49,6 +53,14 @@ class Following:
 
 def start_change(hosted, version="8.0.23", **body):
     return Following(hosted, hosted.post("change-version", version=version, **body))
+
+
+@contextmanager
+def slow_client(primary):
+    """A client that never finds the other members, so that the stepdown waits for as long as it may."""
+    with pymongo.MongoClient(primary.address, directConnection=True, appname="slow") as client:
+        client.admin.command("ping")
+        yield
 
 
 def leftovers(hosted):

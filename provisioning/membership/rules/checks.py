@@ -43,7 +43,7 @@ def converting(seen: Observation, confs: Sequence[MemberConfig], disk: Disk) -> 
     after = Observation((replace(seen.members[0], conf=confs[0]), *new_members))
     return [
         checks.health(seen),
-        checks.index_builds(seen),
+        checks.index_builds(seen, can_wait=False),
         _room_for_copies(disk, sum(not conf.arbiter for conf in confs[1:])),
         Check("pause", Result.WARNING, pause),
         Check("connection_string", Result.WARNING, string),
@@ -231,7 +231,7 @@ def _stepping_down(seen: Observation, member: MemberView, wanted: MemberConfig |
         detail = f"{why} That needs every member, but {listed(problems)}. Mend or remove that one first."
         return [Check("step_down", Result.FAILED, detail)]
     warning = Check("step_down", Result.WARNING, f"{why} Writes wait for the moment of the handover.")
-    return [warning, checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen)]
+    return [warning, checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen, can_wait=False)]
 
 
 def _good_copy(seen: Observation, member: MemberView) -> Check:

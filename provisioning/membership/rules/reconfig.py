@@ -11,7 +11,7 @@ from provisioning.domain.observation import (
     Observation,
 )
 from provisioning.domain.roll import Blocked, Finished
-from provisioning.domain.text import listed
+from provisioning.domain.text import duration, listed
 
 # A member's configuration while it syncs: no majority waits for it, and no driver finds it.
 SYNCING_CONFIG = MemberConfig(priority=0, votes=0, hidden=True)
@@ -90,7 +90,7 @@ def _next_config(present: MemberConfig | None, wanted: MemberConfig | None) -> M
 
 def why_behind(member: MemberView) -> str | None:
     return member.why_not_serving or (
-        f"{member.address} is catching up" if member.lag > CAUGHT_UP_SECONDS else None
+        f"{member.address} is {duration(member.lag)} behind" if member.lag > CAUGHT_UP_SECONDS else None
     )
 
 

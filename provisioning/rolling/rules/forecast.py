@@ -1,11 +1,10 @@
 """Forecasts a version change's steps by simulating the roll on a healthy set."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole, MemberView, Observation
-from provisioning.domain.roll import Goal, Restart, Stepdown, next_move
+from provisioning.domain.roll import Goal, Restart, Stepdown, next_move, restarts_beside
 from provisioning.domain.route import Hop
 from provisioning.domain.spec import Spec, Stamp
 
@@ -63,9 +62,7 @@ def forecast(
     steps.append(PlannedStep("check", "Run the pre-flight checks", first, CHECK_SECONDS))
     if backup_seconds and any(hop.raise_fcv for hop in hops):
         steps.append(PlannedStep("backup", "Take a backup", first, backup_seconds))
-    parts = [_healthy(seen.parts[name]) for name in cluster.in_order(seen.parts, descends)] or [
-        _healthy(seen)
-    ]
+    state = _healthy(seen)
     if seen.parts:
         steps.append(PlannedStep("balancer", STOP_BALANCER, first, COMMAND_SECONDS))
     for hop in hops:
@@ -73,35 +70,40 @@ def forecast(
             seconds = COMMAND_SECONDS + max(member.conf.delay for member in seen.members)
             title = raise_fcv_title(hop.raise_fcv)
             steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
-        for place, part in enumerate(parts):
-            for step, after in _simulate(part, hop.version, pace):
-                steps.append(step)
-                parts[place] = after
+        moves, state = _simulate(state, Goal(Spec(hop.version), descends=descends), pace)
+        steps += moves
     if seen.parts:
         steps.append(PlannedStep("balancer", RESTORE_BALANCER, hops[-1].version, COMMAND_SECONDS))
     return steps
 
 
-def _simulate(seen: Observation, version: str, pace: Timings) -> Iterator[tuple[PlannedStep, Observation]]:
-    goal = Goal(Spec(version))
+def _simulate(seen: Observation, goal: Goal, pace: Timings) -> tuple[list[PlannedStep], Observation]:
+    version, steps = goal.spec.version, list[PlannedStep]()
+    hosts = {member.address: member.address.rpartition(":")[0] for member in seen.members}
     clock, back_at = 0.0, dict[str, float]()
     while isinstance(move := next_move(seen, goal), Restart | Stepdown):
-        if isinstance(move, Restart):
-            title = restart_title(seen[move.address], version)
-            wait = pace.discovery if seen.is_routers and back_at else 0
-            step = PlannedStep("restart", title, version, wait + pace.restart, move.address)
-            back_at[move.address] = clock + pace.restart
+        if isinstance(move, Stepdown):
+            seconds = max(0.0, back_at[move.successor] + pace.discovery - clock) + COMMAND_SECONDS
+            steps.append(PlannedStep("step_down", stepdown_title(move), version, seconds, move.primary))
+            seen = after_move(seen, move, goal.spec)
         else:
-            wait = max(0.0, back_at[move.successor] + pace.discovery - clock)
-            seconds = wait + COMMAND_SECONDS
-            step = PlannedStep("step_down", stepdown_title(move), version, seconds, move.primary)
-        clock += step.seconds
-        seen = after_move(seen, move, goal.spec)
-        yield step, seen
+            is_router = [seen[a].role == MemberRole.ROUTER for a in (move.address, *back_at)]
+            seconds = pace.restart + (pace.discovery if is_router[0] and any(is_router[1:]) else 0)
+            for restart in (move, *restarts_beside(seen, goal, move, hosts)):
+                title, own = restart_title(seen[restart.address], version), seconds if restart == move else 0
+                steps.append(PlannedStep("restart", title, version, own, restart.address))
+                back_at[restart.address] = clock + seconds
+                seen = after_move(seen, restart, goal.spec)
+        clock += seconds
+    return steps, seen
 
 
 def after_move(seen: Observation, move: Restart | Stepdown, spec: Spec) -> Observation:
     """Returns the set as it would be after a successful move."""
+    if seen.parts:
+        address = move.primary if isinstance(move, Stepdown) else move.address
+        name = next(name for name, part in seen.parts.items() if address in (m.address for m in part.members))
+        return Observation.of_cluster({**seen.parts, name: after_move(seen.parts[name], move, spec)})
     if isinstance(move, Stepdown):
         return _with_primary(seen, move.successor)
     fresh = replace(seen[move.address], version=spec.version, stamp=spec.stamp, assigned=spec.stamp)
@@ -109,12 +111,14 @@ def after_move(seen: Observation, move: Restart | Stepdown, spec: Spec) -> Obser
 
 
 def _healthy(seen: Observation) -> Observation:
+    if seen.parts:
+        return Observation.of_cluster({name: _healthy(part) for name, part in seen.parts.items()})
     old = Stamp("", 0)
     members = [MemberView(m.address, m.role, m.conf, stamp=old, assigned=old) for m in seen.members]
     if seen.is_routers:
         return Observation(tuple(replace(m, role=MemberRole.ROUTER) for m in members), part=seen.part)
     leader = seen.primary or max(seen.members, key=lambda member: member.conf.priority)
-    return _with_primary(Observation(tuple(members)), leader.address)
+    return _with_primary(Observation(tuple(members), part=seen.part), leader.address)
 
 
 def _with_primary(seen: Observation, leader: str) -> Observation:

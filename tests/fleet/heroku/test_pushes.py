@@ -46,6 +46,20 @@ def test_so_is_a_new_part_of_every_connection_string(add_ons, monkeypatch):
     assert add_on.uri.endswith("&new=true")
 
 
+def test_an_app_is_not_restarted_only_to_look_at_its_members_more_often(add_ons, wait, monkeypatch):
+    present = connection_strings.connection_uri
+    with monkeypatch.context() as released:
+        old = lambda database: present(database).replace("&heartbeatFrequencyMS=2000", "")  # noqa: E731
+        released.setattr(connection_strings, "connection_uri", old)
+        add_on = add_ons.provisioned()
+    tasks.compare_heroku()
+    wait(2 * DAY)
+    assert (len(add_on.pushes), "heartbeat" in add_on.uri) == (1, False)
+    change(add_on)
+    wait(60)
+    assert (len(add_on.pushes), "heartbeatFrequencyMS=2000" in add_on.uri) == (2, True)
+
+
 def test_a_large_fleet_is_compared_in_turns_and_in_few_queries(
     add_ons, wait, monkeypatch, django_assert_max_num_queries
 ):

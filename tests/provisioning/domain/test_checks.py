@@ -37,7 +37,6 @@ def test_a_healthy_set_passes_everything():
             "oplog_window",
             "may need 62 min",
         ),
-        (healthy(index_builds=("shop.orders",)), "index_builds", "Let it finish"),
         (but(healthy(), "a", fcv_target="8.0"), "fcv", "Finalize to finish it"),
         (down(healthy(VOTER, VOTER, VOTER, NON_VOTER, NON_VOTER), "c"), "majority", "Only 2 of 3 votes"),
     ],
@@ -110,3 +109,12 @@ def test_a_path_that_raises_the_compatibility_version_needs_consent_and_names_wh
 def test_too_little_disk_says_how_much_is_needed():
     assert checks.disk(1024, 1024).result == "passed"
     assert "900 MB are free and a restart needs 1,024" in checks.disk(900, 1024).detail
+
+
+def test_an_index_build_is_a_warning_to_a_roll_which_can_wait_for_it():
+    seen = healthy(index_builds=("shop.orders",))
+    assert checks.first_failure(checks.live_checks(seen)) is None
+    assert (checks.index_builds(seen).result, "shop.orders" in checks.index_builds(seen).detail) == (
+        "warning",
+        True,
+    )

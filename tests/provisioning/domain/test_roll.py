@@ -44,7 +44,7 @@ def test_the_only_member_that_can_be_primary_is_restarted_without_a_stepdown():
     [
         ({"role": MemberRole.STARTING}, "b is starting"),
         ({"role": MemberRole.RECOVERING}, "b is recovering"),
-        ({"lag": 40}, "b is catching up"),
+        ({"lag": 40}, "b is 40 s behind"),
         ({"role_seen_by_set": MemberRole.DOWN}, "the primary does not see b as secondary"),
     ],
 )
@@ -76,7 +76,7 @@ def test_a_delayed_member_is_caught_up_when_it_trails_by_its_delay():
 def test_only_a_voter_that_is_a_few_seconds_behind_holds_the_roll():
     seen = healthy(VOTER, VOTER, VOTER, NON_VOTER)
     assert next_move(but(seen, "d", lag=5), FORWARD) == Restart("b")
-    assert next_move(but(seen, "c", lag=5), FORWARD) == Blocked("c is catching up")
+    assert next_move(but(seen, "c", lag=5), FORWARD) == Blocked("c is 5 s behind")
 
 
 def test_a_change_has_not_succeeded_while_a_member_is_down_on_the_new_version():

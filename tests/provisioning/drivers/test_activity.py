@@ -15,4 +15,4 @@ def test_a_cursor_is_seen_whatever_date_it_asks_for(lone_server, live_database):
         fill(orders, 5)
         with orders.find({"at": {"$ne": DatetimeMS(8_640_000_000_000_000)}}, batch_size=2) as cursor:
             next(cursor)
-            assert "cursor" in open_work(endpoint, cursors=True)
+            assert "cursor" in {work.kind for work in open_work(endpoint, cursors=True)}

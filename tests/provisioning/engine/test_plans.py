@@ -1,6 +1,7 @@
 """Plans, sub-workflows, undo, approvals and second deployments, with steps of the test's own."""
 
 import random
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -117,6 +118,42 @@ def test_state_may_hold_a_64_bit_number_as_pymongo_gives_it(database, define):
 
     operation = advanced(planned(database, Task(define(count=count))))
     assert Memory.of(operation).task.state == {"count": 2**40}
+
+
+def test_tasks_side_by_side_take_turns_with_their_own_timeline_entries_across_hosts(database, define, log):
+    def work(run: Run[Named]):
+        run.begin("work", run.state.name)
+        log.append(run.state.name)
+        run.state.looks += 1
+        if run.state.looks < len(run.state.name):
+            return Wait("it is slow", 0)
+        run.end(f"{run.state.name} has ended")
+        return Done()
+
+    step = replace(define(work=work), on=lambda run: f"host.{run.state.name[0]}")
+    STEPS[step.name] = step
+    both = define(
+        both=lambda run: Call([Task(step, Named("aaa")), Task(step, Named("bb"))], side_by_side=True)
+    )
+    operation = advanced(planned(database, Task(both)), ["operations"])
+    while not operation.is_finished:
+        advanced(operation, [operation.queue])
+    assert (operation.state, log) == ("succeeded", ["aaa", "bb", "aaa", "bb", "aaa"])
+    entries = [(entry.title, entry.detail, entry.state) for entry in operation.steps.all()]
+    assert entries == [("aaa", "aaa has ended", "done"), ("bb", "bb has ended", "done")]
+
+
+def test_a_task_that_keeps_passing_its_turn_still_meets_its_deadline(database, define):
+    def stuck(run):
+        run.begin("work", f"Task {id(run.memory.task)}")
+        return Wait("it is stuck", 0.02)
+
+    step = define(deadline=0.3, stuck=stuck)
+    operation = advanced(
+        planned(database, Task(define(both=lambda run: Call([Task(step)] * 2, side_by_side=True))))
+    )
+    assert (operation.state, operation.reason) == ("failed", "Late: it is stuck")
+    assert [entry.state for entry in operation.steps.all()] == ["failed", "failed"]
 
 
 def test_a_step_cannot_hand_its_state_to_one_of_another_type(database, define, say):

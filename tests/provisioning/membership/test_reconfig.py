@@ -26,7 +26,7 @@ from tests.support.observations import (
         (but(healthy(VOTER, VOTER, ARBITER), "c", is_in_config=False), "c", ARBITER, Reconfigure(ARBITER)),
         (healthy(VOTER, ARBITER, SYNCING_CONFIG), "c", PREFERRED, Reconfigure(PASSIVE)),
         (healthy(VOTER, ARBITER, PASSIVE), "c", PREFERRED, Reconfigure(PREFERRED)),
-        (but(healthy(VOTER, SYNCING_CONFIG), "b", lag=3), "b", VOTER, Blocked("b is catching up")),
+        (but(healthy(VOTER, SYNCING_CONFIG), "b", lag=3), "b", VOTER, Blocked("b is 3 s behind")),
         (
             but(healthy(VOTER, SYNCING_CONFIG), "b", role=MemberRole.STARTING),
             "b",

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import history
 from tests.support.databases import Hosted, timeline
-from tests.support.rolls import leftovers, start_change
+from tests.support.rolls import leftovers, slow_client, start_change
 from tests.support.stack import Stack
 from tests.support.writer import Writer
 
@@ -26,7 +26,7 @@ def test_a_collation_that_aborts_the_changed_members_rolls_back_at_once(unhurrie
     with Hosted.create(unhurried) as hosted, pymongo.MongoClient(hosted.uri) as client:
         people, primary = client.get_default_database().people, hosted.primary
         people.insert_one({"name": "é"})
-        with Writer(hosted.uri) as writer, ThreadPoolExecutor() as pool:
+        with Writer(hosted.uri) as writer, slow_client(primary), ThreadPoolExecutor() as pool:
             change = start_change(hosted)
             change.until_restart(restart, state)
             pool.submit(people.create_index, "name", collation={"locale": "en", "strength": 2})

@@ -32,8 +32,8 @@ def test_a_worker_killed_at_every_step_creates_grows_and_rolls_back_from_a_bad_r
             assert not cluster.balancer_is_on
             operation = change.end()
         assert (operation["state"], writer.lost, set(cluster.versions)) == ("rolled_back", [], {"7.0.34"})
-        sets = [("config", 1), ("shard0", 1), ("shard1", 1), ("shard2", 1)]
-        assert cluster.parts_stopped(began) == [*sets, ("routers", 3), *sets[::-1]]
+        sets = [("config", 1), ("shards", 3)]
+        assert cluster.stages_stopped(began) == [*sets, ("routers", 3), *sets[::-1]]
         assert (cluster.balancer_is_on, len(cluster.distribution["shards"])) == (True, 3)
     assert {"cluster_next_part", "cluster_join", "shard_seat", "roll_decide", "roll_end"} <= steps
 

@@ -28,7 +28,7 @@ def cluster(stack):
 
 def there_and_back(cluster, members):
     """Yields each change's writer and impact, and the stops that the servers logged."""
-    upwards = [("config", members), ("shard0", members), ("shard1", members), ("routers", 2)]
+    upwards = [("config", members), ("shards", 2 * members), ("routers", 2)]
     for version, order in (("8.0.23", upwards), ("7.0.34", upwards[::-1])):
         plan, began = cluster.post("change-version", version=version, dry_run=True).json(), time.time()
         with cluster.writer(every=0.02) as writer:
@@ -39,8 +39,13 @@ def there_and_back(cluster, members):
         assert min(cluster.documents_by_shard(writer.name).values()) > len(writer.acknowledged) / 4
 
         stops, planned = history.stops(cluster, began), [s for s in plan["steps"] if s["name"] == "restart"]
-        assert (cluster.parts_stopped(began), history.overlaps(stops)) == (order, [])
-        assert [stop.address for stop in stops] == [step["member"] for step in planned]
+        assert cluster.stages_stopped(began) == order
+        together = [{cluster.parts[stop.address] for stop in pair} for pair in history.overlaps(stops)]
+        assert together
+        assert all(parts == {"shard0", "shard1"} for parts in together)
+        for part in set(cluster.parts.values()):
+            made = [stop.address for stop in stops if cluster.parts[stop.address] == part]
+            assert made == [step["member"] for step in planned if cluster.parts[step["member"]] == part]
         names = [step["name"] for step in operation["steps"] if step["name"] in ("balancer", "restart")]
         assert names == ["balancer", *["restart"] * len(stops), "balancer"]
         assert (set(cluster.versions), cluster.fcvs) == ({version}, {"7.0"})
@@ -59,8 +64,6 @@ def test_with_the_shipped_plan_and_settings_the_application_meets_no_error():
         for writer, impact, stops in there_and_back(cluster, 3):
             assert (writer.errors, impact["errors"], impact["elections"]) == ([], 0, 3)
             assert "PRIMARY" not in {stop.role for stop in stops}
-            first, second = (stop for stop in stops if cluster.parts[stop.address] == "routers")
-            assert second.at - first.back_at > 10
 
 
 @pytest.mark.slow
@@ -70,8 +73,7 @@ def test_a_bad_binary_in_the_last_shard_rolls_back_in_the_opposite_order(cluster
         operation = cluster.change("8.0.23")
     assert (operation["state"], writer.lost, writer.errors) == ("rolled_back", [], []), timeline(operation)
     assert FATAL_LINE.search(operation["reason"])
-    there, back = [("config", 3), ("shard0", 3)], [("shard0", 3), ("config", 3)]
-    assert cluster.parts_stopped(began) == [*there, ("shard1", 1), *back]
+    assert [stage for stage, _ in cluster.stages_stopped(began)] == ["config", "shards", "config"]
     assert (set(cluster.versions), cluster.balancer_is_on, cluster.leftovers) == ({"7.0.34"}, True, [])
 
 

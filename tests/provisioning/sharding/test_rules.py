@@ -6,7 +6,7 @@ import pytest
 from controlplane.refusals import Refusal
 from provisioning.domain import checks, cluster
 from provisioning.domain.observation import MemberRole, Observation
-from provisioning.domain.roll import Blocked, Finished, Goal, Restart, Stepdown, next_move
+from provisioning.domain.roll import Blocked, Finished, Goal, Restart, Stepdown, next_move, restarts_beside
 from provisioning.domain.route import Hop
 from provisioning.rolling.rules.forecast import Timings, after_move, forecast
 from tests.support.observations import NEW, OLD, VOTER, but, down, healthy
@@ -38,23 +38,41 @@ def play(seen, goal, most=1000):
     for _ in range(most):
         if not isinstance(move := next_move(seen, goal), Restart | Stepdown):
             return
-        address = move.address if isinstance(move, Restart) else move.primary
-        seen = changed(
-            seen, address, lambda own, move=move: replace(after_move(own, move, goal.spec), part=own.part)
-        )
+        seen = after_move(seen, move, goal.spec)
         yield move, seen
 
 
 def is_supported(seen):
-    """Only one part is mixed, and no part is newer than one that has to go before it."""
-    versions = [
-        m.version for name in cluster.in_order(seen.parts) for m in sorted_by_version(seen.parts[name])
-    ]
+    """No shard is newer than a config server, and no router newer than a shard's member."""
+    shards = [m for name, own in seen.parts.items() if cluster.is_shard(name) for m in own.members]
+    stages = (seen.parts["config"].members, shards, seen.parts["routers"].members)
+    versions = [version for stage in stages for version in sorted((m.version for m in stage), reverse=True)]
     return versions == sorted(versions, reverse=True)
 
 
-def sorted_by_version(own):
-    return sorted(own.members, key=lambda member: member.version, reverse=True)
+def beside(seen, hosts=lambda address: "one", goal=None):
+    goal = goal or Goal(NEW)
+    hosts = {member.address: hosts(member.address) for member in seen.members}
+    return [restart.address for restart in restarts_beside(seen, goal, next_move(seen, goal), hosts)]
+
+
+def test_only_shards_restart_side_by_side_and_two_at_most_on_a_host():
+    states = [whole(4), *(seen for _, seen in play(whole(4), Goal(NEW)))]
+    at_the_shards = states[4]
+    assert next_move(at_the_shards, Goal(NEW)) == Restart("shard0.b")
+    assert beside(at_the_shards) == ["shard1.b"]
+    assert beside(at_the_shards, lambda address: address) == ["shard1.b", "shard2.b", "shard3.b"]
+    assert beside(at_the_shards, goal=Goal(NEW, repairing=True)) == []
+    assert beside(states[0]) == beside(states[-3]) == []
+
+
+def test_the_plan_keeps_the_shards_in_step_and_counts_their_time_once():
+    steps = [s for s in forecast(whole(), [Hop(NEW.version)], [], Timings(3, 2)) if "shard" in s.member]
+    assert [(step.member[5:], step.seconds) for step in steps] == [
+        *(("0.b", 3), ("1.b", 0), ("0.c", 3), ("1.c", 0)),
+        *(("0.a", 0.5), ("1.a", 0.5)),
+        *(("0.a", 3), ("1.a", 0)),
+    ]
 
 
 def test_config_servers_go_first_then_the_shards_by_number_then_the_routers():

@@ -99,9 +99,9 @@ def test_a_routers_restart_waits_only_for_transactions_that_are_open(cluster):
             data.hashed.find_one(session=session)
         committed.commit_transaction()
         aborted.abort_transaction()
-        assert activity.open_work(endpoint, cursors=True) == "1 transaction"
+        assert [work.kind for work in activity.open_work(endpoint, cursors=True)] == ["transaction"]
         unfinished.commit_transaction()
-        assert activity.open_work(endpoint, cursors=True) == ""
+        assert activity.open_work(endpoint, cursors=True) == []
 
 
 def test_the_worker_that_takes_over_from_a_killed_one_starts_the_balancer_again(cluster, stack):

@@ -27,7 +27,7 @@ def test_the_connection_string_names_the_routers_alone(big):
     routers = ",".join(big.deployment.addresses("routers"))
     assert big.deployment.parts == ["config", "shard0", "shard1", "routers"]
     assert connection_strings.connection_uri(big).endswith(
-        f"@{routers}/big?authSource=big&retryWrites=true&w=majority"
+        f"@{routers}/big?authSource=big&retryWrites=true&w=majority&heartbeatFrequencyMS=2000"
     )
 
 

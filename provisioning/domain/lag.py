@@ -1,0 +1,41 @@
+"""Tells a member that is catching up from one that is steadily behind, and from one that is stuck."""
+
+from dataclasses import dataclass, replace
+
+from provisioning.domain.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS
+
+# Longer than the 10 s between an idle primary's no-op writes, by which a stuck member's lag grows.
+WINDOW_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class LagWatch:
+    """What a roll has seen of a member that is behind."""
+
+    # The present window: its start, the lag then, and the most since.
+    since: float
+    first: float
+    most: float
+    # The least since it fell behind.
+    least: float
+
+
+@dataclass(frozen=True)
+class Trend:
+    watch: LagWatch
+    is_catching_up: bool = False
+    # If it keeps pace: the lag up to which it counts as caught up from now on.
+    usual_lag: float = 0
+
+
+def follow(watch: LagWatch | None, lag: float, now: float) -> Trend:
+    """Takes in one more reading of a member that is further behind than it may be."""
+    if not watch or now - watch.since > 2 * WINDOW_SECONDS:
+        return Trend(LagWatch(now, lag, lag, lag))
+    is_catching_up = lag < watch.least - 1
+    watch = replace(watch, most=max(watch.most, lag), least=lag if is_catching_up else watch.least)
+    if (elapsed := now - watch.since) < WINDOW_SECONDS:
+        return Trend(watch, is_catching_up)
+    keeps_pace = abs(lag - watch.first) < elapsed / 3 and lag <= MAX_LAG_SECONDS
+    usual = min(watch.most + CAUGHT_UP_SECONDS, MAX_LAG_SECONDS) if keeps_pace else 0
+    return Trend(LagWatch(now, lag, lag, watch.least), is_catching_up, usual)
