@@ -106,8 +106,9 @@ def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool)
     if not (lost := lost_downgrades(fcv, hops)):
         return Check("path", Result.PASSED, f"{way}. The compatibility version stays at {fcv}.")
     cost = (
-        f"MongoDB supports no upgrade to {hops[-1].version} at compatibility version {fcv}, so the change goes {way} and "
-        f"raises it to {final_fcv(fcv, hops)}. After that you cannot return to {listed(lost, 'or')}."
+        f"MongoDB supports no upgrade to {hops[-1].version} at compatibility version {fcv}, so the change "
+        f"goes {way} and raises it to {final_fcv(fcv, hops)}. "
+        f"After that you cannot return to {listed(lost, 'or')}."
     )
     if accept_irreversible:
         return Check("path", Result.WARNING, cost)
