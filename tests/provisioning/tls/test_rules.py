@@ -61,7 +61,7 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
     assert files_with("Endpoint.of_member(") == {"scratch"}
     assert files_with('"authSource":') == {"connections", "uri", "connection_strings"}
     assert files_with("pymongo.MongoClient(") == {
-        "client_cache",
+        "connections",
         "dumps",
         "canary",
         "demo/services",
