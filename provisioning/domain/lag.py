@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from provisioning.domain.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS
 
-# Longer than the 10 s between an idle primary's no-op writes, by which a stuck member's lag grows.
-WINDOW_SECONDS = 15
+# An idle primary writes a no-op within 20 s. Until then, a stuck member's lag does not grow.
+WINDOW_SECONDS = 25
 
 
 @dataclass(frozen=True)

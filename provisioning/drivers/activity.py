@@ -6,7 +6,7 @@ from functools import partial
 
 from controlplane.text import one_line
 from provisioning.domain.open_work import BRIEF_SECONDS, Work, WorkKind
-from provisioning.drivers.connections import APP_NAME, Document, Endpoint, connected
+from provisioning.drivers.connections import APP_NAME, ROUTER_USER, Document, Endpoint, connected
 from provisioning.drivers.current_op import current_ops
 
 MAX_NAME_LENGTH = 90
@@ -22,7 +22,7 @@ def open_work(endpoint: Endpoint, cursors: bool, users: Iterable[tuple[str, str]
     match = {
         "appName": {"$ne": APP_NAME},
         "effectiveUsers.user": {"$ne": "__system"},
-        "lsid.uid": {"$ne": _digest("__system", "local")},
+        "lsid.uid": {"$nin": [_digest("__system", "local"), _digest(ROUTER_USER, "admin")]},
     }
     with connected(endpoint) as client:
         list_ops = partial(current_ops, client, match, (), CURSOR_AGE, idleCursors=cursors, idleSessions=True)

@@ -21,6 +21,8 @@ OF_APPLICATIONS = {
 HELLO_BYTES, HANDSHAKE_BYTES, TLS_HANDSHAKE_BYTES = 140, 600, 2400
 # tcpi_bytes_received and tcpi_data_segs_in, in Linux's struct tcp_info.
 TCP_RECEIVED = struct.Struct("128xQ16xI")
+# We lack the right to trace the member, or it has ended. A drain then only waits.
+NOT_TRACEABLE = (PermissionError, ProcessLookupError, FileNotFoundError)
 
 
 def applications(endpoint: Endpoint) -> dict[Application, Connections]:
@@ -51,15 +53,20 @@ def steer_away(endpoint: Endpoint, process: Process, uses_tls: bool) -> None:
         idle = current_ops(client, OF_APPLICATIONS | {"active": False}, ["client"], idleConnections=True)
     peers = {op["client"] for op in idle}
     handshake = TLS_HANDSHAKE_BYTES if uses_tls else HANDSHAKE_BYTES
-    # Without the right to trace the member, the drain only waits.
-    with suppress(PermissionError, ProcessLookupError, FileNotFoundError):
+    with suppress(*NOT_TRACEABLE):
         try:
             for connection in process_control.connections_from(process, peers):
                 _cork(connection, _has_only_said_hello(connection, handshake))
             time.sleep(HEARTBEAT_SECONDS * 1.1)
         finally:
-            for connection in process_control.connections_from(process, peers):
-                _cork(connection, False)
+            steer_back(process)
+
+
+def steer_back(process: Process) -> None:
+    """MongoDB corks no socket itself."""
+    with suppress(*NOT_TRACEABLE):
+        for connection in process_control.connections_from(process):
+            _cork(connection, False)
 
 
 def _has_only_said_hello(connection: socket.socket, handshake: int) -> bool:

@@ -80,14 +80,17 @@ def close_connections(process: Process, peers: Collection[str]) -> None:
             connection.shutdown(socket.SHUT_RDWR)
 
 
-def connections_from(process: Process, peers: Collection[str]) -> Iterator[socket.socket]:
-    """Lend a process's sockets to these "ip:port", in turn. It takes the right to trace, which root has."""
+def connections_from(process: Process, peers: Collection[str] | None = None) -> Iterator[socket.socket]:
+    """Lend a process's TCP connections in turn: all, or those from these "ip:port".
+
+    It takes the right to trace, which root has.
+    """
     handle = os.pidfd_open(process.pid)
     try:
         for link in Path(f"/proc/{process.pid}/fd").iterdir():
             if connection := _copy_of_socket(handle, link):
                 with connection:
-                    if _peer(connection) in peers:
+                    if (peer := _peer(connection)) and (peers is None or peer in peers):
                         yield connection
     finally:
         os.close(handle)
@@ -113,8 +116,9 @@ def _copy_of_socket(handle: int, link: Path) -> socket.socket | None:
 
 
 def _peer(connection: socket.socket) -> str:
-    try:
-        host, port, *_ = connection.getpeername()
-    except (OSError, ValueError):
-        return ""  # A listener, or a Unix socket.
-    return f"{host}:{port}"
+    """Empty for a listener, and for a socket that is not TCP."""
+    with suppress(OSError):
+        if connection.getsockopt(socket.SOL_SOCKET, socket.SO_PROTOCOL) == socket.IPPROTO_TCP:
+            host, port, *_ = connection.getpeername()
+            return f"{host}:{port}"
+    return ""

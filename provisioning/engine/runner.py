@@ -136,9 +136,9 @@ class _Turn:
         return outcome
 
     def _renew_deadline(self) -> None:
-        now = timezone.now()
-        if now - self.operation.progressed_at > timedelta(seconds=SHORT_WAIT_SECONDS):
-            self._store(deadline_at=self._deadline(self.operation.step), progressed_at=now)
+        fresh = self._deadline(self.operation.step)
+        if fresh - (self.operation.deadline_at or fresh) > timedelta(seconds=SHORT_WAIT_SECONDS):
+            self._store(deadline_at=fresh, progressed_at=timezone.now())
 
     def _apply(self, outcome: Outcome) -> bool:
         """Stores a step's outcome, and returns whether this worker goes on."""
@@ -190,7 +190,7 @@ class _Turn:
         return queue in self.queues or self._requeue(0)
 
     def _ask(self, outcome: Ask) -> bool:
-        reason = f"Waiting: {outcome.reason}"
+        reason, knew_of_cancel = f"Waiting: {outcome.reason}", self.operation.cancel_requested
         with self.run.fenced():
             if not self.operation.asks:
                 record_event(
@@ -200,7 +200,7 @@ class _Turn:
                 self.run.begin("wait", reason)
             now = timezone.now()
             # Someone may have answered while the step was running.
-            is_answered = self.operation.is_approved or self.operation.cancel_requested
+            is_answered = self.operation.is_approved or self.operation.cancel_requested != knew_of_cancel
             times = {
                 "due_at": now + timedelta(seconds=0 if is_answered else outcome.seconds),
                 "progressed_at": now,
@@ -215,14 +215,14 @@ class _Turn:
         reason = f"Waiting: {outcome.reason}"
         if self.operation.asks and not self.operation.is_approved:
             self._store(asks="")
+        if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
+            self._store(reason=reason, progressed_at=timezone.now())
+            if not (self.run.line or self.run.memory.tasks_beside):
+                self.run.begin("wait", reason)
         if self.run.memory.tasks_beside:
             time.sleep(min(seconds, SHORT_WAIT_SECONDS / 4))
             self.run.pass_turn()
             return self._enter(self.run.memory.task.step)
-        if self.run.waited + seconds > NOTABLE_WAIT_SECONDS and reason != self.operation.reason:
-            self._store(reason=reason, progressed_at=timezone.now())
-            if not self.run.line:
-                self.run.begin("wait", reason)
         if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
             return self._requeue(seconds)
         if self.is_crowded() and self._has_waited_long():

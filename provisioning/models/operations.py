@@ -186,7 +186,7 @@ class Operation(models.Model):
 
     @property
     def can_approve(self) -> bool:
-        return bool(self.asks) and not (self.is_approved or self.cancel_requested)
+        return bool(self.asks) and not self.is_approved
 
     def event_fields(self) -> dict[str, Any]:
         return {

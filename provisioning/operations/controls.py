@@ -70,6 +70,9 @@ def cancel(user: User, operation: Operation) -> Operation:
         operation.cancel_requested = True
         _unpause(operation)
         _wake_if_awaiting_approval(operation)
+        # The question lapses. A rollback may ask one of its own.
+        operation.asks, operation.is_approved = "", False
+        operation.save(update_fields=["asks", "is_approved"])
     return operation
 
 
@@ -77,7 +80,7 @@ def cancel(user: User, operation: Operation) -> Operation:
 def approve(user: User, operation: Operation, action: str) -> Operation:
     """Answers an operation's `Ask`. `action` is what the person saw, so a late click approves no other."""
     operation = _locked(operation)
-    if operation.awaiting != action or operation.cancel_requested:
+    if operation.awaiting != action:
         raise _refusal(operation, "approve")
     if not operation.is_approved:
         operation.is_approved = True

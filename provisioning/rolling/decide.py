@@ -50,6 +50,7 @@ def _interruption(roll: Roll) -> Outcome | None:
         return turned
     if roll.operation.pause_requested:
         canary.suspend(roll)
+        roll.state.builds_awaited_at = None
         return Pause()
     # A roll that raises the FCV has already begun, with its backup.
     has_begun = roll.state.moves or roll.deployment.version != roll.state.from_version or roll.raises_fcv

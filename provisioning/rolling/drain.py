@@ -41,13 +41,17 @@ def await_grace(work: list[Work], address: str, move: Move, used: dict[str, floa
     return None
 
 
-def await_work(roll: Roll, work: list[Work], address: str, move: Move) -> Wait | Ask | Next | Done | None:
+def await_work(roll: Roll, address: str, move: Move, cursors: bool) -> Wait | Ask | Next | Done | None:
     """Waits for the grace, and then for what must finish, until a person says to go ahead or time is up."""
     used, may_interrupt = roll.state.drained_seconds, roll.run.is_approved or roll.state.is_emergency
+    work = find(roll.deployment, address, cursors)
     if wait := await_grace(work, address, move, used):
         return wait
-    unfinished = [item for item in work if item.must_finish(settings.DRAIN_SECONDS)]
-    if may_interrupt or not unfinished:
+    if work and not (may_interrupt or _unfinished(work)):
+        # What has only just begun may be the next of a job's long writes.
+        time.sleep(open_work.BRIEF_SECONDS)
+        work = find(roll.deployment, address, cursors)
+    if may_interrupt or not (unfinished := _unfinished(work)):
         used.pop(address, None)
         return None
     if (left := settings.DRAIN_LIMIT_SECONDS - used[address]) > 0:
@@ -56,6 +60,10 @@ def await_work(roll: Roll, work: list[Work], address: str, move: Move) -> Wait |
         return Ask(reason, GO_AHEAD, 0.5)
     waited = duration(used.pop(address))
     return roll.roll_back(OperationState.ROLLED_BACK, f"After {waited}, {_reason(unfinished, address)}")
+
+
+def _unfinished(work: list[Work]) -> list[Work]:
+    return [item for item in work if item.must_finish(settings.DRAIN_SECONDS)]
 
 
 def _reason(work: list[Work], address: str) -> str:
@@ -72,6 +80,12 @@ def keep_new_work_away(member: Member, seen: Observation, move: Move) -> None:
     if can_be_spared and (process := members.mongod_of(member).process):
         endpoint = members.endpoint(member.deployment, member.address)
         monitors.steer_away(endpoint, process, member.wanted_tls != TlsMode.OFF)
+
+
+def let_work_back(member: Member, move: Move) -> None:
+    """Ends a drain that leads to no stop. A worker may have been killed while it steered."""
+    if move.draining_since and (process := members.mongod_of(member).process):
+        monitors.steer_back(process)
 
 
 def deadline(run: object) -> float:

@@ -89,6 +89,7 @@ def stop(run: Run[RestartState]) -> Outcome:
     move = Restart(member.address)
     if roll.is_interrupted or next_move(seen, goal) != move or obstacle(roll, seen, move):
         run.end("Put off, because the set changed or someone asked to.")
+        drain.let_work_back(member, run.state)
         return Done()
     if not goal.repairing and (disk := host_checks.disk()).result == Result.FAILED:
         return Wait(disk.detail, 1)
@@ -100,14 +101,16 @@ def stop(run: Run[RestartState]) -> Outcome:
 
 
 def _drain(roll: Roll, member: Member, seen: Observation) -> Outcome | None:
-    move, work = _move(roll), drain.find(roll.deployment, member.address, cursors=True)
-    outcome = drain.await_work(roll, work, member.address, move)
+    move = _move(roll)
+    outcome = drain.await_work(roll, member.address, move, cursors=True)
     if isinstance(outcome, Ask) and move.has_company:
         # A wait for a person would hold up the restarts beside this one.
         roll.run.end("Postponed: the application has work open on it.")
         return Done()
     if isinstance(outcome, Wait | Ask):
         drain.keep_new_work_away(member, seen, move)
+    elif outcome:
+        drain.let_work_back(member, move)
     return outcome
 
 

@@ -82,8 +82,7 @@ def step_down(run: Run[StepdownState]) -> Outcome:
     if not _still_wanted(roll, seen, move) or obstacle(roll, seen, move):
         return _start_over(roll)
     loans.freeze(run, _other_candidates(seen, move))
-    work = drain.find(roll.deployment, move.primary, cursors=False)
-    if outcome := drain.await_work(roll, work, move.primary, run.state):
+    if outcome := drain.await_work(roll, move.primary, run.state, cursors=False):
         return outcome
     with run.fenced():
         run.state.asked_at = time.time()

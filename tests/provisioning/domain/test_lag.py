@@ -32,7 +32,9 @@ def test_so_does_one_that_applies_in_bursts():
     assert 8 <= usual(lambda at: 1 + at % 7) <= 10
 
 
-@pytest.mark.parametrize("lag_at", [lambda at: 3 + at, lambda at: 10 + at // 10 * 10], ids=["busy", "idle"])
+@pytest.mark.parametrize(
+    "lag_at", [lambda at: 3 + at, lambda at: 10 + (at >= 20) * (at // 10 * 10)], ids=["busy", "idle"]
+)
 def test_a_stuck_member_is_neither_steady_nor_catching_up(lag_at):
     assert not any(trend.usual_lag or trend.is_catching_up for trend in trends(lag_at))
 

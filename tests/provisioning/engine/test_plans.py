@@ -16,6 +16,7 @@ from provisioning.engine.outcomes import INTERNAL_ERROR, Ask, Call, Done, Fail, 
 from provisioning.engine.run import Run
 from provisioning.engine.steps import STEPS, Task
 from provisioning.models import Operation, OperationKind, OperationState
+from provisioning.operations import controls
 from provisioning.runtime.operations import Requester
 from tests.support.engine import advanced, later
 from tests.support.rows.databases import make_database, make_operation
@@ -254,6 +255,19 @@ def test_the_page_offers_the_approval_and_a_cancel_is_heard_at_once(asking, brow
     client.post(f"{page}cancel/")
     assert advanced(asking).state == "cancelled"
     assert ">Cut over</button>" not in client.get(page).text
+
+
+def test_a_cancel_withdraws_the_question_and_the_rollback_may_ask_its_own(database, define, member):
+    undo = define(undo=lambda run: Done() if run.is_approved else Ask("a cursor is open", "Go ahead"))
+    wait = define(
+        wait=lambda run: Fail("No.") if run.operation.cancel_requested else Ask("ready", "Go ahead")
+    )
+    operation = advanced(planned(database, Task(wait, undo=[Task(undo)])))
+    Operation.objects.filter(pk=operation.pk).update(kind="change_version")
+    assert controls.cancel(member, operation).awaiting is None
+    assert (advanced(operation).can_approve, operation.due_at > timezone.now()) == (True, True)
+    controls.approve(member, operation, "go_ahead")
+    assert advanced(operation).reason == "No."
 
 
 def test_an_operation_with_two_deployments_waits_for_both_and_holds_both(team, database, define):

@@ -53,24 +53,30 @@ def test_the_stepdown_waits_for_exactly_the_clients_that_have_not_found_the_succ
 
 
 def test_a_voter_that_is_steadily_behind_does_not_hold_the_change(patient):
-    def throttle(over):
-        """It applies a batch every 0.2 s, of a size that keeps it about 6 s behind."""
-        members = primary.ask("replSetGetStatus")["members"]
+    def lag():
+        members = ahead.admin.command("replSetGetStatus")["members"]
         applied = {member["name"]: member["lastAppliedWallTime"] for member in members}
-        lags.append((applied[primary.address] - applied[laggard.address]).total_seconds())
-        size = 2 if lags[-1] < 7 else 8
-        laggard.ask({"setParameter": 1, "oplogBatchDelayMillis": 200, "replBatchLimitOperations": size})
-        over.wait(0.3)
+        return (applied[primary.address] - applied[laggard.address]).total_seconds()
 
-    with Hosted.create(patient) as hosted, Writer(hosted.uri) as writer:
-        primary, laggard, lags = hosted.primary, hosted.secondaries[0], []
-        with repeating(throttle):
-            until(lambda: lags and lags[-1] > 6, 120)
-            del lags[:-1]
-            change = start_change(hosted)
-            change.until(lambda now: re.search(rf"{laggard.address} is \d+ s behind", now["reason"]))
-            first = change.until_restart(1)
-            assert (min(lags) > 2, first.address != laggard.address) == (True, True), lags
+    def throttle(over):
+        """A locked member applies nothing. It gets to apply a few entries whenever it is 12 s behind."""
+        behind.admin.command("fsync", lock=True)
+        try:
+            while not over.wait(0.2) and lag() < 12:
+                pass
+        finally:
+            behind.admin.command("fsyncUnlock")
+
+    with Hosted.create(patient) as hosted, Writer(hosted.uri, every=0.01) as writer:
+        primary, laggard = hosted.primary, hosted.secondaries[0]
+        with primary.client() as ahead, laggard.client(60) as behind:
+            behind.admin.command({"setParameter": 1, "replBatchLimitOperations": 1})
+            with repeating(throttle):
+                until(lambda: lag() > 11)
+                change = start_change(hosted)
+                change.until(lambda now: re.search(rf"{laggard.address} is \d+ s behind", now["reason"]))
+                # It would have been the first, had it caught up.
+                assert (change.until_restart(1).address != laggard.address, lag() > 2) == (True, True)
         operation = change.end()
     assert (operation["state"], writer.lost) == ("succeeded", []), timeline(operation)
 
