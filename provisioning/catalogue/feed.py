@@ -12,7 +12,7 @@ from controlplane.accounts.access import require_operator
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.catalogue import default_version, feed_client, version_edits
+from provisioning.catalogue import build_trials, default_version, feed_client, version_edits
 from provisioning.catalogue.feed_client import Listed
 from provisioning.domain import lifecycle, versions
 from provisioning.domain.text import some
@@ -42,7 +42,7 @@ class Status:
 
 def status() -> Status:
     feed, mode = ReleaseFeed.load(), schedule()
-    notes = list(filter(None, [default_version.why_held_back(), *feed.notes]))
+    notes = list(filter(None, [default_version.why_held_back(), *build_trials.faults(), *feed.notes]))
     is_checking = bool(feed.requested_at) and mode != "off"
     return Status(mode, is_checking, feed.checked_at, feed.read_at, feed.error, notes)
 
@@ -81,6 +81,7 @@ def _check(before: ReleaseFeed, began: datetime) -> None:
             version_edits.lock()
             notes = [*_store_builds(listed), *_add_newest(listed)]
             default_version.follow()
+            build_trials.wake_hosts()
             if new := [note for note in notes if note not in before.notes]:
                 record_event(None, "releases.noted", " ".join(new))
             _end(began, error="", notes=notes, read_at=timezone.now(), due_at=began + PERIOD)

@@ -2,14 +2,16 @@
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
+from provisioning.catalogue.fitness import Fitness
 from provisioning.domain import versions
+from provisioning.domain.versions import Series
 from provisioning.drivers.programs import Release
 from provisioning.models.catalogue import Channel, Version, selectable_versions
 from provisioning.runtime import hosts
 
 
 def resolve(typed: str | None) -> Version:
-    """Returns the typed version: the default if blank, and for a series its newest stable release."""
+    """Returns the typed version: the default if blank, and for a series its newest usable release."""
     if not typed or not bare(typed):
         return Version.objects.get(is_default=True)
     number = versions.tidy(typed)
@@ -23,6 +25,19 @@ def resolve(typed: str | None) -> Version:
     return found
 
 
+def usable_stable_versions() -> list[str]:
+    """Returns the stable versions that Changeover may choose on a user's behalf, oldest first.
+
+    One that a host is known not to run is left out. So is an official build that awaits a trial, unless it
+    is the default or its series has nothing surer.
+    """
+    fitness = Fitness(rows := list(Version.objects.filter(channel=Channel.STABLE)))
+    fit = [row for row in rows if not fitness.why_unfit(row)]
+    sure = {row.version for row in fit if row.is_default or not fitness.why_unproven(row)}
+    served = {Series.of(version) for version in sure}
+    return [row.version for row in fit if row.version in sure or Series.of(row.version) not in served]
+
+
 def release_of(version: str) -> Release:
     """Returns a version's release, even if it is withdrawn, since members may still run it."""
     try:
@@ -34,7 +49,14 @@ def release_of(version: str) -> Release:
 def _matching(number: str) -> Version | None:
     if versions.is_release(number):
         return Version.objects.filter(version=number).first()
-    return Version.objects.filter(version__startswith=f"{number}.", channel=Channel.STABLE).last()
+    stable = Version.objects.filter(version__startswith=f"{number}.", channel=Channel.STABLE)
+    if usable := stable.filter(version__in=usable_stable_versions()).last():
+        return usable
+    if stable.exists():
+        # The cause names hosts, which are not for customers to see.
+        cause = f"No stable release of {number} runs on every host. An operator can see why under Versions."
+        raise _refusal("version_unusable", cause)
+    return None
 
 
 def _refusal(code: str, cause: str) -> Refusal:

@@ -14,7 +14,7 @@ from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning import tasks
 from provisioning.catalogue import build_trials, feed_client
-from provisioning.catalogue.versions import release_of, resolve
+from provisioning.catalogue.versions import release_of, resolve, usable_stable_versions
 from provisioning.doctor import state
 from provisioning.drivers import install, programs
 from provisioning.engine import dispatch
@@ -23,7 +23,7 @@ from provisioning.models.catalogue import BuildTrial, FeedRelease, ReleaseFeed
 from provisioning.runtime import members
 from tests.support.feeds import DEBIAN, UBUNTU_ON_ARM
 from tests.support.logs import ME
-from tests.support.rows.hosts import make_agent, make_control
+from tests.support.rows.hosts import fall_silent, make_agent, make_control
 from tests.support.rows.pages import make_database, url, words
 from tests.support.sealing import seal
 from tests.support.stack import CHECKOUT, Stack
@@ -78,6 +78,22 @@ def try_builds():
     until(lambda: not build_trials.advance(), interval=0.1)
 
 
+def report(host, version, fault=""):
+    """Stores a trial as a host would, and lets the default follow."""
+    row = Version.objects.get(version=version)
+    BuildTrial.objects.update_or_create({"fault": fault, "tried_at": timezone.now()}, host=host, version=row)
+    tasks.check_releases()
+
+
+def pass_everywhere(version):
+    for host in Host.objects.all():
+        report(host, version)
+
+
+def downloads(feed):
+    return [path.rpartition("-")[2].removesuffix(".tgz") for path in feed.requests if path.endswith(".tgz")]
+
+
 def test_each_living_series_gets_its_newest_release_and_the_default_follows(feed):
     old = ("4.4.30", "5.0.32", "7.3.4", "8.1.3", "8.2.9", "8.0.9", "8.0.39")
     early = ("8.0.41-rc0", "9.0.0-alpha1", "9.1.0-rc2")
@@ -87,6 +103,7 @@ def test_each_living_series_gets_its_newest_release_and_the_default_follows(feed
     stable = dict.fromkeys(["6.0.28", "7.0.50", "8.0.40", "8.3.18", "9.0.9"], "stable")
     assert official() == stable | {"10.0.1": "experimental"}
     assert "end of life" in Version.objects.get(version="6.0.28").warning
+    pass_everywhere("8.0.40")
     assert default() == "8.0.40"
     assert messages("version.edited") == ["New databases now get MongoDB 8.0.40, in place of 8.0.23."]
     assert feed.requests == ["/full.json"]
@@ -118,8 +135,8 @@ def test_a_trial_on_loopback_calls_out_only_when_asked_and_keeps_its_builds(feed
     ReleaseFeed.objects.update(due_at=None)
     tasks.check_releases(), tasks.try_builds()
     assert feed.requests == ["/full.json"]
-    make_agent(1, system=DEBIAN)
-    tasks.check_releases()
+    assert resolve("8.0").version == "8.0.23"
+    report(make_agent(1, system=DEBIAN), "8.0.40")
     assert default() == "8.0.40"
 
 
@@ -176,14 +193,82 @@ def test_the_default_waits_for_a_build_for_every_host_that_takes_databases(feed,
     assert f"no build of 8.0.40 for agent-1 ({UBUNTU_ON_ARM})" in held
     assert f"7.0.50 had no build with a SHA-256 for {DEBIAN} or {UBUNTU_ON_ARM}" in left_out
     Host.objects.filter(pk=agent.pk).update(draining_since=timezone.now())
-    tasks.check_releases()
+    try_builds()
     assert default() == "8.0.40"
     make_agent(2, system="arch-x86_64")
     tasks.check_releases()
     assert default() == "8.0.23"
 
 
-def test_a_default_that_fails_on_a_host_is_taken_back_until_it_works(feed, check, api):
+def test_the_default_moves_only_when_every_host_that_answers_has_passed(
+    feed, check, api, monkeypatch, django_capture_on_commit_callbacks
+):
+    first, second = make_agent(1, system=DEBIAN), make_agent(2, system=DEBIAN)
+    fall_silent(make_agent(3, system=DEBIAN))
+    feed.publish("8.0.40")
+    sent = []
+    monkeypatch.setattr(dispatch, "send", lambda *message: sent.append(message))
+    with django_capture_on_commit_callbacks(execute=True):
+        check()
+    woken = {queue for name, queue in sent if name == "try_builds"}
+    assert (default(), woken) == ("8.0.23", {make_control().queue, first.queue, second.queue})
+    try_builds(), report(first, "8.0.40")
+    assert (default(), resolve("8.0").version) == ("8.0.23", "8.0.23")
+    assert api.get(FEED).json()["notes"][0].endswith("It has yet to be tried on agent-2.")
+    fall_silent(second), tasks.check_releases()
+    assert default() == "8.0.40"
+    newcomer = make_agent(4, system=DEBIAN)
+    tasks.check_releases()
+    assert (default(), resolve("8.0").version) == ("8.0.40", "8.0.40")
+    report(newcomer, "8.0.40", "No libcurl.")
+    assert default() == "8.0.23"
+    fall_silent(newcomer), tasks.check_releases()
+    assert default() == "8.0.23"
+
+
+def test_silence_of_every_host_proves_nothing(feed, check):
+    make_control(address="127.0.0.1")
+    fall_silent(make_agent(1, system=DEBIAN))
+    feed.publish("8.0.40")
+    assert check()["notes"][0].endswith("No host has tried it yet.")
+    assert default() == "8.0.23"
+
+
+def test_a_series_means_its_newest_patch_that_the_hosts_have_run(feed, check, api):
+    feed.publish("7.0.49"), check()
+    feed.publish("7.0.50"), check()
+    feed.publish("7.0.51", archive={"sha256": "0" * 64}), feed.publish("8.0.40"), check()
+    assert resolve("7.0").version == "7.0.34"
+    try_builds()
+    assert downloads(feed) == ["8.0.40", "7.0.51", "7.0.50"]
+    assert (resolve("7.0").version, resolve("7.0.51").version) == ("7.0.50", "7.0.51")
+    assert "A request for 7.0 does not get 7.0.51. On control:" in api.get(FEED).json()["notes"][0]
+    feed.publish("7.0.51"), check(), try_builds()
+    assert resolve("7.0").version == "7.0.51"
+    make_agent(1, system=UBUNTU_ON_ARM)
+    assert resolve("7.0").version == "7.0.34"
+
+
+def test_a_series_with_nothing_surer_means_an_untried_build_but_never_a_failed_one(feed, check):
+    feed.publish("9.0.9"), check()
+    assert resolve("9.0").version == "9.0.9"
+    report(make_control(), "9.0.9", "No libcurl.")
+    with pytest.raises(Refusal, match=r"No stable release of 9\.0 runs on every host"):
+        resolve("9.0")
+
+
+def test_usable_versions_take_a_fixed_number_of_queries(feed, check, django_assert_num_queries):
+    shipped = ["6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7"]
+    with django_assert_num_queries(1):
+        assert usable_stable_versions() == shipped
+    make_agent(1, system=DEBIAN)
+    feed.publish("7.0.50"), feed.publish("8.3.18"), feed.publish("9.0.9"), check()
+    pass_everywhere("8.3.18")
+    with django_assert_num_queries(4):
+        assert usable_stable_versions() == [*shipped, "8.3.18", "9.0.9"]
+
+
+def test_a_build_that_fails_on_a_host_is_never_the_default_until_it_works(feed, check, api):
     feed.publish("8.0.40", archive={"sha256": "0" * 64})
     check(), try_builds()
     assert default() == "8.0.23"
@@ -239,33 +324,33 @@ def test_what_an_operator_withdrew_demoted_or_deleted_stays_so(feed, check, api)
 def test_a_chosen_series_is_followed_and_a_chosen_older_patch_is_kept(feed, check, api):
     api.patch(f"{VERSIONS}7.0.34/", {"is_default": True})
     feed.publish("7.0.50"), feed.publish("8.0.40")
-    check()
+    check(), pass_everywhere("7.0.50"), pass_everywhere("8.0.40")
     assert default() == "7.0.50"
     assert api.patch(f"{VERSIONS}7.0.34/", {"is_default": True}).json()["is_pinned"]
     feed.publish("7.0.51")
     assert "An operator has pinned 7.0.34" in check()["notes"][0]
     assert api.patch(f"{VERSIONS}7.0.51/", {"is_pinned": True}).json()["code"] == "not_default"
     api.patch(f"{VERSIONS}7.0.34/", {"is_pinned": False})
-    tasks.check_releases()
+    pass_everywhere("7.0.51")
     assert default() == "7.0.51"
 
 
 def test_withdrawing_a_bad_default_does_not_keep_its_fix_away(feed, check, api):
     feed.publish("8.0.40")
-    check()
+    check(), pass_everywhere("8.0.40")
     api.patch(f"{VERSIONS}8.0.23/", {"is_default": True})
     api.patch(f"{VERSIONS}8.0.40/", {"channel": "withdrawn"})
     check()
     assert default() == "8.0.23"
     feed.publish("8.0.41")
-    check()
+    check(), pass_everywhere("8.0.41")
     assert default() == "8.0.41"
 
 
 def test_an_operators_own_build_stays_the_default(feed, check, api):
     api.post(VERSIONS, {"version": "8.0.30", "url": feed.url, "sha256": "a" * 64, "is_default": True})
     feed.publish("8.0.40")
-    check()
+    check(), pass_everywhere("8.0.40")
     assert default() == "8.0.30"
 
 
@@ -355,7 +440,7 @@ def test_the_versions_page_checks_and_edits_official_versions(feed, browse_as, o
     browser = browse_as(operator)
     assert browse_as(owner).post(url("check_releases")).status_code == 403
     assert "Checking for new releases" in words(browser.post(url("check_releases"), follow=True))
-    tasks.check_releases()
+    tasks.check_releases(), pass_everywhere("8.0.40")
     assert "8.0.40 Default Stable Official build" in words(browser.get("/versions/"))
     assert browser.get("/versions/8.0.40/").context["form"]["is_official"].value()
     browser.post("/versions/8.0.40/", {"channel": "stable", "is_official": "on", "is_pinned": "on"})

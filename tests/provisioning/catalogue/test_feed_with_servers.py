@@ -35,8 +35,9 @@ def test_a_host_with_an_address_gets_patches_and_new_databases_the_newest(tmp_pa
             feed.publish_real(version)
         api.post("release-feed/check/").raise_for_status()
         until(lambda: not api.get("release-feed/").json()["is_checking"])
-        # The host tries the new default before any database asks for it.
-        until(lambda: "/real-8.0.23.tgz" in feed.requests, timeout=120)
+        # The default moves once the host has tried the build, before any database asks for it.
+        until(lambda: api.get("versions/8.0.23/").json()["is_default"], timeout=180)
+        assert "/real-8.0.23.tgz" in feed.requests
 
         with Hosted.create(stack, "", "single") as new:
             assert new.versions == ["8.0.23"]
@@ -46,7 +47,6 @@ def test_a_host_with_an_address_gets_patches_and_new_databases_the_newest(tmp_pa
             assert (old.versions, old.deployment["update_available"]) == (["6.0.16"] * 3, None)
         assert [path for path in feed.requests if "tgz" in path] == ["/real-8.0.23.tgz", "/real-6.0.16.tgz"]
         assert api.get("release-feed/").json()["notes"] == []
-        assert api.get("versions/8.0.23/").json()["is_default"]
 
 
 def test_a_host_without_an_official_build_of_8_0_takes_conda_forges_if_there_is_one(tmp_path):
