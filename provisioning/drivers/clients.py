@@ -57,7 +57,7 @@ def _connections(endpoint: Endpoint) -> dict[str, Client]:
     with connected(endpoint, TIMEOUT_SECONDS) as client:
         return {
             f"conn{op['connectionId']}": Client(
-                _ip(op["client"]), _name(op.get("appName", "")), None, True, 0
+                ip_of(op["client"]), name_of(op.get("appName", "")), None, True, 0
             )
             for op in current_ops(client, match, ("connectionId", "client", "appName"), idleConnections=True)
         }
@@ -88,7 +88,7 @@ class _LogState:
             self._plain.add(name)
         elif entry["id"] == NAMED:
             self.begun[name] = (self.usually_tls and name not in self._plain, at)
-            self._applications[name] = _name(facts.get("doc", {}).get("application", {}).get("name", ""))
+            self._applications[name] = name_of(facts.get("doc", {}).get("application", {}).get("name", ""))
         elif entry["id"] == ENDED:
             self._end(name)
         elif entry["id"] in LOGINS and name in self.begun:
@@ -97,7 +97,7 @@ class _LogState:
                 self.passed_over.add(name)
             else:
                 self.logins[name] = Client(
-                    _ip(address), application, self.begun[name][0], False, at, namespace
+                    ip_of(address), application, self.begun[name][0], False, at, namespace
                 )
 
     def _end(self, name: str) -> None:
@@ -125,9 +125,9 @@ def _entries(mongod: Mongod) -> Iterator[Document]:
                         yield json.loads(line.decode(errors="replace"))
 
 
-def _ip(address: str) -> str:
+def ip_of(address: str) -> str:
     return address.rpartition(":")[0].strip("[]")
 
 
-def _name(application: object) -> str:
+def name_of(application: object) -> str:
     return one_line(str(application))[:MAX_NAME_LENGTH]

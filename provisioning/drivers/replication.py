@@ -12,10 +12,21 @@ from provisioning.drivers.connections import Document, Endpoint, command
 ALREADY_INITIALIZED = 23
 # BadValue, InvalidReplicaSetConfig and NewReplicaSetConfigurationIncompatible. Other errors pass with time.
 CONFIGURATION_REFUSED = (2, 93, 103)
+# They hold until somebody changes the data or the request. Other errors pass with time.
+FCV_REFUSED = (
+    "CannotUpgrade",
+    "CannotDowngrade",
+    "BadValue",
+    "IllegalOperation",
+    "InvalidOptions",
+    "Location5147403",  # The FCV cannot be reached from the present one.
+    "Location7428200",  # An earlier downgrade is unfinished.
+)
 RECONFIGURE_SECONDS = 15
 STEP_DOWN_SECONDS = 30
 # Writes are held while the primary waits for its successor, so it gives up soon and is asked again.
 CATCH_UP_SECONDS = 3
+MAX_REASON_LENGTH = 1000
 
 
 def initiate(endpoint: Endpoint, name: str, members: Sequence[tuple[str, MemberConfig]]) -> None:
@@ -129,7 +140,14 @@ def set_heartbeat_interval(primary: Endpoint, milliseconds: int) -> None:
         command(primary, {"replSetReconfig": config}, 5)
 
 
-def set_fcv(primary: Endpoint, fcv: str, running: Series) -> None:
+def set_fcv(primary: Endpoint, fcv: str, running: Series) -> str | None:
+    """Raise the FCV. Returns the server's reason if it refused for good."""
     # 7.0 and later demand `confirm`; 6.0 rejects it.
     confirm = {"confirm": True} if running.major >= 7 else {}
-    command(primary, {"setFeatureCompatibilityVersion": fcv, **confirm}, 60)
+    try:
+        command(primary, {"setFeatureCompatibilityVersion": fcv, **confirm}, 60)
+    except OperationFailure as error:
+        if (name := (error.details or {}).get("codeName")) not in FCV_REFUSED:
+            raise
+        return f"{_reason(error)[:MAX_REASON_LENGTH].rstrip('.')} ({name})"
+    return None

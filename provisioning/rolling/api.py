@@ -63,7 +63,7 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, DeploymentRoutes):
     @starts_work(ChangeVersionSerializer, or_200=PreviewSerializer)
     @action(detail=True, methods=["post"], url_path="change-version")
     def change_version(self, request: Request, **_: Any) -> Response:
-        """Change the version, one member at a time. With `dry_run`, only return the steps (200)."""
+        """Change the version, one member at a time. With `dry_run`, return the steps and checks (200)."""
         deployment, given = self.get_object(), validated(request, ChangeVersionSerializer)
         if given.pop("dry_run"):
             return Response(PreviewSerializer(previews.preview_change(deployment, **given)).data)

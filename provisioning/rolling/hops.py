@@ -86,7 +86,9 @@ def raise_fcv(run: Run) -> Outcome:
         if not primary:
             return Wait("there is no primary")
         roll.state.raising_to = fcv
-    replication.set_fcv(members.endpoint(roll.deployment, primary.address), fcv, Series.of(primary.version))
+    endpoint = members.endpoint(roll.deployment, primary.address)
+    if refusal := replication.set_fcv(endpoint, fcv, Series.of(primary.version)):
+        return _end_refused(roll, fcv, refusal)
     with run.fenced():
         if Deployment.objects.filter(pk=roll.deployment.pk).exclude(fcv=fcv).update(fcv=fcv):
             message = f"Raised the compatibility version of {roll.operation.database} to {fcv}."
@@ -95,6 +97,19 @@ def raise_fcv(run: Run) -> Outcome:
     if roll.operation.kind == OperationKind.FINALIZE_VERSION:
         return roll.end(OperationState.SUCCEEDED)
     return Next(await_fcv)
+
+
+def _end_refused(roll: Roll, fcv: str, refusal: str) -> Done:
+    cause = f"MongoDB refused to raise the feature compatibility version (FCV) to {fcv}: {refusal}."
+    # Some refusals come after the server has begun, and it does not go back by itself.
+    if any(member.fcv_target for member in roll.observe().members):
+        state = (
+            f"The FCV is half raised, so {roll.deployment.version} has to stay. Fix the cause, and finalize."
+        )
+    else:
+        state = f"{roll.summary} Fix the cause, and try again."
+    roll.run.end(failed=True)
+    return roll.end(OperationState.FAILED, f"{cause} {state}")
 
 
 @step("roll_await_fcv", on=home, overdue=_fail)

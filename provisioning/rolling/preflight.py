@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from django.conf import settings
 
 from provisioning.backups import take
-from provisioning.domain.checks import Check, Result
-from provisioning.engine.outcomes import Call, Done, Fail, Outcome
+from provisioning.domain import findings
+from provisioning.domain.checks import Check, Result, first_failure
+from provisioning.engine.outcomes import Call, Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Host, Occasion, OperationState
+from provisioning.models import Host, Occasion, OperationKind, OperationState
+from provisioning.rolling import acceptance
 from provisioning.rolling.state import Roll, home
 from provisioning.runtime import host_checks, hosts
 
@@ -59,11 +61,31 @@ def trial(run: Run) -> Outcome:
     def try_all(host: Host) -> Outcome | None:
         run.begin("check", CHECK_TITLE)
         checks = host_checks.host_checks(roll.deployment, [roll.spec_of(hop) for hop in roll.state.hops])
-        store_checks(run, checks)
-        failure = next((check for check in checks if check.result != Result.PASSED), None)
-        return roll.refuse(failure.detail) if failure else None
+        store_checks(run, _with_earlier_findings(run, checks))
+        if failure := first_failure(check for check in checks if check.name not in findings.ACCEPTABLE):
+            return roll.refuse(failure.detail)
+        unfinished = next((check for check in checks if check.result == Result.DEFERRED), None)
+        return Wait(unfinished.detail.rstrip("."), 1) if unfinished else None
 
-    return cancelled(roll) or hosts.on_each_host(run, try_all) or Done()
+    return cancelled(roll) or hosts.on_each_host(run, try_all) or _refuse_incompatible(roll) or Done()
+
+
+def _with_earlier_findings(run: Run, checks: Sequence[Check]) -> list[Check]:
+    """Adds what the other hosts have found of drivers and features. Only a version change has those."""
+    own = [check for check in checks if check.name not in findings.ACCEPTABLE]
+    if run.operation.kind != OperationKind.CHANGE_VERSION:
+        return own
+    earlier = [findings.check_from_json(stored) for stored in run.operation.checks if "findings" in stored]
+    answers = [*earlier, *(check for check in checks if check.result != Result.DEFERRED)]
+    alike = ([check for check in answers if check.name == name] for name in findings.ACCEPTABLE)
+    return own + [findings.combined(group, acceptance.is_accepted(run.operation)) for group in alike if group]
+
+
+def _refuse_incompatible(roll: Roll) -> Done | None:
+    """Refuses only once every host has answered, so that the reason names every application."""
+    stored = map(findings.check_from_json, roll.operation.checks)
+    causes = [c.detail for c in stored if c.name in findings.ACCEPTABLE and c.result == Result.FAILED]
+    return roll.refuse(" ".join(causes)) if causes else None
 
 
 @step("roll_back_up", on=home, overdue=_refuse)

@@ -1,4 +1,4 @@
-"""Previews a version change: its checks, steps and expected time. It changes nothing."""
+"""Previews a version change: its checks, steps and expected time. It only installs binaries."""
 
 from dataclasses import dataclass, field
 from statistics import mean
@@ -9,6 +9,7 @@ from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
 from provisioning.domain.checks import TITLES, Check, Result, first_failure
+from provisioning.domain.findings import ACCEPTABLE, Finding, check_from_json, combined, findings_of
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
@@ -19,11 +20,10 @@ from provisioning.rolling.params import ChangeVersionParams
 from provisioning.rolling.plans import fcv_of, is_downgrade, plan_roll
 from provisioning.rolling.rules import forecast
 from provisioning.rolling.rules.forecast import PlannedStep, Timings
-from provisioning.runtime import hosts, members, readiness
+from provisioning.runtime import host_checks, hosts, members, readiness
 from provisioning.runtime.host_rpc import call_host
 
 HOST_ANSWER_SECONDS = TRIAL_SECONDS + 10
-WORST_FIRST = [Result.FAILED, Result.DEFERRED, Result.WARNING, Result.PASSED]
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,21 @@ class Preview:
 
     @property
     def ok(self) -> bool:
-        return first_failure(self.checks) is None
+        return all(check.result in (Result.PASSED, Result.WARNING) for check in self.checks)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Whether a check has failed that cannot be accepted."""
+        return first_failure(check for check in self.checks if check.name not in ACCEPTABLE) is not None
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether a check has yet to run, and asking again will finish it."""
+        return not self.is_blocked and any(check.result == Result.DEFERRED for check in self.checks)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return findings_of(self.checks)
 
     @property
     def expected_seconds(self) -> int:
@@ -71,7 +85,11 @@ class Preview:
 
 
 def preview_change(
-    deployment: Deployment, version: str, accept_irreversible: bool = False, backup: bool = True
+    deployment: Deployment,
+    version: str,
+    accept_irreversible: bool = False,
+    backup: bool = True,
+    accept_incompatible: bool = False,
 ) -> Preview:
     target = services.target_version(version)
     readiness.require_changeable(deployment)
@@ -100,7 +118,8 @@ def preview_change(
         check for host in hosts.hosts_of(deployment) for check in _checks_on_host(host, deployment, versions)
     ]
     withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
-    return Preview(*about, _worst_of_each([*plan.checks, *found]), plan.hops, steps, withdrawn)
+    checks = _one_of_each([*plan.checks, *found], accept_incompatible)
+    return Preview(*about, checks, plan.hops, steps, withdrawn)
 
 
 def _checks_on_host(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
@@ -108,17 +127,13 @@ def _checks_on_host(host: Host, deployment: Deployment, versions: list[str]) -> 
         host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
     )
     if answer is None:
-        detail = "The host did not answer in time. This is checked before any member is stopped."
-        return [Check(name, Result.DEFERRED, detail) for name in ("binary", "trial_start", "disk")]
-    return [Check(check["name"], Result(check["result"]), check["detail"]) for check in answer]
+        detail = "The host did not answer in time. Ask again."
+        return [Check(name, Result.DEFERRED, detail) for name in host_checks.NAMES]
+    return [check_from_json(check) for check in answer]
 
 
-def _worst_of_each(checks: list[Check]) -> list[Check]:
-    return [
-        min((check for check in checks if check.name == name), key=lambda c: WORST_FIRST.index(c.result))
-        for name in TITLES
-        if any(check.name == name for check in checks)
-    ]
+def _one_of_each(checks: list[Check], accepted: bool) -> list[Check]:
+    return [combined((check for check in checks if check.name == name), accepted) for name in TITLES]
 
 
 def _pace(deployment: Deployment) -> Timings:

@@ -19,7 +19,12 @@ class FinalizeSerializer(BackupFirstSerializer):
 
 class ChangeVersionSerializer(BackupFirstSerializer):
     version = serializers.CharField(max_length=80, help_text="A release, or a series for its newest stable.")
-    dry_run = serializers.BooleanField(default=False, help_text="Answer with the plan, and change nothing.")
+    dry_run = serializers.BooleanField(
+        default=False, help_text="Answer with the steps and the checks. It only installs missing binaries."
+    )
+    accept_incompatible = serializers.BooleanField(
+        default=False, help_text="Go ahead although the check `drivers` or `features` fails."
+    )
     accept_irreversible = serializers.BooleanField(
         default=False, help_text="Needed when the compatibility version has to rise on the way."
     )
@@ -45,8 +50,22 @@ class PlannedStepSerializer(serializers.Serializer):
     undoable = serializers.BooleanField()
 
 
+class FindingSerializer(serializers.Serializer):
+    message = serializers.CharField()
+    breaks = serializers.BooleanField(
+        help_text="It stops working, so its check fails unless that is accepted."
+    )
+    places = serializers.ListField(
+        child=serializers.CharField(), help_text="Applications, collections, views."
+    )
+    more_places = serializers.IntegerField(help_text="How many are left out, beyond the first 100.")
+
+
 class PreviewSerializer(serializers.Serializer):
-    ok = serializers.BooleanField(help_text="No check failed.")
+    ok = serializers.BooleanField(help_text="Every check has run, and none failed.")
+    is_pending = serializers.BooleanField(
+        help_text="A check has yet to run, as during an installation. Repeat the dry run until this is false."
+    )
     from_version = serializers.CharField()
     version = serializers.CharField()
     fcv = serializers.CharField()
@@ -56,5 +75,6 @@ class PreviewSerializer(serializers.Serializer):
     undo = serializers.CharField()
     expected_seconds = serializers.IntegerField()
     checks = CheckSerializer(many=True)
+    findings = FindingSerializer(many=True, help_text="Of the checks `drivers` and `features`.")
     hops = HopSerializer(many=True)
     steps = PlannedStepSerializer(many=True)

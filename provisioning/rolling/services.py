@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
+from msgspec.structs import asdict
 
 from controlplane.accounts import access
 from controlplane.pool import MEMBERS, take_slot
@@ -16,6 +17,7 @@ from provisioning.domain.options import checked_options
 from provisioning.domain.versions import Series, tidy
 from provisioning.engine.workflows import P, Params, Workflow
 from provisioning.models import Database, Deployment, Operation, OperationKind
+from provisioning.rolling.acceptance import AcceptingParams
 from provisioning.rolling.params import ChangeVersionParams, FinalizeParams, RestartParams, StepDownParams
 from provisioning.rolling.plans import hops_and_path_check, plan_roll
 from provisioning.rolling.workflows import CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN
@@ -30,12 +32,14 @@ def change_version(
     version: str,
     accept_irreversible: bool = False,
     backup: bool = True,
+    accept_incompatible: bool = False,
 ) -> Operation:
     target = target_version(version)
     plans.require_channel_for_change(deployment, target)
     refuse_conflicting_change(deployment, target)
     title, params = _title_and_params(database_of(deployment), target, accept_irreversible, backup)
-    return request(by, deployment, CHANGE_VERSION, title, params)
+    accepting = AcceptingParams(**asdict(params), accept_incompatible=accept_incompatible)
+    return request(by, deployment, CHANGE_VERSION, title, accepting)
 
 
 @transaction.atomic

@@ -8,10 +8,12 @@ from django.shortcuts import redirect, render
 from django.urls import path
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
+from django_htmx.http import HttpResponseClientRedirect
 
 from controlplane.accounts.models import Role
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain.checks import Result
+from provisioning.domain.findings import FindingsCheck
 from provisioning.models import Channel, Database, Deployment, Operation, OperationKind, Version
 from provisioning.rolling import previews, services
 from provisioning.rolling import services as rolling
@@ -33,9 +35,11 @@ def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
     def confirm(by: Requester) -> Operation:
         require_as_shown(request, database.deployment)
         version, accepted = request.POST.get("version", ""), bool(request.POST.get("accept_irreversible"))
-        return services.change_version(
-            by, database.deployment, version, accepted, not request.POST.get("decline_backup")
+        backup, may_break = (
+            not request.POST.get("decline_backup"),
+            bool(request.POST.get("accept_incompatible")),
         )
+        return services.change_version(by, database.deployment, version, accepted, backup, may_break)
 
     try:
         return start(request, confirm)
@@ -49,6 +53,9 @@ def plan_page(
     try:
         plan = _plan(database, given.get("version", ""))
     except Refusal as no_plan:
+        if request.headers.get("HX-Request"):
+            # The page that was waiting for its checks has no place for the Admin tab.
+            return HttpResponseClientRedirect(request.get_full_path())
         if "back" in given:
             return admin_page(request, database, refused={"back": no_plan})
         form = VersionForm({"version": given.get("version")}, database.deployment)
@@ -63,8 +70,11 @@ def plan_page(
         "plan": plan,
         "warned": on_the_way.exclude(warning="", channel=Channel.STABLE),
         "failures": [check for check in plan.checks if check.result == Result.FAILED],
-        # The path's warning is the point of no return, which has a notice of its own.
-        "warnings": [c for c in plan.checks if c.result == Result.WARNING and c.name != "path"],
+        "unfinished_checks": [check for check in plan.checks if check.result == Result.DEFERRED],
+        # The point of no return and the findings have notices of their own.
+        "notices": [c for c in plan.checks if c.name != "path" and not isinstance(c, FindingsCheck)],
+        "breaks": any(finding.breaks for finding in plan.findings),
+        "may_confirm": not (plan.is_blocked or plan.is_pending),
         "refusal": refusal,
         "is_declined": given.get("decline_backup"),
         "rehearsal": rehearsals.filter(params__version=plan.version, params__from=plan.from_version).last(),

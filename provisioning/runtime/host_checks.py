@@ -1,30 +1,38 @@
 """The pre-flight checks that only a member's host can answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 
 from django.conf import settings
 
 from controlplane.files import free_mb
 from provisioning.domain import checks
 from provisioning.domain.checks import Check, Result
+from provisioning.domain.observation import Observation
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import listed, sentence
 from provisioning.drivers import collations, programs, trial
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Deployment
-from provisioning.runtime import hosts, members
+from provisioning.runtime import compatibility, hosts, members
+
+NAMES = ("binary", "trial_start", "disk", "drivers", "features")
 
 
 def host_checks(deployment: Deployment, specs: Sequence[Spec]) -> list[Check]:
-    missing = [spec.version for spec in specs if not hosts.is_installed(spec.version)]
-    present = [spec for spec in specs if spec.version not in missing]
-    binary = _binary(present, missing, deployment.is_sharded)
-    if binary.result == Result.FAILED:
-        trial_start = Check("trial_start", Result.DEFERRED, "It needs a program that runs.")
-    else:
-        trial_start = _trial_start(deployment, present, missing)
-    return [binary, trial_start, disk()]
+    """Runs this host's checks, and starts installing a version that they need."""
+    seen, room = cache(partial(members.observe, deployment)), disk()
+    with ThreadPoolExecutor(1) as pool:
+        # Beside the trial start, which takes longer, so that they add nothing to a change's time.
+        applications = pool.submit(compatibility.prepare(deployment, specs[-1].version, seen))
+        binary = _installation(specs, room) or _binary(specs, deployment.is_sharded)
+        if binary.result == Result.PASSED:
+            trial_start = _trial_start(deployment, specs, seen)
+        else:
+            trial_start = Check("trial_start", Result.DEFERRED, "It needs an installed binary that runs.")
+        return [binary, trial_start, room, *applications.result()]
 
 
 def disk() -> Check:
@@ -35,22 +43,35 @@ def scratch_of(deployment: Deployment) -> Mongod:
     return Mongod(settings.HOME, f"trial-{deployment.pk}", members.member_user())
 
 
-def _binary(specs: Sequence[Spec], missing: Sequence[str], needs_router: bool) -> Check:
+def _installation(specs: Sequence[Spec], room: Check) -> Check | None:
+    """Starts or follows the installation of the first missing version. Returns None if all are there."""
+    for spec in specs:
+        if hosts.is_installed(spec.version):
+            continue
+        if room.result == Result.FAILED:
+            return Check("binary", Result.DEFERRED, f"{spec.version} is installed once the disk has room.")
+        installation = programs.install(settings.HOME, hosts.release_of(spec.version))
+        if installation.error:
+            return Check("binary", Result.FAILED, installation.error)
+        if not installation.done:
+            return Check("binary", Result.DEFERRED, installation.progress)
+    return None
+
+
+def _binary(specs: Sequence[Spec], needs_router: bool) -> Check:
     for spec in specs:
         if fault := programs.why_unrunnable(
             settings.HOME, spec.version, needs_router, **members.member_user().popen
         ):
             return Check("binary", Result.FAILED, f"{fault} Pick another version, or ask an operator.")
-    if missing:
-        detail = f"{listed(missing)} will be installed and checked before any member is stopped."
-        return Check("binary", Result.DEFERRED, detail)
     return Check("binary", Result.PASSED, f"The host runs {listed([spec.version for spec in specs])}.")
 
 
-def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequence[str]) -> Check:
+def _trial_start(deployment: Deployment, specs: Sequence[Spec], seen: Callable[[], Observation]) -> Check:
     address = deployment.members.filter(host=settings.HOST_ID)[0].host.address  # type: ignore[union-attr]
     seconds = min(trial.TRIAL_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
-    collated = _collations(deployment) if any(spec.version != deployment.version for spec in specs) else {}
+    is_new_build = any(spec.version != deployment.version for spec in specs)
+    collated = _collations(deployment, seen()) if is_new_build else {}
     unreadable: list[str] = []
 
     def try_collations(server: Endpoint) -> None:
@@ -67,20 +88,18 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], missing: Sequenc
             return Check("trial_start", Result.FAILED, detail)
         if unreadable:
             return checks.foreign_collations(spec.version, unreadable)
-    if missing:
-        return Check("trial_start", Result.DEFERRED, f"It follows the installation of {listed(missing)}.")
     return Check(
         "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."
     )
 
 
-def _collations(deployment: Deployment) -> dict[str, list[str]]:
+def _collations(deployment: Deployment, seen: Observation) -> dict[str, list[str]]:
     """Returns what uses a collation, by ICU version, since a trial start's empty folder has none.
 
     A set without a primary is skipped: the health check fails anyway.
     """
     found: dict[str, list[str]] = {}
-    for own in members.observe(deployment).sets.values():
+    for own in seen.sets.values():
         in_use = collations.in_use(members.endpoint(deployment, own.primary.address)) if own.primary else {}
         for version, names in in_use.items():
             found[version] = sorted({*found.get(version, ()), *names})

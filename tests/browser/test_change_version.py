@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from provisioning.domain.checks import TITLES
 from tests.support.browser import (
     await_state,
     button,
@@ -75,7 +76,7 @@ def test_a_replica_set_changes_version_under_a_writer_and_back_and_is_deleted(ta
 
     with Writer(uri) as writer:
         plan_by_keyboard(tab, NEW)
-        expect(tab.locator("#checks .badge.good")).to_have_count(11)
+        expect(tab.locator("#checks .badge.good")).to_have_count(len(TITLES))
         assert hosted.versions == [OLD] * 3
         press(tab, button(tab, f"Confirm: change to {NEW}"))
         tab.locator("#members").wait_for()

@@ -66,7 +66,7 @@ def rows_answer(monkeypatch):
         ]
         return Observation(tuple(views))
 
-    host_checks = [Check(name, Result.PASSED, "Fine.") for name in ("binary", "trial_start", "disk")]
+    host_checks = [Check(name, Result.PASSED, "Fine.") for name in previews.host_checks.NAMES]
     monkeypatch.setattr(members, "observe", observe)
     monkeypatch.setattr(previews.hosts, "hosts_of", lambda deployment: [None])
     monkeypatch.setattr(previews.hosts, "is_installed", lambda version: True)

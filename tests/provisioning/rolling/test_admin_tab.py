@@ -1,6 +1,9 @@
 import pytest
 
+from provisioning.domain.checks import TITLES, Check, Result
+from provisioning.domain.findings import Finding, judged
 from provisioning.models import Deployment, Operation, Version
+from provisioning.rolling import previews
 from provisioning.runtime import operations
 from tests.support.rows.pages import hidden_fields, make_database, make_operation, url, words
 
@@ -39,7 +42,7 @@ def test_the_plan_starts_nothing_and_confirming_it_twice_starts_one_change(clien
     page = plan(client, database, " v8.0 ")
     assert "you can go back to 7.0.34 until you finalize" in words(page, "plan")
     assert words(page, "steps").count("on 8.0.23") == 3
-    assert words(page, "checks").count("Passed") == 11
+    assert words(page, "checks").count("Passed") == len(TITLES)
     assert "checkbox" not in page.text
     assert not Operation.objects.exists()
     first, second = (send(client, page, "change_version", database) for _ in range(2))
@@ -90,6 +93,32 @@ def test_a_failed_check_gives_its_cure_and_no_way_to_confirm(client, database):
         assert "restart the database" in words(page, "plan")
         assert "Confirm" not in words(page)
     assert not Operation.objects.exists()
+
+
+def host_answers(monkeypatch, *checks):
+    usual = previews._checks_on_host()
+    monkeypatch.setattr(previews, "_checks_on_host", lambda *_: [*usual, *checks])
+
+
+def test_the_plan_asks_for_no_confirmation_until_every_check_has_run(client, database, monkeypatch):
+    host_answers(monkeypatch, Check("binary", Result.DEFERRED, "Installing MongoDB 8.0.23: unpacking."))
+    page = plan(client, database, "8.0.23")
+    assert "Finishing the checks. Installing MongoDB 8.0.23: unpacking." in words(page, "plan")
+    assert ("Confirm" in words(page), 'id="poll-plan"' in page.text) == (False, True)
+
+    make_operation(database)
+    poll = client.get(url("change_version", database), {"version": "8.0.23"}, headers={"HX-Request": "true"})
+    assert poll["HX-Redirect"] == f"{url('change_version', database)}?version=8.0.23"
+
+
+def test_what_would_break_is_named_as_text_and_needs_a_tick(client, database, monkeypatch):
+    host_answers(monkeypatch, judged("drivers", [Finding("It cannot connect.", True, ("<b>billing</b>",))]))
+    page = plan(client, database, "8.0.23")
+    assert "This will stop working: &lt;b&gt;billing&lt;/b&gt;." in page.text
+    assert 'name="accept_incompatible" required' in page.text
+    assert 'id="poll-plan"' not in page.text
+    send(client, page, "change_version", database, accept_incompatible="on")
+    assert Operation.objects.get().params["accept_incompatible"] is True
 
 
 def test_a_standalone_is_warned_of_its_pause_and_cannot_step_down(client, team):

@@ -72,3 +72,17 @@ def test_going_back_is_refused_at_once_while_it_runs(deployment):
 def test_going_back_is_refused_if_it_is_queued_between_the_check_and_the_lock(deployment, monkeypatch):
     between_check_and_lock(monkeypatch, lambda: make_operation(deployment.database, "finalize_version"))
     assert refusal_of(rolling.change_version, NOBODY, deployment, "7.0.34") == "finalize_in_progress"
+
+
+@pytest.mark.real
+@pytest.mark.slow
+def test_a_final_refusal_is_not_retried_and_gives_the_servers_reason(host):
+    hosted = host("8.0.23", plan="single", options={"setParameter.enableTestCommands": True})
+    assert hosted.change("8.3.7")["state"] == "succeeded"
+    # Only once, so a retry would succeed.
+    refusal = {"configureFailPoint": "failUpgradeValidationDueToIncompatibleFeature", "mode": {"times": 1}}
+    hosted.primary.ask(refusal)
+    operation = hosted.run("finalize-version", backup=False)
+    assert (operation["state"], hosted.primary.fcv, hosted.deployment["fcv"]) == ("failed", "8.0", "8.0")
+    assert "failure via fail point (CannotUpgrade)" in operation["reason"]
+    assert (hosted.run("finalize-version", backup=False)["state"], hosted.primary.fcv) == ("succeeded", "8.3")

@@ -7,7 +7,7 @@ import pytest
 
 from provisioning.domain.checks import TITLES
 from tests.fixtures.stack import BRISK
-from tests.support import history
+from tests.support import downloads, history
 from tests.support.databases import Hosted
 from tests.support.rolls import start_change
 from tests.support.stack import Stack
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.real
 def failed_checks(hosted, version="8.0"):
     plan = hosted.post("change-version", version=version, dry_run=True).json()
     failed = {check["name"]: check["detail"] for check in plan["checks"] if check["result"] == "failed"}
-    assert plan["ok"] == (not failed)
+    assert plan["ok"] == all(check["result"] in ("passed", "warning") for check in plan["checks"])
     return failed
 
 
@@ -65,6 +65,28 @@ def test_a_program_that_does_not_run_here_is_caught_before_any_member_stops(host
         stack.api.delete("versions/8.0.1/")
     assert (operation["state"], history.stops(hosted)) == ("failed", [])
     assert "the processor lacks instructions" in operation["reason"]
+
+
+@pytest.mark.slow
+def test_a_dry_run_is_not_ok_during_an_installation_and_reports_its_failure(host, stack):
+    hosted = host(plan="single")
+
+    def dry_run():
+        return hosted.post("change-version", version="8.0.2", dry_run=True).json()
+
+    with downloads.serving(b"not an archive") as download:
+        download.flowing.clear()
+        source = {"source": "tarball", "url": download.url, "sha256": download.release("8.0.2").sha256}
+        stack.api.post("versions/", json={"version": "8.0.2", **source}).raise_for_status()
+        try:
+            waiting = dry_run()
+            assert (waiting["ok"], waiting["is_pending"]) == (False, True)
+            download.flowing.set()
+            plan = until(lambda: not (plan := dry_run())["is_pending"] and plan, interval=1)
+        finally:
+            stack.api.delete("versions/8.0.2/")
+    assert (plan["ok"], download.requests) == (False, 1)
+    assert "not a complete tar archive" in next(c["detail"] for c in plan["checks"] if c["name"] == "binary")
 
 
 @pytest.mark.slow
