@@ -56,6 +56,12 @@ def as_customer(
         page_clients.release(cached)
 
 
+def reader_on(database: Database, address: str) -> Endpoint:
+    """Return a member's endpoint with a login that works and can only read, for a job."""
+    with as_customer(database, member=address):
+        return _endpoint(database, False, address)
+
+
 def run_command(db: MongoDatabase[Document], asked: Document) -> Document:
     """Run a command with the client's codec.
 

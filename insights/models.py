@@ -6,6 +6,7 @@ from django.db import models
 from controlplane.encryption import EncryptedTextField
 from insights.indexes.models import IndexCount, IndexUse  # noqa: F401
 from insights.profiler.models import Profiler, SlowShape  # noqa: F401
+from insights.rehearsal.models import ProfilerLoan  # noqa: F401
 from provisioning.models import Database, Deployment, Member
 
 # MongoClient's keyword arguments, as `Endpoint` takes them.

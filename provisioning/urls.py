@@ -10,6 +10,8 @@ urlpatterns = [
     path("", include("provisioning.operations.views")),
     path("", include("provisioning.backups.views")),
     path("", include("provisioning.restores.views")),
+    # Here for its name, `provisioning:rehearse`, which the plan of a version change links to.
+    path("", include("insights.rehearsal.views")),
     path("", include("provisioning.membership.views")),
     path("", include("provisioning.sharding.views")),
     path("", include("provisioning.catalogue.views")),

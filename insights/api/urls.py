@@ -4,6 +4,7 @@ from insights.api import activity, console, indexes, logs, profiler
 from insights.api.charts import ChartsViewSet
 from insights.api.metrics import MetricsView
 from insights.api.watching import WatchViewSet
+from insights.rehearsal import api as rehearsal
 
 urlpatterns = [
     path("databases/<uuid:pk>/charts/", ChartsViewSet.as_view({"get": "retrieve"}), name="charts"),
@@ -15,4 +16,5 @@ urlpatterns = [
     *profiler.urlpatterns,
     *logs.urlpatterns,
     *activity.urlpatterns,
+    *rehearsal.urlpatterns,
 ]

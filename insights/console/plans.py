@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from django.utils.text import Truncator
-
 from insights.console import shards
 from insights.console.printer import shell_text
 from provisioning.drivers.connections import Document
 
+MAX_DETAIL = 200
 _TITLES = {
     "Scan the collection": ("COLLSCAN",),
     "Scan an index": ("IXSCAN", "DISTINCT_SCAN"),
@@ -255,7 +254,7 @@ def _step(node: Document, branches: list[list[PlanStage]]) -> PlanStage:
     details = [_brief(node[name]) for name in _DETAILS if node.get(name)]
     if bounds := node.get("indexBounds"):
         ranges = (f"{name}: {' '.join(spans)}" for name, spans in bounds.items() if isinstance(spans, list))
-        details.insert(0, Truncator(", ".join(ranges)).chars(200))
+        details.insert(0, _shortened(", ".join(ranges)))
     if "foreignField" in node:
         details.append(f"{node['localField']} = {node['foreignField']}")
     return PlanStage(
@@ -274,4 +273,9 @@ def _step(node: Document, branches: list[list[PlanStage]]) -> PlanStage:
 
 
 def _brief(value: Any) -> str:
-    return Truncator(shell_text(value)[:400]).chars(200)
+    return _shortened(shell_text(value))
+
+
+def _shortened(text: str) -> str:
+    # Not Django's Truncator, since a rehearsal's job reads plans too, and has no settings.
+    return text if len(text) <= MAX_DETAIL else f"{text[: MAX_DETAIL - 1]}…"

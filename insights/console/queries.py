@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from controlplane.refusals import Refusal
+from insights.advice.rules.shapes import WRITING_STAGES
 from insights.console.printer import shell_text
 from insights.console.syntax import Call, Command, parse_all, parse_document
 from provisioning.drivers.connections import Document
 
-WRITING_STAGES = ("$out", "$merge")
 MAX_STAGES = 100
 MAX_COUNT = 2**31 - 1
 # These change how the shell fetches or shows the documents, and not which.

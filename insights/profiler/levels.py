@@ -12,6 +12,7 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from insights.indexes.counters import data_members
 from insights.profiler.models import COMPARE_FOR, Profiler, SlowShape
+from insights.rehearsal.models import ProfilerLoan
 from provisioning.drivers.connections import APP_NAME, Client, Document, connected
 from provisioning.runtime import members
 
@@ -25,7 +26,9 @@ def switch_members(profiler: Profiler) -> list[str]:
     database, unreached = profiler.database, []
     wanted = _filter(profiler) if profiler.enabled else None
     room = SANDBOX_ROOM_BYTES if database.is_sandbox else ROOM_BYTES
-    for member in data_members(database):
+    # A rehearsal that is recording reads calls this again when it returns the profilers.
+    lent = set(ProfilerLoan.objects.filter(database=database, is_due=False).values_list("address", flat=True))
+    for member in (member for member in data_members(database) if member.address not in lent):
         try:
             with connected(members.endpoint(database.deployment, member.address)) as client:
                 _switch(client, database.namespace, wanted, room)

@@ -1,1 +1,1 @@
-"""Restores, clones and rehearsals."""
+"""Restores and clones."""

@@ -14,10 +14,9 @@ from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from provisioning.backups import services as backups
 from provisioning.backups.api import BackupSerializer
-from provisioning.models import BackupPolicy, Database, Deployment, DeploymentState
+from provisioning.models import BackupPolicy, Database
 from provisioning.restores import expiry, services
 from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
-from provisioning.web.deployment_routes import DeploymentRoutes
 from provisioning.web.requests import NothingSerializer, PricedSerializer
 
 NAME_HELP = "Of the new database."
@@ -159,22 +158,6 @@ class DatabaseBackupsViewSet(TeamViewSet):
         return start(request, lambda by: expiry.resume(by, database))
 
 
-class RehearseSerializer(StrictSerializer):
-    version = serializers.CharField(max_length=80)
-
-
-class RehearsalViewSet(DeploymentRoutes):
-    queryset = Deployment.objects.exclude(state=DeploymentState.DELETED).exclude(databases__is_scratch=True)
-
-    @starts_work(RehearseSerializer)
-    @action(detail=True, methods=["post"])
-    def rehearse(self, request: Request, **_: Any) -> Response:
-        """Run a version change on a scratch copy of the newest backup. `result` says how it went."""
-        deployment, given = self.get_object(), validated(request, RehearseSerializer)
-        return start(request, lambda by: services.rehearse(by, deployment, **given))
-
-
 router = SimpleRouter()
 router.register("databases", DatabaseBackupsViewSet, "restorable")
-router.register("deployments", RehearsalViewSet, "rehearsal")
 urlpatterns = router.urls

@@ -1,6 +1,5 @@
-"""New databases from a backup: restores, clones and rehearsals. The caller has checked the role."""
+"""New databases from a backup: restores and clones. The caller has checked the role."""
 
-import secrets
 from contextlib import suppress
 from datetime import UTC, datetime
 from uuid import UUID
@@ -10,7 +9,7 @@ from django.utils import timezone
 from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Refusal
 from provisioning.backups import capture, locations, replays, schedule
 from provisioning.backups import services as backups
 from provisioning.backups.rules import window
@@ -20,7 +19,6 @@ from provisioning.domain import cluster
 from provisioning.domain.moments import next_second, read_moment, shown, shown_with_zone
 from provisioning.domain.sandboxes import too_large
 from provisioning.drivers import sandboxes
-from provisioning.engine import queue
 from provisioning.models import (
     Backup,
     BackupPolicy,
@@ -29,19 +27,14 @@ from provisioning.models import (
     DeploymentState,
     Occasion,
     Operation,
-    OperationKind,
     Plan,
-    Topology,
     catalogue,
 )
 from provisioning.models.databases import quota_of
 from provisioning.restores.params import RestoreParams
-from provisioning.restores.workflows import CLONE, REHEARSE, RESTORE
-from provisioning.rolling import services as rolling
-from provisioning.rolling.plans import hops_and_path_check
-from provisioning.runtime import members, operations, readiness, shared
+from provisioning.restores.workflows import CLONE, RESTORE
+from provisioning.runtime import members, operations, shared
 from provisioning.runtime.operations import Requester
-from provisioning.runtime.params import VersionChange
 
 
 @transaction.atomic
@@ -171,49 +164,3 @@ def _require_fit(source: Database, quota_bytes: int) -> None:
         with suppress(PyMongoError):
             if sandboxes.stored_bytes(server, source.namespace) > quota_bytes:
                 raise too_large(quota_bytes)
-
-
-@transaction.atomic
-def rehearse(by: Requester, deployment: Deployment, version: str) -> Operation:
-    deployment = Deployment.locked(deployment.pk)
-    source, target = readiness.database_of(deployment), rolling.target_version(version)
-    backups.policy_of(source)
-    operations.refuse_second_change(deployment)
-    hops_and_path_check(deployment, deployment.fcv, target, accepted=True)
-    if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
-        raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
-    title = f"Rehearse the change of {source} from {deployment.version} to {target}"
-    rehearsal = operations.enqueue(by, REHEARSE, source, title, VersionChange(target, deployment.version))
-    origin = _rehearsal_source(source, deployment)
-    queue.add(RESTORE, _scratch(source, deployment), f"Restore a copy of {source}", origin, parent=rehearsal)
-    return rehearsal
-
-
-def _rehearsal_source(source: Database, deployment: Deployment) -> RestoreParams:
-    """Chooses a rehearsal's backup: the newest, or a new one if its version, FCV or options differ."""
-    newest = source.backups.sound().first()
-    if newest and (newest.version, newest.fcv, newest.options) == (
-        deployment.version,
-        deployment.fcv,
-        deployment.options,
-    ):
-        return RestoreParams(backups.lock_backup(newest).pk, source=source.pk)
-    backups.require_below_backup_limit(source)
-    return RestoreParams(after=schedule.add_backup(source, Occasion.BEFORE_COPY).pk, source=source.pk)
-
-
-def _scratch(source: Database, deployment: Deployment) -> Database:
-    """Stores the rehearsal's scratch database, without member delays, which would only slow it down."""
-    assert source.plan
-    confs = [member.config | {"secondaryDelaySecs": 0} for member in deployment.members.all()]
-    scratch = databases.new_database(
-        source.team,
-        f"rehearsal-{secrets.token_hex(4)}",
-        source.plan.slug,
-        deployment.version,
-        confs if deployment.topology == Topology.REPLICA_SET else None,
-        namespace=source.namespace,
-        is_scratch=True,
-    )
-    databases.start_with_tls(scratch, deployment.tls)
-    return scratch

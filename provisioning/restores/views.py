@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect, render
+from django.shortcuts import render
 from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
@@ -15,16 +15,14 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
-from controlplane.refusals import Refusal
 from provisioning.backups import services as backups
 from provisioning.domain.moments import read_moment, shown_with_zone
 from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
 from provisioning.restores import expiry_views, services
-from provisioning.rolling.views import plan_page
 from provisioning.runtime.operations import DryRun, Requester
 from provisioning.web.forms import AS_TYPED, CloneForm, SiblingForm
-from provisioning.web.frame import backed_up_database, database_with_servers
+from provisioning.web.frame import backed_up_database
 from provisioning.web.page_actions import start
 
 
@@ -108,21 +106,7 @@ def clone(request: HttpRequest, pk: UUID) -> HttpResponse:
     )
 
 
-@never_cache
-def rehearse(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = database_with_servers(request, pk, Role.MEMBER)
-    if request.method != "POST":
-        return redirect("provisioning:admin", pk)
-    try:
-        return start(
-            request, lambda by: services.rehearse(by, database.deployment, request.POST.get("version", ""))
-        )
-    except Refusal as refusal:
-        return plan_page(request, database, request.POST, refusal)
-
-
 urlpatterns = [
-    path("databases/<uuid:pk>/admin/rehearse/", rehearse, name="rehearse"),
     path("databases/<uuid:pk>/backups/restore/", restore, name="restore"),
     path("databases/<uuid:pk>/backups/clone/", clone, name="clone"),
     path("databases/<uuid:pk>/backups/expiry/", expiry_views.page, name="expiry"),

@@ -1,16 +1,15 @@
-"""The workflows that restore, clone, rehearse a version change and resume TTL expiry."""
+"""The workflows that restore, clone and resume TTL expiry."""
 
 from provisioning.backups.recovery import backup_of
 from provisioning.databases import workflows as create
 from provisioning.engine.outcomes import Call, Outcome
 from provisioning.engine.run import Run
-from provisioning.engine.steps import Task, step, with_undo
-from provisioning.engine.workflows import Cancel, Workflow
+from provisioning.engine.steps import Task, step
+from provisioning.engine.workflows import Workflow
 from provisioning.models import Backup, Database, OperationKind
-from provisioning.restores import load, multi_host, rehearsal, resume_expiry, seed
+from provisioning.restores import load, multi_host, resume_expiry, seed
 from provisioning.restores.params import RestoreParams, ResumeExpiryParams
 from provisioning.runtime import jobs
-from provisioning.runtime.params import VersionChange
 
 
 def restore_plan(database: Database, params: RestoreParams, can_open_files: bool) -> list[Task]:
@@ -42,20 +41,6 @@ RESTORE, CLONE = (
 )
 
 
-def _rehearsal_plan(database: Database, params: VersionChange) -> list[Task]:
-    tidy = Task(rehearsal.delete_copy)
-    return [*with_undo([Task(rehearsal.await_restore), Task(rehearsal.change_copy)], tidy), tidy]
-
-
-REHEARSE = Workflow(
-    OperationKind.REHEARSE,
-    VersionChange,
-    _rehearsal_plan,
-    cancel=Cancel.ALWAYS,
-    is_aside=True,
-    cluster_refusal="rehearsal",
-    keeps_connection_string=True,
-)
 RESUME_EXPIRY = Workflow(
     OperationKind.RESUME_EXPIRY,
     ResumeExpiryParams,

@@ -51,7 +51,8 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
 
     tab.goto(f"{stack.url}/databases/{hosted.id}/admin/change-version/?version=8.3.7")
     expect(tab.locator("#steps")).to_contain_text("Take a backup")
-    run(tab, "Rehearse")
+    button(tab, "Rehearse").click()
+    run(tab, "Start the rehearsal")
     assert fits_a_phone(tab)
     button(tab, "Back to the plan").click()
     expect(tab.locator("#rehearse")).to_contain_text("On the copy, the change took")

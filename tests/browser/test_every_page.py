@@ -34,11 +34,12 @@ NOT_PAGES = {
     *("maintenance", "autoscaling", "hide_index", "unhide_index", "drop_index", "clear_slow_operations"),
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
-    *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry", "rehearse"),
+    *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry"),
 }
 SUBJECTS = {"shards": "cluster", "sandboxes": "shared", "reconnect": "watched"}
 QUERIES = {
     "change_version": ["version=8.3.7"],
+    "rehearse": ["version=8.3.7"],
     "console": ["", "collection=orders", "collection=orders&filter={user:1}&explain=1"],
     "document": ["collection=orders&id=1"],
     "insert_document": ["collection=orders"],

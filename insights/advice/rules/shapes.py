@@ -20,6 +20,7 @@ PREFIX, ANYWHERE, ANY_CASE = "/^?/", "/?/", "/?/i"
 # The planner merges at most this many index scans to keep a sort's order.
 MERGED_SCANS = 200
 MAX_CHARACTERS = 8000
+WRITING_STAGES = ("$out", "$merge")
 
 _LOGICAL = ("$and", "$or", "$nor")
 _FIELD_PATH = re.compile(r"\$\$?[\w.]+")

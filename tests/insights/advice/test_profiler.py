@@ -152,7 +152,7 @@ def test_it_is_switched_on_again_until_its_timer_runs_out(routes, app, live_data
     assert not routes.send("get", "profiler")["enabled"]
     assert list(routes.shapes()) == [BY_USER]
     assert Event.objects.get(kind="profiler.off").actor is None
-    with django_assert_num_queries(2):
+    with django_assert_num_queries(3):
         tend()
 
 

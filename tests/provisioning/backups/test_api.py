@@ -95,7 +95,7 @@ def test_a_route_serves_only_those_whose_role_allows_it(api_as, callers, databas
 
 
 def test_a_page_serves_only_those_whose_role_allows_it(browse_as, callers, database, backup):
-    assert {*PAGES, "deleted_databases", "rehearse"} == {route.name for route in urlpatterns + restore_pages}
+    assert {*PAGES, "deleted_databases"} == {route.name for route in urlpatterns + restore_pages}
     for who, user in callers.items():
         client = browse_as(user)
         for route in (route for route in urlpatterns if route.name in PAGES):

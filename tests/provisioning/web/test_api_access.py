@@ -65,7 +65,8 @@ def test_a_list_holds_only_the_rows_of_ones_own_teams(api_as, ids, viewer, outsi
 def test_no_route_of_these_views_is_left_out_above(ids):
     tried = {get_resolver().resolve(f"/api/v1/{route.format(**ids)}").url_name for _, route, *_ in ROUTES}
     tried |= {get_resolver().resolve(f"/api/v1/{route}").url_name for route in LISTS}
-    names = {name for name in get_resolver("provisioning.api_urls").reverse_dict if isinstance(name, str)}
+    resolvers = map(get_resolver, ("provisioning.api_urls", "insights.rehearsal.api"))
+    names = {name for resolver in resolvers for name in resolver.reverse_dict if isinstance(name, str)}
     assert tried == {
         name for name in names if name.startswith(("database-", "deployment-", "operation-", "rehearsal-"))
     }

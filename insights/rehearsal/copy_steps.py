@@ -2,17 +2,18 @@
 
 from typing import Any
 
+from insights.rehearsal.params import RehearsalParams
 from provisioning.databases import deletion
 from provisioning.domain.text import duration, sentence
 from provisioning.engine import queue
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Operation, OperationKind, OperationState
-from provisioning.rolling.params import ChangeVersionParams
-from provisioning.rolling.workflows import CHANGE_VERSION
+from provisioning.engine.workflows import Params, Workflow
+from provisioning.models import Database, Operation, OperationKind, OperationState
+from provisioning.rolling.params import ChangeVersionParams, RestartParams
+from provisioning.rolling.workflows import CHANGE_VERSION, RESTART
 from provisioning.runtime import jobs
-from provisioning.runtime.params import VersionChange
 
 
 def _child(run: Run, kind: OperationKind) -> Operation | None:
@@ -23,7 +24,11 @@ def _restore(run: Run) -> Operation:
     return run.operation.children.select_related("database").get(kind=OperationKind.RESTORE)
 
 
-def _overdue(run: Run, reason: str) -> Fail:
+def copy_of(run: Run) -> Database:
+    return _restore(run).database
+
+
+def fail_overdue(run: Run, reason: str) -> Fail:
     return Fail(sentence(overdue(reason)))
 
 
@@ -38,7 +43,7 @@ def _await(run: Run, child: Operation) -> Outcome | None:
     )
 
 
-@step("rehearsal_restore", deadline=jobs.deadline, overdue=_overdue)
+@step("rehearsal_restore", deadline=jobs.deadline, overdue=fail_overdue)
 def await_restore(run: Run) -> Outcome:
     run.begin("restore", "Restore the newest backup to a scratch deployment")
     if outcome := _await(run, restore := _restore(run)):
@@ -48,15 +53,18 @@ def await_restore(run: Run) -> Outcome:
     return Done()
 
 
-@step("rehearsal_change", deadline=jobs.deadline, overdue=_overdue)
+@step("rehearsal_change", deadline=jobs.deadline, overdue=fail_overdue)
 def change_copy(run: Run) -> Outcome:
-    params, scratch = VersionChange.of(run.operation), _restore(run).database
+    params = RehearsalParams.of(run.operation)
     title = f"Change the copy from {params.from_version} to {params.version}"
+    workflow: Workflow[Any] = CHANGE_VERSION
+    given: Params = ChangeVersionParams(params.version, params.from_version, accept_irreversible=True)
+    if params.is_control:
+        title, workflow, given = "Restart the copy", RESTART, RestartParams()
     run.begin("change", title)
     with run.fenced():
-        if not (change := _child(run, OperationKind.CHANGE_VERSION)):
-            same = ChangeVersionParams(params.version, params.from_version, accept_irreversible=True)
-            change = queue.add(CHANGE_VERSION, scratch, title, same, parent=run.operation)
+        if not (change := _child(run, workflow.kind)):
+            change = queue.add(workflow, copy_of(run), title, given, parent=run.operation)
     if outcome := _await(run, change):
         return outcome
     result = _result(change)
@@ -65,7 +73,11 @@ def change_copy(run: Run) -> Outcome:
     if change.state != OperationState.SUCCEEDED:
         ending = change.get_state_display().lower()
         return Fail(f"On the copy, the change ended {ending}. {change.reason}")
-    return Done(reason=f"On the copy, the change took {duration(result['seconds'])}.")
+    return Done(reason=time_taken(result))
+
+
+def time_taken(result: dict[str, Any]) -> str:
+    return f"On the copy, the change took {duration(result['seconds'])}."
 
 
 def _result(change: Operation) -> dict[str, Any]:
@@ -87,7 +99,5 @@ def delete_copy(run: Run) -> Outcome:
     run.memory.is_ending = True
     run.begin("remove", "Delete the scratch deployment")
     with run.fenced():
-        removal = _child(run, OperationKind.DELETE) or deletion.discard_scratch(
-            _restore(run).database, run.operation
-        )
+        removal = _child(run, OperationKind.DELETE) or deletion.discard_scratch(copy_of(run), run.operation)
     return Done() if removal.is_finished else Wait("the copy is being deleted", 0.2)
