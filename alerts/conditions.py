@@ -59,11 +59,13 @@ class Check:
 
     @property
     def report(self) -> dict[str, object]:
-        if not RULES[self.finding.kind].measures:
-            return {"summary": self.finding.sentence}
-        return {
+        report: dict[str, object] = {
             "summary": self.finding.sentence,
             "operation_id": self.finding.operation_id,
+        }
+        if not RULES[self.finding.kind].measures:
+            return report
+        return report | {
             "value": round(self.finding.value or 0, 2),
             "threshold": self.tuning.thresholds[self.severity],
         }

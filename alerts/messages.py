@@ -4,6 +4,7 @@ from datetime import datetime
 
 from django.conf import settings
 
+from alerts.links import action_of
 from alerts.models import Alert, Delivery
 from alerts.rules.meter import Action
 from alerts.transports.base import Message
@@ -15,6 +16,7 @@ def message_of(delivery: Delivery) -> Message:
     alert = delivery.alert
     if alert is None:
         return _test_message(delivery)
+    link = action_of(alert)
     return Message(
         action=Action(delivery.action),
         dedup_key=delivery.meter.dedup_key,
@@ -29,6 +31,7 @@ def message_of(delivery: Delivery) -> Message:
         runbook_url=settings.PUBLIC_URL + alert.runbook_path,
         source=one_line(str(alert.database or "")) or "Changeover",
         facts={name: one_line(text) for name, text in _facts(alert).items() if text},
+        links={link.label: settings.PUBLIC_URL + link.path} if link else {},
     )
 
 

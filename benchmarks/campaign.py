@@ -26,8 +26,9 @@ def run_campaign(stack, sets):
         campaign = stack.api.get(f"campaigns/{started.json()['id']}/").json()
         return campaign if campaign["state"] in FINAL_STATES or campaign["halted"] else None
 
-    campaign = until(ended, timeout=MOST_SECONDS_A_SET * sets, interval=1)
+    campaign = until(ended, timeout=MOST_SECONDS_A_SET * sets, interval=0.25)
     assert campaign["state"] == "succeeded", campaign["reason"]
+    return campaign
 
 
 def main(sets, writers):
@@ -41,7 +42,7 @@ def main(sets, writers):
         with ExitStack() as writing:
             loads = [writing.enter_context(Writer(hosted.uri, threads=writers)) for hosted in databases]
             began = time.monotonic()
-            run_campaign(stack, sets)
+            campaign = run_campaign(stack, sets)
             seconds = time.monotonic() - began
         assert [hosted.versions for hosted in databases] == [[NEW] * 3] * sets
 
@@ -52,6 +53,7 @@ def main(sets, writers):
         assert told() == sorted(owners * 2)
     acknowledged = sum(len(load.acknowledged) for load in loads)
     print(f"{sets} sets changed in {seconds:.0f} s, under {acknowledged:,} acknowledged writes")
+    print(f"Of that, the waves waited {campaign['canary_seconds']} s for the canary's verdict")
     print(f"Each set's longest write gap: {spread(load.longest_gap for load in loads)} s")
     print("Every team had one notice before and one after")
     verdict("Writes lost", sum(len(load.lost) for load in loads), 0)

@@ -10,16 +10,23 @@ from fleet.campaigns import triggers, worker
 from fleet.heroku import drift, leftovers
 from fleet.heroku import worker as heroku_worker
 from fleet.notices import delivery
+from fleet.watches import worker as watch_worker
 
 
 @task("fleet.tasks.tend_campaigns", "operations", every=worker.ROUND_SECONDS, at_start=True)
 def sweep_campaigns() -> None:
+    watch_worker.schedule_next_look()
     worker.sweep()
 
 
 @task("fleet.tasks.advance_campaigns", "operations", reserve=worker.TICKER.size)
 def advance_campaigns() -> None:
     worker.advance()
+
+
+@task("fleet.tasks.watch_changes", "sampling", limit=Limit(2))
+def watch_changes() -> None:
+    watch_worker.advance()
 
 
 # With no slot free, the threads that have them carry on until nothing is due.

@@ -155,7 +155,8 @@ class Alert(models.Model):
         """The address of the member that the alert is about, if any."""
         return (
             ""
-            if self.kind in (*OPERATION_KINDS, Kind.OPERATION_STUCK, Kind.CHANNEL_FAILING)
+            if self.kind
+            in (*OPERATION_KINDS, Kind.OPERATION_STUCK, Kind.CHANNEL_FAILING, Kind.PATCH_AVAILABLE)
             else self.subject
         )
 

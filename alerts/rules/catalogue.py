@@ -38,6 +38,8 @@ class Kind(StrEnum):
     BACKUP_OVERDUE = "backup_overdue"
     OPLOG_HOLE = "oplog_hole"
     VERSION_WITHDRAWN = "version_withdrawn"
+    VERSION_REGRESSED = "version_regressed"
+    VERSION_CRASHED = "version_crashed"
     MONITORING_BLIND = "monitoring_blind"
     CONNECTION_CHURN = "connection_churn"
     CHANNEL_FAILING = "channel_failing"
@@ -45,6 +47,7 @@ class Kind(StrEnum):
     CAMPAIGN_HALTED = "campaign_halted"
     HEROKU_BEHIND = "heroku_behind"
     CERTIFICATE_EXPIRING = "certificate_expiring"
+    PATCH_AVAILABLE = "patch_available"
 
 
 # These report something that happened. The others report a condition, which is measured again and again.
@@ -291,6 +294,22 @@ _RULES = (
         Tuning(0, 0, Severity.WARNING),
     ),
     Rule(
+        Kind.VERSION_REGRESSED,
+        "Worse after a version change",
+        "Errors or latency rose after a version change, or a member crashed and the change is taken back.",
+        "Read the comparison on the operation's page. If the new version is the cause and the database still "
+        "runs it, go back.",
+        Tuning(0, 0, Severity.WARNING),
+    ),
+    Rule(
+        Kind.VERSION_CRASHED,
+        "Crash after a version change",
+        "A member crashed soon after a version change, and Changeover could not go back.",
+        "Read the member's last fatal log line, and why Changeover did not go back. Remove what triggers the "
+        "crash, change to another version, or restore a backup.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
+    Rule(
         Kind.MONITORING_BLIND,
         "Monitoring is blind",
         "Samples are late or refused, so other rules can neither fire nor resolve.",
@@ -338,9 +357,23 @@ _RULES = (
         unit="days",
         lower_is_worse=True,
     ),
+    Rule(
+        Kind.PATCH_AVAILABLE,
+        "Patch available",
+        "The catalogue has a newer stable release of a series that deployments run.",
+        "Read its release notes, preview the campaign, and start it. Databases with automatic patches on get "
+        "it without one.",
+        Tuning(0, 0, Severity.WARNING),
+    ),
 )
 RULES = {rule.kind: rule for rule in _RULES}
-FLEET_KINDS = (Kind.HOST_SILENT, Kind.CAMPAIGN_HALTED, Kind.HEROKU_BEHIND, Kind.CERTIFICATE_EXPIRING)
+FLEET_KINDS = (
+    Kind.HOST_SILENT,
+    Kind.CAMPAIGN_HALTED,
+    Kind.HEROKU_BEHIND,
+    Kind.CERTIFICATE_EXPIRING,
+    Kind.PATCH_AVAILABLE,
+)
 DATABASE_RULES: dict[Kind, Rule] = {
     kind: rule for kind, rule in RULES.items() if kind not in (Kind.CHANNEL_FAILING, *FLEET_KINDS)
 }

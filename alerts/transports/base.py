@@ -25,6 +25,8 @@ class Message:
     region: str = ""
     # Label and text, in the order shown.
     facts: dict[str, str] = field(default_factory=dict)
+    # Label and URL of the page on which to act, for the kinds that have one.
+    links: dict[str, str] = field(default_factory=dict)
 
 
 class SendError(Exception):

@@ -104,6 +104,7 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
         "links": [
             {"href": message.url, "text": "Open in Changeover"},
             {"href": message.runbook_url, "text": "Runbook"},
+            *({"href": url, "text": label} for label, url in message.links.items()),
         ],
     }
 

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from alerts import reach, visibility
+from alerts.links import action_of
 from alerts.models import Alert, AlertChannel, Delivery
 from alerts.services import responses
 from alerts.views.forms import SnoozeForm
@@ -79,6 +80,7 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context = {
         "alert": alert,
         "reach": reach.reach_of(user, [alert])[alert.public_id],
+        "action": action_of(alert),
         "may_act": access.may(user, Role.MEMBER, alert.team_id),
         "snoozes": SNOOZES,
         "deliveries": deliveries.filter(alert__in=alert.with_twin)[:PAGE_SIZE],

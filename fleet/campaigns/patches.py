@@ -21,7 +21,12 @@ def start_due() -> None:
 
 def _patch_to(version: str) -> None:
     campaign = requests.draft(
-        version, [str(Series.of(version))], notice_hours=settings.PATCH_NOTICE_HOURS, is_automatic=True
+        version,
+        [str(Series.of(version))],
+        notice_hours=settings.PATCH_NOTICE_HOURS,
+        is_automatic=True,
+        # Nobody is waiting for it, so its canary gets the whole watch.
+        canary_seconds=int(settings.AFTER_CHANGE_SECONDS),
     )
     stopped = Campaign.objects.filter(is_automatic=True, version=version, state=OperationState.PAUSED)
     if not selection.chosen(campaign).exists() or stopped.exists():

@@ -117,6 +117,8 @@ class Readiness:
             deployment=target.deployment_id, is_sandbox=target.deployment.is_shared
         )
         notices = list(self._notices(served))
+        if not self.campaign.needs_notice:
+            notices = [notice for notice in notices if notice.state != NoticeState.FAILED]
         if failed := [notice for notice in notices if notice.state == NoticeState.FAILED]:
             others = f" Those to {counted(len(failed) - 1, 'more team')} failed too." if failed[1:] else ""
             cause = f"The notice to {failed[0].team} failed. {sentence(failed[0].answer)}{others}"

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
-from fleet.campaigns import launch, preparation, readiness, selection, transitions
+from fleet.campaigns import launch, preparation, readiness, selection, transitions, verdicts
 from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.notices import queue
@@ -21,8 +21,11 @@ from provisioning.rolling.params import ChangeVersionParams
 
 logger = logging.getLogger(__name__)
 
+# The end of a change wakes its campaign at once. Ticks are for all else that a campaign can wait for.
 TICK = timedelta(seconds=2)
 RETRY_AFTER_ERROR = timedelta(minutes=1)
+# The waits after each refusal of an automatic patch, such as for a member that was down.
+PATCH_RETRIES = [timedelta(hours=hours) for hours in (1, 4, 12, 24, 48)]
 
 
 def tick_due() -> bool:
@@ -61,7 +64,7 @@ def _advance(campaign: Campaign, now: datetime) -> datetime | None:
         return now
     elif campaign.retry_requested:
         _reopen(campaign, now)
-    _collect(campaign)
+    _collect(campaign, now)
     due_at = _start_next(campaign, now) if campaign.state == OperationState.RUNNING else None
     if not (campaign.is_finished or campaign.count(*OPEN)):
         _finish(campaign, now)
@@ -71,29 +74,58 @@ def _advance(campaign: Campaign, now: datetime) -> datetime | None:
     return now + TICK if campaign.count(TargetState.RUNNING) else due_at
 
 
-def _collect(campaign: Campaign) -> None:
-    """Records the changes that have ended."""
-    rows = campaign.targets.filter(state=TargetState.RUNNING).order_by("pk")
+def _collect(campaign: Campaign, now: datetime) -> None:
+    """Records the changes that have ended, and the bad verdicts on those that ended earlier."""
+    running = campaign.targets.filter(state=TargetState.RUNNING)
     failed = []
-    for target in rows.select_related("operation", "deployment", "database"):
-        if target.operation and target.operation.is_finished:
-            transitions.move(campaign, target, *_outcome(campaign, target, target.operation))
-            campaign.canaries_passed += target.is_canary and target.state == TargetState.SUCCEEDED
-            failed += [target] if target.state == TargetState.FAILED else []
+    for rows in (running, verdicts.gone_bad(campaign)):
+        for target in rows.select_related("operation__watch", "deployment", "database").order_by("pk"):
+            if not (target.operation and target.operation.is_finished):
+                continue
+            state, reason = _outcome(campaign, target, target.operation, now)
+            if (state, reason) != (target.state, target.reason):
+                campaign.canaries_passed -= target.is_canary and target.state == TargetState.SUCCEEDED
+                transitions.move(campaign, target, state, reason)
+                campaign.canaries_passed += target.is_canary and state == TargetState.SUCCEEDED
+                failed += [target] if state == TargetState.FAILED else []
     if failed:
         _halt_on_failures(campaign, failed)
 
 
-def _outcome(campaign: Campaign, target: Target, operation: Operation) -> tuple[TargetState, str]:
+def _outcome(
+    campaign: Campaign, target: Target, operation: Operation, now: datetime
+) -> tuple[TargetState, str]:
     if operation.state == OperationState.SUCCEEDED:
-        return TargetState.SUCCEEDED, ""
+        if (watch := verdicts.watch_of(target)) and watch.is_bad:
+            return TargetState.FAILED, f"After the change: {watch.summary}"
+        waits = verdicts.why_canary_waits(campaign, target)
+        return TargetState.RUNNING if waits else TargetState.SUCCEEDED, waits
     if readiness.is_gone(target):
         return readiness.GONE.state, readiness.GONE.reason
     if _missed_its_window(operation):
         return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, operation.reason
     if operation.state == OperationState.CANCELLED:
         return TargetState.BLOCKED, f"Someone cancelled its change. {operation.reason}".strip()
+    if campaign.is_automatic and operation.was_refused and not campaign.is_finished:
+        return _after_refused_patch(campaign, target, operation, now)
     return TargetState.FAILED, f"{operation.get_state_display()}: {operation.reason}"
+
+
+def _after_refused_patch(
+    campaign: Campaign, target: Target, operation: Operation, now: datetime
+) -> tuple[TargetState, str]:
+    """Puts the target back in line. A refusal touched nothing, and says nothing about the release."""
+    refusals = target.deployment.operations.filter(
+        kind=operation.kind,
+        params__version=campaign.version,
+        was_refused=True,
+        requested_by=None,
+        created_at__gte=campaign.created_at,
+    )
+    if (number := refusals.count()) > len(PATCH_RETRIES):
+        return TargetState.BLOCKED, f"It was refused {number} times. {operation.reason}"
+    target.due_at = now + PATCH_RETRIES[number - 1]
+    return TargetState.WAITING, f"{operation.reason} It is tried again from {shown(target.due_at)}."
 
 
 def _missed_its_window(operation: Operation) -> bool:
@@ -167,6 +199,9 @@ def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
     if untried.exists():
         return None
     last = campaign.notices.filter(kind=NoticeKind.BEFORE).aggregate(at=Max("sent_at"))["at"]
+    if campaign.is_automatic:
+        # The Admin tab announces it, even to a team that no mail reaches.
+        return (last or campaign.created_at) + campaign.notice_period
     # With nobody told there is no period to wait for. Whoever is told later gets a whole one then.
     return last + campaign.notice_period if last else now
 

@@ -26,6 +26,11 @@ LONGEST_MESSAGE = 2000
 # Name -> (least, most, what it means).
 LIMITS = {
     "canaries": (0, 100, "How many must succeed before the waves begin. One that fails halts the campaign."),
+    "canary_seconds": (
+        0,
+        24 * 3600,
+        "How long each canary must run well on the new version before the waves begin.",
+    ),
     "max_concurrent": (1, 500, "Deployments that change at once."),
     "max_per_host": (1, 100, "Deployments that change at once on one host, counting every campaign."),
     "max_failures": (0, 100_000, "Failures that are tolerated. One more halts the campaign."),

@@ -12,8 +12,9 @@ from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
-from fleet.models import Campaign, Maintenance, Target, TargetState
+from fleet.models import Campaign, ChangeWatch, Maintenance, Target, TargetState
 from fleet.models.campaigns import OPEN, CanaryRank
+from fleet.models.watches import BAD
 from fleet.notices import recipients
 from fleet.rules import eligibility
 from fleet.rules.eligibility import KnownMember, Prospect, Verdict
@@ -96,7 +97,8 @@ def _wanting_patch(rows: QuerySet[Database], version: str) -> QuerySet[Database]
     targets = Target.objects.filter(
         had_its_turn | Q(state__in=OPEN), deployment=OuterRef("deployment"), campaign__version=version
     )
-    return rows.filter(~Exists(targets), deployment__maintenance__auto_patch=True).exclude(
+    bad = ChangeWatch.objects.filter(deployment=OuterRef("deployment"), version=version, verdict__in=BAD)
+    return rows.filter(~Exists(targets), ~Exists(bad), deployment__maintenance__auto_patch=True).exclude(
         deployment__previous_version=version
     )
 
@@ -150,7 +152,7 @@ def _candidates(campaign: Campaign) -> list[Candidate]:
     own = chosen(campaign)
     deployments = own.values("deployment")
     plans, members = Plan.objects.in_bulk(), _members(deployments)
-    foreseen = _by_samples(members) | ({} if campaign.emergency else _by_owners(deployments))
+    foreseen = _by_samples(members) | (_by_owners(deployments) if campaign.needs_notice else {})
     sandboxes = Database.objects.live().filter(is_sandbox=True, deployment__in=deployments)
     sharing = dict(sandboxes.values_list("deployment").annotate(Count("pk")))
     busy = dict(Operation.objects.unfinished().on_members().values_list("deployment", "title"))

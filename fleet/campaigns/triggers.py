@@ -7,11 +7,13 @@ from django.db import transaction
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from fleet.models import Campaign
+from fleet.models import Campaign, Target, TargetState
 from provisioning.engine import dispatch
+from provisioning.models import OperationKind
 
 # Notices have threads of their own in the alerts worker, so that on-call's deliveries never wait for one.
 SENDERS = 2
+ENDINGS = ("operation.succeeded", "operation.failed", "operation.rolled_back", "operation.cancelled")
 
 
 def wake_campaigns(after: float = 0) -> None:
@@ -19,15 +21,22 @@ def wake_campaigns(after: float = 0) -> None:
 
 
 def after_event(instance: Event, **_: Any) -> None:
-    """Wakes the campaigns of an edited version: one may sleep for days, and must halt at a withdrawal."""
+    """Wakes a campaign when one of its changes ends, and when its version is edited, such as withdrawn."""
     if instance.kind in ("version.edited", "version.deleted"):
-        # After the commit: a tick holds its campaign's lock for a while, and then has to see the edit.
-        transaction.on_commit(partial(_look_now, instance.data["version"]))
+        look_now(version=instance.data["version"], due_at__isnull=False)
+    elif instance.kind in ENDINGS and instance.data.get("operation_kind") == OperationKind.CHANGE_VERSION:
+        # Every campaign with a running change, since the limit per host is shared.
+        look_now(pk__in=Target.objects.filter(state=TargetState.RUNNING).values("campaign"))
 
 
-def _look_now(version: str) -> None:
-    if Campaign.objects.filter(version=version, due_at__isnull=False).update(due_at=timezone.now()):
-        wake_campaigns()
+def look_now(**which: Any) -> None:
+    """Makes those campaigns due after the commit, since a tick that is under way cannot see it yet."""
+
+    def make_due() -> None:
+        if Campaign.objects.filter(**which).update(due_at=timezone.now()):
+            wake_campaigns()
+
+    transaction.on_commit(make_due, robust=True)
 
 
 def wake_senders() -> None:

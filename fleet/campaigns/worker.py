@@ -9,6 +9,8 @@ from fleet.notices import delivery
 ROUND_SECONDS = 60
 # A message that came a moment early would find nothing due, and send no other.
 SLACK_SECONDS = 0.1
+# A tick is over in less.
+BUSY_SECONDS = 0.25
 
 TICKER = Limit(1)
 
@@ -25,7 +27,7 @@ def advance() -> None:
     """Ticks the due campaigns. Only a message that found one sends another, so that they cannot multiply."""
     with TICKER.slot() as free:
         if not free:
-            triggers.wake_campaigns(after=1)
+            triggers.wake_campaigns(after=BUSY_SECONDS)
         elif reconcile.tick_due():
             _schedule_next_tick()
 
@@ -33,4 +35,4 @@ def advance() -> None:
 def _schedule_next_tick() -> None:
     due_at = reconcile.next_due()
     if due_at and (seconds := (due_at - timezone.now()).total_seconds()) <= ROUND_SECONDS:
-        triggers.wake_campaigns(after=max(seconds + SLACK_SECONDS, 0))
+        triggers.wake_campaigns(after=seconds + SLACK_SECONDS if seconds > 0 else 0)

@@ -10,12 +10,14 @@ from fleet.models.heroku import (
 )
 from fleet.models.maintenance import Maintenance
 from fleet.models.notices import Notice, NoticeKind, NoticeState
+from fleet.models.watches import ChangeWatch, WatchVerdict
 
 __all__ = [
     "Affected",
     "AppTls",
     "Autoscaling",
     "Campaign",
+    "ChangeWatch",
     "HerokuNudge",
     "HerokuResource",
     "HerokuSignOn",
@@ -27,4 +29,5 @@ __all__ = [
     "ResourceState",
     "Target",
     "TargetState",
+    "WatchVerdict",
 ]

@@ -53,6 +53,8 @@ class Campaign(models.Model):
     emergency = models.BooleanField(default=False)
     accept_irreversible = models.BooleanField(default=False)
     canaries = models.PositiveSmallIntegerField(default=1)
+    # Campaigns from before the field was added do not wait.
+    canary_seconds = models.PositiveIntegerField(default=30, db_default=0)
     max_concurrent = models.PositiveSmallIntegerField(default=8)
     max_per_host = models.PositiveSmallIntegerField(default=2)
     max_failures = models.PositiveIntegerField(default=2)
@@ -94,6 +96,11 @@ class Campaign(models.Model):
     @property
     def notice_period(self) -> timedelta:
         return timedelta(hours=self.notice_hours)
+
+    @property
+    def needs_notice(self) -> bool:
+        """Whether a database is left alone if its team cannot be told. One that opted in has agreed."""
+        return not (self.emergency or self.is_automatic)
 
     @property
     def is_finished(self) -> bool:

@@ -15,6 +15,7 @@ from controlplane import leases
 from controlplane.backoff import Backoff
 from controlplane.mail import Connection, Receipt, Unreachable
 from controlplane.text import one_line
+from fleet.campaigns import triggers
 from fleet.heroku import contacts
 from fleet.models import Affected, Notice, NoticeKind, NoticeState
 from fleet.notices.messages import notice_mail
@@ -42,6 +43,8 @@ def send_due() -> None:
     while batch := _take():
         with closing(Connection()) as connection:
             _Batch(batch).send(connection)
+        awaited = {notice.campaign_id for notice in batch if notice.kind == NoticeKind.BEFORE}
+        triggers.look_now(pk__in=awaited, starts_at=None, due_at__isnull=False)
 
 
 def _take() -> list[Notice]:

@@ -86,7 +86,8 @@ def _after(campaign: Campaign, affected: Sequence[Affected]) -> Content:
     changed = sum(row.target.deployment.version == campaign.version for row in live)
     failures_first = sorted(affected, key=lambda row: row.target.state == TargetState.SUCCEEDED)
     context = {
-        "is_complete": 0 < changed == len(live),
+        "is_complete": 0 < changed == len(live)
+        and all(row.target.state != TargetState.FAILED for row in live),
         "databases": counted(changed, "database"),
         "changed": changed,
         "total": len(affected),

@@ -11,6 +11,7 @@ from provisioning.web.forms import AS_TYPED
 
 LABELS = {
     "canaries": "Canaries",
+    "canary_seconds": "Seconds to watch a canary",
     "max_concurrent": "At once, in all",
     "max_per_host": "At once, per host",
     "max_failures": "Failures tolerated",
@@ -27,7 +28,12 @@ class LimitsForm(forms.Form):
                 max_value=most,
                 help_text=meaning,
                 initial=getattr(Campaign(), name),
+                required=name != "canary_seconds",
             )
+
+    def clean_canary_seconds(self) -> int:
+        typed = self.cleaned_data["canary_seconds"]
+        return self["canary_seconds"].initial if typed is None else typed
 
     @property
     def limits(self) -> list[forms.BoundField]:

@@ -52,6 +52,8 @@ def new(request: HttpRequest) -> HttpResponse:
         form = CampaignForm(request.POST)
     elif draft := dict(request.session.get(DRAFTS, ())).get(request.GET.get("draft")):
         form = CampaignForm(QueryDict(draft))
+    elif "patch" in request.GET:
+        form = CampaignForm(initial=_suggested_patch(request.GET["patch"]))
     else:
         form = CampaignForm(initial=_suggested_change(request.GET.get("from", "")))
     if form.is_valid() and "edit" not in request.GET:
@@ -81,6 +83,15 @@ def _suggested_change(version: str) -> dict[str, Any]:
     later = list(stable.filter(sort_key__gt=floor).values_list("version", flat=True))
     nearest = [release for release in later if Series.of(release) == Series.of(later[0])]
     return {"from_versions": [left.version], "version": nearest[-1] if nearest else ""}
+
+
+def _suggested_patch(series: str) -> dict[str, Any]:
+    """Suggests the newest stable release of a series, for every older one of it."""
+    releases = Version.objects.filter(version__startswith=f"{tidy(series)}.")
+    if not (newest := releases.filter(channel=Channel.STABLE).last()):
+        return {}
+    older = releases.filter(sort_key__lt=newest.sort_key).values_list("version", flat=True)
+    return {"from_versions": list(older), "version": newest.version}
 
 
 def _preview(request: HttpRequest, form: CampaignForm) -> HttpResponse:

@@ -17,7 +17,7 @@ from provisioning.rolling.jobs.types import CANARY_MODULE, CanaryArgs
 from provisioning.rolling.rules.forecast import STOP_BALANCER
 from provisioning.rolling.rules.impact import Watch, impact
 from provisioning.rolling.state import Roll
-from provisioning.runtime import loans, members
+from provisioning.runtime import loans, members, signals
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +38,9 @@ def ensure_started(roll: Roll, seen: Observation) -> Wait | None:
             state.canary_started_at, state.canary_tls = time.time(), tls
             _start(roll)
             state.quickened = False
+            if not (state.began_at or roll.goal.repairing):
+                # While the canary starts, so that the receivers cost the roll no time.
+                signals.roll_begins.send_robust(None, operation=roll.operation)
         canary.keepalive()
         _speed_up_heartbeats(roll, seen)
     starting = time.time() - state.canary_started_at < CANARY_START_SECONDS

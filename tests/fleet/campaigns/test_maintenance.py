@@ -4,10 +4,10 @@ import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from fleet.campaigns import controls, patches, worker
+from fleet.campaigns import controls, patches, reconcile, worker
 from fleet.models import Campaign, Maintenance
 from provisioning.models import Deployment
-from tests.support.campaigns.scene import mail_to
+from tests.support.campaigns.scene import mail_to, owners_of
 from tests.support.rows.pages import words
 
 TUESDAY_NIGHT = {"day": "tuesday", "start": "23:00", "end": "01:00", "time_zone": "Europe/Berlin"}
@@ -177,6 +177,35 @@ def test_a_patch_that_failed_is_not_tried_again_but_the_next_one_is(scene, api, 
     scene.add_version("7.0.36")
     patch_round(scene)
     assert patch_round(scene, hours=25) == ["a"]
+
+
+def test_a_patch_needs_no_mail_and_still_waits_out_its_notice(scene, api, refusals):
+    database = keep(api, scene.dedicated("a"), auto_patch=True)
+    refusals[owners_of(database.team)[0]] = "550 No such user"
+    scene.add_version("7.0.35")
+    assert patch_round(scene) == patch_round(scene, hours=23) == []
+    assert scene.campaign.notices.get().state == "failed"
+    assert patch_round(scene, hours=2) == ["a"]
+
+
+@pytest.mark.slow
+def test_a_refused_patch_is_tried_again_by_itself_and_holds_up_nobody(scene, api):
+    sick, _ = (keep(api, scene.dedicated(name), auto_patch=True) for name in "ab")
+    scene.add_version("7.0.35")
+    patch_round(scene)
+
+    def refuse():
+        assert scene.changes.update(state="failed", was_refused=True, reason="A member is down.") == 1
+        return scene.go()
+
+    assert patch_round(scene, hours=25) == ["a"]
+    assert refuse() == ["b"]
+    assert scene.end() == scene.go(minutes=50) == []
+    for _ in reconcile.PATCH_RETRIES:
+        assert scene.go(hours=49) == ["a"]
+        assert refuse() == []
+    assert scene.target(sick).reason == "It was refused 6 times. A member is down."
+    assert not Event.objects.filter(kind="campaign.halted").exists()
 
 
 def test_a_patch_spares_those_who_opted_out_meanwhile_or_went_back_from_it(scene, api):
