@@ -95,7 +95,11 @@ class _Launch:
         campaign, closes_at = self.campaign, self.readiness.closes_at(target)
         try:
             operation = rolling.queue_change(
-                target.deployment, campaign.version, campaign.accept_irreversible, begin_by=closes_at
+                target.deployment,
+                campaign.version,
+                campaign.accept_irreversible,
+                closes_at,
+                campaign.emergency,
             )
         except Refusal as refusal:
             # Someone got there within this tick. The next look shows what they did.

@@ -5,16 +5,16 @@ from django.db import transaction
 
 from fleet.campaigns import preparation, requests, selection
 from fleet.models import Campaign
+from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.versions import Series, sort_key
-from provisioning.models import Channel, Deployment, OperationState, Version
+from provisioning.models import Deployment, OperationState, Version
 
 
 def start_due() -> None:
     opted_in = Deployment.objects.filter(maintenance__auto_patch=True, state__in=selection.IN_SERVICE)
     if not (running := set(opted_in.values_list("version", flat=True).distinct())):
         return
-    stable = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
-    for series, newest in {Series.of(version): version for version in stable}.items():
+    for series, newest in {Series.of(version): version for version in usable_stable_versions()}.items():
         if any(Series.of(version) == series and sort_key(version) < sort_key(newest) for version in running):
             _patch_to(newest)
 

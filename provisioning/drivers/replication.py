@@ -26,6 +26,8 @@ RECONFIGURE_SECONDS = 15
 STEP_DOWN_SECONDS = 30
 # Writes are held while the primary waits for its successor, so it gives up soon and is asked again.
 CATCH_UP_SECONDS = 3
+# A successor that is steadily behind gets that much longer, but drivers give up on a write after 30 s.
+MAX_CATCH_UP_SECONDS = 25
 MAX_REASON_LENGTH = 1000
 
 
@@ -44,11 +46,12 @@ def step_up(endpoint: Endpoint) -> None:
         command(endpoint, {"replSetStepUp": 1}, 5)
 
 
-def step_down(endpoint: Endpoint) -> str | None:
+def step_down(endpoint: Endpoint, successor_lag: float = 0) -> str | None:
     """Ask the primary to step down, never by force. Returns the server's reason if it refused."""
-    body = {"replSetStepDown": STEP_DOWN_SECONDS, "secondaryCatchUpPeriodSecs": CATCH_UP_SECONDS}
+    catch_up = min(CATCH_UP_SECONDS + int(successor_lag), MAX_CATCH_UP_SECONDS)
+    body = {"replSetStepDown": STEP_DOWN_SECONDS, "secondaryCatchUpPeriodSecs": catch_up}
     try:
-        command(endpoint, body, CATCH_UP_SECONDS + 10)
+        command(endpoint, body, catch_up + 10)
     except ConnectionFailure:
         # It had stepped down already, or the connection dropped: the next observation tells.
         return None

@@ -62,7 +62,7 @@ def _start(roll: Roll) -> None:
         replica_set=deployment.replica_set,
         shards=loans.canary_shards(deployment),
         # Longer than any one move, since the roll sends a keepalive before each.
-        patience=4 * settings.MEMBER_DEADLINE_SECONDS + 60,
+        patience=4 * settings.MEMBER_DEADLINE_SECONDS + settings.DRAIN_LIMIT_SECONDS + 60,
     )
     canary = loans.canary_job(deployment)
     canary.discard()

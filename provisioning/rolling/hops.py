@@ -45,7 +45,7 @@ def begin_hop(run: Run) -> Outcome:
         return Next(await_fcv)
     seen = roll.observe(thorough=True)
     if problem := seen.why_unsettled:
-        return Wait(problem)
+        return Wait(problem, is_progressing=roll.is_catching_up)
     if builds := after_index_builds(roll, seen):
         return builds
     if roll.operation.kind == OperationKind.CHANGE_VERSION and (wait := canary.ensure_started(roll, seen)):
@@ -132,7 +132,7 @@ def await_fcv(run: Run) -> Outcome:
             reason = f"the raised compatibility version has not reached {member.address}"
             return Wait(reason, is_progressing=not is_due)
     run.end()
-    roll.state.fcv_awaited_at, roll.state.moves = None, 0
+    roll.state.fcv_awaited_at, roll.state.builds_awaited_at, roll.state.moves = None, None, 0
     return Done()
 
 

@@ -12,6 +12,8 @@ from provisioning.runtime.params import VersionChange
 class ChangeVersionParams(VersionChange):
     accept_irreversible: bool
     take_backup: bool | None = None
+    # The requester has accepted that it breaks a driver or a feature.
+    accept_incompatible: bool = False
     # The operation cancels itself if it has changed nothing by then.
     begin_by: datetime | None = None
     # It cuts the application's open work short after the grace, without asking.

@@ -1,15 +1,16 @@
 """Checks and plans each kind of roll, both when it is requested and when its operation starts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from controlplane.refusals import Conflict, Refusal
+from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain import checks, tls
-from provisioning.domain.checks import Check, Result
+from provisioning.domain.checks import Check
 from provisioning.domain.observation import Observation
 from provisioning.domain.route import Hop, route
 from provisioning.domain.versions import Series, sort_key
 from provisioning.engine.workflows import Params
-from provisioning.models import Channel, Deployment, Topology, Version
+from provisioning.models import Deployment, Topology
 from provisioning.rolling.chosen_options import require_allowed_on
 from provisioning.rolling.params import (
     ChangeVersionParams,
@@ -61,8 +62,7 @@ def hops_and_path_check(
 ) -> tuple[list[Hop], Check]:
     if target == deployment.version:
         raise Refusal("same_version", f"The database already runs {target}.", field="version")
-    intermediate_versions = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
-    hops = route(deployment.version, fcv, target, list(intermediate_versions))
+    hops = route(deployment.version, fcv, target, usable_stable_versions())
     require_allowed_on(deployment, [hop.version for hop in hops])
     return hops, checks.path(deployment.version, fcv, hops, accepted)
 
@@ -112,11 +112,7 @@ def _step_down(deployment: Deployment, seen: Observation) -> RollPlan:
 def _restart(deployment: Deployment, seen: Observation) -> RollPlan:
     """Plans a restart. An unhealthy member does not block it but goes first, since a restart may fix it."""
     generation = max(member.assigned.generation for member in seen.members if member.assigned) + 1
-    builds = checks.index_builds(seen)
-    if seen.index_builds and seen.why_unsettled:
-        # The build may be waiting for that member's vote. The healthy ones still wait for the build.
-        builds = replace(builds, result=Result.WARNING)
-    found = [builds, checks.write_pause(seen)]
+    found = [checks.index_builds(seen), checks.write_pause(seen)]
     return RollPlan([Hop(deployment.version)], found, generation=generation, repairing=True)
 
 

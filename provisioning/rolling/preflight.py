@@ -11,7 +11,7 @@ from provisioning.engine.outcomes import Call, Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Occasion, OperationKind, OperationState
-from provisioning.rolling import acceptance
+from provisioning.rolling.params import ChangeVersionParams
 from provisioning.rolling.state import Roll, home
 from provisioning.runtime import host_checks, hosts
 
@@ -78,7 +78,11 @@ def _with_earlier_findings(run: Run, checks: Sequence[Check]) -> list[Check]:
     earlier = [findings.check_from_json(stored) for stored in run.operation.checks if "findings" in stored]
     answers = [*earlier, *(check for check in checks if check.result != Result.DEFERRED)]
     alike = ([check for check in answers if check.name == name] for name in findings.ACCEPTABLE)
-    return own + [findings.combined(group, acceptance.is_accepted(run.operation)) for group in alike if group]
+    # A rehearsal's copy has no application to break, and is there to show what happens.
+    is_accepted = (
+        run.operation.database.is_scratch or ChangeVersionParams.of(run.operation).accept_incompatible
+    )
+    return own + [findings.combined(group, is_accepted) for group in alike if group]
 
 
 def _refuse_incompatible(roll: Roll) -> Done | None:

@@ -9,6 +9,7 @@ from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
 from provisioning.domain.checks import TITLES, Check, Result, first_failure
+from provisioning.domain.discovery import HEARTBEAT_SECONDS
 from provisioning.domain.findings import ACCEPTABLE, Finding, check_from_json, combined, findings_of
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import listed
@@ -141,7 +142,8 @@ def _pace(deployment: Deployment) -> Timings:
     good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
     last = good.order_by("-created_at").first()
     seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
-    return Timings(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), settings.DRIVER_DISCOVERY_SECONDS)
+    discovery = min(settings.DRIVER_DISCOVERY_SECONDS, HEARTBEAT_SECONDS)
+    return Timings(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), discovery)
 
 
 def _backup_seconds(deployment: Deployment) -> float:

@@ -5,7 +5,6 @@ from datetime import datetime
 from typing import Any
 
 from django.db import transaction
-from msgspec.structs import asdict
 
 from controlplane.accounts import access
 from controlplane.pool import MEMBERS, take_slot
@@ -17,7 +16,6 @@ from provisioning.domain.options import checked_options
 from provisioning.domain.versions import Series, tidy
 from provisioning.engine.workflows import P, Params, Workflow
 from provisioning.models import Database, Deployment, Operation, OperationKind
-from provisioning.rolling.acceptance import AcceptingParams
 from provisioning.rolling.params import ChangeVersionParams, FinalizeParams, RestartParams, StepDownParams
 from provisioning.rolling.plans import hops_and_path_check, plan_roll
 from provisioning.rolling.workflows import CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN
@@ -37,14 +35,17 @@ def change_version(
     target = target_version(version)
     plans.require_channel_for_change(deployment, target)
     refuse_conflicting_change(deployment, target)
-    title, params = _title_and_params(database_of(deployment), target, accept_irreversible, backup)
-    accepting = AcceptingParams(**asdict(params), accept_incompatible=accept_incompatible)
-    return request(by, deployment, CHANGE_VERSION, title, accepting)
+    params = ChangeVersionParams(target, deployment.version, accept_irreversible, backup, accept_incompatible)
+    return request(by, deployment, CHANGE_VERSION, _change_title(database_of(deployment), params), params)
 
 
 @transaction.atomic
 def queue_change(
-    deployment: Deployment, version: str, accept_irreversible: bool, begin_by: datetime | None = None
+    deployment: Deployment,
+    version: str,
+    accept_irreversible: bool,
+    begin_by: datetime | None = None,
+    is_emergency: bool = False,
 ) -> Operation:
     """Queues a version change for Changeover itself, without contacting any member.
 
@@ -52,16 +53,16 @@ def queue_change(
     """
     database = database_of(_lock_if_same_version(deployment))
     refuse_conflicting_change(database.deployment, version)
-    title, params = _title_and_params(database, version, accept_irreversible, True, begin_by)
-    return operations.enqueue(Requester(None), CHANGE_VERSION, database, title, params)
+    params = ChangeVersionParams(
+        version, deployment.version, accept_irreversible, True, begin_by=begin_by, is_emergency=is_emergency
+    )
+    return operations.enqueue(
+        Requester(None), CHANGE_VERSION, database, _change_title(database, params), params
+    )
 
 
-def _title_and_params(
-    database: Database, target: str, accepted: bool, backup: bool, begin_by: datetime | None = None
-) -> tuple[str, ChangeVersionParams]:
-    current = database.deployment.version
-    params = ChangeVersionParams(target, current, accepted, backup, begin_by)
-    return f"Change {database} from {current} to {target}", params
+def _change_title(database: Database, params: ChangeVersionParams) -> str:
+    return f"Change {database} from {params.from_version} to {params.version}"
 
 
 def _lock_if_same_version(deployment: Deployment) -> Deployment:

@@ -86,7 +86,9 @@ def step_down(run: Run[StepdownState]) -> Outcome:
         return outcome
     with run.fenced():
         run.state.asked_at = time.time()
-    if refusal := replication.step_down(members.endpoint(roll.deployment, move.primary)):
+    if refusal := replication.step_down(
+        members.endpoint(roll.deployment, move.primary), seen[move.successor].lag
+    ):
         # Each try blocks writes for a moment, so wait between tries.
         return Wait(f"{move.primary} did not step down: {refusal}", 5)
     return Next(await_primary)

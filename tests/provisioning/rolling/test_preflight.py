@@ -113,18 +113,18 @@ def test_a_member_that_falls_behind_holds_the_next_restart_until_it_has_caught_u
         until(lambda: (customer.admin.command("hello")["localTime"] - began).seconds >= 4)
         customer.get_default_database().orders.insert_one({})
     change.ask("resume")
-    change.until_waiting(f"{first.address} is catching up")
+    change.until_waiting(" s behind")
+    assert first.address in change.now["reason"]
     assert len(history.stops(hosted)) == restarted
     first.ask("fsyncUnlock")
     assert change.end()["state"] == "succeeded"
 
 
 @pytest.mark.slow
-def test_an_index_build_refuses_a_change_and_holds_one_that_has_begun(host):
+def test_an_index_build_is_warned_of_and_holds_a_change_that_has_begun(host):
     hosted = host()
     with index_build(hosted, "a"):
-        assert "orders" in failed_checks(hosted)["index_builds"]
-        assert hosted.post("change-version", version="8.0").json()["code"] == "check_failed_index_builds"
+        assert "orders" in index_build_warning(hosted)
 
     change = start_change(hosted)
     change.until_restart(1)
@@ -145,8 +145,15 @@ def test_a_restart_cures_the_hung_member_whose_vote_an_index_build_waits_for(hos
         orders.insert_one({"a": 1})
         hosted.secondaries[0].process.send(signal.SIGSTOP)
         build = pool.submit(orders.create_index, "a")
-        until(lambda: "index_builds" in failed_checks(hosted))
+        until(lambda: index_build_warning(hosted))
         assert (hosted.run("restart")["state"], build.result()) == ("succeeded", "a_1")
+
+
+def index_build_warning(hosted):
+    checks = hosted.post("change-version", version="8.0", dry_run=True).json()["checks"]
+    return next(
+        (c["detail"] for c in checks if (c["name"], c["result"]) == ("index_builds", "warning")), None
+    )
 
 
 @contextmanager
