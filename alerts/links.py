@@ -9,7 +9,7 @@ from alerts.models import Alert
 from alerts.rules.catalogue import Kind
 from provisioning.domain.route import can_go_back
 from provisioning.domain.versions import Series
-from provisioning.models import Database
+from provisioning.models import Channel, Database, OperationKind, Version
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,13 @@ class Link:
 
 
 def way_back(database: Database) -> Link | None:
-    """Links to the preview of a change to the previous version, while the FCV allows one."""
+    """Links to the preview of a change to the previous version, unless it would be refused."""
     deployment = database.deployment
     previous = deployment.previous_version
     if database.deleted_at or not can_go_back(deployment.version, deployment.fcv, previous):
+        return None
+    changes = deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_VERSION)
+    if changes.exists() or Version.objects.filter(version=previous, channel=Channel.WITHDRAWN).exists():
         return None
     path = f"/databases/{database.pk}/admin/change-version/?version={previous}&back=1"
     return Link(f"Go back to {previous}", path)

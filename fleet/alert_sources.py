@@ -10,9 +10,10 @@ from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Found
 from fleet.models import Campaign, ChangeWatch, HerokuResource, WatchVerdict
 from fleet.models.watches import BAD
+from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.text import counted, listed
 from provisioning.domain.versions import Series, sort_key
-from provisioning.models import Channel, Deployment, DeploymentState, OperationState, Version
+from provisioning.models import Deployment, DeploymentState, OperationState
 
 # Most failed calls pass by themselves.
 HEROKU_GRACE_PERIOD = timedelta(minutes=5)
@@ -31,11 +32,10 @@ def halted_campaigns(now: datetime) -> Iterator[Found]:
 
 
 def new_patches(now: datetime) -> Iterator[Found]:
-    """Yields the newest stable release of each series in which a deployment runs an older one."""
-    stable = Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True)
+    """Yields the newest usable release of each series in which a deployment runs an older one."""
     running = Deployment.objects.filter(managed=True, state=DeploymentState.READY).values_list("version")
     counts = list(running.annotate(Count("pk"), opted_in=Count("pk", Q(maintenance__auto_patch=True))))
-    for series, newest in {Series.of(version): version for version in stable}.items():
+    for series, newest in {Series.of(version): version for version in usable_stable_versions()}.items():
         behind = sorted(
             (sort_key(version), version, number, opted_in)
             for version, number, opted_in in counts

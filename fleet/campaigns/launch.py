@@ -58,7 +58,7 @@ def _running_targets() -> list[Target]:
 
     Those can stay as they are for days.
     """
-    running = Target.objects.filter(state=TargetState.RUNNING)
+    running = Target.objects.filter(state=TargetState.RUNNING).select_related("operation")
     stranded = Member.objects.filter(deployment=OuterRef("deployment"), host__in=Host.objects.away())
     return list(running.filter(~Exists(stranded)).exclude(operation__state=OperationState.PAUSED))
 
@@ -72,7 +72,9 @@ class _Launch:
             (target.wave for target in running if target.campaign_id == campaign.pk), default=None
         )
         self.hosts = _hosts([target.deployment_id for target in (*running, *line)])
-        self.load = Counter(host for target in running for host in self.hosts[target.deployment_id])
+        # A canary that is only being watched is no load on its hosts.
+        changing = (target for target in running if not (target.operation and target.operation.is_finished))
+        self.load = Counter(host for target in changing for host in self.hosts[target.deployment_id])
 
     def fill(self, room: int, as_canaries: bool) -> None:
         tries = TRIES_PER_TICK

@@ -96,10 +96,7 @@ def _outcome(
     campaign: Campaign, target: Target, operation: Operation, now: datetime
 ) -> tuple[TargetState, str]:
     if operation.state == OperationState.SUCCEEDED:
-        if (watch := verdicts.watch_of(target)) and watch.is_bad:
-            return TargetState.FAILED, f"After the change: {watch.summary}"
-        waits = verdicts.why_canary_waits(campaign, target)
-        return TargetState.RUNNING if waits else TargetState.SUCCEEDED, waits
+        return verdicts.outcome(campaign, target)
     if readiness.is_gone(target):
         return readiness.GONE.state, readiness.GONE.reason
     if _missed_its_window(operation):

@@ -3,23 +3,29 @@
 from django.db.models import QuerySet
 
 from fleet.campaigns import triggers
-from fleet.models import Campaign, ChangeWatch, Target, TargetState
+from fleet.models import Campaign, ChangeWatch, Target, TargetState, WatchVerdict
 from fleet.models.watches import BAD
 from provisioning.domain.text import duration
 
 
-def watch_of(target: Target) -> ChangeWatch | None:
-    return getattr(target.operation, "watch", None)
-
-
-def why_canary_waits(campaign: Campaign, target: Target) -> str:
-    """Says what a canary whose change has succeeded still waits for, if others wait for it."""
-    watch, seconds = watch_of(target), campaign.canary_seconds
-    if not (target.is_canary and watch and campaign.count(TargetState.WAITING)):
-        return ""
-    if watch.is_bad or watch.has_passed(seconds) or not seconds:
-        return ""
-    return f"It is watched for crashes, errors and latency: for {duration(seconds)}, or longer if in doubt."
+def outcome(campaign: Campaign, target: Target) -> tuple[TargetState, str]:
+    """Returns the state of a target whose change has succeeded, and the reason."""
+    watch: ChangeWatch | None = getattr(target.operation, "watch", None)
+    if watch and watch.is_bad:
+        return TargetState.FAILED, f"After the change: {watch.summary}"
+    seconds = campaign.canary_seconds
+    if not (watch and seconds and target.is_canary and campaign.count(TargetState.WAITING)):
+        return TargetState.SUCCEEDED, ""
+    if watch.verdict == WatchVerdict.INTERRUPTED:
+        # It has proved nothing, so another becomes the canary.
+        return TargetState.SKIPPED, watch.summary
+    if watch.verdict == WatchVerdict.NOT_MEASURED and not watch.well_at:
+        # The version may hang.
+        return TargetState.FAILED, f"After the change: {watch.summary}"
+    if watch.has_passed(seconds):
+        return TargetState.SUCCEEDED, ""
+    how_long = f"for {duration(seconds)}, or longer if in doubt"
+    return TargetState.RUNNING, f"It is watched for crashes, errors and latency: {how_long}."
 
 
 def gone_bad(campaign: Campaign) -> QuerySet[Target]:

@@ -23,6 +23,7 @@ from fleet.models.campaigns import LEFT_BEHIND
 from fleet.models.notices import UNREACHED
 from fleet.rules.eligibility import Verdict
 from fleet.views.campaign_forms import CampaignForm, LimitsForm
+from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.versions import Series, sort_key, tidy
 from provisioning.models import Channel, Version
 from provisioning.web.live import render_live
@@ -86,9 +87,9 @@ def _suggested_change(version: str) -> dict[str, Any]:
 
 
 def _suggested_patch(series: str) -> dict[str, Any]:
-    """Suggests the newest stable release of a series, for every older one of it."""
+    """Suggests the newest usable release of a series, for every older one of it."""
     releases = Version.objects.filter(version__startswith=f"{tidy(series)}.")
-    if not (newest := releases.filter(channel=Channel.STABLE).last()):
+    if not (newest := releases.filter(version__in=usable_stable_versions()).last()):
         return {}
     older = releases.filter(sort_key__lt=newest.sort_key).values_list("version", flat=True)
     return {"from_versions": list(older), "version": newest.version}

@@ -44,6 +44,8 @@ class Measurements(msgspec.Struct):
     latest: dict[str, Reading] = {}
     # Seconds from the start of the watch to each interval's end, and the traffic in it.
     intervals: list[tuple[float, Traffic]] = []
+    # The latest looks in a row at which a member did not answer.
+    missed_looks: int = 0
 
     def add(self, readings: dict[str, Reading], seconds: float) -> None:
         """Notes the traffic since the last readings, without that of a member that has restarted."""

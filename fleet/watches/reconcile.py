@@ -92,6 +92,7 @@ def _compare(watch: ChangeWatch, readings: dict[str, Reading], is_complete: bool
     length = (watch.ends_at - watch.started_at).total_seconds()
     measured = msgspec.convert(watch.measurements, Measurements)
     measured.add(readings, elapsed)
+    measured.missed_looks = 0 if is_complete else measured.missed_looks + 1
     watch.measurements = msgspec.to_builtins(measured)
 
     before = measured.before or regressions.Traffic()
@@ -107,17 +108,22 @@ def _compare(watch: ChangeWatch, readings: dict[str, Reading], is_complete: bool
     if worse and (elapsed >= length or (errors and errors.is_worse)):
         watch.verdict, watch.summary = WatchVerdict.REGRESSED, " ".join(worse)
     elif elapsed >= length:
-        watch.verdict, detail = _good_verdict(measured, bool(figures))
+        watch.verdict, detail = _verdict_without_regression(watch, measured)
         watch.summary = f"No member crashed in {duration(length)}. {detail}"
     else:
-        # A campaign that waits gets as many looks in its shorter time.
-        period = wanted if elapsed < wanted else length
-        seconds = min(elapsed + max(period / LOOKS, SHORTEST_INTERVAL_SECONDS), period)
+        # A campaign can ask at any look, so the second half of the time so far must hold enough intervals.
+        period = max(wanted, elapsed) if wanted else length
+        interval = max(period / LOOKS, SHORTEST_INTERVAL_SECONDS)
+        seconds = min(elapsed + interval, wanted if elapsed < wanted else length)
         watch.due_at = watch.started_at + timedelta(seconds=seconds)
 
 
-def _good_verdict(measured: Measurements, has_figures: bool) -> tuple[WatchVerdict, str]:
-    if has_figures:
+def _verdict_without_regression(watch: ChangeWatch, measured: Measurements) -> tuple[WatchVerdict, str]:
+    if measured.missed_looks >= regressions.SUSTAINED_INTERVALS:
+        return WatchVerdict.NOT_MEASURED, f"A member did not answer the last {measured.missed_looks} looks."
+    if ChangeVersionParams.of(watch.operation).repairing:
+        return WatchVerdict.NOT_MEASURED, "A change back after a crash has no earlier figures to compare."
+    if watch.figures:
         return WatchVerdict.HEALTHY, "Nothing that was compared is markedly worse than before."
     if not (measured.before and measured.intervals):
         when = "after" if measured.before else "before"

@@ -76,6 +76,9 @@ def _start(operation: Operation) -> None:
         watch.started_at, watch.ends_at, watch.due_at = now, now + timedelta(seconds=seconds), now
         watch.save(update_fields=["started_at", "ends_at", "due_at"])
         wake()
+    else:
+        # Its campaign stopped asking for a watch during the change.
+        ChangeWatch.objects.filter(pk=operation.pk).delete()
 
 
 def after_crash(member: Member, last_error: str, **_: Any) -> None:

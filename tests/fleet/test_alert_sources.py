@@ -54,3 +54,12 @@ def test_a_new_patch_alerts_operators_with_its_campaign_filled_in(
     Deployment.objects.update(version="8.0.30")
     scene.run(20)
     assert scene.open == []
+
+
+def test_an_official_patch_that_no_host_has_tried_is_neither_announced_nor_suggested(
+    scene, operator, browse_as
+):
+    add_version("8.0.30", source="official")
+    scene.tick()
+    assert scene.open == []
+    assert browse_as(operator).get("/campaigns/new/?patch=8.0").context["form"].initial["version"] == "8.0.23"

@@ -1,5 +1,8 @@
 """The waves wait for the canary's watch, and halt on a bad verdict."""
 
+from itertools import count
+
+import msgspec
 import pytest
 from django.utils import timezone
 
@@ -8,7 +11,7 @@ from fleet.models import Campaign, ChangeWatch
 from fleet.rules.regressions import Traffic
 from fleet.watches import counters
 from tests.support.campaigns.scene import mail_to
-from tests.support.watches import crash, look_after, succeed, watch_of
+from tests.support.watches import begin_change, crash, look_after, succeed, watch_of
 
 
 @pytest.fixture
@@ -77,3 +80,55 @@ def test_the_end_of_a_change_makes_its_campaign_due_at_once(
         succeed(scene.changes.first())
     assert Campaign.objects.get().due_at <= timezone.now()
     assert "advance_campaigns" in sent
+
+
+def look_until(scene, change, seconds):
+    """Takes each look when it is due, and returns what the campaign then changes."""
+    while (watch := watch_of(change)).due_at and (watch.due_at - watch.started_at).total_seconds() <= seconds:
+        look_after(scene.clock, max((watch.due_at - timezone.now()).total_seconds(), 0))
+        if changing := scene.tick(seconds=0):
+            return changing
+    return scene.tick()
+
+
+def test_a_canary_that_stays_slow_holds_the_waves_and_then_halts_them(scene, databases, monkeypatch):
+    looks = count(1)
+
+    def read(_):
+        finds = 1000 * next(looks)
+        return {"a": counters.Reading(0, Traffic({"queries a.b": (finds, finds * 50_000)}, finds))}, True
+
+    monkeypatch.setattr(counters, "read", read)
+    scene.start()
+    change = scene.changes.get()
+    before = counters.Measurements(Traffic({"queries a.b": (1000, 1_000_000)}, 1000))
+    made = {"deployment": change.deployment, "version": change.params["version"]}
+    ChangeWatch.objects.create(operation=change, measurements=msgspec.to_builtins(before), **made)
+    assert look_until(scene, succeed(change), 600) == []
+    assert scene.campaign.halted
+    assert "Queries on a.b take 50.0 ms, and took 1.0 ms before." in scene.campaign.reason
+
+
+def test_a_canary_that_never_answers_halts_the_campaign(scene, databases, monkeypatch):
+    monkeypatch.setattr(counters, "read", lambda _: ({}, False))
+    scene.start()
+    assert look_until(scene, succeed(scene.changes.get()), 600) == []
+    assert scene.campaign.halted
+    assert "A member did not answer the last " in scene.campaign.reason
+
+
+def test_a_canary_that_its_team_takes_back_is_replaced_by_another(scene, databases):
+    scene.start()
+    change = succeed(scene.changes.get())
+    databases[0].deployment.refresh_from_db()
+    succeed(begin_change(databases[0], change.params["from"]))
+    assert scene.go() == ["b"]
+    assert (scene.target(databases[0]).state, scene.campaign.canaries_passed) == ("skipped", 0)
+
+
+def test_a_watched_canary_leaves_its_host_to_other_campaigns(scene, databases):
+    scene.start(canary_seconds=3600)
+    succeed(scene.changes.get())
+    host = databases[0].deployment.members.first().host_id
+    scene.dedicated("d", hosts=[host])
+    assert scene.start(hosts=[host], max_per_host=1) == ["d"]

@@ -54,6 +54,7 @@ def test_a_campaign_halts_at_a_bad_canary_and_its_retry_survives_a_crash(page, m
         assert fits_a_phone(page)
         page.get_by_role("link", name="Move them with a campaign").click()
         page.get_by_label("Hours of notice").fill("0")
+        page.get_by_label("Seconds to watch a canary").fill("2")
         assert fits_a_phone(page)
         button(page, "Preview").click()
         expect(page.locator("#waves")).to_contain_text("Canary")

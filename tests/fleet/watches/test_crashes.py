@@ -3,11 +3,12 @@
 import pytest
 
 from alerts import conditions
+from alerts.links import way_back
 from alerts.models import Alert
 from controlplane.accounts.events import record_event
 from fleet.campaigns import patches
 from fleet.models import Campaign, ChangeWatch, Maintenance
-from provisioning.models import Deployment, Member, Operation
+from provisioning.models import Deployment, Member, Operation, Version
 from tests.support.rows.databases import make_database
 from tests.support.rows.pages import url, words
 from tests.support.watches import FATAL, begin_change, crash, look_after, succeed, watch_of
@@ -121,3 +122,23 @@ def test_auto_patch_never_brings_back_a_version_that_crashed(database):
     ChangeWatch.objects.all().delete()
     patches.start_due()
     assert Campaign.objects.get().version == "6.0.16"
+
+
+@pytest.mark.parametrize("obstacle", ["going back already", "withdrawn"])
+def test_no_way_back_is_offered_that_would_be_refused(obstacle, database):
+    succeed(begin_change(database))
+    database.deployment.refresh_from_db()
+    assert way_back(database).label == "Go back to 7.0.34"
+    if obstacle == "withdrawn":
+        Version.objects.filter(version="7.0.34").update(channel="withdrawn")
+    else:
+        crash(database)
+    assert way_back(database) is None
+
+
+def test_a_change_back_does_not_blame_its_members_for_having_no_figures(database, time_machine):
+    succeed(begin_change(database))
+    crash(database)
+    revert = succeed(Operation.objects.unfinished().get())
+    look_after(time_machine, 600)
+    assert watch_of(revert).summary.endswith("has no earlier figures to compare.")

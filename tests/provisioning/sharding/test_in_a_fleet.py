@@ -20,7 +20,8 @@ def test_a_cluster_is_copied_in_changed_by_a_campaign_and_unharmed_by_a_shard_th
             copied = succeeded(stack, stack.api.post("databases/copy-in/", json=body))
         cluster = Cluster(stack, copied["database"], copied["deployment"])
 
-        started = stack.api.post("campaigns/", json={"version": "8.0", "emergency": True})
+        order = {"version": "8.0", "emergency": True, "canary_seconds": 2}
+        started = stack.api.post("campaigns/", json=order)
         assert started.status_code == 201, started.text
         route = f"campaigns/{started.json()['id']}/"
         until(lambda: stack.api.get(route).json()["finished_at"], timeout=300, interval=1)
