@@ -1,6 +1,7 @@
 """The profilers that a rehearsal borrows: stored before they are switched, and returned on every ending."""
 
 from contextlib import suppress
+from typing import Any
 
 import msgspec
 from django.db.models import Q
@@ -13,6 +14,7 @@ from insights.profiler.levels import switch_members
 from insights.profiler.models import Profiler
 from insights.rehearsal.jobs import profiling
 from insights.rehearsal.jobs.profiling import Borrowed
+from insights.rehearsal.jobs.types import Signal
 from insights.rehearsal.models import ProfilerLoan
 from provisioning.domain.text import megabytes
 from provisioning.engine.run import Run
@@ -60,6 +62,10 @@ def _borrow(run: Run, address: str) -> str:
     return ""
 
 
+def has_borrowed(operation: Operation) -> bool:
+    return ProfilerLoan.objects.filter(operation=operation).exists()
+
+
 def release(operation: Operation) -> None:
     """Returns an operation's profilers, once its job has stopped recording. `release_overdue` retries."""
     _release(list(ProfilerLoan.objects.filter(operation=operation)))
@@ -69,6 +75,18 @@ def release_overdue() -> None:
     """Returns the profilers of rehearsals that were aborted, and those that could not be returned before."""
     overdue = ProfilerLoan.objects.filter(Q(is_due=True) | ~Q(operation__state__in=UNFINISHED))
     _release(list(overdue))
+
+
+def before_backup(database: Database, **_: Any) -> str:
+    """Ends a recording, and has the backup wait for its erasure: the files include `system.profile`."""
+    loans = ProfilerLoan.objects.filter(database=database, is_due=False)
+    # A delete aborts the rehearsal, and takes its last backup at once.
+    _release(list(loans.exclude(operation__state__in=UNFINISHED)))
+    if not (loan := loans.first()):
+        return ""
+    with suppress(FileNotFoundError):  # Its job has yet to start.
+        Signal.BACKUP_BEGINS.send(jobs.job_of(loan.operation_id))
+    return "a rehearsal is erasing the reads that it recorded"
 
 
 def _release(loans: list[ProfilerLoan]) -> None:

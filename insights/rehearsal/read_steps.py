@@ -1,5 +1,7 @@
 """The steps that record the application's reads and replay them. One job does the work: see jobs/reads.py."""
 
+from django.db.models import Q
+
 from insights.as_customer import reader_on
 from insights.indexes.counters import data_members
 from insights.rehearsal import copy_steps, loans
@@ -11,13 +13,15 @@ from provisioning.domain.text import duration
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import OperationKind, OperationState
+from provisioning.models import BackupState, OperationKind, OperationState
 from provisioning.runtime import jobs, members
 
 SPARE_SECONDS = 600
 LOST = "The process that held the recorded reads was ended, so they were not compared. Rehearse again."
-# They copy a member's files, `system.profile` among them.
-TAKE_BACKUPS = (OperationKind.BACKUP, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION)
+# Operations that copy a member's files, `system.profile` among them.
+TAKES_BACKUP = Q(backups__state=BackupState.TAKING) | Q(
+    kind__in=(OperationKind.BACKUP, OperationKind.CHANGE_VERSION, OperationKind.FINALIZE_VERSION)
+)
 
 
 def _record_deadline(run: Run) -> float:
@@ -29,9 +33,10 @@ def record(run: Run) -> Outcome:
     if run.operation.cancel_requested:
         return Done(OperationState.CANCELLED)
     job, params = jobs.job_of(run.operation.pk), RehearsalParams.of(run.operation)
-    backup = run.operation.deployment.operations.active().filter(kind__in=TAKE_BACKUPS).first()
+    backup = run.operation.deployment.operations.active().filter(TAKES_BACKUP).first()
     if not job.has_args:
-        if backup:
+        # Once the profilers are borrowed, it is the backup that waits.
+        if backup and not loans.has_borrowed(run.operation):
             return Wait(f"another operation has to end first: {backup.title}", 1, is_progressing=True)
         run.begin("record", f"Record the application's reads for {duration(params.record_seconds)}")
         jobs.watch(run, READS, lambda: _args(run))

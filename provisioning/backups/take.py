@@ -1,6 +1,7 @@
 """Takes a backup. Other workflows call these steps too, so none has to wait for a second one."""
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.utils import timezone
@@ -28,7 +29,7 @@ from provisioning.models import (
     OperationState,
     Topology,
 )
-from provisioning.runtime import hosts, jobs, loans, members, sync_sources
+from provisioning.runtime import hosts, jobs, loans, members, signals, sync_sources
 
 # The job gives up its lock by itself. This is for a job that hangs.
 LOCK_GRACE_SECONDS = 30
@@ -54,6 +55,13 @@ def tasks(occasion: Occasion, stopped: Member | None = None) -> list[Task]:
     if stopped:
         return [Task(copy, TakeState(occasion, str(stopped.pk)))]
     return [Task(choose, TakeState(occasion))]
+
+
+def announce(run: Run[Any]) -> Wait | None:
+    """Says that files are about to be copied, and waits if a receiver has something to erase first."""
+    answers = signals.backup_begins.send_robust(None, database=run.operation.database)
+    reasons = [answer for _, answer in answers if answer and isinstance(answer, str)]
+    return Wait(reasons[0], 0.3, is_progressing=True) if reasons else None
 
 
 def _source(run: Run[TakeState]) -> Member:
@@ -93,6 +101,8 @@ def choose(run: Run[TakeState]) -> Outcome:
     if deployment.is_sharded:
         return _choose_router(run)
     loans.release_write_lock(deployment)
+    if wait := announce(run):
+        return wait
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait("there is no primary", 0.5)

@@ -49,6 +49,9 @@ def backup_failed(run: Run) -> Outcome:
 @step("delete_choose_copy")
 def choose_source(run: Run[ChoiceState]) -> Outcome:
     deployment, written_at = run.operation.deployment, run.state.written_at
+    # Now, while the members still run.
+    if not written_at and (wait := take.announce(run)):
+        return wait
 
     def look_at_files(host: Host) -> None:
         for member in deployment.members.filter(host=host):

@@ -6,3 +6,5 @@ from django.dispatch import Signal
 roll_begins = Signal()
 # With `member` and `last_error`, for as long as it is down: it has ended by itself, with a fatal log line.
 member_crashed = Signal()
+# With `database`, before its files are copied. A receiver may return a reason for the backup to wait.
+backup_begins = Signal()

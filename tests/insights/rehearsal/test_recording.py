@@ -99,6 +99,17 @@ def test_the_profiler_of_a_killed_job_is_returned_once_its_operation_has_ended(a
     assert not ProfilerLoan.objects.exists()
 
 
+def test_a_backup_waits_for_a_recording_and_erases_that_of_an_aborted_rehearsal(
+    abandoned, live_database, live_data
+):
+    operation = abandoned()
+    assert "erasing" in loans.before_backup(live_database)
+    operation.state = "cancelled"
+    operation.save()
+    assert loans.before_backup(live_database) == ""
+    assert (settings_of(live_data)[0], holds_value(live_data)) == (0, False)
+
+
 def test_an_interrupted_erasure_is_finished_and_the_customers_filter_restored(
     abandoned, live_data, monkeypatch
 ):

@@ -1,10 +1,14 @@
 """Reads that were recorded on a real server, replayed before and after it changes."""
 
+from types import SimpleNamespace
+
 import msgspec
 import pytest
 
+from insights.advice.rules.shapes import Shape
 from insights.rehearsal.jobs import replayer
 from insights.rehearsal.rules.comparison import Cause
+from insights.rehearsal.rules.sample import Read
 from tests.support import rehearsals
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
@@ -87,3 +91,17 @@ def test_a_lost_index_a_new_error_and_the_end_of_a_long_result_are_found(lone_se
     assert VALUE not in msgspec.json.encode(report).decode()
     assert "written" not in live_data.list_collection_names()
     assert live_data.orders.find_one({"_id": 0})["writes"] == 1
+
+
+def test_the_server_refuses_a_replay_that_would_write_or_read_another_database(lone_server, live_data):
+    live_data.orders.insert_one({})
+    oplog = {"from": {"db": "local", "coll": "oplog.rs"}, "pipeline": [], "as": "all"}
+    stages = [{"$out": "written"}, {"$merge": "written"}, {"$lookup": oplog}]
+    reads = [
+        Read(Shape("orders", "aggregate", pipeline=[stage]), {"aggregate": "orders", "pipeline": [stage]})
+        for stage in stages
+    ]
+    sample = SimpleNamespace(reads=reads, recorded=3, too_large=0, left_out=0)
+    report = replayed(lone_server, live_data.name, sample, lambda: None)
+    assert [left.cause for left in report.not_compared] == [Cause.FAILS_BEFORE] * 3
+    assert live_data.list_collection_names() == ["orders"]
