@@ -1,6 +1,5 @@
 """The page that asks how to rehearse a version change."""
 
-from urllib.parse import urlencode
 from uuid import UUID
 
 from django import forms
@@ -29,7 +28,7 @@ class RehearseForm(forms.Form):
         max_value=MAX_SECONDS,
         initial=USUAL_SECONDS,
         required=False,
-        help_text="The recording begins once the copy is ready. Use the application meanwhile.",
+        help_text="Only if you tick the box. It begins once the copy is ready: use your application then.",
     )
 
 
@@ -40,9 +39,6 @@ def rehearse(request: HttpRequest, pk: UUID) -> HttpResponse:
     version = request.POST.get("version") or request.GET.get("version")
     if not version:
         return redirect("provisioning:admin", pk)
-    if request.method == "POST" and "record_seconds" not in request.POST:
-        # The plan's button names only the version.
-        return redirect(f"{request.path}?{urlencode({'version': version})}")
     form = RehearseForm(posted(request))
     if form.is_valid():
         given = form.cleaned_data if form.cleaned_data["record_reads"] else {}

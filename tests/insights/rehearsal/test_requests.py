@@ -1,8 +1,9 @@
 """Asking for a rehearsal, through the API and the page."""
 
+from uuid import uuid4
+
 import msgspec
 import pytest
-from django.template.loader import render_to_string
 
 from controlplane.accounts.models import Event
 from insights.rehearsal.rules.comparison import Facts, Trial
@@ -70,11 +71,16 @@ def test_an_operator_cannot_consent_for_the_teams_on_a_shared_deployment(api_as,
 @pytest.mark.parametrize("ticked", [{}, {"record_reads": "on"}])
 def test_the_plans_button_leads_to_a_form_whose_box_is_not_ticked(browse_as, member, database, ticked):
     browser = browse_as(member)
-    page = browser.post(url("rehearse", database), {"version": "8.0.23"}, follow=True)
+    page = browser.get(url("rehearse", database), {"version": "8.0.23"})
     assert "with their values" in words(page)
     assert ("checked" in page.text, Operation.objects.count()) == (False, 0)
     browser.post(url("rehearse", database), {"version": "8.0.23", "record_seconds": "20"} | ticked)
     assert Operation.objects.get(kind="rehearse").params.get("record_seconds") == (20 if ticked else None)
+
+
+def test_a_post_that_names_only_the_version_records_nothing(browse_as, member, database):
+    browse_as(member).post(url("rehearse", database), {"version": "8.0.23"})
+    assert steps() == ["rehearsal_restore", "rehearsal_change", "rehearsal_tidy"]
 
 
 def test_the_form_shows_a_refusal(browse_as, member, database):
@@ -82,13 +88,13 @@ def test_the_form_shows_a_refusal(browse_as, member, database):
     assert "already runs 7.0.34" in words(page)
 
 
-def test_the_report_shows_shapes_as_text(database):
+def test_the_report_shows_shapes_as_text(browse_as, member, database):
     sample = Sample()
-    sample.add({"op": "query", "command": {"find": "orders", "filter": {"<b>": "private"}}})
+    sample.add({"op": "query", "command": {"find": "orders", "filter": {"<b>": "ann-4711"}}})
     replay = Replay(sample.reads[0], False, [Trial(Facts(documents=3))], [Trial(Facts("BadValue"))])
-    result = {"reads": msgspec.to_builtins(report(sample, [replay], 60, []))}
+    result = {"operation": str(uuid4()), "reads": msgspec.to_builtins(report(sample, [replay], 60, []))}
     operation = make_operation(database, "rehearse", "succeeded", result=result)
-    html = render_to_string("insights/rehearsal/reads.html", {"operation": operation})
+    html = browse_as(member).get(url("operation", operation)).text
     for shown in ("1 of 1 query shape differs", "orders.find({ &lt;b&gt;: ? })", "Now fails", "BadValue"):
         assert shown in html
-    assert "private" not in html
+    assert "ann-4711" not in html
