@@ -11,8 +11,11 @@ Release = tuple[int, int]
 
 # From 8.1 on, `buildInfo` needs a login, and some drivers send it first on every connection.
 LOGIN_BEFORE_BUILD_INFO = Series(8, 1)
-# They have the Go driver built in, and Changeover runs them itself.
-DATABASE_TOOLS = ("mongodump", "mongorestore")
+# They have the Go driver built in, so nobody can upgrade it, and their own version is not in the handshake.
+DATABASE_TOOLS = (
+    *("mongodump", "mongorestore", "mongoexport", "mongoimport"),
+    *("mongofiles", "mongostat", "mongotop"),
+)
 
 
 @dataclass(frozen=True)
@@ -62,13 +65,13 @@ def findings(
     sightings: Sequence[Sighting], running: Series, target: Series, is_shared: bool
 ) -> list[Finding]:
     found = []
-    for client, alike in _applications(sightings).items():
+    for client, alike in _applications(sightings, is_shared).items():
         if verdict := _verdict(client, running, target):
             found.append(Finding(*verdict, (_label(client, alike, is_shared),)))
     return found
 
 
-def _applications(sightings: Iterable[Sighting]) -> dict[Handshake, list[Sighting]]:
+def _applications(sightings: Iterable[Sighting], is_shared: bool) -> dict[Handshake, list[Sighting]]:
     """Groups the members' sightings, without the clients that have come back with another release."""
     by_client: dict[Handshake, list[Sighting]] = {}
     for sighting in sightings:
@@ -76,8 +79,10 @@ def _applications(sightings: Iterable[Sighting]) -> dict[Handshake, list[Sightin
             by_client.setdefault(sighting.client, []).append(sighting)
 
     def identity(client: Handshake) -> tuple[str, str, frozenset[str]]:
+        # Logins tell sandboxes apart. Elsewhere they mislead: an idle or a long-lived client shows none.
+        owner = _namespaces(by_client[client]) if is_shared else frozenset()
         # A new deployment of an application often has another address, so its name counts where it has one.
-        return client.application or client.address, _library(client)[0], _namespaces(by_client[client])
+        return client.application or client.address, _library(client)[0], owner
 
     def recency(client: Handshake) -> float:
         return max(float("inf") if seen.is_connected else seen.seen_at for seen in by_client[client])

@@ -53,6 +53,7 @@ def test_an_old_driver_breaks_only_if_the_change_shuts_it_out(driver, version, r
         sighting("nodejs|Mongoose", "6.10.0|8.8.0"),
         sighting("mongoc / mongocxx", "2.0.0 / 4.1.0"),
         sighting("mongo-go-driver", "v1.11.0", "mongodump"),
+        sighting("mongo-go-driver", "1.17.3", "mongoexport"),
     ],
 )
 def test_a_current_driver_is_not_named(client):
@@ -66,6 +67,12 @@ def test_an_application_that_has_left_counts_until_it_comes_back_with_a_newer_dr
     assert of_drivers([old, sighting("mongo-java-driver|sync", "5.5.0", "billing")])
     assert of_drivers([old, sighting("PyMongo", "4.20.0")])
     assert of_drivers([sighting("mongo-java-driver", "3.6.2"), sighting("mongo-java-driver|sync", "5.5.0")])
+
+
+@pytest.mark.parametrize(("before", "after"), [(None, "shop"), ("shop", None), ("admin", "shop")])
+def test_an_upgraded_application_is_cleared_whichever_of_its_logins_the_log_still_has(before, after):
+    old = sighting("mongo-java-driver", "3.12.14", at=100, namespace=before)
+    assert of_drivers([old, sighting("mongo-java-driver|sync", "5.5.0", namespace=after)]) == []
 
 
 def test_one_sandbox_does_not_vouch_for_another_with_the_same_application_name():
