@@ -301,7 +301,7 @@ def test_a_version_in_use_keeps_its_checksum_and_its_builds(feed, check, team):
     make_database(team, version="8.0.40")
     before = release_of("8.0.40")
     feed.publish("8.0.40", archive={"sha256": "0" * 64})
-    assert "changed a SHA-256 of 8.0.40" in check()["notes"][0]
+    assert "changed a SHA-256 of 8.0.40" in check()["notes"][-1]
     assert release_of("8.0.40") == before
     feed.publish("8.0.40", [UBUNTU_ON_ARM])
     check()
