@@ -68,16 +68,6 @@ def end(client: Client, work: Iterable[Work]) -> None:
             client.admin.command("killOp", op=each.id)
 
 
-def connections(client: Client) -> dict[str, list[str]]:
-    """Return the clients' addresses by database: busy connections first, and then the oldest."""
-    fields = ("effectiveUsers.db", "client", "active", "connectionId")
-    found = _current(client, OF_CUSTOMERS | {"client": {"$exists": True}}, fields, idleConnections=True)
-    by_database = defaultdict(list)
-    for op in sorted(found, key=lambda op: (not op["active"], op["connectionId"])):
-        by_database[op["effectiveUsers"][0]["db"]].append(op["client"])
-    return by_database
-
-
 def write_counts(client: Client) -> dict[str, int] | None:
     """Return, by database, a number that changes whenever a write or command ends; None for too many."""
     try:

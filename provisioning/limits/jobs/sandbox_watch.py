@@ -15,6 +15,7 @@ from provisioning.domain.pressure import Work
 from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.domain.sizes import MEGABYTE
 from provisioning.drivers import process_control, restrictions, workload
+from provisioning.drivers.connection_owners import ConnectionOwners
 from provisioning.drivers.connections import Client
 from provisioning.limits.jobs.member_watch import MemberWatch
 from provisioning.limits.jobs.types import Incident, MemberArgs
@@ -33,6 +34,7 @@ class SharedWatch(MemberWatch):
         self._seen, self._seen_at = self.vitals, 0.0
         self._write_counts: dict[str, int] | None = {}
         self._threads_counted, self._counted_connections_at = 0, 0.0
+        self._owners = ConnectionOwners(self.mongod)
         self._relieved_bytes = 0
         self._churn: dict[str, pressure.Churn] = {}
         self._checkpointed = (0.0, 0)
@@ -137,7 +139,7 @@ class SharedWatch(MemberWatch):
             return
         self._threads_counted, self._counted_connections_at = threads, time.monotonic()
         with self.client() as client:
-            found = workload.connections(client)
+            found = self._owners.connections(client)
         for namespace, peers in found.items():
             if surplus := peers[limits.SANDBOX_CONNECTIONS :]:
                 process_control.close_connections(self.process, set(surplus))

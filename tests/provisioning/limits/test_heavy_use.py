@@ -190,14 +190,15 @@ def test_a_sandbox_that_fills_and_drops_flat_out_is_paused_and_then_writes_again
 def test_a_sandboxs_surplus_connections_are_closed(offender):
     def connections():
         stages = [{"$currentOp": {"allUsers": True, "idleConnections": True}}]
-        stages.append({"$match": {"effectiveUsers.db": shown(offender)["namespace"]}})
+        stages.append({"$match": {"appName": "greedy", "active": False}})
         with offender.servers[0].client() as root:
             return len(list(root.admin.aggregate(stages)))
 
-    with pymongo.MongoClient(offender.uri, minPoolSize=300, maxPoolSize=300) as client:
+    with pymongo.MongoClient(offender.uri, appname="greedy", minPoolSize=300, maxPoolSize=300) as client:
         client.get_default_database().rows.find_one()
         assert "maxPoolSize" in until(lambda: told(offender, "limit.stopped"))[0]
-        until(lambda: connections() == 100, interval=1)
+        # The driver's connection that times pings never logs in.
+        until(lambda: connections() == 100 + 1, interval=1)
 
 
 ENDLESS = [
