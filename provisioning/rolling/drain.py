@@ -9,7 +9,7 @@ from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.open_work import Work
 from provisioning.domain.text import duration
 from provisioning.domain.tls import TlsMode
-from provisioning.drivers import activity, monitors
+from provisioning.drivers import activity, change_streams, monitors
 from provisioning.engine.outcomes import Ask, Done, Next, Wait
 from provisioning.models import DatabaseUser, Deployment, Member, OperationState
 from provisioning.rolling.state import Move, Roll
@@ -80,6 +80,16 @@ def keep_new_work_away(member: Member, seen: Observation, move: Move) -> None:
     if can_be_spared and (process := members.mongod_of(member).process):
         endpoint = members.endpoint(member.deployment, member.address)
         monitors.steer_away(endpoint, process, member.wanted_tls != TlsMode.OFF)
+
+
+def move_streams(member: Member, seen: Observation) -> bool:
+    """Whether there were change streams, which takes a moment. Call it on the member's host."""
+    # A shard's streams are read by its routers.
+    if member.part or seen[member.address].role != MemberRole.SECONDARY:
+        return False
+    process = members.mongod_of(member).process
+    endpoint = members.endpoint(member.deployment, member.address)
+    return process is not None and change_streams.move_away(endpoint, process)
 
 
 def let_work_back(member: Member, move: Move) -> None:

@@ -103,6 +103,8 @@ def stop(run: Run[RestartState]) -> Outcome:
 def _drain(roll: Roll, member: Member, seen: Observation) -> Outcome | None:
     move = _move(roll)
     outcome = drain.await_work(roll, member.address, move, cursors=True)
+    if not outcome and drain.move_streams(member, seen):
+        outcome = drain.await_work(roll, member.address, move, cursors=True)
     if isinstance(outcome, Ask) and move.has_company:
         # A wait for a person would hold up the restarts beside this one.
         roll.run.end("Postponed: the application has work open on it.")

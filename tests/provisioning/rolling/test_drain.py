@@ -1,4 +1,5 @@
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -139,10 +140,24 @@ def test_cursors_that_always_overlap_on_the_secondaries_neither_fail_nor_hold_th
         assert (operation["state"], "still open" in details(operation)) == ("succeeded", False)
 
 
+class StreamsOpened(pymongo.monitoring.CommandListener):
+    def __init__(self):
+        self.times = []
+
+    def succeeded(self, event):
+        if event.command_name == "aggregate":
+            self.times.append(time.time())
+
+    def started(self, event):
+        pass
+
+    failed = started
+
+
 @pytest.mark.slow
-def test_idle_connections_and_change_streams_are_not_waited_for_and_carry_on(host):
-    hosted = host()
-    with pymongo.MongoClient(hosted.uri) as customer, ThreadPoolExecutor() as pool:
+def test_a_change_stream_is_not_waited_for_and_has_resumed_before_its_member_stops(host):
+    hosted, opened = host(), StreamsOpened()
+    with pymongo.MongoClient(hosted.uri, event_listeners=[opened]) as customer, ThreadPoolExecutor() as pool:
         orders = customer.get_default_database().orders
         orders.insert_one({"_id": 0})
         with orders.watch() as stream:
@@ -152,6 +167,7 @@ def test_idle_connections_and_change_streams_are_not_waited_for_and_carry_on(hos
             assert event.result(60)["documentKey"] == {"_id": 1}
     assert (operation["state"], len(history.stops(hosted))) == ("succeeded", 3)
     assert "open" not in details(operation)
+    assert [at < history.stops(hosted)[-1].at for at in opened.times] == [True, True]
 
 
 def reader_on(hosted, server):
