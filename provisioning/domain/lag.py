@@ -16,8 +16,9 @@ class LagWatch:
     since: float
     first: float
     most: float
-    # The least since it fell behind.
+    # A lag below `least` is progress. `worst` is the most since it fell behind.
     least: float
+    worst: float = 0
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,14 @@ class Trend:
 def follow(watch: LagWatch | None, lag: float, now: float) -> Trend:
     """Takes in one more reading of a member that is further behind than it may be."""
     if not watch or now - watch.since > 2 * WINDOW_SECONDS:
-        return Trend(LagWatch(now, lag, lag, lag))
+        return Trend(LagWatch(now, lag, lag, lag, lag))
+    if lag > watch.worst:
+        # It may lose ground before it gains. The margin is for one that loses unevenly.
+        watch = replace(watch, worst=lag, least=max(watch.least, lag * 0.9))
     is_catching_up = lag < watch.least - 1
     watch = replace(watch, most=max(watch.most, lag), least=lag if is_catching_up else watch.least)
     if (elapsed := now - watch.since) < WINDOW_SECONDS:
         return Trend(watch, is_catching_up)
     keeps_pace = abs(lag - watch.first) < elapsed / 3 and lag <= MAX_LAG_SECONDS
     usual = min(watch.most + CAUGHT_UP_SECONDS, MAX_LAG_SECONDS) if keeps_pace else 0
-    return Trend(LagWatch(now, lag, lag, watch.least), is_catching_up, usual)
+    return Trend(replace(watch, since=now, first=lag, most=lag), is_catching_up, usual)

@@ -48,6 +48,18 @@ def test_a_slow_catch_up_keeps_counting_as_progress():
     assert all(any(progress[start : start + 60]) for start in range(0, len(progress), 60))
 
 
+def test_so_does_one_that_first_lost_ground():
+    peak = 120
+    found = list(trends(lambda at: 8 + 0.8 * min(at, peak) - 0.3 * max(at - peak, 0), 400))
+    assert not any(trend.is_catching_up for trend in found[: 2 * peak])
+    assert all(any(t.is_catching_up for t in found[start : start + 60]) for start in range(320, 800, 60))
+
+
+def test_one_that_swings_far_behind_stops_counting_as_progress():
+    found = list(trends(lambda at: 80 - at % 40, 400))
+    assert not any(trend.is_catching_up or trend.usual_lag for trend in found[80:])
+
+
 def test_the_roll_goes_on_past_a_usual_lag_and_hands_over_to_the_member_without_one():
     seen = but(healthy(), "b", lag=6)
     assert next_move(seen, Goal(NEW)) == Blocked("b is 6 s behind")
