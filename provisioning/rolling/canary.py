@@ -11,6 +11,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.domain import cluster, heartbeats
 from provisioning.domain.observation import Observation
+from provisioning.domain.text import duration
 from provisioning.domain.tls import connects_with_tls
 from provisioning.engine.outcomes import Wait
 from provisioning.rolling.jobs.types import CANARY_MODULE, CanaryArgs
@@ -75,7 +76,10 @@ def _stop_balancer(roll: Roll) -> Wait | None:
     roll.run.begin("balancer", STOP_BALANCER)
     try:
         if not loans.stop_balancer(roll.run):
-            return Wait("the balancer is finishing its move", 0.5)
+            roll.state.balancer_awaited_at = since = roll.state.balancer_awaited_at or time.time()
+            waited = time.time() - since
+            reason = f"the balancer is finishing its move (for {duration(waited)})"
+            return Wait(reason, 0.5, is_progressing=waited < settings.DRAIN_LIMIT_SECONDS)
     except PyMongoError:
         if not (roll.goal.repairing and roll.observe().why_unsettled):
             raise

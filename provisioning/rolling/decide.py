@@ -7,7 +7,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.models import OperationState
 from provisioning.rolling import canary, discovery, hops, restart, stepdown
-from provisioning.rolling.obstacles import obstacle
+from provisioning.rolling.obstacles import hold_takeovers, obstacle
 from provisioning.rolling.state import Roll, home, roll_back
 from provisioning.runtime import loans
 
@@ -33,7 +33,9 @@ def decide(run: Run) -> Outcome:
         case Finished():
             return _finish(roll)
         case Blocked(reason):
-            if not seen.has_every_primary:
+            if seen.has_every_primary:
+                hold_takeovers(roll, seen)
+            else:
                 loans.unfreeze_all(roll.deployment)
             unreachable = roll.why_host_unreachable
             return Wait(

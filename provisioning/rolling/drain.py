@@ -11,7 +11,7 @@ from provisioning.domain.text import duration
 from provisioning.domain.tls import TlsMode
 from provisioning.drivers import activity, change_streams, monitors
 from provisioning.engine.outcomes import Ask, Done, Next, Wait
-from provisioning.models import DatabaseUser, Deployment, Member, OperationState
+from provisioning.models import DatabaseUser, Deployment, Member, OperationKind, OperationState
 from provisioning.rolling.state import Move, Roll
 from provisioning.runtime import members
 
@@ -54,6 +54,9 @@ def await_work(roll: Roll, address: str, move: Move, cursors: bool) -> Wait | As
     if may_interrupt or not (unfinished := _unfinished(work)):
         used.pop(address, None)
         return None
+    if roll.state.repairing and roll.operation.kind == OperationKind.CHANGE_VERSION:
+        # Undoing this change would return to a version that crashes.
+        return Ask(_reason(unfinished, address), GO_AHEAD, 0.5)
     if (left := settings.DRAIN_LIMIT_SECONDS - used[address]) > 0:
         ending = "the rollback is given up" if roll.is_rolling_back else "the change is undone"
         reason = f"{_reason(unfinished, address)}. If that lasts another {duration(left)}, {ending}"

@@ -1,9 +1,12 @@
 """Reasons to delay a roll's next move, beyond those that `next_move` checks."""
 
 import time
+from contextlib import suppress
+
+from pymongo.errors import PyMongoError
 
 from provisioning.domain import checks
-from provisioning.domain.observation import IndexBuild, Observation
+from provisioning.domain.observation import IndexBuild, MemberRole, Observation
 from provisioning.domain.roll import Restart, Stepdown
 from provisioning.domain.text import duration
 from provisioning.engine.memory import State
@@ -12,6 +15,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.rolling import canary
 from provisioning.rolling.state import Roll, home
+from provisioning.runtime import loans
 
 # Some phases of a build report no progress, such as the wait for a secondary's own build.
 STALLED_BUILD_SECONDS = 6 * 3600
@@ -42,6 +46,25 @@ def obstacle(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome
     return Wait(failure.detail, 0.5, is_progressing=roll.is_catching_up) if failure else None
 
 
+def hold_takeovers(roll: Roll, seen: Observation) -> bool:
+    """Freezes the members that outrank their primary, and says whether there are any.
+
+    One would soon call an election itself, and cut short what the roll is waiting for.
+    """
+    rivals = [
+        member.address
+        for part in seen.sets.values()
+        for member in part.members
+        if part.primary
+        and member.role == MemberRole.SECONDARY
+        and member.conf.priority > part.primary.conf.priority
+    ]
+    if rivals:
+        with suppress(PyMongoError):
+            loans.freeze(roll.run, rivals)
+    return bool(rivals)
+
+
 def after_index_builds(roll: Roll, seen: Observation, patience: float = LATER_BUILDS_SECONDS) -> Call | None:
     """Runs the present step again once the index builds that hold it up have ended."""
     if _build_in_the_way(roll, seen, patience):
@@ -68,8 +91,9 @@ def await_index_builds(run: Run[BuildWait]) -> Outcome:
     build = _build_in_the_way(roll, seen, run.state.patience)
     if not build or seen.why_unsettled or roll.is_interrupted:
         return Done()
-    if run.waited > canary.CANARY_START_SECONDS:
+    if run.waited > canary.CANARY_START_SECONDS and roll.state.canary_started_at:
         canary.suspend(roll)
+    hold_takeovers(roll, seen)
     has_advanced, run.state.done = build.done != run.state.done, build.done
     figure = f", {build.done / build.total:.0%} through this phase" if build.total else ""
     reason = f"an index is being built on {build.namespace} (for {duration(build.seconds)}{figure})"

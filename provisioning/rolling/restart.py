@@ -1,13 +1,11 @@
 """Restarts one member: reroutes replication around it, stops it, starts it and verifies it."""
 
-import signal
+import math
 import time
-from contextlib import suppress
 from dataclasses import replace
 
 from django.conf import settings
 from django.utils import timezone
-from pymongo.errors import PyMongoError
 
 from provisioning.domain.checks import Result
 from provisioning.domain.observation import MemberRole, MemberView, Observation
@@ -22,7 +20,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Member, OperationState
 from provisioning.rolling import canary, drain
-from provisioning.rolling.obstacles import obstacle
+from provisioning.rolling.obstacles import hold_takeovers, obstacle
 from provisioning.rolling.rules.forecast import restart_title
 from provisioning.rolling.state import Move, Roll, roll_back
 from provisioning.runtime import host_checks, loans, members, processes, sync_sources
@@ -88,9 +86,8 @@ def stop(run: Run[RestartState]) -> Outcome:
         return Next(start)  # A worker died just after the signal.
     move = Restart(member.address)
     if roll.is_interrupted or next_move(seen, goal) != move or obstacle(roll, seen, move):
-        run.end("Put off, because the set changed or someone asked to.")
         drain.let_work_back(member, run.state)
-        return Done()
+        return roll.put_off()
     if not goal.repairing and (disk := host_checks.disk()).result == Result.FAILED:
         return Wait(disk.detail, 1)
     change = f", with TLS {goal.spec.tls}" if roll.hop.tls else ""
@@ -132,7 +129,7 @@ def _stop(roll: Roll, member: Member, mongod: Mongod, view: MemberView) -> Outco
             # Kept in the roll's state: a member that fails is away until the rollback brings it back.
             roll.state.away_since.setdefault(member.address, time.time())
         if process and not spec.is_met_by(mongod.stamp):
-            process.send(signal.SIGTERM)
+            processes.signal_to_stop(mongod, process, 0, None)
     return Next(start)
 
 
@@ -258,7 +255,9 @@ def _await_answer(roll: Roll, member: Member, mongod: Mongod, is_listening: bool
     move = _move(roll)
     if has_logged := (size := mongod.log_size) != move.log_size:
         move.log_size, move.heard_at = size, time.time()
-    if min(time.time() - move.heard_at, roll.run.waited) > processes.silence_limit():
+    # Moves that take turns on several hosts never stay with one worker for long.
+    watched = math.inf if move.has_company else roll.run.waited
+    if min(time.time() - move.heard_at, watched) > processes.silence_limit():
         return _fail_restart(
             roll.run, f"it neither answered nor logged anything for {processes.silence_limit():g} s"
         )
@@ -273,10 +272,8 @@ def _steer_election(roll: Roll, seen: Observation, view: MemberView) -> None:
     move = _move(roll)
     if not seen.primary and move.led:
         replication.step_up(members.endpoint(roll.deployment, view.address))
-    elif seen.primary and view.conf.priority > seen.primary.conf.priority:
-        # It would take the primary back by itself, before drivers have found it again.
-        with suppress(PyMongoError):
-            loans.freeze(roll.run, [view.address])
+    else:
+        hold_takeovers(roll, seen)
 
 
 def _finish_restart(roll: Roll, member: Member, view: MemberView) -> Done:

@@ -66,6 +66,7 @@ class RollState(State):
 
     # Loans: the temporary settings and the canary, which the roll has to release.
     balancer_rests: bool = False
+    balancer_awaited_at: float | None = None
     quickened: bool = False
     canary_started_at: float | None = None
     canary_tls: bool = False
@@ -176,6 +177,14 @@ class Roll:
     def cancel_if_too_late(self) -> Done | None:
         is_late = self.state.begin_by and timezone.now() > self.state.begin_by
         return self.end(OperationState.CANCELLED, TOO_LATE) if is_late else None
+
+    def put_off(self) -> Done:
+        """Ends the present move before it has touched a member."""
+        if self._move and self._move.draining_since and self.state.moves:
+            # The drain has its own limit, and a long one sees many moments of lag.
+            self.state.moves -= 1
+        self.run.end("Put off, because the set changed or someone asked to.")
+        return Done()
 
     def roll_back_if_crashed(self) -> Next | Done | None:
         crash = self.crash

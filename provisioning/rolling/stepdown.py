@@ -7,11 +7,11 @@ from django.conf import settings
 from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.roll import Stepdown, next_move
 from provisioning.drivers import replication
-from provisioning.engine.outcomes import Done, Next, Outcome, Wait
+from provisioning.engine.outcomes import Ask, Done, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.rolling import discovery, drain
-from provisioning.rolling.obstacles import obstacle
+from provisioning.rolling.obstacles import hold_takeovers, obstacle
 from provisioning.rolling.rules.forecast import stepdown_title
 from provisioning.rolling.state import Move, Roll, home, roll_back
 from provisioning.runtime import loans, members
@@ -28,6 +28,8 @@ class StepdownState(Move):
     successor: str
     asked_at: float | None = None
     nudged_at: float = 0
+    # The successor outranks the primary, and is frozen while the application's work is waited for.
+    is_held: bool = False
 
     @property
     def move(self) -> Stepdown:
@@ -36,8 +38,7 @@ class StepdownState(Move):
 
 def _start_over(roll: Roll) -> Done:
     loans.unfreeze_all(roll.deployment)
-    roll.run.end("Put off, because the set changed or someone asked to.")
-    return Done()
+    return roll.put_off()
 
 
 def _still_wanted(roll: Roll, seen: Observation, move: Stepdown) -> bool:
@@ -68,9 +69,13 @@ def prepare(run: Run[StepdownState]) -> Outcome:
         return wait
     run.begin("step_down", stepdown_title(move), move.primary)
     loans.freeze(run, _other_candidates(seen, move))
+    _free_successor(roll, move)
+    return Next(step_down)
+
+
+def _free_successor(roll: Roll, move: Stepdown) -> None:
     loans.unfreeze(roll.deployment, [move.successor])
     time.sleep(FREEZE_AHEAD_SECONDS if roll.state.quickened else SLOW_FREEZE_AHEAD_SECONDS)
-    return Next(step_down)
 
 
 @step("roll_step_down", on=home, deadline=drain.deadline, overdue=roll_back)
@@ -83,7 +88,10 @@ def step_down(run: Run[StepdownState]) -> Outcome:
         return _start_over(roll)
     loans.freeze(run, _other_candidates(seen, move))
     if outcome := drain.await_work(roll, move.primary, run.state, cursors=False):
+        run.state.is_held = isinstance(outcome, Wait | Ask) and hold_takeovers(roll, seen)
         return outcome
+    if run.state.is_held:
+        _free_successor(roll, move)
     with run.fenced():
         run.state.asked_at = time.time()
     if refusal := replication.step_down(

@@ -105,6 +105,24 @@ def test_a_long_transaction_is_waited_for_and_the_change_then_goes_on_by_itself(
 
 
 @pytest.mark.slow
+def test_a_preferred_member_does_not_take_the_primary_back_under_a_transaction(host):
+    hosted = host(members=[{"priority": 2}, {}, {}])
+    preferred = hosted.primary.address
+    with pymongo.MongoClient(hosted.uri) as customer, customer.start_session() as session:
+        orders = customer.get_default_database().orders
+        orders.insert_one({})
+        change = start_change(hosted)
+        change.until_restart(3)
+        with session.start_transaction():
+            orders.insert_one({}, session=session)
+            until_asked(change)
+            # Longer than a freeze lasts, and than MongoDB waits before a takeover.
+            time.sleep(25)
+        assert (change.end()["state"], orders.count_documents({})) == ("succeeded", 2)
+    assert hosted.primary.address == preferred
+
+
+@pytest.mark.slow
 def test_work_that_outlasts_the_limit_undoes_the_change_and_only_an_emergency_cuts_it_short():
     env = BRISK | {"CHANGEOVER_DRAIN_SECONDS": 1, "CHANGEOVER_DRAIN_LIMIT_SECONDS": 3}
     with Stack(env) as stack, Hosted.create(stack, plan="single") as hosted, open_cursor(hosted) as cursor:
