@@ -47,6 +47,12 @@ class Migration(migrations.Migration):
                         max_length=20,
                     ),
                 ),
+                (
+                    "spec_digest",
+                    models.CharField(
+                        blank=True, help_text="Of the version and options at its start.", max_length=64
+                    ),
+                ),
                 ("summary", models.TextField(blank=True)),
                 ("figures", models.JSONField(default=list)),
                 (

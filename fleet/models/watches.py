@@ -31,6 +31,9 @@ class ChangeWatch(models.Model):
     operation = models.OneToOneField(Operation, models.CASCADE, primary_key=True, related_name="watch")
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="change_watches")
     version = models.CharField(max_length=40)
+    spec_digest = models.CharField(
+        max_length=64, blank=True, help_text="Of the version and options at its start."
+    )
 
     verdict = models.CharField(max_length=20, choices=WatchVerdict, default=WatchVerdict.WATCHING)
     summary = models.TextField(blank=True)

@@ -18,7 +18,7 @@ from fleet.watches import counters, triggers
 from fleet.watches.counters import Measurements, Reading
 from provisioning.domain.text import counted, duration, sentence
 from provisioning.domain.versions import sort_key
-from provisioning.models import DeploymentState, OperationKind
+from provisioning.models import DeploymentState, Member, OperationKind
 from provisioning.rolling import going_back
 from provisioning.rolling.params import ChangeVersionParams
 
@@ -101,11 +101,13 @@ def _compare(watch: ChangeWatch, readings: dict[str, Reading], is_complete: bool
     warm = [traffic for at, traffic in measured.intervals if at > 0.55 * elapsed]
     figures = [*regressions.latencies(before, warm), *filter(None, [errors])]
     worse = [figure.detail for figure in figures if figure.is_worse]
+    killed = [f"{member} was killed for memory." for member in _killed_members(watch)]
+    worse += killed
     watch.figures = [asdict(figure) for figure in figures]
     watch.well_at = now if is_complete and not worse else None
 
     # A cold cache makes nothing fail, so errors need not wait for the end. Latency may yet recover.
-    if worse and (elapsed >= length or (errors and errors.is_worse)):
+    if worse and (elapsed >= length or killed or (errors and errors.is_worse)):
         watch.verdict, watch.summary = WatchVerdict.REGRESSED, " ".join(worse)
     elif elapsed >= length:
         watch.verdict, detail = _verdict_without_regression(watch, measured)
@@ -116,6 +118,10 @@ def _compare(watch: ChangeWatch, readings: dict[str, Reading], is_complete: bool
         interval = max(period / LOOKS, SHORTEST_INTERVAL_SECONDS)
         seconds = min(elapsed + interval, wanted if elapsed < wanted else length)
         watch.due_at = watch.started_at + timedelta(seconds=seconds)
+
+
+def _killed_members(watch: ChangeWatch) -> QuerySet[Member]:
+    return watch.deployment.members.filter(killed_at__gt=watch.started_at)
 
 
 def _verdict_without_regression(watch: ChangeWatch, measured: Measurements) -> tuple[WatchVerdict, str]:

@@ -74,7 +74,8 @@ def _start(operation: Operation) -> None:
     if seconds := _length(operation):
         watch = _watch_of(operation)
         watch.started_at, watch.ends_at, watch.due_at = now, now + timedelta(seconds=seconds), now
-        watch.save(update_fields=["started_at", "ends_at", "due_at"])
+        watch.spec_digest = operation.deployment.spec.stamp.digest
+        watch.save(update_fields=["started_at", "ends_at", "due_at", "spec_digest"])
         wake()
     else:
         # Its campaign stopped asking for a watch during the change.
@@ -88,7 +89,10 @@ def after_crash(member: Member, last_error: str, **_: Any) -> None:
     if member.spec.stamp.digest != deployment.spec.stamp.digest:
         return
     watches = deployment.change_watches.filter(
-        Q(ends_at=None) | Q(ends_at__gt=now), version=deployment.version, crash="", is_superseded=False
+        Q(ends_at=None) | Q(ends_at__gt=now, spec_digest=deployment.spec.stamp.digest),
+        version=deployment.version,
+        crash="",
+        is_superseded=False,
     )
     # And while a later change runs, an old member can crash on what a new one wrote.
     if change := deployment.operations.active().filter(kind=OperationKind.CHANGE_VERSION).first():

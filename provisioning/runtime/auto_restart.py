@@ -67,12 +67,13 @@ def _note_crash(member: Member, mongod: Mongod, last_error: str) -> None:
     """Stores a crash for a rolling upgrade, which may run on another host. A full disk does not count."""
     if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in last_error:
         return
-    has_crashed = mongod.has_crashed
-    # A kill for memory is the kernel's doing, and the next start has more.
-    if has_crashed and not mongod.isolation.oom_error:
+    has_crashed, keeps_ending = mongod.has_crashed, member.restarts >= MAX_SILENT_ENDS
+    last_error = last_error or "it keeps ending without a word"
+    # One kill for memory is the kernel's doing, and the next start has more.
+    if keeps_ending or (has_crashed and not mongod.isolation.oom_error):
         signals.member_crashed.send_robust(None, member=member, last_error=last_error)
-    if member.restarts >= MAX_SILENT_ENDS or has_crashed:
-        Member.objects.filter(pk=member.pk).update(last_error=last_error or "it keeps ending without a word")
+    if keeps_ending or has_crashed:
+        Member.objects.filter(pk=member.pk).update(last_error=last_error)
         if not member.last_error:
             # Wake a paused operation: it rolls back if it caused the crash, and otherwise pauses again.
             paused = member.deployment.operations.filter(state=OperationState.PAUSED)

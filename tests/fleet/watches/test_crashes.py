@@ -1,6 +1,7 @@
 """What follows a crash, on rows. test_with_servers.py crashes a real member."""
 
 import pytest
+from django.utils import timezone
 
 from alerts import conditions
 from alerts.links import way_back
@@ -9,7 +10,8 @@ from controlplane.accounts.events import record_event
 from fleet.campaigns import patches
 from fleet.models import Campaign, ChangeWatch, Maintenance
 from provisioning.models import Deployment, Member, Operation, Version
-from tests.support.rows.databases import make_database
+from provisioning.rolling.rules.forecast import raise_fcv_title
+from tests.support.rows.databases import make_database, make_operation
 from tests.support.rows.pages import url, words
 from tests.support.watches import FATAL, begin_change, crash, look_after, succeed, watch_of
 
@@ -65,6 +67,29 @@ def test_after_a_finalize_it_alerts_and_offers_no_way_back(database, member, bro
     assert 'id="go-back"' not in page.text
 
 
+@pytest.mark.parametrize("obstacle", ["withdrawn", "finalize has begun"])
+def test_it_never_goes_back_to_a_version_that_is_withdrawn_or_may_not_start(obstacle, database):
+    change = succeed(begin_change(database))
+    if obstacle == "withdrawn":
+        Version.objects.filter(version="7.0.34").update(channel="withdrawn")
+    else:
+        finalize = make_operation(database, "finalize_version", state="failed")
+        finalize.steps.create(name="raise_fcv", title=raise_fcv_title("8.0"))
+    crash(database)
+    assert (Operation.objects.unfinished().count(), obstacle in watch_of(change).summary) == (0, True)
+    assert ("version_crashed", "critical") in open_alerts()
+
+
+def test_a_kill_for_memory_is_a_regression_and_holds_a_canary(database, time_machine):
+    change = succeed(begin_change(database))
+    time_machine.shift(5)
+    Member.objects.filter(pk=Member.objects.last().pk).update(killed_at=timezone.now())
+    look_after(time_machine, 60)
+    watch = watch_of(change)
+    assert (watch.verdict, watch.has_passed(30), watch.revert) == ("regressed", False, None)
+    assert watch.summary == f"{Member.objects.last()} was killed for memory."
+
+
 def test_a_change_back_that_fails_is_not_repeated_and_turns_the_alert_critical(database, time_machine):
     succeed(begin_change(database))
     crash(database)
@@ -74,7 +99,9 @@ def test_a_change_back_that_fails_is_not_repeated_and_turns_the_alert_critical(d
     assert (Operation.objects.unfinished().count(), open_alerts()) == (0, [("version_crashed", "critical")])
 
 
-@pytest.mark.parametrize("cause", ["too late", "other options", "a later change", "turned off"])
+@pytest.mark.parametrize(
+    "cause", ["too late", "other options", "options since", "a later change", "turned off"]
+)
 def test_a_crash_that_is_not_the_changes_leaves_the_version_alone(cause, database, time_machine, settings):
     if cause == "turned off":
         settings.AFTER_CHANGE_SECONDS = 0
@@ -83,6 +110,9 @@ def test_a_crash_that_is_not_the_changes_leaves_the_version_alone(cause, databas
         look_after(time_machine, 601)
     elif cause == "other options":
         Member.objects.update(wanted_options={"net.maxIncomingConnections": 5})
+    elif cause == "options since":
+        Member.objects.update(wanted_options={"net.maxIncomingConnections": 5})
+        Deployment.objects.update(options={"net.maxIncomingConnections": 5})
     elif cause == "a later change":
         begin_change(database, "8.3.7")
     crash(database)
