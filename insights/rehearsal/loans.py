@@ -96,7 +96,7 @@ def _release(loans: list[ProfilerLoan]) -> None:
             jobs.clear(loan.operation_id)  # Or it could switch the profiler on again.
         row.update(is_due=True)
         borrowed = msgspec.convert(loan.borrowed, Borrowed)
-        if _give_back(loan.database, loan.address, borrowed):
+        if _release_profiler(loan.database, loan.address, borrowed):
             row.delete()
         else:
             row.update(borrowed=msgspec.to_builtins(borrowed))
@@ -104,13 +104,11 @@ def _release(loans: list[ProfilerLoan]) -> None:
         _apply_own_settings(database)
 
 
-def _give_back(database: Database, address: str, borrowed: Borrowed) -> bool:
+def _release_profiler(database: Database, address: str, borrowed: Borrowed) -> bool:
     if database.deleted_at or address not in {member.address for member in data_members(database)}:
         return True
     with suppress(PyMongoError):
-        return profiling.give_back(
-            members.endpoint(database.deployment, address), database.namespace, borrowed
-        )
+        return profiling.release(members.endpoint(database.deployment, address), database.namespace, borrowed)
     return False
 
 

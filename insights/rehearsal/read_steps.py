@@ -10,6 +10,7 @@ from insights.rehearsal.params import RehearsalParams
 from insights.rehearsal.rules.report import Report
 from provisioning.domain.encoding import to_builtins
 from provisioning.domain.text import duration
+from provisioning.drivers.connections import connected
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -47,6 +48,7 @@ def record(run: Run) -> Outcome:
 
 def _args(run: Run) -> ReadsArgs:
     database, copy = run.operation.database, copy_steps.copy_of(run)
+    _keep_reads_out_of_log(run)
     reader = reader_on(copy, data_members(copy)[0].address)
     access, (profilers, notes) = members.access(database.deployment), loans.borrow(run)
     return ReadsArgs(
@@ -59,6 +61,13 @@ def _args(run: Run) -> ReadsArgs:
         copy_address=reader.address,
         copy_login=dict(reader.login),
     )
+
+
+def _keep_reads_out_of_log(run: Run) -> None:
+    """The copy would log a slow read with its values. This lasts until the member restarts."""
+    copy = copy_steps.copy_of(run)
+    with connected(members.endpoint(copy.deployment, data_members(copy)[0].address)) as client:
+        client[copy.namespace].command({"profile": 0, "slowms": 2**31 - 1, "filter": "unset"})
 
 
 def _follow(run: Run) -> Report | Outcome:
@@ -89,7 +98,8 @@ def replay_before(run: Run) -> Outcome:
 def replay_after(run: Run) -> Outcome:
     operation, job = run.operation, jobs.job_of(run.operation.pk)
     run.begin("compare", f"Replay the reads on {RehearsalParams.of(operation).version}, and compare")
-    if job.has_args:
+    if job.has_args and not Signal.CHANGED.was_sent(job):
+        _keep_reads_out_of_log(run)
         Signal.CHANGED.send(job)
     if not isinstance(report := _follow(run), Report):
         return report

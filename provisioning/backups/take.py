@@ -60,6 +60,8 @@ def tasks(occasion: Occasion, stopped: Member | None = None) -> list[Task]:
 def announce(run: Run[Any]) -> Wait | None:
     """Says that files are about to be copied, and waits if a receiver has something to erase first."""
     answers = signals.backup_begins.send_robust(None, database=run.operation.database)
+    if any(isinstance(answer, Exception) for _, answer in answers):
+        return Wait("what must stay out of the backup could not be erased yet", 1)
     reasons = [answer for _, answer in answers if answer and isinstance(answer, str)]
     return Wait(reasons[0], 0.3, is_progressing=True) if reasons else None
 

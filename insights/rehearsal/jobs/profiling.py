@@ -58,7 +58,7 @@ def switch(db: MongoDatabase[Document], borrowed: Borrowed, is_on: bool) -> None
             db.command("profile", wanted)
 
 
-def give_back(member: Endpoint, namespace: str, borrowed: Borrowed, patience: float = 0) -> bool:
+def release(member: Endpoint, namespace: str, borrowed: Borrowed, patience: float = 0) -> bool:
     """Restores the settings and erases the entries. Call it again later unless it returns True.
 
     An operation that began during the recording writes its entry when it ends, however late that is.

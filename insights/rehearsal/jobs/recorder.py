@@ -58,7 +58,7 @@ class Recorder:
                 credit = min(credit + earned, ENTRIES_PER_SECOND)
             self._look(address, is_on=False)
         finally:
-            self._give_back(address)
+            self._release_profiler(address)
 
     def _look(self, address: str, is_on: bool) -> int:
         """Switches the profiler, samples its new entries, and returns how many it has written."""
@@ -80,12 +80,12 @@ class Recorder:
                     self.sample.add(entry)
         return max(last.record - bookmark.record, len(news.entries))
 
-    def _give_back(self, address: str) -> None:
+    def _release_profiler(self, address: str) -> None:
         """Returns a profiler, even if the control plane is down. What is left is the loan's to finish."""
         member, deadline = self._access.member(address), time.monotonic() + RETURN_SECONDS
         # A member that has stopped starts with its profiler off.
         while listens(address) and time.monotonic() < deadline:
             with suppress(PyMongoError):
-                profiling.give_back(member, self._namespace, self._profilers[address], PATIENCE_SECONDS)
+                profiling.release(member, self._namespace, self._profilers[address], PATIENCE_SECONDS)
                 return
             time.sleep(1)

@@ -50,10 +50,10 @@ def test_every_member_is_recorded_and_is_left_with_its_settings_and_no_value(ver
                 second.orders.find_one({"on_secondary": VALUE})
                 assert all(map(holds_value, views))
             assert not any(map(holds_value, views))
-            assert not profiling.give_back(primary, "shop", loan)
+            assert not profiling.release(primary, "shop", loan)
             first.orders.find_one({"afterwards": VALUE}, session=later)
             later.commit_transaction()
-            assert profiling.give_back(primary, "shop", loan)
+            assert profiling.release(primary, "shop", loan)
         assert sorted(str(read.shape) for read in recorded.sample.reads) == [
             "find({ on_primary: ? })",
             "find({ on_secondary: ? })",

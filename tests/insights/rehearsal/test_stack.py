@@ -8,7 +8,7 @@ import pymongo
 import pytest
 
 from tests.fixtures.stack import BRISK
-from tests.support.backups import data_of, job_of, work_left
+from tests.support.backups import backups_of, data_of, job_of, succeeded, work_left
 from tests.support.databases import Hosted
 from tests.support.rehearsals import BY_NULL, VALUE, fill_legacy, holds_value, settings_of
 from tests.support.rolls import Following
@@ -97,6 +97,21 @@ def test_a_backup_ends_the_recording_and_waits_for_its_erasure(stack):
             job.send(signal.SIGCONT)
         assert backup.end()["state"] == "succeeded"
         assert "ended early" in rehearsal.end()["result"]["reads"]["notes"][0]
+
+
+def test_a_delete_erases_the_recording_before_its_last_backup():
+    with Stack(BRISK | {"CHANGEOVER_LAST_BACKUP_DAYS": 7}) as stack:
+        hosted = Hosted.create(stack, plan="single")
+        with data_of(hosted) as data:
+            fill_legacy(data.legacy)
+            begin(hosted, data, "7.0.34", 600)
+        stack.wait(stack.api.delete(f"databases/{hosted.id}/"))
+        [last] = [backup for backup in backups_of(hosted) if backup["occasion"] == "before_delete"]
+        body = {"backup": last["id"], "name": "undeleted"}
+        restored = succeeded(stack, stack.api.post(f"databases/{hosted.id}/restore/", json=body))
+        assert state_of(Hosted(stack, restored["database"], restored["deployment"]), data.name) == [
+            (0, False)
+        ]
 
 
 def test_the_profiler_is_returned_on_time_while_the_control_plane_is_dead():
