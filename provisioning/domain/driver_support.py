@@ -67,7 +67,9 @@ def findings(
     found = []
     for client, alike in _applications(sightings, is_shared).items():
         if verdict := _verdict(client, running, target):
-            found.append(Finding(*verdict, (_label(client, alike, is_shared),)))
+            # Anyone who reaches the port can name a driver, and leave without a login.
+            is_real = any(seen.is_connected or seen.namespaces for seen in alike)
+            found.append(Finding(verdict[0], verdict[1] and is_real, (_label(client, alike, is_shared),)))
     return found
 
 

@@ -60,6 +60,12 @@ def test_a_current_driver_is_not_named(client):
     assert of_drivers([client]) == []
 
 
+@pytest.mark.parametrize(("namespace", "breaks"), [("shop", True), (None, False)])
+def test_a_client_that_left_without_a_login_only_warns(namespace, breaks):
+    (finding,) = of_drivers([sighting("mongo-java-driver", "3.6.2", at=100, namespace=namespace)])
+    assert finding.breaks == breaks
+
+
 def test_an_application_that_has_left_counts_until_it_comes_back_with_a_newer_driver():
     old = sighting("mongo-java-driver", "3.6.2", at=100)
     assert of_drivers([old])[0].places == ("shop at 10.0.0.1 (connected in the last hour)",)
