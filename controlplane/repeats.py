@@ -25,6 +25,7 @@ from controlplane.limits import NO_PAGES, is_too_large
 Handler = Callable[[HttpRequest], HttpResponse]
 # From the first answer. After that, whoever goes back and sends the form again means it.
 REMEMBERED_SECONDS = 30
+SALT = "controlplane.repeats"
 STILL_WORKING = "This form has been sent already, and Changeover is still at work on it."
 
 # Each holds a thread of the web server.
@@ -35,7 +36,7 @@ def answer_once(get_response: Handler) -> Handler:
     def once(request: HttpRequest) -> HttpResponse:
         if not (token := _token_of(request)):
             return get_response(request)
-        name = "form-" + salted_hmac(__name__, token, algorithm="sha256").hexdigest()
+        name = "form-" + salted_hmac(SALT, token, algorithm="sha256").hexdigest()
         cipher = _cipher_for(request)
         with _locked(name) as is_alone:
             if not is_alone:
@@ -63,7 +64,7 @@ def _cipher_for(request: HttpRequest) -> Fernet:
             uploads.append([field, file_digest(file, "sha256").hexdigest()])
             file.seek(0)
     form = [request.get_full_path(), request.headers.get("Origin"), list(request.POST.lists()), uploads]
-    key = salted_hmac(f"{__name__}.key", json.dumps(form), algorithm="sha256").digest()
+    key = salted_hmac(f"{SALT}.key", json.dumps(form), algorithm="sha256").digest()
     return Fernet(urlsafe_b64encode(key))
 
 

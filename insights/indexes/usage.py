@@ -17,30 +17,19 @@ from insights.indexes.counters import Counter, collections_in, counters_in, data
 from insights.indexes.models import IndexCount, IndexUse
 from insights.profiler.models import KEEP_SHAPES, SlowShape
 from provisioning.drivers.connections import connected
-from provisioning.engine import dispatch
-from provisioning.models import Database, DeploymentState, Operation, OperationKind, Topology
+from provisioning.engine import dispatch, workflows
+from provisioning.models import Database, DeploymentState, Operation, Topology
 from provisioning.runtime import members
 
 logger = logging.getLogger(__name__)
 
 PASS_SECONDS = 45
 TIMEOUT_SECONDS = 20
-# After these, a member's count begins anew or is gone.
-FORGETTING = (
-    OperationKind.CHANGE_VERSION,
-    OperationKind.RESTART,
-    OperationKind.CHANGE_TLS,
-    OperationKind.SET_OPTIONS,
-    OperationKind.CONVERT,
-    OperationKind.REMOVE_MEMBER,
-    OperationKind.RESYNC_MEMBER,
-    OperationKind.MOVE_MEMBER,
-)
 
 
 @receiver(post_save, sender=Operation)
 def count_before_restart(instance: Operation, created: bool, **_: Any) -> None:
-    if created and instance.kind in FORGETTING:
+    if created and instance.kind in workflows.kinds(lambda workflow: workflow.stops_members):
         message = ("count_index_use", "sampling", str(instance.deployment_id))
         transaction.on_commit(lambda: dispatch.send(*message, of_app="insights.advice"))
 

@@ -63,6 +63,8 @@ class Workflow(Generic[P]):
     creates: bool = False
     # It works on stored backups and not on the members, so it queues only behind others that do.
     is_aside: bool = False
+    # It restarts or removes members, which lose what they have counted.
+    stops_members: bool = False
     runs_on_clusters: bool = False
     # If it does not, the key in `cluster.NOT_OFFERED` that says why.
     cluster_refusal: str = "operation"

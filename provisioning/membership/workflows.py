@@ -99,12 +99,14 @@ def _change(kind: OperationKind, params: type[P], on_clusters: bool = True, **tr
     )
 
 
-CONVERT = _change(OperationKind.CONVERT, ConvertParams, on_clusters=False, quote=quotes.of_new_plan)
+CONVERT = _change(
+    OperationKind.CONVERT, ConvertParams, on_clusters=False, stops_members=True, quote=quotes.of_new_plan
+)
 ADD_MEMBER = _change(OperationKind.ADD_MEMBER, AddParams, on_clusters=False)
 CHANGE_MEMBER = _change(OperationKind.CHANGE_MEMBER, ChangeParams)
-REMOVE_MEMBER = _change(OperationKind.REMOVE_MEMBER, RemoveParams)
-RESYNC_MEMBER = _change(OperationKind.RESYNC_MEMBER, ResyncParams)
-MOVE_MEMBER = _change(OperationKind.MOVE_MEMBER, MoveParams)
+REMOVE_MEMBER = _change(OperationKind.REMOVE_MEMBER, RemoveParams, stops_members=True)
+RESYNC_MEMBER = _change(OperationKind.RESYNC_MEMBER, ResyncParams, stops_members=True)
+MOVE_MEMBER = _change(OperationKind.MOVE_MEMBER, MoveParams, stops_members=True)
 RESIZE_OPLOG = _change(OperationKind.RESIZE_OPLOG, ResizeParams)
 CHANGES: dict[str, Workflow[Any]] = {
     workflow.kind: workflow

@@ -189,5 +189,6 @@ SET_OPTIONS = Workflow(
     OperationKind.SET_OPTIONS,
     OptionsParams,
     lambda database, params: [Task(check)],
+    stops_members=True,
     cluster_refusal="options",
 )

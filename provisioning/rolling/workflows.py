@@ -107,6 +107,7 @@ def _roll(
     usual: dict[str, Any] = {
         "cancel": Cancel.ALWAYS,
         "can_pause": True,
+        "stops_members": True,
         "runs_on_clusters": True,
         "if_stranded": _if_stranded,
     }
@@ -131,6 +132,7 @@ FINALIZE_VERSION = _roll(
     lambda params: RollState(take_backup=bool(params.take_backup)),
     cancel=Cancel.UNTIL_STARTED,
     can_pause=False,
+    stops_members=False,
     if_stranded=try_again,
     keeps_connection_string=True,
 )
@@ -143,6 +145,7 @@ STEP_DOWN = _roll(
     OperationKind.STEP_DOWN,
     StepDownParams,
     lambda params: RollState(),
+    stops_members=False,
     runs_on_clusters=False,
     cluster_refusal="step_down",
     keeps_connection_string=True,
