@@ -124,7 +124,7 @@ class Scene:
             reason=reason,
             due_at=None,
             finished_at=timezone.now(),
-            **fields,
+            **{"params": {"version": "8.3.7", "from": "8.0.23", "accept_irreversible": False}} | fields,
         )
         record_event(operation, f"operation.{state}", "It ended.")
         return operation
