@@ -10,10 +10,10 @@ from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Found
 from fleet.models import Campaign, ChangeWatch, HerokuResource, WatchVerdict
 from fleet.models.watches import BAD
-from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.text import counted, listed
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Deployment, DeploymentState, OperationState
+from provisioning.runtime.fitness import usable_and_unfit
 
 # Most failed calls pass by themselves.
 HEROKU_GRACE_PERIOD = timedelta(minutes=5)
@@ -32,10 +32,12 @@ def halted_campaigns(now: datetime) -> Iterator[Found]:
 
 
 def new_patches(now: datetime) -> Iterator[Found]:
-    """Yields the newest usable release of each series in which a deployment runs an older one."""
+    """Yields each series' newest release, usable or known not to be, if a deployment runs an older one."""
+    usable, unfit = usable_and_unfit()
+    judged = sorted([*usable, *unfit], key=sort_key)
     running = Deployment.objects.filter(managed=True, state=DeploymentState.READY).values_list("version")
     counts = list(running.annotate(Count("pk"), opted_in=Count("pk", Q(maintenance__auto_patch=True))))
-    for series, newest in {Series.of(version): version for version in usable_stable_versions()}.items():
+    for series, newest in {Series.of(version): version for version in judged}.items():
         behind = sorted(
             (sort_key(version), version, number, opted_in)
             for version, number, opted_in in counts
@@ -50,6 +52,8 @@ def new_patches(now: datetime) -> Iterator[Found]:
                 f"MongoDB {newest} is available. {they_run} "
                 f"{listed(versions, 'or')}, with automatic patches on for {sum(automatic):,}."
             )
+            if newest in unfit:
+                sentence += f" Changeover will not choose it. {unfit[newest]}"
             yield None, None, Finding(Kind.PATCH_AVAILABLE, newest, now, 1, sentence)
 
 

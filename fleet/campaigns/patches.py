@@ -5,9 +5,9 @@ from django.db import transaction
 
 from fleet.campaigns import preparation, requests, selection
 from fleet.models import Campaign
-from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Deployment, OperationState, Version
+from provisioning.runtime.fitness import usable_stable_versions
 
 
 def start_due() -> None:

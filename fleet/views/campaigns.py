@@ -23,9 +23,9 @@ from fleet.models.campaigns import LEFT_BEHIND
 from fleet.models.notices import UNREACHED
 from fleet.rules.eligibility import Verdict
 from fleet.views.campaign_forms import CampaignForm, LimitsForm
-from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain.versions import Series, sort_key, tidy
 from provisioning.models import Channel, Version
+from provisioning.runtime.fitness import usable_stable_versions
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import requester_of
 

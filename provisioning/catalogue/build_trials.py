@@ -14,13 +14,13 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from provisioning.catalogue import default_version, version_edits
-from provisioning.catalogue.fitness import Fitness
 from provisioning.domain.versions import Series
 from provisioning.drivers import programs
 from provisioning.engine import dispatch
 from provisioning.models import Channel, Host, Source, Version
 from provisioning.models.catalogue import BuildTrial, ReleaseFeed
 from provisioning.runtime import hosts, members, placement
+from provisioning.runtime.fitness import Fitness
 
 RETRY = timedelta(hours=6)
 

@@ -3,9 +3,9 @@
 from django.db.models import QuerySet
 
 from controlplane.accounts.events import record_event
-from provisioning.catalogue.fitness import Fitness
 from provisioning.domain.versions import Series
 from provisioning.models import Channel, Host, Source, Version
+from provisioning.runtime.fitness import Fitness
 
 
 def follow() -> None:

@@ -2,12 +2,11 @@
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
-from provisioning.catalogue.fitness import Fitness
 from provisioning.domain import versions
-from provisioning.domain.versions import Series
 from provisioning.drivers.programs import Release
 from provisioning.models.catalogue import Channel, Version, selectable_versions
 from provisioning.runtime import hosts
+from provisioning.runtime.fitness import usable_stable_versions
 
 
 def resolve(typed: str | None) -> Version:
@@ -23,19 +22,6 @@ def resolve(typed: str | None) -> Version:
         reason = found.warning.rstrip(".") or "an operator took it out of the catalogue"
         raise _refusal("version_withdrawn", f"{found} is withdrawn: {reason}.")
     return found
-
-
-def usable_stable_versions() -> list[str]:
-    """Returns the stable versions that Changeover may choose on a user's behalf, oldest first.
-
-    One that a host is known not to run is left out. So is an official build that awaits a trial, unless it
-    is the default or its series has nothing surer.
-    """
-    fitness = Fitness(rows := list(Version.objects.filter(channel=Channel.STABLE)))
-    fit = [row for row in rows if not fitness.why_unfit(row)]
-    sure = {row.version for row in fit if row.is_default or not fitness.why_unproven(row)}
-    served = {Series.of(version) for version in sure}
-    return [row.version for row in fit if row.version in sure or Series.of(row.version) not in served]
 
 
 def release_of(version: str) -> Release:

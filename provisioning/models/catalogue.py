@@ -6,7 +6,6 @@ from typing import Any, TypedDict
 from django.db import models
 from django.db.models import QuerySet
 
-from provisioning.domain.lifecycle import Updates
 from provisioning.domain.prices import Terms, dollars
 from provisioning.models.deployments import Sized, Topology
 from provisioning.models.hosts import Host
@@ -111,10 +110,6 @@ class BuildTrial(models.Model):
 
     def __str__(self) -> str:
         return f"{self.version} on {self.host}"
-
-
-def updates() -> Updates:
-    return Updates(Version.objects.filter(channel=Channel.STABLE).values_list("version", flat=True))
 
 
 def every_open_channel() -> list[str]:

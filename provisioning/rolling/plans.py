@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from controlplane.refusals import Conflict, Refusal
-from provisioning.catalogue.versions import usable_stable_versions
 from provisioning.domain import checks, tls
 from provisioning.domain.checks import Check
 from provisioning.domain.observation import Observation
@@ -19,6 +18,7 @@ from provisioning.rolling.params import (
     StepDownParams,
     TlsParams,
 )
+from provisioning.runtime.fitness import usable_stable_versions
 
 
 @dataclass(frozen=True)

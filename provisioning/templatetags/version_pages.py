@@ -3,7 +3,7 @@
 from django import template
 
 from provisioning.domain.lifecycle import Support
-from provisioning.models import catalogue
+from provisioning.runtime import fitness
 
 register = template.Library()
 
@@ -12,5 +12,5 @@ register = template.Library()
 def support_of(context: template.Context, version: str) -> Support:
     """Returns a version's update and end of life. The rows of a list share one query."""
     if "updates" not in context.render_context:
-        context.render_context["updates"] = catalogue.updates()
+        context.render_context["updates"] = fitness.updates()
     return context.render_context["updates"].support_of(version)

@@ -17,8 +17,8 @@ from provisioning.models import (
     Operation,
     OperationKind,
     TimelineEntry,
-    catalogue,
 )
+from provisioning.runtime import fitness
 
 
 class SupportFields(serializers.ModelSerializer):
@@ -31,7 +31,7 @@ class SupportFields(serializers.ModelSerializer):
     @cached_property
     def _updates(self) -> Updates:
         # The rows of a list share this serializer, and so one query.
-        return catalogue.updates()
+        return fitness.updates()
 
     def _support_of(self, row: Any) -> Support:
         return self._updates.support_of((row.deployment if isinstance(row, Database) else row).version)

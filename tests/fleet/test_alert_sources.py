@@ -1,10 +1,15 @@
 import re
 
+from django.utils import timezone
+
 from alerts.models import Alert
 from alerts.services import channels
 from fleet.models import Campaign
 from provisioning.domain.versions import sort_key
 from provisioning.models import Deployment, Version
+from provisioning.models.catalogue import FeedRelease
+from provisioning.runtime import fitness
+from tests.support.rows.databases import make_host
 
 
 def test_a_campaign_alerts_while_it_is_halted_and_not_while_an_operator_has_paused_it(scene):
@@ -21,6 +26,11 @@ def test_a_campaign_alerts_while_it_is_halted_and_not_while_an_operator_has_paus
 
 def add_version(version, **fields):
     Version.objects.create(version=version, sort_key=sort_key(version), **fields)
+
+
+def add_official(version):
+    add_version(version, source="official")
+    FeedRelease.objects.create(pk=version, builds={make_host().system: {}})
 
 
 def test_the_shipped_catalogue_and_releases_that_are_not_stable_alert_nobody(scene):
@@ -59,7 +69,16 @@ def test_a_new_patch_alerts_operators_with_its_campaign_filled_in(
 def test_an_official_patch_that_no_host_has_tried_is_neither_announced_nor_suggested(
     scene, operator, browse_as
 ):
-    add_version("8.0.30", source="official")
+    add_official("8.0.30")
     scene.tick()
     assert scene.open == []
     assert browse_as(operator).get("/campaigns/new/?patch=8.0").context["form"].initial["version"] == "8.0.23"
+
+
+def test_a_patch_that_failed_its_trial_alerts_with_the_cause_and_is_no_update(scene):
+    add_official("8.0.30")
+    version = Version.objects.get(version="8.0.30")
+    version.trials.create(host=make_host(), fault="It needs a newer libssl.", tried_at=timezone.now())
+    scene.tick()
+    assert Alert.objects.get().summary.endswith("will not choose it. On test: It needs a newer libssl.")
+    assert fitness.updates().support_of("8.0.23").update is None

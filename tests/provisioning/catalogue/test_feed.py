@@ -14,13 +14,14 @@ from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning import tasks
 from provisioning.catalogue import build_trials, feed_client
-from provisioning.catalogue.versions import release_of, resolve, usable_stable_versions
+from provisioning.catalogue.versions import release_of, resolve
 from provisioning.doctor import state
 from provisioning.drivers import install, programs
 from provisioning.engine import dispatch
 from provisioning.models import Host, Version
 from provisioning.models.catalogue import BuildTrial, FeedRelease, ReleaseFeed
 from provisioning.runtime import members
+from provisioning.runtime.fitness import usable_stable_versions
 from tests.support.feeds import DEBIAN, UBUNTU_ON_ARM
 from tests.support.logs import ME
 from tests.support.rows.hosts import fall_silent, make_agent, make_control

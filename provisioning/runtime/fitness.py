@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
+from provisioning.domain.lifecycle import Updates
 from provisioning.domain.placement import LOOPBACK_PREFIX
 from provisioning.domain.text import some
-from provisioning.models import Host, Source, Version
+from provisioning.domain.versions import Series
+from provisioning.models import Channel, Host, Source, Version
 from provisioning.models.catalogue import BuildTrial, FeedRelease
 
 MOST_NAMED = 3
@@ -54,3 +56,26 @@ class Fitness:
         if awaited := [host.name for host in untried if not host.is_away]:
             return f"It has yet to be tried on {some(awaited, MOST_NAMED)}."
         return "No host has tried it yet." if untried == self._hosts else ""
+
+
+def usable_stable_versions() -> list[str]:
+    """Returns the stable versions that Changeover may choose on a user's behalf, oldest first."""
+    return usable_and_unfit()[0]
+
+
+def usable_and_unfit() -> tuple[list[str], dict[str, str]]:
+    """Returns the usable stable versions, and those that a host is known not to run, with the cause.
+
+    An official build that awaits a trial is neither, unless it is the default or its series has none surer.
+    """
+    fitness = Fitness(rows := list(Version.objects.filter(channel=Channel.STABLE)))
+    unfit = {row.version: cause for row in rows if (cause := fitness.why_unfit(row))}
+    fit = [row for row in rows if row.version not in unfit]
+    sure = {row.version for row in fit if row.is_default or not fitness.why_unproven(row)}
+    served = {Series.of(version) for version in sure}
+    usable = [row.version for row in fit if row.version in sure or Series.of(row.version) not in served]
+    return usable, unfit
+
+
+def updates() -> Updates:
+    return Updates(usable_stable_versions())
