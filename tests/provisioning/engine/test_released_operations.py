@@ -359,6 +359,8 @@ def outline(memory):
 def holds(decoded, stored):
     if isinstance(stored, dict):
         return all(name in decoded and holds(decoded[name], value) for name, value in stored.items())
+    if isinstance(stored, list):
+        return len(decoded) == len(stored) and all(map(holds, decoded, stored))
     return decoded == stored or (stored == AT and decoded == AT.replace("+00:00", "Z"))
 
 
