@@ -123,7 +123,7 @@ class Full(Empty):
         change = monitoring.make_operation(
             database or self.database,
             title="Change store from 7.0.34 to 8.0.23",
-            params={"version": "8.0.23"},
+            params={"version": "8.0.23", "from": "7.0.34", "accept_irreversible": False},
             state=state,
             reason=reason,
             started_at=now,

@@ -23,7 +23,7 @@ ROUTES = [
     ("get", "operations/{operation}/", None, "viewer", 200),
     ("post", "operations/{operation}/pause/", {}, "member", 202),
     ("post", "operations/{operation}/resume/", {}, "member", 202),
-    ("post", "operations/{operation}/approve/", {"action": "Cut over"}, "member", 202),
+    ("post", "operations/{operation}/approve/", {"action": "cut_over"}, "member", 202),
     ("post", "operations/{operation}/cancel/", {}, "member", 202),
 ]
 RANKS = ["viewer", "member", "owner", "operator"]

@@ -29,7 +29,7 @@ ROUTES = [
     ("pause", {}, "member"),
     ("resume", {}, "member"),
     ("cancel", {}, "member"),
-    ("approve", {"action": "Cut over"}, "member"),
+    ("approve", {"action": "cut_over"}, "member"),
 ]
 OF_AN_OPERATION = ("operation", "pause", "resume", "cancel", "approve")
 
