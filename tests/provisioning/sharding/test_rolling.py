@@ -41,7 +41,8 @@ def there_and_back(cluster, members):
         stops, planned = history.stops(cluster, began), [s for s in plan["steps"] if s["name"] == "restart"]
         assert cluster.stages_stopped(began) == order
         together = [{cluster.parts[stop.address] for stop in pair} for pair in history.overlaps(stops)]
-        assert together
+        # While a shard of one member is away, work on the other can wait for it, and is not cut short.
+        assert together or members == 1
         assert all(parts == {"shard0", "shard1"} for parts in together)
         for part in set(cluster.parts.values()):
             made = [stop.address for stop in stops if cluster.parts[stop.address] == part]
