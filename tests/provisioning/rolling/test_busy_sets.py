@@ -66,6 +66,8 @@ def test_a_voter_that_is_steadily_behind_does_not_hold_the_change(patient):
                 pass
         finally:
             behind.admin.command("fsyncUnlock")
+        while lag() > 11.5 and not over.wait(0.005):
+            pass
 
     with Hosted.create(patient) as hosted, Writer(hosted.uri, every=0.01) as writer:
         primary, laggard = hosted.primary, hosted.secondaries[0]
