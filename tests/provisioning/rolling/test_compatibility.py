@@ -46,7 +46,7 @@ def test_what_would_break_is_named_and_no_member_is_touched(host):
         plan, results = dry_run(hosted, "8.0")
         assert (plan["ok"], results) == (True, ("warning", "warning"))
         assert places(plan, breaks=False) == ["$where in recent use", "billing at 127.0.0.1"]
-    operation = hosted.change("8.3", accept_irreversible=True)
+        operation = hosted.change("8.3", accept_irreversible=True)
     assert (operation["state"], operation["was_refused"], history.stops(hosted)) == ("failed", True, [])
     for words in ("3.12.14 cannot connect to 8.3", "billing at 127.0.0.1", f"the view {data.name}.dense"):
         assert words in operation["reason"]
