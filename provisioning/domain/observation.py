@@ -221,12 +221,11 @@ class Observation:
         return next(filter(None, problems), None if self.primary else "there is no primary")
 
     @property
-    def is_outranked(self) -> bool:
-        """Whether a member with a higher priority answers, and so will soon take over as primary."""
-        primary = self.primary
-        return primary is not None and any(
-            m.answers and m.conf.priority > primary.conf.priority for m in self.members
-        )
+    def outranking(self) -> list[MemberView]:
+        """The members that answer and have a higher priority than the primary. One will soon take over."""
+        if not (primary := self.primary):
+            return []
+        return [m for m in self.members if m.answers and m.conf.priority > primary.conf.priority]
 
     def is_majority(self, members: Iterable[MemberView]) -> bool:
         return 2 * sum(m.conf.votes for m in members) > sum(m.conf.votes for m in self.members)

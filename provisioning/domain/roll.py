@@ -61,7 +61,7 @@ def next_move(seen: Observation, goal: Goal) -> Move:
     if seen.is_routers:
         return _next_of_routers(seen, goal, stale)
     primary = seen.primary
-    if primary and not stale and primary.address != goal.vacate and not seen.is_outranked:
+    if primary and not stale and primary.address != goal.vacate and not seen.outranking:
         # A member that was verified and has crashed since may be failing on the new version.
         problem = next(filter(None, (member.why_not_serving for member in seen.members)), None)
         return Blocked(problem) if problem and not goal.repairing else Finished()

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 MEGABYTE, GIGABYTE = 2**20, 2**30
 # The kernel's own weight for a process.
-ORDINARY_CPU_WEIGHT = 100
+ORDINARY_CPU_WEIGHT, MAX_CPU_WEIGHT = 100, 10_000
+# A start takes 1.5 s of one core. On a busy host, a member's usual share would stretch that to 10 s or more.
+STARTING_CPU_FACTOR, STARTING_SECONDS = 10, 10
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class Size:
             f"{self.io_mb_per_second:,} MB/s of disk" if self.io_mb_per_second else "no limit on disk speed"
         )
         return f"{self.memory_mb:,} MB of memory, CPU weight {self.cpu_weight:,} and {disk}"
+
+
+def starting_cpu_weight(weight: int) -> int:
+    return min(STARTING_CPU_FACTOR * weight, MAX_CPU_WEIGHT)
 
 
 def next_cache_mb(present_mb: int, used_mb: float, wanted_mb: int) -> int:

@@ -103,6 +103,11 @@ class Cgroup:
         if self.version == 2:
             (self._folder("memory") / "memory.low").write_text(str(megabytes * MEGABYTE))
 
+    @property
+    def cpu_weight(self) -> int:
+        value = int(self._file("cpu", "cpu.shares", "cpu.weight").read_text())
+        return round(value * 100 / 1024) if self.version == 1 else value
+
     def weigh_cpu(self, weight: int) -> None:
         """Set the CPU weight. v1 calls 1024 what v2 calls 100."""
         value = weight * 1024 // 100 if self.version == 1 else weight

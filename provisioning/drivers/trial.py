@@ -1,19 +1,27 @@
 """A trial start. Unlike --outputConfig, it also finds bad values, missing files and removed engines."""
 
+import hashlib
+import itertools
 import os
 import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from pymongo.uri_parser_shared import parse_host
 
+from controlplane.home import Home
 from provisioning.drivers import server_log
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Launch, Mongod, free_port
+from provisioning.drivers.programs import mongod_path
 
 TRIAL_SECONDS = 30
+# Long enough for a dry run's trial to serve its change, and a campaign's first to serve the next few.
+PASS_HOLDS_SECONDS = 600
+PASSED_PREFIX = "passed-trial-"
 
 
 def why_start_fails(
@@ -34,6 +42,34 @@ def why_start_fails(
             return fault
         finally:
             discard(scratch)
+
+
+def _record_of(home: Home, launch: Launch) -> Path:
+    """Names a file for the binary and all that a trial tests, which other deployments may have too."""
+    binary = mongod_path(home, launch.spec.version).stat()
+    files = launch.tls_files
+    facts = (
+        (launch.spec.version, binary.st_ino, binary.st_ctime_ns, launch.options, launch.oplog_mb),
+        (launch.spec.tls, files and (files.number, files.authorities), launch.is_shared),
+        (bool(launch.replica_set), parse_host(launch.address)[0]),
+    )
+    return home.run / f"{PASSED_PREFIX}{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}"
+
+
+def _is_recent(record: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return time.time() - record.stat().st_mtime < PASS_HOLDS_SECONDS
+    return False
+
+
+def has_passed_lately(home: Home, launch: Launch) -> bool:
+    return _is_recent(_record_of(home, launch))
+
+
+def record_pass(home: Home, launch: Launch) -> None:
+    for old in itertools.filterfalse(_is_recent, home.run.glob(f"{PASSED_PREFIX}*")):
+        old.unlink(missing_ok=True)
+    _record_of(home, launch).touch()
 
 
 def _await_verdict(scratch: Mongod, seconds: float) -> str | None:

@@ -11,7 +11,7 @@ from filelock import Timeout
 
 from controlplane.accounts.events import record_event
 from provisioning.domain import cluster, limits
-from provisioning.domain.sizes import MEGABYTE
+from provisioning.domain.sizes import MEGABYTE, STARTING_SECONDS
 from provisioning.drivers.jobs import Job
 from provisioning.limits import restrictions
 from provisioning.limits.jobs.types import (
@@ -24,7 +24,7 @@ from provisioning.limits.jobs.types import (
 )
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
 from provisioning.models.databases import quota_of
-from provisioning.runtime import members
+from provisioning.runtime import members, processes
 from provisioning.runtime.auto_restart import STABLE_SECONDS
 
 # A watchdog outlives an upgrade. Raise this when its arguments or its rules change, and it is replaced.
@@ -58,6 +58,9 @@ def _act_on_reports(rows: list[Member], progress: WatchdogProgress, args: Watchd
     for member in rows:
         with suppress(OSError, Timeout):
             _fit_memory_limit(member)
+        if (process := members.mongod_of(member).process) and process.age > STARTING_SECONDS:
+            with suppress(OSError):
+                processes.restore_cpu_weight(member)
         if report := progress.members.get(name := str(member.pk)):
             args.members[name].entered = _record_report(member, report, args.members[name].entered)
 

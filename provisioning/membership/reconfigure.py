@@ -101,7 +101,7 @@ def follow_priorities(run: Run[MemberTask]) -> Outcome:
     """Steps down for a member of higher priority. MongoDB would too, but without draining open work."""
     change = Change(run)
     seen = change.observe(thorough=True)
-    if not seen.is_outranked or seen.index_builds:
+    if not seen.outranking or seen.index_builds:
         return Done()
     if problem := seen.why_unsettled:
         return Wait(problem, 0.2)

@@ -84,6 +84,8 @@ class Deployment(Sized):
     options = models.JSONField(default=dict)
     tls = _tls_field()
     previous_version = models.CharField(max_length=40, blank=True)
+    # The FCV of the last attempt to raise it. One that failed may have got halfway.
+    attempted_fcv = models.CharField(max_length=10, blank=True, default="", db_default="")
     # As last observed: for pages, never for a decision.
     fcv = models.CharField(max_length=10, blank=True)
     term = models.BigIntegerField(default=0)

@@ -120,6 +120,7 @@ def _collect(roll: Roll) -> None:
 
 def release(roll: Roll, is_resting: bool = False) -> None:
     _collect(roll)
+    roll.state.frozen_for.clear()
     loans.release(roll.deployment, is_resting)
 
 

@@ -33,6 +33,10 @@ def decide(run: Run) -> Outcome:
         case Finished():
             return _finish(roll)
         case Blocked(reason):
+            if roll.state.frozen_for:
+                # The stepdown that they were frozen for has to wait, and its successor may be the cause.
+                loans.unfreeze_all(roll.deployment)
+                roll.state.frozen_for.clear()
             if seen.has_every_primary:
                 hold_takeovers(roll, seen)
             else:

@@ -8,7 +8,6 @@ from provisioning.domain.versions import Series
 from provisioning.models import Deployment, Operation
 from provisioning.rolling import services
 from provisioning.rolling.params import ChangeVersionParams
-from provisioning.rolling.rules.forecast import raise_fcv_title
 from provisioning.rolling.workflows import CHANGE_VERSION
 from provisioning.runtime import operations, readiness
 
@@ -21,17 +20,11 @@ def go_back(deployment: Deployment, reason: str) -> Operation:
     if not can_go_back(deployment.version, deployment.fcv, previous):
         cause = f"No earlier version can read this data, at feature compatibility version {deployment.fcv}."
         raise Conflict("no_way_back", cause)
-    if _may_be_half_raised(deployment, previous):
+    # By the stored attempt, since the members that could say may be down.
+    if deployment.attempted_fcv and Series.of(previous) < Series.of(deployment.attempted_fcv):
         raise Conflict("no_way_back", f"A finalize has begun, after which {previous} may not read this data.")
     services.target_version(previous)  # It may have been withdrawn.
     services.refuse_conflicting_change(deployment, previous)
     params = ChangeVersionParams(previous, deployment.version, False, repairing=True, reason=reason)
     title = f"Take {database} back from {deployment.version} to {previous}"
     return operations.enqueue(operations.Requester(None), CHANGE_VERSION, database, title, params)
-
-
-def _may_be_half_raised(deployment: Deployment, previous: str) -> bool:
-    """Goes by the timeline, since the members that could say may be down."""
-    running = Series.of(deployment.version)
-    raises = deployment.operations.filter(steps__title=raise_fcv_title(str(running)))
-    return Series.of(previous) < running and raises.exists()

@@ -86,6 +86,7 @@ def raise_fcv(run: Run) -> Outcome:
         if not primary:
             return Wait("there is no primary")
         roll.state.raising_to = fcv
+        Deployment.objects.filter(pk=roll.deployment.pk).update(attempted_fcv=fcv)
     endpoint = members.endpoint(roll.deployment, primary.address)
     if refusal := replication.set_fcv(endpoint, fcv, Series.of(primary.version)):
         return _end_refused(roll, fcv, refusal)

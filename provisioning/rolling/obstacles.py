@@ -54,10 +54,8 @@ def hold_takeovers(roll: Roll, seen: Observation) -> bool:
     rivals = [
         member.address
         for part in seen.sets.values()
-        for member in part.members
-        if part.primary
-        and member.role == MemberRole.SECONDARY
-        and member.conf.priority > part.primary.conf.priority
+        for member in part.outranking
+        if member.role == MemberRole.SECONDARY
     ]
     if rivals:
         with suppress(PyMongoError):

@@ -64,7 +64,9 @@ def trial(run: Run) -> Outcome:
         store_checks(run, _with_earlier_findings(run, checks))
         if failure := first_failure(check for check in checks if check.name not in findings.ACCEPTABLE):
             return roll.refuse(failure.detail)
-        unfinished = next((check for check in checks if check.result == Result.DEFERRED), None)
+        # What would only warn is not waited for: on a large catalogue it may never finish in time.
+        needed = (c for c in checks if not (c.name in findings.ACCEPTABLE and _accepts_findings(run)))
+        unfinished = next((check for check in needed if check.result == Result.DEFERRED), None)
         return Wait(unfinished.detail.rstrip("."), 1) if unfinished else None
 
     return cancelled(roll) or hosts.on_each_host(run, try_all) or _refuse_incompatible(roll) or Done()
@@ -78,11 +80,14 @@ def _with_earlier_findings(run: Run, checks: Sequence[Check]) -> list[Check]:
     earlier = [findings.check_from_json(stored) for stored in run.operation.checks if "findings" in stored]
     answers = [*earlier, *(check for check in checks if check.result != Result.DEFERRED)]
     alike = ([check for check in answers if check.name == name] for name in findings.ACCEPTABLE)
+    return own + [findings.combined(group, _accepts_findings(run)) for group in alike if group]
+
+
+def _accepts_findings(run: Run) -> bool:
+    if run.operation.kind != OperationKind.CHANGE_VERSION:
+        return False
     # A rehearsal's copy has no application to break, and is there to show what happens.
-    is_accepted = (
-        run.operation.database.is_scratch or ChangeVersionParams.of(run.operation).accept_incompatible
-    )
-    return own + [findings.combined(group, is_accepted) for group in alike if group]
+    return run.operation.database.is_scratch or ChangeVersionParams.of(run.operation).accept_incompatible
 
 
 def _refuse_incompatible(roll: Roll) -> Done | None:

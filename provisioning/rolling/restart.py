@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from django.conf import settings
@@ -19,7 +20,7 @@ from provisioning.engine.outcomes import DISK_FULL, Ask, Done, Next, Outcome, Wa
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Host, Member, OperationState
-from provisioning.rolling import canary, drain
+from provisioning.rolling import canary, drain, stepdown
 from provisioning.rolling.obstacles import hold_takeovers, obstacle
 from provisioning.rolling.rules.forecast import restart_title
 from provisioning.rolling.state import Move, Roll, roll_back
@@ -216,8 +217,11 @@ def verify(run: Run[RestartState]) -> Outcome:
     # Observing the whole set takes CPU from the member that is starting, and from the writers.
     if not connections.listens(member.address):
         return _await_answer(roll, member, mongod, is_listening=False)
-    # From now on, a driver that looks for it finds it.
-    run.state.back_at = run.state.back_at or time.time()
+    if not run.state.back_at:
+        # From now on, a driver that looks for it finds it.
+        run.state.back_at = time.time()
+        with suppress(OSError):
+            processes.restore_cpu_weight(member)
     seen = roll.observe()
     view = seen[member.address]
     if not view.answers:
@@ -272,8 +276,8 @@ def _steer_election(roll: Roll, seen: Observation, view: MemberView) -> None:
     move = _move(roll)
     if not seen.primary and move.led:
         replication.step_up(members.endpoint(roll.deployment, view.address))
-    else:
-        hold_takeovers(roll, seen)
+    elif not hold_takeovers(roll, seen):
+        stepdown.freeze_ahead(roll, seen, view)
 
 
 def _finish_restart(roll: Roll, member: Member, view: MemberView) -> Done:

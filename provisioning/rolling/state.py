@@ -53,6 +53,8 @@ class RollState(State):
     # By address: when the member listened again, and how long it has been drained.
     back_at: dict[str, float] = {}
     drained_seconds: dict[str, float] = {}
+    # By successor: when the other candidates were frozen, ahead of a stepdown.
+    frozen_for: dict[str, float] = {}
     # By address, for members that are or were behind.
     lag_watches: dict[str, LagWatch] = {}
     usual_lags: dict[str, float] = {}

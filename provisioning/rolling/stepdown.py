@@ -1,10 +1,13 @@
 """Moves the primary to a chosen successor, without force, while writers wait as briefly as they can."""
 
 import time
+from contextlib import suppress
+from dataclasses import replace
 
 from django.conf import settings
+from pymongo.errors import PyMongoError
 
-from provisioning.domain.observation import MemberRole, Observation
+from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.domain.roll import Stepdown, next_move
 from provisioning.drivers import replication
 from provisioning.engine.outcomes import Ask, Done, Next, Outcome, Wait
@@ -20,6 +23,8 @@ from provisioning.runtime import loans, members
 FREEZE_AHEAD_SECONDS, SLOW_FREEZE_AHEAD_SECONDS = 0.25, 0.5
 # It tells the successor in one message. If that is lost, an election waits 10 s unless we call one.
 NUDGE_AFTER_SECONDS = 0.3
+# Observing takes CPU from the election, at the one moment when writers are waiting for it.
+ELECTION_SECONDS = 0.15
 UNFREEZE_AFTER_SECONDS = 3
 
 
@@ -38,6 +43,7 @@ class StepdownState(Move):
 
 def _start_over(roll: Roll) -> Done:
     loans.unfreeze_all(roll.deployment)
+    roll.state.frozen_for.clear()
     return roll.put_off()
 
 
@@ -75,7 +81,22 @@ def prepare(run: Run[StepdownState]) -> Outcome:
 
 def _free_successor(roll: Roll, move: Stepdown) -> None:
     loans.unfreeze(roll.deployment, [move.successor])
-    time.sleep(FREEZE_AHEAD_SECONDS if roll.state.quickened else SLOW_FREEZE_AHEAD_SECONDS)
+    since = time.time() - roll.state.frozen_for.pop(move.successor, 0)
+    needed = FREEZE_AHEAD_SECONDS if roll.state.quickened else SLOW_FREEZE_AHEAD_SECONDS
+    time.sleep(max(0.0, needed - since) if since < loans.FREEZE_SECONDS else needed)
+
+
+def freeze_ahead(roll: Roll, seen: Observation, restarted: MemberView) -> None:
+    """Freezes the other candidates early if a stepdown follows this restart.
+
+    The heartbeat that tells the primary of the member's return then tells it of the freeze too.
+    """
+    members_then = tuple(replace(m, role_seen_by_set=None) if m == restarted else m for m in seen.members)
+    move = next_move(replace(seen, members=members_then), roll.goal)
+    if isinstance(move, Stepdown) and not (seen.outranking or move.successor in roll.state.frozen_for):
+        with suppress(PyMongoError):
+            loans.freeze(roll.run, _other_candidates(seen, move))
+            roll.state.frozen_for[move.successor] = time.time()
 
 
 @step("roll_step_down", on=home, deadline=drain.deadline, overdue=roll_back)
@@ -108,15 +129,14 @@ def await_primary(run: Run[StepdownState]) -> Outcome:
     if rollback := roll.roll_back_if_crashed():
         loans.unfreeze(roll.deployment, [move.primary])
         return rollback
-    # Observing takes CPU from the election, at the one moment when writers are waiting for it.
-    time.sleep(max(0.0, NUDGE_AFTER_SECONDS - run.waited))
+    time.sleep(max(0.0, ELECTION_SECONDS - run.waited))
     seen = roll.observe()
     if seen.primary and seen.primary.writable:
         loans.unfreeze_all(roll.deployment)
         roll.state.builds_awaited_at = None
         run.end(f"{seen.primary.address} takes writes. {run.state.note}".strip())
         return Done()
-    if not any(member.leads for member in seen.members):
+    if run.waited >= NUDGE_AFTER_SECONDS and not any(member.leads for member in seen.members):
         _call_election(roll, seen, run.state)
     return Wait("no member takes writes yet")
 

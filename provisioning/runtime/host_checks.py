@@ -80,6 +80,8 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], seen: Callable[[
 
     for spec in specs:
         launch = members.launch(deployment, f"{address}:1", spec)
+        if not collated and trial.has_passed_lately(settings.HOME, launch):
+            continue
         if fault := trial.why_start_fails(scratch_of(deployment), launch, seconds, try_collations):
             detail = (
                 f"{spec.version} does not start with this deployment's options: {sentence(fault)} "
@@ -88,6 +90,7 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], seen: Callable[[
             return Check("trial_start", Result.FAILED, detail)
         if unreadable:
             return checks.foreign_collations(spec.version, unreadable)
+        trial.record_pass(settings.HOME, launch)
     return Check(
         "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."
     )

@@ -3,6 +3,7 @@
 import signal
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from django.conf import settings
 from django.db import transaction
@@ -10,11 +11,12 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.processes import Process
+from provisioning.domain.sizes import starting_cpu_weight
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Mongod, TlsFiles
 from provisioning.engine.outcomes import Wait
 from provisioning.engine.run import Run
-from provisioning.models import Member
+from provisioning.models import Deployment, Member
 from provisioning.runtime import certificates
 from provisioning.runtime.members import launch, mongod_of
 
@@ -36,11 +38,22 @@ def start(member: Member) -> bool:
     LastStart(*place, row.spec).keep_in(mongod.folder)
     if killed_at_mb := mongod.isolation.killed_at_mb:
         _record_kill(row, killed_at_mb)
-    gaps = mongod.start(wanted)
+    # The watchdog's round lowers it again, and watches only members that have a size.
+    weight = starting_cpu_weight(wanted.cpu_weight) if wanted.memory_mb else wanted.cpu_weight
+    gaps = mongod.start(replace(wanted, cpu_weight=weight))
     note_tls_files(row, wanted.tls_files)
     if gaps != row.why_not_isolated:
         Member.objects.filter(pk=row.pk).update(why_not_isolated=gaps)
     return True
+
+
+def restore_cpu_weight(member: Member) -> None:
+    """Takes back the higher CPU weight that a member starts with."""
+    mongod = mongod_of(member)
+    if (cgroup := mongod.isolation.cgroup) and cgroup.cpu_weight > member.deployment.cpu_weight:
+        with mongod.lock(timeout=0):
+            # Under the lock, since a change of plan may have stored another size.
+            cgroup.weigh_cpu(Deployment.objects.get(pk=member.deployment_id).cpu_weight)
 
 
 @transaction.atomic

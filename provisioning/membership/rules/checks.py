@@ -68,7 +68,7 @@ def changing(seen: Observation, address: str, wanted: MemberConfig) -> list[Chec
     must_catch_up = wanted.votes > member.conf.votes or wanted.delay < member.conf.delay
     if not member.is_in_config or (must_catch_up and member.why_not_serving):
         found.insert(0, _member_not_ready(member))
-    if seen.primary and not reconfig.must_step_down(member, wanted) and after.is_outranked:
+    if seen.primary and not reconfig.must_step_down(member, wanted) and after.outranking:
         detail = f"{seen.primary.address} will no longer have the highest priority, so the primary moves."
         found.append(Check("step_down", Result.WARNING, detail))
     return found

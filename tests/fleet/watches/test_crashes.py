@@ -10,8 +10,7 @@ from controlplane.accounts.events import record_event
 from fleet.campaigns import patches
 from fleet.models import Campaign, ChangeWatch, Maintenance
 from provisioning.models import Deployment, Member, Operation, Version
-from provisioning.rolling.rules.forecast import raise_fcv_title
-from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.databases import make_database
 from tests.support.rows.pages import url, words
 from tests.support.watches import FATAL, begin_change, crash, look_after, succeed, watch_of
 
@@ -73,8 +72,7 @@ def test_it_never_goes_back_to_a_version_that_is_withdrawn_or_may_not_start(obst
     if obstacle == "withdrawn":
         Version.objects.filter(version="7.0.34").update(channel="withdrawn")
     else:
-        finalize = make_operation(database, "finalize_version", state="failed")
-        finalize.steps.create(name="raise_fcv", title=raise_fcv_title("8.0"))
+        Deployment.objects.update(attempted_fcv="8.0")
     crash(database)
     assert (Operation.objects.unfinished().count(), obstacle in watch_of(change).summary) == (0, True)
     assert ("version_crashed", "critical") in open_alerts()
