@@ -11,6 +11,7 @@ RUNS = [
     "cluster",
     "operations",
     "backups",
+    "restore_in_place",
     "idle",
     "busy_web",
     "sampling",

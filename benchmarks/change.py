@@ -70,10 +70,12 @@ def one_change(contender, megabytes, writers):
             time.sleep(0.5)
         reads_after = megabytes and read_p99(uri)
     assert not operation or operation["state"] == "succeeded", operation["reason"]
+    for error in writer.errors + busy["errors"]:
+        print(f"  {contender}: {error}")
     return Result(
         seconds=ended - began,
         gap=writer.longest_gap,
-        errors=len(writer.errors) + busy["errors"],
+        errors=len(writer.errors + busy["errors"]),
         lost=len(writer.lost) + busy["lost"],
         writes_a_second=(len(writer.acknowledged) + busy["writes"]) / (ended + 0.5 - writing_since),
         reads_before=reads_before,

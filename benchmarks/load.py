@@ -40,7 +40,7 @@ def read_p99(uri, reads=2000):
 @contextmanager
 def busy_writers(uri, count):
     """Yields a dict that afterwards holds their `writes`, `errors` and `lost`."""
-    figures = {"writes": 0, "errors": 0, "lost": 0}
+    figures = {"writes": 0, "errors": [], "lost": 0}
     if not count:
         yield figures
         return
@@ -63,4 +63,4 @@ def _write(uri, count, pipe):
     with Writer(uri, every=0, threads=count, padding=BUSY_DOCUMENT_BYTES) as writer:
         pipe.send("writing")
         pipe.recv()
-    pipe.send({"writes": len(writer.acknowledged), "errors": len(writer.errors), "lost": len(writer.lost)})
+    pipe.send({"writes": len(writer.acknowledged), "errors": writer.errors, "lost": len(writer.lost)})

@@ -49,7 +49,7 @@ def _examine_state() -> Iterator[Result]:
         found = [NotChecked(lacking)] if lacking else findings_of(check)
         lacking = lacking or ("It needs SQL that is reachable and up to date." if found else "")
         yield name, list(found)
-    for check in (state.key, state.clock, state.address, state.members, state.releases, channels):
+    for check in (state.key, state.clock, state.dns, state.address, state.members, state.releases, channels):
         yield check.__name__, [NotChecked(lacking)] if lacking else findings_of(check)
 
 

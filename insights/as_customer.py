@@ -12,6 +12,7 @@ from pymongo.database import Database as MongoDatabase
 from controlplane.refusals import Conflict, Refusal
 from insights.mongo_errors import LOGIN_REFUSED
 from provisioning.domain import cluster
+from provisioning.domain.grants import ALL, Grant
 from provisioning.domain.observation import MemberRole
 from provisioning.drivers import customers
 from provisioning.drivers.client_cache import CachedClient, ClientCache
@@ -51,7 +52,7 @@ def as_customer(
     cached = _on_member(database, writes, member) if member else _on_primary(database, writes)
     try:
         with pymongo.timeout(timeout):
-            yield cached.client[database.namespace]
+            yield cached.client[database.chosen_namespace]
     finally:
         page_clients.release(cached)
 
@@ -139,8 +140,9 @@ def _create_page_user(database: Database, writes: bool) -> CachedClient:
     endpoint = _endpoint(database, writes, primary_of(database))
     primary, login = members.endpoint(database.deployment, endpoint.address), dict(endpoint.login)
     try:
+        grant = Grant(writes, databases=(ALL,) if database.chosen else ())
         customers.create_user(
-            primary, database.namespace, login["username"], login["password"], writes, database.is_sandbox
+            primary, database.namespace, login["username"], login["password"], grant, database.is_sandbox
         )
     except errors.OperationFailure as error:
         if error.code != ROLE_NOT_FOUND:
@@ -157,7 +159,7 @@ def _create_page_user(database: Database, writes: bool) -> CachedClient:
 
 
 def _endpoint(database: Database, writes: bool, address: str) -> Endpoint:
-    username = f"changeover-{'writer' if writes else 'reader'}"
+    username = f"changeover-{'writer' if writes else 'reader'}{'-all' if database.chosen else ''}"
     password = salted_hmac(username, str(database.pk), secret=database.deployment.key, algorithm="sha256")
     return members.access(database.deployment).user(
         address, database.namespace, username, password.hexdigest()

@@ -11,6 +11,7 @@ from controlplane.workers import Per, task
 from provisioning.backups import capture, retention, schedule
 from provisioning.catalogue import build_trials, default_version, feed, version_edits
 from provisioning.databases import deletion
+from provisioning.dns import publish
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.pool import OperationPool
@@ -130,6 +131,11 @@ def check_releases() -> None:
     # Hosts come and go between checks. Asking first spares the catalogue a lock every minute.
     if default_version.replacement():
         version_edits.update_default()
+
+
+@task("provisioning.tasks.publish_dns", "operations", every=60, limit=Limit(1), retry_after=1)
+def publish_dns() -> None:
+    publish.reconcile()
 
 
 @task("provisioning.tasks.try_builds", "operations", every=60, per=Per.HOST, limit=HostLock("builds"))

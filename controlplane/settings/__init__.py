@@ -7,6 +7,7 @@ from controlplane.settings.backups import *  # noqa: F403
 from controlplane.settings.base import *  # noqa: F403
 from controlplane.settings.campaigns import *  # noqa: F403
 from controlplane.settings.copies import *  # noqa: F403
+from controlplane.settings.dns import *  # noqa: F403
 from controlplane.settings.heroku import *  # noqa: F403
 from controlplane.settings.https import *  # noqa: F403
 from controlplane.settings.mail import *  # noqa: F403

@@ -9,7 +9,7 @@ from pymongo.errors import PyMongoError
 
 from fleet.rules.regressions import KINDS, Traffic
 from provisioning.domain import cluster
-from provisioning.drivers import canary_data
+from provisioning.domain.grants import CANARY_PREFIX
 from provisioning.drivers.connections import Document, Endpoint, connected
 from provisioning.models import Deployment
 from provisioning.runtime import members
@@ -23,7 +23,7 @@ COMMANDS = (
     *("insert", "update", "delete", "findAndModify", "bulkWrite"),
 )
 STATUS = {"serverStatus": 1} | dict.fromkeys(("wiredTiger", "tcmalloc", "locks", "network", "repl"), 0)
-NOT_THE_APPLICATIONS = ("admin.", "config.", "local.", canary_data.ON_SHARD)
+NOT_THE_APPLICATIONS = ("admin.", "config.", "local.", CANARY_PREFIX)
 
 
 @dataclass(frozen=True)

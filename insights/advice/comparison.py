@@ -66,7 +66,7 @@ class Comparison:
 def begin(database: Database, collection: str, name: str) -> None:
     """Start a comparison for every shape that wasted work and that only this new index serves."""
     collect_if_on(database)
-    rows = [row for row in SlowShape.objects.filter(database=database) if row.totals["wasteful"]]
+    rows = [row for row in SlowShape.of(database) if row.totals["wasteful"]]
     shapes = [row.slow for row in rows]
     found = survey(database, [collection, *(slow.shape.collection for slow in shapes)])
     collections = collections_for(database, found, shapes)
@@ -88,7 +88,7 @@ def _mark(database: Database, index: Document, trials: Mapping[str, Document]) -
     with transaction.atomic():
         # The collector's lock.
         Profiler.objects.select_for_update(no_key=True).filter(database=database).first()
-        for row in SlowShape.objects.filter(database=database, digest__in=trials):
+        for row in SlowShape.of(database).filter(digest__in=trials):
             row.comparison = (
                 index | _before(row, index["pattern"]) | {"trial": trials[row.digest], "after": {}}
             )

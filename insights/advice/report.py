@@ -35,7 +35,7 @@ class Advice:
 
 
 def recorded(database: Database) -> QuerySet[SlowShape]:
-    rows = SlowShape.objects.filter(database=database, last_at__gte=timezone.now() - KEEP_SHAPES)
+    rows = SlowShape.of(database).filter(last_at__gte=timezone.now() - KEEP_SHAPES)
     return rows.order_by("-millis", "digest")
 
 

@@ -5,12 +5,12 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
 from insights.advice.report import advise
 from insights.advice.rules.additions import Addition
 from insights.advice.rules.notes import Topic
 from insights.advice.rules.removals import Cause, RemovalAction
+from insights.api.choice import ChoosingViewSet, with_choice
 from insights.api.indexes import KEYS_HELP, IndexViewSet, name_field
 
 
@@ -71,12 +71,13 @@ class AdviceSerializer(serializers.Serializer):
     collections_left_out = serializers.IntegerField(source="survey.left_out")
 
 
-class AdviceViewSet(TeamViewSet):
+@with_choice
+class AdviceViewSet(ChoosingViewSet):
     queryset = IndexViewSet.queryset
     serializer_class = AdviceSerializer
 
     @extend_schema(parameters=[AdviceQuerySerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
         """Indexes to add and to drop, from all that the profiler has recorded up to this moment."""
-        database, query = self.get_object(), valid(AdviceQuerySerializer, request.query_params)
+        database, query = self.get_object(), valid(AdviceQuerySerializer, self.other_params)
         return Response(AdviceSerializer(advise(database, **query)).data)

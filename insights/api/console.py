@@ -9,8 +9,8 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.models import Role
-from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
+from insights.api.choice import ChoosingViewSet, with_choice
 from insights.console import collections, documents, exact, execute
 from insights.console.documents import Stored
 from insights.console.plans import PlanStage, QueryPlan
@@ -168,7 +168,8 @@ class SavedDocumentSerializer(DocumentSerializer):
         return self.context["warning"]
 
 
-class ConsoleViewSet(TeamViewSet):
+@with_choice
+class ConsoleViewSet(ChoosingViewSet):
     queryset = Database.objects.live().select_related("deployment")
     serializer_class = DocumentSerializer
     roles = {"query": Role.VIEWER}
@@ -176,9 +177,7 @@ class ConsoleViewSet(TeamViewSet):
     @extend_schema(parameters=[CollectionsQuerySerializer], responses=CollectionPageSerializer)
     def collections(self, request: Request, **_: Any) -> Response:
         """The collections by name, with their kinds, counts and sizes."""
-        found = collections.listing(
-            self.get_object(), **valid(CollectionsQuerySerializer, request.query_params)
-        )
+        found = collections.listing(self.get_object(), **valid(CollectionsQuerySerializer, self.other_params))
         later = found.next_offset and replace_query_param(
             request.build_absolute_uri(), "offset", found.next_offset
         )
@@ -203,14 +202,14 @@ class ConsoleViewSet(TeamViewSet):
             "next_offset": result.next_offset,
             "written_to": result.written_to,
             "plan": plan,
-            "warning": query.caution(database.namespace),
+            "warning": query.caution(database.chosen_namespace),
         }
         return Response(QueryResultSerializer(answer).data)
 
     @extend_schema(parameters=[DocumentAddressSerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
         """One document, with the `version` that an edit has to name."""
-        database, given = self.get_object(), valid(DocumentAddressSerializer, request.query_params)
+        database, given = self.get_object(), valid(DocumentAddressSerializer, self.other_params)
         return Response(DocumentSerializer(documents.fetch(database, given["collection"], given["id"])).data)
 
     @extend_schema(request=NewDocumentSerializer, responses={201: DocumentSerializer})
@@ -232,7 +231,7 @@ class ConsoleViewSet(TeamViewSet):
     @extend_schema(parameters=[DeletedDocumentSerializer], responses={204: None})
     def destroy(self, request: Request, **_: Any) -> Response:
         """Deletes a document."""
-        database, given = self.get_object(), valid(DeletedDocumentSerializer, request.query_params)
+        database, given = self.get_object(), valid(DeletedDocumentSerializer, self.other_params)
         # A `version` in the body would be ignored, and so protect nothing.
         valid(StrictSerializer, request.data)
         documents.delete(self.user, database, given["collection"], given["id"], given["version"])

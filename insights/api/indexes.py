@@ -7,10 +7,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
-from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
 from controlplane.pool import QUERY, take_slot
 from insights.advice.rules.indexes import Index
+from insights.api.choice import ChoosingViewSet, with_choice
 from insights.console.exact import extended_json
 from insights.indexes import services
 from insights.indexes.survey import survey, survey_of
@@ -94,14 +94,15 @@ class IndexNameSerializer(StrictSerializer):
     name = name_field()
 
 
-class IndexViewSet(TeamViewSet):
+@with_choice
+class IndexViewSet(ChoosingViewSet):
     queryset = Database.objects.live().select_related("deployment").prefetch_related("deployment__members")
     serializer_class = IndexSerializer
 
     @extend_schema(parameters=[IndexQuerySerializer], responses=IndexListSerializer)
     def overview(self, request: Request, **_: Any) -> Response:
         """The indexes, with their size and use, by collection."""
-        database, query = self.get_object(), valid(IndexQuerySerializer, request.query_params)
+        database, query = self.get_object(), valid(IndexQuerySerializer, self.other_params)
         only, after = query.get("collection"), query["after"]
         take_slot(database.team_id, QUERY)
         found = survey_of(database, only) if only else survey(database, after=after)

@@ -13,6 +13,7 @@ from insights.advice.comparison import Comparison
 from insights.advice.report import recorded
 from insights.advice.rules.figures import Outcome
 from insights.api.advice import AdviceViewSet
+from insights.api.choice import ChoosingViewSet, with_choice
 from insights.api.indexes import IndexViewSet
 from insights.profiler import services
 from insights.profiler.collector import collect_if_on
@@ -108,7 +109,8 @@ class ProfilerViewSet(TeamViewSet):
         return Response(ProfilerSerializer(profiler).data)
 
 
-class SlowOperationViewSet(TeamViewSet):
+@with_choice
+class SlowOperationViewSet(ChoosingViewSet):
     queryset = IndexViewSet.queryset
     serializer_class = SlowOperationSerializer
     ordering = ("-millis", "digest")

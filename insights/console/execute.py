@@ -45,8 +45,12 @@ def _require_allowed(user: User, database: Database, query: Query) -> None:
 
 def run(user: User, database: Database, query: Query, offset: int, page_size: int) -> Result:
     _require_allowed(user, database, query)
-    if query.writes and query.database not in ("", database.namespace):
-        cause = f"This writes, and the console stays in {database.namespace}. Remove the “use” first."
+    if query.writes and query.database not in ("", database.chosen_namespace):
+        cause = f"This writes, and the console stays in {database.chosen_namespace}. Remove the “use” first."
+        raise Refusal("other_database", cause, field=query.source)
+    # In the database's own, the console's user has no other rights.
+    if query.writes and database.chosen and query.target_database not in ("", database.chosen):
+        cause = f"The console writes only to the database that it shows, which is {database.chosen}."
         raise Refusal("other_database", cause, field=query.source)
     return _write(user, database, query) if query.writes else _read(database, query, offset, page_size)
 

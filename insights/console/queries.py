@@ -56,6 +56,13 @@ class Query:
         return spec if isinstance(spec, str) else ""
 
     @property
+    def target_database(self) -> str:
+        """Return the database that the final $out or $merge names, if it names one."""
+        (spec,) = (self.pipeline or [])[-1].values()
+        place = spec.get("into", spec) if isinstance(spec, dict) else spec
+        return str(place.get("db", "")) if isinstance(place, dict) else ""
+
+    @property
     def digest(self) -> str:
         return hashlib.sha256(shell_text([self.collection, self.options]).encode()).hexdigest()
 

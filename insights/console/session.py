@@ -43,4 +43,10 @@ def console_session(database: Database, *, writes: bool = False) -> Iterator[Mon
 
 def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
     """Record a console write as an event. Not even an _id goes in: events outlive the database."""
-    record_event(database, f"console.{what}", message, actor, collection=collection)
+    record_event(
+        database,
+        f"console.{what}",
+        f"In {database.chosen}: {message}" if database.chosen else message,
+        actor,
+        collection=collection,
+    )

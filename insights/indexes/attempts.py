@@ -15,7 +15,7 @@ from django.db.models import prefetch_related_objects
 from insights.as_customer import as_customer, run_command
 from insights.console.exact import sendable
 from insights.console.syntax import parse_document
-from insights.indexes.params import BuildParams
+from insights.indexes.params import BuildParams, database_of
 from provisioning.models import Operation
 
 DEADLINE_SECONDS = 24 * 3600
@@ -57,7 +57,7 @@ def _wait(operation: Operation, attempt: Attempt) -> None:
     params = BuildParams.of(operation)
     try:
         with as_customer(
-            operation.database, writes=True, member=attempt.member, timeout=DEADLINE_SECONDS
+            database_of(operation), writes=True, member=attempt.member, timeout=DEADLINE_SECONDS
         ) as db:
             spec = sendable(parse_document(params.spec))
             command = {"createIndexes": params.collection, "indexes": [spec], "comment": str(operation.pk)}

@@ -10,8 +10,9 @@ from pymongo.database import Database as MongoDatabase
 from pymongo.errors import OperationFailure
 
 from insights.advice.rules.indexes import keys_of
+from provisioning.domain import grants
 from provisioning.domain.observation import MemberRole
-from provisioning.drivers.connections import Document
+from provisioning.drivers.connections import Client, Document
 from provisioning.drivers.listings import ANY_DATE, NO_SUCH_COLLECTION, list_collections
 from provisioning.models import Database, Member
 
@@ -28,6 +29,14 @@ class Counter:
     def key(self) -> tuple[str, str]:
         identity = ascii((self.spec["name"], keys_of(self.spec["key"])))
         return self.collection, hashlib.sha256(identity.encode()).hexdigest()
+
+
+def namespaces_on(client: Client, database: Database) -> list[str]:
+    """Lists the MongoDB databases on a member that belong to this one, its own first."""
+    others = (
+        [] if database.deployment.is_shared else filter(grants.is_customers, client.list_database_names())
+    )
+    return list(dict.fromkeys([database.namespace, *others]))
 
 
 def data_members(database: Database) -> list[Member]:

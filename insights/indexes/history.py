@@ -29,7 +29,7 @@ def record(
     schedule, _ = IndexCount.objects.select_for_update(no_key=True).get_or_create(
         {"due_at": now + COUNT_EVERY}, database=database
     )
-    stored = IndexUse.objects.filter(database=database, collection__in=collections)
+    stored = IndexUse.objects.filter(database=database, namespace=database.chosen, collection__in=collections)
     rows = {(row.collection, row.digest): row for row in stored}
     counted = {address: {c.key: c for c in counters} for address, counters in by_member.items()}
     new, changed, uses = [], [], {}
@@ -39,7 +39,8 @@ def record(
         counters = {address: found[key] for address, found in counted.items() if key in found}
         if not (row := rows.pop(key, None)):
             since = min(now, max(counter.since for counter in counters.values()))
-            new.append(row := IndexUse(database=database, collection=key[0], digest=key[1], since=since))
+            place = {"database": database, "namespace": database.chosen, "collection": key[0]}
+            new.append(row := IndexUse(**place, digest=key[1], since=since))
         _allow_for_lost_uses(row, counters, schedule.counted_at or row.since)
         if _advance(row, counters, bool(leading.spec.get("hidden")), now) and row.pk:
             changed.append(row)

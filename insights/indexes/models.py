@@ -23,6 +23,9 @@ class IndexUse(models.Model):
     """
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="+", db_index=False)
+    namespace = models.CharField(
+        max_length=64, blank=True, default="", db_default="", help_text="Empty for its own."
+    )
     collection = models.CharField(max_length=255)
     # Of its name and keys. A name can be of any length, and be given to another index later.
     digest = models.CharField(max_length=64)
@@ -36,7 +39,9 @@ class IndexUse(models.Model):
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["database", "collection", "digest"], name="one_use_per_index")
+            models.UniqueConstraint(
+                fields=["database", "namespace", "collection", "digest"], name="one_use_per_index"
+            )
         ]
 
     def __str__(self) -> str:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from provisioning.engine.workflows import Params
+from provisioning.models import Database, Operation
 
 
 class BuildParams(Params):
@@ -12,3 +13,9 @@ class BuildParams(Params):
     keys: tuple[tuple[str, Any], ...]
     # The whole definition, as shell text.
     spec: str
+    # The MongoDB database, if it is not `namespace`.
+    db: str = ""
+
+
+def database_of(operation: Operation) -> Database:
+    return operation.database.choosing(BuildParams.of(operation).db)

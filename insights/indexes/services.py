@@ -44,7 +44,7 @@ def preview(database: Database, collection: str, **given: Any) -> Preview:
     """Returns the index that `build` would create, or raises the same refusal. Changes nothing."""
     wanted = definition(**given)
     target = _target(database, collection, wanted)
-    name = _name(wanted, target, list(builds(database).unfinished()))
+    name = _name(wanted, target, list(builds(database).unfinished()), database.chosen)
     return Preview(target.name, name, wanted.keys, expiry_of(database, target, wanted))
 
 
@@ -54,11 +54,14 @@ def build(by: Requester, database: Database, collection: str, **given: Any) -> O
     with transaction.atomic():
         Database.objects.select_for_update(no_key=True).get(pk=database.pk)
         ahead = list(builds(database).unfinished())
-        name = _name(wanted, target, ahead)
-        title = f"Build the index {name} on {target.name}"
-        return enqueue(
-            by, BUILD_INDEX, database, title, BuildParams(target.name, name, wanted.keys, wanted.spec(name))
-        )
+        name = _name(wanted, target, ahead, database.chosen)
+        title = f"Build the index {name} on {_in_full(database, target.name)}"
+        params = BuildParams(target.name, name, wanted.keys, wanted.spec(name), database.chosen)
+        return enqueue(by, BUILD_INDEX, database, title, params)
+
+
+def _in_full(database: Database, collection: str) -> str:
+    return f"{database.chosen}.{collection}" if database.chosen else collection
 
 
 def _target(database: Database, collection: str, wanted: Definition) -> Collection:
@@ -73,13 +76,13 @@ def _target(database: Database, collection: str, wanted: Definition) -> Collecti
     return target
 
 
-def _name(wanted: Definition, target: Collection, ahead: list[Operation]) -> str:
+def _name(wanted: Definition, target: Collection, ahead: list[Operation], db: str) -> str:
     """Returns a name that no index or unfinished build has. Refuses a duplicate build or one too many."""
     if len(ahead) >= MAX_QUEUED:
         raise Conflict("too_many_builds", f"{MAX_QUEUED} indexes are waiting to be built. Let them finish.")
     taken = {index.name for index in target.indexes}
     for operation in ahead:
-        if BuildParams.of(operation).collection == target.name:
+        if (BuildParams.of(operation).db, BuildParams.of(operation).collection) == (db, target.name):
             taken.add(BuildParams.of(operation).name)
             if BuildParams.of(operation).spec == wanted.spec(BuildParams.of(operation).name):
                 raise Conflict("index_exists", f"Operation {operation.pk} is already building this index.")
@@ -99,7 +102,7 @@ def set_hidden(user: User, database: Database, collection: str, name: str, hidde
     _require_room(database)
     _change(database, {"collMod": target, "index": {"name": index.name, "hidden": hidden}})
     kind, verb = ("hidden", "Hid") if hidden else ("unhidden", "Unhid")
-    message = f"{verb} the index {index.name} on {target}."
+    message = f"{verb} the index {index.name} on {_in_full(database, target)}."
     record_event(
         database, f"index.{kind}", message, user, collection=target, name=index.name, keys=index.keys
     )
@@ -111,7 +114,7 @@ def set_hidden(user: User, database: Database, collection: str, name: str, hidde
 def drop(user: User, database: Database, collection: str, name: str) -> Index:
     target, index = _index(database, collection, name, "dropped")
     _change(database, {"dropIndexes": target, "index": [index.name]})
-    message = f"Dropped the index {index.name} {index.pattern} on {target}."
+    message = f"Dropped the index {index.name} {index.pattern} on {_in_full(database, target)}."
     record_event(
         database, "index.dropped", message, user, collection=target, name=index.name, keys=index.keys
     )

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -13,7 +14,7 @@ from django.utils import timezone
 from pymongo.errors import PyMongoError
 
 from insights.indexes import history
-from insights.indexes.counters import Counter, collections_in, counters_in, data_members
+from insights.indexes.counters import Counter, collections_in, counters_in, data_members, namespaces_on
 from insights.indexes.models import IndexCount, IndexUse
 from insights.profiler.models import KEEP_SHAPES, SlowShape
 from provisioning.drivers.connections import connected
@@ -70,20 +71,25 @@ def _count_or_clean_up(database: Database) -> None:
 
 def count(database: Database) -> None:
     """Record a database's index use. It reads counters and no data, over the control plane's connections."""
-    by_member: dict[str, list[Counter]] = {}
-    primary, collections = "", []
+    counted: dict[str, dict[str, list[Counter]]] = defaultdict(dict)
+    primary, collections = "", {}
     for member in data_members(database):
         try:
             with connected(members.endpoint(database.deployment, member.address), TIMEOUT_SECONDS) as client:
                 leads = client.admin.command("hello")["isWritablePrimary"]
-                names = list(collections_in(client[database.namespace]))
-                by_member[member.address] = counters_in(client[database.namespace], names)
+                found = {db: list(collections_in(client[db])) for db in namespaces_on(client, database)}
+                for db, names in found.items():
+                    counted[db][member.address] = counters_in(client[db], names)
         except PyMongoError as error:
             logger.info("Index use on %s was not counted: %s", member, type(error).__name__)
             continue
         if leads:
-            primary, collections = member.address, names
+            primary, collections = member.address, found
     if primary:
-        known = IndexUse.objects.filter(database=database).values_list("collection", flat=True)
-        history.record(database, primary, by_member, {*collections, *known})
+        uses, present = IndexUse.objects.filter(database=database), [*map(database.choosing, collections)]
+        for each in present:
+            known = uses.filter(namespace=each.chosen).values_list("collection", flat=True)
+            db = each.chosen_namespace
+            history.record(each, primary, counted[db], {*collections[db], *known})
+        uses.exclude(namespace__in=[each.chosen for each in present]).delete()
         IndexCount.objects.filter(database=database).update(counted_at=timezone.now())

@@ -12,7 +12,7 @@ from insights.as_customer import as_customer, primary_of
 from insights.console.printer import shell_text
 from insights.indexes import attempts, progress
 from insights.indexes.counters import collections_in
-from insights.indexes.params import BuildParams
+from insights.indexes.params import BuildParams, database_of
 from insights.mongo_errors import NOT_ALLOWED, refusal_of
 from provisioning.domain.text import listed
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
@@ -39,7 +39,7 @@ def _overdue(run: Run, reason: str) -> Outcome:
 
 @step("index_build", deadline=lambda run: attempts.DEADLINE_SECONDS, overdue=_overdue)
 def build(run: Run) -> Outcome:
-    operation, database = run.operation, run.operation.database
+    operation, database = run.operation, database_of(run.operation)
     collection, name = BuildParams.of(operation).collection, BuildParams.of(operation).name
     run.begin("index_build", f"Build {name} on {collection}")
     try:
@@ -66,7 +66,7 @@ def build(run: Run) -> Outcome:
         attempts.forget(operation)
         return _outcome_of(run, attempt.ending.exception())
     seen = progress.progress_of(
-        members.endpoint(operation.deployment, primary), database.namespace, collection, name
+        members.endpoint(operation.deployment, primary), database.chosen_namespace, collection, name
     )
     run.lease.row.update(result={"progress": seen})
     share = f", {seen['done'] / seen['total']:.0%} done" if "total" in seen else ""
@@ -76,7 +76,9 @@ def build(run: Run) -> Outcome:
 def _abort(operation: Operation, primary: str) -> bool:
     attempts.forget(operation)
     params = BuildParams.of(operation)
-    with as_customer(operation.database, writes=True, member=primary, timeout=progress.TIMEOUT_SECONDS) as db:
+    with as_customer(
+        database_of(operation), writes=True, member=primary, timeout=progress.TIMEOUT_SECONDS
+    ) as db:
         return progress.abort(db, params.collection, params.name, str(operation.pk))
 
 
@@ -115,7 +117,9 @@ def compare(run: Run) -> Outcome:
     operation = run.operation
     run.end()
     run.lease.row.update(result=None)
-    comparison.begin(operation.database, BuildParams.of(operation).collection, BuildParams.of(operation).name)
+    comparison.begin(
+        database_of(operation), BuildParams.of(operation).collection, BuildParams.of(operation).name
+    )
     if operation.cancel_requested:
         return Done(reason="The index was ready before it could be stopped.")
     return Done()

@@ -15,7 +15,7 @@ from controlplane.refusals import Refusal
 from insights.advice.rules.figures import Figures
 from insights.advice.rules.shapes import Shape, query_of
 from insights.as_customer import as_customer
-from insights.indexes.counters import data_members
+from insights.indexes.counters import data_members, namespaces_on
 from insights.profiler import selectivity
 from insights.profiler.entries import Bookmark, News, newest_bookmark, news_since
 from insights.profiler.models import Profiler, SlowShape
@@ -46,22 +46,30 @@ def collect_if_on(database: Database) -> None:
 
 def collect(profiler: Profiler, skipped: Iterable[str] = ()) -> int:
     """Store new profiler entries and return their number. A silent member keeps its own for next time."""
-    news = {}
-    for address in {member.address for member in data_members(profiler.database)} - set(skipped):
+    database = profiler.database
+    news: dict[str, dict[str, News]] = defaultdict(dict)
+    for address in {member.address for member in data_members(database)} - set(skipped):
         with suppress(PyMongoError, Refusal):
-            if found := _news_of(profiler, address):
-                news[address] = found
-    if news:
-        store(profiler.database, news)
-    return sum(len(found.entries) for found in news.values())
+            with connected(members.endpoint(database.deployment, address)) as client:
+                names = namespaces_on(client, database)
+            for name in names:
+                if found := _news_of(profiler, database.choosing(name), address):
+                    news[name][address] = found
+    for name, by_member in news.items():
+        store(database.choosing(name), by_member)
+    return sum(len(found.entries) for by_member in news.values() for found in by_member.values())
 
 
-def _news_of(profiler: Profiler, address: str) -> News | None:
-    database, stored = profiler.database, profiler.bookmarks.get(address)
+def _bookmark_key(database: Database, address: str) -> str:
+    return f"{address}/{database.chosen}" if database.chosen else address
+
+
+def _news_of(profiler: Profiler, database: Database, address: str) -> News | None:
+    stored = profiler.bookmarks.get(_bookmark_key(database, address))
     after = Bookmark(*stored) if stored else None
     # Most looks find nothing, and should not cost a login.
     with connected(members.endpoint(database.deployment, address)) as client:
-        newest = newest_bookmark(client[database.namespace])
+        newest = newest_bookmark(client[database.chosen_namespace])
     if (after or Bookmark()).covers(newest):
         return None if after else News(None, [])
     with as_customer(database, member=address, timeout=TIMEOUT_SECONDS) as db:
@@ -74,36 +82,36 @@ def store(database: Database, news: Mapping[str, News]) -> None:
         profiler = Profiler.objects.select_for_update(no_key=True).get(database=database)
         grouped: dict[str, list[_Seen]] = defaultdict(list)
         for address, found in news.items():
-            for entry in _unseen(profiler, address, found):
+            for entry in _unseen(profiler, _bookmark_key(database, address), found):
                 if shape := found.shapes.get(record := entry["$recordId"]):
                     grouped[shape.digest].append(_Seen(shape, entry, found.selective.get(record)))
         profiler.save(update_fields=["bookmarks", "lost"])
         if grouped:
-            _fold(profiler, grouped)
+            _fold(profiler, database, grouped)
 
 
-def _unseen(profiler: Profiler, address: str, news: News) -> list[Document]:
+def _unseen(profiler: Profiler, key: str, news: News) -> list[Document]:
     """Return the entries that are not stored yet, and move the bookmark past them."""
-    stored, entries = profiler.bookmarks.setdefault(address, Bookmark()), news.entries
+    stored, entries = profiler.bookmarks.setdefault(key, Bookmark()), news.entries
     bookmark = Bookmark(*stored)
     if bookmark != (news.after or Bookmark()):
         # A page and the worker have read at the same time.
         entries = [entry for entry in entries if entry["$recordId"] > bookmark.record]
     if entries:
         profiler.lost += max(0, entries[0]["$recordId"] - bookmark.record - 1) if news.after else 0
-        profiler.bookmarks[address] = Bookmark.of(entries[-1])
+        profiler.bookmarks[key] = Bookmark.of(entries[-1])
     return entries
 
 
-def _fold(profiler: Profiler, grouped: Mapping[str, list[_Seen]]) -> None:
-    own = SlowShape.objects.filter(database=profiler.database_id)
+def _fold(profiler: Profiler, database: Database, grouped: Mapping[str, list[_Seen]]) -> None:
+    own = SlowShape.of(database)
     rows = {row.digest: row for row in own.filter(digest__in=grouped)}
     new = []
     for digest, found in grouped.items():
         found.sort(key=lambda seen: seen.entry["ts"])
         times = dict.fromkeys(("first_at", "last_at"), found[0].entry["ts"])
         row = rows.get(digest) or SlowShape(
-            database_id=profiler.database_id, digest=digest, shape=found[0].shape.stored, **times
+            database=database, namespace=database.chosen, digest=digest, shape=found[0].shape.stored, **times
         )
         for seen in found:
             _add(row, seen, profiler.slow_ms)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from django.utils import timezone
 from pymongo.errors import OperationFailure, PyMongoError
 
-from insights.indexes.counters import data_members
+from insights.indexes.counters import data_members, namespaces_on
 from insights.profiler.models import COMPARE_FOR, Profiler, SlowShape
 from insights.rehearsal.models import ProfilerLoan
 from provisioning.drivers.connections import APP_NAME, Client, Document, connected
@@ -28,10 +28,11 @@ def switch_members(profiler: Profiler) -> list[str]:
     room = SANDBOX_ROOM_BYTES if database.is_sandbox else ROOM_BYTES
     # A rehearsal that is recording reads calls this again when it returns the profilers.
     lent = set(ProfilerLoan.objects.filter(database=database, is_due=False).values_list("address", flat=True))
-    for member in (member for member in data_members(database) if member.address not in lent):
+    for member in data_members(database):
         try:
             with connected(members.endpoint(database.deployment, member.address)) as client:
-                _switch(client, database.namespace, wanted, room)
+                for name in namespaces_on(client, database)[1 if member.address in lent else 0 :]:
+                    _switch(client, name, wanted, room)
         except PyMongoError:
             unreached.append(member.address)
     return unreached
@@ -41,10 +42,13 @@ def _filter(profiler: Profiler) -> Document:
     """Build the profiler's filter: slow operations and, for a while, the now fast ones on a new index."""
     database = profiler.database
     improved = SlowShape.objects.filter(database=database, improved_at__gt=timezone.now() - COMPARE_FOR)
-    watched = {(row.slow.shape.collection, row.comparison["pattern"]) for row in improved if row.is_comparing}
+    watched = {
+        (f"{row.namespace or database.namespace}.{row.slow.shape.collection}", row.comparison["pattern"])
+        for row in improved
+        if row.is_comparing
+    }
     on_new_index = [
-        {"ns": f"{database.namespace}.{collection}", "planSummary": {"$regex": re.escape(pattern)}}
-        for collection, pattern in sorted(watched)
+        {"ns": ns, "planSummary": {"$regex": re.escape(pattern)}} for ns, pattern in sorted(watched)
     ]
     return {"$or": [{"millis": {"$gte": profiler.slow_ms}}, *on_new_index]}
 

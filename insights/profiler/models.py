@@ -22,7 +22,7 @@ class Profiler(models.Model):
     until = models.DateTimeField(null=True)
     # When to look at the members next; null once it is off on all of them.
     due_at = models.DateTimeField(null=True, db_index=True)
-    # A member's address -> the record id and Unix time of the last entry that was collected from it.
+    # By member, and after a / by other database: the record id and Unix time of the last collected entry.
     bookmarks = models.JSONField(default=dict)
     lost = models.BigIntegerField(default=0, help_text="Entries overwritten before they were collected.")
     unreached = models.JSONField(default=list, help_text="Members that could not be switched just now.")
@@ -35,6 +35,9 @@ class SlowShape(models.Model):
     """The operations of one shape. No value of theirs is stored."""
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="+", db_index=False)
+    namespace = models.CharField(
+        max_length=64, blank=True, default="", db_default="", help_text="Empty for its own."
+    )
     digest = models.CharField(max_length=16)
     shape = models.TextField()
     totals = models.JSONField(default=dict)
@@ -54,10 +57,17 @@ class SlowShape(models.Model):
     improved_at = models.DateTimeField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["database", "digest"], name="one_row_per_shape")]
+        constraints = [
+            models.UniqueConstraint(fields=["database", "namespace", "digest"], name="one_row_per_shape")
+        ]
 
     def __str__(self) -> str:
         return self.digest
+
+    @staticmethod
+    def of(database: Database) -> "models.QuerySet[SlowShape]":
+        """Returns the shapes in the chosen MongoDB database."""
+        return SlowShape.objects.filter(database=database, namespace=database.chosen)
 
     @cached_property
     def slow(self) -> Slow:

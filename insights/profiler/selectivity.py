@@ -33,7 +33,7 @@ def measure(
     unclear = {record: shape for record, shape in shapes.items() if shape.filter and shape.hides_matches}
     if not unclear:
         return {}
-    rows = SlowShape.objects.filter(database=database, digest__in={s.digest for s in unclear.values()})
+    rows = SlowShape.of(database).filter(digest__in={s.digest for s in unclear.values()})
     settled = {row.digest for row in rows if _is_settled(row.slow.figures)}
     tries: Counter[str] = Counter()
     found = {}

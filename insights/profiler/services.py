@@ -75,5 +75,5 @@ def clear(user: User, database: Database) -> None:
     collect_if_on(database)
     with transaction.atomic():
         Profiler.objects.filter(database=database).update(lost=0)
-        SlowShape.objects.filter(database=database).delete()
+        SlowShape.of(database).delete()
         record_event(database, "profiler.cleared", "Cleared the recorded slow operations.", user)

@@ -3,54 +3,27 @@
 from typing import Any
 
 from insights.rehearsal.params import RehearsalParams
-from provisioning.databases import deletion
+from provisioning.databases.scratch import await_child, await_copy, child, copy_of
 from provisioning.domain.text import duration, sentence
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Outcome, Wait, overdue
+from provisioning.engine.outcomes import Done, Fail, Outcome, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.engine.workflows import Params, Workflow
-from provisioning.models import Database, Operation, OperationKind, OperationState
+from provisioning.models import Operation, OperationState
 from provisioning.rolling.params import ChangeVersionParams, RestartParams
 from provisioning.rolling.workflows import CHANGE_VERSION, RESTART
 from provisioning.runtime import jobs
-
-
-def _child(run: Run, kind: OperationKind) -> Operation | None:
-    return run.operation.children.select_related("database").filter(kind=kind).first()
-
-
-def _restore(run: Run) -> Operation:
-    return run.operation.children.select_related("database").get(kind=OperationKind.RESTORE)
-
-
-def copy_of(run: Run) -> Database:
-    return _restore(run).database
 
 
 def fail_overdue(run: Run, reason: str) -> Fail:
     return Fail(sentence(overdue(reason)))
 
 
-def _await(run: Run, child: Operation) -> Outcome | None:
-    if run.operation.cancel_requested:
-        return Done(OperationState.CANCELLED)
-    if child.is_finished:
-        return None
-    line = child.steps.last()
-    return Wait(
-        f"on the copy: {line.title}" if line else child.reason.removeprefix("Waiting: ") or "it starts", 0.3
-    )
-
-
 @step("rehearsal_restore", deadline=jobs.deadline, overdue=fail_overdue)
 def await_restore(run: Run) -> Outcome:
     run.begin("restore", "Restore the newest backup to a scratch deployment")
-    if outcome := _await(run, restore := _restore(run)):
-        return outcome
-    if restore.state != OperationState.SUCCEEDED:
-        return Fail(f"The copy could not be made. {restore.reason}")
-    return Done()
+    return await_copy(run)
 
 
 @step("rehearsal_change", deadline=jobs.deadline, overdue=fail_overdue)
@@ -63,9 +36,9 @@ def change_copy(run: Run) -> Outcome:
         title, workflow, given = "Restart the copy", RESTART, RestartParams()
     run.begin("change", title)
     with run.fenced():
-        if not (change := _child(run, workflow.kind)):
+        if not (change := child(run, workflow.kind)):
             change = queue.add(workflow, copy_of(run), title, given, parent=run.operation)
-    if outcome := _await(run, change):
+    if outcome := await_child(run, change):
         return outcome
     result = _result(change)
     with run.fenced():
@@ -92,12 +65,3 @@ def _result(change: Operation) -> dict[str, Any]:
         "seconds": round(took, 1),
         "impact": change.impact,
     }
-
-
-@step("rehearsal_tidy", overdue=lambda run, reason: Done())
-def delete_copy(run: Run) -> Outcome:
-    run.memory.is_ending = True
-    run.begin("remove", "Delete the scratch deployment")
-    with run.fenced():
-        removal = _child(run, OperationKind.DELETE) or deletion.discard_scratch(copy_of(run), run.operation)
-    return Done() if removal.is_finished else Wait("the copy is being deleted", 0.2)

@@ -8,8 +8,10 @@ from insights.rehearsal import copy_steps, loans
 from insights.rehearsal.jobs.types import READS, ReadsArgs, Signal
 from insights.rehearsal.params import RehearsalParams
 from insights.rehearsal.rules.report import Report
+from provisioning.databases import scratch
 from provisioning.domain.encoding import to_builtins
 from provisioning.domain.text import duration
+from provisioning.drivers import contents
 from provisioning.drivers.connections import connected
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
@@ -47,10 +49,15 @@ def record(run: Run) -> Outcome:
 
 
 def _args(run: Run) -> ReadsArgs:
-    database, copy = run.operation.database, copy_steps.copy_of(run)
+    database, copy = run.operation.database, scratch.copy_of(run)
     _keep_reads_out_of_log(run)
     reader = reader_on(copy, data_members(copy)[0].address)
     access, (profilers, notes) = members.access(database.deployment), loans.borrow(run)
+    if not database.is_sandbox and contents.databases(members.leader(copy.deployment), copy.namespace)[1:]:
+        notes = [
+            *notes,
+            f"Only reads in {database.namespace} were recorded, and none in the other databases.",
+        ]
     return ReadsArgs(
         key=access.key,
         ca_file=access.ca_file,
@@ -65,7 +72,7 @@ def _args(run: Run) -> ReadsArgs:
 
 def _keep_reads_out_of_log(run: Run) -> None:
     """The copy would log a slow read with its values. This lasts until the member restarts."""
-    copy = copy_steps.copy_of(run)
+    copy = scratch.copy_of(run)
     with connected(members.endpoint(copy.deployment, data_members(copy)[0].address)) as client:
         client[copy.namespace].command({"profile": 0, "slowms": 2**31 - 1, "filter": "unset"})
 

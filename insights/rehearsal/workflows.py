@@ -2,6 +2,7 @@
 
 from insights.rehearsal import copy_steps, read_steps
 from insights.rehearsal.params import RehearsalParams
+from provisioning.databases import scratch
 from provisioning.engine.steps import Step, Task, with_undo
 from provisioning.engine.workflows import Cancel, Workflow
 from provisioning.models import Database, OperationKind
@@ -9,7 +10,7 @@ from provisioning.models import Database, OperationKind
 
 def _plan(database: Database, params: RehearsalParams) -> list[Task]:
     steps: list[Step] = [copy_steps.change_copy]
-    tidy = [Task(copy_steps.delete_copy)]
+    tidy = [Task(scratch.delete_copy)]
     if params.record_reads:
         steps = [read_steps.record, read_steps.replay_before, *steps, read_steps.replay_after]
         tidy.insert(0, Task(read_steps.forget))

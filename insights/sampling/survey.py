@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pymongo.errors import PyMongoError
 
 from insights.readings import DatabaseSize
-from provisioning.drivers.canary_data import ON_SHARD
+from provisioning.domain.grants import CANARY_PREFIX
 from provisioning.drivers.connections import Client, Endpoint, connected
 
 TIMEOUT_SECONDS = 5
@@ -61,7 +61,7 @@ def disk(client: Client) -> Disk:
 
 def sizes(client: Client) -> tuple[DatabaseSize, ...] | None:
     found = set(client.list_database_names()) - INTERNAL_DATABASES
-    names = sorted(name for name in found if not name.startswith(ON_SHARD))
+    names = sorted(name for name in found if not name.startswith(CANARY_PREFIX))
     # The total of some of the databases would be taken for the total of all.
     return tuple(_size(client, name) for name in names) if len(names) <= MAX_DATABASES else None
 

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path, reverse
+from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts import access
@@ -19,18 +19,18 @@ from insights.console.printer import shell_text
 from insights.console.queries import Query, query_of
 from insights.console.verdicts import verdict_on
 from insights.views import console_documents
+from insights.views.choice import chosen_database, paths
 from insights.views.console_forms import FindForm, PipelineForm, carried_query
 from provisioning.models import Database
-from provisioning.web.frame import live_database
 
 PAGE_SIZE = 20
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
+def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
     """Show the Console tab and run its query. A link can carry one; the form posts, since URLs are short."""
     user = user_of(request)
-    database = live_database(request, pk, Role.VIEWER)
+    database = chosen_database(request, pk, namespace, Role.VIEWER)
     given = carried_query(request) or (request.POST if request.method == "POST" else request.GET)
     is_pipeline = "pipeline" in given
     form = (PipelineForm if is_pipeline else FindForm)(given)
@@ -52,7 +52,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
             if not context["may_change"]:
                 _require_reading(query)
             query.require_runnable()
-            context["caution"] = query.caution(database.namespace)
+            context["caution"] = query.caution(database.chosen_namespace)
             if given.get("explain") or query.explains:
                 context |= _explained(request, database, query)
             elif not query.writes:
@@ -62,7 +62,9 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
             else:
                 execute.run(user, database, query, 0, PAGE_SIZE)
                 messages.success(request, f"The pipeline has written to {query.target}.")
-                return redirect(reverse("insights:console", args=[pk], query={"collection": query.target}))
+                return redirect(
+                    reverse("insights:console", args=database.url_args, query={"collection": query.target})
+                )
     return render(request, "insights/console/query.html", context)
 
 
@@ -121,8 +123,8 @@ def _page(request: HttpRequest, database: Database, query: Query, typed: dict[st
 
 
 urlpatterns = [
-    path("databases/<uuid:pk>/console/", tab, name="console"),
-    path("databases/<uuid:pk>/console/insert/", console_documents.insert, name="insert_document"),
-    path("databases/<uuid:pk>/console/document/", console_documents.edit, name="document"),
-    path("databases/<uuid:pk>/console/document/delete/", console_documents.delete, name="delete_document"),
+    *paths("console/", tab, "console"),
+    *paths("console/insert/", console_documents.insert, "insert_document"),
+    *paths("console/document/", console_documents.edit, "document"),
+    *paths("console/document/delete/", console_documents.delete, "delete_document"),
 ]

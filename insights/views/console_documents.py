@@ -16,14 +16,14 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
 from insights.console import documents
+from insights.views.choice import chosen_database
 from insights.views.console_forms import AddressForm, EditForm, NewDocumentForm, carried_query
 from provisioning.models import Database
-from provisioning.web.frame import live_database
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def insert(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+def insert(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.MEMBER)
     collection = request.GET.get("collection", "")
     # With its _id in the form, a second click cannot insert a second document.
     blank = {"collection": collection, "document": f'{{\n  _id: ObjectId("{ObjectId()}"),\n  \n}}'}
@@ -34,14 +34,14 @@ def insert(request: HttpRequest, pk: UUID) -> HttpResponse:
             stored = documents.insert(user_of(request), database, typed["collection"], typed["document"])
             messages.success(request, "The document has been inserted.")
             if any(carried_query(request).get(name, "").strip() for name in ("filter", "pipeline")):
-                return _to_carried_query(pk)
-            return _to_link(pk, _query_for(stored.collection, stored.id or ""))
+                return _to_carried_query(database)
+            return _to_link(database, _query_for(stored.collection, stored.id or ""))
     return _editor(request, database, {"form": form}, {"collection": collection})
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+def edit(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.MEMBER)
     address = _address(request)
     if "document" in request.POST:
         return _save(request, database, address)
@@ -50,17 +50,17 @@ def edit(request: HttpRequest, pk: UUID) -> HttpResponse:
         form = EditForm(initial=address | {"version": stored.version, "document": stored.text})
         context = {"form": form, "fixed": stored.why_not_editable} | address
         return _editor(request, database, context, _query_for(address["collection"], address["id"]))
-    return _back(request, pk, address)
+    return _back(request, database, address)
 
 
 @require_POST
-def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+def delete(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.MEMBER)
     address = _address(request)
     with refusals_as_messages(request):
         documents.delete(user_of(request), database, address["collection"], address["id"], address["version"])
         messages.success(request, "The document has been deleted.")
-    return _back(request, pk, address)
+    return _back(request, database, address)
 
 
 def _save(request: HttpRequest, database: Database, address: dict[str, str]) -> HttpResponse:
@@ -76,7 +76,7 @@ def _save(request: HttpRequest, database: Database, address: dict[str, str]) -> 
                 with _showing_newer(database, form, context):
                     documents.replace(user_of(request), database, *change)
                 messages.success(request, "The document has been saved.")
-                return _back(request, database.pk, address)
+                return _back(request, database, address)
     return _editor(request, database, context, _query_for(address["collection"], address["id"]))
 
 
@@ -111,17 +111,19 @@ def _query_for(collection: str, id_text: str) -> dict[str, str]:
     return {"collection": collection, "filter": f"{{_id: {id_text}}}"}
 
 
-def _back(request: HttpRequest, pk: UUID, address: dict[str, str]) -> HttpResponse:
+def _back(request: HttpRequest, database: Database, address: dict[str, str]) -> HttpResponse:
     if carried_query(request):
-        return _to_carried_query(pk)
-    return _to_link(pk, _query_for(address["collection"], address["id"]))
+        return _to_carried_query(database)
+    return _to_link(database, _query_for(address["collection"], address["id"]))
 
 
-def _to_carried_query(pk: UUID) -> HttpResponse:
+def _to_carried_query(database: Database) -> HttpResponse:
     """Redirect the same POST to the console, so that a reload repeats the query and not the write."""
-    return redirect("insights:console", pk, preserve_request=True)
+    return redirect("insights:console", *database.url_args, preserve_request=True)
 
 
-def _to_link(pk: UUID, query: dict[str, str]) -> HttpResponse:
+def _to_link(database: Database, query: dict[str, str]) -> HttpResponse:
     # An _id can be longer than an address may be. The list of collections offers no wrong document.
-    return redirect(reverse("insights:console", args=[pk], query=query if len(query["filter"]) < 300 else {}))
+    return redirect(
+        reverse("insights:console", args=database.url_args, query=query if len(query["filter"]) < 300 else {})
+    )

@@ -10,7 +10,6 @@ from django.core.paginator import Paginator
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -23,11 +22,12 @@ from insights.advice.report import advise
 from insights.as_customer import as_customer
 from insights.indexes import services
 from insights.indexes.counters import collections_in
+from insights.indexes.params import BuildParams
 from insights.mongo_errors import mongo_refusals
 from insights.profiler.services import profiler_of
+from insights.views.choice import chosen_database, paths
 from insights.views.index_forms import IndexForm
 from provisioning.models import Database, OperationState
-from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
@@ -35,7 +35,6 @@ COLLECTIONS_PER_PAGE = 20
 # Each look asks every member.
 IDLE_POLL_SECONDS = 30
 FAILURES_SHOWN = timedelta(minutes=15)
-TABS = {"slow": "insights:slow_operations", "admin": "provisioning:admin"}
 
 
 def common_context(request: HttpRequest, database: Database, tab: str) -> dict[str, Any]:
@@ -45,6 +44,7 @@ def common_context(request: HttpRequest, database: Database, tab: str) -> dict[s
     """
     failed = Q(state=OperationState.FAILED, finished_at__gte=timezone.now() - FAILURES_SHOWN)
     builds = list(services.builds(database).filter(Q(finished_at=None) | failed))
+    builds = [build for build in builds if BuildParams.of(build).db == database.chosen]
     return {
         "database": database,
         "tab": tab,
@@ -55,14 +55,16 @@ def common_context(request: HttpRequest, database: Database, tab: str) -> dict[s
     }
 
 
-def back(request: HttpRequest, pk: UUID) -> HttpResponse:
+def back(request: HttpRequest, database: Database) -> HttpResponse:
     """Redirect to the tab that the form was on."""
-    return redirect(TABS.get(request.POST.get("tab", ""), "insights:indexes"), pk)
+    if (name := request.POST.get("tab")) == "admin":
+        return redirect("provisioning:admin", database.pk)
+    return redirect("insights:slow_operations" if name == "slow" else "insights:indexes", *database.url_args)
 
 
 @require_safe
-def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.VIEWER)
+def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.VIEWER)
     context = common_context(request, database, "indexes")
     typed = request.GET.get("collection", "")
     context["chosen"] = typed if typed.strip() else ""
@@ -78,8 +80,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def new(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+def new(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.MEMBER)
     form = IndexForm(posted(request), initial={"collection": request.GET.get("collection", "")})
     context = {"database": database, "tab": "indexes", "form": form}
     step = request.POST.get("step")
@@ -89,7 +91,7 @@ def new(request: HttpRequest, pk: UUID) -> HttpResponse:
                 context["preview"] = services.preview(database, **form.cleaned_data)
                 return render(request, "insights/indexes/confirm_expiry.html", context)
             start(request, lambda by: services.build(by, database, **form.cleaned_data))
-            return back(request, pk)
+            return back(request, database)
     with suppress(Refusal):
         take_slot(database.team_id, QUERY)
         with mongo_refusals(), as_customer(database) as db:
@@ -97,8 +99,8 @@ def new(request: HttpRequest, pk: UUID) -> HttpResponse:
     return render(request, "insights/indexes/new.html", context)
 
 
-def change(request: HttpRequest, pk: UUID, action: str) -> HttpResponse:
-    user, database = user_of(request), live_database(request, pk, Role.MEMBER)
+def change(request: HttpRequest, pk: UUID, action: str, namespace: str = "") -> HttpResponse:
+    user, database = user_of(request), chosen_database(request, pk, namespace, Role.MEMBER)
     collection, name = request.POST.get("collection", ""), request.POST.get("name", "")
     if request.method == "POST":
         with refusals_as_messages(request):
@@ -112,14 +114,13 @@ def change(request: HttpRequest, pk: UUID, action: str) -> HttpResponse:
                 "unhide": "is in use",
             }
             messages.success(request, f"The index {name} on {collection} {outcome[action]}.")
-    return back(request, pk)
+    return back(request, database)
 
 
 urlpatterns = [
-    path("databases/<uuid:pk>/indexes/", tab, name="indexes"),
-    path("databases/<uuid:pk>/indexes/new/", new, name="new_index"),
-    *(
-        path(f"databases/<uuid:pk>/indexes/{action}/", change, {"action": action}, name=f"{action}_index")
-        for action in ("hide", "unhide", "drop")
-    ),
+    *paths("indexes/", tab, "indexes"),
+    *paths("indexes/new/", new, "new_index"),
+    *paths("indexes/hide/", change, "hide_index", action="hide"),
+    *paths("indexes/unhide/", change, "unhide_index", action="unhide"),
+    *paths("indexes/drop/", change, "drop_index", action="drop"),
 ]

@@ -5,7 +5,6 @@ from uuid import UUID
 from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
 from django.views.decorators.http import require_safe
 
 from controlplane.accounts.models import Role
@@ -14,9 +13,9 @@ from controlplane.refusals import Refusal
 from insights.advice.comparison import Comparison
 from insights.advice.report import advise, recorded
 from insights.profiler import services
+from insights.views.choice import chosen_database, paths
 from insights.views.index_forms import ProfilerForm
 from insights.views.indexes import IDLE_POLL_SECONDS, back, common_context
-from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 
 SHAPES_PER_PAGE = 25
@@ -24,8 +23,8 @@ COMPARISONS_SHOWN = 10
 
 
 @require_safe
-def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.VIEWER)
+def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.VIEWER)
     context = common_context(request, database, "slow")
     try:
         context["advice"] = advise(database, slow_only=True)
@@ -38,8 +37,8 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
     return render_live(request, "insights/slow/tab.html", context, seconds=seconds)
 
 
-def switch(request: HttpRequest, pk: UUID) -> HttpResponse:
-    user, database = user_of(request), live_database(request, pk, Role.MEMBER)
+def switch(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    user, database = user_of(request), chosen_database(request, pk, namespace, Role.MEMBER)
     if request.method == "POST":
         form = ProfilerForm(request.POST)
         with refusals_as_messages(request):
@@ -50,19 +49,19 @@ def switch(request: HttpRequest, pk: UUID) -> HttpResponse:
             else:
                 for name, errors in form.errors.items():
                     messages.error(request, f"{form[name].label}: {errors[0]}")
-    return back(request, pk)
+    return back(request, database)
 
 
-def clear(request: HttpRequest, pk: UUID) -> HttpResponse:
-    database = live_database(request, pk, Role.MEMBER)
+def clear(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+    database = chosen_database(request, pk, namespace, Role.MEMBER)
     if request.method == "POST":
         with refusals_as_messages(request):
             services.clear(user_of(request), database)
-    return back(request, pk)
+    return back(request, database)
 
 
 urlpatterns = [
-    path("databases/<uuid:pk>/slow/", tab, name="slow_operations"),
-    path("databases/<uuid:pk>/slow/clear/", clear, name="clear_slow_operations"),
-    path("databases/<uuid:pk>/profiler/", switch, name="profiler"),
+    *paths("slow/", tab, "slow_operations"),
+    *paths("slow/clear/", clear, "clear_slow_operations"),
+    *paths("profiler/", switch, "profiler"),
 ]

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.utils import timezone
 
 from provisioning.backups import retention
-from provisioning.models import Backup, BackupPolicy, Database, DeploymentState
+from provisioning.models import Backup, BackupPolicy, Database, DeploymentState, Occasion
 from provisioning.models.backups import first_backup_time
 
 DRILL_RETRY = timedelta(days=1)
@@ -60,6 +60,8 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     elif not newest or newest.is_replicated != bool(policy.database.deployment.replica_set):
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
+    elif newest.occasion == Occasion.BEFORE_SWITCH:
+        due_at = now  # It is of the data that was replaced.
     elif _is_cut_off(newest, policy) or newest != policy.database.backups.good().first():
         due_at = now  # It is from before a gap, or a later one is damaged.
     else:

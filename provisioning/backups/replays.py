@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from controlplane.refusals import Refusal
 from provisioning.backups.jobs.types import Replay
@@ -51,7 +51,10 @@ def last_moment(backup: Backup, limit: datetime) -> datetime | None:
 
 
 def _changes_since(moment: datetime) -> QuerySet[Operation]:
-    changes = Operation.objects.filter(kind=OperationKind.CHANGE_VERSION).exclude(finished_at__lte=moment)
+    switches = Q(kind=OperationKind.RESTORE_IN_PLACE, params__has_key="from")
+    changes = Operation.objects.filter(Q(kind=OperationKind.CHANGE_VERSION) | switches).exclude(
+        finished_at__lte=moment
+    )
     return changes.order_by("created_at")
 
 

@@ -26,7 +26,8 @@ def operations_reading(backup: Backup) -> list[Operation]:
 def set_expiry(database: Database) -> None:
     """Sets each backup's `kept_until`, counted from the next backup, since it covers the time until then."""
     days, superseded_at = timedelta(days=database.backup_policy.keep_days), database.deleted_at
-    backups = list(database.backups.good().exclude(occasion=Occasion.BEFORE_DELETE).defer("collections"))
+    fixed = (Occasion.BEFORE_DELETE, Occasion.BEFORE_SWITCH)
+    backups = list(database.backups.good().exclude(occasion__in=fixed).defer("collections"))
     for backup in backups:
         backup.kept_until = superseded_at and superseded_at + days
         superseded_at = superseded_at if backup.is_damaged else backup.created_at

@@ -13,6 +13,7 @@ from provisioning.backups import policies
 from provisioning.backups.jobs.types import BACKUP, CLUSTER_BACKUP, SANDBOX_BACKUP, BackupArgs, BackupResult
 from provisioning.backups.rules import source as rules
 from provisioning.domain import cluster
+from provisioning.domain.spec import Spec
 from provisioning.domain.text import megabytes, sentence
 from provisioning.domain.versions import Series
 from provisioning.drivers import sharding
@@ -33,6 +34,16 @@ from provisioning.runtime import hosts, jobs, loans, members, signals, sync_sour
 
 # The job gives up its lock by itself. This is for a job that hangs.
 LOCK_GRACE_SECONDS = 30
+SWITCH_BACKUP_DAYS = 7
+
+
+class OldFiles(State):
+    """The files that a member had before a switchover, and what they were written with."""
+
+    folder: str
+    spec: Spec
+    fcv: str
+    stopped_at: datetime
 
 
 class TakeState(State):
@@ -44,16 +55,17 @@ class TakeState(State):
     version: str = ""
     holds_writes: bool = False
     rerouted_at: dict[str, float] = {}
+    old_files: OldFiles | None = None
     # How it ends, once it has tidied up.
     checked: str = ""
     failure: str = ""
     code: str = ""
 
 
-def tasks(occasion: Occasion, stopped: Member | None = None) -> list[Task]:
-    """Plans a backup. With `stopped`, it is of the files of that member, which will not be started."""
+def tasks(occasion: Occasion, stopped: Member | None = None, old_files: OldFiles | None = None) -> list[Task]:
+    """Plans a backup. With `stopped`, it is of the files of that member, which no process has open."""
     if stopped:
-        return [Task(copy, TakeState(occasion, str(stopped.pk)))]
+        return [Task(copy, TakeState(occasion, str(stopped.pk), old_files=old_files))]
     return [Task(choose, TakeState(occasion))]
 
 
@@ -200,6 +212,8 @@ def _args(run: Run[TakeState]) -> BackupArgs:
         "is_replicated": deployment.topology == Topology.REPLICA_SET,
         "member": source.address,
     }
+    if old := state.old_files:
+        facts |= {"version": old.spec.version, "fcv": old.fcv, "options": old.spec.options}
     is_dump = operation.on_sandbox or deployment.is_sharded
     if is_dump:
         # Its files are those of a new server, with nothing of the source's.
@@ -216,7 +230,7 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     return BackupArgs(
         key=access.key,
         ca_file=access.ca_file,
-        member=state.member,
+        member=old.folder if old else state.member,
         address=state.address,
         primary=state.primary,
         source=jobs.access_to(operation.database) if is_dump else None,
@@ -238,6 +252,9 @@ def _record_backup(run: Run[TakeState], result: BackupResult) -> None:
     backup.state = BackupState.GOOD
     if backup.occasion == Occasion.BEFORE_DELETE:
         backup.kept_until = timezone.now() + timedelta(days=settings.LAST_BACKUP_DAYS)
+    if state.old_files:
+        backup.consistent_at = state.old_files.stopped_at
+        backup.kept_until = timezone.now() + timedelta(days=SWITCH_BACKUP_DAYS)
     held = "Writes waited" if state.holds_writes else f"{backup.member} was locked"
     lock = f" {held} for {backup.locked_seconds:.1f} s." if state.address else ""
     with run.fenced():

@@ -53,8 +53,12 @@ class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @action(detail=True)
     def connection(self, request: Request, **_: Any) -> Response:
         """The connection string, with its password. Not for viewers."""
-        uri = connection_strings.connection_uri(self.get_object())
-        return Response({"uri": uri}, headers={"Cache-Control": "no-store"})
+        database = self.get_object()
+        uris = {
+            "uri": connection_strings.connection_uri(database),
+            "srv_uri": connection_strings.srv_uri(database),
+        }
+        return Response(uris, headers={"Cache-Control": "no-store"})
 
 
 router = SimpleRouter()

@@ -14,7 +14,7 @@ from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import Database, Deployment, DeploymentState, Host, Rights
+from provisioning.models import Database, Deployment, DeploymentState, Host
 from provisioning.runtime import host_checks, hosts, members, processes
 from provisioning.users import sync
 
@@ -159,8 +159,9 @@ def create_users(run: Run) -> Outcome:
 
 def add_users(primary: Endpoint, database: Database) -> None:
     for user in database.users.all():
-        writes = user.rights == Rights.READ_WRITE
-        customers.create_user(primary, database.namespace, user.username, user.password, writes)
+        customers.create_user(
+            primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
+        )
 
 
 @step("create_verify")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from django.db import transaction
 from django.db.models import Q
 
+from controlplane.refusals import Conflict
 from provisioning.databases.workflows import DELETE, DeleteParams
 from provisioning.engine import queue
 from provisioning.engine.memory import Memory
@@ -24,6 +25,10 @@ def begin(database: Database, enqueue: Callable[[], Operation]) -> Operation:
     for operation in others:
         if operation.kind == OperationKind.DELETE and not Memory.of(operation).is_undoing:
             return operation
+        if operation.kind == OperationKind.RESTORE_IN_PLACE and Memory.of(operation).is_ending:
+            raise Conflict(
+                "switching_over", f"“{operation}” is switching over. Delete it once that has ended."
+            )
     # First, so that its plan sees the state to which a failure has to return.
     delete = enqueue()
     for operation in others:

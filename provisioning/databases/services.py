@@ -85,7 +85,7 @@ def new_database(
         return _new_sandbox(database, chosen, version, options)
     database.deployment = _new_deployment(team, chosen, version, confs, options)
     database.namespace = namespace or namespace_for(name)
-    return _save_database(database)
+    return save_database(database)
 
 
 def start_with_tls(database: Database, mode: str) -> None:
@@ -139,7 +139,7 @@ def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[
     places = shared.free_places(plan, version) or {_open_shared(plan, version).pk: plan.sandboxes}
     database.deployment_id, database.namespace = next(iter(places)), sandboxes.new_namespace()
     database.is_sandbox, database.sandbox_state = True, DeploymentState.CREATING
-    _save_database(database)
+    save_database(database)
     if sandboxes.is_running_out(sum(places.values()) - 1, plan.sandboxes):
         # If no host has room, only the later request that finds no free place is refused.
         with suppress(Refusal), transaction.atomic():
@@ -159,7 +159,7 @@ def new_shared(plan: Plan, version: str) -> Database:
     deployment = _new_deployment(team, plan, version, _layout(plan, None), is_shared=True)
     database = Database(team=team, name=shared.new_name(), plan=plan, deployment=deployment)
     database.namespace = sandboxes.SHARED_NAMESPACE
-    return _save_database(database)
+    return save_database(database)
 
 
 def checked_name(typed: str) -> str:
@@ -189,7 +189,7 @@ def _save_with_members(deployment: Deployment, parts: Mapping[str, Sequence[Memb
         _store_tls(deployment, TlsMode.REQUIRED)
 
 
-def _save_database(database: Database) -> Database:
+def save_database(database: Database) -> Database:
     try:
         with transaction.atomic():
             database.save()

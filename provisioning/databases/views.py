@@ -26,7 +26,7 @@ from provisioning.users import connection_strings
 from provisioning.users.rules import snippets
 from provisioning.web import admin_tab
 from provisioning.web.admin_tab import admin_page
-from provisioning.web.forms import DeleteForm, NewDatabaseForm
+from provisioning.web.forms import NameConfirmationForm, NewDatabaseForm
 from provisioning.web.frame import FRAMED, redirect_to_deletion
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
@@ -112,7 +112,7 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
     }
     is_reachable = deployment.managed and database.state == DeploymentState.READY
     if is_reachable and access.may(user, Role.MEMBER, database.team_id):
-        uri = connection_strings.connection_uri(database)
+        uri = connection_strings.srv_uri(database) or connection_strings.connection_uri(database)
         context |= {"uri": uri, "masked_uri": snippets.masked(uri)}
     return render_live(request, "provisioning/databases/overview.html", context)
 
@@ -131,7 +131,7 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
         return redirect_to_deletion(database)
     if request.method != "POST":
         return redirect("provisioning:admin", pk)
-    form = DeleteForm(request.POST, database)
+    form = NameConfirmationForm(request.POST, database)
     if database.deployment.managed and not form.is_valid():
         return admin_page(request, database, delete_form=form)
     try:

@@ -14,14 +14,17 @@ from controlplane.keys import Keys
 from controlplane.schema_state import is_migrated
 from controlplane.state import tables
 from provisioning.catalogue import feed
+from provisioning.dns import publish
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
+from provisioning.domain import dns_names
 from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
 from provisioning.drivers.connections import listens
 from provisioning.drivers.mongod import running_in
 from provisioning.hosts import inventory
 from provisioning.hosts.key_rotation import ROTATING
-from provisioning.models import DeploymentState, Host, Member
+from provisioning.models import DeploymentState, DnsRecord, Host, Member
+from provisioning.runtime import certificates
 
 CLOCK_SLACK = timedelta(minutes=1)
 
@@ -54,6 +57,19 @@ def key() -> Findings:
     elif stored is not None and stored != Keys.of_this_home().digest:
         fix = "Start the agent with --keys." if settings.IS_AGENT else "Put back those from the backup."
         yield Fault(f"The keys in {settings.HOME.private} are not those that this host last had.", fix)
+
+
+def dns() -> Findings:
+    if not settings.DNS_ZONE:
+        yield NotChecked("CHANGEOVER_DNS_ZONE is not set.")
+        return
+    if row := DnsRecord.objects.exclude(error__in=("", publish.UNCONFIRMED)).first():
+        fix = "Check CHANGEOVER_DNS_SERVER and CHANGEOVER_DNS_KEY, and that the key may update the zone."
+        yield Fault(f"{row} is not published: {row.error}.", fix)
+    for certificate in certificates.lacking_member_names():
+        name = dns_names.on_host(settings.DNS_ZONE, certificate.host_id)
+        problem = f"The certificate of {certificate.name} lacks {name}, so its databases have no SRV string."
+        yield Caution(problem, "Install one with that name too.")
 
 
 def clock() -> Findings:

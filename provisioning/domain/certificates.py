@@ -1,6 +1,7 @@
 """Creates the installation's CA and certificates, and gives any certificate's name and fingerprint."""
 
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from ipaddress import ip_address
@@ -46,14 +47,16 @@ def new_authority(now: datetime) -> Credentials:
     return Credentials(root, key_pem(key), root)
 
 
-def issue(authority: Credentials, name: str, now: datetime, life: timedelta = LIFE) -> Credentials:
+def issue(
+    authority: Credentials, name: str, now: datetime, life: timedelta = LIFE, aliases: Sequence[str] = ()
+) -> Credentials:
     key = ec.generate_private_key(ec.SECP256R1())
     signer = serialization.load_pem_private_key(authority.key.encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     builder = (
         _builder(_name(name[:64]), key, now, now + life, is_authority=False)
         .issuer_name(authority.leaf.subject)
-        .add_extension(x509.SubjectAlternativeName([general_name(name)]), critical=False)
+        .add_extension(x509.SubjectAlternativeName(map(general_name, [name, *aliases])), critical=False)
         .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
         .add_extension(
             x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), critical=False
@@ -83,6 +86,13 @@ def _builder(
 
 def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
+
+
+def carries(chain: str, name: str) -> bool:
+    names = x509.load_pem_x509_certificate(chain.encode()).extensions.get_extension_for_class(
+        x509.SubjectAlternativeName
+    )
+    return general_name(name) in names.value
 
 
 def general_name(name: str) -> x509.GeneralName:

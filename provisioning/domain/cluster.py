@@ -21,6 +21,7 @@ ShardKey = list[tuple[str, int | str]]
 NOT_OFFERED = {
     "operation": "does not offer this.",
     "point_in_time": "cannot be restored to a time, only to one of its backups.",
+    "restore_in_place": "is not restored in place. Restore it to a new database.",
     "rehearsal": "cannot rehearse a change. Clone it, and change the clone's version first.",
     "step_down": "has a primary in each shard, and none is stepped down on request. A restart moves each.",
     "shape": "gets no single members. It grows by adding a shard.",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from controlplane.refusals import Conflict
-from provisioning.domain.text import megabytes
+from provisioning.domain.text import megabytes, some
 
 # The name of a shared deployment's own database, which holds no data.
 SHARED_NAMESPACE = "shared"
@@ -36,6 +36,11 @@ def counted_bytes(stats: Mapping[str, Any]) -> int:
 def too_large(quota_bytes: int) -> Conflict:
     cause = f"The data and its indexes do not fit in a sandbox's quota of {megabytes(quota_bytes)}."
     return Conflict("over_quota", f"{cause} Choose a dedicated plan.", field="plan")
+
+
+def more_than_one(names: list[str]) -> Conflict:
+    cause = f"A sandbox is one MongoDB database, and this has {len(names):,}: {some(names, 5)}."
+    return Conflict("several_databases", f"{cause} Choose a dedicated plan.", field="plan")
 
 
 def is_running_out(free_places: int, places_each: int) -> bool:

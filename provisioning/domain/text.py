@@ -30,3 +30,9 @@ def megabytes(size: int) -> str:
 
 def counted(number: int, one: str, many: str = "") -> str:
     return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def by_database(sentences: dict[str, str]) -> str:
+    """Joins what is said of each MongoDB database, with their names if there are several."""
+    named = [f"{name}: {said}" if len(sentences) > 1 else said for name, said in sentences.items()]
+    return " ".join(named[:10] + ([f"Likewise {len(named) - 10:,} more."] if named[10:] else []))

@@ -10,14 +10,12 @@ from contextlib import suppress
 from pymongo.collection import Collection
 from pymongo.errors import CollectionInvalid
 
+from provisioning.domain.grants import CANARY_PREFIX
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
-
-# In a cluster, each shard has a database of its own for it. No customer's name has a plus.
-ON_SHARD = "changeover_canary+"
 
 
 def beats(client: Client, shard: str = "") -> Collection[Document]:
-    return client[ON_SHARD + shard].beats if shard else client.config.changeover_canary
+    return client[CANARY_PREFIX + shard].beats if shard else client.config.changeover_canary
 
 
 def prepare(primary: Endpoint, shard: str = "") -> None:

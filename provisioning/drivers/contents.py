@@ -1,4 +1,4 @@
-"""What a namespace holds, and the server's own check of it."""
+"""What a server's databases hold, and its own check of them."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -6,8 +6,9 @@ from contextlib import suppress
 from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
+from provisioning.domain import grants
 from provisioning.domain.sandboxes import is_sandbox_namespace
-from provisioning.domain.text import counted, listed
+from provisioning.domain.text import counted, listed, some
 from provisioning.drivers.connections import Document, Endpoint, connected
 from provisioning.drivers.current_op import current_ops
 from provisioning.drivers.listings import list_collections, list_indexes
@@ -15,14 +16,38 @@ from provisioning.drivers.scratch import PATIENCE_SECONDS
 
 # A collection's or a view's name, and the names of its indexes.
 Listing = dict[str, list[str]]
+# In a listing, this joins another database's name to its collection's. Neither can contain it.
+JOIN = "$"
+
+
+def databases(endpoint: Endpoint, own: str = "") -> list[str]:
+    """Lists the customers' databases. `own` comes first, even if it is empty and so does not exist."""
+    with connected(endpoint, 120) as client:
+        others = sorted(filter(grants.is_customers, set(client.list_database_names()) - {own}))
+    return [own, *others] if own else others
+
+
+def left_out(endpoint: Endpoint) -> str:
+    """Names what a user of all databases has put into `admin`, which no logical copy takes."""
+    with connected(endpoint, 120) as client:
+        names = sorted(
+            name for name in client.admin.list_collection_names() if not name.startswith("system.")
+        )
+    return f"Left out, since they are in MongoDB's own database admin: {some(names, 5)}." if names else ""
 
 
 def listing(endpoint: Endpoint, namespace: str) -> Listing:
+    """Lists every database's collections, but not a shared server's sandboxes': that takes too long."""
     found: Listing = {}
+    names = [
+        name for name in databases(endpoint, namespace) if name == namespace or not is_sandbox_namespace(name)
+    ]
     with connected(endpoint, 120) as client:
-        for entry in list_collections(client[namespace], {"name": {"$ne": "system.profile"}}):
-            indexes = list_indexes(client[namespace], entry["name"]) if "uuid" in entry["info"] else ()
-            found[entry["name"]] = sorted(index["name"] for index in indexes)
+        for database in names:
+            prefix = "" if database == namespace else database + JOIN
+            for entry in list_collections(client[database], {"name": {"$ne": "system.profile"}}):
+                indexes = list_indexes(client[database], entry["name"]) if "uuid" in entry["info"] else ()
+                found[prefix + entry["name"]] = sorted(index["name"] for index in indexes)
     return found
 
 
@@ -36,32 +61,32 @@ def drop_unfinished_indexes(endpoint: Endpoint, namespace: str) -> list[str]:
     """Drop and name the indexes that were being built at the restored moment. No primary will finish them."""
     dropped = []
     with connected(endpoint, 600) as client:
-        database = client[namespace]
-        for name in _stored_collections(endpoint, namespace):
-            for index in list_indexes(database, name, includeBuildUUIDs=True):
+        for db, name in _stored_collections(endpoint):
+            for index in list_indexes(client[db], name, includeBuildUUIDs=True):
                 if "buildUUID" in index:
                     with suppress(OperationFailure):  # If it stays, the check fails and names it.
-                        database.command("dropIndexes", name, index=index["spec"]["name"])
-                    dropped.append(f"{name}.{index['spec']['name']}")
+                        client[db].command("dropIndexes", name, index=index["spec"]["name"])
+                    dropped.append(f"{'' if db == namespace else f'{db}.'}{name}.{index['spec']['name']}")
     return dropped
 
 
-def _stored_collections(endpoint: Endpoint, namespace: str) -> list[str]:
-    with connected(endpoint, 120) as client:
-        stored = list_collections(client[namespace], {"info.uuid": {"$exists": True}})
-        return [entry["name"] for entry in stored]
+def _stored_collections(endpoint: Endpoint) -> list[tuple[str, str]]:
+    names, stored = databases(endpoint), {"info.uuid": {"$exists": True}}
+    with connected(endpoint, 600) as client:
+        return [(db, entry["name"]) for db in names for entry in list_collections(client[db], stored)]
 
 
 def require(endpoint: Endpoint, namespace: str, expected: Listing) -> None:
     found = listing(endpoint, namespace)
-    for name, indexes in expected.items():
-        if name not in found:
+    for key, indexes in expected.items():
+        name = key.replace(JOIN, ".")
+        if key not in found:
             raise Refusal("check_failed", f"The restored data lacks the collection {name}.")
-        if missing := set(indexes) - set(found[name]):
+        if missing := set(indexes) - set(found[key]):
             raise Refusal("check_failed", f"The restored collection {name} lacks the index {min(missing)}.")
 
 
-def validate(endpoint: Endpoint, namespace: str) -> str:
+def validate(endpoint: Endpoint) -> str:
     """Validate every document and index entry. That also fixes the counts, which a replay leaves stale."""
 
     def check(place: tuple[str, str]) -> Document:
@@ -73,12 +98,8 @@ def validate(endpoint: Endpoint, namespace: str) -> str:
             raise Refusal("check_failed", f"The restored collection {name} is damaged: {faults}")
         return report
 
-    with connected(endpoint, 120) as client:
-        # A shared deployment's data is that of its sandboxes.
-        databases = sorted({namespace, *filter(is_sandbox_namespace, client.list_database_names())})
-    places = [(database, name) for database in databases for name in _stored_collections(endpoint, database)]
     with ThreadPoolExecutor(2) as pool:
-        reports = list(pool.map(check, places))
+        reports = list(pool.map(check, _stored_collections(endpoint)))
     indexes, records = (sum(report[figure] for report in reports) for figure in ("nIndexes", "nrecords"))
     parts = [
         counted(len(reports), "collection"),

@@ -45,7 +45,8 @@ def copy(
     is_frozen: bool,
     owner: NamespaceAddress | None = None,
     quota_bytes: int | None = None,
-    at_one_moment: bool = False,
+    moment: Timestamp | None = None,
+    defined: dict[str, Definition] | None = None,
     resume_expiry: bool = True,
 ) -> str:
     """Replace the target's namespace with a copy of the source's, and return what was checked.
@@ -54,7 +55,8 @@ def copy(
     every member that can become primary. A Refusal is final; after any other error, try again.
     `owner` makes the views, so that a stranger's pipeline can read no more than that login can.
     With `quota_bytes` the target is a sandbox, and no setting of its server is touched.
-    `at_one_moment` reads a cluster as of one time, which its shards must keep in reach until the end.
+    `moment` is the time as of which it reads, which the source must keep in reach until the end.
+    `defined` has the definitions from just before that moment, if the copy begins later.
     Without `resume_expiry` the target's TTL monitor stays off afterwards.
     """
     if source.namespace == target.namespace and set(source.hosts) & set(target.hosts):
@@ -64,8 +66,8 @@ def copy(
     quiet = _ttl_monitor_off(target, resume_expiry) if is_alone else nullcontext()
     with source.client() as reader, target.client() as writer, quiet:
         origin, destination = reader[source.namespace], writer[target.namespace]
-        wanted, quota = definitions.read(origin), _Quota(destination, quota_bytes, say)
-        moment = _latest_time(reader) if at_one_moment else None
+        wanted = definitions.read(origin) if defined is None else defined
+        quota = _Quota(destination, quota_bytes, say)
         work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen, moment)
         try:
             work.create_collections(owner or target, expiring=is_alone)
@@ -93,7 +95,7 @@ def copy(
     return _summary(wanted, sent) + ("" if is_frozen or moment else f" {_verdict(written)}")
 
 
-def _latest_time(router: Client) -> Timestamp:
+def latest_time(router: Client) -> Timestamp:
     """Return a cluster time past all writes that any shard has acknowledged. Every shard is asked."""
     return router.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
 

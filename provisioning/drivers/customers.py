@@ -1,15 +1,17 @@
-"""What a customer may do inside MongoDB."""
+"""Customers' users inside MongoDB. None can stop or reconfigure a server, or add users."""
 
 from collections.abc import Collection
 
 from pymongo.errors import OperationFailure
 
+from provisioning.domain.grants import Grant
+from provisioning.drivers import roles
 from provisioning.drivers.connections import Document, Endpoint, connected
 
-WRITER, READER = "customer", "customer_reader"
 ALREADY_EXISTS = (51002, 51003)
 MAJORITY = {"writeConcern": {"w": "majority"}}
 TIMEOUT_SECONDS = 20
+READ_WRITE = Grant()
 
 
 def create_user(
@@ -17,47 +19,40 @@ def create_user(
     namespace: str,
     username: str,
     password: str,
-    writes: bool = True,
+    grant: Grant = READ_WRITE,
     is_sandbox: bool = False,
 ) -> None:
-    """Create a user that can use and tune its data, or only read it.
+    """Creates a user, and those of its roles that do not exist.
 
-    It cannot stop, reconfigure or add users.
-    A sandbox's narrower WRITER role is made with the sandbox. Once that is deleted, no writer can be made.
+    A sandbox's writer role is made with the sandbox. Once that is deleted, no writer can be made.
     """
-    role = WRITER if writes else READER
-    reader = {"privileges": privileges(namespace, ["indexStats"]), "roles": ["read"]}
-    rights = writer_role(namespace, is_sandbox) if writes else reader
-    if not (is_sandbox and writes):
-        create(primary, namespace, {"createRole": role} | rights)
-    create_tool_roles(primary, namespace)
+    needed = roles.roles_for(grant, namespace, is_sandbox)
+    create_roles(primary, [role for role in needed if not (is_sandbox and role.name == roles.WRITER)])
     user = {"createUser": username, "pwd": password, "mechanisms": ["SCRAM-SHA-256"]}
-    create(primary, namespace, user | {"roles": _roles(namespace, writes)})
+    create(primary, namespace, user | {"roles": [role.reference for role in needed]})
 
 
-def writer_role(namespace: str, is_sandbox: bool) -> Document:
-    return {"privileges": privileges(namespace, tuning_actions(is_sandbox)), "roles": ["readWrite"]}
+def create_roles(primary: Endpoint, wanted: Collection[roles.Role]) -> None:
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        found = client.admin.command("rolesInfo", [role.reference for role in wanted])["roles"]
+    present = {(role["role"], role["db"]) for role in found}
+    for role in wanted:
+        if (role.name, role.home) not in present:
+            create(primary, role.home, {"createRole": role.name} | role.definition)
 
 
-def tuning_actions(is_sandbox: bool) -> list[str]:
-    """Return the actions for tuning a database.
-
-    With `enableProfiler` comes `slowms`, which is one setting for the whole process.
-    """
-    return ["indexStats", "collMod", *([] if is_sandbox else ["enableProfiler"])]
-
-
-def grant_roles(primary: Endpoint, namespace: str, username: str, writes: bool) -> None:
-    """Grant an existing user the roles that it lacks."""
+def grant_roles(primary: Endpoint, namespace: str, username: str, grant: Grant) -> None:
+    """Grants an existing user the roles that it lacks."""
+    wanted = [role.reference for role in roles.roles_for(grant, namespace)]
     with connected(primary, TIMEOUT_SECONDS) as client:
         for user in client[namespace].command("usersInfo", username)["users"]:
             # An update has the server look up every user again, the neighbours' too.
-            if lacking := [role for role in _roles(namespace, writes) if role not in user["roles"]]:
+            if lacking := [role for role in wanted if role not in user["roles"]]:
                 client[namespace].command({"grantRolesToUser": username, "roles": lacking} | MAJORITY)
 
 
 def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str]) -> None:
-    """Revoke these users' roles until `grant_roles`, and drop all other users.
+    """Revokes these users' roles until `grant_roles`, and drops all other users.
 
     A user that is dropped and made again would stay refused on the connections that it has open.
     """
@@ -66,56 +61,6 @@ def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str])
             name = user["user"]
             body = {"updateUser": name, "roles": []} if name in usernames else {"dropUser": name}
             client[namespace].command(body | MAJORITY)
-
-
-def _roles(namespace: str, writes: bool) -> list[Document]:
-    tools = [dump_role(namespace), *([restore_role(namespace)] if writes else [])]
-    own = {"role": WRITER if writes else READER, "db": namespace}
-    return [own, *({"role": role, "db": "admin"} for role in tools)]
-
-
-def dump_role(namespace: str) -> str:
-    return f"{namespace}.mongodump"
-
-
-def restore_role(namespace: str) -> str:
-    return f"{namespace}.mongorestore"
-
-
-def create_tool_roles(primary: Endpoint, namespace: str) -> None:
-    """Create the dump tools' roles.
-
-    The dump tools move a time series as its buckets, and only a role in `admin` can name those.
-    """
-    needs = {
-        dump_role(namespace): [_on_buckets(namespace, "find")],
-        restore_role(namespace): restore_privileges(namespace),
-    }
-    for role, needed in needs.items():
-        create(primary, "admin", {"createRole": role, "privileges": needed, "roles": []})
-
-
-def restore_privileges(namespace: str) -> list[Document]:
-    """Return the privileges that mongorestore needs.
-
-    A dump can hold documents that are older than their validator. "" leaves out system collections.
-    """
-    unvalidated = [
-        {"resource": {"db": namespace, "collection": name}, "actions": ["bypassDocumentValidation"]}
-        for name in ("", "system.js")
-    ]
-    return [_on_buckets(namespace, "insert"), *unvalidated]
-
-
-def _on_buckets(namespace: str, action: str) -> Document:
-    return {"resource": {"db": namespace, "system_buckets": ""}, "actions": [action]}
-
-
-def privileges(namespace: str, actions: list[str]) -> list[Document]:
-    return [
-        {"resource": {"db": namespace, "collection": ""}, "actions": actions},
-        {"resource": {"db": namespace, "collection": "system.profile"}, "actions": ["find"]},
-    ]
 
 
 def create(primary: Endpoint, namespace: str, body: Document) -> None:

@@ -71,6 +71,20 @@ def copy(source: Mongod, target: Mongod, meanwhile: Callable[[], None] = lambda:
                     process.wait(0.25)
 
 
+def exchange(server: Mongod, incoming: Mongod, outgoing: Mongod) -> None:
+    """Gives a stopped server the incoming files, and keeps its own as the outgoing ones."""
+    outgoing.folder.mkdir(exist_ok=True)
+    outgoing.folder.chmod(0o711)
+    if server.data.exists() and outgoing.data.exists():
+        # An earlier try ended between the two renames, and the server was started on an empty folder.
+        shutil.rmtree(server.data)
+    elif server.data.exists():
+        server.data.rename(outgoing.data)
+    incoming.data.rename(server.data)
+    for folder in (outgoing.folder, server.folder, incoming.folder):
+        flush_to_disk(folder)
+
+
 def flush(server: Mongod) -> None:
     for path in (*server.data.rglob("*"), server.data, server.folder, server.folder.parent):
         flush_to_disk(path)

@@ -79,11 +79,14 @@ def install(home: Home, say: Say) -> None:
 
 @contextmanager
 def dumped(home: Home, place: NamespaceAddress, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
-    """Run mongodump and yield its uncompressed archive. Read it to its end, where a failed dump raises."""
+    """Run mongodump and yield its uncompressed archive. Read it to its end, where a failed dump raises.
+
+    Without a namespace it dumps every database.
+    """
     install(home, say)
     # The tools unquote a value that starts with a quote, as a collection's name may.
     excluded = [f"--excludeCollection={json.dumps(name, ensure_ascii=False)}" for name in without]
-    arguments = [f"--db={place.namespace}", *excluded]
+    arguments = [f"--db={place.namespace}", *excluded] if place.namespace else []
     with _running(home, "mongodump", place, arguments, stdout=subprocess.PIPE) as tool:
         archive = io.BufferedReader(_Pipe(tool, tool.process.stdout), BUFFER_BYTES)
         yield archive

@@ -1,6 +1,5 @@
 """Rewriting the replication state of restored files, on a scratch server that runs as a standalone."""
 
-import time
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
@@ -10,7 +9,7 @@ from pymongo.errors import BulkWriteError
 
 from provisioning.domain.layout import MemberConfig
 from provisioning.drivers import oplog
-from provisioning.drivers.connections import Client, Endpoint, connected
+from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.scratch import PATIENCE_SECONDS
 
 BATCH_BYTES = 4 * 2**20
@@ -68,20 +67,33 @@ def forget_source(endpoint: Endpoint) -> None:
         client.drop_database("local")
 
 
-def form_set(
-    endpoint: Endpoint, name: str, members: Sequence[tuple[str, MemberConfig]], oplog_mb: int
-) -> None:
-    """Write a replica set's configuration, so that members started on copies of these files need no sync."""
+def drop_user_collections(endpoint: Endpoint) -> None:
+    """Even empty ones would make mongorestore try to restore users, which a customer may not."""
+    with connected(endpoint, 120) as client:
+        for name in ("system.users", "system.roles"):
+            client.admin.drop_collection(name)
+
+
+def forget_set(endpoint: Endpoint) -> None:
+    """Remove the replica set, and the sessions: the only data that its members may differ in when idle."""
+    with connected(endpoint, 600) as client:
+        client.config["system.sessions"].delete_many({})
+        client.drop_database("local")
+
+
+def first_configuration(name: str, members: Sequence[tuple[str, MemberConfig]]) -> Document:
     confs = [{"_id": n, "host": address, **conf.to_mongo()} for n, (address, conf) in enumerate(members)]
-    config = {"_id": name, "version": 1, "protocolVersion": 1, "members": confs}
-    first = {
-        "op": "n",
-        "ns": "",
-        "o": {"msg": "restored"},
-        "ts": Timestamp(int(time.time()), 1),
-        "v": Int64(2),
-    }
+    settings = {"replicaSetId": ObjectId()}
+    return {"_id": name, "version": 1, "protocolVersion": 1, "members": confs, "settings": settings}
+
+
+def form_set(endpoint: Endpoint, config: Document, oplog_mb: int, founded_at: int, term: int = 0) -> None:
+    """Write a replica set's configuration, so that members started on such files need no sync."""
+    times = {"ts": Timestamp(founded_at, 1), "wall": datetime.fromtimestamp(founded_at, UTC)}
+    first = {"op": "n", "ns": "", "o": {"msg": "restored"}, "v": Int64(2)} | times
     with connected(endpoint, 600) as client:
         client.local.create_collection("oplog.rs", capped=True, size=oplog_mb * 2**20)
-        oplog.of(client).insert_one(RawBSONDocument(encode(first | {"wall": datetime.now(UTC)})))
-        client.local["system.replset"].insert_one(config | {"settings": {"replicaSetId": ObjectId()}})
+        oplog.of(client).insert_one(RawBSONDocument(encode(first)))
+        client.local["system.replset"].insert_one(dict(config))
+        if term:
+            client.local["replset.election"].insert_one({"term": Int64(term), "candidateIndex": Int64(-1)})

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pymongo.errors import OperationFailure
 
 from provisioning.domain import usernames
-from provisioning.drivers import customers, oplog
+from provisioning.domain.grants import Grant
+from provisioning.drivers import customers, oplog, roles
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 
 USER_NOT_FOUND = 11
@@ -21,8 +22,8 @@ class StoredUser:
     info: Document = field(repr=False)
 
     @property
-    def writes(self) -> bool:
-        return any(role["role"] == customers.WRITER for role in self.info["roles"])
+    def grant(self) -> Grant:
+        return roles.grant_in(self.info["roles"], self.info["db"])
 
     @property
     def allow_list(self) -> list[str]:
@@ -43,7 +44,7 @@ def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
 
 
 def ensure(
-    primary: Endpoint, namespace: str, username: str, password: str, writes: bool, is_sandbox: bool = False
+    primary: Endpoint, namespace: str, username: str, password: str, grant: Grant, is_sandbox: bool = False
 ) -> None:
     """Make the user exist with this password.
 
@@ -51,11 +52,11 @@ def ensure(
     """
     if not password:
         return
-    customers.create_user(primary, namespace, username, password, writes, is_sandbox)
+    customers.create_user(primary, namespace, username, password, grant, is_sandbox)
     if not _has_password(_stored(primary, namespace, username), password):
         # An earlier user of this name, with its own rights and sessions, is still there.
         drop(primary, namespace, username)
-        customers.create_user(primary, namespace, username, password, writes, is_sandbox)
+        customers.create_user(primary, namespace, username, password, grant, is_sandbox)
 
 
 def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence[str]) -> None:

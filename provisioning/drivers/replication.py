@@ -7,6 +7,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.versions import Series
+from provisioning.drivers import oplog
 from provisioning.drivers.connections import Document, Endpoint, command
 
 ALREADY_INITIALIZED = 23
@@ -101,6 +102,17 @@ def reconfigure_member(
             raise
         return _reason(error)
     return None
+
+
+def overtake(primary: Endpoint, old_config: Document) -> None:
+    """Gives a set the next version of the configuration of the one that it replaces. Drivers then accept it.
+
+    Before its first majority write it cannot read the keys that their cluster times are signed with.
+    """
+    oplog.mark(primary, "switchover")
+    command(
+        primary, {"replSetReconfig": old_config | {"version": old_config["version"] + 1}}, RECONFIGURE_SECONDS
+    )
 
 
 def majority_has_configuration(primary: Endpoint) -> bool:

@@ -1,10 +1,11 @@
 """Narrows and widens what a database's users may write. A role's change reaches open connections too."""
 
-from pymongo.database import Database
+from dataclasses import replace
 
+from provisioning.domain import grants
 from provisioning.domain.limits import Restriction, Usage
 from provisioning.domain.sandboxes import counted_bytes
-from provisioning.drivers import customers
+from provisioning.drivers import customers, roles
 from provisioning.drivers.connections import Client, Document
 
 SHRINKING = ["remove", "dropCollection", "dropIndex"]
@@ -30,48 +31,50 @@ def may_grow(client: Client, namespace: str) -> bool:
 
     Only `apply` takes `collMod` away, and only to stop all growth.
     """
-    roles = client[namespace].command("rolesInfo", customers.WRITER, showPrivileges=True)["roles"]
-    return any("collMod" in each["actions"] for role in roles for each in role["privileges"])
+    found = client[namespace].command("rolesInfo", roles.WRITER, showPrivileges=True)["roles"]
+    return any("collMod" in each["actions"] for role in found for each in role["privileges"])
 
 
 def apply(client: Client, namespace: str, restriction: Restriction, is_sandbox: bool) -> bool:
     """Set the writers' roles to match the restriction, and return whether anything changed."""
-    database, restoring = client[namespace], customers.restore_privileges(namespace)
-    writer = customers.writer_role(namespace, is_sandbox)
-    if restriction:
-        actions, inserts = [*customers.tuning_actions(is_sandbox), *SHRINKING, "update"], []
-        if restriction.stops_growth:
-            actions, restoring = ["indexStats", *SHRINKING], []
-        else:
-            # An insert makes a collection that is missing, so it is allowed only on those that exist.
-            names = database.list_collection_names()
-            inserts = [_insert({"db": namespace, "collection": name}) for name in names if _is_own(name)]
-            restoring = [
-                _insert({"db": namespace, "system_buckets": name.removeprefix(BUCKETS)})
-                for name in names
-                if name.startswith(BUCKETS)
-            ]
-        writer = {"privileges": customers.privileges(namespace, actions) + inserts, "roles": ["read"]}
-    tool = {"privileges": restoring, "roles": []}
-    return _update(database, customers.WRITER, writer) | _update(
-        client.admin, customers.restore_role(namespace), tool
-    )
+    # In a dedicated deployment, every writer role is this customer's.
+    homes = [namespace] if is_sandbox else client.admin["system.roles"].distinct("db", {"role": roles.WRITER})
+    wanted = [
+        role for home in homes for role in _roles(client, roles.scope_of(home), restriction, is_sandbox)
+    ]
+    return sum(_update(client, role) for role in wanted) > 0
+
+
+def _roles(client: Client, scope: str, restriction: Restriction, is_sandbox: bool) -> list[roles.Role]:
+    restorer = roles.restorer(scope)
+    if not restriction:
+        return [roles.writer(scope, is_sandbox), restorer]
+    if restriction.stops_growth:
+        return [
+            roles.narrowed_writer(scope, ["indexStats", *SHRINKING], []),
+            replace(restorer, privileges=[]),
+        ]
+    # An insert makes a collection that is missing, so it is allowed only on those that exist.
+    covered = filter(grants.is_customers, client.list_database_names()) if scope == grants.ALL else [scope]
+    present = [(db, name) for db in covered for name in client[db].list_collection_names()]
+    inserts = [roles.on(db, ["insert"], name) for db, name in present if _is_own(name)]
+    series = [(db, name.removeprefix(BUCKETS)) for db, name in present if name.startswith(BUCKETS)]
+    return [
+        roles.narrowed_writer(scope, [*roles.tuning_actions(is_sandbox), *SHRINKING, "update"], inserts),
+        replace(restorer, privileges=[roles.on_buckets(db, "insert", name) for db, name in series]),
+    ]
 
 
 def _is_own(name: str) -> bool:
     return name == "system.js" or not name.startswith("system.")
 
 
-def _insert(resource: Document) -> Document:
-    return {"resource": resource, "actions": ["insert"]}
-
-
-def _update(database: Database[Document], role: str, wanted: Document) -> bool:
+def _update(client: Client, role: roles.Role) -> bool:
     """Update a role only if it differs: an update has the server look up every user again, neighbours too."""
-    found = database.command("rolesInfo", role, showPrivileges=True)["roles"]
-    if not found or _grants(found[0]["privileges"]) == _grants(wanted["privileges"]):
+    found = client[role.home].command("rolesInfo", role.name, showPrivileges=True)["roles"]
+    if not found or _grants(found[0]["privileges"]) == _grants(role.privileges):
         return False
-    database.command({"updateRole": role} | wanted | customers.MAJORITY)
+    client[role.home].command({"updateRole": role.name} | role.definition | customers.MAJORITY)
     return True
 
 

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Collection
 
-from provisioning.drivers import customers, restrictions
+from provisioning.domain.grants import Grant
+from provisioning.drivers import customers, restrictions, roles
 from provisioning.drivers.connections import Endpoint, connected
 from provisioning.drivers.current_op import current_ops
 
@@ -16,9 +17,7 @@ def create_roles(server: Endpoint, namespace: str) -> None:
 
     Do so before its first user: `customers.create_user` keeps an existing role.
     """
-    role = customers.writer_role(namespace, is_sandbox=True)
-    customers.create(server, namespace, {"createRole": customers.WRITER} | role)
-    customers.create_tool_roles(server, namespace)
+    customers.create_roles(server, roles.roles_for(Grant(), namespace, is_sandbox=True))
 
 
 def stored_bytes(server: Endpoint, namespace: str) -> int:
@@ -43,7 +42,7 @@ def intact_in(server: Endpoint) -> set[str]:
     On a server that has lost its disk, a visit to the console makes a reader's role, and the profiler a
     collection. A WRITER role with `enableProfiler` is a dedicated database's, and no sign of a sandbox.
     """
-    narrow = {"role": customers.WRITER, "privileges.actions": {"$ne": "enableProfiler"}}
+    narrow = {"role": roles.WRITER, "privileges.actions": {"$ne": "enableProfiler"}}
     with connected(server, TIMEOUT_SECONDS) as client:
         return set(client.admin["system.roles"].distinct("db", narrow))
 
@@ -73,6 +72,6 @@ def drop(server: Endpoint, namespace: str) -> None:
 def _drop_roles(server: Endpoint, namespace: str) -> None:
     with connected(server, TIMEOUT_SECONDS) as client:
         client[namespace].command({"dropAllRolesFromDatabase": 1} | customers.MAJORITY)
-        tools = [customers.dump_role(namespace), customers.restore_role(namespace)]
+        tools = [roles.dumper(namespace).name, roles.restorer(namespace).name]
         for role in client.admin.command("rolesInfo", tools)["roles"]:
             client.admin.command({"dropRole": role["role"]} | customers.MAJORITY)

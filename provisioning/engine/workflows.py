@@ -96,6 +96,11 @@ def workflow_of(operation: Operation) -> Workflow[Any] | None:
     return _WORKFLOWS.get(operation.kind)
 
 
+def workflow_named(kind: OperationKind) -> Workflow[Any]:
+    load()
+    return _WORKFLOWS[kind]
+
+
 def kinds(where: Callable[[Workflow[Any]], bool]) -> list[str]:
     load()
     return [kind for kind, workflow in _WORKFLOWS.items() if where(workflow)]

@@ -76,7 +76,7 @@ def reconcile(database: Database) -> bool:
         with connected(_endpoint(database.deployment), TIMEOUT_SECONDS) as client:
             if restriction := _measure(database, client):
                 _mark(database, restriction)
-            restrictions.apply(client, database.namespace, restriction, database.is_sandbox)
+            restrictions.apply(client, database.namespace, restriction, database.deployment.is_shared)
             if restriction == Restriction.SPACE:
                 restrictions.compact(client, database.namespace)
     except PyMongoError as error:

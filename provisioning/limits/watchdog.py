@@ -28,7 +28,7 @@ from provisioning.runtime import members, processes
 from provisioning.runtime.auto_restart import STABLE_SECONDS
 
 # A watchdog outlives an upgrade. Raise this when its arguments or its rules change, and it is replaced.
-ARGS_FORMAT = 1
+ARGS_FORMAT = 2
 # A database gets one event in this time, however many operations or connections are ended.
 QUIET = timedelta(minutes=1)
 
@@ -131,7 +131,8 @@ def _record_report(member: Member, report: MemberReport, entered: dict[str, floa
 
 def _record_incident(deployment: Deployment, namespace: str, incident: Incident) -> bool:
     """Records an incident and reconciles the restrictions. Returns False if that must be tried again."""
-    found = deployment.databases.live().filter(namespace=namespace).select_related("plan", "deployment")
+    found = deployment.databases.live().select_related("plan", "deployment")
+    found = found.filter(namespace=namespace) if deployment.is_shared else found
     if not (database := found.first()) or database.state == DeploymentState.FAILED:
         return True
     if database.state != DeploymentState.READY:

@@ -4,6 +4,7 @@ from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.models.certificates import Authority, Certificate
 from provisioning.models.databases import Database
 from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
+from provisioning.models.dns import DnsRecord
 from provisioning.models.hosts import Host
 from provisioning.models.logins import DatabaseUser, Rights
 from provisioning.models.operations import Operation, OperationKind, OperationState, StepState, TimelineEntry
@@ -21,6 +22,7 @@ __all__ = [
     "DatabaseUser",
     "Deployment",
     "DeploymentState",
+    "DnsRecord",
     "FormerPlan",
     "FormerPrice",
     "Host",

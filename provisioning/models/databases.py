@@ -1,8 +1,9 @@
 """Databases, which teams own and deployments serve."""
 
+import copy
 import uuid
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.db import models
 from django.db.models.functions import Lower
@@ -12,6 +13,9 @@ from controlplane.accounts.models import Team
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import Deployment, DeploymentState
+
+if TYPE_CHECKING:
+    from provisioning.models.logins import DatabaseUser
 
 
 def quota_of(plan: Plan) -> int:
@@ -72,6 +76,9 @@ class Database(models.Model):
 
     objects = DatabaseQuerySet.as_manager()
 
+    # Not stored: the deployment's other MongoDB database that a page or request is about, if any.
+    chosen = ""
+
     class Meta:
         indexes = [
             # Covers all that a search compares, so it reads only this index and stops at a full page.
@@ -101,6 +108,24 @@ class Database(models.Model):
     def state(self) -> DeploymentState:
         """A sandbox's own state, or the deployment's for any other database."""
         return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
+
+    def choosing(self, name: str) -> "Database":
+        other = copy.copy(self)
+        other.chosen = "" if name == self.namespace else name
+        return other
+
+    @property
+    def chosen_namespace(self) -> str:
+        return self.chosen or self.namespace
+
+    @property
+    def url_args(self) -> list[Any]:
+        return [self.pk, self.chosen] if self.chosen else [self.pk]
+
+    @property
+    def default_user(self) -> "DatabaseUser":
+        """The user of the default connection string: the oldest that writes to `namespace`, an admin last."""
+        return min(self.users.all(), key=lambda user: not user.grant.writes_to(self.namespace))
 
     @property
     def holds_sandboxes(self) -> bool:

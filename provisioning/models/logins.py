@@ -5,12 +5,14 @@ from django.utils import timezone
 
 from controlplane.encryption import EncryptedTextField
 from provisioning.domain import usernames
+from provisioning.domain.grants import Grant
 from provisioning.models.databases import Database
 
 
 class Rights(models.TextChoices):
     READ = "read", "Read"
     READ_WRITE = "read_write", "Read and write"
+    ADMIN = "admin", "Admin"
 
 
 class RotationState(models.IntegerChoices):
@@ -29,6 +31,7 @@ class DatabaseUser(models.Model):
     # Empty for an old one that a restore of the control plane has lost.
     password = EncryptedTextField()
     rights = models.CharField(max_length=20, choices=Rights, default=Rights.READ_WRITE)
+    databases = models.JSONField(default=list, db_default=[], help_text='Names or "*". Empty for its own.')
     standing = models.PositiveSmallIntegerField(choices=RotationState, default=RotationState.CURRENT)
     # A successor inherits it.
     created_at = models.DateTimeField(default=timezone.now)
@@ -39,7 +42,7 @@ class DatabaseUser(models.Model):
     check_at = models.DateTimeField(null=True, db_index=True, help_text="When to compare it with MongoDB.")
 
     class Meta:
-        # The first is the database's own login: the current password of the oldest user that can write.
+        # Current passwords first, and of those the oldest user with the role read_write.
         ordering = ["standing", "-rights", "created_at", "id"]
         constraints = [models.UniqueConstraint(fields=["database", "username"], name="one_user_per_name")]
 
@@ -51,8 +54,8 @@ class DatabaseUser(models.Model):
         return usernames.name_in(self.username)
 
     @property
-    def writes(self) -> bool:
-        return self.rights == Rights.READ_WRITE
+    def grant(self) -> Grant:
+        return Grant(self.rights != Rights.READ, self.rights == Rights.ADMIN, tuple(self.databases))
 
 
 class RemovedUser(models.Model):

@@ -22,6 +22,7 @@ class OperationKind(models.TextChoices):
     DELETE = "delete", "Delete"
     BACKUP = "backup", "Back up"
     RESTORE = "restore", "Restore"
+    RESTORE_IN_PLACE = "restore_in_place", "Restore in place"
     DRILL = "drill", "Restore drill"
     PREPARE_DOWNLOAD = "prepare_download", "Prepare download"
     CLONE = "clone", "Clone"

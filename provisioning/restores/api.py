@@ -10,6 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
+from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
 from provisioning.backups import services as backups
@@ -20,6 +21,7 @@ from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote,
 from provisioning.web.requests import NothingSerializer, PricedSerializer
 
 NAME_HELP = "Of the new database."
+KEEP_USERS_HELP = "Give it the source's present users and passwords, in place of a new user `app`."
 
 
 class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
@@ -50,8 +52,7 @@ class WindowSerializer(serializers.Serializer):
     holes = StretchSerializer(many=True)
 
 
-class RestoreSerializer(PricedSerializer):
-    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+class RestorePointSerializer(StrictSerializer):
     backup = serializers.UUIDField(required=False, allow_null=True)
     at = serializers.CharField(
         max_length=80,
@@ -62,12 +63,18 @@ class RestoreSerializer(PricedSerializer):
     time_zone = serializers.CharField(
         max_length=80, default="UTC", help_text="Of an `at` that names none, such as America/New_York."
     )
+
+
+class RestoreSerializer(PricedSerializer, RestorePointSerializer):
+    name = serializers.CharField(max_length=200, help_text=NAME_HELP)
+    keep_users = serializers.BooleanField(default=False, help_text=KEEP_USERS_HELP)
     plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
 
 
 class CloneSerializer(PricedSerializer):
     name = serializers.CharField(max_length=200, help_text=NAME_HELP)
     plan = serializers.CharField(max_length=80)
+    keep_users = serializers.BooleanField(default=False, help_text=KEEP_USERS_HELP)
     version = serializers.CharField(
         max_length=80,
         required=False,
@@ -94,6 +101,7 @@ class DatabaseBackupsViewSet(TeamViewSet):
     # Deleted ones too: they can be restored for as long as a backup is kept.
     queryset = Database.objects.filter(is_scratch=False).select_related("plan", "deployment", "team")
     filter_backends = []
+    roles = {"restore_in_place": Role.OWNER}
 
     @extend_schema(responses=BackupSerializer(many=True))
     @action(detail=True)
@@ -134,6 +142,16 @@ class DatabaseBackupsViewSet(TeamViewSet):
     def restore(self, request: Request, **_: Any) -> Response:
         """Make a new database from a backup, or by a point-in-time restore. Nothing is overwritten."""
         return start_or_quote(request, RestoreSerializer, partial(services.restore, source=self.get_object()))
+
+    @starts_work(RestorePointSerializer)
+    @action(detail=True, methods=["post"], url_path="restore-in-place")
+    def restore_in_place(self, request: Request, **_: Any) -> Response:
+        """Replace the data with that of a backup or a time, under the same connection string. Owners only.
+
+        Later writes are discarded. To undo it, restore the backup that the operation's `result` names.
+        """
+        database, given = self.get_object(), validated(request, RestorePointSerializer)
+        return start(request, lambda by: services.restore_in_place(by, database, **given))
 
     @starts_work(CloneSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"])

@@ -1,6 +1,6 @@
 """The pause of TTL expiry after a restore. The caller has checked the role."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from django.db import transaction
@@ -9,7 +9,7 @@ from pymongo.errors import PyMongoError
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict
 from provisioning.domain import cluster
-from provisioning.drivers import expiry
+from provisioning.drivers import contents, expiry
 from provisioning.models import Database, DeploymentState, Operation, OperationKind
 from provisioning.restores.params import ResumeExpiryParams
 from provisioning.restores.workflows import RESUME_EXPIRY
@@ -26,7 +26,12 @@ def ttls_of(database: Database) -> list[dict[str, Any]]:
     deployment = database.deployment
     try:
         server = members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
-        found = expiry.expired(server, database.namespace, suspended_in(database))
+        own = database.namespace
+        found = [
+            (ttl if name == own else replace(ttl, collection=f"{name}.{ttl.collection}"), count)
+            for name in ([own] if database.is_sandbox else contents.databases(server, own))
+            for ttl, count in expiry.expired(server, name, suspended_in(database))
+        ]
     except PyMongoError as error:
         cause = f"{database} does not answer, so its TTL indexes cannot be listed. Try again later."
         raise Conflict("unreachable", cause) from error

@@ -9,7 +9,7 @@ from django.utils import timezone
 from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
-from controlplane.refusals import Refusal
+from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import capture, locations, replays, schedule
 from provisioning.backups import services as backups
 from provisioning.backups.rules import window
@@ -17,8 +17,9 @@ from provisioning.catalogue import plans, versions
 from provisioning.databases import services as databases
 from provisioning.domain import cluster
 from provisioning.domain.moments import next_second, read_moment, shown, shown_with_zone
-from provisioning.domain.sandboxes import too_large
-from provisioning.drivers import sandboxes
+from provisioning.domain.sandboxes import more_than_one, too_large
+from provisioning.domain.versions import Series
+from provisioning.drivers import contents, sandboxes
 from provisioning.models import (
     Backup,
     BackupPolicy,
@@ -32,9 +33,10 @@ from provisioning.models import (
 )
 from provisioning.models.databases import quota_of
 from provisioning.restores.params import RestoreParams
-from provisioning.restores.workflows import CLONE, RESTORE
-from provisioning.runtime import members, operations, shared
+from provisioning.restores.workflows import CLONE, RESTORE, RESTORE_IN_PLACE
+from provisioning.runtime import members, operations, readiness, shared
 from provisioning.runtime.operations import Requester
+from provisioning.users import services as users
 
 
 @transaction.atomic
@@ -46,15 +48,9 @@ def restore(
     at: str = "",
     plan: str = "",
     time_zone: str = "",
+    keep_users: bool = False,
 ) -> Operation:
-    backups.policy_of(source)
-    shared.require_one_owner(source)
-    if bool(backup) == bool(at):
-        raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
-    if at and source.deployment.is_sharded:
-        raise cluster.not_offered("point_in_time", "at")
-    moment = read_moment(at, time_zone) if at else None
-    base = backups.lock_backup(_base_for(source, moment) if moment else backup_named(source, backup))
+    base, moment = restore_point(source, backup, at, time_zone)
     version = replays.version_at(base, moment) if moment else base.version
     assert source.plan
     chosen = plans.resolve(plan) if plan else source.plan
@@ -65,9 +61,58 @@ def restore(
         _sandbox_version(source, chosen) if chosen.is_shared else version,
         pauses_expiry=True,
     )
+    if keep_users:
+        users.copy_users(source, database)
     params = RestoreParams(base.pk, source=source.pk, at=moment.astimezone(UTC) if moment else None)
     title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
     return operations.enqueue(by, RESTORE, database, title, params)
+
+
+@transaction.atomic
+def restore_in_place(
+    by: Requester, database: Database, backup: UUID | None = None, at: str = "", time_zone: str = ""
+) -> Operation:
+    readiness.lock_changeable(database)
+    _require_own_deployment(database)
+    if earlier := database.operations.unfinished().filter(kind=RESTORE_IN_PLACE.kind).first():
+        raise Conflict("already_requested", f"“{earlier}” is under way. Wait for it, or cancel it.")
+    base, moment = restore_point(database, backup, at, time_zone)
+    params = RestoreParams(base.pk, source=database.pk, at=moment.astimezone(UTC) if moment else None)
+    title = f"Restore {database} in place, as of {shown_with_zone(moment) if moment else base}"
+    return operations.enqueue(by, RESTORE_IN_PLACE, database, title, params)
+
+
+@transaction.atomic
+def preview_in_place(
+    database: Database, backup: UUID | None = None, at: str = "", time_zone: str = ""
+) -> tuple[datetime, str]:
+    """Returns the moment that the data would be of, and the version that the database would run."""
+    _require_own_deployment(database)
+    base, moment = restore_point(database, backup, at, time_zone)
+    then, now = replays.version_at(base, moment) if moment else base.version, database.deployment.version
+    assert base.consistent_at
+    return moment or base.consistent_at, now if Series.of(then) == Series.of(now) else then
+
+
+def _require_own_deployment(database: Database) -> None:
+    operations.require_offered(database.deployment, RESTORE_IN_PLACE)
+    if database.is_sandbox:
+        cause = "A sandbox has no servers of its own to replace. Restore it to a new database."
+        raise Conflict("shared_deployment", cause)
+
+
+def restore_point(
+    source: Database, backup: UUID | None, at: str, time_zone: str
+) -> tuple[Backup, datetime | None]:
+    """Returns the backup to start from, locked against expiry, and the time to replay to, if any."""
+    backups.policy_of(source)
+    shared.require_one_owner(source)
+    if bool(backup) == bool(at):
+        raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
+    if at and source.deployment.is_sharded:
+        raise cluster.not_offered("point_in_time", "at")
+    moment = read_moment(at, time_zone) if at else None
+    return backups.lock_backup(_base_for(source, moment) if moment else backup_named(source, backup)), moment
 
 
 def _new_copy(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
@@ -136,7 +181,14 @@ def _base_for(source: Database, at: datetime) -> Backup:
     return source.backups.sound().filter(position=base.position)[0]
 
 
-def clone(by: Requester, source: Database, name: str, plan: str, version: str | None = None) -> Operation:
+def clone(
+    by: Requester,
+    source: Database,
+    name: str,
+    plan: str,
+    version: str | None = None,
+    keep_users: bool = False,
+) -> Operation:
     """Queues a clone. It takes a new backup, so the clone is consistent however busy the source is."""
     shared.require_one_owner(source)
     chosen, number = plans.resolve(plan), source.deployment.version
@@ -149,6 +201,8 @@ def clone(by: Requester, source: Database, name: str, plan: str, version: str | 
     with transaction.atomic():
         backups.require_below_backup_limit(source)
         database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
+        if keep_users:
+            users.copy_users(source, database)
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
         params = RestoreParams(after=taking.pk, source=source.pk)
         title = f"Clone {source} to {database} on {number}"
@@ -162,5 +216,7 @@ def _require_fit(source: Database, quota_bytes: int) -> None:
     if source.state == DeploymentState.READY and (primary := members.observe(source.deployment).primary):
         server = members.endpoint(source.deployment, primary.address)
         with suppress(PyMongoError):
+            if not source.is_sandbox and (names := contents.databases(server, source.namespace))[1:]:
+                raise more_than_one(names)
             if sandboxes.stored_bytes(server, source.namespace) > quota_bytes:
                 raise too_large(quota_bytes)

@@ -9,7 +9,6 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import path
-from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
@@ -19,9 +18,10 @@ from provisioning.backups import services as backups
 from provisioning.domain.moments import read_moment, shown_with_zone
 from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
-from provisioning.restores import expiry_views, services
+from provisioning.restores import expiry_views, in_place_views, services
+from provisioning.restores.forms import MomentFields
 from provisioning.runtime.operations import DryRun, Requester
-from provisioning.web.forms import AS_TYPED, CloneForm, SiblingForm
+from provisioning.web.forms import CloneForm, SiblingForm
 from provisioning.web.frame import backed_up_database
 from provisioning.web.page_actions import start
 
@@ -30,25 +30,8 @@ class BackupForm(SiblingForm):
     backup = forms.UUIDField(widget=forms.Select)
 
 
-class MomentForm(SiblingForm):
-    at = forms.CharField(
-        label="Time",
-        max_length=80,
-        help_text="Writes up to this instant are included.",
-        widget=forms.TextInput(AS_TYPED),
-    )
-    time_zone = forms.CharField(
-        max_length=80,
-        required=False,
-        help_text="Such as America/New_York, CET or +5:30. A zone written in the time itself comes first.",
-        widget=forms.TextInput(AS_TYPED | {"list": "time-zones"}),
-    )
-
-    def __init__(self, data: Any, source: Database) -> None:
-        now = timezone.now()
-        super().__init__(data, source, "restored", at=f"{now:%Y-%m-%d %H:%M:%S}", time_zone="UTC")
-        if not self.is_bound:
-            self.fields["at"].widget.attrs["data-now"] = now.isoformat(timespec="seconds")
+class MomentForm(SiblingForm, MomentFields):
+    pass
 
 
 def _unconfirmed_moment(request: HttpRequest, source: Database, given: dict[str, Any]) -> datetime | None:
@@ -73,7 +56,7 @@ def restore(request: HttpRequest, pk: UUID) -> HttpResponse:
         form = BackupForm(posted(request), source, "restored", backup=request.GET["backup"])
         form.fields["backup"].widget.choices = [(b.pk, f"{b} ({b.version})") for b in source.backups.good()]
     else:
-        form = MomentForm(posted(request), source)
+        form = MomentForm(posted(request), source, "restored")
     form.order_fields(["backup", "at", "time_zone"])
     moment = None
     if form.is_valid():
@@ -108,6 +91,7 @@ def clone(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 urlpatterns = [
     path("databases/<uuid:pk>/backups/restore/", restore, name="restore"),
+    path("databases/<uuid:pk>/backups/restore-in-place/", in_place_views.page, name="restore_in_place"),
     path("databases/<uuid:pk>/backups/clone/", clone, name="clone"),
     path("databases/<uuid:pk>/backups/expiry/", expiry_views.page, name="expiry"),
     path("databases/<uuid:pk>/backups/expiry/resume/", expiry_views.resume, name="resume_expiry"),

@@ -5,9 +5,9 @@ from provisioning.databases import workflows as create
 from provisioning.engine.outcomes import Call, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
-from provisioning.engine.workflows import Workflow
+from provisioning.engine.workflows import Cancel, Workflow
 from provisioning.models import Backup, Database, OperationKind
-from provisioning.restores import load, multi_host, resume_expiry, seed
+from provisioning.restores import in_place, load, multi_host, resume_expiry, seed
 from provisioning.restores.params import RestoreParams, ResumeExpiryParams
 from provisioning.runtime import jobs
 
@@ -40,6 +40,16 @@ RESTORE, CLONE = (
     for kind in (OperationKind.RESTORE, OperationKind.CLONE)
 )
 
+RESTORE_IN_PLACE = Workflow(
+    OperationKind.RESTORE_IN_PLACE,
+    RestoreParams,
+    in_place.plan,
+    cancel=Cancel.ALWAYS,
+    stops_members=True,
+    cluster_refusal="restore_in_place",
+    keeps_connection_string=True,
+    if_stranded=in_place.if_stranded,
+)
 
 RESUME_EXPIRY = Workflow(
     OperationKind.RESUME_EXPIRY,

@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.files import write_atomically
-from provisioning.domain import certificates, tls
+from provisioning.domain import certificates, dns_names, tls
 from provisioning.domain.certificates import Credentials
 from provisioning.domain.moments import shown
 from provisioning.models import Authority, Certificate, Deployment, Host, Member
@@ -64,6 +64,8 @@ def current(host_id: str, name: str) -> Certificate:
 
     def lasting() -> Certificate | None:
         found = in_force(host_id, name)
+        if found and found.is_own and not _carries_member_names(found):
+            return None
         is_due = found and found.is_own and found.expires_at - timezone.now() < certificates.RENEW_BEFORE
         # Close to the CA's own expiry, a new certificate would last no longer.
         return None if is_due and found and found.expires_at < authority().expires_at else found
@@ -76,7 +78,23 @@ def current(host_id: str, name: str) -> Certificate:
 
 
 def issue(host_id: str, name: str) -> Certificate:
-    return unsaved(host_id, name, certificates.issue(authority(), name, timezone.now()), is_own=True)
+    issued = certificates.issue(authority(), name, timezone.now(), aliases=member_names(host_id))
+    return unsaved(host_id, name, issued, is_own=True)
+
+
+def member_names(host_id: str) -> list[str]:
+    return [dns_names.on_host(settings.DNS_ZONE, host_id)] if settings.DNS_ZONE else []
+
+
+def _carries_member_names(certificate: Certificate) -> bool:
+    return all(certificates.carries(certificate.chain, name) for name in member_names(certificate.host_id))
+
+
+def lacking_member_names(deployment: Deployment | None = None) -> list[Certificate]:
+    """Lists the certificates that members have loaded, and that lack their DNS names."""
+    members = Member.objects.filter(deployment=deployment) if deployment else Member.objects.all()
+    loaded = Certificate.objects.filter(pk__in=members.values("certificate")).defer("key")
+    return [certificate for certificate in loaded if not _carries_member_names(certificate)]
 
 
 def unsaved(host_id: str, name: str, given: Credentials, **fields: bool) -> Certificate:

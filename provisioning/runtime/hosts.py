@@ -71,10 +71,10 @@ def why_unreachable(host: Host) -> str:
     return f"the host at {host.address} has been silent since {host.seen_at:%Y-%m-%d %H:%M:%S} UTC"
 
 
-def on_each_host(run: Run, work: Callable[[Host], Outcome | None]) -> Outcome | None:
+def on_each_host(run: Run, work: Callable[[Host], Outcome | None], last: str | None = None) -> Outcome | None:
     """Runs `work` on each host in turn. Returns None once it has returned None on all of them."""
     done = run.memory.task.hosts_done.setdefault(run.operation.step, [])
-    for host in hosts_of(run.operation.deployment):
+    for host in sorted(hosts_of(run.operation.deployment), key=lambda host: host.pk == last):
         if host.pk in done:
             continue
         if host.queue != run.operation.queue:

@@ -46,7 +46,7 @@ def scratch_of(operation_id: uuid.UUID) -> Mongod:
 
 
 def access_to(database: Database) -> DatabaseAccess:
-    deployment, user = database.deployment, database.users.all()[0]
+    deployment, user = database.deployment, database.default_user
     access = members.access(deployment)
     # Of a cluster's routers only the first is used.
     seeds = sorted(deployment.seeds, key=lambda member: member.role != MemberRole.ROUTER)

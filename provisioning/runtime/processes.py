@@ -13,7 +13,7 @@ from controlplane.accounts.events import record_event
 from controlplane.processes import Process
 from provisioning.domain.sizes import starting_cpu_weight
 from provisioning.drivers.last_start import LastStart
-from provisioning.drivers.mongod import Mongod, TlsFiles
+from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.engine.outcomes import Wait
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Member
@@ -31,20 +31,25 @@ def start(member: Member) -> bool:
     mongod = mongod_of(member)
     if not row or mongod.process:
         return False
-    wanted = launch(row.deployment, row.address, row.spec, row.part)
-    # First, and blank: if this worker dies in between, the host has the process load the files again.
-    note_tls_files(row, None)
-    place = (str(row.deployment_id), row.number, row.part, row.config, row.address, wanted.replica_set)
-    LastStart(*place, row.spec).keep_in(mongod.folder)
+    wanted = next_launch(row)
     if killed_at_mb := mongod.isolation.killed_at_mb:
         _record_kill(row, killed_at_mb)
-    # The watchdog's round lowers it again, and watches only members that have a size.
-    weight = starting_cpu_weight(wanted.cpu_weight) if wanted.memory_mb else wanted.cpu_weight
-    gaps = mongod.start(replace(wanted, cpu_weight=weight))
+    gaps = mongod.start(wanted)
     note_tls_files(row, wanted.tls_files)
     if gaps != row.why_not_isolated:
         Member.objects.filter(pk=row.pk).update(why_not_isolated=gaps)
     return True
+
+
+def next_launch(member: Member) -> Launch:
+    """Returns what a member is about to be started with, and notes that in its folder."""
+    wanted = launch(member.deployment, member.address, member.spec, member.part)
+    # First, and blank: if the starter dies in between, the host has the process load the files again.
+    note_tls_files(member, None)
+    place = (str(member.deployment_id), member.number, member.part, member.config, member.address)
+    LastStart(*place, wanted.replica_set, member.spec).keep_in(mongod_of(member).folder)
+    # The watchdog's round lowers it again, and watches only members that have a size.
+    return replace(wanted, cpu_weight=starting_cpu_weight(wanted.cpu_weight)) if wanted.memory_mb else wanted
 
 
 def restore_cpu_weight(member: Member) -> None:

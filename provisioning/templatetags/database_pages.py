@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from provisioning.domain import text
 from provisioning.domain.cluster import CONFIG, ROUTERS
 from provisioning.domain.moments import next_second, shown
-from provisioning.models import Member, Operation
+from provisioning.models import Database, Member, Operation
 
 register = template.Library()
 register.filter("next_second", next_second)
@@ -24,12 +24,24 @@ def moment(at: datetime | None) -> str:
 @register.simple_tag(takes_context=True)
 def tab_link(context: template.Context, label: str, url_name: str, tab: str) -> str:
     try:
-        url = reverse(url_name, args=[context["database"].pk])
+        url = db_url(context, url_name)
     except NoReverseMatch:
-        return ""
+        # That tab is about the whole deployment.
+        url = reverse(url_name, args=[context["database"].pk])
     if tab == context.get("tab"):
         return format_html('<a href="{}" aria-current="page">{}</a>', url, label)
     return format_html('<a href="{}">{}</a>', url, label)
+
+
+@register.simple_tag(takes_context=True)
+def db_url(context: template.Context, url_name: str) -> str:
+    """Returns the address of a page about the same MongoDB database as this one."""
+    return reverse(url_name, args=context["database"].url_args)
+
+
+@register.filter
+def can_restore_in_place(database: Database) -> bool:
+    return not (database.deleted_at or database.deployment.is_shared or database.deployment.is_sharded)
 
 
 @register.simple_tag

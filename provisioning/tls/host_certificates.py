@@ -11,7 +11,7 @@ from django.utils import timezone
 from controlplane.accounts.events import new_event, record_event, record_events
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.domain.certificates import Credentials, fingerprint, title_of
+from provisioning.domain.certificates import Credentials, carries, fingerprint, title_of
 from provisioning.domain.text import counted
 from provisioning.domain.tls import CA_FILE, TlsMode, connects_with_tls
 from provisioning.drivers import trust
@@ -84,6 +84,10 @@ def install(actor: User, host: Host, certificate: str, key: str = "") -> None:
     with transaction.atomic():
         certificates.lock(host.pk)
         present = certificates.in_force(host.pk, host.address)
+        for name in certificates.member_names(host.pk):
+            if present and carries(present.chain, name) and not carries(given.chain, name):
+                cause = f"Applications with an SRV string would refuse it, since it lacks the name {name}."
+                raise Refusal("certificate_refused", cause, field="certificate")
         if not (present and (present.chain, present.root) == (given.chain, given.root)):
             _require_distinct_root(host, given)
             row = certificates.unsaved(host.pk, host.address, given, is_own=False, is_public=is_public)

@@ -12,7 +12,7 @@ from rest_framework.routers import SimpleRouter
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
-from provisioning.domain import usernames
+from provisioning.domain import grants, usernames
 from provisioning.models import Database, Rights
 from provisioning.users import services
 from provisioning.users.rules.snippets import READ_PREFERENCES
@@ -29,6 +29,13 @@ class NewDatabaseUserSerializer(StrictSerializer):
         max_length=200, help_text=f"Up to {usernames.MAX_LENGTH} of a-z, 0-9, - and _."
     )
     rights = serializers.ChoiceField(Rights.choices)
+    databases = serializers.ListField(
+        child=serializers.CharField(max_length=200),
+        required=False,
+        allow_empty=False,
+        max_length=10 * grants.MAX_NAMED,
+        help_text='MongoDB databases, or ["*"] for all. By default `namespace`, and for an admin all.',
+    )
 
 
 class RotationSerializer(StrictSerializer):
@@ -59,6 +66,7 @@ class SnippetChoiceSerializer(StrictSerializer):
 class DatabaseUserSerializer(serializers.Serializer):
     name = serializers.CharField()
     rights = serializers.CharField(allow_null=True, help_text=", ".join(Rights.values))
+    databases = serializers.ListField(child=serializers.CharField(), help_text='Names, or ["*"] for all.')
     state = serializers.CharField(
         help_text="active, or overlapping while two passwords work. Until MongoDB has confirmed a change: "
         "creating, rotating, retiring or removing."
@@ -69,8 +77,8 @@ class DatabaseUserSerializer(serializers.Serializer):
     created_at = serializers.DateTimeField(allow_null=True)
 
 
-class DatabaseUserWithUriSerializer(DatabaseUserSerializer):
-    uri = serializers.CharField(help_text="With the new password.")
+class DatabaseUserWithUriSerializer(ConnectionSerializer, DatabaseUserSerializer):
+    pass
 
 
 class DatabaseUsersSerializer(serializers.Serializer):
@@ -156,8 +164,8 @@ class LoginViewSet(TeamViewSet):
     def user_connection(self, request: Request, name: str, **_: Any) -> Response:
         """The user's connection string, with its newest password that works. Not for viewers."""
         database = self.get_object()
-        uri = services.connection(database, services.named(database, name).name).uri
-        return Response({"uri": uri}, headers=SECRET)
+        connection = services.connection(database, services.named(database, name).name)
+        return Response(ConnectionSerializer(connection).data, headers=SECRET)
 
     @extend_schema(parameters=[SnippetChoiceSerializer], responses=SnippetsSerializer)
     @action(detail=True)
@@ -173,9 +181,8 @@ def _with_uri(database: Database, login: services.Login, status: int) -> Respons
     described = DatabaseUserSerializer(login).data
     if not login.is_settled:
         return Response(described, 202)
-    return Response(
-        {**described, "uri": services.connection(database, login.name).uri}, status, headers=SECRET
-    )
+    uris = ConnectionSerializer(services.connection(database, login.name)).data
+    return Response({**described, **uris}, status, headers=SECRET)
 
 
 router = SimpleRouter()

@@ -2,6 +2,7 @@
 
 from urllib.parse import quote, urlencode
 
+from provisioning.dns import publish
 from provisioning.domain import discovery
 from provisioning.models import Database, DatabaseUser
 from provisioning.runtime import certificates, readiness
@@ -12,7 +13,7 @@ def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file
     deployment = database.deployment
     readiness.require_managed(deployment, "its owner has its connection string")
     readiness.require_ready(database, "The database has no connection string now")
-    user = user or database.users.all()[0]
+    user = user or database.default_user
     hosts = ",".join(member.address for member in deployment.seeds)
     query = {"authSource": database.namespace}
     if deployment.replica_set:
@@ -20,5 +21,22 @@ def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file
     elif deployment.is_sharded:
         query |= {"retryWrites": "true"}
     query |= {"w": "majority"} | discovery.URI_OPTION | certificates.uri_options(deployment, ca_file)
+    return _uri("mongodb", user, hosts, database, query)
+
+
+def srv_uri(database: Database, user: DatabaseUser | None = None) -> str | None:
+    """Returns the string that outlasts every move, or None if it would not work. DNS holds the rest of it."""
+    deployment = database.deployment
+    if not (name := publish.published_name(database)):
+        return None
+    tls = certificates.uri_options(deployment, names_file=True)
+    if tls and certificates.lacking_member_names(deployment):
+        return None
+    # Drivers turn TLS on for such a string unless it says otherwise.
+    query = {"retryWrites": "true", "w": "majority"} | discovery.URI_OPTION | (tls or {"tls": "false"})
+    return _uri("mongodb+srv", user or database.default_user, name, database, query)
+
+
+def _uri(scheme: str, user: DatabaseUser, hosts: str, database: Database, query: dict[str, str]) -> str:
     login = f"{quote(user.username, safe='')}:{quote(user.password, safe='')}"
-    return f"mongodb://{login}@{hosts}/{database.namespace}?{urlencode(query)}"
+    return f"{scheme}://{login}@{hosts}/{database.namespace}?{urlencode(query)}"

@@ -103,8 +103,11 @@ def _correct(database: Database, inventory: UserInventory, found: Found) -> None
     rows = list(DatabaseUser.objects.filter(database=database))
     kept = [row for row in rows if row.username in found and found[row.username].fits(row.password)]
     # A delete that has begun takes the users' roles, so the rows that still fit count too.
-    has_writer = any(user.writes for name, user in found.items() if name not in inventory.removals)
-    if not (has_writer or any(row.writes for row in kept)):
+    staying: list[StoredUser | DatabaseUser] = [
+        *(user for name, user in found.items() if name not in inventory.removals),
+        *kept,
+    ]
+    if not any(user.grant.writes_to(database.namespace) for user in staying):
         return _record_findings(database, _replace_passwords(database))
     database.users.exclude(pk__in=[row.pk for row in kept]).delete()
     for username in set(inventory.removals) & set(found) - {row.username for row in kept}:
@@ -137,8 +140,13 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
     for name, group in groupby(sorted(found, key=usernames.sort_key), usernames.name_in):
         lineage = list(group)
         newest = lineage[-1]
-        rights = Rights.READ_WRITE if found[newest].writes else Rights.READ
-        common = {"rights": rights, "created_at": since.get(name, timezone.now())}
+        grant = found[newest].grant
+        rights = Rights.ADMIN if grant.is_admin else Rights.READ_WRITE if grant.writes else Rights.READ
+        common = {
+            "rights": rights,
+            "databases": list(grant.databases),
+            "created_at": since.get(name, timezone.now()),
+        }
         for username in lineage:
             if username not in known:
                 database.users.create(username=username, password="", standing=RotationState.OLD, **common)

@@ -1,7 +1,7 @@
 """A database's users, their passwords and how to connect as one. The caller has checked the role."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -13,11 +13,11 @@ from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, NotFound
-from provisioning.domain import cluster, usernames
-from provisioning.domain.text import listed
+from provisioning.domain import cluster, grants, usernames
+from provisioning.domain.text import listed, some
 from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
-from provisioning.models.logins import RotationState
-from provisioning.runtime import readiness
+from provisioning.models.logins import RotationState, UserInventory
+from provisioning.runtime import namespaces, readiness
 from provisioning.users import connection_strings, inventory, sync
 from provisioning.users.rules import snippets
 
@@ -59,6 +59,10 @@ class Login:
         return next((row.rights for row in self.rows.values()), None)
 
     @property
+    def databases(self) -> list[str]:
+        return next((list(row.grant.scopes(row.database.namespace)) for row in self.rows.values()), [])
+
+    @property
     def created_at(self) -> datetime | None:
         return next((row.created_at for row in self.rows.values()), None)
 
@@ -68,10 +72,11 @@ class Connection:
     user: str
     read_preference: str
     uri: str
+    srv_uri: str | None
 
     @property
     def snippets(self) -> list[snippets.Snippet]:
-        return snippets.snippets(self.uri)
+        return snippets.snippets(self.srv_uri or self.uri)
 
 
 def logins_of(database: Database) -> list[Login]:
@@ -96,16 +101,22 @@ def named(database: Database, name: str) -> Login:
     raise NotFound("unknown_user", f"{database} has no user {name[:60]!r}. It has {names}.")
 
 
-def add(actor: User, database: Database, name: str, rights: str) -> Login:
-    name = usernames.checked_name(name)
+def add(actor: User, database: Database, name: str, rights: str, databases: Sequence[str] = ()) -> Login:
+    name, is_admin = usernames.checked_name(name), rights == Rights.ADMIN
+    covered = grants.checked_databases(databases or ([grants.ALL] if is_admin else []), database.namespace)
+    if covered or is_admin:
+        namespaces.require_several_allowed(database, "rights" if is_admin else "databases")
     with changing(database):
         present = [login.name for login in logins_of(database) if login.rows]
         if name in present:
             raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
         if len(present) >= MAX_USERS:
             raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
-        _store(database, name, rights=rights)
-        message = f"Added the user {name} to {database} ({Rights(rights).label.lower()})."
+        _store(database, name, rights=rights, databases=covered)
+        where = (
+            " in all databases" if covered == [grants.ALL] else f" in {some(covered, 5)}" if covered else ""
+        )
+        message = f"Added the user {name} to {database} ({Rights(rights).label.lower()}{where})."
         record_event(database, "database_user.added", message, actor, name=name, rights=rights)
     return named(database, name)
 
@@ -114,12 +125,10 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
     """Removes a user. Returns it while the removal is pending, and None once MongoDB has dropped it."""
     with changing(database):
         login = named(database, name)
-        others = database.users.filter(standing=RotationState.CURRENT, rights=Rights.READ_WRITE)
-        if all(other.name == login.name for other in others):
-            cause = (
-                f"{login.name} is the only user that can write. Add another first, or rotate its password."
-            )
-            raise Conflict("last_writer", cause)
+        current = database.users.filter(standing=RotationState.CURRENT)
+        if all(row.name == login.name for row in current if row.grant.writes_to(database.namespace)):
+            cause = f"{login.name} is the only user that can write to {database.namespace}."
+            raise Conflict("last_writer", f"{cause} Add another first, or rotate its password.")
         # Not `login.rows`: a restore of the control plane can leave several old ones.
         for row in DatabaseUser.objects.filter(database=database):
             if row.name == login.name:
@@ -139,7 +148,12 @@ def rotate(actor: User, database: Database, name: str, retire_after_minutes: int
             raise Conflict("rotation_in_progress", cause)
         overlap = timedelta(minutes=retire_after_minutes) if retire_after_minutes else None
         username = usernames.successor(current.username)
-        _store(database, username, rights=current.rights, created_at=current.created_at, overlap=overlap)
+        inherited = {
+            "rights": current.rights,
+            "databases": current.databases,
+            "created_at": current.created_at,
+        }
+        _store(database, username, overlap=overlap, **inherited)
         message = f"Gave {login.name} in {database} a new password, under the username {username}."
         record_event(database, "database_user.rotated", message, actor, name=login.name, username=username)
     return named(database, name)
@@ -171,17 +185,34 @@ def connection(database: Database, user: str = "", read_preference: str = "") ->
     """Returns a user's connection string and snippets. They hold the password, so are not for viewers."""
     preference = snippets.checked_preference(read_preference)
     require_ready(database)
-    row = _working(named(database, user)) if usernames.tidy(user) else database.users.all()[0]
+    row = _working(named(database, user)) if usernames.tidy(user) else database.default_user
     if preference == "secondary" and not has_secondaries(database):
         cause = f"{database} has no secondary to read from. Choose another read preference."
         raise Conflict("no_secondary", cause, field="read_preference")
     uri = snippets.with_preference(connection_strings.connection_uri(database, row), preference)
-    return Connection(row.name, preference, uri)
+    srv_uri = connection_strings.srv_uri(database, row)
+    return Connection(row.name, preference, uri, srv_uri and snippets.with_preference(srv_uri, preference))
 
 
 def has_secondaries(database: Database) -> bool:
     first_set = [m for m in database.deployment.members.all() if m.part in ("", cluster.shard_name(0))]
     return sum(member.conf.serves_clients for member in first_set) > 1
+
+
+def copy_users(source: Database, copy: Database) -> None:
+    """Gives a new database the source's users and passwords, in place of its own. Needs a transaction."""
+    if source.deleted_at:
+        raise Conflict("users_gone", f"The users of {source} were deleted with it.", field="keep_users")
+    if UserInventory.objects.filter(pk=source.pk).exists():
+        cause = f"The users of {source} have yet to be compared with MongoDB's, so some may be out of date."
+        raise Conflict("awaiting_inventory", cause, field="keep_users")
+    rows = [row for row in source.users.exclude(standing=RotationState.NEW) if row.password]
+    if any(row.databases or row.grant.is_admin for row in rows):
+        namespaces.require_several_allowed(copy, "keep_users")
+    copy.users.all().delete()
+    kept = ("username", "password", "rights", "databases", "standing", "created_at", "retire_at")
+    for row in rows:
+        copy.users.create(**{name: getattr(row, name) for name in kept})
 
 
 def require_ready(database: Database) -> None:

@@ -21,7 +21,7 @@ from controlplane.accounts.models import User
 from provisioning.drivers import customers, logins, sandboxes
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
-from provisioning.models.logins import RemovedUser, RotationState
+from provisioning.models.logins import RemovedUser, RotationState, UserInventory
 from provisioning.runtime import members
 from provisioning.runtime.members import server_of
 
@@ -85,9 +85,9 @@ def _attempt(database: Database, began: datetime) -> None:
         logins.drop(primary, database.namespace, removal.username)
     for user in users:
         logins.ensure(
-            primary, database.namespace, user.username, user.password, user.writes, database.is_sandbox
+            primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
         )
-        customers.grant_roles(primary, database.namespace, user.username, user.writes)
+        customers.grant_roles(primary, database.namespace, user.username, user.grant)
         logins.restrict(primary, database.namespace, user.username, allowed)
     logins.confirm(primary)
     with transaction.atomic():
@@ -115,6 +115,19 @@ def restrict_all(primary: Endpoint, database: Database) -> None:
         for user in database.users.all():
             logins.restrict(primary, database.namespace, user.username, allowed)
         database.users.update(allow_list=allowed)
+
+
+def match_rows(primary: Endpoint, database: Database) -> None:
+    """Brings the users up to date after a switchover, whose copy of them was made some seconds before."""
+    if UserInventory.objects.filter(pk=database.pk).exists():
+        return  # The rows are not to be trusted yet.
+    found = logins.customers_in(primary, database.namespace)
+    with transaction.atomic():
+        lock(database)
+        for username in found.keys() - {user.username for user in database.users.all()}:
+            database.removed_users.get_or_create(username=username, is_dropped=False)
+        database.users.update(check_at=timezone.now())
+    apply_pending(database)
 
 
 def _mark_dropped(removal: RemovedUser) -> None:

@@ -1,5 +1,6 @@
 """The Users tab: users, their passwords, and code that connects."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
@@ -25,6 +26,7 @@ from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 
 OVERLAPS = {"": "until it is retired", "60": "for an hour", "1440": "for a day", "10080": "for a week"}
+WITHOUT_DNS = "The same with addresses, which change when members move"
 UNCONFIRMED = "MongoDB has not confirmed that yet. Changeover tries again every minute."
 
 
@@ -35,12 +37,30 @@ class UserForm(forms.Form):
         help_text=f"Up to {usernames.MAX_LENGTH} of a-z, 0-9, - and _.",
     )
     rights = forms.ChoiceField(choices=Rights.choices)
+    databases = forms.CharField(
+        required=False,
+        max_length=8000,
+        widget=forms.TextInput(AS_TYPED),
+        help_text="Names with commas between them, or * for all.",
+    )
+
+    def __init__(self, data: Any, database: Database) -> None:
+        super().__init__(data)
+        self.fields["databases"].widget.attrs["placeholder"] = f"{database.namespace}; for an admin, all"
+        if database.deployment.is_shared:
+            del self.fields["databases"]
+            self.fields["rights"].widget.choices = [
+                each for each in Rights.choices if each[0] != Rights.ADMIN
+            ]
+
+    def clean_databases(self) -> list[str]:
+        return re.findall(r"[^,;\s]+", self.cleaned_data["databases"])
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
-    user, form = user_of(request), UserForm(posted(request))
-    database = live_database(request, pk, Role.MEMBER if form.is_bound else Role.VIEWER)
+    database = live_database(request, pk, Role.MEMBER if request.method == "POST" else Role.VIEWER)
+    user, form = user_of(request), UserForm(posted(request), database)
     if form.is_valid():
         with refusals_in(form):
             login = services.add(user, database, **form.cleaned_data)
@@ -72,14 +92,15 @@ def _connection_context(request: HttpRequest, database: Database) -> dict[str, A
     except Refusal as refusal:
         # Not another user's password in its place, which could be copied unread.
         return context | {"no_connection": refusal}
-    masked = snippets.masked(connection.uri)
+    masked = snippets.masked(uri := connection.srv_uri or connection.uri)
     pairs = zip(connection.snippets, snippets.snippets(masked), strict=True)
     return context | {
         "connection": connection,
         "meaning": snippets.READ_PREFERENCES[connection.read_preference],
         "has_secondaries": services.has_secondaries(database),
         "secrets": [
-            ("Connection string", connection.uri, masked),
+            ("Connection string", uri, masked),
+            *([(WITHOUT_DNS, connection.uri, snippets.masked(connection.uri))] if connection.srv_uri else []),
             *((full.title, full.code, shown.code) for full, shown in pairs),
         ],
     }

@@ -15,7 +15,7 @@ from controlplane.accounts.views.conventions import user_of
 from provisioning.domain.route import can_go_back
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Database, Deployment, Version
-from provisioning.web.forms import CloneForm, DeleteForm, VersionForm
+from provisioning.web.forms import CloneForm, NameConfirmationForm, VersionForm
 from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 
@@ -35,7 +35,7 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
         "tab": "admin",
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
-        "delete_form": DeleteForm(None, database),
+        "delete_form": NameConfirmationForm(None, database),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
     }
     if database.is_sandbox:

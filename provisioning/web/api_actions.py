@@ -81,7 +81,8 @@ def requester_of(request: Request) -> Requester:
     if len(key) > MAX_KEY_LENGTH or not key.isprintable():
         cause = f"An Idempotency-Key has at most {MAX_KEY_LENGTH} printable characters."
         raise Refusal("invalid_idempotency_key", cause)
-    content = json.dumps([request.method, request.path, request.data], sort_keys=True)
+    path = request.get_full_path() if "db" in request.query_params else request.path
+    content = json.dumps([request.method, path, request.data], sort_keys=True)
     # A stored digest must not help to guess a URI's password. Other requests keep their plain digests.
     is_secret = isinstance(request.data, dict) and "uri" in request.data
     digest = salted_hmac(SALT, content, algorithm="sha256") if is_secret else hashlib.sha256(content.encode())

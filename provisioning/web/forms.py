@@ -88,18 +88,18 @@ def _upgrade_note(target: str, deployment: Deployment, stable: Sequence[str]) ->
     return f"via {listed(between)}" if between else ""
 
 
-class DeleteForm(forms.Form):
+class NameConfirmationForm(forms.Form):
     name = forms.CharField(label="Type the database's name to confirm", widget=forms.TextInput(AS_TYPED))
 
-    def __init__(self, data: Any, database: Database) -> None:
+    def __init__(self, data: Any, database: Database, participle: str = "deleted") -> None:
         super().__init__(data)
-        self.database = database
+        self.database, self.participle = database, participle
 
     def clean_name(self) -> str:
         typed = one_line(self.cleaned_data["name"])
         if self.database.name not in (typed, bare(typed)):
             raise forms.ValidationError(
-                f"That is not its name, so nothing was deleted. Type {self.database}."
+                f"That is not its name, so nothing was {self.participle}. Type {self.database}."
             )
         return typed
 
@@ -107,11 +107,14 @@ class DeleteForm(forms.Form):
 class SiblingForm(forms.Form):
     name = forms.CharField(label="Name of the new database", widget=forms.TextInput(AS_TYPED))
     plan = forms.CharField(widget=forms.Select)
+    keep_users = forms.BooleanField(label="Keep the users and their passwords", required=False)
 
     def __init__(self, data: Any, source: Database, suffix: str, **initial: Any) -> None:
         name = source.name if source.deleted_at else f"{source.name[:50]}-{suffix}"
         super().__init__(data, initial={"name": name, "plan": source.plan and source.plan.slug} | initial)
         self.fields["plan"].widget.choices = Plan.objects.values_list("slug", "name")
+        if source.deleted_at:
+            del self.fields["keep_users"]
 
 
 class CloneForm(SiblingForm):

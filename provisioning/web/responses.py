@@ -80,6 +80,9 @@ class DatabaseSerializer(SupportFields):
 
 class ConnectionSerializer(serializers.Serializer):
     uri = serializers.CharField()
+    srv_uri = serializers.CharField(
+        allow_null=True, help_text="Stays the same when members move. Null without CHANGEOVER_DNS_ZONE."
+    )
 
 
 class MemberSerializer(serializers.ModelSerializer):

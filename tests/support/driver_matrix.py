@@ -57,19 +57,25 @@ class Report:
         return {call.round: int(call.text) for call in self.calls if call.is_ok and call.kind == kind}
 
 
-def build(folder):
-    """Returns each application's command, by its name."""
+def build_node(folder):
+    """Installs the Node applications in `folder`/node, and returns the program that runs them."""
     node = shared_package("nodejs", NODE_VERSION)
     shutil.copytree(SOURCES / "node", folder / "node")
     install = [node / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
     _run(install, folder / "node", {"PATH": f"{node}:{os.environ['PATH']}"})
+    return node / "node"
+
+
+def build(folder):
+    """Returns each application's command, by its name."""
+    node = build_node(folder)
     _run(["go", "build", "-o", "shop-go", SOURCES / "shop.go"], folder, DEBIAN_GO)
     flags = _run(["pkg-config", "--cflags", "--libs", "libmongoc-1.0"], folder).split()
     _run(["gcc", "-o", "shop-c", SOURCES / "shop.c", *flags], folder)
     php = ["php", "-d", "display_errors=stderr", SOURCES / "shop.php"]
     return {
         "python": [sys.executable, SOURCES / "shop.py"],
-        "node": [node / "node", folder / "node" / "shop.js"],
+        "node": [node, folder / "node" / "shop.js"],
         "go": [folder / "shop-go"],
         "c": [folder / "shop-c"],
         "php": [*php, "php"],

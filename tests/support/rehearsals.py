@@ -14,6 +14,7 @@ from insights.rehearsal.jobs import profiling
 from insights.rehearsal.jobs.recorder import Recorder
 from insights.rehearsal.jobs.replayer import Replayer
 from insights.rehearsal.rules.report import report
+from provisioning.domain.grants import Grant
 from provisioning.drivers import customers
 from provisioning.drivers.connections import Access
 from tests.support.plain_set import eventually
@@ -90,7 +91,7 @@ def read_by_chance(db):
 
 def login_for(servers, namespace, name="app", writes=True):
     primary = Access(servers.key, "").member(servers.primary().address)
-    customers.create_user(primary, namespace, name, "pw", writes)
+    customers.create_user(primary, namespace, name, "pw", Grant(writes))
     return {"username": name, "password": "pw", "authSource": namespace}
 
 

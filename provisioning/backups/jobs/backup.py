@@ -131,12 +131,9 @@ class _Snapshot:
 
     def _was_restructured(self, primary: Endpoint, position: int) -> bool:
         """Returns whether collections changed, in which case the files can be ahead of their listing."""
-        namespace = self.args.namespace
-        commands = {"ns": f"{namespace}.$cmd", "o.applyOps": {"$exists": False}}
-        changes = {
-            "ts": {"$gt": oplog.timestamp_of(position)},
-            "$or": [commands, {"ns": f"{namespace}.system.views"}],
-        }
+        commands = {"op": "c", "o.applyOps": {"$exists": False}}
+        views = {"ns": {"$regex": r"^[^.]+\.system\.views$"}}
+        changes = {"ts": {"$gt": oplog.timestamp_of(position)}, "$or": [commands, views]}
         with connected(primary, oplog.READ_SECONDS) as client:
             return bool(oplog.of(client).find_one(changes))
 

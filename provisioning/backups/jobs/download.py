@@ -7,7 +7,7 @@ from functools import partial
 from controlplane.refusals import Refusal
 from provisioning.backups.jobs.recovery import Recovery
 from provisioning.backups.jobs.types import DOWNLOAD, DownloadResult, RecoveryArgs
-from provisioning.drivers import dumps, job_context, store
+from provisioning.drivers import dumps, job_context, local_database, store
 from provisioning.drivers.job_context import Disturbed, JobContext
 
 
@@ -18,7 +18,13 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
         context.begin("dump", "Dump it into an archive")
-        place = dumps.NamespaceAddress((endpoint.address,), recovery.namespace, endpoint.login)
+        has_several = bool(recovery.databases(endpoint)[1:])
+        if has_several:
+            local_database.forget_source(endpoint)
+            local_database.drop_user_collections(endpoint)
+        place = dumps.NamespaceAddress(
+            (endpoint.address,), "" if has_several else recovery.namespace, endpoint.login
+        )
         with dumps.dumped(context.home, place, context.report) as archive:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(

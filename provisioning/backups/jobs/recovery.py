@@ -90,11 +90,17 @@ class Recovery:
             expiry.reinstate(endpoint, self.namespace, self.backup.suspended_ttls)
             yield endpoint
 
+    def databases(self, endpoint: Endpoint) -> list[str]:
+        return contents.databases(endpoint, self.namespace)
+
+    def has_ttls(self, endpoint: Endpoint) -> bool:
+        return any(expiry.exists(endpoint, name) for name in self.databases(endpoint))
+
     def check(self, endpoint: Endpoint) -> str:
         self.context.begin("check", "Check every document and index")
         if not self.replay:
             contents.require(endpoint, self.namespace, self.backup.collections)
-        return " ".join([contents.validate(endpoint, self.namespace), *self.notes])
+        return " ".join([contents.validate(endpoint), *self.notes])
 
     @contextmanager
     def _start(self, **parameters: bool) -> Iterator[Endpoint]:

@@ -1,9 +1,11 @@
 """Restores a backup and checks it. With a target, the files become that new deployment's data files."""
 
+import time
+
 from provisioning.backups.jobs.recovery import Recovery
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult
 from provisioning.domain.layout import MemberConfig
-from provisioning.drivers import data_files, expiry, job_context, local_database
+from provisioning.drivers import data_files, job_context, local_database
 from provisioning.drivers.job_context import JobContext
 
 
@@ -11,13 +13,14 @@ def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
     target, recovery = context.args.target, Recovery(context)
     with recovery.running(copies=len(target.folders) if target else 1) as endpoint:
         checked = "" if context.args.only_open else recovery.check(endpoint)
-        has_ttls = bool(target) and expiry.exists(endpoint, recovery.namespace)
+        has_ttls = bool(target) and recovery.has_ttls(endpoint)
         if target:
             context.begin("seed", "Give the files to the new members")
             local_database.forget_source(endpoint)
             if target.replica_set:
                 confs = [(address, MemberConfig.from_mongo(config)) for address, config in target.members]
-                local_database.form_set(endpoint, target.replica_set, confs, target.oplog_mb)
+                config = local_database.first_configuration(target.replica_set, confs)
+                local_database.form_set(endpoint, config, target.oplog_mb, int(time.time()))
     if target:
         _distribute_files(context, target.folders)
     return RestoreResult(checked, recovery.version, recovery.options, has_ttls)

@@ -1,7 +1,11 @@
 """Copies a backup into a running deployment of another version, or into a sandbox."""
 
+from dataclasses import replace
+
 from provisioning.backups.jobs.recovery import Recovery
-from provisioning.drivers import copy_namespace, dumps, expiry, job_context, sharding
+from provisioning.domain.sandboxes import more_than_one
+from provisioning.domain.text import by_database
+from provisioning.drivers import contents, copy_namespace, dumps, expiry, job_context, sharding
 from provisioning.drivers.job_context import JobContext
 from provisioning.restores.jobs.types import CLONE, CloneArgs, CloneResult
 
@@ -13,28 +17,35 @@ def clone(context: JobContext[CloneArgs]) -> CloneResult:
     with recovery.running(copies=1 + len(target.hosts)) as endpoint:
         if context.args.is_restore:
             recovery.check(endpoint)
-        is_paused = context.args.pauses_expiry and expiry.exists(endpoint, recovery.namespace)
+        names = recovery.databases(endpoint)
+        if quota_bytes is not None and names[1:]:
+            raise more_than_one(names)
+        is_paused = context.args.pauses_expiry and recovery.has_ttls(endpoint)
         # On the scratch server, so that a sandbox never has a TTL that is in force.
         suspends = is_paused and quota_bytes is not None
         suspended = expiry.suspend(endpoint, recovery.namespace) if suspends else []
         context.begin("copy", "Copy the data into the new database, and compare the two")
-        source = dumps.NamespaceAddress((endpoint.address,), recovery.namespace, endpoint.login)
-        checked = copy_namespace.copy(
-            context.home,
-            source,
-            target,
-            context.report,
-            is_frozen=True,
-            owner=context.args.target.as_customer,
-            quota_bytes=quota_bytes,
-            resume_expiry=not is_paused,
-        )
+        summaries = {
+            name: copy_namespace.copy(
+                context.home,
+                dumps.NamespaceAddress((endpoint.address,), name, endpoint.login),
+                target if name == recovery.namespace else replace(target, namespace=name),
+                context.report,
+                is_frozen=True,
+                owner=context.args.target.as_customer if name == recovery.namespace else None,
+                quota_bytes=quota_bytes,
+                resume_expiry=not is_paused,
+            )
+            for name in names
+        }
+        recovery.notes += filter(None, [contents.left_out(endpoint)])
     if keys := context.args.shard_keys:
         context.begin("shard", "Shard the collections as they were")
         with target.client() as client:
-            for name, key in keys.items():
-                sharding.shard_collection(client, target.namespace, name, key)
-    return CloneResult(" ".join([checked, *recovery.notes]), is_paused, suspended)
+            for place, key in keys.items():
+                db, _, name = place.rpartition(contents.JOIN)
+                sharding.shard_collection(client, db or target.namespace, name, key)
+    return CloneResult(" ".join([by_database(summaries), *recovery.notes]), is_paused, suspended)
 
 
 if __name__ == "__main__":

@@ -31,6 +31,7 @@ ROUTES = [
     ("post", "databases/{database}/resume-expiry/", {}, "member", 409),
     ("get", "backups/{backup}/", None, "viewer", 200),
     ("post", "backups/{backup}/drill/", {}, "member", 202),
+    ("post", "databases/{database}/restore-in-place/", {"backup": "{backup}"}, "owner", 202),
     ("post", "backups/{backup}/prepare-download/", {}, "member", 409),
     ("get", "backups/{backup}/download/", None, "member", 200),
     ("delete", "backups/{backup}/", None, "owner", 204),

@@ -16,7 +16,7 @@ from bson import DatetimeMS, Regex, Timestamp
 from controlplane.processes import Process
 from controlplane.refusals import Refusal
 from provisioning.drivers import definitions, dumps
-from provisioning.drivers.copy_namespace import CopyDisturbed, copy
+from provisioning.drivers.copy_namespace import CopyDisturbed, copy, latest_time
 from provisioning.drivers.dumps import ToolFailed
 from tests.support import specimens
 from tests.support.namespaces import Namespace
@@ -350,7 +350,8 @@ def test_runs_of_the_largest_documents_arrive(home_with_tools, standalone, at_on
         for _ in range(4):
             source.database.series.insert_one({"at": specimens.LONG_AGO, "filler": filler[: 5 * 2**20]})
         places = (source.as_system, target.as_system)
-        said = copy(home_with_tools, *places, quietly, is_frozen=True, at_one_moment=at_one_moment)
+        moment = latest_time(servers.client()) if at_one_moment else None
+        said = copy(home_with_tools, *places, quietly, is_frozen=True, moment=moment)
         assert "28 documents" in said
         assert target.database.b.find_one(2)["filler"] == filler
 

@@ -11,7 +11,7 @@ from django.apps import apps
 from pymongo.errors import OperationFailure
 
 from provisioning.domain.limits import Restriction
-from provisioning.drivers import customers, restrictions, sandboxes
+from provisioning.drivers import restrictions, roles, sandboxes
 from provisioning.drivers.connections import connected
 from provisioning.models import BackupPolicy
 from provisioning.runtime.members import server_of
@@ -70,8 +70,8 @@ def test_a_readers_dump_loads_into_a_sandbox_by_the_command_on_the_backups_tab(
 def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path):
     uri = users.add("app")
     live_data.create_collection("readings", timeseries={"timeField": "at"})
-    for role in (customers.dump_role, customers.restore_role):
-        live_data.client.admin.command("dropRole", role(live_data.name))
+    for role in (roles.dumper, roles.restorer):
+        live_data.client.admin.command("dropRole", role(live_data.name).name)
     users.database.users.update(check_at=None)
     with pytest.raises(AssertionError, match="Unauthorized"):
         dump(uri, tmp_path)

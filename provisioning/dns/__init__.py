@@ -1,0 +1,1 @@
+"""Publishes the records behind `mongodb+srv://` connection strings."""
