@@ -159,7 +159,8 @@ class _Evaluation:
                 resources.findings(seen),
             ):
                 yield database.id, database.team_id, finding
-                if database.deployment__is_shared and finding.kind == Kind.MEMBER_DOWN:
+                # A set's comes after its members', and says whether its sandboxes are down.
+                if database.deployment__is_shared and finding.kind in (Kind.MEMBER_DOWN, Kind.NO_PRIMARY):
                     shared[database.deployment_id] = finding
         yield from sandboxes.findings(self.now, shared, {pk for pk, _, _ in self.active if pk})
 

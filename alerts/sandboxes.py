@@ -41,4 +41,5 @@ def findings(now: datetime, servers: Mapping[UUID, Finding], active: Collection[
         why_restricted = explain(Restriction(restriction), True, round(quota * GIGABYTE))
         yield pk, team, resources.limit_reached(now, why_restricted, stop, stopped_at)
         if down := servers.get(deployment):
-            yield pk, team, replace(down, subject="", sentence="The server of this sandbox does not answer.")
+            sentence = "The server of this sandbox does not answer."
+            yield pk, team, replace(down, kind=Kind.MEMBER_DOWN, subject="", sentence=sentence)

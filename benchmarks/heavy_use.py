@@ -105,7 +105,7 @@ def start_afresh(sandbox):
     time.sleep(SANDBOX_CHURN_SECONDS)
     until(lambda: not sandbox.api.get(f"databases/{sandbox.id}/").json()["restriction"], interval=0.5)
     for _ in range(2):
-        sandbox.servers[0].ask("fsync", 60)
+        sandbox.primary.ask("fsync", 60)
         time.sleep(1)
 
 

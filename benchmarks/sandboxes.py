@@ -50,7 +50,7 @@ def main():
         stack.api.get("plans/")
         opening, first = by_changeover(stack)
         print(f"The first sandbox on a version, which waits for a server to start: {opening:.2f} s")
-        server = first.servers[0]
+        server = first.primary
         with server.client() as root:
             root.admin.command("ping")
             pairs = [(by_changeover(stack)[0], by_hand(root, server.address)) for _ in range(rounds)]

@@ -24,7 +24,6 @@ from provisioning.models import (
     Occasion,
     Operation,
     OperationKind,
-    Topology,
 )
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import Requester
@@ -135,9 +134,11 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         raise cluster.not_offered("point_in_time", "point_in_time")
     if database.is_sandbox:
         _require_sandbox_policy(changes)
-    if not has_oplog(database):
+    if not database.has_oplog:
         if changes.get("point_in_time"):
             cause = "A standalone has no oplog to capture. Convert it to a replica set for that."
+            if database.deployment.is_shared:
+                cause = "A shared deployment's oplog mixes many teams' writes, and is not captured."
             raise Refusal("no_oplog", cause, field="point_in_time")
         # What is stored takes effect when it becomes a replica set.
         changes = {name: value for name, value in changes.items() if name != "point_in_time"}
@@ -152,10 +153,6 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         database, "backup.policy_changed", f"Changed the backup policy of {database}.", user, **changes
     )
     return policy_of(database)
-
-
-def has_oplog(database: Database) -> bool:
-    return database.deployment.topology == Topology.REPLICA_SET and not database.is_sandbox
 
 
 def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:

@@ -110,7 +110,8 @@ def choose(run: Run[TakeState]) -> Outcome:
     if run.operation.cancel_requested:
         return _abandon(run, "it was cancelled")
     if run.operation.on_sandbox:
-        state.member = str(deployment.members.all()[0].pk)
+        away = hosts.members_on_silent_hosts(deployment)
+        state.member = str(min(deployment.members.all(), key=lambda member: member.address in away).pk)
         return Next(copy)
     if deployment.is_sharded:
         return _choose_router(run)
@@ -217,7 +218,7 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     is_dump = operation.on_sandbox or deployment.is_sharded
     if is_dump:
         # Its files are those of a new server, with nothing of the source's.
-        facts |= {"fcv": str(Series.of(version)), "options": {}}
+        facts |= {"fcv": str(Series.of(version)), "options": {}, "is_replicated": False}
     with run.fenced():
         owners = {"team_id": operation.team_id, "database": operation.database}
         backup, _ = operation.backups.update_or_create(

@@ -54,7 +54,7 @@ class PolicyForm(forms.Form):
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
         super().__init__(data, **options)
-        if not services.has_oplog(database):
+        if not database.has_oplog:
             del self.fields["point_in_time"]
             self.fields["every_hours"].help_text = "0 turns the schedule off."
         if database.is_sandbox:

@@ -154,15 +154,20 @@ def _require_layout(plan: Plan) -> None:
         cluster.require_layout(plan.shards, checked_layout(plan.members))
     elif plan.shards:
         raise Refusal("invalid_layout", "Only a sharded cluster has shards.", field="shards")
-    if plan.is_shared and plan.topology != Topology.STANDALONE:
-        raise Refusal("invalid_layout", "Sandboxes share a standalone, not a replica set.", field="sandboxes")
+    if plan.is_shared and plan.topology == Topology.SHARDED:
+        raise Refusal("invalid_layout", "Sandboxes cannot share a sharded cluster.", field="sandboxes")
 
 
 def _require_safe_for_databases(before: Plan, after: Plan) -> None:
     # Deleted ones too: they can be restored, to their plan.
     on_it = Database.objects.filter(plan=before)
     is_another_kind = (before.topology, before.is_shared) != (after.topology, after.is_shared)
-    if is_another_kind and (before.slug == CONVERTED_PLAN or on_it.exists()):
+    # A shared plan's topology is only that of its next deployment.
+    if (
+        is_another_kind
+        and not (before.is_shared and after.is_shared)
+        and (before.slug == CONVERTED_PLAN or on_it.exists())
+    ):
         raise Conflict(
             "plan_in_use",
             "Databases rely on this plan's topology, and on whether it is shared. Add another plan instead.",

@@ -15,7 +15,7 @@ from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.models import Backup, Database, Deployment, DeploymentState
-from provisioning.runtime.members import server_of, suspended_in
+from provisioning.runtime.members import leader, suspended_in
 from provisioning.runtime.params import BackupSource
 from provisioning.users import sync
 
@@ -35,7 +35,7 @@ def lost_sandboxes(deployment: Deployment) -> list[Database]:
 
 def _still_there(deployment: Deployment) -> set[str] | None:
     try:
-        return sandboxes.intact_in(server_of(deployment)) if deployment.members.exists() else None
+        return sandboxes.intact_in(leader(deployment)) if deployment.members.exists() else None
     except PyMongoError:
         return None
 
@@ -77,7 +77,7 @@ def _lost_throughout(run: Run[AdoptState], old: Deployment, present: set[str] | 
 
 
 def _prepare_sandboxes(replacement: Deployment, lost: list[Database]) -> None:
-    server = server_of(replacement)
+    server = leader(replacement)
     # Those that were deleted since the backup must not come back with it.
     for namespace in sandboxes.namespaces_in(server) - {sandbox.namespace for sandbox in lost}:
         if is_sandbox_namespace(namespace):

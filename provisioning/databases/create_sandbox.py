@@ -8,7 +8,7 @@ from provisioning.engine.runner import SHORT_WAIT_SECONDS
 from provisioning.engine.steps import same_host, step
 from provisioning.models import Database, DeploymentState, OperationKind
 from provisioning.runtime import hosts, jobs
-from provisioning.runtime.members import server_of
+from provisioning.runtime.members import leader
 from provisioning.users import sync
 
 
@@ -29,7 +29,7 @@ def await_server(run: Run) -> Outcome:
 
 @step("sandbox_login")
 def create_users(run: Run) -> Outcome:
-    database, server = run.operation.database, server_of(run.operation.deployment)
+    database, server = run.operation.database, leader(run.operation.deployment)
     run.begin("login", "Create the database's user")
     sandboxes.create_roles(server, database.namespace)
     create.add_users(server, database)
@@ -43,7 +43,7 @@ def _is_filled(run: Run) -> bool:
 
 @step("sandbox_ready")
 def mark_ready(run: Run) -> Outcome:
-    database, server = run.operation.database, server_of(run.operation.deployment)
+    database, server = run.operation.database, leader(run.operation.deployment)
     if database.allow_list:
         sync.restrict_all(server, database)
     stored = sandboxes.stored_bytes(server, database.namespace) if _is_filled(run) else 0
@@ -62,5 +62,5 @@ def abandon(run: Run) -> Outcome:
         Database.objects.filter(pk=operation.database_id).update(sandbox_state=DeploymentState.FAILED)
     if _is_filled(run) and operation.steps.filter(name="login").exists():
         jobs.clear(operation.pk)
-        sandboxes.drop(server_of(operation.deployment), operation.database.namespace)
+        sandboxes.drop(leader(operation.deployment), operation.database.namespace)
     return create.failure(run)

@@ -2,14 +2,13 @@
 
 from provisioning.databases import delete, final_backup
 from provisioning.drivers import sandboxes
-from provisioning.drivers.connections import command
 from provisioning.engine.outcomes import Done, OnHost, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.engine.workflows import creating_kinds
 from provisioning.models import DeploymentState, Occasion, OperationState
 from provisioning.runtime import hosts, jobs
-from provisioning.runtime.members import server_of
+from provisioning.runtime.members import leader
 
 
 @step("sandbox_last_backup")
@@ -17,7 +16,7 @@ def back_up(run: Run) -> Outcome:
     database = run.operation.database
     if database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).exists():
         return Done()
-    server = server_of(run.operation.deployment)
+    server = leader(run.operation.deployment)
     # First, so that the backup has every write.
     run.begin("stop", "Close it to its users")
     sandboxes.revoke_access(server, database.namespace, [user.username for user in database.users.all()])
@@ -31,11 +30,11 @@ def drop(run: Run) -> Outcome:
     # A server that never got ready holds nothing of it.
     if deployment.state == DeploymentState.READY:
         # A delete that has never reached the server can still be undone.
-        command(server_of(deployment), {"ping": 1})
+        server = leader(deployment)
         delete.begin_removal(run, "Remove its users and its data")
         if elsewhere := _stop_filling(run):
             return elsewhere
-        sandboxes.drop(server_of(deployment), operation.database.namespace)
+        sandboxes.drop(server, operation.database.namespace)
     return delete.forget(run)
 
 

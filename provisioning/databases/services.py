@@ -82,6 +82,9 @@ def new_database(
     confs = _layout(chosen, members)
     # The rehearsal of a shared deployment gets a server of its own.
     if chosen.is_shared and not is_scratch:
+        if members is not None:
+            cause = "A sandbox has no members of its own. Choose a replica-set plan to give members."
+            raise Refusal("invalid_layout", cause, field="members")
         return _new_sandbox(database, chosen, version, options)
     database.deployment = _new_deployment(team, chosen, version, confs, options)
     database.namespace = namespace or namespace_for(name)

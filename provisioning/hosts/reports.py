@@ -124,11 +124,8 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "Recover its sandboxes from a backup, then delete it and decline the last backup."
     if host.written_off_at:
         return "No other member has its data. Restore a backup, then delete it and decline the last backup."
-    if deployment.is_shared:
-        return (
-            "A move would end every sandbox's connection string. It gets no new sandboxes; have the teams "
-            "clone and delete theirs, then delete it."
-        )
+    if deployment.is_shared and is_loopback(member.address):
+        return "It gets no new sandboxes. Have the teams clone and delete theirs, then delete it."
     if is_loopback(member.address):
         return "It is addressed on loopback. Clone it, switch the application over, and delete it."
     return (

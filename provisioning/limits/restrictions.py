@@ -21,9 +21,8 @@ from provisioning.domain.sizes import MEGABYTE
 from provisioning.domain.text import megabytes
 from provisioning.drivers import restrictions
 from provisioning.drivers.connections import Client, Endpoint, command, connected
-from provisioning.models import Database, Deployment, Host, Member
+from provisioning.models import Database, Deployment, Host, Member, Topology
 from provisioning.runtime import members
-from provisioning.runtime.members import server_of
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def enforce(only_recent: bool = False) -> bool:
     rows = (
         Database.objects.ready()
         .filter(Q(restricted_at__gt=recently) if only_recent else notable)
-        .exclude(is_sandbox=True, deployment__members__host__in=Host.objects.away())
+        .exclude(deployment__topology=Topology.STANDALONE, deployment__members__host__in=Host.objects.away())
         .select_related("plan", "deployment")
     )
     found = list(rows.order_by("deployment"))
@@ -56,8 +55,6 @@ def enforce(only_recent: bool = False) -> bool:
 
 
 def _endpoint(deployment: Deployment) -> Endpoint:
-    if deployment.is_shared:
-        return server_of(deployment)
     return members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
 
 

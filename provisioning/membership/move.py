@@ -1,6 +1,6 @@
 """Records the events of a member's move to another host."""
 
-from controlplane.accounts.events import record_event
+from controlplane.accounts.events import new_event, record_event, record_events
 from provisioning.domain.cluster import ROUTERS
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST, Done, Outcome
@@ -15,6 +15,10 @@ from provisioning.membership.state import (
 )
 from provisioning.models import Host
 
+NEW_SEED = (
+    "The connection string has changed. Running applications follow by themselves; give them the "
+    "new one, since they cannot start on a string whose addresses are all gone."
+)
 NEW_ROUTER = "Give applications the new connection string: they use only the routers that theirs names."
 
 
@@ -24,16 +28,16 @@ def record_move(run: Run[MemberTask]) -> Outcome:
     params = MoveParams.of(operation)
     old, new = params.address, change.member
     message = f"Moved a member of {operation.database} from {old} to {new}."
-    if new.part == ROUTERS:
-        message += f" {NEW_ROUTER}"
-    elif new in change.deployment.seeds:
-        message += (
-            " The connection string has changed. Running applications follow by themselves; give them the "
-            "new one, since they cannot start on a string whose addresses are all gone."
-        )
+    advice = (
+        f" {NEW_ROUTER}" if new.part == ROUTERS else f" {NEW_SEED}" if new in change.deployment.seeds else ""
+    )
     with run.fenced():
         if not change.task.is_told:
-            record_event(operation, "member.moved", message, old=old, new=new.address)
+            record_event(operation, "member.moved", message + advice, old=old, new=new.address)
+            record_events(
+                new_event(sandbox, "member.moved", f"A server of {sandbox} moved to {new}.{advice}")
+                for sandbox in (change.deployment.databases.sandboxes() if advice else ())
+            )
             _record_if_drained(params.host)
             change.task.is_told = True
     return Done()

@@ -25,7 +25,7 @@ from provisioning.membership.params import (
     ResyncParams,
     part_of,
 )
-from provisioning.models import Deployment, Operation, OperationKind, Plan
+from provisioning.models import Deployment, Operation, OperationKind, Plan, Topology
 from provisioning.runtime import members, operations, quotes
 from provisioning.runtime.operations import Requester
 from provisioning.runtime.readiness import database_of
@@ -62,8 +62,16 @@ class ChangePreview:
 
 
 def conversion(deployment: Deployment, layout: Sequence[Mapping[str, Any]] | None = None) -> ChangeRequest:
-    plan = Plan.objects.get(slug=CONVERTED_PLAN)
-    params = ConvertParams(plan.slug, plan.members if layout is None else list(map(dict, layout)))
+    plan = database_of(deployment).plan if deployment.is_shared else Plan.objects.get(slug=CONVERTED_PLAN)
+    assert plan
+    if plan.topology != Topology.REPLICA_SET:
+        cause = f"A shared deployment stays on its sandboxes' plan. Make {plan} a replica set first."
+        raise Conflict("shared_deployment", cause)
+    confs = list(map(dict, plan.members if layout is None else layout))
+    if deployment.is_shared and confs and not any(conf.get("priority", 1) > 1 for conf in confs):
+        # Applications that are running, and some drivers always, use only the one address of their string.
+        confs[0] = confs[0] | {"priority": 2}
+    params = ConvertParams(plan.slug, confs)
     title = f"Convert {database_of(deployment)} to a replica set"
     return ChangeRequest(deployment, workflows.CONVERT, title, params)
 

@@ -1,5 +1,6 @@
 """The Members tab. For each of its actions, a GET shows the checks and a POST confirms."""
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
@@ -56,8 +57,9 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
         "add_form": forms.AddForm(None, deployment),
         "oplog_form": forms.OplogForm(None, deployment),
     }
-    if is_changeable and deployment.topology == Topology.STANDALONE and not deployment.is_shared:
-        context["conversion"] = services.conversion(deployment)
+    if is_changeable and deployment.topology == Topology.STANDALONE:
+        with suppress(Refusal):
+            context["conversion"] = services.conversion(deployment)
     return render_live(request, "provisioning/shape/tab.html", context)
 
 

@@ -64,6 +64,9 @@ def _seed_addresses(change: Change) -> list[str]:
 
 
 def _success_message(change: Change) -> str:
+    if change.run.operation.kind == OperationKind.CONVERT and change.deployment.is_shared:
+        paused = f"Reads and writes paused for {change.state.pause_seconds:.1f} s."
+        return f"{paused} The sandboxes' connection strings still work."
     if change.run.operation.kind == OperationKind.CONVERT:
         return (
             f"Reads and writes paused for {change.state.pause_seconds:.1f} s. The connection string has "

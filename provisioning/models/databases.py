@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Team
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
-from provisioning.models.deployments import Deployment, DeploymentState
+from provisioning.models.deployments import Deployment, DeploymentState, Topology
 
 if TYPE_CHECKING:
     from provisioning.models.logins import DatabaseUser
@@ -126,6 +126,11 @@ class Database(models.Model):
     def default_user(self) -> "DatabaseUser":
         """The user of the default connection string: the oldest that writes to `namespace`, an admin last."""
         return min(self.users.all(), key=lambda user: not user.grant.writes_to(self.namespace))
+
+    @property
+    def has_oplog(self) -> bool:
+        """Whether it can be restored to a time. A shared deployment's oplog mixes many teams' writes."""
+        return self.deployment.topology == Topology.REPLICA_SET and not self.deployment.is_shared
 
     @property
     def holds_sandboxes(self) -> bool:

@@ -34,7 +34,7 @@ class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
         }
 
     def to_representation(self, policy: BackupPolicy) -> dict[str, Any]:
-        captures = policy.point_in_time and backups.has_oplog(policy.database)
+        captures = policy.point_in_time and policy.database.has_oplog
         return super().to_representation(policy) | {"point_in_time": captures}
 
 

@@ -11,7 +11,7 @@ from provisioning.engine.steps import step
 from provisioning.models import Database, Host
 from provisioning.restores.params import ResumeExpiryParams
 from provisioning.runtime import hosts, members, processes
-from provisioning.runtime.members import server_of, suspended_in
+from provisioning.runtime.members import leader, suspended_in
 
 
 @step("expiry_lift")
@@ -33,7 +33,7 @@ def resume(run: Run) -> Outcome:
     run.begin("resume", "Let TTL indexes delete expired documents again")
     database = run.operation.database
     if database.is_sandbox:
-        expiry.reinstate(server_of(database.deployment), database.namespace, suspended_in(database))
+        expiry.reinstate(leader(database.deployment), database.namespace, suspended_in(database))
     return _unpause(run) or Done()
 
 

@@ -130,9 +130,5 @@ def record(members: Sequence[Member], seen: Observation, at: datetime) -> None:
                 member.record_observation(view.role, view.version, at)
 
 
-def server_of(deployment: Deployment) -> Endpoint:
-    return endpoint(deployment, deployment.members.all()[0].address)
-
-
 def suspended_in(database: Database) -> list[expiry.Ttl]:
     return [expiry.Ttl(**ttl) for ttl in database.suspended_ttls]

@@ -62,7 +62,8 @@ def enqueue(
     by: Requester, workflow: Workflow[P], database: Database, title: str, params: P, **fields: Any
 ) -> Operation:
     """Stores a requested operation. Call it in the transaction that makes whatever else that needs."""
-    shared.require_allowed(by.user, database, workflow.kind)
+    if database.holds_sandboxes:
+        shared.require_may_change(by.user, database.deployment)
     require_offered(database.deployment, workflow)
     if host := Host.objects.awaiting_inventory().filter(members__deployment=database.deployment_id).first():
         raise Conflict(

@@ -85,16 +85,6 @@ def require_may_change(user: User | None, deployment: Deployment) -> None:
         raise Conflict("shared_deployment", VERSION_IS_THE_OPERATORS)
 
 
-def require_allowed(user: User | None, database: Database, kind: OperationKind) -> None:
-    """Refuses a customer's operation on a shared deployment. Every request passes through this check."""
-    if not database.holds_sandboxes:
-        return
-    require_may_change(user, database.deployment)
-    if kind == OperationKind.CONVERT:
-        cause = "A shared deployment stays one server on its sandboxes' plan. Edit that plan instead."
-        raise Conflict("shared_deployment", cause)
-
-
 def require_one_owner(source: Database) -> None:
     """Refuses to restore, clone or download a shared deployment, which holds many teams' data."""
     if source.holds_sandboxes:

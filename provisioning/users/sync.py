@@ -23,7 +23,6 @@ from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
 from provisioning.models.logins import RemovedUser, RotationState, UserInventory
 from provisioning.runtime import members
-from provisioning.runtime.members import server_of
 
 logger = logging.getLogger(__name__)
 
@@ -187,7 +186,7 @@ def _recheck_deleted(database: Database, now: datetime) -> None:
     try:
         if database.is_sandbox and database.deployment.state == DeploymentState.READY:
             with pymongo.timeout(ATTEMPT_SECONDS):
-                sandboxes.drop(server_of(database.deployment), database.namespace)
+                sandboxes.drop(members.leader(database.deployment), database.namespace)
     except PyMongoError as error:
         logger.warning("The users of %s are not settled yet: %s", database.pk, type(error).__name__)
     else:

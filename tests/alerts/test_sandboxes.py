@@ -5,7 +5,7 @@ from alerts.services import channels
 from insights.latest import save_latest, size_series
 from insights.readings import DatabaseSize
 from provisioning.domain.sizes import GIGABYTE
-from provisioning.models import Database
+from provisioning.models import Database, Deployment
 from tests.support.alerts.scene import DOWN, open_alerts
 
 
@@ -53,6 +53,20 @@ def test_a_shared_server_that_is_down_tells_each_team_and_pages_operators_once(
     ]
     scene.clear()
     assert {alert.resolution for alert in Alert.objects.all()} == {"cleared"}
+
+
+def test_a_shared_set_alerts_its_sandboxes_only_without_a_primary(scene, shared, sandboxes, operator):
+    shared_set = scene.add_database("set", shared.team, [{}] * 3).deployment
+    Deployment.objects.filter(pk=shared_set.pk).update(is_shared=True)
+    Database.objects.filter(pk=sandboxes[0].pk).update(deployment=shared_set)
+    *others, last = shared_set.members.all()
+    scene.set(last, **DOWN)
+    scene.run(60)
+    assert open_alerts() == [("set", "member_down")]
+    for member in others:
+        scene.set(member, **DOWN)
+    scene.run(60)
+    assert ("mine", "member_down") in open_alerts()
 
 
 def test_a_sandboxs_charts_hold_only_its_own_size(scene, shared, sandboxes, owner, api_as, browse_as):

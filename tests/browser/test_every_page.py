@@ -82,7 +82,7 @@ def address_of(route, scene):
         if (row := getattr(scene, SUBJECTS.get(name, first[1].replace("-", "_")))) is None:
             return None
         route = route.replace(first[2], str(row), 1)
-    return route.replace("<int:number>", "0")
+    return route.replace("<int:number>", "0").replace("<namespace>", "billing")
 
 
 def pages_of(scene, client, names=None):

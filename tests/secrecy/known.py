@@ -51,7 +51,9 @@ def in_settings(stack):
     # Libraries read these themselves.
     values |= {name: value for name, value in stack.env.items() if name.startswith("AWS_")}
     for name, value in values.items():
-        if SECRET_NAME.search(name):
+        if name == "DNS_KEY":
+            yield name, value.rpartition(":")[2]
+        elif SECRET_NAME.search(name):
             yield name, value
         elif name.endswith("_KEY_FILE"):
             yield name.removesuffix("_FILE"), Path(value).read_text().strip()

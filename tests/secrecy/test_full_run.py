@@ -1,5 +1,6 @@
 """After a run that uses every kind of secret, none is anywhere but where it is given out on purpose."""
 
+import secrets
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -14,10 +15,12 @@ from tests.support.alerts.live import NEW, OLD, live_stack
 from tests.support.backups import back_up, made_by, succeeded
 from tests.support.databases import Hosted
 from tests.support.heroku import Answer, HerokuServer
+from tests.support.name_server import NameServer
 from tests.support.namespaces import Namespace
 from tests.support.pagerduty import Answer as PagerDutyAnswer
 from tests.support.pings import PingServer
 from tests.support.plain_set import PlainSet
+from tests.support.processes import free_port
 from tests.support.programs import shared_mongod
 from tests.support.servers import postgresql, redis_server, s3_server
 from tests.support.waiting import until
@@ -53,6 +56,8 @@ def recorded(request):
         pings = enter(PingServer())
         pings.status = 500
         settings = heroku.env | pings.env | {"REDIS_URL": enter(redis_server()).url}
+        # Nothing listens there, so that the errors which could quote the key are written too.
+        settings |= NameServer("127.0.0.1", free_port(), secrets.token_hex(20), None).env
         if is_whole:
             settings |= enter(s3_server()).env | {"DATABASE_URL": enter(postgresql()).url}
         live = enter(live_stack(before_start=give_mail_a_login, **settings))

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from provisioning.drivers import sandboxes
 from provisioning.models import Database, Host, Topology
-from provisioning.runtime.members import server_of
+from provisioning.runtime.members import leader
 from tests.support.monitoring import make_database
 
 
@@ -29,6 +29,6 @@ def sandbox_beside(database, team, name="trial"):
     """Another team's database in the same deployment. One without a key has only rows, and no server."""
     namespace = f"{name}_{secrets.token_hex(4)}"
     if database.deployment.key:
-        sandboxes.create_roles(server_of(database.deployment), namespace)
+        sandboxes.create_roles(leader(database.deployment), namespace)
     shared = {"plan": database.plan, "deployment": database.deployment, "is_sandbox": True}
     return Database.objects.create(team=team, name=name, namespace=namespace, **shared)

@@ -69,6 +69,9 @@ class SharedWatch(MemberWatch):
         """Does nothing: every check sets the priorities."""
 
     def _limit_growth(self, work: list[Work]) -> None:
+        with self.client() as client:
+            if not client.admin.command("hello")["isWritablePrimary"]:
+                return
         running = {each.namespace for each in work}
         for namespace in running:
             self._restrict_if_over(namespace)

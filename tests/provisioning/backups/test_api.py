@@ -41,6 +41,7 @@ PAGES = {
     "back_up": ({}, "member"),
     "backup_policy": (POLICY, "member"),
     "restore": (None, "member"),
+    "restore_in_place": (None, "owner"),
     "clone": (NEW, "member"),
     "expiry": (None, "viewer"),
     "resume_expiry": ({}, "member"),
@@ -217,3 +218,24 @@ def test_an_empty_change_of_the_policy_changes_nothing(api_as, member, database)
 def test_an_owner_can_decline_the_last_backup(api_as, owner, database, query, first_step):
     api_as(owner).delete(f"/api/v1/databases/{database.pk}/{query}")
     assert Operation.objects.get().step == first_step
+
+
+def test_a_restore_in_place_shows_what_is_discarded_and_needs_the_name(browse_as, owner, database, backup):
+    browser, address = browse_as(owner), url("restore_in_place", database) + f"?backup={backup.pk}"
+    restores = Operation.objects.filter(kind="restore_in_place")
+    review = browser.get(address)
+    assert f"Every write after {backup.consistent_at:%Y-%m-%d %H:%M:%S}" in words(review, "restore-in-place")
+    assert "Change streams end" in words(review, "restore-in-place")
+    form = {"backup": backup.pk, "confirmed": review.context["review"]["iso"], "name": database.name}
+    for wrong in ({"name": "another"}, {"confirmed": "another backup's time"}):
+        assert (browser.post(address, form | wrong).status_code, restores.count()) == (200, 0)
+    assert (browser.post(address, form).status_code, restores.count()) == (302, 1)
+
+
+def test_a_database_that_is_switching_over_is_not_deleted(api_as, owner, database, backup):
+    api, route = api_as(owner), f"/api/v1/databases/{database.pk}/"
+    started = api.post(f"{route}restore-in-place/", {"backup": backup.pk}).json()
+    assert api.post(f"{route}restore-in-place/", {"backup": backup.pk}).json()["code"] == "already_requested"
+    restore = Operation.objects.get(pk=started["id"])
+    Operation.objects.filter(pk=restore.pk).update(memory=restore.memory | {"is_ending": True})
+    assert api.delete(route).json()["code"] == "switching_over"

@@ -88,7 +88,6 @@ def test_a_new_plan_gives_its_layout_and_size_and_stays_once_it_is_used(api, ope
         {"channels": []},
         {"channels": ["withdrawn"]},
         {"members": [{"priority": 0}]},
-        {"sandboxes": 10},
         {"name": "\u200b"},
         {"slug": "other"},
     ],
@@ -183,3 +182,9 @@ def test_a_team_stops_at_its_limit_which_only_operators_set(api, api_as, owner, 
 def test_a_sandbox_cannot_be_charged_for_going_past_its_quota(api):
     answer = edit(api, "sandbox", price_per_extra_gb=5)
     assert (answer.status_code, answer.json()["errors"][0]["attr"]) == (400, "price_per_extra_gb")
+
+
+def test_sandboxes_share_a_replica_set_and_never_a_cluster(api):
+    assert api.get("/api/v1/plans/sandbox/").json()["members"] == [{}] * 3
+    refused = edit(api, "sandbox", topology="sharded")
+    assert (refused.status_code, refused.json()["errors"][0]["attr"]) == (400, "sandboxes")

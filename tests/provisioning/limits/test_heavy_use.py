@@ -166,7 +166,7 @@ def test_the_room_that_a_sandboxs_deletes_leave_is_taken_back(offender):
     def write(collection):
         with suppress(PyMongoError):
             collection.insert_many({"bytes": os.urandom(2**20)} for _ in range(300))
-        offender.servers[0].ask("fsync", 60)
+        offender.primary.ask("fsync", 60)
         time.sleep(limits.SANDBOX_CHURN_SECONDS)
         collection.delete_many({"_id": {"$ne": collection.find_one(sort={"_id": -1})["_id"]}})
 
@@ -191,7 +191,7 @@ def test_a_sandboxs_surplus_connections_are_closed(offender):
     def connections():
         stages = [{"$currentOp": {"allUsers": True, "idleConnections": True}}]
         stages.append({"$match": {"appName": "greedy", "active": False}})
-        with offender.servers[0].client() as root:
+        with offender.primary.client() as root:
             return len(list(root.admin.aggregate(stages)))
 
     with pymongo.MongoClient(offender.uri, appname="greedy", minPoolSize=300, maxPoolSize=300) as client:

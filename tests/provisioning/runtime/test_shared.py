@@ -49,7 +49,7 @@ def test_a_place_is_given_again_once_its_sandbox_is_deleted(team):
 
 def test_a_host_without_room_for_the_next_refuses_only_the_sandbox_that_finds_no_place(team):
     set_plan(sandboxes=2)
-    Host.objects.filter(members__deployment=make_sandbox(team).deployment).update(capacity_mb=2048)
+    Host.objects.filter(members__deployment=make_sandbox(team).deployment).update(capacity_mb=3 * 2048)
     make_sandbox(team, "second")
     with pytest.raises(Conflict) as refused:
         make_sandbox(team, "third")

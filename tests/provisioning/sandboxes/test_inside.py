@@ -22,7 +22,7 @@ from provisioning.engine.outcomes import Wait
 from provisioning.limits import restrictions
 from provisioning.models import Database, Deployment, Member, Version
 from provisioning.models.logins import RotationState
-from provisioning.runtime.members import server_of
+from provisioning.runtime.members import leader
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings, sync
 from tests.support.database_users import tend_after
@@ -194,7 +194,7 @@ def test_a_sandbox_that_cannot_be_measured_lifts_no_neighbours_quota(make, monke
 
 def test_a_sandbox_stays_lost_after_its_owner_has_looked_for_its_data(make, server):
     (sandbox, _), (full, _) = make("lost"), make("full")
-    endpoint = server_of(sandbox.deployment)
+    endpoint = leader(sandbox.deployment)
     roles.apply(server.client(), full.namespace, Restriction.QUOTA, is_sandbox=True)
     sandboxes.drop(endpoint, sandbox.namespace)
     with as_customer(sandbox, timeout=60) as console:

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -19,6 +20,7 @@ from tests.support.quotas import takes_inserts
 from tests.support.routes import ROUTES
 from tests.support.stack import Stack, log_in
 from tests.support.waiting import until
+from tests.support.writer import Writer
 
 pytestmark = [pytest.mark.real, pytest.mark.xdist_group("sandbox_stack")]
 
@@ -74,6 +76,55 @@ def test_a_sandbox_runs_no_javascript_and_is_cloned_to_another(stack):
             assert data.scripts.count_documents({}) == 1
             assert data.name not in sandbox.uri
             assert clone.deployment_id == sandbox.deployment_id
+
+
+def test_a_sandbox_has_transactions_and_change_streams_and_is_backed_up_as_of_one_moment(stack):
+    def transfer():
+        with data.client.start_session() as session:
+            while not is_over.is_set():
+                with session.start_transaction():
+                    data.accounts.update_one({"_id": 1}, {"$inc": {"sum": -1}}, session=session)
+                    data.transfers.insert_one({}, session=session)
+
+    is_over = threading.Event()
+    with sandbox_in(stack) as sandbox, data_of(sandbox) as data, ThreadPoolExecutor(1) as pool:
+        data.transfers.insert_one({})
+        with data.watch() as changes:
+            data.accounts.insert_one({"_id": 1, "sum": -1})
+            assert changes.next()["documentKey"] == {"_id": 1}
+        with pytest.raises(OperationFailure, match="not authorized"):
+            data.client.watch()
+        transferring = pool.submit(transfer)
+        try:
+            backup = back_up(sandbox)["id"]
+        finally:
+            is_over.set()
+        transferring.result()
+        with made_by(sandbox, "restore", backup=backup) as copy, data_of(copy) as restored:
+            made = restored.transfers.count_documents({})
+            assert 1 < made == -restored.accounts.find_one()["sum"] < data.transfers.count_documents({})
+
+
+@pytest.mark.slow
+def test_a_converted_standalone_keeps_its_strings_and_is_then_upgraded_with_no_pause(own_stack):
+    terms = {"slug": "lone", "name": "Lone", "topology": "standalone", "memory_mb": 1024, "storage_gb": 1}
+    own_stack.api.post("plans/", json=terms | {"price": 0, "sandboxes": 5}).raise_for_status()
+    sandbox = sandbox_in(own_stack, OLD, "lone")
+    shared, old_uri = shared_of(sandbox), sandbox.uri
+    assert shared.post("convert").json()["code"] == "shared_deployment"
+    own_stack.api.patch("plans/lone/", json={"topology": "replica_set"}).raise_for_status()
+    with pymongo.MongoClient(old_uri) as running:
+        running.get_default_database().notes.insert_one({})
+        succeeded(own_stack, shared.post("convert"))
+        shared.forget_servers()
+        running.get_default_database().notes.insert_one({})
+        with Writer(old_uri) as started_afterwards:
+            succeeded(own_stack, shared.post("change-version", version=NEW))
+        assert (started_afterwards.errors, started_afterwards.lost, shared.versions) == ([], [], [NEW] * 3)
+        running.get_default_database().notes.insert_one({})
+    with data_of(sandbox) as data, data.client.start_session() as session, session.start_transaction():
+        assert data.notes.count_documents({}, session=session) == 3
+    assert not runs_javascript(sandbox)
 
 
 @pytest.mark.slow
@@ -147,7 +198,7 @@ def test_a_delete_in_the_middle_of_a_copy_leaves_nothing_behind(own_stack):
     cloning = ask_for(source, "clone", plan="sandbox").json()
     clone = Hosted(own_stack, cloning["database"], cloning["deployment"], source.api)
     namespace = source.api.get(f"databases/{clone.id}/").json()["namespace"]
-    with clone.servers[0].client() as root:
+    with clone.primary.client() as root:
         until(lambda: namespace in root.list_database_names(), timeout=180, interval=0.05)
         assert clone.delete()["state"] == "succeeded"
         assert own_stack.wait(cloning)["state"] == "cancelled"
@@ -180,7 +231,7 @@ def test_requests_at_once_overfill_nothing_and_the_quota_holds_by_itself(own_sta
     restore = own_stack.wait(ask_for(roomy, "restore", plan="tiny", backup=backup["id"]))
     assert (restore["state"], "do not fit in a sandbox's quota" in restore["reason"]) == ("failed", True)
     failed = api.get(f"databases/{restore['database']}/").json()
-    server = Hosted(own_stack, failed["id"], failed["deployment"]).servers[0]
+    server = Hosted(own_stack, failed["id"], failed["deployment"]).primary
     assert failed["state"] == "failed"
     assert failed["namespace"] not in str(server.ask("listDatabases"))
 
@@ -199,7 +250,6 @@ def test_an_operator_changes_the_shared_server_and_javascript_stays_off(own_stac
     assert told(sandbox, "sandbox.version_changed")[0].endswith(
         f"now runs MongoDB {OLD}, in place of 6.0.16."
     )
-    assert shared.post("convert").json()["code"] == "shared_deployment"
 
 
 @pytest.mark.slow
@@ -216,10 +266,11 @@ def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
     younger = sandbox_in(own_stack, "6.0.12")
     assert own_stack.api.post(route, json=body).json()["code"] == "nothing_lost"
 
-    server = shared.servers[0]
-    (server.folder / "data").rename(server.folder / "lost")
-    server.kill()
-    shutil.rmtree(server.folder / "lost")
+    for server in shared.servers:
+        (server.folder / "data").rename(server.folder / "lost")
+    for server in shared.servers:
+        server.kill()
+        shutil.rmtree(server.folder / "lost")
     recovery = succeeded(own_stack, own_stack.api.post(route, json=body))
     assert recovery["reason"].startswith("It took over 2 sandboxes.")
     with data_of(kept) as data, data_of(younger) as empty:
@@ -227,7 +278,7 @@ def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
         assert takes_inserts(empty)
     assert not runs_javascript(kept)
     heir = Hosted(own_stack, recovery["database"], recovery["deployment"])
-    assert names[1].name not in str(heir.servers[0].ask("listDatabases"))
+    assert names[1].name not in str(heir.primary.ask("listDatabases"))
     assert "with its data as of" in told(kept, "sandbox.recovered")[0]
     assert "without its data" in told(younger, "sandbox.recovered")[0]
     succeeded(own_stack, own_stack.api.delete(f"databases/{shared.id}/?backup=false"))
@@ -237,11 +288,11 @@ def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
 def test_the_sandboxes_of_a_dead_server_without_a_backup_come_back_empty(own_stack):
     sandbox = sandbox_in(own_stack, "6.0.16")
     shared, uri = shared_of(sandbox), sandbox.uri
-    server = shared.servers[0]
-    # A file in place of its folder keeps it from starting again.
-    (server.folder / "data").rename(server.folder / "lost")
-    (server.folder / "data").touch()
-    server.kill()
+    for server in shared.servers:
+        # A file in place of its folder keeps it from starting again.
+        (server.folder / "data").rename(server.folder / "lost")
+        (server.folder / "data").touch()
+        server.kill()
     succeeded(own_stack, own_stack.api.post(f"shared-deployments/{sandbox.deployment_id}/recover/"))
     with data_of(sandbox) as data:
         assert takes_inserts(data)

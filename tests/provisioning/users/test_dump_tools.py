@@ -14,7 +14,7 @@ from provisioning.domain.limits import Restriction
 from provisioning.drivers import restrictions, roles, sandboxes
 from provisioning.drivers.connections import connected
 from provisioning.models import BackupPolicy
-from provisioning.runtime.members import server_of
+from provisioning.runtime.members import leader
 from provisioning.users import sync
 from tests.support import specimens
 from tests.support.backups import back_up, succeeded
@@ -64,7 +64,7 @@ def test_a_readers_dump_loads_into_a_sandbox_by_the_command_on_the_backups_tab(
     assert specimens.describe(target_uri) == specimens.describe(uri)
     with data_at(target_uri) as data:
         assert specimens.times_defined(data, specimens.BETWEEN) == 1
-    sandboxes.drop(server_of(target.deployment), target.namespace)
+    sandboxes.drop(leader(target.deployment), target.namespace)
 
 
 def test_a_user_from_before_these_roles_is_given_them(users, live_data, tmp_path):
@@ -88,7 +88,7 @@ def test_buckets_are_written_by_no_reader_and_no_sandbox_over_its_quota(users, a
         return raised.value.code != 13
 
     sandbox = sandbox_beside(users.database, team)
-    own, server = Users(api_as(member), sandbox), server_of(sandbox.deployment)
+    own, server = Users(api_as(member), sandbox), leader(sandbox.deployment)
     writer, reader, neighbour = own.add("app"), own.add("reports", "read"), users.add("app")
     with data_at(writer) as data:
         data.create_collection("readings", timeseries={"timeField": "at"})

@@ -18,13 +18,19 @@ def request_sandbox(team, name, version=None):
 
 
 def open_all(address="", key="k"):
-    """As if every shared deployment that was asked for had started."""
+    """As if every shared deployment that was asked for had started. With `address`, as that standalone."""
     opening = Operation.objects.unfinished().filter(database__team=shared.TEAM_ID, kind="create")
     for deployment in Deployment.objects.filter(operations__in=opening):
-        Member.objects.filter(deployment=deployment).update(
-            address=address or f"127.0.0.1:{free_port()}", role="standalone", should_run=True
-        )
-        Deployment.objects.filter(pk=deployment.pk).update(state="ready", key=key, fcv="8.0")
+        row, rows = Deployment.objects.filter(pk=deployment.pk), Member.objects.filter(deployment=deployment)
+        if address:
+            rows.exclude(number=0).delete()
+            row.update(topology="standalone", replica_set="")
+        leading = "primary" if row.get().replica_set else "standalone"
+        for member in rows.all():
+            member.address, member.should_run = address or f"127.0.0.1:{free_port()}", True
+            member.role = "secondary" if member.number else leading
+            member.save()
+        row.update(state="ready", key=key, fcv="8.0")
     opening.update(state="succeeded", due_at=None)
 
 
