@@ -98,6 +98,7 @@ def _scratch(source: Database, deployment: Deployment) -> Database:
         confs if deployment.topology == Topology.REPLICA_SET else None,
         namespace=source.namespace,
         is_scratch=True,
+        topology=deployment.topology,
     )
     databases.start_with_tls(scratch, deployment.tls)
     return scratch

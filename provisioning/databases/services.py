@@ -73,9 +73,15 @@ def new_database(
     options: Mapping[str, Any] | None = None,
     namespace: str = "",
     is_scratch: bool = False,
+    topology: str = "",
 ) -> Database:
-    """Stores a new database's rows. Enqueue a workflow that creates it in the same transaction."""
+    """Stores a new database's rows. Enqueue a workflow that creates it in the same transaction.
+
+    `topology` is for a copy of a deployment that differs from its plan's, as a shared one can.
+    """
     name, chosen = checked_name(name), plans.resolve(plan)
+    if topology and topology != chosen.topology:
+        chosen.topology, chosen.members = topology, [{}]  # Not saved.
     if not is_scratch:
         plans.require_below_database_limit(team)
     database = Database(team=team, name=name, plan=chosen, is_scratch=is_scratch)

@@ -21,6 +21,8 @@ SANDBOX_INDEXES = 300
 SANDBOX_CONNECTIONS = 100
 SANDBOX_OPERATION_SECONDS = 60
 # What is dropped stays on disk for a while, so a sandbox may add its quota only once in this time.
+# A replica set keeps what was dropped or overwritten for as long as snapshots may read it.
+SHARED_HISTORY_SECONDS, BACKUP_HISTORY_SECONDS = 5, 3600
 SANDBOX_CHURN_SECONDS = 10
 # Even nearly empty files add up to this.
 SMALLEST_FILES_BYTES = 64 * 2**20
@@ -142,6 +144,7 @@ class Stop(StrEnum):
     TEMPORARY_FILES = "temporary_files"
     CONNECTIONS = "connections"
     WRITE_RATE = "write_rate"
+    PRE_IMAGES = "pre_images"
 
     @property
     def explanation(self) -> str:
@@ -157,4 +160,6 @@ class Stop(StrEnum):
             "Share one client in the application, or lower its maxPoolSize.",
             Stop.WRITE_RATE: "Writes were refused (error 13) for some seconds, because they came faster than "
             "a shared server allows. Write more slowly, or clone the sandbox to a dedicated plan.",
+            Stop.PRE_IMAGES: "changeStreamPreAndPostImages was turned off, since the images would fill the "
+            "shared disk. Use fullDocument: updateLookup, or clone the sandbox to a dedicated plan.",
         }[self]

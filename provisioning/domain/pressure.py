@@ -54,6 +54,20 @@ class Churn:
         return sum(size for _, size in self._added) > allowed or stored_bytes + in_last_second > 1.5 * allowed
 
 
+class OplogUse:
+    """Tracks a sandbox's recent share of the oplog, which writes that add no data take too."""
+
+    def __init__(self) -> None:
+        self._added: deque[tuple[float, int]] = deque()
+
+    def is_too_fast(self, added_bytes: int, quota_bytes: int, now: float) -> bool:
+        self._added.append((now, added_bytes))
+        while now - self._added[0][0] > SANDBOX_CHURN_SECONDS:
+            self._added.popleft()
+        # Entries are larger than their documents, and filling the quota once has to pass.
+        return sum(size for _, size in self._added) > 1.5 * max(quota_bytes, SMALLEST_FILES_BYTES)
+
+
 def danger_mb(memory_mb: int) -> float:
     return DANGER_SHARE * memory_limit_mb(memory_mb)
 

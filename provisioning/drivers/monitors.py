@@ -1,5 +1,6 @@
 """The connections over which applications' drivers watch a member."""
 
+import signal
 import socket
 import struct
 import time
@@ -22,6 +23,8 @@ HELLO_BYTES, HANDSHAKE_BYTES, TLS_HANDSHAKE_BYTES = 140, 600, 2400
 # tcpi_bytes_received and tcpi_data_segs_in, in Linux's struct tcp_info.
 TCP_RECEIVED = struct.Struct("128xQ16xI")
 # We lack the right to trace the member, or it has ended. A drain then only waits.
+# For a driver to notice that a connection has closed.
+NOTICE_SECONDS = 0.1
 NOT_TRACEABLE = (PermissionError, ProcessLookupError, FileNotFoundError)
 
 
@@ -60,6 +63,20 @@ def steer_away(endpoint: Endpoint, process: Process, uses_tls: bool) -> None:
             time.sleep(HEARTBEAT_SECONDS * 1.1)
         finally:
             steer_back(process)
+
+
+def freeze_and_hang_up(endpoint: Endpoint, process: Process) -> None:
+    """Suspends a server that is about to be killed, and closes its connections, except the monitors'.
+
+    Node's driver retries a write only if it sees that connection close before its monitor's. A kill closes
+    both at once. A server that still ran would take the retry, which is the only one.
+    """
+    with connected(endpoint) as client:
+        waiting = current_ops(client, {"command.maxAwaitTimeMS": {"$exists": True}}, ["client"])
+    process.send(signal.SIGSTOP)
+    with suppress(*NOT_TRACEABLE):
+        process_control.close_connections_except(process, {op.get("client") for op in waiting})
+        time.sleep(NOTICE_SECONDS)
 
 
 def steer_back(process: Process) -> None:

@@ -80,6 +80,13 @@ def close_connections(process: Process, peers: Collection[str]) -> None:
             connection.shutdown(socket.SHUT_RDWR)
 
 
+def close_connections_except(process: Process, peers: Collection[str | None]) -> None:
+    for connection in connections_from(process):
+        with suppress(OSError):
+            if _peer(connection) not in peers:
+                connection.shutdown(socket.SHUT_RDWR)
+
+
 def connections_from(process: Process, peers: Collection[str] | None = None) -> Iterator[socket.socket]:
     """Lend a process's TCP connections in turn: all, or those from these "ip:port".
 

@@ -23,7 +23,7 @@ def compact(client: Client, namespace: str) -> None:
     """Compact the collections while reads and writes go on. A timeout keeps what has been freed."""
     for name in client[namespace].list_collection_names(filter={"type": "collection"}):
         if not name.startswith("system.") or name.startswith(BUCKETS):
-            client[namespace].command("compact", name)
+            client[namespace].command("compact", name, force=True)
 
 
 def may_grow(client: Client, namespace: str) -> bool:

@@ -126,6 +126,11 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "No other member has its data. Restore a backup, then delete it and decline the last backup."
     if deployment.is_shared and is_loopback(member.address):
         return "It gets no new sandboxes. Have the teams clone and delete theirs, then delete it."
+    if deployment.is_shared:
+        return (
+            "Convert it to a replica set while the host is not draining, and give the teams time to take "
+            "their new connection strings. The old ones end when it is moved."
+        )
     if is_loopback(member.address):
         return "It is addressed on loopback. Clone it, switch the application over, and delete it."
     return (

@@ -74,13 +74,24 @@ def reconcile(database: Database) -> bool:
             if restriction := _measure(database, client):
                 _mark(database, restriction)
             restrictions.apply(client, database.namespace, restriction, database.deployment.is_shared)
-            if restriction == Restriction.SPACE:
-                restrictions.compact(client, database.namespace)
+        if restriction == Restriction.SPACE:
+            _compact(database)
     except PyMongoError as error:
         logger.warning("Could not check the limits of %s: %s", database.pk, type(error).__name__)
         return False
     _mark(database, restriction)
     return True
+
+
+def _compact(database: Database) -> None:
+    """Compacts on every member, since that is not replicated. The primary, which is measured, is last."""
+    rows = database.deployment.members.exclude(role__in=(MemberRole.DOWN, MemberRole.ARBITER))
+    for member in sorted(rows, key=lambda member: member.role == MemberRole.PRIMARY):
+        with (
+            suppress(PyMongoError),
+            connected(members.endpoint(database.deployment, member.address), TIMEOUT_SECONDS) as client,
+        ):
+            restrictions.compact(client, database.namespace)
 
 
 def _measure(database: Database, client: Client) -> Restriction:
@@ -93,7 +104,7 @@ def _measure(database: Database, client: Client) -> Restriction:
     if usage.stored_bytes != database.stored_bytes:
         database.stored_bytes = usage.stored_bytes
         Database.objects.filter(pk=database.pk).update(stored_bytes=usage.stored_bytes)
-    files, file_limit = (rows[0].files, rows[0].file_limit) if rows else (0, 0)
+    files, file_limit = max(((row.files, row.file_limit) for row in rows), default=(0, 0))
     places = database.plan.sandboxes if database.plan else 1
     server = limits.SharedServer(files, file_limit, places, settings.MIN_FREE_DISK_MB * MEGABYTE)
     return limits.sandbox_restriction(usage, database.quota_bytes or 0, server)

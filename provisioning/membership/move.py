@@ -19,6 +19,7 @@ NEW_SEED = (
     "The connection string has changed. Running applications follow by themselves; give them the "
     "new one, since they cannot start on a string whose addresses are all gone."
 )
+NEW_STRING = "Give your application the new connection string."
 NEW_ROUTER = "Give applications the new connection string: they use only the routers that theirs names."
 
 
@@ -35,7 +36,7 @@ def record_move(run: Run[MemberTask]) -> Outcome:
         if not change.task.is_told:
             record_event(operation, "member.moved", message + advice, old=old, new=new.address)
             record_events(
-                new_event(sandbox, "member.moved", f"A server of {sandbox} moved to {new}.{advice}")
+                new_event(sandbox, "member.moved", f"A server of {sandbox} moved to {new}. {NEW_STRING}")
                 for sandbox in (change.deployment.databases.sandboxes() if advice else ())
             )
             _record_if_drained(params.host)

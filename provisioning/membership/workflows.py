@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from controlplane.accounts.events import new_event, record_events
 from controlplane.refusals import Refusal
 from provisioning.domain.checks import first_failure
 from provisioning.domain.cluster import ROUTERS
@@ -25,6 +26,11 @@ from provisioning.membership.state import Change, ChangeState, MemberTask, its_h
 from provisioning.models import DeploymentState, OperationKind
 from provisioning.rolling.preflight import CHECK_TITLE, check_deadline
 from provisioning.runtime import hosts, quotes
+
+CONVERTED = (
+    "is on a replica set now, with transactions and change streams. Its old connection string works until "
+    "that one server moves. Give your application the new one, which also rides out restarts."
+)
 
 
 @step("shape_check", deadline=check_deadline, overdue=lambda run, reason: refused(reason))
@@ -52,6 +58,9 @@ def finish(run: Run[ChangeState]) -> Outcome:
     change, state = Change(run), run.state
     with run.fenced():
         change.deployment.members.update(planned_restart_at=None)
+        if run.operation.kind == OperationKind.CONVERT and change.deployment.replica_set:
+            sandboxes = change.deployment.databases.sandboxes()
+            record_events(new_event(each, "sandbox.converted", f"{each} {CONVERTED}") for each in sandboxes)
     if run.operation.kind == OperationKind.MOVE_MEMBER:
         move.schedule_next()
     if change.is_undoing:

@@ -1,7 +1,7 @@
 from django.db import migrations
 
 
-def make_sets(apps, schema_editor):
+def ship(apps, schema_editor):
     """Only new shared deployments follow their plan's topology. An operator converts the others."""
     shared = apps.get_model("provisioning", "Plan").objects.filter(sandboxes__gt=0, topology="standalone")
     shared.update(topology="replica_set", members=[{}, {}, {}])
@@ -9,4 +9,4 @@ def make_sets(apps, schema_editor):
 
 class Migration(migrations.Migration):
     dependencies = [("provisioning", "0029_several_databases_and_dns")]
-    operations = [migrations.RunPython(make_sets)]
+    operations = [migrations.RunPython(ship)]

@@ -56,9 +56,10 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
     unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
     is_out = Q(should_run=False) | Q(role=MemberRole.DOWN, planned_restart_at=None)
-    is_out |= Q(file_limit__gt=0, files__gte=F("file_limit") * CROWDED_SHARE)
+    is_crowded = Q(file_limit__gt=0, files__gte=F("file_limit") * CROWDED_SHARE)
     members = Member.objects.filter(deployment=OuterRef("deployment"))
-    serves = Q(~Exists(members.filter(is_out)), deployment__state=DeploymentState.READY)
+    is_up = ~Exists(members.filter(is_out)) | Exists(members.filter(role=MemberRole.PRIMARY, should_run=True))
+    serves = Q(is_up, ~Exists(members.filter(is_crowded)), deployment__state=DeploymentState.READY)
     # A member created before its host had an address still listens only on 127.0.0.1.
     reachable = members.filter(~placement.ON_LOOPBACK | Q(host__address__startswith=LOOPBACK_PREFIX))
     rows = own_databases().filter(

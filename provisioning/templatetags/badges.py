@@ -70,7 +70,8 @@ def database_badge(database: Database) -> str:
     tone, label = _health(list(deployment.members.all()))
     if tone == "good" and any(member.is_too_stale for member in deployment.members.all()):
         tone, label = "warning", "A member needs a resync"
-    if database.is_sandbox and any(member.planned_restart_at for member in deployment.members.all()):
+    is_on_lone_server = database.is_sandbox and not deployment.replica_set
+    if is_on_lone_server and any(member.planned_restart_at for member in deployment.members.all()):
         tone, label = "busy", "Restarting"
     if tone == "good" and database.over_quota_since:
         tone, label = "bad", "Over quota"

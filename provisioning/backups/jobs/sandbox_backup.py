@@ -3,6 +3,7 @@
 The backup is thus checked as it is taken, and is restored, tested and downloaded like any other.
 """
 
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from secrets import token_hex
@@ -22,6 +23,7 @@ from provisioning.drivers import (
     job_context,
     sandboxes,
     scratch,
+    shared_sets,
 )
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import Disturbed, JobContext
@@ -42,7 +44,8 @@ def back_up(context: JobContext[BackupArgs], is_whole: bool = False) -> BackupRe
     data_files.require_room(context.home.members, size, args.spare_mb)
     data_files.make_empty(context.scratch)
     launch = Launch(Spec(args.about["version"]), "", "", 0, token_hex(48))
-    with scratch.running(context.scratch, launch) as endpoint, source.client() as client:
+    history = shared_sets.keeping_history(server, args.key) if source.replica_set else nullcontext()
+    with scratch.running(context.scratch, launch) as endpoint, source.client() as client, history:
         result = BackupResult(datetime.now(UTC).isoformat())
         defined = {name: definitions.read(client[name]) for name in names}
         # A standalone has no history to read from.

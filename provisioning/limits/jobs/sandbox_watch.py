@@ -3,9 +3,11 @@
 import shutil
 import threading
 import time
+from collections import defaultdict
 from contextlib import suppress
 
 import pymongo
+from bson import Timestamp
 from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.home import Home
@@ -14,7 +16,7 @@ from provisioning.domain.limits import Restriction, Stop
 from provisioning.domain.pressure import Work
 from provisioning.domain.sandboxes import is_sandbox_namespace
 from provisioning.domain.sizes import MEGABYTE
-from provisioning.drivers import process_control, restrictions, workload
+from provisioning.drivers import process_control, restrictions, shared_sets, workload
 from provisioning.drivers.connection_owners import ConnectionOwners
 from provisioning.drivers.connections import Client
 from provisioning.limits.jobs.member_watch import MemberWatch
@@ -24,6 +26,8 @@ from provisioning.limits.jobs.types import Incident, MemberArgs
 CPU_SECONDS = 0.05
 IDLE_SECONDS = 10
 MEASURE_SECONDS = 1
+# Well within the shorter history, so that a backup which has just begun loses none.
+HISTORY_SECONDS = 2
 # The journal, and the files of what was dropped, stay on disk until a checkpoint.
 CHECKPOINT_MB, CHECKPOINT_FILES = 64, 500
 
@@ -37,6 +41,9 @@ class SharedWatch(MemberWatch):
         self._owners = ConnectionOwners(self.mongod)
         self._relieved_bytes = 0
         self._churn: dict[str, pressure.Churn] = {}
+        self._oplog_use: dict[str, pressure.OplogUse] = defaultdict(pressure.OplogUse)
+        self._oplog_read: Timestamp | None = None
+        self._history_fitted_at = 0.0
         self._checkpointed = (0.0, 0)
         self._checkpoint = threading.Thread()
 
@@ -70,13 +77,37 @@ class SharedWatch(MemberWatch):
 
     def _limit_growth(self, work: list[Work]) -> None:
         with self.client() as client:
-            if not client.admin.command("hello")["isWritablePrimary"]:
-                return
+            hello = client.admin.command("hello")
+        if "lastWrite" in hello:
+            self.attempt(self._fit_history)
+        after, self._oplog_read = self._oplog_read, hello.get("lastWrite", {}).get("opTime", {}).get("ts")
+        if not hello["isWritablePrimary"]:
+            return
+        if after and after != self._oplog_read:
+            self.attempt(lambda: self._limit_oplog(after))
         running = {each.namespace for each in work}
         for namespace in running:
             self._restrict_if_over(namespace)
         for namespace in self._written() - running:
             self._restrict_if_over(namespace)
+
+    def _fit_history(self) -> None:
+        if time.monotonic() - self._history_fitted_at > HISTORY_SECONDS:
+            self._history_fitted_at = time.monotonic()
+            with self.client() as client:
+                shared_sets.fit_history(client, shared_sets.reader_name(self.args.key))
+
+    def _limit_oplog(self, after: Timestamp) -> None:
+        assert self._oplog_read
+        with self.client() as client:
+            for namespace, added in shared_sets.oplog_bytes(client, after, self._oplog_read).items():
+                if not is_sandbox_namespace(namespace):
+                    continue
+                if self._oplog_use[namespace].is_too_fast(added, self.quota_bytes, time.monotonic()):
+                    self._stop_growth(client, namespace, Restriction.SPACE)
+                    self.record_incident(namespace, Stop.WRITE_RATE)
+                if shared_sets.turn_off_images(client, namespace):
+                    self.record_incident(namespace, Stop.PRE_IMAGES)
 
     def _written(self) -> set[str]:
         """Returns the sandboxes that may have grown since the last check."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Refusal
-from provisioning.drivers import data_files, job_context, oplog, replication, write_lock
+from provisioning.drivers import data_files, job_context, monitors, oplog, replication, write_lock
 from provisioning.drivers.connections import command, listens
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
@@ -56,19 +56,24 @@ def swap(context: JobContext[SwapArgs]) -> SwapResult:
 
 def _stop_old(context: JobContext[SwapArgs], places: list[Place], servers: dict[str, Mongod]) -> int:
     """Kills the old members, and returns their term. The lock puts every acknowledged write on disk."""
-    term = 0
+    term, primaries = 0, []
     for place in places:
         with suppress(PyMongoError):
             member = place.launch.endpoint
             if place.launch.replica_set:
                 term = max(term, command(member, {"replSetGetStatus": 1}, LOCK_SECONDS)["term"])
             if command(member, {"hello": 1}, LOCK_SECONDS)["isWritablePrimary"]:
+                primaries.append(place)
                 # Most of the flush, before writes have to wait for it.
                 command(member, {"fsync": 1}, FLUSH_SECONDS)
                 write_lock.lock(member, LOCK_SECONDS)
             if last := command(member, {"hello": 1}, LOCK_SECONDS).get("lastWrite", {}).get("opTime"):
                 (folder := context.server(place.outgoing).folder).mkdir(exist_ok=True)
                 (folder / LAST_WRITE).write_text(f"{last['t']} {oplog.position_of(last['ts'])}")
+    for place in primaries:
+        with suppress(PyMongoError):
+            if process := servers[place.member].process:
+                monitors.freeze_and_hang_up(place.launch.endpoint, process)
     running = [process for place in places if (process := servers[place.member].process)]
     for process in running:
         process.send(signal.SIGKILL)

@@ -64,7 +64,7 @@ def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
     assert moves() == []
     said = standing(agents[0])
     assert said["single"].startswith("staying: A standalone's application could not follow it. Convert it")
-    assert said["shared"] == said["single"]
+    assert said["shared"].startswith("staying: Convert it to a replica set while the host is not draining")
     assert said["large"] == "waiting: No other host has room for 4,000 MB."
     assert said["busy"] == "waiting: First: restart."
 

@@ -95,4 +95,4 @@ def test_a_delete_preempts_only_the_sandboxs_own_work(team, other_team):
         row.refresh_from_db()
     assert [operation.state for operation in work] == ["cancelled", "queued", "queued"]
     assert (ours.state, theirs.state, theirs.deployment.state) == ("deleting", "ready", "ready")
-    assert Member.objects.get().should_run
+    assert [member.should_run for member in Member.objects.all()] == [True] * 3

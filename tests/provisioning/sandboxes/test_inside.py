@@ -210,6 +210,7 @@ def recover(server, monkeypatch):
 
     def run(old, *answers):
         Member.objects.update(address="")
+        set_plan(topology="standalone", members=[{}])
         heir = databases.new_shared(old.database.plan, old.version)
         operation = make_underway(heir, "restore", "shared_adopt", params={"recovers": str(old.pk)})
         heir.deployment.members.update(address=server.members[0].address)

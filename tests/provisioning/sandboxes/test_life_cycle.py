@@ -1,8 +1,10 @@
 """Sandboxes in a whole stack, as a customer and an operator meet them."""
 
+import os
 import re
 import shutil
 import threading
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -94,6 +96,8 @@ def test_a_sandbox_has_transactions_and_change_streams_and_is_backed_up_as_of_on
             assert changes.next()["documentKey"] == {"_id": 1}
         with pytest.raises(OperationFailure, match="not authorized"):
             data.client.watch()
+        data.create_collection("imaged", changeStreamPreAndPostImages={"enabled": True})
+        until(lambda: data.imaged.insert_one({}) and not data.imaged.options())
         transferring = pool.submit(transfer)
         try:
             backup = back_up(sandbox)["id"]
@@ -234,6 +238,20 @@ def test_requests_at_once_overfill_nothing_and_the_quota_holds_by_itself(own_sta
     server = Hosted(own_stack, failed["id"], failed["deployment"]).primary
     assert failed["state"] == "failed"
     assert failed["namespace"] not in str(server.ask("listDatabases"))
+
+
+@pytest.mark.slow
+def test_a_sandbox_that_only_rewrites_a_document_cannot_turn_the_oplog_over(own_stack):
+    with sandbox_in(own_stack, plan="tiny") as sandbox, data_of(sandbox) as data:
+
+        def rewrite_for_a_minute():
+            deadline = time.monotonic() + 60
+            while time.monotonic() < deadline:
+                data.one.replace_one({"_id": 1}, {"filler": os.urandom(900_000)}, upsert=True)
+
+        with pytest.raises(OperationFailure, match=r"not authorized|interrupted"):
+            rewrite_for_a_minute()
+        assert "faster than" in until(lambda: told(sandbox, "limit.stopped"))[0]
 
 
 @pytest.mark.slow
