@@ -67,13 +67,6 @@ def forget_source(endpoint: Endpoint) -> None:
         client.drop_database("local")
 
 
-def drop_user_collections(endpoint: Endpoint) -> None:
-    """Even empty ones would make mongorestore try to restore users, which a customer may not."""
-    with connected(endpoint, 120) as client:
-        for name in ("system.users", "system.roles"):
-            client.admin.drop_collection(name)
-
-
 def forget_set(endpoint: Endpoint) -> None:
     """Remove the replica set, and the sessions: the only data that its members may differ in when idle."""
     with connected(endpoint, 600) as client:

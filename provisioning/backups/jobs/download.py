@@ -20,8 +20,8 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
         context.begin("dump", "Dump it into an archive")
         has_several = bool(recovery.databases(endpoint)[1:])
         if has_several:
+            # A dump of every database would have the users too.
             local_database.forget_source(endpoint)
-            local_database.drop_user_collections(endpoint)
         place = dumps.NamespaceAddress(
             (endpoint.address,), "" if has_several else recovery.namespace, endpoint.login
         )

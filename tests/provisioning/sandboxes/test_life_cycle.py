@@ -8,6 +8,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from itertools import cycle
 
 import httpx
 import pymongo
@@ -247,7 +248,10 @@ def test_a_sandbox_that_only_rewrites_a_document_cannot_turn_the_oplog_over(own_
         def rewrite_for_a_minute():
             deadline = time.monotonic() + 60
             while time.monotonic() < deadline:
-                data.one.replace_one({"_id": 1}, {"filler": os.urandom(900_000)}, upsert=True)
+                one.replace_one({"_id": 1}, {"filler": next(fillers)}, upsert=True)
+
+        one = data.one.with_options(write_concern=pymongo.WriteConcern(w=1))
+        fillers = cycle([os.urandom(900_000), os.urandom(900_000)])
 
         with pytest.raises(OperationFailure, match=r"not authorized|interrupted"):
             rewrite_for_a_minute()
