@@ -42,6 +42,11 @@ def checked_name(typed: str, field: str) -> str:
     return name
 
 
+def names_in(typed: str) -> list[str]:
+    """Splits names that were typed with commas or spaces between them, or pasted as a shell prints a list."""
+    return [name for word in re.split(r"[][,;\N{FULLWIDTH COMMA}\s]", typed) if (name := bare(word))]
+
+
 def checked_databases(typed: Iterable[str], own: str) -> list[str]:
     """Returns the names as they are stored: sorted, and none for only the user's own database."""
     names = sorted({ALL if bare(name) == ALL else checked_name(name, "databases") for name in typed})

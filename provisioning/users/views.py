@@ -1,6 +1,5 @@
 """The Users tab: users, their passwords, and code that connects."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
@@ -17,7 +16,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.refusals import Refusal
-from provisioning.domain import usernames
+from provisioning.domain import grants, usernames
 from provisioning.models import Database, Rights
 from provisioning.users import services
 from provisioning.users.rules import snippets
@@ -46,7 +45,7 @@ class UserForm(forms.Form):
 
     def __init__(self, data: Any, database: Database) -> None:
         super().__init__(data)
-        self.fields["databases"].widget.attrs["placeholder"] = f"{database.namespace}; for an admin, all"
+        self.fields["databases"].widget.attrs["placeholder"] = f"{database.namespace}; for an admin, *"
         if database.deployment.is_shared:
             del self.fields["databases"]
             self.fields["rights"].widget.choices = [
@@ -54,7 +53,7 @@ class UserForm(forms.Form):
             ]
 
     def clean_databases(self) -> list[str]:
-        return re.findall(r"[^,;\s]+", self.cleaned_data["databases"])
+        return grants.names_in(self.cleaned_data["databases"])
 
 
 @require_http_methods(["GET", "HEAD", "POST"])

@@ -1,7 +1,7 @@
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.domain.grants import Grant, checked_databases
+from provisioning.domain.grants import Grant, checked_databases, names_in
 from provisioning.drivers import roles
 
 
@@ -47,3 +47,18 @@ def test_a_name_that_mongodb_cannot_have_or_keeps_for_itself_is_refused(name):
 def test_a_grant_is_read_back_from_its_roles(writes, is_admin, databases):
     grant = Grant(writes, is_admin, databases)
     assert roles.grant_in([role.reference for role in roles.roles_for(grant, "shop")], "shop") == grant
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "sales billing",
+        "sales;\r\nbilling,",
+        "[ 'sales', 'billing' ]",
+        '["sales","billing"]',
+        "sales\N{FULLWIDTH COMMA}billing",
+        "sales,\N{ZERO WIDTH SPACE} billing",
+    ],
+)
+def test_a_list_of_names_is_read_as_it_is_typed_or_pasted(typed):
+    assert names_in(typed) == ["sales", "billing"]
