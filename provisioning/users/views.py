@@ -40,12 +40,12 @@ class UserForm(forms.Form):
         required=False,
         max_length=8000,
         widget=forms.TextInput(AS_TYPED),
-        help_text="Names with commas between them, or * for all.",
+        help_text="Names with commas between them, or * for all, which is an admin's default.",
     )
 
     def __init__(self, data: Any, database: Database) -> None:
         super().__init__(data)
-        self.fields["databases"].widget.attrs["placeholder"] = f"{database.namespace}; for an admin, *"
+        self.fields["databases"].widget.attrs["placeholder"] = database.namespace
         if database.deployment.is_shared:
             del self.fields["databases"]
             self.fields["rights"].widget.choices = [
