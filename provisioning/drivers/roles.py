@@ -124,4 +124,7 @@ def administrator(scope: str) -> Role:
 
 def monitor() -> Role:
     sizes = [on("local", ["collStats"], "oplog.rs"), on("local", ["listCollections", "dbStats"])]
-    return Role(MONITOR, "admin", [{"resource": {"cluster": True}, "actions": MONITORING}, *sizes])
+    # The shell's rs.printSecondaryReplicationInfo() counts the set's configurations first.
+    configuration = on("local", ["find"], "system.replset")
+    cluster = {"resource": {"cluster": True}, "actions": MONITORING}
+    return Role(MONITOR, "admin", [cluster, configuration, *sizes])

@@ -1,5 +1,6 @@
 """Users across a dedicated deployment's MongoDB databases, and what covers all of those."""
 
+import json
 import subprocess
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -11,6 +12,7 @@ from pymongo.errors import OperationFailure
 from tests.support.backups import ask_for, back_up, made_by, succeeded
 from tests.support.clusters import Cluster
 from tests.support.databases import Hosted
+from tests.support.driver_matrix import build_node
 from tests.support.programs import shared_tools
 from tests.support.waiting import until
 
@@ -98,6 +100,7 @@ def assert_admin_works(uri, is_set=True):
             assert changes.next()["ns"] == {"db": "scratch", "coll": "things"}
         if is_set:
             assert client.scratch.command("compact", "things", force=True)["ok"]
+            assert client.local.system.replset.count_documents({}) == 1
         client.drop_database("scratch")
         assert "scratch" not in client.list_database_names()
 
@@ -162,6 +165,13 @@ def test_the_tools_work_for_an_admin(hosted, tmp_path):
     with connect(whole) as client:
         assert client.again.large.count_documents({}) == 10
         client.drop_database("again")
+
+
+@pytest.mark.slow
+def test_mongoose_works_across_databases_for_an_admin(hosted, tmp_path):
+    command = [build_node(tmp_path), tmp_path / "node" / "admin.js", hosted.admin]
+    found = json.loads(subprocess.check_output(command, timeout=120))
+    assert found == {"counts": [1, 1], "indexes": ["_id_", "name_1"], "state": 1}
 
 
 def test_the_console_indexes_profiler_and_advice_reach_another_database(hosted):
