@@ -120,6 +120,8 @@ def test_advice_where_no_index_helps(routes, live_data, app):
 
 def test_a_sandbox_profiles_itself_alone(api_as, outsider, other_team, lone_server, live_database, app):
     sandbox = sandbox_beside(live_database, other_team)
+    sandbox.deployment.is_shared = True
+    sandbox.deployment.save()
     routes, own = Routes(api_as(outsider), sandbox), lone_server.client()[sandbox.namespace]
     fill(own.orders)
     routes.profile()
