@@ -98,6 +98,7 @@ class Full(Empty):
             data[LONG_NAME].insert_one({})
             profiler.switch(self.user, self.database, enabled=True, slow_ms=0)
             shop.look_up_orders(data)
+        self.servers.client().billing.orders.replace_one({"_id": 1}, {}, upsert=True)
         past_samples.fill_every_tier(self.database, int(time.time()))
 
     def add_people(self):
