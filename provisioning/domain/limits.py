@@ -161,5 +161,6 @@ class Stop(StrEnum):
             Stop.WRITE_RATE: "Writes were refused (error 13) for some seconds, because they came faster than "
             "a shared server allows. Write more slowly, or clone the sandbox to a dedicated plan.",
             Stop.PRE_IMAGES: "changeStreamPreAndPostImages was turned off, since the images would fill the "
-            "shared disk. Use fullDocument: updateLookup, or clone the sandbox to a dedicated plan.",
+            "shared disk. A change stream that requires them fails (error 47, NoMatchingDocument). "
+            "Use fullDocument: updateLookup, or clone the sandbox to a dedicated plan.",
         }[self]
