@@ -90,7 +90,7 @@ def connected(endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> Iterator[
 def connect(cache: ClientCache, endpoint: Endpoint, timeout: float = TIMEOUT_SECONDS) -> CachedClient:
     """Add a client to the cache and borrow it. Raises ConnectionFailure at once if the port is closed."""
     _knock(endpoint.address, timeout)
-    return cache.acquire(endpoint, lambda: _new_client(endpoint))
+    return cache.acquire(endpoint, lambda: new_client(endpoint))
 
 
 def command(endpoint: Endpoint, body: Document, timeout: float = TIMEOUT_SECONDS) -> Document:
@@ -106,11 +106,11 @@ def listens(address: str) -> bool:
     return True
 
 
-def _new_client(endpoint: Endpoint) -> Client:
+def new_client(endpoint: Endpoint, name: str = APP_NAME) -> Client:
     return pymongo.MongoClient(
         *parse_host(endpoint.address),
         directConnection=True,
-        appname=APP_NAME,
+        appname=name,
         retryReads=False,
         retryWrites=False,
         tz_aware=True,

@@ -8,7 +8,7 @@ import pymongo
 from bson import Timestamp
 
 from provisioning.domain.limits import BACKUP_HISTORY_SECONDS, SHARED_HISTORY_SECONDS
-from provisioning.drivers.connections import APP_NAME, Client, Document, Endpoint
+from provisioning.drivers.connections import APP_NAME, Client, Document, Endpoint, new_client
 from provisioning.drivers.current_op import current_ops
 from provisioning.drivers.listings import list_collections
 from provisioning.drivers.sharding import HISTORY
@@ -51,9 +51,7 @@ def fit_history(client: Client, marker: str) -> None:
 @contextmanager
 def keeping_history(primary: Endpoint, key: str) -> Iterator[None]:
     marker = reader_name(key)
-    client: Client = pymongo.MongoClient(
-        primary.address, directConnection=True, appname=marker, timeoutMS=20_000, **dict(primary.login)
-    )
-    with client:
-        fit_history(client, marker)
+    with new_client(primary, marker) as client:
+        with pymongo.timeout(20):
+            fit_history(client, marker)
         yield
