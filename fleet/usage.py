@@ -75,7 +75,7 @@ def hosted_in(month: Month) -> QuerySet[Database]:
     return (
         Database.objects.filter(plan__isnull=False, is_scratch=False, created_at__lt=month.end)
         .filter(Q(deleted_at=None) | Q(deleted_at__gt=month.start), Q(has_served=True) | ~Exists(unmade))
-        .exclude(is_sandbox=False, deployment__is_shared=True)
+        .customers()
     )
 
 

@@ -117,9 +117,8 @@ def compare(run: Run) -> Outcome:
     operation = run.operation
     run.end()
     run.lease.row.update(result=None)
-    comparison.begin(
-        database_of(operation), BuildParams.of(operation).collection, BuildParams.of(operation).name
-    )
+    params = BuildParams.of(operation)
+    comparison.begin(database_of(operation), params.collection, params.name)
     if operation.cancel_requested:
         return Done(reason="The index was ready before it could be stopped.")
     return Done()

@@ -58,8 +58,7 @@ def require_channel_for_change(deployment: Deployment, version: str) -> None:
 
 def counted_databases() -> DatabaseQuerySet:
     """Returns the databases that count towards a team's limit: not watched or shared deployments."""
-    hosted = Database.objects.live().filter(plan__isnull=False)
-    return hosted.exclude(is_sandbox=False, deployment__is_shared=True)
+    return Database.objects.live().customers().filter(plan__isnull=False)
 
 
 def require_below_database_limit(team: Team) -> None:

@@ -64,8 +64,7 @@ def _due() -> set[UUID]:
 
 
 def _named() -> QuerySet[Database]:
-    rows = Database.objects.ready().filter(deployment__managed=True)
-    return rows.exclude(is_sandbox=False, deployment__is_shared=True)
+    return Database.objects.ready().customers().filter(deployment__managed=True)
 
 
 def publish(deployments: Collection[UUID]) -> bool:

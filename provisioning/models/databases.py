@@ -34,6 +34,10 @@ class DatabaseQuerySet(models.QuerySet["Database"]):
     def sandboxes(self) -> "DatabaseQuerySet":
         return self.live().filter(is_sandbox=True)
 
+    def customers(self) -> "DatabaseQuerySet":
+        """Leaves out the rows that stand for shared deployments, and only hold sandboxes."""
+        return self.exclude(is_sandbox=False, deployment__is_shared=True)
+
 
 class Database(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
