@@ -53,6 +53,10 @@ class Home:
         return self.private / "backups"
 
     @property
+    def backup_key(self) -> Path:
+        return self.private / "backup.key"
+
+    @property
     def downloads(self) -> Path:
         return self.private / "downloads"
 

@@ -7,8 +7,8 @@ from controlplane.settings.numbers import number
 from controlplane.text import bare
 
 FIRST_BACKUP_SECONDS = number("CHANGEOVER_FIRST_BACKUP_SECONDS", 900, minimum=0)
-BACKUP_LOCK_SECONDS = number("CHANGEOVER_BACKUP_LOCK_SECONDS", 600, minimum=1)
-OPLOG_SLICE_SECONDS = number("CHANGEOVER_OPLOG_SLICE_SECONDS", 60, minimum=1)
+BACKUPS_PER_HOST = int(number("CHANGEOVER_BACKUPS_PER_HOST", 2, minimum=1, whole=True))
+OPLOG_SLICE_SECONDS = number("CHANGEOVER_OPLOG_SLICE_SECONDS", 10, minimum=1)
 LAST_BACKUP_DAYS = int(number("CHANGEOVER_LAST_BACKUP_DAYS", 14, minimum=0, whole=True))
 
 

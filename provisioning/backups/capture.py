@@ -12,7 +12,7 @@ from filelock import FileLock
 from msgspec import structs
 
 from controlplane.accounts.events import record_event
-from provisioning.backups import locations
+from provisioning.backups import key, locations
 from provisioning.backups.jobs.capture import (
     CaptureArgs,
     Receipt,
@@ -27,7 +27,7 @@ from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.runtime.members import accesses
 
 # A capturer outlives an upgrade. One that was started with arguments of an earlier form is replaced.
-ARGS_FORMAT = 2
+ARGS_FORMAT = 3
 
 
 def _job() -> Job:
@@ -44,6 +44,7 @@ def reconcile() -> None:
             _record_slice(read_receipt(path))
         args = CaptureArgs(_sets(), settings.OPLOG_SLICE_SECONDS, ARGS_FORMAT)
         if args.sets:
+            key.ensure()
             job.start("provisioning.backups.jobs.capture", args)
         else:
             job.stop()

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from provisioning.backups import retention
+from provisioning.backups import repositories, retention
 from provisioning.models import Backup, BackupPolicy, Database, DeploymentState, Occasion
 from provisioning.models.backups import first_backup_time
 
@@ -35,6 +35,8 @@ def record_restore_test(backup: Backup, is_sound: bool) -> None:
     changes = {"proven_at": timezone.now()} if is_sound else {}
     Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
     BackupPolicy.objects.filter(pk=backup.database_id).update(**changes)
+    if not is_sound:
+        repositories.close(backup)
     replan(backup.database)
 
 

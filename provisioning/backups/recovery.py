@@ -4,7 +4,7 @@ from datetime import datetime
 
 from django.conf import settings
 
-from provisioning.backups import replays
+from provisioning.backups import key, replays
 from provisioning.backups.jobs.types import RecoveryArgs, StoredBackup
 from provisioning.engine.outcomes import Fail, Wait
 from provisioning.engine.run import Run
@@ -15,7 +15,9 @@ from provisioning.runtime.params import BackupSource
 
 def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None) -> RecoveryArgs:
     """Builds the arguments that open the backup, and replay its oplog up to `until`."""
+    key.ensure()
     stored = StoredBackup(
+        repository=backup.repository,
         folder=backup.folder,
         sha256=backup.sha256,
         version=backup.version,

@@ -7,7 +7,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from provisioning.backups import locations
+from provisioning.backups import locations, repositories
 from provisioning.drivers import store
 from provisioning.models import Backup, BackupState, Database, Host, Occasion, Operation, OplogSlice
 from provisioning.models.operations import UNFINISHED
@@ -54,13 +54,12 @@ def prune() -> None:
 
 def _remove_discarded() -> None:
     discarded = Backup.objects.filter(state=BackupState.DISCARDED).exclude(operation__state__in=UNFINISHED)
-    for backup in locations.removable_here(discarded)[:AT_A_TIME]:
-        store.remove_folder(backup.folder)
-        backup.delete()
+    repositories.remove(list(locations.removable_here(discarded).defer("collections")[:AT_A_TIME]))
 
 
 def _prune_oplog() -> None:
     earlier = Backup.objects.good().filter(database=OuterRef("database"), position__lte=OuterRef("last"))
-    for piece in OplogSlice.objects.filter(~Exists(earlier))[:AT_A_TIME]:
-        store.remove(piece.name)
-        piece.delete()
+    unneeded = OplogSlice.objects.filter(~Exists(earlier)).values_list("pk", "name")
+    while names := dict(unneeded.all()[:AT_A_TIME]):
+        list(store.in_order(store.remove, names.values()))
+        OplogSlice.objects.filter(pk__in=names).delete()

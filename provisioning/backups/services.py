@@ -10,7 +10,7 @@ from controlplane.accounts import access
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.backups import capture, locations, policies, retention, schedule
+from provisioning.backups import capture, key, locations, policies, retention, schedule
 from provisioning.backups.rules.window import Window, window
 from provisioning.backups.workflows import BACKUP, DRILL, PREPARE_DOWNLOAD, BackupParams
 from provisioning.domain import cluster
@@ -90,6 +90,7 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
     if agent := locations.agent_storing(backup):
         cause = f"The backup is in the home of the host at {agent.address}, which serves no downloads."
         raise Conflict("backup_on_agent", f"{cause} {locations.BUCKET_ADVICE}")
+    key.ensure()
     try:
         parts = store.get_parts(backup.download["folder"], backup.download["parts_sha256"])
     except Refusal:

@@ -9,14 +9,21 @@ from msgspec import to_builtins
 from pymongo.errors import PyMongoError
 
 from controlplane.accounts.events import record_event
-from provisioning.backups import policies
-from provisioning.backups.jobs.types import BACKUP, CLUSTER_BACKUP, SANDBOX_BACKUP, BackupArgs, BackupResult
+from provisioning.backups import descriptions, key, policies, repositories
+from provisioning.backups.jobs.types import (
+    BACKUP,
+    CLUSTER_BACKUP,
+    REPOSITORY_DAMAGED,
+    SANDBOX_BACKUP,
+    BackupArgs,
+    BackupResult,
+)
 from provisioning.backups.rules import source as rules
-from provisioning.domain import cluster
+from provisioning.domain import choices, cluster
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import megabytes, sentence
 from provisioning.domain.versions import Series
-from provisioning.drivers import sharding
+from provisioning.drivers import checkpoints, sharding
 from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
@@ -30,10 +37,9 @@ from provisioning.models import (
     OperationState,
     Topology,
 )
-from provisioning.runtime import hosts, jobs, loans, members, signals, sync_sources
+from provisioning.runtime import hosts, jobs, loans, members, signals
 
-# The job gives up its lock by itself. This is for a job that hangs.
-LOCK_GRACE_SECONDS = 30
+CHECKPOINT_OPTION = "storage.syncPeriodSecs"
 SWITCH_BACKUP_DAYS = 7
 
 
@@ -48,13 +54,11 @@ class OldFiles(State):
 
 class TakeState(State):
     occasion: Occasion
-    # The member whose host runs the job. `address` and `primary` are set only if it is to be locked.
+    # The member whose host runs the job. `address` and `primary` are set only if it runs.
     member: str = ""
     address: str = ""
     primary: str = ""
     version: str = ""
-    holds_writes: bool = False
-    rerouted_at: dict[str, float] = {}
     old_files: OldFiles | None = None
     # How it ends, once it has tidied up.
     checked: str = ""
@@ -121,18 +125,13 @@ def choose(run: Run[TakeState]) -> Outcome:
     seen = members.observe(deployment)
     if not (seen.primary and seen.primary.writable):
         return Wait("there is no primary", 0.5)
-    if not (source := rules.source_of(seen, hosts.members_on_silent_hosts(deployment))):
-        return Wait(f"no secondary is fit to be copied: {seen.why_unsettled}", 0.5)
-    is_pause_unusual = rules.blocks_writes(seen, source) and not rules.layout_blocks_writes(
-        [m.conf for m in seen.members]
-    )
-    if is_pause_unusual and state.occasion == Occasion.SCHEDULED:
-        return Wait(f"a backup would hold up writes, because {seen.why_unsettled}", 5)
+    previous = run.operation.database.backups.good().values_list("member", flat=True).first()
+    if not (source := rules.source_of(seen, hosts.members_on_silent_hosts(deployment), previous or "")):
+        return Wait(f"no member is fit to be copied: {seen.why_unsettled}", 0.5)
     state.member, state.address = str(deployment.members.get(address=source.address).pk), source.address
     state.primary = seen.primary.address if deployment.topology == Topology.REPLICA_SET else ""
-    state.version, state.holds_writes = source.version, rules.blocks_writes(seen, source)
-    state.rerouted_at = {}
-    return Next(reroute)
+    state.version = source.version
+    return Next(copy)
 
 
 def _choose_router(run: Run[TakeState]) -> Outcome:
@@ -155,23 +154,6 @@ def _choose_router(run: Run[TakeState]) -> Outcome:
     return Next(copy)
 
 
-def _copy_anyway(run: Run[TakeState], reason: str) -> Next:
-    return Next(copy)
-
-
-@step(
-    "backup_reroute",
-    deadline=lambda run: sync_sources.REROUTE_SECONDS,
-    overdue=_copy_anyway,
-)
-def reroute(run: Run[TakeState]) -> Outcome:
-    deployment, state = run.operation.deployment, run.state
-    wait = sync_sources.sync_from_primary(
-        deployment, members.observe(deployment), state.address, state.rerouted_at
-    )
-    return wait or Next(copy)
-
-
 @step("backup_copy", on=_source_queue, deadline=jobs.deadline, overdue=_abandon)
 def copy(run: Run[TakeState]) -> Outcome:
     if run.operation.cancel_requested:
@@ -180,9 +162,12 @@ def copy(run: Run[TakeState]) -> Outcome:
         return Next(tidy)  # A worker died just after it had stored the result.
     is_sharded = run.operation.deployment.is_sharded
     job_type = CLUSTER_BACKUP if is_sharded else SANDBOX_BACKUP if run.operation.on_sandbox else BACKUP
-    match ending := jobs.watch(run, job_type, lambda: _args(run)):
-        case Wait() if _is_lock_overdue(run):
-            return _abandon(run, "the copy hung")
+    ending = jobs.watch(run, job_type, lambda: _args(run))
+    if isinstance(ending, Fail) and ending.code == REPOSITORY_DAMAGED:
+        with run.fenced():
+            repositories.close(run.operation.backups.get(state=BackupState.TAKING))
+        ending = jobs.RetryableError(ending.reason.rstrip("."))
+    match ending:
         case Wait():
             return ending
         case Fail(reason, code):
@@ -196,11 +181,6 @@ def copy(run: Run[TakeState]) -> Outcome:
         case BackupResult():
             _record_backup(run, ending)
     return Next(tidy)
-
-
-def _is_lock_overdue(run: Run[TakeState]) -> bool:
-    limit = settings.BACKUP_LOCK_SECONDS + LOCK_GRACE_SECONDS
-    return bool(run.line and run.line.name == "copy" and run.line.seconds > limit)
 
 
 def _args(run: Run[TakeState]) -> BackupArgs:
@@ -219,14 +199,17 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     if is_dump:
         # Its files are those of a new server, with nothing of the source's.
         facts |= {"fcv": str(Series.of(version)), "options": {}, "is_replicated": False}
+    key.ensure()
     with run.fenced():
+        policies.lock_policy(operation.database)
         owners = {"team_id": operation.team_id, "database": operation.database}
+        place = {"repository": repositories.for_next_backup(operation.database, source.address)}
         backup, _ = operation.backups.update_or_create(
-            state=BackupState.TAKING, defaults=facts | owners | {"occasion": state.occasion}
+            state=BackupState.TAKING, defaults=facts | owners | place | {"occasion": state.occasion}
         )
+    checkpoint_seconds = choices.flat(source.wanted_options).get(CHECKPOINT_OPTION, checkpoints.USUAL_SECONDS)
     if state.address:
-        with loans.lock(deployment):
-            loans.record_write_lock(run, state.address)
+        loans.record_paused_checkpoints(run, state.address, checkpoint_seconds)
     access = members.access(deployment)
     return BackupArgs(
         key=access.key,
@@ -236,9 +219,10 @@ def _args(run: Run[TakeState]) -> BackupArgs:
         primary=state.primary,
         source=jobs.access_to(operation.database) if is_dump else None,
         namespace=operation.database.namespace,
-        folder=backup.folder,
-        about=facts | {"database": operation.database.name, "namespace": operation.database.namespace},
-        lock_seconds=settings.BACKUP_LOCK_SECONDS,
+        version=backup.version,
+        backup=str(backup.pk),
+        repository=backup.repository,
+        checkpoint_seconds=checkpoint_seconds,
         spare_mb=settings.MIN_FREE_DISK_MB,
     )
 
@@ -256,14 +240,15 @@ def _record_backup(run: Run[TakeState], result: BackupResult) -> None:
     if state.old_files:
         backup.consistent_at = state.old_files.stopped_at
         backup.kept_until = timezone.now() + timedelta(days=SWITCH_BACKUP_DAYS)
-    held = "Writes waited" if state.holds_writes else f"{backup.member} was locked"
-    lock = f" {held} for {backup.locked_seconds:.1f} s." if state.address else ""
+    key.ensure()
+    descriptions.write(backup)
+    added = megabytes(backup.stored_bytes)
     with run.fenced():
         policies.lock_policy(operation.database)
         backup.save()
         policies.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})
-        run.end(f"The data as of {backup}, in {megabytes(backup.stored_bytes)}.{lock} {checked}".strip())
+        run.end(f"The data as of {backup}. It added {added} to the store. {checked}".strip())
         state.checked = checked
         record_event(
             operation,
@@ -278,13 +263,14 @@ def tidy(run: Run[TakeState]) -> Outcome:
     """Removes the job and reverts its temporary settings. After the deadline, a periodic task retries."""
     jobs.clear(run.operation.pk)
     if run.operation.on_sandbox:
-        return _conclude(run)  # A lock would be that of the shared deployment's own backup.
+        return _conclude(run)  # A loan would be that of the shared deployment's own backup.
     try:
         loans.release_write_lock(run.operation.deployment)
+        loans.release_checkpoints(run.operation.deployment)
         if run.operation.deployment.is_sharded:
             loans.release(run.operation.deployment)
     except (PyMongoError, loans.NotReleased):
         if run.operation.deployment.is_sharded:
             return Wait("the cluster has yet to take its own settings back", 0.5)
-        return Wait(f"{run.state.address} has yet to confirm that it is not locked", 0.5)
+        return Wait(f"{run.state.address} has yet to resume its checkpoints", 0.5)
     return _conclude(run)

@@ -21,7 +21,6 @@ from controlplane.accounts.views.conventions import refusals_as_messages, refusa
 from controlplane.paging import PAGE_SIZE
 from provisioning.backups import services
 from provisioning.backups.downloads import download_response
-from provisioning.backups.rules import source
 from provisioning.models import (
     Backup,
     BackupPolicy,
@@ -86,9 +85,6 @@ def _page(request: HttpRequest, database: Database, form: PolicyForm | None = No
         "window": services.window_of(database),
         "failures": list(
             filter(None, (_failure(database, k) for k in (OperationKind.BACKUP, OperationKind.DRILL)))
-        ),
-        "holds_writes": source.layout_blocks_writes(
-            [member.conf for member in database.deployment.members.all()]
         ),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
         "is_ready": database.state == DeploymentState.READY,

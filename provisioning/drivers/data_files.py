@@ -1,28 +1,29 @@
-"""A member's data folder: copied, packed and unpacked, always with the rights of the user who owns it."""
+"""A member's data folder: copied and unpacked, always with the rights of the user who owns it."""
 
+import os
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
-import zstandard
-
 from controlplane.files import flush_to_disk, free_mb
 from controlplane.refusals import Refusal
-from provisioning.drivers import store
 from provisioning.drivers.mongod import Mongod
 
-# Statistics, sort files, and journal files made ahead of need. They come and go even under the write lock.
+# Statistics, sort files, and journal files made ahead of need.
 NEEDLESS = ("diagnostic.data", "_tmp", "rollback", "journal/WiredTigerPreplog", "journal/WiredTigerTmplog")
 NAMES_PER_COMMAND = 1000
+REPORT_BYTES = 16 * 2**20
 
 
 def names_in(server: Mongod) -> list[str]:
-    names = (str(path.relative_to(server.data)) for path in server.data.rglob("*"))
-    return sorted(name for name in names if not _is_needless(name) and (server.data / name).is_file())
+    """List the files that hold the data. A running server may remove some meanwhile."""
+    paths = (Path(folder, name) for folder, _, names in os.walk(server.data) for name in names)
+    return sorted(filterfalse(_is_needless, (str(path.relative_to(server.data)) for path in paths)))
 
 
 def _is_needless(name: str) -> bool:
@@ -54,21 +55,15 @@ def make_empty(server: Mongod) -> None:
     server.user.own_folder(server.data)
 
 
-def copy(source: Mongod, target: Mongod, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """Copy a server's data files.
-
-    `meanwhile` is called a few times a second, and can end the copy by raising.
-    """
+def copy(source: Mongod, target: Mongod) -> None:
+    """Copy the data files of a server that does not run."""
     names = names_in(source)
     source.owner.own_folder(target.data)
     for first in range(0, len(names), NAMES_PER_COMMAND):
         # Where the file system can share blocks, this takes no time.
         command = ["cp", "--reflink=auto", "--parents", "--target-directory", str(target.data), "--"]
         with _running([*command, *names[first : first + NAMES_PER_COMMAND]], source) as process:
-            while process.poll() is None:
-                meanwhile()
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(0.25)
+            process.wait()
 
 
 def exchange(server: Mongod, incoming: Mongod, outgoing: Mongod) -> None:
@@ -90,33 +85,18 @@ def flush(server: Mongod) -> None:
         flush_to_disk(path)
 
 
-def pack(
-    server: Mongod, folder: str, on_progress: Callable[[int], None], *, consume: bool = False
-) -> store.Stored:
-    """Archive a server's data files into the store.
-
-    `consume` removes each file once it is read, so a staged copy and its archive need the room of one.
-    """
-    with tempfile.TemporaryFile() as names:
-        names.write("\0".join(names_in(server)).encode())
-        names.seek(0)
-        command = ["tar", "--create", "--sparse", "--blocking-factor=2048", "--null", "--files-from=-"]
-        command += ["--remove-files"] if consume else []
-        with _running(command, server, stdin=names, stdout=subprocess.PIPE) as tar:
-            assert tar.stdout
-            return store.put_parts(folder, "tar.zst", tar.stdout, store.compress, on_progress)
-
-
-def unpack(folder: str, sha256: str, server: Mongod, on_progress: Callable[[int], None]) -> None:
+def unpack(tar_stream: Iterable[bytes], server: Mongod, on_progress: Callable[[int], None]) -> None:
     make_empty(server)
-    command = ["tar", "--extract", "--blocking-factor=2048", "--read-full-records"]
+    command, done = ["tar", "--extract", "--blocking-factor=2048", "--read-full-records"], 0
     # If tar has ended early, its own words say why.
     with _running(command, server, stdin=subprocess.PIPE) as tar, suppress(BrokenPipeError):
         assert tar.stdin
         with tar.stdin:
-            for count, part in enumerate(store.get_parts(folder, sha256, zstandard.decompress), 1):
+            for part in tar_stream:
                 tar.stdin.write(part)
-                on_progress(count * store.PART_BYTES)
+                if (done + len(part)) // REPORT_BYTES > done // REPORT_BYTES:
+                    on_progress(done + len(part))
+                done += len(part)
 
 
 @contextmanager

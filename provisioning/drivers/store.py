@@ -1,23 +1,30 @@
-"""Checksummed objects in the backup store. A large stream is kept as parts, so memory stays flat."""
+"""Checksummed objects in the backup store. A large stream is kept as parts, so memory stays flat.
+
+An object whose name ends in .age is encrypted with the backup key. Its checksum is of the stored bytes.
+"""
 
 import hashlib
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, TypeVar
+from typing import IO, Any, TypeVar
 
 import zstandard
+from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import storages
 
+from controlplane import backup_key
 from controlplane.refusals import Refusal
 
 PART_BYTES = 16 * 2**20
 THREADS = 3
 SUMS = "SHA256SUMS"
+ENCRYPTED = ".age"
 # Only the first says anything about a backup: a mistyped bucket or prefix lacks every object.
 DAMAGED, MISSING = "backup_damaged", "backup_missing"
 
@@ -36,15 +43,74 @@ def compress(data: bytes) -> bytes:
 
 
 def put(name: str, data: bytes) -> Stored:
-    storages["backups"].save(name, ContentFile(data))
-    return Stored(hashlib.sha256(data).hexdigest(), len(data))
+    stored = backup_key.encrypt(_key(), data) if name.endswith(ENCRYPTED) else data
+    return Stored(_write(name, stored), len(data))
 
 
 def get(name: str, sha256: str) -> bytes:
-    """Read an object, or refuse with DAMAGED or MISSING. A first mismatch may have happened in transit."""
+    """Read an object, or refuse with DAMAGED or MISSING."""
+    return _opened(name, _verified(name, sha256))
+
+
+def read(name: str) -> bytes:
+    """Read an object whose checksum is not known. Decrypting it checks it too."""
+    return _opened(name, _read(name))
+
+
+def copy_in(name: str, stored: bytes) -> None:
+    """Store another store's object as it is, and read it back."""
+    _verified(name, _write(name, stored))
+
+
+def exists(name: str) -> bool:
+    return storages["backups"].exists(name)
+
+
+def names_in(folder: str, folders: bool = False) -> list[str]:
+    """List the objects in a folder, or its subfolders."""
+    try:
+        return sorted(storages["backups"].listdir(folder)[0 if folders else 1])
+    except FileNotFoundError:
+        return []
+
+
+def missing(name: str) -> Refusal:
+    advice = "An operator can check that CHANGEOVER_BACKUP_BUCKET names the place where it was stored."
+    return Refusal(MISSING, f"The backup store has no {name}. {advice}")
+
+
+def restic_environment(folder: str) -> dict[str, str]:
+    """Return the variables that lead restic to a folder of the store. It finds the login as boto3 does."""
+    storage: Any = storages["backups"]
+    if not hasattr(storage, "bucket_name"):
+        return {"RESTIC_REPOSITORY": storage.path(folder)}
+    client = storage.connection.meta.client.meta
+    path = "/".join(filter(None, (storage.bucket_name, storage.location, folder)))
+    return {
+        "RESTIC_REPOSITORY": f"s3:{client.endpoint_url.rstrip('/')}/{path}",
+        "AWS_DEFAULT_REGION": client.region_name or "",
+        "RESTIC_CACERT": os.environ.get("AWS_CA_BUNDLE", ""),
+    }
+
+
+def _key() -> str:
+    return backup_key.read(settings.HOME)
+
+
+def _opened(name: str, stored: bytes) -> bytes:
+    return backup_key.decrypt(_key(), stored, name) if name.endswith(ENCRYPTED) else stored
+
+
+def _write(name: str, stored: bytes) -> str:
+    storages["backups"].save(name, ContentFile(stored))
+    return hashlib.sha256(stored).hexdigest()
+
+
+def _verified(name: str, sha256: str) -> bytes:
+    # A first mismatch may have happened in transit.
     for _ in range(2):
-        if hashlib.sha256(data := _read(name)).hexdigest() == sha256:
-            return data
+        if hashlib.sha256(stored := _read(name)).hexdigest() == sha256:
+            return stored
     raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
 
 
@@ -53,8 +119,7 @@ def _read(name: str) -> bytes:
         with storages["backups"].open(name) as file:
             return file.read()
     except FileNotFoundError:
-        advice = "An operator can check that CHANGEOVER_BACKUP_BUCKET names the place where it was stored."
-        raise Refusal(MISSING, f"The backup store has no {name}. {advice}") from None
+        raise missing(name) from None
 
 
 def put_parts(
@@ -74,7 +139,7 @@ def put_parts(
         return name, put(f"{folder}/{name}", pack(numbered[1]))
 
     sums, size = [], 0
-    for name, part in _in_order(put_part, enumerate(iter(partial(stream.read, PART_BYTES), b""))):
+    for name, part in in_order(put_part, enumerate(iter(partial(stream.read, PART_BYTES), b""))):
         sums.append(f"{part.sha256}  {name}\n")
         size += part.size
         on_progress(len(sums) * PART_BYTES)
@@ -84,7 +149,7 @@ def put_parts(
 def get_parts(folder: str, sha256: str, unpack: Callable[[bytes], bytes] = bytes) -> Iterator[bytes]:
     """Yield a stream's parts in order, each after its checksum is verified."""
     sums = [line.split() for line in get(f"{folder}/{SUMS}", sha256).decode().splitlines()]
-    return _in_order(lambda part: unpack(_get_part(f"{folder}/{part[1]}", part[0])), sums)
+    return in_order(lambda part: unpack(_get_part(f"{folder}/{part[1]}", part[0])), sums)
 
 
 def _get_part(name: str, sha256: str) -> bytes:
@@ -100,7 +165,7 @@ def _get_part(name: str, sha256: str) -> bytes:
         raise
 
 
-def _in_order(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
+def in_order(work: Callable[[Given], Made], items: Iterable[Given]) -> Iterator[Made]:
     """Map `work` over the items in threads. Unlike Executor.map, this reads only a few items ahead."""
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Made]] = deque()

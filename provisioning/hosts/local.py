@@ -40,7 +40,7 @@ def upload_backups() -> int:
     for path in files:
         name = str(path.relative_to(root))
         try:
-            store.get(name, store.put(name, path.read_bytes()).sha256)
+            store.copy_in(name, path.read_bytes())
         except Exception as error:  # Each kind of store has errors of its own.
             raise Refusal("store_unavailable", f"Cannot copy {name} to the bucket: {error}") from None
     return len(files)

@@ -1,4 +1,4 @@
-from provisioning.models.backups import Backup, BackupPolicy, BackupState, Occasion, OplogSlice
+from provisioning.models.backups import Backup, BackupKey, BackupPolicy, BackupState, Occasion, OplogSlice
 from provisioning.models.billing import FormerPlan, FormerPrice, StoragePeak
 from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.models.certificates import Authority, Certificate
@@ -14,6 +14,7 @@ __all__ = [
     "AllowedOption",
     "Authority",
     "Backup",
+    "BackupKey",
     "BackupPolicy",
     "BackupState",
     "Certificate",

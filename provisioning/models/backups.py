@@ -8,6 +8,7 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
+from controlplane.encryption import EncryptedTextField
 from provisioning.models.databases import Database
 from provisioning.models.operations import Operation
 
@@ -15,6 +16,17 @@ from provisioning.models.operations import Operation
 def first_backup_time() -> datetime:
     """Returns when a new database is first backed up. Not at once: it is still empty, or being filled."""
     return timezone.now() + timedelta(seconds=settings.FIRST_BACKUP_SECONDS)
+
+
+class BackupKey(models.Model):
+    """The one key to the backup store."""
+
+    secret = EncryptedTextField()
+    shown_at = models.DateTimeField(null=True, help_text="When the operator was told to keep it elsewhere.")
+    confirmed_at = models.DateTimeField(null=True, help_text="When the operator gave that copy back.")
+
+    def __str__(self) -> str:
+        return "the backup key"
 
 
 class BackupPolicy(models.Model):
@@ -83,12 +95,18 @@ class Backup(models.Model):
     consistent_at = models.DateTimeField(null=True, help_text="The moment whose data it holds.")
     # An oplog position at or just before its last entry. Null for a standalone or a stopped member.
     position = models.BigIntegerField(null=True)
-    locked_seconds = models.FloatField(default=0)
+    locked_seconds = models.FloatField(default=0, help_text="0, unless it is of format 1.")
     collections = models.JSONField(default=dict, help_text="What a restore has to find.")
     shard_keys = models.JSONField(null=True, help_text="By collection. Null unless it is a cluster's.")
     file_bytes = models.BigIntegerField(default=0)
-    stored_bytes = models.BigIntegerField(default=0)
-    sha256 = models.CharField(max_length=64, blank=True, help_text="Of the list of its parts' checksums.")
+    stored_bytes = models.BigIntegerField(default=0, help_text="What it added to the store.")
+    # The folder of its restic repository in the store. Empty for format 1, whose parts are in `folder`.
+    repository = models.CharField(max_length=200, blank=True, default="", db_default="")
+    # Damage was found in that repository, so no later backup may share its data.
+    is_repository_closed = models.BooleanField(default=False, db_default=False)
+    sha256 = models.CharField(
+        max_length=64, blank=True, help_text="Its restic snapshot's id, or in format 1 that of SHA256SUMS."
+    )
 
     proven_at = models.DateTimeField(null=True, help_text="When it was last restored and checked.")
     is_damaged = models.BooleanField(default=False, help_text="It failed the checks of a drill.")

@@ -264,6 +264,7 @@ class Loan(models.Model):
         HEARTBEATS = "heartbeats"
         CANARY = "canary"
         WRITE_LOCK = "write_lock"
+        CHECKPOINTS = "checkpoints"
         BALANCER = "balancer"
         HISTORY = "history"
 

@@ -12,7 +12,7 @@ from pymongo.errors import PyMongoError
 
 from provisioning.domain import cluster, heartbeats
 from provisioning.domain.observation import Observation
-from provisioning.drivers import canary_data, replication, sharding, write_lock
+from provisioning.drivers import canary_data, checkpoints, replication, sharding, write_lock
 from provisioning.drivers.connections import Endpoint, connected, listens
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
@@ -117,12 +117,22 @@ def record_canary(run: Run) -> None:
     _record(run, Loan.Kind.CANARY)
 
 
-def record_write_lock(run: Run, address: str) -> None:
-    """Records the write lock that a backup job takes. The job releases it itself unless it is killed."""
-    _record(run, Loan.Kind.WRITE_LOCK, address=address)
+def record_paused_checkpoints(run: Run, address: str, usual_seconds: float) -> None:
+    """Records that a backup job pauses a member's checkpoints. It resumes them itself unless it is killed."""
+    with lock(run.operation.deployment):
+        loan = _loan(run.operation.deployment, Loan.Kind.CHECKPOINTS)
+        _record(run, Loan.Kind.CHECKPOINTS, **(loan.details if loan else {}) | {address: usual_seconds})
+
+
+def release_checkpoints(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.CHECKPOINTS):
+        for address, seconds in loan.details.items():
+            checkpoints.resume(members.endpoint(deployment, address), seconds)
+        loan.delete()
 
 
 def release_write_lock(deployment: Deployment) -> None:
+    """Releases the lock of a backup in format 1, which may have been running at an upgrade."""
     if loan := _loan(deployment, Loan.Kind.WRITE_LOCK):
         try:
             write_lock.unlock(members.endpoint(deployment, loan.details["address"]))
@@ -183,6 +193,7 @@ def _release_history(deployment: Deployment) -> None:
 def release(deployment: Deployment, is_resting: bool = False) -> None:
     """Releases all loans. In a pause the balancer stays stopped, since members can differ in version."""
     release_write_lock(deployment)
+    release_checkpoints(deployment)
     unfreeze_all(deployment)
     canary_job(deployment).discard()
     try:

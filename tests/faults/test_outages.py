@@ -10,9 +10,9 @@ from tests.support.alerts.live import NEW, PAGERDUTY, live_stack
 from tests.support.backups import (
     back_up,
     backups_of,
-    caught_with_the_lock,
+    caught_reading,
     data_of,
-    is_locked,
+    has_paused_checkpoints,
     made_by,
     moment,
     succeeded,
@@ -54,7 +54,7 @@ class Busy:
     def struck_by(self, fault):
         """Holds each activity in its middle until the fault is there. The block runs during the outage."""
         with Writer(self.shop.uri, every=0.2) as self.writer:
-            self.backup, job, _ = caught_with_the_lock(self.ledger.hosted)
+            self.backup, job, _ = caught_reading(self.ledger.hosted)
             member = self._catch_a_restart()
             self.live.pagerduty.gate.clear()
             self.live.call("POST", "alert-channels/", PAGERDUTY)
@@ -105,7 +105,7 @@ class Busy:
     def _assert_backed_up(self):
         ledger = self.ledger.hosted
         assert self.backup["state"] == "succeeded"
-        assert not is_locked(ledger.await_healthy(timeout=300))
+        assert not has_paused_checkpoints(ledger.await_healthy(timeout=300))
         assert backups_of(ledger)[0]["id"] == self.backup["result"]["backup"]
         with (
             made_by(ledger, "restore", backup=self.backup["result"]["backup"]) as copy,
@@ -148,7 +148,7 @@ def test_sql_is_away():
             scene.assert_unavailable("sql_unavailable")
             assert scene.stack.health()["sql"] is False
             # The job needs no SQL to let go of its lock.
-            until(lambda: not is_locked(scene.ledger.hosted.servers[0]))
+            until(lambda: not has_paused_checkpoints(scene.ledger.hosted.servers[0]))
         scene.assert_recovered()
         assert scene.writer.errors == []
         assert "SQL is away" in scene.stack.log

@@ -65,8 +65,8 @@ def moment():
     return now
 
 
-def is_locked(server):
-    return bool(server.ask("currentOp").get("fsyncLock"))
+def has_paused_checkpoints(server):
+    return server.ask({"getParameter": 1, "syncdelay": 1})["syncdelay"] == 0
 
 
 def stored_files(stack, pattern):
@@ -98,23 +98,24 @@ def backed_up_with_expired_documents(hosted):
     return back_up(hosted)["id"]
 
 
-def caught_with_the_lock(hosted):
-    """Starts a backup, and freezes its job while a member is locked."""
+def caught_reading(hosted):
+    """Starts a backup, and freezes its job while a member's checkpoints are paused."""
     for _ in range(5):
         backup = Following(hosted, hosted.api.post(f"databases/{hosted.id}/backups/"))
         job = job_of(hosted.stack, backup.id)
-        until(lambda job=job: len(job.progress.get("stages", ())) > 1, interval=0.005)
+        until(lambda job=job: job.progress.get("stages"), interval=0.005)
         source = hosted.server(job.args["address"])
         with source.client() as client:
             until(
                 lambda job=job: (
-                    client.admin.command("currentOp").get("fsyncLock") or len(job.progress["stages"]) > 2
+                    not client.admin.command("getParameter", syncdelay=1)["syncdelay"]
+                    or len(job.progress["stages"]) > 1
                 ),
                 interval=0,
             )
         job.process.send(signal.SIGSTOP)
-        if is_locked(source):
+        if has_paused_checkpoints(source):
             return backup, job.process, source
         job.process.send(signal.SIGCONT)
         backup.end()
-    raise AssertionError("The lock was never held for long enough.")
+    raise AssertionError("Its checkpoints were never paused for long enough.")

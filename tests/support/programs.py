@@ -6,7 +6,7 @@ from pathlib import Path
 from controlplane import conda
 from controlplane.builds import Build
 from controlplane.home import Home
-from provisioning.drivers import dumps
+from provisioning.drivers import dumps, repository
 from provisioning.drivers.install import install_now
 from provisioning.drivers.programs import Release, build_of, mongod_path
 
@@ -33,6 +33,10 @@ def shared_tools():
     return _shared_binaries(dumps.build_of(CACHE))
 
 
+def shared_restic():
+    return _shared_binaries(repository.build_of(CACHE)) / "restic"
+
+
 def shared_package(name, version=""):
     """The bin folder of any other conda-forge package."""
     return _shared_binaries(Build(CACHE, name, f"{name} {version}".strip()))
@@ -45,7 +49,7 @@ def _shared_binaries(build):
 
 
 def link_programs(home_path, versions=VERSIONS, *, redis=True):
-    """Makes the home count these versions, the dump tools and Redis as installed."""
+    """Makes the home count these versions, the dump tools, restic and Redis as installed."""
     home = Home(Path(home_path))
     home.create()
     for version in versions:
@@ -53,6 +57,8 @@ def link_programs(home_path, versions=VERSIONS, *, redis=True):
         _link(build_of(home, Release(version)), build_of(CACHE, Release(version)))
     shared_tools()
     _link(dumps.build_of(home), dumps.build_of(CACHE))
+    shared_restic()
+    _link(repository.build_of(home), repository.build_of(CACHE))
     if redis:
         shared_redis()
         _link(conda.redis_build(home), conda.redis_build(CACHE))
@@ -69,6 +75,7 @@ def _link(build, shared):
 if __name__ == "__main__":
     shared_redis()
     shared_tools()
+    shared_restic()
     for number in VERSIONS:
         if not build_of(CACHE, Release(number)).is_installed:
             print(f"Installing MongoDB {number} for the tests", flush=True)

@@ -1,136 +1,162 @@
-"""Copies a member's files under its write lock, then unlocks it and packs the copy into the store."""
+"""Reads a member's files straight into its repository. A running member is not locked: see checkpoints.py."""
 
-import json
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from msgspec import to_builtins
+from pymongo.errors import OperationFailure
 
+from controlplane.files import free_mb
 from controlplane.refusals import Refusal
-from provisioning.backups.jobs import lock_guard
-from provisioning.backups.jobs.types import BACKUP, BackupArgs, BackupResult
-from provisioning.drivers import contents, data_files, job_context, oplog, store, write_lock
-from provisioning.drivers.connections import Document, Endpoint, command, connected
+from provisioning.backups.jobs import checkpoint_guard
+from provisioning.backups.jobs.types import BACKUP, REPOSITORY_DAMAGED, BackupArgs, BackupResult
+from provisioning.drivers import checkpoints, contents, job_context, open_files, oplog, store
+from provisioning.drivers.connections import Endpoint, command, connected
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
+from provisioning.drivers.open_files import OpenFiles
+from provisioning.drivers.repository import Intake, Repository
 
 CATCH_UP_SECONDS = 60
-# The job gives its lock up by itself at the limit, with a cause. The guard acts this much later.
-GUARD_GRACE_SECONDS = 10
-FORMAT = 1
+CHECK_SECONDS = 0.5
 
 
 def back_up(context: JobContext[BackupArgs]) -> BackupResult:
-    args, member = context.args, context.server(context.args.member)
+    member = context.server(context.args.member)
     if not (member.data / "WiredTiger").exists():
         raise Refusal("backup_damaged", "The member's folder holds no database.")
-    data_files.require_room(member.folder, data_files.size_of(member), args.spare_mb)
-    if args.address:
-        return store_files(context, context.scratch, _Snapshot(context, member).take())
+    if context.args.address:
+        return _RunningMember(context, member).back_up()
     return store_files(context, member, BackupResult(datetime.now(UTC).isoformat()))
 
 
-def store_files(context: JobContext[BackupArgs], source: Mongod, result: BackupResult) -> BackupResult:
-    args = context.args
-    context.begin("store", "Compress the files and store them")
-    size = data_files.size_of(source)
-    store.remove_folder(args.folder)
-    stored = data_files.pack(
-        source, args.folder, context.counter("stored", size), consume=source == context.scratch
-    )
-    result.file_bytes, result.stored_bytes, result.sha256 = size, stored.size, stored.sha256
-    # Describes the backup to whoever has the store and has lost the metadata database.
-    store.put(
-        f"{args.folder}/backup.json",
-        json.dumps(args.about | to_builtins(result) | {"format": FORMAT}).encode(),
-    )
+def store_files(context: JobContext[BackupArgs], stopped: Mongod, result: BackupResult) -> BackupResult:
+    """Stores the files of a server that does not run."""
+    with _saving(context) as intake, open_files.of(stopped) as files:
+        files.add()
+        _send(context, files, intake)
+        return _commit(intake, files, result)
+
+
+@contextmanager
+def _saving(context: JobContext[BackupArgs]) -> Iterator[Intake]:
+    place = Repository(context.home, context.args.repository, context.report)
+    try:
+        with place.saving(context.args.backup, open_files.HEAD) as intake:
+            yield intake
+    except Refusal as refusal:
+        if refusal.code in (store.DAMAGED, "wrong_backup_key"):
+            raise Refusal(REPOSITORY_DAMAGED, str(refusal)) from None
+        raise
+
+
+def _send(
+    context: JobContext[BackupArgs],
+    files: OpenFiles,
+    intake: Intake,
+    check: Callable[[], None] = lambda: None,
+) -> None:
+    context.begin("store", "Encrypt and store what has changed")
+    count, done, due = context.counter("read", files.size), 0, 0.0
+    for chunk in files.as_tar():
+        intake.write(chunk)
+        done += len(chunk)
+        if time.monotonic() >= due:
+            check()
+            count(done)
+            due = time.monotonic() + CHECK_SECONDS
+    check()
+
+
+def _commit(intake: Intake, files: OpenFiles, result: BackupResult) -> BackupResult:
+    snapshot = intake.commit()
+    result.file_bytes, result.stored_bytes, result.sha256 = files.size, snapshot.added_bytes, snapshot.id
     return result
 
 
-class _Snapshot:
+class _RunningMember:
+    """Backs up what a crash at the start would have left, while the member goes on serving."""
+
     def __init__(self, context: JobContext[BackupArgs], member: Mongod) -> None:
         self.context, self.args, self.member = context, context.args, member
         access, primary = self.args.access, self.args.primary
         self.source = access.member(self.args.address)
         self.primary = access.member(primary) if primary else None
 
-    def take(self) -> BackupResult:
-        self.context.begin("flush", f"Have {self.source.address} write everything to its files")
-        data_files.make_empty(self.context.scratch)
-        position = self._catch_up()
-        self.initial_state = self._set_state()
-        # Most of the flush, before writes have to wait for it.
-        command(self.source, {"fsync": 1}, self.args.lock_seconds)
-        with lock_guard.standing_by(self.source, self.args.lock_seconds + GUARD_GRACE_SECONDS):
-            result = self._copy_under_lock()
-        result.position = position
+    def back_up(self) -> BackupResult:
+        self.context.begin("flush", f"Flush {self.source.address} to disk")
+        guard = checkpoint_guard.standing_by(
+            self.source, self.args.checkpoint_seconds, checkpoints.FLUSH_SECONDS
+        )
+        with _saving(self.context) as intake, open_files.of(self.member) as files:
+            with guard as keepalive:
+                before = checkpoints.counters(self.source)
+                result = self._open(files, before)
+                _send(self.context, files, intake, lambda: self._check(files, keepalive))
+                if checkpoints.counters(self.source).rewrites != before.rewrites:
+                    raise Disturbed(f"{self.source.address} was restarted, validated or compacted meanwhile")
+            return _commit(intake, files, result)
+
+    def _open(self, files: OpenFiles, before: checkpoints.Counters) -> BackupResult:
+        """Fixes the backup's moment, and describes it."""
+        term, position = self._catch_up(self.primary) if self.primary else (0, None)
+        listed = self._listing()
+        checkpoints.pause(self.source)
+        fcv = self._fcv()
+        files.add_running(lambda: checkpoints.flush_journal(self.source))
+        at = command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC)
+        if self._fcv() != fcv:
+            raise Disturbed("the feature compatibility version changed meanwhile")
+        is_same = listed == self._listing() and checkpoints.counters(self.source).removals == before.removals
         if self.primary and position:
-            self._confirm(self.primary)
-            if self._was_restructured(self.primary, position):
-                result.collections = {}
-        return result
+            self._confirm(self.primary, term)
+            is_same = is_same and not self._was_restructured(self.primary, position)
+        return BackupResult(at.isoformat(), fcv=fcv, collections=listed if is_same else {}, position=position)
 
-    def _copy_under_lock(self) -> BackupResult:
-        self.context.begin("copy", "Lock it, and copy the files")
-        self.locked_at = time.monotonic()
-        try:
-            write_lock.lock(self.source, self.args.lock_seconds)
-            result = self._describe()
-            data_files.copy(self.member, self.context.scratch, self._abort_if_needed)
-        finally:
-            was_locked = write_lock.unlock(self.source)
-        if not was_locked:
-            raise Disturbed(f"{self.source.address} lost its write lock during the copy")
-        result.locked_seconds = time.monotonic() - self.locked_at
-        return result
+    def _check(self, files: OpenFiles, keepalive: Callable[[], None]) -> None:
+        keepalive()
+        if files.has_later_checkpoint:
+            raise Disturbed(f"{self.source.address} took a checkpoint meanwhile")
+        if (free := free_mb(self.member.data)) < self.args.spare_mb:
+            cause = f"The member's journal grows during a backup, and only {free:,.0f} MB of disk are free."
+            raise Refusal("disk_full", f"{cause} Ask an operator to make room.")
 
-    def _catch_up(self) -> int | None:
-        """Waits until the member has every write that was acknowledged so far, and returns that position."""
-        if not self.primary:
-            return None
-        position, deadline = oplog.mark(self.primary, "backup"), time.monotonic() + CATCH_UP_SECONDS
-        while oplog.position_of(self._status()["optimes"]["appliedOpTime"]["ts"]) < position:
+    def _catch_up(self, primary: Endpoint) -> tuple[int, int]:
+        """Waits until the member has every write acknowledged so far. Returns the term, and that position."""
+        term = command(primary, {"replSetGetStatus": 1})["term"]
+        position, deadline = oplog.mark(primary, "backup"), time.monotonic() + CATCH_UP_SECONDS
+        while self._applied() < position:
             if time.monotonic() > deadline:
                 raise Disturbed(f"{self.source.address} did not catch up")
             time.sleep(0.02)
-        return position
+        return term, position
 
-    def _status(self) -> Document:
-        return command(self.source, {"replSetGetStatus": 1})
+    def _applied(self) -> int:
+        status = command(self.source, {"replSetGetStatus": 1})
+        return oplog.position_of(status["optimes"]["appliedOpTime"]["ts"])
 
-    def _set_state(self) -> tuple[int, set[str]]:
-        if not self.primary:
-            return 0, set()
-        status = self._status()
-        return status["term"], {peer["name"] for peer in status["members"] if peer["state"] in (1, 2, 7)}
-
-    def _abort_if_needed(self) -> None:
-        """Aborts the copy if it is overdue or the set needs the member, which cannot vote while locked."""
-        if time.monotonic() - self.locked_at > self.args.lock_seconds:
-            cause = f"The copy took more than the {self.args.lock_seconds:g} s that a lock may last."
-            raise Refusal("lock_too_long", f"{cause} An operator can raise that limit.")
-        term, serving = self._set_state()
-        if term != self.initial_state[0] or not serving >= self.initial_state[1]:
-            raise Disturbed("the set lost a member or its primary during the copy")
-
-    def _describe(self) -> BackupResult:
+    def _fcv(self) -> str:
         answer = command(self.source, {"getParameter": 1, "featureCompatibilityVersion": 1})
         fcv = answer["featureCompatibilityVersion"]
-        is_settled = not contents.is_building_an_index(self.source)
-        return BackupResult(
-            consistent_at=command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC).isoformat(),
-            fcv=fcv.get("targetVersion", fcv["version"]),
-            collections=contents.listing(self.source, self.args.namespace) if is_settled else {},
-        )
+        return str(fcv.get("targetVersion", fcv["version"]))
 
-    def _confirm(self, primary: Endpoint) -> None:
-        """Waits until a majority has the copy's last writes, and fails if there was an election."""
+    def _listing(self) -> contents.Listing:
+        """Lists the collections and indexes, or none while they are changing."""
+        try:
+            listed = contents.listing(self.source, self.args.namespace)
+        except OperationFailure:
+            return {}
+        return {} if contents.is_building_an_index(self.source) else listed
+
+    def _confirm(self, primary: Endpoint, term: int) -> None:
+        """Waits until a majority has the backup's last writes, and fails if there was an election."""
         oplog.mark(primary, "backup copied")
-        if command(primary, {"replSetGetStatus": 1})["term"] != self.initial_state[0]:
-            raise Disturbed("there was an election during the copy")
+        if command(primary, {"replSetGetStatus": 1})["term"] != term:
+            raise Disturbed("there was an election as the backup began")
 
     def _was_restructured(self, primary: Endpoint, position: int) -> bool:
-        """Returns whether collections changed, in which case the files can be ahead of their listing."""
+        """Returns whether collections changed, in which case the files can differ from their listing."""
         commands = {"op": "c", "o.applyOps": {"$exists": False}}
         views = {"ns": {"$regex": r"^[^.]+\.system\.views$"}}
         changes = {"ts": {"$gt": oplog.timestamp_of(position)}, "$or": [commands, views]}

@@ -91,7 +91,7 @@ class Capturer:
             ):
                 request.unlink(missing_ok=True)
                 stream.position = max(stream.position, given.position)
-                stream.due = time.monotonic() + args.seconds
+                stream.due = time.monotonic() + args.seconds - TICK_SECONDS
                 stream.work = self.pool.submit(self._take_slice, database, given, stream)
 
     def _take_slice(self, database: str, given: SetArgs, stream: Stream) -> None:
@@ -106,7 +106,7 @@ class Capturer:
             stream.last_error, stream.due = type(error).__name__, min(stream.due, time.monotonic() + 5)
 
     def _store(self, database: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
-        name = f"{database}/oplog/{excerpt.after}-{excerpt.last}.bson.zst"
+        name = f"{database}/oplog/{excerpt.after}-{excerpt.last}.bson.zst.age"
         stored = store.put(name, store.compress(excerpt.entries))
         receipt = Receipt(
             database, excerpt.after, excerpt.last, excerpt.last_at, name, stored.size, stored.sha256

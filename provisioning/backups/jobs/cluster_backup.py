@@ -18,7 +18,6 @@ def back_up(context: JobContext[BackupArgs]) -> BackupResult:
             for db in filter(is_customers, client.list_database_names())
             for name, key in sharding.keys_in(client, db).items()
         }
-    context.args.about["shard_keys"] = keys
     return structs.replace(sandbox_backup.back_up(context, is_whole=True), shard_keys=keys)
 
 

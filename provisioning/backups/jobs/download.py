@@ -29,7 +29,7 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(
                 folder,
-                "archive.gz",
+                "archive.gz.age",
                 archive,
                 pack,
                 lambda done: context.report(f"{done >> 20:,} MB are dumped"),

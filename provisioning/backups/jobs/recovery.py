@@ -33,6 +33,7 @@ from provisioning.drivers import (
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
+from provisioning.drivers.repository import Repository
 
 # startupRecoveryForRestore keeps no history, so a long replay fits in the cache and another can follow it.
 REPLAY = dict.fromkeys(
@@ -75,9 +76,7 @@ class Recovery:
         data_files.require_room(self.context.home.members, copies * size + growth, self.context.args.spare_mb)
         self.context.begin("fetch", "Fetch the backup and verify its checksums")
         icus = self._icus(self.replay.programs) if self.replay else {}
-        data_files.unpack(
-            self.backup.folder, self.backup.sha256, self.server, self.context.counter("fetched", size)
-        )
+        data_files.unpack(self._tar_stream(), self.server, self.context.counter("fetched", size))
         self.context.begin("recover", "Open its files")
         if self.backup.is_replicated:
             self._recover()
@@ -89,6 +88,11 @@ class Recovery:
                 self.notes.append(f"The index {index} was still being built, and is left out.")
             expiry.reinstate(endpoint, self.namespace, self.backup.suspended_ttls)
             yield endpoint
+
+    def _tar_stream(self) -> Iterator[bytes]:
+        if folder := self.backup.repository:
+            return Repository(self.context.home, folder, self.context.report).load(self.backup.sha256)
+        return store.get_parts(self.backup.folder, self.backup.sha256, zstandard.decompress)
 
     def databases(self, endpoint: Endpoint) -> list[str]:
         return contents.databases(endpoint, self.namespace)

@@ -43,7 +43,7 @@ def back_up(context: JobContext[BackupArgs], is_whole: bool = False) -> BackupRe
     size = sum(sandboxes.stored_bytes(server, name) for name in names)
     data_files.require_room(context.home.members, size, args.spare_mb)
     data_files.make_empty(context.scratch)
-    launch = Launch(Spec(args.about["version"]), "", "", 0, token_hex(48))
+    launch = Launch(Spec(args.version), "", "", 0, token_hex(48))
     history = shared_sets.keeping_history(server, args.key) if source.replica_set else nullcontext()
     with scratch.running(context.scratch, launch) as endpoint, source.client() as client, history:
         result = BackupResult(datetime.now(UTC).isoformat())

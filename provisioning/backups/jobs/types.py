@@ -11,20 +11,25 @@ from provisioning.drivers.contents import Listing
 from provisioning.drivers.expiry import Ttl
 from provisioning.drivers.job_types import DatabaseAccess, JobType
 
+# The code with which a backup fails when it cannot add to its repository.
+REPOSITORY_DAMAGED = "repository_damaged"
+
 
 class BackupArgs(AccessArgs):
     member: str
-    # Empty unless the member runs and is to be locked.
+    # Empty unless the member runs.
     address: str
     # Empty unless it runs in a replica set.
     primary: str
     # Only for a sandbox or a cluster, which is dumped.
     source: DatabaseAccess | None
     namespace: str
-    folder: str
-    # What backup.json holds besides the result.
-    about: dict[str, Any]
-    lock_seconds: float
+    version: str
+    # The backup's id, which tags its snapshot, and the repository's folder in the store.
+    backup: str
+    repository: str
+    # The member's usual time between checkpoints.
+    checkpoint_seconds: float
     spare_mb: int
 
 
@@ -56,6 +61,8 @@ class StoredBackup(Struct):
     position: int | None
     namespace: str
     suspended_ttls: list[Ttl]
+    # Empty for format 1.
+    repository: str = ""
 
 
 class Replay(Struct):

@@ -13,9 +13,9 @@ from tests.support.backups import (
     ask_for,
     back_up,
     backups_of,
-    caught_with_the_lock,
+    caught_reading,
     data_of,
-    is_locked,
+    has_paused_checkpoints,
     made_by,
     moment,
     stored_files,
@@ -38,24 +38,24 @@ TINY_OPLOG = {"replication.oplogSizeMB": 2, "storage.syncPeriodSecs": 1}
 _time = datetime.fromisoformat
 
 
-def test_a_job_that_is_killed_with_the_lock_leaves_no_member_locked_and_is_tried_again(host):
+def test_a_job_that_is_killed_leaves_no_checkpoints_paused_and_is_tried_again(host):
     hosted = host(plan="single")
-    backup, process, source = caught_with_the_lock(hosted)
+    backup, process, source = caught_reading(hosted)
     process.send(signal.SIGKILL)
     operation = backup.end()
-    assert (operation["state"], is_locked(source)) == ("succeeded", False)
-    assert [step["state"] for step in operation["steps"] if step["name"] == "copy"] == ["failed", "done"]
+    assert (operation["state"], has_paused_checkpoints(source)) == ("succeeded", False)
+    assert [step["state"] for step in operation["steps"] if step["name"] == "flush"] == ["failed", "done"]
 
 
 @slow
-def test_a_member_is_unlocked_when_the_job_and_the_control_plane_are_both_killed():
+def test_checkpoints_resume_when_the_job_and_the_control_plane_are_both_killed():
     with Stack(BRISK) as stack:
         hosted = Hosted.create(stack, plan="single")
         with data_of(hosted) as data:
-            backup, process, source = caught_with_the_lock(hosted)
+            backup, process, source = caught_reading(hosted)
             job = psutil.Process(process.pid)
             kill_all([*stack.control_plane(), job, *job.children(recursive=True)])
-            until(lambda: not is_locked(source), timeout=10)
+            until(lambda: not has_paused_checkpoints(source), timeout=10)
             data.things.insert_one({})
         stack.start()
         assert backup.end()["state"] == "succeeded"
@@ -65,7 +65,7 @@ def test_a_member_is_unlocked_when_the_job_and_the_control_plane_are_both_killed
 def test_a_backup_that_the_store_does_not_find_fails_its_drill_and_is_not_marked_damaged(host, stack):
     hosted = host(plan="single")
     backup = back_up(hosted)["id"]
-    [folder] = stored_files(stack, f"*/backups/{backup}")
+    [folder] = stored_files(stack, f"{hosted.id}/repositories")
     elsewhere = folder.rename(folder.with_name("elsewhere"))
     assert "CHANGEOVER_BACKUP_BUCKET" in stack.wait(hosted.api.post(f"backups/{backup}/drill/"))["reason"]
     assert not hosted.api.get(f"backups/{backup}/").json()["is_damaged"]
@@ -74,11 +74,15 @@ def test_a_backup_that_the_store_does_not_find_fails_its_drill_and_is_not_marked
 
 
 @slow
-def test_a_cancel_unlocks_and_lists_nothing(host, stack):
+def test_a_cancel_resumes_checkpoints_and_lists_nothing(host, stack):
     hosted = host(plan="single")
-    backup, _, source = caught_with_the_lock(hosted)
+    backup, _, source = caught_reading(hosted)
     backup.ask("cancel")
-    assert (backup.end()["state"], is_locked(source), work_left(stack)) == ("cancelled", False, [])
+    assert (backup.end()["state"], has_paused_checkpoints(source), work_left(stack)) == (
+        "cancelled",
+        False,
+        [],
+    )
     assert backup.id not in [listed["operation"] for listed in backups_of(hosted)]
 
 
@@ -87,11 +91,11 @@ def test_a_copy_during_which_the_primary_is_lost_is_not_kept(host):
     hosted = host()
     primary = hosted.primary
     with Writer(hosted.uri) as writer:
-        backup, process, source = caught_with_the_lock(hosted)
+        backup, process, source = caught_reading(hosted)
         primary.kill()
         process.send(signal.SIGCONT)
         operation = backup.end()
-    assert (operation["state"], writer.lost, is_locked(source)) == ("succeeded", [], False)
+    assert (operation["state"], writer.lost, has_paused_checkpoints(source)) == ("succeeded", [], False)
     assert "failed" in [step["state"] for step in operation["steps"]]
 
 
@@ -124,7 +128,7 @@ def test_a_backup_and_a_restore_survive_a_worker_killed_after_every_step(crashin
             ):
                 assert copy.things.distinct("_id") == [1]
         assert steps >= {"backup_choose", "backup_copy", "backup_tidy", "restore_await_oplog", "restore_seed"}
-        assert (len(backups_of(hosted)), is_locked(hosted.primary)) == (1, False)
+        assert (len(backups_of(hosted)), has_paused_checkpoints(hosted.primary)) == (1, False)
 
 
 @slow

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from provisioning.backups.rules.source import blocks_writes, layout_blocks_writes, source_of
+from provisioning.backups.rules.source import source_of
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 
@@ -23,31 +23,32 @@ def with_member(seen, address, **changes):
 
 
 @pytest.mark.parametrize(
-    ("others", "source", "pauses"),
+    ("others", "source"),
     [
-        ([], "0", True),
-        ([DELAYED], "0", True),
-        ([{}], "1", True),
-        ([ARBITER, {}], "2", True),
-        ([{}, {}], "1", False),
-        ([{"priority": 2}, {}], "2", False),
-        ([{}, DELAYED, HIDDEN], "3", False),
-        ([HIDDEN, ARBITER, {"votes": 0}], "3", False),
+        ([], "0"),
+        ([DELAYED], "0"),
+        ([{}], "1"),
+        ([ARBITER, {}], "2"),
+        ([{"priority": 2}, {}], "2"),
+        ([{}, DELAYED, HIDDEN], "3"),
+        ([HIDDEN, ARBITER, {"votes": 0}], "1"),
     ],
 )
-def test_the_member_that_is_missed_least_is_copied(others, source, pauses):
-    seen = healthy(*others)
-    assert source_of(seen).address == source
-    assert blocks_writes(seen, seen[source]) == layout_blocks_writes([m.conf for m in seen.members]) == pauses
+def test_the_member_that_is_missed_least_is_read(others, source):
+    assert source_of(healthy(*others)).address == source
 
 
-def test_a_secondary_that_is_behind_is_passed_over_and_never_for_the_primary():
+def test_a_secondary_that_is_behind_is_passed_over_and_the_primary_comes_last():
     one_behind = with_member(healthy(HIDDEN, {}), "1", lag=100)
     assert source_of(one_behind).address == "2"
-    assert source_of(with_member(one_behind, "2", role=MemberRole.DOWN)) is None
+    assert source_of(with_member(one_behind, "2", role=MemberRole.DOWN)).address == "0"
+    assert source_of(one_behind, out_of_reach={"0", "2"}) is None
 
 
-@pytest.mark.parametrize("trouble", [{"role": MemberRole.DOWN}, {"lag": 100}])
-def test_with_one_of_three_in_trouble_a_lock_holds_up_writes(trouble):
-    seen = with_member(healthy({}, {}), "1", **trouble)
-    assert blocks_writes(seen, source_of(seen))
+@pytest.mark.parametrize(
+    ("others", "previous", "source"), [([{}, {}], "2", "2"), ([{}, {}], "0", "1"), ([HIDDEN, {}], "2", "1")]
+)
+def test_it_stays_with_the_last_backups_member_unless_that_leads_or_another_is_hidden(
+    others, previous, source
+):
+    assert source_of(healthy(*others), previous=previous).address == source

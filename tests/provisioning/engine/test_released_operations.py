@@ -84,7 +84,16 @@ PARAMS = {
     "build_index": {"collection": "orders", "name": "a_1", "keys": [["a", 1]], "spec": "{key: {a: 1}}"},
 }
 # What only the engine or the order of steps needed, and the plan now holds.
-OBSOLETE = {"then", "otherwise", "return_to", "after_index_builds", "ending", "hosts_done", "at_work_at"}
+OBSOLETE = {
+    "holds_writes",
+    "then",
+    "otherwise",
+    "return_to",
+    "after_index_builds",
+    "ending",
+    "hosts_done",
+    "at_work_at",
+}
 
 HOPS = [
     {"version": "7.0.34", "raise_fcv": None, "tls": None},
@@ -115,7 +124,7 @@ TURNED = {"turned": {"state": "cancelled", "reason": "It was cancelled."}, "endi
 ENDED = {"verdict": {"state": "succeeded", "reason": ""}, "ending": True, "ended_at": 9.0}
 CALLED = {"hops": HOPS[:1], "vacate": A, "moves": 1, "return_to": "shape_handed_over"}
 COPYING = {"occasion": "requested", "then": "", "otherwise": "", "member": ID, "address": A, "primary": B}
-COPYING |= {"version": "7.0.34", "holds_writes": True, "rerouted_at": {B: 1.0}}
+COPYING |= {"version": "7.0.34", "holds_writes": True}
 UNBACKED = COPYING | {"failure": "No room.", "code": "backup_damaged"}
 SEEDED = {"is_seeded": True}
 ABANDONED = {"failure": "No room. Delete this database, and try again."}
@@ -326,6 +335,7 @@ def migrate():
 
     def run(operation):
         import_module("provisioning.migrations.0026_plans").forwards(apps, None)
+        import_module("provisioning.migrations.0031_encrypted_backups").skip_reroute(apps, None)
         return Operation.objects.get(pk=operation.pk)
 
     return run
@@ -390,7 +400,7 @@ def test_an_operation_goes_on_from_its_step(migrate, database, kind, step, memor
     operation = migrate(stored)
 
     run = Run(None, operation)
-    assert outline(run.memory) == plan
+    assert outline(run.memory) == plan.replace("backup_reroute", "backup_choose")
     assert operation.step == ("host_lost" if step == "host_lost" else run.step.name)
     for frame in run.memory.frames:
         for task in frame.tasks:

@@ -14,7 +14,7 @@ from tests.support.backups import (
     back_up,
     backups_of,
     data_of,
-    is_locked,
+    has_paused_checkpoints,
     made_by,
     moment,
     stored_files,
@@ -46,7 +46,7 @@ def test_a_set_is_restored_to_a_moment_after_an_election_with_renames_and_indexe
         backup = back_up(hosted)
     assert (writer.errors, writer.lost) == ([], [])
     assert backup["member"] in [server.address for server in hosted.secondaries]
-    assert not any(map(is_locked, hosted.servers))
+    assert not any(map(has_paused_checkpoints, hosted.servers))
 
     assert hosted.run("step-down")["state"] == "succeeded"
     with data_of(hosted) as data:
@@ -199,7 +199,9 @@ def test_a_backup_amid_renames_out_and_transactions_is_of_one_moment_and_from_th
 def test_a_damaged_backup_fails_its_drill_and_its_restore(host, stack):
     hosted = host(plan="single")
     backup = back_up(hosted)
-    [part] = stored_files(stack, f"{hosted.id}/backups/{backup['id']}/000000.*")
+    part = max(
+        stored_files(stack, f"{hosted.id}/repositories/*/data/*/*"), key=lambda path: path.stat().st_size
+    )
     damaged = bytearray(part.read_bytes())
     damaged[len(damaged) // 2] ^= 1
     part.write_bytes(damaged)
@@ -208,5 +210,7 @@ def test_a_damaged_backup_fails_its_drill_and_its_restore(host, stack):
     stack.wait(hosted.api.delete(f"databases/{restore['database']}/"))
     for operation in (drill, restore):
         assert operation["state"] == "failed"
-        assert "does not have its checksum" in operation["reason"]
-    assert backups_of(hosted)[0]["proven_at"] is None
+        assert "is damaged" in operation["reason"]
+    assert [backups_of(hosted)[-1][field] for field in ("proven_at", "is_damaged")] == [None, True]
+    # The next one shares no data with it.
+    succeeded(stack, hosted.api.post(f"backups/{back_up(hosted)['id']}/drill/"))

@@ -1,0 +1,52 @@
+"""A running member's checkpoints, which a backup pauses so that it can read the files without a lock.
+
+WiredTiger overwrites no block of its last checkpoint until the next one is complete.
+"""
+
+from dataclasses import dataclass
+
+from provisioning.drivers.connections import Endpoint, command, connected, listens
+
+USUAL_SECONDS = 60
+# A checkpoint has to write all of the cache that is dirty.
+FLUSH_SECONDS = 3600
+# These can give one file a checkpoint of its own, which WiredTiger.turtle does not show.
+FILE_COMMANDS = ("alter", "compact", "salvage", "verify")
+
+
+@dataclass(frozen=True)
+class Counters:
+    """What a server has done since it started. If it is equal at two times, no such thing came between."""
+
+    # The process, and how often it ran one of FILE_COMMANDS.
+    rewrites: tuple[int, ...]
+    # Commands that take a collection's or an index's name away.
+    removals: tuple[int, ...]
+
+
+def pause(member: Endpoint) -> None:
+    """Stops periodic checkpoints until `resume` or a restart, and takes a last one. Writes go on."""
+    command(member, {"setParameter": 1, "syncdelay": 0}, 30)
+    command(member, {"fsync": 1}, FLUSH_SECONDS)
+
+
+def resume(member: Endpoint, seconds: float) -> None:
+    if listens(member.address):
+        command(member, {"setParameter": 1, "syncdelay": seconds}, 30)
+
+
+def flush_journal(member: Endpoint) -> None:
+    """Waits until every journal record that has been begun is in its file. It deletes nothing."""
+    nothing = {"deletes": [{"q": {"_id": 0}, "limit": 1}], "writeConcern": {"w": 1, "j": True}}
+    with connected(member, 120) as client:
+        client.local.command({"delete": "changeover_none"} | nothing)
+
+
+def counters(member: Endpoint) -> Counters:
+    status = command(member, {"serverStatus": 1}, 60)
+    calls, commands = status["wiredTiger"]["session"], status["metrics"]["commands"]
+    removing = ("drop", "dropDatabase", "dropIndexes", "renameCollection")
+    return Counters(
+        (status["pid"], *(calls[f"table {name} successful calls"] for name in FILE_COMMANDS)),
+        tuple(commands[name]["total"] for name in removing),
+    )
