@@ -26,10 +26,12 @@ from provisioning.users import sync
 
 OPERATION_THREADS = 16
 BACKUP_TICK_SECONDS = min(settings.OPLOG_SLICE_SECONDS, 60)
+PRUNE_TICK_SECONDS = min(6 * BACKUP_TICK_SECONDS, 60)
 
 _pool = OperationPool(OPERATION_THREADS, [hosts.own_queue(), *([] if settings.IS_AGENT else [ANY_HOST])])
 _heartbeat = HostHeartbeat()
 _dry_runs = Limit(2)
+_scheduling = Limit(1)
 
 
 @task("provisioning.tasks.advance", "operations", reserve=OPERATION_THREADS)
@@ -78,11 +80,17 @@ def prove_worker() -> None:
     """Gives each of several operations workers a task of its own, whose success is its heartbeat."""
 
 
-@task("provisioning.tasks.schedule_backups", "operations", every=BACKUP_TICK_SECONDS, limit=Limit(1))
+@task("provisioning.tasks.schedule_backups", "operations", every=BACKUP_TICK_SECONDS, limit=_scheduling)
 def schedule_backups() -> None:
     schedule.start_due()
     deletion.discard_abandoned_scratch()
     reconcile_hosts()
+
+
+@task("provisioning.tasks.start_backups", "operations", limit=_scheduling, retry_after=0.2)
+def start_backups() -> None:
+    """Refills a host as soon as one of its backups or test restores has ended."""
+    schedule.start_due()
 
 
 @task("provisioning.tasks.tend_hosts", "operations")
@@ -101,6 +109,17 @@ def reconcile_hosts() -> None:
 )
 def maintain_backups() -> None:
     capture.reconcile()
+
+
+@task(
+    "provisioning.tasks.prune_backups",
+    "operations",
+    every=PRUNE_TICK_SECONDS,
+    per=Per.HOST,
+    limit=HostLock("prune"),
+)
+def prune_backups() -> None:
+    """It can take hours on a large repository, so it shares its message with nothing."""
     retention.prune()
 
 

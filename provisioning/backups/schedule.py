@@ -1,9 +1,13 @@
-"""Starts the backups and test restores that are due."""
+"""Starts the backups and test restores that are due, a few at a time on each host."""
 
+from collections import Counter
+from collections.abc import Iterator
 from datetime import timedelta
 
+from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import CharField, Exists, OuterRef, Q, QuerySet, Subquery, Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from provisioning.backups.policies import (
@@ -28,8 +32,8 @@ from provisioning.runtime import hosts
 from provisioning.runtime.params import BackupSource
 
 RETRY = timedelta(minutes=30)
-# The limit for each kind, so that a fleet that is due all at once does not fill the disks and the workers.
-AT_ONCE = 2
+# An operation that has not begun by then waits for another one, and takes nothing from its host.
+STARTING = timedelta(seconds=30)
 
 
 def start_due() -> None:
@@ -59,18 +63,34 @@ def drill_title(backup: Backup) -> str:
     return f"Prove that the backup of {backup.database} from {backup} restores"
 
 
-def _next_due(kind: OperationKind, due: QuerySet[BackupPolicy], since: str) -> list[BackupPolicy]:
+def _next_due(kind: OperationKind, due: QuerySet[BackupPolicy], since: str) -> Iterator[BackupPolicy]:
+    """Yields the policies that have been due longest, until their hosts are full."""
     same = Operation.objects.unfinished().filter(kind=kind)
     due = due.filter(
         ~Exists(same.filter(database=OuterRef("pk"))), database__deployment__state=DeploymentState.READY
     )
-    # Work that waits for an unreachable host does not count towards AT_ONCE.
     stranded = Member.objects.filter(host__in=Host.objects.away(), deployment__topology=Topology.STANDALONE)
     due = due.exclude(database__deployment__in=stranded.values("deployment"))
-    if not (first := list(due.select_related("database").order_by(since)[:AT_ONCE])):
-        return []
-    running = same.filter(state=OperationState.RUNNING, requested_by=None)
-    return first[: max(0, AT_ONCE - running.exclude(queue__in=hosts.away_queues()).count())]
+    if not due.exists():
+        return
+    at_work = Q(state=OperationState.RUNNING) | Q(created_at__gt=timezone.now() - STARTING)
+    # Work that waits for an unreachable host holds up no other.
+    running = same.filter(at_work, requested_by=None).exclude(queue__in=hosts.away_queues())
+    busy = Counter(running.annotate(host=_likely_host()).values_list("host", flat=True))
+    candidates = due.annotate(host=_likely_host()).select_related("database").order_by(since)
+    while policy := candidates.exclude(
+        host__in=[host for host, count in busy.items() if count >= settings.BACKUPS_PER_HOST]
+    ).first():
+        busy[policy.host] += 1
+        yield policy
+
+
+def _likely_host() -> Coalesce:
+    """Returns an expression for the host of a row's database: that of its last backup, or its first."""
+    last = Backup.objects.good().filter(database=OuterRef(OuterRef("database"))).values("member")[:1]
+    members = Member.objects.filter(deployment=OuterRef("database__deployment")).values("host")
+    choices = (members.filter(address=Subquery(last)), members)
+    return Coalesce(*(Subquery(choice[:1]) for choice in choices), Value(""), output_field=CharField())
 
 
 def _claim(policy: BackupPolicy, field: str, until_retry: timedelta) -> bool:

@@ -27,6 +27,7 @@ BACKUP = Workflow(
     cancel=Cancel.ALWAYS,
     runs_on_clusters=True,
     keeps_connection_string=True,
+    wakes="start_backups",
 )
 DRILL = Workflow(
     OperationKind.DRILL,
@@ -36,6 +37,7 @@ DRILL = Workflow(
     is_aside=True,
     runs_on_clusters=True,
     keeps_connection_string=True,
+    wakes="start_backups",
 )
 PREPARE_DOWNLOAD = Workflow(
     OperationKind.PREPARE_DOWNLOAD,

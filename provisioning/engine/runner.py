@@ -263,6 +263,8 @@ class _Turn:
             ending = sentence(f"{self.operation.title}: {outcome.state.label.lower()}")
             record_event(self.operation, f"operation.{outcome.state}", f"{ending} {outcome.reason}".strip())
         dispatch.wake_due(pk__in=Operation.objects.holding(*self.operation.deployment_ids))
+        if (workflow := workflows.workflow_of(self.operation)) and workflow.wakes:
+            dispatch.send(workflow.wakes, ANY_HOST)
 
     def _requeue(self, seconds: float) -> bool:
         self._release(due_at=timezone.now() + timedelta(seconds=seconds))

@@ -69,6 +69,8 @@ class Workflow(Generic[P]):
     # If it does not, the key in `cluster.NOT_OFFERED` that says why.
     cluster_refusal: str = "operation"
     keeps_connection_string: bool = False
+    # The task that is sent when one ends, to start the next.
+    wakes: str = ""
     # What it does to the bill. By default, nothing.
     quote: Callable[[Database, P], Quote] | None = None
     # Ends it, given the cause, when its host is decommissioned or its step is unknown or broken.

@@ -18,7 +18,8 @@ NAMES = {
     "insights.advice.tasks": "count_index_use tend",
     "insights.tasks": "read_log sample_fleet sample_host tend_fleet_logs tend_host_logs tidy_samples",
     "provisioning.tasks": "advance check_host enforce_quotas list_clients schedule_backups sweep "
-    "tend_backups tend_host tend_hosts tend_users tend_worker check_releases try_builds",
+    "tend_backups tend_host tend_hosts tend_users tend_worker check_releases try_builds "
+    "start_backups prune_backups",
 }
 
 
@@ -103,7 +104,7 @@ def test_an_agent_sends_itself_each_hosts_ticks_at_their_periods(declare, sent, 
     workers.send_host_ticks(until=lambda: now[-1] >= 60)
     assert sent.count(("example", f"sampling.{settings.HOST_ID}")) == 3
     assert sent.count(("provisioning.tasks.tend_host", HOST)) == 20
-    assert sent.count(("provisioning.tasks.tend_backups", HOST)) == 1
+    assert sent.count(("provisioning.tasks.prune_backups", HOST)) == 1
     assert "second" not in dict(sent)
 
 

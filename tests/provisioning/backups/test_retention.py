@@ -9,8 +9,8 @@ from django.utils import timezone
 from provisioning.backups import capture, policies, retention, schedule
 from provisioning.backups.jobs.capture import Receipt
 from provisioning.drivers import store
-from provisioning.models import BackupPolicy, Operation
-from tests.support.rows.databases import make_backup, make_database, make_operation, make_slice
+from provisioning.models import BackupPolicy, Host, Operation
+from tests.support.rows.databases import make_backup, make_database, make_host, make_operation, make_slice
 
 DAY = timedelta(days=1)
 
@@ -70,16 +70,44 @@ def test_what_is_due_starts_once_and_a_failure_is_tried_again_later(database, ti
     assert started() == [("shop", "backup"), ("shop", "drill")]
 
 
-def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time(team):
-    for number in range(5):
-        BackupPolicy.objects.filter(database=make_database(team, f"db{number}")).update(
-            next_backup_at=timezone.now()
-        )
+def make_due(team, name, host):
+    database = make_database(team, name)
+    database.deployment.members.update(host=host)
+    BackupPolicy.objects.filter(database=database).update(next_backup_at=timezone.now())
+    return database
+
+
+def names(operations):
+    return [name for name, _ in operations]
+
+
+def test_a_fleet_that_is_due_at_once_is_backed_up_two_at_a_time_on_each_host(team):
+    for letter in "ab":
+        host = Host.objects.create(pk=letter, name=letter)
+        for number in range(4):
+            make_due(team, f"{letter}{number}", host)
+    assert names(started()) == names(started()) == ["a0", "a1", "b0", "b1"]
+    Operation.objects.update(state="running", created_at=timezone.now() - DAY)
+    Operation.objects.filter(database__name="b0").update(state="succeeded")
+    assert names(started()) == ["a0", "a1", "b1", "b2"]
+
+
+def test_a_backup_counts_on_the_host_of_the_member_that_was_read_last(team):
+    first, second = make_host(), Host.objects.create(pk="b", name="b")
+    for number in range(3):
+        database = make_due(team, f"db{number}", first)
+    source = database.deployment.members.last()
+    database.deployment.members.filter(pk=source.pk).update(host=second)
+    make_backup(database, DAY, member=source.address)
+    assert {("db0", "backup"), ("db1", "backup"), ("db2", "backup")} <= {*started()}
+
+
+def test_a_backup_that_waits_for_another_operation_holds_up_no_other(team):
+    for number in range(3):
+        make_due(team, f"db{number}", make_host())
     assert len(started()) == 2
-    Operation.objects.update(state="running")
-    assert len(started()) == 2
-    Operation.objects.update(state="succeeded")
-    assert started() == [("db2", "backup"), ("db3", "backup")]
+    Operation.objects.update(created_at=timezone.now() - DAY)
+    assert len(started()) == 3
 
 
 @pytest.mark.parametrize("days", [0.6, 20])

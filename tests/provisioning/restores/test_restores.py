@@ -18,6 +18,7 @@ from tests.support.backups import (
     made_by,
     moment,
     stored_files,
+    succeeded,
     window_of,
 )
 from tests.support.waiting import until

@@ -1,0 +1,90 @@
+"""Backups with no lock under random writes, DDL and kills, each restored and compared with a model."""
+
+import random
+import time
+from collections import Counter
+from contextlib import ExitStack
+
+import psutil
+import pytest
+from pymongo.errors import PyMongoError
+
+from provisioning.drivers.job_context import Disturbed
+from tests.support.backup_bench import LAYOUTS, Bench, use_own_home
+from tests.support.random_writes import RandomWriter, held_by
+
+pytestmark = [pytest.mark.real, pytest.mark.slow]
+VERSIONS = ("6.0.16", "7.0.34", "8.0.23", "8.3.7")
+# With 4 series and 3 layouts, 108 in all.
+BACKUPS = 9
+# How much of each writer's work is DDL.
+DDL_SHARES = (0.001, 0.01, 0.2)
+
+
+@pytest.fixture
+def home(settings, tmp_path):
+    return use_own_home(settings, tmp_path)
+
+
+def kill_restic():
+    [restic] = [child for child in psutil.Process().children() if child.name() == "restic"]
+    restic.kill()
+
+
+def attempt(bench, writers, fault, seconds):
+    """Backs up while they write. Returns the result, and each one's bounds on the changes that it holds."""
+    bounds = []
+
+    def on_stage(name):
+        if name == "flush":
+            bounds.append([writer.acknowledged for writer in writers])
+            return
+        bounds.append([len(writer.begun) for writer in writers])
+        # The files are read only after many more writes.
+        time.sleep(seconds)
+        fault()
+
+    with ExitStack() as writing:
+        for writer in writers:
+            writing.enter_context(writer)
+        try:
+            return bench.back_up(on_stage), bounds
+        except (Disturbed, OSError, PyMongoError) as error:
+            return error, bounds
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("version", VERSIONS)
+def test_every_backup_is_the_data_of_one_moment(home, version, layout):
+    chance, outcomes = random.Random(f"{version} {layout}"), Counter()
+    with Bench(home, version, layout) as bench:
+        writers = [
+            RandomWriter(bench.client[f"db{n}"], chance.random(), share, bool(bench.set_name))
+            for n, share in enumerate(DDL_SHARES)
+        ]
+        faults = {
+            "none": lambda: None,
+            "crash": bench.kill_source,
+            "restic": kill_restic,
+            "checkpoint": lambda: bench.ask_source({"fsync": 1}),
+            "validate": lambda: bench.client.db0.command("validate", "a", full=True),
+            "compact": lambda: bench.client.db0.command("compact", "a", force=True),
+        }
+        while outcomes["restored"] < BACKUPS:
+            [fault] = chance.choices(list(faults), (10, 2, 1, 1, 1, 1))
+            result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.5, 3))
+            if fault == "crash":
+                bench.start_source()
+                for writer, durable in zip(writers, bounds[0], strict=True):
+                    writer.settle(durable)
+            assert [writer.error for writer in writers] == [None] * len(writers)
+            assert bench.ask_source({"getParameter": 1, "syncdelay": 1})["syncdelay"]
+            if isinstance(result, Exception):
+                assert fault != "none", f"The application's own work made the backup fail: {result!r}"
+                outcomes[f"given up: {fault}"] += 1
+                continue
+            with bench.restored(result) as client:
+                for writer, least, most in zip(writers, *bounds, strict=True):
+                    assert writer.count_of(held_by(client[writer.database.name]), least, most) is not None
+            outcomes["restored"] += 1
+    print(dict(outcomes), f"{sum(writer.acknowledged for writer in writers):,} changes")
