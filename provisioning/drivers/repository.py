@@ -63,9 +63,9 @@ class _Restic:
     log: IO[bytes]
     name: str
 
-    def await_success(self, seconds: float = SILENCE_SECONDS) -> None:
+    def await_success(self) -> None:
         try:
-            status = self.process.wait(seconds)
+            status = self.process.wait(SILENCE_SECONDS)
         except subprocess.TimeoutExpired:
             raise self.stalled() from None
         if status == NO_REPOSITORY:

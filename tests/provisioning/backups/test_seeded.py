@@ -31,6 +31,12 @@ def kill_restic():
     restic.kill()
 
 
+def checkpoints_in_log(bench):
+    lines = bench.source.log_since_start().splitlines()
+    wanted = (line[:330] for line in lines if "checkpoint" in line.lower() or "syncdelay" in line)
+    return "\n".join(list(wanted)[-15:])
+
+
 def attempt(bench, writers, fault, seconds):
     """Backs up while they write. Returns the result, and each one's bounds on the changes that it holds."""
     bounds = []
@@ -80,7 +86,7 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             assert [writer.error for writer in writers] == [None] * len(writers)
             assert bench.ask_source({"getParameter": 1, "syncdelay": 1})["syncdelay"]
             if isinstance(result, Exception):
-                assert fault != "none", f"The application's own work made the backup fail: {result!r}"
+                assert fault != "none", f"Ordinary work made it fail: {result!r}\n{checkpoints_in_log(bench)}"
                 outcomes[f"given up: {fault}"] += 1
                 continue
             with bench.restored(result) as client:
