@@ -27,7 +27,9 @@ class Counters:
 def pause(member: Endpoint) -> None:
     """Stops periodic checkpoints until `resume` or a restart, and takes a last one. Writes go on."""
     command(member, {"setParameter": 1, "syncdelay": 0}, 30)
-    command(member, {"fsync": 1}, FLUSH_SECONDS)
+    # A periodic one that was about to begin can follow the first.
+    for _ in range(2):
+        command(member, {"fsync": 1}, FLUSH_SECONDS)
 
 
 def resume(member: Endpoint, seconds: float) -> None:

@@ -123,7 +123,7 @@ class Bench:
             version=self.version,
             backup=str(uuid.uuid4()),
             repository=self.repository,
-            checkpoint_seconds=1,
+            checkpoint_seconds=5,
             spare_mb=0,
         )
         return backup.back_up(Context(self.home, args, on_stage))

@@ -14,7 +14,7 @@ from tests.support.backup_bench import LAYOUTS, Bench, use_own_home
 from tests.support.random_writes import RandomWriter, held_by
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
-VERSIONS = ("6.0.16", "7.0.34", "8.0.23", "8.3.7")
+VERSIONS = ("8.3.7", "8.0.23", "7.0.34", "6.0.16")
 # With 4 series and 3 layouts, 108 in all.
 BACKUPS = 9
 # How much of each writer's work is DDL.
@@ -78,7 +78,7 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
         }
         while outcomes["restored"] < BACKUPS:
             [fault] = chance.choices(list(faults), (10, 2, 1, 1, 1, 1))
-            result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.5, 3))
+            result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.3, 2))
             if fault == "crash":
                 bench.start_source()
                 for writer, durable in zip(writers, bounds[0], strict=True):
