@@ -36,6 +36,7 @@ class BackupSerializer(serializers.ModelSerializer):
             *("id", "database", "operation", "occasion", "consistent_at", "version", "fcv", "member"),
             *(
                 "locked_seconds",
+                "file_bytes",
                 "stored_bytes",
                 "sha256",
                 "proven_at",

@@ -11,6 +11,7 @@ from provisioning.backups import key
 from provisioning.drivers import store
 from provisioning.drivers.repository import Repository
 from provisioning.models import Backup, BackupState, Database
+from provisioning.models.backups import BackupQuerySet
 
 logger = logging.getLogger(__name__)
 
@@ -61,4 +62,14 @@ def _forget(folder: str, backups: list[Backup]) -> bool:
         is_forgotten = True
     if is_forgotten and not others.exists() and not repository.snapshots:
         store.remove_folder(folder)
+    elif is_forgotten:
+        _recount(folder, others)
     return is_forgotten
+
+
+def _recount(folder: str, kept: BackupQuerySet) -> None:
+    """Counts the data that removed backups had added, and others still need, with the oldest that is kept."""
+    if sizes := list(kept.good().order_by("created_at").values_list("pk", "stored_bytes")):
+        (oldest, _), *later = sizes
+        rest = store.size_of(folder) - sum(size for _, size in later)
+        Backup.objects.filter(pk=oldest).update(stored_bytes=max(0, rest))

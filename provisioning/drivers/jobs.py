@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -61,6 +62,13 @@ class Job:
     @property
     def seconds_since_keepalive(self) -> float:
         return time.time() - self._args_file.stat().st_mtime
+
+    @property
+    def seconds_since_report(self) -> float:
+        try:
+            return time.time() - (self.folder / "progress.json").stat().st_mtime
+        except FileNotFoundError:
+            return inf
 
     def report(self, progress: object) -> None:
         write_atomically(self.folder / "progress.json", to_json(progress))

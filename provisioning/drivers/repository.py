@@ -35,7 +35,7 @@ NO_REPOSITORY, LOCKED, WRONG_PASSWORD = 10, 11, 12
 # What restic says of bytes that are wrong or gone, as opposed to a store that does not answer.
 DAMAGE = re.compile(
     r"ciphertext verification failed|invalid data returned|wrong data returned|not found in (repo|index)"
-    r"|no matching ID|does not exist|no such file|file is too short|config or key .* is damaged"
+    r"|no matching ID|(key|>) does not exist|no such file|file is too short|config or key .* is damaged"
 )
 
 Say = Callable[[str], None]

@@ -11,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import zstandard
@@ -74,21 +75,28 @@ def names_in(folder: str, folders: bool = False) -> list[str]:
         return []
 
 
+def size_of(folder: str) -> int:
+    storage: Any = storages["backups"]
+    if not hasattr(storage, "bucket_name"):
+        return sum(path.stat().st_size for path in Path(storage.path(folder)).rglob("*") if path.is_file())
+    prefix = f"{storage.location}/{folder}/".lstrip("/")
+    return sum(each.size for each in storage.bucket.objects.filter(Prefix=prefix))
+
+
 def missing(name: str) -> Refusal:
     advice = "An operator can check that CHANGEOVER_BACKUP_BUCKET names the place where it was stored."
     return Refusal(MISSING, f"The backup store has no {name}. {advice}")
 
 
 def restic_environment(folder: str) -> dict[str, str]:
-    """Return the variables that lead restic to a folder of the store. It finds the login as boto3 does."""
+    """Return the variables that lead restic to a folder. It finds the login and region by itself."""
     storage: Any = storages["backups"]
     if not hasattr(storage, "bucket_name"):
         return {"RESTIC_REPOSITORY": storage.path(folder)}
-    client = storage.connection.meta.client.meta
+    endpoint = storage.connection.meta.client.meta.endpoint_url.rstrip("/")
     path = "/".join(filter(None, (storage.bucket_name, storage.location, folder)))
     return {
-        "RESTIC_REPOSITORY": f"s3:{client.endpoint_url.rstrip('/')}/{path}",
-        "AWS_DEFAULT_REGION": client.region_name or "",
+        "RESTIC_REPOSITORY": f"s3:{endpoint}/{path}",
         "RESTIC_CACERT": os.environ.get("AWS_CA_BUNDLE", ""),
     }
 

@@ -19,7 +19,9 @@ from provisioning.engine.run import Run
 from provisioning.models import Database, Operation
 from provisioning.runtime import members
 
+# For a job that reports nothing, as in an index build. One that does may take any time.
 DEADLINE_SECONDS = 48 * 3600
+RECENT_SECONDS = 5
 MAX_TRIES = 3
 PREFIX = "work-"
 
@@ -95,7 +97,7 @@ def watch(
         job.keepalive()
         doing = progress.doing or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
         if is_running:
-            return Wait(doing or "the work is starting", 0.1)
+            return Wait(doing or "the work is starting", 0.1, job.seconds_since_report < RECENT_SECONDS)
         return RetryableError(DISK_FULL if settings.HOME.is_disk_full else "its process was ended")
     if ending.result is not None:
         return ending.result

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 from pymongo.errors import OperationFailure
 
@@ -59,14 +60,25 @@ def _send(
 ) -> None:
     context.begin("store", "Encrypt and store what has changed")
     count, done, due = context.counter("read", files.size), 0, 0.0
+    # The member's journal grows, and so does a store in the home. A disk that was low before is no obstacle.
+    disks = (files.server.data, context.home.private)
+    least_mb = {disk: min(context.args.spare_mb, free_mb(disk) / 2) for disk in disks}
     for chunk in files.as_tar():
         intake.write(chunk)
         done += len(chunk)
         if time.monotonic() >= due:
             check()
+            _require_room(least_mb)
             count(done)
             due = time.monotonic() + CHECK_SECONDS
     check()
+
+
+def _require_room(least_mb: dict[Path, float]) -> None:
+    for disk, least in least_mb.items():
+        if (free := free_mb(disk)) < least:
+            cause = f"The backup was given up, since only {free:,.0f} MB of disk were left."
+            raise Refusal("disk_full", f"{cause} Ask an operator to make room.")
 
 
 def _commit(intake: Intake, files: OpenFiles, result: BackupResult) -> BackupResult:
@@ -118,9 +130,6 @@ class _RunningMember:
         keepalive()
         if files.has_later_checkpoint:
             raise Disturbed(f"{self.source.address} took a checkpoint meanwhile")
-        if (free := free_mb(self.member.data)) < self.args.spare_mb:
-            cause = f"The member's journal grows during a backup, and only {free:,.0f} MB of disk are free."
-            raise Refusal("disk_full", f"{cause} Ask an operator to make room.")
 
     def _catch_up(self, primary: Endpoint) -> tuple[int, int]:
         """Waits until the member has every write acknowledged so far. Returns the term, and that position."""

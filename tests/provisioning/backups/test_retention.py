@@ -1,15 +1,19 @@
 """The schedule and retention, on rows and the real store."""
 
+import os
+from dataclasses import astuple
 from datetime import timedelta
 
 import pytest
 from django.conf import settings
 from django.utils import timezone
 
-from provisioning.backups import capture, policies, retention, schedule
+from provisioning.backups import capture, policies, repositories, retention, schedule
 from provisioning.backups.jobs.capture import Receipt
 from provisioning.drivers import store
+from provisioning.drivers.repository import Repository
 from provisioning.models import BackupPolicy, Host, Operation
+from tests.support.backup_bench import use_own_home
 from tests.support.rows.databases import make_backup, make_database, make_host, make_operation, make_slice
 
 DAY = timedelta(days=1)
@@ -49,6 +53,27 @@ def test_a_backup_that_was_never_finished_is_removed_once_its_operation_has_ende
     _, running = (make_backup(database, state="taking") for _ in range(2))
     Operation.objects.filter(pk=running.operation_id).update(state="running")
     assert pruned(database) == [running]
+
+
+@pytest.mark.real
+def test_backups_leave_their_repository_one_by_one_and_what_they_share_is_counted_once(
+    database, settings, tmp_path
+):
+    home, data, backups = use_own_home(settings, tmp_path), os.urandom(2**22), []
+    for days in (20, 10):
+        place = Repository(home, repositories.for_next_backup(database, "a:1"))
+        backups.append(backup := make_backup(database, days * DAY, member="a:1", repository=place.folder))
+        with place.saving(str(backup.pk), b"head") as intake:
+            intake.write(data)
+            backup.sha256, backup.stored_bytes = astuple(intake.commit())
+        backup.save()
+    assert repositories.for_next_backup(database, "b:1") != place.folder
+    [kept] = pruned(database)
+    assert (place.snapshots, round(kept.stored_bytes / len(data), 1)) == ([backups[1].sha256], 1)
+    policies.record_restore_test(kept, is_sound=False)
+    assert repositories.for_next_backup(database, "a:1") != place.folder
+    database.backups.update(state="discarded")
+    assert (pruned(database), store.exists(place.folder)) == ([], False)
 
 
 def started():

@@ -127,6 +127,11 @@ def test_a_bucket_that_is_mistyped_or_stops_answering_is_no_damage(place, settin
         use("backups/fleet")
         snapshot = save(place, "one", DATA)
         assert load(place, snapshot) == DATA
+        assert len(DATA) < store.size_of(place.folder) < 1.01 * len(DATA)
+        harmed = Repository(place.home, "shop/repositories/two")
+        lost = save(harmed, "one", DATA[: 2**20])
+        store.remove_folder(f"{harmed.folder}/data")
+        assert code_of_loading(harmed, lost) == "backup_damaged"
         use("bakcups/fleet")
         assert code_of_loading(place, snapshot) == "backup_missing"
         with pytest.raises(Exception, match="NoSuchBucket"):
