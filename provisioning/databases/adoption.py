@@ -87,7 +87,7 @@ def _prepare_sandboxes(replacement: Deployment, lost: list[Database]) -> None:
             sandboxes.create_roles(server, sandbox.namespace)
             create.add_users(server, sandbox)
             sync.restrict_all(server, sandbox)
-            if not sandbox.expiry_paused_at:  # It may have been resumed since the backup.
+            if not sandbox.any_expiry_paused_at:  # It may have been resumed since the backup.
                 expiry.reinstate(server, sandbox.namespace, suspended_in(sandbox))
 
 

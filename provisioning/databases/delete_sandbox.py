@@ -6,7 +6,7 @@ from provisioning.engine.outcomes import Done, OnHost, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.engine.workflows import creating_kinds
-from provisioning.models import DeploymentState, Occasion, OperationState
+from provisioning.models import DeploymentState, Occasion, OperationKind, OperationState
 from provisioning.runtime import hosts, jobs
 from provisioning.runtime.members import leader
 
@@ -41,9 +41,9 @@ def drop(run: Run) -> Outcome:
 def _stop_filling(run: Run) -> OnHost | None:
     """Stops the job of an import, clone or restore that this delete pre-empted. It would go on writing."""
     preempted = run.operation.database.operations.filter(
-        kind__in=creating_kinds(), state=OperationState.CANCELLED
+        kind__in=[*creating_kinds(), OperationKind.RESTORE_COLLECTIONS], state=OperationState.CANCELLED
     )
-    if filling := preempted.filter(queue__in=hosts.served_queues()).first():
+    if filling := preempted.filter(queue__in=hosts.served_queues()).order_by("finished_at").last():
         if run.operation.queue != filling.queue:
             return OnHost(filling.queue)
         jobs.clear(filling.pk)

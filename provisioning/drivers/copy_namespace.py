@@ -5,13 +5,16 @@ source's words, which another series may not know. A time series travels as meas
 its buckets have a format that older series cannot read.
 """
 
+import re
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import groupby
 
 from bson import Timestamp
 from bson.raw_bson import RawBSONDocument
+from pymongo.collection import Collection
 from pymongo.database import Database
 from pymongo.errors import BulkWriteError, OperationFailure
 
@@ -27,7 +30,9 @@ from provisioning.drivers.raw_documents import Tally
 
 SAY_EVERY_SECONDS = 1
 MAX_NAMED = 5
-DUPLICATE_KEY = 11000
+DUPLICATE_KEY, UNKNOWN_FIELD = 11000, 40415
+# The bytes of a field that holds Timestamp(0, 0). Other values can contain them too.
+EMPTY_TIMESTAMP = re.compile(rb"\x11[^\x00\x11]*\x00{9}")
 # The server was busy, stopping, changing its role or still finishing an earlier try's write.
 PASSING_CODES = (24, 46, 48, 50, 64, 91, 112, 189, 215, 262, 276, 365, 11600, 11601, 11602, 12586, 12587)
 
@@ -68,21 +73,23 @@ def copy(
         origin, destination = reader[source.namespace], writer[target.namespace]
         wanted = definitions.read(origin) if defined is None else defined
         quota = _Quota(destination, quota_bytes, say)
-        work = _Copy(origin, destination, wanted, _Progress(quota.check_and_say), is_frozen, moment)
+        work = Copy(origin, destination, wanted, Progress(quota.check_and_say), is_frozen, moment)
         try:
+            # Users and roles are kept in `admin`, and stay.
+            writer.drop_database(destination.name)
             work.create_collections(owner or target, expiring=is_alone)
             sent = work.insert_all("collection") if moment else work.send_documents(home, source, target)
             sent |= work.insert_all("timeseries")
             work.restore_caps()
             if is_alone:
                 work.build_indexes()
-                _require_none(work.definition_faults() + work.document_faults(sent))
+                require_none(work.definition_faults() + work.document_faults(sent))
             else:
                 # The TTL monitor is the neighbours' too, so documents are counted before any can expire.
-                _require_none(work.document_faults(sent))
+                require_none(work.document_faults(sent))
                 work.build_indexes()
                 work.start_expiry()
-                _require_none(work.definition_faults())
+                require_none(work.definition_faults())
                 quota.check()
             written = [] if moment else work.written_since(sent)
             if not (is_frozen or reader.admin.command("hello")["isWritablePrimary"]):
@@ -136,7 +143,7 @@ class _Quota:
         self.say(doing)
 
 
-class _Progress:
+class Progress:
     def __init__(self, say: Say) -> None:
         self.say = say
         self.begin("")
@@ -152,22 +159,23 @@ class _Progress:
 
 
 @dataclass(frozen=True)
-class _Copy:
+class Copy:
     origin: Database[Document]
     destination: Database[Document]
+    # By name in the origin. A definition's own name is the one in the destination.
     wanted: dict[str, Definition]
-    progress: _Progress
+    progress: Progress
     is_frozen: bool
     moment: Timestamp | None = None
+    # For what the destination will never take.
+    advice: str = "Choose the source's version, or change that in the source."
 
     def create_collections(self, owner: NamespaceAddress, expiring: bool) -> None:
-        # Users and roles are kept in `admin`, and stay.
-        self.destination.client.drop_database(self.destination.name)
         with owner.client() as restricted:
             # Views first: the owner of a sandbox that has reached its limit of collections can make none.
-            for definition in sorted(self.wanted.values(), key=lambda each: each.kind != "view"):
+            for name, definition in sorted(self.wanted.items(), key=lambda each: each[1].kind != "view"):
                 self.progress.say("creating the collections")
-                with self._accepting(definition.name):
+                with self._accepting(name):
                     maker = restricted[owner.namespace] if definition.kind == "view" else self.destination
                     definition.create(maker, expiring)
 
@@ -197,27 +205,27 @@ class _Copy:
         for name, tally in sent.items():
             for batch in self._tallied(self.origin, name, tally):
                 with self._accepting(f"the {'measurements' if is_series else 'documents'} of {name}"):
-                    self.destination[name].insert_many(
-                        map(RawBSONDocument, batch),
-                        ordered=tally.keeps_order,
-                        bypass_document_validation=None if is_series else True,
-                    )
+                    collection = self.destination[self.wanted[name].name]
+                    if is_series:
+                        collection.insert_many(map(RawBSONDocument, batch), ordered=False)
+                    else:
+                        _insert_unaltered(collection, batch, tally.keeps_order)
         return sent
 
     def restore_caps(self) -> None:
-        for definition in self.wanted.values():
-            with self._accepting(definition.name):
+        for name, definition in self.wanted.items():
+            with self._accepting(name):
                 definition.restore_cap(self.destination)
 
     def build_indexes(self) -> None:
-        for definition in self.wanted.values():
-            self.progress.say(f"building the indexes of {definition.name}")
-            with self._accepting(f"the indexes of {definition.name}"):
+        for name, definition in self.wanted.items():
+            self.progress.say(f"building the indexes of {name}")
+            with self._accepting(f"the indexes of {name}"):
                 definition.build_indexes(self.destination)
 
     def start_expiry(self) -> None:
-        for definition in self.wanted.values():
-            with self._accepting(definition.name):
+        for name, definition in self.wanted.items():
+            with self._accepting(name):
                 definition.start_expiry(self.destination)
 
     def definition_faults(self) -> list[str]:
@@ -252,11 +260,13 @@ class _Copy:
             raise CopyDisturbed(f"{_some(names)} {'was' if len(names) == 1 else 'were'} {cause}.")
 
     def _empty_tallies(self, kind: str) -> dict[str, Tally]:
-        of_kind = [definition for definition in self.wanted.values() if definition.kind == kind]
-        return {each.name: Tally(each.is_capped, kind == "timeseries") for each in of_kind}
+        of_kind = {name: definition for name, definition in self.wanted.items() if definition.kind == kind}
+        return {name: Tally(each.is_capped, kind == "timeseries") for name, each in of_kind.items()}
 
     def _tallied(self, database: Database[Document], name: str, tally: Tally) -> Iterator[list[bytes]]:
-        batches = raw_documents.batches_of(database[name])
+        batches = raw_documents.batches_of(
+            database[name if database is self.origin else self.wanted[name].name]
+        )
         # Before 8.0, MongoDB reads a capped collection only as it is now.
         if self.moment and database is self.origin and not self.wanted[name].is_capped:
             batches = raw_documents.batches_at(database[name], self.moment)
@@ -290,13 +300,45 @@ class _Copy:
             if code in PASSING_CODES:
                 raise CopyDisturbed(f"the new database was busy or changing its primary: {cause}.") from None
             version = self.destination.client.server_info()["version"]
-            advice = "Choose the source's version, or change that in the source."
             raise Refusal(
-                "not_copyable", f"MongoDB {version} does not take {what}: {cause}. {advice}"
+                "not_copyable", f"MongoDB {version} does not take {what}: {cause}. {self.advice}"
             ) from None
 
 
-def _require_none(faults: list[str]) -> None:
+def _insert_unaltered(collection: Collection[Document], batch: list[bytes], ordered: bool) -> None:
+    """Insert documents as they are. By default MongoDB puts the time in place of a Timestamp(0, 0)."""
+    for is_at_risk, run in groupby(batch, _has_empty_timestamp):
+        documents = list(map(RawBSONDocument, run))
+        if not is_at_risk:
+            collection.insert_many(documents, ordered=ordered, bypass_document_validation=True)
+            continue
+        # pymongo's own inserts cannot take the option. A command has at most 16 MB.
+        size = max(1, raw_documents.BATCH_BYTES // max(len(each.raw) for each in documents) // 4)
+        for start in range(0, len(documents), size):
+            _insert_with_empty_timestamps(collection, documents[start : start + size])
+
+
+def _has_empty_timestamp(document: bytes) -> bool:
+    if not EMPTY_TIMESTAMP.search(document):
+        return False
+    fields = RawBSONDocument(document, raw_documents.TOLERANT)
+    return any(value == Timestamp(0, 0) for name, value in fields.items() if name != "_id")
+
+
+def _insert_with_empty_timestamps(collection: Collection[Document], documents: list[RawBSONDocument]) -> None:
+    options = {"bypassDocumentValidation": True, "bypassEmptyTsReplacement": True}
+    try:
+        reply = collection.database.command({"insert": collection.name, "documents": documents} | options)
+    except OperationFailure as error:
+        if error.code != UNKNOWN_FIELD:
+            raise
+        cause = "it would put the present time in place of Timestamp(0, 0)"
+        raise OperationFailure(cause, error.code, {"code": error.code, "errmsg": cause}) from None
+    if reply.get("writeErrors"):
+        raise BulkWriteError(reply)
+
+
+def require_none(faults: list[str]) -> None:
     if faults:
         raise CopyDisturbed(f"the copy is not the same as its source: {_some(faults)}.")
 

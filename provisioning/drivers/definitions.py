@@ -1,6 +1,6 @@
 """A namespace's collections, views and indexes, in words that every series accepts."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,9 +84,10 @@ class Definition:
         return None
 
 
-def read(database: Database[Document]) -> dict[str, Definition]:
+def read(database: Database[Document], only: Collection[str] | None = None) -> dict[str, Definition]:
+    match = None if only is None else {"name": {"$in": list(only)}}
     listed = sorted(
-        map(_decoded, list_collections(database, codec=TOLERANT)), key=lambda entry: entry["name"]
+        map(_decoded, list_collections(database, match, TOLERANT)), key=lambda entry: entry["name"]
     )
     return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
 

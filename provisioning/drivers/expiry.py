@@ -1,10 +1,11 @@
 """A namespace's TTLs, and the two ways to keep them from deleting documents.
 
 A server's TTL monitor can be switched off, which changes no definition. It serves every namespace, so in a
-shared server each TTL is suspended instead: it is set so far off that nothing is that old.
+shared server each TTL is suspended instead: it is set so far off that nothing is that old. So are those of
+collections that are restored among others.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
@@ -18,6 +19,10 @@ from provisioning.drivers.listings import list_collections, list_indexes
 SECONDS = "expireAfterSeconds"
 # The most that an index takes. A time series or a clustered collection takes less than the time since 1970.
 FAR_OFF_FOR_INDEX, FAR_OFF_FOR_COLLECTION = 2**31 - 1, 1_700_000_000
+# A customer may have set the most on other collections. This much less tells a suspended TTL from those.
+MARK = 646
+# How soon a restored document must be due for its TTL to be suspended.
+SOON = timedelta(days=1)
 TIMEOUT_SECONDS = 120
 COUNT_SECONDS = 5
 
@@ -29,10 +34,13 @@ class Ttl:
     index: str
     field: str
     seconds: int
+    # Empty for the database's own namespace.
+    database: str = ""
+    mark: int = 0
 
     @property
     def far_off(self) -> int:
-        return FAR_OFF_FOR_INDEX if self.index else FAR_OFF_FOR_COLLECTION
+        return (FAR_OFF_FOR_INDEX if self.index else FAR_OFF_FOR_COLLECTION) - self.mark
 
 
 def switch_monitor(member: Endpoint, is_on: bool) -> None:
@@ -53,27 +61,55 @@ def suspend(server: Endpoint, namespace: str) -> list[Ttl]:
     return found
 
 
+def suspend_due(server: Endpoint, namespace: str, collections: Collection[str]) -> list[Ttl]:
+    """Suspend the TTLs of these collections that would soon delete a document, and return them as they were.
+
+    The others stay, since an application's createIndex conflicts with a suspended one.
+    """
+    with connected(server, TIMEOUT_SECONDS) as client:
+        ttls = list(_ttls(client[namespace], collections))
+    due = []
+    for found, only in ttls:
+        ttl = replace(found, mark=MARK)
+        with connected(server, TIMEOUT_SECONDS) as client:
+            if ttl.seconds < ttl.far_off and _count(client[namespace], ttl, only, COUNT_SECONDS, SOON) != 0:
+                _set(client[namespace], replace(ttl, seconds=ttl.far_off))
+                due.append(ttl)
+    return due
+
+
+def of_database(suspended: Sequence[Ttl], name: str, own: str) -> list[Ttl]:
+    return [ttl for ttl in suspended if (ttl.database or own) == name]
+
+
 def reinstate(server: Endpoint, namespace: str, suspended: Sequence[Ttl]) -> None:
     """Restore suspended TTLs, except those that the customer has changed or dropped meanwhile."""
-    if not suspended:
-        return
-    with connected(server, TIMEOUT_SECONDS) as client:
-        for ttl, _ in list(_ttls(client[namespace])):
-            if (original := _original(ttl, suspended)) != ttl:
-                _set(client[namespace], original)
+    for name in {ttl.database or namespace for ttl in suspended}:
+        with connected(server, TIMEOUT_SECONDS) as client:
+            for ttl, _ in list(_ttls(client[name])):
+                if (original := _original(ttl, of_database(suspended, name, namespace))) != ttl:
+                    _set(client[name], original)
 
 
-def expired(server: Endpoint, namespace: str, suspended: Sequence[Ttl]) -> list[tuple[Ttl, int | None]]:
+def expired(
+    server: Endpoint, namespace: str, suspended: Sequence[Ttl], only_suspended: bool = False
+) -> list[tuple[Ttl, int | None]]:
     """Return each TTL as it will resume, with the number of documents due now, or None if too slow."""
     with connected(server, 20) as client:
-        found = [(_original(ttl, suspended), only) for ttl, only in _ttls(client[namespace])]
+        found = [
+            (_original(ttl, suspended), only)
+            for ttl, only in _ttls(client[namespace])
+            if not only_suspended or _original(ttl, suspended) != ttl
+        ]
         return [
             (ttl, _count(client[namespace], ttl, only, COUNT_SECONDS / len(found))) for ttl, only in found
         ]
 
 
-def _count(database: Database[Document], ttl: Ttl, only: Document, seconds: float) -> int | None:
-    old = {ttl.field: {"$lt": datetime.now(UTC) - timedelta(seconds=ttl.seconds)}}
+def _count(
+    database: Database[Document], ttl: Ttl, only: Document, seconds: float, ahead: timedelta = timedelta()
+) -> int | None:
+    old = {ttl.field: {"$lt": datetime.now(UTC) + ahead - timedelta(seconds=ttl.seconds)}}
     try:
         with pymongo.timeout(seconds):
             return database[ttl.collection].count_documents({"$and": [old, only]})
@@ -85,18 +121,24 @@ def _count(database: Database[Document], ttl: Ttl, only: Document, seconds: floa
 
 def _original(ttl: Ttl, suspended: Sequence[Ttl]) -> Ttl:
     """Return a TTL as it was before suspension; for a renamed collection, the longest it can have been."""
-    alike = [each for each in suspended if (each.index, each.field) == (ttl.index, ttl.field)]
-    if ttl.seconds != ttl.far_off or not alike:
+    alike = [
+        each
+        for each in suspended
+        if (each.index, each.field, each.far_off) == (ttl.index, ttl.field, ttl.seconds)
+    ]
+    if not alike:
         return ttl
     same = [each for each in alike if each.collection == ttl.collection]
     return replace(ttl, seconds=max(each.seconds for each in same or alike))
 
 
-def _ttls(database: Database[Document]) -> Iterator[tuple[Ttl, Document]]:
+def _ttls(
+    database: Database[Document], among: Collection[str] | None = None
+) -> Iterator[tuple[Ttl, Document]]:
     """Yield each TTL with its partial filter."""
     for entry in sorted(list_collections(database), key=lambda entry: entry["name"]):
         name, options = entry["name"], entry["options"]
-        if entry["type"] == "view" or name.startswith("system."):
+        if entry["type"] == "view" or name.startswith("system.") or (among is not None and name not in among):
             continue
         if SECONDS in options:
             field = options.get("timeseries", {}).get("timeField", "_id")

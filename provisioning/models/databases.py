@@ -67,7 +67,11 @@ class Database(models.Model):
         null=True,
         help_text="After a restore, until the team resumes it. TTL indexes delete nothing meanwhile.",
     )
-    # The TTLs that a restore into a sandbox suspended. They outlast the pause, since its backups do.
+    ttls_suspended_at = models.DateTimeField(
+        null=True, help_text="The same, for only the TTLs of collections that were restored among the others."
+    )
+    # The TTLs that a restore suspended, in a sandbox or of chosen collections. They outlast the pause, since
+    # its backups do.
     suspended_ttls = models.JSONField(default=list, db_default=[])
     # It has been ready, so it may hold data that deleting it has to back up.
     has_served = models.BooleanField(default=False, db_default=False)
@@ -112,6 +116,11 @@ class Database(models.Model):
     def state(self) -> DeploymentState:
         """A sandbox's own state, or the deployment's for any other database."""
         return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
+
+    @property
+    def any_expiry_paused_at(self) -> datetime | None:
+        """Since when some or all of its TTLs delete nothing."""
+        return self.expiry_paused_at or self.ttls_suspended_at
 
     def choosing(self, name: str) -> "Database":
         other = copy.copy(self)

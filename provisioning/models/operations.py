@@ -23,6 +23,7 @@ class OperationKind(models.TextChoices):
     BACKUP = "backup", "Back up"
     RESTORE = "restore", "Restore"
     RESTORE_IN_PLACE = "restore_in_place", "Restore in place"
+    RESTORE_COLLECTIONS = "restore_collections", "Restore collections"
     DRILL = "drill", "Restore drill"
     PREPARE_DOWNLOAD = "prepare_download", "Prepare download"
     CLONE = "clone", "Clone"

@@ -16,7 +16,8 @@ from controlplane.api.serializers import StrictSerializer
 from provisioning.backups import services as backups
 from provisioning.backups.api import BackupSerializer
 from provisioning.models import BackupPolicy, Database
-from provisioning.restores import expiry, services
+from provisioning.restores import collection_services, expiry, services
+from provisioning.restores.collection_names import MAX_TYPED
 from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.web.requests import NothingSerializer, PricedSerializer
 
@@ -69,6 +70,28 @@ class RestoreSerializer(PricedSerializer, RestorePointSerializer):
     name = serializers.CharField(max_length=200, help_text=NAME_HELP)
     keep_users = serializers.BooleanField(default=False, help_text=KEEP_USERS_HELP)
     plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
+
+
+class NamesField(serializers.ListField):
+    """A list of names. One text counts as a list of one, and is split later."""
+
+    child = serializers.CharField(max_length=MAX_TYPED, allow_blank=True, trim_whitespace=False)
+
+    def to_internal_value(self, data: Any) -> list[Any]:
+        return super().to_internal_value([data] if isinstance(data, str) else data)
+
+
+class RestoreCollectionsSerializer(RestorePointSerializer):
+    collections = NamesField(
+        help_text="Collections, views or GridFS buckets. `billing.invoices` names one in another database."
+    )
+    suffix = serializers.CharField(
+        max_length=200,
+        required=False,
+        allow_blank=True,
+        allow_null=True,
+        help_text="Added to every name. Without one, the names must be free.",
+    )
 
 
 class CloneSerializer(PricedSerializer):
@@ -153,6 +176,16 @@ class DatabaseBackupsViewSet(TeamViewSet):
         database, given = self.get_object(), validated(request, RestorePointSerializer)
         return start(request, lambda by: services.restore_in_place(by, database, **given))
 
+    @starts_work(RestoreCollectionsSerializer)
+    @action(detail=True, methods=["post"], url_path="restore-collections")
+    def restore_collections(self, request: Request, **_: Any) -> Response:
+        """Add collections from a backup or a time to the live database. Nothing is overwritten.
+
+        The operation's `result` names what was made.
+        """
+        database, given = self.get_object(), validated(request, RestoreCollectionsSerializer)
+        return start(request, lambda by: collection_services.restore(by, database, **given))
+
     @starts_work(CloneSerializer, or_200=QuoteSerializer)
     @action(detail=True, methods=["post"])
     def clone(self, request: Request, **_: Any) -> Response:
@@ -164,7 +197,7 @@ class DatabaseBackupsViewSet(TeamViewSet):
     def expiry(self, request: Request, **_: Any) -> Response:
         """Whether a restore has paused TTL expiry, and what resuming it would delete."""
         database = self.get_object()
-        state = {"paused_at": database.expiry_paused_at, "ttls": expiry.ttls_of(database)}
+        state = {"paused_at": database.any_expiry_paused_at, "ttls": expiry.ttls_of(database)}
         return Response(ExpiryPauseSerializer(state).data)
 
     @starts_work()

@@ -8,7 +8,6 @@ from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict
-from provisioning.domain import cluster
 from provisioning.drivers import contents, expiry
 from provisioning.models import Database, DeploymentState, Operation, OperationKind
 from provisioning.restores.params import ResumeExpiryParams
@@ -20,17 +19,19 @@ from provisioning.runtime.operations import Requester
 
 def ttls_of(database: Database) -> list[dict[str, Any]]:
     """Lists each TTL with the number of documents that resuming would delete. Empty unless paused."""
-    if not database.expiry_paused_at or database.deleted_at or database.state != DeploymentState.READY:
+    if not database.any_expiry_paused_at or database.deleted_at or database.state != DeploymentState.READY:
         return []
     take_slot(database.team_id, MEMBERS)
-    deployment = database.deployment
+    suspended, is_partial = suspended_in(database), not database.expiry_paused_at
     try:
-        server = members.leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
+        server = members.writable(database.deployment)
         own = database.namespace
         found = [
             (ttl if name == own else replace(ttl, collection=f"{name}.{ttl.collection}"), count)
             for name in ([own] if database.is_sandbox else contents.databases(server, own))
-            for ttl, count in expiry.expired(server, name, suspended_in(database))
+            for ttl, count in expiry.expired(
+                server, name, expiry.of_database(suspended, name, own), is_partial
+            )
         ]
     except PyMongoError as error:
         cause = f"{database} does not answer, so its TTL indexes cannot be listed. Try again later."
@@ -43,8 +44,11 @@ def resume(by: Requester, database: Database) -> Operation:
     readiness.lock_changeable(database)
     if same := database.operations.unfinished().filter(kind=OperationKind.RESUME_EXPIRY).first():
         return same
-    database.refresh_from_db(fields=["expiry_paused_at"])
-    if not database.expiry_paused_at:
+    if restore := database.operations.unfinished().filter(kind=OperationKind.RESTORE_COLLECTIONS).first():
+        # It would resume that one's TTLs too, which nobody has reviewed.
+        raise Conflict("restore_in_progress", f"“{restore}” is under way. Resume expiry once it has ended.")
+    database.refresh_from_db(fields=["expiry_paused_at", "ttls_suspended_at"])
+    if not database.any_expiry_paused_at:
         raise Conflict("not_paused", f"Expiry is not paused in {database}.")
     params = ResumeExpiryParams(database.expiry_paused_at)
     return operations.enqueue(by, RESUME_EXPIRY, database, f"Resume expiry in {database}", params)

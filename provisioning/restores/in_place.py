@@ -46,6 +46,9 @@ def _queue_restore(run: Run) -> None:
 
 @step("in_place_end")
 def conclude(run: Run) -> Outcome:
+    with run.fenced():
+        # The restored data has its true TTLs, and a pause of its own.
+        Database.objects.filter(pk=run.operation.database_id).update(ttls_suspended_at=None)
     return Done(
         reason=f"{run.memory.frames[-1].result.reason} {create.expiry_note(run.operation.database)}".strip()
     )

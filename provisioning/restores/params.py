@@ -15,5 +15,11 @@ class RestoreParams(BackupSource):
     recovers: UUID | None = None
 
 
+class CollectionsParams(RestoreParams):
+    collections: list[str] = []
+    suffix: str = ""
+
+
 class ResumeExpiryParams(Params):
-    paused_at: datetime
+    # None if only the TTLs of restored collections are suspended.
+    paused_at: datetime | None

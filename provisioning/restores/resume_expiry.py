@@ -11,7 +11,7 @@ from provisioning.engine.steps import step
 from provisioning.models import Database, Host
 from provisioning.restores.params import ResumeExpiryParams
 from provisioning.runtime import hosts, members, processes
-from provisioning.runtime.members import leader, suspended_in
+from provisioning.runtime.members import suspended_in, writable
 
 
 @step("expiry_lift")
@@ -32,9 +32,11 @@ def pause_again(run: Run, cause: str) -> Fail:
 def resume(run: Run) -> Outcome:
     run.begin("resume", "Let TTL indexes delete expired documents again")
     database = run.operation.database
-    if database.is_sandbox:
-        expiry.reinstate(leader(database.deployment), database.namespace, suspended_in(database))
-    return _unpause(run) or Done()
+    if database.is_sandbox or database.ttls_suspended_at:
+        expiry.reinstate(writable(database.deployment), database.namespace, suspended_in(database))
+        with run.fenced():
+            Database.objects.filter(pk=database.pk).update(ttls_suspended_at=None)
+    return (_unpause(run) if ResumeExpiryParams.of(run.operation).paused_at else None) or Done()
 
 
 def _unpause(run: Run) -> Outcome | None:

@@ -200,7 +200,7 @@ def clone(
         _require_fit(source, quota_of(chosen))
     with transaction.atomic():
         backups.require_below_backup_limit(source)
-        database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.expiry_paused_at))
+        database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.any_expiry_paused_at))
         if keep_users:
             users.copy_users(source, database)
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)

@@ -18,7 +18,7 @@ from provisioning.backups import services as backups
 from provisioning.domain.moments import read_moment, shown_with_zone
 from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
-from provisioning.restores import expiry_views, in_place_views, services
+from provisioning.restores import collection_views, expiry_views, in_place_views, services
 from provisioning.restores.forms import MomentFields
 from provisioning.runtime.operations import DryRun, Requester
 from provisioning.web.forms import CloneForm, SiblingForm
@@ -92,6 +92,9 @@ def clone(request: HttpRequest, pk: UUID) -> HttpResponse:
 urlpatterns = [
     path("databases/<uuid:pk>/backups/restore/", restore, name="restore"),
     path("databases/<uuid:pk>/backups/restore-in-place/", in_place_views.page, name="restore_in_place"),
+    path(
+        "databases/<uuid:pk>/backups/restore-collections/", collection_views.page, name="restore_collections"
+    ),
     path("databases/<uuid:pk>/backups/clone/", clone, name="clone"),
     path("databases/<uuid:pk>/backups/expiry/", expiry_views.page, name="expiry"),
     path("databases/<uuid:pk>/backups/expiry/resume/", expiry_views.resume, name="resume_expiry"),

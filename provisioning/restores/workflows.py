@@ -7,8 +7,8 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.workflows import Cancel, Workflow
 from provisioning.models import Backup, Database, OperationKind
-from provisioning.restores import in_place, load, multi_host, resume_expiry, seed
-from provisioning.restores.params import RestoreParams, ResumeExpiryParams
+from provisioning.restores import collection_steps, in_place, load, multi_host, resume_expiry, seed
+from provisioning.restores.params import CollectionsParams, RestoreParams, ResumeExpiryParams
 from provisioning.runtime import jobs
 
 
@@ -49,6 +49,15 @@ RESTORE_IN_PLACE = Workflow(
     cluster_refusal="restore_in_place",
     keeps_connection_string=True,
     if_stranded=in_place.if_stranded,
+)
+
+RESTORE_COLLECTIONS = Workflow(
+    OperationKind.RESTORE_COLLECTIONS,
+    CollectionsParams,
+    collection_steps.plan,
+    cancel=Cancel.ALWAYS,
+    runs_on_clusters=True,
+    keeps_connection_string=True,
 )
 
 RESUME_EXPIRY = Workflow(

@@ -48,6 +48,11 @@ def leader(deployment: Deployment, part: str = "") -> Endpoint:
     return endpoint(deployment, primary.address)
 
 
+def writable(deployment: Deployment) -> Endpoint:
+    """Returns the endpoint that takes the deployment's writes: its primary, or a cluster's router."""
+    return leader(deployment, cluster.ROUTERS if deployment.is_sharded else "")
+
+
 def member_user() -> UnixUser:
     return UnixUser.for_members(settings.HOST_ID)
 

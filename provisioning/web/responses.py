@@ -60,6 +60,11 @@ class DatabaseSerializer(SupportFields):
     why_stopped = serializers.CharField(
         allow_blank=True, help_text="Why its operations or connections were ended in the last hour."
     )
+    expiry_paused_at = serializers.DateTimeField(
+        source="any_expiry_paused_at",
+        allow_null=True,
+        help_text="After a restore, until the team resumes it. The restored TTLs delete nothing meanwhile.",
+    )
 
     class Meta:
         model = Database

@@ -32,6 +32,8 @@ from tests.support.rows.sandboxes import make_sandbox
 LONG_NAME = "customer_orders_production_eu_west_1_do_not_delete_2026_archive"
 CAUSE = "127.0.0.1:20417 exited three times on 8.0.23: cannot open /var/lib/changeover/members/0f3c9a7e/data"
 
+LISTING = {name: ["_id_"] for name in ("orders", "fs.files", "fs.chunks", "billing$invoices", "long_" * 20)}
+
 
 class Empty:
     """A page's row is the attribute named like the word before its id. Each is made on first use."""
@@ -109,7 +111,7 @@ class Full(Empty):
 
     def add_history(self):
         for days in range(3):
-            databases.make_backup(self.database, timedelta(days=days, hours=1))
+            databases.make_backup(self.database, timedelta(days=days, hours=1), collections=LISTING)
         databases.make_slice(self.database, timedelta(days=3), timedelta(minutes=1))
         gone = databases.make_database(self.team, "retired", state="deleted")
         databases.make_backup(gone, timedelta(days=1))
