@@ -4,15 +4,17 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('provisioning', '0031_encrypted_backups'),
+        ("provisioning", "0031_encrypted_backups"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='database',
-            name='ttls_suspended_at',
-            field=models.DateTimeField(help_text='The same, for only the TTLs of collections that were restored among the others.', null=True),
+            model_name="database",
+            name="ttls_suspended_at",
+            field=models.DateTimeField(
+                help_text="The same, for only the TTLs of collections that were restored among the others.",
+                null=True,
+            ),
         ),
     ]
