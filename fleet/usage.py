@@ -127,6 +127,9 @@ def _added_shards(databases: QuerySet[Database]) -> dict[UUID, list[datetime]]:
         added.filter(database__in=databases).order_by("finished_at").values_list("database", "finished_at")
     ):
         found[pk].append(at)
+    copies = Operation.objects.filter(database__in=databases, params__extra_shards__gt=0)
+    for pk, at, params in copies.values_list("database", "database__created_at", "params"):
+        found[pk] += [at] * params["extra_shards"]
     return found
 
 

@@ -12,7 +12,7 @@ from filelock import FileLock
 from msgspec import structs
 
 from controlplane.accounts.events import record_event
-from provisioning.backups import key, locations
+from provisioning.backups import key, locations, parts
 from provisioning.backups.jobs.capture import (
     CaptureArgs,
     Receipt,
@@ -20,14 +20,17 @@ from provisioning.backups.jobs.capture import (
     read_receipt,
     receipts_of,
     slice_request,
+    stream_name,
 )
+from provisioning.backups.rules import window
 from provisioning.backups.rules.window import Base, Chain
+from provisioning.drivers import oplog
 from provisioning.drivers.jobs import Job
 from provisioning.models import BackupPolicy, Database, Member, OplogSlice
 from provisioning.runtime.members import accesses
 
 # A capturer outlives an upgrade. One that was started with arguments of an earlier form is replaced.
-ARGS_FORMAT = 3
+ARGS_FORMAT = 4
 
 
 def _job() -> Job:
@@ -56,8 +59,9 @@ def reconcile() -> None:
 
 def request_slice(database_id: UUID) -> None:
     reconcile()
-    if _job().process:
-        slice_request(_job(), str(database_id)).touch()
+    for name in _job().args["sets"] if _job().process else ():
+        if name.startswith(str(database_id)):
+            slice_request(_job(), name).touch()
 
 
 def _sets() -> dict[str, SetArgs]:
@@ -68,13 +72,14 @@ def _sets() -> dict[str, SetArgs]:
             members[member.deployment_id].append(member)
     access = accesses()
     return {
-        str(policy.pk): SetArgs(
-            addresses=[member.address for member in own if member.address and not member.conf.arbiter],
+        stream_name(str(policy.pk), part): SetArgs(
+            addresses=[m.address for m in own if m.part == part and m.address and not m.conf.arbiter],
             **asdict(access(policy.database.deployment.key, policy.database.deployment.tls)),
-            position=policy.position or 0,
+            position=position or 0,
         )
         for policy in policies
         if (own := members[policy.database.deployment_id])
+        for part, position in (policy.part_positions or {"": policy.position}).items()
     }
 
 
@@ -84,15 +89,26 @@ def _record_slice(receipt: Receipt) -> None:
     if not policy:
         return
     # Chain by the stored rows, which after a restore can be older than what the capturer knows.
-    follows = policy.database.oplog_slices.filter(last__gte=receipt.after, after__lte=receipt.after).first()
+    slices = policy.database.oplog_slices.filter(part=receipt.part)
+    follows = slices.filter(last__gte=receipt.after, after__lte=receipt.after).first()
     chain = follows.chain if follows else receipt.after
     row = structs.asdict(receipt) | {"database": policy.database, "chain": chain}
-    OplogSlice.objects.get_or_create(database_id=policy.pk, last=receipt.last, defaults=row)
-    if policy.position is not None and policy.position < receipt.last:
-        if policy.position < receipt.after:
-            _record_gap(policy)
+    OplogSlice.objects.get_or_create(
+        database_id=policy.pk, part=receipt.part, last=receipt.last, defaults=row
+    )
+    reached = policy.part_positions.get(receipt.part) if receipt.part else policy.position
+    if policy.position is None or reached is None or reached >= receipt.last:
+        return
+    if reached < receipt.after:
+        _record_gap(policy)
+    if receipt.part:
+        # A cluster is captured as far as its slowest part, and without a gap since the last in any.
+        policy.part_positions[receipt.part] = receipt.last
+        policy.position, policy.chain = min(policy.part_positions.values()), max(chain, policy.chain or 0)
+        policy.captured_at = oplog.timestamp_of(policy.position).as_datetime()
+    else:
         policy.position, policy.chain, policy.captured_at = receipt.last, chain, receipt.last_at
-        policy.save()
+    policy.save()
 
 
 def _record_gap(policy: BackupPolicy) -> None:
@@ -109,13 +125,25 @@ def bases_of(database: Database) -> list[Base]:
 
 
 def chains_of(database: Database) -> list[Chain]:
-    """Lists the unbroken runs of captured oplog. A damaged slice ends one, and its last entry starts one."""
-    breaks = database.oplog_slices.filter(is_damaged=True).order_by("-last").values_list("last", flat=True)
-    part = Case(
+    """Lists the unbroken runs of captured oplog. A cluster's are those that all of its parts share."""
+    if not database.deployment.is_sharded:
+        return _chains_of(database, "")
+    found = []
+    for first, period in window.periods(bases_of(database), parts.joins_of(database)):
+        backup = database.backups.sound().filter(position=first.position).first() if first else None
+        found += window.shared(
+            period, [_chains_of(database, row.part) for row in backup.parts] if backup else []
+        )
+    return found
+
+
+def _chains_of(database: Database, part: str) -> list[Chain]:
+    """A damaged slice ends a chain, and its last entry starts one."""
+    slices = database.oplog_slices.filter(part=part)
+    breaks = slices.filter(is_damaged=True).order_by("-last").values_list("last", flat=True)
+    run = Case(
         *(When(last__gte=last, then=last) for last in breaks), default=0, output_field=BigIntegerField()
     )
     start = Case(When(is_damaged=True, then="last"), default="after")
-    rows = database.oplog_slices.values("chain", part=part).annotate(
-        a=Min(start), b=Max("last"), c=Max("last_at")
-    )
+    rows = slices.values("chain", run=run).annotate(a=Min(start), b=Max("last"), c=Max("last_at"))
     return [Chain(*row) for row in rows.order_by("a").values_list("a", "b", "c")]

@@ -40,7 +40,7 @@ def host_storing(backup: Backup) -> Host | None:
 
 def reading_queue(backup: Backup, deployment: Deployment) -> str:
     keeper = host_storing(backup)
-    return keeper.queue if keeper else hosts.first_queue(deployment)
+    return keeper.queue if keeper else hosts.first_queue(deployment, backup.part)
 
 
 def kept_by(host: Host) -> QuerySet[Backup]:

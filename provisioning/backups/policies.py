@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from django.utils import timezone
 
-from provisioning.backups import repositories, retention
+from provisioning.backups import parts, repositories, retention
 from provisioning.models import Backup, BackupPolicy, Database, DeploymentState, Occasion
 from provisioning.models.backups import first_backup_time
 
@@ -33,7 +33,7 @@ def replan(database: Database) -> None:
 def record_restore_test(backup: Backup, is_sound: bool) -> None:
     lock_policy(backup.database)
     changes = {"proven_at": timezone.now()} if is_sound else {}
-    Backup.objects.filter(pk=backup.pk).update(is_damaged=not is_sound, **changes)
+    Backup.objects.filter(pk=backup.whole or backup.pk).update(is_damaged=not is_sound, **changes)
     BackupPolicy.objects.filter(pk=backup.database_id).update(**changes)
     if not is_sound:
         repositories.close(backup)
@@ -43,14 +43,18 @@ def record_restore_test(backup: Backup, is_sound: bool) -> None:
 def mark_unreplayable(backup: Backup, position: int) -> None:
     """Marks the slice at `position` damaged, so times from there to the next backup are not offered."""
     lock_policy(backup.database)
-    slices = backup.database.oplog_slices
+    if backup.oplog and position <= backup.oplog[-1][2]:
+        return record_restore_test(backup, is_sound=False)  # That oplog is the backup's own.
+    slices = backup.database.oplog_slices.filter(part=backup.part)
     if piece := slices.filter(last__gte=position).order_by("last").first():
         slices.filter(pk=piece.pk).update(is_damaged=True)
-    replan(backup.database)
+    return replan(backup.database)
 
 
 def _is_cut_off(newest: Backup, policy: BackupPolicy) -> bool:
-    """Returns whether a gap or a damaged slice separates the backup from the oplog being captured."""
+    """Returns whether a gap, a damaged slice or a new shard separates the backup from the present."""
+    if newest.has_parts and any(at > newest.created_at for at in parts.joins_of(policy.database)):
+        return True
     damaged = policy.database.oplog_slices.filter(is_damaged=True, last__gt=newest.position or 0)
     return (newest.position or 0) < (policy.chain or 0) or damaged.exists()
 
@@ -95,11 +99,28 @@ def _plan_capture(policy: BackupPolicy, newest: Backup | None) -> None:
         and newest.position
     ):
         policy.position = policy.chain = policy.captured_at = policy.hole_found_at = None
+        policy.part_positions = {}
+    elif newest.has_parts:
+        _capture_parts(policy, newest)
     elif policy.position is None:
-        _resume_capture(policy, newest.position)
+        policy.position, policy.chain = _resume_point(newest)
+        policy.captured_at = timezone.now()
 
 
-def _resume_capture(policy: BackupPolicy, position: int) -> None:
-    latest = policy.database.oplog_slices.filter(last__gte=position).order_by("last").last()
-    policy.position, policy.chain = (latest.last, latest.chain) if latest else (position, position)
-    policy.captured_at = timezone.now()
+def _capture_parts(policy: BackupPolicy, newest: Backup) -> None:
+    """Starts to capture each part that is not captured yet."""
+    if policy.position is None:
+        policy.part_positions, policy.chain, policy.captured_at = {}, 0, timezone.now()
+    for part in newest.parts:
+        if part.part not in policy.part_positions:
+            policy.part_positions[part.part], chain = _resume_point(part)
+            policy.chain = max(chain, policy.chain or 0)
+    policy.position = min(policy.part_positions.values(), default=None)
+
+
+def _resume_point(backup: Backup) -> tuple[int, int]:
+    """Returns the position from which to capture the oplog after a backup, and its chain."""
+    assert backup.position
+    slices = backup.database.oplog_slices.filter(part=backup.part, last__gte=backup.position)
+    latest = slices.order_by("last").last()
+    return (latest.last, latest.chain) if latest else (backup.position, backup.position)

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from django.conf import settings
 
-from provisioning.backups import key, replays
-from provisioning.backups.jobs.types import RecoveryArgs, StoredBackup
+from provisioning.backups import key, locations, replays
+from provisioning.backups.jobs.types import RecoveryArgs, Replay, StoredBackup
 from provisioning.engine.outcomes import Fail, Wait
 from provisioning.engine.run import Run
 from provisioning.models import Backup, Operation
@@ -16,7 +16,23 @@ from provisioning.runtime.params import BackupSource
 def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None) -> RecoveryArgs:
     """Builds the arguments that open the backup, and replay its oplog up to `until`."""
     key.ensure()
-    stored = StoredBackup(
+    parts = {part.part: (_stored(part), _replay(part, until)) for part in backup.parts}
+    return RecoveryArgs(
+        backup=_stored(backup),
+        replay=_replay(backup, until) if backup.part or (until and not backup.has_parts) else None,
+        memory_mb=memory_mb,
+        spare_mb=settings.MIN_FREE_DISK_MB,
+        parts=parts,
+    )
+
+
+def _replay(backup: Backup, until: datetime | None) -> Replay:
+    return replays.replay_to(backup, until) if until else replays.replay_to_whole(backup)
+
+
+def _stored(backup: Backup) -> StoredBackup:
+    return StoredBackup(
+        part=backup.part,
         repository=backup.repository,
         folder=backup.folder,
         sha256=backup.sha256,
@@ -26,12 +42,10 @@ def recovery_args(backup: Backup, memory_mb: int, until: datetime | None = None)
         is_replicated=backup.is_replicated,
         collections=backup.collections,
         file_bytes=backup.file_bytes,
-        position=backup.position,
+        position=backup.oplog[-1][2] if backup.oplog else backup.position,
         namespace=backup.database.namespace,
         suspended_ttls=members.suspended_in(backup.database),
     )
-    replay = replays.replay_to(backup, until) if until else None
-    return RecoveryArgs(stored, replay, memory_mb, settings.MIN_FREE_DISK_MB)
 
 
 def backup_of(operation: Operation) -> Backup | Wait | Fail:
@@ -47,7 +61,16 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
     )
 
 
+def why_scattered(backup: Backup) -> Fail | None:
+    """Fails work that needs all of a cluster's parts on one host, if no host can read them all."""
+    if len({locations.host_storing(part) for part in backup.parts}) > 1:
+        return Fail(f"The backup's shards are in the homes of several hosts. {locations.BUCKET_ADVICE}")
+    return None
+
+
 def install_binaries(run: Run, backup: Backup, until: datetime | None) -> Wait | Fail | None:
     """Installs the binaries that open the backup, and that replay its oplog up to `until`."""
-    versions = replays.versions_for(backup, until) if until else [backup.version]
+    versions = [backup.version]
+    if until or backup.part or backup.has_parts:
+        versions = sorted({v for each in backup.parts or [backup] for v in replays.versions_for(each, until)})
     return next(filter(None, (hosts.install(run, version) for version in versions)), None)

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
 
 from controlplane.refusals import Refusal
-from provisioning.backups.jobs.types import Replay
+from provisioning.backups import parts
+from provisioning.backups.jobs.types import Cut, Replay, Slice
+from provisioning.backups.rules.cut import MARGIN
 from provisioning.backups.rules.replay import takes_large_entries
 from provisioning.backups.rules.window import TICK
 from provisioning.domain.route import route
@@ -20,33 +22,72 @@ def replay_to(backup: Backup, until: datetime) -> Replay:
     slices, programs = _slices(backup, until), versions_for(backup, until)
     return Replay(
         until=until,
-        slices=[(piece.name, piece.sha256, piece.last) for piece in slices],
+        slices=[*map(tuple, backup.oplog), *_named(slices)],
         stored_bytes=sum(piece.stored_bytes for piece in slices),
         programs=programs,
         changes=[(at, then) for at, then in _completed_changes(backup, until) if then in programs],
         version=version_at(backup, until),
         options=backup.database.deployment.options,
+        cut=_cut(backup.listed, until) if backup.part else None,
     )
+
+
+def replay_to_whole(part: Backup) -> Replay:
+    """Returns the replay that brings a cluster's part to the time of the whole backup."""
+    whole = part.listed
+    assert whole.position
+    assert whole.consistent_at
+    slices, programs = list(map(tuple, part.oplog)), versions_for(part, None)
+    return Replay(
+        whole.consistent_at, slices, 0, programs, [], part.version, part.options, Cut(whole.position)
+    )
+
+
+def _named(slices: list[OplogSlice]) -> list[Slice]:
+    return [(piece.name, piece.sha256, piece.last) for piece in slices]
+
+
+def _cut(whole: Backup, until: datetime) -> Cut:
+    assert whole.position
+    # A slice that was listed from the store knows only the second of its last entry.
+    edges = [
+        [piece for piece in _slices(part, until) if piece.last_at + MARGIN > until] for part in whole.parts
+    ]
+    if not all(edges):
+        raise Refusal(
+            "outside_window", "The captured oplog of a shard ends before the time that was asked for."
+        )
+    return Cut(whole.position, [(slices[0].after, _named(slices)) for slices in edges])
 
 
 def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:
     """Returns the slices after the backup, up to a gap or the first with an entry later than `until`."""
-    slices, reached = [], backup.position or 0
-    for piece in backup.database.oplog_slices.filter(last__gt=reached).order_by("last").iterator():
+    slices, reached = [], backup.listed.position or 0
+    own = backup.database.oplog_slices.filter(part=backup.part, last__gt=reached)
+    for piece in own.order_by("last").iterator():
         if piece.after > reached:
             break
         slices.append(piece)
         reached = piece.last
-        if piece.last_at > until:
+        if piece.last_at - _margin(backup) > until:
             break
     return slices
 
 
+def _margin(backup: Backup) -> timedelta:
+    return MARGIN if backup.part else timedelta()
+
+
 def last_moment(backup: Backup, limit: datetime) -> datetime | None:
     """Returns the latest time, up to `limit`, that the captured oplog reaches from this backup."""
-    if not (backup.position and backup.consistent_at and (slices := _slices(backup, limit))):
+    if not (backup.position and backup.consistent_at):
         return None
-    moment = min(limit, slices[-1].last_at - TICK)
+    joins = parts.joins_of(backup.database) if backup.has_parts else []
+    moment = min([limit, *(at - TICK for at in joins if at > backup.consistent_at)])
+    for each in backup.parts or [backup]:
+        if not (slices := _slices(each, moment)):
+            return None
+        moment = min(moment, slices[-1].last_at - _margin(each) - TICK)
     return moment if moment > backup.consistent_at else None
 
 
@@ -78,21 +119,22 @@ def _completed_changes(backup: Backup, until: datetime) -> Iterator[tuple[dateti
             yield change.finished_at, version
 
 
-def versions_for(backup: Backup, until: datetime) -> list[str]:
-    """Returns the MongoDB versions that a replay up to `until` may need.
+def versions_for(backup: Backup, until: datetime | None) -> list[str]:
+    """Returns the MongoDB versions that a replay up to `until`, or of a backup's own oplog, may need.
 
     They are the oplog's possible writers, the final version, and substitutes that accept large entries.
     """
     versions, catalogue = {backup.version}, list(Version.objects.all())
-    for change, left in _version_changes(backup, until):
+    for change, left in _version_changes(backup, until) if until else ():
         versions |= {
             left,
             *_versions_between(
                 VersionChange.of(change).from_version, VersionChange.of(change).version, catalogue
             ),
         }
-    # A restored control plane may have forgotten a change.
-    versions |= {*_versions_between(backup.version, version_at(backup, until), catalogue)}
+    if until:
+        # A restored control plane may have forgotten a change.
+        versions |= {*_versions_between(backup.version, version_at(backup, until), catalogue)}
     for early in [version for version in versions if not takes_large_entries(version)]:
         series = [row.version for row in catalogue if Series.of(row.version) == Series.of(early)]
         able = [version for version in series if takes_large_entries(version)]

@@ -47,7 +47,7 @@ def prune() -> None:
                 pk=backup.pk, kept_until=backup.kept_until
             )
             if same.exists() and not operations_reading(backup):
-                same.update(state=BackupState.DISCARDED)
+                same.discard()
     _remove_discarded()
     return None if is_resting else _prune_oplog()
 

@@ -13,13 +13,11 @@ from controlplane.refusals import Conflict, Refusal
 from provisioning.backups import capture, key, locations, policies, retention, schedule
 from provisioning.backups.rules.window import Window, window
 from provisioning.backups.workflows import BACKUP, DRILL, PREPARE_DOWNLOAD, BackupParams
-from provisioning.domain import cluster
 from provisioning.drivers import store
 from provisioning.engine.workflows import Workflow
 from provisioning.models import (
     Backup,
     BackupPolicy,
-    BackupState,
     Database,
     Occasion,
     Operation,
@@ -113,7 +111,7 @@ def delete(user: User, backup: Backup) -> None:
     backup = lock_backup(backup)
     if users := retention.operations_reading(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
-    Backup.objects.filter(pk=backup.pk).update(state=BackupState.DISCARDED)
+    Backup.objects.filter(pk=backup.pk).discard()
     policies.replan(backup.database)
     record_event(
         backup.database, "backup.deleted", f"Deleted the backup of {backup.database} from {backup}.", user
@@ -131,8 +129,6 @@ def policy_of(database: Database) -> BackupPolicy:
 @transaction.atomic
 def change_policy(user: User, database: Database, changes: Mapping[str, Any]) -> BackupPolicy:
     readiness.lock_changeable(database)
-    if database.deployment.is_sharded and changes.get("point_in_time"):
-        raise cluster.not_offered("point_in_time", "point_in_time")
     if database.is_sandbox:
         _require_sandbox_policy(changes)
     if not database.has_oplog:

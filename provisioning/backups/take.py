@@ -9,23 +9,25 @@ from msgspec import to_builtins
 from pymongo.errors import PyMongoError
 
 from controlplane.accounts.events import record_event
-from provisioning.backups import descriptions, key, policies, repositories
+from provisioning.backups import descriptions, key, locations, parts, policies, repositories
+from provisioning.backups.jobs import follow
 from provisioning.backups.jobs.types import (
     BACKUP,
-    CLUSTER_BACKUP,
+    FOLLOW,
     REPOSITORY_DAMAGED,
     SANDBOX_BACKUP,
     BackupArgs,
     BackupResult,
+    FollowResult,
 )
 from provisioning.backups.rules import source as rules
 from provisioning.domain import choices, cluster
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import megabytes, sentence
 from provisioning.domain.versions import Series
-from provisioning.drivers import checkpoints, sharding
+from provisioning.drivers import checkpoints, oplog, sharding
 from provisioning.engine.memory import State
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Call, Done, Fail, Next, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.models import (
@@ -64,6 +66,10 @@ class TakeState(State):
     checked: str = ""
     failure: str = ""
     code: str = ""
+    # Each part of a cluster has a task of its own, which the cluster's task calls.
+    part: str = ""
+    # Of a part: its oplog positions at or before the cluster's time, and after it.
+    marks: tuple[int, int] = (0, 0)
 
 
 def tasks(occasion: Occasion, stopped: Member | None = None, old_files: OldFiles | None = None) -> list[Task]:
@@ -90,12 +96,16 @@ def _source_queue(run: Run[TakeState]) -> str:
     return Host(pk=_source(run).host_id).queue
 
 
+def _taking(run: Run[TakeState]) -> Backup:
+    return run.operation.backups.get(state=BackupState.TAKING, part=run.state.part)
+
+
 def _abandon(run: Run[TakeState], reason: str) -> Outcome:
     run.end(failed=not run.operation.cancel_requested)
     run.state.failure = sentence(reason)
     with run.fenced():
         run.operation.backups.filter(state=BackupState.TAKING).update(state=BackupState.DISCARDED)
-    return Next(tidy) if run.state.member else _conclude(run)
+    return Next(tidy) if run.state.member and not run.state.part else _conclude(run)
 
 
 def _conclude(run: Run[TakeState], untidied: str = "") -> Done | Fail:
@@ -117,41 +127,45 @@ def choose(run: Run[TakeState]) -> Outcome:
         away = hosts.members_on_silent_hosts(deployment)
         state.member = str(min(deployment.members.all(), key=lambda member: member.address in away).pk)
         return Next(copy)
-    if deployment.is_sharded:
-        return _choose_router(run)
+    if deployment.is_sharded and not state.part:
+        return _copy_parts(run)
     loans.release_write_lock(deployment)
-    if wait := announce(run):
+    if not state.part and (wait := announce(run)):
         return wait
-    seen = members.observe(deployment)
+    seen = members.observe(deployment, part=state.part)
     if not (seen.primary and seen.primary.writable):
-        return Wait("there is no primary", 0.5)
-    previous = run.operation.database.backups.good().values_list("member", flat=True).first()
-    if not (source := rules.source_of(seen, hosts.members_on_silent_hosts(deployment), previous or "")):
+        return Wait(f"{state.part} has no primary" if state.part else "there is no primary", 0.5)
+    earlier = run.operation.database.backups.filter(state=BackupState.GOOD, part=state.part)
+    previous, away = (
+        earlier.values_list("member", flat=True).first() or "",
+        hosts.members_on_silent_hosts(deployment),
+    )
+    source = (
+        rules.source_of(seen, [*away, *parts.off_common_host(deployment)], previous) if state.part else None
+    )
+    if not (source := source or rules.source_of(seen, away, previous)):
         return Wait(f"no member is fit to be copied: {seen.why_unsettled}", 0.5)
     state.member, state.address = str(deployment.members.get(address=source.address).pk), source.address
-    state.primary = seen.primary.address if deployment.topology == Topology.REPLICA_SET else ""
+    state.primary = seen.primary.address if deployment.topology != Topology.STANDALONE else ""
     state.version = source.version
     return Next(copy)
 
 
-def _choose_router(run: Run[TakeState]) -> Outcome:
-    deployment = run.operation.deployment
+def _copy_parts(run: Run[TakeState]) -> Outcome:
+    """Backs up a cluster's parts side by side. The balancer goes on, since its moves are in the oplog too."""
+    operation, deployment = run.operation, run.operation.deployment
     seen = members.observe(deployment)
-    if not (seen.primary and seen.parts[cluster.CONFIG].primary):
+    if not (seen.primary and (config := seen.parts[cluster.CONFIG].primary)):
         return Wait(seen.why_unsettled or "there is no primary", 0.5)
     # A shard that has not joined holds nothing, and may never have run.
-    joined = sharding.shards(members.endpoint(deployment, seen.primary.address))
-    primaries = [primary.address for name in joined if (primary := seen.parts[name].primary)]
-    if len(primaries) < len(joined):
-        return Wait(seen.why_unsettled or "a shard has no primary", 0.5)
-    if not loans.stop_balancer(run):
-        return Wait("the balancer is finishing its move", 0.5)
-    loans.keep_history(run, primaries, jobs.DEADLINE_SECONDS)
-    away = hosts.members_on_silent_hosts(deployment)
-    router = min(deployment.seeds, key=lambda router: router.address in away)
-    members.record(deployment.seeds, seen, timezone.now())
-    run.state.member = str(router.pk)
-    return Next(copy)
+    names = [cluster.CONFIG, *sharding.shards(members.endpoint(deployment, seen.primary.address))]
+    facts = {"version": deployment.version, "is_replicated": True, "shard_keys": {}, "repository": ""}
+    facts |= {"team_id": operation.team_id, "database": operation.database, "occasion": run.state.occasion}
+    with run.fenced():
+        operation.backups.update_or_create(state=BackupState.TAKING, part="", defaults=facts)
+        run.state.member = str(deployment.members.get(address=config.address).pk)
+    copies = [Task(choose, TakeState(run.state.occasion, part=name)) for name in names]
+    return Call(copies, then=align, otherwise=part_failed, side_by_side=True)
 
 
 @step("backup_copy", on=_source_queue, deadline=jobs.deadline, overdue=_abandon)
@@ -160,12 +174,17 @@ def copy(run: Run[TakeState]) -> Outcome:
         return _abandon(run, "it was cancelled")
     if run.operation.backups.good().exists():
         return Next(tidy)  # A worker died just after it had stored the result.
-    is_sharded = run.operation.deployment.is_sharded
-    job_type = CLUSTER_BACKUP if is_sharded else SANDBOX_BACKUP if run.operation.on_sandbox else BACKUP
-    ending = jobs.watch(run, job_type, lambda: _args(run))
+    copied = run.operation.backups.filter(state=BackupState.TAKING).exclude(sha256="")
+    if (part := run.state.part) and copied.filter(part=part).exists():
+        return Done()
+    if run.operation.deployment.is_sharded and not part:
+        jobs.clear(run.operation.pk)  # An earlier release began to dump it.
+        return Next(choose)
+    job_type = SANDBOX_BACKUP if run.operation.on_sandbox else BACKUP
+    ending = jobs.watch(run, job_type, lambda: _args(run), part)
     if isinstance(ending, Fail) and ending.code == REPOSITORY_DAMAGED:
         with run.fenced():
-            repositories.close(run.operation.backups.get(state=BackupState.TAKING))
+            repositories.close(_taking(run))
         ending = jobs.RetryableError(ending.reason.rstrip("."))
     match ending:
         case Wait():
@@ -174,12 +193,76 @@ def copy(run: Run[TakeState]) -> Outcome:
             run.state.code = code
             return _abandon(run, reason)
         case jobs.RetryableError():
-            if failure := jobs.try_again(run, ending):
+            if failure := jobs.try_again(run, ending, part):
                 return _abandon(run, failure.reason)
-            has_choice = is_sharded or run.state.address
-            return Next(choose) if has_choice else Wait("trying again", 1)
+            return Next(choose) if run.state.address else Wait("trying again", 1)
+        case BackupResult() if part:
+            with run.fenced():
+                _filled(run, ending).save()
+                run.end()
+            return Done()
         case BackupResult():
-            _record_backup(run, ending)
+            _record_backup(run, _filled(run, ending), ending.checked or "")
+    return Next(tidy)
+
+
+@step("backup_part_failed")
+def part_failed(run: Run[TakeState]) -> Outcome:
+    run.state.code = run.memory.returned.code
+    return _abandon(run, run.memory.returned.reason or "it was cancelled")
+
+
+@step("backup_align", overdue=_abandon)
+def align(run: Run[TakeState]) -> Outcome:
+    """Chooses the cluster's time, and has each part store its oplog up to there."""
+    run.begin("align", "Bring every part to one cluster time")
+    deployment, whole = run.operation.deployment, _taking(run)
+    marks = parts.align(deployment, whole)
+    with run.fenced():
+        whole.save()
+    sources = {part.part: deployment.members.get(address=part.member) for part in whole.parts}
+    ends = [
+        Task(finish_part, TakeState(run.state.occasion, str(member.pk), part=name, marks=marks[name]))
+        for name, member in sources.items()
+    ]
+    return Call(ends, then=finish_cluster, otherwise=part_failed)
+
+
+def _follower(part: str) -> str:
+    return f"{part}-oplog"
+
+
+@step("backup_finish_part", on=_source_queue, deadline=jobs.deadline, overdue=_abandon)
+def finish_part(run: Run[TakeState]) -> Outcome:
+    if run.operation.cancel_requested:
+        return _abandon(run, "it was cancelled")
+    part, name = _taking(run), _follower(run.state.part)
+    if not part.oplog:
+        deployment, position = run.operation.deployment, part.position or 0
+        result = jobs.follow(run, FOLLOW, lambda: parts.follow_args(deployment, part, position), name)
+        if isinstance(result, Fail):
+            return _abandon(run, result.reason)
+        if not isinstance(result, FollowResult):
+            if (job := jobs.job_of(run.operation.pk, name)).has_args:
+                follow.end_at(job, run.state.marks[1])
+            return result
+        part.oplog, part.position = result.slices, run.state.marks[0]
+        part.stored_bytes += result.stored_bytes
+        descriptions.write(part)
+        with run.fenced():
+            part.save()
+    for each in (run.state.part, name):
+        jobs.clear(run.operation.pk, each)
+    return Done()
+
+
+@step("backup_finish_cluster", overdue=_abandon)
+def finish_cluster(run: Run[TakeState]) -> Outcome:
+    if not run.operation.backups.good().exists():
+        parts.sum_up(whole := _taking(run))
+        if run.operation.queue != (queue := locations.reading_queue(whole, run.operation.deployment)):
+            return OnHost(queue)
+        _record_backup(run, whole)
     return Next(tidy)
 
 
@@ -190,13 +273,14 @@ def _args(run: Run[TakeState]) -> BackupArgs:
         "version": version,
         "fcv": deployment.fcv or str(Series.of(version)),
         "options": source.wanted_options,
-        "is_replicated": deployment.topology == Topology.REPLICA_SET,
+        "is_replicated": deployment.topology != Topology.STANDALONE,
         "member": source.address,
     }
     if old := state.old_files:
         facts |= {"version": old.spec.version, "fcv": old.fcv, "options": old.spec.options}
-    is_dump = operation.on_sandbox or deployment.is_sharded
-    if is_dump:
+    if state.part:
+        facts |= {"whole": operation.backups.get(state=BackupState.TAKING, part="").pk}
+    if operation.on_sandbox:
         # Its files are those of a new server, with nothing of the source's.
         facts |= {"fcv": str(Series.of(version)), "options": {}, "is_replicated": False}
     key.ensure()
@@ -205,11 +289,19 @@ def _args(run: Run[TakeState]) -> BackupArgs:
         owners = {"team_id": operation.team_id, "database": operation.database}
         place = {"repository": repositories.for_next_backup(operation.database, source.address)}
         backup, _ = operation.backups.update_or_create(
-            state=BackupState.TAKING, defaults=facts | owners | place | {"occasion": state.occasion}
+            state=BackupState.TAKING,
+            part=state.part,
+            defaults=facts | owners | place | {"occasion": state.occasion},
         )
     checkpoint_seconds = choices.flat(source.wanted_options).get(CHECKPOINT_OPTION, checkpoints.USUAL_SECONDS)
     if state.address:
         loans.record_paused_checkpoints(run, state.address, checkpoint_seconds)
+    if state.part:
+        # Before the copy, so that no entry after it is missed.
+        position = oplog.committed(members.endpoint(deployment, state.address))
+        jobs.watch(
+            run, FOLLOW, lambda: parts.follow_args(deployment, backup, position), _follower(state.part)
+        )
     access = members.access(deployment)
     return BackupArgs(
         key=access.key,
@@ -217,7 +309,7 @@ def _args(run: Run[TakeState]) -> BackupArgs:
         member=old.folder if old else state.member,
         address=state.address,
         primary=state.primary,
-        source=jobs.access_to(operation.database) if is_dump else None,
+        source=jobs.access_to(operation.database) if operation.on_sandbox else None,
         namespace=operation.database.namespace,
         version=backup.version,
         backup=str(backup.pk),
@@ -227,13 +319,16 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     )
 
 
-def _record_backup(run: Run[TakeState], result: BackupResult) -> None:
-    operation, state = run.operation, run.state
-    backup: Backup = operation.backups.get(state=BackupState.TAKING)
-    facts = to_builtins(result)
-    checked = facts.pop("checked", "")
+def _filled(run: Run[TakeState], result: BackupResult) -> Backup:
+    backup, facts = _taking(run), to_builtins(result)
+    facts.pop("checked", None)
     for name, value in (facts | {"consistent_at": datetime.fromisoformat(result.consistent_at)}).items():
         setattr(backup, name, value)
+    return backup
+
+
+def _record_backup(run: Run[TakeState], backup: Backup, checked: str = "") -> None:
+    operation, state = run.operation, run.state
     backup.state = BackupState.GOOD
     if backup.occasion == Occasion.BEFORE_DELETE:
         backup.kept_until = timezone.now() + timedelta(days=settings.LAST_BACKUP_DAYS)
@@ -246,6 +341,7 @@ def _record_backup(run: Run[TakeState], result: BackupResult) -> None:
     with run.fenced():
         policies.lock_policy(operation.database)
         backup.save()
+        operation.backups.filter(whole=backup.pk).update(state=BackupState.GOOD)
         policies.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})
         run.end(f"The data as of {backup}. It added {added} to the store. {checked}".strip())

@@ -8,8 +8,9 @@ from msgspec import to_builtins
 from provisioning.backups import locations, policies, recovery, replays
 from provisioning.backups.jobs.types import DOWNLOAD, DRILL, DownloadResult, DrillResult, RecoveryArgs
 from provisioning.backups.rules.window import TICK
+from provisioning.domain import cluster
 from provisioning.domain.moments import shown
-from provisioning.domain.text import megabytes, sentence
+from provisioning.domain.text import by_database, megabytes, sentence
 from provisioning.drivers.job_types import JobType, Result
 from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, OnHost, Outcome, Wait, overdue
@@ -25,6 +26,8 @@ class DrillState(State):
     # The time that it replays to. It is chosen once, since the capture goes on.
     is_chosen: bool = False
     until: datetime | None = None
+    # What was found in each part of a cluster so far. They are tested one after the other.
+    checked: dict[str, str] = {}
 
 
 def _overdue(run: Run, reason: str) -> Outcome:
@@ -32,24 +35,22 @@ def _overdue(run: Run, reason: str) -> Outcome:
 
 
 def _backup(run: Run) -> Backup | Outcome:
-    """Returns the operation's backup, once the step is on a host that can read it."""
-    operation = run.operation
-    if operation.cancel_requested:
-        return Done(OperationState.CANCELLED)
-    if not isinstance(backup := recovery.backup_of(operation), Backup):
-        return backup
-    if operation.queue != (queue := locations.reading_queue(backup, operation.deployment)):
-        return OnHost(queue)
-    return backup
+    return (
+        Done(OperationState.CANCELLED)
+        if run.operation.cancel_requested
+        else recovery.backup_of(run.operation)
+    )
 
 
 def _read(
     run: Run, job_type: JobType[RecoveryArgs, Result], backup: Backup, until: datetime | None = None
 ) -> Result | Outcome:
+    if run.operation.queue != (queue := locations.reading_queue(backup, run.operation.deployment)):
+        return OnHost(queue)
     if outcome := recovery.install_binaries(run, backup, until):
         return outcome
     memory_mb = run.operation.deployment.memory_mb
-    result = jobs.follow(run, job_type, lambda: recovery.recovery_args(backup, memory_mb, until))
+    result = jobs.follow(run, job_type, lambda: recovery.recovery_args(backup, memory_mb, until), backup.part)
     if isinstance(result, Fail) and result.code in DAMAGE:
         with run.fenced():
             policies.record_restore_test(backup, is_sound=False)
@@ -61,12 +62,20 @@ def drill(run: Run[DrillState]) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
     until = _replay_end(run, backup)
-    if not isinstance(result := _read(run, DRILL, backup, until), DrillResult):
-        return result
-    if result.unreplayable is not None:
-        return _retry_or_blame_oplog(run, backup, result.unreplayable, result.cause.rstrip("."))
+    checked = run.state.checked
+    for each in backup.parts or [backup]:
+        if each.part in checked:
+            continue
+        if not isinstance(result := _read(run, DRILL, each, until), DrillResult):
+            return result
+        if result.unreplayable is not None:
+            return _retry_or_blame_oplog(run, each, result.unreplayable, result.cause.rstrip("."))
+        with run.fenced():
+            checked[each.part] = result.checked
+        jobs.clear(run.operation.pk, each.part)
+    found = by_database({part: checked[part] for part in cluster.in_order(checked) if part != cluster.CONFIG})
     with run.fenced():
-        run.end(f"Replayed the oplog to {shown(until)}. {result.checked}" if until else result.checked)
+        run.end(f"Replayed the oplog to {shown(until)}. {found}" if until else found)
         if until:
             replayed = backup.database.oplog_slices.filter(
                 last__gt=backup.position, last_at__lte=until + TICK
@@ -89,7 +98,7 @@ def _replay_end(run: Run[DrillState], backup: Backup) -> datetime | None:
 
 def _retry_or_blame_oplog(run: Run, backup: Backup, position: int, cause: str) -> Outcome:
     """Retries a failed replay, since the host may be the cause. After the last try it blames the oplog."""
-    if not (failure := jobs.try_again(run, jobs.RetryableError(cause))):
+    if not (failure := jobs.try_again(run, jobs.RetryableError(cause), backup.part)):
         return Wait(f"trying again, because {cause}", 1)
     with run.fenced():
         policies.mark_unreplayable(backup, position)
@@ -100,6 +109,8 @@ def _retry_or_blame_oplog(run: Run, backup: Backup, position: int, cause: str) -
 def prepare_download(run: Run) -> Outcome:
     if not isinstance(backup := _backup(run), Backup):
         return backup
+    if failure := recovery.why_scattered(backup):
+        return failure
     if not isinstance(result := _read(run, DOWNLOAD, backup), DownloadResult):
         return result
     with run.fenced():

@@ -80,14 +80,15 @@ def free_address(host: Host) -> str:
 
 
 @step("restore_await_copies")
-def await_sync(run: Run) -> Outcome:
+def await_sync(run: Run[PartState]) -> Outcome:
     """Waits for the members on the hosts that got no files, for as long as they are seen to sync."""
     deployment = run.operation.deployment
     if len(hosts.hosts_of(deployment)) == 1:
         return Done()
-    run.begin("sync", "Let the members on other hosts copy the data")
+    run.begin("sync", _title(run, "Let the members on other hosts copy the data"))
+    seen = members.observe(deployment, part=run.state.part)
     ready = (MemberRole.PRIMARY, MemberRole.SECONDARY, MemberRole.ARBITER)
-    if not (behind := [member for member in members.observe(deployment).members if member.role not in ready]):
+    if not (behind := [member for member in seen.members if member.role not in ready]):
         return Done()
     is_syncing = any(member.sync_source or member.copied is not None for member in behind)
     return Wait(f"{behind[0].address} has yet to copy the data", 0.5 if run.waited < 30 else 2, is_syncing)

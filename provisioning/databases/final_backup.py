@@ -14,7 +14,7 @@ from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Call, Done, Fail, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.models import BackupState, Database, Host, Member, Occasion
+from provisioning.models import Backup, BackupState, Database, Host, Member, Occasion
 from provisioning.runtime import hosts, jobs, members, processes
 
 
@@ -26,6 +26,11 @@ class ChoiceState(State):
 class StopState(State):
     # By host.
     stopping_since: dict[str, float] = {}
+
+
+class OpenState(State):
+    # A cluster's parts are opened one after the other.
+    opened: list[str] = []
 
 
 def _failed(run: Run, reason: str, is_damaged: bool = False) -> Fail:
@@ -128,23 +133,34 @@ def close_cluster(run: Run) -> Outcome:
     return take_backup()
 
 
-@step("delete_open_backup", deadline=jobs.deadline, overdue=_failed)
-def open_backup(run: Run) -> Outcome:
-    """Tests that the backup opens. It is about to be the only copy, and no test restore will follow."""
-    backup, memory_mb = run.operation.backups.good().first(), run.operation.deployment.memory_mb
-    if not backup:
-        return _failed(run, "it was removed")
-    if run.operation.queue != (queue := locations.reading_queue(backup, run.operation.deployment)):
+def _open(run: Run, backup: Backup) -> Outcome | None:
+    deployment = run.operation.deployment
+    if run.operation.queue != (queue := locations.reading_queue(backup, deployment)):
         return OnHost(queue)
-    result = jobs.follow(
-        run,
-        RESTORE,
-        lambda: RestoreArgs(**structs.asdict(recovery.recovery_args(backup, memory_mb)), only_open=True),
-    )
+
+    def args() -> RestoreArgs:
+        return RestoreArgs(
+            **structs.asdict(recovery.recovery_args(backup, deployment.memory_mb)), only_open=True
+        )
+
+    result = recovery.install_binaries(run, backup, None) or jobs.follow(run, RESTORE, args, backup.part)
     if isinstance(result, Fail):
         return _failed(run, result.reason, is_damaged=result.code == "files_refused")
-    if isinstance(result, Wait):
-        return result
+    return result if isinstance(result, Wait) else None
+
+
+@step("delete_open_backup", deadline=jobs.deadline, overdue=_failed)
+def open_backup(run: Run[OpenState]) -> Outcome:
+    """Tests that the backup opens. It is about to be the only copy, and no test restore will follow."""
+    if not (backup := run.operation.backups.good().first()):
+        return _failed(run, "it was removed")
+    for each in backup.parts or [backup]:
+        if each.part not in run.state.opened:
+            if outcome := _open(run, each):
+                return outcome
+            with run.fenced():
+                run.state.opened.append(each.part)
+            jobs.clear(run.operation.pk, each.part)
     with run.fenced():
         Database.objects.filter(pk=run.operation.database_id).update(has_final_backup=True)
     return Done()

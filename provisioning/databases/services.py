@@ -74,10 +74,12 @@ def new_database(
     namespace: str = "",
     is_scratch: bool = False,
     topology: str = "",
+    shards: int = 0,
 ) -> Database:
     """Stores a new database's rows. Enqueue a workflow that creates it in the same transaction.
 
     `topology` is for a copy of a deployment that differs from its plan's, as a shared one can.
+    `shards` is for a copy of a cluster, which may have more than the plan's.
     """
     name, chosen = checked_name(name), plans.resolve(plan)
     if topology and topology != chosen.topology:
@@ -92,7 +94,7 @@ def new_database(
             cause = "A sandbox has no members of its own. Choose a replica-set plan to give members."
             raise Refusal("invalid_layout", cause, field="members")
         return _new_sandbox(database, chosen, version, options)
-    database.deployment = _new_deployment(team, chosen, version, confs, options)
+    database.deployment = _new_deployment(team, chosen, version, confs, options, shards=shards)
     database.namespace = namespace or namespace_for(name)
     return save_database(database)
 
@@ -124,6 +126,7 @@ def _new_deployment(
     confs: Sequence[MemberConfig],
     options: Mapping[str, Any] | None = None,
     is_shared: bool = False,
+    shards: int = 0,
 ) -> Deployment:
     deployment = Deployment(
         team=team,
@@ -135,7 +138,7 @@ def _new_deployment(
         **asdict(plan.size),
     )
     _save_with_members(
-        deployment, cluster.layout(plan.shards, confs) if deployment.is_sharded else {"": confs}
+        deployment, cluster.layout(max(plan.shards, shards), confs) if deployment.is_sharded else {"": confs}
     )
     return deployment
 
@@ -210,7 +213,7 @@ def save_database(database: Database) -> Database:
         # Its shared deployment has a schedule. Dumps of its own are for the customer to ask for.
         BackupPolicy.objects.create(database=database, **UNSCHEDULED)
     elif not database.is_scratch:
-        BackupPolicy.objects.create(database=database, point_in_time=not database.deployment.is_sharded)
+        BackupPolicy.objects.create(database=database)
     return database
 
 

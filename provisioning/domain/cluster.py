@@ -20,7 +20,6 @@ ShardKey = list[tuple[str, int | str]]
 
 NOT_OFFERED = {
     "operation": "does not offer this.",
-    "point_in_time": "cannot be restored to a time, only to one of its backups.",
     "restore_in_place": "is not restored in place. Restore it to a new database.",
     "rehearsal": "cannot rehearse a change. Clone it, and change the clone's version first.",
     "step_down": "has a primary in each shard, and none is stepped down on request. A restart moves each.",
@@ -65,6 +64,11 @@ def in_order(parts: Iterable[str], descending: bool = False) -> list[str]:
 
 def title_of(part: str) -> str:
     return {CONFIG: "the config servers", ROUTERS: "the routers"}.get(part, part)
+
+
+def titled(title: str, part: str) -> str:
+    """Adds the part, if there is one, to the title of a timeline entry."""
+    return f"{title} ({part})" if part else title
 
 
 def layout(shards: int, confs: Sequence[MemberConfig]) -> dict[str, list[MemberConfig]]:

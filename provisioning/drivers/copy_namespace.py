@@ -102,9 +102,9 @@ def copy(
     return _summary(wanted, sent) + ("" if is_frozen or moment else f" {_verdict(written)}")
 
 
-def latest_time(router: Client) -> Timestamp:
-    """Return a cluster time past all writes that any shard has acknowledged. Every shard is asked."""
-    return router.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
+def latest_time(primary: Client) -> Timestamp:
+    """Return a cluster time past all writes that have been acknowledged."""
+    return primary.admin.command("listDatabases")["$clusterTime"]["clusterTime"]
 
 
 @contextmanager
@@ -290,11 +290,6 @@ class Copy:
             yield
         except OperationFailure as error:
             code, cause = _code_and_cause(error)
-            if code == DUPLICATE_KEY and self.moment:
-                cause = (
-                    f"Two shards hold the same _id or unique key in {what}, and a backup can hold only one."
-                )
-                raise Refusal("not_copyable", f"{cause} Give one of the documents another.") from None
             if code == DUPLICATE_KEY and not self.is_frozen:
                 raise CopyDisturbed(f"writes to the source left duplicate keys in {what}.") from None
             if code in PASSING_CODES:

@@ -7,6 +7,7 @@ from bson import Int64, ObjectId, Timestamp, encode
 from bson.raw_bson import RawBSONDocument
 from pymongo.errors import BulkWriteError
 
+from provisioning.domain import cluster
 from provisioning.domain.layout import MemberConfig
 from provisioning.drivers import oplog
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
@@ -15,6 +16,8 @@ from provisioning.drivers.scratch import PATIENCE_SECONDS
 BATCH_BYTES = 4 * 2**20
 # The server drops the oldest entries of a full oplog, replayed or not.
 ROOMY_OPLOG_MB = 2**29
+# MongoDB resizes to no less.
+SMALLEST_OPLOG_MB = 990
 
 
 class EntryRefused(OSError):
@@ -58,11 +61,17 @@ def _insert(client: Client, batch: list[RawBSONDocument]) -> None:
         raise EntryRefused(fault["errmsg"][:200], oplog.position_of(batch[fault["index"]]["ts"])) from None
 
 
-def forget_source(endpoint: Endpoint) -> None:
-    """Remove the source's users, sessions, signing keys, settings and replica set."""
+def forget_users(endpoint: Endpoint) -> None:
+    """Remove the source's users and signing keys."""
     with connected(endpoint, 600) as client:
         for name in ("system.users", "system.roles", "system.keys"):
             client.admin[name].delete_many({})
+
+
+def forget_source(endpoint: Endpoint) -> None:
+    """Remove the source's users, sessions, signing keys, settings and replica set."""
+    forget_users(endpoint)
+    with connected(endpoint, 600) as client:
         client.drop_database("config")
         client.drop_database("local")
 
@@ -74,10 +83,19 @@ def forget_set(endpoint: Endpoint) -> None:
         client.drop_database("local")
 
 
-def first_configuration(name: str, members: Sequence[tuple[str, MemberConfig]]) -> Document:
+def first_configuration(name: str, members: Sequence[tuple[str, MemberConfig]], part: str = "") -> Document:
     confs = [{"_id": n, "host": address, **conf.to_mongo()} for n, (address, conf) in enumerate(members)]
     settings = {"replicaSetId": ObjectId()}
-    return {"_id": name, "version": 1, "protocolVersion": 1, "members": confs, "settings": settings}
+    role = {"configsvr": True} if part == cluster.CONFIG else {}
+    return {"_id": name, "version": 1, "protocolVersion": 1, "members": confs, "settings": settings} | role
+
+
+def replace_set(endpoint: Endpoint, config: Document, oplog_mb: int = ROOMY_OPLOG_MB) -> None:
+    """Give the files to another replica set, with their oplog, which holds the prepared transactions."""
+    with connected(endpoint, 600) as client:
+        client.local["system.replset"].delete_many({})
+        client.local["system.replset"].insert_one(dict(config))
+        client.admin.command("replSetResizeOplog", 1, size=float(max(oplog_mb, SMALLEST_OPLOG_MB)))
 
 
 def form_set(endpoint: Endpoint, config: Document, oplog_mb: int, founded_at: int, term: int = 0) -> None:

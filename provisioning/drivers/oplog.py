@@ -5,13 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from bson import CodecOptions, Timestamp, decode_iter
+import pymongo
+from bson import CodecOptions, Int64, Timestamp, decode_iter
 from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 from pymongo.errors import ConnectionFailure, PyMongoError
 
 from provisioning.domain.versions import Series
-from provisioning.drivers.connections import Client, Endpoint, command, connected
+from provisioning.drivers.connections import Client, Endpoint, command, connected, new_client
 
 RAW = CodecOptions(RawBSONDocument, tz_aware=True, tzinfo=UTC)
 READ_SECONDS = 60
@@ -31,6 +32,11 @@ def of(client: Client) -> Collection[RawBSONDocument]:
 
 def entries_in(data: bytes) -> Iterator[RawBSONDocument]:
     return decode_iter(data, RAW)
+
+
+def is_customers_write(entry: RawBSONDocument) -> bool:
+    """Return whether an entry may change customers' data. Transactions are logged as commands on `admin`."""
+    return entry["op"] != "n" and not entry["ns"].startswith(("config.", "admin.system."))
 
 
 def fcv_set_by(entry: RawBSONDocument) -> Series | None:
@@ -53,6 +59,16 @@ def _icus_in(entry: RawBSONDocument) -> Iterator[str]:
                 yield version
         for part in made.get("applyOps", ()):
             yield from _icus_in(part)
+
+
+def advance_clock(member: Endpoint, position: int) -> None:
+    """Make the member's next entry follow a position in the oplog of another part of its cluster."""
+    # The members' own login needs no valid signature.
+    unsigned = {"hash": bytes(20), "keyId": Int64(0)}
+    # A kept client may be from before the set was formed, and then takes it to have no sessions.
+    with new_client(member) as client, pymongo.timeout(30), client.start_session() as session:
+        session.advance_cluster_time({"clusterTime": timestamp_of(position), "signature": unsigned})
+        client.admin.command("ping", session=session)
 
 
 def mark(primary: Endpoint, why: str) -> int:

@@ -1,4 +1,4 @@
-"""A standalone server that a job starts on restored files, and that no customer can reach."""
+"""A server that a job starts on restored files, and that no customer can reach."""
 
 import errno
 import os
@@ -42,22 +42,27 @@ class FilesRefused(OSError):
 @contextmanager
 def running(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
     """Run a scratch server for the block. Afterwards it has shut down cleanly, with everything on disk."""
+    with disposable(server, replace(launch, address=free_port("127.0.0.1")), **parameters) as endpoint:
+        yield endpoint
+        _shut_down(server)
+
+
+@contextmanager
+def disposable(server: Mongod, launch: Launch, **parameters: Any) -> Iterator[Endpoint]:
+    """Run a scratch server at the launch's address for the block, and then kill it."""
     options = {name: value for name, value in launch.spec.options.items() if name.startswith("storage.")}
     options = (
         SMALL_JOURNAL
         | options
         | {f"setParameter.{name}": value for name, value in (QUIET | parameters).items()}
     )
-    address = free_port("127.0.0.1")
     try:
         with server.lock():
-            server.start(replace(launch, spec=Spec(launch.spec.version, options), address=address))
-        _await_start(server, address)
-        yield Endpoint.of_member(address, launch.key)
-        _shut_down(server)
-    except BaseException:
+            server.start(replace(launch, spec=Spec(launch.spec.version, options)))
+        _await_start(server, launch.address)
+        yield launch.endpoint
+    finally:
         trial.kill(server)
-        raise
 
 
 def _await_start(server: Mongod, address: str) -> None:

@@ -1,6 +1,6 @@
 """Commands that form and steer a sharded cluster. Each is safe to repeat."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -8,9 +8,11 @@ import pymongo
 from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
-from provisioning.domain.cluster import ShardKey
+from provisioning.domain.cluster import CONFIG, ShardKey
+from provisioning.domain.grants import is_customers
 from provisioning.drivers import customers
 from provisioning.drivers.connections import ROUTER_USER, Client, Document, Endpoint, command, connected
+from provisioning.drivers.contents import JOIN
 from provisioning.drivers.definitions import INDEX_BUILD_SECONDS, SIMPLE
 from provisioning.drivers.raw_documents import TOLERANT
 
@@ -62,11 +64,6 @@ def switch_balancer(router: Endpoint, is_on: bool) -> None:
     command(router, {"balancerStart" if is_on else "balancerStop": 1}, 15)
 
 
-def history_seconds(member: Endpoint) -> int:
-    """Return how many seconds back the member can serve a snapshot read."""
-    return int(command(member, {"getParameter": 1, HISTORY: 1})[HISTORY])
-
-
 def keep_history(member: Endpoint, seconds: int) -> None:
     """Set how many seconds of snapshot history the member keeps, until its next start."""
     command(member, {"setParameter": 1, HISTORY: seconds})
@@ -81,6 +78,51 @@ def keys_in(client: Client, namespace: str) -> dict[str, ShardKey]:
         ]
         for entry in client.config.collections.find(own)
     }
+
+
+def all_keys(config_or_router: Endpoint, own: str) -> dict[str, ShardKey]:
+    """Return the shard keys in all of the customer's databases, named as in a `contents.Listing`."""
+    with connected(config_or_router, 60) as client:
+        return {
+            name if db == own else f"{db}{JOIN}{name}": key
+            for db in filter(is_customers, client.config.databases.distinct("_id"))
+            for name, key in keys_in(client, db).items()
+        }
+
+
+def readdress(standalone: Endpoint, sets: Mapping[str, str]) -> None:
+    """Point one part's restored files at other sets, given by part as "set/host:port,...".
+
+    Everything else names a shard by its id, so the new cluster knows no address of the old one.
+    """
+    with connected(standalone, 600) as client:
+        if unknown := sorted(set(client.config.shards.distinct("_id")) - set(sets)):
+            cause = f"{unknown[0]} had joined the cluster by then, and the backup is from before that."
+            raise Refusal("shard_missing", f"{cause} Choose an earlier time, or a later backup.")
+        for name, seeds in sets.items():
+            client.config.shards.update_one({"_id": name}, {"$set": {"host": seeds}})
+        client.config.mongos.delete_many({})
+        versions = client.admin["system.version"]
+        versions.update_one({"_id": "shardIdentity"}, {"$set": {"configsvrConnectionString": sets[CONFIG]}})
+        versions.delete_one({"_id": "minOpTimeRecovery"})
+
+
+def rest_balancer(standalone: Endpoint) -> None:
+    """Keep the balancer from starting, if these are the config servers' files."""
+    with connected(standalone, 600) as client:
+        if client.config.shards.find_one():
+            stopped = {"$set": {"mode": "off", "stopped": True}}
+            client.config.settings.update_one({"_id": "balancer"}, stopped, upsert=True)
+
+
+def unfinished_work(shard_primary: Endpoint) -> str:
+    """Name what a shard has yet to agree on with the others after a crash, or return ""."""
+    with connected(shard_primary, 60) as client:
+        if client.config.transactions.find_one({"state": "prepared"}):
+            return "a transaction across shards"
+        if client.config["system.sharding_ddl_coordinators"].find_one():
+            return "a change to a collection or database"
+    return ""
 
 
 def why_unshardable(router: Endpoint, namespace: str, name: str, key: ShardKey) -> str | None:

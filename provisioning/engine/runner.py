@@ -221,8 +221,10 @@ class _Turn:
                 self.run.begin("wait", reason)
         if self.run.memory.tasks_beside:
             time.sleep(min(seconds, SHORT_WAIT_SECONDS / 4))
+            gives_way = self.is_crowded() and self._has_waited_long()
             self.run.pass_turn()
-            return self._enter(self.run.memory.task.step)
+            goes_on = self._enter(self.run.memory.task.step)
+            return self._requeue(SHORT_WAIT_SECONDS) if goes_on and gives_way else goes_on
         if seconds > SHORT_WAIT_SECONDS or time.monotonic() > self.ends_at:
             return self._requeue(seconds)
         if self.is_crowded() and self._has_waited_long():

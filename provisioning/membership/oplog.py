@@ -25,7 +25,7 @@ def await_capture(run: Run[MemberTask]) -> Outcome:
         return OnHost(queue)
     if change.task.position is None:
         change.task.position = oplog.committed(members.endpoint(change.deployment, primary.address))
-    if policy.position >= change.task.position:
+    if policy.part_positions.get(change.state.part, policy.position) >= change.task.position:
         return Done()
     capture.request_slice(database_id)
     return Wait("the oplog is being captured", 0.3)

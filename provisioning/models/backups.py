@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from provisioning.domain import cluster
 from provisioning.models.databases import Database
 from provisioning.models.operations import Operation
 
@@ -43,6 +44,8 @@ class BackupPolicy(models.Model):
     proven_at = models.DateTimeField(null=True, help_text="Of any backup, also one that has expired.")
     # The oplog position from which capture continues, or null while capture is off.
     position = models.BigIntegerField(null=True, db_index=True)
+    # A cluster has one for each part, and `position` is the earliest.
+    part_positions = models.JSONField(default=dict, db_default={})
     chain = models.BigIntegerField(null=True)
     captured_at = models.DateTimeField(null=True)
     hole_found_at = models.DateTimeField(null=True)
@@ -69,7 +72,14 @@ class BackupState(models.TextChoices):
 
 class BackupQuerySet(models.QuerySet["Backup"]):
     def good(self) -> "BackupQuerySet":
-        return self.filter(state=BackupState.GOOD)
+        return self.filter(state=BackupState.GOOD, part="")
+
+    def discard(self) -> None:
+        """Marks them for removal, with their parts."""
+        ids = list(self.values_list("pk", flat=True))
+        Backup.objects.filter(models.Q(pk__in=ids) | models.Q(whole__in=ids)).update(
+            state=BackupState.DISCARDED
+        )
 
     def sound(self) -> "BackupQuerySet":
         return self.good().filter(is_damaged=False)
@@ -84,6 +94,12 @@ class Backup(models.Model):
     state = models.CharField(max_length=20, choices=BackupState, default=BackupState.TAKING)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     kept_until = models.DateTimeField(null=True)
+
+    # Of one part of a cluster. It is never listed, and belongs to the backup `whole`, which has no files.
+    part = models.CharField(max_length=20, blank=True, default="", db_default="")
+    whole = models.UUIDField(null=True, db_index=True)
+    # The name, SHA-256 and last position of each oplog slice that leads a part past its whole's position.
+    oplog = models.JSONField(default=list, db_default=[])
 
     # The version and settings that mongod needs to open the files.
     version = models.CharField(max_length=40)
@@ -124,11 +140,29 @@ class Backup(models.Model):
     def folder(self) -> str:
         return f"{self.database_id}/backups/{self.pk}"
 
+    @property
+    def has_parts(self) -> bool:
+        """In format 1, a cluster's backup is the files of one standalone instead."""
+        return self.shard_keys is not None and self.is_replicated
+
+    @property
+    def parts(self) -> list["Backup"]:
+        """The backups of a cluster's parts, the config servers' first."""
+        rows = Backup.objects.filter(whole=self.pk).exclude(state=BackupState.DISCARDED)
+        found = {row.part: row for row in rows} if self.has_parts else {}
+        return [found[name] for name in cluster.in_order(found)]
+
+    @property
+    def listed(self) -> "Backup":
+        """The backup that customers see: this one, or the cluster's that it is a part of."""
+        return Backup.objects.get(pk=self.whole) if self.whole else self
+
 
 class OplogSlice(models.Model):
     """Stored oplog entries that follow `after`, up to `last`. A position is a timestamp as one number."""
 
     database = models.ForeignKey(Database, models.PROTECT, related_name="oplog_slices")
+    part = models.CharField(max_length=20, blank=True, default="", db_default="")
     after = models.BigIntegerField()
     last = models.BigIntegerField()
     last_at = models.DateTimeField()
@@ -142,7 +176,9 @@ class OplogSlice(models.Model):
     )
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["database", "last"], name="one_slice_per_position")]
+        constraints = [
+            models.UniqueConstraint(fields=["database", "part", "last"], name="one_slice_per_part_position")
+        ]
 
     def __str__(self) -> str:
         return self.name

@@ -143,7 +143,7 @@ class Database(models.Model):
     @property
     def has_oplog(self) -> bool:
         """Whether it can be restored to a time. A shared deployment's oplog mixes many teams' writes."""
-        return self.deployment.topology == Topology.REPLICA_SET and not self.deployment.is_shared
+        return self.deployment.topology != Topology.STANDALONE and not self.deployment.is_shared
 
     @property
     def holds_sandboxes(self) -> bool:

@@ -1,18 +1,18 @@
 """A restore over several hosts. One of them unpacks the backup, and the members on the others sync."""
 
 from controlplane.refusals import Conflict
-from provisioning.backups import locations
+from provisioning.backups import locations, recovery
 from provisioning.databases import create
 from provisioning.domain.placement import is_loopback
 from provisioning.engine.outcomes import Call, Done, Fail, OnHost, Outcome
 from provisioning.engine.run import Run
-from provisioning.engine.steps import Task, same_host, step
-from provisioning.models import Host, Member
+from provisioning.engine.steps import Step, Task, same_host, step
+from provisioning.models import Deployment, Host, Member
 from provisioning.restores import seed
 from provisioning.runtime import hosts, placement
 
 
-def _why_unreadable(run: Run, backup_host: Host | None) -> Fail | None:
+def why_unreadable(run: Run, backup_host: Host | None) -> Fail | None:
     if backup_host and backup_host.is_agent and seed.restore_time(run):
         cause = f"The backup is in the home of the host at {backup_host.address}, and the oplog in another's."
         return Fail(f"{cause} {locations.BUCKET_ADVICE}")
@@ -29,21 +29,27 @@ def check_location(run: Run) -> Outcome:
     """Moves the operation to a host that can read the backup."""
     backup = seed.required_backup(run)
     queue = locations.reading_queue(backup, run.operation.deployment)
-    return _why_unreadable(run, locations.host_storing(backup)) or _continue_on(run, queue)
+    failure = recovery.why_scattered(backup) or why_unreadable(run, locations.host_storing(backup))
+    return failure or _continue_on(run, queue)
+
+
+def holders_of(deployment: Deployment, part: str = "") -> list[Member]:
+    """Lists a set's members that hold data, the likeliest primary first."""
+    holders = [m for m in deployment.members.filter(part=part).select_related("host") if not m.conf.arbiter]
+    return sorted(holders, key=lambda member: -member.conf.priority)
 
 
 @step("restore_choose_host")
 def choose_seeder(run: Run) -> Outcome:
     """Picks ports for the other hosts' members, then moves to the host that will unpack the backup."""
     backup_host, deployment = locations.host_storing(seed.required_backup(run)), run.operation.deployment
-    if failure := _why_unreadable(run, backup_host):
+    if failure := why_unreadable(run, backup_host):
         return failure
-    holders = [member for member in deployment.members.select_related("host") if not member.conf.arbiter]
-    holders.sort(key=lambda member: -member.conf.priority)
+    holders = holders_of(deployment)
     seeder = backup_host or holders[0].host
     assert seeder
     if all(member.host != seeder for member in holders):
-        return _move_to_backup(run, holders[0], seeder)
+        return move_to_backup(run, holders[0], seeder, then=choose_seeder)
 
     def assign_ports(host: Host) -> None:
         # The files name every member. The seeder picks its own ports last.
@@ -53,7 +59,7 @@ def choose_seeder(run: Run) -> Outcome:
     return hosts.on_each_host(run, assign_ports) or _continue_on(run, seeder.queue)
 
 
-def _move_to_backup(run: Run, member: Member, backup_host: Host) -> Outcome:
+def move_to_backup(run: Run, member: Member, backup_host: Host, then: Step) -> Outcome:
     """Places a member, which has no process and no files yet, on the host that keeps the backup."""
     deployment = run.operation.deployment
     cause = (
@@ -69,7 +75,7 @@ def _move_to_backup(run: Run, member: Member, backup_host: Host) -> Outcome:
             Member.objects.filter(pk=member.pk).update(host=backup_host)
     except Conflict:
         return Fail(f"{cause} {locations.BUCKET_ADVICE}")
-    return Call([Task(create.install)], then=choose_seeder)
+    return Call([Task(create.install)], then=then)
 
 
 @step("restore_spread", on=same_host, deadline=hosts.install_deadline)

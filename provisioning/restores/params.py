@@ -13,6 +13,8 @@ class RestoreParams(BackupSource):
     at: datetime | None = None
     # The shared deployment whose lost sandboxes it takes over.
     recovers: UUID | None = None
+    # How many shards the new cluster has beyond its plan's. They are charged like added ones.
+    extra_shards: int = 0
 
 
 class CollectionsParams(RestoreParams):

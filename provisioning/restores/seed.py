@@ -20,6 +20,7 @@ from provisioning.engine.steps import same_host, step
 from provisioning.models import (
     Backup,
     Database,
+    Deployment,
     Host,
     Member,
 )
@@ -59,8 +60,9 @@ def await_oplog(run: Run[OplogState]) -> Outcome:
         return Fail("the captured oplog has a hole before that time")
     if time.time() - run.state.marked_at > 2 and not source.deleted_at:
         run.state.marked_at = time.time()
-        if primary := members.observe(source.deployment).primary:
-            oplog.mark(members.endpoint(source.deployment, primary.address), "restore")
+        for each in backup.parts or [backup]:
+            if primary := members.observe(source.deployment, part=each.part).primary:
+                oplog.mark(members.endpoint(source.deployment, primary.address), "restore")
     capture.request_slice(source.pk)
     return Wait(f"the oplog of {source} has not been captured up to that time", 0.3)
 
@@ -76,10 +78,16 @@ def install(run: Run) -> Outcome:
 
 @step("restore_seed", on=same_host, deadline=jobs.deadline)
 def seed(run: Run) -> Outcome:
-    backup, deployment = required_backup(run), run.operation.deployment
-    result = jobs.follow(run, RESTORE, lambda: _args(run, backup))
+    backup = required_backup(run)
+    result = jobs.follow(run, RESTORE, lambda: restore_args(run, backup))
     if not isinstance(result, RestoreResult):
         return give_up(run, result) if isinstance(result, Fail) else result
+    record(run, backup, result)
+    return Done()
+
+
+def record(run: Run, backup: Backup, result: RestoreResult) -> None:
+    deployment = run.operation.deployment
     with run.fenced():
         run.note("check", result.checked)
         run.end()
@@ -91,35 +99,46 @@ def seed(run: Run) -> Outcome:
             Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=None)
         if not restore_time(run):
             policies.record_restore_test(backup, is_sound=True)
-    return Done()
 
 
-def give_up(run: Run, failure: Fail) -> Outcome:
+def give_up(run: Run, failure: Fail, part: str = "") -> Outcome:
     """Fails after the job's last try. Times that it could not replay are no longer offered."""
-    position = jobs.failed_position(run)
+    position = jobs.failed_position(run, part)
     if position and isinstance(backup := backup_of(run.operation), Backup):
+        # The parts' chains are only used together, so where the failed part is not known, any serves.
+        rows = sorted(backup.parts, key=lambda row: row.part != part) or [backup]
         with run.fenced():
-            policies.mark_unreplayable(backup, position)
+            policies.mark_unreplayable(rows[0], position)
     return failure
 
 
-def _args(run: Run, backup: Backup) -> RestoreArgs:
+def restore_args(run: Run, backup: Backup) -> RestoreArgs:
     deployment = run.operation.deployment
-    configured = list(deployment.members.select_related("host"))
+    configured = list(deployment.members.filter(part=backup.part).select_related("host"))
     for member in configured:
-        if member.host_id == settings.HOST_ID:
+        # A cluster's have theirs already, since its other parts name them.
+        if member.host_id == settings.HOST_ID and not backup.part:
             assign_address(run, member)
     deployment.options = backup.options
     target = RestoreTarget(
-        replica_set=deployment.replica_set,
+        replica_set=deployment.set_name(backup.part),
         oplog_mb=int(deployment.oplog_size_mb),
         members=[(member.address, member.config) for member in configured],
         # Any other member finds its folder empty, and syncs.
         folders=[str(m.pk) for m in configured if m.host_id == settings.HOST_ID and not m.conf.arbiter],
+        sets={row.part: _seed_list(deployment, row.part) for row in backup.listed.parts},
     )
     return RestoreArgs(
         **structs.asdict(recovery_args(backup, deployment.memory_mb, restore_time(run))), target=target
     )
+
+
+def _seed_list(deployment: Deployment, part: str) -> str:
+    # A hidden member is no way into its set.
+    addresses = [
+        member.address for member in deployment.members.filter(part=part) if member.conf.serves_clients
+    ]
+    return f"{deployment.set_name(part)}/{','.join(addresses)}"
 
 
 def assign_address(run: Run, member: Member) -> None:

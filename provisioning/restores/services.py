@@ -60,10 +60,16 @@ def restore(
         chosen,
         _sandbox_version(source, chosen) if chosen.is_shared else version,
         pauses_expiry=True,
+        shards=sum(cluster.is_shard(part.part) for part in base.parts),
     )
     if keep_users:
         users.copy_users(source, database)
-    params = RestoreParams(base.pk, source=source.pk, at=moment.astimezone(UTC) if moment else None)
+    params = RestoreParams(
+        base.pk,
+        source=source.pk,
+        at=moment.astimezone(UTC) if moment else None,
+        extra_shards=_extra_shards(database),
+    )
     title = f"Restore {source} as of {shown_with_zone(moment) if moment else base} to {database}"
     return operations.enqueue(by, RESTORE, database, title, params)
 
@@ -109,14 +115,16 @@ def restore_point(
     shared.require_one_owner(source)
     if bool(backup) == bool(at):
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
-    if at and source.deployment.is_sharded:
-        raise cluster.not_offered("point_in_time", "at")
     moment = read_moment(at, time_zone) if at else None
     return backups.lock_backup(_base_for(source, moment) if moment else backup_named(source, backup)), moment
 
 
-def _new_copy(source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool) -> Database:
-    database = databases.new_database(source.team, name, plan.slug, version, namespace=source.namespace)
+def _new_copy(
+    source: Database, name: str, plan: Plan, version: str, pauses_expiry: bool, shards: int
+) -> Database:
+    database = databases.new_database(
+        source.team, name, plan.slug, version, namespace=source.namespace, shards=shards
+    )
     # A copy of the data is no easier to reach than the original.
     database.allow_list = source.allow_list
     # From before its first start. Its operation lifts the pause if the data has no TTL.
@@ -126,6 +134,11 @@ def _new_copy(source: Database, name: str, plan: Plan, version: str, pauses_expi
         Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
         databases.inherit_tls(database, source)
     return database
+
+
+def _extra_shards(database: Database) -> int:
+    assert database.plan
+    return max(0, len(database.deployment.shards) - database.plan.shards)
 
 
 def _sandbox_version(source: Database, plan: Plan) -> str:
@@ -156,9 +169,7 @@ def _base_for(source: Database, at: datetime) -> Backup:
         cause = "Its backups are on another host than its captured oplog, so only a backup can be restored."
         raise Refusal("no_window", f"{cause} {locations.BUCKET_ADVICE}", field="at")
     if not bases:
-        cause = (
-            "Only a replica set that has a backup can be restored to a time. Choose a backup, or take one."
-        )
+        cause = "Only a set or cluster that has a backup can be restored to a time. Choose one, or take one."
         raise Refusal("no_window", cause, field="at")
     if not (base := window.base_for(at, bases)):
         raise Refusal(
@@ -200,11 +211,13 @@ def clone(
         _require_fit(source, quota_of(chosen))
     with transaction.atomic():
         backups.require_below_backup_limit(source)
-        database = _new_copy(source, name, chosen, number, pauses_expiry=bool(source.any_expiry_paused_at))
+        # Only on its own version does a cluster's clone get each shard's files.
+        shards = len(source.deployment.shards) if number == source.deployment.version else 0
+        database = _new_copy(source, name, chosen, number, bool(source.any_expiry_paused_at), shards)
         if keep_users:
             users.copy_users(source, database)
         taking = schedule.add_backup(source, Occasion.BEFORE_COPY)
-        params = RestoreParams(after=taking.pk, source=source.pk)
+        params = RestoreParams(after=taking.pk, source=source.pk, extra_shards=_extra_shards(database))
         title = f"Clone {source} to {database} on {number}"
         return operations.enqueue(by, CLONE, database, title, params)
 

@@ -1,20 +1,27 @@
 """The workflows that restore, clone and resume TTL expiry."""
 
 from provisioning.backups.recovery import backup_of
+from provisioning.databases import create as steps
 from provisioning.databases import workflows as create
 from provisioning.engine.outcomes import Call, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.workflows import Cancel, Workflow
 from provisioning.models import Backup, Database, OperationKind
-from provisioning.restores import collection_steps, in_place, load, multi_host, resume_expiry, seed
+from provisioning.restores import clusters, collection_steps, in_place, load, multi_host, resume_expiry, seed
 from provisioning.restores.params import CollectionsParams, RestoreParams, ResumeExpiryParams
 from provisioning.runtime import jobs
 
 
-def restore_plan(database: Database, params: RestoreParams, can_open_files: bool) -> list[Task]:
+def restore_plan(
+    database: Database, params: RestoreParams, backup: Backup, can_open_files: bool
+) -> list[Task]:
     oplog = [Task(seed.await_oplog)] if params.at else []
-    if database.is_sandbox or database.deployment.is_sharded or not can_open_files:
+    deployment = database.deployment
+    if can_open_files and clusters.fits(deployment, backup):
+        tasks = [*oplog, *clusters.seed_and_start(deployment, backup), Task(clusters.start_balancer)]
+        tasks += [Task(steps.create_users), Task(steps.verify)]
+    elif database.is_sandbox or deployment.is_sharded or backup.has_parts or not can_open_files:
         # The backup is opened on a scratch server, and copied over the network.
         tasks = [*oplog, Task(multi_host.check_location), Task(seed.install)]
         tasks += [*create.start_empty(database), Task(load.load)]
@@ -32,7 +39,7 @@ def await_backup(run: Run) -> Outcome:
     if not isinstance(backup := backup_of(operation), Backup):
         return backup
     can_open_files = operation.kind == OperationKind.RESTORE or backup.version == operation.deployment.version
-    return Call(restore_plan(operation.database, RestoreParams.of(operation), can_open_files))
+    return Call(restore_plan(operation.database, RestoreParams.of(operation), backup, can_open_files))
 
 
 RESTORE, CLONE = (

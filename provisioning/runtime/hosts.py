@@ -29,9 +29,10 @@ def _reachable_members() -> QuerySet[Member]:
     return Member.objects.filter(host__isnull=False).exclude(host__in=Host.objects.away())
 
 
-def first_queue(deployment: Deployment) -> str:
+def first_queue(deployment: Deployment, part: str = "") -> str:
     """Returns the queue of the first member's host that is not silent, or else the control plane's queue."""
-    first = _reachable_members().filter(deployment=deployment).values_list("host", flat=True).first()
+    own = _reachable_members().filter(deployment=deployment)
+    first = (own.filter(part=part) if part else own).values_list("host", flat=True).first()
     return Host(pk=first).queue if first else ANY_HOST
 
 

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from django.conf import settings
@@ -24,6 +25,7 @@ DEADLINE_SECONDS = 48 * 3600
 RECENT_SECONDS = 5
 MAX_TRIES = 3
 PREFIX = "work-"
+UUID_LENGTH = 36
 
 
 @dataclass(frozen=True)
@@ -37,14 +39,9 @@ def deadline(run: Run) -> float:
     return DEADLINE_SECONDS
 
 
-def job_of(operation_id: uuid.UUID) -> Job:
-    """Returns an operation's job. It has one at a time."""
-    return Job(settings.HOME.jobs / f"{PREFIX}{operation_id}")
-
-
-def scratch_of(operation_id: uuid.UUID) -> Mongod:
-    """Returns the server and folder that the job can use, and that are removed with it."""
-    return Mongod(settings.HOME, f"{PREFIX}{operation_id}", members.member_user())
+def job_of(operation_id: uuid.UUID, part: str = "") -> Job:
+    """Returns an operation's job. It has one at a time, or one for each part of a cluster."""
+    return Job(settings.HOME.jobs / "-".join(filter(None, (f"{PREFIX}{operation_id}", part))))
 
 
 def access_to(database: Database) -> DatabaseAccess:
@@ -65,24 +62,26 @@ def access_to(database: Database) -> DatabaseAccess:
     )
 
 
-def follow(run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]) -> Result | Wait | Fail:
+def follow(
+    run: Run, job_type: JobType[Args, Result], args: Callable[[], Args], part: str = ""
+) -> Result | Wait | Fail:
     """Starts the job, restarts it after a retryable error, and in the end returns its result.
 
     The result stays until `clear`, so call that in a later step, or once the result is stored.
     """
-    ending = watch(run, job_type, args)
+    ending = watch(run, job_type, args, part)
     if not isinstance(ending, RetryableError):
         return ending
-    return try_again(run, ending) or Wait(f"trying again, because {ending.cause}", 1)
+    return try_again(run, ending, part) or Wait(f"trying again, because {ending.cause}", 1)
 
 
 def watch(
-    run: Run, job_type: JobType[Args, Result], args: Callable[[], Args]
+    run: Run, job_type: JobType[Args, Result], args: Callable[[], Args], part: str = ""
 ) -> Result | Wait | Fail | RetryableError:
     """Follows the job, and leaves a retryable error to the caller."""
-    job = job_of(run.operation.pk)
+    job = job_of(run.operation.pk, part)
     if not job.has_args or job.args.get("module") != job_type.name:
-        clear(run.operation.pk)
+        clear(run.operation.pk, part)
         # Only after the clearing, since the last try's own files may be what has filled it.
         if run.memory.task.tries and settings.HOME.is_disk_full:
             return Wait(DISK_FULL, 1)
@@ -92,7 +91,7 @@ def watch(
         job.start(job_type.module, given, module=job_type.name)
     is_running = job.process
     progress: Progress[Result] = job.read_progress(Progress[job_type.result])  # type: ignore[name-defined]
-    _show_stages(run, progress.stages)
+    _show_stages(run, progress.stages, part)
     if not (ending := progress.ending):
         job.keepalive()
         doing = progress.doing or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
@@ -106,44 +105,56 @@ def watch(
     return RetryableError(ending.error.rstrip("."), ending.suspicion)
 
 
-def failed_position(run: Run) -> int | None:
+def failed_position(run: Run, part: str = "") -> int | None:
     """Returns the oplog position at which the job's replay failed, if it did."""
-    ending = job_of(run.operation.pk).read_progress(Progress[Any]).ending
+    ending = job_of(run.operation.pk, part).read_progress(Progress[Any]).ending
     return ending.position if ending else None
 
 
-def try_again(run: Run, error: RetryableError) -> Fail | None:
+def try_again(run: Run, error: RetryableError, part: str = "") -> Fail | None:
     """Counts a failed try and clears the job for the next. Returns a `Fail` after the last try."""
     run.end(sentence(error.cause), failed=True)
     tries = run.memory.task.tries
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:
         return Fail(f"It was tried {MAX_TRIES} times: {error.cause}.", error.code)
-    clear(run.operation.pk)
+    clear(run.operation.pk, part)
     if settings.HOME.is_disk_full:
         tries[run.operation.step] -= 1  # Something other than the job has filled it.
     return None
 
 
-def _show_stages(run: Run, stages: list[tuple[str, str]]) -> None:
+def _show_stages(run: Run, stages: list[tuple[str, str]], part: str) -> None:
     for name, title in stages[run.memory.task.stages_shown :]:
         with run.fenced():
-            run.begin(name, title)
+            run.begin(name, cluster.titled(title, part))
             run.memory.task.stages_shown += 1
 
 
-def clear(operation_id: uuid.UUID) -> None:
-    job, scratch = job_of(operation_id), scratch_of(operation_id)
-    job.stop()
-    with scratch.lock():
-        trial.discard(scratch)
+def clear(operation_id: uuid.UUID, part: str = "") -> None:
+    """Removes a part's job, or else all of the operation's, with their scratch servers."""
+    name = job_of(operation_id, part).folder.name
+
+    def names_in(folder: Path) -> list[str]:
+        return [name, *(path.name for path in folder.glob(f"{name}-*") if not part)]
+
+    found = [Job(settings.HOME.jobs / each) for each in names_in(settings.HOME.jobs)]
+    for job in found:
+        job.stop()
+    for each in names_in(settings.HOME.members):
+        with (scratch := Mongod(settings.HOME, each, members.member_user())).lock():
+            trial.discard(scratch)
     # Last, since `clear_leftovers` looks for the job's folder.
-    job.discard()
+    for job in found:
+        job.discard()
 
 
 def clear_leftovers() -> None:
     """Removes the jobs of operations that have ended."""
-    ids = {uuid.UUID(path.name.removeprefix(PREFIX)) for path in settings.HOME.jobs.glob(f"{PREFIX}*")}
+    ids = {
+        uuid.UUID(path.name.removeprefix(PREFIX)[:UUID_LENGTH])
+        for path in settings.HOME.jobs.glob(f"{PREFIX}*")
+    }
     if ids:
         wanted = Operation.objects.unfinished().filter(pk__in=ids).values_list("pk", flat=True)
         for operation_id in ids - set(wanted):

@@ -170,19 +170,8 @@ def release_balancer(deployment: Deployment) -> None:
         loan.delete()
 
 
-def keep_history(run: Run, primaries: Iterable[str], seconds: int) -> None:
-    """Extends the shards' snapshot history, whose usual five minutes would end a longer backup."""
-    deployment = run.operation.deployment
-    with lock(deployment):
-        loan = _loan(deployment, Loan.Kind.HISTORY)
-        endpoints = {address: members.endpoint(deployment, address) for address in primaries}
-        usual = {address: sharding.history_seconds(endpoint) for address, endpoint in endpoints.items()}
-        _record(run, Loan.Kind.HISTORY, **usual | (loan.details if loan else {}))
-    for endpoint in endpoints.values():
-        sharding.keep_history(endpoint, seconds)
-
-
 def _release_history(deployment: Deployment) -> None:
+    """Releases the longer snapshot history of a cluster's backup in format 1."""
     if loan := _loan(deployment, Loan.Kind.HISTORY):
         for address, seconds in loan.details.items():
             if listens(address):  # Otherwise its next start does it.

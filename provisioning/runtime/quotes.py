@@ -4,6 +4,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from provisioning.domain.prices import Quote, dollars
+from provisioning.domain.text import counted
 from provisioning.engine.workflows import P, Workflow
 from provisioning.models import Database, Plan
 from provisioning.runtime.params import PlanChange
@@ -18,21 +19,27 @@ def of_request(workflow: Workflow[P], database: Database, params: P) -> Quote:
 
 def of_create(database: Database, source: UUID | None = None) -> Quote:
     assert database.plan
-    return of_new_database(database.plan, Database.objects.get(pk=source) if source else None)
+    copied = Database.objects.get(pk=source) if source else None
+    return of_new_database(database.plan, copied, len(database.deployment.shards))
 
 
 def of_new_plan(database: Database, params: PlanChange) -> Quote:
     return of_plan_change(database, Plan.objects.get(slug=params.plan))
 
 
-def of_new_database(plan: Plan, source: Database | None = None) -> Quote:
-    """Quotes a new database. A copy is expected to be as large as its source is now."""
+def of_new_database(plan: Plan, source: Database | None = None, shards: int | None = None) -> Quote:
+    """Quotes a new database. A copy is expected to be as large as its source is now, with as many shards."""
     stored = source.stored_bytes if source else 0
-    price = _monthly(plan, stored)
+    price, extra = _monthly(plan, stored), 0
+    if plan.shards:
+        extra = max(0, (shards or (len(source.deployment.shards) if source else 0)) - plan.shards)
+        price += round(extra * plan.terms.of_added_shard(plan.shards).price, 2)
     if price or _is_metered(plan):
         detail = f"The new database adds {dollars(price)} a month to the bill{_basis(plan, stored)}"
     else:
         detail = "The new database is free."
+    if extra:
+        detail += f" That includes {counted(extra, 'shard')} beyond the plan's, as its source has."
     if source and source.plan and not source.deleted_at and source.plan.price:
         detail += f" {source} is still charged until you delete it."
     return Quote(price, detail)

@@ -5,6 +5,7 @@ from decimal import Decimal
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
+from provisioning.backups import policies
 from provisioning.databases import create
 from provisioning.databases.workflows import form_part
 from provisioning.domain import cluster
@@ -100,11 +101,14 @@ def _store_members(deployment: Deployment) -> str:
 def finish(run: Run) -> Outcome:
     with run.fenced():
         _set_joining(run.operation.deployment, "")
+        policies.replan(run.operation.database)  # No backup has the new shard yet.
     return Done(reason=f"The cluster has {len(run.operation.deployment.shards)} shards.")
 
 
 @step("shard_unjoined")
 def leave_running(run: Run) -> Outcome:
+    with run.fenced():
+        policies.replan(run.operation.database)
     cause = sentence(run.failure.reason)
     return Fail(f"{cause} The new shard's members keep running. Add a shard again to finish it.")
 

@@ -1,6 +1,9 @@
 """A sharded cluster in a real stack. What it says of the cluster comes from the servers."""
 
+import random
+import threading
 import uuid
+from contextlib import contextmanager
 from itertools import groupby
 
 import pymongo
@@ -11,6 +14,7 @@ from tests.support.databases import Hosted, Server
 from tests.support.waiting import until
 from tests.support.writer import Writer
 
+ACCOUNTS = 200
 # Five processes in place of eleven, for what does not depend on elections.
 SMALL = {
     "slug": "small-cluster",
@@ -28,6 +32,42 @@ def small_plan(stack):
         response = stack.api.post("plans/", json=SMALL)
         assert response.status_code == 201, response.text
     return SMALL["slug"]
+
+
+def open_accounts(cluster, data):
+    for name in ("accounts", "transfers"):
+        cluster.shard(name)
+    data.accounts.insert_many([{"_id": n, "balance": 100} for n in range(ACCOUNTS)], ordered=False)
+    data.create_collection("receipts")
+
+
+def total(data):
+    return sum(account["balance"] for account in data.accounts.find())
+
+
+@contextmanager
+def transferring(data):
+    """Between accounts on both shards, so that only a backup of one moment has the right total."""
+    over, done = threading.Event(), []
+
+    def transfer(session):
+        for number, amount in zip(random.sample(range(ACCOUNTS), 2), (-7, 7), strict=True):
+            data.accounts.update_one({"_id": number}, {"$inc": {"balance": amount}}, session=session)
+        data.transfers.insert_one({}, session=session)
+        data.receipts.insert_one({}, session=session)
+
+    def work():
+        with data.client.start_session() as session:
+            while not over.is_set():
+                done.append(session.with_transaction(transfer))
+
+    (thread := threading.Thread(target=work)).start()
+    try:
+        until(lambda: done)
+        yield done
+    finally:
+        over.set()
+        thread.join()
 
 
 class Router(Server):

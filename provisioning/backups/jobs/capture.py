@@ -31,7 +31,7 @@ class SetArgs(AccessArgs):
 
 
 class CaptureArgs(msgspec.Struct):
-    # By database.
+    # By `stream_name`.
     sets: dict[str, SetArgs]
     seconds: float
     form: int
@@ -47,6 +47,16 @@ class Receipt(msgspec.Struct):
     name: str
     stored_bytes: int
     sha256: str
+    part: str = ""
+
+
+def stream_name(database: str, part: str = "") -> str:
+    return f"{database}.{part}" if part else database
+
+
+def store_slice(folder: str, excerpt: oplog.Excerpt) -> tuple[str, store.Stored]:
+    name = f"{folder}/{excerpt.after}-{excerpt.last}.bson.zst.age"
+    return name, store.put(name, store.compress(excerpt.entries))
 
 
 def read_receipt(path: Path) -> Receipt:
@@ -54,13 +64,13 @@ def read_receipt(path: Path) -> Receipt:
 
 
 def receipts_of(job: Job) -> list[Path]:
-    """Lists the receipt files, each database's in oplog order."""
+    """Lists the receipt files, each stream's in oplog order."""
     return sorted(job.folder.glob("receipt-*"))
 
 
-def slice_request(job: Job, database: str) -> Path:
+def slice_request(job: Job, name: str) -> Path:
     """Returns the file to touch to have a slice taken now."""
-    return job.folder / f"request-{database}"
+    return job.folder / f"request-{name}"
 
 
 @dataclass
@@ -76,46 +86,40 @@ class Capturer:
         self.job, self.pool = job, ThreadPoolExecutor(THREADS)
         # Before the args are read: a receipt is removed only once they include it.
         receipts = map(read_receipt, receipts_of(job))
-        self.streams = {receipt.database: Stream(receipt.last) for receipt in receipts}
+        self.streams = {stream_name(each.database, each.part): Stream(each.last) for each in receipts}
 
     def tick(self) -> None:
         args = self.job.read_args(CaptureArgs)
-        self.streams = {
-            database: stream for database, stream in self.streams.items() if database in args.sets
-        }
-        for database, given in args.sets.items():
-            stream = self.streams.setdefault(database, Stream(given.position))
-            request = slice_request(self.job, database)
+        self.streams = {name: stream for name, stream in self.streams.items() if name in args.sets}
+        for name, given in args.sets.items():
+            stream = self.streams.setdefault(name, Stream(given.position))
+            request = slice_request(self.job, name)
             if (not stream.work or stream.work.done()) and (
                 time.monotonic() >= stream.due or request.exists()
             ):
                 request.unlink(missing_ok=True)
                 stream.position = max(stream.position, given.position)
                 stream.due = time.monotonic() + args.seconds - TICK_SECONDS
-                stream.work = self.pool.submit(self._take_slice, database, given, stream)
+                stream.work = self.pool.submit(self._take_slice, name, given, stream)
 
-    def _take_slice(self, database: str, given: SetArgs, stream: Stream) -> None:
+    def _take_slice(self, name: str, given: SetArgs, stream: Stream) -> None:
         try:
             members = list(map(given.access.member, given.addresses))
             if excerpt := oplog.read_after(members, stream.position, store.PART_BYTES):
-                self._store(database, stream, excerpt)
+                self._store(name, stream, excerpt)
             stream.last_error = ""
         except Exception as error:
             if stream.last_error != type(error).__name__:
-                logger.warning("%s: cannot capture the oplog of %s: %s", time.ctime(), database, error)
+                logger.warning("%s: cannot capture the oplog of %s: %s", time.ctime(), name, error)
             stream.last_error, stream.due = type(error).__name__, min(stream.due, time.monotonic() + 5)
 
-    def _store(self, database: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
-        name = f"{database}/oplog/{excerpt.after}-{excerpt.last}.bson.zst.age"
-        stored = store.put(name, store.compress(excerpt.entries))
+    def _store(self, name: str, stream: Stream, excerpt: oplog.Excerpt) -> None:
+        database, _, part = name.partition(".")
+        path, stored = store_slice(f"{database}/oplog/{part}".rstrip("/"), excerpt)
         receipt = Receipt(
-            database, excerpt.after, excerpt.last, excerpt.last_at, name, stored.size, stored.sha256
+            database, excerpt.after, excerpt.last, excerpt.last_at, path, stored.size, stored.sha256, part
         )
-        write_atomically(
-            self.job.folder / f"receipt-{database}-{excerpt.last}",
-            to_json(receipt),
-            durable=True,
-        )
+        write_atomically(self.job.folder / f"receipt-{name}-{excerpt.last}", to_json(receipt), durable=True)
         stream.position = excerpt.last
         if len(excerpt.entries) >= store.PART_BYTES:
             stream.due = 0

@@ -2,29 +2,33 @@
 
 import gzip
 import hashlib
+from dataclasses import replace
 from functools import partial
+from secrets import token_hex
 
 from controlplane.refusals import Refusal
-from provisioning.backups.jobs.recovery import Recovery
+from provisioning.backups.jobs.cluster_recovery import recovery_for
 from provisioning.backups.jobs.types import DOWNLOAD, DownloadResult, RecoveryArgs
-from provisioning.drivers import dumps, job_context, local_database, store
+from provisioning.domain.grants import Grant
+from provisioning.drivers import customers, dumps, job_context, local_database, store
+from provisioning.drivers.connections import Access, Endpoint
 from provisioning.drivers.job_context import Disturbed, JobContext
 
 
 def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
     """Dumps a backup into an archive. It skips the restore's check, so that damaged data can still be had."""
     dumps.install(context.home, context.report)
-    recovery, folder = Recovery(context), f"{context.args.backup.folder}/download"
+    recovery, folder = recovery_for(context), f"{context.args.backup.folder}/download"
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
         context.begin("dump", "Dump it into an archive")
-        has_several = bool(recovery.databases(endpoint)[1:])
-        if has_several:
+        names = recovery.databases(endpoint)
+        place = dumps.NamespaceAddress((endpoint.address,), "" if names[1:] else names[0], endpoint.login)
+        if names[1:] and context.args.parts:
+            place = replace(place, login=_reader_of(endpoint, names).login)
+        elif names[1:]:
             # A dump of every database would have the users too.
             local_database.forget_source(endpoint)
-        place = dumps.NamespaceAddress(
-            (endpoint.address,), "" if has_several else recovery.namespace, endpoint.login
-        )
         with dumps.dumped(context.home, place, context.report) as archive:
             pack = partial(gzip.compress, compresslevel=1)
             stored = store.put_parts(
@@ -35,6 +39,13 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
                 lambda done: context.report(f"{done >> 20:,} MB are dumped"),
             )
     return DownloadResult(folder, stored.sha256, _checksum_of_whole(folder, stored.sha256), stored.size)
+
+
+def _reader_of(router: Endpoint, names: list[str]) -> Endpoint:
+    """Makes a login that sees only these databases. A router's own would dump the cluster's metadata too."""
+    password = token_hex(20)
+    customers.create_user(router, "admin", "download", password, Grant(writes=False, databases=tuple(names)))
+    return Access("", "").user(router.address, "admin", "download", password)
 
 
 def _checksum_of_whole(folder: str, parts_sha256: str) -> str:

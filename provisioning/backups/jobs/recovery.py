@@ -6,17 +6,21 @@ That is exact, unlike the dump tools' replay, but depends on the server's intern
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import groupby
+from datetime import datetime
+from itertools import chain, groupby
 from secrets import token_hex
 from typing import Any
 
 import zstandard
 from bson import Timestamp
 from bson.raw_bson import RawBSONDocument
+from msgspec import structs
 
 from controlplane.refusals import Refusal
-from provisioning.backups.jobs.types import RecoveryArgs, Replay
+from provisioning.backups.jobs.types import Cut, RecoveryArgs, Replay, Slice, StoredBackup
+from provisioning.backups.rules.cut import Edge, cut_between
 from provisioning.backups.rules.replay import Replayer, takes_large_entries
+from provisioning.domain import cluster
 from provisioning.domain.spec import Spec
 from provisioning.domain.versions import Series
 from provisioning.drivers import (
@@ -55,9 +59,13 @@ class Unreplayable(OSError):
 
 
 class Recovery:
-    def __init__(self, context: JobContext[RecoveryArgs], replays: bool = True) -> None:
-        self.context, self.server, self.key = context, context.scratch, token_hex(48)
-        self.backup, self.replay = context.args.backup, context.args.replay if replays else None
+    def __init__(self, context: JobContext[RecoveryArgs], replays: bool = True, part: str = "") -> None:
+        """Without `replays` it ends at the backup's own time. `part` picks one of a whole cluster's."""
+        self.context, self.key, self.part = context, token_hex(48), part
+        self.server = context.server(f"{context.scratch.name}-{part}") if part else context.scratch
+        self.backup, self.replay = context.args.parts.get(part, (context.args.backup, context.args.replay))
+        if self.replay and not replays:
+            self.replay = _to_own_time(self.replay, self.backup) if self.replay.cut else None
         self.namespace, self.version = self.backup.namespace, self.backup.version
         self.notes: list[str] = []
         self.has_replayed = False
@@ -74,20 +82,27 @@ class Recovery:
         size = self.backup.file_bytes
         growth = REPLAY_GROWTH * self.replay.stored_bytes if self.replay else 0
         data_files.require_room(self.context.home.members, copies * size + growth, self.context.args.spare_mb)
-        self.context.begin("fetch", "Fetch the backup and verify its checksums")
+        self._begin("fetch", "Fetch the backup and verify its checksums")
         icus = self._icus(self.replay.programs) if self.replay else {}
         data_files.unpack(self._tar_stream(), self.server, self.context.counter("fetched", size))
-        self.context.begin("recover", "Open its files")
+        self._begin("recover", "Open its files")
         if self.backup.is_replicated:
             self._recover()
         if self.replay:
-            self.context.begin("replay", "Replay the oplog")
+            self._begin("replay", "Replay the oplog")
             self._replay(self.replay, icus)
         with self._start() as endpoint:
-            for index in contents.drop_unfinished_indexes(endpoint, self.namespace):
+            # Other shards may have finished such an index, so a cluster's part goes on to build it.
+            unfinished = (
+                [] if self.backup.part else contents.drop_unfinished_indexes(endpoint, self.namespace)
+            )
+            for index in unfinished:
                 self.notes.append(f"The index {index} was still being built, and is left out.")
             expiry.reinstate(endpoint, self.namespace, self.backup.suspended_ttls)
             yield endpoint
+
+    def _begin(self, name: str, title: str) -> None:
+        self.context.begin(name, cluster.titled(title, self.part))
 
     def _tar_stream(self) -> Iterator[bytes]:
         if folder := self.backup.repository:
@@ -170,20 +185,44 @@ class Recovery:
         return oplog.position_of(Timestamp(*map(int, found.groups()))) if found else 0
 
     def _captured(self, replay: Replay) -> Iterator[RawBSONDocument]:
-        reached = None
-        for number, (name, sha256, last) in enumerate(replay.slices, 1):
+        reached, end = None, oplog.timestamp_of(_end_of(replay.cut, replay.until)) if replay.cut else None
+        for number, piece in enumerate(replay.slices, 1):
             self.context.report(f"reading part {number:,} of {len(replay.slices):,} of the oplog")
-            try:
-                stored = store.get(name, sha256)
-            except Refusal as refusal:
-                if refusal.code not in ("backup_damaged", "backup_missing"):
-                    raise
-                raise Unreplayable(str(refusal), last) from None
-            for entry in oplog.entries_in(zstandard.decompress(stored)):
-                if entry["wall"] > replay.until:
+            for entry in _entries_in(piece):
+                if entry["ts"] > end if end else entry["wall"] > replay.until:
                     return
                 # Slices overlap where one host took the capture over from another.
                 if reached is None or entry["ts"] > reached:
                     reached = entry["ts"]
                     yield entry
         raise Refusal("check_failed", "The captured oplog ends before the time that was asked for.")
+
+
+def _to_own_time(replay: Replay, part: StoredBackup) -> Replay:
+    assert replay.cut
+    return structs.replace(replay, cut=Cut(replay.cut.earliest), changes=[], version=part.version)
+
+
+def _entries_in(piece: Slice) -> Iterator[RawBSONDocument]:
+    name, sha256, last = piece
+    try:
+        return oplog.entries_in(zstandard.decompress(store.get(name, sha256)))
+    except Refusal as refusal:
+        if refusal.code not in (store.DAMAGED, store.MISSING):
+            raise
+        raise Unreplayable(str(refusal), last) from None
+
+
+def _end_of(cut: Cut, until: datetime) -> int:
+    """Returns the last position to replay. Every part's job finds the same one."""
+    edges = []
+    for last_before, slices in cut.edges:
+        first_write_after = None
+        for entry in chain.from_iterable(map(_entries_in, slices)):
+            if entry["wall"] <= until:
+                last_before = oplog.position_of(entry["ts"])
+            elif oplog.is_customers_write(entry):
+                first_write_after = oplog.position_of(entry["ts"])
+                break
+        edges.append(Edge(last_before, first_write_after, slices[-1][2]))
+    return cut_between(edges, cut.earliest)

@@ -3,9 +3,10 @@
 import time
 
 from provisioning.backups.jobs.recovery import Recovery
-from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult
+from provisioning.backups.jobs.types import RESTORE, RestoreArgs, RestoreResult, RestoreTarget
 from provisioning.domain.layout import MemberConfig
-from provisioning.drivers import data_files, job_context, local_database
+from provisioning.drivers import data_files, job_context, local_database, sharding
+from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext
 
 
@@ -16,14 +17,23 @@ def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
         has_ttls = bool(target) and recovery.has_ttls(endpoint)
         if target:
             context.begin("seed", "Give the files to the new members")
-            local_database.forget_source(endpoint)
-            if target.replica_set:
-                confs = [(address, MemberConfig.from_mongo(config)) for address, config in target.members]
-                config = local_database.first_configuration(target.replica_set, confs)
-                local_database.form_set(endpoint, config, target.oplog_mb, int(time.time()))
+            _hand_over(endpoint, target, recovery.backup.part)
     if target:
         _distribute_files(context, target.folders)
     return RestoreResult(checked, recovery.version, recovery.options, has_ttls)
+
+
+def _hand_over(endpoint: Endpoint, target: RestoreTarget, part: str) -> None:
+    confs = [(address, MemberConfig.from_mongo(config)) for address, config in target.members]
+    config = local_database.first_configuration(target.replica_set, confs, part)
+    if part:
+        local_database.forget_users(endpoint)
+        sharding.readdress(endpoint, target.sets)
+        local_database.replace_set(endpoint, config, target.oplog_mb)
+    else:
+        local_database.forget_source(endpoint)
+        if target.replica_set:
+            local_database.form_set(endpoint, config, target.oplog_mb, int(time.time()))
 
 
 def _distribute_files(context: JobContext[RestoreArgs], folders: list[str]) -> None:

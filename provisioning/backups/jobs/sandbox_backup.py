@@ -4,7 +4,6 @@ The backup is thus checked as it is taken, and is restored, tested and downloade
 """
 
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import UTC, datetime
 from secrets import token_hex
 
@@ -13,7 +12,6 @@ from msgspec import structs
 from provisioning.backups.jobs.backup import store_files
 from provisioning.backups.jobs.types import SANDBOX_BACKUP, BackupArgs, BackupResult
 from provisioning.domain.spec import Spec
-from provisioning.domain.text import by_database
 from provisioning.drivers import (
     contents,
     copy_namespace,
@@ -26,12 +24,11 @@ from provisioning.drivers import (
     shared_sets,
 )
 from provisioning.drivers.connections import Endpoint
-from provisioning.drivers.job_context import Disturbed, JobContext
+from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
 
 
-def back_up(context: JobContext[BackupArgs], is_whole: bool = False) -> BackupResult:
-    """`is_whole` takes every database of the source."""
+def back_up(context: JobContext[BackupArgs]) -> BackupResult:
     assert context.args.source
     args, source = context.args, context.args.source.as_system
     dumps.install(context.home, context.report)
@@ -39,34 +36,26 @@ def back_up(context: JobContext[BackupArgs], is_whole: bool = False) -> BackupRe
     with source.client() as client:
         client.admin.command("ping")  # It waits for a shared server that is restarting.
         server = Endpoint("{}:{}".format(*client.address or ()), source.login)
-    names = contents.databases(server, source.namespace) if is_whole else [source.namespace]
-    size = sum(sandboxes.stored_bytes(server, name) for name in names)
+    size = sandboxes.stored_bytes(server, source.namespace)
     data_files.require_room(context.home.members, size, args.spare_mb)
     data_files.make_empty(context.scratch)
     launch = Launch(Spec(args.version), "", "", 0, token_hex(48))
     history = shared_sets.keeping_history(server, args.key) if source.replica_set else nullcontext()
     with scratch.running(context.scratch, launch) as endpoint, source.client() as client, history:
         result = BackupResult(datetime.now(UTC).isoformat())
-        defined = {name: definitions.read(client[name]) for name in names}
-        # A standalone has no history to read from.
-        moment = copy_namespace.latest_time(client) if source.replica_set or source.shard_members else None
-        if is_whole and contents.databases(server, source.namespace) != names:
-            raise Disturbed("a database was created or dropped as the backup began")
-        summaries = {
-            name: copy_namespace.copy(
-                context.home,
-                replace(source, namespace=name),
-                dumps.NamespaceAddress((endpoint.address,), name, endpoint.login),
-                context.report,
-                is_frozen=False,
-                moment=moment,
-                defined=defined[name],
-                resume_expiry=False,
-            )
-            for name in names
-        }
-        result.collections, checked = contents.listing(endpoint, source.namespace), by_database(summaries)
-        checked = f"{checked} {contents.left_out(server) if is_whole else ''}".strip()
+        defined = definitions.read(client[source.namespace])
+        checked = copy_namespace.copy(
+            context.home,
+            source,
+            dumps.NamespaceAddress((endpoint.address,), source.namespace, endpoint.login),
+            context.report,
+            is_frozen=False,
+            # A standalone has no history to read from.
+            moment=copy_namespace.latest_time(client) if source.replica_set else None,
+            defined=defined,
+            resume_expiry=False,
+        )
+        result.collections = contents.listing(endpoint, source.namespace)
     return structs.replace(store_files(context, context.scratch, result), checked=checked)
 
 

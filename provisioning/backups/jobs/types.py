@@ -5,7 +5,6 @@ from typing import Any
 
 from msgspec import UNSET, Struct, UnsetType
 
-from provisioning.domain.cluster import ShardKey
 from provisioning.drivers.access_args import AccessArgs
 from provisioning.drivers.contents import Listing
 from provisioning.drivers.expiry import Ttl
@@ -21,7 +20,7 @@ class BackupArgs(AccessArgs):
     address: str
     # Empty unless it runs in a replica set.
     primary: str
-    # Only for a sandbox or a cluster, which is dumped.
+    # Only for a sandbox, which is dumped.
     source: DatabaseAccess | None
     namespace: str
     version: str
@@ -44,9 +43,24 @@ class BackupResult(Struct):
     collections: Listing | UnsetType = UNSET
     position: int | UnsetType | None = UNSET
     locked_seconds: float | UnsetType = UNSET
-    shard_keys: dict[str, ShardKey] | UnsetType = UNSET
     # For the timeline, not the row.
     checked: str | UnsetType = UNSET
+
+
+# A stored piece of the oplog: its name, SHA-256 and last position.
+Slice = tuple[str, str, int]
+
+
+class FollowArgs(AccessArgs):
+    addresses: list[str]
+    position: int
+    # In the store.
+    folder: str
+
+
+class FollowResult(Struct):
+    slices: list[Slice] = []
+    stored_bytes: int = 0
 
 
 class StoredBackup(Struct):
@@ -63,12 +77,22 @@ class StoredBackup(Struct):
     suspended_ttls: list[Ttl]
     # Empty for format 1.
     repository: str = ""
+    # Of a cluster's backup.
+    part: str = ""
+
+
+class Cut(Struct):
+    """Where the replay of a cluster's part ends. See rules/cut.py."""
+
+    # The backup's own cluster time.
+    earliest: int
+    # To a later time: for each part, the slices around that time, and the position that they follow.
+    edges: list[tuple[int, list[Slice]]] = []
 
 
 class Replay(Struct):
     until: datetime
-    # The name, SHA-256 and last position of each slice.
-    slices: list[tuple[str, str, int]]
+    slices: list[Slice]
     stored_bytes: int
     # The versions that may be needed, and when the deployment settled on which.
     programs: list[str]
@@ -76,13 +100,21 @@ class Replay(Struct):
     # The version and options that the restored server ends on.
     version: str
     options: dict[str, Any]
+    cut: Cut | None = None
 
 
-class RecoveryArgs(Struct):
+class RecoveryArgs(Struct, kw_only=True):
     backup: StoredBackup
     replay: Replay | None
     memory_mb: int
     spare_mb: int
+    # By name, if the backup is of a whole cluster. It then has no files of its own.
+    parts: dict[str, tuple[StoredBackup, Replay]] = {}
+
+    @property
+    def has_later_time(self) -> bool:
+        """Whether a whole backup is restored to a time after its own."""
+        return bool(self.replay) or any(replay.cut and replay.cut.edges for _, replay in self.parts.values())
 
 
 class RestoreTarget(Struct):
@@ -91,6 +123,8 @@ class RestoreTarget(Struct):
     # The address and replica set configuration of each member.
     members: list[tuple[str, dict[str, Any]]]
     folders: list[str]
+    # For a cluster's part: each restored part as "set/host:port,...".
+    sets: dict[str, str] = {}
 
 
 class RestoreArgs(RecoveryArgs):
@@ -121,7 +155,7 @@ class DownloadResult(Struct):
 
 BACKUP = JobType("backup", f"{__package__}.backup", BackupArgs, BackupResult)
 SANDBOX_BACKUP = JobType("sandbox_backup", f"{__package__}.sandbox_backup", BackupArgs, BackupResult)
-CLUSTER_BACKUP = JobType("cluster_backup", f"{__package__}.cluster_backup", BackupArgs, BackupResult)
+FOLLOW = JobType("follow", f"{__package__}.follow", FollowArgs, FollowResult)
 RESTORE = JobType("restore", f"{__package__}.restore", RestoreArgs, RestoreResult)
 DRILL = JobType("drill", f"{__package__}.drill", RecoveryArgs, DrillResult)
 DOWNLOAD = JobType("download", f"{__package__}.download", RecoveryArgs, DownloadResult)

@@ -1,11 +1,15 @@
 """Computes the periods to which a database can be restored, and the gaps between them."""
 
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+
+from provisioning.backups.rules.cut import MARGIN
 
 # The oplog's times are in milliseconds.
 TICK = timedelta(milliseconds=1)
+ENDLESS, NEVER = 2**63 - 1, datetime.max.replace(tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,36 @@ def window(bases: Sequence[Base], chains: Sequence[Chain]) -> Window:
         elif reached and chain is chains[-1]:
             holes.append(Stretch(reached, next((b.at for b in bases if b.position > chain.last), None)))
     return Window(restorable, holes)
+
+
+def periods(bases: Sequence[Base], joins: Sequence[datetime]) -> list[tuple[Base | None, Chain]]:
+    """Splits a cluster's past at the times when shards joined, since an earlier backup lacks such a shard.
+
+    Returns each period's first backup, and how far its backups can reach. The last may have none yet.
+    """
+    firsts: dict[int, Base] = {}
+    for base in bases:
+        firsts.setdefault(bisect(joins, base.at), base)
+    found: list[tuple[Base | None, Chain]] = []
+    for count, base in firsts.items():
+        last = min((later.position - 1 for n, later in firsts.items() if n > count), default=ENDLESS)
+        found.append((base, Chain(base.position, last, joins[count] if count < len(joins) else NEVER)))
+    if firsts and len(joins) not in firsts:
+        found.append((None, Chain(ENDLESS, ENDLESS, joins[-1])))
+    return found
+
+
+def shared(period: Chain, parts: Sequence[Sequence[Chain]]) -> list[Chain]:
+    """Returns the stretches of a period that each part has a chain for."""
+    found = [period]
+    for chains in parts:
+        overlaps = (
+            Chain(max(a.after, b.after), min(a.last, b.last), min(a.last_at, b.last_at - MARGIN))
+            for a in found
+            for b in chains
+        )
+        found = [chain for chain in overlaps if chain.after <= chain.last]
+    return found
 
 
 def base_for(at: datetime, bases: Sequence[Base]) -> Base | None:

@@ -1,8 +1,12 @@
 """Copies a backup into a running deployment of another version, or into a sandbox."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
-from provisioning.backups.jobs.recovery import Recovery
+from controlplane.refusals import Refusal
+from provisioning.backups.jobs.cluster_recovery import recovery_for
 from provisioning.domain.sandboxes import more_than_one
 from provisioning.domain.text import by_database
 from provisioning.drivers import contents, copy_namespace, dumps, expiry, job_context, sharding
@@ -10,11 +14,24 @@ from provisioning.drivers.job_context import JobContext
 from provisioning.restores.jobs.types import CLONE, CloneArgs, CloneResult
 
 
+@contextmanager
+def _refusing_duplicates(context: JobContext[CloneArgs]) -> Iterator[None]:
+    try:
+        yield
+    except dumps.ToolFailed as error:
+        if not (context.args.parts and (found := re.search(r"E11000 .*collection: (\S+)", str(error)))):
+            raise
+        cause = (
+            f"Two shards hold the same _id in {found[1]}, and a copy through one server can hold only one."
+        )
+        raise Refusal("not_copyable", f"{cause} Restore it to a cluster, on its own version.") from None
+
+
 def clone(context: JobContext[CloneArgs]) -> CloneResult:
     dumps.install(context.home, context.report)
-    recovery, target = Recovery(context), context.args.target.as_system
+    recovery, target = recovery_for(context), context.args.target.as_system
     quota_bytes = context.args.quota_bytes
-    with recovery.running(copies=1 + len(target.hosts)) as endpoint:
+    with recovery.running(copies=1 + len(target.hosts)) as endpoint, _refusing_duplicates(context):
         if context.args.is_restore:
             recovery.check(endpoint)
         names = recovery.databases(endpoint)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from secrets import token_hex
 
 from controlplane.refusals import Refusal
-from provisioning.backups.jobs.recovery import Recovery
+from provisioning.backups.jobs.cluster_recovery import recovery_for
 from provisioning.domain import limits
 from provisioning.domain.sizes import MEGABYTE
 from provisioning.domain.text import counted, megabytes
@@ -25,13 +25,16 @@ ELSEWHERE = "Restore to a new database instead."
 
 
 def stage(context: JobContext[StageArgs]) -> StageResult:
-    recovery, target = Recovery(context), context.args.target.as_system
+    recovery, target = recovery_for(context), context.args.target.as_system
     with (
         recovery.running() as endpoint,
         NamespaceAddress((endpoint.address,), recovery.namespace, endpoint.login).client() as reader,
         target.client() as writer,
     ):
         context.begin("copy", "Copy the collections under temporary names, and compare them")
+        if context.args.parts and context.args.shard_keys is not None:
+            # A collection may have been sharded between the backup and that time.
+            context.args.shard_keys = sharding.all_keys(endpoint, recovery.namespace)
         work = _Staging(context, endpoint, reader, writer)
         chosen = work.choose()
         work.prepare(chosen)
@@ -59,7 +62,7 @@ class _Staging:
         keys, missing = names.read(self.args.collections, listing, self.own)
         if missing:
             raise names.lacking(
-                missing, listing, "At that time the database" if self.args.replay else "The backup"
+                missing, listing, "At that time the database" if self.args.has_later_time else "The backup"
             )
         chosen = names.choices(keys, listing, self.own, self.args.suffix)
         for bucket in names.broken_buckets(chosen, listing):

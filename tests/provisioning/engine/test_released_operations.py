@@ -431,7 +431,6 @@ LISTED = STORED | {"collections": {"orders": ["_id_"]}}
         (backup_jobs.BACKUP, STORED),
         (backup_jobs.BACKUP, LISTED | {"fcv": "7.0", "position": None, "locked_seconds": 0.1}),
         (backup_jobs.SANDBOX_BACKUP, LISTED | {"checked": "All there."}),
-        (backup_jobs.CLUSTER_BACKUP, LISTED | {"checked": "", "shard_keys": {"orders": [["a", 1]]}}),
         (backup_jobs.RESTORE, {"checked": "All there.", "version": "7.0.34", "options": {}}),
         (backup_jobs.DOWNLOAD, {"folder": "f", "parts_sha256": "ab", "sha256": "cd", "bytes": 3}),
         (CLONE, {"checked": "All there."}),

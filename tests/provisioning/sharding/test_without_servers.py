@@ -34,8 +34,6 @@ def test_the_connection_string_names_the_routers_alone(big):
 @pytest.mark.parametrize(
     ("method", "route", "body", "said"),
     [
-        ("post", "databases/{db}/restore/", {"name": "n", "at": "2026-01-01T00:00Z"}, "restored to a time"),
-        ("patch", "databases/{db}/backup-policy/", {"point_in_time": True}, "restored to a time"),
         ("post", "deployments/{dep}/step-down/", {}, "a primary in each shard"),
         ("post", "deployments/{dep}/rehearse/", {"version": "8.0"}, "Clone it"),
         ("post", "deployments/{dep}/convert/", {}, "adding a shard"),
@@ -141,7 +139,7 @@ def test_a_plan_whose_cluster_could_not_run_is_refused(api_as, operator, fields)
     [
         ("shards/", "The cluster did not answer"),
         ("backups/", "That moment is the same on every shard"),
-        ("backups/", "cannot be restored to a time"),
+        ("backups/", "The window opens with the next backup"),
         ("admin/", "the config servers, each shard, then the routers"),
         ("members/", "adding a shard"),
         ("indexes/", "A sharded cluster gets no index report"),
