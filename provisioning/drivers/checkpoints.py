@@ -25,9 +25,13 @@ class Counters:
 
 
 def pause(member: Endpoint) -> None:
-    """Stops periodic checkpoints until `resume` or a restart, and takes a last one. Writes go on."""
+    """Stops periodic checkpoints until `resume` or a restart. Writes go on."""
     command(member, {"setParameter": 1, "syncdelay": 0}, 30)
-    # A periodic one that was about to begin can follow the first.
+
+
+def take(member: Endpoint) -> None:
+    """Takes a checkpoint, so that a backup needs little of the journal."""
+    # The second is short, and comes after a periodic one that was about to begin.
     for _ in range(2):
         command(member, {"fsync": 1}, FLUSH_SECONDS)
 

@@ -59,12 +59,13 @@ class OpenFiles:
         return os.pread(self.descriptors[name], self.sizes[name], 0)
 
     def add_running(self, flush_journal: Callable[[], None]) -> None:
-        """Opens what a crash at this moment would leave. Checkpoints must be paused, and one just taken."""
+        """Opens what a crash at this moment would leave. It is sound until the next checkpoint."""
         # Before the journal ends, for the files that are dropped afterwards.
         self.add(lambda name: not name.startswith(JOURNAL))
         if not (checkpoint := re.search(rb"checkpoint_lsn=\((\d+),(\d+)\)", self.read(TURTLE))):
             raise OSError(f"{TURTLE} does not say where in the journal its checkpoint is")
         first, offset = f"{JOURNAL}{int(checkpoint[1]):010}", int(checkpoint[2])
+        flush_journal()
         self.add(lambda name: name.startswith(JOURNAL) and name >= first)
         last = max(name for name in self.descriptors if name.startswith(JOURNAL))
         flush_journal()

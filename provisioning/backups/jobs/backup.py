@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,6 +21,14 @@ from provisioning.drivers.repository import Intake, Repository
 
 CATCH_UP_SECONDS = 60
 CHECK_SECONDS = 0.5
+PASSES = 8
+
+
+class _Checkpointed(Exception):
+    """The member took a checkpoint all the same, and may have overwritten blocks that were yet to be read.
+
+    `compact` takes one. So does 8.3 to drop a file with unwritten changes, as at the end of an index build.
+    """
 
 
 def back_up(context: JobContext[BackupArgs]) -> BackupResult:
@@ -34,15 +42,15 @@ def back_up(context: JobContext[BackupArgs]) -> BackupResult:
 
 def store_files(context: JobContext[BackupArgs], stopped: Mongod, result: BackupResult) -> BackupResult:
     """Stores the files of a server that does not run."""
-    with _saving(context) as intake, open_files.of(stopped) as files:
+    with _saving(context, context.report) as intake, open_files.of(stopped) as files:
         files.add()
         _send(context, files, intake)
         return _commit(intake, files, result)
 
 
 @contextmanager
-def _saving(context: JobContext[BackupArgs]) -> Iterator[Intake]:
-    place = Repository(context.home, context.args.repository, context.report)
+def _saving(context: JobContext[BackupArgs], say: Callable[[str], None]) -> Iterator[Intake]:
+    place = Repository(context.home, context.args.repository, say)
     try:
         with place.saving(context.args.backup, open_files.HEAD) as intake:
             yield intake
@@ -98,23 +106,39 @@ class _RunningMember:
 
     def back_up(self) -> BackupResult:
         self.context.begin("flush", f"Flush {self.source.address} to disk")
-        guard = checkpoint_guard.standing_by(
-            self.source, self.args.checkpoint_seconds, checkpoints.FLUSH_SECONDS
-        )
-        with _saving(self.context) as intake, open_files.of(self.member) as files:
-            with guard as keepalive:
-                before = checkpoints.counters(self.source)
-                result = self._open(files, before)
-                _send(self.context, files, intake, lambda: self._check(files, keepalive))
-                if checkpoints.counters(self.source).rewrites != before.rewrites:
-                    raise Disturbed(f"{self.source.address} was restarted, validated or compacted meanwhile")
+        usual = self.args.checkpoint_seconds
+        with checkpoint_guard.standing_by(self.source, usual, checkpoints.FLUSH_SECONDS) as keepalive:
+            for number in range(PASSES):
+                with suppress(_Checkpointed):
+                    # That checkpoint serves the next pass. One more would have 8.3 drop more files.
+                    return self._read(keepalive, flushes=not number)
+        raise Disturbed(f"{self.source.address} took a checkpoint each time that its files were read")
+
+    def _read(self, keepalive: Callable[[], None], flushes: bool) -> BackupResult:
+        def check() -> None:
+            keepalive()
+            if files.has_later_checkpoint:
+                raise _Checkpointed
+
+        def say(doing: str) -> None:
+            keepalive()
+            self.context.report(doing)
+
+        with _saving(self.context, say) as intake, open_files.of(self.member) as files:
+            before = checkpoints.counters(self.source)
+            result = self._open(files, before, flushes)
+            _send(self.context, files, intake, check)
+            if checkpoints.counters(self.source).rewrites != before.rewrites:
+                raise _Checkpointed
             return _commit(intake, files, result)
 
-    def _open(self, files: OpenFiles, before: checkpoints.Counters) -> BackupResult:
+    def _open(self, files: OpenFiles, before: checkpoints.Counters, flushes: bool) -> BackupResult:
         """Fixes the backup's moment, and describes it."""
         term, position = self._catch_up(self.primary) if self.primary else (0, None)
         listed = self._listing()
         checkpoints.pause(self.source)
+        if flushes:
+            checkpoints.take(self.source)
         fcv = self._fcv()
         files.add_running(lambda: checkpoints.flush_journal(self.source))
         at = command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC)
@@ -125,11 +149,6 @@ class _RunningMember:
             self._confirm(self.primary, term)
             is_same = is_same and not self._was_restructured(self.primary, position)
         return BackupResult(at.isoformat(), fcv=fcv, collections=listed if is_same else {}, position=position)
-
-    def _check(self, files: OpenFiles, keepalive: Callable[[], None]) -> None:
-        keepalive()
-        if files.has_later_checkpoint:
-            raise Disturbed(f"{self.source.address} took a checkpoint meanwhile")
 
     def _catch_up(self, primary: Endpoint) -> tuple[int, int]:
         """Waits until the member has every write acknowledged so far. Returns the term, and that position."""

@@ -3,12 +3,15 @@
 import random
 import time
 from collections import Counter
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import psutil
 import pytest
-from pymongo.errors import PyMongoError
+from pymongo.errors import OperationFailure, PyMongoError
 
+from provisioning.drivers.connections import connected
 from provisioning.drivers.job_context import Disturbed
 from tests.support.backup_bench import LAYOUTS, Bench, use_own_home
 from tests.support.random_writes import RandomWriter, held_by
@@ -31,24 +34,38 @@ def kill_restic():
     restic.kill()
 
 
-def checkpoints_in_log(bench):
-    lines = bench.source.log_since_start().splitlines()
-    wanted = (line[:330] for line in lines if "checkpoint" in line.lower() or "syncdelay" in line)
-    return "\n".join(list(wanted)[-15:])
+def on_a_collection(bench, command, **arguments):
+    """Runs a command on the member that is read. A writer may drop the collection at any time."""
+    with suppress(OperationFailure), connected(bench.endpoint(bench.source), 120) as client:
+        for name in client.db0.list_collection_names()[:1]:
+            client.db0.command(command, name, **arguments)
+
+
+def build_an_index(bench):
+    """Under writes, which leave the build's temporary files with changes to drop."""
+    busy = bench.client.other[f"busy{time.time_ns()}"]
+    busy.insert_many({"n": n} for n in range(5000))
+    with ThreadPoolExecutor(1) as pool:
+        build = pool.submit(busy.create_index, "n")
+        while not build.done():
+            busy.insert_one({"n": 0})
+    build.result()
 
 
 def attempt(bench, writers, fault, seconds):
     """Backs up while they write. Returns the result, and each one's bounds on the changes that it holds."""
-    bounds = []
+    bounds, faults = [], [fault]
 
     def on_stage(name):
         if name == "flush":
             bounds.append([writer.acknowledged for writer in writers])
             return
-        bounds.append([len(writer.begun) for writer in writers])
-        # The files are read only after many more writes.
-        time.sleep(seconds)
-        fault()
+        bounds[1:] = [[len(writer.begun) for writer in writers]]
+        # The files are read only after many more writes, some of them after the fault.
+        time.sleep(seconds / 2)
+        if faults:
+            faults.pop()()
+        time.sleep(seconds / 2)
 
     with ExitStack() as writing:
         for writer in writers:
@@ -73,11 +90,12 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             "crash": bench.kill_source,
             "restic": kill_restic,
             "checkpoint": lambda: bench.ask_source({"fsync": 1}),
-            "validate": lambda: bench.client.db0.command("validate", "a", full=True),
-            "compact": lambda: bench.client.db0.command("compact", "a", force=True),
+            "validate": partial(on_a_collection, bench, "validate", full=True),
+            "compact": partial(on_a_collection, bench, "compact", force=True),
+            "index": partial(build_an_index, bench),
         }
         while outcomes["restored"] < BACKUPS:
-            [fault] = chance.choices(list(faults), (10, 2, 1, 1, 1, 1))
+            [fault] = chance.choices(list(faults), (8, 2, 1, 1, 1, 1, 2))
             result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.3, 2))
             if fault == "crash":
                 bench.start_source()
@@ -86,11 +104,11 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             assert [writer.error for writer in writers] == [None] * len(writers)
             assert bench.ask_source({"getParameter": 1, "syncdelay": 1})["syncdelay"]
             if isinstance(result, Exception):
-                assert fault != "none", f"Ordinary work made it fail: {result!r}\n{checkpoints_in_log(bench)}"
+                assert fault in ("crash", "restic"), repr(result)
                 outcomes[f"given up: {fault}"] += 1
                 continue
             with bench.restored(result) as client:
                 for writer, least, most in zip(writers, *bounds, strict=True):
                     assert writer.count_of(held_by(client[writer.database.name]), least, most) is not None
-            outcomes["restored"] += 1
+            outcomes.update(["restored", f"kept: {fault}"])
     print(dict(outcomes), f"{sum(writer.acknowledged for writer in writers):,} changes")
