@@ -145,7 +145,13 @@ class Bench:
             namespace="db0",
             suspended_ttls=[],
         )
-        recovery = Recovery(Context(self.home, RecoveryArgs(stored, None, 0, 0), lambda name: None))
+        recovery = Recovery(
+            Context(
+                self.home,
+                RecoveryArgs(backup=stored, replay=None, memory_mb=0, spare_mb=0),
+                lambda name: None,
+            )
+        )
         with recovery.running() as endpoint, new_client(endpoint) as client:
             recovery.check(endpoint)
             yield client
