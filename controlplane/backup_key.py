@@ -39,8 +39,10 @@ def encrypt(key: str, data: bytes) -> bytes:
 def decrypt(key: str, data: bytes, name: str | Path) -> bytes:
     try:
         return pyrage.decrypt(data, [Identity.from_str(key)])
-    except pyrage.DecryptError:
-        raise wrong_key(name) from None
+    except pyrage.DecryptError as error:
+        if "No matching keys" in str(error):
+            raise wrong_key(name) from None
+        raise
 
 
 def wrong_key(name: str | Path) -> Refusal:

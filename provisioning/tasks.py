@@ -8,7 +8,7 @@ from pymongo.errors import PyMongoError
 
 from controlplane.concurrency import HostLock, Limit
 from controlplane.workers import Per, task
-from provisioning.backups import capture, retention, schedule
+from provisioning.backups import capture, merging, retention, schedule
 from provisioning.catalogue import build_trials, default_version, feed, version_edits
 from provisioning.databases import deletion
 from provisioning.dns import publish
@@ -121,6 +121,7 @@ def maintain_backups() -> None:
 def prune_backups() -> None:
     """It can take hours on a large repository, so it shares its message with nothing."""
     retention.prune()
+    merging.merge_due()
 
 
 @task("provisioning.tasks.enforce_quotas", "sampling", every=settings.SURVEY_SECONDS, limit=Limit(1))

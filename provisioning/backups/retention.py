@@ -1,26 +1,29 @@
 """Removing the backups and the oplog that a database's policy no longer keeps."""
 
 from datetime import timedelta
+from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
-from provisioning.backups import locations, repositories
+from provisioning.backups import locations, readers, repositories
 from provisioning.drivers import store
-from provisioning.models import Backup, BackupState, Database, Host, Occasion, Operation, OplogSlice
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    BackupState,
+    Database,
+    Host,
+    Occasion,
+    OplogSlice,
+)
 from provisioning.models.operations import UNFINISHED
 
 AT_A_TIME = 500
 # A restored control plane does not know of a policy that was lengthened since. Its owner gets time to say so.
 REST_AFTER_RESTORE = timedelta(days=7)
-
-
-def operations_reading(backup: Backup) -> list[Operation]:
-    """Returns the unfinished operations that read the backup, or will."""
-    wanting = Q(params__backup=str(backup.pk)) | Q(params__after=str(backup.operation_id))
-    return list(Operation.objects.unfinished().filter(wanting | Q(pk=backup.operation_id)))
 
 
 def set_expiry(database: Database) -> None:
@@ -46,10 +49,21 @@ def prune() -> None:
             same = Backup.objects.select_for_update(no_key=True).filter(
                 pk=backup.pk, kept_until=backup.kept_until
             )
-            if same.exists() and not operations_reading(backup):
+            if same.exists() and not readers.of(backup):
                 same.discard()
+    # Any other is seen to once an hour: an agent may have removed its backup.
+    ids = {*Backup.objects.filter(state=BackupState.DISCARDED).values_list("database", flat=True)}
     _remove_discarded()
-    return None if is_resting else _prune_oplog()
+    for database in () if is_resting else {*ids, *hourly(BackupPolicy.objects.all())}:
+        _prune_oplog(database)
+    return None
+
+
+def hourly(policies: QuerySet[BackupPolicy]) -> list[UUID]:
+    """Returns the sixtieth of these databases whose turn it is in this minute."""
+    minute = timezone.now().minute
+    first, last = (UUID(int=min(2**128 * n // 60, 2**128 - 1)) for n in (minute, minute + 1))
+    return list(policies.filter(pk__gte=first, pk__lte=last).values_list("pk", flat=True))
 
 
 def _remove_discarded() -> None:
@@ -57,9 +71,9 @@ def _remove_discarded() -> None:
     repositories.remove(list(locations.removable_here(discarded).defer("collections")[:AT_A_TIME]))
 
 
-def _prune_oplog() -> None:
-    earlier = Backup.objects.good().filter(database=OuterRef("database"), position__lte=OuterRef("last"))
-    unneeded = OplogSlice.objects.filter(~Exists(earlier)).values_list("pk", "name")
+def _prune_oplog(database: UUID) -> None:
+    earlier = Backup.objects.good().filter(database=database, position__lte=OuterRef("last"))
+    unneeded = OplogSlice.objects.filter(~Exists(earlier), database=database).values_list("pk", "name")
     while names := dict(unneeded.all()[:AT_A_TIME]):
         list(store.in_order(store.remove, names.values()))
         OplogSlice.objects.filter(pk__in=names).delete()

@@ -10,7 +10,7 @@ from controlplane.accounts import access
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
-from provisioning.backups import capture, key, locations, policies, retention, schedule
+from provisioning.backups import capture, key, locations, policies, readers, schedule
 from provisioning.backups.rules.window import Window, window
 from provisioning.backups.workflows import BACKUP, DRILL, PREPARE_DOWNLOAD, BackupParams
 from provisioning.drivers import store
@@ -76,7 +76,7 @@ def _enqueue_read(by: Requester, backup: Backup, workflow: Workflow[BackupSource
     if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
         raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
     same = next(
-        (operation for operation in retention.operations_reading(backup) if operation.kind == workflow.kind),
+        (operation for operation in readers.of(backup) if operation.kind == workflow.kind),
         None,
     )
     return same or operations.enqueue(by, workflow, backup.database, title, BackupSource(backup.pk))
@@ -109,7 +109,7 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
 def delete(user: User, backup: Backup) -> None:
     policies.lock_policy(backup.database)
     backup = lock_backup(backup)
-    if users := retention.operations_reading(backup):
+    if users := readers.of(backup):
         raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
     Backup.objects.filter(pk=backup.pk).discard()
     policies.replan(backup.database)

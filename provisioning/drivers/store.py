@@ -1,6 +1,7 @@
 """Checksummed objects in the backup store. A large stream is kept as parts, so memory stays flat.
 
-An object whose name ends in .age is encrypted with the backup key. Its checksum is of the stored bytes.
+An object whose name ends in .age is encrypted with the backup key. Its checksum is of the plain bytes, so
+that two hosts may store the same oplog slice.
 """
 
 import hashlib
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
+import pyrage
 import zstandard
 from django.conf import settings
 from django.core.files.base import ContentFile
@@ -39,28 +41,43 @@ class Stored:
     size: int
 
 
+class _Altered(Refusal):
+    """An encrypted object is cut short, or has been changed."""
+
+
 def compress(data: bytes) -> bytes:
     return zstandard.compress(data, level=1)
 
 
 def put(name: str, data: bytes) -> Stored:
     stored = backup_key.encrypt(_key(), data) if name.endswith(ENCRYPTED) else data
-    return Stored(_write(name, stored), len(data))
+    storages["backups"].save(name, ContentFile(stored))
+    return Stored(hashlib.sha256(data).hexdigest(), len(data))
 
 
 def get(name: str, sha256: str) -> bytes:
-    """Read an object, or refuse with DAMAGED or MISSING."""
-    return _opened(name, _verified(name, sha256))
+    """Read an object, or refuse with DAMAGED or MISSING. A first mismatch may have happened in transit."""
+    for _ in range(2):
+        with suppress(_Altered):
+            if hashlib.sha256(data := read(name)).hexdigest() == sha256:
+                return data
+    raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
 
 
 def read(name: str) -> bytes:
     """Read an object whose checksum is not known. Decrypting it checks it too."""
-    return _opened(name, _read(name))
+    stored = _read(name)
+    try:
+        return backup_key.decrypt(_key(), stored, name) if name.endswith(ENCRYPTED) else stored
+    except pyrage.DecryptError:
+        raise _Altered(DAMAGED, f"{name} is damaged: it does not decrypt.") from None
 
 
 def copy_in(name: str, stored: bytes) -> None:
     """Store another store's object as it is, and read it back."""
-    _verified(name, _write(name, stored))
+    storages["backups"].save(name, ContentFile(stored))
+    if _read(name) != stored:
+        raise OSError("it reads back differently")
 
 
 def exists(name: str) -> bool:
@@ -103,23 +120,6 @@ def restic_environment(folder: str) -> dict[str, str]:
 
 def _key() -> str:
     return backup_key.read(settings.HOME)
-
-
-def _opened(name: str, stored: bytes) -> bytes:
-    return backup_key.decrypt(_key(), stored, name) if name.endswith(ENCRYPTED) else stored
-
-
-def _write(name: str, stored: bytes) -> str:
-    storages["backups"].save(name, ContentFile(stored))
-    return hashlib.sha256(stored).hexdigest()
-
-
-def _verified(name: str, sha256: str) -> bytes:
-    # A first mismatch may have happened in transit.
-    for _ in range(2):
-        if hashlib.sha256(stored := _read(name)).hexdigest() == sha256:
-            return stored
-    raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
 
 
 def _read(name: str) -> bytes:

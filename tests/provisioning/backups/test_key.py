@@ -52,6 +52,16 @@ def test_an_object_is_unreadable_without_the_key(home):
         store.get("slice.age", stored.sha256)
 
 
+def test_an_object_that_is_stored_twice_keeps_its_checksum_and_one_that_is_cut_short_is_damaged(home):
+    key.ensure()
+    first, _ = (store.put("slice.age", b"entries") for _ in range(2))
+    assert store.get("slice.age", first.sha256) == b"entries"
+    (home.backups / "slice.age").write_bytes((home.backups / "slice.age").read_bytes()[:-1])
+    with pytest.raises(Refusal) as raised:
+        store.get("slice.age", first.sha256)
+    assert raised.value.code == "backup_damaged"
+
+
 def test_a_description_gives_the_row_back(home, team):
     key.ensure()
     backup = make_backup(make_database(team), repository="r", sha256="ab", collections={"orders": ["_id_"]})
