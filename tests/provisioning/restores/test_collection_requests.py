@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.utils import timezone
@@ -149,3 +150,14 @@ def test_the_page_offers_the_backups_names_and_starts_only_what_it_has_shown(
     assert post("_older", edited).status_code == 302
     params = Operation.objects.get(kind="restore_collections").params
     assert (params["collections"], params["suffix"]) == (["fs", "billing$invoices", "users"], "_older")
+
+
+def test_the_page_shows_how_it_read_a_time_and_which_names_it_cannot_know_yet(
+    browse_as, member, database, backup
+):
+    at = (timezone.now() - 2 * HOUR).replace(microsecond=0)
+    typed = f"{at.astimezone(ZoneInfo('Asia/Kolkata')):%Y-%m-%d %H:%M:%S}"
+    fields = {"at": typed, "time_zone": "Asia/Kolkata", "ticked": ["orders"], "collections": "younger"}
+    review = words(browse_as(member).post(url("restore_collections", database), fields))
+    assert f"as of {typed} IST ({at:%Y-%m-%d %H:%M:%S} UTC), this makes: orders younger" in review
+    assert "The backup does not list younger" in review

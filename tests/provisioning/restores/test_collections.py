@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import gridfs
 import pytest
-from bson import Timestamp
+from bson import Binary, Timestamp
 
 from tests.provisioning.restores.test_expiry import await_a_pass, expiry_of, monitors, resume
 from tests.support import specimens
@@ -197,3 +197,26 @@ def test_a_cluster_gets_every_kind_and_shards_what_was_sharded(host, stack):
         [made] = restore(cluster, "orders", backup=backup)["result"]["collections"]
         assert (made["is_sharded"], sorted(data.orders.distinct("_id"))) == (True, list(range(200)))
     assert sorted(cluster.documents_by_shard("orders").values()) == sorted(spread.values())
+
+
+@slow
+def test_a_sandbox_is_not_filled_beyond_its_quota(host):
+    sandbox = host("8.0.23", plan="sandbox")
+    with data_of(sandbox) as data:
+        for _ in range(27):
+            data.large.insert_many({"text": "x" * 2**20} for _ in range(10))
+        reason = refused(sandbox, "large", backup=back_up(sandbox)["id"], suffix="2")
+        assert ("exceed its quota of 512.0 MB" in reason, names_in(data)) == (True, ["large"])
+
+
+@slow
+def test_what_cannot_arrive_unaltered_is_refused_with_the_cause(host):
+    hosted = host("6.0.16", members=[{}])
+    secret = {"path": "number", "bsonType": "string", "keyId": Binary(bytes(16), 4)}
+    with data_of(hosted) as data:
+        data.stamped.update_one({"_id": 1}, {"$set": {"seen": Timestamp(0, 0)}}, upsert=True)
+        data.command("create", "cards", encryptedFields={"fields": [secret]})
+        before, backup = names_in(data), back_up(hosted)["id"]
+        assert "in place of Timestamp(0, 0)" in refused(hosted, "stamped", backup=backup, suffix="2")
+        assert "Queryable Encryption" in refused(hosted, "cards", backup=backup, suffix="2")
+        assert names_in(data) == before
