@@ -47,8 +47,8 @@ def become_supervisor(config: SupervisorConfig) -> NoReturn:
     os.execv(sys.executable, [sys.executable, "-P", "-m", "controlplane.supervisor"])
 
 
-def die_with_parent(parent: int) -> None:
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+def die_with_parent(parent: int, by: signal.Signals = signal.SIGKILL) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, by)
     if os.getppid() != parent:
         os._exit(1)
 

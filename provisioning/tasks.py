@@ -121,6 +121,10 @@ def maintain_backups() -> None:
 def prune_backups() -> None:
     """It can take hours on a large repository, so it shares its message with nothing."""
     retention.prune()
+
+
+@task("provisioning.tasks.merge_oplog", "operations", every=60, per=Per.HOST, limit=HostLock("merge"))
+def merge_oplog() -> None:
     merging.merge_due()
 
 

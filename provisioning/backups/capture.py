@@ -93,9 +93,11 @@ def _record_slice(receipt: Receipt) -> None:
     follows = slices.filter(last__gte=receipt.after, after__lte=receipt.after).first()
     chain = follows.chain if follows else receipt.after
     row = structs.asdict(receipt) | {"database": policy.database, "chain": chain}
-    OplogSlice.objects.get_or_create(
-        database_id=policy.pk, part=receipt.part, last=receipt.last, defaults=row
-    )
+    # A host that was away reports late, and a merge may have removed what others captured too.
+    if not slices.filter(after__lte=receipt.after, last__gte=receipt.last, is_damaged=False).exists():
+        OplogSlice.objects.get_or_create(
+            database_id=policy.pk, part=receipt.part, last=receipt.last, defaults=row
+        )
     reached = policy.part_positions.get(receipt.part) if receipt.part else policy.position
     if policy.position is None or reached is None or reached >= receipt.last:
         return

@@ -13,7 +13,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
-from provisioning.backups import key, locations, policies, readers, retention
+from provisioning.backups import key, locations, policies, readers, turns
 from provisioning.backups.jobs.capture import store_slice
 from provisioning.drivers import oplog, store
 from provisioning.models import BackupPolicy, Database, OplogSlice
@@ -28,12 +28,8 @@ SPAN = re.compile(r"(\d+)-(\d+)\.bson")
 def merge_due() -> None:
     """Merges the slices of the databases that this host captures, each once an hour."""
     captured = locations.captured_here(BackupPolicy.objects.filter(position__isnull=False))
-    for database in Database.objects.filter(pk__in=retention.hourly(captured)):
-        try:
-            merge(database)
-        except Refusal as refusal:
-            # A test restore finds and reports the same damage.
-            logger.warning("Could not merge the oplog of %s: %s", database.pk, refusal)
+    for pk in turns.due("merge", captured):
+        merge(Database.objects.get(pk=pk))
 
 
 def merge(database: Database) -> None:
@@ -49,9 +45,13 @@ def merge(database: Database) -> None:
         is_damaged=False,
     )
     for run in _runs(list(small.order_by("part", "last"))):
-        for slices, entries in _batches(run):
-            if len(slices) > 1 and not _replace(database, slices, entries):
-                return
+        try:
+            for slices, entries in _batches(run):
+                if len(slices) > 1 and not _replace(database, slices, entries):
+                    return
+        except Refusal as refusal:
+            # A test restore finds and reports the same damage.
+            logger.warning("Could not merge an hour of the oplog of %s: %s", database.pk, refusal)
     _remove_covered(database)
 
 

@@ -70,6 +70,8 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
         due_at = now  # It is of the data that was replaced.
     elif _is_cut_off(newest, policy) or newest != policy.database.backups.good().first():
         due_at = now  # It is from before a gap, or a later one is damaged.
+    elif any(each.is_repository_closed for each in (newest, *newest.parts)):
+        due_at = now  # It shares data with a damaged one.
     else:
         due_at = newest.created_at + timedelta(hours=policy.every_hours)
     if due_at and due_at <= now:

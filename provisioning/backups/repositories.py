@@ -2,30 +2,43 @@
 
 import logging
 from collections import defaultdict
+from copy import copy
 from uuid import uuid4
 
 from django.conf import settings
+from django.utils import timezone
 
 from controlplane.refusals import Refusal
 from provisioning.backups import key
 from provisioning.drivers import store
 from provisioning.drivers.repository import Repository
-from provisioning.models import Backup, BackupState, Database
+from provisioning.models import Backup, BackupPolicy, BackupState
 from provisioning.models.backups import BackupQuerySet
 
 logger = logging.getLogger(__name__)
 
 
-def for_next_backup(database: Database, member: str) -> str:
-    """Returns the repository of the member's last backup, or a new one. Call it under the policy's lock."""
-    earlier = database.backups.filter(member=member, is_repository_closed=False).exclude(repository="")
-    shared = earlier.exclude(state=BackupState.DISCARDED).values_list("repository", flat=True).first()
-    return shared or f"{database.pk}/repositories/{uuid4()}"
+def assign(backup: Backup) -> None:
+    """Gives a backup its member's last repository, or a new one. Call it under the policy's lock."""
+    earlier = backup.database.backups.filter(member=backup.member, is_repository_closed=False)
+    shared = earlier.exclude(repository="").exclude(state=BackupState.DISCARDED).first()
+    folder = shared.repository if shared else f"{backup.database_id}/repositories/{uuid4()}"
+    backup.repository, backup.is_repository_closed = folder, False
+    backup.save(update_fields=["repository", "is_repository_closed"])
+
+
+def release(backup: Backup) -> None:
+    """Takes a failed try out of its repository. A discarded row stays, so that its data is removed."""
+    remains = copy(backup)
+    remains.pk, remains.whole, remains.state = uuid4(), None, BackupState.DISCARDED
+    remains.save(force_insert=True)
+    Backup.objects.filter(pk=backup.pk).update(repository="")
 
 
 def close(backup: Backup) -> None:
-    """Keeps later backups out of this one's repository, since they would share its damaged data."""
-    backup.database.backups.filter(repository=backup.repository).update(is_repository_closed=True)
+    """Keeps later backups out of this one's repositories, since they would share the damaged data."""
+    folders = {each.repository for each in (backup, *backup.parts)} - {""}
+    backup.database.backups.filter(repository__in=folders).update(is_repository_closed=True)
 
 
 def remove(discarded: list[Backup]) -> None:
@@ -58,7 +71,12 @@ def _forget(folder: str, backups: list[Backup]) -> bool:
         if refusal.code != store.DAMAGED:
             raise
         # restic prunes no damaged repository. It goes as a whole with its last backup.
+        logger.error("%s", refusal)
         close(backups[0])
+        # A new backup is taken, and the newest that is kept is tested.
+        due = BackupPolicy.objects.filter(pk=backups[0].database_id)
+        for field in ("next_backup_at", "next_drill_at"):
+            due.filter(**{f"{field}__isnull": False}).update(**{field: timezone.now()})
         is_forgotten = True
     if is_forgotten and not others.exists() and not repository.snapshots:
         store.remove_folder(folder)

@@ -5,10 +5,10 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
-from provisioning.backups import locations, readers, repositories
+from provisioning.backups import locations, readers, repositories, turns
 from provisioning.drivers import store
 from provisioning.models import (
     Backup,
@@ -54,16 +54,9 @@ def prune() -> None:
     # Any other is seen to once an hour: an agent may have removed its backup.
     ids = {*Backup.objects.filter(state=BackupState.DISCARDED).values_list("database", flat=True)}
     _remove_discarded()
-    for database in () if is_resting else {*ids, *hourly(BackupPolicy.objects.all())}:
+    for database in () if is_resting else {*ids, *turns.due("prune", BackupPolicy.objects.all())}:
         _prune_oplog(database)
     return None
-
-
-def hourly(policies: QuerySet[BackupPolicy]) -> list[UUID]:
-    """Returns the sixtieth of these databases whose turn it is in this minute."""
-    minute = timezone.now().minute
-    first, last = (UUID(int=min(2**128 * n // 60, 2**128 - 1)) for n in (minute, minute + 1))
-    return list(policies.filter(pk__gte=first, pk__lte=last).values_list("pk", flat=True))
 
 
 def _remove_discarded() -> None:

@@ -287,12 +287,17 @@ def _args(run: Run[TakeState]) -> BackupArgs:
     with run.fenced():
         policies.lock_policy(operation.database)
         owners = {"team_id": operation.team_id, "database": operation.database}
-        place = {"repository": repositories.for_next_backup(operation.database, source.address)}
+        tried = (
+            operation.backups.filter(state=BackupState.TAKING, part=state.part).exclude(repository="").first()
+        )
+        if tried and (tried.member != source.address or tried.is_repository_closed):
+            repositories.release(tried)
         backup, _ = operation.backups.update_or_create(
             state=BackupState.TAKING,
             part=state.part,
-            defaults=facts | owners | place | {"occasion": state.occasion},
+            defaults=facts | owners | {"occasion": state.occasion},
         )
+        repositories.assign(backup)
     checkpoint_seconds = choices.flat(source.wanted_options).get(CHECKPOINT_OPTION, checkpoints.USUAL_SECONDS)
     if state.address:
         loans.record_paused_checkpoints(run, state.address, checkpoint_seconds)

@@ -5,9 +5,12 @@ WiredTiger overwrites no block of its last checkpoint until the next one is comp
 
 from dataclasses import dataclass
 
-from provisioning.drivers.connections import Endpoint, command, connected, listens
+from pymongo.errors import ConnectionFailure
+
+from provisioning.drivers.connections import Endpoint, command, connected
 
 USUAL_SECONDS = 60
+RESUME_SECONDS = 30
 # A checkpoint has to write all of the cache that is dirty.
 FLUSH_SECONDS = 3600
 # These can give one file a checkpoint of its own, which WiredTiger.turtle does not show.
@@ -22,6 +25,8 @@ class Counters:
     rewrites: tuple[int, ...]
     # Commands that take a collection's or an index's name away.
     removals: tuple[int, ...]
+    files_created: int
+    files_dropped: int
 
 
 def pause(member: Endpoint) -> None:
@@ -37,8 +42,12 @@ def take(member: Endpoint) -> None:
 
 
 def resume(member: Endpoint, seconds: float) -> None:
-    if listens(member.address):
-        command(member, {"setParameter": 1, "syncdelay": seconds}, 30)
+    try:
+        command(member, {"setParameter": 1, "syncdelay": seconds}, RESUME_SECONDS)
+    except ConnectionFailure as error:
+        # Only a closed port shows that the process has ended. One that does not answer may come back.
+        if not isinstance(error.__cause__, ConnectionRefusedError):
+            raise
 
 
 def flush_journal(member: Endpoint) -> None:
@@ -55,4 +64,6 @@ def counters(member: Endpoint) -> Counters:
     return Counters(
         (status["pid"], *(calls[f"table {name} successful calls"] for name in FILE_COMMANDS)),
         tuple(commands[name]["total"] for name in removing),
+        calls["table create successful calls"],
+        calls["table drop successful calls"],
     )

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
+from controlplane.refusals import Refusal
 from provisioning.drivers import data_files
 from provisioning.drivers.mongod import Mongod
 
@@ -19,6 +20,8 @@ CHUNK_BYTES = 2**20
 TURTLE, JOURNAL = "WiredTiger.turtle", "journal/WiredTigerLog."
 # A journal record begins with its length, and is padded to a multiple of this.
 RECORD_ALIGNMENT = 128
+# The journal file that a checkpoint names if the journal is off, which 6.0 allows a standalone.
+NO_JOURNAL = 2**32 - 1
 # A tar header that says nothing, for a stream to begin with before its files are known.
 HEAD = tarfile.TarInfo.create_pax_global_header({"comment": "A mongod data folder"})
 
@@ -65,9 +68,15 @@ class OpenFiles:
         if not (checkpoint := re.search(rb"checkpoint_lsn=\((\d+),(\d+)\)", self.read(TURTLE))):
             raise OSError(f"{TURTLE} does not say where in the journal its checkpoint is")
         first, offset = f"{JOURNAL}{int(checkpoint[1]):010}", int(checkpoint[2])
+        if int(checkpoint[1]) == NO_JOURNAL:
+            return
         flush_journal()
         self.add(lambda name: name.startswith(JOURNAL) and name >= first)
-        last = max(name for name in self.descriptors if name.startswith(JOURNAL))
+        if not (last := max((name for name in self.descriptors if name.startswith(JOURNAL)), default="")):
+            cause = (
+                "The member's journal is not in the folder `journal` of its data, where a backup reads it."
+            )
+            raise Refusal("journal_elsewhere", f"{cause} Ask an operator to put it back.")
         flush_journal()
         self.sizes[last] = _end_of_records(self.descriptors[last], offset if last == first else 0)
         flush_journal()

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import signal
 import subprocess
 import tempfile
 import termios
@@ -27,6 +28,7 @@ from provisioning.drivers import store
 
 STREAM = "data.tar"
 PIPE_BYTES = 2**20
+NICENESS = 10
 # Work that moves no byte for this long has stalled.
 SILENCE_SECONDS = 300
 # A prune has the repository to itself, and may rewrite much of it.
@@ -251,7 +253,7 @@ class Repository:
                 pipesize=PIPE_BYTES,
                 env=env,
                 # Linux ties this to the calling thread, which stays inside this block.
-                preexec_fn=partial(_in_background, os.getpid()),
+                preexec_fn=partial(_in_background, os.getpid(), may_tidy=arguments[0] == "forget"),
                 **_streams(log) | pipes,
             ) as process,
         ):
@@ -266,6 +268,7 @@ def _streams(log: IO[bytes]) -> dict[str, Any]:
     return {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
 
 
-def _in_background(parent: int) -> None:
-    die_with_parent(parent)
-    os.nice(10)
+def _in_background(parent: int, may_tidy: bool) -> None:
+    # A killed prune leaves a lock that other hosts honour for 30 minutes.
+    die_with_parent(parent, signal.SIGTERM if may_tidy else signal.SIGKILL)
+    os.nice(NICENESS)

@@ -5,7 +5,10 @@ import controlplane.encryption
 
 def skip_reroute(apps, schema_editor):
     """A backup takes no lock now, so the step that turned other members away from its source is gone."""
-    for operation in apps.get_model("provisioning", "Operation").objects.filter(step="backup_reroute"):
+    unfinished = apps.get_model("provisioning", "Operation").objects.filter(
+        state__in=("queued", "running", "paused")
+    )
+    for operation in unfinished.filter(step="backup_reroute"):
         operation.step = operation.memory["frames"][-1]["tasks"][0]["step"] = "backup_choose"
         operation.save(update_fields=["step", "memory"])
 

@@ -55,10 +55,11 @@ class Context(JobContext):
 class Bench:
     """A standalone, a set of one, or a primary and the secondary that is backed up."""
 
-    def __init__(self, home, version, layout):
+    def __init__(self, home, version, layout, options=OPTIONS):
         self.home, self.version, self.key = home, version, token_hex(16)
+        self.options = {name: value for name, value in options.items() if name != ENGINE_CONFIG}
         self.set_name = "bench" if LAYOUTS[layout] else ""
-        spec = Spec(version, OPTIONS)
+        spec = Spec(version, options)
         self.launches = {
             Mongod(home, str(n), ME): Launch(spec, free_port("127.0.0.1"), self.set_name, 0, self.key, 50)
             for n in range(max(1, LAYOUTS[layout]))
@@ -137,7 +138,7 @@ class Bench:
             sha256=result.sha256,
             version=self.version,
             fcv=result.fcv,
-            options={},
+            options=self.options,
             is_replicated=bool(self.set_name),
             collections=result.collections,
             file_bytes=result.file_bytes,

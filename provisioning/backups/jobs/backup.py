@@ -21,7 +21,7 @@ from provisioning.drivers.repository import Intake, Repository
 
 CATCH_UP_SECONDS = 60
 CHECK_SECONDS = 0.5
-PASSES = 8
+PASSES, OPEN_TRIES = 8, 100
 
 
 class _Checkpointed(Exception):
@@ -140,7 +140,7 @@ class _RunningMember:
         if flushes:
             checkpoints.take(self.source)
         fcv = self._fcv()
-        files.add_running(lambda: checkpoints.flush_journal(self.source))
+        self._add_files(files)
         at = command(self.source, {"hello": 1})["localTime"].replace(tzinfo=UTC)
         if self._fcv() != fcv:
             raise Disturbed("the feature compatibility version changed meanwhile")
@@ -149,6 +149,17 @@ class _RunningMember:
             self._confirm(self.primary, term)
             is_same = is_same and not self._was_restructured(self.primary, position)
         return BackupResult(at.isoformat(), fcv=fcv, collections=listed if is_same else {}, position=position)
+
+    def _add_files(self, files: OpenFiles) -> None:
+        """A file that is both created and dropped meanwhile can be in the journal, and yet be missed."""
+        after = checkpoints.counters(self.source)
+        for _ in range(OPEN_TRIES):
+            before = after
+            files.add_running(lambda: checkpoints.flush_journal(self.source))
+            after = checkpoints.counters(self.source)
+            if before.files_created == after.files_created or before.files_dropped == after.files_dropped:
+                return
+        raise Disturbed("collections were created and dropped without a pause")
 
     def _catch_up(self, primary: Endpoint) -> tuple[int, int]:
         """Waits until the member has every write acknowledged so far. Returns the term, and that position."""

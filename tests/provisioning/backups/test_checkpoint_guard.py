@@ -1,16 +1,20 @@
 """The guard alone, on a real server, with a stand-in for the job that pauses checkpoints."""
 
 import pickle
+import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from unittest import mock
 
 import pytest
+from pymongo.errors import ConnectionFailure
 
 from provisioning.backups.jobs import checkpoint_guard
 from provisioning.drivers import checkpoints
 from provisioning.drivers.connections import Endpoint, command
+from tests.support.processes import free_port
 from tests.support.stack import CHECKOUT
 from tests.support.waiting import until
 
@@ -78,3 +82,15 @@ def test_a_job_that_gives_signs_may_take_any_time_and_its_guard_leaves_a_later_p
     checkpoints.pause(member)
     time.sleep(5 * checkpoint_guard.RETRY_SECONDS)
     assert interval(member) == 0
+
+
+def test_only_a_closed_port_counts_as_resumed():
+    checkpoints.resume(Endpoint(f"127.0.0.1:{free_port()}"), 60)
+    # With its queue full, it neither accepts nor refuses.
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as stalled,
+        socket.create_connection(stalled.getsockname()),
+    ):
+        address = "{}:{}".format(*stalled.getsockname())
+        with pytest.raises(ConnectionFailure), mock.patch.object(checkpoints, "RESUME_SECONDS", 0.3):
+            checkpoints.resume(Endpoint(address), 60)

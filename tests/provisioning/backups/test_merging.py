@@ -6,8 +6,8 @@ import pytest
 import zstandard
 from django.utils import timezone
 
-from provisioning.backups import capture, key, merging, retention
-from provisioning.backups.jobs.capture import store_slice
+from provisioning.backups import capture, key, merging, turns
+from provisioning.backups.jobs.capture import Receipt, store_slice
 from provisioning.drivers import store
 from provisioning.drivers.oplog import Excerpt
 from provisioning.models import BackupPolicy
@@ -82,9 +82,29 @@ def test_what_an_interrupted_merge_left_is_removed_by_the_next(database, monkeyp
     assert held(database) == [b"0;1;2;"]
 
 
-def test_every_database_has_its_turn_once_an_hour(team, time_machine):
-    ids, turns = sorted(make_database(team, f"db{n}").pk for n in range(8)), []
-    for minute in range(60):
-        time_machine.move_to(earlier(0, minute), tick=False)
-        turns += retention.hourly(BackupPolicy.objects.all())
-    assert sorted(turns) == ids
+def test_an_hour_that_cannot_be_read_holds_up_no_other(database):
+    capture_for(database, earlier(3), 2)
+    store.put(database.oplog_slices.first().name, b"other")
+    capture_for(database, earlier(2), 3)
+    merging.merge(database)
+    assert database.oplog_slices.count() == 3
+
+
+def test_a_late_receipt_for_what_has_been_merged_makes_no_row(database):
+    capture_for(database, earlier(2), 3)
+    late = database.oplog_slices.order_by("last")[1]
+    merging.merge(database)
+    capture._record_slice(
+        Receipt(str(database.pk), late.after, late.last, late.last_at, late.name, 1, late.sha256)
+    )
+    assert held(database) == [b"0;1;2;"]
+
+
+def test_every_database_has_one_turn_an_hour_however_seldom_that_is_asked(team, time_machine):
+    ids, had = sorted(make_database(team, f"db{n}").pk for n in range(8)), []
+    time_machine.move_to(earlier(-5, 20), tick=False)
+    turns.due("test", BackupPolicy.objects.all())
+    for minutes in (1, 0, 25, 1, 30, 3):
+        time_machine.shift(timedelta(minutes=minutes))
+        had += turns.due("test", BackupPolicy.objects.all())
+    assert sorted(had) == ids

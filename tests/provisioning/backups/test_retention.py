@@ -55,23 +55,46 @@ def test_a_backup_that_was_never_finished_is_removed_once_its_operation_has_ende
     assert pruned(database) == [running]
 
 
+def assigned(database, age, member="a:1", **fields):
+    repositories.assign(backup := make_backup(database, age, member=member, **fields))
+    return backup
+
+
+def test_a_members_backups_share_a_repository_until_one_is_damaged_and_then_another_is_due(database):
+    older, other, newest = (
+        assigned(database, DAY / 2),
+        assigned(database, DAY / 3, "b:1"),
+        assigned(database, DAY / 4),
+    )
+    assert older.repository == newest.repository != other.repository
+    policies.record_restore_test(older, is_sound=False)
+    assert ("shop", "backup") in started()
+    assert assigned(database, DAY / 5).repository != older.repository
+
+
+def test_what_a_failed_try_stored_is_removed_when_the_next_reads_another_member(database):
+    backup = assigned(database, DAY, state="taking")
+    store.put(pack := f"{backup.repository}/data/00/00", b"data")
+    repositories.release(backup)
+    backup.member, backup.state, backup.repository = "b:1", "good", ""
+    backup.save()
+    assert (pruned(database), store.exists(pack)) == ([backup], False)
+
+
 @pytest.mark.real
 def test_backups_leave_their_repository_one_by_one_and_what_they_share_is_counted_once(
     database, settings, tmp_path
 ):
     home, data, backups = use_own_home(settings, tmp_path), os.urandom(2**22), []
     for days in (20, 10):
-        place = Repository(home, repositories.for_next_backup(database, "a:1"))
-        backups.append(backup := make_backup(database, days * DAY, member="a:1", repository=place.folder))
+        backups.append(backup := assigned(database, days * DAY))
+        place = Repository(home, backup.repository)
         with place.saving(str(backup.pk), b"head") as intake:
             intake.write(data)
             backup.sha256, backup.stored_bytes = astuple(intake.commit())
         backup.save()
-    assert repositories.for_next_backup(database, "b:1") != place.folder
     [kept] = pruned(database)
     assert (place.snapshots, round(kept.stored_bytes / len(data), 1)) == ([backups[1].sha256], 1)
-    policies.record_restore_test(kept, is_sound=False)
-    assert repositories.for_next_backup(database, "a:1") != place.folder
     database.backups.update(state="discarded")
     assert (pruned(database), store.exists(place.folder)) == ([], False)
 

@@ -11,6 +11,7 @@ import psutil
 import pytest
 from pymongo.errors import OperationFailure, PyMongoError
 
+from provisioning.drivers import repository
 from provisioning.drivers.connections import connected
 from provisioning.drivers.job_context import Disturbed
 from tests.support.backup_bench import LAYOUTS, Bench, use_own_home
@@ -25,7 +26,9 @@ DDL_SHARES = (0.001, 0.01, 0.2)
 
 
 @pytest.fixture
-def home(settings, tmp_path):
+def home(settings, tmp_path, monkeypatch):
+    # Or the writers, which never rest, would leave restic no CPU.
+    monkeypatch.setattr(repository, "NICENESS", 0)
     return use_own_home(settings, tmp_path)
 
 
@@ -95,8 +98,10 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             "index": partial(build_an_index, bench),
         }
         while outcomes["restored"] < BACKUPS:
+            began = time.monotonic()
             [fault] = chance.choices(list(faults), (8, 2, 1, 1, 1, 1, 2))
             result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.3, 2))
+            backed_up = time.monotonic()
             if fault == "crash":
                 bench.start_source()
                 for writer, durable in zip(writers, bounds[0], strict=True):
@@ -110,5 +115,29 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             with bench.restored(result) as client:
                 for writer, least, most in zip(writers, *bounds, strict=True):
                     assert writer.count_of(held_by(client[writer.database.name]), least, most) is not None
+            print(
+                f"{fault}: {backed_up - began:.1f} s to back up, {time.monotonic() - backed_up:.1f} s to check",
+                flush=True,
+            )
             outcomes.update(["restored", f"kept: {fault}"])
     print(dict(outcomes), f"{sum(writer.acknowledged for writer in writers):,} changes")
+
+
+@pytest.mark.parametrize(
+    ("version", "options"),
+    [
+        ("6.0.16", {"storage.journal.enabled": False}),
+        (
+            "8.0.23",
+            {"storage.directoryPerDB": True, "storage.wiredTiger.engineConfig.directoryForIndexes": True},
+        ),
+    ],
+)
+def test_storage_options_do_no_harm(home, version, options):
+    with Bench(home, version, "standalone", options) as bench:
+        writer = RandomWriter(bench.client.db0, 1, 0, has_transactions=False)
+        with writer:
+            time.sleep(1)
+        result, bounds = attempt(bench, [writer], lambda: None, 1)
+        with bench.restored(result) as client:
+            assert writer.count_of(held_by(client.db0), bounds[0][0], bounds[1][0])
