@@ -98,10 +98,8 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             "index": partial(build_an_index, bench),
         }
         while outcomes["restored"] < BACKUPS:
-            began = time.monotonic()
             [fault] = chance.choices(list(faults), (8, 2, 1, 1, 1, 1, 2))
             result, bounds = attempt(bench, writers, faults[fault], chance.uniform(0.3, 2))
-            backed_up = time.monotonic()
             if fault == "crash":
                 bench.start_source()
                 for writer, durable in zip(writers, bounds[0], strict=True):
@@ -115,10 +113,6 @@ def test_every_backup_is_the_data_of_one_moment(home, version, layout):
             with bench.restored(result) as client:
                 for writer, least, most in zip(writers, *bounds, strict=True):
                     assert writer.count_of(held_by(client[writer.database.name]), least, most) is not None
-            print(
-                f"{fault}: {backed_up - began:.1f} s to back up, {time.monotonic() - backed_up:.1f} s to check",
-                flush=True,
-            )
             outcomes.update(["restored", f"kept: {fault}"])
     print(dict(outcomes), f"{sum(writer.acknowledged for writer in writers):,} changes")
 
