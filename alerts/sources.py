@@ -14,6 +14,7 @@ from alerts.rules.situation import Finding, Found
 from insights.churn.findings import current_churn
 from provisioning.domain.moments import shown
 from provisioning.models import Certificate, Host, Member
+from provisioning.recovery import upload_status
 
 Source = Callable[[datetime], Iterator[Found]]
 JUST_STARTED = timedelta(minutes=2)
@@ -62,12 +63,19 @@ def _expiring_certificates(now: datetime) -> Iterator[Found]:
         yield None, None, Finding(Kind.CERTIFICATE_EXPIRING, pk, now, days_left, sentence)
 
 
+def _failing_archive(now: datetime) -> Iterator[Found]:
+    if (status := upload_status.read()).failing_since:
+        last = f"The last is from {shown(status.began_at)}." if status.began_at else "It has none yet."
+        yield None, None, Finding(Kind.ARCHIVE_FAILING, "", now, 1, f"{status.error} {last}")
+
+
 # An app above this one adds its own.
 SOURCES: dict[Kind, Source] = {
     Kind.CONNECTION_CHURN: _churn,
     Kind.OPERATION_STUCK: stuck.findings,
     Kind.HOST_SILENT: _silent_hosts,
     Kind.CERTIFICATE_EXPIRING: _expiring_certificates,
+    Kind.ARCHIVE_FAILING: _failing_archive,
 }
 
 

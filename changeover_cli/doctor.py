@@ -9,7 +9,7 @@ from django.db import DatabaseError
 from alerts.doctor import channels
 from controlplane.instance_lock import control_plane
 from controlplane.refusals import Refusal
-from provisioning.doctor import home, machine, services, state
+from provisioning.doctor import home, machine, recovery, services, state
 from provisioning.doctor.findings import Fault, Finding, Findings, NotChecked
 
 Check = Callable[[], Findings]
@@ -49,8 +49,9 @@ def _examine_state() -> Iterator[Result]:
         found = [NotChecked(lacking)] if lacking else findings_of(check)
         lacking = lacking or ("It needs SQL that is reachable and up to date." if found else "")
         yield name, list(found)
-    for check in (state.key, state.clock, state.dns, state.address, state.members, state.releases, channels):
-        yield check.__name__, [NotChecked(lacking)] if lacking else findings_of(check)
+    of_host = (state.key, state.clock, state.dns, state.address, state.members, state.releases)
+    for check in (*of_host, recovery.backup_key, recovery.archive, channels):
+        yield check.__name__.replace("_", " "), [NotChecked(lacking)] if lacking else findings_of(check)
 
 
 def findings_of(check: Check) -> list[Finding]:

@@ -2,12 +2,22 @@
 
 import hashlib
 from pathlib import Path
+from typing import IO
 
 import pyrage
 from pyrage.x25519 import Identity
 
+from controlplane.files import flush_to_disk, write_atomically
 from controlplane.home import Home
 from controlplane.refusals import Refusal
+
+
+class OtherKey(Exception):
+    """The file was encrypted with another key."""
+
+
+class Altered(Exception):
+    """The file is cut short, or was changed after it was encrypted."""
 
 
 def generate() -> str:
@@ -17,6 +27,19 @@ def generate() -> str:
 def read(home: Home) -> str:
     """Returns the home's key, or "" if it has none."""
     return home.backup_key.read_text(errors="replace").strip() if home.backup_key.exists() else ""
+
+
+def keep(home: Home, key: str) -> None:
+    """Makes this the home's key. An earlier one stays beside it."""
+    if key == (own := read(home)):
+        return
+    if own:
+        # It may be the only way into another installation's backups.
+        write_atomically(
+            home.backup_key.with_suffix(f".replaced-{fingerprint(own)}"), f"{own}\n", durable=True
+        )
+    write_atomically(home.backup_key, f"{key}\n", durable=True)
+    flush_to_disk(home.private)
 
 
 def is_valid(key: str) -> bool:
@@ -43,6 +66,43 @@ def decrypt(key: str, data: bytes, name: str | Path) -> bytes:
         if "No matching keys" in str(error):
             raise wrong_key(name) from None
         raise
+
+
+class _Writer:
+    """Remembers a write that failed. pyrage drops the error of its last one, and rewords the others."""
+
+    def __init__(self, target: IO[bytes]) -> None:
+        self.target, self.errors = target, list[OSError]()
+
+    def write(self, data: bytes) -> int:
+        try:
+            return self.target.write(data)
+        except OSError as error:
+            self.errors.append(error)
+            raise
+
+    def flush(self) -> None:
+        """The target's owner does that."""
+
+    def __enter__(self) -> "_Writer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.errors:
+            raise self.errors[0]
+
+
+def encrypt_file(key: str, source: IO[bytes], target: IO[bytes]) -> None:
+    with _Writer(target) as writer:
+        pyrage.encrypt_io(source, writer, [Identity.from_str(key).to_public()])
+
+
+def decrypt_file(key: str, source: IO[bytes], target: IO[bytes]) -> None:
+    with _Writer(target) as writer:
+        try:
+            pyrage.decrypt_io(source, writer, [Identity.from_str(key)])
+        except (pyrage.DecryptError, OSError) as error:
+            raise OtherKey if "No matching keys" in str(error) else Altered from None
 
 
 def wrong_key(name: str | Path) -> Refusal:

@@ -25,6 +25,8 @@ COMMANDS = {
         "heroku_manifest": "Print the Heroku add-on's manifest",
     },
     "Recovery": {
+        "recover": "Bring back the control plane and every database from the backup store",
+        "backup_key": "Print the key that opens every backup, or confirm the copy that you keep",
         "backup": "Write the control plane's own state to an archive",
         "restore": "Restore the control plane from an archive",
         "readmit": "Give back the team memberships that a restore has suspended",
@@ -71,3 +73,7 @@ def _usage() -> str:
     )
     ending = "`changeover COMMAND --help` lists a command's options."
     return "\n\n".join(["usage: changeover COMMAND [OPTIONS]", *groups, ending])
+
+
+if __name__ == "__main__":
+    main()

@@ -15,8 +15,8 @@ def control_plane(home: Home) -> Process | None:
     return Process.recorded_in(home.run / "control-plane.process")
 
 
-def lock_home(home: Home) -> None:
-    """Locks the home until this process ends. The lock is a bare descriptor, so it survives an exec."""
+def lock_home(home: Home, across_exec: bool = True) -> None:
+    """Locks the home until this process ends. The lock is a bare descriptor, so it can survive an exec."""
     lock = os.open(home.run / "control-plane.lock", os.O_RDWR | os.O_CREAT, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -29,11 +29,11 @@ def lock_home(home: Home) -> None:
                 "Stop it, or set CHANGEOVER_HOME to another folder.",
             ) from None
         raise Conflict("home_busy", f"Another `changeover up` or `down` is at work in {home.root}.") from None
-    os.set_inheritable(lock, True)
+    os.set_inheritable(lock, across_exec)
 
 
-def lock_home_as_control_plane(home: Home) -> None:
-    lock_home(home)
+def lock_home_as_control_plane(home: Home, across_exec: bool = True) -> None:
+    lock_home(home, across_exec)
     record_this_process(home.run / "control-plane.process")
 
 

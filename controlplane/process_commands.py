@@ -8,6 +8,7 @@ from controlplane.conda import redis_build
 from controlplane.workers import thread_count
 
 PYTHON = [sys.executable, "-P", "-m"]
+CHANGEOVER = [*PYTHON, "controlplane.cli"]
 GUNICORN = [*PYTHON, "gunicorn", "--config=python:controlplane.webserver"]
 CELERY = [*PYTHON, "celery", "--quiet", "--app=controlplane.celery"]
 

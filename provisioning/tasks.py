@@ -19,6 +19,7 @@ from provisioning.hosts import drains, inventory, unreachable_hosts
 from provisioning.hosts.host_heartbeat import HostHeartbeat
 from provisioning.limits import restrictions, watchdog
 from provisioning.models import Deployment
+from provisioning.recovery import uploads
 from provisioning.runtime import auto_restart, clients, host_checks, hosts, jobs
 from provisioning.tls import renewal
 from provisioning.users import inventory as user_inventory
@@ -126,6 +127,17 @@ def prune_backups() -> None:
 @task("provisioning.tasks.merge_oplog", "operations", every=60, per=Per.HOST, limit=HostLock("merge"))
 def merge_oplog() -> None:
     merging.merge_due()
+
+
+@task(
+    "provisioning.tasks.store_archive",
+    "operations",
+    every=uploads.TICK_SECONDS,
+    at_start=True,
+    limit=HostLock("archives"),
+)
+def store_archive() -> None:
+    uploads.upload_if_due()
 
 
 @task("provisioning.tasks.enforce_quotas", "sampling", every=settings.SURVEY_SECONDS, limit=Limit(1))

@@ -48,6 +48,7 @@ class Kind(StrEnum):
     HEROKU_BEHIND = "heroku_behind"
     CERTIFICATE_EXPIRING = "certificate_expiring"
     PATCH_AVAILABLE = "patch_available"
+    ARCHIVE_FAILING = "archive_failing"
 
 
 # These report something that happened. The others report a condition, which is measured again and again.
@@ -365,6 +366,14 @@ _RULES = (
         "it without one.",
         Tuning(0, 0, Severity.WARNING),
     ),
+    Rule(
+        Kind.ARCHIVE_FAILING,
+        "Control plane not backed up",
+        "The control plane's archive cannot be written to the backup store.",
+        "If this machine is lost, so are the databases, users and passwords that were made since the last "
+        "archive. Run `changeover doctor`, which checks the store.",
+        Tuning(60, 0, Severity.CRITICAL),
+    ),
 )
 RULES = {rule.kind: rule for rule in _RULES}
 FLEET_KINDS = (
@@ -373,6 +382,7 @@ FLEET_KINDS = (
     Kind.HEROKU_BEHIND,
     Kind.CERTIFICATE_EXPIRING,
     Kind.PATCH_AVAILABLE,
+    Kind.ARCHIVE_FAILING,
 )
 DATABASE_RULES: dict[Kind, Rule] = {
     kind: rule for kind, rule in RULES.items() if kind not in (Kind.CHANNEL_FAILING, *FLEET_KINDS)

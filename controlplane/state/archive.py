@@ -14,11 +14,13 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import IO, Any
 
+from controlplane import backup_key
 from controlplane.refusals import Refusal
 
 FORMAT, VERSION = "changeover-control-plane", 1
 MANIFEST = "manifest.json"
 MOST_MANIFEST_BYTES = 2**20
+ENCRYPTED = b"age-encryption.org/"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,10 @@ class Manifest:
     @property
     def moment(self) -> datetime:
         return datetime.fromisoformat(self.taken_at)
+
+    @property
+    def rows(self) -> int:
+        return sum(table.rows for table in self.tables.values())
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,17 @@ def workspace(parent: Path) -> Iterator[Contents]:
         yield Contents(Path(folder))
 
 
-def pack(contents: Contents, manifest: Manifest, target: IO[bytes]) -> None:
+def pack(contents: Contents, manifest: Manifest, target: IO[bytes], key: str = "") -> None:
+    """Writes the archive, encrypted with the backup key if one is given."""
+    if not key:
+        return _pack(contents, manifest, target)
+    with tempfile.TemporaryFile(dir=contents.folder) as plain:
+        _pack(contents, manifest, plain)
+        plain.seek(0)
+        return backup_key.encrypt_file(key, plain, target)
+
+
+def _pack(contents: Contents, manifest: Manifest, target: IO[bytes]) -> None:
     files = sorted(contents.folder.iterdir())
     described = asdict(manifest) | {"sha256": {path.name: _sha256(path) for path in files}}
     first = contents.folder / MANIFEST
@@ -85,8 +101,39 @@ def pack(contents: Contents, manifest: Manifest, target: IO[bytes]) -> None:
             tar.add(path, path.name)
 
 
-def unpack(source: IO[bytes], contents: Contents) -> Manifest:
-    """Unpacks an archive, checks every file in it, and returns its manifest."""
+def unpack(source: IO[bytes], contents: Contents, key: str = "") -> Manifest:
+    """Unpacks an archive, encrypted or not, checks every file in it, and returns its manifest."""
+    with (
+        tempfile.TemporaryFile(dir=contents.folder) as given,
+        tempfile.TemporaryFile(dir=contents.folder) as plain,
+    ):
+        # A pipe cannot be read again once its first bytes have told what it holds.
+        shutil.copyfileobj(source, given)
+        given.seek(0)
+        is_encrypted = given.read(len(ENCRYPTED)) == ENCRYPTED
+        given.seek(0)
+        if is_encrypted:
+            _decrypt(key, given, plain)
+        return _unpack(plain if is_encrypted else given, contents)
+
+
+def _decrypt(key: str, source: IO[bytes], target: IO[bytes]) -> None:
+    if not key:
+        cause = "The archive is encrypted, and this home has no backup key."
+        raise Refusal("backup_key_missing", f"{cause} Give the copy that you kept with --key FILE.")
+    try:
+        backup_key.decrypt_file(key, source, target)
+    except backup_key.OtherKey:
+        cause = "The archive was encrypted with another key."
+        raise Refusal(
+            "wrong_backup_key", f"{cause} Give its installation's backup key with --key FILE."
+        ) from None
+    except backup_key.Altered:
+        raise _damaged("it is cut short, or has been altered") from None
+    target.seek(0)
+
+
+def _unpack(source: IO[bytes], contents: Contents) -> Manifest:
     manifest = None
     try:
         with (
@@ -153,7 +200,7 @@ def later_release() -> Refusal:
 
 def _foreign() -> Refusal:
     cause = "This is not an archive that `changeover backup` wrote."
-    return Refusal("foreign_archive", f"{cause} If you encrypted it, decrypt it first.")
+    return Refusal("foreign_archive", f"{cause} If you encrypted it yourself, decrypt it first.")
 
 
 def _damaged(how: str) -> Refusal:

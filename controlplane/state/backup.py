@@ -2,12 +2,13 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from django.conf import settings
+from django.db.models import Q
 
 from controlplane import encryption, key_rotation
 from controlplane.files import flush_to_disk
@@ -31,13 +32,16 @@ def require_own_schema(purpose: str) -> None:
         raise Refusal("other_release", "SQL has been migrated by a later release. Use that one's command.")
 
 
-def back_up(target: IO[bytes]) -> Manifest:
+def back_up(
+    target: IO[bytes], key: str, is_migrated: bool = False, omitted: Mapping[str, Q] | None = None
+) -> Manifest:
+    """Writes an archive, unencrypted if `key` is empty. `omitted` names rows to leave out, by table."""
     with key_rotation.keys_locked(), archive.workspace(settings.HOME.private) as contents:
-        manifest = tables.dump(contents)
+        manifest = tables.dump(contents, is_migrated, omitted)
         contents.put_keys(keys_in_home())
-        if not tables.opens(contents, manifest):
+        if not tables.opens(contents, manifest, is_migrated):
             raise encryption.wrong_key()
-        archive.pack(contents, manifest, target)
+        archive.pack(contents, manifest, target, key)
     return manifest
 
 

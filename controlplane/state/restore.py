@@ -69,11 +69,11 @@ def restoring(contents: Contents, manifest: Manifest) -> Iterator[None]:
     earlier = backup.keys_in_home()
     try:
         # First, since a migration may have to read a secret.
-        _take_keys(contents.keys)
+        take_keys(contents.keys)
         with tables.loading(contents, manifest):
             yield
     except BaseException as error:
-        _take_keys(earlier)
+        take_keys(earlier)
         if isinstance(error, DatabaseError):
             cause = str(error).partition("\n")[0]
             raise Refusal(
@@ -82,7 +82,7 @@ def restoring(contents: Contents, manifest: Manifest) -> Iterator[None]:
         raise
 
 
-def _take_keys(keys: Mapping[str, str]) -> None:
+def take_keys(keys: Mapping[str, str]) -> None:
     _write_keys(settings.HOME.private, keys)
     settings.SECRET_KEY, settings.HOST_ID = keys["secret.key"], keys["host.id"]
 

@@ -5,7 +5,7 @@ schema of an earlier one, and restore an earlier one's archive before it migrate
 """
 
 from base64 import b64encode
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -14,12 +14,13 @@ from typing import Any
 from uuid import UUID
 
 from cryptography.fernet import InvalidToken, MultiFernet
+from django.apps import apps
 from django.core.management.color import no_style
 from django.db import DatabaseError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
-from django.db.models import Field, Model
+from django.db.models import Field, Model, Q
 from django.utils import timezone
 from django.utils.duration import duration_string
 
@@ -53,22 +54,24 @@ def unknown_among(migrations: Migrations) -> set[tuple[str, str]]:
     return set(migrations) - set(MigrationLoader(None).graph.nodes)
 
 
-def _models(migrations: Migrations) -> dict[str, type[Model]]:
-    state = MigrationLoader(None).project_state(list(migrations))
-    return {model._meta.db_table: model for model in state.apps.get_models(include_auto_created=True)}
+def _models(migrations: Migrations, is_migrated: bool = False) -> dict[str, type[Model]]:
+    """Returns the models by table. If SQL is known to be migrated, today's save a second of CPU."""
+    registry = apps if is_migrated else MigrationLoader(None).project_state(list(migrations)).apps
+    return {model._meta.db_table: model for model in registry.get_models(include_auto_created=True)}
 
 
-def dump(contents: Contents) -> Manifest:
+def dump(contents: Contents, is_migrated: bool = False, omitted: Mapping[str, Q] | None = None) -> Manifest:
     """Writes every table as of one moment, without blocking writers."""
     with _snapshot():
         migrations, taken_at, tables = applied_migrations(), timezone.now(), {}
-        for name, model in _models(migrations).items():
+        for name, model in _models(migrations, is_migrated).items():
             if name not in LEFT_OUT:
                 fields = model._meta.concrete_fields
                 chosen = [
                     as_stored(f.name) if isinstance(f, EncryptedTextField) else f.attname for f in fields
                 ]
-                rows = model._base_manager.order_by().values_list(*chosen).iterator(ROWS_AT_ONCE)
+                wanted = model._base_manager.exclude((omitted or {}).get(name, Q()))
+                rows = wanted.order_by().values_list(*chosen).iterator(ROWS_AT_ONCE)
                 count = contents.put_rows(name, (list(map(_plain, row)) for row in rows))
                 tables[name] = Table([str(field.column) for field in fields], count)
     return Manifest(taken_at.isoformat(), list(map(list, migrations)), tables, sql=connection.vendor)
@@ -99,9 +102,9 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def opens(contents: Contents, manifest: Manifest) -> bool:
+def opens(contents: Contents, manifest: Manifest, is_migrated: bool = False) -> bool:
     """Returns whether an archive's keys open every one of its secrets."""
-    keys, models = contents.keys, _models([(app, name) for app, name in manifest.migrations])
+    keys, models = contents.keys, _models([(app, name) for app, name in manifest.migrations], is_migrated)
     try:
         ring = MultiFernet(map(cipher, [keys["encryption.key"], *keys.get("encryption.retired", "").split()]))
         for name, table in manifest.tables.items():

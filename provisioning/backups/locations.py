@@ -1,8 +1,12 @@
 """Decides which host can read a backup: any host with a bucket, otherwise the one that has it on disk."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.conf import settings
 from django.db.models import Q, QuerySet
 
+from controlplane.refusals import Refusal
 from provisioning.engine.outcomes import ANY_HOST
 from provisioning.models import Backup, BackupPolicy, Deployment, Host
 from provisioning.runtime import hosts
@@ -17,6 +21,22 @@ def bucket() -> str:
         return ""
     place = f"{options['bucket_name']}/{options['location']}".rstrip("/")
     return f"{options['endpoint_url'].rstrip('/')}/{place}" if options["endpoint_url"] else f"s3://{place}"
+
+
+def place() -> str:
+    return bucket() or str(settings.HOME.backups)
+
+
+@contextmanager
+def refusing(what: str) -> Iterator[None]:
+    """Turns a failure of the store into a refusal for an operator, which begins with `what`."""
+    try:
+        yield
+    except Refusal:
+        raise
+    except Exception as error:  # Each kind of store has errors of its own.
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        raise Refusal("store_unavailable", f"{what} in {place()}: {cause}.") from error
 
 
 def _agents() -> QuerySet[Host]:

@@ -63,7 +63,7 @@ def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     now, was_due_at = timezone.now(), policy.backup_due_at
     if not policy.every_hours:
         due_at = None
-    elif not newest or (policy.database.has_oplog and not newest.is_replicated):
+    elif not newest or (policy.database.is_captured and not newest.is_replicated):
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.
         due_at = min(was_due_at or now, first_backup_time())
     elif newest.occasion == Occasion.BEFORE_SWITCH:
@@ -95,7 +95,7 @@ def _plan_capture(policy: BackupPolicy, newest: Backup | None) -> None:
     # Without a schedule, the oplog since the last backup would pile up for ever.
     if not (
         policy.point_in_time
-        and policy.database.has_oplog
+        and policy.database.is_captured
         and policy.every_hours
         and newest
         and newest.position

@@ -19,7 +19,7 @@ from provisioning.runtime.params import VersionChange
 
 
 def replay_to(backup: Backup, until: datetime) -> Replay:
-    slices, programs = _slices(backup, until), versions_for(backup, until)
+    slices, programs = slices_after(backup, until), versions_for(backup, until)
     return Replay(
         until=until,
         slices=[*map(tuple, backup.oplog), *_named(slices)],
@@ -51,7 +51,8 @@ def _cut(whole: Backup, until: datetime) -> Cut:
     assert whole.position
     # A slice that was listed from the store knows only the second of its last entry.
     edges = [
-        [piece for piece in _slices(part, until) if piece.last_at + MARGIN > until] for part in whole.parts
+        [piece for piece in slices_after(part, until) if piece.last_at + MARGIN > until]
+        for part in whole.parts
     ]
     if not all(edges):
         raise Refusal(
@@ -60,7 +61,7 @@ def _cut(whole: Backup, until: datetime) -> Cut:
     return Cut(whole.position, [(slices[0].after, _named(slices)) for slices in edges])
 
 
-def _slices(backup: Backup, until: datetime) -> list[OplogSlice]:
+def slices_after(backup: Backup, until: datetime) -> list[OplogSlice]:
     """Returns the slices after the backup, up to a gap or the first with an entry later than `until`."""
     slices, reached = [], backup.listed.position or 0
     own = backup.database.oplog_slices.filter(part=backup.part, last__gt=reached)
@@ -85,7 +86,7 @@ def last_moment(backup: Backup, limit: datetime) -> datetime | None:
     joins = parts.joins_of(backup.database) if backup.has_parts else []
     moment = min([limit, *(at - TICK for at in joins if at > backup.consistent_at)])
     for each in backup.parts or [backup]:
-        if not (slices := _slices(each, moment)):
+        if not (slices := slices_after(each, moment)):
             return None
         moment = min(moment, slices[-1].last_at - _margin(each) - TICK)
     return moment if moment > backup.consistent_at else None

@@ -32,6 +32,12 @@ class JobContext(Generic[Args_co]):
         self.job, self.args, self.home = job, args, Home.from_environment()
         self._stages: list[tuple[str, str]] = []
 
+    def with_args(self, args: Args) -> "JobContext[Args]":
+        """Returns this context for a part of the work that has arguments of its own."""
+        other = JobContext(self.job, args)
+        other._stages = self._stages
+        return other
+
     def server(self, name: str) -> Mongod:
         return Mongod(self.home, name, UnixUser.for_members(self.home.secret("host.id")))
 

@@ -1,6 +1,7 @@
 """Rewriting the replication state of restored files, on a scratch server that runs as a standalone."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from bson import Int64, ObjectId, Timestamp, encode
@@ -81,6 +82,33 @@ def forget_set(endpoint: Endpoint) -> None:
     with connected(endpoint, 600) as client:
         client.config["system.sessions"].delete_many({})
         client.drop_database("local")
+
+
+@dataclass(frozen=True)
+class LastState:
+    """How far the replica set that wrote some files had got. Zeros for a standalone's."""
+
+    term: int
+    config_version: int
+    seconds: int
+
+
+def last_state(endpoint: Endpoint) -> LastState:
+    with connected(endpoint, 120) as client:
+        config = client.local["system.replset"].find_one() or {}
+        top = next(oplog.of(client).find().sort("$natural", -1).limit(1), None)
+    term, seconds = (top.get("t", 0), top["ts"].time) if top else (0, 0)
+    return LastState(term, config.get("version", 0), seconds)
+
+
+def forget_history(endpoint: Endpoint) -> None:
+    """Remove the replica set, and the sessions and pre-images that refer to its oplog. Settings stay."""
+    with connected(endpoint, 600) as client:
+        kept = list(client.config.get_collection("settings", oplog.RAW).find())
+        client.drop_database("config")
+        client.drop_database("local")
+        if kept:
+            client.config.settings.insert_many(kept)
 
 
 def first_configuration(name: str, members: Sequence[tuple[str, MemberConfig]], part: str = "") -> Document:

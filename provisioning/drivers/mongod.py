@@ -153,6 +153,10 @@ class Mongod:
         return self.folder / "data"
 
     @property
+    def has_files(self) -> bool:
+        return self.data.is_dir() and any(self.data.iterdir())
+
+    @property
     def log(self) -> Path:
         return self.folder / "log" / "mongod.log"
 

@@ -18,7 +18,7 @@ from typing import IO, Any, TypeVar
 import pyrage
 import zstandard
 from django.conf import settings
-from django.core.files.base import ContentFile
+from django.core.files.base import ContentFile, File
 from django.core.files.storage import storages
 
 from controlplane import backup_key
@@ -56,10 +56,14 @@ def put(name: str, data: bytes) -> Stored:
 
 
 def get(name: str, sha256: str) -> bytes:
-    """Read an object, or refuse with DAMAGED or MISSING. A first mismatch may have happened in transit."""
+    """Read an object, or refuse with DAMAGED or MISSING. A first mismatch may have happened in transit.
+
+    An encrypted object that was listed from the store has no known checksum, and decrypting it checks it.
+    """
     for _ in range(2):
         with suppress(_Altered):
-            if hashlib.sha256(data := read(name)).hexdigest() == sha256:
+            data = read(name)
+            if hashlib.sha256(data).hexdigest() == sha256 or (name.endswith(ENCRYPTED) and not sha256):
                 return data
     raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
 
@@ -78,6 +82,25 @@ def copy_in(name: str, stored: bytes) -> None:
     storages["backups"].save(name, ContentFile(stored))
     if _read(name) != stored:
         raise OSError("it reads back differently")
+
+
+def put_file(name: str, file: IO[bytes]) -> None:
+    """Store a file as it is, without holding it in memory."""
+    storages["backups"].save(name, File(file))
+
+
+def opened(name: str) -> IO[bytes]:
+    """Open an object as it is stored."""
+    return storages["backups"].open(name)
+
+
+def sizes_in(folder: str) -> dict[str, int]:
+    """Return the sizes of a folder's objects by name. A bucket gives a thousand with each request."""
+    storage: Any = storages["backups"]
+    if not hasattr(storage, "bucket_name"):
+        return {name: storage.size(f"{folder}/{name}") for name in names_in(folder)}
+    prefix = f"{storage.location}/{folder}/".lstrip("/")
+    return {each.key.removeprefix(prefix): each.size for each in storage.bucket.objects.filter(Prefix=prefix)}
 
 
 def exists(name: str) -> bool:

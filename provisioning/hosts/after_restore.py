@@ -1,22 +1,28 @@
 """Cancels pending work after a restore of the control plane, whose rows may be out of date."""
 
+from datetime import datetime
+
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Max
 from django.utils import timezone
 
 from controlplane.accounts.events import record_event
+from controlplane.accounts.models import Event
 from controlplane.accounts.services.restored import review_access
 from provisioning.engine import queue
-from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Operation
+from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Member, Operation
 from provisioning.models.hosts import silent_before
 from provisioning.users import inventory
 
+RESTORED = "control_plane.restored"
 CALLED_OFF = "The control plane was restored from a backup, which does not say how far this got."
 
 
 @transaction.atomic
 def cancel_stale_work() -> list[str]:
     """Cancels what the restored rows were about to do. Returns notes on what may need requesting again."""
+    last_change_at = Event.objects.aggregate(at=Max("created_at"))["at"]
     notes = [*review_access(), *_cancel_operations(), *_reopen_hosts()]
     inventory.schedule_for_all()
     # Such a backup may have finished since. With its row, its files would be removed as those of a failure.
@@ -26,8 +32,25 @@ def cancel_stale_work() -> list[str]:
         sandbox_state=DeploymentState.READY, has_served=True
     )
     message = " ".join(["The control plane was restored from a backup.", *notes])
-    record_event(None, "control_plane.restored", message)
+    record_event(None, RESTORED, message, as_of=last_change_at and last_change_at.isoformat())
     return notes
+
+
+def rows_as_of() -> datetime | None:
+    """Returns the time of the last change that the rows knew of when they were last restored."""
+    event = Event.objects.filter(kind=RESTORED).order_by("pk").last()
+    return datetime.fromisoformat(at) if event and (at := event.data.get("as_of")) else None
+
+
+@transaction.atomic
+def distrust_host(host_id: str) -> None:
+    """Has a host whose home is new take an inventory, and ends the operations that counted on its files."""
+    Host.objects.filter(pk=host_id).update(awaits_inventory=True)
+    there = Member.objects.filter(host=host_id).values("deployment")
+    for operation in (
+        Operation.objects.unfinished().filter(deployment__in=there).select_for_update(no_key=True)
+    ):
+        queue.abort(operation, "A host of its members has lost its home.")
 
 
 def _cancel_operations() -> list[str]:

@@ -73,7 +73,7 @@ def undrain(user: User, host: Host) -> Host:
 
 
 @transaction.atomic
-def write_off(user: User, host: Host) -> Host:
+def write_off(user: User | None, host: Host) -> Host:
     """Decommissions a host: nothing waits for it, its members are replaced, and its files count as lost."""
     host = _locked(host)
     if host.written_off_at:

@@ -167,7 +167,7 @@ def _correct_deployment(deployment: Deployment) -> list[str]:
         deployment.databases.filter(is_sandbox=False).update(has_served=bool(rows))
         found.append("It was being made, and may be incomplete." if rows else "It was never made. Delete it.")
     elif is_last and not rows:
-        found.append("No member is left. Restore one of its backups, or delete it without a last backup.")
+        found.append("No member is left. An operator can recover it. Or delete it without a last backup.")
     if shard := deployment.joining_shard:
         found.append(f"Adding {shard} may not have finished. Add a shard again to finish it.")
     deployment.save(update_fields=["version", "previous_version", "options", "tls", "state"])

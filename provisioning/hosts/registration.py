@@ -20,7 +20,7 @@ from provisioning.backups import locations
 from provisioning.domain import host_fields
 from provisioning.domain.placement import is_loopback
 from provisioning.drivers.programs import this_system
-from provisioning.hosts import limitations
+from provisioning.hosts import after_restore, limitations
 from provisioning.hosts.local import prepare_home
 from provisioning.models import Host
 from provisioning.models.catalogue import BuildTrial, ReleaseFeed
@@ -31,7 +31,7 @@ MEMBERS_SHARE = 0.8
 
 
 def register_control_plane(typed: Mapping[str, Any]) -> Host:
-    fields = _checked(typed)
+    fields = checked_fields(typed)
     prepare_home()
     if retired_keys():
         with key_rotation.keys_locked():
@@ -41,7 +41,7 @@ def register_control_plane(typed: Mapping[str, Any]) -> Host:
 
 def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
     """Registers this machine as an agent. A refusal leaves the keys in its home folder unchanged."""
-    fields, known = _checked(typed), Host.objects.filter(pk=settings.HOST_ID).first()
+    fields, known = checked_fields(typed), Host.objects.filter(pk=settings.HOST_ID).first()
     if known and not known.is_agent:
         cause = f"{settings.HOME.root} is the home of `changeover up`, which serves this host itself."
         raise Conflict("not_an_agent", f"{cause} Give an agent a CHANGEOVER_HOME of its own.")
@@ -63,6 +63,26 @@ def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
         keys.keep_in(settings.HOME)
         write_atomically(settings.HOME.agent_mark, "", durable=True)
     return host
+
+
+def take_place_of_lost_host(keys: Keys, typed: Mapping[str, Any]) -> None:
+    """Makes this home that of the lost agent that had its address, whose members can then come back here."""
+    if not (address := checked_fields(typed).get("address")):
+        raise Refusal("address_required", "--replace-host needs the --address that the lost host had.")
+    require_keys_of_installation(keys)
+    if not (lost := Host.objects.filter(is_agent=True, address=address).first()):
+        raise Refusal("unknown_host", f"No agent has the address {address}. Leave out --replace-host.")
+    if lost.pk == settings.HOST_ID:
+        return
+    if record_of(settings.HOME.run, "operations").exists():
+        cause = f"{settings.HOME.root} has served as another host."
+        raise Conflict("home_in_use", f"{cause} Set CHANGEOVER_HOME to an empty folder.")
+    if not lost.is_silent:
+        raise Conflict("host_reports", f"The host {lost} still reports, or did so within the last minute.")
+    # First, or its members would be started on empty folders.
+    after_restore.distrust_host(lost.pk)
+    write_atomically(settings.HOME.private / "host.id", lost.pk, durable=True)
+    settings.HOST_ID = lost.pk
 
 
 def require_not_removed() -> None:
@@ -100,7 +120,7 @@ def _require_same_store(control_plane: Host) -> None:
         )
 
 
-def _checked(typed: Mapping[str, Any]) -> dict[str, Any]:
+def checked_fields(typed: Mapping[str, Any]) -> dict[str, Any]:
     fields = host_fields.checked(typed)
     if address := fields.get("address"):
         try:

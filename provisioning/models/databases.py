@@ -146,6 +146,11 @@ class Database(models.Model):
         return self.deployment.topology != Topology.STANDALONE and not self.deployment.is_shared
 
     @property
+    def is_captured(self) -> bool:
+        """Whether its oplog can be captured. A shared deployment's serves only to recover all of it."""
+        return self.has_oplog or (self.holds_sandboxes and self.deployment.topology == Topology.REPLICA_SET)
+
+    @property
     def holds_sandboxes(self) -> bool:
         """Whether this is a shared deployment's own database."""
         return not self.is_sandbox and self.deployment.is_shared

@@ -24,6 +24,7 @@ class OperationKind(models.TextChoices):
     RESTORE = "restore", "Restore"
     RESTORE_IN_PLACE = "restore_in_place", "Restore in place"
     RESTORE_COLLECTIONS = "restore_collections", "Restore collections"
+    RECOVER = "recover", "Recover"
     DRILL = "drill", "Restore drill"
     PREPARE_DOWNLOAD = "prepare_download", "Prepare download"
     CLONE = "clone", "Clone"

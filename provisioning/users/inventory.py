@@ -89,6 +89,16 @@ def take(database: Database) -> bool:
 
 
 @transaction.atomic
+def call_off(database: Database) -> None:
+    """Trusts the rows after all, since the data that MongoDB gets is older than they are."""
+    sync.lock(database)
+    if inventory := UserInventory.objects.filter(pk=database.pk).first():
+        for username, at in inventory.retirements.items():
+            database.users.filter(username=username).update(retire_at=datetime.fromisoformat(at))
+        inventory.delete()
+
+
+@transaction.atomic
 def prepare_recovery(database: Database) -> None:
     """Fixes the user rows of a database whose server is lost, before its users are recreated from them."""
     sync.lock(database)

@@ -2,11 +2,13 @@
 
 import json
 import shutil
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from controlplane import backup_key
 from controlplane.home import Home
 from tests.support.archives import files_in, tar_of
 from tests.support.servers import postgresql
@@ -32,7 +34,7 @@ make_backup(database)
 """
 READ = "from provisioning.models import *; print(DatabaseUser.objects.get().password)"
 # Which a restore corrects, or which depend on the order of their making.
-CHANGING = ("host", "member", "event", "permission", "content_type", "userinventory")
+CHANGING = ("host", "member", "event", "permission", "content_type", "userinventory", "backupkey")
 
 
 def shell(stack, code):
@@ -50,8 +52,16 @@ def new_home():
         yield make
 
 
-def rows_in(archive):
-    files = files_in(archive.read_bytes())
+def key_of(stack):
+    return Home(stack.home).backup_key
+
+
+def opened(archive, stack):
+    return files_in(backup_key.decrypt(key_of(stack).read_text().strip(), archive.read_bytes(), archive))
+
+
+def rows_in(archive, stack):
+    files = opened(archive, stack)
     return {
         name: sorted(json.dumps(json.loads(line), sort_keys=True) for line in data.splitlines())
         for name, data in files.items()
@@ -75,11 +85,12 @@ def test_every_row_survives_a_move_to_postgresql_and_back(new_home, tmp_path):
         stack = new_home(vendor)
         Home(stack.home).create()
         shutil.copy(Home(first.home).access_record, Home(stack.home).access_record)
+        key = ("--key", key_of(first))
         if vendor == "sqlite":
-            assert "DATABASE_URL is not set" in refusal(stack, "restore", archives[1])
-        stack.manage("restore", archives[number - 1], *["--sqlite"] * (vendor == "sqlite"))
+            assert "DATABASE_URL is not set" in refusal(stack, "restore", archives[1], *key)
+        stack.manage("restore", archives[number - 1], *key, *["--sqlite"] * (vendor == "sqlite"))
         stack.manage("backup", archives[number])
-        assert rows_in(archives[number]) == rows_in(archives[0])
+        assert rows_in(archives[number], stack) == rows_in(archives[0], first)
         assert shell(stack, READ) == "the-password"
         # Sequences go on from the restored rows.
         stack.manage("token", f"{vendor}@example.com")
@@ -105,7 +116,7 @@ call_command("backup", "{tmp_path}/taken.tar.gz")
 print(Database.objects.count())
 """
     assert int(shell(stack, f"exec({meddle!r}, {{}})").split()[-1]) > 20
-    rows = rows_in(tmp_path / "taken.tar.gz")
+    rows = rows_in(tmp_path / "taken.tar.gz", stack)
     assert [len(rows[f"provisioning_{table}.jsonl"]) for table in ("database", "deployment")] == [1, 1]
 
 
@@ -115,8 +126,9 @@ def test_an_earlier_schema_is_backed_up_as_it_is_and_migrated_when_restored(new_
     old.manage("restore", FIRST_FORMAT)
     old.manage("migrate", "provisioning", "0014")
     old.manage("backup", archive := tmp_path / "old.tar.gz")
-    assert b"0016_tls" not in files_in(archive.read_bytes())["manifest.json"]
-    new.manage("restore", archive)
+    assert b"0016_tls" not in opened(archive, old)["manifest.json"]
+    new.manage("restore", archive, "--key", key_of(old))
+    assert new.manage("backup_key") == key_of(old).read_text().strip()
     new.manage("migrate", "--check")
     assert shell(new, READ) == "the-password"
 
@@ -189,3 +201,28 @@ def test_no_command_falls_back_on_sqlite_in_a_home_that_uses_postgresql(new_home
         assert "DATABASE_URL is not set" in refusal(stack, *command)
     assert "into SQLite" in stack.manage("restore", FIRST_FORMAT, "--sqlite")
     assert shell(stack, READ) == "the-password"
+
+
+def test_only_the_backup_key_opens_an_archive_and_an_earlier_archive_leaves_that_key_alone(
+    new_home, tmp_path
+):
+    first, second = new_home(), new_home()
+    first.manage("token", "someone@example.com")
+    assert "backup_key --confirm" in first.manage("backup", tmp_path)
+    (archive,), key = tmp_path.glob("changeover-*.tar.gz.age"), first.manage("backup_key")
+    assert archive.read_bytes().startswith(b"age-encryption.org/v1\n")
+    assert "this home has no backup key" in refusal(second, "restore", archive)
+    (other := tmp_path / "other.key").write_text(backup_key.generate())
+    assert "encrypted with another key" in refusal(second, "restore", archive, "--key", other)
+    assert key not in refusal(second, "restore", archive, "--key", key)
+    assert "another installation's key" in refusal(first, "backup_key", "--confirm", other)
+    pasted = [second.program, "restore", archive, "--key", "-"]
+    subprocess.run(pasted, input=f' "{key.lower()}"\r\n', text=True, env=second.env, check=True, timeout=180)
+    assert second.manage("backup_key") == key
+
+    first.manage("restore", FIRST_FORMAT, "--replace")
+    assert first.manage("backup_key") == key
+    assert "That is the backup key" in first.manage("backup_key", "--confirm", key_of(second))
+    assert "--confirm" not in first.manage("backup", tmp_path / "again")
+    first.manage("backup", "--unencrypted", plain := tmp_path / "plain.tar.gz")
+    assert "keys.json" in files_in(plain.read_bytes())

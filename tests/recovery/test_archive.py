@@ -2,9 +2,11 @@ import gzip
 import io
 import json
 import random
+from pathlib import Path
 
 import pytest
 
+from controlplane import backup_key
 from controlplane.refusals import Refusal
 from controlplane.state import archive, backup
 from controlplane.state.archive import Contents, Manifest, Table
@@ -23,9 +25,9 @@ def packed(tmp_path):
     return target.getvalue()
 
 
-def refusal(data, folder):
+def refusal(data, folder, key=""):
     with pytest.raises(Refusal) as raised:
-        archive.unpack(io.BytesIO(data), Contents(folder))
+        archive.unpack(io.BytesIO(data), Contents(folder), key)
     return raised.value.code
 
 
@@ -93,3 +95,20 @@ def test_a_file_appears_whole_and_private_or_not_at_all(tmp_path):
     with pytest.raises(Refusal, match="is not overwritten"), backup.new_file(path):
         pass
     assert (path.read_bytes(), path.stat().st_mode & 0o777) == (b"whole", 0o600)
+
+
+def test_an_encrypted_archive_tells_a_missing_key_from_a_wrong_one_and_from_damage(packed, tmp_path):
+    sealed = backup_key.encrypt(key := backup_key.generate(), packed)
+    archive.unpack(io.BytesIO(sealed), contents := Contents(tmp_path), key)
+    assert list(contents.rows("things")) == ROWS
+    assert refusal(sealed, tmp_path) == "backup_key_missing"
+    assert refusal(sealed, tmp_path, backup_key.generate()) == "wrong_backup_key"
+    assert {refusal(sealed[:size], tmp_path, key) for size in range(30, len(sealed), 7)} == {
+        "damaged_archive"
+    }
+
+
+@pytest.mark.parametrize("size", [10, 200_000])
+def test_a_full_disk_is_reported_however_little_is_encrypted(size):
+    with Path("/dev/full").open("wb", buffering=0) as full, pytest.raises(OSError, match="No space left"):
+        backup_key.encrypt_file(backup_key.generate(), io.BytesIO(bytes(size)), full)

@@ -40,9 +40,10 @@ def test_a_control_plane_that_lost_all_its_state_finds_its_running_member_again(
         stack.api.post(f"{users}/retire/", json={}).raise_for_status()
         until(lambda: pings.paths)
         stack.stop()
+        key = home.backup_key.rename(stack.home / "kept.key")
         shutil.rmtree(home.private)
 
-        said = stack.manage("restore", archive)
+        said = stack.manage("restore", archive, "--key", key)
         assert "found 1 of its 1 member running" in said
         assert f"into {'PostgreSQL' if stack.env['DATABASE_URL'] else 'SQLite'} (" in said
         assert (server.process, capsule.cgroup) == (process, cgroup)

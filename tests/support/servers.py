@@ -115,6 +115,8 @@ def s3_server(address=LOOPBACK):
             "AWS_SECRET_ACCESS_KEY": PASSWORD,
             "AWS_EC2_METADATA_DISABLED": "true",
             "no_proxy": address,
+            # Most tests count the backups that they ask for.
+            "CHANGEOVER_FIRST_BACKUP_SECONDS": "900",
         }
         server.start()
         yield server

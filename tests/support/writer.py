@@ -50,6 +50,13 @@ class Writer:
                 stored = {document["_id"] for document in self.collection.find({}, {"_id": 1})}
                 self.lost = [key for key in self.acknowledged if key not in stored]
 
+    def abandon(self):
+        """Stops it without the figures, in place of leaving the block."""
+        self._over.set()
+        for thread in self._threads:
+            thread.join(100)
+        self.client.close()
+
     @property
     def longest_gap(self):
         times = sorted(self.times)

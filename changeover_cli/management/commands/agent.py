@@ -30,10 +30,13 @@ class Command(BaseCommand):
             metavar="FILE",
             help="the first time: a file with what `changeover keys` prints, or - for standard input",
         )
+        parser.add_argument(
+            "--replace-host", action="store_true", help="take the place of the lost host that had --address"
+        )
         host_options.add_to(parser)
 
-    def handle(self, *, keys: str | None, **options: Any) -> None:
-        lock_home_as_control_plane(settings.HOME)
+    def handle(self, *, keys: str | None, replace_host: bool, **options: Any) -> None:
+        lock_home_as_control_plane(settings.HOME, across_exec=not replace_host)
         preconditions.require_shared_services()
         preconditions.require_redis()
         preconditions.require_sql()
@@ -42,7 +45,12 @@ class Command(BaseCommand):
         if not keys:
             registration.require_not_removed()
         held = Keys.parse(_read(keys)) if keys else Keys.of_this_home()
+        if replace_host:
+            registration.take_place_of_lost_host(held, host_options.given(options))
         host = registration.join(held, host_options.given(options))
+        if replace_host:
+            # Afresh, since the settings hold the host's id.
+            os.execv(sys.executable, [*process_commands.CHANGEOVER, "agent"])
         say(f"Starting the agent of {host} ({host.address}) in {settings.HOME.root}")
         for limit in limitations.limits():
             say(f"Note: {limit}")

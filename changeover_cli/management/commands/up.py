@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 from argparse import ArgumentParser
 from typing import Any
 
@@ -16,7 +17,9 @@ from controlplane.files import write_atomically
 from controlplane.instance_lock import lock_home_as_control_plane
 from controlplane.schema_state import ensure_migrated
 from controlplane.supervisor import SupervisorConfig, become_supervisor, say
+from provisioning.backups import key
 from provisioning.hosts import limitations, registration
+from provisioning.recovery import kept_key
 
 LOOPBACK_OF = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -48,6 +51,7 @@ class Command(BaseCommand):
         for limit in limitations.limits():
             say(f"Note: {limit}")
         _show_first_login()
+        _show_backup_key()
         connections.close_all()
 
         url = settings.PUBLIC_URL if settings.GIVEN_URL else _served_url(bind, port)
@@ -81,6 +85,19 @@ def _show_first_login() -> None:
         say(f"The first operator's login is in {settings.HOME.first_login}. Delete the file once read.")
     else:
         say(f"\nLog in as the first operator. Keep the password: later runs do not show it.\n{lines}")
+
+
+def _show_backup_key() -> None:
+    secret = key.ensure()
+    if not kept_key.claim_first_showing():
+        return
+    warning = "Backups are encrypted, and cannot be read without the backup key."
+    # Anything but a terminal may be a log that others read and keep.
+    if sys.stdout.isatty():
+        check = "Keep it away from this machine, and check that copy with `changeover backup_key --confirm`."
+        say(f"{warning} {check}\n  {secret}\n")
+    else:
+        say(f"{warning} {kept_key.ADVICE}")
 
 
 def _served_url(bind: str, port: int) -> str:

@@ -195,7 +195,8 @@ class Recovery:
                 if reached is None or entry["ts"] > reached:
                     reached = entry["ts"]
                     yield entry
-        raise Refusal("check_failed", "The captured oplog ends before the time that was asked for.")
+        if not replay.is_to_end:
+            raise Refusal("check_failed", "The captured oplog ends before the time that was asked for.")
 
 
 def _to_own_time(replay: Replay, part: StoredBackup) -> Replay:

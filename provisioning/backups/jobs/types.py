@@ -101,6 +101,8 @@ class Replay(Struct):
     version: str
     options: dict[str, Any]
     cut: Cut | None = None
+    # It replays all of the slices, which end before `until`.
+    is_to_end: bool = False
 
 
 class RecoveryArgs(Struct, kw_only=True):

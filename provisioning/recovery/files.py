@@ -1,0 +1,190 @@
+"""The steps that give lost members their files again, from the backup that leads furthest."""
+
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from provisioning.backups import key, policies, relisting, replays
+from provisioning.backups.recovery import install_binaries, recovery_args
+from provisioning.domain.moments import shown
+from provisioning.domain.text import sentence
+from provisioning.domain.versions import Series
+from provisioning.drivers import store
+from provisioning.drivers.scratch import FilesRefused
+from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait
+from provisioning.engine.run import Run
+from provisioning.engine.steps import same_host, step
+from provisioning.models import (
+    Backup,
+    BackupPolicy,
+    Database,
+    Host,
+    Member,
+    Occasion,
+    OperationKind,
+    OperationState,
+    OplogSlice,
+)
+from provisioning.recovery import users
+from provisioning.recovery.jobs.types import REBUILD, LostSet, RebuildArgs, RebuildResult
+from provisioning.recovery.state import RecoverState, note
+from provisioning.runtime import hosts, jobs, processes
+
+# After these an older backup is tried. After any other, such as a full disk, it would only lose data.
+BACKUP_FAULTS = (store.DAMAGED, store.MISSING, FilesRefused.code, "check_failed")
+
+
+def _far_future() -> datetime:
+    return timezone.now() + timedelta(days=365)
+
+
+def _replayable(backup: Backup) -> list[OplogSlice]:
+    """Returns the slices that follow the backup, up to a gap or a damaged one."""
+    slices = replays.slices_after(backup, _far_future()) if backup.position else []
+    return slices[: next((n for n, piece in enumerate(slices) if piece.is_damaged), None)]
+
+
+def _reach(backup: Backup) -> datetime:
+    assert backup.consistent_at
+    return max([backup.consistent_at, *(piece.last_at for piece in _replayable(backup)[-1:])])
+
+
+def _seeding_queue(run: Run) -> str:
+    holders = Member.objects.filter(deployment=run.operation.deployment_id)
+    return Host(pk=min(holders, key=lambda m: (m.conf.arbiter, -m.conf.priority)).host_id).queue
+
+
+@step("recover_choose_backup", on=_seeding_queue)
+def choose_backup(run: Run) -> Outcome:
+    database, state = run.operation.database, run.enclosing(RecoverState)
+    run.begin("choose", "Find the newest backup and oplog in the store")
+    key.ensure()
+    # The last slices' receipts were lost with the host.
+    relisting.relist(database)
+    candidates = list(database.backups.sound().exclude(pk__in=state.skipped).defer("collections"))
+    best = max(candidates, key=lambda backup: (_reach(backup), backup.consistent_at), default=None)
+    if not best and _was_backed_up(database):
+        return Fail(" ".join([*state.notes, "No backup of it that restores is left in the store."]))
+    if best and _was_deleted(database, best):
+        return Fail(
+            f"It was being deleted at {best}. Delete it again, or restore that backup to a new database."
+        )
+    state.backup = best.pk if best else None
+    return Next(install)
+
+
+def _was_backed_up(database: Database) -> bool:
+    """An empty database must not pass for one whose backups are only out of reach."""
+    succeeded = database.operations.filter(kind=OperationKind.BACKUP, state=OperationState.SUCCEEDED)
+    return database.backups.good().exists() or succeeded.exists()
+
+
+def _was_deleted(database: Database, newest: Backup) -> bool:
+    failed = database.operations.filter(kind=OperationKind.DELETE, state=OperationState.FAILED)
+    return newest.occasion == Occasion.BEFORE_DELETE and not failed.filter(pk=newest.operation_id).exists()
+
+
+def _backup(run: Run) -> Backup | None:
+    pk = run.enclosing(RecoverState).backup
+    return Backup.objects.get(pk=pk) if pk else None
+
+
+@step("recover_install", on=same_host, deadline=hosts.install_deadline)
+def install(run: Run) -> Outcome:
+    if backup := _backup(run):
+        return install_binaries(run, backup, _far_future() if _replayable(backup) else None) or Next(rebuild)
+    return hosts.install(run, run.operation.deployment.version) or Next(rebuild)
+
+
+@step("recover_rebuild", on=same_host, deadline=jobs.deadline)
+def rebuild(run: Run) -> Outcome:
+    backup = _backup(run)
+    result = jobs.follow(run, REBUILD, lambda: _args(run, backup))
+    if isinstance(result, Wait):
+        return result
+    if isinstance(result, Fail):
+        return _fall_back(run, backup, result) if backup else result
+    _store_spec(run, result)
+    with run.fenced():
+        run.note("check", result.checked)
+        run.end()
+        note(run, _outcome(run, backup))
+        users.choose_truth(run.operation.deployment, run.enclosing(RecoverState))
+        stop_capture(run.operation.database)
+    return Done()
+
+
+def stop_capture(database: Database) -> None:
+    """The new oplog does not continue the old. Its capture begins with its first backup."""
+    BackupPolicy.objects.filter(pk=database.pk).update(position=None, captured_at=None, hole_found_at=None)
+
+
+def _seeded(run: Run) -> list[Member]:
+    """Returns the members that get files. Any other finds its folder empty, and syncs."""
+    return [m for m in run.operation.deployment.members.filter(host=settings.HOST_ID) if not m.conf.arbiter]
+
+
+def _args(run: Run, backup: Backup | None) -> RebuildArgs:
+    deployment, source = run.operation.deployment, None
+    if backup:
+        slices = _replayable(backup)
+        source = recovery_args(backup, deployment.memory_mb, _far_future() if slices else None)
+        if source.replay:
+            source.replay.slices, source.replay.is_to_end = source.replay.slices[: len(slices)], True
+    run.enclosing(RecoverState).as_of = _reach(backup) if backup else None
+    confs = [(member.address, member.config) for member in Member.objects.filter(deployment=deployment)]
+    lost = (
+        LostSet(deployment.replica_set, int(deployment.oplog_size_mb), confs, deployment.term)
+        if deployment.replica_set
+        else None
+    )
+    return RebuildArgs(source, deployment.version, lost, [str(member.pk) for member in _seeded(run)])
+
+
+def _fall_back(run: Run, backup: Backup, failure: Fail) -> Outcome:
+    """Goes on with less of the oplog, or with an older backup, if the store's contents are at fault."""
+    position, state = jobs.failed_position(run), run.enclosing(RecoverState)
+    is_oplog = bool(position) and any(piece.last >= (position or 0) for piece in _replayable(backup))
+    if not is_oplog and failure.code not in BACKUP_FAULTS:
+        return failure
+    jobs.clear(run.operation.pk)
+    with run.fenced():
+        run.end(failure.reason, failed=True)
+        run.memory.task.tries.clear()
+        if position and is_oplog:
+            policies.mark_unreplayable(backup, position)
+            note(run, "A part of its captured oplog is damaged.")
+        else:
+            state.skipped.append(backup.pk)
+            note(run, f"The backup of {backup} did not restore. {sentence(failure.reason)}")
+    return Next(choose_backup)
+
+
+def _store_spec(run: Run, result: RebuildResult) -> None:
+    """Stores the version that the files need. Within a series, the database keeps its patch and options."""
+    deployment = run.operation.deployment
+    with run.fenced():
+        if Series.of(result.version) != Series.of(deployment.version):
+            note(run, f"It runs {result.version}, which wrote that data, and not {deployment.version}.")
+            deployment.version, deployment.options = result.version, result.options
+            deployment.save(update_fields=["version", "options"])
+        afresh = {"restarts": 0, "last_error": "", "is_too_stale": False, "planned_restart_at": None}
+        deployment.members.update(**deployment.member_fields, **afresh)
+    for member in _seeded(run):
+        # It notes that in the folder, so that a recovery that fails from here on can be taken up again.
+        processes.next_launch(member)
+
+
+def _outcome(run: Run, backup: Backup | None) -> str:
+    as_of, database = run.enclosing(RecoverState).as_of, run.operation.database
+    if not (backup and as_of):
+        return "It had no backup, and is back EMPTY."
+    back = f"It is back with its data as of {shown(as_of)}"
+    if not run.operation.deployment.replica_set:
+        return f"{back}, its newest backup: a standalone has no oplog, so later writes are lost."
+    if not _replayable(backup):
+        return f"{back}, its newest backup: no oplog was captured after that, so later writes are lost."
+    if (later := database.oplog_slices.order_by("last").last()) and later.last > _replayable(backup)[-1].last:
+        return f"{back}. The oplog up to {shown(later.last_at)} does not follow on from that, and is lost."
+    return f"{back}, the end of its captured oplog."

@@ -1,0 +1,43 @@
+"""Decides what a deployment that has lost files is brought back from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from provisioning.domain.layout import MemberConfig
+from provisioning.domain.text import listed
+
+
+@dataclass(frozen=True)
+class Remains:
+    """What is left of one member."""
+
+    address: str
+    conf: MemberConfig
+    has_files: bool = False
+    # Its folder says what it last ran.
+    is_known: bool = True
+    # Its host is in service, and can listen on its address.
+    keeps_address: bool = True
+
+
+class Source(Enum):
+    BACKUP = auto()
+    SURVIVORS = auto()
+
+
+def source_for(members: Sequence[Remains]) -> Source | str:
+    """Returns where the data comes from, or why Changeover leaves that choice to an operator."""
+    survivors = [member for member in members if member.has_files and not member.conf.arbiter]
+    if not survivors:
+        return Source.BACKUP
+    names = listed([member.address for member in survivors])
+    way_out = f"To use the backup instead, stop {names}, move the data folder away, and recover again."
+    if unknown := [member.address for member in survivors if not member.is_known]:
+        return f"{listed(unknown)} has files, but it is not known what it last ran. {way_out}"
+    if all(member.conf.delay for member in survivors):
+        return f"Only the delayed {names} has files, and the backup may be newer. {way_out}"
+    if moved := [member.address for member in members if not member.keeps_address]:
+        cause = f"{names} has files, and the set needs {listed(moved)} to elect a primary."
+        return f"{cause} Start a host at each address with `changeover agent --replace-host`. {way_out}"
+    return Source.SURVIVORS

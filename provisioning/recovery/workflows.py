@@ -1,0 +1,113 @@
+"""The workflow that brings back a deployment whose files are gone, as itself: same addresses, same logins."""
+
+from django.utils import timezone
+
+from controlplane.accounts.events import record_event
+from provisioning.databases import create
+from provisioning.domain.text import listed
+from provisioning.drivers.last_start import LastStart
+from provisioning.engine.outcomes import Call, Done, Next, Outcome, refused
+from provisioning.engine.run import Run
+from provisioning.engine.steps import Task, step
+from provisioning.engine.workflows import Params, Workflow
+from provisioning.models import BackupPolicy, Deployment, Host, OperationKind
+from provisioning.recovery import files, places, users
+from provisioning.recovery.rules.sources import Remains, Source, source_for
+from provisioning.recovery.state import RecoverState, note
+from provisioning.runtime import hosts, members
+
+
+class RecoverParams(Params):
+    # The last recovery failed, and may have started members.
+    resumes: bool = False
+
+
+@step("recover_survey")
+def survey(run: Run[RecoverState]) -> Outcome:
+    """Has each host say what is left of its members."""
+    state = run.state
+    run.begin("survey", "Find out what is left of the members")
+
+    def look(host: Host) -> None:
+        for member in run.operation.deployment.members.filter(host=host):
+            mongod = members.mongod_of(member)
+            if mongod.has_files or mongod.process:
+                state.with_files.append(str(member.pk))
+            if not LastStart.kept_in(mongod.folder):
+                state.unknown.append(str(member.pk))
+            if not places.can_listen_on(member.address.rpartition(":")[0]):
+                state.displaced.append(str(member.pk))
+
+    return hosts.on_each_host(run, look) or Next(decide)
+
+
+@step("recover_decide")
+def decide(run: Run[RecoverState]) -> Outcome:
+    deployment, state = run.operation.deployment, run.state
+    if deployment.is_sharded:
+        return refused("a sharded cluster is not recovered in place. Restore its backup to a new database")
+    remains = [
+        Remains(
+            member.address,
+            member.conf,
+            has_files=str(member.pk) in state.with_files,
+            is_known=str(member.pk) not in state.unknown,
+            keeps_address=not (
+                str(member.pk) in state.displaced or (member.host and member.host.written_off_at)
+            ),
+        )
+        for member in deployment.members.select_related("host")
+    ]
+    seen = members.observe(deployment)
+    if alive := [each.address for each in remains if not each.has_files and seen[each.address].answers]:
+        return refused(
+            f"{listed(alive)} still answers, from files elsewhere. Stop it, if it is to be replaced"
+        )
+    if seen.primary and not RecoverParams.of(run.operation).resumes:
+        return Done(reason="It has a primary, and was left as it is. Resync the members that lack files.")
+    source = source_for(remains)
+    if isinstance(source, str):
+        return refused(source)
+    if source == Source.SURVIVORS:
+        note(run, "It is back with the data of the members that still had files.")
+        return Call([Task(create.install), *_start(deployment)], then=finish)
+    seeding = [Task(places.choose_hosts), Task(places.choose_addresses), Task(files.choose_backup)]
+    return Call([*seeding, Task(create.install), *_start(deployment)], then=finish)
+
+
+def _start(deployment: Deployment) -> list[Task]:
+    election = [Task(create.await_sync), Task(create.elect)] if deployment.replica_set else []
+    starting = Task(create.start, create.StartState(keeps_addresses=True))
+    return [starting, *election, Task(users.settle), Task(create.verify)]
+
+
+@step("recover_finish")
+def finish(run: Run[RecoverState]) -> Outcome:
+    if wait := create.open_deployment(run):
+        return wait
+    deployment, said = run.operation.deployment, " ".join(run.state.notes)
+    with run.fenced():
+        deployment.members.update(should_run=True)
+        if run.state.backup:
+            files.stop_capture(run.operation.database)
+        scheduled = BackupPolicy.objects.filter(pk=run.operation.database_id, every_hours__gt=0)
+        scheduled.update(next_backup_at=timezone.now(), backup_due_at=timezone.now())
+        for sandbox in deployment.databases.ready().sandboxes():
+            record_event(sandbox, "sandbox.recovered", f"The server of {sandbox} was lost. {_for_teams(run)}")
+    return Done(reason=said)
+
+
+def _for_teams(run: Run[RecoverState]) -> str:
+    """Returns the notes that concern a sandbox. The others can name its neighbours."""
+    return " ".join(
+        each for each in run.state.notes if each.startswith(("It is back", "It had", "Its address"))
+    )
+
+
+RECOVER = Workflow(
+    OperationKind.RECOVER,
+    RecoverParams,
+    lambda database, params: [Task(survey, RecoverState())],
+    stops_members=True,
+    runs_on_clusters=True,
+)
