@@ -36,7 +36,8 @@ def entries_in(data: bytes) -> Iterator[RawBSONDocument]:
 
 def is_customers_write(entry: RawBSONDocument) -> bool:
     """Return whether an entry may change customers' data. Transactions are logged as commands on `admin`."""
-    return entry["op"] != "n" and not entry["ns"].startswith(("config.", "admin.system."))
+    is_internal = entry["ns"].startswith(("config.", "admin.system.")) or entry.get("fromMigrate")
+    return entry["op"] != "n" and not is_internal
 
 
 def fcv_set_by(entry: RawBSONDocument) -> Series | None:
