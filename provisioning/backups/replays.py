@@ -28,7 +28,7 @@ def replay_to(backup: Backup, until: datetime) -> Replay:
         changes=[(at, then) for at, then in _completed_changes(backup, until) if then in programs],
         version=version_at(backup, until),
         options=backup.database.deployment.options,
-        cut=_cut(backup.listed, until) if backup.part else None,
+        cut=_cut(backup, until) if backup.part else None,
     )
 
 
@@ -47,7 +47,8 @@ def _named(slices: list[OplogSlice]) -> list[Slice]:
     return [(piece.name, piece.sha256, piece.last) for piece in slices]
 
 
-def _cut(whole: Backup, until: datetime) -> Cut:
+def _cut(own: Backup, until: datetime) -> Cut:
+    whole = own.listed
     assert whole.position
     # A slice that was listed from the store knows only the second of its last entry.
     edges = [
@@ -58,7 +59,7 @@ def _cut(whole: Backup, until: datetime) -> Cut:
         raise Refusal(
             "outside_window", "The captured oplog of a shard ends before the time that was asked for."
         )
-    return Cut(whole.position, [(slices[0].after, _named(slices)) for slices in edges])
+    return Cut(whole.position, [(slices[0].after, _named(slices)) for slices in edges], len(own.oplog))
 
 
 def slices_after(backup: Backup, until: datetime) -> list[OplogSlice]:

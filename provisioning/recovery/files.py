@@ -7,6 +7,8 @@ from django.utils import timezone
 
 from provisioning.backups import key, policies, relisting, replays
 from provisioning.backups.recovery import install_binaries, recovery_args
+from provisioning.backups.rules.cut import MARGIN
+from provisioning.backups.rules.window import TICK
 from provisioning.domain.moments import shown
 from provisioning.domain.text import sentence
 from provisioning.domain.versions import Series
@@ -39,15 +41,18 @@ def _far_future() -> datetime:
     return timezone.now() + timedelta(days=365)
 
 
-def _replayable(backup: Backup) -> list[OplogSlice]:
+def replayable(backup: Backup) -> list[OplogSlice]:
     """Returns the slices that follow the backup, up to a gap or a damaged one."""
     slices = replays.slices_after(backup, _far_future()) if backup.position else []
     return slices[: next((n for n, piece in enumerate(slices) if piece.is_damaged), None)]
 
 
-def _reach(backup: Backup) -> datetime:
+def reach(backup: Backup) -> datetime:
     assert backup.consistent_at
-    return max([backup.consistent_at, *(piece.last_at for piece in _replayable(backup)[-1:])])
+    if backup.has_parts:
+        limit = min(map(reach, backup.parts), default=backup.consistent_at) - MARGIN - TICK
+        return replays.last_moment(backup, limit) or backup.consistent_at
+    return max([backup.consistent_at, *(piece.last_at for piece in replayable(backup)[-1:])])
 
 
 def _seeding_queue(run: Run) -> str:
@@ -63,7 +68,7 @@ def choose_backup(run: Run) -> Outcome:
     # The last slices' receipts were lost with the host.
     relisting.relist(database)
     candidates = list(database.backups.sound().exclude(pk__in=state.skipped).defer("collections"))
-    best = max(candidates, key=lambda backup: (_reach(backup), backup.consistent_at), default=None)
+    best = max(candidates, key=lambda backup: (reach(backup), backup.consistent_at), default=None)
     if not best and _was_backed_up(database):
         return Fail(" ".join([*state.notes, "No backup of it that restores is left in the store."]))
     if best and _was_deleted(database, best):
@@ -71,7 +76,7 @@ def choose_backup(run: Run) -> Outcome:
             f"It was being deleted at {best}. Delete it again, or restore that backup to a new database."
         )
     state.backup = best.pk if best else None
-    return Next(install)
+    return Done() if run.operation.deployment.is_sharded else Next(install)
 
 
 def _was_backed_up(database: Database) -> bool:
@@ -85,26 +90,32 @@ def _was_deleted(database: Database, newest: Backup) -> bool:
     return newest.occasion == Occasion.BEFORE_DELETE and not failed.filter(pk=newest.operation_id).exists()
 
 
-def _backup(run: Run) -> Backup | None:
+def chosen_backup(run: Run) -> Backup | None:
     pk = run.enclosing(RecoverState).backup
     return Backup.objects.get(pk=pk) if pk else None
 
 
 @step("recover_install", on=same_host, deadline=hosts.install_deadline)
 def install(run: Run) -> Outcome:
-    if backup := _backup(run):
-        return install_binaries(run, backup, _far_future() if _replayable(backup) else None) or Next(rebuild)
+    if backup := chosen_backup(run):
+        return install_binaries(run, backup, _far_future() if replayable(backup) else None) or Next(rebuild)
     return hosts.install(run, run.operation.deployment.version) or Next(rebuild)
 
 
 @step("recover_rebuild", on=same_host, deadline=jobs.deadline)
 def rebuild(run: Run) -> Outcome:
-    backup = _backup(run)
+    backup = chosen_backup(run)
     result = jobs.follow(run, REBUILD, lambda: _args(run, backup))
     if isinstance(result, Wait):
         return result
     if isinstance(result, Fail):
-        return _fall_back(run, backup, result) if backup else result
+        has_fallen_back = backup and fall_back(run, backup, result, jobs.failed_position(run))
+        return Next(choose_backup) if has_fallen_back else result
+    record(run, backup, result)
+    return Done()
+
+
+def record(run: Run, backup: Backup | None, result: RebuildResult) -> None:
     _store_spec(run, result)
     with run.fenced():
         run.note("check", result.checked)
@@ -112,7 +123,6 @@ def rebuild(run: Run) -> Outcome:
         note(run, _outcome(run, backup))
         users.choose_truth(run.operation.deployment, run.enclosing(RecoverState))
         stop_capture(run.operation.database)
-    return Done()
 
 
 def stop_capture(database: Database) -> None:
@@ -128,11 +138,11 @@ def _seeded(run: Run) -> list[Member]:
 def _args(run: Run, backup: Backup | None) -> RebuildArgs:
     deployment, source = run.operation.deployment, None
     if backup:
-        slices = _replayable(backup)
+        slices = replayable(backup)
         source = recovery_args(backup, deployment.memory_mb, _far_future() if slices else None)
         if source.replay:
             source.replay.slices, source.replay.is_to_end = source.replay.slices[: len(slices)], True
-    run.enclosing(RecoverState).as_of = _reach(backup) if backup else None
+    run.enclosing(RecoverState).as_of = reach(backup) if backup else None
     confs = [(member.address, member.config) for member in Member.objects.filter(deployment=deployment)]
     lost = (
         LostSet(deployment.replica_set, int(deployment.oplog_size_mb), confs, deployment.term)
@@ -142,12 +152,13 @@ def _args(run: Run, backup: Backup | None) -> RebuildArgs:
     return RebuildArgs(source, deployment.version, lost, [str(member.pk) for member in _seeded(run)])
 
 
-def _fall_back(run: Run, backup: Backup, failure: Fail) -> Outcome:
-    """Goes on with less of the oplog, or with an older backup, if the store's contents are at fault."""
-    position, state = jobs.failed_position(run), run.enclosing(RecoverState)
-    is_oplog = bool(position) and any(piece.last >= (position or 0) for piece in _replayable(backup))
+def fall_back(run: Run, backup: Backup, failure: Fail, position: int | None) -> bool:
+    """Has the next try use less of the oplog, or an older backup, if the store's contents are at fault."""
+    state = run.enclosing(RecoverState)
+    ends = [*(piece.last for piece in replayable(backup)), *(last for *_, last in backup.oplog)]
+    is_oplog = bool(position) and any(last >= (position or 0) for last in ends)
     if not is_oplog and failure.code not in BACKUP_FAULTS:
-        return failure
+        return False
     jobs.clear(run.operation.pk)
     with run.fenced():
         run.end(failure.reason, failed=True)
@@ -156,9 +167,9 @@ def _fall_back(run: Run, backup: Backup, failure: Fail) -> Outcome:
             policies.mark_unreplayable(backup, position)
             note(run, "A part of its captured oplog is damaged.")
         else:
-            state.skipped.append(backup.pk)
-            note(run, f"The backup of {backup} did not restore. {sentence(failure.reason)}")
-    return Next(choose_backup)
+            state.skipped.append(backup.listed.pk)
+            note(run, f"The backup of {backup.listed} did not restore. {sentence(failure.reason)}")
+    return True
 
 
 def _store_spec(run: Run, result: RebuildResult) -> None:
@@ -181,10 +192,12 @@ def _outcome(run: Run, backup: Backup | None) -> str:
     if not (backup and as_of):
         return "It had no backup, and is back EMPTY."
     back = f"It is back with its data as of {shown(as_of)}"
+    if backup.has_parts:
+        return f"{back}, the last moment that the store has of all of its parts."
     if not run.operation.deployment.replica_set:
         return f"{back}, its newest backup: a standalone has no oplog, so later writes are lost."
-    if not _replayable(backup):
+    if not replayable(backup):
         return f"{back}, its newest backup: no oplog was captured after that, so later writes are lost."
-    if (later := database.oplog_slices.order_by("last").last()) and later.last > _replayable(backup)[-1].last:
+    if (later := database.oplog_slices.order_by("last").last()) and later.last > replayable(backup)[-1].last:
         return f"{back}. The oplog up to {shown(later.last_at)} does not follow on from that, and is lost."
     return f"{back}, the end of its captured oplog."

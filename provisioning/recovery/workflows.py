@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from provisioning.databases import create
+from provisioning.domain import cluster
 from provisioning.domain.text import listed
 from provisioning.drivers.last_start import LastStart
 from provisioning.engine.outcomes import Call, Done, Next, Outcome, refused
@@ -11,9 +12,10 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.workflows import Params, Workflow
 from provisioning.models import BackupPolicy, Deployment, Host, OperationKind
-from provisioning.recovery import files, places, users
-from provisioning.recovery.rules.sources import Remains, Source, source_for
+from provisioning.recovery import clusters, files, places, users
+from provisioning.recovery.rules.sources import Remains, Source, source_for_parts
 from provisioning.recovery.state import RecoverState, note
+from provisioning.restores.clusters import start as start_cluster
 from provisioning.runtime import hosts, members
 
 
@@ -31,7 +33,7 @@ def survey(run: Run[RecoverState]) -> Outcome:
     def look(host: Host) -> None:
         for member in run.operation.deployment.members.filter(host=host):
             mongod = members.mongod_of(member)
-            if mongod.has_files or mongod.process:
+            if member.part != cluster.ROUTERS and (mongod.has_files or mongod.process):
                 state.with_files.append(str(member.pk))
             if not LastStart.kept_in(mongod.folder):
                 state.unknown.append(str(member.pk))
@@ -44,8 +46,7 @@ def survey(run: Run[RecoverState]) -> Outcome:
 @step("recover_decide")
 def decide(run: Run[RecoverState]) -> Outcome:
     deployment, state = run.operation.deployment, run.state
-    if deployment.is_sharded:
-        return refused("a sharded cluster is not recovered in place. Restore its backup to a new database")
+    rows = list(deployment.members.exclude(part=cluster.ROUTERS).select_related("host"))
     remains = [
         Remains(
             member.address,
@@ -56,26 +57,38 @@ def decide(run: Run[RecoverState]) -> Outcome:
                 str(member.pk) in state.displaced or (member.host and member.host.written_off_at)
             ),
         )
-        for member in deployment.members.select_related("host")
+        for member in rows
     ]
     seen = members.observe(deployment)
     if alive := [each.address for each in remains if not each.has_files and seen[each.address].answers]:
         return refused(
             f"{listed(alive)} still answers, from files elsewhere. Stop it, if it is to be replaced"
         )
-    if seen.primary and not RecoverParams.of(run.operation).resumes:
+    if (
+        all(each.primary for each in seen.parts.values() or [seen])
+        and not RecoverParams.of(run.operation).resumes
+    ):
         return Done(reason="It has a primary, and was left as it is. Resync the members that lack files.")
-    source = source_for(remains)
+    sets = cluster.in_order(member.part for member in rows)
+    source = source_for_parts(
+        {part: [each for each, row in zip(remains, rows, strict=True) if row.part == part] for part in sets}
+    )
     if isinstance(source, str):
         return refused(source)
     if source == Source.SURVIVORS:
         note(run, "It is back with the data of the members that still had files.")
         return Call([Task(create.install), *_start(deployment)], then=finish)
+    if deployment.is_sharded:
+        placing = [Task(places.choose_hosts), Task(clusters.stop_routers), Task(places.choose_addresses)]
+        return Call([*placing, *clusters.plan(), Task(users.settle), Task(create.verify)], then=finish)
     seeding = [Task(places.choose_hosts), Task(places.choose_addresses), Task(files.choose_backup)]
     return Call([*seeding, Task(create.install), *_start(deployment)], then=finish)
 
 
 def _start(deployment: Deployment) -> list[Task]:
+    if deployment.is_sharded:
+        starts = start_cluster(deployment, deployment.parts[:-1])
+        return [*starts, Task(users.settle), Task(create.verify)]
     election = [Task(create.await_sync), Task(create.elect)] if deployment.replica_set else []
     starting = Task(create.start, create.StartState(keeps_addresses=True))
     return [starting, *election, Task(users.settle), Task(create.verify)]

@@ -33,16 +33,23 @@ def fits(deployment: Deployment, backup: Backup) -> bool:
 
 
 def seed_and_start(deployment: Deployment, backup: Backup) -> list[Task]:
-    """Plans the restore up to a cluster that serves. Members that have an address keep it."""
-    seeded = [part.part for part in backup.parts]
-    config, *shards = seeded
-    tasks: list[Task] = [Task(place, SeedState()), Task(multi_host.install_everywhere)]
+    starts = start(deployment, [part.part for part in backup.parts])
+    return [Task(place, SeedState()), Task(multi_host.install_everywhere), *starts]
+
+
+def start(deployment: Deployment, seeded: list[str]) -> list[Task]:
+    """Plans the start of a cluster whose `seeded` sets have files, the config servers first.
+
+    Any other set starts empty, and joins.
+    """
+    tasks: list[Task] = []
     # The shards start together, since each may have to ask another how a transaction ended.
-    for together in ([config], shards):
+    for together in (seeded[:1], seeded[1:]):
         tasks += [Task(create.start, create.StartState(part, keeps_addresses=True)) for part in together]
         steps = (create.await_sync, create.elect, create.finish_part)
         tasks += [Task(each, create.PartState(part)) for part in together for each in steps]
-    tasks += [task for shard in deployment.shards if shard not in seeded for task in form_part(shard)]
+    empty = [part for part in deployment.parts if part not in (*seeded, cluster.ROUTERS)]
+    tasks += [task for part in empty for task in form_part(part)]
     tasks += [
         Task(create.start, create.StartState(cluster.ROUTERS, keeps_addresses=True)),
         Task(create.finish_part, create.PartState(cluster.ROUTERS)),

@@ -126,14 +126,14 @@ def restore_args(run: Run, backup: Backup) -> RestoreArgs:
         members=[(member.address, member.config) for member in configured],
         # Any other member finds its folder empty, and syncs.
         folders=[str(m.pk) for m in configured if m.host_id == settings.HOST_ID and not m.conf.arbiter],
-        sets={row.part: _seed_list(deployment, row.part) for row in backup.listed.parts},
+        sets={row.part: seed_list(deployment, row.part) for row in backup.listed.parts},
     )
     return RestoreArgs(
         **structs.asdict(recovery_args(backup, deployment.memory_mb, restore_time(run))), target=target
     )
 
 
-def _seed_list(deployment: Deployment, part: str) -> str:
+def seed_list(deployment: Deployment, part: str) -> str:
     # A hidden member is no way into its set.
     addresses = [
         member.address for member in deployment.members.filter(part=part) if member.conf.serves_clients

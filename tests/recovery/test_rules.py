@@ -4,7 +4,7 @@ import pytest
 
 from provisioning.domain.layout import MemberConfig
 from provisioning.recovery.rules import thinning
-from provisioning.recovery.rules.sources import Remains, Source, source_for
+from provisioning.recovery.rules.sources import Remains, Source, source_for, source_for_parts
 
 NOW = datetime(2031, 3, 4, 9, 40, tzinfo=UTC)
 PLAIN, ARBITER, DELAYED = map(
@@ -44,3 +44,10 @@ def test_the_newest_archives_stay_whatever_their_age():
 def test_a_backup_is_used_only_if_no_member_has_data(others, expected):
     source = source_for([Remains("a", PLAIN), *others])
     assert source == expected if isinstance(expected, Source) else expected in source
+
+
+def test_a_clusters_sets_come_back_from_one_source():
+    lost, left = [Remains("a", PLAIN)], [Remains("b", PLAIN, has_files=True)]
+    assert source_for_parts({"config": lost, "shard0": lost}) == Source.BACKUP
+    assert source_for_parts({"config": left, "shard0": left}) == Source.SURVIVORS
+    assert "No member of shard0 has files" in source_for_parts({"config": left, "shard0": lost})

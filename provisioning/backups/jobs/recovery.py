@@ -188,7 +188,10 @@ class Recovery:
         reached, end = None, oplog.timestamp_of(_end_of(replay.cut, replay.until)) if replay.cut else None
         for number, piece in enumerate(replay.slices, 1):
             self.context.report(f"reading part {number:,} of {len(replay.slices):,} of the oplog")
+            own_end = replay.cut.earliest if replay.cut and number <= replay.cut.own_slices else None
             for entry in _entries_in(piece):
+                if own_end and oplog.position_of(entry["ts"]) > own_end:
+                    break
                 if entry["ts"] > end if end else entry["wall"] > replay.until:
                     return
                 # Slices overlap where one host took the capture over from another.

@@ -88,6 +88,9 @@ class Cut(Struct):
     earliest: int
     # To a later time: for each part, the slices around that time, and the position that they follow.
     edges: list[tuple[int, list[Slice]]] = []
+    # To a later time: how many of the replay's slices are the backup's own. What those hold beyond
+    # `earliest` is passed over, since a cluster that was recovered to that time has gone another way.
+    own_slices: int = 0
 
 
 class Replay(Struct):

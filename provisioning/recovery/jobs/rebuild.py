@@ -10,7 +10,7 @@ from controlplane.refusals import Refusal
 from provisioning.backups.jobs.recovery import Recovery
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.spec import Spec
-from provisioning.drivers import data_files, job_context, local_database, scratch
+from provisioning.drivers import data_files, job_context, local_database, scratch, sharding
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
@@ -39,10 +39,16 @@ def _empty_server(context: JobContext[RebuildArgs]) -> AbstractContextManager[En
 
 def take_over(endpoint: Endpoint, lost: LostSet | None) -> None:
     """Makes the files those of the lost set's successor. Users, roles and signing keys stay."""
+    confs = [(address, MemberConfig.from_mongo(config)) for address, config in lost.members] if lost else []
+    if lost and lost.part:
+        # Drivers know only the routers, which are started afresh, so it needs no higher term.
+        sharding.readdress(endpoint, lost.sets)
+        config = local_database.first_configuration(lost.name, confs, lost.part)
+        local_database.replace_set(endpoint, config, lost.oplog_mb)
+        return
     last = local_database.last_state(endpoint)
     local_database.forget_history(endpoint)
     if lost:
-        confs = [(address, MemberConfig.from_mongo(config)) for address, config in lost.members]
         config = local_database.first_configuration(lost.name, confs)
         config["version"] = last.config_version + VERSION_MARGIN
         # The new oplog has to sort after the old, even if this machine's clock is behind.

@@ -15,6 +15,9 @@ class LostSet(Struct):
     members: list[tuple[str, dict[str, Any]]]
     # The last that the control plane saw.
     term: int
+    # For a cluster's part: its name, and each restored part as "set/host:port,...".
+    part: str = ""
+    sets: dict[str, str] = {}
 
 
 class RebuildArgs(Struct):

@@ -1,6 +1,6 @@
 """Decides what a deployment that has lost files is brought back from."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -24,6 +24,19 @@ class Remains:
 class Source(Enum):
     BACKUP = auto()
     SURVIVORS = auto()
+
+
+def source_for_parts(parts: Mapping[str, Sequence[Remains]]) -> Source | str:
+    """Decides for a cluster's sets together: one from the backup would not agree with the others."""
+    sources = {name: source_for(members) for name, members in parts.items()}
+    if refusal := next((source for source in sources.values() if isinstance(source, str)), None):
+        return refusal
+    if len(set(sources.values())) == 1:
+        return next(iter(sources.values()))
+    lost = listed([name for name, source in sources.items() if source == Source.BACKUP])
+    names = listed([member.address for members in parts.values() for member in members if member.has_files])
+    cause = f"No member of {lost} has files, and the backup would take the whole cluster back."
+    return f"{cause} To use it, stop {names}, move their data folders away, and recover again."
 
 
 def source_for(members: Sequence[Remains]) -> Source | str:
