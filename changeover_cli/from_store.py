@@ -31,7 +31,9 @@ def restore_if_lost(choices: Choices, named: str | None, say: Say) -> None:
         require_right_key()
         require_same_installation(choices.key, named)
         say("The control plane's own state is here already, and is kept.")
-        return _mention_others(say)
+        _mention_others(say)
+        # An earlier try may have ended before this.
+        return restoring.settle(choices.key, say, is_brief=True)
     secret = choices.key or _home_key()
     found = _choose(_stored(secret), named)
     with key_rotation.keys_locked(), _newest_whole(found, secret, say) as (contents, manifest):

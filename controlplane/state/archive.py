@@ -14,6 +14,8 @@ from hashlib import file_digest
 from pathlib import Path
 from typing import IO, Any
 
+import msgspec
+
 from controlplane import backup_key
 from controlplane.refusals import Refusal
 
@@ -63,11 +65,11 @@ class Contents:
         return json.loads((self.folder / "keys.json").read_text())
 
     def put_rows(self, table: str, rows: Iterable[list[Any]]) -> int:
-        with (self.folder / f"{table}.jsonl").open("w") as file:
-            return sum(bool(file.write(json.dumps(row) + "\n")) for row in rows)
+        with (self.folder / f"{table}.jsonl").open("wb") as file:
+            return sum(bool(file.write(msgspec.json.encode(row) + b"\n")) for row in rows)
 
     def rows(self, table: str) -> Iterator[list[Any]]:
-        with (self.folder / f"{table}.jsonl").open() as file:
+        with (self.folder / f"{table}.jsonl").open("rb") as file:
             yield from map(json.loads, file)
 
 

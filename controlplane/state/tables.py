@@ -4,15 +4,13 @@ The models are those that the applied migrations describe, and not today's. So a
 schema of an earlier one, and restore an earlier one's archive before it migrates it.
 """
 
-from base64 import b64encode
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from datetime import date, time, timedelta
-from decimal import Decimal
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
-from uuid import UUID
 
+import msgspec
 from cryptography.fernet import InvalidToken, MultiFernet
 from django.apps import apps
 from django.core.management.color import no_style
@@ -20,7 +18,8 @@ from django.db import DatabaseError, OperationalError, connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.recorder import MigrationRecorder
-from django.db.models import Field, Model, Q
+from django.db.models import Expression, Field, ForeignKey, Model, Q, TextField
+from django.db.models.functions import Cast
 from django.utils import timezone
 from django.utils.duration import duration_string
 
@@ -67,12 +66,9 @@ def dump(contents: Contents, is_migrated: bool = False, omitted: Mapping[str, Q]
         for name, model in _models(migrations, is_migrated).items():
             if name not in LEFT_OUT:
                 fields = model._meta.concrete_fields
-                chosen = [
-                    as_stored(f.name) if isinstance(f, EncryptedTextField) else f.attname for f in fields
-                ]
                 wanted = model._base_manager.exclude((omitted or {}).get(name, Q()))
-                rows = wanted.order_by().values_list(*chosen).iterator(ROWS_AT_ONCE)
-                count = contents.put_rows(name, (list(map(_plain, row)) for row in rows))
+                rows = wanted.order_by().values_list(*map(_column, fields)).iterator(ROWS_AT_ONCE)
+                count = contents.put_rows(name, _encodable(rows, fields))
                 tables[name] = Table([str(field.column) for field in fields], count)
     return Manifest(taken_at.isoformat(), list(map(list, migrations)), tables, sql=connection.vendor)
 
@@ -89,17 +85,43 @@ def _snapshot() -> Iterator[None]:
             cursor.execute("ROLLBACK")
 
 
-def _plain(value: Any) -> Any:
-    match value:
-        case date() | time():
-            return value.isoformat()
-        case timedelta():
-            return duration_string(value)
-        case UUID() | Decimal():
-            return str(value)
-        case bytes() | memoryview():
-            return b64encode(value).decode()
-    return value
+def _column(field: Field) -> Expression | str:
+    """Reads most columns as text. Making objects of them only to print those would triple the time."""
+    if isinstance(field, EncryptedTextField):
+        return as_stored(field.name)
+    return Cast(field.attname, TextField()) if _kind(field) in FROM_TEXT else field.attname
+
+
+def _kind(field: Field) -> str:
+    return _kind(field.target_field) if isinstance(field, ForeignKey) else field.get_internal_type()
+
+
+def _encodable(rows: Iterable[tuple[Any, ...]], fields: Sequence[Field]) -> Iterator[list[Any]]:
+    writers = [(place, WRITERS[kind]) for place, kind in enumerate(map(_kind, fields)) if kind in WRITERS]
+    for row in map(list, rows):
+        for place, write in writers:
+            if row[place] is not None:
+                row[place] = write(row[place])
+        yield row
+
+
+def _uuid(text: str) -> str:
+    """SQLite keeps one without its dashes."""
+    return text if "-" in text else f"{text[:8]}-{text[8:12]}-{text[12:16]}-{text[16:20]}-{text[20:]}"
+
+
+def _moment(text: str) -> datetime:
+    """SQLite keeps one in UTC, without saying so."""
+    moment = datetime.fromisoformat(text)
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+FROM_TEXT: dict[str, Callable[[Any], Any]] = {
+    "UUIDField": _uuid,
+    "DateTimeField": _moment,
+    "JSONField": msgspec.Raw,
+}
+WRITERS = FROM_TEXT | {"DurationField": duration_string}
 
 
 def opens(contents: Contents, manifest: Manifest, is_migrated: bool = False) -> bool:

@@ -42,7 +42,7 @@ class Tally:
 
 
 def relist_all() -> list[str]:
-    """Relists every database, and returns notes for the operator. Nothing else may be at work."""
+    """Relists every database, and returns notes for the operator."""
     folders, tally = set(filter(_is_uuid, store.names_in("", folders=True))), Tally()
     known = {str(pk) for pk in Database.objects.values_list("pk", flat=True)}
     listed = {str(pk) for pk in Backup.objects.good().values_list("database", flat=True)}
@@ -75,17 +75,19 @@ def _is_uuid(name: str) -> bool:
 def relist(database: Database, tally: Tally | None = None) -> None:
     """Adds the rows that the store has objects for. With a `tally`, also drops those that it has none for."""
     counts, folder = tally or Tally(), f"{database.pk}/backups"
+    # The rows first, or one that an agent adds meanwhile would seem to lack its object.
+    known = set(database.oplog_slices.values_list("name", flat=True))
+    listed = {str(pk) for pk in database.backups.good().values_list("pk", flat=True)}
     ids = set(filter(_is_uuid, store.names_in(folder, folders=True)))
     new_ids = ids - {str(pk) for pk in database.backups.values_list("pk", flat=True)}
     backups = list(filter(None, (_described(f"{folder}/{pk}", counts) for pk in sorted(new_ids))))
     parts = ["", *store.names_in(f"{database.pk}/oplog", folders=True)]
     stored = {piece.name: piece for part in parts for piece in _stored_slices(database, part)}
-    known = dict(database.oplog_slices.values_list("name", "pk"))
     slices = [_with_checksum(piece) for name, piece in stored.items() if name not in known]
     with transaction.atomic():
         policies.lock_policy(database)
         if tally:
-            tally.gone += _drop_gone(database, ids, [pk for name, pk in known.items() if name not in stored])
+            tally.gone += _drop_gone(database, listed - ids, sorted(known - stored.keys()))
         # A cluster's parts count only once the whole has been described.
         for whole in (backup for backup in backups if not backup.part):
             _add(database, whole, [part for part in backups if part.whole == whole.pk])
@@ -171,10 +173,10 @@ def _with_checksum(piece: OplogSlice) -> OplogSlice:
     return piece
 
 
-def _drop_gone(database: Database, stored_backups: set[str], gone_slices: list[int]) -> int:
+def _drop_gone(database: Database, gone_backups: set[str], gone_slices: list[str]) -> int:
     for first in range(0, len(gone_slices), AT_A_TIME):
-        OplogSlice.objects.filter(pk__in=gone_slices[first : first + AT_A_TIME]).delete()
-    backups = database.backups.good().exclude(pk__in=stored_backups)
+        database.oplog_slices.filter(name__in=gone_slices[first : first + AT_A_TIME]).delete()
+    backups = database.backups.filter(pk__in=gone_backups)
     gone = list(
         backups.exclude(pk__in=locations.on_agents(backups).values("pk")).values_list("pk", flat=True)
     )

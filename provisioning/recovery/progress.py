@@ -36,10 +36,12 @@ class Progress:
         progressed_at = time.monotonic()
         while True:
             require_up()
+            before = len(self.running)
             self._collect()
             # Before the databases are looked at, so that none of a host that reports now is missed.
             is_awaited = services.awaited_hosts().exists()
-            self._start_next()
+            if is_awaited or len(self.running) < before or not before:
+                self._start_next()
             if self.running:
                 progressed_at = time.monotonic()
             elif not is_awaited or time.monotonic() - progressed_at > settings.HOST_SILENT_SECONDS:

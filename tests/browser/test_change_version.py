@@ -41,10 +41,12 @@ def create(tab, stack, name, plan):
     tab.get_by_label("Name").fill(name)
     tab.get_by_role("radio", name=plan).check()
     tab.get_by_label("Version", exact=True).select_option("6.0.16")
-    expect(tab.locator(".notice:visible")).to_contain_text("6.0.16: This build has known security holes")
+    expect(tab.locator(".notice:visible:not(#backup-key-note)")).to_contain_text(
+        "6.0.16: This build has known security holes"
+    )
     assert fits_a_phone(tab)
     tab.get_by_label("Version", exact=True).select_option(OLD)
-    expect(tab.locator(".notice:visible")).to_have_count(0)
+    expect(tab.locator(".notice:visible:not(#backup-key-note)")).to_have_count(0)
     button(tab, "Create database").dblclick()
     await_state(tab, "Succeeded")
     (database,) = stack.api.get("databases/", params={"name": name}).json()["results"]

@@ -38,9 +38,9 @@ def test_damage_in_the_store_costs_only_what_it_must_and_is_named():
         captured(stack, shop, "second")
         damaged = captured(stack, shop, "third")
         captured(stack, shop, "fourth")
-        uri = shop.uri
+        uri, (server,) = shop.uri, shop.servers
         stack.down()
-        shutil.rmtree(shop.servers[0].folder)
+        shutil.rmtree(server.folder)
         damaged.write_bytes(damaged.read_bytes()[:-1])
         read = f"from provisioning.models import *; print(Backup.objects.get(pk='{newest['id']}').sha256)"
         snapshot = stack.manage("shell", "--no-imports", "-c", read)

@@ -67,7 +67,7 @@ def test_the_store_says_what_it_holds_and_nothing_secret_in_the_clear(team, own_
     database = make_database(team, "caf\u00e9")
     uploads.upload_if_due()
     (stored,) = archives.own()
-    assert "caf\\u00e9" in files_in(store.read(stored.name))["provisioning_database.jsonl"].decode()
+    assert "caf\u00e9" in files_in(store.read(stored.name))["provisioning_database.jsonl"].decode()
     (entry,) = json.loads(store.read(f"{stored.folder}/databases.json.age"))
     assert (entry["folder"], entry["name"], entry["team"]) == (str(database.pk), "caf\u00e9", team.name)
     clear = [path for path in own_home.backups.rglob("*.*") if not path.read_bytes().startswith(b"age-enc")]

@@ -60,6 +60,9 @@ class Command(BaseCommand):
         # It then removes its drafts, which hold the keys.
         interrupt_on_stop_signals()
         if options["follow"]:
+            # This ends with its parent, which is about to become `up`.
+            while not control_plane(settings.HOME):
+                time.sleep(0.5)
             _follow()
         preconditions.require_no_agent()
         given = key_option.read(key) if key else ""
@@ -110,11 +113,12 @@ def _become_up(options: dict[str, Any]) -> NoReturn:
 
 def _follow() -> NoReturn:
     while not _are_workers_up():
+        progress.require_up()
         time.sleep(0.5)
     sys.exit(0 if progress.Progress(say).follow() else 1)
 
 
 def _are_workers_up() -> bool:
     with suppress(redis.RedisError):
-        return bool(control_plane(settings.HOME)) and "operations" not in heartbeats.silent_workers()
+        return "operations" not in heartbeats.silent_workers()
     return False
