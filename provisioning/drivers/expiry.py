@@ -21,8 +21,6 @@ SECONDS = "expireAfterSeconds"
 FAR_OFF_FOR_INDEX, FAR_OFF_FOR_COLLECTION = 2**31 - 1, 1_700_000_000
 # A customer may have set the most on other collections. This much less tells a suspended TTL from those.
 MARK = 646
-# How soon a restored document must be due for its TTL to be suspended.
-SOON = timedelta(days=1)
 TIMEOUT_SECONDS = 120
 COUNT_SECONDS = 5
 
@@ -52,30 +50,16 @@ def exists(server: Endpoint, namespace: str) -> bool:
         return any(_ttls(client[namespace]))
 
 
-def suspend(server: Endpoint, namespace: str) -> list[Ttl]:
-    """Push the namespace's TTLs far into the future, and return them as they were."""
+def suspend(server: Endpoint, namespace: str, among: Collection[str] | None = None) -> list[Ttl]:
+    """Push the TTLs of a namespace, or of some collections, far off, and return them as they were."""
     with connected(server, TIMEOUT_SECONDS) as client:
-        found = [ttl for ttl, _ in _ttls(client[namespace]) if ttl.seconds < ttl.far_off]
+        listed = [
+            replace(ttl, mark=0 if among is None else MARK) for ttl, _ in _ttls(client[namespace], among)
+        ]
+        found = [ttl for ttl in listed if ttl.seconds < ttl.far_off]
         for ttl in found:
             _set(client[namespace], replace(ttl, seconds=ttl.far_off))
     return found
-
-
-def suspend_due(server: Endpoint, namespace: str, collections: Collection[str]) -> list[Ttl]:
-    """Suspend the TTLs of these collections that would soon delete a document, and return them as they were.
-
-    The others stay, since an application's createIndex conflicts with a suspended one.
-    """
-    with connected(server, TIMEOUT_SECONDS) as client:
-        ttls = list(_ttls(client[namespace], collections))
-    due = []
-    for found, only in ttls:
-        ttl = replace(found, mark=MARK)
-        with connected(server, TIMEOUT_SECONDS) as client:
-            if ttl.seconds < ttl.far_off and _count(client[namespace], ttl, only, COUNT_SECONDS, SOON) != 0:
-                _set(client[namespace], replace(ttl, seconds=ttl.far_off))
-                due.append(ttl)
-    return due
 
 
 def of_database(suspended: Sequence[Ttl], name: str, own: str) -> list[Ttl]:
@@ -106,10 +90,8 @@ def expired(
         ]
 
 
-def _count(
-    database: Database[Document], ttl: Ttl, only: Document, seconds: float, ahead: timedelta = timedelta()
-) -> int | None:
-    old = {ttl.field: {"$lt": datetime.now(UTC) + ahead - timedelta(seconds=ttl.seconds)}}
+def _count(database: Database[Document], ttl: Ttl, only: Document, seconds: float) -> int | None:
+    old = {ttl.field: {"$lt": datetime.now(UTC) - timedelta(seconds=ttl.seconds)}}
     try:
         with pymongo.timeout(seconds):
             return database[ttl.collection].count_documents({"$and": [old, only]})

@@ -5,11 +5,12 @@ A rename never replaces a collection, and only a name with the operation's own p
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import bson
 from bson.raw_bson import RawBSONDocument
-from msgspec import Struct
+from msgspec import Struct, structs
 from pymongo.errors import OperationFailure
 
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
@@ -79,6 +80,14 @@ def is_taken(server: Endpoint, staged: Staged) -> bool:
     return bool(found) and _uuid(found.get(staged.stored_as(staged.name), {})) != staged.uuid
 
 
+def is_renamed(server: Endpoint, staged: Staged) -> bool:
+    """Return whether it, or a time series' buckets, has the final name already."""
+    name = staged.stored_as(staged.name)
+    with connected(server, TIMEOUT_SECONDS) as client:
+        found = _entries(client, staged.database, [name])
+    return staged.kind != "view" and _uuid(found.get(name, {})) == staged.uuid
+
+
 def publish(server: Endpoint, view_maker: Endpoint, staged: Staged) -> bool:
     """Give it its final name, and return False if that is taken. Safe to repeat.
 
@@ -93,15 +102,32 @@ def publish(server: Endpoint, view_maker: Endpoint, staged: Staged) -> bool:
     except OperationFailure as error:
         if error.code != NAME_EXISTS or not is_taken(server, staged):
             raise
-    if not is_taken(server, staged):
-        if staged.kind != "collection":
-            # At once, since listIndexes fails on a time series whose buckets are gone.
-            _drop(server, staged.database, staged.temporary)
-        return True
-    if staged.kind == "timeseries":
-        # MongoDB lets buckets be renamed beside an ordinary collection of that name.
-        _rename(server, staged, staged.name, staged.temporary, if_there=True)
-    return False
+    if is_taken(server, staged):
+        return False
+    if staged.kind != "collection":
+        # At once, since listIndexes fails on a time series whose buckets are gone.
+        _drop(server, staged.database, staged.temporary)
+    return True
+
+
+def set_aside(server: Endpoint, staged: Staged) -> Staged | None:
+    """Give a spare name to a time series whose buckets got a name that is taken, and return it. Repeatable.
+
+    MongoDB lets buckets be renamed beside an ordinary collection of that name, and then sends that one's
+    inserts to them. So they must neither stay there nor be dropped.
+    """
+    if staged.kind != "timeseries":
+        return None
+    name = f"{staged.name[:30]}_restored_{staged.uuid[:8]}"
+    try:
+        _rename(server, staged, staged.name, name)
+    except Gone:
+        return None
+    ttls = [replace(ttl, collection=name) for ttl in staged.suspended_ttls]
+    aside = structs.replace(staged, name=name, suspended_ttls=ttls)
+    _create(server, aside)
+    _drop(server, staged.database, staged.temporary)
+    return aside
 
 
 def discard(server: Endpoint, databases: Iterable[str], prefix: str) -> bool:
@@ -130,14 +156,14 @@ def _drop(server: Endpoint, database: str, temporary: str) -> None:
         client[database].command({"drop": temporary} | MAJORITY, allowable_errors=[NO_SUCH_COLLECTION])
 
 
-def _rename(server: Endpoint, staged: Staged, old: str, new: str, if_there: bool = False) -> None:
+def _rename(server: Endpoint, staged: Staged, old: str, new: str) -> None:
     old, new = staged.stored_as(old), staged.stored_as(new)
     with connected(server, TIMEOUT_SECONDS) as client:
         found = {name: _uuid(entry) for name, entry in _entries(client, staged.database, [old, new]).items()}
         if found.get(old) == staged.uuid:
             names = {"renameCollection": f"{staged.database}.{old}", "to": f"{staged.database}.{new}"}
             client.admin.command(names | {"dropTarget": False} | MAJORITY)
-        elif found.get(new) != staged.uuid and not if_there:
+        elif found.get(new) != staged.uuid:
             raise Gone(staged.temporary)
 
 

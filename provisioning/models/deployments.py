@@ -267,6 +267,7 @@ class Loan(models.Model):
         CHECKPOINTS = "checkpoints"
         BALANCER = "balancer"
         HISTORY = "history"
+        STAGING = "staging"
 
     deployment = models.ForeignKey(Deployment, models.CASCADE, related_name="loans")
     kind = models.CharField(max_length=20, choices=Kind)

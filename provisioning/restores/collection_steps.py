@@ -7,23 +7,23 @@ from msgspec import structs, to_builtins
 
 from provisioning.backups import recovery
 from provisioning.domain.text import counted, sentence, some
-from provisioning.drivers import contents, staging
+from provisioning.drivers import staging
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.staging import Staged
 from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, Next, Outcome, Wait, overdue
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, same_host, step
-from provisioning.models import Database, Operation, OperationState
+from provisioning.models import Database, OperationState
 from provisioning.restores import collection_names as names
 from provisioning.restores import multi_host, seed
 from provisioning.restores.jobs.types import STAGE, StageArgs
 from provisioning.restores.params import CollectionsParams
-from provisioning.runtime import jobs, members
+from provisioning.runtime import jobs, loans, members
 
 # The request's own faults, which page nobody.
 REFUSALS = ("unknown_collection", "name_taken", "name_too_long", "over_quota", "not_copyable")
-EXPIRY_PAUSED = "A TTL would delete restored documents, so it is paused until you resume expiry."
+EXPIRY_PAUSED = "The restored TTLs are paused until you resume expiry."
 
 
 class StagingState(State):
@@ -31,16 +31,14 @@ class StagingState(State):
     notes: list[str] = []
     # How many of them have their final names.
     published: int = 0
+    # Why it ends, once a time series has been set aside.
+    refusal: str = ""
 
 
 def plan(database: Database, params: CollectionsParams) -> list[Task]:
     oplog = [Task(seed.await_oplog)] if params.at else []
     opening = [*oplog, Task(multi_host.check_location), Task(seed.install)]
     return [*opening, Task(stage, undo=[Task(clean_up)]), Task(clean_up)]
-
-
-def prefix_of(operation: Operation) -> str:
-    return f"changeover_restoring_{operation.pk.hex[:12]}_"
 
 
 def _stop_job(run: Run, reason: str) -> Fail:
@@ -53,7 +51,7 @@ def stage(run: Run[StagingState]) -> Outcome:
     if run.operation.cancel_requested:
         jobs.clear(run.operation.pk)
         return Done(OperationState.CANCELLED, "Nothing was restored.")
-    result = jobs.follow(run, STAGE, lambda: _args(run))
+    result = jobs.follow(run, STAGE, lambda: _prepare(run))
     if isinstance(result, Fail):
         return replace(result, was_refused=True) if result.code in REFUSALS else seed.give_up(run, result)
     if isinstance(result, Wait):
@@ -66,14 +64,14 @@ def stage(run: Run[StagingState]) -> Outcome:
     return Next(publish)
 
 
-def _args(run: Run) -> StageArgs:
+def _prepare(run: Run) -> StageArgs:
     operation, backup, params = run.operation, seed.required_backup(run), CollectionsParams.of(run.operation)
     return StageArgs(
         **structs.asdict(recovery.recovery_args(backup, operation.deployment.memory_mb, params.at)),
         target=jobs.access_to(operation.database),
         collections=params.collections,
         suffix=params.suffix,
-        prefix=prefix_of(operation),
+        prefix=loans.record_staging(run),
         quota_bytes=operation.database.quota_bytes,
         shard_keys=backup.shard_keys if operation.deployment.is_sharded else None,
     )
@@ -86,10 +84,14 @@ def _ended_early(run: Run[StagingState], cause: str, was_refused: bool = False) 
 
 @step("collections_publish", overdue=lambda run, reason: _ended_early(run, overdue(reason)))
 def publish(run: Run[StagingState]) -> Outcome:
+    if run.state.refusal:
+        return _ended_early(run, run.state.refusal, was_refused=True)
     state, server = run.state, members.writable(run.operation.deployment)
     run.begin("rename", "Give the collections their names")
-    # All are asked first, so that one taken name leaves none of them restored.
-    taken = [each for each in state.staged[state.published :] if staging.is_taken(server, each)]
+    rest = state.staged[state.published :]
+    # All are asked first, so that one taken name leaves none restored. But an interrupted one is finished.
+    is_interrupted = bool(rest) and staging.is_renamed(server, rest[0])
+    taken = [] if is_interrupted else [each for each in rest if staging.is_taken(server, each)]
     while not taken and state.published < len(state.staged):
         staged = state.staged[state.published]
         try:
@@ -103,7 +105,12 @@ def publish(run: Run[StagingState]) -> Outcome:
     if taken:
         suffix = CollectionsParams.of(run.operation).suffix
         refusal = names.taken([_label(run, each) for each in taken], suffix)
-        return _ended_early(run, f"The application took a name during the copy. {refusal}", was_refused=True)
+        cause = f"The application took a name during the copy. {refusal}"
+        if aside := staging.set_aside(server, state.staged[state.published]):
+            cause += f" Its latest inserts may be in {_label(run, aside)}."
+            state.staged[state.published], state.refusal = aside, cause
+            _record(run, aside)
+        return _ended_early(run, cause, was_refused=True)
     run.end(_made(run, most=names.MAX_COLLECTIONS))
     return Done(reason=" ".join([_made(run), *state.notes]))
 
@@ -161,18 +168,15 @@ def _made(run: Run[StagingState], most: int = 10) -> str:
     return f"Restored {some(shown, most)}. {EXPIRY_PAUSED * is_paused}".strip()
 
 
-def _left_behind(run: Run, reason: str) -> Fail:
-    advice = f"Drop the collections whose names begin with {prefix_of(run.operation)}."
-    return Fail(f"{run.failure.reason} Temporary collections may be left, because {reason}. {advice}".strip())
+def _left_for_later(run: Run, reason: str) -> Done:
+    """The loan stays, and is released once the database answers."""
+    return Done(reason=f"{run.failure.reason} Anything temporary is dropped later, because {reason}.")
 
 
-@step("collections_clean_up", overdue=_left_behind)
+@step("collections_clean_up", overdue=_left_for_later)
 def clean_up(run: Run) -> Outcome:
     """Also after a success: an earlier try's last insert may have made its collection anew."""
     run.begin("clean_up", "Remove what is temporary")
     jobs.clear(run.operation.pk)
-    database, server = run.operation.database, members.writable(run.operation.deployment)
-    own = database.namespace
-    namespaces = [own] if database.is_sandbox else contents.databases(server, own)
-    is_clean = staging.discard(server, namespaces, prefix_of(run.operation))
+    is_clean = loans.release_staging(run.operation.deployment, str(run.operation.pk))
     return Done() if is_clean else Wait("temporary collections are being dropped")

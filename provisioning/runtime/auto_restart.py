@@ -131,3 +131,4 @@ def release_leftover_loans() -> None:
             if not running.holding(deployment.pk).exists():
                 paused = deployment.operations.on_members().filter(state=OperationState.PAUSED)
                 loans.release(deployment, is_resting=paused.exists())
+                loans.release_ended_staging(deployment)

@@ -3,26 +3,41 @@
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
-from django.db import connection
+from django.db import connection, transaction
+from django.db.models import Q
+from django.utils import timezone
 from filelock import FileLock, Timeout
 from pymongo.errors import PyMongoError
 
 from provisioning.domain import cluster, heartbeats
 from provisioning.domain.observation import Observation
-from provisioning.drivers import canary_data, checkpoints, replication, sharding, write_lock
+from provisioning.drivers import (
+    canary_data,
+    checkpoints,
+    contents,
+    replication,
+    sharding,
+    staging,
+    write_lock,
+)
 from provisioning.drivers.connections import Endpoint, connected, listens
 from provisioning.drivers.jobs import Job
 from provisioning.engine.run import Run
 from provisioning.models import Deployment, Loan
+from provisioning.models.operations import UNFINISHED
 from provisioning.runtime import members
 
 # Short, and renewed, so that a set whose control plane has died can soon elect anyone again.
 FREEZE_SECONDS = 20
 # A heartbeat loan is keyed by the cluster's part. This is the key outside a cluster.
 ONLY_SET = "milliseconds"
+# By then the host of an operation that was ended from outside has stopped its job.
+JOB_STOPPED = timedelta(minutes=1)
 
 
 class NotReleased(OSError):
@@ -179,8 +194,55 @@ def _release_history(deployment: Deployment) -> None:
         loan.delete()
 
 
+def _staging_prefix(operation_id: str) -> str:
+    return f"changeover_restoring_{UUID(operation_id).hex[:12]}_"
+
+
+def record_staging(run: Run) -> str:
+    """Records that a restore makes temporary collections, and returns the prefix of their names.
+
+    The sandboxes of a server share the loan. By operation it has the sandbox's namespace, or "" for all.
+    """
+    operation, database = run.operation, run.operation.database
+    with run.fenced():
+        rows = Loan.objects.select_for_update()
+        loan, _ = rows.get_or_create(deployment=operation.deployment, kind=Loan.Kind.STAGING)
+        loan.details[str(operation.pk)] = database.namespace if database.is_sandbox else ""
+        loan.save()
+    return _staging_prefix(str(operation.pk))
+
+
+def release_staging(deployment: Deployment, operation_id: str) -> bool:
+    """Drops an operation's temporary collections, and returns whether none is left or can come back."""
+    loan = _loan(deployment, Loan.Kind.STAGING)
+    if not loan or operation_id not in loan.details:
+        return True
+    server, sandbox = members.writable(deployment), loan.details[operation_id]
+    databases = [sandbox] if sandbox else contents.databases(server)
+    if not staging.discard(server, databases, _staging_prefix(operation_id)):
+        return False
+    with transaction.atomic():
+        if loan := Loan.objects.select_for_update().filter(pk=loan.pk).first():
+            loan.details.pop(operation_id, None)
+            loan.save()
+            if not loan.details:
+                loan.delete()
+    return True
+
+
+def release_ended_staging(deployment: Deployment) -> None:
+    if loan := _loan(deployment, Loan.Kind.STAGING):
+        at_work = Q(state__in=UNFINISHED) | Q(finished_at__gt=timezone.now() - JOB_STOPPED)
+        busy = deployment.operations.filter(at_work, pk__in=list(loan.details)).values_list("pk", flat=True)
+        for operation_id in loan.details.keys() - set(map(str, busy)):
+            release_staging(deployment, operation_id)
+
+
 def release(deployment: Deployment, is_resting: bool = False) -> None:
-    """Releases all loans. In a pause the balancer stays stopped, since members can differ in version."""
+    """Releases all loans but the staging, which may be that of a sandbox's running restore.
+
+    In a pause the balancer stays stopped, since members can differ in version.
+    """
     release_write_lock(deployment)
     release_checkpoints(deployment)
     unfreeze_all(deployment)
@@ -190,7 +252,7 @@ def release(deployment: Deployment, is_resting: bool = False) -> None:
             release_balancer(deployment)
     finally:
         _release_history(deployment)
-    if not (loans := list(Loan.objects.filter(deployment=deployment).exclude(kind=Loan.Kind.BALANCER))):
+    if not (loans := list(deployment.loans.exclude(kind__in=[Loan.Kind.BALANCER, Loan.Kind.STAGING]))):
         return
     seen = members.observe(deployment)
     for loan in sorted(loans, key=lambda loan: loan.kind != Loan.Kind.HEARTBEATS):

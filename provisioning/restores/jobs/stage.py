@@ -83,7 +83,7 @@ class _Staging:
 
     def copy(self, database: str, chosen: Sequence[Choice]) -> list[Staged]:
         namespace, new_names = database or self.own, {choice.name: choice.new_name for choice in chosen}
-        ttls = expiry.suspend_due(self.source, namespace, new_names)
+        ttls = expiry.suspend(self.source, namespace, new_names)
         found = definitions.read(self.reader[namespace], new_names)
         wanted = {name: self._temporary(found[name], new_names) for name in new_names}
         work = Copy(

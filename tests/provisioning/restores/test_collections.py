@@ -43,6 +43,11 @@ def every_kind_comes_back_beside_itself(hosted):
     before, backup = specimens.describe(hosted.uri), back_up(hosted)["id"]
     names = sorted(set(before) - {"system.js", "fs.files", "fs.chunks"})
     operation = restore(hosted, *names, "fs", backup=backup, suffix="_old")
+    # Nothing in them is due for decades, and they wait all the same.
+    paused = {each["from"] for each in operation["result"]["collections"] if each["is_expiry_paused"]}
+    assert "readings" in paused
+    assert {name for name, _, _ in expiry_of(hosted)} == {f"{name}_old" for name in paused}
+    resume(hosted)
 
     new_names = {name: f"{name}_old" for name in names} | {
         f"fs.{h}": f"fs_old.{h}" for h in ("files", "chunks")
