@@ -87,11 +87,11 @@ def test_lost_agents_are_replaced_or_written_off_and_a_surviving_member_keeps_it
         survivor = next(server for server in shop.servers if server.home == control.home)
         with survivor.client() as client:
             until(lambda: client.shop.kept.count_documents({}))
-        process = survivor.process
+        process, ids = survivor.process, {machine: machine.id for machine in cluster.agents}
 
         def replace(machine):
             (keys := machine.home / "keys").write_text(control.manage("keys"))
-            cluster.await_state(machine, "silent")
+            until(lambda: cluster.api.get(f"hosts/{ids[machine]}/").json()["state"] == "silent", interval=1)
             machine.agent("--keys", keys, "--address", machine.address, "--replace-host")
 
         lose_home(birch), lose_home(cedar)
