@@ -1,5 +1,6 @@
 """Restores the control plane from its newest archive in the backup store, as far as it is lost."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
@@ -21,6 +22,7 @@ from provisioning.domain.text import listed
 from provisioning.drivers import store
 from provisioning.hosts import after_restore
 from provisioning.models import Host
+from provisioning.models.hosts import silent_before
 from provisioning.recovery import archives
 from provisioning.recovery.archives import StoredArchive
 
@@ -31,9 +33,12 @@ def restore_if_lost(choices: Choices, named: str | None, say: Say) -> None:
         require_right_key()
         require_same_installation(choices.key, named)
         say("The control plane's own state is here already, and is kept.")
+        if named or choices.keep_access:
+            say("So --archive and --keep-access have no effect. To restore it afresh, add --replace.")
         _mention_others(say)
         # An earlier try may have ended before this.
         return restoring.settle(choices.key, say, is_brief=True)
+    _require_no_living_control_plane()
     secret = choices.key or _home_key()
     found = _choose(_stored(secret), named)
     with key_rotation.keys_locked(), _newest_whole(found, secret, say) as (contents, manifest):
@@ -56,6 +61,19 @@ def require_same_installation(given_key: str, named: str | None) -> None:
             f"{cause} Check CHANGEOVER_HOME and DATABASE_URL. To recover in its place, stop it and add "
             "--replace, which keeps a copy of what is there.",
         )
+
+
+def _require_no_living_control_plane() -> None:
+    """Refuses if another home's control plane still reports to this SQL database."""
+    others = Host.objects.filter(is_agent=False, seen_at__gte=silent_before()).exclude(pk=settings.HOST_ID)
+    with suppress(DatabaseError):
+        if reported := set(others.values_list("pk", "seen_at")):
+            time.sleep(settings.HOST_SILENT_SECONDS / 2)
+            if set(others.values_list("pk", "seen_at")) - reported:
+                cause = "A control plane on another machine is still using this SQL database."
+                raise Conflict(
+                    "still_running", f"{cause} Stop it, or check DATABASE_URL. Nothing was changed."
+                )
 
 
 def _is_served_here() -> bool:

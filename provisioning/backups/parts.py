@@ -1,5 +1,6 @@
 """A cluster's backup: one row that customers see, and an ordinary backup of each part under it."""
 
+from collections import ChainMap
 from datetime import datetime
 
 from django.utils import timezone
@@ -9,7 +10,7 @@ from provisioning.backups import locations
 from provisioning.backups.jobs.types import FollowArgs
 from provisioning.domain import cluster
 from provisioning.domain.versions import sort_key
-from provisioning.drivers import oplog, sharding
+from provisioning.drivers import contents, oplog, sharding
 from provisioning.models import Backup, Database, Deployment, Host, OperationKind, TimelineEntry
 from provisioning.runtime import members
 
@@ -54,6 +55,10 @@ def align(deployment: Deployment, whole: Backup) -> dict[str, tuple[int, int]]:
     before = {name: oplog.mark(primary, "cluster backup") for name, primary in primaries.items()}
     whole.position, whole.consistent_at = max(before.values()), timezone.now()
     whole.shard_keys = sharding.all_keys(primaries[cluster.CONFIG], whole.database.namespace)
+    shards = (primary for name, primary in primaries.items() if cluster.is_shard(name))
+    whole.collections = dict(
+        ChainMap(*(contents.listing(shard, whole.database.namespace) for shard in shards))
+    )
     for primary in primaries.values():
         oplog.advance_clock(primary, whole.position)
     after = {name: oplog.mark(primary, "cluster backup") for name, primary in primaries.items()}

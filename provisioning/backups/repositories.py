@@ -6,6 +6,7 @@ from copy import copy
 from uuid import uuid4
 
 from django.conf import settings
+from django.db.models import Sum
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
@@ -87,7 +88,13 @@ def _forget(folder: str, backups: list[Backup]) -> bool:
 
 def _recount(folder: str, kept: BackupQuerySet) -> None:
     """Counts the data that removed backups had added, and others still need, with the oldest that is kept."""
-    if sizes := list(kept.good().order_by("created_at").values_list("pk", "stored_bytes")):
-        (oldest, _), *later = sizes
-        rest = store.size_of(folder) - sum(size for _, size in later)
+    if sizes := list(
+        kept.filter(state=BackupState.GOOD).order_by("created_at").values_list("pk", "stored_bytes", "whole")
+    ):
+        (oldest, _, whole), *later = sizes
+        rest = store.size_of(folder) - sum(size for _, size, _ in later)
         Backup.objects.filter(pk=oldest).update(stored_bytes=max(0, rest))
+        if whole:
+            Backup.objects.filter(pk=whole).update(
+                **Backup.objects.filter(whole=whole).aggregate(stored_bytes=Sum("stored_bytes"))
+            )

@@ -156,7 +156,9 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
 @never_cache
 @require_safe
 def deleted(request: HttpRequest) -> HttpResponse:
-    kept = Database.objects.filter(deleted_at__isnull=False, backups__state="good").select_related("team")
+    kept = Database.objects.filter(
+        deleted_at__isnull=False, backups__state="good", backups__part=""
+    ).select_related("team")
     rows: Any = kept.annotate(kept_until=Max("backups__kept_until"), count=Count("backups"))
     page = Paginator(access.visible_to(user_of(request), rows).order_by("-deleted_at"), PAGE_SIZE)
     return render(

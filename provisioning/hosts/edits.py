@@ -95,7 +95,7 @@ def why_not_removable(host: Host) -> Conflict | None:
         return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. {cure}")
     if operation := Operation.objects.filter(queue=host.queue).unfinished().first():
         return Conflict("host_busy", f"Operation {operation.pk} is at work on {host}. Wait for it.")
-    if count := locations.kept_by(host).count():
+    if count := len({whole or pk for pk, whole in locations.kept_by(host).values_list("pk", "whole")}):
         return Conflict(
             "host_keeps_backups",
             f"The home of {host} holds {counted(count, 'backup')}. Move them to a bucket with `changeover "

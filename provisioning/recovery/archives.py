@@ -81,7 +81,7 @@ def upload(secret: str) -> Manifest:
         at = max([manifest.moment, *(each.taken_at + datetime.resolution for each in earlier)])
         new = StoredArchive(at, this_installation(), folder_of(secret))
         store.put_file(new.name, file)
-    store_guide.write(new.folder)
+    store_guide.write(new.folder, new.installation)
     staying = thinning.kept([each.taken_at for each in (*earlier, new)], timezone.now())
     for old in earlier:
         if old.taken_at not in staying:

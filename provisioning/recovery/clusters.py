@@ -1,6 +1,7 @@
 """The steps that give a lost cluster's members their files again, all as of one cluster time."""
 
 import shutil
+from functools import partial
 
 from django.conf import settings
 
@@ -53,6 +54,8 @@ def rebuild_parts(run: Run[PartsState]) -> Outcome:
     if not clusters.fits(run.operation.deployment, backup):
         cause = "has a shard that the control plane does not know" if backup.has_parts else "is of format 1"
         return Fail(f"The backup of {backup} {cause}. Restore it to a new database.")
+    if outcome := hosts.on_each_host(run, partial(clusters.lack_of_room, run.operation.deployment, backup)):
+        return outcome
     state.as_of = files.reach(backup)
     tasks = [Task(rebuild_part, create.PartState(part.part)) for part in backup.parts]
     return Call(tasks, then=start, otherwise=take_back, side_by_side=True)

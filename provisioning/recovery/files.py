@@ -34,7 +34,7 @@ from provisioning.recovery.state import RecoverState, note
 from provisioning.runtime import hosts, jobs, processes
 
 # After these an older backup is tried. After any other, such as a full disk, it would only lose data.
-BACKUP_FAULTS = (store.DAMAGED, store.MISSING, FilesRefused.code, "check_failed")
+BACKUP_FAULTS = (store.DAMAGED, store.MISSING, FilesRefused.code, "check_failed", "shard_missing")
 
 
 def _far_future() -> datetime:
@@ -121,8 +121,27 @@ def record(run: Run, backup: Backup | None, result: RebuildResult) -> None:
         run.note("check", result.checked)
         run.end()
         note(run, _outcome(run, backup))
+        _note_lost_switch(run)
         users.choose_truth(run.operation.deployment, run.enclosing(RecoverState))
         stop_capture(run.operation.database)
+
+
+def _note_lost_switch(run: Run) -> None:
+    """After a restore in place, the store has only the replaced data until the next backup ends."""
+    as_of, backups = run.enclosing(RecoverState).as_of, run.operation.database.backups.good()
+    if as_of and (
+        replaced := backups.filter(occasion=Occasion.BEFORE_SWITCH, consistent_at__gte=as_of).last()
+    ):
+        note(
+            run,
+            f"This is the data that “{replaced.operation.title}” had REPLACED. Restore it in place again.",
+        )
+
+
+def newest_in_store(database: Database) -> datetime | None:
+    key.ensure()
+    relisting.relist(database)
+    return max(map(reach, database.backups.sound().defer("collections")), default=None)
 
 
 def stop_capture(database: Database) -> None:

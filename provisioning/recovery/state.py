@@ -12,6 +12,8 @@ class RecoverState(State):
     with_files: list[str] = []
     unknown: list[str] = []
     displaced: list[str] = []
+    # By member that has files: when they last took a write.
+    written_at: dict[str, datetime] = {}
     backup: UUID | None = None
     # Backups that did not restore.
     skipped: list[UUID] = []

@@ -7,12 +7,11 @@ from provisioning.drivers import store
 from provisioning.models import Database
 
 README = "README.txt"
-LIST = "databases.json.age"
 
 
-def write(folder: str) -> None:
+def write(folder: str, installation: str) -> None:
     store.put(README, Path(__file__).with_name(README).read_bytes())
-    store.put(f"{folder}/{LIST}", _databases().encode())
+    store.put(f"{folder}/databases-{installation}.json.age", _databases().encode())
 
 
 def _databases() -> str:

@@ -1,17 +1,23 @@
 """The workflow that brings back a deployment whose files are gone, as itself: same addresses, same logins."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
+
 from django.utils import timezone
+from pymongo.errors import PyMongoError
 
 from controlplane.accounts.events import record_event
 from provisioning.databases import create
 from provisioning.domain import cluster
 from provisioning.domain.text import listed
+from provisioning.drivers import data_files
+from provisioning.drivers.connections import command
 from provisioning.drivers.last_start import LastStart
 from provisioning.engine.outcomes import Call, Done, Next, Outcome, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.workflows import Params, Workflow
-from provisioning.models import BackupPolicy, Deployment, Host, OperationKind
+from provisioning.models import BackupPolicy, Deployment, Host, Member, OperationKind, Topology
 from provisioning.recovery import clusters, files, places, users
 from provisioning.recovery.rules.sources import Remains, Source, source_for_parts
 from provisioning.recovery.state import RecoverState, note
@@ -35,12 +41,22 @@ def survey(run: Run[RecoverState]) -> Outcome:
             mongod = members.mongod_of(member)
             if member.part != cluster.ROUTERS and (mongod.has_files or mongod.process):
                 state.with_files.append(str(member.pk))
+                state.written_at[str(member.pk)] = _last_write(member)
             if not LastStart.kept_in(mongod.folder):
                 state.unknown.append(str(member.pk))
             if not places.can_listen_on(member.address.rpartition(":")[0]):
                 state.displaced.append(str(member.pk))
 
     return hosts.on_each_host(run, look) or Next(decide)
+
+
+def _last_write(member: Member) -> datetime:
+    """A member that has fallen behind goes on writing its journal, so it is asked first."""
+    with suppress(PyMongoError, KeyError):
+        return command(members.endpoint(member.deployment, member.address), {"hello": 1})["lastWrite"][
+            "lastWriteDate"
+        ]
+    return datetime.fromtimestamp(data_files.written_at(members.mongod_of(member)), UTC)
 
 
 @step("recover_decide")
@@ -52,6 +68,7 @@ def decide(run: Run[RecoverState]) -> Outcome:
             member.address,
             member.conf,
             has_files=str(member.pk) in state.with_files,
+            written_at=state.written_at.get(str(member.pk)),
             is_known=str(member.pk) not in state.unknown,
             keeps_address=not (
                 str(member.pk) in state.displaced or (member.host and member.host.written_off_at)
@@ -71,7 +88,10 @@ def decide(run: Run[RecoverState]) -> Outcome:
         return Done(reason="It has a primary, and was left as it is. Resync the members that lack files.")
     sets = cluster.in_order(member.part for member in rows)
     source = source_for_parts(
-        {part: [each for each, row in zip(remains, rows, strict=True) if row.part == part] for part in sets}
+        {part: [each for each, row in zip(remains, rows, strict=True) if row.part == part] for part in sets},
+        files.newest_in_store(run.operation.database)
+        if state.with_files and deployment.topology != Topology.STANDALONE
+        else None,
     )
     if isinstance(source, str):
         return refused(source)

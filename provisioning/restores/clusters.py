@@ -4,6 +4,9 @@ The parts are as one crash would have left them, so MongoDB itself then finishes
 range moves and schema changes that were under way.
 """
 
+from django.conf import settings
+
+from controlplane.refusals import Refusal
 from provisioning.backups import locations
 from provisioning.backups.jobs.types import RESTORE, RestoreResult
 from provisioning.backups.recovery import backup_of, install_binaries
@@ -12,7 +15,7 @@ from provisioning.databases.workflows import form_part
 from provisioning.domain import cluster
 from provisioning.domain.text import by_database
 from provisioning.domain.versions import sort_key
-from provisioning.drivers import sharding
+from provisioning.drivers import data_files, sharding
 from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Call, Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
@@ -33,8 +36,8 @@ def fits(deployment: Deployment, backup: Backup) -> bool:
 
 
 def seed_and_start(deployment: Deployment, backup: Backup) -> list[Task]:
-    starts = start(deployment, [part.part for part in backup.parts])
-    return [Task(place, SeedState()), Task(multi_host.install_everywhere), *starts]
+    *starts, join = start(deployment, [part.part for part in backup.parts])
+    return [Task(place, SeedState()), Task(multi_host.install_everywhere), *starts, Task(settle), join]
 
 
 def start(deployment: Deployment, seeded: list[str]) -> list[Task]:
@@ -54,7 +57,7 @@ def start(deployment: Deployment, seeded: list[str]) -> list[Task]:
         Task(create.start, create.StartState(cluster.ROUTERS, keeps_addresses=True)),
         Task(create.finish_part, create.PartState(cluster.ROUTERS)),
     ]
-    return [*tasks, Task(settle), Task(create.join_shards)]
+    return [*tasks, Task(create.join_shards)]
 
 
 @step("restore_place_parts")
@@ -68,12 +71,24 @@ def place(run: Run[SeedState]) -> Outcome:
         if keeper and all(member.host != keeper for member in holders):
             return multi_host.move_to_backup(run, holders[0], keeper, then=place)
 
-    def assign_ports(host: Host) -> None:
+    def assign_ports(host: Host) -> Fail | None:
         for member in deployment.members.filter(host=host, address=""):
             seed.assign_address(run, member)
+        return lack_of_room(deployment, backup, host)
 
     tasks = [Task(seed_part, create.PartState(part.part)) for part in backup.parts]
     return hosts.on_each_host(run, assign_ports) or Call(tasks, then=record, side_by_side=True)
+
+
+def lack_of_room(deployment: Deployment, backup: Backup, host: Host) -> Fail | None:
+    """Checks this host's disk for all parts together, since they are unpacked side by side."""
+    sizes = {part.part: part.file_bytes for part in backup.parts}
+    needed = sum(sizes.get(member.part, 0) for member in deployment.members.filter(host=host))
+    try:
+        data_files.require_room(settings.HOME.members, needed, settings.MIN_FREE_DISK_MB)
+    except Refusal as refusal:
+        return Fail(str(refusal), refusal.code)
+    return None
 
 
 def _seeding_queue(run: Run[create.PartState]) -> str:

@@ -1,7 +1,11 @@
 """Which deployments `recover` takes up, on rows alone."""
 
 import pytest
+from django.utils import timezone
 
+from changeover_cli import from_store
+from changeover_cli.restoring import Choices
+from controlplane import backup_key
 from controlplane.refusals import Refusal
 from provisioning.models import Host, Operation
 from provisioning.recovery import services
@@ -44,3 +48,17 @@ def test_a_machine_without_the_old_address_has_to_be_given_its_own():
     services.take_address("127.0.0.2")
     services.take_address("127.0.0.3")
     assert Host.objects.get().address == "127.0.0.2"
+
+
+@pytest.mark.parametrize("reports", [True, False])
+def test_a_control_plane_that_still_reports_to_this_sql_stops_a_recovery(db, monkeypatch, reports):
+    Host.objects.create(pk="other", name="other", seen_at=timezone.now())
+
+    def meanwhile(seconds):
+        if reports:
+            Host.objects.update(seen_at=timezone.now())
+
+    monkeypatch.setattr(from_store.time, "sleep", meanwhile)
+    with pytest.raises(Refusal) as raised:
+        from_store.restore_if_lost(Choices(backup_key.generate()), None, print)
+    assert (raised.value.code == "still_running") == reports

@@ -51,3 +51,13 @@ def test_a_clusters_sets_come_back_from_one_source():
     assert source_for_parts({"config": lost, "shard0": lost}) == Source.BACKUP
     assert source_for_parts({"config": left, "shard0": left}) == Source.SURVIVORS
     assert "No member of shard0 has files" in source_for_parts({"config": left, "shard0": lost})
+
+
+@pytest.mark.parametrize(("seconds_behind", "is_used"), [(-10, True), (50, True), (70, False)])
+def test_a_survivor_that_is_far_behind_the_store_is_not_used(seconds_behind, is_used):
+    stored_until = datetime(2026, 3, 1, tzinfo=UTC)
+    survivor = Remains(
+        "a:1", MemberConfig(), True, written_at=stored_until - timedelta(seconds=seconds_behind)
+    )
+    source = source_for([survivor, Remains("b:1", MemberConfig())], stored_until)
+    assert source == Source.SURVIVORS if is_used else "the store reaches 2026-03-01" in source

@@ -68,7 +68,7 @@ def test_the_store_says_what_it_holds_and_nothing_secret_in_the_clear(team, own_
     uploads.upload_if_due()
     (stored,) = archives.own()
     assert "caf\u00e9" in files_in(store.read(stored.name))["provisioning_database.jsonl"].decode()
-    (entry,) = json.loads(store.read(f"{stored.folder}/databases.json.age"))
+    (entry,) = json.loads(store.read(f"{stored.folder}/databases-{stored.installation}.json.age"))
     assert (entry["folder"], entry["name"], entry["team"]) == (str(database.pk), "caf\u00e9", team.name)
     clear = [path for path in own_home.backups.rglob("*.*") if not path.read_bytes().startswith(b"age-enc")]
     assert clear == [own_home.backups / "README.txt"]

@@ -176,7 +176,18 @@ class Recovery:
             if last:
                 self._recover(through=last)
         except (scratch.FilesRefused, Refusal) as error:
-            raise Unreplayable(str(error), max(first, self._fatal_position())) from None
+            position = self._fatal_position() or self._first_captured(last)
+            raise Unreplayable(str(error), max(first, position)) from None
+
+    def _first_captured(self, last: RawBSONDocument | None) -> int:
+        """Returns the position after a part's own oplog, if the replay went beyond the backup's time."""
+        if not (self.replay and (cut := self.replay.cut) and cut.own_slices and last):
+            return 0
+        return (
+            self.replay.slices[cut.own_slices - 1][2] + 1
+            if oplog.position_of(last["ts"]) > cut.earliest
+            else 0
+        )
 
     def _fatal_position(self) -> int:
         """Returns the position of the entry on which the server aborted, or 0 if its log names none."""

@@ -2,10 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from enum import Enum, auto
 
 from provisioning.domain.layout import MemberConfig
+from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
+
+MOST_BEHIND = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,7 @@ class Remains:
     is_known: bool = True
     # Its host is in service, and can listen on its address.
     keeps_address: bool = True
+    written_at: datetime | None = None
 
 
 class Source(Enum):
@@ -26,9 +31,11 @@ class Source(Enum):
     SURVIVORS = auto()
 
 
-def source_for_parts(parts: Mapping[str, Sequence[Remains]]) -> Source | str:
+def source_for_parts(
+    parts: Mapping[str, Sequence[Remains]], stored_until: datetime | None = None
+) -> Source | str:
     """Decides for a cluster's sets together: one from the backup would not agree with the others."""
-    sources = {name: source_for(members) for name, members in parts.items()}
+    sources = {name: source_for(members, stored_until) for name, members in parts.items()}
     if refusal := next((source for source in sources.values() if isinstance(source, str)), None):
         return refusal
     if len(set(sources.values())) == 1:
@@ -39,7 +46,7 @@ def source_for_parts(parts: Mapping[str, Sequence[Remains]]) -> Source | str:
     return f"{cause} To use it, stop {names}, move their data folders away, and recover again."
 
 
-def source_for(members: Sequence[Remains]) -> Source | str:
+def source_for(members: Sequence[Remains], stored_until: datetime | None = None) -> Source | str:
     """Returns where the data comes from, or why Changeover leaves that choice to an operator."""
     survivors = [member for member in members if member.has_files and not member.conf.arbiter]
     if not survivors:
@@ -50,6 +57,10 @@ def source_for(members: Sequence[Remains]) -> Source | str:
         return f"{listed(unknown)} has files, but it is not known what it last ran. {way_out}"
     if all(member.conf.delay for member in survivors):
         return f"Only the delayed {names} has files, and the backup may be newer. {way_out}"
+    newest = max((member.written_at for member in survivors if member.written_at), default=None)
+    if newest and stored_until and stored_until - newest > MOST_BEHIND:
+        cause = f"The files of {names} end at {shown(newest)}, and the store reaches {shown(stored_until)}."
+        return f"{cause} {way_out}"
     if moved := [member.address for member in members if not member.keeps_address]:
         cause = f"{names} has files, and the set needs {listed(moved)} to elect a primary."
         return f"{cause} Start a host at each address with `changeover agent --replace-host`. {way_out}"

@@ -1,14 +1,27 @@
 """A cluster's backups as rows: its parts' capture, retention, places and charges."""
 
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.utils import timezone
 
 from controlplane.accounts.models import Event
-from provisioning.backups import capture, parts, policies, recovery, replays, retention, services
+from provisioning.backups import (
+    capture,
+    descriptions,
+    key,
+    parts,
+    policies,
+    recovery,
+    relisting,
+    replays,
+    retention,
+    services,
+)
 from provisioning.backups.jobs.capture import Receipt
-from provisioning.models import Backup, BackupPolicy, Operation
+from provisioning.models import Backup, BackupPolicy, Database, Operation
+from provisioning.restores import clusters
 from tests.support.rows.clusters import make_cluster
 from tests.support.rows.databases import make_backup, make_host, make_operation
 from tests.support.rows.hosts import make_agent
@@ -110,3 +123,29 @@ def test_a_copys_shards_beyond_its_plan_are_charged_like_added_ones(time_machine
     make_operation(make_cluster(owner, team), "restore", params={"extra_shards": 2})
     Operation.objects.update(state="succeeded")
     assert api_as(owner).get(f"/api/v1/teams/{team.pk}/usage/").json()["expected_cost"] == "600.00"
+
+
+def test_a_backup_whose_shard_is_not_described_is_not_listed_again(big):
+    key.ensure()
+    whole = backed_up(big, 600)
+    for backup in (whole, *whole.parts[:-1]):
+        descriptions.write(backup)
+    Backup.objects.all().delete()
+    relisting.relist(big)
+    assert not Backup.objects.exists()
+
+
+def test_a_host_needs_room_for_all_of_its_parts_together(big, settings):
+    settings.MIN_FREE_DISK_MB = 0
+    whole, host = backed_up(big, 600), make_host()
+    big.deployment.members.update(host=host)
+    for share, code in ((12, None), (6, "disk_full")):
+        Backup.objects.update(file_bytes=shutil.disk_usage(settings.HOME.members).free // share)
+        assert getattr(clusters.lack_of_room(big.deployment, whole, host), "code", None) == code
+
+
+def test_a_deleted_cluster_counts_each_backup_once(big, owner, client):
+    backed_up(big, 600)
+    Database.objects.update(deleted_at=NOW)
+    client.force_login(owner)
+    assert [row.count for row in client.get("/databases/deleted/").context["page"]] == [1]

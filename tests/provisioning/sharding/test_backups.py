@@ -212,7 +212,8 @@ def test_a_range_that_was_being_moved_is_restored_once(cluster, held_at):
     plan = "single" if held_at.startswith("move") else small_plan(cluster.stack)
     with made_by(cluster, "restore", at=during, plan=plan) as made, data_of(made) as data:
         assert sorted(document["_id"] for document in data[name].find()) == list(range(100))
-        assert data[name].update_many({}, {"$set": {"seen": True}}).acknowledged
+        data[name].update_many({}, {"$set": {"seen": True}})
+        assert data[name].count_documents({"seen": True}) == 100
 
 
 @pytest.mark.xdist_group("backed-up-cluster")
