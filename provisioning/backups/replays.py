@@ -85,7 +85,7 @@ def last_moment(backup: Backup, limit: datetime) -> datetime | None:
     if not (backup.position and backup.consistent_at):
         return None
     joins = parts.joins_of(backup.database) if backup.has_parts else []
-    moment = min([limit, *(at - TICK for at in joins if at > backup.consistent_at)])
+    moment = min([limit, *(at - MARGIN - TICK for at in joins if at > backup.consistent_at)])
     for each in backup.parts or [backup]:
         if not (slices := slices_after(each, moment)):
             return None

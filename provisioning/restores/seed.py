@@ -105,7 +105,7 @@ def give_up(run: Run, failure: Fail, part: str = "") -> Outcome:
     """Fails after the job's last try. Times that it could not replay are no longer offered."""
     position = jobs.failed_position(run, part)
     if position and isinstance(backup := backup_of(run.operation), Backup):
-        # The parts' chains are only used together, so where the failed part is not known, any serves.
+        # A gap in any part's oplog is one for the whole cluster, so the first serves if none is named.
         rows = sorted(backup.parts, key=lambda row: row.part != part) or [backup]
         with run.fenced():
             policies.mark_unreplayable(rows[0], position)

@@ -78,7 +78,9 @@ def periods(bases: Sequence[Base], joins: Sequence[datetime]) -> list[tuple[Base
     found: list[tuple[Base | None, Chain]] = []
     for count, base in firsts.items():
         last = min((later.position - 1 for n, later in firsts.items() if n > count), default=ENDLESS)
-        found.append((base, Chain(base.position, last, joins[count] if count < len(joins) else NEVER)))
+        found.append(
+            (base, Chain(base.position, last, joins[count] - MARGIN if count < len(joins) else NEVER))
+        )
     if firsts and len(joins) not in firsts:
         found.append((None, Chain(ENDLESS, ENDLESS, joins[-1])))
     return found

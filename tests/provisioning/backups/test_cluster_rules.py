@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 
 from provisioning.backups.rules.cut import Edge, cut_between
@@ -43,14 +41,14 @@ def test_a_cluster_reaches_as_far_as_its_slowest_part_and_has_each_parts_holes()
 
 def test_a_new_shard_makes_a_hole_until_the_next_backup():
     waiting = combined(bases(10), [40], [(10, 90)])
-    assert window(bases(10), waiting).holes == [Stretch(at(40), None)]
+    assert window(bases(10), waiting).holes == [Stretch(at(39), None)]
     assert not may_yet_reach(bases(10)[0], waiting)
     found = window(backups := bases(10, 60), combined(backups, [40], [(10, 90)], [(59, 90)]))
     assert found.restorable == [
-        Stretch(at(10), at(40) - TICK),
-        Stretch(at(60), at(90) - timedelta(seconds=1) - TICK),
+        Stretch(at(10), at(39) - TICK),
+        Stretch(at(60), at(89) - TICK),
     ]
-    assert found.holes == [Stretch(at(40), at(60))]
+    assert found.holes == [Stretch(at(39), at(60))]
 
 
 def test_a_shard_that_joined_before_the_oldest_backup_makes_no_hole():
