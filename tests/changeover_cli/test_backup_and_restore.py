@@ -124,6 +124,9 @@ print(Database.objects.count())
 def test_an_earlier_schema_is_backed_up_as_it_is_and_migrated_when_restored(new_home, vendor, tmp_path):
     old, new = new_home(), new_home(vendor)
     old.manage("restore", FIRST_FORMAT)
+    # 0030 changes only rows, and has no way back.
+    old.manage("migrate", "provisioning", "0030")
+    old.manage("migrate", "provisioning", "0029", "--fake")
     old.manage("migrate", "provisioning", "0014")
     old.manage("backup", archive := tmp_path / "old.tar.gz")
     assert b"0016_tls" not in opened(archive, old)["manifest.json"]
