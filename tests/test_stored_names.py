@@ -35,5 +35,5 @@ def test_every_parameter_that_a_query_names_is_one_of_some_workflow():
         path for app in ("provisioning", "insights", "alerts", "fleet") for path in (root / app).rglob("*.py")
     )
     source = "".join(path.read_text() for path in paths if "migrations" not in path.parts)
-    named = set(re.findall(r'\bparams__(?:has_key=")?([a-z_]+)', source))
+    named = set(re.findall(r'\bparams__(?:has_key=")?([a-z]+(?:_[a-z]+)*)', source))
     assert {"version", "recovers"} <= named <= stored

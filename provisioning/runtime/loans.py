@@ -205,7 +205,7 @@ def record_staging(run: Run) -> str:
     """
     operation, database = run.operation, run.operation.database
     with run.fenced():
-        rows = Loan.objects.select_for_update()
+        rows = Loan.objects.select_for_update(no_key=True)
         loan, _ = rows.get_or_create(deployment=operation.deployment, kind=Loan.Kind.STAGING)
         loan.details[str(operation.pk)] = database.namespace if database.is_sandbox else ""
         loan.save()
@@ -222,7 +222,7 @@ def release_staging(deployment: Deployment, operation_id: str) -> bool:
     if not staging.discard(server, databases, _staging_prefix(operation_id)):
         return False
     with transaction.atomic():
-        if loan := Loan.objects.select_for_update().filter(pk=loan.pk).first():
+        if loan := Loan.objects.select_for_update(no_key=True).filter(pk=loan.pk).first():
             loan.details.pop(operation_id, None)
             loan.save()
             if not loan.details:
