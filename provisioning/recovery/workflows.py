@@ -53,9 +53,8 @@ def survey(run: Run[RecoverState]) -> Outcome:
 def _last_write(member: Member) -> datetime:
     """A member that has fallen behind goes on writing its journal, so it is asked first."""
     with suppress(PyMongoError, KeyError):
-        return command(members.endpoint(member.deployment, member.address), {"hello": 1})["lastWrite"][
-            "lastWriteDate"
-        ]
+        hello = command(members.endpoint(member.deployment, member.address), {"hello": 1})
+        return hello["lastWrite"]["lastWriteDate"].replace(tzinfo=UTC)
     return datetime.fromtimestamp(data_files.written_at(members.mongod_of(member)), UTC)
 
 

@@ -27,7 +27,7 @@ EAGER = {
 
 
 def test_a_database_is_backed_up_and_drilled_by_itself_and_outlives_its_deletion():
-    with s3_server() as s3, Stack(BRISK | EAGER | s3.env) as stack:
+    with s3_server() as s3, Stack(BRISK | s3.env | EAGER) as stack:
         hosted = Hosted.create(stack, plan="single")
         [first] = until(lambda: [backup for backup in backups_of(hosted) if backup["proven_at"]], timeout=180)
         assert (first["occasion"], first["kept_until"]) == ("scheduled", None)
