@@ -5,7 +5,7 @@ files to the disk that also holds the backup store. mongorestore loads them into
 exists already. Changeover is timed from the request until the API says "succeeded", and for a restore until
 the new database has taken a w:majority write. The application writes with w:majority every 10 ms, and on
 a set reads each of its writes back from a secondary in a causally consistent session. Extra disk is the
-growth of the whole file system less that of the store. It and memory are sampled every 0.1 s.
+growth of the whole file system less that of the store. It and memory are sampled every 0.25 s.
 """
 
 import argparse
@@ -130,7 +130,7 @@ def watched(stack, figures):
                     figures["memory"] = max(figures["memory"], memory)
 
     before, figures["disk"], figures["memory"] = used(), 0, 0
-    with in_background(sample, 0.1):
+    with in_background(sample, 0.25):
         yield
 
 

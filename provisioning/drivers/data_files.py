@@ -10,6 +10,8 @@ from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
+import zstandard
+
 from controlplane.files import flush_to_disk, free_mb
 from controlplane.refusals import Refusal
 from provisioning.drivers.mongod import Mongod
@@ -85,18 +87,17 @@ def flush(server: Mongod) -> None:
         flush_to_disk(path)
 
 
-def unpack(tar_stream: Iterable[bytes], server: Mongod, on_progress: Callable[[int], None]) -> None:
+def unpack(tar_zst: Iterable[bytes], server: Mongod, on_progress: Callable[[int], None]) -> None:
     make_empty(server)
-    command, done = ["tar", "--extract", "--blocking-factor=2048", "--read-full-records"], 0
+    command, done, due = ["tar", "--extract", "--blocking-factor=2048", "--read-full-records"], 0, 0
     # If tar has ended early, its own words say why.
     with _running(command, server, stdin=subprocess.PIPE) as tar, suppress(BrokenPipeError):
         assert tar.stdin
-        with tar.stdin:
-            for part in tar_stream:
-                tar.stdin.write(part)
-                if (done + len(part)) // REPORT_BYTES > done // REPORT_BYTES:
-                    on_progress(done + len(part))
-                done += len(part)
+        with zstandard.ZstdDecompressor().stream_writer(tar.stdin, 2**20, write_return_read=False) as plain:
+            for part in tar_zst:
+                if (done := done + plain.write(part)) >= due:
+                    on_progress(done)
+                    due = done + REPORT_BYTES
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from controlplane.refusals import Refusal
 from controlplane.supervisor import die_with_parent
 from provisioning.drivers import store
 
-STREAM = "data.tar"
+STREAM = "data.tar.zst"
 PIPE_BYTES = 2**20
 NICENESS = 10
 # Work that moves no byte for this long has stalled.
@@ -55,7 +55,7 @@ def install(home: Home, say: Say) -> None:
 @dataclass(frozen=True)
 class Snapshot:
     id: str
-    # What the repository did not have yet, compressed.
+    # What the repository did not have yet.
     added_bytes: int
 
 
@@ -242,6 +242,8 @@ class Repository:
     @contextmanager
     def _running(self, arguments: list[str], location: str = "", **pipes: Any) -> Iterator[_Restic]:
         env = {name: value for name, value in os.environ.items() if not name.startswith("RESTIC_")}
+        # The stream is compressed already, at a quarter of the cost of restic's quickest level.
+        env |= {"RESTIC_COMPRESSION": "off"}
         env |= {"RESTIC_PASSWORD_FILE": str(self.home.backup_key), "TMPDIR": str(self.home.private)}
         env |= {"RESTIC_REPOSITORY": location} if location else store.restic_environment(self.folder)
         with (

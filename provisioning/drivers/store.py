@@ -177,10 +177,10 @@ def put_parts(
     return Stored(put(f"{folder}/{SUMS}", "".join(sums).encode()).sha256, size)
 
 
-def get_parts(folder: str, sha256: str, unpack: Callable[[bytes], bytes] = bytes) -> Iterator[bytes]:
+def get_parts(folder: str, sha256: str) -> Iterator[bytes]:
     """Yield a stream's parts in order, each after its checksum is verified."""
     sums = [line.split() for line in get(f"{folder}/{SUMS}", sha256).decode().splitlines()]
-    return in_order(lambda part: unpack(_get_part(f"{folder}/{part[1]}", part[0])), sums)
+    return in_order(lambda part: _get_part(f"{folder}/{part[1]}", part[0]), sums)
 
 
 def _get_part(name: str, sha256: str) -> bytes:

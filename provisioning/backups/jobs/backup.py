@@ -52,7 +52,7 @@ def store_files(context: JobContext[BackupArgs], stopped: Mongod, result: Backup
 def _saving(context: JobContext[BackupArgs], say: Callable[[str], None]) -> Iterator[Intake]:
     place = Repository(context.home, context.args.repository, say)
     try:
-        with place.saving(context.args.backup, open_files.HEAD) as intake:
+        with place.saving(context.args.backup, store.compress(open_files.HEAD)) as intake:
             yield intake
     except Refusal as refusal:
         if refusal.code in (store.DAMAGED, "wrong_backup_key"):
@@ -71,9 +71,12 @@ def _send(
     # The member's journal grows, and so does a store in the home. A disk that was low before is no obstacle.
     disks = (files.server.data, context.home.private)
     least_mb = {disk: min(context.args.spare_mb, free_mb(disk) / 2) for disk in disks}
-    for chunk in files.as_tar():
-        intake.write(chunk)
-        done += len(chunk)
+    # Each chunk is compressed by itself, so that an unchanged one gives the same bytes as last time.
+    for size, frame in store.in_order(
+        lambda chunk: (len(chunk), store.compress(chunk)), filter(None, files.as_tar())
+    ):
+        intake.write(frame)
+        done += size
         if time.monotonic() >= due:
             check()
             _require_room(least_mb)

@@ -84,7 +84,7 @@ class Recovery:
         data_files.require_room(self.context.home.members, copies * size + growth, self.context.args.spare_mb)
         self._begin("fetch", "Fetch the backup and verify its checksums")
         icus = self._icus(self.replay.programs) if self.replay else {}
-        data_files.unpack(self._tar_stream(), self.server, self.context.counter("fetched", size))
+        data_files.unpack(self._stored_files(), self.server, self.context.counter("fetched", size))
         self._begin("recover", "Open its files")
         if self.backup.is_replicated:
             self._recover()
@@ -104,10 +104,10 @@ class Recovery:
     def _begin(self, name: str, title: str) -> None:
         self.context.begin(name, cluster.titled(title, self.part))
 
-    def _tar_stream(self) -> Iterator[bytes]:
+    def _stored_files(self) -> Iterator[bytes]:
         if folder := self.backup.repository:
             return Repository(self.context.home, folder, self.context.report).load(self.backup.sha256)
-        return store.get_parts(self.backup.folder, self.backup.sha256, zstandard.decompress)
+        return store.get_parts(self.backup.folder, self.backup.sha256)
 
     def databases(self, endpoint: Endpoint) -> list[str]:
         return contents.databases(endpoint, self.namespace)

@@ -46,7 +46,7 @@ def test_one_bad_read_is_no_damage(folder, monkeypatch):
 
     with ExitStack() as patch:
         patch.enter_context(monkeypatch.context()).setattr(backend, "open", cut_short_once)
-        assert list(store.get_parts("shop", sha256, gzip.decompress)) == [b"data"]
+        assert list(map(gzip.decompress, store.get_parts("shop", sha256))) == [b"data"]
 
 
 @pytest.mark.real
