@@ -242,7 +242,7 @@ class Repository:
     @contextmanager
     def _running(self, arguments: list[str], location: str = "", **pipes: Any) -> Iterator[_Restic]:
         env = {name: value for name, value in os.environ.items() if not name.startswith("RESTIC_")}
-        # The stream is compressed already, at a quarter of the cost of restic's quickest level.
+        # The stream is compressed already.
         env |= {"RESTIC_COMPRESSION": "off"}
         env |= {"RESTIC_PASSWORD_FILE": str(self.home.backup_key), "TMPDIR": str(self.home.private)}
         env |= {"RESTIC_REPOSITORY": location} if location else store.restic_environment(self.folder)
