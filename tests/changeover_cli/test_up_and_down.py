@@ -12,6 +12,7 @@ import pytest
 
 from controlplane.home import Home
 from provisioning.drivers.isolation import isolations_in
+from provisioning.recovery import kept_key
 from tests.fixtures.stack import BRISK
 from tests.support.databases import Hosted
 from tests.support.processes import free_port, is_alive, processes_in
@@ -65,13 +66,14 @@ def frozen(stack, part):
 
 def test_the_first_run_prints_the_address_and_a_login_that_works(own):
     email, password = own.login
-    assert own.log.splitlines()[:7] == [
+    assert own.log.splitlines()[:8] == [
         f"Starting Changeover in {own.home}",
         "",
         "Log in as the first operator. Keep the password: later runs do not show it.",
         f"  Email:    {email}",
         f"  Password: {password}",
         "",
+        f"Backups are encrypted, and cannot be read without the backup key. {kept_key.ADVICE}",
         f"Changeover is ready at {own.url}",
     ]
     assert own.browser().get("/versions/").status_code == 200
