@@ -28,14 +28,6 @@ class Endpoint:
     # MongoClient's keyword arguments for logging in and for TLS.
     login: tuple[tuple[str, Any], ...] = field(default=(), repr=False)
 
-    @classmethod
-    def of_member(cls, address: str, key: str) -> "Endpoint":
-        """Return the endpoint of a scratch server, which has no TLS.
-
-        For a deployment's members, use `Access`.
-        """
-        return Access(key, "").member(address)
-
     def unverified(self) -> "Endpoint":
         lax = (("tlsInsecure", True),) if "tlsCAFile" in dict(self.login) else ()
         return Endpoint(self.address, (*self.login, *lax))

@@ -1,5 +1,7 @@
 """Which deployments `recover` takes up, on rows alone."""
 
+from types import SimpleNamespace
+
 import pytest
 from django.utils import timezone
 
@@ -58,7 +60,7 @@ def test_a_control_plane_that_still_reports_to_this_sql_stops_a_recovery(db, mon
         if reports:
             Host.objects.update(seen_at=timezone.now())
 
-    monkeypatch.setattr(from_store.time, "sleep", meanwhile)
+    monkeypatch.setattr(from_store, "time", SimpleNamespace(sleep=meanwhile))
     with pytest.raises(Refusal) as raised:
         from_store.restore_if_lost(Choices(backup_key.generate()), None, print)
     assert (raised.value.code == "still_running") == reports

@@ -16,7 +16,7 @@ from controlplane.home import Home
 from insights.as_customer import page_clients
 from provisioning.domain.spec import Spec
 from provisioning.drivers import connections, customers
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from provisioning.drivers.mongod import Launch, Mongod
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.models import Topology
@@ -73,7 +73,7 @@ class Server:
         self.home, self.id, self.key = Home(folder), uuid.uuid4(), secrets.token_hex(16)
         self.address = f"127.0.0.1:{free_port()}"
         self.mongod = Mongod(self.home, str(self.id), ME)
-        self.endpoint = Endpoint.of_member(self.address, self.key)
+        self.endpoint = Access(self.key, "").member(self.address)
         self.launch = Launch(Spec(version, options or {}), self.address, "", 512, self.key)
 
     def __enter__(self):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from urllib.parse import quote
 
 from provisioning.drivers import customers
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from provisioning.drivers.dumps import NamespaceAddress
 from tests.support.plain_set import PASSWORD, PlainSet
 
@@ -18,7 +18,7 @@ class Namespace:
     def __post_init__(self):
         self.hosts = tuple(member.address for member in self.servers.members)
         self.replica_set = self.servers.name if self.servers.layout else ""
-        self.primary = Endpoint.of_member(self.servers.primary().address, self.servers.key)
+        self.primary = Access(self.servers.key, "").member(self.servers.primary().address)
         customers.create_user(self.primary, self.name, "app", PASSWORD)
 
     @property

@@ -14,7 +14,7 @@ from insights.indexes.usage import count
 from insights.profiler import collector
 from insights.profiler.models import Profiler, SlowShape
 from provisioning.drivers import contents
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from tests.support.advice import workload
 from tests.support.advice.live import Routes, application, fill
 from tests.support.inside import sandbox_beside
@@ -96,7 +96,7 @@ def test_the_last_date_that_javascript_has_breaks_nothing(routes, app, lone_serv
     assert "share the same at" in unique.reason
     count(routes.database)
     # Every backup notes this.
-    endpoint = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    endpoint = Access(lone_server.key, "").member(lone_server.members[0].address)
     assert contents.listing(endpoint, app.name)["checked"] == ["_id_", "n_1"]
 
 

@@ -14,7 +14,7 @@ from insights.as_customer import as_customer
 from insights.churn import tally
 from insights.churn.findings import current_churn
 from insights.logs.maintenance import LogMaintenance
-from provisioning.drivers.connections import Endpoint, connected
+from provisioning.drivers.connections import Access, Endpoint, connected
 from tests.support.inside import database_on, sandbox_beside
 from tests.support.logs import Server, add_user, busy, client_of
 from tests.support.plain_set import PlainSet
@@ -205,7 +205,7 @@ def test_a_secondarys_operations_are_listed_and_a_member_that_is_down_is_named(t
     with PlainSet(shared_mongod("8.0.23"), layout, auth=True) as servers:
         database, (primary, secondary, lost, _) = database_on(servers, team), servers.members
         lost.kill()
-        user = add_user(Endpoint.of_member(primary.address, servers.key), database)
+        user = add_user(Access(servers.key, "").member(primary.address), database)
         servers.client()[database.namespace].orders.insert_many({} for _ in range(3000))
         until(lambda: servers.client(secondary)[database.namespace].orders.count_documents({}) == 3000)
         with busy(client_of(user, secondary.address), database.namespace, "orders") as ended:

@@ -13,7 +13,7 @@ from pymongo.errors import ConnectionFailure
 
 from provisioning.backups.jobs import checkpoint_guard
 from provisioning.drivers import checkpoints
-from provisioning.drivers.connections import Endpoint, command
+from provisioning.drivers.connections import Access, Endpoint, command
 from tests.support.processes import free_port
 from tests.support.stack import CHECKOUT
 from tests.support.waiting import until
@@ -34,7 +34,7 @@ with checkpoint_guard.standing_by(member, 45, silence):
 
 @pytest.fixture
 def member(lone_server):
-    endpoint = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    endpoint = Access(lone_server.key, "").member(lone_server.members[0].address)
     yield endpoint
     checkpoints.resume(endpoint, checkpoints.USUAL_SECONDS)
 

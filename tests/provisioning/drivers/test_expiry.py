@@ -6,7 +6,7 @@ import pytest
 from bson import Decimal128
 
 from provisioning.drivers import expiry
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 
 pytestmark = pytest.mark.real
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.real
 @pytest.mark.parametrize("version", [pytest.param("6.0.16", marks=pytest.mark.slow), "8.3.7"])
 def test_every_ttl_comes_back_after_a_rename_unless_the_customer_has_corrected_it(standalone, version):
     servers = standalone(version)
-    server, data = Endpoint.of_member(servers.members[0].address, servers.key), servers.client().shop
+    server, data = Access(servers.key, "").member(servers.members[0].address), servers.client().shop
     data.create_collection(
         "events", clusteredIndex={"key": {"_id": 1}, "unique": True}, expireAfterSeconds=60
     )

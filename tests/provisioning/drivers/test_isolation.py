@@ -21,7 +21,7 @@ from controlplane.processes import Process, start_detached
 from provisioning.domain.sizes import Size
 from provisioning.domain.spec import Spec
 from provisioning.drivers import cgroups, data_files, isolation, process_control, resize, trial, unix_users
-from provisioning.drivers.connections import Endpoint, command, connected
+from provisioning.drivers.connections import Access, command, connected
 from provisioning.drivers.mongod import Launch, Mongod, free_port
 from provisioning.drivers.unix_users import UnixUser
 from tests.support import janitor
@@ -56,7 +56,7 @@ class Running:
         user = UnixUser.for_members(home.secret("host.id"))
         self.mongod = Mongod(home, str(uuid.uuid4()), user, is_member)
         self.launch = Launch(Spec(version), free_port("127.0.0.1"), "", memory_mb, uuid.uuid4().hex, **size)
-        self.endpoint = Endpoint.of_member(self.launch.address, self.launch.key)
+        self.endpoint = Access(self.launch.key, "").member(self.launch.address)
 
     def start(self):
         self.gaps = self.mongod.start(self.launch)

@@ -11,7 +11,7 @@ import pytest
 
 from provisioning.domain.discovery import still_looking
 from provisioning.drivers import monitors
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from tests.support import driver_matrix
 from tests.support.databases import Hosted, timeline
 from tests.support.stack import Stack
@@ -64,7 +64,7 @@ def await_rounds(reports):
 def connections(hosted):
     """The primary's first."""
     servers = [hosted.primary, *hosted.secondaries]
-    endpoints = [Endpoint.of_member(s.address, (s.folder / "key").read_text()) for s in servers]
+    endpoints = [Access((s.folder / "key").read_text(), "").member(s.address) for s in servers]
     return [monitors.applications(endpoint) for endpoint in endpoints]
 
 

@@ -6,7 +6,7 @@ import pytest
 from pymongo import WriteConcern
 
 from provisioning.drivers import replication
-from provisioning.drivers.connections import APP_NAME, Endpoint
+from provisioning.drivers.connections import APP_NAME
 from tests.support import history
 from tests.support.rolls import leftovers, start_change
 from tests.support.waiting import until
@@ -107,4 +107,4 @@ def test_a_restart_does_not_take_a_primary_that_is_slow_to_answer_for_lost(host)
 
 
 def endpoint_of(server):
-    return Endpoint.of_member(server.address, (server.folder / "key").read_text())
+    return Access((server.folder / "key").read_text(), "").member(server.address)

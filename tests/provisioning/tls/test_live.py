@@ -87,6 +87,8 @@ def test_it_is_turned_on_and_renewed_under_writers_and_shuts_nobody_out_by_surpr
             processes, earlier = [server.process for server in hosted.servers], shown_by(hosted.primary)
             renewed = stack.api.post(f"{certificate_route(stack)}issue/").json()["active"]["fingerprint"]
             await_shown(hosted, renewed)
+            # This test's own looks at the members count as clients until their connections have ended.
+            until(lambda: clients_of(hosted) == [("writer", True, True)], interval=0.5)
             route = f"databases/{hosted.id}/allow-list/"
             assert (
                 "shut out writer at 127.0.0.1" in stack.api.put(route, json={"addresses": ["10.0.0.9"]}).text

@@ -12,7 +12,7 @@ from controlplane.accounts.models import Event
 from provisioning.domain.limits import Restriction
 from provisioning.drivers import customers, restrictions, sandboxes
 from provisioning.drivers import logins as driver
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from provisioning.users import sync
 from tests.support.database_users import (
     LOGIN_REFUSED,
@@ -133,7 +133,7 @@ def test_a_name_that_is_added_again_inherits_nothing_from_an_unfinished_removal(
 def test_the_second_look_undoes_what_a_slow_attempt_did_afterwards(users, live_data, lone_server):
     uri, _ = users.add("app"), users.add("reports")
     users.remove("reports")
-    server = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    server = Access(lone_server.key, "").member(lone_server.members[0].address)
     customers.create_user(server, live_data.name, "reports", "late")
     live_data.command("dropUser", "app")
     live_data.command("createUser", "an-operators", pwd="x", roles=[])
@@ -145,7 +145,7 @@ def test_the_second_look_undoes_what_a_slow_attempt_did_afterwards(users, live_d
 
 def test_a_sandboxs_new_users_share_its_quota_and_its_walls(api_as, outsider, other_team, users, lone_server):
     sandbox = Users(api_as(outsider), sandbox_beside(users.database, other_team))
-    server = Endpoint.of_member(lone_server.members[0].address, lone_server.key)
+    server = Access(lone_server.key, "").member(lone_server.members[0].address)
     namespace = sandbox.database.namespace
     sandboxes.create_roles(server, namespace)
     restrictions.apply(lone_server.client(), namespace, Restriction.QUOTA, is_sandbox=True)

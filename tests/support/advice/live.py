@@ -7,7 +7,7 @@ from insights.indexes import workflows as indexes_workflows  # noqa: F401  It re
 from insights.profiler.models import Profiler
 from insights.profiler.reconcile import poll
 from provisioning.drivers import customers
-from provisioning.drivers.connections import Endpoint
+from provisioning.drivers.connections import Access
 from provisioning.engine import runner
 from provisioning.models import Operation
 from tests.support.waiting import until
@@ -16,7 +16,7 @@ from tests.support.waiting import until
 def application(servers, database, member=None):
     """A client with the customer's own rights."""
     primary = servers.primary()
-    customers.create_user(Endpoint.of_member(primary.address, servers.key), database.namespace, "app", "pw")
+    customers.create_user(Access(servers.key, "").member(primary.address), database.namespace, "app", "pw")
     login = {"username": "app", "password": "pw", "authSource": database.namespace}
     return pymongo.MongoClient((member or primary).address, directConnection=True, **login)
 
