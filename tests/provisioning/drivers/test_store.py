@@ -2,14 +2,19 @@
 
 import gzip
 import io
+import os
+import tarfile
 from contextlib import ExitStack
 
 import pytest
 from django.core.files.storage import storages
 
+from controlplane.home import Home
 from controlplane.refusals import Refusal
 from controlplane.settings import backups as backup_settings
-from provisioning.drivers import store
+from provisioning.drivers import data_files, store
+from provisioning.drivers.mongod import Mongod
+from provisioning.drivers.unix_users import UnixUser
 from tests.support.servers import s3_server
 
 
@@ -63,3 +68,15 @@ def test_a_bucket_is_given_nothing_to_decompress_and_a_mistyped_one_is_no_damage
         for mistyped in ("bakcups/fleet", "backups/felet"):
             use(mistyped)
             assert code_of_reading(sha256) == "backup_missing"
+
+
+def test_the_parts_of_a_backup_in_format_1_unpack(folder, tmp_path):
+    data, tar = os.urandom(2**20) * 20, io.BytesIO()
+    with tarfile.open(fileobj=tar, mode="w") as archive:
+        (entry := tarfile.TarInfo("journal/file")).size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+    stored = store.put_parts("shop", "tar.zst", io.BytesIO(tar.getvalue()), store.compress, print)
+    (home := Home(tmp_path / "home")).create()
+    server = Mongod(home, "restored", UnixUser(os.geteuid(), os.getegid()))
+    data_files.unpack(store.get_parts("shop", stored.sha256), server, print)
+    assert (len(list(folder.glob("*.zst"))), (server.data / "journal/file").read_bytes() == data) == (2, True)

@@ -6,7 +6,7 @@ import pytest
 from pymongo import WriteConcern
 
 from provisioning.drivers import replication
-from provisioning.drivers.connections import APP_NAME
+from provisioning.drivers.connections import APP_NAME, Access
 from tests.support import history
 from tests.support.rolls import leftovers, start_change
 from tests.support.waiting import until
