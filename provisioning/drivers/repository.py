@@ -100,6 +100,7 @@ class _Restic:
             said = json.loads(said)["message"]
         # Customers read this, and the store's address is the operators' business.
         said = re.sub(r"\S*(://|/private/)\S*", "the store", said.removeprefix("Fatal: "))
+        said = re.sub(r"\b(dial|read|write) tcp\b.*: ", "", said)
         return " ".join(said.split())[:300].rstrip(".")
 
 
