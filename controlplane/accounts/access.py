@@ -33,6 +33,19 @@ def require(user: User, role: Role, row: Any) -> None:
         raise PermissionDenied(f"This needs the {role} role in the team. Ask one of its owners.")
 
 
+def require_person(user: User) -> None:
+    if user.is_service_account:
+        raise PermissionDenied(
+            "A service account cannot create teams or change who has access. Ask an owner."
+        )
+
+
+def require_manager(user: User, team: Team) -> None:
+    """Requires an owner who is a person, so that a service account's leaked token cannot outlast itself."""
+    require_person(user)
+    require(user, Role.OWNER, team)
+
+
 def require_operator(user: User | None) -> None:
     if not (user and user.is_operator):
         raise PermissionDenied("Only operators can do this.")

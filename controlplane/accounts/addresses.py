@@ -10,6 +10,8 @@ from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
 
 LONGEST = 254
+# Service accounts have addresses below it. No form takes one, so none is logged in to, invited or mailed.
+SERVICE_DOMAIN = "service.invalid"
 _NAMED = re.compile(r"([^<>]*)<([^<>]*)>")
 
 
@@ -29,6 +31,9 @@ def clean_address(text: str, field: str = "email") -> str:
         raise Refusal("invalid_email", message, field=field) from None
     if len(address) > LONGEST:
         raise Refusal("invalid_email", f"An email address has at most {LONGEST} characters.", field=field)
+    if address.endswith(f".{SERVICE_DOMAIN}"):
+        message = "This address is a service account's, which has only API tokens and gets no mail."
+        raise Refusal("service_account", message, field=field)
     return address
 
 

@@ -96,11 +96,27 @@ class InvitationForm(RoleForm):
     field_order = ["email"]
 
 
-class TokenForm(forms.Form):
-    name = forms.CharField(label="Token name", max_length=80)
+class ExpiryForm(forms.Form):
     days = forms.TypedChoiceField(
         label="Expires after",
-        choices=[(days, f"{days} days") for days in (7, 30, tokens.DEFAULT_DAYS, 365)],
+        choices=[(days, f"{days} days") for days in (7, 30, tokens.DEFAULT_DAYS, tokens.MOST_DAYS)],
         coerce=int,
         initial=tokens.DEFAULT_DAYS,
     )
+
+
+class TokenForm(ExpiryForm):
+    name = forms.CharField(label="Token name", max_length=80)
+
+    field_order = ["name"]
+
+
+class ServiceAccountForm(RoleForm, ExpiryForm):
+    name = forms.CharField(label="Service account name", max_length=80)
+
+    field_order = ["name", "role"]
+
+    def __init__(self, data: Any = None) -> None:
+        # The team's page has other fields of these names.
+        super().__init__(data, auto_id="service_%s")
+        self.fields["days"].label = "Token expires after"

@@ -6,7 +6,7 @@ from controlplane.accounts.models import Membership, Role
 from fleet.heroku import contacts
 from provisioning.models import Database
 
-OWNERS = Membership.objects.filter(role=Role.OWNER, user__is_active=True)
+OWNERS = Membership.objects.of_people().filter(role=Role.OWNER, user__is_active=True)
 
 
 def served_by(deployments: QuerySet) -> QuerySet[Database]:

@@ -9,7 +9,7 @@ from rest_framework.test import APIClient
 
 from controlplane.accounts import record
 from controlplane.accounts.models import ApiToken, Membership, Role, SuspendedMembership, User
-from controlplane.accounts.services import invitations, teams, tokens, users
+from controlplane.accounts.services import invitations, service_accounts, teams, tokens, users
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.hosts import after_restore
@@ -88,6 +88,26 @@ def test_what_was_taken_away_stays_away_and_the_rest_works(team, owner, member, 
     assert (logs_in(owner, PASSWORD), logs_in(owner, "a newer password")) == (False, True)
     assert logs_in(member, PASSWORD)
     assert not User.objects.filter(is_operator=True).exists()
+
+
+def test_a_service_account_gets_back_nothing_that_it_had_lost(team, owner):
+    kept, deleted, rotated = (service_accounts.create(owner, team, name, Role.OWNER) for name in "abc")
+    archive = back_up()
+    service_accounts.change_role(owner, team, kept.token.user_id, Role.VIEWER)
+    service_accounts.delete(owner, team, deleted.token.user_id)
+    service_accounts.revoke_token(owner, team, rotated.token.user_id, rotated.token.id)
+    restore(archive)
+    assert [works(issued.secret) for issued in (kept, deleted, rotated)] == [True, False, False]
+    assert roles(team) == {"owner": "owner", "a": "viewer", "c": "owner"}
+
+
+def test_without_the_record_a_service_account_needs_readmitting_and_a_new_token(home, team, owner, migrated):
+    issued, archive = service_accounts.create(owner, team, "CI", Role.MEMBER), back_up()
+    home.access_record.unlink()
+    restore(archive)
+    assert "Readmitted: CI (service account), member of Acme" in readmit("--all")
+    assert not works(issued.secret)
+    assert works(service_accounts.add_token(owner, team, issued.token.user_id).secret)
 
 
 def test_a_reset_and_a_used_invitation_stay_final(team, owner, outsider):

@@ -10,7 +10,7 @@ from django.utils import timezone
 from alerts.models import Alert, AlertChannel
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role
-from controlplane.accounts.services import invitations, tokens
+from controlplane.accounts.services import invitations, service_accounts, tokens
 from fleet.campaigns import reconcile, requests
 from fleet.models import HerokuResource
 from insights.demo import shop
@@ -106,6 +106,7 @@ class Full(Empty):
     def add_people(self):
         make_user(f"{LONG_NAME}@example.com", self.team, Role.VIEWER)
         tokens.create_token(self.user, LONG_NAME)
+        service_accounts.create(self.user, self.team, LONG_NAME, Role.MEMBER)
         link = invitations.invite(self.user, self.team, "new@example.com", Role.MEMBER).link
         self.invitations = link.split("/")[-2]
 

@@ -26,6 +26,7 @@ KINDS_OF_DATABASE = {"/databases/<uuid:pk>/sandboxes/": "shared", "/databases/<u
 
 def filled(route, row_ids):
     row_ids = row_ids | {"databases": row_ids[KINDS_OF_DATABASE.get(route, "databases")]}
+    row_ids |= {"tokens": row_ids["service-tokens"]} if "/service-accounts/" in route else {}
     route += "?collection=people&id=1" if "/console/document/" in route else ""
     route = re.sub(r"<(int:)?number>", "0", route).replace("alerts/<slug:kind>", "alerts/no_primary")
     return re.sub(r"([\w-]+)/<[^>]+>", lambda match: f"{match[1]}/{row_ids[match[1]]}", route)

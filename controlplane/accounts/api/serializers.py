@@ -61,11 +61,13 @@ class IssuedInvitationSerializer(InvitationSerializer):
 
 
 class MeSerializer(serializers.ModelSerializer):
+    name = serializers.CharField(source="__str__", help_text="The address, or a service account's name.")
+    is_service_account = serializers.BooleanField()
     teams = serializers.SerializerMethodField()
 
     class Meta:
         model = User
-        fields = ["id", "email", "is_operator", "teams"]
+        fields = ["id", "email", "name", "is_operator", "is_service_account", "teams"]
 
     @extend_schema_field(TeamSerializer(many=True))
     def get_teams(self, user: User) -> Any:
@@ -76,9 +78,22 @@ class EventSerializer(serializers.ModelSerializer):
     actor = serializers.CharField(
         source="actor.email", allow_null=True, help_text="Null if Changeover did it."
     )
+    actor_name = serializers.CharField(
+        source="actor", allow_null=True, help_text="The address, or a service account's name."
+    )
     database = serializers.UUIDField(source="database_id", allow_null=True)
     operation = serializers.UUIDField(source="operation_id", allow_null=True)
 
     class Meta:
         model = Event
-        fields = ["id", "kind", "message", "actor", "team", "database", "operation", "created_at"]
+        fields = [
+            "id",
+            "kind",
+            "message",
+            "actor",
+            "actor_name",
+            "team",
+            "database",
+            "operation",
+            "created_at",
+        ]

@@ -62,7 +62,7 @@ class InsideTeamViewSet(AccountsViewSet):
 class MembersViewSet(InsideTeamViewSet):
     """The people in a team."""
 
-    queryset = Membership.objects.select_related("user")
+    queryset = Membership.objects.of_people().select_related("user")
     serializer_class = serializers.TeamMemberSerializer
     roles = {"list": Role.VIEWER, "destroy": Role.VIEWER}
 

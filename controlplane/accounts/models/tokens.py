@@ -13,3 +13,8 @@ class ApiToken(AbstractAuthToken):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def prefix(self) -> str:
+        """Returns the first characters of the secret, by which people tell tokens apart."""
+        return self.token_key[:8]

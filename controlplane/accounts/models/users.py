@@ -1,4 +1,5 @@
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.db import models
 
 
@@ -10,8 +11,27 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox sh
         default=False,
         help_text="Signed up with this address, and has not yet followed a reset link sent to it.",
     )
+    service_name = models.CharField(
+        max_length=80, blank=True, default="", help_text="A service account's name. Empty for a person."
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="service_accounts_have_only_tokens",
+                condition=models.Q(service_name="")
+                | models.Q(is_operator=False, password__startswith=UNUSABLE_PASSWORD_PREFIX),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.service_name} (service account)" if self.is_service_account else self.email
+
+    @property
+    def is_service_account(self) -> bool:
+        return bool(self.service_name)

@@ -61,7 +61,7 @@ def invite(actor: User, team: Team, email: str, role: Role) -> IssuedInvitation:
 @transaction.atomic
 def _create(actor: User, team: Team, email: str, role: Role, digest: str) -> Invitation:
     lock(team)
-    access.require(actor, Role.OWNER, team)
+    access.require_manager(actor, team)
     address = clean_address(email)
     if team.memberships.filter(user__email=address).exists():
         raise Conflict("already_in_team", f"{address} is already in {team}.", field="email")
@@ -84,7 +84,7 @@ def _limit_rate(actor: User) -> None:
 @transaction.atomic
 def revoke(actor: User, team: Team, invitation_id: UUID) -> None:
     lock(team)
-    access.require(actor, Role.OWNER, team)
+    access.require_manager(actor, team)
     invitation = get_object_or_404(team.invitations, pk=invitation_id)
     invitation.delete()
     message = f"Revoked the invitation of {invitation.email}."

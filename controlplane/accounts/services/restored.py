@@ -84,7 +84,7 @@ def _correct_roles(known: Entries) -> list[str]:
             f"Memberships suspended, as they may have been ended since: {suspended}. "
             "`changeover readmit` lists them and gives them back."
         )
-    owned = Membership.objects.filter(role=Role.OWNER).values("team")
+    owned = Membership.objects.of_people().filter(role=Role.OWNER).values("team")
     waiting = SuspendedMembership.objects.values("team")
     changed = Team.objects.filter(pk__in={row.team_id for row in corrected})
     if names := sorted(map(str, changed.exclude(pk__in=owned).exclude(pk__in=waiting))):

@@ -8,7 +8,7 @@ from django.dispatch import receiver
 
 from controlplane.accounts import access
 from controlplane.accounts.events import record_event
-from controlplane.accounts.models import Membership, Role, SuspendedMembership, Team, User
+from controlplane.accounts.models import Membership, SuspendedMembership, Team, User
 from controlplane.accounts.services.teams import lock
 
 
@@ -32,7 +32,7 @@ def dismiss(actor: User, team: Team, user_id: int) -> None:
 def _lock_suspended(actor: User | None, team: Team, user_id: int) -> SuspendedMembership | None:
     lock(team)
     if actor:
-        access.require(actor, Role.OWNER, team)
+        access.require_manager(actor, team)
     return team.suspended_memberships.filter(user__in=User.objects.filter(pk=user_id)).first()
 
 

@@ -33,6 +33,7 @@ def with_role_of(user: User, teams: QuerySet[Team]) -> QuerySet[Team]:
 
 @transaction.atomic
 def create_team(actor: User, name: str) -> Team:
+    access.require_person(actor)
     team = Team.objects.create(name=clean_name(name))
     Membership.objects.create(team=team, user=actor, role=Role.OWNER)
     record_event(team, "team.created", f"Created the team {team}.", actor)
@@ -62,14 +63,18 @@ def rename_team(actor: User, team: Team, name: str) -> None:
 @transaction.atomic
 def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership:
     lock(team)
-    access.require(actor, Role.OWNER, team)
-    membership = _membership(team, user_id)
+    access.require_manager(actor, team)
+    return set_role(actor, _membership(team, user_id), role)
+
+
+def set_role(actor: User, membership: Membership, role: Role) -> Membership:
+    """Changes a role. The caller has locked the team and checked the actor."""
     if membership.role != role:
         _release_ownership(membership)
         message = f"Changed the role of {membership.user} from {membership.role} to {role}."
         membership.role = role
         membership.save(update_fields=["role"])
-        record_event(team, "team.role_changed", message, actor)
+        record_event(membership.team, "team.role_changed", message, actor)
     return membership
 
 
@@ -77,6 +82,7 @@ def change_role(actor: User, team: Team, user_id: int, role: Role) -> Membership
 def remove_member(actor: User, team: Team, user_id: int) -> None:
     """Removes a user from the team. Owners remove anyone, and anyone can leave."""
     lock(team)
+    access.require_person(actor)
     leaves = user_id == actor.pk
     access.require(actor, Role.VIEWER if leaves else Role.OWNER, team)
     membership = _membership(team, user_id)
@@ -88,13 +94,13 @@ def remove_member(actor: User, team: Team, user_id: int) -> None:
 
 def _membership(team: Team, user_id: int) -> Membership:
     # A lookup by primary key copes with a number too large for SQL; one by foreign key does not.
-    return get_object_or_404(team.memberships, user__in=User.objects.filter(pk=user_id))
+    return get_object_or_404(team.memberships.of_people(), user__in=User.objects.filter(pk=user_id))
 
 
 def _release_ownership(membership: Membership) -> None:
-    if membership.role != Role.OWNER:
+    if membership.role != Role.OWNER or membership.user.is_service_account:
         return
-    if not membership.team.memberships.filter(role=Role.OWNER).exclude(pk=membership.pk).exists():
+    if not membership.team.memberships.of_people().filter(role=Role.OWNER).exclude(pk=membership.pk).exists():
         raise Conflict(
             "last_owner",
             f"{membership.user} is the only owner of {membership.team}. Make someone else an owner first.",

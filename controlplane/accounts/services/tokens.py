@@ -9,6 +9,7 @@ from controlplane.accounts.models import ApiToken, User
 from controlplane.accounts.services.names import clean_name
 
 DEFAULT_DAYS = 90
+MOST_DAYS = 365
 
 
 def live_tokens(user: User) -> QuerySet[ApiToken]:

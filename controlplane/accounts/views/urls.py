@@ -2,7 +2,7 @@ from allauth.account import views as allauth
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.views.generic import RedirectView
 
-from controlplane.accounts.views import activity, invitations, login, teams, tokens
+from controlplane.accounts.views import activity, invitations, login, service_accounts, teams, tokens
 
 # allauth finds these by name. Its pages for adding and changing addresses are left out on purpose:
 # an address is an identity here, which invitations are bound to.
@@ -29,7 +29,14 @@ logins = [
     ),
 ]
 
-team = [
+service_account = [
+    path("role/", service_accounts.change_role, name="change_service_role"),
+    path("delete/", service_accounts.delete, name="delete_service_account"),
+    path("tokens/", service_accounts.add_token, name="add_service_token"),
+    path("tokens/<uuid:token_id>/revoke/", service_accounts.revoke_token, name="revoke_service_token"),
+]
+
+team: list[URLPattern | URLResolver] = [
     path("", teams.team_detail, name="team"),
     path("rename/", teams.rename, name="rename_team"),
     path("members/<int:user_id>/role/", teams.change_role, name="change_role"),
@@ -38,6 +45,8 @@ team = [
     path("members/<int:user_id>/dismiss/", teams.dismiss, name="dismiss"),
     path("invitations/", teams.invite, name="invite"),
     path("invitations/<uuid:invitation_id>/revoke/", teams.revoke_invitation, name="revoke_invitation"),
+    path("service-accounts/", service_accounts.create, name="create_service_account"),
+    path("service-accounts/<int:account_id>/", include(service_account)),
 ]
 
 pages: list[URLPattern | URLResolver] = [
