@@ -14,6 +14,7 @@ RUNS = [
     "restore_in_place",
     "idle",
     "busy_web",
+    "api_clients",
     "sampling",
     "charts",
     "paging",

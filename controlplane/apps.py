@@ -5,4 +5,4 @@ class ControlPlaneConfig(AppConfig):
     name = "controlplane"
 
     def ready(self) -> None:
-        from controlplane import keepalives  # noqa: F401 (it listens to a signal)
+        from controlplane import keepalives, write_queue  # noqa: F401 (they listen to signals)

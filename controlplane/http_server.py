@@ -4,6 +4,7 @@ Waitress alone lets a client trickle for ever, and stops accepting at its connec
 deadlines, and makes room by closing the connections that have waited longest.
 """
 
+import gc
 import resource
 import signal
 import socket
@@ -17,6 +18,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from django.conf import settings
+from django.urls import get_resolver
 from gunicorn.workers import base
 from waitress import wasyncore
 from waitress.adjustments import Adjustments
@@ -83,6 +85,18 @@ class _Request(HTTPRequestParser):
 
 class _Connection(HTTPChannel):
     parser_class = _Request
+    _is_sending = False
+
+    def _flush_some(self, do_close: bool = True) -> bool:
+        self._is_sending = True
+        try:
+            return super()._flush_some(do_close)
+        finally:
+            self._is_sending = False
+
+    def writable(self) -> bool:
+        # The loop would spin while a thread sends, and slow that thread. It is woken for what is left over.
+        return not self._is_sending and super().writable()
 
     @property
     def waits_for_client(self) -> bool:
@@ -164,11 +178,20 @@ def _serve(application: Callable, environ: dict[str, Any], start_response: Calla
     return []
 
 
+def _spare_the_collector() -> None:
+    """Loads every view, and keeps the garbage collector off what is loaded. It stops all threads to look."""
+    get_resolver().reverse_dict  # noqa: B018
+    gc.freeze()
+    # At Python's 700 it runs several times in each request, on objects that are still in use.
+    gc.set_threshold(20_000)
+
+
 class Worker(base.Worker):
     def run(self) -> None:
         # The usual soft limit is 1,024, and a connection can have a static file open too.
         _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        _spare_the_collector()
         server = Server(self.wsgi, self.sockets[0].sock, self.cfg.threads)
 
         def stop(*_: Any) -> None:

@@ -13,10 +13,11 @@ from alerts import visibility
 from alerts.models import Alert
 from alerts.services import responses
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import StrictSerializer, valid
+from controlplane.api.lists import PolledList
+from controlplane.api.serializers import RowSerializer, StrictSerializer, valid
 
 
-class AlertSerializer(serializers.ModelSerializer):
+class AlertSerializer(RowSerializer):
     id = serializers.UUIDField(source="public_id")
     title = serializers.CharField(source="__str__")
     advice = serializers.CharField(source="rule.advice")
@@ -46,7 +47,7 @@ class AlertFilter(filters.FilterSet):
         fields = ["state", "kind", "severity"]
 
 
-class AlertsViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):
+class AlertsViewSet(PolledList, mixins.RetrieveModelMixin, TeamViewSet):
     """Every alert, newest first, whatever the meter did with it."""
 
     queryset = Alert.objects.none()

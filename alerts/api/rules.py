@@ -55,7 +55,7 @@ class AlertRulesViewSet(TeamViewSet):
         rule = _tuned(self.user, database, kind).rule
         asked = valid(AlertRuleChangeSerializer, request.data, partial=True)
         tuning.tune(self.user, database, rule, asked)
-        return self.retrieve(request, pk, kind)
+        return Response(AlertRuleSerializer(_tuned(self.user, database, kind)).data)
 
     def destroy(self, request: Request, pk: str, kind: str) -> Response:
         """Returns the rule to its defaults."""

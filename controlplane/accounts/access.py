@@ -4,10 +4,11 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import Model, QuerySet
+from django.db.models import IntegerField, Model, QuerySet, UUIDField
 from django.shortcuts import get_object_or_404
 
 from controlplane.accounts.models import Membership, Role, Team, User
+from controlplane.prepared import prepared
 from controlplane.refusals import Refusal
 
 Row = TypeVar("Row", bound=Model)
@@ -17,19 +18,32 @@ def visible_to(user: User, rows: QuerySet[Row]) -> QuerySet[Row]:
     """Returns the rows of the user's teams, or all for an operator. A row is a team, or has a `team`."""
     if user.is_operator:
         return rows
-    teams = Membership.objects.filter(user=user).values("team")
+    teams = Membership.objects.filter(user=user.pk).values("team")
     return rows.filter(**{"pk__in" if rows.model is Team else "team__in": teams})
 
 
 def may(user: User, role: Role, team_id: UUID | None) -> bool:
     if user.is_operator:
         return True
-    actual = Membership.objects.filter(user=user, team=team_id).values_list("role", flat=True).first()
-    return actual is not None and Role(actual).includes(role)
+    return any(Role(actual).includes(role) for actual in _role_in(team_id, user.pk))
+
+
+@prepared(UUIDField(), IntegerField())
+def _role_in(team_id: Any, user_id: Any) -> QuerySet[Membership, str]:
+    return Membership.objects.filter(user=user_id, team=team_id).values_list("role", flat=True)
+
+
+def sees(user: User, row: Any) -> bool:
+    """Returns whether `visible_to` would keep the row."""
+    return may(user, Role.VIEWER, _team_of(row))
+
+
+def _team_of(row: Any) -> UUID | None:
+    return row.pk if isinstance(row, Team) else row.team_id
 
 
 def require(user: User, role: Role, row: Any) -> None:
-    if not may(user, role, row.pk if isinstance(row, Team) else row.team_id):
+    if not may(user, role, _team_of(row)):
         raise PermissionDenied(f"This needs the {role} role in the team. Ask one of its owners.")
 
 

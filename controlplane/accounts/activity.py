@@ -11,7 +11,7 @@ def events_for(user: User) -> QuerySet[Event]:
     """Returns the events of the user's teams, and those about the user's own password and tokens."""
     events = access.visible_to(user, Event.objects.all())
     if not user.is_operator:
-        events |= Event.objects.filter(team=None, actor=user)
+        events |= Event.objects.filter(team=None, actor=user.pk)
     return events.select_related("actor", "team").order_by("-created_at", "-pk")
 
 

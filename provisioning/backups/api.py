@@ -13,7 +13,7 @@ from rest_framework.routers import SimpleRouter
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
-from controlplane.api.serializers import require_no_fields
+from controlplane.api.serializers import RowSerializer, require_no_fields
 from provisioning.backups import services
 from provisioning.backups.downloads import download_response
 from provisioning.models import Backup, Occasion
@@ -26,7 +26,7 @@ class DownloadSerializer(serializers.Serializer):
     sha256 = serializers.CharField()
 
 
-class BackupSerializer(serializers.ModelSerializer):
+class BackupSerializer(RowSerializer):
     occasion = serializers.CharField(help_text=", ".join(Occasion.values))
     download = DownloadSerializer(allow_null=True, help_text="Null until it has been prepared.")
 

@@ -1,12 +1,16 @@
 """Looks up plans, and enforces their release channels and a team's limit on databases."""
 
+from typing import Any
+
 from django.db import transaction
+from django.db.models import CharField, QuerySet
 
 from controlplane import sql_locks
 from controlplane.accounts.access import require_operator
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Team, User
 from controlplane.accounts.services import teams
+from controlplane.prepared import prepared
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import bare, one_line
 from provisioning.domain.text import counted, listed
@@ -29,11 +33,16 @@ def lock(to_edit: bool = False) -> None:
 def resolve(typed: str, field: str = "plan") -> Plan:
     """Returns the plan with the typed slug. In a transaction, nobody can edit it until the end."""
     lock()
-    if plan := Plan.objects.filter(slug=bare(typed).lower()).first():
-        return plan
+    if found := _with_slug(bare(typed).lower()):
+        return found[0]
     slugs = ", ".join(Plan.objects.values_list("slug", flat=True))
     cause = f"There is no plan {one_line(typed)[:40]!r}."
     raise Refusal("unknown_plan", f"{cause} Choose from {slugs}.", field=field)
+
+
+@prepared(CharField())
+def _with_slug(slug: Any) -> QuerySet[Plan]:
+    return Plan.objects.filter(slug=slug)
 
 
 def require_channel(plan: Plan, version: str, field: str = "version") -> None:

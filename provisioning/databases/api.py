@@ -2,7 +2,7 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.mixins import RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
@@ -10,6 +10,7 @@ from rest_framework.routers import SimpleRouter
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.lists import PolledList
 from provisioning.databases import services
 from provisioning.models import Database, Operation
 from provisioning.runtime.operations import Requester
@@ -19,7 +20,7 @@ from provisioning.web.requests import DeleteSerializer, NewDatabaseSerializer, N
 from provisioning.web.responses import ConnectionSerializer, DatabaseSerializer
 
 
-class DatabaseViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+class DatabaseViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
     """Your teams' databases."""
 
     queryset = Database.objects.live().select_related("plan", "deployment")

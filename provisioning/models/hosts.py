@@ -17,12 +17,12 @@ def silent_before() -> datetime:
 
 
 class HostQuerySet(models.QuerySet["Host"]):
-    def silent(self) -> "HostQuerySet":
-        return self.filter(seen_at__lt=silent_before())
+    def silent(self, before: datetime | None = None) -> "HostQuerySet":
+        return self.filter(seen_at__lt=before or silent_before())
 
-    def away(self) -> "HostQuerySet":
+    def away(self, before: datetime | None = None) -> "HostQuerySet":
         """Returns the silent hosts, which get no work. Never this host, whose heartbeat may only be late."""
-        return self.silent().exclude(pk=settings.HOST_ID)
+        return self.silent(before).exclude(pk=settings.HOST_ID)
 
     def addressed(self) -> "HostQuerySet":
         """Returns the hosts that other machines can reach. A trial on loopback has none."""
@@ -37,9 +37,9 @@ class HostQuerySet(models.QuerySet["Host"]):
         lately = timezone.now() - timedelta(seconds=settings.HOST_SILENT_SECONDS / 2 + 3)
         return self.filter(is_agent=True, seen_at__gt=lately)
 
-    def closed(self) -> "HostQuerySet":
+    def closed(self, before: datetime | None = None) -> "HostQuerySet":
         """Returns the hosts that get no new members: those that are silent or draining."""
-        return self.away() | self.filter(draining_since__isnull=False)
+        return self.away(before) | self.filter(draining_since__isnull=False)
 
 
 class Host(models.Model):

@@ -5,13 +5,14 @@ import django_filters
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
-from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
+from rest_framework.mixins import RetrieveModelMixin
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
 from controlplane.accounts.models import User
 from controlplane.accounts.viewsets import TeamViewSet
+from controlplane.api.lists import PolledList
 from controlplane.api.serializers import StrictSerializer
 from provisioning.models import Operation
 from provisioning.operations import controls
@@ -36,7 +37,7 @@ class OperationFilter(django_filters.FilterSet):
         fields = ["state", "kind"]
 
 
-class OperationViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
+class OperationViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
     """Operations: background work on a database, each with its timeline."""
 
     queryset = Operation.objects.select_related("requested_by").prefetch_related("steps")

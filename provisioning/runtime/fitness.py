@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from django.db.models import QuerySet
+
+from controlplane.prepared import prepared
 from provisioning.domain.lifecycle import Updates
 from provisioning.domain.placement import LOOPBACK_PREFIX
 from provisioning.domain.text import some
@@ -68,13 +71,18 @@ def usable_and_unfit() -> tuple[list[str], dict[str, str]]:
 
     An official build that awaits a trial is neither, unless it is the default or its series has none surer.
     """
-    fitness = Fitness(rows := list(Version.objects.filter(channel=Channel.STABLE)))
+    fitness = Fitness(rows := _stable_versions())
     unfit = {row.version: cause for row in rows if (cause := fitness.why_unfit(row))}
     fit = [row for row in rows if row.version not in unfit]
     sure = {row.version for row in fit if row.is_default or not fitness.why_unproven(row)}
     served = {Series.of(version) for version in sure}
     usable = [row.version for row in fit if row.version in sure or Series.of(row.version) not in served]
     return usable, unfit
+
+
+@prepared()
+def _stable_versions() -> QuerySet[Version]:
+    return Version.objects.filter(channel=Channel.STABLE)
 
 
 def updates() -> Updates:

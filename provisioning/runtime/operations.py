@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet, UUIDField
 
 from controlplane.accounts import access
 from controlplane.accounts.models import User
+from controlplane.prepared import prepared
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain import cluster, prices
 from provisioning.engine import queue
@@ -65,11 +67,11 @@ def enqueue(
     if database.holds_sandboxes:
         shared.require_may_change(by.user, database.deployment)
     require_offered(database.deployment, workflow)
-    if host := Host.objects.awaiting_inventory().filter(members__deployment=database.deployment_id).first():
+    if hosts := _awaiting_inventory(database.deployment_id):
         raise Conflict(
             "awaiting_inventory",
-            f"The control plane was restored from a backup, and the host at {host.address} has yet to say "
-            "what its members run. An operator can start that host's agent, or write the host off.",
+            f"The control plane was restored from a backup, and the host at {hosts[0].address} has yet to "
+            "say what its members run. An operator can start that host's agent, or write the host off.",
         )
     if by.dry_run:
         raise DryRun(title, quotes.of_request(workflow, database, params))
@@ -81,6 +83,11 @@ def enqueue(
         if workflow.kind == OperationKind.CHANGE_VERSION:
             refuse_second_change(database.deployment)
         raise Conflict("concurrent_request", "Another request got there first. Try again.") from error
+
+
+@prepared(UUIDField())
+def _awaiting_inventory(deployment: Any) -> QuerySet[Host]:
+    return Host.objects.awaiting_inventory().filter(members__deployment=deployment).order_by("pk")
 
 
 def require_offered(deployment: Deployment, workflow: Workflow) -> None:

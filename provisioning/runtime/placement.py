@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 
-from django.db.models import Q, QuerySet, Sum
+from django.db.models import Exists, Q, QuerySet, Sum
 
 from controlplane import sql_locks
 from controlplane.refusals import Conflict
@@ -29,14 +30,14 @@ def used_mb(hosts: Iterable[Host]) -> Counter[str]:
     return Counter(dict(members.order_by().values_list("host").annotate(Sum("deployment__memory_mb"))))
 
 
-def open_hosts() -> QuerySet[Host]:
+def open_hosts(silent_before: datetime | None = None) -> QuerySet[Host]:
     """Returns the hosts for a new deployment. One on 127.0.0.1 is left out once another has an address."""
-    has_addressed = Host.objects.filter(~ON_LOOPBACK, draining_since=None).exists()
-    return _open().exclude(ON_LOOPBACK) if has_addressed else _open()
+    addressed = Host.objects.filter(~ON_LOOPBACK, draining_since=None)
+    return _open(silent_before).filter(~ON_LOOPBACK | ~Exists(addressed))
 
 
-def _open() -> QuerySet[Host]:
-    return Host.objects.exclude(pk__in=Host.objects.closed())
+def _open(silent_before: datetime | None = None) -> QuerySet[Host]:
+    return Host.objects.exclude(pk__in=Host.objects.closed(silent_before))
 
 
 def largest_room_mb() -> int:

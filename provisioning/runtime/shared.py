@@ -1,13 +1,27 @@
 """Shared deployments: which have room for a sandbox, and who may do what to them."""
 
 import secrets
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
+from django.db.models import (
+    CharField,
+    Count,
+    DateTimeField,
+    Exists,
+    F,
+    IntegerField,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+)
 from django.db.models.functions import Coalesce
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Team, User
+from controlplane.prepared import prepared
 from controlplane.refusals import Conflict
 from provisioning.domain.limits import CROWDED_SHARE
 from provisioning.domain.observation import MemberRole
@@ -16,6 +30,7 @@ from provisioning.domain.sandboxes import VERSION_IS_THE_OPERATORS
 from provisioning.domain.text import counted
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind, Plan
 from provisioning.models.databases import DatabaseQuerySet
+from provisioning.models.hosts import silent_before
 from provisioning.runtime import placement
 
 # Fixed, so that two requests cannot make two teams.
@@ -52,6 +67,13 @@ def lock_plan(plan: Plan) -> None:
 
 def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     """Returns the free places by deployment, in the order in which to fill them. Call `lock_plan` first."""
+    counts = _sandboxes_held(plan.pk, version, silent_before())
+    return {pk: plan.sandboxes - held for pk, held in counts if held < plan.sandboxes}
+
+
+@prepared(IntegerField(), CharField(), DateTimeField())
+def _sandboxes_held(plan: Any, version: Any, silent_before: Any) -> QuerySet[Database, tuple[UUID, int]]:
+    """Counts the sandboxes of each deployment that can take another, if it has room."""
     # Skip a deployment that is changing its version, or taking over a lost deployment's sandboxes.
     taken = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="recovers")
     unfinished = Operation.objects.unfinished().filter(taken, database=OuterRef("pk"))
@@ -65,12 +87,11 @@ def free_places(plan: Plan, version: str) -> dict[UUID, int]:
     rows = own_databases().filter(
         serves | Q(deployment__state=DeploymentState.CREATING),
         ~Exists(unfinished),
-        Exists(reachable.filter(host__in=placement.open_hosts())),
+        Exists(reachable.filter(host__in=placement.open_hosts(silent_before))),
         plan=plan,
         deployment__version=version,
     )
-    counts = rows.order_by("created_at").values_list("deployment", "held")  # type: ignore[misc]
-    return {pk: plan.sandboxes - held for pk, held in counts if held < plan.sandboxes}
+    return rows.order_by("created_at").values_list("deployment", "held")  # type: ignore[misc]
 
 
 def visible_deployments(user: User, rows: QuerySet[Deployment]) -> QuerySet[Deployment]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from rest_framework import serializers
 
+from controlplane.api.serializers import RowSerializer
 from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
 from provisioning.domain.lifecycle import Support, Updates
@@ -21,7 +22,7 @@ from provisioning.models import (
 from provisioning.runtime import fitness
 
 
-class SupportFields(serializers.ModelSerializer):
+class SupportFields(RowSerializer):
     NAMES = ("update_available", "end_of_life", "is_end_of_life")
 
     update_available = serializers.SerializerMethodField(help_text="A newer stable patch of its series.")
@@ -90,7 +91,7 @@ class ConnectionSerializer(serializers.Serializer):
     )
 
 
-class MemberSerializer(serializers.ModelSerializer):
+class MemberSerializer(RowSerializer):
     role = serializers.CharField(
         help_text="primary, secondary, arbiter, standalone, router, starting, recovering, down"
     )
@@ -134,7 +135,7 @@ class CheckSerializer(serializers.Serializer):
     detail = serializers.CharField()
 
 
-class StepSerializer(serializers.ModelSerializer):
+class StepSerializer(RowSerializer):
     state = serializers.CharField(help_text="running, done or failed")
 
     class Meta:
@@ -166,7 +167,7 @@ class ImpactSerializer(serializers.Serializer):
         return super().get_fields() | {"errors": serializers.IntegerField(allow_null=True)}
 
 
-class OperationSerializer(serializers.ModelSerializer):
+class OperationSerializer(RowSerializer):
     kind = serializers.CharField(help_text=", ".join(OperationKind.values))
     state = serializers.CharField(
         help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"

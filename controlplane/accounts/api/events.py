@@ -6,9 +6,10 @@ from rest_framework.generics import ListAPIView
 from controlplane.accounts.activity import EventFilter, events_for
 from controlplane.accounts.api.serializers import EventSerializer
 from controlplane.accounts.models import Event, User
+from controlplane.api.lists import PolledList
 
 
-class Events(ListAPIView):
+class Events(PolledList, ListAPIView):
     """Who did what in your teams, newest first."""
 
     serializer_class = EventSerializer
@@ -18,4 +19,4 @@ class Events(ListAPIView):
     def get_queryset(self) -> QuerySet[Event]:
         if getattr(self, "swagger_fake_view", False):
             return Event.objects.none()
-        return events_for(cast(User, self.request.user))
+        return events_for(cast(User, self.request.user)).select_related(None).select_related("actor")

@@ -6,7 +6,7 @@ from rest_framework import serializers
 from controlplane.accounts.mail import Mailing
 from controlplane.accounts.models import Event, Invitation, Membership, Role, Team, User
 from controlplane.accounts.services.teams import teams_for
-from controlplane.api.serializers import StrictSerializer
+from controlplane.api.serializers import RowSerializer, StrictSerializer
 from controlplane.text import bare
 
 
@@ -21,7 +21,7 @@ class RoleField(serializers.ChoiceField):
         return Role(name)
 
 
-class TeamSerializer(StrictSerializer, serializers.ModelSerializer):
+class TeamSerializer(StrictSerializer, RowSerializer):
     role = RoleField(
         read_only=True, allow_null=True, help_text="Yours; null for an operator outside the team."
     )
@@ -74,7 +74,7 @@ class MeSerializer(serializers.ModelSerializer):
         return TeamSerializer(teams_for(user).filter(memberships__user=user).order_by("name"), many=True).data
 
 
-class EventSerializer(serializers.ModelSerializer):
+class EventSerializer(RowSerializer):
     actor = serializers.CharField(
         source="actor.email", allow_null=True, help_text="Null if Changeover did it."
     )
