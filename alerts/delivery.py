@@ -10,7 +10,7 @@ from alerts import leases, meters
 from alerts.locks import exclusively
 from alerts.messages import message_of
 from alerts.models import AlertChannel, Delivery, DeliveryState, Meter
-from alerts.rules.meter import Action, Incident
+from alerts.rules.meter import WINDOW, Action, Incident
 from alerts.transports import TRANSPORTS
 from alerts.transports.base import Refused, SendError, Throttled, shortened
 from controlplane.backoff import Backoff
@@ -91,8 +91,7 @@ def _failed(delivery: Delivery, error: SendError, now: datetime) -> None:
     delivery.last_error = delivery.answer
     delivery.in_doubt |= error.in_doubt
     is_trigger = delivery.action == Action.TRIGGER
-    # Someone is waiting for the result of a test, so it is tried once.
-    if not isinstance(error, Refused) and not (delivery.is_test and is_trigger):
+    if not isinstance(error, Refused) and _is_retried(delivery, now):
         delivery.due_at = now + timedelta(seconds=BACKOFF.seconds_after(delivery.attempts))
         return
     delivery.state = DeliveryState.FAILED
@@ -102,6 +101,17 @@ def _failed(delivery: Delivery, error: SendError, now: datetime) -> None:
     delivery.meter.refused_at = now
     if delivery.in_doubt:
         meters.note_incident(delivery.meter, delivery)
+
+
+def _is_retried(delivery: Delivery, now: datetime) -> bool:
+    """Whether a failed attempt gets another. The meter decides when an alert's trigger is given up."""
+    is_trigger = delivery.action == Action.TRIGGER
+    # Someone is waiting for the result of a test, so it is tried once.
+    if delivery.is_test and is_trigger:
+        return False
+    if TRANSPORTS[delivery.channel.kind].keeps_incidents or (is_trigger and delivery.alert_id):
+        return True
+    return now - delivery.created_at < WINDOW
 
 
 def _followed_up(meter: Meter, delivery: Delivery) -> None:

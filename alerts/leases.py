@@ -18,6 +18,7 @@ MOST_URGENT_FIRST = (
     # Or the retries of a few hung channels could take up every thread.
     "channel__keeps_failing",
     Case(When(alert__severity=Severity.CRITICAL, then=0), default=1),
+    Case(When(operation=None, then=0), default=1),
     Case(When(action=Action.TRIGGER, then=0), default=1),
     "attempts",
     "due_at",
@@ -52,5 +53,5 @@ def _take(delivery: Delivery, now: datetime) -> Delivery | None:
         # A lease that was never released: its worker may have sent before it died.
         in_doubt=delivery.in_doubt or delivery.lease is not None,
     )
-    related = ("meter", "channel", "team", "alert__database", "alert__team")
+    related = ("meter", "channel", "team", "alert__database", "alert__team", "operation__database")
     return lease.row.select_related(*related).get() if lease else None

@@ -1,4 +1,4 @@
-"""Fires, splits and resolves alerts, with their events and deliveries. Call inside `exclusively()`."""
+"""Fires, splits, acknowledges and resolves alerts, with their deliveries. Call inside `exclusively()`."""
 
 import copy
 import uuid
@@ -10,6 +10,7 @@ from alerts import meters
 from alerts.models import Alert, AlertState, Delivery, Meter, Resolution
 from alerts.rules.audiences import Audience, by_audience
 from controlplane.accounts.events import record_event
+from controlplane.accounts.models import User
 
 
 def fire(alert: Alert) -> None:
@@ -27,6 +28,18 @@ def fire(alert: Alert) -> None:
             row.snoozed_until = until
             row.save(update_fields=["snoozed_until"])
             meters.attach_alert(row)
+
+
+def acknowledge(alert: Alert, audience: Audience, actor: User | None = None, via: str = "") -> None:
+    """Acknowledges an alert for a user, or for the person elsewhere whom `via` names."""
+    for row in rows_for(alert, audience):
+        if row.state == AlertState.FIRING:
+            row.state, row.acknowledged_by, row.acknowledged_via = AlertState.ACKNOWLEDGED, actor, via
+            row.acknowledged_at = timezone.now()
+            row.save()
+            message = f"Acknowledged the alert “{row}”{via and f' for {via}'}."
+            record_event(row, "alert.acknowledged", message, actor)
+            meters.review(row.meters.all())
 
 
 def resolve(alert: Alert, resolution: Resolution) -> None:

@@ -1,6 +1,7 @@
-"""Applies the meter's decisions to SQL. All but `release_holds` are called inside `exclusively()`."""
+"""Applies the meter's decisions to SQL. Whatever changes a row runs inside `exclusively()`."""
 
 import hashlib
+import uuid
 from datetime import datetime
 
 from django.db.models import Q, QuerySet
@@ -72,6 +73,13 @@ def queue(meter: Meter, action: Action, now: datetime) -> Delivery:
     return _log(meter, action=action, alert_id=alert_id, due_at=now)
 
 
+def queue_single(channel: AlertChannel, key: str, operation_id: uuid.UUID | None = None) -> Delivery:
+    """Queues a message that is no alert, and that the 12 hours do not limit: a test, or an ending."""
+    target = {"destination": channel.destination, "label": channel.label, "region": channel.region}
+    meter = channel.meters.create(key=key, dedup_key=dedup_key(channel, key), retired=True, **target)
+    return _log(meter, action=Action.TRIGGER, operation_id=operation_id, due_at=timezone.now())
+
+
 def dedup_key(channel: AlertChannel, key: str) -> str:
     """Returns PagerDuty's incident key. The fleet's differs, so no team can close the operators' incident."""
     scoped = key if channel.team_id else f"fleet/{key}"
@@ -79,7 +87,7 @@ def dedup_key(channel: AlertChannel, key: str) -> str:
 
 
 def note_incident(meter: Meter, trigger: Delivery) -> None:
-    if TRANSPORTS[meter.channel.kind].keeps_incidents:
+    if TRANSPORTS[meter.channel.kind].follows_up:
         meter.incident, meter.incident_alert_id = Incident.OPEN, trigger.alert_id
 
 
@@ -87,6 +95,8 @@ def _review(meter: Meter, now: datetime) -> None:
     pending = meter.deliveries.filter(state=DeliveryState.PENDING).first()
     # A delivery in flight is left alone. The meter is reviewed again when its outcome is recorded.
     if not (pending and (pending.is_in_flight(now) or _keep_or_close(pending, meter, now))):
+        if meter.retired and not TRANSPORTS[meter.channel.kind].keeps_incidents:
+            meter.incident = Incident.NONE
         _apply_decision(meter, decide(meter.state, now), now)
 
 
@@ -105,6 +115,7 @@ def _attach(channel: AlertChannel, alert: Alert) -> None:
     # A destination that is used again, by this channel or one in its place, takes up its old meter.
     Meter.objects.update_or_create(
         channel__team=channel.team_id,
+        channel__kind=channel.kind,
         key=alert.key,
         fingerprint=hashlib.sha256(channel.destination.encode()).hexdigest(),
         region=channel.region,
@@ -122,6 +133,9 @@ def _unsettled(channel: AlertChannel) -> QuerySet[Meter]:
 
 def _keep_or_close(pending: Delivery, meter: Meter, now: datetime) -> bool:
     """Whether a pending delivery should still be sent. If not, this closes it."""
+    if _is_unwanted(pending, meter):
+        _close(pending, "the channel was changed or deleted")
+        return False
     if pending.action == Action.RESOLVE and decide(meter.state, now) != Action.RESOLVE:
         # It is queued again when the trouble is over. Untried, it is not worth a line in the log.
         if pending.attempts:
@@ -129,7 +143,7 @@ def _keep_or_close(pending: Delivery, meter: Meter, now: datetime) -> bool:
         else:
             pending.delete()
         return False
-    if pending.action != Action.TRIGGER or pending.is_test:
+    if pending.action != Action.TRIGGER or not pending.alert_id:
         return True
     if reason := why_withdrawn(meter.state, pending.created_at, now):
         _withdraw(pending, meter, reason)
@@ -139,6 +153,16 @@ def _keep_or_close(pending: Delivery, meter: Meter, now: datetime) -> bool:
         pending.alert_id = meter.alert_id
         pending.save(update_fields=["alert"])
     return True
+
+
+def _is_unwanted(pending: Delivery, meter: Meter) -> bool:
+    """Whether it would go to a former destination, which gets nothing unless it has an incident to close."""
+    channel = meter.channel
+    if TRANSPORTS[channel.kind].keeps_incidents:
+        return False
+    if pending.alert_id:
+        return meter.retired
+    return meter.destination != channel.destination or not (pending.is_test or channel.operation_endings)
 
 
 def _withdraw(trigger: Delivery, meter: Meter, reason: str) -> None:

@@ -15,7 +15,7 @@ from controlplane.workers import task
 
 logger = logging.getLogger(__name__)
 
-# The threads of each transport, so that a hung one delays neither the other nor the evaluation.
+# The threads of each transport, so that a hung one delays neither the others nor the evaluation.
 SENDERS = 3
 HOUSEKEEPING_SECONDS = 1800
 

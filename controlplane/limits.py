@@ -11,7 +11,7 @@ from django.shortcuts import render
 from rest_framework.throttling import UserRateThrottle
 
 # These answer programs in JSON and have limits of their own, and a health check has to work without SQL.
-NO_PAGES = ("/api/", "/heroku/resources", "/healthz")
+NO_PAGES = ("/api/", "/heroku/resources", "/alert-channels/", "/healthz")
 
 
 class RequestRate(UserRateThrottle):

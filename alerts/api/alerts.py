@@ -29,7 +29,8 @@ class AlertSerializer(RowSerializer):
         fields = [
             *("id", "kind", "severity", "state", "team", "database", "operation", "subject"),
             *("title", "summary", "advice", "value", "threshold", "unit", "since", "created_at"),
-            *("acknowledged_at", "acknowledged_by", "snoozed_until", "resolved_at", "resolution"),
+            *("acknowledged_at", "acknowledged_by", "acknowledged_via"),
+            *("snoozed_until", "resolved_at", "resolution"),
         ]
 
 

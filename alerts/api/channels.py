@@ -19,12 +19,18 @@ class AlertChannelSerializer(serializers.ModelSerializer):
     fleet = serializers.SerializerMethodField()
     address = serializers.SerializerMethodField()
     routing_key = serializers.SerializerMethodField(help_text="Only its last four characters.")
+    url = serializers.SerializerMethodField(help_text="Only its host and last four characters.")
+    has_signing_secret = serializers.SerializerMethodField()
+    acknowledge_url = serializers.CharField(
+        allow_null=True, help_text="For a PagerDuty webhook subscription."
+    )
     region = serializers.SerializerMethodField(help_text="PagerDuty's service region: `us` or `eu`.")
 
     class Meta:
         model = AlertChannel
         fields = [
             *("id", "kind", "team", "fleet", "address", "routing_key", "min_severity", "page_on_return"),
+            *("url", "operation_endings", "has_signing_secret", "acknowledge_url"),
             *("region", "keeps_failing", "last_error", "created_at"),
         ]
 
@@ -37,13 +43,37 @@ class AlertChannelSerializer(serializers.ModelSerializer):
     def get_routing_key(self, channel: AlertChannel) -> str | None:
         return channel.label if channel.kind == ChannelKind.PAGERDUTY else None
 
+    def get_url(self, channel: AlertChannel) -> str | None:
+        return channel.label if channels.DESTINATION_FIELDS[channel.kind] == "url" else None
+
+    def get_has_signing_secret(self, channel: AlertChannel) -> bool:
+        return bool(channel.signing_secret)
+
     def get_region(self, channel: AlertChannel) -> str | None:
         return channels.region_of(channel) or None
+
+
+class AlertChannelWithSecretSerializer(AlertChannelSerializer):
+    signing_secret = serializers.SerializerMethodField(help_text="A webhook's. No other route shows it.")
+
+    class Meta(AlertChannelSerializer.Meta):
+        fields = [*AlertChannelSerializer.Meta.fields, "signing_secret"]
+
+    def get_signing_secret(self, channel: AlertChannel) -> str | None:
+        return channel.signing_secret if channel.kind == ChannelKind.WEBHOOK else None
 
 
 class AlertChannelChangeSerializer(StrictSerializer):
     address = serializers.CharField(required=False, max_length=1000, help_text="For an email channel.")
     routing_key = serializers.CharField(required=False, max_length=1000, help_text="For a PagerDuty channel.")
+    url = serializers.CharField(required=False, max_length=4000, help_text="For a Slack or webhook channel.")
+    signing_secret = serializers.CharField(
+        required=False,
+        allow_blank=True,
+        max_length=1000,
+        help_text="For a webhook, your own in place of a random one. For PagerDuty, its subscription's.",
+    )
+    operation_endings = serializers.BooleanField(required=False, help_text="Not for a PagerDuty channel.")
     region = serializers.ChoiceField(Region.choices, required=False, help_text="For a PagerDuty channel.")
     min_severity = serializers.ChoiceField(SEVERITIES, required=False)
     page_on_return = serializers.BooleanField(required=False)
@@ -63,7 +93,7 @@ class AlertChannelsViewSet(
     queryset = AlertChannel.objects.live().defer("destination")
     serializer_class = AlertChannelSerializer
 
-    @extend_schema(request=NewAlertChannelSerializer, responses={201: AlertChannelSerializer})
+    @extend_schema(request=NewAlertChannelSerializer, responses={201: AlertChannelWithSecretSerializer})
     def create(self, request: Request) -> Response:
         asked = valid(NewAlertChannelSerializer, request.data)
         team = channels.owning_team(self.user, asked.pop("team", None), asked.pop("fleet"))
@@ -72,7 +102,7 @@ class AlertChannelsViewSet(
             field = channels.DESTINATION_FIELDS[kind]
             raise Refusal("required", f"A channel of kind {kind} needs `{field}`.", field=field)
         channel = channels.add(self.user, team, destination=destination, **asked)
-        return Response(AlertChannelSerializer(channel).data, status.HTTP_201_CREATED)
+        return _with_secret(channel, status.HTTP_201_CREATED)
 
     @extend_schema(request=AlertChannelChangeSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
@@ -94,6 +124,21 @@ class AlertChannelsViewSet(
         return Response(
             DeliverySerializer(channels.send_test(self.user, channel)).data, status.HTTP_202_ACCEPTED
         )
+
+    @extend_schema(request=None, responses=AlertChannelWithSecretSerializer)
+    @action(["post"], detail=True, url_path="rotate-secret")
+    def rotate_secret(self, request: Request, pk: str) -> Response:
+        """Gives a webhook a new signing secret. Messages are signed with both for 24 hours."""
+        channel = self.get_object()
+        valid(StrictSerializer, request.data)
+        channels.rotate_secret(self.user, channel)
+        return _with_secret(channel, status.HTTP_200_OK)
+
+
+def _with_secret(channel: AlertChannel, code: int) -> Response:
+    return Response(
+        AlertChannelWithSecretSerializer(channel).data, code, headers={"Cache-Control": "no-store"}
+    )
 
 
 def _pop_destination(asked: dict[str, Any], kind: str) -> str | None:

@@ -1,6 +1,6 @@
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
 
@@ -10,7 +10,7 @@ from controlplane.accounts.viewsets import TeamViewSet
 
 class DeliverySerializer(serializers.ModelSerializer):
     channel_kind = serializers.CharField(source="channel.kind")
-    destination = serializers.CharField(source="meter.label", help_text="A routing key is masked.")
+    destination = serializers.CharField(source="meter.label", help_text="A routing key or URL is masked.")
     dedup_key = serializers.CharField(source="meter.dedup_key", help_text="The same for one unique alert.")
     alert = serializers.UUIDField(source="alert.public_id", allow_null=True)
     is_test = serializers.BooleanField()
@@ -26,6 +26,7 @@ class DeliverySerializer(serializers.ModelSerializer):
                 "state",
                 "action",
                 "alert",
+                "operation",
                 "is_test",
                 "is_reminder",
                 "channel",
@@ -40,7 +41,8 @@ class DeliverySerializer(serializers.ModelSerializer):
 class DeliveryFilter(filters.FilterSet):
     alert = filters.UUIDFilter(method="of_alert")
     channel = filters.UUIDFilter()
-    database = filters.UUIDFilter("alert__database")
+    database = filters.UUIDFilter(method="of_database")
+    operation = filters.UUIDFilter()
 
     class Meta:
         model = Delivery
@@ -48,6 +50,9 @@ class DeliveryFilter(filters.FilterSet):
 
     def of_alert(self, rows: QuerySet[Delivery], name: str, public_id: UUID) -> QuerySet[Delivery]:
         return rows.filter(alert__in=Alert.objects.with_id(public_id))
+
+    def of_database(self, rows: QuerySet[Delivery], name: str, pk: UUID) -> QuerySet[Delivery]:
+        return rows.filter(Q(alert__database=pk) | Q(operation__database=pk))
 
 
 class DeliveriesViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):

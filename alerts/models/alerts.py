@@ -83,6 +83,9 @@ class Alert(models.Model):
     created_at = models.DateTimeField(default=timezone.now, db_index=True, help_text="When it fired.")
     acknowledged_at = models.DateTimeField(null=True)
     acknowledged_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    acknowledged_via = models.CharField(
+        max_length=120, blank=True, default="", db_default="", help_text="Such as: Ann Lee in PagerDuty."
+    )
     snoozed_until = models.DateTimeField(null=True)
     resolved_at = models.DateTimeField(null=True)
     resolution = models.CharField(max_length=20, choices=Resolution, blank=True)

@@ -1,7 +1,9 @@
 import uuid
 from typing import Any
 
+from django.conf import settings
 from django.db import models
+from django.utils import timezone
 
 from alerts.models.alerts import SEVERITIES, Alert
 from alerts.rules.audiences import Audience
@@ -13,6 +15,8 @@ from controlplane.encryption import EncryptedTextField
 class ChannelKind(models.TextChoices):
     EMAIL = "email", "Email"
     PAGERDUTY = "pagerduty", "PagerDuty"
+    SLACK = "slack", "Slack"
+    WEBHOOK = "webhook", "Webhook"
 
 
 class Region(models.TextChoices):
@@ -35,14 +39,24 @@ class AlertChannel(models.Model):
     # Without a team it is the operators', and hears of the whole fleet.
     team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="alert_channels")
     kind = models.CharField(max_length=20, choices=ChannelKind)
-    # The address or the routing key, and as much of it as may be shown.
+    # The address, routing key or URL, and as much of it as may be shown.
     destination = EncryptedTextField(blank=True)
     label = models.CharField(max_length=254)
-    # Empty for email, and for PagerDuty in the installation's default region.
+    # An operator gave the URL, so it may lead to any address.
+    is_operators_url = models.BooleanField(default=False, db_default=False)
+    # A webhook's messages are signed with it. For PagerDuty, it checks the events that come back.
+    signing_secret = EncryptedTextField(blank=True, default="")
+    # After a rotation, a webhook's messages are signed with both for a time.
+    former_secret = EncryptedTextField(blank=True, default="")
+    former_secret_until = models.DateTimeField(null=True)
+    # Only for PagerDuty, and empty in the installation's default region.
     region = models.CharField(max_length=10, choices=Region, blank=True)
     min_severity = models.CharField(max_length=10, choices=SEVERITIES, default=Severity.WARNING.value)
     page_on_return = models.BooleanField(
         default=False, help_text="Deliver a critical alert that comes back at once, even inside the 12 hours."
+    )
+    operation_endings = models.BooleanField(
+        default=False, db_default=False, help_text="Also deliver the ending of each operation."
     )
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays for the delivery log, and for the incidents that still have to be resolved.
@@ -60,12 +74,23 @@ class AlertChannel(models.Model):
         return self.label if self.kind == ChannelKind.EMAIL else f"{self.get_kind_display()} {self.label}"
 
     def event_fields(self) -> dict[str, Any]:
-        data = {"min_severity": self.min_severity, "page_on_return": self.page_on_return}
+        data = {name: getattr(self, name) for name in ("min_severity", "page_on_return", "operation_endings")}
         return {"team_id": self.team_id, "data": {"channel": str(self.pk), **data}}
 
     @property
     def side(self) -> Audience:
         return Audience.TEAM if self.team_id else Audience.OPERATORS
+
+    @property
+    def signing_secrets(self) -> list[str]:
+        overlaps = self.former_secret_until and self.former_secret_until > timezone.now()
+        return list(filter(None, [self.signing_secret, self.former_secret if overlaps else ""]))
+
+    @property
+    def acknowledge_url(self) -> str | None:
+        """The URL for a PagerDuty webhook subscription."""
+        is_pagerduty = self.kind == ChannelKind.PAGERDUTY
+        return f"{settings.PUBLIC_URL}/alert-channels/{self.pk}/pagerduty/" if is_pagerduty else None
 
     def takes(self, alert: Alert) -> bool:
         if self.side not in Audience(alert.audience).sides:

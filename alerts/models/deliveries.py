@@ -13,6 +13,7 @@ from alerts.rules.catalogue import Severity
 from alerts.rules.meter import Action, Incident, MeterState, SuppressionReason
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from provisioning.models import Operation
 
 ACTIONS = [(action.value, action.capitalize()) for action in Action]
 
@@ -22,7 +23,7 @@ class Meter(models.Model):
 
     channel = models.ForeignKey(AlertChannel, models.CASCADE, related_name="meters")
     key = models.CharField(max_length=KEY_LENGTH, db_index=True)
-    # The latest occurrence; none for a test.
+    # The latest occurrence; none for a test or an operation's ending.
     alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="meters")
     # Its own copy: an incident can be resolved only with the routing key that opened it.
     destination = EncryptedTextField(blank=True)
@@ -39,6 +40,8 @@ class Meter(models.Model):
     refused_at = models.DateTimeField(null=True)
     incident = models.CharField(max_length=20, default=Incident.NONE.value)
     incident_alert = models.ForeignKey(Alert, models.SET_NULL, null=True, related_name="+")
+    # The time of the last event that came back from PagerDuty.
+    answered_at = models.DateTimeField(null=True)
     held_until = models.DateTimeField(null=True, db_index=True)
     held_why = models.CharField(max_length=10, blank=True)
 
@@ -113,14 +116,15 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
         return self.filter(due_at__lte=now).exclude(channel__paused_until__gt=now)
 
     def for_display(self) -> "DeliveryQuerySet":
-        rows = self.select_related("meter", "channel", "alert__database").order_by("-created_at")
+        rows = self.select_related("meter", "channel", "alert__database", "operation").order_by("-created_at")
         earlier = Delivery.objects.filter(
             meter=OuterRef("meter"),
             alert=OuterRef("alert"),
             action=Action.TRIGGER,
             sent_at__lt=OuterRef("created_at"),
         )
-        rows = rows.defer("meter__destination", "channel__destination")
+        rows = rows.defer("meter__destination", "operation__memory", "operation__impact", "operation__result")
+        rows = rows.defer("channel__destination", "channel__signing_secret", "channel__former_secret")
         return rows.annotate(is_reminder=Q(Exists(earlier), action=Action.TRIGGER))
 
 
@@ -131,6 +135,8 @@ class Delivery(models.Model):
     # The channel's, so that a team does not see what went to the operators.
     team = models.ForeignKey(Team, models.CASCADE, null=True, related_name="+")
     alert = models.ForeignKey(Alert, models.CASCADE, null=True, related_name="deliveries")
+    # In place of an alert: the operation whose ending it tells.
+    operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="+")
     action = models.CharField(max_length=20, choices=ACTIONS)
     state = models.CharField(max_length=10, choices=DeliveryState, default=DeliveryState.PENDING)
     answer = models.TextField(blank=True, help_text="The far side's last answer, or why nothing was sent.")
@@ -161,7 +167,7 @@ class Delivery(models.Model):
 
     @property
     def is_test(self) -> bool:
-        return self.alert_id is None
+        return self.alert_id is None and self.operation_id is None
 
     def is_in_flight(self, now: datetime) -> bool:
         return self.lease is not None and self.due_at is not None and self.due_at > now

@@ -6,7 +6,7 @@ from django.utils import timezone
 
 from alerts import lifecycle, meters, visibility
 from alerts.locks import exclusively
-from alerts.models import Alert, AlertState, Meter
+from alerts.models import Alert, Meter
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
@@ -17,13 +17,7 @@ LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 def acknowledge(alert: Alert, actor: User) -> None:
     with exclusively():
         _require_open(alert, actor)
-        for row in lifecycle.rows_for(alert, visibility.audience_of(actor, alert)):
-            if row.state == AlertState.FIRING:
-                row.state, row.acknowledged_by = AlertState.ACKNOWLEDGED, actor
-                row.acknowledged_at = timezone.now()
-                row.save()
-                record_event(row, "alert.acknowledged", f"Acknowledged the alert “{row}”.", actor)
-                meters.review(row.meters.all())
+        lifecycle.acknowledge(alert, visibility.audience_of(actor, alert), actor)
 
 
 def snooze(alert: Alert, minutes: int, actor: User) -> None:

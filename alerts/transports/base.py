@@ -1,14 +1,24 @@
 """What a transport is given, and how it fails."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
 from alerts.rules.meter import Action
+
+LONGEST_PAUSE_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Message:
+    # The same in every attempt.
+    id: str
+    # Such as `alert.resolved`, and the same for people, such as "Resolved".
+    event: str
+    status: str
+    happened_at: datetime
     action: Action
     dedup_key: str
     severity: str
@@ -27,6 +37,11 @@ class Message:
     facts: dict[str, str] = field(default_factory=dict)
     # Label and URL of the page on which to act, for the kinds that have one.
     links: dict[str, str] = field(default_factory=dict)
+    # The facts again, for programs.
+    data: dict[str, Any] = field(default_factory=dict)
+    # The private networks that a URL may lead to.
+    allowed_networks: Sequence[str] = ()
+    signing_secrets: Sequence[str] = field(default=(), repr=False)
 
 
 class SendError(Exception):
@@ -50,7 +65,9 @@ class Throttled(SendError):
 
 
 class Transport(Protocol):
-    # The destination holds an incident open until it gets a resolve.
+    # An acknowledge and a resolve follow each trigger.
+    follows_up: bool
+    # The destination holds an incident open until it gets a resolve, so even a former one is owed that.
     keeps_incidents: bool
     # The most that one destination takes in a minute.
     per_minute: int | None
@@ -63,6 +80,11 @@ class Transport(Protocol):
 
     def send(self, destination: str, message: Message) -> str:
         """Sends the message and returns the destination's answer, or raises a SendError."""
+
+
+def retry_after(header: str) -> float | None:
+    seconds = re.fullmatch(r"[0-9]{1,9}", header)
+    return min(int(seconds[0]), LONGEST_PAUSE_SECONDS) if seconds else None
 
 
 def shortened(text: str, most_bytes: int) -> str:

@@ -6,7 +6,7 @@ SUBJECT_LIMIT = 200
 
 
 class Mail:
-    keeps_incidents = False
+    follows_up = keeps_incidents = False
     per_minute: int | None = None
 
     def clean(self, typed: str) -> str:

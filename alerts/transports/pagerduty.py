@@ -1,26 +1,27 @@
-"""PagerDuty's Events API v2."""
+"""PagerDuty's Events API v2, and the signature of its V3 webhooks."""
 
+import hmac
 import re
-import ssl
 import time
-from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
 from django.conf import settings
+from django.utils.crypto import constant_time_compare
 
 from alerts.rules.meter import Action
-from alerts.transports.base import Message, Refused, SendError, Throttled, shortened
+from alerts.transports.base import Message, Refused, SendError, Throttled, retry_after, shortened
+from alerts.transports.urls import tls_context
 from controlplane.refusals import Refusal
-from controlplane.text import one_line
+from controlplane.text import bare, one_line
 
 TIMEOUT_SECONDS = 10
 SUMMARY_LIMIT = 1024
 # With a dozen details at most, this keeps an event far below PagerDuty's 512 KB.
 DETAIL_LIMIT = 8000
 ANSWER_LIMIT = 4096
-LONGEST_PAUSE_SECONDS = 600
+REFERENCE_LENGTH = 12
 # It may stand among other words: after its caption, or inside an integration URL.
 _KEY = re.compile(r"(?<![\w-])[A-Za-z0-9][A-Za-z0-9_-]{31}(?![\w-])")
 REGION_URLS = {
@@ -46,7 +47,7 @@ def events_url(region: str) -> str:
 
 
 class PagerDuty:
-    keeps_incidents = True
+    follows_up = keeps_incidents = True
     # PagerDuty allows about 120.
     per_minute: int | None = 110
 
@@ -78,7 +79,7 @@ class PagerDuty:
         if response.is_success:
             return answer
         if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
-            raise Throttled(answer, _retry_after(response))
+            raise Throttled(answer, retry_after(response.headers.get("Retry-After", "")))
         if response.status_code == httpx.codes.BAD_REQUEST:
             raise Refused(answer)
         # Any other status is PagerDuty's own trouble, or comes from something on the way. Both pass.
@@ -92,7 +93,7 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
     details = {"What is wrong": message.summary, **message.facts, "What to do": message.advice}
     return event | {
         "payload": {
-            "summary": shortened(f"{message.headline}: {message.summary}", SUMMARY_LIMIT),
+            "summary": _summary(message),
             "source": shortened(message.source, 255),
             "severity": message.severity,
             "timestamp": message.since.isoformat(timespec="milliseconds"),
@@ -109,9 +110,15 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
     }
 
 
+def _summary(message: Message) -> str:
+    # It becomes the incident's title. A webhook's `incident_key` is often null, so the title has to name it.
+    reference = f" [ref {message.dedup_key[-REFERENCE_LENGTH:]}]" if message.signing_secrets else ""
+    return shortened(f"{message.headline}: {message.summary}", SUMMARY_LIMIT - len(reference)) + reference
+
+
 def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
     deadline, body = time.monotonic() + TIMEOUT_SECONDS, b""
-    with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=_tls_context()) as response:
+    with httpx.stream("POST", url, json=event, timeout=TIMEOUT_SECONDS, verify=tls_context()) as response:
         for chunk in response.iter_bytes():
             body += chunk
             if len(body) > ANSWER_LIMIT or time.monotonic() > deadline:
@@ -119,12 +126,23 @@ def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
     return response, body[:ANSWER_LIMIT].decode(errors="replace")
 
 
-@cache
-def _tls_context() -> ssl.SSLContext:
-    """Returns a cached TLS context, since loading the CA certificates costs more than a delivery."""
-    return httpx.create_ssl_context()
+def reference_in(title: str) -> str:
+    """Returns the end of a dedup_key from an incident's title. Only our own can be last, after any name."""
+    found = re.search(rf"\[ref ([0-9a-f]{{{REFERENCE_LENGTH}}})\]$", title.strip())
+    return found[1] if found else ""
 
 
-def _retry_after(response: httpx.Response) -> float | None:
-    seconds = re.fullmatch(r"[0-9]{1,9}", response.headers.get("Retry-After", ""))
-    return min(int(seconds[0]), LONGEST_PAUSE_SECONDS) if seconds else None
+def clean_secret(typed: str) -> str:
+    """Returns a webhook subscription's secret. An empty one turns acknowledging from PagerDuty off."""
+    if (secret := bare(typed)) and not re.fullmatch(r"[!-~]{16,500}", secret):
+        cause = (
+            "Give the secret that PagerDuty showed when the webhook subscription was made, with no spaces."
+        )
+        raise Refusal("invalid_signing_secret", cause, field="signing_secret")
+    return secret
+
+
+def is_signed(body: bytes, header: str, secret: str) -> bool:
+    """Checks X-PagerDuty-Signature, which lists several signatures while a secret is rotated."""
+    expected = "v1=" + hmac.digest(secret.encode(), body, "sha256").hex()
+    return bool(secret) and any(constant_time_compare(each.strip(), expected) for each in header.split(","))

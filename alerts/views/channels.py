@@ -7,6 +7,8 @@ from django.core.exceptions import PermissionDenied
 from django.db.models import F, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from alerts import reach
@@ -15,6 +17,7 @@ from alerts.services import channels
 from alerts.views.forms import FLEET, ChannelForm
 from controlplane.accounts import access
 from controlplane.accounts.models import Role, Team, User
+from controlplane.accounts.views import shown_once
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.mail import has_mail_server
 from controlplane.paging import page_of
@@ -51,11 +54,14 @@ def add(request: HttpRequest, kind: str) -> HttpResponse:
             team = channels.owning_team(user, None if owner == FLEET else UUID(owner), owner == FLEET)
             channel = channels.add(user, team, kind, **form.settings)
             messages.success(request, f"Added {channel}. Send a test to be sure that it works.")
-            return redirect("alerts:settings")
+            return (
+                _show_secret(request, channel) if kind == ChannelKind.WEBHOOK else redirect("alerts:settings")
+            )
     context = {"form": form, "kind": kind, "has_mail_server": has_mail_server()}
     return render(request, "alerts/channel.html", context)
 
 
+@never_cache
 @require_http_methods(["GET", "HEAD", "POST"])
 def change(request: HttpRequest, pk: UUID) -> HttpResponse:
     channel = _channel(request, pk)
@@ -64,6 +70,7 @@ def change(request: HttpRequest, pk: UUID) -> HttpResponse:
         "region": channels.region_of(channel),
         "min_severity": channel.min_severity,
         "page_on_return": channel.page_on_return,
+        "operation_endings": channel.operation_endings,
     }
     form = ChannelForm(posted(request), kind=channel.kind, initial=initial)
     if form.is_valid():
@@ -73,7 +80,23 @@ def change(request: HttpRequest, pk: UUID) -> HttpResponse:
             return redirect("alerts:settings")
         channel.refresh_from_db()
     context = {"form": form, "kind": channel.kind, "channel": channel, "has_mail_server": has_mail_server()}
-    return render(request, "alerts/channel.html", context)
+    return shown_once.show(
+        request, lambda secret: render(request, "alerts/channel.html", context | {"secret": secret})
+    )
+
+
+@require_POST
+def rotate_secret(request: HttpRequest, pk: UUID) -> HttpResponse:
+    channel = _channel(request, pk)
+    with refusals_as_messages(request):
+        channels.rotate_secret(user_of(request), channel)
+        return _show_secret(request, channel)
+    return redirect("alerts:settings")
+
+
+def _show_secret(request: HttpRequest, channel: AlertChannel) -> HttpResponse:
+    page = reverse("alerts:change_channel", args=[channel.pk])
+    return shown_once.redirect_with(request, page, channel.signing_secret)
 
 
 @require_POST

@@ -10,6 +10,11 @@ from alerts.transports.pagerduty import default_region
 
 FLEET = "fleet"
 PASTED = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "none"}
+WHERE_TO_FIND = {
+    "pagerduty": "The 32-character Integration Key of a service's Events API v2 integration.",
+    "slack": "The Webhook URL under Incoming Webhooks in your Slack app. It is kept secret.",
+    "webhook": "It gets a signed POST with JSON for each message. It is kept secret.",
+}
 
 
 class ChannelForm(forms.Form):
@@ -44,19 +49,31 @@ class ChannelForm(forms.Form):
                 required=False,
                 help_text="EU if the address of your PagerDuty account ends in eu.pagerduty.com.",
             )
+            if owners is None:
+                self.fields["signing_secret"] = _secret_field(
+                    "Webhook secret",
+                    "For acknowledging in PagerDuty. Leave it empty to keep the present one.",
+                )
+        else:
+            self.fields["operation_endings"] = forms.BooleanField(
+                label="Also tell when an operation ends",
+                required=False,
+                help_text="Such as a version change or a restore. A scheduled backup, only if it fails.",
+            )
         if owners is not None:
             widget = forms.Select if len(owners) > 1 else forms.HiddenInput
             initial = owners[0][0] if owners else None
             self.fields["owner"] = forms.ChoiceField(
                 label="For", choices=owners, widget=widget, initial=initial
             )
-        self.order_fields([self.destination_name, "region", "owner"])
+        self.order_fields([self.destination_name, "region", "signing_secret", "owner"])
 
     @property
     def settings(self) -> dict[str, Any]:
-        names = self.fields.keys() & {"min_severity", "page_on_return", "region"}
+        names = self.fields.keys() & {"min_severity", "page_on_return", "region", "operation_endings"}
         chosen = {name: self.cleaned_data[name] for name in names}
-        return chosen | {"destination": self.cleaned_data[self.destination_name] or None}
+        kept_if_empty = {"destination": self.destination_name, "signing_secret": "signing_secret"}
+        return chosen | {name: self.cleaned_data.get(field) or None for name, field in kept_if_empty.items()}
 
 
 def _destination_field(kind: str, is_new: bool) -> forms.CharField:
@@ -64,15 +81,18 @@ def _destination_field(kind: str, is_new: bool) -> forms.CharField:
         # Not type=email: the browser would refuse an address that is pasted with its name.
         widget = forms.TextInput(PASTED | {"inputmode": "email"})
         return forms.CharField(label="Email address", max_length=1000, widget=widget)
+    name = "routing key" if kind == ChannelKind.PAGERDUTY else "URL"
+    if is_new:
+        return _secret_field(name[0].upper() + name[1:], WHERE_TO_FIND[kind], required=True)
+    note = " Incidents that are open are resolved with the old key." if kind == ChannelKind.PAGERDUTY else ""
+    return _secret_field(f"New {name}", f"Leave it empty to keep the present one.{note}")
+
+
+def _secret_field(label: str, help_text: str, required: bool = False) -> forms.CharField:
+    # Never written back into the page.
+    widget = forms.PasswordInput(PASTED | {"autocomplete": "new-password"})
     return forms.CharField(
-        label="Routing key" if is_new else "New routing key",
-        max_length=1000,
-        required=is_new,
-        # Never written back into the page.
-        widget=forms.PasswordInput(PASTED | {"autocomplete": "new-password"}),
-        help_text="The 32-character Integration Key of a service's Events API v2 integration."
-        if is_new
-        else "Leave it empty to keep the present one. Incidents that are open are resolved with the old key.",
+        label=label, max_length=4000, required=required, widget=widget, help_text=help_text
     )
 
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from alerts.views import alerts, channels, databases
+from alerts.views import alerts, channels, databases, pagerduty
 
 app_name = "alerts"
 urlpatterns = [
@@ -16,6 +16,8 @@ urlpatterns = [
     path("alerts/settings/<uuid:pk>/", channels.change, name="change_channel"),
     path("alerts/settings/<uuid:pk>/delete/", channels.delete, name="delete_channel"),
     path("alerts/settings/<uuid:pk>/test/", channels.send_test, name="test_channel"),
+    path("alerts/settings/<uuid:pk>/rotate-secret/", channels.rotate_secret, name="rotate_channel_secret"),
+    path("alert-channels/<uuid:pk>/pagerduty/", pagerduty.receive, name="pagerduty_event"),
     path("databases/<uuid:pk>/alerts/", databases.tab, name="database"),
     path("databases/<uuid:pk>/alerts/<slug:kind>/", databases.rule, name="rule"),
 ]

@@ -35,6 +35,7 @@ NOT_PAGES = {
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
     *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry"),
+    *("rotate_channel_secret", "pagerduty_event"),
 }
 SUBJECTS = {"shards": "cluster", "sandboxes": "shared", "reconnect": "watched"}
 QUERIES = {
