@@ -13,6 +13,7 @@ from alerts.rules.situation import BackupSituation, MemberSituation, Resources, 
 from insights.latest import latest_readings
 from insights.readings import DeploymentReading, MemberReading
 from provisioning.domain.layout import MemberConfig
+from provisioning.domain.limits import Restriction
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.sizes import GIGABYTE
 from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
@@ -29,6 +30,7 @@ Row = Any
 DATABASE_COLUMNS = (
     *("id", "team_id", "deployment_id", "deployment__state", "deployment__topology", "deployment__version"),
     *("deployment__is_shared", "plan__storage_gb", "deployment__memory_mb", "stop", "stopped_at"),
+    "restriction",
     *("backup_policy__backup_due_at", "backup_policy__captured_at", "backup_policy__hole_found_at"),
 )
 MEMBER_COLUMNS = (
@@ -86,6 +88,7 @@ def _situation(
             Resources(row.address, row.files, row.file_limit, row.killed_at, row.restarts, row.last_error)
             for row in rows
         ),
+        is_migrating=database.restriction == Restriction.MIGRATION,
         stop=database.stop,
         stopped_at=database.stopped_at,
         backups=BackupSituation(

@@ -133,13 +133,11 @@ def _data_members(database: Database) -> list[Member]:
 
 def _logins(database: Database) -> list[dict[str, str]]:
     credentials, users = access(database.deployment), database.users.all()
-    return [
-        dict(credentials.user("", database.namespace, user.username, user.password).login) for user in users
-    ]
+    return [dict(credentials.user("", *user.account, user.password).login) for user in users]
 
 
 def _stand_in(database: Database) -> Access | None:
-    # After a restore of the control plane, only MongoDB may know a user's password.
+    # After a migration, or a restore of the control plane, only MongoDB may know a user's password.
     can_log_in = not database.allow_list and all(user.password for user in database.users.all())
     return None if can_log_in else access(database.deployment)
 

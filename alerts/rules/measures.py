@@ -18,7 +18,17 @@ Measure = Callable[[MemberReading], Measurement]
 HEALTHY = (0, "")
 
 
+# Before a migration's cutover these measure Changeover's own copying and comparing.
+_OF_THE_WORKLOAD = (Kind.CPU, Kind.QUERY_TARGETING, Kind.QUEUED_OPERATIONS, Kind.OPLOG_WINDOW)
+
+
 def findings(seen: Situation) -> Iterator[Finding]:
+    for finding in _measured(seen):
+        is_excused = seen.is_migrating and finding.kind in _OF_THE_WORKLOAD
+        yield Finding(finding.kind, finding.subject, seen.now) if is_excused else finding
+
+
+def _measured(seen: Situation) -> Iterator[Finding]:
     for member in seen.members:
         for kind, measure in _OF_EACH_MEMBER.items():
             if member.figures and (measured := measure(member.figures)):

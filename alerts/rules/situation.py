@@ -89,6 +89,8 @@ class Situation:
     too_stale: tuple[str, ...] = ()
     backups: BackupSituation = field(default_factory=BackupSituation)
     resources: tuple[Resources, ...] = ()
+    # It is a live migration's target, before the cutover.
+    is_migrating: bool = False
     # Why and when the watchdog last ended its operations.
     stop: str = ""
     stopped_at: datetime | None = None

@@ -37,7 +37,7 @@ def console_session(database: Database, *, writes: bool = False) -> Iterator[Mon
             )
             raise type(refusal)("over_quota", message) from refusal
         if refusal.code == "not_allowed" and writes and database.restriction:
-            raise type(refusal)("limit_reached", database.why_restricted) from refusal
+            raise type(refusal)(database.restriction_code, database.why_restricted) from refusal
         raise
 
 

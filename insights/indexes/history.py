@@ -38,14 +38,16 @@ def record(
             continue
         counters = {address: found[key] for address, found in counted.items() if key in found}
         if not (row := rows.pop(key, None)):
-            since = min(now, max(counter.since for counter in counters.values()))
+            # No application uses a migration's target before the cutover.
+            opened_at = now if database.is_migrating else database.cut_over_at
+            since = min(now, max(filter(None, [opened_at, *(each.since for each in counters.values())])))
             place = {"database": database, "namespace": database.chosen, "collection": key[0]}
             new.append(row := IndexUse(**place, digest=key[1], since=since))
         _allow_for_lost_uses(row, counters, schedule.counted_at or row.since)
         if _advance(row, counters, bool(leading.spec.get("hidden")), now) and row.pk:
             changed.append(row)
         uses[key] = row.use
-    IndexUse.objects.bulk_create(new)
+    IndexUse.objects.bulk_create([] if database.is_migrating else new)
     IndexUse.objects.bulk_update(changed, _CHANGING, batch_size=100)
     IndexUse.objects.filter(pk__in=[row.pk for row in rows.values()]).delete()
     return uses

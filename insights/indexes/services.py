@@ -128,7 +128,7 @@ def _require_room(database: Database) -> None:
         cause = "This sandbox is over its quota, so indexes can only be dropped. Delete some data first."
         raise Conflict("over_quota", cause)
     if database.restriction:
-        raise Conflict("limit_reached", database.why_restricted)
+        raise Conflict(database.restriction_code, database.why_restricted)
 
 
 def _collection(database: Database, name: str, refusal: type[Refusal] = NotFound) -> Collection:

@@ -61,7 +61,7 @@ def _is_cut_off(newest: Backup, policy: BackupPolicy) -> bool:
 
 def _plan_backup(policy: BackupPolicy, newest: Backup | None) -> None:
     now, was_due_at = timezone.now(), policy.backup_due_at
-    if not policy.every_hours:
+    if not policy.every_hours or policy.database.is_migrating:
         due_at = None
     elif not newest or (policy.database.is_captured and not newest.is_replicated):
         # Soon: it is new, has lost its last backup, or has become a set, whose oplog needs one to start from.

@@ -160,9 +160,12 @@ def create_users(run: Run) -> Outcome:
 
 def add_users(primary: Endpoint, database: Database) -> None:
     for user in database.users.all():
-        customers.create_user(
-            primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
-        )
+        if user.is_brought:
+            sync.ensure_brought(primary, user, database.allow_list)
+        else:
+            customers.create_user(
+                primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
+            )
 
 
 @step("create_verify")

@@ -20,6 +20,11 @@ class Grant:
     is_admin: bool = False
     # Names, or `ALL`. Empty for only the database in which the user is defined.
     databases: tuple[str, ...] = ()
+    # These two are for a user that a migration brought, which must get no more than it had.
+    # Further databases, which it only reads.
+    reads: tuple[str, ...] = ()
+    # It has exactly MongoDB's `read` or `readWrite`, without the tuning that our roles add.
+    is_plain: bool = False
 
     def scopes(self, own: str) -> tuple[str, ...]:
         return self.databases or (own,)

@@ -66,6 +66,8 @@ class Restriction(StrEnum):
     COLLECTIONS = "collections"
     INDEXES = "indexes"
     FILES = "files"
+    # No limit: a migration holds all writes until its cutover. Only imports/gate.py sets and lifts it.
+    MIGRATION = "migration"
 
     @property
     def stops_growth(self) -> bool:
@@ -133,6 +135,8 @@ def explain(restriction: Restriction, is_sandbox: bool, quota_bytes: int | None)
         Restriction.INDEXES: f"It has reached a sandbox's {SANDBOX_INDEXES} indexes. {nothing_new}. {drop}",
         Restriction.FILES: f"Its shared server has as many collections and indexes as it can hold. "
         f"{nothing_new}. Clone it to a dedicated plan, or ask an operator.",
+        Restriction.MIGRATION: "It is the target of a live migration that has not been cut over. Every user "
+        "can read, and all writes are refused (error 13, Unauthorized).",
     }.get(restriction, "")
 
 

@@ -1,12 +1,14 @@
 """Customers' users inside MongoDB. None can stop or reconfigure a server, or add users."""
 
+import re
 from collections.abc import Collection
 
 from pymongo.errors import OperationFailure
 
 from provisioning.domain.grants import Grant
-from provisioning.drivers import roles
-from provisioning.drivers.connections import Document, Endpoint, connected
+from provisioning.drivers import role_guards, roles
+from provisioning.drivers.connections import Client, Document, Endpoint, connected
+from provisioning.drivers.role_guards import BROUGHT_AS, Guards
 
 ALREADY_EXISTS = (51002, 51003)
 MAJORITY = {"writeConcern": {"w": "majority"}}
@@ -35,20 +37,45 @@ def create_user(
 def create_roles(primary: Endpoint, wanted: Collection[roles.Role]) -> None:
     with connected(primary, TIMEOUT_SECONDS) as client:
         found = client.admin.command("rolesInfo", [role.reference for role in wanted])["roles"]
-    present = {(role["role"], role["db"]) for role in found}
-    for role in wanted:
-        if (role.name, role.home) not in present:
-            create(primary, role.home, {"createRole": role.name} | role.definition)
+        present = {(role["role"], role["db"]) for role in found}
+        if not (missing := [role for role in wanted if (role.name, role.home) not in present]):
+            return
+        guards = Guards.of(client)
+    for role in missing:
+        create(primary, role.home, {"createRole": role.name} | guards.narrow(role).definition)
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        # A cutover that came meanwhile may have missed them.
+        if (latest := Guards.of(client)) != guards:
+            role_guards.rewrite(client, latest, [role.name for role in missing])
+
+
+def known_as(namespace: str, username: str) -> Document:
+    """Returns a query for the user that we call `username`. One that was brought logs in as another."""
+    own = {"_id": f"{namespace}.{username}", BROUGHT_AS: {"$exists": False}}
+    return {"$or": [own, {BROUGHT_AS: f"{namespace}.{username}"}]}
+
+
+def find(client: Client, namespace: str, username: str) -> Document:
+    return client.admin["system.users"].find_one(known_as(namespace, username)) or {}
+
+
+def users_of(client: Client, namespace: str) -> dict[str, Document]:
+    """Returns a database's users by our name for each, with those of the pages."""
+    query = {"$or": [{"db": namespace}, {BROUGHT_AS: {"$regex": f"^{re.escape(namespace)}[.]"}}]}
+    return {
+        user.get("customData", {}).get("broughtAs", "").partition(".")[2] or user["user"]: user
+        for user in client.admin["system.users"].find(query)
+    }
 
 
 def grant_roles(primary: Endpoint, namespace: str, username: str, grant: Grant) -> None:
     """Grants an existing user the roles that it lacks."""
     wanted = [role.reference for role in roles.roles_for(grant, namespace)]
     with connected(primary, TIMEOUT_SECONDS) as client:
-        for user in client[namespace].command("usersInfo", username)["users"]:
-            # An update has the server look up every user again, the neighbours' too.
-            if lacking := [role for role in wanted if role not in user["roles"]]:
-                client[namespace].command({"grantRolesToUser": username, "roles": lacking} | MAJORITY)
+        user = find(client, namespace, username)
+        # An update has the server look up every user again, the neighbours' too.
+        if user and (lacking := [role for role in wanted if role not in user["roles"]]):
+            client[user["db"]].command({"grantRolesToUser": user["user"], "roles": lacking} | MAJORITY)
 
 
 def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str]) -> None:
@@ -57,10 +84,10 @@ def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str])
     A user that is dropped and made again would stay refused on the connections that it has open.
     """
     with connected(primary, TIMEOUT_SECONDS) as client:
-        for user in client[namespace].command("usersInfo")["users"]:
+        for username, user in users_of(client, namespace).items():
             name = user["user"]
-            body = {"updateUser": name, "roles": []} if name in usernames else {"dropUser": name}
-            client[namespace].command(body | MAJORITY)
+            body = {"updateUser": name, "roles": []} if username in usernames else {"dropUser": name}
+            client[user["db"]].command(body | MAJORITY)
 
 
 def create(primary: Endpoint, namespace: str, body: Document) -> None:

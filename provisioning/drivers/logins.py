@@ -10,7 +10,8 @@ from pymongo.errors import OperationFailure
 
 from provisioning.domain import usernames
 from provisioning.domain.grants import Grant
-from provisioning.drivers import customers, oplog, roles
+from provisioning.domain.usernames import Account
+from provisioning.drivers import customers, oplog, role_guards, roles
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 
 USER_NOT_FOUND = 11
@@ -26,6 +27,14 @@ class StoredUser:
         return roles.grant_in(self.info["roles"], self.info["db"])
 
     @property
+    def is_brought(self) -> bool:
+        return "broughtAs" in self.info.get("customData", {})
+
+    @property
+    def account(self) -> Account:
+        return Account(self.info["db"], self.info["user"])
+
+    @property
     def allow_list(self) -> list[str]:
         restrictions = self.info.get("authenticationRestrictions", [])
         return [source for each in restrictions for source in each.get("clientSource", [])]
@@ -38,9 +47,8 @@ class StoredUser:
 def customers_in(primary: Endpoint, namespace: str) -> dict[str, StoredUser]:
     """Return the customer's users by name, without the pages' own."""
     with connected(primary, TIMEOUT_SECONDS) as client:
-        names = [user["user"] for user in client[namespace].command("usersInfo")["users"]]
-    found = {name: _stored(primary, namespace, name) for name in names if usernames.is_customers(name)}
-    return {name: StoredUser(info) for name, info in found.items() if info}
+        found = customers.users_of(client, namespace)
+    return {name: StoredUser(info) for name, info in found.items() if usernames.is_customers(name)}
 
 
 def ensure(
@@ -53,9 +61,13 @@ def ensure(
     if not password:
         return
     customers.create_user(primary, namespace, username, password, grant, is_sandbox)
-    if not _has_password(_stored(primary, namespace, username), password):
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        namesakes = [{"_id": f"{namespace}.{username}"}, customers.known_as(namespace, username)]
+        found = list(client.admin["system.users"].find({"$or": namesakes}))
+    if earlier := [user for user in found if not _has_password(user, password)]:
         # An earlier user of this name, with its own rights and sessions, is still there.
-        drop(primary, namespace, username)
+        for user in earlier:
+            _drop(primary, StoredUser(user))
         customers.create_user(primary, namespace, username, password, grant, is_sandbox)
 
 
@@ -63,21 +75,32 @@ def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence
     """Set the addresses that a user may log in from. An empty list lets any address in."""
     wanted = [{"clientSource": list(allowed)}] if allowed else []
     # An update has the server look up every user again, the neighbours' too.
-    if _stored(primary, namespace, username).get("authenticationRestrictions", []) != wanted:
-        with connected(primary, TIMEOUT_SECONDS) as client:
-            client[namespace].command(
-                "updateUser", username, authenticationRestrictions=wanted, writeConcern={"w": "majority"}
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        user = customers.find(client, namespace, username) or {"db": namespace, "user": username}
+        if user.get("authenticationRestrictions", []) != wanted:
+            client[user["db"]].command(
+                "updateUser", user["user"], authenticationRestrictions=wanted, writeConcern={"w": "majority"}
             )
 
 
 def drop(primary: Endpoint, namespace: str, username: str) -> None:
     """Drop a user. Its open connections lose their roles too."""
-    try:
-        with connected(primary, TIMEOUT_SECONDS) as client:
-            client[namespace].command("dropUser", username, writeConcern={"w": "majority"})
-    except OperationFailure as error:
-        if error.code != USER_NOT_FOUND:
-            raise
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        found = list(client.admin["system.users"].find(customers.known_as(namespace, username)))
+    for user in found:
+        _drop(primary, StoredUser(user))
+
+
+def _drop(primary: Endpoint, user: StoredUser) -> None:
+    home, name = user.account
+    with connected(primary, TIMEOUT_SECONDS) as client:
+        try:
+            client[home].command("dropUser", name, writeConcern={"w": "majority"})
+        except OperationFailure as error:
+            if error.code != USER_NOT_FOUND:
+                raise
+        if user.is_brought:  # After the last, an admin may read the hashes again.
+            role_guards.rewrite(client, role_guards.Guards.of(client), [roles.ADMIN])
 
 
 def confirm(primary: Endpoint) -> None:
@@ -87,14 +110,6 @@ def confirm(primary: Endpoint) -> None:
     """
     if "setName" in command(primary, {"hello": 1}):
         oplog.mark(primary, "users")
-
-
-def _stored(primary: Endpoint, namespace: str, username: str) -> Document:
-    with connected(primary, TIMEOUT_SECONDS) as client:
-        found = client[namespace].command(
-            "usersInfo", username, showCredentials=True, showAuthenticationRestrictions=True
-        )
-    return next(iter(found["users"]), {})
 
 
 def _has_password(user: Document, password: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from provisioning.domain import grants
 from provisioning.domain.limits import Restriction, Usage
 from provisioning.domain.sandboxes import counted_bytes
-from provisioning.drivers import customers, roles
+from provisioning.drivers import customers, role_guards, roles
 from provisioning.drivers.connections import Client, Document
 
 SHRINKING = ["remove", "dropCollection", "dropIndex"]
@@ -37,8 +37,11 @@ def may_grow(client: Client, namespace: str) -> bool:
 
 def apply(client: Client, namespace: str, restriction: Restriction, is_sandbox: bool) -> bool:
     """Set the writers' roles to match the restriction, and return whether anything changed."""
+    if not is_sandbox and role_guards.holds_writes(client):
+        return False
     # In a dedicated deployment, every writer role is this customer's.
-    homes = [namespace] if is_sandbox else client.admin["system.roles"].distinct("db", {"role": roles.WRITER})
+    writers = {"role": {"$in": [roles.WRITER, roles.PLAIN_WRITER]}}
+    homes = [namespace] if is_sandbox else client.admin["system.roles"].distinct("db", writers)
     wanted = [
         role for home in homes for role in _roles(client, roles.scope_of(home), restriction, is_sandbox)
     ]
@@ -48,11 +51,12 @@ def apply(client: Client, namespace: str, restriction: Restriction, is_sandbox: 
 def _roles(client: Client, scope: str, restriction: Restriction, is_sandbox: bool) -> list[roles.Role]:
     restorer = roles.restorer(scope)
     if not restriction:
-        return [roles.writer(scope, is_sandbox), restorer]
+        return [roles.writer(scope, is_sandbox), restorer, roles.plain(scope, writes=True)]
     if restriction.stops_growth:
         return [
             roles.narrowed_writer(scope, ["indexStats", *SHRINKING], []),
             replace(restorer, privileges=[]),
+            roles.narrowed_plain_writer(scope, [roles.on(scope, SHRINKING)]),
         ]
     # An insert makes a collection that is missing, so it is allowed only on those that exist.
     covered = filter(grants.is_customers, client.list_database_names()) if scope == grants.ALL else [scope]
@@ -62,6 +66,7 @@ def _roles(client: Client, scope: str, restriction: Restriction, is_sandbox: boo
     return [
         roles.narrowed_writer(scope, [*roles.tuning_actions(is_sandbox), *SHRINKING, "update"], inserts),
         replace(restorer, privileges=[roles.on_buckets(db, "insert", name) for db, name in series]),
+        roles.narrowed_plain_writer(scope, [roles.on(scope, [*SHRINKING, "update"]), *inserts]),
     ]
 
 

@@ -1,11 +1,12 @@
 """The definitions of customers' roles. A scope is one database's name, or `ALL`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from provisioning.domain.grants import ALL, Grant
 from provisioning.drivers.connections import Document
 
 WRITER, READER, ADMIN = "customer", "customer_reader", "customer_admin"
+PLAIN_WRITER, PLAIN_READER = "customer_plain", "customer_plain_reader"
 DUMP, RESTORE, MONITOR = "mongodump", "mongorestore", "customer_monitor"
 ADMINISTERING = [
     *("compact", "dropDatabase", "validate", "reIndex", "killAnyCursor", "enableSharding"),
@@ -18,8 +19,9 @@ MONITORING = [
     "getDefaultRWConcern",
 ]
 LOOKING = ["find", "collStats", "listIndexes"]
-# What mongodump reads of a whole deployment, and sh.status() of a cluster. Passwords are random, so their
-# hashes cannot be guessed.
+READING = {*LOOKING, "indexStats", "listCollections", "dbStats", "planCacheRead", "getShardVersion", "getLog"}
+# What mongodump reads of a whole deployment, and sh.status() of a cluster. Our passwords are random, so
+# their hashes cannot be guessed. For others, see `without_hashes`.
 DUMPED = {
     "admin": ["system.users", "system.roles", "system.version"],
     "config": ["settings", "version", "shards", "databases", "collections", "chunks", "tags", "mongos"],
@@ -43,7 +45,9 @@ class Role:
 
 
 def roles_for(grant: Grant, own: str, is_sandbox: bool = False) -> list[Role]:
-    roles = []
+    roles = [plain(scope, writes=False) for scope in grant.reads]
+    if grant.is_plain:
+        return roles + [plain(scope, grant.writes) for scope in grant.scopes(own)]
     for scope in grant.scopes(own):
         roles += [writer(scope, is_sandbox), restorer(scope)] if grant.writes else [reader(scope)]
         roles += [dumper(scope), *([administrator(scope)] if grant.is_admin else [])]
@@ -53,8 +57,47 @@ def roles_for(grant: Grant, own: str, is_sandbox: bool = False) -> list[Role]:
 def grant_in(references: list[Document], own: str) -> Grant:
     """Returns the grant that `roles_for` has given these roles for."""
     names = {each["role"] for each in references}
+    written, read = (
+        tuple(sorted(scope_of(each["db"]) for each in references if each["role"] == name))
+        for name in (PLAIN_WRITER, PLAIN_READER)
+    )
+    if written or read:
+        return Grant(bool(written), False, written or read, read if written else (), is_plain=True)
     scopes = sorted(scope_of(each["db"]) for each in references if each["role"] in (WRITER, READER))
     return Grant(WRITER in names, ADMIN in names, () if scopes == [own] else tuple(scopes))
+
+
+def dedicated(name: str, home: str) -> Role | None:
+    """Returns the full definition of a dedicated deployment's role, if that can change anything."""
+    scope, (tool_scope, _, tool) = scope_of(home), name.rpartition(".")
+    if tool == RESTORE:
+        return restorer(tool_scope)
+    changing = (writer(scope, is_sandbox=False), plain(scope, writes=True), administrator(scope))
+    return next((role for role in changing if role.name == name), None)
+
+
+def read_only(role: Role) -> Role:
+    if not dedicated(role.name, role.home):
+        return role
+    privileges = [
+        each | {"actions": actions}
+        for each in role.privileges
+        if (actions := [action for action in each["actions"] if action in READING])
+    ]
+    inherits = [name.replace("readWrite", "read") for name in role.inherits]
+    return replace(role, privileges=privileges, inherits=inherits)
+
+
+def without_hashes(role: Role) -> Role:
+    """Leaves out the ways to a password's hash. The log can quote a slow write of one."""
+    if (role.name, role.home) != (ADMIN, "admin"):
+        return role
+    privileges = [
+        each
+        for each in role.privileges
+        if each["resource"].get("collection") != "system.users" and "getLog" not in each["actions"]
+    ]
+    return replace(role, privileges=privileges)
 
 
 def scope_of(home: str) -> str:
@@ -90,6 +133,16 @@ def tuning_actions(is_sandbox: bool) -> list[str]:
 def writer(scope: str, is_sandbox: bool) -> Role:
     privileges = _with_profile(scope, tuning_actions(is_sandbox))
     return Role(WRITER, _home(scope), privileges, _built_in("readWrite", scope))
+
+
+def plain(scope: str, writes: bool) -> Role:
+    """MongoDB's own role, inside one of ours that a restriction can narrow."""
+    name, built_in = (PLAIN_WRITER, "readWrite") if writes else (PLAIN_READER, "read")
+    return Role(name, _home(scope), [], _built_in(built_in, scope))
+
+
+def narrowed_plain_writer(scope: str, privileges: list[Document]) -> Role:
+    return replace(plain(scope, writes=False), name=PLAIN_WRITER, privileges=privileges)
 
 
 def narrowed_writer(scope: str, actions: list[str], further: list[Document]) -> Role:

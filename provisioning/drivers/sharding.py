@@ -1,6 +1,7 @@
 """Commands that form and steer a sharded cluster. Each is safe to repeat."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,9 +39,14 @@ def admit_control_plane(config_primary: Endpoint, key: str) -> None:
 
 def forget_cached_users(routers: Sequence[Endpoint]) -> None:
     """Clear each running router's user cache, so that a change applies at once, on open connections too."""
-    for each in routers:
+
+    def forget(router: Endpoint) -> None:
         with suppress(ConnectionFailure):
-            command(each, {"invalidateUserCache": 1})
+            command(router, {"invalidateUserCache": 1})
+
+    # Side by side, so that one which hangs delays no other.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(forget, routers))
 
 
 def shards(router: Endpoint) -> list[str]:

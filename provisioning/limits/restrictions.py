@@ -69,6 +69,8 @@ def reconcile(database: Database) -> bool:
 
     The row is marked first and cleared last, so no crash leaves a restriction unmarked.
     """
+    if database.is_migrating:
+        return True
     try:
         with connected(_endpoint(database.deployment), TIMEOUT_SECONDS) as client:
             if restriction := _measure(database, client):

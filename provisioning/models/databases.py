@@ -73,6 +73,10 @@ class Database(models.Model):
     # The TTLs that a restore suspended, in a sandbox or of chosen collections. They outlast the pause, since
     # its backups do.
     suspended_ttls = models.JSONField(default=list, db_default=[])
+    # When the live migration that filled it began to take writes.
+    cut_over_at = models.DateTimeField(null=True)
+    # The authentication database and name of each user that it has brought, including those removed since.
+    brought_accounts = models.JSONField(default=list, db_default=[])
     # It has been ready, so it may hold data that deleting it has to back up.
     has_served = models.BooleanField(default=False, db_default=False)
     # How far its delete has got. Once removal has begun, a delete that fails cannot be undone.
@@ -138,7 +142,14 @@ class Database(models.Model):
     @property
     def default_user(self) -> "DatabaseUser":
         """The user of the default connection string: the oldest that writes to `namespace`, an admin last."""
-        return min(self.users.all(), key=lambda user: not user.grant.writes_to(self.namespace))
+        return min(
+            self.users.all(), key=lambda user: (user.is_brought, not user.grant.writes_to(self.namespace))
+        )
+
+    @property
+    def is_migrating(self) -> bool:
+        """Whether it is a live migration's target, and takes no writes yet."""
+        return self.restriction == Restriction.MIGRATION
 
     @property
     def has_oplog(self) -> bool:
@@ -162,6 +173,10 @@ class Database(models.Model):
     @property
     def why_restricted(self) -> str:
         return self.restriction and explain(Restriction(self.restriction), self.is_sandbox, self.quota_bytes)
+
+    @property
+    def restriction_code(self) -> str:
+        return "migrating" if self.is_migrating else "limit_reached"
 
     @property
     def why_stopped(self) -> str:

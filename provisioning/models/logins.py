@@ -1,11 +1,14 @@
 """A database's MongoDB users. These rows are the source of truth, and MongoDB is updated to match."""
 
+from typing import Any
+
 from django.db import models
 from django.utils import timezone
 
 from controlplane.encryption import EncryptedTextField
 from provisioning.domain import usernames
 from provisioning.domain.grants import Grant
+from provisioning.domain.usernames import Account
 from provisioning.models.databases import Database
 
 
@@ -28,10 +31,18 @@ class DatabaseUser(models.Model):
 
     database = models.ForeignKey(Database, models.CASCADE, related_name="users")
     username = models.CharField(max_length=64)
-    # Empty for an old one that a restore of the control plane has lost.
+    # Empty for one that was brought, and for an old one that a restore of the control plane has lost.
     password = EncryptedTextField()
+    # Set for a user that a migration brought: what it logs in as, and its SCRAM credentials as JSON.
+    # Its `username` is then only our name for it.
+    login_name = models.CharField(max_length=256, blank=True, default="", db_default="")
+    auth_source = models.CharField(max_length=64, blank=True, default="", db_default="")
+    credentials = EncryptedTextField(blank=True, default="")
     rights = models.CharField(max_length=20, choices=Rights, default=Rights.READ_WRITE)
     databases = models.JSONField(default=list, db_default=[], help_text='Names or "*". Empty for its own.')
+    # See `Grant`.
+    read_databases = models.JSONField(default=list, db_default=[])
+    is_plain = models.BooleanField(default=False, db_default=False)
     standing = models.PositiveSmallIntegerField(choices=RotationState, default=RotationState.CURRENT)
     # A successor inherits it.
     created_at = models.DateTimeField(default=timezone.now)
@@ -47,7 +58,20 @@ class DatabaseUser(models.Model):
         constraints = [models.UniqueConstraint(fields=["database", "username"], name="one_user_per_name")]
 
     def __str__(self) -> str:
-        return self.username
+        return self.login_name or self.username
+
+    @property
+    def is_brought(self) -> bool:
+        return bool(self.login_name)
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether only MongoDB has what it takes to make this user."""
+        return not (self.password or self.is_brought)
+
+    @property
+    def account(self) -> Account:
+        return Account(self.auth_source or self.database.namespace, str(self))
 
     @property
     def name(self) -> str:
@@ -55,7 +79,17 @@ class DatabaseUser(models.Model):
 
     @property
     def grant(self) -> Grant:
-        return Grant(self.rights != Rights.READ, self.rights == Rights.ADMIN, tuple(self.databases))
+        writes, is_admin = self.rights != Rights.READ, self.rights == Rights.ADMIN
+        return Grant(writes, is_admin, tuple(self.databases), tuple(self.read_databases), self.is_plain)
+
+    @staticmethod
+    def fields_for(grant: Grant) -> dict[str, Any]:
+        return {
+            "rights": Rights.ADMIN if grant.is_admin else Rights.READ_WRITE if grant.writes else Rights.READ,
+            "databases": list(grant.databases),
+            "read_databases": list(grant.reads),
+            "is_plain": grant.is_plain,
+        }
 
 
 class RemovedUser(models.Model):

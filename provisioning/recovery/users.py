@@ -78,7 +78,7 @@ def _settle(primary: Endpoint, database: Database, is_outdated: bool) -> bool:
     with transaction.atomic():
         sync.lock(database)
         # Only MongoDB knew their passwords.
-        lost = [user.pk for user in database.users.all() if not user.password and user.username not in found]
+        lost = [user.pk for user in database.users.all() if user.is_lost and user.username not in found]
         database.users.filter(pk__in=lost).delete()
     sync.match_rows(primary, database)
     found = logins.customers_in(primary, database.namespace)

@@ -22,7 +22,10 @@ STEER_AFTER_SECONDS = 1
 
 def find(deployment: Deployment, address: str, cursors: bool) -> list[Work]:
     users = DatabaseUser.objects.filter(database__deployment=deployment)
-    names = users.values_list("username", "database__namespace")
+    names = [
+        *users.filter(login_name="").values_list("username", "database__namespace"),
+        *users.exclude(login_name="").values_list("login_name", "auth_source"),
+    ]
     return activity.open_work(members.endpoint(deployment, address), cursors, names)
 
 

@@ -75,6 +75,8 @@ def database_badge(database: Database) -> str:
         tone, label = "busy", "Restarting"
     if tone == "good" and database.over_quota_since:
         tone, label = "bad", "Over quota"
+    if tone == "good" and database.is_migrating:
+        tone, label = "busy", "Migrating"
     if tone == "good" and database.restriction:
         tone, label = "bad", "At a limit"
     return _badge(tone, label)

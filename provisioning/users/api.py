@@ -67,12 +67,21 @@ class DatabaseUserSerializer(serializers.Serializer):
     name = serializers.CharField()
     rights = serializers.CharField(allow_null=True, help_text=", ".join(Rights.values))
     databases = serializers.ListField(child=serializers.CharField(), help_text='Names, or ["*"] for all.')
+    read_databases = serializers.ListField(
+        child=serializers.CharField(), help_text="Further databases that a migrated user only reads."
+    )
     state = serializers.CharField(
         help_text="active, or overlapping while two passwords work. Until MongoDB has confirmed a change: "
         "creating, rotating, retiring or removing."
     )
-    username = serializers.CharField(source="current.username", allow_null=True)
-    old_username = serializers.CharField(source="old.username", allow_null=True)
+    username = serializers.CharField(source="current", allow_null=True)
+    auth_source = serializers.CharField(source="current.account.auth_source", allow_null=True)
+    is_brought = serializers.BooleanField(
+        source="current.is_brought",
+        allow_null=True,
+        help_text="It came from a migration's source, and Changeover does not know its password.",
+    )
+    old_username = serializers.CharField(source="old", allow_null=True)
     retire_at = serializers.DateTimeField(source="old.retire_at", allow_null=True)
     created_at = serializers.DateTimeField(allow_null=True)
 

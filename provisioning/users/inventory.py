@@ -3,6 +3,7 @@
 Until then nothing is sent to MongoDB from those rows, which could bring back a password that was retired.
 """
 
+import json
 import logging
 import secrets
 import time
@@ -20,7 +21,7 @@ from provisioning.domain import usernames
 from provisioning.domain.text import listed
 from provisioning.drivers import logins as driver
 from provisioning.drivers.logins import StoredUser
-from provisioning.models import Database, DatabaseUser, DeploymentState, Rights
+from provisioning.models import Database, DatabaseUser, DeploymentState
 from provisioning.models.logins import RemovedUser, RotationState, UserInventory
 from provisioning.runtime import members
 from provisioning.users import sync
@@ -102,7 +103,7 @@ def call_off(database: Database) -> None:
 def prepare_recovery(database: Database) -> None:
     """Fixes the user rows of a database whose server is lost, before its users are recreated from them."""
     sync.lock(database)
-    database.users.filter(pk__in=[row.pk for row in database.users.all() if not row.password]).delete()
+    database.users.filter(pk__in=[row.pk for row in database.users.all() if row.is_lost]).delete()
     # The inventory stays due, in case the server comes back after all.
     if UserInventory.objects.filter(pk=database.pk).exists():
         _record_findings(database, _replace_passwords(database))
@@ -150,18 +151,17 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
     for name, group in groupby(sorted(found, key=usernames.sort_key), usernames.name_in):
         lineage = list(group)
         newest = lineage[-1]
-        grant = found[newest].grant
-        rights = Rights.ADMIN if grant.is_admin else Rights.READ_WRITE if grant.writes else Rights.READ
-        common = {
-            "rights": rights,
-            "databases": list(grant.databases),
-            "created_at": since.get(name, timezone.now()),
-        }
+        created_at = since.get(name, timezone.now())
+        common = DatabaseUser.fields_for(found[newest].grant) | {"created_at": created_at}
         for username in lineage:
             if username not in known:
                 database.users.create(username=username, password="", standing=RotationState.OLD, **common)
+            if found[username].is_brought:
+                _adopt_credentials(database, username, found[username], is_current=username == newest)
+        if found[newest].is_brought:
+            continue
         if newest not in known or known[newest].standing == RotationState.OLD:
-            successor = usernames.successor(newest)
+            successor = sync.successor(database, newest)
             database.users.create(
                 username=successor, password=_password(), standing=RotationState.NEW, **common
             )
@@ -169,6 +169,15 @@ def _adopt_users(database: Database, archived: list[DatabaseUser], found: Found)
             message = f"Gave {name} in {database} a new password, under the username {successor}."
             record_event(database, "database_user.rotated", message, name=name, username=successor)
     return news
+
+
+def _adopt_credentials(database: Database, username: str, user: StoredUser, is_current: bool) -> None:
+    """MongoDB has all that is known of a brought user, so it needs no new password."""
+    row = database.users.get(username=username)
+    row.auth_source, row.login_name = user.account
+    row.credentials = json.dumps(user.info["credentials"])
+    row.standing = RotationState.CURRENT if is_current else RotationState.OLD
+    row.save()
 
 
 def _record_allow_lists(database: Database, found: Found) -> None:
@@ -183,8 +192,8 @@ def _record_allow_lists(database: Database, found: Found) -> None:
 def _replace_passwords(database: Database) -> list[str]:
     database.users.exclude(standing=RotationState.CURRENT).delete()
     for row in DatabaseUser.objects.filter(database=database):
-        row.password = _password()
-        row.save(update_fields=["password"])
+        row.password, row.login_name, row.auth_source, row.credentials = _password(), "", "", ""
+        row.save(update_fields=["password", "login_name", "auth_source", "credentials"])
     return ["MongoDB has lost its users. They have new passwords, since the old may have been retired."]
 
 

@@ -63,6 +63,10 @@ class Login:
         return next((list(row.grant.scopes(row.database.namespace)) for row in self.rows.values()), [])
 
     @property
+    def read_databases(self) -> list[str]:
+        return next((row.read_databases for row in self.rows.values()), [])
+
+    @property
     def created_at(self) -> datetime | None:
         return next((row.created_at for row in self.rows.values()), None)
 
@@ -108,9 +112,10 @@ def add(actor: User, database: Database, name: str, rights: str, databases: Sequ
         namespaces.require_several_allowed(database, "rights" if is_admin else "databases")
     with changing(database):
         present = [login.name for login in logins_of(database) if login.rows]
-        if name in present:
+        if name in present or database.users.filter(auth_source=database.namespace, login_name=name).exists():
             raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
-        if len(present) >= MAX_USERS:
+        brought = database.users.exclude(login_name="").count()
+        if len(present) - brought >= MAX_USERS:
             raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
         _store(database, name, rights=rights, databases=covered)
         where = (
@@ -126,8 +131,11 @@ def remove(actor: User, database: Database, name: str) -> Login | None:
     with changing(database):
         login = named(database, name)
         current = database.users.filter(standing=RotationState.CURRENT)
-        if all(row.name == login.name for row in current if row.grant.writes_to(database.namespace)):
-            cause = f"{login.name} is the only user that can write to {database.namespace}."
+        writers = [row for row in current if row.grant.writes_to(database.namespace)]
+        # The default connection string needs a password.
+        if all(row.name == login.name for row in writers if not row.is_brought):
+            known = " and whose password Changeover has" if len(writers) > 1 else ""
+            cause = f"{login.name} is the only user that can write to {database.namespace}{known}."
             raise Conflict("last_writer", f"{cause} Add another first, or rotate its password.")
         # Not `login.rows`: a restore of the control plane can leave several old ones.
         for row in DatabaseUser.objects.filter(database=database):
@@ -147,12 +155,8 @@ def rotate(actor: User, database: Database, name: str, retire_after_minutes: int
             cause = f"{login.name} has a new password already. Retire the old one before the next rotation."
             raise Conflict("rotation_in_progress", cause)
         overlap = timedelta(minutes=retire_after_minutes) if retire_after_minutes else None
-        username = usernames.successor(current.username)
-        inherited = {
-            "rights": current.rights,
-            "databases": current.databases,
-            "created_at": current.created_at,
-        }
+        username = sync.successor(database, current.username)
+        inherited = DatabaseUser.fields_for(current.grant) | {"created_at": current.created_at}
         _store(database, username, overlap=overlap, **inherited)
         message = f"Gave {login.name} in {database} a new password, under the username {username}."
         record_event(database, "database_user.rotated", message, actor, name=login.name, username=username)
@@ -166,7 +170,7 @@ def retire(actor: User, database: Database, name: str, username: str = "") -> Lo
     """
     with changing(database):
         login = named(database, name)
-        if login.old and username in ("", login.old.username):
+        if login.old and username in ("", str(login.old)):
             sync.retire(database, login.old, actor)
         elif login.old:
             cause = f"The old username of {login.name} is {login.old} now. Nothing was retired."
@@ -186,6 +190,13 @@ def connection(database: Database, user: str = "", read_preference: str = "") ->
     preference = snippets.checked_preference(read_preference)
     require_ready(database)
     row = _working(named(database, user)) if usernames.tidy(user) else database.default_user
+    if row.is_brought:
+        raise Conflict(
+            "password_unknown",
+            f"{row.name} came from a migration's source, and Changeover does not know its password. Put "
+            f"{row} and that password into the default connection string, with authSource={row.auth_source}. "
+            "Or rotate it to get a new string.",
+        )
     if preference == "secondary" and not has_secondaries(database):
         cause = f"{database} has no secondary to read from. Choose another read preference."
         raise Conflict("no_secondary", cause, field="read_preference")
@@ -206,13 +217,14 @@ def copy_users(source: Database, copy: Database) -> None:
     if UserInventory.objects.filter(pk=source.pk).exists():
         cause = f"The users of {source} have yet to be compared with MongoDB's, so some may be out of date."
         raise Conflict("awaiting_inventory", cause, field="keep_users")
-    rows = [row for row in source.users.exclude(standing=RotationState.NEW) if row.password]
+    rows = [row for row in source.users.exclude(standing=RotationState.NEW) if not row.is_lost]
     if any(row.databases or row.grant.is_admin for row in rows):
         namespaces.require_several_allowed(copy, "keep_users")
     copy.users.all().delete()
-    kept = ("username", "password", "rights", "databases", "standing", "created_at", "retire_at")
+    login = ("username", "password", "login_name", "auth_source", "credentials")
     for row in rows:
-        copy.users.create(**{name: getattr(row, name) for name in kept})
+        kept = {name: getattr(row, name) for name in (*login, "standing", "created_at", "retire_at")}
+        copy.users.create(**kept, **DatabaseUser.fields_for(row.grant))
 
 
 def require_ready(database: Database) -> None:

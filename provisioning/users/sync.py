@@ -5,6 +5,7 @@ change and tries it at once, and `reconcile` finishes the rest. Two attempts can
 undo the other's work, so every change is checked again once all attempts that knew nothing of it are over.
 """
 
+import json
 import logging
 import time
 from datetime import datetime, timedelta
@@ -18,7 +19,8 @@ from pymongo.errors import ConnectionFailure, PyMongoError
 
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
-from provisioning.drivers import customers, logins, sandboxes
+from provisioning.domain import usernames
+from provisioning.drivers import brought_users, customers, logins, sandboxes
 from provisioning.drivers.connections import Endpoint
 from provisioning.models import Database, DatabaseUser, DeploymentState
 from provisioning.models.logins import RemovedUser, RotationState, UserInventory
@@ -35,6 +37,14 @@ BATCH, PASS_SECONDS = 200, 40
 def lock(database: Database) -> None:
     """Locks the database's row until the transaction ends, which serializes changes to its users."""
     Database.objects.select_for_update(no_key=True).get(pk=database.pk)
+
+
+def successor(database: Database, username: str) -> str:
+    """Returns the username of a user's next password. It skips one that a brought user logs in as."""
+    brought = database.users.filter(auth_source=database.namespace)
+    while brought.filter(login_name=(username := usernames.successor(username))).exists():
+        pass
+    return username
 
 
 def discard(user: DatabaseUser) -> None:
@@ -83,9 +93,12 @@ def _attempt(database: Database, began: datetime) -> None:
     for removal in removals:
         logins.drop(primary, database.namespace, removal.username)
     for user in users:
-        logins.ensure(
-            primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
-        )
+        if user.is_brought:
+            ensure_brought(primary, user, allowed)
+        else:
+            logins.ensure(
+                primary, database.namespace, user.username, user.password, user.grant, database.is_sandbox
+            )
         customers.grant_roles(primary, database.namespace, user.username, user.grant)
         logins.restrict(primary, database.namespace, user.username, allowed)
     logins.confirm(primary)
@@ -96,6 +109,12 @@ def _attempt(database: Database, began: datetime) -> None:
         for user in users:
             _mark_working(database, user)
             _mark_restricted(user, allowed, _allow_list(database))
+
+
+def ensure_brought(primary: Endpoint, user: DatabaseUser, allowed: list[str]) -> None:
+    """Makes a brought user. People know its password, so it has the allow-list from its first moment."""
+    namespace, credentials = user.database.namespace, json.loads(user.credentials)
+    brought_users.ensure(primary, namespace, user.username, user.account, credentials, user.grant, allowed)
 
 
 def _allow_list(database: Database) -> list[str]:

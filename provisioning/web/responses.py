@@ -55,7 +55,7 @@ class DatabaseSerializer(SupportFields):
     over_quota_since = serializers.DateTimeField(allow_null=True, help_text="While its data may not grow.")
     restriction = serializers.CharField(
         allow_blank=True,
-        help_text="Empty, or quota, space, disk, collections, indexes or files.",
+        help_text="Empty, or quota, space, disk, collections, indexes, files or migration.",
     )
     why_restricted = serializers.CharField(allow_blank=True, help_text="What is refused, and the way out.")
     why_stopped = serializers.CharField(

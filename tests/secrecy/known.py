@@ -69,6 +69,8 @@ def secrets_in(text):
         return [line for line in text.splitlines() if len(line) == 64]
     if password := re.search(r"://[^:/]*:([^@]+)@", text):
         return [unquote(password[1])]
+    if "storedKey" in text:
+        return [scram[name] for scram in json.loads(text).values() for name in ("storedKey", "serverKey")]
     if text.startswith(("{", "[")):
         return [value for name, value in dict(json.loads(text)).items() if "password" in name.lower()]
     # A channel's destination can be an email address, which is there to be shown.

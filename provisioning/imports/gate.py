@@ -1,0 +1,54 @@
+"""The write gate: until a migration's cutover, every login of the customer's can only read."""
+
+from django.db import transaction
+from django.utils import timezone
+
+from provisioning.backups import policies
+from provisioning.domain import cluster
+from provisioning.domain.limits import Restriction
+from provisioning.drivers import role_guards, sharding
+from provisioning.drivers.connections import connected
+from provisioning.engine import dispatch
+from provisioning.engine.outcomes import ANY_HOST, Done, Outcome
+from provisioning.engine.run import Run
+from provisioning.engine.steps import step
+from provisioning.models import BackupPolicy, Database, Deployment
+from provisioning.runtime import members
+
+TIMEOUT_SECONDS = 20
+
+
+@step("migrate_hold_writes")
+def hold_writes(run: Run) -> Outcome:
+    """Closes the gate. It comes before the database is ready, so that no login has written."""
+    operation = run.operation
+    run.begin("hold_writes", "Make the users read-only until the cutover")
+    with run.fenced():
+        Database.objects.filter(pk=operation.database_id).update(restriction=Restriction.MIGRATION)
+        # A backup would wait behind this operation, and be reported as overdue.
+        BackupPolicy.objects.filter(pk=operation.database_id).update(next_backup_at=None, backup_due_at=None)
+    with connected(members.writable(operation.deployment), TIMEOUT_SECONDS) as client:
+        role_guards.hold_writes(client)
+    _tell_routers(operation.deployment)
+    return Done()
+
+
+@step("migrate_open_writes")
+def open_writes(run: Run) -> Outcome:
+    """Opens the gate, for connections that are open too, and makes the first backup due."""
+    operation = run.operation
+    run.begin("open_writes", "Let the users write")
+    with connected(members.writable(operation.deployment), TIMEOUT_SECONDS) as client:
+        role_guards.open_writes(client)
+    _tell_routers(operation.deployment)
+    with run.fenced():
+        held = Database.objects.filter(pk=operation.database_id, restriction=Restriction.MIGRATION)
+        held.update(restriction=Restriction.NONE, cut_over_at=timezone.now())
+        policies.replan(operation.database)
+        transaction.on_commit(lambda: dispatch.send("start_backups", ANY_HOST))
+    return Done()
+
+
+def _tell_routers(deployment: Deployment) -> None:
+    routers = deployment.addresses(cluster.ROUTERS) if deployment.is_sharded else ()
+    sharding.forget_cached_users([members.endpoint(deployment, address) for address in routers])
