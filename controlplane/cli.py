@@ -20,6 +20,7 @@ COMMANDS = {
     },
     "Access": {
         "token": "Print an API token for a user, who is created if new",
+        "reset_two_factor": "Turn off two-factor login for someone who has lost their device",
         "keys": "Print the keys with which an agent joins",
         "rotate_key": "Replace the key that encrypts the stored secrets",
         "heroku_manifest": "Print the Heroku add-on's manifest",

@@ -12,6 +12,12 @@ class Refusal(Exception):
         self.field = field
 
 
+class Forbidden(Refusal):
+    """Whoever asks is not let in."""
+
+    status = 403
+
+
 class NotFound(Refusal):
     """What the request names is not there."""
 

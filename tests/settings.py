@@ -10,8 +10,9 @@ atexit.register(shutil.rmtree, os.environ["CHANGEOVER_HOME"], ignore_errors=True
 for name in (
     "REDIS_URL",
     "EMAIL_URL",
+    "CHANGEOVER_REQUIRE_TWO_FACTOR",
     "CHANGEOVER_HEARTBEAT_URL",
-    *(name for name in os.environ if name.startswith("CHANGEOVER_HEROKU_")),
+    *(name for name in os.environ if name.startswith(("CHANGEOVER_HEROKU_", "CHANGEOVER_OIDC_"))),
 ):
     os.environ.pop(name, None)
 # A call to an empty address fails before it connects, and no process starts with one and the add-on on.

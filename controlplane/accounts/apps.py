@@ -7,5 +7,5 @@ class AccountsConfig(AppConfig):
 
     def ready(self) -> None:
         # They listen to signals.
-        from controlplane.accounts import record  # noqa: F401
-        from controlplane.accounts.services import suspended  # noqa: F401
+        from controlplane.accounts import adapter, record  # noqa: F401
+        from controlplane.accounts.services import suspended, two_factor  # noqa: F401

@@ -8,6 +8,7 @@ from knox.crypto import hash_token
 from rest_framework.exceptions import AuthenticationFailed
 
 from controlplane.accounts.models import ApiToken
+from controlplane.accounts.services import two_factor
 from controlplane.prepared import prepared
 from controlplane.text import bare
 
@@ -30,6 +31,11 @@ class BearerToken(TokenAuthentication):
                 return found.user, found
         message = "This token is wrong, expired or revoked. Make a new one on the API tokens page."
         raise AuthenticationFailed(message)
+
+    def authenticate(self, request: Any) -> Any:
+        if authenticated := super().authenticate(request):
+            two_factor.require_for_token(authenticated[0])
+        return authenticated
 
 
 class BearerTokenScheme(OpenApiAuthenticationExtension):

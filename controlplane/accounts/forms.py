@@ -1,14 +1,21 @@
+from base64 import b32encode
 from typing import Any
 
 from allauth.account import forms as allauth
+from allauth.mfa.base import forms as codes
+from allauth.mfa.totp.forms import ActivateTOTPForm
+from allauth.mfa.webauthn import forms as passkeys
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
+from django.utils.crypto import salted_hmac
+from fido2.webauthn import AuthenticationResponse, RegistrationResponse
 
 from controlplane.accounts.addresses import clean_address
 from controlplane.accounts.models import Role, User
 from controlplane.accounts.services import tokens, users
 from controlplane.refusals import Refusal
+from controlplane.text import one_line
 
 PASSWORD_HELP = "At least 10 characters, and not a common password."
 
@@ -66,6 +73,73 @@ class ResetForm(AccountForm, allauth.ResetPasswordKeyForm):
 class SignupForm(AccountForm, allauth.SignupForm):
     def save(self, request: HttpRequest) -> User:
         return users.sign_up(self.cleaned_data["email"], self.cleaned_data["password1"])
+
+
+class ConfirmPasswordForm(AccountForm, allauth.ReauthenticateForm):
+    pass
+
+
+class CodeField(forms.CharField):
+    def __init__(self) -> None:
+        hints = {"autocomplete": "one-time-code", "inputmode": "numeric", "autofocus": True}
+        super().__init__(label="Code", max_length=40, widget=forms.TextInput(hints))
+
+    def to_python(self, value: Any) -> str:
+        """Keeps only the digits, of whichever script. Apps show `123 456`, and a paste brings more."""
+        typed = super().to_python(value) or ""
+        return "".join(str(int(each)) for each in typed if each.isdecimal()) or typed
+
+
+class SecondStepForm(codes.AuthenticateForm):
+    code = CodeField()
+
+
+class ConfirmCodeForm(codes.ReauthenticateForm):
+    code = CodeField()
+
+
+class AuthenticatorAppForm(ActivateTOTPForm):
+    code = CodeField()
+    secret: str
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # allauth keeps its secret in the session, which SQL holds unencrypted. So that is only the seed.
+        self.secret = b32encode(salted_hmac(__name__, self.secret, algorithm="sha256").digest()[:20]).decode()
+        # On a phone, the keyboard would cover the key.
+        del self.fields["code"].widget.attrs["autofocus"]
+
+
+class CredentialField(forms.JSONField):
+    """The browser's answer for a passkey. allauth crashes on one that lacks a part."""
+
+    def __init__(self, kind: type[AuthenticationResponse | RegistrationResponse]) -> None:
+        super().__init__(widget=forms.HiddenInput)
+        self.kind = kind
+
+    def validate(self, value: Any) -> None:
+        super().validate(value)
+        try:
+            self.kind.from_dict(value)
+        except Exception:  # Its parsers of JSON, CBOR and bytes share no narrower one.
+            raise forms.ValidationError("This is no passkey's answer.", "invalid") from None
+
+
+class SecondStepPasskeyForm(passkeys.AuthenticateWebAuthnForm):
+    credential = CredentialField(AuthenticationResponse)
+
+
+class ConfirmPasskeyForm(passkeys.ReauthenticateWebAuthnForm):
+    credential = CredentialField(AuthenticationResponse)
+
+
+class PasskeyForm(passkeys.AddWebAuthnForm):
+    credential = CredentialField(RegistrationResponse)
+    name = forms.CharField(max_length=80, required=False, help_text="Such as the device that holds it.")
+
+    def clean_name(self) -> str:
+        self.cleaned_data["name"] = one_line(self.cleaned_data["name"])
+        return super().clean_name()
 
 
 class JoinForm(AccountForm):

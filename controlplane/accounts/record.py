@@ -1,7 +1,7 @@
 """The access record: who has what access now, kept in the home so that it outlasts a restore of SQL.
 
-An entry is a role, a password's hash or a flag. It is None for what was taken away, and absent for what
-this home has never seen. `services/restored.py` reads it.
+An entry is a role, a password's hash, a flag or a factor's state. It is None for what was taken away,
+and absent for what this home has never seen. `services/restored.py` reads it.
 """
 
 import hashlib
@@ -14,13 +14,16 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.conf import settings
 from django.db import transaction
 from django.db.models.signals import post_delete, post_save
 from django.dispatch import receiver
 
-from controlplane.accounts.models import ApiToken, Invitation, Membership, SuspendedMembership, User
+from controlplane.accounts.models import ApiToken, Invitation, Membership, SuspendedMembership, Team, User
 from controlplane.refusals import Refusal
+from controlplane.schema_state import is_migrated
 
 Entries = dict[str, Any]
 USER_FIELDS = ("password", "is_operator", "is_active")
@@ -46,6 +49,24 @@ def secret_key(digest: str) -> str:
     return f"secret {digest}"
 
 
+def factor_key(factor: Authenticator) -> str:
+    kind = f"factor {factor.type} {factor.created_at.isoformat()}"
+    return user_key(kind, factor.user.email, factor.user.created_at)
+
+
+def identity_key(identity: SocialAccount) -> str:
+    return user_key(
+        f"identity {identity.provider} {identity.uid}", identity.user.email, identity.user.created_at
+    )
+
+
+def two_factor_key(subject: User | Team) -> str:
+    """Returns the key of whether a user has two-factor login, or a team requires it."""
+    if isinstance(subject, Team):
+        return f"two_factor {subject.pk}"
+    return user_key("two_factor", subject.email, subject.created_at)
+
+
 def read() -> Entries:
     with _transaction() as record:
         return {key: json.loads(value) for key, value in record.execute("SELECT key, value FROM access")}
@@ -55,6 +76,9 @@ def catch_up() -> None:
     """Adds the access that only SQL knows of. It never undoes a removal, as SQL may be old."""
     with _transaction() as record:
         entries = _users() | _roles() | _secrets(ApiToken) | _secrets(Invitation)
+        # A restore calls this on the SQL that it replaces, which may be an earlier release's.
+        if is_migrated():
+            entries |= _factors() | _identities() | _requirements()
         _write(record, "IGNORE", entries)
         _write(record, "REPLACE", {key: value for key, value in entries.items() if not value})
 
@@ -91,6 +115,25 @@ def _secret_changed(instance: ApiToken | Invitation, **_: Any) -> None:
     _write_on_commit(lambda: {secret_key(digest): None} | _secrets(type(instance), digest=digest))
 
 
+@receiver([post_save, post_delete], sender=Authenticator)
+def _factor_changed(instance: Authenticator, update_fields: frozenset[str] | None = None, **_: Any) -> None:
+    if update_fields is None:
+        gone = {factor_key(instance): None, two_factor_key(instance.user): None}
+        _write_on_commit(lambda: gone | _factors(user=instance.user))
+
+
+@receiver([post_save, post_delete], sender=SocialAccount)
+def _identity_changed(instance: SocialAccount, update_fields: frozenset[str] | None = None, **_: Any) -> None:
+    if update_fields is None:
+        _write_on_commit(lambda: {identity_key(instance): None} | _identities(user=instance.user))
+
+
+@receiver(post_save, sender=Team)
+def _team_changed(instance: Team, update_fields: frozenset[str] | None, **_: Any) -> None:
+    if "requires_two_factor" in (update_fields or ()):
+        _write_on_commit(lambda: {two_factor_key(instance): None} | _requirements(pk=instance.pk))
+
+
 def _write_on_commit(present: Callable[[], Entries]) -> None:
     def write() -> None:
         # SQL is read under the record's lock, so that of two changes the later one stays.
@@ -116,6 +159,25 @@ def _roles(**filters: Any) -> Entries:
 def _secrets(model: type[ApiToken | Invitation], **filters: Any) -> Entries:
     digests = model.objects.filter(**filters).values_list("digest", flat=True)
     return dict.fromkeys(map(secret_key, digests), True)
+
+
+def _factors(**filters: Any) -> Entries:
+    entries: Entries = {}
+    for factor in Authenticator.objects.filter(**filters).select_related("user"):
+        entries[factor_key(factor)] = {"used_mask": factor.data.get("used_mask", 0)}
+        if factor.type != Authenticator.Type.RECOVERY_CODES:
+            entries[two_factor_key(factor.user)] = True
+    return entries
+
+
+def _identities(**filters: Any) -> Entries:
+    return dict.fromkeys(
+        map(identity_key, SocialAccount.objects.filter(**filters).select_related("user")), True
+    )
+
+
+def _requirements(**filters: Any) -> Entries:
+    return dict.fromkeys(map(two_factor_key, Team.objects.filter(requires_two_factor=True, **filters)), True)
 
 
 def _write(record: sqlite3.Connection, if_present: str, entries: Entries) -> None:

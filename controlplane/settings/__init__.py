@@ -14,6 +14,7 @@ from controlplane.settings.mail import *  # noqa: F403
 from controlplane.settings.monitoring import *  # noqa: F403
 from controlplane.settings.operations import *  # noqa: F403
 from controlplane.settings.releases import *  # noqa: F403
+from controlplane.settings.single_sign_on import *  # noqa: F403
 from controlplane.settings.sql import *  # noqa: F403
 from controlplane.settings.tasks import *  # noqa: F403
 from controlplane.settings.web import *  # noqa: F403

@@ -2,6 +2,7 @@
 
 from controlplane.settings.base import env
 from controlplane.settings.https import PROXY_COUNT
+from controlplane.settings.values import flag
 
 AUTH_USER_MODEL = "accounts.User"
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
@@ -24,6 +25,12 @@ ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 # Limits are counted per client address, which behind a proxy is in X-Forwarded-For.
 ALLAUTH_TRUSTED_PROXY_COUNT = PROXY_COUNT
+
+REQUIRE_TWO_FACTOR = flag("CHANGEOVER_REQUIRE_TWO_FACTOR")
+MFA_ADAPTER = "controlplane.accounts.adapter.TwoFactorAdapter"
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+# A code is still good for 30 s after the app has replaced it, and for a phone whose clock is as far ahead.
+MFA_TOTP_TOLERANCE = 1
 
 KNOX_TOKEN_MODEL = "accounts.ApiToken"
 # Knox's migrations would make a table for the model that ours replaces.

@@ -1,33 +1,24 @@
 """The Heroku add-on, which is off until it has its manifest's three values and its OAuth secret."""
 
-import re
-
 from controlplane.refusals import Refusal
 from controlplane.settings.api import SPECTACULAR_SETTINGS
-from controlplane.settings.base import env
-from controlplane.text import bare
-
-
-def _given(name: str, default: str = "") -> str:
-    # Not `env.str`, which takes a secret that begins with $ for the name of another variable.
-    return bare(env.ENVIRON.get(name, default))
+from controlplane.settings.values import given, require_fit_for_secrets
 
 
 def _address(name: str, default: str) -> str:
     """Reads a URL to which secrets are sent. An empty one stays empty, so that tests can rule Heroku out."""
-    url = _given(name, default).rstrip("/")
-    is_safe = re.fullmatch(r"(https://[^\s/]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/\S*)?", url)
-    if HEROKU_ENABLED and not is_safe:
-        raise Refusal("invalid_setting", f"{name} must be an https address, or an http one on 127.0.0.1.")
+    url = given(name, default).rstrip("/")
+    if HEROKU_ENABLED:
+        require_fit_for_secrets(name, url)
     return url
 
 
 _OF_THE_MANIFEST = ("CHANGEOVER_HEROKU_ID", "CHANGEOVER_HEROKU_PASSWORD", "CHANGEOVER_HEROKU_SSO_SALT")
-HEROKU_ID, HEROKU_PASSWORD, HEROKU_SSO_SALT = map(_given, _OF_THE_MANIFEST)
+HEROKU_ID, HEROKU_PASSWORD, HEROKU_SSO_SALT = map(given, _OF_THE_MANIFEST)
 # Heroku gives it out only once it has the manifest.
-HEROKU_CLIENT_SECRET = _given("CHANGEOVER_HEROKU_CLIENT_SECRET")
+HEROKU_CLIENT_SECRET = given("CHANGEOVER_HEROKU_CLIENT_SECRET")
 
-_missing = [name for name in _OF_THE_MANIFEST if not _given(name)]
+_missing = [name for name in _OF_THE_MANIFEST if not given(name)]
 if _missing and (HEROKU_ID or HEROKU_PASSWORD or HEROKU_SSO_SALT or HEROKU_CLIENT_SECRET):
     raise Refusal("invalid_setting", f"The Heroku add-on also needs {' and '.join(_missing)}.")
 

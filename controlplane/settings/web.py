@@ -27,6 +27,8 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -52,6 +54,7 @@ MIDDLEWARE = [
     "controlplane.pool.SlotMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "controlplane.accounts.middleware.TwoFactorMiddleware",
     "fleet.heroku.restrictions.RestrictionsMiddleware",
 ]
 
@@ -66,6 +69,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "controlplane.accounts.context.single_sign_on",
                 "alerts.context.alert_count",
             ]
         },

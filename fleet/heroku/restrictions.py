@@ -37,6 +37,6 @@ class RestrictionsMiddleware(MiddlewareMixin):
     def process_view(self, request: HttpRequest, view: Callable[..., HttpResponse], *_: Any) -> None:
         assert request.resolver_match
         name = request.resolver_match.view_name
-        is_of_accounts = name.startswith(("accounts:", "account_")) and name not in OPEN_ACCOUNT_PAGES
+        is_of_accounts = name.startswith(("accounts:", "account_", "mfa_")) and name not in OPEN_ACCOUNT_PAGES
         if (cause := ACCOUNT if is_of_accounts else CLOSED.get(name)) and request.session.get(MARK):
             raise PermissionDenied(cause)

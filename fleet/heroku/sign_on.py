@@ -15,17 +15,13 @@ from django.utils.crypto import constant_time_compare
 from controlplane.accounts.addresses import clean_address
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Membership, Role, User
-from controlplane.refusals import Refusal
+from controlplane.refusals import Forbidden, Refusal
 from fleet.heroku import resources
 from fleet.models import HerokuResource, HerokuVisitor
 
 WINDOW_SECONDS = 300
 MAX_VISITORS = 500
 AGAIN = "Open the add-on from Heroku again."
-
-
-class Denied(Refusal):
-    status = 403
 
 
 @transaction.atomic
@@ -35,10 +31,10 @@ def admit(form: Mapping[str, str]) -> HerokuVisitor:
     # Kept for longer than they are valid, in case the web servers' clocks differ.
     resource.sign_ons.filter(timestamp__lt=timezone.now().timestamp() - 10 * WINDOW_SECONDS).delete()
     if not resource.sign_ons.get_or_create(timestamp=timestamp)[1]:
-        raise Denied("sign_on_used", f"This sign-on has been used. {AGAIN}")
+        raise Forbidden("sign_on_used", f"This sign-on has been used. {AGAIN}")
     visitor = _visitor(resource, email)
     if visitor.user.is_operator or not visitor.user.is_active:
-        raise Denied("sign_on_barred", "This account cannot be entered from Heroku. Ask an operator.")
+        raise Forbidden("sign_on_barred", "This account cannot be entered from Heroku. Ask an operator.")
     assert resource.database
     # A member cannot delete the database or invite anyone.
     Membership.objects.update_or_create(
@@ -57,9 +53,9 @@ def _verified(form: Mapping[str, str]) -> tuple[UUID, int, str]:
     is_uuid = re.fullmatch(r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}", named)
     # Digits alone: a hash of this form can be extended by someone who does not know the salt.
     if not (is_signed and is_uuid and re.fullmatch(r"[0-9]{1,12}", timestamp)):
-        raise Denied("sign_on_invalid", f"This sign-on is not from Heroku. {AGAIN}")
+        raise Forbidden("sign_on_invalid", f"This sign-on is not from Heroku. {AGAIN}")
     if abs(timezone.now().timestamp() - int(timestamp)) > WINDOW_SECONDS:
-        raise Denied("sign_on_stale", f"This sign-on has expired. {AGAIN}")
+        raise Forbidden("sign_on_stale", f"This sign-on has expired. {AGAIN}")
     return UUID(named), int(timestamp), _address(email) if is_personal else ""
 
 
@@ -78,7 +74,7 @@ def _visitor(resource: HerokuResource, email: str) -> HerokuVisitor:
     if known := resource.visitors.filter(email=email).first():
         return known
     if resource.visitors.count() >= MAX_VISITORS:
-        raise Denied("too_many_visitors", f"At most {MAX_VISITORS} people can use one add-on's pages.")
+        raise Forbidden("too_many_visitors", f"At most {MAX_VISITORS} people can use one add-on's pages.")
     # Readable in the activity feed. Nobody can have taken it beforehand, and no reset link reaches it.
     label = re.sub(r"[^a-z0-9.+=_-]", "_", email.replace("@", "="))[:64].strip(".") or "someone"
     alias = f"{label}@{secrets.token_hex(6)}.heroku.invalid"

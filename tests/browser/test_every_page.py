@@ -36,6 +36,11 @@ NOT_PAGES = {
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
     *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry"),
     *("rotate_channel_secret", "pagerduty_event"),
+    *("mfa_deactivate_totp", "mfa_remove_webauthn"),
+    *("mfa_generate_recovery_codes", "mfa_download_recovery_codes"),
+    # These need a second factor or a provider, and test_ways_in.py opens them.
+    *("mfa_authenticate", "mfa_reauthenticate", "mfa_reauthenticate_webauthn", "mfa_view_recovery_codes"),
+    *("oidc_login", "oidc_callback"),
 }
 SUBJECTS = {"shards": "cluster", "sandboxes": "shared", "reconnect": "watched"}
 QUERIES = {

@@ -3,19 +3,41 @@
 from io import StringIO
 
 import pytest
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.recorder import MigrationRecorder
 from django.test import Client
 from rest_framework.test import APIClient
 
 from controlplane.accounts import record
-from controlplane.accounts.models import ApiToken, Membership, Role, SuspendedMembership, User
-from controlplane.accounts.services import invitations, service_accounts, teams, tokens, users
+from controlplane.accounts.models import (
+    ApiToken,
+    Membership,
+    Role,
+    SuspendedMembership,
+    Team,
+    TwoFactorSecret,
+    User,
+)
+from controlplane.accounts.services import (
+    invitations,
+    service_accounts,
+    single_sign_on,
+    teams,
+    tokens,
+    two_factor,
+    users,
+)
 from controlplane.home import Home
 from controlplane.refusals import Refusal
 from provisioning.hosts import after_restore
 from tests.support.accounts import PASSWORD, make_user
+from tests.support.two_factor import add_app, code_for, is_in, recovery_codes, second_step
 
 MODELS = (User, Membership, SuspendedMembership, ApiToken, invitations.Invitation)
+MODELS += (Authenticator, TwoFactorSecret, SocialAccount)
 
 
 @pytest.fixture(autouse=True)
@@ -108,6 +130,60 @@ def test_without_the_record_a_service_account_needs_readmitting_and_a_new_token(
     assert "Readmitted: CI (service account), member of Acme" in readmit("--all")
     assert not works(issued.secret)
     assert works(service_accounts.add_token(owner, team, issued.token.user_id).secret)
+
+
+def passes(user, code=""):
+    browser = Client()
+    browser.post("/accounts/login/", {"login": user.email, "password": PASSWORD})
+    second_step(browser, code)
+    return is_in(browser)
+
+
+def test_a_used_recovery_code_and_a_removed_factor_stay_dead(owner, member, browse_as):
+    key, lost = add_app(browser := browse_as(owner)), add_app(other := browse_as(member))
+    (used, unused, *_), old_codes, archive = recovery_codes(browser), recovery_codes(other), back_up()
+    assert passes(owner, used)
+    two_factor.reset(member)
+    member.refresh_from_db()
+    add_app(browse_as(member))
+    assert "newer than the archive: member@example.com." in restore(archive)
+    assert [passes(owner, code) for code in (used, unused, code_for(key))] == [False, True, True]
+    assert not any(passes(member, code) for code in ("", code_for(lost), old_codes[0]))
+    two_factor.reset(member)
+    assert "newer than" not in restore(archive)
+    assert passes(member)
+
+
+def test_two_factor_login_that_began_after_the_archive_stays_on(team, owner, member, browse_as):
+    archive = back_up()
+    add_app(browse_as(owner))
+    two_factor.set_required(owner, team, True)
+    Team.objects.update(requires_two_factor=False)
+    restore(archive)
+    assert (passes(owner), passes(member)) == (False, False)
+
+
+def test_without_the_record_factors_stay_and_links_to_the_provider_go(home, owner, browse_as):
+    key = add_app(browse_as(owner))
+    single_sign_on.user_for({"sub": "1", "email": owner.email, "email_verified": True}, {})
+    restore(archive := back_up())
+    assert SocialAccount.objects.count() == 1
+    home.access_record.unlink()
+    restore(archive)
+    users.change_password(owner, PASSWORD)
+    assert (passes(owner), passes(owner, code_for(key)), SocialAccount.objects.count()) == (False, True, 0)
+
+
+def test_the_record_catches_up_with_the_sql_of_a_release_without_two_factor_login(owner):
+    with record.paused():
+        token = tokens.create_token(owner, "old")
+    MigrationRecorder.Migration.objects.filter(app="mfa").delete()
+    with connection.cursor() as cursor:
+        cursor.execute("ALTER TABLE mfa_authenticator RENAME TO absent")
+        record.catch_up()
+        cursor.execute("ALTER TABLE absent RENAME TO mfa_authenticator")
+    restore(back_up())
+    assert works(token)
 
 
 def test_a_reset_and_a_used_invitation_stay_final(team, owner, outsider):

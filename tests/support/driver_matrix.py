@@ -6,7 +6,6 @@ or `TIME KIND ROUND error TEXT`, and rests for 20 ms.
 """
 
 import os
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -14,10 +13,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from tests.support.programs import shared_package
+from tests.support.programs import npm_install
 
 SOURCES = Path(__file__).parent / "applications" / "matrix"
-NODE_VERSION = "22.*"
 DEBIAN_GO = {"GO111MODULE": "off", "GOPATH": "/usr/share/gocode", "CGO_ENABLED": "0"}
 
 
@@ -59,11 +57,7 @@ class Report:
 
 def build_node(folder):
     """Installs the Node applications in `folder`/node, and returns the program that runs them."""
-    node = shared_package("nodejs", NODE_VERSION)
-    shutil.copytree(SOURCES / "node", folder / "node")
-    install = [node / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
-    _run(install, folder / "node", {"PATH": f"{node}:{os.environ['PATH']}"})
-    return node / "node"
+    return npm_install(SOURCES / "node", folder / "node")
 
 
 def build(folder):

@@ -1,6 +1,8 @@
 """Programs that the product's own installer fetches once, for all test runs of one user."""
 
 import os
+import shutil
+import subprocess
 from pathlib import Path
 
 from controlplane import conda
@@ -11,6 +13,7 @@ from provisioning.drivers.install import install_now
 from provisioning.drivers.programs import Release, build_of, mongod_path
 
 VERSIONS = ("6.0.12", "6.0.16", "7.0.34", "8.0.23", "8.3.7")
+NODE_VERSION = "22.*"
 CACHE = Home(Path(f"/var/tmp/changeover-test-programs-{os.geteuid()}"))
 
 
@@ -40,6 +43,17 @@ def shared_restic():
 def shared_package(name, version=""):
     """The bin folder of any other conda-forge package."""
     return _shared_binaries(Build(CACHE, name, f"{name} {version}".strip()))
+
+
+def npm_install(source, folder):
+    """Installs a Node application, as locked, in `folder`, and returns the program that runs it."""
+    node = shared_package("nodejs", NODE_VERSION)
+    shutil.copytree(source, folder)
+    install = [node / "npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline"]
+    env = os.environ | {"PATH": f"{node}:{os.environ['PATH']}"}
+    done = subprocess.run(install, cwd=folder, env=env, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    return node / "node"
 
 
 def _shared_binaries(build):

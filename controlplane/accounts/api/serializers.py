@@ -28,17 +28,20 @@ class TeamSerializer(StrictSerializer, RowSerializer):
 
     class Meta:
         model = Team
-        fields = ["id", "name", "role", "created_at"]
+        fields = ["id", "name", "role", "requires_two_factor", "created_at"]
 
 
 class TeamMemberSerializer(StrictSerializer, serializers.ModelSerializer):
     id = serializers.IntegerField(source="user_id", read_only=True, help_text="The user's id.")
     email = serializers.CharField(source="user.email", read_only=True)
     role = RoleField()
+    has_two_factor = serializers.BooleanField(
+        read_only=True, allow_null=True, help_text="Null unless you are an owner."
+    )
 
     class Meta:
         model = Membership
-        fields = ["id", "email", "role", "created_at"]
+        fields = ["id", "email", "role", "has_two_factor", "created_at"]
 
 
 class InvitationSerializer(StrictSerializer, serializers.ModelSerializer):

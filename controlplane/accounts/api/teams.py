@@ -2,6 +2,7 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import status
@@ -12,14 +13,15 @@ from rest_framework.response import Response
 from controlplane.accounts import access
 from controlplane.accounts.api import serializers
 from controlplane.accounts.models import Invitation, Membership, Role, Team
-from controlplane.accounts.services import invitations, teams
+from controlplane.accounts.services import invitations, teams, two_factor
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import require_no_fields
+from controlplane.refusals import Refusal
 
 
 class AccountsViewSet(ListModelMixin, TeamViewSet):
-    def submitted(self) -> dict[str, Any]:
-        serializer = self.get_serializer(data=self.request.data)
+    def submitted(self, partial: bool = False) -> dict[str, Any]:
+        serializer = self.get_serializer(data=self.request.data, partial=partial)
         serializer.is_valid(raise_exception=True)
         return serializer.validated_data
 
@@ -34,16 +36,26 @@ class TeamsViewSet(RetrieveModelMixin, AccountsViewSet):
     def filter_queryset(self, queryset: QuerySet) -> QuerySet:
         return teams.with_role_of(self.user, queryset)
 
+    @transaction.atomic
     def create(self, request: Request) -> Response:
         """Create a team, with you as its owner."""
-        team = teams.create_team(self.user, self.submitted()["name"])
+        given = self.submitted()
+        team = teams.create_team(self.user, given["name"])
+        if given.get("requires_two_factor"):
+            two_factor.set_required(self.user, team, True)
         body = self.get_serializer(teams.teams_for(self.user).get(pk=team.pk)).data
         return Response(body, status.HTTP_201_CREATED)
 
+    @transaction.atomic
     def partial_update(self, request: Request, pk: UUID) -> Response:
-        """Rename a team. For owners."""
-        team = self.get_object()
-        teams.rename_team(self.user, team, self.submitted()["name"])
+        """Rename a team, or set whether it requires two-factor login. For owners."""
+        team, given = self.get_object(), self.submitted(partial=True)
+        if not given:
+            raise Refusal("required", "Give `name` or `requires_two_factor`.")
+        if "requires_two_factor" in given:
+            two_factor.set_required(self.user, team, given["requires_two_factor"])
+        if "name" in given:
+            teams.rename_team(self.user, team, given["name"])
         return Response(self.get_serializer(team).data)
 
 
@@ -66,10 +78,15 @@ class MembersViewSet(InsideTeamViewSet):
     serializer_class = serializers.TeamMemberSerializer
     roles = {"list": Role.VIEWER, "destroy": Role.VIEWER}
 
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        people = super().filter_queryset(queryset)
+        return two_factor.with_status(people) if access.may(self.user, Role.OWNER, self.team.pk) else people
+
     def partial_update(self, request: Request, team_id: UUID, user_id: int) -> Response:
         """Change someone's role. For owners. The last owner stays one: 409 `last_owner`."""
         membership = teams.change_role(self.user, self.team, user_id, self.submitted()["role"])
-        return Response(self.get_serializer(membership).data)
+        shown = self.filter_queryset(self.get_queryset()).get(pk=membership.pk)
+        return Response(self.get_serializer(shown).data)
 
     def destroy(self, request: Request, team_id: UUID, user_id: int) -> Response:
         """Remove someone (for owners), or leave. The last owner stays: 409 `last_owner`."""

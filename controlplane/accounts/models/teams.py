@@ -18,6 +18,9 @@ class Team(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=80)
     database_limit = models.PositiveIntegerField(null=True, default=100, help_text="Null is no limit.")
+    requires_two_factor = models.BooleanField(
+        default=False, help_text="Its people must use two-factor login."
+    )
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:

@@ -1,6 +1,7 @@
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.db import models
+from django.utils.crypto import salted_hmac
 
 
 class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox ships no types
@@ -13,6 +14,9 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox sh
     )
     service_name = models.CharField(
         max_length=80, blank=True, default="", help_text="A service account's name. Empty for a person."
+    )
+    session_salt = models.CharField(
+        max_length=32, blank=True, default="", help_text="A new one ends every session."
     )
     created_at = models.DateTimeField(auto_now_add=True)
 
@@ -31,6 +35,12 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox sh
 
     def __str__(self) -> str:
         return f"{self.service_name} (service account)" if self.is_service_account else self.email
+
+    def get_session_auth_hash(self) -> str:
+        unsalted = super().get_session_auth_hash()
+        if not self.session_salt:
+            return unsalted
+        return salted_hmac(self.session_salt, unsalted, algorithm="sha256").hexdigest()
 
     @property
     def is_service_account(self) -> bool:

@@ -1,5 +1,8 @@
 """Limits the accounts from a restored archive to the access that the home's record confirms."""
 
+from allauth.mfa.models import Authenticator
+from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
+from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.hashers import make_password
 from django.contrib.sessions.models import Session
 from django.db import transaction
@@ -15,6 +18,7 @@ from controlplane.accounts.models import (
     User,
 )
 from controlplane.accounts.record import Entries
+from controlplane.accounts.services import two_factor
 
 MOST_NAMED = 10
 RISING_ROLES = (Role.VIEWER, Role.MEMBER, Role.OWNER)
@@ -27,7 +31,13 @@ def review_access() -> list[str]:
     # An archive has none, but a copy of SQL has those that were ended since.
     Session.objects.all().delete()
     with record.paused():
-        return [*_revoke_secrets(known), *_correct_users(known), *_correct_roles(known)]
+        _disconnect_identities(known)
+        return [
+            *_revoke_secrets(known),
+            *_correct_users(known),
+            *_correct_two_factor(known),
+            *_correct_roles(known),
+        ]
 
 
 def _revoke_secrets(known: Entries) -> list[str]:
@@ -69,6 +79,36 @@ def _correct_users(known: Entries) -> list[str]:
             f"No longer operators: {_named(demoted)}. `changeover token EMAIL --operator` appoints one again."
         )
     return notes
+
+
+def _disconnect_identities(known: Entries) -> None:
+    """Removes doubtful links to the identity provider. The next login makes a rightful one again."""
+    for identity in SocialAccount.objects.select_related("user"):
+        if not known.get(record.identity_key(identity)):
+            identity.delete()
+
+
+def _correct_two_factor(known: Entries) -> list[str]:
+    """Keeps a factor that the record does not know: it opens nothing alone, and guards the password."""
+    for factor in Authenticator.objects.select_related("user"):
+        if (state := known.get(record.factor_key(factor), {})) is None:
+            factor.delete()
+        elif state.get("used_mask"):
+            factor.data["used_mask"] |= state["used_mask"]
+            factor.save()
+    for team in Team.objects.filter(requires_two_factor=False):
+        if known.get(record.two_factor_key(team)):
+            Team.objects.filter(pk=team.pk).update(requires_two_factor=True)
+    without = User.objects.exclude(pk__in=two_factor.factors().values("user")).order_by("email")
+    if not (locked := [user for user in without if known.get(record.two_factor_key(user))]):
+        return []
+    for user in locked:
+        # With a key that nobody has, the second step stays shut.
+        TOTP.activate(user, generate_totp_secret())
+    return [
+        f"Cannot log in, as their second factor is newer than the archive: {_named(list(map(str, locked)))}. "
+        "`changeover reset_two_factor EMAIL` lets one in."
+    ]
 
 
 def _correct_roles(known: Entries) -> list[str]:

@@ -1,5 +1,7 @@
 import secrets
 
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.db import transaction
 
@@ -47,6 +49,7 @@ def first_operator() -> tuple[str, str] | None:
     password = secrets.token_hex(10)
     if user.address_unproven:
         reset_password(user, password)
+        Authenticator.objects.filter(user=user).delete()
     user.set_password(password)
     user.is_active = True
     user.save(update_fields=["password", "is_active"])
@@ -83,6 +86,8 @@ def reset_password(user: User, password: str) -> None:
     """Sets the password for the address's proven holder, and revokes the account's tokens and invitations."""
     ApiToken.objects.filter(user=user).delete()
     Invitation.objects.filter(invited_by=user).delete()
+    # Single sign-on connects it again, to whoever has the address now. A second factor stays.
+    SocialAccount.objects.filter(user=user).delete()
     user.set_password(password)
     user.address_unproven = False
     user.save(update_fields=["password", "address_unproven"])

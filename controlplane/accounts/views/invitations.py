@@ -1,5 +1,6 @@
 """The page behind an invitation's link."""
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
@@ -35,7 +36,7 @@ def _as_user(request: HttpRequest, offer: Invitation) -> HttpResponse:
 
 
 def _as_anonymous(request: HttpRequest, offer: Invitation) -> HttpResponse:
-    if User.objects.filter(email=offer.email).exists():
+    if settings.OIDC_ONLY or User.objects.filter(email=offer.email).exists():
         return render(request, "accounts/invitation.html", {"invitation": offer})
     form = JoinForm(posted(request))
     if form.is_valid():

@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from allauth.account import views as allauth
+from allauth.account.adapter import get_adapter
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.decorators import login_not_required
@@ -27,7 +28,9 @@ class Login(allauth.LoginView):
         return super().get(request, *args, **kwargs)
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(**kwargs) | {"open_signup": settings.OPEN_SIGNUP}
+        return super().get_context_data(**kwargs) | {
+            "open_signup": get_adapter().is_open_for_signup(self.request)
+        }
 
 
 class Signup(allauth.SignupView):

@@ -1,6 +1,7 @@
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib import messages
 from django.db.models import Prefetch, prefetch_related_objects
 from django.http import HttpRequest, HttpResponse
@@ -12,7 +13,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from controlplane.accounts import access
 from controlplane.accounts.forms import ExpiryForm, InvitationForm, RoleForm, ServiceAccountForm, TeamForm
 from controlplane.accounts.models import Membership, Role, Team
-from controlplane.accounts.services import invitations, service_accounts, suspended, teams
+from controlplane.accounts.services import invitations, service_accounts, suspended, teams, two_factor
 from controlplane.accounts.views import shown_once
 from controlplane.accounts.views.conventions import posted, refusals_as_messages, refusals_in, user_of
 from controlplane.paging import page_of
@@ -48,6 +49,18 @@ def rename(request: HttpRequest, team_id: UUID) -> HttpResponse:
             messages.success(request, f"The team is now called {team}.")
             return redirect("accounts:team", team.pk)
     return team_page(request, team, rename_form=form)
+
+
+@require_POST
+def require_two_factor(request: HttpRequest, team_id: UUID) -> HttpResponse:
+    team, choice = team_of(request, team_id, Role.OWNER), request.POST.get("required")
+    if choice in ("true", "false"):
+        with refusals_as_messages(request):
+            two_factor.set_required(user_of(request), team, choice == "true")
+            messages.success(
+                request, f"Two-factor login is now {'required' if team.requires_two_factor else 'optional'}."
+            )
+    return redirect("accounts:team", team.pk)
 
 
 @require_POST
@@ -114,10 +127,12 @@ def team_of(request: HttpRequest, team_id: UUID, role: Role) -> Team:
 
 
 def team_page(request: HttpRequest, team: Team, **context: Any) -> HttpResponse:
+    people = team.memberships.of_people().select_related("user").order_by("user__email")
     defaults = {
         "team": team,
         "manages": access.may(user_of(request), Role.OWNER, team.pk),
-        "memberships": team.memberships.of_people().select_related("user").order_by("user__email"),
+        "memberships": two_factor.with_status(people),
+        "installation_requires_two_factor": settings.REQUIRE_TWO_FACTOR,
         "suspended": team.suspended_memberships.select_related("user").order_by("user__email"),
         "invitations": invitations.open_invitations().filter(team=team).order_by("email"),
         "service_accounts": service_accounts.of_team(team).order_by("user__service_name"),

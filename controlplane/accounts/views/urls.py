@@ -2,11 +2,23 @@ from allauth.account import views as allauth
 from django.urls import URLPattern, URLResolver, include, path, re_path
 from django.views.generic import RedirectView
 
-from controlplane.accounts.views import activity, invitations, login, service_accounts, teams, tokens
+from controlplane.accounts.views import (
+    activity,
+    invitations,
+    login,
+    service_accounts,
+    single_sign_on,
+    teams,
+    tokens,
+    two_factor,
+)
 
 # allauth finds these by name. Its pages for adding and changing addresses are left out on purpose:
 # an address is an identity here, which invitations are bound to.
-logins = [
+logins: list[URLPattern | URLResolver] = [
+    *two_factor.urlpatterns,
+    path("oidc/login/", single_sign_on.start, name="oidc_login"),
+    path("oidc/callback/", single_sign_on.callback, name="oidc_callback"),
     path("login/", login.Login.as_view(), name="account_login"),
     path("logout/", allauth.logout, name="account_logout"),
     path("inactive/", allauth.account_inactive, name="account_inactive"),
@@ -39,6 +51,7 @@ service_account = [
 team: list[URLPattern | URLResolver] = [
     path("", teams.team_detail, name="team"),
     path("rename/", teams.rename, name="rename_team"),
+    path("two-factor/", teams.require_two_factor, name="require_two_factor"),
     path("members/<int:user_id>/role/", teams.change_role, name="change_role"),
     path("members/<int:user_id>/remove/", teams.remove_member, name="remove_member"),
     path("members/<int:user_id>/readmit/", teams.readmit, name="readmit"),
