@@ -17,6 +17,7 @@ RUNS = [
     "api_clients",
     "sampling",
     "charts",
+    "command_line",
     "paging",
     "fleet",
     "campaign",

@@ -19,6 +19,7 @@ FOR_CUSTOMERS = {
     *(f"/api/v1/{route}/" for route in ("alert-channels", "alerts", "backups", "deliveries", "events", "me")),
     *(f"/api/v1/{route}/" for route in ("databases", "databases/copy-in", "deployments", "operations")),
     *(f"/api/v1/{route}/" for route in ("teams", "tls/authorities", "usage")),
+    "/api/v1/alert-channels/find/",
     *SHARED,
     NEW_CHANNEL,
 }

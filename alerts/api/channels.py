@@ -85,6 +85,28 @@ class NewAlertChannelSerializer(AlertChannelChangeSerializer):
     fleet = serializers.BooleanField(default=False, help_text="For operators: hear of every team's alerts.")
 
 
+class WantedChannelSerializer(StrictSerializer):
+    kind = serializers.ChoiceField(ChannelKind.choices)
+    destination = serializers.CharField(max_length=4000, help_text="The whole address, routing key or URL.")
+    team = serializers.UUIDField(required=False, help_text="Needed only if you belong to several.")
+    fleet = serializers.BooleanField(default=False)
+    signing_secret = serializers.CharField(required=False, allow_blank=True, max_length=1000)
+
+
+class FoundChannelSerializer(AlertChannelSerializer):
+    is_secret_same = serializers.SerializerMethodField(
+        help_text="Whether `signing_secret`, if given, is its own."
+    )
+
+    class Meta(AlertChannelSerializer.Meta):
+        fields = [*AlertChannelSerializer.Meta.fields, "is_secret_same"]
+
+    def get_is_secret_same(self, channel: AlertChannel) -> bool:
+        return "signing_secret" not in self.context or channels.has_secret(
+            channel, self.context["signing_secret"]
+        )
+
+
 class AlertChannelsViewSet(
     mixins.ListModelMixin, mixins.RetrieveModelMixin, mixins.DestroyModelMixin, TeamViewSet
 ):
@@ -114,6 +136,15 @@ class AlertChannelsViewSet(
     def perform_destroy(self, instance: Any) -> None:
         require_no_fields(self.request)
         channels.delete(self.user, instance)
+
+    @extend_schema(request=WantedChannelSerializer, responses=FoundChannelSerializer)
+    @action(["post"], detail=False)
+    def find(self, request: Request) -> Response:
+        """The channel with this destination, which lists mask. A POST keeps it out of access logs."""
+        asked = valid(WantedChannelSerializer, request.data)
+        team = channels.owning_team(self.user, asked.get("team"), asked["fleet"])
+        channel = channels.find(team, asked["kind"], asked["destination"])
+        return Response(FoundChannelSerializer(channel, context=asked).data)
 
     @extend_schema(request=None, responses={202: DeliverySerializer})
     @action(["post"], detail=True)

@@ -4,6 +4,7 @@ import uuid
 from datetime import timedelta
 
 from django.utils import timezone
+from django.utils.crypto import constant_time_compare
 
 from alerts import meters
 from alerts.locks import exclusively
@@ -15,7 +16,7 @@ from controlplane.accounts import access
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Team, User
 from controlplane.pool import LOOKUP, take_slot
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict, NotFound, Refusal
 
 MAX_CHANNELS = 20
 MAX_TESTS = 5
@@ -39,6 +40,18 @@ def owning_team(user: User, team_id: uuid.UUID | None, fleet: bool) -> Team | No
             "fleet_has_no_team", "A channel is for one team or for the fleet, not both.", field="team"
         )
     return None
+
+
+def find(team: Team | None, kind: str, typed: str) -> AlertChannel:
+    destination = TRANSPORTS[kind].clean(typed)
+    label = TRANSPORTS[kind].label(destination)
+    if channel := _duplicate(AlertChannel(team=team, kind=kind, destination=destination, label=label)):
+        return channel
+    raise NotFound("unknown_channel", f"{label} is not a channel.")
+
+
+def has_secret(channel: AlertChannel, typed: str) -> bool:
+    return constant_time_compare(channel.signing_secret, _checked_secret(channel.kind, typed))
 
 
 def add(

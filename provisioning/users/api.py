@@ -36,6 +36,7 @@ class NewDatabaseUserSerializer(StrictSerializer):
         max_length=10 * grants.MAX_NAMED,
         help_text='MongoDB databases, or ["*"] for all. By default `namespace`, and for an admin all.',
     )
+    dry_run = serializers.BooleanField(default=False, help_text="Check the fields, and answer 204.")
 
 
 class RotationSerializer(StrictSerializer):
@@ -122,12 +123,15 @@ class LoginViewSet(TeamViewSet):
 
     @extend_schema(
         request=NewDatabaseUserSerializer,
-        responses={201: DatabaseUserWithUriSerializer, 202: DatabaseUserSerializer},
+        responses={201: DatabaseUserWithUriSerializer, 202: DatabaseUserSerializer, 204: None},
     )
     @users.mapping.post
     def add_user(self, request: Request, **_: Any) -> Response:
         """Add a user, with a generated password."""
         database, given = self.get_object(), validated(request, NewDatabaseUserSerializer)
+        if given.pop("dry_run"):
+            services.check_new(database, **given)
+            return Response(status=204)
         return _with_uri(database, services.add(self.user, database, **given), 201)
 
     @by_name

@@ -105,18 +105,32 @@ def named(database: Database, name: str) -> Login:
     raise NotFound("unknown_user", f"{database} has no user {name[:60]!r}. It has {names}.")
 
 
-def add(actor: User, database: Database, name: str, rights: str, databases: Sequence[str] = ()) -> Login:
+def check_new(database: Database, name: str, rights: str, databases: Sequence[str] = ()) -> None:
+    """Refuses what `add` would refuse of these fields, and stores nothing."""
+    _require_room(database, _checked(database, name, rights, databases)[0])
+
+
+def _checked(database: Database, name: str, rights: str, databases: Sequence[str]) -> tuple[str, list[str]]:
     name, is_admin = usernames.checked_name(name), rights == Rights.ADMIN
     covered = grants.checked_databases(databases or ([grants.ALL] if is_admin else []), database.namespace)
     if covered or is_admin:
         namespaces.require_several_allowed(database, "rights" if is_admin else "databases")
+    return name, covered
+
+
+def _require_room(database: Database, name: str) -> None:
+    present = [login.name for login in logins_of(database) if login.rows]
+    if name in present or database.users.filter(auth_source=database.namespace, login_name=name).exists():
+        raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
+    brought = database.users.exclude(login_name="").count()
+    if len(present) - brought >= MAX_USERS:
+        raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
+
+
+def add(actor: User, database: Database, name: str, rights: str, databases: Sequence[str] = ()) -> Login:
+    name, covered = _checked(database, name, rights, databases)
     with changing(database):
-        present = [login.name for login in logins_of(database) if login.rows]
-        if name in present or database.users.filter(auth_source=database.namespace, login_name=name).exists():
-            raise Conflict("name_taken", f"{database} has a user named {name} already.", field="name")
-        brought = database.users.exclude(login_name="").count()
-        if len(present) - brought >= MAX_USERS:
-            raise Conflict("too_many_users", f"A database has at most {MAX_USERS} users. Remove one first.")
+        _require_room(database, name)
         _store(database, name, rights=rights, databases=covered)
         where = (
             " in all databases" if covered == [grants.ALL] else f" in {some(covered, 5)}" if covered else ""

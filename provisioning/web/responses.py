@@ -174,8 +174,8 @@ class OperationSerializer(RowSerializer):
     )
     requested_by = serializers.EmailField(source="requested_by.email", allow_null=True)
     is_rolling_back = serializers.SerializerMethodField()
-    awaiting = serializers.CharField(
-        allow_null=True, help_text="The action that it waits for a person to approve."
+    awaiting = serializers.SerializerMethodField(
+        help_text="The action that it waits for a person to approve."
     )
     steps = StepSerializer(many=True)
     checks = CheckSerializer(many=True)
@@ -189,6 +189,10 @@ class OperationSerializer(RowSerializer):
             *("steps", "checks", "impact", "result", "parent"),
             *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]
+
+    def get_awaiting(self, operation: Operation) -> str | None:
+        # Null from the approval on, though the worker has yet to see it: a client would ask the person again.
+        return operation.awaiting if operation.can_approve else None
 
     def get_is_rolling_back(self, operation: Operation) -> bool:
         return not operation.is_finished and Memory.of(operation).is_rolling_back

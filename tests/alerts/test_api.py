@@ -43,6 +43,21 @@ def test_every_route_as_nobody_another_team_a_viewer_and_a_member(scene, api_as,
         assert statuses == [401, 404, 200 if method == "get" else 403, success], (method, route)
 
 
+def test_a_member_finds_a_channel_of_the_team_by_its_whole_destination(
+    api_as, team, member, viewer, outsider
+):
+    def find(user, destination, **more):
+        wanted = {"kind": "pagerduty", "destination": destination} | more
+        answer = api_as(user).post(f"{API}/alert-channels/find/", wanted).json()
+        return answer.get("id") or answer["code"]
+
+    channel = channels.add(member, team, "pagerduty", KEY)
+    assert find(member, f" {KEY}\n") == str(channel.pk)
+    assert find(member, OTHER_KEY[:-4] + KEY[-4:]) == find(outsider, KEY) == "unknown_channel"
+    assert find(outsider, KEY, team=team.pk) == "not_found"
+    assert find(viewer, KEY) == find(member, KEY, fleet=True) == "permission_denied"
+
+
 @pytest.mark.parametrize("route", ["alerts/", "alert-channels/", "deliveries/"])
 def test_lists_hold_only_ones_own(scene, api_as, viewer, outsider, operator, route):
     scene.page()

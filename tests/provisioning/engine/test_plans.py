@@ -243,7 +243,8 @@ def test_an_approval_wakes_the_step_lasts_across_hosts_and_serves_no_later_step(
     assert api_as(viewer).post(url, {"action": "cut_over"}, format="json").status_code == 403
     refused = api_as(member).post(url, {"action": "go_ahead_anyway"}, format="json")
     assert refused.json()["code"] == "cannot_approve"
-    assert api_as(member).post(url, {"action": "cut_over"}, format="json").status_code == 202
+    approved = api_as(member).post(url, {"action": "cut_over"}, format="json")
+    assert (approved.status_code, approved.json()["awaiting"]) == (202, None)
 
     advanced(asking, ["operations", "host.b"])
     assert (len(Memory.of(asking).frames[0].tasks), asking.is_approved, asking.asks) == (1, False, "Cut over")

@@ -111,6 +111,8 @@ def test_the_databases_own_login_is_always_one_that_works_and_writes(ask, databa
         ("post", "users/", NEW | {"name": "changeover-writer"}, 400, "reserved_name"),
         ("post", "users/", NEW | {"rights": "root"}, 400, "invalid_choice"),
         ("post", "users/", NEW | {"password": "mine"}, 400, "unknown_field"),
+        ("post", "users/", NEW | {"name": "app", "dry_run": True}, 409, "name_taken"),
+        ("post", "users/", NEW | {"databases": ["a b"], "dry_run": True}, 400, "invalid_database"),
         ("post", "users/reports/rotate/", {}, 409, "rotation_in_progress"),
         ("post", "users/app/rotate/", {"retire_after_minutes": 10**9}, 400, "max_value"),
         ("post", "users/app/retire/", {}, 409, "no_old_password"),
@@ -124,6 +126,11 @@ def test_what_cannot_work_is_refused_and_changes_nothing(ask, method, route, bod
     before, answer = stored(), ask(method, route, body)
     assert (answer.status_code, answer.json()["code"]) == (status, code)
     assert stored() == before
+
+
+def test_a_dry_run_adds_no_user(ask):
+    before = stored()
+    assert (ask("post", "users/", NEW | {"dry_run": True}).status_code, stored()) == (204, before)
 
 
 def test_the_limit_counts_users_and_not_their_passwords(ask, database, django_assert_max_num_queries):

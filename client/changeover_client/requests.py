@@ -1,0 +1,90 @@
+"""The fields of the API's requests."""
+
+from typing import Any, Required, TypedDict
+
+
+class NewDatabase(TypedDict, total=False):
+    name: Required[str]
+    plan: Required[str]
+    version: str
+    team: str
+    tls: str
+    members: list[dict[str, Any]]
+
+
+class VersionChange(TypedDict, total=False):
+    version: Required[str]
+    backup: bool
+    accept_irreversible: bool
+    accept_incompatible: bool
+
+
+class RestorePoint(TypedDict, total=False):
+    backup: str
+    at: str
+    time_zone: str
+
+
+class Restore(RestorePoint, total=False):
+    name: Required[str]
+    plan: str
+    keep_users: bool
+
+
+class CollectionsRestore(RestorePoint, total=False):
+    collections: Required[list[str]]
+    suffix: str
+
+
+class PolicyChange(TypedDict, total=False):
+    every_hours: int
+    keep_days: int
+    drill_every_days: int
+    point_in_time: bool
+
+
+class NewUser(TypedDict, total=False):
+    name: Required[str]
+    rights: Required[str]
+    databases: list[str]
+
+
+class ChannelChange(TypedDict, total=False):
+    min_severity: str
+    page_on_return: bool
+    region: str
+    operation_endings: bool
+    signing_secret: str
+
+
+class NewChannel(ChannelChange, total=False):
+    kind: Required[str]
+    address: str
+    routing_key: str
+    url: str
+    team: str
+    fleet: bool
+
+
+class WantedChannel(TypedDict, total=False):
+    kind: Required[str]
+    destination: Required[str]
+    signing_secret: str
+    team: str
+    fleet: bool
+
+
+class NewCampaign(TypedDict, total=False):
+    version: Required[str]
+    from_versions: list[str]
+    plans: list[str]
+    hosts: list[str]
+    notice_hours: float
+    message: str
+    emergency: bool
+    accept_irreversible: bool
+    canaries: int
+    canary_seconds: int
+    max_concurrent: int
+    max_per_host: int
+    max_failures: int

@@ -1,0 +1,116 @@
+"""`changeoverctl` as a process, against a real Changeover. The servers judge what it did."""
+
+import json
+import re
+import signal
+import subprocess
+import sys
+
+import psutil
+import pymongo
+import pytest
+
+from tests.support.command_line import CommandLine
+from tests.support.databases import Hosted
+from tests.support.stack import CHECKOUT
+from tests.support.waiting import until
+
+pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.xdist_group("client")]
+
+
+def create(ctl, stack, name="shop", plan="single", *options):
+    operation = ctl.json("create", name, "--plan", plan, "--version", "7.0", *options)
+    return Hosted(stack, operation["database"], operation["deployment"])
+
+
+def connect(ctl, name):
+    return pymongo.MongoClient(ctl("connection", name).stdout.strip(), timeoutMS=30000)
+
+
+def ids(client, collection="orders"):
+    return client.get_default_database()[collection].distinct("_id")
+
+
+def test_backups_and_each_kind_of_restore(ctl, stack):
+    shop = create(ctl, stack)
+    with connect(ctl, "shop") as client:
+        client.get_default_database().orders.insert_one({"_id": 1})
+        backup = ctl("backup", "shop").stdout.split()[-1]
+        assert backup in ctl("backups", "shop").stdout
+        client.get_default_database().orders.insert_one({"_id": 2})
+        ctl("restore", "shop", "--backup", "latest", "--collections", "orders", "--suffix", "_old")
+        assert (ids(client), ids(client, "orders_old")) == ([1, 2], [1])
+        ctl("restore", "shop", "--backup", backup, "--in-place", "--yes")
+    with connect(ctl, "shop") as client:
+        assert ids(client) == [1]
+        client.get_default_database().orders.insert_one({"_id": 3})
+
+    ctl("delete", "shop", "--yes", "--no-backup")
+    ctl("show", "shop", exits=4)
+    again = ["restore", shop.id, "--backup", backup, "--name", "shop again"]
+    assert ("$" in ctl(*again, "--dry-run").stdout, ctl.json("list")) == (True, [])
+    ctl(*again)
+    with connect(ctl, "shop again") as client:
+        assert ids(client) == [1]
+
+
+def test_checks_stop_a_change_and_a_person_cancels_or_approves_one_that_waits(ctl, stack):
+    shop = create(ctl, stack)
+    plan = ctl("change-version", "shop", "8.0", "--dry-run").stdout
+    assert re.search(r"passed .*Steps, about", plan, re.DOTALL)
+    assert "add --accept-irreversible" in ctl("change-version", "shop", "8.3", exits=3).stderr
+    assert [operation["kind"] for operation in shop.operations] == ["create"]
+
+    with connect(ctl, "shop") as client:
+        orders = client.get_default_database().orders
+        orders.insert_many({"_id": number} for number in range(10))
+        cursor = orders.find(batch_size=2)
+        next(cursor)
+        ctl("change-version", "shop", "8.0", exits=7)
+        ctl("operations", "cancel", "shop")
+        assert shop.versions == ["7.0.34"]
+        advice = ctl("change-version", "shop", "8.0", exits=7).stderr
+        ctl(*re.search(r"To approve: changeoverctl (.*)", advice)[1].split())
+    assert shop.versions == ["8.0.23"]
+    ctl("finalize-version", "shop", "--yes", "--no-backup")
+    assert shop.primary.fcv == "8.0"
+
+
+def test_a_wait_rides_out_a_restart_of_the_server(ctl, stack):
+    with ctl.start("create", "shop", "--plan", "production", "--json") as process:
+        assert process.stderr.readline().startswith("Create shop")
+        stack.stop()
+        assert process.poll() is None
+        stack.start()
+        out, err = process.communicate(timeout=300)
+    assert (process.returncode, json.loads(out)["state"]) == (0, "succeeded"), err
+    assert len(ctl.json("operations")) == 1
+    with connect(ctl, "shop") as client:
+        assert len(client.admin.command("hello")["hosts"]) == 3
+
+
+def test_a_request_whose_server_is_killed_under_it_starts_its_work_once(ctl, stack):
+    web = stack.part("web")
+    web.send(signal.SIGSTOP)
+    with ctl.start("create", "shop", "--plan", "single") as process:
+        until(lambda: any(c.status == "ESTABLISHED" for c in psutil.Process(process.pid).net_connections()))
+        stack.kill_worker("web")
+        _, err = process.communicate(timeout=300)
+    assert (process.returncode, "Trying again" in err, len(ctl.json("operations"))) == (0, True, 1), err
+
+
+def test_an_operator_runs_a_campaign_and_the_manuals_python_works(ctl, stack):
+    shop = create(ctl, stack)
+    operator = CommandLine.of(stack, stack.login[0])
+    done = operator(
+        "campaigns", "start", "8.0", "--from-versions", "7.0", "--emergency", "--canary-seconds", "0"
+    )
+    assert ("succeeded (1 succeeded)" in done.stdout, shop.versions) == (True, ["8.0.23"])
+    [campaign] = operator.json("campaigns")
+    assert re.search(
+        r"^shop .* 7\.0\.34 +succeeded", operator("campaigns", "show", campaign["id"]).stdout, re.M
+    )
+
+    example = re.search(r"```python\n(.*?)```", (CHECKOUT / "docs/command-line.md").read_text(), re.DOTALL)[1]
+    printed = subprocess.check_output([sys.executable, "-c", example], env=ctl.env, text=True, timeout=300)
+    assert (printed.split()[0], len(ctl.json("backups", "shop"))) == ("succeeded", 1)
