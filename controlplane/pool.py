@@ -43,6 +43,7 @@ SIGN_ON = Kind("sign_on_busy", "logins through the identity provider", 6)
 LOG = Kind("logs_busy", "log reads", 4, in_all=6)
 SOURCE = Kind("too_many_copies", "connection tests", 2, in_all=3)
 DOWNLOAD = Kind("too_many_downloads", "downloads", 3, in_all=4)
+EXPORT = Kind("too_many_exports", "exports", 2, in_all=3)
 
 
 class RequestSlots:

@@ -6,6 +6,7 @@ class InsightsConfig(AppConfig):
 
     def ready(self) -> None:
         from insights import metrics, prometheus
+        from insights.console import history  # noqa: F401  It listens for deletes.
         from insights.indexes import usage  # noqa: F401  It listens for restarts.
         from insights.rehearsal import loans
         from provisioning.runtime import signals

@@ -48,11 +48,19 @@ def as_customer(
     Without `writes`, the server refuses any.
     Everything in the block shares the timeout. Failures are pymongo's: see `mongo_refusals`.
     """
+    with borrowed(database, writes=writes, member=member) as db, pymongo.timeout(timeout):
+        yield db
+
+
+@contextmanager
+def borrowed(
+    database: Database, *, writes: bool = False, member: str = ""
+) -> Iterator[MongoDatabase[Document]]:
+    """Like `as_customer`, for a stream. The caller gives each call its own `pymongo.timeout`."""
     require_reachable(database, "member" if member else "")
     cached = _on_member(database, writes, member) if member else _on_primary(database, writes)
     try:
-        with pymongo.timeout(timeout):
-            yield cached.client[database.chosen_namespace]
+        yield cached.client[database.chosen_namespace]
     finally:
         page_clients.release(cached)
 

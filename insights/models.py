@@ -4,6 +4,7 @@ from typing import Any
 from django.db import models
 
 from controlplane.encryption import EncryptedTextField
+from insights.console.models import PastQuery  # noqa: F401
 from insights.indexes.models import IndexCount, IndexUse  # noqa: F401
 from insights.profiler.models import Profiler, SlowShape  # noqa: F401
 from insights.rehearsal.models import ProfilerLoan  # noqa: F401

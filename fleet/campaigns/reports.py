@@ -10,9 +10,9 @@ from django.http import StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
 from controlplane.pool import DOWNLOAD, take_slot
+from controlplane.spreadsheets import csv_text
 from fleet.models import Affected, Campaign, NoticeKind
 from fleet.models.campaigns import OPEN
-from fleet.rules.spreadsheets import csv_text
 from provisioning.models import FormerPlan
 
 ROWS_AT_ONCE = 1000

@@ -14,7 +14,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST, require_safe
 
 from controlplane.accounts import access
-from controlplane.accounts.views.conventions import refusals_as_messages, user_of
+from controlplane.accounts.views.conventions import SHARED_LOGIN, refusals_as_messages, user_of
 from controlplane.paging import page_of
 from controlplane.refusals import Refusal
 from fleet.heroku import config, resources, restrictions, sign_on
@@ -43,6 +43,7 @@ def enter(request: HttpRequest) -> HttpResponse:
         return render(request, "fleet/heroku/refused.html", {"refusal": refusal}, status=refusal.status)
     auth.login(request, visitor.user)
     request.session[restrictions.MARK] = True
+    request.session[SHARED_LOGIN] = not visitor.email
     request.session.set_expiry(VISIT)
     return redirect("provisioning:database", visitor.resource.database_id)
 

@@ -1,6 +1,8 @@
 import json
+from dataclasses import fields
 from typing import Any
 
+from django.http import StreamingHttpResponse
 from django.urls import path
 from drf_spectacular.utils import extend_schema, extend_schema_field
 from rest_framework import serializers
@@ -10,11 +12,13 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.accounts.models import Role
 from controlplane.api.serializers import StrictSerializer, valid
+from controlplane.text import bare
 from insights.api.choice import ChoosingViewSet, with_choice
-from insights.console import collections, documents, exact, execute
+from insights.console import collections, documents, exact, execute, export, formats, history
 from insights.console.documents import Stored
+from insights.console.formats import Format
 from insights.console.plans import PlanStage, QueryPlan
-from insights.console.queries import MAX_COUNT, query_of
+from insights.console.queries import MAX_COUNT, Query, query_of
 from insights.console.verdicts import Tone, verdict_on
 from provisioning.models import Database
 
@@ -34,7 +38,7 @@ def _number(min_value: int = 0, max_value: int = MAX_COUNT, **options: Any) -> s
     return serializers.IntegerField(min_value=min_value, max_value=max_value, **options)
 
 
-class QuerySerializer(StrictSerializer):
+class TypedQuerySerializer(StrictSerializer):
     collection = serializers.CharField(
         required=False, allow_blank=True, trim_whitespace=False, max_length=255
     )
@@ -44,11 +48,41 @@ class QuerySerializer(StrictSerializer):
     skip = _number(required=False)
     limit = _number(required=False, help_text="Of the whole query, over all its pages.")
     pipeline = TypedField(required=False, help_text="In place of the five fields above.")
+    history = serializers.BooleanField(default=True, help_text="False keeps it out of your query history.")
+
+
+class QuerySerializer(TypedQuerySerializer):
     offset = _number(default=0, help_text="The `next_offset` of the page before.")
     page_size = _number(default=100, min_value=1, max_value=execute.MAX_PAGE_SIZE)
     explain = serializers.BooleanField(default=False, help_text="Adds `plan`. Nothing is written.")
     canonical = serializers.BooleanField(
         default=False, help_text="Extended JSON that names every number's type."
+    )
+
+
+class ColumnsField(serializers.ListField):
+    """A list of names, or text in which commas separate them."""
+
+    child = serializers.CharField(trim_whitespace=False)
+
+    def to_internal_value(self, data: Any) -> list[str]:
+        return super().to_internal_value(formats.names_in(data) if isinstance(data, str) else data)
+
+
+class FormatField(serializers.ChoiceField):
+    def to_internal_value(self, data: Any) -> Format:
+        try:
+            return Format(bare(str(data)).lower())
+        except ValueError:
+            raise serializers.ValidationError("A format is json, jsonl or csv.", "invalid_choice") from None
+
+
+class ExportSerializer(TypedQuerySerializer):
+    format = FormatField([format.value for format in Format], default=Format.JSON)
+    canonical = serializers.BooleanField(default=False, help_text="JSON that names every number's type.")
+    columns = ColumnsField(default=list, help_text="Of a CSV, such as `address.city`. By default all fields.")
+    for_spreadsheets = serializers.BooleanField(
+        default=True, help_text="False leaves out a CSV's byte order mark, and the apostrophes before text."
     )
 
 
@@ -172,7 +206,7 @@ class SavedDocumentSerializer(DocumentSerializer):
 class ConsoleViewSet(ChoosingViewSet):
     queryset = Database.objects.live().select_related("deployment")
     serializer_class = DocumentSerializer
-    roles = {"query": Role.VIEWER}
+    roles = {"query": Role.VIEWER, "export": Role.VIEWER}
 
     @extend_schema(parameters=[CollectionsQuerySerializer], responses=CollectionPageSerializer)
     def collections(self, request: Request, **_: Any) -> Response:
@@ -187,7 +221,7 @@ class ConsoleViewSet(ChoosingViewSet):
     def query(self, request: Request, **_: Any) -> Response:
         """Runs a find or a pipeline. `$out` and `$merge` take a member."""
         database, given = self.get_object(), valid(QuerySerializer, request.data)
-        query = query_of(**given)
+        query = self._remembered(database, given)
         plan = execute.explain(self.user, database, query) if given["explain"] or query.explains else None
         fetches = not plan or not (query.writes or plan.milliseconds is None)
         result = execute.Result(query.collection, None)
@@ -205,6 +239,26 @@ class ConsoleViewSet(ChoosingViewSet):
             "warning": query.caution(database.chosen_namespace),
         }
         return Response(QueryResultSerializer(answer).data)
+
+    @extend_schema(
+        request=ExportSerializer,
+        responses={(200, format.content_type.partition(";")[0]): bytes for format in Format},
+    )
+    def export(self, request: Request, **_: Any) -> StreamingHttpResponse:
+        """Streams the whole result of a find or a pipeline. A failure midway breaks the transfer."""
+        database, given = self.get_object(), valid(ExportSerializer, request.data)
+        options = export.Options(**{field.name: given[field.name] for field in fields(export.Options)})
+        return export.download(self.user, database, self._remembered(database, given), options)
+
+    def _remembered(self, database: Database, given: dict[str, Any]) -> Query:
+        query = query_of(**given)
+        if given["history"] and not given.get("offset"):
+            history.remember(self.user, database, query, given)
+        return query
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # A client that asks for an export's own type would be refused, as errors are JSON.
+        return super().perform_content_negotiation(request, force or self.action == "export")
 
     @extend_schema(parameters=[DocumentAddressSerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
@@ -244,5 +298,6 @@ urlpatterns = [
         "databases/<uuid:pk>/collections/", ConsoleViewSet.as_view({"get": "collections"}), name="collections"
     ),
     path("databases/<uuid:pk>/query/", ConsoleViewSet.as_view({"post": "query"}), name="query"),
+    path("databases/<uuid:pk>/export/", ConsoleViewSet.as_view({"post": "export"}), name="export"),
     path("databases/<uuid:pk>/document/", ConsoleViewSet.as_view(_DOCUMENT), name="document"),  # type: ignore[arg-type]
 ]

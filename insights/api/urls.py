@@ -1,6 +1,6 @@
 from django.urls import path
 
-from insights.api import activity, console, indexes, logs, profiler
+from insights.api import activity, console, indexes, logs, profiler, query_history
 from insights.api.charts import ChartsViewSet
 from insights.api.metrics import MetricsView
 from insights.api.watching import WatchViewSet
@@ -12,6 +12,7 @@ urlpatterns = [
     path("deployments/<uuid:pk>/watch/", WatchViewSet.as_view({"put": "update"}), name="reconnect"),
     path("metrics/", MetricsView.as_view(), name="metrics"),
     *console.urlpatterns,
+    *query_history.urlpatterns,
     *indexes.urlpatterns,
     *profiler.urlpatterns,
     *logs.urlpatterns,

@@ -19,7 +19,7 @@ from insights.console.collections import look_up
 from insights.console.execute import MAX_BYTES
 from insights.console.grammar import MAX_DEPTH
 from insights.console.printer import shell_text
-from insights.console.session import console_session, record_write
+from insights.console.session import console_session, record_use
 from insights.console.syntax import MAX_CHARACTERS, parse, parse_document
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
@@ -184,4 +184,4 @@ def _changed() -> Conflict:
 
 
 def _record(actor: User, database: Database, what: str, deed: str, collection: str) -> None:
-    record_write(database, actor, what, f"{deed} {one_line(collection)} of {database}.", collection)
+    record_use(database, actor, what, f"{deed} {one_line(collection)} of {database}.", collection)

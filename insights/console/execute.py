@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pymongo.command_cursor import CommandCursor
 from pymongo.database import Database as MongoDatabase
 from pymongo.errors import ExecutionTimeout, OperationFailure
 
@@ -16,7 +17,7 @@ from insights.console.collections import Kind, look_up
 from insights.console.paging import in_stable_order
 from insights.console.plans import QueryPlan, read_plan
 from insights.console.queries import Query
-from insights.console.session import console_session, record_write
+from insights.console.session import console_session, record_use
 from insights.mongo_errors import Forbidden
 from provisioning.drivers.connections import Document
 from provisioning.models import Database
@@ -95,15 +96,11 @@ def _read(database: Database, query: Query, offset: int, page_size: int) -> Resu
         name, kind = look_up(db, query.collection)
         if offset >= query.options.get("limit", offset + 1):
             return Result(name, kind)
-        query = replace(query, collection=name)
-        stable = in_stable_order(query, lambda: _plan(db, query, "queryPlanner").sorts_in_memory)
+        stable = in_page_order(db, replace(query, collection=name))
         # One more than the page tells whether another follows.
         command = stable.command(offset, page_size + 1)
         size = 0
-        # The first batch is decoded as the command says, and later ones as the database does.
-        with db.with_options(exact.RAW).cursor_command(
-            _top_level(command), codec_options=exact.RAW
-        ) as cursor:
+        with open_cursor(db, command) as cursor:
             for document in cursor:
                 raw = bytes(document.raw)
                 size += len(raw)
@@ -113,6 +110,16 @@ def _read(database: Database, query: Query, offset: int, page_size: int) -> Resu
                     return Result(name, kind, documents, offset + len(documents))
                 documents.append(raw)
     return Result(name, kind, documents)
+
+
+def in_page_order(db: MongoDatabase[Document], query: Query) -> Query:
+    return in_stable_order(query, lambda: _plan(db, query, "queryPlanner").sorts_in_memory)
+
+
+def open_cursor(db: MongoDatabase[Document], command: Document) -> CommandCursor[Any]:
+    """Run a find or an aggregate, whose documents stay BSON."""
+    # The first batch is decoded as the command says, and later ones as the database does.
+    return db.with_options(exact.RAW).cursor_command(_top_level(command), codec_options=exact.RAW)
 
 
 def _too_large(offset: int, size: int) -> Refusal:
@@ -139,9 +146,9 @@ def _write(user: User, database: Database, query: Query) -> Result:
         # MongoDB checks rights before it begins. After any other failure, $merge may be half done.
         if sent and not isinstance(refusal, Forbidden):
             message = f"Ran a pipeline into {target} of {database}. It failed, and may have written a part."
-            record_write(database, user, "pipeline_failed", message, target)
+            record_use(database, user, "pipeline_failed", message, target)
         raise
-    record_write(database, user, "pipeline_written", f"Ran a pipeline into {target} of {database}.", target)
+    record_use(database, user, "pipeline_written", f"Ran a pipeline into {target} of {database}.", target)
     return Result(name, kind, written_to=query.target)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from pymongo.database import Database as MongoDatabase
 
@@ -41,12 +42,15 @@ def console_session(database: Database, *, writes: bool = False) -> Iterator[Mon
         raise
 
 
-def record_write(database: Database, actor: User, what: str, message: str, collection: str) -> None:
-    """Record a console write as an event. Not even an _id goes in: events outlive the database."""
+def record_use(
+    database: Database, actor: User, what: str, message: str, collection: str, **data: Any
+) -> None:
+    """Record a write or an export as an event. Not even an _id goes in: events outlive the database."""
     record_event(
         database,
         f"console.{what}",
         f"In {database.chosen}: {message}" if database.chosen else message,
         actor,
         collection=collection,
+        **data,
     )

@@ -1,43 +1,53 @@
 """A database's Console tab: its collections, and queries on them."""
 
+from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
-from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from controlplane.refusals import Refusal
-from insights.console import collections, execute
+from insights.console import collections, execute, export, formats
 from insights.console.documents import Stored
 from insights.console.printer import shell_text
 from insights.console.queries import Query, query_of
 from insights.console.verdicts import verdict_on
-from insights.views import console_documents
+from insights.views import console_documents, console_history
 from insights.views.choice import chosen_database, paths
-from insights.views.console_forms import FindForm, PipelineForm, carried_query
+from insights.views.console_forms import ExportForm, FindForm, PipelineForm, carried_query
 from provisioning.models import Database
 
 PAGE_SIZE = 20
 
 
 @require_http_methods(["GET", "HEAD", "POST"])
-def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
+def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponseBase:
     """Show the Console tab and run its query. A link can carry one; the form posts, since URLs are short."""
     user = user_of(request)
     database = chosen_database(request, pk, namespace, Role.VIEWER)
-    given = carried_query(request) or (request.POST if request.method == "POST" else request.GET)
+    given: Mapping[str, Any] = carried_query(request) or posted(request) or request.GET
+    only_shows = request.method != "POST" and "recall" in request.GET
+    if only_shows or "again" in request.POST:
+        entry = console_history.find(request, database, request.POST.get("again") or given.get("recall", ""))
+        if not entry or entry.db != database.chosen:
+            messages.error(request, "That query is no longer in your history.")
+            return redirect("insights:query_history", *database.url_args)
+        given = entry.typed
     is_pipeline = "pipeline" in given
     form = (PipelineForm if is_pipeline else FindForm)(given)
+    export_form = ExportForm(request.POST if "export" in request.POST else None)
     context = {
         "database": database,
         "tab": "console",
         "form": form,
+        "export_form": export_form,
         "is_pipeline": is_pipeline,
         "may_change": access.may(user, Role.MEMBER, database.team_id),
     }
@@ -46,9 +56,13 @@ def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
     if not asks:
         offset = (form.is_valid() and form.cleaned_data["offset"]) or 0
         return render(request, "insights/console/collections.html", context | _collections(database, offset))
-    if form.is_valid():
+    if form.is_valid() and not only_shows and not export_form.errors:
         with refusals_in(form):
             query = query_of(**form.cleaned_data)
+            if runs and not form.cleaned_data["offset"]:
+                console_history.remember(request, database, query, form.cleaned_data)
+            if export_form.is_bound:
+                return _export(request, database, query, export_form)
             if not context["may_change"]:
                 _require_reading(query)
             query.require_runnable()
@@ -66,6 +80,12 @@ def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
                     reverse("insights:console", args=database.url_args, query={"collection": query.target})
                 )
     return render(request, "insights/console/query.html", context)
+
+
+def _export(request: HttpRequest, database: Database, query: Query, form: ExportForm) -> HttpResponseBase:
+    chosen = form.cleaned_data["export"]
+    columns = formats.names_in(form.cleaned_data["columns"]) if chosen == formats.Format.CSV else []
+    return export.download(user_of(request), database, query, export.Options(chosen, columns=columns))
 
 
 def _require_reading(query: Query) -> None:
@@ -124,6 +144,7 @@ def _page(request: HttpRequest, database: Database, query: Query, typed: dict[st
 
 urlpatterns = [
     *paths("console/", tab, "console"),
+    *paths("console/history/", console_history.page, "query_history"),
     *paths("console/insert/", console_documents.insert, "insert_document"),
     *paths("console/document/", console_documents.edit, "document"),
     *paths("console/document/delete/", console_documents.delete, "delete_document"),

@@ -3,6 +3,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
+from insights.console.formats import Format
 from insights.console.queries import MAX_COUNT
 
 _CARRIED = "query-"
@@ -35,6 +36,7 @@ class FindForm(forms.Form):
     filter = _code(2, '{status: "paid"}', help_text="As in the shell. A whole db.orders.find(…) works too.")
     projection = _code(1, "{total: 1}")
     sort = _code(1, "{created: -1}")
+    skip = _count()
     limit = _count()
     offset = _count()
 
@@ -43,6 +45,16 @@ class PipelineForm(forms.Form):
     collection = _collection(required=False)
     pipeline = _code(7, '[{$match: {status: "paid"}}, {$group: {_id: "$city", n: {$sum: 1}}}]')
     offset = _count()
+
+
+class ExportForm(forms.Form):
+    export = forms.TypedChoiceField(choices=[(kind.value, kind.value) for kind in Format], coerce=Format)
+    columns = forms.CharField(
+        required=False,
+        label="Columns of the CSV",
+        help_text="Such as _id, total, address.city. Leave it empty for all fields.",
+        widget=forms.TextInput({"autocapitalize": "off", "spellcheck": "false"}),
+    )
 
 
 class NewDocumentForm(forms.Form):

@@ -13,6 +13,8 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.services import invitations, service_accounts, tokens
 from fleet.campaigns import reconcile, requests
 from fleet.models import HerokuResource
+from insights.console import history as query_history
+from insights.console.queries import query_of
 from insights.demo import shop
 from insights.profiler import services as profiler
 from provisioning.models import BackupPolicy, Database, Plan
@@ -69,6 +71,7 @@ class Full(Empty):
     def __init__(self, user, team, servers):
         super().__init__(user, team, servers)
         self.use_the_database()
+        self.add_past_queries()
         self.cluster = make_cluster(user, team).pk
         sandbox = make_sandbox(team, stored_bytes=300 * 2**20)
         self.shared = sandbox.deployment.database.pk
@@ -89,6 +92,16 @@ class Full(Empty):
         self.campaigns = self.campaign.pk
         for _ in range(3):
             reconcile.tick(self.campaigns)
+
+    def add_past_queries(self):
+        for typed in (
+            {"collection": "orders"},
+            {"collection": LONG_NAME, "pipeline": f'[\n  {{$match: {{note: "{LONG_NAME * 3}"}}}}\n]'},
+            {"collection": "orders", "filter": "{status: 'paid'}", "sort": "{total: -1}", "limit": 50},
+        ):
+            query_history.remember(
+                self.user, Database.objects.get(pk=self.databases), query_of(**typed), typed
+            )
 
     def use_the_database(self):
         with application(self.servers, self.database) as client:

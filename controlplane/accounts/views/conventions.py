@@ -9,6 +9,9 @@ from django.http import HttpRequest, QueryDict
 from controlplane.accounts.models import User
 from controlplane.refusals import Refusal
 
+# In the session, if several people come in as this one user. Nothing personal is kept for them.
+SHARED_LOGIN = "is_shared_login"
+
 
 def user_of(request: HttpRequest) -> User:
     """Returns the logged-in user. Middleware has turned away everyone else."""

@@ -1,6 +1,9 @@
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.target.matches("textarea.code")) {
     event.target.form.requestSubmit(event.target.form.querySelector("button[type=submit]"));
+  } else if (event.key === "Enter" && event.target.name === "columns") {
+    event.preventDefault();
+    event.target.form.requestSubmit(event.target.form.querySelector("button[value=csv]"));
   }
 });
 

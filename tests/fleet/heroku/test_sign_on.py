@@ -7,6 +7,7 @@ from django.urls import NoReverseMatch, get_resolver, reverse
 from controlplane.accounts.models import ApiToken, Event, Team, User
 from controlplane.refusals import Conflict
 from fleet.heroku import restrictions, sign_on
+from insights.console.models import PastQuery
 from provisioning.databases import services as databases
 from provisioning.models import Operation
 from provisioning.runtime.operations import Requester
@@ -180,3 +181,14 @@ def test_no_page_offers_what_is_closed(add_ons, plan):
     )
     assert ("provisioning:change_version" in offered) == (plan != "sandbox")
     assert "heroku addons:destroy" in pages[2].text
+
+
+def test_visitors_whom_heroku_does_not_tell_apart_share_no_query_history(add_ons):
+    add_on, kept = add_ons.provisioned(), []
+    for without in reversed(TOKENS):
+        browser, form = Client(), add_on.sign_on(age=len(kept))
+        browser.post("/heroku/sso", {name: v for name, v in form.items() if name != without})
+        console = f"/databases/{database_of(add_on).pk}/console/"
+        assert browser.post(console, {"collection": "orders", "pipeline": "[{$out: 'a'}]"}).status_code == 200
+        kept.append(PastQuery.objects.count())
+    assert kept == [0, 1]

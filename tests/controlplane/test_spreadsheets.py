@@ -3,7 +3,7 @@ import io
 
 import pytest
 
-from fleet.rules.spreadsheets import csv_text
+from controlplane.spreadsheets import csv_text
 
 
 def read_back(text):
@@ -16,8 +16,9 @@ def test_what_a_spreadsheet_would_run_is_marked_as_text(text):
     assert read_back(text) == f"'{text}"
 
 
-def test_so_is_what_follows_a_semicolon():
-    assert read_back("shop;=1+1;b") == "shop;'=1+1;b"
+@pytest.mark.parametrize("end", [";", "\n", "\r\n"])
+def test_so_is_what_follows_a_semicolon_or_a_line_break(end):
+    assert read_back(f"shop{end}=1+1;b") == f"shop{end}'=1+1;b"
 
 
 @pytest.mark.parametrize("text", ["shop", 'a "b", c', "a\nb", "a-b=c; d", "Zoë", ""])
