@@ -20,6 +20,8 @@ COST = "Heroku bills this database, and its invoice has the cost."
 CLOSED = {
     "provisioning:new_database": ONE_DATABASE,
     "provisioning:copy_in": ONE_DATABASE,
+    "provisioning:migrate": ONE_DATABASE,
+    "provisioning:migrate_from": ONE_DATABASE,
     "provisioning:clone": ONE_DATABASE,
     "provisioning:restore": f"A restore makes a new database. {ONE_DATABASE} Or download the backup.",
     "provisioning:delete": "This database is deleted by removing the add-on: heroku addons:destroy.",

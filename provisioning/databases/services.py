@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import Any
 
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from controlplane.accounts import access
 from controlplane.accounts.models import Team
@@ -105,6 +106,17 @@ def start_with_tls(database: Database, mode: str) -> None:
         cause = "A sandbox has TLS as its shared server has it, which is the operators' to change."
         raise Refusal("shared_server", cause, field="tls")
     _store_tls(database.deployment, mode)
+
+
+def inherit_from(database: Database, source: Database, pauses_expiry: bool) -> None:
+    """Gives a copy its source's settings. A copy of the data is no easier to reach than the original."""
+    database.allow_list = source.allow_list
+    # From before its first start. A restore lifts the pause if the data has no TTL.
+    database.expiry_paused_at = timezone.now() if pauses_expiry else None
+    database.save(update_fields=["allow_list", "expiry_paused_at"])
+    if not database.is_sandbox:
+        Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
+        inherit_tls(database, source)
 
 
 def inherit_tls(database: Database, source: Database) -> None:

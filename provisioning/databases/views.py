@@ -78,12 +78,17 @@ def new(request: HttpRequest) -> HttpResponse:
     )
 
 
+def required_teams(user: User) -> list[Team]:
+    if not (teams := teams_to_create_in(user)):
+        raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
+    return teams
+
+
 def creation_page(
     request: HttpRequest, template: str, form_class: type[NewDatabaseForm], create: Callable[..., Operation]
 ) -> HttpResponse:
     user = user_of(request)
-    if not (teams := teams_to_create_in(user)):
-        raise PermissionDenied("This needs the member role in a team. Ask an owner, or create a team.")
+    teams = required_teams(user)
     form = form_class(posted(request), teams)
     if form.is_valid():
         given = dict(form.cleaned_data)

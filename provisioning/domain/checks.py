@@ -44,6 +44,16 @@ MEMBERSHIP_TITLES = {
     "oplog_size": "Oplog size",
     "placement": "A host with room",
 }
+# And of those that only copies have.
+COPY_TITLES = {
+    "contents": "What comes",
+    "left_behind": "What does not come",
+    "rights": "The login's rights",
+    "following": "Changes are followed",
+    "source_oplog": "The source's oplog",
+    "target_version": "The new version takes it",
+    "users": "Users",
+}
 
 
 class Result(StrEnum):
@@ -62,7 +72,7 @@ class Check:
 
     @property
     def title(self) -> str:
-        return (TITLES | MEMBERSHIP_TITLES)[self.name]
+        return (TITLES | MEMBERSHIP_TITLES | COPY_TITLES)[self.name]
 
     def as_json(self) -> dict[str, str]:
         return {"name": self.name, "title": self.title, "result": self.result, "detail": self.detail}

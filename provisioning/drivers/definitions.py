@@ -14,9 +14,11 @@ from provisioning.drivers.raw_documents import TOLERANT
 INDEX_BUILD_SECONDS = 24 * 3600
 # Of a time series or a clustered collection, which has no TTL index.
 EXPIRY = "expireAfterSeconds"
+MAJORITY = {"writeConcern": {"w": "majority"}}
+FUNCTIONS = "system.js"
 SIMPLE = {"locale": "simple"}
 # How one server stores a thing, or what only servers of long ago obeyed. The target chooses its own.
-STORAGE_OPTIONS = ("autoIndexId", "flags", "recordIdsReplicated")
+STORAGE_OPTIONS = ("autoIndexId", "flags", "recordIdsReplicated", "recordPreImages")
 STORAGE_INDEX_FIELDS = ("v", "ns", "background", "safe", "dropDups", "2dsphereIndexVersion")
 # Queries, which stay raw BSON: a dict would keep only the last of two conditions on one field.
 QUERIES = ("pipeline", "validator", "partialFilterExpression")
@@ -32,34 +34,23 @@ class Definition:
     options: Document
     indexes: dict[str, Document]
     # It changes when the collection is replaced under its name, as by $out.
-    uuid: Any
+    uuid: bytes | None
 
     @property
     def is_capped(self) -> bool:
         return bool(self.options.get("capped"))
 
-    def create(self, database: Database[Document], expiring: bool = True) -> None:
-        """Create the collection or view. A capped collection gets its limits later, from `restore_cap`."""
-        options = self.options if expiring else _without(self.options, EXPIRY)
-        if self.is_capped:
-            options = _without(options, "max") | {"size": NO_CAPPED_SIZE}
-        database.command({"create": self.name, **options})
+    @property
+    def has_ttl(self) -> bool:
+        return any(EXPIRY in each for each in (self.options, *self.indexes.values()))
+
+    def create(self, database: Database[Document]) -> None:
+        if self.name == FUNCTIONS and database.list_collection_names(filter={"name": FUNCTIONS}):
+            return
+        database.command({"create": self.name, **self.options} | MAJORITY)
         if self.kind == "timeseries":
             # From 6.3 on it is born with an index, which the source may not have.
             database[self.name].drop_indexes()
-
-    def restore_cap(self, database: Database[Document]) -> None:
-        """Set a capped collection's limits.
-
-        Only an insert trims a capped collection, so updates or collMod can leave one over its limits.
-        """
-        if self.is_capped:
-            most = {"cappedMax": self.options["max"]} if self.options.get("max") else {}
-            database.command({"collMod": self.name, "cappedSize": self.options["size"], **most})
-
-    def start_expiry(self, database: Database[Document]) -> None:
-        if EXPIRY in self.options:
-            database.command({"collMod": self.name, EXPIRY: self.options[EXPIRY]})
 
     def build_indexes(self, database: Database[Document]) -> None:
         # An index that names no collation would inherit the collection's.
@@ -71,12 +62,15 @@ class Definition:
         ]
         if wanted:
             with pymongo.timeout(INDEX_BUILD_SECONDS):
-                database.command({"createIndexes": self.name, "indexes": wanted})
+                database.command({"createIndexes": self.name, "indexes": wanted} | MAJORITY)
+
+    def has_options_of(self, other: "Definition") -> bool:
+        return self.kind == other.kind and _comparable(self.options) == _comparable(other.options)
 
     def difference_from(self, copy: "Definition | None") -> str | None:
         if not copy:
             return f"{self.name} is missing"
-        if self.kind != copy.kind or _comparable(self.options) != _comparable(copy.options):
+        if not self.has_options_of(copy):
             return f"{self.name} has other options"
         for name in sorted(self.indexes.keys() | copy.indexes.keys()):
             if self.indexes.get(name) != copy.indexes.get(name):
@@ -89,7 +83,7 @@ def read(database: Database[Document], only: Collection[str] | None = None) -> d
     listed = sorted(
         map(_decoded, list_collections(database, match, TOLERANT)), key=lambda entry: entry["name"]
     )
-    return {entry["name"]: _definition(database, entry) for entry in listed if _is_customers(entry["name"])}
+    return {entry["name"]: _definition(database, entry) for entry in listed if is_customers(entry)}
 
 
 def _decoded(raw: Mapping[str, Any]) -> Document:
@@ -100,21 +94,25 @@ def _decoded(raw: Mapping[str, Any]) -> Document:
     }
 
 
-def _is_customers(name: str) -> bool:
-    return name == "system.js" or not name.startswith("system.")
+def is_customers(entry: Document) -> bool:
+    # $out fills a temporary collection, and then renames it.
+    is_temporary = entry["options"].get("temp")
+    return not is_temporary and (entry["name"] == FUNCTIONS or not entry["name"].startswith("system."))
 
 
 def _definition(database: Database[Document], entry: Mapping[str, Any]) -> Definition:
     name, kind = entry["name"], entry["type"]
-    options = _with_portable_collation(_without(entry["options"], *STORAGE_OPTIONS))
+    options = _with_portable_collation(without(entry["options"], *STORAGE_OPTIONS))
     if "granularity" in options.get("timeseries", {}):
         # They follow from it, and not every series lets them be said as well.
-        options["timeseries"] = _without(
+        options["timeseries"] = without(
             options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
         )
-    indexes = [] if kind == "view" else list_indexes(database, name, TOLERANT)
-    by_name = {index["name"]: _index(_decoded(index)) for index in indexes}
-    return Definition(name, kind, options, by_name, entry.get("info", {}).get("uuid"))
+    indexes = [] if kind == "view" else list_indexes(database, name, TOLERANT, includeBuildUUIDs=True)
+    # A build that is under way may yet fail.
+    by_name = {index["name"]: _index(_decoded(index)) for index in indexes if "buildUUID" not in index}
+    uuid = entry.get("info", {}).get("uuid")
+    return Definition(name, kind, options, by_name, uuid and bytes(uuid))
 
 
 def _index(listed: Document) -> Document:
@@ -122,15 +120,15 @@ def _index(listed: Document) -> Document:
         # The collection's options define it, and each series repeats a different part of them here.
         return {"clustered": True}
     # As a list, because the order of the keys counts.
-    index = _without(listed, *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
+    index = without(listed, *STORAGE_INDEX_FIELDS) | {"key": list(listed["key"].items())}
     return _with_portable_collation(index)
 
 
 def _with_portable_collation(spec: Document) -> Document:
     if spec.get("collation", SIMPLE) == SIMPLE:
-        return _without(spec, "collation")
+        return without(spec, "collation")
     # The version is that of the build's ICU library, and a server refuses any but its own.
-    return spec | {"collation": _without(spec["collation"], "version")}
+    return spec | {"collation": without(spec["collation"], "version")}
 
 
 def _comparable(options: Document) -> Document:
@@ -138,5 +136,5 @@ def _comparable(options: Document) -> Document:
     return options | {"size": -(-options.get("size", 0) // 256), "max": options.get("max") or NO_CAPPED_MAX}
 
 
-def _without(document: Document, *names: str) -> Document:
+def without(document: Document, *names: str) -> Document:
     return {name: value for name, value in document.items() if name not in names}

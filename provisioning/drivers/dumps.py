@@ -1,4 +1,4 @@
-"""mongodump and mongorestore, as streams. Both end with their caller, and neither waits for ever."""
+"""mongodump, as a stream. It ends with its caller, and does not wait for ever."""
 
 import io
 import json
@@ -7,7 +7,7 @@ import re
 import select
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -61,6 +61,7 @@ class NamespaceAddress:
             appname=APP_NAME,
             w="majority",
             datetime_conversion="DATETIME_AUTO",
+            unicode_decode_error_handler="replace",
             connectTimeoutMS=CONNECT_SECONDS * 1000,
             serverSelectionTimeoutMS=CONNECT_SECONDS * 1000,
             socketTimeoutMS=SILENCE_SECONDS * 1000,
@@ -78,42 +79,18 @@ def install(home: Home, say: Say) -> None:
 
 
 @contextmanager
-def dumped(home: Home, place: NamespaceAddress, say: Say, without: Sequence[str] = ()) -> Iterator[IO[bytes]]:
+def dumped(home: Home, place: NamespaceAddress, say: Say) -> Iterator[IO[bytes]]:
     """Run mongodump and yield its uncompressed archive. Read it to its end, where a failed dump raises.
 
     Without a namespace it dumps every database.
     """
     install(home, say)
-    # The tools unquote a value that starts with a quote, as a collection's name may.
-    excluded = [f"--excludeCollection={json.dumps(name, ensure_ascii=False)}" for name in without]
-    arguments = [f"--db={place.namespace}", *excluded] if place.namespace else []
-    with _running(home, "mongodump", place, arguments, stdout=subprocess.PIPE) as tool:
+    arguments = [f"--db={place.namespace}"] if place.namespace else []
+    with _running(home, "mongodump", place, arguments) as tool:
         archive = io.BufferedReader(_Pipe(tool, tool.process.stdout), BUFFER_BYTES)
         yield archive
         if archive.read(1):
             raise ToolFailed("The dump was not read to its end.")
-
-
-@contextmanager
-def loading(home: Home, place: NamespaceAddress, dumped_from: str, say: Say) -> Iterator[IO[bytes]]:
-    """Run mongorestore and yield its input, for an archive of `dumped_from`. Documents keep their order.
-
-    Options and indexes are left to the caller. Success does not prove that all arrived.
-    """
-    install(home, say)
-    origin, destination = (name.replace("*", r"\*") + ".*" for name in (dumped_from, place.namespace))
-    arguments = [
-        *(f"--nsInclude={origin}", f"--nsFrom={origin}", f"--nsTo={destination}"),
-        *("--noOptionsRestore", "--noIndexRestore", "--bypassDocumentValidation"),
-        # It also makes a duplicate key an error.
-        "--maintainInsertionOrder",
-    ]
-    with _running(home, "mongorestore", place, arguments, stdin=subprocess.PIPE) as tool:
-        with _Pipe(tool, tool.process.stdin) as pipe:
-            intake = io.BufferedWriter(pipe, BUFFER_BYTES)
-            yield intake
-            intake.flush()
-        tool.await_success()
 
 
 @dataclass(frozen=True)
@@ -149,7 +126,7 @@ class _Tool:
 
 
 class _Pipe(io.RawIOBase):
-    """Our end of a tool's standard input or output."""
+    """Our end of a tool's standard output."""
 
     def __init__(self, tool: _Tool, end: IO[bytes] | None) -> None:
         assert end
@@ -159,32 +136,18 @@ class _Pipe(io.RawIOBase):
     def readable(self) -> bool:
         return self.end.readable()
 
-    def writable(self) -> bool:
-        return self.end.writable()
-
     def readinto(self, buffer: Any) -> int:
-        self._await(select.POLLIN)
+        poller = select.poll()
+        poller.register(self.end, select.POLLIN)
+        if not poller.poll(SILENCE_SECONDS * 1000):
+            raise self.tool.stalled()
         if not (count := os.readv(self.end.fileno(), [buffer])):
             self.tool.await_success()
         return count
 
-    def write(self, data: Any) -> int:
-        self._await(select.POLLOUT)
-        try:
-            return os.write(self.end.fileno(), data)
-        except BrokenPipeError:
-            self.tool.await_success()
-            raise ToolFailed(f"{self.tool.name} ended before the archive did.") from None
-
     def close(self) -> None:
         self.end.close()
         super().close()
-
-    def _await(self, event: int) -> None:
-        poller = select.poll()
-        poller.register(self.end, event)
-        if not poller.poll(SILENCE_SECONDS * 1000):
-            raise self.tool.stalled()
 
 
 @contextmanager
@@ -193,8 +156,6 @@ def _running(
     name: str,
     place: NamespaceAddress,
     arguments: list[str],
-    stdin: int = subprocess.DEVNULL,
-    stdout: int = subprocess.DEVNULL,
 ) -> Iterator[_Tool]:
     # Files without a name, so that not even a killed job leaves a password behind.
     with tempfile.TemporaryFile(dir=home.private) as config, tempfile.TemporaryFile(dir=home.private) as log:
@@ -205,8 +166,8 @@ def _running(
         with subprocess.Popen(
             [program, f"--config=/proc/self/fd/{config.fileno()}", "--archive", *arguments],
             bufsize=0,
-            stdin=stdin,
-            stdout=stdout,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
             stderr=log,
             pass_fds=[config.fileno()],
             # Linux ties this to the calling thread, which stays inside this block.

@@ -56,9 +56,9 @@ class JobContext(Generic[Args_co]):
         self._stages.append((name, title))
         self.report("")
 
-    def report(self, doing: str) -> None:
+    def report(self, doing: str, figures: dict[str, Any] | None = None) -> None:
         """Reports what the job is doing. The text completes "Waiting: ...", and customers read it."""
-        self.job.report(Progress(self._stages, doing))
+        self.job.report(Progress(self._stages, doing, figures or {}))
 
     def end(self, ending: Ending[Any]) -> None:
         self.job.report(Progress(self._stages, ending=ending))

@@ -46,6 +46,8 @@ class Progress(Struct, Generic[Result], omit_defaults=True):
     # The name and title of each timeline entry so far.
     stages: list[tuple[str, str]] = []
     doing: str = ""
+    # Figures for the operation's `progress`.
+    figures: dict[str, Any] = {}
     ending: Ending[Result] | None = None
 
 

@@ -5,8 +5,9 @@ No driver is left to discover members: each address passes the guard, and is the
 
 import re
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import pymongo
@@ -38,20 +39,29 @@ class Source:
     megabytes: float
 
 
-def reach(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> Source:
-    """Find the source's primary, and check that the login can read the database.
-
-    Operators may name anything.
-    """
+def primary(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> NamespaceAddress:
+    """Find the source's primary, or a router. Operators may name anything."""
     given = uri.parse(pasted)
-    _require_namespace(given.database)
     if not by_operator:
         _refuse_our_files(given)
-    given = uri.resolved(given)
-    place = _primary(given, addresses.ANYWHERE if by_operator else allowed_networks)
-    try:
+    return _primary(uri.resolved(given), addresses.ANYWHERE if by_operator else allowed_networks)
+
+
+def reach(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> Source:
+    """Find the source's primary, and check that the login can read the database in the string's path."""
+    _require_namespace(uri.parse(pasted).database)
+    place = primary(pasted, allowed_networks, by_operator=by_operator)
+    with in_our_words(place):
         return Source(place, _megabytes(place))
+
+
+@contextmanager
+def in_our_words(place: NamespaceAddress) -> Iterator[None]:
+    try:
+        yield
     except (PyMongoError, OSError, ValueError) as error:
+        home = dict(place.login).get("authSource")
+        given = ConnectionString(place.hosts, database=place.namespace, options={"authSource": home})
         raise _refusal(given, "The source", error) from None
 
 
@@ -190,6 +200,10 @@ def _megabytes(place: NamespaceAddress) -> float:
     if not names:
         cause = f"The source has no collection in {place.namespace}."
         raise _no("empty_source", f"{cause} Check the database's name, and its capitals.")
+    return megabytes_on_disk(stats)
+
+
+def megabytes_on_disk(stats: Document) -> float:
     # The files are compressed, but keep their size after deletions.
     data = min(stats.get("dataSize", 0), stats.get("storageSize", 0))
     return (data + stats.get("indexSize", 0)) / 2**20
@@ -208,7 +222,9 @@ def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
         return _no("login_refused", f"{who} refuses the login. {advice}")
     if code in (UNAUTHORIZED, ATLAS_ERROR):
         advice = "Give a user that has the role read on it."
-        return _no("not_permitted", f"{who} does not let this login read {given.database}. {advice}")
+        return _no(
+            "not_permitted", f"{who} does not let this login read {given.database or 'a database'}. {advice}"
+        )
     if "wire version" in text:
         return _no("unsupported_version", f"{who} runs a MongoDB older than 4.4. Upgrade it first.")
     if isinstance(error, ConfigurationError | OSError | ValueError):

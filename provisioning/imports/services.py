@@ -17,10 +17,12 @@ from controlplane.refusals import Conflict, Refusal
 from provisioning.catalogue import plans, versions
 from provisioning.databases import services as databases
 from provisioning.domain.cluster import shard_name
+from provisioning.domain.encoding import to_json
 from provisioning.domain.names import namespace_for
 from provisioning.domain.sandboxes import too_large
-from provisioning.imports.workflows import COPY_IN, ImportParams
-from provisioning.models import Operation
+from provisioning.imports.params import ImportParams
+from provisioning.imports.workflows import COPY_IN
+from provisioning.models import Database, Operation
 from provisioning.runtime import operations
 from provisioning.runtime.operations import Requester
 
@@ -29,36 +31,47 @@ TRY_SECONDS = 45
 
 @sensitive_variables()
 def copy_in(
-    by: Requester, team: Team, name: str, plan: str, uri: str, version: str | None = None, tls: str = ""
+    by: Requester,
+    team: Team,
+    name: str,
+    plan: str,
+    uri: str,
+    version: str | None = None,
+    tls: str = "",
+    accept_inconsistent: bool = False,
 ) -> Operation:
     """Queues an import. It tries the source first, so that a wrong password leaves no failed database."""
     number, by_operator = versions.resolve(version).version, bool(by.user and by.user.is_operator)
     plans.require_channel(plans.resolve(plan), number)
     take_slot(team.pk, SOURCE)
     source = _try_source(uri, by_operator)
-    namespace = _namespace_after(source["namespace"])
+    namespace = namespace_after(source["namespace"])
     with transaction.atomic():
         database = databases.new_database(team, name, plan, number, namespace=namespace)
         if tls:
             databases.start_with_tls(database, tls)
         if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
             raise too_large(quota)
-        # Another host's disk is watched by the job.
-        here = database.deployment.members.filter(host=settings.HOST_ID)
-        # In a cluster, it all arrives on one shard.
-        _require_room(source["megabytes"] * here.filter(part__in=["", shard_name(0)]).count())
+        require_room(database, source["megabytes"])
         title = f"Copy in {database} on {number}"
-        return operations.enqueue(by, COPY_IN, database, title, ImportParams(by_operator), secret=uri)
+        params = ImportParams(by_operator, accept_inconsistent)
+        return operations.enqueue(by, COPY_IN, database, title, params, secret=uri)
 
 
 @sensitive_variables()
 def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
     question = {"pasted": uri, "allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
+    return ask_source("reach", question)
+
+
+@sensitive_variables()
+def ask_source(module: str, question: object) -> dict[str, Any]:
+    """Asks in a process that can be killed, since a stranger's server can keep a login busy for minutes."""
     try:
-        command = [sys.executable, "-P", "-m", "provisioning.imports.jobs.reach"]
+        command = [sys.executable, "-P", "-m", f"provisioning.imports.jobs.{module}"]
         done = subprocess.run(
             command,
-            input=json.dumps(question).encode(),
+            input=to_json(question).encode(),
             capture_output=True,
             timeout=TRY_SECONDS,
             check=True,
@@ -67,16 +80,19 @@ def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
         cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
         raise Refusal("no_answer", cause, field="uri") from None
     if "code" in (answer := json.loads(done.stdout)):
-        raise Refusal(answer["code"], answer["cause"], field="uri")
+        raise Refusal(answer["code"], answer["cause"], field=answer.get("field") or "uri")
     return answer
 
 
-def _namespace_after(source: str) -> str:
+def namespace_after(source: str) -> str:
     """Returns the source's database name, unless that would need escaping in a connection string."""
     return source if re.fullmatch(r"[\w-]{1,63}", source, re.ASCII) else namespace_for(source)
 
 
-def _require_room(needed_mb: float) -> None:
+def require_room(database: Database, megabytes: float) -> None:
+    # Another host's disk is watched by the job. In a cluster, it all arrives on one shard.
+    here = database.deployment.members.filter(host=settings.HOST_ID, part__in=["", shard_name(0)])
+    needed_mb = megabytes * here.count()
     spare_mb = max(0, free_mb(settings.HOME.members) - settings.MIN_FREE_DISK_MB)
     if needed_mb > spare_mb:
         raise Conflict(

@@ -1,25 +1,22 @@
-"""Import: once an empty database is running, a job fills it from a connection string."""
+"""Copy-in and live migration: once an empty database is running, a job fills it."""
 
-from django.conf import settings
 from msgspec import structs
 
 from provisioning.databases import workflows as create
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, same_host, step
-from provisioning.engine.workflows import Params
+from provisioning.engine.workflows import Cancel, Workflow
+from provisioning.imports import following, migrate
 from provisioning.imports.jobs.types import IMPORT, ImportArgs
+from provisioning.imports.params import ImportParams, MigrateParams
 from provisioning.models import Database, Operation, OperationKind
-from provisioning.runtime import hosts, jobs
-
-
-class ImportParams(Params):
-    by_operator: bool
+from provisioning.runtime import hosts, jobs, quotes
 
 
 @step("copy_in_load", on=hosts.first_host, deadline=jobs.deadline)
 def load(run: Run) -> Outcome:
-    result = jobs.follow(run, IMPORT, lambda: _args(run.operation))
+    result = following.watch(run, IMPORT, lambda: _args(run.operation))
     if isinstance(result, Wait | Fail):
         return result
     run.end(result.checked)
@@ -28,14 +25,9 @@ def load(run: Run) -> Outcome:
 
 
 def _args(operation: Operation) -> ImportArgs:
-    return ImportArgs(
-        **structs.asdict(jobs.access_to(operation.database)),
-        uri=operation.secret,
-        quota_bytes=operation.database.quota_bytes,
-        by_operator=ImportParams.of(operation).by_operator,
-        allowed=settings.COPY_ALLOWED_NETWORKS,
-        min_free_mb=settings.MIN_FREE_DISK_MB,
-    )
+    params = ImportParams.of(operation)
+    args = following.import_args(operation, following.origin(operation.secret, params.by_operator))
+    return structs.replace(args, accepts_changes=params.accept_inconsistent)
 
 
 @step("copy_in_ready", on=same_host)
@@ -51,3 +43,13 @@ def _plan(database: Database, params: ImportParams) -> list[Task]:
 
 
 COPY_IN = create.creating(OperationKind.COPY_IN, ImportParams, _plan)
+MIGRATE = Workflow(
+    OperationKind.MIGRATE,
+    MigrateParams,
+    migrate.plan,
+    cancel=Cancel.ALWAYS,
+    creates=True,
+    runs_on_clusters=True,
+    quote=lambda database, params: quotes.of_create(database, params.source),
+    if_stranded=create.fail_if_stranded,
+)

@@ -29,6 +29,7 @@ class OperationKind(models.TextChoices):
     PREPARE_DOWNLOAD = "prepare_download", "Prepare download"
     CLONE = "clone", "Clone"
     COPY_IN = "copy_in", "Copy in"
+    MIGRATE = "migrate", "Live migration"
     REHEARSE = "rehearse", "Rehearse"
     CONVERT = "convert", "Convert to a replica set"
     ADD_MEMBER = "add_member", "Add member"
@@ -105,6 +106,7 @@ class Operation(models.Model):
     checks = models.JSONField(default=list)
     impact = models.JSONField(null=True)
     result = models.JSONField(null=True)
+    progress = models.JSONField(null=True, help_text="Of a copy, as last reported: follower/status.py.")
     was_refused = models.BooleanField(
         default=False, db_default=False, help_text="It failed before it had touched anything."
     )

@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import django_filters
@@ -68,6 +69,12 @@ class OperationViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
         """Approve an operation that is waiting for approval, so that it continues."""
         operation = self.get_object()
         return accepted(controls.approve(self.user, operation, **validated(request, ApprovalSerializer)))
+
+    @steers
+    @action(detail=True, methods=["post"], url_path="cut-over")
+    def cut_over(self, request: Request, **_: Any) -> Response:
+        """Cut over to a copy that follows its source. Stop the writes to a live migration's source first."""
+        return self._control(partial(controls.approve, action="cut_over"))
 
     def _control(self, how: Callable[[User, Operation], Operation]) -> Response:
         operation = self.get_object()

@@ -24,7 +24,6 @@ from provisioning.models import (
     Backup,
     BackupPolicy,
     Database,
-    Deployment,
     DeploymentState,
     Occasion,
     Operation,
@@ -125,14 +124,7 @@ def _new_copy(
     database = databases.new_database(
         source.team, name, plan.slug, version, namespace=source.namespace, shards=shards
     )
-    # A copy of the data is no easier to reach than the original.
-    database.allow_list = source.allow_list
-    # From before its first start. Its operation lifts the pause if the data has no TTL.
-    database.expiry_paused_at = timezone.now() if pauses_expiry else None
-    database.save(update_fields=["allow_list", "expiry_paused_at"])
-    if not database.is_sandbox:
-        Deployment.objects.filter(pk=database.deployment_id).update(oplog_mb=source.deployment.oplog_mb)
-        databases.inherit_tls(database, source)
+    databases.inherit_from(database, source, pauses_expiry)
     return database
 
 

@@ -24,7 +24,8 @@ from provisioning.runtime import members
 DEADLINE_SECONDS = 48 * 3600
 RECENT_SECONDS = 5
 MAX_TRIES = 3
-PREFIX = "work-"
+PREFIX, KEPT = "work-", "kept-"
+ENDED = "its process was ended"
 UUID_LENGTH = 36
 
 
@@ -42,6 +43,11 @@ def deadline(run: Run) -> float:
 def job_of(operation_id: uuid.UUID, part: str = "") -> Job:
     """Returns an operation's job. It has one at a time, or one for each part of a cluster."""
     return Job(settings.HOME.jobs / "-".join(filter(None, (f"{PREFIX}{operation_id}", part))))
+
+
+def kept_file(operation_id: uuid.UUID) -> Path:
+    """Returns a file that outlasts each try of the operation's jobs, until the operation has ended."""
+    return settings.HOME.jobs / f"{KEPT}{operation_id}"
 
 
 def access_to(database: Database) -> DatabaseAccess:
@@ -97,7 +103,7 @@ def watch(
         doing = progress.doing or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
         if is_running:
             return Wait(doing or "the work is starting", 0.1, job.seconds_since_report < RECENT_SECONDS)
-        return RetryableError(DISK_FULL if settings.HOME.is_disk_full else "its process was ended")
+        return RetryableError(DISK_FULL if settings.HOME.is_disk_full else ENDED)
     if ending.result is not None:
         return ending.result
     if ending.code is not None:
@@ -152,10 +158,12 @@ def clear(operation_id: uuid.UUID, part: str = "") -> None:
 def clear_leftovers() -> None:
     """Removes the jobs of operations that have ended."""
     ids = {
-        uuid.UUID(path.name.removeprefix(PREFIX)[:UUID_LENGTH])
-        for path in settings.HOME.jobs.glob(f"{PREFIX}*")
+        uuid.UUID(path.name.removeprefix(prefix)[:UUID_LENGTH])
+        for prefix in (PREFIX, KEPT)
+        for path in settings.HOME.jobs.glob(f"{prefix}*")
     }
     if ids:
         wanted = Operation.objects.unfinished().filter(pk__in=ids).values_list("pk", flat=True)
         for operation_id in ids - set(wanted):
             clear(operation_id)
+            kept_file(operation_id).unlink(missing_ok=True)

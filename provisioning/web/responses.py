@@ -2,7 +2,7 @@
 
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 from rest_framework import serializers
 
@@ -11,6 +11,7 @@ from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
 from provisioning.domain.lifecycle import Support, Updates
 from provisioning.engine.memory import Memory
+from provisioning.follower.status import Phase
 from provisioning.models import (
     Database,
     Deployment,
@@ -167,6 +168,21 @@ class ImpactSerializer(serializers.Serializer):
         return super().get_fields() | {"errors": serializers.IntegerField(allow_null=True)}
 
 
+class ProgressSerializer(serializers.Serializer):
+    """How far a copy has got, as last reported."""
+
+    phase = serializers.CharField(help_text=", ".join(get_args(Phase)))
+    total_bytes = serializers.IntegerField()
+    copied_bytes = serializers.IntegerField()
+    compared_bytes = serializers.IntegerField()
+    bytes_per_second = serializers.IntegerField()
+    changes = serializers.IntegerField(help_text="Applied since the first copy.")
+    changes_per_second = serializers.IntegerField()
+    lag_seconds = serializers.IntegerField(allow_null=True)
+    seconds_left = serializers.IntegerField(allow_null=True, help_text="Of this phase.")
+    repaired = serializers.IntegerField(help_text="Documents that differed, and were copied again.")
+
+
 class OperationSerializer(RowSerializer):
     kind = serializers.CharField(help_text=", ".join(OperationKind.values))
     state = serializers.CharField(
@@ -180,13 +196,14 @@ class OperationSerializer(RowSerializer):
     steps = StepSerializer(many=True)
     checks = CheckSerializer(many=True)
     impact = ImpactSerializer(allow_null=True)
+    progress = ProgressSerializer(allow_null=True)
 
     class Meta:
         model = Operation
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
             *("pause_requested", "cancel_requested", "is_rolling_back", "awaiting"),
-            *("steps", "checks", "impact", "result", "parent"),
+            *("steps", "checks", "impact", "progress", "result", "parent"),
             *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]
 

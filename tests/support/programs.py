@@ -27,6 +27,11 @@ def shared_mongod(version):
     return mongod_path(CACHE, version)
 
 
+def old_mongod():
+    """5.0.3, which is only ever a source."""
+    return shared_package("mongodb", "==5.0.3") / "mongod"
+
+
 def shared_redis():
     return _shared_binaries(conda.redis_build(CACHE)) / "redis-server"
 

@@ -1,4 +1,4 @@
-"""Dumps a sandbox into a scratch server, and stores that server's files.
+"""Copies a sandbox into a scratch server, and stores that server's files.
 
 The backup is thus checked as it is taken, and is restored, tested and downloaded like any other.
 """
@@ -14,9 +14,7 @@ from provisioning.backups.jobs.types import SANDBOX_BACKUP, BackupArgs, BackupRe
 from provisioning.domain.spec import Spec
 from provisioning.drivers import (
     contents,
-    copy_namespace,
     data_files,
-    definitions,
     dumps,
     job_context,
     sandboxes,
@@ -26,12 +24,13 @@ from provisioning.drivers import (
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext
 from provisioning.drivers.mongod import Launch
+from provisioning.follower import endings
+from provisioning.follower.link import Route
 
 
 def back_up(context: JobContext[BackupArgs]) -> BackupResult:
     assert context.args.source
     args, source = context.args, context.args.source.as_system
-    dumps.install(context.home, context.report)
     context.begin("dump", "Dump it into a scratch server, and compare the two")
     with source.client() as client:
         client.admin.command("ping")  # It waits for a shared server that is restarting.
@@ -41,22 +40,14 @@ def back_up(context: JobContext[BackupArgs]) -> BackupResult:
     data_files.make_empty(context.scratch)
     launch = Launch(Spec(args.version), "", "", 0, token_hex(48))
     history = shared_sets.keeping_history(server, args.key) if source.replica_set else nullcontext()
-    with scratch.running(context.scratch, launch) as endpoint, source.client() as client, history:
-        result = BackupResult(datetime.now(UTC).isoformat())
-        defined = definitions.read(client[source.namespace])
-        checked = copy_namespace.copy(
-            context.home,
-            source,
-            dumps.NamespaceAddress((endpoint.address,), source.namespace, endpoint.login),
-            context.report,
-            is_frozen=False,
-            # A standalone has no history to read from.
-            moment=copy_namespace.latest_time(client) if source.replica_set else None,
-            defined=defined,
-            resume_expiry=False,
-        )
+    with scratch.running(context.scratch, launch) as endpoint, history:
+        target = dumps.NamespaceAddress((endpoint.address,), source.namespace, endpoint.login)
+        route, began = Route(lambda: source, target, {source.namespace: source.namespace}), datetime.now(UTC)
+        # A standalone has no change stream, and a backup of it is better than none.
+        copy = endings.copy(route, lambda status: context.report(status.doing), accepts_changes=True)
+        result = BackupResult((copy.at or began).isoformat())
         result.collections = contents.listing(endpoint, source.namespace)
-    return structs.replace(store_files(context, context.scratch, result), checked=checked)
+    return structs.replace(store_files(context, context.scratch, result), checked=copy.checked)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Tests the connection to an import's source. Reads JSON on standard input, and prints JSON.
-
-It is a process that can be killed, because a stranger's server can keep a login computing for minutes.
-"""
+"""Tests the connection to an import's source. Reads JSON on standard input, and prints JSON."""
 
 import json
 import sys

@@ -9,14 +9,15 @@ from controlplane.refusals import Refusal
 from provisioning.backups.jobs.cluster_recovery import recovery_for
 from provisioning.domain import limits
 from provisioning.domain.sizes import MEGABYTE
-from provisioning.domain.text import counted, megabytes
+from provisioning.domain.text import counted, megabytes, some
 from provisioning.drivers import contents, definitions, expiry, job_context, restrictions, sharding, staging
 from provisioning.drivers.connections import Client, Endpoint
-from provisioning.drivers.copy_namespace import Copy, Progress, require_none
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.dumps import NamespaceAddress
-from provisioning.drivers.job_context import JobContext
+from provisioning.drivers.job_context import Disturbed, JobContext
+from provisioning.drivers.raw_documents import Tally
 from provisioning.drivers.staging import Staged
+from provisioning.follower import documents, errors, first_copy, schema
 from provisioning.restores import collection_names as names
 from provisioning.restores.collection_names import Choice
 from provisioning.restores.jobs.types import STAGE, StageArgs, StageResult
@@ -43,9 +44,9 @@ def stage(context: JobContext[StageArgs]) -> StageResult:
             for database in dict.fromkeys(choice.database for choice in chosen)
             for each in work.copy(database, [choice for choice in chosen if choice.database == database])
         ]
-    documents = counted(sum(each.documents for each in staged), "document")
+    compared = counted(sum(each.documents for each in staged), "document")
     unfinished = [note for note in recovery.notes if any(f"{choice.name}." in note for choice in chosen)]
-    return StageResult(staged, f"Compared {documents}, the options and the indexes.", unfinished + work.notes)
+    return StageResult(staged, f"Compared {compared}, the options and the indexes.", unfinished + work.notes)
 
 
 class _Staging:
@@ -86,23 +87,22 @@ class _Staging:
         ttls = expiry.suspend(self.source, namespace, new_names)
         found = definitions.read(self.reader[namespace], new_names)
         wanted = {name: self._temporary(found[name], new_names) for name in new_names}
-        work = Copy(
-            self.reader[namespace],
-            self.writer[namespace],
-            wanted,
-            Progress(self._say),
-            True,
-            advice=ELSEWHERE,
-        )
-        target = self.args.target
-        owner = target.as_system if self.args.quota_bytes is None else target.as_customer
-        work.create_collections(replace(owner, namespace=namespace), expiring=True)
-        # While they are empty, which starts no build: one would wait for every member, and outlive a cancel.
-        work.build_indexes()
-        sharded = {each.name for each in chosen if self._shard(each, wanted[each.name])}
-        sent = work.insert_all("collection") | work.insert_all("timeseries")
-        work.restore_caps()
-        require_none(work.document_faults(sent) + self._definition_faults(namespace, wanted, sharded))
+        target, sharded, sent = self.writer[namespace], set(), {}
+        # Views first: a sandbox that has reached its limit of collections can make none.
+        for choice in sorted(chosen, key=lambda each: wanted[each.name].kind != "view"):
+            with errors.refusing(self.writer, choice.name, ELSEWHERE):
+                self._create(namespace, wanted[choice.name])
+                if self._shard(choice, wanted[choice.name]):
+                    sharded.add(choice.name)
+                if wanted[choice.name].kind != "view":
+                    sent[choice.name] = self._fill(namespace, choice.name, wanted[choice.name])
+        faults = [
+            f"the documents of {name} differ"
+            for name, tally in sent.items()
+            if tally != first_copy.tally_of(target[wanted[name].name], wanted[name])
+        ]
+        if faults := faults + self._definition_faults(namespace, wanted, sharded):
+            raise Disturbed(f"the copy is not the same as its source: {some(faults, 5)}.")
         self._require_room()
         return [
             Staged(
@@ -122,6 +122,28 @@ class _Staging:
             )
             for name, definition in wanted.items()
         ]
+
+    def _create(self, namespace: str, definition: Definition) -> None:
+        self._say("creating the collections")
+        if definition.kind == "view" and self.args.quota_bytes is not None:
+            with replace(self.args.target.as_customer, namespace=namespace).client() as restricted:
+                return definition.create(restricted[namespace])
+        schema.uncapped(definition).create(self.writer[namespace])
+        # While it is empty, which starts no build: one would wait for every member, and outlive a cancel.
+        return definition.build_indexes(self.writer[namespace])
+
+    def _fill(self, namespace: str, name: str, definition: Definition) -> Tally:
+        tally, target = first_copy.tally_for(definition), self.writer[namespace]
+
+        def count(batch: list[bytes]) -> None:
+            tally.add(*batch)
+            self._say(f"copying {name}: {counted(tally.count, 'document')} so far")
+
+        batches, is_series = documents.scan(self.reader[namespace][name]), definition.kind == "timeseries"
+        for rejection in first_copy.fill(target[definition.name], batches, is_series, count).rejections:
+            raise errors.not_taken(self.writer, f"the documents of {name}", rejection.error, ELSEWHERE)
+        schema.change_options(target, definition, schema.uncapped(definition))
+        return tally
 
     def _temporary(self, definition: Definition, new_names: dict[str, str]) -> Definition:
         options = definition.options

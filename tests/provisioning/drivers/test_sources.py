@@ -7,8 +7,9 @@ import dns.resolver
 import pytest
 
 from controlplane.refusals import Refusal
-from provisioning.drivers.copy_namespace import copy
 from provisioning.drivers.sources import checked_addresses, reach
+from provisioning.follower.endings import copy
+from provisioning.follower.link import Route
 from tests.support.namespaces import Namespace
 from tests.support.plain_set import PASSWORD, PlainSet, eventually
 from tests.support.programs import quietly, shared_mongod
@@ -145,7 +146,7 @@ def test_a_secondary_leads_to_its_primary_only_through_the_guard():
 
 @pytest.mark.real
 @pytest.mark.slow
-def test_tls_keeps_the_name_only_while_the_certificate_is_checked(standalone, home_with_tools, tmp_path):
+def test_tls_keeps_the_name_only_while_the_certificate_is_checked(standalone, tmp_path):
     pem = write_certificate(tmp_path / "server.pem", "localhost")
     options = ["--tlsMode", "allowTLS", "--tlsCertificateKeyFile", pem, "--tlsCAFile", pem]
     options.append("--tlsAllowConnectionsWithoutCertificates")
@@ -159,4 +160,5 @@ def test_tls_keeps_the_name_only_while_the_certificate_is_checked(standalone, ho
         unchecked = reach(f"{uri}&tlsAllowInvalidCertificates=true", allowed, by_operator=False).place
         assert (checked.hosts, unchecked.hosts) == ((f"localhost:{servers.members[0].port}",), source.hosts)
         for place in (checked, unchecked):
-            assert "1 document." in copy(home_with_tools, place, target.as_system, quietly, is_frozen=True)
+            route = Route(lambda: place, target.as_system, {source.name: target.name})  # noqa: B023
+            assert "1 document." in copy(route, quietly).checked

@@ -109,7 +109,7 @@ def test_a_copy_in_ends_with_a_whole_database(stack, source):
     with hosted:
         ended = stack.wait(operation)
         assert ended["state"] == "succeeded", ended["reason"]
-        assert ended["reason"].endswith("351 documents. The source still held the same documents afterwards.")
+        assert ended["reason"].endswith("351 documents.")
         assert ended["steps"][-1]["detail"] == ended["reason"]
         assert specimens.describe(hosted.uri) == specimens.describe(source.uri)
         assert not tells_password(json.dumps(ended) + stack.api.get("events/").text)
@@ -122,9 +122,9 @@ def test_a_customers_copy_survives_a_killed_job_and_a_killed_worker(source):
         hosted, operation = start(stack, source, stack.api_as("customer@example.com"), plan="production")
         job = Job(Home(stack.home).jobs / f"work-{operation['id']}")
         with hosted:
-            until(lambda: job.progress.get("doing", "").startswith("building"), 300, 0.01)
-            job.process.send(signal.SIGKILL)
-            until(lambda: job.progress.get("doing", "").startswith("creating"), 300, 0.01)
+            until(lambda: job.progress.get("doing", "").startswith("copying"), 300, 0.01)
+            (killed := job.process).send(signal.SIGKILL)
+            until(lambda: job.process not in (None, killed), 300, 0.01)
             stack.kill_worker()
             ended = stack.wait(operation, 400)
             assert ended["state"] == "succeeded", ended["reason"]

@@ -1,0 +1,3 @@
+from tests.provisioning.drivers.conftest import standalone
+
+__all__ = ["standalone"]
