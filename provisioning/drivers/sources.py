@@ -65,14 +65,6 @@ def in_our_words(place: NamespaceAddress) -> Iterator[None]:
         raise _refusal(given, "The source", error) from None
 
 
-def primary(pasted: str, allowed_networks: Sequence[str], *, by_operator: bool) -> NamespaceAddress:
-    """Find the source's primary, or a router. The string need not name a database."""
-    given = uri.parse(pasted)
-    if not by_operator:
-        _refuse_our_files(given)
-    return _primary(uri.resolved(given), addresses.ANYWHERE if by_operator else allowed_networks)
-
-
 def _require_namespace(name: str) -> None:
     advice = (
         "Put the name of the database to copy after the hosts, as in mongodb://user:password@host/shop. "
