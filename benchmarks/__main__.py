@@ -12,6 +12,7 @@ RUNS = [
     "operations",
     "backups",
     "restore_in_place",
+    "migration",
     "idle",
     "busy_web",
     "api_clients",

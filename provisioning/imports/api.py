@@ -37,7 +37,9 @@ class CopyInSerializer(NewDatabaseSerializer):
 
 class MigrateSerializer(NewDatabaseSerializer):
     members = options = None  # type: ignore[assignment]
-    uri = serializers.CharField(write_only=True, default="", help_text="The source's connection string.")
+    uri = serializers.CharField(
+        write_only=True, default="", allow_blank=True, help_text="The source's connection string."
+    )
     source = serializers.UUIDField(  # type: ignore[assignment]
         default=None, allow_null=True, help_text="Or one of your databases here."
     )

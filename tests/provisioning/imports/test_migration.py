@@ -50,6 +50,7 @@ def ask(api_as, member, pair, settings):
 
 
 def checks_of(answer):
+    assert answer.status_code == 200, answer.text
     return {check["name"]: check for check in answer.json()["checks"]}
 
 

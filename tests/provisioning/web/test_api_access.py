@@ -24,6 +24,7 @@ ROUTES = [
     ("post", "operations/{operation}/pause/", {}, "member", 202),
     ("post", "operations/{operation}/resume/", {}, "member", 202),
     ("post", "operations/{operation}/approve/", {"action": "cut_over"}, "member", 202),
+    ("post", "operations/{operation}/cut-over/", {}, "member", 202),
     ("post", "operations/{operation}/cancel/", {}, "member", 202),
 ]
 RANKS = ["viewer", "member", "owner", "operator"]
