@@ -12,10 +12,6 @@ def may_use_password(user: User) -> bool:
     return user.is_operator or not settings.OIDC_ONLY
 
 
-def has_password(user: User) -> bool:
-    return user.has_usable_password() and may_use_password(user)
-
-
 def identities() -> QuerySet:
     """Returns the links between users and the present provider. Another issuer's subjects mean nothing."""
     return SocialAccount.objects.filter(provider=settings.OIDC_ISSUER)
@@ -26,4 +22,7 @@ def has_identity(user: User) -> bool:
 
 
 def has_one_factor_way(user: User) -> bool:
-    return has_password(user) or (not settings.OIDC_HAS_TWO_FACTOR and has_identity(user))
+    if not has_identity(user):
+        # Even where passwords no longer log in: their session may be from before that.
+        return user.has_usable_password()
+    return not settings.OIDC_HAS_TWO_FACTOR or (user.has_usable_password() and may_use_password(user))

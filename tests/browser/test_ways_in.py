@@ -12,7 +12,8 @@ from controlplane.accounts.services import invitations, service_accounts
 from tests.browser.test_every_page import faults_of
 from tests.support.accounts import PASSWORD
 from tests.support.browser import button, log_in
-from tests.support.identity_provider import identity_provider, use
+from tests.support.identity_provider import CLIENT, identity_provider, use
+from tests.support.stack import Stack
 from tests.support.two_factor import code_for
 
 pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.django_db(transaction=True)]
@@ -137,3 +138,30 @@ def test_someone_invited_joins_through_the_provider(page, live_server, owner, te
         expect(page.locator("main")).to_contain_text("You have joined Acme.")
         page.get_by_role("link", name="Account").click()
         arrives_at("Account")
+
+
+def test_a_running_installation_takes_it_all_from_its_settings(page):
+    stack = Stack({"CHANGEOVER_REQUIRE_TWO_FACTOR": "true"}, versions=(), autostart=False)
+    with stack, identity_provider(stack.url) as provider:
+        given = CLIENT | {"issuer": provider.url, "signup_domains": "example.com"}
+        stack.env |= {f"CHANGEOVER_OIDC_{name.upper()}": value for name, value in given.items()}
+        stack.start()
+        page.goto(stack.url)
+        button(page, "Continue with single sign-on").click()
+        page.get_by_label("Claims").fill(
+            json.dumps({"sub": "1", "email": "ada@example.com", "email_verified": True})
+        )
+        button(page, "Vouch").click()
+        expect(page.locator("main")).to_contain_text("This installation requires two-factor login")
+        button(page, "Add an authenticator app").click()
+        key = page.locator("#totp-key").inner_text()
+        page.get_by_label("Code").fill(code_for(key))
+        button(page, "Add the app").click()
+        expect(page.locator("h1")).to_have_text("Recovery codes")
+        page.get_by_role("link", name="Teams").click()
+        expect(page.locator("h1")).to_have_text("Teams")
+        assert "is off for ada@example.com" in stack.manage("reset_two_factor", "ada@example.com")
+        page.reload()
+        expect(page.locator("h1")).to_have_text("Log in")
+        assert key not in stack.log
+        assert CLIENT["client_secret"] not in stack.log

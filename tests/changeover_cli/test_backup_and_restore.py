@@ -32,6 +32,18 @@ series.save()
 series.points.create(step=0, at=2**40, figures=bytes(range(256)))
 make_backup(database)
 """
+ACCOUNTS = """
+from allauth.mfa.recovery_codes.internal.auth import RecoveryCodes
+from allauth.mfa.totp.internal.auth import TOTP
+from controlplane.accounts.models import Team, User
+from controlplane.accounts.services import service_accounts, single_sign_on, two_factor
+user, team = User.objects.get(), Team.objects.first()
+TOTP.activate(user, "A" * 32)
+RecoveryCodes.activate(user)
+single_sign_on.user_for({"sub": "1", "email": user.email, "email_verified": True}, {})
+service_accounts.create(user, team, "CI", "member")
+two_factor.set_required(user, team, True)
+"""
 READ = "from provisioning.models import *; print(DatabaseUser.objects.get().password)"
 # Which a restore corrects, or which depend on the order of their making.
 CHANGING = ("host", "member", "event", "permission", "content_type", "userinventory", "backupkey")
@@ -79,6 +91,7 @@ def test_every_row_survives_a_move_to_postgresql_and_back(new_home, tmp_path):
     first, archives = new_home(), [tmp_path / f"{number}.tar.gz" for number in range(3)]
     assert "nothing to back up" in refusal(first, "backup", archives[0])
     first.manage("token", "someone@example.com")
+    shell(first, ACCOUNTS)
     shell(first, FILL)
     first.manage("backup", archives[0])
     for number, vendor in enumerate(("postgresql", "sqlite"), 1):

@@ -21,7 +21,7 @@ from tests.support.identity_provider import callback_for, identity_provider, use
 from tests.support.local_server import LocalServer
 from tests.support.two_factor import add_app, code_for, is_in, second_step
 
-pytestmark = [pytest.mark.real, pytest.mark.django_db]
+pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.django_db]
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +145,14 @@ def test_a_provider_with_its_own_second_factor_meets_the_requirement_unless_a_pa
     assert list(map(is_in, browsers)) == [True, False]
     settings.OIDC_ONLY = True
     assert list(map(is_in, browsers)) == [True, True]
+
+
+def test_closing_passwords_does_not_exempt_a_session_that_began_with_one(owner, settings):
+    browser = with_password(owner).client
+    settings.REQUIRE_TWO_FACTOR = settings.OIDC_ONLY = settings.OIDC_HAS_TWO_FACTOR = True
+    assert not is_in(browser)
+    sign_on(vouching(owner.email), browser)
+    assert is_in(browser)
 
 
 def test_without_a_password_an_old_session_confirms_at_the_provider():
