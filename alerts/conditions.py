@@ -23,6 +23,7 @@ from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Severity, Tunin
 from alerts.rules.situation import Finding, Found
 from alerts.rules.streaks import Streak, Timing, advance
 from alerts.tunings import Tunings
+from provisioning.models import PAUSE_STATES, Database
 
 CHANNEL_FAILING_SECONDS = 60
 
@@ -207,9 +208,12 @@ class _Evaluation:
 
     def _close_leftovers(self) -> None:
         self.advanced |= dict.fromkeys(self.streaks)
+        theirs = Database.objects.filter(pk__in={alert.database_id for alert in self.alerts.values()})
+        paused = set(theirs.filter(deployment__state__in=PAUSE_STATES).values_list("pk", flat=True))
         for (side, key), alert in self.alerts.items():
+            gone = Resolution.PAUSED if alert.database_id in paused else Resolution.GONE
             exists = (alert.database_id, alert.kind, alert.subject) in self.subjects
-            self.changes[key][side] = Resolve(alert, Resolution.RULE_CHANGED if exists else Resolution.GONE)
+            self.changes[key][side] = Resolve(alert, Resolution.RULE_CHANGED if exists else gone)
 
 
 def _change(alert: Alert | None, check: Check, streak: Streak | None, outranked: bool) -> Change | None:

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.conf import settings
 from django.utils import timezone
@@ -16,7 +17,16 @@ from provisioning.domain.layout import MemberConfig
 from provisioning.domain.limits import Restriction
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.sizes import GIGABYTE
-from provisioning.models import Channel, Database, DeploymentState, Member, Topology, Version
+from provisioning.models import (
+    PAUSE_STATES,
+    Channel,
+    Database,
+    DeploymentState,
+    Member,
+    PausedPeriod,
+    Topology,
+    Version,
+)
 
 # Sizes are measured less often than members are sampled.
 SIZES_STALE_SECONDS = 3600
@@ -42,7 +52,7 @@ MEMBER_COLUMNS = (
 
 def situations(now: datetime) -> Iterator[tuple[Row, Situation]]:
     """Yields each dedicated database's row with the situation that the rules evaluate."""
-    served = Database.objects.live().filter(is_sandbox=False)
+    served = Database.objects.live().filter(is_sandbox=False).exclude(deployment__state__in=PAUSE_STATES)
     if not (databases := list(served.values_list(*DATABASE_COLUMNS, named=True))):
         return
     deployments = served.values("deployment")
@@ -52,9 +62,34 @@ def situations(now: datetime) -> Iterator[tuple[Row, Situation]]:
     for row in Member.objects.filter(deployment__in=deployments).values_list(*MEMBER_COLUMNS, named=True):
         members[row.deployment_id].append(row)
     withdrawn = set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True))
+    _excuse_delayed_members(readings, members, now)
     for database in databases:
         own = members[database.deployment_id], readings.get(database.deployment_id)
         yield database, _situation(database, *own, withdrawn, now)
+
+
+def _excuse_delayed_members(
+    readings: dict[UUID, DeploymentReading], members: dict[UUID, list[Row]], now: datetime
+) -> None:
+    """Drops a delayed member's lag after a resume. Until its delay has passed, it seems the pause behind."""
+    delays = {
+        (pk, row.address): timedelta(seconds=seconds)
+        for pk, rows in members.items()
+        for row in rows
+        if (seconds := row.config.get("secondaryDelaySecs"))
+    }
+    if not delays:
+        return
+    recent = PausedPeriod.objects.filter(until__gt=now - max(delays.values()))
+    for pk, until in recent.values_list("database__deployment", "until"):
+        if until and (reading := readings.get(pk)):
+            excused = [
+                replace(sample, lag=None)
+                if now - until < delays.get((pk, sample.address), timedelta())
+                else sample
+                for sample in reading.members
+            ]
+            readings[pk] = replace(reading, members=tuple(excused))
 
 
 def _situation(

@@ -25,6 +25,7 @@ from provisioning.models import (
     Operation,
     OperationKind,
     OperationState,
+    PausedPeriod,
     Plan,
     StoragePeak,
 )
@@ -111,12 +112,25 @@ def charges(databases: QuerySet[Database], month: Month) -> dict[UUID, Charge]:
     )
     for pk, day, size in days.values_list("database", "day", "stored_bytes"):
         peaks[pk][day] = size
-    prices = _prices_since(month.start)
+    prices, pauses = _prices_since(month.start), _pauses(databases, month)
     shards = _added_shards(databases) if any(row.plan__shards for row in rows) else {}
     return {
-        row.id: _charge(row, month, now, plans[row.id], prices, peaks[row.id], shards.get(row.id, ()))
+        row.id: _charge(
+            row, month, now, plans[row.id], prices, peaks[row.id], shards.get(row.id, ()), pauses[row.id]
+        )
         for row in rows
     }
+
+
+def _pauses(databases: QuerySet[Database], month: Month) -> dict[UUID, list[tuple[datetime, int | None]]]:
+    """Returns each database's history up to the end of its last pause: its size while paused, else None."""
+    found: dict[UUID, list[tuple[datetime, int | None]]] = defaultdict(list)
+    rows = PausedPeriod.objects.filter(Q(until=None) | Q(until__gt=month.start), database__in=databases)
+    for pk, since, until, size in rows.order_by("since").values_list(
+        "database", "since", "until", "stored_bytes"
+    ):
+        found[pk] += [(since, None), (until or FOR_EVER, size)]
+    return found
 
 
 def _added_shards(databases: QuerySet[Database]) -> dict[UUID, list[datetime]]:
@@ -148,8 +162,9 @@ def _charge(
     prices: dict[str, History[Terms]],
     peaks: dict[date, int],
     added_shards: Sequence[datetime],
+    past_pauses: History[int | None],
 ) -> Charge:
-    today = now.astimezone(UTC).date()
+    today, pauses = now.astimezone(UTC).date(), [*past_pauses, *cost.NEVER_PAUSED]
     held = 0 if row.deleted_at or row.stored_bytes <= row.plan__storage_gb * GIGABYTE else row.stored_bytes
 
     def stored_on(day: date) -> int:
@@ -159,12 +174,13 @@ def _charge(
         plans = [*former_plans, (FOR_EVER, row.plan__slug)]
         stored = stored_on if peaks or held else None
         end = row.deleted_at or end
-        found = cost.lines(month, row.created_at, end, plans, prices, stored)
+        found = cost.lines(month, row.created_at, end, plans, prices, stored, pauses)
         for since in added_shards:
             each = [
                 (until, terms.of_added_shard(row.plan__shards)) for until, terms in prices[row.plan__slug]
             ]
-            found += cost.lines(month, since, end, [(FOR_EVER, ADDED_SHARD)], {ADDED_SHARD: each}, None)
+            own = cost.lines(month, since, end, [(FOR_EVER, ADDED_SHARD)], {ADDED_SHARD: each}, None, pauses)
+            found += [line for line in own if not line.is_paused]
         return found
 
     return Charge(row.team_id, until(now), sum((line.cost for line in until(month.end)), NOTHING))

@@ -6,6 +6,7 @@ urlpatterns = [
     # First, or `copy-in` would be taken for a database's id.
     path("", include("provisioning.imports.api")),
     path("", include("provisioning.databases.api")),
+    path("", include("provisioning.pausing.api")),
     path("", include("provisioning.restores.api")),
     path("", include("provisioning.backups.api")),
     path("", include("provisioning.rolling.api")),

@@ -10,7 +10,7 @@ from controlplane.concurrency import HostLock, Limit
 from controlplane.workers import Per, task
 from provisioning.backups import capture, merging, retention, schedule
 from provisioning.catalogue import build_trials, default_version, feed, version_edits
-from provisioning.databases import deletion
+from provisioning.databases import deletion, lifetimes
 from provisioning.dns import publish
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
@@ -86,6 +86,11 @@ def schedule_backups() -> None:
     schedule.start_due()
     deletion.discard_abandoned_scratch()
     reconcile_hosts()
+
+
+@task("provisioning.tasks.delete_expired", "operations", every=15, limit=Limit(1))
+def delete_expired() -> None:
+    lifetimes.delete_expired()
 
 
 @task("provisioning.tasks.start_backups", "operations", limit=_scheduling, retry_after=0.2)

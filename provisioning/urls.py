@@ -5,6 +5,7 @@ from django.urls import include, path
 app_name = "provisioning"
 urlpatterns = [
     path("", include("provisioning.databases.views")),
+    path("", include("provisioning.pausing.views")),
     path("", include("provisioning.imports.views")),
     path("", include("provisioning.rolling.views")),
     path("", include("provisioning.operations.views")),

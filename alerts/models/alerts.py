@@ -32,6 +32,7 @@ class Resolution(models.TextChoices):
     ESCALATED = "escalated", "It turned critical, which is a new alert."
     RULE_CHANGED = "rule_changed", "Its rule was changed or turned off."
     GONE = "gone", "What it was about has been deleted or removed."
+    PAUSED = "paused", "The database was paused."
     SUCCEEDED = "succeeded", "A later operation of the same kind succeeded."
     EXPIRED = "expired", "It has not happened again."
 

@@ -42,6 +42,7 @@ class CostLineSerializer(serializers.Serializer):
     price = _dollars(source="terms.price", help_text="Of a whole month.")
     plan_cost = _dollars()
     storage_cost = _dollars()
+    is_paused = serializers.BooleanField(help_text="The plan was not charged, and all storage was.")
 
 
 class DatabaseUsageSerializer(serializers.Serializer):

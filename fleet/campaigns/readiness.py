@@ -13,7 +13,7 @@ from fleet.rules.eligibility import Verdict
 from provisioning.domain.moments import shown
 from provisioning.domain.text import counted, sentence
 from provisioning.domain.versions import sort_key
-from provisioning.models import Database, DeploymentState, Host, Operation
+from provisioning.models import PAUSE_STATES, Database, DeploymentState, Host, Operation
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,14 @@ class Busy:
 
 
 Obstacle = End | Defer | Busy
-GONE = End(TargetState.SKIPPED, "The database was deleted.")
 
 
-def is_gone(target: Target) -> bool:
-    return bool(target.database.deleted_at) or target.deployment.state not in IN_SERVICE
+def out_of_service(target: Target) -> End | None:
+    if target.deployment.state in PAUSE_STATES:
+        return End(TargetState.SKIPPED, "The database was paused.")
+    if target.database.deleted_at or target.deployment.state not in IN_SERVICE:
+        return End(TargetState.SKIPPED, "The database was deleted.")
+    return None
 
 
 class Readiness:
@@ -70,8 +73,8 @@ class Readiness:
 
     def _unneeded(self, target: Target) -> End | None:
         campaign, version = self.campaign, target.deployment.version
-        if is_gone(target):
-            return GONE
+        if end := out_of_service(target):
+            return end
         if version == campaign.version:
             return End(TargetState.SKIPPED, f"It already runs {version}.")
         # An earlier attempt of several hops may have left it on the way.

@@ -97,8 +97,8 @@ def _outcome(
 ) -> tuple[TargetState, str]:
     if operation.state == OperationState.SUCCEEDED:
         return verdicts.outcome(campaign, target)
-    if readiness.is_gone(target):
-        return readiness.GONE.state, readiness.GONE.reason
+    if end := readiness.out_of_service(target):
+        return end.state, end.reason
     if _missed_its_window(operation):
         return TargetState.CANCELLED if campaign.is_finished else TargetState.WAITING, operation.reason
     if operation.state == OperationState.CANCELLED:

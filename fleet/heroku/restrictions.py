@@ -25,6 +25,8 @@ CLOSED = {
     "provisioning:clone": ONE_DATABASE,
     "provisioning:restore": f"A restore makes a new database. {ONE_DATABASE} Or download the backup.",
     "provisioning:delete": "This database is deleted by removing the add-on: heroku addons:destroy.",
+    "provisioning:lifetime": "This database is deleted by removing the add-on: heroku addons:destroy.",
+    "provisioning:pause_database": "Heroku bills this database for as long as the add-on exists.",
     "provisioning:change_plan": PLAN,
     "provisioning:convert": PLAN,
     "provisioning:add_shard": "Heroku cannot bill an added shard. Ask the operators for one.",

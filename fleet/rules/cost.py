@@ -17,6 +17,7 @@ FOR_EVER = datetime.max.replace(tzinfo=UTC)
 Value = TypeVar("Value")
 # Each value with the moment at which it ended, in order. The last is FOR_EVER.
 History = Sequence[tuple[datetime, Value]]
+NEVER_PAUSED = ((FOR_EVER, None),)
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ class Line:
     terms: Terms
     plan_cost: Decimal
     storage_cost: Decimal
+    is_paused: bool = False
 
     @property
     def cost(self) -> Decimal:
@@ -77,17 +79,23 @@ def lines(
     plans: History[str],
     prices: Mapping[str, History[Terms]],
     stored_on: Callable[[date], int] | None,
+    pauses: History[int | None] = NEVER_PAUSED,
 ) -> list[Line]:
     """Returns the month's cost lines for a database that existed from `start` to `end`.
 
-    `stored_on` is None if it never used extra storage.
+    `stored_on` is None if it never used extra storage. `pauses` has its size while paused, and else None.
     """
     found = []
     for on, off, plan in _within(plans, max(start, month.start), min(end, month.end)):
-        for since, until, terms in _within(prices[plan], on, off):
-            gb = _extra_gb_months(month, since, until, terms, stored_on) if stored_on else Decimal(0)
-            costs = _cents(terms.price * month.share(since, until)), _cents(gb * terms.price_per_extra_gb)
-            found.append(Line(plan, since, until, terms, *costs))
+        for first, last, terms in _within(prices[plan], on, off):
+            for since, until, paused_bytes in _within(pauses, first, last):
+                share = month.share(since, until)
+                if paused_bytes is None:
+                    gb = _extra_gb_months(month, since, until, terms, stored_on) if stored_on else Decimal(0)
+                    costs = _cents(terms.price * share), _cents(gb * terms.price_per_extra_gb)
+                else:
+                    costs = _cents(Decimal(0)), _cents(terms.while_paused(paused_bytes) * share)
+                found.append(Line(plan, since, until, terms, *costs, paused_bytes is not None))
     return found
 
 

@@ -18,7 +18,7 @@ from fleet.watches import counters, triggers
 from fleet.watches.counters import Measurements, Reading
 from provisioning.domain.text import counted, duration, sentence
 from provisioning.domain.versions import sort_key
-from provisioning.models import DeploymentState, Member, OperationKind
+from provisioning.models import PAUSE_STATES, DeploymentState, Member, OperationKind
 from provisioning.rolling import going_back
 from provisioning.rolling.params import ChangeVersionParams
 
@@ -78,7 +78,7 @@ def _look(seen: ChangeWatch) -> None:
 
 def _why_interrupted(watch: ChangeWatch) -> str:
     if watch.deployment.state != DeploymentState.READY:
-        return "The database was deleted."
+        return f"The database was {'paused' if watch.deployment.state in PAUSE_STATES else 'deleted'}."
     if watch.is_superseded or watch.deployment.version != watch.version:
         return f"The database was changed to {watch.deployment.version}."
     return ""

@@ -28,6 +28,15 @@ def replan(database: Database) -> None:
         _plan_drill(policy)
         policy.save()
         retention.set_expiry(policy.database)
+    elif policy and policy.database.is_paused:
+        # No backup follows, so if the newest was deleted or is damaged, the one before it must stay.
+        retention.set_expiry(policy.database)
+
+
+def suspend(database: Database) -> None:
+    """Stops the backups, the test restores and the oplog capture, until `replan` finds it ready again."""
+    stopped = dict.fromkeys(("next_backup_at", "backup_due_at", "next_drill_at", "position", "captured_at"))
+    BackupPolicy.objects.filter(pk=database.pk).update(**stopped)
 
 
 def record_restore_test(backup: Backup, is_sound: bool) -> None:

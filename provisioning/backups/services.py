@@ -44,6 +44,7 @@ def back_up(by: Requester, database: Database) -> Operation:
 def require_below_backup_limit(database: Database) -> None:
     """Refuses another on-demand backup at the limit. Call it in the transaction that requests one."""
     readiness.lock_changeable(database)
+    readiness.require_no_pause_ahead(database.deployment)
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
     if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:

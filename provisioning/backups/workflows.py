@@ -1,11 +1,11 @@
 """The operations on backups: take one, test its restore, prepare its download."""
 
 from provisioning.backups import take, verify
-from provisioning.engine.outcomes import Call, Fail, Outcome
+from provisioning.engine.outcomes import Call, Done, Fail, Outcome
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.workflows import Cancel, Params, Workflow
-from provisioning.models import DeploymentState, Occasion, OperationKind
+from provisioning.models import DeploymentState, Occasion, OperationKind, OperationState
 from provisioning.runtime.params import BackupSource
 
 
@@ -15,6 +15,8 @@ class BackupParams(Params):
 
 @step("backup_start")
 def start(run: Run) -> Outcome:
+    if run.operation.database.is_paused:
+        return Done(OperationState.CANCELLED, "The database was paused.")
     if run.operation.database.state != DeploymentState.READY:
         return Fail("The database could not be created.")
     return Call(take.tasks(BackupParams.of(run.operation).occasion))

@@ -1,6 +1,7 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import RetrieveModelMixin
 from rest_framework.request import Request
@@ -11,13 +12,24 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.lists import PolledList
-from provisioning.databases import services
+from controlplane.api.serializers import StrictSerializer
+from provisioning.databases import lifetimes, services
 from provisioning.models import Database, Operation
 from provisioning.runtime.operations import Requester
 from provisioning.users import connection_strings
 from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.web.requests import DeleteSerializer, NewDatabaseSerializer, NothingSerializer
 from provisioning.web.responses import ConnectionSerializer, DatabaseSerializer
+
+
+class DatabaseChangeSerializer(StrictSerializer):
+    expires_in_minutes = serializers.IntegerField(
+        required=False, allow_null=True, help_text="Delete the database this long from now. Null is never."
+    )
+
+
+class CreateDatabaseSerializer(NewDatabaseSerializer, DatabaseChangeSerializer):
+    pass
 
 
 class DatabaseViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
@@ -28,7 +40,7 @@ class DatabaseViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
     filterset_fields = ["name"]
     roles = {"connection": Role.MEMBER, "destroy": Role.OWNER}
 
-    @starts_work(NewDatabaseSerializer, or_200=QuoteSerializer)
+    @starts_work(CreateDatabaseSerializer, or_200=QuoteSerializer)
     def create(self, request: Request) -> Response:
         """Create a database with its own deployment, or on the plan `sandbox` in a shared deployment."""
 
@@ -37,7 +49,15 @@ class DatabaseViewSet(PolledList, RetrieveModelMixin, TeamViewSet):
                 by, access.acting_team(self.user, given.pop("team", None)), **given
             )
 
-        return start_or_quote(request, NewDatabaseSerializer, create)
+        return start_or_quote(request, CreateDatabaseSerializer, create)
+
+    @extend_schema(request=DatabaseChangeSerializer)
+    def partial_update(self, request: Request, **_: Any) -> Response:
+        """Extend or remove its automatic deletion. Only owners can add one, or bring it nearer."""
+        database, given = self.get_object(), validated(request, DatabaseChangeSerializer)
+        if "expires_in_minutes" in given:
+            lifetimes.change(self.user, database, given["expires_in_minutes"])
+        return Response(DatabaseSerializer(database).data)
 
     @extend_schema(parameters=[DeleteSerializer])
     @starts_work()

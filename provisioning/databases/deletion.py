@@ -6,10 +6,11 @@ from django.db import transaction
 from django.db.models import Q
 
 from controlplane.refusals import Conflict
+from provisioning.backups import policies
 from provisioning.databases.workflows import DELETE, DeleteParams
 from provisioning.engine import queue
 from provisioning.engine.memory import Memory
-from provisioning.models import BackupPolicy, Database, DeploymentState, Operation, OperationKind
+from provisioning.models import Database, DeploymentState, Operation, OperationKind
 from provisioning.models.operations import UNFINISHED
 from provisioning.runtime import readiness
 
@@ -45,8 +46,7 @@ def _take_out_of_service(database: Database) -> None:
         database.deployment.state = DeploymentState.DELETING
         database.deployment.save(update_fields=["state"])
         database.deployment.members.update(should_run=False)
-    stopped = dict.fromkeys(("next_backup_at", "backup_due_at", "next_drill_at", "position", "captured_at"))
-    BackupPolicy.objects.filter(pk=database.pk).update(**stopped)
+    policies.suspend(database)
 
 
 def discard_scratch(database: Database, rehearsal: Operation) -> Operation:

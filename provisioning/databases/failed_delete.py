@@ -16,7 +16,7 @@ from provisioning.models import (
     Occasion,
     OperationKind,
 )
-from provisioning.runtime import members
+from provisioning.runtime import members, pauses
 from provisioning.users import sync
 
 BACKUP_FAILED = "last_backup_failed"
@@ -34,11 +34,13 @@ class UndoState(State):
     was_rolling: bool = False
     # The earlier size, if it pre-empted a change of plan, which stores the size first and the price last.
     size: dict[str, int] = {}
+    # By host. It starts a paused cluster for the last backup, which has to be stopped again.
+    stopping_since: dict[str, float] = {}
 
 
 def state_before(database: Database) -> UndoState:
     running = list(database.operations.unfinished().filter(is_aside=False, started_at__isnull=False))
-    is_ready = database.state == DeploymentState.READY
+    is_ready = database.state == DeploymentState.READY or database.is_paused
     idle = database.deployment.members.filter(should_run=False) if is_ready else []
     is_resizing = any(each.kind == OperationKind.CHANGE_PLAN for each in running)
     rolls = kinds(lambda workflow: workflow.can_pause)
@@ -73,6 +75,8 @@ def undo(run: Run[UndoState]) -> Outcome:
     database = Database.objects.select_related("deployment").get(pk=run.operation.database_id)
     if database.is_removal_begun or not database.has_served:
         return Fail(f"{sentence(run.failure.reason)} {_advice(run)}")
+    if database.paused_periods.filter(until=None).exists():
+        return _pause_again(run, database)
     run.begin("undo", "Put the database back into service")
     if database.state == DeploymentState.DELETING:
         _reopen(run, database)
@@ -88,14 +92,25 @@ def undo(run: Run[UndoState]) -> Outcome:
     return _fail(run, "Nothing was removed, and the database is serving.")
 
 
-def _reopen(run: Run[UndoState], database: Database) -> None:
+def _pause_again(run: Run[UndoState], database: Database) -> Outcome:
+    run.begin("undo", "Pause the database again")
+    if database.state == DeploymentState.DELETING:
+        _reopen(run, database, DeploymentState.PAUSED)
+    if outcome := pauses.stop(run, database.deployment.members.all(), run.state.stopping_since):
+        return outcome
+    run.end()
+    return _fail(run, "Nothing was removed, and the database is still paused.")
+
+
+def _reopen(run: Run[UndoState], database: Database, state: DeploymentState = DeploymentState.READY) -> None:
     with run.fenced():
         if database.is_sandbox:
             Database.objects.filter(pk=database.pk).update(sandbox_state=DeploymentState.READY)
         else:
             row = Deployment.objects.filter(pk=database.deployment_id)
-            row.update(state=DeploymentState.READY, previous_size=None, **run.state.size)
-            database.deployment.members.update(is_final_source=False)
+            row.update(state=state, previous_size=None, **run.state.size)
+            if state == DeploymentState.READY:
+                database.deployment.members.update(is_final_source=False)
             wanted = database.deployment.members.exclude(address="").exclude(pk__in=run.state.idle)
             wanted.update(should_run=True, planned_restart_at=None)
         database.users.update(check_at=timezone.now())

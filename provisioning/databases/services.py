@@ -14,7 +14,7 @@ from controlplane.accounts.models import Team
 from controlplane.refusals import Conflict, Refusal
 from controlplane.text import one_line
 from provisioning.catalogue import plans, versions
-from provisioning.databases import deletion
+from provisioning.databases import deletion, lifetimes
 from provisioning.databases.workflows import CREATE, DELETE, CreateParams, DeleteParams
 from provisioning.domain import cluster, sandboxes
 from provisioning.domain.layout import MemberConfig, checked_layout
@@ -52,6 +52,7 @@ def create_database(
     members: Sequence[Mapping[str, Any]] | None = None,
     options: Mapping[str, Any] | None = None,
     tls: str | None = None,
+    expires_in_minutes: int | None = None,
 ) -> Operation:
     if options:
         access.require_operator(by.user)
@@ -61,6 +62,8 @@ def create_database(
         database = new_database(team, name, plan, number, members, checked_options(options or {}))
         if tls:
             start_with_tls(database, tls)
+        if expires_in_minutes is not None:
+            lifetimes.start(by.user, database, expires_in_minutes)
         title = f"Create {database} on {number}"
         return operations.enqueue(by, CREATE, database, title, CreateParams())
 

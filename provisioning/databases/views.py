@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from uuid import UUID
 
+from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import Q
 from django.db.models.functions import Lower
@@ -19,15 +20,15 @@ from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from controlplane.paging import page_of
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
-from provisioning.databases import services
+from provisioning.databases import lifetimes, services
 from provisioning.databases import services as databases
 from provisioning.models import Backup, Channel, Deployment, DeploymentState, Operation, Version
 from provisioning.users import connection_strings
 from provisioning.users.rules import snippets
 from provisioning.web import admin_tab
 from provisioning.web.admin_tab import admin_page
-from provisioning.web.forms import NameConfirmationForm, NewDatabaseForm
-from provisioning.web.frame import FRAMED, redirect_to_deletion
+from provisioning.web.forms import CreateDatabaseForm, LifetimeForm, NameConfirmationForm, NewDatabaseForm
+from provisioning.web.frame import FRAMED, live_database, redirect_to_deletion
 from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
@@ -74,7 +75,7 @@ def teams_to_create_in(user: User) -> list[Team]:
 @require_http_methods(["GET", "HEAD", "POST"])
 def new(request: HttpRequest) -> HttpResponse:
     return creation_page(
-        request, "provisioning/databases/new.html", NewDatabaseForm, services.create_database
+        request, "provisioning/databases/new.html", CreateDatabaseForm, services.create_database
     )
 
 
@@ -115,7 +116,7 @@ def overview(request: HttpRequest, pk: UUID) -> HttpResponse:
             :RECENT_OPERATIONS
         ],
     }
-    is_reachable = deployment.managed and database.state == DeploymentState.READY
+    is_reachable = deployment.managed and (database.state == DeploymentState.READY or database.is_paused)
     if is_reachable and access.may(user, Role.MEMBER, database.team_id):
         uri = connection_strings.srv_uri(database) or connection_strings.connection_uri(database)
         context |= {"uri": uri, "masked_uri": snippets.masked(uri)}
@@ -148,11 +149,24 @@ def delete(request: HttpRequest, pk: UUID) -> HttpResponse:
         return admin_page(request, database, delete_form=form, refused={"delete": refusal})
 
 
+@never_cache
+def lifetime(request: HttpRequest, pk: UUID) -> HttpResponse:
+    database, form = live_database(request, pk, Role.MEMBER), LifetimeForm(posted(request))
+    if form.is_valid():
+        with refusals_in(form):
+            lifetimes.change(user_of(request), database, form.cleaned_data["expires_in_minutes"])
+            messages.success(request, "Saved.")
+    if form.errors:
+        return admin_page(request, database, lifetime_form=form)
+    return redirect("provisioning:admin", pk)
+
+
 urlpatterns = [
     path("", database_list, name="databases"),
     path("databases/new/", new, name="new_database"),
     path("databases/<uuid:pk>/", overview, name="database"),
     path("databases/<uuid:pk>/heading/", heading, name="heading"),
     path("databases/<uuid:pk>/admin/", admin_tab.tab, name="admin"),
+    path("databases/<uuid:pk>/admin/lifetime/", lifetime, name="lifetime"),
     path("databases/<uuid:pk>/admin/delete/", delete, name="delete"),
 ]

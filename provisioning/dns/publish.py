@@ -23,7 +23,7 @@ from provisioning.domain.dns_names import Record
 from provisioning.drivers import name_server
 from provisioning.engine import dispatch
 from provisioning.engine.outcomes import ANY_HOST
-from provisioning.models import Database, Deployment, DnsRecord, Host, Member, OperationState
+from provisioning.models import PAUSE_STATES, Database, Deployment, DnsRecord, Host, Member, OperationState
 from provisioning.models.operations import UNFINISHED
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,8 @@ def _due() -> set[UUID]:
 
 
 def _named() -> QuerySet[Database]:
-    return Database.objects.ready().customers().filter(deployment__managed=True)
+    named = Database.objects.ready() | Database.objects.live().filter(deployment__state__in=PAUSE_STATES)
+    return named.customers().filter(deployment__managed=True)
 
 
 def publish(deployments: Collection[UUID]) -> bool:

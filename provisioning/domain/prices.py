@@ -19,6 +19,10 @@ class Terms:
         """Returns an added shard's terms: the price of one of the plan's own shards, and no storage."""
         return Terms(round(self.price / included, 2), 0, Decimal(0))
 
+    def while_paused(self, stored_bytes: int) -> Decimal:
+        """Returns a paused month's price: every GB at that of an extra one, but no more than if it ran."""
+        return min(Decimal(stored_bytes) / GIGABYTE * self.price_per_extra_gb, self.monthly(stored_bytes))
+
     def monthly(self, stored_bytes: int) -> Decimal:
         return self.price + self.extra_gb(stored_bytes) * self.price_per_extra_gb
 

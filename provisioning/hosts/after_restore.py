@@ -10,6 +10,7 @@ from django.utils import timezone
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Event
 from controlplane.accounts.services.restored import review_access
+from provisioning.databases import lifetimes
 from provisioning.engine import queue
 from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Member, Operation
 from provisioning.models.hosts import silent_before
@@ -23,7 +24,7 @@ CALLED_OFF = "The control plane was restored from a backup, which does not say h
 def cancel_stale_work() -> list[str]:
     """Cancels what the restored rows were about to do. Returns notes on what may need requesting again."""
     last_change_at = Event.objects.aggregate(at=Max("created_at"))["at"]
-    notes = [*review_access(), *_cancel_operations(), *_reopen_hosts()]
+    notes = [*review_access(), *_cancel_operations(), *_reopen_hosts(), *lifetimes.postpone_all()]
     inventory.schedule_for_all()
     # Such a backup may have finished since. With its row, its files would be removed as those of a failure.
     Backup.objects.filter(state=BackupState.TAKING).delete()

@@ -12,16 +12,17 @@ from django.conf import settings
 from django.db import transaction
 
 from controlplane.accounts.events import record_event
+from provisioning.backups import policies
 from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole
 from provisioning.domain.text import counted, listed
 from provisioning.domain.versions import sort_key
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Mongod, started_from
-from provisioning.models import Deployment, DeploymentState, Host, Member, Topology
-from provisioning.runtime import members
+from provisioning.models import PAUSE_STATES, Deployment, DeploymentState, Host, Member, Topology
+from provisioning.runtime import members, pauses
 
-IN_SERVICE = (DeploymentState.CREATING, DeploymentState.READY)
+IN_SERVICE = (DeploymentState.CREATING, DeploymentState.READY, *PAUSE_STATES)
 
 
 def take_if_due() -> list[str]:
@@ -69,7 +70,9 @@ def _take(host: Host, running: set[str]) -> list[str]:
     for member in here:
         news[member.deployment] += _correct_member(member, str(member.pk) in running)
     messages = []
+    busy = {member.deployment_id for member in here if str(member.pk) in running}
     for deployment, sentences in news.items():
+        sentences.extend(_correct_pause(Deployment.objects.get(pk=deployment.pk), deployment.pk in busy))
         if found := [*sentences, *_correct_deployment(Deployment.objects.get(pk=deployment.pk))]:
             database = deployment.database
             messages.append(" ".join([f"{database}, after a restore of the control plane:", *found]))
@@ -140,6 +143,18 @@ def _correct_member(member: Member, is_running: bool) -> list[str]:
     )
     is_news = changed.update(topology=topology, replica_set=start.replica_set)
     return [f"It is a {topology.label.lower()} now."] if is_news else []
+
+
+def _correct_pause(deployment: Deployment, is_running: bool) -> list[str]:
+    """Ends a pause whose operation was cancelled halfway, or that has been resumed since the backup."""
+    if deployment.state not in PAUSE_STATES or (
+        deployment.state == DeploymentState.PAUSED and not is_running
+    ):
+        return []
+    was = deployment.state
+    pauses.end(deployment)
+    policies.replan(deployment.database)
+    return [f"It was {was} in the backup, and is in service now."]
 
 
 def _correct_deployment(deployment: Deployment) -> list[str]:

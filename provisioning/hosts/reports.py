@@ -11,6 +11,7 @@ from provisioning.domain.placement import is_loopback
 from provisioning.hosts import drains
 from provisioning.membership.params import MoveParams
 from provisioning.models import (
+    PAUSE_STATES,
     Database,
     DeploymentState,
     Host,
@@ -63,7 +64,7 @@ def progress(host: Host) -> Progress | None:
     moves = drains.moves_off(host)
     moving = moves.unfinished().count()
     moved = moves.filter(state=OperationState.SUCCEEDED, finished_at__gte=host.draining_since).count()
-    movable = host.members.filter(drains.MOVABLE).count()
+    movable = host.members.filter(drains.MOVABLE).exclude(deployment__state__in=PAUSE_STATES).count()
     return Progress(moved, moving, max(0, movable - moving), host.members.count() - movable)
 
 
@@ -113,6 +114,8 @@ def _why_staying(host: Host, member: Member, database: Database) -> str:
         return "A rehearsal's copy, which goes when the rehearsal ends."
     if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
         return "It is out of service, and goes once its database is deleted."
+    if deployment.state in PAUSE_STATES:
+        return "Its database is paused, and no member moves until it is resumed."
     if member.part == ROUTERS and not (host.written_off_at or is_loopback(member.address)):
         return (
             "Applications name this router, and would not follow it. Once the rest has moved, stop the host "

@@ -66,7 +66,7 @@ def _act_on_reports(rows: list[Member], progress: WatchdogProgress, args: Watchd
 
 
 def _members_here() -> list[Member]:
-    live = (DeploymentState.CREATING, DeploymentState.READY)
+    live = (DeploymentState.CREATING, DeploymentState.READY, DeploymentState.RESUMING)
     here = Member.objects.filter(host=settings.HOST_ID, should_run=True, deployment__state__in=live)
     return list(
         here.exclude(address="").exclude(deployment__memory_mb=0).prefetch_related("deployment__members")

@@ -1,9 +1,9 @@
 from provisioning.models.backups import Backup, BackupKey, BackupPolicy, BackupState, Occasion, OplogSlice
-from provisioning.models.billing import FormerPlan, FormerPrice, StoragePeak
+from provisioning.models.billing import FormerPlan, FormerPrice, PausedPeriod, StoragePeak
 from provisioning.models.catalogue import Channel, Plan, Source, Version
 from provisioning.models.certificates import Authority, Certificate
 from provisioning.models.databases import Database
-from provisioning.models.deployments import Deployment, DeploymentState, Loan, Member, Topology
+from provisioning.models.deployments import PAUSE_STATES, Deployment, DeploymentState, Loan, Member, Topology
 from provisioning.models.dns import DnsRecord
 from provisioning.models.hosts import Host
 from provisioning.models.logins import DatabaseUser, Rights
@@ -11,6 +11,7 @@ from provisioning.models.operations import Operation, OperationKind, OperationSt
 from provisioning.models.options import AllowedOption
 
 __all__ = [
+    "PAUSE_STATES",
     "AllowedOption",
     "Authority",
     "Backup",
@@ -34,6 +35,7 @@ __all__ = [
     "OperationKind",
     "OperationState",
     "OplogSlice",
+    "PausedPeriod",
     "Plan",
     "Rights",
     "Source",

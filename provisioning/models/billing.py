@@ -1,4 +1,4 @@
-"""Former prices, former plans and storage peaks, from which a month's cost is computed."""
+"""Former prices, former plans, pauses and storage peaks, from which a month's cost is computed."""
 
 from django.db import models
 
@@ -21,6 +21,25 @@ class FormerPlan(models.Model):
 
     def __str__(self) -> str:
         return f"{self.plan_id} until {self.until}"
+
+
+class PausedPeriod(models.Model):
+    """A time in which a database was paused, and so charged only for storage."""
+
+    database = models.ForeignKey(Database, models.CASCADE, related_name="paused_periods")
+    since = models.DateTimeField()
+    until = models.DateTimeField(null=True)
+    stored_bytes = models.BigIntegerField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["database"], condition=models.Q(until=None), name="one_open_pause"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.since} until {self.until}"
 
 
 class StoragePeak(models.Model):

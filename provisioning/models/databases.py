@@ -12,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Team
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
-from provisioning.models.deployments import Deployment, DeploymentState, Topology
+from provisioning.models.deployments import PAUSE_STATES, Deployment, DeploymentState, Topology
 
 if TYPE_CHECKING:
     from provisioning.models.logins import DatabaseUser
@@ -83,6 +83,8 @@ class Database(models.Model):
     has_final_backup = models.BooleanField(default=False, db_default=False)
     is_removal_begun = models.BooleanField(default=False, db_default=False)
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
+    # Nothing to do with the expiry of documents by TTL indexes, above.
+    expires_at = models.DateTimeField(null=True, help_text="When it is deleted automatically.")
     # The row stays, so that its operations and events keep their subject.
     deleted_at = models.DateTimeField(null=True)
 
@@ -103,6 +105,11 @@ class Database(models.Model):
             models.Index(
                 fields=["deleted_at"], condition=~models.Q(deleted_at=None), name="deleted_databases"
             ),
+            models.Index(
+                fields=["expires_at"],
+                condition=models.Q(expires_at__isnull=False, deleted_at=None),
+                name="expiring_databases",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -120,6 +127,16 @@ class Database(models.Model):
     def state(self) -> DeploymentState:
         """A sandbox's own state, or the deployment's for any other database."""
         return DeploymentState(self.sandbox_state if self.is_sandbox else self.deployment.state)
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether it is paused, or on its way into or out of a pause."""
+        return self.state in PAUSE_STATES
+
+    @property
+    def is_add_on(self) -> bool:
+        """Whether Heroku bills it, and decides when it is deleted."""
+        return hasattr(self, "heroku_resource")
 
     @property
     def any_expiry_paused_at(self) -> datetime | None:

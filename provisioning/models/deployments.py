@@ -33,9 +33,16 @@ class Topology(models.TextChoices):
 class DeploymentState(models.TextChoices):
     CREATING = "creating"
     READY = "ready"
+    # Its members are being stopped, are stopped, or are being started again. They keep `should_run`.
+    PAUSING = "pausing"
+    PAUSED = "paused"
+    RESUMING = "resuming"
     FAILED = "failed", "Could not be created"
     DELETING = "deleting"
     DELETED = "deleted"
+
+
+PAUSE_STATES = (DeploymentState.PAUSING, DeploymentState.PAUSED, DeploymentState.RESUMING)
 
 
 def _tls_field() -> models.CharField:
@@ -179,7 +186,7 @@ class Member(models.Model):
     # Starts in a row that did not last, for the back-off.
     restarts = models.PositiveIntegerField(default=0)
     restarted_at = models.DateTimeField(null=True)
-    # A delete chose its files for the final backup, and it has not run since.
+    # It has the latest writes and has not run since: a delete chose its files, or it led before a pause.
     is_final_source = models.BooleanField(default=False, db_default=False)
     # A final backup of its files did not open.
     has_damaged_files = models.BooleanField(default=False, db_default=False)

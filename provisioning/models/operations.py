@@ -19,6 +19,8 @@ class OperationKind(models.TextChoices):
     FINALIZE_VERSION = "finalize_version", "Finalize version"
     RESTART = "restart", "Restart"
     STEP_DOWN = "step_down", "Step down"
+    PAUSE = "pause", "Pause database"
+    RESUME = "resume", "Resume database"
     DELETE = "delete", "Delete"
     BACKUP = "backup", "Back up"
     RESTORE = "restore", "Restore"

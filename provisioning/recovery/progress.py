@@ -94,6 +94,10 @@ class Progress:
                     else "was never finished"
                 )
                 self.say(f"{_named(database)}: It {what}, and is left alone. Delete it.")
+            elif database.is_paused and services.lost_members(database):
+                advice = "Resume it, and then run `changeover recover`."
+                self.say(f"{_named(database)}: It is paused, and has lost a member's files. {advice}")
+                self.missing.append(database.name)
         for host in services.awaited_hosts():
             names = list(
                 Database.objects.ready()

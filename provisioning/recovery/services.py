@@ -11,6 +11,7 @@ from provisioning.domain import cluster
 from provisioning.domain.observation import MemberRole
 from provisioning.engine import queue
 from provisioning.models import (
+    PAUSE_STATES,
     Database,
     Deployment,
     DeploymentState,
@@ -30,7 +31,9 @@ LOST = Q(should_run=False) | Q(host__written_off_at__isnull=False)
 def mark_emptied_members() -> None:
     """Keeps this host's members without files from being started empty. Call it while `up` is stopped."""
     here = Member.objects.filter(host=settings.HOST_ID, should_run=True, planned_restart_at=None)
-    for member in here.filter(deployment__state=DeploymentState.READY).exclude(part=cluster.ROUTERS):
+    for member in here.filter(deployment__state__in=(DeploymentState.READY, *PAUSE_STATES)).exclude(
+        part=cluster.ROUTERS
+    ):
         if not ((mongod := members.mongod_of(member)).has_files or mongod.process):
             Member.objects.filter(pk=member.pk).update(should_run=False, role=MemberRole.DOWN)
 

@@ -15,7 +15,7 @@ from provisioning.domain import cluster, prices
 from provisioning.engine import queue
 from provisioning.engine.workflows import P, Workflow
 from provisioning.models import Database, Deployment, Host, Operation, OperationKind
-from provisioning.runtime import quotes, shared
+from provisioning.runtime import quotes, readiness, shared
 from provisioning.runtime.params import VersionChange
 
 
@@ -67,6 +67,9 @@ def enqueue(
     if database.holds_sandboxes:
         shared.require_may_change(by.user, database.deployment)
     require_offered(database.deployment, workflow)
+    needs_members = not (workflow.is_aside or workflow.creates or workflow.kind == OperationKind.DELETE)
+    if needs_members and not database.is_sandbox:
+        readiness.require_no_pause_ahead(database.deployment)
     if hosts := _awaiting_inventory(database.deployment_id):
         raise Conflict(
             "awaiting_inventory",

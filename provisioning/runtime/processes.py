@@ -16,7 +16,7 @@ from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.engine.outcomes import Wait
 from provisioning.engine.run import Run
-from provisioning.models import Deployment, Member
+from provisioning.models import Deployment, DeploymentState, Member
 from provisioning.runtime import certificates
 from provisioning.runtime.members import launch, mongod_of
 
@@ -26,7 +26,9 @@ LONGEST_SHUTDOWN_SECONDS = 3600
 
 def start(member: Member) -> bool:
     """Starts a member as its row says now, unless it runs or should not. Needs the member's lock."""
-    trusted = Member.objects.filter(should_run=True, host__awaits_inventory=False)
+    trusted = Member.objects.filter(should_run=True, host__awaits_inventory=False).exclude(
+        deployment__state__in=(DeploymentState.PAUSING, DeploymentState.PAUSED)
+    )
     row = trusted.select_related("deployment").filter(pk=member.pk).first()
     mongod = mongod_of(member)
     if not row or mongod.process:

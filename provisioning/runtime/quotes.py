@@ -4,7 +4,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from provisioning.domain.prices import Quote, dollars
-from provisioning.domain.text import counted
+from provisioning.domain.text import counted, megabytes
 from provisioning.engine.workflows import P, Workflow
 from provisioning.models import Database, Plan
 from provisioning.runtime.params import PlanChange
@@ -51,6 +51,28 @@ def of_plan_change(database: Database, plan: Plan) -> Quote:
     before, after = _monthly(database.plan, stored), _monthly(plan, stored)
     change = "stays at" if before == after else f"goes from {dollars(before)} to"
     return Quote(after - before, f"The price {change} {dollars(after)} a month{_basis(plan, stored)}")
+
+
+def of_pause(database: Database) -> Quote:
+    running, paused = _running_and_paused(database)
+    basis = f"for its {megabytes(database.stored_bytes)} of storage"
+    return Quote(
+        paused - running, f"While paused it costs {dollars(paused)} a month {basis}, not {dollars(running)}."
+    )
+
+
+def of_resume(database: Database) -> Quote:
+    running, paused = _running_and_paused(database)
+    return Quote(
+        running - paused, f"The price goes from {dollars(paused)} back to {dollars(running)} a month."
+    )
+
+
+def _running_and_paused(database: Database) -> tuple[Decimal, Decimal]:
+    assert database.plan
+    shards = len(database.deployment.shards)
+    running = of_new_database(database.plan, database, shards).monthly_change
+    return running, round(database.plan.terms.while_paused(database.stored_bytes), 2)
 
 
 def _is_metered(plan: Plan) -> bool:

@@ -1,7 +1,7 @@
 """Refusals for a database that is not ready, or that Changeover only watches."""
 
 from controlplane.refusals import Conflict
-from provisioning.models import Database, Deployment, DeploymentState
+from provisioning.models import Database, Deployment, DeploymentState, OperationKind
 
 
 def require_managed(deployment: Deployment, consequence: str = "Changeover does not change it") -> None:
@@ -13,7 +13,14 @@ def require_ready(
     subject: Database | Deployment, refusal: str = "The database cannot be changed now"
 ) -> None:
     if (state := DeploymentState(subject.state)) != DeploymentState.READY:
-        raise Conflict("not_ready", f"{refusal} (state: {state.label.lower()}).")
+        advice = " Resume it first." if state == DeploymentState.PAUSED else ""
+        raise Conflict("not_ready", f"{refusal} (state: {state.label.lower()}).{advice}")
+
+
+def require_no_pause_ahead(deployment: Deployment) -> None:
+    """Refuses work that would find the members stopped. A database stays ready until a pause stops them."""
+    if pause := deployment.operations.unfinished().filter(kind=OperationKind.PAUSE).first():
+        raise Conflict("not_ready", f"Operation {pause.pk} is pausing the database. Resume it afterwards.")
 
 
 def require_changeable(deployment: Deployment) -> None:

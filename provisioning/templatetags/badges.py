@@ -20,6 +20,7 @@ DOING: dict[str, str] = {
     OperationKind.FINALIZE_VERSION: "Finalizing",
     OperationKind.RESTART: "Restarting",
     OperationKind.CHANGE_TLS: "Changing TLS",
+    OperationKind.PAUSE: "Pausing",
     OperationKind.STEP_DOWN: "Stepping down",
     OperationKind.BACKUP: "Backing up",
     OperationKind.CONVERT: "Converting",
@@ -31,7 +32,11 @@ DOING: dict[str, str] = {
     OperationKind.ADD_SHARD: "Adding a shard",
     OperationKind.SHARD_COLLECTION: "Sharding a collection",
 }
-DEPLOYMENT_TONES: dict[str, str] = {DeploymentState.FAILED: "bad", DeploymentState.DELETED: "neutral"}
+DEPLOYMENT_TONES: dict[str, str] = {
+    DeploymentState.FAILED: "bad",
+    DeploymentState.DELETED: "neutral",
+    DeploymentState.PAUSED: "neutral",
+}
 OPERATION_TONES: dict[str, str] = {
     State.RUNNING: "busy",
     State.PAUSED: "warning",
@@ -101,7 +106,15 @@ def _health(members: list[Member]) -> tuple[str, str]:
 def member_badge(member: Member, deployment: Deployment) -> str:
     if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
         return _badge("neutral", "Out of service")
-    if member.role == MemberRole.DOWN and deployment.state == DeploymentState.CREATING:
+    if member.role == MemberRole.DOWN and deployment.state in (
+        DeploymentState.PAUSING,
+        DeploymentState.PAUSED,
+    ):
+        return _badge("neutral", "Stopped")
+    if member.role == MemberRole.DOWN and deployment.state in (
+        DeploymentState.CREATING,
+        DeploymentState.RESUMING,
+    ):
         return _badge("busy", "Starting")
     if member.role == MemberRole.DOWN and member.planned_restart_at:
         return _badge("busy", "Restarting")

@@ -12,7 +12,8 @@ def connection_uri(database: Database, user: DatabaseUser | None = None, ca_file
     """Returns the connection string with its password, so not for viewers. `ca_file` adds tlsCAFile."""
     deployment = database.deployment
     readiness.require_managed(deployment, "its owner has its connection string")
-    readiness.require_ready(database, "The database has no connection string now")
+    if not database.is_paused:
+        readiness.require_ready(database, "The database has no connection string now")
     user = user or database.default_user
     hosts = ",".join(member.address for member in deployment.seeds)
     query = {"authSource": database.namespace}

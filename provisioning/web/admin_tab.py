@@ -15,7 +15,8 @@ from controlplane.accounts.views.conventions import user_of
 from provisioning.domain.route import can_go_back
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Database, Deployment, Version
-from provisioning.web.forms import CloneForm, NameConfirmationForm, VersionForm
+from provisioning.runtime import quotes
+from provisioning.web.forms import CloneForm, LifetimeForm, NameConfirmationForm, VersionForm
 from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 
@@ -36,12 +37,15 @@ def admin_page(request: HttpRequest, database: Database, **context: Any) -> Http
         "may_change": access.may(user, Role.MEMBER, database.team_id),
         "may_delete": access.may(user, Role.OWNER, database.team_id),
         "delete_form": NameConfirmationForm(None, database),
+        "lifetime_form": LifetimeForm(),
         "last_backup_days": settings.LAST_BACKUP_DAYS,
     }
     if database.is_sandbox:
         defaults["clone_form"] = CloneForm(None, database)
     elif deployment.managed:
         defaults |= {"version_form": VersionForm(None, deployment)} | _downgrade_context(deployment)
+    if deployment.managed and not deployment.is_shared and database.plan:
+        defaults["pause_quote"] = (quotes.of_resume if database.is_paused else quotes.of_pause)(database)
     url = reverse("provisioning:admin", args=[database.pk])
     return render_live(request, "provisioning/admin/tab.html", defaults | context, url)
 

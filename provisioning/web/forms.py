@@ -15,6 +15,13 @@ from provisioning.domain.versions import Series
 from provisioning.models import Channel, Database, Deployment, Plan, Topology, Version, catalogue
 
 AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
+LIFETIMES = {
+    60: "In 1 hour",
+    8 * 60: "In 8 hours",
+    1440: "In 1 day",
+    7 * 1440: "In 7 days",
+    30 * 1440: "In 30 days",
+}
 
 
 class SecretTextarea(forms.Textarea):
@@ -57,6 +64,20 @@ class NewDatabaseForm(forms.Form):
             self.fields["team"].widget.choices = [("", "Choose a team"), *((t.pk, t.name) for t in teams)]
         else:
             del self.fields["team"]
+
+
+class LifetimeForm(forms.Form):
+    expires_in_minutes = forms.TypedChoiceField(
+        label="Delete automatically",
+        choices=[("", "Never"), *LIFETIMES.items()],
+        coerce=int,
+        empty_value=None,
+        required=False,
+    )
+
+
+class CreateDatabaseForm(NewDatabaseForm, LifetimeForm):
+    pass
 
 
 class VersionForm(forms.Form):

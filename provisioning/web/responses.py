@@ -50,7 +50,7 @@ class SupportFields(RowSerializer):
 
 class DatabaseSerializer(SupportFields):
     plan = serializers.SlugRelatedField(slug_field="slug", read_only=True, allow_null=True)  # type: ignore[var-annotated]
-    state = serializers.CharField(help_text="creating, ready, failed or deleting")
+    state = serializers.CharField(help_text="creating, ready, pausing, paused, resuming, failed or deleting")
     version = serializers.CharField(source="deployment.version")
     quota_bytes = serializers.IntegerField(allow_null=True, help_text="Only a sandbox has one.")
     over_quota_since = serializers.DateTimeField(allow_null=True, help_text="While its data may not grow.")
@@ -72,7 +72,7 @@ class DatabaseSerializer(SupportFields):
         model = Database
         fields = [
             *("id", "name", "namespace", "team", "plan", "deployment", "state", "version", "created_at"),
-            *("is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
+            *("expires_at", "is_sandbox", "stored_bytes", "quota_bytes", "over_quota_since"),
             *(
                 "restriction",
                 "why_restricted",
@@ -110,7 +110,7 @@ class DeploymentSerializer(SupportFields):
     members = MemberSerializer(many=True)
     oplog_size_mb = serializers.SerializerMethodField()
     options = serializers.SerializerMethodField(help_text="The operators' own.")
-    state = serializers.CharField(help_text="creating, ready, failed or deleting")
+    state = serializers.CharField(help_text="creating, ready, pausing, paused, resuming, failed or deleting")
     tls = serializers.CharField(help_text="off, accepted, optional or required")
 
     class Meta:

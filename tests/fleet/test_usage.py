@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from django.urls import reverse
 
 from controlplane.accounts.models import Team
 from fleet import usage
@@ -109,7 +110,7 @@ def test_statements_take_the_same_queries_however_many_teams(on, db, django_asse
     for team in teams:
         switch_plan(make_database(team), Plan.objects.get(slug="large"))
     month = Month.of(on(16))
-    with django_assert_num_queries(6):
+    with django_assert_num_queries(7):
         assert [statement.cost for statement in usage.statements(teams, month)] == [250] * 4
 
 
@@ -118,3 +119,27 @@ def test_a_cancelled_create_is_charged_only_if_it_left_a_database(on, team, cost
     make_operation(make_database(team, state=state), "create", state="cancelled")
     on(4)
     assert cost()[0] == charged
+
+
+def test_a_paused_database_is_charged_only_for_its_storage(on, team, cost, api_as, browse_as, viewer):
+    database = make_database(team)
+    database.paused_periods.create(since=on(7), until=on(13), stored_bytes=GB)
+    database.paused_periods.create(since=on(16), stored_bytes=2 * GB)
+    on(19)
+    # 9 days at $100 a month, 6 days of 1 GB and 3 days of 2 GB at $25 each, and then 12 more of those.
+    assert cost() == ("40.00", "60.00")
+    (row,) = api_as(viewer).get(f"/api/v1/teams/{team.pk}/usage/databases/").json()["results"]
+    assert [(line["is_paused"], line["plan_cost"], line["storage_cost"]) for line in row["lines"]] == [
+        *[(False, "20.00", "0.00"), (True, "0.00", "5.00")],
+        *[(False, "10.00", "0.00"), (True, "0.00", "5.00")],
+    ]
+    assert "$5.00 for storage" in words(browse_as(viewer).get(reverse("fleet:team_usage", args=[team.pk])))
+    on(16, month=7)
+    assert cost()[1] == "50.00"
+
+
+@pytest.mark.parametrize("slug", ["single", "production", "large"])
+@pytest.mark.parametrize("gb", [0, 1, 4, 39, 500])
+def test_a_pause_never_costs_more_than_running(slug, gb, db):
+    terms = Plan.objects.get(slug=slug).terms
+    assert 0 <= terms.while_paused(gb * GB) <= min(terms.monthly(gb * GB), gb * terms.price_per_extra_gb)

@@ -173,3 +173,20 @@ def test_no_backup_is_removed_on_the_word_of_old_rows_for_a_week(database):
     with time_machine.travel(timezone.now() + timedelta(days=8)):
         retention.prune()
     assert list(map(storages["backups"].exists, names)) == [False, True]
+
+
+@pytest.mark.parametrize(("was", "now"), [("paused", "paused"), ("pausing", "ready"), ("resuming", "ready")])
+def test_a_pause_is_kept_unless_it_was_under_way(database, was, now):
+    Deployment.objects.update(state=was)
+    database.paused_periods.create(since=database.created_at, stored_bytes=0)
+    restore()
+    assert deployment(database).state == now
+    assert database.paused_periods.filter(until=None).exists() == (now == "paused")
+    assert all(member.should_run for member in rows(database))
+
+
+def test_a_database_that_was_resumed_since_is_in_service(database, monkeypatch):
+    Deployment.objects.update(state="paused")
+    monkeypatch.setattr(inventory, "_reclaim_processes", lambda: {str(rows(database)[0].pk)})
+    assert "It was paused in the backup, and is in service now." in restore()
+    assert deployment(database).state == "ready"

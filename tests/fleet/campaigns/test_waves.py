@@ -133,6 +133,15 @@ def test_cancel_drops_those_that_wait_and_records_those_that_run(scene):
             steer(scene, how)
 
 
+def test_a_paused_database_is_left_alone(scene):
+    _, before, meanwhile = map(scene.dedicated, ["canary", "paused-before", "paused-meanwhile"])
+    Deployment.objects.filter(pk=before.deployment_id).update(state="paused")
+    scene.start()
+    Deployment.objects.filter(pk=meanwhile.deployment_id).update(state="paused")
+    assert scene.finish() == [["canary"]]
+    assert scene.campaign.targets.exclude(state="succeeded").get().reason == "The database was paused."
+
+
 def test_what_was_deleted_or_changed_meanwhile_is_skipped(scene):
     names = ["canary", "deleted", "done", "elsewhere"]
     canary, deleted, done, elsewhere = map(scene.dedicated, names)

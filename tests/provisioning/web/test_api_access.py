@@ -12,6 +12,9 @@ ROUTES = [
     ("get", "databases/{database}/", None, "viewer", 200),
     ("get", "databases/{database}/connection/", None, "member", 200),
     ("delete", "databases/{database}/", None, "owner", 202),
+    ("patch", "databases/{database}/", {"expires_in_minutes": None}, "member", 200),
+    ("post", "databases/{idle}/pause/", {}, "member", 202),
+    ("post", "databases/{paused}/resume/", {}, "member", 202),
     ("post", "databases/", NEW, "member", 202),
     ("get", "deployments/{deployment}/", None, "viewer", 200),
     ("post", "deployments/{deployment}/change-version/", {"version": "8.0"}, "member", 202),
@@ -35,7 +38,8 @@ LISTS = ["databases/", "deployments/", "operations/"]
 def ids(team):
     database = make_database(team)
     operation = make_operation(database, state="paused", pause_requested=True, asks="Cut over")
-    return {"database": database.pk, "deployment": database.deployment_id, "operation": operation.pk}
+    others = {"idle": make_database(team, "idle").pk, "paused": make_database(team, "paused", "paused").pk}
+    return others | {"database": database.pk, "deployment": database.deployment_id, "operation": operation.pk}
 
 
 @pytest.mark.parametrize("caller", [*RANKS, "outsider", "nobody"])
@@ -57,7 +61,8 @@ def test_a_route_serves_only_those_whose_role_allows_it(
 
 
 @pytest.mark.parametrize("route", LISTS)
-def test_a_list_holds_only_the_rows_of_ones_own_teams(api_as, ids, viewer, outsider, operator, route):
+def test_a_list_holds_only_the_rows_of_ones_own_teams(api_as, team, viewer, outsider, operator, route):
+    make_operation(make_database(team))
     pages = [api_as(user).get(f"/api/v1/{route}").json() for user in (viewer, operator, outsider)]
     assert [(len(page["results"]), page["next"]) for page in pages] == [(1, None), (1, None), (0, None)]
     assert api_as(None).get(f"/api/v1/{route}").status_code == 401
