@@ -66,6 +66,8 @@ def _fail(run: Run[UndoState], now: str) -> Fail:
 
 
 def _not_serving_yet(run: Run[UndoState], reason: str) -> Fail:
+    if run.state.stopping_since:
+        return _fail(run, sentence(f"Nothing was removed, and the database is still paused, but {reason}"))
     return _fail(run, sentence(f"Nothing was removed, and the database is being started again, but {reason}"))
 
 

@@ -6,7 +6,6 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("accounts", "0006_service_accounts"),
         ("provisioning", "0035_brought_users"),
     ]
 

@@ -12,6 +12,7 @@ import redis
 from tests.secrecy import known
 from tests.secrecy.traces import Recorder
 from tests.support.alerts.live import NEW, OLD, live_stack
+from tests.support.alerts.receiver import TOKEN, Receiver
 from tests.support.backups import back_up, made_by, succeeded
 from tests.support.databases import Hosted
 from tests.support.heroku import Answer, HerokuServer
@@ -66,7 +67,7 @@ def recorded(request):
             copied = copy_in(live, source)
             if is_whole:
                 enter(made_by(copied, "clone", plan="production"))
-            watched = page_about(live, source)
+            watched = page_about(live, source, enter(Receiver()))
             plant_the_decoy(recorder, hosted)
             recorder.read_pages(live.stack.browser(), ids_in(live, [hosted, watched]))
         recorder.read_rows()
@@ -74,6 +75,7 @@ def recorded(request):
         recorder.secrets |= {
             *known.in_settings(live.stack),
             ("the first password", live.stack.login[1]),
+            ("a webhook's token", TOKEN),
             ("an API token", live.stack.api.headers["Authorization"].split()[1]),
         }
     return recorder
@@ -103,14 +105,17 @@ def copy_in(live, source):
     return Hosted(live.stack, made["database"], made["deployment"])
 
 
-def page_about(live, source):
+def page_about(live, source, receiver):
     live.add_channels()
+    hook = live.call("POST", "alert-channels/", {"kind": "webhook", "url": receiver.url})
+    live.call("POST", f"alert-channels/{hook['id']}/rotate-secret/", {})
+    receiver.answers.append(PagerDutyAnswer(500, f"Cannot POST {receiver.url}"))
     live.call("POST", "alert-channels/", {"kind": "pagerduty", "routing_key": DECOY})
     live.pagerduty.answers.append(PagerDutyAnswer(500))
     watched = live.watch(DECOY, source)
     watched.tune("member_down", hold_seconds=0)
     source.members[0].kill()
-    until(lambda: len(watched.deliveries(state="sent")) >= 3, timeout=180, interval=0.5)
+    until(lambda: len(watched.deliveries(state="sent")) >= 4, timeout=180, interval=0.5)
     source.members[0].restart()
     return watched.hosted
 

@@ -3,7 +3,7 @@ from django.test import Client
 
 from provisioning.databases import views as databases
 from provisioning.imports import views as imports
-from provisioning.models import Operation
+from provisioning.models import Database, Operation
 from provisioning.operations import views as operations
 from provisioning.rolling import views as rolling
 from tests.support.rows.pages import make_database, make_operation, url
@@ -26,6 +26,7 @@ ROUTES = [
     ("restart", {}, "member"),
     ("step_down", {}, "member"),
     ("delete", {"name": "shop"}, "owner"),
+    ("lifetime", {"expires_in_minutes": 60}, "owner"),
     ("pause", {}, "member"),
     ("resume", {}, "member"),
     ("cancel", {}, "member"),
@@ -34,8 +35,9 @@ ROUTES = [
 OF_AN_OPERATION = ("operation", "pause", "resume", "cancel", "approve")
 
 
-def all_operations():
-    return list(Operation.objects.values("pk", "pause_requested", "cancel_requested", "is_approved"))
+def all_changes():
+    operations = Operation.objects.values("pk", "pause_requested", "cancel_requested", "is_approved")
+    return [*operations, *Database.objects.values("pk", "expires_at")]
 
 
 @pytest.mark.parametrize(("route", "body", "lowest"), ROUTES)
@@ -48,7 +50,7 @@ def test_each_route_serves_its_role_and_those_above(
         database = row
         if route in OF_AN_OPERATION:
             row = make_operation(database, pause_requested=route == "resume", asks="Cut over")
-        client, before = browse_as(user), all_operations()
+        client, before = browse_as(user), all_changes()
         if body is None:
             response = client.get(url(route, row), {"version": "7.0.34"})
         else:
@@ -61,7 +63,7 @@ def test_each_route_serves_its_role_and_those_above(
             assert response.url.startswith("/accounts/login/")
         else:
             assert response.status_code == (404 if who == "outsider" else 403), who
-        assert (all_operations() != before) == (may and body is not None), who
+        assert (all_changes() != before) == (may and body is not None), who
         database.name = who
         database.save()
 
