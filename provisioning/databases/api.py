@@ -1,6 +1,6 @@
 from typing import Any
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import RetrieveModelMixin
@@ -28,6 +28,7 @@ class DatabaseChangeSerializer(StrictSerializer):
     )
 
 
+@extend_schema_serializer(component_name="NewDatabase")
 class CreateDatabaseSerializer(NewDatabaseSerializer, DatabaseChangeSerializer):
     pass
 

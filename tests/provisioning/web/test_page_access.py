@@ -84,9 +84,9 @@ def test_the_list_and_the_new_form_need_a_login(route, browse_as):
 def test_a_get_of_an_action_does_nothing_and_leads_to_its_page(route, browse_as, owner, database):
     operation = make_operation(database)
     row, page = (operation, "operation") if route in OF_AN_OPERATION else (database, "admin")
-    before = all_operations()
+    before = all_changes()
     assert browse_as(owner).get(url(route, row), TICKED | {"name": "shop"}).url == url(page, row)
-    assert all_operations() == before
+    assert all_changes() == before
 
 
 def test_an_action_needs_its_csrf_token(owner, database):
