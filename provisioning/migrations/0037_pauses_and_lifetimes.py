@@ -6,7 +6,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("provisioning", "0035_brought_users"),
+        ("provisioning", "0036_operation_progress"),
     ]
 
     operations = [
