@@ -55,7 +55,7 @@ class Source:
             )
         if first := next((entry["name"] for entry in self._stored(name)), None):
             self._may(name, "listIndexes", lambda: list_indexes(database, first))
-            self._may(name, "find", lambda: database.command("find", first, batchSize=0, singleBatch=True))
+            self._may(name, "find", lambda: database.command("find", first, filter={"_id": {"$in": []}}))
         if self._now and name in self._stats:
             self._may(name, "changeStream", lambda: changes.Changes(self._client, [name], self._now).close())
 
