@@ -47,9 +47,12 @@ def measure(sizes, repeats, url):
 
 
 def show(monitoring, campaign, routes):
-    for route, (milliseconds, queries) in routes.items():
-        print(f"  {milliseconds:5.0f} ms  {queries:2} queries  {route}")
-    verdict("The slowest page or route, p95", max(ms for ms, _ in routes.values()), 100, " ms")
+    for route, timing in routes.items():
+        print(
+            f"  p95 {timing.p95:4.0f} ms, median {timing.median:4.0f} ms, {timing.queries:2} queries  {route}"
+        )
+    slowest = max(routes, key=lambda route: routes[route].p95)
+    verdict(f"The slowest page or route ({slowest}), p95", routes[slowest].p95, 100, " ms")
     verdict("Previewing a campaign over all", campaign["preview"], 5, " s")
     verdict("Starting it", campaign["start"], 1, " s")
     parts = ", ".join(f"{name} {ms:.2f} ms" for name, ms in monitoring["ms"].items())
@@ -64,7 +67,12 @@ def main(sizes, repeats):
         stack.callback(shutil.rmtree, home)
         redis = stack.enter_context(redis_server())
         os.environ |= {"CHANGEOVER_HOME": home, "DATABASE_URL": sql.url, "REDIS_URL": redis.url}
-        os.environ["CHANGEOVER_RELEASES_URL"] = ""
+        # Otherwise a fast machine's customer would be throttled.
+        os.environ |= {"CHANGEOVER_RELEASES_URL": "", "CHANGEOVER_REQUESTS_PER_MINUTE": "1000000"}
+        # For its list. Nothing listens at the two addresses, and nothing calls them.
+        heroku = dict.fromkeys(("ID", "PASSWORD", "SSO_SALT", "CLIENT_SECRET"), "benchmark")
+        heroku |= dict.fromkeys(("API_URL", "TOKEN_URL"), f"http://127.0.0.1:{free_port()}")
+        os.environ |= {f"CHANGEOVER_HEROKU_{name}": value for name, value in heroku.items()}
         os.environ["DJANGO_SETTINGS_MODULE"] = "controlplane.settings"
         subprocess.run([sys.executable, "manage.py", "migrate", "-v0"], check=True)
         django.setup()
@@ -75,8 +83,8 @@ def main(sizes, repeats):
     (few, first, routes), (many, second, later) = results[0], results[-1]
     print(f"\nFrom {sizes[0]:,} to {sizes[-1]:,} databases")
     growth = sizes[-1] / sizes[0]
-    verdict("A page or route, at worst", max(later[r][0] / routes[r][0] for r in routes), growth, " times")
-    further, route = max((later[r][1] - routes[r][1], r) for r in routes)
+    verdict("A page or route, at worst", max(later[r].p95 / routes[r].p95 for r in routes), growth, " times")
+    further, route = max((later[r].queries - routes[r].queries, r) for r in routes)
     verdict(f"Further queries, at worst ({route})", further, 0)
     verdict("The preview", second["preview"] / first["preview"], growth, " times")
     verdict("Sampling", many["cores"] / few["cores"], growth, " times")

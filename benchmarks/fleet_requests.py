@@ -1,7 +1,9 @@
-"""Times a seeded fleet's pages and routes, as an operator, who sees all of it."""
+"""Times a seeded fleet's pages and routes, as an operator, who sees all of it, and as a customer."""
 
 import time
+from contextlib import contextmanager
 from statistics import median, quantiles
+from typing import NamedTuple
 
 import httpx
 from django.conf import settings
@@ -9,12 +11,14 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
-from alerts.models import Alert
+from alerts.models import Alert, AlertChannel
 from benchmarks.fleet_rows import VERSION, keep_fresh, vacuum
 from controlplane.accounts.models import ApiToken
 from controlplane.accounts.services.users import ensure_user
 from fleet.campaigns import reconcile
 from fleet.models import Campaign
+from insights.console import history
+from insights.console.queries import query_of
 from provisioning.models import Database
 from tests.support.waiting import until
 
@@ -29,6 +33,8 @@ PAGES = """
 /teams/ /teams/{team}/ /usage/ /usage/?q=no-such-name /usage/{team}/ /hosts/ /hosts/{host}/ /plans/
 /versions/ /alerts/ /alerts/history/ /alerts/{alert}/ /alerts/deliveries/ /alerts/settings/
 /campaigns/ /campaigns/new/ /campaigns/{campaign}/ /campaigns/{campaign}/notices/
+/alerts/settings/{channel}/ /heroku/ /versions/7.0.34/ /allowed-options/ /tokens/
+/databases/{database}/security/ /databases/{database}/backups/restore/
 """
 ROUTES = """
 databases/ databases/?name=no-such-name databases/{database}/ databases/{sandbox}/ deployments/
@@ -36,24 +42,66 @@ deployments/?version=6.0.16 deployments/{deployment}/ operations/ operations/?st
 operations/{operation}/ backups/ events/ events/?kind=no.such.kind teams/ usage/ teams/{team}/usage/
 hosts/ hosts/{host}/ shared-deployments/ plans/ versions/ alerts/ alerts/?state=firing deliveries/
 campaigns/ campaigns/{campaign}/ campaigns/{campaign}/targets/ campaigns/{campaign}/notices/
-campaigns/{campaign}/unreached/
+campaigns/{campaign}/unreached/ alert-channels/ deliveries/?state=failed deliveries/?database={database}
+deliveries/?channel={channel} heroku-resources/ hosts/{host}/members/ allowed-options/ release-feed/
+shared-deployments/{shared_deployment}/sandboxes/ teams/{team}/usage/databases/
+"""
+# A customer's rows are few among many, so SQL finds them in another way.
+CUSTOMERS_PAGES = """
+/ /activity/ /teams/{team}/ /usage/ /alerts/ /alerts/history/ /alerts/deliveries/ /alerts/settings/
+/databases/{database}/console/history/
+"""
+CUSTOMERS_ROUTES = """
+me/ databases/ deployments/ operations/ backups/ events/ alerts/ alert-channels/ deliveries/ teams/
+teams/{team}/members/ teams/{team}/invitations/ teams/{team}/service-accounts/
+databases/{database}/backups/ databases/{database}/alert-rules/ databases/{database}/query-history/
 """
 
 
+class Timing(NamedTuple):
+    # In milliseconds. A p95 far above the median is a stall, and one near it is the route's own work.
+    p95: float
+    median: float
+    queries: int
+
+
 def measure(url, repeats):
-    """The campaign's seconds, and each route's p95 in milliseconds with its number of queries."""
-    operator = ensure_user("operator@example.com", operator=True)
-    headers = {"Authorization": f"Bearer {ApiToken.objects.create(user=operator, expiry=None, name='t')[1]}"}
-    inside = Client(headers=headers | {"Host": "127.0.0.1"})
-    inside.force_login(operator)
-    cookies = {settings.SESSION_COOKIE_NAME: inside.session.session_key}
-    with httpx.Client(base_url=url, headers=headers, cookies=cookies, timeout=120, trust_env=False) as client:
+    """The campaign's seconds, and each route's Timing."""
+    with _clients(url, ensure_user("operator@example.com", operator=True)) as (client, inside):
         until(lambda: _answers(client))
         campaign, ids = _campaign(client)
-        routes = [*PAGES.split(), *(f"/api/v1/{route}" for route in ROUTES.split())]
+        routes = _paths(PAGES, ROUTES)
         times = {route: _time(client, inside, route.format(**ids), repeats) for route in routes}
+    with _clients(url, _customer(ids["database"])) as (client, inside):
+        for route in _paths(CUSTOMERS_PAGES, CUSTOMERS_ROUTES):
+            times[f"{route} as a customer"] = _time(client, inside, route.format(**ids), repeats)
     Campaign.objects.all().delete()
     return campaign, times
+
+
+def _paths(pages, routes):
+    return [*pages.split(), *(f"/api/v1/{route}" for route in routes.split())]
+
+
+@contextmanager
+def _clients(url, user):
+    """One for the server, and one that counts queries in this process."""
+    headers = {"Authorization": f"Bearer {ApiToken.objects.create(user=user, expiry=None, name='t')[1]}"}
+    inside = Client(headers=headers | {"Host": "127.0.0.1"})
+    inside.force_login(user)
+    cookies = {settings.SESSION_COOKIE_NAME: inside.session.session_key}
+    with httpx.Client(base_url=url, headers=headers, cookies=cookies, timeout=120, trust_env=False) as client:
+        yield client, inside
+
+
+def _customer(database_id):
+    """The database's owner, with a full query history."""
+    database = Database.objects.get(pk=database_id)
+    owner = database.team.memberships.get(role="owner").user
+    for number in range(history.MAX_QUERIES):
+        typed = {"collection": "orders", "filter": f"{{total: {{$gt: {number}}}}}", "sort": "{created: -1}"}
+        history.remember(owner, database, query_of(**typed), typed)
+    return owner
 
 
 def _answers(client):
@@ -78,6 +126,7 @@ def _campaign(client):
     ids = {"database": database.pk, "deployment": database.deployment_id, "team": database.team_id}
     ids |= {"sandbox": sandbox.pk, "shared": sandbox.deployment.database.pk, "campaign": started.json()["id"]}
     ids |= {"operation": database.operations.first().pk, "host": database.deployment.members.first().host_id}
+    ids |= {"shared_deployment": sandbox.deployment_id, "channel": AlertChannel.objects.get(team=None).pk}
     seconds = median(preview.raise_for_status().elapsed.total_seconds() for preview in previews)
     times = {"preview": seconds, "start": started.elapsed.total_seconds()}
     return times, ids | {"alert": Alert.objects.latest("created_at").pk}
@@ -89,4 +138,4 @@ def _time(client, inside, route, repeats):
     count = len(queries)
     client.get(route).raise_for_status()
     taken = [1000 * client.get(route).raise_for_status().elapsed.total_seconds() for _ in range(repeats)]
-    return quantiles(taken, n=20, method="inclusive")[-1], count
+    return Timing(quantiles(taken, n=20, method="inclusive")[-1], median(taken), count)

@@ -1,5 +1,6 @@
 """Seeds a made-up fleet. No server stands behind these rows, and nothing connects to their addresses."""
 
+import json
 import random
 from collections import defaultdict
 from datetime import timedelta
@@ -8,7 +9,9 @@ from django.db import connection, transaction
 from django.utils import timezone
 
 from alerts.models import Alert, AlertChannel, Delivery, Meter
-from controlplane.accounts.models import Event, Membership, Team, User
+from controlplane.accounts.models import ApiToken, Event, Invitation, Membership, Team, User
+from fleet.models import HerokuResource
+from insights.console.models import PastQuery
 from insights.latest import member_series, size_series
 from insights.models import Series
 from insights.readings import DatabaseSize, MemberReading
@@ -32,6 +35,8 @@ SLICE = 1000
 DEDICATED = ["single"] * 40 + ["production"] * 50 + ["large"] * 10
 SHARED, SANDBOXES_EACH, TEAMS, HOSTS = 5, 180, 500, 10
 BACKUPS_EACH = 7
+# Every dedicated database has what `add_tools` adds, and this share of the sandboxes.
+WITH_TOOLS = 0.2
 WORDS = ["shop", "blog", "orders", "events", "staging", "analytics", "chat", "search", "billing", "games"]
 WELL = {"uptime": 86400, "connections": 20, "connection_limit": 800, "cpu_share": 0.1, "lag": 0}
 WELL |= {"disk_used": 10**11, "disk_total": 10**12, "oplog_window": 10**6, "oplog_full": False}
@@ -67,6 +72,7 @@ class _Slice:
     def __init__(self, number, operators, channel):
         self.number, self.channel, self.now = number, channel, timezone.now()
         self.random, self.rows, self.port = random.Random(number), defaultdict(list), 20000
+        self.owners = {}
         self.hosts = [self._host(f"far-{number}-{n}") for n in range(HOSTS)]
         teams = [self._team(f"{number}-{n}") for n in range(TEAMS)]
         plans = Plan.objects.in_bulk(field_name="slug")
@@ -93,6 +99,7 @@ class _Slice:
         team = self._add(Team(name=f"Team {name}"))
         owner = self._add(User(email=f"owner-{name}@example.com", password="!"))
         self._add(Membership(team=team, user=owner, role="owner"))
+        self.owners[team] = owner
         return team
 
     def _dedicated(self, team, plan, is_shared=False):
@@ -133,7 +140,30 @@ class _Slice:
         for ending in ("requested", "succeeded"):
             about = {"team": team, "database_id": database.pk, "operation_id": operation.pk}
             self._add(Event(kind=f"operation.{ending}", message=f"{operation.title}: {ending}.", **about))
+        if team in self.owners and (not is_sandbox or self.random.random() < WITH_TOOLS):
+            self.add_tools(database, operation, self.owners[team])
         return database
+
+    def add_tools(self, database, operation, owner):
+        """Adds a service account, an invitation, a channel with deliveries, past queries and an add-on."""
+        team, name = database.team, database.pk.hex
+        robot = self._add(User(email=f"{name}@service.invalid", service_name=name, password="!"))
+        self._add(Membership(team=team, user=robot, role="member"))
+        later = self.now + timedelta(days=7)
+        self._add(ApiToken(user=robot, name=name, digest=name, token_key=name[:15], expiry=later))
+        invited = {"email": f"{name}@example.com", "role": "member", "digest": name, "expires_at": later}
+        self._add(Invitation(team=team, invited_by=owner, **invited))
+        address = {"destination": f"https://{name}.invalid/", "label": f"{name}.invalid"}
+        channel = self._add(AlertChannel(team=team, kind="webhook", operation_endings=True, **address))
+        meter = self._add(Meter(key=name, channel=channel, label=channel.label, sent_at=self.now))
+        for _ in range(3):
+            about = {"team": team, "channel": channel, "meter": meter, "operation": operation}
+            self._add(Delivery(action="trigger", state="sent", sent_at=self.now, **about))
+        for number in range(5):
+            text = json.dumps({"collection": "orders", "filter": f"{{customer: {number}}}"})
+            self._add(PastQuery(user=owner, database=database, text=text, digest=number, ran_at=self.now))
+        if database.is_sandbox:
+            self._add(HerokuResource(id=database.pk, database=database, name=name, state="provisioned"))
 
     def _operation(self, database, kind):
         about = {"team": database.team, "database": database, "deployment": database.deployment}

@@ -1,6 +1,6 @@
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 from django_filters import rest_framework as filters
 from rest_framework import mixins, serializers
 
@@ -52,7 +52,9 @@ class DeliveryFilter(filters.FilterSet):
         return rows.filter(alert__in=Alert.objects.with_id(public_id))
 
     def of_database(self, rows: QuerySet[Delivery], name: str, pk: UUID) -> QuerySet[Delivery]:
-        return rows.filter(Q(alert__database=pk) | Q(operation__database=pk))
+        # With an OR across the two joins, SQL would read every delivery.
+        ids = Delivery.objects.values("pk")
+        return rows.filter(pk__in=ids.filter(alert__database=pk).union(ids.filter(operation__database=pk)))
 
 
 class DeliveriesViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):

@@ -18,8 +18,14 @@ def visible_to(user: User, rows: QuerySet[Row]) -> QuerySet[Row]:
     """Returns the rows of the user's teams, or all for an operator. A row is a team, or has a `team`."""
     if user.is_operator:
         return rows
-    teams = Membership.objects.filter(user=user.pk).values("team")
-    return rows.filter(**{"pk__in" if rows.model is Team else "team__in": teams})
+    return rows.filter(**{"pk__in" if rows.model is Team else "team__in": _teams_of(user.pk)})
+
+
+def _teams_of(user_id: Any) -> QuerySet[Membership, UUID]:
+    return Membership.objects.filter(user=user_id).values_list("team", flat=True)
+
+
+team_ids = prepared(IntegerField())(_teams_of)
 
 
 def may(user: User, role: Role, team_id: UUID | None) -> bool:

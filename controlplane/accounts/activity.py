@@ -1,6 +1,6 @@
 """The activity feed, for the page and the API."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django_filters import rest_framework as filters
 
 from controlplane.accounts import access
@@ -9,9 +9,10 @@ from controlplane.accounts.models import Event, User
 
 def events_for(user: User) -> QuerySet[Event]:
     """Returns the events of the user's teams, and those about the user's own password and tokens."""
-    events = access.visible_to(user, Event.objects.all())
+    events = Event.objects.all()
     if not user.is_operator:
-        events |= Event.objects.filter(team=None, actor=user.pk)
+        # With a subquery beside the OR, PostgreSQL would read the whole fleet's events.
+        events = events.filter(Q(team__in=access.team_ids(user.pk)) | Q(team=None, actor=user))
     return events.select_related("actor", "team").order_by("-created_at", "-pk")
 
 

@@ -35,6 +35,6 @@ class PastQuery(models.Model):
     def typed(self) -> dict[str, Any]:
         return json.loads(self.text)
 
-    @property
+    @cached_property
     def console_url(self) -> str:
         return reverse("insights:console", args=[self.database_id, *filter(None, [self.db])])

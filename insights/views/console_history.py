@@ -13,11 +13,14 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import SHARED_LOGIN, user_of
+from controlplane.paging import page_of
 from insights.console import history
 from insights.console.models import PastQuery
 from insights.console.queries import Query
 from insights.views.choice import chosen_database
 from provisioning.models import Database
+
+PAGE_SIZE = 25
 
 
 @never_cache
@@ -26,14 +29,15 @@ def page(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponse:
     database = chosen_database(request, pk, namespace, Role.VIEWER)
     entries = history.queries_of(user_of(request), database)
     if request.method != "POST":
-        context = {"database": database, "tab": "console", "entries": entries, "most": history.MAX_QUERIES}
+        shown = page_of(request, entries, PAGE_SIZE)
+        context = {"database": database, "tab": "console", "page": shown, "most": history.MAX_QUERIES}
         return render(request, "insights/console/history.html", context)
     if "clear" in request.POST:
         entries.delete()
         messages.success(request, "Your history of this database has been cleared.")
     elif entry := find(request, database, request.POST.get("remove", "")):
         entry.delete()
-    return redirect("insights:query_history", *database.url_args)
+    return redirect(request.get_full_path())
 
 
 def find(request: HttpRequest, database: Database, typed_id: str) -> PastQuery | None:

@@ -5,8 +5,9 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
-from django.db.models import Q
+from django.db.models import Q, Value
 from django.db.models.functions import Lower
+from django.db.models.lookups import Contains
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import path
@@ -39,11 +40,9 @@ RECENT_OPERATIONS = 8
 def database_list(request: HttpRequest) -> HttpResponse:
     user, search = user_of(request), bare(one_line(request.GET.get("q", "")))[:100]
     rows = access.visible_to(user, FRAMED.live()).order_by(Lower("name"), "pk")
-    if search:
-        rows = rows.filter(_matching(search))
     team_count = Team.objects.filter(memberships__user=user).count()
     context = {
-        "page": page_of(request, rows),
+        "page": page_of(request, rows, matching=_matching(search) if search else None),
         "withdrawn": set(Version.objects.filter(channel=Channel.WITHDRAWN).values_list("version", flat=True)),
         "search": search,
         "has_deleted": access.visible_to(
@@ -59,7 +58,8 @@ def database_list(request: HttpRequest) -> HttpResponse:
 def _matching(search: str) -> Q:
     """Builds the search filter, with subqueries so that each team and deployment is compared once."""
     return (
-        Q(name__icontains=search)
+        # The index has the lowered name, where `icontains` would convert each name again.
+        Q(Contains(Lower("name"), Lower(Value(search))))
         | Q(namespace=search)
         | Q(team__in=Team.objects.filter(name__icontains=search))
         | Q(deployment__in=Deployment.objects.filter(version__startswith=search))

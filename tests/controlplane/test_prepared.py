@@ -10,7 +10,6 @@ from django.utils import timezone
 from rest_framework import serializers
 
 from alerts.models import Alert
-from controlplane.accounts.events import record_event
 from controlplane.accounts.models import ApiToken, Membership, Team
 from controlplane.accounts.services.tokens import create_token
 from controlplane.api.serializers import RowSerializer
@@ -90,14 +89,14 @@ def test_serializers_of_one_class_share_no_context(team):
     assert [one.data["asker"] for one in both] == ["ann", "bob"]
 
 
-@pytest.mark.parametrize("route", ["databases/", "operations/", "events/", "alerts/"])
+@pytest.mark.parametrize("route", ["databases/", "operations/", "alerts/"])
 def test_a_prepared_first_page_is_each_callers_own_and_leads_to_the_next(
     api_as, team, viewer, outsider, operator, route
 ):
     own_team = Membership.objects.get(user=outsider).team
     for number in range(53):
         database = make_database(team if number else own_team, f"shop-{number}")
-        record_event(make_operation(database), "operation.requested", "Requested.")
+        make_operation(database)
         about = {"team": database.team, "database": database, "kind": "index_size", "severity": "warning"}
         Alert.objects.create(key=str(number), since=timezone.now(), **about)
     for user in (viewer, outsider, operator):

@@ -6,10 +6,9 @@ from rest_framework.generics import ListAPIView
 from controlplane.accounts.activity import EventFilter, events_for
 from controlplane.accounts.api.serializers import EventSerializer
 from controlplane.accounts.models import Event, User
-from controlplane.api.lists import PolledList
 
 
-class Events(PolledList, ListAPIView):
+class Events(ListAPIView):
     """Who did what in your teams, newest first."""
 
     serializer_class = EventSerializer

@@ -172,3 +172,10 @@ def test_a_link_to_a_deleted_database_leads_to_its_deletion(browse_as, viewer, d
     assert client.get(url("database", database)).url == url("operation", deletion)
     assert client.get(url("database", database), headers={"HX-Request": "true"})["HX-Refresh"] == "true"
     assert url("admin", database) not in client.get(url("operation", deletion)).text
+
+
+def test_a_search_ignores_case_and_has_no_wildcards(browse_as, team, member):
+    for name in ("100% Shop_1", "shopx1", "back\\slash"):
+        make_database(team, name)
+    pages = [browse_as(member).get(url("databases"), {"q": typed}) for typed in ("%", "SHOP_", "\\", "hoP")]
+    assert [len(page.context["page"]) for page in pages] == [1, 1, 1, 2]
