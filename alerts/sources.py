@@ -13,11 +13,13 @@ from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.situation import Finding, Found
 from insights.churn.findings import current_churn
 from provisioning.domain.moments import shown
-from provisioning.models import Certificate, Host, Member
+from provisioning.models import Certificate, Host, Member, SourceWatch
 from provisioning.recovery import upload_status
 
 Source = Callable[[datetime], Iterator[Found]]
 JUST_STARTED = timedelta(minutes=2)
+# A write is over in an instant. Its alert stays open for this long.
+RECENT_WRITE = timedelta(hours=1)
 
 
 def _churn(now: datetime) -> Iterator[Found]:
@@ -69,10 +71,17 @@ def _failing_archive(now: datetime) -> Iterator[Found]:
         yield None, None, Finding(Kind.ARCHIVE_FAILING, "", now, 1, f"{status.error} {last}")
 
 
+def _written_sources(now: datetime) -> Iterator[Found]:
+    written = SourceWatch.objects.filter(noticed_at__gt=now - RECENT_WRITE)
+    for watch in written.select_related("database").defer("uri"):
+        yield watch.pk, watch.database.team_id, Finding(Kind.SOURCE_WRITTEN, "", now, 1, watch.sentence)
+
+
 # An app above this one adds its own.
 SOURCES: dict[Kind, Source] = {
     Kind.CONNECTION_CHURN: _churn,
     Kind.OPERATION_STUCK: stuck.findings,
+    Kind.SOURCE_WRITTEN: _written_sources,
     Kind.HOST_SILENT: _silent_hosts,
     Kind.CERTIFICATE_EXPIRING: _expiring_certificates,
     Kind.ARCHIVE_FAILING: _failing_archive,

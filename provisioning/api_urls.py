@@ -5,6 +5,7 @@ from django.urls import include, path
 urlpatterns = [
     # First, or `copy-in` would be taken for a database's id.
     path("", include("provisioning.imports.api")),
+    path("", include("provisioning.imports.watch_api")),
     path("", include("provisioning.databases.api")),
     path("", include("provisioning.pausing.api")),
     path("", include("provisioning.restores.api")),

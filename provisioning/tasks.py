@@ -17,6 +17,7 @@ from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.pool import OperationPool
 from provisioning.hosts import drains, inventory, unreachable_hosts
 from provisioning.hosts.host_heartbeat import HostHeartbeat
+from provisioning.imports import source_watch
 from provisioning.limits import restrictions, watchdog
 from provisioning.models import Deployment
 from provisioning.recovery import uploads
@@ -172,6 +173,11 @@ def check_releases() -> None:
     # Hosts come and go between checks. Asking first spares the catalogue a lock every minute.
     if default_version.replacement():
         version_edits.update_default()
+
+
+@task("provisioning.tasks.watch_sources", "operations", every=source_watch.TICK_SECONDS, limit=Limit(1))
+def watch_sources() -> None:
+    source_watch.check_all()
 
 
 @task("provisioning.tasks.publish_dns", "operations", every=60, limit=Limit(1), retry_after=1)

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("provisioning.databases.views")),
     path("", include("provisioning.pausing.views")),
     path("", include("provisioning.imports.views")),
+    path("", include("provisioning.imports.watch_views")),
     path("", include("provisioning.rolling.views")),
     path("", include("provisioning.operations.views")),
     path("", include("provisioning.backups.views")),

@@ -40,6 +40,7 @@ class Kind(StrEnum):
     VERSION_WITHDRAWN = "version_withdrawn"
     VERSION_REGRESSED = "version_regressed"
     VERSION_CRASHED = "version_crashed"
+    SOURCE_WRITTEN = "source_written"
     MONITORING_BLIND = "monitoring_blind"
     CONNECTION_CHURN = "connection_churn"
     CHANNEL_FAILING = "channel_failing"
@@ -308,6 +309,14 @@ _RULES = (
         "A member crashed soon after a version change, and Changeover could not go back.",
         "Read the member's last fatal log line, and why Changeover did not go back. Remove what triggers the "
         "crash, change to another version, or restore a backup.",
+        Tuning(0, 0, Severity.CRITICAL),
+    ),
+    Rule(
+        Kind.SOURCE_WRITTEN,
+        "Migration source still written to",
+        "Something wrote to a migration's source after the cutover, in the last hour.",
+        "Those writes are not in this database. Find the application that has the old connection string, "
+        "give it the new one, and copy over what it wrote.",
         Tuning(0, 0, Severity.CRITICAL),
     ),
     Rule(

@@ -14,6 +14,7 @@ from provisioning.models import (
     DeploymentState,
     Host,
     Occasion,
+    SourceWatch,
 )
 from provisioning.runtime import host_checks, hosts, jobs, loans, processes
 from provisioning.users import sync
@@ -57,6 +58,7 @@ def forget(run: Run) -> Outcome:
             deployment.members.all().delete()
             Deployment.objects.filter(pk=deployment.pk).update(state=DeploymentState.DELETED, key="")
         sync.discard_all(database)
+        SourceWatch.objects.filter(database=database).delete()
         database.deleted_at = database.deleted_at or timezone.now()
         database.save(update_fields=["deleted_at"])
         if database.backups.exists():

@@ -38,11 +38,11 @@ def prepare(database: Database) -> list[Task]:
     return [Task(create_sandbox.await_server if database.is_sandbox else create.install)]
 
 
-def start_empty(database: Database) -> list[Task]:
+def start_empty(database: Database, *before_users: Task) -> list[Task]:
     """Plans the start of a new database, with its user and no data."""
     if database.is_sandbox:
         return [Task(create_sandbox.create_users)]
-    return [*_form(database.deployment), Task(create.create_users), Task(create.verify)]
+    return [*_form(database.deployment), *before_users, Task(create.create_users), Task(create.verify)]
 
 
 def start_seeded(database: Database) -> list[Task]:

@@ -48,6 +48,7 @@ MEMBERSHIP_TITLES = {
 COPY_TITLES = {
     "contents": "What comes",
     "left_behind": "What does not come",
+    "users_left_behind": "Users who do not come",
     "rights": "The login's rights",
     "following": "Changes are followed",
     "source_oplog": "The source's oplog",

@@ -8,6 +8,7 @@ from typing import Any
 
 from controlplane.text import one_line
 from provisioning.domain import grants, usernames
+from provisioning.domain.checks import Check, Result
 from provisioning.domain.grants import ALL, Grant
 from provisioning.domain.text import some
 
@@ -92,6 +93,20 @@ class Survey:
     staying: list[Staying]
     # Which users the login cannot see, and the right that it lacks. Empty if it sees all.
     unseen: str = ""
+
+    @property
+    def checks(self) -> list[Check]:
+        """None fails: the new database has a user of its own."""
+        found = []
+        if self.coming:
+            result = Result.WARNING if any(user.loses for user in self.coming) else Result.PASSED
+            found.append(Check("users", result, " ".join(user.sentence for user in self.coming)))
+        left = [user.sentence for user in self.staying[:MAX_BROUGHT]]
+        if more := len(self.staying) - len(left):
+            left.append(f"And {more:,} more.")
+        if left or self.unseen:
+            found.append(Check("users_left_behind", Result.WARNING, " ".join([*left, self.unseen]).strip()))
+        return found
 
 
 def survey(

@@ -8,9 +8,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from pymongo import UpdateOne, WriteConcern
+from pymongo.collection import Collection as MongoCollection
 
 from provisioning.drivers import roles
-from provisioning.drivers.connections import Client
+from provisioning.drivers.connections import Client, Document
 from provisioning.drivers.roles import Role
 
 # A role that nobody has. While it exists, the others only read.
@@ -41,7 +42,7 @@ def holds_writes(client: Client) -> bool:
 
 def hold_writes(client: Client) -> None:
     marker = {"role": GATE, "db": "admin", "privileges": [], "roles": []}
-    client.admin["system.roles"].replace_one({"_id": f"admin.{GATE}"}, marker, upsert=True)
+    _stored_roles(client).replace_one({"_id": f"admin.{GATE}"}, marker, upsert=True)
     rewrite(client, Guards.of(client))
 
 
@@ -56,7 +57,7 @@ def rewrite(client: Client, guards: Guards, only: Collection[str] = ()) -> None:
 
     It is one write, where `updateRole` would wait for a majority for each of hundreds of roles.
     """
-    stored = client.admin.get_collection("system.roles", write_concern=WriteConcern("majority"))
+    stored = _stored_roles(client)
     updates = []
     for found in stored.find({"role": {"$in": list(only)}} if only else {}, {"role": 1, "db": 1}):
         if full := roles.dedicated(found["role"], found["db"]):
@@ -66,3 +67,7 @@ def rewrite(client: Client, guards: Guards, only: Collection[str] = ()) -> None:
             updates.append(UpdateOne({"_id": found["_id"]}, change))
     if updates:
         stored.bulk_write(updates)
+
+
+def _stored_roles(client: Client) -> MongoCollection[Document]:
+    return client.admin.get_collection("system.roles", write_concern=WriteConcern("majority"))

@@ -16,11 +16,13 @@ from provisioning.models import BackupPolicy, Database, Deployment
 from provisioning.runtime import members
 
 TIMEOUT_SECONDS = 20
+# To give up would leave the database read-only for good. The alert for a stuck operation calls a person.
+OPEN_DEADLINE_SECONDS = 365 * 86400
 
 
 @step("migrate_hold_writes")
 def hold_writes(run: Run) -> Outcome:
-    """Closes the gate. It comes before the database is ready, so that no login has written."""
+    """Closes the gate. It comes before the first user is made, so that none has written."""
     operation = run.operation
     run.begin("hold_writes", "Make the users read-only until the cutover")
     with run.fenced():
@@ -33,7 +35,7 @@ def hold_writes(run: Run) -> Outcome:
     return Done()
 
 
-@step("migrate_open_writes")
+@step("migrate_open_writes", deadline=lambda run: OPEN_DEADLINE_SECONDS)
 def open_writes(run: Run) -> Outcome:
     """Opens the gate, for connections that are open too, and makes the first backup due."""
     operation = run.operation

@@ -9,7 +9,7 @@ from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Ask, Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, same_host, step, with_undo
-from provisioning.imports import following
+from provisioning.imports import following, gate, source_watch, users
 from provisioning.imports.jobs.types import CUT_OVER, DECLINED, MIGRATION, ImportArgs, ImportResult
 from provisioning.imports.params import MigrateParams
 from provisioning.models import Database, DeploymentState, Operation, OperationState
@@ -106,7 +106,19 @@ def cut_over(run: Run[FollowState]) -> Outcome:
             run.memory.is_ending, run.state.result = True, outcome
             run.end(outcome.checked)
             Database.objects.filter(pk=run.operation.database_id).update(has_served=True)
+            _watch_source(run.operation, outcome)
     return Done(reason=outcome.checked) if run.state.result else _discard(run)
+
+
+def _watch_source(operation: Operation, result: ImportResult) -> None:
+    source_watch.begin(
+        operation.database,
+        result.databases,
+        result.position,
+        uri=operation.secret,
+        by_operator=MigrateParams.of(operation).by_operator,
+        source=source_of(operation),
+    )
 
 
 def _discard(run: Run) -> Outcome:
@@ -122,5 +134,10 @@ def _discard(run: Run) -> Outcome:
 
 
 def plan(database: Database, params: MigrateParams) -> list[Task]:
-    empty = [*databases.prepare(database), *databases.start_empty(database), Task(open_for_reads)]
-    return with_undo([*empty, Task(follow)], Task(create.abandon))
+    empty = [*databases.prepare(database), *databases.start_empty(database, Task(gate.hold_writes))]
+    # The users of a source of our own were copied with the request.
+    first_users = [Task(users.bring)] if params.users and not params.source else []
+    last_users = [Task(users.bring, users.BringState(is_cut_over=True))] if params.users else []
+    copying = with_undo([*empty, *first_users, Task(open_for_reads), Task(follow)], Task(create.abandon))
+    # From here on the database is the application's, and nothing abandons it.
+    return [*copying, Task(gate.open_writes), *last_users]

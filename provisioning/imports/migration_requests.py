@@ -17,11 +17,13 @@ from provisioning.domain.checks import Check, first_failure
 from provisioning.imports import following
 from provisioning.imports.jobs.types import Survey, SurveyArgs
 from provisioning.imports.params import MigrateParams
-from provisioning.imports.services import ask_source, namespace_after, require_room
+from provisioning.imports.questions import ask_source
+from provisioning.imports.services import namespace_after, require_room
 from provisioning.imports.workflows import MIGRATE
 from provisioning.models import Database, Operation, Topology
 from provisioning.runtime import operations, readiness, shared
 from provisioning.runtime.operations import DryRun, Requester
+from provisioning.users import brought
 from provisioning.users import services as users
 
 
@@ -116,6 +118,7 @@ def _enqueue(by: Requester, order: Order, survey: Survey) -> Operation:
         databases.inherit_from(database, source, pauses_expiry=bool(source.any_expiry_paused_at))
     if source and order.users:
         users.copy_users(source, database)
+        brought.remember(database)
     elif has_all or survey.databases != [namespace]:
         database.users.update(databases=[grants.ALL])
     require_room(database, survey.megabytes)

@@ -3,33 +3,31 @@
 import json
 import subprocess
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
-from django.conf import settings
 from django.views.decorators.debug import sensitive_variables
 
 from controlplane.refusals import Refusal
+from provisioning.domain.encoding import to_json
 
-T = TypeVar("T")
-ANSWER_SECONDS = 45
+TRY_SECONDS = 45
 
 
 @sensitive_variables()
-def ask(module: str, answer_type: type[T], uri: str, by_operator: bool, **more: Any) -> T:
+def ask_source(module: str, question: object) -> dict[str, Any]:
     """Runs a module of `imports.jobs`, and returns its answer or raises its refusal."""
-    guard = {"allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
     try:
+        command = [sys.executable, "-P", "-m", f"provisioning.imports.jobs.{module}"]
         done = subprocess.run(
-            [sys.executable, "-P", "-m", f"provisioning.imports.jobs.{module}"],
-            input=json.dumps({"pasted": uri} | guard | more).encode(),
+            command,
+            input=to_json(question).encode(),
             capture_output=True,
-            timeout=ANSWER_SECONDS,
+            timeout=TRY_SECONDS,
             check=True,
         )
     except subprocess.SubprocessError:
-        cause = f"The source did not answer as a MongoDB server does within {ANSWER_SECONDS} s."
+        cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
         raise Refusal("no_answer", cause, field="uri") from None
-    if "code" in (reply := json.loads(done.stdout)):
-        raise Refusal(reply["code"], reply["cause"], field="uri")
-    return msgspec.convert(reply["result"], answer_type)
+    if "code" in (answer := json.loads(done.stdout)):
+        raise Refusal(answer["code"], answer["cause"], field=answer.get("field") or "uri")
+    return answer

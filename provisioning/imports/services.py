@@ -1,9 +1,6 @@
 """Imports the data behind a connection string into a new database. The caller checks the user's role."""
 
-import json
 import re
-import subprocess
-import sys
 from typing import Any
 
 from django.conf import settings
@@ -13,20 +10,18 @@ from django.views.decorators.debug import sensitive_variables
 from controlplane.accounts.models import Team
 from controlplane.files import free_mb
 from controlplane.pool import SOURCE, take_slot
-from controlplane.refusals import Conflict, Refusal
+from controlplane.refusals import Conflict
 from provisioning.catalogue import plans, versions
 from provisioning.databases import services as databases
 from provisioning.domain.cluster import shard_name
-from provisioning.domain.encoding import to_json
 from provisioning.domain.names import namespace_for
 from provisioning.domain.sandboxes import too_large
 from provisioning.imports.params import ImportParams
+from provisioning.imports.questions import ask_source
 from provisioning.imports.workflows import COPY_IN
 from provisioning.models import Database, Operation
 from provisioning.runtime import operations
 from provisioning.runtime.operations import Requester
-
-TRY_SECONDS = 45
 
 
 @sensitive_variables()
@@ -62,26 +57,6 @@ def copy_in(
 def _try_source(uri: str, by_operator: bool) -> dict[str, Any]:
     question = {"pasted": uri, "allowed_networks": settings.COPY_ALLOWED_NETWORKS, "by_operator": by_operator}
     return ask_source("reach", question)
-
-
-@sensitive_variables()
-def ask_source(module: str, question: object) -> dict[str, Any]:
-    """Asks in a process that can be killed, since a stranger's server can keep a login busy for minutes."""
-    try:
-        command = [sys.executable, "-P", "-m", f"provisioning.imports.jobs.{module}"]
-        done = subprocess.run(
-            command,
-            input=to_json(question).encode(),
-            capture_output=True,
-            timeout=TRY_SECONDS,
-            check=True,
-        )
-    except subprocess.SubprocessError:
-        cause = f"The source did not answer as a MongoDB server does within {TRY_SECONDS} s."
-        raise Refusal("no_answer", cause, field="uri") from None
-    if "code" in (answer := json.loads(done.stdout)):
-        raise Refusal(answer["code"], answer["cause"], field=answer.get("field") or "uri")
-    return answer
 
 
 def namespace_after(source: str) -> str:

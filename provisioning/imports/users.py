@@ -1,5 +1,6 @@
 """Brings a source's users, with their passwords: before the copy, and again after the cutover."""
 
+import msgspec
 from django.utils import timezone
 
 from controlplane.refusals import Refusal
@@ -9,15 +10,18 @@ from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
-from provisioning.imports import questions
-from provisioning.models import Database
+from provisioning.imports import following
+from provisioning.imports.jobs.types import UsersArgs
+from provisioning.imports.params import MigrateParams
+from provisioning.imports.questions import ask_source
+from provisioning.models import Database, SourceWatch
 from provisioning.runtime import hosts
 from provisioning.users import brought, sync
 
+UNCHANGED = "None has changed."
+
 
 class BringState(State):
-    databases: list[str]
-    by_operator: bool
     # After the cutover the source may be gone, and nothing here may fail the migration.
     is_cut_over: bool = False
     # What was stored. Empty until the source has been read.
@@ -35,11 +39,15 @@ def _overdue(run: Run[BringState], why: str) -> Outcome:
 def bring(run: Run[BringState]) -> Outcome:
     database, state = run.operation.database, run.state
     run.begin("users", "Bring the passwords that have changed" if state.is_cut_over else "Bring the users")
-    if not state.summary:
+    params = MigrateParams.of(run.operation)
+    if params.source and not state.summary:
+        with run.fenced():
+            added = brought.catch_up(database, Database.objects.get(pk=params.source))
+            state.summary = f"New on the source: {some(added, MOST_NAMED)}." if added else UNCHANGED
+    elif not state.summary:
+        origin = following.origin(run.operation.secret, params.by_operator)
         try:
-            survey = questions.ask(
-                "source_users", Survey, run.operation.secret, state.by_operator, databases=state.databases
-            )
+            survey = msgspec.convert(ask_source("source_users", UsersArgs(origin, _databases(run))), Survey)
         except Refusal as refusal:
             if not state.is_cut_over:
                 return Wait(str(refusal).rstrip("."), 2)
@@ -55,6 +63,12 @@ def bring(run: Run[BringState]) -> Outcome:
         database.users.exclude(login_name="").update(check_at=timezone.now() + sync.RECHECK_AFTER)
     run.end(state.summary)
     return Done()
+
+
+def _databases(run: Run) -> list[str]:
+    """Those of the cutover, which can be more than were asked for."""
+    watch = SourceWatch.objects.filter(database=run.operation.database_id).defer("uri").first()
+    return watch.databases if watch else MigrateParams.of(run.operation).databases
 
 
 def _summary(database: Database, survey: Survey, changes: brought.Changes, state: BringState) -> str:
@@ -75,4 +89,4 @@ def _summary(database: Database, survey: Survey, changes: brought.Changes, state
     there = {(user.auth_source, user.name) for user in survey.coming}
     if gone := [str(row) for row in database.users.all() if row.is_brought and row.account not in there]:
         news.append(f"Kept as they were, though the source no longer offers them: {some(gone, MOST_NAMED)}.")
-    return " ".join(news) or "None has changed."
+    return " ".join(news) or UNCHANGED

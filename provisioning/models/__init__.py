@@ -9,6 +9,7 @@ from provisioning.models.hosts import Host
 from provisioning.models.logins import DatabaseUser, Rights
 from provisioning.models.operations import Operation, OperationKind, OperationState, StepState, TimelineEntry
 from provisioning.models.options import AllowedOption
+from provisioning.models.source_watches import SourceWatch
 
 __all__ = [
     "PAUSE_STATES",
@@ -39,6 +40,7 @@ __all__ = [
     "Plan",
     "Rights",
     "Source",
+    "SourceWatch",
     "StepState",
     "StoragePeak",
     "TimelineEntry",

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 from django.utils import timezone
 
@@ -11,6 +12,7 @@ from provisioning.domain import usernames
 from provisioning.domain.source_users import Coming
 from provisioning.domain.usernames import Account
 from provisioning.models import Database, DatabaseUser
+from provisioning.models.logins import RotationState
 from provisioning.users import sync
 
 DEFAULT, DEFAULT_ASIDE = "app", "default"
@@ -54,6 +56,45 @@ def store(database: Database, coming: Sequence[Coming]) -> Changes:
             changes.added.append(user)
     database.save(update_fields=["brought_accounts"])
     return changes
+
+
+def remember(database: Database) -> None:
+    """Notes the users that came from a source of our own, for `catch_up`."""
+    database.brought_accounts = [list(row.account) for row in database.users.all()]
+    database.save(update_fields=["brought_accounts"])
+
+
+def catch_up(database: Database, source: Database) -> list[str]:
+    """Repeats the additions and rotations that a source of our own has had since. Needs a transaction.
+
+    Returns the new usernames.
+    """
+    sync.lock(database)
+    database.refresh_from_db(fields=["brought_accounts"])
+    came = {name for _, name in database.brought_accounts}
+    working, added = set(map(str, source.users.all())), []
+    for row in source.users.filter(standing=RotationState.CURRENT, login_name=""):
+        ours = [each for each in DatabaseUser.objects.filter(database=database) if each.name == row.name]
+        names = set(map(str, ours))
+        # A user that was made, rotated or removed here stays as it is.
+        if not names <= came or (not ours and row.name in map(usernames.name_in, came)):
+            continue
+        if row.username in names:
+            retired = [each.pk for each in ours if str(each) not in working]
+            database.users.filter(pk__in=retired).update(retire_at=timezone.now())
+        elif row.password:
+            database.removed_users.filter(username=row.username).delete()
+            database.users.create(
+                username=row.username,
+                password=row.password,
+                standing=RotationState.NEW,
+                check_at=timezone.now(),
+                created_at=row.created_at,
+                overlap=None if names & working else timedelta(seconds=1),
+                **DatabaseUser.fields_for(row.grant),
+            )
+            added.append(row.username)
+    return added
 
 
 def _make_way(database: Database, coming: Sequence[Coming]) -> None:

@@ -34,7 +34,7 @@ NOT_PAGES = {
     *("maintenance", "autoscaling", "hide_index", "unhide_index", "drop_index", "clear_slow_operations"),
     *("profiler", "back_up", "backup_policy", "drill", "prepare_download", "delete_backup", "change_tls"),
     *("shard_collection", "add_shard", "start_balancer", "stop_balancer", "allow_list", "heroku_sign_on"),
-    *("rotate_password", "retire_password", "remove_user", "heading", "resume_expiry"),
+    *("rotate_password", "retire_password", "remove_user", "end_source_watch", "heading", "resume_expiry"),
     *("rotate_channel_secret", "pagerduty_event", "pause_database", "resume_database", "lifetime"),
     *("mfa_deactivate_totp", "mfa_remove_webauthn"),
     *("mfa_generate_recovery_codes", "mfa_download_recovery_codes"),

@@ -19,7 +19,7 @@ NAMES = {
     "insights.tasks": "read_log sample_fleet sample_host tend_fleet_logs tend_host_logs tidy_samples",
     "provisioning.tasks": "advance check_host enforce_quotas list_clients schedule_backups sweep "
     "tend_backups tend_host tend_hosts tend_users tend_worker check_releases try_builds "
-    "start_backups prune_backups merge_oplog delete_expired",
+    "start_backups prune_backups merge_oplog delete_expired watch_sources",
 }
 
 

@@ -7,13 +7,14 @@ from pymongo.errors import OperationFailure
 
 from provisioning.engine.memory import Memory
 from provisioning.engine.outcomes import Call
+from provisioning.imports.params import MigrateParams
 from provisioning.models import Operation
 from provisioning.runtime import hosts
 from tests.support.engine import HERE, advanced
 from tests.support.waiting import until
 
 
-def run_tasks(database, *tasks, secret=""):
+def run_tasks(database, *tasks, secret="", source=None):
     memory = Memory()
     memory.push(Call(tasks))
     operation = Operation.objects.create(
@@ -25,6 +26,7 @@ def run_tasks(database, *tasks, secret=""):
         step=memory.task.step,
         memory=memory.as_json(),
         secret=secret,
+        params=MigrateParams(False, ["shop", "logs"], has_all=False, users=True, source=source).as_json(),
     )
     until(lambda: advanced(operation, [*HERE, hosts.own_queue()]).is_finished)
     assert operation.state == "succeeded", operation.reason

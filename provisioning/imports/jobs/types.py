@@ -51,12 +51,31 @@ class SurveyArgs(Struct):
     users: bool
 
 
+class UsersArgs(Struct):
+    origin: Origin
+    databases: list[str]
+
+
+class WritesArgs(Struct):
+    origin: Origin
+    databases: list[str]
+    position: int
+
+
 class Survey(Struct):
     checks: list[Check]
     # The largest first, but before it the one that the string names.
     databases: list[str]
     # About what one member of the copy needs on disk.
     megabytes: float
+
+
+class SourceWrites(Struct):
+    """What a look at a source has found, after the cutover."""
+
+    position: int
+    # The Unix time of each collection's last write.
+    written: dict[str, int]
 
 
 # A file in the job's folder, by which a cutover is asked for, and the one in which the job says why not.

@@ -207,7 +207,7 @@ def test_settings_are_read_as_pasted_or_refused_by_name(changes, outcome):
 
 def test_every_operations_worker_has_threads_for_heroku():
     env = os.environ | SECRETS | URLS | {"CHANGEOVER_WORKER_PROCESSES": "2"}
-    assert read_settings(env, "[thread_count(name) for name in ('operations', *WORKER_COPIES)]") == "[39, 39]"
+    assert read_settings(env, "[thread_count(name) for name in ('operations', *WORKER_COPIES)]") == "[40, 40]"
 
 
 def test_no_test_can_reach_heroku_by_leaving_its_address_out(settings):

@@ -13,14 +13,23 @@ from provisioning.engine.steps import Task
 from provisioning.imports import gate
 from provisioning.imports.users import BringState, bring
 from provisioning.models import Database, DatabaseUser
+from provisioning.models.logins import RotationState
 from provisioning.recovery import users as recovery
 from provisioning.runtime import members
-from provisioning.users import inventory, services, sync
-from tests.support.database_users import LOGIN_REFUSED, UNAUTHORIZED, Users, data_at, refusal_of_write
+from provisioning.users import brought, inventory, services, sync
+from tests.support.database_users import (
+    LOGIN_REFUSED,
+    UNAUTHORIZED,
+    Users,
+    data_at,
+    refusal_of_write,
+    tend_after,
+)
 from tests.support.inside import database_on
 from tests.support.migrating import logged_in, refusal_of, run_tasks
 from tests.support.plain_set import PASSWORD, PlainSet
 from tests.support.programs import shared_mongod
+from tests.support.rows.databases import make_database
 
 pytestmark = pytest.mark.real
 
@@ -56,7 +65,7 @@ class Move:
         self.users, self.address = Users(api, database), target.members[0].address
 
     def bring(self, *before, uri="", **state):
-        task = Task(bring, BringState(["shop", "logs"], by_operator=False, **state))
+        task = Task(bring, BringState(**state))
         return (
             run_tasks(self.database, *before, task, secret=uri or self.source.uri("saver"))
             .steps.last()
@@ -235,3 +244,29 @@ def test_a_login_brings_those_it_can_see_and_is_told_the_right_it_lacks(source, 
     assert [user.name for user in found.coming] == coming
     assert unseen in found.unseen
     assert "find on admin.system.users" in found.unseen
+
+
+@pytest.mark.slow
+def test_the_cutover_repeats_what_a_source_of_our_own_did_to_its_users(target, team, api_as, member):
+    source, database = make_database(team, "old"), database_on(target, team)
+    source.users.all().delete()
+    for name in ("app", "kept", "unwanted"):
+        source.users.create(username=name, password=f"{name}-password")
+    with transaction.atomic():
+        services.copy_users(source, database)
+        brought.remember(database)
+    create.add_users(members.leader(database.deployment), database)
+    assert Users(api_as(member), database).remove("unwanted") == 204
+    source.users.filter(username="app").delete()
+    source.users.filter(username="kept").update(standing=RotationState.OLD)
+    for name in ("app.2", "kept.2", "new"):
+        source.users.create(username=name, password=f"{name}-password")
+    run_tasks(database, Task(bring, BringState(is_cut_over=True)), source=source.pk)
+    tend_after(minutes=1)
+
+    def works(name):
+        with logged_in(target.members[0].address, name, f"{name}-password", database.namespace) as client:
+            return not refusal_of(lambda: client[database.namespace].notes.insert_one({}))
+
+    names = ("app", "app.2", "kept", "kept.2", "new", "unwanted")
+    assert list(filter(works, names)) == ["app.2", "kept", "kept.2", "new"]
