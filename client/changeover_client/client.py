@@ -86,6 +86,24 @@ class Client:
     def preview_change_plan(self, database: str, *, plan: str) -> Quote:
         return self._dry_run(_path("databases", database, "change-plan"), {"plan": plan})
 
+    def pause(self, database: str, *, key: str = "", **fields: Unpack[requests.Pause]) -> Operation:
+        return self._start(_path("databases", database, "pause"), key, fields)
+
+    def preview_pause(self, database: str, **fields: Unpack[requests.Pause]) -> Quote:
+        return self._dry_run(_path("databases", database, "pause"), fields)
+
+    def resume(self, database: str, *, key: str = "") -> Operation:
+        return self._start(_path("databases", database, "resume"), key)
+
+    def preview_resume(self, database: str) -> Quote:
+        return self._dry_run(_path("databases", database, "resume"), {})
+
+    def expire(self, database: str, *, minutes: int | None) -> Database:
+        """Has the database deleted this long from now, or with None never."""
+        return self.transport.request(
+            "PATCH", _path("databases", database), body={"expires_in_minutes": minutes}
+        )
+
     def delete(self, database: str, *, backup: bool = True, key: str = "") -> Operation:
         return self.transport.request("DELETE", _path("databases", database), {"backup": backup}, key=key)
 

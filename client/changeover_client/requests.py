@@ -10,6 +10,11 @@ class NewDatabase(TypedDict, total=False):
     team: str
     tls: str
     members: list[dict[str, Any]]
+    expires_in_minutes: int
+
+
+class Pause(TypedDict, total=False):
+    backup: bool
 
 
 class VersionChange(TypedDict, total=False):

@@ -40,6 +40,7 @@ class Database(TypedDict):
     deployment: str
     state: str
     version: str
+    expires_at: str | None
     is_sandbox: bool
     stored_bytes: int | None
     why_restricted: str

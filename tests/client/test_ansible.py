@@ -63,7 +63,10 @@ def test_the_manuals_playbook_is_checked_applied_and_then_changes_nothing(ctl, s
     before = events(ctl)
     checked = ansible.play(playbook, "--check")
     assert (outcomes(checked), events(ctl), ctl.json("list")) == (["changed"] * 4, before, [])
-    assert checked[0]["diff"] == {"before": {}, "after": {"name": "shop", "plan": "single", "version": "7.0"}}
+    assert checked[0]["diff"] == {
+        "before": {},
+        "after": {"name": "shop", "plan": "single", "version": "7.0", "paused": False},
+    }
     assert float(checked[0]["cost"][0]["monthly_change"]) > 0
 
     assert outcomes(ansible.play(playbook)) == ["changed"] * 5
@@ -149,6 +152,19 @@ def test_a_plan_is_changed_in_place(ctl, stack, ansible):
     assert outcomes(ansible(database(plan="larger"), database(plan="larger"))) == ["changed", "ok"]
     shop = hosted(ctl, stack)
     assert (shop.id, shop.deployment["memory_mb"]) == (created["database"]["id"], 1536)
+
+
+def test_a_paused_database_stays_so_until_a_task_resumes_it(ctl, stack, ansible):
+    paused = database(plan="single", version="7.0", paused=True)
+    results = ansible(
+        paused, paused, database(), database(version="8.0"), user(name="app", rights="read_write")
+    )
+    assert outcomes(results) == ["changed", "ok", "ok", "paused", "ok"]
+    shop, running = hosted(ctl, stack), database(version="8.0", paused=False)
+    [checked] = ansible(running, check=True)
+    assert (checked["diff"]["after"]["paused"], shop.servers[0].process) == (False, None)
+    assert outcomes(ansible(running, running)) == ["changed", "ok"]
+    assert shop.versions == ["8.0.23"]
 
 
 def test_a_user_keeps_its_password_unless_it_is_to_be_replaced(ctl, ansible):

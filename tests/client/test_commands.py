@@ -16,7 +16,7 @@ from changeover_client.cli import build_parser, run
 from changeover_client.exits import Exit
 from controlplane.accounts.models import Membership, Role
 from controlplane.accounts.services.tokens import create_token
-from provisioning.models import Operation
+from provisioning.models import Database, Operation
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.stack import CHECKOUT
 
@@ -140,6 +140,18 @@ def test_its_name_typed_at_a_terminal_deletes_a_database(ctl, shop, monkeypatch)
     monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: "shop\n"))
     ctl("delete", "shop", "--no-backup", "--no-wait")
     assert Operation.objects.values_list("kind", "params__backup").get() == ("delete", False)
+
+
+def test_an_expiry_is_set_extended_and_removed(ctl, shop):
+    def hours_left(name):
+        return round((Database.objects.get(name=name).expires_at - timezone.now()).total_seconds() / 3600)
+
+    ctl("create", "ci", "--plan", "single", "--expires-in", "2h", "--no-wait")
+    assert (hours_left("ci"), "Expires" in ctl("show", "ci")) == (2, True)
+    assert ("expires at" in ctl("expire", "ci", "1d"), hours_left("ci")) == (True, 24)
+    assert "never expires" in ctl("expire", "ci", "Never")
+    assert "add --yes" in ctl("expire", "shop", "60", exits=2)
+    assert not Database.objects.exclude(expires_at=None).exists()
 
 
 def test_a_dry_run_that_the_server_lacks_is_refused_and_not_run_for_real(ctl, shop):

@@ -54,6 +54,23 @@ def test_backups_and_each_kind_of_restore(ctl, stack):
         assert ids(client) == [1]
 
 
+def test_a_database_is_paused_and_resumed_and_another_deletes_itself(ctl, stack):
+    create(ctl, stack, "ci", "single", "--expires-in", "1")
+    [server] = create(ctl, stack).servers
+    with connect(ctl, "shop") as client:
+        client.get_default_database().orders.insert_one({"_id": 1})
+        assert ("$" in ctl("pause", "shop", "--dry-run").stdout, server.role) == (True, "standalone")
+        ctl("pause", "shop", "--no-backup")
+        assert (server.process, ctl.json("show", "shop")["state"], ctl.json("backups", "shop")) == (
+            None,
+            "paused",
+            [],
+        )
+        ctl("resume", "shop")
+        assert ids(client) == [1]
+    until(lambda: [found["name"] for found in ctl.json("list")] == ["shop"], timeout=240, interval=2)
+
+
 def test_checks_stop_a_change_and_a_person_cancels_or_approves_one_that_waits(ctl, stack):
     shop = create(ctl, stack)
     plan = ctl("change-version", "shop", "8.0", "--dry-run").stdout

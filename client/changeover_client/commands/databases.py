@@ -1,15 +1,24 @@
 """Commands for a database's life."""
 
+from argparse import BooleanOptionalAction
 from collections.abc import Iterator
 
-from changeover_client.arguments import Commands, add_confirmation, add_starting, command, database_command
+from changeover_client.arguments import (
+    Commands,
+    add_confirmation,
+    add_starting,
+    command,
+    database_command,
+    minutes,
+)
 from changeover_client.errors import Refused
 from changeover_client.exits import Exit
 from changeover_client.following import follow, show_quote
 from changeover_client.names import unfinished_operations
-from changeover_client.output import size, table
+from changeover_client.output import duration, moment, size, table
 from changeover_client.responses import Database, Deployment, Operation
 from changeover_client.session import Session
+from changeover_client.text import bare
 
 
 def add_to(commands: Commands) -> None:
@@ -21,11 +30,29 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--plan", required=True, help="see `changeoverctl plans`")
     parser.add_argument("--version", help="a release, or a series such as 8.0 (default: the server's)")
     parser.add_argument("--tls", help="off, optional or required")
+    parser.add_argument(
+        "--expires-in",
+        dest="expires_in_minutes",
+        type=minutes,
+        metavar="TIME",
+        help="delete it after, say, 2h; a bare number is minutes",
+    )
     add_starting(parser, "the price")
 
     parser = database_command(commands, "connection", connection)
     parser.add_argument("--user", help="default: the oldest user that can write")
     parser.add_argument("--srv", action="store_true", help="print the mongodb+srv:// string")
+
+    parser = database_command(commands, "pause", pause)
+    parser.add_argument(
+        "--backup", action=BooleanOptionalAction, help="back up first (default: if backups are scheduled)"
+    )
+    add_starting(parser, "the price while it is paused")
+    add_starting(database_command(commands, "resume", resume), "the price")
+
+    parser = database_command(commands, "expire", expire)
+    parser.add_argument("time", type=_lifetime, help="from now, such as 2h or 7d; or `never`")
+    add_confirmation(parser)
 
     parser = database_command(commands, "delete", delete)
     parser.add_argument("--no-backup", dest="backup", action="store_false", help="keep no final backup")
@@ -68,6 +95,7 @@ def _described(database: Database, deployment: Deployment, operations: list[Oper
         ("Update", database["update_available"]),
         ("TLS", deployment["tls"]),
         ("Size", size(database["stored_bytes"])),
+        ("Expires", moment(database["expires_at"])),
         ("Restricted", database["why_restricted"]),
         *(("Operation", f"{each['title']}: {each['state']} ({each['id']})") for each in operations),
     ]
@@ -80,7 +108,7 @@ def _described(database: Database, deployment: Deployment, operations: list[Oper
 
 def create(session: Session) -> Exit:
     """Create a database."""
-    fields = session.fields("name", "plan", "version", "tls", team=session.team_id)
+    fields = session.fields("name", "plan", "version", "tls", "expires_in_minutes", team=session.team_id)
     if session.args.dry_run:
         return show_quote(session, session.client.preview_create(**fields))
     return follow(session, session.client.create(key=session.args.key, **fields))
@@ -93,6 +121,36 @@ def connection(session: Session) -> Exit:
     if not (uri := found["srv_uri"] if args.srv else found["uri"]):
         raise Refused("no_srv_uri", "This database has no mongodb+srv:// string. Leave out --srv.")
     session.out.result(found, [uri])
+    return Exit.OK
+
+
+def pause(session: Session) -> Exit:
+    """Stop a dedicated database. It keeps its data and its string, and is charged only for storage."""
+    database, fields = session.database["id"], session.fields("backup")
+    if session.args.dry_run:
+        return show_quote(session, session.client.preview_pause(database, **fields))
+    return follow(session, session.client.pause(database, key=session.args.key, **fields))
+
+
+def resume(session: Session) -> Exit:
+    """Start a paused database again."""
+    if session.args.dry_run:
+        return show_quote(session, session.client.preview_resume(session.database["id"]))
+    return follow(session, session.client.resume(session.database["id"], key=session.args.key))
+
+
+def _lifetime(typed: str) -> int | None:
+    return None if bare(typed).lower() == "never" else minutes(typed)
+
+
+def expire(session: Session) -> Exit:
+    """Set, extend or remove a database's automatic deletion."""
+    time, database = session.args.time, session.database
+    if time is not None and not database["expires_at"]:
+        session.confirm(f"This deletes {database['name']} in {duration(60 * time)}.")
+    database = session.client.expire(database["id"], minutes=time)
+    when = moment(database["expires_at"])
+    session.out.result(database, [f"{database['name']} {f'expires at {when}' if when else 'never expires'}."])
     return Exit.OK
 
 

@@ -1,5 +1,6 @@
 #!/usr/bin/python
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from ansible_collections.changeover.mongodb.plugins.module_utils.task import STATE, Row, Task, pick, run
@@ -25,6 +26,7 @@ options:
       - A release such as V(8.0.23), or a series such as V(8.0).
       - Any release of a series satisfies it. A change goes to its newest stable release.
     type: str
+  paused: {description: Whether it is stopped. Its plan and version change only while it runs., type: bool}
   allow_downgrade:
     description: Go back to an older O(version). Otherwise that fails, so that no security patch is undone.
     type: bool
@@ -57,7 +59,7 @@ cost:
   description: What each change would do to the bill.
   type: list
   elements: dict
-  returned: in check mode, for a new database or plan
+  returned: in check mode, for a new database or plan, a pause or a resume
 """
 
 OPTIONS = {
@@ -65,12 +67,13 @@ OPTIONS = {
     "state": STATE,
     "plan": {"type": "str"},
     "version": {"type": "str"},
+    "paused": {"type": "bool"},
     "allow_downgrade": {"type": "bool", "default": False},
     "accept_irreversible": {"type": "bool", "default": False},
     "accept_incompatible": {"type": "bool", "default": False},
     "final_backup": {"type": "bool", "default": True},
 }
-SHOWN = ("name", "plan", "version")
+AT_REST = ("ready", "paused")
 VERSION = re.compile(r"(?:mongodb\s*)?v?((\d+\.\d+)(?:\.\d+(?:-rc\d+)?)?)(?:\.x)?")
 
 
@@ -78,13 +81,21 @@ def ensure(task: Task) -> None:
     database = task.database_named(task.params["name"])
     if task.params["state"] == "absent":
         return _delete(task, database)
-    if database and (database["state"] != "ready" or _differences(task, database)):
+    if database and (database["state"] not in AT_REST or _differences(task, database)):
         # An interrupted run, or someone else, may be making this very change.
         database = _settled(task, database)
     expected = _change(task, database) if database else _create(task)
     latest = database if task.check_mode else task.database_named(task.params["name"])
-    after = expected if task.check_mode else pick(latest, *SHOWN)
-    return task.report(pick(database, *SHOWN), after, **({"database": latest} if latest else {}))
+    after = expected if task.check_mode else _shown(latest)
+    return task.report(_shown(database), after, **({"database": latest} if latest else {}))
+
+
+def _shown(database: Row | None) -> Row:
+    return (
+        pick(database, "name", "plan", "version") | {"paused": database["state"] == "paused"}
+        if database
+        else {}
+    )
 
 
 def _settled(task: Task, database: Row) -> Row | None:
@@ -98,18 +109,25 @@ def _delete(task: Task, database: Row | None) -> None:
         database = _settled(task, database)
     if database and not task.check_mode:
         task.finish(task.client.delete(database["id"], backup=task.params["final_backup"]))
-    task.report(pick(database, *SHOWN), {})
+    task.report(_shown(database), {})
 
 
 def _create(task: Task) -> Row:
     fields = task.given("name") | _wanted(task)
     if "plan" not in fields:
         task.fail("plan_required", f"There is no database {fields['name']!r}. To create it, set `plan`.")
+    _charged(task, task.client.create, task.client.preview_create, team=task.team_id, **fields)
+    if task.params["paused"] and not task.check_mode:
+        task.finish(task.client.pause(task.database_named(fields["name"])["id"]))
+    return fields | {"paused": bool(task.params["paused"])}
+
+
+def _charged(task: Task, start: Callable, preview: Callable, *ids: str, **fields: object) -> None:
+    """Makes a change of the bill, or in check mode notes its cost."""
     if task.check_mode:
-        task.result["cost"] = [task.client.preview_create(team=task.team_id, **fields)["cost"]]
+        task.result.setdefault("cost", []).append(preview(*ids, **fields)["cost"])
     else:
-        task.finish(task.client.create(team=task.team_id, **fields))
-    return fields
+        task.finish(start(*ids, **fields))
 
 
 def _wanted(task: Task) -> Row:
@@ -125,30 +143,36 @@ def _wanted(task: Task) -> Row:
 def _differences(task: Task, database: Row) -> Row:
     series = ".".join(database["version"].split(".")[:2])
     fitting = {"plan": [database["plan"]], "version": [database["version"], series]}
-    return {name: value for name, value in _wanted(task).items() if value not in fitting[name]}
+    fitting["paused"] = [database["state"] == "paused"]
+    wanted = _wanted(task) | task.given("paused")
+    return {name: value for name, value in wanted.items() if value not in fitting[name]}
 
 
 def _change(task: Task, database: Row) -> Row:
     """Makes the changes, and returns the fields that the database should then have."""
-    if database["state"] != "ready":
+    if database["state"] not in AT_REST:
         advice = f"See `changeoverctl operations show {database['id']}`."
         task.fail("not_ready", f"{database['name']} is {database['state']}, and was left alone. {advice}")
     changes = _differences(task, database)
+    client, wants_pause = task.client, changes.get("paused")
+    if changes and database["state"] == "paused" and wants_pause is None:
+        task.fail("paused", f"{database['name']} is paused. To change it, set `paused: false`.")
     if "version" in changes:
         _refuse_downgrade(task, database, changes["version"])
+
+    if wants_pause is False:
+        _charged(task, client.resume, client.preview_resume, database["id"])
+        if task.check_mode:
+            # A paused database has no other dry run.
+            return _shown(database) | changes
     # The plan comes first, as it decides which versions are allowed.
     if "plan" in changes:
-        _change_plan(task, database, changes["plan"])
+        _charged(task, client.change_plan, client.preview_change_plan, database["id"], plan=changes["plan"])
     if "version" in changes and not (task.check_mode and "plan" in changes):
         changes["version"] = _change_version(task, database, changes["version"])
-    return pick(database, *SHOWN) | changes
-
-
-def _change_plan(task: Task, database: Row, plan: str) -> None:
-    if task.check_mode:
-        task.result["cost"] = [task.client.preview_change_plan(database["id"], plan=plan)["cost"]]
-    else:
-        task.finish(task.client.change_plan(database["id"], plan=plan))
+    if wants_pause:
+        _charged(task, client.pause, client.preview_pause, database["id"])
+    return _shown(database) | changes
 
 
 def _order(version: str) -> list[float]:
