@@ -8,7 +8,16 @@ from argparse import Namespace, RawDescriptionHelpFormatter
 from collections.abc import Sequence
 
 from changeover_client.arguments import Parser
-from changeover_client.commands import alerts, backups, campaigns, catalogue, databases, operations, versions
+from changeover_client.commands import (
+    alerts,
+    backups,
+    campaigns,
+    catalogue,
+    databases,
+    migration,
+    operations,
+    versions,
+)
 from changeover_client.errors import ChangeoverError
 from changeover_client.exits import MEANINGS, Exit, exit_for
 from changeover_client.output import Output
@@ -26,7 +35,7 @@ def build_parser() -> Parser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (databases, versions, backups, operations, alerts, campaigns, catalogue):
+    for module in (databases, versions, migration, backups, operations, alerts, campaigns, catalogue):
         module.add_to(commands)
     return parser
 

@@ -19,6 +19,7 @@ from changeover_client.responses import (
     Deployment,
     FoundChannel,
     Me,
+    MigrationCheck,
     Operation,
     Plan,
     Preview,
@@ -106,6 +107,17 @@ class Client:
 
     def delete(self, database: str, *, backup: bool = True, key: str = "") -> Operation:
         return self.transport.request("DELETE", _path("databases", database), {"backup": backup}, key=key)
+
+    # Live migration
+
+    def migrate(self, *, key: str = "", **fields: Unpack[requests.Migration]) -> Operation:
+        return self._start("databases/migrate/", key, fields)
+
+    def preview_migrate(self, **fields: Unpack[requests.Migration]) -> MigrationCheck:
+        return self._dry_run("databases/migrate/", fields)
+
+    def cut_over(self, operation: str) -> Operation:
+        return self._post(_path("operations", operation, "cut-over"))
 
     # Versions
 

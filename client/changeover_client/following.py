@@ -1,6 +1,6 @@
 """Shows an operation's progress, and turns its ending into text and an exit code."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
 
 from changeover_client import waiting
@@ -86,18 +86,13 @@ def _how_to_follow(operation: Operation) -> str:
     return f"It goes on. To follow it: changeoverctl operations follow {operation['id']}"
 
 
-def follow(
-    session: Session,
-    operation: Operation,
-    wanted: tuple[str, ...] = ("succeeded",),
-    until: Callable[[Operation], bool] = waiting.is_at_rest,
-) -> Exit:
+def follow(session: Session, operation: Operation, wanted: tuple[str, ...] = ("succeeded",)) -> Exit:
     """Waits as the options say, and prints the outcome. `wanted` are the states that count as success."""
     args, out = session.args, session.out
     if args.wait:
         out.progress(f"{operation['title']} (operation {operation['id']})")
         session.parting_advice = _how_to_follow(operation)
-        until = waiting.is_finished if args.keep_waiting and "paused" not in wanted else until
+        until = waiting.is_finished if args.keep_waiting and "paused" not in wanted else waiting.is_at_rest
         operation = waiting.wait(
             session.client, operation, timeout=args.timeout, on_progress=Timeline(out).show, until=until
         )

@@ -17,6 +17,18 @@ class Pause(TypedDict, total=False):
     backup: bool
 
 
+class Migration(TypedDict, total=False):
+    name: Required[str]
+    plan: Required[str]
+    uri: str
+    source: str
+    version: str
+    team: str
+    tls: str
+    databases: list[str]
+    users: bool
+
+
 class VersionChange(TypedDict, total=False):
     version: Required[str]
     backup: bool

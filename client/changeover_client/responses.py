@@ -81,6 +81,13 @@ class Check(TypedDict):
     detail: str
 
 
+class MigrationCheck(TypedDict):
+    ok: bool
+    checks: list[Check]
+    databases: list[str]
+    cost: Cost | None
+
+
 class Step(TypedDict):
     title: str
     state: str

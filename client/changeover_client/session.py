@@ -60,7 +60,7 @@ class Session:
         every = {name: getattr(self.args, name) for name in options} | more
         return {name: value for name, value in every.items() if value is not None}
 
-    def confirm(self, consequence: str) -> None:
+    def confirm(self, consequence: str, name: str = "") -> None:
         """Has the database's name typed again, unless --yes was given."""
         if self.args.yes:
             return
@@ -68,7 +68,7 @@ class Session:
             raise BadInput("not_confirmed", f"{consequence} To confirm without a terminal, add --yes.")
         self.out.tell(consequence)
         print("Type its name to confirm: ", end="", file=sys.stderr, flush=True)
-        if one_line(sys.stdin.readline()) != self.database["name"]:
+        if one_line(sys.stdin.readline()) != (name or self.database["name"]):
             raise BadInput("not_confirmed", "That is not its name. Nothing was changed.")
 
 

@@ -154,6 +154,19 @@ def test_an_expiry_is_set_extended_and_removed(ctl, shop):
     assert not Database.objects.exclude(expires_at=None).exists()
 
 
+def test_a_migration_needs_a_source_and_a_cutover_one_that_is_ready(ctl, shop, monkeypatch):
+    monkeypatch.delenv("CHANGEOVER_SOURCE_URI", raising=False)
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    assert "CHANGEOVER_SOURCE_URI" in ctl("migrate", "new", "--plan", "single", exits=2)
+    operation = make_operation(shop, "migrate", state="running", reason="Waiting: copying")
+    assert "Waiting: copying" in ctl("cut-over", "shop", "--yes", exits=3)
+    Operation.objects.update(asks="Cut over")
+    assert "Stop the writes" in ctl("cut-over", "shop", exits=2)
+    assert not Operation.objects.get().is_approved
+    ctl("cut-over", operation.pk, "--yes", "--timeout", "1", exits=8)
+    assert Operation.objects.get().is_approved
+
+
 def test_a_dry_run_that_the_server_lacks_is_refused_and_not_run_for_real(ctl, shop):
     words = ["restore", "shop", "--at", "2027-01-01", "--yes", "--dry-run"]
     for kind in (["--in-place"], ["--collections", "orders"]):
@@ -189,6 +202,9 @@ def test_a_token_file_is_read_however_it_was_saved(ctl, owner, tmp_path, text, e
         ["list", "--token", "ab" * 32],
         ["--token", "ab" * 32, "list"],
         ["list", "--token-file", "ab" * 32],
+        ["migrate", "shop", "--plan", "single", "--source", "mongodb://ann:abab@db.example.com"],
+        ["migrate", "shop", "--plan", "single", "--source-file", "mongodb://ann:abab@db.example.com"],
+        ["migrate", "mongodb://ann:abab@db.example.com", "--plan", "single"],
         ["list", "--uri=mongodb://ann:abab abab@db.example.com"],
     ],
 )

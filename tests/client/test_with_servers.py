@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import psutil
 import pymongo
@@ -69,6 +70,37 @@ def test_a_database_is_paused_and_resumed_and_another_deletes_itself(ctl, stack)
         ctl("resume", "shop")
         assert ids(client) == [1]
     until(lambda: [found["name"] for found in ctl.json("list")] == ["shop"], timeout=240, interval=2)
+
+
+def test_a_migration_is_checked_followed_and_cut_over_with_the_string_in_no_argument(ctl, stack, tmp_path):
+    # Only an operator may name a source on loopback.
+    operator, source = CommandLine.of(stack, stack.login[0]), create(ctl, stack, "old", "production")
+    team = ctl.json("whoami")["teams"][0]["id"]
+    migrate = ["migrate", "new", "--plan", "single", "--version", "8.0", "--team", team]
+    (tmp_path / "uri").write_text(f"{source.uri}\r\n", "utf-16")
+    with connect(ctl, "old") as client:
+        orders = client.get_default_database().orders
+        orders.insert_one({"_id": 1})
+        checked = operator(*migrate, "--source-file", tmp_path / "uri", "--dry-run")
+        assert re.search(r"Checks for old:.*passed.*\$", checked.stdout, re.DOTALL)
+        refused = operator(
+            *migrate, "--source-file", "-", "--databases", "nothing", typed=source.uri, exits=3
+        )
+        assert len(ctl.json("list")) == 1
+
+        ctl("migrate", "given up", "--plan", "single", "--source", "old", exits=7)
+        ctl("operations", "cancel", "given up")
+        until(lambda: len(ctl.json("list")) == 1, interval=1)
+
+        operator.env["CHANGEOVER_SOURCE_URI"] = source.uri
+        following = operator(*migrate, exits=7)
+        orders.insert_one({"_id": 2})
+    ctl(*re.search(r"changeoverctl (cut-over .*)", following.stderr)[1].split(), "--yes")
+    with connect(ctl, "new") as client:
+        client.get_default_database().orders.insert_one({"_id": 3})
+        assert ids(client) == [1, 2, 3]
+    password = urlsplit(source.uri).password
+    assert [done for done in (checked, refused, following) if password in done.stdout + done.stderr] == []
 
 
 def test_checks_stop_a_change_and_a_person_cancels_or_approves_one_that_waits(ctl, stack):
