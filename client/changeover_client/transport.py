@@ -1,18 +1,21 @@
 """Sends one API request, and repeats it while that is safe and may help."""
 
+import copy
 import json
+import math
 import re
 import ssl
 import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
 from urllib.error import URLError
 from urllib.parse import urlencode, urlsplit
-from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request
+from urllib.request import HTTPHandler, HTTPSHandler, OpenerDirector, ProxyHandler, Request, UnknownHandler
 
 from changeover_client.errors import BadInput, Denied, NotFound, Refused, Unreachable
 from changeover_client.text import bare
@@ -20,6 +23,7 @@ from changeover_client.text import bare
 PREFIX = "/api/v1/"
 # A dry run can wait a minute for its hosts.
 REQUEST_SECONDS = 120.0
+LAST_REQUEST_SECONDS = 10.0
 RETRY_SECONDS = 300.0
 # Until something has accepted a connection, a mistyped address is likelier than a restart.
 FIRST_CONTACT_SECONDS = 5.0
@@ -68,11 +72,22 @@ class Transport:
     ) -> None:
         self.origin, self._token = origin_of(url), _checked_token(token)
         self._retry_seconds, self._on_retry, self._has_connected = retry_seconds, on_retry, False
+        self._deadline = math.inf
         # It has no handler for redirects, which would carry the token to another address.
         self._opener = OpenerDirector()
-        self._opener.add_handler(HTTPSHandler() if self.origin.startswith("https") else HTTPHandler())
+        for handler in (HTTPHandler, HTTPSHandler, UnknownHandler):
+            self._opener.add_handler(handler())
         if not _LOOPBACK.fullmatch(urlsplit(self.origin).hostname or ""):
             self._opener.add_handler(ProxyHandler())
+
+    @contextmanager
+    def within(self, seconds: float | None) -> Iterator[None]:
+        """Makes the requests inside give up after this long, so that an outage cannot outlast a timeout."""
+        self._deadline = math.inf if seconds is None else time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self._deadline = math.inf
 
     def request(
         self,
@@ -90,11 +105,12 @@ class Transport:
         first_failure, pause, in_doubt = None, FIRST_PAUSE, False
         while True:
             try:
-                return self._send(request)
+                # A copy, since urllib rewrites a request for its proxy, and the second time drops the TLS.
+                return self._send(copy.deepcopy(request))
             except _TryAgain as failure:
                 first_failure = first_failure or time.monotonic()
                 in_doubt |= failure.may_have_acted and method != "GET"
-                left = first_failure + self._patience() - time.monotonic()
+                left = min(first_failure + self._patience(), self._deadline) - time.monotonic()
                 if left <= failure.seconds or (in_doubt and not is_repeatable):
                     raise _given_up(failure.cause, in_doubt) from None
                 self._on_retry(failure.cause)
@@ -129,8 +145,9 @@ class Transport:
         return Request(url, None if body is None else json.dumps(body).encode(), headers, method=method)
 
     def _send(self, request: Request) -> Any:
+        seconds = min(REQUEST_SECONDS, max(self._deadline - time.monotonic(), LAST_REQUEST_SECONDS))
         try:
-            with self._opener.open(request, timeout=REQUEST_SECONDS) as response:
+            with self._opener.open(request, timeout=seconds) as response:
                 self._has_connected = True
                 content = response.read()
         except URLError as error:

@@ -54,7 +54,8 @@ def wait(
         on_progress(latest)
         return until(latest)
 
-    return poll(operation, lambda: client.operation(operation["id"]), is_done, timeout)
+    with client.transport.within(timeout):
+        return poll(operation, lambda: client.operation(operation["id"]), is_done, timeout)
 
 
 def checked_change(

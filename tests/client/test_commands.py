@@ -15,6 +15,7 @@ from changeover_client import arguments
 from changeover_client.cli import build_parser, run
 from changeover_client.exits import Exit
 from controlplane.accounts.models import Membership, Role
+from controlplane.accounts.services import service_accounts
 from controlplane.accounts.services.tokens import create_token
 from provisioning.models import Database, Operation
 from tests.support.rows.databases import make_database, make_operation
@@ -86,6 +87,13 @@ def test_a_name_in_two_of_ones_teams_needs_the_team(ctl, shop, other_team, owner
         == [ctl("show", "shop", "--json")["id"]]
         == [str(other.pk)]
     )
+
+
+def test_a_service_account_works_in_its_team(ctl, shop, team, owner):
+    token = service_accounts.create(owner, team, "CI", Role.MEMBER).secret
+    assert ctl("connection", "shop", by=token).startswith("mongodb://app:")
+    assert ctl("create", "ci", "--plan", "single", "--no-wait", "--json", by=token)["state"] == "queued"
+    ctl("delete", "shop", "--yes", by=token, exits=5)
 
 
 def test_a_list_has_every_page_and_no_control_character(ctl, team, monkeypatch):

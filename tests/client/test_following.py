@@ -86,7 +86,8 @@ def test_the_wait_ends_with_what_a_person_has_to_do(follow, state, advice):
 def test_a_timeout_or_a_lost_server_says_how_to_follow_it_again(follow, pauses):
     code, _, err = follow(operation(), options=["--timeout", "3s"])
     assert (code, sum(pauses), err.endswith(f"operations follow {ID}\n")) == (8, 3, True)
-    code, out, err = follow(operation(), HANG_UP, options=["--retry-for", "2", "--json"])
+    code, out, err = follow(operation(), HANG_UP, options=["--timeout", "7", "--json"])
+    assert sum(pauses) == 10
     assert (code, json.loads(out)["code"], err.endswith(f"operations follow {ID}\n")) == (
         6,
         "unreachable",

@@ -1,10 +1,12 @@
 import json
 import socket
+import ssl
 
 import pytest
 
 from changeover_client import BadInput, Client, Denied, NotFound, Refused, Unreachable
 from changeover_client.transport import origin_of
+from tests.support import pki
 from tests.support.processes import free_port
 from tests.support.scripted_api import HANG_UP, scripted_api
 
@@ -143,6 +145,24 @@ def test_tls_to_a_plain_server_fails_at_once(pauses):
     with scripted_api(FINE) as api, pytest.raises(Unreachable, match="write http://"):
         Client(api.origin.replace("http", "https"), "token").me()
     assert pauses == []
+
+
+def test_a_private_ca_is_trusted_only_when_named_and_each_retry_through_a_proxy_has_tls(
+    monkeypatch, tmp_path
+):
+    made, tls = pki.make("db", names=["db.invalid"]), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    (tmp_path / "db.pem").write_text(made.pem + made.key)
+    tls.load_cert_chain(tmp_path / "db.pem")
+    with scripted_api(error(503), error(503), FINE, tls=tls) as proxy:
+        monkeypatch.setenv("https_proxy", proxy.origin)
+        monkeypatch.setenv("no_proxy", "")
+        with pytest.raises(Unreachable, match=r"certificate verify failed.*SSL_CERT_FILE"):
+            Client("db.invalid", "token").me()
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "db.pem"))
+        assert Client("db.invalid", "token").me() == FINE
+    assert [(type(request.socket), request.path) for request in proxy.seen] == [
+        (ssl.SSLSocket, "/api/v1/me/")
+    ] * 3
 
 
 def test_the_token_goes_to_no_proxy_on_loopback_and_to_no_host_that_a_page_links_to(monkeypatch):

@@ -1,7 +1,7 @@
 """A server on loopback that gives scripted answers, for what a real one does only by accident."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
@@ -11,15 +11,24 @@ HANG_UP = object()
 
 
 @contextmanager
-def scripted_api(*answers):
-    """An answer is JSON, (status, body, headers) or HANG_UP. The last one is repeated."""
+def scripted_api(*answers, tls=None):
+    """An answer is JSON, (status, body, headers) or HANG_UP. The last one is repeated.
+
+    With a `tls` context it is a proxy, which answers inside each tunnel itself and connects to nothing.
+    """
     left = list(answers)
 
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             server.seen.append(
-                SimpleNamespace(method=self.command, path=self.path, headers=self.headers, body=body)
+                SimpleNamespace(
+                    method=self.command,
+                    path=self.path,
+                    headers=self.headers,
+                    body=body,
+                    socket=self.connection,
+                )
             )
             answer = left.pop(0) if len(left) > 1 else left[0]
             if answer is HANG_UP:
@@ -33,6 +42,12 @@ def scripted_api(*answers):
             self.wfile.write(content)
 
         do_GET = do_POST = do_DELETE = do_PATCH = answer
+
+        def do_CONNECT(self):
+            self.send_response(200)
+            self.end_headers()
+            with suppress(OSError), tls.wrap_socket(self.connection, server_side=True) as tunnel:
+                Handler(tunnel, self.client_address, self.server)
 
         def log_message(self, *_):
             pass

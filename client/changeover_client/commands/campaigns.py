@@ -139,7 +139,8 @@ def _follow(session: Session, campaign: Campaign, wanted: str = "succeeded") -> 
     if args.wait:
         out.progress(f"Campaign to {campaign['version']} ({name})")
         session.parting_advice = goes_on
-        campaign = poll(campaign, lambda: client.campaign(name), is_done, args.timeout)
+        with client.transport.within(args.timeout):
+            campaign = poll(campaign, lambda: client.campaign(name), is_done, args.timeout)
     troubled = [state for state in ("failed", "blocked") if campaign["counts"].get(state)]
     targets = [target for state in troubled for target in client.campaign_targets(name, state=state)]
     out.result(campaign, [_summary(campaign), *(_targets(targets) if targets else ())])
