@@ -27,6 +27,7 @@ from tests.support.stack import CHECKOUT, FINAL_STATES, Stack
 from tests.support.waiting import until
 
 WARM_SECONDS = 3
+ATTEMPTS = 3
 # `changeover token` would take a second for each.
 MAKE_TOKENS = """
 from controlplane.accounts.events import new_event, record_events
@@ -49,13 +50,19 @@ class Client:
         self.connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
         self.headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         self.random, self.ids, self.times = random.Random(number), {}, []
+        self.unavailable = 0
 
     def call(self, method, route, body=None, **ids):
         began = time.monotonic()
         path = "/api/v1/" + route.format(**self.ids | ids)
-        self.connection.request(method, path, body and json.dumps(body).encode(), self.headers)
-        response = self.connection.getresponse()
-        content = response.read()
+        for _ in range(ATTEMPTS):
+            self.connection.request(method, path, body and json.dumps(body).encode(), self.headers)
+            response = self.connection.getresponse()
+            content = response.read()
+            # It waited in vain for SQLite's lock. Its time goes on.
+            if response.status != 503:
+                break
+            self.unavailable += 1
         name = f"{method} {route}" + " (dry run)" * bool(body and body.get("dry_run"))
         self.times.append((began, name, 1000 * (time.monotonic() - began)))
         assert response.status < 300, f"{name}: {response.status} {content}"
@@ -69,11 +76,16 @@ class Client:
         assert found["state"] == "succeeded" or found["state"] not in FINAL_STATES, found
         return found["state"] == "succeeded"
 
-    def prepare(self):
+    def order(self):
         operation = self.create("shop")
-        until(lambda: self.has_succeeded(operation), timeout=180, interval=0.5)
         self.ids = {"database": operation["database"], "operation": operation["id"]}
         self.ids["team"] = self.call("GET", "databases/{database}/")["team"]
+        # The server closes a connection that idles for long.
+        self.connection.close()
+
+    def await_order(self):
+        until(lambda: self.has_succeeded({"id": self.ids["operation"]}), timeout=180)
+        self.connection.close()
 
     def _round(self, number):
         calls = [("GET", route) for route in READS.split()]
@@ -100,6 +112,7 @@ class Result:
     times: dict[str, list[float]]
     per_second: float
     cpu_ms: float
+    unavailable: int
 
     def of(self, kind):
         chosen = (own for name, own in self.times.items() if name.startswith("GET") == (kind == "reads"))
@@ -115,7 +128,9 @@ def measure(checkout, count, seconds):
     with Stack(env) as stack, ThreadPoolExecutor(count) as pool:
         tokens = stack.manage("shell", "--no-imports", "-c", MAKE_TOKENS.format(count=count)).split()
         clients = [Client(stack.port, token, number) for number, token in enumerate(tokens)]
-        list(pool.map(Client.prepare, clients))
+        for step in (Client.order, Client.await_order):
+            for client in clients:
+                step(client)
         (web,) = psutil.Process(stack.worker_pid("web")).children()
         begin = time.monotonic() + WARM_SECONDS
         end = begin + seconds
@@ -131,11 +146,14 @@ def measure(checkout, count, seconds):
         if begin <= began < end:
             times[name].append(ms)
     answered = sum(map(len, times.values()))
-    return Result(times, answered / seconds, 1000 * cpu / answered)
+    return Result(
+        times, answered / seconds, 1000 * cpu / answered, sum(client.unavailable for client in clients)
+    )
 
 
 def show(checkout, result):
     print(f"\n{checkout}: {result.per_second:.0f} requests a second, {result.cpu_ms:.1f} ms of CPU for each")
+    print(f"  {result.unavailable} were answered with 503, and sent again")
     for name, own in [
         *sorted(result.times.items()),
         *((kind, result.of(kind)) for kind in ("reads", "writes")),
