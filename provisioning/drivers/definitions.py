@@ -1,7 +1,9 @@
 """A namespace's collections, views and indexes, in words that every series accepts."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pymongo
@@ -12,6 +14,7 @@ from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.raw_documents import TOLERANT
 
 INDEX_BUILD_SECONDS = 24 * 3600
+LISTING_THREADS = 16
 # Of a time series or a clustered collection, which has no TTL index.
 EXPIRY = "expireAfterSeconds"
 MAJORITY = {"writeConcern": {"w": "majority"}}
@@ -35,6 +38,8 @@ class Definition:
     indexes: dict[str, Document]
     # It changes when the collection is replaced under its name, as by $out.
     uuid: bytes | None
+    # An index build is under way. It may yet fail, so it is not among the indexes.
+    is_building: bool = field(default=False, compare=False)
 
     @property
     def is_capped(self) -> bool:
@@ -83,7 +88,11 @@ def read(database: Database[Document], only: Collection[str] | None = None) -> d
     listed = sorted(
         map(_decoded, list_collections(database, match, TOLERANT)), key=lambda entry: entry["name"]
     )
-    return {entry["name"]: _definition(database, entry) for entry in listed if is_customers(entry)}
+    # Each collection's indexes are a round trip, and a source may be far away.
+    with ThreadPoolExecutor(LISTING_THREADS if len(listed) > 50 else 1) as pool:
+        return {
+            each.name: each for each in pool.map(partial(_definition, database), filter(is_customers, listed))
+        }
 
 
 def _decoded(raw: Mapping[str, Any]) -> Document:
@@ -109,10 +118,9 @@ def _definition(database: Database[Document], entry: Mapping[str, Any]) -> Defin
             options["timeseries"], "bucketMaxSpanSeconds", "bucketRoundingSeconds"
         )
     indexes = [] if kind == "view" else list_indexes(database, name, TOLERANT, includeBuildUUIDs=True)
-    # A build that is under way may yet fail.
     by_name = {index["name"]: _index(_decoded(index)) for index in indexes if "buildUUID" not in index}
     uuid = entry.get("info", {}).get("uuid")
-    return Definition(name, kind, options, by_name, uuid and bytes(uuid))
+    return Definition(name, kind, options, by_name, uuid and bytes(uuid), len(by_name) < len(indexes))
 
 
 def _index(listed: Document) -> Document:

@@ -116,7 +116,9 @@ def _greet_announced(
 
 
 def _require_one_deployment(given: ConnectionString, hellos: list[Document]) -> None:
-    # The routers of a sharded cluster all say "isdbgrid".
+    # A member that is starting does not know its set yet. A cluster's routers all say "isdbgrid".
+    if not (hellos := [hello for hello in hellos if not hello.get("isreplicaset")]):
+        return
     names = {str(hello.get("setName") or hello.get("msg") or number) for number, hello in enumerate(hellos)}
     if len(names) > 1:
         raise _no("several_deployments", "These hosts are not one replica set. Name only those to copy from.")

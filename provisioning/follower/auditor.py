@@ -103,7 +103,7 @@ class Auditor:
         is_capped = self._mirror.wanted[name].is_capped
         if not (each.has_faults or (is_capped and not each.is_in_order and not each.was_changed)):
             each.copied.compared_at = time.time()
-            del self._failures[name]
+            del self._failures[name], self._mirror.recopies[name]
             return
         each.copied.compared_at = 0
         self._failures[name] += 1
@@ -127,7 +127,7 @@ class Auditor:
                 return False
 
         names = [n for n, c in self._state.all() if not c.tally and not self._mirror.wanted[n].has_ttl]
-        found = self._link.side_by_side([partial(differs, name) for name in names], lambda: None)
+        found = self._link.side_by_side([partial(differs, name) for name in names], self._mirror.meter.repeat)
         return [name for name, is_off in zip(names, found, strict=True) if is_off]
 
 

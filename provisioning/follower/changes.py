@@ -28,6 +28,7 @@ FIELDS = {
     "db": "$ns.db",
     "coll": "$ns.coll",
     "to": 1,
+    "txnNumber": 1,
     "key": {"_id": "$documentKey._id"},
     "document": {"$cond": [SMALL, "$fullDocument", "$$REMOVE"]},
 }
@@ -42,14 +43,16 @@ class Change(NamedTuple):
     key: bytes = b""
     # What an insert or a replacement wrote, unless it is large.
     document: bytes | None = None
+    in_transaction: bool = False
 
 
-def now(client: Client) -> int:
+def now(client: Client, is_exact: bool = True) -> int:
     """Returns a position past every write that has been acknowledged, or 0 for a standalone."""
     hello = client.admin.command("hello")
     if hello.get("msg") == "isdbgrid":
         # A router knows the time of writes through other routers only once it has asked each shard.
-        return position_of(client.admin.command("listDatabases")["$clusterTime"]["clusterTime"])
+        reply = client.admin.command("listDatabases", nameOnly=True) if is_exact else hello
+        return position_of(reply["$clusterTime"]["clusterTime"])
     if not hello["isWritablePrimary"]:
         raise NotPrimaryError("the source's primary has stepped down")
     return position_of(hello["lastWrite"]["opTime"]["ts"]) if "setName" in hello else 0
@@ -139,6 +142,6 @@ def _changes_in(event: Mapping[str, Any]) -> list[Change]:
     if fields["kind"] in WRITES:
         document = fields.get("document")
         written = (bytes(fields["key"].raw), None if document is None else bytes(document.raw))
-        return [Change(*about, fields["db"], fields["coll"], *written)]
+        return [Change(*about, fields["db"], fields["coll"], *written, "txnNumber" in fields)]
     renamed = [Change(*about, to["db"], to["coll"])] if (to := fields.get("to")) else []
     return [Change(*about, fields["db"], fields.get("coll", "")), *renamed]

@@ -18,6 +18,7 @@ from pymongo.errors import PyMongoError, WriteConcernError
 from provisioning.drivers.connections import Document
 from provisioning.drivers.oplog import timestamp_of
 from provisioning.drivers.raw_documents import TOLERANT
+from provisioning.follower.errors import PASSING
 
 Documents = Collection[Document]
 
@@ -180,4 +181,8 @@ def _write(collection: Documents, body: Document) -> dict[int, Document]:
     reply = database.command(body | options, codec_options=TOLERANT)
     if error := reply.get("writeConcernError"):
         raise WriteConcernError(error["errmsg"], error["code"])
+    for error in reply.get("writeErrors", ()):
+        # A router reports a shard's election so.
+        if error["code"] in PASSING:
+            raise WriteConcernError(error["errmsg"], error["code"])
     return {e["index"]: {"code": e["code"], "errmsg": e["errmsg"]} for e in reply.get("writeErrors", ())}

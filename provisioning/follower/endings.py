@@ -5,137 +5,82 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from math import inf
 
 from controlplane.refusals import Refusal
 from provisioning.domain.sandboxes import counted_bytes, too_large
 from provisioning.domain.text import counted, some
-from provisioning.drivers.definitions import FUNCTIONS
-from provisioning.follower import first_copy
-from provisioning.follower.changes import WIRE_5
-from provisioning.follower.documents import Reading
+from provisioning.follower import catch_up, moment
 from provisioning.follower.follower import Follower, follow
 from provisioning.follower.link import Route
 from provisioning.follower.state import Checkpoint, Name
 from provisioning.follower.status import Status
 
-POLL_SECONDS = 0.005
 LEAST_TRIES = 3
 # For how long a copy looks for a moment at which the source's definitions stay as they are.
-MOMENT_SECONDS = 600
+MOMENT_SECONDS = 300
+# A source that was written to after a cutover was asked for has to be still this many times as long.
+WARY = 5
 MAX_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Copy:
     checked: str
-    # The moment that it is of, by this host's clock. None without a change stream.
+    # The moment that it is of, by this host's clock, if a change stream tells.
     at: datetime | None
 
 
 def await_ready(follower: Follower) -> None:
     """Runs until everything is copied and compared, and the copy is at most seconds behind."""
-    follower.advance(POLL_SECONDS)
-    while not follower.meter.status.is_ready:
-        follower.advance(POLL_SECONDS)
+    catch_up.until(follower, lambda: follower.meter.status.is_ready, 0)
 
 
-def drain(follower: Follower, patience: float) -> list[str]:
-    """Makes the copy equal to a source that nothing writes to, and checks that it is.
+def drain(follower: Follower, patience: float, still_seconds: float = 0) -> list[str]:
+    """Makes the copy equal to a source that has had no write for `still_seconds`, and checks that it is.
 
-    Returns the collections that were still being written to after `patience` seconds, if any.
+    Returns the collections that were still changing after `patience` seconds, if any.
     """
-    ends_at, tries = time.monotonic() + patience, 0
-    while True:
-        head = follower.now()
-        follower.mirror.look_soon()
-        differed = _catch_up(follower, head, is_still=True)
-        miscounted = [] if differed or _written(follower, head) else follower.auditor.miscounted()
-        unfollowed = _changed_unseen(follower)
-        for name in unfollowed:
-            follower.mirror.forget(name)
-        differed += _catch_up(follower, follower.now(), is_still=True, since=head)
-        written = _written(follower, head)
-        for name in [] if written else miscounted:
-            if copied := follower.state.get(name):
-                copied.compared_at = 0
-        if not (changed := written + unfollowed + differed + miscounted):
-            return []
+    ends_at, first, tries = time.monotonic() + patience, follower.now(), 0
+    copied_again: set[Name] = set()
+    while changed := _drain_once(follower, first, still_seconds, copied_again):
         tries += 1
         if tries >= LEAST_TRIES and time.monotonic() > ends_at:
             return sorted({follower.link.label(name) for name in changed})
+        if follower.mirror.building():
+            time.sleep(0.1)
+    return []
 
 
-def _written(follower: Follower, after: int) -> list[Name]:
-    return [name for name, position in follower.last_writes.items() if position > after]
+def _drain_once(follower: Follower, first: int, still_seconds: float, copied_again: set[Name]) -> list[Name]:
+    mirror, head = follower.mirror, follower.now()
 
+    def written(after: int = head) -> list[Name]:
+        return [name for name, position in follower.last_writes.items() if position > after]
 
-def _catch_up(follower: Follower, head: int, is_still: bool, since: int | None = None) -> list[Name]:
-    """Applies the changes up to `head`, and compares what is new. Returns the names that were redefined.
+    def is_settled() -> bool:
+        return bool(written()) or (follower.is_compared and not follower.holds_documents)
 
-    With `is_still` it also waits for every held document, and gives up once it sees a write after `since`.
-    """
-    differed = [] if since is not None else follower.advance(POLL_SECONDS, is_hurried=True)
-    while follower.position < head or not follower.is_compared or (is_still and follower.holds_documents):
-        if is_still and follower.position >= head and _written(follower, head if since is None else since):
-            break
-        differed += follower.advance(POLL_SECONDS, is_hurried=True)
-    return differed
+    def is_still() -> bool:
+        return time.monotonic() - follower.written_at >= still_seconds * (WARY if written(first) else 1)
 
-
-def _changed_unseen(follower: Follower) -> list[Name]:
-    """Reads the collections that have no change stream, and names those that differ from their copies."""
-    link, wanted = follower.link, follower.mirror.wanted
-    unfollowed = {name: copied for name, copied in follower.state.all() if copied.tally}
-    reading = Reading.since(follower.position)
-    work = [partial(first_copy.tally_of, link.pair(name)[0], wanted[name], reading) for name in unfollowed]
-    tallies = link.side_by_side(work, partial(_report_comparing, follower))
-    return [
-        name for name, tally in zip(unfollowed, tallies, strict=True) if str(tally) != unfollowed[name].tally
-    ]
-
-
-def _report_comparing(follower: Follower) -> None:
-    if follower.meter.is_due:
-        follower.meter.report("comparing")
-
-
-def _reach_moment(follower: Follower) -> list[Name]:
-    """Makes the copy what the source was just now. Returns the collections that kept it from that."""
-    mirror = follower.mirror
-    moment, follower.has_read_ahead = follower.now(), False
-    reading = Reading.at(moment, in_transaction=follower.wire_version < WIRE_5)
-    while (follower.position < moment or follower.holds_documents) and not mirror.stale:
-        follower.apply_next(POLL_SECONDS, reading, moment)
-    if mirror.stale or follower.has_read_ahead:
-        return list(mirror.stale) or [name for name, each in mirror.wanted.items() if each.is_capped]
-    unseen = _changed_unseen(follower)
+    mirror.look_soon()
+    differed = catch_up.until(follower, is_settled, head)
+    miscounted = [] if differed or written() else follower.auditor.miscounted()
+    # What expires would differ at every read.
+    unseen = catch_up.changed_unseen(
+        follower, lambda name: name in copied_again and mirror.wanted[name].has_ttl
+    )
     for name in unseen:
         mirror.forget(name)
-        # No snapshot can be read of system.js.
-        if name[1] != FUNCTIONS:
-            follower.link.pair(name)[1].drop()
-            del mirror.stale[name]
-            mirror.copy(name, reading)
-    mirror.look_soon()
-    return mirror.reconcile(moment)
-
-
-def _end_at_a_moment(follower: Follower, ends_at: float) -> tuple[list[Name], datetime | None]:
-    while True:
-        _catch_up(follower, follower.now(), is_still=False)
-        at, moved = datetime.now(UTC), _reach_moment(follower)
-        if not moved or time.monotonic() > ends_at:
-            return moved, at
-
-
-def _end_without_stream(follower: Follower) -> list[Name]:
-    """The copy is of one moment if every collection is still as it was read."""
-    redefined: list[Name] = []
-    for _ in range(LEAST_TRIES):
-        follower.mirror.look_soon()
-        if not (redefined := _catch_up(follower, 0, is_still=False)):
-            break
-    return redefined + _changed_unseen(follower)
+    copied_again.update(unseen)
+    while not (written() or is_still()):
+        differed += follower.advance(0.05, is_hurried=True)
+    differed += catch_up.until(follower, is_settled, follower.now())
+    for name in [] if written() else miscounted:
+        if copied := follower.state.get(name):
+            copied.compared_at = 0
+    return written() + unseen + differed + miscounted + mirror.building()
 
 
 def copy(
@@ -146,23 +91,33 @@ def copy(
     quota_bytes: int | None = None,
 ) -> Copy:
     """Copies databases as they were at one moment. `accepts_changes` settles for less where there is none."""
-    deadlines: list[float] = []
+    tries, ends_at = 0, inf
+
+    def end_at_a_moment(follower: Follower) -> tuple[list[Name], datetime | None]:
+        nonlocal tries, ends_at
+        ends_at = min(ends_at, time.monotonic() + MOMENT_SECONDS)
+        # An error, such as for a snapshot that is gone, ends a try too.
+        moved = list(follower.mirror.wanted)
+        while tries < LEAST_TRIES or time.monotonic() < ends_at:
+            tries += 1
+            catch_up.until(follower, lambda: follower.is_ready, follower.now())
+            at = datetime.now(UTC)
+            if not (moved := moment.reach(follower)):
+                return [], at
+        return moved, None
 
     def work(follower: Follower) -> Copy:
         await_ready(follower)
-        deadlines.append(time.monotonic() + MOMENT_SECONDS)
         if follower.state.position:
-            moved, at = _end_at_a_moment(follower, deadlines[0])
-            why = "its definitions, or documents of a capped collection, never stopped changing"
+            moved, at = end_at_a_moment(follower)
+            why = "MongoDB could not read that as of one moment"
         else:
-            moved, at, why = _end_without_stream(follower), None, "it has no change stream"
+            moved, at, why = _changed_without_stream(follower), None, "it has no change stream"
         names = some(sorted({follower.link.label(name) for name in moved}), MAX_NAMED)
-        if moved and not accepts_changes:
+        if moved and not (accepts_changes and _complete(follower)):
             cause = f"The source was written to during the copy ({names}), and {why}."
-            advice = "Stop its writes and try again, or accept a copy that is not of one moment."
-            raise Refusal("source_changed", f"{cause} {advice}")
-        if moved:
-            _catch_up(follower, 0, is_still=False)
+            advice = "" if accepts_changes else ", or accept a copy that is not of one moment"
+            raise Refusal("source_changed", f"{cause} Stop its writes and try again{advice}.")
         follower.mirror.activate()
         require_room()
         verdict = f" The source was written to meanwhile ({names}), so the copy is not of one moment."
@@ -179,19 +134,41 @@ def copy(
         report(status)
 
     with route.target.client() as client:
-        return follow(route, checkpoint or Checkpoint(), measure_and_report, work)
+        try:
+            return follow(route, checkpoint or Checkpoint(), measure_and_report, work)
+        except catch_up.Stalled as stall:
+            raise Refusal("source_stalled", f"The copy cannot end, because {stall}.") from None
+
+
+def _changed_without_stream(follower: Follower) -> list[Name]:
+    """The copy is of one moment if every collection is still as it was read."""
+    redefined: list[Name] = []
+    for _ in range(LEAST_TRIES):
+        follower.mirror.look_soon()
+        if not (redefined := catch_up.until(follower, lambda: follower.is_ready, 0)):
+            break
+    return redefined + follower.mirror.unfinished() + catch_up.changed_unseen(follower)
+
+
+def _complete(follower: Follower) -> bool:
+    """Gives the copy every collection and document, each of whatever moment. Returns whether it could."""
+    ends_at = time.monotonic() + MOMENT_SECONDS
+
+    def is_whole() -> bool:
+        return not (follower.mirror.unfinished() or follower.holds_documents)
+
+    catch_up.until(follower, lambda: is_whole() or time.monotonic() > ends_at, 0)
+    return is_whole()
 
 
 def summary(follower: Follower) -> str:
-    wanted, copies = follower.mirror.wanted, follower.state.all()
+    link, wanted, copies = follower.link, follower.mirror.wanted, follower.state.all()
 
     def count(name: Name, tally: str) -> int:
-        return (
-            int(tally.partition(":")[0]) if tally else follower.link.pair(name)[1].estimated_document_count()
-        )
+        return int(tally.partition(":")[0]) if tally else link.pair(name)[1].estimated_document_count()
 
-    counts = follower.link.side_by_side(
-        [partial(count, name, each.tally) for name, each in copies], lambda: None
+    counts = link.side_by_side(
+        [partial(count, name, each.tally) for name, each in copies], follower.meter.repeat
     )
     databases, views = len({database for database, _ in wanted}), len(wanted) - len(copies)
     parts = [
@@ -201,6 +178,11 @@ def summary(follower: Follower) -> str:
         counted(sum(len(each.indexes) for each in wanted.values()), "index", "indexes"),
         counted(sum(counts), "document"),
     ]
-    repaired = follower.state.repaired
-    again = f" {counted(repaired, 'document')} had to be copied again." if repaired else ""
-    return f"Checked {', '.join(parts)}.{again}"
+    sentences = [f"Checked {', '.join(parts)}."]
+    if follower.state.repaired:
+        sentences.append(f"{counted(follower.state.repaired, 'document')} had to be copied again.")
+    if building := [link.label(name) for name in follower.mirror.building()]:
+        sentences.append(
+            f"Left out: indexes that the source was still building on {some(building, MAX_NAMED)}."
+        )
+    return " ".join(sentences)

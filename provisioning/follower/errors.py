@@ -12,6 +12,7 @@ UNAUTHORIZED, ATLAS_ERROR, DUPLICATE_KEY = 13, 8000, 11000
 # The server was busy, stopping, changing its role or still finishing an earlier try's write.
 PASSING = (
     *(6, 7, 24, 46, 48, 50, 64, 82, 83, 89, 91, 112, 133, 189, 215, 262, 276, 365),
+    *(63, 94, 134, 150, 202, 211, 234, 249),
     *(9001, 10107, 11600, 11601, 11602, 12586, 12587, 13388, 13435, 13436),
 )
 # The collection was dropped, renamed, redefined or overwritten under a read, or its snapshot is gone.
@@ -25,10 +26,16 @@ def is_passing(error: PyMongoError) -> bool:
     return isinstance(error, OperationFailure) and error.code in PASSING
 
 
+def is_expected(error: OperationFailure) -> bool:
+    return is_passing(error) or error.code in (*READ_DISTURBED, *HISTORY_LOST)
+
+
 def cause_of(error: Document) -> str:
     """Returns MongoDB's reason, without the document that it quotes: viewers read this."""
-    cause = error.get("errmsg", "").rpartition(":: caused by :: ")[2]
-    return cause.partition(" dup key: ")[0].partition(": { _id")[0][:300].rstrip(". ")
+    chain = reversed(error.get("errmsg", "").partition(" dup key: ")[0].split(":: caused by ::"))
+    return next(filter(None, (cause.partition("{")[0].strip(".: ") for cause in chain)), "it gave no cause")[
+        :300
+    ]
 
 
 def not_taken(target: Client, what: str, error: Document, advice: str = "") -> Refusal:

@@ -9,6 +9,7 @@ from itertools import chain
 from pymongo.errors import OperationFailure
 
 from controlplane.refusals import Refusal
+from provisioning.domain.cluster import ShardKey
 from provisioning.drivers import sharding
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.raw_documents import Tally
@@ -69,24 +70,25 @@ def copy(
     source, target = link.pair(name)
     with errors.refusing(link.writer, link.label(name)):
         definition.create(target.database)
-    _shard_alike(link, source, target)
+    key = _shard_key(link, source)
     with closing(documents.scan(source, reading)) as batches:  # type: ignore[type-var]
         first = next(batches, [])
-        if indexes_first or (len(first) < FEW_DOCUMENTS and sum(map(len, first)) < FEW_BYTES):
+        if key or indexes_first or (len(first) < FEW_DOCUMENTS and sum(map(len, first)) < FEW_BYTES):
             with errors.refusing(link.writer, f"the indexes of {link.label(name)}"):
                 definition.build_indexes(target.database)
+        # After the indexes, or MongoDB would make one of its own for the key.
+        if key:
+            with suppress(Refusal):  # It then stays on one shard, whole.
+                sharding.shard_collection(link.writer, target.database.name, target.name, key)
         return fill(target, chain([first], batches), definition.kind == "timeseries", each)
 
 
-def _shard_alike(link: Link, source: Documents, target: Documents) -> None:
-    """Between two clusters, brings the shard key if the login can read it."""
-    if link.writer.is_mongos and link.reader.is_mongos:
-        try:
-            key = sharding.keys_in(link.reader, source.database.name).get(source.name)
-        except OperationFailure as error:
-            if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
-                raise
-        else:
-            with suppress(Refusal):  # It then stays on one shard, whole.
-                if key:
-                    sharding.shard_collection(link.writer, target.database.name, target.name, key)
+def _shard_key(link: Link, source: Documents) -> ShardKey | None:
+    """Between two clusters, returns the shard key if the login can read it."""
+    try:
+        if link.writer.is_mongos and link.reader.is_mongos:
+            return sharding.keys_in(link.reader, source.database.name).get(source.name)
+    except OperationFailure as error:
+        if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
+            raise
+    return None

@@ -17,7 +17,7 @@ from provisioning.drivers.job_context import Disturbed
 from provisioning.drivers.sources import AUTHENTICATION_FAILED, OutOfReach
 from provisioning.follower import errors, schema, writes
 from provisioning.follower.auditor import Auditor
-from provisioning.follower.changes import REPLACEMENTS, WRITES, Change, Changes
+from provisioning.follower.changes import REPLACEMENTS, WRITES, Change, Changes, now
 from provisioning.follower.documents import Reading, Rejection
 from provisioning.follower.link import Link, Route
 from provisioning.follower.mirror import Mirror
@@ -34,7 +34,9 @@ READY_LAG_SECONDS = 15
 COMPARE_SECONDS = 0.3
 # After this many tries in a row, with the changes in between applied, a document will never be taken.
 MOST_WRITES = 4
-MOST_RESTARTS = 2
+MOST_RESTARTS, RESTLESS = 2, 3
+# An error that is not known to pass is final once it has come in this many periods of so many seconds.
+MOST_ERRORS, ERROR_SECONDS = 4, 15
 
 
 class Follower:
@@ -42,13 +44,15 @@ class Follower:
 
     def __init__(self, link: Link, checkpoint: Checkpoint, meter: Meter) -> None:
         self.link, self.checkpoint, self.state, self.meter = link, checkpoint, checkpoint.state, meter
-        self.wire_version = link.reader.admin.command("hello")["maxWireVersion"]
+        hello = link.reader.admin.command("hello")
+        self.wire_version, self.is_cluster = hello["maxWireVersion"], hello.get("msg") == "isdbgrid"
         self.mirror = Mirror(link, checkpoint, meter, self.wire_version)
         self.auditor = Auditor(self.mirror)
         # Every change up to it is applied.
         self.position = max(0, self.state.position - 1)
         # By collection, the position of its last change that a TTL does not explain.
         self.last_writes: dict[Name, int] = {}
+        self.written_at = time.monotonic()
         # Whether a read as of one moment had to see a later one.
         self.has_read_ahead = False
         self.rounds = 0
@@ -62,7 +66,8 @@ class Follower:
         self.link.await_earlier_writes(databases)
         for name in databases:
             schema.forget_view_maker(self.link.destination(name))
-        if not self.state.databases and (start := self.link.now()) and self._may_follow(start):
+        is_new = not (self.state.position or self.state.all() or self.link.route.is_frozen)
+        if is_new and (start := self.link.now()) and self._may_follow(start):
             self.state.position = start
             self.position = start - 1
 
@@ -78,7 +83,12 @@ class Follower:
     @property
     def is_compared(self) -> bool:
         """Whether every collection is copied, has its indexes, and was found equal to the source's."""
-        return not self.mirror.stale and all(copied.compared_at for _, copied in self.state.all())
+        return not self.mirror.stale and not self.mirror.unfinished()
+
+    @property
+    def is_ready(self) -> bool:
+        """The same, but for collections that are replaced faster than they can be copied and compared."""
+        return all(self.mirror.recopies[name] >= RESTLESS for name in self.mirror.unfinished())
 
     @property
     def holds_documents(self) -> bool:
@@ -90,7 +100,7 @@ class Follower:
     def advance(self, wait_seconds: float = 0.1, is_hurried: bool = False) -> list[Name]:
         """Runs one round, and returns the names whose definitions differed."""
         differed = self.mirror.reconcile(self.position)
-        head = self.now()
+        head = now(self.link.reader, is_exact=False) if self.state.position else 0
         has_work = bool(differed) or not self.is_compared
         self.apply_next(0.002 if has_work else wait_seconds)
         lag = max(0, (head >> 32) - (self.position >> 32))
@@ -104,7 +114,7 @@ class Follower:
 
     def _report(self, lag: int) -> None:
         status = self.meter.status
-        is_ready = lag <= READY_LAG_SECONDS and self.is_compared
+        is_ready = lag <= READY_LAG_SECONDS and self.is_ready
         if self.meter.is_due or (is_ready and not status.is_ready):
             status.copied_bytes = status.total_bytes = sum(copied.size for _, copied in self.state.all())
             status.compared_bytes = min(status.total_bytes, self.auditor.compared_bytes)
@@ -130,7 +140,7 @@ class Follower:
                     changed[name].documents.setdefault(key, None)
         latest = max([stream.position, *(change.position for change in changes)])
         work = [partial(self._write, name, each, latest, moment) for name, each in changed.items()]
-        results = self.link.side_by_side(work, lambda: None)
+        results = self.link.side_by_side(work, self.meter.repeat)
         for (name, each), rejections in zip(changed.items(), results, strict=True):
             self._hold(name, each, rejections, until)
         self.position = max(self.position, stream.position)
@@ -154,16 +164,18 @@ class Follower:
             name = (change.database, change.collection)
             if change.database not in self.state.databases:
                 if self.link.route.has_all and is_customers(change.database):
-                    self.last_writes[name] = change.position
+                    self.last_writes[name], self.written_at = change.position, time.monotonic()
                     self.mirror.look_soon()
                 continue
             copied, wanted = self.state.get(name), self.mirror.wanted.get(name)
             if not (change.kind == "delete" and wanted and wanted.has_ttl):
-                self.last_writes[name] = change.position
+                self.last_writes[name], self.written_at = change.position, time.monotonic()
             is_news = copied and change.position > copied.since
             if change.kind in WRITES and copied:
                 if is_news and not copied.tally:
-                    changed[name].add(change)
+                    # Another shard may hold the same _id, which only a read shows.
+                    is_doubtful = self.is_cluster and not (wanted and wanted.is_capped)
+                    changed[name].add(change._replace(document=None) if is_doubtful else change)
                     self.auditor.excuse(name, change.key)
                     self._tries[name].pop(change.key, None)
             elif change.kind in REPLACEMENTS and is_news:
@@ -216,6 +228,7 @@ def follow(
 ) -> T:
     """Runs `work` with a follower, and again after errors that may pass, for `patience` seconds."""
     meter, troubled_at = Meter(report), None
+    periods: defaultdict[int | None, set[float]] = defaultdict(set)
     while True:
         follower, began = None, time.monotonic()
         try:
@@ -225,6 +238,10 @@ def follow(
                 return work(follower)
         except (PyMongoError, OutOfReach) as error:
             cause = _cause_of(error, checkpoint)
+            if isinstance(error, OperationFailure) and not errors.is_expected(error):
+                periods[error.code].add(time.monotonic() // ERROR_SECONDS)
+                if len(periods[error.code]) >= MOST_ERRORS:
+                    raise Refusal("not_copyable", f"MongoDB keeps failing the copy: {cause}.") from None
         if troubled_at is None or (follower and (follower.rounds > 1 or time.monotonic() - began > patience)):
             troubled_at = time.monotonic()
         if time.monotonic() - troubled_at > patience:
@@ -239,15 +256,14 @@ def _cause_of(error: Exception, checkpoint: Checkpoint) -> str:
         return one_line(str(error).partition(", Timeout: ")[0].partition(", full error")[0])[:300].rstrip(".")
     cause = one_line(errors.cause_of(dict(error.details or {"errmsg": str(error)})))
     if error.code in (errors.UNAUTHORIZED, AUTHENTICATION_FAILED):
-        # The rest quotes the command, with its documents.
-        raise Refusal("not_permitted", f"A login was refused: {cause.partition(' { ')[0]}.") from None
+        raise Refusal("not_permitted", f"A login was refused: {cause}.") from None
     if error.code in errors.HISTORY_LOST:
         state = checkpoint.state
         if state.restarts >= MOST_RESTARTS:
             cause = "The source's oplog is too short: three times it dropped changes before they were copied."
             raise Refusal("oplog_too_short", f"{cause} Make it larger, and try again.") from None
         state.restarts, state.position = state.restarts + 1, 0
-        state.databases.clear()
+        state.databases = {name: {} for name in state.databases}
         checkpoint.save()
         return "the source's oplog has dropped changes that the copy lacks, so it starts afresh"
     return cause

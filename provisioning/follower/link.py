@@ -30,6 +30,8 @@ class Route:
     databases: dict[str, str]
     # Also every other database that the login can read, now or later, under its own name.
     has_all: bool = False
+    # Nothing writes to the source, so its change stream is not needed.
+    is_frozen: bool = False
 
 
 class Link:

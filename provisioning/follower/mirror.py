@@ -38,6 +38,8 @@ class Mirror:
         self.stale: dict[Name, int] = {}
         self._look_at = 0.0
         self._failures: Counter[Name] = Counter()
+        # How often each has had to be copied again since it was last found equal.
+        self.recopies: Counter[Name] = Counter()
         self._indexes_first: set[Name] = set()
         # The bytes so far of each copy under way.
         self._copying: dict[Name, int] = {}
@@ -54,6 +56,18 @@ class Mirror:
         """Has a collection copied again."""
         self.state.databases.get(name[0], {}).pop(name[1], None)
         self.stale[name] = 0
+        self.recopies[name] += 1
+
+    def unfinished(self) -> list[Name]:
+        """Names the collections that are yet to be copied, indexed or compared."""
+
+        def is_finished(name: Name) -> bool:
+            return bool((copied := self.state.get(name)) and copied.compared_at and not self.stale.get(name))
+
+        return [name for name, each in self.wanted.items() if each.kind != "view" and not is_finished(name)]
+
+    def building(self) -> list[Name]:
+        return [name for name, each in self.wanted.items() if each.is_building]
 
     def look_soon(self) -> None:
         self._look_at = 0
@@ -100,7 +114,7 @@ class Mirror:
                 raise Refusal("not_copyable", f"The copy is not the same as its source: {fault}.")
 
         active = {name: each for name, each in self.wanted.items() if each != schema.passive(each)}
-        self.link.side_by_side([partial(activate, *each) for each in active.items()], lambda: None)
+        self.link.side_by_side([partial(activate, *each) for each in active.items()], self.meter.repeat)
 
     def _find_databases(self) -> None:
         names = list(self.link.route.databases)
@@ -131,7 +145,8 @@ class Mirror:
         link, copies = self.link, self.state.databases[database]
         target = link.destination(database)
         wanted, found = link.side_by_side(
-            [partial(definitions.read, each, only) for each in (link.origin(database), target)], lambda: None
+            [partial(definitions.read, each, only) for each in (link.origin(database), target)],
+            self.meter.repeat,
         )
         if FUNCTIONS in found.keys() - wanted.keys():
             # Only dropping its database removes it, as has happened in the source.
@@ -149,6 +164,7 @@ class Mirror:
         outdated = (copies.keys() if only is None else copies.keys() & set(only)) - kept
         for name in outdated:
             del copies[name]
+            self.recopies[database, name] += 1
         if dropped := found.keys() - kept:
             self.checkpoint.save()
         for name in dropped:

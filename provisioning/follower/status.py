@@ -63,6 +63,11 @@ class Meter:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
+    def repeat(self) -> None:
+        """Reports again if that is due, so that a long wait is not taken for a hang."""
+        if self.is_due:
+            self.report(self.status.phase, self.status.detail)
+
     def report(self, phase: Phase, detail: str = "") -> None:
         status, now = self.status, time.monotonic()
         if phase != status.phase:

@@ -64,7 +64,11 @@ def _watch(run: Run[FollowState]) -> ImportResult | Outcome:
 @step("migrate_follow", on=hosts.first_host, deadline=jobs.deadline)
 def follow(run: Run[FollowState]) -> Outcome:
     state, outcome = run.state, _watch(run)
-    if isinstance(outcome, ImportResult) or (isinstance(outcome, Wait) and run.is_approved):
+    if isinstance(outcome, ImportResult):
+        # Of a cutover that was called off, after which the application may have written again.
+        jobs.clear(run.operation.pk)
+        return Wait("the follower is starting again")
+    if isinstance(outcome, Wait) and run.is_approved:
         return Next(cut_over)
     if not isinstance(outcome, Wait):
         return outcome
@@ -87,7 +91,12 @@ def _decline(run: Run[FollowState], why: str) -> Outcome:
     return Next(follow)
 
 
-@step("migrate_cut_over", on=same_host, deadline=lambda run: CUTOVER_SECONDS, overdue=_decline)
+def _give_up(run: Run[FollowState], why: str) -> Outcome:
+    jobs.clear(run.operation.pk)  # It might yet finish.
+    return _decline(run, f"it took too long: {why}")
+
+
+@step("migrate_cut_over", on=same_host, deadline=lambda run: CUTOVER_SECONDS, overdue=_give_up)
 def cut_over(run: Run[FollowState]) -> Outcome:
     folder = jobs.job_of(run.operation.pk).folder
     if (folder / DECLINED).exists():

@@ -7,7 +7,7 @@ from controlplane.refusals import Refusal
 from controlplane.text import one_line
 from provisioning.domain.text import sentence, some
 from provisioning.drivers.job_context import Disturbed, JobContext, main
-from provisioning.follower import endings
+from provisioning.follower import catch_up, endings
 from provisioning.follower.follower import Follower, follow
 from provisioning.follower.link import Route
 from provisioning.follower.state import Checkpoint
@@ -15,7 +15,19 @@ from provisioning.imports.jobs.reporting import reporting
 from provisioning.imports.jobs.types import CUT_OVER, DECLINED, MIGRATION, ImportArgs, ImportResult
 
 # For a source that cannot be reached, and for the last writes of an application that is stopping.
-OUTAGE_SECONDS, STILL_SECONDS = 6 * 3600, 20
+OUTAGE_SECONDS, STOPPING_SECONDS = 6 * 3600, 20
+# A cutover needs this long without a write.
+STILL_SECONDS = 1
+
+
+def _why_not_drained(follower: Follower) -> str:
+    try:
+        changing = endings.drain(follower, STOPPING_SECONDS, STILL_SECONDS)
+    except catch_up.Stalled as stall:
+        return str(stall)
+    if building := [follower.link.label(name) for name in follower.mirror.building()]:
+        return f"the source is building an index ({some(building, endings.MAX_NAMED)})"
+    return f"the source is still being written to ({some(changing, endings.MAX_NAMED)})" if changing else ""
 
 
 def migrate(context: JobContext[ImportArgs]) -> ImportResult:
@@ -34,8 +46,7 @@ def migrate(context: JobContext[ImportArgs]) -> ImportResult:
             # In this order, since the step removes the request before the answer.
             if (folder / DECLINED).exists() or not (folder / CUT_OVER).exists():
                 follower.advance()
-            elif written := endings.drain(follower, STILL_SECONDS):
-                why = f"the source is still being written to ({some(written, endings.MAX_NAMED)})"
+            elif why := _why_not_drained(follower):
                 write_atomically(folder / DECLINED, one_line(why))
             elif (folder / CUT_OVER).exists():
                 checked = endings.summary(follower)

@@ -25,7 +25,7 @@ def clone(context: JobContext[CloneArgs]) -> CloneResult:
         context.begin("copy", "Copy the data into the new database, and compare the two")
         source = dumps.NamespaceAddress((endpoint.address,), "", endpoint.login)
         databases = {name: target.namespace if name == recovery.namespace else name for name in names}
-        route = Route(lambda: source, target, databases)
+        route = Route(lambda: source, target, databases, is_frozen=True)
         copy = endings.copy(route, lambda status: context.report(status.doing), quota_bytes=quota_bytes)
         recovery.notes += filter(None, [contents.left_out(endpoint)])
     if keys := context.args.shard_keys:

@@ -10,7 +10,7 @@ import pytest
 from bson.raw_bson import RawBSONDocument
 
 from controlplane.refusals import Refusal
-from provisioning.follower import endings, first_copy
+from provisioning.follower import endings, errors, first_copy, moment
 from provisioning.follower.follower import Follower, follow
 from provisioning.follower.link import Link
 from provisioning.follower.state import Checkpoint
@@ -82,10 +82,10 @@ def test_a_document_waits_until_its_unique_key_is_free(pair):
     seats.insert_many([{"_id": "ann", "seat": 1}, {"_id": "bob", "seat": 2}])
     with following(pair) as follower:
         seats.update_one({"_id": "ann"}, {"$set": {"seen": True}})
-        moment = follower.now()
+        then = follower.now()
         seats.delete_one({"_id": "bob"})
         seats.update_one({"_id": "ann"}, {"$set": {"seat": 2}})
-        until(lambda: follower.apply_next(0.01, until=moment) or follower.position == moment)
+        until(lambda: follower.apply_next(0.01, until=then) or follower.position == then)
         assert follower.holds_documents
         cut_over(pair, follower)
 
@@ -124,17 +124,38 @@ def test_a_cutover_names_what_is_still_written_to(pair):
     stop = threading.Event()
 
     def write():
-        while not stop.is_set():
+        while not stop.wait(0.1):
             pair.theirs.orders.insert_one({})
 
     with following(pair) as follower:
         (writer := threading.Thread(target=write)).start()
         try:
-            assert until(lambda: endings.drain(follower, 0)) == [f"{pair.names[0]}.orders"]
+            assert endings.drain(follower, 0, still_seconds=1) == [f"{pair.names[0]}.orders"]
         finally:
             stop.set()
             writer.join()
         cut_over(pair, follower)
+
+
+@pytest.mark.slow
+def test_a_collection_that_is_replaced_all_the_time_holds_up_only_the_end(pair, monkeypatch):
+    monkeypatch.setattr(endings, "MOMENT_SECONDS", 0)
+    pair.theirs.orders.insert_one({})
+    fill = first_copy.fill
+
+    def fill_and_replace(copy, *rest):
+        filled = fill(copy, *rest)
+        pair.theirs.orders.aggregate([{"$out": "orders"}])
+        return filled
+
+    monkeypatch.setattr(first_copy, "fill", fill_and_replace)
+    with pytest.raises(Refusal, match=r"written to during the copy \(.*orders\)"):
+        endings.copy(pair.route(), quietly)
+
+
+def test_no_cause_quotes_a_document():
+    said = 'point not in interval of [ -180, 180 ] :: caused by :: { _id: 1, secret: "s3" }'
+    assert errors.cause_of({"errmsg": said}) == "point not in interval of [ -180, 180 ]"
 
 
 def test_another_process_goes_on_without_copying_again(pair, tmp_path):
@@ -175,8 +196,8 @@ def test_keys_that_only_the_target_takes_for_equal_fail_it_and_quote_no_document
 def test_a_copy_under_writes_is_of_one_moment(pair, wire_version, monkeypatch):
     """Each transaction moves money between two accounts, and counts itself in a third collection."""
     if wire_version:
-        monkeypatch.setattr(endings, "WIRE_5", 99)
-    bank, stop = pair.theirs, threading.Event()
+        monkeypatch.setattr(moment, "WIRE_5", 99)
+    bank, stop = specimens.connect(pair.source_uri)[pair.names[0]], threading.Event()
     for name in ("left", "right"):
         bank[name].insert_many({"_id": n, "money": 0} for n in range(3000))
     bank.create_collection("moves")
@@ -197,6 +218,7 @@ def test_a_copy_under_writes_is_of_one_moment(pair, wire_version, monkeypatch):
     finally:
         stop.set()
         mover.join()
+        bank.client.close()
     left, right = (sum(each["money"] for each in pair.ours[name].find()) for name in ("left", "right"))
     assert 20 < -left == right == pair.ours.moves.count_documents({})
 

@@ -128,8 +128,7 @@ def test_later_writes_arrive_and_the_cutover_opens_the_new_database(stack, pair)
         pair.theirs.orders.update_many({}, {"$set": {"paid": True}})
         ended = cut_over(stack, operation)
         assert ended["reason"].startswith("Checked 2 databases, 2 collections, 2 indexes, 101 documents.")
-        uri = hosted.uri + ("&" if "?" in hosted.uri else "?") + f"authSource={pair.names[0]}"
-        assert picture(uri, pair.names) == picture(pair.source_uri, pair.names)
+        assert picture(hosted.uri, pair.names) == picture(pair.source_uri, pair.names)
         with specimens.connect(hosted.uri) as client:
             client[pair.names[1]].people.insert_one({})
         assert PASSWORD not in json.dumps(ended)
@@ -215,7 +214,4 @@ def test_a_busy_source_arrives_though_the_job_the_worker_and_both_primaries_are_
         BusySource.expire(pair.source_uri, pair.names[0])
         with hosted:
             cut_over(stack, operation)
-            home = hosted.uri.rpartition("/")[2].partition("?")[0]
-            assert picture(f"{hosted.uri}&authSource={home}", pair.names) == picture(
-                pair.source_uri, pair.names
-            )
+            assert picture(hosted.uri, pair.names) == picture(pair.source_uri, pair.names)
