@@ -31,6 +31,8 @@ MFA_ADAPTER = "controlplane.accounts.adapter.TwoFactorAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
 # A code is still good for 30 s after the app has replaced it, and for a phone whose clock is as far ahead.
 MFA_TOTP_TOLERANCE = 1
+# allauth notes an address as unverified once anyone asks for its reset link, and nothing here verifies it.
+MFA_ALLOW_UNVERIFIED_EMAIL = True
 
 KNOX_TOKEN_MODEL = "accounts.ApiToken"
 # Knox's migrations would make a table for the model that ours replaces.

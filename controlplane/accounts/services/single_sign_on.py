@@ -58,7 +58,9 @@ def _verified_address(id_token: Claims, userinfo: Claims) -> str:
     }
     is_verified = said == {"true"} if said else settings.OIDC_TRUST_EMAIL
     # What `clean_address` unwraps, as in `"<ada@example.com>"`, is not what the provider has verified.
-    if not is_verified or address != str(email).lower() or address.endswith(RESERVED_DOMAINS):
+    # Nor is what Unicode's lower case makes of it: the Kelvin sign becomes a k.
+    is_unchanged = address.encode() == str(email).encode(errors="replace").lower()
+    if not is_verified or not is_unchanged or address.endswith(RESERVED_DOMAINS):
         message = (
             f"The provider does not say that {address} is verified. Verify it there, or ask an operator."
         )

@@ -48,6 +48,17 @@ def is_overdue(user: User) -> bool:
     return not user.is_service_account and is_required_of(user) and is_lacking(user)
 
 
+def rests_on_provider(user: User) -> bool:
+    """Returns whether the user meets a requirement only by the identity provider's second factor."""
+    return (
+        settings.OIDC_HAS_TWO_FACTOR
+        and is_required_of(user)
+        and ways_in.has_identity(user)
+        and not ways_in.has_one_factor_way(user)
+        and not factors().filter(user=user).exists()
+    )
+
+
 def require_for_token(user: User) -> None:
     if is_overdue(user):
         page = settings.PUBLIC_URL + reverse("mfa_index")
@@ -79,6 +90,8 @@ def set_required(actor: User, team: Team, is_required: bool) -> None:
 def reset(user: User) -> bool:
     """Removes every factor, as after a lost device, and returns whether there was one."""
     removed, _ = Authenticator.objects.filter(user=user).delete()
+    if settings.OIDC_HAS_TWO_FACTOR:
+        removed += ways_in.identities().filter(user=user).delete()[0]
     if removed:
         _end_sessions(user)
         record_event(

@@ -2,14 +2,16 @@ import secrets
 
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
+from django.conf import settings
 from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.db import transaction
 
 from controlplane.accounts.addresses import clean_address
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import ApiToken, Invitation, User
+from controlplane.accounts.services import two_factor
 from controlplane.accounts.services.teams import create_own_team
-from controlplane.refusals import Conflict
+from controlplane.refusals import Conflict, Forbidden
 
 FIRST_OPERATOR = "admin@localhost"
 
@@ -84,6 +86,13 @@ def change_password(user: User, password: str) -> None:
 @transaction.atomic
 def reset_password(user: User, password: str) -> None:
     """Sets the password for the address's proven holder, and revokes the account's tokens and invitations."""
+    if two_factor.rests_on_provider(user):
+        # Whoever has the mailbox would get in, and set up a factor of their own.
+        raise Forbidden(
+            "provider_is_second_factor",
+            f"{settings.OIDC_NAME} is the second factor of this account, which a reset would get around. "
+            "Log in with it and add an authenticator app or a passkey first, or ask an operator.",
+        )
     ApiToken.objects.filter(user=user).delete()
     Invitation.objects.filter(invited_by=user).delete()
     # Single sign-on connects it again, to whoever has the address now. A second factor stays.

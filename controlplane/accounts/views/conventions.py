@@ -11,6 +11,8 @@ from controlplane.refusals import Refusal
 
 # In the session, if several people come in as this one user. Nothing personal is kept for them.
 SHARED_LOGIN = "is_shared_login"
+# In the session: the id of the user whom the identity provider has vouched for in it.
+VOUCHED_FOR = "vouched_for"
 
 
 def user_of(request: HttpRequest) -> User:

@@ -62,9 +62,11 @@ class Reset(allauth.PasswordResetFromKeyView):
     form_class = forms.ResetForm
 
     def form_valid(self, form: forms.ResetForm) -> HttpResponse:
-        response = super().form_valid(form)
-        messages.info(self.request, "Any API tokens and open invitations of yours have been revoked.")
-        return response
+        with refusals_in(form):
+            response = super().form_valid(form)
+            messages.info(self.request, "Any API tokens and open invitations of yours have been revoked.")
+            return response
+        return self.form_invalid(form)
 
 
 @login_not_required

@@ -22,7 +22,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
 from controlplane.accounts.services import single_sign_on
-from controlplane.accounts.views.conventions import user_of
+from controlplane.accounts.views.conventions import VOUCHED_FOR, user_of
 from controlplane.pool import SIGN_ON, take_slot
 from controlplane.refusals import Forbidden, Refusal, Unavailable
 
@@ -52,6 +52,7 @@ class Outcomes(DefaultSocialAccountAdapter):
         user = single_sign_on.user_for(claims.get("id_token", {}), claims.get("userinfo", {}), logged_in)
         if logged_in:
             auth.logout(request)
+        request.session[VOUCHED_FOR] = user.pk
         destination = sociallogin.get_redirect_url(request)
         # This asks for the second factor, and turns away an account that is switched off.
         response = perform_login(

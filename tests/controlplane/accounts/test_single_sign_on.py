@@ -1,5 +1,6 @@
 """Logins through a real OpenID Connect provider."""
 
+import re
 import socket
 import time
 from datetime import timedelta
@@ -14,7 +15,7 @@ from django.test import Client
 from django.utils import timezone
 
 from controlplane.accounts.models import Role, User
-from controlplane.accounts.services import invitations, service_accounts, single_sign_on, users
+from controlplane.accounts.services import invitations, service_accounts, single_sign_on, two_factor, users
 from controlplane.refusals import Refusal
 from tests.support.accounts import PASSWORD
 from tests.support.identity_provider import callback_for, identity_provider, use
@@ -85,6 +86,12 @@ def test_an_address_counts_only_if_verified(owner, settings, claims, trusts, is_
     assert (response.status_code, who(response)) == ((302, owner.email) if is_let_in else (403, None))
 
 
+def test_an_address_that_only_lower_case_makes_the_same_is_another():
+    kim = users.ensure_user("kim@example.com")
+    assert who(sign_on(vouching("\N{KELVIN SIGN}im@example.com"))) is None
+    assert who(sign_on(vouching("Kim@example.com"))) == kim.email
+
+
 def test_claims_of_two_people_or_two_addresses_are_not_mixed(owner):
     with pytest.raises(Refusal, match="someone else"):
         single_sign_on.user_for({"sub": "1"}, vouching(owner.email, sub="2"))
@@ -153,6 +160,27 @@ def test_closing_passwords_does_not_exempt_a_session_that_began_with_one(owner, 
     assert not is_in(browser)
     sign_on(vouching(owner.email), browser)
     assert is_in(browser)
+
+
+def test_the_providers_second_factor_counts_only_for_a_session_that_passed_it(owner, settings):
+    by_password = with_password(owner).client
+    by_provider = sign_on(vouching(owner.email)).client
+    settings.REQUIRE_TWO_FACTOR = settings.OIDC_ONLY = settings.OIDC_HAS_TWO_FACTOR = True
+    assert by_password.get("/accounts/authenticator-app/").status_code == 302
+    assert (is_in(by_password), is_in(by_provider)) == (False, True)
+
+
+def test_a_password_reset_does_not_get_past_the_providers_second_factor(settings, client, mailoutbox):
+    settings.REQUIRE_TWO_FACTOR = settings.OIDC_HAS_TWO_FACTOR = True
+    ada = users.ensure_user("ada@example.com")
+    sign_on(vouching(ada.email))
+    client.post("/accounts/password/reset/", {"email": ada.email})
+    form = client.get(re.search(r"http\S+/key/\S+", mailoutbox[0].body)[0]).url
+    passwords = dict.fromkeys(("password1", "password2"), PASSWORD)
+    assert "Acme ID is the second factor of this account" in client.post(form, passwords, follow=True).text
+    assert who(with_password(ada)) is None
+    assert two_factor.reset(ada)
+    assert who(client.post(form, passwords)) == ada.email
 
 
 def test_without_a_password_an_old_session_confirms_at_the_provider():

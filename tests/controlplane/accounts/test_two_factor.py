@@ -99,6 +99,13 @@ def test_a_password_reset_does_not_get_past_it(owner, key, client, mailoutbox):
     assert is_in(client)
 
 
+def test_a_factor_can_be_added_after_anyone_has_asked_for_a_password_reset(owner, browser, client):
+    client.post("/accounts/password/reset/", {"email": owner.email})
+    for page in ("authenticator-app/", "passkeys/"):
+        assert browser.get(f"/accounts/{page}").status_code == 200
+    assert logs_in(owner, code_for(add_app(browser)))
+
+
 def test_adding_a_factor_ends_the_other_sessions(owner, browser):
     other = after_password(owner)
     assert is_in(other)
