@@ -181,6 +181,8 @@ class Follower:
             elif change.kind in REPLACEMENTS and is_news:
                 self.mirror.forget(name)
                 changed.pop(name, None)
+            elif change.collection.startswith("tmp.agg_out.") and not wanted:
+                continue  # Until $out renames it.
             elif change.collection:
                 self.mirror.stale.setdefault(name, 0)
             else:

@@ -179,20 +179,23 @@ def test_a_database_moves_to_another_plan_with_its_users(stack, host, plan, to_p
 
 
 @pytest.mark.slow
-def test_a_cluster_is_a_source_too_while_its_chunks_move(stack, host):
+def test_a_cluster_is_a_source_too_while_documents_move_between_its_shards(stack, host):
     source = host(plan="sharded")
     with specimens.connect(source.uri) as client:
         orders = client.get_default_database().orders
-        orders.insert_many({"_id": n, "shop": n % 10} for n in range(1000))
+        orders.create_index([("shop", "hashed"), ("at", 1)], name="by shop")
+        orders.insert_many({"_id": n, "shop": n % 10} for n in range(3000))
         sharded = source.run("shard-collection", collection="orders", key=["shop"], strategy="hash")
         assert sharded["state"] == "succeeded", sharded["reason"]
-        hosted, operation = start(stack, uri=source.uri)
+        hosted, operation = start(stack, source=source.id, plan="sharded")
         with hosted:
             awaiting(stack, operation)
             for n in range(20):
                 orders.update_one({"_id": n, "shop": n % 10}, {"$set": {"shop": n + 100}})
             cut_over(stack, operation)
             assert specimens.describe(hosted.uri) == specimens.describe(source.uri)
+            with specimens.connect(hosted.uri) as copy:
+                assert copy.get_default_database().command("collStats", "orders")["sharded"]
 
 
 @pytest.mark.slow
