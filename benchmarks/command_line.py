@@ -5,6 +5,7 @@ with no databases. An empty Python program shows what any start costs. Bytecode 
 """
 
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -20,9 +21,10 @@ ROUNDS = 30
 
 
 def timed(command, env):
-    began = time.perf_counter()
+    """Seconds on the clock, and of CPU. A busy machine stretches mostly the first."""
+    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
     subprocess.run(command, env=env, check=True, capture_output=True)
-    return time.perf_counter() - began
+    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
 def main():
@@ -41,8 +43,9 @@ def main():
             1:
         ]
     for name in commands:
-        print(f"{name:8} {spread((times[name] for times in rounds), 3)} s")
-    verdict("Start, request and output of `list`", median(r["list"] for r in rounds), TARGET_SECONDS, " s")
+        clock, cpu = zip(*(times[name] for times in rounds), strict=True)
+        print(f"{name:8} {spread(clock, 3)} s, CPU {spread(cpu, 3)} s")
+    verdict("Start, request and output of `list`", median(r["list"][0] for r in rounds), TARGET_SECONDS, " s")
 
 
 if __name__ == "__main__":
