@@ -4,6 +4,7 @@ import math
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, _SubParsersAction
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from changeover_client.errors import BadInput
@@ -22,19 +23,25 @@ _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|h|d|(?:sec|second|min|minute
 _SECRET = re.compile(r"(?is)mongodb(\+srv)?://.*|\b[0-9a-f]{40,}\b")
 
 
+@cache
+def _common_options() -> ArgumentParser:
+    """Each level has them, so that they work before and after the command. Their defaults are in `cli`."""
+    parser = ArgumentParser(add_help=False)
+    common = parser.add_argument_group("common options", argument_default=SUPPRESS)
+    common.add_argument("--url", help="Changeover's address (default: $CHANGEOVER_URL)")
+    common.add_argument("--token-file", metavar="FILE", help="read the token here, not $CHANGEOVER_TOKEN")
+    common.add_argument("--team", help="a team's name or id (default: $CHANGEOVER_TEAM, or your own)")
+    common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
+    common.add_argument("-q", "--quiet", action="store_true", help="print no progress")
+    common.add_argument(
+        "--retry-for", type=seconds, metavar="TIME", help="bear with a server that is away (default: 5m)"
+    )
+    return parser
+
+
 class Parser(ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
-        # Each level has them, so that they work before and after the command. Their defaults are in `cli`.
-        common = self.add_argument_group("common options", argument_default=SUPPRESS)
-        common.add_argument("--url", help="Changeover's address (default: $CHANGEOVER_URL)")
-        common.add_argument("--token-file", metavar="FILE", help="read the token here, not $CHANGEOVER_TOKEN")
-        common.add_argument("--team", help="a team's name or id (default: $CHANGEOVER_TEAM, or your own)")
-        common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
-        common.add_argument("-q", "--quiet", action="store_true", help="print no progress")
-        common.add_argument(
-            "--retry-for", type=seconds, metavar="TIME", help="bear with a server that is away (default: 5m)"
-        )
+        super().__init__(allow_abbrev=False, parents=[_common_options()], **options)
 
     def error(self, message: str) -> NoReturn:
         raise BadInput("usage", f"{_SECRET.sub('[hidden]', message)}. See `{self.prog} --help`.")

@@ -9,7 +9,6 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from http import HTTPStatus
 from http.client import HTTPException
 from typing import Any
@@ -33,11 +32,9 @@ REFUSALS = {401: Denied, 403: Denied, 404: NotFound}
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1")
 
 
-@dataclass
 class _TryAgain(Exception):
-    cause: str
-    may_have_acted: bool = False
-    seconds: float = 0
+    def __init__(self, cause: str, may_have_acted: bool = False, seconds: float = 0) -> None:
+        self.cause, self.may_have_acted, self.seconds = cause, may_have_acted, seconds
 
 
 def origin_of(typed: str) -> str:
