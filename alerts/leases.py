@@ -19,6 +19,8 @@ MOST_URGENT_FIRST = (
     "channel__keeps_failing",
     Case(When(alert__severity=Severity.CRITICAL, then=0), default=1),
     Case(When(operation=None, then=0), default=1),
+    # Or a team with slow webhooks could keep on-call's messages waiting.
+    Case(When(team=None, then=0), default=1),
     Case(When(action=Action.TRIGGER, then=0), default=1),
     "attempts",
     "due_at",

@@ -96,8 +96,7 @@ def stop(run: Run[StopState]) -> Outcome:
     which = run.operation.deployment.members.filter(part__in=state.parts, is_final_source=state.primaries)
     if not which.exists():
         return Done()
-    if not state.primaries or not run.operation.deployment.is_sharded:
-        run.begin("stop", _stop_title(run))
+    run.begin("stop", _stop_title(run))
     return pauses.stop(run, which, state.since) or Done()
 
 

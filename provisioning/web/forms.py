@@ -66,7 +66,7 @@ class NewDatabaseForm(forms.Form):
             del self.fields["team"]
 
 
-class LifetimeForm(forms.Form):
+class CreateDatabaseForm(NewDatabaseForm):
     expires_in_minutes = forms.TypedChoiceField(
         label="Delete automatically",
         choices=[("", "Never"), *LIFETIMES.items()],
@@ -76,8 +76,13 @@ class LifetimeForm(forms.Form):
     )
 
 
-class CreateDatabaseForm(NewDatabaseForm, LifetimeForm):
-    pass
+class LifetimeForm(forms.Form):
+    expires_in_minutes = forms.TypedChoiceField(
+        label="Delete automatically",
+        choices=[("", "Choose a time"), *LIFETIMES.items(), ("never", "Never")],
+        coerce=lambda choice: None if choice == "never" else int(choice),
+        error_messages={"required": "Choose a time."},
+    )
 
 
 class VersionForm(forms.Form):

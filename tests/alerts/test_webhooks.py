@@ -359,3 +359,12 @@ def test_the_page_says_why_a_url_is_refused_and_does_not_repeat_it(scene, browse
     form = {"url": f"http://10.0.0.5/{TOKEN}", "owner": scene.team.pk, "min_severity": "warning"}
     page = browse_as(owner).post("/alerts/settings/new/slack/", form)
     assert ("not at a public address" in words(page), TOKEN in page.text) == (True, False)
+
+
+def test_on_calls_message_goes_before_a_teams(scene, receiver, add_channel, operator):
+    add_channel()
+    scene.fire(deliver=False)
+    scene.tick(deliver=False)
+    add_channel(by=operator, fleet=True, url=f"{receiver.origin}/fleet")
+    scene.deliver()
+    assert [request.path == "/fleet" for request in receiver.requests] == [True, False]

@@ -103,13 +103,13 @@ def test_the_pages_show_it_and_change_it(browse_as, member, host_row):
     browser.post("/databases/new/", {"name": "ci", "plan": "single", "expires_in_minutes": 480})
     database = Database.objects.get()
     page, at = f"/databases/{database.pk}/", f"{database.expires_at:%Y-%m-%d %H:%M} UTC"
-    assert f"Deleted automatically at {at}" in words(browser.get(page))
-    assert "Deleted automatically 7 hours" in words(browser.get("/"))
+    assert f"Will be deleted at {at}" in words(browser.get(page))
+    assert "Will be deleted 7 hours" in words(browser.get("/"))
     assert browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": 60}).status_code == 403
     assert "Select a valid choice" in words(
         browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "x"})
     )
     browser.get(f"{page}admin/lifetime/")
     assert at in words(browser.get(f"{page}admin/"))
-    browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": ""})
-    assert "automatically" not in words(browser.get(page))
+    browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "never"})
+    assert "Will be deleted" not in words(browser.get(page))

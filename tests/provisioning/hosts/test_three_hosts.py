@@ -138,6 +138,26 @@ def test_a_backup_in_an_agents_home_is_drilled_restored_and_removed_there(grown)
         until(lambda: not folder.exists())
 
 
+def test_a_set_is_paused_on_every_host_and_resumed_without_a_silent_one(grown):
+    with Spread.create(grown.control) as hosted:
+        with data_of(hosted) as data:
+            data.orders.insert_one({"_id": "kept"})
+        servers, route = hosted.servers, f"databases/{hosted.id}"
+        absent = next(
+            server for server in hosted.secondaries if hosted.machine_of(server.address) in grown.agents
+        )
+        agent = hosted.machine_of(absent.address)
+        succeeded(grown.control, hosted.api.post(f"{route}/pause/"))
+        assert not any(server.process for server in servers)
+        agent.stop()
+        grown.await_state(agent, "silent")
+        assert "has been silent" in succeeded(grown.control, hosted.api.post(f"{route}/resume/"))["reason"]
+        with data_of(hosted) as data:
+            assert data.orders.distinct("_id") == ["kept"]
+        agent.agent()
+        until(lambda: absent.role == "secondary", timeout=120)
+
+
 def test_a_backup_that_was_uploaded_from_an_agent_is_downloaded_from_the_control_plane(cluster):
     route = f"backups/{cluster.uploaded['id']}"
     succeeded(cluster.control, cluster.api.post(f"{route}/prepare-download/"))
