@@ -105,6 +105,16 @@ def test_each_measurement_fires_after_its_hold_time_and_resolves(
     assert [event.kind for event in Event.objects.order_by("pk")] == ["alert.fired", "alert.resolved"]
 
 
+def test_a_migrations_own_load_is_no_alert_until_the_cutover(scene, settings):
+    settings.SAMPLE_STALE_SECONDS = 2 * HOUR
+    scene.set(scene.secondary, cpu_share=0.9, scanned=5000, returned=0, lag=95)
+    for restriction, kinds in (("migration", set()), ("", {"cpu", "query_targeting"})):
+        Database.objects.update(restriction=restriction)
+        scene.tick()
+        scene.tick(HOUR)
+        assert {kind for kind, _ in scene.open} == {"replication_lag", *kinds}
+
+
 @pytest.mark.parametrize(
     "fields",
     [
