@@ -146,7 +146,8 @@ def measure(stack, source, megabytes, plan, seconds):
         stack.api.post(f"{url}cut-over/").raise_for_status()
         until(takes_writes, 120, 0.02)
         verdict("  the cutover", time.monotonic() - began, 2, " s")
-    print(f"  {stack.wait(operation)['reason']}")
+    ended = stack.wait(operation)
+    print(f"  the operation ended after {time.monotonic() - began:.1f} s: {ended['reason']}")
     remove(stack, hosted)
 
 

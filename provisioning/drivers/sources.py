@@ -60,8 +60,7 @@ def in_our_words(place: NamespaceAddress) -> Iterator[None]:
     try:
         yield
     except (PyMongoError, OSError, ValueError) as error:
-        home = dict(place.login).get("authSource")
-        given = ConnectionString(place.hosts, database=place.namespace, options={"authSource": home})
+        given = ConnectionString(place.hosts, database=place.namespace, options=dict(place.login))
         raise _refusal(given, "The source", error) from None
 
 

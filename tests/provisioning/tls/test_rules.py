@@ -58,7 +58,8 @@ def test_only_scratch_servers_and_others_servers_are_reached_without_a_deploymen
         # Many packages have a services.py.
         return {f"{p.parent.name}/services" if p.stem == "services" else p.stem for p in found}
 
-    assert files_with('"authSource":') == {"connections", "uri", "connection_strings"}
+    # `schema` changes only the user of a login that it is given.
+    assert files_with('"authSource":') == {"connections", "uri", "connection_strings", "schema"}
     assert files_with("pymongo.MongoClient(") == {
         "connections",
         "dumps",
