@@ -12,6 +12,7 @@ RUNS = [
     "operations",
     "backups",
     "restore_in_place",
+    "change_by_copy",
     "migration",
     "idle",
     "busy_web",

@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.load import fill
 from benchmarks.report import verdict
 from tests.support import journals
-from tests.support.backups import back_up, succeeded
+from tests.support.backups import back_up
 from tests.support.databases import Hosted
 from tests.support.plain_set import PlainMember
 from tests.support.programs import shared_mongod
@@ -32,21 +32,28 @@ def bare_start(folder):
         member.kill()
 
 
-def main(megabytes=(200, 2048)):
-    with tempfile.TemporaryDirectory() as name, Stack(versions=[VERSION]) as stack:
+def restore_request(hosted):
+    return f"databases/{hosted.id}/restore-in-place/", {"backup": back_up(hosted)["id"]}
+
+
+def main(megabytes=(200, 2048), request=restore_request, first=VERSION, check=lambda hosted, reports: None):
+    """Measures a switchover to VERSION, of a set that starts on `first`."""
+    with tempfile.TemporaryDirectory() as name, Stack(versions=sorted({first, VERSION})) as stack:
         applications, floor = journals.with_node(folder := Path(name)), bare_start(folder)
         for size in megabytes:
-            hosted = Hosted.create(stack, VERSION)
+            hosted = Hosted.create(stack, first)
             fill(hosted.uri, size)
-            body, route = {"backup": back_up(hosted)["id"]}, f"databases/{hosted.id}/restore-in-place/"
+            route, body = request(hosted)
             with journals.writing(hosted.uri, folder, applications) as reports:
                 began = time.monotonic()
-                succeeded(stack, stack.api.post(route, json=body))
+                operation = stack.wait(stack.api.post(route, json=body), timeout=3600)
+                assert operation["state"] == "succeeded", operation["reason"]
                 print(f"{size} MB: the operation took {time.monotonic() - began:.0f} s")
             for driver, report in reports.items():
                 print(f"  {driver}: {report.longest_gap() / floor:.1f} times a bare start's {floor:.2f} s")
                 verdict(f"  {driver}'s pause", report.longest_gap(), 3, " s")
                 verdict(f"  {driver}'s errors", len(report.errors), 0)
+            check(hosted, reports)
             stack.wait(stack.api.delete(f"databases/{hosted.id}/", params={"backup": False}), timeout=600)
 
 

@@ -192,11 +192,11 @@ def try_builds() -> None:
 
 
 @task("provisioning.tasks.check_host", "operations", answers=True, limit=_dry_runs, retry_after=0.5)
-def check_host(deployment_id: str, versions: list[str]) -> list[dict[str, str]]:
+def check_host(deployment_id: str, versions: list[str], by_copy: bool = False) -> list[dict[str, str]]:
     """Runs this host's checks for a dry run, which is no operation and leaves no row."""
     deployment = Deployment.objects.get(pk=deployment_id)
     specs = [replace(deployment.spec, version=version) for version in versions]
-    return [check.as_json() for check in host_checks.host_checks(deployment, specs)]
+    return [check.as_json() for check in host_checks.host_checks(deployment, specs, by_copy)]
 
 
 @task("provisioning.tasks.list_clients", "operations", answers=True, limit=_dry_runs, retry_after=0.5)

@@ -34,6 +34,8 @@ class VersionChange(TypedDict, total=False):
     backup: bool
     accept_irreversible: bool
     accept_incompatible: bool
+    method: str
+    await_cut_over: bool
 
 
 class RestorePoint(TypedDict, total=False):

@@ -18,6 +18,7 @@ from provisioning.models import Database, Deployment, Occasion, Operation, Opera
 from provisioning.restores.params import RestoreParams
 from provisioning.restores.workflows import RESTORE
 from provisioning.rolling import services as rolling
+from provisioning.rolling.params import ChangeVersionParams
 from provisioning.rolling.plans import hops_and_path_check
 from provisioning.runtime import operations, readiness
 from provisioning.runtime.operations import Requester
@@ -42,7 +43,7 @@ def rehearse(
     if record_reads and params.is_control:
         title = f"Rehearse a restart of {source} on {target}"
     else:
-        hops_and_path_check(deployment, deployment.fcv, target, accepted=True)
+        hops_and_path_check(deployment, deployment.fcv, ChangeVersionParams(target, deployment.version, True))
     if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
         raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
     rehearsal = operations.enqueue(by, REHEARSE, source, title, params)

@@ -14,6 +14,8 @@ from provisioning.models import Database, DeploymentState, Operation, OperationK
 from provisioning.models.operations import UNFINISHED
 from provisioning.runtime import readiness
 
+MAKING_SCRATCH = (OperationKind.RESTORE, OperationKind.CREATE)
+
 
 def begin(database: Database, enqueue: Callable[[], Operation]) -> Operation:
     """Returns the delete that is under way, or else the one that `enqueue` stores. Needs a transaction."""
@@ -26,7 +28,9 @@ def begin(database: Database, enqueue: Callable[[], Operation]) -> Operation:
     for operation in others:
         if operation.kind == OperationKind.DELETE and not Memory.of(operation).is_undoing:
             return operation
-        if operation.kind == OperationKind.RESTORE_IN_PLACE and Memory.of(operation).is_ending:
+        if (operation.kind == OperationKind.RESTORE_IN_PLACE or operation.is_by_copy) and Memory.of(
+            operation
+        ).is_ending:
             raise Conflict(
                 "switching_over", f"“{operation}” is switching over. Delete it once that has ended."
             )
@@ -55,9 +59,9 @@ def discard_scratch(database: Database, rehearsal: Operation) -> Operation:
 
 
 def discard_abandoned_scratch() -> None:
-    """Deletes the copy of each rehearsal that was ended before it could do so itself."""
+    """Deletes the copy of each operation that was ended before it could do so itself."""
     restores = Operation.objects.filter(
-        kind=OperationKind.RESTORE, database__is_scratch=True, database__deleted_at=None
+        kind__in=MAKING_SCRATCH, parent__isnull=False, database__is_scratch=True, database__deleted_at=None
     )
     for restore in restores.exclude(parent__state__in=UNFINISHED):
         assert restore.parent

@@ -1,4 +1,4 @@
-"""Steps and helpers for an operation that works with a scratch copy, which a child operation restores."""
+"""Steps and helpers for an operation that works with a scratch copy, which a child operation makes."""
 
 from provisioning.databases import deletion
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
@@ -11,12 +11,12 @@ def child(run: Run, kind: OperationKind) -> Operation | None:
     return run.operation.children.select_related("database").filter(kind=kind).first()
 
 
-def _restore(run: Run) -> Operation:
-    return run.operation.children.select_related("database").get(kind=OperationKind.RESTORE)
+def _making(run: Run) -> Operation:
+    return run.operation.children.select_related("database").get(kind__in=deletion.MAKING_SCRATCH)
 
 
 def copy_of(run: Run) -> Database:
-    return _restore(run).database
+    return _making(run).database
 
 
 def await_child(run: Run, operation: Operation) -> Outcome | None:
@@ -30,17 +30,17 @@ def await_child(run: Run, operation: Operation) -> Outcome | None:
 
 
 def await_copy(run: Run) -> Outcome:
-    if outcome := await_child(run, restore := _restore(run)):
+    if outcome := await_child(run, making := _making(run)):
         return outcome
-    if restore.state != OperationState.SUCCEEDED:
-        return Fail(f"The copy could not be made. {restore.reason}")
+    if making.state != OperationState.SUCCEEDED:
+        return Fail(f"The copy could not be made. {making.reason}")
     return Done()
 
 
 @step("rehearsal_tidy", overdue=lambda run, reason: Done())
 def delete_copy(run: Run) -> Outcome:
     run.memory.is_ending = True
-    if not child(run, OperationKind.RESTORE):
+    if not run.operation.children.filter(kind__in=deletion.MAKING_SCRATCH).exists():
         return Done()
     run.begin("remove", "Delete the scratch deployment")
     with run.fenced():

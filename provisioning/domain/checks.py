@@ -9,12 +9,18 @@ from provisioning.domain.cluster import title_of
 from provisioning.domain.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import duration, listed, some
+from provisioning.domain.versions import Series
 
 # Enough for a member whose new binary hangs to be given up and started on the old one.
 MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
 # These failures often clear within seconds, so an operation is accepted and waits for them at its start.
 TRANSIENT_CHECKS = ("lag", "oplog_window")
+COPY_COSTS = "room for a second copy, a pause of about 2 s, and change streams that start afresh"
+COPY_OFFER = (
+    "A change by copy (method: copy) gets there in one step, under the same connection string. "
+    f"It costs {COPY_COSTS}."
+)
 
 TITLES = {
     "path": "Upgrade path",
@@ -125,6 +131,14 @@ def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool)
         return Check("path", Result.WARNING, cost)
     return Check(
         "path", Result.FAILED, f"{cost} Accept that (accept_irreversible), or go one series at a time."
+    )
+
+
+def path_by_copy(current: str, fcv: str, target: str) -> Check:
+    after = str(Series.of(target))
+    change = f"stays at {fcv}" if after == fcv else f"goes from {fcv} to {after}"
+    return Check(
+        "path", Result.PASSED, f"{current} to {target}, by copy. The compatibility version {change}."
     )
 
 
@@ -245,17 +259,17 @@ def write_pause(seen: Observation) -> Check:
     return Check("write_pause", Result.WARNING, f"{pause} {advice}")
 
 
-def disk(free_mb: float, needed_mb: float) -> Check:
+def disk(free_mb: float, needed_mb: float, work: str = "a restart") -> Check:
     if free_mb >= needed_mb:
         return Check("disk", Result.PASSED, f"{free_mb:,.0f} MB are free.")
-    detail = f"{free_mb:,.0f} MB are free and a restart needs {needed_mb:,.0f}. Ask an operator to make room."
+    detail = f"{free_mb:,.0f} MB are free and {work} needs {needed_mb:,.0f}. Ask an operator to make room."
     return Check("disk", Result.FAILED, detail)
 
 
-def foreign_collations(version: str, names: Sequence[str]) -> Check:
+def foreign_collations(version: str, names: Sequence[str], can_copy: bool = False) -> Check:
     named = some(names, 5)
     detail = (
         f"This build of {version} has another version of the collation library ICU, and cannot open {named}. "
         f"Clone the database to {version}, which makes them anew, or first drop whatever has a collation."
     )
-    return Check("trial_start", Result.FAILED, detail)
+    return Check("trial_start", Result.FAILED, f"{detail} {COPY_OFFER}" if can_copy else detail)

@@ -27,9 +27,7 @@ def route(current: str, fcv: str, target: str, stable_versions: Sequence[str]) -
         return [Hop(target)]
     if wanted < running:
         raise _no_way_back(target, held)
-    if wanted.is_atlas_only and not running.is_atlas_only:
-        cause = f"MongoDB supports the rapid release {wanted} only on Atlas."
-        raise Refusal("no_route", f"{cause} Choose a version of another series.", field="version")
+    require_supported(current, target)
     hops: list[Hop] = []
     while current != target:
         running = Series.of(current)
@@ -37,6 +35,12 @@ def route(current: str, fcv: str, target: str, stable_versions: Sequence[str]) -
         hops.append(Hop(current, None if held == running else str(running)))
         held = running
     return hops
+
+
+def require_supported(current: str, target: str) -> None:
+    if (wanted := Series.of(target)).is_atlas_only and not Series.of(current).is_atlas_only:
+        cause = f"MongoDB supports the rapid release {wanted} only on Atlas."
+        raise Refusal("no_route", f"{cause} Choose a version of another series.", field="version")
 
 
 def _no_way_back(target: str, fcv: Series) -> Refusal:

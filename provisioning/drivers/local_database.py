@@ -135,4 +135,26 @@ def form_set(endpoint: Endpoint, config: Document, oplog_mb: int, founded_at: in
         oplog.of(client).insert_one(RawBSONDocument(encode(first)))
         client.local["system.replset"].insert_one(dict(config))
         if term:
-            client.local["replset.election"].insert_one({"term": Int64(term), "candidateIndex": Int64(-1)})
+            client.local["replset.election"].insert_one(_vote(term))
+
+
+def _vote(term: int) -> Document:
+    return {"term": Int64(term), "candidateIndex": Int64(-1)}
+
+
+def adopt(member: Endpoint, config: Document, term: int) -> None:
+    """Give a member, even a running one, the set and the term that it has from its next start on."""
+    with connected(member, 10) as client:
+        client.local["replset.election"].update_one({}, {"$set": _vote(term)}, upsert=True)
+        # The set's name is the `_id`, which no update changes.
+        configs = client.local["system.replset"]
+        configs.delete_many({"_id": {"$ne": config["_id"]}})
+        configs.replace_one({"_id": config["_id"]}, config, upsert=True)
+
+
+def adopted_term(member: Endpoint, name: str) -> int:
+    """Return the term that `adopt` gave a member for the set of that name, or 0."""
+    with connected(member) as client:
+        if not client.local["system.replset"].find_one({"_id": name}):
+            return 0
+        return (client.local["replset.election"].find_one() or {}).get("term", 0)

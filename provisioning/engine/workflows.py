@@ -128,4 +128,5 @@ def can_cancel(operation: Operation) -> bool:
 
 def can_pause(operation: Operation) -> bool:
     pausable = kinds(lambda workflow: workflow.can_pause)
-    return operation.kind in pausable and can_cancel(operation) and not operation.pause_requested
+    is_pausable = operation.kind in pausable and not operation.is_by_copy
+    return is_pausable and can_cancel(operation) and not operation.pause_requested

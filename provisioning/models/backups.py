@@ -59,7 +59,7 @@ class Occasion(models.TextChoices):
     SCHEDULED = "scheduled", "Scheduled"
     BEFORE_CHANGE = "before_change", "Before a change"
     BEFORE_COPY = "before_copy", "For a clone or rehearsal"
-    BEFORE_SWITCH = "before_switch", "Replaced by a restore in place"
+    BEFORE_SWITCH = "before_switch", "Replaced at a switchover"
     BEFORE_DELETE = "before_delete", "Last, at deletion"
 
 

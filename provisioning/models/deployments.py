@@ -116,6 +116,10 @@ class Deployment(Sized):
         return Spec(self.version, self.options, tls=self.tls)
 
     @property
+    def can_change_by_copy(self) -> bool:
+        return self.topology == Topology.REPLICA_SET and not self.is_shared
+
+    @property
     def member_fields(self) -> dict[str, Any]:
         """The deployment's spec, as the fields of a new member's row."""
         return {"wanted_version": self.version, "wanted_options": self.options, "wanted_tls": self.tls}

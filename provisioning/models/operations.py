@@ -192,6 +192,11 @@ class Operation(models.Model):
         return self.asks.lower().replace(" ", "_") or None
 
     @property
+    def is_by_copy(self) -> bool:
+        """Whether it is a version change that copies the data to new members, and so restarts none."""
+        return self.kind == OperationKind.CHANGE_VERSION and self.params.get("method") == "copy"
+
+    @property
     def can_approve(self) -> bool:
         return bool(self.asks) and not self.is_approved
 

@@ -6,10 +6,9 @@ from controlplane.refusals import Refusal
 from provisioning.backups import locations, replays
 from provisioning.databases import create, scratch
 from provisioning.engine import queue
-from provisioning.engine.outcomes import Done, Fail, Next, Outcome, refused
+from provisioning.engine.outcomes import Done, Outcome, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step, with_undo
-from provisioning.engine.stranded import HOST_LOST
 from provisioning.engine.workflows import try_again, workflow_named
 from provisioning.models import Database, OperationKind
 from provisioning.restores import seed
@@ -64,11 +63,4 @@ def plan(database: Database, params: RestoreParams) -> list[Task]:
 
 
 def if_stranded(run: Run, cause: str) -> Outcome:
-    if not (run.memory.is_ending and run.memory.frames[0].tasks[0].step.startswith("switch_")):
-        return try_again(run, cause)
-    if cause == HOST_LOST and len(run.memory.frames) == 1:
-        return Next(run.step)  # The switch carries on, on the hosts that are left.
-    run.leave_calls()
-    return Fail(
-        f"{cause} The switch had begun, so check which data it serves. The old files stay on the hosts."
-    )
+    return switch.if_stranded(run, cause) or try_again(run, cause)

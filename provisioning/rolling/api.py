@@ -1,6 +1,6 @@
 from typing import Any
 
-from drf_spectacular.utils import extend_schema_serializer
+from drf_spectacular.utils import extend_schema, extend_schema_serializer
 from rest_framework.decorators import action
 from rest_framework.fields import Field
 from rest_framework.mixins import ListModelMixin, RetrieveModelMixin
@@ -8,10 +8,13 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
-from provisioning.models import Deployment, DeploymentState
-from provisioning.rolling import previews, services
+from controlplane.accounts.models import Role
+from controlplane.refusals import Conflict
+from provisioning.models import Deployment, DeploymentState, OperationKind
+from provisioning.rolling import by_copy, previews, services
 from provisioning.rolling.serializers import (
     ChangeVersionSerializer,
+    CopyConnectionSerializer,
     FinalizeSerializer,
     PreviewSerializer,
     RestartSerializer,
@@ -59,15 +62,25 @@ class DeploymentViewSet(ListModelMixin, RetrieveModelMixin, DeploymentRoutes):
     )
     serializer_class = SeenDeploymentSerializer
     filterset_fields = ["version"]
+    roles = {"copy_connection": Role.MEMBER}
 
     @starts_work(ChangeVersionSerializer, or_200=PreviewSerializer)
     @action(detail=True, methods=["post"], url_path="change-version")
     def change_version(self, request: Request, **_: Any) -> Response:
-        """Change the version, one member at a time. With `dry_run`, return the steps and checks (200)."""
+        """Change the version, by rolling restart or by copy. `dry_run` returns the steps and checks (200)."""
         deployment, given = self.get_object(), validated(request, ChangeVersionSerializer)
         if given.pop("dry_run"):
             return Response(PreviewSerializer(previews.preview_change(deployment, **given)).data)
         return start(request, lambda by: services.change_version(by, deployment, **given))
+
+    @extend_schema(responses=CopyConnectionSerializer)
+    @action(detail=True, url_path="copy-connection")
+    def copy_connection(self, request: Request, **_: Any) -> Response:
+        """A read-only connection string of the copy that awaits its cutover. Not for viewers."""
+        changes = self.get_object().operations.unfinished().filter(kind=OperationKind.CHANGE_VERSION)
+        if not (uri := next(map(by_copy.copy_uri, changes), None)):
+            raise Conflict("no_copy", "No version change by copy is waiting for its cutover.")
+        return Response({"uri": uri}, headers={"Cache-Control": "no-store"})
 
     @starts_work(FinalizeSerializer)
     @action(detail=True, methods=["post"], url_path="finalize-version")

@@ -1,12 +1,18 @@
 """The parameters of each kind of roll."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 from msgspec import field
 
 from provisioning.engine.workflows import Params
 from provisioning.runtime.params import VersionChange
+
+
+class Method(StrEnum):
+    ROLLING = "rolling"
+    COPY = "copy"
 
 
 class ChangeVersionParams(VersionChange):
@@ -21,6 +27,9 @@ class ChangeVersionParams(VersionChange):
     # Changeover's own way back from a version on which members crash, and why.
     repairing: bool = False
     reason: str = ""
+    method: Method = Method.ROLLING
+    # A copy follows the database until someone asks for the switch.
+    await_cut_over: bool = False
 
 
 class FinalizeParams(Params):

@@ -1,19 +1,21 @@
 """Checks and plans each kind of roll, both when it is requested and when its operation starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from controlplane.refusals import Conflict, Refusal
 from provisioning.domain import checks, tls
-from provisioning.domain.checks import Check
+from provisioning.domain.checks import Check, Result
 from provisioning.domain.observation import Observation
-from provisioning.domain.route import Hop, route
+from provisioning.domain.route import Hop, require_supported, route
 from provisioning.domain.versions import Series, sort_key
 from provisioning.engine.workflows import Params
 from provisioning.models import Deployment, Topology
+from provisioning.rolling import copy_checks
 from provisioning.rolling.chosen_options import require_allowed_on
 from provisioning.rolling.params import (
     ChangeVersionParams,
     FinalizeParams,
+    Method,
     RestartParams,
     StepDownParams,
     TlsParams,
@@ -37,7 +39,7 @@ def plan_roll(deployment: Deployment, params: Params, seen: Observation) -> Roll
         raise Conflict("shard_unfinished", f"Adding {shard} did not finish. Add a shard again to finish it.")
     match params:
         case ChangeVersionParams():
-            return _change(deployment, seen, params.version, params.accept_irreversible)
+            return _change(deployment, seen, params)
         case FinalizeParams():
             return _finalize(deployment, seen, params.series)
         case StepDownParams():
@@ -58,17 +60,32 @@ def fcv_of(deployment: Deployment, seen: Observation) -> str:
 
 
 def hops_and_path_check(
-    deployment: Deployment, fcv: str, target: str, accepted: bool
+    deployment: Deployment, fcv: str, params: ChangeVersionParams
 ) -> tuple[list[Hop], Check]:
+    target = params.version
     if target == deployment.version:
         raise Refusal("same_version", f"The database already runs {target}.", field="version")
-    hops = route(deployment.version, fcv, target, usable_stable_versions())
+    if params.method == Method.COPY:
+        require_supported(deployment.version, target)
+        require_allowed_on(deployment, [target])
+        return [Hop(target)], checks.path_by_copy(deployment.version, fcv, target)
+    offer = f" {checks.COPY_OFFER}" if deployment.can_change_by_copy else ""
+    try:
+        hops = route(deployment.version, fcv, target, usable_stable_versions())
+    except Refusal as refusal:
+        if Series.of(target).is_atlas_only:
+            raise
+        raise Refusal(refusal.code, f"{refusal}{offer}", field=refusal.field) from None
     require_allowed_on(deployment, [hop.version for hop in hops])
-    return hops, checks.path(deployment.version, fcv, hops, accepted)
+    path = checks.path(deployment.version, fcv, hops, params.accept_irreversible)
+    return hops, path if path.result == Result.PASSED else replace(path, detail=f"{path.detail}{offer}")
 
 
-def _change(deployment: Deployment, seen: Observation, target: str, accepted: bool) -> RollPlan:
-    hops, path = hops_and_path_check(deployment, fcv_of(deployment, seen), target, accepted)
+def _change(deployment: Deployment, seen: Observation, params: ChangeVersionParams) -> RollPlan:
+    hops, path = hops_and_path_check(deployment, fcv_of(deployment, seen), params)
+    if params.method == Method.COPY:
+        require_one_version(deployment, seen)
+        return RollPlan(hops, [path, *copy_checks.run(deployment, seen, params.version)])
     if hops[0].raise_fcv:
         require_one_version(deployment, seen)
     return RollPlan(hops, [path, *checks.live_checks(seen)])

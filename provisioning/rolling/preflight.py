@@ -60,7 +60,8 @@ def trial(run: Run) -> Outcome:
 
     def try_all(host: Host) -> Outcome | None:
         run.begin("check", CHECK_TITLE)
-        checks = host_checks.host_checks(roll.deployment, [roll.spec_of(hop) for hop in roll.state.hops])
+        specs = [roll.spec_of(hop) for hop in roll.state.hops]
+        checks = host_checks.host_checks(roll.deployment, specs, run.operation.is_by_copy)
         store_checks(run, _with_earlier_findings(run, checks))
         if failure := first_failure(check for check in checks if check.name not in findings.ACCEPTABLE):
             return roll.refuse(failure.detail)

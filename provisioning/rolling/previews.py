@@ -8,7 +8,7 @@ from django.conf import settings
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
-from provisioning.domain.checks import TITLES, Check, Result, first_failure
+from provisioning.domain.checks import COPY_OFFER, COPY_TITLES, TITLES, Check, Result, first_failure
 from provisioning.domain.discovery import HEARTBEAT_SECONDS
 from provisioning.domain.findings import ACCEPTABLE, Finding, check_from_json, combined, findings_of
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
@@ -16,8 +16,8 @@ from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 from provisioning.drivers.trial import TRIAL_SECONDS
 from provisioning.models import Backup, Channel, Deployment, Host, OperationState, Version
-from provisioning.rolling import services
-from provisioning.rolling.params import ChangeVersionParams
+from provisioning.rolling import copy_checks, services
+from provisioning.rolling.params import ChangeVersionParams, Method
 from provisioning.rolling.plans import fcv_of, is_downgrade, plan_roll
 from provisioning.rolling.rules import forecast
 from provisioning.rolling.rules.forecast import PlannedStep, Timings
@@ -36,6 +36,11 @@ class Preview:
     hops: list[Hop] = field(default_factory=list)
     steps: list[PlannedStep] = field(default_factory=list)
     leaves_withdrawn: bool = False
+    method: Method = Method.ROLLING
+
+    @property
+    def offers_copy(self) -> bool:
+        return any(COPY_OFFER in check.detail for check in self.checks)
 
     @property
     def ok(self) -> bool:
@@ -61,7 +66,8 @@ class Preview:
 
     @property
     def fcv_after(self) -> str:
-        return final_fcv(self.fcv, self.hops)
+        is_copied = self.hops and self.method == Method.COPY
+        return str(Series.of(self.version)) if is_copied else final_fcv(self.fcv, self.hops)
 
     @property
     def no_return_to(self) -> list[str]:
@@ -75,6 +81,11 @@ class Preview:
     def undo(self) -> str:
         if not self.hops:
             return ""
+        if self.method == Method.COPY:
+            back = f"another change by copy takes you back to {self.from_version}, with every write"
+            if self.leaves_withdrawn:
+                back = f"you cannot go back, as {self.from_version} is withdrawn"
+            return f"Until the switch, a cancel changes nothing. Afterwards {back}."
         if self.irreversible:
             lost = listed(self.no_return_to, "or")
             return f"You cannot return to {lost} afterwards. The oldest series left is {self.fcv_after}."
@@ -91,7 +102,11 @@ def preview_change(
     accept_irreversible: bool = False,
     backup: bool = True,
     accept_incompatible: bool = False,
+    method: str = Method.ROLLING,
+    await_cut_over: bool = False,
 ) -> Preview:
+    services.require_method(deployment, method, await_cut_over)
+    method = Method(method)
     target = services.target_version(version)
     readiness.require_changeable(deployment)
     plans.require_channel_for_change(deployment, target)
@@ -101,31 +116,39 @@ def preview_change(
     about = (deployment.version, target, fcv_of(deployment, seen))
     try:
         plan = plan_roll(
-            deployment, ChangeVersionParams(target, deployment.version, accept_irreversible), seen
+            deployment,
+            ChangeVersionParams(target, deployment.version, accept_irreversible, method=method),
+            seen,
         )
     except Refusal as refusal:
-        return Preview(*about, [Check("path", Result.FAILED, str(refusal))])
+        return Preview(*about, [Check("path", Result.FAILED, str(refusal))], method=method)
     versions = [hop.version for hop in plan.hops]
     missing = [version for version in versions if not hosts.is_installed(version)]
-    steps = forecast.forecast(
-        seen,
-        plan.hops,
-        missing,
-        _pace(deployment),
-        _backup_seconds(deployment) if backup else None,
-        is_downgrade(deployment, target),
-    )
+    by_copy = method == Method.COPY
+    if by_copy:
+        size = copy_checks.data_bytes(deployment, seen)
+        steps = forecast.by_copy(target, missing, size, _backup_seconds(deployment))
+    else:
+        backup_seconds, descends = (
+            _backup_seconds(deployment) if backup else None,
+            is_downgrade(deployment, target),
+        )
+        steps = forecast.forecast(seen, plan.hops, missing, _pace(deployment), backup_seconds, descends)
     found = [
-        check for host in hosts.hosts_of(deployment) for check in _checks_on_host(host, deployment, versions)
+        check
+        for host in hosts.hosts_of(deployment)
+        for check in _checks_on_host(host, deployment, versions, by_copy)
     ]
     withdrawn = Version.objects.filter(version=deployment.version, channel=Channel.WITHDRAWN).exists()
     checks = _one_of_each([*plan.checks, *found], accept_incompatible)
-    return Preview(*about, checks, plan.hops, steps, withdrawn)
+    return Preview(*about, checks, plan.hops, steps, withdrawn, method)
 
 
-def _checks_on_host(host: Host, deployment: Deployment, versions: list[str]) -> list[Check]:
+def _checks_on_host(host: Host, deployment: Deployment, versions: list[str], by_copy: bool) -> list[Check]:
+    # Only when set, since an agent of the last release takes no such argument.
+    how = [True] if by_copy else []
     answer = call_host(
-        host, "provisioning.tasks.check_host", str(deployment.pk), versions, seconds=HOST_ANSWER_SECONDS
+        host, "provisioning.tasks.check_host", str(deployment.pk), versions, *how, seconds=HOST_ANSWER_SECONDS
     )
     if answer is None:
         detail = "The host did not answer in time. Ask again."
@@ -134,7 +157,8 @@ def _checks_on_host(host: Host, deployment: Deployment, versions: list[str]) -> 
 
 
 def _one_of_each(checks: list[Check], accepted: bool) -> list[Check]:
-    return [combined((check for check in checks if check.name == name), accepted) for name in TITLES]
+    alike = ([check for check in checks if check.name == name] for name in TITLES | COPY_TITLES)
+    return [combined(answers, accepted) for answers in alike if answers]
 
 
 def _pace(deployment: Deployment) -> Timings:

@@ -3,6 +3,7 @@
 from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
+from provisioning.rolling.params import Method
 from provisioning.web.requests import OPTIONS_HELP
 from provisioning.web.responses import CheckSerializer
 
@@ -28,12 +29,24 @@ class ChangeVersionSerializer(BackupFirstSerializer):
     accept_irreversible = serializers.BooleanField(
         default=False, help_text="Needed when the compatibility version has to rise on the way."
     )
+    method = serializers.ChoiceField(
+        choices=[method.value for method in Method],
+        default=Method.ROLLING.value,
+        help_text="`copy` copies the data to new members, and switches over to them with a short pause.",
+    )
+    await_cut_over = serializers.BooleanField(
+        default=False, help_text="With `copy`: follow the database until `cut-over` is asked for."
+    )
 
 
 class RestartSerializer(StrictSerializer):
     options = serializers.DictField(
         required=False, help_text=f"{OPTIONS_HELP} They replace the present ones."
     )
+
+
+class CopyConnectionSerializer(serializers.Serializer):
+    uri = serializers.CharField()
 
 
 class HopSerializer(serializers.Serializer):
@@ -66,6 +79,8 @@ class PreviewSerializer(serializers.Serializer):
     is_pending = serializers.BooleanField(
         help_text="A check has yet to run, as during an installation. Repeat the dry run until this is false."
     )
+    method = serializers.CharField()
+    offers_copy = serializers.BooleanField(help_text="A check names what the method `copy` would avoid.")
     from_version = serializers.CharField()
     version = serializers.CharField()
     fcv = serializers.CharField()

@@ -16,7 +16,13 @@ from provisioning.domain.options import checked_options
 from provisioning.domain.versions import Series, tidy
 from provisioning.engine.workflows import P, Params, Workflow
 from provisioning.models import Database, Deployment, Operation, OperationKind
-from provisioning.rolling.params import ChangeVersionParams, FinalizeParams, RestartParams, StepDownParams
+from provisioning.rolling.params import (
+    ChangeVersionParams,
+    FinalizeParams,
+    Method,
+    RestartParams,
+    StepDownParams,
+)
 from provisioning.rolling.plans import hops_and_path_check, plan_roll
 from provisioning.rolling.workflows import CHANGE_VERSION, FINALIZE_VERSION, RESTART, STEP_DOWN
 from provisioning.runtime import members, operations
@@ -31,12 +37,36 @@ def change_version(
     accept_irreversible: bool = False,
     backup: bool = True,
     accept_incompatible: bool = False,
+    method: str = Method.ROLLING,
+    await_cut_over: bool = False,
 ) -> Operation:
+    require_method(deployment, method, await_cut_over)
     target = target_version(version)
     plans.require_channel_for_change(deployment, target)
     refuse_conflicting_change(deployment, target)
-    params = ChangeVersionParams(target, deployment.version, accept_irreversible, backup, accept_incompatible)
+    how: dict[str, Any] = {"method": Method(method), "await_cut_over": await_cut_over}
+    params = ChangeVersionParams(
+        target, deployment.version, accept_irreversible, backup, accept_incompatible, **how
+    )
     return request(by, deployment, CHANGE_VERSION, _change_title(database_of(deployment), params), params)
+
+
+def require_method(deployment: Deployment, method: str, await_cut_over: bool) -> None:
+    if method != Method.COPY:
+        if await_cut_over:
+            raise Refusal(
+                "invalid", "Only the method copy has a cutover to wait for.", field="await_cut_over"
+            )
+        return
+    if deployment.can_change_by_copy:
+        return
+    if deployment.is_shared:
+        cause = "Sandboxes cannot change version by copy. Move one to a dedicated plan with a live migration."
+    elif deployment.is_sharded:
+        cause = "A sharded cluster cannot change version by copy. Use a live migration to a new one."
+    else:
+        cause = "A standalone has no change stream for a copy to follow. Convert it to a replica set first."
+    raise Conflict("copy_not_offered", cause, field="method")
 
 
 @transaction.atomic
@@ -62,7 +92,8 @@ def queue_change(
 
 
 def _change_title(database: Database, params: ChangeVersionParams) -> str:
-    return f"Change {database} from {params.from_version} to {params.version}"
+    how = " by copy" if params.method == Method.COPY else ""
+    return f"Change {database} from {params.from_version} to {params.version}{how}"
 
 
 def _lock_if_same_version(deployment: Deployment) -> Deployment:
@@ -78,7 +109,10 @@ def refuse_conflicting_change(deployment: Deployment, target: str) -> None:
     finalizing = deployment.operations.unfinished().filter(kind=OperationKind.FINALIZE_VERSION)
     if Series.of(target) < running and finalizing.exists():
         cause = f"The database is being finalized on {running}, after which {target} cannot read its data."
-        raise Conflict("finalize_in_progress", f"{cause} To run {target}, restore a backup or clone it.")
+        raise Conflict(
+            "finalize_in_progress",
+            f"{cause} To run {target}, restore a backup, or change by copy afterwards.",
+        )
 
 
 def finalize_version(
@@ -152,9 +186,7 @@ def _refuse_what_cannot_work(deployment: Deployment, params: Params) -> None:
         checks = plan_roll(deployment, params, members.observe(deployment, thorough=True)).checks
     elif isinstance(params, ChangeVersionParams):
         # Another operation comes first, so the members are only checked when this one starts.
-        checks = [
-            hops_and_path_check(deployment, deployment.fcv, params.version, params.accept_irreversible)[1]
-        ]
+        checks = [hops_and_path_check(deployment, deployment.fcv, params)[1]]
     else:
         return
     if failure := first_failure(check for check in checks if check.name not in TRANSIENT_CHECKS):

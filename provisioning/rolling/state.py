@@ -37,6 +37,9 @@ class RollState(State):
     is_called: bool = False
     part: str = ""
 
+    # Whether a copy has caught up once. It then keeps asking for its cutover, also through a burst of writes.
+    is_copied: bool = False
+
     # The hops that are not finished, and the rest of their `Goal`.
     hops: list[Hop] = []
     generation: int = 0

@@ -12,11 +12,12 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from controlplane.accounts.models import Role
 from controlplane.refusals import Conflict, Refusal
-from provisioning.domain.checks import Result
+from provisioning.domain.checks import COPY_COSTS, COPY_OFFER, Result
 from provisioning.domain.findings import FindingsCheck
 from provisioning.models import Channel, Database, Deployment, Operation, OperationKind, Version
 from provisioning.rolling import previews, services
 from provisioning.rolling import services as rolling
+from provisioning.rolling.params import Method
 from provisioning.rolling.previews import Preview
 from provisioning.runtime.operations import Requester
 from provisioning.web.admin_tab import admin_page
@@ -39,7 +40,8 @@ def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
             not request.POST.get("decline_backup"),
             bool(request.POST.get("accept_incompatible")),
         )
-        return services.change_version(by, database.deployment, version, accepted, backup, may_break)
+        how = (_method(request.POST), bool(request.POST.get("await_cut_over")))
+        return services.change_version(by, database.deployment, version, accepted, backup, may_break, *how)
 
     try:
         return start(request, confirm)
@@ -47,11 +49,15 @@ def change_version(request: HttpRequest, pk: UUID) -> HttpResponse:
         return plan_page(request, database, request.POST, refusal)
 
 
+def _method(given: QueryDict) -> Method:
+    return Method.COPY if given.get("method") == Method.COPY else Method.ROLLING
+
+
 def plan_page(
     request: HttpRequest, database: Database, given: QueryDict, refusal: Refusal | None = None
 ) -> HttpResponse:
     try:
-        plan = _plan(database, given.get("version", ""))
+        plan = _plan(database, given.get("version", ""), _method(given))
     except Refusal as no_plan:
         if request.headers.get("HX-Request"):
             # The page that was waiting for its checks has no place for the Admin tab.
@@ -61,13 +67,16 @@ def plan_page(
         form = VersionForm({"version": given.get("version")}, database.deployment)
         if form.is_valid():
             form.add_error("version", str(no_plan))
-        return admin_page(request, database, version_form=form)
+        offered = given.get("version") if COPY_OFFER in str(no_plan) else None
+        return admin_page(request, database, version_form=form, copy_offered_to=offered)
     on_the_way = Version.objects.filter(version__in=[hop.version for hop in plan.hops])
     rehearsals = database.operations.filter(kind=OperationKind.REHEARSE).order_by("created_at")
     context = {
         "database": database,
         "tab": "admin",
         "plan": plan,
+        "by_copy": plan.method == Method.COPY,
+        "copy_costs": COPY_COSTS,
         "warned": on_the_way.exclude(warning="", channel=Channel.STABLE),
         "failures": [check for check in plan.checks if check.result == Result.FAILED],
         "unfinished_checks": [check for check in plan.checks if check.result == Result.DEFERRED],
@@ -83,9 +92,9 @@ def plan_page(
     return render(request, "provisioning/admin/plan.html", context)
 
 
-def _plan(database: Database, version: str) -> Preview:
+def _plan(database: Database, version: str, method: Method) -> Preview:
     # Preview as if accepted: the page has a checkbox for that, and the POST is refused without it.
-    plan = previews.preview_change(database.deployment, version, accept_irreversible=True)
+    plan = previews.preview_change(database.deployment, version, accept_irreversible=True, method=method)
     if not plan.hops:
         raise Refusal("no_route", plan.checks[0].detail)
     return plan

@@ -10,13 +10,13 @@ from typing import Any
 from controlplane.refusals import Refusal
 from provisioning.domain.checks import first_failure
 from provisioning.domain.route import Hop
-from provisioning.engine.outcomes import Call, Fail, Next, Outcome, Wait
+from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.stranded import HOST_LOST
 from provisioning.engine.workflows import Cancel, P, Workflow, try_again
 from provisioning.models import Deployment, DeploymentState, OperationKind
-from provisioning.rolling import decide, finish, hops, plans, preflight
+from provisioning.rolling import by_copy, decide, finish, hops, plans, preflight
 from provisioning.rolling.params import (
     ChangeVersionParams,
     FinalizeParams,
@@ -25,6 +25,7 @@ from provisioning.rolling.params import (
     TlsParams,
 )
 from provisioning.rolling.state import Roll, RollState, home
+from provisioning.switchover import switch
 
 
 def _tasks(roll: Roll, restarts: bool) -> list[Task]:
@@ -74,7 +75,22 @@ def check(run: Run[RollState]) -> Outcome:
         plan.repairing,
         plans.is_downgrade(roll.deployment, plan.hops[0].version),
     )
+    if run.operation.is_by_copy:
+        before = [Task(preflight.install), Task(preflight.trial)]
+        return Call([*before, *by_copy.tasks(Task(_raise_term))], then=by_copy.end, otherwise=by_copy.end)
     return _run_and_finish(_tasks(roll, plan.restarts))
+
+
+@step("copy_raise_term", on=home)
+def _raise_term(run: Run) -> Outcome:
+    """Gives a set that has had only its first election another, since the copy's term has to be lower."""
+    roll = Roll(run)
+    seen = roll.observe()
+    if not (primary := seen.primary):
+        return Wait("there is no primary")
+    if seen.term > 1 or not any(member.conf.electable for member in seen.others(primary)):
+        return Done()
+    return Call(stepdown(roll.deployment, "", primary.address, {}))
 
 
 @step("roll_called", on=home)
@@ -94,6 +110,8 @@ def stepdown(deployment: Deployment, part: str, vacate: str, back_at: dict[str, 
 
 
 def _if_stranded(run: Run, cause: str) -> Outcome:
+    if run.operation.is_by_copy:
+        return switch.if_stranded(run, cause) or try_again(run, cause)
     run.leave_calls()
     with run.fenced():
         run.operation.deployment.members.update(planned_restart_at=None)

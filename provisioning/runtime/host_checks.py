@@ -12,7 +12,7 @@ from provisioning.domain.checks import Check, Result
 from provisioning.domain.observation import Observation
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import listed, sentence
-from provisioning.drivers import collations, programs, trial
+from provisioning.drivers import collations, data_files, programs, trial
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Deployment
@@ -21,15 +21,18 @@ from provisioning.runtime import compatibility, hosts, members
 NAMES = ("binary", "trial_start", "disk", "drivers", "features")
 
 
-def host_checks(deployment: Deployment, specs: Sequence[Spec]) -> list[Check]:
+def host_checks(deployment: Deployment, specs: Sequence[Spec], by_copy: bool = False) -> list[Check]:
     """Runs this host's checks, and starts installing a version that they need."""
-    seen, room = cache(partial(members.observe, deployment)), disk()
+    seen, room = (
+        cache(partial(members.observe, deployment)),
+        _room_for_copy(deployment) if by_copy else disk(),
+    )
     with ThreadPoolExecutor(1) as pool:
         # Beside the trial start, which takes longer, so that they add nothing to a change's time.
         applications = pool.submit(compatibility.prepare(deployment, specs[-1].version, seen))
         binary = _installation(specs, room) or _binary(specs, deployment.is_sharded)
         if binary.result == Result.PASSED:
-            trial_start = _trial_start(deployment, specs, seen)
+            trial_start = _trial_start(deployment, specs, seen, by_copy)
         else:
             trial_start = Check("trial_start", Result.DEFERRED, "It needs an installed binary that runs.")
         return [binary, trial_start, room, *applications.result()]
@@ -37,6 +40,12 @@ def host_checks(deployment: Deployment, specs: Sequence[Spec]) -> list[Check]:
 
 def disk() -> Check:
     return checks.disk(free_mb(settings.HOME.members), settings.MIN_FREE_DISK_MB)
+
+
+def _room_for_copy(deployment: Deployment) -> Check:
+    here = deployment.members.filter(host=settings.HOST_ID)
+    copy_mb = sum(data_files.size_of(members.mongod_of(member)) for member in here) / 2**20
+    return checks.disk(free_mb(settings.HOME.members), settings.MIN_FREE_DISK_MB + copy_mb, "a second copy")
 
 
 def scratch_of(deployment: Deployment) -> Mongod:
@@ -67,11 +76,13 @@ def _binary(specs: Sequence[Spec], needs_router: bool) -> Check:
     return Check("binary", Result.PASSED, f"The host runs {listed([spec.version for spec in specs])}.")
 
 
-def _trial_start(deployment: Deployment, specs: Sequence[Spec], seen: Callable[[], Observation]) -> Check:
+def _trial_start(
+    deployment: Deployment, specs: Sequence[Spec], seen: Callable[[], Observation], by_copy: bool
+) -> Check:
     address = deployment.members.filter(host=settings.HOST_ID)[0].host.address  # type: ignore[union-attr]
     seconds = min(trial.TRIAL_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
     is_new_build = any(spec.version != deployment.version for spec in specs)
-    collated = _collations(deployment, seen()) if is_new_build else {}
+    collated = _collations(deployment, seen()) if is_new_build and not by_copy else {}
     unreadable: list[str] = []
 
     def try_collations(server: Endpoint) -> None:
@@ -89,7 +100,7 @@ def _trial_start(deployment: Deployment, specs: Sequence[Spec], seen: Callable[[
             )
             return Check("trial_start", Result.FAILED, detail)
         if unreadable:
-            return checks.foreign_collations(spec.version, unreadable)
+            return checks.foreign_collations(spec.version, unreadable, deployment.can_change_by_copy)
         trial.record_pass(settings.HOME, launch)
     return Check(
         "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."

@@ -98,6 +98,8 @@ def remove(run: Run[SwitchState]) -> Outcome:
         _back_up_new_data(run)
     kept = run.operation.backups.good().first()
     until = f" until {shown(kept.kept_until)}" if kept and kept.kept_until else ""
+    if run.state.follows_on:
+        return Done(reason=f"The data as it was at the switch is kept as a backup{until}.")
     return Done(
         reason=f"The data that it replaced is kept as a backup{until}. To undo, restore that in place."
     )

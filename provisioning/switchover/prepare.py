@@ -66,7 +66,8 @@ def copy_identity(run: Run[TimedState]) -> Outcome:
 
 @step("switch_stop_stand_in")
 def stop_stand_in(run: Run[TimedState]) -> Outcome:
-    run.begin("stop", "Stop the copy, and give its files the database's addresses")
+    purpose = "a fresh oplog" if run.enclosing(SwitchState).follows_on else "the database's addresses"
+    run.begin("stop", f"Stop the copy, and give its files {purpose}")
     with run.fenced():
         stand_in(run).members.update(should_run=False)
         run.state.since = run.state.since or time.time()
@@ -98,7 +99,10 @@ def read_set(run: Run) -> Outcome:
     config["settings"].pop("replicaSetId", None)
     state.old_term = seen.term if seen.primary else None
     term = seen.term - 1 if seen.primary else live.term + TERM_MARGIN
-    state.new_set = NewSet(json.loads(json.dumps(config)), secrets.token_hex(12), term, int(time.time()))
+    # The clock of a set that a copy has just replaced is ahead, and no change stream may resume.
+    last = command(source, {"hello": 1})["lastWrite"]["opTime"]["ts"].time if source else 0
+    founded_at = max(int(time.time()), last + 1)
+    state.new_set = NewSet(json.loads(json.dumps(config)), secrets.token_hex(12), term, founded_at)
     return Done()
 
 
@@ -113,12 +117,17 @@ def _stored_configuration(deployment: Deployment) -> Document:
     }
 
 
+def first_heartbeat_ms(run: Run, new_set: NewSet) -> int:
+    places = [[member.host_id for member in run.operation.deployment.members.all()]]
+    if settings.FAST_HEARTBEATS and heartbeats.may_be_fast(places):
+        return heartbeats.FAST_MILLISECONDS // 2
+    return new_set.config["settings"].get("heartbeatIntervalMillis", 2000)
+
+
 @step("switch_readdress", deadline=jobs.deadline)
 def readdress(run: Run) -> Outcome:
     live, new, new_set = run.operation.deployment, stand_in(run), run.enclosing(SwitchState).new_set
     assert new_set
-    is_fast = settings.FAST_HEARTBEATS and heartbeats.may_be_fast([[m.host_id for m in live.members.all()]])
-    usual_ms = new_set.config["settings"].get("heartbeatIntervalMillis", 2000)
 
     def rewrite_all(host: Host) -> Outcome | None:
         here = [member for _, member in pairs_on(run, host)]
@@ -129,7 +138,7 @@ def readdress(run: Run) -> Outcome:
             launch=replace(launch, replica_set="", oplog_mb=None, tls_files=None, ca_file=""),
             new_set=new_set,
             oplog_mb=int(live.oplog_size_mb),
-            heartbeat_ms=heartbeats.FAST_MILLISECONDS // 2 if is_fast else usual_ms,
+            heartbeat_ms=first_heartbeat_ms(run, new_set),
         )
         if isinstance(outcome := jobs.follow(run, READDRESS, lambda: args), Wait | Fail):
             return outcome

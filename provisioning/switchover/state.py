@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import asdict, replace
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from provisioning.databases import scratch
@@ -13,7 +14,7 @@ from provisioning.domain.spec import Spec
 from provisioning.engine.memory import State
 from provisioning.engine.run import Run
 from provisioning.models import Database, Deployment, Host, Member
-from provisioning.runtime import placement
+from provisioning.runtime import members, placement
 from provisioning.switchover.jobs.types import NewSet
 
 
@@ -35,8 +36,19 @@ class SwitchState(State):
     progress: dict[str, list[int]] = {}
     failure: str = ""
 
+    # The rest is for a stand-in that follows the database. This is the host that has the checkpoint.
+    follows_on: str = ""
+    # The step that its caller wants run as soon as the new set serves.
+    once_open: str = ""
+    # See `Live`. Then the term before the new set's first election, once the old set is sealed.
+    ends_at: int = 0
+    sealed_term: int = 0
+    old_capture: tuple[int | None, datetime | None] = (None, None)
 
-def new_stand_in(database: Database, version: str, also_on: Host | None = None) -> Database:
+
+def new_stand_in(
+    database: Database, version: str, also_on: Host | None = None, options: dict[str, Any] | None = None
+) -> Database:
     """Stores a scratch database with a member beside each of this one's, under the same number.
 
     `also_on` is a host that needs a member too, since only it can read the data. Needs a transaction.
@@ -44,6 +56,7 @@ def new_stand_in(database: Database, version: str, also_on: Host | None = None) 
     live, rows = database.deployment, list(database.deployment.members.select_related("host"))
     same: dict[str, Any] = {name: getattr(live, name) for name in ("team", "topology", "tls", "oplog_mb")}
     deployment = Deployment(version=version, key=secrets.token_hex(48), **same, **asdict(live.size))
+    deployment.options = options or {}
     deployment.replica_set = live.replica_set and set_name_for(deployment.pk)
     deployment.save()
     # A delay would only keep a member from having the same data as the others.
@@ -71,6 +84,11 @@ def pairs_on(run: Run, host: Host) -> list[tuple[Member, Member]]:
     """Returns the database's members on a host, each with the stand-in's member beside it."""
     beside = {member.number: member for member in stand_in(run).members.all()}
     return [(member, beside[member.number]) for member in run.operation.deployment.members.filter(host=host)]
+
+
+def verdict_folder(run: Run, host: Host) -> Path:
+    """Returns where this host notes that the old set is sealed."""
+    return members.mongod_of(min(pairs_on(run, host), key=lambda pair: pair[0].number)[1]).folder
 
 
 def replaced_folder(run: Run, member: Member) -> str:

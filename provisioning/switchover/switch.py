@@ -1,8 +1,10 @@
 """The switch itself. Once `commit` has stored it, it is finished or, if no new primary comes, reversed."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from django.utils import timezone
+from pymongo.errors import PyMongoError
 
 from provisioning.backups import policies, take
 from provisioning.databases import scratch
@@ -10,30 +12,39 @@ from provisioning.domain.observation import MemberRole
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import sentence
 from provisioning.domain.versions import Series
-from provisioning.drivers import data_files, replication
-from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait
+from provisioning.drivers import data_files, replication, write_lock
+from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait, refused
 from provisioning.engine.run import Run
-from provisioning.engine.steps import Task, step
+from provisioning.engine.steps import STEPS, Task, step
+from provisioning.engine.stranded import HOST_LOST
 from provisioning.models import BackupPolicy, Database, Deployment, Host, OperationState
 from provisioning.runtime import hosts, jobs, members, processes
 from provisioning.runtime.params import VersionChange
+from provisioning.switchover import live as live_steps
 from provisioning.switchover import old_files, prepare
-from provisioning.switchover.jobs.types import SWAP, Place, SwapArgs, SwapResult
-from provisioning.switchover.state import SwitchState, pairs_on, replaced_folder, stand_in
+from provisioning.switchover.jobs import verdicts
+from provisioning.switchover.jobs.types import STANDING_BY, SWAP, Place, SwapArgs, SwapResult
+from provisioning.switchover.state import SwitchState, pairs_on, replaced_folder, stand_in, verdict_folder
 from provisioning.users import sync
 
 LAST_CHANCE_SECONDS = 30
 TITLE = "Switch over: stop the old members, and start the new ones in their place"
+LIVE_TITLE = "Switch over: hold the writes, copy the last, and start the new members in the old ones' place"
 
 
 @step("switch_begin")
 def begin(run: Run[SwitchState]) -> Outcome:
     """The first step. The operation's scratch copy has to be ready, and to come from `new_stand_in`."""
-    return Call([Task(prepare.copy_identity), Task(prepare.stop_stand_in), *_readdressing(run)], then=commit)
+    stop = [Task(prepare.copy_identity), Task(prepare.stop_stand_in)]
+    if run.state.follows_on:
+        stop.insert(1, Task(live_steps.date_oplog))
+        stop += [Task(prepare.readdress), Task(live_steps.restart_stand_in)]
+    return Call([*stop, *_readdressing(run)], then=commit)
 
 
 def _readdressing(run: Run) -> list[Task]:
-    steps = (prepare.read_set, prepare.readdress, prepare.await_capture)
+    rewrite = () if run.state.follows_on else (prepare.readdress,)
+    steps = (prepare.read_set, *rewrite, prepare.await_capture)
     return [Task(each) for each in steps] if run.operation.deployment.replica_set else []
 
 
@@ -41,7 +52,7 @@ def _readdressing(run: Run) -> list[Task]:
 def commit(run: Run[SwitchState]) -> Outcome:
     live, state = run.operation.deployment, run.state
     if state.switched_at:
-        return Next(swap)
+        return Next(stand_by if state.follows_on else swap)
     if away := next((host for host in hosts.hosts_of(live) if host.is_away), None):
         return prepare.cancelled(run) or Wait(hosts.why_unreachable(away), 0.5)
     if wait := take.announce(run):
@@ -64,11 +75,17 @@ def commit(run: Run[SwitchState]) -> Outcome:
             run.lease.row.update(
                 params=run.operation.params | VersionChange(new.version, live.version).as_json()
             )
-        _store(run, live.spec if is_same_series else replace(new.spec, tls=live.tls), new.fcv)
-        Database.objects.filter(pk=run.operation.database_id).update(expiry_paused_at=copy.expiry_paused_at)
+        if state.follows_on:
+            _store(run, replace(live.spec, version=new.version), new.fcv)
+        else:
+            _store(run, live.spec if is_same_series else replace(new.spec, tls=live.tls), new.fcv)
+            rows = Database.objects.filter(pk=run.operation.database_id)
+            rows.update(expiry_paused_at=copy.expiry_paused_at)
         # The new oplog does not continue the old. Its capture begins with its first backup.
-        BackupPolicy.objects.filter(pk=run.operation.database_id).update(position=None, captured_at=None)
-    return Next(swap)
+        policy = BackupPolicy.objects.filter(pk=run.operation.database_id)
+        state.old_capture = policy.values_list("position", "captured_at").first() or (None, None)
+        policy.update(position=None, captured_at=None)
+    return Next(stand_by if state.follows_on else swap)
 
 
 def _store(run: Run, spec: Spec, fcv: str) -> None:
@@ -88,11 +105,18 @@ def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
     majority = voters[: len(voters) // 2 + 1]
     places = [
         Place(
-            str(old.pk), str(new.pk), replaced_folder(run, old), processes.next_launch(old), old in majority
+            str(old.pk),
+            str(new.pk),
+            replaced_folder(run, old),
+            processes.next_launch(old),
+            old in majority,
+            members.launch(new.deployment, new.address, new.spec) if run.state.follows_on else None,
+            old.conf.arbiter,
         )
         for old, new in pairs_on(run, host)
     ]
-    return SwapArgs(places, run.state.new_set, rows[0].address)
+    live = live_steps.job_args(run, host) if run.state.follows_on else None
+    return SwapArgs(places, run.state.new_set, rows[0].address, live)
 
 
 def _last_host(run: Run[SwitchState]) -> str | None:
@@ -100,18 +124,90 @@ def _last_host(run: Run[SwitchState]) -> str | None:
     return primary.host_id if primary else None
 
 
+@step("switch_stand_by", overdue=lambda run, reason: _give_up(run, reason))
+def stand_by(run: Run[SwitchState]) -> Outcome:
+    """Starts the other hosts' jobs first, so that the pause does not depend on the control plane."""
+    run.begin("switch", LIVE_TITLE)
+
+    def start_here(host: Host) -> Outcome | None:
+        if host.pk == run.state.follows_on:
+            return None
+        if isinstance(outcome := jobs.follow(run, SWAP, lambda: _args(run, host)), Fail):
+            return _give_up(run, outcome.reason)
+        is_ready = jobs.job_of(run.operation.pk).progress.get("doing") == STANDING_BY
+        return None if is_ready else Wait(f"the host at {host.address} is getting ready")
+
+    return hosts.on_each_host(run, start_here) or Next(seal)
+
+
+@step(
+    "switch_seal",
+    on=lambda run: Host(pk=run.state.follows_on).queue,
+    deadline=jobs.deadline,
+    overdue=lambda run, reason: _give_up(run, reason),
+)
+def seal(run: Run[SwitchState]) -> Outcome:
+    host = Host.objects.get(pk=run.state.follows_on)
+    outcome = jobs.follow(run, SWAP, lambda: _args(run, host))
+    if term := verdicts.sealed_term(verdict_folder(run, host)):
+        run.state.sealed_term, run.state.switched_at = term, timezone.now()
+        return Next(swap)
+    return _give_up(run, outcome.reason) if isinstance(outcome, Fail) else Wait(_doing(outcome), 0.05)
+
+
+def _doing(outcome: SwapResult | Wait) -> str:
+    return outcome.reason if isinstance(outcome, Wait) else "the members are switching"
+
+
+def _give_up(run: Run[SwitchState], reason: str) -> Next:
+    run.state.failure = sentence(reason)
+    return Next(call_off)
+
+
+@step("switch_call_off", deadline=jobs.deadline)
+def call_off(run: Run[SwitchState]) -> Outcome:
+    """Stops every host's job. If one has learnt of a seal by then, all have to go on."""
+    state = run.state
+
+    def stop_here(host: Host) -> None:
+        jobs.clear(run.operation.pk)
+        state.sealed_term = state.sealed_term or verdicts.sealed_term(verdict_folder(run, host))
+
+    if outcome := hosts.on_each_host(run, stop_here):
+        return outcome
+    if state.sealed_term:
+        return Next(swap)
+    deployment = run.operation.deployment
+    for member in deployment.members.all():
+        # A host that was lost may have taken the guard with it.
+        with suppress(PyMongoError, write_lock.StillLocking):
+            write_lock.unlock(endpoint := members.endpoint(deployment, member.address))
+            replication.freeze(endpoint, 0)
+    assert state.old_spec
+    with run.fenced():
+        _store(run, state.old_spec, state.old_fcv)
+        deployment.members.update(planned_restart_at=None)
+        position, captured_at = state.old_capture
+        policy = BackupPolicy.objects.filter(pk=run.operation.database_id)
+        policy.update(position=position, captured_at=captured_at)
+    return refused(state.failure)
+
+
 @step("switch_swap", deadline=jobs.deadline)
 def swap(run: Run[SwitchState]) -> Outcome:
     """Swaps host by host. The old primary goes last, so that it has every write that its set acknowledged."""
-    run.begin("switch", TITLE)
+    term = run.state.sealed_term
+    run.begin("switch", LIVE_TITLE if term else TITLE)
 
     def swap_here(host: Host) -> Outcome | None:
+        if term and not verdicts.sealed_term(folder := verdict_folder(run, host)):
+            verdicts.seal(verdicts.new_path(folder), term)
         outcome = jobs.follow(run, SWAP, lambda: _args(run, host))
         if not any(members.mongod_of(new).data.exists() for _, new in pairs_on(run, host)):
             return None
         if not isinstance(outcome, Fail):
             return Wait("the old members are being stopped", 0.02)
-        if not run.memory.task.hosts_done[swap.name]:
+        if not (term or run.memory.task.hosts_done[swap.name]):
             return _go_back(run, outcome.reason)
         # The new members on other hosts may serve already, so this host has to follow.
         jobs.clear(run.operation.pk)
@@ -148,7 +244,7 @@ def await_primary(run: Run[SwitchState]) -> Outcome:
     return Wait("the new members have no primary", 0.25)
 
 
-@step("switch_settle", overdue=lambda run, reason: Next(old_files.back_up))
+@step("switch_settle", overdue=lambda run, reason: _keep_old_files(run))
 def settle(run: Run[SwitchState]) -> Outcome:
     """The new members may hold writes by now, so nothing goes back. One that is sick gets an alert."""
     deployment, state = run.operation.deployment, run.state
@@ -172,7 +268,30 @@ def settle(run: Run[SwitchState]) -> Outcome:
         return Wait(problem, 0.25)
     with run.fenced():
         Deployment.objects.filter(pk=deployment.pk).update(term=seen.term)
+    return _keep_old_files(run)
+
+
+def _keep_old_files(run: Run[SwitchState]) -> Outcome:
+    if name := run.state.once_open:
+        return Call([Task(STEPS[name])], then=old_files.back_up, otherwise=old_files.back_up)
     return Next(old_files.back_up)
+
+
+def if_stranded(run: Run, cause: str) -> Outcome | None:
+    """Carries a committed switch on, on the hosts that are left, or ends it. None if there is no such one."""
+    steps = [STEPS.get(frame.tasks[0].step) for frame in run.memory.frames]
+    depth = next((n for n, each in enumerate(steps) if each and each.state_type is SwitchState), None)
+    if depth is None or not run.enclosing(SwitchState).switched_at:
+        return None
+    if depth == len(steps) - 1:
+        if run.step in (stand_by, seal):
+            return _give_up(run, cause)
+        if cause == HOST_LOST:
+            return Next(run.step)
+    run.leave_calls(depth)
+    return Fail(
+        f"{cause} The switch had begun, so check which data it serves. The old files stay on the hosts."
+    )
 
 
 def _gone_back(run: Run[SwitchState], trouble: str = "") -> Done:

@@ -9,9 +9,13 @@ from provisioning.domain import text
 from provisioning.domain.cluster import CONFIG, ROUTERS
 from provisioning.domain.moments import next_second, shown
 from provisioning.models import Database, Member, Operation
+from provisioning.rolling import by_copy
+from provisioning.users.rules import snippets
 
 register = template.Library()
 register.filter("next_second", next_second)
+register.filter("copy_uri", by_copy.copy_uri)
+register.filter("masked", snippets.masked)
 register.filter("listed", text.listed)
 register.filter("megabytes", text.megabytes)
 

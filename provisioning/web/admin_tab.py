@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import user_of
+from provisioning.domain.checks import COPY_COSTS
 from provisioning.domain.route import can_go_back
 from provisioning.domain.versions import Series, sort_key
 from provisioning.models import Database, Deployment, Version
@@ -58,5 +59,6 @@ def _downgrade_context(deployment: Deployment) -> dict[str, Any]:
         "previous": Version.objects.filter(version=previous).first(),
         "is_held": bool(fcv) and Series.of(fcv) < Series.of(version),
         "can_go_back": is_open,
+        "copy_costs": COPY_COSTS,
         "is_final": bool(previous) and sort_key(previous) < sort_key(version) and not is_open,
     }

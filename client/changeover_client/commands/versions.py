@@ -27,6 +27,10 @@ def add_to(commands: Commands) -> None:
         "--accept-incompatible", action="store_true", help="go ahead despite old drivers or removed features"
     )
     parser.add_argument("--no-backup", dest="backup", action="store_false", help=NO_BACKUP)
+    parser.add_argument("--method", choices=["rolling", "copy"], help="default: rolling")
+    parser.add_argument(
+        "--await-cut-over", action="store_true", default=None, help="let a copy wait for the command cut-over"
+    )
     add_starting(parser, "the checks and the steps")
 
     parser = database_command(commands, "finalize-version", finalize_version)
@@ -38,7 +42,9 @@ def add_to(commands: Commands) -> None:
 def change_version(session: Session) -> Exit:
     """Check a version change, and make it if the checks pass."""
     args, out, deployment = session.args, session.out, session.database["deployment"]
-    fields = session.fields("version", "backup", "accept_irreversible", "accept_incompatible")
+    fields = session.fields(
+        "version", "backup", "accept_irreversible", "accept_incompatible", "method", "await_cut_over"
+    )
     # A repeat with its key would be refused here, as a second change. The operation runs the checks too.
     if args.dry_run or not args.key:
         preview = checked_change(

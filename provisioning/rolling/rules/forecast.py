@@ -46,7 +46,29 @@ def raise_fcv_title(fcv: str) -> str:
     return f"Raise the compatibility version to {fcv}"
 
 
+def create_title(version: str) -> str:
+    return f"Start an empty copy on {version} beside the database, which goes on serving"
+
+
+COPY_TITLE = "Copy the data, and compare it with the database's"
+# With its index builds and the comparison.
+COPY_BYTES_PER_SECOND = 15 * 2**20
 STOP_BALANCER, RESTORE_BALANCER = "Stop the balancer", "Leave the balancer as it was"
+
+
+def by_copy(
+    version: str, missing: Sequence[str], data_bytes: int, backup_seconds: float
+) -> list[PlannedStep]:
+    steps = [
+        *(("install", f"Install MongoDB {each}", INSTALL_SECONDS) for each in missing),
+        ("check", "Run the pre-flight checks", CHECK_SECONDS),
+        ("create", create_title(version), 10),
+        ("copy", COPY_TITLE, 2 + round(data_bytes / COPY_BYTES_PER_SECOND)),
+        ("stop", "Give the copy the database's users and a fresh oplog", 15),
+        ("switch", "Switch over, under the same connection string", 5),
+        ("backup", "Keep the old files as a backup", backup_seconds + 5),
+    ]
+    return [PlannedStep(name, title, version, seconds) for name, title, seconds in steps]
 
 
 def forecast(

@@ -2,8 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from bson import ObjectId
-
 from provisioning.drivers import data_files, job_context, local_database, scratch, trial
 from provisioning.drivers.job_context import JobContext
 from provisioning.switchover.jobs.types import READDRESS, Nothing, ReaddressArgs
@@ -11,8 +9,7 @@ from provisioning.switchover.jobs.types import READDRESS, Nothing, ReaddressArgs
 
 def readdress(context: JobContext[ReaddressArgs]) -> Nothing:
     args, new_set = context.args, context.args.new_set
-    timing = {"replicaSetId": ObjectId(new_set.id), "heartbeatIntervalMillis": args.heartbeat_ms}
-    config = new_set.config | {"version": 1, "settings": new_set.config["settings"] | timing}
+    config = new_set.first_config(args.heartbeat_ms)
 
     def rewrite(name: str) -> None:
         trial.kill(server := context.server(name))  # An earlier try's.

@@ -5,6 +5,7 @@ It is a job so that a control plane that dies meanwhile does not leave the datab
 
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -15,6 +16,7 @@ from provisioning.drivers import data_files, job_context, monitors, oplog, repli
 from provisioning.drivers.connections import command, listens
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
+from provisioning.switchover.jobs import hand_over
 from provisioning.switchover.jobs.types import LAST_WRITE, SWAP, Place, SwapArgs, SwapResult
 
 FLUSH_SECONDS, LOCK_SECONDS = 60, 2
@@ -31,7 +33,14 @@ def swap(context: JobContext[SwapArgs]) -> SwapResult:
         for server in servers.values():
             locks.enter_context(server.lock())
         old = [place for place in args.places if context.server(place.incoming).data.exists()]
-        term = _stop_old(context, old, servers)
+        if args.live and old:
+            new_term = hand_over.await_seal(context)
+            with ThreadPoolExecutor(1) as pool:
+                stopping = pool.submit(hand_over.stop_stand_in, context, old, new_term)
+                term = _stop_old(context, old, servers)
+                stopping.result()
+        else:
+            term = _stop_old(context, old, servers)
         for place in old:
             folders = (context.server(name) for name in (place.incoming, place.outgoing))
             data_files.exchange(servers[place.member], *folders)
@@ -64,9 +73,10 @@ def _stop_old(context: JobContext[SwapArgs], places: list[Place], servers: dict[
                 term = max(term, command(member, {"replSetGetStatus": 1}, LOCK_SECONDS)["term"])
             if command(member, {"hello": 1}, LOCK_SECONDS)["isWritablePrimary"]:
                 primaries.append(place)
-                # Most of the flush, before writes have to wait for it.
-                command(member, {"fsync": 1}, FLUSH_SECONDS)
-                write_lock.lock(member, LOCK_SECONDS)
+                if not context.args.live:
+                    # Most of the flush, before writes have to wait for it.
+                    command(member, {"fsync": 1}, FLUSH_SECONDS)
+                    write_lock.lock(member, LOCK_SECONDS)
             if last := command(member, {"hello": 1}, LOCK_SECONDS).get("lastWrite", {}).get("opTime"):
                 (folder := context.server(place.outgoing).folder).mkdir(exist_ok=True)
                 (folder / LAST_WRITE).write_text(f"{last['t']} {oplog.position_of(last['ts'])}")

@@ -1,14 +1,18 @@
-"""The arguments and results of a switchover's two jobs. Each runs once on every host."""
+"""The arguments and results of a switchover's jobs."""
 
 from typing import Any
 
+from bson import ObjectId
 from msgspec import Struct
 
 from provisioning.drivers.job_types import JobType
 from provisioning.drivers.mongod import Launch
+from provisioning.imports.jobs.types import ImportArgs
 
 # A file beside a member's old data, with the term and the oplog position of its last write.
 LAST_WRITE = "last-write"
+# What a swap reports while it waits for another host to seal the old set.
+STANDING_BY = "standing by"
 
 
 class NewSet(Struct, frozen=True):
@@ -20,6 +24,10 @@ class NewSet(Struct, frozen=True):
     # The term before its first election, and the Unix time of its oplog's first entry.
     term: int
     founded_at: int
+
+    def first_config(self, heartbeat_ms: int) -> dict[str, Any]:
+        timing = {"replicaSetId": ObjectId(self.id), "heartbeatIntervalMillis": heartbeat_ms}
+        return self.config | {"version": 1, "settings": self.config["settings"] | timing}
 
 
 class ReaddressArgs(Struct):
@@ -41,6 +49,23 @@ class Place(Struct):
     launch: Launch
     # It is needed for the first election, and so starts before the others on its host.
     is_first: bool
+    # The stand-in's member, if that still runs.
+    beside: Launch | None = None
+    is_arbiter: bool = False
+
+
+class Live(Struct):
+    """A switch that loses no write."""
+
+    # The addresses of the stand-in's members that have data.
+    members: list[str]
+    # The Unix time of the first entry of their oplog, by which the old set has to be sealed.
+    ends_at: int
+    heartbeat_ms: int
+    # The folder in which this host notes the seal.
+    verdicts: str
+    # Only for the host that has the follower's checkpoint, and seals.
+    following: ImportArgs | None
 
 
 class SwapArgs(Struct):
@@ -49,6 +74,7 @@ class SwapArgs(Struct):
     new_set: NewSet | None
     # The address of the member that is to be primary.
     favourite: str
+    live: Live | None = None
 
 
 class Nothing(Struct):
@@ -60,5 +86,6 @@ class SwapResult(Struct):
     old_term: int = 0
 
 
+FOLLOW = JobType("follow_stand_in", f"{__package__}.follow", ImportArgs, Nothing)
 READDRESS = JobType("readdress", f"{__package__}.readdress", ReaddressArgs, Nothing)
 SWAP = JobType("swap", f"{__package__}.swap", SwapArgs, SwapResult)

@@ -12,7 +12,7 @@ import pytest
 from pymongo.errors import ConnectionFailure
 
 from provisioning.backups.jobs import checkpoint_guard
-from provisioning.drivers import checkpoints
+from provisioning.drivers import checkpoints, guard
 from provisioning.drivers.connections import Access, Endpoint, command
 from tests.support.processes import free_port
 from tests.support.stack import CHECKOUT
@@ -80,7 +80,7 @@ def test_a_job_that_gives_signs_may_take_any_time_and_its_guard_leaves_a_later_p
         assert interval(member) == 0
     assert interval(member) == 45
     checkpoints.pause(member)
-    time.sleep(5 * checkpoint_guard.RETRY_SECONDS)
+    time.sleep(5 * guard.RETRY_SECONDS)
     assert interval(member) == 0
 
 

@@ -3,7 +3,7 @@ import pytest
 from provisioning.domain.checks import TITLES, Check, Result
 from provisioning.domain.findings import Finding, judged
 from provisioning.models import Deployment, Operation, Version
-from provisioning.rolling import previews
+from provisioning.rolling import copy_checks, previews
 from provisioning.runtime import operations
 from tests.support.rows.pages import hidden_fields, make_database, make_operation, url, words
 
@@ -220,3 +220,36 @@ def test_another_name_deletes_nothing(typed, client, database):
     assert response.context["delete_form"].errors
     assert not typed or f'value="{typed}"' in response.text
     assert Deployment.objects.get().state == "ready"
+
+
+@pytest.fixture
+def copy_passes(monkeypatch):
+    monkeypatch.setattr(copy_checks, "run", lambda *_: [Check("contents", Result.PASSED, "")])
+    monkeypatch.setattr(copy_checks, "data_bytes", lambda *_: 2**30)
+
+
+@pytest.mark.usefixtures("copy_passes")
+def test_a_copy_is_offered_in_place_of_several_hops_and_waits_for_its_cutover(client, team):
+    database = make_database(team, version="6.0.16", fcv="6.0")
+    assert "room for a second copy" in words(plan(client, database, "8.3.7"), "by-copy")
+    assert 'id="by-copy"' not in plan(client, database, "7.0.34").text
+    page = plan(client, database, "8.3.7", method="copy")
+    assert "Goes from 6.0 to 8.3" in words(page, "plan")
+    assert "another change by copy takes you back to 6.0.16" in words(page, "plan")
+    address = url("change_version", database)
+    client.post(address, hidden_fields(page, address) | {"await_cut_over": "on"})
+    params = Operation.objects.get().params
+    assert (params["method"], params["await_cut_over"]) == ("copy", True)
+
+
+def test_a_copy_is_offered_as_the_way_back_after_finalizing(client, team):
+    database = make_database(team, **HELD | {"fcv": "8.0"})
+    assert "Change to 7.0.34 by copy" in words(client.get(url("admin", database)), "way-back")
+    assert "Change to 6.0.16 by copy" in words(plan(client, database, "6.0.16"), "version")
+
+
+def test_a_standalone_is_told_to_convert_before_a_copy(client, database):
+    Deployment.objects.update(topology="standalone")
+    assert "Convert it to a replica set first" in words(
+        plan(client, database, "8.0.23", method="copy"), "version"
+    )

@@ -19,6 +19,7 @@ ROUTES = [
     ("get", "deployments/{deployment}/", None, "viewer", 200),
     ("post", "deployments/{deployment}/change-version/", {"version": "8.0"}, "member", 202),
     ("post", "deployments/{deployment}/change-version/", {"version": "6.0", "dry_run": True}, "member", 200),
+    ("get", "deployments/{deployment}/copy-connection/", None, "member", 409),
     ("post", "deployments/{deployment}/finalize-version/", {}, "member", 202),
     ("post", "deployments/{deployment}/restart/", {}, "member", 202),
     ("post", "deployments/{deployment}/step-down/", {}, "member", 202),

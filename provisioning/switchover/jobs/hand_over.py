@@ -1,0 +1,108 @@
+"""Turns the running stand-in into the new set, within the pause that follows the seal.
+
+A member reads its stored configuration and term only when it starts. So they are written while it runs, and
+that also tells the jobs on other hosts of the seal, without the control plane.
+"""
+
+import signal
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pymongo.errors import PyMongoError
+
+from controlplane.files import write_atomically
+from provisioning.drivers import data_files, local_database, replication, scratch, trial
+from provisioning.drivers.connections import Endpoint, command
+from provisioning.drivers.job_context import Disturbed, JobContext
+from provisioning.switchover.jobs import seal, verdicts
+from provisioning.switchover.jobs.types import STANDING_BY, Place, SwapArgs
+
+POLL_SECONDS, FLUSH_SECONDS = 0.02, 60
+# The old secondaries must not elect one of themselves if their host is slow to switch.
+FREEZE_SECONDS = 3600
+ADOPTED = "adopted"
+
+
+def await_seal(context: JobContext[SwapArgs]) -> int:
+    """Seals the old set, or waits until another host has. Returns the new set's term."""
+    args, live = context.args, context.args.live
+    assert live
+    assert args.new_set
+    folder = Path(live.verdicts)
+    if live.following:
+        term = verdicts.sealed_term(folder) or seal.seal(context, live.following, folder)
+        _tell_other_hosts(args, term)
+        return term
+    context.report(STANDING_BY)
+    while not (term := verdicts.sealed_term(folder)):
+        for place in args.places:
+            if place.beside and not place.is_arbiter:
+                with suppress(PyMongoError):
+                    if term := local_database.adopted_term(place.beside.endpoint, args.new_set.config["_id"]):
+                        verdicts.seal(verdicts.new_path(folder), term)
+                        return term
+        time.sleep(POLL_SECONDS)
+    return term
+
+
+def _tell_other_hosts(args: SwapArgs, term: int) -> None:
+    """The control plane tells those that this does not reach."""
+    live, new_set = args.live, args.new_set
+    assert live
+    assert live.following
+    assert new_set
+    following, here = live.following, {p.launch.address for p in args.places}
+    here |= {place.beside.address for place in args.places if place.beside}
+    assert following.origin.own
+    old, new = following.origin.own.access, following.target.access
+
+    def tell(address: str) -> None:
+        with suppress(PyMongoError):
+            if address in live.members:
+                local_database.adopt(new.member(address), new_set.first_config(live.heartbeat_ms), term)
+            else:
+                replication.freeze(old.member(address), FREEZE_SECONDS)
+
+    addresses = [*live.members, *(member["host"] for member in new_set.config["members"])]
+    with ThreadPoolExecutor(len(addresses)) as pool:
+        list(pool.map(tell, (address for address in addresses if address not in here)))
+
+
+def stop_stand_in(context: JobContext[SwapArgs], places: Sequence[Place], term: int) -> None:
+    """Leaves these members of the stand-in stopped, with the files of the new set's."""
+    live, new_set = context.args.live, context.args.new_set
+    assert live
+    assert new_set
+
+    def adopt(member: Endpoint) -> None:
+        local_database.adopt(member, new_set.first_config(live.heartbeat_ms), term)
+
+    def stop(place: Place) -> None:
+        server, launch = replace(context.server(place.incoming), is_member=True), place.beside
+        assert launch
+        is_done = place.is_arbiter or (server.folder / ADOPTED).exists()
+        if process := server.process:
+            with suppress(PyMongoError):
+                if not is_done:
+                    adopt(launch.endpoint)
+                    # It also stores each collection's count, which recovery does not work out.
+                    command(launch.endpoint, {"fsync": 1}, FLUSH_SECONDS)
+                    is_done = True
+            process.send(signal.SIGKILL)
+            if not process.ends_within(60):
+                raise Disturbed("a member of the copy did not end")
+        if place.is_arbiter:
+            data_files.make_empty(server)
+        elif not is_done:
+            trial.kill(alone := context.server(place.incoming))  # An earlier try's.
+            as_standalone = replace(launch, replica_set="", oplog_mb=None, tls_files=None, ca_file="")
+            with scratch.running(alone, as_standalone) as endpoint:
+                adopt(endpoint)
+        write_atomically(server.folder / ADOPTED, "")
+
+    with ThreadPoolExecutor(max(1, len(places))) as pool:
+        list(pool.map(stop, places))
