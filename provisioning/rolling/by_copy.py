@@ -40,7 +40,7 @@ def tasks(raise_term: Task) -> list[Task]:
 
 def copy_uri(operation: Operation) -> str | None:
     """Returns a connection string that can only read the copy, while that waits for its cutover."""
-    if not (operation.is_by_copy and operation.can_approve):
+    if not (operation.is_by_copy and operation.awaiting == "cut_over"):
         return None
     making = operation.children.select_related("database").filter(kind=OperationKind.CREATE).first()
     return connection_uri(making.database) if making else None

@@ -126,7 +126,10 @@ def test_back_after_finalizing_at_a_chosen_moment_under_bulks_and_transactions(h
     refusal = hosted.post("change-version", version="7.0.34").json()
     assert "no_way_back" in str(refusal)
     assert "method: copy" in str(refusal)
+    # Or the change would make this stepdown, which can cut an update of many short.
+    assert hosted.run("step-down")["state"] == "succeeded"
     with counting(hosted.uri) as (rounds, errors), data_of(hosted) as data:
+        data.orders.insert_one({"_id": 1})
         change = by_copy(hosted, "7.0.34", await_cut_over=True)
         change.until(lambda operation: operation["awaiting"] == "cut_over", timeout=300)
         assert change.now["progress"]["copied_bytes"] > 0
@@ -134,7 +137,8 @@ def test_back_after_finalizing_at_a_chosen_moment_under_bulks_and_transactions(h
         uri = hosted.api.get(f"deployments/{hosted.deployment_id}/copy-connection/").json()["uri"]
         with pymongo.MongoClient(uri) as client:
             copy = client.get_default_database()
-            assert (client.server_info()["version"], copy.counters.count_documents({})) == ("7.0.34", 60)
+            assert client.server_info()["version"] == "7.0.34"
+            assert copy.orders.distinct("_id") == [1]
             with pytest.raises(OperationFailure, match="not authorized"):
                 copy.counters.insert_one({})
         with data.counters.watch() as stream:
