@@ -8,15 +8,17 @@ from dataclasses import replace
 from typing import Any
 
 from controlplane.refusals import Refusal
+from provisioning.domain import open_work
 from provisioning.domain.checks import first_failure
 from provisioning.domain.route import Hop
-from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait
+from provisioning.drivers import replication
+from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.stranded import HOST_LOST
 from provisioning.engine.workflows import Cancel, P, Workflow, try_again
 from provisioning.models import Deployment, DeploymentState, OperationKind
-from provisioning.rolling import by_copy, decide, finish, hops, plans, preflight
+from provisioning.rolling import by_copy, decide, drain, finish, hops, plans, preflight
 from provisioning.rolling.params import (
     ChangeVersionParams,
     FinalizeParams,
@@ -25,6 +27,7 @@ from provisioning.rolling.params import (
     TlsParams,
 )
 from provisioning.rolling.state import Roll, RollState, home
+from provisioning.runtime import loans, members
 from provisioning.switchover import switch
 
 
@@ -81,16 +84,28 @@ def check(run: Run[RollState]) -> Outcome:
     return _run_and_finish(_tasks(roll, plan.restarts))
 
 
-@step("copy_raise_term", on=home)
+@step("copy_raise_term", on=home, overdue=lambda run, reason: refused(reason))
 def _raise_term(run: Run) -> Outcome:
     """Gives a set that has had only its first election another, since the copy's term has to be lower."""
     roll = Roll(run)
     seen = roll.observe()
     if not (primary := seen.primary):
         return Wait("there is no primary")
-    if seen.term > 1 or not any(member.conf.electable for member in seen.others(primary)):
+    if seen.outranking:
+        loans.unfreeze(roll.deployment, [member.address for member in seen.outranking])
+        return Wait("the member with the highest priority is taking the primary back", 0.5)
+    best = max((member.conf.priority for member in seen.others(primary) if member.conf.electable), default=0)
+    if seen.term > 1 or not best:
         return Done()
-    return Call(stepdown(roll.deployment, "", primary.address, {}))
+    if best >= primary.conf.priority:
+        return Call(stepdown(roll.deployment, "", primary.address, {}))
+    # A roll would hand the primary back to it, and then step it down again.
+    if work := drain.find(roll.deployment, primary.address, cursors=False):
+        return Wait(f"the application has {open_work.count(work)} open")
+    run.begin("step_down", f"Step down {primary.address}, which then takes the primary back")
+    return Wait(
+        replication.step_down(members.endpoint(roll.deployment, primary.address)) or "an election", 0.5
+    )
 
 
 @step("roll_called", on=home)
