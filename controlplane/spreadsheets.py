@@ -10,6 +10,8 @@ from datetime import datetime
 FORMULA_STARTS = ("=", "+", "-", "@")
 # Where the comma is the decimal mark, a spreadsheet ignores the quotes, and begins a new cell after these.
 _CELL_ENDS = re.compile(r"([;\n\r]+)")
+# What a spreadsheet may drop from the start of a cell. Excel and LibreOffice drop every NUL.
+_SKIPPED = re.compile(r'\A[\s"\0\ufeff]+')
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
@@ -37,5 +39,5 @@ def _cell(value: object) -> str:
 
 
 def _escape_formula(text: str) -> str:
-    start = unicodedata.normalize("NFKC", text).lstrip().lstrip('"')
+    start = unicodedata.normalize("NFKC", _SKIPPED.sub("", text, count=1)[:1])
     return f"'{text}" if start.startswith(FORMULA_STARTS) or text.startswith("\t") else text

@@ -57,12 +57,7 @@ class Verbatim:
 
 
 def decode(raw: bytes) -> dict[str, Any]:
-    # Nearly every document survives pymongo's codec, which is far faster.
-    with suppress(BSONError, ValueError):
-        document = bson.decode(raw, _PLAIN)
-        if b"$ref\0" not in raw and bson.encode(document) == raw:
-            return document
-    return {name: _value(kind, payload) for kind, name, payload in _elements(raw)}
+    return _value(OBJECT, raw, 0, len(raw))
 
 
 def encode(document: Mapping[str, Any]) -> bytes:
@@ -98,11 +93,22 @@ def _verbatim_json(value: Verbatim, canonical: bool) -> Any:
     return {wrapper: shown} if wrapper else shown
 
 
-def _value(kind: int, payload: bytes) -> Any:
+def _by_pymongo(raw: bytes) -> dict[str, Any] | None:
+    """Nearly every document survives pymongo's codec, which is far faster."""
+    with suppress(BSONError, ValueError):
+        if b"$ref\0" not in raw and bson.encode(document := bson.decode(raw, _PLAIN)) == raw:
+            return document
+    return None
+
+
+def _value(kind: int, raw: bytes, start: int, end: int) -> Any:
+    """Decode the value between two offsets. With slices, each level of nesting would hold its own copy."""
     if kind == OBJECT:
-        return decode(payload)
+        document = _by_pymongo(raw[start:end])
+        return document or {name: _value(inner, raw, *span) for inner, name, span in _elements(raw, start)}
     if kind == ARRAY:
-        return [_value(inner, content) for inner, _, content in _elements(payload)]
+        return [_value(inner, raw, *span) for inner, _, span in _elements(raw, start)]
+    payload = raw[start:end]
     verbatim = Verbatim(kind, payload)
     nearest = verbatim.nearest
     with suppress(BSONError, ValueError):
@@ -124,12 +130,12 @@ def _element(value: Any) -> tuple[int, bytes]:
     return encoded[4], encoded[6:-1]
 
 
-def _elements(raw: bytes) -> Iterator[tuple[int, str, bytes]]:
-    at = 4
+def _elements(raw: bytes, at: int) -> Iterator[tuple[int, str, tuple[int, int]]]:
+    at += 4
     while kind := raw[at]:
         start = raw.index(0, at + 1) + 1
         end = start + _size(kind, raw, start)
-        yield kind, raw[at + 1 : start - 1].decode(errors="replace"), raw[start:end]
+        yield kind, raw[at + 1 : start - 1].decode(errors="replace"), (start, end)
         at = end
 
 

@@ -19,6 +19,10 @@ from insights.console import exact
 from provisioning.drivers.connections import Document
 
 MAX_COLUMNS = 1000
+# A header repeats the names around each field, and named columns can repeat a value. So one document
+# could otherwise become gigabytes.
+MAX_HEADER_CHARACTERS = 1_000_000
+MAX_ROW_CHARACTERS = 50_000_000
 # A spreadsheet keeps this many digits of a number, and zeroes the rest.
 SPREADSHEET_DIGITS = 15
 
@@ -28,6 +32,12 @@ Path = tuple[str, ...]
 # What a spreadsheet would turn into a number, a date, a time or a boolean.
 _LOOKS_TYPED = re.compile(
     r"\s*+(?:[(.,$€£¥]*+\d[\d.,:/\s-]*+(?:e[+-]?\d++|[ap]m|[%)$€£¥])?|true|false)\s*+", re.IGNORECASE
+)
+# Such as "5 May 2024", or the gene MARCH1.
+_LOOKS_DATED = re.compile(
+    r"(?=\D*+\d)[\d.,/\s-]*+(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)[\d.,:/\s-]*+(?:[ap]m\s*+)?",
+    re.IGNORECASE,
 )
 _NAME = re.compile(r"(?:[^.\\]|\\.?)++", re.DOTALL)
 _MISSING = object()
@@ -86,12 +96,14 @@ class CsvFile:
 
     def entry(self, document: Document, is_first: bool) -> str:
         if self.are_chosen:
-            return spreadsheets.quoted([[self._cell(_at(document, path)) for path in self.columns]])
-        values = dict(_leaves(document))
-        if not values.keys() <= self.columns.keys():
-            cause = "A new field appeared after the header was written. Export again, or name the columns."
-            raise Refusal("columns_changed", cause)
-        return spreadsheets.quoted([[self._cell(values.get(path)) for path in self.columns]])
+            return self._row(_at(document, path) for path in self.columns)
+        values = {}
+        for path, value in _leaves(document):
+            if path not in self.columns:
+                cause = "A new field appeared after the header was written."
+                raise Refusal("columns_changed", f"{cause} Export again, or name the columns.")
+            values[path] = value
+        return self._row(map(values.get, self.columns))
 
     def tail(self) -> str:
         return ""
@@ -99,6 +111,15 @@ class CsvFile:
     def broken_tail(self, notice: str) -> str:
         """Returns a last row whose quote is never closed, which a strict parser refuses."""
         return '"' + spreadsheets.without_formulas(notice.replace('"', "'"))
+
+    def _row(self, values: Iterable[Any]) -> str:
+        cells, size = [], 0
+        for cell in map(self._cell, values):
+            if (size := size + len(cell)) > MAX_ROW_CHARACTERS:
+                cause = f"A row has more than {MAX_ROW_CHARACTERS:,} characters."
+                raise Refusal("row_too_large", f"{cause} Name fewer columns, or export JSON.")
+            cells.append(cell)
+        return spreadsheets.quoted([cells])
 
     def _cell(self, value: Any) -> str:
         if value is None or value is _MISSING:
@@ -119,23 +140,34 @@ class CsvFile:
     def _text(self, text: str) -> str:
         if not self.for_spreadsheets:
             return text
-        return spreadsheets.without_formulas(f"'{text}" if _LOOKS_TYPED.fullmatch(text) else text)
+        is_converted = _LOOKS_TYPED.fullmatch(text) or _LOOKS_DATED.fullmatch(text)
+        return spreadsheets.without_formulas(f"'{text}" if is_converted else text)
 
 
 def columns_of(documents: Iterable[Document]) -> dict[Path, None]:
     """Returns every field that occurs, in the order of their first appearance, and siblings side by side."""
     columns: set[Path] = set()
     places: dict[Path, int] = {}
+    characters = 0
     for document in documents:
         for path, _ in _leaves(document):
             if path not in columns:
                 columns.add(path)
+                characters += sum(map(len, path))
+                _require_room(len(columns), characters)
                 for start in _starts(path):
                     places.setdefault(start, len(places))
-        if len(columns) > MAX_COLUMNS:
-            cause = f"The result has more than {MAX_COLUMNS:,} different fields."
-            raise Refusal("too_many_columns", f"{cause} Name the columns, or export JSON.", field="columns")
     return dict.fromkeys(sorted(columns, key=lambda path: [places[start] for start in _starts(path)]))
+
+
+def _require_room(columns: int, characters: int) -> None:
+    if columns > MAX_COLUMNS:
+        cause = f"The result has more than {MAX_COLUMNS:,} different fields."
+    elif characters > MAX_HEADER_CHARACTERS:
+        cause = f"The names of the result's fields have more than {MAX_HEADER_CHARACTERS:,} characters."
+    else:
+        return
+    raise Refusal("too_many_columns", f"{cause} Name the columns, or export JSON.", field="columns")
 
 
 def named_columns(names: Iterable[str]) -> dict[Path, None]:

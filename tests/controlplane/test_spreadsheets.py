@@ -16,6 +16,11 @@ def test_what_a_spreadsheet_would_run_is_marked_as_text(text):
     assert read_back(text) == f"'{text}"
 
 
+@pytest.mark.parametrize("dropped", ["\0", " \0 ", '" ', "\ufeff"])
+def test_also_after_what_a_spreadsheet_drops(dropped):
+    assert read_back(f"{dropped}=1;{dropped}@a") == f"'{dropped}=1;'{dropped}@a"
+
+
 @pytest.mark.parametrize("end", [";", "\n", "\r\n"])
 def test_so_is_what_follows_a_semicolon_or_a_line_break(end):
     assert read_back(f"shop{end}=1+1;b") == f"shop{end}'=1+1;b"

@@ -1,5 +1,6 @@
 import csv
 import io
+import tracemalloc
 import uuid
 from datetime import UTC, datetime
 
@@ -75,6 +76,7 @@ def test_fields_that_are_named_by_data_do_not_fill_the_memory():
     [
         *("=1+1", "+47 22 33", "-x", "@a", " =1", "\uff1d1"),
         *("00123", "1e5", "1,5", ".5", "5%", "$5", "(5)", "1-2", "2024-01-31", "9:30 pm", "TRUE", " 5 "),
+        *("MARCH1", "5 May 2024", "Jan 5, 2024 9:30 pm", "1-dec"),
     ],
 )
 def test_text_stays_text_in_a_spreadsheet_also_in_a_header(text):
@@ -91,6 +93,7 @@ def test_text_stays_text_in_a_spreadsheet_also_in_a_header(text):
         *((ID, str(ID)), (ObjectId("1" * 22 + "e5"), "'" + "1" * 22 + "e5")),
         (datetime(2024, 1, 31, 9, 30, tzinfo=UTC), "2024-01-31T09:30:00.000Z"),
         (Binary.from_uuid(uuid.UUID(int=15)), "00000000-0000-0000-0000-00000000000f"),
+        *(("May", "May"), ("5 Market", "5 Market")),
         *((b"a", "YQ=="), ([1, "a;=1"], '[1,"a;\'=1"]'), ('Zoë, "5 St"\nOslo', 'Zoë, "5 St"\nOslo')),
     ],
 )
@@ -111,3 +114,28 @@ def test_json_names_a_type_only_where_it_would_be_lost():
         '{"n":[1,{"$numberLong":"1"},1.0,{"$numberDouble":"NaN"}],'
         '"at":{"$date":"2024-01-31T00:00:00Z"},"s":"=é"}\n'
     )
+
+
+def test_a_long_name_is_not_repeated_into_a_huge_header():
+    with pytest.raises(Refusal, match="more than 1,000,000 characters"):
+        formats.columns_of([{"n" * 10_000: {str(number): 1 for number in range(101)}}])
+
+
+def test_columns_that_overlap_do_not_repeat_a_value_into_a_huge_row(monkeypatch):
+    monkeypatch.setattr(formats, "MAX_ROW_CHARACTERS", 250)
+    document = {"a": {"b": {"c": "x" * 100}}}
+    assert len(table([document], ["a", "a.b"])) == 2
+    with pytest.raises(Refusal, match="Name fewer columns"):
+        table([document], ["a", "a.b", "a.b.c"])
+
+
+def test_a_document_is_not_held_once_for_each_level_of_nesting():
+    document = {"text": "x" * 10**6, "old": exact.Verbatim(exact.UNDEFINED)}
+    for _ in range(25):
+        document = {"in": [document]}
+    raw = exact.encode(document)
+    tracemalloc.start()
+    decoded, peak = exact.decode(raw), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert decoded == document
+    assert peak < 10 * len(raw)
