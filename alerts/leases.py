@@ -15,8 +15,6 @@ from alerts.rules.meter import Action
 from controlplane import leases
 
 MOST_URGENT_FIRST = (
-    # Or the retries of a few hung channels could take up every thread.
-    "channel__keeps_failing",
     Case(When(alert__severity=Severity.CRITICAL, then=0), default=1),
     Case(When(operation=None, then=0), default=1),
     # Or a team with slow webhooks could keep on-call's messages waiting.
@@ -29,15 +27,21 @@ MOST_URGENT_FIRST = (
 
 def ready(now: datetime) -> DeliveryQuerySet:
     """Returns the due deliveries of channels with none in flight, so a slow destination uses one thread."""
-    busy = Delivery.objects.filter(due_at__gt=now, lease__isnull=False).values("channel")
-    return Delivery.objects.due(now).exclude(channel__in=busy)
+    return Delivery.objects.due(now).exclude(channel__in=_in_flight(now).values("channel"))
+
+
+def _in_flight(now: datetime) -> DeliveryQuerySet:
+    return Delivery.objects.filter(due_at__gt=now, lease__isnull=False)
 
 
 def take_next(channel_kind: str) -> Delivery | None:
     """Leases the most urgent delivery that is ready. One in its back-off is not due, so others go first."""
     with exclusively():
         now = timezone.now()
-        waiting = ready(now).filter(channel__kind=channel_kind).order_by(*MOST_URGENT_FIRST)
+        served = _in_flight(now).filter(channel__kind=channel_kind).values("team")
+        # Or a few hung channels, or one team's slow ones, could take up every thread.
+        fair = ("channel__keeps_failing", Case(When(team__in=served, then=1), default=0))
+        waiting = ready(now).filter(channel__kind=channel_kind).order_by(*fair, *MOST_URGENT_FIRST)
         while candidate := waiting.first():
             # Time alone can have made it pointless, in which case the review closes it.
             meters.review(Meter.objects.filter(pk=candidate.meter_id))

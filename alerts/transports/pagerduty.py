@@ -113,7 +113,9 @@ def _event(routing_key: str, message: Message) -> dict[str, Any]:
 def _summary(message: Message) -> str:
     # It becomes the incident's title. A webhook's `incident_key` is often null, so the title has to name it.
     reference = f" [ref {message.dedup_key[-REFERENCE_LENGTH:]}]" if message.signing_secrets else ""
-    return shortened(f"{message.headline}: {message.summary}", SUMMARY_LIMIT - len(reference)) + reference
+    # A customer's text must not pass for one, in a title that gets none or is cut short.
+    text = f"{message.headline}: {message.summary}".replace("[ref ", "[ref: ")
+    return shortened(text, SUMMARY_LIMIT - len(reference)) + reference
 
 
 def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
@@ -127,7 +129,7 @@ def _post(url: str, event: dict[str, Any]) -> tuple[httpx.Response, str]:
 
 
 def reference_in(title: str) -> str:
-    """Returns the end of a dedup_key from an incident's title. Only our own can be last, after any name."""
+    """Returns the end of a dedup_key from an incident's title."""
     found = re.search(rf"\[ref ([0-9a-f]{{{REFERENCE_LENGTH}}})\]$", title.strip())
     return found[1] if found else ""
 

@@ -185,7 +185,10 @@ def _with_tls(plain: socket.socket, url: httpx.URL) -> socket.socket:
 @cache
 def tls_context() -> ssl.SSLContext:
     """Returns a cached TLS context, since loading the CA certificates costs more than a delivery."""
-    return httpx.create_ssl_context()
+    context = httpx.create_ssl_context(trust_env=False)
+    # Adds SSL_CERT_FILE. httpx would trust that file alone, and so neither PagerDuty nor Slack.
+    context.load_default_certs()
+    return context
 
 
 def _headers(url: httpx.URL) -> dict[str, str]:

@@ -113,6 +113,19 @@ def test_a_reference_in_a_name_is_not_taken_for_the_incidents(scene, pagerduty, 
     assert Database.objects.get(alerts__state="acknowledged") == other
 
 
+def test_nor_in_an_incident_from_before_the_channel_had_its_secret(scene, pagerduty, fleet, operator):
+    scene.fire()
+    reference = trigger_to(pagerduty, OTHER_KEY)["payload"]["summary"][-18:]
+    channels.change(operator, fleet, signing_secret="")
+    scene.end_operation("failed", database=scene.add_database("blog"), reason=reference)
+    scene.tick()
+    channels.change(operator, fleet, signing_secret=FLEET_SECRET)
+    trigger = trigger_to(pagerduty, OTHER_KEY)
+    assert "blog" in trigger["payload"]["summary"]
+    assert send(fleet, event_of(trigger, incident_key=None), FLEET_SECRET) == 204
+    assert not Alert.objects.filter(state="acknowledged").exists()
+
+
 def test_a_late_event_does_not_acknowledge_the_next_occurrence(scene, pagerduty, channel):
     scene.fire()
     late = event_of(trigger_to(pagerduty))

@@ -10,8 +10,11 @@ import pytest
 from django.db import connection
 from standardwebhooks import WebhookVerificationError
 
+from alerts import leases
 from alerts.models import AlertChannel, Delivery, Meter
+from alerts.services import channels, responses
 from alerts.transports import urls
+from controlplane.accounts.services import service_accounts
 from controlplane.refusals import Refusal
 from provisioning.models import Database
 from tests.support.alerts.pages import words
@@ -208,6 +211,42 @@ def test_long_text_is_cut_to_slacks_limits_between_entities(scene, receiver, add
     header, section = (block["text"]["text"] for block in receiver.requests[0].json["blocks"][:2])
     assert (len(header) <= 150, len(section) <= 3000) == (True, True)
     assert (header[-6:], section[-5:]) == ("&amp;…", "&lt;…")
+
+
+def test_one_teams_slow_receivers_hold_up_neither_on_call_nor_another_team(
+    scene, receiver, add_channel, operator, outsider, other_team
+):
+    for number in range(4):
+        add_channel(url=f"{receiver.url}{number}")
+    scene.fire(deliver=False)
+    scene.tick(deliver=False)
+    channels.send_test(outsider, channels.add(outsider, other_team, "webhook", receiver.url))
+    channels.add(operator, None, "webhook", receiver.url)
+    taken = [leases.take_next("webhook").team for _ in range(4)]
+    assert taken == [None, scene.team, other_team, scene.team]
+
+
+def test_a_service_account_that_acknowledges_is_shown_by_its_name(
+    scene, receiver, add_channel, browse_as, owner
+):
+    add_channel("slack")
+    alert, robot = scene.fire(), service_accounts.create(owner, scene.team, "<CI>", "member").token.user
+    responses.acknowledge(alert, robot)
+    operation = scene.end_operation("succeeded", requested_by=robot)
+    scene.tick()
+    paths = (alert.get_absolute_url(), f"/operations/{operation.pk}/")
+    for text in (receiver.requests[1].json["text"], *(browse_as(owner).get(path).text for path in paths)):
+        assert "by &lt;CI&gt; (service account)" in text
+        assert "service.invalid" not in text
+
+
+def test_a_private_ca_is_trusted_beside_the_public_ones(tmp_path, monkeypatch):
+    (file := tmp_path / "ca.pem").write_text(Pki().root.pem)
+    monkeypatch.setenv("SSL_CERT_FILE", str(file))
+    (private,) = ssl.create_default_context(cafile=file).get_ca_certs()
+    trusted = urls.tls_context.__wrapped__().get_ca_certs()
+    assert private in trusted
+    assert "DigiCert" in str(trusted)
 
 
 def test_a_redirect_is_not_followed(scene, receiver, add_channel):
