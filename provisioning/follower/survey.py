@@ -198,7 +198,7 @@ class Source:
         """The changes that are made during the first copy have to be in the oplog at its end."""
         size = sum(map(self._bytes_in, self.databases))
         fast, slow = size // FAST_BYTES_PER_SECOND, size // SLOW_BYTES_PER_SECOND
-        takes = f"The first copy takes {duration(fast)} to {duration(slow + 10)}."
+        takes = f"The first copy should take at most {duration(slow + 10)}."
         for seconds in sorted({24 * 3600, 3600, 600, 2 * slow + 60, fast}, reverse=True):
             if self._reaches_back(seconds):
                 break

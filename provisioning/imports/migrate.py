@@ -63,6 +63,8 @@ def _watch(run: Run[FollowState]) -> ImportResult | Outcome:
 
 @step("migrate_follow", on=hosts.first_host, deadline=jobs.deadline)
 def follow(run: Run[FollowState]) -> Outcome:
+    if not run.line:
+        run.begin("connect", "Connect to the source")
     state, outcome = run.state, _watch(run)
     if isinstance(outcome, ImportResult):
         # Of a cutover that was called off, after which the application may have written again.
