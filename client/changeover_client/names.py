@@ -1,5 +1,6 @@
 """Finds teams, databases and operations by what a person calls them."""
 
+import re
 from contextlib import suppress
 from uuid import UUID
 
@@ -34,6 +35,9 @@ def databases_named(client: Client, name: str) -> list[Database]:
     if not (name := one_line(name)):
         # The API takes an empty filter for none, so a script's unset variable would match every database.
         raise BadInput("empty_name", "The database's name is empty.")
+    if re.search(r"(?i)mongodb(\+srv)?://.*@", name):
+        # Its password would go into a URL, and so into the logs of proxies.
+        raise BadInput("invalid_name", "That is a connection string. Give the database's name.")
     return [database for database in client.databases(name=name) if database["name"] == name]
 
 

@@ -161,6 +161,7 @@ class BackupPolicy(TypedDict):
 
 class DatabaseUser(TypedDict):
     name: str
+    username: str | None
     rights: str | None
     databases: list[str]
     state: str

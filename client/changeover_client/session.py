@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,7 @@ def secret(file: str | None, variable: str, option: str, prompt: str = "") -> st
 def _read(file: str, variable: str, option: str) -> str:
     # No message names the file: the secret itself may have been given in its place.
     try:
-        with sys.stdin.buffer if file == "-" else Path(file).expanduser().open("rb") as opened:
+        with nullcontext(sys.stdin.buffer) if file == "-" else Path(file).expanduser().open("rb") as opened:
             content = opened.read(MAX_SECRET_BYTES)
         # PowerShell's `>` writes UTF-16, and Notepad a byte order mark.
         lines = [bare(line) for line in content.decode(json.detect_encoding(content)).splitlines()]

@@ -42,14 +42,16 @@ def origin_of(typed: str) -> str:
     text = bare(typed).strip("<>")
     try:
         parts = urlsplit(text if "://" in text else f"//{text}")
-        host, _ = parts.hostname or "", parts.port
-        is_valid = host.encode("idna") and parts.scheme in ("", "http", "https")
+        # urllib puts the name into the Host header as it is.
+        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
+        is_valid = re.fullmatch(r"[\w.:%-]+", host) and parts.scheme in ("", "http", "https")
     except ValueError:
         is_valid = False
     if not is_valid or re.search(r"[@\s]", parts.netloc):
         # Not repeated, as it may hold a password.
         raise BadInput("invalid_url", "The URL must look like https://db.example.com, with no login in it.")
-    return f"{parts.scheme or ('http' if _LOOPBACK.fullmatch(host) else 'https')}://{parts.netloc.lower()}"
+    scheme = parts.scheme or ("http" if _LOOPBACK.fullmatch(host) else "https")
+    return f"{scheme}://{f'[{host}]' if ':' in host else host}{'' if port is None else f':{port}'}"
 
 
 def _checked_token(typed: str) -> str:
@@ -99,6 +101,7 @@ class Transport:
         """Returns the answer's JSON. `key` is the Idempotency-Key, for which an empty one is made up."""
         request = self._built(method, path, query or {}, body, key)
         is_repeatable = is_repeatable or method in ("GET", "PATCH") or key is not None
+        changes = method != "GET" and not (body or {}).get("dry_run")
         first_failure, pause, in_doubt = None, FIRST_PAUSE, False
         while True:
             try:
@@ -106,7 +109,7 @@ class Transport:
                 return self._send(copy.deepcopy(request))
             except _TryAgain as failure:
                 first_failure = first_failure or time.monotonic()
-                in_doubt |= failure.may_have_acted and method != "GET"
+                in_doubt |= failure.may_have_acted and changes
                 left = min(first_failure + self._patience(), self._deadline) - time.monotonic()
                 if left <= failure.seconds or (in_doubt and not is_repeatable):
                     raise _given_up(failure.cause, in_doubt) from None

@@ -79,4 +79,6 @@ def checked_change(
         on_pending(detail)
         return time.monotonic() - first_seen.setdefault(detail, time.monotonic()) > STALLED_CHECK_SECONDS
 
-    return poll(fetch(), fetch, is_done, timeout)
+    first = fetch()
+    with client.transport.within(timeout):
+        return poll(first, fetch, is_done, timeout)

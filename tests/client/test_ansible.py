@@ -193,6 +193,17 @@ def test_a_user_keeps_its_password_unless_it_is_to_be_replaced(ctl, ansible):
     assert not can(second, "find_one")
 
 
+def test_a_username_is_not_taken_for_nobody_or_for_another_user(tmp_path):
+    logins = {"ann-lee": "Ann.Lee", "bob": "bob", "bob-2": "Bob"}
+    shop = {"results": [{"id": "1", "name": "shop", "team": "2"}], "next": None}
+    users = {"results": [{"name": name, "username": username} for name, username in logins.items()]}
+    with scripted_api(*[shop, {"teams": [{"id": "2"}]}, users] * 2) as api:
+        ansible = Playbooks(CommandLine(api.origin, "ab" * 32), tmp_path)
+        results = ansible(*(user(name=name, state="absent") for name in ("Ann.Lee", "Bob")))
+    assert outcomes(results) == ["is_username"] * 2
+    assert ("named ann-lee" in results[0]["msg"], {request.method for request in api.seen}) == (True, {"GET"})
+
+
 def test_channels_are_told_apart_by_their_whole_secret_which_is_never_shown(ctl, ansible):
     ansible.secrets |= {"one": "a" * 28 + "1234", "other": "b" * 28 + "1234", "mistyped": "hunter2"}
     one, other = (channel(kind="pagerduty", routing_key=key) for key in ("{{ one }}", "{{ other }}"))

@@ -213,6 +213,7 @@ def test_a_token_file_is_read_however_it_was_saved(ctl, owner, tmp_path, text, e
         ["migrate", "shop", "--plan", "single", "--source", "mongodb://ann:abab@db.example.com"],
         ["migrate", "shop", "--plan", "single", "--source-file", "mongodb://ann:abab@db.example.com"],
         ["migrate", "mongodb://ann:abab@db.example.com", "--plan", "single"],
+        ["show", "mongodb+srv://ann:abab@db.example.com/shop"],
         ["list", "--uri=mongodb://ann:abab abab@db.example.com"],
     ],
 )
@@ -281,3 +282,14 @@ def test_the_manual_has_every_command_option_and_exit_code():
     commands = [parser.prog.removeprefix("changeoverctl ") for parser in parsers]
     assert [command for command in commands if f"`{command}" not in manual] == []
     assert re.findall(r"^\| (\d+) \|", manual, re.MULTILINE) == [str(code.value) for code in Exit]
+
+
+def test_a_token_on_standard_input_leaves_a_deletion_unconfirmed(ctl, shop, owner, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(create_token(owner, "pipe").encode())))
+    assert "add --yes" in ctl("delete", "shop", "--token-file", "-", by="wrong", exits=2)
+
+
+def test_a_restores_point_is_read_as_pasted_and_cannot_be_empty(ctl, shop):
+    words = ["restore", "shop", "--in-place", "--yes"]
+    assert "--at: it is empty" in ctl(*words, "--at", "", exits=2)
+    assert "no backup yet" in ctl(*words, "--backup", " Latest\r", exits=4)

@@ -4,7 +4,7 @@ import ssl
 
 import pytest
 
-from changeover_client import BadInput, Client, Denied, NotFound, Refused, Unreachable
+from changeover_client import BadInput, Client, Denied, NotFound, Refused, Unreachable, waiting
 from changeover_client.transport import origin_of
 from tests.support import pki
 from tests.support.processes import free_port
@@ -30,6 +30,7 @@ def throttled(seconds):
         ("<https://db.example.com/databases/?page=2>", "https://db.example.com"),
         ("\u200bdb.example.com:8443", "https://db.example.com:8443"),
         ("127.0.0.1.example.com", "https://127.0.0.1.example.com"),
+        ("https://注文.example:8443/", "https://xn--7dv27n.example:8443"),
         ("localhost:8000", "http://localhost:8000"),
         ("[::1]:8000", "http://[::1]:8000"),
     ],
@@ -47,6 +48,7 @@ def test_a_pasted_address_is_read_and_is_https_unless_it_says_otherwise(typed, o
         "a:port",
         "a b",
         "a..b",
+        "https://db.example.com,",
         "http://[",
         "https://ann:hunter2@a",
         "mongodb://u:hunter2@a",
@@ -88,6 +90,18 @@ def test_a_request_without_a_key_is_not_repeated_once_it_may_have_acted():
     with scripted_api(throttled(1), HANG_UP, FINE) as api, pytest.raises(Unreachable) as failure:
         Client(api.origin, "token").add_user("1", name="ann", rights="read")
     assert (failure.value.code, len(api.seen)) == ("in_doubt", 2)
+
+
+def test_a_dry_run_that_gets_no_answer_is_not_in_doubt():
+    with scripted_api(HANG_UP) as api, pytest.raises(Unreachable) as failure:
+        Client(api.origin, "token", retry_seconds=1).preview_create(name="shop", plan="single")
+    assert failure.value.code == "unreachable"
+
+
+def test_a_timeout_ends_the_wait_for_checks_in_an_outage(pauses):
+    with scripted_api({"is_pending": True, "checks": []}, HANG_UP) as api, pytest.raises(Unreachable):
+        waiting.checked_change(Client(api.origin, "token"), "1", timeout=7, version="8.0")
+    assert sum(pauses) == 7
 
 
 def test_a_429_is_waited_out_for_as_long_as_it_says(pauses):

@@ -1,5 +1,6 @@
 """Commands for backups and restores."""
 
+from argparse import ArgumentTypeError
 from itertools import islice
 
 from changeover_client.arguments import (
@@ -16,6 +17,7 @@ from changeover_client.following import follow, show_quote
 from changeover_client.names import as_id
 from changeover_client.output import moment, size, table
 from changeover_client.session import Session
+from changeover_client.text import bare
 
 # The options that only one kind of restore takes.
 NEEDS = {"plan": "name", "keep_users": "name", "dry_run": "name", "suffix": "collections"}
@@ -30,9 +32,9 @@ def add_to(commands: Commands) -> None:
 
     parser = database_command(commands, "restore", restore)
     point = parser.add_mutually_exclusive_group(required=True)
-    point.add_argument("--backup", help="a backup's id, or `latest`")
+    point.add_argument("--backup", type=_point, help="a backup's id, or `latest`")
     point.add_argument(
-        "--at", metavar="TIME", help="such as 2027-01-02T14:05:09Z; in UTC if it names no zone"
+        "--at", type=_point, metavar="TIME", help="such as 2027-01-02T14:05:09Z; in UTC if it names no zone"
     )
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--name", help="restore to a new database of this name")
@@ -48,6 +50,12 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--suffix", help="with --collections: add it to each name")
     add_confirmation(parser)
     add_starting(parser, "the price of a new database")
+
+
+def _point(typed: str) -> str:
+    if not (point := bare(typed)):
+        raise ArgumentTypeError("it is empty")
+    return point
 
 
 def back_up(session: Session) -> Exit:
@@ -105,7 +113,7 @@ def _source(session: Session) -> str:
 
 
 def _backup(session: Session, source: str) -> str | None:
-    if session.args.backup != "latest":
+    if (session.args.backup or "").lower() != "latest":
         return session.args.backup
     if newest := next(session.client.backups(database=source), None):
         return newest["id"]

@@ -64,14 +64,16 @@ CONFIRM_SECONDS = 300
 
 def ensure(task: Task) -> None:
     name = text.bare(task.params["name"]).lower()
-    if task.params["state"] == "absent":
-        database = task.database_named(task.params["database"])
+    is_absent = task.params["state"] == "absent"
+    database = (task.database_named if is_absent else task.required_database)(task.params["database"])
+    if database:
+        _refuse_username(task, database, name)
+    if is_absent:
         user = database and _confirmed(task, database, name)
         if user and not task.check_mode:
             _remove(task, database, name)
         return task.report(pick(user, *SHOWN), {})
 
-    database = task.required_database(task.params["database"])
     before = pick(database and _confirmed(task, database, name), *SHOWN)
     after = before | {"name": name, "rights": task.params["rights"]} | _databases(task)
     if before != after and database:
@@ -83,6 +85,17 @@ def ensure(task: Task) -> None:
             task.result["changed"] = True
             after = pick(_confirmed(task, database, name), *SHOWN)
     return task.report(before, after, user=after)
+
+
+def _refuse_username(task: Task, database: Row, name: str) -> None:
+    """A migrated or rotated user logs in under another name, which would match nobody, or someone else."""
+    typed = text.bare(task.params["name"])
+    usernames = {user["name"]: user["username"] for user in task.client.users(database["id"])}
+    owners = [owner for owner, username in usernames.items() if username == typed]
+    if owners and name not in owners and typed not in usernames:
+        task.fail(
+            "is_username", f"The user that logs in as {typed} is named {owners[0]}. Give that as `name`."
+        )
 
 
 def _databases(task: Task) -> Row:
