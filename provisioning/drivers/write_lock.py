@@ -1,5 +1,7 @@
 """MongoDB's fsync lock. It outlives the client that took it, and ends only with an unlock or the process."""
 
+from typing import NamedTuple
+
 from pymongo.errors import OperationFailure
 
 from provisioning.drivers.connections import Document, Endpoint, command, connected, listens
@@ -10,6 +12,12 @@ ILLEGAL_OPERATION = 20
 
 class StillLocking(Exception):
     """A request for the lock is on its way, so an unlock now would not be the last word."""
+
+
+class Write(NamedTuple):
+    namespace: str
+    # It waits for the lock, and so cannot finish.
+    is_blocked: bool
 
 
 def lock(endpoint: Endpoint, seconds: float, acquire_seconds: float = 0) -> None:
@@ -23,8 +31,8 @@ def is_locked(endpoint: Endpoint) -> bool:
     return bool(command(endpoint, {"currentOp": 1, "opid": -1}).get("fsyncLock"))
 
 
-def writes_in_doubt(endpoint: Endpoint) -> list[str]:
-    """Return the namespace of each application's write on a locked member that may have applied something."""
+def writes_in_doubt(endpoint: Endpoint) -> list[Write]:
+    """Return the applications' writes on a locked member that may have applied something."""
     match = {
         "active": True,
         "effectiveUsers.0": {"$exists": True},
@@ -33,7 +41,11 @@ def writes_in_doubt(endpoint: Endpoint) -> list[str]:
     fields = ("ns", "waitingForLock", "flowControlStats", "lockStats.Global", "command.commitTransaction")
     with connected(endpoint) as client:
         ops = current_ops(client, match, fields)
-    return [op.get("ns", "").removesuffix(".$cmd") for op in ops if _may_have_applied(op)]
+    return [
+        Write(op.get("ns", "").removesuffix(".$cmd"), bool(op.get("waitingForLock")))
+        for op in ops
+        if _may_have_applied(op)
+    ]
 
 
 def _may_have_applied(op: Document) -> bool:

@@ -25,7 +25,9 @@ from provisioning.switchover.jobs.types import SwapArgs
 
 # For how long each try may hold up writes. The last figure is for all further tries.
 HOLD_SECONDS = (2.0, 2.0, 3.0, 3.0, 5.0)
-ACQUIRE_SECONDS, ACKNOWLEDGE_SECONDS = 0.5, 0.25
+ACQUIRE_SECONDS = 0.5
+# For how long a try looks for a gap between the application's long writes.
+GAP_SECONDS = 10
 BETWEEN_TRIES_SECONDS = 2
 # A round of the follower that is this short had little to apply.
 BRISK_ROUND_SECONDS = 0.25
@@ -82,7 +84,7 @@ class _Sealer:
             self.old.member(_primary(follower.link.reader)),
             self.new.member(_primary(follower.link.writer)),
         )
-        _require_no_long_write(old)
+        _await_gap(follower, old)
         identity.copy(old, new)
         # Most of each flush, before writes have to wait for it.
         for member in (*map(self.new.member, self.live.members), old):
@@ -91,8 +93,7 @@ class _Sealer:
         with (self.folder / "seal.lock").open("w") as turn:
             fcntl.flock(turn, fcntl.LOCK_EX)
             with guard.standing_by(verdicts.release, old, str(verdict), seconds, [turn.fileno()]) as arm:
-                _catch_up(follower)
-                _require_no_long_write(old)
+                _await_gap(follower, old)
                 arm()
                 ends_at = time.monotonic() + seconds
                 _lock(old, seconds)
@@ -103,7 +104,7 @@ class _Sealer:
         return term
 
     def _drain(self, follower: Follower, old: Endpoint, new: Endpoint, ends_at: float) -> int:
-        _require_no_write_in_doubt(old)
+        _require_no_write_in_doubt(old, ends_at)
         head = follower.now()
         if endings.drain(follower, 0) or time.monotonic() > ends_at:
             raise NotNow("the last writes took too long to copy")
@@ -115,7 +116,7 @@ class _Sealer:
                     raise NotNow(f"the copy's member {member.address} is behind")
                 time.sleep(POLL_SECONDS)
         # Again, since a bulk that is between two statements looks for an instant as if it had not begun.
-        _require_no_write_in_doubt(old)
+        _require_no_write_in_doubt(old, ends_at)
         old_term, new_term = (command(each, {"replSetGetStatus": 1})["term"] for each in (old, new))
         if not write_lock.is_locked(old) or follower.now() != head or head >> 32 >= self.live.ends_at:
             raise NotNow("the primary did not stay locked")
@@ -135,11 +136,18 @@ def _catch_up(follower: Follower) -> None:
             return
 
 
-def _require_no_long_write(primary: Endpoint) -> None:
-    """A try would hold up every other write, and then be given up."""
-    work = activity.open_work(primary, cursors=False)
-    if long := [w for w in work if w.kind != WorkKind.OPERATION and w.seconds >= open_work.BRIEF_SECONDS]:
-        raise NotNow(f"the application has {open_work.count(long)} open")
+def _await_gap(follower: Follower, primary: Endpoint) -> None:
+    """During a long write, a try would hold up every other one, and then be given up."""
+    ends_at = time.monotonic() + GAP_SECONDS
+    while True:
+        _catch_up(follower)
+        work = activity.open_work(primary, cursors=False)
+        long = [w for w in work if w.kind != WorkKind.OPERATION and w.seconds >= open_work.BRIEF_SECONDS]
+        if not long:
+            return
+        if time.monotonic() > ends_at:
+            raise NotNow(f"the application has {open_work.count(long)} open")
+        follower.advance(0.05, is_hurried=True)
 
 
 def _lock(primary: Endpoint, seconds: float) -> None:
@@ -151,11 +159,11 @@ def _lock(primary: Endpoint, seconds: float) -> None:
         raise
 
 
-def _require_no_write_in_doubt(primary: Endpoint) -> None:
+def _require_no_write_in_doubt(primary: Endpoint, ends_at: float) -> None:
     """The new set has no history of retryable writes, so it would apply the retry of such a one again."""
-    ends_at = time.monotonic() + ACKNOWLEDGE_SECONDS
     while doubtful := write_lock.writes_in_doubt(primary):
-        if time.monotonic() > ends_at:
-            where = some(sorted(set(doubtful)), endings.MAX_NAMED)
+        # The others only await their write concern.
+        if any(write.is_blocked for write in doubtful) or time.monotonic() > ends_at:
+            where = some(sorted({write.namespace for write in doubtful}), endings.MAX_NAMED)
             raise NotNow(f"the application had {counted(len(doubtful), 'write')} half done ({where})")
         time.sleep(POLL_SECONDS)

@@ -119,7 +119,7 @@ def test_a_write_is_in_doubt_once_it_has_applied_anything(version):
                 {"$match": {"effectiveUsers.user": "root", "command.maxAwaitTimeMS": None}},
             ]
             until(lambda: len(list(servers.client().admin.aggregate(waiting))) >= 7)
-            found = sorted(write_lock.writes_in_doubt(primary))
+            found = sorted(write.namespace for write in write_lock.writes_in_doubt(primary))
             assert len(found) == len(writes), found
             assert "shop.late" not in found
             assert {"shop.bulk", "shop.many"} <= {*found}
