@@ -3,6 +3,7 @@
 import fcntl
 import itertools
 import time
+from math import inf
 from pathlib import Path
 
 from pymongo.errors import OperationFailure, PyMongoError
@@ -128,12 +129,16 @@ def _primary(client: Client) -> str:
 
 
 def _catch_up(follower: Follower) -> None:
+    """Runs until the last changes will take little time, or on a busy host as little as they can."""
+    earlier = inf
     while True:
         began, head = time.monotonic(), follower.now()
         while follower.position < head or not follower.is_compared:
             follower.advance(POLL_SECONDS, is_hurried=True)
-        if time.monotonic() - began < BRISK_ROUND_SECONDS:
+        took = time.monotonic() - began
+        if took < BRISK_ROUND_SECONDS or earlier <= took < HOLD_SECONDS[0]:
             return
+        earlier = took
 
 
 def _await_gap(follower: Follower, primary: Endpoint) -> None:

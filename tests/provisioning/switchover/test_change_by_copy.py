@@ -1,7 +1,9 @@
 import os
 import threading
+import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import takewhile
 
 import pymongo
 import pytest
@@ -144,8 +146,11 @@ def test_back_after_finalizing_at_a_chosen_moment_under_bulks_and_transactions(h
         with data.counters.watch() as stream:
             change.ask("cut-over")
             kinds = set()
+            ends_at = time.monotonic() + 400
             with pytest.raises(OperationFailure, match="resume point may no longer be"):
-                kinds.update(event["operationType"] for event in stream)
+                kinds.update(
+                    e["operationType"] for e in takewhile(lambda _: time.monotonic() < ends_at, stream)
+                )
         succeeded(change)
     assert kinds == {"update"}
     assert ({*hosted.versions}, hosted.primary.fcv) == ({"7.0.34"}, "7.0")
