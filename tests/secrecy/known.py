@@ -71,6 +71,8 @@ def secrets_in(text):
         return [unquote(password[1])]
     if "storedKey" in text:
         return [scram[name] for scram in json.loads(text).values() for name in ("storedKey", "serverKey")]
+    if text.startswith('{"collection"'):  # A past query, whose values are the customer's.
+        return re.findall(r"'([^']+)'", text)
     if text.startswith(("{", "[")):
         return [value for name, value in dict(json.loads(text)).items() if "password" in name.lower()]
     # A channel's destination can be an email address, which is there to be shown.
