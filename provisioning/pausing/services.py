@@ -23,6 +23,9 @@ def pause(by: Requester, database: Database, backup: bool | None = None) -> Oper
     ahead = Operation.objects.unfinished().on_members().holding(database.deployment_id)
     if other := ahead.exclude(kind__in=(OperationKind.BACKUP, OperationKind.PAUSE)).first():
         raise Conflict("operation_in_progress", f"“{other}” has not ended. Wait for it, or cancel it.")
+    migrations = Operation.objects.unfinished().filter(kind=OperationKind.MIGRATE)
+    if reader := migrations.filter(params__source=str(database.pk)).first():
+        raise Conflict("operation_in_progress", f"“{reader}” is following it. Cut over, or cancel that.")
     if silent := next((host for host in hosts.hosts_of(database.deployment) if host.is_away), None):
         raise Conflict("host_silent", f"Not every member can be stopped: {hosts.why_unreachable(silent)}.")
     if backup is None:

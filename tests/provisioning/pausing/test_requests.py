@@ -10,6 +10,7 @@ from provisioning.backups import policies, retention, schedule
 from provisioning.backups import services as backups
 from provisioning.drivers.unix_users import UnixUser
 from provisioning.hosts import reports
+from provisioning.imports.params import MigrateParams
 from provisioning.models import BackupPolicy, Database, Deployment, Host, Member, Operation
 from provisioning.runtime import placement, processes
 from tests.support.engine import later
@@ -64,6 +65,14 @@ def test_a_dry_run_gives_the_price_and_changes_nothing(post, database):
 def test_it_backs_up_first_if_backups_are_scheduled(hours, body, params, post):
     BackupPolicy.objects.update(every_hours=hours)
     assert post("pause", **body)["params"] == params
+
+
+def test_the_source_of_a_live_migration_is_not_paused(post, database, team):
+    params = MigrateParams(False, ["shop"], has_all=True, users=True, source=database.pk).as_json()
+    make_operation(make_database(team, name="target"), "migrate", params=params)
+    assert post("pause")["code"] == "operation_in_progress"
+    Operation.objects.update(state="succeeded")
+    assert post("pause")["state"] == "queued"
 
 
 def test_it_waits_for_a_backup_but_for_no_other_operation(post, database):
