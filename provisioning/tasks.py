@@ -17,7 +17,7 @@ from provisioning.engine.outcomes import ANY_HOST
 from provisioning.engine.pool import OperationPool
 from provisioning.hosts import drains, inventory, unreachable_hosts
 from provisioning.hosts.host_heartbeat import HostHeartbeat
-from provisioning.imports import source_watch
+from provisioning.imports import gate, source_watch
 from provisioning.limits import restrictions, watchdog
 from provisioning.models import Deployment
 from provisioning.recovery import uploads
@@ -158,6 +158,7 @@ def enforce_quotas(only_recent: bool = False) -> None:
 def reconcile_users() -> None:
     sync.reconcile()
     user_inventory.reconcile()
+    gate.finish_cutovers()
 
 
 @task(

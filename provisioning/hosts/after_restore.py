@@ -11,6 +11,7 @@ from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Event
 from controlplane.accounts.services.restored import review_access
 from provisioning.databases import lifetimes
+from provisioning.domain.limits import Restriction
 from provisioning.engine import queue
 from provisioning.models import Backup, BackupState, Database, DeploymentState, Host, Member, Operation
 from provisioning.models.hosts import silent_before
@@ -32,6 +33,8 @@ def cancel_stale_work() -> list[str]:
     Database.objects.filter(sandbox_state=DeploymentState.CREATING).update(
         sandbox_state=DeploymentState.READY, has_served=True
     )
+    # These may have been cut over by now, so a delete has to back them up.
+    Database.objects.ready().filter(restriction=Restriction.MIGRATION).update(has_served=True)
     message = " ".join(["The control plane was restored from a backup.", *notes])
     record_event(None, RESTORED, message, as_of=last_change_at and last_change_at.isoformat())
     return notes

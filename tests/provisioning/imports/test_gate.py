@@ -12,10 +12,12 @@ from insights.indexes.models import IndexUse
 from provisioning.backups import policies
 from provisioning.domain.limits import Restriction
 from provisioning.drivers import restrictions as driver
+from provisioning.drivers import role_guards
 from provisioning.engine.steps import Task
+from provisioning.hosts import after_restore
 from provisioning.imports import gate
 from provisioning.limits import restrictions
-from provisioning.models import BackupPolicy
+from provisioning.models import BackupPolicy, Database, Host, Operation
 from tests.support.database_users import UNAUTHORIZED, Users, data_at
 from tests.support.inside import database_on
 from tests.support.migrating import refusal_of, run_tasks
@@ -124,3 +126,30 @@ def test_backups_and_the_count_of_index_use_begin_at_the_cutover(database):
     usage.count(database)
     assert BackupPolicy.objects.get(database=database).next_backup_at <= timezone.now()
     assert {use.since for use in IndexUse.objects.all()} == {database.cut_over_at}
+
+
+@pytest.mark.parametrize("cutover", ["none", "since the archive", "decided in the archive"])
+def test_a_restored_control_plane_finds_out_whether_it_was_cut_over(
+    cutover, servers, database, api_as, member, monkeypatch
+):
+    uri = Users(api_as(member), database).add("app")
+    run_tasks(database, Task(gate.hold_writes))
+    Operation.objects.all().delete()
+    Database.objects.update(has_served=False)
+    migration = make_operation(database, "migrate")
+    if cutover == "since the archive":
+        role_guards.open_writes(servers.client())
+    elif cutover == "decided in the archive":
+        Operation.objects.update(memory=migration.memory | {"is_ending": True})
+    gate.finish_cutovers()
+    assert Database.objects.get().is_migrating, "That is the operation's to do, while it runs."
+    monkeypatch.setattr(after_restore, "review_access", list)
+    after_restore.cancel_stale_work()
+    assert Database.objects.get().has_served, "A delete would take no last backup."
+    Host.objects.update(awaits_inventory=False)
+    gate.finish_cutovers()
+    with data_at(uri) as data:
+        refusal = refusal_of(lambda: data.orders.insert_one({}))
+    is_backed_up = bool(BackupPolicy.objects.get(database=database).next_backup_at)
+    expected = (UNAUTHORIZED, True, False) if cutover == "none" else (None, False, True)
+    assert (refusal, Database.objects.get().is_migrating, is_backed_up) == expected
