@@ -28,7 +28,7 @@ from provisioning.rolling.params import (
 )
 from provisioning.rolling.state import Roll, RollState, home
 from provisioning.runtime import loans, members
-from provisioning.switchover import switch
+from provisioning.switchover import prepare, switch
 
 
 def _tasks(roll: Roll, restarts: bool) -> list[Task]:
@@ -88,6 +88,8 @@ def check(run: Run[RollState]) -> Outcome:
 def _raise_term(run: Run) -> Outcome:
     """Gives a set that has had only its first election another, since the copy's term has to be lower."""
     roll = Roll(run)
+    if cancel := prepare.cancelled(run):
+        return cancel
     seen = roll.observe()
     if not (primary := seen.primary):
         return Wait("there is no primary")

@@ -43,6 +43,8 @@ class SwitchState(State):
     # See `Live`. Then the term before the new set's first election, once the old set is sealed.
     ends_at: int = 0
     sealed_term: int = 0
+    is_seal_broken: bool = False
+    may_have_served: bool = False
     old_capture: tuple[int | None, datetime | None] = (None, None)
 
 

@@ -23,7 +23,15 @@ from provisioning.runtime.params import VersionChange
 from provisioning.switchover import live as live_steps
 from provisioning.switchover import old_files, prepare
 from provisioning.switchover.jobs import verdicts
-from provisioning.switchover.jobs.types import STANDING_BY, SWAP, Place, SwapArgs, SwapResult
+from provisioning.switchover.jobs.types import (
+    HAS_STARTED,
+    SEAL_BROKEN,
+    STANDING_BY,
+    SWAP,
+    Place,
+    SwapArgs,
+    SwapResult,
+)
 from provisioning.switchover.state import SwitchState, pairs_on, replaced_folder, stand_in, verdict_folder
 from provisioning.users import sync
 
@@ -172,17 +180,41 @@ def call_off(run: Run[SwitchState]) -> Outcome:
     def stop_here(host: Host) -> None:
         jobs.clear(run.operation.pk)
         state.sealed_term = state.sealed_term or verdicts.sealed_term(verdict_folder(run, host))
+        state.may_have_served |= not all(
+            members.mongod_of(new).data.exists() for _, new in pairs_on(run, host)
+        )
 
     if outcome := hosts.on_each_host(run, stop_here):
         return outcome
-    if state.sealed_term:
-        return Next(swap)
-    deployment = run.operation.deployment
-    for member in deployment.members.all():
-        # A host that was lost may have taken the guard with it.
-        with suppress(PyMongoError, write_lock.StillLocking):
-            write_lock.unlock(endpoint := members.endpoint(deployment, member.address))
-            replication.freeze(endpoint, 0)
+    if state.is_seal_broken and state.may_have_served:
+        return _leave_both(run, state.failure)
+    return Next(swap if state.sealed_term and not state.is_seal_broken else unlock)
+
+
+def _leave_both(run: Run[SwitchState], cause: str) -> Fail:
+    with run.fenced():
+        run.operation.deployment.members.update(planned_restart_at=None)
+    kept = "The new members may have taken writes, so nothing was put back. The old files stay on the hosts."
+    return Fail(f"{sentence(cause)} {kept}")
+
+
+@step("switch_unlock", deadline=jobs.deadline)
+def unlock(run: Run[SwitchState]) -> Outcome:
+    """On each member's own host, where no answer means no process. A lost host takes its guard with it."""
+    state, deployment = run.state, run.operation.deployment
+
+    def unlock_here(host: Host) -> Outcome | None:
+        for member in deployment.members.filter(host=host):
+            try:
+                write_lock.unlock(endpoint := members.endpoint(deployment, member.address))
+            except write_lock.StillLocking as error:
+                return Wait(str(error), 0.5)
+            with suppress(PyMongoError):
+                replication.freeze(endpoint, 0)
+        return None
+
+    if outcome := hosts.on_each_host(run, unlock_here):
+        return outcome
     assert state.old_spec
     with run.fenced():
         _store(run, state.old_spec, state.old_fcv)
@@ -207,6 +239,10 @@ def swap(run: Run[SwitchState]) -> Outcome:
             return None
         if not isinstance(outcome, Fail):
             return Wait("the old members are being stopped", 0.02)
+        if outcome.code == SEAL_BROKEN:
+            run.state.is_seal_broken = True
+            run.memory.task.hosts_done.pop(call_off.name, None)
+            return _give_up(run, outcome.reason)
         if not (term or run.memory.task.hosts_done[swap.name]):
             return _go_back(run, outcome.reason)
         # The new members on other hosts may serve already, so this host has to follow.
@@ -222,6 +258,8 @@ def follow(run: Run[SwitchState]) -> Outcome:
 
     def follow_here(host: Host) -> Outcome | None:
         outcome = jobs.follow(run, SWAP, lambda: _args(run, host))
+        if state.follows_on:
+            state.may_have_served |= (verdict_folder(run, host) / HAS_STARTED).exists()
         if isinstance(outcome, SwapResult):
             state.is_open, state.highest_term = True, max(state.highest_term, outcome.old_term)
         elif isinstance(outcome, Fail):
@@ -231,9 +269,9 @@ def follow(run: Run[SwitchState]) -> Outcome:
     return hosts.on_each_host(run, follow_here) or Next(settle if state.is_open else await_primary)
 
 
-def _go_back(run: Run[SwitchState], reason: str) -> Next:
+def _go_back(run: Run[SwitchState], reason: str) -> Outcome:
     run.state.failure = run.state.failure or sentence(reason)
-    return Next(put_back)
+    return _leave_both(run, run.state.failure) if run.state.may_have_served else Next(put_back)
 
 
 @step("switch_await_primary", deadline=lambda run: LAST_CHANCE_SECONDS, overdue=_go_back)

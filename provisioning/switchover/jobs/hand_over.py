@@ -15,13 +15,14 @@ from pathlib import Path
 from pymongo.errors import PyMongoError
 
 from controlplane.files import write_atomically
-from provisioning.drivers import data_files, local_database, replication, scratch, trial
+from controlplane.refusals import Refusal
+from provisioning.drivers import data_files, local_database, replication, scratch, trial, write_lock
 from provisioning.drivers.connections import Endpoint, command
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.switchover.jobs import seal, verdicts
-from provisioning.switchover.jobs.types import STANDING_BY, Place, SwapArgs
+from provisioning.switchover.jobs.types import SEAL_BROKEN, STANDING_BY, Place, SwapArgs
 
-POLL_SECONDS, FLUSH_SECONDS = 0.02, 60
+POLL_SECONDS, LOOK_SECONDS, FLUSH_SECONDS = 0.02, 1, 60
 # The old secondaries must not elect one of themselves if their host is slow to switch.
 FREEZE_SECONDS = 3600
 ADOPTED = "adopted"
@@ -33,9 +34,9 @@ def await_seal(context: JobContext[SwapArgs]) -> int:
     assert live
     assert args.new_set
     folder = Path(live.verdicts)
-    if live.following:
-        term = verdicts.sealed_term(folder) or seal.seal(context, live.following, folder)
-        _tell_other_hosts(args, term)
+    if live.following and not verdicts.sealed_term(folder):
+        term = seal.seal(context, live.following, folder)
+        _tell_other_hosts(args, term, freezes=True)
         return term
     context.report(STANDING_BY)
     while not (term := verdicts.sealed_term(folder)):
@@ -46,10 +47,34 @@ def await_seal(context: JobContext[SwapArgs]) -> int:
                         verdicts.seal(verdicts.new_path(folder), term)
                         return term
         time.sleep(POLL_SECONDS)
+    # This seal may be from before a crash, which ends the lock.
+    launch = args.places[0].launch.endpoint
+    old = [replace(launch, address=member["host"]) for member in args.new_set.config["members"]]
+    if is_serving_again(old, args.new_set.id, term):
+        raise Refusal(SEAL_BROKEN, "The switch was interrupted, and the old members have taken writes since.")
+    if live.following:
+        # By now the old addresses may be the new members'.
+        _tell_other_hosts(args, term, freezes=False)
     return term
 
 
-def _tell_other_hosts(args: SwapArgs, term: int) -> None:
+def is_serving_again(members: Sequence[Endpoint], new_set_id: str, term: int) -> bool:
+    """Whether the old set has elected or been unlocked since it was sealed, in the term after `term`."""
+
+    def has_moved(member: Endpoint) -> bool:
+        with suppress(PyMongoError):
+            config = command(member, {"replSetGetConfig": 1}, LOOK_SECONDS)["config"]
+            if str(config["settings"]["replicaSetId"]) != new_set_id:
+                hello = command(member, {"hello": 1}, LOOK_SECONDS)
+                is_later = hello.get("lastWrite", {}).get("opTime", {}).get("t", 0) > term + 1
+                return is_later or (hello["isWritablePrimary"] and not write_lock.is_locked(member))
+        return False
+
+    with ThreadPoolExecutor(len(members)) as pool:
+        return any(pool.map(has_moved, members))
+
+
+def _tell_other_hosts(args: SwapArgs, term: int, freezes: bool) -> None:
     """The control plane tells those that this does not reach."""
     live, new_set = args.live, args.new_set
     assert live
@@ -64,7 +89,7 @@ def _tell_other_hosts(args: SwapArgs, term: int) -> None:
         with suppress(PyMongoError):
             if address in live.members:
                 local_database.adopt(new.member(address), new_set.first_config(live.heartbeat_ms), term)
-            else:
+            elif freezes:
                 replication.freeze(old.member(address), FREEZE_SECONDS)
 
     addresses = [*live.members, *(member["host"] for member in new_set.config["members"])]

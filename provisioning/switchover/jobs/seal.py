@@ -119,6 +119,8 @@ class _Sealer:
         # Again, since a bulk that is between two statements looks for an instant as if it had not begun.
         _require_no_write_in_doubt(old, ends_at)
         old_term, new_term = (command(each, {"replSetGetStatus": 1})["term"] for each in (old, new))
+        if _primary(follower.link.reader) != old.address or _primary(follower.link.writer) != new.address:
+            raise NotNow("there was an election")
         if not write_lock.is_locked(old) or follower.now() != head or head >> 32 >= self.live.ends_at:
             raise NotNow("the primary did not stay locked")
         return max(old_term - 1, new_term)

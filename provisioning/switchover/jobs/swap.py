@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from pymongo.errors import PyMongoError
 
@@ -17,7 +18,7 @@ from provisioning.drivers.connections import command, listens
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
 from provisioning.switchover.jobs import hand_over
-from provisioning.switchover.jobs.types import LAST_WRITE, SWAP, Place, SwapArgs, SwapResult
+from provisioning.switchover.jobs.types import HAS_STARTED, LAST_WRITE, SWAP, Place, SwapArgs, SwapResult
 
 FLUSH_SECONDS, LOCK_SECONDS = 60, 2
 POLL_SECONDS = 0.02
@@ -96,6 +97,8 @@ def _is_open(args: SwapArgs, waited: float) -> bool:
     for member in (place.launch.endpoint for place in args.places if listens(place.launch.address)):
         with suppress(PyMongoError):
             hello = command(member, {"hello": 1})
+            if args.live:
+                Path(args.live.verdicts, HAS_STARTED).touch()
             if not args.new_set or hello.get("setVersion", 0) > args.new_set.config["version"]:
                 return True
             if hello["isWritablePrimary"]:

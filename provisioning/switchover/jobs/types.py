@@ -13,6 +13,9 @@ from provisioning.imports.jobs.types import ImportArgs
 LAST_WRITE = "last-write"
 # What a swap reports while it waits for another host to seal the old set.
 STANDING_BY = "standing by"
+SEAL_BROKEN = "seal_broken"
+# A file beside the verdicts, once a new member has answered. The new set may have taken writes from then on.
+HAS_STARTED = "has-started"
 
 
 class NewSet(Struct, frozen=True):

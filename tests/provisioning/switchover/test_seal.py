@@ -9,7 +9,7 @@ import pytest
 
 from provisioning.drivers import write_lock
 from provisioning.drivers.connections import Access
-from provisioning.switchover.jobs import verdicts
+from provisioning.switchover.jobs import hand_over, verdicts
 from tests.support.plain_set import PlainSet
 from tests.support.programs import shared_mongod
 from tests.support.stack import CHECKOUT
@@ -123,3 +123,18 @@ def test_a_write_is_in_doubt_once_it_has_applied_anything(version):
             assert len(found) == len(writes), found
             assert "shop.late" not in found
             assert {"shop.bulk", "shop.many"} <= {*found}
+
+
+@pytest.mark.real
+@pytest.mark.slow
+def test_a_seal_holds_only_until_the_old_set_serves_again():
+    with PlainSet(shared_mongod("8.0.23"), [{}], auth=True) as servers:
+        old = [Access(servers.key, "").member(servers.members[0].address)]
+        before = servers.client().admin.command("replSetGetStatus")["term"] - 1
+        write_lock.lock(old[0], 20)
+        assert not hand_over.is_serving_again(old, "another set", before)
+        servers.members[0].restart()
+        servers.primary()
+        assert until(lambda: hand_over.is_serving_again(old, "another set", before))
+        own = servers.client().admin.command("replSetGetConfig")["config"]["settings"]["replicaSetId"]
+        assert not hand_over.is_serving_again(old, str(own), before)
