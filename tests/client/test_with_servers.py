@@ -103,6 +103,17 @@ def test_a_migration_is_checked_followed_and_cut_over_with_the_string_in_no_argu
     assert [done for done in (checked, refused, following) if password in done.stdout + done.stderr] == []
 
 
+def test_a_version_is_changed_by_copy_under_the_same_string(ctl, stack):
+    shop = create(ctl, stack, "shop", "production")
+    change = ["change-version", "shop", "8.3", "--method", "copy"]
+    with connect(ctl, "shop") as client:
+        client.get_default_database().orders.insert_one({"_id": 1})
+        assert ctl.json(*change, "--dry-run")["method"] == "copy"
+        ctl(*change)
+        assert ids(client) == [1]
+    assert shop.versions == ["8.3.7"] * 3
+
+
 def test_checks_stop_a_change_and_a_person_cancels_or_approves_one_that_waits(ctl, stack):
     shop = create(ctl, stack)
     plan = ctl("change-version", "shop", "8.0", "--dry-run").stdout

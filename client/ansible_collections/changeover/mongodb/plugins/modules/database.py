@@ -27,6 +27,7 @@ options:
       - Any release of a series satisfies it. A change goes to its newest stable release.
     type: str
   paused: {description: Whether it is stopped. Its plan and version change only while it runs., type: bool}
+  method: {description: How the version changes. By default V(rolling)., type: str, choices: [rolling, copy]}
   allow_downgrade:
     description: Go back to an older O(version). Otherwise that fails, so that no security patch is undone.
     type: bool
@@ -68,6 +69,7 @@ OPTIONS = {
     "plan": {"type": "str"},
     "version": {"type": "str"},
     "paused": {"type": "bool"},
+    "method": {"type": "str", "choices": ["rolling", "copy"]},
     "allow_downgrade": {"type": "bool", "default": False},
     "accept_irreversible": {"type": "bool", "default": False},
     "accept_incompatible": {"type": "bool", "default": False},
@@ -187,7 +189,7 @@ def _refuse_downgrade(task: Task, database: Row, version: str) -> None:
 
 
 def _change_version(task: Task, database: Row, version: str) -> str:
-    fields = task.given("accept_irreversible", "accept_incompatible")
+    fields = task.given("method", "accept_irreversible", "accept_incompatible")
     deployment, timeout = database["deployment"], task.params["timeout"]
     preview = waiting.checked_change(task.client, deployment, timeout=timeout, version=version, **fields)
     if not preview["ok"]:
