@@ -148,6 +148,7 @@ def measure(stack, source, megabytes, plan, seconds):
         verdict("  the cutover", time.monotonic() - began, 2, " s")
     ended = stack.wait(operation)
     print(f"  the operation ended after {time.monotonic() - began:.1f} s: {ended['reason']}")
+    print(*(f"    {step['title']}: {step['seconds']:.2f} s" for step in ended["steps"][-3:]), sep="\n")
     remove(stack, hosted)
 
 

@@ -39,7 +39,7 @@ class Changed:
 
 def apply(source: Documents, copy: Documents, changed: Changed, reading: Reading) -> list[Rejection]:
     """Writes the changed documents, and returns those that the copy does not hold as they were sent."""
-    # A replacement is cheaper, and leaves the document in sight. A cluster refuses one with another shard key.
+    # A replacement is cheaper, and leaves the document in sight. A cluster refuses a new shard key.
     in_place = (
         set() if copy.database.client.is_mongos else changed.updated - changed.inserted - changed.deleted
     )
