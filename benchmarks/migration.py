@@ -15,6 +15,7 @@ import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from datetime import datetime
 
 import psutil
 import pymongo
@@ -148,7 +149,9 @@ def measure(stack, source, megabytes, plan, seconds):
         verdict("  the cutover", time.monotonic() - began, 2, " s")
     ended = stack.wait(operation)
     print(f"  the operation ended after {time.monotonic() - began:.1f} s: {ended['reason']}")
-    print(*(f"    {step['title']}: {step['seconds']:.2f} s" for step in ended["steps"][-3:]), sep="\n")
+    for step in ended["steps"][-3:]:
+        start, end = (datetime.fromisoformat(step[name]) for name in ("started_at", "finished_at"))
+        print(f"    {step['title']}: {(end - start).total_seconds():.2f} s")
     remove(stack, hosted)
 
 
