@@ -101,9 +101,10 @@ class Follower:
         """Runs one round, and returns the names whose definitions differed."""
         differed = self.mirror.reconcile(self.position)
         head = now(self.link.reader, is_exact=False) if self.state.position else 0
-        has_work = bool(differed) or not self.is_compared
+        has_work, began = bool(differed) or not self.is_compared, time.monotonic()
         self.apply_next(0.002 if has_work else wait_seconds)
-        lag = max(0, (head >> 32) - (self.position >> 32))
+        # The source has gone on meanwhile.
+        lag = max(0, (head >> 32) - (self.position >> 32)) + int(time.monotonic() - began)
         if lag <= READY_LAG_SECONDS:
             self.auditor.read_for(COMPARE_SECONDS, self.position, again=not is_hurried)
         self.auditor.judge(self.position)

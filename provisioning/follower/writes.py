@@ -1,15 +1,19 @@
-"""Brings changed documents to the copy, whole and as the source has them now.
+"""Brings changed documents to the copy: it deletes them there, and inserts them as the source has them now.
 
 So a change can be repeated, a document that changes often is written once, and no update is interpreted.
+Unique keys can pass between the documents of one batch in any order. Replacing them instead, one statement
+each, takes the target's members three times the CPU.
 """
 
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from provisioning.follower import documents
 from provisioning.follower.changes import Change
 from provisioning.follower.documents import Documents, Reading, Rejection, key_of
 
+THREADS, PART_KEYS = 3, 1000
 ALTERED = {"errmsg": "it alters a document as it stores it"}
 
 
@@ -21,14 +25,11 @@ class Changed:
     documents: dict[bytes, bytes | None] = field(default_factory=dict)
     inserted: set[bytes] = field(default_factory=set)
     deleted: set[bytes] = field(default_factory=set)
-    updated: set[bytes] = field(default_factory=set)
 
     def add(self, change: Change) -> None:
         if change.kind == "insert":
             self.documents.pop(change.key, None)
             self.inserted.add(change.key)
-        elif change.kind != "delete":
-            self.updated.add(change.key)
         (self.deleted.add if change.kind == "delete" else self.deleted.discard)(change.key)
         self.documents[change.key] = change.document
 
@@ -39,25 +40,22 @@ class Changed:
 
 def apply(source: Documents, copy: Documents, changed: Changed, reading: Reading) -> list[Rejection]:
     """Writes the changed documents, and returns those that the copy does not hold as they were sent."""
-    # A replacement is cheaper, and leaves the document in sight. A cluster refuses a new shard key.
-    in_place = (
-        set() if copy.database.client.is_mongos else changed.updated - changed.inserted - changed.deleted
-    )
-    rest = {key: document for key, document in changed.documents.items() if key not in in_place}
-    for batch in _batches(source, {key: changed.documents[key] for key in in_place}, reading):
-        documents.replace(copy, batch)
-        rest |= dict.fromkeys(map(key_of, _not_stored(copy, batch)))
-    # Deleted and inserted, so that unique keys can pass between them in any order.
-    documents.delete(copy, rest)
-    return [rejection for batch in _batches(source, rest, reading) for rejection in _insert(copy, batch)]
+    known = [document for document in changed.documents.values() if document]
+
+    def read_and_insert(keys: list[bytes]) -> list[Rejection]:
+        return [each for batch in documents.fetch(source, keys, reading) for each in _insert(copy, batch)]
+
+    # In parts, so that the primary works on one while its secondaries apply another.
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(partial(documents.delete, copy), _parts(list(changed.documents))))
+        inserting = pool.submit(_insert, copy, known)
+        # A deleted one is read too: a move between shards can show as an insert and then a delete.
+        parts = pool.map(read_and_insert, _parts([*changed.unknown, *changed.deleted]))
+        return inserting.result() + [rejection for part in parts for rejection in part]
 
 
-def _batches(
-    source: Documents, changed: dict[bytes, bytes | None], reading: Reading
-) -> Iterator[list[bytes]]:
-    yield [document for document in changed.values() if document]
-    # A deleted one is read too: a move between shards can show as an insert and then a delete.
-    yield from documents.fetch(source, [key for key, document in changed.items() if not document], reading)
+def _parts(keys: list[bytes]) -> list[list[bytes]]:
+    return [keys[first : first + PART_KEYS] for first in range(0, len(keys), PART_KEYS)]
 
 
 def apply_in_order(source: Documents, copy: Documents, changed: Changed, reading: Reading) -> list[Rejection]:
@@ -79,9 +77,5 @@ def _insert(copy: Documents, batch: list[bytes]) -> list[Rejection]:
     if rejections := documents.insert(copy, batch):
         refused = {rejection.key for rejection in rejections}
         batch = [document for document in batch if key_of(document) not in refused]
-    return rejections + [Rejection(key_of(each), ALTERED) for each in _not_stored(copy, batch)]
-
-
-def _not_stored(copy: Documents, batch: list[bytes]) -> list[bytes]:
     stored = {document for found in documents.fetch(copy, map(key_of, batch)) for document in found}
-    return [document for document in batch if document not in stored]
+    return rejections + [Rejection(key_of(each), ALTERED) for each in batch if each not in stored]
