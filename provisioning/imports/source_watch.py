@@ -36,6 +36,8 @@ def begin(
     source: Database | None = None,
 ) -> None:
     """Starts to watch for writes after `position`. Call it in the cutover's transaction."""
+    if not position:
+        return  # A standalone has no change stream to watch.
     fields = {"uri": uri, "by_operator": by_operator, "source": source, "databases": list(databases)}
     fields |= {"position": position, "ends_at": timezone.now() + DURATION}
     SourceWatch.objects.get_or_create(fields, database=database)
