@@ -208,7 +208,7 @@ def test_tests_are_limited_for_the_team_whatever_the_channel(scene, api, mailbox
 
 def test_a_rule_is_tuned_piece_by_piece_and_reset(scene, api):
     rules = f"databases/{scene.database.pk}/alert-rules/"
-    assert len(results(api, rules)) == 26
+    assert len(results(api, rules)) == 27
     api.patch(f"{API}/{rules}replication_lag/", {"warning": 30})
     shown = api.patch(f"{API}/{rules}replication_lag/", {"critical": None, "hold_seconds": 5}).json()
     assert (shown["warning"], shown["critical"], shown["hold_seconds"], shown["is_default"]) == (

@@ -59,11 +59,11 @@ def test_an_idle_evaluation_only_reads_little_between_samples_and_no_more_for_a_
         return [query["sql"].split()[0] for query in captured]
 
     scene.page()
-    assert queries(sample=True) == ["SELECT"] * 23
+    assert queries(sample=True) == ["SELECT"] * 24
     for number in range(5):
         scene.add_database(f"more{number}")
     scene.fire()
-    assert queries(sample=True) == ["SELECT"] * 23
+    assert queries(sample=True) == ["SELECT"] * 24
     assert queries(sample=False) == ["SELECT"] * 5
 
 
