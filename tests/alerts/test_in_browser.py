@@ -31,6 +31,7 @@ def press(page, role, name):
     page.keyboard.press("Enter")
 
 
+@pytest.mark.slow
 def test_on_call_sets_up_pagerduty_and_answers_an_alert_on_a_phone_by_keyboard(
     page, live_server, live_scene, pagerduty
 ):

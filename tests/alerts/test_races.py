@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.alerts.racers import DATABASES
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 def test_racing_workers_send_each_message_once_and_in_order(database_url, pagerduty, tmp_path, pytestconfig):

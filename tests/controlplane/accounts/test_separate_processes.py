@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from knox.crypto import hash_token
 
-pytestmark = pytest.mark.real
+pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -211,6 +211,7 @@ def test_a_collection_is_sharded_in_the_browser_and_every_page_fits_a_phone(clus
             assert not scrolls_sideways(page), tab
 
 
+@pytest.mark.slow
 def test_a_backup_is_of_one_moment_on_every_shard_and_restores_with_its_keys(cluster):
     with data_of(cluster) as data:
         open_accounts(cluster, data)

@@ -17,6 +17,7 @@ ROUTES = [
     ("database", None, "viewer"),
     ("heading", None, "viewer"),
     ("admin", None, "viewer"),
+    ("migrate_from", None, "member"),
     ("operation", None, "viewer"),
     ("change_version", None, "member"),
     ("change_version", TICKED | {"version": "7.0.34"}, "member"),
