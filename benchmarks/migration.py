@@ -3,8 +3,8 @@
 The data is documents of 1 KB, half of it random, with one index besides _id. The pipe loads an empty database
 of the same plan. The first copy is timed from the job's start until its indexes are built. Sixteen writers
 then insert, update and delete single documents as fast as they can: first with the follower suspended, which
-is timed as it works off their changes, and then beside it. The cutover is timed from the request to the first
-write.
+is timed as it works off their changes, and then beside it. Once it has caught up, the cutover is timed from
+the request to the first write.
 """
 
 import argparse
@@ -133,6 +133,10 @@ def measure(stack, source, megabytes, plan, seconds):
     ]
     print(f"  beside them, at {beside / seconds / 2:,.0f} a second: at most {max(samples)[0]} s behind")
     print(f"  its memory: {halves[0]} MB in the first half, {halves[1]} MB in the second")
+
+    began = time.monotonic()
+    until(lambda: figure("changes") >= made + beside, 3600, 0.02)
+    print(f"  it had caught up {time.monotonic() - began:.1f} s after they stopped")
 
     until(lambda: stack.api.get(url).json()["awaiting"])
     with pymongo.MongoClient(hosted.uri) as client:

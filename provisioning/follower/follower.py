@@ -22,7 +22,7 @@ from provisioning.follower.documents import Reading, Rejection
 from provisioning.follower.link import Link, Route
 from provisioning.follower.mirror import Mirror
 from provisioning.follower.state import Checkpoint, Name
-from provisioning.follower.status import Meter, Status
+from provisioning.follower.status import Meter, Phase, Status
 from provisioning.follower.writes import Changed
 
 T = TypeVar("T")
@@ -116,14 +116,14 @@ class Follower:
     def _report(self, lag: int) -> None:
         status = self.meter.status
         is_ready = lag <= READY_LAG_SECONDS and self.is_ready
-        if self.meter.is_due or (is_ready and not status.is_ready):
-            status.copied_bytes = status.total_bytes = sum(copied.size for _, copied in self.state.all())
-            status.compared_bytes = min(status.total_bytes, self.auditor.compared_bytes)
-            status.changes, status.repaired = self.state.changes, self.state.repaired
-            status.lag_seconds = lag if self.state.position else None
-            self.meter.report(
-                "following" if is_ready else "comparing" if lag <= READY_LAG_SECONDS else "catching_up"
-            )
+        phase: Phase = "following" if is_ready else "comparing" if lag <= READY_LAG_SECONDS else "catching_up"
+        # In every round, since the report that is due may come from the middle of the next.
+        status.copied_bytes = status.total_bytes = sum(copied.size for _, copied in self.state.all())
+        status.compared_bytes = min(status.total_bytes, self.auditor.compared_bytes)
+        status.changes, status.repaired = self.state.changes, self.state.repaired
+        status.lag_seconds = lag if self.state.position else None
+        if self.meter.is_due or is_ready != status.is_ready:
+            self.meter.report(phase)
 
     def apply_next(
         self, wait_seconds: float, moment: Reading | None = None, until: int | None = None
