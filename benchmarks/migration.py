@@ -164,7 +164,8 @@ def main(megabytes=(200, 2048), plan="production", seconds=10):
         for size in megabytes:
             with PlainSet(shared_mongod(OLD), [{}]) as source:
                 source.client().admin.command("replSetResizeOplog", 1, size=4096.0)
-                source.client().admin.command("setParameter", wiredTigerEngineRuntimeConfig="cache_size=2G")
+                # As large as the target's.
+                source.client().admin.command("setParameter", wiredTigerEngineRuntimeConfig="cache_size=512M")
                 measure(stack, source, size, plan, seconds)
 
 
