@@ -46,8 +46,10 @@ def test_both_sides_are_equal_after_the_cutover(sets, turn, tmp_path, request):
             for kill in dice.sample(kills, len(kills)):
                 time.sleep(dice.uniform(0, 1))
                 kill()
-            for job in jobs:
-                job.await_ready()
+            until(lambda: all(job.figures for job in jobs), 120)
+            time.sleep(2)
+        for job in jobs:
+            job.await_ready()
         for pair in pairs:
             BusySource.expire(pair.source_uri, pair.names[0])
         with ThreadPoolExecutor(SIDE_BY_SIDE) as pool:
