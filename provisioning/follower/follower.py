@@ -14,7 +14,7 @@ from controlplane.text import one_line
 from provisioning.domain.grants import is_customers
 from provisioning.domain.text import duration
 from provisioning.drivers.job_context import Disturbed
-from provisioning.drivers.sources import AUTHENTICATION_FAILED, OutOfReach
+from provisioning.drivers.sources import OutOfReach
 from provisioning.follower import errors, schema, writes
 from provisioning.follower.auditor import Auditor
 from provisioning.follower.changes import REPLACEMENTS, WRITES, Change, Changes, now
@@ -258,7 +258,8 @@ def _cause_of(error: Exception, checkpoint: Checkpoint) -> str:
     if not isinstance(error, OperationFailure):
         return one_line(str(error).partition(", Timeout: ")[0].partition(", full error")[0])[:300].rstrip(".")
     cause = one_line(errors.cause_of(dict(error.details or {"errmsg": str(error)})))
-    if error.code in (errors.UNAUTHORIZED, AUTHENTICATION_FAILED):
+    # A failed login is tried again: an election can undo the user that makes the views.
+    if error.code == errors.UNAUTHORIZED:
         raise Refusal("not_permitted", f"A login was refused: {cause}.") from None
     if error.code in errors.HISTORY_LOST:
         state = checkpoint.state
