@@ -2,7 +2,7 @@ import secrets
 from datetime import datetime
 
 from django import template
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.html import format_html
 
 from provisioning.domain import text
@@ -23,18 +23,6 @@ register.filter("megabytes", text.megabytes)
 @register.filter
 def moment(at: datetime | None) -> str:
     return shown(at) if at else ""
-
-
-@register.simple_tag(takes_context=True)
-def tab_link(context: template.Context, label: str, url_name: str, tab: str) -> str:
-    try:
-        url = db_url(context, url_name)
-    except NoReverseMatch:
-        # That tab is about the whole deployment.
-        url = reverse(url_name, args=[context["database"].pk])
-    if tab == context.get("tab"):
-        return format_html('<a href="{}" aria-current="page">{}</a>', url, label)
-    return format_html('<a href="{}">{}</a>', url, label)
 
 
 @register.simple_tag(takes_context=True)

@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from provisioning.models import Deployment, Operation
+from tests.support.browser import PHONE, open_section, open_tab, press
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.rows.pages import url
 from tests.support.rows.sandboxes import make_sandbox
@@ -134,3 +135,31 @@ def test_the_end_of_a_login_leads_to_the_login_page_unless_something_is_typed(pa
     page.context.clear_cookies()
     page.evaluate(come_back)
     page.wait_for_url("**/accounts/login/**")
+
+
+def test_a_phone_starts_with_content_and_its_menus_work_by_keyboard_and_stay_open(page, visit, team, owner):
+    owner.is_operator = True
+    owner.save()
+    shop = make_database(team)
+    page.set_viewport_size(PHONE)
+    visit("database", shop)
+    assert page.locator("#tab-content").bounding_box()["y"] < PHONE["height"] / 3
+    expect(page.get_by_role("navigation")).to_have_count(0)
+
+    menu, links = page.locator(".side-bar summary"), page.get_by_role("navigation", name="Database")
+    press(page, menu)
+    page.keyboard.press("Tab")
+    Deployment.objects.update(version="8.0.23")
+    renew(page)
+    expect(page.locator("#heading")).to_contain_text("MongoDB 8.0.23")
+    expect(links.get_by_role("link", name="Overview")).to_be_focused()
+    expect(links.get_by_role("group", name="Protection").get_by_role("link")).to_have_text(
+        ["Backups", "Users", "Security"]
+    )
+    page.keyboard.press("Escape")
+    expect(links).to_be_hidden()
+
+    open_tab(page, "Admin")
+    expect(menu).to_contain_text("Admin")
+    open_section(page, "Hosts")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Hosts")

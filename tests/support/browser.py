@@ -19,7 +19,7 @@ def log_in(page, base_url, email, password):
     page.get_by_label("Email").fill(email)
     page.get_by_label("Password", exact=True).fill(password)
     page.get_by_role("button", name="Log in").click()
-    page.get_by_role("button", name="Log out").wait_for()
+    page.locator("#bell").wait_for()
 
 
 def scrolls_sideways(page):
@@ -46,9 +46,24 @@ def press(tab, target, key="Enter"):
     tab.keyboard.press(key)
 
 
+def _follow_menu_link(tab, menu, name):
+    """On a narrow screen, the menu has to be opened first."""
+    tab.locator(menu).wait_for()
+    tab.wait_for_load_state()
+    if (closed := tab.locator(f"{menu} .menu:not([open]) summary")).is_visible():
+        press(tab, closed)
+    press(tab, tab.locator(menu).get_by_role("link", name=name, exact=True))
+
+
+def open_section(tab, name):
+    """Follows a link of the site's own menus."""
+    with tab.expect_navigation():
+        _follow_menu_link(tab, ".site-header", name)
+
+
 def open_tab(tab, name):
-    press(tab, tab.get_by_role("navigation", name="Database").get_by_role("link", name=name))
-    expect(tab.locator(".tabs [aria-current]")).to_have_text(name)
+    _follow_menu_link(tab, ".side-bar", name)
+    expect(tab.locator(".side-bar [aria-current]")).to_have_text(name)
 
 
 def await_state(tab, state):

@@ -19,6 +19,13 @@ document.addEventListener("click", (event) => {
   copy(button, input.value, () => input.select());
 });
 
+document.addEventListener("keydown", ({ key, target }) => {
+  const menu = key === "Escape" && target.closest(".site-header, .side-bar")?.querySelector(".menu[open]");
+  if (!menu) return;
+  menu.open = false;
+  menu.querySelector("summary").focus();
+});
+
 document.addEventListener(
   "submit",
   (event) => {

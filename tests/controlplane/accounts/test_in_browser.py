@@ -5,7 +5,7 @@ from controlplane.accounts.models import Event, Role
 from controlplane.accounts.services.invitations import invite
 from controlplane.accounts.services.tokens import create_token
 from tests.support.accounts import PASSWORD, make_user
-from tests.support.browser import PHONE, log_in, scrolls_sideways, tab_to
+from tests.support.browser import PHONE, log_in, open_section, scrolls_sideways, tab_to
 
 pytestmark = [pytest.mark.real, pytest.mark.django_db(transaction=True)]
 
@@ -71,5 +71,5 @@ def test_long_names_fit_a_phone_and_the_api_reference_loads(page, site, operator
     for path in ("/teams/", f"/teams/{team.pk}/", "/tokens/", "/activity/", "/accounts/password/change/"):
         assert page.goto(site + path).ok
         assert not scrolls_sideways(page), path
-    page.get_by_role("link", name="API reference").click()
+    open_section(page, "API reference")
     expect(page.get_by_role("link", name="alerts", exact=True)).to_be_visible()

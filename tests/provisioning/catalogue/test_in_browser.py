@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import PHONE, log_in, scrolls_sideways, tab_to
+from tests.support.browser import PHONE, log_in, open_section, scrolls_sideways, tab_to
 from tests.support.databases import Hosted
 from tests.support.downloads import serving, tarball_of
 from tests.support.programs import shared_mongod
@@ -16,7 +16,7 @@ def test_an_operator_replaces_a_source_with_a_tarball_and_a_database_runs_on_it(
     with Stack(versions=[]) as stack, serving(tarball_of({"mongodb/bin/mongod": launcher})) as download:
         page.set_viewport_size(PHONE)
         log_in(page, stack.url, *stack.login)
-        page.get_by_role("link", name="Versions").click()
+        open_section(page, "Versions")
         page.get_by_role("button", name="Edit 8.3.7").click()
         page.once("dialog", lambda dialog: dialog.accept())
         page.get_by_role("button", name="Delete 8.3.7").click()
