@@ -153,7 +153,7 @@ def test_a_phone_starts_with_content_and_its_menus_work_by_keyboard_and_stay_ope
     renew(page)
     expect(page.locator("#heading")).to_contain_text("MongoDB 8.0.23")
     expect(links.get_by_role("link", name="Overview")).to_be_focused()
-    expect(links.get_by_role("group", name="Protection").get_by_role("link")).to_have_text(
+    expect(links.get_by_role("list", name="Protection").get_by_role("link")).to_have_text(
         ["Backups", "Users", "Security"]
     )
     page.keyboard.press("Escape")
