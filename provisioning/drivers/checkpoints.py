@@ -1,6 +1,7 @@
 """A running member's checkpoints, which a backup pauses so that it can read the files without a lock.
 
-WiredTiger overwrites no block of its last checkpoint until the next one is complete.
+WiredTiger overwrites no block of its last checkpoint until the next one is complete. A backup is that
+checkpoint and the journal up to the backup's start, and opens by ordinary crash recovery.
 """
 
 from dataclasses import dataclass
