@@ -1,4 +1,4 @@
-"""How much a member and a sandbox may use. docs/plans.md has the measured costs behind these numbers."""
+"""How much a member and a sandbox may use."""
 
 import math
 from dataclasses import dataclass
@@ -10,6 +10,16 @@ from provisioning.domain.text import megabytes
 BURST = 2
 # The multiple that the watchdog may raise it to, while killed operations free their memory.
 EMERGENCY_BURST = 4
+# The limits follow from these costs, in MB beyond the cache, as `python -m benchmarks.costs` measures them:
+#
+#                                               6.0.16  7.0.34  8.0.23  8.3.7
+#   an idle member                                93     104     110     133
+#   a collection with its index on _id             0.14    0.16    0.20    0.24
+#   a further index                                0.08    0.08    0.12    0.15
+#   a connection                                   0.07    0.07    0.07    0.07
+#   a sort of 200 MB, which spills at 32 MB       30      28      38      38
+#   an open transaction that has written 1 MB      1.2     1.2     1.2     1.2
+#
 # Each collection and each index is a file. An open one takes about this much memory, and a descriptor.
 FILE_MB = 0.1
 FILES_PER_MB = 8

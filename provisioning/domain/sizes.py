@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 MEGABYTE, GIGABYTE = 2**20, 2**30
-# The kernel's own weight for a process.
+# The kernel's own weight for a process. A plan sets no CPU quota, whose pauses would lengthen the write gap.
 ORDINARY_CPU_WEIGHT, MAX_CPU_WEIGHT = 100, 10_000
 # A start takes 1.5 s of one core. On a busy host, a member's usual share would stretch that to 10 s or more.
 STARTING_CPU_FACTOR, STARTING_SECONDS = 10, 10
