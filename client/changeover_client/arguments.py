@@ -19,8 +19,8 @@ else:
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|h|d|(?:sec|second|min|minute|hr|hour|day)s?)?")
-# A token or a connection string that was typed as an argument is not repeated into a log.
-_SECRET = re.compile(r"(?is)mongodb(\+srv)?://.*|\b[0-9a-f]{40,}\b")
+# A token, key or URL that was typed as an argument is not repeated into a log.
+_SECRET = re.compile(r"(?is)(mongodb(\+srv)?|https?)://.*|\b[0-9a-z]{32,}\b")
 
 
 @cache

@@ -13,6 +13,7 @@ from changeover_client.commands import (
     backups,
     campaigns,
     catalogue,
+    channels,
     databases,
     migration,
     operations,
@@ -35,7 +36,17 @@ def build_parser() -> Parser:
         formatter_class=RawDescriptionHelpFormatter,
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (databases, versions, migration, backups, operations, alerts, campaigns, catalogue):
+    for module in (
+        databases,
+        versions,
+        migration,
+        backups,
+        operations,
+        alerts,
+        channels,
+        campaigns,
+        catalogue,
+    ):
         module.add_to(commands)
     return parser
 

@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, quote, urlsplit
 from changeover_client import requests
 from changeover_client.errors import BadInput
 from changeover_client.responses import (
+    AddedChannel,
     Alert,
     Backup,
     BackupPolicy,
@@ -16,6 +17,7 @@ from changeover_client.responses import (
     Connection,
     Database,
     DatabaseUser,
+    Delivery,
     Deployment,
     FoundChannel,
     Me,
@@ -226,10 +228,13 @@ class Client:
     def channels(self) -> Iterator[Channel]:
         return self._list("alert-channels/")
 
+    def channel(self, channel: str) -> Channel:
+        return self._get(_path("alert-channels", channel))
+
     def find_channel(self, **fields: Unpack[requests.WantedChannel]) -> FoundChannel:
         return self.transport.request("POST", "alert-channels/find/", body=fields, is_repeatable=True)
 
-    def add_channel(self, **fields: Unpack[requests.NewChannel]) -> Channel:
+    def add_channel(self, **fields: Unpack[requests.NewChannel]) -> AddedChannel:
         # The server answers a repeat with the same channel.
         return self.transport.request("POST", "alert-channels/", body=fields, is_repeatable=True)
 
@@ -238,6 +243,12 @@ class Client:
 
     def delete_channel(self, channel: str) -> None:
         self.transport.request("DELETE", _path("alert-channels", channel))
+
+    def test_channel(self, channel: str) -> Delivery:
+        return self._post(_path("alert-channels", channel, "test"))
+
+    def delivery(self, delivery: str) -> Delivery:
+        return self._get(_path("deliveries", delivery))
 
     # Campaigns
 

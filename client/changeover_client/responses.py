@@ -184,10 +184,26 @@ class Channel(TypedDict):
     page_on_return: bool
     region: str | None
     operation_endings: bool
+    team: str | None
+    address: str | None
+    routing_key: str | None
+    url: str | None
+    last_error: str
+
+
+class AddedChannel(Channel):
+    signing_secret: str | None
 
 
 class FoundChannel(Channel):
     is_secret_same: bool
+
+
+class Delivery(TypedDict):
+    id: str
+    state: str
+    destination: str
+    last_error: str
 
 
 class Campaign(TypedDict):

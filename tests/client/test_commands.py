@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 from django.utils import timezone
 
-from alerts.models import Alert
+from alerts.models import Alert, AlertChannel
 from changeover_client import arguments
 from changeover_client.cli import build_parser, run
 from changeover_client.exits import Exit
@@ -18,6 +18,7 @@ from controlplane.accounts.models import Membership, Role
 from controlplane.accounts.services import service_accounts
 from controlplane.accounts.services.tokens import create_token
 from provisioning.models import Database, Operation
+from tests.support.pagerduty import KEY
 from tests.support.rows.databases import make_database, make_operation
 from tests.support.stack import CHECKOUT
 
@@ -267,6 +268,29 @@ def test_an_unclear_length_of_time_is_refused(typed):
         arguments.minutes(typed)
 
 
+def test_a_channel_is_added_listed_and_deleted_and_its_key_is_never_shown(ctl, operator, tmp_path):
+    (key := tmp_path / "key").write_text(f"{KEY}\r\n")
+    words = ["channels", "add", "PagerDuty", "--destination-file", key, "--fleet"]
+    ctl(*words, exits=5)
+    said = ctl(*words, "--min-severity", "critical", by=operator)
+    channel = AlertChannel.objects.get()
+    assert (channel.destination, channel.team, channel.min_severity) == (KEY, None, "critical")
+    said += ctl("channels", by=operator)
+    assert (said.count(str(channel.pk)), ctl("channels", "--json")) == (2, [])
+    said += ctl("channels", "delete", channel.pk, by=operator)
+    assert not AlertChannel.objects.live().exists()
+    assert KEY not in said
+
+
+@pytest.mark.parametrize("words", [["pagerduty", KEY], [KEY], ["slack", "x", f"https://a.invalid/{KEY[:9]}"]])
+def test_a_channels_secret_is_refused_as_an_argument_and_not_repeated(ctl, words):
+    assert KEY[:9] not in ctl("channels", "add", *words, exits=2)
+
+
+def test_a_test_message_that_nothing_sends_ends_the_wait(ctl):
+    assert "still unsent" in ctl("channels", "add", "email", "oncall@example.com", "--test", exits=8)
+
+
 def every_parser(parser):
     yield parser
     for action in parser._actions:
@@ -275,12 +299,19 @@ def every_parser(parser):
                 yield from every_parser(child)
 
 
-def test_the_manual_has_every_command_option_and_exit_code():
+def test_every_command_and_option_has_its_help():
+    parsers = list(every_parser(build_parser()))
+    assert [parser.prog for parser in parsers if not parser.description] == []
+    options = [(parser.prog, action) for parser in parsers for action in parser._actions]
+    assert [(prog, o.option_strings) for prog, o in options if o.option_strings and not o.help] == []
+
+
+def test_the_manual_has_every_command_and_exit_code_and_only_options_that_exist():
     manual, parsers = MANUAL.read_text(), list(every_parser(build_parser()))[1:]
-    options = {option for parser in parsers for option in re.findall(r"--[a-z-]+", parser.format_usage())}
-    assert set(re.findall(r"(?<![-\w])--[a-z][a-z-]+", manual)) - {"--help"} == options | {"--quiet", "--yes"}
-    commands = [parser.prog.removeprefix("changeoverctl ") for parser in parsers]
-    assert [command for command in commands if f"`{command}" not in manual] == []
+    options = {option for parser in parsers for action in parser._actions for option in action.option_strings}
+    assert set(re.findall(r"(?<![-\w])--[a-z][a-z-]+", manual)) - options == set()
+    commands = {parser.prog.split()[1] for parser in parsers}
+    assert [command for command in commands if not re.search(rf"`{command}[` ]", manual)] == []
     assert re.findall(r"^\| (\d+) \|", manual, re.MULTILINE) == [str(code.value) for code in Exit]
 
 

@@ -15,7 +15,7 @@ def add_to(commands: Commands) -> None:
     parser = command(commands, "alerts", list_alerts)
     parser.add_argument("--database", help="its name or id")
     parser.add_argument("--state", choices=[*OPEN, "resolved", "all"], help="default: the unresolved")
-    parser.add_argument("--severity", choices=["warning", "critical"])
+    parser.add_argument("--severity", choices=["warning", "critical"], help="default: both")
     add_limit(parser)
     actions = parser.add_subparsers(title="commands", metavar="[COMMAND]")
     command(actions, "acknowledge", acknowledge).add_argument("alert", type=bare, help="its id")
