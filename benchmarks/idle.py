@@ -6,7 +6,7 @@ time. Counted are the supervisor, Redis, web, the workers, beat and the watchdog
 
 "Everything on" adds PostgreSQL, a bucket, the heartbeat, mail and PagerDuty channels, and Heroku. Its set is
 an add-on that requires TLS and has a backup, so the oplog's capturer runs, and is counted too. PostgreSQL and
-the bucket's server are not. The last run has the processes of docs/deploy.md as well.
+the bucket's server are not. The last run has the processes of docs/guides/server.md as well.
 
 Memory is the sum of the processes' proportional set sizes (PSS) at the end. PSS splits shared pages among
 the processes that map them, so other Python processes on the machine lower it a little. Processor time is

@@ -1,4 +1,4 @@
-"""docs/deploy.md, word for word, on a new Debian machine with systemd."""
+"""docs/guides/server.md, word for word, on a new Debian machine with systemd."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ from tests.support.writer import Writer
 pytestmark = [pytest.mark.real, pytest.mark.slow, pytest.mark.xdist_group("deploy")]
 
 NAME = "db.example.com"
-STEPS = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs" / "deploy.md").read_text(), re.DOTALL))
+STEPS = "".join(re.findall(r"```sh\n(.*?)```", (CHECKOUT / "docs/guides/server.md").read_text(), re.DOTALL))
 WITH_SETTINGS = "set -a; . /etc/changeover.env; set +a;"
 
 

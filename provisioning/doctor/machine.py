@@ -103,7 +103,7 @@ class Machine:
                 "Run Changeover as root.",
             )
             return
-        fix = "Use the two systemd units of docs/deploy.md, and set CHANGEOVER_CGROUP as it says."
+        fix = "Use the two systemd units of docs/guides/server.md, and set CHANGEOVER_CGROUP as it says."
         try:
             folders = Cgroup.placed("probe", self.proc / self.pid).folders
         except OSError as error:

@@ -12,7 +12,7 @@ pytestmark = [pytest.mark.real, pytest.mark.slow]
 
 
 def start_as_documented(proxy, upstream):
-    page = (CHECKOUT / "docs" / "deploy.md").read_text()
+    page = (CHECKOUT / "docs/guides/server.md").read_text()
     site = re.search(r"(server {\s+listen 443.*?)END", page, re.DOTALL)[1]
     for documented, ours in {
         "listen 443": f"listen 127.0.0.1:{proxy.port}",

@@ -1,4 +1,4 @@
-"""test_isolation.py on a kernel with cgroup v2, below the systemd unit that docs/deploy.md gives."""
+"""test_isolation.py on a kernel with cgroup v2, below the systemd unit that docs/guides/server.md gives."""
 
 import re
 import sys
@@ -26,7 +26,7 @@ UNIT = "changeover-capsules.service"
 
 
 def test_capsules_hold_on_cgroup_v2(tmp_path):
-    page = (CHECKOUT / "docs" / "deploy.md").read_text()
+    page = (CHECKOUT / "docs/guides/server.md").read_text()
     unit = re.search(rf"/{UNIT} <<END\n(.*?)^END$", page, re.DOTALL | re.MULTILINE)[1]
     cgroup = re.search(r"^CHANGEOVER_CGROUP=(.*)", page, re.MULTILINE)[1]
     # The guest could not fetch them.
