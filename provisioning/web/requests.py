@@ -10,7 +10,10 @@ from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS
 from provisioning.domain.text import listed
 from provisioning.domain.tls import CHOOSABLE
 
-OPTIONS_HELP = 'Operators only. mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}.'
+OPTIONS_HELP = (
+    'Operators only. Up to 100 of mongod\'s options by dotted name: {"net.maxIncomingConnections": 500}. '
+    "The port, paths and access control cannot be set."
+)
 
 
 class TlsModeField(serializers.CharField):

@@ -41,7 +41,8 @@ def add_to(commands: Commands) -> None:
 def list_channels(session: Session) -> Exit:
     """List notification channels; or add, test or delete one."""
     found = [each for each in session.client.channels() if session.team_id in (None, each["team"])]
-    owners = {None: "the fleet", **{team["id"]: team["name"] for team in session.client.me()["teams"]}}
+    owners: dict[str | None, str] = {team["id"]: team["name"] for team in session.client.me()["teams"]}
+    owners[None] = "the fleet"
     rows = [
         (
             c["id"],
