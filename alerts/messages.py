@@ -1,7 +1,6 @@
 """Builds the message that a delivery sends."""
 
 from collections.abc import Callable
-from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from alerts.transports import urls
 from alerts.transports.base import Message, shortened
 from controlplane import runbook
 from controlplane.text import one_line
+from controlplane.times.moments import shown
 from provisioning.models import Database, Operation
 
 # The Standard Webhooks specification advises payloads below 20 kB.
@@ -84,8 +84,8 @@ def _facts(alert: Alert) -> dict[str, str]:
         "Team": str(alert.team or ""),
         "Severity": alert.severity,
         "Value": alert.measurement,
-        "Since": _moment(alert.since),
-        "Resolved": _moment(alert.resolved_at) if alert.resolved_at else "",
+        "Since": shown(alert.since),
+        "Resolved": shown(alert.resolved_at) if alert.resolved_at else "",
     }
 
 
@@ -108,7 +108,7 @@ def _of_ending(addressed: Addressed, operation: Operation) -> Message:
                 "Database": str(operation.database),
                 "Team": str(operation.team),
                 "Requested by": asked_by or "Changeover",
-                "Ended": _moment(finished_at),
+                "Ended": shown(finished_at),
             }
         ),
         data={
@@ -138,7 +138,7 @@ def _of_test(addressed: Addressed, delivery: Delivery) -> Message:
         url=_link("alerts/settings"),
         runbook_url=settings.PUBLIC_URL + runbook.path_to("Alerts"),
         facts=_lines(
-            {"Team": str(delivery.team or "The whole fleet"), "Asked for": _moment(delivery.created_at)}
+            {"Team": str(delivery.team or "The whole fleet"), "Asked for": shown(delivery.created_at)}
         ),
         data={"id": delivery.channel_id, "team": delivery.team_id},
     )
@@ -155,7 +155,3 @@ def _lines(facts: dict[str, str]) -> dict[str, str]:
 def _link(page: str) -> str:
     """Returns a page's URL, without `reverse`, which would have the worker import every view."""
     return f"{settings.PUBLIC_URL}/{page}/"
-
-
-def _moment(at: datetime) -> str:
-    return f"{at:%Y-%m-%d %H:%M:%S} UTC"

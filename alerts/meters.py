@@ -13,6 +13,7 @@ from alerts.rules.audiences import Audience
 from alerts.rules.catalogue import Kind
 from alerts.rules.meter import Action, Incident, Suppression, SuppressionReason, decide, why_withdrawn
 from alerts.transports import TRANSPORTS
+from controlplane.times.moments import shown
 
 # Operators hear of the shared deployment once, and not of each sandbox in it. Some need them, though.
 SENT_TO_OPERATORS = ~Q(database__is_sandbox=True) | Q(kind__in=(Kind.OPERATION_STUCK, Kind.LIMIT_REACHED))
@@ -194,7 +195,7 @@ def _apply_decision(meter: Meter, decision: Action | Suppression | None, now: da
 def _log_suppression(meter: Meter, suppression: Suppression) -> None:
     """Logs a suppressed occurrence once, unless it already has a delivery that was sent or tried."""
     if not meter.deliveries.filter(alert=meter.alert_id, action=Action.TRIGGER).exists():
-        answer = f"Not sent, because {meter.hold_reason}. Held until {suppression.until:%Y-%m-%d %H:%M} UTC."
+        answer = f"Not sent, because {meter.hold_reason}. Held until {shown(suppression.until, 'minutes')}."
         _log(
             meter,
             action=Action.TRIGGER,

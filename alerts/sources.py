@@ -11,8 +11,8 @@ from alerts import stuck
 from alerts.inputs import WORKER_STARTED_AT
 from alerts.rules.catalogue import RULES, Kind
 from alerts.rules.situation import Finding, Found
+from controlplane.times.moments import shown
 from insights.churn.findings import current_churn
-from provisioning.domain.moments import shown
 from provisioning.models import Certificate, Host, Member, SourceWatch
 from provisioning.recovery import upload_status
 

@@ -7,7 +7,7 @@ from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Found
-from provisioning.domain.moments import shown
+from controlplane.times.moments import shown
 from provisioning.models import Operation, OperationState
 from provisioning.models.operations import ACTIVE
 from provisioning.runtime.params import Dependent

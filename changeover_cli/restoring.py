@@ -14,10 +14,10 @@ from controlplane.refusals import Refusal
 from controlplane.schema_state import ensure_migrated
 from controlplane.state import archive, restore, tables
 from controlplane.state.archive import Contents, Manifest
+from controlplane.times.moments import shown
 from fleet.campaigns import controls
 from fleet.heroku import resources
 from provisioning.backups import key, locations, relisting
-from provisioning.domain.moments import shown
 from provisioning.domain.text import counted
 from provisioning.hosts import after_restore, inventory, key_rotation
 from provisioning.hosts.local import prepare_home

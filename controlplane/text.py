@@ -16,3 +16,9 @@ def one_line(text: str) -> str:
 def bare(text: str) -> str:
     """Strips the spaces and quotes around a pasted value, such as a version or a key."""
     return _INVISIBLE.sub("", text).strip().strip(_QUOTES).strip()
+
+
+def folded(text: str) -> str:
+    """Returns pasted text on one line in lower case, without accents, and with plain digits and minuses."""
+    letters = unicodedata.normalize("NFKD", bare(one_line(text))).replace("\N{MINUS SIGN}", "-")
+    return "".join(letter for letter in letters if not unicodedata.combining(letter)).lower()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
-from provisioning.domain.moments import shown
+from controlplane.times.moments import shown
 from provisioning.domain.observation import MemberRole
 
 

@@ -13,6 +13,7 @@ from alerts.rules.catalogue import Severity
 from alerts.rules.meter import Action, Incident, MeterState, SuppressionReason
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from controlplane.times.moments import shown
 from provisioning.models import Operation
 
 ACTIONS = [(action.value, action.capitalize()) for action in Action]
@@ -64,7 +65,7 @@ class Meter(models.Model):
     @property
     def hold_reason(self) -> str:
         if self.held_why == SuppressionReason.WINDOW:
-            return f"it was already sent at {self.sent_at:%Y-%m-%d %H:%M} UTC"
+            return f"it was already sent at {shown(self.sent_at, 'minutes')}"
         return (
             "the alert is snoozed"
             if self.held_why == SuppressionReason.SNOOZE

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from alerts.rules.catalogue import Kind
 from alerts.rules.situation import Finding, Situation
-from provisioning.domain.moments import shown
+from controlplane.times.moments import shown
 
 # The backup that ends a gap follows within minutes, and the gap stays. So its alert stays open this long.
 GAP_ALERT_DURATION = timedelta(hours=1)

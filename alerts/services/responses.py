@@ -10,6 +10,7 @@ from alerts.models import Alert, Meter
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict, Refusal
+from controlplane.times.moments import shown
 
 LONGEST_SNOOZE_MINUTES = 7 * 24 * 60
 
@@ -39,7 +40,7 @@ def snooze(alert: Alert, minutes: int, actor: User) -> None:
                 record_event(
                     row,
                     "alert.snoozed",
-                    f"Snoozed the alert “{row}” until {until:%Y-%m-%d %H:%M} UTC.",
+                    f"Snoozed the alert “{row}” until {shown(until, 'minutes')}.",
                     actor,
                 )
             else:

@@ -50,6 +50,7 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "controlplane.times.reader.in_readers_zone",
     "controlplane.limits.limit_pages",
     "controlplane.pool.SlotMiddleware",
     "allauth.account.middleware.AccountMiddleware",
@@ -65,13 +66,14 @@ TEMPLATES = [
         # They override allauth's because controlplane comes first in INSTALLED_APPS.
         "APP_DIRS": True,
         "OPTIONS": {
+            "builtins": ["controlplane.times.filters"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
                 "controlplane.accounts.context.single_sign_on",
                 "alerts.context.alert_count",
-            ]
+            ],
         },
     }
 ]

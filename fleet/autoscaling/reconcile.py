@@ -12,12 +12,12 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
+from controlplane.times.durations import duration
 from fleet.autoscaling import bounds
 from fleet.autoscaling.loads import recent_loads
 from fleet.models.autoscaling import Autoscaling
 from fleet.rules import scaling
 from fleet.rules.scaling import Load, PlanRange, PlanSize, Strain
-from provisioning.domain.text import duration
 from provisioning.models import Database, DeploymentState, Operation, OperationKind, Plan
 from provisioning.resizing import services as resizing
 from provisioning.resizing.reachability import obstacle

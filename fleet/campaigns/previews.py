@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from controlplane.mail import has_mail_server
+from controlplane.times.moments import shown
 from fleet.campaigns import selection
 from fleet.campaigns.selection import Candidate
 from fleet.models import Campaign
 from fleet.models.campaigns import CanaryRank
 from fleet.notices import recipients
 from fleet.rules.eligibility import Verdict
-from provisioning.domain.moments import shown
 from provisioning.domain.text import counted
 from provisioning.models import Channel, Version
 

@@ -6,11 +6,11 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from controlplane.times.moments import shown
 from fleet.campaigns import preparation
 from fleet.campaigns.selection import IN_SERVICE, EligibilityCheck
 from fleet.models import Campaign, Maintenance, Notice, NoticeKind, NoticeState, Target, TargetState
 from fleet.rules.eligibility import Verdict
-from provisioning.domain.moments import shown
 from provisioning.domain.text import counted, sentence
 from provisioning.domain.versions import sort_key
 from provisioning.models import PAUSE_STATES, Database, DeploymentState, Host, Operation

@@ -9,12 +9,12 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
+from controlplane.times.moments import shown
 from fleet.campaigns import launch, preparation, readiness, selection, transitions, verdicts
 from fleet.models import Campaign, NoticeKind, NoticeState, Target, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.notices import queue
 from provisioning.catalogue import versions
-from provisioning.domain.moments import shown
 from provisioning.domain.text import counted, listed
 from provisioning.models import Channel, Operation, OperationState
 from provisioning.rolling.params import ChangeVersionParams

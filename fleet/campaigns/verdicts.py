@@ -2,10 +2,10 @@
 
 from django.db.models import QuerySet
 
+from controlplane.times.durations import duration
 from fleet.campaigns import triggers
 from fleet.models import Campaign, ChangeWatch, Target, TargetState, WatchVerdict
 from fleet.models.watches import BAD
-from provisioning.domain.text import duration
 
 
 def outcome(campaign: Campaign, target: Target) -> tuple[TargetState, str]:

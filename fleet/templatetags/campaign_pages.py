@@ -8,11 +8,11 @@ from django.utils import timezone
 from django.utils.html import format_html
 
 from controlplane.mail import has_mail_server
+from controlplane.times.zones import zone_names
 from fleet import maintenance
 from fleet.models import Campaign, Maintenance, TargetState
 from fleet.models.campaigns import LEFT_BEHIND, OPEN
 from fleet.views.windows import MaintenanceForm
-from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
 
 register = template.Library()

@@ -11,12 +11,13 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.refusals import Refusal
+from controlplane.times.durations import duration
 from fleet.campaigns import verdicts
 from fleet.models import ChangeWatch, WatchVerdict
 from fleet.rules import regressions
 from fleet.watches import counters, triggers
 from fleet.watches.counters import Measurements, Reading
-from provisioning.domain.text import counted, duration, sentence
+from provisioning.domain.text import counted, sentence
 from provisioning.domain.versions import sort_key
 from provisioning.models import PAUSE_STATES, DeploymentState, Member, OperationKind
 from provisioning.rolling import going_back

@@ -7,16 +7,15 @@ from django.utils import timezone
 
 from controlplane.pool import QUERY, take_slot
 from controlplane.refusals import Refusal
+from controlplane.times.durations import exact_duration
 from insights.advice.rules.indexes import Collection
 from insights.as_customer import as_customer
 from insights.console.exact import sendable
 from insights.indexes.definitions import Definition
 from insights.mongo_errors import mongo_refusals
-from provisioning.domain.text import counted, listed
 from provisioning.models import Database
 
 COUNT_SECONDS = 10.0
-_UNITS = {"day": 86400, "hour": 3600, "minute": 60, "second": 1}
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,7 @@ class Expiry:
 
     @property
     def lifetime(self) -> str:
-        return exact_period(self.seconds)
-
-
-def exact_period(seconds: int) -> str:
-    """Spell out a period without rounding: 5400 is "1 hour and 30 minutes"."""
-    parts = []
-    for unit, length in _UNITS.items():
-        number, seconds = divmod(seconds, length)
-        if number:
-            parts.append(counted(number, unit))
-    return listed(parts) or "0 seconds"
+        return exact_duration(self.seconds)
 
 
 def expiry_of(database: Database, target: Collection, wanted: Definition) -> Expiry | None:

@@ -1,17 +1,15 @@
 """Which lines to show, from what people type."""
 
 import re
-import time
 from dataclasses import dataclass
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
+from controlplane.times.moments import read_moment
 from insights.logs.lines import SEVERITIES, Head
-from provisioning.domain.moments import parse_moment
 from provisioning.domain.text import listed
 
 MAX_SEARCH_LENGTH = 200
-SECONDS_IN = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 # Threads stamp their lines before they write them, so the log is only nearly in order.
 DISORDER_SECONDS = 60
 
@@ -80,13 +78,10 @@ def _component(typed: str) -> str:
 def _moment(typed: str, field: str) -> float | None:
     if not (text := bare(typed)):
         return None
-    if match := re.fullmatch(r"([0-9]{1,6}) ?(s|min|m|h|d)(?: ago)?", text.lower()):
-        return time.time() - int(match[1]) * SECONDS_IN[match[2]]
     try:
-        return parse_moment(text).timestamp()
+        return read_moment(text).timestamp()
     except Refusal as refusal:
-        cause = f"{refusal} Or say how long ago, like 15m or 2h."
-        raise Refusal(refusal.code, cause, field=field) from None
+        raise Refusal(refusal.code, str(refusal), field=field) from None
 
 
 def _words(typed: str) -> str:

@@ -8,7 +8,7 @@ from django.utils import timezone
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.pool import QUERY, take_slot
-from insights.advice.rules.removals import period
+from controlplane.times.durations import exact_duration
 from insights.as_customer import require_reachable
 from insights.indexes.history import COUNT_EVERY
 from insights.indexes.models import IndexCount
@@ -60,7 +60,8 @@ def _store(
         profiler.due_at = profiler.due_at or now
         # That pass also removes old shapes.
         IndexCount.objects.get_or_create({"due_at": now + COUNT_EVERY}, database=database)
-        message = f"Turned the profiler on for {period(span.total_seconds())}, from {profiler.slow_ms:,} ms."
+        timer = exact_duration(round(span.total_seconds()))
+        message = f"Turned the profiler on for {timer}, with a threshold of {profiler.slow_ms:,} ms."
         if keeps_timer:
             message = f"Set the profiler's threshold to {profiler.slow_ms:,} ms."
         record_event(database, "profiler.on", message, user, slow_ms=profiler.slow_ms)

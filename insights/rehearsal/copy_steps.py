@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from controlplane.times.durations import duration
 from insights.rehearsal.params import RehearsalParams
 from provisioning.databases.scratch import await_child, await_copy, child, copy_of
-from provisioning.domain.text import duration, sentence
+from provisioning.domain.text import sentence
 from provisioning.engine import queue
 from provisioning.engine.outcomes import Done, Fail, Outcome, overdue
 from provisioning.engine.run import Run

@@ -2,6 +2,7 @@
 
 from django.db.models import Q
 
+from controlplane.times.durations import duration
 from insights.as_customer import reader_on
 from insights.indexes.counters import data_members
 from insights.rehearsal import copy_steps, loans
@@ -10,7 +11,6 @@ from insights.rehearsal.params import RehearsalParams
 from insights.rehearsal.rules.report import Report
 from provisioning.databases import scratch
 from provisioning.domain.encoding import to_builtins
-from provisioning.domain.text import duration
 from provisioning.drivers import contents
 from provisioning.drivers.connections import connected
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait

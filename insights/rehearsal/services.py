@@ -7,12 +7,12 @@ from django.utils import timezone
 
 from controlplane.accounts.events import record_event
 from controlplane.refusals import Conflict, Refusal
+from controlplane.times.durations import duration
 from insights.rehearsal.params import USUAL_SECONDS, RehearsalParams
 from insights.rehearsal.workflows import REHEARSE
 from provisioning.backups import schedule
 from provisioning.backups import services as backups
 from provisioning.databases import services as databases
-from provisioning.domain.text import duration
 from provisioning.engine import queue
 from provisioning.models import Database, Deployment, Occasion, Operation, OperationKind, Topology
 from provisioning.restores.params import RestoreParams

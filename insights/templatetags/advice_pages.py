@@ -4,11 +4,10 @@ from typing import Any
 
 from django import template
 
+from controlplane.times.durations import exact_duration
 from insights.advice.rules.additions import Addition
 from insights.advice.rules.indexes import Index, Keys, is_wildcard
-from insights.advice.rules.removals import period
 from insights.console.printer import shell_text
-from insights.indexes.expiry import exact_period
 from insights.indexes.params import BuildParams
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
@@ -17,7 +16,6 @@ from provisioning.models import Operation
 from provisioning.templatetags.database_pages import measured
 
 register = template.Library()
-register.filter("period", period)
 register.simple_tag(profiler_of)
 
 
@@ -69,7 +67,7 @@ def traits(index: Index) -> list[str]:
 def _lifetime(index: Index) -> str:
     seconds = float(str(index.options.get("expireAfterSeconds", 0)))
     # Old servers took NaN here.
-    return exact_period(int(seconds)) if math.isfinite(seconds) else str(seconds)
+    return exact_duration(int(seconds)) if math.isfinite(seconds) else str(seconds)
 
 
 @register.filter

@@ -5,11 +5,11 @@ from datetime import datetime
 from django.utils import timezone
 from msgspec import to_builtins
 
+from controlplane.times.moments import shown
 from provisioning.backups import locations, policies, recovery, replays
 from provisioning.backups.jobs.types import DOWNLOAD, DRILL, DownloadResult, DrillResult, RecoveryArgs
 from provisioning.backups.rules.window import TICK
 from provisioning.domain import cluster
-from provisioning.domain.moments import shown
 from provisioning.domain.text import by_database, megabytes, sentence
 from provisioning.drivers.job_types import JobType, Result
 from provisioning.engine.memory import State

@@ -2,8 +2,8 @@
 
 from django.utils import timezone
 
+from controlplane.times.moments import shown
 from provisioning.backups import retention
-from provisioning.domain.moments import shown
 from provisioning.drivers import trial
 from provisioning.engine.outcomes import Done, Outcome
 from provisioning.engine.run import Run

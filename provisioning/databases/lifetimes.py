@@ -11,10 +11,10 @@ from controlplane.accounts import access
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import Role, User
 from controlplane.refusals import Conflict, Refusal
+from controlplane.times.moments import shown
 from provisioning.backups.retention import REST_AFTER_RESTORE
 from provisioning.databases import deletion
 from provisioning.databases.workflows import DELETE, DeleteParams
-from provisioning.domain.moments import shown
 from provisioning.domain.text import counted
 from provisioning.engine import queue
 from provisioning.models import Database, DeploymentState, Operation, OperationKind

@@ -6,10 +6,10 @@ from django.conf import settings
 from django.utils import timezone
 
 from controlplane.instance_lock import control_plane
+from controlplane.times.moments import shown
 from provisioning.backups import locations
 from provisioning.doctor.findings import Caution, Fault, Findings
 from provisioning.doctor.services import NOT_HERE
-from provisioning.domain.moments import shown
 from provisioning.recovery import archives, kept_key, upload_status, uploads
 
 LATE = uploads.AT_LEAST_EVERY + timedelta(minutes=15)

@@ -13,11 +13,11 @@ from controlplane.accounts.models import Event
 from controlplane.keys import Keys
 from controlplane.schema_state import is_migrated
 from controlplane.state import tables
+from controlplane.times.moments import shown
 from provisioning.catalogue import feed
 from provisioning.dns import publish
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.domain import dns_names
-from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
 from provisioning.drivers.connections import listens
 from provisioning.drivers.mongod import running_in

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import wraps
 
+from controlplane.times.durations import duration
 from provisioning.domain.cluster import title_of
 from provisioning.domain.observation import CAUGHT_UP_SECONDS, MAX_LAG_SECONDS, Observation
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
-from provisioning.domain.text import duration, listed, some
+from provisioning.domain.text import listed, some
 from provisioning.domain.versions import Series
 
 # Enough for a member whose new binary hangs to be given up and started on the old one.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from controlplane.refusals import Refusal
-from provisioning.domain.text import duration
+from controlplane.times.durations import duration
 
 # MongoDB allows 7 voters and 50 members; every member costs a host some hundreds of megabytes.
 MAX_VOTERS = 7

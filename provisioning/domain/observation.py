@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
+from controlplane.times.durations import duration
 from provisioning.domain.cluster import CONFIG, ROUTERS, title_of
 from provisioning.domain.layout import MemberConfig
 from provisioning.domain.spec import Stamp
-from provisioning.domain.text import duration
 
 # While one voter restarts, w:majority writes wait for the others, for as long as those are behind.
 CAUGHT_UP_SECONDS = 2

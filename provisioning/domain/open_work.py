@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from provisioning.domain.text import counted, duration, listed
+from controlplane.times.durations import duration
+from provisioning.domain.text import counted, listed
 
 # A busy application always has something younger than this open, and no roll could wait for that to end.
 BRIEF_SECONDS = 0.25

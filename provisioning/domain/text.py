@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from controlplane.times.durations import duration as duration
+
 
 def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)
@@ -10,12 +12,6 @@ def listed(items: Sequence[str], joint: str = "and") -> str:
 def some(items: Sequence[str], most: int) -> str:
     rest = len(items) - most
     return listed([*items[:most], f"{rest:,} more"] if rest > 0 else items)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 120:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def sentence(text: str) -> str:

@@ -11,8 +11,8 @@ from pymongo.errors import OperationFailure, PyMongoError
 
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
+from controlplane.times.durations import duration
 from provisioning.domain.grants import is_customers
-from provisioning.domain.text import duration
 from provisioning.drivers.job_context import Disturbed
 from provisioning.drivers.sources import OutOfReach
 from provisioning.follower import errors, schema, writes

@@ -7,7 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from provisioning.domain.text import counted, duration, megabytes
+from controlplane.times.durations import duration
+from provisioning.domain.text import counted, megabytes
 
 REPORT_SECONDS = 0.5
 # Rates are of this many reports.

@@ -6,9 +6,10 @@ from contextlib import suppress
 from pymongo.errors import ExecutionTimeout, OperationFailure
 
 from controlplane.refusals import Refusal
+from controlplane.times.durations import duration
 from provisioning.domain.checks import Check, Result
 from provisioning.domain.grants import is_customers
-from provisioning.domain.text import counted, duration, listed, megabytes, some
+from provisioning.domain.text import counted, listed, megabytes, some
 from provisioning.domain.versions import Series
 from provisioning.drivers import definitions, sources
 from provisioning.drivers.connections import Client, Document

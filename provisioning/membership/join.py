@@ -5,9 +5,9 @@ from functools import partial
 
 from django.conf import settings
 
+from controlplane.times.durations import duration
 from provisioning.domain.checks import Result
 from provisioning.domain.observation import MemberRole, MemberView
-from provisioning.domain.text import duration
 from provisioning.drivers import connections
 from provisioning.engine.outcomes import Done, Outcome, Wait
 from provisioning.engine.run import Run

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from controlplane.accounts.models import Team
 from controlplane.encryption import EncryptedTextField
+from controlplane.times.moments import shown
 from provisioning.domain import cluster
 from provisioning.models.databases import Database
 from provisioning.models.operations import Operation
@@ -134,7 +135,7 @@ class Backup(models.Model):
         ordering = ["-created_at"]
 
     def __str__(self) -> str:
-        return f"{self.consistent_at:%Y-%m-%d %H:%M:%S} UTC"
+        return shown(self.consistent_at)
 
     @property
     def folder(self) -> str:

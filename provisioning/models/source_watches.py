@@ -7,7 +7,7 @@ from django.db import models
 from django.utils import timezone
 
 from controlplane.encryption import EncryptedTextField
-from provisioning.domain.moments import shown
+from controlplane.times.moments import shown
 from provisioning.domain.text import some
 from provisioning.models.databases import Database
 

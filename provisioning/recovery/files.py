@@ -5,11 +5,11 @@ from datetime import datetime, timedelta
 from django.conf import settings
 from django.utils import timezone
 
+from controlplane.times.moments import shown
 from provisioning.backups import key, policies, relisting, replays
 from provisioning.backups.recovery import install_binaries, recovery_args
 from provisioning.backups.rules.cut import MARGIN
 from provisioning.backups.rules.window import TICK
-from provisioning.domain.moments import shown
 from provisioning.domain.text import sentence
 from provisioning.domain.versions import Series
 from provisioning.drivers import store

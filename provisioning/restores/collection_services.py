@@ -11,8 +11,8 @@ from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict
+from controlplane.times.moments import shown_with_zone
 from provisioning.backups import services as backups
-from provisioning.domain.moments import shown_with_zone
 from provisioning.domain.text import counted, listed
 from provisioning.drivers import staging
 from provisioning.drivers.contents import JOIN

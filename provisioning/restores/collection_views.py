@@ -13,8 +13,8 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
+from controlplane.times.zones import zone_names
 from provisioning.backups import services as backups
-from provisioning.domain.time_zones import zone_names
 from provisioning.drivers.contents import JOIN
 from provisioning.models import Backup, Database
 from provisioning.restores import collection_names as names

@@ -12,10 +12,10 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
+from controlplane.times.moments import shown_with_zone
+from controlplane.times.zones import zone_names
 from provisioning.backups import services as backups
 from provisioning.backups.take import SWITCH_BACKUP_DAYS
-from provisioning.domain.moments import shown_with_zone
-from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
 from provisioning.restores import services
 from provisioning.restores.forms import MomentFields

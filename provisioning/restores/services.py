@@ -10,13 +10,13 @@ from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
+from controlplane.times.moments import next_second, read_moment, shown, shown_with_zone
 from provisioning.backups import capture, locations, replays, schedule
 from provisioning.backups import services as backups
 from provisioning.backups.rules import window
 from provisioning.catalogue import plans, versions
 from provisioning.databases import services as databases
 from provisioning.domain import cluster
-from provisioning.domain.moments import next_second, read_moment, shown, shown_with_zone
 from provisioning.domain.sandboxes import more_than_one, too_large
 from provisioning.domain.versions import Series
 from provisioning.drivers import contents, sandboxes

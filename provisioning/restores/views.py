@@ -14,9 +14,9 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
+from controlplane.times.moments import read_moment, shown_with_zone
+from controlplane.times.zones import zone_names
 from provisioning.backups import services as backups
-from provisioning.domain.moments import read_moment, shown_with_zone
-from provisioning.domain.time_zones import zone_names
 from provisioning.models import Database
 from provisioning.restores import collection_views, expiry_views, in_place_views, services
 from provisioning.restores.forms import MomentFields

@@ -9,9 +9,9 @@ import msgspec
 from django.conf import settings
 from pymongo.errors import PyMongoError
 
+from controlplane.times.durations import duration
 from provisioning.domain import cluster, heartbeats
 from provisioning.domain.observation import Observation
-from provisioning.domain.text import duration
 from provisioning.domain.tls import connects_with_tls
 from provisioning.engine.outcomes import Wait
 from provisioning.rolling.jobs.types import CANARY_MODULE, CanaryArgs

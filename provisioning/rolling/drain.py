@@ -4,10 +4,10 @@ import time
 
 from django.conf import settings
 
+from controlplane.times.durations import duration
 from provisioning.domain import open_work
 from provisioning.domain.observation import MemberRole, Observation
 from provisioning.domain.open_work import Work
-from provisioning.domain.text import duration
 from provisioning.domain.tls import TlsMode
 from provisioning.drivers import activity, change_streams, monitors
 from provisioning.engine.outcomes import Ask, Done, Next, Wait

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from pymongo.errors import PyMongoError
 
+from controlplane.times.durations import duration
 from provisioning.domain import checks
 from provisioning.domain.observation import IndexBuild, MemberRole, Observation
 from provisioning.domain.roll import Restart, Stepdown
-from provisioning.domain.text import duration
 from provisioning.engine.memory import State
 from provisioning.engine.outcomes import Call, Done, Outcome, Wait
 from provisioning.engine.run import Run

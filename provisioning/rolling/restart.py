@@ -8,11 +8,11 @@ from dataclasses import replace
 from django.conf import settings
 from django.utils import timezone
 
+from controlplane.times.durations import duration
 from provisioning.domain.checks import Result
 from provisioning.domain.observation import MemberRole, MemberView, Observation
 from provisioning.domain.roll import Restart, next_move
 from provisioning.domain.spec import Spec
-from provisioning.domain.text import duration
 from provisioning.domain.versions import Series
 from provisioning.drivers import connections, replication
 from provisioning.drivers.mongod import Mongod

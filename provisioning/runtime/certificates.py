@@ -11,9 +11,9 @@ from django.utils import timezone
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.files import write_atomically
+from controlplane.times.moments import shown
 from provisioning.domain import certificates, dns_names, tls
 from provisioning.domain.certificates import Credentials
-from provisioning.domain.moments import shown
 from provisioning.models import Authority, Certificate, Deployment, Host, Member
 
 

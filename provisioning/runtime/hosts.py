@@ -5,6 +5,7 @@ from collections.abc import Callable
 from django.conf import settings
 from django.db.models import OuterRef, QuerySet, Subquery
 
+from controlplane.times.moments import shown
 from provisioning.drivers import programs
 from provisioning.drivers.programs import Release
 from provisioning.engine.outcomes import ANY_HOST, Fail, OnHost, Outcome, Wait
@@ -69,7 +70,7 @@ def why_unreachable(host: Host) -> str:
     """Tells customers that a host is dead or silent, as a part of a sentence."""
     if host.written_off_at:
         return f"the host at {host.address} is dead, and its members have yet to be replaced"
-    return f"the host at {host.address} has been silent since {host.seen_at:%Y-%m-%d %H:%M:%S} UTC"
+    return f"the host at {host.address} has been silent since {shown(host.seen_at)}"
 
 
 def on_each_host(run: Run, work: Callable[[Host], Outcome | None], last: str | None = None) -> Outcome | None:

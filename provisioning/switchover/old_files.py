@@ -5,9 +5,9 @@ import shutil
 from django.conf import settings
 from msgspec import structs
 
+from controlplane.times.moments import shown
 from provisioning.backups import locations, recovery, schedule, take
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs
-from provisioning.domain.moments import shown
 from provisioning.domain.text import sentence
 from provisioning.drivers import data_files
 from provisioning.drivers.mongod import Mongod

@@ -1,28 +1,21 @@
 import secrets
-from datetime import datetime
 
 from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
+from controlplane.times.durations import duration, measured
 from provisioning.domain import text
 from provisioning.domain.cluster import CONFIG, ROUTERS
-from provisioning.domain.moments import next_second, shown
 from provisioning.models import Database, Member, Operation
 from provisioning.rolling import by_copy
 from provisioning.users.rules import snippets
 
 register = template.Library()
-register.filter("next_second", next_second)
 register.filter("copy_uri", by_copy.copy_uri)
 register.filter("masked", snippets.masked)
 register.filter("listed", text.listed)
 register.filter("megabytes", text.megabytes)
-
-
-@register.filter
-def moment(at: datetime | None) -> str:
-    return shown(at) if at else ""
 
 
 @register.simple_tag(takes_context=True)
@@ -43,15 +36,8 @@ def once() -> str:
 
 
 @register.filter
-def measured(seconds: float) -> str:
-    if round(seconds, 3) < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 120 else text.duration(seconds)
-
-
-@register.filter
 def expected(seconds: float) -> str:
-    return text.duration(max(seconds, 1))
+    return duration(max(seconds, 1))
 
 
 @register.filter
@@ -68,7 +54,7 @@ def config_notes(member: Member) -> str:
     notes = {
         "config server" if member.part == CONFIG else f"in {member.part}": member.part not in ("", ROUTERS),
         "hidden": conf.hidden,
-        f"delayed by {text.duration(conf.delay)}": conf.delay,
+        f"delayed by {duration(conf.delay)}": conf.delay,
         "no vote": not conf.votes,
         f"priority {conf.priority:g}": conf.priority != 1 and conf.serves_clients,
     }

@@ -35,7 +35,10 @@ def test_a_return_after_three_hours_is_shown_at_once_and_sent_when_twelve_end(
     assert scene.log == [("trigger", "sent"), ("trigger", "metered")]
     for url in ("/alerts/", again.get_absolute_url()):
         shown = strip_tags(browse_as(owner).get(url).text)
-        assert "Nobody was paged: already sent at 09:40 UTC. Next page at 21:40 UTC." in shown
+        assert (
+            "Nobody was paged: already sent at 2031-03-04 09:40 UTC. Next page at 2031-03-04 21:40 UTC."
+            in shown
+        )
     scene.tick(9 * HOUR)
     assert len(mailbox.messages) == 2
 

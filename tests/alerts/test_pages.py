@@ -204,7 +204,7 @@ def test_a_rule_is_tuned_in_its_form_which_keeps_what_was_typed(scene, browser):
     assert "must be above the warning one" in words(refused)
     assert 'value="91.5"' in refused.text
     saved = browser.post(f"{tab}disk_full/", form | {"critical": ""}, follow=True)
-    assert "Warning at 91.5% or more 30 s 1 min" in words(saved)
+    assert "Warning at 91.5% or more 30 seconds 1 minute" in words(saved)
     browser.post(f"{tab}operation_failed/", {"severity": "critical", "clear_seconds": 6 * HOUR})
     assert RuleSetting.objects.get(kind="operation_failed").changes == {"enabled": False}
     assert browser.get(f"{tab}weather/").status_code == 404

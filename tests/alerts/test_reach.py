@@ -49,7 +49,10 @@ def test_a_second_outage_is_told_from_the_first_also_in_the_history(scene, shown
     assert "Sent to 1 channel." in shown()
     scene.clear()
     scene.fire()
-    assert "Nobody was paged: already sent at 09:40 UTC. Next page at 21:40 UTC." in shown()
+    assert (
+        "Nobody was paged: already sent at 2031-03-04 09:40 UTC. Next page at 2031-03-04 21:40 UTC."
+        in shown()
+    )
     scene.clear()
     assert re.findall(r"Nobody was paged|Sent to \d", shown("/alerts/history/")) == [
         "Nobody was paged",
@@ -82,7 +85,9 @@ def test_a_customers_channel_does_not_count_for_an_operator(scene, shown, pagerd
 def test_a_reminder_to_an_open_incident_is_not_called_a_page(scene, shown, pagerduty, api_as, owner):
     scene.page()
     url = scene.fire().get_absolute_url()
-    assert "The reminder at 21:40 UTC is added to that incident's log, and pages nobody." in shown(url)
+    assert "The reminder at 2031-03-04 21:40 UTC is added to that incident's log, and pages nobody." in shown(
+        url
+    )
     assert "Next page" not in shown()
     scene.tick(12 * HOUR)
     assert shown("/alerts/deliveries/").count("gets a log entry, and nobody is paged") == 1

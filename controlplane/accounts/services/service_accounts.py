@@ -20,6 +20,7 @@ from controlplane.accounts.services import teams
 from controlplane.accounts.services.names import clean_name
 from controlplane.accounts.services.tokens import DEFAULT_DAYS, live_tokens
 from controlplane.refusals import Conflict
+from controlplane.times.moments import shown
 
 MOST_PER_TEAM = 50
 MOST_TOKENS = 10
@@ -123,7 +124,7 @@ def _issue(actor: User, team: Team, account: User, days: int) -> IssuedToken:
 
 
 def _term(token: ApiToken) -> str:
-    return f"valid from {token.created:%Y-%m-%d %H:%M} UTC until {token.expiry:%Y-%m-%d}"
+    return f"valid from {shown(token.created, 'minutes')} until {shown(token.expiry, 'minutes')}"
 
 
 def _lock(actor: User, team: Team) -> None:

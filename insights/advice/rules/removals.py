@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
 
+from controlplane.times.durations import duration
 from insights.advice.rules.figures import Slow
 from insights.advice.rules.indexes import Collection, Index, reversed_keys
 from insights.advice.rules.needs import Need, enables, needs_of, serves
 from insights.advice.rules.shapes import Shape, sources_of
-from provisioning.domain.text import duration
 
 DAY = 86400
 
@@ -72,10 +72,6 @@ def _reads_indirectly(shape: Shape, collection: Collection) -> bool:
     """Return whether the shape reads the collection in a way that hides which indexes it needs."""
     on_view = collection.views & {shape.collection, *sources_of(shape.pipeline)}
     return bool(on_view) or collection.name in sources_of(shape.pipeline, with_joins=False)
-
-
-def period(seconds: float) -> str:
-    return f"{seconds / DAY:.0f} days" if seconds >= 2 * DAY else duration(seconds)
 
 
 def covers(wider: Index, index: Index, collection: Collection) -> bool:
@@ -193,7 +189,7 @@ class _Review:
         if is_early and not (instead or is_passed_over):
             return None
         reason = (
-            f"No member has used it in the {period(watched)} that it was watched. {index.caution}".strip()
+            f"No member has used it in the {duration(watched)} that it was watched. {index.caution}".strip()
         )
         if instead:
             reason = f"The queries that used it now use {instead}. {reason}"
@@ -254,7 +250,7 @@ class _Review:
     def _hidden(self, index: Index) -> Removal:
         watched = max(0.0, (self.watch.now - index.use.idle_since).total_seconds())
         is_early = watched < self.watch.seconds
-        reason = f"It has been hidden for {period(watched)}, and no recorded shape needs it."
+        reason = f"It has been hidden for {duration(watched)}, and no recorded shape needs it."
         reason = f"{reason} {index.caution}".strip()
         step = RemovalAction.WAIT if is_early else RemovalAction.DROP
         return Removal(self.collection.name, index, Cause.HIDDEN, step, reason, "", watched, is_early)

@@ -7,12 +7,12 @@ import time
 import traceback
 
 from controlplane.refusals import Refusal
+from controlplane.times.durations import duration
 from insights.rehearsal.jobs.recorder import Recorder
 from insights.rehearsal.jobs.replayer import Replayer
 from insights.rehearsal.jobs.types import READS, ReadsArgs, Signal
 from insights.rehearsal.rules.report import Report, report
 from insights.rehearsal.rules.sample import Sample
-from provisioning.domain.text import duration
 from provisioning.drivers import job_context
 from provisioning.drivers.connections import Endpoint
 from provisioning.drivers.job_context import JobContext

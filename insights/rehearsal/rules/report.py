@@ -7,10 +7,11 @@ from enum import StrEnum
 
 from msgspec import Struct
 
+from controlplane.times.durations import duration
 from insights.advice.rules.shapes import Shape
 from insights.rehearsal.rules.comparison import Aspect, Cause, Facts, Finding, Trial, compare
 from insights.rehearsal.rules.sample import Read, Sample
-from provisioning.domain.text import counted, duration
+from provisioning.domain.text import counted
 
 
 class Verdict(StrEnum):

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from controlplane.refusals import Refusal
+from controlplane.times.durations import duration
 from provisioning.domain import checks
 from provisioning.domain.checks import MIN_OPLOG_SECONDS, Check, Result
 from provisioning.domain.layout import MemberConfig, layout_fault
 from provisioning.domain.observation import Footprint, MemberRole, MemberView, Observation
-from provisioning.domain.text import duration, listed, sentence
+from provisioning.domain.text import listed, sentence
 from provisioning.membership.rules import reconfig
 
 # MongoDB's own bounds for a resize.

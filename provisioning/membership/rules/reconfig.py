@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from controlplane.times.durations import duration
 from provisioning.domain.layout import MAX_VOTERS, MemberConfig
 from provisioning.domain.observation import (
     CAUGHT_UP_SECONDS,
@@ -11,7 +12,7 @@ from provisioning.domain.observation import (
     Observation,
 )
 from provisioning.domain.roll import Blocked, Finished
-from provisioning.domain.text import duration, listed
+from provisioning.domain.text import listed
 
 # A member's configuration while it syncs: no majority waits for it, and no driver finds it.
 SYNCING_CONFIG = MemberConfig(priority=0, votes=0, hidden=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import Enum, auto
 
+from controlplane.times.moments import shown
 from provisioning.domain.layout import MemberConfig
-from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
 
 MOST_BEHIND = timedelta(minutes=1)

@@ -13,8 +13,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
+from controlplane.times.moments import shown
 from provisioning.domain.certificates import Credentials, general_name, key_pem, pem_of, title_of
-from provisioning.domain.moments import shown
 from provisioning.domain.text import listed
 
 MAX_PEM_LENGTH = 64 * 1024

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 from playwright.sync_api import expect
 
-from insights.indexes.expiry import exact_period
+from controlplane.times.durations import exact_duration
 from insights.views.index_forms import IndexForm
 from provisioning.models import Operation
 from tests.support.accounts import PASSWORD
@@ -43,7 +43,7 @@ def visits(live_data):
 )
 def test_a_lifetime_is_read_and_said_exactly(typed, read):
     form = IndexForm({"collection": "visits", "keys": "at", "expire_after_seconds": typed})
-    assert (exact_period(form.cleaned_data["expire_after_seconds"]) if form.is_valid() else None) == read
+    assert (exact_duration(form.cleaned_data["expire_after_seconds"]) if form.is_valid() else None) == read
 
 
 @pytest.mark.real

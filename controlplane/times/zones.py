@@ -1,12 +1,11 @@
 """Parses time zones as people type them."""
 
 import re
-import unicodedata
 from datetime import timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from controlplane.text import bare, one_line
+from controlplane.text import folded
 
 _OFFSET = re.compile(r"(?:utc|gmt)?([+-])(\d{1,2})(?::?([0-5]\d))?", re.ASCII)
 _REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
@@ -14,8 +13,7 @@ _REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", 
 
 def zone_named(typed: str) -> tzinfo | None:
     """Parses UTC, +5:30, Asia/Kolkata or Kolkata into a zone whose `str` names it. None if it is unknown."""
-    letters = unicodedata.normalize("NFKD", bare(one_line(typed))).replace("\N{MINUS SIGN}", "-")
-    text = "".join(letter for letter in letters if not unicodedata.combining(letter)).lower()
+    text = folded(typed)
     if (offset := _OFFSET.fullmatch(text.replace(" ", ""))) and int(offset[2]) <= 14:
         size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
         return timezone(-size if offset[1] == "-" else size)

@@ -6,7 +6,7 @@ from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from controlplane.refusals import Refusal
-from provisioning.domain.moments import parse_moment, read_moment, shown_with_zone
+from controlplane.times.moments import read_moment, shown_with_zone
 
 MOMENT = datetime(2026, 3, 1, 14, 5, 9, tzinfo=UTC)
 NEW_YORK = "America/New_York"
@@ -40,7 +40,7 @@ NEW_YORK = "America/New_York"
     ],
 )
 def test_a_time_is_read_as_people_paste_it(typed):
-    assert parse_moment(typed) == MOMENT
+    assert read_moment(typed) == MOMENT
 
 
 @pytest.mark.parametrize(
@@ -82,7 +82,7 @@ def test_what_is_not_one_moment_is_refused_with_the_way_out(typed, zone, cause):
 
 
 def test_an_abbreviation_tells_the_two_halves_of_a_repeated_hour_apart():
-    hours = [parse_moment(f"2026-11-01 01:30 {short}").hour for short in ("EDT", "EST")]
+    hours = [read_moment(f"2026-11-01 01:30 {short}").astimezone(UTC).hour for short in ("EDT", "EST")]
     assert hours == [5, 6]
 
 

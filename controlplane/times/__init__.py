@@ -1,0 +1,1 @@
+"""Reads and prints every time and duration. Only `forms`, `api`, `filters` and `reader` need Django."""

@@ -1,0 +1,66 @@
+"""Shows the times of a page in the reader's zone, which the browser puts in a cookie (time-zone.js).
+
+All code writes a time as `moments.shown` does, in UTC, and this middleware rewrites that form in finished
+HTML. So it also reaches stored sentences, and a reader's zone cannot get into the API, a mail or a row, as
+it could with `timezone.activate`.
+"""
+
+import re
+from collections.abc import Callable
+from contextvars import ContextVar
+from datetime import UTC, datetime, tzinfo
+
+from django.http import HttpRequest, HttpResponse
+
+from controlplane.times.moments import shown_in
+from controlplane.times.zones import zone_named
+
+Handler = Callable[[HttpRequest], HttpResponse]
+COOKIE = "time_zone"
+_WALL = r"\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d(?:\.\d{3})?)?"
+_TIMES = re.compile(
+    # Documents, log lines, commands and what a form sends back are data, and stay as they are.
+    r"<(?P<verbatim>pre|code|textarea|script)\b.*?</(?P=verbatim)>"
+    r'| (?:value|href|hx-[\w-]+|data-(?!confirm)[\w-]+)="[^"]*"'
+    # `shown_with_zone` writes another zone's time first.
+    rf"|(?P<lead>(?P<other>{_WALL}) [-+:\w]+ \()?(?P<wall>{_WALL}) UTC(?![-+]?\w)",
+    re.ASCII | re.DOTALL,
+)
+_zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
+
+
+def reader_zone() -> tzinfo:
+    """Returns the zone in which this request's page shows times: UTC if the browser has named none."""
+    return _zone.get() or UTC
+
+
+def in_readers_zone(get_response: Handler) -> Handler:
+    def localized(request: HttpRequest) -> HttpResponse:
+        named = request.COOKIES.get(COOKIE, "")[:80]
+        zone = zone_named(named) if named else None
+        token = _zone.set(zone)
+        try:
+            response = get_response(request)
+        finally:
+            _zone.reset(token)
+        is_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
+        if zone and is_page and b" UTC" in response.content:
+            response.content = localize(response.content.decode(), zone)
+        return response
+
+    return localized
+
+
+def localize(html: str, zone: tzinfo) -> str:
+    def rewritten(found: re.Match[str]) -> str:
+        if not (wall := found["wall"]):
+            return found[0]
+        precision = {16: "minutes", 19: "seconds"}.get(len(wall), "milliseconds")
+        try:
+            local = shown_in(datetime.fromisoformat(f"{wall}Z"), zone, precision)
+        except (ValueError, OverflowError):
+            return found[0]
+        is_said_already = found["other"] and local.startswith(found["other"])
+        return found[0] if is_said_already else (found["lead"] or "") + local
+
+    return _TIMES.sub(rewritten, html)
