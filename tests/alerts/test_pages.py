@@ -215,7 +215,7 @@ def test_the_log_names_the_member_and_history_says_how_long(scene, browser, mail
     scene.fire()
     scene.clear()
     assert scene.secondary.address in browser.get("/alerts/deliveries/").text
-    assert "for 61 seconds" in browser.get("/alerts/history/").text
+    assert "for 61 s" in browser.get("/alerts/history/").text
 
 
 def test_the_links_in_messages_lead_to_their_pages(scene, pagerduty, settings):

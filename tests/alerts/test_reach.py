@@ -64,7 +64,9 @@ def test_a_second_outage_that_one_channel_paged_for_says_so(scene, shown, mailbo
     scene.mail(), scene.page(page_on_return=True)
     scene.fire()
     scene.clear()
-    assert "The next message to oncall@example.com goes at 21:40" in shown(scene.fire().get_absolute_url())
+    assert "The next message to oncall@example.com goes at 2031-03-04 21:40" in shown(
+        scene.fire().get_absolute_url()
+    )
     assert "Sent to 1 of 2 channels." in shown()
 
 

@@ -170,7 +170,7 @@ def test_the_page_shows_the_primary_as_text_and_then_only_what_is_new(browse_as,
 def test_the_page_keeps_a_mistaken_filter_and_names_the_mistake(browse_as, viewer, shop):
     page = browse_as(viewer).get(f"/databases/{shop.pk}/logs/?since=yesterday").text
     assert 'value="yesterday"' in page
-    assert "like 15m or 2h" in page
+    assert "06:30 or 15 minutes ago" in page
 
 
 ROUTES = ("logs/", "logs/download/", "running-operations/", "connection-churn/")
