@@ -15,6 +15,7 @@ from alerts.services import responses
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.lists import PolledList
 from controlplane.api.serializers import RowSerializer, StrictSerializer, valid
+from controlplane.times.api import DurationField
 
 
 class AlertSerializer(RowSerializer):
@@ -35,7 +36,7 @@ class AlertSerializer(RowSerializer):
 
 
 class SnoozeSerializer(StrictSerializer):
-    minutes = serializers.IntegerField(help_text="At most 7 days. 0 ends a snooze.")
+    minutes = DurationField("minutes", rounds_up=True, help_text="At most 7 days. 0 ends a snooze.")
 
 
 class AlertFilter(filters.FilterSet):

@@ -9,6 +9,7 @@ from controlplane.accounts.models import User
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields, valid
 from controlplane.refusals import NotFound
+from controlplane.times.api import DurationField
 from provisioning.models import Database
 
 
@@ -31,8 +32,8 @@ class AlertRuleChangeSerializer(StrictSerializer):
     severity = serializers.ChoiceField(SEVERITIES, help_text="Of a rule that measures nothing.")
     warning = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
     critical = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
-    hold_seconds = serializers.IntegerField(help_text="How long it must hold before it fires.")
-    clear_seconds = serializers.IntegerField(help_text="How long it must be clear before it resolves.")
+    hold_seconds = DurationField("seconds", help_text="How long it must hold before it fires.")
+    clear_seconds = DurationField("seconds", help_text="How long it must be clear before it resolves.")
 
 
 class AlertRulesViewSet(TeamViewSet):

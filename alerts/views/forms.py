@@ -7,6 +7,7 @@ from alerts.models.alerts import SEVERITIES
 from alerts.rules.catalogue import Rule, Severity
 from alerts.services.channels import DESTINATION_FIELDS
 from alerts.transports.pagerduty import default_region
+from controlplane.times.forms import DurationField
 
 FLEET = "fleet"
 PASTED = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "none"}
@@ -101,12 +102,12 @@ class RuleForm(forms.Form):
     severity = forms.ChoiceField(choices=SEVERITIES)
     warning = forms.FloatField(required=False, help_text="Empty for no warning.")
     critical = forms.FloatField(required=False, help_text="Empty if it is never critical.")
-    hold_seconds = forms.IntegerField(
-        label="Fires after (seconds)", min_value=0, help_text="How long the condition must hold."
+    hold_seconds = DurationField(
+        "seconds", label="Fires after", help_text="How long the condition must hold."
     )
-    clear_seconds = forms.IntegerField(
-        label="Resolves after (seconds)",
-        min_value=0,
+    clear_seconds = DurationField(
+        "seconds",
+        label="Resolves after",
         help_text="How long it must stay away. If it returns sooner, it is still the same alert.",
     )
 
@@ -120,4 +121,4 @@ class RuleForm(forms.Form):
 
 
 class SnoozeForm(forms.Form):
-    minutes = forms.IntegerField()
+    minutes = DurationField("minutes")

@@ -1,6 +1,5 @@
 """The parser, and the options that several commands share."""
 
-import math
 import re
 from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, _SubParsersAction
 from collections.abc import Callable
@@ -18,7 +17,8 @@ else:
     Commands = _SubParsersAction
 
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION = re.compile(r"(\d{1,9}(?:\.\d+)?)\s*(s|m|h|d|(?:sec|second|min|minute|hr|hour|day)s?)?")
+_NUMBER = r"\d{1,9}(?:\.\d+)?"
+_TERM = rf"({_NUMBER}) ?((?:sec|second|min|minute|hr|hour|day)s?|s|m|h|d)(?![a-z])(?:,? and |,? ?)"
 # A token, key or URL that was typed as an argument is not repeated into a log.
 _SECRET = re.compile(r"(?is)(mongodb(\+srv)?|https?)://.*|\b[0-9a-z]{32,}\b")
 
@@ -93,11 +93,20 @@ def count(typed: str) -> int:
     return min(int(typed), 2**31)
 
 
-def seconds(typed: str, unit: str = "s") -> float:
-    if not (found := _DURATION.fullmatch(bare(typed).lower())):
-        raise ArgumentTypeError(f"{typed!r} is not a length of time, such as 90s, 30m, 2h or 7d")
-    return float(found[1]) * UNITS[(found[2] or unit)[0]]
+def seconds(typed: str) -> float:
+    """Parses how long this program itself waits. The server reads every other time, and knows more forms."""
+    text = " ".join(bare(typed).lower().split())
+    if clock := re.fullmatch(r"(\d{1,4}):([0-5]\d)(?::([0-5]\d))?", text):
+        text = "{}h{}m{}s".format(*clock.groups("0"))
+    if re.fullmatch(_NUMBER, text):
+        return float(text)
+    if not re.fullmatch(f"(?:{_TERM})+", text):
+        raise ArgumentTypeError(f"{typed!r} is not a length of time, such as 90s, 15 minutes or 1h30m")
+    return sum(float(number) * UNITS[unit[0]] for number, unit in re.findall(_TERM, text))
 
 
-def minutes(typed: str) -> int:
-    return math.ceil(seconds(typed, "m") / 60)
+def for_server(typed: str) -> int | str:
+    """Passes a length of time on as it was typed, and a whole number as a number."""
+    if not (text := bare(typed)):
+        raise ArgumentTypeError("it is empty")
+    return int(text) if re.fullmatch(r"[0-9]{1,9}", text) else text

@@ -26,6 +26,7 @@ from changeover_client.responses import (
     Plan,
     Preview,
     Quote,
+    RestorePreview,
     Target,
     Team,
     Version,
@@ -101,7 +102,7 @@ class Client:
     def preview_resume(self, database: str) -> Quote:
         return self._dry_run(_path("databases", database, "resume"), {})
 
-    def expire(self, database: str, *, minutes: int | None) -> Database:
+    def expire(self, database: str, *, minutes: int | str | None) -> Database:
         """Has the database deleted this long from now, or with None never."""
         return self.transport.request(
             "PATCH", _path("databases", database), body={"expires_in_minutes": minutes}
@@ -158,6 +159,11 @@ class Client:
         self, database: str, *, key: str = "", **fields: Unpack[requests.RestorePoint]
     ) -> Operation:
         return self._start(_path("databases", database, "restore-in-place"), key, fields)
+
+    def preview_restore_in_place(
+        self, database: str, **fields: Unpack[requests.RestorePoint]
+    ) -> RestorePreview:
+        return self._dry_run(_path("databases", database, "restore-in-place"), fields)
 
     def restore_collections(
         self, database: str, *, key: str = "", **fields: Unpack[requests.CollectionsRestore]
@@ -222,7 +228,7 @@ class Client:
     def acknowledge_alert(self, alert: str) -> Alert:
         return self._post(_path("alerts", alert, "acknowledge"))
 
-    def snooze_alert(self, alert: str, *, minutes: int) -> Alert:
+    def snooze_alert(self, alert: str, *, minutes: int | str) -> Alert:
         return self._post(_path("alerts", alert, "snooze"), {"minutes": minutes})
 
     def channels(self) -> Iterator[Channel]:

@@ -10,7 +10,7 @@ class NewDatabase(TypedDict, total=False):
     team: str
     tls: str
     members: list[dict[str, Any]]
-    expires_in_minutes: int
+    expires_in_minutes: int | str
 
 
 class Pause(TypedDict, total=False):
@@ -56,9 +56,9 @@ class CollectionsRestore(RestorePoint, total=False):
 
 
 class PolicyChange(TypedDict, total=False):
-    every_hours: int
-    keep_days: int
-    drill_every_days: int
+    every_hours: int | str
+    keep_days: int | str
+    drill_every_days: int | str
     point_in_time: bool
 
 
@@ -98,12 +98,12 @@ class NewCampaign(TypedDict, total=False):
     from_versions: list[str]
     plans: list[str]
     hosts: list[str]
-    notice_hours: float
+    notice_hours: float | str
     message: str
     emergency: bool
     accept_irreversible: bool
     canaries: int
-    canary_seconds: int
+    canary_seconds: int | str
     max_concurrent: int
     max_per_host: int
     max_failures: int

@@ -69,6 +69,12 @@ class Cost(TypedDict):
     detail: str
 
 
+class RestorePreview(TypedDict):
+    at: str
+    at_in_words: str
+    version: str
+
+
 class Quote(TypedDict):
     title: str
     cost: Cost

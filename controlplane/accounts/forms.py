@@ -16,6 +16,7 @@ from controlplane.accounts.models import Role, User
 from controlplane.accounts.services import tokens, users
 from controlplane.refusals import Refusal
 from controlplane.text import one_line
+from controlplane.times.forms import DurationField
 
 PASSWORD_HELP = "At least 10 characters, and not a common password."
 
@@ -171,10 +172,12 @@ class InvitationForm(RoleForm):
 
 
 class ExpiryForm(forms.Form):
-    days = forms.TypedChoiceField(
+    days = DurationField(
+        "days",
         label="Expires after",
-        choices=[(days, f"{days} days") for days in (7, 30, tokens.DEFAULT_DAYS, tokens.MOST_DAYS)],
-        coerce=int,
+        min_value=1,
+        max_value=tokens.MOST_DAYS,
+        suggestions=[f"{days} days" for days in (7, 30, tokens.DEFAULT_DAYS, tokens.MOST_DAYS)],
         initial=tokens.DEFAULT_DAYS,
     )
 

@@ -1,6 +1,8 @@
 """Parses and formats lengths of time."""
 
+import math
 import re
+from dataclasses import dataclass
 from fractions import Fraction
 
 from controlplane.refusals import Refusal
@@ -30,12 +32,33 @@ _SHORT = {
 }
 _UNIT_OF = {name: unit for unit, short in _SHORT.items() for name in (unit, unit[:-1], *short.split())}
 _GROUPED = r"[1-9]\d{0,2}(?:[,_' ]\d{3}){1,3}(?!\d)"
-_NUMBER = rf"(?:{_GROUPED}(?:\.\d{{1,9}})?|\d{{1,12}}(?:[.,]\d{{1,9}})?|\.\d{{1,9}})"
+_NUMBER = rf"(?:{_GROUPED}(?:\.\d{{1,9}})?|\d{{1,12}}(?:\.\d{{1,9}})?|\.\d{{1,9}})"
 _TERM = re.compile(rf"({_NUMBER}|an? ) ?([a-z]+)\.?(?:,? and |, ?| )?", re.ASCII)
 _CLOCK = re.compile(r"(\d{1,4}):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 _ISO = re.compile(r"p(?=.)((?:[\d.]+[ymwd])*)(?:t((?:[\d.]+[hms])+))?", re.ASCII)
 # The words that pages put around a length of time.
 _FILLER = re.compile(r"^(?:in|for|after|every|about) |^~ ?| from now$|[.,;]$")
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """How a field counts time: in which unit, and what becomes of a part of one."""
+
+    unit: str
+    whole: bool = True
+    rounds_up: bool = False
+
+    def read(self, typed: str) -> float:
+        number = read_duration(typed, self.unit)
+        if not self.whole:
+            return float(number)
+        if number.denominator != 1 and not self.rounds_up:
+            cause = f"This is counted in whole {self.unit}, so it cannot be {self.words(number)}."
+            raise Refusal("invalid_duration", cause)
+        return math.ceil(number)
+
+    def words(self, number: float | Fraction) -> str:
+        return exact_duration(number * SECONDS_IN[self.unit]) if number else f"0 {self.unit}"
 
 
 def read_duration(typed: str, unit: str) -> Fraction:
@@ -46,8 +69,8 @@ def read_duration(typed: str, unit: str) -> Fraction:
     if clock := _CLOCK.fullmatch(text):
         terms = dict(zip(("hours", "minutes", "seconds"), map(Fraction, clock.groups("0")), strict=True))
     elif not (terms := terms_of(text)):
-        cause = f"“{one_line(typed)[:40]}” is not a length of time. Write it like {FORMS}."
-        raise Refusal("invalid_duration", cause)
+        quoted = one_line(typed)[:40].encode(errors="replace").decode()
+        raise Refusal("invalid_duration", f"“{quoted}” is not a length of time. Write it like {FORMS}.")
     return sum(number * SECONDS_IN[name] for name, number in terms.items()) / SECONDS_IN[unit]
 
 
@@ -68,7 +91,7 @@ def terms_of(text: str) -> dict[str, Fraction]:
 def _number(text: str) -> Fraction:
     if text.startswith("a"):
         return Fraction(1)
-    return Fraction(re.sub(r"[,_' ]", "", text) if re.match(_GROUPED, text) else text.replace(",", "."))
+    return Fraction(re.sub(r"[,_' ]", "", text))
 
 
 def exact_duration(seconds: float | Fraction) -> str:

@@ -56,7 +56,7 @@ def read_moment(typed: str, time_zone: str = "UTC", now: datetime | None = None)
 
     Every field for a time asks about the past, so "15 minutes" is that long ago, and "06:30" is the last one.
     """
-    text = folded(re.sub(r"^(?:ISODate|new Date)\((.*)\)$", r"\1", bare(one_line(typed)))).rstrip(".,;")
+    text = _unwrapped(typed)
     default, now = _default_zone(time_zone), (now or datetime.now(UTC)).replace(microsecond=0)
     with suppress(ValueError, OverflowError):
         if moment := _relative(text, now, default) or _absolute(text, now, default):
@@ -67,6 +67,16 @@ def read_moment(typed: str, time_zone: str = "UTC", now: datetime | None = None)
             "The day and the month could be swapped. Put the year first, like 2026-03-01 14:05:09."
         )
     raise _refusal(f"Write the time like {FORMS}.")
+
+
+def is_relative(typed: str) -> bool:
+    """Returns whether a time that can be read depends on when it is read."""
+    form = _FORM.fullmatch(_unwrapped(typed))
+    return not form or form["date"] in (None, "today", "yesterday")
+
+
+def _unwrapped(typed: str) -> str:
+    return folded(re.sub(r"^(?:ISODate|new Date)\((.*)\)$", r"\1", bare(one_line(typed)))).rstrip(".,;")
 
 
 def _relative(text: str, now: datetime, zone: tzinfo | None) -> datetime | None:

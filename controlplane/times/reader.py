@@ -12,7 +12,7 @@ from datetime import UTC, datetime, tzinfo
 
 from django.http import HttpRequest, HttpResponse
 
-from controlplane.times.moments import shown_in
+from controlplane.times.moments import shown_in, shown_with_zone
 from controlplane.times.zones import zone_named
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -23,7 +23,7 @@ _TIMES = re.compile(
     r"<(?P<verbatim>pre|code|textarea|script)\b.*?</(?P=verbatim)>"
     r'| (?:value|href|hx-[\w-]+|data-(?!confirm)[\w-]+)="[^"]*"'
     # `shown_with_zone` writes another zone's time first.
-    rf"|(?P<lead>(?P<other>{_WALL}) [-+:\w]+ \()?(?P<wall>{_WALL}) UTC(?![-+]?\w)",
+    rf"|(?P<lead>(?P<other>{_WALL}) (?!UTC )[-+:\w]+ \()?(?P<wall>{_WALL}) UTC(?![-+]?\w)",
     re.ASCII | re.DOTALL,
 )
 _zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
@@ -32,6 +32,11 @@ _zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
 def reader_zone() -> tzinfo:
     """Returns the zone in which this request's page shows times: UTC if the browser has named none."""
     return _zone.get() or UTC
+
+
+def as_read(moment: datetime) -> str:
+    """Formats a time for its confirmation: in the zone in which it was typed, or the reader's, and in UTC."""
+    return shown_with_zone(moment if moment.utcoffset() else moment.astimezone(reader_zone()))
 
 
 def in_readers_zone(get_response: Handler) -> Handler:

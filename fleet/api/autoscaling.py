@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
+from controlplane.times.api import DurationField
 from fleet.autoscaling import bounds
 from provisioning.models import Database
 from provisioning.web.api_actions import validated
@@ -19,9 +20,9 @@ class AutoscalingSerializer(StrictSerializer):
     enabled = serializers.BooleanField()
     smallest = serializers.CharField(required=False, max_length=80, help_text="A plan's slug.")
     largest = serializers.CharField(required=False, max_length=80, help_text="A plan's slug.")
-    grow_after_minutes = serializers.IntegerField(required=False)
-    shrink_after_minutes = serializers.IntegerField(required=False)
-    cool_down_minutes = serializers.IntegerField(required=False)
+    grow_after_minutes = DurationField("minutes", required=False)
+    shrink_after_minutes = DurationField("minutes", required=False)
+    cool_down_minutes = DurationField("minutes", required=False)
     strain = serializers.CharField(read_only=True, help_text="pressed, easy or neither")
     strain_since = serializers.DateTimeField(read_only=True)
     held_back = serializers.CharField(read_only=True, help_text="Why the change that is due cannot be made.")

@@ -1,11 +1,13 @@
 """What the campaigns' routes take and give."""
 
+from functools import partial
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
+from controlplane.times.api import DurationField
 from fleet.campaigns import progress, requests
 from fleet.models import Campaign, Notice, Target
 from fleet.rules.eligibility import Verdict
@@ -27,8 +29,11 @@ def _counts(**options: Any) -> serializers.DictField:
 
 class CampaignLimitsSerializer(StrictSerializer):
     def get_fields(self) -> dict[str, serializers.Field]:
+        kinds: dict[str, Any] = {"canary_seconds": partial(DurationField, "seconds")}
         return super().get_fields() | {
-            name: serializers.IntegerField(min_value=least, max_value=most, required=False, help_text=meaning)
+            name: kinds.get(name, serializers.IntegerField)(
+                min_value=least, max_value=most, required=False, help_text=meaning
+            )
             for name, (least, most, meaning) in requests.LIMITS.items()
         }
 
@@ -38,7 +43,9 @@ class NewCampaignSerializer(CampaignLimitsSerializer):
     from_versions = _names("Releases or series. Left out: every older version.")
     plans = _names("Slugs. Left out: all.")
     hosts = _names("Ids or names: deployments with a member on one of them. Left out: all.")
-    notice_hours = serializers.FloatField(required=False, help_text="Left out: 24, or 0 in an emergency.")
+    notice_hours = DurationField(
+        "hours", whole=False, required=False, help_text="Left out: 24, or 0 in an emergency."
+    )
     message = serializers.CharField(
         max_length=requests.LONGEST_MESSAGE,
         required=False,

@@ -12,6 +12,7 @@ from django.views.decorators.cache import never_cache
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.times.forms import DurationField
 from fleet.autoscaling import bounds
 from provisioning.web.admin_tab import admin_page
 from provisioning.web.frame import database_with_servers
@@ -22,9 +23,9 @@ class AutoscalingForm(forms.Form):
     # The choices are only offered: the service says what is wrong with another.
     smallest = forms.CharField(label="Smallest plan", widget=forms.Select)
     largest = forms.CharField(label="Largest plan", widget=forms.Select)
-    grow_after_minutes = forms.IntegerField(label="Grow after (min)")
-    shrink_after_minutes = forms.IntegerField(label="Shrink after (min)")
-    cool_down_minutes = forms.IntegerField(label="Cool-down (min)")
+    grow_after_minutes = DurationField("minutes", label="Grow after")
+    shrink_after_minutes = DurationField("minutes", label="Shrink after")
+    cool_down_minutes = DurationField("minutes", label="Cool-down")
 
     def __init__(self, data: Any = None, initial: dict[str, Any] | None = None) -> None:
         super().__init__(data, auto_id="autoscaling_%s", initial=initial)

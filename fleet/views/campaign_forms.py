@@ -1,9 +1,11 @@
 """A campaign's forms. `campaigns.requests` validates the request and words the refusals."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
 
+from controlplane.times.forms import DurationField
 from fleet.campaigns import requests
 from fleet.models import Campaign
 from provisioning.models import Channel, Plan, Version
@@ -11,7 +13,7 @@ from provisioning.web.forms import AS_TYPED
 
 LABELS = {
     "canaries": "Canaries",
-    "canary_seconds": "Seconds to watch a canary",
+    "canary_seconds": "Watch each canary for",
     "max_concurrent": "At once, in all",
     "max_per_host": "At once, per host",
     "max_failures": "Failures tolerated",
@@ -22,7 +24,8 @@ class LimitsForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         for name, (least, most, meaning) in requests.LIMITS.items():
-            self.fields[name] = forms.IntegerField(
+            kind: Any = partial(DurationField, "seconds") if name == "canary_seconds" else forms.IntegerField
+            self.fields[name] = kind(
                 label=LABELS[name],
                 min_value=least,
                 max_value=most,
@@ -59,10 +62,12 @@ class CampaignForm(LimitsForm):
         widget=forms.TextInput(AS_TYPED),
         help_text="Names, with commas or spaces between them. Left empty: all.",
     )
-    notice_hours = forms.FloatField(
-        label="Hours of notice",
+    notice_hours = DurationField(
+        "hours",
+        whole=False,
+        label="Notice period",
         required=False,
-        help_text=f"Left empty: {requests.USUAL_NOTICE_HOURS}, or none in an emergency.",
+        help_text=f"Left empty: {requests.USUAL_NOTICE_HOURS} hours, or none in an emergency.",
     )
     message = forms.CharField(
         label="Your words in the notices",

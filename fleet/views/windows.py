@@ -12,6 +12,7 @@ from django.views.decorators.cache import never_cache
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in, user_of
+from controlplane.times.reader import reader_zone
 from fleet import maintenance
 from fleet.models import Maintenance
 from fleet.rules.typed_windows import window_from
@@ -38,7 +39,7 @@ class MaintenanceForm(forms.Form):
 
     @classmethod
     def showing(cls, kept: Maintenance) -> "MaintenanceForm":
-        initial: dict[str, Any] = {"auto_patch": kept.auto_patch}
+        initial: dict[str, Any] = {"auto_patch": kept.auto_patch, "time_zone": str(reader_zone())}
         if window := kept.window:
             initial |= window.as_text()
         return cls(initial=initial)
@@ -53,6 +54,7 @@ def save(request: HttpRequest, pk: UUID) -> HttpResponse:
     if form.is_valid():
         typed = dict(form.cleaned_data)
         auto_patch = typed.pop("auto_patch")
+        typed["time_zone"] = typed["time_zone"] or str(reader_zone())
         with refusals_in(form):
             # "Any time" removes a window whose times are still in the form. A new one needs its day.
             is_window = typed["day"] or (typed["start"] and not maintenance.of(database).window)

@@ -6,6 +6,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from controlplane.api.serializers import StrictSerializer, valid
+from controlplane.times.api import DurationField
 from insights.advice.report import advise
 from insights.advice.rules.additions import Addition
 from insights.advice.rules.notes import Topic
@@ -16,8 +17,12 @@ from insights.api.indexes import KEYS_HELP, IndexViewSet, name_field
 
 class AdviceQuerySerializer(StrictSerializer):
     collection = name_field(default="", help_text="Only this one.")
-    watch_seconds = serializers.IntegerField(
-        required=False, min_value=0, max_value=10**9, help_text="After which an idle index counts as unused."
+    watch_seconds = DurationField(
+        "seconds",
+        required=False,
+        min_value=0,
+        max_value=10**9,
+        help_text="After which an idle index counts as unused.",
     )
 
 

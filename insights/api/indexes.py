@@ -9,6 +9,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from controlplane.api.serializers import StrictSerializer, valid
 from controlplane.pool import QUERY, take_slot
+from controlplane.times.api import DurationField
 from insights.advice.rules.indexes import Index
 from insights.api.choice import ChoosingViewSet, with_choice
 from insights.console.exact import extended_json
@@ -64,7 +65,7 @@ class NewIndexSerializer(StrictSerializer):
     unique = serializers.BooleanField(required=False)
     sparse = serializers.BooleanField(required=False)
     partial_filter = serializers.JSONField(required=False, allow_null=True, help_text=AS_TYPED)
-    expire_after_seconds = serializers.IntegerField(required=False, allow_null=True)
+    expire_after_seconds = DurationField("seconds", required=False, allow_null=True)
     weights = serializers.JSONField(required=False, allow_null=True, help_text=AS_TYPED)
     default_language = serializers.CharField(required=False, max_length=40)
     wildcard_projection = serializers.JSONField(required=False, allow_null=True, help_text=AS_TYPED)

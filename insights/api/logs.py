@@ -10,6 +10,8 @@ from rest_framework.response import Response
 
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, valid
+from controlplane.times import moments
+from controlplane.times.api import MomentField
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import SEVERITIES, Entry
@@ -25,8 +27,10 @@ class LogFilterSerializer(StrictSerializer):
     member = _optional("Its number or address. By default the primary.")
     severity = _optional(f"This and every graver one: {', '.join(SEVERITIES)}.")
     component = _optional("Such as COMMAND or NETWORK.")
-    since = _optional("ISO 8601, or how long ago, such as 15m.")
-    until = _optional("As `since`.")
+    since = MomentField(
+        default="", allow_blank=True, help_text=f"Such as {moments.FORMS}. In UTC if it names no zone."
+    )
+    until = MomentField(default="", allow_blank=True, help_text="As `since`.")
     search = _optional("Words that a line has to hold, in any case and order.")
 
 

@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
 from controlplane.pool import QUERY, take_slot
+from controlplane.times.api import DurationField
 from insights.advice.comparison import Comparison
 from insights.advice.report import recorded
 from insights.advice.rules.figures import Outcome
@@ -23,13 +24,15 @@ from provisioning.web.api_actions import validated
 
 class ProfilerSerializer(StrictSerializer):
     enabled = serializers.BooleanField()
-    slow_ms = serializers.IntegerField(
+    slow_ms = DurationField(
+        "milliseconds",
         required=False,
         min_value=0,
         max_value=services.MAX_SLOW_MS,
         help_text="Operations that take this long are recorded; 0 records all. Left out, it stays.",
     )
-    minutes = serializers.IntegerField(
+    minutes = DurationField(
+        "minutes",
         write_only=True,
         required=False,
         min_value=1,

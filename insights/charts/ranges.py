@@ -1,7 +1,10 @@
 """The spans of time that charts cover, and how finely."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
+from controlplane.refusals import Refusal
+from controlplane.times.durations import read_duration
 from insights.history.tiers import DAY, DAYS, HOUR, HOURS, MINUTES, RAW, Tier
 
 FINEST_STEP = 10
@@ -28,3 +31,11 @@ RANGES = {
     "90d": Range("90 days", 90 * DAY, DAYS),
     "1y": Range("1 year", 365 * DAY, DAYS),
 }
+
+
+def range_named(typed: str) -> str:
+    """Returns the name of the range that is this long, such as 1d for "24 hours". Or else the text."""
+    with suppress(Refusal):
+        seconds = read_duration(typed, "seconds")
+        return next((name for name, span in RANGES.items() if span.length == seconds), typed)
+    return typed

@@ -12,7 +12,7 @@ from insights.charts import lines
 from insights.charts.forecast import Growth
 from insights.charts.growth import growth_of
 from insights.charts.marks import Mark, marks_since
-from insights.charts.ranges import RANGES
+from insights.charts.ranges import RANGES, range_named
 from insights.history.query import Grid, on_grid, points_since
 from insights.latest import latest_readings
 from insights.models import Series
@@ -41,7 +41,7 @@ def report(database: Database, range: str = "", statistic: str = "", member: str
     now = timezone.now()
     members = list(database.deployment.members.exclude(address=""))
     addresses = [row.address for row in members]
-    range = _one_of("range", range, list(RANGES)) or "1h"
+    range = _one_of("range", range_named(range), list(RANGES)) or "1h"
     chosen = lines.Statistic(_one_of("statistic", statistic, list(lines.Statistic)) or "mean")
     asked = _one_of("member", member, addresses)
     only = addresses[0] if len(addresses) == 1 else asked

@@ -2,10 +2,10 @@
 
 import re
 from dataclasses import dataclass
+from datetime import datetime
 
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
-from controlplane.times.moments import read_moment
 from insights.logs.lines import SEVERITIES, Head
 from provisioning.domain.text import listed
 
@@ -27,9 +27,14 @@ class Filter:
 
     @classmethod
     def typed(
-        cls, severity: str = "", component: str = "", since: str = "", until: str = "", search: str = ""
+        cls,
+        severity: str = "",
+        component: str = "",
+        since: datetime | None = None,
+        until: datetime | None = None,
+        search: str = "",
     ) -> "Filter":
-        first, last = _moment(since, "since"), _moment(until, "until")
+        first, last = (at.timestamp() if at else None for at in (since, until))
         if first is not None and last is not None and last < first:
             raise Refusal("invalid_time", "The end of the period lies before its start.", field="until")
         return cls(_severity(severity), _component(component), first, last, _words(search))
@@ -73,15 +78,6 @@ def _component(typed: str) -> str:
     if re.fullmatch(r"[-A-Z0-9_]{0,30}", text := bare(typed).upper()):
         return text
     raise Refusal("invalid_component", "Name one component, such as COMMAND or NETWORK.", field="component")
-
-
-def _moment(typed: str, field: str) -> float | None:
-    if not (text := bare(typed)):
-        return None
-    try:
-        return read_moment(text).timestamp()
-    except Refusal as refusal:
-        raise Refusal(refusal.code, str(refusal), field=field) from None
 
 
 def _words(typed: str) -> str:

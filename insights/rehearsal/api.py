@@ -9,6 +9,7 @@ from rest_framework.response import Response
 from rest_framework.routers import SimpleRouter
 
 from controlplane.api.serializers import StrictSerializer
+from controlplane.times.api import DurationField
 from insights.rehearsal import services
 from insights.rehearsal.params import MAX_SECONDS, MIN_SECONDS, USUAL_SECONDS
 from provisioning.models import Deployment, DeploymentState
@@ -23,7 +24,8 @@ class RehearseSerializer(StrictSerializer):
         help_text="Consent to record a sample of the application's reads, with their values, and to replay "
         "them on the copy. It overwrites `system.profile`. The values are forgotten when the rehearsal ends.",
     )
-    record_seconds = serializers.IntegerField(
+    record_seconds = DurationField(
+        "seconds",
         min_value=MIN_SECONDS,
         max_value=MAX_SECONDS,
         required=False,

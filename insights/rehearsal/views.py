@@ -11,6 +11,7 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
+from controlplane.times.forms import DurationField
 from insights.rehearsal import services
 from insights.rehearsal.params import MAX_SECONDS, MIN_SECONDS, USUAL_SECONDS
 from provisioning.web.frame import database_with_servers
@@ -22,8 +23,9 @@ class RehearseForm(forms.Form):
         required=False,
         label="Record my application's reads, with the values in them, and replay them on the copy",
     )
-    record_seconds = forms.IntegerField(
-        label="Record for (seconds)",
+    record_seconds = DurationField(
+        "seconds",
+        label="Record for",
         min_value=MIN_SECONDS,
         max_value=MAX_SECONDS,
         initial=USUAL_SECONDS,

@@ -11,7 +11,7 @@ from insights.console.printer import shell_text
 from insights.indexes.params import BuildParams
 from insights.profiler.models import Profiler
 from insights.profiler.services import USUAL_MINUTES, profiler_of
-from insights.views.index_forms import TIMERS, ProfilerForm
+from insights.views.index_forms import ProfilerForm
 from provisioning.models import Operation
 from provisioning.templatetags.database_pages import measured
 
@@ -25,7 +25,7 @@ def profiler_form(profiler: Profiler) -> ProfilerForm:
     minutes = "" if profiler.enabled else USUAL_MINUTES
     form = ProfilerForm(initial={"slow_ms": profiler.slow_ms, "minutes": minutes})
     if profiler.enabled:
-        form.fields["minutes"].widget.choices = [("", "Unchanged"), *TIMERS]
+        form.fields["minutes"].widget.attrs["placeholder"] = "Unchanged"
     return form
 
 

@@ -1,30 +1,16 @@
 """The forms of the Indexes and Slow operations tabs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
 
+from controlplane.times.forms import DurationField
 from insights.indexes.definitions import MAX_TTL_SECONDS
-from insights.profiler.services import MAX_MINUTES, MAX_SLOW_MS, USUAL_MINUTES
-from provisioning.domain.amounts import SECONDS, amount
+from insights.profiler.services import MAX_MINUTES, MAX_SLOW_MS
 from provisioning.web.forms import AS_TYPED
 
-MILLISECONDS = {"": 1, "ms": 1, "s": 1000}
-DAY = SECONDS["day"]
-LIFETIMES = (
-    SECONDS
-    | dict.fromkeys(("w", "wk", "wks", "week", "weeks"), 7 * DAY)
-    | dict.fromkeys(("mo", "mos", "month", "months"), 30 * DAY)
-    | dict.fromkeys(("y", "yr", "yrs", "year", "years"), 365 * DAY)
-)
-TIMERS = [
-    (15, "15 minutes"),
-    (USUAL_MINUTES, "1 hour"),
-    (480, "8 hours"),
-    (1440, "1 day"),
-    (MAX_MINUTES, "7 days"),
-]
+TIMERS = ("15 minutes", "1 hour", "8 hours", "1 day", "7 days")
 
 
 def _typed(label: str, example: str, help_text: str = "", required: bool = False) -> forms.CharField:
@@ -32,22 +18,16 @@ def _typed(label: str, example: str, help_text: str = "", required: bool = False
     return forms.CharField(label=label, required=required, help_text=help_text, widget=widget)
 
 
-def _amount(typed: str, units: Mapping[str, int], most: int, example: str) -> int:
-    if (number := amount(typed, units)) is None or number > most:
-        raise forms.ValidationError(f"Give a time from 0 to {most:,}, such as {example}.")
-    return number
-
-
 class ProfilerForm(forms.Form):
-    slow_ms = forms.CharField(
-        label="Slow from (ms)", widget=forms.TextInput(AS_TYPED | {"inputmode": "numeric"})
+    slow_ms = DurationField("milliseconds", label="Threshold (slowms)", max_value=MAX_SLOW_MS)
+    minutes = DurationField(
+        "minutes",
+        label="Turn off after",
+        min_value=1,
+        max_value=MAX_MINUTES,
+        suggestions=TIMERS,
+        required=False,
     )
-    minutes = forms.TypedChoiceField(
-        label="Turn off after", choices=TIMERS, coerce=int, required=False, empty_value=None
-    )
-
-    def clean_slow_ms(self) -> int:
-        return _amount(self.cleaned_data["slow_ms"], MILLISECONDS, MAX_SLOW_MS, "100 ms")
 
 
 class IndexForm(forms.Form):
@@ -63,10 +43,13 @@ class IndexForm(forms.Form):
     unique = forms.BooleanField(required=False, label="Unique: refuse two documents with the same keys")
     sparse = forms.BooleanField(required=False, label="Sparse: leave out documents that lack the fields")
     partial_filter = _typed("Partial filter", '{status: "open"}', "Index only the documents that match.")
-    expire_after_seconds = _typed(
-        "Expire after (TTL)",
-        "30 days",
-        "MongoDB deletes each document this long after the date in the field. "
+    expire_after_seconds = DurationField(
+        "seconds",
+        label="Expire after (TTL)",
+        placeholder="30 days",
+        max_value=MAX_TTL_SECONDS,
+        required=False,
+        help_text="MongoDB deletes each document this long after the date in the field. "
         "You are shown how many would go at once, and asked first.",
     )
     weights = _typed("Text weights", "{title: 10, body: 1}")
@@ -83,13 +66,3 @@ class IndexForm(forms.Form):
     @property
     def options(self) -> Iterable[Any]:
         return [field for field in self if field not in self.basics]
-
-    def clean_expire_after_seconds(self) -> int | None:
-        typed = self.cleaned_data["expire_after_seconds"]
-        if not typed:
-            return None
-        if (seconds := amount(typed, LIFETIMES)) is None or seconds > MAX_TTL_SECONDS:
-            raise forms.ValidationError(
-                "Give one number and its unit, up to 68 years, such as 90 minutes, 30 days or 6 months."
-            )
-        return seconds

@@ -14,6 +14,7 @@ from django.views.decorators.http import require_safe
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_in
 from controlplane.refusals import Refusal
+from controlplane.times.forms import MomentField
 from insights.logs import services
 from insights.logs.filters import Filter
 from insights.logs.lines import Entry
@@ -23,7 +24,6 @@ from provisioning.web.frame import live_database
 
 COMPONENTS = ("ACCESS", "COMMAND", "CONTROL", "ELECTION", "INDEX", "NETWORK", "REPL", "STORAGE", "WRITE")
 SEVERITIES = {"": "Any", "info": "Info or worse", "warning": "Warning or worse", "error": "Error or worse"}
-FILTERS = ("severity", "component", "since", "until", "search")
 
 
 def _text(placeholder: str, **attributes: str) -> forms.CharField:
@@ -34,8 +34,8 @@ class FilterForm(forms.Form):
     search = _text("COLLSCAN orders")
     severity = forms.CharField(required=False, widget=forms.Select(choices=list(SEVERITIES.items())))
     component = _text("Any", list="components", autocomplete="off")
-    since = _text("15m, or a time")
-    until = _text("Now")
+    since = MomentField("15 minutes, or 06:30", required=False)
+    until = MomentField("Now", required=False)
 
 
 @require_safe
@@ -82,7 +82,10 @@ def _member(request: HttpRequest, database: Database) -> Member:
 
 
 def _filter(request: HttpRequest) -> Filter:
-    return Filter.typed(**{name: request.GET.get(name, "") for name in FILTERS})
+    form = FilterForm(request.GET)
+    for field, errors in form.errors.items():
+        raise Refusal("invalid_filter", str(errors[0]), field=field)
+    return Filter.typed(**form.cleaned_data)
 
 
 def _lines(request: HttpRequest, database: Database, member: Member, stretch: LogRange) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from controlplane.accounts import access
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import refusals_as_messages, refusals_in, user_of
 from controlplane.paging import PAGE_SIZE
+from controlplane.times.forms import DurationField
 from provisioning.backups import services
 from provisioning.backups.downloads import download_response
 from provisioning.models import (
@@ -36,19 +37,18 @@ from provisioning.web.live import render_live
 from provisioning.web.page_actions import start
 
 
-def _policy_field(name: str, label: str, help_text: str) -> forms.IntegerField:
+def _policy_field(name: str, label: str, help_text: str) -> DurationField:
     low, high = services.LIMITS[name]
-    return forms.IntegerField(label=label, min_value=low, max_value=high, help_text=help_text)
+    unit = name.rpartition("_")[2]
+    return DurationField(unit, label=label, min_value=low, max_value=high, help_text=help_text)
 
 
 class PolicyForm(forms.Form):
-    every_hours = _policy_field(
-        "every_hours", "Hours between backups", "0 turns the schedule and the oplog off."
-    )
+    every_hours = _policy_field("every_hours", "Back up every", "0 turns the schedule and the oplog off.")
     keep_days = _policy_field(
-        "keep_days", "Days to keep them", "Counted from the next backup, so the newest always stays."
+        "keep_days", "Keep backups for", "Counted from the next backup, so the newest always stays."
     )
-    drill_every_days = _policy_field("drill_every_days", "Days between restore drills", "0 turns them off.")
+    drill_every_days = _policy_field("drill_every_days", "Test a restore every", "0 turns them off.")
     point_in_time = forms.BooleanField(label="Capture the oplog, to restore to any second", required=False)
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
@@ -57,7 +57,7 @@ class PolicyForm(forms.Form):
             del self.fields["point_in_time"]
             self.fields["every_hours"].help_text = "0 turns the schedule off."
         if database.is_sandbox:
-            hint = f"{services.SANDBOX_EVERY_HOURS} or more. 0 turns the schedule off."
+            hint = f"{services.SANDBOX_EVERY_HOURS} hours or more. 0 turns the schedule off."
             self.fields["every_hours"].help_text = hint
 
 

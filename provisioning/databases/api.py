@@ -1,7 +1,6 @@
 from typing import Any
 
 from drf_spectacular.utils import extend_schema, extend_schema_serializer
-from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.mixins import RetrieveModelMixin
 from rest_framework.request import Request
@@ -13,6 +12,7 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.lists import PolledList
 from controlplane.api.serializers import StrictSerializer
+from controlplane.times.api import DurationField
 from provisioning.databases import lifetimes, services
 from provisioning.models import Database, Operation
 from provisioning.runtime.operations import Requester
@@ -23,8 +23,12 @@ from provisioning.web.responses import ConnectionSerializer, DatabaseSerializer
 
 
 class DatabaseChangeSerializer(StrictSerializer):
-    expires_in_minutes = serializers.IntegerField(
-        required=False, allow_null=True, help_text="Delete the database this long from now. Null is never."
+    expires_in_minutes = DurationField(
+        "minutes",
+        rounds_up=True,
+        required=False,
+        allow_null=True,
+        help_text="Delete the database this long from now. Null is never.",
     )
 
 

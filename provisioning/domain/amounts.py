@@ -1,4 +1,4 @@
-"""Parses sizes and delays as people type them."""
+"""Parses sizes as people type them."""
 
 import re
 from collections.abc import Mapping
@@ -8,16 +8,10 @@ from controlplane.text import bare
 _AMOUNT = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)([a-z]*)", re.ASCII)
 _THOUSANDS = re.compile(r"(?<=\d)[,_'\s](?=\d{3}(?!\d))")
 MEGABYTES = dict.fromkeys(("", "m", "mb", "mib"), 1) | dict.fromkeys(("g", "gb", "gib"), 1024)
-SECONDS = (
-    dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1)
-    | dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60)
-    | dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600)
-    | dict.fromkeys(("d", "day", "days"), 86400)
-)
 
 
 def amount(typed: str, units: Mapping[str, int]) -> int | None:
-    """Parses "2 GB" or "5 min" into the smallest of `units`. Returns None for any other form or unit."""
+    """Parses "2 GB" into the smallest of `units`. Returns None for any other form or unit."""
     text = re.sub(r"\s+(?=[a-z])", "", _THOUSANDS.sub("", bare(typed).lower()))
     match = _AMOUNT.fullmatch(text)
     return round(float(match[1]) * units[match[2]]) if match and match[2] in units else None

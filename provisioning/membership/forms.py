@@ -4,7 +4,8 @@ from typing import Any
 
 from django import forms
 
-from provisioning.domain.amounts import MEGABYTES, SECONDS, amount
+from controlplane.times.forms import DurationField
+from provisioning.domain.amounts import MEGABYTES, amount
 from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_PRIORITY
 from provisioning.membership import services
 from provisioning.models import Deployment, Member
@@ -24,15 +25,12 @@ LAYOUTS: dict[str, tuple[str, list[dict[str, Any]]]] = {
 }
 
 
-class DelayField(forms.CharField):
+class DelayField(DurationField):
     def __init__(self, help_text: str) -> None:
-        super().__init__(required=False, help_text=help_text, widget=forms.TextInput(AS_TYPED))
+        super().__init__("seconds", max_value=MAX_DELAY_SECONDS, required=False, help_text=help_text)
 
-    def clean(self, value: Any) -> int:
-        seconds = amount(super().clean(value) or "0", SECONDS)
-        if seconds is None or seconds > MAX_DELAY_SECONDS:
-            raise forms.ValidationError("Give a time of up to a year, such as 3600, 90 min or 1 h.")
-        return seconds
+    def clean(self, value: Any) -> float:
+        return super().clean(value) or 0
 
 
 class MembershipForm(forms.Form):

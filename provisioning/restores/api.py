@@ -13,6 +13,8 @@ from rest_framework.routers import SimpleRouter
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer
+from controlplane.times import moments
+from controlplane.times.api import DurationField, MomentField
 from provisioning.backups import services as backups
 from provisioning.backups.api import BackupSerializer
 from provisioning.models import BackupPolicy, Database
@@ -25,14 +27,21 @@ NAME_HELP = "Of the new database."
 KEEP_USERS_HELP = "Give it the source's present users and passwords, in place of a new user `app`."
 
 
+def _policy_field(name: str, unit: str) -> DurationField:
+    low, high = backups.LIMITS[name]
+    help_text = BackupPolicy._meta.get_field(name).help_text  # type: ignore[union-attr]
+    return DurationField(unit, min_value=low, max_value=high, required=False, help_text=help_text)
+
+
 class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
+    every_hours = _policy_field("every_hours", "hours")
+    keep_days = _policy_field("keep_days", "days")
+    drill_every_days = _policy_field("drill_every_days", "days")
+
     class Meta:
         model = BackupPolicy
         fields = [*backups.LIMITS, "point_in_time", "next_backup_at", "next_drill_at"]
         read_only_fields = ["next_backup_at", "next_drill_at"]
-        extra_kwargs = {
-            name: {"min_value": low, "max_value": high} for name, (low, high) in backups.LIMITS.items()
-        }
 
     def to_representation(self, policy: BackupPolicy) -> dict[str, Any]:
         captures = policy.point_in_time and policy.database.has_oplog
@@ -55,15 +64,28 @@ class WindowSerializer(serializers.Serializer):
 
 class RestorePointSerializer(StrictSerializer):
     backup = serializers.UUIDField(required=False, allow_null=True)
-    at = serializers.CharField(
-        max_length=80,
+    at = MomentField(
         required=False,
         allow_null=True,
-        help_text="ISO 8601. Without Z, an offset or a zone's name, it is in `time_zone`.",
+        help_text=f"Such as {moments.FORMS}. If it names no zone, it is in `time_zone`.",
     )
     time_zone = serializers.CharField(
         max_length=80, default="UTC", help_text="Of an `at` that names none, such as America/New_York."
     )
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        del given["time_zone"]  # `at` has used it.
+        return super().validate(given)
+
+
+class RestoreInPlaceSerializer(RestorePointSerializer):
+    dry_run = serializers.BooleanField(default=False, help_text="Say how `at` is read, and change nothing.")
+
+
+class RestorePreviewSerializer(serializers.Serializer):
+    at = serializers.DateTimeField(help_text="Later writes would be discarded.")
+    at_in_words = serializers.CharField(help_text="In the zone in which it was read, and in UTC.")
+    version = serializers.CharField(help_text="That the database would then run.")
 
 
 class RestoreSerializer(PricedSerializer, RestorePointSerializer):
@@ -166,14 +188,18 @@ class DatabaseBackupsViewSet(TeamViewSet):
         """Make a new database from a backup, or by a point-in-time restore. Nothing is overwritten."""
         return start_or_quote(request, RestoreSerializer, partial(services.restore, source=self.get_object()))
 
-    @starts_work(RestorePointSerializer)
+    @starts_work(RestoreInPlaceSerializer, or_200=RestorePreviewSerializer)
     @action(detail=True, methods=["post"], url_path="restore-in-place")
     def restore_in_place(self, request: Request, **_: Any) -> Response:
         """Replace the data with that of a backup or a time, under the same connection string. Owners only.
 
         Later writes are discarded. To undo it, restore the backup that the operation's `result` names.
         """
-        database, given = self.get_object(), validated(request, RestorePointSerializer)
+        database, given = self.get_object(), validated(request, RestoreInPlaceSerializer)
+        if given.pop("dry_run"):
+            at, version = services.preview_in_place(database, **given)
+            preview = {"at": at, "at_in_words": moments.shown_with_zone(at), "version": version}
+            return Response(RestorePreviewSerializer(preview).data)
         return start(request, lambda by: services.restore_in_place(by, database, **given))
 
     @starts_work(RestoreCollectionsSerializer)

@@ -45,13 +45,12 @@ def preview(
     database: Database,
     collections: Sequence[str],
     backup: UUID | None = None,
-    at: str = "",
-    time_zone: str = "",
+    at: datetime | None = None,
     suffix: str | None = None,
 ) -> Preview:
     """Returns what would be restored, or refuses. The job checks it all again, on the data itself."""
     with transaction.atomic():
-        base, moment = restore_point(database, backup, at, time_zone)
+        base, moment = restore_point(database, backup, at)
     readiness.require_ready(database, "Collections cannot be restored into this database")
     own, listing, suffix = database.namespace, base.collections, names.checked_suffix(suffix)
     keys, unlisted = names.read(collections, listing, own)
@@ -81,11 +80,10 @@ def restore(
     database: Database,
     collections: Sequence[str],
     backup: UUID | None = None,
-    at: str = "",
-    time_zone: str = "",
+    at: datetime | None = None,
     suffix: str | None = None,
 ) -> Operation:
-    seen = preview(database, collections, backup, at, time_zone, suffix)
+    seen = preview(database, collections, backup, at, suffix)
     named = [*seen.keys, *seen.unlisted]
     what = listed([key.replace(JOIN, ".") for key in named])
     what = what if len(what) <= 60 else counted(len(named), "collection")

@@ -13,7 +13,6 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
-from controlplane.times.zones import zone_names
 from provisioning.backups import services as backups
 from provisioning.drivers.contents import JOIN
 from provisioning.models import Backup, Database
@@ -119,7 +118,6 @@ def page(request: HttpRequest, pk: UUID) -> HttpResponse:
         "backup": backup,
         "is_backup_gone": "backup" in request.GET and not backup,
         "review": review,
-        "zones": zone_names(),
         "policy": getattr(database, "backup_policy", None),
         "window": None if backup else backups.window_of(database),
     }

@@ -12,8 +12,7 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
-from controlplane.times.moments import shown_with_zone
-from controlplane.times.zones import zone_names
+from controlplane.times.reader import as_read
 from provisioning.backups import services as backups
 from provisioning.backups.take import SWITCH_BACKUP_DAYS
 from provisioning.models import Database
@@ -38,7 +37,7 @@ def _point_form(request: HttpRequest, database: Database) -> forms.Form:
 
 
 def _review(moment: datetime, version: str) -> dict[str, Any]:
-    return {"iso": moment.isoformat(), "words": shown_with_zone(moment), "at": moment, "version": version}
+    return {"iso": moment.isoformat(), "words": as_read(moment), "at": moment, "version": version}
 
 
 @never_cache
@@ -63,7 +62,6 @@ def page(request: HttpRequest, pk: UUID) -> HttpResponse:
         "form": form,
         "confirmation": confirmation,
         "review": review,
-        "zones": zone_names(),
         "kept_days": SWITCH_BACKUP_DAYS,
         "policy": getattr(database, "backup_policy", None),
         "window": backups.window_of(database) if "at" in form.fields else None,

@@ -10,7 +10,7 @@ from pymongo.errors import PyMongoError
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Conflict, Refusal
-from controlplane.times.moments import next_second, read_moment, shown, shown_with_zone
+from controlplane.times.moments import next_second, shown, shown_with_zone
 from provisioning.backups import capture, locations, replays, schedule
 from provisioning.backups import services as backups
 from provisioning.backups.rules import window
@@ -44,12 +44,11 @@ def restore(
     source: Database,
     name: str,
     backup: UUID | None = None,
-    at: str = "",
+    at: datetime | None = None,
     plan: str = "",
-    time_zone: str = "",
     keep_users: bool = False,
 ) -> Operation:
-    base, moment = restore_point(source, backup, at, time_zone)
+    base, moment = restore_point(source, backup, at)
     version = replays.version_at(base, moment) if moment else base.version
     assert source.plan
     chosen = plans.resolve(plan) if plan else source.plan
@@ -75,13 +74,13 @@ def restore(
 
 @transaction.atomic
 def restore_in_place(
-    by: Requester, database: Database, backup: UUID | None = None, at: str = "", time_zone: str = ""
+    by: Requester, database: Database, backup: UUID | None = None, at: datetime | None = None
 ) -> Operation:
     readiness.lock_changeable(database)
     _require_own_deployment(database)
     if earlier := database.operations.unfinished().filter(kind=RESTORE_IN_PLACE.kind).first():
         raise Conflict("already_requested", f"“{earlier}” is under way. Wait for it, or cancel it.")
-    base, moment = restore_point(database, backup, at, time_zone)
+    base, moment = restore_point(database, backup, at)
     params = RestoreParams(base.pk, source=database.pk, at=moment.astimezone(UTC) if moment else None)
     title = f"Restore {database} in place, as of {shown_with_zone(moment) if moment else base}"
     return operations.enqueue(by, RESTORE_IN_PLACE, database, title, params)
@@ -89,11 +88,11 @@ def restore_in_place(
 
 @transaction.atomic
 def preview_in_place(
-    database: Database, backup: UUID | None = None, at: str = "", time_zone: str = ""
+    database: Database, backup: UUID | None = None, at: datetime | None = None
 ) -> tuple[datetime, str]:
     """Returns the moment that the data would be of, and the version that the database would run."""
     _require_own_deployment(database)
-    base, moment = restore_point(database, backup, at, time_zone)
+    base, moment = restore_point(database, backup, at)
     then, now = replays.version_at(base, moment) if moment else base.version, database.deployment.version
     assert base.consistent_at
     return moment or base.consistent_at, now if Series.of(then) == Series.of(now) else then
@@ -107,15 +106,14 @@ def _require_own_deployment(database: Database) -> None:
 
 
 def restore_point(
-    source: Database, backup: UUID | None, at: str, time_zone: str
+    source: Database, backup: UUID | None, at: datetime | None
 ) -> tuple[Backup, datetime | None]:
     """Returns the backup to start from, locked against expiry, and the time to replay to, if any."""
     backups.policy_of(source)
     shared.require_one_owner(source)
     if bool(backup) == bool(at):
         raise Refusal("backup_or_at", "Give either a backup or a time (at), and not both.", field="at")
-    moment = read_moment(at, time_zone) if at else None
-    return backups.lock_backup(_base_for(source, moment) if moment else backup_named(source, backup)), moment
+    return backups.lock_backup(_base_for(source, at) if at else backup_named(source, backup)), at
 
 
 def _new_copy(

@@ -14,8 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in, user_of
-from controlplane.times.moments import read_moment, shown_with_zone
-from controlplane.times.zones import zone_names
+from controlplane.times.reader import as_read
 from provisioning.backups import services as backups
 from provisioning.models import Database
 from provisioning.restores import collection_views, expiry_views, in_place_views, services
@@ -38,7 +37,7 @@ def _unconfirmed_moment(request: HttpRequest, source: Database, given: dict[str,
     """Returns the parsed restore time for the user to confirm, or None if there is nothing to confirm."""
     if "at" not in given:
         return None
-    moment = read_moment(given["at"], given["time_zone"])
+    moment = given["at"]
     if request.POST.get("confirmed") == moment.isoformat():
         return None
     # What would be refused is refused now, and not after the confirmation.
@@ -68,8 +67,7 @@ def restore(request: HttpRequest, pk: UUID) -> HttpResponse:
         "tab": "backups",
         "form": form,
         "review": moment
-        and {"iso": moment.isoformat(), "words": shown_with_zone(moment), "utc": moment.astimezone(UTC)},
-        "zones": zone_names(),
+        and {"iso": moment.isoformat(), "words": as_read(moment), "utc": moment.astimezone(UTC)},
         "policy": getattr(source, "backup_policy", None),
         "window": backups.window_of(source) if "at" in form.fields else None,
     }

@@ -12,6 +12,7 @@ from rest_framework.routers import SimpleRouter
 from controlplane.accounts.models import Role
 from controlplane.accounts.viewsets import TeamViewSet
 from controlplane.api.serializers import StrictSerializer, require_no_fields
+from controlplane.times.api import DurationField
 from provisioning.domain import grants, usernames
 from provisioning.models import Database, Rights
 from provisioning.users import services
@@ -40,7 +41,8 @@ class NewDatabaseUserSerializer(StrictSerializer):
 
 
 class RotationSerializer(StrictSerializer):
-    retire_after_minutes = serializers.IntegerField(
+    retire_after_minutes = DurationField(
+        "minutes",
         required=False,
         allow_null=True,
         min_value=1,

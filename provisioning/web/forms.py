@@ -8,6 +8,7 @@ from django import forms
 from controlplane.accounts.models import Team
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
+from controlplane.times.forms import DurationField
 from provisioning.domain.lifecycle import is_end_of_life
 from provisioning.domain.route import route
 from provisioning.domain.text import listed
@@ -15,13 +16,7 @@ from provisioning.domain.versions import Series
 from provisioning.models import Channel, Database, Deployment, Plan, Topology, Version, catalogue
 
 AS_TYPED = {"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"}
-LIFETIMES = {
-    60: "In 1 hour",
-    8 * 60: "In 8 hours",
-    1440: "In 1 day",
-    7 * 1440: "In 7 days",
-    30 * 1440: "In 30 days",
-}
+LIFETIMES = ("1 hour", "8 hours", "1 day", "7 days", "30 days", "never")
 
 
 class SecretTextarea(forms.Textarea):
@@ -67,21 +62,23 @@ class NewDatabaseForm(forms.Form):
 
 
 class CreateDatabaseForm(NewDatabaseForm):
-    expires_in_minutes = forms.TypedChoiceField(
-        label="Delete automatically",
-        choices=[("", "Never"), *LIFETIMES.items()],
-        coerce=int,
-        empty_value=None,
+    expires_in_minutes = DurationField(
+        "minutes",
+        label="Delete automatically after",
+        placeholder="never",
+        suggestions=LIFETIMES,
+        may_be_never=True,
         required=False,
     )
 
 
 class LifetimeForm(forms.Form):
-    expires_in_minutes = forms.TypedChoiceField(
-        label="Delete automatically",
-        choices=[("", "Choose a time"), *LIFETIMES.items(), ("never", "Never")],
-        coerce=lambda choice: None if choice == "never" else int(choice),
-        error_messages={"required": "Choose a time."},
+    expires_in_minutes = DurationField(
+        "minutes",
+        label="Delete automatically after",
+        placeholder="7 days, or never",
+        suggestions=LIFETIMES,
+        may_be_never=True,
     )
 
 

@@ -6,6 +6,7 @@ from rest_framework import serializers
 
 from controlplane.api.serializers import StrictSerializer
 from controlplane.text import bare
+from controlplane.times.api import DurationField
 from provisioning.domain.layout import MAX_DELAY_SECONDS, MAX_MEMBERS
 from provisioning.domain.text import listed
 from provisioning.domain.tls import CHOOSABLE
@@ -34,7 +35,7 @@ class SeatSerializer(StrictSerializer):
     votes = serializers.IntegerField(required=False, min_value=0, max_value=1)
     hidden = serializers.BooleanField(required=False)
     arbiterOnly = serializers.BooleanField(required=False)
-    secondaryDelaySecs = serializers.IntegerField(required=False, min_value=0, max_value=MAX_DELAY_SECONDS)
+    secondaryDelaySecs = DurationField("seconds", required=False, min_value=0, max_value=MAX_DELAY_SECONDS)
 
 
 class PricedSerializer(StrictSerializer):

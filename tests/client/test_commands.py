@@ -5,6 +5,7 @@ import json
 import re
 from argparse import ArgumentTypeError, _SubParsersAction
 from contextlib import nullcontext
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -19,7 +20,7 @@ from controlplane.accounts.services import service_accounts
 from controlplane.accounts.services.tokens import create_token
 from provisioning.models import Database, Operation
 from tests.support.pagerduty import KEY
-from tests.support.rows.databases import make_database, make_operation
+from tests.support.rows.databases import make_backup, make_database, make_operation, make_slice
 from tests.support.stack import CHECKOUT
 
 MANUAL = CHECKOUT / "docs" / "command-line.md"
@@ -135,14 +136,31 @@ def test_each_kind_of_refusal_has_its_exit_code(ctl, shop, viewer, outsider, mon
 
 
 @pytest.mark.parametrize(
-    "words", [["delete"], ["restore", "--in-place", "--at", "2027-01-01"], ["finalize-version"]]
+    "words", [["delete"], ["restore", "--in-place", "--backup", "latest"], ["finalize-version"]]
 )
 def test_what_cannot_be_undone_is_confirmed(ctl, shop, monkeypatch, words):
+    make_backup(shop, timedelta(hours=1))
     monkeypatch.setattr("sys.stdin", io.StringIO("shop\n"))
     assert "add --yes" in ctl(*words, "shop", exits=2)
     monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=lambda: "y\n"))
     assert "not its name" in ctl(*words, "shop", exits=2)
-    assert not Operation.objects.exists()
+    assert not Operation.objects.exclude(kind="backup").exists()
+
+
+def test_a_restore_in_place_asks_about_the_time_as_the_server_reads_it(ctl, shop, monkeypatch, time_machine):
+    def answer():
+        time_machine.shift(90)
+        return "shop\n"
+
+    time_machine.move_to(timezone.now().replace(microsecond=0), tick=False)
+    make_backup(shop, timedelta(hours=9))
+    make_slice(shop, timedelta(hours=10), timedelta(hours=1))
+    at, words = timezone.now() - timedelta(hours=2), ["restore", "shop", "--in-place", "--at", "2 hours ago"]
+    monkeypatch.setattr("sys.stdin", io.StringIO())
+    assert f"since {at:%F %T} UTC. To confirm" in ctl(*words, exits=2)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: True, readline=answer))
+    ctl(*words, "--no-wait")
+    assert Operation.objects.get(kind="restore_in_place").params["at"] == at.isoformat()
 
 
 def test_its_name_typed_at_a_terminal_deletes_a_database(ctl, shop, monkeypatch):
@@ -176,7 +194,7 @@ def test_a_migration_needs_a_source_and_a_cutover_one_that_is_ready(ctl, shop, m
     assert Operation.objects.get().is_approved
 
 
-def test_a_dry_run_that_the_server_lacks_is_refused_and_not_run_for_real(ctl, shop):
+def test_a_dry_run_that_the_command_lacks_is_refused_and_not_run_for_real(ctl, shop):
     words = ["restore", "shop", "--at", "2027-01-01", "--yes", "--dry-run"]
     for kind in (["--in-place"], ["--collections", "orders"]):
         assert "--dry-run works only with --name" in ctl(*words, *kind, exits=2)
@@ -256,16 +274,17 @@ def test_an_operator_previews_starts_and_steers_a_campaign(ctl, shop, operator):
 
 @pytest.mark.parametrize(
     ("typed", "minutes"),
-    [("90", 90), ("2h", 120), ("1.5 Hours", 90), ("30min", 30), ("7 days", 10080), ("10s", 1)],
+    [("90", 90), ("1.5 Hours", 90), ("06:30", 390), ("1 week, 1\u00a0day", 11520), ("10s", 1)],
 )
-def test_lengths_of_time(typed, minutes):
-    assert arguments.minutes(typed) == minutes
+def test_the_server_reads_a_length_of_time(ctl, shop, typed, minutes):
+    ctl("expire", "shop", typed, "--yes")
+    assert round((Database.objects.get().expires_at - timezone.now()).total_seconds() / 60) == minutes
 
 
-@pytest.mark.parametrize("typed", ["", "-1", "1,5h", "1 month", "500ms", "nan", "1h30m"])
-def test_an_unclear_length_of_time_is_refused(typed):
+@pytest.mark.parametrize("typed", ["", "-1", "1,5h", "1 month", "500ms", "nan", "1h30"])
+def test_an_unclear_timeout_is_refused(typed):
     with pytest.raises(ArgumentTypeError, match="such as 90s"):
-        arguments.minutes(typed)
+        arguments.seconds(typed)
 
 
 def test_a_channel_is_added_listed_and_deleted_and_its_key_is_never_shown(ctl, operator, tmp_path):

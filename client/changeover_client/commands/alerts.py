@@ -2,7 +2,7 @@
 
 from itertools import islice
 
-from changeover_client.arguments import Commands, add_limit, command, minutes
+from changeover_client.arguments import Commands, add_limit, command, for_server
 from changeover_client.exits import Exit
 from changeover_client.output import moment, table
 from changeover_client.session import Session
@@ -21,7 +21,7 @@ def add_to(commands: Commands) -> None:
     command(actions, "acknowledge", acknowledge).add_argument("alert", type=bare, help="its id")
     parser = command(actions, "snooze", snooze)
     parser.add_argument("alert", type=bare, help="its id")
-    parser.add_argument("time", type=minutes, help="such as 30m or 2h; 0 ends a snooze")
+    parser.add_argument("time", type=for_server, help="such as 30m or 2h; 0 ends a snooze")
 
 
 def list_alerts(session: Session) -> Exit:

@@ -34,7 +34,7 @@ def add_to(commands: Commands) -> None:
     point = parser.add_mutually_exclusive_group(required=True)
     point.add_argument("--backup", type=_point, help="a backup's id, or `latest`")
     point.add_argument(
-        "--at", type=_point, metavar="TIME", help="such as 2027-01-02T14:05:09Z; in UTC if it names no zone"
+        "--at", type=_point, metavar="TIME", help="such as 2027-01-02T14:05:09Z or 15m; UTC unless it says"
     )
     target = parser.add_mutually_exclusive_group(required=True)
     target.add_argument("--name", help="restore to a new database of this name")
@@ -91,6 +91,10 @@ def restore(session: Session) -> Exit:
     point = session.fields("at", "time_zone", backup=_backup(session, source))
     if args.in_place:
         when = args.at or moment(client.backup(point["backup"])["consistent_at"]) or "that backup"
+        if args.at and not args.yes:
+            # What is confirmed is restored, although "15 minutes ago" moves on while the question waits.
+            preview = client.preview_restore_in_place(source, **point)
+            when, point = preview["at_in_words"], {"at": preview["at"]}
         session.confirm(f"This discards what was written to {session.database['name']} since {when}.")
         return follow(session, client.restore_in_place(source, key=args.key, **point))
     if args.collections:

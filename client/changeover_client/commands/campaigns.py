@@ -3,7 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from changeover_client.arguments import Commands, Parser, add_limit, add_starting, add_waiting, command, count
+from changeover_client.arguments import (
+    Commands,
+    Parser,
+    add_limit,
+    add_starting,
+    add_waiting,
+    command,
+    count,
+    for_server,
+)
 from changeover_client.errors import BadInput
 from changeover_client.exits import Exit
 from changeover_client.output import moment, table
@@ -36,12 +45,15 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("version", help="a release, or a series such as 8.0")
     for name, text in SELECTORS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="append", metavar="A,B", help=text)
-    parser.add_argument("--notice-hours", type=float, metavar="N", help="default: 24, or 0 in an emergency")
+    parser.add_argument(
+        "--notice-hours", type=for_server, metavar="TIME", help="default: 24h, or 0 in an emergency"
+    )
     parser.add_argument("--message", help="goes in every notice")
     parser.add_argument("--emergency", action="store_true", help="ignore windows, and notices that fail")
     parser.add_argument("--accept-irreversible", action="store_true", help="let the FCV be raised on the way")
     for name, text in LIMITS.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=count, metavar="N", help=text)
+        kind, metavar = (for_server, "TIME") if name == "canary_seconds" else (count, "N")
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
     add_starting(parser, "each deployment's verdict")
 
     _campaign_command(actions, show)

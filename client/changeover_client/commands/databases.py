@@ -9,13 +9,13 @@ from changeover_client.arguments import (
     add_starting,
     command,
     database_command,
-    minutes,
+    for_server,
 )
 from changeover_client.errors import Refused
 from changeover_client.exits import Exit
 from changeover_client.following import follow, show_quote
 from changeover_client.names import unfinished_operations
-from changeover_client.output import duration, moment, size, table
+from changeover_client.output import moment, size, table
 from changeover_client.responses import Database, Deployment, Operation
 from changeover_client.session import Session
 from changeover_client.text import bare
@@ -33,7 +33,7 @@ def add_to(commands: Commands) -> None:
     parser.add_argument(
         "--expires-in",
         dest="expires_in_minutes",
-        type=minutes,
+        type=for_server,
         metavar="TIME",
         help="delete it after, say, 2h; a bare number is minutes",
     )
@@ -139,15 +139,16 @@ def resume(session: Session) -> Exit:
     return follow(session, session.client.resume(session.database["id"], key=session.args.key))
 
 
-def _lifetime(typed: str) -> int | None:
-    return None if bare(typed).lower() == "never" else minutes(typed)
+def _lifetime(typed: str) -> int | str | None:
+    return None if bare(typed).lower() == "never" else for_server(typed)
 
 
 def expire(session: Session) -> Exit:
     """Set, extend or remove a database's automatic deletion."""
     time, database = session.args.time, session.database
     if time is not None and not database["expires_at"]:
-        session.confirm(f"This deletes {database['name']} in {duration(60 * time)}.")
+        unit = " minutes" if str(time).replace(".", "").isdigit() else ""
+        session.confirm(f"This deletes {database['name']} in {time}{unit}.")
     database = session.client.expire(database["id"], minutes=time)
     when = moment(database["expires_at"])
     session.out.result(database, [f"{database['name']} {f'expires at {when}' if when else 'never expires'}."])

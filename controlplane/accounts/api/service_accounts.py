@@ -13,6 +13,7 @@ from controlplane.accounts.models import Membership, Role
 from controlplane.accounts.services import service_accounts
 from controlplane.accounts.services.tokens import DEFAULT_DAYS, MOST_DAYS
 from controlplane.api.serializers import StrictSerializer, require_no_fields, valid
+from controlplane.times.api import DurationField
 
 SHOWN_ONCE = "The secret. Shown only here."
 
@@ -44,8 +45,8 @@ class IssuedServiceAccountSerializer(ServiceAccountSerializer):
 
 
 class NewServiceTokenSerializer(StrictSerializer):
-    expires_in_days = serializers.IntegerField(
-        source="days", min_value=1, max_value=MOST_DAYS, default=DEFAULT_DAYS
+    expires_in_days = DurationField(
+        "days", source="days", min_value=1, max_value=MOST_DAYS, default=DEFAULT_DAYS
     )
 
 

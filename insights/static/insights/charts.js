@@ -83,7 +83,6 @@ function options(chart, width, caption) {
     width,
     height: HEIGHT,
     padding: [10, 16, 0, 0],
-    tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
     cursor: { y: false, sync: { key: "charts" } },
     legend: { markers: { width: 0, fill: (plot, index) => plot.series[index].stroke?.() } },
     scales: { y: { range: (_, __, most) => [0, 1.08 * Math.max(most, unit.least)] } },

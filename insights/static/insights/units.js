@@ -30,17 +30,18 @@ export const UNITS = {
   },
 };
 
-// To the precision that values `step` seconds apart have.
-export function moment(seconds, step) {
-  const length = step >= DAY ? 10 : step >= 60 ? 16 : 19;
-  return new Date(seconds * 1000).toISOString().slice(0, length).replace("T", " ");
-}
+// The clock's reading in the browser's zone, as 2026-03-01 14:05:09.
+const wall = (date) => new Date(date - date.getTimezoneOffset() * 60000).toISOString().slice(0, 19).replace("T", " ");
 
-const month = new Intl.DateTimeFormat("en", { timeZone: "UTC", month: "short" }).format;
+// To the precision that values `step` seconds apart have. Daily values begin at midnight UTC, so they need the hour too.
+export const moment = (seconds, step) => wall(new Date(seconds * 1000)).slice(0, step >= 60 ? 16 : 19);
+
+const month = new Intl.DateTimeFormat("en", { month: "short" }).format;
 
 export function tick(seconds, step) {
   const date = new Date(seconds * 1000);
-  if (step >= 28 * DAY) return date.getUTCMonth() ? month(date) : String(date.getUTCFullYear());
-  if (seconds % DAY === 0) return `${date.getUTCDate()} ${month(date)}`;
-  return date.toISOString().slice(11, step >= 60 ? 16 : 19);
+  const clock = wall(date).slice(11);
+  if (step >= 28 * DAY) return date.getMonth() ? month(date) : String(date.getFullYear());
+  if (step >= DAY || clock === "00:00:00") return `${date.getDate()} ${month(date)}`;
+  return clock.slice(0, step >= 60 ? 5 : 8);
 }

@@ -60,7 +60,7 @@ def test_the_empty_page_leads_to_the_index_and_then_shows_before_and_after(
     browser, tab = browse_as(member), f"/databases/{live_database.pk}/slow/"
     action, fields = form_in(browser.get(tab).text, "profiler")
     refused = browser.post(action, fields | {"slow_ms": "fast", "minutes": 60}, follow=True)
-    assert "Slow from (ms): Give a time" in refused.text
+    assert "Threshold (slowms): “fast” is not a length of time" in refused.text
     assert (
         "Now do what is slow"
         in browser.post(action, fields | {"slow_ms": " 0 ms", "minutes": 15}, follow=True).text

@@ -99,7 +99,7 @@ def test_a_sandbox_gets_from_slow_to_the_right_index_in_a_browser(stack, page, t
         log_in(page, stack.url, *stack.login)
         page.goto(f"{stack.url}/databases/{hosted.id}/slow/")
         look("empty")
-        page.get_by_label("Slow from (ms)").fill("0")
+        page.get_by_label("Threshold (slowms)").fill("0")
         page.get_by_role("button", name="Turn on the profiler").click()
         expect(page.get_by_text("Now do what is slow")).to_be_visible()
 

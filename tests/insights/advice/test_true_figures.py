@@ -124,7 +124,8 @@ def test_a_new_threshold_keeps_the_timer(routes, browse_as, member, slow_tab):
         return round((Profiler.objects.get().until - timezone.now()) / timedelta(hours=1))
 
     routes.profile(minutes=7 * 24 * 60)
-    chosen = re.search(r'<option value="(\d*)" selected', slow_tab())[1]
+    chosen = "".join(re.findall(r'name="minutes" value="(.*?)"', slow_tab()))
+    assert 'placeholder="Unchanged"' in slow_tab()
     browse_as(member).post(f"/databases/{routes.database.pk}/profiler/", {"slow_ms": 50, "minutes": chosen})
     assert (Profiler.objects.get().slow_ms, left()) == (50, 168)
     assert (routes.profile(slow_ms=20)["slow_ms"], left()) == (20, 168)

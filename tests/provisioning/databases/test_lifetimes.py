@@ -106,7 +106,7 @@ def test_the_pages_show_it_and_change_it(browse_as, member, host_row):
     assert f"Will be deleted at {at}" in words(browser.get(page))
     assert "Will be deleted 7 hours" in words(browser.get("/"))
     assert browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": 60}).status_code == 403
-    assert "Select a valid choice" in words(
+    assert "is not a length of time" in words(
         browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "x"})
     )
     browser.get(f"{page}admin/lifetime/")

@@ -1,6 +1,6 @@
 import pytest
 
-from provisioning.domain.amounts import MEGABYTES, SECONDS, amount
+from provisioning.domain.amounts import MEGABYTES, amount
 
 
 @pytest.mark.parametrize(
@@ -9,11 +9,6 @@ from provisioning.domain.amounts import MEGABYTES, SECONDS, amount
 )
 def test_a_size_means_the_same_however_it_is_typed(typed):
     assert amount(typed, MEGABYTES) == 2048
-
-
-@pytest.mark.parametrize("typed", ["5400", "5,400 s", "90min", "90 Minutes", "1.5 h"])
-def test_a_delay_means_the_same_however_it_is_typed(typed):
-    assert amount(typed, SECONDS) == 5400
 
 
 @pytest.mark.parametrize(

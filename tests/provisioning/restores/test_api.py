@@ -149,3 +149,29 @@ def test_the_proof_goes_with_the_backup_that_was_proven(browse_as, owner, databa
     assert "Last proven restorable now" in words(client.get(url("backups", database)))
     client.post(url("delete_backup", backup))
     assert "Last proven restorable No backup that is kept" in words(client.get(url("backups", database)))
+
+
+def test_an_age_is_shown_as_a_time_and_that_time_is_restored(
+    browse_as, owner, database, backup, time_machine
+):
+    browser, page, at = browse_as(owner), url("restore_in_place", database), timezone.now() - 2 * HOUR
+    browser.cookies["time_zone"] = "Asia/Kolkata"
+    review = browser.post(page, {"at": "2 hours ago"})
+    assert f"after {local(2 * HOUR)} IST ({at:%F %T} UTC) is discarded" in words(review)
+    time_machine.shift(90)
+    fields = dict(re.findall(r'name="(at|confirmed|once)" value="(.+?)"', review.text))
+    assert browser.post(page, fields | {"name": database.name}).status_code == 302
+    assert Operation.objects.get(kind="restore_in_place").params["at"] == at.isoformat()
+
+
+def test_a_dry_run_in_place_says_how_the_time_is_read(api_as, owner, database, backup):
+    def ask(**fields):
+        route = f"/api/v1/databases/{database.pk}/restore-in-place/"
+        return api_as(owner).post(route, {"at": "2h", "dry_run": True} | fields).json()
+
+    assert ask(time_zone="Kolkata")["at_in_words"].startswith(f"{local(2 * HOUR)} IST (")
+    assert ask()["at"] == f"{timezone.now() - 2 * HOUR:%FT%T}Z"
+    for fields in ({"time_zone": "Mars"}, {"at": "03/04/2026"}):
+        [error] = ask(**fields)["errors"]
+        assert (error["code"], error["attr"]) == ("invalid_time", *fields)
+    assert not Operation.objects.filter(kind="restore_in_place").exists()
