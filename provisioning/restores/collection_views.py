@@ -93,7 +93,8 @@ def _review(seen: services.Preview) -> dict[str, Any]:
         (names.label(each.database, each.name), names.label(each.database, each.new_name))
         for each in seen.choices
     ]
-    digest = hashlib.sha256(repr((seen.moment or seen.backup.pk, made)).encode()).hexdigest()
+    point = seen.moment.timestamp() if seen.moment else seen.backup.pk
+    digest = hashlib.sha256(repr((point, made)).encode()).hexdigest()
     return {"digest": digest, "as_of": seen.as_of, "made": made, "unlisted": seen.unlisted}
 
 

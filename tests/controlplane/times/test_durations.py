@@ -37,7 +37,7 @@ def test_a_number_alone_is_in_the_fields_unit_and_a_clock_is_hours_and_minutes()
     ["", "-5m", "1,5 h", "0,500 s", "1h30", "1h 2h", "6:75", "nan", "1e3", "5 minutes ago", "h", "as"],
 )
 def test_an_unclear_length_of_time_is_refused_with_examples(typed):
-    with pytest.raises(Refusal, match="is not a length of time. Write it like 15 minutes"):
+    with pytest.raises(Refusal, match=r"is not a length of time\. Write it like 15 minutes"):
         read_duration(typed, "seconds")
 
 

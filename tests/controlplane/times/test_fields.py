@@ -32,5 +32,5 @@ def test_the_api_keeps_its_codes_and_names_the_cause(given, code, cause):
 def test_a_page_shows_its_value_in_words_and_says_how_a_refused_one_was_read():
     field = DurationField("seconds", max_value=3600)
     assert (field.prepare_value(90), field.clean(field.prepare_value(90))) == ("1 minute and 30 seconds", 90)
-    with pytest.raises(forms.ValidationError, match="to 1 hour. This was read as 6 hours and 30 minutes"):
+    with pytest.raises(forms.ValidationError, match=r"to 1 hour\. This was read as 6 hours and 30 minutes"):
         field.clean("06:30")

@@ -1,11 +1,13 @@
 """What real members log and run. The slow tier repeats it on every other series."""
 
+import html
 import re
 from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 from bson import Int64
+from django.utils.html import strip_tags
 from pymongo.errors import OperationFailure
 
 from controlplane.accounts.models import Event
@@ -101,14 +103,51 @@ def test_a_sandbox_does_not_read_an_earlier_database_of_its_namespace(scene, api
     assert downloaded(api_as(viewer), heir) == ""
 
 
-def test_keys_and_hashes_that_the_server_logs_are_withheld(scene, api_as, operator):
+def test_keys_and_hashes_that_the_server_logs_are_withheld(scene, api_as, browse_as, operator):
     with connected(scene.server.endpoint, 60) as client:
         client[scene.mine.namespace].command("updateUser", "app", pwd=scene.me.password)
         user = client.admin["system.users"].find_one({"_id": f"{scene.mine.namespace}.app"})
     hashed = user["credentials"]["SCRAM-SHA-256"]["storedKey"]
     assert hashed in scene.server.mongod.log.read_text()
     shown = downloaded(api_as(operator), scene.shared)
+    shown += "".join(summaries(browse_as(operator), scene.shared, "slow query"))
     assert [secret for secret in (hashed, scene.server.key, scene.me.password) if secret in shown] == []
+
+
+def summaries(browser, database, search):
+    """Returns what each line of the Logs tab says before it is opened."""
+    page = browser.get(f"/databases/{database.pk}/logs/", {"search": search}).text
+    lines = re.findall(r"<summary><time(.*?)</summary>", page, re.DOTALL)
+    return [" ".join(html.unescape(strip_tags(f"<time{line}")).split()) for line in lines]
+
+
+def test_a_slow_query_shows_its_figures_before_it_is_opened(scene, browse_as, viewer, operator):
+    with client_of(scene.me, scene.server.address) as client:
+        orders = client[scene.mine.namespace].orders
+        orders.insert_many({"_id": n, "kind": "<b>" if n < 3 else "b"} for n in range(10))
+        orders.find_one({"_id": {"$gte": 8}})
+        list(orders.find({"kind": "<b>"}, batch_size=2, sort=[("n", 1)]))
+        list(orders.aggregate([{"$match": {"kind": "b"}}]))
+        orders.update_many({"kind": "b"}, {"$set": {"n": 1}})
+        orders.delete_many({"n": 1})
+    scanned = "COLLSCAN 0 keys examined, 10 documents examined"
+    expected = [
+        ("find", '{"_id": {"$gte": 8}} IXSCAN { _id: 1 } 1 key examined, 1 document examined, 1 returned'),
+        ("find", f'{{"kind": "<b>"}} sort {{"n": 1}} {scanned}, 2 returned'),
+        (
+            "getMore",
+            '{"kind": "<b>"} sort {"n": 1} COLLSCAN 0 keys examined, 0 documents examined, 1 returned',
+        ),
+        ("aggregate", f'[{{"$match": {{"kind": "b"}}}}] {scanned}, 7 returned'),
+        ("update", f'{{"kind": "b"}} {scanned}, 7 modified'),
+        ("delete", f'{{"n": 1}} {scanned}, 7 deleted'),
+    ]
+    for reader, database in ((viewer, scene.mine), (operator, scene.shared)):
+        shown = "\n".join(summaries(browse_as(reader), database, orders.full_name))
+        for operation, rest in expected:
+            assert re.search(
+                rf"Slow query: [\d,]+ ms {re.escape(f'{operation} {orders.full_name} {rest}')}", shown
+            ), shown
 
 
 def test_a_client_for_each_job_is_found_and_a_pool_is_not(scene, monkeypatch):
