@@ -119,7 +119,9 @@ def _recent_day(word: str | None, clock: time, now: datetime) -> date:
 
 def _likely_zone(named: str, default: tzinfo | None, now: datetime) -> tzinfo:
     """Returns the zone whose date is meant by "today". `_with_zone` refuses one that is unclear."""
-    if named in _PLACE_OF and now.astimezone(default or UTC).tzname() != named:
+    if default and now.astimezone(default).tzname() == named:
+        return default
+    if named in _PLACE_OF:
         return ZoneInfo(_PLACE_OF[named])
     return zone_named(named) or default or UTC
 
@@ -138,7 +140,8 @@ def _with_zone(wall: datetime, named: str, default: tzinfo | None) -> datetime:
         if not default:
             raise _refusal(f"Say which time zone {wall} is in: add Z for UTC, {_ZONE_EXAMPLES}.")
         return _unique_instant(wall, default)
-    if zone := zone_named(named):
+    # WEST is Lisbon's summer time, and not Australia/West.
+    if named not in _PLACE_OF and (zone := zone_named(named)):
         return _unique_instant(wall, zone)
     return _with_abbreviated_zone(wall, named, default)
 

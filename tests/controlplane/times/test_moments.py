@@ -166,3 +166,9 @@ def test_a_pages_age_is_read_back_to_its_last_unit(seconds):
     lost = {"year": 34 * 86400, "month": 10 * 86400, "week": 86400, "day": 3600, "hour": 3600, "minute": 60}
     allowed = next((size for unit, size in lost.items() if unit in printed), 1)
     assert abs((read_moment(printed, now=NOW) - at).total_seconds()) < allowed
+
+
+@pytest.mark.parametrize("moment", [MOMENT, MOMENT.replace(month=7)])
+def test_the_name_of_every_zone_is_read_back_in_winter_and_summer(moment):
+    printed = {localize(shown(moment), ZoneInfo(zone)) for zone in zone_names()}
+    assert [text for text in printed if read_moment(text) != moment] == []
