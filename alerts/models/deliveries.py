@@ -65,6 +65,7 @@ class Meter(models.Model):
     @property
     def hold_reason(self) -> str:
         if self.held_why == SuppressionReason.WINDOW:
+            assert self.sent_at
             return f"it was already sent at {shown(self.sent_at, 'minutes')}"
         return (
             "the alert is snoozed"

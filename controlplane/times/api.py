@@ -46,7 +46,7 @@ class DurationField(serializers.Field):
                 raise serializers.ValidationError(str(refusal), "invalid") from None
         return self.number.run_validation(data)
 
-    def to_representation(self, value: Any) -> float:
+    def to_representation(self, value: Any) -> Any:
         return self.number.to_representation(value)
 
 

@@ -135,6 +135,7 @@ class Backup(models.Model):
         ordering = ["-created_at"]
 
     def __str__(self) -> str:
+        assert self.consistent_at
         return shown(self.consistent_at)
 
     @property

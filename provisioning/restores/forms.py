@@ -36,5 +36,5 @@ class MomentFields(forms.Form):
         if (at := given.get("at")) and is_relative(self["at"].data):
             # "15 minutes ago" would have moved on by the time that its review is confirmed.
             self.data = self.data.copy()  # type: ignore[attr-defined]
-            self.data["at"] = shown_in(at, at.tzinfo)  # type: ignore[index]
+            self.data["at"] = shown_in(at, at.tzinfo)
         return given
