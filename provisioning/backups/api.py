@@ -28,7 +28,7 @@ class DownloadSerializer(serializers.Serializer):
 
 class BackupSerializer(RowSerializer):
     occasion = serializers.CharField(help_text=", ".join(Occasion.values))
-    download = DownloadSerializer(allow_null=True, help_text="Null until it has been prepared.")
+    download = DownloadSerializer(allow_null=True, help_text="Null until the download has been prepared.")
 
     class Meta:
         model = Backup
@@ -70,7 +70,7 @@ class BackupViewSet(ListModelMixin, RetrieveModelMixin, TeamViewSet):
     @starts_work()
     @action(detail=True, methods=["post"])
     def drill(self, request: Request, **_: Any) -> Response:
-        """Run a test restore: restore the backup to a scratch server, check it, and remove the server."""
+        """Run a test restore: restore the backup to a temporary server, check it, and remove the server."""
         backup = self.get_object()
         validated(request, NothingSerializer)
         return start(request, lambda by: services.drill(by, backup))

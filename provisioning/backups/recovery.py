@@ -52,7 +52,9 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
     """Finds the backup that an operation is to read, or says why there is none yet."""
     source = BackupSource.of(operation)
     if not source.after:
-        return Backup.objects.good().filter(pk=str(source.backup)).first() or Fail("The backup is gone.")
+        return Backup.objects.good().filter(pk=str(source.backup)).first() or Fail(
+            "The backup no longer exists."
+        )
     taking = Operation.objects.get(pk=source.after)
     if not taking.is_finished:
         return Wait(f"{taking.database} is being backed up", 0.25)
@@ -64,7 +66,7 @@ def backup_of(operation: Operation) -> Backup | Wait | Fail:
 def why_scattered(backup: Backup) -> Fail | None:
     """Fails work that needs all of a cluster's parts on one host, if no host can read them all."""
     if len({locations.host_storing(part) for part in backup.parts}) > 1:
-        return Fail(f"The backup's shards are in the homes of several hosts. {locations.BUCKET_ADVICE}")
+        return Fail(f"The backup's shards are on the local disks of several hosts. {locations.BUCKET_ADVICE}")
     return None
 
 

@@ -54,15 +54,17 @@ def relist_all() -> list[str]:
     notes = []
     if tally.backups or tally.slices:
         found = f"{counted(tally.backups, 'backup')} and {counted(tally.slices, 'slice')} of oplog"
-        notes.append(f"Listed {found} that only the store knew.")
+        notes.append(f"Listed {found} that only the backup store had a record of.")
     if tally.gone:
-        notes.append(f"No longer listed, since the store lacks them: {counted(tally.gone, 'backup')}.")
+        notes.append(f"No longer listed, since the backup store lacks them: {counted(tally.gone, 'backup')}.")
     if tally.unreadable:
         notes.append(
-            f"Not listed, since the backup key does not open them: {some(tally.unreadable, MOST_NAMED)}."
+            f"Not listed, since the backup key does not decrypt them: {some(tally.unreadable, MOST_NAMED)}."
         )
     if strangers := sorted(folders - known):
-        notes.append(f"Folders of databases that SQL does not know: {some(strangers, MOST_NAMED)}.")
+        notes.append(
+            f"Folders of databases that are not in the metadata database: {some(strangers, MOST_NAMED)}."
+        )
     return notes
 
 
@@ -138,7 +140,7 @@ def _add(database: Database, backup: Backup, parts: list[Backup]) -> None:
         params={"occasion": backup.occasion},
         result={"backup": str(backup.pk)},
         state=OperationState.SUCCEEDED,
-        reason="Its backup was found in the store, after a restore of the control plane.",
+        reason="This backup was found in the backup store after a restore of the control plane.",
         due_at=None,
         started_at=began_at,
         finished_at=began_at,

@@ -60,7 +60,7 @@ def add_backup(database: Database, occasion: Occasion) -> Operation:
 
 
 def drill_title(backup: Backup) -> str:
-    return f"Prove that the backup of {backup.database} from {backup} restores"
+    return f"Test restore of the backup of {backup.database} from {backup}"
 
 
 def _next_due(kind: OperationKind, due: QuerySet[BackupPolicy], since: str) -> Iterator[BackupPolicy]:

@@ -48,7 +48,7 @@ def require_below_backup_limit(database: Database) -> None:
     most = MOST_OF_A_SANDBOX if database.is_sandbox else MOST_ON_REQUEST
     kept = database.backups.good().filter(occasion__in=[Occasion.REQUESTED, Occasion.BEFORE_COPY]).count()
     if kept + database.operations.unfinished().filter(kind=OperationKind.BACKUP).count() >= most:
-        cause = f"This database can have {most} backups beyond its schedule. Delete one first."
+        cause = f"This database can have {most} backups besides its scheduled ones. Delete one first."
         raise Conflict("too_many_backups", cause)
 
 
@@ -73,7 +73,7 @@ def prepare_download(by: Requester, backup: Backup) -> Operation:
 def _enqueue_read(by: Requester, backup: Backup, workflow: Workflow[BackupSource], title: str) -> Operation:
     backup = lock_backup(backup)
     if workflow is PREPARE_DOWNLOAD and backup.download:
-        raise Conflict("already_prepared", "This backup is ready to be downloaded.")
+        raise Conflict("already_prepared", "This backup has already been prepared for download.")
     if backup.database.operations.unfinished().filter(kind=OperationKind.DELETE).exists():
         raise Conflict("not_ready", "The database is being deleted. Try again once that has ended.")
     same = next(
@@ -87,7 +87,7 @@ def download(user: User, backup: Backup) -> Iterator[bytes]:
     if not backup.download:
         raise Conflict("not_prepared", "Prepare this backup for download first.")
     if agent := locations.agent_storing(backup):
-        cause = f"The backup is in the home of the host at {agent.address}, which serves no downloads."
+        cause = f"The backup is on the local disk of the host {agent}, and cannot be downloaded from there."
         raise Conflict("backup_on_agent", f"{cause} {locations.BUCKET_ADVICE}")
     key.ensure()
     try:
@@ -111,7 +111,7 @@ def delete(user: User, backup: Backup) -> None:
     policies.lock_policy(backup.database)
     backup = lock_backup(backup)
     if users := readers.of(backup):
-        raise Conflict("backup_in_use", f"Operation {users[0].pk} is reading this backup. Wait for it.")
+        raise Conflict("backup_in_use", f"“{users[0]}” is reading this backup. Wait for it to finish.")
     Backup.objects.filter(pk=backup.pk).discard()
     policies.replan(backup.database)
     record_event(
@@ -122,7 +122,8 @@ def delete(user: User, backup: Backup) -> None:
 def policy_of(database: Database) -> BackupPolicy:
     if not (policy := BackupPolicy.objects.filter(pk=database.pk).first()):
         raise Conflict(
-            "not_managed", "Changeover does not back up a database that it only watches or rehearses on."
+            "not_managed",
+            "Changeover does not back up a database that it only watches, or a rehearsal's copy.",
         )
     return policy
 
@@ -134,7 +135,10 @@ def change_policy(user: User, database: Database, changes: Mapping[str, Any]) ->
         _require_sandbox_policy(changes)
     if not database.has_oplog:
         if changes.get("point_in_time"):
-            cause = "A standalone has no oplog to capture. Convert it to a replica set for that."
+            cause = (
+                "A standalone has no oplog to capture. "
+                "For point-in-time restore, convert it to a replica set."
+            )
             if database.deployment.is_shared:
                 cause = "A shared deployment's oplog mixes many teams' writes, and is not captured."
             raise Refusal("no_oplog", cause, field="point_in_time")
@@ -158,7 +162,10 @@ def _require_sandbox_policy(changes: Mapping[str, Any]) -> None:
         cause = f"A sandbox is backed up at most every {SANDBOX_EVERY_HOURS} hours, or on request."
         raise Refusal("too_often", cause, field="every_hours")
     if changes.get("point_in_time"):
-        cause = "A sandbox's server has no oplog to capture. Clone it to a replica set for that."
+        cause = (
+            "A sandbox's oplog is not captured. "
+            "For point-in-time restore, clone it to a dedicated replica set."
+        )
         raise Refusal("no_oplog", cause, field="point_in_time")
 
 

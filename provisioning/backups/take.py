@@ -83,7 +83,7 @@ def announce(run: Run[Any]) -> Wait | None:
     """Says that files are about to be copied, and waits if a receiver has something to erase first."""
     answers = signals.backup_begins.send_robust(None, database=run.operation.database)
     if any(isinstance(answer, Exception) for _, answer in answers):
-        return Wait("what must stay out of the backup could not be erased yet", 1)
+        return Wait("data that must not be in the backup could not be erased yet", 1)
     reasons = [answer for _, answer in answers if answer and isinstance(answer, str)]
     return Wait(reasons[0], 0.3, is_progressing=True) if reasons else None
 
@@ -144,7 +144,7 @@ def choose(run: Run[TakeState]) -> Outcome:
         rules.source_of(seen, [*away, *parts.off_common_host(deployment)], previous) if state.part else None
     )
     if not (source := source or rules.source_of(seen, away, previous)):
-        return Wait(f"no member is fit to be copied: {seen.why_unsettled}", 0.5)
+        return Wait(f"no member is healthy enough to back up: {seen.why_unsettled}", 0.5)
     state.member, state.address = str(deployment.members.get(address=source.address).pk), source.address
     state.primary = seen.primary.address if deployment.topology != Topology.STANDALONE else ""
     state.version = source.version
@@ -215,7 +215,7 @@ def part_failed(run: Run[TakeState]) -> Outcome:
 @step("backup_align", overdue=_abandon)
 def align(run: Run[TakeState]) -> Outcome:
     """Chooses the cluster's time, and has each part store its oplog up to there."""
-    run.begin("align", "Bring every part to one cluster time")
+    run.begin("align", "Bring the shards and config servers to the same cluster time")
     deployment, whole = run.operation.deployment, _taking(run)
     marks = parts.align(deployment, whole)
     with run.fenced():
@@ -349,7 +349,9 @@ def _record_backup(run: Run[TakeState], backup: Backup, checked: str = "") -> No
         operation.backups.filter(whole=backup.pk).update(state=BackupState.GOOD)
         policies.replan(operation.database)
         run.lease.row.update(result={"backup": str(backup.pk)})
-        run.end(f"The data as of {backup}. It added {added} to the store. {checked}".strip())
+        run.end(
+            f"Backed up the data as of {backup}, which added {added} to the backup store. {checked}".strip()
+        )
         state.checked = checked
         record_event(
             operation,
@@ -372,6 +374,6 @@ def tidy(run: Run[TakeState]) -> Outcome:
             loans.release(run.operation.deployment)
     except (PyMongoError, loans.NotReleased):
         if run.operation.deployment.is_sharded:
-            return Wait("the cluster has yet to take its own settings back", 0.5)
+            return Wait("the cluster's temporary backup settings have not been reset yet", 0.5)
         return Wait(f"{run.state.address} has yet to resume its checkpoints", 0.5)
     return _conclude(run)

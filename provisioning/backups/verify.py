@@ -102,7 +102,9 @@ def _retry_or_blame_oplog(run: Run, backup: Backup, position: int, cause: str) -
         return Wait(f"trying again, because {cause}", 1)
     with run.fenced():
         policies.mark_unreplayable(backup, position)
-    return Fail(f"{failure.reason} The times from there to the next backup cannot be restored.")
+    return Fail(
+        f"{failure.reason} Point-in-time restore is not possible from that point until the next backup."
+    )
 
 
 @step("download_prepare", deadline=jobs.deadline, overdue=_overdue)
@@ -114,6 +116,6 @@ def prepare_download(run: Run) -> Outcome:
     if not isinstance(result := _read(run, DOWNLOAD, backup), DownloadResult):
         return result
     with run.fenced():
-        run.end(f"{megabytes(result.bytes)}, ready on the Backups tab.")
+        run.end(f"{megabytes(result.bytes)}, ready to download on the Backups page.")
         Backup.objects.filter(pk=backup.pk).update(download=to_builtins(result))
     return Done()

@@ -44,12 +44,16 @@ def _policy_field(name: str, label: str, help_text: str) -> DurationField:
 
 
 class PolicyForm(forms.Form):
-    every_hours = _policy_field("every_hours", "Back up every", "0 turns the schedule and the oplog off.")
-    keep_days = _policy_field(
-        "keep_days", "Keep backups for", "Counted from the next backup, so the newest always stays."
+    every_hours = _policy_field(
+        "every_hours", "Back up every", "0 turns off scheduled backups and point-in-time restore."
     )
-    drill_every_days = _policy_field("drill_every_days", "Test a restore every", "0 turns them off.")
-    point_in_time = forms.BooleanField(label="Capture the oplog, to restore to any second", required=False)
+    keep_days = _policy_field(
+        "keep_days",
+        "Keep backups for",
+        "Counted from when the next backup is taken, so the newest one is always kept.",
+    )
+    drill_every_days = _policy_field("drill_every_days", "Test a restore every", "0 turns test restores off.")
+    point_in_time = forms.BooleanField(label="Capture the oplog, for point-in-time restore", required=False)
 
     def __init__(self, database: Database, data: Any = None, **options: Any) -> None:
         super().__init__(data, **options)

@@ -19,7 +19,9 @@ ORIGIN = ["url", "sha256", "folder"]
 class VersionSerializer(SupportFields):
     """Only operators see `url`, `sha256` and `folder`."""
 
-    systems = serializers.SerializerMethodField(help_text="Those that have an official build of it.")
+    systems = serializers.SerializerMethodField(
+        help_text="The operating systems that have an official build of this version."
+    )
 
     class Meta:
         model = Version
@@ -43,9 +45,13 @@ def _optional_text(help_text: str, max_length: int = 1000) -> serializers.CharFi
 class VersionEditSerializer(StrictSerializer):
     channel = serializers.ChoiceField(Channel.choices, required=False)
     is_default = serializers.BooleanField(required=False)
-    is_pinned = serializers.BooleanField(required=False, help_text="Keeps the default from newer patches.")
-    warning = _optional_text("Shown to whoever chooses it; for a withdrawn version, the reason.", 300)
-    url = _optional_text("A tarball's address.")
+    is_pinned = serializers.BooleanField(
+        required=False, help_text="Keeps this version the default when a newer patch is added."
+    )
+    warning = _optional_text(
+        "Shown to whoever chooses this version. For a withdrawn version, it is the reason.", 300
+    )
+    url = _optional_text("A tarball's URL.")
     sha256 = _optional_text("The tarball's checksum. A line of a .sha256 file will do.")
     folder = _optional_text("A folder on the host that holds bin/mongod or mongod.")
 

@@ -37,7 +37,7 @@ def faults() -> list[str]:
     followed = {Series.of(row.version) for row in rows if row.is_default}
     fitness = Fitness(newest.values())
     return [
-        f"A request for {series} does not get {row}. {cause}"
+        f"New databases that ask for {series} do not get {row}. {cause}"
         for series, row in newest.items()
         if series not in followed and (cause := fitness.why_unfit(row))
     ]

@@ -51,7 +51,7 @@ def why_held_back() -> str:
     if default.is_pinned:
         cause = f"An operator has pinned {default}."
     elif not Host.objects.addressed().exists():
-        cause = "The default moves by itself only once a host has an address."
+        cause = "The default does not change automatically while every host listens only on 127.0.0.1."
     else:
         cause = Fitness([newest]).why_unproven(newest)
     return cause and f"New databases get {default}, not {newest}. {cause}"

@@ -135,7 +135,10 @@ def _add_newest(listed: Sequence[Listed]) -> list[str]:
     added_before = set(FeedRelease.objects.filter(was_added=True).values_list("pk", flat=True))
     adding = [version for version in _news(fitting, rows) if version not in added_before]
     if len(adding) > MOST_ADDED:
-        raise Refusal("bad_feed", f"The release feed has news of {len(adding)} series, too many to be true.")
+        raise Refusal(
+            "bad_feed",
+            f"The release feed lists new releases in {len(adding)} series, which is too many to be trusted.",
+        )
     for version in adding:
         _add(version, _of_series(rows, version))
     unfit = [version for version in _news(finals, rows) if version not in _news(fitting, rows)]

@@ -12,13 +12,16 @@ from provisioning.catalogue import feed
 
 
 class ReleaseFeedSerializer(serializers.Serializer):
-    schedule = serializers.CharField(help_text="daily; on_request while no host has an address; or off")
-    is_checking = serializers.BooleanField(help_text="From a request until its result is here.")
+    schedule = serializers.CharField(
+        help_text="daily; on_request while every host listens only on 127.0.0.1; or off"
+    )
+    is_checking = serializers.BooleanField(help_text="True while a requested check has not finished.")
     checked_at = serializers.DateTimeField(allow_null=True, help_text="When the last check ended.")
     read_at = serializers.DateTimeField(allow_null=True, help_text="When a check last succeeded.")
     error = serializers.CharField(allow_blank=True, help_text="Why the last check failed, if it did.")
     notes = serializers.ListField(
-        child=serializers.CharField(), help_text="What was left out, or holds the default back."
+        child=serializers.CharField(),
+        help_text="Releases that were not added, and why the default was not changed.",
     )
 
 

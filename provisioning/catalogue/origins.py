@@ -62,9 +62,15 @@ def _url(text: str) -> str:
     try:
         URLValidator(["http", "https"])(url)
     except ValidationError:
-        raise Refusal("bad_url", "Give the tarball's whole address, from https:// on.", field="url") from None
+        raise Refusal(
+            "bad_url", "Give the tarball's full URL, starting with https://.", field="url"
+        ) from None
     if "@" in url.split("/")[2]:
-        raise Refusal("bad_url", "The URL is stored as plain text, so it cannot hold a login.", field="url")
+        raise Refusal(
+            "bad_url",
+            "The URL is stored as plain text, so it cannot hold a username or password.",
+            field="url",
+        )
     if url.endswith((".sha256", ".sig")):
         raise Refusal(
             "bad_url", "This is the address of a checksum or signature, not of the tarball.", field="url"
@@ -86,7 +92,7 @@ def _sha256(text: str) -> str:
 def _folder(text: str) -> str:
     folder = Path(os.path.expanduser(_bounded(text, "folder")))  # noqa: PTH111 - Path's raises for ~nobody-known
     if not folder.is_absolute():
-        raise Refusal("bad_folder", "Give the folder's whole path, from / on.", field="folder")
+        raise Refusal("bad_folder", "Give the folder's absolute path, starting with /.", field="folder")
     try:
         if folder.name == "mongod" and folder.is_file():
             folder = folder.parent

@@ -29,11 +29,17 @@ class NewPlanSerializer(StrictSerializer):
     description = serializers.CharField(max_length=300, required=False, allow_blank=True)
     topology = serializers.ChoiceField(Topology.choices)
     members = serializers.ListField(child=SeatSerializer(), required=False, max_length=MAX_MEMBERS)
-    shards = serializers.IntegerField(required=False, help_text="Of a sharded cluster; two if left out.")
-    sandboxes = serializers.IntegerField(required=False, help_text="How many share one server. 0: none do.")
+    shards = serializers.IntegerField(
+        required=False, help_text="The number of shards of a sharded cluster. The default is 2."
+    )
+    sandboxes = serializers.IntegerField(
+        required=False, help_text="How many sandboxes share one server. 0 makes it a dedicated plan."
+    )
     memory_mb = serializers.IntegerField()
-    cpu_weight = serializers.IntegerField(required=False, help_text="100 is an ordinary process's.")
-    io_mb_per_second = serializers.IntegerField(required=False, help_text="0 is no limit.")
+    cpu_weight = serializers.IntegerField(
+        required=False, help_text="A member's share of a busy host's CPU. An ordinary process has 100."
+    )
+    io_mb_per_second = serializers.IntegerField(required=False, help_text="0 means no limit.")
     storage_gb = serializers.FloatField()
     price = serializers.DecimalField(9, 2)
     price_per_extra_gb = serializers.DecimalField(9, 2, required=False)

@@ -37,7 +37,7 @@ LABELS = {
     "storage_gb": "included storage (GB)",
     "price": "price",
     "price_per_extra_gb": "price per extra GB",
-    "channels": "version channels",
+    "channels": "release channels",
 }
 RANGES = {
     # A server takes up to 225 MB before it holds anything, and its smallest cache is 256 MB.
@@ -76,8 +76,10 @@ def add_plan(actor: User, slug: str, **fields: Any) -> Plan:
     try:
         plan.save()
     except IntegrityError:
-        raise Conflict("plan_exists", f"There is a plan {plan.slug} already.", field="slug") from None
-    record_event(plan, "plan.added", f"Added the plan {plan.slug}, at {plan.offer}.", actor, **_terms(plan))
+        raise Conflict(
+            "plan_exists", f"A plan with the slug {plan.slug} exists already.", field="slug"
+        ) from None
+    record_event(plan, "plan.added", f"Added the plan {plan}, at {plan.offer}.", actor, **_terms(plan))
     return plan
 
 
@@ -97,20 +99,20 @@ def edit_plan(actor: User, slug: str, **fields: Any) -> Plan:
         _record_price_change(before, plan)
     summary = "; ".join(f"{LABELS[name]} from {old[name]} to {new[name]}" for name in changed)
     changes = {name: [old[name], new[name]] for name in changed}
-    record_event(plan, "plan.edited", f"Changed the plan {plan.slug}: {summary}.", actor, **changes)
+    record_event(plan, "plan.edited", f"Changed the plan {plan}: {summary}.", actor, **changes)
     return plan
 
 
 @transaction.atomic
-def delete_plan(actor: User, slug: str) -> None:
+def delete_plan(actor: User, slug: str) -> Plan:
     require_operator(actor)
     plans.lock(to_edit=True)
     plan = entry(slug)
     if plan.slug == CONVERTED_PLAN:
-        raise Conflict("plan_in_use", f"A standalone that becomes a replica set gets the plan {plan.slug}.")
+        raise Conflict("plan_in_use", f"A standalone that becomes a replica set gets the plan {plan}.")
     in_use = Conflict(
         "plan_in_use",
-        f"The plan {plan.slug} cannot be deleted: a database has it, had it, or is about to or may get it.",
+        f"The plan {plan} cannot be deleted: a database has it, once had it, or is set to change to it.",
     )
     if Operation.objects.unfinished().filter(params__plan=plan.slug).exists():
         raise in_use
@@ -118,7 +120,8 @@ def delete_plan(actor: User, slug: str) -> None:
         plan.delete()
     except ProtectedError:
         raise in_use from None
-    record_event(plan, "plan.deleted", f"Deleted the plan {plan.slug}.", actor)
+    record_event(plan, "plan.deleted", f"Deleted the plan {plan}.", actor)
+    return plan
 
 
 def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
@@ -143,7 +146,7 @@ def _fill(plan: Plan, fields: Mapping[str, Any]) -> None:
         plan.shards = (had_shards or 2) if plan.topology == Topology.SHARDED else 0
     _require_layout(plan)
     if plan.is_shared and plan.price_per_extra_gb:
-        cause = "A sandbox has a quota, and so no extra GB to pay for. Give 0."
+        cause = "A sandbox cannot grow beyond its quota, so the price per extra GB must be 0."
         raise Refusal("invalid_plan", cause, field="price_per_extra_gb")
 
 
@@ -174,13 +177,13 @@ def _require_safe_for_databases(before: Plan, after: Plan) -> None:
             field="topology" if before.topology != after.topology else "sandboxes",
         )
     if before.shards != after.shards and on_it.exists():
-        cause = "Its clusters are charged by this plan's number of shards. Add another plan instead."
+        cause = "Existing clusters are charged by this plan's number of shards. Add another plan instead."
         raise Conflict("plan_in_use", cause, field="shards")
     outgrown = on_it.sandboxes().filter(
         stored_bytes__gt=after.storage_gb * GIGABYTE, stored_bytes__lte=before.storage_gb * GIGABYTE
     )
     if count := outgrown.count():
-        cause = f"That quota would stop the inserts of {counted(count, 'sandbox', 'sandboxes')}."
+        cause = f"That quota would block inserts in {counted(count, 'sandbox', 'sandboxes')}."
         raise Conflict("plan_in_use", f"{cause} Add another plan instead.", field="storage_gb")
 
 

@@ -68,29 +68,35 @@ class PlanForm(forms.Form):
     description = forms.CharField(max_length=300, required=False)
     topology = forms.ChoiceField(choices=Topology.choices, initial=Topology.REPLICA_SET)
     members = MembersField(
-        max_length=2000, initial=3, help_text='A number, or their fields: [{}, {}, {"arbiterOnly": true}].'
+        max_length=2000,
+        initial=3,
+        help_text='A number, or a list of member configurations: [{}, {}, {"arbiterOnly": true}].',
     )
     shards = forms.IntegerField(
         required=False,
-        help_text="Only of a sharded cluster. Each, and the config servers, has those members.",
+        help_text="Only for a sharded cluster. Each shard and the config servers get the members above.",
     )
     sandboxes = forms.IntegerField(
         label="Sandboxes per server", initial=0, help_text="0 gives each database servers of its own."
     )
     memory_mb = MemoryField(
-        label="Memory", max_length=40, initial=1024, help_text="In MB, or such as 2.5 GB."
+        label="Memory", max_length=40, initial=1024, help_text="In MB, or with a unit, such as 2.5 GB."
     )
     cpu_weight = forms.IntegerField(
-        label="CPU weight", initial=100, help_text="Its share of a busy host. 100 is an ordinary process's."
+        label="CPU weight",
+        initial=100,
+        help_text="A member's share of a busy host's CPU. An ordinary process has 100.",
     )
     io_mb_per_second = forms.IntegerField(
-        label="Disk speed (MB/s)", initial=250, help_text="For reads, and again for writes. 0 is no limit."
+        label="Disk speed (MB/s)",
+        initial=250,
+        help_text="Applies to reads and to writes separately. 0 means no limit.",
     )
     price = DollarsField(label="Price ($ a month)")
     storage_gb = forms.FloatField(label="Included storage (GB)", help_text="For a sandbox, its quota.")
     price_per_extra_gb = DollarsField(label="Price per extra GB ($ a month)", initial=0)
     channels = forms.MultipleChoiceField(
-        label="Version channels",
+        label="Release channels",
         choices=[choice for choice in Channel.choices if choice[0] != Channel.WITHDRAWN],
         initial=[Channel.STABLE],
         widget=forms.CheckboxSelectMultiple,
@@ -98,4 +104,4 @@ class PlanForm(forms.Form):
 
 
 class NewPlanForm(PlanForm):
-    slug = forms.CharField(max_length=80, help_text="Its name in the API, for good.")
+    slug = forms.CharField(max_length=80, help_text="The plan's name in the API. It cannot be changed later.")

@@ -41,7 +41,9 @@ def edit(request: HttpRequest, slug: str) -> HttpResponse:
     if (form := PlanForm(posted(request), initial=model_to_dict(plan))).is_valid():
         with refusals_in(form):
             saved = plan_edits.edit_plan(user_of(request), slug, **form.cleaned_data)
-            kept = " Its databases keep their size until it is applied to them." * (saved.size != plan.size)
+            kept = " Its databases keep their size until the plan is applied to them." * (
+                saved.size != plan.size
+            )
             messages.success(request, f"Saved {saved}.{kept}")
             return redirect("provisioning:plans")
     behind = plan_edits.of_another_size(plan).select_related("deployment", "team").order_by("created_at")
@@ -52,8 +54,8 @@ def edit(request: HttpRequest, slug: str) -> HttpResponse:
 @require_POST
 def delete(request: HttpRequest, slug: str) -> HttpResponse:
     with refusals_as_messages(request):
-        plan_edits.delete_plan(user_of(request), slug)
-        messages.success(request, f"Deleted the plan {slug}.")
+        plan = plan_edits.delete_plan(user_of(request), slug)
+        messages.success(request, f"Deleted the plan {plan}.")
     return redirect("provisioning:plans")
 
 

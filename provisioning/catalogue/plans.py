@@ -51,8 +51,8 @@ def require_channel(plan: Plan, version: str, field: str = "version") -> None:
     if found := barred.filter(version=version).first():
         raise Refusal(
             "channel_not_allowed",
-            f"{found} is {found.channel}, and the plan {plan.slug} runs only {listed(plan.channels)} "
-            "versions. Choose another version, or another plan.",
+            f"{found} is {found.channel}, and the plan {plan} runs only {listed(plan.channels)} versions. "
+            "Choose another version, or another plan.",
             field=field,
         )
 

@@ -91,7 +91,10 @@ def delete_version(actor: User, version: str) -> None:
         raise Conflict("default_needed", f"{row} is the default. Make another version the default first.")
     _uninstall_if_unused(_origin_of(row), "be deleted")
     if count := databases_needing(row.version):
-        cause = f"{row} cannot be deleted: it wrote part of the oplog kept for {counted(count, 'database')}."
+        cause = (
+            f"{row} cannot be deleted: it is needed for point-in-time restores of "
+            f"{counted(count, 'database')}."
+        )
         raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
     was_overruling = _is_default_overruling()
     row.delete()
@@ -136,7 +139,9 @@ def _origin_of(row: Version) -> Release:
 def _new_number(typed: str) -> str:
     number = versions.without_zeros(versions.tidy(typed) or "")
     if not versions.is_release(number):
-        raise Refusal("bad_version", "Give a whole version, such as 8.0.23 or 8.2.0-rc1.", field="version")
+        raise Refusal(
+            "bad_version", "Give a full version number, such as 8.0.23 or 8.2.0-rc1.", field="version"
+        )
     if versions.Series.of(number) < versions.OLDEST:
         raise Refusal("bad_version", f"Changeover runs MongoDB {versions.OLDEST} and later.", field="version")
     if Version.objects.filter(version=number).exists():
@@ -152,7 +157,7 @@ def _uninstall_if_unused(release: Release, what: str) -> None:
             "or can go back to it. Withdraw it to keep others from choosing it.",
         )
     if kept := Backup.objects.good().filter(version=release.version).count():
-        cause = f"{release.version} cannot {what}: it takes that version to restore {kept} of the backups."
+        cause = f"{release.version} cannot {what}: it is needed to restore {kept} of the backups."
         raise Conflict("version_in_use", f"{cause} Withdraw it to keep others from choosing it.")
     transaction.on_commit(partial(uninstall, settings.HOME, release), robust=True)
 
@@ -179,7 +184,9 @@ def _store(row: Version, release: Release, fields: dict[str, Any]) -> None:
 def _require_consistent(row: Version) -> None:
     if versions.is_candidate(row.version) and row.channel == Channel.STABLE:
         raise Refusal(
-            "candidate_not_stable", f"{row} is a release candidate, so not stable.", field="channel"
+            "candidate_not_stable",
+            f"{row} is a release candidate, so it cannot be in the stable channel.",
+            field="channel",
         )
     if row.is_pinned and not row.is_default:
         raise Refusal("not_default", f"Only the default can be pinned, and {row} is not.", field="is_pinned")

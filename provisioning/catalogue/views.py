@@ -20,7 +20,7 @@ from provisioning.web.live import render_live
 
 
 class VersionForm(forms.Form):
-    channel = forms.ChoiceField(choices=Channel.choices, required=False)
+    channel = forms.ChoiceField(label="Release channel", choices=Channel.choices, required=False)
     warning = forms.CharField(
         max_length=300,
         required=False,
@@ -47,14 +47,16 @@ class VersionForm(forms.Form):
 
 class DefaultVersionForm(VersionForm):
     is_pinned = forms.BooleanField(
-        label="Pinned", required=False, help_text="New databases keep getting it when a newer patch comes."
+        label="Pinned", required=False, help_text="New databases keep getting it when a newer patch is added."
     )
 
 
 class NewVersionForm(VersionForm):
     version = forms.CharField(max_length=100, help_text="Such as 8.0.23 or 8.2.0-rc1.")
     channel = forms.ChoiceField(
-        choices=[("", "Stable, unless a release candidate"), *Channel.choices[1:]], required=False
+        label="Release channel",
+        choices=[("", "Stable, unless a release candidate"), *Channel.choices[1:]],
+        required=False,
     )
 
 

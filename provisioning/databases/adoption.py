@@ -51,7 +51,7 @@ def _missing_sandboxes(deployment: Deployment, present: set[str] | None) -> list
 def adopt(run: Run[AdoptState]) -> Outcome:
     replacement, old = run.operation.deployment, Deployment.objects.get(pk=run.state.recovers)
     if not replacement.databases.sandboxes().exists():
-        run.begin("adopt", "Give the sandboxes their users, and move them here")
+        run.begin("adopt", "Recreate the sandboxes' users, and move the sandboxes to the new server")
         if not (lost := _lost_throughout(run, old, _still_there(old))):
             return Fail("No sandbox is lost any more, so none was moved")
         _prepare_sandboxes(replacement, lost)
@@ -63,7 +63,7 @@ def adopt(run: Run[AdoptState]) -> Outcome:
             return wait
         _move(run, old, lost, is_dead=present is None)
     moved = counted(replacement.databases.sandboxes().count(), "sandbox", "sandboxes")
-    return Done(reason=f"It took over {moved}. Delete {old.database} once it holds none.")
+    return Done(reason=f"The new server took over {moved}. Delete {old.database} once it holds no sandboxes.")
 
 
 def _lost_throughout(run: Run[AdoptState], old: Deployment, present: set[str] | None) -> list[Database]:
@@ -104,12 +104,12 @@ def _move(run: Run, old: Deployment, lost: list[Database], is_dead: bool) -> Non
 
 def _move_one(sandbox: Database, replacement: Deployment, backup: Backup | None) -> None:
     for operation in sandbox.operations.unfinished().select_for_update(no_key=True):
-        queue.abort(operation, "The sandbox's server was lost. Ask again.")
+        queue.abort(operation, "The sandbox's server was lost. Try again.")
     if sandbox.sandbox_state == DeploymentState.CREATING:
         sandbox.sandbox_state = DeploymentState.FAILED
     sandbox.deployment = replacement
     sandbox.save(update_fields=["deployment", "sandbox_state"])
     is_in_backup = backup and backup.consistent_at and backup.consistent_at > sandbox.created_at
     data = f"with its data as of {backup}" if is_in_backup else "without its data"
-    message = f"The server of {sandbox} was lost. It is on another now, {data}."
+    message = f"The server of {sandbox} was lost. The sandbox is on another server now, {data}."
     record_event(sandbox, "sandbox.recovered", f"{message} Its connection string has changed.")

@@ -28,7 +28,7 @@ class DatabaseChangeSerializer(StrictSerializer):
         rounds_up=True,
         required=False,
         allow_null=True,
-        help_text="Delete the database this long from now. Null is never.",
+        help_text="Delete the database this long from now. Null means never.",
     )
 
 

@@ -18,7 +18,7 @@ from provisioning.models import Database, Deployment, DeploymentState, Host
 from provisioning.runtime import host_checks, hosts, members, processes
 from provisioning.users import sync
 
-EXPIRY_PAUSED = "Expiry is paused: TTL indexes delete nothing until you resume it."
+EXPIRY_PAUSED = "TTL expiry is paused: TTL indexes delete nothing until you resume expiry."
 
 
 class PartState(State):
@@ -109,7 +109,7 @@ def elect(run: Run[PartState]) -> Outcome:
     run.begin("elect", _title(run, "Elect a primary"))
     seen = _observe(run, run.state.part)
     if seen.primary:
-        return Done() if seen.primary.writable else Wait("the primary takes no writes yet")
+        return Done() if seen.primary.writable else Wait("the primary does not accept writes yet")
     favourite = max(seen.members, key=lambda member: member.conf.priority)
     # An election that is lost still raises the term, so wait until a majority knows the configuration.
     informed = [
@@ -133,7 +133,7 @@ def finish_part(run: Run[PartState]) -> Outcome:
 @step("cluster_join")
 def join_shards(run: Run) -> Outcome:
     deployment = run.operation.deployment
-    run.begin("join", "Join the shards to the cluster")
+    run.begin("join", "Add the shards to the cluster")
     router = members.leader(deployment, cluster.ROUTERS)
     joined = sharding.shards(router)
     for shard in deployment.shards:

@@ -65,5 +65,5 @@ def forget(run: Run) -> Outcome:
             retention.set_expiry(database)
     last = database.backups.good().filter(occasion=Occasion.BEFORE_DELETE).first()
     return Done(
-        reason=f"Its last backup is kept until {shown(last.kept_until)}." if last and last.kept_until else ""
+        reason=f"Its final backup is kept until {shown(last.kept_until)}." if last and last.kept_until else ""
     )

@@ -18,7 +18,7 @@ def back_up(run: Run) -> Outcome:
         return Done()
     server = leader(run.operation.deployment)
     # First, so that the backup has every write.
-    run.begin("stop", "Close it to its users")
+    run.begin("stop", "Block the sandbox's users")
     sandboxes.revoke_access(server, database.namespace, [user.username for user in database.users.all()])
     return Done() if sandboxes.is_empty(server, database.namespace) else final_backup.take_backup()
 
@@ -31,7 +31,7 @@ def drop(run: Run) -> Outcome:
     if deployment.state == DeploymentState.READY:
         # A delete that has never reached the server can still be undone.
         server = leader(deployment)
-        delete.begin_removal(run, "Remove its users and its data")
+        delete.begin_removal(run, "Remove the sandbox's users and data")
         if elsewhere := _stop_filling(run):
             return elsewhere
         sandboxes.drop(server, operation.database.namespace)

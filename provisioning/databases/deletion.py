@@ -32,7 +32,8 @@ def begin(database: Database, enqueue: Callable[[], Operation]) -> Operation:
             operation
         ).is_ending:
             raise Conflict(
-                "switching_over", f"“{operation}” is switching over. Delete it once that has ended."
+                "switching_over",
+                f"“{operation}” is switching over. Delete the database once that has finished.",
             )
     # First, so that its plan sees the state to which a failure has to return.
     delete = enqueue()

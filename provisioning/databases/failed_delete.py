@@ -54,8 +54,8 @@ def state_before(database: Database) -> UndoState:
 
 def _advice(run: Run) -> str:
     if run.failure.code == BACKUP_FAILED:
-        return "Delete the database again to try once more, or decline the last backup."
-    return "Delete the database again to go on."
+        return "Delete the database again to try once more, or delete it without a final backup."
+    return "Delete the database again to continue."
 
 
 def _fail(run: Run[UndoState], now: str) -> Fail:

@@ -38,7 +38,7 @@ def _failed(run: Run, reason: str, is_damaged: bool = False) -> Fail:
         run.operation.backups.update(state=BackupState.DISCARDED)
         if is_damaged:
             run.operation.deployment.members.filter(is_final_source=True).update(has_damaged_files=True)
-    return Fail(f"The last backup failed. {sentence(reason)}", BACKUP_FAILED)
+    return Fail(f"The final backup failed. {sentence(reason)}", BACKUP_FAILED)
 
 
 def take_backup(source: Member | None = None) -> Call:
@@ -82,7 +82,7 @@ def choose_source(run: Run[ChoiceState]) -> Outcome:
 
     copies = [m for m in deployment.members.filter(host__written_off_at=None) if not m.conf.arbiter]
     if not copies:
-        return _failed(run, "its host is dead")
+        return _failed(run, "its host is decommissioned")
     with run.fenced():
         deployment.members.update(is_final_source=False)
         Member.objects.filter(pk=max(copies, key=fitness).pk).update(is_final_source=True)
@@ -116,7 +116,7 @@ def close_cluster(run: Run) -> Outcome:
     deployment, database = run.operation.deployment, run.operation.database
 
     def start_all(host: Host) -> None:
-        run.begin("close", "Close the cluster to its users")
+        run.begin("close", "Block the cluster's users")
         here = deployment.members.filter(host=host).exclude(address="")
         with run.fenced():
             here.update(should_run=True)

@@ -40,7 +40,7 @@ def change(actor: User, database: Database, minutes: int | None) -> None:
         access.require(actor, Role.OWNER, database)
         _require_deletable(database)
     if database.state in (DeploymentState.DELETING, DeploymentState.DELETED):
-        raise Conflict("not_ready", f"{database} is already being deleted. Its last backup can be restored.")
+        raise Conflict("not_ready", f"{database} is already being deleted. Its final backup can be restored.")
     if wanted != database.expires_at:
         _store(actor, database, wanted)
 
@@ -63,7 +63,7 @@ def postpone_all() -> list[str]:
     for database in near:
         _store(None, database, earliest)
     return (
-        [f"Put off the automatic deletion of {counted(len(near), 'database')} until {shown(earliest)}."]
+        [f"Postponed the automatic deletion of {counted(len(near), 'database')} until {shown(earliest)}."]
         if near
         else []
     )
@@ -85,7 +85,8 @@ def _require_deletable(database: Database) -> None:
     readiness.require_managed(database.deployment, "Changeover does not delete it")
     if database.holds_sandboxes:
         raise Conflict(
-            "shared_deployment", "A shared deployment holds other teams' sandboxes, and cannot expire."
+            "shared_deployment",
+            "A shared deployment holds other teams' sandboxes, and cannot be deleted automatically.",
         )
     if database.is_add_on:
         raise Conflict("heroku_add_on", "This database is deleted by removing the add-on at Heroku.")

@@ -26,7 +26,7 @@ def await_child(run: Run, operation: Operation) -> Outcome | None:
         return None
     if line := operation.steps.last():
         return Wait(f"on the copy: {line.title}", 0.3)
-    return Wait(operation.reason.removeprefix("Waiting: ") or "it starts", 0.3)
+    return Wait(operation.reason.removeprefix("Waiting: ") or "it is starting", 0.3)
 
 
 def await_copy(run: Run) -> Outcome:
@@ -42,7 +42,7 @@ def delete_copy(run: Run) -> Outcome:
     run.memory.is_ending = True
     if not run.operation.children.filter(kind__in=deletion.MAKING_SCRATCH).exists():
         return Done()
-    run.begin("remove", "Delete the scratch deployment")
+    run.begin("remove", "Delete the temporary deployment")
     with run.fenced():
         removal = child(run, OperationKind.DELETE) or deletion.discard_scratch(copy_of(run), run.operation)
     return Done() if removal.is_finished else Wait("the copy is being deleted", 0.2)

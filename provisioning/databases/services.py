@@ -95,7 +95,7 @@ def new_database(
     # The rehearsal of a shared deployment gets a server of its own.
     if chosen.is_shared and not is_scratch:
         if members is not None:
-            cause = "A sandbox has no members of its own. Choose a replica-set plan to give members."
+            cause = "A sandbox has no members of its own. To set the members, choose a replica-set plan."
             raise Refusal("invalid_layout", cause, field="members")
         return _new_sandbox(database, chosen, version, options)
     database.deployment = _new_deployment(team, chosen, version, confs, options, shards=shards)
@@ -106,7 +106,7 @@ def new_database(
 def start_with_tls(database: Database, mode: str) -> None:
     """Overrides a new database's default TLS mode. Call it before any member has started."""
     if database.is_sandbox:
-        cause = "A sandbox has TLS as its shared server has it, which is the operators' to change."
+        cause = "A sandbox uses its shared server's TLS mode. To choose the mode, use a dedicated plan."
         raise Refusal("shared_server", cause, field="tls")
     _store_tls(database.deployment, mode)
 
@@ -160,7 +160,7 @@ def _new_deployment(
 
 def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[str, Any] | None) -> Database:
     if options:
-        cause = "A sandbox has no server of its own. Set options on its shared deployment."
+        cause = "A sandbox has no server of its own. To set server options, choose a dedicated plan."
         raise Refusal("invalid_options", cause, field="options")
     shared.lock_plan(plan)
     places = shared.free_places(plan, version) or {_open_shared(plan, version).pk: plan.sandboxes}
@@ -176,7 +176,7 @@ def _new_sandbox(database: Database, plan: Plan, version: str, options: Mapping[
 
 def _open_shared(plan: Plan, version: str) -> Deployment:
     database = new_shared(plan, version)
-    queue.add(CREATE, database, f"Open {database} on {version}", CreateParams())
+    queue.add(CREATE, database, f"Create {database} on {version}", CreateParams())
     return database.deployment
 
 
@@ -199,7 +199,7 @@ def checked_name(typed: str) -> str:
 def _layout(plan: Plan, members: Sequence[Mapping[str, Any]] | None) -> list[MemberConfig]:
     if members is not None and plan.topology != Topology.REPLICA_SET:
         kind = "a sharded cluster" if plan.topology == Topology.SHARDED else "one server"
-        cause = f"The plan {plan.slug} is {kind}. Choose a replica-set plan to give members."
+        cause = f"The plan {plan} is {kind}. To set the members, choose a replica-set plan."
         raise Refusal("invalid_layout", cause, field="members")
     return checked_layout(plan.members if members is None else members)
 

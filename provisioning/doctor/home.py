@@ -56,7 +56,7 @@ def file_system(mounts: Path = Path("/proc/self/mounts")) -> Findings:
     if kind in UNFIT:
         yield Fault(f"{settings.HOME.members} is on {kind}, which {UNFIT[kind]}.", fix)
     if "noexec" in _mount_of(settings.HOME.programs, mounts)[1]:
-        yield Fault(f"No program can run from {settings.HOME.programs}.", "Mount it without noexec.")
+        yield Fault(f"No binary can run from {settings.HOME.programs}.", "Mount it without noexec.")
 
 
 def _mount_of(folder: Path, mounts: Path) -> tuple[str, list[str]]:
@@ -77,7 +77,7 @@ def mongodb_builds() -> Findings:
         # Run the binaries as members do: not as root, and without the secrets in the environment.
         popen = members.member_user().popen
     except KeyError:
-        yield NotChecked("The members' user is made at the next start.")
+        yield NotChecked("The Unix user that runs members is created at the next start.")
         return
     for link in links:
         if fault := programs.why_unrunnable(settings.HOME, link.name.removeprefix("mongodb-"), **popen):

@@ -57,7 +57,10 @@ class Machine:
         if (maps := int(self._setting("vm.max_map_count"))) < ADVISED_MAPS:
             yield _sysctl(f"A process can map only {maps:,} regions of memory", "vm.max_map_count=262144")
         if self._setting("vm.zone_reclaim_mode") not in ("", "0"):
-            yield _sysctl("The kernel drops cached data before it uses far memory", "vm.zone_reclaim_mode=0")
+            yield _sysctl(
+                "The kernel drops cached data before it uses another NUMA node's memory",
+                "vm.zone_reclaim_mode=0",
+            )
         if self._setting("vm.overcommit_memory") == "2":
             yield _sysctl("The kernel refuses memory that MongoDB only reserves", "vm.overcommit_memory=0")
         low, high = map(int, self._setting("net.ipv4.ip_local_port_range").split())
@@ -92,8 +95,8 @@ class Machine:
         whose = "This shell" if self.pid == "self" else "The running Changeover"
         return (Fault if limit < LEAST_LIMIT else Caution)(
             f"{whose} is limited to {limit:,} {what}.",
-            f"Set {option}={ADVISED_LIMIT} in the systemd unit, or run `ulimit {flag} {ADVISED_LIMIT}` "
-            "as root before you start it. Members get it at their next restart.",
+            f"Set {option}={ADVISED_LIMIT} in the systemd unit, or run `ulimit {flag} {ADVISED_LIMIT}` as "
+            "root before you start it. Members get the new limit at their next restart.",
         )
 
     def capsules(self) -> Findings:
@@ -111,7 +114,7 @@ class Machine:
             return
         usable = {name for name, folder in folders.items() if os.access(Path(folder).parent, os.W_OK)}
         if missing := sorted(V1_NAMES.keys() - usable):
-            yield Caution(f"No cgroup can limit members in: {', '.join(missing)}.", fix)
+            yield Caution(f"Members cannot be limited by cgroup in: {', '.join(missing)}.", fix)
 
     def _read(self, name: str) -> str:
         return (self.proc / name).read_text(errors="replace")
@@ -151,5 +154,5 @@ def clock_state() -> int:
 def time_service(state: int) -> Findings:
     if state == TIME_ERROR:
         yield Caution(
-            "Nothing keeps this machine's clock right.", "Run `timedatectl set-ntp true`, or chrony."
+            "This machine's clock is not synchronized.", "Run `timedatectl set-ntp true`, or chrony."
         )

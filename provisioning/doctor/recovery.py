@@ -38,9 +38,10 @@ def archive() -> Findings:
     what = f"is from {shown(newest[0].taken_at)}" if newest else "is missing"
     if control_plane(settings.HOME) and status.began_at:
         yield Fault(
-            f"The control plane's newest archive in the store {what}.", "Run `changeover backup --to-store`."
+            f"The control plane's newest archive in the backup store {what}.",
+            "Run `changeover backup --to-store`.",
         )
     else:
         yield Caution(
-            f"The control plane's newest archive in the store {what}.", "`changeover up` writes one."
+            f"The control plane's newest archive in the backup store {what}.", "`changeover up` writes one."
         )

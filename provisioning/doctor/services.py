@@ -13,7 +13,7 @@ from provisioning.backups import locations
 from provisioning.doctor.findings import Caution, Fault, Findings, NotChecked
 from provisioning.drivers import store
 
-NOT_HERE = NotChecked("That is the control plane's.")
+NOT_HERE = NotChecked("This is checked on the control plane.")
 NOT_UP = NotChecked("Changeover is not up.")
 
 
@@ -57,7 +57,7 @@ def workers() -> Findings:
         yield NotChecked("It needs Redis.")
         return
     for worker in silent:
-        yield Fault(f"The {worker} worker does no tasks.", "Read the log, and restart Changeover.")
+        yield Fault(f"The {worker} worker is not running tasks.", "Read the log, and restart Changeover.")
 
 
 def mail_server() -> Findings:
@@ -71,7 +71,8 @@ def mail_server() -> Findings:
                 pass  # It has connected and logged in.
         except OSError as error:
             yield Fault(
-                f"Cannot use the mail server: {error}", "Check EMAIL_URL, and the way to that server."
+                f"Cannot use the mail server: {error}",
+                "Check EMAIL_URL, and the network connection to that server.",
             )
 
 

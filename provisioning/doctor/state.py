@@ -42,20 +42,31 @@ def schema() -> Findings:
         preconditions.require_shared_services()
         preconditions.require_same_schema()
     elif not (applied := tables.applied_migrations()):
-        yield Caution("SQL is empty.", "Run `changeover up`, unless DATABASE_URL is missing or wrong.")
+        yield Caution(
+            "The metadata database is empty.", "Run `changeover up`, unless DATABASE_URL is missing or wrong."
+        )
     elif tables.unknown_among(applied):
-        yield Fault("A later release has migrated SQL.", "Install that release again.")
+        yield Fault(
+            "A later release of Changeover has migrated the metadata database.", "Install that release again."
+        )
     elif not is_migrated():
-        yield Fault("SQL lacks migrations of this release.", "Run `changeover up` again, which applies them.")
+        yield Fault(
+            "The metadata database lacks migrations of this release.",
+            "Run `changeover up` again, which applies them.",
+        )
 
 
 def key() -> Findings:
     key_rotation.require_all_readable()
     stored = Host.objects.filter(pk=settings.HOST_ID).values_list("keys_digest", flat=True).first()
     if stored == ROTATING:
-        yield Fault("A rotation of the key was cut short.", "Run `changeover rotate_key` again.")
+        yield Fault("A rotation of the encryption key was interrupted.", "Run `changeover rotate_key` again.")
     elif stored is not None and stored != Keys.of_this_home().digest:
-        fix = "Start the agent with --keys." if settings.IS_AGENT else "Put back those from the backup."
+        fix = (
+            "Start the agent with --keys."
+            if settings.IS_AGENT
+            else "Restore the keys from the control plane's backup."
+        )
         yield Fault(f"The keys in {settings.HOME.private} are not those that this host last had.", fix)
 
 
@@ -78,7 +89,8 @@ def clock() -> Findings:
     latest = Event.objects.aggregate(at=Max("created_at"))["at"]
     if latest and latest > timezone.now() + CLOCK_SLACK:
         yield Fault(
-            f"The clock is behind an event of {shown(latest)}.", "Set it right, and keep it so with NTP."
+            f"The clock is earlier than the newest audit log entry, from {shown(latest)}.",
+            "Correct the clock, and keep it synchronized with NTP.",
         )
 
 
@@ -86,7 +98,7 @@ def address() -> Findings:
     if not (host := Host.objects.filter(pk=settings.HOST_ID).first()):
         if Host.objects.exists():
             yield Fault(
-                "SQL knows other hosts, but not this home.",
+                "The metadata database lists other hosts, but none with this CHANGEOVER_HOME.",
                 "Check CHANGEOVER_HOME, restore private/host.id, or join with `changeover agent --keys`.",
             )
         return
@@ -99,13 +111,22 @@ def address() -> Findings:
 def releases() -> Findings:
     """Checks how the release feed was last read, without calling it."""
     if settings.IS_AGENT or not Host.objects.addressed().exists():
-        yield NotChecked("That is the control plane's." if settings.IS_AGENT else "No host has an address.")
+        yield NotChecked(
+            "This is checked on the control plane."
+            if settings.IS_AGENT
+            else "Every host listens only on 127.0.0.1."
+        )
         return
     status = feed.status()
     if status.schedule == "off":
-        yield Caution("The catalogue learns of no security patch.", "Unset CHANGEOVER_RELEASES_URL.")
+        yield Caution(
+            "The release feed is off, so security patches are not added to the catalogue.",
+            "Unset CHANGEOVER_RELEASES_URL.",
+        )
     elif status.error:
-        yield Caution(status.error, "Check CHANGEOVER_RELEASES_URL, and the way to that server.")
+        yield Caution(
+            status.error, "Check CHANGEOVER_RELEASES_URL, and the network connection to that server."
+        )
     for note in status.notes:
         yield Caution(note, "See the Versions page.")
 
@@ -117,14 +138,19 @@ def members() -> Findings:
         if str(member.pk) in running:
             continue
         if not member.should_run:
-            yield Caution(f"{member} is not kept running.", "Its database's activity says why.")
+            yield Caution(
+                f"{member} is no longer restarted automatically.", "The audit log of its database says why."
+            )
         elif listens(member.address):
-            yield Fault(f"Another program has the port of {member}.", "Find it with `ss -ltnp`, and move it.")
+            yield Fault(
+                f"Another process is using the port of {member}.", "Find it with `ss -ltnp`, and move it."
+            )
         else:
             log = settings.HOME.members / str(member.pk) / "log"
             yield Fault(f"{member} is not running.", f"Start Changeover. If it is up, read the log in {log}.")
     if strays := inventory.unknown_member_folders():
         yield Caution(
-            f"SQL does not know {listed(strays)} in {settings.HOME.members}, so nothing looks after them.",
-            "Copy in what is still needed, then stop them and remove their folders.",
+            f"The metadata database has no record of {listed(strays)} in {settings.HOME.members}, so "
+            "Changeover does not manage them.",
+            "Import the data that is still needed, then stop them and remove their folders.",
         )

@@ -71,10 +71,10 @@ def checked_name(typed: str, is_live: bool) -> str:
     except Refusal as refusal:
         raise Refusal("invalid_option", str(refusal), field="name") from None
     if name.startswith(NOT_FOR_CUSTOMERS):
-        cause = f"{name} concerns the plan or the data's files, so only operators can set it."
+        cause = f"{name} affects the plan's limits or the data files, so only operators can set it."
         raise Refusal("invalid_option", cause, field="name")
     if is_live and not (name.startswith(PARAMETER) or name == SLOW_THRESHOLD):
-        cause = f"Only a {PARAMETER}... option and {SLOW_THRESHOLD} can be set live."
+        cause = f"Only a {PARAMETER}... option and {SLOW_THRESHOLD} can be set without a restart."
         raise Refusal("invalid_option", cause, field="is_live")
     return name
 

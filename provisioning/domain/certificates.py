@@ -41,7 +41,7 @@ class Credentials:
 
 
 def new_authority(now: datetime) -> Credentials:
-    key, name = ec.generate_private_key(ec.SECP256R1()), _name(f"Changeover authority {secrets.token_hex(4)}")
+    key, name = ec.generate_private_key(ec.SECP256R1()), _name(f"Changeover CA {secrets.token_hex(4)}")
     builder = _builder(name, key, now, now + AUTHORITY_LIFE, is_authority=True).issuer_name(name)
     root = pem_of(builder.sign(key, hashes.SHA256()))
     return Credentials(root, key_pem(key), root)

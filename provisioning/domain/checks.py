@@ -17,32 +17,35 @@ MIN_OPLOG_SECONDS = 120
 COMFORTABLE_OPLOG_SECONDS = 3600
 # These failures often clear within seconds, so an operation is accepted and waits for them at its start.
 TRANSIENT_CHECKS = ("lag", "oplog_window")
-COPY_COSTS = "room for a second copy, a pause of about 2 s, and change streams that start afresh"
+COPY_COSTS = (
+    "It needs room for a second copy of the data, pauses the database for about 2 s, and invalidates "
+    "change streams' resume tokens."
+)
 COPY_OFFER = (
-    "A change by copy (method: copy) gets there in one step, under the same connection string. "
-    f"It costs {COPY_COSTS}."
+    "A change by copy (method: copy) reaches that version in one step, and keeps the connection string. "
+    f"{COPY_COSTS}"
 )
 
 TITLES = {
     "path": "Upgrade path",
-    "fcv": "Compatibility version",
-    "binary": "Program installed and able to run",
-    "trial_start": "Options accepted in a trial start",
+    "fcv": "Feature compatibility version (FCV)",
+    "binary": "mongod installed and able to run",
+    "trial_start": "Options accepted by a test server",
     "health": "All members healthy",
     "lag": "Replication lag",
     "oplog_window": "Oplog window",
     "disk": "Free disk",
     "index_builds": "Index builds",
     "majority": "A majority at every step",
-    "write_pause": "Writes carry on",
+    "write_pause": "Writes stay available",
     "drivers": "Applications' drivers",
     "features": "Features that the new version changes",
 }
 # Titles of the checks that only membership changes have.
 MEMBERSHIP_TITLES = {
-    "primary": "A primary that takes writes",
+    "primary": "A writable primary",
     "good_copy": "Another good copy of the data",
-    "member": "The member is fit for it",
+    "member": "The member is ready for this change",
     "step_down": "Stepdown",
     "votes": "Votes",
     "write_concern": "Default write concern",
@@ -53,13 +56,13 @@ MEMBERSHIP_TITLES = {
 }
 # And of those that only copies have.
 COPY_TITLES = {
-    "contents": "What comes",
-    "left_behind": "What does not come",
-    "users_left_behind": "Users who do not come",
-    "rights": "The login's rights",
-    "following": "Changes are followed",
+    "contents": "What is copied",
+    "left_behind": "What is not copied",
+    "users_left_behind": "Users that are not copied",
+    "rights": "The source user's role",
+    "following": "Ongoing writes are replicated",
     "source_oplog": "The source's oplog",
-    "target_version": "The new version takes it",
+    "target_version": "The new version supports the data",
     "users": "Users",
 }
 
@@ -122,11 +125,11 @@ def live_checks(seen: Observation) -> list[Check]:
 def path(current: str, fcv: str, hops: Sequence[Hop], accept_irreversible: bool) -> Check:
     way = " to ".join([current, *(hop.version for hop in hops)])
     if not (lost := lost_downgrades(fcv, hops)):
-        return Check("path", Result.PASSED, f"{way}. The compatibility version stays at {fcv}.")
+        return Check("path", Result.PASSED, f"{way}. The feature compatibility version (FCV) stays at {fcv}.")
     cost = (
-        f"MongoDB supports no upgrade to {hops[-1].version} at compatibility version {fcv}, so the change "
-        f"goes {way} and raises it to {final_fcv(fcv, hops)}. "
-        f"After that you cannot return to {listed(lost, 'or')}."
+        f"MongoDB supports no upgrade to {hops[-1].version} at feature compatibility version (FCV) {fcv}, "
+        f"so the change goes {way} and raises the FCV to {final_fcv(fcv, hops)}. After that you cannot "
+        f"return to {listed(lost, 'or')}."
     )
     if accept_irreversible:
         return Check("path", Result.WARNING, cost)
@@ -139,32 +142,41 @@ def path_by_copy(current: str, fcv: str, target: str) -> Check:
     after = str(Series.of(target))
     change = f"stays at {fcv}" if after == fcv else f"goes from {fcv} to {after}"
     return Check(
-        "path", Result.PASSED, f"{current} to {target}, by copy. The compatibility version {change}."
+        "path",
+        Result.PASSED,
+        f"{current} to {target}, by copy. The feature compatibility version (FCV) {change}.",
     )
 
 
 @_of_every_part
 def health(seen: Observation) -> Check:
     problems = [member.why_not_serving for member in seen.members if member.why_not_serving]
-    problems += [f"{address} is in the set but not managed here" for address in seen.strangers]
+    problems += [
+        f"{address} is in the replica set but not managed by Changeover" for address in seen.strangers
+    ]
     if not (problems or seen.primary):
         problems = ["there is no primary"]
     if not problems:
-        return Check("health", Result.PASSED, "Every member answers and is in its role.")
-    advice = "A member that crashed is started again by itself; if it stays so, restart the database."
+        return Check("health", Result.PASSED, "Every member answers and is in its expected state.")
+    advice = "A member that crashed is restarted automatically. If the problem lasts, restart the database."
     if any(member.is_too_stale for member in seen.members):
-        advice = "Resync that member on the Members tab."
-    return Check("health", Result.FAILED, f"Not all is well: {listed(problems)}. {advice}")
+        advice = "Resync that member on the Members page."
+    return Check("health", Result.FAILED, f"Not every member is healthy: {listed(problems)}. {advice}")
 
 
 def compatibility(seen: Observation) -> Check:
     if not (seen.primary and seen.fcv):
-        return Check("fcv", Result.DEFERRED, "It is read from the primary, and there is none now.")
+        return Check("fcv", Result.DEFERRED, "The FCV is read from the primary, and there is no primary now.")
     if seen.primary.fcv_target:
-        detail = f"A change to {seen.primary.fcv_target} was begun and not finished. Finalize to finish it."
+        detail = (
+            f"A change of the FCV to {seen.primary.fcv_target} was started and not finished. "
+            "Finalize to finish it."
+        )
         return Check("fcv", Result.FAILED, detail)
     if behind := [member.address for member in seen.members if member.fcv not in (None, seen.fcv)]:
-        detail = f"It is {seen.fcv}, which has not reached {listed(behind)} yet. The change waits for that."
+        detail = (
+            f"The FCV is {seen.fcv}, which has not reached {listed(behind)} yet. The change waits for that."
+        )
         return Check("fcv", Result.WARNING, detail)
     return Check("fcv", Result.PASSED, f"The servers report {seen.fcv}.")
 
@@ -198,7 +210,7 @@ def oplog_window(seen: Observation) -> Check:
     if max(seen.oplog.seconds, seen.oplog.at_present_rate) < needed:
         detail = (
             f"{holds}, and a restarted member may need {duration(needed)} of them to catch up. "
-            "Wait for a quieter time, or enlarge the oplog on the Members tab."
+            "Wait for a quieter time, or enlarge the oplog on the Members page."
         )
         return Check("oplog_window", Result.FAILED, detail)
     if seen.oplog.seconds < COMFORTABLE_OPLOG_SECONDS:
@@ -221,7 +233,7 @@ def index_builds(seen: Observation, can_wait: bool = True) -> Check:
 @_of_every_part
 def majority(seen: Observation) -> Check:
     if seen.is_routers:
-        return Check("majority", Result.PASSED, "Routers hold no elections.")
+        return Check("majority", Result.PASSED, "Routers have no elections.")
     serving = [member for member in seen.members if not member.why_not_serving]
     for member in serving:
         if seen.can_spare(member) and not seen.is_majority(m for m in serving if m != member):
@@ -239,7 +251,7 @@ def majority(seen: Observation) -> Check:
 @_of_every_part
 def write_pause(seen: Observation) -> Check:
     if seen.is_routers:
-        return Check("write_pause", Result.PASSED, "Drivers turn to the router that is not restarting.")
+        return Check("write_pause", Result.PASSED, "Drivers switch to the router that is not restarting.")
     confs = [member.conf for member in seen.members]
     voters = sum(conf.votes for conf in confs)
     data_voters = sum(conf.votes for conf in confs if not conf.arbiter)
@@ -253,10 +265,13 @@ def write_pause(seen: Observation) -> Check:
     elif voters == 2:
         pause = "With two voters, w:majority writes pause while each of them restarts."
     elif data_voters - 1 <= voters // 2:
-        pause = "An arbiter confirms no writes, so w:majority writes pause while each data member restarts."
+        pause = (
+            "An arbiter does not acknowledge writes, so w:majority writes pause while each data member "
+            "restarts."
+        )
         advice = "Three voting data members and no arbiter avoid this."
     else:
-        return Check("write_pause", Result.PASSED, "Writes wait only for the moment of the handover.")
+        return Check("write_pause", Result.PASSED, "Writes pause only briefly, during the stepdown.")
     return Check("write_pause", Result.WARNING, f"{pause} {advice}")
 
 
@@ -270,7 +285,8 @@ def disk(free_mb: float, needed_mb: float, work: str = "a restart") -> Check:
 def foreign_collations(version: str, names: Sequence[str], can_copy: bool = False) -> Check:
     named = some(names, 5)
     detail = (
-        f"This build of {version} has another version of the collation library ICU, and cannot open {named}. "
-        f"Clone the database to {version}, which makes them anew, or first drop whatever has a collation."
+        f"This build of {version} has another version of the collation library ICU, and cannot open "
+        f"{named}. Clone the database to {version}, which rebuilds them, or first drop the collections and "
+        "indexes that have a collation."
     )
     return Check("trial_start", Result.FAILED, f"{detail} {COPY_OFFER}" if can_copy else detail)

@@ -19,20 +19,21 @@ RANGE, HASH = "range", "hash"
 ShardKey = list[tuple[str, int | str]]
 
 NOT_OFFERED = {
-    "operation": "does not offer this.",
-    "restore_in_place": "is not restored in place. Restore it to a new database.",
+    "operation": "does not support this.",
+    "restore_in_place": "cannot be restored in place. Restore it to a new database.",
     "rehearsal": "cannot rehearse a change. Clone it, and change the clone's version first.",
-    "step_down": "has a primary in each shard, and none is stepped down on request. A restart moves each.",
-    "shape": "gets no single members. It grows by adding a shard.",
-    "removal": "keeps its plan's number of members in each set. One in trouble can be resynced.",
+    "step_down": "has a primary in each shard, and they cannot be stepped down on request. "
+    "A restart steps each of them down.",
+    "shape": "cannot have a single member added. It grows by adding a shard.",
+    "removal": "keeps its plan's number of members in each replica set. An unhealthy member can be resynced.",
     "router": "keeps its routers as they are: they hold no data, and have no priority or vote.",
-    "delay": "has no delayed members. Its backups are the way back from a mistake.",
-    "resize": "is not resized. Add a shard, or clone it to another plan.",
-    "options": "takes no server options of a customer's. An operator can set some with a restart.",
+    "delay": "has no delayed members. To recover from a mistake, restore a backup.",
+    "resize": "cannot be resized. Add a shard, or clone it to another plan.",
+    "options": "has no server options that you can set. An operator can set some with a restart.",
     "activity": "does not show or kill running operations here. Use $currentOp with localOps on a router.",
-    "indexes": "gets no index report, advice or builds here. Create and drop indexes with your own login.",
-    "profiler": "has no profiler here, since MongoDB keeps one on each shard. The Logs tab has slow queries.",
-    "member": "is asked through its routers, and not one member at a time.",
+    "indexes": "has no index report, advice or builds here. Create and drop indexes with mongosh.",
+    "profiler": "has no profiler here, since MongoDB keeps one on each shard. See Logs for slow queries.",
+    "member": "is queried through its routers, and not one member at a time.",
 }
 
 
@@ -95,7 +96,7 @@ def checked_collection(typed: str) -> str:
         cause = f"A collection's name has 1 to {MAX_NAME_BYTES} bytes, and no $ or control character."
         raise Refusal("invalid_collection", cause, field="collection")
     if name.startswith("system."):
-        raise Refusal("invalid_collection", f"{name} is MongoDB's own.", field="collection")
+        raise Refusal("invalid_collection", f"{name} is reserved by MongoDB.", field="collection")
     return name
 
 
@@ -113,7 +114,11 @@ def checked_key(typed: Sequence[str], strategy: str) -> ShardKey:
     if strategy == RANGE:
         return [(field, 1) for field in fields]
     if len(fields) > 1:
-        raise Refusal("invalid_key", "A hash is of one field. Choose one, or shard by range.", field="key")
+        raise Refusal(
+            "invalid_key",
+            "A hashed shard key has one field here. Choose one, or shard by range.",
+            field="key",
+        )
     return [(fields[0], "hashed")]
 
 

@@ -127,7 +127,7 @@ def _verdict(client: Handshake, running: Series, target: Series) -> tuple[str, b
         return None
     advice = "Upgrade it to {}.{} or later.".format(*driver.supports[major])
     if release < driver.logs_in_first and target >= LOGIN_BEFORE_BUILD_INFO:
-        cause = f"cannot connect to {target}, which refuses the buildInfo that it sends before its login"
+        cause = f"cannot connect to {target}, which refuses the buildInfo that it sends before it logs in"
         return f"{driver.title} {version} {cause}. {advice}", running < LOGIN_BEFORE_BUILD_INFO
     cause = f"is older than {target}: it should connect, but is not tested with it or lacks its new features"
     return f"{driver.title} {version} {cause}. {advice}", False

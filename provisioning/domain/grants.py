@@ -43,7 +43,9 @@ def checked_name(typed: str, field: str) -> str:
         cause = f'A name has 1 to {MAX_NAME_BYTES} bytes, without spaces or any of / \\ . " $ *'
         raise Refusal("invalid_database", f"{name[:70]!a} cannot name a database. {cause}", field=field)
     if not is_customers(name):
-        raise Refusal("invalid_database", f"The database {name} is MongoDB's or Changeover's.", field=field)
+        raise Refusal(
+            "invalid_database", f"The database {name} is reserved by MongoDB or Changeover.", field=field
+        )
     return name
 
 

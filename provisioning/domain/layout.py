@@ -102,5 +102,5 @@ def layout_fault(confs: Sequence[MemberConfig]) -> str | None:
     if not any(conf.electable for conf in confs):
         return "No member could become primary. Give at least one a priority above 0."
     if sum(conf.arbiter for conf in confs) > 1:
-        return "MongoDB allows one arbiter in a set. Make the others data members."
+        return "MongoDB allows one arbiter in a replica set. Make the others data members."
     return None

@@ -131,22 +131,23 @@ def explain(restriction: Restriction, is_sandbox: bool, quota_bytes: int | None)
     drop = "Drop some, or clone it to a dedicated plan."
     if restriction == Restriction.FILES and not is_sandbox:
         return (
-            f"It has as many collections and indexes as its members can hold. {nothing_new}. "
-            "Drop some, which counts after five minutes, or change to a larger plan."
+            f"The database has as many collections and indexes as its members can hold. {nothing_new}. "
+            "Change to a larger plan, or drop some and wait five minutes."
         )
     return {
-        Restriction.QUOTA: f"It is over its quota of {megabytes(quota_bytes or 0)}. {no_writes}. "
+        Restriction.QUOTA: f"The sandbox is over its quota of {megabytes(quota_bytes or 0)}. {no_writes}. "
         "Delete documents, or drop collections or indexes.",
-        Restriction.SPACE: f"With the room that deleted documents left, its files are 1.5 times its quota. "
-        f"{no_writes} while they are compacted. If that lasts, drop a collection.",
-        Restriction.DISK: f"Its shared server's disk is nearly full. {no_writes} until it has room.",
-        Restriction.COLLECTIONS: f"It has reached a sandbox's {SANDBOX_COLLECTIONS} collections. "
+        Restriction.SPACE: "The sandbox's files are 1.5 times its quota, because deleted documents left "
+        f"unused space in them. {no_writes} while the files are compacted. If that lasts, drop a collection.",
+        Restriction.DISK: f"The shared server's disk is nearly full. {no_writes} until it has room.",
+        Restriction.COLLECTIONS: f"The sandbox has reached its limit of {SANDBOX_COLLECTIONS} collections. "
         f"{nothing_new}. {drop}",
-        Restriction.INDEXES: f"It has reached a sandbox's {SANDBOX_INDEXES} indexes. {nothing_new}. {drop}",
-        Restriction.FILES: f"Its shared server has as many collections and indexes as it can hold. "
-        f"{nothing_new}. Clone it to a dedicated plan, or ask an operator.",
-        Restriction.MIGRATION: "It is the target of a live migration that has not been cut over. Every user "
-        "can read, and all writes are refused (error 13, Unauthorized).",
+        Restriction.INDEXES: f"The sandbox has reached its limit of {SANDBOX_INDEXES} indexes. "
+        f"{nothing_new}. {drop}",
+        Restriction.FILES: "The shared server has as many collections and indexes as it can hold. "
+        f"{nothing_new}. Clone the sandbox to a dedicated plan, or ask an operator.",
+        Restriction.MIGRATION: "This database is the target of a live migration that has not been cut over. "
+        "Every user can read, and all writes are refused (error 13, Unauthorized).",
     }.get(restriction, "")
 
 
@@ -164,13 +165,14 @@ class Stop(StrEnum):
     def explanation(self) -> str:
         ended = "were ended (error 11601, Interrupted, or 43 for a cursor)"
         return {
-            Stop.MEMORY: f"Its longest operations {ended}, because the server was running out of memory. "
-            "Run fewer large sorts and aggregations at once, index them, or use a plan with more memory.",
-            Stop.TIME: f"Operations {ended} after a sandbox's {SANDBOX_OPERATION_SECONDS} s. "
+            Stop.MEMORY: f"The longest-running operations {ended}, because the server was running out "
+            "of memory. Run fewer large sorts and aggregations at once, index them, "
+            "or use a plan with more memory.",
+            Stop.TIME: f"Operations {ended} after a sandbox's time limit of {SANDBOX_OPERATION_SECONDS} s. "
             "Index the query, or clone the sandbox to a dedicated plan.",
             Stop.TEMPORARY_FILES: f"Sorts or groups {ended}, because their temporary files outgrew half of "
             "the quota. Index the query, or clone the sandbox to a dedicated plan.",
-            Stop.CONNECTIONS: f"Connections beyond a sandbox's {SANDBOX_CONNECTIONS} were closed. "
+            Stop.CONNECTIONS: f"Connections beyond a sandbox's limit of {SANDBOX_CONNECTIONS} were closed. "
             "Share one client in the application, or lower its maxPoolSize.",
             Stop.WRITE_RATE: "Writes were refused (error 13) for some seconds, because they came faster than "
             "a shared server allows. Write more slowly, or clone the sandbox to a dedicated plan.",

@@ -88,7 +88,7 @@ class MemberView:
         if not self.answers:
             return f"{self.address} does not answer"
         if self.leads:
-            return None if self.writable else f"{self.address} does not take writes yet"
+            return None if self.writable else f"{self.address} does not accept writes yet"
         if self.is_too_stale:
             return f"{self.address} has fallen off the oplog"
         if self.role not in (MemberRole.SECONDARY, MemberRole.ARBITER, MemberRole.ROUTER):

@@ -46,11 +46,11 @@ def require_supported(current: str, target: str) -> None:
 def _no_way_back(target: str, fcv: Series) -> Refusal:
     wanted = Series.of(target)
     if wanted.reads(fcv):
-        cause = f"At compatibility version {fcv}, MongoDB supports a downgrade only to {fcv}."
+        cause = f"At feature compatibility version (FCV) {fcv}, MongoDB supports a downgrade only to {fcv}."
     else:
         cause = (
-            f"{target} cannot read this data, which is at compatibility version {fcv}: it was created on "
-            f"{fcv} or finalized there."
+            f"Downgrade not possible: {target} cannot read data at feature compatibility version (FCV) "
+            f"{fcv}. The database was created on {fcv} or finalized there."
         )
     return Refusal("no_way_back", f"{cause} To use {wanted}, clone the database to it.", field="version")
 
@@ -65,8 +65,8 @@ def _next_intermediate(running: Series, target: str, candidates: Sequence[str]) 
         return max(reachable, key=sort_key)
     raise Refusal(
         "no_route",
-        f"{target} cannot read data at compatibility version {running}, and the catalogue has no stable "
-        f"version between the two. Ask an operator to add the series that follows {running}.",
+        f"{target} cannot read data at feature compatibility version (FCV) {running}, and the catalogue has "
+        f"no stable version between the two. Ask an operator to add the series that follows {running}.",
         field="version",
     )
 

@@ -11,7 +11,7 @@ from provisioning.domain.text import megabytes, some
 # The name of a shared deployment's own database, which holds no data.
 SHARED_NAMESPACE = "shared"
 VERSION_IS_THE_OPERATORS = (
-    "A sandbox shares its server with others, so only an operator changes or restarts that. "
+    "A sandbox shares its server with others, so only an operator can change or restart that server. "
     "For another version or plan, clone the sandbox."
 )
 
@@ -39,7 +39,7 @@ def too_large(quota_bytes: int) -> Conflict:
 
 
 def more_than_one(names: list[str]) -> Conflict:
-    cause = f"A sandbox is one MongoDB database, and this has {len(names):,}: {some(names, 5)}."
+    cause = f"A sandbox is one MongoDB database, and this data has {len(names):,}: {some(names, 5)}."
     return Conflict("several_databases", f"{cause} Choose a dedicated plan.", field="plan")
 
 

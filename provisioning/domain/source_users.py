@@ -123,7 +123,7 @@ def survey(
         if isinstance(verdict, Coming) and len(coming) < MAX_BROUGHT:
             coming[verdict.auth_source, verdict.name] = verdict
         else:
-            why = verdict if isinstance(verdict, str) else f"a migration brings at most {MAX_BROUGHT} users"
+            why = verdict if isinstance(verdict, str) else f"a migration copies at most {MAX_BROUGHT} users"
             staying.append(Staying(_shown(user.get("user")), _shown(user.get("db")), why))
     return Survey(list(coming.values()), staying, unseen)
 
@@ -133,11 +133,11 @@ def _judge(user: Document, roles: Mapping[Reference, Document], chosen: Collecti
     if home == "$external":
         return "it logs in with a certificate, LDAP, Kerberos or AWS IAM, and here users have passwords"
     if usernames.is_reserved(name.lower()) or name.startswith("__"):
-        return "Changeover or MongoDB keeps that name for itself"
+        return "Changeover or MongoDB reserves that name"
     if not (name.isprintable() and 0 < len(name.encode()) <= MAX_NAME_BYTES):
         return f"its name has control characters, or more than {MAX_NAME_BYTES} bytes"
     if not (home == "admin" or (grants.is_customers(home) and _is_database_name(home))):
-        return "no user can be kept in that database"
+        return "users cannot be stored in its authentication database"
     held = _inherited(user["roles"], roles)
     grant, loses = _grant(held, roles, chosen)
     if not grant:

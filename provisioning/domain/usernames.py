@@ -32,7 +32,7 @@ def checked_name(typed: str) -> str:
         )
         raise Refusal("invalid_name", cause, field="name")
     if is_reserved(name):
-        cause = "Changeover keeps the names changeover and changeover-... for itself. Choose another."
+        cause = "The names changeover and changeover-... are reserved. Choose another."
         raise Refusal("reserved_name", cause, field="name")
     return name
 

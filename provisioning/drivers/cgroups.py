@@ -187,5 +187,5 @@ def disk_of(path: Path, devices: Path = Path("/sys/dev/block")) -> str:
     number = path.stat().st_dev
     device = (devices / f"{os.major(number)}:{os.minor(number)}").resolve()
     if not device.exists():
-        raise OSError("the home's file system is not directly on a disk")
+        raise OSError("the file system of CHANGEOVER_HOME is not directly on a disk")
     return ((device.parent if (device / "partition").exists() else device) / "dev").read_text().strip()

@@ -112,4 +112,4 @@ def _running(command: Sequence[str], server: Mongod, **pipes: Any) -> Iterator[s
                 raise
         if process.returncode:
             complaints.seek(0)
-            raise OSError(complaints.read(300).decode(errors="replace").strip() or f"{command[0]} was ended")
+            raise OSError(complaints.read(300).decode(errors="replace").strip() or f"{command[0]} was killed")

@@ -64,7 +64,7 @@ class Isolation:
         with suppress(OSError):
             self.remove_cgroup()
         self._record(None)
-        with self._noting("It has no limits"):
+        with self._noting("It has no resource limits"):
             self._make_cgroup(size, limit_mb)
         with self._noting("It has no Unix user of its own"):
             return unix_users.add(self.user_name)
@@ -92,7 +92,7 @@ class Isolation:
 
     def admit(self, pid: int) -> None:
         if cgroup := self.cgroup:
-            with self._noting("It has no limits"):
+            with self._noting("It has no resource limits"):
                 cgroup.admit(pid)
 
     def share(self, cgroup: Cgroup, size: Size) -> None:
@@ -135,7 +135,9 @@ class Isolation:
     def oom_error(self) -> str:
         """Describe an out-of-memory kill, or return "". The kernel gives the process no time to log it."""
         limit_mb = self.killed_at_mb
-        return f"the kernel ended it for lack of memory (its limit is {limit_mb:,.0f} MB)" if limit_mb else ""
+        return (
+            f"the kernel killed it for lack of memory (its limit is {limit_mb:,.0f} MB)" if limit_mb else ""
+        )
 
     def remove_cgroup(self) -> None:
         """Remove the cgroup, once the process has ended."""

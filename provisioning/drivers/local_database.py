@@ -23,7 +23,7 @@ SMALLEST_OPLOG_MB = 990
 
 class EntryRefused(OSError):
     def __init__(self, cause: str, position: int) -> None:
-        super().__init__(f"MongoDB did not take an entry: {cause}")
+        super().__init__(f"MongoDB refused an entry: {cause}")
         self.position = position
 
 

@@ -78,7 +78,7 @@ def mark(primary: Endpoint, why: str) -> int:
     with connected(primary, 30) as client:
         answer = client.admin.command(note)
     if refusal := answer.get("writeConcernError"):
-        raise ConnectionFailure(f"a majority did not confirm a write: {refusal['errmsg']}")
+        raise ConnectionFailure(f"a majority did not acknowledge a write: {refusal['errmsg']}")
     return position_of(answer["operationTime"])
 
 

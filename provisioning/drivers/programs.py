@@ -149,7 +149,7 @@ def _version_check_error(program: Path, version: str, popen: dict[str, Any]) -> 
     found = re.search(r"^(?:db|mongos) version v(\S+)", answer.stdout, re.MULTILINE)
     if not found or found[1] != version:
         actual = f"is version {found[1]}" if found else "does not say its version"
-        return f"The program installed as MongoDB {version} {actual}."
+        return f"The binary installed as MongoDB {version} {actual}."
     return None
 
 

@@ -77,7 +77,7 @@ class _Restic:
         if status and DAMAGE.search(self.last_error):
             raise Refusal(store.DAMAGED, f"{self.name} is damaged: {self.last_error}.")
         if status:
-            raise OSError(f"restic failed: {self.last_error or 'it was ended'}")
+            raise OSError(f"restic failed: {self.last_error or 'it was killed'}")
 
     def stalled(self) -> OSError:
         return OSError(f"the backup store made no progress for {SILENCE_SECONDS} s: {self.last_error}")

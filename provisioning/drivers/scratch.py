@@ -71,7 +71,7 @@ def _await_start(server: Mongod, address: str) -> None:
         if not server.process:
             words = server.last_error()
             if not words:
-                raise OSError("MongoDB was ended")
+                raise OSError("MongoDB was killed")
             if any(fault in words for fault in HOST_FAULTS):
                 raise OSError(f"MongoDB could not run on this host: {words}")
             raise FilesRefused(f"MongoDB could not open the files: {words}")
@@ -85,7 +85,7 @@ def _shut_down(server: Mongod) -> None:
         process.send(signal.SIGTERM)
         process.ends_within(PATIENCE_SECONDS)
     if [entry["attr"]["exitCode"] for entry in _logged(server, EXITING)] != [0]:
-        raise OSError(f"MongoDB did not shut down cleanly: {server.last_error() or 'it was ended'}")
+        raise OSError(f"MongoDB did not shut down cleanly: {server.last_error() or 'it was killed'}")
 
 
 def _logged(server: Mongod, log_id: int) -> list[dict[str, Any]]:

@@ -103,7 +103,7 @@ def readdress(standalone: Endpoint, sets: Mapping[str, str]) -> None:
     """
     with connected(standalone, 600) as client:
         if unknown := sorted(set(client.config.shards.distinct("_id")) - set(sets)):
-            cause = f"{unknown[0]} had joined the cluster by then, and the backup is from before that."
+            cause = f"{unknown[0]} joined the cluster after the backup, and before the chosen time."
             raise Refusal("shard_missing", f"{cause} Choose an earlier time, or a later backup.")
         for name, seeds in sets.items():
             client.config.shards.update_one({"_id": name}, {"$set": {"host": seeds}})

@@ -51,9 +51,9 @@ def _users(client: Client, databases: Collection[str]) -> tuple[list[Document], 
         user["authenticationRestrictions"] = user.get("inheritedAuthenticationRestrictions")
     where = f"in {some(hidden, 5)}" if hidden else "outside admin and the chosen databases"
     unseen = (
-        f"The login cannot read the credentials of other users {where}, so they do not come. That takes find "
-        "on admin.system.users, as in the role backup, or viewUser on the user's database. Atlas grants "
-        "neither. Add the users that you need on the Users tab."
+        f"The source user cannot read the credentials of other users {where}, so those users are not "
+        "copied. It needs find on admin.system.users, as in the role backup, or viewUser on the user's "
+        "database. Atlas grants neither. Add the users that you need on the Users page."
     )
     return list({(user["db"], user["user"]): user for user in asked or ()}.values()), unseen
 

@@ -83,7 +83,7 @@ def _refuse_our_files(given: ConnectionString) -> None:
     if given.options.get("authMechanism") == "MONGODB-X509":
         named.append("authMechanism=MONGODB-X509")
     if named:
-        advice = "Leave it out and log in with a password, or ask an operator to make the copy."
+        advice = "Leave it out and log in with a password, or ask an operator to run the import."
         raise _no("host_files", f"The option {named[0]} needs a file on Changeover's host. {advice}")
 
 
@@ -110,7 +110,7 @@ def _greet_announced(
     try:
         return _greet(given, uri.parse(f"mongodb://{announced}").hosts[:1], allowed)
     except Refusal as refusal:
-        cause = f"These hosts are not the primary, and the one that they name is of no use: {refusal}"
+        cause = f"These hosts are not the primary, and the primary that they name cannot be used: {refusal}"
         raise type(refusal)(refusal.code, cause, field="uri") from None
 
 
@@ -145,12 +145,14 @@ def checked_addresses(hosts: Sequence[str], allowed: Sequence[str]) -> dict[str,
         # getaddrinfo has no timeout of its own.
         found = dict(zip(hosts, pool.map(_look_up, hosts, timeout=ANSWER_SECONDS), strict=True))
     except TimeoutError:
-        raise OutOfReach("no_answer", "DNS does not answer for the source's names.", field="uri") from None
+        raise OutOfReach(
+            "no_answer", "The DNS lookup of the source's hosts got no answer.", field="uri"
+        ) from None
     finally:
         pool.shutdown(wait=False)
     for host, numbers in found.items():
         if not all(addresses.is_allowed(number, allowed) for number in numbers):
-            advice = "Give a public one, or ask an operator to allow that network."
+            advice = "Give a public address, or ask an operator to allow that network."
             raise _no("address_not_allowed", f"{host} is not a public address. {advice}")
     return {host: _one_of_each_family(numbers, parse_host(host)[1]) for host, numbers in found.items()}
 
@@ -192,7 +194,7 @@ def _megabytes(place: NamespaceAddress) -> float:
         stats = database.command("dbStats")
     if not names:
         cause = f"The source has no collection in {place.namespace}."
-        raise _no("empty_source", f"{cause} Check the database's name, and its capitals.")
+        raise _no("empty_source", f"{cause} Check the database's name, including upper and lower case.")
     return megabytes_on_disk(stats)
 
 
@@ -216,7 +218,7 @@ def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
     if code in (UNAUTHORIZED, ATLAS_ERROR):
         advice = "Give a user that has the role read on it."
         return _no(
-            "not_permitted", f"{who} does not let this login read {given.database or 'a database'}. {advice}"
+            "not_permitted", f"{who} does not let this user read {given.database or 'a database'}. {advice}"
         )
     if "wire version" in text:
         return _no("unsupported_version", f"{who} runs a MongoDB older than 4.4. Upgrade it first.")
@@ -224,7 +226,9 @@ def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
         cause = "The options for logging in and TLS do not fit together, or name a file that cannot be read."
         return _no("invalid_uri", cause)
     if "CERTIFICATE_VERIFY_FAILED" in text:
-        advice = "It needs one from a public authority, for that name; tlsInsecure=true skips the check."
+        advice = (
+            "It needs a certificate from a public CA, for that host name; tlsInsecure=true skips the check."
+        )
         return _no("untrusted_certificate", f"The certificate of {who} is not trusted. {advice}")
     if code:
         return OutOfReach("source_error", f"{who} answers with MongoDB's error {code}.", field="uri")

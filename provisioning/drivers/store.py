@@ -65,7 +65,7 @@ def get(name: str, sha256: str) -> bytes:
             data = read(name)
             if hashlib.sha256(data).hexdigest() == sha256 or (name.endswith(ENCRYPTED) and not sha256):
                 return data
-    raise Refusal(DAMAGED, f"{name} is damaged: it does not have its checksum.")
+    raise Refusal(DAMAGED, f"{name} is damaged: its checksum does not match.")
 
 
 def read(name: str) -> bytes:
@@ -74,7 +74,7 @@ def read(name: str) -> bytes:
     try:
         return backup_key.decrypt(_key(), stored, name) if name.endswith(ENCRYPTED) else stored
     except pyrage.DecryptError:
-        raise _Altered(DAMAGED, f"{name} is damaged: it does not decrypt.") from None
+        raise _Altered(DAMAGED, f"{name} is damaged: it cannot be decrypted.") from None
 
 
 def copy_in(name: str, stored: bytes) -> None:

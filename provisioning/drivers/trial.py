@@ -77,7 +77,7 @@ def _await_verdict(scratch: Mongod, seconds: float) -> str | None:
     while time.monotonic() < deadline:
         # The exit code says nothing: one fatal option exits with 0.
         if not scratch.process:
-            return scratch.last_error() or "it ended without a word"
+            return scratch.last_error() or "it exited without an error message"
         if any(e.get("id") == server_log.LISTENING for e in server_log.entries(scratch.log_since_start())):
             return None
         time.sleep(0.03)

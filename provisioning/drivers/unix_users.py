@@ -103,4 +103,4 @@ def prepare_user(host_id: str, home: Path, *folders: Path) -> None:
     try:
         add(name_of(host_id))
     except OSError as error:
-        raise Refusal("no_unix_user", f"Cannot make the user that runs MongoDB: {error}") from None
+        raise Refusal("no_unix_user", f"Cannot create the Unix user that runs MongoDB: {error}") from None

@@ -18,7 +18,7 @@ from provisioning.models.hosts import silent_before
 from provisioning.users import inventory
 
 RESTORED = "control_plane.restored"
-CALLED_OFF = "The control plane was restored from a backup, which does not say how far this got."
+CALLED_OFF = "The control plane was restored from a backup, which does not record how far this operation got."
 
 
 @transaction.atomic
@@ -54,7 +54,7 @@ def distrust_host(host_id: str) -> None:
     for operation in (
         Operation.objects.unfinished().filter(deployment__in=there).select_for_update(no_key=True)
     ):
-        queue.abort(operation, "A host of its members has lost its home.")
+        queue.abort(operation, "A host of its members has lost its CHANGEOVER_HOME folder.")
 
 
 def _cancel_operations() -> list[str]:
@@ -74,4 +74,4 @@ def _reopen_hosts() -> list[str]:
     Host.objects.exclude(pk=settings.HOST_ID).filter(seen_at__gt=silent_before()).update(
         seen_at=silent_before()
     )
-    return [f"The host {host} was draining or written off, and no longer is." for host in closed]
+    return [f"The host {host} was draining or decommissioned, and no longer is." for host in closed]

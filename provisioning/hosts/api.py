@@ -20,9 +20,11 @@ from provisioning.web.api_actions import validated
 
 
 class HostSerializer(serializers.ModelSerializer):
-    state = serializers.CharField(help_text="active, draining, silent or written_off")
+    state = serializers.CharField(
+        help_text="active, draining, silent (unreachable) or written_off (decommissioned)"
+    )
     system = serializers.CharField(allow_blank=True, help_text="Such as debian12-x86_64.")
-    members = serializers.IntegerField(source="member_count", help_text="How many.")
+    members = serializers.IntegerField(source="member_count", help_text="The number of members on the host.")
     used_mb = serializers.IntegerField(help_text="The memory that its members' plans give them.")
 
     class Meta:
@@ -54,7 +56,7 @@ class HostDetailSerializer(HostSerializer):
 class HostEditSerializer(StrictSerializer):
     name = serializers.CharField(required=False, max_length=1000)
     zone = serializers.CharField(required=False, allow_blank=True, max_length=1000)
-    capacity_mb = serializers.IntegerField(required=False, allow_null=True, help_text="Null is no limit.")
+    capacity_mb = serializers.IntegerField(required=False, allow_null=True, help_text="Null means no limit.")
 
 
 class ResidentSerializer(serializers.Serializer):
@@ -66,7 +68,7 @@ class ResidentSerializer(serializers.Serializer):
     database = serializers.UUIDField(source="database.pk")
     name = serializers.CharField(source="database.name")
     drain_state = serializers.CharField(help_text="In a drain: moving, waiting, failed or staying.")
-    detail = serializers.CharField(help_text="Why, and the way out.")
+    detail = serializers.CharField(help_text="Why the member is in that state, and what to do about it.")
     operation = serializers.UUIDField(allow_null=True)
 
 

@@ -64,7 +64,9 @@ def undrain(user: User, host: Host) -> Host:
     """Lets a host take new members again. Moves that have begun still finish."""
     host = _locked(host)
     if host.written_off_at:
-        raise Conflict("written_off", f"{host} is written off. It can be put to use once it reports again.")
+        raise Conflict(
+            "written_off", f"{host} is decommissioned. It can be used again once it sends a heartbeat."
+        )
     if host.draining_since:
         host.draining_since = None
         host.save(update_fields=["draining_since"])
@@ -79,10 +81,12 @@ def write_off(user: User | None, host: Host) -> Host:
     if host.written_off_at:
         return host
     if not host.is_away:
-        raise Conflict("host_reports", f"Only a silent host can be written off. Drain {host} instead.")
+        raise Conflict(
+            "host_reports", f"Only an unreachable host can be decommissioned. Drain {host} instead."
+        )
     host.written_off_at = host.draining_since = timezone.now()
     host.save(update_fields=["written_off_at", "draining_since"])
-    record_event(host, "host.written_off", f"Wrote off the host {host}.", user)
+    record_event(host, "host.written_off", f"Decommissioned the host {host}.", user)
     _start_moves()
     return host
 
@@ -94,12 +98,12 @@ def why_not_removable(host: Host) -> Conflict | None:
         cure = "Only an empty host can be removed." if host.draining_since else "Drain it first."
         return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. {cure}")
     if operation := Operation.objects.filter(queue=host.queue).unfinished().first():
-        return Conflict("host_busy", f"Operation {operation.pk} is at work on {host}. Wait for it.")
+        return Conflict("host_busy", f"“{operation}” is running on {host}. Wait for it to finish.")
     if count := len({whole or pk for pk, whole in locations.kept_by(host).values_list("pk", "whole")}):
         return Conflict(
             "host_keeps_backups",
-            f"The home of {host} holds {counted(count, 'backup')}. Move them to a bucket with `changeover "
-            "upload_backups`, or wait until they have expired.",
+            f"The local disk of {host} holds {counted(count, 'backup')}. "
+            "Move them to a bucket with `changeover upload_backups`, or wait until they have expired.",
         )
     return None
 

@@ -82,7 +82,7 @@ def _readmit_host() -> bool:
         running[name].send(signal.SIGTERM)
     host.written_off_at, host.seen_at = None, timezone.now()
     host.save(update_fields=["written_off_at", "seen_at"])
-    message = f"The host {host}, which was written off, reports again. It is still draining."
+    message = f"The host {host}, which was decommissioned, is sending heartbeats again. It is still draining."
     if replaced:
         message += f" Replaced members left files in {settings.HOME.members}: {listed(replaced)}."
     record_event(host, "host.returned", message)

@@ -65,7 +65,7 @@ def _take(host: Host, running: set[str]) -> list[str]:
     news: dict[Deployment, list[str]] = defaultdict(list)
     for name in unknown_member_folders():
         if member := _adopt(host, name):
-            news[member.deployment].append(f"{member} was added since the backup, and is taken over.")
+            news[member.deployment].append(f"{member} was added after the backup, and is now managed again.")
     here = list(host.members.select_related("deployment"))
     for member in here:
         news[member.deployment] += _correct_member(member, str(member.pk) in running)
@@ -81,7 +81,8 @@ def _take(host: Host, running: set[str]) -> list[str]:
     summary = f"The host {host} found {serving} of its {counted(len(here), 'member')} running."
     if unknown := unknown_member_folders():
         summary += (
-            f" SQL does not know {listed(unknown)} in {settings.HOME.members}. They are left as they are."
+            f" The metadata database has no record of {listed(unknown)} in {settings.HOME.members}. "
+            "They are left as they are."
         )
     record_event(host, "host.inventoried", summary)
     return [summary, *messages]
@@ -114,7 +115,11 @@ def _correct_member(member: Member, is_running: bool) -> list[str]:
     if not (start := LastStart.kept_in(mongod.folder)):
         # On an empty folder it would pass for the database, and be backed up in its place.
         row.update(should_run=False, role=MemberRole.DOWN, planned_restart_at=None)
-        how = "It is not known what it last ran" if mongod.last_stamp else "Its files are gone"
+        how = (
+            "The version and options that it last ran with are unknown"
+            if mongod.last_stamp
+            else "Its files are gone"
+        )
         return [f"{member.address or f'Member {member.number}'} will not be started. {how}."]
     # One that was removed since can have left its port to another.
     rivals = Member.objects.filter(host=member.host_id, address=start.address).exclude(pk=member.pk)
@@ -174,15 +179,23 @@ def _correct_deployment(deployment: Deployment) -> list[str]:
         if not is_same:
             deployment.options, deployment.tls = newest.wanted_options, newest.wanted_tls
         if len({row.spec.stamp.digest for row in rows}) > 1:
-            found.append(f"Its members differ. A restart brings them all to {deployment.version}.")
+            found.append(
+                "Its members differ in version or options. "
+                f"A restart brings them all to {deployment.version}."
+            )
     is_last = not Host.objects.awaiting_inventory().filter(members__deployment=deployment).exists()
     if deployment.state == DeploymentState.CREATING and (rows or is_last):
         deployment.state = DeploymentState.READY if rows else DeploymentState.FAILED
         # So that deleting it takes a last backup.
         deployment.databases.filter(is_sandbox=False).update(has_served=bool(rows))
-        found.append("It was being made, and may be incomplete." if rows else "It was never made. Delete it.")
+        found.append(
+            "It was being created, and may be incomplete." if rows else "It was never created. Delete it."
+        )
     elif is_last and not rows:
-        found.append("No member is left. An operator can recover it. Or delete it without a last backup.")
+        found.append(
+            "No member is left. "
+            "An operator can recover the database, or you can delete it without a final backup."
+        )
     if shard := deployment.joining_shard:
         found.append(f"Adding {shard} may not have finished. Add a shard again to finish it.")
     deployment.save(update_fields=["version", "previous_version", "options", "tls", "state"])

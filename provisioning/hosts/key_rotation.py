@@ -19,9 +19,12 @@ def rotate() -> int:
     with key_rotation.keys_locked():
         own = Host.objects.filter(pk=settings.HOST_ID, is_agent=False)
         if not own.exists():
-            cause = f"{settings.HOME.root} is not the home of this SQL database's control plane."
+            cause = (
+                f"{settings.HOME.root} is not the CHANGEOVER_HOME of the control plane that uses this "
+                "metadata database."
+            )
             raise Refusal("no_control_plane", f"{cause} Give the CHANGEOVER_HOME and DATABASE_URL of `up`.")
-        require_no_running_agent("It would go on with the old key.")
+        require_no_running_agent("It would keep using the old key.")
         key_rotation.require_all_readable()
         own.update(keys_digest=ROTATING)
         # One that was only cut off stops when it sees this.

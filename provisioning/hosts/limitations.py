@@ -15,21 +15,23 @@ def limits() -> list[str]:
     found = []
     if unaddressed := [host for host in hosts if is_loopback(host.address)]:
         found.append(
-            f"{_named(unaddressed)} has only a loopback address, so it gets no new databases while another "
-            "host has a real one. Start `changeover up` there with --address."
+            f"{_named(unaddressed)} listens only on 127.0.0.1, so it gets no new databases while another "
+            "host has a network address. Start `changeover up` there with --address."
         )
     on_loopback = Member.objects.filter(ON_LOOPBACK, host__isnull=False)
     if count := on_loopback.values("deployment").distinct().count():
         found.append(
-            f"Addressed on loopback: {counted(count, 'deployment')}. Only its own machine reaches one, "
-            "and its members cannot spread or move to other hosts. Stop the application's writes, clone "
-            "the database, give the application the clone's connection string, and delete the original."
+            f"Listening only on 127.0.0.1: {counted(count, 'deployment')}. Other machines cannot reach such "
+            "a deployment, and its members cannot move to other hosts. To fix that, stop the application's "
+            "writes, clone the database, give the application the clone's connection string, and delete "
+            "the original."
         )
     if at_home := [host for host in hosts if not (host.backup_store or host.written_off_at)]:
         found.append(
-            f"Backups are kept in the homes of {_named(at_home)}. Each is lost with its host, and one on an "
-            "agent cannot be downloaded or restored to a point in time. Set CHANGEOVER_BACKUP_BUCKET on "
-            "every host, run `changeover upload_backups` there while it is stopped, and start it again."
+            f"Backups are kept on local disk on {_named(at_home)}. They are lost if their host is lost. "
+            "Those on an agent's host cannot be downloaded or used for a point-in-time restore. Set "
+            "CHANGEOVER_BACKUP_BUCKET on every host, run `changeover upload_backups` there while it is "
+            "stopped, and start it again."
         )
     return found
 

@@ -56,7 +56,10 @@ def stop_everything(say: Callable[[str], None]) -> None:
     _stop_jobs()
     running, known = running_in(settings.HOME), _mark_down()
     if unknown := running.keys() - known.keys():
-        say(f"SQL (DATABASE_URL) is unreadable or lacks {len(unknown)} of the servers. They stop too.")
+        say(
+            f"The metadata database (DATABASE_URL) is unreadable or has no record of {len(unknown)} of the "
+            "servers. Those are stopped too."
+        )
     # Routers let their work finish. Then primaries: while their secondaries run, those get the last writes.
     routers, primaries = (
         {name for name in running if name in known and known[name].role == role}
@@ -90,7 +93,10 @@ def _stop(running: list[tuple[str, str, Process]], say: Callable[[str], None]) -
         while not process.ends_within(SILENT_SECONDS):
             mongod = Mongod(settings.HOME, name, members.member_user())
             if processes.signal_to_stop(mongod, process, SILENT_SECONDS, SILENT_SECONDS):
-                say(f"{member} was silent for {SILENT_SECONDS} s; killing it. Its journal keeps the data.")
+                say(
+                    f"{member} made no progress for {SILENT_SECONDS} s; killing it. "
+                    "Its journal keeps the data."
+                )
                 process.ends_within(10)
                 break
             say(f"{member} is still shutting down")

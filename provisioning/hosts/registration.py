@@ -43,7 +43,9 @@ def join(keys: Keys, typed: Mapping[str, Any]) -> Host:
     """Registers this machine as an agent. A refusal leaves the keys in its home folder unchanged."""
     fields, known = checked_fields(typed), Host.objects.filter(pk=settings.HOST_ID).first()
     if known and not known.is_agent:
-        cause = f"{settings.HOME.root} is the home of `changeover up`, which serves this host itself."
+        cause = (
+            f"{settings.HOME.root} is the CHANGEOVER_HOME of `changeover up`, which serves this host itself."
+        )
         raise Conflict("not_an_agent", f"{cause} Give an agent a CHANGEOVER_HOME of its own.")
     control_plane = require_keys_of_installation(keys)
     if not known and keys != Keys.of_this_home() and record_of(settings.HOME.run, "operations").exists():
@@ -78,7 +80,7 @@ def take_place_of_lost_host(keys: Keys, typed: Mapping[str, Any]) -> None:
         cause = f"{settings.HOME.root} has served as another host."
         raise Conflict("home_in_use", f"{cause} Set CHANGEOVER_HOME to an empty folder.")
     if not lost.is_silent:
-        raise Conflict("host_reports", f"The host {lost} still reports, or did so within the last minute.")
+        raise Conflict("host_reports", f"The host {lost} has sent a heartbeat within the last minute.")
     # First, or its members would be started on empty folders.
     after_restore.distrust_host(lost.pk)
     write_atomically(settings.HOME.private / "host.id", lost.pk, durable=True)
@@ -100,13 +102,14 @@ def require_keys_of_installation(keys: Keys) -> Host:
     try:
         control_plane = Host.objects.filter(is_agent=False).exclude(keys_digest="").latest("seen_at")
     except (Host.DoesNotExist, DatabaseError):
-        cause = "`changeover up` of this release has not run on this SQL database."
+        cause = "`changeover up` of this release has not run on this metadata database."
         raise Refusal("no_control_plane", f"{cause} Run it first, or check DATABASE_URL.") from None
     if keys.digest != control_plane.keys_digest:
         raise Refusal(
             "wrong_keys",
-            "These are not the keys of the installation in this SQL database. Run `changeover keys` in the "
-            f"home of `changeover up` on {control_plane}, and give its output to `changeover agent --keys`.",
+            "These are not the keys of the installation in this metadata database. Run `changeover keys` "
+            f"with the CHANGEOVER_HOME of `changeover up` on {control_plane}, and give its output to "
+            "`changeover agent --keys`.",
         )
     return control_plane
 
@@ -115,8 +118,8 @@ def _require_same_store(control_plane: Host) -> None:
     if locations.bucket() != control_plane.backup_store:
         raise Refusal(
             "other_backup_store",
-            f"The control plane keeps backups in {control_plane.backup_store or 'its home'}. Give this agent "
-            "the same CHANGEOVER_BACKUP_BUCKET and CHANGEOVER_BACKUP_ENDPOINT.",
+            f"The control plane keeps backups in {control_plane.backup_store or 'a folder on local disk'}. "
+            "Give this agent the same CHANGEOVER_BACKUP_BUCKET and CHANGEOVER_BACKUP_ENDPOINT.",
         )
 
 
@@ -131,7 +134,9 @@ def checked_fields(typed: Mapping[str, Any]) -> dict[str, Any]:
                 "cannot_listen", f"Members cannot listen on {address}: {cause}. Give this machine's address."
             ) from None
         if not is_loopback(address) and is_loopback(socket.gethostbyname(address)):
-            raise Refusal("invalid_address", f"{address} leads to loopback here. Give the IP address.")
+            raise Refusal(
+                "invalid_address", f"{address} resolves to a loopback address here. Give the IP address."
+            )
     return fields
 
 
@@ -161,7 +166,7 @@ def _require_address_available(address: str, host: Host | None) -> None:
     others = Host.objects.filter(address=address).exclude(pk=settings.HOST_ID)
     if not is_loopback(address) and (other := others.first()):
         cause = (
-            f"The host {other} has the address {address}. If that one is gone, write it off and remove it."
+            f"The host {other} has the address {address}. If that one is gone, decommission it and remove it."
         )
         raise Conflict("address_taken", cause)
     if not host or host.address == address or is_loopback(host.address):
@@ -169,6 +174,7 @@ def _require_address_available(address: str, host: Host | None) -> None:
     if host.members.exclude(placement.ON_LOOPBACK).exists() or locations.kept_by(host).exists():
         raise Conflict(
             "address_in_use",
-            f"This home is the host {host}, whose members or backups are known by {host.address}. Drain it "
-            "first. If the home is a copy of another machine's, start with an empty one.",
+            f"This CHANGEOVER_HOME belongs to the host {host}, whose members or backups use the address "
+            f"{host.address}. Drain the host first. If the folder was copied from another machine, start "
+            "with an empty one.",
         )

@@ -105,46 +105,47 @@ def _in_drain(
         return Resident(member, database, "failed", detail, operation.pk)
     if operation.kind == OperationKind.MOVE_MEMBER and MoveParams.of(operation).number == member.number:
         return Resident(member, database, "moving", operation.reason, operation.pk)
-    return Resident(member, database, "waiting", f"First: {operation.title}.", operation.pk)
+    return Resident(member, database, "waiting", f"Waiting for “{operation.title}”.", operation.pk)
 
 
 def _why_staying(host: Host, member: Member, database: Database) -> str:
     deployment = member.deployment
     if database.is_scratch:
-        return "A rehearsal's copy, which goes when the rehearsal ends."
+        return "A rehearsal's copy, which is deleted when the rehearsal ends."
     if deployment.state in (DeploymentState.FAILED, DeploymentState.DELETING):
-        return "It is out of service, and goes once its database is deleted."
+        return "It is out of service, and is removed when its database is deleted."
     if deployment.state in PAUSE_STATES:
         return "Its database is paused, and no member moves until it is resumed."
     if member.part == ROUTERS and not (host.written_off_at or is_loopback(member.address)):
         return (
-            "Applications name this router, and would not follow it. Once the rest has moved, stop the host "
-            "and write it off: that replaces the router, and changes the connection string."
+            "Connection strings name this router, so applications would not find it after a move. Once the "
+            "other members have moved, stop the host and decommission it: that replaces the router, and "
+            "changes the connection string."
         )
     if deployment.topology != Topology.STANDALONE and not is_loopback(member.address):
         return ""
     if host.written_off_at and deployment.is_shared:
-        return "Recover its sandboxes from a backup, then delete it and decline the last backup."
+        return "Recover its sandboxes from a backup, then delete it without a final backup."
     if host.written_off_at:
-        return "No other member has its data. Restore a backup, then delete it and decline the last backup."
+        return "No other member has its data. Restore a backup, then delete it without a final backup."
     if deployment.is_shared and is_loopback(member.address):
         return "It gets no new sandboxes. Have the teams clone and delete theirs, then delete it."
     if deployment.is_shared:
         return (
             "Convert it to a replica set while the host is not draining, and give the teams time to take "
-            "their new connection strings. The old ones end when it is moved."
+            "their new connection strings. The old strings stop working when the member moves."
         )
     if is_loopback(member.address):
-        return "It is addressed on loopback. Clone it, switch the application over, and delete it."
+        return "It listens only on 127.0.0.1. Clone it, switch the application over, and delete it."
     return (
-        "A standalone's application could not follow it. Convert it to a replica set and give the "
-        "application the new connection string; it is then moved."
+        "An application would not find a standalone after a move. Convert it to a replica set and give the "
+        "application the new connection string. The member is then moved."
     )
 
 
 def _why_waiting(host: Host, member: Member, room_mb: int) -> str:
     if host.is_away and not host.written_off_at:
-        return "The host is silent. Bring it back, or write it off."
+        return "The host is unreachable. Bring it back, or decommission it."
     if member.deployment.memory_mb > room_mb:
         return f"No other host has room for {member.deployment.memory_mb:,} MB."
-    return "It is in line."
+    return "It is waiting for its turn."

@@ -26,13 +26,14 @@ class HostForm(forms.Form):
     zone = forms.CharField(
         max_length=1000,
         required=False,
-        help_text="Hosts that can fail together, such as a rack's, share one. Members are not moved for it.",
+        help_text="Give the same zone to hosts that can fail together, such as those in one rack. "
+        "Changing it does not move existing members.",
     )
     capacity_mb = forms.IntegerField(
         label="Capacity (MB)",
         min_value=0,
         required=False,
-        help_text="The memory that members may take. Leave it empty for no limit.",
+        help_text="The memory that members may use. Leave it empty for no limit.",
     )
 
 

@@ -136,7 +136,7 @@ def _record_events(database: Database, before: Restriction, now: Restriction) ->
         kind, outcome = (
             ("sandbox.over_quota", "Inserts and updates are refused until enough is deleted.")
             if now == Restriction.QUOTA
-            else ("sandbox.under_quota", "" if now else "It takes inserts and updates again.")
+            else ("sandbox.under_quota", "" if now else "It accepts inserts and updates again.")
         )
         record_event(database, kind, f"{use} {outcome}".strip(), stored_bytes=stored, quota_bytes=quota)
     if now not in (Restriction.NONE, Restriction.QUOTA):

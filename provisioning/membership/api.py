@@ -38,7 +38,8 @@ class ConvertSerializer(ShapeRequestSerializer):
         required=False,
         allow_null=True,
         max_length=MAX_MEMBERS,
-        help_text="The whole set; three if left out. The present server takes the highest priority.",
+        help_text="All members of the new replica set. The default is three. "
+        "The existing server gets the highest priority.",
     )
 
 
@@ -51,7 +52,7 @@ class ResizeOplogSerializer(ShapeRequestSerializer):
 
 
 class ShapePreviewSerializer(serializers.Serializer):
-    ok = serializers.BooleanField(help_text="The request would be accepted.")
+    ok = serializers.BooleanField(help_text="True if the request would be accepted.")
     title = serializers.CharField()
     checks = CheckSerializer(many=True)
     cost = CostSerializer()

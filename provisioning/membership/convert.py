@@ -30,13 +30,13 @@ from provisioning.runtime.params import PlanChange
 def try_as_set(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     deployment, member = change.deployment, change.member
-    run.begin("check", "Try the server's options in a replica set, on an empty folder")
+    run.begin("check", "Test the server's options on an empty replica set")
     launch = replace(
         members.launch(deployment, member.address, member.spec), replica_set=set_name_for(deployment.pk)
     )
     seconds = min(trial.TRIAL_SECONDS, settings.MEMBER_DEADLINE_SECONDS)
     if fault := trial.why_start_fails(host_checks.scratch_of(deployment), launch, seconds):
-        return change.give_up(f"It does not start in a replica set with its options: {fault}")
+        return change.give_up(f"The server does not start in a replica set with its options: {fault}")
     run.end()
     return Done()
 
@@ -122,11 +122,11 @@ def await_primary(run: Run[MemberTask]) -> Outcome:
     if view.role == MemberRole.SECONDARY:
         replication.step_up(members.endpoint(change.deployment, member.address))
     if not view.writable:
-        return Wait(f"{member} takes no writes yet")
+        return Wait(f"{member} does not accept writes yet")
     assert change.state.stopped_at
     paused = change.state.pause_seconds or round(time.time() - change.state.stopped_at, 1)
     change.state.pause_seconds = paused
     with run.fenced():
         run.lease.row.update(result={"pause_seconds": paused})
-    change.release(member, f"It takes writes again, {paused:.1f} s after it was stopped.")
+    change.release(member, f"It accepts writes again, {paused:.1f} s after it was stopped.")
     return Done()

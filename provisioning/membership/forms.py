@@ -60,12 +60,12 @@ class ConvertForm(MembershipForm):
 
 class AddForm(MembershipForm):
     kind = forms.ChoiceField(choices=[(name, label) for name, (label, _) in KINDS.items()])
-    delay = DelayField("If delayed, such as 1 h.")
+    delay = DelayField("Only for a delayed member, such as 1 h.")
 
     def clean(self) -> None:
         kind, delay = self.cleaned_data.get("kind"), self.cleaned_data.get("delay")
         if kind == "delayed" and delay == 0:
-            self.add_error("delay", "Say how far it stays behind, such as 1 h.")
+            self.add_error("delay", "Enter the member's delay, such as 1 h.")
         elif kind != "delayed" and delay:
             self.add_error(
                 "delay", "Only a delayed member has a delay. Choose that kind, or leave this empty."
@@ -80,11 +80,11 @@ class ChangeForm(MembershipForm):
     priority = forms.FloatField(
         min_value=0,
         max_value=MAX_PRIORITY,
-        help_text="The member with the highest is primary. With 0 it never is.",
+        help_text="The member with the highest priority becomes primary. A member with 0 never does.",
     )
     votes = forms.BooleanField(required=False, label="It votes")
     hidden = forms.BooleanField(required=False, label="It is hidden from applications")
-    delay = DelayField("In seconds, or such as 1 h. A delayed member has no vote.")
+    delay = DelayField("In seconds, or with a unit, such as 1 h. A delayed member has no vote.")
 
     def __init__(self, data: Any, deployment: Deployment, member: Member) -> None:
         super().__init__(data, deployment, member)
@@ -121,7 +121,7 @@ class ResyncForm(MembershipForm):
 
 class OplogForm(MembershipForm):
     size_mb = forms.CharField(
-        label="New size", help_text="In MB, or such as 4 GB.", widget=forms.TextInput(AS_TYPED)
+        label="New size", help_text="In MB, or with a unit, such as 4 GB.", widget=forms.TextInput(AS_TYPED)
     )
 
     def clean_size_mb(self) -> int:

@@ -48,7 +48,11 @@ def sync(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     member = change.member
     run.state.began_at = began_at = run.state.began_at or time.time()
-    title = f"Wait until the set has found {member}" if member.conf.arbiter else f"Let {member} sync"
+    title = (
+        f"Wait until the replica set has found {member}"
+        if member.conf.arbiter
+        else f"Wait for the initial sync of {member}"
+    )
     run.begin("sync", title, member.address)
     if run.operation.cancel_requested:
         return change.give_up("It was cancelled")

@@ -53,7 +53,7 @@ def discard(run: Run[MemberTask]) -> Outcome:
         if wait := _remove_here(change, member):
             return wait
     elif member.host and member.host.written_off_at:
-        run.begin("remove", f"Forget {member}, whose host is dead", member.address)
+        run.begin("remove", f"Forget {member}, whose host is decommissioned", member.address)
     else:
         return OnHost(its_host(run))
     with run.fenced():

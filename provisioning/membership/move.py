@@ -16,11 +16,11 @@ from provisioning.membership.state import (
 from provisioning.models import Host
 
 NEW_SEED = (
-    "The connection string has changed. Running applications follow by themselves; give them the "
-    "new one, since they cannot start on a string whose addresses are all gone."
+    "The connection string has changed. Running applications find the new member automatically. "
+    "Give them the new string anyway, since they cannot start with a string whose addresses are all gone."
 )
 NEW_STRING = "Give your application the new connection string."
-NEW_ROUTER = "Give applications the new connection string: they use only the routers that theirs names."
+NEW_ROUTER = "Give applications the new connection string: they use only the routers that their string names."
 
 
 @step("shape_tell_moved", on=its_host_if_reachable, overdue=skip)

@@ -15,7 +15,7 @@ from provisioning.membership.state import MemberTask
 
 CONVERTED = (
     "The database is a replica set now, with a new connection string and all its data, but with fewer "
-    "members than you asked for. Add the others on the Members tab."
+    "members than you asked for. Add the others on the Members page."
 )
 
 
@@ -78,7 +78,8 @@ def move_plan(old: int, member: MemberView, new: int, overlaps: bool) -> list[Ta
         before, after = joining[:ready], joining[ready:]
         if member.why_not_serving:
             leaves = (
-                f"The old member has left the set. Give member {new} its seat: {member.conf.description}."
+                "The old member has left the set. "
+                f"Give member {new} the old member's votes and priority: {member.conf.description}."
             )
             tasks = [*before, *_guarded(leaving, _unjoin(new)), *_guarded(after, leaves=leaves)]
         else:
@@ -117,7 +118,7 @@ def remove_plan(number: int, member: MemberView) -> list[Task]:
         _task(reconfigure.configure, number),
     ]
     undo = [_task(reconfigure.configure, number, member.conf)] if member.is_in_config else []
-    leaves = "It has left the set, but its files are still there. Remove it again."
+    leaves = "The member has left the replica set, but its files are still there. Remove it again."
     return [*_guarded(tasks, undo), _task(leave.discard, number, leaves=leaves)]
 
 
@@ -138,7 +139,7 @@ def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]
         *([_task(reconfigure.configure, number, SYNCING_CONFIG)] if conf.delay else []),
         _task(join.sync, number),
     ]
-    leaves = f"It has synced, but is hidden and has no vote. Change it back to: {conf.description}."
+    leaves = f"The member has synced, but is hidden and has no vote. Change it back to: {conf.description}."
     return [
         *_guarded(prepare, [reconfigure_task]),
         *_guarded(sync, [_task(resync.put_back, number, conf), reconfigure_task]),
@@ -148,6 +149,6 @@ def resync_plan(number: int, conf: MemberConfig, keeps_vote: bool) -> list[Task]
 
 
 def resize_plan(numbers: Sequence[int]) -> list[Task]:
-    leaves = "The members' oplogs may differ in size now. Resize again once the cause is mended."
+    leaves = "The members' oplogs may differ in size now. Resize again once the cause is fixed."
     resizes = [_task(resize.resize_oplog, number, leaves=leaves) for number in numbers]
     return [_task(oplog.await_capture, numbers[0]), *resizes]

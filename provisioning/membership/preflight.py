@@ -70,7 +70,7 @@ def member_numbered(deployment: Deployment, number: int) -> Member:
     by_number = {member.number: member for member in deployment.members.all()}
     if number not in by_number:
         numbers = ", ".join(map(str, by_number))
-        raise NotFound("not_found", f"There is no member with that number. The set has: {numbers}.")
+        raise NotFound("not_found", f"There is no member with that number. The members are: {numbers}.")
     return by_number[number]
 
 
@@ -114,7 +114,7 @@ def _check_placement(
         Host.objects.filter(is_agent=True).exists()
     ):
         return targets, []
-    detail = "Members of the set will share a host, since no other can take one. They would fail together."
+    detail = "Several members will share a host, since no other host has room. They would fail together."
     return targets, [Check("placement", Result.WARNING, detail)]
 
 
@@ -156,7 +156,9 @@ def _resize(deployment: Deployment, seen: Observation, size_mb: int) -> CheckedP
     disk = _disk(deployment, seen.parts.get(cluster.shard_name(0), seen), [m.host for m in holders])
     found = shape_checks.resizing(seen, size_mb, disk)
     if not disk.footprint:
-        found.append(Check("disk", Result.FAILED, "The primary did not say how much is free. Try again."))
+        found.append(
+            Check("disk", Result.FAILED, "The primary did not say how much disk space is free. Try again.")
+        )
     return CheckedPlan(found, plans.resize_plan([member.number for member in holders]))
 
 

@@ -78,7 +78,7 @@ def _reconfigure(change: Change, seen: Observation, member: Member, conf: Member
             primary, seen.config_version, member.address, member.number, conf
         )
     ):
-        return Wait("the members are taking the new configuration", 0)
+        return Wait("the members are applying the new configuration", 0)
     change.task.refusals += 1
     reason = f"MongoDB refused the new configuration: {refusal}"
     return Wait(reason, 0.5) if change.task.refusals < MAX_REFUSALS else change.give_up(reason)
@@ -86,11 +86,11 @@ def _reconfigure(change: Change, seen: Observation, member: Member, conf: Member
 
 def _title(member: Member, is_in_config: bool, conf: MemberConfig | None) -> str:
     if conf is None:
-        return f"Take {member} out of the set"
+        return f"Remove {member} from the replica set"
     return (
         f"Set {member} to {conf.description}"
         if is_in_config
-        else f"Add {member} to the set: {conf.description}"
+        else f"Add {member} to the replica set: {conf.description}"
     )
 
 

@@ -105,7 +105,7 @@ def _leave_empty(change: Change, member: Member, conf: MemberConfig) -> Outcome:
     """Stops a member whose old data is gone. It would go on syncing, perhaps until the disk is full."""
     if member.conf.votes:
         # Resynced in place: the primary may depend on its vote.
-        leaves = f"{member} has no data, and goes on trying to sync."
+        leaves = f"{member} has no data, and keeps trying to sync."
         return change.stop_undoing(leaves)
     mongod = members.mongod_of(member)
     with change.run.fenced():
@@ -116,6 +116,7 @@ def _leave_empty(change: Change, member: Member, conf: MemberConfig) -> Outcome:
             return wait
         data_files.make_empty(mongod)
     leaves = (
-        f"{member} is stopped, and has no data. Remove it; or resync it and give it back: {conf.description}."
+        f"{member} is stopped, and has no data. "
+        f"Remove it, or resync it and change it back to: {conf.description}."
     )
     return change.stop_undoing(leaves)

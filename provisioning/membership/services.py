@@ -161,7 +161,7 @@ def _refuse_repeat(change: ChangeRequest) -> None:
             not isinstance(change.params, MemberParams)
             or MemberParams.of(earlier).number == change.params.number
         ):
-            raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
+            raise Conflict("already_requested", f"“{earlier}” is already doing this. Wait for it to finish.")
 
 
 def _stored_observation(deployment: Deployment, part: str) -> Observation:

@@ -91,8 +91,8 @@ class Change:
         self.run.end(sentence(reason), failed=self.is_undoing or not is_cancelled)
         if self.is_undoing:
             return self.stop_undoing(
-                f"It could not be undone: {reason.rstrip('.')}. The Members tab shows what the set is now; "
-                "change or remove the member there once the cause is mended."
+                f"It could not be undone: {reason.rstrip('.')}. The Members page shows the replica set as "
+                "it is now. Change or remove the member there once the cause is fixed."
             )
         is_rolled_back = self.run.memory.task.undo and not self.task.leaves
         state = OperationState.ROLLED_BACK if is_rolled_back else OperationState.FAILED
@@ -123,7 +123,7 @@ class Change:
         if not (last_error := processes.keep_running(self.run, member, self.task.starts, new_address)):
             return None
         return self.give_up(
-            f"{member} ended each of the {processes.MAX_STARTS} times that it was started: {last_error}"
+            f"{member} exited each of the {processes.MAX_STARTS} times that it was started: {last_error}"
         )
 
 

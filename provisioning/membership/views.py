@@ -101,7 +101,7 @@ def _confirm(by: Requester, form: MembershipForm, posted: QueryDict) -> Operatio
     """Starts the change, unless it now differs from what the user reviewed."""
     for name, now in _reviewed_values(form).items():
         if posted.get(name, now).split() != now.split():
-            advice = "Nothing was started. Read this one, and confirm again."
+            advice = "Nothing was started. Read the review below, and confirm again."
             raise Conflict("page_outdated", f"{OUTDATED[name]} {advice}")
     return services.request(by, form.change())
 

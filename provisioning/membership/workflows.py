@@ -29,7 +29,7 @@ from provisioning.runtime import hosts, quotes
 
 CONVERTED = (
     "is on a replica set now, with transactions and change streams. Its old connection string works until "
-    "that one server moves. Give your application the new one, which also rides out restarts."
+    "that one server moves. Give your application the new one, which also keeps working through restarts."
 )
 
 
@@ -78,15 +78,15 @@ def _success_message(change: Change) -> str:
         return f"{paused} The sandboxes' connection strings still work."
     if change.run.operation.kind == OperationKind.CONVERT:
         return (
-            f"Reads and writes paused for {change.state.pause_seconds:.1f} s. The connection string has "
-            "changed: give your application the new one, from the Overview tab."
+            f"Reads and writes paused for {change.state.pause_seconds:.1f} s. "
+            "The connection string has changed: give your application the new one, from the Overview page."
         )
     if change.state.part == ROUTERS:
         return move.NEW_ROUTER
     if _seed_addresses(change) != change.state.served_by:
         return (
-            "The connection string lists other hosts now. Running applications follow by themselves; give "
-            "them the new one before its old hosts are all gone."
+            "The connection string lists other hosts now. Running applications find them automatically. "
+            "Give them the new string before its old hosts are all gone."
         )
     return ""
 

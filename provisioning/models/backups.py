@@ -35,14 +35,19 @@ class BackupPolicy(models.Model):
     database = models.OneToOneField(Database, models.CASCADE, primary_key=True, related_name="backup_policy")
     every_hours = models.PositiveIntegerField(default=24, help_text="0 turns the schedule off.")
     keep_days = models.PositiveIntegerField(default=7, help_text="The newest backup is kept for longer.")
-    point_in_time = models.BooleanField(default=True, help_text="Capture a replica set's oplog.")
-    drill_every_days = models.PositiveIntegerField(default=7, help_text="0 turns restore drills off.")
+    point_in_time = models.BooleanField(
+        default=True, help_text="Capture a replica set's oplog, for point-in-time restore."
+    )
+    drill_every_days = models.PositiveIntegerField(default=7, help_text="0 turns test restores off.")
 
     # When the scheduler next starts a backup. After a failure, that is later than `backup_due_at`.
     next_backup_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
     backup_due_at = models.DateTimeField(null=True, default=first_backup_time)
     next_drill_at = models.DateTimeField(null=True, default=first_backup_time, db_index=True)
-    proven_at = models.DateTimeField(null=True, help_text="Of any backup, also one that has expired.")
+    proven_at = models.DateTimeField(
+        null=True,
+        help_text="The last successful test restore of any backup, even one that has expired since.",
+    )
     # The oplog position from which capture continues, or null while capture is off.
     position = models.BigIntegerField(null=True, db_index=True)
     # A cluster has one for each part, and `position` is the earliest.
@@ -61,7 +66,7 @@ class Occasion(models.TextChoices):
     BEFORE_CHANGE = "before_change", "Before a change"
     BEFORE_COPY = "before_copy", "For a clone or rehearsal"
     BEFORE_SWITCH = "before_switch", "Replaced at a switchover"
-    BEFORE_DELETE = "before_delete", "Last, at deletion"
+    BEFORE_DELETE = "before_delete", "Final, at deletion"
 
 
 class BackupState(models.TextChoices):
@@ -108,7 +113,7 @@ class Backup(models.Model):
     options = models.JSONField(default=dict)
     is_replicated = models.BooleanField()
 
-    member = models.CharField(max_length=270, blank=True, help_text="Whose files were copied.")
+    member = models.CharField(max_length=270, blank=True, help_text="The member whose files were copied.")
     consistent_at = models.DateTimeField(null=True, help_text="The moment whose data it holds.")
     # An oplog position at or just before its last entry. Null for a standalone or a stopped member.
     position = models.BigIntegerField(null=True)
@@ -116,7 +121,7 @@ class Backup(models.Model):
     collections = models.JSONField(default=dict, help_text="What a restore has to find.")
     shard_keys = models.JSONField(null=True, help_text="By collection. Null unless it is a cluster's.")
     file_bytes = models.BigIntegerField(default=0)
-    stored_bytes = models.BigIntegerField(default=0, help_text="What it added to the store.")
+    stored_bytes = models.BigIntegerField(default=0, help_text="The bytes that it added to the backup store.")
     # The folder of its restic repository in the store. Empty for format 1, whose parts are in `folder`.
     repository = models.CharField(max_length=200, blank=True, default="", db_default="")
     # Damage was found in that repository, so no later backup may share its data.
@@ -125,8 +130,8 @@ class Backup(models.Model):
         max_length=64, blank=True, help_text="Its restic snapshot's id, or in format 1 that of SHA256SUMS."
     )
 
-    proven_at = models.DateTimeField(null=True, help_text="When it was last restored and checked.")
-    is_damaged = models.BooleanField(default=False, help_text="It failed the checks of a drill.")
+    proven_at = models.DateTimeField(null=True, help_text="When it last passed a test restore.")
+    is_damaged = models.BooleanField(default=False, help_text="It failed the checks of a test restore.")
     download = models.JSONField(null=True)
 
     objects = BackupQuerySet.as_manager()
@@ -174,7 +179,7 @@ class OplogSlice(models.Model):
     stored_bytes = models.BigIntegerField()
     sha256 = models.CharField(max_length=64)
     is_damaged = models.BooleanField(
-        default=False, db_default=False, help_text="A drill could not replay it."
+        default=False, db_default=False, help_text="A test restore could not replay it."
     )
 
     class Meta:

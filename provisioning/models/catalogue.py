@@ -31,7 +31,9 @@ class Version(models.Model):
     channel = models.CharField(max_length=20, choices=Channel, default=Channel.STABLE)
     is_default = models.BooleanField(default=False)
     is_pinned = models.BooleanField(
-        default=False, db_default=False, help_text="The default stays here when a newer patch comes."
+        default=False,
+        db_default=False,
+        help_text="This version stays the default when a newer patch is added.",
     )
     warning = models.CharField(max_length=300, blank=True)
     source = models.CharField(max_length=20, choices=Source, default=Source.CONDA_FORGE)
@@ -120,7 +122,7 @@ class Priced(models.Model):
     """A price and the storage that it includes. Prices are dollars a month."""
 
     price = models.DecimalField(max_digits=9, decimal_places=2, default=Decimal(0))
-    storage_gb = models.FloatField(help_text="Included. For a sandbox, its quota.")
+    storage_gb = models.FloatField(help_text="The storage included in the price. For a sandbox, its quota.")
     price_per_extra_gb = models.DecimalField(max_digits=9, decimal_places=2, default=Decimal(0))
 
     class Meta:
@@ -139,9 +141,13 @@ class Plan(Sized, Priced):
     # MongoDB's own member fields, one object per member.
     members = models.JSONField()
     shards = models.PositiveSmallIntegerField(
-        default=0, db_default=0, help_text="Of a new cluster. Each, and the config servers, has `members`."
+        default=0,
+        db_default=0,
+        help_text="The shards of a new cluster. Each shard and the config servers get `members`.",
     )
-    channels = models.JSONField(default=every_open_channel, help_text="Of the versions that can be chosen.")
+    channels = models.JSONField(
+        default=every_open_channel, help_text="The release channels whose versions can be chosen."
+    )
     sandboxes = models.PositiveIntegerField(
         default=0, help_text="How many databases share one deployment. 0 gives each its own."
     )

@@ -19,7 +19,7 @@ class Authority(models.Model):
         verbose_name_plural = "authorities"
 
     def __str__(self) -> str:
-        return "the installation's authority"
+        return "the installation's CA"
 
 
 class CertificateQuerySet(models.QuerySet["Certificate"]):
@@ -36,7 +36,7 @@ class Certificate(models.Model):
 
     host = models.ForeignKey(Host, models.CASCADE, related_name="certificates")
     name = models.CharField(max_length=255, help_text="The host's address, or loopback for older members.")
-    is_own = models.BooleanField(help_text="From the installation's authority, and not from an operator.")
+    is_own = models.BooleanField(help_text="From the installation's CA, and not from an operator.")
     is_public = models.BooleanField(default=False, help_text="Operating systems trust its root.")
     chain = models.TextField()
     key = EncryptedTextField()

@@ -43,7 +43,7 @@ class Database(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="databases")
     name = models.CharField(max_length=64)
-    namespace = models.CharField(max_length=64, help_text="Its name inside MongoDB.")
+    namespace = models.CharField(max_length=64, help_text="The database name inside MongoDB.")
     # A watched database has no plan.
     plan = models.ForeignKey(Plan, models.PROTECT, null=True, related_name="+")
     deployment = models.ForeignKey(Deployment, models.PROTECT, related_name="databases")
@@ -65,7 +65,8 @@ class Database(models.Model):
     )
     expiry_paused_at = models.DateTimeField(
         null=True,
-        help_text="After a restore, until the team resumes it. TTL indexes delete nothing meanwhile.",
+        help_text="Set from a restore until the team resumes TTL expiry. "
+        "TTL indexes delete nothing meanwhile.",
     )
     ttls_suspended_at = models.DateTimeField(
         null=True, help_text="The same, for only the TTLs of collections that were restored among the others."

@@ -57,7 +57,7 @@ class Sized(models.Model):
 
     memory_mb = models.PositiveIntegerField(default=0)
     cpu_weight = models.PositiveIntegerField(default=ORDINARY_CPU_WEIGHT)
-    io_mb_per_second = models.PositiveIntegerField(default=0, help_text="0 is no limit.")
+    io_mb_per_second = models.PositiveIntegerField(default=0, help_text="0 means no limit.")
 
     class Meta:
         abstract = True
@@ -196,11 +196,19 @@ class Member(models.Model):
     has_damaged_files = models.BooleanField(default=False, db_default=False)
     # Why it last crashed. Cleared by a planned restart, and by a minute of running.
     last_error = models.TextField(blank=True, default="", db_default="")
-    killed_at = models.DateTimeField(null=True, help_text="When the kernel last ended it for lack of memory.")
+    killed_at = models.DateTimeField(
+        null=True, help_text="When the kernel last killed it for lack of memory."
+    )
 
     # As its host's watchdog last reported them. 0 until then.
-    files = models.PositiveIntegerField(default=0, db_default=0, help_text="Collections and indexes.")
-    file_limit = models.PositiveIntegerField(default=0, db_default=0, help_text="No new ones from here on.")
+    files = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="The number of collections and indexes."
+    )
+    file_limit = models.PositiveIntegerField(
+        default=0,
+        db_default=0,
+        help_text="The number of collections and indexes at which new ones are refused.",
+    )
 
     # The isolation that its last start could not apply. Null before its first, and for a watched member.
     why_not_isolated = models.TextField(null=True)  # noqa: DJ001

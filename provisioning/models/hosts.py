@@ -46,8 +46,10 @@ class Host(models.Model):
     id = models.CharField(primary_key=True, max_length=32)
     name = models.CharField(max_length=255)
     address = models.CharField(max_length=255, default=LOOPBACK, help_text="Where new members listen.")
-    zone = models.CharField(max_length=64, blank=True, help_text="Hosts that can fail together share one.")
-    capacity_mb = models.PositiveIntegerField(null=True, help_text="Memory for members. Null is no limit.")
+    zone = models.CharField(
+        max_length=64, blank=True, help_text="Hosts that can fail together have the same zone."
+    )
+    capacity_mb = models.PositiveIntegerField(null=True, help_text="Memory for members. Null means no limit.")
     system = models.CharField(
         max_length=60, blank=True, db_default="", default="", help_text="Chooses its official builds."
     )
@@ -56,9 +58,9 @@ class Host(models.Model):
     backup_store = models.CharField(max_length=600, blank=True)
     # Lets a machine that joins tell whether it has the installation's keys.
     keys_digest = models.CharField(max_length=64, blank=True)
-    seen_at = models.DateTimeField(null=True, help_text="When its worker last reported.")
+    seen_at = models.DateTimeField(null=True, help_text="When it last sent a heartbeat.")
     draining_since = models.DateTimeField(null=True)
-    written_off_at = models.DateTimeField(null=True, help_text="When an operator declared it dead.")
+    written_off_at = models.DateTimeField(null=True, help_text="When an operator decommissioned it.")
     restored_at = models.DateTimeField(null=True, help_text="When a backup last brought this row back.")
     awaits_inventory = models.BooleanField(
         default=False, db_default=False, help_text="Its members' rows may be older than their files."

@@ -21,8 +21,10 @@ class AllowedOption(models.Model):
     minimum = models.BigIntegerField(null=True)
     maximum = models.BigIntegerField(null=True)
     words = models.JSONField(default=list)
-    default = models.CharField(max_length=40, blank=True, help_text="The server's own, only to be shown.")
-    is_live = models.BooleanField(default=False, help_text="A running server takes it.")
+    default = models.CharField(
+        max_length=40, blank=True, help_text="MongoDB's default. It is only displayed."
+    )
+    is_live = models.BooleanField(default=False, help_text="It can be set without a restart.")
     # Series and releases.
     versions = models.JSONField(default=list)
 

@@ -77,9 +77,14 @@ class AllowedOptionViewSet(CatalogueViewSet):
 class SettingSerializer(serializers.Serializer):
     name = serializers.CharField()
     value = serializers.JSONField(allow_null=True, help_text="As chosen; null for the server's default.")
-    operators_value = serializers.JSONField(allow_null=True, help_text="If there is one, it holds.")
-    restarts = serializers.BooleanField(help_text="Changing it takes a restart.")
-    allowed = AllowedOptionSerializer(allow_null=True, help_text="Null if it can only be taken back.")
+    operators_value = serializers.JSONField(
+        allow_null=True, help_text="A value that an operator has set. It overrides the chosen value."
+    )
+    restarts = serializers.BooleanField(help_text="Changing it needs a restart.")
+    allowed = AllowedOptionSerializer(
+        allow_null=True,
+        help_text="Null if the option is no longer allowed, and can only go back to its default.",
+    )
 
 
 class SettingsSerializer(serializers.Serializer):
@@ -88,9 +93,12 @@ class SettingsSerializer(serializers.Serializer):
 
 class ChooseOptionsSerializer(StrictSerializer):
     options = serializers.DictField(
-        allow_empty=False, help_text="By name. One that is left out stays, and null goes back to the default."
+        allow_empty=False,
+        help_text="The options by name. An omitted option keeps its value, and null sets the default.",
     )
-    allow_restart = serializers.BooleanField(default=True, help_text="If false, refuse what needs a restart.")
+    allow_restart = serializers.BooleanField(
+        default=True, help_text="If false, a change that needs a restart is refused."
+    )
     dry_run = serializers.BooleanField(default=False, help_text="Say what would happen, and change nothing.")
 
 

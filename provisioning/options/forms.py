@@ -46,7 +46,7 @@ def _widget(setting: Setting) -> forms.Widget:
     allowed = setting.allowed
     default = f"Default ({allowed.default})" if allowed and allowed.default else "Default"
     if setting.operators_value is not None:
-        default = f"An operator's: {shown(setting.operators_value)}"
+        default = f"Set by an operator: {shown(setting.operators_value)}"
     values: list[Any] = []
     if allowed and setting.is_open:
         if allowed.kind == Kind.INTEGER:
@@ -59,7 +59,10 @@ def _widget(setting: Setting) -> forms.Widget:
 
 def _help(setting: Setting) -> str:
     if not setting.allowed:
-        return "Operators no longer allow it on this version. It stays until you choose the default."
+        return (
+            "Operators no longer allow this option on this version. "
+            "It keeps its value until you choose the default."
+        )
     bounds = setting.allowed.bounds
     limits = f" From {bounds.minimum:,} to {bounds.maximum:,}." if bounds.kind == Kind.INTEGER else ""
     return setting.allowed.description + limits
@@ -81,13 +84,21 @@ class AllowedOptionForm(forms.Form):
     )
     kind = forms.ChoiceField(
         label="Values",
-        choices=[(Kind.BOOLEAN, "On or off"), (Kind.INTEGER, "A number"), (Kind.WORD, "One of some words")],
+        choices=[
+            (Kind.BOOLEAN, "On or off"),
+            (Kind.INTEGER, "A number"),
+            (Kind.WORD, "One of a list of words"),
+        ],
     )
-    minimum = forms.IntegerField(required=False, help_text="For a number.", **WIDEST)
-    maximum = forms.IntegerField(required=False, help_text="For a number.", **WIDEST)
-    words = ListField(max_length=1000, required=False, help_text="For words, with commas between them.")
-    default = forms.CharField(max_length=40, required=False, help_text="The server's own. It is only shown.")
-    is_live = forms.BooleanField(label="A running server takes it, so nothing restarts", required=False)
+    minimum = forms.IntegerField(required=False, help_text="Only if the value is a number.", **WIDEST)
+    maximum = forms.IntegerField(required=False, help_text="Only if the value is a number.", **WIDEST)
+    words = ListField(
+        max_length=1000, required=False, help_text="Only for a list of words. Separate them with commas."
+    )
+    default = forms.CharField(
+        max_length=40, required=False, help_text="MongoDB's default. It is only displayed."
+    )
+    is_live = forms.BooleanField(label="It can be set without a restart", required=False)
 
 
 class NewAllowedOptionForm(AllowedOptionForm):

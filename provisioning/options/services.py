@@ -53,7 +53,7 @@ class Setting:
             cause = f"{self.name} is no longer allowed on this version, and can only go back to the default."
             raise Refusal("option_not_allowed", cause, field=self.name)
         if self.operators_value is not None:
-            cause = f"An operator has set {self.name} for this database. Ask one to change it."
+            cause = f"An operator has set {self.name} for this database. Ask an operator to change it."
             raise Conflict("set_by_operator", cause, field=self.name)
         if value is None:
             raise Refusal("invalid_value", f"{self.name} takes {self.allowed.bounds}.", field=self.name)
@@ -78,7 +78,10 @@ class Proposal:
     @property
     def effect(self) -> str:
         if not self.restarts:
-            return "It is set live on every member. Nothing restarts, and no connection is closed."
+            return (
+                "The change is applied to every running member. "
+                "Nothing restarts, and no connection is closed."
+            )
         if self.deployment.topology == Topology.STANDALONE:
             return (
                 "The server restarts once, so reads and writes pause for a few seconds. "
@@ -107,12 +110,12 @@ def require_own_server(database: Database) -> None:
         raise Conflict(
             "shared_server",
             "A sandbox shares its server with other databases, so it cannot set server options. "
-            "A plan with a server of its own can.",
+            "To set them, clone it to a dedicated plan.",
         )
     if database.deployment.is_sharded:
         raise cluster.not_offered("options")
     if database.deployment.is_shared:
-        cause = "This server holds sandboxes, so it takes only the operators' own options, with a restart."
+        cause = "This server holds sandboxes, so only operators can set its options, with a restart."
         raise Conflict("shared_server", cause)
     readiness.require_managed(database.deployment, "Changeover does not set its options")
 
@@ -178,7 +181,7 @@ def _refuse_overlap(deployment: Deployment) -> None:
     conflicting = Q(kind=OperationKind.CHANGE_VERSION) | Q(params__has_key="choices")
     if earlier := Operation.objects.unfinished().filter(conflicting, deployment=deployment).first():
         what = "version" if earlier.kind == OperationKind.CHANGE_VERSION else "options"
-        raise Conflict("change_in_progress", f"Operation {earlier.pk} is changing the {what}. Wait for it.")
+        raise Conflict("change_in_progress", f"“{earlier}” is changing the {what}. Wait for it to finish.")
 
 
 @transaction.atomic
@@ -189,7 +192,7 @@ def choose(
     proposal = _propose(Deployment.locked(database.deployment_id), options)
     if proposal.restarts and not allow_restart:
         restarting = listed([change.setting.name for change in proposal.changes if change.setting.restarts])
-        raise Conflict("restart_needed", f"Changing {restarting} takes a restart. Nothing was started.")
+        raise Conflict("restart_needed", f"Changing {restarting} needs a restart. Nothing was started.")
     changes = {change.setting.name: change.to for change in proposal.changes}
     summary = listed([f"{name.rpartition('.')[2]} to {shown(value)}" for name, value in changes.items()])
     if proposal.restarts:

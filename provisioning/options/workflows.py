@@ -65,10 +65,10 @@ def _wanted(run: Run) -> dict[str, Any]:
 @step("options_check", deadline=_deadline, overdue=_refuse)
 def check(run: Run[OptionsState]) -> Outcome:
     deployment = run.operation.deployment
-    run.begin("check", "Try the options on an empty server")
+    run.begin("check", "Test the options on an empty server")
     if away := hosts.members_on_silent_hosts(deployment):
         return _refuse(
-            run, f"the host of {away[0]} is silent, so that member could not be told. Try again later"
+            run, f"the host of {away[0]} is unreachable, so that member could not be changed. Try again later"
         )
     seen = members.observe(deployment)
     try:
@@ -90,7 +90,8 @@ def check(run: Run[OptionsState]) -> Outcome:
 def _describe_refusal(version: str, error: OperationFailure) -> str:
     message = sentence((error.details or {}).get("errmsg", "")[:200])
     return (
-        f"{version} does not take this while it runs: {message} Ask an operator to mend the allowed options."
+        f"{version} does not accept this option while it runs: {message} Ask an operator to fix the allowed "
+        "options."
     )
 
 
@@ -135,7 +136,7 @@ def apply(run: Run[OptionsState]) -> Outcome:
             if member.address not in run.state.told:
                 run.begin("set_options", f"Set the options on {member}", member.address)
                 if not processes.is_running(member):
-                    run.end("It is not running, and gets them when it starts.")
+                    run.end("It is not running, and gets the options when it starts.")
                 elif not _write(run, member, run.state.values):
                     return Wait(f"{member} does not answer", 0.5)
                 run.state.told.append(member.address)
@@ -147,7 +148,7 @@ def apply(run: Run[OptionsState]) -> Outcome:
 def _unconfirmed(run: Run[OptionsState], unreachable: str) -> Fail:
     return Fail(
         f"{run.state.turned} The earlier options are stored again, and every other member has them. "
-        f"But {unreachable}, and may have either until the database is restarted."
+        f"But {unreachable}, and may have the old or the new options until the database is restarted."
     )
 
 

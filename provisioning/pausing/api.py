@@ -16,7 +16,7 @@ from provisioning.web.responses import DatabaseSerializer
 
 class PauseSerializer(PricedSerializer):
     backup = serializers.BooleanField(
-        required=False, help_text="Back up first. By default it does if backups are scheduled."
+        required=False, help_text="Back up first. The default is true if backups are scheduled."
     )
 
 
@@ -27,7 +27,7 @@ class PausingViewSet(TeamViewSet):
     @starts_work(PauseSerializer, or_200=QuoteSerializer)
     @action(["post"], detail=True)
     def pause(self, request: Request, **_: Any) -> Response:
-        """Stop a dedicated database. It keeps its data and its string, and is charged only for storage."""
+        """Stop a dedicated database. It keeps its data and connection string, and only storage is billed."""
         database = self.get_object()
         return start_or_quote(
             request, PauseSerializer, lambda by, **given: services.pause(by, database, **given)

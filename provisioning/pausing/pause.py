@@ -40,7 +40,7 @@ def back_up(run: Run) -> Outcome:
 @step("pause_unbacked")
 def backup_failed(run: Run) -> Outcome:
     cause = sentence(run.memory.returned.reason)
-    return Fail(f"The backup failed, so nothing was stopped. {cause} Try again, or decline the backup.")
+    return Fail(f"The backup failed, so nothing was stopped. {cause} Try again, or pause without a backup.")
 
 
 @step(
@@ -65,9 +65,9 @@ def await_capture(run: Run[CaptureState]) -> Outcome:
                 run.state.marks[part] = oplog.mark(members.leader(deployment, part), "pause")
     if all(reached.get(part, mark) >= mark for part, mark in run.state.marks.items()):
         return Done()
-    run.begin("capture", "Capture the last of the oplog")
+    run.begin("capture", "Capture the last oplog entries")
     capture.request_slice(policy.pk)
-    return Wait("the last of the oplog is being captured", 0.3)
+    return Wait("the last oplog entries are being captured", 0.3)
 
 
 @step("pause_begin")
@@ -129,5 +129,6 @@ def undo(run: Run) -> Outcome:
     """Ends a pause or a resume that failed halfway. In service, restarts, alerts and repairs apply again."""
     reopen(run)
     return Fail(
-        f"{sentence(run.failure.reason)} It is in service: the members that can start are kept running."
+        f"{sentence(run.failure.reason)} The database is still in service: the members that can start are "
+        "kept running."
     )

@@ -80,8 +80,8 @@ def prepare(run: Run[ResumeState]) -> Outcome:
                     Member.objects.filter(pk=member.pk).update(should_run=False)
             elif not mongod.process and listens(member.address):
                 if is_patient:
-                    return Wait(f"another program has the port of {member}", 1)
-                faults[member.address] = f"another program has the port of {member}"
+                    return Wait(f"another process is using the port of {member}", 1)
+                faults[member.address] = f"another process is using the port of {member}"
         return None
 
     _skip_silent_hosts(run)
@@ -181,7 +181,7 @@ def finish(run: Run) -> Outcome:
     # Such as a former password whose time ran out meanwhile.
     sync.apply_pending(run.operation.database)
     troubles = " ".join(map(sentence, dict.fromkeys([*faults.values(), *late])))
-    return Done(reason=troubles and f"It is serving, but not with every member. {troubles}")
+    return Done(reason=troubles and f"The database is serving, but not with every member. {troubles}")
 
 
 @step("resume_undo")

@@ -25,7 +25,9 @@ def pause(by: Requester, database: Database, backup: bool | None = None) -> Oper
         raise Conflict("operation_in_progress", f"“{other}” has not ended. Wait for it, or cancel it.")
     migrations = Operation.objects.unfinished().filter(kind=OperationKind.MIGRATE)
     if reader := migrations.filter(params__source=str(database.pk)).first():
-        raise Conflict("operation_in_progress", f"“{reader}” is following it. Cut over, or cancel that.")
+        raise Conflict(
+            "operation_in_progress", f"“{reader}” is copying from this database. Cut over, or cancel that."
+        )
     if silent := next((host for host in hosts.hosts_of(database.deployment) if host.is_away), None):
         raise Conflict("host_silent", f"Not every member can be stopped: {hosts.why_unreachable(silent)}.")
     if backup is None:
@@ -56,6 +58,9 @@ def _under_way(database: Database, kind: OperationKind) -> Operation | None:
 def _require_pausable(database: Database) -> None:
     readiness.require_managed(database.deployment)
     if database.deployment.is_shared:
-        raise Conflict("shared_deployment", "Sandboxes share their servers, so these cannot be paused.")
+        raise Conflict(
+            "shared_deployment",
+            "Sandboxes share their servers, so neither a sandbox nor a shared deployment can be paused.",
+        )
     if database.is_add_on:
         raise Conflict("heroku_add_on", "Heroku bills this database for as long as the add-on exists.")

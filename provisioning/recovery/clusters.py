@@ -52,7 +52,11 @@ def rebuild_parts(run: Run[PartsState]) -> Outcome:
     if not backup:
         return Next(start)
     if not clusters.fits(run.operation.deployment, backup):
-        cause = "has a shard that the control plane does not know" if backup.has_parts else "is of format 1"
+        cause = (
+            "has a shard that the control plane does not know"
+            if backup.has_parts
+            else "is in the older backup format 1"
+        )
         return Fail(f"The backup of {backup} {cause}. Restore it to a new database.")
     if outcome := hosts.on_each_host(run, partial(clusters.lack_of_room, run.operation.deployment, backup)):
         return outcome

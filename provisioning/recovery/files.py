@@ -63,14 +63,14 @@ def _seeding_queue(run: Run) -> str:
 @step("recover_choose_backup", on=_seeding_queue)
 def choose_backup(run: Run) -> Outcome:
     database, state = run.operation.database, run.enclosing(RecoverState)
-    run.begin("choose", "Find the newest backup and oplog in the store")
+    run.begin("choose", "Find the newest backup and oplog in the backup store")
     key.ensure()
     # The last slices' receipts were lost with the host.
     relisting.relist(database)
     candidates = list(database.backups.sound().exclude(pk__in=state.skipped).defer("collections"))
     best = max(candidates, key=lambda backup: (reach(backup), backup.consistent_at), default=None)
     if not best and _was_backed_up(database):
-        return Fail(" ".join([*state.notes, "No backup of it that restores is left in the store."]))
+        return Fail(" ".join([*state.notes, "The backup store has no restorable backup of this database."]))
     if best and _was_deleted(database, best):
         return Fail(
             f"It was being deleted at {best}. Delete it again, or restore that backup to a new database."
@@ -212,11 +212,11 @@ def _outcome(run: Run, backup: Backup | None) -> str:
         return "It had no backup, and is back EMPTY."
     back = f"It is back with its data as of {shown(as_of)}"
     if backup.has_parts:
-        return f"{back}, the last moment that the store has of all of its parts."
+        return f"{back}, the last moment that the backup store has for every shard and the config servers."
     if not run.operation.deployment.replica_set:
         return f"{back}, its newest backup: a standalone has no oplog, so later writes are lost."
     if not replayable(backup):
         return f"{back}, its newest backup: no oplog was captured after that, so later writes are lost."
     if (later := database.oplog_slices.order_by("last").last()) and later.last > replayable(backup)[-1].last:
-        return f"{back}. The oplog up to {shown(later.last_at)} does not follow on from that, and is lost."
+        return f"{back}. The oplog up to {shown(later.last_at)} comes after a gap, and cannot be replayed."
     return f"{back}, the end of its captured oplog."

@@ -69,7 +69,7 @@ def choose_addresses(run: Run) -> Outcome:
                 _readdress(run, member, host)
             elif _is_taken(member.address):
                 return Fail(
-                    f"Another program has the port of {member}. Find it with `ss -ltnp`, and move it."
+                    f"Another process is using the port of {member}. Find it with `ss -ltnp`, and move it."
                 )
         return None
 

@@ -107,7 +107,7 @@ class Progress:
             )
             self.missing += [name for name in names if name not in self.missing]
             self.say(
-                f"The host {host} has not reported, and holds {some(sorted(names), MOST_NAMED)}. "
+                f"The host {host} has sent no heartbeat, and holds {some(sorted(names), MOST_NAMED)}. "
                 f"Start its agent, with --replace-host on a new machine, or add --write-off {host.address}."
             )
         done = f"Recovered {counted(self.recovered, 'deployment')}."
@@ -122,7 +122,7 @@ class Progress:
 
 def require_up() -> None:
     if not control_plane(settings.HOME):
-        raise Refusal("not_up", "The control plane has stopped. `changeover recover` goes on from here.")
+        raise Refusal("not_up", "The control plane has stopped. `changeover recover` continues from here.")
 
 
 def _named(database: Database) -> str:

@@ -46,8 +46,9 @@ def take_address(address: str | None) -> None:
     if not address:
         raise Refusal(
             "address_required",
-            f"The lost machine had the address {host.address}, which this one lacks. Give it that address, "
-            "and connection strings stay as they were. Or add --address with its own. Then run this again.",
+            f"The lost machine had the address {host.address}, which this one lacks. Give this machine that "
+            "address to keep the connection strings, or add --address with its own address. Then run this "
+            "again.",
         )
     Host.objects.filter(pk=host.pk).update(address=address)
 

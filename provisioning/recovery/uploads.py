@@ -94,5 +94,5 @@ def _upload_in_own_process() -> None:
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2].removeprefix("changeover: ")
         raise Refusal(
-            "upload_failed", cause or "The process that stores the control plane's archive was ended."
+            "upload_failed", cause or "The process that stores the control plane's archive was killed."
         )

@@ -47,10 +47,13 @@ def settle(run: Run) -> Outcome:
         _drop_deleted(deployment, primary)
     for database in deployment.databases.ready().exclude(pk__in=state.settled):
         if not _settle(primary, database, database.pk in state.outdated):
-            return Wait(f"the users of {database} are not settled", 0.5)
+            return Wait(f"the users of {database} have not been confirmed by MongoDB yet", 0.5)
         state.settled.append(database.pk)
     if deployment.is_shared and (gone := _deleted_since(deployment, primary)):
-        note(run, f"Deleted since the archive, so delete them again: {some(gone, MOST_NAMED)}.")
+        note(
+            run,
+            f"These were deleted after the archive was taken. Delete them again: {some(gone, MOST_NAMED)}.",
+        )
     return Done()
 
 

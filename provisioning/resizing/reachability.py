@@ -52,7 +52,7 @@ def require_possible(database: Database, plan: Plan) -> None:
     files = max(member.files for member in database.deployment.members.all())
     if plan.memory_mb < database.deployment.memory_mb and files >= (most := FILES_PER_MB * plan.memory_mb):
         cause = (
-            f"{database} has {files:,} collections and indexes, and {plan} holds {most:,}. Drop some first."
+            f"{database} has {files:,} collections and indexes, and {plan} allows {most:,}. Drop some first."
         )
         raise Conflict("plan_not_reachable", cause, field="plan")
     placement.require_room_to_grow(database.deployment, plan.memory_mb)

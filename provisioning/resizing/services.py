@@ -27,7 +27,7 @@ def change_plan(by: Requester, database: Database, plan: str) -> Operation:
     database = Database.objects.get(pk=database.pk)
     assert database.plan
     if earlier := database.operations.unfinished().filter(kind=OperationKind.CHANGE_PLAN).first():
-        raise Conflict("change_in_progress", f"Operation {earlier.pk} is changing the plan. Wait for it.")
+        raise Conflict("change_in_progress", f"“{earlier}” is changing the plan. Wait for it to finish.")
     reachability.require_possible(database, chosen)
     if chosen != database.plan:
         _require_channels(deployment, chosen)

@@ -105,7 +105,9 @@ def resize_members(run: Run[ResizeState]) -> Outcome:
 
 
 def _still_down(run: Run, reason: str) -> Outcome:
-    return Fail(f"The plan has changed, but the database does not serve: {reason}. Its Logs tab may say why.")
+    return Fail(
+        f"The plan has changed, but the database is unavailable: {reason}. Its Logs page may say why."
+    )
 
 
 @step("plan_verify", overdue=_still_down)
@@ -116,12 +118,12 @@ def verify(run: Run) -> Outcome:
     down = [member.address for member in seen.members if not member.answers]
     if down and run.waited < RETURN_SECONDS:
         return Wait(f"{down[0]} does not answer", 0.5)
-    return Done(reason=f"The database serves, but without {listed(down)}." if down else "")
+    return Done(reason=f"The database is available, but without {listed(down)}." if down else "")
 
 
 def _undo_failed(run: Run, reason: str) -> Outcome:
     cause = f"{run.failure.reason} Going back failed too: {sentence(reason)}"
-    return Fail(f"{cause} The plan is unchanged, and a restart gives every member its size.")
+    return Fail(f"{cause} The plan is unchanged, and a restart puts every member back to the plan's size.")
 
 
 @step("plan_undo", overdue=_undo_failed)
@@ -149,7 +151,11 @@ def _resize_members(run: Run[ResizeState], verb: str) -> Outcome | None:
                 launch = members.launch(_deployment(run), member.address, member.spec)
             if waiting := resize.resize(mongod, launch):
                 return Wait(f"{member} is shrinking: {waiting}", 0.25)
-        run.end(member.why_not_isolated or "" if is_running else "It is down, and starts in this size.")
+        run.end(
+            member.why_not_isolated or ""
+            if is_running
+            else "It is down, and gets the new size when it starts."
+        )
         done.append(member.number)
         # Each member has a deadline of its own.
         return OnHost(host.queue)

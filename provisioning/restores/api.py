@@ -23,8 +23,10 @@ from provisioning.restores.collection_names import MAX_TYPED
 from provisioning.web.api_actions import QuoteSerializer, start, start_or_quote, starts_work, validated
 from provisioning.web.requests import NothingSerializer, PricedSerializer
 
-NAME_HELP = "Of the new database."
-KEEP_USERS_HELP = "Give it the source's present users and passwords, in place of a new user `app`."
+NAME_HELP = "The name of the new database."
+KEEP_USERS_HELP = (
+    "Give the new database the source's current users and passwords, in place of a new user `app`."
+)
 
 
 def _policy_field(name: str, unit: str) -> DurationField:
@@ -51,13 +53,15 @@ class PolicySerializer(StrictSerializer, serializers.ModelSerializer):
 class StretchSerializer(serializers.Serializer):
     start = serializers.DateTimeField()
     end = serializers.DateTimeField(
-        allow_null=True, help_text="Null for a hole that lasts until the next backup."
+        allow_null=True, help_text="Null for a gap that lasts until the next backup."
     )
 
 
 class WindowSerializer(serializers.Serializer):
     restorable = StretchSerializer(
-        many=True, help_text="While the capture runs, the last one reaches to now."
+        many=True,
+        help_text="The restorable periods. "
+        "While the oplog is being captured, the last one reaches the present.",
     )
     holes = StretchSerializer(many=True)
 
@@ -70,7 +74,9 @@ class RestorePointSerializer(StrictSerializer):
         help_text=f"Such as {moments.FORMS}. If it names no zone, it is in `time_zone`.",
     )
     time_zone = serializers.CharField(
-        max_length=80, default="UTC", help_text="Of an `at` that names none, such as America/New_York."
+        max_length=80,
+        default="UTC",
+        help_text="The time zone of an `at` that names none, such as America/New_York.",
     )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -91,7 +97,9 @@ class RestorePreviewSerializer(serializers.Serializer):
 class RestoreSerializer(PricedSerializer, RestorePointSerializer):
     name = serializers.CharField(max_length=200, help_text=NAME_HELP)
     keep_users = serializers.BooleanField(default=False, help_text=KEEP_USERS_HELP)
-    plan = serializers.CharField(max_length=80, required=False, help_text="The source's if left out.")
+    plan = serializers.CharField(
+        max_length=80, required=False, help_text="The default is the same as the source's."
+    )
 
 
 class NamesField(serializers.ListField):
@@ -112,7 +120,7 @@ class RestoreCollectionsSerializer(RestorePointSerializer):
         required=False,
         allow_blank=True,
         allow_null=True,
-        help_text="Added to every name. Without one, the names must be free.",
+        help_text="Added to every name. Without a suffix, no collection may have one of the names already.",
     )
 
 
@@ -125,7 +133,7 @@ class CloneSerializer(PricedSerializer):
         required=False,
         allow_blank=True,
         allow_null=True,
-        help_text="The source's if left out.",
+        help_text="The default is the same as the source's.",
     )
 
 

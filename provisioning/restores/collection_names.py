@@ -80,7 +80,10 @@ def choices(keys: Sequence[str], listing: Collection[str], own: str, suffix: str
 def checked_suffix(typed: str | None) -> str:
     suffix = bare(typed or "")
     if not re.fullmatch(r"(\.?[\w-]+(\.[\w-]+)*)?", suffix) or len(suffix) > 64:
-        cause = "A suffix has up to 64 letters, digits, _ and -, and may have a dot before some: _restored."
+        cause = (
+            "A suffix has up to 64 letters, digits, _ and -, such as _restored. "
+            "It may also have single dots, but not at its end."
+        )
         raise Refusal("invalid_suffix", cause, field="suffix")
     return suffix
 
@@ -148,10 +151,10 @@ def _key_of(typed: str, keys: set[str], own: str) -> str:
 def _require_possible(name: str) -> None:
     database, _, rest = name.replace(JOIN, ".").partition(".")
     if rest and (database == "system" or rest.startswith("system.") or not grants.is_customers(database)):
-        cause = f"{name[:80]} is MongoDB's own: system.* and admin, config and local are not restored."
+        cause = f"{name[:80]} is reserved by MongoDB: system.* and admin, config and local are not restored."
         raise Refusal("invalid_collection", f"{cause} Leave it out.", field="collections")
     if len(name.encode(errors="replace")) > 255:
-        cause = f"“{name[:40]}…” is no collection's name: one has at most 255 bytes."
+        cause = f"“{name[:40]}…” is too long. A collection's name has at most 255 bytes."
         raise Refusal("invalid_collection", cause, field="collections")
 
 
@@ -164,7 +167,7 @@ def _require_usable(choice: Choice, own: str) -> None:
         cause = f"{choice.name[:80]} has a dot at an end or two in a row, and cannot be restored by itself."
         raise Refusal("invalid_collection", cause, field="collections")
     if choice.new_name.startswith("system."):
-        raise Refusal("invalid_suffix", f"{choice.new_name} would be MongoDB's own name.", field="suffix")
+        raise Refusal("invalid_suffix", f"{choice.new_name} is a name that MongoDB reserves.", field="suffix")
 
 
 def _too_many() -> Refusal:

@@ -58,7 +58,7 @@ def preview(
         raise names.lacking(unlisted, listing, "The backup")
     choices = names.choices([*keys, *unlisted], listing, own, suffix)
     if database.restriction:
-        raise Conflict("restricted", f"{database} cannot take more. {database.why_restricted}")
+        raise Conflict("restricted", f"{database} cannot accept more data. {database.why_restricted}")
     _require_free(
         database, [choice for choice in choices if choice.key in listing or not choice.database], suffix
     )

@@ -23,7 +23,7 @@ from provisioning.runtime import jobs, loans, members
 
 # The request's own faults, which page nobody.
 REFUSALS = ("unknown_collection", "name_taken", "name_too_long", "over_quota", "not_copyable")
-EXPIRY_PAUSED = "The restored TTLs are paused until you resume expiry."
+EXPIRY_PAUSED = "The restored TTL indexes delete nothing until you resume expiry."
 
 
 class StagingState(State):
@@ -87,7 +87,7 @@ def publish(run: Run[StagingState]) -> Outcome:
     if run.state.refusal:
         return _ended_early(run, run.state.refusal, was_refused=True)
     state, server = run.state, members.writable(run.operation.deployment)
-    run.begin("rename", "Give the collections their names")
+    run.begin("rename", "Rename the collections to their final names")
     rest = state.staged[state.published :]
     # All are asked first, so that one taken name leaves none restored. But an interrupted one is finished.
     is_interrupted = bool(rest) and staging.is_renamed(server, rest[0])
@@ -105,7 +105,7 @@ def publish(run: Run[StagingState]) -> Outcome:
     if taken:
         suffix = CollectionsParams.of(run.operation).suffix
         refusal = names.taken([_label(run, each) for each in taken], suffix)
-        cause = f"The application took a name during the copy. {refusal}"
+        cause = f"The application created a collection with one of the names during the restore. {refusal}"
         if aside := staging.set_aside(server, state.staged[state.published]):
             cause += f" Its latest inserts may be in {_label(run, aside)}."
             state.staged[state.published], state.refusal = aside, cause
@@ -170,13 +170,15 @@ def _made(run: Run[StagingState], most: int = 10) -> str:
 
 def _left_for_later(run: Run, reason: str) -> Done:
     """The loan stays, and is released once the database answers."""
-    return Done(reason=f"{run.failure.reason} Anything temporary is dropped later, because {reason}.")
+    return Done(
+        reason=f"{run.failure.reason} The temporary collections will be dropped later, because {reason}."
+    )
 
 
 @step("collections_clean_up", overdue=_left_for_later)
 def clean_up(run: Run) -> Outcome:
     """Also after a success: an earlier try's last insert may have made its collection anew."""
-    run.begin("clean_up", "Remove what is temporary")
+    run.begin("clean_up", "Remove the temporary collections")
     jobs.clear(run.operation.pk)
     is_clean = loans.release_staging(run.operation.deployment, str(run.operation.pk))
     return Done() if is_clean else Wait("temporary collections are being dropped")

@@ -37,13 +37,15 @@ class CollectionsForm(forms.Form):
         label="Other collections",
         required=False,
         max_length=names.MAX_TYPED,
-        help_text="One a line, or with commas. For another MongoDB database's: billing.invoices.",
+        help_text="One per line, or separated by commas. "
+        "For a collection in another MongoDB database, write billing.invoices.",
         widget=forms.Textarea(AS_TYPED | {"rows": 2}),
     )
     suffix = forms.CharField(
         required=False,
         max_length=200,
-        help_text="Added to every name, such as _restored. Leave it empty if the names are free.",
+        help_text="Added to every name, such as _restored. "
+        "Leave it empty if no collections with these names exist now.",
         widget=forms.TextInput(AS_TYPED),
     )
 

@@ -49,6 +49,6 @@ def resume(by: Requester, database: Database) -> Operation:
         raise Conflict("restore_in_progress", f"“{restore}” is under way. Resume expiry once it has ended.")
     database.refresh_from_db(fields=["expiry_paused_at", "ttls_suspended_at"])
     if not database.any_expiry_paused_at:
-        raise Conflict("not_paused", f"Expiry is not paused in {database}.")
+        raise Conflict("not_paused", f"TTL expiry is not paused in {database}.")
     params = ResumeExpiryParams(database.expiry_paused_at)
     return operations.enqueue(by, RESUME_EXPIRY, database, f"Resume expiry in {database}", params)

@@ -21,7 +21,7 @@ from provisioning.switchover.state import new_stand_in
 @step("in_place_restore", deadline=jobs.deadline)
 def restore_stand_in(run: Run) -> Outcome:
     """Not at the request, since an operation ahead of this one may change the members."""
-    run.begin("restore", "Restore to a copy beside the database, which goes on serving")
+    run.begin("restore", "Restore to a temporary copy while the database stays available")
     if not scratch.child(run, OperationKind.RESTORE):
         try:
             with run.fenced():
@@ -36,7 +36,9 @@ def _queue_restore(run: Run) -> None:
     readiness.require_changeable(operation.deployment)
     for member in operation.deployment.members.select_related("host"):
         if member.host and member.host.is_away:
-            raise Refusal("host_away", f"It needs every host, and {hosts.why_unreachable(member.host)}")
+            raise Refusal(
+                "host_away", f"The restore needs every host, and {hosts.why_unreachable(member.host)}"
+            )
     version = replays.version_at(backup, params.at) if params.at else backup.version
     copy = new_stand_in(operation.database, version, locations.host_storing(backup))
     Database.objects.filter(pk=copy.pk).update(expiry_paused_at=timezone.now())

@@ -14,7 +14,10 @@ from provisioning.runtime import hosts, placement
 
 def why_unreadable(run: Run, backup_host: Host | None) -> Fail | None:
     if backup_host and backup_host.is_agent and seed.restore_time(run):
-        cause = f"The backup is in the home of the host at {backup_host.address}, and the oplog in another's."
+        cause = (
+            f"The backup is on the local disk of the host at {backup_host.address}, and the oplog is on "
+            "another host's."
+        )
         return Fail(f"{cause} {locations.BUCKET_ADVICE}")
     return None
 
@@ -63,10 +66,11 @@ def move_to_backup(run: Run, member: Member, backup_host: Host, then: Step) -> O
     """Places a member, which has no process and no files yet, on the host that keeps the backup."""
     deployment = run.operation.deployment
     cause = (
-        f"The backup is in the home of the host at {backup_host.address}, which cannot take a member of it."
+        f"The backup is on the local disk of the host at {backup_host.address}, which cannot run a member "
+        "of the new database."
     )
     if is_loopback(backup_host.address):
-        return Fail(f"{cause} An operator has to give that host an address")
+        return Fail(f"{cause} An operator has to give that host a network address")
     try:
         with run.fenced():
             placement.lock()

@@ -57,7 +57,7 @@ def await_oplog(run: Run[OplogState]) -> Outcome:
     if window.chain_to(at, base, chains):
         return Done()
     if not window.may_yet_reach(base, chains):
-        return Fail("the captured oplog has a hole before that time")
+        return Fail("the captured oplog has a gap before that time")
     if time.time() - run.state.marked_at > 2 and not source.deleted_at:
         run.state.marked_at = time.time()
         for each in backup.parts or [backup]:

@@ -159,12 +159,16 @@ def _base_for(source: Database, at: datetime) -> Backup:
         cause = "Its backups are on another host than its captured oplog, so only a backup can be restored."
         raise Refusal("no_window", f"{cause} {locations.BUCKET_ADVICE}", field="at")
     if not bases:
-        cause = "Only a set or cluster that has a backup can be restored to a time. Choose one, or take one."
+        cause = (
+            "A point-in-time restore needs a replica set or sharded cluster that has a backup. "
+            "Choose a backup instead, or take one first."
+        )
         raise Refusal("no_window", cause, field="at")
     if not (base := window.base_for(at, bases)):
         raise Refusal(
             "outside_window",
-            f"The oldest backup is of {shown(bases[0].at)}. Choose a later time than {shown_with_zone(at)}.",
+            f"The oldest backup is from {shown(bases[0].at)}. "
+            f"Choose a later time than {shown_with_zone(at)}.",
             field="at",
         )
     is_capturing = BackupPolicy.objects.filter(pk=source.pk, position__isnull=False).exists()

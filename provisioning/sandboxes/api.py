@@ -19,21 +19,27 @@ from provisioning.web.responses import DatabaseSerializer
 
 
 class SharedDeploymentSerializer(serializers.Serializer):
-    id = serializers.UUIDField(source="deployment_id", help_text="The deployment's.")
-    database = serializers.UUIDField(source="pk", help_text="Its own, which has its backups and alerts.")
+    id = serializers.UUIDField(source="deployment_id", help_text="The deployment's id.")
+    database = serializers.UUIDField(
+        source="pk", help_text="The id of the deployment's own database, which has its backups and alerts."
+    )
     name = serializers.CharField()
     plan = serializers.CharField(source="plan.slug")
     state = serializers.CharField()
     version = serializers.CharField(source="deployment.version")
     sandboxes = serializers.IntegerField(source="held")
     places = serializers.IntegerField(source="plan.sandboxes")
-    stored_bytes = serializers.IntegerField(source="held_bytes", help_text="What counts towards quotas.")
+    stored_bytes = serializers.IntegerField(
+        source="held_bytes", help_text="The bytes that count towards the sandboxes' quotas."
+    )
     created_at = serializers.DateTimeField()
 
 
 class RecoverSerializer(StrictSerializer):
     backup = serializers.UUIDField(
-        required=False, allow_null=True, help_text="Of its own database. Left out only if it has none."
+        required=False,
+        allow_null=True,
+        help_text="A backup of the deployment's own database. Omit it only if there is none.",
     )
 
 

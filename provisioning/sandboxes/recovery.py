@@ -35,7 +35,7 @@ def recover(by: Requester, lost: Database, backup: UUID | None = None) -> Operat
     with transaction.atomic():
         shared.lock_plan(lost.plan)
         if earlier := Operation.objects.unfinished().filter(params__recovers=str(lost.deployment_id)).first():
-            raise Conflict("already_requested", f"Operation {earlier.pk} is doing this already. Wait for it.")
+            raise Conflict("already_requested", f"“{earlier}” is already doing this. Wait for it to finish.")
         base = backups.lock_backup(restores.backup_named(lost, backup)) if backup else None
         version, origin = (
             (base.version, f"as of {base}") if base else (lost.deployment.version, "without data")

@@ -28,7 +28,7 @@ class RecoverForm(forms.Form):
     def __init__(self, data: Any, lost: Database) -> None:
         super().__init__(data)
         sound = [(backup.pk, f"{backup} ({backup.version})") for backup in lost.backups.sound()]
-        self.fields["backup"].widget.choices = sound or [("", "There is none: they come back empty")]
+        self.fields["backup"].widget.choices = sound or [("", "No backup: the sandboxes come back empty")]
 
 
 @never_cache

@@ -21,11 +21,13 @@ from provisioning.web.requests import PricedSerializer
 
 
 class ShardCollectionSerializer(StrictSerializer):
-    collection = serializers.CharField(max_length=1000, help_text="It is made if there is none.")
+    collection = serializers.CharField(
+        max_length=1000, help_text="The collection is created if it does not exist."
+    )
     key = serializers.ListField(
         child=serializers.CharField(max_length=200),
         max_length=cluster.MAX_KEY_FIELDS,
-        help_text="The names of the shard key's fields, in order. A hash takes one.",
+        help_text="The names of the shard key's fields, in order. A hashed key has one field.",
     )
     strategy = serializers.CharField(max_length=20, help_text=f"{cluster.RANGE} or {cluster.HASH}")
 
@@ -41,7 +43,7 @@ class BalancerSerializer(serializers.Serializer):
 
 class HoldingSerializer(serializers.Serializer):
     shard = serializers.CharField()
-    documents = serializers.IntegerField(help_text="Of a time series, its buckets.")
+    documents = serializers.IntegerField(help_text="For a time series, the number of buckets.")
     data_bytes = serializers.IntegerField(help_text="Uncompressed.")
     ranges = serializers.IntegerField()
 
@@ -56,10 +58,14 @@ class SpreadSerializer(serializers.Serializer):
 
 class DistributionSerializer(serializers.Serializer):
     shards = serializers.ListField(child=serializers.CharField())
-    primary_shard = serializers.CharField(allow_null=True, help_text="It holds what is not sharded.")
+    primary_shard = serializers.CharField(
+        allow_null=True, help_text="The shard that holds the unsharded collections."
+    )
     balancer = BalancerSerializer()
     collections = SpreadSerializer(many=True)
-    truncated = serializers.BooleanField(help_text=f"There are more than {MOST_COLLECTIONS} collections.")
+    truncated = serializers.BooleanField(
+        help_text=f"True if there are more than {MOST_COLLECTIONS} collections."
+    )
 
 
 class ClusterViewSet(DeploymentRoutes):

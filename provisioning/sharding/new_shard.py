@@ -116,7 +116,9 @@ def leave_running(run: Run) -> Outcome:
 def _not_removed(run: Run, reason: str) -> Fail:
     cause = "" if run.failure.has_succeeded else f"{sentence(run.failure.reason)} "
     shard = run.operation.deployment.joining_shard
-    return Fail(f"{cause}The members of {shard} are not removed yet: {reason}. Add a shard again to go on.")
+    return Fail(
+        f"{cause}The members of {shard} are not removed yet: {reason}. Add a shard again to continue."
+    )
 
 
 @step("shard_abandon", overdue=_not_removed)

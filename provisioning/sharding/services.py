@@ -50,7 +50,7 @@ def _router(deployment: Deployment) -> Iterator[Endpoint]:
 def add_shard(by: Requester, deployment: Deployment) -> Operation:
     database = _locked_database(deployment)
     if earlier := database.operations.unfinished().filter(kind=OperationKind.ADD_SHARD).first():
-        raise Conflict("already_requested", f"Operation {earlier.pk} is adding a shard. Wait for it.")
+        raise Conflict("already_requested", f"“{earlier}” is already under way. Wait for it to finish.")
     if not deployment.unfinished_shard:
         hosts_for_a_shard(deployment)
     return operations.enqueue(by, ADD_SHARD, database, f"Add a shard to {database}", AddShardParams())

@@ -25,19 +25,21 @@ from provisioning.web.page_actions import start
 
 class ShardCollectionForm(forms.Form):
     collection = forms.CharField(
-        max_length=1000, widget=forms.TextInput(AS_TYPED), help_text="It is made if there is none."
+        max_length=1000,
+        widget=forms.TextInput(AS_TYPED),
+        help_text="The collection is created if it does not exist.",
     )
     key = forms.CharField(
         label="Shard key",
         max_length=1000,
         widget=forms.TextInput(AS_TYPED),
-        help_text="A field, or for a range several with commas between them.",
+        help_text="One field. A range key can have several, separated by commas.",
     )
     strategy = forms.ChoiceField(
         label="Spread by",
         choices=[
             (cluster.HASH, "Hash: writes spread evenly"),
-            (cluster.RANGE, "Range: near values stay together"),
+            (cluster.RANGE, "Range: similar values stay together"),
         ],
     )
 

@@ -7,18 +7,27 @@ from provisioning.models import Database, OperationKind
 register = template.Library()
 
 # Only operators may read these operations' own titles and reasons. Each has what a standalone adds.
-RESTARTS = "It restarts once, and drivers reconnect by themselves."
+RESTARTS = "The server restarts once, and drivers reconnect by themselves."
 WORK: dict[str, tuple[str, str]] = {
-    OperationKind.CHANGE_VERSION: ("An operator is changing its server to MongoDB {version}.", RESTARTS),
-    OperationKind.RESTART: ("An operator is maintaining its server.", RESTARTS),
-    OperationKind.SET_OPTIONS: ("An operator is changing its server's settings.", "It may restart once."),
-    OperationKind.CHANGE_TLS: (
-        "An operator is changing TLS on its server.",
-        "It restarts up to three times.",
+    OperationKind.CHANGE_VERSION: (
+        "An operator is changing this sandbox's server to MongoDB {version}.",
+        RESTARTS,
     ),
-    OperationKind.FINALIZE_VERSION: ("An operator is finalizing its server's version.", "Writes may pause."),
-    OperationKind.BACKUP: ("Its server is being backed up.", "Writes may pause."),
-    OperationKind.CONVERT: ("An operator is making its server a replica set.", RESTARTS),
+    OperationKind.RESTART: ("An operator is restarting this sandbox's server.", RESTARTS),
+    OperationKind.SET_OPTIONS: (
+        "An operator is changing the settings of this sandbox's server.",
+        "The server may restart once.",
+    ),
+    OperationKind.CHANGE_TLS: (
+        "An operator is changing TLS on this sandbox's server.",
+        "The server restarts up to three times.",
+    ),
+    OperationKind.FINALIZE_VERSION: (
+        "An operator is finalizing the version of this sandbox's server.",
+        "Writes may pause.",
+    ),
+    OperationKind.BACKUP: ("This sandbox's server is being backed up.", "Writes may pause."),
+    OperationKind.CONVERT: ("An operator is converting this sandbox's server to a replica set.", RESTARTS),
 }
 
 

@@ -47,7 +47,7 @@ def replace(
             record_event(
                 database,
                 "database_user.allow_list_changed",
-                f"{database} now lets in {whom}.",
+                f"{database} now accepts logins from {whom}.",
                 actor,
                 addresses=allowed,
             )

@@ -33,7 +33,7 @@ ACCEPT_HELP = "Go ahead even if applications that use it now would be shut out."
 
 
 class CertificateSerializer(serializers.Serializer):
-    name = serializers.CharField(help_text="The address that it is shown at.")
+    name = serializers.CharField(help_text="The address at which members present the certificate.")
     source = serializers.CharField(help_text="installation or operator")  # type: ignore[assignment]
     issuer = serializers.CharField()
     is_public = serializers.BooleanField(help_text="Operating systems trust its root.")
@@ -44,10 +44,10 @@ class CertificateSerializer(serializers.Serializer):
 
 class TlsSerializer(serializers.Serializer):
     mode = serializers.CharField(
-        help_text="off, optional or required; accepted on the way between the first two."
+        help_text="off, optional or required; accepted during a change between off and optional."
     )
     needs_ca_file = serializers.BooleanField(help_text="Clients need the file from `tls/authorities/`.")
-    certificates = CertificateSerializer(many=True, help_text="Those that its members show.")
+    certificates = CertificateSerializer(many=True, help_text="The certificates that its members present.")
 
 
 class TlsChangeSerializer(StrictSerializer):
@@ -74,7 +74,7 @@ class AllowListChangeSerializer(StrictSerializer):
     addresses = serializers.ListField(
         child=serializers.CharField(max_length=200, allow_blank=True),
         max_length=10 * MAX_ENTRIES,
-        help_text=f"Up to {MAX_ENTRIES} addresses or CIDR networks. Empty lets any in.",
+        help_text=f"Up to {MAX_ENTRIES} addresses or CIDR networks. An empty list allows any address.",
     )
     accept_disconnects = serializers.BooleanField(default=False, help_text=ACCEPT_HELP)
 
@@ -91,9 +91,15 @@ class NewCertificateSerializer(StrictSerializer):
 
 class HostCertificatesSerializer(serializers.Serializer):
     active = CertificateSerializer(allow_null=True, help_text="Null until a member has needed one.")
-    staged = CertificateSerializer(allow_null=True, help_text="It waits to be activated.")
-    refused = CertificateSerializer(allow_null=True, help_text="The last one, if MongoDB would not load it.")
-    members_behind = serializers.IntegerField(help_text="Those that do not show the active one yet.")
+    staged = CertificateSerializer(
+        allow_null=True, help_text="A certificate that is waiting to be activated."
+    )
+    refused = CertificateSerializer(
+        allow_null=True, help_text="The last certificate, if MongoDB would not load it."
+    )
+    members_behind = serializers.IntegerField(
+        help_text="The number of members that do not present the active certificate yet."
+    )
 
 
 class TlsViewSet(DeploymentRoutes):

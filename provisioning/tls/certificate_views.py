@@ -27,7 +27,7 @@ class CertificateForm(forms.Form):
         widget=SecretTextarea({**AS_TYPED, "rows": 5, "placeholder": "-----BEGIN CERTIFICATE-----"}),
         help_text="In any order. Include the root, unless it is a public one.",
     )
-    certificate_file = forms.FileField(label="Or its file", required=False)
+    certificate_file = forms.FileField(label="Or the certificate's file", required=False)
     key = forms.CharField(
         label="Private key",
         required=False,

@@ -111,8 +111,13 @@ def activate(actor: User, host: Host) -> None:
         _with_tls().filter(host__written_off_at=None).exclude(certificate__expires_at__lte=timezone.now())
     )
     if behind := others.exclude(trust_digest=certificates.digest_of(certificates.bundle())).count():
-        cause = f"{counted(behind, 'member')} would not trust it yet. Each host tells its own within seconds"
-        raise Conflict("members_behind", f"{cause}, unless it is silent or the member hangs. Try again soon.")
+        cause = (
+            f"{counted(behind, 'member')} would not trust the certificate yet. "
+            "Each host updates its members within seconds"
+        )
+        raise Conflict(
+            "members_behind", f"{cause}, unless the host is unreachable or a member hangs. Try again soon."
+        )
     certificates.activate(staged, actor)
 
 
@@ -142,7 +147,7 @@ def _require_distinct_root(host: Host, given: Credentials) -> None:
     for row in Certificate.objects.filter(root__in=same_name).exclude(host=host, activated_at=None):
         existing = Credentials(row.chain, row.key, row.root)
         if hides(existing.root, given, host.address) or hides(given.root, existing, row.name):
-            cause = f"Another root named {title_of(subject)} is in use, and clients would confuse the two."
+            cause = f"Another root CA named {title_of(subject)} is in use, and clients would confuse the two."
             raise Refusal("root_ambiguous", f"{cause} Give the new root another name.", field="certificate")
 
 
@@ -172,9 +177,7 @@ def _activate_or_stage(actor: User, new: Certificate) -> None:
         return
     earlier.delete()
     new.save()
-    record_event(
-        new, "certificate.staged", f"Staged a certificate from another authority for {new.name}.", actor
-    )
+    record_event(new, "certificate.staged", f"Staged a certificate from another CA for {new.name}.", actor)
     if is_new_root:
         _announce_new_ca(Database.objects.live().filter(deployment__in=affected.values("deployment")))
 
@@ -194,7 +197,7 @@ def _might_not_trust(new: Certificate) -> QuerySet[Member]:
 
 def _announce_new_ca(databases: QuerySet[Database]) -> None:
     advice = f"Give its applications a new copy of {CA_FILE} and of the connection string."
-    message = f"may soon show a certificate from another authority. {advice}"
+    message = f"may soon present a certificate from another CA. {advice}"
     record_events(
         new_event(database, "tls.authority_added", f"{database} {message}") for database in databases
     )

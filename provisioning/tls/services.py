@@ -23,9 +23,7 @@ TITLES = {
 def change(by: Requester, deployment: Deployment, mode: str, accept_disconnects: bool = False) -> Operation:
     database = readiness.database_of(deployment)
     if earlier := deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_TLS).first():
-        raise Conflict(
-            "change_in_progress", f"Operation {earlier.pk} is changing TLS. Wait for it, or cancel it."
-        )
+        raise Conflict("change_in_progress", f"“{earlier}” is already under way. Wait for it, or cancel it.")
     if mode == deployment.tls:
         raise Refusal("same_tls", f"TLS is {mode} already.", field="mode")
     # The roll checks the clients again, just before it stops accepting one kind of connection.

@@ -49,7 +49,8 @@ class AllowListForm(forms.Form):
         required=False,
         max_length=200 * MAX_ENTRIES,
         widget=forms.Textarea({**AS_TYPED, "rows": 5, "placeholder": "203.0.113.7\n198.51.100.0/24"}),
-        help_text=f"Up to {MAX_ENTRIES} addresses or networks, one a line. An empty list lets any in.",
+        help_text=f"Up to {MAX_ENTRIES} addresses or networks, one per line. "
+        "An empty list allows any address.",
     )
     accept_disconnects = forms.BooleanField(label=ACCEPT, required=False)
 

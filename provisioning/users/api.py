@@ -35,7 +35,7 @@ class NewDatabaseUserSerializer(StrictSerializer):
         required=False,
         allow_empty=False,
         max_length=10 * grants.MAX_NAMED,
-        help_text='MongoDB databases, or ["*"] for all. By default `namespace`, and for an admin all.',
+        help_text='MongoDB databases, or ["*"] for all. The default is `namespace`, or all for an admin.',
     )
     dry_run = serializers.BooleanField(default=False, help_text="Check the fields, and answer 204.")
 
@@ -47,7 +47,8 @@ class RotationSerializer(StrictSerializer):
         allow_null=True,
         min_value=1,
         max_value=services.MAX_OVERLAP_MINUTES,
-        help_text="From when the new password works. Without it, the old one works until it is retired.",
+        help_text="How long the old password keeps working once the new one works. "
+        "If omitted, it works until it is retired.",
     )
 
 
@@ -59,7 +60,10 @@ class RetirementSerializer(StrictSerializer):
 
 class SnippetChoiceSerializer(StrictSerializer):
     user = serializers.CharField(
-        max_length=200, required=False, allow_blank=True, help_text="By default the oldest that can write."
+        max_length=200,
+        required=False,
+        allow_blank=True,
+        help_text="The default is the oldest user that can write.",
     )
     read_preference = serializers.CharField(
         max_length=200, required=False, allow_blank=True, help_text=", ".join(READ_PREFERENCES)
@@ -94,7 +98,7 @@ class DatabaseUserWithUriSerializer(ConnectionSerializer, DatabaseUserSerializer
 
 
 class DatabaseUsersSerializer(serializers.Serializer):
-    next = serializers.CharField(allow_null=True, help_text="They always fit on one page.")
+    next = serializers.CharField(allow_null=True, help_text="The users always fit on one page.")
     results = DatabaseUserSerializer(many=True)
 
 

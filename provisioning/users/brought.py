@@ -119,5 +119,5 @@ def _add(database: Database, user: Coming, credentials: str) -> None:
         check_at=timezone.now(),
         **DatabaseUser.fields_for(user.grant),
     )
-    message = f"Brought a user from the source of {database}. {user.sentence}"
+    message = f"Copied a user from the source of {database}. {user.sentence}"
     record_event(database, "database_user.added", message, name=name)

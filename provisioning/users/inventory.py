@@ -194,7 +194,7 @@ def _replace_passwords(database: Database) -> list[str]:
     for row in DatabaseUser.objects.filter(database=database):
         row.password, row.login_name, row.auth_source, row.credentials = _password(), "", "", ""
         row.save(update_fields=["password", "login_name", "auth_source", "credentials"])
-    return ["MongoDB has lost its users. They have new passwords, since the old may have been retired."]
+    return ["MongoDB has lost its users. They have new passwords, since the old ones may have been retired."]
 
 
 def _password() -> str:

@@ -207,9 +207,9 @@ def connection(database: Database, user: str = "", read_preference: str = "") ->
     if row.is_brought:
         raise Conflict(
             "password_unknown",
-            f"{row.name} came from a migration's source, and Changeover does not know its password. Put "
-            f"{row} and that password into the default connection string, with authSource={row.auth_source}. "
-            "Or rotate it to get a new string.",
+            f"{row.name} came from a migration's source, and Changeover does not know its password. Put the "
+            f"username {row} and its password into the default connection string, with "
+            f"authSource={row.auth_source}. Or rotate the password to get a new string.",
         )
     if preference == "secondary" and not has_secondaries(database):
         cause = f"{database} has no secondary to read from. Choose another read preference."

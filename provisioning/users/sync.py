@@ -65,7 +65,10 @@ def discard_all(database: Database) -> None:
 def retire(database: Database, old: DatabaseUser, actor: User | None) -> None:
     """Discards the old user of a rotation, and records the event. Call it under `lock`."""
     discard(old)
-    message = f"Retired the old password of {old.name} in {database}{'' if actor else ': its time was up'}."
+    message = (
+        f"Retired the old password of {old.name} in "
+        f"{database}{'' if actor else ': its overlap period ended'}."
+    )
     record_event(database, "database_user.retired", message, actor, name=old.name, username=old.username)
 
 

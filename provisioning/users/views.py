@@ -25,7 +25,7 @@ from provisioning.web.frame import live_database
 from provisioning.web.live import render_live
 
 OVERLAPS = {"": "until it is retired", "60": "for an hour", "1440": "for a day", "10080": "for a week"}
-WITHOUT_DNS = "The same with addresses, which change when members move"
+WITHOUT_DNS = "Connection string with host addresses, which change when members move"
 UNCONFIRMED = "MongoDB has not confirmed that yet. Changeover tries again every minute."
 
 
@@ -35,12 +35,12 @@ class UserForm(forms.Form):
         widget=forms.TextInput(AS_TYPED),
         help_text=f"Up to {usernames.MAX_LENGTH} of a-z, 0-9, - and _.",
     )
-    rights = forms.ChoiceField(choices=Rights.choices)
+    rights = forms.ChoiceField(label="Role", choices=Rights.choices)
     databases = forms.CharField(
         required=False,
         max_length=8000,
         widget=forms.TextInput(AS_TYPED),
-        help_text="Names with commas between them, or * for all, which is an admin's default.",
+        help_text="Database names separated by commas, or * for all. An admin gets all by default.",
     )
 
     def __init__(self, data: Any, database: Database) -> None:
@@ -119,7 +119,7 @@ def _to_tab(pk: UUID, login: services.Login | None = None) -> HttpResponse:
 
 def _rotate(request: HttpRequest, database: Database, name: str) -> services.Login:
     if (minutes := request.POST.get("overlap", "")) not in OVERLAPS:
-        raise Refusal("invalid_overlap", "Choose how long the old password goes on working.")
+        raise Refusal("invalid_overlap", "Choose how long the old password keeps working.")
     login = services.rotate(user_of(request), database, name, int(minutes or 0))
     done = f"{login.name} has a new connection string, below. The old one works {OVERLAPS[minutes]}."
     _report(request, login, done)

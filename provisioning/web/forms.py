@@ -41,7 +41,8 @@ class NewDatabaseForm(forms.Form):
     version = forms.CharField(
         required=False,
         widget=forms.Select,
-        help_text="You can change it later on the Admin tab; a sandbox is cloned instead.",
+        help_text="You can change the version later on the Admin page. "
+        "A sandbox changes version by being cloned.",
     )
 
     def __init__(self, data: Any, teams: Sequence[Team]) -> None:

@@ -55,12 +55,16 @@ class NewDatabaseSerializer(PricedSerializer):
         max_length=MAX_MEMBERS,
         help_text="Replaces a replica-set plan's layout.",
     )
-    team = serializers.UUIDField(required=False, allow_null=True, help_text="Needed only with several.")
+    team = serializers.UUIDField(
+        required=False, allow_null=True, help_text="Needed only if you are in several teams."
+    )
     options = serializers.DictField(required=False, help_text=OPTIONS_HELP)
     tls = TlsModeField(
-        required=False, help_text="off, optional or required. By default required, and off on loopback."
+        required=False,
+        help_text="off, optional or required. "
+        "The default is required, or off if the host listens only on 127.0.0.1.",
     )
 
 
 class DeleteSerializer(StrictSerializer):
-    backup = serializers.BooleanField(default=True, help_text="Keep a last backup.")
+    backup = serializers.BooleanField(default=True, help_text="Keep a final backup.")

@@ -53,19 +53,24 @@ class DatabaseSerializer(SupportFields):
     state = serializers.CharField(help_text="creating, ready, pausing, paused, resuming, failed or deleting")
     version = serializers.CharField(source="deployment.version")
     quota_bytes = serializers.IntegerField(allow_null=True, help_text="Only a sandbox has one.")
-    over_quota_since = serializers.DateTimeField(allow_null=True, help_text="While its data may not grow.")
+    over_quota_since = serializers.DateTimeField(
+        allow_null=True, help_text="Set while the database's data may not grow."
+    )
     restriction = serializers.CharField(
         allow_blank=True,
         help_text="Empty, or quota, space, disk, collections, indexes, files or migration.",
     )
-    why_restricted = serializers.CharField(allow_blank=True, help_text="What is refused, and the way out.")
+    why_restricted = serializers.CharField(
+        allow_blank=True, help_text="What is refused, and how to lift the restriction."
+    )
     why_stopped = serializers.CharField(
         allow_blank=True, help_text="Why its operations or connections were ended in the last hour."
     )
     expiry_paused_at = serializers.DateTimeField(
         source="any_expiry_paused_at",
         allow_null=True,
-        help_text="After a restore, until the team resumes it. The restored TTLs delete nothing meanwhile.",
+        help_text="Set from a restore until the team resumes TTL expiry. "
+        "The restored TTL indexes delete nothing meanwhile.",
     )
 
     class Meta:
@@ -109,7 +114,7 @@ class MemberSerializer(RowSerializer):
 class DeploymentSerializer(SupportFields):
     members = MemberSerializer(many=True)
     oplog_size_mb = serializers.SerializerMethodField()
-    options = serializers.SerializerMethodField(help_text="The operators' own.")
+    options = serializers.SerializerMethodField(help_text="The options that operators have set.")
     state = serializers.CharField(help_text="creating, ready, pausing, paused, resuming, failed or deleting")
     tls = serializers.CharField(help_text="off, accepted, optional or required")
 
@@ -146,7 +151,7 @@ class StepSerializer(RowSerializer):
 
 class MemberTimeSerializer(serializers.Serializer):
     address = serializers.CharField()
-    seconds = serializers.FloatField(help_text="From its stop until it was verified.")
+    seconds = serializers.FloatField(help_text="From when the member was stopped until it was verified.")
 
 
 class ImpactSerializer(serializers.Serializer):
@@ -157,7 +162,7 @@ class ImpactSerializer(serializers.Serializer):
     error_samples = serializers.ListField(child=serializers.CharField())
     elections = serializers.IntegerField(allow_null=True)
     covered_seconds = serializers.FloatField()
-    uncovered_seconds = serializers.FloatField(help_text="Time in which the canary was not writing.")
+    uncovered_seconds = serializers.FloatField(help_text="The time during which no test writes were sent.")
     members = MemberTimeSerializer(many=True)
     latency = serializers.JSONField(
         required=False, help_text="Write latency over the operation, for its chart."
@@ -176,22 +181,22 @@ class ProgressSerializer(serializers.Serializer):
     copied_bytes = serializers.IntegerField()
     compared_bytes = serializers.IntegerField()
     bytes_per_second = serializers.IntegerField()
-    changes = serializers.IntegerField(help_text="Applied since the first copy.")
+    changes = serializers.IntegerField(help_text="The changes applied since the initial copy.")
     changes_per_second = serializers.IntegerField()
     lag_seconds = serializers.IntegerField(allow_null=True)
-    seconds_left = serializers.IntegerField(allow_null=True, help_text="Of this phase.")
+    seconds_left = serializers.IntegerField(allow_null=True, help_text="The estimate for the current phase.")
     repaired = serializers.IntegerField(help_text="Documents that differed, and were copied again.")
 
 
 class OperationSerializer(RowSerializer):
     kind = serializers.CharField(help_text=", ".join(OperationKind.values))
     state = serializers.CharField(
-        help_text="queued, running, paused; then for good succeeded, failed, rolled_back or cancelled"
+        help_text="queued, running, paused; and finally succeeded, failed, rolled_back or cancelled"
     )
     requested_by = serializers.EmailField(source="requested_by.email", allow_null=True)
     is_rolling_back = serializers.SerializerMethodField()
     awaiting = serializers.SerializerMethodField(
-        help_text="The action that it waits for a person to approve."
+        help_text="The action that the operation is waiting for a person to approve."
     )
     steps = StepSerializer(many=True)
     checks = CheckSerializer(many=True)

@@ -26,7 +26,7 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
         data.orders.insert_one({"_id": "kept"})
         tab.goto(f"{stack.url}/databases/{hosted.id}/")
         open_tab(tab, "Backups")
-        for name in ("Back up now", "Prove", "Prepare download"):
+        for name in ("Back up now", "Test restore", "Prepare download"):
             run(tab, name)
             tab.get_by_role("link", name="Go to the backups").click()
         expect(tab.locator("#summary")).not_to_contain_text("Not yet")
@@ -37,7 +37,7 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
         data.orders.drop()
 
     assert fits_a_phone(tab)
-    button(tab, "Restore to a time").click()
+    button(tab, "Point-in-time restore").click()
     tab.get_by_label("Time", exact=True).fill("last Tuesday")
     button(tab, "Review").click()
     expect(tab.get_by_role("alert")).to_contain_text("Write the time like")

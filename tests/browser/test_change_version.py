@@ -169,7 +169,7 @@ def test_a_standalone_takes_two_hops_only_with_a_tick_and_is_finalized(tab, stac
     assert hosted.primary.fcv == "8.3"
 
     open_tab(tab, "Admin")
-    expect(tab.locator("#way-back")).to_contain_text(f"No way back to {NEW}")
+    expect(tab.locator("#way-back")).to_contain_text(f"Downgrade to {NEW} not possible")
     starts = len(hosted.primary.versions_started)
     button(tab, "Restart").click()
     await_state(tab, "Succeeded")

@@ -41,7 +41,7 @@ def test_tls_an_allow_list_and_an_operators_certificate_from_the_pages(page):
             page.get_by_label("Addresses").fill("127.0.0.1, 203.0.113.0/24")
             press(page, "Save the list")
             expect(page.locator("#allow-list h2")).to_contain_text("In force")
-            press(page, "Look")
+            press(page, "Show applications")
             expect(page.locator("#clients tbody")).to_contain_text("Without TLS")
         require_fit(page)
 

@@ -26,7 +26,7 @@ def test_a_customer_rotates_a_password_and_sets_an_option(stack, tab, tmp_path):
         tab.get_by_label("Name", exact=True).fill("Reports")
         tab.get_by_role("button", name="Add user").click()
         tab.get_by_role("button", name="Rotate the password of reports").click()
-        expect(tab.get_by_text("Old and new work")).to_be_visible()
+        expect(tab.get_by_text("Old and new both work")).to_be_visible()
         tab.wait_for_load_state()
         tab.get_by_label("Read preference").select_option("nearest")
         string = tab.locator(".secret code").first

@@ -80,7 +80,7 @@ def test_capsules(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "geteuid", lambda: 0)
     assert found(machine_with(tmp_path, unit).capsules) == []
     for change, words in [
-        ({"tree/unit/cgroup.controllers": "cpu io"}, "limit members in: memory"),
+        ({"tree/unit/cgroup.controllers": "cpu io"}, "by cgroup in: memory"),
         ({"self/cgroup": "0::/unit\n"}, "no cgroup is delegated"),
     ]:
         assert_finds(Caution, words, machine_with(tmp_path, unit | change).capsules)
@@ -169,7 +169,7 @@ def test_redis_and_workers(running, settings, request):
         for worker in set(settings.WORKERS) - {"alerts"}:
             heartbeats.mark(worker, 600)
         assert found(services.broker) == []
-        assert_finds(Fault, "The alerts worker does no tasks", services.workers)
+        assert_finds(Fault, "The alerts worker is not running tasks", services.workers)
         heartbeats.mark("alerts", 600)
         assert found(services.workers) == []
     assert_finds(Fault, "Cannot use the Redis", services.broker)
@@ -213,7 +213,7 @@ def test_migrations(db):
     recorder.record_applied("provisioning", "9999_future")
     assert_finds(Fault, "A later release", state.schema)
     recorder.flush()
-    assert_finds(Caution, "SQL is empty", state.schema)
+    assert_finds(Caution, "The metadata database is empty", state.schema)
 
 
 def test_the_key(team, key_file, settings):
@@ -230,7 +230,7 @@ def test_the_clock(db):
     Event.objects.create(kind="past")
     assert found(state.clock) == []
     Event.objects.create(kind="future", created_at=timezone.now() + timedelta(hours=1))
-    assert_finds(Fault, "The clock is behind", state.clock)
+    assert_finds(Fault, "The clock is earlier", state.clock)
 
 
 def test_the_address(db, settings):
@@ -240,23 +240,23 @@ def test_the_address(db, settings):
     Host.objects.update(address="192.0.2.254")
     assert_finds(Fault, "cannot listen on 192.0.2.254", state.address)
     settings.HOST_ID = "another"
-    assert_finds(Fault, "not this home", state.address)
+    assert_finds(Fault, "none with this CHANGEOVER_HOME", state.address)
 
 
 def test_members(team, home):
     rows = make_database(team).deployment.members
     rows.exclude(number=0).delete()
     member = rows.get()
-    assert_finds(Caution, "is not kept running", state.members)
+    assert_finds(Caution, "is no longer restarted", state.members)
     rows.update(should_run=True)
     assert_finds(Fault, "is not running", state.members)
     with socket.create_server(("127.0.0.1", int(member.address.partition(":")[2]))):
-        assert_finds(Fault, "Another program has the port", state.members)
+        assert_finds(Fault, "Another process is using the port", state.members)
     record_this_process(home.run / f"member-{member.pk}")
     (home.members / str(member.pk)).mkdir()
     assert found(state.members) == []
     rows.all().delete()
-    assert_finds(Caution, f"SQL does not know {member.pk}", state.members)
+    assert_finds(Caution, f"has no record of {member.pk}", state.members)
 
 
 def test_the_operators_need_a_channel_that_works(scene):

@@ -104,7 +104,7 @@ def test_a_member_whose_files_are_gone_is_not_started_empty(database):
 def test_a_member_that_has_lost_its_note_is_not_started_on_a_guess(database):
     folder = folder_of(rows(database)[0])
     (folder / "last-start.json").rename(folder / f"mongod-{OLD.stamp.digest}-0.conf")
-    assert "It is not known what it last ran" in restore()
+    assert "that it last ran with are unknown" in restore()
     assert not rows(database)[0].should_run
 
 

@@ -65,7 +65,7 @@ def test_sql_that_has_outlasted_the_home_is_kept_and_a_taken_port_is_only_a_dela
         with socket.create_server(("127.0.0.1", int(server.address.rpartition(":")[2]))):
             said = recover(stack, "--key", key)
             assert "SQL has outlasted the home" in said
-            assert f"NOT RECOVERED. Another program has the port of {server.address}" in said
+            assert f"NOT RECOVERED. Another process is using the port of {server.address}" in said
         assert "It had no backup, and is back EMPTY" in stack.manage("recover")
         keep(uri, "after")
         assert (ids_at(uri), new.uri) == ({"after"}, uri)
@@ -108,7 +108,7 @@ def test_lost_agents_are_replaced_or_written_off_and_a_surviving_member_keeps_it
             lose_home(machine)
         with control.cable.inside():
             said = recover(control, "--key", key, "--bind", control.address, "--keep-access")
-        assert "The host birch has not reported" in said
+        assert "The host birch has sent no heartbeat" in said
         replace(birch)
         with control.cable.inside():
             said = control.manage("recover", "--write-off", cedar.address)

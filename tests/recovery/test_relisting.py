@@ -42,8 +42,8 @@ def test_what_is_newer_than_the_rows_is_listed_and_what_is_gone_is_not(database)
     Backup.objects.filter(pk=new.pk).delete(), Operation.objects.filter(pk=new.operation_id).delete()
 
     assert relisting.relist_all() == [
-        "Listed 1 backup and 4 slices of oplog that only the store knew.",
-        "No longer listed, since the store lacks them: 1 backup.",
+        "Listed 1 backup and 4 slices of oplog that only the backup store had a record of.",
+        "No longer listed, since the backup store lacks them: 1 backup.",
     ]
     assert [(b.pk, b.created_at) for b in database.backups.sound()] == [
         (b.pk, b.created_at) for b in (new, kept)

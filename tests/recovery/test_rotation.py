@@ -74,7 +74,7 @@ def test_a_rotation_that_is_cut_short_twice_loses_nothing(key_file, monkeypatch,
             patch.setattr(rekeying, function, dying)
             key_rotation.rotate()
         assert stored(decrypted=True) == secrets
-    assert "cut short" in next(state.key()).problem
+    assert "was interrupted" in next(state.key()).problem
     with pytest.raises(Refusal):
         registration.require_keys_of_installation(Keys.of_this_home())
     key_rotation.rotate()

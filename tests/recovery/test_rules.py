@@ -36,7 +36,7 @@ def test_the_newest_archives_stay_whatever_their_age():
         ([Remains("b", ARBITER, has_files=True)], Source.BACKUP),
         ([Remains("b", PLAIN, keeps_address=False)], Source.BACKUP),
         ([Remains("b", PLAIN, has_files=True)], Source.SURVIVORS),
-        ([Remains("b", PLAIN, has_files=True, is_known=False)], "not known what it last ran"),
+        ([Remains("b", PLAIN, has_files=True, is_known=False)], "last ran with are unknown"),
         ([Remains("b", DELAYED, has_files=True)], "Only the delayed b"),
         ([Remains("b", PLAIN, has_files=True), Remains("c", PLAIN, keeps_address=False)], "needs c to elect"),
     ],
@@ -60,4 +60,4 @@ def test_a_survivor_that_is_far_behind_the_store_is_not_used(seconds_behind, is_
         "a:1", MemberConfig(), True, written_at=stored_until - timedelta(seconds=seconds_behind)
     )
     source = source_for([survivor, Remains("b:1", MemberConfig())], stored_until)
-    assert source == Source.SURVIVORS if is_used else "the store reaches 2026-03-01" in source
+    assert source == Source.SURVIVORS if is_used else "the backup store reaches 2026-03-01" in source

@@ -103,4 +103,4 @@ def test_a_failing_upload_alerts_and_fails_the_doctor_until_one_succeeds(own_hom
     assert (alerts(), found(recovery.archive)) == ([], [])
     record_this_process(own_home.run / "control-plane.process")
     with time_machine.travel(timezone.now() + timedelta(hours=2)):
-        assert_finds(Fault, "newest archive in the store is from", recovery.archive)
+        assert_finds(Fault, "newest archive in the backup store is from", recovery.archive)

@@ -91,9 +91,9 @@ def test_a_backup_that_is_older_than_the_world_harms_nothing(vendor):
         said = stack.manage("restore", archive, "--replace")
         assert "Cancelled on upgraded: Change" in said
         assert "It runs 8.0.23, and not 7.0.34" in said
-        assert f"{added.address} was added since" in said
+        assert f"{added.address} was added after" in said
         assert "No member is left" in said
-        assert f"SQL does not know {stray.folder.name}" in said
+        assert f"has no record of {stray.folder.name}" in said
         stack.start()
         upgraded.await_healthy()
         assert first.versions_started[earlier_starts:] == ["8.0.23"]
@@ -126,11 +126,11 @@ def test_a_create_that_was_under_way_is_not_repeated_and_its_data_gets_a_last_ba
         uri, process = database.uri, database.servers[0].process
         write(uri, "before")
         stack.stop()
-        assert "It was being made" in stack.manage("restore", archive, "--replace")
+        assert "It was being created" in stack.manage("restore", archive, "--replace")
         stack.start()
         assert (database.uri, database.servers[0].process) == (uri, process)
         assert write(uri, "z") == ["before", "z"]
-        assert "Its last backup is kept" in database.delete()["reason"]
+        assert "Its final backup is kept" in database.delete()["reason"]
 
 
 @pytest.mark.slow

@@ -88,7 +88,7 @@ def _send(
 def _require_room(least_mb: dict[Path, float]) -> None:
     for disk, least in least_mb.items():
         if (free := free_mb(disk)) < least:
-            cause = f"The backup was given up, since only {free:,.0f} MB of disk were left."
+            cause = f"The backup was abandoned, since only {free:,.0f} MB of disk were left."
             raise Refusal("disk_full", f"{cause} Ask an operator to make room.")
 
 
@@ -108,7 +108,7 @@ class _RunningMember:
         self.primary = access.member(primary) if primary else None
 
     def back_up(self) -> BackupResult:
-        self.context.begin("flush", f"Flush {self.source.address} to disk")
+        self.context.begin("flush", f"Backup: flush {self.source.address} to disk")
         usual = self.args.checkpoint_seconds
         with checkpoint_guard.standing_by(self.source, usual, checkpoints.FLUSH_SECONDS) as keepalive:
             for number in range(PASSES):
@@ -162,7 +162,7 @@ class _RunningMember:
             after = checkpoints.counters(self.source)
             if before.files_created == after.files_created or before.files_dropped == after.files_dropped:
                 return
-        raise Disturbed("collections were created and dropped without a pause")
+        raise Disturbed("collections were being created and dropped the whole time")
 
     def _catch_up(self, primary: Endpoint) -> tuple[int, int]:
         """Waits until the member has every write acknowledged so far. Returns the term, and that position."""

@@ -52,7 +52,7 @@ class ClusterRecovery(Recovery):
                 local_database.replace_set(endpoint, config)
         newest = max(parts.values(), key=lambda part: sort_key(part.version))
         self.version = newest.version
-        context.begin("start", "Start a scratch cluster on the files")
+        context.begin("start", "Start a temporary cluster on the backup's files")
         # The smallest cache, since this host has no room reserved for so many servers.
         common = Launch(Spec(newest.version, newest.options), "", "", 0, self.key)
         with ExitStack() as servers:
@@ -80,7 +80,7 @@ class ClusterRecovery(Recovery):
         while work := sharding.unfinished_work(shard):
             self.context.report(f"{work} is being finished")
             if time.monotonic() > deadline:
-                raise OSError(f"the scratch cluster did not finish {work}")
+                raise OSError(f"the temporary cluster did not finish {work}")
             time.sleep(POLL_SECONDS)
         while contents.is_building_an_index(shard):
             self.context.report("an index is being built")
@@ -95,7 +95,7 @@ def _elect(member: Endpoint) -> None:
     deadline = time.monotonic() + ELECTION_SECONDS
     while not (hello := command(member, {"hello": 1}, ELECTION_SECONDS))["isWritablePrimary"]:
         if time.monotonic() > deadline:
-            raise OSError("a server of the scratch cluster did not become primary")
+            raise OSError("a server of the temporary cluster did not become primary")
         if hello.get("secondary"):
             replication.step_up(member)
         time.sleep(POLL_SECONDS)

@@ -21,7 +21,7 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
     recovery, folder = recovery_for(context), f"{context.args.backup.folder}/download"
     store.remove_folder(folder)
     with recovery.running(copies=2) as endpoint:
-        context.begin("dump", "Dump it into an archive")
+        context.begin("dump", "Dump the backup into an archive")
         names = recovery.databases(endpoint)
         place = dumps.NamespaceAddress((endpoint.address,), "" if names[1:] else names[0], endpoint.login)
         if names[1:] and context.args.parts:
@@ -36,7 +36,7 @@ def prepare(context: JobContext[RecoveryArgs]) -> DownloadResult:
                 "archive.gz.age",
                 archive,
                 pack,
-                lambda done: context.report(f"{done >> 20:,} MB are dumped"),
+                lambda done: context.report(f"{done >> 20:,} MB dumped so far"),
             )
     return DownloadResult(folder, stored.sha256, _checksum_of_whole(folder, stored.sha256), stored.size)
 
@@ -55,7 +55,9 @@ def _checksum_of_whole(folder: str, parts_sha256: str) -> str:
             whole.update(part)
     except Refusal as refusal:
         # No fault of the backup, which has just been read.
-        raise Disturbed(f"the store did not give the archive back as it was written: {refusal}") from None
+        raise Disturbed(
+            f"the archive could not be read back intact from the backup store: {refusal}"
+        ) from None
     return whole.hexdigest()
 
 

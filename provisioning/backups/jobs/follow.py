@@ -48,7 +48,7 @@ def follow(context: JobContext[FollowArgs]) -> FollowResult:
         if not excerpt:
             continue
         if excerpt.after != position:
-            cause = "Writes overran the oplog faster than the backup could store it."
+            cause = "The oplog was overwritten faster than the backup could store it."
             raise Refusal("oplog_overrun", f"{cause} Make the oplog larger.")
         name, stored = capture.store_slice(args.folder, excerpt)
         result.slices.append((name, stored.sha256, excerpt.last))

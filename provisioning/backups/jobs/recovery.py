@@ -85,7 +85,7 @@ class Recovery:
         self._begin("fetch", "Fetch the backup and verify its checksums")
         icus = self._icus(self.replay.programs) if self.replay else {}
         data_files.unpack(self._stored_files(), self.server, self.context.counter("fetched", size))
-        self._begin("recover", "Open its files")
+        self._begin("recover", "Start MongoDB on the backup's files")
         if self.backup.is_replicated:
             self._recover()
         if self.replay:

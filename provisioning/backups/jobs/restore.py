@@ -16,7 +16,7 @@ def restore(context: JobContext[RestoreArgs]) -> RestoreResult:
         checked = "" if context.args.only_open else recovery.check(endpoint)
         has_ttls = bool(target) and recovery.has_ttls(endpoint)
         if target:
-            context.begin("seed", "Give the files to the new members")
+            context.begin("seed", "Copy the files to the new members")
             _hand_over(endpoint, target, recovery.backup.part)
     if target:
         _distribute_files(context, target.folders)

@@ -31,7 +31,7 @@ from provisioning.follower.link import Route
 def back_up(context: JobContext[BackupArgs]) -> BackupResult:
     assert context.args.source
     args, source = context.args, context.args.source.as_system
-    context.begin("dump", "Dump it into a scratch server, and compare the two")
+    context.begin("dump", "Dump the sandbox into a temporary server, and compare the two")
     with source.client() as client:
         client.admin.command("ping")  # It waits for a shared server that is restarting.
         server = Endpoint("{}:{}".format(*client.address or ()), source.login)

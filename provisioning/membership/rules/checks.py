@@ -37,8 +37,9 @@ def converting(seen: Observation, confs: Sequence[MemberConfig], disk: Disk) -> 
         "requests in that time can fail. They then carry on while the other members copy the data."
     )
     string = (
-        "It gains the other members and the set's name; the login stays. The old one keeps working only "
-        "while this server is primary, so give your application the new one as soon as this has finished."
+        "The connection string gains the other members and the replica set's name. The username and "
+        "password stay the same. The old string keeps working only while this server is primary, so give "
+        "your application the new one as soon as this has finished."
     )
     new_members = [_new_member(conf) for conf in confs[1:]]
     after = Observation((replace(seen.members[0], conf=confs[0]), *new_members))
@@ -116,7 +117,7 @@ def _while_resyncing(seen: Observation, member: MemberView) -> Observation:
 
 def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
     if not MIN_OPLOG_MB <= size_mb <= MAX_OPLOG_MB:
-        cause = f"MongoDB takes an oplog of {MIN_OPLOG_MB} MB to 1 PB, not {size_mb:,} MB."
+        cause = f"MongoDB accepts an oplog of {MIN_OPLOG_MB} MB to 1 PB, not {size_mb:,} MB."
         raise Refusal("invalid_size", cause, field="size_mb")
     holders = [member for part in seen.sets.values() for member in part.members if not member.conf.arbiter]
     found = [_primary(seen)]
@@ -133,15 +134,15 @@ def resizing(seen: Observation, size_mb: int, disk: Disk) -> list[Check]:
 
 def _shrinking(seen: Observation, size_mb: int, now: Footprint) -> Check:
     detail = (
-        f"It shrinks from {now.oplog_limit_mb:,.0f} to {size_mb:,} MB, so a member that is away or behind "
-        "falls off it sooner."
+        f"The oplog shrinks from {now.oplog_limit_mb:,.0f} to {size_mb:,} MB, so a member that is down or "
+        "behind falls off it sooner."
     )
     window = now.oplog_seconds * size_mb / max(now.oplog_used_mb, 1)
     if now.oplog_used_mb <= size_mb:
         detail += " Everything that it holds now still fits."
     else:
         detail += (
-            f" Its oldest entries are dropped for good, which leaves about {duration(window)} of writes."
+            f" Its oldest entries are dropped permanently, which leaves about {duration(window)} of writes."
         )
     at_risk = [m.address for m in seen.members if m.conf.delay and m.conf.delay + MIN_OPLOG_SECONDS > window]
     if at_risk:
@@ -171,8 +172,8 @@ def _reconfiguring(seen: Observation, after: Observation) -> list[Check]:
 def _reconfigurable(seen: Observation) -> Check:
     if seen.primary and not seen.has_confirmed_in_term:
         detail = (
-            "No majority has confirmed a write since this primary was elected, and until then MongoDB takes "
-            "no new configuration. Bring back or resync a data member first."
+            "No majority has acknowledged a write since this primary was elected, and until then MongoDB "
+            "accepts no new configuration. Bring back or resync a data member first."
         )
         return Check("primary", Result.FAILED, detail)
     return _primary(seen)
@@ -180,17 +181,23 @@ def _reconfigurable(seen: Observation) -> Check:
 
 def _primary(seen: Observation) -> Check:
     if not (seen.primary and seen.primary.writable):
-        detail = "There is no primary, and a set is never changed by force. Bring its members back first."
+        detail = (
+            "There is no primary, and Changeover never forces a reconfiguration. "
+            "Bring the members back first."
+        )
         return Check("primary", Result.FAILED, detail)
     if seen.strangers:
-        detail = f"The set also has {listed(seen.strangers)}, which is not managed here. Ask an operator."
+        detail = (
+            f"The replica set also has {listed(seen.strangers)}, which is not managed by Changeover. "
+            "Ask an operator."
+        )
         return Check("primary", Result.FAILED, detail)
-    return Check("primary", Result.PASSED, f"{seen.primary.address} takes writes.")
+    return Check("primary", Result.PASSED, f"{seen.primary.address} accepts writes.")
 
 
 def _majority(seen: Observation, after: Observation) -> Check:
     if fault := reconfig.majority_fault(seen, after):
-        advice = "Bring back, resync or remove the members that are in trouble first."
+        advice = "Bring back, resync or remove the unhealthy members first."
         return Check("majority", Result.FAILED, f"{sentence(fault)} {advice}")
     detail = f"{reconfig.votes_up(seen)} votes are up now, and {reconfig.votes_up(after)} will be."
     return Check("majority", Result.PASSED, detail)
@@ -200,9 +207,9 @@ def _votes(after: Observation) -> list[Check]:
     voters = [member for member in after.members if member.conf.votes]
     if len(voters) < 3:
         count = "one vote" if len(voters) == 1 else "two votes"
-        detail = f"With {count}, writes stop whenever a voter is down. Three voters ride that out."
+        detail = f"With {count}, writes stop whenever a voter is down. Three voters tolerate one failure."
     elif len(voters) % 2 == 0:
-        detail = f"{len(voters)} votes ride out no more failures than {len(voters) - 1} do."
+        detail = f"{len(voters)} votes tolerate no more failures than {len(voters) - 1} do."
     else:
         return []
     return [Check("votes", Result.WARNING, detail)]
@@ -212,14 +219,14 @@ def _write_concern(seen: Observation, after: Observation) -> list[Check]:
     if not reconfig.changes_implicit_write_concern(seen, after):
         return []
     detail = (
-        "With this layout MongoDB would change what a write that names no write concern waits for, so the "
-        "default is first set to w:majority, for good."
+        "With this layout MongoDB would change its implicit default write concern, so the default is first "
+        "set to w:majority, permanently."
     )
     if any(member.conf.arbiter for member in after.members):
         detail += (
-            " An arbiter confirms no writes: with a data member down, the set can keep its primary while "
-            "w:majority writes wait until that member is back. Writes that ask for w:1 carry on, and can be "
-            "lost in a failover."
+            " An arbiter does not acknowledge writes: with a data member down, the set can keep its "
+            "primary while w:majority writes wait until that member is back. Writes that ask for w:1 carry "
+            "on, and can be lost in a failover."
         )
     return [Check("write_concern", Result.WARNING, detail)]
 
@@ -229,9 +236,9 @@ def _stepping_down(seen: Observation, member: MemberView, wanted: MemberConfig |
         return []
     why = f"{member.address} is the primary, so it steps down first."
     if problems := [other.why_not_serving for other in seen.members if other.why_not_serving]:
-        detail = f"{why} That needs every member, but {listed(problems)}. Mend or remove that one first."
+        detail = f"{why} That needs every member, but {listed(problems)}. Fix or remove that member first."
         return [Check("step_down", Result.FAILED, detail)]
-    warning = Check("step_down", Result.WARNING, f"{why} Writes wait for the moment of the handover.")
+    warning = Check("step_down", Result.WARNING, f"{why} Writes pause briefly during the stepdown.")
     return [warning, checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen, can_wait=False)]
 
 
@@ -271,7 +278,9 @@ def _room_for_copies(disk: Disk, copies: int) -> Check:
 
 def _room(disk: Disk, needed_mb: float, what_needs: str, advice: str) -> Check:
     if not disk.footprint:
-        return Check("disk", Result.DEFERRED, "It is read from the primary, and there is none now.")
+        return Check(
+            "disk", Result.DEFERRED, "Free disk space is read from the primary, and there is no primary now."
+        )
     detail = f"{disk.footprint.free_mb:,.0f} MB are free, and {what_needs} {needed_mb:,.0f}"
     if needed_mb + disk.reserve_mb <= disk.footprint.free_mb:
         return Check("disk", Result.PASSED, f"{detail}.")

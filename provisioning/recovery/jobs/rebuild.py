@@ -26,7 +26,7 @@ def rebuild(context: JobContext[RebuildArgs]) -> RebuildResult:
     recovery = Recovery(context.with_args(args.source)) if args.source else None
     with recovery.running(copies=len(args.folders)) if recovery else _empty_server(context) as endpoint:
         checked = recovery.check(endpoint) if recovery else ""
-        context.begin("seed", "Give the files to the members")
+        context.begin("seed", "Copy the files to the members")
         take_over(endpoint, args.replica_set)
     hand_out(context, args.folders)
     return RebuildResult(checked, *(recovery.version, recovery.options) if recovery else (args.version, {}))

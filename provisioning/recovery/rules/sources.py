@@ -54,14 +54,20 @@ def source_for(members: Sequence[Remains], stored_until: datetime | None = None)
     names = listed([member.address for member in survivors])
     way_out = f"To use the backup instead, stop {names}, move the data folder away, and recover again."
     if unknown := [member.address for member in survivors if not member.is_known]:
-        return f"{listed(unknown)} has files, but it is not known what it last ran. {way_out}"
+        return (
+            f"{listed(unknown)} has files, but the version and options that it last ran with are unknown. "
+            f"{way_out}"
+        )
     if all(member.conf.delay for member in survivors):
         return f"Only the delayed {names} has files, and the backup may be newer. {way_out}"
     newest = max((member.written_at for member in survivors if member.written_at), default=None)
     if newest and stored_until and stored_until - newest > MOST_BEHIND:
-        cause = f"The files of {names} end at {shown(newest)}, and the store reaches {shown(stored_until)}."
+        cause = (
+            f"The files of {names} end at {shown(newest)}, and the backup store reaches "
+            f"{shown(stored_until)}."
+        )
         return f"{cause} {way_out}"
     if moved := [member.address for member in members if not member.keeps_address]:
-        cause = f"{names} has files, and the set needs {listed(moved)} to elect a primary."
+        cause = f"{names} has files, and the replica set needs {listed(moved)} to elect a primary."
         return f"{cause} Start a host at each address with `changeover agent --replace-host`. {way_out}"
     return Source.SURVIVORS

@@ -7,7 +7,7 @@ from provisioning.sharding.jobs.types import SHARD_COLLECTION, ShardArgs, ShardR
 
 def shard(context: JobContext[ShardArgs]) -> ShardResult:
     args, place = context.args, context.args.target.as_system
-    context.begin("shard", f"Index the key, and shard {args.collection}")
+    context.begin("shard", f"Index the shard key, and shard {args.collection}")
     with place.client() as client:
         sharding.shard_collection(client, place.namespace, args.collection, args.key)
     return ShardResult()

@@ -19,9 +19,9 @@ def checked(typed: Sequence[str]) -> list[str]:
     entries = list(dict.fromkeys(filter(None, map(bare, words))))
     if typed and not entries:
         # For example, from a script whose variable was not set.
-        raise _invalid("There is no address in this. To let any address in, give an empty list.")
+        raise _invalid("The list holds no address. To allow any address, give an empty list.")
     if len(entries) > MAX_ENTRIES:
-        raise _invalid(f"An allow-list has at most {MAX_ENTRIES} entries. Join some into a network.")
+        raise _invalid(f"An allow-list has at most {MAX_ENTRIES} entries. Combine some into a network.")
     return [str(each) for each in sorted(set(map(_network, entries)), key=lambda n: (n.version, n))]
 
 
@@ -42,14 +42,14 @@ def _network(entry: str) -> IPv4Network | IPv6Network:
     if not found or "%" in entry:
         raise _invalid(
             f"{entry[:60]!r} is neither an address, such as 203.0.113.7, nor a network, such as "
-            "203.0.113.0/24. MongoDB takes no names, ports or ranges."
+            "203.0.113.0/24. MongoDB accepts no host names, ports or ranges."
         )
     if found.ip != found.network.network_address:
         raise _invalid(
             f"{entry} could mean the address {found.ip} or all of {found.network}. Give one of these."
         )
     if found.ip.is_unspecified and found.network.num_addresses == 1:
-        raise _invalid(f"No client has the address {found.ip}. To let any address in, give an empty list.")
+        raise _invalid(f"No client has the address {found.ip}. To allow any address, give an empty list.")
     if found.version == 6 and (mapped := found.ip.ipv4_mapped):
         raise _invalid(f"MongoDB would match no client with {entry}. Write it as IPv4: {mapped}.")
     return found.network

@@ -97,13 +97,13 @@ def _key(blocks: Sequence[tuple[str, str]]) -> ec.EllipticCurvePrivateKey | rsa.
         key = serialization.load_pem_private_key(_block(label, body), None)
     except (ValueError, UnsupportedAlgorithm):
         raise _refusal(
-            "invalid_key", "The key is damaged, or is no key for TLS. Copy it again.", "key"
+            "invalid_key", "The key is damaged, or is not a TLS key. Copy it again.", "key"
         ) from None
     if isinstance(key, rsa.RSAPrivateKey) and key.key_size >= LEAST_RSA_BITS:
         return key
     if isinstance(key, ec.EllipticCurvePrivateKey) and isinstance(key.curve, ec.SECP256R1 | ec.SECP384R1):
         return key
-    cause = f"Not every driver takes this key. Use RSA of at least {LEAST_RSA_BITS} bits, P-256 or P-384."
+    cause = f"Not every driver accepts this key. Use RSA of at least {LEAST_RSA_BITS} bits, P-256 or P-384."
     raise _refusal("unsuitable_key", cause, "key")
 
 

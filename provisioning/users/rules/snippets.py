@@ -58,7 +58,7 @@ def snippets(uri: str) -> list[Snippet]:
     for_ruby = "'" + re.sub(r"['\\]", r"\\\g<0>", uri) + "'"
 
     def note(mark: str) -> str:
-        needs = f"{mark} Needs {CA_FILE}, from the Security tab, in the working directory.\n"
+        needs = f"{mark} Needs {CA_FILE}, from the Security page, in the working directory.\n"
         return needs if f"tlsCAFile={CA_FILE}" in uri else ""
 
     return [

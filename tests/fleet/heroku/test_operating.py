@@ -79,10 +79,10 @@ def test_operators_hear_of_a_deprovision_whose_delete_failed(scene, add_ons, pla
     add_ons.deprovision(add_on)
     tasks.compare_heroku()
     assert not resource_of(add_on).failing_since
-    end_operations(add_on, "failed", "The last backup failed.")
+    end_operations(add_on, "failed", "The final backup failed.")
     tasks.compare_heroku()
     scene.tick(310)
-    assert "The last backup failed." in Alert.objects.open().get(kind="heroku_behind").summary
+    assert "The final backup failed." in Alert.objects.open().get(kind="heroku_behind").summary
     assert f"/databases/{database_of(add_on).pk}/" in browse_as(operator).get("/heroku/").text
     Database.objects.filter(heroku_resource=add_on.id).update(deleted_at=timezone.now())
     tasks.compare_heroku()

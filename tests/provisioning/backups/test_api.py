@@ -143,7 +143,7 @@ def test_a_restore_that_cannot_work_names_the_cause_and_makes_nothing(api_as, me
         (ask(backup=backup.pk, name="shop"), "already has a database named shop"),
         (ask(at="noon"), "Write the time like"),
         (ask(at=-HOUR), "is in the future"),
-        (ask(at=10 * HOUR), "The oldest backup is of"),
+        (ask(at=10 * HOUR), "The oldest backup is from"),
         (ask(at=4 * HOUR), "was not captured"),
         (ask(at=2.5 * HOUR), "was not captured"),
         (ask(at=HOUR / 2), "was not captured"),
@@ -175,16 +175,16 @@ def test_a_backup_that_is_being_read_and_the_version_that_it_needs_cannot_be_del
 
 def test_the_tab_shows_the_proof_the_window_and_its_hole(browse_as, viewer, database, backup):
     client = browse_as(viewer)
-    assert "Last proven restorable Not yet" in words(client.get(url("backups", database)))
+    assert "Last test restore Not yet" in words(client.get(url("backups", database)))
     make_backup(database, 2 * HOUR, proven_at=timezone.now() - HOUR)
     make_slice(database, 10 * HOUR, 6 * HOUR)
     make_slice(database, 3 * HOUR, HOUR)
     page = client.get(url("backups", database))
-    assert "Last proven restorable an hour ago" in words(page)
-    assert [word for word in words(page, "window").split() if word in ("Any", "Hole")] == [
-        "Any",
-        "Hole",
-        "Any",
+    assert "Last test restore an hour ago" in words(page)
+    assert [word for word in words(page, "window").split() if word in ("Restorable", "Gap")] == [
+        "Restorable",
+        "Gap",
+        "Restorable",
     ]
 
 

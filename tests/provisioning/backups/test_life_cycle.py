@@ -34,7 +34,7 @@ def test_a_database_is_backed_up_and_drilled_by_itself_and_outlives_its_deletion
         specimens.fill(hosted.uri)
         wanted = specimens.describe(hosted.uri)
 
-        assert "last backup is kept until" in hosted.delete()["reason"]
+        assert "final backup is kept until" in hosted.delete()["reason"]
         last, _ = backups_of(hosted)
         kept_for = datetime.fromisoformat(last["kept_until"]) - datetime.now(UTC)
         assert (last["occasion"], round(kept_for / timedelta(days=1))) == ("before_delete", 3)

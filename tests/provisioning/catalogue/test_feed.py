@@ -132,7 +132,7 @@ def test_a_trial_on_loopback_calls_out_only_when_asked_and_keeps_its_builds(feed
     assert feed.requests == []
     status = check()
     assert (status["schedule"], official(), default()) == ("on_request", {"8.0.40": "stable"}, "8.0.23")
-    assert "only once a host has an address" in status["notes"][0]
+    assert "while every host listens only on 127.0.0.1" in status["notes"][0]
     ReleaseFeed.objects.update(due_at=None)
     tasks.check_releases(), tasks.try_builds()
     assert feed.requests == ["/full.json"]
@@ -146,7 +146,7 @@ def test_an_empty_setting_turns_it_off(feed, api, settings):
     tasks.check_releases()
     assert api.post(f"{FEED}check/").json()["code"] == "feed_off"
     assert (api.get(FEED).json()["schedule"], feed.requests) == ("off", [])
-    assert "no security patch" in next(state.releases()).problem
+    assert "security patches are not added" in next(state.releases()).problem
 
 
 def test_tests_and_their_stacks_have_it_off(settings):
@@ -243,7 +243,7 @@ def test_a_series_means_its_newest_patch_that_the_hosts_have_run(feed, check, ap
     try_builds()
     assert downloads(feed) == ["8.0.40", "7.0.51", "7.0.50"]
     assert (resolve("7.0").version, resolve("7.0.51").version) == ("7.0.50", "7.0.51")
-    assert "A request for 7.0 does not get 7.0.51. On control:" in api.get(FEED).json()["notes"][0]
+    assert "New databases that ask for 7.0 do not get 7.0.51. On control:" in api.get(FEED).json()["notes"][0]
     feed.publish("7.0.51"), check(), try_builds()
     assert resolve("7.0").version == "7.0.51"
     make_agent(1, system=UBUNTU_ON_ARM)
@@ -383,7 +383,7 @@ def _limited(name, value):
             lambda feed, _: feed.publish("8.3.18", archive={"url": "file:///m.tgz"}),
             "not its own or MongoDB's",
         ),
-        (lambda feed, _: [feed.publish(f"{major}.0.0") for major in range(10, 30)], "too many to be true"),
+        (lambda feed, _: [feed.publish(f"{major}.0.0") for major in range(10, 30)], "too many to be trusted"),
         (lambda feed, _: feed.redirects.update({"/full.json": "/full.json"}), "HTTP status 302"),
         (
             lambda feed, _: feed.redirects.update({"/full.json": "https://feed.invalid/"}),

@@ -66,7 +66,7 @@ def test_a_version_that_all_have_left_is_run_by_none(browser, team):
         make_database(team, name, version="8.0.23", previous_version="7.0.34")
     listed = words(browser.get("/versions/"))
     assert re.search(r"7\.0\.34 Stable conda-forge (Yes|Not yet) 0 \(2 can go back to it", listed)
-    assert "No deployment runs it. 2 can go back to it" in words(browser.get("/versions/7.0.34/"))
+    assert "No deployment runs it. 2 deployments can go back to it" in words(browser.get("/versions/7.0.34/"))
     assert "It runs on 2 deployments." in words(browser.get("/versions/8.0.23/"))
 
 

@@ -136,7 +136,9 @@ def test_the_form_takes_what_people_type_and_saving_it_unchanged_changes_nothing
     refused = browser.post("/plans/new/", FORM | {"members": '[{"votes": "x"}]', "memory_mb": "lots"})
     assert set(refused.context["form"].errors) == {"members", "memory_mb"}
     assert browser.post("/plans/new/", FORM).status_code == 302
-    assert "X L Set of 3 8,192 MB 400 No limit 100 GB $1,200.50 $15 stable 0" in words(browser.get("/plans/"))
+    assert "X L Replica set of 3 8,192 MB 400 No limit 100 GB $1,200.50 $15 stable 0" in words(
+        browser.get("/plans/")
+    )
     for plan in Plan.objects.all():
         url = reverse("provisioning:edit_plan", args=[plan.slug])
         shown = {field.name: field.value() for field in browser.get(url).context["form"]}

@@ -29,7 +29,7 @@ def test_a_healthy_set_passes_everything():
     [
         (down(healthy(), "c"), "health", "restart the database"),
         (healthy(primary=""), "health", "there is no primary"),
-        (healthy(strangers=("z",)), "health", "z is in the set but not managed"),
+        (healthy(strangers=("z",)), "health", "z is in the replica set but not managed"),
         (but(healthy(), "b", lag=31), "lag", "Let it catch up"),
         (healthy(oplog=OplogWindow(100, 110)), "oplog_window", "enlarge the oplog"),
         (
@@ -58,8 +58,8 @@ def test_a_member_without_a_vote_does_not_count_towards_the_majority_when_it_is_
         (healthy(VOTER), "There is one server"),
         (healthy(VOTER, VOTER), "With two voters"),
         (healthy(VOTER, VOTER, NON_VOTER), "With two voters"),
-        (healthy(VOTER, VOTER, ARBITER), "An arbiter confirms no writes"),
-        (healthy(VOTER, VOTER, VOTER, ARBITER), "An arbiter confirms no writes"),
+        (healthy(VOTER, VOTER, ARBITER), "An arbiter does not acknowledge writes"),
+        (healthy(VOTER, VOTER, VOTER, ARBITER), "An arbiter does not acknowledge writes"),
         (healthy(VOTER, PASSIVE, PASSIVE), "Only one member can be primary"),
     ],
 )

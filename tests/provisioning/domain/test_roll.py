@@ -54,7 +54,7 @@ def test_a_member_that_answers_but_is_not_a_caught_up_secondary_holds_the_next(c
 
 def test_a_primary_that_takes_no_writes_yet_holds_the_restart_of_the_old_one():
     seen = but(upgraded(healthy(primary="b"), "bc"), "b", writable=False)
-    assert next_move(seen, FORWARD) == Blocked("b does not take writes yet")
+    assert next_move(seen, FORWARD) == Blocked("b does not accept writes yet")
 
 
 def test_two_members_that_both_call_themselves_primary_hold_everything():

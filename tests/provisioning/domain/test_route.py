@@ -38,7 +38,7 @@ def test_a_change_that_was_never_finalized_is_finalized_before_the_next():
     [("8.0.23", "8.0", "7.0.34"), ("8.0.23", "7.0", "6.0.16"), ("8.3.7", "8.3", "8.0.23")],
 )
 def test_there_is_no_way_back_past_the_compatibility_version(current, fcv, target):
-    with pytest.raises(Refusal, match=f"compatibility version {fcv}") as refusal:
+    with pytest.raises(Refusal, match=rf"compatibility version \(FCV\) {fcv}") as refusal:
         route(current, fcv, target, CATALOGUE)
     assert refusal.value.code == "no_way_back"
     assert not can_go_back(current, fcv, target)
@@ -85,7 +85,7 @@ def test_a_route_takes_the_manuals_paths(current, fcv, target, expected):
     [
         ("9.0.9", "8.0", "8.3.7", "downgrade only to 8.0"),
         ("8.3.7", "8.0", "8.2.9", "downgrade only to 8.0"),
-        ("9.0.9", "8.3", "8.0.23", "cannot read this data"),
+        ("9.0.9", "8.3", "8.0.23", "Downgrade not possible"),
         ("8.0.23", "8.0", "8.1.3", "only on Atlas"),
         ("7.0.34", "7.0", "7.3.4", "only on Atlas"),
     ],

@@ -187,7 +187,7 @@ def test_a_greedy_member_cannot_read_its_neighbour_is_ended_alone_and_leaves_not
     with pytest.raises(ConnectionFailure), greedy.things() as things:
         things.aggregate([{"$set": copies}, {"$count": "n"}])
     until(lambda: not greedy.mongod.process)
-    assert greedy.mongod.last_error() == "the kernel ended it for lack of memory (its limit is 1,024 MB)"
+    assert greedy.mongod.last_error() == "the kernel killed it for lack of memory (its limit is 1,024 MB)"
     assert neighbour.mongod.process == process
     with neighbour.things() as things:
         assert things.insert_one({}).acknowledged
@@ -249,7 +249,7 @@ def test_without_cgroups_a_member_runs_as_its_own_user_and_says_what_it_lacks(st
     if not IS_ROOT:
         assert_not_isolated(server)
         return
-    assert server.gaps == "It has no limits: no cgroup file system is mounted."
+    assert server.gaps == "It has no resource limits: no cgroup file system is mounted."
     assert server.uid != server.mongod.user.uid
 
 

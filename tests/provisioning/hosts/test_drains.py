@@ -63,17 +63,19 @@ def test_what_cannot_move_is_listed_with_the_way_out(agents, team, operator):
     edits.drain(operator, agents[0])
     assert moves() == []
     said = standing(agents[0])
-    assert said["single"].startswith("staying: A standalone's application could not follow it. Convert it")
+    assert said["single"].startswith(
+        "staying: An application would not find a standalone after a move. Convert it"
+    )
     assert said["shared"].startswith("staying: Convert it to a replica set while the host is not draining")
     assert said["large"] == "waiting: No other host has room for 4,000 MB."
-    assert said["busy"] == "waiting: First: restart."
+    assert said["busy"] == "waiting: Waiting for “restart”."
 
 
 def test_a_silent_hosts_members_move_only_once_it_is_written_off(agents, team, operator):
     make_on(team, agents)
     edits.drain(operator, fall_silent(agents[0]))
     assert moves() == []
-    assert "write it off" in standing(agents[0])["shop"]
+    assert "decommission it" in standing(agents[0])["shop"]
     edits.write_off(operator, agents[0])
     assert moves() == [("shop", 0)]
 

@@ -82,7 +82,7 @@ def test_a_host_keeps_the_address_that_its_members_have(home, team, settings, mo
     monkeypatch.setattr(registration, "prepare_home", lambda: None)
     make_on(team, [make_agent(1)])
     settings.HOST_ID = "agent1"
-    with pytest.raises(Refusal, match=r"known by 10\.0\.0\.1"):
+    with pytest.raises(Refusal, match=r"use the address 10\.0\.0\.1"):
         registration.register_control_plane({"address": "127.0.0.1"})
 
 

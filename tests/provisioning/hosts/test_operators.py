@@ -76,9 +76,9 @@ def test_the_page_tells_what_does_not_span_hosts_once_there_are_two(team, operat
     assert "loopback" not in words(browser.get("/hosts/"))
     make_agent(1, name="<b>far</b>")
     said = words(browser.get("/hosts/"))
-    assert "control has only a loopback address" in said
-    assert "Addressed on loopback: 1 deployment." in said
-    assert "Backups are kept in the homes of <b>far</b> and control." in said
+    assert "control listens only on 127.0.0.1" in said
+    assert "Listening only on 127.0.0.1: 1 deployment." in said
+    assert "Backups are kept on local disk on <b>far</b> and control." in said
 
 
 def test_an_operator_edits_drains_and_removes_a_host_on_its_page(agents, team, operator, browse_as):

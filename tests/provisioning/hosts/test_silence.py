@@ -91,7 +91,7 @@ def test_a_change_of_plan_that_loses_its_host_ends_with_the_price_of_its_size(ag
     runner.advance(operation.pk, ["operations"])
     database = Database.objects.get()
     assert (Operation.objects.get().state, database.plan.size) == ("failed", database.deployment.size)
-    assert Operation.objects.get().reason.startswith("The plan has changed, but the database does not serve")
+    assert Operation.objects.get().reason.startswith("The plan has changed, but the database is unavailable")
 
 
 @pytest.mark.parametrize("step", ["delete_members", "delete_choose_copy"])
@@ -107,7 +107,7 @@ def test_a_dead_hosts_standalone_is_deleted_only_without_a_last_backup(agents, t
         assert (operation.state, agents[0].members.count()) == ("succeeded", 0)
     else:
         assert (operation.state, agents[0].members.count()) == ("failed", 1)
-        assert "Its host is dead" in operation.reason
+        assert "Its host is decommissioned" in operation.reason
 
 
 @pytest.mark.parametrize(

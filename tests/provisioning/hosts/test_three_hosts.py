@@ -44,7 +44,7 @@ def cluster(grown):
         assert hosted.machines[0] in grown.agents
         with data_of(hosted) as data:
             data.orders.insert_one({"_id": "kept"})
-        assert "last backup is kept" in hosted.delete(backup=True)["reason"]
+        assert "final backup is kept" in hosted.delete(backup=True)["reason"]
     grown.uploaded = grown.api.get("backups/", params={"database": hosted.id}).json()["results"][0]
     for machine in grown.machines:
         machine.stop()
@@ -103,10 +103,10 @@ def test_an_agent_runs_two_workers_shows_no_key_and_says_what_does_not_span_host
     assert queues == [f"host.{agent.id}", f"sampling.{agent.id}"]
     assert not any(key in text for key in keys for text in (agent.log, *commands))
     for said in (agent.log, grown.events("host.joined")[-1]):
-        assert "ash has only a loopback address" in said
-        assert "Addressed on loopback: 1 deployment" in said
-        assert "Backups are kept in the homes of ash and birch" in said
-    assert "Addressed on loopback: 1 deployment" in grown.control.browser().get("/hosts/").text
+        assert "ash listens only on 127.0.0.1" in said
+        assert "Listening only on 127.0.0.1: 1 deployment" in said
+        assert "Backups are kept on local disk on ash and birch" in said
+    assert "Listening only on 127.0.0.1: 1 deployment" in grown.control.browser().get("/hosts/").text
 
 
 def test_a_database_on_loopback_is_cloned_onto_three_hosts(grown):

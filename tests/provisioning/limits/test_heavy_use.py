@@ -83,7 +83,7 @@ def test_at_its_limit_of_files_only_new_ones_are_refused_until_the_plan_grows(ow
         endings = heavy_use.make_collections(hosted.uri, 1500)
         assert (set(endings), 1000 < endings["ok"] < 1150) == ({"ok", "Unauthorized"}, True)
         until(lambda: shown(hosted)["restriction"] == "files")
-        assert "change to a larger plan" in told(hosted, "limit.reached")[0]
+        assert "Change to a larger plan" in told(hosted, "limit.reached")[0]
         assert "New collections and indexes are refused" in overview(hosted)
 
         data.tenant_0.insert_one({"_id": 1})
@@ -227,4 +227,4 @@ def test_a_sandboxs_operation_is_ended_after_a_minute(offender):
     with pymongo.MongoClient(offender.uri) as client, pytest.raises(OperationFailure, match="interrupted"):
         client.get_default_database().aggregate([*ENDLESS, {"$count": "n"}])
     assert time.monotonic() - began > 60
-    assert "after a sandbox's 60 s" in until(lambda: told(offender, "limit.stopped"))[0]
+    assert "after a sandbox's time limit of 60 s" in until(lambda: told(offender, "limit.stopped"))[0]

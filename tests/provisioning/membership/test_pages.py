@@ -106,7 +106,7 @@ def test_the_tab_offers_a_stale_member_its_resync_and_explains_what_it_refuses(b
     assert "would have to wait for db2" in words(browser.get(f"{tab}1/remove/"))
     assert "would have to wait for db2" in words(browser.post(f"{tab}1/remove/"))
     assert "Give a size such as" in words(browser.get(f"{tab}oplog/", {"size_mb": "big"}))
-    assert "Say how far" in words(browser.get(f"{tab}add/", {"kind": "delayed"}))
+    assert "Enter the member" in words(browser.get(f"{tab}add/", {"kind": "delayed"}))
     outdated = {"priority": 1, "votes": "on", "hidden": "on", "shown": "Change it in another way"}
     assert "has changed since" in words(browser.post(f"{tab}1/", outdated))
     assert browser.get(f"{tab}9/remove/").url == tab

@@ -48,7 +48,7 @@ def test_a_standalone_grows_into_a_set_and_outlives_its_first_server(host):
 
         added = ended(hosted, hosted.post("members", arbiterOnly=True))
         assert step_names(added)[2:4] == ["write_concern", "reconfigure"]
-        assert "An arbiter confirms no writes" in warnings(added)["write_concern"]
+        assert "An arbiter does not acknowledge writes" in warnings(added)["write_concern"]
         assert first.ask("getDefaultRWConcern")["defaultWriteConcern"]["w"] == "majority"
 
         assert refusal(ask_to_resync(hosted, first)) == "check_failed_member"

@@ -144,7 +144,7 @@ def test_the_page_says_what_will_happen_and_does_only_that(browse_as, member, re
     page = client.get(review, {SCRIPTS: "", SCANS: "true", SLOW: "1,000"})
     assert "Nothing restarts" in page.text
     AllowedOption.objects.filter(name=SCANS).update(is_live=False)
-    assert "takes a restart. Nothing was started" in client.post(review, hidden_fields(page)).text
+    assert "needs a restart. Nothing was started" in client.post(review, hidden_fields(page)).text
     AllowedOption.objects.filter(name=SCANS).update(is_live=True)
     assert client.post(review, hidden_fields(page)).url == client.post(review, hidden_fields(page)).url
     assert Operation.objects.get().params["changes"] == {SCANS: True, SLOW: 1000}

@@ -166,8 +166,13 @@ def test_a_wrong_entry_in_the_operators_list_is_caught_before_any_member_gets_it
     hosted = host("8.0.23", "single")
     before = pids(hosted)
     entries = [
-        ("setParameter.indexMaxNumGeneratedKeysPerDocument", True, 500, "does not take this while it runs"),
-        ("setParameter.noSuchParameter", True, 500, "does not take this while it runs"),
+        (
+            "setParameter.indexMaxNumGeneratedKeysPerDocument",
+            True,
+            500,
+            "does not accept this option while it runs",
+        ),
+        ("setParameter.noSuchParameter", True, 500, "does not accept this option while it runs"),
         ("setParameter.maxNumActiveUserIndexBuilds", True, -1, "does not start with these options"),
         ("net.noSuchOption", False, 500, "does not start with this deployment's options"),
     ]

@@ -67,10 +67,10 @@ def test_members_that_are_down_get_the_size_at_once_and_the_change_does_not_say_
     assert ask("large").json()["code"] == "change_in_progress"
     operation, database = carried_out(), Database.objects.get()
     assert (operation.state, database.plan.slug) == ("failed", "large")
-    assert operation.reason.startswith("The plan has changed, but the database does not serve")
+    assert operation.reason.startswith("The plan has changed, but the database is unavailable")
     assert not Member.objects.exclude(restarts=0)
     assert [step.detail for step in operation.steps.filter(name="resize")] == [
-        "It is down, and starts in this size."
+        "It is down, and gets the new size when it starts."
     ] * 3
     assert database.deployment.size == database.plan.size
     assert FormerPlan.objects.get().plan.slug == "production"
@@ -122,7 +122,7 @@ def test_a_plan_that_cannot_hold_its_collections_is_refused(ask):
         slug="s", name="S", topology="replica_set", members=[{}] * 3, memory_mb=512, storage_gb=1
     )
     Member.objects.filter(number=1).update(files=4096)
-    assert "has 4,096 collections and indexes, and S holds 4,096" in ask("s").json()["detail"]
+    assert "has 4,096 collections and indexes, and S allows 4,096" in ask("s").json()["detail"]
 
 
 def test_a_sandbox_is_cloned_and_a_standalone_converted_instead(api_as, owner):
@@ -157,9 +157,9 @@ def test_the_admin_tab_offers_what_can_be_reached_and_says_what_is_not_isolated(
     database, browse_as, api_as, member, viewer, outsider
 ):
     Plan.objects.filter(slug="production").update(memory_mb=1536)
-    Member.objects.filter(number=0).update(why_not_isolated="It has no limits.")
+    Member.objects.filter(number=0).update(why_not_isolated="It has no resource limits.")
     browser, action = browse_as(member), url("change_plan", database)
-    assert "Not isolated. It has no limits." in words(browser.get(url("database", database)))
+    assert "Not isolated. It has no resource limits." in words(browser.get(url("database", database)))
     tab = browser.get(url("admin", database))
     assert "Production, in its new size 1,536 MB" in words(tab, "plan")
     assert "Single" not in words(tab, "plan")

@@ -127,7 +127,7 @@ def test_a_replay_gets_the_versions_that_ran_and_the_catalogue_keeps_them(api_as
     assert replay.programs == ["7.0.34", "8.0.23"]
     assert [version for _, version in replay.changes] == ["8.0.23", "7.0.34"]
     assert api_as(operator).patch("/api/v1/versions/7.0.34/", {"is_default": True}).status_code == 200
-    assert "oplog" in api_as(operator).delete("/api/v1/versions/8.0.23/").json()["detail"]
+    assert "point-in-time restores" in api_as(operator).delete("/api/v1/versions/8.0.23/").json()["detail"]
     assert api_as(operator).delete("/api/v1/versions/8.3.7/").status_code == 204
 
 
@@ -146,9 +146,9 @@ def test_a_standalone_is_not_said_to_capture_its_oplog_but_will_as_a_set(api_as,
 def test_the_proof_goes_with_the_backup_that_was_proven(browse_as, owner, database, backup):
     client = browse_as(owner)
     policies.record_restore_test(backup, is_sound=True)
-    assert "Last proven restorable now" in words(client.get(url("backups", database)))
+    assert "Last test restore now" in words(client.get(url("backups", database)))
     client.post(url("delete_backup", backup))
-    assert "Last proven restorable No backup that is kept" in words(client.get(url("backups", database)))
+    assert "Last test restore Its backup has been removed" in words(client.get(url("backups", database)))
 
 
 def test_an_age_is_shown_as_a_time_and_that_time_is_restored(

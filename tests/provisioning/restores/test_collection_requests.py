@@ -93,9 +93,9 @@ def test_a_bucket_stays_one_under_a_suffix_and_its_halves_are_plain_collections(
         ([" , "], "", "no_collections", "at least one"),
         (["users", "Order"], "", "unknown_collection", "“Order”. Did you mean orders?"),
         (["new orders"], "", "unknown_collection", "“new orders”"),
-        (["system.views"], "", "invalid_collection", "MongoDB's own"),
-        (["admin.system.users"], "", "invalid_collection", "MongoDB's own"),
-        (["local$oplog.rs"], "", "invalid_collection", "MongoDB's own"),
+        (["system.views"], "", "invalid_collection", "reserved by MongoDB"),
+        (["admin.system.users"], "", "invalid_collection", "reserved by MongoDB"),
+        (["local$oplog.rs"], "", "invalid_collection", "reserved by MongoDB"),
         (["x" * 300], "", "invalid_collection", "255 bytes"),
         ([f"c{n}" for n in range(201)], "", "too_many_collections", "at most 200"),
         (["long" * 56], "_restored", "name_too_long", "238 bytes"),
@@ -159,5 +159,5 @@ def test_the_page_shows_how_it_read_a_time_and_which_names_it_cannot_know_yet(
     typed = f"{at.astimezone(ZoneInfo('Asia/Kolkata')):%Y-%m-%d %H:%M:%S}"
     fields = {"at": typed, "time_zone": "Asia/Kolkata", "ticked": ["orders"], "collections": "younger"}
     review = words(browse_as(member).post(url("restore_collections", database), fields))
-    assert f"as of {typed} IST ({at:%Y-%m-%d %H:%M:%S} UTC), this makes: orders younger" in review
+    assert f"as of {typed} IST ({at:%Y-%m-%d %H:%M:%S} UTC), the restore creates: orders younger" in review
     assert "The backup does not list younger" in review

@@ -114,7 +114,7 @@ def test_only_the_restored_ttls_are_paused_through_a_restart_and_a_backup_until_
         own = data.name
     backup = back_up(hosted)["id"]
     operation = restore(hosted, "sessions", "readings", "billing.log.2026", backup=backup, suffix="2")
-    assert "paused until you resume" in operation["reason"]
+    assert "delete nothing until you resume" in operation["reason"]
 
     def counts(suffix):
         places = [(own, "sessions"), (own, "readings"), ("billing", "log.2026")]

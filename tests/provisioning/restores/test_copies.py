@@ -56,7 +56,7 @@ def test_a_rehearsal_is_cleared_away_when_it_is_cancelled_or_its_database_delete
     back_up(hosted)
     for end in (lambda rehearsal: rehearsal.ask("cancel"), lambda _: hosted.delete()):
         rehearsal = Following(hosted, hosted.post("rehearse", version="8.0"))
-        rehearsal.until_waiting("on the copy: Open")
+        rehearsal.until_waiting("on the copy: Start MongoDB on the backup")
         end(rehearsal)
         assert rehearsal.end()["state"] == "cancelled"
     until(lambda: deployments_in(stack) == before)

@@ -58,7 +58,7 @@ PENDING = [(name, HOUR, 1) for name in EXPIRING]
 def test_expired_documents_outlast_a_restore_and_a_crash_until_expiry_is_resumed(host):
     source = host("8.0.23", plan="single", options=BRISK_MONITOR)
     with made_by(source, "restore", backup=backed_up_with_expired_documents(source)) as restored:
-        assert "Expiry is paused" in restored.operations[0]["reason"]
+        assert "TTL expiry is paused" in restored.operations[0]["reason"]
         restored.primary.kill()
         restored.await_healthy()
         with data_of(restored) as data:

@@ -129,7 +129,7 @@ def test_a_drill_finds_damaged_oplog_and_its_times_are_no_longer_offered(host, s
     piece.write_bytes(kept[:-1])
 
     failed = stack.wait(drill(hosted, backup), timeout=600)
-    assert (failed["state"], "does not have its checksum" in failed["reason"]) == ("failed", True)
+    assert (failed["state"], "its checksum does not match" in failed["reason"]) == ("failed", True)
     assert not backups_of(hosted)[-1]["is_damaged"]
     assert len(window_of(hosted)["holes"]) == 1
     assert ask_for(hosted, "restore", at=after).json()["code"] == "outside_window"

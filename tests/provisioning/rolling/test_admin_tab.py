@@ -62,7 +62,7 @@ def test_a_plan_of_several_hops_names_what_is_given_up_and_needs_a_tick(client, 
     database = make_database(team, version="6.0.16", fcv="6.0")
     page = plan(client, database, "8.3.7")
     assert "I understand that I cannot return to 6.0 or 7.0 afterwards." in words(page, "plan")
-    assert "Hop 3 of 3: to 8.3.7 Raise the compatibility version to 8.0 Cannot be undone" in words(page)
+    assert "Stage 3 of 3: to 8.3.7 Raise the compatibility version to 8.0 Cannot be undone" in words(page)
     refused = send(client, page, "change_version", database)
     assert "Tick the box" in words(refused, "plan")
     assert not Operation.objects.exists()
@@ -134,7 +134,7 @@ def test_a_standalone_is_warned_of_its_pause_and_cannot_step_down(client, team):
         ("", "Choose a version."),
         ("9.9.9", "no version 9.9.9"),
         ("7.0.34", "already runs 7.0.34"),
-        ("6.0.16", "6.0.16 cannot read this data"),
+        ("6.0.16", "6.0.16 cannot read data"),
     ],
 )
 def test_a_version_without_a_plan_is_refused_at_the_dropdown(version, cause, client, database):
@@ -159,10 +159,10 @@ def test_a_second_change_is_refused_beside_the_button_that_asked(client, team):
     ("fields", "said", "unsaid"),
     [
         (HELD, ["Go back to 7.0.34", "Finalize", "does not support a Community binary downgrade"], []),
-        (HELD | {"fcv": "8.0"}, ["No way back to 7.0.34", "now at compatibility version 8.0"], ["Go back"]),
+        (HELD | {"fcv": "8.0"}, ["Downgrade to 7.0.34 not possible", "(FCV) 8.0"], ["Go back"]),
         ({"version": "6.0.16", "previous_version": "6.0.12", "fcv": "6.0"}, ["Go back to 6.0.12"], ["Final"]),
-        ({"previous_version": "8.0.23"}, [], ["Go back", "Final", "No way back"]),
-        ({}, [], ["Go back", "Final", "No way back"]),
+        ({"previous_version": "8.0.23"}, [], ["Go back", "Final", "Downgrade to"]),
+        ({}, [], ["Go back", "Final", "Downgrade to"]),
     ],
 )
 def test_the_way_back_is_offered_only_while_it_exists(fields, said, unsaid, client, team):

@@ -147,7 +147,7 @@ def test_its_data_arrives_whole_by_every_way_in_and_out(own_stack):
     assert specimens.describe(dedicated.uri) == picture
     assert runs_javascript(dedicated)
     succeeded(own_stack, sandbox.api.delete(f"databases/{dedicated.id}/?backup=false"))
-    assert "Its last backup is kept" in sandbox.delete()["reason"]
+    assert "Its final backup is kept" in sandbox.delete()["reason"]
     last = sandbox.api.get(f"databases/{sandbox.id}/backups/").json()["results"][0]
     restored = succeeded(own_stack, ask_for(sandbox, "restore", backup=last["id"]))
     succeeded(own_stack, own_stack.api.post(f"databases/{restored['database']}/resume-expiry/"))
@@ -294,7 +294,7 @@ def test_the_sandboxes_of_a_lost_server_come_back_from_its_backup(own_stack):
         server.kill()
         shutil.rmtree(server.folder / "lost")
     recovery = succeeded(own_stack, own_stack.api.post(route, json=body))
-    assert recovery["reason"].startswith("It took over 2 sandboxes.")
+    assert recovery["reason"].startswith("The new server took over 2 sandboxes.")
     with data_of(kept) as data, data_of(younger) as empty:
         assert (data.notes.count_documents({}), empty.notes.count_documents({})) == (1, 0)
         assert takes_inserts(empty)

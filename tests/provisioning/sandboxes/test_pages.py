@@ -29,7 +29,7 @@ def test_its_pages_tell_of_a_change_of_its_server_and_of_nobody_else(browse_as, 
     pages = [browser.get(url(name, sandbox)) for name in ("database", "admin", "backups", "clone")]
     pages.append(browser.get(url("operation", sandbox.operations.get())))
     for page in pages[:2]:
-        assert "An operator is changing its server to MongoDB 8.3.7." in words(page)
+        assert "An operator is changing this sandbox's server to MongoDB 8.3.7." in words(page)
     for page in pages:
         assert page.status_code == 200
         assert not [

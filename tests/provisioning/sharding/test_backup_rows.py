@@ -114,7 +114,7 @@ def test_without_a_bucket_the_parts_are_copied_on_one_host_and_scattered_ones_ar
     assert {(m.part, m.host) for m in left.exclude(part="routers")} == {(part, agents[0]) for part in PARTS}
     assert not recovery.why_scattered(backed_up(big, 60, ["10.0.0.1:1"] * 3))
     scattered = backed_up(big, 30, [f"{agent.address}:1" for agent in agents])
-    assert "homes of several hosts" in recovery.why_scattered(scattered).reason
+    assert "local disks of several hosts" in recovery.why_scattered(scattered).reason
 
 
 def test_a_copys_shards_beyond_its_plan_are_charged_like_added_ones(time_machine, owner, team, api_as):

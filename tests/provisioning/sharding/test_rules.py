@@ -100,7 +100,7 @@ def test_trouble_in_any_part_fails_the_checks_and_holds_the_roll_and_a_restart_m
     assert isinstance(next_move(seen, Goal(NEW)), Blocked)
     failure = checks.first_failure(checks.live_checks(seen))
     assert failure.detail.startswith(
-        f"In {cluster.title_of(address.partition('.')[0])}: Not all is well: {address}"
+        f"In {cluster.title_of(address.partition('.')[0])}: Not every member is healthy: {address}"
     )
     assert next_move(seen, Goal(replace(OLD, generation=1), repairing=True)) == Restart(address)
 

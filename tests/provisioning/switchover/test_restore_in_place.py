@@ -141,7 +141,7 @@ def test_a_standalone_goes_back_to_the_series_of_its_backup_with_expiry_paused(h
     insert(hosted, 2)
     operation = restore_in_place(hosted, backup=backup)
     assert (orders(hosted), hosted.versions, hosted.deployment["fcv"]) == ([], ["7.0.34"], "7.0")
-    assert "Expiry is paused" in operation["reason"]
+    assert "TTL expiry is paused" in operation["reason"]
     assert not hosted.primary.ask({"getParameter": 1, "ttlMonitorEnabled": 1})["ttlMonitorEnabled"]
     restore_in_place(hosted, backup=operation["result"]["backup"])
     assert (orders(hosted), hosted.versions) == ([2], ["8.0.23"])

@@ -201,7 +201,7 @@ def test_no_address_is_lost_to_a_comment_or_a_lists_marks(typed):
             (each, "neither an address")
             for each in ("app.example.com", "1.2.3.4:80", "1.2.3.4-9", "010.0.0.1", "fe80::1%eth0")
         ),
-        *((each, "no address in this") for each in ("", '""', "# 10.0.0.1")),
+        *((each, "holds no address") for each in ("", '""', "# 10.0.0.1")),
         ("0.0.0.0", "No client has the address"),
         ("10.0.0.5/24", "address 10.0.0.5 or all of 10.0.0.0/24"),
         ("::ffff:1.2.3.4", "as IPv4: 1.2.3.4"),
