@@ -83,7 +83,7 @@ def require_reachable(database: Database, feature: str = "") -> None:
     """Refuse unless the database is managed and ready. With `feature`, also refuse a sharded cluster."""
     if feature and database.deployment.is_sharded:
         raise cluster.not_offered(feature)
-    readiness.require_managed(database.deployment, "Changeover does not look inside it")
+    readiness.require_managed(database.deployment, "Changeover does not read its data")
     if database.deleted_at:
         raise Conflict("not_ready", "The database has been deleted.")
     for subject in (database, database.deployment):
@@ -140,7 +140,7 @@ def _on_member(database: Database, writes: bool, address: str) -> CachedClient:
         with suppress(_NoLoginError):
             return _log_in(endpoint)[0]
         time.sleep(0.5)
-    raise Conflict("member_behind", f"{address} is too far behind the primary to be asked yet.")
+    raise Conflict("member_behind", f"{address} lags too far behind the primary to be queried yet.")
 
 
 def _create_page_user(database: Database, writes: bool) -> CachedClient:
@@ -155,7 +155,9 @@ def _create_page_user(database: Database, writes: bool) -> CachedClient:
     except errors.OperationFailure as error:
         if error.code != ROLE_NOT_FOUND:
             raise
-        raise Conflict("not_ready", "The server no longer has this sandbox. Ask an operator.") from None
+        raise Conflict(
+            "not_ready", "The server no longer has this sandbox. Restore a backup from Backups."
+        ) from None
     with suppress(_NoLoginError):
         return _log_in(endpoint)[0]
     # The user came with data from another database, and has the password that it had there.

@@ -32,15 +32,20 @@ def mongo_refusals(field: str | None = None) -> Iterator[None]:
 def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None) -> Refusal:
     """Return the refusal for an error. It may quote the customer's data: keep it out of events and logs."""
     if isinstance(error, errors.NotPrimaryError):
-        return Conflict("no_primary", "The primary changed meanwhile. Look at the result, then try again.")
+        return Conflict(
+            "no_primary",
+            "The primary changed during the operation. Check whether it took effect before you try again.",
+        )
     if isinstance(error, errors.WriteConcernError):
-        return Conflict("unconfirmed", "The primary took the write, but too few members have confirmed it.")
+        return Conflict(
+            "unconfirmed", "The primary applied the write, but too few members have acknowledged it."
+        )
     if isinstance(error, errors.ExecutionTimeout | errors.NetworkTimeout):
         return Refusal("too_slow", "MongoDB did not finish within the time limit.")
     if isinstance(error, errors.ConnectionFailure):
         return Conflict("unreachable", "The database does not answer. Try again in a few seconds.")
     if not isinstance(error, errors.OperationFailure):
-        return Refusal("invalid", f"MongoDB cannot take this: {_brief(str(error))}", field=field)
+        return Refusal("invalid", f"This cannot be sent to MongoDB: {_brief(str(error))}", field=field)
     said = _brief((error.details or {}).get("errmsg") or str(error))
     if error.code == NOT_ALLOWED:
         return Forbidden("not_allowed", "MongoDB does not allow this database's users to do that.")
@@ -48,7 +53,7 @@ def refusal_of(error: errors.PyMongoError | BSONError, field: str | None = None)
         return Conflict("killed", "Someone killed the operation before it finished.")
     if error.code == NO_PLAN and ("notablescan" in said or "No query solutions" in said):
         message = (
-            "No index serves this query, and the server option that forbids table scans is on (Admin tab)."
+            "No index serves this query, and the server forbids table scans (notablescan). Create an index."
         )
         return Refusal("scans_forbidden", message, field=field)
     if broken_rules := (error.details or {}).get("errInfo", {}).get("details"):

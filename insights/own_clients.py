@@ -6,6 +6,6 @@ from provisioning.drivers.connections import APP_NAME
 def is_changeovers(user: object, application: object) -> bool:
     """Return whether a connection is Changeover's or a member's.
 
-    A copy and the Activity tab log in as a customer's user, so only the application's name tells.
+    A copy and the Running operations page log in as a customer's user, so only the application's name tells.
     """
     return application == APP_NAME or user == "__system" or str(user).startswith("changeover-")

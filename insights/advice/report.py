@@ -67,7 +67,7 @@ def advise(
         add=[addition for addition in wanted if not addition.hidden],
         unhide=[addition for addition in wanted if addition.hidden],
         drop=removals(collections, shapes, watch),
-        warnings=list(notes.warnings(list(collections.values()), cache_bytes(database))),
+        warnings=list(notes.warnings(list(collections.values()), cache_bytes(database), database.is_sandbox)),
         notes=list(notes.beyond_indexes(collections, about, traffic_of(database))),
         watch_seconds=seconds,
     )

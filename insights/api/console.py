@@ -119,7 +119,7 @@ class QueryPlanSerializer(serializers.Serializer):
     milliseconds = serializers.IntegerField(allow_null=True)
     sorts_in_memory = serializers.BooleanField()
     steps = PlanStepSerializer(many=True, help_text="In the order that documents pass them.")
-    raw = serializers.SerializerMethodField(help_text="MongoDB's own account.")
+    raw = serializers.SerializerMethodField(help_text="The raw output of explain.")
 
     @extend_schema_field(VerdictSerializer)
     def get_verdict(self, plan: QueryPlan) -> Any:

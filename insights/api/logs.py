@@ -25,7 +25,7 @@ def _optional(help_text: str) -> serializers.CharField:
 
 class LogFilterSerializer(StrictSerializer):
     member = _optional("Its number or address. By default the primary.")
-    severity = _optional(f"This and every graver one: {', '.join(SEVERITIES)}.")
+    severity = _optional(f"This severity and every higher one: {', '.join(SEVERITIES)}.")
     component = _optional("Such as COMMAND or NETWORK.")
     since = MomentField(
         default="", allow_blank=True, help_text=f"Such as {moments.FORMS}. In UTC if it names no zone."

@@ -42,7 +42,9 @@ class ProfilerSerializer(StrictSerializer):
     until = serializers.DateTimeField(read_only=True, allow_null=True)
     lost = serializers.IntegerField(read_only=True, help_text="Entries overwritten before they were read.")
     unreached = serializers.ListField(
-        read_only=True, child=serializers.CharField(), help_text="Members that are switched once they answer."
+        read_only=True,
+        child=serializers.CharField(),
+        help_text="Members that do not answer. They get the setting once they do.",
     )
 
 
@@ -127,7 +129,7 @@ class SlowOperationViewSet(ChoosingViewSet):
         return self.get_paginated_response(SlowOperationSerializer(page, many=True).data)
 
     def destroy(self, request: Request, **_: Any) -> Response:
-        """Forget them, to begin afresh."""
+        """Clear the recorded slow operations."""
         database = self.get_object()
         require_no_fields(request)
         services.clear(self.user, database)

@@ -67,7 +67,7 @@ class Finding:
             places.append(counted(others, "other address", "other addresses"))
         return (
             f"{who} at {listed(places)}, using {self.driver or 'an unknown driver'}, logs in and disconnects "
-            f"{self.logins_per_minute:,} times a minute. Have it keep one client for all its jobs."
+            f"{self.logins_per_minute:,} times a minute. Reuse one MongoClient for all its jobs."
         )
 
 

@@ -180,7 +180,7 @@ def _only_if_still(seen: Stored) -> dict[str, Any]:
 
 
 def _changed() -> Conflict:
-    return Conflict("document_changed", "This document has changed since you read it, so it was left alone.")
+    return Conflict("document_changed", "This document has changed since you read it, so it was not changed.")
 
 
 def _record(actor: User, database: Database, what: str, deed: str, collection: str) -> None:

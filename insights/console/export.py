@@ -171,7 +171,7 @@ def _audited(log: _Log, file: CsvFile | JsonFile, documents: Iterable[bytes]) ->
         yield ""
         yield from _text(log, file, documents)
     except GeneratorExit:
-        log.record("export_abandoned", "The download from {source} was broken off after at most {count}.")
+        log.record("export_abandoned", "The download from {source} was interrupted after at most {count}.")
         raise
     except Exception:
         log.record("export_failed", "The export from {source} failed after {count}.")
@@ -193,7 +193,7 @@ def _text(log: _Log, file: CsvFile | JsonFile, documents: Iterable[bytes]) -> It
                 text = ""
     except Exception as error:
         is_refusal = isinstance(error, Refusal)
-        cause = one_line(str(error)) if is_refusal else "Changeover met an error of its own."
+        cause = one_line(str(error)) if is_refusal else "Changeover had an internal error."
         # A proxy or a script can overlook the broken transfer, so the file says it too.
         notice = f"EXPORT FAILED after {log.documents:,} documents. This file is incomplete. {cause}"
         yield text + file.broken_tail(notice)

@@ -28,7 +28,7 @@ _TITLES = {
     "Sort as the buckets arrive": ("$_internalBoundedSort",),
     "Skip": ("SKIP", "$skip"),
     "Limit": ("LIMIT", "$limit"),
-    "Shape the fields": ("PROJECTION_SIMPLE", "PROJECTION_DEFAULT", "PROJECTION_COVERED", "$project"),
+    "Project the fields": ("PROJECTION_SIMPLE", "PROJECTION_DEFAULT", "PROJECTION_COVERED", "$project"),
     "Add fields": ("$addFields", "$set"),
     "Unwind": ("UNWIND", "$unwind"),
     "Group": ("GROUP", "$group"),

@@ -34,7 +34,7 @@ def console_session(database: Database, *, writes: bool = False) -> Iterator[Mon
             raise Refusal("too_slow", message) from refusal
         if refusal.code == "not_allowed" and writes and database.over_quota_since:
             message = (
-                "This sandbox is over its quota. Documents can be read and deleted until it is under it."
+                "This sandbox is over its storage quota. Delete documents or drop an index to write again."
             )
             raise type(refusal)("over_quota", message) from refusal
         if refusal.code == "not_allowed" and writes and database.restriction:

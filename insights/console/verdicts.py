@@ -62,16 +62,16 @@ def _unfinished(plan: QueryPlan) -> Verdict:
             said = f"{start}: no index fits its filter, so MongoDB reads all of {reading.collection}."
             return Verdict("too_slow", Tone.BAD, said, reading.collection)
         if _sort_after_finding(reading):
-            said = f"{start}: it sorts in memory, which an index that ends in the sort's fields would spare."
+            said = f"{start}: it sorts in memory, which an index that ends in the sort's fields would avoid."
             return Verdict("too_slow", Tone.BAD, said, reading.collection)
-    return Verdict("too_slow", Tone.BAD, f"{start}, so this is its plan without figures.")
+    return Verdict("too_slow", Tone.BAD, f"{start}, so this is its query plan without execution statistics.")
 
 
 def _of_join(step: PlanStage) -> Verdict:
     read = step.documents or 0
     said = (
         f"The join uses no index on {step.joins} and reads {counted(read, 'document')} there; "
-        "an index on the field that it joins by would spare that."
+        "an index on the field that it joins by would avoid that."
     )
     return Verdict("join_scan", Tone.BAD if read >= FEW else Tone.WARNING, said, step.joins)
 
@@ -120,13 +120,13 @@ def _of_reading(reading: CollectionRead) -> Verdict:
     if scans and is_wasteful:
         said = (
             f"No index is used: MongoDB reads {read} of {reading.collection} to find "
-            f"{matched:,}{sorting}; an index on {fields} would spare that."
+            f"{matched:,}{sorting}; an index on {fields} would avoid that."
         )
         return Verdict("collection_scan", tone, said, reading.collection)
     if is_wasteful and not finding[0].stage.startswith("GEO_NEAR"):
         said = (
             f"MongoDB uses {using}, but examines {cost} to find {matched:,}{sorting}; "
-            f"an index that fits {fields} better would spare that."
+            f"an index that fits {fields} better would avoid that."
         )
         return Verdict("weak_index", tone, said, reading.collection)
     if sort:

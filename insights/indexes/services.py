@@ -85,7 +85,7 @@ def _name(wanted: Definition, target: Collection, ahead: list[Operation], db: st
         if (BuildParams.of(operation).db, BuildParams.of(operation).collection) == (db, target.name):
             taken.add(BuildParams.of(operation).name)
             if BuildParams.of(operation).spec == wanted.spec(BuildParams.of(operation).name):
-                raise Conflict("index_exists", f"Operation {operation.pk} is already building this index.")
+                raise Conflict("index_exists", f"This index is already being built: see “{operation.title}”.")
     if len(taken) >= MAX_INDEXES:
         raise Conflict("too_many_indexes", f"MongoDB allows a collection {MAX_INDEXES} indexes. Drop one.")
     if wanted.name in taken:

@@ -34,7 +34,7 @@ def _overdue(run: Run, reason: str) -> Outcome:
         if not _abort(run.operation, primary_of(run.operation.database)):
             return Next(compare)
     attempts.forget(run.operation)
-    return Fail(f"The index was not ready within a day. The last wait was for this: {reason}")
+    return Fail(f"The index was not ready within a day. It was last waiting for: {reason}")
 
 
 @step("index_build", deadline=lambda run: attempts.DEADLINE_SECONDS, overdue=_overdue)

@@ -36,7 +36,9 @@ class Filter:
     ) -> "Filter":
         first, last = (at.timestamp() if at else None for at in (since, until))
         if first is not None and last is not None and last < first:
-            raise Refusal("invalid_time", "The end of the period lies before its start.", field="until")
+            raise Refusal(
+                "invalid_time", "“Until” is earlier than “since”. Swap them, or add the date.", field="until"
+            )
         return cls(_severity(severity), _component(component), first, last, _words(search))
 
     def admits(self, head: Head | None) -> bool:

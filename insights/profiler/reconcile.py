@@ -110,5 +110,7 @@ def _turn_off_if_expired(profiler: Profiler) -> None:
             ):
                 profiler.enabled = False
                 record_event(
-                    profiler.database, "profiler.off", "The profiler's timer ran out, and turned it off."
+                    profiler.database,
+                    "profiler.off",
+                    "The profiler turned itself off, because its time was up.",
                 )

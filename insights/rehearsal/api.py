@@ -22,7 +22,7 @@ class RehearseSerializer(StrictSerializer):
     record_reads = serializers.BooleanField(
         default=False,
         help_text="Consent to record a sample of the application's reads, with their values, and to replay "
-        "them on the copy. It overwrites `system.profile`. The values are forgotten when the rehearsal ends.",
+        "them on the copy. It overwrites `system.profile`. The values are discarded when the rehearsal ends.",
     )
     record_seconds = DurationField(
         "seconds",

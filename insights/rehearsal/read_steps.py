@@ -120,7 +120,7 @@ def replay_after(run: Run) -> Outcome:
 @step("rehearsal_forget", overdue=lambda run, reason: Done())
 def forget(run: Run) -> Outcome:
     run.memory.is_ending = True
-    run.begin("forget", "Forget the recorded reads")
+    run.begin("forget", "Discard the recorded reads")
     jobs.clear(run.operation.pk)
     loans.release(run.operation)
     return Done()

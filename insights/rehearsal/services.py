@@ -45,7 +45,7 @@ def rehearse(
     else:
         hops_and_path_check(deployment, deployment.fcv, ChangeVersionParams(target, deployment.version, True))
     if earlier := deployment.operations.unfinished().filter(kind=OperationKind.REHEARSE).first():
-        raise Conflict("rehearsal_in_progress", f"Operation {earlier.pk} is rehearsing already. Wait for it.")
+        raise Conflict("rehearsal_in_progress", f"“{earlier.title}” is already running. Wait for it to end.")
     rehearsal = operations.enqueue(by, REHEARSE, source, title, params)
     origin, scratch = _origin(source, deployment, must_be_new=record_reads), _scratch(source, deployment)
     if record_reads:

@@ -30,7 +30,7 @@ class RehearseForm(forms.Form):
         max_value=MAX_SECONDS,
         initial=USUAL_SECONDS,
         required=False,
-        help_text="Only if you tick the box. It begins once the copy is ready: use your application then.",
+        help_text="If you tick the box, recording begins once the copy is ready. Use your application then.",
     )
 
 

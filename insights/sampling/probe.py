@@ -194,7 +194,7 @@ def _failed(
         with suppress(PyMongoError, OSError, ValueError):
             return replace(reading, role=failures.role_without_login(target.endpoint, TIMEOUT_SECONDS))
     if role := failures.role_seen_by_peers(target.address, witnesses, began):
-        sentence = f"{failure.sentence} The other members hear from it."
+        sentence = f"{failure.sentence} The other members can still reach it."
         return replace(reading, role=role, trouble=SampleError.OUT_OF_REACH, error=sentence)
     return reading
 

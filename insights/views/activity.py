@@ -1,4 +1,4 @@
-"""A database's Activity tab."""
+"""A database's Running operations page."""
 
 from typing import Any
 from uuid import UUID

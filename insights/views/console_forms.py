@@ -58,7 +58,7 @@ class ExportForm(forms.Form):
 
 
 class NewDocumentForm(forms.Form):
-    collection = _collection(help_text="One that does not exist is made.")
+    collection = _collection(help_text="A collection that does not exist is created.")
     document = _code(14, required=True)
 
 

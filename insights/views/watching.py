@@ -38,7 +38,8 @@ class WatchForm(ConnectionStringForm):
     name = forms.CharField()
     team = forms.ModelChoiceField(
         Team.objects.order_by("name"),
-        help_text="Its members see the charts, and its channels get the alerts. For a team that is not "
+        help_text="The team sees the charts, and its notification channels get the alerts. "
+        "For a team that is not "
         "listed, start from its page.",
     )
     field_order = ["name", "team", "uri"]

@@ -36,7 +36,7 @@ def watch(user: User, name: str, pasted_uri: str, team_id: UUID | None = None) -
         database = _save(Database(team=team, name=name, namespace=given.database[:64], deployment=deployment))
         set_members(deployment.id, found.confs)
         Watch.objects.create(deployment=deployment, login=Watch.pack(given.login))
-        record_event(database, "deployment.watched", f"Began to watch {name}.", user)
+        record_event(database, "deployment.watched", f"Started watching {name}.", user)
     return database
 
 
@@ -53,7 +53,10 @@ def reconnect(user: User, database: Database, pasted_uri: str) -> None:
     given = uri.resolved(uri.parse(pasted_uri))
     found = discover(given)
     if deployment.replica_set not in ("", found.replica_set):
-        cause = f"This string does not lead to the replica set {deployment.replica_set}. Watch it anew."
+        cause = (
+            f"This string does not lead to the replica set {deployment.replica_set}. "
+            "Add it as a new watched deployment."
+        )
         raise Refusal("wrong_replica_set", cause, field="uri")
     topology = Topology.REPLICA_SET if found.replica_set else Topology.STANDALONE
     with transaction.atomic():

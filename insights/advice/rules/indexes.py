@@ -125,7 +125,7 @@ class Index:
         Without others, a query is only slow.
         """
         search = "$text" if self.is_text else "$near" if self.places else ""
-        return search and f"A search with {search} fails without such an index."
+        return search and f"A query with {search} fails without an index of this kind."
 
     def collates_as(self, wanted: Mapping[str, Any]) -> bool:
         """Return whether the index has the wanted collation.

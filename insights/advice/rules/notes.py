@@ -45,11 +45,13 @@ class Traffic:
     secondary_reads: Sequence[float]
 
 
-def warnings(collections: Sequence[Collection], cache_bytes: int | None) -> Iterator[Note]:
+def warnings(
+    collections: Sequence[Collection], cache_bytes: int | None, is_sandbox: bool = False
+) -> Iterator[Note]:
     for collection in collections:
         if (count := len(collection.indexes)) > MANY_INDEXES:
             text = (
-                f"Every insert and delete writes to each of them, hidden ones too. Few workloads need more "
+                f"Every insert and delete updates every index, hidden ones too. Few workloads need more "
                 f"than {MANY_INDEXES}, and MongoDB allows {MAX_INDEXES}."
             )
             yield Note(
@@ -57,12 +59,13 @@ def warnings(collections: Sequence[Collection], cache_bytes: int | None) -> Iter
             )
     size = sum(index.size for collection in collections for index in collection.indexes)
     if cache_bytes and size > cache_bytes:
+        way_out = "clone the sandbox to a dedicated plan" if is_sandbox else "move to a plan with more memory"
         text = (
             f"They take {megabytes(size)}, and the cache, which also has to hold documents, is "
             f"{megabytes(cache_bytes)}. What does not fit is read from disk. Drop indexes, make them "
-            "partial, or move to a plan with more memory."
+            f"partial, or {way_out}."
         )
-        yield Note(Topic.INDEXES_OUTGROW_MEMORY, "The indexes have outgrown memory", text)
+        yield Note(Topic.INDEXES_OUTGROW_MEMORY, "The indexes do not fit in memory", text)
 
 
 def beyond_indexes(
@@ -96,7 +99,7 @@ def _unanchored(slow: Slow) -> Iterator[Note]:
     terms = terms_of(slow.shape.filter, branches=True)
     if paths := sorted({term.path for term in terms if term.kind == Kind.UNANCHORED}):
         text = (
-            f"A pattern that does not begin with ^ and plain text, or that ignores case, is tried on every "
+            f"A pattern that does not begin with ^ and plain text, or that ignores case, is tested on every "
             f"value of {listed(paths)}. Anchor it, match a lower-case copy of the field, or search for "
             "words with a text index."
         )
@@ -122,6 +125,6 @@ def _lopsided(traffic: Traffic) -> Iterator[Note]:
     if is_read_heavy and others and sum(others) <= IDLE_SHARE * reads:
         text = (
             f"The primary answers {reads:,.0f} queries a second, and the secondaries {sum(others):,.0f}. "
-            "Give the reads that can bear slightly old data readPreference=secondaryPreferred."
+            "Use readPreference=secondaryPreferred for reads that can accept slightly stale data."
         )
         yield Note(Topic.READ_PREFERENCE, "A busy primary, and idle secondaries: set a read preference", text)

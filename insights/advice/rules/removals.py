@@ -188,9 +188,7 @@ class _Review:
         is_passed_over = is_untouched and any(slow.plan and slow.last_at > since for slow in self.shapes)
         if is_early and not (instead or is_passed_over):
             return None
-        reason = (
-            f"No member has used it in the {duration(watched)} that it was watched. {index.caution}".strip()
-        )
+        reason = f"No member has used it in the last {duration(watched)}. {index.caution}".strip()
         if instead:
             reason = f"The queries that used it now use {instead}. {reason}"
         cause = Cause.REPLACED if instead else Cause.UNUSED
@@ -250,7 +248,7 @@ class _Review:
     def _hidden(self, index: Index) -> Removal:
         watched = max(0.0, (self.watch.now - index.use.idle_since).total_seconds())
         is_early = watched < self.watch.seconds
-        reason = f"It has been hidden for {duration(watched)}, and no recorded shape needs it."
+        reason = f"It has been hidden for {duration(watched)}, and no recorded query needs it."
         reason = f"{reason} {index.caution}".strip()
         step = RemovalAction.WAIT if is_early else RemovalAction.DROP
         return Removal(self.collection.name, index, Cause.HIDDEN, step, reason, "", watched, is_early)

@@ -56,7 +56,7 @@ def _await_change(context: JobContext[ReadsArgs]) -> None:
     while not Signal.CHANGED.was_sent(context.job):
         if time.monotonic() > deadline:
             cause = f"The copy was not changed within {duration(KEEP_SECONDS)}"
-            raise Refusal("reads_expired", f"{cause}, so the recorded reads were forgotten. Rehearse again.")
+            raise Refusal("reads_expired", f"{cause}, so the recorded reads were discarded. Rehearse again.")
         time.sleep(0.2)
 
 

@@ -62,7 +62,7 @@ def test_the_empty_page_leads_to_the_index_and_then_shows_before_and_after(
     refused = browser.post(action, fields | {"slow_ms": "fast", "minutes": 60}, follow=True)
     assert "Threshold (slowms): “fast” is not a length of time" in refused.text
     assert (
-        "Now do what is slow"
+        "Waiting for slow operations"
         in browser.post(action, fields | {"slow_ms": " 0 ms", "minutes": 15}, follow=True).text
     )
 

@@ -101,7 +101,7 @@ def test_a_sandbox_gets_from_slow_to_the_right_index_in_a_browser(stack, page, t
         look("empty")
         page.get_by_label("Threshold (slowms)").fill("0")
         page.get_by_role("button", name="Turn on the profiler").click()
-        expect(page.get_by_text("Now do what is slow")).to_be_visible()
+        expect(page.get_by_text("Waiting for slow operations")).to_be_visible()
 
         list(orders.find({"user": 3}).sort("n", -1).limit(5))
         expect(page.locator("#to-add")).to_contain_text("{user: 1, n: -1}")

@@ -98,7 +98,7 @@ def test_figures_stand_beside_their_own_plan(routes, app, slow_tab):
     assert run() == {"COLLSCAN": 600}
     table = slow_tab().partition('id="shapes"')[2]
     assert ("Reads the whole collection" in table, "IXSCAN" in table) == (True, False)
-    assert "another plan that is not in these figures" in table
+    assert "another query plan, which these figures leave out" in table
 
     routes.profile()
     assert run() == {"COLLSCAN": 600, "IXSCAN { user: 1 }": 10}

@@ -108,7 +108,7 @@ def test_the_sentence_and_the_steps_tell_the_same(ask, live_data):
         "tone": "bad",
         "index_on": "o",
         "sentence": "No index is used: MongoDB reads 1,000 documents of o to find 20, then sorts in memory; "
-        "an index on the filter's and the sort's fields would spare that.",
+        "an index on the filter's and the sort's fields would avoid that.",
     }
     steps = [
         (step["title"], step["documents_examined"], step["returned"]) for step in answer["plan"]["steps"]
