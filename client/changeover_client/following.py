@@ -37,9 +37,15 @@ class Timeline:
     def _status(self, operation: Operation) -> str:
         running = [step for step in operation["steps"] if step["state"] == "running"]
         detail = operation["reason"] or next((step["detail"] for step in running), "")
-        if not self._out.is_live:
+        if self._out.is_live:
+            detail = ": ".join(
+                filter(None, [running[-1]["title"] if running else operation["state"], detail])
+            )
+        # First, since a narrow terminal cuts the line's end. An older server gives no estimate.
+        estimate = operation.get("estimate")
+        if not (estimate and (self._out.is_live or estimate["seconds_left"])):
             return detail
-        return ": ".join(filter(None, [running[-1]["title"] if running else operation["state"], detail]))
+        return f"{estimate['fraction']:.0%} done. {estimate['text']}. {detail}".rstrip()
 
 
 def step_line(step: Step) -> str:

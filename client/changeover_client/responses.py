@@ -108,6 +108,13 @@ class Impact(TypedDict):
     errors: int | None
 
 
+class Estimate(TypedDict):
+    fraction: float
+    seconds_left: int | None
+    basis: str
+    text: str
+
+
 class Operation(TypedDict):
     id: str
     kind: str
@@ -120,6 +127,7 @@ class Operation(TypedDict):
     steps: list[Step]
     checks: list[Check]
     impact: Impact | None
+    estimate: Estimate
     result: Any
     created_at: str
 

@@ -29,6 +29,11 @@ def progress_of(primary: Endpoint, namespace: str, collection: str, name: str) -
     return {"phase": phase, "done": min(done, total), "total": total}
 
 
+def share_of(seen: Document) -> float:
+    """Return how much of a build is done, from a `progress_of` that has a `total`. Its phases count alike."""
+    return (list(_PHASES.values()).index(seen["phase"]) + seen["done"] / seen["total"]) / len(_PHASES)
+
+
 def abort(db: MongoDatabase[Document], collection: str, name: str, comment: str) -> bool:
     """Abort a build, as the user that started it. Returns False if the index is ready after all."""
     # A command that only waits for the build would begin another.

@@ -69,6 +69,8 @@ def build(run: Run) -> Outcome:
         members.endpoint(operation.deployment, primary), database.chosen_namespace, collection, name
     )
     run.lease.row.update(result={"progress": seen})
+    if "total" in seen:
+        run.measure(progress.share_of(seen))
     share = f", {seen['done'] / seen['total']:.0%} done" if "total" in seen else ""
     return Wait(f"{seen['phase'].lower()}{share}")
 

@@ -1,6 +1,7 @@
 """Steps and helpers for an operation that works with a scratch copy, which a child operation makes."""
 
 from provisioning.databases import deletion
+from provisioning.engine import progress
 from provisioning.engine.outcomes import Done, Fail, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import step
@@ -24,6 +25,8 @@ def await_child(run: Run, operation: Operation) -> Outcome | None:
         return Done(OperationState.CANCELLED)
     if operation.is_finished:
         return None
+    outlook = progress.outlook(operation)
+    run.measure(outlook.fraction, is_steady=False, seconds_left=outlook.seconds_left)
     if line := operation.steps.last():
         return Wait(f"on the copy: {line.title}", 0.3)
     return Wait(operation.reason.removeprefix("Waiting: ") or "it is starting", 0.3)

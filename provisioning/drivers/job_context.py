@@ -48,7 +48,8 @@ class JobContext(Generic[Args_co]):
 
     def counter(self, verb: str, total_bytes: int) -> Callable[[int], None]:
         return lambda done: self.report(
-            f"{min(done, total_bytes) >> 20:,} of {total_bytes >> 20:,} MB are {verb}"
+            f"{min(done, total_bytes) >> 20:,} of {total_bytes >> 20:,} MB are {verb}",
+            share=done / (total_bytes or 1),
         )
 
     def begin(self, name: str, title: str) -> None:
@@ -56,9 +57,9 @@ class JobContext(Generic[Args_co]):
         self._stages.append((name, title))
         self.report("")
 
-    def report(self, doing: str, figures: dict[str, Any] | None = None) -> None:
+    def report(self, doing: str, figures: dict[str, Any] | None = None, share: float | None = None) -> None:
         """Reports what the job is doing. The text completes "Waiting: ...", and customers read it."""
-        self.job.report(Progress(self._stages, doing, figures or {}))
+        self.job.report(Progress(self._stages, doing, figures or {}, share=share))
 
     def end(self, ending: Ending[Any]) -> None:
         self.job.report(Progress(self._stages, ending=ending))

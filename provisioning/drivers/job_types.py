@@ -49,6 +49,8 @@ class Progress(Struct, Generic[Result], omit_defaults=True):
     # Figures for the operation's `progress`.
     figures: dict[str, Any] = {}
     ending: Ending[Result] | None = None
+    # How much of the last stage is done, from 0 to 1, if the job knows.
+    share: float | None = None
 
 
 class DatabaseAccess(AccessArgs):

@@ -7,9 +7,15 @@ from typing import Any
 import msgspec
 
 from provisioning.domain.encoding import to_builtins
+from provisioning.domain.estimates import Position
 from provisioning.engine.outcomes import Call, Done
 from provisioning.engine.steps import Task
 from provisioning.models import Operation
+
+# On the progress bar, a task that takes as long as the data needs counts as this many others.
+LONG_TASK = 20
+# A sub-workflow whose caller goes on afterwards counts as this much of the caller's task.
+CALLED_SHARE = 0.9
 
 
 class State(msgspec.Struct):
@@ -29,6 +35,7 @@ class StoredTask(msgspec.Struct, omit_defaults=True):
     # While a task beside it has the turn: its step's deadline, and its open entry of the timeline.
     deadline_at: datetime | None = None
     line: int | None = None
+    weight: int = 1
 
 
 class Frame(msgspec.Struct, omit_defaults=True):
@@ -41,6 +48,8 @@ class Frame(msgspec.Struct, omit_defaults=True):
     # The failure that is being undone, or else the last success that gave a reason.
     result: Done = Done()
     side_by_side: bool = False
+    # The weight of the tasks that have ended.
+    done: int = 0
 
 
 class Memory(msgspec.Struct, omit_defaults=True):
@@ -76,6 +85,17 @@ class Memory(msgspec.Struct, omit_defaults=True):
         """The tasks that take turns with the present one."""
         return self.frames[-1].tasks[1:] if self.frames and self.frames[-1].side_by_side else []
 
+    @property
+    def position(self) -> Position:
+        start, width = 0.0, 1.0
+        for frame in self.frames:
+            total = frame.done + sum(task.weight for task in frame.tasks)
+            width *= (CALLED_SHARE if frame.then else 1) / total
+            start += width * frame.done
+            width *= sum(task.weight for task in frame.tasks[: None if frame.side_by_side else 1])
+        left = [self.task, *(task for frame in self.frames for task in frame.tasks[1:])]
+        return Position(start, start + width, None if any(t.weight > 1 for t in left) else len(left))
+
     def push(self, call: Call) -> None:
         then, otherwise = (step.name if step else "" for step in (call.then, call.otherwise))
         self.frames.append(Frame(_stored(call.tasks), then, otherwise, side_by_side=call.side_by_side))
@@ -96,6 +116,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
 
 def _end_first_task(frame: Frame, ending: Done) -> None:
     task, is_undoing = frame.tasks.pop(0), not frame.result.has_succeeded
+    frame.done += task.weight
     if not ending.has_succeeded:
         frame.result, frame.tasks = ending, [] if is_undoing else task.undo
     elif ending.reason and not is_undoing:
@@ -103,4 +124,12 @@ def _end_first_task(frame: Frame, ending: Done) -> None:
 
 
 def _stored(tasks: Sequence[Task]) -> list[StoredTask]:
-    return [StoredTask(task.step.name, to_builtins(task.state or {}), _stored(task.undo)) for task in tasks]
+    return [
+        StoredTask(
+            task.step.name,
+            to_builtins(task.state or {}),
+            _stored(task.undo),
+            weight=LONG_TASK if task.step.is_long else 1,
+        )
+        for task in tasks
+    ]

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from django.db import transaction
@@ -21,6 +21,13 @@ T = TypeVar("T")
 REQUESTS = ("pause_requested", "cancel_requested", "is_approved")
 
 
+class Reading(NamedTuple):
+    share: float
+    # The share grows at an even rate, from which the time left follows. Otherwise the step gives the time.
+    is_steady: bool
+    seconds_left: float | None
+
+
 class Run(Generic[S]):
     def __init__(self, lease: Lease, operation: Operation) -> None:
         self.lease = lease
@@ -29,6 +36,8 @@ class Run(Generic[S]):
         self._entered_at = time.monotonic()
         # By `id` of each task that has passed its turn on.
         self._others_entered_at: dict[int, float] = {}
+        # By entry of the timeline: how far it has got.
+        self.readings: dict[int, Reading] = {}
         others = [task.line for frame in self.memory.frames for task in frame.tasks if task.line]
         self.line = operation.steps.filter(state=StepState.RUNNING).exclude(pk__in=others).last()
 
@@ -109,6 +118,11 @@ class Run(Generic[S]):
             self.line = TimelineEntry.objects.create(
                 operation=self.operation, name=name, title=title, member=member
             )
+
+    def measure(self, share: float, is_steady: bool = True, seconds_left: float | None = None) -> None:
+        """Says how much of the open entry's work is done, from 0 to 1, for the operation's estimate."""
+        if self.line:
+            self.readings[self.line.pk] = Reading(share, is_steady, seconds_left)
 
     def note(self, name: str, detail: str) -> None:
         """Sets the detail of the timeline's last entry of that name, which may have ended."""

@@ -17,7 +17,7 @@ from controlplane.accounts.events import record_event
 from controlplane.backoff import Backoff
 from controlplane.outages import outage_behind
 from provisioning.domain.text import sentence
-from provisioning.engine import dispatch, errors, leases, stranded, workflows
+from provisioning.engine import dispatch, errors, leases, progress, stranded, workflows
 from provisioning.engine.outcomes import (
     ANY_HOST,
     DISK_FULL,
@@ -84,8 +84,18 @@ class _Turn:
         while True:
             outcome = self._attempt()
             self.run.memory.bugs = 0
+            self._estimate(outcome)
             if not self._apply(outcome):
                 return
+
+    def _estimate(self, outcome: Outcome) -> None:
+        try:
+            progress.renew(self.run, is_asking=isinstance(outcome, Ask))
+        except DatabaseError:
+            raise
+        except Exception:
+            # The step has done its work, which a fault in the progress bar must not undo.
+            logger.exception("No estimate for operation %s", self.operation.pk)
 
     def recover(self) -> None:
         """Schedules another try after an internal error."""

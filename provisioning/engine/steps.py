@@ -24,6 +24,7 @@ class Step(Generic[S]):
     overdue: Callable[["Run[S]", str], Outcome]
     can_cancel: bool
     starts_members: bool
+    is_long: bool
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ def same_host(run: "Run") -> str:
     return run.operation.queue
 
 
+def long_deadline(run: "Run") -> float:
+    """Returns the deadline of work that reports nothing. Work that is seen to advance may take any time."""
+    return 48 * 3600
+
+
 def fail(run: "Run", reason: str) -> Fail:
     return Fail(sentence(reason))
 
@@ -59,6 +65,7 @@ def step(
     overdue: Callable[["Run", str], Outcome] = fail,
     can_cancel: bool = False,
     starts_members: bool = False,
+    is_long: bool = False,
 ) -> Callable[[Callable[["Run[S]"], Outcome]], Step[S]]:
     """Declares a step, which must be safe to repeat.
 
@@ -68,13 +75,15 @@ def step(
     overdue: gives the outcome after the deadline, given the last reason for waiting.
     can_cancel: it honours a cancel, although its workflow as a whole does not.
     starts_members: it may still move new members to other ports, so automatic restarts leave them alone.
+    is_long: it takes as long as the data needs, which `long_deadline` implies. See engine/progress.py.
     """
 
     def register(action: Callable[["Run[S]"], Outcome]) -> Step[S]:
         if name in STEPS:
             raise ValueError(f"There are two steps named {name}.")
         state_type = next(iter(get_args(action.__annotations__.get("run"))), None)
-        STEPS[name] = Step(name, action, state_type, on, deadline, overdue, can_cancel, starts_members)
+        traits = can_cancel, starts_members, is_long or deadline is long_deadline
+        STEPS[name] = Step(name, action, state_type, on, deadline, overdue, *traits)
         return STEPS[name]
 
     return register

@@ -13,6 +13,8 @@ from provisioning.domain.text import counted, megabytes
 REPORT_SECONDS = 0.5
 # Rates are of this many reports.
 WINDOW = 40
+# The part of the time until a copy is ready that goes to copying and indexing. The rest goes to comparing.
+COPYING_SHARE = 0.7
 
 Phase = Literal["connecting", "copying", "indexing", "catching_up", "comparing", "following"]
 
@@ -38,16 +40,21 @@ class Status(Struct):
         return self.phase == "following"
 
     @property
+    def share(self) -> float:
+        """How much of the work until it is ready is done."""
+        done = COPYING_SHARE * self.copied_bytes + (1 - COPYING_SHARE) * self.compared_bytes
+        return 1 if self.is_ready else min(1, done / (self.total_bytes or 1))
+
+    @property
     def doing(self) -> str:
         """Completes "Waiting: ..."."""
-        left = f", about {duration(self.seconds_left)} left" if self.seconds_left else ""
         total = megabytes(self.total_bytes)
         return {
             "connecting": f"connecting again, because {self.detail}" if self.detail else "connecting",
-            "copying": f"copying: {megabytes(self.copied_bytes)} of {total}{left}",
+            "copying": f"copying: {megabytes(self.copied_bytes)} of {total}",
             "indexing": f"building the indexes of {self.detail}",
-            "catching_up": f"catching up: {duration(self.lag_seconds or 0)} behind the source{left}",
-            "comparing": f"comparing with the source: {megabytes(self.compared_bytes)} of {total}{left}",
+            "catching_up": f"catching up: {duration(self.lag_seconds or 0)} behind the source",
+            "comparing": f"comparing with the source: {megabytes(self.compared_bytes)} of {total}",
             "following": f"following the source: {counted(self.changes, 'change')} so far",
         }[self.phase]
 

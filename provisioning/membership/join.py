@@ -43,7 +43,7 @@ def launch(run: Run[MemberTask]) -> Outcome:
     return Done()
 
 
-@step("shape_sync", on=its_host, overdue=give_up, can_cancel=True)
+@step("shape_sync", on=its_host, overdue=give_up, can_cancel=True, is_long=True)
 def sync(run: Run[MemberTask]) -> Outcome:
     change = Change(run)
     member = change.member
@@ -67,6 +67,8 @@ def sync(run: Run[MemberTask]) -> Outcome:
     if seen.primary and not why_behind(view):
         change.release(member, f"Verified: {view.role} on {view.version}.")
         return Done()
+    if view.copied is not None:
+        run.measure(view.copied)
     # A sync takes as long as the data needs, so its deadline is renewed while the member is syncing.
     seconds = time.time() - began_at
     is_syncing = bool(view.sync_source or view.copied is not None) and seconds < LONGEST_SYNC_SECONDS

@@ -109,6 +109,7 @@ class Operation(models.Model):
     impact = models.JSONField(null=True)
     result = models.JSONField(null=True)
     progress = models.JSONField(null=True, help_text="Of a copy, as last reported: follower/status.py.")
+    estimate = models.JSONField(null=True, help_text="How far it is, and the time left: engine/progress.py.")
     was_refused = models.BooleanField(
         default=False, db_default=False, help_text="It failed before it had touched anything."
     )

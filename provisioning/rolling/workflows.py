@@ -12,13 +12,14 @@ from provisioning.domain import open_work
 from provisioning.domain.checks import first_failure
 from provisioning.domain.route import Hop
 from provisioning.drivers import replication
+from provisioning.engine import progress
 from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.engine.stranded import HOST_LOST
 from provisioning.engine.workflows import Cancel, P, Workflow, try_again
 from provisioning.models import Deployment, DeploymentState, OperationKind
-from provisioning.rolling import by_copy, decide, drain, finish, hops, plans, preflight
+from provisioning.rolling import by_copy, decide, drain, finish, hops, outlines, plans, preflight
 from provisioning.rolling.params import (
     ChangeVersionParams,
     FinalizeParams,
@@ -78,6 +79,7 @@ def check(run: Run[RollState]) -> Outcome:
         plan.repairing,
         plans.is_downgrade(roll.deployment, plan.hops[0].version),
     )
+    progress.expect(run, outlines.of_roll(roll, seen, plan.restarts))
     if run.operation.is_by_copy:
         before = [Task(preflight.install), Task(preflight.trial)]
         return Call([*before, *by_copy.tasks(Task(_raise_term))], then=by_copy.end, otherwise=by_copy.end)

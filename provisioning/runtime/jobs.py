@@ -17,11 +17,10 @@ from provisioning.drivers.jobs import Job
 from provisioning.drivers.mongod import Mongod
 from provisioning.engine.outcomes import DISK_FULL, Fail, Wait
 from provisioning.engine.run import Run
+from provisioning.engine.steps import long_deadline
 from provisioning.models import Database, Operation
 from provisioning.runtime import members
 
-# For a job that reports nothing, as in an index build. One that does may take any time.
-DEADLINE_SECONDS = 48 * 3600
 RECENT_SECONDS = 5
 MAX_TRIES = 3
 PREFIX, KEPT = "work-", "kept-"
@@ -36,8 +35,7 @@ class RetryableError:
     code: str = ""
 
 
-def deadline(run: Run) -> float:
-    return DEADLINE_SECONDS
+deadline = long_deadline
 
 
 def job_of(operation_id: uuid.UUID, part: str = "") -> Job:
@@ -100,6 +98,8 @@ def watch(
     _show_stages(run, progress.stages, part)
     if not (ending := progress.ending):
         job.keepalive()
+        if progress.share is not None:
+            run.measure(progress.share)
         doing = progress.doing or (run.line.title[:1].lower() + run.line.title[1:] if run.line else "")
         if is_running:
             return Wait(doing or "the work is starting", 0.1, job.seconds_since_report < RECENT_SECONDS)

@@ -11,6 +11,7 @@ from provisioning.domain import choices
 from provisioning.domain.checks import TITLES, Result
 from provisioning.domain.lifecycle import Support, Updates
 from provisioning.engine.memory import Memory
+from provisioning.engine.progress import Basis, outlook
 from provisioning.follower.status import Phase
 from provisioning.models import (
     Database,
@@ -188,6 +189,20 @@ class ProgressSerializer(serializers.Serializer):
     repaired = serializers.IntegerField(help_text="Documents that differed, and were copied again.")
 
 
+class EstimateSerializer(serializers.Serializer):
+    """How far an operation has got, and how long the rest will take."""
+
+    fraction = serializers.FloatField(help_text="From 0 to 1. It never falls, and is 1 only after success.")
+    seconds_left = serializers.IntegerField(
+        allow_null=True, help_text="Null unless `basis` is estimated or at_least."
+    )
+    basis = serializers.CharField(help_text=", ".join(Basis))
+    text = serializers.CharField(help_text="The same for a person, such as: About 20 s left")
+
+    def get_attribute(self, instance: Operation) -> Any:
+        return outlook(instance)
+
+
 class OperationSerializer(RowSerializer):
     kind = serializers.CharField(help_text=", ".join(OperationKind.values))
     state = serializers.CharField(
@@ -202,13 +217,14 @@ class OperationSerializer(RowSerializer):
     checks = CheckSerializer(many=True)
     impact = ImpactSerializer(allow_null=True)
     progress = ProgressSerializer(allow_null=True)
+    estimate = EstimateSerializer()
 
     class Meta:
         model = Operation
         fields = [
             *("id", "kind", "title", "database", "deployment", "params", "requested_by", "state", "reason"),
             *("pause_requested", "cancel_requested", "is_rolling_back", "awaiting"),
-            *("steps", "checks", "impact", "progress", "result", "parent"),
+            *("steps", "checks", "impact", "progress", "estimate", "result", "parent"),
             *("was_refused", "created_at", "started_at", "progressed_at", "finished_at"),
         ]
 

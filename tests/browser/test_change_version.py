@@ -23,8 +23,8 @@ OLD, NEW = "7.0.34", "8.0.23"
 # It lives in the page, so a reload would lose it.
 RECORD_MEMBERS = """() => {
   window.shown = [];
-  const note = () => shown.push([...document.querySelectorAll("#members tbody tr")].map(
-    (row) => [".badge", ".version"].map((part) => row.querySelector(part).textContent)));
+  const note = () => shown.push([...document.querySelectorAll("#members li")].map(
+    (row) => [".role", ".version"].map((part) => row.querySelector(part).textContent)));
   note();
   document.addEventListener("htmx:afterSwap", note);
 }"""

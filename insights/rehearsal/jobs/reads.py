@@ -41,7 +41,9 @@ def _record(context: JobContext[ReadsArgs]) -> tuple[Sample, int, list[str]]:
     def goes_on() -> bool:
         nonlocal seconds
         if seconds != (seconds := min(int(time.monotonic() - began), args.seconds)):
-            context.report(f"{seconds:,} of {args.seconds:,} s are recorded")
+            context.report(
+                f"{seconds:,} of {args.seconds:,} s are recorded", share=seconds / (args.seconds or 1)
+            )
         return seconds < args.seconds and not Signal.BACKUP_BEGINS.was_sent(context.job)
 
     recorder.record(goes_on)

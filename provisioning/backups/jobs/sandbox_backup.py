@@ -44,7 +44,9 @@ def back_up(context: JobContext[BackupArgs]) -> BackupResult:
         target = dumps.NamespaceAddress((endpoint.address,), source.namespace, endpoint.login)
         route, began = Route(lambda: source, target, {source.namespace: source.namespace}), datetime.now(UTC)
         # A standalone has no change stream, and a backup of it is better than none.
-        copy = endings.copy(route, lambda status: context.report(status.doing), accepts_changes=True)
+        copy = endings.copy(
+            route, lambda status: context.report(status.doing, share=status.share), accepts_changes=True
+        )
         result = BackupResult((copy.at or began).isoformat())
         result.collections = contents.listing(endpoint, source.namespace)
     return structs.replace(store_files(context, context.scratch, result), checked=copy.checked)

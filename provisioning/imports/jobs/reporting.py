@@ -29,7 +29,8 @@ def reporting(
         # The source may have misreported its size, and the disk also serves other databases.
         if free_mb(context.home.members) < min_free_mb:
             raise DiskFull
-        context.report(one_line(status.doing), structs.asdict(status) | {"detail": one_line(status.detail)})
+        figures = structs.asdict(status) | {"detail": one_line(status.detail)}
+        context.report(one_line(status.doing), figures, status.share)
 
     try:
         yield report

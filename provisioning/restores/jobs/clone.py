@@ -26,7 +26,9 @@ def clone(context: JobContext[CloneArgs]) -> CloneResult:
         source = dumps.NamespaceAddress((endpoint.address,), "", endpoint.login)
         databases = {name: target.namespace if name == recovery.namespace else name for name in names}
         route = Route(lambda: source, target, databases, is_frozen=True)
-        copy = endings.copy(route, lambda status: context.report(status.doing), quota_bytes=quota_bytes)
+        copy = endings.copy(
+            route, lambda status: context.report(status.doing, share=status.share), quota_bytes=quota_bytes
+        )
         recovery.notes += filter(None, [contents.left_out(endpoint)])
     if keys := context.args.shard_keys:
         context.begin("shard", "Shard the collections as they were")

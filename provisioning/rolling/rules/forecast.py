@@ -92,7 +92,8 @@ def forecast(
             seconds = COMMAND_SECONDS + max(member.conf.delay for member in seen.members)
             title = raise_fcv_title(hop.raise_fcv)
             steps.append(PlannedStep("raise_fcv", title, hop.version, seconds, undoable=False))
-        moves, state = _simulate(state, Goal(Spec(hop.version), descends=descends), pace)
+        spec = Spec(hop.version, tls=hop.tls) if hop.tls else Spec(hop.version)
+        moves, state = _simulate(state, Goal(spec, descends=descends), pace)
         steps += moves
     if seen.parts:
         steps.append(PlannedStep("balancer", RESTORE_BALANCER, hops[-1].version, COMMAND_SECONDS))

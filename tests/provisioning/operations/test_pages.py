@@ -12,10 +12,10 @@ POLL = {"HX-Request": "true"}
 @pytest.mark.parametrize(
     ("fields", "shown", "buttons"),
     [
-        ({"state": "queued"}, "Queued It starts in a moment", ["pause", "cancel"]),
+        ({"state": "queued"}, "Queued The operation starts in a moment", ["pause", "cancel"]),
         ({"reason": "Waiting: db1 is catching up"}, "Waiting: db1 is catching up", ["pause", "cancel"]),
-        ({"pause_requested": True}, "Pausing It pauses once", ["resume", "cancel"]),
-        ({"state": "paused", "pause_requested": True}, "Paused Nothing more", ["resume", "cancel"]),
+        ({"pause_requested": True}, "Pausing The change pauses once", ["resume", "cancel"]),
+        ({"state": "paused", "pause_requested": True}, "Paused No member is touched", ["resume", "cancel"]),
         ({"cancel_requested": True}, "Rolling back", []),
         ({"memory": {"is_rolling_back": True, "is_ending": True}}, "Rolling back", []),
         ({"kind": "create"}, "Running", []),
