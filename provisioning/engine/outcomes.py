@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 ANY_HOST = "operations"
 DISK_FULL = "the disk is full"
-INTERNAL_ERROR = "Changeover met an internal error, which its log describes for an operator"
+INTERNAL_ERROR = "Changeover had an internal error, which an operator can find in its log"
 
 
 @dataclass(frozen=True)

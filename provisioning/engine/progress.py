@@ -20,6 +20,8 @@ from provisioning.engine.run import Run
 from provisioning.models import Operation, OperationKind, OperationState
 
 RENEW_SECONDS = 0.5
+# The time left counts down for this long after an estimate. A step that blocks for longer is gaining none.
+COUNTDOWN_SECONDS = 2
 # An older estimate is of a step that blocks, or of a worker that is gone.
 STALE_SECONDS = 30
 
@@ -65,7 +67,7 @@ class Outlook:
 
 def outlook(operation: Operation) -> Outlook:
     estimate = _stored(operation)
-    basis, age = _basis(operation, estimate), max(0, time.time() - estimate.at)
+    basis, age = _basis(operation, estimate), min(max(0, time.time() - estimate.at), COUNTDOWN_SECONDS)
     fraction = 1 if operation.state == OperationState.SUCCEEDED else round(estimate.fraction, 3)
     if basis in (Basis.ESTIMATED, Basis.AT_LEAST):
         left = max(1, (estimate.seconds_left or 0) - age)

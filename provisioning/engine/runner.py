@@ -120,7 +120,7 @@ class _Turn:
         self.run.read_requests()
         if not (definition := STEPS.get(self.operation.step)):
             logger.error("Operation %s is at an unknown step, %s", self.operation.pk, self.operation.step)
-            return self._last_resort("another release of Changeover began this, and this one cannot go on")
+            return self._last_resort("this operation was begun by another release of Changeover")
         if self.run.memory.bugs > len(BUG_BACKOFF.delays):
             return definition.overdue(self.run, INTERNAL_ERROR)
         if not self.operation.deadline_at:

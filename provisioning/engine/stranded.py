@@ -5,7 +5,7 @@ from provisioning.engine.run import Run
 from provisioning.engine.steps import step
 from provisioning.engine.workflows import try_again, workflow_of
 
-HOST_LOST = "The host that was working on it has been written off or removed."
+HOST_LOST = "The host that ran this operation has been decommissioned or removed."
 
 
 @step("host_lost", overdue=lambda run, reason: try_again(run, HOST_LOST))

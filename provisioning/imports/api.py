@@ -50,7 +50,7 @@ class MigrateSerializer(NewDatabaseSerializer):
         max_length=MAX_NAMED,
         help_text="By default, all that the login can read.",
     )
-    users = serializers.BooleanField(default=True, help_text="Bring the users, with their passwords.")
+    users = serializers.BooleanField(default=True, help_text="Copy the users, with their passwords.")
 
 
 class MigrationCheckSerializer(serializers.Serializer):

@@ -36,7 +36,7 @@ def _try_again(run: Run, error: jobs.RetryableError) -> Fail | None:
     tries = run.memory.task.tries
     tries[key] = tries.get(key, 0) + 1
     if tries[key] >= most:
-        return Fail(f"It was tried {most} times: {error.cause}.", error.code)
+        return Fail(f"The copy failed {most} times: {error.cause}.", error.code)
     jobs.clear(run.operation.pk)
     return None
 

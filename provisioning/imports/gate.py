@@ -46,7 +46,7 @@ def hold_writes(run: Run) -> Outcome:
 def open_writes(run: Run) -> Outcome:
     """Opens the gate, for connections that are open too, and makes the first backup due."""
     operation = run.operation
-    run.begin("open_writes", "Let the users write")
+    run.begin("open_writes", "Give the users write access")
     _open(operation.deployment)
     with run.fenced():
         _record_open(operation.database)

@@ -69,7 +69,7 @@ def follow(run: Run[FollowState]) -> Outcome:
     if isinstance(outcome, ImportResult):
         # Of a cutover that was called off, after which the application may have written again.
         jobs.clear(run.operation.pk)
-        return Wait("the follower is starting again")
+        return Wait("the copy is reconnecting to the source")
     if isinstance(outcome, Wait) and run.is_approved:
         return Next(cut_over)
     if not isinstance(outcome, Wait):
@@ -86,8 +86,8 @@ def follow(run: Run[FollowState]) -> Outcome:
 def _decline(run: Run[FollowState], why: str) -> Outcome:
     folder = jobs.job_of(run.operation.pk).folder
     (folder / CUT_OVER).unlink(missing_ok=True)
-    run.state.declined = f"it did not cut over, because {why}. It still follows, so cut over again"
-    run.end(f"Not done, because {why}.", failed=True)
+    run.state.declined = f"the cutover failed, because {why}. The copy still follows, so cut over again"
+    run.end(f"No cutover, because {why}.", failed=True)
     run.begin("follow", "Follow the source's changes")
     (folder / DECLINED).unlink(missing_ok=True)
     return Next(follow)

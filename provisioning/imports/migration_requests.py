@@ -94,7 +94,7 @@ def _survey(user: User | None, order: Order) -> Survey:
         raise Refusal("uri_or_source", "Give either a connection string (uri) or a source.", field="uri")
     databases.checked_name(order.name)
     if (plan := plans.resolve(order.plan)).is_shared:
-        cause = "A live migration needs a dedicated plan. To fill a sandbox, use Copy in or Clone."
+        cause = "A live migration needs a dedicated plan. To fill a sandbox, use Import or Clone."
         raise Refusal("shared_plan", cause, field="plan")
     plans.require_channel(plan, version := _version(order))
     if order.source:

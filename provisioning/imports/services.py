@@ -48,7 +48,7 @@ def copy_in(
         if (quota := database.quota_bytes) is not None and source["megabytes"] * 2**20 > quota:
             raise too_large(quota)
         require_room(database, source["megabytes"])
-        title = f"Copy in {database} on {number}"
+        title = f"Import {database} on {number}"
         params = ImportParams(by_operator, accept_inconsistent)
         return operations.enqueue(by, COPY_IN, database, title, params, secret=uri)
 

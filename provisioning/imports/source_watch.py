@@ -52,7 +52,7 @@ def of(database: Database) -> SourceWatch:
 @transaction.atomic
 def end(database: Database, actor: User | None = None) -> None:
     if SourceWatch.objects.filter(database=database).delete()[0]:
-        message = f"Stopped watching the source of {database}, and erased what it took to log in there."
+        message = f"Stopped watching the source of {database}, and erased its login."
         record_event(database, "migration.watch_ended", message, actor)
 
 

@@ -18,7 +18,7 @@ from provisioning.models import Database, SourceWatch
 from provisioning.runtime import hosts
 from provisioning.users import brought, sync
 
-UNCHANGED = "None has changed."
+UNCHANGED = "No password has changed."
 
 
 class BringState(State):
@@ -32,13 +32,13 @@ def _overdue(run: Run[BringState], why: str) -> Outcome:
     if run.state.is_cut_over:
         run.end("MongoDB has not confirmed the users yet. Changeover tries again every minute.")
         return Done()
-    return Fail(f"The users could not be brought: {why}")
+    return Fail(f"The users could not be copied: {why}")
 
 
 @step("migrate_bring_users", on=hosts.first_host, overdue=_overdue)
 def bring(run: Run[BringState]) -> Outcome:
     database, state = run.operation.database, run.state
-    run.begin("users", "Bring the passwords that have changed" if state.is_cut_over else "Bring the users")
+    run.begin("users", "Copy the passwords that have changed" if state.is_cut_over else "Copy the users")
     params = MigrateParams.of(run.operation)
     if params.source and not state.summary:
         with run.fenced():
@@ -57,7 +57,7 @@ def bring(run: Run[BringState]) -> Outcome:
             state.summary = _summary(database, survey, brought.store(database, survey.coming), state)
     sync.apply_pending(database)
     if database.users.filter(check_at__lte=timezone.now()).exists():
-        return Wait("MongoDB has yet to confirm the users", 0.5)
+        return Wait("MongoDB has not confirmed the users yet", 0.5)
     with run.fenced():
         # An attempt that read the rows earlier may still be at work.
         database.users.exclude(login_name="").update(check_at=timezone.now() + sync.RECHECK_AFTER)
@@ -77,15 +77,15 @@ def _summary(database: Database, survey: Survey, changes: brought.Changes, state
 
     news = []
     if changes.added:
-        news.append(f"Brought {counted(len(changes.added), 'user')}: {names(changes.added)}.")
+        news.append(f"Copied {counted(len(changes.added), 'user')}: {names(changes.added)}.")
     if changes.new_passwords:
         news.append(f"New passwords: {names(changes.new_passwords)}.")
     if changes.clashing:
-        news.append(f"Not brought, since a user here has the same name: {names(changes.clashing)}.")
+        news.append(f"Not copied, since a user here has the same name: {names(changes.clashing)}.")
     if not state.is_cut_over:
         if survey.staying:
-            news.append(f"Not brought: {some([user.name for user in survey.staying], MOST_NAMED)}.")
-        return " ".join([*news, survey.unseen]).strip() or "The source has no user to bring."
+            news.append(f"Not copied: {some([user.name for user in survey.staying], MOST_NAMED)}.")
+        return " ".join([*news, survey.unseen]).strip() or "The source has no user to copy."
     there = {(user.auth_source, user.name) for user in survey.coming}
     if gone := [str(row) for row in database.users.all() if row.is_brought and row.account not in there]:
         news.append(f"Kept as they were, though the source no longer offers them: {some(gone, MOST_NAMED)}.")

@@ -36,7 +36,7 @@ class CopyInForm(NewDatabaseForm):
     accept_inconsistent = forms.BooleanField(
         required=False,
         label="Keep the copy even if a standalone source is written to meanwhile",
-        help_text="It then lacks some of those writes. A replica set or cluster is copied as of one moment.",
+        help_text="The copy then lacks some of those writes. A replica set or cluster has no such risk.",
     )
 
 
@@ -51,7 +51,7 @@ class MigrateForm(NewDatabaseForm):
         widget=forms.TextInput(AS_TYPED),
         help_text="Names, with commas between them. Leave it empty for all that the user can read.",
     )
-    users = forms.BooleanField(required=False, initial=True, label="Bring the users, with their passwords")
+    users = forms.BooleanField(required=False, initial=True, label="Copy the users, with their passwords")
 
     def __init__(self, data: Any, teams: Sequence[Team], source: Database | None) -> None:
         super().__init__(data, teams)

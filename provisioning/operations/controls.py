@@ -25,7 +25,7 @@ def _refusal(operation: Operation, verb: str) -> Conflict:
     elif verb == "resume":
         cause = "it is not paused"
     elif operation.kind in workflows.creating_kinds():
-        cause = "it is making a database; delete that instead"
+        cause = "it is creating a database; delete that database instead"
     else:
         cause = f"“{operation.get_kind_display()}” cannot be stopped halfway"
     return Conflict(f"cannot_{verb}", f"Cannot {verb} this operation: {cause}.")
@@ -65,7 +65,7 @@ def cancel(user: User, operation: Operation) -> Operation:
         raise _refusal(operation, "cancel")
     record_event(operation, "operation.cancel_requested", f"Asked to cancel: {operation.title}.", user)
     if operation.state == OperationState.QUEUED:
-        queue.abort(operation, "It had not started.")
+        queue.abort(operation, "The operation had not started.")
     else:
         operation.cancel_requested = True
         _unpause(operation)

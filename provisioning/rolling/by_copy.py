@@ -83,7 +83,7 @@ def follow(run: Run) -> Outcome:
     run.begin("follow", "Follow the database's changes")
     if run.is_approved or not ChangeVersionParams.of(run.operation).await_cut_over:
         return Next(check_again)
-    return Ask("the copy is up to date, and switches over when you say", "Cut over", POLL_SECONDS)
+    return Ask("the copy is up to date, and takes over when you cut over", "Cut over", POLL_SECONDS)
 
 
 @step("copy_check_again", on=home, overdue=lambda run, reason: refused(reason))

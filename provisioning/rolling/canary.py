@@ -46,8 +46,8 @@ def ensure_started(roll: Roll, seen: Observation) -> Wait | None:
         _speed_up_heartbeats(roll, seen)
     starting = time.time() - state.canary_started_at < CANARY_START_SECONDS
     if not canary.progress and starting and not seen.why_unsettled:
-        roll.run.begin("canary", "Start the canary, which measures what writers see")
-        return Wait("the canary is starting", 0.02)
+        roll.run.begin("canary", "Start test writes, to measure the impact on applications")
+        return Wait("the test writes are starting", 0.02)
     state.began_at = state.began_at or time.time()
     if seen.has_every_primary and state.first_term is None:
         state.first_term = seen.term
@@ -78,13 +78,13 @@ def _stop_balancer(roll: Roll) -> Wait | None:
         if not loans.stop_balancer(roll.run):
             roll.state.balancer_awaited_at = since = roll.state.balancer_awaited_at or time.time()
             waited = time.time() - since
-            reason = f"the balancer is finishing its move (for {duration(waited)})"
+            reason = f"the balancer is finishing a chunk migration (for {duration(waited)})"
             return Wait(reason, 0.5, is_progressing=waited < settings.DRAIN_LIMIT_SECONDS)
     except PyMongoError:
         if not (roll.goal.repairing and roll.observe().why_unsettled):
             raise
         # The cluster may be failing because of the member that this roll is about to repair.
-        roll.run.end("Put off, because the cluster does not answer.")
+        roll.run.end("Postponed: the cluster does not answer.")
         return None
     roll.run.end()
     roll.state.balancer_rests = True

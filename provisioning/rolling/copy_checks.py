@@ -19,8 +19,8 @@ SECONDS = 30
 # As stored. They are read twice and written once while every write waits.
 MOST_UNFOLLOWED_BYTES = 2**20
 PAUSE = (
-    "Reads and writes wait for about 2 s at the switch. Change streams then fail, and have to start afresh. "
-    "Open cursors fail too, as does a multi-document write that begins just then, unapplied."
+    "Reads and writes wait for about 2 s at the switch. Change streams then fail, and cannot be resumed. "
+    "Open cursors fail too. So does a multi-document write that begins just then, and it is not applied."
 )
 
 
@@ -41,7 +41,11 @@ def run(deployment: Deployment, seen: Observation, version: str) -> list[Check]:
             about = [source.contents(), _left_behind(client), _following(source), *oplog]
             about.append(source.target_version(version))
     except PyMongoError as error:
-        about = [Check("contents", Result.FAILED, f"They could not be read: {cause_of(error)}. Try again.")]
+        about = [
+            Check(
+                "contents", Result.FAILED, f"The collections could not be read: {cause_of(error)}. Try again."
+            )
+        ]
     return [*found, *(Check(each.name, each.result, one_line(each.detail)) for each in about)]
 
 
@@ -51,19 +55,25 @@ def _left_behind(client: Client) -> Check:
             f"Nothing in MongoDB's own database admin is copied, and it has {some(names, survey.MAX_NAMED)}."
         )
         return Check("left_behind", Result.FAILED, f"{cause} Move those to another database, or drop them.")
-    return Check("left_behind", Result.PASSED, "Only the profiler's data, and change streams' history.")
+    return Check(
+        "left_behind",
+        Result.PASSED,
+        "Only the profiler's data and the history of change streams are left behind.",
+    )
 
 
 def _following(source: survey.Source) -> Check:
     if not (late := source.unfollowed()):
-        return Check("following", Result.PASSED, "Every collection's are.")
+        return Check("following", Result.PASSED, "Changes to every collection are followed.")
     named = f"{some(list(late), survey.MAX_NAMED)} ({megabytes(size := sum(late.values()))})"
     cause = f"Time series have no change stream, so {named} would be copied again during the pause."
     if size <= MOST_UNFOLLOWED_BYTES:
         return Check("following", Result.WARNING, cause)
     advice = "Use a live migration, whose cutover can take longer."
     return Check(
-        "following", Result.FAILED, f"{cause} That allows {megabytes(MOST_UNFOLLOWED_BYTES)}. {advice}"
+        "following",
+        Result.FAILED,
+        f"{cause} The limit for that is {megabytes(MOST_UNFOLLOWED_BYTES)}. {advice}",
     )
 
 

@@ -20,7 +20,7 @@ def _overdue(run: Run, reason: str) -> Outcome:
     if roll.is_rolling_back and not any(map(roll.goal.needs_restart, roll.observe().members)):
         return _finish(roll)
     last_error = next((member.last_error for member in roll.members if member.last_error), None)
-    return roll_back(run, f"{reason}. Its last words: {last_error}" if last_error else reason)
+    return roll_back(run, f"{reason}. Last fatal log line: {last_error}" if last_error else reason)
 
 
 @step("roll_decide", on=home, overdue=_overdue)
@@ -76,7 +76,7 @@ def _await_discovery(roll: Roll, seen: Observation, move: Restart | Stepdown) ->
 def _start_move(roll: Roll, seen: Observation, move: Restart | Stepdown) -> Outcome:
     roll.state.moves += 1
     if roll.state.moves > MOVES_PER_MEMBER * len(roll.members):
-        return roll.roll_back(OperationState.ROLLED_BACK, "The set kept changing under the roll")
+        return roll.roll_back(OperationState.ROLLED_BACK, "The members' roles or health kept changing")
     if isinstance(move, Stepdown):
         state = stepdown.StepdownState(move.primary, move.successor, part=roll.member(move.primary).part)
         return Call([Task(stepdown.prepare, state)], then=decide)
@@ -100,5 +100,5 @@ def _finish(roll: Roll) -> Outcome:
         return hops.finish_hop(roll)
     where = roll.summary
     if problem := roll.observe().why_unsettled:
-        where = f"No member is left on anything but {roll.deployment.version}, but {problem}."
+        where = f"Every member is set to run {roll.deployment.version}, but {problem}."
     return roll.end(turned.state, f"{turned.reason} {where}")

@@ -24,5 +24,5 @@ def await_drivers(roll: Roll, leaving: str, restarted: MemberView) -> Wait | Non
     )
     if looking := still_looking(known, found):
         names = some([str(application) for application in looking], 3)
-        return Wait(f"drivers are finding {restarted.address} again: {names}", 0.1)
+        return Wait(f"drivers are reconnecting to {restarted.address}: {names}", 0.1)
     return None

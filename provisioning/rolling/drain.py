@@ -61,7 +61,7 @@ def await_work(roll: Roll, address: str, move: Move, cursors: bool) -> Wait | As
         # Undoing this change would return to a version that crashes.
         return Ask(_reason(unfinished, address), GO_AHEAD, 0.5)
     if (left := settings.DRAIN_LIMIT_SECONDS - used[address]) > 0:
-        ending = "the rollback is given up" if roll.is_rolling_back else "the change is undone"
+        ending = "the rollback stops" if roll.is_rolling_back else "the change is rolled back"
         reason = f"{_reason(unfinished, address)}. If that lasts another {duration(left)}, {ending}"
         return Ask(reason, GO_AHEAD, 0.5)
     waited = duration(used.pop(address))

@@ -45,9 +45,9 @@ def finish(run: Run[RollState]) -> Outcome:
     if run.state.balancer_rests:
         run.begin("balancer", RESTORE_BALANCER)
     elif run.state.began_at:
-        run.begin("give_back", "Restore the set's own settings and remove the canary")
+        run.begin("give_back", "Restore the usual settings and stop the test writes")
     try:
         canary.release(Roll(run))
     except (PyMongoError, loans.NotReleased):
-        return Wait("the set has no primary that takes its settings back", 0.25)
+        return Wait("there is no primary on which to restore the usual settings", 0.25)
     return _conclude(run)

@@ -22,7 +22,9 @@ def go_back(deployment: Deployment, reason: str) -> Operation:
         raise Conflict("no_way_back", cause)
     # By the stored attempt, since the members that could say may be down.
     if deployment.attempted_fcv and Series.of(previous) < Series.of(deployment.attempted_fcv):
-        raise Conflict("no_way_back", f"A finalize has begun, after which {previous} may not read this data.")
+        raise Conflict(
+            "no_way_back", f"The FCV is being raised, after which {previous} may not read this data."
+        )
     services.target_version(previous)  # It may have been withdrawn.
     services.refuse_conflicting_change(deployment, previous)
     params = ChangeVersionParams(previous, deployment.version, False, repairing=True, reason=reason)

@@ -81,7 +81,7 @@ def raise_fcv(run: Run) -> Outcome:
     # This cannot be undone, so it begins only under the lease, and if no pause or cancel was accepted first.
     with run.fenced():
         if roll.is_interrupted and roll.state.raising_to != fcv:
-            run.end("Put off, because someone asked to.")
+            run.end(roll.why_postponed)
             return Next(begin_hop)
         if not primary:
             return Wait("there is no primary")
@@ -92,7 +92,8 @@ def raise_fcv(run: Run) -> Outcome:
         return _end_refused(roll, fcv, refusal)
     with run.fenced():
         if Deployment.objects.filter(pk=roll.deployment.pk).exclude(fcv=fcv).update(fcv=fcv):
-            message = f"Raised the compatibility version of {roll.operation.database} to {fcv}."
+            database = roll.operation.database
+            message = f"Raised the feature compatibility version (FCV) of {database} to {fcv}."
             record_event(roll.operation, "version.finalized", message, fcv=fcv)
     roll.deployment.fcv = fcv
     if roll.operation.kind == OperationKind.FINALIZE_VERSION:
@@ -104,9 +105,8 @@ def _end_refused(roll: Roll, fcv: str, refusal: str) -> Done:
     cause = f"MongoDB refused to raise the feature compatibility version (FCV) to {fcv}: {refusal}."
     # Some refusals come after the server has begun, and it does not go back by itself.
     if any(member.fcv_target for member in roll.observe().members):
-        state = (
-            f"The FCV is half raised, so {roll.deployment.version} has to stay. Fix the cause, and finalize."
-        )
+        version = roll.deployment.version
+        state = f"The FCV is only partly raised, so {version} has to stay. Fix the cause, and finalize."
     else:
         state = f"{roll.summary} Fix the cause, and try again."
     roll.run.end(failed=True)
@@ -124,13 +124,13 @@ def await_fcv(run: Run) -> Outcome:
         if member.conf.arbiter or roll.goal.repairing:
             continue
         if not member.fcv:
-            return Wait(f"{member.address} does not say its compatibility version")
+            return Wait(f"{member.address} does not report its feature compatibility version (FCV)")
         if member.fcv_target or not series.reads(Series.of(member.fcv)):
             if member.conf.delay:
                 canary.suspend(roll)
             roll.state.fcv_awaited_at = since = roll.state.fcv_awaited_at or time.time()
             is_due = time.time() - since >= member.conf.delay
-            reason = f"the raised compatibility version has not reached {member.address}"
+            reason = f"the new feature compatibility version (FCV) has not reached {member.address}"
             return Wait(reason, is_progressing=not is_due)
     run.end()
     roll.state.fcv_awaited_at, roll.state.builds_awaited_at, roll.state.moves = None, None, 0

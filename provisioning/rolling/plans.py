@@ -102,9 +102,9 @@ def _change_tls(deployment: Deployment, seen: Observation, target: str) -> RollP
 def _finalize(deployment: Deployment, seen: Observation, asked: str | None) -> RollPlan:
     series = str(Series.of(deployment.version))
     if asked not in (None, series):
-        raise Refusal("other_series", f"{asked} was to be final, but it runs {deployment.version} now.")
+        raise Refusal("other_series", f"Cannot finalize {asked}: the database runs {deployment.version}.")
     if seen.primary and seen.fcv == series and not seen.primary.fcv_target:
-        raise Refusal("already_final", f"The compatibility version is {series} already.")
+        raise Refusal("already_final", f"The feature compatibility version (FCV) is {series} already.")
     require_one_version(deployment, seen)
     found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]
     return RollPlan([Hop(deployment.version, series)], found, restarts=False)
@@ -112,13 +112,13 @@ def _finalize(deployment: Deployment, seen: Observation, asked: str | None) -> R
 
 def _step_down(deployment: Deployment, seen: Observation) -> RollPlan:
     if deployment.topology == Topology.STANDALONE:
-        raise Refusal("no_successor", "A standalone has no other member to hand over to.")
+        raise Refusal("no_successor", "A standalone cannot step down: it has no other member.")
     if primary := seen.primary:
         best = max((member.conf.priority for member in seen.others(primary)), default=0)
         if not best:
             raise Refusal("no_successor", "No other member can become primary.")
         if best < primary.conf.priority:
-            cause = f"{primary.address} has the highest priority, and would take the primary back at once."
+            cause = f"{primary.address} has the highest priority, and would become primary again at once."
             raise Refusal("preferred_primary", cause)
     require_one_version(deployment, seen)
     found = [checks.health(seen), checks.lag(seen), checks.index_builds(seen)]

@@ -111,7 +111,5 @@ def back_up(run: Run) -> Outcome:
 
 @step("roll_unbacked", on=home, overdue=_refuse)
 def backup_failed(run: Run) -> Outcome:
-    cause = (
-        f"The backup that comes first failed. {run.memory.returned.reason} Mend that, or decline the backup."
-    )
+    cause = f"The backup before the change failed. {run.memory.returned.reason} Fix that, or skip it."
     return cancelled(Roll(run)) or _refuse(run, cause)

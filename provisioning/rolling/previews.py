@@ -1,26 +1,22 @@
 """Previews a version change: its checks, steps and expected time. It only installs binaries."""
 
 from dataclasses import dataclass, field
-from statistics import mean
-
-from django.conf import settings
 
 from controlplane.pool import MEMBERS, take_slot
 from controlplane.refusals import Refusal
 from provisioning.catalogue import plans
 from provisioning.domain.checks import COPY_OFFER, COPY_TITLES, TITLES, Check, Result, first_failure
-from provisioning.domain.discovery import HEARTBEAT_SECONDS
 from provisioning.domain.findings import ACCEPTABLE, Finding, check_from_json, combined, findings_of
 from provisioning.domain.route import Hop, final_fcv, lost_downgrades
 from provisioning.domain.text import listed
 from provisioning.domain.versions import Series
 from provisioning.drivers.trial import TRIAL_SECONDS
-from provisioning.models import Backup, Channel, Deployment, Host, OperationState, Version
-from provisioning.rolling import copy_checks, services
+from provisioning.models import Backup, Channel, Deployment, Host, Version
+from provisioning.rolling import copy_checks, outlines, services
 from provisioning.rolling.params import ChangeVersionParams, Method
 from provisioning.rolling.plans import fcv_of, is_downgrade, plan_roll
 from provisioning.rolling.rules import forecast
-from provisioning.rolling.rules.forecast import PlannedStep, Timings
+from provisioning.rolling.rules.forecast import PlannedStep
 from provisioning.runtime import host_checks, hosts, members, readiness
 from provisioning.runtime.host_rpc import call_host
 
@@ -88,7 +84,7 @@ class Preview:
             return f"Until the switch, a cancel changes nothing. Afterwards {back}."
         if self.irreversible:
             lost = listed(self.no_return_to, "or")
-            return f"You cannot return to {lost} afterwards. The oldest series left is {self.fcv_after}."
+            return f"You cannot return to {lost} afterwards. The FCV rises to {self.fcv_after}."
         if self.leaves_withdrawn:
             return f"Cancel rolls back. Afterwards you cannot go back, as {self.from_version} is withdrawn."
         way_back = f"Cancel rolls back, and afterwards you can go back to {self.from_version}"
@@ -133,7 +129,9 @@ def preview_change(
             _backup_seconds(deployment) if backup else None,
             is_downgrade(deployment, target),
         )
-        steps = forecast.forecast(seen, plan.hops, missing, _pace(deployment), backup_seconds, descends)
+        steps = forecast.forecast(
+            seen, plan.hops, missing, outlines.pace_of(deployment), backup_seconds, descends
+        )
     found = [
         check
         for host in hosts.hosts_of(deployment)
@@ -159,15 +157,6 @@ def _checks_on_host(host: Host, deployment: Deployment, versions: list[str], by_
 def _one_of_each(checks: list[Check], accepted: bool) -> list[Check]:
     alike = ([check for check in checks if check.name == name] for name in TITLES | COPY_TITLES)
     return [combined(answers, accepted) for answers in alike if answers]
-
-
-def _pace(deployment: Deployment) -> Timings:
-    """Estimates the timings from this deployment's last successful restarts, if it had any."""
-    good = deployment.operations.filter(state=OperationState.SUCCEEDED, steps__name="restart")
-    last = good.order_by("-created_at").first()
-    seconds = [step.seconds for step in last.steps.filter(name="restart")] if last else []
-    discovery = min(settings.DRIVER_DISCOVERY_SECONDS, HEARTBEAT_SECONDS)
-    return Timings(round(mean(seconds or [forecast.RESTART_SECONDS]), 1), discovery)
 
 
 def _backup_seconds(deployment: Deployment) -> float:

@@ -187,7 +187,7 @@ def _recover_first(roll: Roll, member: Member) -> None:
     with roll.run.fenced():
         _assign(member, replace(roll.deployment.spec, generation=member.generation))
         roll.state.recovered.append(member.address)
-        _move(roll).note = "It had not shut down cleanly, so it first recovered on this version."
+        _move(roll).note = "The member had not shut down cleanly, so it first recovered on this version."
 
 
 def _fail_restart(run: Run, reason: str) -> Outcome:

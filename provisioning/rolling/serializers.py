@@ -9,7 +9,9 @@ from provisioning.web.responses import CheckSerializer
 
 
 class BackupFirstSerializer(StrictSerializer):
-    backup = serializers.BooleanField(default=True, help_text="Before a step that cannot be undone.")
+    backup = serializers.BooleanField(
+        default=True, help_text="Take a backup before a step that cannot be undone."
+    )
 
 
 class FinalizeSerializer(BackupFirstSerializer):
@@ -27,7 +29,7 @@ class ChangeVersionSerializer(BackupFirstSerializer):
         default=False, help_text="Go ahead although the check `drivers` or `features` fails."
     )
     accept_irreversible = serializers.BooleanField(
-        default=False, help_text="Needed when the compatibility version has to rise on the way."
+        default=False, help_text="Needed when the feature compatibility version has to rise on the way."
     )
     method = serializers.ChoiceField(
         choices=[method.value for method in Method],
@@ -51,13 +53,15 @@ class CopyConnectionSerializer(serializers.Serializer):
 
 class HopSerializer(serializers.Serializer):
     version = serializers.CharField()
-    raise_fcv = serializers.CharField(allow_null=True, help_text="Set before this hop, for good.")
+    raise_fcv = serializers.CharField(
+        allow_null=True, help_text="The FCV that is set before this version. That cannot be undone."
+    )
 
 
 class PlannedStepSerializer(serializers.Serializer):
     name = serializers.CharField()
     title = serializers.CharField()
-    version = serializers.CharField(help_text="Of the hop that it belongs to.")
+    version = serializers.CharField(help_text="The version that this step leads to.")
     member = serializers.CharField()
     seconds = serializers.FloatField(help_text="Expected.")
     undoable = serializers.BooleanField()

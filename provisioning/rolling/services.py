@@ -55,7 +55,7 @@ def require_method(deployment: Deployment, method: str, await_cut_over: bool) ->
     if method != Method.COPY:
         if await_cut_over:
             raise Refusal(
-                "invalid", "Only the method copy has a cutover to wait for.", field="await_cut_over"
+                "invalid", "Only a change by copy has a cutover to wait for.", field="await_cut_over"
             )
         return
     if deployment.can_change_by_copy:
@@ -99,7 +99,7 @@ def _change_title(database: Database, params: ChangeVersionParams) -> str:
 def _lock_if_same_version(deployment: Deployment) -> Deployment:
     locked = Deployment.locked(deployment.pk)
     if locked.version != deployment.version:
-        raise Conflict("concurrent_request", f"It has just been changed to {locked.version}.")
+        raise Conflict("concurrent_request", f"The database has just been changed to {locked.version}.")
     return locked
 
 
@@ -132,7 +132,7 @@ def _refuse_finalize_behind_change(deployment: Deployment) -> None:
     changes = Operation.objects.unfinished().filter(deployment=deployment, kind=OperationKind.CHANGE_VERSION)
     if change := changes.first():
         # Queued behind the change, this would finalize a version that nobody has tried yet.
-        cause = f"Operation {change.pk} is changing the version. Finalize once it has ended."
+        cause = f"The version is being changed (operation {change.pk}). Finalize afterwards."
         raise Conflict("change_in_progress", cause)
 
 

@@ -21,7 +21,7 @@ from provisioning.models import Member, OperationKind, OperationState
 from provisioning.rolling.rules.impact import Watch
 from provisioning.runtime import hosts, members
 
-TOO_LATE = "Its maintenance window closed before it could begin. No member was touched."
+TOO_LATE = "The maintenance window closed before the change could begin. No member was touched."
 
 
 class RollState(State):
@@ -177,7 +177,8 @@ class Roll:
         """Describes what the members run between hops, with the FCV, which an earlier hop may have raised."""
         if self.operation.kind == OperationKind.CHANGE_TLS:
             return f"TLS is {self.deployment.tls} on every member."
-        return f"Every member runs {self.deployment.version}, at compatibility version {self.deployment.fcv}."
+        version, fcv = self.deployment.version, self.deployment.fcv
+        return f"Every member runs {version}, at feature compatibility version {fcv}."
 
     def cancel_if_too_late(self) -> Done | None:
         is_late = self.state.begin_by and timezone.now() > self.state.begin_by
@@ -188,8 +189,14 @@ class Roll:
         if self._move and self._move.draining_since and self.state.moves:
             # The drain has its own limit, and a long one sees many moments of lag.
             self.state.moves -= 1
-        self.run.end("Put off, because the set changed or someone asked to.")
+        self.run.end(self.why_postponed)
         return Done()
+
+    @property
+    def why_postponed(self) -> str:
+        if self.is_interrupted and not self.crash:
+            return f"Postponed: someone asked to {'cancel' if self.operation.cancel_requested else 'pause'}."
+        return "Postponed: a member's role, health or lag changed."
 
     def roll_back_if_crashed(self) -> Next | Done | None:
         crash = self.crash
@@ -212,7 +219,7 @@ class Roll:
         return self.end(
             OperationState.FAILED,
             f"{sentence(cause)} Nothing more was touched. Now: {now}. Once the cause "
-            f"is mended, a restart brings every member to {self.deployment.version}.",
+            f"is fixed, a restart brings every member to {self.deployment.version}.",
         )
 
     def end(self, state: OperationState, reason: str = "", was_refused: bool = False) -> Done:

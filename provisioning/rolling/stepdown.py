@@ -69,7 +69,7 @@ def prepare(run: Run[StepdownState]) -> Outcome:
         return _start_over(roll)
     successor = seen[move.successor]
     if wait := discovery.await_drivers(roll, move.primary, successor):
-        run.begin("discovery", f"Let drivers find {move.successor} again", move.successor)
+        run.begin("discovery", f"Wait for drivers to reconnect to {move.successor}", move.successor)
         if successor.conf.priority > seen[move.primary].conf.priority:
             loans.freeze(run, [move.successor])
         return wait

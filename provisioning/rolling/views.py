@@ -107,7 +107,9 @@ def require_as_shown(request: HttpRequest, deployment: Deployment) -> None:
     """Refuses a confirmation from a page that was shown before the database's version changed."""
     if request.POST.get("running") != deployment.version:
         cause = f"The database has changed to {deployment.version} since that page was shown."
-        raise Conflict("page_outdated", f"{cause} Nothing was started. Read this one, and confirm again.")
+        raise Conflict(
+            "page_outdated", f"{cause} Nothing was started. Check the steps below, and confirm again."
+        )
 
 
 def restart(request: HttpRequest, pk: UUID) -> HttpResponse:

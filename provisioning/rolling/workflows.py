@@ -97,7 +97,7 @@ def _raise_term(run: Run) -> Outcome:
         return Wait("there is no primary")
     if seen.outranking:
         loans.unfreeze(roll.deployment, [member.address for member in seen.outranking])
-        return Wait("the member with the highest priority is taking the primary back", 0.5)
+        return Wait("the member with the highest priority is becoming primary again", 0.5)
     best = max((member.conf.priority for member in seen.others(primary) if member.conf.electable), default=0)
     if seen.term > 1 or not best:
         return Done()
@@ -106,9 +106,11 @@ def _raise_term(run: Run) -> Outcome:
     # A roll would hand the primary back to it, and then step it down again.
     if work := drain.find(roll.deployment, primary.address, cursors=False):
         return Wait(f"the application has {open_work.count(work)} open")
-    run.begin("step_down", f"Step down {primary.address}, which then takes the primary back")
+    run.begin("step_down", f"Step down {primary.address}, which then becomes primary again")
     return Wait(
-        replication.step_down(members.endpoint(roll.deployment, primary.address)) or "an election", 0.5
+        replication.step_down(members.endpoint(roll.deployment, primary.address))
+        or "a primary is being elected",
+        0.5,
     )
 
 

@@ -68,7 +68,7 @@ def _note_crash(member: Member, mongod: Mongod, last_error: str) -> None:
     if settings.HOME.is_disk_full or os.strerror(errno.ENOSPC) in last_error:
         return
     has_crashed, keeps_ending = mongod.has_crashed, member.restarts >= MAX_SILENT_ENDS
-    last_error = last_error or "it keeps ending without a word"
+    last_error = last_error or "it keeps exiting without logging an error"
     # One kill for memory is the kernel's doing, and the next start has more.
     if keeps_ending or (has_crashed and not mongod.isolation.oom_error):
         signals.member_crashed.send_robust(None, member=member, last_error=last_error)
@@ -111,7 +111,7 @@ def _restart(member: Member, last_error: str, now: datetime, killed_at_mb: float
 def _record_restart(member: Member, last_error: str) -> None:
     for database in member.deployment.databases.live():
         # A shared server's log can name any of its sandboxes.
-        words = f" Its last words: {last_error}" if last_error and not database.is_sandbox else ""
+        words = f" Last fatal log line: {last_error}" if last_error and not database.is_sandbox else ""
         message = f"Started {member} of {database} again: it was not running.{words}"
         record_event(database, "member.restarted", message)
 

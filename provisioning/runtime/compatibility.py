@@ -27,7 +27,11 @@ def prepare(
     """Returns a function that runs both checks. It uses no SQL, so another thread can call it."""
     running, target = Series.of(deployment.version), Series.of(version)
     if target <= running:
-        detail = f"The database stays on {running}." if target == running else f"It goes back to {target}."
+        detail = (
+            f"The database stays on {running}."
+            if target == running
+            else f"The database goes back to {target}."
+        )
         return lambda: [Check(name, Result.PASSED, f"Not needed. {detail}") for name in ACCEPTABLE]
     now = seen()
     # A member that does not answer fails the health check, and drivers connect to every member.
@@ -68,7 +72,7 @@ class _Scan:
         for part, primary in self.primaries.items():
             if not primary:
                 return Check(
-                    "features", Result.DEFERRED, "It is read from the primary, and there is none now."
+                    "features", Result.DEFERRED, "This check needs a primary, and there is none now."
                 )
             read = feature_use.sharded_time_series if part == cluster.CONFIG else feature_use.definitions
             definitions += read(primary)
@@ -77,7 +81,7 @@ class _Scan:
             frozenset(name for member in self.members for name in feature_use.options(member)),
             definitions,
         )
-        detail = "The servers' counters, definitions and options show none in use."
+        detail = "The servers' counters, definitions and options show no removed feature in use."
         if unseen := feature_changes.unseen(self.running, self.target):
             detail += f" Only a rehearsal shows whether results change: {listed(unseen)}."
         found = feature_changes.findings(usage, self.running, self.target)

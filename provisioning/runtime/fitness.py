@@ -57,8 +57,8 @@ class Fitness:
             return cause
         untried = [host for host in self._hosts if not self.trial(row, host.pk)]
         if awaited := [host.name for host in untried if not host.is_away]:
-            return f"It has yet to be tried on {some(awaited, MOST_NAMED)}."
-        return "No host has tried it yet." if untried == self._hosts else ""
+            return f"This version has not been tested yet on {some(awaited, MOST_NAMED)}."
+        return "No host has tested this version yet." if untried == self._hosts else ""
 
 
 def usable_stable_versions() -> list[str]:

@@ -34,7 +34,9 @@ def host_checks(deployment: Deployment, specs: Sequence[Spec], by_copy: bool = F
         if binary.result == Result.PASSED:
             trial_start = _trial_start(deployment, specs, seen, by_copy)
         else:
-            trial_start = Check("trial_start", Result.DEFERRED, "It needs an installed binary that runs.")
+            trial_start = Check(
+                "trial_start", Result.DEFERRED, "This check needs an installed binary that runs."
+            )
         return [binary, trial_start, room, *applications.result()]
 
 
@@ -102,9 +104,7 @@ def _trial_start(
         if unreadable:
             return checks.foreign_collations(spec.version, unreadable, deployment.can_change_by_copy)
         trial.record_pass(settings.HOME, launch)
-    return Check(
-        "trial_start", Result.PASSED, "A server with the members' options started on an empty folder."
-    )
+    return Check("trial_start", Result.PASSED, "A test mongod started with the members' options.")
 
 
 def _collations(deployment: Deployment, seen: Observation) -> dict[str, list[str]]:

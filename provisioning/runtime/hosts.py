@@ -69,7 +69,7 @@ def served_queues() -> list[str]:
 def why_unreachable(host: Host) -> str:
     """Tells customers that a host is dead or silent, as a part of a sentence."""
     if host.written_off_at:
-        return f"the host at {host.address} is dead, and its members have yet to be replaced"
+        return f"the host at {host.address} is decommissioned, and its members are not replaced yet"
     assert host.seen_at
     return f"the host at {host.address} has been silent since {shown(host.seen_at)}"
 

@@ -24,7 +24,7 @@ from provisioning.runtime import members
 RECENT_SECONDS = 5
 MAX_TRIES = 3
 PREFIX, KEPT = "work-", "kept-"
-ENDED = "its process was ended"
+ENDED = "the job's process was killed"
 UUID_LENGTH = 36
 
 
@@ -123,7 +123,7 @@ def try_again(run: Run, error: RetryableError, part: str = "") -> Fail | None:
     tries = run.memory.task.tries
     tries[run.operation.step] = tries.get(run.operation.step, 0) + 1
     if tries[run.operation.step] >= MAX_TRIES:
-        return Fail(f"It was tried {MAX_TRIES} times: {error.cause}.", error.code)
+        return Fail(f"The step failed {MAX_TRIES} times: {error.cause}.", error.code)
     clear(run.operation.pk, part)
     if settings.HOME.is_disk_full:
         tries[run.operation.step] -= 1  # Something other than the job has filled it.

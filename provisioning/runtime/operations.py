@@ -73,8 +73,8 @@ def enqueue(
     if hosts := _awaiting_inventory(database.deployment_id):
         raise Conflict(
             "awaiting_inventory",
-            f"The control plane was restored from a backup, and the host at {hosts[0].address} has yet to "
-            "say what its members run. An operator can start that host's agent, or write the host off.",
+            f"The control plane was restored from a backup, and the host at {hosts[0].address} has not yet "
+            "reported what its members run. An operator can start its agent, or decommission it.",
         )
     if by.dry_run:
         raise DryRun(title, quotes.of_request(workflow, database, params))
@@ -103,6 +103,6 @@ def refuse_second_change(deployment: Deployment) -> None:
     if first := changes.filter(deployment=deployment).first():
         raise Conflict(
             "change_in_progress",
-            f"Operation {first.pk} is already changing this deployment to {VersionChange.of(first).version}. "
-            "Wait for it, or cancel it.",
+            f"The database is already being changed to {VersionChange.of(first).version} "
+            f"(operation {first.pk}). Wait for that change, or cancel it.",
         )

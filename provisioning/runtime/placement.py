@@ -78,7 +78,7 @@ def hosts_for_added_members(
         # Its connection string names no CA file, so its applications trust only public CAs.
         trusted = certificates.publicly_trusted()
         if not (hosts := hosts.filter(pk__in=[h.pk for h in hosts if (h.pk, h.address) in trusted])):
-            cause = "No host that takes new members has a publicly trusted certificate, which it needs."
+            cause = "No host that takes new members has the publicly trusted certificate that is needed."
             raise Conflict("no_capacity", f"{cause} Ask an operator to install one.")
     staying = [member for member in present if member.number != leaving and member.part == part]
     return choose(hosts.filter(pk=only.pk) if only else hosts, deployment.memory_mb, confs, staying)

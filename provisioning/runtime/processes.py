@@ -73,10 +73,10 @@ def _record_kill(member: Member, limit_mb: float) -> None:
             if database.is_sandbox
             else "Run fewer large queries at once, or change to a plan with more memory."
         )
-        cause = (
-            f"The kernel ended {member} of {database} for lack of memory, at its limit of {limit_mb:,.0f} MB."
+        cause = f"The kernel killed {member} of {database} at its memory limit of {limit_mb:,.0f} MB."
+        record_event(
+            database, "member.killed", f"{cause} The member is restarted with more memory. {way_out}"
         )
-        record_event(database, "member.killed", f"{cause} It is started again with more room. {way_out}")
 
 
 def note_tls_files(member: Member, files: TlsFiles | None) -> None:
@@ -109,7 +109,7 @@ def keep_running(
 
 
 def why_ended(member: Member) -> str:
-    return mongod_of(member).last_error() or "it ended without a word"
+    return mongod_of(member).last_error() or "it exited without logging an error"
 
 
 def is_running(member: Member) -> bool:

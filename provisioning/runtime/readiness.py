@@ -19,8 +19,8 @@ def require_ready(
 
 def require_no_pause_ahead(deployment: Deployment) -> None:
     """Refuses work that would find the members stopped. A database stays ready until a pause stops them."""
-    if pause := deployment.operations.unfinished().filter(kind=OperationKind.PAUSE).first():
-        raise Conflict("not_ready", f"Operation {pause.pk} is pausing the database. Resume it afterwards.")
+    if deployment.operations.unfinished().filter(kind=OperationKind.PAUSE).exists():
+        raise Conflict("not_ready", "The database is being paused. Resume it afterwards.")
 
 
 def require_changeable(deployment: Deployment) -> None:

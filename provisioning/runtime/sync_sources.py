@@ -31,4 +31,6 @@ def sync_from_primary(
         if time.time() - asked_at.get(member.address, 0) > ASK_AGAIN_SECONDS:
             replication.sync_from(members.endpoint(deployment, member.address), seen.primary.address)
             asked_at[member.address] = time.time()
-    return Wait(f"{chained[0].address} is turning to the primary", 0.02) if chained else None
+    return (
+        Wait(f"{chained[0].address} is switching its sync source to the primary", 0.02) if chained else None
+    )

@@ -87,7 +87,7 @@ def test_until_its_host_has_looked_no_member_starts_and_no_operation_begins(data
     scheduled = make_operation(database, "backup")
     assert not processes.start(member)
     assert not leases.take(scheduled.pk, ["operations"])
-    with pytest.raises(Refusal, match=r"the host at 10\.0\.0\.1 has yet to say"):
+    with pytest.raises(Refusal, match=r"the host at 10\.0\.0\.1 has not yet reported"):
         backups.back_up(Requester(owner), database)
     settings.HOST_ID = agent.pk
     assert "It runs 8.0.23" in " ".join(inventory.take_if_due())

@@ -18,7 +18,9 @@ def look(args: SurveyArgs) -> Survey:
         found = survey.Source(client, args.databases, place.namespace, is_own=bool(args.origin.own))
         checks = found.checks(args.version, args.is_cluster)
         if args.users and args.origin.own:
-            checks.append(Check("users", Result.PASSED, "Every user comes, with its password and its role."))
+            checks.append(
+                Check("users", Result.PASSED, "Every user is copied, with its password and its role.")
+            )
         elif args.users:
             checks += source_users.survey(client, found.databases).checks
     checks = [Check(each.name, each.result, one_line(each.detail)) for each in checks]

@@ -43,17 +43,17 @@ def stepdown_title(move: Stepdown) -> str:
 
 
 def raise_fcv_title(fcv: str) -> str:
-    return f"Raise the compatibility version to {fcv}"
+    return f"Raise the feature compatibility version (FCV) to {fcv}"
 
 
 def create_title(version: str) -> str:
-    return f"Start an empty copy on {version} beside the database, which goes on serving"
+    return f"Start an empty copy on {version} while the database keeps serving"
 
 
-COPY_TITLE = "Copy the data, and compare it with the database's"
+COPY_TITLE = "Copy the data, and compare the copy with the database"
 # With its index builds and the comparison.
 COPY_BYTES_PER_SECOND = 15 * 2**20
-STOP_BALANCER, RESTORE_BALANCER = "Stop the balancer", "Leave the balancer as it was"
+STOP_BALANCER, RESTORE_BALANCER = "Stop the balancer", "Restore the balancer's earlier state"
 
 
 def by_copy(

@@ -99,7 +99,7 @@ def test_without_its_store_a_backup_fails_and_alerts_and_no_finalize_or_delete_g
         until(
             lambda: [a for a in stack.api.get("alerts/").json()["results"] if a["kind"] == "operation_failed"]
         )
-        assert "The backup that comes first failed" in hosted.run("finalize-version")["reason"]
+        assert "The backup before the change failed" in hosted.run("finalize-version")["reason"]
         assert (hosted.primary.fcv, backups_of(hosted)) == ("7.0", [])
         assert "Nothing was removed" in hosted.delete()["reason"]
 

@@ -215,7 +215,7 @@ def test_the_default_moves_only_when_every_host_that_answers_has_passed(
     assert (default(), woken) == ("8.0.23", {make_control().queue, first.queue, second.queue})
     try_builds(), report(first, "8.0.40")
     assert (default(), resolve("8.0").version) == ("8.0.23", "8.0.23")
-    assert api.get(FEED).json()["notes"][0].endswith("It has yet to be tried on agent-2.")
+    assert api.get(FEED).json()["notes"][0].endswith("This version has not been tested yet on agent-2.")
     fall_silent(second), tasks.check_releases()
     assert default() == "8.0.40"
     newcomer = make_agent(4, system=DEBIAN)
@@ -231,7 +231,7 @@ def test_silence_of_every_host_proves_nothing(feed, check):
     make_control(address="127.0.0.1")
     fall_silent(make_agent(1, system=DEBIAN))
     feed.publish("8.0.40")
-    assert check()["notes"][0].endswith("No host has tried it yet.")
+    assert check()["notes"][0].endswith("No host has tested this version yet.")
     assert default() == "8.0.23"
 
 

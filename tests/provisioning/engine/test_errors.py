@@ -90,7 +90,7 @@ def test_an_unknown_step_ends_a_change_with_the_way_out(database):
     database.deployment.members.update(planned_restart_at=timezone.now())
     operation = advanced(make_operation(database, kind="change_version", step="of_a_later_release"))
     assert (operation.state, operation.was_refused) == ("failed", False)
-    assert operation.reason.startswith("Another release of Changeover began this")
+    assert operation.reason.startswith("This operation was begun by another release")
     assert "A restart brings every member to" in operation.reason
     assert not database.deployment.members.filter(planned_restart_at__isnull=False)
 

@@ -77,7 +77,7 @@ def test_a_fault_in_the_estimate_does_not_stop_the_operation(database, define, m
 @pytest.mark.parametrize(
     ("fields", "age", "expected"),
     [
-        ({}, 20, (0.4, 40, "estimated")),
+        ({}, 20, (0.4, 58, "estimated")),
         ({}, 31, (0.4, None, "unknown")),
         ({"state": "queued", "estimate": None}, 0, (0, None, "queued")),
         ({"state": "paused"}, 0, (0.4, None, "paused")),

@@ -451,7 +451,7 @@ def test_the_report_of_a_job_that_outlived_the_upgrade_decodes_whole(job, result
         ("add_member", "shape_end", agenda(**UNDOING), "rolled_back", "No room. As before."),
         ("backup", "backup_end", {"backup": UNBACKED}, "failed", "No room."),
         ("backup", "backup_end", {"backup": COPYING | {"checked": "All there."}}, "succeeded", "All there."),
-        ("drill", "host_lost", {}, "failed", "has been written off or removed. Try again."),
+        ("drill", "host_lost", {}, "failed", "has been decommissioned or removed. Try again."),
         ("restore", "host_lost", SEEDED, "failed", "removed. Delete this database, and try again."),
     ],
 )

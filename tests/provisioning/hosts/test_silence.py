@@ -76,7 +76,7 @@ def test_an_operation_that_was_sent_to_a_removed_host_ends(agents, team, sent):
     tasks.sweep()
     runner.advance(operation.pk, ["operations"])
     operation.refresh_from_db()
-    assert (operation.state, "written off or removed" in operation.reason) == ("failed", True)
+    assert (operation.state, "decommissioned or removed" in operation.reason) == ("failed", True)
     assert set(hosts.served_queues()) == {"operations", hosts.own_queue(), "host.agent2", "host.agent3"}
 
 

@@ -104,8 +104,8 @@ def privileges(servers, home, name):
 
 
 def test_users_log_in_as_on_the_source_and_get_no_more(move):
-    assert "Brought 7 users" in move.summary
-    assert "Not brought: monitor." in move.summary
+    assert "Copied 7 users" in move.summary
+    assert "Not copied: monitor." in move.summary
     for mechanism in ("SCRAM-SHA-1", "SCRAM-SHA-256"):
         assert move.write(ANN, authMechanism=mechanism) is None
     assert [move.write("app", "shop"), move.write("app"), move.write(ANN, into="logs")] == [None, 13, 13]
@@ -173,7 +173,7 @@ def test_the_second_pass_brings_passwords_and_undoes_nothing(move):
         theirs.command("dropUser", "changing")
         move.source.client().shop.command("dropUser", "bob")
     assert summary == (
-        "New passwords: changing. Not brought, since a user here has the same name: bob. "
+        "New passwords: changing. Not copied, since a user here has the same name: bob. "
         "Kept as they were, though the source no longer offers them: dropped."
     )
     tries = [move.write("changing"), move.write("changing", password="another"), move.write(ANN)]

@@ -117,7 +117,7 @@ def test_a_member_that_the_kernel_kills_comes_back_with_more_room_and_each_kill_
                 client.get_default_database().aggregate([{"$documents": [{}]}, {"$set": arrays}])
             until(lambda number=number: len(told(hosted, "member.killed")) == number)
             hosted.await_healthy()
-            assert f"at its limit of {limit_mb:,} MB" in told(hosted, "member.killed")[0]
+            assert f"at its memory limit of {limit_mb:,} MB" in told(hosted, "member.killed")[0]
             assert capsule.memory_limit_mb == 2 * limit_mb
         assert "ran out of memory" in overview(hosted)
         until(lambda: capsule.memory_limit_mb == 1024, timeout=120, interval=1)

@@ -63,11 +63,11 @@ def test_the_timeline_has_durations_and_marks_what_failed(browse_as, viewer, dat
     [
         (
             impact([Watch(0, 10, 900, 0.083, 0, [])], 0, 10, 1, {"db1": 2.5}),
-            ["gap 83 ms Errors 0 Elections 1 Time not covered None", "900 writes", "db1 2.5 s"],
+            ["gap 83 ms Errors 0 Elections 1 Time not measured None", "900 test writes", "db1 2.5 s"],
         ),
         (
             impact([Watch(0, 10, 9, 1.5, 2, ["NotPrimary"])], 0, 40, 0, {}),
-            ["gap 1.5 s Errors 2 Elections 0", "For 30.0 s the canary was not writing", "NotPrimary"],
+            ["gap 1.5 s Errors 2 Elections 0", "For 30.0 s no test writes were made", "NotPrimary"],
         ),
         (impact([], 0, 5, None, {}), ["gap Not measured Errors Not measured Elections Not measured"]),
         (None, ["Not measured."]),

@@ -89,7 +89,7 @@ def test_nothing_but_a_delete_queues_behind_a_pause(post, database, api_as, owne
         post("clone", name="b", plan="single"),
         post("restart", "deployments"),
     ):
-        assert "is pausing the database" in answer["detail"]
+        assert "is being paused" in answer["detail"]
     assert api_as(owner).delete(f"/api/v1/databases/{database.pk}/").status_code == 202
     assert Operation.objects.get(kind="pause").state == "cancelled"
 

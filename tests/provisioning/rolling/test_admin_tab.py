@@ -62,7 +62,10 @@ def test_a_plan_of_several_hops_names_what_is_given_up_and_needs_a_tick(client, 
     database = make_database(team, version="6.0.16", fcv="6.0")
     page = plan(client, database, "8.3.7")
     assert "I understand that I cannot return to 6.0 or 7.0 afterwards." in words(page, "plan")
-    assert "Stage 3 of 3: to 8.3.7 Raise the compatibility version to 8.0 Cannot be undone" in words(page)
+    assert (
+        "Stage 3 of 3: to 8.3.7 Raise the feature compatibility version (FCV) to 8.0 Cannot be undone"
+        in words(page)
+    )
     refused = send(client, page, "change_version", database)
     assert "Tick the box" in words(refused, "plan")
     assert not Operation.objects.exists()
@@ -148,11 +151,11 @@ def test_a_second_change_is_refused_beside_the_button_that_asked(client, team):
     admin = client.get(url("admin", database))
     make_operation(database)
     chosen = plan(client, database, "8.3.7")
-    assert "already changing" in words(chosen, "version")
+    assert "already being changed" in words(chosen, "version")
     assert 'value="8.3.7" selected' in chosen.text
-    assert "already changing" in words(plan(client, database, "7.0.34", back=1), "way-back")
+    assert "already being changed" in words(plan(client, database, "7.0.34", back=1), "way-back")
     finalized = send(client, admin, "finalize", database, accept_irreversible="on")
-    assert "Finalize once it has ended" in words(finalized, "way-back")
+    assert "Finalize afterwards" in words(finalized, "way-back")
 
 
 @pytest.mark.parametrize(

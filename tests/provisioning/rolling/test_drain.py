@@ -80,7 +80,7 @@ def test_a_cursor_outlasts_the_grace_until_someone_says_to_go_ahead(host):
     hosted = host(plan="single")
     with open_cursor(hosted) as cursor:
         change = start_change(hosted)
-        assert "If that lasts another 60 min, the change is undone" in until_asked(change)["reason"]
+        assert "If that lasts another 60 min, the change is rolled back" in until_asked(change)["reason"]
         assert ([next(cursor)["n"] for _ in range(4)], history.stops(hosted)) == ([1, 2, 3, 4], [])
         approval = hosted.api.post(f"operations/{change.id}/approve/", json={"action": "go_ahead_anyway"})
         operation = change.end()

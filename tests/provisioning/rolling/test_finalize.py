@@ -59,7 +59,7 @@ def test_it_touches_nothing_if_the_series_differs_when_it_starts(deployment, set
     advance(operation.pk, ["operations", make_host().queue])
     operation.refresh_from_db()
     assert (operation.state, operation.was_refused) == ("failed", True)
-    assert operation.reason == "7.0 was to be final, but it runs 8.0.23 now. No member was touched."
+    assert operation.reason == "Cannot finalize 7.0: the database runs 8.0.23. No member was touched."
 
 
 def test_going_back_is_refused_at_once_while_it_runs(deployment):

@@ -107,7 +107,7 @@ def test_a_shard_whose_host_is_written_off_before_it_has_formed_is_removed(big):
     Deployment.objects.update(joining_shard="shard1")
     memory = {"shard": "shard1", "parts": ["shard1"]}
     operation = make_underway(big, "add_shard", "host_lost", memory, due_at=timezone.now())
-    assert run_to_its_end(operation).endswith("written off or removed. The cluster is as it was.")
+    assert run_to_its_end(operation).endswith("decommissioned or removed. The cluster is as it was.")
     assert big.deployment.shards == ["shard0"]
 
 

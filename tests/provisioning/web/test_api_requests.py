@@ -147,7 +147,7 @@ def test_an_operation_that_has_not_started_is_cancelled_at_once(post, database):
         ({"state": "succeeded"}, "cancel", "it has ended"),
         ({"state": "running"}, "resume", "it is not paused"),
         ({"state": "running", "cancel_requested": True}, "pause", "already rolling back"),
-        ({"state": "running", "kind": "create"}, "pause", "delete that instead"),
+        ({"state": "running", "kind": "create"}, "pause", "delete that database instead"),
     ],
 )
 def test_steering_that_cannot_work_says_why(post, database, fields, verb, cause):
