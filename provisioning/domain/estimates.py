@@ -65,7 +65,7 @@ class Position:
 class Estimate(Struct, frozen=True, omit_defaults=True):
     fraction: float = 0
     seconds_left: float | None = None
-    # The time is only the present step's, and others of unknown length may follow.
+    # The time leaves out steps of unknown length.
     is_minimum: bool = False
     at: float = 0
     # None until it has been looked for.
@@ -174,7 +174,10 @@ def _by_outline(
     running = [_left(span, gauges, expected.get(span, 0)) for span in spans if span.is_running]
     known = [seconds for seconds in running if seconds is not None]
     left = ahead + max(known, default=0) if len(known) == len(running) else None
-    return done / (sum(step.seconds for step in outline) or 1), left, False
+    is_unforeseen = any(
+        span.is_running and span not in expected and span.seconds > RATE_SECONDS for span in spans
+    )
+    return done / (sum(step.seconds for step in outline) or 1), left, is_unforeseen
 
 
 def _paced(step: Expected, outline: Sequence[Expected], timed: dict[int, _Span]) -> float:

@@ -147,10 +147,11 @@ def _by_copy(operation: Operation, deployment: Deployment, steps: Sequence[Timel
 
     def tile(member: Member) -> Tile:
         if member.planned_restart_at:
-            return Tile(member, member.role, Turn.WORKING, "Switching over", [old, new])
+            role = "restarting" if member.role == MemberRole.DOWN else member.role
+            return Tile(member, role, Turn.WORKING, "Switching over", [old, new])
         if member.wanted_version == new:
             return Tile(member, member.role, Turn.DONE, "Done", [old, new])
-        return Tile(member, member.role, Turn.WAITING, "Serving until the cutover", [old, new])
+        return Tile(member, member.role, Turn.WAITING, "Serving", [old, new])
 
     tiles = [tile(member) for member in deployment.members.all()]
     groups = [Group("Your database", tiles)]

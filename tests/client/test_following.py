@@ -55,6 +55,12 @@ def test_a_count_that_keeps_rising_gets_a_line_every_ten_seconds(follow, pauses)
     assert err.count("Copied") == 1 + sum(pauses) // 10 > 1
 
 
+def test_a_log_gets_the_share_done_and_the_time_left(follow):
+    estimate = {"fraction": 0.4, "seconds_left": 21, "basis": "estimated", "text": "About 20 s left"}
+    *_, err = follow(operation(reason="Waiting: db1 is starting", estimate=estimate), operation("succeeded"))
+    assert "  40% done. About 20 s left. Waiting: db1 is starting" in err.splitlines()
+
+
 def test_a_rollback_shows_its_cause_and_fails(follow):
     failed = step("Start", "failed", "It exited with 62.")
     going_back = operation("running", failed, is_rolling_back=True)

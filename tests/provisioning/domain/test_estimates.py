@@ -76,6 +76,11 @@ def test_a_step_that_hangs_stops_the_bar_and_withdraws_the_estimate():
     assert (late.seconds_left, hung.seconds_left) == (pytest.approx(15), None)
 
 
+def test_a_step_that_the_outline_lacks_makes_the_time_a_minimum():
+    estimate = at(12, ("check", 0, 2), ("install", 2, None))
+    assert (estimate.seconds_left, estimate.is_minimum) == (pytest.approx(19), True)
+
+
 def test_measured_bytes_overrule_the_outline():
     outline = [Expected("store", 5), Expected("check", 5)]
     estimate = at(100, ("store", 0, None), outline=outline, gauges={0: gauge(0.25, 100)})

@@ -103,7 +103,7 @@ def test_a_change_by_copy_shows_both_sets(database, team):
     make_operation(copy, "create", parent=operation, state="succeeded")
     operation.steps.create(name="copy")
     assert drawn(operation)[2:4] == [
-        f"secondary {OLD}>{NEW} Serving until the cutover",
+        f"secondary {OLD}>{NEW} Serving",
         f"secondary {NEW} Copying",
     ]
 
