@@ -3,12 +3,15 @@
 The worker stores it with the operation, so reading it takes no query, and every reader sees the same bar.
 """
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 
 import msgspec
+from django.db import DatabaseError
 from msgspec import structs
 
 from provisioning.domain import estimates
@@ -18,6 +21,8 @@ from provisioning.engine import workflows
 from provisioning.engine.memory import Memory
 from provisioning.engine.run import Run
 from provisioning.models import Operation, OperationKind, OperationState
+
+logger = logging.getLogger(__name__)
 
 RENEW_SECONDS = 0.5
 # The time left counts down for this long after an estimate. A step that blocks for longer is gaining none.
@@ -100,6 +105,17 @@ def _stored(operation: Operation) -> Estimate:
 def _store(run: Run, estimate: Estimate) -> None:
     run.operation.estimate = msgspec.to_builtins(estimate, str_keys=True)
     run.lease.row.update(estimate=run.operation.estimate)
+
+
+@contextmanager
+def optional(run: Run) -> Iterator[None]:
+    """Logs a fault in the estimate, which must not fail the operation."""
+    try:
+        yield
+    except DatabaseError:
+        raise
+    except Exception:
+        logger.exception("No estimate for operation %s", run.operation.pk)
 
 
 def expect(run: Run, forecast: Sequence[Expected]) -> None:

@@ -84,18 +84,10 @@ class _Turn:
         while True:
             outcome = self._attempt()
             self.run.memory.bugs = 0
-            self._estimate(outcome)
+            with progress.optional(self.run):
+                progress.renew(self.run, is_asking=isinstance(outcome, Ask))
             if not self._apply(outcome):
                 return
-
-    def _estimate(self, outcome: Outcome) -> None:
-        try:
-            progress.renew(self.run, is_asking=isinstance(outcome, Ask))
-        except DatabaseError:
-            raise
-        except Exception:
-            # The step has done its work, which a fault in the progress bar must not undo.
-            logger.exception("No estimate for operation %s", self.operation.pk)
 
     def recover(self) -> None:
         """Schedules another try after an internal error."""

@@ -79,7 +79,8 @@ def check(run: Run[RollState]) -> Outcome:
         plan.repairing,
         plans.is_downgrade(roll.deployment, plan.hops[0].version),
     )
-    progress.expect(run, outlines.of_roll(roll, seen, plan.restarts))
+    with progress.optional(run):
+        progress.expect(run, outlines.of_roll(roll, seen, plan.restarts))
     if run.operation.is_by_copy:
         before = [Task(preflight.install), Task(preflight.trial)]
         return Call([*before, *by_copy.tasks(Task(_raise_term))], then=by_copy.end, otherwise=by_copy.end)
