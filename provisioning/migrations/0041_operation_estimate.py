@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("provisioning", "0039_switchover_occasion")]
+    dependencies = [("provisioning", "0040_plainer_labels")]
 
     operations = [
         migrations.AddField(
