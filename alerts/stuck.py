@@ -16,7 +16,7 @@ MINUTE = timedelta(minutes=1)
 
 
 def findings(now: datetime) -> Iterator[Found]:
-    for operation in _first_in_line().filter(progressed_at__lte=now - MINUTE).defer("secret"):
+    for operation in first_in_line().filter(progressed_at__lte=now - MINUTE).defer("secret"):
         if moved_at := _last_progress(operation):
             sentence = f"“{operation.title}” has made no progress since {shown(moved_at)}. {_why(operation)}"
             minutes = (now - moved_at) // MINUTE
@@ -31,7 +31,7 @@ def findings(now: datetime) -> Iterator[Found]:
             yield operation.database_id, operation.team_id, finding
 
 
-def _first_in_line() -> QuerySet[Operation]:
+def first_in_line() -> QuerySet[Operation]:
     """Returns the operations that should be progressing: running, or queued with none ahead."""
     ahead = Operation.objects.unfinished().filter(
         Q(created_at__lt=OuterRef("created_at")) | Q(state__in=ACTIVE),

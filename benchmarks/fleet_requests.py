@@ -35,6 +35,7 @@ PAGES = """
 /campaigns/ /campaigns/new/ /campaigns/{campaign}/ /campaigns/{campaign}/notices/
 /alerts/settings/{channel}/ /heroku/ /versions/7.0.34/ /allowed-options/ /tokens/
 /databases/{database}/security/ /databases/{database}/backups/restore/
+/fleet/ /fleet/?list=operations /fleet/?list=backups
 """
 ROUTES = """
 databases/ databases/?name=no-such-name databases/{database}/ databases/{sandbox}/ deployments/

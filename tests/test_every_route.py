@@ -15,7 +15,7 @@ SHARED = ("/api/v1/versions/", "/api/v1/plans/", "/api/v1/allowed-options/")
 FOR_CUSTOMERS = {
     *["/", "/activity/", "/teams/", "/tokens/", "/usage/", "/tls/changeover-ca.pem"],
     *(f"/alerts/{page}" for page in ("", "deliveries/", "history/", "settings/")),
-    *(f"/databases/{page}/" for page in ("copy-in", "deleted", "migrate", "new")),
+    *(f"/databases/{page}/" for page in ("copy-in", "deleted", "demo", "migrate", "new")),
     *(f"/api/v1/{route}/" for route in ("alert-channels", "alerts", "backups", "deliveries", "events", "me")),
     *(
         f"/api/v1/{route}/"

@@ -19,6 +19,7 @@ PLAN = "Heroku bills this database, so its plan is changed there: heroku addons:
 COST = "Heroku bills this database, and its invoice has the cost."
 CLOSED = {
     "provisioning:new_database": ONE_DATABASE,
+    "provisioning:demo": ONE_DATABASE,
     "provisioning:copy_in": ONE_DATABASE,
     "provisioning:migrate": ONE_DATABASE,
     "provisioning:migrate_from": ONE_DATABASE,

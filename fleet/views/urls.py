@@ -1,7 +1,8 @@
-from fleet.views import autoscaling, campaigns, heroku, heroku_partner, usage, windows
+from fleet.views import autoscaling, campaigns, heroku, heroku_partner, overview, usage, windows
 
 app_name = "fleet"
 urlpatterns = [
+    *overview.urlpatterns,
     *campaigns.urlpatterns,
     *windows.urlpatterns,
     *usage.urlpatterns,

@@ -28,8 +28,7 @@ def growth_of(
     found = []
     if reading.sizes is not None and (sizes := series.get(database.deployment_id)):
         used = sum(size.on_disk for size in reading.sizes)
-        # A shared deployment's plan gives the quota of one sandbox.
-        quota = quota_of(database.plan) if database.plan and not database.holds_sandboxes else None
+        quota = plan_limit(database)
         found.append(Growth("plan" if quota else "databases", None, used, quota, _rate(sizes, ON_DISK, now)))
     holding_data = {m.address: series[m.id] for m in members if m.id in series and not m.conf.arbiter}
     disks = [
@@ -38,6 +37,11 @@ def growth_of(
         if m.address in holding_data and m.disk_used is not None and m.disk_total
     ]
     return found + sorted(disks, key=_urgency)[:1]
+
+
+def plan_limit(database: Database) -> int | None:
+    """Return the plan's storage in bytes. A shared deployment has none: its plan's is one sandbox's quota."""
+    return quota_of(database.plan) if database.plan and not database.holds_sandboxes else None
 
 
 def _urgency(disk: Growth) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from controlplane.supervisor import say
 from insights.demo import services, shop
 from insights.demo.workload import Workload
 from insights.profiler import services as profiler
+from provisioning.databases import sample_data
 from provisioning.models import Database, DeploymentState, Operation, OperationState, StepState
 
 LOOK_EVERY_SECONDS, REPORT_EVERY_SECONDS = 0.25, 3
@@ -44,8 +45,8 @@ def show(change_after: float | None, stop_after_change: bool) -> None:
     database = _ready_database()
     with services.connect(database) as client:
         data = client[database.namespace]
-        say(f"Loading {shop.ORDERS:,} orders and {shop.PRODUCTS} products, unless they are there.")
-        shop.stock(data)
+        say(f"Loading {sample_data.CONTENTS}, unless they are there.")
+        sample_data.stock(data)
         profiler.switch(services.operator(), database, enabled=True, slow_ms=SLOW_MS)
         _say_what_to_open(database, change_after)
         sold_before = shop.sold(data)

@@ -9,6 +9,7 @@ from typing import Self
 from pymongo.errors import PyMongoError
 
 from insights.demo import shop
+from provisioning.databases.sample_data import Shop
 
 WRITE_EVERY_SECONDS, READ_EVERY_SECONDS = 0.02, 0.5
 LAST_CALL_SECONDS = 5
@@ -25,7 +26,7 @@ class Tally:
 class Workload:
     """The demo's application. It retries nothing: whatever the driver does not hide is an error."""
 
-    def __init__(self, database: shop.Shop) -> None:
+    def __init__(self, database: Shop) -> None:
         self.writes, self.reads = Tally(), Tally()
         self._database, self._stopping = database, threading.Event()
         self._threads = [
@@ -54,7 +55,7 @@ class Workload:
             f"slowest write: {writes.slowest:.2f} s{f'  ({error})' if error else ''}"
         )
 
-    def _repeat(self, call: Callable[[shop.Shop], None], pause: float, tally: Tally) -> None:
+    def _repeat(self, call: Callable[[Shop], None], pause: float, tally: Tally) -> None:
         while not self._stopping.wait(pause):
             began = time.monotonic()
             try:

@@ -38,7 +38,7 @@ def create_users(run: Run) -> Outcome:
 
 
 def _is_filled(run: Run) -> bool:
-    return run.operation.kind != OperationKind.CREATE
+    return run.operation.kind != OperationKind.CREATE or "with_sample_data" in run.operation.params
 
 
 @step("sandbox_ready")

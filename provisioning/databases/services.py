@@ -53,6 +53,7 @@ def create_database(
     options: Mapping[str, Any] | None = None,
     tls: str | None = None,
     expires_in_minutes: int | None = None,
+    with_sample_data: bool = False,
 ) -> Operation:
     if options:
         access.require_operator(by.user)
@@ -65,7 +66,9 @@ def create_database(
         if expires_in_minutes is not None:
             lifetimes.start(by.user, database, expires_in_minutes)
         title = f"Create {database} on {number}"
-        return operations.enqueue(by, CREATE, database, title, CreateParams())
+        return operations.enqueue(
+            by, CREATE, database, title, CreateParams(with_sample_data=with_sample_data)
+        )
 
 
 def new_database(

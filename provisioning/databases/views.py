@@ -1,6 +1,8 @@
 """The list of databases, a new one, and a database's Overview tab."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
@@ -21,7 +23,7 @@ from controlplane.accounts.views.conventions import posted, refusals_in, user_of
 from controlplane.paging import page_of
 from controlplane.refusals import Refusal
 from controlplane.text import bare, one_line
-from provisioning.databases import lifetimes, services
+from provisioning.databases import lifetimes, sample_data, services
 from provisioning.databases import services as databases
 from provisioning.models import Backup, Channel, Deployment, DeploymentState, Operation, Version
 from provisioning.users import connection_strings
@@ -77,6 +79,22 @@ def new(request: HttpRequest) -> HttpResponse:
     return creation_page(
         request, "provisioning/databases/new.html", CreateDatabaseForm, services.create_database
     )
+
+
+class DemoForm(CreateDatabaseForm):
+    contents = sample_data.CONTENTS
+
+    def __init__(self, data: Any, teams: Sequence[Team]) -> None:
+        super().__init__(data, teams)
+        cheapest = min(self.plans, key=lambda plan: plan.price, default=None)
+        self.initial = {**self.initial, "name": "demo", "plan": cheapest.slug if cheapest else ""}
+
+
+@never_cache
+@require_http_methods(["GET", "HEAD", "POST"])
+def demo(request: HttpRequest) -> HttpResponse:
+    create = partial(services.create_database, with_sample_data=True)
+    return creation_page(request, "provisioning/databases/demo.html", DemoForm, create)
 
 
 def required_teams(user: User) -> list[Team]:
@@ -164,6 +182,7 @@ def lifetime(request: HttpRequest, pk: UUID) -> HttpResponse:
 urlpatterns = [
     path("", database_list, name="databases"),
     path("databases/new/", new, name="new_database"),
+    path("databases/demo/", demo, name="demo"),
     path("databases/<uuid:pk>/", overview, name="database"),
     path("databases/<uuid:pk>/heading/", heading, name="heading"),
     path("databases/<uuid:pk>/admin/", admin_tab.tab, name="admin"),

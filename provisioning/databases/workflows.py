@@ -13,6 +13,7 @@ from provisioning.databases import (
     delete_sandbox,
     failed_delete,
     final_backup,
+    sample_data,
 )
 from provisioning.domain import cluster
 from provisioning.engine.outcomes import Fail, Next, Outcome
@@ -27,6 +28,7 @@ from provisioning.runtime import quotes
 class CreateParams(Params):
     # The shared deployment whose lost sandboxes it takes over.
     recovers: UUID | None = None
+    with_sample_data: bool = False
 
 
 class DeleteParams(Params):
@@ -105,7 +107,8 @@ def creating(
 
 
 def _create_plan(database: Database, params: CreateParams) -> list[Task]:
-    return [*prepare(database), *start_empty(database), *finish(database, params.recovers)]
+    fill = [Task(sample_data.load)] if params.with_sample_data else []
+    return [*prepare(database), *start_empty(database), *fill, *finish(database, params.recovers)]
 
 
 def _delete_plan(database: Database, params: DeleteParams) -> list[Task]:

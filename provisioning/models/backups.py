@@ -14,6 +14,9 @@ from provisioning.domain import cluster
 from provisioning.models.databases import Database
 from provisioning.models.operations import Operation
 
+# A backup that is due needs time to run. The alert waits as long by default.
+LATE_AFTER = timedelta(hours=1)
+
 
 def first_backup_time() -> datetime:
     """Returns when a new database is first backed up. Not at once: it is still empty, or being filled."""
@@ -29,6 +32,13 @@ class BackupKey(models.Model):
 
     def __str__(self) -> str:
         return "the backup key"
+
+
+class BackupPolicyQuerySet(models.QuerySet["BackupPolicy"]):
+    def late(self) -> "BackupPolicyQuerySet":
+        """Selects those of running databases whose scheduled backup should have succeeded by now."""
+        is_running = models.Exists(Database.objects.ready().filter(pk=models.OuterRef("database")))
+        return self.filter(is_running, backup_due_at__lt=timezone.now() - LATE_AFTER)
 
 
 class BackupPolicy(models.Model):
@@ -55,6 +65,8 @@ class BackupPolicy(models.Model):
     chain = models.BigIntegerField(null=True)
     captured_at = models.DateTimeField(null=True)
     hole_found_at = models.DateTimeField(null=True)
+
+    objects = BackupPolicyQuerySet.as_manager()
 
     def __str__(self) -> str:
         return str(self.database)

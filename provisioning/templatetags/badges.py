@@ -3,8 +3,8 @@
 from django import template
 from django.utils.html import format_html
 
+from provisioning.databases.health import health_of
 from provisioning.domain.checks import Result
-from provisioning.domain.cluster import ROUTERS
 from provisioning.domain.observation import MemberRole
 from provisioning.engine.memory import Memory
 from provisioning.models import Database, Deployment, DeploymentState, Member, Operation, OperationKind
@@ -31,11 +31,6 @@ DOING: dict[str, str] = {
     OperationKind.RESIZE_OPLOG: "Resizing the oplog",
     OperationKind.ADD_SHARD: "Adding a shard",
     OperationKind.SHARD_COLLECTION: "Sharding a collection",
-}
-DEPLOYMENT_TONES: dict[str, str] = {
-    DeploymentState.FAILED: "bad",
-    DeploymentState.DELETED: "neutral",
-    DeploymentState.PAUSED: "neutral",
 }
 OPERATION_TONES: dict[str, str] = {
     State.RUNNING: "busy",
@@ -65,41 +60,13 @@ def _badge(tone: str, label: str) -> str:
 
 @register.simple_tag
 def database_badge(database: Database) -> str:
-    deployment = database.deployment
-    if database.state != DeploymentState.READY:
-        return _badge(DEPLOYMENT_TONES.get(database.state, "busy"), database.state.label)
-    if operation := next((o for o in unfinished(database) if not o.is_aside), None):
+    operation = next((o for o in unfinished(database) if not o.is_aside), None)
+    if operation and database.state == DeploymentState.READY:
         if operation.state == State.PAUSED:
             return _badge("warning", f"{operation.get_kind_display()}: paused")
         return _badge("busy", DOING.get(operation.kind, operation.get_kind_display()))
-    tone, label = _health(list(deployment.members.all()))
-    if tone == "good" and any(member.is_too_stale for member in deployment.members.all()):
-        tone, label = "warning", "A member needs a resync"
-    is_on_lone_server = database.is_sandbox and not deployment.replica_set
-    if is_on_lone_server and any(member.planned_restart_at for member in deployment.members.all()):
-        tone, label = "busy", "Restarting"
-    if tone == "good" and database.over_quota_since:
-        tone, label = "bad", "Over quota"
-    if tone == "good" and database.is_migrating:
-        tone, label = "busy", "Migrating"
-    if tone == "good" and database.restriction:
-        tone, label = "bad", "At a limit"
-    return _badge(tone, label)
-
-
-def _health(members: list[Member]) -> tuple[str, str]:
-    roles = [member.role for member in members]
-    down = roles.count(MemberRole.DOWN)
-    if down == len(roles):
-        return "bad", "Down"
-    if set(roles) == {MemberRole.STARTING}:
-        return "busy", "Starting"
-    serving = (MemberRole.PRIMARY, MemberRole.STANDALONE, MemberRole.ROUTER)
-    # A shard that is still being added holds nothing.
-    needed = {member.part for member in members if not member.part or member.version}
-    if lacking := needed - {member.part for member in members if member.role in serving}:
-        return "bad", "No router" if ROUTERS in lacking else "No primary"
-    return ("warning", f"{down} of {len(roles)} members down") if down else ("good", "Ready")
+    health = health_of(database)
+    return _badge(health.tone, health.label)
 
 
 @register.simple_tag

@@ -37,7 +37,7 @@ def await_polls(tab, count):
 
 
 def create(tab, stack, name, plan):
-    button(tab, "New database").click()
+    button(tab, "New database").or_(button(tab, "Create a database")).click()
     tab.get_by_label("Name").fill(name)
     tab.get_by_role("radio", name=plan).check()
     tab.get_by_label("Version", exact=True).select_option("6.0.16")

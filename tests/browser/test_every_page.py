@@ -1,4 +1,4 @@
-"""Every page in the URL patterns, wide and narrow, when empty, full and failing.
+"""Every page in the URL patterns, wide and narrow, light and dark, when empty, full and failing.
 
 The slow tests leave a picture of each in their `tmp_path`.
 """
@@ -50,11 +50,18 @@ QUERIES = {
     "document": ["collection=orders&id=1"],
     "insert_document": ["collection=orders"],
     "add_member": ["kind=data"],
+    "overview": ["", "list=operations"],
 }
 SAMPLE = {Empty: {"databases"}, Full: {"charts", "runbook"}, Failing: {"operation", "open"}}
-AXE = """async () => (await axe.run({resultTypes: ["violations"]})).violations
+AXE = """async (only) => (await axe.run({resultTypes: ["violations"], ...only})).violations
     .filter(found => ["serious", "critical"].includes(found.impact))
     .map(found => `${found.id}: ${found.nodes.slice(0, 3).map(node => node.html.slice(0, 150))}`)"""
+# Only colours differ in the dark, so the other rules need no second run.
+CONTRAST = {"runOnly": ["color-contrast", "link-in-text-block"]}
+# Otherwise axe would measure a colour in the middle of its transition.
+SETTLE = (
+    "document.getAnimations().filter(each => each instanceof CSSTransition).forEach(each => each.finish())"
+)
 BLANK_FORM = "main form[method=post]:not([action]):has(input[required])"
 
 
@@ -112,12 +119,19 @@ def is_for_visitors(address):
 
 
 def faults_of(page, picture=None):
-    for size in (DESKTOP, PHONE):
+    # Without pictures, as in the default tier, the dark scheme is checked at one width only.
+    views = [(DESKTOP, "dark"), (DESKTOP, "light"), (PHONE, "light"), *[(PHONE, "dark")] * bool(picture)]
+    for size, scheme in views:
         page.set_viewport_size(size)
-        found = page.evaluate(AXE) + ["It scrolls sideways."] * scrolls_sideways(page)
-        yield from (f"{page.url} at {size['width']} px: {fault}" for fault in found)
+        page.emulate_media(color_scheme=scheme)
+        page.evaluate(SETTLE)
+        if scheme == "dark":
+            found = page.evaluate(AXE, CONTRAST)
+        else:
+            found = page.evaluate(AXE) + ["It scrolls sideways."] * scrolls_sideways(page)
+        yield from (f"{page.url}, {scheme}, at {size['width']} px: {fault}" for fault in found)
         if picture:
-            page.screenshot(path=f"{picture}.{size['width']}.png", full_page=True)
+            page.screenshot(path=f"{picture}.{size['width']}.{scheme}.png", full_page=True)
 
 
 @pytest.fixture
@@ -166,10 +180,12 @@ def test_every_route_is_a_page_that_the_full_scene_opens_or_is_known_to_be_none(
 
 
 def test_the_check_finds_what_it_looks_for(page):
-    page.set_content('<input type="text"><div style="width: 600px">Wide</div>')
+    dim_in_the_dark = "<style>@media (prefers-color-scheme: dark) { div { background: #222 } }</style>"
+    page.set_content(f'{dim_in_the_dark}<input type="text"><div style="width: 600px">Wide</div>')
     page.evaluate(AXE_SCRIPT)
     faults = "\n".join(faults_of(page))
     assert "1280 px: label: <input" in faults
+    assert re.findall(r"(\w+), at \d+ px: color-contrast", faults) == ["dark"]
     assert re.findall(r"(\d+) px: It scrolls sideways", faults) == ["390"]
 
 

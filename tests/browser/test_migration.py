@@ -22,7 +22,7 @@ def test_a_customer_checks_migrates_and_cuts_over(tab, stack, tmp_path):
         pair.theirs.orders.insert_many({"_id": n} for n in range(1000))
         pair.theirs.create_collection("readings", timeseries={"timeField": "at"})
         tab.goto(stack.url)
-        button(tab, "Migrate").click()
+        button(tab, "Migrate").or_(button(tab, "Migrate a database")).click()
         string = tab.get_by_label("Connection string of the source")
         string.fill(pair.uri.replace("@", "x@"))
         tab.get_by_label("Name", exact=True).fill("Browser shop")

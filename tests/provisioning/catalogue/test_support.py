@@ -26,7 +26,7 @@ def test_only_a_newer_stable_patch_is_an_update(database, operator, owner, viewe
     overview = f"/databases/{database.pk}/"
     assert "change-version/?version=7.0.100" in browse_as(owner).get(overview).text
     assert "Update available: 7.0.100" in (seen := words(browse_as(viewer).get(overview)))
-    assert "Review the change" not in seen
+    assert "Review the update" not in seen
 
 
 @pytest.mark.parametrize(("day", "has_ended"), [(date(2027, 8, 31), False), (date(2027, 9, 1), True)])

@@ -28,8 +28,9 @@ def test_the_list_holds_the_teams_live_databases_and_the_fleet_for_an_operator(
 
 
 def test_an_empty_list_says_what_each_user_can_do(browse_as, member, viewer):
-    assert "New database" in words(browse_as(member).get(url("databases")))
-    assert "New database" not in words(browse_as(viewer).get(url("databases")))
+    for way_in in ("Create a database", "Migrate a database", "Try the demo"):
+        assert way_in in words(browse_as(member).get(url("databases")))
+        assert way_in not in words(browse_as(viewer).get(url("databases")))
     member.memberships.all().delete()
     assert "Create a team" in words(browse_as(member).get(url("databases")))
 

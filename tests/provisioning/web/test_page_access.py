@@ -71,11 +71,11 @@ def test_each_route_serves_its_role_and_those_above(
 
 def test_no_route_is_left_out_of_that():
     own = [route for feature in (databases, imports, operations, rolling) for route in feature.urlpatterns]
-    of_no_row = {"databases", "new_database", "copy_in", "migrate"}
+    of_no_row = {"databases", "new_database", "demo", "copy_in", "migrate"}
     assert {"rehearse", *(route.name for route in own)} == {route for route, *_ in ROUTES} | of_no_row
 
 
-@pytest.mark.parametrize("route", ["databases", "new_database", "copy_in", "migrate"])
+@pytest.mark.parametrize("route", ["databases", "new_database", "demo", "copy_in", "migrate"])
 def test_the_list_and_the_new_form_need_a_login(route, browse_as):
     assert browse_as(None).get(url(route)).url.startswith("/accounts/login/")
     assert browse_as(None).post(url(route)).url.startswith("/accounts/login/")
