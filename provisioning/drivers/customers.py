@@ -6,12 +6,11 @@ from collections.abc import Collection
 from pymongo.errors import OperationFailure
 
 from provisioning.domain.grants import Grant
-from provisioning.drivers import role_guards, roles
+from provisioning.drivers import majority, role_guards, roles
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.role_guards import BROUGHT_AS, Guards
 
 ALREADY_EXISTS = (51002, 51003)
-MAJORITY = {"writeConcern": {"w": "majority"}}
 TIMEOUT_SECONDS = 20
 READ_WRITE = Grant()
 
@@ -75,7 +74,7 @@ def grant_roles(primary: Endpoint, namespace: str, username: str, grant: Grant) 
         user = find(client, namespace, username)
         # An update has the server look up every user again, the neighbours' too.
         if user and (lacking := [role for role in wanted if role not in user["roles"]]):
-            client[user["db"]].command({"grantRolesToUser": user["user"], "roles": lacking} | MAJORITY)
+            majority.command(client[user["db"]], {"grantRolesToUser": user["user"], "roles": lacking})
 
 
 def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str]) -> None:
@@ -87,13 +86,13 @@ def suspend_users(primary: Endpoint, namespace: str, usernames: Collection[str])
         for username, user in users_of(client, namespace).items():
             name = user["user"]
             body = {"updateUser": name, "roles": []} if username in usernames else {"dropUser": name}
-            client[user["db"]].command(body | MAJORITY)
+            majority.command(client[user["db"]], body)
 
 
 def create(primary: Endpoint, namespace: str, body: Document) -> None:
     try:
         with connected(primary, TIMEOUT_SECONDS) as client:
-            client[namespace].command(body | MAJORITY)
+            majority.command(client[namespace], body)
     except OperationFailure as error:
         if error.code not in ALREADY_EXISTS:
             raise

@@ -9,6 +9,7 @@ from typing import Any
 import pymongo
 from pymongo.database import Database
 
+from provisioning.drivers import majority
 from provisioning.drivers.connections import Document
 from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.raw_documents import TOLERANT
@@ -17,7 +18,6 @@ INDEX_BUILD_SECONDS = 24 * 3600
 LISTING_THREADS = 16
 # Of a time series or a clustered collection, which has no TTL index.
 EXPIRY = "expireAfterSeconds"
-MAJORITY = {"writeConcern": {"w": "majority"}}
 FUNCTIONS = "system.js"
 SIMPLE = {"locale": "simple"}
 # How one server stores a thing, or what only servers of long ago obeyed. The target chooses its own.
@@ -52,7 +52,7 @@ class Definition:
     def create(self, database: Database[Document]) -> None:
         if self.name == FUNCTIONS and database.list_collection_names(filter={"name": FUNCTIONS}):
             return
-        database.command({"create": self.name, **self.options} | MAJORITY)
+        majority.command(database, {"create": self.name, **self.options})
         if self.kind == "timeseries":
             # From 6.3 on it is born with an index, which the source may not have.
             database[self.name].drop_indexes()
@@ -67,7 +67,7 @@ class Definition:
         ]
         if wanted:
             with pymongo.timeout(INDEX_BUILD_SECONDS):
-                database.command({"createIndexes": self.name, "indexes": wanted} | MAJORITY)
+                majority.command(database, {"createIndexes": self.name, "indexes": wanted})
 
     def has_options_of(self, other: "Definition") -> bool:
         return self.kind == other.kind and _comparable(self.options) == _comparable(other.options)

@@ -11,7 +11,7 @@ from pymongo.errors import OperationFailure
 from provisioning.domain import usernames
 from provisioning.domain.grants import Grant
 from provisioning.domain.usernames import Account
-from provisioning.drivers import customers, oplog, role_guards, roles
+from provisioning.drivers import customers, majority, oplog, role_guards, roles
 from provisioning.drivers.connections import Document, Endpoint, command, connected
 
 USER_NOT_FOUND = 11
@@ -78,9 +78,8 @@ def restrict(primary: Endpoint, namespace: str, username: str, allowed: Sequence
     with connected(primary, TIMEOUT_SECONDS) as client:
         user = customers.find(client, namespace, username) or {"db": namespace, "user": username}
         if user.get("authenticationRestrictions", []) != wanted:
-            client[user["db"]].command(
-                "updateUser", user["user"], authenticationRestrictions=wanted, writeConcern={"w": "majority"}
-            )
+            update = {"updateUser": user["user"], "authenticationRestrictions": wanted}
+            majority.command(client[user["db"]], update)
 
 
 def drop(primary: Endpoint, namespace: str, username: str) -> None:
@@ -95,7 +94,7 @@ def _drop(primary: Endpoint, user: StoredUser) -> None:
     home, name = user.account
     with connected(primary, TIMEOUT_SECONDS) as client:
         try:
-            client[home].command("dropUser", name, writeConcern={"w": "majority"})
+            majority.command(client[home], {"dropUser": name})
         except OperationFailure as error:
             if error.code != USER_NOT_FOUND:
                 raise

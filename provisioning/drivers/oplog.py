@@ -12,6 +12,7 @@ from pymongo.collection import Collection
 from pymongo.errors import ConnectionFailure, PyMongoError
 
 from provisioning.domain.versions import Series
+from provisioning.drivers import majority
 from provisioning.drivers.connections import Client, Endpoint, command, connected, new_client
 
 RAW = CodecOptions(RawBSONDocument, tz_aware=True, tzinfo=UTC)
@@ -74,11 +75,8 @@ def advance_clock(member: Endpoint, position: int) -> None:
 
 def mark(primary: Endpoint, why: str) -> int:
     """Write a no-op entry and return its position. It and all before it are then safe from a rollback."""
-    note = {"appendOplogNote": 1, "data": {"changeover": why}, "writeConcern": {"w": "majority"}}
     with connected(primary, 30) as client:
-        answer = client.admin.command(note)
-    if refusal := answer.get("writeConcernError"):
-        raise ConnectionFailure(f"a majority did not acknowledge a write: {refusal['errmsg']}")
+        answer = majority.command(client.admin, {"appendOplogNote": 1, "data": {"changeover": why}})
     return position_of(answer["operationTime"])
 
 

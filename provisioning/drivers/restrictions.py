@@ -5,7 +5,7 @@ from dataclasses import replace
 from provisioning.domain import grants
 from provisioning.domain.limits import Restriction, Usage
 from provisioning.domain.sandboxes import counted_bytes
-from provisioning.drivers import customers, role_guards, roles
+from provisioning.drivers import majority, role_guards, roles
 from provisioning.drivers.connections import Client, Document
 
 SHRINKING = ["remove", "dropCollection", "dropIndex"]
@@ -79,7 +79,7 @@ def _update(client: Client, role: roles.Role) -> bool:
     found = client[role.home].command("rolesInfo", role.name, showPrivileges=True)["roles"]
     if not found or _grants(found[0]["privileges"]) == _grants(role.privileges):
         return False
-    client[role.home].command({"updateRole": role.name} | role.definition | customers.MAJORITY)
+    majority.command(client[role.home], {"updateRole": role.name} | role.definition)
     return True
 
 

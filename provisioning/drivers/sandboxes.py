@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from provisioning.domain.grants import Grant
-from provisioning.drivers import customers, restrictions, roles
+from provisioning.drivers import customers, majority, restrictions, roles
 from provisioning.drivers.connections import Endpoint, connected
 from provisioning.drivers.current_op import current_ops
 
@@ -66,12 +66,12 @@ def drop(server: Endpoint, namespace: str) -> None:
         database = client[namespace]
         # The level outlives the database, and the profiler would make it anew.
         database.command("profile", 0)
-        database.command({"dropDatabase": 1} | customers.MAJORITY)
+        majority.command(database, {"dropDatabase": 1})
 
 
 def _drop_roles(server: Endpoint, namespace: str) -> None:
     with connected(server, TIMEOUT_SECONDS) as client:
-        client[namespace].command({"dropAllRolesFromDatabase": 1} | customers.MAJORITY)
+        majority.command(client[namespace], {"dropAllRolesFromDatabase": 1})
         tools = [roles.dumper(namespace).name, roles.restorer(namespace).name]
         for role in client.admin.command("rolesInfo", tools)["roles"]:
-            client.admin.command({"dropRole": role["role"]} | customers.MAJORITY)
+            majority.command(client.admin, {"dropRole": role["role"]})

@@ -13,9 +13,9 @@ from bson.raw_bson import RawBSONDocument
 from msgspec import Struct, structs
 from pymongo.errors import OperationFailure
 
+from provisioning.drivers import majority
 from provisioning.drivers.connections import Client, Document, Endpoint, connected
 from provisioning.drivers.current_op import current_ops
-from provisioning.drivers.customers import MAJORITY
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.expiry import Ttl
 from provisioning.drivers.listings import NO_SUCH_COLLECTION, list_collections
@@ -153,7 +153,7 @@ def discard(server: Endpoint, databases: Iterable[str], prefix: str) -> bool:
 
 def _drop(server: Endpoint, database: str, temporary: str) -> None:
     with connected(server, TIMEOUT_SECONDS) as client:
-        client[database].command({"drop": temporary} | MAJORITY, allowable_errors=[NO_SUCH_COLLECTION])
+        majority.command(client[database], {"drop": temporary}, allowable_errors=[NO_SUCH_COLLECTION])
 
 
 def _rename(server: Endpoint, staged: Staged, old: str, new: str) -> None:
@@ -162,7 +162,7 @@ def _rename(server: Endpoint, staged: Staged, old: str, new: str) -> None:
         found = {name: _uuid(entry) for name, entry in _entries(client, staged.database, [old, new]).items()}
         if found.get(old) == staged.uuid:
             names = {"renameCollection": f"{staged.database}.{old}", "to": f"{staged.database}.{new}"}
-            client.admin.command(names | {"dropTarget": False} | MAJORITY)
+            majority.command(client.admin, names | {"dropTarget": False})
         elif found.get(new) != staged.uuid:
             raise Gone(staged.temporary)
 
@@ -170,7 +170,7 @@ def _rename(server: Endpoint, staged: Staged, old: str, new: str) -> None:
 def _create(server: Endpoint, staged: Staged) -> None:
     with connected(server, TIMEOUT_SECONDS) as client:
         if not _entries(client, staged.database, [staged.name]):
-            client[staged.database].command({"create": staged.name, **_options(staged)} | MAJORITY)
+            majority.command(client[staged.database], {"create": staged.name, **_options(staged)})
 
 
 def _options(staged: Staged) -> RawBSONDocument:

@@ -15,6 +15,7 @@ from bson.raw_bson import RawBSONDocument
 from pymongo.collection import Collection
 from pymongo.errors import PyMongoError, WriteConcernError
 
+from provisioning.drivers import majority
 from provisioning.drivers.connections import Document
 from provisioning.drivers.oplog import timestamp_of
 from provisioning.drivers.raw_documents import TOLERANT
@@ -177,10 +178,8 @@ def _update(collection: Documents, updates: Sequence[object]) -> dict[int, Docum
 def _write(collection: Documents, body: Document) -> dict[int, Document]:
     """Returns the write errors by index. An election cannot undo the rest."""
     database = collection.database
-    options = {"ordered": False, "writeConcern": {"w": "majority"}, "comment": comment_for(database.name)}
-    reply = database.command(body | options, codec_options=TOLERANT)
-    if error := reply.get("writeConcernError"):
-        raise WriteConcernError(error["errmsg"], error["code"])
+    options = {"ordered": False, "comment": comment_for(database.name)}
+    reply = majority.command(database, body | options, codec_options=TOLERANT)
     for error in reply.get("writeErrors", ()):
         # A router reports a shard's election so.
         if error["code"] in PASSING:

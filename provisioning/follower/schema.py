@@ -1,16 +1,16 @@
 """Makes the copy's collections, views and indexes match their definitions."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from secrets import token_hex
 
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
-from provisioning.drivers import definitions
+from provisioning.drivers import definitions, majority
 from provisioning.drivers.connections import Document
-from provisioning.drivers.definitions import EXPIRY, MAJORITY, NO_CAPPED_SIZE, Definition, without
+from provisioning.drivers.definitions import EXPIRY, NO_CAPPED_SIZE, Definition, without
 from provisioning.drivers.dumps import NamespaceAddress
 from provisioning.follower import errors
 
@@ -61,7 +61,7 @@ def change_options(database: Database[Document], wanted: Definition, found: Defi
         if wanted.options.get(name) != found.options.get(name)
     }
     with _unless_refused():
-        database.command({"collMod": wanted.name} | changes | MAJORITY)
+        majority.command(database, {"collMod": wanted.name} | changes)
     return wanted.has_options_of(definitions.read(database, [wanted.name])[wanted.name])
 
 
@@ -74,7 +74,7 @@ def change_indexes(database: Database[Document], wanted: Definition, found: Defi
         if name in missing and _change_index(database, wanted.name, missing[name], index):
             del missing[name]
         else:
-            database.command({"dropIndexes": wanted.name, "index": name} | MAJORITY)
+            majority.command(database, {"dropIndexes": wanted.name, "index": name})
     return replace(wanted, indexes=missing)
 
 
@@ -86,7 +86,7 @@ def _change_index(database: Database[Document], collection: str, wanted: Documen
         for field in CHANGEABLE_IN_INDEX:
             if wanted.get(field) != found.get(field):
                 index = {"name": wanted["name"], field: wanted.get(field, False)}
-                database.command({"collMod": collection, "index": index} | MAJORITY)
+                majority.command(database, {"collMod": collection, "index": index})
         return True
     return False
 
@@ -109,7 +109,7 @@ def as_customer(target: NamespaceAddress, database: Database[Document]) -> Itera
     password = token_hex(20)
     forget_view_maker(database)
     user = {"createUser": VIEW_MAKER, "pwd": password, "roles": ["readWrite"]}
-    database.command(user | {"mechanisms": ["SCRAM-SHA-256"]} | MAJORITY)
+    majority.command(database, user | {"mechanisms": ["SCRAM-SHA-256"]})
     login = dict(target.login) | {"username": VIEW_MAKER, "password": password, "authSource": database.name}
     with replace(target, login=tuple(login.items())).client() as client:
         yield client[database.name]
@@ -118,5 +118,5 @@ def as_customer(target: NamespaceAddress, database: Database[Document]) -> Itera
 
 def forget_view_maker(database: Database[Document]) -> None:
     if database.command("usersInfo", VIEW_MAKER)["users"]:
-        with suppress(OperationFailure):
-            database.command({"dropUser": VIEW_MAKER} | MAJORITY)
+        with _unless_refused():
+            majority.command(database, {"dropUser": VIEW_MAKER})
