@@ -84,7 +84,8 @@ def commit(run: Run[SwitchState]) -> Outcome:
                 params=run.operation.params | VersionChange(new.version, live.version).as_json()
             )
         if state.follows_on:
-            _store(run, replace(live.spec, version=new.version), new.fcv)
+            # The old members may serve for minutes yet, and one that restarts has to keep its version.
+            _store(run, live.spec, state.old_fcv)
         else:
             _store(run, live.spec if is_same_series else replace(new.spec, tls=live.tls), new.fcv)
             rows = Database.objects.filter(pk=run.operation.database_id)
@@ -111,6 +112,10 @@ def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
     rows.sort(key=lambda m: (m.conf.arbiter, -m.conf.priority, m.host_id == last, m.address != old_primary))
     voters = [member for member in rows if member.conf.votes]
     majority = voters[: len(voters) // 2 + 1]
+    pairs = pairs_on(run, host)
+    if run.state.follows_on:
+        for old, new in pairs:
+            old.wanted_version = new.wanted_version
     places = [
         Place(
             str(old.pk),
@@ -121,7 +126,7 @@ def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
             members.launch(new.deployment, new.address, new.spec) if run.state.follows_on else None,
             old.conf.arbiter,
         )
-        for old, new in pairs_on(run, host)
+        for old, new in pairs
     ]
     live = live_steps.job_args(run, host) if run.state.follows_on else None
     return SwapArgs(places, run.state.new_set, rows[0].address, live)
@@ -230,6 +235,9 @@ def swap(run: Run[SwitchState]) -> Outcome:
     """Swaps host by host. The old primary goes last, so that it has every write that its set acknowledged."""
     term = run.state.sealed_term
     run.begin("switch", LIVE_TITLE if term else TITLE)
+    if term and (new := stand_in(run)).version != (live := run.operation.deployment).version:
+        with run.fenced():
+            _store(run, replace(live.spec, version=new.version), new.fcv)
 
     def swap_here(host: Host) -> Outcome | None:
         if term and not verdicts.sealed_term(folder := verdict_folder(run, host)):

@@ -226,7 +226,11 @@ def test_a_transaction_that_stays_open_makes_it_give_up_with_nothing_changed(hos
         data.orders.insert_one({})
         with data.client.start_session() as session, session.start_transaction():
             data.orders.insert_one({}, session=session)
-            operation = by_copy(hosted, "8.0.23").end()
+            change = by_copy(hosted, "8.0.23")
+            change.until(lambda operation: "1 transaction open" in str(operation), timeout=300)
+            # What a member would be started with after a reboot.
+            assert hosted.deployment["version"] == "7.0.34"
+            operation = change.end()
         assert data.orders.count_documents({}) == 2
     assert operation["state"] == "failed"
     assert "the application has 1 transaction open" in operation["reason"]
