@@ -60,7 +60,7 @@ def recorded(request):
     is_whole = request.param != "in the home"
     with ExitStack() as cleanup:
         enter = cleanup.enter_context
-        heroku, source = enter(HerokuServer()), enter(PlainSet(shared_mongod(NEW), None, auth=True))
+        heroku, source = enter(HerokuServer()), enter(PlainSet(shared_mongod(NEW), [{}], auth=True))
         pings = enter(PingServer())
         pings.status = 500
         settings = heroku.env | pings.env | {"REDIS_URL": enter(redis_server()).url}
