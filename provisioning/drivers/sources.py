@@ -25,6 +25,8 @@ from provisioning.drivers.uri import ConnectionString
 
 ANSWER_SECONDS = 10
 UNAUTHORIZED, AUTHENTICATION_FAILED, ATLAS_ERROR = 13, 18, 8000
+# Atlas has a code of its own for a command that it does not allow.
+NOT_PERMITTED = (UNAUTHORIZED, ATLAS_ERROR)
 _NAMESPACE = re.compile(r'[^/\\. "$\x00-\x1f]+')
 
 
@@ -215,7 +217,7 @@ def _refusal(given: ConnectionString, who: str, error: Exception) -> Refusal:
         home = one_line(given.auth_source)[:64]
         advice = f"Check the password, and that the user is in the database {home} (the option authSource)."
         return _no("login_refused", f"{who} refuses the login. {advice}")
-    if code in (UNAUTHORIZED, ATLAS_ERROR):
+    if code in NOT_PERMITTED:
         advice = "Give a user that has the role read on it."
         return _no(
             "not_permitted", f"{who} does not let this user read {given.database or 'a database'}. {advice}"

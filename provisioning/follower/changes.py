@@ -12,7 +12,7 @@ from pymongo.errors import NotPrimaryError, OperationFailure, PyMongoError
 from provisioning.drivers.connections import Client, Document
 from provisioning.drivers.oplog import position_of, timestamp_of
 from provisioning.drivers.raw_documents import TOLERANT
-from provisioning.follower.errors import ATLAS_ERROR, UNAUTHORIZED
+from provisioning.drivers.sources import NOT_PERMITTED
 
 WRITES = ("insert", "update", "replace", "delete")
 # After these, the collection under a name is another one, or none.
@@ -77,7 +77,7 @@ class Changes:
                     _Stream(client, "admin", options | {"allChangesForCluster": True}, start, match)
                 ]
             except OperationFailure as error:
-                if error.code not in (UNAUTHORIZED, ATLAS_ERROR):
+                if error.code not in NOT_PERMITTED:
                     raise
         # One stream for all reads the oplog once, but takes the right to read every database.
         self.is_shared = bool(self._streams)

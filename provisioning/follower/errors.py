@@ -8,7 +8,7 @@ from pymongo.errors import ConnectionFailure, OperationFailure, PyMongoError, Wr
 from controlplane.refusals import Refusal
 from provisioning.drivers.connections import Client, Document
 
-UNAUTHORIZED, ATLAS_ERROR, DUPLICATE_KEY = 13, 8000, 11000
+DUPLICATE_KEY = 11000
 # The server was busy, stopping, changing its role or still finishing an earlier try's write.
 PASSING = (
     *(6, 7, 24, 46, 48, 50, 64, 82, 83, 89, 91, 112, 133, 189, 215, 262, 276, 365),

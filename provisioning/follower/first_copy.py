@@ -13,6 +13,7 @@ from provisioning.domain.cluster import ShardKey
 from provisioning.drivers import sharding
 from provisioning.drivers.definitions import Definition
 from provisioning.drivers.raw_documents import Tally
+from provisioning.drivers.sources import NOT_PERMITTED
 from provisioning.follower import documents, errors
 from provisioning.follower.documents import Documents, Reading, Rejection
 from provisioning.follower.link import Link
@@ -89,6 +90,6 @@ def _shard_key(link: Link, source: Documents) -> ShardKey | None:
         if link.writer.is_mongos and link.reader.is_mongos:
             return sharding.keys_in(link.reader, source.database.name).get(source.name)
     except OperationFailure as error:
-        if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
+        if error.code not in NOT_PERMITTED:
             raise
     return None

@@ -14,7 +14,7 @@ from controlplane.text import one_line
 from controlplane.times.durations import duration
 from provisioning.domain.grants import is_customers
 from provisioning.drivers.job_context import Disturbed
-from provisioning.drivers.sources import OutOfReach
+from provisioning.drivers.sources import NOT_PERMITTED, UNAUTHORIZED, OutOfReach
 from provisioning.follower import errors, schema, writes
 from provisioning.follower.auditor import Auditor
 from provisioning.follower.changes import REPLACEMENTS, WRITES, Change, Changes, now
@@ -75,7 +75,7 @@ class Follower:
         try:
             Changes(self.link.reader, list(self.link.route.databases), start).close()
         except OperationFailure as error:
-            if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
+            if error.code not in NOT_PERMITTED:
                 raise
             return False
         return True
@@ -259,7 +259,7 @@ def _cause_of(error: Exception, checkpoint: Checkpoint) -> str:
         return one_line(str(error).partition(", Timeout: ")[0].partition(", full error")[0])[:300].rstrip(".")
     cause = one_line(errors.cause_of(dict(error.details or {"errmsg": str(error)})))
     # A failed login is tried again: an election can undo the user that makes the views.
-    if error.code == errors.UNAUTHORIZED:
+    if error.code == UNAUTHORIZED:
         raise Refusal("not_permitted", f"A login was refused: {cause}.") from None
     if error.code in errors.HISTORY_LOST:
         state = checkpoint.state

@@ -16,6 +16,7 @@ from controlplane.refusals import Refusal
 from provisioning.domain.grants import is_customers
 from provisioning.drivers import definitions
 from provisioning.drivers.definitions import FUNCTIONS, Definition
+from provisioning.drivers.sources import NOT_PERMITTED
 from provisioning.follower import errors, first_copy, schema
 from provisioning.follower.changes import WIRE_5
 from provisioning.follower.documents import Reading
@@ -129,7 +130,7 @@ class Mirror:
         try:
             self.link.origin(database).command("dbStats")
         except OperationFailure as error:
-            if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
+            if error.code not in NOT_PERMITTED:
                 raise
             return False
         return True

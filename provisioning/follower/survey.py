@@ -15,6 +15,7 @@ from provisioning.drivers import definitions, sources
 from provisioning.drivers.connections import Client, Document
 from provisioning.drivers.listings import list_collections, list_indexes
 from provisioning.drivers.oplog import timestamp_of
+from provisioning.drivers.sources import NOT_PERMITTED
 from provisioning.follower import changes, errors
 from provisioning.follower.mirror import encrypted
 
@@ -67,7 +68,7 @@ class Source:
             if error.code == MAJORITY_READS_OFF:
                 cause = "The source has enableMajorityReadConcern off, so what is read may be undone."
                 raise Refusal("majority_reads_off", f"{cause} Turn it on.") from None
-            if error.code not in (errors.UNAUTHORIZED, errors.ATLAS_ERROR):
+            if error.code not in NOT_PERMITTED:
                 raise
             self._missing.setdefault(database, []).append(action)
             return False
