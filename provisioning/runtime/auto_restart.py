@@ -1,4 +1,9 @@
-"""Restarts stopped members and releases leftover loans. It never stops a member: a hang raises an alert."""
+"""Restarts stopped members and releases leftover loans. It never stops a member: a hang raises an alert.
+
+- It takes over a new deployment's members as soon as they have first answered, so a create survives a crash
+  or a reboot, on the same addresses.
+- Each crash is noted on the member's row, where a roll on any host sees it.
+"""
 
 import errno
 import logging

@@ -1,6 +1,12 @@
 """Version changes, there and back, while a writer runs and faults strike at random moments.
 
 The seed fixes each roll's faults, their victims and their moments. How the servers meet them still varies.
+
+- Every five rolls there is a new set: three members, a preferred primary, an arbiter, or five members with a
+  hidden and a passive one. Each roll draws one to three faults.
+- To spend its time on moves, it sets the lease to 3 s, the wait for drivers to 1 s and the member deadline to
+  60 s.
+- `--seed 1 --first 37 --rolls 1` repeats one roll's faults.
 """
 
 import time

@@ -1,4 +1,8 @@
-"""SQL, Redis or the disk gives out for a minute, in the middle of a change, a backup and a delivery."""
+"""SQL, Redis or the disk gives out for a minute, in the middle of a change, a backup and a delivery.
+
+- Afterwards all three must have succeeded, with no acknowledged write missing. The backup is restored, and so
+  is the changed set, to the outage's last moment.
+"""
 
 import signal
 import time

@@ -1,4 +1,12 @@
-"""Backups with no lock under random writes, DDL and kills, each restored and compared with a model."""
+"""Backups with no lock under random writes, DDL and kills, each restored and compared with a model.
+
+- On each series it backs up a standalone, a primary and a secondary nine times each. The cache is 24 MB, so
+  pages reach the files all the time, and the files are read up to 2 s late.
+- A try that meets a kill of the member or of restic may be given up. One that meets an fsync, a validate, a
+  compact or an index build must succeed.
+- Each writer's database must equal its model after some change between the backup's request and its first
+  read, in every byte and index. After a kill, so must the member itself.
+"""
 
 import random
 import time
