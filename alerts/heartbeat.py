@@ -30,7 +30,7 @@ def note_evaluation() -> None:
 
 def why_unhealthy() -> str | None:
     if silent := heartbeats.silent_workers():
-        return f"the {silent[0]} worker does no tasks"
+        return f"the {silent[0]} worker is not running tasks"
     if not heartbeats.is_marked("evaluation"):
         return f"alerts have not been evaluated without an error for {EVALUATION_SECONDS} s"
     now = timezone.now()
@@ -56,7 +56,7 @@ def _why_no_deliveries(now: datetime) -> str | None:
         return "deliveries are due, and none is being sent"
     operators = AlertChannel.objects.of_operators()
     if operators.exists() and not operators.filter(keeps_failing=False).exists():
-        return "every channel of the operators keeps failing"
+        return "all of the operators' notification channels keep failing"
     return None
 
 

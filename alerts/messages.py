@@ -6,8 +6,9 @@ from typing import Any
 
 from django.conf import settings
 
-from alerts.links import action_of
+from alerts.links import action_of, subject_of
 from alerts.models import Alert, Delivery
+from alerts.rules.audiences import Audience
 from alerts.rules.meter import Action
 from alerts.transports import urls
 from alerts.transports.base import Message, shortened
@@ -36,20 +37,20 @@ def message_of(delivery: Delivery) -> Message:
         signing_secrets=delivery.channel.signing_secrets,
     )
     if delivery.alert:
-        return _of_alert(addressed, delivery.alert, Action(delivery.action))
+        return _of_alert(addressed, delivery.alert, Action(delivery.action), delivery.channel.side)
     if delivery.operation:
         return _of_ending(addressed, delivery.operation)
     return _of_test(addressed, delivery)
 
 
-def _of_alert(addressed: Addressed, alert: Alert, action: Action) -> Message:
-    link, is_trigger = action_of(alert), action == Action.TRIGGER
+def _of_alert(addressed: Addressed, alert: Alert, action: Action, side: Audience) -> Message:
+    subject, advice, is_trigger = subject_of(alert), alert.advice_for(side), action == Action.TRIGGER
     runbook_url = settings.PUBLIC_URL + alert.runbook_path
     answered_by = alert.acknowledged_via or str(alert.acknowledged_by or "")
     news = {
         Action.TRIGGER: "",
         Action.ACKNOWLEDGE: answered_by and f"Acknowledged by {answered_by}.",
-        Action.RESOLVE: f"{alert.get_resolution_display()} It was:",
+        Action.RESOLVE: f"{alert.get_resolution_display()} The alert was:",
     }
     own = ("kind", "severity", "state", "subject", "value", "threshold", "since", "resolved_at")
     return addressed(
@@ -59,20 +60,21 @@ def _of_alert(addressed: Addressed, alert: Alert, action: Action) -> Message:
         kind=alert.kind,
         headline=one_line(f"{alert}{' (since resolved)' if is_trigger and not alert.is_open else ''}"),
         summary=one_line(f"{news[action]} {alert.summary}"),
-        advice=alert.rule.advice,
+        advice=advice,
         since=alert.since,
         url=_link(f"alerts/{alert.public_id}"),
         runbook_url=runbook_url,
         source=one_line(str(alert.database or "")) or "Changeover",
         facts=_lines(_facts(alert)),
-        links={link.label: settings.PUBLIC_URL + link.path} if link else {},
+        links={link.label: link.url for link in (subject, action_of(alert)) if link},
         data={
             "id": alert.public_id,
             **{name: getattr(alert, name) for name in own},
             **_whose(alert, alert.database),
             "resolution": alert.resolution or None,
             "acknowledged_by": answered_by or None,
-            "advice": alert.rule.advice,
+            "advice": advice,
+            "link": subject and {"label": subject.label, "url": subject.url},
             "runbook_url": runbook_url,
         },
     )
@@ -132,13 +134,13 @@ def _of_test(addressed: Addressed, delivery: Delivery) -> Message:
         severity=severity,
         kind="test",
         headline="Test from Changeover",
-        summary="Nothing is wrong. This channel works.",
+        summary="Nothing is wrong. This notification channel works.",
         advice="Nothing.",
         since=delivery.created_at,
         url=_link("alerts/settings"),
         runbook_url=settings.PUBLIC_URL + runbook.path_to("Alerts"),
         facts=_lines(
-            {"Team": str(delivery.team or "The whole fleet"), "Asked for": shown(delivery.created_at)}
+            {"Team": str(delivery.team or "The whole fleet"), "Requested": shown(delivery.created_at)}
         ),
         data={"id": delivery.channel_id, "team": delivery.team_id},
     )

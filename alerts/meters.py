@@ -140,7 +140,7 @@ def _keep_or_close(pending: Delivery, meter: Meter, now: datetime) -> bool:
     if pending.action == Action.RESOLVE and decide(meter.state, now) != Action.RESOLVE:
         # It is queued again when the trouble is over. Untried, it is not worth a line in the log.
         if pending.attempts:
-            _close(pending, "the trouble is not over")
+            _close(pending, "the problem is not over")
         else:
             pending.delete()
         return False
@@ -195,7 +195,7 @@ def _apply_decision(meter: Meter, decision: Action | Suppression | None, now: da
 def _log_suppression(meter: Meter, suppression: Suppression) -> None:
     """Logs a suppressed occurrence once, unless it already has a delivery that was sent or tried."""
     if not meter.deliveries.filter(alert=meter.alert_id, action=Action.TRIGGER).exists():
-        answer = f"Not sent, because {meter.hold_reason}. Held until {shown(suppression.until, 'minutes')}."
+        answer = f"Nobody was paged: {meter.hold_reason}. Next page at {shown(suppression.until, 'minutes')}."
         _log(
             meter,
             action=Action.TRIGGER,

@@ -30,12 +30,14 @@ def collect() -> Iterator[Metric]:
     )
     yield GaugeMetricFamily(
         "changeover_oldest_pending_delivery_seconds",
-        "The age of the oldest delivery that is not through yet, retries included.",
+        "The age of the oldest delivery that is still pending, retries included.",
         (now - (pending["at"] or now)).total_seconds(),
     )
-    yield GaugeMetricFamily("changeover_deliveries_pending", "Deliveries not through yet.", pending["count"])
+    yield GaugeMetricFamily(
+        "changeover_deliveries_pending", "Deliveries that are still pending.", pending["count"]
+    )
     yield GaugeMetricFamily(
         "changeover_alert_channels_failing",
-        "Channels whose deliveries keep failing.",
+        "Notification channels whose deliveries keep failing.",
         AlertChannel.objects.live().filter(keeps_failing=True).count(),
     )

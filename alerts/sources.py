@@ -67,7 +67,11 @@ def _expiring_certificates(now: datetime) -> Iterator[Found]:
 
 def _failing_archive(now: datetime) -> Iterator[Found]:
     if (status := upload_status.read()).failing_since:
-        last = f"The last is from {shown(status.began_at)}." if status.began_at else "It has none yet."
+        last = (
+            f"The last archive is from {shown(status.began_at)}."
+            if status.began_at
+            else "The backup store has no archive yet."
+        )
         yield None, None, Finding(Kind.ARCHIVE_FAILING, "", now, 1, f"{status.error} {last}")
 
 

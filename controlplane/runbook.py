@@ -12,6 +12,16 @@ from django.utils.text import slugify
 from django.views.decorators.http import require_safe
 
 SOURCE = Path(__file__).with_suffix(".md")
+# Messages that were sent before an entry was renamed still link to its former heading.
+FORMER_HEADINGS = {
+    "Gap in the restorable period": "Hole in the restore window",
+    "Heroku add-on out of date": "Heroku is behind",
+    "Import": "Copy in",
+    "Limit reached": "Stopped at a limit",
+    "No monitoring data": "Monitoring is blind",
+    "Notification channel failing": "Channel failing",
+    "Test restore": "Restore drill",
+}
 
 
 @dataclass(frozen=True)
@@ -32,7 +42,10 @@ def _rendered() -> Runbook:
     from markdown_it import MarkdownIt
 
     markdown, contents = MarkdownIt(), dict[str, list[str]]()
-    tokens = markdown.parse(SOURCE.read_text(encoding="utf-8"))
+    source = SOURCE.read_text(encoding="utf-8")
+    for heading, former in FORMER_HEADINGS.items():
+        source = source.replace(f"### {heading}\n", f'<div id="{slugify(former)}"></div>\n\n### {heading}\n')
+    tokens = markdown.parse(source)
     for token, text in pairwise(tokens):
         if token.type == "heading_open":
             token.attrSet("id", slugify(text.content))

@@ -47,6 +47,22 @@ def test_its_own_links_stay_on_the_page_since_no_other_doc_is_served(served):
     assert links - anchors == set()
 
 
+@pytest.mark.parametrize(
+    ("former", "heading"),
+    [
+        ("hole-in-the-restore-window", "Gap in the restorable period"),
+        ("monitoring-is-blind", "No monitoring data"),
+        ("channel-failing", "Notification channel failing"),
+        ("heroku-is-behind", "Heroku add-on out of date"),
+        ("stopped-at-a-limit", "Limit reached"),
+        ("restore-drill", "Test restore"),
+        ("copy-in", "Import"),
+    ],
+)
+def test_a_link_in_an_old_message_leads_to_the_renamed_entry(served, former, heading):
+    assert re.search(rf'<div id="{former}"></div>\s*<h3 id="[^"]+">{heading}</h3>', served)
+
+
 def test_the_settings_that_it_names_exist():
     named = set(re.findall(r"`([A-Z]+_[A-Z_]+)`", TEXT))
     assert named

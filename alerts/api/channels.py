@@ -54,7 +54,9 @@ class AlertChannelSerializer(serializers.ModelSerializer):
 
 
 class AlertChannelWithSecretSerializer(AlertChannelSerializer):
-    signing_secret = serializers.SerializerMethodField(help_text="A webhook's. No other route shows it.")
+    signing_secret = serializers.SerializerMethodField(
+        help_text="A webhook's signing secret. No other route shows it."
+    )
 
     class Meta(AlertChannelSerializer.Meta):
         fields = [*AlertChannelSerializer.Meta.fields, "signing_secret"]
@@ -82,7 +84,7 @@ class AlertChannelChangeSerializer(StrictSerializer):
 class NewAlertChannelSerializer(AlertChannelChangeSerializer):
     kind = serializers.ChoiceField(ChannelKind.choices)
     team = serializers.UUIDField(required=False, help_text="Needed only if you belong to several.")
-    fleet = serializers.BooleanField(default=False, help_text="For operators: hear of every team's alerts.")
+    fleet = serializers.BooleanField(default=False, help_text="For operators: receive every team's alerts.")
 
 
 class WantedChannelSerializer(StrictSerializer):
@@ -140,7 +142,7 @@ class AlertChannelsViewSet(
     @extend_schema(request=WantedChannelSerializer, responses=FoundChannelSerializer)
     @action(["post"], detail=False)
     def find(self, request: Request) -> Response:
-        """The channel with this destination, which lists mask. A POST keeps it out of access logs."""
+        """Finds a channel by its full destination. It is a POST to keep that out of access logs."""
         asked = valid(WantedChannelSerializer, request.data)
         team = channels.owning_team(self.user, asked.get("team"), asked["fleet"])
         channel = channels.find(team, asked["kind"], asked["destination"])

@@ -11,7 +11,9 @@ from controlplane.accounts.viewsets import TeamViewSet
 class DeliverySerializer(serializers.ModelSerializer):
     channel_kind = serializers.CharField(source="channel.kind")
     destination = serializers.CharField(source="meter.label", help_text="A routing key or URL is masked.")
-    dedup_key = serializers.CharField(source="meter.dedup_key", help_text="The same for one unique alert.")
+    dedup_key = serializers.CharField(
+        source="meter.dedup_key", help_text="The same each time that an alert returns."
+    )
     alert = serializers.UUIDField(source="alert.public_id", allow_null=True)
     is_test = serializers.BooleanField()
     is_reminder = serializers.BooleanField(
@@ -58,7 +60,7 @@ class DeliveryFilter(filters.FilterSet):
 
 
 class DeliveriesViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, TeamViewSet):
-    """What was sent, held back or failed on your channels, newest first."""
+    """Messages to your notification channels, newest first. `metered` means not sent; `answer` says why."""
 
     queryset = Delivery.objects.for_display()
     serializer_class = DeliverySerializer

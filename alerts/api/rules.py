@@ -29,11 +29,11 @@ class AlertRuleSerializer(serializers.Serializer):
 
 class AlertRuleChangeSerializer(StrictSerializer):
     enabled = serializers.BooleanField()
-    severity = serializers.ChoiceField(SEVERITIES, help_text="Of a rule that measures nothing.")
+    severity = serializers.ChoiceField(SEVERITIES, help_text="For a rule without thresholds.")
     warning = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
     critical = serializers.FloatField(allow_null=True, help_text="In the rule's unit; null for none.")
-    hold_seconds = DurationField("seconds", help_text="How long it must hold before it fires.")
-    clear_seconds = DurationField("seconds", help_text="How long it must be clear before it resolves.")
+    hold_seconds = DurationField("seconds", help_text="How long the problem must last before it fires.")
+    clear_seconds = DurationField("seconds", help_text="How long it must be gone before it resolves.")
 
 
 class AlertRulesViewSet(TeamViewSet):

@@ -8,8 +8,9 @@ from django.db import models
 from django.urls import reverse
 from django.utils import timezone
 
+from alerts.rules.advice import Hosting, advice
 from alerts.rules.audiences import SIDES, Audience
-from alerts.rules.catalogue import OPERATION_KINDS, RULES, Kind, Rule, Severity, Tuning
+from alerts.rules.catalogue import MEMBER_KINDS, OPERATION_KINDS, RULES, Kind, Rule, Severity, Tuning
 from alerts.rules.streaks import Streak
 from controlplane import runbook
 from controlplane.accounts.models import Event, Team, User
@@ -29,9 +30,9 @@ class AlertState(models.TextChoices):
 
 class Resolution(models.TextChoices):
     CLEARED = "cleared", "The condition cleared."
-    ESCALATED = "escalated", "It turned critical, which is a new alert."
+    ESCALATED = "escalated", "It became critical, and a new alert replaces it."
     RULE_CHANGED = "rule_changed", "Its rule was changed or turned off."
-    GONE = "gone", "What it was about has been deleted or removed."
+    GONE = "gone", "Its database, member or other subject has been deleted."
     PAUSED = "paused", "The database was paused."
     SUCCEEDED = "succeeded", "A later operation of the same kind succeeded."
     EXPIRED = "expired", "It has not happened again."
@@ -49,6 +50,10 @@ class AlertQuerySet(models.QuerySet["Alert"]):
 
     def with_id(self, public_id: uuid.UUID) -> "AlertQuerySet":
         return self.filter(models.Q(pk=public_id) | models.Q(twin_of=public_id))
+
+    def with_database(self) -> "AlertQuerySet":
+        """Loads what a title, a link and advice need."""
+        return self.select_related("database__deployment").defer("database__deployment__key")
 
     def shown_to_operators(self) -> "AlertQuerySet":
         """Selects each occurrence once: the operators' row, or the team's if they have none."""
@@ -137,6 +142,19 @@ class Alert(models.Model):
         return RULES[Kind(self.kind)]
 
     @property
+    def hosting(self) -> Hosting:
+        if self.database is None:
+            return Hosting.NO_DATABASE
+        if self.database.is_sandbox:
+            return Hosting.SANDBOX
+        if not self.database.deployment.managed:
+            return Hosting.WATCHED
+        return Hosting.CLUSTER if self.database.deployment.is_sharded else Hosting.DEDICATED
+
+    def advice_for(self, side: Audience) -> str:
+        return advice(Kind(self.kind), self.hosting, side)
+
+    @property
     def runbook_path(self) -> str:
         """The runbook's section for this rule or, for a failed operation, for its kind."""
         is_of_operation = self.kind in OPERATION_KINDS
@@ -157,12 +175,7 @@ class Alert(models.Model):
     @property
     def member(self) -> str:
         """The address of the member that the alert is about, if any."""
-        return (
-            ""
-            if self.kind
-            in (*OPERATION_KINDS, Kind.OPERATION_STUCK, Kind.CHANNEL_FAILING, Kind.PATCH_AVAILABLE)
-            else self.subject
-        )
+        return self.subject if self.kind in MEMBER_KINDS else ""
 
     @property
     def measurement(self) -> str:

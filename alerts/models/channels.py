@@ -56,7 +56,7 @@ class AlertChannel(models.Model):
         default=False, help_text="Deliver a critical alert that comes back at once, even inside the 12 hours."
     )
     operation_endings = models.BooleanField(
-        default=False, db_default=False, help_text="Also deliver the ending of each operation."
+        default=False, db_default=False, help_text="Also send a message when an operation ends."
     )
     created_at = models.DateTimeField(auto_now_add=True, db_index=True)
     # The row stays for the delivery log, and for the incidents that still have to be resolved.

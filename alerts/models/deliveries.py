@@ -66,11 +66,11 @@ class Meter(models.Model):
     def hold_reason(self) -> str:
         if self.held_why == SuppressionReason.WINDOW:
             assert self.sent_at
-            return f"it was already sent at {shown(self.sent_at, 'minutes')}"
+            return f"already sent at {shown(self.sent_at, 'minutes')}"
         return (
             "the alert is snoozed"
             if self.held_why == SuppressionReason.SNOOZE
-            else "the last delivery was refused"
+            else "the destination refused the last message"
         )
 
     @property
@@ -109,7 +109,7 @@ class Meter(models.Model):
 class DeliveryState(models.TextChoices):
     PENDING = "pending"
     SENT = "sent"
-    METERED = "metered"
+    METERED = "metered", "Not sent"
     FAILED = "failed"
 
 
@@ -141,7 +141,9 @@ class Delivery(models.Model):
     operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="+")
     action = models.CharField(max_length=20, choices=ACTIONS)
     state = models.CharField(max_length=10, choices=DeliveryState, default=DeliveryState.PENDING)
-    answer = models.TextField(blank=True, help_text="The far side's last answer, or why nothing was sent.")
+    answer = models.TextField(
+        blank=True, help_text="The destination's last response, or why nothing was sent."
+    )
     last_error = models.TextField(blank=True, help_text="Of the last attempt that failed.")
     attempts = models.PositiveIntegerField(default=0)
     held_until = models.DateTimeField(null=True)

@@ -43,7 +43,9 @@ def _member_down(member: MemberSituation, seen: Situation) -> Finding:
             extra_hold_seconds=ELECTION_SECONDS,
         )
     state = "does not answer" if reading.is_down else f"is still {reading.role}"
-    sentence = f"{member.address} {state}{', and its planned restart has overrun' if member.overran else ''}."
+    sentence = (
+        f"{member.address} {state}{', and its planned restart is taking too long' if member.overran else ''}."
+    )
     extra_hold_seconds = 0 if reading.is_down or member.overran else RECOVERY_SECONDS
     return Finding(
         Kind.MEMBER_DOWN,
@@ -85,11 +87,11 @@ def _no_primary(seen: Situation) -> Finding:
     if _has_primary(available):
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(seen.members), 0)
     if not any(member.conf.electable for member in available):
-        sentence = "The set has no primary, and no member that answers may become one."
+        sentence = "The set has no primary, and none of the members that answer is electable."
         return Finding(Kind.NO_PRIMARY, "", seen.all_read_at(lost), 1, sentence)
     if any(member.reading is None for member in available):
         return Finding(Kind.NO_PRIMARY, "", seen.now)
-    sentence = "The set has no primary, though a majority answers."
+    sentence = "The set has no primary, although a majority of its members answer."
     return Finding(Kind.NO_PRIMARY, "", seen.read_at, 1, sentence, extra_hold_seconds=ELECTION_SECONDS)
 
 

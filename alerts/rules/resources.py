@@ -62,7 +62,7 @@ def _collections(seen: Situation) -> Finding:
 
 def _crash(member: Resources, now: datetime) -> str:
     if member.killed_at and now - member.killed_at < RECENT:
-        return f"The kernel ended {member.address} for lack of memory. It was started again with more."
+        return f"{member.address} ran out of memory and was killed. It was restarted with a higher limit."
     if member.last_error and member.restarts > 1:
         return f"{member.address} has crashed {member.restarts} times in a row: {member.last_error[:500]}"
     return ""

@@ -47,7 +47,7 @@ def find(team: Team | None, kind: str, typed: str) -> AlertChannel:
     label = TRANSPORTS[kind].label(destination)
     if channel := _duplicate(AlertChannel(team=team, kind=kind, destination=destination, label=label)):
         return channel
-    raise NotFound("unknown_channel", f"{label} is not a channel.")
+    raise NotFound("unknown_channel", f"{label} is not a notification channel.")
 
 
 def has_secret(channel: AlertChannel, typed: str) -> bool:
@@ -78,9 +78,12 @@ def add(
             return twin
         _refuse_duplicate(channel)
         if AlertChannel.objects.live().filter(team=team).count() >= MAX_CHANNELS:
-            raise Conflict("too_many_channels", f"There can be {MAX_CHANNELS} channels. Delete one first.")
+            raise Conflict(
+                "too_many_channels",
+                f"There can be at most {MAX_CHANNELS} notification channels. Delete one first.",
+            )
         channel.save()
-        record_event(channel, "alert_channel.added", f"Added the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.added", f"Added the notification channel {channel}.", actor)
         meters.attach_channel(channel)
     return channel
 
@@ -112,13 +115,13 @@ def change(
         channel.save()
         if is_moved:
             meters.retire(channel)
-        record_event(channel, "alert_channel.changed", f"Changed the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.changed", f"Changed the notification channel {channel}.", actor)
         meters.attach_channel(channel)
 
 
 def rotate_secret(actor: User, channel: AlertChannel) -> None:
     if channel.kind != ChannelKind.WEBHOOK:
-        raise Refusal("not_a_webhook", "Only a webhook channel has a secret that Changeover makes.")
+        raise Refusal("not_a_webhook", "Only a webhook channel's signing secret can be rotated.")
     with exclusively():
         _require_live(channel)
         _set_secret(channel, webhook.new_secret())
@@ -132,7 +135,7 @@ def delete(actor: User, channel: AlertChannel) -> None:
         channel.deleted_at, channel.destination = timezone.now(), ""
         channel.signing_secret = channel.former_secret = ""
         channel.save()
-        record_event(channel, "alert_channel.deleted", f"Deleted the alert channel {channel}.", actor)
+        record_event(channel, "alert_channel.deleted", f"Deleted the notification channel {channel}.", actor)
         meters.retire(channel)
 
 
@@ -148,7 +151,7 @@ def send_test(actor: User, channel: AlertChannel) -> Delivery:
             cause = f"A team can send {MAX_TESTS} tests in {TEST_PERIOD_MINUTES} minutes. Try again later."
             raise TooManyTests("too_many_tests", cause)
         record_event(
-            channel, "alert_channel.tested", f"Asked for a test of the alert channel {channel}.", actor
+            channel, "alert_channel.tested", f"Asked for a test of the notification channel {channel}.", actor
         )
         return meters.queue_single(channel, f"test/{uuid.uuid4()}")
 
@@ -197,7 +200,10 @@ def _set_secret(channel: AlertChannel, secret: str) -> None:
 
 def _set_endings(channel: AlertChannel, wanted: bool) -> None:
     if wanted and channel.kind == ChannelKind.PAGERDUTY:
-        cause = "PagerDuty would page for every ending. It gets an alert for an operation that fails."
+        cause = (
+            "A PagerDuty channel cannot report the end of every operation, since each would page someone. "
+            "It gets an alert when an operation fails."
+        )
         raise Refusal("endings_would_page", cause, field="operation_endings")
     channel.operation_endings = wanted
 
@@ -220,11 +226,11 @@ def _duplicate(channel: AlertChannel) -> AlertChannel | None:
 
 def _refuse_duplicate(channel: AlertChannel) -> None:
     if _duplicate(channel):
-        cause = f"{channel.label} is already a channel. Change that one instead."
+        cause = f"{channel.label} is already a notification channel. Change that one instead."
         raise Conflict("channel_exists", cause, field=DESTINATION_FIELDS[channel.kind])
 
 
 def _require_live(channel: AlertChannel) -> None:
     channel.refresh_from_db()
     if channel.deleted_at:
-        raise Conflict("channel_deleted", "This channel has been deleted.")
+        raise Conflict("channel_deleted", "This notification channel has been deleted.")

@@ -78,7 +78,7 @@ def _check(rule: Rule, tuning: Tuning) -> None:
         if not 0 <= getattr(tuning, name) <= LONGEST_SECONDS:
             raise _invalid(name, f"Give a time from 0 to {LONGEST_SECONDS:,} seconds (one day).")
     if tuning.hold_seconds and not rule.has_hold:
-        raise _invalid("hold_seconds", f"“{rule.title}” fires at once, so it has no hold time.")
+        raise _invalid("hold_seconds", f"“{rule.title}” fires at once, so it cannot be given a delay.")
     if rule.measures:
         _check_thresholds(rule, tuning)
     elif tuning.warning is not None or tuning.critical is not None:

@@ -35,7 +35,7 @@ class Message:
     region: str = ""
     # Label and text, in the order shown.
     facts: dict[str, str] = field(default_factory=dict)
-    # Label and URL of the page on which to act, for the kinds that have one.
+    # Label and URL of the page that it is about and, for some kinds, of the page on which to act.
     links: dict[str, str] = field(default_factory=dict)
     # The facts again, for programs.
     data: dict[str, Any] = field(default_factory=dict)

@@ -27,5 +27,8 @@ class Mail:
         if receipt.retryable:
             raise SendError(answer)
         if not mail.has_mail_server():
-            raise Refused("Not sent: no mail server is configured (EMAIL_URL). It was written to the home.")
+            raise Refused(
+                "Not sent: no mail server is configured (EMAIL_URL). The message was saved in private/mail "
+                "in Changeover's home folder."
+            )
         raise Refused(answer)

@@ -14,7 +14,7 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRefresh
 
 from alerts import reach, visibility
-from alerts.links import action_of
+from alerts.links import action_of, subject_of
 from alerts.models import Alert, AlertChannel, Delivery
 from alerts.services import responses
 from alerts.views.forms import SnoozeForm
@@ -28,8 +28,10 @@ SNOOZES = {60: "1 hour", 240: "4 hours", 1440: "1 day", responses.LONGEST_SNOOZE
 
 
 def shown_to(user: User) -> QuerySet[Alert]:
-    return visibility.alerts_for(user).select_related(
-        "database", "team", "acknowledged_by", "twin_of", "twin"
+    return (
+        visibility.alerts_for(user)
+        .with_database()
+        .select_related("team", "acknowledged_by", "twin_of", "twin")
     )
 
 
@@ -40,7 +42,7 @@ def listing(request: HttpRequest, alerts: QuerySet[Alert]) -> dict[str, Any]:
     reached = reach.reach_of(user, list(page))
     return {
         "page": page,
-        "cards": [(alert, reached[alert.public_id]) for alert in page],
+        "cards": [(alert, subject_of(alert), reached[alert.public_id]) for alert in page],
         "actable_teams": {team for team in teams if access.may(user, Role.MEMBER, team)},
     }
 
@@ -80,6 +82,8 @@ def detail(request: HttpRequest, pk: UUID) -> HttpResponse:
     context = {
         "alert": alert,
         "reach": reach.reach_of(user, [alert])[alert.public_id],
+        "subject": subject_of(alert),
+        "advice": alert.advice_for(visibility.side_of(user)),
         "action": action_of(alert),
         "may_act": access.may(user, Role.MEMBER, alert.team_id),
         "snoozes": SNOOZES,

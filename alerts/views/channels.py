@@ -46,7 +46,7 @@ def add(request: HttpRequest, kind: str) -> HttpResponse:
     owners = [(FLEET, "The whole fleet")] if user.is_operator else []
     owners += [(str(team.pk), f"The team {team.name}") for team in _teams_acted_for(user)]
     if not owners:
-        raise PermissionDenied("This needs the member role in a team. Ask one of its owners.")
+        raise PermissionDenied("This needs the member role in a team. Ask one of the team's owners.")
     form = ChannelForm(posted(request), kind=kind, owners=owners)
     if form.is_valid():
         owner = form.cleaned_data["owner"]
@@ -113,7 +113,7 @@ def send_test(request: HttpRequest, pk: UUID) -> HttpResponse:
     channel = _channel(request, pk)
     with refusals_as_messages(request):
         channels.send_test(user_of(request), channel)
-        messages.info(request, f"A test for {channel} is queued. How it went will show below in a moment.")
+        messages.info(request, f"A test for {channel} is queued. The result will show below in a moment.")
         return redirect("alerts:deliveries")
     return redirect("alerts:settings")
 

@@ -31,9 +31,8 @@ class ChannelForm(forms.Form):
     page_on_return = forms.BooleanField(
         label="Page at once when a resolved critical alert returns",
         required=False,
-        help_text="Off: each alert comes at most once in 12 hours, so a second outage in that time shows "
-        "only on the web until they end. On: every critical outage reaches you, and so does one that "
-        "keeps coming back.",
+        help_text="Off: each alert is sent at most once in 12 hours, so a second outage in that time shows "
+        "only on these pages. On: you are paged each time that a critical alert returns.",
     )
 
     def __init__(
@@ -53,13 +52,14 @@ class ChannelForm(forms.Form):
             if owners is None:
                 self.fields["signing_secret"] = _secret_field(
                     "Webhook secret",
-                    "For acknowledging in PagerDuty. Leave it empty to keep the present one.",
+                    "For acknowledging in PagerDuty. Leave it empty to keep the current one.",
                 )
         else:
             self.fields["operation_endings"] = forms.BooleanField(
-                label="Also tell when an operation ends",
+                label="Also send a message when an operation ends",
                 required=False,
-                help_text="Such as a version change or a restore. A scheduled backup, only if it fails.",
+                help_text="Such as a version change or a restore. A scheduled backup is reported only if "
+                "it fails.",
             )
         if owners is not None:
             widget = forms.Select if len(owners) > 1 else forms.HiddenInput
@@ -86,7 +86,7 @@ def _destination_field(kind: str, is_new: bool) -> forms.CharField:
     if is_new:
         return _secret_field(name[0].upper() + name[1:], WHERE_TO_FIND[kind], required=True)
     note = " Incidents that are open are resolved with the old key." if kind == ChannelKind.PAGERDUTY else ""
-    return _secret_field(f"New {name}", f"Leave it empty to keep the present one.{note}")
+    return _secret_field(f"New {name}", f"Leave it empty to keep the current one.{note}")
 
 
 def _secret_field(label: str, help_text: str, required: bool = False) -> forms.CharField:
@@ -102,13 +102,11 @@ class RuleForm(forms.Form):
     severity = forms.ChoiceField(choices=SEVERITIES)
     warning = forms.FloatField(required=False, help_text="Empty for no warning.")
     critical = forms.FloatField(required=False, help_text="Empty if it is never critical.")
-    hold_seconds = DurationField(
-        "seconds", label="Fires after", help_text="How long the condition must hold."
-    )
+    hold_seconds = DurationField("seconds", label="Fires after", help_text="How long the problem must last.")
     clear_seconds = DurationField(
         "seconds",
         label="Resolves after",
-        help_text="How long it must stay away. If it returns sooner, it is still the same alert.",
+        help_text="How long the problem must be gone. If it returns sooner, it is still the same alert.",
     )
 
     def __init__(self, *args: Any, rule: Rule, **kwargs: Any) -> None:

@@ -279,7 +279,7 @@ def test_a_planned_restart_fires_nothing_until_it_overruns(scene, size):
     assert not Condition.objects.exists()
     scene.run(30)
     assert scene.open == [MEMBER_DOWN, NO_PRIMARY]
-    assert "its planned restart has overrun" in Alert.objects.get(kind="member_down").summary
+    assert "its planned restart is taking too long" in Alert.objects.get(kind="member_down").summary
 
 
 def test_a_restart_that_never_gets_past_starting_has_overrun_too(scene):

@@ -232,7 +232,7 @@ def test_a_channel_that_keeps_failing_is_an_alert_on_the_others_until_it_works(s
     scene.run(120)
     alert = Alert.objects.get(kind="channel_failing", team=scene.team, state="firing")
     assert alert.summary == "Deliveries to PagerDuty ••••cdef keep failing. HTTP 500 Down for repairs"
-    assert "Channel failing" in mailbox.messages[-1]["Subject"]
+    assert "Notification channel failing" in mailbox.messages[-1]["Subject"]
     pagerduty.standing_answer = None
     scene.run(120, step=30)
     assert scene.open == [("member_down", "critical")]
@@ -247,11 +247,14 @@ def test_operators_see_a_teams_failing_channel_but_are_told_only_of_the_fleets(
     pagerduty.standing_answer = Answer(400)
     scene.fire()
     scene.run(90, step=30)
-    assert "Channel failing" in browse_as(operator).get("/alerts/").text
+    assert "Notification channel failing" in browse_as(operator).get("/alerts/").text
     assert len(mailbox.messages) == 1
     channels.add(operator, None, "pagerduty", OTHER_KEY)
     scene.run(120, step=30)
-    assert ["Channel failing" in message["Subject"] for message in mailbox.messages] == [False, True]
+    assert ["Notification channel failing" in message["Subject"] for message in mailbox.messages] == [
+        False,
+        True,
+    ]
 
 
 def test_a_failing_channel_with_nothing_left_to_send_says_that_a_test_clears_it(scene, pagerduty, browse_as):
@@ -263,7 +266,7 @@ def test_a_failing_channel_with_nothing_left_to_send_says_that_a_test_clears_it(
     pagerduty.standing_answer = None
     scene.clear()
     page = browse_as(scene.user).get(Alert.objects.open().get().get_absolute_url())
-    assert "stays until a test or another message gets through" in page.text
+    assert "stays open until a message gets through" in page.text
     channels.send_test(scene.user, channel)
     scene.run(6, step=3)
     assert scene.open == []

@@ -106,7 +106,7 @@ def test_a_restart_that_overruns_pages_and_its_rollback_warns():
         new = until(lambda: (now := server.process) and now.pid != old.pid and now, interval=0.005)
         new.send(signal.SIGSTOP)
         (page,) = until(lambda: slow.pages("member_down"))
-        assert "its planned restart has overrun" in page["payload"]["summary"]
+        assert "its planned restart is taking too long" in page["payload"]["summary"]
 
         assert live.stack.wait(change)["state"] == "rolled_back"
         (warning,) = until(lambda: slow.pages("operation_rolled_back"))

@@ -62,7 +62,7 @@ def test_it_beats_also_while_databases_are_down(scene, pings):
 def test_a_worker_that_does_no_tasks_stops_it(pings, caplog):
     heartbeats.forget()
     assert not beats(pings)
-    assert "the operations worker does no tasks" in caplog.text
+    assert "the operations worker is not running tasks" in caplog.text
 
 
 def test_workers_that_run_but_store_no_sample_stop_it(scene, pings):

@@ -37,7 +37,7 @@ def test_on_call_sets_up_pagerduty_and_answers_an_alert_on_a_phone_by_keyboard(
 ):
     press(page, "link", "Alerts: none open")
     press(page, "link", "Add email or PagerDuty")
-    expect(page.get_by_text("No channels yet")).to_be_visible()
+    expect(page.get_by_text("No notification channels yet")).to_be_visible()
     press(page, "button", "Add PagerDuty")
     page.get_by_label("Routing key").fill(f" Integration Key: {KEY} ")
     page.keyboard.press("Enter")

@@ -10,7 +10,7 @@ from tests.support.alerts.pages import words
 from tests.support.alerts.scene import HOUR
 from tests.support.pagerduty import KEY, OTHER_KEY, Answer
 
-NO_FLEET_CHANNEL = "The fleet has no channel"
+NO_FLEET_CHANNEL = "The fleet has no notification channel"
 
 
 @pytest.fixture

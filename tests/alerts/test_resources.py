@@ -31,7 +31,7 @@ def test_a_kill_alerts_at_once_and_clears_by_itself(scene):
     change_first_member(killed_at=timezone.now())
     scene.run(20)
     [(severity, summary)] = opened("member_crashed")
-    assert (severity, "for lack of memory" in summary) == ("critical", True)
+    assert (severity, "ran out of memory" in summary) == ("critical", True)
     change_first_member(killed_at=timezone.now() - timedelta(minutes=11))
     scene.run(90)
     assert not opened("member_crashed")

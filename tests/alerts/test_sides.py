@@ -75,7 +75,7 @@ def test_turning_a_rule_off_on_its_page_resolves_only_the_teams_incident(
     assert sides() == (["trigger", "resolve"], ["trigger"])
     assert "Its rule was changed or turned off" in words(browse_as(owner).get(url))
     assert "Firing For operators only" in words(browse_as(operator).get(url))
-    assert "The team's own: off" in words(browse_as(operator).get(tab))
+    assert "The team's setting: off" in words(browse_as(operator).get(tab))
     scene.clear()
     assert sides() == (["trigger", "resolve"],) * 2
 

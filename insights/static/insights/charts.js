@@ -109,7 +109,7 @@ function add(chart, before) {
   const card = document.getElementById("chart-card").content.firstElementChild.cloneNode(true);
   const [heading, holder, caption] = card.children;
   const whose = chart.of === "primary" ? "on the primary" : chart.of && `on ${chart.of}`;
-  card.dataset.chart = chart.key;
+  card.id = card.dataset.chart = chart.key;
   card.style.setProperty("--legend-columns", chart.lines.length > 3 && chart.of ? 2 : 1);
   heading.children[0].textContent = chart.title;
   heading.children[1].textContent = [UNITS[chart.unit].caption, whose].filter(Boolean).join(", ");
@@ -148,6 +148,8 @@ function fit() {
 }
 
 draw();
+// An alert links to its chart, which did not exist yet when the browser looked for it.
+drawn.get(location.hash.slice(1))?.card.scrollIntoView({ block: "center" });
 document.addEventListener("htmx:afterSettle", (event) => event.target.id === "above-charts" && draw());
 new ResizeObserver(fit).observe(grid);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
