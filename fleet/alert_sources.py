@@ -21,8 +21,14 @@ HEROKU_GRACE_PERIOD = timedelta(minutes=5)
 VERDICT_LIFETIME = timedelta(hours=24)
 # The first catalogue has these two so that a patch can be tried. That is no news.
 SHIPPED_PATCH = ("6.0.12", "6.0.16")
-NOT_TAKEN_BACK = (OperationState.FAILED, OperationState.ROLLED_BACK, OperationState.CANCELLED)
-_STUCK_ON_A_CRASH = Q(Q(revert=None) | Q(revert__state__in=NOT_TAKEN_BACK), verdict=WatchVerdict.CRASHED)
+NOT_TAKEN_BACK = {
+    OperationState.FAILED: " The change back failed.",
+    OperationState.ROLLED_BACK: " The change back was itself rolled back.",
+    OperationState.CANCELLED: " The change back was cancelled.",
+}
+_STUCK_ON_A_CRASH = Q(
+    Q(revert=None) | Q(revert__state__in=list(NOT_TAKEN_BACK)), verdict=WatchVerdict.CRASHED
+)
 
 
 def halted_campaigns(now: datetime) -> Iterator[Found]:
@@ -81,7 +87,7 @@ def _found(kind: Kind, watches: QuerySet[ChangeWatch], now: datetime) -> Iterato
     # One alert for each database, about its latest change.
     latest = {row[1]: row for row in watches.order_by("started_at").values_list(*columns)}
     for pk, database, team, title, summary, revert in latest.values():
-        ending = f" That change ended as {revert.replace('_', ' ')}." if revert in NOT_TAKEN_BACK else ""
+        ending = NOT_TAKEN_BACK.get(revert, "")
         yield (
             database,
             team,
@@ -94,6 +100,7 @@ def heroku_behind(now: datetime) -> Iterator[Found]:
     failing = HerokuResource.objects.without_secrets().filter(failing_since__lte=now - HEROKU_GRACE_PERIOD)
     if settings.HEROKU_ENABLED and (first := failing.order_by("failing_since").first()):
         sentence = (
-            f"Heroku is not up to date on {counted(failing.count(), 'add-on')}. {first}: {first.problem}"
+            f"{counted(failing.count(), 'add-on is', 'add-ons are')} out of date at Heroku. {first}: "
+            f"{first.problem}"
         )
         yield None, None, Finding(Kind.HEROKU_BEHIND, "", now, 1, sentence)

@@ -18,7 +18,9 @@ from provisioning.runtime import readiness
 def of(database: Database) -> Maintenance:
     if database.is_sandbox:
         cause = "A sandbox shares its server, so the operators choose when it changes."
-        raise Conflict("shared_deployment", f"{cause} Clone it to a dedicated plan to have a window.")
+        raise Conflict(
+            "shared_deployment", f"{cause} Clone it to a dedicated plan to have a maintenance window."
+        )
     readiness.require_managed(database.deployment, "Changeover never changes it")
     return Maintenance.of(database.deployment)
 

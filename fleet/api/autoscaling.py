@@ -23,7 +23,9 @@ class AutoscalingSerializer(StrictSerializer):
     grow_after_minutes = DurationField("minutes", required=False)
     shrink_after_minutes = DurationField("minutes", required=False)
     cool_down_minutes = DurationField("minutes", required=False)
-    strain = serializers.CharField(read_only=True, help_text="pressed, easy or neither")
+    strain = serializers.CharField(
+        read_only=True, help_text="`pressed` (overloaded), `easy` (would fit a smaller plan) or `neither`."
+    )
     strain_since = serializers.DateTimeField(read_only=True)
     held_back = serializers.CharField(read_only=True, help_text="Why the change that is due cannot be made.")
 

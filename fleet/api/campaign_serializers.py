@@ -34,7 +34,7 @@ class CampaignLimitsSerializer(StrictSerializer):
             name: kinds.get(name, serializers.IntegerField)(
                 min_value=least, max_value=most, required=False, help_text=meaning
             )
-            for name, (least, most, meaning) in requests.LIMITS.items()
+            for name, (_, least, most, meaning) in requests.LIMITS.items()
         }
 
 
@@ -50,9 +50,11 @@ class NewCampaignSerializer(CampaignLimitsSerializer):
         max_length=requests.LONGEST_MESSAGE,
         required=False,
         allow_blank=True,
-        help_text="Goes in every notice.",
+        help_text="Included in every notice.",
     )
-    emergency = serializers.BooleanField(default=False, help_text="Ignore windows, and notices that fail.")
+    emergency = serializers.BooleanField(
+        default=False, help_text="Ignore maintenance windows and failed notices."
+    )
     accept_irreversible = serializers.BooleanField(default=False)
     dry_run = serializers.BooleanField(default=False)
 

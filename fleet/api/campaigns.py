@@ -70,25 +70,25 @@ class CampaignViewSet(RetrieveModelMixin, ListModelMixin, OperatorViewSet):
     @control_action
     @action(detail=True, methods=["post"])
     def pause(self, request: Request, **_: Any) -> Response:
-        """Start no more changes. Those that have begun go on."""
+        """Start no more changes. Those that have begun continue."""
         return self._control(controls.pause)
 
     @control_action
     @action(detail=True, methods=["post"])
     def resume(self, request: Request, **_: Any) -> Response:
-        """Go on after a pause or a halt."""
+        """Continue after a pause or a halt."""
         return self._control(controls.resume)
 
     @control_action
     @action(detail=True, methods=["post"])
     def cancel(self, request: Request, **_: Any) -> Response:
-        """Drop the deployments that are waiting. Nothing is rolled back."""
+        """Cancel the changes that have not begun. Nothing is rolled back."""
         return self._control(controls.cancel)
 
     @control_action
     @action(detail=True, methods=["post"])
     def retry(self, request: Request, **_: Any) -> Response:
-        """Try again the deployments that failed or were blocked, and the notices that did not arrive."""
+        """Retry the deployments that failed or were blocked, and the notices that did not arrive."""
         return self._control(controls.retry)
 
     @extend_schema(responses={(200, "text/csv"): str})
@@ -114,7 +114,7 @@ class PartViewSet(ListModelMixin, OperatorViewSet):
 
 
 class TargetViewSet(PartViewSet):
-    """A campaign's deployments, in the order in which they go."""
+    """A campaign's deployments, in the order in which they change."""
 
     queryset = Target.objects.none()
     rows_of = staticmethod(progress.targets)

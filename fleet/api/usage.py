@@ -42,7 +42,9 @@ class CostLineSerializer(serializers.Serializer):
     price = _dollars(source="terms.price", help_text="Of a whole month.")
     plan_cost = _dollars()
     storage_cost = _dollars()
-    is_paused = serializers.BooleanField(help_text="The plan was not charged, and all storage was.")
+    is_paused = serializers.BooleanField(
+        help_text="The database was paused, so only its storage was charged."
+    )
 
 
 class DatabaseUsageSerializer(serializers.Serializer):
@@ -56,7 +58,7 @@ class DatabaseUsageSerializer(serializers.Serializer):
 
 
 class LimitSerializer(StrictSerializer):
-    database_limit = serializers.IntegerField(allow_null=True, help_text="Null is no limit.")
+    database_limit = serializers.IntegerField(allow_null=True, help_text="Null means no limit.")
 
 
 class UsageViewSet(TeamViewSet):
@@ -70,7 +72,7 @@ class UsageViewSet(TeamViewSet):
 
     @extend_schema(parameters=[MONTH])
     def list(self, request: Request) -> Response:
-        """Of each of your teams. Operators see all."""
+        """The usage of each of your teams. Operators see all."""
         found = usage.statements(self.paginate_queryset(self.get_queryset()) or [], self.month)
         return self.get_paginated_response(UsageSerializer(found, many=True).data)
 

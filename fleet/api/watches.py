@@ -16,7 +16,7 @@ class ComparedFigureSerializer(serializers.Serializer):
     unit = serializers.CharField(help_text="ms, or %")
     before = serializers.FloatField()
     after = serializers.FloatField()
-    operations = serializers.IntegerField(help_text="How many stand behind `after`.")
+    operations = serializers.IntegerField(help_text="How many operations `after` is based on.")
     is_worse = serializers.BooleanField()
 
 

@@ -17,21 +17,21 @@ from provisioning.web.api_actions import validated
 
 
 class MaintenanceWindowSerializer(StrictSerializer):
-    day = serializers.CharField(max_length=100, help_text="On which it opens, such as sunday.")
+    day = serializers.CharField(max_length=100, help_text="The day on which it opens, such as sunday.")
     start = serializers.CharField(max_length=100, help_text="Such as 22:30 or 10:30 pm.")
     end = serializers.CharField(max_length=100, help_text="If it is not after `start`, on the next day.")
     time_zone = serializers.CharField(max_length=100, help_text="Such as Europe/Berlin, UTC or UTC+5:30.")
 
 
 class MaintenanceEditSerializer(StrictSerializer):
-    window = MaintenanceWindowSerializer(required=False, allow_null=True, help_text="Null is any time.")
+    window = MaintenanceWindowSerializer(required=False, allow_null=True, help_text="Null means any time.")
     auto_patch = serializers.BooleanField(required=False)
 
 
 class MaintenanceSerializer(serializers.Serializer):
     window = MaintenanceWindowSerializer(allow_null=True)
     auto_patch = serializers.BooleanField()
-    opens_at = serializers.DateTimeField(allow_null=True, help_text="Of the present or next window.")
+    opens_at = serializers.DateTimeField(allow_null=True, help_text="Of the current or next window.")
     closes_at = serializers.DateTimeField(allow_null=True)
     planned_version = serializers.CharField(allow_null=True, help_text="What a campaign will change it to.")
 

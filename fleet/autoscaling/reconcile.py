@@ -87,7 +87,9 @@ def _plan_range(row: Autoscaling, plans: Sequence[Plan]) -> PlanRange:
     assert database.plan
 
     def size(plan: Plan) -> PlanSize:
-        return PlanSize(plan.slug, plan.memory_mb, plan.price, plan.terms.monthly(database.stored_bytes))
+        return PlanSize(
+            plan.slug, plan.name, plan.memory_mb, plan.price, plan.terms.monthly(database.stored_bytes)
+        )
 
     reachable = [size(plan) for plan in plans if not obstacle(database, plan)]
     present = replace(size(database.plan), memory_mb=database.deployment.memory_mb)
@@ -103,7 +105,9 @@ def _resize(row: Autoscaling, target: PlanSize | None, why: str) -> None:
     if not unchanged.select_for_update(no_key=True, of=["self"]).exists():
         return
     held_back = (
-        "There is no larger plan within its bounds." if not target else _request_change(database, target, why)
+        "It is already on the largest plan that its settings allow."
+        if not target
+        else _request_change(database, target, why)
     )
     if held_back != row.held_back:
         unchanged.update(held_back=held_back)
@@ -120,7 +124,7 @@ def _request_change(database: Database, target: PlanSize, why: str) -> str:
     except Refusal as refusal:
         return str(refusal)
     message = (
-        f"{why} Autoscaling moves it to the plan {target.slug}, with {target.memory_mb:,} MB per member."
+        f"{why} Autoscaling moves it to the plan {target.name}, with {target.memory_mb:,} MB per member."
     )
     record_event(operation, "autoscaling.resized", message, plan=target.slug)
     return ""

@@ -73,7 +73,11 @@ class Preview:
 
     def _about_the_version(self) -> Iterator[str]:
         if final := sum(candidate.prospect.irreversible for candidate in self.candidates):
-            so = "You have accepted that." if self.campaign.accept_irreversible else "So it is not made."
+            so = (
+                "You have accepted that."
+                if self.campaign.accept_irreversible
+                else "Those deployments will not be changed."
+            )
             yield f"For {counted(final, 'deployment')} the change cannot be undone. {so}"
         version = Version.objects.get(version=self.campaign.version)
         if version.warning or version.channel != Channel.STABLE:
@@ -83,18 +87,30 @@ class Preview:
         for canary in (candidate for candidate in self.candidates if candidate.wave == 0):
             if canary.canary_rank == CanaryRank.SHARED:
                 held = counted(canary.databases, "sandbox", "sandboxes")
-                yield f"For want of a sound dedicated deployment, {canary.name}, with {held}, is a canary."
+                yield (
+                    f"No healthy dedicated deployment is available, so {canary.name}, with {held}, is a "
+                    "canary."
+                )
             if canary.canary_rank == CanaryRank.WOULD_FAIL:
-                yield f"For want of a sound deployment, {canary.name} is a canary. If it fails, all halts."
+                yield (
+                    f"No healthy deployment is available, so {canary.name} is a canary. If it fails, the "
+                    "campaign halts."
+                )
             if canary.window:
                 until = f"not before {shown(canary.earliest_start)}"
-                yield f"The canary {canary.name} goes in its window, {until}. The waves wait for it."
+                yield (
+                    f"The canary {canary.name} changes in its maintenance window, {until}. The waves wait "
+                    "for it."
+                )
 
     def _about_the_rest(self) -> Iterator[str]:
         if default := Version.objects.filter(
             is_default=True, version__in=self.campaign.from_versions
         ).first():
-            yield f"New databases still get {default}, and those made after the start are not included."
+            yield (
+                f"New databases still get {default}, and those created after the campaign starts are not "
+                "included."
+            )
         if taken := selection.in_other_campaigns(self.campaign).count():
             so = "Their teams would be told again."
             yield f"{counted(taken, 'deployment is', 'deployments are')} already in a campaign. {so}"

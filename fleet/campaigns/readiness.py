@@ -68,7 +68,7 @@ class Readiness:
 
     def _silent_host(self, hosts: set[str]) -> Defer | None:
         if silent := sorted(self.silent[host] for host in hosts if host in self.silent):
-            return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is silent.")
+            return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is not reporting.")
         return None
 
     def _unneeded(self, target: Target) -> End | None:
@@ -84,7 +84,7 @@ class Readiness:
         if campaign.is_automatic and not Maintenance.of(target.deployment).auto_patch:
             return End(TargetState.SKIPPED, "Automatic patches were turned off.")
         if campaign.is_automatic and target.deployment.previous_version == campaign.version:
-            return End(TargetState.SKIPPED, f"It has gone back from {campaign.version}.")
+            return End(TargetState.SKIPPED, f"It ran {campaign.version} before, and was changed back.")
         return None
 
     def closes_at(self, target: Target) -> datetime | None:
@@ -123,7 +123,7 @@ class Readiness:
         if not self.campaign.needs_notice:
             notices = [notice for notice in notices if notice.state != NoticeState.FAILED]
         if failed := [notice for notice in notices if notice.state == NoticeState.FAILED]:
-            others = f" Those to {counted(len(failed) - 1, 'more team')} failed too." if failed[1:] else ""
+            others = f" Notices to {counted(len(failed) - 1, 'more team')} failed too." if failed[1:] else ""
             cause = f"The notice to {failed[0].team} failed. {sentence(failed[0].answer)}{others}"
             return End(TargetState.BLOCKED, cause)
         if retries := [n.due_at for n in notices if n.state == NoticeState.RETRYING and n.due_at]:
@@ -141,5 +141,5 @@ class Readiness:
         entitled = set(served.filter(created_at__lte=self.campaign.created_at).values_list("team", flat=True))
         sent = [notice.sent_at for notice in notices if notice.sent_at and notice.team_id in entitled]
         if sent and (ends := max(sent) + self.campaign.notice_period) > self.now:
-            return Defer(ends, f"Its notice went out late, and runs until {shown(ends)}.")
+            return Defer(ends, f"Its notice was sent late, so its notice period ends at {shown(ends)}.")
         return None

@@ -138,10 +138,10 @@ def _missed_its_window(operation: Operation) -> bool:
 def _halt_on_failures(campaign: Campaign, failed: list[Target]) -> None:
     campaign.failures += len(failed)
     if canary := next((target for target in failed if target.is_canary), None):
-        _halt(campaign, f"The canary, {canary.database}, did not make it. {canary.reason}")
+        _halt(campaign, f"The canary, {canary.database}, did not succeed. {canary.reason}")
     elif campaign.failures > campaign.max_failures:
         count = f"{counted(campaign.failures, 'change')} failed, and the limit is {campaign.max_failures}"
-        _halt(campaign, f"{count}. The last was that of {failed[-1].database}. {failed[-1].reason}")
+        _halt(campaign, f"{count}. The last to fail was {failed[-1].database}. {failed[-1].reason}")
 
 
 def _halt(campaign: Campaign, reason: str) -> None:
@@ -183,8 +183,10 @@ def _start_next(campaign: Campaign, now: datetime) -> datetime | None:
     if campaign.count(TargetState.RUNNING) or not first:
         campaign.reason = "The canary goes first." if campaign.canaries_passed < campaign.canaries else ""
     else:
-        which = "The canary" if campaign.canaries_passed < campaign.canaries else "The next"
-        campaign.reason = f"No deployment can go now. {which} is {first.database}. {first.reason}".strip()
+        which = "The canary" if campaign.canaries_passed < campaign.canaries else "The next one"
+        campaign.reason = (
+            f"No deployment can be changed now. {which} is {first.database}. {first.reason}".strip()
+        )
     return max(first.due_at, now + TICK) if first else None
 
 
@@ -209,7 +211,8 @@ def _finish(campaign: Campaign, now: datetime) -> None:
     total = counted(campaign.count(*TargetState), "deployment")
     campaign.reason = f"Of {total}, {listed(outcomes)}." if outcomes else "No deployment matched."
     if not campaign.is_automatic and (more := selection.latecomers(campaign).count()):
-        campaign.reason += f" Start another for {counted(more, 'deployment')} that came to match meanwhile."
+        late = counted(more, "deployment")
+        campaign.reason += f" Start another campaign for {late} that did not match when this one began."
     campaign.halted, campaign.finished_at = False, now
     record_event(campaign, f"campaign.{campaign.state}", f"{campaign}: {campaign.state}. {campaign.reason}")
 

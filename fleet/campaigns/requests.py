@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
@@ -23,17 +23,33 @@ from provisioning.runtime.operations import Requester
 USUAL_NOTICE_HOURS = 24
 MOST_NOTICE_HOURS = 24 * 90
 LONGEST_MESSAGE = 2000
-# Name -> (least, most, what it means).
+
+
+class Limit(NamedTuple):
+    label: str
+    least: int
+    most: int
+    meaning: str
+
+
 LIMITS = {
-    "canaries": (0, 100, "How many must succeed before the waves begin. One that fails halts the campaign."),
-    "canary_seconds": (
+    "canaries": Limit(
+        "Canaries", 0, 100, "Deployments that change first, as a test. If one fails, the campaign halts."
+    ),
+    "canary_seconds": Limit(
+        "Watch each canary for",
         0,
         24 * 3600,
         "How long each canary must run well on the new version before the waves begin.",
     ),
-    "max_concurrent": (1, 500, "Deployments that change at once."),
-    "max_per_host": (1, 100, "Deployments that change at once on one host, counting every campaign."),
-    "max_failures": (0, 100_000, "Failures that are tolerated. One more halts the campaign."),
+    "max_concurrent": Limit("Changes at once", 1, 500, "Deployments that change at once."),
+    "max_per_host": Limit(
+        "Changes at once per host",
+        1,
+        100,
+        "Deployments that change at once on one host, counting every campaign.",
+    ),
+    "max_failures": Limit("Failures tolerated", 0, 100_000, "One failure more than this halts the campaign."),
 }
 
 
@@ -145,7 +161,7 @@ def _named(what: str, rows: QuerySet, key: str, typed: Sequence[str]) -> list[st
     chosen: set[str] = set()
     for text in _items(typed, lambda text: _folded(text) in keys):
         if _folded(text) not in keys:
-            raise _unknown(what, f"{what}s", text, list(names if key == "slug" else names.values()))
+            raise _unknown(what, f"{what}s", text, list(names.values()))
         chosen |= keys[_folded(text)]
     return sorted(chosen)
 

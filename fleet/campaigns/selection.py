@@ -203,7 +203,7 @@ class EligibilityCheck:
     def _by_route(self, plan: Plan | None, version: str, fcv: str) -> Prospect:
         target = self.campaign.version
         if plan and (channel := self.channels.get(target)) not in plan.channels:
-            return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} takes no {channel} versions.")
+            return Prospect(Verdict.BLOCKED, "path", f"The plan {plan} does not allow {channel} versions.")
         intermediate_versions = [
             release for release, channel in self.channels.items() if channel == Channel.STABLE
         ]
@@ -221,7 +221,7 @@ def _worse(by_rows: Prospect, foreseen: Prospect) -> Prospect:
 def _by_owners(deployments: QuerySet) -> dict[UUID, Prospect]:
     """Predicts failure for the deployments that serve a team which no notice can reach."""
     served = recipients.without_recipients(recipients.served_by(deployments))
-    cause = "{} has no active owner to tell, so nothing on this deployment would be changed."
+    cause = "{} has no active owner to notify, so nothing on this deployment would be changed."
     rows = served.values_list("deployment", "team__name")
     return {pk: Prospect(Verdict.WOULD_FAIL, "notice", cause.format(team)) for pk, team in rows}
 

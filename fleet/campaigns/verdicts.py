@@ -24,7 +24,7 @@ def outcome(campaign: Campaign, target: Target) -> tuple[TargetState, str]:
         return TargetState.FAILED, f"After the change: {watch.summary}"
     if watch.has_passed(seconds):
         return TargetState.SUCCEEDED, ""
-    how_long = f"for {duration(seconds)}, or longer if in doubt"
+    how_long = f"for {duration(seconds)}, or longer if the result is unclear"
     return TargetState.RUNNING, f"It is watched for crashes, errors and latency: {how_long}."
 
 

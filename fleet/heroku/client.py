@@ -40,7 +40,9 @@ class ResourceClient:
             self._save_tokens(platform.exchange(self.resource.grant))
         except CallFailed as failure:
             if self.resource.grant_expires_at and self.resource.grant_expires_at < timezone.now():
-                raise Stuck(f"{failure} The grant has expired, so Heroku can be told nothing.") from None
+                raise Stuck(
+                    f"{failure} The grant has expired, so Changeover cannot call Heroku's API."
+                ) from None
             # Even a refusal may pass: the worker can be ahead of the answer to the provision.
             raise CallFailed(str(failure), retry_after=failure.retry_after) from None
 

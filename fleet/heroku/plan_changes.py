@@ -39,7 +39,7 @@ def change_plan(pk: UUID, typed: str) -> str:
         return f"{database} is on the plan {plan.slug}."
     if database.deployment.topology != plan.topology:
         return f"{database} is becoming a replica set. It restarts briefly, and {config.URI} changes."
-    return f"{database} is being resized to the plan {plan.slug} as it runs."
+    return f"{database} is being resized to the plan {plan.slug}, without downtime."
 
 
 def _destination(database_id: UUID) -> tuple[str, bool]:
@@ -71,8 +71,9 @@ def _start_change(database_id: UUID, plan: Plan) -> None:
         # The obstacle's own advice is to clone, which an add-on's customer cannot.
         raise Conflict(
             "plan_not_reachable",
-            f"{database} cannot change from the plan {slug} to {plan.slug} as it runs, because their servers "
-            f"differ. Create another add-on on {plan.slug}, and copy the data to it with mongodump.",
+            f"{database} cannot change from the plan {slug} to {plan.slug} in place, because the plans have "
+            f"different servers. Create another add-on on {plan.slug}, and copy the data to it with "
+            "mongodump.",
         )
     else:
         resizing.change_plan(HEROKU, database, plan.slug)

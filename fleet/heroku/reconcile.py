@@ -25,8 +25,9 @@ FOLLOW_SECONDS = 3
 REVIEW_SECONDS = 24 * 3600
 REVIEW_RETRY_SECONDS = 600
 NEWER_AT_HEROKU = (
-    "Heroku has a newer string than the restored control plane. If the password was rotated after the "
-    "backup, rotate it again. Otherwise push this string."
+    "Heroku has a newer connection string than the restored control plane. If the password was rotated "
+    "after the "
+    "backup, rotate it again. Otherwise, press Push now."
 )
 
 
@@ -52,7 +53,9 @@ def reconcile_resource(client: ResourceClient) -> float:
         return FOLLOW_SECONDS
     until_review = _review(client, wanted)
     if database.plan and database.plan.slug != client.resource.plan:
-        raise Stuck(f"Heroku bills the plan {client.resource.plan}, but it is on {database.plan.slug}.")
+        raise Stuck(
+            f"Heroku bills the plan {client.resource.plan}, but the database is on {database.plan.slug}."
+        )
     return until_review
 
 

@@ -95,8 +95,8 @@ def _require_reachable(database: Database) -> None:
     is_heroku_here = urlsplit(settings.HEROKU_API_URL).hostname in ("127.0.0.1", "localhost")
     addresses = database.deployment.members.values_list("address", "host__address")
     if not is_heroku_here and any(is_loopback(own or of_host) for own, of_host in addresses):
-        cause = "The add-on's servers listen only on loopback, where no dyno can reach them."
-        raise Refusal("no_address", f"{cause} Its operators have to give the hosts addresses.")
+        cause = "The add-on's servers listen only on 127.0.0.1, where no dyno can reach them."
+        raise Refusal("no_address", f"{cause} Its operators have to give the hosts reachable addresses.")
 
 
 def _reconcile_now(resource: HerokuResource) -> None:
@@ -151,7 +151,7 @@ def confirm_ca_file(actor: User, database: Database) -> None:
         record_event(
             resource,
             "heroku.ca_file_confirmed",
-            f"Confirmed that the app of {resource} has the TLS file.",
+            f"Confirmed that the app of {resource} has the CA certificate file.",
             actor,
         )
 

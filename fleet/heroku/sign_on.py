@@ -34,7 +34,7 @@ def admit(form: Mapping[str, str]) -> HerokuVisitor:
         raise Forbidden("sign_on_used", f"This sign-on has been used. {AGAIN}")
     visitor = _visitor(resource, email)
     if visitor.user.is_operator or not visitor.user.is_active:
-        raise Forbidden("sign_on_barred", "This account cannot be entered from Heroku. Ask an operator.")
+        raise Forbidden("sign_on_barred", "You cannot sign on to this account from Heroku. Ask an operator.")
     assert resource.database
     # A member cannot delete the database or invite anyone.
     Membership.objects.update_or_create(

@@ -64,7 +64,7 @@ def _reconcile(resource: HerokuResource) -> None:
     except CallFailed as failure:
         _retry(client, str(failure), failure.retry_after)
     except Exception as error:
-        logger.exception("The Heroku resource %s could not be looked at", resource.pk)
+        logger.exception("The Heroku resource %s could not be checked", resource.pk)
         _retry(client, f"Changeover failed ({type(error).__name__}). Its log has more.")
 
 
@@ -85,6 +85,6 @@ def _release(client: ResourceClient, seconds: float, problem: str = "", attempts
         failing_since=(resource.failing_since or now) if problem else None,
     )
     if is_released and problem and not resource.failing_since:
-        record_event(resource, "heroku.failing", f"Heroku is not up to date on {resource}. {problem}")
+        record_event(resource, "heroku.failing", f"The add-on {resource} is out of date at Heroku. {problem}")
     if is_released and seconds < SWEEP_SECONDS:
         triggers.wake(seconds)

@@ -3,6 +3,7 @@
 import uuid
 from collections import Counter
 from datetime import timedelta
+from functools import cached_property
 from typing import Any
 
 from django.db import models
@@ -11,7 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.models import Team, User
 from fleet.models.maintenance import Maintenance
 from fleet.rules.windows import Window
-from provisioning.models import Database, Deployment, Operation, OperationState
+from provisioning.models import Database, Deployment, Operation, OperationState, Plan
 from provisioning.models.operations import UNFINISHED
 
 
@@ -92,6 +93,12 @@ class Campaign(models.Model):
     def __str__(self) -> str:
         kind = "Automatic patch" if self.is_automatic else "Campaign"
         return f"{'Emergency campaign' if self.emergency else kind} to {self.version}"
+
+    @cached_property
+    def plan_names(self) -> list[str]:
+        """The names of the chosen plans. One that has been deleted since is known only by its slug."""
+        names = dict(Plan.objects.filter(slug__in=self.plans).values_list("slug", "name"))
+        return [names.get(slug, slug) for slug in self.plans]
 
     @property
     def notice_period(self) -> timedelta:

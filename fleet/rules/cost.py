@@ -37,7 +37,9 @@ class Month:
             return cls.of(now)
         match = re.fullmatch(r"(2\d{3})[-/](0?[1-9]|1[0-2])", bare(text), re.ASCII)
         if not match or (start := datetime(int(match[1]), int(match[2]), 1, tzinfo=UTC)) > now:
-            raise Refusal("invalid_month", f"Give a month up to {cls.of(now)}, written so.", field="month")
+            raise Refusal(
+                "invalid_month", f"Give a month as YYYY-MM, no later than {cls.of(now)}.", field="month"
+            )
         return cls(start)
 
     @property

@@ -40,9 +40,9 @@ class Load:
         signs = {
             "has read more than its whole cache from disk every minute": self.cache_reads * 60
             > self.cache_size,
-            "has had more writes in its cache than it could store": self.cache_dirty > 0.15 * self.cache_size,
+            "has had over 15% of its cache dirty": self.cache_dirty > 0.15 * self.cache_size,
             "has used over 90% of its memory": self.resident_memory > 0.9 * memory_mb * MEGABYTE,
-            "has had ten or more operations waiting": self.queued_operations >= 10,
+            "has had ten or more operations queued": self.queued_operations >= 10,
         }
         return next((sign for sign, holds in signs.items() if holds), None)
 
@@ -60,6 +60,7 @@ class PlanSize:
     """A plan that the members can be given as they run."""
 
     slug: str
+    name: str
     memory_mb: int
     price: Decimal
     # With the storage that this database holds.

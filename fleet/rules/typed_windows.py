@@ -15,7 +15,7 @@ def window_from(day: str, start: str, end: str, time_zone: str) -> Window:
         day = DAYS[(DAYS.index(day) + 1) % 7]  # 24:00 is the end of the day that is named.
     window = Window(day, opens, clock_from(end, "end"), zone_from(time_zone))
     if window.length < SHORTEST:
-        cause = f"A window lasts at least {SHORTEST.seconds // 60} minutes. Let it end later."
+        cause = f"A window lasts at least {SHORTEST.seconds // 60} minutes. Choose a later end."
         raise Refusal("window_too_short", cause, field="end")
     return window
 

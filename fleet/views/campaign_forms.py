@@ -11,22 +11,14 @@ from fleet.models import Campaign
 from provisioning.models import Channel, Plan, Version
 from provisioning.web.forms import AS_TYPED
 
-LABELS = {
-    "canaries": "Canaries",
-    "canary_seconds": "Watch each canary for",
-    "max_concurrent": "At once, in all",
-    "max_per_host": "At once, per host",
-    "max_failures": "Failures tolerated",
-}
-
 
 class LimitsForm(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        for name, (least, most, meaning) in requests.LIMITS.items():
+        for name, (label, least, most, meaning) in requests.LIMITS.items():
             kind: Any = partial(DurationField, "seconds") if name == "canary_seconds" else forms.IntegerField
             self.fields[name] = kind(
-                label=LABELS[name],
+                label=label,
                 min_value=least,
                 max_value=most,
                 help_text=meaning,
@@ -70,11 +62,11 @@ class CampaignForm(LimitsForm):
         help_text=f"Left empty: {requests.USUAL_NOTICE_HOURS} hours, or none in an emergency.",
     )
     message = forms.CharField(
-        label="Your words in the notices",
+        label="Message in the notices",
         max_length=requests.LONGEST_MESSAGE,
         required=False,
         widget=forms.Textarea({"rows": 3}),
-        help_text="Such as the vulnerability that this mends.",
+        help_text="Such as the vulnerability that this fixes.",
     )
     emergency = forms.BooleanField(
         label="This is an emergency",
@@ -84,7 +76,8 @@ class CampaignForm(LimitsForm):
     accept_irreversible = forms.BooleanField(
         label="Accept changes that cannot be undone",
         required=False,
-        help_text="Otherwise a database whose compatibility version would have to be raised is left alone.",
+        help_text="Otherwise a database whose feature compatibility version (FCV) would have to be raised "
+        "is left alone.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -19,12 +19,13 @@ from controlplane.text import one_line
 from fleet import usage
 from fleet.rules.cost import Month
 from provisioning.catalogue import plans
+from provisioning.models import Plan
 
 PAGE_SIZE = 50
 
 
 class LimitForm(forms.Form):
-    database_limit = forms.IntegerField(label="Most databases", required=False)
+    database_limit = forms.IntegerField(label="Maximum number of databases", required=False)
 
 
 def _months(request: HttpRequest) -> dict[str, Any]:
@@ -58,6 +59,7 @@ def of_team(request: HttpRequest, pk: UUID) -> HttpResponse:
     hosted = usage.hosted_in(month := months["month"]).filter(team=team).select_related("plan")
     page = Paginator(hosted.order_by("is_sandbox", "name", "pk"), PAGE_SIZE).get_page(request.GET.get("page"))
     context = {"statement": usage.statements([team], month)[0], "rows": usage.with_charges(page, month)}
+    context["plan_names"] = dict(Plan.objects.values_list("slug", "name"))
     return render(request, "fleet/usage/team.html", context | months | {"page": page, "form": form})
 
 

@@ -102,7 +102,7 @@ def _compare(watch: ChangeWatch, readings: dict[str, Reading], is_complete: bool
     warm = [traffic for at, traffic in measured.intervals if at > 0.55 * elapsed]
     figures = [*regressions.latencies(before, warm), *filter(None, [errors])]
     worse = [figure.detail for figure in figures if figure.is_worse]
-    killed = [f"{member} was killed for memory." for member in _killed_members(watch)]
+    killed = [f"{member} ran out of memory and was killed." for member in _killed_members(watch)]
     worse += killed
     watch.figures = [asdict(figure) for figure in figures]
     watch.well_at = now if is_complete and not worse else None
@@ -127,16 +127,18 @@ def _killed_members(watch: ChangeWatch) -> QuerySet[Member]:
 
 def _verdict_without_regression(watch: ChangeWatch, measured: Measurements) -> tuple[WatchVerdict, str]:
     if measured.missed_looks >= regressions.SUSTAINED_INTERVALS:
-        return WatchVerdict.NOT_MEASURED, f"A member did not answer the last {measured.missed_looks} looks."
+        return WatchVerdict.NOT_MEASURED, f"A member did not answer the last {measured.missed_looks} checks."
     if ChangeVersionParams.of(watch.operation).repairing:
         return WatchVerdict.NOT_MEASURED, "A change back after a crash has no earlier figures to compare."
     if watch.figures:
-        return WatchVerdict.HEALTHY, "Nothing that was compared is markedly worse than before."
+        return WatchVerdict.HEALTHY, "Errors and latency are not significantly worse than before."
     if not (measured.before and measured.intervals):
         when = "after" if measured.before else "before"
         return WatchVerdict.NOT_MEASURED, f"The members' counters could not be read {when} the change."
     after = regressions.Traffic.total(traffic for _, traffic in measured.intervals)
-    counts = f"{counted(measured.before.operations, 'operation')} before, and {after.operations:,} like them"
+    counts = (
+        f"{counted(measured.before.operations, 'operation')} before, and {after.operations:,} similar ones"
+    )
     return (
         WatchVerdict.TOO_LITTLE_TRAFFIC,
         f"Errors and latency were not compared: there were {counts} after.",
@@ -155,7 +157,9 @@ def _go_back(watch: ChangeWatch, now: datetime) -> str:
     if why := _why_interrupted(watch):
         return why
     if params.repairing or sort_key(params.version) < sort_key(params.from_version):
-        return "This change was itself going back, so Changeover does not change the version again."
+        return (
+            "This change was itself a downgrade or a revert, so Changeover does not change the version again."
+        )
     if deployment.operations.unfinished().filter(kind=OperationKind.CHANGE_VERSION).exists():
         watch.due_at = now + RETRY_GOING_BACK
         return "Another version change is under way."
@@ -163,5 +167,5 @@ def _go_back(watch: ChangeWatch, now: datetime) -> str:
         with transaction.atomic():
             watch.revert = going_back.go_back(deployment, watch.crash)
     except Refusal as refusal:
-        return f"Changeover could not go back. {refusal}"
+        return f"Changeover could not revert the change. {refusal}"
     return f"Changeover started a change back to {deployment.previous_version}."

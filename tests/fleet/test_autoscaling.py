@@ -69,7 +69,7 @@ def test_sustained_pressure_grows_it_and_after_the_cool_down_ease_shrinks_it(put
     assert live(1, IDLE) == ["large", "production"]
 
 
-@pytest.mark.parametrize("cause", ["no larger plan", "make room"])
+@pytest.mark.parametrize("cause", ["already on the largest plan", "make room"])
 def test_what_holds_it_back_is_told_once(put, live, team, browse_as, viewer, database, cause):
     put()
     if cause == "make room":

@@ -9,7 +9,7 @@ from tests.support.loads import BUSY, IDLE, MB, MINUTE, START, THRASHING
 
 
 def rung(memory_mb, price, monthly=None):
-    return PlanSize(f"m{memory_mb}", memory_mb, Decimal(price), Decimal(monthly or price))
+    return PlanSize(f"m{memory_mb}", f"{memory_mb} MB", memory_mb, Decimal(price), Decimal(monthly or price))
 
 
 RUNGS = S, M, L, XL = rung(1024, 100), rung(2560, 500), rung(8192, 900), rung(16384, 2000)

@@ -263,7 +263,7 @@ def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(sc
     (page,) = {browser.post("/campaigns/new/", fields).url for _ in range(2)}
     assert (Campaign.objects.get().emergency, Campaign.objects.get().accept_irreversible) == (False, False)
     assert Campaign.objects.get().hosts == ["near", "next"]
-    assert "They are being chosen" in words(browser.get(page))
+    assert "The deployments are being selected" in words(browser.get(page))
 
     scene.go()
     assert "data-poll" in browser.get(page).text
@@ -304,6 +304,6 @@ def test_the_preview_warns_of_another_campaign_and_of_the_default_version(scene,
     Version.objects.filter(version=OLD).update(is_default=True)
     scene.start(plans=["large"], notice_hours=1)
     assert preview(api)["warnings"] == [
-        "New databases still get 7.0.34, and those made after the start are not included.",
+        "New databases still get 7.0.34, and those created after the campaign starts are not included.",
         "1 deployment is already in a campaign. Their teams would be told again.",
     ]

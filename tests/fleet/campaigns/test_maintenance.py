@@ -137,7 +137,7 @@ def test_the_admin_tab_sets_shows_and_removes_the_window(scene, browse_as, team,
     assert "<b>CVE</b>" in shown
     assert "patch versions are on" in shown
     shown = save(day="")
-    assert "There is none" in shown
+    assert "No window is set" in shown
     assert "is planned, not before 2027-01-04 17:00" in shown
 
 
@@ -218,7 +218,7 @@ def test_a_patch_spares_those_who_opted_out_meanwhile_or_went_back_from_it(scene
     assert patch_round(scene, hours=25) == []
     assert [target.reason for target in scene.campaign.targets.order_by("pk")] == [
         "Automatic patches were turned off.",
-        "It has gone back from 7.0.35.",
+        "It ran 7.0.35 before, and was changed back.",
     ]
 
 

@@ -163,7 +163,7 @@ def test_the_team_hears_of_a_failure_of_the_retry_and_of_a_cancellation(scene, m
     _, failed, mended = (message.get_content() for message in mail_to(mailbox, first))
     assert "a: the change did not succeed, and it runs 7.0.34" in failed
     assert "a: it now runs 8.0.23" in mended
-    assert "b: the change was called off" in mail_to(mailbox, second)[1].get_content()
+    assert "b: the change was cancelled" in mail_to(mailbox, second)[1].get_content()
 
 
 def test_a_cancellation_drops_what_has_not_gone_out(scene, mailbox):

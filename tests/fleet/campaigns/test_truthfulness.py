@@ -42,7 +42,9 @@ def test_the_only_set_is_the_canary_in_its_window_and_the_sandboxes_wait_for_it(
     with_window(scene.dedicated("set")), scene.shared([scene.team()], "shared")
     shown = preview()
     assert canaries_of(shown) == ["set"]
-    assert "The canary set goes in its window, not before 2027-01-06 02:00" in " ".join(shown.warnings)
+    assert "The canary set changes in its maintenance window, not before 2027-01-06 02:00" in " ".join(
+        shown.warnings
+    )
     assert scene.start() == scene.go(hours=24) == []
     assert "The canary is set. Its maintenance window opens at 2027-01-06 02:00" in scene.campaign.reason
     scene.go(hours=14)
@@ -55,7 +57,7 @@ def test_a_canary_of_last_resort_is_shown_with_a_warning(scene, has_shared, cana
     if has_shared:
         scene.shared([scene.team()], "shared")
     shown = preview()
-    assert any(warning.startswith("For want of") and canary in warning for warning in shown.warnings)
+    assert any(warning.startswith("No healthy") and canary in warning for warning in shown.warnings)
     assert canaries_of(shown) == scene.start() == [canary]
 
 

@@ -48,7 +48,7 @@ def test_a_canary_that_crashes_halts_the_campaign(scene, databases):
     assert scene.go() == ["a"]
     assert scene.changes.get().params["version"] == "7.0.34"
     assert scene.campaign.halted
-    assert "The canary, a, did not make it. After the change: " in scene.campaign.reason
+    assert "The canary, a, did not succeed. After the change: " in scene.campaign.reason
 
 
 def test_a_verdict_that_comes_after_the_waves_began_still_halts_them(scene, databases, mailbox):
@@ -59,7 +59,7 @@ def test_a_verdict_that_comes_after_the_waves_began_still_halts_them(scene, data
     ChangeWatch.objects.update(verdict="regressed", summary="It is slow.", judged_at=timezone.now())
     assert scene.end() == []
     assert (scene.campaign.halted, scene.campaign.canaries_passed, scene.campaign.failures) == (True, 0, 1)
-    assert "did worse afterwards" in mail_to(mailbox, databases[0].team)[-1].get_content()
+    assert "performed worse" in mail_to(mailbox, databases[0].team)[-1].get_content()
 
 
 def test_a_canary_that_nobody_waits_for_ends_its_campaign_at_once(scene, databases):

@@ -79,7 +79,7 @@ def test_a_failed_canary_halts_and_the_next_takes_its_place(scene):
     assert scene.end(state="rolled_back") == scene.go(hours=1) == []
     assert (scene.campaign.state, scene.campaign.halted) == ("paused", True)
     event = Event.objects.get(kind="campaign.halted")
-    assert "The canary, a, did not make it. Rolled back: A member did not come back." in event.message
+    assert "The canary, a, did not succeed. Rolled back: A member did not come back." in event.message
     assert (event.team, event.data["campaign"]) == (None, str(scene.campaign.pk))
     steer(scene, controls.resume)
     assert scene.finish() == [["b"], ["c", "d"]]
@@ -278,4 +278,6 @@ def test_the_end_tells_of_deployments_that_were_made_after_the_start(scene):
     scene.start()
     scene.dedicated("late"), scene.dedicated("safe", version=NEW)
     assert scene.finish() == [["a"]]
-    assert scene.campaign.reason.endswith("Start another for 1 deployment that came to match meanwhile.")
+    assert scene.campaign.reason.endswith(
+        "Start another campaign for 1 deployment that did not match when this one began."
+    )

@@ -62,7 +62,7 @@ def test_a_campaign_halts_at_a_bad_canary_and_its_retry_survives_a_crash(page, m
         with sabotaged(NEW, single.servers, "exits"):
             button(page, "Start campaign").click()
             await_state(page, "Halted")
-        expect(page.locator("#progress")).to_contain_text("The canary, shop, did not make it. Rolled back")
+        expect(page.locator("#progress")).to_contain_text("The canary, shop, did not succeed. Rolled back")
         assert (single.versions, sandbox.deployment["version"]) == ([OLD], OLD)
         assert fits_a_phone(page)
 

@@ -207,7 +207,7 @@ def test_a_resize_that_fails_afterwards_is_reported_until_the_plans_agree(add_on
     assert not resource_of(add_on).failing_since
     end_operations(add_on, "rolled_back")
     wait()
-    assert resource_of(add_on).problem == "Heroku bills the plan large, but it is on production."
+    assert resource_of(add_on).problem == "Heroku bills the plan large, but the database is on production."
     assert add_ons.change_plan(add_on, "production").status_code == 200
     wait()
     assert not resource_of(add_on).failing_since

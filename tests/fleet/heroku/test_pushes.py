@@ -285,7 +285,7 @@ def test_a_restored_control_plane_reports_a_newer_string_and_does_not_overwrite_
     resources.review_all()
     for seconds in (1, 2 * DAY):
         wait(seconds)
-        assert "Heroku has a newer string" in resource_of(rotated).problem
+        assert "Heroku has a newer connection string" in resource_of(rotated).problem
         assert (rotated.uri, resource_of(unchanged).problem, len(unchanged.pushes)) == (newer, "", 1)
     for add_on in (rotated, unchanged):
         change(add_on)

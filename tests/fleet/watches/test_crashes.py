@@ -45,7 +45,7 @@ def test_a_crash_goes_back_once_and_a_crash_after_that_only_alerts(database, vie
 
     crash(database)
     assert not Operation.objects.unfinished().exists()
-    assert "was itself going back" in watch_of(revert).summary
+    assert "was itself a downgrade or a revert" in watch_of(revert).summary
     assert ("version_crashed", "critical") in open_alerts()
 
 
@@ -62,7 +62,7 @@ def test_after_a_finalize_it_alerts_and_offers_no_way_back(database, member, bro
     crash(database)
     assert (Operation.objects.unfinished().count(), open_alerts()) == (0, [("version_crashed", "critical")])
     page = browse_as(member).get(url("operation", change))
-    assert "could not go back" in words(page, "after")
+    assert "could not revert the change" in words(page, "after")
     assert 'id="go-back"' not in page.text
 
 
@@ -85,7 +85,7 @@ def test_a_kill_for_memory_is_a_regression_and_holds_a_canary(database, time_mac
     look_after(time_machine, 60)
     watch = watch_of(change)
     assert (watch.verdict, watch.has_passed(30), watch.revert) == ("regressed", False, None)
-    assert watch.summary == f"{Member.objects.last()} was killed for memory."
+    assert watch.summary == f"{Member.objects.last()} ran out of memory and was killed."
 
 
 def test_a_change_back_that_fails_is_not_repeated_and_turns_the_alert_critical(database, time_machine):
