@@ -25,12 +25,12 @@ def examine(bind: str, port: int) -> Iterator[Result]:
         "kernel": this.kernel,
         "huge pages": machine.huge_pages,
         "limits": this.limits,
-        "capsules": this.capsules,
+        "isolation": this.capsules,
         "time service": partial(machine.time_service, machine.clock_state()),
         "permissions": home.permissions,
         "disk": home.disk,
         "file system": home.file_system,
-        "programs": home.mongodb_builds,
+        "binaries": home.mongodb_builds,
         "web port": partial(services.web_port, bind, port),
         "redis": services.broker,
         "workers": services.workers,
@@ -45,9 +45,9 @@ def examine(bind: str, port: int) -> Iterator[Result]:
 
 def _examine_state() -> Iterator[Result]:
     lacking = ""
-    for name, check in (("sql", state.sql), ("migrations", state.schema)):
+    for name, check in (("metadata", state.sql), ("migrations", state.schema)):
         found = [NotChecked(lacking)] if lacking else findings_of(check)
-        lacking = lacking or ("It needs SQL that is reachable and up to date." if found else "")
+        lacking = lacking or ("It needs a reachable, migrated metadata database." if found else "")
         yield name, list(found)
     of_host = (state.key, state.clock, state.dns, state.address, state.members, state.releases)
     for check in (*of_host, recovery.backup_key, recovery.archive, channels):

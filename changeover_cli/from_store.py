@@ -44,7 +44,7 @@ def restore_if_lost(choices: Choices, named: str | None, say: Say) -> None:
     with key_rotation.keys_locked(), _newest_whole(found, secret, say) as (contents, manifest):
         if _installation_in_sql() == found[0].installation and not (choices.replace or _has_served()):
             _keep_sql(contents)
-            say("SQL has outlasted the home, and is kept. Only the keys are restored.")
+            say("The metadata database still exists, and is kept. Only the keys are restored.")
         else:
             restoring.load(contents, manifest, choices, say)
     return restoring.settle(secret if choices.key else "", say, is_brief=True)
@@ -54,7 +54,8 @@ def require_same_installation(given_key: str, named: str | None) -> None:
     is_other = named and not bare(named).endswith(f"-{archives.this_installation()}.tar.gz.age")
     if is_other or (given_key and given_key != key.ensure()):
         cause = (
-            f"{settings.HOME.root} holds another installation than the {'archive' if is_other else 'key'}'s."
+            f"{settings.HOME.root} holds a different installation from that of the "
+            f"{'archive' if is_other else 'key'}."
         )
         raise Conflict(
             "state_exists",
@@ -64,13 +65,13 @@ def require_same_installation(given_key: str, named: str | None) -> None:
 
 
 def _require_no_living_control_plane() -> None:
-    """Refuses if another home's control plane still reports to this SQL database."""
+    """Refuses if another home's control plane still reports to this metadata database."""
     others = Host.objects.filter(is_agent=False, seen_at__gte=silent_before()).exclude(pk=settings.HOST_ID)
     with suppress(DatabaseError):
         if reported := set(others.values_list("pk", "seen_at")):
             time.sleep(settings.HOST_SILENT_SECONDS / 2)
             if set(others.values_list("pk", "seen_at")) - reported:
-                cause = "A control plane on another machine is still using this SQL database."
+                cause = "A control plane on another machine is still using this metadata database."
                 raise Conflict(
                     "still_running", f"{cause} Stop it, or check DATABASE_URL. Nothing was changed."
                 )
@@ -95,7 +96,7 @@ def _installation_in_sql() -> str:
 def _home_key() -> str:
     if own := backup_key.read(settings.HOME):
         return key_option.parse(own)
-    cause = "This home has no backup key."
+    cause = "This home folder has no backup key."
     raise Refusal(
         "backup_key_missing", f"{cause} Give the copy that you kept with --key FILE, or --key - to paste it."
     )
@@ -106,7 +107,7 @@ def _stored(secret: str) -> list[StoredArchive]:
         if found := archives.stored(secret):
             return found
         if store.names_in(archives.ROOT, folders=True):
-            cause = f"The archives in {locations.place()} were written with another key than this one."
+            cause = f"The archives in {locations.place()} were written with a different key."
             raise Refusal("wrong_backup_key", f"{cause} Check the key, and CHANGEOVER_BACKUP_BUCKET.")
     raise Refusal(
         "no_archive",
@@ -129,7 +130,7 @@ def _choose(found: list[StoredArchive], named: str | None) -> list[StoredArchive
             f"The store has no such archive. The newest is {found[-1].file}.",
         )
     if len(newest := _newest_of_each(found)) > 1:
-        cause = "Several installations have used this key, as when `up` is run on an empty SQL database."
+        cause = "Several installations have used this key, as when `up` is run on an empty metadata database."
         raise Refusal("several_installations", f"{cause} Choose with --archive: {listed(newest, 'or')}.")
     return found[::-1]
 

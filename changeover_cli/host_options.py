@@ -14,8 +14,8 @@ def add_to(parser: ArgumentParser) -> None:
         "--address", help="the IPv4 address or DNS name at which other hosts and applications reach members"
     )
     group.add_argument("--name", help="default: the machine's")
-    group.add_argument("--zone", help="hosts that can fail together, such as a rack's, share one")
-    group.add_argument("--capacity-mb", type=_megabytes, metavar="N", help="the memory that members may take")
+    group.add_argument("--zone", help="give the same one to hosts that can fail together, as in a rack")
+    group.add_argument("--capacity-mb", type=_megabytes, metavar="N", help="the memory that members may use")
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

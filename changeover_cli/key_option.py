@@ -19,13 +19,13 @@ def add_to(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--key",
         metavar="FILE",
-        help="a file with the backup key, or - for standard input; default: the home's",
+        help="a file with the backup key, or - for standard input; default: the one in the home folder",
     )
 
 
 def read(source: str) -> str:
     if PREFIX in source.upper():
-        cause = "Other users can read a command line, so it does not take the key itself."
+        cause = "Other users can read a command line, so do not put the key itself there."
         raise _invalid(f"{cause} Give a file that holds it, or - to paste it.")
     try:
         if source == "-" and sys.stdin.isatty():

@@ -41,7 +41,9 @@ def read(source: IO[bytes], contents: Contents, given_key: str) -> Manifest:
     manifest = archive.unpack(source, contents, given_key or (own if backup_key.is_valid(own) else ""))
     tables.require_known(manifest)
     if not tables.opens(contents, manifest):
-        raise Refusal("damaged_archive", "The archive's keys do not open its secrets. Use another one.")
+        raise Refusal(
+            "damaged_archive", "The archive's keys do not decrypt its secrets. Use another archive."
+        )
     return manifest
 
 
@@ -51,7 +53,7 @@ def load(contents: Contents, manifest: Manifest, choices: Choices, say: Say) -> 
     if choices.replace:
         # SQL may be empty or damaged.
         with suppress(DatabaseError):
-            key_rotation.require_no_running_agent("SQL cannot be replaced under it.")
+            key_rotation.require_no_running_agent("The metadata database cannot be replaced while it runs.")
     try:
         if kept := restore.set_aside(contents.keys, choices.replace):
             say(f"What was here is kept in {kept}.")
@@ -111,7 +113,7 @@ def described(manifest: Manifest) -> str:
 def distrust_rows() -> list[str]:
     notes = after_restore.cancel_stale_work()
     halted = controls.halt_all(
-        "The control plane was restored from a backup. Resume it if it is still wanted."
+        "The control plane was restored from a backup. Resume this campaign if it is still wanted."
     )
     resources.review_all()
     return [*notes, *(f"Halted: {campaign}." for campaign in halted)]

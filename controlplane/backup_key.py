@@ -106,5 +106,5 @@ def decrypt_file(key: str, source: IO[bytes], target: IO[bytes]) -> None:
 
 
 def wrong_key(name: str | Path) -> Refusal:
-    cause = f"The backup key does not open {name}: it was written with another key, or is damaged."
+    cause = f"The backup key does not decrypt {name}: it was written with another key, or is damaged."
     return Refusal("wrong_backup_key", cause)

@@ -13,7 +13,7 @@ from controlplane.refusals import Refusal
 COMMANDS = {
     "Running": {
         "up": "Run the control plane",
-        "agent": "Run this machine as a further host",
+        "agent": "Run this machine as an additional host",
         "down": "Stop the control plane or agent, and the databases on this host",
         "doctor": "Check this host, and say how to fix what is wrong",
         "demo": "Create a busy sample database, and change its version",
@@ -30,8 +30,8 @@ COMMANDS = {
         "backup_key": "Print the key that opens every backup, or confirm the copy that you keep",
         "backup": "Write the control plane's own state to an archive",
         "restore": "Restore the control plane from an archive",
-        "readmit": "Give back the team memberships that a restore has suspended",
-        "upload_backups": "Copy the databases' backups from the home to a bucket",
+        "readmit": "Readmit the teammates that a restore has suspended",
+        "upload_backups": "Copy the databases' backups from local disk to a bucket",
     },
 }
 # For developers. Others of Django's, such as `flush`, would make the control plane forget its databases.

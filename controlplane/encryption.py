@@ -67,7 +67,8 @@ def wrong_key() -> Refusal:
     return Refusal(
         "wrong_encryption_key",
         f"{settings.ENCRYPTION_KEY_FILE} was missing, is damaged, or is not the key to the "
-        "secrets in SQL. Restore it from the backup, or check CHANGEOVER_HOME and DATABASE_URL.",
+        "secrets in the metadata database. Restore it from the backup, or check CHANGEOVER_HOME and "
+        "DATABASE_URL.",
     )
 
 

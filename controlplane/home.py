@@ -110,7 +110,7 @@ class Home:
         except OSError as error:
             raise Refusal(
                 "home_unusable",
-                f"Cannot use {self.root} as the home: {error.strerror}. "
+                f"Cannot use {self.root} as the home folder: {error.strerror}. "
                 "Set CHANGEOVER_HOME to a folder that you can write to.",
             ) from error
 

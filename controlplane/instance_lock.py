@@ -28,7 +28,7 @@ def lock_home(home: Home, across_exec: bool = True) -> None:
                 f"Changeover is already up in {home.root} (process {holder.pid}). "
                 "Stop it, or set CHANGEOVER_HOME to another folder.",
             ) from None
-        raise Conflict("home_busy", f"Another `changeover up` or `down` is at work in {home.root}.") from None
+        raise Conflict("home_busy", f"Another `changeover up` or `down` is running in {home.root}.") from None
     os.set_inheritable(lock, across_exec)
 
 

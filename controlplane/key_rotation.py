@@ -25,7 +25,7 @@ def keys_locked() -> Iterator[None]:
         with FileLock(settings.HOME.run / "keys.lock", timeout=LOCK_SECONDS):
             yield
     except Timeout:
-        cause = "Another `changeover backup` or `rotate_key` is at work in this home."
+        cause = "Another `changeover backup` or `rotate_key` is running in this home folder."
         raise Conflict("keys_busy", f"{cause} Try again when it has ended.") from None
 
 
@@ -38,7 +38,7 @@ def require_all_readable() -> None:
             except InvalidToken:
                 raise Refusal(
                     "unreadable_secret",
-                    f"The key does not open the {name} of row {pk} in the table {model._meta.db_table}. "
+                    f"The key does not decrypt the {name} of row {pk} in the table {model._meta.db_table}. "
                     "Restore the key or that row from a backup.",
                 ) from None
 

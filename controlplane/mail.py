@@ -92,7 +92,10 @@ class Connection:
     def _submit(self, message: EmailMessage) -> Receipt:
         if not has_mail_server():
             self._backend.send_messages([message])
-            return Receipt("No mail server is set up (EMAIL_URL), so it was written to the home.")
+            return Receipt(
+                "No mail server is set up (EMAIL_URL), so it was saved in private/mail in Changeover's "
+                "home folder."
+            )
         envelope = {sanitize_address(address, "utf-8"): address for address in message.to}
         content = message.message().as_bytes(linesep="\r\n")  # type: ignore[call-arg]
         sender = sanitize_address(message.from_email, "utf-8")
@@ -111,7 +114,7 @@ def _failure(error: OSError) -> Receipt:
         # A refused login or sender is the server's set-up, which may be fixed at any moment.
         is_final = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
         return Receipt(smtp_answer(error.smtp_code, error.smtp_error), retryable=not is_final)
-    return Receipt(f"The mail server did not take it: {error}", retryable=True)
+    return Receipt(f"The mail server did not accept it: {error}", retryable=True)
 
 
 def _refusals(refused: dict[str, tuple[int, bytes]]) -> str:

@@ -14,7 +14,7 @@ from controlplane.refusals import Unavailable
 # SQLSTATE classes: connection exceptions, insufficient resources, and a server that stops or starts.
 _POSTGRESQL_AWAY = ("08", "53", "57P")
 _SQLITE_AWAY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN)
-_SQL_AWAY = "Changeover cannot use its own SQL database at the moment. Try again in a minute."
+_SQL_AWAY = "Changeover cannot use its metadata database at the moment. Try again in a minute."
 _DISK_FULL = "Changeover's disk is full. Try again once an operator has made room."
 
 
@@ -50,7 +50,11 @@ def _sqlite_code(error: BaseException | None) -> int:
 
 
 def _name_of(error: BaseException | None) -> str | None:
-    kinds = {"A disk is full": is_disk_full, "SQL is away": _is_sql_away, "Redis is away": _is_redis_away}
+    kinds = {
+        "A disk is full": is_disk_full,
+        "The metadata database is unreachable": _is_sql_away,
+        "Redis is unreachable": _is_redis_away,
+    }
     return next((name for name, fits in kinds.items() if fits(error)), None)
 
 

@@ -105,15 +105,15 @@ def require_sql() -> None:
         connection.ensure_connection()
     except DatabaseError as error:
         cause = str(error).partition("\n")[0]
-        raise Refusal("sql_unusable", f"Cannot use the SQL database (DATABASE_URL): {cause}") from None
+        raise Refusal("sql_unusable", f"Cannot use the metadata database (DATABASE_URL): {cause}") from None
 
 
 def require_no_agent() -> None:
     if settings.IS_AGENT:
         raise Refusal(
             "agent_home",
-            f"{settings.HOME.root} is an agent's home. Run `changeover agent`. To have it take the place "
-            f"of a control plane that is lost, remove {settings.HOME.agent_mark} first.",
+            f"{settings.HOME.root} is an agent's home folder. Run `changeover agent`. To use it in place of "
+            f"a lost control plane, remove {settings.HOME.agent_mark} first.",
         )
 
 
@@ -132,7 +132,7 @@ def require_same_schema() -> None:
     ours, applied = set(loader.graph.nodes), set(loader.applied_migrations)
     replaced = {old for migration in loader.disk_migrations.values() for old in migration.replaces}
     if not applied:
-        cause = "This SQL database is empty. Run `changeover up` on it first, or check DATABASE_URL."
+        cause = "The metadata database is empty. Run `changeover up` on it first, or check DATABASE_URL."
     elif applied - ours - replaced:
         cause = "The control plane runs a later release than this agent. Install the same one here."
     elif ours - applied:
@@ -148,5 +148,5 @@ def require_same_time() -> None:
         cursor.execute("SELECT EXTRACT(EPOCH FROM clock_timestamp())")
         theirs = float(cursor.fetchone()[0])
     if (error := max(before - theirs, theirs - time.time())) > MAX_CLOCK_ERROR_SECONDS:
-        cause = f"This machine's clock is {error:,.0f} s off that of the SQL server."
+        cause = f"This machine's clock is {error:,.0f} s off the clock of the metadata database's server."
         raise Refusal("clock_differs", f"{cause} Keep every host's time with NTP.")

@@ -26,7 +26,7 @@ Handler = Callable[[HttpRequest], HttpResponse]
 # From the first answer. After that, whoever goes back and sends the form again means it.
 REMEMBERED_SECONDS = 30
 SALT = "controlplane.repeats"
-STILL_WORKING = "This form has been sent already, and Changeover is still at work on it."
+STILL_WORKING = "This form has been sent already, and Changeover is still processing it."
 
 # Each holds a thread of the web server.
 _waiters = Limit(3)

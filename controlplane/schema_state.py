@@ -23,5 +23,5 @@ def is_migrated() -> bool:
 
 def require_migrated() -> None:
     if not is_migrated():
-        cause = "This SQL database is empty, or is that of another release."
+        cause = "The metadata database is empty, or belongs to another release of Changeover."
         raise Refusal("other_release", f"{cause} Run `changeover up` first, or check DATABASE_URL.")

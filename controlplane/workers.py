@@ -126,7 +126,7 @@ def send(name: str, queue: str, *args: Any, after: float = 0) -> None:
         expires = after + MESSAGE_SECONDS
         app.send_task(name, args, queue=queue, countdown=after or None, expires=expires, ignore_result=True)
     except (OperationalError, RedisError):
-        logger.warning("Redis did not take a message; the sweeper will send it again", exc_info=True)
+        logger.warning("Redis did not accept a message; the sweeper will send it again", exc_info=True)
 
 
 def send_host_ticks(until: Callable[[], bool]) -> None:

@@ -147,7 +147,7 @@ def test_members_together_get_ten_times_the_cpu_share_of_a_service(site):
 
 def test_the_steps_leave_an_archive_that_is_whole_and_a_host_without_faults(site):
     check = "changeover restore --check $(ls /var/backups/changeover/* | head -1)"
-    assert "The archive is whole" in site.host.run(f"{WITH_SETTINGS} {check}")
+    assert "The archive is intact" in site.host.run(f"{WITH_SETTINGS} {check}")
     assert "changeover-backup.timer" in site.host.run("systemctl list-timers")
     assert "\n0 faults, " in site.output, site.output[-3000:]
 

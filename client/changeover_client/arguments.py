@@ -34,7 +34,10 @@ def _common_options() -> ArgumentParser:
     common.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
     common.add_argument("-q", "--quiet", action="store_true", help="print no progress")
     common.add_argument(
-        "--retry-for", type=seconds, metavar="TIME", help="bear with a server that is away (default: 5m)"
+        "--retry-for",
+        type=seconds,
+        metavar="TIME",
+        help="how long to retry an unreachable server (default: 5m)",
     )
     return parser
 
@@ -66,14 +69,19 @@ def add_waiting(parser: Parser, *, is_optional: bool = True) -> None:
     if is_optional:
         parser.add_argument("--no-wait", dest="wait", action="store_false", help="start it, and return")
     parser.add_argument("--timeout", type=seconds, metavar="TIME", help="stop waiting after, say, 90s or 2h")
-    parser.add_argument("--keep-waiting", action="store_true", help="wait also while it waits for a person")
+    parser.add_argument(
+        "--keep-waiting", action="store_true", help="keep waiting while it is paused or needs approval"
+    )
 
 
 def add_starting(parser: Parser, dry_run: str = "") -> None:
     """Adds the options of a command that starts work. `dry_run` says what its dry run shows."""
     add_waiting(parser)
     parser.add_argument(
-        "--idempotency-key", dest="key", default="", help="the same command with this key starts nothing new"
+        "--idempotency-key",
+        dest="key",
+        default="",
+        help="repeating the command with this key starts nothing new",
     )
     if dry_run:
         parser.add_argument("--dry-run", action="store_true", help=f"show {dry_run}, and change nothing")

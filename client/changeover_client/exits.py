@@ -24,9 +24,9 @@ MEANINGS = {
     Exit.NOT_FOUND: "no such database, team, operation or the like",
     Exit.DENIED: "the token is wrong or has expired, or its role is too low",
     Exit.UNREACHABLE: "the server gave no usable answer",
-    Exit.NEEDS_PERSON: "the work waits for a person",
-    Exit.TIMED_OUT: "the wait ended; the work goes on",
-    Exit.INTERRUPTED: "Ctrl-C ended the wait; the work goes on",
+    Exit.NEEDS_PERSON: "the work is paused or needs approval",
+    Exit.TIMED_OUT: "the wait ended; the work continues",
+    Exit.INTERRUPTED: "Ctrl-C ended the wait; the work continues",
 }
 _BY_ERROR = {
     BadInput: Exit.USAGE,

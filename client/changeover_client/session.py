@@ -31,7 +31,7 @@ class Session:
         if not (url := self.args.url):
             raise BadInput("no_url", "Set CHANGEOVER_URL, or give --url, such as https://db.example.com.")
         if not (token := secret(self.args.token_file, "CHANGEOVER_TOKEN", "--token-file")):
-            cause = "Set CHANGEOVER_TOKEN, or give --token-file. Make a token on the page API tokens."
+            cause = "Set CHANGEOVER_TOKEN, or give --token-file. Make a token on the API tokens page."
             raise BadInput("no_token", cause)
         return Client(
             url,

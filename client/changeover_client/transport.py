@@ -197,6 +197,6 @@ def _words(error: object) -> str:
 def _given_up(cause: str, in_doubt: bool) -> Unreachable:
     if in_doubt:
         return Unreachable(
-            "in_doubt", f"{cause} The request may have taken effect: look before repeating it."
+            "in_doubt", f"{cause} The request may have taken effect: check before repeating it."
         )
     return Unreachable("unreachable", cause)

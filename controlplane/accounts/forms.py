@@ -123,7 +123,7 @@ class CredentialField(forms.JSONField):
         try:
             self.kind.from_dict(value)
         except Exception:  # Its parsers of JSON, CBOR and bytes share no narrower one.
-            raise forms.ValidationError("This is no passkey's answer.", "invalid") from None
+            raise forms.ValidationError("This is not a valid response from a passkey.", "invalid") from None
 
 
 class SecondStepPasskeyForm(passkeys.AuthenticateWebAuthnForm):

@@ -11,9 +11,12 @@ logger = logging.getLogger(__name__)
 class Mailing(models.TextChoices):
     """The result of mailing an invitation."""
 
-    SENT = "sent", "The mail server took it."
-    NOT_SENT = "not_sent", "No mail server is set up, so it was written to the home."
-    FAILED = "failed", "The mail server did not take it."
+    SENT = "sent", "The mail server accepted it."
+    NOT_SENT = (
+        "not_sent",
+        "No mail server is set up, so it was saved in private/mail in Changeover's home folder.",
+    )
+    FAILED = "failed", "The mail server did not accept it."
 
 
 def send_invitation(invitation: Invitation, link: str) -> Mailing:

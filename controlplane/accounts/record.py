@@ -195,5 +195,5 @@ def _transaction() -> Iterator[sqlite3.Connection]:
             record.execute("CREATE TABLE IF NOT EXISTS access (key TEXT PRIMARY KEY, value TEXT)")
             yield record
     except (sqlite3.Error, OSError) as error:
-        advice = "If it is damaged, delete it: `changeover up` writes it anew."
+        advice = "If it is damaged, delete it: `changeover up` creates it again."
         raise Refusal("access_record_unusable", f"Cannot use {path}: {error}. {advice}") from error

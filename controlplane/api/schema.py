@@ -23,7 +23,9 @@ class ErrorSerializer(serializers.Serializer):
 class Schema(AutoSchema):
     def _get_response_bodies(self, direction: Any = "response") -> dict[str, Any]:
         refused = OpenApiResponse(ErrorSerializer, "The request was refused.")
-        away = OpenApiResponse(ErrorSerializer, "SQL is away, or the disk is full. Try again.")
+        away = OpenApiResponse(
+            ErrorSerializer, "The metadata database is unreachable, or the disk is full. Try again."
+        )
         return super()._get_response_bodies(direction) | {
             "4XX": self._get_response_for_code(refused, "4XX"),
             "503": self._get_response_for_code(away, "503"),

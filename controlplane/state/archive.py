@@ -121,7 +121,7 @@ def unpack(source: IO[bytes], contents: Contents, key: str = "") -> Manifest:
 
 def _decrypt(key: str, source: IO[bytes], target: IO[bytes]) -> None:
     if not key:
-        cause = "The archive is encrypted, and this home has no backup key."
+        cause = "The archive is encrypted, and this home folder has no backup key."
         raise Refusal("backup_key_missing", f"{cause} Give the copy that you kept with --key FILE.")
     try:
         backup_key.decrypt_file(key, source, target)
@@ -144,7 +144,9 @@ def _unpack(source: IO[bytes], contents: Contents) -> Manifest:
         ):
             for entry in tar:
                 if not (file := entry.isfile() and tar.extractfile(entry)):
-                    raise _damaged("it holds more than files") if manifest else _foreign()
+                    raise (
+                        _damaged("it contains something other than regular files") if manifest else _foreign()
+                    )
                 if not manifest:
                     manifest = _manifest(entry.name, file)
                     continue
@@ -187,7 +189,7 @@ def _require_whole(contents: Contents, manifest: Manifest) -> None:
         if "/" in name or not (path := contents.folder / name).is_file():
             raise _damaged(f"it lacks {name}")
         if _sha256(path) != manifest.sha256.get(name):
-            raise _damaged(f"{name} does not have its checksum")
+            raise _damaged(f"{name} does not match its checksum")
 
 
 def _sha256(path: Path) -> str:

@@ -26,10 +26,13 @@ def keys_in_home() -> dict[str, str]:
 
 def require_own_schema(purpose: str) -> None:
     if not (applied := tables.applied_migrations()):
-        cause = f"This SQL database is empty, so there is nothing to {purpose}."
+        cause = f"The metadata database is empty, so there is nothing to {purpose}."
         raise Refusal("sql_empty", f"{cause} Give the CHANGEOVER_HOME and DATABASE_URL of `up`.")
     if tables.unknown_among(applied):
-        raise Refusal("other_release", "SQL has been migrated by a later release. Use that one's command.")
+        raise Refusal(
+            "other_release",
+            "The metadata database was migrated by a later release. Run this command with that release.",
+        )
 
 
 def back_up(

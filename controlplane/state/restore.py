@@ -30,7 +30,11 @@ def set_aside(keys: Mapping[str, str], may_replace: bool) -> Path | None:
     if not (has_rows or has_keys):
         return None
     if not may_replace:
-        what = "The SQL database is not empty" if has_rows else f"{settings.HOME.root} has other keys in use"
+        what = (
+            "The metadata database is not empty"
+            if has_rows
+            else f"{settings.HOME.root} has other keys in use"
+        )
         raise Conflict(
             "state_exists",
             f"{what}. Check CHANGEOVER_HOME and DATABASE_URL. To put the archive in its place, add "
@@ -38,7 +42,7 @@ def set_aside(keys: Mapping[str, str], may_replace: bool) -> Path | None:
         )
     is_unreadable = is_damaged or bool(tables.unknown_among(tables.applied_migrations()))
     if is_unreadable and connection.vendor != "sqlite":
-        cause = "A later release has migrated this SQL database, so no copy of it can be kept."
+        cause = "A later release has migrated the metadata database, so no copy of it can be kept."
         raise Conflict("other_release", f"{cause} Give an empty one as DATABASE_URL.")
     prefix = f"replaced-{timezone.now():%Y%m%d-%H%M%S}-"
     kept = Path(tempfile.mkdtemp(prefix=prefix, dir=settings.HOME.private))
@@ -77,7 +81,7 @@ def restoring(contents: Contents, manifest: Manifest) -> Iterator[None]:
         if isinstance(error, DatabaseError):
             cause = str(error).partition("\n")[0]
             raise Refusal(
-                "restore_failed", f"SQL did not take the archive, and is unchanged: {cause}"
+                "restore_failed", f"The restore failed, and the metadata database is unchanged: {cause}"
             ) from None
         raise
 

@@ -10,12 +10,12 @@ from controlplane.accounts import access
 from controlplane.accounts.events import record_event
 from controlplane.accounts.models import User
 from controlplane.refusals import Conflict
+from controlplane.times.durations import exact_duration
 from fleet.campaigns import reconcile, transitions, triggers
 from fleet.campaigns.requests import LIMITS
 from fleet.models import Campaign
 from fleet.models.campaigns import LEFT_BEHIND
 from fleet.models.notices import UNREACHED
-from provisioning.domain.text import duration
 from provisioning.models import OperationState
 
 
@@ -68,14 +68,15 @@ def set_limits(user: User, pk: UUID, **limits: int) -> Campaign:
     with _operator_change(user, pk) as campaign:
         if changed := {name: value for name, value in limits.items() if getattr(campaign, name) != value}:
             vars(campaign).update(changed)
-            changes = ", ".join(
-                f"{LIMITS[name].label.lower()} {duration(value) if name == 'canary_seconds' else value}"
-                for name, value in changed.items()
-            )
+            changes = ", ".join(_limit_in_words(name, value) for name, value in changed.items())
             record_event(
                 campaign, "campaign.limits_changed", f"Changed the limits of {campaign}: {changes}.", user
             )
     return campaign
+
+
+def _limit_in_words(name: str, value: int) -> str:
+    return f"{LIMITS[name].label.lower()} {exact_duration(value) if name == 'canary_seconds' else value}"
 
 
 def halt_all(reason: str) -> list[Campaign]:

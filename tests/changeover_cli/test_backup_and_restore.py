@@ -161,7 +161,7 @@ def test_a_restore_that_is_refused_or_fails_leaves_keys_and_sql_as_they_were(new
     later = manifest | {"migrations": [*manifest["migrations"], ["provisioning", "9999_future"]]}
     # Whole by its checksums, but its databases belong to no team.
     broken = manifest | {"tables": {n: t for n, t in manifest["tables"].items() if n != "accounts_team"}}
-    for changed, words in ((later, "a later release"), (broken, "SQL did not take the archive")):
+    for changed, words in ((later, "a later release"), (broken, "the metadata database is unchanged")):
         archive.write_bytes(tar_of(files | {"manifest.json": json.dumps(changed).encode()}))
         assert words in refusal(stack, "restore", archive, "--replace")
     assert shell(stack, READ) == "its-own"
@@ -180,7 +180,7 @@ def test_a_damaged_sqlite_file_is_diagnosed_and_is_kept_when_replaced(new_home):
     private.mkdir(mode=0o700)
     (private / "state.sqlite3").write_text(rubbish := "not a database" * 100)
     assert "SQLite's file is damaged" in stack.run("doctor").stdout
-    assert "The archive is whole" in stack.manage("restore", "--check", FIRST_FORMAT)
+    assert "The archive is intact" in stack.manage("restore", "--check", FIRST_FORMAT)
     assert "add --replace" in refusal(stack, "restore", FIRST_FORMAT)
     stack.manage("restore", FIRST_FORMAT, "--replace")
     assert [path.read_text() for path in private.glob("replaced-*/state.sqlite3")] == [rubbish]
@@ -227,7 +227,7 @@ def test_only_the_backup_key_opens_an_archive_and_an_earlier_archive_leaves_that
     assert "backup_key --confirm" in first.manage("backup", tmp_path)
     (archive,), key = tmp_path.glob("changeover-*.tar.gz.age"), first.manage("backup_key")
     assert archive.read_bytes().startswith(b"age-encryption.org/v1\n")
-    assert "this home has no backup key" in refusal(second, "restore", archive)
+    assert "this home folder has no backup key" in refusal(second, "restore", archive)
     (other := tmp_path / "other.key").write_text(backup_key.generate())
     assert "encrypted with another key" in refusal(second, "restore", archive, "--key", other)
     assert key not in refusal(second, "restore", archive, "--key", key)

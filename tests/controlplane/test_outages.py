@@ -89,7 +89,7 @@ def test_an_outage_is_logged_as_one_line_now_and_then_and_a_fault_in_full(refuse
 
     brief = Brief()
     first, second, fault, later = map(logged, [refused, refused, KeyError("x"), refused], [0, 1, 2, 11])
-    assert first.startswith("SQL is away")
+    assert first.startswith("The metadata database is unreachable")
     assert ("\n" in first, second, fault, later) == (False, False, "Failed\nKeyError: 'x'", first)
 
 
@@ -97,7 +97,7 @@ def test_messages_that_find_no_redis_are_logged_as_one_outage(caplog, monkeypatc
     monkeypatch.setattr(workers.logger, "filters", [Brief()])
     for _ in range(3):
         dispatch.send("advance", "nowhere")
-    assert [line.partition(",")[0] for line in caplog.messages] == ["Redis is away"]
+    assert [line.partition(",")[0] for line in caplog.messages] == ["Redis is unreachable"]
 
 
 def test_a_write_that_finds_no_room_keeps_the_old_text_and_leaves_no_draft(tmp_path):

@@ -155,7 +155,7 @@ def test_sql_is_away():
             until(lambda: not has_paused_checkpoints(scene.ledger.hosted.servers[0]))
         scene.assert_recovered()
         assert scene.writer.errors == []
-        assert "SQL is away" in scene.stack.log
+        assert "The metadata database is unreachable" in scene.stack.log
         assert "Traceback" not in scene.stack.log
 
 
@@ -176,7 +176,7 @@ def test_redis_is_away():
         until(lambda: trial_start(scene.ledger.hosted) == "passed", timeout=120)
         scene.assert_recovered()
         assert scene.writer.errors == []
-        assert "Redis is away" in scene.stack.log
+        assert "Redis is unreachable" in scene.stack.log
 
 
 @pytest.mark.parametrize("sql", ["SQLite on that disk", "PostgreSQL elsewhere"])

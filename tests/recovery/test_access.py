@@ -211,7 +211,7 @@ def test_starting_on_old_sql_does_not_make_the_record_forget(owner):
 def test_a_team_whose_only_archived_owner_has_left_is_named(team, owner):
     archive = back_up()
     teams.remove_member(make_user("next@example.com", team, Role.OWNER), team, owner.pk)
-    assert "need an invitation: Acme." in restore(archive)
+    assert "need a new invitation: Acme." in restore(archive)
 
 
 def test_with_only_the_archive_nobody_gets_in_until_readmitted(home, team, owner, member, operator, migrated):
@@ -224,7 +224,7 @@ def test_with_only_the_archive_nobody_gets_in_until_readmitted(home, team, owner
     for _ in range(2):
         said = restore(archive)
         record.catch_up()
-        assert "may have been ended since: 3." in said
+        assert "may have been removed since the archive: 3." in said
     assert (works(token), opens(link), roles(team)) == (False, False, {})
     assert not any(logs_in(user, PASSWORD) for user in (owner, member, operator))
     assert not User.objects.filter(is_operator=True).exists()
@@ -254,7 +254,7 @@ def test_an_owner_readmits_or_removes_the_others(home, team, owner, member, view
     for _ in range(2):
         assert (roles(team), readmit("--all")) == (
             {"owner": "owner", "member": "member"},
-            "No membership is suspended.\n",
+            "No teammate is suspended.\n",
         )
         restore(halfway)
 

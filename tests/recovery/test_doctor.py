@@ -274,7 +274,7 @@ def test_the_command_goes_on_past_a_fault_and_exits_with_1():
     with Stack({"DATABASE_URL": url}, versions=None, autostart=False) as stack:
         done = stack.run("doctor", "--port", stack.port)
     assert (done.returncode, done.stderr) == (1, "")
-    assert "FAULT    sql           Cannot use the SQL database" in done.stdout
-    assert "skipped  key           It needs SQL" in done.stdout
+    assert "FAULT    metadata      Cannot use the metadata database" in done.stdout
+    assert "skipped  key           It needs a reachable, migrated metadata database" in done.stdout
     assert "ok       web port" in done.stdout
     assert "the-password" not in done.stdout

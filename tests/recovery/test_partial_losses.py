@@ -60,11 +60,11 @@ def test_sql_that_has_outlasted_the_home_is_kept_and_a_taken_port_is_only_a_dela
         keep(uri, "never backed up")
         await_archive(stack)
         lose_home(stack)
-        assert "This home has no backup key" in stack.run("recover", "--port", stack.port).stderr
+        assert "This home folder has no backup key" in stack.run("recover", "--port", stack.port).stderr
 
         with socket.create_server(("127.0.0.1", int(server.address.rpartition(":")[2]))):
             said = recover(stack, "--key", key)
-            assert "SQL has outlasted the home" in said
+            assert "The metadata database still exists" in said
             assert f"NOT RECOVERED. Another process is using the port of {server.address}" in said
         assert "It had no backup, and is back EMPTY" in stack.manage("recover")
         keep(uri, "after")

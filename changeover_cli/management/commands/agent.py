@@ -21,7 +21,9 @@ MOST_CHARACTERS = 65536
 
 
 class Command(BaseCommand):
-    help = "Serves this machine as one more host, in the foreground. Stopping it leaves its members running."
+    help = (
+        "Runs this machine as an additional host, in the foreground. Stopping it leaves its members running."
+    )
     requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -23,7 +23,7 @@ from provisioning.runtime import certificates
 
 
 class Command(BaseCommand):
-    help = "Writes the control plane's SQL and keys to one encrypted file, also while it runs."
+    help = "Writes the metadata database and the keys to one encrypted file. Changeover can keep running."
     requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -42,9 +42,11 @@ class Command(BaseCommand):
         # It then removes its drafts, which hold the keys.
         interrupt_on_stop_signals()
         if settings.IS_AGENT:
-            raise Refusal("agent_home", "This is an agent's home. Back up where `changeover up` runs.")
+            raise Refusal("agent_home", "This is an agent's home folder. Back up where `changeover up` runs.")
         if file == "-" and sys.stdout.isatty():
-            raise Refusal("is_terminal", "An archive is not for a terminal. Give a file, or pipe it on.")
+            raise Refusal(
+                "is_terminal", "An archive cannot be written to a terminal. Give a file, or pipe the output."
+            )
         preconditions.require_sql()
         if file is None:
             return self._to_store(unencrypted)
@@ -62,7 +64,7 @@ class Command(BaseCommand):
         except OSError as error:
             raise Refusal("cannot_write", f"Cannot write the archive to {place}: {error.strerror}.") from None
         except DatabaseError as error:
-            raise Refusal("sql_unusable", f"Cannot read the SQL database: {error}") from None
+            raise Refusal("sql_unusable", f"Cannot read the metadata database: {error}") from None
         said = f"Wrote {counted(manifest.rows, 'row')} and the keys to {place}. {_protection(unencrypted)}"
         return print(said, file=sys.stderr if file == "-" else self.stdout)
 
@@ -87,7 +89,7 @@ def _backup_key() -> str:
 
 def _protection(unencrypted: bool) -> str:
     if unencrypted:
-        return "It is not encrypted, and opens every database, so guard it."
+        return "It is not encrypted, and holds every database's passwords, so keep it safe."
     if is_migrated():
         return f"Only the backup key opens it. {kept_key.ADVICE if kept_key.is_unkept() else ''}".strip()
     return f"Only the backup key opens it. Keep a copy of {settings.HOME.backup_key} away from this machine."

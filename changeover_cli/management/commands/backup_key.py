@@ -33,5 +33,5 @@ class Command(BaseCommand):
             return
         kept_key.confirm(key_option.read(confirm))
         self.stdout.write(
-            "That is the backup key. With it and the store, `changeover recover` needs no more."
+            "That is the backup key. `changeover recover` needs only this key and the backup store."
         )

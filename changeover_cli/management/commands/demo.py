@@ -35,5 +35,5 @@ class Command(BaseCommand):
         except Timeout:
             raise Conflict("demo_running", "A demo is running already. Stop it with Ctrl-C first.") from None
         except PyMongoError as error:
-            cause = f"The demo's database did not take its data ({type(error).__name__}). Run the demo again."
+            cause = f"The demo could not load its sample data ({type(error).__name__}). Run the demo again."
             raise Conflict("demo_failed", cause) from None

@@ -8,7 +8,7 @@ from provisioning.hosts.registration import require_keys_of_installation
 
 
 class Command(BaseCommand):
-    help = "Prints the installation's keys, for `changeover agent --keys`. They open every secret in SQL."
+    help = "Prints the installation's keys, for `changeover agent --keys`. They decrypt every stored secret."
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:

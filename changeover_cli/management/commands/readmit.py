@@ -10,13 +10,13 @@ from controlplane.schema_state import ensure_migrated
 
 
 class Command(BaseCommand):
-    help = "Lists the team memberships that a restore has suspended, or gives them back."
+    help = "Lists the teammates that a restore has suspended, or readmits them."
     requires_system_checks = []
 
     def add_arguments(self, parser: CommandParser) -> None:
         whose = parser.add_mutually_exclusive_group()
-        whose.add_argument("email", nargs="*", default=[], help="give back those of these people")
-        whose.add_argument("--all", action="store_true", dest="everyone", help="give back everyone's")
+        whose.add_argument("email", nargs="*", default=[], help="readmit these teammates")
+        whose.add_argument("--all", action="store_true", dest="everyone", help="readmit everyone")
         parser.add_argument(
             "--except",
             nargs="+",
@@ -24,7 +24,7 @@ class Command(BaseCommand):
             default=[],
             dest="spared",
             metavar="EMAIL",
-            help="not theirs",
+            help="with --all: leave these suspended",
         )
 
     def handle(self, *, email: list[str], everyone: bool, spared: list[str], **options: Any) -> None:
@@ -38,7 +38,7 @@ class Command(BaseCommand):
         for row in chosen:
             suspended.readmit(None, row.team, row.user_id)
             self.stdout.write(f"Readmitted: {row}")
-        self.stdout.write("\n".join(f"Suspended: {row}" for row in rows) or "No membership is suspended.")
+        self.stdout.write("\n".join(f"Suspended: {row}" for row in rows) or "No teammate is suspended.")
 
 
 def _users(typed: list[str]) -> list[User]:

@@ -29,21 +29,24 @@ from provisioning.recovery import progress, services
 class Command(BaseCommand):
     help = (
         "Brings back the control plane and every database whose files are gone, from the backup store, "
-        "and goes on as `up`. If that runs already, it recovers the databases and ends. It is safe to repeat."
+        "and then keeps running as `up` does. If `up` is running already, it recovers the databases and "
+        "exits. It is safe to repeat."
     )
     requires_system_checks = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         key_option.add_to(parser)
         parser.add_argument("--archive", metavar="NAME", help="an archive in the store; default: the newest")
-        parser.add_argument("--replace", action="store_true", help="also where SQL or other keys exist")
+        parser.add_argument(
+            "--replace", action="store_true", help="replace an existing metadata database and keys"
+        )
         parser.add_argument(
             "--sqlite", action="store_true", help="restore an archive of PostgreSQL into SQLite"
         )
         parser.add_argument(
             "--keep-access",
             action="store_true",
-            help="keep the archive's tokens, passwords and roles, even one that was taken away just after it",
+            help="keep the archive's tokens, passwords and roles, even those that were revoked since",
         )
         parser.add_argument(
             "--write-off",

@@ -29,11 +29,13 @@ class Command(BaseCommand):
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument("file", nargs="?", help="the archive, or - for standard input")
         source.add_argument(
-            "--in-place", action="store_true", help="you have put back an older copy of SQL by other means"
+            "--in-place", action="store_true", help="use after restoring the metadata database by other means"
         )
         how = parser.add_mutually_exclusive_group()
         how.add_argument("--check", action="store_true", help="only verify the archive")
-        how.add_argument("--replace", action="store_true", help="also where SQL or other keys exist")
+        how.add_argument(
+            "--replace", action="store_true", help="replace an existing metadata database and keys"
+        )
         key_option.add_to(parser)
         parser.add_argument(
             "--sqlite", action="store_true", help="restore an archive of PostgreSQL into SQLite"
@@ -68,7 +70,7 @@ class Command(BaseCommand):
             raise Refusal("no_archive", "--check needs an archive.")
         with tempfile.TemporaryDirectory(prefix="check-", dir=settings.HOME.private) as folder:
             manifest = _read(file, Contents(Path(folder)), key)
-        self.stdout.write(f"The archive is whole, and its keys open it: {restoring.described(manifest)}.")
+        self.stdout.write(f"The archive is intact, and its keys decrypt it: {restoring.described(manifest)}.")
 
     def _in_place(self) -> None:
         preconditions.require_sql()

@@ -11,7 +11,9 @@ from provisioning.models import Host
 
 
 class Command(BaseCommand):
-    help = "Replaces the key to the secrets in SQL. Stop the agents first. If it is cut short, run it again."
+    help = (
+        "Replaces the key that encrypts stored secrets. Stop the agents first. If interrupted, run it again."
+    )
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:

@@ -9,7 +9,7 @@ from provisioning.hosts.local import upload_backups
 
 
 class Command(BaseCommand):
-    help = "Copies the backups in this home to CHANGEOVER_BACKUP_BUCKET. Stop `up` or `agent` first."
+    help = "Copies the backups on local disk to CHANGEOVER_BACKUP_BUCKET. Stop `up` or `agent` first."
     requires_system_checks = []
 
     def handle(self, **options: Any) -> None:

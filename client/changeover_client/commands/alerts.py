@@ -47,7 +47,7 @@ def acknowledge(session: Session) -> Exit:
 
 
 def snooze(session: Session) -> Exit:
-    """Hold an alert back from your notification channels for a while."""
+    """Stop sending an alert to your notification channels for a while."""
     alert = session.client.snooze_alert(session.args.alert, minutes=session.args.time)
     until = moment(alert["snoozed_until"]) if session.args.time else None
     session.out.result(alert, [f"{alert['title']}: {f'snoozed until {until}' if until else 'not snoozed'}."])

@@ -30,7 +30,7 @@ LIMITS = {
     "canaries": "how many must succeed before the waves begin",
     "canary_seconds": "how long each canary must then run well",
     "max_concurrent": "deployments that change at once",
-    "max_per_host": "the same, for each host",
+    "max_per_host": "deployments that change at once on one host",
     "max_failures": "failures that are tolerated; one more halts it",
 }
 
@@ -48,9 +48,15 @@ def add_to(commands: Commands) -> None:
     parser.add_argument(
         "--notice-hours", type=for_server, metavar="TIME", help="default: 24h, or 0 in an emergency"
     )
-    parser.add_argument("--message", help="goes in every notice")
-    parser.add_argument("--emergency", action="store_true", help="ignore windows, and notices that fail")
-    parser.add_argument("--accept-irreversible", action="store_true", help="let the FCV be raised on the way")
+    parser.add_argument("--message", help="included in every notice")
+    parser.add_argument(
+        "--emergency", action="store_true", help="ignore maintenance windows and failed notices"
+    )
+    parser.add_argument(
+        "--accept-irreversible",
+        action="store_true",
+        help="allow raising the feature compatibility version (FCV)",
+    )
     for name, text in LIMITS.items():
         kind, metavar = (for_server, "TIME") if name == "canary_seconds" else (count, "N")
         parser.add_argument(f"--{name.replace('_', '-')}", type=kind, metavar=metavar, help=text)
@@ -70,7 +76,7 @@ def _campaign_command(commands: Commands, run: Callable[[Session], Exit]) -> Par
 
 
 def list_campaigns(session: Session) -> Exit:
-    """List campaigns; or start, show, follow or steer one. For operators."""
+    """List campaigns; or start, show, follow, pause or cancel one. For operators."""
     found = list(islice(session.client.campaigns(state=session.args.state), session.args.limit))
     rows = [(c["id"], moment(c["created_at"]), c["version"], _state(c), _counts(c)) for c in found]
     session.out.result(found, table("ID CREATED VERSION STATE DEPLOYMENTS", rows))
@@ -117,24 +123,24 @@ def follow(session: Session) -> Exit:
 
 
 def pause(session: Session) -> Exit:
-    """Start no more changes. Those that have begun go on."""
+    """Start no more changes. Those that have begun continue."""
     campaign = session.client.pause_campaign(session.args.campaign)
     session.out.result(campaign, [_summary(campaign)])
     return Exit.OK
 
 
 def resume(session: Session) -> Exit:
-    """Go on after a pause or a halt."""
+    """Continue after a pause or a halt."""
     return _follow(session, session.client.resume_campaign(session.args.campaign))
 
 
 def retry(session: Session) -> Exit:
-    """Put failed and blocked deployments back in line."""
+    """Retry the failed and blocked deployments."""
     return _follow(session, session.client.retry_campaign(session.args.campaign))
 
 
 def cancel(session: Session) -> Exit:
-    """Drop the deployments that wait. Nothing is rolled back."""
+    """Cancel the changes that have not begun. Nothing is rolled back."""
     return _follow(session, session.client.cancel_campaign(session.args.campaign), wanted="cancelled")
 
 

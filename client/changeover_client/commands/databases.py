@@ -125,7 +125,7 @@ def connection(session: Session) -> Exit:
 
 
 def pause(session: Session) -> Exit:
-    """Stop a dedicated database. It keeps its data and its string, and is charged only for storage."""
+    """Stop a dedicated database. It keeps its data and connection string, and is charged only for storage."""
     database, fields = session.database["id"], session.fields("backup")
     if session.args.dry_run:
         return show_quote(session, session.client.preview_pause(database, **fields))

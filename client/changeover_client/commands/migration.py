@@ -23,14 +23,14 @@ def add_to(commands: Commands) -> None:
     parser.add_argument("--tls", help="off, optional or required")
     source = parser.add_mutually_exclusive_group()
     source.add_argument(
-        "--source-file", metavar="FILE", help="holds the source's string; - is standard input"
+        "--source-file", metavar="FILE", help="holds the source's connection string; - is standard input"
     )
     source.add_argument("--source", metavar="DB", help="or migrate one of your databases here, by name or id")
     parser.add_argument(
         "--databases", action="append", metavar="A,B", help="default: all that the source's login can read"
     )
-    parser.add_argument("--no-users", dest="users", action="store_false", help="leave the users behind")
-    add_starting(parser, "what would come, what would not, and the price")
+    parser.add_argument("--no-users", dest="users", action="store_false", help="do not copy the users")
+    add_starting(parser, "what would be copied, what would not, and the price")
 
     parser = operation_command(commands, "cut-over", cut_over)
     add_confirmation(parser)

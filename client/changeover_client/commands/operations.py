@@ -75,6 +75,6 @@ def resume(session: Session) -> Exit:
 
 
 def approve(session: Session) -> Exit:
-    """Let an operation that waits for a person go on."""
+    """Approve an operation that is waiting for approval."""
     approved = session.client.approve_operation(session.operation["id"], action=session.args.action)
     return following.follow(session, approved)

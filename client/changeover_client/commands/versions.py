@@ -22,14 +22,21 @@ NO_BACKUP = "take no backup before a step that cannot be undone"
 def add_to(commands: Commands) -> None:
     parser = database_command(commands, "change-version", change_version)
     parser.add_argument("version", help="a release, or a series such as 8.0")
-    parser.add_argument("--accept-irreversible", action="store_true", help="let the FCV be raised on the way")
+    parser.add_argument(
+        "--accept-irreversible",
+        action="store_true",
+        help="allow raising the feature compatibility version (FCV)",
+    )
     parser.add_argument(
         "--accept-incompatible", action="store_true", help="go ahead despite old drivers or removed features"
     )
     parser.add_argument("--no-backup", dest="backup", action="store_false", help=NO_BACKUP)
     parser.add_argument("--method", choices=["rolling", "copy"], help="default: rolling")
     parser.add_argument(
-        "--await-cut-over", action="store_true", default=None, help="let a copy wait for the command cut-over"
+        "--await-cut-over",
+        action="store_true",
+        default=None,
+        help="with a copy: switch over only when you run `cut-over`",
     )
     add_starting(parser, "the checks and the steps")
 

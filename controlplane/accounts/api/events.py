@@ -9,7 +9,7 @@ from controlplane.accounts.models import Event, User
 
 
 class Events(ListAPIView):
-    """Who did what in your teams, newest first."""
+    """The audit log: who did what in your teams, newest first."""
 
     serializer_class = EventSerializer
     filterset_class = EventFilter

@@ -33,7 +33,7 @@ class ServiceAccountSerializer(StrictSerializer):
     id = serializers.IntegerField(source="user_id", read_only=True)
     name = serializers.CharField(source="user.service_name", read_only=True)
     email = serializers.CharField(
-        source="user.email", read_only=True, help_text="Stands for it in `actor` and `requested_by`."
+        source="user.email", read_only=True, help_text="Identifies it in `actor` and `requested_by`."
     )
     role = RoleField()
     tokens = ServiceTokenSerializer(source="user.live_tokens", many=True, read_only=True)
@@ -73,7 +73,7 @@ class ServiceAccountsViewSet(InsideTeamViewSet):
 
     @extend_schema(request=NewServiceAccountSerializer, responses={201: IssuedServiceAccountSerializer})
     def create(self, request: Request, team_id: UUID) -> Response:
-        """Create a service account and its first token. For owners who are people."""
+        """Create a service account and its first token. For owners, but not service accounts."""
         issued = service_accounts.create(
             self.user, self.team, **valid(NewServiceAccountSerializer, request.data)
         )
@@ -82,19 +82,19 @@ class ServiceAccountsViewSet(InsideTeamViewSet):
         )
 
     def partial_update(self, request: Request, team_id: UUID, account_id: int) -> Response:
-        """Change a service account's role. For owners who are people."""
+        """Change a service account's role. For owners, but not service accounts."""
         account = service_accounts.change_role(self.user, self.team, account_id, self.submitted()["role"])
         return Response(self.get_serializer(account).data)
 
     def destroy(self, request: Request, team_id: UUID, account_id: int) -> Response:
-        """Delete a service account and its tokens. For owners who are people."""
+        """Delete a service account and its tokens. For owners, but not service accounts."""
         require_no_fields(request)
         service_accounts.delete(self.user, self.team, account_id)
         return Response(status=status.HTTP_204_NO_CONTENT)
 
     @extend_schema(request=NewServiceTokenSerializer, responses={201: IssuedServiceTokenSerializer})
     def add_token(self, request: Request, team_id: UUID, account_id: int) -> Response:
-        """Create a further token. The others keep working. For owners who are people."""
+        """Create another token. The others keep working. For owners, but not service accounts."""
         issued = service_accounts.add_token(
             self.user, self.team, account_id, **valid(NewServiceTokenSerializer, request.data)
         )
@@ -102,7 +102,7 @@ class ServiceAccountsViewSet(InsideTeamViewSet):
         return Response(body, status.HTTP_201_CREATED)
 
     def revoke_token(self, request: Request, team_id: UUID, account_id: int, token_id: UUID) -> Response:
-        """Revoke a token. For owners who are people."""
+        """Revoke a token. For owners, but not service accounts."""
         require_no_fields(request)
         service_accounts.revoke_token(self.user, self.team, account_id, token_id)
         return Response(status=status.HTTP_204_NO_CONTENT)

@@ -72,7 +72,7 @@ class InsideTeamViewSet(AccountsViewSet):
 
 
 class MembersViewSet(InsideTeamViewSet):
-    """The people in a team."""
+    """A team's teammates."""
 
     queryset = Membership.objects.of_people().select_related("user")
     serializer_class = serializers.TeamMemberSerializer
@@ -83,13 +83,13 @@ class MembersViewSet(InsideTeamViewSet):
         return two_factor.with_status(people) if access.may(self.user, Role.OWNER, self.team.pk) else people
 
     def partial_update(self, request: Request, team_id: UUID, user_id: int) -> Response:
-        """Change someone's role. For owners. The last owner stays one: 409 `last_owner`."""
+        """Change a teammate's role. For owners. The last owner cannot be demoted: 409 `last_owner`."""
         membership = teams.change_role(self.user, self.team, user_id, self.submitted()["role"])
         shown = self.filter_queryset(self.get_queryset()).get(pk=membership.pk)
         return Response(self.get_serializer(shown).data)
 
     def destroy(self, request: Request, team_id: UUID, user_id: int) -> Response:
-        """Remove someone (for owners), or leave. The last owner stays: 409 `last_owner`."""
+        """Remove a teammate (for owners), or leave. The last owner cannot leave: 409 `last_owner`."""
         require_no_fields(request)
         teams.remove_member(self.user, self.team, user_id)
         return Response(status=status.HTTP_204_NO_CONTENT)

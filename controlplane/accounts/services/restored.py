@@ -47,7 +47,9 @@ def _revoke_secrets(known: Entries) -> list[str]:
         for row in dead:
             row.delete()
         if dead:
-            notes.append(f"{name} revoked, as they are not known to be valid still: {len(dead)}.")
+            notes.append(
+                f"{name} revoked, because they may have been revoked since the archive: {len(dead)}."
+            )
     return notes
 
 
@@ -71,7 +73,7 @@ def _correct_users(known: Entries) -> list[str]:
     notes = []
     if unset:
         notes.append(
-            f"Passwords unset, as they may have been changed since: {unset}. "
+            f"Passwords cleared, because they may have been changed since the archive: {unset}. "
             "“Forgot your password?” sets a new one."
         )
     if demoted:
@@ -106,7 +108,8 @@ def _correct_two_factor(known: Entries) -> list[str]:
         # With a key that nobody has, the second step stays shut.
         TOTP.activate(user, generate_totp_secret())
     return [
-        f"Cannot log in, as their second factor is newer than the archive: {_named(list(map(str, locked)))}. "
+        "Cannot log in, because their second factor is newer than the archive: "
+        f"{_named(list(map(str, locked)))}. "
         "`changeover reset_two_factor EMAIL` lets one in."
     ]
 
@@ -118,17 +121,19 @@ def _correct_roles(known: Entries) -> list[str]:
     ]
     notes = []
     if corrected := [row for row in rows if _correct_role(row, known)]:
-        notes.append(f"Memberships that were changed or ended since, and stay so: {len(corrected)}.")
+        notes.append(f"Teammates whose role change or removal since the archive was kept: {len(corrected)}.")
     if suspended := SuspendedMembership.objects.count():
         notes.append(
-            f"Memberships suspended, as they may have been ended since: {suspended}. "
-            "`changeover readmit` lists them and gives them back."
+            f"Teammates suspended, because they may have been removed since the archive: {suspended}. "
+            "`changeover readmit` lists and readmits them."
         )
     owned = Membership.objects.of_people().filter(role=Role.OWNER).values("team")
     waiting = SuspendedMembership.objects.values("team")
     changed = Team.objects.filter(pk__in={row.team_id for row in corrected})
     if names := sorted(map(str, changed.exclude(pk__in=owned).exclude(pk__in=waiting))):
-        notes.append(f"Teams whose present owners joined since, and need an invitation: {_named(names)}.")
+        notes.append(
+            f"Teams whose owners joined after the archive, and need a new invitation: {_named(names)}."
+        )
     return notes
 
 

@@ -24,7 +24,7 @@ def user_for(id_token: Claims, userinfo: Claims, logged_in: User | None = None) 
     """Returns the user with this subject. At its first login, the verified address decides who that is."""
     subject = id_token.get("sub")
     if not subject or userinfo.get("sub", subject) != subject:
-        raise Forbidden("invalid_identity", "The provider sent no ID token, or one of someone else.")
+        raise Forbidden("invalid_identity", "The provider sent no ID token, or one for another user.")
     if known := identities().filter(uid=subject).first():
         return known.user
     address = _verified_address(id_token, userinfo)

@@ -25,7 +25,7 @@ def readmit(actor: User | None, team: Team, user_id: int) -> None:
 def dismiss(actor: User, team: Team, user_id: int) -> None:
     if row := _lock_suspended(actor, team, user_id):
         row.delete()
-        message = f"Removed {row.user}, whose membership was suspended, from the team."
+        message = f"Removed the suspended teammate {row.user} from the team."
         record_event(team, "team.member_removed", message, actor)
 
 

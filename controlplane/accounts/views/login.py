@@ -54,7 +54,9 @@ class RequestReset(allauth.PasswordResetView):
             return super().form_valid(form)
         except OSError as error:  # smtplib's errors among them
             logger.warning("A password reset was not mailed: %s", error)
-            form.add_error(None, "The mail server did not take the message. Try again, or tell an operator.")
+            form.add_error(
+                None, "The mail server did not accept the message. Try again, or tell an operator."
+            )
             return self.form_invalid(form)
 
 

@@ -85,7 +85,8 @@ def remove_member(request: HttpRequest, team_id: UUID, user_id: int) -> HttpResp
             return redirect("accounts:teams")
         messages.success(
             request,
-            "Removed. Database passwords and service accounts' tokens that they have seen still work.",
+            "The teammate is removed. Database passwords and service account tokens that they have seen "
+            "still work.",
         )
     return redirect("accounts:team", team.pk)
 

@@ -64,7 +64,7 @@ def test_logging_in_leads_to_no_other_site(client, owner):
 
 def test_an_inactive_user_is_told_so(client, owner):
     User.objects.update(is_active=False)
-    assert "switched off" in log_in(client, owner.email, follow=True).text
+    assert "is disabled" in log_in(client, owner.email, follow=True).text
     assert not is_logged_in(client)
 
 
@@ -147,7 +147,7 @@ def test_a_reset_gives_the_account_to_the_holder_of_the_address_alone(mailbox, b
 @pytest.mark.parametrize("email", ["owner@example.com", "nobody@example.com"])
 def test_a_dead_mail_server_is_named_whether_or_not_the_account_exists(mailbox, client, owner, email):
     mailbox.stop()
-    assert "The mail server did not take the message" in ask_for_reset(client, email).text
+    assert "The mail server did not accept the message" in ask_for_reset(client, email).text
 
 
 def test_without_a_mail_server_the_link_is_in_the_home(client, db, settings, tmp_path):

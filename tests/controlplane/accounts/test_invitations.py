@@ -46,7 +46,7 @@ def test_with_a_dead_mail_server_the_inviter_still_gets_the_link(mailbox, browse
     page = browse_as(owner).post(
         f"/teams/{team.pk}/invitations/", {"email": "a@example.com", "role": "member"}, follow=True
     )
-    assert "the mail server did not take it" in page.text
+    assert "the mail server did not accept it" in page.text
     assert browse_as(None).get(urlsplit(page.context["issued"]["link"]).path).status_code == 200
 
 

@@ -93,7 +93,7 @@ def test_an_address_that_only_lower_case_makes_the_same_is_another():
 
 
 def test_claims_of_two_people_or_two_addresses_are_not_mixed(owner):
-    with pytest.raises(Refusal, match="someone else"):
+    with pytest.raises(Refusal, match="another user"):
         single_sign_on.user_for({"sub": "1"}, vouching(owner.email, sub="2"))
     with pytest.raises(Refusal, match="verified"):
         single_sign_on.user_for(vouching("thief@example.com", sub="1"), {"email": owner.email})

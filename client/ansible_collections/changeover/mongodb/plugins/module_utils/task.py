@@ -68,7 +68,11 @@ class Task:
         operation = waiting.wait(self.client, operation, timeout=self.params["timeout"])
         if not waiting.is_finished(operation):
             is_asking = waiting.needs_person(operation)
-            how = f"waits for a person ({operation['awaiting'] or 'paused'})" if is_asking else "goes on"
+            how = (
+                f"waits for a person ({operation['awaiting'] or 'paused'})"
+                if is_asking
+                else "is still running"
+            )
             cause = f"{operation['title']} {how}. {operation['reason']}".rstrip()
             advice = f"See `changeoverctl operations show {operation['id']}`."
             self.fail(

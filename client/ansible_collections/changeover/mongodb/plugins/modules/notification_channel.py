@@ -24,10 +24,10 @@ options:
       - For a webhook, C(whsec_) and 24 to 64 random bytes in base64. By default one that no task shows.
       - For PagerDuty, the secret of its webhook subscription.
     type: str
-  operation_endings: {description: Also send the endings of operations. Not for PagerDuty., type: bool}
+  operation_endings: {description: Also send a message when an operation ends. Not for PagerDuty., type: bool}
   state: {description: Whether it should exist., type: str, choices: [present, absent], default: present}
   fleet: {description: "For operators: the channel of every team's alerts.", type: bool, default: false}
-  min_severity: {description: The least severity that is sent., type: str, choices: [warning, critical]}
+  min_severity: {description: The lowest severity that is sent., type: str, choices: [warning, critical]}
   page_on_return: {description: Page again when a critical alert returns within 12 hours., type: bool}
   region: {description: PagerDuty's service region., type: str, choices: [us, eu]}
 """
