@@ -16,6 +16,7 @@ SOURCE = Path(__file__).with_suffix(".md")
 FORMER_HEADINGS = {
     "Gap in the restorable period": "Hole in the restore window",
     "Heroku add-on out of date": "Heroku is behind",
+    "Host unreachable": "Host silent",
     "Import": "Copy in",
     "Limit reached": "Stopped at a limit",
     "No monitoring data": "Monitoring is blind",

@@ -56,6 +56,7 @@ def test_its_own_links_stay_on_the_page_since_no_other_doc_is_served(served):
         ("heroku-is-behind", "Heroku add-on out of date"),
         ("stopped-at-a-limit", "Limit reached"),
         ("restore-drill", "Test restore"),
+        ("host-silent", "Host unreachable"),
         ("copy-in", "Import"),
     ],
 )

@@ -295,7 +295,7 @@ _RULES = (
     ),
     Rule(
         Kind.HOST_SILENT,
-        "Host silent",
+        "Host unreachable",
         "A host's agent has stopped reporting.",
         Tuning(0, 45, Severity.CRITICAL),
     ),

@@ -68,7 +68,7 @@ class Readiness:
 
     def _silent_host(self, hosts: set[str]) -> Defer | None:
         if silent := sorted(self.silent[host] for host in hosts if host in self.silent):
-            return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is not reporting.")
+            return Defer(self.now + timedelta(minutes=1), f"The host {silent[0]} is unreachable.")
         return None
 
     def _unneeded(self, target: Target) -> End | None:
