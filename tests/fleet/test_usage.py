@@ -93,7 +93,8 @@ def test_pages_show_a_team_its_own_usage_and_operators_all(
     page, own = f"/usage/{team.pk}/", browse_as(viewer)
     shown = words(own.get("/usage/"))
     assert "Cost so far $50.00 Expected by the month's end $100.00 Databases now 1 of 100" in shown
-    assert "<b>shop 0 KB of 4 GB Production at $100, 1 Jun 00:00 to 16 Jun 00:00: $50.00" in shown
+    assert "<b>shop 0 KB of 4 GB Production at $100, 2027-06-01 00:00 UTC to" in shown
+    assert "to 2027-06-16 00:00 UTC: $50.00" in shown
     assert "Give a month as YYYY-MM, no later than 2027-06" in own.get(page, {"month": "soon"}).text
     assert own.post(page, {"database_limit": 7}).status_code == 403
     assert browse_as(outsider).get(page).status_code == 404

@@ -185,7 +185,7 @@ def test_a_silent_host_blocks_only_its_own_deployments(scene):
     assert scene.start(canaries=0, max_concurrent=1) == ["a"]
     Host.objects.filter(pk="far").update(seen_at=timezone.now())
     assert scene.go(hours=1) == ["a", "c"]
-    assert scene.target(waiting).reason == "The host far is silent."
+    assert scene.target(waiting).reason == "The host far is unreachable."
     scene.end()
     Host.objects.update(seen_at=None)
     assert scene.go(minutes=2) == ["b"]
