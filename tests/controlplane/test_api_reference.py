@@ -8,6 +8,9 @@ def test_the_schema_needs_no_login_and_describes_the_routes(client, db):
     schema = client.get("/api/v1/schema/?format=json").json()
     assert {"get", "patch", "delete"} <= set(schema["paths"]["/api/v1/versions/{version}/"])
     assert "202" in schema["paths"]["/api/v1/deployments/{id}/change-version/"]["post"]["responses"]
+    # The manual leaves the list of routes to this.
+    routes = [(path, each) for path, methods in schema["paths"].items() for each in methods.values()]
+    assert [path for path, route in routes if not route.get("description")] == []
 
 
 @pytest.mark.parametrize(("query", "start"), [("", b"openapi: 3"), ("format=json&", b'{\n    "openapi"')])
