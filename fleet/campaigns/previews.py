@@ -80,8 +80,10 @@ class Preview:
             )
             yield f"For {counted(final, 'deployment')} the change cannot be undone. {so}"
         version = Version.objects.get(version=self.campaign.version)
-        if version.warning or version.channel != Channel.STABLE:
+        if version.channel != Channel.STABLE:
             yield f"{version} is {version.channel}. {version.warning}".strip()
+        elif version.warning:
+            yield f"{version}: {version.warning}"
 
     def _about_the_canaries(self) -> Iterator[str]:
         for canary in (candidate for candidate in self.candidates if candidate.wave == 0):
