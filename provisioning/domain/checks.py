@@ -245,7 +245,11 @@ def majority(seen: Observation) -> Check:
             return Check("majority", Result.FAILED, detail)
     if all(map(seen.can_spare, seen.members)):
         return Check("majority", Result.PASSED, "The others keep a majority of votes during each restart.")
-    return Check("majority", Result.WARNING, "This layout has no majority while a voter restarts.")
+    return Check(
+        "majority",
+        Result.WARNING,
+        "With so few voting members, there is no majority, and so no primary, while one of them restarts.",
+    )
 
 
 @_of_every_part

@@ -93,7 +93,10 @@ def write_off(user: User | None, host: Host) -> Host:
 
 def why_not_removable(host: Host) -> Conflict | None:
     if host.pk == settings.HOST_ID:
-        return Conflict("control_plane", f"The control plane runs on {host}, so it can only be drained.")
+        return Conflict(
+            "control_plane",
+            f"The control plane runs on {host}, so it cannot be removed. It can only be drained.",
+        )
     if count := host.members.count():
         cure = "Only an empty host can be removed." if host.draining_since else "Drain it first."
         return Conflict("host_not_empty", f"{host} has {counted(count, 'member')}. {cure}")

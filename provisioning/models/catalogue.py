@@ -167,7 +167,7 @@ class Plan(Sized, Priced):
 
     @property
     def offer(self) -> str:
-        included = f"{dollars(self.price)} a month with {self.storage_gb:,g} GB"
+        included = f"{dollars(self.price)} a month with {self.storage_gb:,g} GB of storage"
         is_metered = self.price_per_extra_gb and not self.is_shared
         return f"{included}, then {dollars(self.price_per_extra_gb)} per GB" if is_metered else included
 

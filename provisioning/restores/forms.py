@@ -19,7 +19,7 @@ class MomentFields(forms.Form):
     time_zone = forms.CharField(
         max_length=80,
         required=False,
-        help_text="Such as America/New_York, CET or +5:30. A zone written in the time itself comes first.",
+        help_text="Such as America/New_York, CET or +5:30. Ignored if the time itself names a zone.",
     )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

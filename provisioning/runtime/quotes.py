@@ -89,4 +89,5 @@ def _basis(plan: Plan, stored_bytes: int) -> str:
     if extra := plan.terms.extra_gb(stored_bytes):
         storage = f"{extra:,.2f} GB beyond its {plan.storage_gb:,g} GB at {dollars(plan.price_per_extra_gb)}"
         return f": {dollars(plan.price)} for the plan {plan}, and {storage} per GB."
-    return f": the plan {plan}, with {plan.storage_gb:,g} GB, then {dollars(plan.price_per_extra_gb)} per GB."
+    included = f"{plan.storage_gb:,g} GB of storage"
+    return f": the plan {plan}, with {included}, then {dollars(plan.price_per_extra_gb)} per GB."

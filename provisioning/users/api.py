@@ -27,7 +27,7 @@ by_name = extend_schema(parameters=[OpenApiParameter("name", str, "path")])
 
 class NewDatabaseUserSerializer(StrictSerializer):
     name = serializers.CharField(
-        max_length=200, help_text=f"Up to {usernames.MAX_LENGTH} of a-z, 0-9, - and _."
+        max_length=200, help_text=f"Up to {usernames.MAX_LENGTH} characters: a-z, 0-9, - and _."
     )
     rights = serializers.ChoiceField(Rights.choices)
     databases = serializers.ListField(

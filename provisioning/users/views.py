@@ -33,7 +33,7 @@ class UserForm(forms.Form):
     name = forms.CharField(
         max_length=200,
         widget=forms.TextInput(AS_TYPED),
-        help_text=f"Up to {usernames.MAX_LENGTH} of a-z, 0-9, - and _.",
+        help_text=f"Up to {usernames.MAX_LENGTH} characters: a-z, 0-9, - and _.",
     )
     rights = forms.ChoiceField(label="Role", choices=Rights.choices)
     databases = forms.CharField(

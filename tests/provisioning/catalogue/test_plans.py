@@ -110,7 +110,7 @@ def test_an_edit_leaves_databases_their_size_and_tells_their_team_of_the_price(
         "memory (MB) from 2048 to 3072; price from $100 to $120"
         in Event.objects.get(team=None, kind="plan.edited").message
     )
-    assert "is $120 a month with 4 GB, then $25 per GB. It was $100" in team.events.get().message
+    assert "is $120 a month with 4 GB of storage, then $25 per GB. It was $100" in team.events.get().message
     assert "shop of Acme: 2,048 MB" in words(browse_as(operator).get("/plans/production/edit/"), "behind")
 
     assert edit(api, price="120.00").status_code == 200
