@@ -1,6 +1,8 @@
 """Restores a backup to a running scratch server at the wanted time, with MongoDB's own crash recovery.
 
 That is exact, unlike the dump tools' replay, but depends on the server's internals: tests try every series.
+
+- mongorestore --oplogReplay is not used, because it can lose indexes without an error.
 """
 
 import re
