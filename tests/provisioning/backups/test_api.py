@@ -141,7 +141,7 @@ def test_a_restore_that_cannot_work_names_the_cause_and_makes_nothing(api_as, me
         (ask(backup=backup.pk, at=HOUR), "either a backup or a time"),
         (ask(backup=others.pk), "shop has no backup"),
         (ask(backup=backup.pk, name="shop"), "already has a database named shop"),
-        (ask(at="noon"), "Write the time like"),
+        (ask(at="whenever"), "Write the time like"),
         (ask(at=-HOUR), "is in the future"),
         (ask(at=10 * HOUR), "The oldest backup is from"),
         (ask(at=4 * HOUR), "was not captured"),
