@@ -1,5 +1,6 @@
 """The fields of pages for a time and for a length of time."""
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
@@ -45,13 +46,14 @@ class DurationField(forms.Field):
         max_value: int = 10**9,
         whole: bool = True,
         may_be_never: bool = False,
+        needs_unit: bool = False,
         suggestions: Sequence[str] = (),
         placeholder: str = "",
         **options: Any,
     ) -> None:
         self.quantity, self.may_be_never = Quantity(unit, whole), may_be_never
-        self.min_value, self.max_value = min_value, max_value
-        forms_taken = f"Such as {durations.FORMS}. A number alone is {unit}."
+        self.min_value, self.max_value, self.needs_unit = min_value, max_value, needs_unit
+        forms_taken = f"Such as {durations.FORMS}." + ("" if needs_unit else f" A number alone is {unit}.")
         widget = SuggestingInput(suggestions, placeholder=placeholder, title=forms_taken)
         super().__init__(widget=widget, **options)
 
@@ -62,6 +64,8 @@ class DurationField(forms.Field):
         typed = super().clean(bare("" if value is None else str(value)))
         if not typed or (self.may_be_never and folded(typed) == "never"):
             return None
+        if self.needs_unit and not re.search("[a-z:]", folded(typed)):
+            raise forms.ValidationError("Add the unit, as in 8 hours or 7 days.", "invalid")
         try:
             number = self.quantity.read(typed)
         except Refusal as refusal:

@@ -6,11 +6,12 @@ it could with `timezone.activate`.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from datetime import UTC, datetime, tzinfo
 
 from django.http import HttpRequest, HttpResponse
+from django.utils.html import escape
 
 from controlplane.times.moments import shown_in, shown_with_zone
 from controlplane.times.zones import zone_named
@@ -27,11 +28,18 @@ _TIMES = re.compile(
     re.ASCII | re.DOTALL,
 )
 _zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
+_names: ContextVar[set[str] | None] = ContextVar("names_with_times", default=None)
 
 
 def reader_zone() -> tzinfo:
     """Returns the zone in which this request's page shows times: UTC if the browser has named none."""
     return _zone.get() or UTC
+
+
+def keep_as_typed(name: str) -> None:
+    """Has this request's page leave a name such as "shop 2026-03-01 14:05 UTC" alone."""
+    if " UTC" in name and (names := _names.get()) is not None:
+        names.add(escape(name))
 
 
 def as_read(moment: datetime) -> str:
@@ -43,22 +51,26 @@ def in_readers_zone(get_response: Handler) -> Handler:
     def localized(request: HttpRequest) -> HttpResponse:
         named = request.COOKIES.get(COOKIE, "")[:80]
         zone = zone_named(named) if named else None
-        token = _zone.set(zone)
+        names: set[str] = set()
+        zone_token, names_token = _zone.set(zone), _names.set(names)
         try:
             response = get_response(request)
         finally:
-            _zone.reset(token)
+            _zone.reset(zone_token)
+            _names.reset(names_token)
         is_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
         if zone and is_page and b" UTC" in response.content:
-            response.content = localize(response.content.decode(), zone)
+            response.content = localize(response.content.decode(), zone, names)
         return response
 
     return localized
 
 
-def localize(html: str, zone: tzinfo) -> str:
+def localize(html: str, zone: tzinfo, names: Iterable[str] = ()) -> str:
+    kept = [found.span() for name in names for found in re.finditer(re.escape(name), html)]
+
     def rewritten(found: re.Match[str]) -> str:
-        if not (wall := found["wall"]):
+        if not (wall := found["wall"]) or any(start <= found.start() < end for start, end in kept):
             return found[0]
         precision = {16: "minutes", 19: "seconds"}.get(len(wall), "milliseconds")
         try:

@@ -10,6 +10,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
+from controlplane.times.reader import keep_as_typed
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import PAUSE_STATES, Deployment, DeploymentState, Topology
@@ -120,6 +121,13 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def from_db(cls, *arguments: Any, **options: Any) -> Any:
+        database = super().from_db(*arguments, **options)
+        # It is typed again to confirm a deletion, so a page must show it as it is.
+        keep_as_typed(vars(database).get("name", ""))
+        return database
 
     def event_fields(self) -> dict[str, Any]:
         return {"team_id": self.team_id, "database_id": self.pk}

@@ -69,6 +69,7 @@ class CreateDatabaseForm(NewDatabaseForm):
         placeholder="never",
         suggestions=LIFETIMES,
         may_be_never=True,
+        needs_unit=True,
         required=False,
     )
 
@@ -80,6 +81,7 @@ class LifetimeForm(forms.Form):
         placeholder="7 days, or never",
         suggestions=LIFETIMES,
         may_be_never=True,
+        needs_unit=True,
     )
 
 

@@ -47,3 +47,11 @@ def test_a_stored_sentence_is_local_on_the_page_and_nowhere_else(browse_as, api_
     assert stored in api.get("/api/v1/events/").text
     browser.cookies["time_zone"] = "../etc/passwd"
     assert stored in browser.get("/activity/").text
+
+
+def test_a_time_in_a_databases_name_stays(browse_as, owner, team):
+    database, browser = make_database(team, name=f"R&D {AT}"), browse_as(owner)
+    browser.cookies["time_zone"] = "America/New_York"
+    for page in ("/", f"/databases/{database.pk}/admin/"):
+        text = browser.get(page).text
+        assert (f"R&amp;D {AT}" in text, LOCAL in text) == (True, False)

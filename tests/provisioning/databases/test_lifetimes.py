@@ -100,12 +100,14 @@ def test_a_restored_control_plane_waits_a_week(database):
 
 def test_the_pages_show_it_and_change_it(browse_as, member, host_row):
     browser = browse_as(member)
-    browser.post("/databases/new/", {"name": "ci", "plan": "single", "expires_in_minutes": 480})
+    browser.post("/databases/new/", {"name": "ci", "plan": "single", "expires_in_minutes": "8 hours"})
     database = Database.objects.get()
     page, at = f"/databases/{database.pk}/", f"{database.expires_at:%Y-%m-%d %H:%M} UTC"
     assert f"Will be deleted at {at}" in words(browser.get(page))
     assert "Will be deleted 7 hours" in words(browser.get("/"))
-    assert browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": 60}).status_code == 403
+    # Whoever means days must not lose the database in minutes.
+    assert "Add the unit" in words(browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "7"}))
+    assert browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "1h"}).status_code == 403
     assert "is not a length of time" in words(
         browser.post(f"{page}admin/lifetime/", {"expires_in_minutes": "x"})
     )

@@ -27,7 +27,7 @@ ROUTES = [
     ("restart", {}, "member"),
     ("step_down", {}, "member"),
     ("delete", {"name": "shop"}, "owner"),
-    ("lifetime", {"expires_in_minutes": 60}, "owner"),
+    ("lifetime", {"expires_in_minutes": "1h"}, "owner"),
     ("pause", {}, "member"),
     ("resume", {}, "member"),
     ("cancel", {}, "member"),
