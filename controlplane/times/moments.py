@@ -63,9 +63,7 @@ def read_moment(typed: str, time_zone: str = "UTC", now: datetime | None = None)
             moment.astimezone(UTC)  # Raises OverflowError outside the years 1 to 9999.
             return moment
     if _YEAR_LAST.match(text):
-        raise _refusal(
-            "The day and the month could be swapped. Put the year first, like 2026-03-01 14:05:09."
-        )
+        raise _refusal("The day and the month could be swapped. Write the time like 2026-03-01 14:05:09.")
     raise _refusal(f"Write the time like {FORMS}.")
 
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from controlplane.times.durations import duration as duration
-
 
 def listed(items: Sequence[str], joint: str = "and") -> str:
     return f"{', '.join(items[:-1])} {joint} {items[-1]}" if len(items) > 1 else "".join(items)

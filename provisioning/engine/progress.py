@@ -14,9 +14,9 @@ import msgspec
 from django.db import DatabaseError
 from msgspec import structs
 
+from controlplane.times.durations import duration
 from provisioning.domain import estimates
 from provisioning.domain.estimates import Entry, Estimate, Expected
-from provisioning.domain.text import duration
 from provisioning.engine import workflows
 from provisioning.engine.memory import Memory
 from provisioning.engine.run import Run

@@ -254,7 +254,8 @@ def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(sc
     def previewed(**typed):
         return browser.post("/campaigns/new/", order | typed, follow=True)
 
-    assert "lasts from 0 to" in words(previewed(notice_hours=-3))
+    assert "is not a length of time" in words(previewed(notice_hours=-3))
+    assert "lasts from 0 to" in words(previewed(notice_hours="1 year"))
     assert "There is no host “far”" in words(previewed(hosts="far"))
     shown = previewed(hosts="near, NEXT,")
     assert "Teams 2 Databases 2" in words(shown, "affected")
