@@ -124,6 +124,9 @@ def renewed(
         fraction, left, is_minimum = _by_outline(last, spans, gauges)
     else:
         fraction, left, is_minimum = _by_tasks(last, spans, gauges, position)
+    # Nothing tells how long a wait between two steps lasts, such as that for an index build.
+    waits = (entry for entry in entries if entry.name == "wait" and entry.finished_at is None)
+    is_minimum |= any(now - entry.started_at > RATE_SECONDS for entry in waits)
     fraction = min(max(fraction, last.fraction), MOST)
     return Estimate(fraction, left, is_minimum, now, last.outline, gauges, last.held)
 

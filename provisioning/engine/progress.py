@@ -79,6 +79,12 @@ def outlook(operation: Operation) -> Outlook:
         return Outlook(basis, fraction, round(left), WORDS[basis].format(duration(estimates.rounded(left))))
     if basis == Basis.AWAITING_APPROVAL:
         return Outlook(basis, fraction, None, f"{WORDS[basis]} “{operation.asks}”")
+    if (
+        basis == Basis.ROLLING_BACK
+        and operation.cancel_requested
+        and not Memory.of(operation).is_rolling_back
+    ):
+        return Outlook(basis, fraction, None, "Cancelling, with no estimate")
     return Outlook(basis, fraction, None, WORDS[basis])
 
 

@@ -110,17 +110,17 @@ def copy(
         await_ready(follower)
         if follower.state.position:
             moved, at = end_at_a_moment(follower)
-            why = "MongoDB could not read that as of one moment"
+            why = "MongoDB could not read a consistent snapshot of that"
         else:
             moved, at, why = _changed_without_stream(follower), None, "it has no change stream"
         names = some(sorted({follower.link.label(name) for name in moved}), MAX_NAMED)
         if moved and not (accepts_changes and _complete(follower)):
             cause = f"The source was written to during the copy ({names}), and {why}."
-            advice = "" if accepts_changes else ", or accept a copy that is not of one moment"
+            advice = "" if accepts_changes else ", or accept an inconsistent copy"
             raise Refusal("source_changed", f"{cause} Stop its writes and try again{advice}.")
         follower.mirror.activate()
         require_room()
-        verdict = f" The source was written to meanwhile ({names}), so the copy is not of one moment."
+        verdict = f" The source was written to meanwhile ({names}), so the copy is not a consistent snapshot."
         return Copy(summary(follower) + (verdict if moved else ""), at)
 
     def require_room() -> None:
@@ -137,7 +137,7 @@ def copy(
         try:
             return follow(route, checkpoint or Checkpoint(), measure_and_report, work)
         except catch_up.Stalled as stall:
-            raise Refusal("source_stalled", f"The copy cannot end, because {stall}.") from None
+            raise Refusal("source_stalled", f"The copy cannot finish, because {stall}.") from None
 
 
 def _changed_without_stream(follower: Follower) -> list[Name]:

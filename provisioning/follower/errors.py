@@ -44,7 +44,7 @@ def not_taken(target: Client, what: str, error: Document, advice: str = "") -> R
         return Refusal("not_copyable", f"{cause} {advice or 'Give one of them another _id.'}")
     version = target.server_info()["version"]
     advice = advice or "Choose the source's version, or change that in the source."
-    return Refusal("not_copyable", f"MongoDB {version} does not take {what}: {cause_of(error)}. {advice}")
+    return Refusal("not_copyable", f"MongoDB {version} rejects {what}: {cause_of(error)}. {advice}")
 
 
 @contextmanager

@@ -244,7 +244,7 @@ def follow(
             if isinstance(error, OperationFailure) and not errors.is_expected(error):
                 periods[error.code].add(time.monotonic() // ERROR_SECONDS)
                 if len(periods[error.code]) >= MOST_ERRORS:
-                    raise Refusal("not_copyable", f"MongoDB keeps failing the copy: {cause}.") from None
+                    raise Refusal("not_copyable", f"The copy keeps failing: {cause}.") from None
         if troubled_at is None or (follower and (follower.rounds > 1 or time.monotonic() - began > patience)):
             troubled_at = time.monotonic()
         if time.monotonic() - troubled_at > patience:
@@ -265,9 +265,9 @@ def _cause_of(error: Exception, checkpoint: Checkpoint) -> str:
         state = checkpoint.state
         if state.restarts >= MOST_RESTARTS:
             cause = "The source's oplog is too short: three times it dropped changes before they were copied."
-            raise Refusal("oplog_too_short", f"{cause} Make it larger, and try again.") from None
+            raise Refusal("oplog_too_short", f"{cause} Make the oplog larger, and try again.") from None
         state.restarts, state.position = state.restarts + 1, 0
         state.databases = {name: {} for name in state.databases}
         checkpoint.save()
-        return "the source's oplog has dropped changes that the copy lacks, so it starts afresh"
+        return "the source's oplog has dropped changes that the copy lacks, so the copy starts again"
     return cause

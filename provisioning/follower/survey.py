@@ -66,7 +66,7 @@ class Source:
             attempt()
         except OperationFailure as error:
             if error.code == MAJORITY_READS_OFF:
-                cause = "The source has enableMajorityReadConcern off, so what is read may be undone."
+                cause = "The source has enableMajorityReadConcern off, so copied writes may be rolled back."
                 raise Refusal("majority_reads_off", f"{cause} Turn it on.") from None
             if error.code not in NOT_PERMITTED:
                 raise
@@ -137,7 +137,7 @@ class Source:
         others = [name for name in self._visible if name not in (*self.databases, *self._unreadable)]
         if others and not self._is_own:
             notes.append(f"{some(others, MAX_NAMED)}, which you did not choose.")
-        notes.append("The profiler's data. Change streams' history, so they start afresh.")
+        notes.append("The profiler's data. The history of change streams, so they cannot be resumed.")
         return Check("left_behind", result, " ".join(notes))
 
     def _search_indexes(self) -> list[str]:
@@ -154,16 +154,18 @@ class Source:
 
     def _lost_sharding(self, is_cluster: bool) -> list[str]:
         if not is_cluster:
-            return ["Shard keys and zones, since the new database is no cluster."]
+            return ["Shard keys and zones, since the new database is not sharded."]
         with suppress(OperationFailure):
             self._client.config.collections.find_one()
-            return ["Zones. Shard keys do come."]
+            return ["Zones. Shard keys are copied."]
         return ["Shard keys and zones. For the keys, give the login the role read on config."]
 
     def rights(self) -> Check:
         if not self._missing:
             return Check(
-                "rights", Result.PASSED, "It can read the data and its changes. Nothing is written there."
+                "rights",
+                Result.PASSED,
+                "The login can read the data and its changes. Nothing is written to the source.",
             )
         lacks = some([f"{listed(actions)} on {name}" for name, actions in self._missing.items()], MAX_NAMED)
         return Check("rights", Result.FAILED, f"The login lacks {lacks}. Give it the role read there.")
@@ -185,16 +187,14 @@ class Source:
             return Check("following", Result.WARNING, f"{cause} collection that has changed. {advice}")
         if late := self.unfollowed():
             named = f"{some(list(late), MAX_NAMED)} ({megabytes(sum(late.values()))})"
-            cause = f"MongoDB's change streams do not tell of every change to {named}."
+            cause = f"MongoDB's change streams do not report every change to {named}."
             return Check(
                 "following", Result.WARNING, f"{cause} The cutover copies those again, and so takes longer."
             )
         if self._hello.get("msg") == "isdbgrid":
-            slow = (
-                "A cutover from a cluster can take 30 s, since an idle shard tells the time only every 10 s."
-            )
-            return Check("following", Result.PASSED, f"Every collection's are. {slow}")
-        return Check("following", Result.PASSED, "Every collection's are.")
+            slow = "A cluster's cutover can take 30 s, as an idle shard reports its time only every 10 s."
+            return Check("following", Result.PASSED, f"Changes to every collection are followed. {slow}")
+        return Check("following", Result.PASSED, "Changes to every collection are followed.")
 
     def oplog(self) -> Check:
         """The changes that are made during the first copy have to be in the oplog at its end."""
@@ -205,12 +205,14 @@ class Source:
             if self._reaches_back(seconds):
                 break
         else:
-            cause = f"It holds less than {duration(max(1, fast))} of changes. {takes}"
-            return Check("source_oplog", Result.FAILED, f"{cause} Make it larger, with replSetResizeOplog.")
-        holds = f"It has dropped no change of the last {duration(seconds)}. {takes}"
+            cause = f"The oplog holds less than {duration(max(1, fast))} of changes. {takes}"
+            return Check(
+                "source_oplog", Result.FAILED, f"{cause} Make the oplog larger, with replSetResizeOplog."
+            )
+        holds = f"The oplog has dropped no change of the last {duration(seconds)}. {takes}"
         if seconds >= 2 * slow + 60:
             return Check("source_oplog", Result.PASSED, holds)
-        advice = "If it drops changes before then, the copy starts afresh. A larger oplog prevents that."
+        advice = "If it drops changes before then, the copy starts again. A larger oplog prevents that."
         return Check("source_oplog", Result.WARNING, f"{holds} {advice}")
 
     def _reaches_back(self, seconds: int) -> bool:
@@ -243,7 +245,7 @@ class Source:
             ]
         if faults:
             return Check("target_version", Result.FAILED, " ".join(faults[:MAX_NAMED]))
-        return Check("target_version", Result.PASSED, f"Nothing was found that {version} lacks.")
+        return Check("target_version", Result.PASSED, f"No feature was found that {version} lacks.")
 
 
 def _too_new(options: Document, indexes: list[Document], series: Series) -> Iterator[str]:

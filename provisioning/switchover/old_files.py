@@ -35,8 +35,8 @@ def _back_up_new_data(run: Run) -> None:
 def _keep_files(run: Run, reason: str) -> Fail:
     with run.fenced():
         _back_up_new_data(run)
-    cause = f"It has switched over and serves, but the old data could not be backed up. {sentence(reason)}"
-    return Fail(f"{cause} Its files stay on the hosts, where an operator can get at them.")
+    cause = f"The new members are serving, but the old data could not be backed up. {sentence(reason)}"
+    return Fail(f"{cause} The old files stay on the hosts, where an operator can reach them.")
 
 
 @step("switch_back_up", overdue=_keep_files)
@@ -100,6 +100,4 @@ def remove(run: Run[SwitchState]) -> Outcome:
     until = f" until {shown(kept.kept_until)}" if kept and kept.kept_until else ""
     if run.state.follows_on:
         return Done(reason=f"The data as it was at the switch is kept as a backup{until}.")
-    return Done(
-        reason=f"The data that it replaced is kept as a backup{until}. To undo, restore that in place."
-    )
+    return Done(reason=f"The replaced data is kept as a backup{until}. To undo, restore that in place.")

@@ -94,7 +94,7 @@ def read_set(run: Run) -> Outcome:
     if source and seen.primary and config["version"] < 2:
         # The new set starts at version 1, which has to count as older.
         command(source, {"replSetReconfig": config | {"version": 2}}, replication.RECONFIGURE_SECONDS)
-        return Wait("the configuration's version is being raised", 0)
+        return Wait("the replica set's configuration version is being raised", 0)
     config.pop("term", None)
     config["settings"].pop("replicaSetId", None)
     state.old_term = seen.term if seen.primary else None

@@ -37,7 +37,7 @@ from provisioning.users import sync
 
 LAST_CHANCE_SECONDS = 30
 TITLE = "Switch over: stop the old members, and start the new ones in their place"
-LIVE_TITLE = "Switch over: hold the writes, copy the last, and start the new members in the old ones' place"
+LIVE_TITLE = "Switch over: pause writes, copy the last changes, and replace the old members"
 
 
 @step("switch_begin")
@@ -306,7 +306,7 @@ def settle(run: Run[SwitchState]) -> Outcome:
         candidates = (m for m in seen.members if m.role == MemberRole.SECONDARY and m.conf.electable)
         if candidate := next(candidates, None):
             replication.step_up(members.endpoint(deployment, candidate.address))
-        return Wait("the new set's term is being raised to the old one's", 0.1)
+        return Wait("the new members are holding an election, so that drivers accept them", 0.1)
     if not state.has_users:
         sync.match_rows(primary, run.operation.database)
         state.has_users = True
@@ -336,7 +336,7 @@ def if_stranded(run: Run, cause: str) -> Outcome | None:
             return Next(run.step)
     run.leave_calls(depth)
     return Fail(
-        f"{cause} The switch had begun, so check which data it serves. The old files stay on the hosts."
+        f"{cause} The switch had begun, so check which data the database serves. The old files are kept."
     )
 
 
@@ -376,5 +376,5 @@ def put_back(run: Run[SwitchState]) -> Outcome:
     return (
         _gone_back(run)
         if members.observe(run.operation.deployment).primary
-        else Wait("it has no primary", 0.5)
+        else Wait("there is no primary", 0.5)
     )

@@ -119,7 +119,7 @@ def stop_stand_in(context: JobContext[SwapArgs], places: Sequence[Place], term: 
                     is_done = True
             process.send(signal.SIGKILL)
             if not process.ends_within(60):
-                raise Disturbed("a member of the copy did not end")
+                raise Disturbed("a member of the copy did not stop")
         if place.is_arbiter:
             data_files.make_empty(server)
         elif not is_done:

@@ -63,8 +63,10 @@ class _Sealer:
         why = self.why or "the copy has not caught up with the writes"
         if time.time() > self.live.ends_at - MARGIN_SECONDS:
             advice = "Try again at a quieter time."
-            raise Refusal("no_quiet_moment", f"It found no moment to switch over, because {why}. {advice}")
-        self.context.report(f"for a moment to switch over, because {why}")
+            raise Refusal(
+                "no_quiet_moment", f"There was no safe moment to switch over, because {why}. {advice}"
+            )
+        self.context.report(f"it is not safe to switch over yet, because {why}")
 
     def work(self, follower: Follower) -> int:
         while True:

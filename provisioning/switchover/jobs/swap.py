@@ -89,7 +89,7 @@ def _stop_old(context: JobContext[SwapArgs], places: list[Place], servers: dict[
     for process in running:
         process.send(signal.SIGKILL)
     if not all(process.ends_within(60) for process in running):
-        raise Disturbed("an old member did not end")
+        raise Disturbed("an old member did not stop")
     return term
 
 

@@ -81,6 +81,11 @@ def test_a_step_that_the_outline_lacks_makes_the_time_a_minimum():
     assert (estimate.seconds_left, estimate.is_minimum) == (pytest.approx(19), True)
 
 
+def test_a_long_wait_between_steps_makes_the_time_a_minimum():
+    estimate = at(600, ("check", 0, 2), ("wait", 2, None))
+    assert (estimate.seconds_left, estimate.is_minimum) == (18, True)
+
+
 def test_measured_bytes_overrule_the_outline():
     outline = [Expected("store", 5), Expected("check", 5)]
     estimate = at(100, ("store", 0, None), outline=outline, gauges={0: gauge(0.25, 100)})

@@ -120,7 +120,7 @@ def test_a_view_may_not_read_more_than_a_customer_can(run, source):
         source.database.create_collection(
             "spy", viewOn="people", pipeline=[{"$collStats": {}}, {"$limit": 1}]
         )
-    with pytest.raises(Refusal, match="does not take spy"):
+    with pytest.raises(Refusal, match="rejects spy"):
         run()
 
 
@@ -173,13 +173,13 @@ def test_damage_to_the_copy_is_found_and_mended(run, source, target, damage):
 
 
 def test_damage_that_comes_back_fails_it(run, target):
-    with pytest.raises(Refusal, match="does not take the documents of people: it alters a document"):
+    with pytest.raises(Refusal, match="rejects the documents of people: it alters a document"):
         run(lambda: target.database.people.delete_one({}), times=3)
 
 
 def test_what_an_older_series_lacks_is_refused_with_the_cause(run, source):
     source.database.people.create_index([("email", 1), ("extra.$**", 1)])
-    with pytest.raises(Refusal, match=r"6\.0\.16 does not take the indexes of people: .*wildcard"):
+    with pytest.raises(Refusal, match=r"6\.0\.16 rejects the indexes of people: .*wildcard"):
         run()
 
 

@@ -185,9 +185,7 @@ def test_keys_that_only_the_target_takes_for_equal_fail_it_and_quote_no_document
         pair.ours.people.create_index("email", unique=True)
         follower.mirror.reconcile = lambda position: []
         pair.theirs.people.insert_one({"email": "a"})
-        with pytest.raises(
-            Refusal, match=r"does not take the documents of .*people: .*duplicate key"
-        ) as raised:
+        with pytest.raises(Refusal, match=r"rejects the documents of .*people: .*duplicate key") as raised:
             until(lambda: follower.advance() and False)
     assert "{" not in str(raised.value)
 

@@ -142,6 +142,6 @@ def test_a_copy_that_cannot_work_fails_with_the_cause_and_serves_nothing(stack, 
     with hosted:
         ended = stack.wait(operation)
         assert ended["state"] == "failed"
-        assert "6.0.16 does not take the indexes of people" in ended["reason"]
+        assert "6.0.16 rejects the indexes of people" in ended["reason"]
         assert stack.api.get(f"databases/{hosted.id}/connection/").status_code == 409
         until(lambda: not (Home(stack.home).jobs / f"work-{operation['id']}").exists())
