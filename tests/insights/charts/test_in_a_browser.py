@@ -70,3 +70,12 @@ def test_a_new_databases_first_minutes_fill_the_chart(page, live_server, shop, v
     chart = page.locator("[data-chart=connections]")
     chart.locator(".u-over").hover()
     expect(chart.locator(".u-series", has_text="db1:27017")).to_contain_text("777")
+
+
+@pytest.mark.slow
+def test_a_link_from_an_alert_scrolls_to_its_chart(page, live_server, shop, viewer):
+    past_samples.fill_every_tier(shop, time.time() - 10)
+    page.set_viewport_size(PHONE)
+    log_in(page, live_server.url, viewer.email, PASSWORD)
+    page.goto(f"{live_server.url}/databases/{shop.pk}/charts/#disk_used")
+    expect(page.locator("[data-chart=disk_used]")).to_be_in_viewport(ratio=1)
