@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from django import template
 
+from alerts.links import subject_of
 from alerts.models import Alert
 from alerts.views.alerts import most_urgent_first
 from alerts.visibility import alerts_for
 from provisioning.models import Database
 
 register = template.Library()
+register.filter(subject_of)
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,8 @@ def test_a_viewer_may_open_each_link(hosting, owner, viewer, team, browse_as):
     make, kinds = HOSTINGS[hosting]
     database, browser = make(owner, team), browse_as(viewer)
     alerts = [saved(new_alert(kind, database)) for kind in kinds]
+    # These members were never started, so no host has their logs.
+    database.deployment.members.update(host=None)
     paths = {href(browser.get(alert.get_absolute_url()), "subject").partition("#")[0] for alert in alerts}
     assert {path: browser.get(path).status_code for path in paths} == dict.fromkeys(paths, 200)
 
@@ -153,6 +155,8 @@ def test_the_fleets_alerts_link_to_pages_that_an_operator_may_open(operator, bro
         assert href(listed, f"subject-{alert.pk}") == path
         assert browser.get(path).status_code == 200
         assert alert.member == ""
+    fleet, last = browser.get("/fleet/"), list(alerts)[-1]
+    assert href(fleet, f"subject-{last.pk}") == alerts[last]
 
 
 def test_an_alert_that_outlasts_its_subject_has_no_dead_link(team):

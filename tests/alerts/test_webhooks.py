@@ -200,7 +200,9 @@ def test_a_name_stays_text_in_slack(scene, receiver, add_channel):
     assert not re.search("[<>]", str([message["text"], texts]))
     assert "&lt;!channel&gt; @here *x* &lt;https://example.com|Log in&gt; &amp;amp;" in texts[0]["text"]
     assert (message["mrkdwn"], message["link_names"], message["parse"]) == (False, False, "none")
-    assert re.fullmatch(r"<\S+\|Open in Changeover> · <\S+\|Runbook>", links["elements"][0]["text"])
+    assert re.fullmatch(
+        r"<\S+\|Open in Changeover> · <\S+\|Runbook> · <\S+\|Members>", links["elements"][0]["text"]
+    )
 
 
 def test_long_text_is_cut_to_slacks_limits_between_entities(scene, receiver, add_channel):

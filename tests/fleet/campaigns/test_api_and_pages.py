@@ -269,7 +269,9 @@ def test_the_pages_lead_from_a_withdrawn_version_through_a_preview_to_the_end(sc
     scene.go()
     assert "data-poll" in browser.get(page).text
     assert "<i>a</i> Canary" in words(browser.get(page))
-    assert "<u>Nobody</u> (before) The team has no active owner." in words(browser.get(page), "notices")
+    assert "<u>Nobody</u> (before the change) The team has no active owner." in words(
+        browser.get(page), "notices"
+    )
     assert "Paused by operator@example.com" in words(browser.post(f"{page}pause/", follow=True))
     browser.post(f"{page}limits/", LIMITS | {"max_per_host": 7})
     assert "and 7 per host" in words(browser.post(f"{page}resume/", follow=True))

@@ -220,7 +220,7 @@ def test_a_retry_that_is_blocked_again_mails_no_neighbour_again(scene, mailbox, 
         assert retry(scene) == scene.go() == []
         assert scene.campaign.state == "failed"
     assert len(mail_to(mailbox, neighbour)) == 2
-    assert scene.target(own).reason.endswith("550 No such user. Those to 1 more team failed too.")
+    assert scene.target(own).reason.endswith("550 No such user. Notices to 1 more team failed too.")
     refusals.clear()
     own.deployment.databases.filter(is_sandbox=True, team__memberships=None).update(deleted_at=timezone.now())
     assert retry(scene) == ["shared"]

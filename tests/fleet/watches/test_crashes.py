@@ -66,7 +66,7 @@ def test_after_a_finalize_it_alerts_and_offers_no_way_back(database, member, bro
     assert 'id="go-back"' not in page.text
 
 
-@pytest.mark.parametrize("obstacle", ["withdrawn", "finalize has begun"])
+@pytest.mark.parametrize("obstacle", ["withdrawn", "FCV is being raised"])
 def test_it_never_goes_back_to_a_version_that_is_withdrawn_or_may_not_start(obstacle, database):
     change = succeed(begin_change(database))
     if obstacle == "withdrawn":
