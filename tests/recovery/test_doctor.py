@@ -265,7 +265,7 @@ def test_the_operators_need_a_channel_that_works(scene):
     AlertChannel.objects.update(team=None)
     assert found(alert_checks.channels) == []
     AlertChannel.objects.update(keeps_failing=True)
-    assert_finds(Fault, "keeps failing", alert_checks.channels)
+    assert_finds(Fault, "keep failing", alert_checks.channels)
 
 
 @pytest.mark.real
