@@ -12,6 +12,7 @@ from django.utils import timezone
 from controlplane.accounts.events import record_event
 from controlplane.processes import Process
 from provisioning.domain.sizes import starting_cpu_weight
+from provisioning.drivers import switched_version
 from provisioning.drivers.last_start import LastStart
 from provisioning.drivers.mongod import Launch, Mongod, TlsFiles
 from provisioning.engine.outcomes import Wait
@@ -33,6 +34,11 @@ def start(member: Member) -> bool:
     mongod = mongod_of(member)
     if not row or mongod.process:
         return False
+    match switched_version.noted_in(mongod.folder):
+        case [operation_id, version] if (
+            row.deployment.operations.unfinished().filter(pk=operation_id).exists()
+        ):
+            row.wanted_version = version
     wanted = next_launch(row)
     if killed_at_mb := mongod.isolation.killed_at_mb:
         _record_kill(row, killed_at_mb)

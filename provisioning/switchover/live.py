@@ -42,6 +42,7 @@ def job_args(run: Run[SwitchState], host: Host) -> Live:
         heartbeat_ms=prepare.first_heartbeat_ms(run, state.new_set),
         verdicts=str(verdict_folder(run, host)),
         following=following_args(run) if host.pk == state.follows_on else None,
+        operation_id=str(run.operation.pk),
     )
 
 

@@ -12,7 +12,7 @@ from provisioning.domain.observation import MemberRole
 from provisioning.domain.spec import Spec
 from provisioning.domain.text import sentence
 from provisioning.domain.versions import Series
-from provisioning.drivers import data_files, replication, write_lock
+from provisioning.drivers import data_files, replication, switched_version, write_lock
 from provisioning.engine.outcomes import Call, Done, Fail, Next, Outcome, Wait, refused
 from provisioning.engine.run import Run
 from provisioning.engine.steps import STEPS, Task, step
@@ -103,6 +103,12 @@ def _store(run: Run, spec: Spec, fcv: str) -> None:
     deployment.save(update_fields=["version", "options", "fcv"])
     afresh = {"restarts": 0, "last_error": "", "is_too_stale": False, "planned_restart_at": timezone.now()}
     deployment.members.update(should_run=True, **deployment.member_fields, **afresh)
+
+
+def _store_new_version(run: Run) -> None:
+    if (new := stand_in(run)).version != (live := run.operation.deployment).version:
+        with run.fenced():
+            _store(run, replace(live.spec, version=new.version), new.fcv)
 
 
 def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
@@ -235,9 +241,8 @@ def swap(run: Run[SwitchState]) -> Outcome:
     """Swaps host by host. The old primary goes last, so that it has every write that its set acknowledged."""
     term = run.state.sealed_term
     run.begin("switch", LIVE_TITLE if term else TITLE)
-    if term and (new := stand_in(run)).version != (live := run.operation.deployment).version:
-        with run.fenced():
-            _store(run, replace(live.spec, version=new.version), new.fcv)
+    if term:
+        _store_new_version(run)
 
     def swap_here(host: Host) -> Outcome | None:
         if term and not verdicts.sealed_term(folder := verdict_folder(run, host)):
@@ -334,6 +339,8 @@ def if_stranded(run: Run, cause: str) -> Outcome | None:
             return _give_up(run, cause)
         if cause == HOST_LOST:
             return Next(run.step)
+    if (state := run.enclosing(SwitchState)).sealed_term and not state.is_seal_broken:
+        _store_new_version(run)
     run.leave_calls(depth)
     return Fail(
         f"{cause} The switch had begun, so check which data the database serves. The old files are kept."
@@ -364,6 +371,7 @@ def put_back(run: Run[SwitchState]) -> Outcome:
         jobs.clear(run.operation.pk)
         for old, new in pairs_on(run, host):
             with (mongod := members.mongod_of(old)).lock():
+                switched_version.forget(mongod.folder)
                 if (kept := old_files.of(run, old)).data.exists():
                     if wait := processes.kill(old):
                         return wait

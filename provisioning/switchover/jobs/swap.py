@@ -13,7 +13,15 @@ from pathlib import Path
 from pymongo.errors import PyMongoError
 
 from controlplane.refusals import Refusal
-from provisioning.drivers import data_files, job_context, monitors, oplog, replication, write_lock
+from provisioning.drivers import (
+    data_files,
+    job_context,
+    monitors,
+    oplog,
+    replication,
+    switched_version,
+    write_lock,
+)
 from provisioning.drivers.connections import command, listens
 from provisioning.drivers.job_context import Disturbed, JobContext
 from provisioning.drivers.mongod import Mongod
@@ -43,6 +51,10 @@ def swap(context: JobContext[SwapArgs]) -> SwapResult:
         else:
             term = _stop_old(context, old, servers)
         for place in old:
+            if args.live:
+                switched_version.note(
+                    servers[place.member].folder, args.live.operation_id, place.launch.spec.version
+                )
             folders = (context.server(name) for name in (place.incoming, place.outgoing))
             data_files.exchange(servers[place.member], *folders)
         # A start takes over a second of one core, so on a small host the others would hold these up.

@@ -69,6 +69,7 @@ class Live(Struct):
     verdicts: str
     # Only for the host that has the follower's checkpoint, and seals.
     following: ImportArgs | None
+    operation_id: str
 
 
 class SwapArgs(Struct):

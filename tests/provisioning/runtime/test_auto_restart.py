@@ -4,6 +4,7 @@ from unittest.mock import patch
 
 import pytest
 
+from provisioning.drivers import switched_version
 from provisioning.drivers.mongod import Mongod
 from provisioning.models import Database, Member
 from provisioning.runtime import members
@@ -100,3 +101,20 @@ def test_a_member_that_crashes_is_started_again_with_back_off_and_one_that_hangs
     assert [later - earlier for earlier, later in pairwise(starts)][2] > 6
     events = stack.api.get("events/", params={"database": hosted.id, "kind": "member.restarted"}).json()
     assert [crashing.address in event["message"] for event in events["results"]] == [True]
+
+
+@pytest.mark.parametrize(("state", "is_switched"), [("running", True), ("failed", False)])
+def test_a_member_whose_files_were_just_switched_starts_on_their_version(
+    team, started, monkeypatch, state, is_switched
+):
+    versions = []
+    monkeypatch.setattr(Mongod, "start", lambda self, launch: versions.append(launch.spec.version))
+    first, *others = dead_members(team)
+    operation = make_operation(first.deployment.databases.get(), "change_version", state)
+    (folder := members.mongod_of(first).folder).mkdir(parents=True)
+    switched_version.note(folder, str(operation.pk), "8.3.7")
+    keep_members_running()
+    assert versions == [
+        "8.3.7" if is_switched else first.wanted_version,
+        *(row.wanted_version for row in others),
+    ]
