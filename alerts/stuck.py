@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 
@@ -40,6 +41,12 @@ def first_in_line() -> QuerySet[Operation]:
     )
     is_next = Q(~Exists(ahead), state=OperationState.QUEUED)
     return Operation.objects.filter(Q(state=OperationState.RUNNING) | is_next, database__is_scratch=False)
+
+
+def stalled_since(moment: datetime) -> list[UUID]:
+    """Returns the operations that have made no progress since then, and wait for none that has."""
+    still = first_in_line().filter(progressed_at__lt=moment, asks="").defer("secret")
+    return [each.pk for each in still if (moved_at := _last_progress(each)) and moved_at < moment]
 
 
 def _last_progress(operation: Operation) -> datetime | None:

@@ -1,4 +1,4 @@
-"""The lists on the operators' Fleet page. Each takes a fixed number of queries, whatever the fleet's size."""
+"""The lists on the operators' Fleet page. Their number of queries does not grow with the fleet."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -63,11 +63,9 @@ def _operations() -> QuerySet[Operation]:
 def troubled_operations() -> QuerySet[Operation]:
     """Returns the operations that are stuck, and then those that lately failed or were rolled back."""
     now = timezone.now()
-    stalled = stuck.first_in_line().filter(progressed_at__lt=now - STUCK_AFTER, asks="")
+    stalled = stuck.stalled_since(now - STUCK_AFTER)
     ended_badly = (OperationState.FAILED, OperationState.ROLLED_BACK)
-    troubled = Q(state__in=UNFINISHED, pk__in=stalled.values("pk")) | Q(
-        state__in=ended_badly, finished_at__gte=now - FAILED_WITHIN
-    )
+    troubled = Q(pk__in=stalled) | Q(state__in=ended_badly, finished_at__gte=now - FAILED_WITHIN)
     return _operations().filter(troubled).order_by(F("finished_at").desc(nulls_first=True), "created_at")
 
 

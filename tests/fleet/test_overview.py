@@ -44,7 +44,11 @@ def test_it_lists_what_failed_lately_or_is_stuck_and_not_what_merely_waits(clien
         for name, case in cases.items()
     }
     make_operation(made["busy"].database, "backup", "queued", title="in-line", **old)
+    clone = make_operation(make_database(team, "db-clone"), title="awaits-a-backup", **old)
+    clone.params = {"after": str(made["busy"].pk)}
+    clone.save()
     page = client.get("/fleet/")
+    assert "awaits-a-backup" not in words(page, "failures")
     failures, running = (words(page, card).split() for card in ("failures", "operations"))
     names = [*cases, "in-line"]
     assert [word for word in failures if word in names] == ["stalled", "failed-today"]
