@@ -4,6 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 from fractions import Fraction
+from unicodedata import normalize
 
 from controlplane.refusals import Refusal
 from controlplane.text import folded, one_line
@@ -36,6 +37,7 @@ _NUMBER = rf"(?:{_GROUPED}(?:\.\d{{1,9}})?|\d{{1,12}}(?:\.\d{{1,9}})?|\.\d{{1,9}
 _TERM = re.compile(rf"({_NUMBER}|an? ) ?([a-z]+)\.?(?:,? and |, ?| )?", re.ASCII)
 _CLOCK = re.compile(r"(\d{1,4}):([0-5]\d)(?::([0-5]\d))?", re.ASCII)
 _ISO = re.compile(r"p(?=.)((?:[\d.]+[ymwd])*)(?:t((?:[\d.]+[hms])+))?", re.ASCII)
+_LONE_M = re.compile(r"(?:\D*[^\w.])?([\d.]{1,12}) ?M(?![A-Za-z])\D*")
 # The words that pages put around a length of time.
 _FILLER = re.compile(r"^(?:in|for|after|every|about) |^~ ?| from now$|[.,;]$")
 
@@ -63,6 +65,7 @@ class Quantity:
 
 def read_duration(typed: str, unit: str) -> Fraction:
     """Parses a length of time into a number of `unit`, which is also the unit of a number alone."""
+    require_clear_unit(typed)
     text = _FILLER.sub("", folded(typed))
     if re.fullmatch(_NUMBER, text, re.ASCII):
         return _number(text)
@@ -72,6 +75,13 @@ def read_duration(typed: str, unit: str) -> Fraction:
         quoted = one_line(typed)[:40].encode(errors="replace").decode()
         raise Refusal("invalid_duration", f"“{quoted}” is not a length of time. Write it like {FORMS}.")
     return sum(number * SECONDS_IN[name] for name, number in terms.items()) / SECONDS_IN[unit]
+
+
+def require_clear_unit(typed: str, code: str = "invalid_duration", field: str | None = None) -> None:
+    """Refuses "6M", which is months to some and minutes to others. "1H 30M" and "PT6M" are clear."""
+    if found := _LONE_M.fullmatch(one_line(normalize("NFKC", typed))):
+        cause = f"“{found[1]}M” could be minutes or months. Write {found[1]} minutes or {found[1]} months."
+        raise Refusal(code, cause, field=field)
 
 
 def terms_of(text: str) -> dict[str, Fraction]:

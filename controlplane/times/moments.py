@@ -13,7 +13,7 @@ from dateutil.relativedelta import relativedelta
 from controlplane.refusals import Refusal
 from controlplane.text import bare, folded, one_line
 from controlplane.times.clocks import clock_of
-from controlplane.times.durations import SECONDS_IN, terms_of
+from controlplane.times.durations import SECONDS_IN, require_clear_unit, terms_of
 from controlplane.times.zones import zone_named
 
 FORMS = "2026-03-01 14:05:09, 2026-03-01T15:05:09+01:00, 06:30 or 15 minutes ago"
@@ -56,6 +56,7 @@ def read_moment(typed: str, time_zone: str = "UTC", now: datetime | None = None)
 
     Every field for a time asks about the past, so "15 minutes" is that long ago, and "06:30" is the last one.
     """
+    require_clear_unit(typed, "invalid_time", "at")
     text = _unwrapped(typed)
     default, now = _default_zone(time_zone), (now or datetime.now(UTC)).replace(microsecond=0)
     with suppress(ValueError, OverflowError):

@@ -14,6 +14,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import escape
 
 from controlplane.times.moments import shown_in, shown_with_zone
+from controlplane.times.names import collecting
 from controlplane.times.zones import zone_named
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -28,18 +29,11 @@ _TIMES = re.compile(
     re.ASCII | re.DOTALL,
 )
 _zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
-_names: ContextVar[set[str] | None] = ContextVar("names_with_times", default=None)
 
 
 def reader_zone() -> tzinfo:
     """Returns the zone in which this request's page shows times: UTC if the browser has named none."""
     return _zone.get() or UTC
-
-
-def keep_as_typed(name: str) -> None:
-    """Has this request's page leave a name such as "shop 2026-03-01 14:05 UTC" alone."""
-    if " UTC" in name and (names := _names.get()) is not None:
-        names.add(escape(name))
 
 
 def as_read(moment: datetime) -> str:
@@ -51,13 +45,12 @@ def in_readers_zone(get_response: Handler) -> Handler:
     def localized(request: HttpRequest) -> HttpResponse:
         named = request.COOKIES.get(COOKIE, "")[:80]
         zone = zone_named(named) if named else None
-        names: set[str] = set()
-        zone_token, names_token = _zone.set(zone), _names.set(names)
+        token = _zone.set(zone)
         try:
-            response = get_response(request)
+            with collecting() as names:
+                response = get_response(request)
         finally:
-            _zone.reset(zone_token)
-            _names.reset(names_token)
+            _zone.reset(token)
         is_page = not response.streaming and response.get("Content-Type", "").startswith("text/html")
         if zone and is_page and b" UTC" in response.content:
             response.content = localize(response.content.decode(), zone, names)
@@ -67,7 +60,7 @@ def in_readers_zone(get_response: Handler) -> Handler:
 
 
 def localize(html: str, zone: tzinfo, names: Iterable[str] = ()) -> str:
-    kept = [found.span() for name in names for found in re.finditer(re.escape(name), html)]
+    kept = [found.span() for name in names for found in re.finditer(re.escape(escape(name)), html)]
 
     def rewritten(found: re.Match[str]) -> str:
         if not (wall := found["wall"]) or any(start <= found.start() < end for start, end in kept):

@@ -14,9 +14,9 @@ _REGIONS = ("Africa", "America", "Antarctica", "Asia", "Atlantic", "Australia", 
 def zone_named(typed: str) -> tzinfo | None:
     """Parses UTC, +5:30, Asia/Kolkata or Kolkata into a zone whose `str` names it. None if it is unknown."""
     text = folded(typed)
-    if (offset := _OFFSET.fullmatch(text.replace(" ", ""))) and int(offset[2]) <= 14:
-        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
-        return timezone(-size if offset[1] == "-" else size)
+    if offset := _OFFSET.fullmatch(text.replace(" ", "")):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)) * (-1 if offset[1] == "-" else 1)
+        return timezone(size) if timedelta(hours=-12) <= size <= timedelta(hours=14) else None
     name = _zones_by_spelling().get(text.replace(" / ", "/").replace(" ", "_"))
     return ZoneInfo(name) if name else None
 

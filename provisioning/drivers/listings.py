@@ -9,6 +9,7 @@ from bson.codec_options import CodecOptions, DatetimeConversion
 from pymongo.database import Database
 from pymongo.errors import OperationFailure
 
+from controlplane.times.names import keep_as_typed
 from provisioning.drivers.connections import Document
 
 NO_SUCH_COLLECTION = 26
@@ -36,4 +37,7 @@ def list_indexes(
 
 def _listed(database: Database[Document], command: Document, codec: CodecOptions[Any]) -> list[Document]:
     # The first batch is decoded as the command says, and later ones as the database does.
-    return list(database.with_options(codec).cursor_command(command | {"cursor": {}}, codec_options=codec))
+    listed = list(database.with_options(codec).cursor_command(command | {"cursor": {}}, codec_options=codec))
+    for entry in listed:
+        keep_as_typed(entry.get("name", ""))
+    return listed

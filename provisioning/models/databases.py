@@ -10,7 +10,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
-from controlplane.times.reader import keep_as_typed
+from controlplane.times.names import keep_as_typed
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import PAUSE_STATES, Deployment, DeploymentState, Topology

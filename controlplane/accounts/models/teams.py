@@ -4,6 +4,8 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import models
 
+from controlplane.times.names import keep_as_typed
+
 
 class Role(models.TextChoices):
     VIEWER = "viewer"
@@ -28,6 +30,12 @@ class Team(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def from_db(cls, *arguments: Any, **options: Any) -> Any:
+        team = super().from_db(*arguments, **options)
+        keep_as_typed(vars(team).get("name", ""))
+        return team
 
     def event_fields(self) -> dict[str, Any]:
         return {"team_id": self.pk}

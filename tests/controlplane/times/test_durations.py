@@ -50,3 +50,10 @@ def test_a_printed_length_of_time_is_read_back(milliseconds):
         read = read_duration(rounded(float(seconds)), "seconds")
         assert abs(read - seconds) <= max(0.5, seconds / 4)
         assert read_duration(rounded(float(read)), "seconds") == read
+
+
+@pytest.mark.parametrize("typed", ["6M", " 6 M.", "in 6M", "“6M”", "\uff16\uff2d"])
+def test_a_lone_capital_m_could_be_months_and_is_refused(typed):
+    with pytest.raises(Refusal, match="Write 6 minutes or 6 months"):
+        read_duration(typed, "minutes")
+    assert [read_duration(clear, "minutes") for clear in ("6m", "6 MIN", "PT6M", "0H 6M")] == [6] * 4

@@ -172,3 +172,9 @@ def test_a_pages_age_is_read_back_to_its_last_unit(seconds):
 def test_the_name_of_every_zone_is_read_back_in_winter_and_summer(moment):
     printed = {localize(shown(moment), ZoneInfo(zone)) for zone in zone_names()}
     assert [text for text in printed if read_moment(text) != moment] == []
+
+
+@pytest.mark.parametrize("typed", ["2026-03-01 14:05-14:30", "2026-03-01 14:05+14:30", "6M ago"])
+def test_an_offset_that_no_place_has_and_an_unclear_unit_are_refused(typed):
+    with pytest.raises(Refusal):
+        read_moment(typed)

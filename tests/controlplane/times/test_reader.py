@@ -55,3 +55,17 @@ def test_a_time_in_a_databases_name_stays(browse_as, owner, team):
     for page in ("/", f"/databases/{database.pk}/admin/"):
         text = browser.get(page).text
         assert (f"R&amp;D {AT}" in text, LOCAL in text) == (True, False)
+
+
+@pytest.mark.real
+def test_a_time_in_the_name_of_a_collection_or_a_team_stays(
+    browse_as, owner, team, live_database, lone_server
+):
+    lone_server.client()[live_database.namespace].create_collection(f"orders {AT}")
+    team.name = f"Sprint {AT}"
+    team.save()
+    browser = browse_as(owner)
+    browser.cookies["time_zone"] = "America/New_York"
+    for page, name in ((f"/databases/{live_database.pk}/console/", "orders"), ("/teams/", "Sprint")):
+        text = browser.get(page).text
+        assert (f"{name} {AT}" in text, LOCAL in text) == (True, False)
