@@ -110,7 +110,7 @@ def test_a_member_whose_files_were_just_switched_starts_on_their_version(
     versions = []
     monkeypatch.setattr(Mongod, "start", lambda self, launch: versions.append(launch.spec.version))
     first, *others = dead_members(team)
-    operation = make_operation(first.deployment.databases.get(), "change_version", state)
+    operation = make_operation(first.deployment.databases.get(), "change_version", state=state)
     (folder := members.mongod_of(first).folder).mkdir(parents=True)
     switched_version.note(folder, str(operation.pk), "8.3.7")
     keep_members_running()
