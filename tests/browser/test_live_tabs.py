@@ -85,7 +85,7 @@ def test_the_admin_tab_follows_a_change_and_keeps_what_is_typed_but_no_outdated_
 
     Deployment.objects.update(version="8.3.7")
     renew(page)
-    expect(page.locator("#version")).to_contain_text("It runs 8.3.7")
+    expect(page.locator("#version")).to_contain_text("The database runs 8.3.7")
     expect(consent).not_to_be_checked()
 
 

@@ -131,7 +131,7 @@ def _mismatches(hosted, state, source, target, config):
             f"It ended {state}, and the record says {deployment['version']}.": deployment["version"]
             == expected,
             f"The record says {recorded}, and the servers {actual}.": recorded == actual,
-            f"The compatibility version is {hosted.primary.fcv}.": hosted.primary.fcv == "7.0",
+            f"The FCV is {hosted.primary.fcv}.": hosted.primary.fcv == "7.0",
             "The set's configuration differs, or something borrowed is left.": (
                 (hosted.config, leftovers(hosted)) == (config, [])
             ),

@@ -19,7 +19,7 @@ def test_a_month_as_typed(typed):
 
 @pytest.mark.parametrize("typed", ["2028-04", "2028-13", "0001-01", "March"])
 def test_what_is_no_past_month_is_refused(typed):
-    with pytest.raises(Refusal, match="up to 2028-03"):
+    with pytest.raises(Refusal, match="no later than 2028-03"):
         Month.typed(typed, NOW)
 
 

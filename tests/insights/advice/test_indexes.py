@@ -68,7 +68,7 @@ def test_what_mongodb_refuses_fails_with_its_cause(routes, app):
 def test_a_build_never_makes_a_collection_or_runs_twice(routes, app):
     assert routes.send("post", "indexes", 400, collection="ordrs", keys="n")["code"] == "no_such_collection"
     queued = routes.send("post", "indexes", 202, collection=' "orders" ', keys="n")
-    assert queued["id"] in routes.send("post", "indexes", 409, collection="orders", keys="n")["detail"]
+    assert queued["title"] in routes.send("post", "indexes", 409, collection="orders", keys="n")["detail"]
     app.orders.drop()
     assert "no longer exists" in finish(queued["id"]).reason
     assert app.list_collection_names() == []
