@@ -132,6 +132,7 @@ def faults_of(page, picture=None):
         yield from (f"{page.url}, {scheme}, at {size['width']} px: {fault}" for fault in found)
         if picture:
             page.screenshot(path=f"{picture}.{size['width']}.{scheme}.png", full_page=True)
+    page.set_viewport_size(DESKTOP)
 
 
 @pytest.fixture

@@ -27,7 +27,7 @@ def arrives_at(page, tmp_path):
     def check(heading):
         expect(page.locator("h1")).to_have_text(heading)
         page.wait_for_load_state()
-        assert list(faults_of(page, tmp_path / f"{len(list(tmp_path.glob('*.png'))) // 2:02}")) == []
+        assert list(faults_of(page, tmp_path / f"{len(list(tmp_path.glob('*.png'))) // 4:02}")) == []
 
     return check
 
