@@ -42,14 +42,14 @@ LIMITS = {
         24 * 3600,
         "How long each canary must run well on the new version before the waves begin.",
     ),
-    "max_concurrent": Limit("Changes at once", 1, 500, "Deployments that change at once."),
+    "max_concurrent": Limit("Changes at once", 1, 500, "How many deployments may change at the same time."),
     "max_per_host": Limit(
         "Changes at once per host",
         1,
         100,
-        "Deployments that change at once on one host, counting every campaign.",
+        "How many may change at the same time on one host, counting every campaign.",
     ),
-    "max_failures": Limit("Failures tolerated", 0, 100_000, "One failure more than this halts the campaign."),
+    "max_failures": Limit("Failures tolerated", 0, 100_000, "The campaign halts if more changes fail."),
 }
 
 

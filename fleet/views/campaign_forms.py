@@ -44,22 +44,22 @@ class CampaignForm(LimitsForm):
     version = forms.CharField(
         label="Change to", widget=forms.Select, error_messages={"required": "Choose a version."}
     )
-    from_versions = _ticks("From these versions", "With none ticked: every older version.")
-    plans = _ticks("On these plans", "With none ticked: all.")
+    from_versions = _ticks("From these versions", "Tick none to include every older version.")
+    plans = _ticks("On these plans", "Tick none to include every plan.")
     # Typed, since a fleet has hundreds.
     hosts = forms.CharField(
         label="With a member on these hosts",
         max_length=50_000,
         required=False,
         widget=forms.TextInput(AS_TYPED),
-        help_text="Names, with commas or spaces between them. Left empty: all.",
+        help_text="Names, with commas or spaces between them. Leave it empty for every host.",
     )
     notice_hours = DurationField(
         "hours",
         whole=False,
         label="Notice period",
         required=False,
-        help_text=f"Left empty: {requests.USUAL_NOTICE_HOURS} hours, or none in an emergency.",
+        help_text=f"The default is {requests.USUAL_NOTICE_HOURS} hours, or none in an emergency.",
     )
     message = forms.CharField(
         label="Message in the notices",

@@ -35,7 +35,7 @@ class IndexForm(forms.Form):
     keys = _typed(
         "Keys",
         "{status: 1, created: -1}",
-        "Fields compared for equality first, then those sorted by, then ranges. Other kinds: "
+        "Put equality fields first, then sort fields, then range fields. Other kinds: "
         '{title: "text"}, {place: "2dsphere"}, {user: "hashed"}, {"details.$**": 1}.',
         required=True,
     )

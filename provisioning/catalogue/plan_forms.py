@@ -77,7 +77,7 @@ class PlanForm(forms.Form):
         help_text="Only for a sharded cluster. Each shard and the config servers get the members above.",
     )
     sandboxes = forms.IntegerField(
-        label="Sandboxes per server", initial=0, help_text="0 gives each database servers of its own."
+        label="Sandboxes per server", initial=0, help_text="0 means that servers are not shared."
     )
     memory_mb = MemoryField(
         label="Memory", max_length=40, initial=1024, help_text="In MB, or with a unit, such as 2.5 GB."

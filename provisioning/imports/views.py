@@ -30,7 +30,7 @@ class CopyInForm(NewDatabaseForm):
     uri = forms.CharField(
         label="Connection string of the source",
         widget=SecretTextarea(AS_TYPED | {"rows": "3", "placeholder": EXAMPLE}),
-        help_text="With the database's name in its path, and a user that can read it. "
+        help_text="Include the database name, and a user that can read that database. "
         "It is never shown again, and is forgotten when the copy ends.",
     )
     accept_inconsistent = forms.BooleanField(
@@ -44,7 +44,7 @@ class MigrateForm(NewDatabaseForm):
     uri = forms.CharField(
         label="Connection string of the source",
         widget=SecretTextarea(AS_TYPED | {"rows": "3", "placeholder": EXAMPLE.removesuffix("shop")}),
-        help_text="With a user that can read the data. It is never shown again.",
+        help_text="Include a user that can read the data. The string is never shown again.",
     )
     databases = forms.CharField(
         required=False,

@@ -33,7 +33,7 @@ class ShardCollectionForm(forms.Form):
         label="Shard key",
         max_length=1000,
         widget=forms.TextInput(AS_TYPED),
-        help_text="One field. A range key can have several, separated by commas.",
+        help_text="A hashed key has one field. A range key can have several, separated by commas.",
     )
     strategy = forms.ChoiceField(
         label="Spread by",

@@ -281,7 +281,7 @@ def _room(disk: Disk, needed_mb: float, what_needs: str, advice: str) -> Check:
         return Check(
             "disk", Result.DEFERRED, "Free disk space is read from the primary, and there is no primary now."
         )
-    detail = f"{disk.footprint.free_mb:,.0f} MB are free, and {what_needs} {needed_mb:,.0f}"
+    detail = f"{disk.footprint.free_mb:,.0f} MB are free, and {what_needs} {needed_mb:,.0f} MB"
     if needed_mb + disk.reserve_mb <= disk.footprint.free_mb:
         return Check("disk", Result.PASSED, f"{detail}.")
     reserve = f"{disk.reserve_mb:,.0f} have to stay free"
