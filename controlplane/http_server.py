@@ -33,6 +33,8 @@ CLIENT_SECONDS = 60
 MAX_CONNECTIONS = 1000
 MAX_BUFFERED_BYTES = 128 * 2**20
 MAX_HEADER_BYTES = 64 * 2**10
+# Builds of Python for old systems, such as conda's, lack its name.
+TCP_NOTSENT_LOWAT = 25
 
 
 class _Adjustments(Adjustments):
@@ -49,7 +51,7 @@ class _Adjustments(Adjustments):
     clear_untrusted_proxy_headers = False
     log_socket_errors = False
     # The kernel would take megabytes for each client that does not read, and hide a slow one's progress.
-    socket_options = [*Adjustments.socket_options, (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, 2**17)]
+    socket_options = [*Adjustments.socket_options, (socket.IPPROTO_TCP, TCP_NOTSENT_LOWAT, 2**17)]
 
 
 class _Body(OverflowableBuffer):

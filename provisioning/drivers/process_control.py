@@ -13,8 +13,8 @@ from pathlib import Path
 from controlplane.processes import Process
 from provisioning.domain.sizes import MEGABYTE
 
-# The same number on every architecture. Python has no wrapper for it.
-PIDFD_GETFD = 438
+# The same numbers on every architecture. Python has no wrapper for the second, and conda's has neither.
+PIDFD_OPEN, PIDFD_GETFD = 434, 438
 PR_SET_THP_DISABLE = 41
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -92,7 +92,8 @@ def connections_from(process: Process, peers: Collection[str] | None = None) -> 
 
     It takes the right to trace, which root has.
     """
-    handle = os.pidfd_open(process.pid)
+    if (handle := _libc.syscall(PIDFD_OPEN, process.pid, 0)) < 0:
+        raise _last_error()
     try:
         for link in Path(f"/proc/{process.pid}/fd").iterdir():
             if connection := _copy_of_socket(handle, link):
@@ -103,6 +104,10 @@ def connections_from(process: Process, peers: Collection[str] | None = None) -> 
         os.close(handle)
 
 
+def _last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
 def _copy_of_socket(handle: int, link: Path) -> socket.socket | None:
     """None for a file, and for a descriptor that has been closed meanwhile."""
     try:
@@ -111,7 +116,7 @@ def _copy_of_socket(handle: int, link: Path) -> socket.socket | None:
     except FileNotFoundError:
         return None
     if (copy := _libc.syscall(PIDFD_GETFD, handle, int(link.name), 0)) < 0:
-        if (error := OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))).errno == errno.EBADF:
+        if (error := _last_error()).errno == errno.EBADF:
             return None
         raise error
     try:

@@ -1,5 +1,6 @@
 """What this machine's OpenSSL makes of certificates."""
 
+import ctypes
 import os
 import ssl
 import warnings
@@ -11,6 +12,7 @@ from provisioning.domain.certificates import Credentials
 
 # More than any version of TLS takes.
 HANDSHAKE_TURNS = 5
+MFD_CLOEXEC = 1
 
 
 def public_roots() -> list[x509.Certificate]:
@@ -30,7 +32,8 @@ def why_refused(credentials: Credentials, name: str) -> str | None:
     server, client = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     there, back = ssl.MemoryBIO(), ssl.MemoryBIO()
     try:
-        with os.fdopen(os.memfd_create("certificate"), "w") as file:
+        # In memory, so that the key reaches no disk. Conda's Python has no `os.memfd_create`.
+        with os.fdopen(ctypes.CDLL(None).memfd_create(b"certificate", MFD_CLOEXEC), "w") as file:
             print(credentials.key + credentials.chain, file=file, flush=True)
             server.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         client.load_verify_locations(cadata=credentials.root)

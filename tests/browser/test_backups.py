@@ -54,7 +54,7 @@ def test_a_customer_backs_up_downloads_restores_to_a_time_and_rehearses(tab, sta
     button(tab, "Rehearse").click()
     run(tab, "Start the rehearsal")
     assert fits_a_phone(tab)
-    button(tab, "Back to the steps").click()
+    button(tab, "Review the change").click()
     expect(tab.locator("#rehearse")).to_contain_text("On the copy, the change took")
     open_tab(tab, "Members")
     assert fits_a_phone(tab)
