@@ -44,13 +44,13 @@ def for_operators(text: str, hosting: Hosting = ANY) -> Tip:
 
 _MORE_MEMORY = Tip("Or change to a plan with more memory.", OWN_SERVERS)
 _LARGER_OPLOG = (
-    Tip("Enlarge the oplog on the Members tab.", OWN_SERVERS),
+    Tip("Enlarge the oplog on the Members page.", OWN_SERVERS),
     Tip("Enlarge the oplog with replSetResizeOplog.", Hosting.WATCHED),
 )
 
 TIPS: dict[Kind, tuple[Tip, ...]] = {
     Kind.MEMBER_DOWN: (
-        Tip("Read the member's last lines on the Logs tab.", OWN_SERVERS),
+        Tip("Read the member's last lines on the Logs page.", OWN_SERVERS),
         Tip("Changeover restarts a member that has crashed, but not one that hangs.", OWN_SERVERS),
         for_team("If it stays down, ask an operator to check its host.", OWN_SERVERS),
         for_operators("If it stays down, check its host, the network and its process.", OWN_SERVERS),
@@ -67,7 +67,7 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
             "Writes fail until a primary is elected. That takes a majority of the voting members, "
             "including one with a priority above 0."
         ),
-        Tip("See on the Members tab which members are down."),
+        Tip("See on the Members page which members are down."),
         for_team("If they do not restart within a minute, ask an operator to check their hosts.", MANAGED),
         for_operators("Check their hosts, and the network between them.", MANAGED),
         Tip("Start them again, and check the network between them.", Hosting.WATCHED),
@@ -93,7 +93,7 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
     Kind.QUOTA_FULL: (
         Tip("Over its quota, a sandbox refuses inserts and updates.", Hosting.SANDBOX),
         Tip("Drop collections or indexes that are not needed."),
-        Tip("For more room, the Admin tab says how to move to a dedicated database.", Hosting.SANDBOX),
+        Tip("For more room, the Admin page says how to move to a dedicated database.", Hosting.SANDBOX),
         Tip("Or change to a plan with more storage.", OWN_SERVERS),
     ),
     Kind.CONNECTIONS: (
@@ -107,7 +107,7 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
     ),
     Kind.CPU: (
         Tip("Look for queries that scan whole collections or sort in memory, and index them."),
-        Tip("The Slow operations tab finds them.", UNSHARDED),
+        Tip("The Slow operations page finds them.", UNSHARDED),
     ),
     Kind.MEMORY: (
         Tip(
@@ -128,7 +128,7 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
         _MORE_MEMORY,
     ),
     Kind.LIMIT_REACHED: (
-        Tip("The server is still up. The Overview tab names the limit, and says how to stay below it."),
+        Tip("The server is still up. The Overview page names the limit, and says how to stay below it."),
     ),
     Kind.INDEX_SIZE: (
         Tip("Queries slow down when indexes are read from disk. Drop unused indexes."),
@@ -137,8 +137,8 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
     ),
     Kind.QUERY_TARGETING: (
         Tip("A frequent query has no suitable index."),
-        Tip("The Slow operations tab finds the query, and suggests an index.", UNSHARDED),
-        Tip("Find it among the shards' slow queries on the Logs tab, and index it.", Hosting.CLUSTER),
+        Tip("The Slow operations page finds the query, and suggests an index.", UNSHARDED),
+        Tip("Find it among the shards' slow queries on the Logs page, and index it.", Hosting.CLUSTER),
         Tip("Find it among the slow queries in the mongod log, and index it.", Hosting.WATCHED),
     ),
     Kind.QUEUED_OPERATIONS: (
@@ -168,7 +168,7 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
         Tip("Then resync the member."),
     ),
     Kind.BACKUP_OVERDUE: (
-        Tip("Look on the Backups tab for a backup that failed, or that waits behind a paused operation."),
+        Tip("Look on the Backups page for a backup that failed, or that waits behind a paused operation."),
         for_team("If backups keep failing, tell an operator."),
         for_operators("If backups keep failing, check the backup store and the host's free disk space."),
     ),
@@ -176,12 +176,12 @@ TIPS: dict[Kind, tuple[Tip, ...]] = {
         Tip(
             "You cannot restore to a time inside a gap. A new backup starts automatically, and ends the gap."
         ),
-        Tip("To prevent another gap, enlarge the oplog on the Members tab.", OWN_SERVERS),
+        Tip("To prevent another gap, enlarge the oplog on the Members page.", OWN_SERVERS),
         for_team("If the oplog capture has stalled, tell an operator."),
         for_operators("If the oplog capture has stalled, check the backup store."),
     ),
     Kind.VERSION_WITHDRAWN: (
-        Tip("Change to a stable version on the Admin tab.", OWN_SERVERS),
+        Tip("Change to a stable version on the Admin page.", OWN_SERVERS),
         Tip("Install a stable version on its members.", Hosting.WATCHED),
         for_operators("One campaign can change all databases that run this version.", OWN_SERVERS),
     ),

@@ -1,4 +1,4 @@
-"""A database's Alerts tab: its alerts and its rules."""
+"""A database's Alerts page: its alerts and its rules."""
 
 from uuid import UUID
 

@@ -199,7 +199,7 @@ def _end_of_notice(campaign: Campaign, now: datetime) -> datetime | None:
         return None
     last = campaign.notices.filter(kind=NoticeKind.BEFORE).aggregate(at=Max("sent_at"))["at"]
     if campaign.is_automatic:
-        # The Admin tab announces it, even to a team that no mail reaches.
+        # The Admin page announces it, even to a team that no mail reaches.
         return (last or campaign.created_at) + campaign.notice_period
     # With nobody told there is no period to wait for. Whoever is told later gets a whole one then.
     return last + campaign.notice_period if last else now

@@ -1,4 +1,4 @@
-"""Tags and filters for the campaigns' pages and the Admin tab's maintenance card."""
+"""Tags and filters for the campaigns' pages and the Admin page's maintenance card."""
 
 from typing import Any
 

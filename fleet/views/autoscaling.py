@@ -1,4 +1,4 @@
-"""The Admin tab's autoscaling."""
+"""The Admin page's autoscaling."""
 
 from typing import Any
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""The Admin tab's maintenance window and automatic patches."""
+"""The Admin page's maintenance window and automatic patches."""
 
 from typing import Any
 from uuid import UUID

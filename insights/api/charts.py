@@ -84,6 +84,6 @@ class ChartsViewSet(TeamViewSet):
 
     @extend_schema(parameters=[ChartsQuerySerializer])
     def retrieve(self, request: Request, **_: Any) -> Response:
-        """What the Charts tab shows: history, version changes and elections, and growth."""
+        """What the Charts page shows: history, version changes and elections, and growth."""
         database, query = self.get_object(), valid(ChartsQuerySerializer, request.query_params)
         return Response(ChartsSerializer(report(database, **query)).data)

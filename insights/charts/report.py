@@ -1,4 +1,4 @@
-"""Everything on a database's Charts tab, for the page and the API alike."""
+"""Everything on a database's Charts page, for the page and the API alike."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime

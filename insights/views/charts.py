@@ -1,4 +1,4 @@
-"""A database's Charts tab."""
+"""A database's Charts page."""
 
 import json
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""A database's Console tab: its collections, and queries on them."""
+"""A database's Console page: its collections, and queries on them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -29,7 +29,7 @@ PAGE_SIZE = 20
 
 @require_http_methods(["GET", "HEAD", "POST"])
 def tab(request: HttpRequest, pk: UUID, namespace: str = "") -> HttpResponseBase:
-    """Show the Console tab and run its query. A link can carry one; the form posts, since URLs are short."""
+    """Show the Console page and run its query. A link can carry one; the form posts, since URLs are short."""
     user = user_of(request)
     database = chosen_database(request, pk, namespace, Role.VIEWER)
     given: Mapping[str, Any] = carried_query(request) or posted(request) or request.GET

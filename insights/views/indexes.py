@@ -1,4 +1,4 @@
-"""A database's Indexes tab, and the page that builds an index."""
+"""A database's Indexes page, and the page that builds an index."""
 
 from contextlib import suppress
 from datetime import timedelta

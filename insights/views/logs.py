@@ -1,4 +1,4 @@
-"""A database's Logs tab."""
+"""A database's Logs page."""
 
 from typing import Any
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""A database's Slow operations tab, and the profiler's switch."""
+"""A database's Slow operations page, and the profiler's switch."""
 
 from uuid import UUID
 

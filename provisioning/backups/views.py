@@ -1,4 +1,4 @@
-"""The Backups tab, and what can be done to a backup."""
+"""The Backups page, and what can be done to a backup."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The list of databases, a new one, and a database's Overview tab."""
+"""The list of databases, a new one, and a database's Overview page."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

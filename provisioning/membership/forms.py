@@ -1,4 +1,4 @@
-"""The Members tab's forms. Each turns its input into a `ChangeRequest`, which the services check."""
+"""The Members page's forms. Each turns its input into a `ChangeRequest`, which the services check."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The Members tab. For each of its actions, a GET shows the checks and a POST confirms."""
+"""The Members page. For each of its actions, a GET shows the checks and a POST confirms."""
 
 from contextlib import suppress
 from typing import Any

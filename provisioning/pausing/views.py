@@ -1,4 +1,4 @@
-"""The Admin tab's Pause and Resume buttons."""
+"""The Admin page's Pause and Resume buttons."""
 
 from collections.abc import Callable
 from functools import partial

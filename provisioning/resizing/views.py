@@ -1,4 +1,4 @@
-"""The Admin tab's change of plan."""
+"""The Admin page's change of plan."""
 
 from uuid import UUID
 

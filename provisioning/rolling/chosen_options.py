@@ -19,5 +19,5 @@ def require_allowed_on(deployment: Deployment, versions: Iterable[str]) -> None:
             raise Conflict(
                 "option_not_allowed",
                 f"The database sets {listed(disallowed)}, which operators do not allow on {version}. "
-                "Go back to the default under Server options on the Admin tab first, or ask an operator.",
+                "Go back to the default under Server options on the Admin page first, or ask an operator.",
             )

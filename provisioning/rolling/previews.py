@@ -149,7 +149,7 @@ def _checks_on_host(host: Host, deployment: Deployment, versions: list[str], by_
         host, "provisioning.tasks.check_host", str(deployment.pk), versions, *how, seconds=HOST_ANSWER_SECONDS
     )
     if answer is None:
-        detail = "The host did not answer in time. Ask again."
+        detail = "The host did not answer in time. Check again."
         return [Check(name, Result.DEFERRED, detail) for name in host_checks.NAMES]
     return [check_from_json(check) for check in answer]
 

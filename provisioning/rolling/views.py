@@ -1,4 +1,4 @@
-"""The Admin tab's version change (a GET previews, a POST confirms), finalize, restart and stepdown."""
+"""The Admin page's version change (a GET previews, a POST confirms), finalize, restart and stepdown."""
 
 from collections.abc import Callable
 from uuid import UUID
@@ -60,7 +60,7 @@ def plan_page(
         plan = _plan(database, given.get("version", ""), _method(given))
     except Refusal as no_plan:
         if request.headers.get("HX-Request"):
-            # The page that was waiting for its checks has no place for the Admin tab.
+            # The page that was waiting for its checks has no place for the Admin page.
             return HttpResponseClientRedirect(request.get_full_path())
         if "back" in given:
             return admin_page(request, database, refused={"back": no_plan})

@@ -1,4 +1,4 @@
-"""A sharded cluster's Shards tab."""
+"""A sharded cluster's Shards page."""
 
 from typing import Any
 from uuid import UUID

@@ -1,4 +1,4 @@
-"""A database's Security tab: TLS and the allow-list."""
+"""A database's Security page: TLS and the allow-list."""
 
 from datetime import UTC, datetime
 from typing import Any

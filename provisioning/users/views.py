@@ -1,4 +1,4 @@
-"""The Users tab: users, their passwords, and code that connects."""
+"""The Users page: users, their passwords, and code that connects."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""A database's Admin tab."""
+"""A database's Admin page."""
 
 from typing import Any
 from uuid import UUID
@@ -29,7 +29,7 @@ def tab(request: HttpRequest, pk: UUID) -> HttpResponse:
 
 
 def admin_page(request: HttpRequest, database: Database, **context: Any) -> HttpResponse:
-    """Renders the Admin tab. `refused` maps an action's name to the refusal shown beside its button."""
+    """Renders the Admin page. `refused` maps an action's name to the refusal shown beside its button."""
     user, deployment = user_of(request), database.deployment
     defaults = {
         "database": database,

@@ -217,7 +217,7 @@ def test_the_run_has_a_secret_for_every_encrypted_column_and_secret_setting(reco
 
 def test_no_secret_is_anywhere_but_where_it_is_given_out(recorded):
     found = {leak[:3] for leak in recorded.leaks() if leak.secret != DECOY}
-    # MongoDB logs the write of a brought user if that is slow. The Logs tab hides that line.
+    # MongoDB logs the write of a brought user if that is slow. The Logs page hides that line.
     in_mongod_log = {
         (name, kind, place)
         for name, kind, place in found

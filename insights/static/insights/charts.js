@@ -1,4 +1,4 @@
-// Draws the Charts tab from the JSON in data-charts, and again whenever htmx has refreshed that.
+// Draws the Charts page from the JSON in data-charts, and again whenever htmx has refreshed that.
 import { UNITS, moment, tick } from "./units.js";
 
 const HEIGHT = 165;

@@ -1,4 +1,4 @@
-"""The Logs tab and its routes, on files that the tests write."""
+"""The Logs page and its routes, on files that the tests write."""
 
 import html
 import re

@@ -115,7 +115,7 @@ def test_keys_and_hashes_that_the_server_logs_are_withheld(scene, api_as, browse
 
 
 def summaries(browser, database, search):
-    """Returns what each line of the Logs tab says before it is opened."""
+    """Returns what each line of the Logs page says before it is opened."""
     page = browser.get(f"/databases/{database.pk}/logs/", {"search": search}).text
     lines = re.findall(r"<summary><time(.*?)</summary>", page, re.DOTALL)
     return [" ".join(html.unescape(strip_tags(f"<time{line}")).split()) for line in lines]
