@@ -5,6 +5,7 @@
 - The new configuration's version passes the old set's only after a majority write, since the new set cannot
   check signed cluster times before then.
 - When no write may be lost, a job first locks the old primary, applies the last changes and seals the old
-  set. A guard process unlocks the primary if that job dies.
+  set. A guard process unlocks the primary if that job dies. If its whole host is lost, the primary's host
+  restarts the primary.
 - Once a new member has started after a seal, the old files are never put back.
 """

@@ -5,7 +5,6 @@ that also tells the jobs on other hosts of the seal, without the control plane.
 """
 
 import signal
-import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -19,10 +18,10 @@ from controlplane.refusals import Refusal
 from provisioning.drivers import data_files, local_database, replication, scratch, trial, write_lock
 from provisioning.drivers.connections import Endpoint, command
 from provisioning.drivers.job_context import Disturbed, JobContext
-from provisioning.switchover.jobs import seal, verdicts
-from provisioning.switchover.jobs.types import SEAL_BROKEN, STANDING_BY, Place, SwapArgs
+from provisioning.switchover.jobs import seal, standing_by, verdicts
+from provisioning.switchover.jobs.types import SEAL_BROKEN, Place, SwapArgs
 
-POLL_SECONDS, LOOK_SECONDS, FLUSH_SECONDS = 0.02, 1, 60
+LOOK_SECONDS, FLUSH_SECONDS = 1, 60
 # The old secondaries must not elect one of themselves if their host is slow to switch.
 FREEZE_SECONDS = 3600
 ADOPTED = "adopted"
@@ -38,18 +37,14 @@ def await_seal(context: JobContext[SwapArgs]) -> int:
         term = seal.seal(context, live.following, folder)
         _tell_other_hosts(args, term, freezes=True)
         return term
-    context.report(STANDING_BY)
-    while not (term := verdicts.sealed_term(folder)):
-        for place in args.places:
-            if place.beside and not place.is_arbiter:
-                with suppress(PyMongoError):
-                    if term := local_database.adopted_term(place.beside.endpoint, args.new_set.config["_id"]):
-                        verdicts.seal(verdicts.new_path(folder), term)
-                        return term
-        time.sleep(POLL_SECONDS)
-    # This seal may be from before a crash, which ends the lock.
-    launch = args.places[0].launch.endpoint
-    old = [replace(launch, address=member["host"]) for member in args.new_set.config["members"]]
+    if term := standing_by.await_term(context):
+        verdicts.seal(verdicts.new_path(folder), term)
+        # The other hosts' members are being killed, so asking them would hold up the switch.
+        old = [place.launch.endpoint for place in args.places]
+    else:
+        # This seal may be from before a crash, which ends the lock.
+        term, launch = verdicts.sealed_term(folder), args.places[0].launch.endpoint
+        old = [replace(launch, address=member["host"]) for member in args.new_set.config["members"]]
     if is_serving_again(old, args.new_set.id, term):
         raise Refusal(SEAL_BROKEN, "The switch was interrupted, and the old members have taken writes since.")
     if live.following:

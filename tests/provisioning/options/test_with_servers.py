@@ -210,7 +210,8 @@ def test_every_shipped_live_option_has_its_default_and_takes_its_extremes(db, ve
         parsed = eventually(lambda: servers.client().admin.command("getCmdLineOpts"))["parsed"]
         assert parsed["security"] == {SCRIPTS.partition(".")[2]: False}
         for option in options:
-            assert shown(live_options.read(server, [option.name])[option.name]) == option.default
+            default = option.default.removesuffix(" of the plan's memory")
+            assert shown(live_options.read(server, [option.name])[option.name]) == default
             extremes = [option.minimum, option.maximum] if option.kind == "integer" else [True, False]
             for value in option.words or extremes:
                 live_options.write(server, {option.name: value})

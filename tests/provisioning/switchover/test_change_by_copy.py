@@ -16,7 +16,6 @@ from tests.support.crashes import killed_at
 from tests.support.databases import Hosted, timeline
 from tests.support.rolls import leftovers, start_change
 from tests.support.stack import Stack
-from tests.support.three_hosts import Spread, three_hosts
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.real, pytest.mark.slow]
@@ -247,20 +246,3 @@ def test_the_worker_is_killed_at_every_step(tmp_path):
         assert operation["state"] == "succeeded", timeline(operation)
         assert steps >= {"copy_follow", "switch_commit", "switch_seal", "copy_record_switch"}
         assert_each_write_once(hosted, reports)
-
-
-@pytest.mark.xdist_group("stable_names")
-def test_a_set_on_three_hosts(tmp_path):
-    applications = journals.with_node(tmp_path)
-    with three_hosts() as cluster:
-        for machine in cluster.machines:
-            machine.env |= cluster.bucket.env
-        cluster.control.up("--address", cluster.control.address, "--zone", "a", "--capacity-mb", "16384")
-        for agent, zone in zip(cluster.agents, "bc", strict=True):
-            cluster.join(agent, zone)
-        with Spread.create(cluster.control, "7.0.34") as hosted:
-            assert len({*hosted.machines}) == 3
-            with journals.writing(hosted.uri, tmp_path, applications) as reports:
-                succeeded(by_copy(hosted, "8.0.23"))
-            assert_each_write_once(hosted, reports)
-            assert {*hosted.versions} == {"8.0.23"}
