@@ -72,6 +72,13 @@ class Process:
             if self.is_running:
                 os.kill(self.pid, number)
 
+    def suspend(self, seconds: float) -> None:
+        """Stops it, and waits for that. On a busy host its threads run on until one gets to the signal."""
+        self.send(signal.SIGSTOP)
+        deadline = time.monotonic() + seconds
+        while (stat := self.stat) and stat[0] != "T" and time.monotonic() < deadline:
+            time.sleep(0.001)
+
     def ends_within(self, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
         while self.is_running and time.monotonic() < deadline:

@@ -1,6 +1,5 @@
 """The connections over which applications' drivers watch a member."""
 
-import signal
 import socket
 import struct
 import time
@@ -22,9 +21,10 @@ OF_APPLICATIONS = {
 HELLO_BYTES, HANDSHAKE_BYTES, TLS_HANDSHAKE_BYTES = 140, 600, 2400
 # tcpi_bytes_received and tcpi_data_segs_in, in Linux's struct tcp_info.
 TCP_RECEIVED = struct.Struct("128xQ16xI")
-# We lack the right to trace the member, or it has ended. A drain then only waits.
 # For a driver to notice that a connection has closed.
 NOTICE_SECONDS = 0.1
+SUSPEND_SECONDS = 2
+# We lack the right to trace the member, or it has ended. A drain then only waits.
 NOT_TRACEABLE = (PermissionError, ProcessLookupError, FileNotFoundError)
 
 
@@ -73,7 +73,7 @@ def freeze_and_hang_up(endpoint: Endpoint, process: Process) -> None:
     """
     with connected(endpoint) as client:
         waiting = current_ops(client, {"command.maxAwaitTimeMS": {"$exists": True}}, ["client"])
-    process.send(signal.SIGSTOP)
+    process.suspend(SUSPEND_SECONDS)
     with suppress(*NOT_TRACEABLE):
         process_control.close_connections_except(process, {op.get("client") for op in waiting})
         time.sleep(NOTICE_SECONDS)

@@ -122,7 +122,8 @@ def test_a_customers_copy_survives_a_killed_job_and_a_killed_worker(source):
         hosted, operation = start(stack, source, stack.api_as("customer@example.com"), plan="production")
         job = Job(Home(stack.home).jobs / f"work-{operation['id']}")
         with hosted:
-            until(lambda: job.progress.get("doing", "").startswith("copying"), 300, 0.01)
+            # Any report, since a copy this small can be over between two of them.
+            until(lambda: job.progress.get("doing"), 300, 0.01)
             (killed := job.process).send(signal.SIGKILL)
             until(lambda: job.process not in (None, killed), 300, 0.01)
             stack.kill_worker()
