@@ -10,7 +10,7 @@ from django.db.models.functions import Lower
 from django.utils import timezone
 
 from controlplane.accounts.models import Team
-from controlplane.times.names import keep_as_typed
+from controlplane.times.names import NamedAsTyped
 from provisioning.domain.limits import Restriction, Stop, explain
 from provisioning.models.catalogue import Plan
 from provisioning.models.deployments import PAUSE_STATES, Deployment, DeploymentState, Topology
@@ -40,7 +40,7 @@ class DatabaseQuerySet(models.QuerySet["Database"]):
         return self.exclude(is_sandbox=False, deployment__is_shared=True)
 
 
-class Database(models.Model):
+class Database(NamedAsTyped, models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     team = models.ForeignKey(Team, models.PROTECT, related_name="databases")
     name = models.CharField(max_length=64)
@@ -121,13 +121,6 @@ class Database(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-    @classmethod
-    def from_db(cls, *arguments: Any, **options: Any) -> Any:
-        database = super().from_db(*arguments, **options)
-        # It is typed again to confirm a deletion, so a page must show it as it is.
-        keep_as_typed(vars(database).get("name", ""))
-        return database
 
     def event_fields(self) -> dict[str, Any]:
         return {"team_id": self.team_id, "database_id": self.pk}

@@ -4,7 +4,7 @@ from typing import Any, Self
 from django.conf import settings
 from django.db import models
 
-from controlplane.times.names import keep_as_typed
+from controlplane.times.names import NamedAsTyped
 
 
 class Role(models.TextChoices):
@@ -16,7 +16,7 @@ class Role(models.TextChoices):
         return list(Role).index(self) >= list(Role).index(other)
 
 
-class Team(models.Model):
+class Team(NamedAsTyped, models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
     name = models.CharField(max_length=80)
     database_limit = models.PositiveIntegerField(null=True, default=100, help_text="Null is no limit.")
@@ -30,12 +30,6 @@ class Team(models.Model):
 
     def __str__(self) -> str:
         return self.name
-
-    @classmethod
-    def from_db(cls, *arguments: Any, **options: Any) -> Any:
-        team = super().from_db(*arguments, **options)
-        keep_as_typed(vars(team).get("name", ""))
-        return team
 
     def event_fields(self) -> dict[str, Any]:
         return {"team_id": self.pk}

@@ -3,8 +3,10 @@ import uuid
 from django.db import models
 from knox.models import AbstractAuthToken
 
+from controlplane.times.names import NamedAsTyped
 
-class ApiToken(AbstractAuthToken):
+
+class ApiToken(NamedAsTyped, AbstractAuthToken):
     """A token that acts as its user. Only its hash and its first characters are stored."""
 
     # The primary key is the hash, which has no place in an address.

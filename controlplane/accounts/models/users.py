@@ -3,8 +3,10 @@ from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX
 from django.db import models
 from django.utils.crypto import salted_hmac
 
+from controlplane.times.names import NamedAsTyped
 
-class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox ships no types
+
+class User(NamedAsTyped, AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox ships no types
     email = models.EmailField(unique=True)
     is_operator = models.BooleanField(default=False, help_text="Staff: sees and drives the whole fleet.")
     is_active = models.BooleanField(default=True)
@@ -23,6 +25,7 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]  # knox sh
     objects = BaseUserManager["User"]()
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
+    NAME_FIELD = "service_name"
 
     class Meta:
         constraints = [

@@ -1,9 +1,9 @@
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 
-from controlplane.accounts.models import Event
+from controlplane.accounts.models import ApiToken, Event
 from controlplane.times.reader import localize
 from tests.support.rows.databases import make_database
 
@@ -55,6 +55,17 @@ def test_a_time_in_a_databases_name_stays(browse_as, owner, team):
     for page in ("/", f"/databases/{database.pk}/admin/"):
         text = browser.get(page).text
         assert (f"R&amp;D {AT}" in text, LOCAL in text) == (True, False)
+
+
+def test_a_time_in_the_name_of_a_token_or_a_service_account_stays(browse_as, api_as, owner, team):
+    ApiToken.objects.create(user=owner, expiry=timedelta(days=1), name=f"Made {AT}")
+    body = {"name": f"Deploy {AT}", "role": "viewer"}
+    assert api_as(owner).post(f"/api/v1/teams/{team.pk}/service-accounts/", body).status_code == 201
+    browser = browse_as(owner)
+    browser.cookies["time_zone"] = "America/New_York"
+    for page, name in (("/tokens/", "Made"), (f"/teams/{team.pk}/", "Deploy")):
+        text = browser.get(page).text
+        assert (f"{name} {AT}" in text, LOCAL in text) == (True, False)
 
 
 @pytest.mark.real
