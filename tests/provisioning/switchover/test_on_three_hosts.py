@@ -44,7 +44,7 @@ def test_a_change_by_copy(applications, hosted, tmp_path):
 
 @contextmanager
 def held_before_the_seal(hosted):
-    """Yields a change that an open transaction holds back. The first member's host seals, and has no primary."""
+    """Yields a change that an open transaction holds back. The first member's host is the one that seals."""
     assert hosted.run("step-down")["state"] == "succeeded"
     assert hosted.machine_of(hosted.primary.address) is not hosted.machines[0]
     hosted.primary.ask({"setParameter": 1, "transactionLifetimeLimitSeconds": 900})
