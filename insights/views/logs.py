@@ -34,7 +34,7 @@ class FilterForm(forms.Form):
     search = _text("COLLSCAN orders")
     severity = forms.CharField(required=False, widget=forms.Select(choices=list(SEVERITIES.items())))
     component = _text("Any", list="components", autocomplete="off")
-    since = MomentField("15m, or 06:30", required=False)
+    since = MomentField("15m or 06:30", required=False)
     until = MomentField("Now", required=False)
 
 

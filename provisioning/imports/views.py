@@ -21,6 +21,7 @@ from provisioning.imports import migration_requests
 from provisioning.imports.services import copy_in
 from provisioning.models import Database
 from provisioning.web.forms import AS_TYPED, NewDatabaseForm, SecretTextarea
+from provisioning.web.frame import live_database
 from provisioning.web.page_actions import start
 
 EXAMPLE = "mongodb+srv://reader:password@cluster.example.com/shop"
@@ -78,7 +79,7 @@ def page(request: HttpRequest) -> HttpResponse:
 def migrate(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
     """Shows the check first. The browser keeps the string meanwhile, since no page repeats it."""
     user = user_of(request)
-    source = access.fetch(user, Database.objects.live(), pk, Role.MEMBER) if pk else None
+    source = live_database(request, pk, Role.MEMBER) if pk else None
     teams = [source.team] if source else required_teams(user)
     form, preview = MigrateForm(posted(request), teams, source), None
     if form.is_valid():
@@ -89,8 +90,9 @@ def migrate(request: HttpRequest, pk: UUID | None = None) -> HttpResponse:
             if "start" in request.POST:
                 return start(request, lambda by: migration_requests.migrate(by, order))
             preview = migration_requests.check(user, order)
-    template = "migration_check" if "HX-Request" in request.headers else "migrate"
-    context = {"form": form, "preview": preview, "source": source}
+    whole = "migrate_from" if source else "migrate"
+    template = "migration_check" if "HX-Request" in request.headers else whole
+    context = {"form": form, "preview": preview, "source": source, "database": source, "tab": "backups"}
     return render(request, f"provisioning/databases/{template}.html", context)
 
 

@@ -50,7 +50,7 @@ RESULTS = {
     Result.PASSED: ("good", "Passed"),
     Result.WARNING: ("warning", "Warning"),
     Result.FAILED: ("bad", "Failed"),
-    Result.DEFERRED: ("neutral", "Checked later"),
+    Result.DEFERRED: ("neutral", "Not checked yet"),
 }
 
 

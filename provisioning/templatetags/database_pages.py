@@ -1,8 +1,10 @@
+import re
 import secrets
 
 from django import template
 from django.urls import reverse
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
 from controlplane.times.durations import duration, measured
 from provisioning.domain import text
@@ -16,6 +18,12 @@ register.filter("copy_uri", by_copy.copy_uri)
 register.filter("masked", snippets.masked)
 register.filter("listed", text.listed)
 register.filter("megabytes", text.megabytes)
+
+
+@register.filter
+def with_commands(sentence: str) -> str:
+    """Shows as code what a message, which terminals print too, has between backticks."""
+    return mark_safe(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(sentence)))
 
 
 @register.simple_tag(takes_context=True)

@@ -25,7 +25,7 @@ def test_the_page_installs_the_version_and_asks_before_it_breaks_an_application(
             confirm = button(page, "Confirm: change to 8.3.7")
             expect(confirm).to_have_count(0)
             expect(confirm).to_be_visible(timeout=600_000)
-            expect(page.locator("#checks")).not_to_contain_text("Checked later")
+            expect(page.locator("#checks")).not_to_contain_text("Not checked yet")
             expect(page.locator("#plan")).to_contain_text("This will stop working: billing at 127.0.0.1.")
             assert fits_a_phone(page)
             page.get_by_label("what is named above will stop working").check()

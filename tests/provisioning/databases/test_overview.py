@@ -85,7 +85,7 @@ def test_it_is_not_called_healthy_on_old_data_or_beside_an_alert_that_the_reader
         "warning",
         "There is no current monitoring data, so this page may be out of date.",
     )
-    assert "Connections No data Peak in 30 min: 7" in words(page)
+    assert "Connections No recent data Peak in 30 min: 7" in words(page)
     for member in Member.objects.all():
         past_samples.live_through(
             member, [int(time.time())], "down", trouble="login_refused", error="Refused."

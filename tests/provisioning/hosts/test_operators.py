@@ -34,6 +34,14 @@ def test_only_operators_see_or_change_hosts(agents, owner, api_as, browse_as):
     assert {answer.status_code for answer in answers} == {403}
 
 
+def test_a_warning_shows_its_command_as_code_and_a_name_as_text(browse_as, operator, agents):
+    Host.objects.update(backup_store="")
+    Host.objects.filter(pk=agents[0].pk).update(name="<b>")
+    page = browse_as(operator).get("/hosts/").text
+    assert "run <code>changeover upload_backups</code> there" in page
+    assert "<b>" not in page
+
+
 def test_the_list_has_each_hosts_state_and_load(api, agents, team):
     make_on(team, [agents[0], agents[0], agents[1]])
     make_on(team, agents[:1], "failed", state="failed")

@@ -17,7 +17,7 @@ from tests.support.busy_source import BusySource, picture
 from tests.support.databases import Hosted
 from tests.support.following import OLD, Pair, kill_primary, replica_set
 from tests.support.plain_set import PASSWORD
-from tests.support.rows.databases import make_host
+from tests.support.rows.databases import make_database, make_host
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -80,6 +80,14 @@ def test_what_would_fail_is_refused_beforehand(ask, pair, viewer):
     ]
     assert ask(viewer).status_code == 403
     assert not Database.objects.exists()
+
+
+def test_the_page_for_one_of_ours_is_among_that_databases_pages(browse_as, member, team):
+    source = make_database(team)
+    page = browse_as(member).get(reverse("provisioning:migrate_from", args=[source.pk])).text
+    assert f"Live migration from {source}" in page
+    assert reverse("provisioning:users", args=[source.pk]) in page
+    assert 'name="uri"' not in page
 
 
 @pytest.mark.slow
