@@ -1,37 +1,28 @@
 """Takes a backup. Other workflows call these steps too, so none has to wait for a second one."""
 
-from datetime import datetime, timedelta
 from typing import Any
 
-from django.conf import settings
-from django.utils import timezone
-from msgspec import to_builtins
 from pymongo.errors import PyMongoError
 
-from controlplane.accounts.events import record_event
-from provisioning.backups import descriptions, key, locations, parts, policies, repositories
+from provisioning.backups import descriptions, locations, parts, repositories, taking
 from provisioning.backups.jobs import follow
 from provisioning.backups.jobs.types import (
     BACKUP,
     FOLLOW,
     REPOSITORY_DAMAGED,
     SANDBOX_BACKUP,
-    BackupArgs,
     BackupResult,
     FollowResult,
 )
 from provisioning.backups.rules import source as rules
-from provisioning.domain import choices, cluster
-from provisioning.domain.spec import Spec
-from provisioning.domain.text import megabytes, sentence
-from provisioning.domain.versions import Series
-from provisioning.drivers import checkpoints, oplog, sharding
-from provisioning.engine.memory import State
+from provisioning.backups.taking import OldFiles, TakeState
+from provisioning.domain import cluster
+from provisioning.domain.text import sentence
+from provisioning.drivers import sharding
 from provisioning.engine.outcomes import Call, Done, Fail, Next, OnHost, Outcome, Wait
 from provisioning.engine.run import Run
 from provisioning.engine.steps import Task, step
 from provisioning.models import (
-    Backup,
     BackupState,
     Host,
     Member,
@@ -40,36 +31,6 @@ from provisioning.models import (
     Topology,
 )
 from provisioning.runtime import hosts, jobs, loans, members, signals
-
-CHECKPOINT_OPTION = "storage.syncPeriodSecs"
-SWITCH_BACKUP_DAYS = 7
-
-
-class OldFiles(State):
-    """The files that a member had before a switchover, and what they were written with."""
-
-    folder: str
-    spec: Spec
-    fcv: str
-    stopped_at: datetime
-
-
-class TakeState(State):
-    occasion: Occasion
-    # The member whose host runs the job. `address` and `primary` are set only if it runs.
-    member: str = ""
-    address: str = ""
-    primary: str = ""
-    version: str = ""
-    old_files: OldFiles | None = None
-    # How it ends, once it has tidied up.
-    checked: str = ""
-    failure: str = ""
-    code: str = ""
-    # Each part of a cluster has a task of its own, which the cluster's task calls.
-    part: str = ""
-    # Of a part: its oplog positions at or before the cluster's time, and after it.
-    marks: tuple[int, int] = (0, 0)
 
 
 def tasks(occasion: Occasion, stopped: Member | None = None, old_files: OldFiles | None = None) -> list[Task]:
@@ -88,16 +49,8 @@ def announce(run: Run[Any]) -> Wait | None:
     return Wait(reasons[0], 0.3, is_progressing=True) if reasons else None
 
 
-def _source(run: Run[TakeState]) -> Member:
-    return Member.objects.get(pk=run.state.member)
-
-
 def _source_queue(run: Run[TakeState]) -> str:
-    return Host(pk=_source(run).host_id).queue
-
-
-def _taking(run: Run[TakeState]) -> Backup:
-    return run.operation.backups.get(state=BackupState.TAKING, part=run.state.part)
+    return Host(pk=taking.source_of(run).host_id).queue
 
 
 def _abandon(run: Run[TakeState], reason: str) -> Outcome:
@@ -181,10 +134,10 @@ def copy(run: Run[TakeState]) -> Outcome:
         jobs.clear(run.operation.pk)  # An earlier release began to dump it.
         return Next(choose)
     job_type = SANDBOX_BACKUP if run.operation.on_sandbox else BACKUP
-    ending = jobs.watch(run, job_type, lambda: _args(run), part)
+    ending = jobs.watch(run, job_type, lambda: taking.job_args(run), part)
     if isinstance(ending, Fail) and ending.code == REPOSITORY_DAMAGED:
         with run.fenced():
-            repositories.close(_taking(run))
+            repositories.close(taking.row_of(run))
         ending = jobs.RetryableError(ending.reason.rstrip("."))
     match ending:
         case Wait():
@@ -198,11 +151,11 @@ def copy(run: Run[TakeState]) -> Outcome:
             return Next(choose) if run.state.address else Wait("trying again", 1)
         case BackupResult() if part:
             with run.fenced():
-                _filled(run, ending).save()
+                taking.filled(run, ending).save()
                 run.end()
             return Done()
         case BackupResult():
-            _record_backup(run, _filled(run, ending), ending.checked or "")
+            taking.record(run, taking.filled(run, ending), ending.checked or "")
     return Next(tidy)
 
 
@@ -216,7 +169,7 @@ def part_failed(run: Run[TakeState]) -> Outcome:
 def align(run: Run[TakeState]) -> Outcome:
     """Chooses the cluster's time, and has each part store its oplog up to there."""
     run.begin("align", "Bring the shards and config servers to the same cluster time")
-    deployment, whole = run.operation.deployment, _taking(run)
+    deployment, whole = run.operation.deployment, taking.row_of(run)
     marks = parts.align(deployment, whole)
     with run.fenced():
         whole.save()
@@ -228,15 +181,11 @@ def align(run: Run[TakeState]) -> Outcome:
     return Call(ends, then=finish_cluster, otherwise=part_failed)
 
 
-def _follower(part: str) -> str:
-    return f"{part}-oplog"
-
-
 @step("backup_finish_part", on=_source_queue, deadline=jobs.deadline, overdue=_abandon)
 def finish_part(run: Run[TakeState]) -> Outcome:
     if run.operation.cancel_requested:
         return _abandon(run, "it was cancelled")
-    part, name = _taking(run), _follower(run.state.part)
+    part, name = taking.row_of(run), taking.follower_of(run.state.part)
     if not part.oplog:
         deployment, position = run.operation.deployment, part.position or 0
         result = jobs.follow(run, FOLLOW, lambda: parts.follow_args(deployment, part, position), name)
@@ -259,106 +208,11 @@ def finish_part(run: Run[TakeState]) -> Outcome:
 @step("backup_finish_cluster", overdue=_abandon)
 def finish_cluster(run: Run[TakeState]) -> Outcome:
     if not run.operation.backups.good().exists():
-        parts.sum_up(whole := _taking(run))
+        parts.sum_up(whole := taking.row_of(run))
         if run.operation.queue != (queue := locations.reading_queue(whole, run.operation.deployment)):
             return OnHost(queue)
-        _record_backup(run, whole)
+        taking.record(run, whole)
     return Next(tidy)
-
-
-def _args(run: Run[TakeState]) -> BackupArgs:
-    operation, state, source = run.operation, run.state, _source(run)
-    deployment, version = operation.deployment, state.version or source.wanted_version
-    facts = {
-        "version": version,
-        "fcv": deployment.fcv or str(Series.of(version)),
-        "options": source.wanted_options,
-        "is_replicated": deployment.topology != Topology.STANDALONE,
-        "member": source.address,
-    }
-    if old := state.old_files:
-        facts |= {"version": old.spec.version, "fcv": old.fcv, "options": old.spec.options}
-    if state.part:
-        facts |= {"whole": operation.backups.get(state=BackupState.TAKING, part="").pk}
-    if operation.on_sandbox:
-        # Its files are those of a new server, with nothing of the source's.
-        facts |= {"fcv": str(Series.of(version)), "options": {}, "is_replicated": False}
-    key.ensure()
-    with run.fenced():
-        policies.lock_policy(operation.database)
-        owners = {"team_id": operation.team_id, "database": operation.database}
-        tried = (
-            operation.backups.filter(state=BackupState.TAKING, part=state.part).exclude(repository="").first()
-        )
-        if tried and (tried.member != source.address or tried.is_repository_closed):
-            repositories.release(tried)
-        backup, _ = operation.backups.update_or_create(
-            state=BackupState.TAKING,
-            part=state.part,
-            defaults=facts | owners | {"occasion": state.occasion},
-        )
-        repositories.assign(backup)
-    checkpoint_seconds = choices.flat(source.wanted_options).get(CHECKPOINT_OPTION, checkpoints.USUAL_SECONDS)
-    if state.address:
-        loans.record_paused_checkpoints(run, state.address, checkpoint_seconds)
-    if state.part:
-        # Before the copy, so that no entry after it is missed.
-        position = oplog.committed(members.endpoint(deployment, state.address))
-        jobs.watch(
-            run, FOLLOW, lambda: parts.follow_args(deployment, backup, position), _follower(state.part)
-        )
-    access = members.access(deployment)
-    return BackupArgs(
-        key=access.key,
-        ca_file=access.ca_file,
-        member=old.folder if old else state.member,
-        address=state.address,
-        primary=state.primary,
-        source=jobs.access_to(operation.database) if operation.on_sandbox else None,
-        namespace=operation.database.namespace,
-        version=backup.version,
-        backup=str(backup.pk),
-        repository=backup.repository,
-        checkpoint_seconds=checkpoint_seconds,
-        spare_mb=settings.MIN_FREE_DISK_MB,
-    )
-
-
-def _filled(run: Run[TakeState], result: BackupResult) -> Backup:
-    backup, facts = _taking(run), to_builtins(result)
-    facts.pop("checked", None)
-    for name, value in (facts | {"consistent_at": datetime.fromisoformat(result.consistent_at)}).items():
-        setattr(backup, name, value)
-    return backup
-
-
-def _record_backup(run: Run[TakeState], backup: Backup, checked: str = "") -> None:
-    operation, state = run.operation, run.state
-    backup.state = BackupState.GOOD
-    if backup.occasion == Occasion.BEFORE_DELETE:
-        backup.kept_until = timezone.now() + timedelta(days=settings.LAST_BACKUP_DAYS)
-    if state.old_files:
-        backup.consistent_at = state.old_files.stopped_at
-        backup.kept_until = timezone.now() + timedelta(days=SWITCH_BACKUP_DAYS)
-    key.ensure()
-    descriptions.write(backup)
-    added = megabytes(backup.stored_bytes)
-    with run.fenced():
-        policies.lock_policy(operation.database)
-        backup.save()
-        operation.backups.filter(whole=backup.pk).update(state=BackupState.GOOD)
-        policies.replan(operation.database)
-        run.lease.row.update(result={"backup": str(backup.pk)})
-        run.end(
-            f"Backed up the data as of {backup}, which added {added} to the backup store. {checked}".strip()
-        )
-        state.checked = checked
-        record_event(
-            operation,
-            "backup.taken",
-            f"Backed up {operation.database} as of {backup}.",
-            backup=str(backup.pk),
-        )
 
 
 @step("backup_tidy", on=_source_queue, deadline=lambda run: 20, overdue=_conclude)

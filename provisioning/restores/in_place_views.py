@@ -14,7 +14,7 @@ from controlplane.accounts.models import Role
 from controlplane.accounts.views.conventions import posted, refusals_in
 from controlplane.times.reader import as_read
 from provisioning.backups import services as backups
-from provisioning.backups.take import SWITCH_BACKUP_DAYS
+from provisioning.backups.taking import SWITCH_BACKUP_DAYS
 from provisioning.models import Database
 from provisioning.restores import services
 from provisioning.restores.forms import MomentFields

@@ -6,7 +6,7 @@ from django.conf import settings
 from msgspec import structs
 
 from controlplane.times.moments import shown
-from provisioning.backups import locations, recovery, schedule, take
+from provisioning.backups import locations, recovery, schedule, take, taking
 from provisioning.backups.jobs.types import RESTORE, RestoreArgs
 from provisioning.domain.text import sentence
 from provisioning.drivers import data_files
@@ -57,7 +57,7 @@ def back_up(run: Run[SwitchState]) -> Outcome:
     source = rows.get(pk=max(state.progress, key=state.progress.__getitem__))
     assert state.old_spec
     assert state.switched_at
-    files = take.OldFiles(replaced_folder(run, source), state.old_spec, state.old_fcv, state.switched_at)
+    files = taking.OldFiles(replaced_folder(run, source), state.old_spec, state.old_fcv, state.switched_at)
     return Call(take.tasks(Occasion.BEFORE_SWITCH, source, files), then=open_backup, otherwise=not_backed_up)
 
 
