@@ -242,7 +242,8 @@ class ConsoleViewSet(ChoosingViewSet):
 
     @extend_schema(
         request=ExportSerializer,
-        responses={(200, format.content_type.partition(";")[0]): bytes for format in Format},
+        responses={(200, format.content_type.partition(";")[0]): bytes for format in Format}
+        | {(200, "application/json"): {"type": "array", "items": {"type": "object"}}},
     )
     def export(self, request: Request, **_: Any) -> StreamingHttpResponse:
         """Streams the whole result of a find or a pipeline. A failure midway breaks the transfer."""

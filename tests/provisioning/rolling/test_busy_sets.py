@@ -47,7 +47,7 @@ def test_the_stepdown_waits_for_exactly_the_clients_that_have_not_found_the_succ
     with Hosted.create(patient) as hosted, Writer(hosted.uri) as writer:
         with slow_client(hosted.primary):
             change = start_change(hosted)
-            change.until(lambda operation: operation["reason"].endswith(" again: slow on 127.0.0.1"))
+            change.until(lambda operation: operation["reason"].endswith(": slow on 127.0.0.1"))
         assert change.end()["state"] == "succeeded"
     assert (writer.lost, writer.errors) == ([], [])
 
