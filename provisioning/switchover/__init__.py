@@ -7,5 +7,6 @@
 - When no write may be lost, a job first locks the old primary, applies the last changes and seals the old
   set. A guard process unlocks the primary if that job dies. If its whole host is lost, the primary's host
   restarts the primary.
-- Once a new member has started after a seal, the old files are never put back.
+- A seal is broken if the old set elects again. A minority of swapped members then gets its old files back.
+- Once the new set may have served after a seal, the old files are never put back.
 """

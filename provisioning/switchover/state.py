@@ -44,6 +44,8 @@ class SwitchState(State):
     ends_at: int = 0
     sealed_term: int = 0
     is_seal_broken: bool = False
+    # The votes of each member that was on its new files when the switch was called off.
+    swapped: dict[str, int] = {}
     may_have_served: bool = False
     old_capture: tuple[int | None, datetime | None] = (None, None)
 

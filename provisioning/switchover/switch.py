@@ -119,8 +119,10 @@ def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
     voters = [member for member in rows if member.conf.votes]
     majority = voters[: len(voters) // 2 + 1]
     pairs = pairs_on(run, host)
+    before = {}
     if run.state.follows_on:
         for old, new in pairs:
+            before[old.pk] = members.launch(old.deployment, old.address, old.spec)
             old.wanted_version = new.wanted_version
     places = [
         Place(
@@ -131,6 +133,7 @@ def _args(run: Run[SwitchState], host: Host) -> SwapArgs:
             old in majority,
             members.launch(new.deployment, new.address, new.spec) if run.state.follows_on else None,
             old.conf.arbiter,
+            before.get(old.pk),
         )
         for old, new in pairs
     ]
@@ -191,12 +194,14 @@ def call_off(run: Run[SwitchState]) -> Outcome:
     def stop_here(host: Host) -> None:
         jobs.clear(run.operation.pk)
         state.sealed_term = state.sealed_term or verdicts.sealed_term(verdict_folder(run, host))
-        state.may_have_served |= not all(
-            members.mongod_of(new).data.exists() for _, new in pairs_on(run, host)
-        )
+        for old, new in pairs_on(run, host):
+            if not members.mongod_of(new).data.exists():
+                state.swapped[str(old.pk)] = old.conf.votes
 
     if outcome := hosts.on_each_host(run, stop_here):
         return outcome
+    votes = sum(member.conf.votes for member in run.operation.deployment.members.all())
+    state.may_have_served |= 2 * sum(state.swapped.values()) > votes
     if state.is_seal_broken and state.may_have_served:
         return _leave_both(run, state.failure)
     return Next(swap if state.sealed_term and not state.is_seal_broken else unlock)
@@ -212,7 +217,8 @@ def _leave_both(run: Run[SwitchState], cause: str) -> Fail:
 @step("switch_unlock", deadline=jobs.deadline)
 def unlock(run: Run[SwitchState]) -> Outcome:
     """On each member's own host, where no answer means no process. A lost host takes its guard with it."""
-    state, deployment = run.state, run.operation.deployment
+    state, deployment, old_spec = run.state, run.operation.deployment, run.state.old_spec
+    assert old_spec
 
     def unlock_here(host: Host) -> Outcome | None:
         for member in deployment.members.filter(host=host):
@@ -222,18 +228,20 @@ def unlock(run: Run[SwitchState]) -> Outcome:
                 return Wait(str(error), 0.5)
             with suppress(PyMongoError):
                 replication.freeze(endpoint, 0)
+            # Its folder has noted the new version since the job's arguments were made.
+            member.wanted_version = old_spec.version
+            processes.next_launch(member)
         return None
 
     if outcome := hosts.on_each_host(run, unlock_here):
         return outcome
-    assert state.old_spec
     with run.fenced():
-        _store(run, state.old_spec, state.old_fcv)
+        _store(run, old_spec, state.old_fcv)
         deployment.members.update(planned_restart_at=None)
         position, captured_at = state.old_capture
         policy = BackupPolicy.objects.filter(pk=run.operation.database_id)
         policy.update(position=position, captured_at=captured_at)
-    return refused(state.failure)
+    return Next(put_back) if state.swapped else refused(state.failure)
 
 
 @step("switch_swap", deadline=jobs.deadline)

@@ -33,24 +33,36 @@ def await_seal(context: JobContext[SwapArgs]) -> int:
     assert live
     assert args.new_set
     folder = Path(live.verdicts)
+    here = [place.launch.endpoint for place in args.places]
+    terms = _terms_of(here)
     if live.following and not verdicts.sealed_term(folder):
-        term = seal.seal(context, live.following, folder)
-        _tell_other_hosts(args, term, freezes=True)
-        return term
-    if term := standing_by.await_term(context):
+        term, is_fresh = seal.seal(context, live.following, folder), True
+    elif is_fresh := bool(term := standing_by.await_term(context)):
         verdicts.seal(verdicts.new_path(folder), term)
-        # The other hosts' members are being killed, so asking them would hold up the switch.
-        old = [place.launch.endpoint for place in args.places]
     else:
         # This seal may be from before a crash, which ends the lock.
-        term, launch = verdicts.sealed_term(folder), args.places[0].launch.endpoint
-        old = [replace(launch, address=member["host"]) for member in args.new_set.config["members"]]
-    if is_serving_again(old, args.new_set.id, term):
+        term = verdicts.sealed_term(folder)
+    # Other hosts' members are being killed, so asking them would hold up the switch. But an election
+    # needs a majority of the old members, so one of any majority of hosts has seen its term rise.
+    is_calm = is_fresh and all(terms) and terms == _terms_of(here)
+    everywhere = [replace(here[0], address=member["host"]) for member in args.new_set.config["members"]]
+    if is_serving_again(here if is_calm else everywhere, args.new_set.id, term):
         raise Refusal(SEAL_BROKEN, "The switch was interrupted, and the old members have taken writes since.")
     if live.following:
-        # By now the old addresses may be the new members'.
-        _tell_other_hosts(args, term, freezes=False)
+        # After a restart of this job, the old addresses may be the new members'.
+        _tell_other_hosts(args, term, freezes=is_fresh)
     return term
+
+
+def _terms_of(members: Sequence[Endpoint]) -> list[int]:
+    """Returns 0 for a member that does not answer."""
+
+    def term_of(member: Endpoint) -> int:
+        with suppress(PyMongoError):
+            return command(member, {"replSetGetStatus": 1}, LOOK_SECONDS)["term"]
+        return 0
+
+    return [*map(term_of, members)]
 
 
 def is_serving_again(members: Sequence[Endpoint], new_set_id: str, term: int) -> bool:

@@ -45,7 +45,7 @@ class _Lock:
     """Follows how long an old member has been locked with no write between."""
 
     def __init__(self, context: JobContext[SwapArgs], place: Place) -> None:
-        self.member = place.launch.endpoint
+        self.member, self.launch = place.launch.endpoint, place.before
         self.server = replace(context.server(place.member), is_member=True)
         self.last_write: object = None
         self.since = self.looked_at = time.monotonic()
@@ -64,4 +64,6 @@ class _Lock:
                 with suppress(PyMongoError):
                     monitors.freeze_and_hang_up(self.member, process)
                 process.send(signal.SIGKILL)
-                raise Disturbed("the host that runs the switch left the primary locked")
+                assert self.launch
+                if process.ends_within(60):
+                    self.server.start(self.launch)

@@ -55,6 +55,8 @@ class Place(Struct):
     # The stand-in's member, if that still runs.
     beside: Launch | None = None
     is_arbiter: bool = False
+    # How the member runs on its old files, while those may yet have to serve.
+    before: Launch | None = None
 
 
 class Live(Struct):

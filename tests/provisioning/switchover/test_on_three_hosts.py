@@ -10,6 +10,7 @@ from tests.provisioning.switchover.test_change_by_copy import assert_each_write_
 from tests.support import journals
 from tests.support.backups import data_of
 from tests.support.databases import timeline
+from tests.support.plain_set import eventually
 from tests.support.three_hosts import Spread, three_hosts
 from tests.support.waiting import until
 
@@ -57,11 +58,19 @@ def held_before_the_seal(hosted):
             yield change
 
 
+def job_on(machine, change):
+    return Job(Home(machine.home).jobs / f"work-{change.id}").process
+
+
+def await_writes(report):
+    before = len(report.acknowledged("write"))
+    until(lambda: len(report.acknowledged("write")) > before + 10, timeout=90)
+
+
 def test_the_primarys_host_is_late_to_switch(applications, hosted, tmp_path):
     with journals.writing(hosted.uri, tmp_path, applications) as reports:
         with held_before_the_seal(hosted) as change:
-            late, first = hosted.machine_of(hosted.primary.address), hosted.servers[0].process
-            job = Job(Home(late.home).jobs / f"work-{change.id}").process
+            job, first = job_on(hosted.machine_of(hosted.primary.address), change), hosted.servers[0].process
             job.send(signal.SIGSTOP)
         try:
             assert first.ends_within(120)
@@ -80,9 +89,31 @@ def test_the_sealing_host_is_lost_with_the_primary_locked(hosted, tmp_path):
                 primary = hosted.primary
                 lost.enter_context(hosted.machines[0].cable.cut())
             primary.ask({"fsync": 1, "lock": True})
-            before = len(reports["python"].acknowledged("write"))
-            until(lambda: len(reports["python"].acknowledged("write")) > before + 10, timeout=90)
+            await_writes(reports["python"])
         operation = change.end()
     version = {"succeeded": "8.0.23", "failed": "7.0.34"}[operation["state"]]
     assert {*hosted.versions} == {version}, timeline(operation)
+    assert_each_write_once(hosted, reports)
+
+
+def test_old_members_that_serve_again_after_the_seal_keep_their_writes(hosted, tmp_path):
+    with journals.writing(hosted.uri, tmp_path) as reports:
+        with ExitStack() as unheard:
+            with held_before_the_seal(hosted) as change:
+                primary, (first, *others) = hosted.primary, hosted.servers
+                (secondary,) = (server for server in others if server.address != primary.address)
+                sealing = first.process
+                for machine in hosted.machines[1:]:
+                    (job := job_on(machine, change)).send(signal.SIGSTOP)
+                    unheard.callback(job.send, signal.SIGCONT)
+            assert sealing.ends_within(120)
+            until(lambda: first.process)
+            primary.ask("fsyncUnlock")
+            secondary.ask({"replSetFreeze": 0})
+            await_writes(reports["python"])
+            eventually(lambda: secondary.ask("replSetStepUp"))
+            await_writes(reports["python"])
+        operation = change.end()
+    assert operation["state"] == "rolled_back", timeline(operation)
+    assert ({*eventually(lambda: hosted.versions)}, hosted.deployment["version"]) == ({"7.0.34"}, "7.0.34")
     assert_each_write_once(hosted, reports)
