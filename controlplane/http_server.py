@@ -28,6 +28,8 @@ from waitress.parser import HTTPRequestParser
 from waitress.server import TcpWSGIServer
 from waitress.utilities import BadRequest
 
+from controlplane.pacing import Pacer
+
 # To send a whole request, to read anything of a response, or to stay idle.
 CLIENT_SECONDS = 60
 MAX_CONNECTIONS = 1000
@@ -123,13 +125,15 @@ class Server(TcpWSGIServer):
 
     def __init__(self, application: Callable, listener: socket.socket, threads: int) -> None:
         # Waitress's own pool uses all its threads in turn, and each would keep a connection to SQL.
-        pool = ThreadPoolExecutor(threads)
+        pool, pacer = ThreadPoolExecutor(threads), Pacer()
         super().__init__(
             partial(_serve, application),
             _sock=listener,
             bind_socket=False,
             sockinfo=(listener.family, listener.type, listener.proto, listener.getsockname()),
-            dispatcher=SimpleNamespace(add_task=lambda connection: pool.submit(connection.service)),
+            dispatcher=SimpleNamespace(
+                add_task=lambda connection: pool.submit(pacer.run, connection.service)
+            ),
             adj=_Adjustments(),
         )
 
