@@ -84,7 +84,9 @@ def _stop_old(context: JobContext[SwapArgs], places: list[Place], servers: dict[
             member = place.launch.endpoint
             if place.launch.replica_set:
                 term = max(term, command(member, {"replSetGetStatus": 1}, LOCK_SECONDS)["term"])
-            if command(member, {"hello": 1}, LOCK_SECONDS)["isWritablePrimary"]:
+            hello = command(member, {"hello": 1}, LOCK_SECONDS)
+            # A locked primary without a majority cannot finish its stepdown, so writes still wait on it.
+            if hello["isWritablePrimary"] or "electionId" in hello:
                 primaries.append(place)
                 if not context.args.live:
                     # Most of the flush, before writes have to wait for it.
