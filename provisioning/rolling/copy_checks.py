@@ -22,11 +22,15 @@ PAUSE = (
     "Reads and writes wait for about 2 s at the switch. Change streams then fail, and cannot be resumed. "
     "Open cursors fail too. So does a multi-document write that begins just then, and it is not applied."
 )
+RESTART_FIRST = (
+    " Before that, the only member that can be primary is restarted once, which pauses writes too."
+)
 
 
 def run(deployment: Deployment, seen: Observation, version: str) -> list[Check]:
     found = [checks.health(seen), checks.compatibility(seen), checks.lag(seen), checks.index_builds(seen)]
-    found.append(Check("write_pause", Result.WARNING, PAUSE))
+    restarts = seen.term == 1 and sum(member.conf.electable for member in seen.members) == 1
+    found.append(Check("write_pause", Result.WARNING, PAUSE + RESTART_FIRST if restarts else PAUSE))
     if not seen.primary:
         return found
     try:

@@ -33,7 +33,7 @@ class RollState(State):
     is_emergency: bool = False
     options: dict[str, Any] | None = None
     choices: dict[str, Any] | None = None
-    # Whether this is a stepdown inside another workflow, and for which part of a cluster.
+    # Whether this is a stepdown or restart inside another workflow, and for which part of a cluster.
     is_called: bool = False
     part: str = ""
 

@@ -89,7 +89,10 @@ def check(run: Run[RollState]) -> Outcome:
 
 @step("copy_raise_term", on=home, overdue=lambda run, reason: refused(reason))
 def _raise_term(run: Run) -> Outcome:
-    """Gives a set that has had only its first election another, since the copy's term has to be lower."""
+    """Gives a set that has had only its first election another, since the copy's term has to be lower.
+
+    Drivers would otherwise accept the new primary before it can read their cluster times' keys.
+    """
     roll = Roll(run)
     if cancel := prepare.cancelled(run):
         return cancel
@@ -100,8 +103,13 @@ def _raise_term(run: Run) -> Outcome:
         loans.unfreeze(roll.deployment, [member.address for member in seen.outranking])
         return Wait("the member with the highest priority is becoming primary again", 0.5)
     best = max((member.conf.priority for member in seen.others(primary) if member.conf.electable), default=0)
-    if seen.term > 1 or not best:
+    if seen.term > 1:
         return Done()
+    if not best:
+        # With no successor only a forced stepdown would work, but a restart brings an election too.
+        generation = max(member.generation for member in roll.members) + 1
+        state = RollState(is_called=True, hops=[Hop(roll.deployment.version)], generation=generation)
+        return Call([Task(_begin_called, state)])
     if best >= primary.conf.priority:
         return Call(stepdown(roll.deployment, "", primary.address, {}))
     # A roll would hand the primary back to it, and then step it down again.
@@ -116,7 +124,7 @@ def _raise_term(run: Run) -> Outcome:
 
 
 @step("roll_called", on=home)
-def _begin_stepdown(run: Run[RollState]) -> Outcome:
+def _begin_called(run: Run[RollState]) -> Outcome:
     return _run_and_finish([Task(decide.decide)])
 
 
@@ -128,7 +136,7 @@ def stepdown(deployment: Deployment, part: str, vacate: str, back_at: dict[str, 
     state = RollState(
         is_called=True, part=part, hops=[Hop(deployment.version)], vacate=vacate, back_at=back_at
     )
-    return [Task(_begin_stepdown, state)]
+    return [Task(_begin_called, state)]
 
 
 def _if_stranded(run: Run, cause: str) -> Outcome:

@@ -165,16 +165,21 @@ def test_back_after_finalizing_at_a_chosen_moment_under_bulks_and_transactions(h
     "fields",
     [
         {"members": [{}]},
+        {"members": [{}, {"priority": 0}, {"priority": 0}]},
         {"members": [{}, {"priority": 2}, {"arbiterOnly": True}], "tls": "required"},
         {"members": [{}, {}, {"votes": 0, "secondaryDelaySecs": 3600}]},
     ],
-    ids=["alone", "arbiter_and_tls", "delayed"],
+    ids=["alone", "one_electable", "arbiter_and_tls", "delayed"],
 )
 def test_other_layouts(host, tmp_path, fields):
     hosted = host("7.0.34", **fields)
     members = hosted.config["members"]
+    preview = hosted.post("change-version", version="8.0.23", method="copy", dry_run=True).text
     with journals.writing(hosted.uri, tmp_path, journals.with_node(tmp_path)) as reports:
-        succeeded(by_copy(hosted, "8.0.23"))
+        operation = succeeded(by_copy(hosted, "8.0.23"))
+    has_no_successor = sum(member["priority"] > 0 for member in members) == 1
+    assert ("is restarted once" in preview) == has_no_successor
+    assert ("Verified: primary on 7.0.34" in timeline(operation)) == has_no_successor
     assert_each_write_once(hosted, reports)
     assert ({*hosted.versions}, hosted.config["members"]) == ({"8.0.23"}, members)
 
@@ -219,6 +224,8 @@ def test_what_a_copy_cannot_carry_is_refused_and_a_cancel_changes_nothing(host):
 
 def test_a_transaction_that_stays_open_makes_it_give_up_with_nothing_changed(host, tmp_path):
     hosted = host("7.0.34", members=[{}])
+    # Or the change would make this restart, which waits for the transaction.
+    assert hosted.run("restart")["state"] == "succeeded"
     process = hosted.primary.process
     hosted.primary.ask({"setParameter": 1, "transactionLifetimeLimitSeconds": 900})
     with data_of(hosted) as data, journals.writing(hosted.uri, tmp_path) as reports:
