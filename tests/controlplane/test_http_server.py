@@ -171,3 +171,10 @@ def test_head_is_answered_without_a_body(site):
 def test_only_a_local_proxy_sets_the_scheme(site, source, scheme):
     with connect(site.port, head("/", "X-Forwarded-Proto: https", "Connection: close"), source) as client:
         assert everything(client).endswith(b"\r\n\r\n" + scheme + b" 0")
+
+
+def test_requests_start_in_turn(site, monkeypatch):
+    turns = []
+    monkeypatch.setattr(http_server.Pacer, "_await_turn", lambda pacer: turns.append(pacer))
+    assert site.ask().status_code == 200
+    assert len(turns) == 1
