@@ -110,6 +110,8 @@ class MemberSerializer(RowSerializer):
             *("address", "role", "version", "seen_at", "config", "number", "is_too_stale"),
             *("is_isolated", "why_not_isolated", "part", "files", "file_limit", "killed_at"),
         ]
+        # A sandbox's team does not see them.
+        extra_kwargs = {name: {"allow_null": True} for name in ("files", "file_limit")}
 
 
 class DeploymentSerializer(SupportFields):

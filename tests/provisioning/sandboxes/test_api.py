@@ -148,3 +148,11 @@ def test_a_recovery_needs_its_backup_named_and_runs_once(ask, sandbox, operator)
     )
     assert ask(operator, "post", route, {"backup": backup.pk}).status_code == 202
     assert refusal(ask(operator, "post", route, {"backup": backup.pk})) == (409, "already_requested")
+
+
+def test_the_schema_allows_null_for_what_a_sandboxs_team_does_not_see(ask, owner, sandbox):
+    schemas = ask(owner, "get", "schema/?format=json").json()["components"]["schemas"]
+    seen = ask(owner, "get", f"deployments/{sandbox.deployment_id}/").json()
+    for name, fields in (("Deployment", seen), ("Member", seen["members"][0])):
+        nullable = {field for field, about in schemas[name]["properties"].items() if about.get("nullable")}
+        assert set() < {field for field, value in fields.items() if value is None} <= nullable
