@@ -42,7 +42,8 @@ def test_a_version_change_on_postgresql_and_a_redis_with_a_password():
             assert browser.get(page).status_code == 200
         with psycopg.connect(sql.url) as connection:
             assert connection.execute("SELECT count(*) FROM provisioning_member").fetchone() == (3,)
-        assert not [*Home(stack.home).private.glob("*.sqlite3"), *Home(stack.home).private.glob("*.sock")]
+        home = Home(stack.home)
+        assert [*home.private.glob("*.sqlite3"), *home.private.glob("*.sock")] == [home.access_record]
         assert "Traceback" not in stack.log
 
         for part, server in (("sql", sql), ("redis", broker)):
