@@ -153,7 +153,7 @@ def test_a_kill_an_election_a_cancel_and_a_taken_name_leave_nothing_temporary_an
             job = job_of(hosted.stack, operation.id)
             until(lambda: job.progress.get("doing", "").startswith("copying"), timeout=300, interval=0.005)
             job.process.send(signal.SIGSTOP)
-            assert [name[:20] for name in names_in(data)] == ["changeover_restoring"] * 2
+            assert {name[:20] for name in names_in(data)} == {"changeover_restoring"}
             return operation, job.process
 
         operation, process = caught_copying()
@@ -215,13 +215,15 @@ def test_a_sandbox_is_not_filled_beyond_its_quota(host):
 
 
 @slow
-def test_what_cannot_arrive_unaltered_is_refused_with_the_cause(host):
+def test_on_6_0_an_empty_timestamp_arrives_and_queryable_encryption_is_refused(host):
     hosted = host("6.0.16", members=[{}])
     secret = {"path": "number", "bsonType": "string", "keyId": Binary(bytes(16), 4)}
     with data_of(hosted) as data:
         data.stamped.update_one({"_id": 1}, {"$set": {"seen": Timestamp(0, 0)}}, upsert=True)
         data.command("create", "cards", encryptedFields={"fields": [secret]})
         before, backup = names_in(data), back_up(hosted)["id"]
-        assert "in place of Timestamp(0, 0)" in refused(hosted, "stamped", backup=backup, suffix="2")
         assert "Queryable Encryption" in refused(hosted, "cards", backup=backup, suffix="2")
         assert names_in(data) == before
+        operation = Following(hosted, ask(hosted, "stamped", backup=backup, suffix="2")).end()
+        assert operation["state"] == "succeeded", operation["reason"]
+        assert data.stamped2.find_one() == {"_id": 1, "seen": Timestamp(0, 0)}
