@@ -27,7 +27,7 @@ def test_each_part_is_copied_and_restored_on_its_own_host_and_the_other_members_
                     backup = back_up(source)
                     least, busy, most = len(done), moment(), len(done) + 1
             steps = fleet.api.get(f"operations/{backup['operation']}/").json()["steps"]
-            copied = [step["title"].split()[1] for step in steps if step["name"] == "flush"]
+            copied = [step["title"].split()[2] for step in steps if step["name"] == "flush"]
             assert len({source.machine_of(address) for address in copied}) > 1
             succeeded(control, fleet.api.post(f"backups/{backup['id']}/drill/"))
 

@@ -250,7 +250,7 @@ def test_a_clone_on_another_version_keeps_the_keys_and_names_a_duplicate_id(clus
             [{"_id": -1, "owner": ids_on(cluster, s, "twins")[0]} for s in ("shard0", "shard1")]
         )
         failed = stack.wait(ask_for(cluster, "clone", plan="single"), timeout=600)
-        assert f"Two shards hold the same _id in {data.name}.twins" in failed["reason"]
+        assert f"the same _id among the documents of {data.name}.twins" in failed["reason"]
         Hosted(stack, failed["database"], failed["deployment"]).delete()
         data.twins.drop()
 
