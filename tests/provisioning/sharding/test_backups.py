@@ -1,5 +1,6 @@
 """A cluster's backups and its restores to a time, judged by what the restored servers hold."""
 
+import re
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -250,7 +251,7 @@ def test_a_clone_on_another_version_keeps_the_keys_and_names_a_duplicate_id(clus
             [{"_id": -1, "owner": ids_on(cluster, s, "twins")[0]} for s in ("shard0", "shard1")]
         )
         failed = stack.wait(ask_for(cluster, "clone", plan="single"), timeout=600)
-        assert f"the same _id among the documents of {data.name}.twins" in failed["reason"]
+        assert re.match(r"Two shards hold the same _id among the documents of \S*twins,", failed["reason"])
         Hosted(stack, failed["database"], failed["deployment"]).delete()
         data.twins.drop()
 
